@@ -1,0 +1,39 @@
+// A folder may import only the folders after it.
+const layers = [
+  'cli',
+  'app',
+  'sandbox',
+  'gateway',
+  'mirror',
+  'bundle',
+  'converge',
+  'compare',
+  'kinds',
+  'control',
+  'kube',
+  'config',
+  'json',
+];
+
+export default {
+  forbidden: [
+    ...layers.slice(1).map((layer, index) => ({
+      name: `${layer}-imports-point-down`,
+      severity: 'error',
+      from: { path: `^src/${layer}/` },
+      to: { path: `^src/(${layers.slice(0, index + 1).join('|')})/` },
+    })),
+    { name: 'every-folder-is-a-layer', severity: 'error', from: {}, to: { path: `^src/(?!(${layers.join('|')})/)` } },
+    {
+      name: 'no-cycles',
+      severity: 'error',
+      from: {},
+      to: { circular: true, viaOnly: { dependencyTypesNot: ['type-only'] } },
+    },
+  ],
+  options: {
+    doNotFollow: { path: 'node_modules' },
+    tsPreCompilationDeps: true,
+    tsConfig: { fileName: 'tsconfig.source.json' },
+  },
+};

@@ -1,0 +1,43 @@
+/** Every item of a list, written `[*]`. */
+export const EVERY: unique symbol = Symbol('[*]');
+
+/** A field as users read and write it: `spec.ports[*].port`, `parameters["csi.storage.k8s.io/fstype"]`. */
+export type FieldPath = readonly (string | typeof EVERY)[];
+
+const PLAIN_KEY = /^[A-Za-z_][\w-]*$/;
+
+export function formatPath(path: FieldPath): string {
+  return path
+    .map((step, index) => {
+      if (step === EVERY) return '[*]';
+      if (!PLAIN_KEY.test(step)) return `[${JSON.stringify(step)}]`;
+      return index === 0 ? step : `.${step}`;
+    })
+    .join('');
+}
+
+/** Throws a `SyntaxError` that shows the right form. */
+export function parsePath(text: string): FieldPath {
+  const step = /(?:^\.?|\.)([\w-]+)|\[("(?:[^"\\]|\\["\\/bfnrt]|\\u[\da-fA-F]{4})*")\]|\['([^']*)'\]|\[\*\]/y;
+  const path: (string | typeof EVERY)[] = [];
+  do {
+    const match = step.exec(text);
+    if (!match) {
+      throw new SyntaxError(
+        `${JSON.stringify(text)} is not a field path; write it like spec.ports[*].port or metadata.labels["example.io/tier"]`,
+      );
+    }
+    path.push(match[2] === undefined ? (match[1] ?? match[3] ?? EVERY) : (JSON.parse(match[2]) as string));
+  } while (step.lastIndex < text.length);
+  return path;
+}
+
+/** Whether `path` is `outer` or lies inside it. */
+export function within(path: FieldPath, outer: FieldPath): boolean {
+  return outer.length <= path.length && outer.every((step, index) => step === path[index]);
+}
+
+/** Whether one of the two holds the other. */
+export function overlaps(a: FieldPath, b: FieldPath): boolean {
+  return within(a, b) || within(b, a);
+}

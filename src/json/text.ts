@@ -1,0 +1,35 @@
+import { randomUUID } from 'node:crypto';
+import { entries, isObject, type Json } from './value.js';
+
+const MAY_HOLD_BIG_INTEGER = /(?:^|[:,[])\s*-?\d{16}/;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/** `JSON.parse`, except that an integer beyond 2^53 becomes a bigint and is not rounded. */
+export function parseJson(text: string): Json {
+  if (!MAY_HOLD_BIG_INTEGER.test(text)) return JSON.parse(text) as Json;
+  const tag = randomUUID();
+  const tagged = text.replace(STRING_OR_NUMBER, (token) =>
+    /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${tag}${token}"` : token,
+  );
+  return JSON.parse(tagged, (_key, value: Json) =>
+    typeof value === 'string' && value.startsWith(tag) ? BigInt(value.slice(tag.length)) : value,
+  ) as Json;
+}
+
+/** `JSON.stringify`, with bigints written as numbers. */
+export function stringifyJson(value: Json): string {
+  try {
+    return JSON.stringify(value);
+  } catch {
+    return stableJson(value);
+  }
+}
+
+/** JSON with sorted keys: equal values give equal text. Stored digests depend on this form. */
+export function stableJson(value: Json): string {
+  if (typeof value === 'bigint') return value.toString();
+  if (Array.isArray(value)) return `[${value.map(stableJson).join(',')}]`;
+  if (!isObject(value)) return JSON.stringify(value);
+  const sorted = entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
+  return `{${sorted.map(([key, item]) => `${JSON.stringify(key)}:${stableJson(item)}`).join(',')}}`;
+}

@@ -1,0 +1,64 @@
+import type { JsonObject } from '../json/value.js';
+
+export type StringMap = Record<string, string>;
+
+export interface Metadata extends JsonObject {
+  name: string;
+  namespace?: string;
+  uid?: string;
+  resourceVersion?: string;
+  generation?: number;
+  creationTimestamp?: string;
+  deletionTimestamp?: string;
+  labels?: StringMap;
+  annotations?: StringMap;
+  finalizers?: string[];
+  ownerReferences?: JsonObject[];
+  managedFields?: JsonObject[];
+}
+
+/** Any Kubernetes object, as plain JSON, so that fields unknown to us survive. */
+export interface KubeObject extends JsonObject {
+  apiVersion: string;
+  kind: string;
+  metadata: Metadata;
+}
+
+/** One served version of one kind, as discovery describes it. */
+export interface Resource {
+  /** Empty for the core group. */
+  readonly group: string;
+  readonly version: string;
+  readonly kind: string;
+  readonly plural: string;
+  readonly namespaced: boolean;
+}
+
+/** Where an object is, within its resource. */
+export interface ObjectName {
+  readonly namespace?: string | undefined;
+  readonly name: string;
+}
+
+export function apiVersionOf({ group, version }: Pick<Resource, 'group' | 'version'>): string {
+  return group === '' ? version : `${group}/${version}`;
+}
+
+export function groupOf(apiVersion: string): string {
+  return apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
+}
+
+/** `configmaps`, `storageclasses.storage.k8s.io`: the same for every version. */
+export function resourceName({ group, plural }: Pick<Resource, 'group' | 'plural'>): string {
+  return group === '' ? plural : `${plural}.${group}`;
+}
+
+/** `namespace/name`, or the name alone. Unambiguous, since neither part can hold a slash. */
+export function keyOf({ namespace, name }: ObjectName): string {
+  return namespace ? `${namespace}/${name}` : name;
+}
+
+export function nameOfKey(key: string): ObjectName {
+  const slash = key.indexOf('/');
+  return slash < 0 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
+}
