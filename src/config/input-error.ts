@@ -1,0 +1,26 @@
+/** A place in a file. Lines and columns count from 1. */
+export interface Position {
+  file: string;
+  line?: number;
+  column?: number;
+}
+
+export interface Problem {
+  position: Position;
+  message: string;
+}
+
+/** A fault in what the user wrote, which no retry mends. Its message has one `file:line: message` line a problem. */
+export class InputError extends Error {
+  override readonly name = 'InputError';
+  readonly problems: Problem[];
+
+  constructor(problems: Problem[]) {
+    super(problems.map(({ position, message }) => `${formatPosition(position)}: ${message}`).join('\n'));
+    this.problems = problems;
+  }
+}
+
+export function formatPosition({ file, line }: Position): string {
+  return line === undefined ? file : `${file}:${line}`;
+}
