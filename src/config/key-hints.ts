@@ -1,0 +1,76 @@
+import * as z from 'zod';
+import { at, entries, listAt, own, textAt, type Json } from '../json/value.js';
+import { formatPath } from '../json/path.js';
+import { nearest } from './nearest.js';
+
+export type KeyPath = readonly (string | number)[];
+
+export interface KeyHint {
+  text: string;
+  /** The key that was probably meant. Its absence is then no second problem. */
+  meant?: KeyPath;
+}
+
+/** `tenants[0].toHost["widgets.example.io"]`. */
+export function formatKeyPath(path: KeyPath): string {
+  const steps = path.map((step) => (typeof step === 'number' ? `[${step}]` : formatPath([step])));
+  return steps.map((step, index) => (index === 0 || step.startsWith('[') ? step : `.${step}`)).join('');
+}
+
+/** The keys that a schema knows, read from its JSON Schema so as not to depend on the insides of zod. */
+export class KnownKeys {
+  private readonly root: Json;
+
+  constructor(schema: z.ZodType) {
+    this.root = z.toJSONSchema(schema, { io: 'input' }) as Json;
+  }
+
+  /** The only values that a key takes, if it has such a list. */
+  valuesAt(path: KeyPath): string[] {
+    const node = this.nodeAt(path);
+    return [...listAt(node, 'enum'), own(node, 'const')].filter((value) => typeof value === 'string');
+  }
+
+  /** What an unknown key in the map at `path` was probably meant to be. */
+  hint(path: KeyPath, key: string): KeyHint {
+    const keys = this.keysAt(path);
+    const close = nearest(key, keys);
+    const respelled = close === undefined ? undefined : { text: `did you mean "${close}"?`, meant: [...path, close] };
+    if (respelled && close?.toLowerCase() === key.toLowerCase()) return respelled;
+    return this.misplaced(path, key) ?? respelled ?? { text: `the keys here are ${keys.join(', ')}` };
+  }
+
+  /** Where a key belongs that is known further up, or one level down. */
+  misplaced(path: KeyPath, key: string): KeyHint | undefined {
+    const above = path.map((_, index) => path.slice(0, path.length - 1 - index));
+    const below = this.keysAt(path).map((child) => this.firstMapUnder([...path, child]));
+    const homes = [...below, ...above].filter((home) => this.keysAt(home).includes(key));
+    const [home] = homes;
+    if (!home) return undefined;
+    const places = (home.length > path.length ? homes.filter(({ length }) => length > path.length) : [home]).map(
+      (place) => (place.length === 0 ? 'at the top level' : `under ${formatKeyPath(place)}`),
+    );
+    return { text: `it belongs ${places.join(' or ')}; check its indentation`, meant: [...home, key] };
+  }
+
+  /** Steps into the items of a list, or the values of a map whose keys are free. */
+  private firstMapUnder(path: KeyPath): KeyPath {
+    const node = this.nodeAt(path);
+    if (textAt(node, 'type') === 'array') return [...path, 0];
+    return own(node, 'propertyNames') === undefined ? path : [...path, 'NAME'];
+  }
+
+  private keysAt(path: KeyPath): string[] {
+    return entries(own(this.nodeAt(path), 'properties')).map(([key]) => key);
+  }
+
+  private nodeAt(path: KeyPath): Json | undefined {
+    return path.reduce<Json | undefined>((node, step) => {
+      const child =
+        typeof step === 'number'
+          ? own(node, 'items')
+          : (at(node, 'properties', step) ?? own(node, 'additionalProperties'));
+      return listAt(child, 'anyOf').find((choice) => textAt(choice, 'type') === 'object') ?? child;
+    }, this.root);
+  }
+}

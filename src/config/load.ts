@@ -1,0 +1,49 @@
+import { homedir } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+import { own } from '../json/value.js';
+import { InputError, type Position } from './input-error.js';
+import { configSchema, rulesSchema, type ClusterConfig, type Config, type RulesConfig } from './schema.js';
+import { validate } from './validate.js';
+import { readYamlFile, type YamlDocument } from './yaml.js';
+
+export interface Loaded<T> {
+  value: T;
+  /** The line of that key or item, else of its nearest ancestor. */
+  positionOf: (path: readonly (string | number)[]) => Position;
+}
+
+/** The config with its defaults filled in and its paths made absolute. Throws an `InputError` with every problem. */
+export async function loadConfig(file: string): Promise<Loaded<Config>> {
+  const document = await readOnlyDocument(file);
+  if (!document) {
+    throw new InputError([{ position: { file }, message: 'the file is empty; it needs apiVersion, kind and tenants' }]);
+  }
+  // A kubeconfig is a `kind: Config` too, and lies in the same folder.
+  if (own(document.value, 'clusters') !== undefined && own(document.value, 'contexts') !== undefined) {
+    throw new InputError([{ position: { file }, message: 'this is a kubeconfig, not a vcsync config' }]);
+  }
+  const config = validate(configSchema, document);
+  const located = <T extends ClusterConfig>(cluster: T): T =>
+    cluster.kubeconfig === undefined ? cluster : { ...cluster, kubeconfig: absolutePath(cluster.kubeconfig, file) };
+  const tenants = config.tenants.map((tenant) =>
+    located(tenant.host ? { ...tenant, host: located(tenant.host) } : tenant),
+  );
+  return { value: { ...config, host: located(config.host), tenants }, positionOf: document.positionOf };
+}
+
+/** The rules of `apply --rules`. An empty file has none. Throws an `InputError` with every problem. */
+export async function loadRules(file: string): Promise<Loaded<RulesConfig>> {
+  const document = (await readOnlyDocument(file)) ?? { value: {}, positionOf: () => ({ file }) };
+  return { value: validate(rulesSchema, document), positionOf: document.positionOf };
+}
+
+async function readOnlyDocument(file: string): Promise<YamlDocument | undefined> {
+  const [first, second] = await readYamlFile(file, { repeatedKeys: 'error' });
+  if (!second) return first;
+  const message = 'a second document starts here; this file takes one, so join them or remove the "---"';
+  throw new InputError([{ position: second.positionOf([]), message }]);
+}
+
+function absolutePath(path: string, configFile: string): string {
+  return /^~(?:$|[/\\])/.test(path) ? join(homedir(), path.slice(1)) : resolve(dirname(configFile), path);
+}

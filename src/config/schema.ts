@@ -1,0 +1,182 @@
+import * as z from 'zod';
+import { isObject, listAt, textAt, type Json } from '../json/value.js';
+import { durationSchema } from './duration.js';
+import { dnsLabelSchema, fieldPathSchema, orEmpty, parsedBy, textSchema } from './schema-parts.js';
+import { labelSelectorSchema } from './selector-schema.js';
+
+export type Config = z.output<typeof configSchema>;
+export type TenantConfig = z.output<typeof tenantSchema>;
+export type ClusterConfig = z.output<typeof clusterSchema>;
+export type ToHostConfig = z.output<typeof toHostOptionsSchema>;
+export type RulesConfig = z.output<typeof rulesSchema>;
+export type ReplaceRuleConfig = z.output<typeof replaceRuleSchema>;
+export type ImmutableFieldsConfig = z.output<typeof immutableFieldsSchema>;
+export type Strategy = ReplaceRuleConfig['strategy'];
+export type LabelSelector = z.output<typeof labelSelectorSchema>;
+
+export interface ListenAddress {
+  /** Absent: every interface. */
+  host?: string;
+  port: number;
+}
+
+const deadlineSchema = durationSchema.refine(({ ms }) => ms > 0, { error: 'must be more than 0' });
+
+const clusterSchema = z.strictObject({
+  kubeconfig: textSchema
+    .optional()
+    .describe('The path of a kubeconfig, relative to this file. Omitted: in-cluster credentials, else KUBECONFIG.'),
+  context: textSchema.optional().describe('A context of the kubeconfig. Omitted: its current context.'),
+  rateLimit: z
+    .strictObject({
+      requestsPerSecond: z.number().positive().describe('The steady rate of requests.'),
+      burst: z.int().min(1).optional().describe('How many requests may go at once after a quiet time.'),
+    })
+    .optional()
+    .describe('A limit on the requests that are sent to this cluster.'),
+  requestTimeout: deadlineSchema.prefault('30s').describe('The deadline of one request.'),
+  watchTimeout: deadlineSchema.prefault('60s').describe('How long a watch runs before it is renewed.'),
+});
+
+const toHostOptionsSchema = z.strictObject({
+  naming: z
+    .enum(['translate', 'keep'])
+    .default('translate')
+    .describe('`translate` gives each copy a name that is unique to the tenant. `keep` suits two ordinary clusters.'),
+  adopt: z
+    .enum(['never', 'ifEqual', 'always'])
+    .default('never')
+    .describe('Whether an unmarked host object that has the name of a copy is taken over.'),
+  prune: z.boolean().default(true).describe('Whether a copy goes when its source is deleted or deselected.'),
+  onDrift: z
+    .enum(['revert', 'report'])
+    .default('revert')
+    .describe('What happens when someone else changes a copy on the host.'),
+  all: z.boolean().optional().describe('Whether objects that no synced object refers to are mirrored too.'),
+  selector: labelSelectorSchema.optional().describe('Mirrors only the objects whose labels match.'),
+  hostOwned: orEmpty(z.array(fieldPathSchema), []).describe('Fields of a copy that the host may change.'),
+});
+
+const toHostSchema = z
+  .union([toHostOptionsSchema, z.boolean(), z.null()], { error: 'must be true, false or a map of options' })
+  .transform((written) => (written === true || written === null ? toHostOptionsSchema.parse({}) : written));
+
+const brakeSchema = z.strictObject({
+  fraction: z.number().min(0).max(1).default(0.5).describe('The share of the copies that may be orphans at a start.'),
+  count: z.int().min(0).default(20).describe('How many orphans never set the brake, whatever their share.'),
+});
+
+// These two checks run beside other faults too, so that one run reports everything. The value may then be anything.
+const evenIfInvalid = { when: () => true };
+
+function checkClusterIsNamed(tenant: unknown, context: z.RefinementCtx): void {
+  if (!isObject(tenant) || tenant.kubeconfig !== undefined || tenant.context !== undefined) return;
+  const message = "is missing; give it, or a context, to name the tenant's cluster";
+  context.addIssue({ code: 'custom', path: ['kubeconfig'], message });
+}
+
+function checkNamesDiffer(tenants: unknown, context: z.RefinementCtx): void {
+  const names = listAt(tenants as Json).map((tenant) => textAt(tenant, 'name'));
+  for (const [index, name] of names.entries()) {
+    const first = names.indexOf(name);
+    if (name === undefined || first === index) continue;
+    const message = `is also the name of tenants[${first}]; each tenant needs its own`;
+    context.addIssue({ code: 'custom', path: [index, 'name'], message });
+  }
+}
+
+const tenantSchema = z
+  .strictObject({
+    name: dnsLabelSchema.describe("The tenant's identity: another name is another tenant."),
+    ...clusterSchema.shape,
+    kubeconfig: textSchema
+      .optional()
+      .describe("The path of the kubeconfig of the tenant's cluster, relative to this file. Omitted: KUBECONFIG."),
+    host: clusterSchema.optional().describe('Another host for this tenant, in place of the top-level one.'),
+    hostNamespace: dnsLabelSchema.describe("The host namespace for the tenant's copies and records. It must exist."),
+    preset: z
+      .enum(['none', 'workloads'])
+      .describe('`workloads` mirrors what Pods need. `none` mirrors only what toHost lists.'),
+    brake: orEmpty(brakeSchema, {}).describe('Holds back deletes when a start finds more orphans than both limits.'),
+    toHost: orEmpty(z.record(textSchema, toHostSchema), {}).describe(
+      'Resources to mirror to the host, as kubectl spells them. `false` turns one off.',
+    ),
+  })
+  .superRefine(checkClusterIsNamed, evenIfInvalid);
+
+const groupSchema = z.string().regex(/^(?!v\d+$)[-a-z0-9.]*$/, {
+  error: 'must be an API group with no version, such as apps or storage.k8s.io, or "" for the core group',
+});
+
+const immutableFieldsSchema = z.strictObject({
+  group: groupSchema.optional().describe('The API group of the kind.'),
+  kind: textSchema.describe('The kind, such as Database.'),
+  fields: z.array(fieldPathSchema).min(1).describe('The fields that cannot change once the object exists.'),
+});
+
+const matchSchema = z.strictObject({
+  group: groupSchema.optional().describe('An API group; "" is the core group.'),
+  kind: textSchema.optional().describe('A kind, such as StorageClass.'),
+  name: textSchema.optional().describe("A glob for the object's name."),
+  namespace: textSchema.optional().describe("A glob for the object's namespace."),
+  tenant: textSchema.optional().describe("A glob for the tenant's name."),
+  bundle: textSchema.optional().describe("A glob for the bundle's name."),
+  selector: labelSelectorSchema.optional().describe("A test of the object's labels."),
+  fields: z
+    .array(fieldPathSchema)
+    .min(1)
+    .optional()
+    .describe('The rule applies only if these cover every immutable field that differs.'),
+});
+
+const replaceRuleSchema = z.strictObject({
+  match: matchSchema.describe('The objects that the rule is for. `{}` matches any.'),
+  strategy: z
+    .enum(['block', 'ignore', 'recreate', 'orphan', 'create-first'])
+    .describe('What happens when an immutable field differs.'),
+  allowDataLoss: z.boolean().default(false).describe('Allows replacing a kind that holds data. The rule must name it.'),
+  allowEmptyVolumes: z
+    .boolean()
+    .default(false)
+    .describe('Allows `create-first` for a StatefulSet with claim templates, whose new volumes start empty.'),
+  allowPodRestart: z
+    .boolean()
+    .default(false)
+    .describe('Allows `orphan` to restart, one at a time, adopted Pods that no longer fit their StatefulSet.'),
+  timeout: durationSchema.prefault('5m').describe('How long a replace waits for a deletion or for readiness.'),
+});
+
+/** The file that `apply --rules` takes. */
+export const rulesSchema = z.strictObject({
+  immutableFields: orEmpty(z.array(immutableFieldsSchema), []).describe('Immutable fields beyond the known ones.'),
+  replaceRules: orEmpty(z.array(replaceRuleSchema), []).describe(
+    'What to do when an immutable field differs. The first match wins; with none, the object is blocked.',
+  ),
+});
+
+const LISTEN_FORM = 'must be HOST:PORT or :PORT, such as 127.0.0.1:8080, with a port up to 65535';
+
+function parseListen(text: string): ListenAddress {
+  const [, ipv6, name, port] = /^(?:\[([\da-fA-F:.]+)\]|([\w.-]+))?:(\d+)$/.exec(text) ?? [];
+  if (port === undefined || Number(port) > 65535) throw new SyntaxError(LISTEN_FORM);
+  const host = ipv6 ?? name;
+  return host === undefined ? { port: Number(port) } : { host, port: Number(port) };
+}
+
+export const configSchema = z.strictObject({
+  apiVersion: z.literal('vcsync.io/v1alpha1').describe('The version of this format.'),
+  kind: z.literal('Config').describe('The kind of this file.'),
+  host: orEmpty(clusterSchema, {}).describe('The host cluster.'),
+  listen: z
+    .string({ error: LISTEN_FORM })
+    .transform(parsedBy(parseListen))
+    .optional()
+    .describe('HOST:PORT or :PORT for /healthz, /readyz and /metrics. Omitted: no listener.'),
+  concurrency: z.int().min(1).default(16).describe('How many objects are worked on at once, over all tenants.'),
+  tenants: z
+    .array(tenantSchema)
+    .min(1)
+    .superRefine(checkNamesDiffer, evenIfInvalid)
+    .describe('The clusters whose objects are mirrored.'),
+  ...rulesSchema.shape,
+});
