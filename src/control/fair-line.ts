@@ -1,0 +1,70 @@
+interface Link<T> {
+  item: T;
+  next?: Link<T>;
+}
+
+/** Linked, because taking the first item of a large array or `Set` is not constant time. */
+class Fifo<T> {
+  private first?: Link<T>;
+  private last?: Link<T>;
+
+  get isEmpty(): boolean {
+    return this.first === undefined;
+  }
+
+  push(item: T): void {
+    const link = { item };
+    if (this.last) this.last.next = link;
+    else this.first = link;
+    this.last = link;
+  }
+
+  shift(): T | undefined {
+    const link = this.first;
+    this.first = link?.next;
+    if (!this.first) this.last = undefined;
+    return link?.item;
+  }
+}
+
+/** A waiting line in which groups take turns, and the keys of a group keep their order. A key stands in it once. */
+export class FairLine {
+  private readonly keys = new Set<string>();
+  private readonly groups = new Map<string, Fifo<string>>();
+  private turns = new Fifo<string>();
+
+  constructor(private readonly groupOf: (key: string) => string) {}
+
+  get size(): number {
+    return this.keys.size;
+  }
+
+  add(key: string): void {
+    if (this.keys.has(key)) return;
+    const name = this.groupOf(key);
+    const group = this.groups.get(name) ?? new Fifo<string>();
+    if (group.isEmpty) {
+      this.groups.set(name, group);
+      this.turns.push(name);
+    }
+    group.push(key);
+    this.keys.add(key);
+  }
+
+  take(): string | undefined {
+    const name = this.turns.shift();
+    if (name === undefined) return undefined;
+    const group = this.groups.get(name);
+    const key = group?.shift();
+    if (group?.isEmpty === false) this.turns.push(name);
+    else this.groups.delete(name);
+    if (key !== undefined) this.keys.delete(key);
+    return key;
+  }
+
+  clear(): void {
+    this.keys.clear();
+    this.groups.clear();
+    this.turns = new Fifo();
+  }
+}

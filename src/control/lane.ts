@@ -1,0 +1,157 @@
+import { backoffMs, type Backoff } from './backoff.js';
+import type { Clock } from './clock.js';
+import { FairLine } from './fair-line.js';
+import type { Lane, LaneOptions } from './queue.js';
+
+const RETRY: Backoff = { baseMs: 100, capMs: 30_000 };
+
+/** What a lane needs of its queue. */
+export interface LaneHost {
+  clock: Clock;
+  random: () => number;
+  /** The lane has a key that could run. */
+  onReady: () => void;
+}
+
+interface Timer {
+  dueMs: number;
+  cause: 'retry' | 'request';
+  cancel: () => void;
+}
+
+/** The state of each key of one lane. When a key runs is the queue's choice. */
+export class KeyedLane implements Lane {
+  private readonly line: FairLine;
+  private readonly active = new Set<string>();
+  private readonly addedWhileActive = new Set<string>();
+  private readonly awaitingRetry = new Set<string>();
+  private readonly failures = new Map<string, number>();
+  private readonly timers = new Map<string, Timer>();
+  private readonly idleWaiters: (() => void)[] = [];
+  private readonly drainWaiters: (() => void)[] = [];
+
+  constructor(
+    private readonly options: LaneOptions,
+    private readonly host: LaneHost,
+  ) {
+    this.line = new FairLine(options.groupOf);
+    options.signal.addEventListener('abort', () => this.dropAll(), { once: true });
+  }
+
+  get name(): string {
+    return this.options.name;
+  }
+
+  get depth(): number {
+    return this.line.size;
+  }
+
+  get running(): number {
+    return this.active.size;
+  }
+
+  get retrying(): number {
+    return this.awaitingRetry.size;
+  }
+
+  add(key: string): void {
+    if (this.options.signal.aborted) return;
+    if (this.active.has(key)) {
+      this.addedWhileActive.add(key);
+      return;
+    }
+    this.line.add(key);
+    this.awaitingRetry.delete(key);
+    const timer = this.timers.get(key);
+    if (timer?.cause === 'retry') {
+      timer.cancel();
+      this.timers.delete(key);
+    }
+    this.host.onReady();
+  }
+
+  addAfter(key: string, ms: number): void {
+    this.setTimer(key, ms, 'request');
+  }
+
+  idle(): Promise<void> {
+    return this.wait(this.idleWaiters);
+  }
+
+  drained(): Promise<void> {
+    return this.wait(this.drainWaiters);
+  }
+
+  /** Takes the key whose turn it is, and runs it. Rejects only if `onError` throws. */
+  async runNext(): Promise<void> {
+    const key = this.line.take();
+    if (key === undefined) return;
+    this.active.add(key);
+    try {
+      const result = await this.options.work(key);
+      this.failures.delete(key);
+      if (result?.againInMs !== undefined) this.addAfter(key, result.againInMs);
+    } catch (error) {
+      this.fail(key, error);
+    } finally {
+      this.active.delete(key);
+      if (this.addedWhileActive.delete(key)) this.add(key);
+      this.releaseWaiters();
+    }
+  }
+
+  private fail(key: string, error: unknown): void {
+    const { signal, maxAttempts = Infinity, onError } = this.options;
+    if (signal.aborted) return;
+    const failures = (this.failures.get(key) ?? 0) + 1;
+    this.failures.set(key, failures);
+    if (failures < maxAttempts) {
+      this.awaitingRetry.add(key);
+      this.setTimer(key, backoffMs(failures, RETRY, this.host.random), 'retry');
+    } else if (!this.addedWhileActive.has(key)) {
+      this.failures.delete(key);
+    }
+    onError(key, error, failures);
+  }
+
+  private setTimer(key: string, ms: number, cause: Timer['cause']): void {
+    if (this.options.signal.aborted) return;
+    const { clock } = this.host;
+    const dueMs = clock.nowMs() + ms;
+    const standing = this.timers.get(key);
+    if (standing && standing.dueMs <= dueMs) {
+      // The timer now stands for the request too, and so must outlive an `add` that ends the backoff.
+      if (cause === 'request') standing.cause = cause;
+      return;
+    }
+    standing?.cancel();
+    const cancel = clock.after(ms, () => {
+      this.timers.delete(key);
+      this.add(key);
+    });
+    this.timers.set(key, { dueMs, cause: standing?.cause === 'request' ? 'request' : cause, cancel });
+  }
+
+  private dropAll(): void {
+    for (const timer of this.timers.values()) timer.cancel();
+    for (const held of [this.line, this.timers, this.addedWhileActive, this.awaitingRetry, this.failures]) held.clear();
+    this.releaseWaiters();
+  }
+
+  private wait(waiters: (() => void)[]): Promise<void> {
+    return new Promise((resolve) => {
+      waiters.push(resolve);
+      this.releaseWaiters();
+    });
+  }
+
+  private releaseWaiters(): void {
+    const { aborted } = this.options.signal;
+    if (aborted || this.depth + this.running + this.retrying === 0) {
+      for (const resolve of this.idleWaiters.splice(0)) resolve();
+    }
+    if (aborted && this.running === 0) {
+      for (const resolve of this.drainWaiters.splice(0)) resolve();
+    }
+  }
+}
