@@ -1,0 +1,245 @@
+import { dirname, join } from 'node:path';
+import { AUDIT_POLICY, type AuditedWrite, AuditLog } from './audit.js';
+import { SandboxUsageError } from './errors.js';
+import type { Etcd } from './etcd.js';
+import { apiServerFlags, type ClusterFiles, controllerManagerFlags } from './flags.js';
+import { formatKubeconfig } from './kubeconfig.js';
+import { type Authority, createAuthority, createSigningKey, type Credentials } from './pki.js';
+import { freePort, retryingPortRaces } from './ports.js';
+import { type Running, type StopSignal, untilReady } from './process.js';
+import type { Programs } from './programs.js';
+import { answersOk, type Endpoint } from './request.js';
+import type { Workspace } from './workspace.js';
+
+export type { AuditedWrite } from './audit.js';
+
+export interface ClusterOptions {
+  /** A DNS label, unique in the sandbox. */
+  name: string;
+  /** Default: those of the sandbox. */
+  programs?: Programs;
+  /** `true` runs the default controllers; a list is the value of `--controllers`. */
+  controllerManager?: boolean | string[];
+  /** Default: 10.96.0.0/16. */
+  serviceCidr?: string;
+  /** Further flags for the API server. They come last, so they win. */
+  flags?: string[];
+}
+
+/** One API server, and its controller manager if it has one. */
+export interface ControlPlane {
+  readonly name: string;
+  readonly url: string;
+  readonly caPem: string;
+  /** The path of a kubeconfig for the user `admin`, in `system:masters`. */
+  readonly kubeconfig: string;
+  /** With no groups, the user has only the rights that RBAC gives it. */
+  credentialsFor(user: string, groups?: string[]): Promise<Credentials>;
+  /** The path of a new kubeconfig. `server` stands in for the cluster's URL, as for a proxy. */
+  kubeconfigFor(user: string, options?: { groups?: string[]; server?: string }): Promise<string>;
+  /**
+   * The user's writes since the cluster was added, oldest first, from the server's own audit log. Every request that
+   * was answered before the call is there. Stops and wipes do not clear it.
+   */
+  writes(user: string): Promise<AuditedWrite[]>;
+  /** The default is SIGKILL, which loses nothing, since the data is in etcd. */
+  stop(signal?: StopSignal): Promise<void>;
+  /** Comes back on the same port with the same data. Does nothing if it is running. */
+  start(): Promise<void>;
+  /** Comes back empty, at the same address and with the same credentials. */
+  wipe(): Promise<void>;
+}
+
+/** What the clusters of a sandbox share. */
+export interface Surroundings {
+  readonly workspace: Workspace;
+  readonly etcd: Etcd;
+  readonly programs: Programs;
+  /** Hears of a process that ends unasked after it was ready. */
+  readonly onCrash: (running: Running) => void;
+}
+
+const MASTERS = ['system:masters'];
+
+export async function startControlPlane(surroundings: Surroundings, options: ClusterOptions): Promise<ControlPlane> {
+  const programs = options.programs ?? surroundings.programs;
+  if (options.controllerManager && programs.controllerManager === undefined) {
+    throw new SandboxUsageError(`${options.name} needs kube-controller-manager; ask findPrograms for it`);
+  }
+  const authority = await createAuthority(options.name);
+  const files = await storeFiles(surroundings.workspace, options.name, authority);
+  const admin = await authority.issueClient('admin', MASTERS);
+  return retryingPortRaces(async () => {
+    const identity = { authority, admin, files, port: await freePort() };
+    const cluster = new LocalControlPlane({ ...surroundings, programs }, options, identity);
+    await cluster.open();
+    return cluster;
+  });
+}
+
+async function storeFiles(workspace: Workspace, name: string, authority: Authority): Promise<ClusterFiles> {
+  const store = (file: string, content: string): string => workspace.store(join('clusters', name, file), content);
+  const serving = await authority.issueServing(['kubernetes.default.svc', 'kubernetes.default.svc.cluster.local']);
+  const ca = store('ca.crt', authority.caPem);
+  return {
+    directory: dirname(ca),
+    ca,
+    servingCert: store('serving.crt', serving.certPem),
+    servingKey: store('serving.key', serving.keyPem),
+    signingKey: store('service-accounts.key', await createSigningKey()),
+    auditPolicy: store('audit-policy.json', JSON.stringify(AUDIT_POLICY)),
+    auditLog: store('audit.log', ''),
+  };
+}
+
+/** What stays the same across restarts and wipes. */
+interface Identity {
+  readonly authority: Authority;
+  readonly admin: Credentials;
+  readonly files: ClusterFiles;
+  readonly port: number;
+}
+
+class LocalControlPlane implements ControlPlane {
+  readonly name: string;
+  readonly url: string;
+  readonly caPem: string;
+  kubeconfig = '';
+  readonly #admin: Endpoint;
+  readonly #audit: AuditLog;
+  readonly #etcdPrefix: string;
+  #apiServer: Running | undefined;
+  #controllerManager: Running | undefined;
+  #kubeconfigCount = 0;
+  #lastChange: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly surroundings: Surroundings,
+    private readonly options: ClusterOptions,
+    private readonly identity: Identity,
+  ) {
+    this.name = options.name;
+    this.url = `https://127.0.0.1:${identity.port}`;
+    this.caPem = identity.authority.caPem;
+    this.#admin = { url: this.url, caPem: this.caPem, ...identity.admin };
+    this.#audit = new AuditLog(identity.files.auditLog);
+    this.#etcdPrefix = `/${options.name}`;
+  }
+
+  /** The first start. The kubeconfig appears only once the port is certain and the cluster answers. */
+  async open(): Promise<void> {
+    try {
+      await this.#start();
+      const content = formatKubeconfig(this.name, 'admin', this.#admin);
+      this.kubeconfig = this.surroundings.workspace.publish(`${this.name}.kubeconfig`, content);
+    } catch (error) {
+      await this.#stop();
+      throw error;
+    }
+  }
+
+  credentialsFor(user: string, groups?: string[]): Promise<Credentials> {
+    return this.identity.authority.issueClient(user, groups);
+  }
+
+  async kubeconfigFor(user: string, { groups, server }: { groups?: string[]; server?: string } = {}): Promise<string> {
+    const endpoint = { url: server ?? this.url, caPem: this.caPem, ...(await this.credentialsFor(user, groups)) };
+    const file = `${user.replace(/[^\w-]/g, '_').slice(0, 60)}-${++this.#kubeconfigCount}.kubeconfig`;
+    return this.surroundings.workspace.store(
+      join('clusters', this.name, file),
+      formatKubeconfig(this.name, user, endpoint),
+    );
+  }
+
+  async writes(user: string): Promise<AuditedWrite[]> {
+    // A barrier, for a client that acted on its answer before the response had ended.
+    if (this.#apiServer) await answersOk(this.#admin, '/livez/ping');
+    return this.#audit.writes(user);
+  }
+
+  stop(signal?: StopSignal): Promise<void> {
+    return this.#inTurn(() => this.#stop(signal));
+  }
+
+  start(): Promise<void> {
+    return this.#inTurn(() => retryingPortRaces(() => this.#start()));
+  }
+
+  wipe(): Promise<void> {
+    return this.#inTurn(async () => {
+      await this.#stop();
+      await this.surroundings.etcd.erase(this.#etcdPrefix);
+      await retryingPortRaces(() => this.#start());
+    });
+  }
+
+  #inTurn(change: () => Promise<void>): Promise<void> {
+    return (this.#lastChange = this.#lastChange.then(change, change));
+  }
+
+  async #stop(signal?: StopSignal): Promise<void> {
+    const [controllerManager, apiServer] = [this.#controllerManager, this.#apiServer];
+    this.#controllerManager = this.#apiServer = undefined;
+    await controllerManager?.stop();
+    await apiServer?.stop(signal);
+  }
+
+  async #start(): Promise<void> {
+    this.#apiServer ??= await this.#startApiServer();
+    this.#controllerManager ??= await this.#startControllerManager();
+  }
+
+  #startApiServer(): Promise<Running> {
+    const { files, port } = this.identity;
+    const { serviceCidr = '10.96.0.0/16', flags = [] } = this.options;
+    const args = [
+      ...apiServerFlags(files, { port, etcdPrefix: this.#etcdPrefix, serviceCidr }),
+      ...this.surroundings.etcd.clientFlags,
+      ...flags,
+    ];
+    return this.#launch('kube-apiserver', this.surroundings.programs.apiServer, args, () =>
+      answersOk(this.#admin, '/readyz', '/api/v1/namespaces/default', '/api/v1/namespaces/kube-system'),
+    );
+  }
+
+  async #startControllerManager(): Promise<Running | undefined> {
+    const wanted = this.options.controllerManager;
+    const program = this.surroundings.programs.controllerManager;
+    if (!wanted || program === undefined) return undefined;
+    const args = controllerManagerFlags(this.identity.files, {
+      kubeconfig: await this.kubeconfigFor('system:kube-controller-manager', { groups: MASTERS }),
+      controllers: wanted === true ? ['*'] : wanted,
+    });
+    // It has no listener to ask. Pods cannot be created before the default service account is there.
+    return this.#launch('kube-controller-manager', program, args, async (running) =>
+      wanted === true
+        ? answersOk(this.#admin, '/api/v1/namespaces/default/serviceaccounts/default')
+        : /Started controller|Caches are synced/.test(await running.log()),
+    );
+  }
+
+  async #launch(
+    component: string,
+    program: string,
+    args: readonly string[],
+    isReady: (running: Running) => Promise<boolean>,
+  ): Promise<Running> {
+    const { workspace, onCrash } = this.surroundings;
+    const running = workspace.spawn({
+      title: `${component} of ${this.name}`,
+      program,
+      args,
+      // Collecting garbage less often trades memory for a quicker start.
+      env: { GOGC: '200' },
+      logFile: join(this.identity.files.directory, `${component}.log`),
+    });
+    await untilReady(running, () => isReady(running), workspace.signal);
+    void running.ended.then(() => {
+      if (running === this.#apiServer) this.#apiServer = undefined;
+      else if (running === this.#controllerManager) this.#controllerManager = undefined;
+      else return;
+      onCrash(running);
+    });
+    return running;
+  }
+}

@@ -1,0 +1,91 @@
+import { join } from 'node:path';
+import { parseJson } from '../json/text.js';
+import { type Json, textAt } from '../json/value.js';
+import { SandboxError } from './errors.js';
+import { createAuthority } from './pki.js';
+import { freePort, retryingPortRaces } from './ports.js';
+import { type Running, untilReady } from './process.js';
+import { answersOk, type Endpoint, request } from './request.js';
+import type { Workspace } from './workspace.js';
+
+export interface Etcd {
+  readonly process: Running;
+  /** The flags with which an API server reaches it. */
+  readonly clientFlags: readonly string[];
+  /** Drops all history before the current revision. */
+  compact(): Promise<void>;
+  /** Deletes every key below `prefix/`. */
+  erase(prefix: string): Promise<void>;
+}
+
+// Tuning goes by environment: etcd's versions differ in these settings, and only an unknown flag is fatal.
+const TUNING = {
+  ETCD_UNSAFE_NO_FSYNC: 'true',
+  ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL: '5s',
+  ETCD_UNSUPPORTED_ARCH: process.arch,
+};
+
+/** It asks for client certificates, since other users of the machine can reach loopback too. */
+export async function startEtcd(workspace: Workspace, program: string): Promise<Etcd> {
+  const serving = await (await createAuthority('etcd')).issueServing();
+  const ca = workspace.store('etcd/ca.crt', serving.caPem);
+  const cert = workspace.store('etcd/etcd.crt', serving.certPem);
+  const key = workspace.store('etcd/etcd.key', serving.keyPem);
+
+  return retryingPortRaces(async () => {
+    const [port, peerPort] = [await freePort(), await freePort()];
+    const endpoint = { ...serving, url: `https://127.0.0.1:${port}` };
+    const peerUrl = `https://127.0.0.1:${peerPort}`;
+    const running = workspace.spawn({
+      title: 'etcd',
+      program,
+      env: TUNING,
+      logFile: join(workspace.state, 'etcd', 'etcd.log'),
+      args: [
+        `--data-dir=etcd/data-${port}`,
+        `--listen-client-urls=${endpoint.url}`,
+        `--advertise-client-urls=${endpoint.url}`,
+        `--listen-peer-urls=${peerUrl}`,
+        `--initial-advertise-peer-urls=${peerUrl}`,
+        `--initial-cluster=default=${peerUrl}`,
+        ...['--', '--peer-'].flatMap((side) => [
+          `${side}client-cert-auth`,
+          `${side}trusted-ca-file=${ca}`,
+          `${side}cert-file=${cert}`,
+          `${side}key-file=${key}`,
+        ]),
+        // A lone member still waits out an election before it serves.
+        '--heartbeat-interval=20',
+        '--election-timeout=100',
+      ],
+    });
+    await untilReady(running, () => answersOk(endpoint, '/health'), workspace.signal);
+    return {
+      process: running,
+      clientFlags: [
+        `--etcd-servers=${endpoint.url}`,
+        `--etcd-cafile=${ca}`,
+        `--etcd-certfile=${cert}`,
+        `--etcd-keyfile=${key}`,
+      ],
+      compact: () => compact(endpoint),
+      async erase(prefix) {
+        // '0' is the character after '/'.
+        await call(endpoint, 'deleterange', { key: btoa(`${prefix}/`), range_end: btoa(`${prefix}0`) });
+      },
+    };
+  });
+}
+
+async function compact(endpoint: Endpoint): Promise<void> {
+  const revision = textAt(await call(endpoint, 'range', { key: btoa('/') }), 'header', 'revision');
+  await call(endpoint, 'compaction', { revision, physical: true }).catch((error: unknown) => {
+    if (!String(error).includes('has been compacted')) throw error;
+  });
+}
+
+async function call(endpoint: Endpoint, operation: string, body: Json): Promise<Json> {
+  const { status, text } = await request(endpoint, `/v3/kv/${operation}`, { body });
+  if (status !== 200) throw new SandboxError(`etcd refused ${operation} with ${status}: ${text}`);
+  return parseJson(text);
+}

@@ -1,0 +1,53 @@
+import { request as httpsRequest } from 'node:https';
+import { text } from 'node:stream/consumers';
+import { stringifyJson } from '../json/text.js';
+import type { Json } from '../json/value.js';
+import type { Credentials } from './pki.js';
+
+/** A server, and the client certificate to present to it. */
+export interface Endpoint extends Credentials {
+  readonly url: string;
+  readonly caPem: string;
+}
+
+export interface Answer {
+  readonly status: number;
+  readonly text: string;
+}
+
+const TIMEOUT_MS = 30_000;
+
+/** One request on a connection of its own, so that none is left over when the server restarts. */
+export function request(
+  { url, caPem, certPem, keyPem }: Endpoint,
+  path: string,
+  options: { method?: string; body?: Json; contentType?: string; timeoutMs?: number } = {},
+): Promise<Answer> {
+  const { body, method = body === undefined ? 'GET' : 'POST', contentType = 'application/json' } = options;
+  const payload = body === undefined ? '' : stringifyJson(body);
+  return new Promise((resolve, reject) => {
+    httpsRequest(`${url}${path}`, {
+      method,
+      ca: caPem,
+      cert: certPem,
+      key: keyPem,
+      agent: false,
+      headers: { 'content-type': contentType, 'content-length': Buffer.byteLength(payload) },
+      signal: AbortSignal.timeout(options.timeoutMs ?? TIMEOUT_MS),
+    })
+      .on('response', (response) => {
+        text(response).then((content) => resolve({ status: response.statusCode ?? 0, text: content }), reject);
+      })
+      .on('error', reject)
+      .end(payload);
+  });
+}
+
+/** Whether every path answers 200 now. A server that is not there yet is not an error. */
+export async function answersOk(endpoint: Endpoint, ...paths: readonly string[]): Promise<boolean> {
+  for (const path of paths) {
+    const answer = await request(endpoint, path, { timeoutMs: 5_000 }).catch(() => undefined);
+    if (answer?.status !== 200) return false;
+  }
+  return true;
+}

@@ -1,0 +1,116 @@
+import { mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
+import { rm, rmdir } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+import { codeOf, messageOf, SandboxError, SandboxUsageError } from './errors.js';
+import { startGuardian } from './guardian.js';
+import { type Command, type Running, spawnLogged } from './process.js';
+
+/** The files and processes of one sandbox. It removes exactly what it made, however this process ends. */
+export class Workspace {
+  /** Where the files for the user go. */
+  readonly directory: string;
+  /** A private folder for data, keys and logs. */
+  readonly state: string;
+  readonly #paths = new Set<string>();
+  readonly #madeDirectories: string[] = [];
+  readonly #processes = new Set<Running>();
+  readonly #guardian;
+  readonly #closing = new AbortController();
+  #closed: Promise<void> | undefined;
+
+  /** With no directory, it makes a temporary one, which goes with all that it holds. */
+  constructor(directory?: string) {
+    try {
+      if (directory === undefined) {
+        this.directory = mkdtempSync(join(tmpdir(), 'vcsync-sandbox-'));
+        this.#paths.add(this.directory);
+      } else {
+        this.directory = resolve(directory);
+        this.#madeDirectories = makeDirectories(this.directory);
+      }
+      this.state = mkdtempSync(join(this.directory, 'state-'));
+    } catch (error) {
+      throw new SandboxUsageError(`cannot keep a sandbox in ${directory ?? tmpdir()}: ${messageOf(error)}`);
+    }
+    this.#paths.add(this.state);
+    this.#guardian = startGuardian();
+    this.#report();
+  }
+
+  /** Aborts once the workspace begins to close. */
+  get signal(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  /** Writes a new file into the directory, and returns its path. It never overwrites one. */
+  publish(name: string, content: string): string {
+    this.signal.throwIfAborted();
+    const path = join(this.directory, name);
+    try {
+      writeFileSync(path, content, { flag: 'wx', mode: 0o600 });
+    } catch (error) {
+      if (codeOf(error) !== 'EEXIST') throw error;
+      throw new SandboxUsageError(`${path} already exists; remove it, or choose another directory`);
+    }
+    this.#paths.add(path);
+    this.#report();
+    return path;
+  }
+
+  /** Writes a file below the private folder, and returns its path. */
+  store(name: string, content: string): string {
+    this.signal.throwIfAborted();
+    const path = join(this.state, name);
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, content, { mode: 0o600 });
+    return path;
+  }
+
+  spawn(command: Command): Running {
+    this.signal.throwIfAborted();
+    const running = spawnLogged(command, this.state);
+    this.#processes.add(running);
+    this.#report();
+    void running.ended.then(() => {
+      this.#processes.delete(running);
+      this.#report();
+    });
+    return running;
+  }
+
+  /** Safe to call at any moment, and more than once. Work in progress fails with `reason`. */
+  close(reason: unknown = new SandboxError('the sandbox has stopped')): Promise<void> {
+    this.#closing.abort(reason);
+    return (this.#closed ??= this.#clear());
+  }
+
+  async #clear(): Promise<void> {
+    await Promise.all([...this.#processes].map((running) => running.stop()));
+    try {
+      for (const path of this.#paths) await rm(path, { recursive: true, force: true, maxRetries: 5 });
+      // One that holds someone else's files stays.
+      for (const path of this.#madeDirectories) await rmdir(path).catch(() => undefined);
+    } finally {
+      await this.#guardian.dismiss();
+    }
+  }
+
+  #report(): void {
+    this.#guardian.watch({
+      pids: [...this.#processes].flatMap(({ pid }) => pid ?? []),
+      paths: [...this.#paths],
+      directories: this.#madeDirectories,
+    });
+  }
+}
+
+/** Returns the directories that had to be made, innermost first. */
+function makeDirectories(directory: string): string[] {
+  const outermost = mkdirSync(directory, { recursive: true });
+  const made: string[] = [];
+  for (let path = directory; outermost !== undefined && path.startsWith(outermost); path = dirname(path)) {
+    made.push(path);
+  }
+  return made;
+}
