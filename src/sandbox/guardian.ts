@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import type { Socket } from 'node:net';
+import { Socket } from 'node:net';
 
 /** What must not outlive this process. */
 export interface Remains {
@@ -48,7 +48,7 @@ export function startGuardian(): Guardian {
   // The guardian is only a fallback: an orderly stop cleans up without it.
   child.stdin.on('error', () => undefined);
   child.unref();
-  (child.stdin as Socket).unref();
+  if (child.stdin instanceof Socket) child.stdin.unref();
   return {
     watch(remains) {
       child.stdin.write(`${JSON.stringify(remains)}\n`);

@@ -61,7 +61,6 @@ async function runClient(client: string, set: CondaSet, staging: Staging, contex
         CONDA_PKGS_DIRS: staging.scratch,
         // The prefix is about to be renamed, so it must not be listed among the user's environments.
         CONDA_REGISTER_ENVS: 'false',
-        MAMBA_REGISTER_ENVS: 'false',
       },
       logFile: join(staging.scratch, 'install.log'),
     },
