@@ -1,0 +1,134 @@
+import { at, listAt, textAt, type Json } from '../json/value.js';
+
+/** What a request asked for, in the words of RBAC. */
+export interface Attempt {
+  readonly verb: string;
+  /** `configmaps`, `pods/status`, or a URL path where the request was for no resource. */
+  readonly resource: string;
+  readonly namespace?: string | undefined;
+}
+
+export interface StatusCause {
+  reason?: string;
+  field?: string;
+  message?: string;
+}
+
+/** The server, or something in front of it, answered with a refusal. The message may quote the refused object. */
+export class ApiError extends Error {
+  override readonly name = 'ApiError';
+  readonly code: number;
+  /** Empty where the answer was no `Status`. */
+  readonly reason: string;
+  readonly causes: StatusCause[];
+  /** The object that the `Status` is about, where it names one. */
+  readonly subject: { readonly name?: string; readonly kind?: string };
+  readonly cluster: string;
+  readonly verb: string;
+  readonly resource: string;
+  readonly namespace?: string;
+
+  constructor(cluster: string, attempt: Attempt, code: number, body?: Json) {
+    const status = at(body, 'kind') === 'Status' ? body : undefined;
+    super(textAt(status, 'message') ?? `${cluster} answered HTTP ${code} to ${attempt.verb} ${attempt.resource}`);
+    this.code = code;
+    this.reason = textAt(status, 'reason') ?? '';
+    this.causes = listAt(status, 'details', 'causes').map((cause) => ({
+      reason: textAt(cause, 'reason'),
+      field: textAt(cause, 'field'),
+      message: textAt(cause, 'message'),
+    }));
+    this.subject = { name: textAt(status, 'details', 'name'), kind: textAt(status, 'details', 'kind') };
+    this.cluster = cluster;
+    this.verb = attempt.verb;
+    this.resource = attempt.resource;
+    this.namespace = attempt.namespace;
+  }
+}
+
+/** No usable answer came. A write that ends so may have landed all the same. */
+export class ConnectionError extends Error {
+  override readonly name = 'ConnectionError';
+  readonly cluster: string;
+  readonly server: string;
+  /** Node's code, such as `ECONNREFUSED`. `ETIMEDOUT` for a deadline, `EBADANSWER` for an answer that makes no sense. */
+  readonly errno: string;
+  readonly detail: string;
+
+  constructor({ label, server }: { label: string; server: string }, errno: string, detail: string) {
+    super(`no usable answer from ${label} at ${server}: ${detail}`);
+    this.cluster = label;
+    this.server = server;
+    this.errno = errno;
+    this.detail = detail;
+  }
+}
+
+/** The way to a cluster is described wrongly, or yields no credential. The message is one line, with the remedy. */
+export class KubeconfigError extends Error {
+  override readonly name = 'KubeconfigError';
+}
+
+export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
+  return error instanceof ApiError && codes.includes(error.code);
+}
+
+/** The `code` of one of Node's errors; empty for any other. */
+export function errnoOf(error: unknown): string {
+  return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : '';
+}
+
+// Authorization, admission and quota all answer 403 Forbidden. Only this wording tells the first from the others.
+const DENIAL =
+  /^(?:\S+ (?:"[^"]*" )?is )?forbidden: User "(?<user>.*?)" cannot (?<verb>\S+) (?:path "(?<path>[^"]*)"|resource "(?<resource>[^"]*)" in API group "(?<group>[^"]*)"(?: in the namespace "(?<namespace>[^"]*)")?)/;
+
+function denialOf(error: unknown): Partial<Record<string, string>> | undefined {
+  return hasCode(error, 403) ? DENIAL.exec(error.message)?.groups : undefined;
+}
+
+/** Whether this is a 403 from authorization, as against one from admission or quota. */
+export function lacksRight(error: unknown): boolean {
+  return denialOf(error) !== undefined;
+}
+
+/** One line that says what went wrong and, for the faults of a set-up, what to do. It holds no credential. */
+export function explain(error: unknown): string {
+  return describe(error).replace(/\s+/g, ' ').trim();
+}
+
+function describe(error: unknown): string {
+  if (error instanceof ConnectionError) return describeConnection(error);
+  if (!(error instanceof ApiError)) return error instanceof Error ? error.message : String(error);
+  if (error.code === 401) {
+    return `${error.cluster} refused the credential (401); renew the token or certificate in its kubeconfig`;
+  }
+  const denial = denialOf(error);
+  if (!denial) return error.message;
+  const { user = '', verb = '', path = '', resource, group, namespace } = denial;
+  if (user === 'system:anonymous') {
+    return `${error.cluster} got no credential that it knows; give the context a user with a token or a client certificate`;
+  }
+  const what = resource?.replace(/^[^/]*/, (plural) => (group ? `${plural}.${group}` : plural)) ?? path;
+  const [where, role] = namespace ? [`in namespace ${namespace}`, 'Role'] : ['cluster-wide', 'ClusterRole'];
+  return `${error.cluster} does not let user "${user}" ${verb} ${what} ${where}; grant that right with a ${role} and a ${role}Binding`;
+}
+
+function describeConnection({ cluster, server, errno, detail }: ConnectionError): string {
+  const where = `${cluster} at ${server}`;
+  if (errno === 'ERR_TLS_CERT_ALTNAME_INVALID') {
+    return `the certificate of ${where} is for another name (${detail}); correct server in its kubeconfig, or set tls-server-name`;
+  }
+  if (errno === 'CERT_HAS_EXPIRED' || errno === 'CERT_NOT_YET_VALID') {
+    return `the certificate of ${where} is not valid now (${detail}); renew it, or check this machine's clock`;
+  }
+  if (/ALERT_.*(CERTIFICATE|UNKNOWN_CA)/.test(errno)) {
+    return `${where} refused the client certificate; renew it in the kubeconfig`;
+  }
+  if (/CERT|UNABLE_TO_VERIFY/.test(errno)) {
+    return `the certificate of ${where} is not trusted (${detail}); put the cluster's CA in certificate-authority-data of its kubeconfig`;
+  }
+  if (errno === 'EBADANSWER' || errno === 'EPROTO' || errno.startsWith('HPE_')) {
+    return `${where} does not answer as a Kubernetes API server (${detail}); check server in its kubeconfig, and any proxy on the way`;
+  }
+  return `cannot reach ${where} (${detail}); check that it is running, and that server in its kubeconfig is right`;
+}

@@ -1,0 +1,215 @@
+import http, { type IncomingMessage } from 'node:http';
+import https from 'node:https';
+import { parseJson } from '../json/text.js';
+import type { Json } from '../json/value.js';
+import { onAbort, pause, unlessAborted } from './abort.js';
+import type { CredentialCache } from './credential-cache.js';
+import type { Credential } from './credential.js';
+import { ApiError, ConnectionError, errnoOf, type Attempt } from './errors.js';
+import { hostOf } from './proxy-choice.js';
+import { SocketPool } from './socket-pool.js';
+import type { TokenBucket } from './token-bucket.js';
+
+const MAX_REQUEST_SOCKETS = 64;
+const MAX_RETRIES = 5;
+const MAX_RETRY_AFTER_MS = 30_000;
+const MAX_ANSWER_BYTES = 500 * 2 ** 20;
+
+export interface Call {
+  readonly method: string;
+  /** Escaped, with its query. */
+  readonly path: string;
+  readonly attempt: Attempt;
+  readonly body?: string;
+  readonly contentType?: string;
+  readonly accept?: string;
+  /** Whether sending it twice does no harm. */
+  readonly repeatable: boolean;
+  readonly signal?: AbortSignal;
+}
+
+export interface TransportOptions {
+  readonly label: string;
+  readonly server: URL;
+  readonly proxy?: URL;
+  readonly credentials: CredentialCache;
+  readonly limit?: TokenBucket;
+  readonly requestTimeoutMs: number;
+  /** Aborting it closes the transport, and closing the transport aborts it. */
+  readonly lifetime: AbortController;
+}
+
+type Mode = 'whole' | 'stream';
+
+type Outcome =
+  /** `text` is empty for a stream that has opened. */
+  | { readonly type: 'answer'; readonly code: number; readonly response: IncomingMessage; readonly text: string }
+  | { readonly type: 'staleSocket' };
+
+/** HTTP to one API server: credentials, deadlines, the rate limit, and the retries that are safe for any caller. */
+export class Transport {
+  readonly label: string;
+  /** The server's URL, without any password and with no slash at the end. */
+  readonly server: string;
+  readonly #options: TransportOptions;
+  readonly #address: { hostname: string; port: string; prefix: string; request: typeof http.request };
+  /** Watches have their own pool, so that no number of them can starve the requests. */
+  readonly #pools: Record<Mode, SocketPool>;
+  readonly #inFlight = new Set<(reason: Error) => void>();
+
+  constructor(options: TransportOptions) {
+    const { server, proxy } = options;
+    const prefix = server.pathname.replace(/\/+$/, '');
+    const request = server.protocol === 'https:' ? https.request : http.request;
+    this.label = options.label;
+    this.server = server.origin + prefix;
+    this.#options = options;
+    this.#address = { hostname: hostOf(server), port: server.port, prefix, request };
+    this.#pools = {
+      whole: new SocketPool(server, proxy, MAX_REQUEST_SOCKETS),
+      stream: new SocketPool(server, proxy, Infinity),
+    };
+    onAbort([options.lifetime.signal], (reason) => {
+      for (const cancel of this.#inFlight) cancel(reason);
+      this.distrustSockets();
+    });
+  }
+
+  get closed(): AbortSignal {
+    return this.#options.lifetime.signal;
+  }
+
+  /** The body of a successful answer. */
+  async send(call: Call): Promise<string> {
+    return (await this.#succeed(call, 'whole')).text;
+  }
+
+  /** A successful answer, as soon as its headers are in. The deadline ends there; the signal still cuts the stream. */
+  async open(call: Call): Promise<IncomingMessage> {
+    return (await this.#succeed(call, 'stream')).response;
+  }
+
+  /** Makes later requests connect afresh. Where one connection went mute, the idle ones have most likely done so too. */
+  distrustSockets(): void {
+    this.#pools.whole.retire();
+    this.#pools.stream.retire();
+  }
+
+  close(): void {
+    this.#options.lifetime.abort();
+  }
+
+  async #succeed(call: Call, mode: Mode): Promise<{ response: IncomingMessage; text: string }> {
+    const { credentials, limit } = this.#options;
+    let replacedCredential = false;
+    for (let retries = 0; ; retries++) {
+      this.closed.throwIfAborted();
+      const waitMs = mode === 'whole' && limit ? limit.reserve(performance.now()) : 0;
+      if (waitMs > 0) await pause(waitMs, this.closed, call.signal);
+      const credential = credentials.fresh ?? (await unlessAborted(credentials.renew(), this.closed, call.signal));
+      const outcome = await this.#exchange(call, mode, credential, call.repeatable && retries < MAX_RETRIES);
+      if (outcome.type === 'staleSocket') continue;
+      if (isSuccess(outcome.code)) return outcome;
+      if (outcome.code === 401 && !replacedCredential) {
+        replacedCredential = true;
+        if (await unlessAborted(credentials.replace(credential), this.closed, call.signal)) continue;
+      }
+      const delayMs = retryDelayMs(call, outcome.response, retries);
+      if (delayMs === undefined) throw new ApiError(this.label, call.attempt, outcome.code, jsonIn(outcome.text));
+      await pause(delayMs, this.closed, call.signal);
+    }
+  }
+
+  #exchange(call: Call, mode: Mode, credential: Credential, mayRepeat: boolean): Promise<Outcome> {
+    this.closed.throwIfAborted();
+    call.signal?.throwIfAborted();
+    return new Promise((resolve, reject) => {
+      const { requestTimeoutMs } = this.#options;
+      const request = this.#start(call, this.#pools[mode].agentFor(credential.tls), credential);
+      // A request that still waits for a socket reports nothing when it is destroyed, so this settles by itself.
+      const cancel = (reason: Error): void => {
+        release();
+        reject(reason);
+        request.destroy();
+      };
+      const deadline = setTimeout(() => {
+        cancel(new ConnectionError(this, 'ETIMEDOUT', `no answer in ${requestTimeoutMs / 1000} s`));
+        this.distrustSockets();
+      }, requestTimeoutMs);
+      const stopListening = call.signal && onAbort([call.signal], cancel);
+      const release = (): void => {
+        clearTimeout(deadline);
+        stopListening?.();
+        this.#inFlight.delete(cancel);
+      };
+      this.#inFlight.add(cancel);
+      request.on('error', (error) => {
+        const stale = request.reusedSocket && ['ECONNRESET', 'EPIPE'].includes(errnoOf(error));
+        if (stale && mayRepeat) resolve({ type: 'staleSocket' });
+        cancel(this.#failure(error));
+      });
+      request.on('response', (response) => {
+        const code = response.statusCode ?? 0;
+        response.on('error', (error) => cancel(this.#failure(error))).on('close', release);
+        if (mode === 'stream' && isSuccess(code)) {
+          clearTimeout(deadline);
+          resolve({ type: 'answer', code, response, text: '' });
+          return;
+        }
+        const chunks: Buffer[] = [];
+        let bytes = 0;
+        response.on('data', (chunk: Buffer) => {
+          chunks.push(chunk);
+          bytes += chunk.length;
+          if (bytes > MAX_ANSWER_BYTES) cancel(new ConnectionError(this, 'EBADANSWER', 'the answer is over 500 MiB'));
+        });
+        response.on('end', () => resolve({ type: 'answer', code, response, text: Buffer.concat(chunks).toString() }));
+      });
+      request.end(call.body);
+    });
+  }
+
+  #start(call: Call, agent: http.Agent, credential: Credential): http.ClientRequest {
+    const { hostname, port, prefix, request } = this.#address;
+    const headers: http.OutgoingHttpHeaders = {
+      ...credential.headers,
+      Accept: call.accept ?? 'application/json',
+      'User-Agent': 'vcsync',
+    };
+    if (call.body !== undefined) {
+      headers['Content-Type'] = call.contentType ?? 'application/json';
+      headers['Content-Length'] = Buffer.byteLength(call.body);
+    }
+    return request({ agent, hostname, port, method: call.method, path: prefix + call.path, headers });
+  }
+
+  #failure(error: Error): ConnectionError {
+    const errno = errnoOf(error);
+    const { proxy } = this.#options;
+    const cut = errno === 'ECONNRESET' ? 'the connection was cut' : error.message.trim() || errno;
+    const detail = errno === 'EPROTO' ? 'the TLS handshake failed' : cut;
+    return new ConnectionError(this, errno, proxy ? `${detail}, through the proxy ${proxy.host}` : detail);
+  }
+}
+
+/** `undefined` for what is not JSON. The parser's own message would quote the text, which may be a Secret's. */
+export function jsonIn(text: string): Json | undefined {
+  try {
+    return parseJson(text);
+  } catch {
+    return undefined;
+  }
+}
+
+function isSuccess(code: number): boolean {
+  return code >= 200 && code < 300;
+}
+
+/** A 429, or a 503 with `Retry-After`, was not acted on. After another 5xx a write may have landed. */
+function retryDelayMs(call: Call, { statusCode = 0, headers }: IncomingMessage, retries: number): number | undefined {
+  const header = headers['retry-after'] ?? '';
+  const askedMs = /^\d+$/.test(header) ? Number(header) * 1000 : Math.max(0, Date.parse(header) - Date.now());
+  const invited = !Number.isNaN(askedMs) && (statusCode === 503 || (statusCode >= 500 && call.repeatable));
+  if ((statusCode !== 429 && !invited) || retries >= MAX_RETRIES || askedMs > MAX_RETRY_AFTER_MS) return undefined;
+  return (Number.isNaN(askedMs) ? 100 * 2 ** retries : askedMs) * (1 + Math.random() / 4);
+}
