@@ -1,6 +1,7 @@
-import { createReadStream } from 'node:fs';
 import { parseJson } from '../json/text.js';
 import { at, type Json, listAt, numberAt, textAt } from '../json/value.js';
+import { SandboxError } from './errors.js';
+import { followLines } from './follow.js';
 
 /** A create, update, patch, delete or deletecollection that the server answered, whether or not it allowed it. */
 export interface AuditedWrite {
@@ -33,30 +34,33 @@ export const AUDIT_POLICY = {
   ],
 };
 
+// A patch whose body is not JSON cannot be put into an entry. The server then prints this line to its own log instead.
+const LOST_ENTRY = / AUDIT: .* user="([^"]*)" .* uri="([^"]*)"/;
+
 /** Follows an API server's audit log. Each line is parsed once. */
 export class AuditLog {
   readonly #byUser = new Map<string, AuditedWrite[]>();
-  #offset = 0;
-  #reading: Promise<void> = Promise.resolve();
+  readonly #lostUriByUser = new Map<string, string>();
+  readonly #followers: readonly (() => Promise<void>)[];
 
-  constructor(readonly path: string) {}
-
-  /** All of the user's writes in the file, oldest first. */
-  async writes(user: string): Promise<AuditedWrite[]> {
-    const read = (): Promise<void> => this.#readNewLines();
-    await (this.#reading = this.#reading.then(read, read));
-    return [...(this.#byUser.get(user) ?? [])];
+  constructor(auditLog: string, serverLog: string) {
+    this.#followers = [
+      followLines(auditLog, (line) => this.#add(parseJson(line))),
+      followLines(serverLog, (line) => {
+        const [, user, uri] = LOST_ENTRY.exec(line) ?? [];
+        if (user !== undefined && uri !== undefined) this.#lostUriByUser.set(user, uri);
+      }),
+    ];
   }
 
-  async #readNewLines(): Promise<void> {
-    let unfinished = Buffer.alloc(0);
-    for await (const chunk of createReadStream(this.path, { start: this.#offset, highWaterMark: 1 << 20 })) {
-      const bytes = Buffer.concat([unfinished, chunk as Buffer]);
-      const end = bytes.lastIndexOf('\n') + 1;
-      for (const line of bytes.toString('utf8', 0, end).split('\n')) if (line !== '') this.#add(parseJson(line));
-      this.#offset += end;
-      unfinished = bytes.subarray(end);
+  /** All of the user's writes so far, oldest first. Throws if one is missing, since a short count would mislead. */
+  async writes(user: string): Promise<AuditedWrite[]> {
+    await Promise.all(this.#followers.map((catchUp) => catchUp()));
+    const lost = this.#lostUriByUser.get(user);
+    if (lost !== undefined) {
+      throw new SandboxError(`the server could not audit a write by ${user} to ${lost}; send patches as JSON`);
     }
+    return [...(this.#byUser.get(user) ?? [])];
   }
 
   #add(event: Json): void {

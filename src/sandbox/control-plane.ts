@@ -39,7 +39,8 @@ export interface ControlPlane {
   kubeconfigFor(user: string, options?: { groups?: string[]; server?: string }): Promise<string>;
   /**
    * The user's writes since the cluster was added, oldest first, from the server's own audit log. Every request that
-   * was answered before the call is there. Stops and wipes do not clear it.
+   * was answered before the call is there. Stops and wipes do not clear it. Rejects if the user has sent a patch that
+   * is not JSON, which the server cannot log.
    */
   writes(user: string): Promise<AuditedWrite[]>;
   /** The default is SIGKILL, which loses nothing, since the data is in etcd. */
@@ -122,7 +123,7 @@ class LocalControlPlane implements ControlPlane {
     this.url = `https://127.0.0.1:${identity.port}`;
     this.caPem = identity.authority.caPem;
     this.#admin = { url: this.url, caPem: this.caPem, ...identity.admin };
-    this.#audit = new AuditLog(identity.files.auditLog);
+    this.#audit = new AuditLog(identity.files.auditLog, this.#logOf('kube-apiserver'));
     this.#etcdPrefix = `/${options.name}`;
   }
 
@@ -171,6 +172,10 @@ class LocalControlPlane implements ControlPlane {
       await this.surroundings.etcd.erase(this.#etcdPrefix);
       await retryingPortRaces(() => this.#start());
     });
+  }
+
+  #logOf(component: string): string {
+    return join(this.identity.files.directory, `${component}.log`);
   }
 
   #inTurn(change: () => Promise<void>): Promise<void> {
@@ -231,7 +236,7 @@ class LocalControlPlane implements ControlPlane {
       args,
       // Collecting garbage less often trades memory for a quicker start.
       env: { GOGC: '200' },
-      logFile: join(this.identity.files.directory, `${component}.log`),
+      logFile: this.#logOf(component),
     });
     await untilReady(running, () => isReady(running), workspace.signal);
     void running.ended.then(() => {

@@ -17,14 +17,14 @@ export interface Answer {
 
 const TIMEOUT_MS = 30_000;
 
-/** One request on a connection of its own, so that none is left over when the server restarts. */
+/** One request on a connection of its own, so that none outlives a restart. A text body is sent as it is. */
 export function request(
   { url, caPem, certPem, keyPem }: Endpoint,
   path: string,
   options: { method?: string; body?: Json; contentType?: string; timeoutMs?: number } = {},
 ): Promise<Answer> {
   const { body, method = body === undefined ? 'GET' : 'POST', contentType = 'application/json' } = options;
-  const payload = body === undefined ? '' : stringifyJson(body);
+  const payload = body === undefined || typeof body === 'string' ? (body ?? '') : stringifyJson(body);
   return new Promise((resolve, reject) => {
     httpsRequest(`${url}${path}`, {
       method,
