@@ -151,10 +151,9 @@ export class Informer {
   async #follow(signal: AbortSignal): Promise<{ error: unknown; accepted: boolean; lastedMs: number }> {
     const { cluster, resource, watchTimeoutMs = WATCH_TIMEOUT_MS } = this.#options;
     const timeoutSeconds = Math.max(1, Math.round(watchTimeoutMs / 1000));
-    const beganAtMs = performance.now();
-    let accepted = false;
+    let openedAtMs: number | undefined;
     const onOpen = (): void => {
-      accepted = true;
+      openedAtMs ??= performance.now();
       if (this.#state.phase !== 'watching' && !signal.aborted) this.#announce({ phase: 'watching' });
     };
     const onEvent = (event: WatchEvent): void => this.#report(this.#take(event), 'watch');
@@ -168,7 +167,8 @@ export class Informer {
         }
       }
     } catch (error) {
-      return { error, accepted, lastedMs: accepted ? performance.now() - beganAtMs : 0 };
+      if (openedAtMs === undefined) return { error, accepted: false, lastedMs: 0 };
+      return { error, accepted: true, lastedMs: performance.now() - openedAtMs };
     }
   }
 
