@@ -1,0 +1,288 @@
+import { once } from 'node:events';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { STATUS_CODES, type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from 'node:http';
+import https from 'node:https';
+import type { AddressInfo, Socket } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ControlPlane } from '../../src/sandbox/control-plane.js';
+import { formatKubeconfig } from '../../src/sandbox/kubeconfig.js';
+import { createServingCertificate } from '../../src/sandbox/pki.js';
+
+export interface ProxiedRequest {
+  readonly method: string;
+  /** As sent, without the query. */
+  readonly path: string;
+  readonly query: Partial<Record<string, string>>;
+  readonly headers: IncomingHttpHeaders;
+  /** The parsed JSON, if there was a body. */
+  readonly body: any;
+  /** As in RBAC. A request that is for no resource, such as discovery, has its method in lower case. */
+  readonly verb: string;
+  /** The plural. */
+  readonly resource?: string;
+  readonly subresource?: string;
+  readonly namespace?: string;
+  /** For a create, the name in the body. */
+  readonly name?: string;
+  readonly dryRun: boolean;
+  /** Anything but a GET or a dry run. */
+  readonly write: boolean;
+  /** Numbers the client's connections. */
+  readonly connection: number;
+  /** The status that the client was sent, once it has been. */
+  status?: number;
+}
+
+/** A predicate, or fields that must be equal: `{ verb: 'list', resource: 'configmaps' }`. */
+export type Match =
+  ((request: ProxiedRequest) => boolean) | Partial<Omit<ProxiedRequest, 'query' | 'headers' | 'body'>>;
+
+/** What happens to a request, in this order. With none of `status`, `body` and `reset`, the server gets it. */
+export interface Fault {
+  /** Awaited first. */
+  before?: (request: ProxiedRequest) => unknown;
+  delayMs?: number;
+  /** Cuts the connection. The server never sees the request. */
+  reset?: boolean;
+  /** Answers in the server's place, with a `Status` unless `body` is given. */
+  status?: number;
+  retryAfterSeconds?: number;
+  /** Answers in the server's place, by default with 200: a string as it is, anything else as JSON. */
+  body?: unknown;
+  /** Awaited once the server has answered, and before the client hears of it. */
+  after?: (request: ProxiedRequest) => unknown;
+  /** Cuts the connection after the server has answered: a write has landed, and the client does not know. */
+  cutReply?: boolean;
+  /** Lapses after so many requests. Default: never. */
+  times?: number;
+}
+
+export interface Rule {
+  /** The requests that it has caught. */
+  readonly hits: readonly ProxiedRequest[];
+  /** Removes the rule, and lets go whatever it holds. */
+  release(): void;
+}
+
+export interface FaultProxy {
+  readonly url: string;
+  readonly caPem: string;
+  /** The path of a kubeconfig that leads through the proxy. */
+  readonly kubeconfig: string;
+  /** The requests so far that match, oldest first. */
+  requests(match?: Match): ProxiedRequest[];
+  clearRequests(): void;
+  /** Of the rules that match a request, the newest applies. */
+  on(match: Match, fault: Fault): Rule;
+  /** Holds requests until the rule is released: before the server sees them, or with `reply` after it has answered. */
+  hold(match: Match, options?: { reply?: boolean; times?: number }): Rule;
+  openWatches(match?: Match): ProxiedRequest[];
+  /** The watches now open go mute, even past their timeout, until the rule is released. Later ones are not affected. */
+  freezeWatches(match?: Match): Rule;
+  /** Ends the watches now open: by a cut, by a clean end, or with an ERROR event of that code, such as 410. */
+  breakWatches(how: 'reset' | 'end' | number, match?: Match): void;
+  /** Releases every rule. */
+  heal(): void;
+  close(): Promise<void>;
+}
+
+export interface ProxyOptions {
+  /** Whom the server sees, and writes in its audit log. Default: `proxied`. */
+  user?: string;
+  /** Default: `system:masters`. */
+  groups?: string[];
+  /** Serves the API under this path, such as `/k8s/clusters/a`. */
+  prefix?: string;
+}
+
+interface OpenWatch {
+  request: ProxiedRequest;
+  upstream: IncomingMessage;
+  response: ServerResponse;
+}
+
+/** A loopback proxy in front of a real API server, which passes everything on until it is told otherwise. */
+export async function startProxy(
+  target: Pick<ControlPlane, 'name' | 'url' | 'caPem' | 'credentialsFor'>,
+  { user = 'proxied', groups = ['system:masters'], prefix = '' }: ProxyOptions = {},
+): Promise<FaultProxy> {
+  const [serving, client] = await Promise.all([createServingCertificate(), target.credentialsFor(user, groups)]);
+  const agent = new https.Agent({ keepAlive: true, ca: target.caPem, cert: client.certPem, key: client.keyPem });
+  const connections = new Map<Socket, number>();
+  const watches = new Set<OpenWatch>();
+  let rules: (Rule & { match?: Match; fault: Fault; hits: ProxiedRequest[] })[] = [];
+  let log: ProxiedRequest[] = [];
+
+  function addRule(match: Match | undefined, fault: Fault, onRelease?: () => void) {
+    const release = () => {
+      rules = rules.filter((other) => other !== rule);
+      onRelease?.();
+    };
+    const rule = { match, fault, hits: [] as ProxiedRequest[], release };
+    rules.push(rule);
+    return rule;
+  }
+
+  async function serve(incoming: IncomingMessage, response: ServerResponse) {
+    const { method = 'GET', url = '', socket } = incoming;
+    const body = await buffer(incoming);
+    if (!url.startsWith(prefix)) return void response.writeHead(404).end();
+    const request = describe(incoming, url.slice(prefix.length), body, connections.get(socket) ?? 0);
+    log.push(request);
+    const rule = rules.findLast(
+      ({ match, fault, hits }) => match && hits.length < (fault.times ?? Infinity) && matches(match, request),
+    );
+    rule?.hits.push(request);
+    const fault = rule?.fault ?? {};
+    await fault.before?.(request);
+    if (fault.delayMs) await sleep(fault.delayMs);
+    if (fault.reset) return void socket.destroy();
+    if (fault.status !== undefined || fault.body !== undefined) return answer(request, response, fault);
+    const { host, connection, ...headers } = incoming.headers;
+    const outgoing = https.request(target.url, { agent, method, path: url.slice(prefix.length), headers }).end(body);
+    const upstream = await new Promise<IncomingMessage>((resolve, reject) => {
+      outgoing.on('response', resolve).on('error', reject);
+    });
+    upstream.on('error', () => {
+      if (upstream.readableFlowing) socket.destroy();
+    });
+    const streaming = request.verb === 'watch' && upstream.statusCode === 200;
+    const reply = streaming ? undefined : await buffer(upstream);
+    await fault.after?.(request);
+    if (fault.cutReply || socket.destroyed) {
+      if (streaming) upstream.destroy();
+      return void socket.destroy();
+    }
+    request.status = upstream.statusCode ?? 502;
+    response.writeHead(request.status, upstream.headers);
+    if (!streaming) return void response.end(reply);
+    const watch = { request, upstream, response };
+    watches.add(watch);
+    response.on('close', () => {
+      watches.delete(watch);
+      upstream.destroy();
+    });
+    response.flushHeaders();
+    upstream.pipe(response);
+  }
+
+  // With no keep-alive timeout, the proxy causes no fault that a test did not ask for.
+  const server = https.createServer({ cert: serving.certPem, key: serving.keyPem, keepAliveTimeout: 0 }, (req, res) => {
+    serve(req, res).catch((error: unknown) => {
+      req.socket.destroy();
+      // A server that is down shows as a cut connection. What a test's own callback threw must not be lost.
+      if (!(error instanceof Error && 'code' in error && /^(ECONN|EPIPE|ERR_STREAM)/.test(String(error.code))))
+        throw error;
+    });
+  });
+  server.on('secureConnection', (socket) => connections.set(socket, connections.size + 1));
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}${prefix}`;
+  const directory = await mkdtemp(join(tmpdir(), 'vcsync-proxy-'));
+  const kubeconfig = join(directory, 'kubeconfig');
+  await writeFile(kubeconfig, formatKubeconfig(target.name, user, { url, caPem: serving.caPem, ...client }));
+  const watching = (match: Match = {}) => [...watches].filter(({ request }) => matches(match, request));
+
+  return {
+    url,
+    caPem: serving.caPem,
+    kubeconfig,
+    requests: (match = {}) => log.filter((request) => matches(match, request)),
+    clearRequests: () => void (log = []),
+    on: (match, fault) => addRule(match, fault),
+    hold(match, { reply, times } = {}) {
+      let open: () => void;
+      const gate = new Promise<void>((resolve) => (open = resolve));
+      // A held reply counts as a hit only once the server has answered, so a test can wait for just that.
+      const hits: ProxiedRequest[] = [];
+      const wait = (request: ProxiedRequest) => (hits.push(request), gate);
+      return { ...addRule(match, { times, [reply ? 'after' : 'before']: wait }, () => open()), hits };
+    },
+    openWatches: (match) => watching(match).map(({ request }) => request),
+    freezeWatches(match) {
+      const frozen = watching(match);
+      for (const { upstream } of frozen) upstream.unpipe().pause();
+      const rule = addRule(undefined, {}, () => {
+        for (const { upstream, response } of frozen.splice(0).filter((watch) => watches.has(watch))) {
+          if (upstream.errored) response.destroy();
+          else upstream.pipe(response);
+        }
+      });
+      rule.hits.push(...frozen.map(({ request }) => request));
+      return rule;
+    },
+    breakWatches(how, match) {
+      for (const watch of watching(match)) {
+        watches.delete(watch);
+        watch.upstream.unpipe();
+        if (how === 'reset') watch.response.destroy();
+        else watch.response.end(how === 'end' ? '' : `${JSON.stringify({ type: 'ERROR', object: statusOf(how) })}\n`);
+      }
+    },
+    heal() {
+      for (const rule of rules) rule.release();
+    },
+    async close() {
+      server.close();
+      for (const socket of connections.keys()) socket.destroy();
+      agent.destroy();
+      await rm(directory, { recursive: true, force: true });
+    },
+  };
+}
+
+function matches(match: Match, request: ProxiedRequest): boolean {
+  if (typeof match === 'function') return match(request);
+  return Object.entries(match).every(([key, value]) => request[key as keyof ProxiedRequest] === value);
+}
+
+const RESOURCE_PATH = /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/([^/]+))?\/([^/]+)(?:\/([^/]+))?(?:\/(.+))?$/;
+const WRITE_VERBS: Partial<Record<string, string>> = { POST: 'create', PUT: 'update' };
+
+function describe(
+  { method = 'GET', headers }: IncomingMessage,
+  url: string,
+  bytes: Buffer,
+  connection: number,
+): ProxiedRequest {
+  const [path = '', search] = url.split('?');
+  const query = Object.fromEntries(new URLSearchParams(search));
+  const body = bytes.length > 0 && headers['content-type']?.includes('json') ? JSON.parse(bytes.toString()) : undefined;
+  const [, namespace, resource, inPath, subresource] = RESOURCE_PATH.exec(path) ?? [];
+  const name = inPath === undefined ? body?.metadata?.name : decodeURIComponent(inPath);
+  const collection = method === 'GET' && resource !== undefined && inPath === undefined;
+  const verb = collection ? (query.watch ? 'watch' : 'list') : (WRITE_VERBS[method] ?? method.toLowerCase());
+  const dryRun = Boolean(method === 'DELETE' && body ? body.dryRun : query.dryRun);
+  const write = method !== 'GET' && !dryRun;
+  return {
+    method,
+    path,
+    query,
+    headers,
+    body,
+    verb,
+    resource,
+    subresource,
+    namespace,
+    name,
+    dryRun,
+    write,
+    connection,
+  };
+}
+
+function answer(request: ProxiedRequest, response: ServerResponse, { status = 200, body, retryAfterSeconds }: Fault) {
+  request.status = status;
+  if (retryAfterSeconds !== undefined) response.setHeader('Retry-After', retryAfterSeconds);
+  response.writeHead(status, { 'Content-Type': typeof body === 'string' ? 'text/plain' : 'application/json' });
+  response.end(typeof body === 'string' ? body : JSON.stringify(body ?? statusOf(status)));
+}
+
+function statusOf(code: number) {
+  const reason = { 410: 'Expired', 500: 'InternalError' }[code] ?? STATUS_CODES[code]?.replaceAll(' ', '');
+  const message = `the fault proxy answered ${code}`;
+  return { apiVersion: 'v1', kind: 'Status', metadata: {}, status: 'Failure', code, reason, message };
+}
