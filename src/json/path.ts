@@ -18,7 +18,7 @@ export function formatPath(path: FieldPath): string {
 
 /** Throws a `SyntaxError` that shows the right form. */
 export function parsePath(text: string): FieldPath {
-  const step = /(?:^\.?|\.)([\w-]+)|\[("(?:[^"\\]|\\["\\/bfnrt]|\\u[\da-fA-F]{4})*")\]|\['([^']*)'\]|\[\*\]/y;
+  const step = /(?:^\.?|\.)([\w-]+)|\[("(?:[ !#-[\]-\uffff]|\\["\\/bfnrt]|\\u[\da-fA-F]{4})*")\]|\['([^']*)'\]|\[\*\]/y;
   const path: (string | typeof EVERY)[] = [];
   do {
     const match = step.exec(text);

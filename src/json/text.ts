@@ -2,14 +2,14 @@ import { randomUUID } from 'node:crypto';
 import { entries, isObject, type Json } from './value.js';
 
 const MAY_HOLD_BIG_INTEGER = /(?:^|[:,[])\s*-?\d{16}/;
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*(?:\s*:)?/g;
 
 /** `JSON.parse`, except that an integer beyond 2^53 becomes a bigint and is not rounded. */
 export function parseJson(text: string): Json {
   if (!MAY_HOLD_BIG_INTEGER.test(text)) return JSON.parse(text) as Json;
   const tag = randomUUID();
   const tagged = text.replace(STRING_OR_NUMBER, (token) =>
-    /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${tag}${token}"` : token,
+    /^-?[1-9]\d*$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${tag}${token}"` : token,
   );
   return JSON.parse(tagged, (_key, value: Json) =>
     typeof value === 'string' && value.startsWith(tag) ? BigInt(value.slice(tag.length)) : value,
