@@ -41,7 +41,7 @@ export class KnownKeys {
   }
 
   /** Where a key belongs that is known further up, or one level down. */
-  misplaced(path: KeyPath, key: string): KeyHint | undefined {
+  private misplaced(path: KeyPath, key: string): KeyHint | undefined {
     const above = path.map((_, index) => path.slice(0, path.length - 1 - index));
     const below = this.keysAt(path).map((child) => this.firstMapUnder([...path, child]));
     const homes = [...below, ...above].filter((home) => this.keysAt(home).includes(key));

@@ -23,6 +23,12 @@ export function orEmpty<T extends z.ZodType>(schema: T, empty: z.input<T>): z.Zo
 
 export const textSchema = z.string().min(1);
 
+/** Unlike `z.int()`, its failure does not stop the checks of what holds it. */
+export const wholeNumberSchema = z
+  .number()
+  .refine(Number.isSafeInteger, { error: 'must be a whole number' })
+  .meta({ type: 'integer' });
+
 export const dnsLabelSchema = z.string().regex(/^[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?$/, {
   error: 'must be 1 to 63 lower-case letters, digits or "-", and start and end with a letter or digit',
 });

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { isObject, listAt, textAt, type Json } from '../json/value.js';
 import { durationSchema } from './duration.js';
-import { dnsLabelSchema, fieldPathSchema, orEmpty, parsedBy, textSchema } from './schema-parts.js';
+import { dnsLabelSchema, fieldPathSchema, orEmpty, parsedBy, textSchema, wholeNumberSchema } from './schema-parts.js';
 import { labelSelectorSchema } from './selector-schema.js';
 
 export type Config = z.output<typeof configSchema>;
@@ -30,7 +30,7 @@ const clusterSchema = z.strictObject({
   rateLimit: z
     .strictObject({
       requestsPerSecond: z.number().positive().describe('The steady rate of requests.'),
-      burst: z.int().min(1).optional().describe('How many requests may go at once after a quiet time.'),
+      burst: wholeNumberSchema.min(1).optional().describe('How many requests may go at once after a quiet time.'),
     })
     .optional()
     .describe('A limit on the requests that are sent to this cluster.'),
@@ -57,13 +57,17 @@ const toHostOptionsSchema = z.strictObject({
   hostOwned: orEmpty(z.array(fieldPathSchema), []).describe('Fields of a copy that the host may change.'),
 });
 
+const resourceSchema = textSchema.refine((key) => !Object.hasOwn(toHostOptionsSchema.shape, key), {
+  error: 'is an option, not a resource; indent it under a resource',
+});
+
 const toHostSchema = z
   .union([toHostOptionsSchema, z.boolean(), z.null()], { error: 'must be true, false or a map of options' })
   .transform((written) => (written === true || written === null ? toHostOptionsSchema.parse({}) : written));
 
 const brakeSchema = z.strictObject({
   fraction: z.number().min(0).max(1).default(0.5).describe('The share of the copies that may be orphans at a start.'),
-  count: z.int().min(0).default(20).describe('How many orphans never set the brake, whatever their share.'),
+  count: wholeNumberSchema.min(0).default(20).describe('How many orphans never set the brake, whatever their share.'),
 });
 
 // These two checks run beside other faults too, so that one run reports everything. The value may then be anything.
@@ -98,7 +102,7 @@ const tenantSchema = z
       .enum(['none', 'workloads'])
       .describe('`workloads` mirrors what Pods need. `none` mirrors only what toHost lists.'),
     brake: orEmpty(brakeSchema, {}).describe('Holds back deletes when a start finds more orphans than both limits.'),
-    toHost: orEmpty(z.record(textSchema, toHostSchema), {}).describe(
+    toHost: orEmpty(z.record(resourceSchema, toHostSchema), {}).describe(
       'Resources to mirror to the host, as kubectl spells them. `false` turns one off.',
     ),
   })
@@ -108,15 +112,19 @@ const groupSchema = z.string().regex(/^(?!v\d+$)[-a-z0-9.]*$/, {
   error: 'must be an API group with no version, such as apps or storage.k8s.io, or "" for the core group',
 });
 
+const kindSchema = z.string().regex(/^[A-Za-z](?:[-A-Za-z0-9.]*[A-Za-z0-9])?$/, {
+  error: 'must be the name of one kind, such as StorageClass',
+});
+
 const immutableFieldsSchema = z.strictObject({
   group: groupSchema.optional().describe('The API group of the kind.'),
-  kind: textSchema.describe('The kind, such as Database.'),
+  kind: kindSchema.describe('The kind, such as Database.'),
   fields: z.array(fieldPathSchema).min(1).describe('The fields that cannot change once the object exists.'),
 });
 
 const matchSchema = z.strictObject({
   group: groupSchema.optional().describe('An API group; "" is the core group.'),
-  kind: textSchema.optional().describe('A kind, such as StorageClass.'),
+  kind: kindSchema.optional().describe('A kind, such as StorageClass.'),
   name: textSchema.optional().describe("A glob for the object's name."),
   namespace: textSchema.optional().describe("A glob for the object's namespace."),
   tenant: textSchema.optional().describe("A glob for the tenant's name."),
@@ -172,7 +180,10 @@ export const configSchema = z.strictObject({
     .transform(parsedBy(parseListen))
     .optional()
     .describe('HOST:PORT or :PORT for /healthz, /readyz and /metrics. Omitted: no listener.'),
-  concurrency: z.int().min(1).default(16).describe('How many objects are worked on at once, over all tenants.'),
+  concurrency: wholeNumberSchema
+    .min(1)
+    .default(16)
+    .describe('How many objects are worked on at once, over all tenants.'),
   tenants: z
     .array(tenantSchema)
     .min(1)

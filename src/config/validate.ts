@@ -18,7 +18,6 @@ const TYPE_NAMES: Partial<Record<string, string>> = {
   string: 'a string',
   number: 'a number',
   bigint: 'a number',
-  int: 'a whole number',
   boolean: 'true or false',
   array: 'a list',
   object: 'a map',
@@ -35,7 +34,10 @@ export function validate<T>(schema: z.ZodType<T>, { value, positionOf }: YamlDoc
   if (result.success && dropped.length === 0) return result.data;
   const known = new KnownKeys(schema);
   const findings = (result.error?.issues ?? []).flatMap((issue) => explain(issue, [], value, known));
-  const meant = new Set(findings.map((finding) => formatKeyPath(finding.meant ?? [])));
+  // A key that is misspelled or misplaced is not missing as well.
+  const meant = new Set(
+    findings.flatMap(({ meant = [] }) => meant.map((_, i) => formatKeyPath(meant.slice(0, i + 1)))),
+  );
   const found = new Set(findings.map(({ path }) => formatKeyPath(path)));
   const problems = findings
     .filter(({ path }) => valueAt(value, path) !== undefined || !meant.has(formatKeyPath(path)))
@@ -44,7 +46,11 @@ export function validate<T>(schema: z.ZodType<T>, { value, positionOf }: YamlDoc
       position: positionOf(path),
       message: `${formatKeyPath(path) || 'the file'} ${complaint}`,
     }));
-  throw new InputError(problems.sort((a, b) => (a.position.line ?? 0) - (b.position.line ?? 0)));
+  throw new InputError(
+    problems.sort(
+      (a, b) => (a.position.line ?? 0) - (b.position.line ?? 0) || (a.position.column ?? 0) - (b.position.column ?? 0),
+    ),
+  );
 }
 
 /** zod passes over a key named `__proto__` in silence, which would widen a selector. */
@@ -76,8 +82,6 @@ function explain(issue: Issue, base: KeyPath, root: Json, known: KnownKeys): Fin
   if (issue.code === 'invalid_union') {
     const ofRightType = issue.errors.find((issues) => !issues.some(isWrongTypeAtRoot));
     if (ofRightType) return ofRightType.flatMap((inner) => explain(inner, path, root, known));
-    const moved = known.misplaced(path.slice(0, -1), String(path.at(-1)));
-    if (moved) return [{ path, complaint: `is out of place; ${moved.text}`, meant: moved.meant }];
   }
   const worded = issue.code === 'invalid_key' ? (issue.issues[0] ?? issue) : issue;
   if (worded.message !== UNWORDED) return [{ path, complaint: worded.message }];
@@ -111,7 +115,6 @@ function complaintOf(issue: Issue, value: Json | undefined, choices: string[]): 
 function wrongType(expected: string, value: Json): string {
   const wanted = TYPE_NAMES[expected] ?? expected;
   if (value === null) return `has no value; it must be ${wanted}`;
-  if (expected === 'int') return `must be ${wanted}`;
   if (expected === 'number' && typeof value === 'bigint') return 'is too large';
   if (expected === 'string' && typeof value !== 'object') {
     return `must be a string, but YAML reads it as ${typeof value === 'boolean' ? String(value) : 'a number'}; quote it`;

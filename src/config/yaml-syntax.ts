@@ -1,4 +1,5 @@
-import { Composer, Parser, type ErrorCode, type ParsedNode } from 'yaml';
+import { Composer, Lexer, Parser, CST, type ErrorCode, type ParsedNode, type YAMLError } from 'yaml';
+import { lenientLexer } from './yaml-lexer.js';
 
 /** A fault at an offset in the text. Its message never quotes the text, which may hold a Secret's values. */
 export class YamlFault extends Error {
@@ -10,6 +11,7 @@ export class YamlFault extends Error {
   }
 }
 
+export const MAX_DEPTH = 200;
 export const TOO_DEEP = 'lists and maps are nested too deeply';
 
 // The library's own messages quote the source, so each code has a text of ours.
@@ -29,6 +31,14 @@ const CAUSES: Partial<Record<ErrorCode, string>> = {
   TAG_RESOLVE_FAILED: 'a tag cannot be read; quote a value that starts with !',
 };
 
+// Where a line that fails shows one of these, it is the likelier cause.
+const PASTING_FAULTS: [sign: RegExp, cause: string][] = [
+  [/^\s*```/, 'a Markdown code fence is left in the file; remove it'],
+  [/^(?:<{7}|={7}|>{7})/, 'a merge conflict is left in the file; resolve it'],
+  [/(?:^ *|[:-])\u00A0/, 'a no-break space stands for a space, as when text is copied from a web page; retype it'],
+  [/^\s*\{\{/, 'this looks like a template that was not rendered'],
+];
+
 /** The syntax tree of each document. Scalars are left as text, and aliases and merge keys as they stand. */
 export function* syntaxTrees(text: string): Generator<ParsedNode> {
   // eslint-disable-next-line no-control-regex
@@ -37,22 +47,63 @@ export function* syntaxTrees(text: string): Generator<ParsedNode> {
   for (const [start, end] of jsonValueRanges(text) ?? [[0, text.length]]) yield* compose(text.slice(start, end), start);
 }
 
-function* compose(text: string, offset: number): Generator<ParsedNode> {
+function compose(text: string, offset: number): ParsedNode[] {
+  const strict = composeWith(new Lexer(), text, offset);
+  if (!(strict instanceof YamlFault)) return strict;
+  const lenient = composeWith(lenientLexer(), text, offset);
+  if (!(lenient instanceof YamlFault)) return lenient;
+  // Leniency lets an open quote or bracket run on, so the strict reading points nearer to it.
+  throw strict;
+}
+
+function composeWith(lexer: Lexer, text: string, offset: number): ParsedNode[] | YamlFault {
   const parser = new Parser();
   parser.offset = offset;
-  const composer = new Composer({ schema: 'failsafe', merge: false, resolveKnownTags: false, uniqueKeys: false });
-  try {
-    for (const document of composer.compose(parser.parse(text), true, offset + text.length)) {
-      const [error] = document.errors;
-      if (error) {
-        const cause = CAUSES[error.code] ?? 'unexpected text; check the indentation, quotes and brackets';
-        throw new YamlFault(error.pos[0], `not valid YAML: ${cause}`);
-      }
-      if (document.contents) yield document.contents;
+  // An open quote is reported where its text ends, which may be the end of the file.
+  const quoteStartByEnd = new Map<number, number>();
+  function* tokens(): Generator<CST.Token> {
+    let isUnquoted = false;
+    for (const lexeme of lexer.lex(text)) {
+      if (!isUnquoted && /^["']/.test(lexeme)) quoteStartByEnd.set(parser.offset + lexeme.length, parser.offset);
+      const standard = !isUnquoted && lexeme.startsWith('"') ? withoutEscapedApostrophes(lexeme) : lexeme;
+      yield* parser.next(standard);
+      parser.offset += lexeme.length - standard.length;
+      isUnquoted = lexeme === CST.SCALAR;
+      if (parser.stack.length > MAX_DEPTH + 2) throw new YamlFault(parser.offset, TOO_DEEP);
     }
-  } catch (error) {
-    throw error instanceof RangeError ? new YamlFault(parser.offset, TOO_DEEP) : error;
+    yield* parser.end();
   }
+  const composer = new Composer({ schema: 'failsafe', merge: false, resolveKnownTags: false, uniqueKeys: false });
+  const trees: ParsedNode[] = [];
+  for (const { errors, contents } of composer.compose(tokens(), true, offset + text.length)) {
+    const error = errors.find((found) => !isToleratedByKubectl(found, text[found.pos[0] - offset]));
+    if (error) {
+      const at = quoteStartByEnd.get(error.pos[0]) ?? error.pos[0];
+      return new YamlFault(at, `not valid YAML: ${causeOf(error.code, lineAt(text, at - offset))}`);
+    }
+    if (contents) trees.push(contents);
+  }
+  return trees;
+}
+
+function lineAt(text: string, index: number): string {
+  const end = text.indexOf('\n', index);
+  return text.slice(text.slice(0, index).lastIndexOf('\n') + 1, end < 0 ? undefined : end);
+}
+
+function causeOf(code: ErrorCode, line: string): string {
+  const pasted = PASTING_FAULTS.find(([sign]) => sign.test(line));
+  return pasted?.[1] ?? CAUSES[code] ?? 'unexpected text; check the indentation, quotes and brackets';
+}
+
+/** kubectl takes `\'` in double quotes, which the specification does not. */
+function withoutEscapedApostrophes(quoted: string): string {
+  return quoted.replace(/\\./g, (escape) => (escape === "\\'" ? "'" : escape));
+}
+
+/** A comment with no space before it, after a closing quote or bracket. */
+function isToleratedByKubectl({ code, message }: YAMLError, character: string | undefined): boolean {
+  return code === 'MISSING_CHAR' && character === '#' && message.startsWith('Comments');
 }
 
 /**

@@ -1,7 +1,8 @@
 import { isAlias, isMap, isScalar, type Alias, type ParsedNode, type Scalar, type YAMLMap, type YAMLSeq } from 'yaml';
+import { parseJson } from '../json/text.js';
 import { entries, isObject, put, type Json, type JsonObject } from '../json/value.js';
 import { plainKey, plainScalar, type ScalarValue } from './yaml-scalar.js';
-import { TOO_DEEP, YamlFault } from './yaml-syntax.js';
+import { MAX_DEPTH, TOO_DEEP, YamlFault } from './yaml-syntax.js';
 
 /** Where a value is written: the offset of its key or list item, and the places of what it holds. */
 export interface Place {
@@ -26,7 +27,6 @@ interface Anchored extends PlacedValue {
   height: number;
 }
 
-const MAX_DEPTH = 200;
 const MAX_ALIASED_BYTES = 16 * 1024 * 1024;
 const BYTES_PER_NODE = 16;
 const STANDARD_TAG = 'tag:yaml.org,2002:';
@@ -72,7 +72,9 @@ export class ValueReader {
     if (typeof value === 'number' && !Number.isFinite(value)) {
       throw new YamlFault(offset, 'JSON has no infinity and no NaN; quote the value if it is text');
     }
-    return { value, place: { offset } };
+    // A server answers 1e18 as an integer, which reads as a bigint. The two must compare equal.
+    const isLarge = typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+    return { value: isLarge ? parseJson(String(value)) : value, place: { offset } };
   }
 
   private count(offset: number, depth: number, bytes: number): void {

@@ -1,0 +1,19 @@
+import { expect, it } from 'vitest';
+import { nearest } from '../../src/config/nearest.js';
+
+const words = ['name', 'naming', 'hostNamespace', 'host', 'kind', 'create-first', 'storageclasses'];
+
+it.each([
+  ['nmae', 'name'],
+  ['namng', 'naming'],
+  ['HOST_NAMESPACE', 'hostNamespace'],
+  ['namespace', 'hostNamespace'],
+  ['createFirst', 'create-first'],
+  ['storageclass', 'storageclasses'],
+])('takes %s for %s', (typed, meant) => {
+  expect(nearest(typed, words)).toBe(meant);
+});
+
+it.each(['', 'x', 'port', 'replicas'])('suggests nothing for %j', (typed) => {
+  expect(nearest(typed, words)).toBeUndefined();
+});
