@@ -246,7 +246,7 @@ function callOf({ method, path, query, body, contentType, accept, signal }: Requ
     method,
     path: withQuery(path, query),
     attempt,
-    body: body === undefined ? undefined : stringifyJson(body),
+    body: body === undefined ? undefined : Buffer.from(stringifyJson(body)),
     contentType,
     accept,
     repeatable: method === 'GET' || (method !== 'DELETE' && query?.dryRun === 'All'),

@@ -61,7 +61,7 @@ export async function readCredential(profile: Profile): Promise<Credential> {
   const basic = auth ? { Authorization: `Basic ${Buffer.from(auth).toString('base64')}` } : {};
   const rotates = [authority?.file, login.certificate?.file, login.key?.file, login.tokenFile].some(Boolean);
   return checked(origin, {
-    headers: { ...basic, ...(options.headers as OutgoingHttpHeaders), ...login.impersonation },
+    headers: { ...basic, ...(options.headers as OutgoingHttpHeaders), ...inUtf8(login.impersonation) },
     tls: { ca: pemText(ca), cert: pemText(cert), key: pemText(key), servername, rejectUnauthorized },
     staleAt: rotates ? Date.now() + REREAD_FILES_MS : Infinity,
   });
@@ -131,17 +131,18 @@ function checked(origin: string, credential: Credential): Credential {
       `${origin}: the client certificate and its key cannot be used (${errnoOf(error)}); give a matching, unencrypted pair`,
     );
   }
-  const headers = Object.entries(credential.headers).map(([name, value]) => {
-    // Node writes a header's characters as single bytes, and the server reads them as UTF-8.
-    const values = [value].flat().map((item) => Buffer.from(String(item)).toString('latin1'));
+  for (const [name, value] of Object.entries(credential.headers)) {
     try {
-      validateHeaderValue(name, values.join());
+      validateHeaderValue(name, String(value));
     } catch {
-      throw new KubeconfigError(
-        `${origin}: the value for ${name} holds a line break or a control character; remove it`,
-      );
+      throw new KubeconfigError(`${origin}: the value for ${name} holds a line break or a stray character; remove it`);
     }
-    return [name, values.length === 1 ? values[0] : values] as const;
-  });
-  return { ...credential, headers: Object.fromEntries(headers) };
+  }
+  return credential;
+}
+
+/** Node writes each character of a header as one byte, and the server reads UTF-8. */
+function inUtf8(headers: Login['impersonation'] = {}): OutgoingHttpHeaders {
+  const encode = (value: string): string => Buffer.from(value).toString('latin1');
+  return Object.fromEntries(Object.entries(headers).map(([name, values]) => [name, [values].flat().map(encode)]));
 }

@@ -112,9 +112,11 @@ export class Discovery {
   }
 
   async #suggest(name: string, qualifier: string): Promise<string | undefined> {
-    const core = await this.#resources(CORE, 0).catch(() => []);
     const groups = await this.#groups.since(0).catch(() => []);
-    const all = [...core, ...groups.flatMap(({ resources }) => resources ?? [])];
+    const known = groups.filter((listed) => listed.resources ?? this.#versions.has(apiVersionOf(listed)));
+    const all = (
+      await Promise.all([CORE, ...known].map((listed) => this.#resources(listed, 0).catch(() => [])))
+    ).flat();
     const inFull = ({ names, resource }: ServedResource): string[] => names.map((one) => `${one}.${resource.group}`);
     const best = nearest(name, all, ({ names }) => names) ?? nearest(`${name}.${qualifier}`, all, inFull);
     return best && resourceName(best.resource);

@@ -95,7 +95,7 @@ async function readSource(file: string): Promise<Source> {
   const value = documents[0]?.value ?? {};
   if (!isObject(value) || (value.kind ?? 'Config') !== 'Config') {
     throw new KubeconfigError(
-      `${file} is not a kubeconfig; give a file with clusters, users and contexts, decoded if it came from a Secret`,
+      `${file} is not a kubeconfig; give a file with "kind: Config", decoded from base64 if it came from a Secret`,
     );
   }
   return { file, value };

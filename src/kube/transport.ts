@@ -20,7 +20,8 @@ export interface Call {
   /** Escaped, with its query. */
   readonly path: string;
   readonly attempt: Attempt;
-  readonly body?: string;
+  /** Bytes, since Node would encode the headers along with a string. */
+  readonly body?: Buffer;
   readonly contentType?: string;
   readonly accept?: string;
   /** Whether sending it twice does no harm. */
@@ -52,7 +53,7 @@ export class Transport {
   /** The server's URL, without any password and with no slash at the end. */
   readonly server: string;
   readonly #options: TransportOptions;
-  readonly #address: { hostname: string; port: string; prefix: string; request: typeof http.request };
+  readonly #address: { protocol: string; hostname: string; port: string; prefix: string; request: typeof http.request };
   /** Watches have their own pool, so that no number of them can starve the requests. */
   readonly #pools: Record<Mode, SocketPool>;
   readonly #inFlight = new Set<(reason: Error) => void>();
@@ -64,7 +65,7 @@ export class Transport {
     this.label = options.label;
     this.server = server.origin + prefix;
     this.#options = options;
-    this.#address = { hostname: hostOf(server), port: server.port, prefix, request };
+    this.#address = { protocol: server.protocol, hostname: hostOf(server), port: server.port, prefix, request };
     this.#pools = {
       whole: new SocketPool(server, proxy, MAX_REQUEST_SOCKETS),
       stream: new SocketPool(server, proxy, Infinity),
@@ -170,7 +171,7 @@ export class Transport {
   }
 
   #start(call: Call, agent: http.Agent, credential: Credential): http.ClientRequest {
-    const { hostname, port, prefix, request } = this.#address;
+    const { protocol, hostname, port, prefix, request } = this.#address;
     const headers: http.OutgoingHttpHeaders = {
       ...credential.headers,
       Accept: call.accept ?? 'application/json',
@@ -178,9 +179,9 @@ export class Transport {
     };
     if (call.body !== undefined) {
       headers['Content-Type'] = call.contentType ?? 'application/json';
-      headers['Content-Length'] = Buffer.byteLength(call.body);
+      headers['Content-Length'] = call.body.length;
     }
-    return request({ agent, hostname, port, method: call.method, path: prefix + call.path, headers });
+    return request({ agent, protocol, hostname, port, method: call.method, path: prefix + call.path, headers });
   }
 
   #failure(error: Error): ConnectionError {
