@@ -140,7 +140,10 @@ export async function startProxy(
     await fault.before?.(request);
     if (fault.delayMs) await sleep(fault.delayMs);
     if (fault.reset) return void socket.destroy();
-    if (fault.status !== undefined || fault.body !== undefined) return answer(request, response, fault);
+    if (fault.status !== undefined || fault.body !== undefined) {
+      answer(request, response, fault);
+      return;
+    }
     const { host, connection, ...headers } = incoming.headers;
     const outgoing = https.request(target.url, { agent, method, path: url.slice(prefix.length), headers }).end(body);
     const upstream = await new Promise<IncomingMessage>((resolve, reject) => {
