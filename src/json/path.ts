@@ -1,3 +1,5 @@
+import { isObject, listAt, own, withKey, type Json } from './value.js';
+
 /** Every item of a list, written `[*]`. */
 export const EVERY: unique symbol = Symbol('[*]');
 
@@ -40,4 +42,35 @@ export function within(path: FieldPath, outer: FieldPath): boolean {
 /** Whether one of the two holds the other. */
 export function overlaps(a: FieldPath, b: FieldPath): boolean {
   return within(a, b) || within(b, a);
+}
+
+/** Every value that a path reaches. */
+export function valuesAt(value: Json | undefined, path: FieldPath): Json[] {
+  return path.reduce<Json[]>(
+    (values, step) =>
+      values.flatMap((item) =>
+        step === EVERY ? listAt(item) : [own(item, step)].filter((found) => found !== undefined),
+      ),
+    value === undefined ? [] : [value],
+  );
+}
+
+/** A copy with every value that the path reaches replaced, or removed where `change` gives `undefined`. */
+export function mapValuesAt<T extends Json>(value: T, path: FieldPath, change: (found: Json) => Json | undefined): T {
+  const visit = (current: Json, depth: number): Json | undefined => {
+    const step = path[depth];
+    if (step === undefined) return change(current);
+    if (step === EVERY) {
+      return Array.isArray(current)
+        ? current.map((item) => visit(item, depth + 1)).filter((item) => item !== undefined)
+        : current;
+    }
+    const child = own(current, step);
+    return isObject(current) && child !== undefined ? withKey(current, step, visit(child, depth + 1)) : current;
+  };
+  return visit(value, 0) as T;
+}
+
+export function parsePaths(...texts: string[]): FieldPath[] {
+  return texts.map(parsePath);
 }

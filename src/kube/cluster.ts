@@ -31,6 +31,8 @@ export interface WriteOptions {
   dryRun?: boolean;
   subresource?: string;
   fieldValidation?: 'Strict' | 'Warn' | 'Ignore';
+  /** The default is `FIELD_MANAGER`. */
+  fieldManager?: string;
 }
 
 export interface DeleteOptions {
@@ -262,8 +264,8 @@ function attemptAt(verb: string, resource: Resource, namespace: string | undefin
   };
 }
 
-function writeQuery({ dryRun, fieldValidation }: WriteOptions): Query {
-  return { fieldManager: FIELD_MANAGER, dryRun: dryRun ? 'All' : undefined, fieldValidation };
+function writeQuery({ dryRun, fieldValidation, fieldManager = FIELD_MANAGER }: WriteOptions): Query {
+  return { fieldManager, dryRun: dryRun ? 'All' : undefined, fieldValidation };
 }
 
 function acceptAs(kind: string): string {

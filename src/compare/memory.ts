@@ -1,0 +1,103 @@
+import { createHmac, hash } from 'node:crypto';
+import { stableJson } from '../json/text.js';
+import { entries, isObject, own, put, type Json } from '../json/value.js';
+import { keyedItems } from './items.js';
+import { ANY, childOf, type Shape } from './shape.js';
+
+/**
+ * What was wanted of an object: its paths, with a short digest of each value. A leaf is the digest, followed by `:N`
+ * for a list of N items. A leaf that starts with `~` is the digest of a whole subtree that was too large to keep.
+ */
+export type Memory = string | MemoryTree;
+
+export interface MemoryTree {
+  [key: string]: Memory;
+}
+
+export type Digest = (text: string) => string;
+
+const FORMAT_VERSION = 1;
+const DIGEST_LENGTH = 8;
+
+/** With a key, no reader of the digest can test guesses against it. */
+export function digester(key?: string): Digest {
+  if (key === undefined) return (text) => hash('sha256', text, 'base64url').slice(0, DIGEST_LENGTH);
+  return (text) => createHmac('sha256', key).update(text).digest('base64url').slice(0, DIGEST_LENGTH);
+}
+
+export function leafOf(value: Json, digest: Digest): string {
+  return digest(stableJson(value)) + (Array.isArray(value) ? `:${value.length}` : '');
+}
+
+/** The memory of a normalized value. */
+export function remember(value: Json, shape: Shape, digest: Digest): Memory {
+  const tree: MemoryTree = {};
+  const items = keyedItems(value, shape);
+  if (items && shape.type === 'list') {
+    for (const [key, item] of items) tree[key] = remember(item, shape.items, digest);
+  } else if (isObject(value)) {
+    for (const [key, child] of entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) {
+      put(tree, key, remember(child, childOf(shape, key) ?? ANY, digest));
+    }
+  } else {
+    return leafOf(value, digest);
+  }
+  return tree;
+}
+
+export function recall(memory: Memory | undefined, key: string): Memory | undefined {
+  return own(memory, key) as Memory | undefined;
+}
+
+function collapse(memory: Memory, digest: Digest): string {
+  return typeof memory === 'string' ? memory : `~${digest(JSON.stringify(memory))}`;
+}
+
+/** Whether a stored memory, which may be coarse in places, is that of `current`. */
+export function sameMemory(stored: Memory | undefined, current: Memory, digest: Digest): boolean {
+  if (stored === undefined) return false;
+  if (typeof stored === 'string') return stored === collapse(current, digest);
+  if (typeof current === 'string') return false;
+  const keys = Object.keys(stored);
+  const children = Object.entries(current);
+  return (
+    keys.length === children.length &&
+    children.every(([key, child], index) => key === keys[index] && sameMemory(recall(stored, key), child, digest))
+  );
+}
+
+/** Collapses the largest subtrees, and as little of each as will do, until the text fits. */
+function coarsen(memory: Memory, maxLength: number, digest: Digest): Memory {
+  if (typeof memory === 'string') return memory;
+  let excess = JSON.stringify(memory).length - maxLength;
+  if (excess <= 0) return memory;
+  const result = { ...memory };
+  const bySize = Object.entries(memory).map(([key, child]) => ({ key, child, length: JSON.stringify(child).length }));
+  for (const { key, child, length } of bySize.sort((a, b) => b.length - a.length)) {
+    const smaller = coarsen(child, length - excess, digest);
+    put(result, key, smaller);
+    excess -= length - JSON.stringify(smaller).length;
+    if (excess <= 0) return result;
+  }
+  return collapse(memory, digest);
+}
+
+export function encodeMemory(memory: Memory, maxLength: number, digest: Digest): string {
+  return JSON.stringify({ v: FORMAT_VERSION, f: coarsen(memory, maxLength, digest) });
+}
+
+function isMemory(value: unknown): value is Memory {
+  return typeof value === 'string' || (isObject(value) && Object.values(value).every(isMemory));
+}
+
+/** Undefined where the text is missing, damaged or of a format that this release does not know. */
+export function decodeMemory(text: string | undefined): Memory | undefined {
+  if (text === undefined) return undefined;
+  try {
+    const stored = JSON.parse(text) as Json;
+    const memory = own(stored, 'f');
+    return own(stored, 'v') === FORMAT_VERSION && isMemory(memory) ? memory : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,83 @@
+import { entries, isObject, put, type Json, type JsonObject } from '../json/value.js';
+import { formatQuantity, quantityNanos } from '../kinds/quantity.js';
+import { childOf, type ScalarShape, type Shape } from './shape.js';
+
+const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.(\d+))?(?:Z|[+-]\d\d:\d\d)$/;
+const MILLI_IN_NANOS = 1_000_000n;
+
+/**
+ * The one spelling of an object: values in canonical form, and no field that the server owns, does not know or would
+ * not store. The result can be sent to the server. A value of the wrong type is kept, for the server to refuse.
+ */
+export function normalize(object: JsonObject, shape: Shape): JsonObject {
+  const result: JsonObject = {};
+  for (const [key, value] of entries(object)) {
+    const child = childOf(shape, key);
+    if (!child) continue;
+    const normal = value === null ? readNull(child, shape.type === 'map') : normalizeValue(value, child);
+    if (normal !== undefined && !(child.omitsEmpty && isEmpty(normal, child))) put(result, key, normal);
+  }
+  return result;
+}
+
+function normalizeValue(value: Json, shape: Shape): Json {
+  switch (shape.type) {
+    case 'struct':
+    case 'map':
+      return isObject(value) ? normalize(value, shape) : value;
+    case 'list':
+      if (!Array.isArray(value)) return value;
+      return value.map((item) =>
+        item === null ? (readNull(shape.items, true) ?? null) : normalizeValue(item, shape.items),
+      );
+    case 'scalar':
+      return canonical(value, shape);
+    case 'any':
+      return value;
+  }
+}
+
+/** A null leaves a Go struct's field unset, but makes an entry of a Go map or list with the zero value. */
+function readNull(shape: Shape, isEntry: boolean): Json | undefined {
+  if (!shape.typed) return shape.nullable || shape.type === 'any' ? null : undefined;
+  if (!isEntry) return undefined;
+  if (shape.type !== 'scalar') return shape.type === 'list' ? [] : {};
+  if (shape.format === 'quantity' || shape.format === 'resource') return '0';
+  return shape.format === 'integer' || shape.format === 'number' ? 0 : '';
+}
+
+function isEmpty(value: Json, shape: Shape): boolean {
+  if (shape.type === 'list') return Array.isArray(value) && value.length === 0;
+  if (shape.type !== 'scalar') return isObject(value) && Object.keys(value).length === 0;
+  if (shape.format === 'boolean') return value === false;
+  if (shape.format === 'integer' || shape.format === 'number') return value === 0;
+  return value === '' || (shape.format === 'intOrString' && value === 0);
+}
+
+function canonical(value: Json, { format }: ScalarShape): Json {
+  if (format === 'quantity' || format === 'resource') {
+    const nanos = quantityNanos(value, format === 'resource' ? MILLI_IN_NANOS : 1n);
+    return nanos === undefined ? value : formatQuantity(nanos);
+  }
+  if (typeof value !== 'string') return value;
+  if (format === 'bytes') return canonicalBytes(value) ?? value;
+  return format === 'time' || format === 'microTime' ? canonicalTime(value, format) : value;
+}
+
+/** Undefined for text that Go would not decode. Node's own decoder skips what it does not understand. */
+export function canonicalBytes(text: string): string | undefined {
+  const joined = text.replace(/[\r\n]/g, '');
+  if (joined.length % 4 !== 0 || !/^[A-Za-z0-9+/]*={0,2}$/.test(joined)) return undefined;
+  // Only the last group can hold spare bits.
+  return joined.endsWith('=')
+    ? joined.slice(0, -4) + Buffer.from(joined.slice(-4), 'base64').toString('base64')
+    : joined;
+}
+
+function canonicalTime(text: string, format: 'time' | 'microTime'): string {
+  const match = RFC_3339.exec(text);
+  const time = new Date(text);
+  if (!match || Number.isNaN(time.getTime())) return text;
+  const fraction = format === 'time' ? '' : `.${(match[1] ?? '').padEnd(6, '0').slice(0, 6)}`;
+  return `${time.toISOString().slice(0, 19)}${fraction}Z`;
+}

@@ -1,0 +1,233 @@
+import { EVERY, type FieldPath } from '../json/path.js';
+import { at, entries, isObject, listAt, own, textAt, type Json, type JsonObject } from '../json/value.js';
+import { zeroMeansAbsent } from '../kinds/zero-values.js';
+
+/** What comparing needs to know of a value, taken from the cluster's own schema. */
+export type Shape = StructShape | MapShape | ListShape | ScalarShape | AnyShape;
+
+interface Traits {
+  /** Held in a Go type, which drops empty maps and lists and reads a null as the zero value. */
+  readonly typed: boolean;
+  /** One manager owns the whole value. */
+  readonly atomic?: boolean;
+  readonly nullable?: boolean;
+  readonly default?: Json | undefined;
+  /** The server does not tell this field's empty value from its absence. */
+  readonly omitsEmpty?: boolean;
+  /** A CRD rule says `self == oldSelf`. */
+  readonly immutable?: boolean;
+}
+
+export interface StructShape extends Traits {
+  readonly type: 'struct';
+  readonly fieldNames: readonly string[];
+  /** Undefined for a field that the server would drop. */
+  field(name: string): Shape | undefined;
+}
+
+export interface MapShape extends Traits {
+  readonly type: 'map';
+  readonly values: Shape;
+}
+
+export interface ListShape extends Traits {
+  readonly type: 'list';
+  readonly items: Shape;
+  /** The fields that identify an item; `value` for a set; undefined for a list that is one value. */
+  readonly identity: readonly string[] | 'value' | undefined;
+}
+
+export interface ScalarShape extends Traits {
+  readonly type: 'scalar';
+  readonly format:
+    | 'string'
+    | 'integer'
+    | 'number'
+    | 'boolean'
+    | 'intOrString'
+    | 'bytes'
+    | 'time'
+    | 'microTime'
+    | 'quantity'
+    | 'resource';
+}
+
+export interface AnyShape extends Traits {
+  readonly type: 'any';
+}
+
+export const ANY: AnyShape = { type: 'any', typed: false };
+
+const TEXT: Shape = { type: 'scalar', format: 'string', typed: true };
+const FORMAT_OF_TYPE = new Map<string, ScalarShape['format']>([
+  ['Quantity', 'quantity'],
+  ['IntOrString', 'intOrString'],
+  ['Time', 'time'],
+  ['MicroTime', 'microTime'],
+]);
+const BUILT_IN = /^io\.k8s\.(api|apimachinery|apiextensions-apiserver|kube-aggregator)\./;
+const UNCHANGING = /^\s*(self\s*==\s*oldSelf|oldSelf\s*==\s*self)\s*$/;
+const UNCHANGING_FIELD = /^\s*(?:self\.(\w+)\s*==\s*oldSelf\.\1|oldSelf\.(\w+)\s*==\s*self\.\2)\s*$/;
+
+function struct(fields: ReadonlyMap<string, Shape>, traits: Traits, others?: Shape): StructShape {
+  return { ...traits, type: 'struct', fieldNames: [...fields.keys()], field: (name) => fields.get(name) ?? others };
+}
+
+/** The part of an object's metadata that its author owns. It is the same for every kind. */
+export const METADATA: StructShape = struct(
+  new Map<string, Shape>([
+    ['name', { ...TEXT, omitsEmpty: true }],
+    ['namespace', { ...TEXT, omitsEmpty: true }],
+    ['labels', { type: 'map', values: TEXT, typed: true, omitsEmpty: true }],
+    ['annotations', { type: 'map', values: TEXT, typed: true, omitsEmpty: true }],
+    ['finalizers', { type: 'list', items: TEXT, identity: 'value', typed: true, omitsEmpty: true }],
+    ['ownerReferences', { type: 'list', items: ANY, identity: ['uid'], typed: true, omitsEmpty: true }],
+  ]),
+  { typed: true },
+);
+
+interface Place {
+  readonly definitions: JsonObject;
+  readonly typed: boolean;
+  /** The name of the Go type in hand. */
+  readonly goType: string;
+}
+
+function rulesOf(schema: Json): string[] {
+  return listAt(schema, 'x-kubernetes-validations').map((rule) => textAt(rule, 'rule') ?? '');
+}
+
+function compile(schema: Json, place: Place): Shape {
+  const reference = textAt(schema, '$ref') ?? textAt(listAt(schema, 'allOf')[0], '$ref');
+  if (reference !== undefined && isObject(schema)) {
+    const name = reference.slice(reference.lastIndexOf('/') + 1);
+    const { $ref, allOf, ...local } = schema;
+    const definition = own(place.definitions, name);
+    const goType = name.slice(name.lastIndexOf('.') + 1);
+    const format = BUILT_IN.test(name) ? FORMAT_OF_TYPE.get(goType) : undefined;
+    if (format) return { type: 'scalar', format, typed: true };
+    return compile(
+      { ...(isObject(definition) ? definition : {}), ...local },
+      { ...place, typed: BUILT_IN.test(name), goType },
+    );
+  }
+  const traits: Traits = {
+    typed: place.typed,
+    atomic: textAt(schema, 'x-kubernetes-map-type') === 'atomic',
+    nullable: own(schema, 'nullable') === true,
+    default: own(schema, 'default'),
+    immutable: rulesOf(schema).some((rule) => UNCHANGING.test(rule)),
+  };
+  const type = textAt(schema, 'type');
+  if (type === 'object') return compileObject(schema, place, traits);
+  if (type === 'array')
+    return { ...traits, type: 'list', items: compile(own(schema, 'items') ?? {}, place), identity: identityOf(schema) };
+  if (type === 'string' && place.typed && textAt(schema, 'format') === 'byte')
+    return { ...traits, type: 'scalar', format: 'bytes' };
+  if (type === 'string' || type === 'integer' || type === 'number' || type === 'boolean')
+    return { ...traits, type: 'scalar', format: type };
+  return { ...traits, ...ANY };
+}
+
+function identityOf(schema: Json): ListShape['identity'] {
+  const listType = textAt(schema, 'x-kubernetes-list-type');
+  if (listType === 'set') return 'value';
+  const keys = listAt(schema, 'x-kubernetes-list-map-keys').filter((key) => typeof key === 'string');
+  return listType === 'map' && keys.length > 0 ? keys : undefined;
+}
+
+function compileObject(schema: Json, place: Place, traits: Traits): Shape {
+  const extra = own(schema, 'additionalProperties');
+  const properties = new Map(entries(own(schema, 'properties')));
+  if (properties.size === 0 && isObject(extra)) {
+    const values = compile(extra, place);
+    // Quantities in a resource list are rounded to thousandths.
+    const isResourceList = values.type === 'scalar' && values.format === 'quantity';
+    return { ...traits, type: 'map', values: isResourceList ? { ...values, format: 'resource' } : values };
+  }
+  const open = extra === true || own(schema, 'x-kubernetes-preserve-unknown-fields') === true;
+  if (properties.size === 0 && (open || place.typed)) return { ...traits, ...ANY };
+  const embedded = own(schema, 'x-kubernetes-embedded-resource') === true;
+  const frozen = new Set(rulesOf(schema).flatMap((rule) => UNCHANGING_FIELD.exec(rule)?.slice(1) ?? []));
+  // Fields are compiled on first use: a schema can be recursive, and most of a Pod's is never reached.
+  const compiled = new Map<string, Shape>();
+  const field = (name: string): Shape | undefined => {
+    if (embedded && ['apiVersion', 'kind', 'metadata'].includes(name)) return ANY;
+    const property = properties.get(name);
+    if (property === undefined) return open ? ANY : undefined;
+    const shape = compiled.get(name) ?? compileField(name, property, place, frozen.has(name));
+    compiled.set(name, shape);
+    return shape;
+  };
+  return { ...traits, type: 'struct', fieldNames: [...properties.keys()], field };
+}
+
+function compileField(name: string, property: Json, place: Place, frozen: boolean): Shape {
+  const shape = compile(property, place);
+  if (!place.typed) return frozen ? { ...shape, immutable: true } : shape;
+  if (shape.type === 'any') return shape;
+  // A struct that is not a pointer is published with the default `{}`, and a required scalar with its zero value.
+  const omitsEmpty =
+    shape.type === 'scalar'
+      ? shape.default === 0 || shape.default === false || zeroMeansAbsent(place.goType, name, textAt(property, 'type'))
+      : shape.type !== 'struct' || shape.default !== undefined;
+  return { ...shape, omitsEmpty };
+}
+
+function asRoot(shape: Shape, keepsStatus: boolean): StructShape {
+  const field = (name: string): Shape | undefined => {
+    if (name === 'metadata') return METADATA;
+    if (name === 'apiVersion' || name === 'kind') return TEXT;
+    if (name === 'status' && !keepsStatus) return undefined;
+    return shape.type === 'struct' ? shape.field(name) : ANY;
+  };
+  return { type: 'struct', typed: shape.typed, fieldNames: shape.type === 'struct' ? shape.fieldNames : [], field };
+}
+
+/** The shape of a kind in `components.schemas` of an OpenAPI v3 document, less its status. */
+export function shapeFromOpenApi(
+  definitions: JsonObject,
+  of: { group: string; version: string; kind: string },
+): StructShape | undefined {
+  const found = entries(definitions).find(([, definition]) =>
+    listAt(definition, 'x-kubernetes-group-version-kind').some(
+      (served) =>
+        (textAt(served, 'group') ?? '') === of.group &&
+        textAt(served, 'version') === of.version &&
+        textAt(served, 'kind') === of.kind,
+    ),
+  );
+  return found && asRoot(compile({ $ref: found[0] }, { definitions, typed: false, goType: '' }), false);
+}
+
+/** The shape of one version of a custom resource. Without a status subresource, `status` is an ordinary field. */
+export function shapeFromCrd(crd: JsonObject, version: string): StructShape | undefined {
+  const served = listAt(crd, 'spec', 'versions').find((item) => textAt(item, 'name') === version);
+  const schema = at(served, 'schema', 'openAPIV3Schema');
+  if (schema === undefined) return undefined;
+  return asRoot(
+    compile(schema, { definitions: {}, typed: false, goType: '' }),
+    at(served, 'subresources', 'status') === undefined,
+  );
+}
+
+/** For a kind whose server publishes no schema. */
+export const UNKNOWN_KIND: StructShape = asRoot(ANY, false);
+
+/** The shape of a struct's field or a map's entry. */
+export function childOf(shape: Shape, key: string): Shape | undefined {
+  if (shape.type === 'struct') return shape.field(key);
+  return shape.type === 'map' ? shape.values : ANY;
+}
+
+/** The start of a path up to the first field that a CRD declares unchanging, if there is one. */
+export function frozenPart(shape: Shape, path: FieldPath): FieldPath | undefined {
+  let current: Shape | undefined = shape;
+  for (const [index, step] of path.entries()) {
+    if (step === EVERY) current = current.type === 'list' ? current.items : undefined;
+    else current = childOf(current, step);
+    if (!current) return undefined;
+    if (current.immutable) return path.slice(0, index + 1);
+  }
+  return undefined;
+}

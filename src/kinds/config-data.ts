@@ -1,0 +1,34 @@
+import { parsePaths } from '../json/path.js';
+import { entries, objectAt } from '../json/value.js';
+import type { KubeObject } from '../kube/object.js';
+import { frozen, type KindFacts } from './facts.js';
+
+const when = (live: KubeObject): boolean => live.immutable === true;
+
+export const configMap: KindFacts = {
+  group: '',
+  kind: 'ConfigMap',
+  immutable: [frozen('data', { when }), frozen('binaryData', { when }), frozen('immutable', { when })],
+  ownsNothing: true,
+};
+
+/** The server folds `stringData` into `data`, and never stores it. */
+function foldStringData({ stringData, ...manifest }: KubeObject): KubeObject {
+  const encoded = entries(stringData).map(
+    ([key, text]) => [key, typeof text === 'string' ? Buffer.from(text).toString('base64') : text] as const,
+  );
+  return encoded.length === 0
+    ? manifest
+    : { ...manifest, data: { ...objectAt(manifest, 'data'), ...Object.fromEntries(encoded) } };
+}
+
+export const secret: KindFacts = {
+  group: '',
+  kind: 'Secret',
+  immutable: [frozen('type'), frozen('data', { when }), frozen('immutable', { when })],
+  secretFields: parsePaths('data', 'stringData'),
+  prepare: foldStringData,
+  aliases: { data: 'stringData' },
+  unsuited: { 'create-first': 'the new name would be a hash of its values' },
+  ownsNothing: true,
+};

@@ -1,0 +1,39 @@
+import { at, textAt } from '../json/value.js';
+import type { KubeObject } from '../kube/object.js';
+import type { Chore } from './facts.js';
+import { list, type Inquiry, type KindName } from './inquiry.js';
+import { matchesLabels, selectorText } from './selector.js';
+
+function controllerOf(object: KubeObject): string | undefined {
+  return textAt(
+    object.metadata.ownerReferences?.find((owner) => owner.controller === true),
+    'uid',
+  );
+}
+
+/** The objects of a kind that a workload's selector matches, whoever controls them. */
+export function* selectedBy(workload: KubeObject, of: KindName): Inquiry<readonly KubeObject[]> {
+  return yield* list(of, workload.metadata.namespace, selectorText(at(workload, 'spec', 'selector')));
+}
+
+export function* controlledBy(workload: KubeObject, of: KindName): Inquiry<KubeObject[]> {
+  return (yield* selectedBy(workload, of)).filter((object) => controllerOf(object) === workload.metadata.uid);
+}
+
+/** Why the wanted workload could not adopt these, if it could not. */
+export function adoptionRefusal(wanted: KubeObject, dependents: readonly KubeObject[]): string | undefined {
+  const stray = dependents.find(({ metadata }) => !matchesLabels(at(wanted, 'spec', 'selector'), metadata.labels));
+  return (
+    stray &&
+    `the new selector does not match the ${stray.kind} ${stray.metadata.name}, which would be left behind; roll out the new labels first`
+  );
+}
+
+export function awaitAdoption(selected: readonly KubeObject[]): Chore | undefined {
+  const orphan = selected.find((object) => controllerOf(object) === undefined && !object.metadata.deletionTimestamp);
+  return orphan && { do: 'wait', reason: `the ${orphan.kind} ${orphan.metadata.name} is not adopted yet` };
+}
+
+export function counting(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}

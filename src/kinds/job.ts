@@ -1,0 +1,37 @@
+import { at, textAt } from '../json/value.js';
+import type { KubeObject } from '../kube/object.js';
+import { alwaysFrozen, frozen, type KindFacts, type Readiness } from './facts.js';
+import { conditionOf, holds, pending, READY } from './readiness.js';
+
+const SCHEDULING = [
+  'metadata',
+  'spec.nodeSelector',
+  'spec.affinity.nodeAffinity',
+  'spec.tolerations',
+  'spec.schedulingGates',
+];
+
+const isUnstarted = (live: KubeObject): boolean =>
+  at(live, 'spec', 'suspend') === true && at(live, 'status', 'startTime') === undefined;
+
+function readiness(live: KubeObject): Readiness {
+  if (holds(live, 'Failed'))
+    return { is: 'failed', reason: textAt(conditionOf(live, 'Failed'), 'message') ?? 'the Job has failed' };
+  return holds(live, 'Complete') || at(live, 'spec', 'suspend') === true ? READY : pending('the Job is not complete');
+}
+
+export const job: KindFacts = {
+  group: 'batch',
+  kind: 'Job',
+  immutable: [
+    ...alwaysFrozen('spec.selector', 'spec.completionMode', 'spec.backoffLimitPerIndex', 'spec.podFailurePolicy'),
+    frozen('spec.completions', { when: (live) => textAt(live, 'spec', 'completionMode') !== 'Indexed' }),
+    frozen('spec.template', { when: (live) => !isUnstarted(live) }),
+    frozen('spec.template', { except: SCHEDULING.map((field) => `spec.template.${field}`), when: isUnstarted }),
+  ],
+  maxNameLength: 63,
+  unsuited: { orphan: 'a new Job cannot adopt the Pods of the old one' },
+  readiness,
+};
+
+export const cronJob: KindFacts = { group: 'batch', kind: 'CronJob', maxNameLength: 52 };

@@ -1,0 +1,163 @@
+import { listAt, numberAt, textAt, type Json } from '../json/value.js';
+import type { KubeObject } from '../kube/object.js';
+import { adoptionRefusal, awaitAdoption, controlledBy, counting, selectedBy } from './dependents.js';
+import type { Assessment, Chore, Consent, Swap } from './facts.js';
+import { list, type Inquiry } from './inquiry.js';
+import { POD } from './pod.js';
+import { exceeds } from './quantity.js';
+import { holds, isUnobserved } from './readiness.js';
+import { canGrow, CLAIM, sizeOf } from './volumes.js';
+import { replicasOf } from './workloads.js';
+
+function templatesOf(set: KubeObject): Map<string, Json> {
+  return new Map(
+    listAt(set, 'spec', 'volumeClaimTemplates').map((template) => [
+      textAt(template, 'metadata', 'name') ?? '',
+      template,
+    ]),
+  );
+}
+
+function ordinalOf(object: KubeObject, prefix: string): number | undefined {
+  const { name } = object.metadata;
+  const rest = name.slice(prefix.length + 1);
+  return name.startsWith(`${prefix}-`) && /^\d+$/.test(rest) ? Number(rest) : undefined;
+}
+
+/** The set's claims, scaled-down ones too, each with its template. */
+function* claimsOf(set: KubeObject): Inquiry<{ claim: KubeObject; template: Json }[]> {
+  const templates = [...templatesOf(set)];
+  if (templates.length === 0) return [];
+  const claims = yield* list(CLAIM, set.metadata.namespace);
+  return templates.flatMap(([name, template]) =>
+    claims
+      .filter((claim) => ordinalOf(claim, `${name}-${set.metadata.name}`) !== undefined)
+      .map((claim) => ({ claim, template })),
+  );
+}
+
+function* claimsToGrow(set: KubeObject): Inquiry<{ claim: KubeObject; size: Json | undefined; can: boolean }[]> {
+  const found = [];
+  for (const { claim, template } of yield* claimsOf(set)) {
+    if (exceeds(sizeOf(template), sizeOf(claim)))
+      found.push({ claim, size: sizeOf(template), can: yield* canGrow(claim) });
+  }
+  return found;
+}
+
+/** Whether a Pod has another subdomain or other volumes than the set would give it. Neither can be changed in place. */
+function isMisfit(pod: KubeObject, set: KubeObject): boolean {
+  const claims = listAt(pod, 'spec', 'volumes').map((volume) => textAt(volume, 'persistentVolumeClaim', 'claimName'));
+  return (
+    (textAt(pod, 'spec', 'subdomain') ?? '') !== (textAt(set, 'spec', 'serviceName') ?? '') ||
+    [...templatesOf(set).keys()].some((name) => !claims.includes(`${name}-${pod.metadata.name}`))
+  );
+}
+
+function strandedData({ wanted, live }: Swap): string | undefined {
+  const templates = templatesOf(wanted);
+  for (const [name, old] of templatesOf(live)) {
+    if (!templates.has(name))
+      return `the claim template "${name}" is renamed or removed, so its data would be left behind`;
+    if (exceeds(sizeOf(old), sizeOf(templates.get(name))))
+      return `the claim template "${name}" is smaller, and the claims that hold its data cannot shrink`;
+  }
+  return undefined;
+}
+
+function* assessCreateFirst({ wanted, live, consent }: Swap): Inquiry<Assessment> {
+  const consequences = ['new Pods start under the new name, and the old ones stop once those are ready'];
+  if (templatesOf(wanted).size + templatesOf(live).size === 0) return { consequences };
+  if (!consent.allowEmptyVolumes)
+    return { refusal: 'a new name means new, empty volumes; add allowEmptyVolumes: true to the rule, or use orphan' };
+  return {
+    consequences: [
+      ...consequences,
+      `the new volumes start empty; ${counting((yield* claimsOf(live)).length, 'old claim')} kept`,
+    ],
+  };
+}
+
+function* assessPods({ wanted, live, consent }: Swap): Inquiry<Assessment> {
+  const pods = yield* controlledBy(live, POD);
+  if (consent.strategy !== 'orphan') return { consequences: [`${counting(pods.length, 'Pod')} restarted at once`] };
+  const refusal = adoptionRefusal(wanted, pods);
+  if (refusal) return { refusal };
+  const misfits = pods.filter((pod) => isMisfit(pod, wanted));
+  if (misfits.length === 0) return { consequences: [`${counting(pods.length, 'Pod')} kept and adopted`] };
+  if (consent.allowPodRestart) return { consequences: [`${counting(misfits.length, 'Pod')} restarted, one at a time`] };
+  return {
+    refusal:
+      'running Pods cannot take a new serviceName or claim template; add allowPodRestart: true to the rule to restart them one at a time',
+  };
+}
+
+export function* assess(swap: Swap): Inquiry<Assessment> {
+  if (swap.consent.strategy === 'create-first') return yield* assessCreateFirst(swap);
+  const stranded = strandedData(swap);
+  if (stranded && !(swap.consent.strategy === 'recreate' && swap.consent.allowDataLoss)) return { refusal: stranded };
+  const pods = yield* assessPods(swap);
+  if ('refusal' in pods) return pods;
+  const growing = yield* claimsToGrow(swap.wanted);
+  const counts = {
+    kept: (yield* claimsOf(swap.live)).length,
+    grown: growing.filter(({ can }) => can).length,
+    'not grown: not bound, or the class does not allow it': growing.filter(({ can }) => !can).length,
+  };
+  const claims = Object.entries(counts).flatMap(([fate, count]) =>
+    count > 0 ? [`${counting(count, 'claim')} ${fate}`] : [],
+  );
+  return { consequences: [...pods.consequences, ...claims] };
+}
+
+/** Frees the claims from the old set, so that the garbage collector has no reason to delete them. */
+export function* release(old: KubeObject): Inquiry<Chore | undefined> {
+  if (textAt(old, 'spec', 'persistentVolumeClaimRetentionPolicy', 'whenDeleted') === 'Delete') {
+    return {
+      do: 'patch',
+      object: old,
+      patch: { spec: { persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Retain' } } },
+    };
+  }
+  const claims = (yield* claimsOf(old)).map(({ claim }) => claim);
+  if (claims.length === 0) return undefined;
+  // Until the controller has seen Retain, it may still add references.
+  if (isUnobserved(old) && numberAt(old, 'status', 'observedGeneration') !== undefined) {
+    return { do: 'wait', reason: 'its controller has not seen that the claims are to be retained' };
+  }
+  // The controller frees only the claims of Pods that exist.
+  const owned = claims.find((claim) => claim.metadata.ownerReferences?.some(({ uid }) => uid === old.metadata.uid));
+  const ownerReferences = owned?.metadata.ownerReferences?.filter(({ uid }) => uid !== old.metadata.uid);
+  return owned && { do: 'patch', object: owned, patch: { metadata: { ownerReferences } } };
+}
+
+/** Lowest ordinal first: the controller stops at the first Pod that it cannot update, and re-creates none above it. */
+function restartMisfit(set: KubeObject, pods: readonly KubeObject[]): Chore | undefined {
+  const start = numberAt(set, 'spec', 'ordinals', 'start') ?? 0;
+  const places = Array.from({ length: replicasOf(set) }, (_, index) => `${set.metadata.name}-${start + index}`);
+  const members = places.map((name) => pods.find((pod) => pod.metadata.name === name));
+  const next = members.findIndex((pod) => pod && !pod.metadata.deletionTimestamp && isMisfit(pod, set));
+  // A Pod that is missing above the next misfit cannot come before that one has gone.
+  const down = members.findIndex((pod, index) =>
+    pod
+      ? index !== next &&
+        (pod.metadata.deletionTimestamp !== undefined || (!holds(pod, 'Ready') && !isMisfit(pod, set)))
+      : next < 0 || index < next,
+  );
+  if (down >= 0) return { do: 'wait', reason: `the Pod ${places[down] ?? ''} is not ready` };
+  const object = members[next];
+  return object && { do: 'delete', object };
+}
+
+export function* settle(set: KubeObject, consent: Consent): Inquiry<Chore | undefined> {
+  const growing = (yield* claimsToGrow(set)).find(({ can }) => can);
+  if (growing)
+    return {
+      do: 'patch',
+      object: growing.claim,
+      patch: { spec: { resources: { requests: { storage: growing.size } } } },
+    };
+  if (consent.strategy !== 'orphan') return undefined;
+  const pods = (yield* selectedBy(set, POD)).filter((pod) => ordinalOf(pod, set.metadata.name) !== undefined);
+  return awaitAdoption(pods) ?? (consent.allowPodRestart ? restartMisfit(set, pods) : undefined);
+}

@@ -1,0 +1,26 @@
+import { numberAt, textAt } from '../json/value.js';
+import type { KubeObject } from '../kube/object.js';
+import { alwaysFrozen, type KindFacts, type Readiness } from './facts.js';
+import { counted } from './readiness.js';
+import { assess, release, settle } from './stateful-set-swap.js';
+import { replicasOf, rollsPods } from './workloads.js';
+
+function readiness(live: KubeObject): Readiness {
+  const ready = counted(live, replicasOf(live), { readyReplicas: 'ready' });
+  if (ready.is !== 'ready' || textAt(live, 'spec', 'updateStrategy', 'type') === 'OnDelete') return ready;
+  const partition = numberAt(live, 'spec', 'updateStrategy', 'rollingUpdate', 'partition') ?? 0;
+  return counted(live, replicasOf(live) - partition, { updatedReplicas: 'updated' });
+}
+
+export const statefulSet: KindFacts = {
+  group: 'apps',
+  kind: 'StatefulSet',
+  immutable: alwaysFrozen('spec.selector', 'spec.serviceName', 'spec.podManagementPolicy', 'spec.volumeClaimTemplates'),
+  // Each Pod has a label of 63 characters at most, which holds the set's name and a revision hash.
+  maxNameLength: 52,
+  readiness,
+  patchConsequences: rollsPods,
+  assess,
+  release,
+  settle,
+};
