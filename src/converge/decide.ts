@@ -1,0 +1,110 @@
+import type { Difference } from '../compare/diff.js';
+import { get, type Inquiry } from '../kinds/inquiry.js';
+import type { KubeObject } from '../kube/object.js';
+import { Comparison, type Wanted } from './comparison.js';
+import { decideUpdate } from './decide-update.js';
+import type { Decision, Situation } from './decision.js';
+import { finishReplace, retire, terminating } from './replace-steps.js';
+import { driftVerdict, notConverging, sameVerdict, verdict, fieldsOf } from './verdicts.js';
+
+/** Given what is wanted and what is live, the least that must happen. Pure: what else it needs, it asks by probe. */
+export function* decide(situation: Situation): Inquiry<Decision> {
+  const { wanted, live, intent, policy } = situation;
+  if (!wanted) return yield* decideRemoval(situation);
+  if (!live) return decideCreate(situation, wanted);
+  const decision = yield* decideExisting(situation, wanted, live);
+  if (decision.action !== 'none' || !intent) return decision;
+  if (policy.hold !== undefined) return held(policy.hold, []);
+  return yield* finishReplace(situation, live, intent, decision.verdicts);
+}
+
+function held(reason: string, differences: readonly Difference[]): Decision {
+  return { action: 'blocked', differences, verdicts: [verdict('held', '', fieldsOf(differences), reason)] };
+}
+
+function conflict(live: KubeObject, message: string): Decision {
+  return {
+    action: 'blocked',
+    differences: [],
+    verdicts: [
+      verdict('conflict', live.metadata.uid ?? '', [], `the name ${live.metadata.name} is taken by ${message}`),
+    ],
+  };
+}
+
+function decideCreate({ refusal, intent }: Situation, wanted: Wanted): Decision {
+  if (!refusal) return { action: 'create', object: wanted.toCreate(intent?.kept), verdicts: [] };
+  // A quota counts the deleted object until its controller has caught up.
+  if (intent && refusal.code === 403) return { action: 'wait', wait: { reason: refusal.message }, verdicts: [] };
+  const fields = refusal.causes.flatMap(({ field }) => field ?? []);
+  return {
+    action: 'blocked',
+    differences: [],
+    verdicts: [verdict('refused', wanted.fingerprint, fields, refusal.message)],
+  };
+}
+
+function* decideRemoval(situation: Situation): Inquiry<Decision> {
+  const { live, intent, policy, refusal, apiVersion, facts, namespace } = situation;
+  for (const { name, uid } of intent?.retiring ?? []) {
+    const old =
+      name === live?.metadata.name ? undefined : yield* get({ apiVersion, kind: facts.kind }, namespace, name);
+    if (old?.metadata.uid !== uid || old.metadata.deletionTimestamp) continue;
+    return policy.hold === undefined
+      ? { action: 'finish', step: yield* retire(situation, old, 'Background'), verdicts: [] }
+      : held(policy.hold, []);
+  }
+  const claim = live && situation.claim(live);
+  if (!live || (claim?.is !== 'ours' && claim?.is !== 'outlived') || live.metadata.deletionTimestamp)
+    return { action: 'none', verdicts: [] };
+  if (policy.hold !== undefined) return held(policy.hold, []);
+  const basis = `delete ${live.metadata.uid ?? ''}`;
+  const refused = refusal
+    ? verdict('refused', basis, [], refusal.message)
+    : situation.verdicts.find((earlier) => earlier.basis === basis);
+  return refused
+    ? { action: 'blocked', differences: [], verdicts: [refused] }
+    : { action: 'delete', live, verdicts: [] };
+}
+
+/** Whether an unmarked object differs by more than metadata that it lacks. */
+function isUnequal({ policy }: Situation, wanted: Wanted, live: KubeObject): boolean {
+  const sections = Object.keys(live).filter((key) => key !== 'metadata' && key !== 'spec');
+  const compare =
+    policy.compare.style === 'copy'
+      ? { ...policy.compare, whole: [...policy.compare.whole, ...sections.map((key) => [key])] }
+      : policy.compare;
+  return new Comparison(wanted, live, compare, false).differences.some(
+    ({ steps, fields }) => steps[0] !== 'metadata' || fields.some(({ before }) => before !== undefined),
+  );
+}
+
+function* decideExisting(situation: Situation, wanted: Wanted, live: KubeObject): Inquiry<Decision> {
+  const { policy } = situation;
+  const claim = situation.claim(live);
+  if (claim.is === 'foreign') return conflict(live, `an object of ${claim.owner}`);
+  if (claim.is === 'unmarked') {
+    if (policy.adopt === 'never') return conflict(live, 'an object that is not ours; remove it, or adopt it');
+    if (policy.adopt === 'ifEqual' && isUnequal(situation, wanted, live))
+      return conflict(live, 'an object that is not ours, and differs');
+  }
+  if (live.metadata.deletionTimestamp) return { action: 'wait', wait: terminating(live), verdicts: [] };
+
+  const comparison = new Comparison(wanted, live, policy.compare, claim.is !== 'unmarked');
+  const hopeless = situation.verdicts.filter(
+    (earlier) => earlier.state === 'notConverging' && sameVerdict(earlier, notConverging(live, wanted, earlier.fields)),
+  );
+  const open = comparison.differences.filter(
+    (difference) =>
+      difference.cause === 'source' ||
+      !hopeless.some(({ fields }) => fieldsOf([difference]).every((field) => fields.includes(field))),
+  );
+  const reported =
+    claim.is === 'unmarked' || policy.onDrift === 'revert' ? [] : open.filter(({ cause }) => cause === 'drift');
+  const changes = reported.length > 0 ? open.filter(({ cause }) => cause === 'source') : open;
+  const verdicts = reported.length > 0 ? [...hopeless, driftVerdict(live, wanted, reported)] : hopeless;
+  if (changes.length === 0 && !comparison.patch([])) return { action: 'none', verdicts };
+  if (policy.hold !== undefined) return held(policy.hold, changes);
+  const decision = yield* decideUpdate(situation, comparison, changes);
+  return { ...decision, verdicts: [...decision.verdicts, ...verdicts] };
+}

@@ -1,0 +1,107 @@
+import { withValueAt } from '../json/value.js';
+import { hasCode } from '../kube/errors.js';
+import type { KubeObject } from '../kube/object.js';
+import type { Decision, Step } from './decision.js';
+import { resourceOf } from './probes.js';
+import { setEntry } from './record.js';
+import type { RecordStore } from './record-store.js';
+import type { Target } from './target.js';
+
+/** Chores write under a name of their own, so that one left over from an abandoned replace shows as drift. */
+const CHORE_MANAGER = 'vcsync-replace';
+
+/** What a decision rested on has changed since. Nothing was written, and the object is to be decided again. */
+export class StaleError extends Error {
+  override readonly name = 'StaleError';
+
+  constructor(readonly of: 'source' | 'object') {
+    super(`the ${of} has changed since it was read`);
+  }
+}
+
+/** The source and the object itself are read live. Only a change of status may have happened to the object since. */
+async function confirmDelete(target: Target, object: KubeObject): Promise<KubeObject | undefined> {
+  if (target.confirm && !(await target.confirm())) throw new StaleError('source');
+  const fresh = await target.site.cluster.get(target.resource, object.metadata);
+  if (!fresh) return undefined;
+  const { uid, generation, resourceVersion } = fresh.metadata;
+  const isSame =
+    generation === undefined
+      ? resourceVersion === object.metadata.resourceVersion
+      : generation === object.metadata.generation;
+  if (uid !== object.metadata.uid || !isSame || target.claim(fresh).is !== target.claim(object).is) {
+    throw new StaleError('object');
+  }
+  return fresh;
+}
+
+async function deleteConfirmed(
+  target: Target,
+  object: KubeObject,
+  propagation: 'Background' | 'Orphan',
+): Promise<void> {
+  const fresh = await confirmDelete(target, object);
+  if (!fresh) return;
+  const { uid = '', resourceVersion } = fresh.metadata;
+  try {
+    await target.site.cluster.delete(target.resource, fresh.metadata, { uid, resourceVersion, propagation });
+  } catch (error) {
+    if (!hasCode(error, 404)) throw error;
+  }
+}
+
+async function take(target: Target, step: Step | undefined): Promise<void> {
+  if (!step || step.do === 'wait') return;
+  if (step.do === 'retire') return deleteConfirmed(target, step.object, step.propagation);
+  const { cluster } = target.site;
+  const resource = await resourceOf(target, step.object);
+  const { uid = '', resourceVersion } = step.object.metadata;
+  if (step.do === 'delete') return cluster.delete(resource, step.object.metadata, { uid });
+  const patch = withValueAt(step.patch, ['metadata', 'resourceVersion'], resourceVersion);
+  await cluster.patch(resource, step.object.metadata, patch, { fieldManager: CHORE_MANAGER });
+}
+
+/** Carries out a decision. This is the only code that writes synced objects. Returns the object where it wrote it. */
+export async function execute(
+  target: Target,
+  decision: Decision,
+  record: RecordStore,
+): Promise<KubeObject | undefined> {
+  const { site, resource, key } = target;
+  switch (decision.action) {
+    case 'create':
+      return site.cluster.create(resource, decision.object);
+    case 'patch':
+    case 'adopt':
+      return site.cluster.patch(resource, decision.live.metadata, decision.patch.body, { type: decision.patch.type });
+    case 'delete':
+      await deleteConfirmed(target, decision.live, 'Background');
+      return undefined;
+    case 'replace':
+      await record.update((draft) => {
+        draft.replacing[key] = decision.intent;
+        setEntry(draft.names, key, decision.successorName === target.name.name ? undefined : decision.successorName);
+      });
+      await take(target, decision.first);
+      return undefined;
+    case 'finish':
+      await take(target, decision.step);
+      return undefined;
+    case 'none':
+    case 'blocked':
+    case 'wait':
+      return undefined;
+  }
+}
+
+/** Asks the server what it would say to a create or a patch. A replace has been tried that way in deciding it. */
+export async function rehearse({ site, resource }: Target, decision: Decision): Promise<void> {
+  if (decision.action === 'create') {
+    await site.cluster.create(resource, decision.object, { dryRun: true });
+  } else if (decision.action === 'patch' || decision.action === 'adopt') {
+    await site.cluster.patch(resource, decision.live.metadata, decision.patch.body, {
+      type: decision.patch.type,
+      dryRun: true,
+    });
+  }
+}

@@ -1,0 +1,86 @@
+import type { Difference } from '../compare/diff.js';
+import type { FieldDifference } from '../compare/values.js';
+import type { KindFacts } from '../kinds/facts.js';
+import type { KubeObject } from '../kube/object.js';
+import type { Decision } from './decision.js';
+import { pathsOf } from './immutability.js';
+import type { Intent, Verdict } from './record.js';
+import { masked } from './redact.js';
+import { describeDrift, fieldsOf } from './verdicts.js';
+
+/** What was done to one object, or in a plan what would be. */
+export interface Change {
+  readonly action: 'create' | 'patch' | 'adopt' | 'replace' | 'delete';
+  readonly strategy?: Intent['strategy'];
+  /** For a replace, the immutable fields that call for it. */
+  readonly fields: readonly string[];
+  readonly reason: string;
+  readonly consequences: readonly string[];
+  /** The drift that it undoes, with the writers. */
+  readonly drift?: string | undefined;
+}
+
+export interface Outcome {
+  /** The live object's name. */
+  readonly name: string;
+  readonly live?: KubeObject | undefined;
+  readonly change?: Change | undefined;
+  /** The values behind the change or the verdict, with secret ones masked. */
+  readonly differences: readonly FieldDifference[];
+  readonly verdicts: readonly Verdict[];
+  /** What the object is waiting for. It is not done until this is gone. */
+  readonly waiting?: string | undefined;
+  /** When to converge it again, even if no event comes. */
+  readonly againInMs?: number | undefined;
+}
+
+export function shownDifferences(facts: KindFacts, differences: readonly Difference[]): FieldDifference[] {
+  return differences.flatMap(({ fields }) => fields.map((field) => masked(facts, field)));
+}
+
+export function resumed({ strategy, fields }: Intent): Change {
+  return {
+    action: 'replace',
+    strategy,
+    fields,
+    reason: 'a replace that was begun earlier is finished',
+    consequences: [],
+  };
+}
+
+/** How a decision is reported. Undefined for one that changes nothing, or is only a step of a replace. */
+export function changeOf(decision: Decision, facts: KindFacts): Change | undefined {
+  switch (decision.action) {
+    case 'create':
+      return { action: 'create', fields: [], reason: 'it does not exist', consequences: [] };
+    case 'delete':
+      return {
+        action: 'delete',
+        fields: [],
+        reason: 'it is no longer wanted',
+        consequences: facts.holdsData ? ['the data that it holds is lost'] : [],
+      };
+    case 'replace':
+      return { ...resumed(decision.intent), reason: decision.reason, consequences: decision.consequences };
+    case 'patch':
+    case 'adopt': {
+      const { action, differences } = decision;
+      const drifted = action === 'adopt' ? [] : differences.filter(({ cause }) => cause === 'drift');
+      const drift = drifted.length > 0 ? describeDrift(drifted) : undefined;
+      const reasons = [
+        ...(differences.length > drifted.length || !drift ? ['the source has changed'] : []),
+        ...(drift ? [`drift: ${drift}`] : []),
+      ];
+      const consequences = facts.patchConsequences?.(pathsOf(differences)) ?? [];
+      return {
+        action,
+        fields: fieldsOf(differences),
+        reason: action === 'adopt' ? 'it exists without our marks' : reasons.join('; '),
+        consequences,
+        drift,
+      };
+    }
+    default:
+      return undefined;
+  }
+}

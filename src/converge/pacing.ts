@@ -1,0 +1,74 @@
+import { LRUCache } from 'lru-cache';
+import { backoffMs } from '../control/backoff.js';
+import type { Clock } from '../control/clock.js';
+
+const MAX_TRACKED = 10_000;
+/** This many corrections, each soon after the last, are a fight. */
+const FIGHT_CORRECTIONS = 3;
+const FIGHT_MEMORY_MS = 30_000;
+const FIGHT_PAUSE = { baseMs: 2_000, capMs: 5 * 60_000 };
+const REFUSAL_RETRY = { baseMs: 1_000, capMs: 10 * 60_000 };
+
+interface Streak {
+  readonly count: number;
+  readonly dueMs: number;
+}
+
+/** When to act again, for objects in trouble. It lives in the process only: losing it costs a few early retries. */
+export class Pacing {
+  private readonly corrections = new LRUCache<string, Streak>({ max: MAX_TRACKED });
+  private readonly refusals = new LRUCache<string, Streak>({ max: MAX_TRACKED });
+  private readonly waits = new LRUCache<string, { readonly reason: string; readonly sinceMs: number }>({
+    max: MAX_TRACKED,
+  });
+
+  constructor(private readonly clock: Clock) {}
+
+  noteCorrection(key: string): void {
+    const count = (this.streakOf(key)?.count ?? 0) + 1;
+    const pauseMs = count < FIGHT_CORRECTIONS ? 0 : backoffMs(count - FIGHT_CORRECTIONS + 1, FIGHT_PAUSE);
+    this.corrections.set(key, { count, dueMs: this.clock.nowMs() + pauseMs });
+  }
+
+  /** Undefined unless another writer keeps undoing our corrections. */
+  fight(key: string): { readonly pauseMs: number; readonly endsInMs: number } | undefined {
+    const streak = this.streakOf(key);
+    if (!streak || streak.count < FIGHT_CORRECTIONS) return undefined;
+    const leftMs = streak.dueMs - this.clock.nowMs();
+    return { pauseMs: Math.max(0, leftMs), endsInMs: leftMs + FIGHT_MEMORY_MS };
+  }
+
+  /** Whether a refused write is to be tried again. One known only from the record is not, so a restart sends nothing. */
+  isRetryDue(key: string): boolean {
+    return (this.refusals.get(key)?.dueMs ?? Infinity) <= this.clock.nowMs();
+  }
+
+  /** Returns the time until the next retry. */
+  noteRefusal(key: string, wasSent: boolean): number {
+    const earlier = this.refusals.get(key);
+    const nowMs = this.clock.nowMs();
+    if (earlier && !wasSent) return earlier.dueMs - nowMs;
+    const count = (earlier?.count ?? 0) + 1;
+    const delayMs = wasSent ? backoffMs(count, REFUSAL_RETRY) : REFUSAL_RETRY.capMs;
+    this.refusals.set(key, { count, dueMs: nowMs + delayMs });
+    return delayMs;
+  }
+
+  /** How long this very wait has lasted. Progress, which changes the reason, starts it afresh. */
+  waitedMs(key: string, reason: string): number {
+    const wait = this.waits.get(key);
+    if (wait?.reason === reason) return this.clock.nowMs() - wait.sinceMs;
+    this.waits.set(key, { reason, sinceMs: this.clock.nowMs() });
+    return 0;
+  }
+
+  noteSuccess(key: string): void {
+    this.refusals.delete(key);
+    this.waits.delete(key);
+  }
+
+  private streakOf(key: string): Streak | undefined {
+    const streak = this.corrections.get(key);
+    return streak && this.clock.nowMs() < streak.dueMs + FIGHT_MEMORY_MS ? streak : undefined;
+  }
+}

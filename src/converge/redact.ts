@@ -1,0 +1,31 @@
+import { valuesAt, within } from '../json/path.js';
+import { entries, type Json } from '../json/value.js';
+import type { FieldDifference } from '../compare/values.js';
+import type { KindFacts } from '../kinds/facts.js';
+
+export const MASK = '(hidden)';
+
+/** A shorter text would be found all over any message, and hiding it there would give it away. */
+const MIN_HIDDEN_LENGTH = 4;
+
+export function masked(facts: KindFacts, field: FieldDifference): FieldDifference {
+  if (!facts.secretFields?.some((secret) => within(field.path, secret))) return field;
+  return {
+    path: field.path,
+    before: field.before === undefined ? undefined : MASK,
+    after: field.after === undefined ? undefined : MASK,
+  };
+}
+
+/** A message of the server or a webhook, which may quote the object, without the secret values of these objects. */
+export function redacted(facts: KindFacts, message: string, objects: readonly (Json | undefined)[]): string {
+  const values = (facts.secretFields ?? [])
+    .flatMap((path) => objects.flatMap((object) => valuesAt(object, path)))
+    .flatMap((map) => entries(map).map(([, value]) => value))
+    .filter((value) => typeof value === 'string');
+  const forms = values
+    .flatMap((value) => [value, Buffer.from(value, 'base64').toString(), Buffer.from(value).toString('base64')])
+    .flatMap((text) => [text, text.trim(), JSON.stringify(text).slice(1, -1)])
+    .filter((text) => text.length >= MIN_HIDDEN_LENGTH);
+  return forms.sort((a, b) => b.length - a.length).reduce((text, form) => text.replaceAll(form, MASK), message);
+}

@@ -1,0 +1,57 @@
+import type { Difference } from '../compare/diff.js';
+import { formatPath, parsePath, valuesAt } from '../json/path.js';
+import { stableJson } from '../json/text.js';
+import type { KubeObject } from '../kube/object.js';
+import type { Wanted } from './comparison.js';
+import type { Verdict } from './record.js';
+
+const MAX_FIELDS = 50;
+const MAX_NAMED_FIELDS = 8;
+const MAX_MESSAGE_LENGTH = 1000;
+
+/** The states that mean an object is not as its owner asked, with nothing that vcsync may do about it. */
+export const STOPPING: ReadonlySet<Verdict['state']> = new Set(['blocked', 'conflict', 'refused', 'stuck', 'held']);
+
+export function verdict(state: Verdict['state'], basis: string, fields: readonly string[], message: string): Verdict {
+  const short = message.length > MAX_MESSAGE_LENGTH ? `${message.slice(0, MAX_MESSAGE_LENGTH - 1)}…` : message;
+  return { state, basis, fields: fields.slice(0, MAX_FIELDS), message: short };
+}
+
+/** The wording may vary, as a quota's figures do, without making a verdict new. */
+export function sameVerdict(a: Verdict, b: Verdict): boolean {
+  return a.state === b.state && a.basis === b.basis;
+}
+
+export function fieldsOf(differences: readonly Difference[]): string[] {
+  return [...new Set(differences.flatMap(({ fields }) => fields.map(({ path }) => formatPath(path))))].sort();
+}
+
+export function naming(fields: readonly string[]): string {
+  const more = fields.length - MAX_NAMED_FIELDS;
+  return fields.slice(0, MAX_NAMED_FIELDS).join(', ') + (more > 0 ? ` and ${more} more` : '');
+}
+
+/** `data.a, data.b changed by kubectl-edit`. The server keeps no name for whoever removed a field. */
+export function describeDrift(drift: readonly Difference[]): string {
+  const writers = [...new Set(drift.map(({ writer }) => writer ?? 'an unnamed writer'))].sort();
+  return `${naming(fieldsOf(drift))} changed by ${writers.join(' and ')}`;
+}
+
+export function driftVerdict(live: KubeObject, wanted: Wanted, drift: readonly Difference[]): Verdict {
+  const fields = fieldsOf(drift);
+  return verdict(
+    'drifted',
+    wanted.digest(stableJson([live.metadata.uid ?? '', fields])),
+    fields,
+    `${describeDrift(drift)}; left as it is`,
+  );
+}
+
+/** It stands while both sides keep their values of those fields. */
+export function notConverging(live: KubeObject, wanted: Wanted, fields: readonly string[]): Verdict {
+  const values = fields
+    .slice(0, MAX_FIELDS)
+    .flatMap((field) => [live, wanted.object].map((side) => valuesAt(side, parsePath(field))));
+  const message = `not converging: the server accepted ${naming(fields)} but stored something else; it is not sent again`;
+  return verdict('notConverging', wanted.digest(stableJson([live.metadata.uid ?? '', values])), fields, message);
+}
