@@ -1,2 +1,18 @@
 #!/usr/bin/env node
-export {};
+import { runProgram } from './program.js';
+
+const stop = new AbortController();
+// Each is heard once, so a second Ctrl-C ends the process at once.
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.once(signal, () => stop.abort());
+// A reader that has gone, such as `head`, is no reason to abandon work on a cluster.
+for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
+
+const { stdout, stderr, env } = process;
+process.exitCode = await runProgram(process.argv.slice(2), {
+  // Touching standard input makes Node take it over, which only two commands need.
+  get stdin() {
+    return process.stdin;
+  },
+  ...{ stdout, stderr, env, signal: stop.signal },
+});
+stop.abort();

@@ -191,3 +191,8 @@ export const configSchema = z.strictObject({
     .describe('The clusters whose objects are mirrored.'),
   ...rulesSchema.shape,
 });
+
+/** The options of a resource that a preset turns on. */
+export function defaultToHost(): ToHostConfig {
+  return toHostOptionsSchema.parse({});
+}

@@ -20,7 +20,7 @@ import type { RecordStore } from './record-store.js';
 import { redacted } from './redact.js';
 import { DEFAULT_TIMEOUT_MS } from './rules.js';
 import type { Target } from './target.js';
-import { fieldsOf, notConverging, sameVerdict, verdict } from './verdicts.js';
+import { fieldsOf, notConverging, sameVerdict, storeVerdicts, verdict } from './verdicts.js';
 
 export interface Scope {
   /** A plan decides as usual, but sends only reads and dry runs. */
@@ -52,6 +52,7 @@ class Convergence {
   /** Verdicts reached on the way, which the record does not hold yet. */
   private reached: readonly Verdict[] | undefined;
   private finalName: string | undefined;
+  private fresh: readonly Verdict[] = [];
   private wasSent = false;
 
   constructor(
@@ -273,19 +274,14 @@ class Convergence {
   }
 
   private async store(verdicts: readonly Verdict[], isWaiting = false): Promise<void> {
-    const { target, scope, recorded } = this;
+    const { target, scope } = this;
     if (scope.mode === 'plan') return;
     if (!target.wanted && verdicts.length === 0 && !isWaiting) {
       if (isRecorded(scope.record.state, target.key))
         await scope.record.update((draft) => forgetTarget(draft, target.key));
       return;
     }
-    const fresh = verdicts.filter((one) => !recorded.some((earlier) => sameVerdict(earlier, one)));
-    if (fresh.length === 0 && verdicts.length === recorded.length) return;
-    for (const one of fresh) await target.announce?.(one);
-    await scope.record.update((draft) =>
-      setEntry(draft.verdicts, target.key, verdicts.length > 0 ? [...verdicts] : undefined),
-    );
+    this.fresh = await storeVerdicts(scope.record, target.key, verdicts, target.announce);
   }
 
   private outcome(verdicts: readonly Verdict[]): Outcome {
@@ -295,6 +291,7 @@ class Convergence {
       change: this.change,
       differences: shownDifferences(this.facts, this.differences),
       verdicts,
+      fresh: this.fresh,
     };
   }
 

@@ -14,12 +14,12 @@ export function* decide(situation: Situation): Inquiry<Decision> {
   if (!live) return decideCreate(situation, wanted);
   const decision = yield* decideExisting(situation, wanted, live);
   if (decision.action !== 'none' || !intent) return decision;
-  if (policy.hold !== undefined) return held(policy.hold, []);
+  if (policy.hold !== undefined) return held(policy.hold, 'delete');
   return yield* finishReplace(situation, live, intent, decision.verdicts);
 }
 
-function held(reason: string, differences: readonly Difference[]): Decision {
-  return { action: 'blocked', differences, verdicts: [verdict('held', '', fieldsOf(differences), reason)] };
+function held(reason: string, what: 'delete' | 'overwrite', differences: readonly Difference[] = []): Decision {
+  return { action: 'blocked', differences, verdicts: [verdict('held', what, fieldsOf(differences), reason)] };
 }
 
 function conflict(live: KubeObject, message: string): Decision {
@@ -52,12 +52,12 @@ function* decideRemoval(situation: Situation): Inquiry<Decision> {
     if (old?.metadata.uid !== uid || old.metadata.deletionTimestamp) continue;
     return policy.hold === undefined
       ? { action: 'finish', step: yield* retire(situation, old, 'Background'), verdicts: [] }
-      : held(policy.hold, []);
+      : held(policy.hold, 'delete');
   }
   const claim = live && situation.claim(live);
   if (!live || (claim?.is !== 'ours' && claim?.is !== 'outlived') || live.metadata.deletionTimestamp)
     return { action: 'none', verdicts: [] };
-  if (policy.hold !== undefined) return held(policy.hold, []);
+  if (policy.hold !== undefined) return held(policy.hold, 'delete');
   const basis = `delete ${live.metadata.uid ?? ''}`;
   const refused = refusal
     ? verdict('refused', basis, [], refusal.message)
@@ -104,7 +104,7 @@ function* decideExisting(situation: Situation, wanted: Wanted, live: KubeObject)
   const changes = reported.length > 0 ? open.filter(({ cause }) => cause === 'source') : open;
   const verdicts = reported.length > 0 ? [...hopeless, driftVerdict(live, wanted, reported)] : hopeless;
   if (changes.length === 0 && !comparison.patch([])) return { action: 'none', verdicts };
-  if (policy.hold !== undefined) return held(policy.hold, changes);
+  if (policy.hold !== undefined) return held(policy.hold, 'overwrite', changes);
   const decision = yield* decideUpdate(situation, comparison, changes);
   return { ...decision, verdicts: [...decision.verdicts, ...verdicts] };
 }

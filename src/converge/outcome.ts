@@ -28,6 +28,8 @@ export interface Outcome {
   /** The values behind the change or the verdict, with secret ones masked. */
   readonly differences: readonly FieldDifference[];
   readonly verdicts: readonly Verdict[];
+  /** Those of the verdicts that had not been reported before. */
+  readonly fresh: readonly Verdict[];
   /** What the object is waiting for. It is not done until this is gone. */
   readonly waiting?: string | undefined;
   /** When to converge it again, even if no event comes. */
@@ -83,4 +85,9 @@ export function changeOf(decision: Decision, facts: KindFacts): Change | undefin
     default:
       return undefined;
   }
+}
+
+/** The outcome for an object that needs no look at the cluster. */
+export function settledAs(name: string, verdicts: readonly Verdict[] = []): Outcome {
+  return { name, differences: [], verdicts, fresh: [] };
 }

@@ -27,6 +27,7 @@ export class RecordStore {
   private secret: KubeObject | undefined;
   private waiting: Edit[] = [];
   private flushing = false;
+  private isStale = false;
 
   constructor(
     private readonly cluster: Cluster,
@@ -42,8 +43,17 @@ export class RecordStore {
     return this.secret !== undefined;
   }
 
-  get resourceVersion(): string | undefined {
-    return this.secret?.metadata.resourceVersion;
+  /** Whether a watch tells of a version that is not in hand. Undefined stands for a deletion. */
+  isNewer(resourceVersion: string | undefined): boolean {
+    return (
+      resourceVersion === undefined || BigInt(resourceVersion) > BigInt(this.secret?.metadata.resourceVersion ?? 0)
+    );
+  }
+
+  /** Takes in what another process has stored, in turn with our own writes. A deleted record is stored again. */
+  async refresh(): Promise<void> {
+    this.isStale = true;
+    await this.update(() => undefined);
   }
 
   /** Where the Secret is gone, the state in hand stays, and the next update stores it again. */
@@ -51,6 +61,7 @@ export class RecordStore {
     const secret = await this.cluster.get(SECRETS, this.name);
     if (secret) this.current = this.decode(secret);
     this.secret = secret;
+    this.isStale = false;
   }
 
   /** Resolves once the edit is stored. It may be applied more than once, each time to the newest state. */
@@ -77,6 +88,7 @@ export class RecordStore {
 
   private async store(edits: readonly Edit[]): Promise<void> {
     for (let attempt = 1; ; attempt++) {
+      if (this.isStale) await this.load();
       const draft = structuredClone(this.current);
       for (const edit of edits) edit.apply(draft);
       dropOldest(draft);
@@ -89,9 +101,10 @@ export class RecordStore {
         this.current = draft;
         return;
       } catch (error) {
-        const isStale = hasCode(error, 409) || (this.secret !== undefined && hasCode(error, 404));
-        if (!isStale || attempt === MAX_ATTEMPTS) throw error;
-        await this.load();
+        // Whatever the error, the write may have landed.
+        this.isStale = true;
+        const isRace = hasCode(error, 409) || (this.secret !== undefined && hasCode(error, 404));
+        if (!isRace || attempt === MAX_ATTEMPTS) throw error;
       }
     }
   }

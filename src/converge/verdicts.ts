@@ -3,7 +3,8 @@ import { formatPath, parsePath, valuesAt } from '../json/path.js';
 import { stableJson } from '../json/text.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Wanted } from './comparison.js';
-import type { Verdict } from './record.js';
+import { setEntry, type Verdict } from './record.js';
+import type { RecordStore } from './record-store.js';
 
 const MAX_FIELDS = 50;
 const MAX_NAMED_FIELDS = 8;
@@ -54,4 +55,19 @@ export function notConverging(live: KubeObject, wanted: Wanted, fields: readonly
     .flatMap((field) => [live, wanted.object].map((side) => valuesAt(side, parsePath(field))));
   const message = `not converging: the server accepted ${naming(fields)} but stored something else; it is not sent again`;
   return verdict('notConverging', wanted.digest(stableJson([live.metadata.uid ?? '', values])), fields, message);
+}
+
+/** Makes these the recorded verdicts of a target, and returns the new ones, each of which is announced first. */
+export async function storeVerdicts(
+  record: RecordStore,
+  key: string,
+  verdicts: readonly Verdict[],
+  announce?: (verdict: Verdict) => Promise<void>,
+): Promise<Verdict[]> {
+  const recorded = record.state.verdicts[key] ?? [];
+  const fresh = verdicts.filter((one) => !recorded.some((earlier) => sameVerdict(earlier, one)));
+  if (fresh.length === 0 && verdicts.length === recorded.length) return [];
+  for (const one of fresh) await announce?.(one);
+  await record.update((draft) => setEntry(draft.verdicts, key, verdicts.length > 0 ? [...verdicts] : undefined));
+  return fresh;
 }

@@ -1,0 +1,44 @@
+import { systemClock } from '../control/clock.js';
+import { WorkQueue } from '../control/queue.js';
+import { onAbort } from '../kube/abort.js';
+import { TenantMirror } from '../mirror/tenant.js';
+import { Report } from './report.js';
+import type { Setup } from './setup.js';
+
+export interface Pass {
+  readonly report: Report;
+  readonly mirrors: readonly TenantMirror[];
+}
+
+/** One pass over every tenant, for `sync` and `plan`. */
+export async function convergeOnce(
+  { config, tenants }: Setup,
+  options: { mode: 'sync' | 'plan'; retryRefused?: boolean; signal: AbortSignal },
+): Promise<Pass> {
+  const report = new Report();
+  const queue = new WorkQueue({ concurrency: config.concurrency });
+  const mirrors = await Promise.all(
+    tenants.map(async (setup) => {
+      const pass = new AbortController();
+      const stopListening = onAbort([options.signal], (reason) => pass.abort(reason));
+      const observer = report.observer(`${setup.tenant.name}: `);
+      const mirror = new TenantMirror({
+        ...setup,
+        ...options,
+        rules: config,
+        queue,
+        clock: systemClock,
+        observer,
+        signal: pass.signal,
+      });
+      try {
+        await mirror.once();
+      } finally {
+        stopListening();
+        pass.abort();
+      }
+      return mirror;
+    }),
+  );
+  return { report, mirrors };
+}

@@ -1,0 +1,107 @@
+import { Command, CommanderError, Option } from 'commander';
+import packageJson from '../../package.json' with { type: 'json' };
+import { InputError } from '../config/input-error.js';
+import { explain } from '../kube/errors.js';
+import type { Io } from './io.js';
+import { complain } from './terminal.js';
+
+// Each command is imported when it runs, so that `--help` loads none of them.
+
+const FAILED = 1;
+const BAD_INPUT = 2;
+
+const configOption = (): Option => new Option('-c, --config <file>', 'the config file').makeOptionMandatory();
+const outputOption = (): Option =>
+  new Option('-o, --output <format>', 'the format of the result').choices(['text', 'json']).default('text');
+const tenantOption = (): Option => new Option('--tenant <name>', 'only this tenant');
+const retryOption = (): Option =>
+  new Option('--retry', 'ask the server again about what it has refused or what is blocked');
+const exitCodeOption = (): Option => new Option('--exit-code', 'exit 4 if changes are pending and none is blocked');
+
+/** Registers a command. Commander has checked its options against the declarations. */
+type Register = (
+  name: string,
+  description: string,
+  options: readonly Option[],
+  action: (options: never, operands: string[]) => Promise<number>,
+) => Command;
+
+function addCommands(add: Register, io: Io): void {
+  add(
+    'run',
+    'sync until stopped',
+    [
+      configOption(),
+      new Option('--log-level <level>', 'the least that is logged')
+        .choices(['debug', 'info', 'warn', 'error'])
+        .default('info'),
+    ],
+    async (options) => (await import('./run.js')).runCommand(options, io),
+  );
+  add(
+    'sync',
+    'converge once, and exit',
+    [configOption(), tenantOption(), outputOption(), retryOption()],
+    async (options) => (await import('./sync.js')).syncCommand('sync', options, io),
+  );
+  add(
+    'plan',
+    'show what sync would do, and change nothing',
+    [configOption(), tenantOption(), outputOption(), retryOption(), exitCodeOption()],
+    async (options) => (await import('./sync.js')).syncCommand('plan', options, io),
+  );
+  add(
+    'resume',
+    'show what the deletion brake holds back and, once confirmed, release it',
+    [
+      configOption(),
+      new Option('--tenant <name>', 'the tenant').makeOptionMandatory(),
+      new Option('-y, --yes', 'do not ask'),
+    ],
+    async (options) => (await import('./resume.js')).resumeCommand(options, io),
+  );
+  add(
+    'sandbox',
+    'start a real host and a real virtual cluster on loopback, until stopped',
+    [
+      new Option('--dir <path>', 'where to write the kubeconfigs and the config (default: a temporary folder)'),
+      new Option('--controller-manager', 'also run a controller manager for each cluster'),
+      new Option('--kubernetes <version>', 'the Kubernetes version: 1.34 or 1.30'),
+      outputOption(),
+    ],
+    async (options) => (await import('./sandbox.js')).sandboxCommand(options, io),
+  );
+}
+
+/** Runs one command line, and returns its exit status. */
+export async function runProgram(argv: readonly string[], io: Io): Promise<number> {
+  let status = 0;
+  const program = new Command('vcsync')
+    .description('Keeps a virtual Kubernetes cluster and its host in step.')
+    .version(packageJson.version)
+    .exitOverride()
+    .configureOutput({ writeOut: (text) => io.stdout.write(text), writeErr: (text) => io.stderr.write(text) })
+    .addHelpText(
+      'after',
+      '\nExit status: 0 done, 1 failed, 2 bad usage or input, 3 something is blocked, 4 changes are pending.',
+    );
+  addCommands((name, description, options, action) => {
+    const command = program.command(name).description(description);
+    for (const option of options) command.addOption(option);
+    return command.action(async () => {
+      status = await action(command.opts() as never, command.args);
+    });
+  }, io);
+  try {
+    await program.parseAsync(argv, { from: 'user' });
+    return status;
+  } catch (error) {
+    if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : BAD_INPUT;
+    if (error instanceof InputError) {
+      for (const line of error.message.split('\n')) complain(io, line);
+      return BAD_INPUT;
+    }
+    complain(io, io.signal.aborted ? 'interrupted; run it again to finish' : explain(error));
+    return FAILED;
+  }
+}

@@ -1,0 +1,46 @@
+import { convergeOnce } from '../app/once.js';
+import { EXIT, stopOf } from '../app/report.js';
+import { setUp } from '../app/setup.js';
+import type { Io } from './io.js';
+import { titleOf } from './report-text.js';
+import { complain, confirm, printable } from './terminal.js';
+
+export async function resumeCommand(
+  options: { config: string; tenant: string; yes?: boolean },
+  io: Io,
+): Promise<number> {
+  const setup = await setUp(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
+  const { report, mirrors } = await convergeOnce(setup, { mode: 'plan', signal: io.signal });
+  for (const error of report.errors) complain(io, error);
+  // What could not be seen cannot be agreed to.
+  if (report.errors.size > 0) return EXIT.failed;
+  const brake = mirrors[0]?.brake;
+  if (brake?.cause === undefined) {
+    io.stdout.write(`The brake of ${options.tenant} is not set.\n`);
+    return EXIT.done;
+  }
+  const held = report.entries.flatMap((entry) => {
+    const stop = stopOf(entry);
+    if (stop?.state !== 'held') return [];
+    return [
+      stop.basis === 'delete'
+        ? `  delete     ${titleOf(entry)}`
+        : `  overwrite  ${titleOf(entry)}: ${printable(stop.fields.join(', '))}`,
+    ];
+  });
+  io.stdout.write(
+    [
+      `The brake of ${options.tenant} is set: ${brake.cause}.`,
+      `It holds back ${held.length} changes on the host:`,
+      ...held,
+      '',
+    ].join('\n'),
+  );
+  if (!options.yes && !(await confirm(io, 'Release it?'))) {
+    complain(io, 'the brake stays set; answer yes, or pass --yes, to release it');
+    return EXIT.blocked;
+  }
+  await brake.release();
+  io.stdout.write('Released. A running vcsync goes on by itself; otherwise run vcsync sync.\n');
+  return EXIT.done;
+}

@@ -1,0 +1,20 @@
+import { convergeOnce } from '../app/once.js';
+import { setUp } from '../app/setup.js';
+import type { Io } from './io.js';
+import { printReport, type Output } from './report-text.js';
+
+export interface SyncOptions {
+  readonly config: string;
+  readonly tenant?: string;
+  readonly output?: Output;
+  readonly retry?: boolean;
+  readonly exitCode?: boolean;
+}
+
+/** `sync`, and `plan`, which is the same pass with nothing executed. */
+export async function syncCommand(mode: 'sync' | 'plan', options: SyncOptions, io: Io): Promise<number> {
+  const setup = await setUp(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
+  const { report } = await convergeOnce(setup, { mode, retryRefused: options.retry, signal: io.signal });
+  printReport(report, { isPlan: mode === 'plan', output: options.output }, io);
+  return report.exitStatus(options.exitCode);
+}

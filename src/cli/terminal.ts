@@ -1,0 +1,45 @@
+import { createInterface } from 'node:readline';
+import picocolors from 'picocolors';
+import type { Io } from './io.js';
+
+export type Colors = ReturnType<typeof picocolors.createColors>;
+
+export function colorsFor(stream: Io['stdout'], env: NodeJS.ProcessEnv): Colors {
+  const isForced = env.FORCE_COLOR !== undefined && !['0', 'false'].includes(env.FORCE_COLOR);
+  return picocolors.createColors(!env.NO_COLOR && (isForced || (stream.isTTY === true && env.TERM !== 'dumb')));
+}
+
+/** Text from a cluster stays text: control characters and direction overrides are shown, not obeyed. */
+export function printable(text: string): string {
+  return text.replace(
+    /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}
+
+export function complain(io: Io, message: string): void {
+  io.stderr.write(`vcsync: ${printable(message)}\n`);
+}
+
+/** Anything but yes, and the end of the input too, is no. */
+export async function confirm(io: Io, question: string): Promise<boolean> {
+  io.stderr.write(`${question} [y/N] `);
+  const lines = createInterface({ input: io.stdin, signal: io.signal });
+  try {
+    for await (const line of lines) return /^y(es)?$/i.test(line.trim());
+    return false;
+  } finally {
+    lines.close();
+    if (!io.stdin.isTTY) io.stderr.write('\n');
+  }
+}
+
+/** A JSON log line as a person reads it. */
+export function readableLog(line: string, colors: Colors): string {
+  const { level, time, msg, ...rest } = JSON.parse(line) as Record<string, unknown>;
+  const paint = level === 'error' ? colors.red : level === 'warn' ? colors.yellow : colors.green;
+  const details = Object.entries(rest).map(
+    ([key, value]) => `${key}=${typeof value === 'string' ? value : JSON.stringify(value)}`,
+  );
+  return `${colors.dim(String(time).slice(11, 19))} ${paint(String(level).padEnd(5))} ${printable(String(msg))} ${colors.dim(printable(details.join(' ')))}\n`;
+}

@@ -1,0 +1,83 @@
+import { LRUCache } from 'lru-cache';
+import { nameHash, suffixed } from '../converge/names.js';
+import type { Verdict } from '../converge/record.js';
+import { numberAt } from '../json/value.js';
+import type { Cluster } from '../kube/cluster.js';
+import { hasCode } from '../kube/errors.js';
+import type { KubeObject, Resource } from '../kube/object.js';
+
+export const EVENTS: Resource = { group: '', version: 'v1', kind: 'Event', plural: 'events', namespaced: true };
+
+/** The same Event is written at most this often; repeats in between are counted. */
+const REPEAT_MS = 60_000;
+
+export interface Notice {
+  readonly type: 'Normal' | 'Warning';
+  readonly reason: string;
+  readonly message: string;
+}
+
+export function noticeOf({ state, message }: Verdict): Notice {
+  return {
+    type: state === 'ignored' ? 'Normal' : 'Warning',
+    reason: state.charAt(0).toUpperCase() + state.slice(1),
+    message,
+  };
+}
+
+/** Events on a tenant's objects. One that repeats is one object with a count, across restarts too. */
+export class Events {
+  private readonly recent = new LRUCache<string, { writtenAtMs: number; unwritten: number }>({ max: 1000 });
+
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly onError: (error: unknown) => void,
+  ) {}
+
+  /** Never throws: an Event that cannot be written must not stop the work that it tells of. */
+  async emit(about: KubeObject, notice: Notice): Promise<void> {
+    const { apiVersion, kind, metadata } = about;
+    const { namespace, name, uid } = metadata;
+    const hash = nameHash(JSON.stringify([uid, notice.reason, notice.message]));
+    const earlier = this.recent.get(hash);
+    if (earlier && Date.now() - earlier.writtenAtMs < REPEAT_MS) {
+      earlier.unwritten++;
+      return;
+    }
+    const now = new Date().toISOString().replace(/\.\d+/, '');
+    const event = {
+      apiVersion: 'v1',
+      kind: 'Event',
+      metadata: {
+        namespace: namespace ?? 'default',
+        name: suffixed(name.toLowerCase().replace(/[^a-z0-9]+/g, '-'), hash),
+      },
+      involvedObject: { apiVersion, kind, namespace, name, uid },
+      ...notice,
+      source: { component: 'vcsync' },
+      reportingComponent: 'vcsync',
+      firstTimestamp: now,
+      lastTimestamp: now,
+      count: 1 + (earlier?.unwritten ?? 0),
+    };
+    try {
+      await this.write(event, event.count, now);
+      this.recent.set(hash, { writtenAtMs: Date.now(), unwritten: 0 });
+    } catch (error) {
+      this.onError(error);
+    }
+  }
+
+  private async write(event: KubeObject, count: number, lastTimestamp: string): Promise<void> {
+    try {
+      await this.cluster.create(EVENTS, event);
+    } catch (error) {
+      if (!hasCode(error, 409)) throw error;
+      const stored = await this.cluster.get(EVENTS, event.metadata);
+      await this.cluster.patch(EVENTS, event.metadata, {
+        count: (numberAt(stored, 'count') ?? 0) + count,
+        lastTimestamp,
+      });
+    }
+  }
+}
