@@ -42,6 +42,7 @@ export function loggingObserver(log: Logger): Observer {
     failed(message, about) {
       if (isNew(message)) log.error({ object: about }, message);
     },
+    caughtUp: () => log.info('caught up'),
     warned(message) {
       if (isNew(message)) log.warn(message);
     },

@@ -52,6 +52,7 @@ export class Metrics {
 
   counting(tenant: string, inner: Observer): Observer {
     return {
+      ...inner,
       converged: (entry) => {
         this.objects.inc({
           tenant,
@@ -65,7 +66,6 @@ export class Metrics {
         this.errors.inc({ tenant });
         inner.failed(message, about);
       },
-      warned: (message) => inner.warned(message),
     };
   }
 }

@@ -22,4 +22,6 @@ export interface Observer {
   failed(message: string, about?: string): void;
   /** Something that the operator should know, which is no failure. */
   warned(message: string): void;
+  /** All that the latest lists showed has been gone over. */
+  caughtUp?(): void;
 }

@@ -52,6 +52,7 @@ export class TenantMirror {
   /** Keys whose replace or deletion is under way. */
   private readonly waiting = new Set<string>();
   private started = false;
+  private isCatchingUp = false;
   private doubts = 0;
   private announcedHold: string | undefined;
 
@@ -210,6 +211,14 @@ export class TenantMirror {
     if (reason !== undefined && reason !== this.announcedHold) this.options.observer.warned(reason);
     this.announcedHold = reason;
     for (const key of keys) this.lane.add(key);
+    if (this.gate.isComplete && !this.isCatchingUp) void this.catchUp();
+  }
+
+  private async catchUp(): Promise<void> {
+    this.isCatchingUp = true;
+    await this.lane.idle();
+    this.isCatchingUp = false;
+    if (this.gate.isComplete && !this.options.signal.aborted) this.options.observer.caughtUp?.();
   }
 
   private async work(key: string): Promise<{ againInMs?: number } | undefined> {

@@ -1,0 +1,130 @@
+import { randomBytes } from 'node:crypto';
+import { afterAll, beforeAll, expect } from 'vitest';
+import { findPrograms, type KubernetesVersion } from '../../src/sandbox/programs.js';
+import { startSandbox, type Sandbox } from '../../src/sandbox/sandbox.js';
+import { apiOf, type Api } from './api.js';
+import { spawnVcsync, vcsync } from './program.js';
+
+export interface ClusterSpec {
+  version?: KubernetesVersion;
+  controllerManager?: boolean | string[];
+  serviceCidr?: string;
+  flags?: string[];
+}
+
+/** Real control planes for the tests of one file, by name. They are there from the first test on. */
+export function useClusters<Name extends string>(
+  specs: Record<Name, ClusterSpec>,
+): Record<Name, Api> & { sandbox: Sandbox } {
+  const world: any = {};
+  const programsOf = async (version: KubernetesVersion = '1.34') =>
+    findPrograms({ env: process.env, version, controllerManager: true });
+  beforeAll(async () => {
+    const sandbox = (world.sandbox = await startSandbox({ programs: await programsOf() }));
+    await Promise.all(
+      Object.entries<ClusterSpec>(specs).map(async ([name, { version, ...spec }]) => {
+        world[name] = await apiOf(await sandbox.addCluster({ name, programs: await programsOf(version), ...spec }));
+      }),
+    );
+  });
+  afterAll(async () => {
+    for (const name of Object.keys(specs)) world[name]?.cluster.close();
+    await world.sandbox?.stop();
+  });
+  return world;
+}
+
+export const uniqueName = (stem: string): string => `${stem}-${randomBytes(4).toString('hex')}`;
+
+export type Tenant = Awaited<ReturnType<typeof newTenant>>;
+
+/**
+ * A tenant that shares its clusters with other tests and sees none of their objects. Its name is also that of its user,
+ * of its namespace on both sides, and of the label value that its `toHost` selects.
+ */
+export async function newTenant({ host, virtual, sandbox }: { host: Api; virtual: Api; sandbox: Sandbox }) {
+  const name = uniqueName('t');
+  const kubeconfigOf = async ({ plane }: Api) => plane.kubeconfigFor(name, { groups: ['system:masters'] });
+  await Promise.all([host.createNamespace(name), virtual.createNamespace(name)]);
+  const selector = { matchLabels: { case: name } };
+  const entry: any = {
+    name,
+    kubeconfig: await kubeconfigOf(virtual),
+    hostNamespace: name,
+    preset: 'none',
+    toHost: { configmaps: { selector }, secrets: { selector }, storageclasses: { selector } },
+  };
+  /** Tests edit this, and `entry`, before they run a command. */
+  const config: any = {
+    apiVersion: 'vcsync.io/v1alpha1',
+    kind: 'Config',
+    listen: '127.0.0.1:0',
+    host: { kubeconfig: await kubeconfigOf(host) },
+    tenants: [entry],
+  };
+  const file = () => sandbox.addFile(`${uniqueName(name)}.json`, JSON.stringify(config, undefined, 2));
+  const source = async (object: any, metadata: any) =>
+    virtual.create({
+      ...object,
+      metadata: { ...metadata, ...object.metadata, labels: { case: name, ...object.metadata?.labels } },
+    });
+  const seen = { host: 0, virtual: 0 };
+
+  const tenant = {
+    ...{ name, config, entry, selector, file },
+    configMap: async (id: string, rest: any = {}) =>
+      source({ apiVersion: 'v1', kind: 'ConfigMap', ...rest }, { name: id, namespace: name }),
+    secret: async (id: string, rest: any = {}) =>
+      source({ apiVersion: 'v1', kind: 'Secret', ...rest }, { name: id, namespace: name }),
+    /** Classes have no namespace, so the tenant's name is added to `id`. */
+    storageClass: async (id: string, rest: any = {}) =>
+      source(
+        { apiVersion: 'storage.k8s.io/v1', kind: 'StorageClass', provisioner: 'efs.csi.aws.com', ...rest },
+        { name: `${id}-${name}` },
+      ),
+
+    copies: async (resource: string) => host.list(resource, undefined, `vcsync.io/tenant=${name}`),
+    /** Found by its marks, as a user would find it. */
+    copyOf: async ({ kind, metadata }: any) =>
+      (await tenant.copies(kind)).find(
+        ({ metadata: { annotations } }) =>
+          annotations['vcsync.io/name'] === metadata.name && annotations['vcsync.io/namespace'] === metadata.namespace,
+      ),
+    awaitCopy: async (object: any) => {
+      await expect.poll(async () => tenant.copyOf(object)).toBeDefined();
+      return tenant.copyOf(object);
+    },
+
+    command: async (command: string, ...args: string[]) => vcsync([command, '-c', file(), ...args]),
+    /** Runs `sync -o json`, and checks its exit status. */
+    sync: async (status = 0, ...args: string[]) => {
+      const result = await tenant.command('sync', '-o', 'json', ...args);
+      expect(result.status, result.stderr + result.stdout).toBe(status);
+      return result.json;
+    },
+    /** Starts `run`, and resolves when it has been over everything that it found. */
+    run: async () => {
+      const process = spawnVcsync(['run', '-c', file()]);
+      await expect
+        .poll(() => process.logs().filter(({ msg }) => msg === 'caught up').length)
+        .toBeGreaterThanOrEqual(config.tenants.length);
+      return process;
+    },
+    /** The syncer's writes since the last call, by the servers' own audit logs. */
+    writes: async () => {
+      const [onHost, onVirtual] = await Promise.all([host.writes(name), virtual.writes(name)]);
+      const fresh = { host: onHost.slice(seen.host), virtual: onVirtual.slice(seen.virtual) };
+      Object.assign(seen, { host: onHost.length, virtual: onVirtual.length });
+      return fresh;
+    },
+    /** Checks that another start sends nothing at all. */
+    expectQuietRestart: async (status = 0) => {
+      await tenant.writes();
+      await tenant.sync(status);
+      expect(await tenant.writes()).toEqual(NO_WRITES);
+    },
+  };
+  return tenant;
+}
+
+export const NO_WRITES = { host: [], virtual: [] };
