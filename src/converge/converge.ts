@@ -27,8 +27,8 @@ export interface Scope {
   readonly mode: 'plan' | 'execute';
   readonly record: RecordStore;
   readonly pacing: Pacing;
-  /** Sends again what the server has refused before. */
-  readonly retryRefused?: boolean | undefined;
+  /** `refused` sends again what the server has refused. `all` also reconsiders what was blocked or ignored. */
+  readonly retry?: 'refused' | 'all' | undefined;
 }
 
 /** Rounds that may be lost to other writers before the object goes back to the queue. */
@@ -117,7 +117,7 @@ class Convergence {
     const { target, scope, facts, live, refusal } = this;
     const { state } = scope.record;
     const { key, policy } = target;
-    const retries = this.reached === undefined && (scope.retryRefused === true || scope.pacing.isRetryDue(key));
+    const retries = this.reached === undefined && (scope.retry !== undefined || scope.pacing.isRetryDue(key));
     return {
       ...{ facts, live, refusal, claim: target.claim },
       wanted: target.wanted && new Wanted(renamed(target.wanted, this.name), this.shape, facts, state.digestKey),
@@ -127,7 +127,7 @@ class Convergence {
       policy: (scope.pacing.fight(key)?.pauseMs ?? 0) > 0 ? { ...policy, onDrift: 'report' } : policy,
       verdicts:
         this.reached ??
-        this.recorded.filter((earlier) => !retries || (earlier.state !== 'refused' && !scope.retryRefused)),
+        this.recorded.filter((earlier) => !retries || (earlier.state !== 'refused' && scope.retry !== 'all')),
       intent: state.replacing[key],
       replacedFor: state.replaced[key],
     };

@@ -66,7 +66,7 @@ export class TenantMirror {
       mode: mode === 'plan' ? 'plan' : 'execute',
       record,
       pacing: new Pacing(clock),
-      retryRefused: options.retryRefused,
+      retry: options.retryRefused ? 'all' : undefined,
     };
     const references = new References();
     const brake = (this.brake = new Brake(tenant, virtual.site.cluster, scope));
