@@ -102,12 +102,17 @@ export async function newTenant({ host, virtual, sandbox }: { host: Api; virtual
       expect(result.status, result.stderr + result.stdout).toBe(status);
       return result.json;
     },
-    /** Starts `run`, and resolves when it has been over everything that it found. */
-    run: async () => {
+    /** Starts `run`. `caughtUp` resolves when it has been over everything that it found. */
+    start: async () => {
       const process = spawnVcsync(['run', '-c', file()]);
-      await expect
-        .poll(() => process.logs().filter(({ msg }) => msg === 'caught up').length)
-        .toBeGreaterThanOrEqual(config.tenants.length);
+      const count = (message: string) => process.logs().filter(({ msg }) => msg === message).length;
+      await expect.poll(() => count('started')).toBe(1);
+      const caughtUp = async () => expect.poll(() => count('caught up')).toBeGreaterThanOrEqual(config.tenants.length);
+      return { ...process, caughtUp };
+    },
+    run: async () => {
+      const process = await tenant.start();
+      await process.caughtUp();
       return process;
     },
     /** The syncer's writes since the last call, by the servers' own audit logs. */
