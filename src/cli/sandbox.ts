@@ -1,4 +1,6 @@
 import { once } from 'node:events';
+import type * as z from 'zod';
+import type { sandboxSchema } from '../app/schemas.js';
 import { directoriesOf, executablesIn } from '../sandbox/install/search.js';
 import { SandboxError, SandboxUsageError } from '../sandbox/errors.js';
 import { type Pair, startPair, TENANT } from '../sandbox/pair.js';
@@ -57,7 +59,7 @@ function asJson({ sandbox, host, virtual, config }: Pair, programs: Programs): s
     kubectl: programs.kubectl,
     host: { url: host.url, kubeconfig: host.kubeconfig },
     tenants: [{ name: TENANT, hostNamespace: TENANT, url: virtual.url, kubeconfig: virtual.kubeconfig }],
-  })}\n`;
+  } satisfies z.input<typeof sandboxSchema>)}\n`;
 }
 
 function asText({ host, virtual, config }: Pair, kubectl: string): string {

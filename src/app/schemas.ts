@@ -1,0 +1,24 @@
+import * as z from 'zod';
+import { configSchema, rulesSchema } from '../config/schema.js';
+import { reportSchema } from './report.js';
+
+const clusterShape = { url: z.string(), kubeconfig: z.string() };
+
+export const sandboxSchema = z
+  .object({
+    directory: z.string(),
+    config: z.string().describe('The path of a config file that syncs the clusters.'),
+    kubernetes: z.string(),
+    kubectl: z.string().optional(),
+    host: z.object(clusterShape),
+    tenants: z.array(z.object({ name: z.string(), hostNamespace: z.string(), ...clusterShape })),
+  })
+  .describe('The JSON output of vcsync sandbox.');
+
+/** The published JSON Schemas, by file name. Those of outputs allow further keys, since later releases add some. */
+export function publishedSchemas(): Record<string, object> {
+  const schemas = { config: configSchema, rules: rulesSchema, report: reportSchema, sandbox: sandboxSchema };
+  return Object.fromEntries(
+    Object.entries(schemas).map(([name, schema]) => [`${name}.json`, z.toJSONSchema(schema, { io: 'input' })]),
+  );
+}
