@@ -3,6 +3,7 @@ import { stableJson } from '../json/text.js';
 import { entries, isObject, own, put, type Json } from '../json/value.js';
 import { keyedItems } from './items.js';
 import { ANY, childOf, type Shape } from './shape.js';
+import { groupedByStep, type Step } from './steps.js';
 
 /**
  * What was wanted of an object: its paths, with a short digest of each value. A leaf is the digest, followed by `:N`
@@ -18,6 +19,8 @@ export type Digest = (text: string) => string;
 
 const FORMAT_VERSION = 1;
 const DIGEST_LENGTH = 8;
+/** Stands where nothing is remembered, and equals no digest. */
+const UNKNOWN_VALUE = '!';
 
 /** With a key, no reader of the digest can test guesses against it. */
 export function digester(key?: string): Digest {
@@ -27,6 +30,16 @@ export function digester(key?: string): Digest {
 
 export function leafOf(value: Json, digest: Digest): string {
   return digest(stableJson(value)) + (Array.isArray(value) ? `:${value.length}` : '');
+}
+
+/** The number of items, for the leaf of a list. */
+export function lengthOf(leaf: string): number | undefined {
+  const length = /:(\d+)$/.exec(leaf)?.[1];
+  return length === undefined ? undefined : Number(length);
+}
+
+export function isCoarse(memory: Memory): boolean {
+  return typeof memory === 'string' && memory.startsWith('~');
 }
 
 /** The memory of a normalized value. */
@@ -49,6 +62,21 @@ export function recall(memory: Memory | undefined, key: string): Memory | undefi
   return own(memory, key) as Memory | undefined;
 }
 
+/** `memory`, with what `stored` says at each of the places. */
+export function withStoredAt(
+  memory: Memory | undefined,
+  stored: Memory | undefined,
+  places: readonly { readonly steps: readonly Step[] }[],
+  depth = 0,
+): Memory {
+  if (places.some(({ steps }) => steps.length === depth)) return stored ?? UNKNOWN_VALUE;
+  const tree = typeof memory === 'object' ? { ...memory } : {};
+  for (const [key, inner] of groupedByStep(places, depth)) {
+    put(tree, key, withStoredAt(recall(memory, key), recall(stored, key), inner, depth + 1));
+  }
+  return tree;
+}
+
 function collapse(memory: Memory, digest: Digest): string {
   return typeof memory === 'string' ? memory : `~${digest(JSON.stringify(memory))}`;
 }
@@ -66,24 +94,31 @@ export function sameMemory(stored: Memory | undefined, current: Memory, digest: 
   );
 }
 
+function bytesOf(memory: Memory): number {
+  return Buffer.byteLength(JSON.stringify(memory));
+}
+
 /** Collapses the largest subtrees, and as little of each as will do, until the text fits. */
-function coarsen(memory: Memory, maxLength: number, digest: Digest): Memory {
+function coarsen(memory: Memory, maxBytes: number, digest: Digest): Memory {
   if (typeof memory === 'string') return memory;
-  let excess = JSON.stringify(memory).length - maxLength;
+  let excess = bytesOf(memory) - maxBytes;
   if (excess <= 0) return memory;
   const result = { ...memory };
-  const bySize = Object.entries(memory).map(([key, child]) => ({ key, child, length: JSON.stringify(child).length }));
+  const bySize = Object.entries(memory).map(([key, child]) => ({ key, child, length: bytesOf(child) }));
   for (const { key, child, length } of bySize.sort((a, b) => b.length - a.length)) {
     const smaller = coarsen(child, length - excess, digest);
+    if (bytesOf(smaller) >= length) continue;
     put(result, key, smaller);
-    excess -= length - JSON.stringify(smaller).length;
+    excess -= length - bytesOf(smaller);
     if (excess <= 0) return result;
   }
   return collapse(memory, digest);
 }
 
-export function encodeMemory(memory: Memory, maxLength: number, digest: Digest): string {
-  return JSON.stringify({ v: FORMAT_VERSION, f: coarsen(memory, maxLength, digest) });
+/** Never longer than `maxBytes`, unless that is less than one digest needs. */
+export function encodeMemory(memory: Memory, maxBytes: number, digest: Digest): string {
+  const wrapped = (f: Memory): string => JSON.stringify({ v: FORMAT_VERSION, f });
+  return wrapped(coarsen(memory, maxBytes - (wrapped({}).length - bytesOf({})), digest));
 }
 
 function isMemory(value: unknown): value is Memory {

@@ -39,10 +39,12 @@ function normalizeValue(value: Json, shape: Shape): Json {
 
 /** A null leaves a Go struct's field unset, but makes an entry of a Go map or list with the zero value. */
 function readNull(shape: Shape, isEntry: boolean): Json | undefined {
-  if (!shape.typed) return shape.nullable || shape.type === 'any' ? null : undefined;
+  if (!shape.typed) return shape.nullable ? null : undefined;
   if (!isEntry) return undefined;
+  if (shape.type === 'any') return null;
   if (shape.type !== 'scalar') return shape.type === 'list' ? [] : {};
   if (shape.format === 'quantity' || shape.format === 'resource') return '0';
+  if (shape.format === 'boolean') return false;
   return shape.format === 'integer' || shape.format === 'number' ? 0 : '';
 }
 
@@ -78,6 +80,9 @@ function canonicalTime(text: string, format: 'time' | 'microTime'): string {
   const match = RFC_3339.exec(text);
   const time = new Date(text);
   if (!match || Number.isNaN(time.getTime())) return text;
+  // Date rolls 30 February over into March, where Go refuses it.
+  const asWritten = new Date(`${text.slice(0, 19)}Z`).toISOString().slice(0, 19);
+  if (!text.startsWith(asWritten) || !RFC_3339.test(time.toISOString())) return text;
   const fraction = format === 'time' ? '' : `.${(match[1] ?? '').padEnd(6, '0').slice(0, 6)}`;
   return `${time.toISOString().slice(0, 19)}${fraction}Z`;
 }

@@ -1,133 +1,85 @@
 import { generate } from 'json-merge-patch';
-import { entries, equal, isObject, own, put, withKey, type Json, type JsonObject } from '../json/value.js';
-import type { Difference, Edit } from './diff.js';
-import { itemKey } from './items.js';
-import type { ListShape } from './shape.js';
-import type { ItemStep, Step } from './steps.js';
+import { stableJson } from '../json/text.js';
+import { entries, equal, isObject, own, put, withValueAt, type Json, type JsonObject } from '../json/value.js';
 
 export interface Patch {
   readonly type: 'merge' | 'json';
   readonly body: Json;
 }
 
-type Change = Pick<Difference, 'steps' | 'edit'>;
+/** `generate` is quadratic in an object's keys, so it gets this many at a time. */
+const KEYS_PER_SLICE = 64;
 
-/** The live object with the edits made, and all else as it is: defaults and other writers' fields and items. */
-export function applyEdits(live: JsonObject, changes: readonly Change[]): JsonObject {
-  const result = edited(live, changes, 0);
-  return isObject(result) ? result : {};
-}
-
-function edited(value: Json | undefined, changes: readonly Change[], depth: number): Json | undefined {
-  const groups = new Map<string, { step: Step; inner: Change[] }>();
-  const here: Edit[] = [];
-  for (const change of changes) {
-    const step = change.steps[depth];
-    if (step === undefined) {
-      here.push(change.edit);
-      continue;
-    }
-    const key = typeof step === 'string' ? step : step.key;
-    const group = groups.get(key) ?? { step, inner: [] };
-    groups.set(key, group);
-    group.inner.push(change);
+/** The patch from `live` to `next`. It fails with a conflict if the object has changed since `live` was read. */
+export function patchBetween(live: JsonObject, next: JsonObject): Patch {
+  const version = own(live.metadata, 'resourceVersion');
+  if (setsNull(live, next)) {
+    const precondition =
+      version === undefined ? [] : [{ op: 'add', path: '/metadata/resourceVersion', value: version }];
+    return { type: 'json', body: [...precondition, ...jsonPatch(live, next)] };
   }
-  let result = value;
-  const copy: JsonObject = isObject(value) ? { ...value } : {};
-  for (const { step, inner } of groups.values()) {
-    if (typeof step === 'string') {
-      const child = edited(own(value, step), inner, depth + 1);
-      if (child === undefined) Reflect.deleteProperty(copy, step);
-      else put(copy, step, child);
-      result = copy;
-    } else {
-      result = withItem(Array.isArray(result) ? result : [], step, (item) => edited(item, inner, depth + 1));
-    }
-  }
-  return here.reduce(applyEdit, result);
+  return { type: 'merge', body: withValueAt(mergePatch(live, next), ['metadata', 'resourceVersion'], version) };
 }
 
-function applyEdit(value: Json | undefined, edit: Edit): Json | undefined {
-  if (edit.op === 'reorder') return Array.isArray(value) ? reordered(value, edit.list, edit.order) : value;
-  return edit.op === 'set' ? edit.value : undefined;
+/** The keys whose values are not the very same. An edited object shares all else with the one that it came from. */
+function touchedKeys(before: Json | undefined, after: Json | undefined): string[] {
+  const keys = new Set([...entries(before), ...entries(after)].map(([key]) => key));
+  return [...keys].filter((key) => own(before, key) !== own(after, key));
 }
 
-function withItem(
-  items: Json[],
-  { list, key, order }: ItemStep,
-  change: (item: Json | undefined) => Json | undefined,
-): Json[] {
-  const keys = items.map((item) => itemKey(item, list));
-  const index = keys.indexOf(key);
-  const item = change(items[index]);
-  if (index >= 0) return item === undefined ? items.toSpliced(index, 1) : items.with(index, item);
-  if (item === undefined) return items;
-  const predecessor = order.slice(0, order.indexOf(key)).findLast((earlier) => keys.includes(earlier));
-  const firstOfOurs = keys.findIndex((other) => order.includes(other));
-  if (predecessor !== undefined) return items.toSpliced(keys.indexOf(predecessor) + 1, 0, item);
-  return items.toSpliced(firstOfOurs < 0 ? items.length : firstOfOurs, 0, item);
-}
-
-/** Puts our items in order, in the places that they hold between other writers' items. */
-function reordered(items: Json[], list: ListShape, order: readonly string[]): Json[] {
-  const rank = (item: Json): number => order.indexOf(itemKey(item, list));
-  const ours = items.filter((item) => rank(item) >= 0).sort((a, b) => rank(a) - rank(b));
-  return items.map((item) => (rank(item) >= 0 ? (ours.shift() ?? item) : item));
-}
-
-/** A merge patch reads a null outside a list as "remove", so it cannot set one. */
+/** A merge patch reads a null as "remove". The server's does so inside the lists that it is sent, too. */
 function setsNull(before: Json | undefined, after: Json | undefined): boolean {
-  return (
-    before !== after && (after === null || entries(after).some(([key, value]) => setsNull(own(before, key), value)))
-  );
+  if (before === after) return false;
+  if (Array.isArray(after)) return after.some((item) => setsNull(undefined, item)) && !equal(before, after);
+  return after === null || entries(after).some(([key, value]) => setsNull(own(before, key), value));
 }
 
 /**
- * json-merge-patch misses `__proto__`, throws on some keys inside lists and is quadratic in keys. So it gets one
- * changed field at a time under a harmless key, with the values themselves kept out of its reach.
+ * Fields in a form that `generate` is safe with. It misses `__proto__` and calls methods that a key can shadow, so
+ * each key gets a prefix and each value is boxed as text.
  */
+function boxed(object: JsonObject, keys: readonly string[]): Record<string, string> {
+  return Object.fromEntries(
+    keys.flatMap((key) => {
+      const value = own(object, key);
+      return value === undefined ? [] : [[`.${key}`, stableJson(value)]];
+    }),
+  );
+}
+
+/** RFC 7386, one level at a time: `generate` says which fields are added, changed and removed. */
 function mergePatch(before: JsonObject, after: JsonObject): JsonObject {
   const patch: JsonObject = {};
-  for (const key of new Set([...Object.keys(before), ...Object.keys(after)])) {
+  const values: string[] = [];
+  for (const key of touchedKeys(before, after)) {
     const [from, to] = [own(before, key), own(after, key)];
-    if (equal(from, to)) continue;
-    if (isObject(from) && isObject(to)) {
-      put(patch, key, mergePatch(from, to));
-    } else {
-      const step = generate(
-        from === undefined ? {} : { field: 'before' },
-        to === undefined ? {} : { field: 'after' },
-      ) as JsonObject;
-      put(patch, key, step.field === null ? null : to);
+    const inner = isObject(from) && isObject(to) ? mergePatch(from, to) : undefined;
+    if (!inner) values.push(key);
+    else if (Object.keys(inner).length > 0) put(patch, key, inner);
+  }
+  for (let start = 0; start < values.length; start += KEYS_PER_SLICE) {
+    const keys = values.slice(start, start + KEYS_PER_SLICE);
+    for (const [escaped, box] of entries(generate(boxed(before, keys), boxed(after, keys)))) {
+      const key = escaped.slice(1);
+      put(patch, key, box === null ? null : own(after, key));
     }
   }
   return patch;
 }
 
-/** The patch from `live` to `next`. It fails with a conflict if the object has changed since `live` was read. */
-export function patchBetween(live: JsonObject, next: JsonObject): Patch {
-  if (setsNull(live, next)) {
-    const changed = Object.keys({ ...live, ...next }).filter(
-      (key) => key !== 'metadata' && !equal(own(live, key), own(next, key)),
-    );
-    const pointer = (key: string): string => `/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`;
-    const sections = changed.map((key) =>
-      own(next, key) === undefined
-        ? { op: 'remove', path: pointer(key) }
-        : { op: 'add', path: pointer(key), value: own(next, key) },
-    );
-    const metadata = ['resourceVersion', 'labels', 'annotations', 'finalizers', 'ownerReferences'].map((key) => ({
-      op: 'add',
-      path: `/metadata/${key}`,
-      value: own(next.metadata, key) ?? null,
-    }));
-    return { type: 'json', body: [...metadata, ...sections] };
-  }
-  const patch = mergePatch(live, next);
-  const metadata = withKey(
-    isObject(patch.metadata) ? patch.metadata : {},
-    'resourceVersion',
-    own(live.metadata, 'resourceVersion'),
-  );
-  return { type: 'merge', body: { ...patch, metadata } };
+/**
+ * RFC 6902, in operations that cannot fail: the server applies them before it looks at `resourceVersion`, and would
+ * answer a missing path with 422 where a conflict is the truth. So each changed section is sent whole.
+ */
+function jsonPatch(before: JsonObject, after: JsonObject): Json[] {
+  const operations = (from: Json | undefined, to: Json | undefined, parent: string): Json[] =>
+    touchedKeys(from, to).flatMap((key) => {
+      const path = `${parent}/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`;
+      const [old, value] = [own(from, key), own(to, key)];
+      if (path === '/metadata') return operations(old, value, path);
+      if (equal(old, value)) return [];
+      const add = { op: 'add', path, value: value ?? null };
+      return value === undefined ? [add, { op: 'remove', path }] : [add];
+    });
+  return operations(before, after, '');
 }

@@ -1,6 +1,7 @@
 import { EVERY, type FieldPath } from '../json/path.js';
 import { at, entries, isObject, listAt, own, textAt, type Json, type JsonObject } from '../json/value.js';
 import { zeroMeansAbsent } from '../kinds/zero-values.js';
+import { isFilledIn } from './defaults.js';
 
 /** What comparing needs to know of a value, taken from the cluster's own schema. */
 export type Shape = StructShape | MapShape | ListShape | ScalarShape | AnyShape;
@@ -14,6 +15,8 @@ interface Traits {
   readonly default?: Json | undefined;
   /** The server does not tell this field's empty value from its absence. */
   readonly omitsEmpty?: boolean;
+  /** The server may fill in this struct or map, or add to it. */
+  readonly filledIn?: boolean;
   /** A CRD rule says `self == oldSelf`. */
   readonly immutable?: boolean;
 }
@@ -56,7 +59,8 @@ export interface AnyShape extends Traits {
   readonly type: 'any';
 }
 
-export const ANY: AnyShape = { type: 'any', typed: false };
+/** A value that no schema describes. The server stores it as it is, a null too. */
+export const ANY: AnyShape = { type: 'any', typed: false, nullable: true };
 
 const TEXT: Shape = { type: 'scalar', format: 'string', typed: true };
 const FORMAT_OF_TYPE = new Map<string, ScalarShape['format']>([
@@ -69,8 +73,8 @@ const BUILT_IN = /^io\.k8s\.(api|apimachinery|apiextensions-apiserver|kube-aggre
 const UNCHANGING = /^\s*(self\s*==\s*oldSelf|oldSelf\s*==\s*self)\s*$/;
 const UNCHANGING_FIELD = /^\s*(?:self\.(\w+)\s*==\s*oldSelf\.\1|oldSelf\.(\w+)\s*==\s*self\.\2)\s*$/;
 
-function struct(fields: ReadonlyMap<string, Shape>, traits: Traits, others?: Shape): StructShape {
-  return { ...traits, type: 'struct', fieldNames: [...fields.keys()], field: (name) => fields.get(name) ?? others };
+function struct(fields: ReadonlyMap<string, Shape>, traits: Traits): StructShape {
+  return { ...traits, type: 'struct', fieldNames: [...fields.keys()], field: (name) => fields.get(name) };
 }
 
 /** The part of an object's metadata that its author owns. It is the same for every kind. */
@@ -81,7 +85,10 @@ export const METADATA: StructShape = struct(
     ['labels', { type: 'map', values: TEXT, typed: true, omitsEmpty: true }],
     ['annotations', { type: 'map', values: TEXT, typed: true, omitsEmpty: true }],
     ['finalizers', { type: 'list', items: TEXT, identity: 'value', typed: true, omitsEmpty: true }],
-    ['ownerReferences', { type: 'list', items: ANY, identity: ['uid'], typed: true, omitsEmpty: true }],
+    [
+      'ownerReferences',
+      { type: 'list', items: { ...ANY, atomic: true }, identity: ['uid'], typed: true, omitsEmpty: true },
+    ],
   ]),
   { typed: true },
 );
@@ -89,7 +96,7 @@ export const METADATA: StructShape = struct(
 interface Place {
   readonly definitions: JsonObject;
   readonly typed: boolean;
-  /** The name of the Go type in hand. */
+  /** The Go type in hand, with its package and without its version: `core.PodSpec`. */
   readonly goType: string;
 }
 
@@ -103,12 +110,12 @@ function compile(schema: Json, place: Place): Shape {
     const name = reference.slice(reference.lastIndexOf('/') + 1);
     const { $ref, allOf, ...local } = schema;
     const definition = own(place.definitions, name);
-    const goType = name.slice(name.lastIndexOf('.') + 1);
-    const format = BUILT_IN.test(name) ? FORMAT_OF_TYPE.get(goType) : undefined;
+    const [goPackage = '', , typeName = ''] = name.split('.').slice(-3);
+    const format = BUILT_IN.test(name) ? FORMAT_OF_TYPE.get(typeName) : undefined;
     if (format) return { type: 'scalar', format, typed: true };
     return compile(
       { ...(isObject(definition) ? definition : {}), ...local },
-      { ...place, typed: BUILT_IN.test(name), goType },
+      { ...place, typed: BUILT_IN.test(name), goType: `${goPackage}.${typeName}` },
     );
   }
   const traits: Traits = {
@@ -126,14 +133,18 @@ function compile(schema: Json, place: Place): Shape {
     return { ...traits, type: 'scalar', format: 'bytes' };
   if (type === 'string' || type === 'integer' || type === 'number' || type === 'boolean')
     return { ...traits, type: 'scalar', format: type };
-  return { ...traits, ...ANY };
+  return { ...traits, type: 'any' };
 }
 
 function identityOf(schema: Json): ListShape['identity'] {
   const listType = textAt(schema, 'x-kubernetes-list-type');
   if (listType === 'set') return 'value';
   const keys = listAt(schema, 'x-kubernetes-list-map-keys').filter((key) => typeof key === 'string');
-  return listType === 'map' && keys.length > 0 ? keys : undefined;
+  if (listType !== undefined) return listType === 'map' && keys.length > 0 ? keys : undefined;
+  // For a list of no declared type, the server goes by how a strategic patch would merge it.
+  if (!textAt(schema, 'x-kubernetes-patch-strategy')?.includes('merge')) return undefined;
+  const mergeKey = textAt(schema, 'x-kubernetes-patch-merge-key');
+  return mergeKey === undefined ? 'value' : [mergeKey];
 }
 
 function compileObject(schema: Json, place: Place, traits: Traits): Shape {
@@ -146,7 +157,7 @@ function compileObject(schema: Json, place: Place, traits: Traits): Shape {
     return { ...traits, type: 'map', values: isResourceList ? { ...values, format: 'resource' } : values };
   }
   const open = extra === true || own(schema, 'x-kubernetes-preserve-unknown-fields') === true;
-  if (properties.size === 0 && (open || place.typed)) return { ...traits, ...ANY };
+  if (properties.size === 0 && (open || place.typed)) return { ...traits, type: 'any' };
   const embedded = own(schema, 'x-kubernetes-embedded-resource') === true;
   const frozen = new Set(rulesOf(schema).flatMap((rule) => UNCHANGING_FIELD.exec(rule)?.slice(1) ?? []));
   // Fields are compiled on first use: a schema can be recursive, and most of a Pod's is never reached.
@@ -171,7 +182,7 @@ function compileField(name: string, property: Json, place: Place, frozen: boolea
     shape.type === 'scalar'
       ? shape.default === 0 || shape.default === false || zeroMeansAbsent(place.goType, name, textAt(property, 'type'))
       : shape.type !== 'struct' || shape.default !== undefined;
-  return { ...shape, omitsEmpty };
+  return { ...shape, omitsEmpty, filledIn: isFilledIn(place.goType, name) };
 }
 
 function asRoot(shape: Shape, keepsStatus: boolean): StructShape {

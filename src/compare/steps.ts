@@ -1,6 +1,6 @@
 import { EVERY, type FieldPath } from '../json/path.js';
 import { own, type Json } from '../json/value.js';
-import { itemKey } from './items.js';
+import { identityOf, itemKey } from './items.js';
 import type { ListShape } from './shape.js';
 
 export interface ItemStep {
@@ -13,6 +13,27 @@ export interface ItemStep {
 
 /** One step of the way to a value: a key, or one particular item of a keyed list. */
 export type Step = string | ItemStep;
+
+export function itemStep(item: Json, list: ListShape, order: readonly string[] = []): ItemStep {
+  return { list, key: itemKey(item, list), identity: identityOf(item, list), order };
+}
+
+/** Sorts things that have steps by the key of the step at `depth`. Those that end before it are left out. */
+export function groupedByStep<T extends { readonly steps: readonly Step[] }>(
+  all: readonly T[],
+  depth: number,
+): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const one of all) {
+    const step = one.steps[depth];
+    if (step === undefined) continue;
+    const key = typeof step === 'string' ? step : step.key;
+    const group = groups.get(key) ?? [];
+    groups.set(key, group);
+    group.push(one);
+  }
+  return groups;
+}
 
 export function pathOf(steps: readonly Step[]): FieldPath {
   return steps.map((step) => (typeof step === 'string' ? step : EVERY));

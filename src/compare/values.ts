@@ -1,5 +1,6 @@
 import { EVERY, type FieldPath } from '../json/path.js';
-import { entries, equal, isObject, own, type Json } from '../json/value.js';
+import { entries, equal, isObject, listAt, own, type Json } from '../json/value.js';
+import { extendsSelector } from './defaults.js';
 import { ANY, childOf, type Shape } from './shape.js';
 
 /** One field whose value differs, as it is shown to users. */
@@ -9,32 +10,53 @@ export interface FieldDifference {
   readonly after: Json | undefined;
 }
 
-/** The innermost fields where `live` does not hold `wanted`. With `extras`, also struct fields that only `live` has. */
+/** Which of the fields that only the live value has are passed over. */
+type Excused = 'none' | 'defaults' | 'all';
+
+function mayBeDefault(parent: Shape, field: Shape): boolean {
+  if (parent.type !== 'struct') return false;
+  // A custom resource's defaults are all in its schema.
+  return field.typed ? field.type === 'scalar' || field.filledIn === true : field.default !== undefined;
+}
+
+/** The innermost fields where `live` does not hold `wanted`. */
 function differing(
   wanted: Json | undefined,
   live: Json | undefined,
   shape: Shape,
   path: FieldPath,
-  extras: boolean,
+  excused: Excused,
 ): FieldDifference[] {
-  if (equal(wanted, live)) return [];
+  if (wanted === live) return [];
+  const whole = [{ path, before: live, after: wanted }];
   if (shape.type === 'list' && Array.isArray(wanted) && Array.isArray(live) && wanted.length === live.length) {
-    const inner = wanted.flatMap((item, index) => differing(item, live[index], shape.items, [...path, EVERY], extras));
-    return inner.length > 0 && shape.items.type === 'scalar' ? [{ path, before: live, after: wanted }] : inner;
+    const inner = wanted.flatMap((item, index) => differing(item, live[index], shape.items, [...path, EVERY], excused));
+    return inner.length > 0 && shape.items.type === 'scalar' ? whole : inner;
   }
-  const [after, before] = shape.type === 'map' || shape.omitsEmpty ? [wanted ?? {}, live ?? {}] : [wanted, live];
-  if (!isObject(after) || !isObject(before)) return [{ path, before: live, after: wanted }];
-  const keys = new Set(
-    [...entries(after), ...(extras || shape.type !== 'struct' ? entries(before) : [])].map(([key]) => key),
-  );
-  return [...keys].flatMap((key) =>
-    differing(own(after, key), own(before, key), childOf(shape, key) ?? ANY, [...path, key], extras),
-  );
+  const [after, before] = shape.omitsEmpty ? [wanted ?? {}, live ?? {}] : [wanted, live];
+  if (!isObject(after) || !isObject(before)) return equal(wanted, live) ? [] : whole;
+  const keys = new Set([...entries(after), ...entries(before)].map(([key]) => key));
+  return [...keys].flatMap((key) => {
+    const child = childOf(shape, key) ?? ANY;
+    const isExcused = excused === 'all' || (excused === 'defaults' && mayBeDefault(shape, child));
+    if (own(after, key) === undefined && isExcused) return [];
+    const isExtended = excused !== 'none' && key === 'labelSelector' && extendsSelector(after);
+    const found = isExtended ? withoutAddedExpressions(own(before, key), own(after, key)) : own(before, key);
+    const inside = excused === 'defaults' && child.filledIn ? 'all' : excused;
+    return differing(own(after, key), found, child, [...path, key], inside);
+  });
 }
 
-/** Whether `live` is `wanted` plus, at most, struct fields that the server may have defaulted. */
+/** A live selector less the expressions that follow the wanted ones. */
+function withoutAddedExpressions(live: Json | undefined, wanted: Json | undefined): Json | undefined {
+  if (!isObject(live)) return live;
+  const kept = listAt(live, 'matchExpressions').slice(0, listAt(wanted, 'matchExpressions').length);
+  return { ...live, matchExpressions: kept.length > 0 ? kept : undefined };
+}
+
+/** Whether `live` is `wanted` plus, at most, what the server may have filled in. */
 export function covers(live: Json | undefined, wanted: Json, shape: Shape): boolean {
-  return differing(wanted, live, shape, [], false).length === 0;
+  return differing(wanted, live, shape, [], 'defaults').length === 0;
 }
 
 /** Names what differs inside a value that is written whole. Defaults are named only where nothing else differs. */
@@ -44,6 +66,6 @@ export function describe(
   shape: Shape,
   path: FieldPath,
 ): FieldDifference[] {
-  const found = differing(wanted, live, shape, path, false);
-  return found.length > 0 ? found : differing(wanted, live, shape, path, true);
+  const found = differing(wanted, live, shape, path, 'defaults');
+  return found.length > 0 ? found : differing(wanted, live, shape, path, 'none');
 }

@@ -1,34 +1,32 @@
 import { diff, type ComparePolicy, type Difference } from '../compare/diff.js';
+import { applyEdits } from '../compare/edits.js';
 import {
   decodeMemory,
   digester,
   encodeMemory,
-  recall,
   remember,
+  withStoredAt,
   type Digest,
   type Memory,
-  type MemoryTree,
 } from '../compare/memory.js';
 import { normalize } from '../compare/normalize.js';
 import { Ownership } from '../compare/ownership.js';
-import { applyEdits, patchBetween, type Patch } from '../compare/patch.js';
+import { patchBetween, type Patch } from '../compare/patch.js';
 import type { Shape } from '../compare/shape.js';
 import type { Step } from '../compare/steps.js';
-import { textAt, withKey, withValueAt } from '../json/value.js';
+import { at, entries, textAt, withValueAt, type JsonObject } from '../json/value.js';
 import type { KindFacts } from '../kinds/facts.js';
 import { FIELD_MANAGER } from '../kube/cluster.js';
-import type { KubeObject } from '../kube/object.js';
+import type { KubeObject, StringMap } from '../kube/object.js';
 import { PLAIN_NAME } from './names.js';
 
 /** The annotation that holds an object's memory. */
 export const MEMORY = 'vcsync.io/wanted';
 
 const MEMORY_AT = ['metadata', 'annotations', MEMORY];
-const MAX_MEMORY_LENGTH = 32 * 1024;
+const MAX_MEMORY_BYTES = 32 * 1024;
 /** The server's limit on all of an object's annotations, less some room for other writers. */
-const ANNOTATION_ROOM = 250 * 1024;
-/** Stands where nothing is remembered, and equals no digest. */
-const UNKNOWN_VALUE = '!';
+const ANNOTATION_ROOM_BYTES = 250 * 1024;
 
 /** A wanted object, normalized once, with its memory. */
 export class Wanted {
@@ -51,21 +49,26 @@ export class Wanted {
 
   /** Stands for the whole wanted state, under whichever name. */
   get fingerprint(): string {
+    const annotations = entries(at(this.memory, 'metadata', 'annotations')).filter(([key]) => key !== PLAIN_NAME);
     return this.digest(
-      JSON.stringify(withValueAt(this.memory as MemoryTree, ['metadata', 'annotations', PLAIN_NAME], undefined)),
+      JSON.stringify([withValueAt(this.memory as JsonObject, ['metadata', 'annotations'], undefined), annotations]),
     );
   }
 
-  encode(memory = this.memory): string {
-    const room = ANNOTATION_ROOM - Buffer.byteLength(JSON.stringify(this.object.metadata.annotations ?? {}));
-    return encodeMemory(memory, Math.min(MAX_MEMORY_LENGTH, room), this.digest);
+  /** The text of the memory annotation, made to fit beside the object's other annotations. */
+  encode(memory = this.memory, beside: StringMap | undefined = this.object.metadata.annotations): string {
+    const takenBytes = Object.entries(beside ?? {})
+      .filter(([key]) => key !== MEMORY)
+      .reduce((sum, [key, value]) => sum + Buffer.byteLength(key + value), 0);
+    return encodeMemory(memory, Math.min(MAX_MEMORY_BYTES, ANNOTATION_ROOM_BYTES - takenBytes), this.digest);
   }
 
   /** The object to create, with the metadata that others added to the one that it replaces. */
   toCreate(kept?: Pick<KubeObject['metadata'], 'labels' | 'annotations'>): KubeObject {
     const { metadata } = this.object;
     const labels = { ...kept?.labels, ...metadata.labels };
-    const annotations = { ...kept?.annotations, ...metadata.annotations, [MEMORY]: this.encode() };
+    const annotations = { ...kept?.annotations, ...metadata.annotations };
+    annotations[MEMORY] = this.encode(this.memory, annotations);
     return { ...this.object, metadata: { ...metadata, labels, annotations } };
   }
 }
@@ -73,17 +76,6 @@ export class Wanted {
 /** Without what names an object, which is the same on both sides or differs by API version only. */
 function comparable({ apiVersion, kind, metadata: { name, namespace, ...metadata }, ...rest }: KubeObject): KubeObject {
   return { ...rest, metadata } as KubeObject;
-}
-
-function withMemoryAt(memory: Memory | undefined, stored: Memory | undefined, steps: readonly Step[]): Memory {
-  const [step, ...rest] = steps;
-  if (step === undefined) return stored ?? UNKNOWN_VALUE;
-  const key = typeof step === 'string' ? step : step.key;
-  return withKey(
-    typeof memory === 'object' ? memory : {},
-    key,
-    withMemoryAt(recall(memory, key), recall(stored, key), rest),
-  ) as Memory;
 }
 
 /** A wanted object against a live one. */
@@ -128,10 +120,9 @@ export class Comparison {
    */
   patch(changes: readonly Difference[], withheld: readonly Difference[] = []): Patch | undefined {
     if (changes.length === 0 && !this.memoryIsStale) return undefined;
-    const text = this.wanted.encode(
-      withheld.reduce((memory, { steps }) => withMemoryAt(memory, this.stored, steps), this.wanted.memory),
-    );
+    const next = this.after(changes);
+    const text = this.wanted.encode(withStoredAt(this.wanted.memory, this.stored, withheld), next.metadata.annotations);
     if (changes.length === 0 && text === textAt(this.live, ...MEMORY_AT)) return undefined;
-    return patchBetween(this.live, withValueAt(this.after(changes), MEMORY_AT, text));
+    return patchBetween(this.live, withValueAt(next, MEMORY_AT, text));
   }
 }

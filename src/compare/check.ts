@@ -1,0 +1,98 @@
+import { formatKeyPath, type KeyPath } from '../config/key-hints.js';
+import { nearest } from '../config/nearest.js';
+import { entries, isObject, type Json, type JsonObject } from '../json/value.js';
+import { quantityNanos } from '../kinds/quantity.js';
+import { canonicalBytes } from './normalize.js';
+import type { ScalarShape, Shape, StructShape } from './shape.js';
+
+/** Something in an object that its schema does not allow. It quotes no value, since that may be secret. */
+export interface Fault {
+  readonly is: 'unknown' | 'malformed';
+  readonly path: KeyPath;
+  /** Completes a sentence that starts with the path. */
+  readonly complaint: string;
+}
+
+/** A struct, and where it stands in the object. */
+interface Home {
+  readonly shape: StructShape;
+  readonly path: KeyPath;
+}
+
+/** Every field that the server would drop, and every value that it could not decode. A root `status` is no fault. */
+export function check(object: JsonObject, shape: Shape): Fault[] {
+  return faultsIn(object, shape, [], []).filter(({ is, path }) => is !== 'unknown' || path.join() !== 'status');
+}
+
+function faultsIn(value: Json, shape: Shape, path: KeyPath, above: readonly Home[]): Fault[] {
+  if (value === null || shape.type === 'any') return [];
+  const malformed = (complaint: string | undefined): Fault[] =>
+    complaint === undefined ? [] : [{ is: 'malformed', path, complaint }];
+  if (shape.type === 'scalar') return malformed(scalarComplaint(value, shape.format));
+  if (shape.type === 'list') {
+    if (Array.isArray(value)) return value.flatMap((item, i) => faultsIn(item, shape.items, [...path, i], above));
+    return malformed(`${mustBe('a list', value)}; ${isObject(value) ? 'start each item with "- "' : 'put it in [ ]'}`);
+  }
+  if (!isObject(value)) return malformed(mustBe('a map', value));
+  return entries(value).flatMap(([key, item]): Fault[] => {
+    if (shape.type === 'map') return faultsIn(item, shape.values, [...path, key], above);
+    const field = shape.field(key);
+    if (field) return faultsIn(item, field, [...path, key], [{ shape, path }, ...above]);
+    const complaint = `is not a known field${hint(key, { shape, path }, above)}`;
+    return [{ is: 'unknown', path: [...path, key], complaint }];
+  });
+}
+
+/** A slip of case is the likeliest, then one of indentation, then one of spelling. */
+function hint(key: string, here: Home, above: readonly Home[]): string {
+  const close = nearest(key, here.shape.fieldNames);
+  const respelled = close === undefined ? '' : `; did you mean "${close}"?`;
+  if (close?.toLowerCase() === key.toLowerCase()) return respelled;
+  const below = here.shape.fieldNames.flatMap((name): Home[] => {
+    const shape = here.shape.field(name);
+    return shape?.type === 'struct' ? [{ shape, path: [...here.path, name] }] : [];
+  });
+  const home = [...above.slice(0, 1), ...below, ...above.slice(1)].find(({ shape }) => shape.fieldNames.includes(key));
+  if (!home) return respelled;
+  const place = home.path.length === 0 ? 'at the top level' : `under ${formatKeyPath(home.path)}`;
+  return `; there is one ${place}, so check its indentation`;
+}
+
+function mustBe(wanted: string, value: Json): string {
+  const scalar = typeof value === 'string' ? 'a string' : typeof value === 'boolean' ? 'a boolean' : 'a number';
+  return `must be ${wanted}, not ${Array.isArray(value) ? 'a list' : isObject(value) ? 'a map' : scalar}`;
+}
+
+/** What is wrong with a value where text is needed, if anything. */
+export function textComplaint(value: Json): string | undefined {
+  if (typeof value === 'string') return undefined;
+  return `${mustBe('a string', value)}${typeof value === 'object' ? '' : '; quote it'}`;
+}
+
+function scalarComplaint(value: Json, format: ScalarShape['format']): string | undefined {
+  const isWhole = typeof value === 'bigint' || Number.isInteger(value);
+  const unquote = (form: RegExp): string =>
+    typeof value === 'string' && form.test(value) ? '; remove the quotes' : '';
+  switch (format) {
+    case 'boolean':
+      return typeof value === 'boolean' ? undefined : mustBe('true or false', value) + unquote(/^(true|false)$/i);
+    case 'integer':
+      if (isWhole) return undefined;
+      return typeof value === 'number' ? 'must be a whole number' : mustBe('a number', value) + unquote(/^-?\d+$/);
+    case 'number':
+      return isWhole || typeof value === 'number' ? undefined : mustBe('a number', value) + unquote(/^-?[\d.]+$/);
+    case 'intOrString':
+      return isWhole || typeof value === 'string' ? undefined : 'must be a whole number or a string';
+    case 'quantity':
+    case 'resource':
+      return quantityNanos(value) === undefined ? 'must be a quantity, such as 2, 500m or 128Mi' : undefined;
+    case 'bytes':
+      return typeof value === 'string' && canonicalBytes(value) === undefined
+        ? 'must be base64, with its padding'
+        : textComplaint(value);
+    case 'string':
+    case 'time':
+    case 'microTime':
+      return textComplaint(value);
+  }
+}

@@ -1,0 +1,74 @@
+import { isObject, own, put, type Json, type JsonObject } from '../json/value.js';
+import type { Difference, Edit } from './diff.js';
+import { itemKey } from './items.js';
+import type { ListShape } from './shape.js';
+import { groupedByStep, type ItemStep } from './steps.js';
+
+type Change = Pick<Difference, 'steps' | 'edit'>;
+
+/**
+ * The live object with the edits made, and all else as it is: defaults and other writers' fields and items. What no
+ * edit reaches is shared with `live`.
+ */
+export function applyEdits(live: JsonObject, changes: readonly Change[]): JsonObject {
+  const result = edited(live, changes, 0);
+  return isObject(result) ? result : {};
+}
+
+/** The edits inside a value come first, and then those of the value itself. */
+function edited(value: Json | undefined, changes: readonly Change[], depth: number): Json | undefined {
+  const groups = groupedByStep(changes, depth);
+  const step = changes.find(({ steps }) => steps.length > depth)?.steps[depth];
+  let result = value;
+  if (typeof step === 'string') result = withFields(value, groups, depth + 1);
+  else if (step) result = withItems(Array.isArray(value) ? value : [], step, groups, depth + 1);
+  return changes.filter(({ steps }) => steps.length === depth).reduce((last, { edit }) => applied(last, edit), result);
+}
+
+function applied(value: Json | undefined, edit: Edit): Json | undefined {
+  if (edit.op === 'reorder') return Array.isArray(value) ? reordered(value, edit.list, edit.order) : value;
+  return edit.op === 'set' ? edit.value : undefined;
+}
+
+function withFields(value: Json | undefined, groups: ReadonlyMap<string, Change[]>, depth: number): JsonObject {
+  const copy = isObject(value) ? { ...value } : {};
+  for (const [key, changes] of groups) {
+    const child = edited(own(value, key), changes, depth);
+    if (child === undefined) Reflect.deleteProperty(copy, key);
+    else put(copy, key, child);
+  }
+  return copy;
+}
+
+/** A new item follows the one before it in the wanted list. With none before it, it leads our items. */
+function withItems(
+  items: readonly Json[],
+  { list, order }: ItemStep,
+  groups: ReadonlyMap<string, Change[]>,
+  depth: number,
+): Json[] {
+  const edit = (key: string, item?: Json): Json[] => {
+    const result = edited(item, groups.get(key) ?? [], depth);
+    return result === undefined ? [] : [result];
+  };
+  const keyed = items.map((item) => ({ key: itemKey(item, list), item }));
+  const present = new Set(keyed.map(({ key }) => key));
+  const leading: Json[] = [];
+  const following = new Map<string, Json[]>();
+  let run = leading;
+  for (const key of order) {
+    if (present.has(key)) following.set(key, (run = []));
+    else run.push(...edit(key));
+  }
+  const runs = keyed.map(({ key, item }) => [...edit(key, item), ...(following.get(key) ?? [])]);
+  const firstOfOurs = keyed.findIndex(({ key }) => following.has(key));
+  return runs.toSpliced(firstOfOurs < 0 ? runs.length : firstOfOurs, 0, leading).flat();
+}
+
+/** Puts our items in order, in the places that they hold between other writers' items. */
+function reordered(items: readonly Json[], list: ListShape, order: readonly string[]): Json[] {
+  const byKey = new Map(items.map((item) => [itemKey(item, list), item]));
+  const ours = new Set(order);
+  const inOrder = order.filter((key) => byKey.has(key)).values();
+  return [...byKey].map(([key, item]) => (ours.has(key) ? (byKey.get(inOrder.next().value ?? key) ?? item) : item));
+}
