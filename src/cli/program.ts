@@ -18,6 +18,28 @@ const retryOption = (): Option =>
   new Option('--retry', 'ask the server again about what it has refused or what is blocked');
 const exitCodeOption = (): Option => new Option('--exit-code', 'exit 4 if changes are pending and none is blocked');
 
+const applyOptions = (): Option[] => [
+  new Option('-f, --filename <path>', 'a file, a folder or - for standard input; may be repeated')
+    .argParser((path, earlier: string[] | undefined) => [...(earlier ?? []), path])
+    .makeOptionMandatory(),
+  new Option('--name <name>', "the bundle's name, by which the next apply finds its objects").makeOptionMandatory(),
+  new Option(
+    '-n, --namespace <name>',
+    "for the bundle's record, and manifests that name none (default: the context's)",
+  ),
+  new Option('--kubeconfig <file>', 'the kubeconfig (default: as for kubectl)'),
+  new Option('--context <name>', 'a context of the kubeconfig'),
+  new Option('--rules <file>', 'YAML with replaceRules and immutableFields'),
+  new Option('--adopt', 'take over objects that exist and belong to no bundle'),
+  new Option('--prune', 'delete objects that have left the manifests'),
+  new Option('--allow-empty', 'accept a source with no manifests, even with --prune'),
+  new Option('--wait', 'wait until every object is ready'),
+  new Option('--timeout <duration>', "the longest that any one wait may last (default: 5m, or a replace rule's)"),
+  new Option('--validate <mode>', 'whether an unknown field is an error').choices(['strict', 'warn']).default('strict'),
+  new Option('--dry-run', 'show what would be done, and change nothing'),
+  ...[exitCodeOption(), retryOption(), outputOption()],
+];
+
 /** Registers a command. Commander has checked its options against the declarations. */
 type Register = (
   name: string,
@@ -49,6 +71,9 @@ function addCommands(add: Register, io: Io): void {
     'show what sync would do, and change nothing',
     [configOption(), tenantOption(), outputOption(), retryOption(), exitCodeOption()],
     async (options) => (await import('./sync.js')).syncCommand('plan', options, io),
+  );
+  add('apply', 'apply manifests as one bundle, with no config file', applyOptions(), async (options) =>
+    (await import('./apply.js')).applyCommand(options, io),
   );
   add(
     'resume',

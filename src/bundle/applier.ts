@@ -1,0 +1,128 @@
+import { converge } from '../converge/converge.js';
+import { settledAs, type Outcome } from '../converge/outcome.js';
+import type { Target } from '../converge/target.js';
+import { verdict } from '../converge/verdicts.js';
+import { hasCode } from '../kube/errors.js';
+import { resourceName } from '../kube/object.js';
+import { targetOf, type Run } from './bundle.js';
+import { convergeCreateOnly } from './create-only.js';
+import { awaitUptake, ForeseenSite, isServed, misfitOf } from './custom-kinds.js';
+import { plannedOutcome } from './forecast.js';
+import { NAMESPACES, type Graph } from './graph.js';
+import { convergeKeepingOld, handoverOf } from './handover.js';
+import { servedAs } from './inventory.js';
+import { isCreateOnly } from './marks.js';
+import { describe, isCrd, type Member } from './members.js';
+import type { Results } from './results.js';
+import { after, awaitReady, isStopped, poll, settle } from './waiting.js';
+
+/** How long admission may take to see an object that was just made, or a controller to furnish it. */
+const ADMISSION_LAG_MS = 5_000;
+
+/** Applies one member at a time, given what has become of those in earlier stages. */
+export class Applier {
+  constructor(
+    private readonly run: Run,
+    private readonly graph: Graph,
+    private readonly results: Results,
+  ) {}
+
+  async apply(member: Member): Promise<Outcome> {
+    const crd = this.graph.crdOf(member);
+    const crdChange = crd && this.results.sound(crd)?.change;
+    if (crd && crdChange && this.run.scope.mode === 'plan') return this.forecastUnder(crd, member);
+    if (crdChange) await awaitUptake(this.run, member, crdChange.action !== 'create');
+    const misfit = crd && (await misfitOf(this.run, member, crd));
+    if (misfit) return settledAs(this.liveName(member), [misfit]);
+    return this.run.scope.mode === 'plan' ? this.forecast(member, this.targetOf(member)) : this.execute(member);
+  }
+
+  /** Deletes the old object of a `create-first` replace, unless something in the bundle may still refer to it. */
+  async finishHandover(member: Member): Promise<Outcome | undefined> {
+    const { scope, observer } = this.run;
+    const earlier = this.results.sound(member);
+    const intent = handoverOf(scope.record.state, member.key);
+    if (!earlier || !intent || isCreateOnly(member.object)) return undefined;
+    const laggard = this.graph.referrersOf(member).find((referrer) => !this.results.sound(referrer));
+    if (!laggard) return after(earlier, await settle(this.run, this.targetOf(member)));
+    const old = describe(member.resource.kind, { ...member.name, name: intent.retiring[0]?.name ?? '' });
+    observer.warned(`${old} stays until ${describe(laggard.resource.kind, laggard.name)} has moved to ${earlier.name}`);
+    return undefined;
+  }
+
+  private liveName({ key, name }: Member): string {
+    return this.run.scope.record.state.names[key] ?? name.name;
+  }
+
+  /** The name by which others refer to it. Until its replacement has succeeded, that is the old one. */
+  private nameInUse(member: Member): string {
+    const old = handoverOf(this.run.scope.record.state, member.key)?.retiring[0];
+    return this.results.sound(member)?.name ?? old?.name ?? this.liveName(member);
+  }
+
+  private targetOf(member: Member): Target {
+    return targetOf(
+      this.run.bundle,
+      member,
+      this.graph.following(member, (referent) => this.nameInUse(referent)),
+    );
+  }
+
+  private async settle(member: Member, target: Target): Promise<Outcome> {
+    const { scope, bundle } = this.run;
+    try {
+      return await settle(this.run, target, async () => {
+        if (isCreateOnly(member.object)) return convergeCreateOnly(target, scope, bundle.id);
+        return this.graph.referrersOf(member).length > 0 ? convergeKeepingOld(target, scope) : converge(target, scope);
+      });
+    } catch (error) {
+      // The server refuses with a 404 where something that the object names is absent.
+      if (!hasCode(error, 404) || error.subject.name === undefined || error.verb !== 'create') throw error;
+      const fields = error.subject.kind === NAMESPACES.plural ? ['metadata.namespace'] : [];
+      return settledAs(this.liveName(member), [verdict('refused', '', fields, error.message)]);
+    }
+  }
+
+  /** The member, new in this run, whose absence the server gives as its reason for refusing. */
+  private blamed(member: Member, { verdicts }: Outcome): Member | undefined {
+    const reason = verdicts.find(({ state }) => state === 'refused')?.message.replace(/^.*? is forbidden: /, '') ?? '';
+    if (!/not found|was found|status unknown for quota/.test(reason)) return undefined;
+    const words = new Set(reason.split(/[\s"/,]+/));
+    return this.graph.needsOf(member).find((needed) => {
+      const outcome = this.results.sound(needed);
+      return outcome && ['create', 'replace'].includes(outcome.change?.action ?? '') && words.has(outcome.name);
+    });
+  }
+
+  private async execute(member: Member): Promise<Outcome> {
+    const target = this.targetOf(member);
+    const attempt = async (): Promise<Outcome> => this.settle(member, target);
+    const outcome = await poll(this.run, ADMISSION_LAG_MS, attempt, (seen) => !this.blamed(member, seen));
+    if (!isCrd(member.object) || isStopped(outcome)) return outcome;
+    if (outcome.change) this.run.bundle.site.forgetShapes();
+    return awaitReady(this.run, member, outcome);
+  }
+
+  private async forecast(member: Member, target: Target, crd?: Member): Promise<Outcome> {
+    const namespace = this.graph.namespace(member.name.namespace);
+    if (namespace && this.results.sound(namespace)?.change?.action === 'create')
+      return plannedOutcome(settledAs(member.name.name), namespace);
+    const outcome = await this.settle(member, target);
+    const isRefused = outcome.verdicts.some(({ state }) => state === 'refused');
+    const planned = isRefused ? (this.blamed(member, outcome) ?? crd) : undefined;
+    return planned ? plannedOutcome(outcome, planned) : outcome;
+  }
+
+  /** The plan for a custom resource whose CRD is itself due to change. */
+  private async forecastUnder(crd: Member, member: Member): Promise<Outcome> {
+    const { site } = this.run.bundle;
+    const isFresh = this.results.sound(crd)?.change?.action === 'replace';
+    if (isFresh) return plannedOutcome(settledAs(member.name.name), crd);
+    const target = { ...this.targetOf(member), site: new ForeseenSite(site, member.shape) };
+    if (await isServed(this.run, member)) return this.forecast(member, target, crd);
+    const served = await servedAs(site, resourceName(member.resource));
+    const name = this.liveName(member);
+    const live = served && (await site.cluster.get(served, { ...member.name, name }));
+    return plannedOutcome({ ...settledAs(name), live }, crd);
+  }
+}

@@ -1,0 +1,50 @@
+import type { RulesConfig } from '../config/schema.js';
+import type { Scope } from '../converge/converge.js';
+import type { Observer } from '../converge/entry.js';
+import type { Site } from '../converge/site.js';
+import type { Policy, Target } from '../converge/target.js';
+import type { KubeObject } from '../kube/object.js';
+import { claimOf, marked, type BundleId } from './marks.js';
+import type { Member } from './members.js';
+
+/** How one set of manifests is kept in a cluster. It says nothing of where they come from. */
+export interface Bundle {
+  readonly id: BundleId;
+  readonly tenant?: string | undefined;
+  readonly site: Site;
+  readonly rules: RulesConfig;
+  readonly adopt: Policy['adopt'];
+  readonly onDrift: Policy['onDrift'];
+  readonly prune: boolean;
+  /** Whether a run lasts until every object is ready. */
+  readonly wait: boolean;
+  /** The longest that any one wait may last. Without it, a replace goes by its rule, and all else by the default. */
+  readonly timeoutMs?: number | undefined;
+}
+
+/** What every step of one run shares. */
+export interface Run {
+  readonly bundle: Bundle;
+  readonly scope: Scope;
+  readonly observer: Observer;
+  /** Runs a task that talks to the cluster, once there is room for it. */
+  readonly limit: <T>(task: () => Promise<T>) => Promise<T>;
+  /** Told what an object is waiting for, each time that it is looked at. */
+  readonly onWait: (about: string, reason: string) => void;
+  readonly signal: AbortSignal;
+}
+
+/** An object that the bundle has, or once had. */
+export type Tracked = Pick<Member, 'key' | 'resource' | 'name'>;
+
+/** `object` is undefined for one that should not exist. */
+export function targetOf(bundle: Bundle, { key, resource, name }: Tracked, object: KubeObject | undefined): Target {
+  const { id, tenant, site, rules, adopt, onDrift } = bundle;
+  const subject = { ...name, labels: object?.metadata.labels, tenant, bundle: id.name };
+  return {
+    ...{ key, site, resource, name },
+    wanted: object && marked(object, id),
+    policy: { adopt, onDrift, rules, subject, compare: { style: 'manifest', whole: [], ignored: [] } },
+    claim: (live) => claimOf(live, id, name.name),
+  };
+}

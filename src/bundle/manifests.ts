@@ -1,0 +1,136 @@
+import { basename } from 'node:path';
+import { textComplaint } from '../compare/check.js';
+import { InputError } from '../config/input-error.js';
+import { formatKeyPath, type KeyPath } from '../config/key-hints.js';
+import { nearest } from '../config/nearest.js';
+import { parseYaml, type YamlDocument } from '../config/yaml.js';
+import { at, isObject, objectAt, own, textAt, withValueAt, type Json, type JsonObject } from '../json/value.js';
+import type { KubeObject } from '../kube/object.js';
+import type { SourceFile } from './files.js';
+import type { Findings } from './findings.js';
+import { BOOKKEEPING } from './marks.js';
+
+/** One object as its author wrote it, less what a server or an earlier apply added. Only its identity is checked. */
+export interface Manifest {
+  readonly object: KubeObject;
+  readonly positionOf: YamlDocument['positionOf'];
+}
+
+const HELM_HOOK = 'helm.sh/hook';
+
+/** What `kubectl get -o yaml` shows beyond what was applied. */
+const NOT_AUTHORED: readonly (readonly string[])[] = [
+  ...['uid', 'resourceVersion', 'generation', 'managedFields', 'selfLink', 'generateName'].map((key) => [key]),
+  ...['creationTimestamp', 'deletionTimestamp', 'deletionGracePeriodSeconds'].map((key) => [key]),
+  ['annotations', 'kubectl.kubernetes.io/last-applied-configuration'],
+  ['annotations', 'deployment.kubernetes.io/revision'],
+  ['annotations', 'deprecated.daemonset.template.generation'],
+  ...BOOKKEEPING,
+];
+
+/** The objects in one file. Lists are unwrapped, and Helm's hooks are left out with a warning. */
+export function manifestsIn(file: SourceFile, findings: Findings): Manifest[] {
+  return documentsIn(file, findings).flatMap((document) => unwrap(document, findings));
+}
+
+/** A repeated key is read as kubectl reads it, except at the top, where a lost `---` would hide a whole object. */
+function documentsIn({ name, bytes }: SourceFile, findings: Findings): YamlDocument[] {
+  const parse = (repeatedKeys: 'error' | 'lastWins'): YamlDocument[] | InputError => {
+    try {
+      return parseYaml(bytes, name, { repeatedKeys });
+    } catch (error) {
+      if (error instanceof InputError) return error;
+      throw error;
+    }
+  };
+  const strict = parse('error');
+  if (Array.isArray(strict)) return strict;
+  const lenient = parse('lastWins');
+  if (!Array.isArray(lenient)) {
+    findings.fault(...lenient.problems);
+    return [];
+  }
+  const identities = lenient.flatMap(({ positionOf }) => [positionOf(['kind']), positionOf(['metadata'])]);
+  const joined = strict.problems.filter(({ position }) =>
+    identities.some(({ line, column }) => line === position.line && column === position.column),
+  );
+  for (const { position, message } of joined)
+    findings.fault({ position, message: `${message}, or put "---" between the two objects` });
+  if (joined.length > 0) return [];
+  for (const problem of strict.problems) findings.warn(problem);
+  return lenient;
+}
+
+function unwrap({ value, positionOf }: YamlDocument, findings: Findings): Manifest[] {
+  const fault = (path: KeyPath, message: string): [] => {
+    findings.fault({ position: positionOf(path), message });
+    return [];
+  };
+  if (!isObject(value)) return fault([], 'this is no Kubernetes object; a manifest is a map with apiVersion and kind');
+  const kind = textAt(value, 'kind') ?? '';
+  const items = own(value, 'items');
+  if (kind === 'List' || (kind.endsWith('List') && items !== undefined && !textAt(value, 'metadata', 'name'))) {
+    if (items !== null && !Array.isArray(items)) return fault(['items'], `a ${kind} needs a list under items`);
+    // The server leaves out the kind of each item of a typed list.
+    const implied = kind === 'List' ? {} : { apiVersion: value.apiVersion, kind: kind.slice(0, -'List'.length) };
+    return (items ?? []).flatMap((item, index) =>
+      unwrap(
+        {
+          value: isObject(item) ? { ...implied, ...item } : item,
+          positionOf: (path) => positionOf(['items', index, ...path]),
+        },
+        findings,
+      ),
+    );
+  }
+  const hook = textAt(value, 'metadata', 'annotations', HELM_HOOK);
+  if (hook !== undefined) {
+    const name = textAt(value, 'metadata', 'name') ?? textAt(value, 'metadata', 'generateName') ?? '';
+    findings.warn({ position: positionOf([]), message: `${kind} ${name} is a Helm hook (${hook}), and is skipped` });
+    return [];
+  }
+  const foreign = otherToolsFile(value, positionOf([]).file);
+  if (foreign !== undefined) return fault([], foreign);
+  const faults = identityFaults(value);
+  for (const [path, complaint] of faults) fault(path, `${formatKeyPath(path)} ${complaint}`);
+  if (faults.length > 0) return [];
+  const object = NOT_AUTHORED.reduce((rest, path) => withValueAt(rest, ['metadata', ...path], undefined), value);
+  return [{ object: object as KubeObject, positionOf }];
+}
+
+function otherToolsFile(value: JsonObject, file: string): string | undefined {
+  const isNameless = value.kind === undefined;
+  if (
+    textAt(value, 'apiVersion')?.startsWith('kustomize.config.k8s.io/') ||
+    (isNameless && /^kustomization\./i.test(basename(file)))
+  )
+    return 'this is a kustomization, not a manifest; pipe the output of kustomize build to -f -';
+  if (isNameless && /^(Chart|values)\.yaml$/.test(basename(file)))
+    return 'this is part of a Helm chart, not a manifest; pipe the output of helm template to -f -';
+  return undefined;
+}
+
+function identityFaults(value: JsonObject): (readonly [KeyPath, string])[] {
+  const paths = [['apiVersion'], ['kind'], ['metadata', 'name'], ['metadata', 'namespace']];
+  return paths.flatMap((path) => {
+    const found = at(value, ...path) ?? '';
+    const complaint = found === '' ? absenceComplaint(value, path) : presenceComplaint(found, path);
+    return complaint === undefined ? [] : [[path, complaint] as const];
+  });
+}
+
+function absenceComplaint(value: JsonObject, path: readonly string[]): string | undefined {
+  if (path.at(-1) === 'namespace') return undefined;
+  if (path.at(-1) === 'name' && at(value, 'metadata', 'generateName') !== undefined)
+    return 'is missing; generateName cannot stand in, since the next apply must find the object again';
+  const depth = path.findIndex((_, index) => at(value, ...path.slice(0, index + 1)) === undefined);
+  const others = Object.keys(objectAt(value, ...path.slice(0, depth))).filter((key) => key !== 'namespace');
+  const slip = depth < 0 ? undefined : nearest(path[depth] ?? '', others);
+  return slip === undefined ? 'is missing' : `is missing; "${slip}" may be a slip for "${path[depth] ?? ''}"`;
+}
+
+function presenceComplaint(found: Json, path: readonly string[]): string | undefined {
+  if (typeof found !== 'string') return textComplaint(found);
+  // No request can address such a name, so the server cannot be left to refuse it.
+  return path[0] === 'metadata' && /^\.\.?$|[/%]/.test(found) ? 'cannot be "." or "..", or hold "/" or "%"' : undefined;
+}

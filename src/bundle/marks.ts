@@ -1,0 +1,74 @@
+import { MEMORY } from '../converge/comparison.js';
+import { PLAIN_NAME, plainNameOf } from '../converge/names.js';
+import type { Claim } from '../converge/target.js';
+import { objectAt, textAt } from '../json/value.js';
+import { factsOf } from '../kinds/catalog.js';
+import { groupOf, type KubeObject, type StringMap } from '../kube/object.js';
+
+// The marks and the record's name are a stored format: every later release must find what this one applied.
+
+export const BUNDLE_LABEL = 'vcsync.io/bundle';
+export const MEMBER_MARK = 'vcsync.io/member';
+export const CREATE_ONLY = 'vcsync.io/create-only';
+
+/** Under `metadata`: all that vcsync adds to a bundle's object. */
+export const BOOKKEEPING: readonly (readonly string[])[] = [
+  ['labels', BUNDLE_LABEL],
+  ...[MEMBER_MARK, MEMORY, PLAIN_NAME].map((key) => ['annotations', key]),
+];
+
+const TENANT_LABEL = 'vcsync.io/tenant';
+
+/** A bundle is known by its name, and by the namespace of its record. */
+export interface BundleId {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export function recordNameOf({ namespace, name }: BundleId): BundleId {
+  return { namespace, name: `vcsync.bundle.${name}` };
+}
+
+export function isCreateOnly({ metadata }: KubeObject): boolean {
+  return (textAt(metadata.annotations, CREATE_ONLY) ?? 'false') !== 'false';
+}
+
+/** `Deployment.apps/shop/web`, `Namespace//shop`. No part can hold a slash. */
+function identityOf({ apiVersion, kind, metadata }: KubeObject, name: string): string {
+  const group = groupOf(apiVersion);
+  return `${kind}${group && `.${group}`}/${metadata.namespace ?? ''}/${name}`;
+}
+
+/** The server gives these kinds the labels of their Pods if they have none, which our label would prevent. */
+function labelsOf(object: KubeObject): StringMap {
+  const labels = object.metadata.labels ?? {};
+  const inherits = ['batch/v1 Job', 'v1 ReplicationController'].includes(`${object.apiVersion} ${object.kind}`);
+  return inherits && Object.keys(labels).length === 0
+    ? (objectAt(object, 'spec', 'template', 'metadata', 'labels') as StringMap)
+    : labels;
+}
+
+/** Only the object's own metadata is marked, so marking restarts no Pod. */
+export function marked(object: KubeObject, bundle: BundleId): KubeObject {
+  const { metadata } = object;
+  const mark = `${bundle.namespace}/${bundle.name}/${identityOf(object, metadata.name)}`;
+  const labels = { ...labelsOf(object), [BUNDLE_LABEL]: bundle.name };
+  return {
+    ...object,
+    metadata: { ...metadata, labels, annotations: { ...metadata.annotations, [MEMBER_MARK]: mark } },
+  };
+}
+
+/** Whose the live object is that stands for `plainName`. Marks that were inherited or copied count for nothing. */
+export function claimOf(live: KubeObject, bundle: BundleId, plainName: string): Claim {
+  const { labels, annotations } = live.metadata;
+  const [namespace, name, ...identity] = (textAt(annotations, MEMBER_MARK) ?? '').split('/');
+  const livePlainName = plainNameOf(live, factsOf({ group: groupOf(live.apiVersion), kind: live.kind }).maxNameLength);
+  if (identity.join('/') !== identityOf(live, livePlainName)) {
+    const tenant = textAt(labels, TENANT_LABEL);
+    return tenant === undefined ? { is: 'unmarked' } : { is: 'foreign', owner: `the tenant ${tenant}` };
+  }
+  if (namespace !== bundle.namespace || name !== bundle.name)
+    return { is: 'foreign', owner: `the bundle ${name ?? ''}, whose record is in the namespace ${namespace ?? ''}` };
+  return livePlainName === plainName ? { is: 'ours' } : { is: 'foreign', owner: `this bundle, ${livePlainName}` };
+}

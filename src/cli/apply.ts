@@ -1,0 +1,86 @@
+import { buffer } from 'node:stream/consumers';
+import { applyOnce } from '../app/apply.js';
+import { parseDuration } from '../config/duration.js';
+import { InputError } from '../config/input-error.js';
+import { dnsLabelSchema } from '../config/schema-parts.js';
+import { unlessAborted } from '../kube/abort.js';
+import type { Io } from './io.js';
+import { printReport, type Output } from './report-text.js';
+import { complain } from './terminal.js';
+
+export interface ApplyFlags {
+  readonly filename: readonly string[];
+  readonly name: string;
+  readonly namespace?: string;
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly rules?: string;
+  readonly validate: 'strict' | 'warn';
+  readonly adopt?: boolean;
+  readonly prune?: boolean;
+  readonly allowEmpty?: boolean;
+  readonly wait?: boolean;
+  readonly timeout?: string;
+  readonly retry?: boolean;
+  readonly dryRun?: boolean;
+  readonly exitCode?: boolean;
+  readonly output?: Output;
+}
+
+/** A shorter wait is not worth a line. */
+const QUIET_MS = 1_000;
+
+function badFlag(flag: string, message: string): InputError {
+  return new InputError([{ position: { file: flag }, message }]);
+}
+
+function checkLabel(flag: string, value: string | undefined): void {
+  const [issue] = dnsLabelSchema.optional().safeParse(value).error?.issues ?? [];
+  if (issue) throw badFlag(flag, issue.message);
+}
+
+function timeoutMsOf(text: string | undefined): number | undefined {
+  try {
+    const timeoutMs = text === undefined ? undefined : parseDuration(text).ms;
+    if (timeoutMs === 0) throw new SyntaxError('must be more than 0');
+    return timeoutMs;
+  } catch (error) {
+    throw error instanceof SyntaxError ? badFlag('--timeout', error.message) : error;
+  }
+}
+
+/** Says what each object is waiting for, once that has lasted a moment and whenever it changes. */
+function waitPrinter(io: Io): (about: string, reason: string) => void {
+  const waits = new Map<string, { sinceMs: number; shown?: string }>();
+  return (about, reason) => {
+    const wait = waits.get(about) ?? { sinceMs: performance.now() };
+    waits.set(about, wait);
+    if (wait.shown === reason || performance.now() - wait.sinceMs < QUIET_MS) return;
+    wait.shown = reason;
+    complain(io, `waiting for ${about}: ${reason}`);
+  };
+}
+
+export async function applyCommand(flags: ApplyFlags, io: Io): Promise<number> {
+  const { name, namespace, kubeconfig, context, validate, output } = flags;
+  const { adopt = false, prune = false, allowEmpty = false, wait = false, retry = false, dryRun = false } = flags;
+  checkLabel('--name', name);
+  checkLabel('--namespace', namespace);
+  if (flags.exitCode && !dryRun) throw badFlag('--exit-code', 'needs --dry-run, since an apply leaves nothing pending');
+  const report = await applyOnce({
+    ...{ name, namespace, kubeconfig, context, validate, adopt, prune, allowEmpty, wait, retry },
+    paths: flags.filename,
+    readStdin: async () => {
+      if (io.stdin.isTTY) complain(io, 'reading manifests from the terminal; end them with Ctrl-D');
+      return unlessAborted(buffer(io.stdin), io.signal).finally(() => io.stdin.pause());
+    },
+    rulesFile: flags.rules,
+    timeoutMs: timeoutMsOf(flags.timeout),
+    mode: dryRun ? 'plan' : 'execute',
+    onWait: waitPrinter(io),
+    env: io.env,
+    signal: io.signal,
+  });
+  printReport(report, { isPlan: dryRun, output }, io);
+  return report.exitStatus(flags.exitCode);
+}
