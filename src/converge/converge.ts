@@ -1,26 +1,23 @@
-import type { Difference } from '../compare/diff.js';
 import type { Shape } from '../compare/shape.js';
-import { valueAt } from '../compare/steps.js';
-import { equal } from '../json/value.js';
 import { factsOf } from '../kinds/catalog.js';
 import type { KindFacts } from '../kinds/facts.js';
 import type { Refusal } from '../kinds/inquiry.js';
 import { ApiError, hasCode } from '../kube/errors.js';
 import { apiVersionOf, keyOf, type KubeObject } from '../kube/object.js';
-import { Comparison, Wanted } from './comparison.js';
-import { decide } from './decide.js';
-import type { Decision, Situation, Wait } from './decision.js';
+import { Wanted } from './comparison.js';
+import { decide, refusedForGood } from './decide.js';
+import type { Decision, Situation } from './decision.js';
 import { execute, rehearse, StaleError } from './execute.js';
+import { Ledger } from './ledger.js';
 import { renamed } from './names.js';
-import { changeOf, resumed, shownDifferences, type Change, type Outcome } from './outcome.js';
+import type { Outcome } from './outcome.js';
 import type { Pacing } from './pacing.js';
 import { asRefusal, inquire } from './probes.js';
-import { forgetTarget, isRecorded, setEntry, type Verdict } from './record.js';
+import type { Verdict } from './record.js';
 import type { RecordStore } from './record-store.js';
 import { redacted } from './redact.js';
-import { DEFAULT_TIMEOUT_MS } from './rules.js';
 import type { Target } from './target.js';
-import { fieldsOf, notConverging, sameVerdict, storeVerdicts, verdict } from './verdicts.js';
+import { unmet } from './verdicts.js';
 
 export interface Scope {
   /** A plan decides as usual, but sends only reads and dry runs. */
@@ -35,25 +32,21 @@ export interface Scope {
 const MAX_RACES = 5;
 /** Rounds in one go. A long series of chores carries on in the next. */
 const MAX_ROUNDS = 50;
-const WAIT_POLL_MS = { least: 100, most: 5_000 };
-const CONFLICT_POLL_MS = 4_000;
 
 /** Brings one object to its wanted state, as far as that can be done without waiting. */
 export async function converge(target: Target, scope: Scope): Promise<Outcome> {
   return new Convergence(target, scope, await target.site.shapeOf(target.resource)).run();
 }
 
+/** The loop of reading, deciding and executing. What comes of it is told to the ledger. */
 class Convergence {
   private readonly facts: KindFacts;
+  private readonly ledger: Ledger;
+  private name: string;
   private live: KubeObject | undefined;
-  private change: Change | undefined;
-  private differences: readonly Difference[] = [];
   private refusal: Refusal | undefined;
   /** Verdicts reached on the way, which the record does not hold yet. */
   private reached: readonly Verdict[] | undefined;
-  private finalName: string | undefined;
-  private fresh: readonly Verdict[] = [];
-  private wasSent = false;
 
   constructor(
     private readonly target: Target,
@@ -61,14 +54,8 @@ class Convergence {
     private readonly shape: Shape,
   ) {
     this.facts = factsOf(target.resource);
-  }
-
-  private get name(): string {
-    return this.scope.record.state.names[this.target.key] ?? this.target.name.name;
-  }
-
-  private get recorded(): readonly Verdict[] {
-    return this.scope.record.state.verdicts[this.target.key] ?? [];
+    this.name = scope.record.state.names[target.key] ?? target.name.name;
+    this.ledger = new Ledger(target, { ...scope, facts: this.facts }, () => ({ name: this.name, live: this.live }));
   }
 
   async run(): Promise<Outcome> {
@@ -79,26 +66,31 @@ class Convergence {
           const outcome = await this.round();
           if (outcome) return outcome;
         } catch (error) {
-          const isRace =
-            hasCode(error, 409) ||
-            (this.live !== undefined && hasCode(error, 404)) ||
-            (error instanceof StaleError && error.of === 'object');
-          if (!isRace || ++races > MAX_RACES) throw error;
+          if (!this.isRace(error) || ++races > MAX_RACES) throw error;
           await this.readLive();
         }
       }
-      return await this.wait({ reason: 'a replace is under way' }, []);
+      return await this.ledger.wait({ reason: 'a replace is under way' }, []);
     } catch (error) {
       if (error instanceof ApiError) error.message = this.redact(error.message);
       throw error;
     }
   }
 
+  private isRace(error: unknown): boolean {
+    return (
+      hasCode(error, 409) ||
+      (this.live !== undefined && hasCode(error, 404)) ||
+      (error instanceof StaleError && error.of === 'object')
+    );
+  }
+
   private async findLive(): Promise<void> {
     const { cache, name, key, nameIsUnique, wanted } = this.target;
     const isReplacing = key in this.scope.record.state.replacing;
     this.live = cache?.get(keyOf({ namespace: name.namespace, name: this.name }));
-    const canTrustAbsence = cache !== undefined && (!wanted || (nameIsUnique === true && this.recorded.length === 0));
+    const canTrustAbsence =
+      cache !== undefined && (!wanted || (nameIsUnique === true && this.ledger.recorded.length === 0));
     if (isReplacing || (!this.live && !canTrustAbsence)) await this.readLive();
   }
 
@@ -113,11 +105,19 @@ class Convergence {
     if (live) this.target.cache?.observe(live);
   }
 
+  /** The verdicts that are not to be tried again. */
+  private standing(): readonly Verdict[] {
+    const { retry, pacing } = this.scope;
+    if (this.reached) return this.reached;
+    if (retry === 'all') return [];
+    const retries = retry === 'refused' || pacing.isRetryDue(this.target.key);
+    return this.ledger.recorded.filter(({ state }) => !retries || state !== 'refused');
+  }
+
   private situation(): Situation {
     const { target, scope, facts, live, refusal } = this;
     const { state } = scope.record;
     const { key, policy } = target;
-    const retries = this.reached === undefined && (scope.retry !== undefined || scope.pacing.isRetryDue(key));
     return {
       ...{ facts, live, refusal, claim: target.claim },
       wanted: target.wanted && new Wanted(renamed(target.wanted, this.name), this.shape, facts, state.digestKey),
@@ -125,178 +125,66 @@ class Convergence {
       namespace: target.name.namespace,
       apiVersion: apiVersionOf(target.resource),
       policy: (scope.pacing.fight(key)?.pauseMs ?? 0) > 0 ? { ...policy, onDrift: 'report' } : policy,
-      verdicts:
-        this.reached ??
-        this.recorded.filter((earlier) => !retries || (earlier.state !== 'refused' && scope.retry !== 'all')),
+      verdicts: this.standing(),
       intent: state.replacing[key],
-      replacedFor: state.replaced[key],
+      replacedFor: scope.retry === 'all' ? undefined : state.replaced[key],
     };
   }
 
   /** One decision, carried out. Undefined where another must follow. */
   private async round(): Promise<Outcome | undefined> {
+    const { target, scope, ledger } = this;
     const situation = this.situation();
-    const decision = await inquire(this.target, decide(situation), (refusal) => this.noteRefusal(refusal));
+    const decision = await inquire(target, decide(situation), (refusal) => this.noteRefusal(refusal));
     const { action, verdicts } = decision;
-    if (action === 'blocked') this.differences = decision.differences;
-    if (action === 'none' || action === 'blocked') return this.conclude(verdicts);
-    if (action === 'wait') return this.wait(decision.wait, verdicts);
+    if (action === 'none' || action === 'blocked' || action === 'wait') {
+      ledger.note(decision, situation);
+      return action === 'wait' ? ledger.wait(decision.wait, verdicts) : ledger.conclude(verdicts);
+    }
     let written: KubeObject | undefined;
     try {
-      if (this.scope.mode === 'plan') await rehearse(this.target, decision);
-      else written = await execute(this.target, decision, this.scope.record);
+      if (scope.mode === 'plan') await rehearse(target, decision);
+      else written = await execute(target, decision, scope.record);
     } catch (error) {
       if (hasCode(error, 409)) throw error;
       const refusal = this.noteRefusal(asRefusal(error));
       // Deciding again can mend only the first refusal of a plain write.
       if (this.refusal || action === 'replace' || action === 'finish') {
-        return this.conclude([verdict('refused', `${action} ${this.live?.metadata.uid ?? ''}`, [], refusal.message)]);
+        return ledger.conclude([refusedForGood(situation, refusal.message)]);
       }
       this.refusal = refusal;
       return undefined;
     }
-    this.noteChange(decision, situation);
-    return this.scope.mode === 'plan' ? this.conclude(verdicts) : this.proceed(decision, situation, written);
+    ledger.note(decision, situation);
+    if (action === 'replace' || action === 'fallBack') this.name = decision.successorName;
+    if (scope.mode === 'plan' && action !== 'fallBack') return ledger.conclude(verdicts);
+    return written ? this.afterWrite(decision, situation, written) : this.afterStep(decision);
   }
 
-  private noteChange(decision: Decision, { intent }: Situation): void {
-    const isStep =
-      decision.action === 'create' ||
-      (decision.action === 'finish' && !intent?.retiring.some(({ uid }) => uid === this.live?.metadata.uid));
-    this.change ??= intent && isStep ? resumed(intent) : changeOf(decision, this.facts);
-    if (decision.action === 'replace') this.finalName = decision.successorName;
-    if (decision.action === 'delete') this.finalName = decision.live.metadata.name;
-    if ('differences' in decision && this.differences.length === 0) this.differences = decision.differences;
-  }
-
-  private async proceed(
+  private async afterWrite(
     decision: Decision,
-    { wanted, intent }: Situation,
-    written: KubeObject | undefined,
+    situation: Situation,
+    written: KubeObject,
   ): Promise<Outcome | undefined> {
-    if (written && wanted) {
-      this.reached = [...decision.verdicts, ...this.unmet(decision, wanted, written)];
-      this.accept(written);
-      if (this.change?.drift !== undefined) this.scope.pacing.noteCorrection(this.target.key);
-      return intent ? undefined : this.conclude(this.reached);
-    }
-    if (decision.action === 'delete') {
-      this.live = undefined;
-      return this.conclude([]);
-    }
-    const step =
-      decision.action === 'replace' ? decision.first : decision.action === 'finish' ? decision.step : undefined;
-    if (step?.do === 'wait') return this.wait(step, decision.verdicts);
-    if (decision.action === 'finish' && !step) {
-      const { key } = this.target;
-      await this.scope.record.update((draft) => {
-        setEntry(draft.replacing, key, undefined);
-        if (!intent?.retiring.some(({ uid }) => uid === this.live?.metadata.uid))
-          setEntry(draft.replaced, key, intent?.wanted);
-      });
-      return this.conclude(decision.verdicts);
-    }
+    const sent = 'differences' in decision ? decision.differences : undefined;
+    this.reached = [...decision.verdicts, ...unmet(situation, sent, written)];
+    this.accept(written);
+    await this.ledger.noteWrite(situation.wanted?.fingerprint);
+    return situation.intent ? undefined : this.ledger.conclude(this.reached);
+  }
+
+  private async afterStep(decision: Decision): Promise<Outcome | undefined> {
+    const { action, verdicts } = decision;
+    if (action === 'delete') this.live = undefined;
+    if (action === 'delete' || action === 'close') return this.ledger.conclude(verdicts);
+    const step = action === 'replace' ? decision.first : action === 'finish' ? decision.step : undefined;
+    if (step?.do === 'wait') return this.ledger.wait(step, verdicts);
     await this.readLive();
     return undefined;
   }
 
-  /** Fields that the server took and did not store, which would otherwise be sent again for ever. */
-  private unmet(decision: Decision, wanted: Wanted, written: KubeObject): Verdict[] {
-    const sent = 'differences' in decision ? decision.differences : undefined;
-    const sentFields = new Set(fieldsOf(sent ?? []));
-    const remaining = fieldsOf(
-      new Comparison(wanted, written, this.target.policy.compare, true).differences.filter(
-        ({ cause }) => cause === 'drift',
-      ),
-    );
-    const unmoved = (sent ?? []).filter(
-      ({ cause, steps }) => cause === 'drift' && equal(valueAt(written, steps), valueAt(this.live, steps)),
-    );
-    const fields = [
-      ...new Set([...remaining.filter((field) => !sent || sentFields.has(field)), ...fieldsOf(unmoved)]),
-    ].sort();
-    return fields.length > 0 ? [notConverging(written, wanted, fields)] : [];
-  }
-
-  private async wait({ reason, since }: Wait, verdicts: readonly Verdict[]): Promise<Outcome> {
-    const { key } = this.target;
-    const intent = this.scope.record.state.replacing[key];
-    const waitedMs = since === undefined ? this.scope.pacing.waitedMs(key, reason) : Date.now() - Date.parse(since);
-    // The server gives times in whole seconds.
-    const isLate = waitedMs > (intent?.timeoutMs ?? DEFAULT_TIMEOUT_MS) + (since === undefined ? 0 : 1000);
-    const stuck = verdict(
-      'stuck',
-      this.live?.metadata.uid ?? '',
-      intent?.fields ?? [],
-      `the deadline has passed: ${reason}`,
-    );
-    if (intent) this.change ??= resumed(intent);
-    await this.store(
-      [...verdicts, ...(isLate ? [stuck] : this.recorded.filter((earlier) => sameVerdict(earlier, stuck)))],
-      true,
-    );
-    const againInMs = Math.min(WAIT_POLL_MS.most, Math.max(WAIT_POLL_MS.least, waitedMs / 5));
-    return {
-      ...this.outcome(isLate ? [...verdicts, stuck] : verdicts),
-      waiting: isLate ? undefined : reason,
-      againInMs,
-    };
-  }
-
-  private async conclude(reached: readonly Verdict[]): Promise<Outcome> {
-    const { key } = this.target;
-    const { pacing } = this.scope;
-    const fight = pacing.fight(key);
-    const verdicts = fight ? this.contested(reached) : reached;
-    const has = (state: Verdict['state']): boolean => verdicts.some((one) => one.state === state);
-    if (!has('held')) await this.store(verdicts);
-    let againInMs = fight && (fight.pauseMs || fight.endsInMs);
-    if (has('refused')) againInMs = pacing.noteRefusal(key, this.wasSent);
-    else pacing.noteSuccess(key);
-    return { ...this.outcome(verdicts), againInMs: has('conflict') ? CONFLICT_POLL_MS : againInMs };
-  }
-
-  /** In a fight the drift comes and goes. One verdict stands for all of it. */
-  private contested(verdicts: readonly Verdict[]): Verdict[] {
-    const drift = this.change?.drift;
-    const fields = fieldsOf(this.differences.filter(({ cause }) => cause === 'drift'));
-    const standing =
-      this.recorded.find(({ state }) => state === 'contested') ??
-      (drift === undefined
-        ? undefined
-        : verdict(
-            'contested',
-            this.live?.metadata.uid ?? '',
-            fields,
-            `${drift} again and again; corrections are slowed down`,
-          ));
-    return standing ? [...verdicts.filter(({ state }) => state !== 'drifted'), standing] : [...verdicts];
-  }
-
-  private async store(verdicts: readonly Verdict[], isWaiting = false): Promise<void> {
-    const { target, scope } = this;
-    if (scope.mode === 'plan') return;
-    if (!target.wanted && verdicts.length === 0 && !isWaiting) {
-      if (isRecorded(scope.record.state, target.key))
-        await scope.record.update((draft) => forgetTarget(draft, target.key));
-      return;
-    }
-    this.fresh = await storeVerdicts(scope.record, target.key, verdicts, target.announce);
-  }
-
-  private outcome(verdicts: readonly Verdict[]): Outcome {
-    return {
-      name: this.finalName ?? this.name,
-      live: this.live,
-      change: this.change,
-      differences: shownDifferences(this.facts, this.differences),
-      verdicts,
-      fresh: this.fresh,
-    };
-  }
-
   private noteRefusal(refusal: Refusal): Refusal {
-    this.wasSent = true;
+    this.ledger.noteRefusal();
     return { ...refusal, message: this.redact(refusal.message) };
   }
 

@@ -1,16 +1,16 @@
 import type { ReplaceRuleConfig } from '../config/schema.js';
-import { formatPath, valuesAt, within, type FieldPath } from '../json/path.js';
-import { stableJson } from '../json/text.js';
-import { get, type Inquiry } from '../kinds/inquiry.js';
-import type { KubeObject, StringMap } from '../kube/object.js';
-import { Comparison } from './comparison.js';
-import type { Update } from './decide-update.js';
-import type { Decision } from './decision.js';
-import { knownImmutable, pathsOf, touching } from './immutability.js';
-import { nameHash, PLAIN_NAME, suffixed } from './names.js';
+import type { FieldPath } from '../json/path.js';
+import type { Assessment, Consent } from '../kinds/facts.js';
+import type { Inquiry, Refusal } from '../kinds/inquiry.js';
+import type { Decision, Step } from './decision.js';
+import { pathsOf } from './immutability.js';
+import { renamed } from './names.js';
 import type { Intent } from './record.js';
 import { retire } from './replace-steps.js';
-import { declaredImmutable } from './rules.js';
+import { keepsNothing, keptFrom, replacement } from './replacement.js';
+import { fittingPredecessor, hashedName } from './successor.js';
+import type { Update } from './update.js';
+import { refusalOfReplacement } from './validation.js';
 
 type ReplacingRule = ReplaceRuleConfig & { readonly strategy: Intent['strategy'] };
 
@@ -20,113 +20,77 @@ interface Cause {
   readonly reason: string;
 }
 
-interface Obstacle {
-  readonly obstacle: string;
-}
-
-/** Labels and annotations that speak of one incarnation of an object. The last may hold a Secret's values. */
-const BOOKKEEPING =
-  /^(vcsync\.io\/|(pv|volume|volume\.beta|deployment|batch)\.kubernetes\.io\/|deprecated\.daemonset\.|(controller-uid|job-name)$|kubectl\.kubernetes\.io\/last-applied)/;
-
-function keptMetadata({ comparison, changes }: Update): Intent['kept'] {
-  const { metadata } = comparison.after(changes);
-  const added = (all: StringMap = {}, ours: StringMap = {}): StringMap =>
-    Object.fromEntries(Object.entries(all).filter(([key]) => !Object.hasOwn(ours, key) && !BOOKKEEPING.test(key)));
-  const wanted = comparison.wanted.object.metadata;
-  return {
-    labels: added(metadata.labels, wanted.labels),
-    annotations: added(metadata.annotations, wanted.annotations),
-  };
-}
-
-/** `NAME-HASH`, where the hash is of the immutable fields alone. */
-function hashedName({ situation, comparison }: Update, cause: Cause): string {
-  const { facts, policy, plainName } = situation;
-  const listed = [...(facts.immutable ?? []).map(({ path }) => path), ...declaredImmutable(policy.rules, facts)];
-  const paths = [...listed, ...cause.paths.filter((path) => !listed.some((outer) => within(path, outer)))];
-  const values = Object.fromEntries(paths.map((path) => [formatPath(path), valuesAt(comparison.wanted.object, path)]));
-  return suffixed(plainName, nameHash(stableJson(values)), facts.maxNameLength);
-}
-
-/** An object that is still waiting to be retired, and whose immutable fields are the wanted ones: a rollback. */
-function* fittingPredecessor({ situation, comparison }: Update, cause: Cause): Inquiry<KubeObject | undefined> {
-  const { live, wanted } = comparison;
-  for (const { name, uid } of situation.intent?.retiring ?? []) {
-    const old = yield* get(live, live.metadata.namespace, name);
-    if (old?.metadata.uid !== uid || uid === live.metadata.uid || old.metadata.deletionTimestamp) continue;
-    const against = new Comparison(wanted, old, situation.policy.compare, true);
-    if (
-      touching(against.differences, [...cause.paths, ...pathsOf(knownImmutable(against, against.differences))])
-        .length === 0
-    )
-      return old;
-  }
-  return undefined;
-}
-
-/** The name of the successor under `create-first`, once the server has agreed to it. */
-function* successorName(update: Update, cause: Cause): Inquiry<string | Obstacle> {
-  const predecessor = yield* fittingPredecessor(update, cause);
-  if (predecessor) return predecessor.metadata.name;
-  const name = hashedName(update, cause);
-  const created = update.comparison.wanted.toCreate();
-  const annotations = { ...created.metadata.annotations, [PLAIN_NAME]: update.situation.plainName };
-  const { refusal } = yield {
-    ask: 'dryCreate',
-    object: { ...created, metadata: { ...created.metadata, name, annotations } },
-  };
-  return refusal ? { obstacle: refusal.message } : name;
-}
-
-/** The start of a replace that a rule calls for, or what stands in its way. The replacement is valid already. */
-export function* decideReplace(update: Update, rule: ReplacingRule, cause: Cause): Inquiry<Decision | Obstacle> {
-  const { situation, comparison, changes } = update;
-  const { facts, intent: earlier } = situation;
+export function* assessSwap({ situation: { facts }, comparison }: Update, consent: Consent): Inquiry<Assessment> {
   const { wanted, live } = comparison;
-  const { strategy } = rule;
-  const { name, uid = '' } = live.metadata;
+  return facts.assess ? yield* facts.assess({ wanted: wanted.object, live, consent }) : { consequences: [] };
+}
 
-  const unsuited = facts.unsuited?.[strategy];
-  if (unsuited) return { obstacle: unsuited };
-  const isUnderWay = earlier?.retiring.some((old) => old.uid === uid) ?? false;
-  if (!isUnderWay && [situation.replacedFor, earlier?.wanted].includes(wanted.fingerprint)) {
-    return { obstacle: 'it has been replaced once for this wanted state already, and differs again' };
+/** The wanted object is valid already. This asks about the very object that will be created, where that is another. */
+function* refusalOfSuccessor(update: Update, intent: Intent, name: string): Inquiry<Refusal | undefined> {
+  const { comparison, situation, changes } = update;
+  const object = replacement(comparison.wanted, intent);
+  if (intent.strategy !== 'create-first') {
+    return keepsNothing(intent.kept) ? undefined : yield* refusalOfReplacement(comparison, object, changes);
   }
-  const assessment = facts.assess
-    ? yield* facts.assess({ wanted: wanted.object, live, consent: rule })
-    : { consequences: [] };
-  if ('refusal' in assessment) return { obstacle: assessment.refusal };
-  const successor = strategy === 'create-first' ? yield* successorName(update, cause) : name;
-  if (typeof successor !== 'string') return successor;
+  const plain = { ...object, metadata: { ...object.metadata, name: situation.plainName } };
+  return (yield { ask: 'dryCreate', object: renamed(plain, name) }).refusal;
+}
 
-  const others = (earlier?.retiring ?? []).filter((old) => old.name !== name && old.name !== successor);
-  const intent: Intent = {
-    strategy,
-    allowPodRestart: rule.allowPodRestart,
+function isRepeat({ situation: { intent, replacedFor }, comparison: { wanted, live } }: Update): boolean {
+  const isUnderWay = intent?.retiring.some(({ uid }) => uid === live.metadata.uid) ?? false;
+  return !isUnderWay && (intent ? intent.wanted : replacedFor) === wanted.fingerprint;
+}
+
+function intentOf(update: Update, rule: ReplacingRule, cause: Cause, successorName: string): Intent {
+  const { wanted, live } = update.comparison;
+  const { name, uid = '' } = live.metadata;
+  const others = update.situation.intent?.retiring.filter((old) => old.name !== name && old.name !== successorName);
+  return {
+    strategy: rule.strategy,
+    restartsPods: false,
     timeoutMs: rule.timeout.ms,
     wanted: wanted.fingerprint,
     fields: [...cause.fields],
-    retiring: [...others, { name, uid }],
-    kept: keptMetadata(update),
+    retiring: [...(others ?? []), { name, uid }],
+    kept: keptFrom(update, rule.strategy),
   };
-  const consequences = [
-    ...(successor === name ? [] : [`it is named ${successor} from now on`]),
-    ...assessment.consequences,
-    ...(strategy === 'orphan' ? (facts.patchConsequences?.(pathsOf(changes)) ?? []) : []),
-    ...(facts.holdsData ? ['the data that it holds is lost'] : []),
-  ];
-  const first =
-    strategy === 'create-first'
-      ? undefined
-      : yield* retire(situation, live, strategy === 'orphan' ? 'Orphan' : 'Background');
-  return {
+}
+
+/** The start of a replace that a rule calls for, or what stands in its way. */
+export function* decideReplace(update: Update, rule: ReplacingRule, cause: Cause): Inquiry<Decision> {
+  const { situation, comparison, changes } = update;
+  const { facts } = situation;
+  const { live } = comparison;
+  const { strategy } = rule;
+  const obstacle = (why: string, finding?: string): Decision =>
+    update.block(cause.fields, `${strategy} is refused: ${why}`, finding);
+  const begin = (intent: Intent, successorName: string, consequences: string[], first?: Step): Decision => ({
     action: 'replace',
-    intent,
-    successorName: successor,
-    first,
+    ...{ intent, successorName, first, consequences },
     differences: changes,
     reason: cause.reason,
-    consequences,
     verdicts: [],
-  };
+  });
+
+  const unsuited = facts.unsuited?.[strategy];
+  if (unsuited) return obstacle(unsuited);
+  if (isRepeat(update)) return obstacle('it has been replaced once for this wanted state already, and differs again');
+  const predecessor = strategy === 'create-first' ? yield* fittingPredecessor(update, cause.paths) : undefined;
+  if (predecessor !== undefined) {
+    const consequence = `${predecessor} stays in service, and ${live.metadata.name} is deleted`;
+    return begin(intentOf(update, rule, cause, predecessor), predecessor, [consequence]);
+  }
+
+  const assessment = yield* assessSwap(update, rule);
+  if ('refusal' in assessment) return obstacle(assessment.refusal, assessment.refusal);
+  const name = strategy === 'create-first' ? hashedName(update, cause.paths) : live.metadata.name;
+  const intent = { ...intentOf(update, rule, cause, name), restartsPods: assessment.restartsPods === true };
+  const refusal = yield* refusalOfSuccessor(update, intent, name);
+  if (refusal) return update.refused(refusal);
+
+  const consequences = [...assessment.consequences, ...(facts.holdsData ? ['the data that it holds is lost'] : [])];
+  if (strategy === 'create-first') return begin(intent, name, [`it is named ${name} from now on`, ...consequences]);
+  if (strategy === 'recreate') return begin(intent, name, consequences, yield* retire(situation, live, 'Background'));
+  const rolled = facts.patchConsequences?.(pathsOf(changes)) ?? [];
+  return begin(intent, name, [...consequences, ...rolled], yield* retire(situation, live, 'Orphan'));
 }

@@ -1,99 +1,58 @@
 import type { Difference } from '../compare/diff.js';
-import { formatPath, parsePath } from '../json/path.js';
-import { stableJson } from '../json/text.js';
+import { parsePath } from '../json/path.js';
 import type { Inquiry, Refusal } from '../kinds/inquiry.js';
 import type { Comparison } from './comparison.js';
-import { decideReplace } from './decide-replace.js';
 import type { Decision, Situation } from './decision.js';
-import { dryPatch, knownImmutable, narrowDown, pathsOf, touching, widened } from './immutability.js';
-import type { Verdict } from './record.js';
-import { declaredImmutable, FOLLOW_THE_SOURCE, ruleFor, rulesText, ruleToPaste } from './rules.js';
+import { followRule, standingObstacle } from './follow-rule.js';
+import { bestUpdate, dryPatch, knownImmutable, narrowDown, touching } from './immutability.js';
+import { declaredImmutable } from './rules.js';
+import { Update } from './update.js';
 import { refusalOfReplacement } from './validation.js';
-import { fieldsOf, naming, verdict } from './verdicts.js';
 
-/** An update that is due, and the ways to end its decision. */
-export class Update {
-  constructor(
-    readonly situation: Situation,
-    readonly comparison: Comparison,
-    readonly changes: readonly Difference[],
-  ) {}
-
-  /** The wanted state, the live UID, the rules, and those conditions of the live object that immutability rests on. */
-  basis(fields: readonly string[]): string {
-    const { wanted, live } = this.comparison;
-    const { facts, policy } = this.situation;
-    const next = this.comparison.after(this.changes);
-    const conditions = (facts.immutable ?? []).map((row) => row.when(live, next));
-    return wanted.digest(
-      stableJson([
-        wanted.fingerprint,
-        live.metadata.uid ?? '',
-        rulesText(policy.rules, facts, policy.subject),
-        conditions,
-        [...fields],
-      ]),
-    );
-  }
-
-  patch(changes = this.changes, withheld: readonly Difference[] = [], verdicts: readonly Verdict[] = []): Decision {
-    const { live } = this.comparison;
-    const patch = this.comparison.patch(changes, withheld);
-    if (!patch) return { action: 'none', verdicts };
-    return {
-      action: this.situation.claim(live).is === 'unmarked' ? 'adopt' : 'patch',
-      live,
-      patch,
-      differences: changes,
-      verdicts,
-    };
-  }
-
-  stop(state: 'blocked' | 'refused', fields: readonly string[], message: string): Decision {
-    return {
-      action: 'blocked',
-      differences: this.changes,
-      verdicts: [verdict(state, this.basis(fieldsOf(this.changes)), fields, message)],
-    };
-  }
-
-  refused({ message, causes }: Refusal): Decision {
-    const named = causes.flatMap(({ field }) => field ?? []);
-    return this.stop('refused', named.length > 0 ? named : fieldsOf(this.changes), message);
-  }
-
-  ignore(frozen: readonly Difference[]): Decision {
-    const fields = fieldsOf(frozen);
-    const ignored = verdict(
-      'ignored',
-      this.basis(fields),
-      fields,
-      `${naming(fields)} cannot change; a rule keeps the live value`,
-    );
-    return this.patch(
-      this.changes.filter((change) => !frozen.includes(change)),
-      frozen,
-      [ignored],
-    );
-  }
-}
-
-/** A verdict that still stands is given again, without asking the server. */
-function recalled(update: Update): Decision | undefined {
+/** A verdict that still stands is given again, with no dry run. */
+function* recalled(update: Update): Inquiry<Decision | undefined> {
   const { verdicts, refusal } = update.situation;
   for (const earlier of verdicts) {
-    if (
-      (earlier.state === 'blocked' || earlier.state === 'refused') &&
-      earlier.basis === update.basis(fieldsOf(update.changes))
-    ) {
-      return { action: 'blocked', differences: update.changes, verdicts: [earlier] };
+    if (earlier.state === 'blocked' || earlier.state === 'refused') {
+      if (earlier.basis === update.basis()) return update.stop(earlier);
+      const obstacle = earlier.state === 'blocked' && (yield* standingObstacle(update, earlier.fields.map(parsePath)));
+      if (obstacle && earlier.basis === update.basis(update.changes, obstacle)) return update.stop(earlier);
     }
     if (earlier.state === 'ignored' && !refusal) {
-      const frozen = touching(update.changes, earlier.fields.map(parsePath));
-      if (earlier.basis === update.basis(fieldsOf(frozen))) return update.ignore(frozen);
+      // A verdict lists only so many fields, so all the changes are tried as well.
+      const withheld = [update.changes, touching(update.changes, earlier.fields.map(parsePath))].find(
+        (changes) => earlier.basis === update.basis(changes),
+      );
+      if (withheld) return update.ignore(withheld);
     }
   }
   return undefined;
+}
+
+/**
+ * The changes that the server will not take although the wanted object is valid. There are none where the refusal has
+ * another cause: a policy against any update or against our marks, or a check that a dry run leaves out.
+ */
+function* refusedChanges({ comparison, changes }: Update, refusal: Refusal): Inquiry<readonly Difference[]> {
+  const content = changes.filter(({ steps }) => steps[0] !== 'metadata');
+  if (content.length === 0 || (yield* dryPatch(comparison, []))) return [];
+  const found = yield* narrowDown(comparison, content, refusal);
+  // Some changes are refused only together.
+  return found.length > 0 || (yield* dryPatch(comparison, content))?.code !== 422 ? found : content;
+}
+
+/** The wanted object is validated before any field is called immutable. `predicted` are those known to be so. */
+function* diagnose(update: Update, predicted: readonly Difference[], refusal?: Refusal): Inquiry<Decision> {
+  const { comparison, changes } = update;
+  const invalid = yield* refusalOfReplacement(comparison, comparison.wanted.toCreate(), changes);
+  // A denial of the create, as by a full quota, stops a replace. It does not stop `block` or `ignore`.
+  if (invalid && (invalid.code !== 403 || predicted.length === 0)) return update.refused(invalid);
+  if (refusal && predicted.length === 0) {
+    const found = yield* refusedChanges(update, refusal);
+    return found.length > 0 ? yield* followRule(update, found) : update.refused(refusal);
+  }
+  const others = yield* narrowDown(comparison, update.without(predicted), refusal);
+  return yield* followRule(update, [...predicted, ...others], invalid);
 }
 
 /** Patches where the server allows it. Otherwise finds out whether an immutable field or a mistake is the cause. */
@@ -104,64 +63,24 @@ export function* decideUpdate(
 ): Inquiry<Decision> {
   const { facts, policy } = situation;
   const update = new Update(situation, comparison, changes);
-  const standing = recalled(update);
+  const standing = yield* recalled(update);
   if (standing) return standing;
 
   const known = knownImmutable(comparison, changes);
-  let declared = touching(changes, declaredImmutable(policy.rules, facts));
-  let refusal: Refusal | undefined;
-  if (declared.length === 0) {
-    // The table only predicts. Nothing is replaced unless the server itself refuses the best update that there is.
-    refusal = situation.refusal ?? (known.length > 0 ? yield* dryPatch(comparison, changes) : undefined);
-    if (!refusal) return update.patch();
-    if (refusal.code === 422) {
-      const wider = widened(comparison, changes, refusal);
-      if (wider.length > changes.length && !(yield* dryPatch(comparison, wider))) return update.patch(wider);
-    } else {
-      if (refusal.code === 403 && facts.frozenByAdmission)
-        declared = touching(changes, yield* facts.frozenByAdmission(comparison.live));
-      if (declared.length === 0) return update.refused(refusal);
-    }
-  }
+  const besidesKnown = (more: readonly Difference[]): Difference[] => [...new Set([...more, ...known])];
+  const declared = touching(changes, declaredImmutable(policy.rules, facts));
+  if (declared.length > 0) return yield* diagnose(update, besidesKnown(declared));
 
-  const predicted = [...new Set([...declared, ...known])];
-  const invalid = yield* refusalOfReplacement(comparison, comparison.wanted.toCreate(), changes);
-  if (invalid && (invalid.code !== 403 || predicted.length === 0)) return update.refused(invalid);
-  const rest = changes.filter((change) => !predicted.includes(change));
-  const found = [...predicted, ...(changes.length > 1 ? yield* narrowDown(comparison, rest, refusal) : [])];
-  // The server refuses even an update of our own marks, so the fault is not with any field.
-  const content = changes.filter(({ steps }) => steps[0] !== 'metadata');
-  if (refusal && declared.length === 0 && content.length === 0) return update.refused(refusal);
-  return yield* followRule(update, found.length > 0 ? found : content, invalid);
-}
-
-function* followRule(update: Update, frozen: readonly Difference[], invalid: Refusal | undefined): Inquiry<Decision> {
-  const { situation, comparison } = update;
-  const { facts, policy } = situation;
-  const paths = pathsOf(frozen);
-  const fields = [...new Set(paths.map(formatPath))].sort();
-  const isOutlived = situation.claim(comparison.live).is === 'outlived';
-  const rule = ruleFor(policy.rules, facts, policy.subject, paths) ?? (isOutlived ? FOLLOW_THE_SOURCE : undefined);
-  const paste = ruleToPaste(facts, policy.subject);
-  const block = (why: string): Decision =>
-    update.stop('blocked', fields, `${naming(fields)} cannot change in place, and ${why}`);
-
-  if (!rule) return block(`no rule says what to do. To replace it, add to replaceRules: ${paste}`);
-  if (rule.strategy === 'block')
-    return block(`a rule blocks it. To replace it, put this first in replaceRules: ${paste}`);
-  if (rule.strategy === 'ignore') {
-    const decision = update.ignore(frozen);
-    const rest =
-      decision.action === 'patch' || decision.action === 'adopt'
-        ? yield* dryPatch(comparison, decision.differences)
-        : undefined;
-    return rest ? update.refused(rest) : decision;
+  // The table only predicts. Nothing is replaced unless the server itself refuses the best update that there is.
+  const refusal = situation.refusal ?? (known.length > 0 ? yield* dryPatch(comparison, changes) : undefined);
+  if (!refusal) return update.patch();
+  if (refusal.code === 422) {
+    const better = yield* bestUpdate(comparison, changes, refusal);
+    return better ? update.patch(better) : yield* diagnose(update, known, refusal);
   }
-  if (facts.holdsData && !(rule.allowDataLoss && rule.match.kind === facts.kind)) {
-    return block(`replacing a ${facts.kind} destroys data. To allow that, put this first in replaceRules: ${paste}`);
-  }
-  if (invalid) return update.refused(invalid);
-  const reason = `${naming(fields)} cannot change in place${rule === FOLLOW_THE_SOURCE ? ', and the source was re-created' : ''}`;
-  const replace = yield* decideReplace(update, { ...rule, strategy: rule.strategy }, { paths, fields, reason });
-  return 'obstacle' in replace ? block(`${rule.strategy} is refused: ${replace.obstacle}`) : replace;
+  const frozen =
+    refusal.code === 403 && facts.frozenByAdmission
+      ? touching(changes, yield* facts.frozenByAdmission(comparison.live))
+      : [];
+  return frozen.length > 0 ? yield* diagnose(update, besidesKnown(frozen), refusal) : update.refused(refusal);
 }

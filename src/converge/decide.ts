@@ -1,21 +1,37 @@
 import type { Difference } from '../compare/diff.js';
-import { get, type Inquiry } from '../kinds/inquiry.js';
+import type { Inquiry } from '../kinds/inquiry.js';
 import type { KubeObject } from '../kube/object.js';
 import { Comparison, type Wanted } from './comparison.js';
 import { decideUpdate } from './decide-update.js';
 import type { Decision, Situation } from './decision.js';
-import { finishReplace, retire, terminating } from './replace-steps.js';
+import { nameHash } from './names.js';
+import type { Verdict } from './record.js';
+import { finishReplace, retire, survivors, terminating } from './replace-steps.js';
+import { replacement } from './replacement.js';
+import { rulesText } from './rules.js';
 import { driftVerdict, notConverging, sameVerdict, verdict, fieldsOf } from './verdicts.js';
 
 /** Given what is wanted and what is live, the least that must happen. Pure: what else it needs, it asks by probe. */
 export function* decide(situation: Situation): Inquiry<Decision> {
   const { wanted, live, intent, policy } = situation;
+  const refused = situation.verdicts.find(
+    (earlier) => earlier.state === 'refused' && sameVerdict(earlier, refusedForGood(situation, '')),
+  );
+  if (refused) return { action: 'blocked', differences: [], verdicts: [refused] };
   if (!wanted) return yield* decideRemoval(situation);
-  if (!live) return decideCreate(situation, wanted);
+  if (!live) return yield* decideCreate(situation, wanted);
   const decision = yield* decideExisting(situation, wanted, live);
   if (decision.action !== 'none' || !intent) return decision;
   if (policy.hold !== undefined) return held(policy.hold, 'delete');
   return yield* finishReplace(situation, live, intent, decision.verdicts);
+}
+
+/** For a refusal that no other decision could avoid. It stands until the object, what is wanted or a rule changes. */
+export function refusedForGood({ wanted, live, policy, facts, intent }: Situation, message: string): Verdict {
+  const { uid, generation, resourceVersion } = live?.metadata ?? {};
+  const rules = rulesText(policy.rules, facts, policy.subject);
+  const basis = nameHash(JSON.stringify([wanted?.fingerprint, uid, generation ?? resourceVersion, rules]));
+  return verdict('refused', basis, intent?.fields ?? [], message);
 }
 
 function held(reason: string, what: 'delete' | 'overwrite', differences: readonly Difference[] = []): Decision {
@@ -32,10 +48,16 @@ function conflict(live: KubeObject, message: string): Decision {
   };
 }
 
-function decideCreate({ refusal, intent }: Situation, wanted: Wanted): Decision {
-  if (!refusal) return { action: 'create', object: wanted.toCreate(intent?.kept), verdicts: [] };
-  // A quota counts the deleted object until its controller has caught up.
-  if (intent && refusal.code === 403) return { action: 'wait', wait: { reason: refusal.message }, verdicts: [] };
+function* decideCreate(situation: Situation, wanted: Wanted): Inquiry<Decision> {
+  const { refusal, intent } = situation;
+  if (intent?.strategy === 'create-first' && intent.wanted !== wanted.fingerprint) {
+    const old = (yield* survivors(situation)).findLast(({ metadata }) => !metadata.deletionTimestamp);
+    if (old) return { action: 'fallBack', successorName: old.metadata.name, verdicts: [] };
+  }
+  if (!refusal) return { action: 'create', object: replacement(wanted, intent), verdicts: [] };
+  // Admission goes on counting the deleted object, in a quota or as the default class, until its caches catch up.
+  if (intent && refusal.code === 403)
+    return { action: 'wait', wait: { reason: refusal.message, stage: 'admission' }, verdicts: [] };
   const fields = refusal.causes.flatMap(({ field }) => field ?? []);
   return {
     action: 'blocked',
@@ -45,11 +67,9 @@ function decideCreate({ refusal, intent }: Situation, wanted: Wanted): Decision 
 }
 
 function* decideRemoval(situation: Situation): Inquiry<Decision> {
-  const { live, intent, policy, refusal, apiVersion, facts, namespace } = situation;
-  for (const { name, uid } of intent?.retiring ?? []) {
-    const old =
-      name === live?.metadata.name ? undefined : yield* get({ apiVersion, kind: facts.kind }, namespace, name);
-    if (old?.metadata.uid !== uid || old.metadata.deletionTimestamp) continue;
+  const { live, policy, refusal } = situation;
+  const old = (yield* survivors(situation)).find(({ metadata }) => !metadata.deletionTimestamp);
+  if (old) {
     return policy.hold === undefined
       ? { action: 'finish', step: yield* retire(situation, old, 'Background'), verdicts: [] }
       : held(policy.hold, 'delete');

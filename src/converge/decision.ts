@@ -48,8 +48,12 @@ export type Decision = { readonly verdicts: readonly Verdict[] } & (
       readonly reason: string;
       readonly consequences: readonly string[];
     }
-  /** A later step of the replace in the record. With none left, the replace is over. */
-  | { readonly action: 'finish'; readonly step: Step | undefined }
+  /** A later step of the replace in the record. */
+  | { readonly action: 'finish'; readonly step: Step }
+  /** The successor that `create-first` was about to make is not wanted any more. This older object stands in. */
+  | { readonly action: 'fallBack'; readonly successorName: string }
+  /** The replace is over. An abandoned one has deleted nothing. */
+  | { readonly action: 'close'; readonly isAbandoned: boolean }
   | { readonly action: 'wait'; readonly wait: Wait }
 );
 
@@ -58,6 +62,8 @@ export type Step =
 
 export interface Wait {
   readonly reason: string;
+  /** What is waited for, where the reason's wording varies. Each new stage has the whole deadline. */
+  readonly stage?: string;
   /** When the wait began, where the cluster says so. Otherwise it begins when it is first met. */
   readonly since?: string | undefined;
 }

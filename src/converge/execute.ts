@@ -3,7 +3,7 @@ import { hasCode } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Decision, Step } from './decision.js';
 import { resourceOf } from './probes.js';
-import { setEntry } from './record.js';
+import { setEntry, type RecordState } from './record.js';
 import type { RecordStore } from './record-store.js';
 import type { Target } from './target.js';
 
@@ -68,6 +68,8 @@ export async function execute(
   record: RecordStore,
 ): Promise<KubeObject | undefined> {
   const { site, resource, key } = target;
+  const rename = (draft: RecordState, name: string): void =>
+    setEntry(draft.names, key, name === target.name.name ? undefined : name);
   switch (decision.action) {
     case 'create':
       return site.cluster.create(resource, decision.object);
@@ -80,12 +82,22 @@ export async function execute(
     case 'replace':
       await record.update((draft) => {
         draft.replacing[key] = decision.intent;
-        setEntry(draft.names, key, decision.successorName === target.name.name ? undefined : decision.successorName);
+        rename(draft, decision.successorName);
       });
       await take(target, decision.first);
       return undefined;
     case 'finish':
       await take(target, decision.step);
+      return undefined;
+    case 'fallBack':
+      await record.update((draft) => rename(draft, decision.successorName));
+      return undefined;
+    case 'close':
+      await record.update((draft) => {
+        const wanted = draft.replacing[key]?.wanted;
+        if (wanted !== undefined && !decision.isAbandoned) draft.replaced[key] = wanted;
+        setEntry(draft.replacing, key, undefined);
+      });
       return undefined;
     case 'none':
     case 'blocked':

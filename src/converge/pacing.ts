@@ -18,9 +18,7 @@ interface Streak {
 export class Pacing {
   private readonly corrections = new LRUCache<string, Streak>({ max: MAX_TRACKED });
   private readonly refusals = new LRUCache<string, Streak>({ max: MAX_TRACKED });
-  private readonly waits = new LRUCache<string, { readonly reason: string; readonly sinceMs: number }>({
-    max: MAX_TRACKED,
-  });
+  private readonly waits = new LRUCache<string, { stages: Set<string>; sinceMs: number }>({ max: MAX_TRACKED });
 
   constructor(private readonly clock: Clock) {}
 
@@ -54,11 +52,14 @@ export class Pacing {
     return delayMs;
   }
 
-  /** How long this very wait has lasted. Progress, which changes the reason, starts it afresh. */
-  waitedMs(key: string, reason: string): number {
-    const wait = this.waits.get(key);
-    if (wait?.reason === reason) return this.clock.nowMs() - wait.sinceMs;
-    this.waits.set(key, { reason, sinceMs: this.clock.nowMs() });
+  /** The time since the last progress, which is a stage that has not been met before. Flapping between two is none. */
+  waitedMs(key: string, stage: string): number {
+    const nowMs = this.clock.nowMs();
+    const wait = this.waits.get(key) ?? { stages: new Set<string>(), sinceMs: nowMs };
+    this.waits.set(key, wait);
+    if (wait.stages.has(stage) || wait.stages.size >= MAX_TRACKED) return nowMs - wait.sinceMs;
+    wait.stages.add(stage);
+    wait.sinceMs = nowMs;
     return 0;
   }
 

@@ -29,15 +29,20 @@ const stringMap = z.custom<Record<string, string>>((value) => typeof value === '
 
 const intentSchema = z.object({
   strategy: z.enum(['recreate', 'orphan', 'create-first']),
-  allowPodRestart: z.boolean(),
+  /** Adopted Pods do not fit the replacement, and the rule lets them be restarted. */
+  restartsPods: z.boolean(),
   timeoutMs: z.number(),
   /** A digest of the wanted state. */
   wanted: z.string(),
   fields: z.array(z.string()),
   /** The objects that go. `create-first` can gather several, when a successor is itself replaced. */
   retiring: z.array(z.object({ name: z.string(), uid: z.string() })),
-  /** The metadata that others added, which the replacement gets too. */
-  kept: z.object({ labels: stringMap, annotations: stringMap }),
+  /** What others gave the old object, which the replacement gets too. A field's value is JSON text. */
+  kept: z.object({
+    labels: stringMap,
+    annotations: stringMap,
+    fields: z.array(z.object({ path: z.array(z.string()), json: z.string() })),
+  }),
 });
 
 const brakeSchema = z.discriminatedUnion('is', [

@@ -1,5 +1,6 @@
-import { valuesAt, within } from '../json/path.js';
-import { entries, type Json } from '../json/value.js';
+import { overlaps, valuesAt } from '../json/path.js';
+import { stringifyJson } from '../json/text.js';
+import { entries, isObject, type Json } from '../json/value.js';
 import type { FieldDifference } from '../compare/values.js';
 import type { KindFacts } from '../kinds/facts.js';
 
@@ -9,7 +10,7 @@ export const MASK = '(hidden)';
 const MIN_HIDDEN_LENGTH = 4;
 
 export function masked(facts: KindFacts, field: FieldDifference): FieldDifference {
-  if (!facts.secretFields?.some((secret) => within(field.path, secret))) return field;
+  if (!facts.secretFields?.some((secret) => overlaps(field.path, secret))) return field;
   return {
     path: field.path,
     before: field.before === undefined ? undefined : MASK,
@@ -21,8 +22,9 @@ export function masked(facts: KindFacts, field: FieldDifference): FieldDifferenc
 export function redacted(facts: KindFacts, message: string, objects: readonly (Json | undefined)[]): string {
   const values = (facts.secretFields ?? [])
     .flatMap((path) => objects.flatMap((object) => valuesAt(object, path)))
-    .flatMap((map) => entries(map).map(([, value]) => value))
-    .filter((value) => typeof value === 'string');
+    .flatMap((field) => (isObject(field) ? entries(field).map(([, value]) => value) : [field]))
+    // A password that YAML has read as a number is invalid, and is the very value that a refusal quotes.
+    .map((value) => (typeof value === 'string' ? value : stringifyJson(value)));
   const forms = values
     .flatMap((value) => [value, Buffer.from(value, 'base64').toString(), Buffer.from(value).toString('base64')])
     .flatMap((text) => [text, text.trim(), JSON.stringify(text).slice(1, -1)])

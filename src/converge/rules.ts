@@ -3,6 +3,7 @@ import type { ReplaceRuleConfig, RulesConfig } from '../config/schema.js';
 import { formatPath, within, type FieldPath } from '../json/path.js';
 import { stableJson } from '../json/text.js';
 import type { Json } from '../json/value.js';
+import { KNOWN_KINDS } from '../kinds/catalog.js';
 import type { KindFacts } from '../kinds/facts.js';
 import { matchesLabels } from '../kinds/selector.js';
 import type { Subject } from './target.js';
@@ -57,6 +58,8 @@ export function declaredImmutable(rules: RulesConfig, facts: KindFacts): FieldPa
 export function rulesText(rules: RulesConfig, facts: KindFacts, subject: Subject): string {
   const relevant = candidates(rules, facts, subject).map(({ match, timeout, ...rest }): Json => ({
     ...rest,
+    // Whether it names the kind decides whether it may replace one that holds data.
+    kind: match.kind,
     fields: match.fields?.map(formatPath),
   }));
   return stableJson([relevant, declaredImmutable(rules, facts).map(formatPath)]);
@@ -64,9 +67,11 @@ export function rulesText(rules: RulesConfig, facts: KindFacts, subject: Subject
 
 /** A rule for this one object, as a line of `replaceRules`. */
 export function ruleToPaste(facts: KindFacts, { name, namespace, tenant, bundle }: Subject): string {
-  const match = Object.entries({ tenant, bundle, namespace, name }).flatMap(([key, value]) =>
+  // A custom kind may share its name with a built-in one.
+  const group = KNOWN_KINDS.includes(facts) || facts.group === '' ? undefined : facts.group;
+  const match = Object.entries({ group, tenant, bundle, namespace, name }).flatMap(([key, value]) =>
     value === undefined ? [] : [`${key}: ${JSON.stringify(value)}`],
   );
-  const strategy = facts.kind === 'StatefulSet' ? 'orphan' : 'recreate';
+  const strategy = facts.gentlestStrategy ?? 'recreate';
   return `- { match: { ${[`kind: ${facts.kind}`, ...match].join(', ')} }, strategy: ${strategy}${facts.holdsData ? ', allowDataLoss: true' : ''} }`;
 }

@@ -1,13 +1,18 @@
 import type { Difference } from '../compare/diff.js';
+import { valueAt } from '../compare/steps.js';
 import { formatPath, parsePath, valuesAt } from '../json/path.js';
 import { stableJson } from '../json/text.js';
+import { equal } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import type { Wanted } from './comparison.js';
+import { Comparison, type Wanted } from './comparison.js';
+import type { Situation } from './decision.js';
 import { setEntry, type Verdict } from './record.js';
 import type { RecordStore } from './record-store.js';
 
 const MAX_FIELDS = 50;
 const MAX_NAMED_FIELDS = 8;
+/** So that long keys cannot push the rule to paste out of a message. */
+const MAX_NAMING_LENGTH = 300;
 const MAX_MESSAGE_LENGTH = 1000;
 
 /** The states that mean an object is not as its owner asked, with nothing that vcsync may do about it. */
@@ -28,8 +33,10 @@ export function fieldsOf(differences: readonly Difference[]): string[] {
 }
 
 export function naming(fields: readonly string[]): string {
-  const more = fields.length - MAX_NAMED_FIELDS;
-  return fields.slice(0, MAX_NAMED_FIELDS).join(', ') + (more > 0 ? ` and ${more} more` : '');
+  const named = fields.slice(0, MAX_NAMED_FIELDS);
+  while (named.length > 1 && named.join(', ').length > MAX_NAMING_LENGTH) named.pop();
+  const more = fields.length - named.length;
+  return named.join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
 
 /** `data.a, data.b changed by kubectl-edit`. The server keeps no name for whoever removed a field. */
@@ -55,6 +62,24 @@ export function notConverging(live: KubeObject, wanted: Wanted, fields: readonly
     .flatMap((field) => [live, wanted.object].map((side) => valuesAt(side, parsePath(field))));
   const message = `not converging: the server accepted ${naming(fields)} but stored something else; it is not sent again`;
   return verdict('notConverging', wanted.digest(stableJson([live.metadata.uid ?? '', values])), fields, message);
+}
+
+/** Fields that the server took and did not store, which would otherwise be sent again for ever. A create sends all. */
+export function unmet(
+  { wanted, live, policy }: Situation,
+  sent: readonly Difference[] | undefined,
+  written: KubeObject,
+): Verdict[] {
+  if (!wanted) return [];
+  const sentFields = new Set(fieldsOf(sent ?? []));
+  const remaining = fieldsOf(
+    new Comparison(wanted, written, policy.compare, true).differences.filter(({ cause }) => cause === 'drift'),
+  ).filter((field) => !sent || sentFields.has(field));
+  const unmoved = (sent ?? []).filter(
+    ({ cause, steps }) => cause === 'drift' && equal(valueAt(written, steps), valueAt(live, steps)),
+  );
+  const fields = [...new Set([...remaining, ...fieldsOf(unmoved)])].sort();
+  return fields.length > 0 ? [notConverging(written, wanted, fields)] : [];
 }
 
 /** Makes these the recorded verdicts of a target, and returns the new ones, each of which is announced first. */

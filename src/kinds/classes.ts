@@ -5,6 +5,7 @@ import { alwaysFrozen, type KindFacts } from './facts.js';
 export const priorityClass: KindFacts = {
   group: 'scheduling.k8s.io',
   kind: 'PriorityClass',
+  clusterScoped: true,
   immutable: alwaysFrozen('value', 'preemptionPolicy'),
   // Only one class may be the default, and the live one still is.
   besideLive: (wanted, live) =>
@@ -15,6 +16,7 @@ export const priorityClass: KindFacts = {
 export const runtimeClass: KindFacts = {
   group: 'node.k8s.io',
   kind: 'RuntimeClass',
+  clusterScoped: true,
   immutable: alwaysFrozen('handler'),
   ownsNothing: true,
 };
@@ -22,6 +24,7 @@ export const runtimeClass: KindFacts = {
 export const ingressClass: KindFacts = {
   group: 'networking.k8s.io',
   kind: 'IngressClass',
+  clusterScoped: true,
   immutable: alwaysFrozen('spec.controller'),
   ownsNothing: true,
 };

@@ -4,6 +4,7 @@ import { holds, pending, READY } from './readiness.js';
 export const namespace: KindFacts = {
   group: '',
   kind: 'Namespace',
+  clusterScoped: true,
   holdsData: true,
   maxNameLength: 63,
   unsuited: { 'create-first': 'its contents cannot move to another name' },
@@ -12,6 +13,7 @@ export const namespace: KindFacts = {
 export const crd: KindFacts = {
   group: 'apiextensions.k8s.io',
   kind: 'CustomResourceDefinition',
+  clusterScoped: true,
   immutable: ['spec.scope', 'spec.names.kind'].map((path) =>
     frozen(path, { when: (live) => holds(live, 'Established') }),
   ),
@@ -30,6 +32,7 @@ export const resourceQuota: KindFacts = {
 export const roleBindings: KindFacts[] = ['RoleBinding', 'ClusterRoleBinding'].map((kind) => ({
   group: 'rbac.authorization.k8s.io',
   kind,
+  clusterScoped: kind === 'ClusterRoleBinding',
   immutable: alwaysFrozen('roleRef'),
   ownsNothing: true,
 }));

@@ -26,7 +26,11 @@ export const secret: KindFacts = {
   group: '',
   kind: 'Secret',
   immutable: [frozen('type'), frozen('data', { when }), frozen('immutable', { when })],
-  secretFields: parsePaths('data', 'stringData'),
+  secretFields: parsePaths(
+    'data',
+    'stringData',
+    'metadata.annotations["kubectl.kubernetes.io/last-applied-configuration"]',
+  ),
   prepare: foldStringData,
   aliases: { data: 'stringData' },
   unsuited: { 'create-first': 'the new name would be a hash of its values' },

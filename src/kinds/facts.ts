@@ -1,5 +1,5 @@
 import type { Strategy } from '../config/schema.js';
-import { parsePath, parsePaths, type FieldPath } from '../json/path.js';
+import { parsePath, parsePaths, within, type FieldPath } from '../json/path.js';
 import type { JsonObject } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Inquiry } from './inquiry.js';
@@ -8,6 +8,7 @@ import type { Inquiry } from './inquiry.js';
 export interface KindFacts {
   readonly group: string;
   readonly kind: string;
+  readonly clusterScoped?: boolean;
   readonly immutable?: readonly ImmutableRow[];
   /** Fields that admission freezes, which it says with a 403 and not a 422. */
   readonly frozenByAdmission?: (live: KubeObject) => Inquiry<readonly FieldPath[]>;
@@ -23,6 +24,10 @@ export interface KindFacts {
   readonly maxNameLength?: number;
   /** The strategies that cannot work, each with the reason. */
   readonly unsuited?: Partial<Record<Strategy, string>>;
+  /** The strategy that a blocked object's report suggests. `recreate` unless given. */
+  readonly gentlestStrategy?: Strategy;
+  /** Fields that the replacement gets as a patch would have left them, with what other writers put there. */
+  readonly carriedOver?: (strategy: Strategy) => readonly FieldPath[];
   /** Nothing belongs to an object of this kind, so `orphan` has nothing to keep. */
   readonly ownsNothing?: boolean;
   /** The fields that decide how much of a quota an object takes, beyond being counted. */
@@ -37,7 +42,7 @@ export interface KindFacts {
   /** The next thing to do before a replaced object may be deleted. */
   readonly release?: (old: KubeObject) => Inquiry<Chore | undefined>;
   /** The next thing to do before a replace under the same name is complete. */
-  readonly settle?: (successor: KubeObject, consent: Consent) => Inquiry<Chore | undefined>;
+  readonly settle?: (successor: KubeObject, course: Course) => Inquiry<Chore | undefined>;
 }
 
 export interface ImmutableRow {
@@ -62,7 +67,14 @@ export interface Swap {
   readonly consent: Consent;
 }
 
-export type Assessment = { readonly refusal: string } | { readonly consequences: readonly string[] };
+export type Assessment =
+  { readonly refusal: string } | { readonly consequences: readonly string[]; readonly restartsPods?: boolean };
+
+/** What was settled on when a replace began. */
+export interface Course {
+  readonly strategy: Strategy;
+  readonly restartsPods: boolean;
+}
 
 /** One step around a replace. Each follows from the cluster's state alone, so a crash loses nothing. */
 export type Chore =
@@ -72,6 +84,10 @@ export type Chore =
 
 export function frozen(path: string, options: { except?: string[]; when?: ImmutableRow['when'] } = {}): ImmutableRow {
   return { path: parsePath(path), except: parsePaths(...(options.except ?? [])), when: options.when ?? (() => true) };
+}
+
+export function isCoveredBy(row: Pick<ImmutableRow, 'path' | 'except'>, field: FieldPath): boolean {
+  return within(field, row.path) && !row.except.some((mutable) => within(field, mutable));
 }
 
 export function alwaysFrozen(...paths: string[]): ImmutableRow[] {

@@ -6,6 +6,7 @@ import { list, type Inquiry } from './inquiry.js';
 import { pending, READY } from './readiness.js';
 
 const NODE_PORTS = parsePaths('spec.ports[*].nodePort', 'spec.healthCheckNodePort');
+const USUAL_NODE_PORTS = { least: 30_000, most: 32_767 };
 
 const typeOf = (service: KubeObject): string | undefined => textAt(service, 'spec', 'type');
 const staysBalanced = (live: KubeObject, next: KubeObject): boolean =>
@@ -16,18 +17,35 @@ function addressesOf(service: KubeObject): Json[] {
   return addresses.filter((address) => address !== 'None' && address !== '');
 }
 
-/** A dry run does not notice that another Service holds the address. */
-function* assess({ wanted, live, consent }: Swap): Inquiry<Assessment> {
+const portsOf = (service: KubeObject): number[] =>
+  NODE_PORTS.flatMap((path) => valuesAt(service, path)).filter(
+    (port): port is number => typeof port === 'number' && port > 0,
+  );
+
+/** A dry run notices neither that another Service holds the address, nor that a node port is out of range. */
+function* unprovenClaim({ wanted, live, consent }: Swap): Inquiry<string | undefined> {
+  const freed = consent.strategy === 'create-first' ? [] : addressesOf(live);
+  const addresses = addressesOf(wanted).filter((address) => !freed.includes(address));
+  const ports = portsOf(wanted).filter(
+    (port) => !portsOf(live).includes(port) && (port < USUAL_NODE_PORTS.least || port > USUAL_NODE_PORTS.most),
+  );
+  if (addresses.length + ports.length === 0) return undefined;
+  const services = yield* list(live);
+  const holder = services.find((other) => addressesOf(other).some((address) => addresses.includes(address)));
+  if (holder) return `the Service ${keyOf(holder.metadata)} holds the cluster IP that the replacement asks for`;
+  const inUse = services.flatMap(portsOf);
+  const stray = ports.find((port) => !inUse.some((used) => used < port) || !inUse.some((used) => used > port));
+  return stray === undefined
+    ? undefined
+    : `the node port ${stray} may be outside the cluster's range, which a dry run cannot tell; apply that port on its own first`;
+}
+
+function* assess(swap: Swap): Inquiry<Assessment> {
+  const refusal = yield* unprovenClaim(swap);
+  if (refusal !== undefined) return { refusal };
+  const { wanted, live } = swap;
   const held = addressesOf(live);
   const asked = addressesOf(wanted);
-  const unproven = asked.filter((address) => consent.strategy === 'create-first' || !held.includes(address));
-  if (unproven.length > 0) {
-    const holder = (yield* list(live)).find((other) =>
-      addressesOf(other).some((address) => unproven.includes(address)),
-    );
-    if (holder)
-      return { refusal: `the Service ${keyOf(holder.metadata)} holds the cluster IP that the replacement asks for` };
-  }
   const consequences: string[] = [];
   if (held.length > 0 && !held.some((address) => asked.includes(address))) {
     consequences.push(`the address changes: cluster IP ${textAt(live, 'spec', 'clusterIP') ?? ''} is given up`);

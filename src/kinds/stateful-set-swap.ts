@@ -1,22 +1,13 @@
-import { listAt, numberAt, textAt, type Json } from '../json/value.js';
+import { numberAt, textAt, type Json } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { adoptionRefusal, awaitAdoption, controlledBy, counting, selectedBy } from './dependents.js';
-import type { Assessment, Chore, Consent, Swap } from './facts.js';
+import type { Assessment, Chore, Course, Swap } from './facts.js';
 import { list, type Inquiry } from './inquiry.js';
 import { POD } from './pod.js';
 import { exceeds } from './quantity.js';
-import { holds, isUnobserved } from './readiness.js';
+import { isUnobserved } from './readiness.js';
+import { isMisfit, restartMisfit, templatesOf } from './stateful-set-pods.js';
 import { canGrow, CLAIM, sizeOf } from './volumes.js';
-import { replicasOf } from './workloads.js';
-
-function templatesOf(set: KubeObject): Map<string, Json> {
-  return new Map(
-    listAt(set, 'spec', 'volumeClaimTemplates').map((template) => [
-      textAt(template, 'metadata', 'name') ?? '',
-      template,
-    ]),
-  );
-}
 
 function ordinalOf(object: KubeObject, prefix: string): number | undefined {
   const { name } = object.metadata;
@@ -43,15 +34,6 @@ function* claimsToGrow(set: KubeObject): Inquiry<{ claim: KubeObject; size: Json
       found.push({ claim, size: sizeOf(template), can: yield* canGrow(claim) });
   }
   return found;
-}
-
-/** Whether a Pod has another subdomain or other volumes than the set would give it. Neither can be changed in place. */
-function isMisfit(pod: KubeObject, set: KubeObject): boolean {
-  const claims = listAt(pod, 'spec', 'volumes').map((volume) => textAt(volume, 'persistentVolumeClaim', 'claimName'));
-  return (
-    (textAt(pod, 'spec', 'subdomain') ?? '') !== (textAt(set, 'spec', 'serviceName') ?? '') ||
-    [...templatesOf(set).keys()].some((name) => !claims.includes(`${name}-${pod.metadata.name}`))
-  );
 }
 
 function strandedData({ wanted, live }: Swap): string | undefined {
@@ -85,7 +67,8 @@ function* assessPods({ wanted, live, consent }: Swap): Inquiry<Assessment> {
   if (refusal) return { refusal };
   const misfits = pods.filter((pod) => isMisfit(pod, wanted));
   if (misfits.length === 0) return { consequences: [`${counting(pods.length, 'Pod')} kept and adopted`] };
-  if (consent.allowPodRestart) return { consequences: [`${counting(misfits.length, 'Pod')} restarted, one at a time`] };
+  if (consent.allowPodRestart)
+    return { consequences: [`${counting(misfits.length, 'Pod')} restarted, one at a time`], restartsPods: true };
   return {
     refusal:
       'running Pods cannot take a new serviceName or claim template; add allowPodRestart: true to the rule to restart them one at a time',
@@ -107,7 +90,7 @@ export function* assess(swap: Swap): Inquiry<Assessment> {
   const claims = Object.entries(counts).flatMap(([fate, count]) =>
     count > 0 ? [`${counting(count, 'claim')} ${fate}`] : [],
   );
-  return { consequences: [...pods.consequences, ...claims] };
+  return { ...pods, consequences: [...pods.consequences, ...claims] };
 }
 
 /** Frees the claims from the old set, so that the garbage collector has no reason to delete them. */
@@ -131,25 +114,7 @@ export function* release(old: KubeObject): Inquiry<Chore | undefined> {
   return owned && { do: 'patch', object: owned, patch: { metadata: { ownerReferences } } };
 }
 
-/** Lowest ordinal first: the controller stops at the first Pod that it cannot update, and re-creates none above it. */
-function restartMisfit(set: KubeObject, pods: readonly KubeObject[]): Chore | undefined {
-  const start = numberAt(set, 'spec', 'ordinals', 'start') ?? 0;
-  const places = Array.from({ length: replicasOf(set) }, (_, index) => `${set.metadata.name}-${start + index}`);
-  const members = places.map((name) => pods.find((pod) => pod.metadata.name === name));
-  const next = members.findIndex((pod) => pod && !pod.metadata.deletionTimestamp && isMisfit(pod, set));
-  // A Pod that is missing above the next misfit cannot come before that one has gone.
-  const down = members.findIndex((pod, index) =>
-    pod
-      ? index !== next &&
-        (pod.metadata.deletionTimestamp !== undefined || (!holds(pod, 'Ready') && !isMisfit(pod, set)))
-      : next < 0 || index < next,
-  );
-  if (down >= 0) return { do: 'wait', reason: `the Pod ${places[down] ?? ''} is not ready` };
-  const object = members[next];
-  return object && { do: 'delete', object };
-}
-
-export function* settle(set: KubeObject, consent: Consent): Inquiry<Chore | undefined> {
+export function* settle(set: KubeObject, { strategy, restartsPods }: Course): Inquiry<Chore | undefined> {
   const growing = (yield* claimsToGrow(set)).find(({ can }) => can);
   if (growing)
     return {
@@ -157,7 +122,7 @@ export function* settle(set: KubeObject, consent: Consent): Inquiry<Chore | unde
       object: growing.claim,
       patch: { spec: { resources: { requests: { storage: growing.size } } } },
     };
-  if (consent.strategy !== 'orphan') return undefined;
+  if (strategy !== 'orphan') return undefined;
   const pods = (yield* selectedBy(set, POD)).filter((pod) => ordinalOf(pod, set.metadata.name) !== undefined);
-  return awaitAdoption(pods) ?? (consent.allowPodRestart ? restartMisfit(set, pods) : undefined);
+  return awaitAdoption(pods) ?? (restartsPods ? restartMisfit(set, pods) : undefined);
 }

@@ -3,7 +3,7 @@ import type { KubeObject } from '../kube/object.js';
 import { alwaysFrozen, type KindFacts, type Readiness } from './facts.js';
 import { counted } from './readiness.js';
 import { assess, release, settle } from './stateful-set-swap.js';
-import { replicasOf, rollsPods } from './workloads.js';
+import { replicasOf, rollsPods, scaleAndTemplate } from './workloads.js';
 
 function readiness(live: KubeObject): Readiness {
   const ready = counted(live, replicasOf(live), { readyReplicas: 'ready' });
@@ -18,6 +18,8 @@ export const statefulSet: KindFacts = {
   immutable: alwaysFrozen('spec.selector', 'spec.serviceName', 'spec.podManagementPolicy', 'spec.volumeClaimTemplates'),
   // Each Pod has a label of 63 characters at most, which holds the set's name and a revision hash.
   maxNameLength: 52,
+  gentlestStrategy: 'orphan',
+  carriedOver: scaleAndTemplate,
   readiness,
   patchConsequences: rollsPods,
   assess,

@@ -5,6 +5,7 @@ const group = 'storage.k8s.io';
 export const storageClass: KindFacts = {
   group,
   kind: 'StorageClass',
+  clusterScoped: true,
   immutable: alwaysFrozen('provisioner', 'parameters', 'reclaimPolicy', 'volumeBindingMode'),
   ownsNothing: true,
 };
@@ -12,6 +13,7 @@ export const storageClass: KindFacts = {
 export const volumeAttributesClass: KindFacts = {
   group,
   kind: 'VolumeAttributesClass',
+  clusterScoped: true,
   immutable: alwaysFrozen('driverName', 'parameters'),
   ownsNothing: true,
 };
@@ -19,6 +21,7 @@ export const volumeAttributesClass: KindFacts = {
 export const csiDriver: KindFacts = {
   group,
   kind: 'CSIDriver',
+  clusterScoped: true,
   immutable: alwaysFrozen('spec.attachRequired', 'spec.volumeLifecycleModes'),
   unsuited: { 'create-first': "its name is the driver's name" },
   ownsNothing: true,

@@ -53,6 +53,7 @@ export const claim: KindFacts = {
 export const volume: KindFacts = {
   group: '',
   kind: 'PersistentVolume',
+  clusterScoped: true,
   immutable: [
     ...alwaysFrozen(
       'spec.csi.driver',

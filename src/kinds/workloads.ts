@@ -1,3 +1,4 @@
+import type { Strategy } from '../config/schema.js';
 import { overlaps, parsePath, type FieldPath } from '../json/path.js';
 import { numberAt, textAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
@@ -7,6 +8,7 @@ import type { Inquiry, KindName } from './inquiry.js';
 import { POD } from './pod.js';
 import { conditionOf, counted, isUnobserved, pending } from './readiness.js';
 
+const REPLICAS = parsePath('spec.replicas');
 const TEMPLATE = parsePath('spec.template');
 
 export const replicasOf = (workload: KubeObject): number => numberAt(workload, 'spec', 'replicas') ?? 1;
@@ -17,11 +19,20 @@ export function rollsPods(fields: readonly FieldPath[]): string[] {
     : [];
 }
 
+/**
+ * Without the count that an autoscaler set, a replacement would scale down to one. Without what others put in the
+ * template, as `kubectl rollout restart` does, it would restart the Pods that it adopts.
+ */
+export function scaleAndTemplate(strategy: Strategy): FieldPath[] {
+  return strategy === 'orphan' ? [REPLICAS, TEMPLATE] : [REPLICAS];
+}
+
 function workload(kind: string, dependents: KindName): KindFacts {
   return {
     group: 'apps',
     kind,
     immutable: alwaysFrozen('spec.selector'),
+    carriedOver: scaleAndTemplate,
     *assess({ wanted, live, consent }): Inquiry<Assessment> {
       if (consent.strategy === 'recreate') return { consequences: ['all its Pods are restarted at once'] };
       if (consent.strategy !== 'orphan')

@@ -1,0 +1,138 @@
+import type { Difference } from '../compare/diff.js';
+import type { KindFacts } from '../kinds/facts.js';
+import type { KubeObject } from '../kube/object.js';
+import type { Decision, Situation, Wait } from './decision.js';
+import { changeOf, resumed, shownDifferences, type Change, type Outcome } from './outcome.js';
+import type { Pacing } from './pacing.js';
+import { forgetTarget, isRecorded, setEntry, type Verdict } from './record.js';
+import type { RecordStore } from './record-store.js';
+import { DEFAULT_TIMEOUT_MS } from './rules.js';
+import type { Target } from './target.js';
+import { fieldsOf, sameVerdict, storeVerdicts, verdict } from './verdicts.js';
+
+const WAIT_POLL_MS = { least: 100, most: 5_000 };
+const CONFLICT_POLL_MS = 4_000;
+/** The server gives times in whole seconds. */
+const TIMESTAMP_STEP_MS = 1000;
+
+interface Books {
+  readonly mode: 'plan' | 'execute';
+  readonly record: RecordStore;
+  readonly pacing: Pacing;
+  readonly facts: KindFacts;
+}
+
+/** Keeps the account of one convergence: what is reported, what is recorded, and when to come back. */
+export class Ledger {
+  private change: Change | undefined;
+  private differences: readonly Difference[] = [];
+  private fresh: readonly Verdict[] = [];
+  private wasRefused = false;
+
+  constructor(
+    private readonly target: Target,
+    private readonly books: Books,
+    private readonly current: () => { readonly name: string; readonly live: KubeObject | undefined },
+  ) {}
+
+  get recorded(): readonly Verdict[] {
+    return this.books.record.state.verdicts[this.target.key] ?? [];
+  }
+
+  private get uid(): string {
+    return this.current().live?.metadata.uid ?? '';
+  }
+
+  /** The first change says the most. A later step of a replace is reported as that replace. */
+  note(decision: Decision, { intent }: Situation): void {
+    const { action } = decision;
+    const isStep = action === 'create' || action === 'finish' || (action === 'close' && !decision.isAbandoned);
+    this.change ??= intent && isStep ? resumed(intent) : changeOf(decision, this.books.facts);
+    if ('differences' in decision && (action === 'blocked' || this.differences.length === 0)) {
+      this.differences = decision.differences;
+    }
+  }
+
+  noteRefusal(): void {
+    this.wasRefused = true;
+  }
+
+  /** Once an object has moved on from the state that it was replaced for, a return to that state is a new change. */
+  async noteWrite(fingerprint: string | undefined): Promise<void> {
+    const { key } = this.target;
+    const { record, pacing } = this.books;
+    if (this.change?.drift !== undefined) pacing.noteCorrection(key);
+    const replacedFor = record.state.replaced[key];
+    if (replacedFor !== undefined && replacedFor !== fingerprint && !(key in record.state.replacing)) {
+      await record.update((draft) => setEntry(draft.replaced, key, undefined));
+    }
+  }
+
+  async wait({ reason, stage = reason, since }: Wait, verdicts: readonly Verdict[]): Promise<Outcome> {
+    const { key } = this.target;
+    const intent = this.books.record.state.replacing[key];
+    const waitedMs = Math.max(
+      this.books.pacing.waitedMs(key, `${this.uid} ${stage}`),
+      since === undefined ? 0 : Date.now() - Date.parse(since) - TIMESTAMP_STEP_MS,
+    );
+    const leftMs = (intent?.timeoutMs ?? DEFAULT_TIMEOUT_MS) - waitedMs;
+    const isLate = leftMs < 0;
+    const stuck = verdict('stuck', this.uid, intent?.fields ?? [], `the deadline has passed: ${reason}`);
+    if (intent) this.change ??= resumed(intent);
+    // A restart begins the wait afresh, and must not unsay what has been reported.
+    const late = isLate ? [stuck] : this.recorded.filter((earlier) => sameVerdict(earlier, stuck));
+    await this.store([...verdicts, ...late]);
+    return {
+      ...this.outcome(isLate ? [...verdicts, stuck] : verdicts),
+      waiting: isLate ? undefined : reason,
+      againInMs: Math.min(WAIT_POLL_MS.most, Math.max(WAIT_POLL_MS.least, waitedMs / 5)),
+    };
+  }
+
+  async conclude(reached: readonly Verdict[]): Promise<Outcome> {
+    const { key, wanted } = this.target;
+    const { pacing } = this.books;
+    const fight = pacing.fight(key);
+    const verdicts = fight ? this.contested(reached) : reached;
+    const has = (state: Verdict['state']): boolean => verdicts.some((one) => one.state === state);
+    if (!wanted && verdicts.length === 0) await this.forget();
+    else if (!has('held')) await this.store(verdicts);
+    let againInMs = fight && (fight.pauseMs || fight.endsInMs);
+    if (has('refused')) againInMs = pacing.noteRefusal(key, this.wasRefused);
+    else pacing.noteSuccess(key);
+    return { ...this.outcome(verdicts), againInMs: has('conflict') ? CONFLICT_POLL_MS : againInMs };
+  }
+
+  /** In a fight the drift comes and goes. One verdict stands for all of it. */
+  private contested(verdicts: readonly Verdict[]): Verdict[] {
+    const drift = this.change?.drift;
+    const fields = fieldsOf(this.differences.filter(({ cause }) => cause === 'drift'));
+    const standing =
+      this.recorded.find(({ state }) => state === 'contested') ??
+      (drift === undefined
+        ? undefined
+        : verdict('contested', this.uid, fields, `${drift} again and again; corrections are slowed down`));
+    return standing ? [...verdicts.filter(({ state }) => state !== 'drifted'), standing] : [...verdicts];
+  }
+
+  private async forget(): Promise<void> {
+    const { key } = this.target;
+    const { mode, record } = this.books;
+    if (mode === 'execute' && isRecorded(record.state, key)) await record.update((draft) => forgetTarget(draft, key));
+  }
+
+  private async store(verdicts: readonly Verdict[]): Promise<void> {
+    const { key, announce } = this.target;
+    if (this.books.mode === 'execute') this.fresh = await storeVerdicts(this.books.record, key, verdicts, announce);
+  }
+
+  private outcome(verdicts: readonly Verdict[]): Outcome {
+    return {
+      ...this.current(),
+      change: this.change,
+      differences: shownDifferences(this.books.facts, this.differences),
+      verdicts,
+      fresh: this.fresh,
+    };
+  }
+}

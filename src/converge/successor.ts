@@ -1,0 +1,53 @@
+import { ANY, childOf, type Shape } from '../compare/shape.js';
+import { EVERY, formatPath, mapValuesAt, valuesAt, type FieldPath } from '../json/path.js';
+import { stableJson } from '../json/text.js';
+import { entries, listAt, type Json } from '../json/value.js';
+import { isCoveredBy, type ImmutableRow } from '../kinds/facts.js';
+import type { Inquiry } from '../kinds/inquiry.js';
+import { Comparison } from './comparison.js';
+import { knownImmutable, pathsOf, touching } from './immutability.js';
+import { nameHash, suffixed } from './names.js';
+import { survivors } from './replace-steps.js';
+import { declaredImmutable } from './rules.js';
+import type { Update } from './update.js';
+
+type Row = Pick<ImmutableRow, 'path' | 'except'>;
+
+/** The fields of a value that its CRD declares unchanging. */
+function ruledPaths(value: Json, shape: Shape, path: FieldPath = []): FieldPath[] {
+  if (shape.immutable) return [path];
+  if (shape.type === 'list') return listAt(value).flatMap((item) => ruledPaths(item, shape.items, [...path, EVERY]));
+  return entries(value).flatMap(([key, child]) => ruledPaths(child, childOf(shape, key) ?? ANY, [...path, key]));
+}
+
+/** `NAME-HASH`, where the hash is of the immutable fields alone: the known ones, and the `refused` ones besides. */
+export function hashedName({ situation, comparison: { wanted } }: Update, refused: readonly FieldPath[]): string {
+  const { facts, policy, plainName } = situation;
+  const whole = (path: FieldPath): Row => ({ path, except: [] });
+  const listed: Row[] = [
+    ...(facts.immutable ?? []),
+    ...[...ruledPaths(wanted.object, wanted.shape), ...declaredImmutable(policy.rules, facts)].map(whole),
+  ];
+  const rows = [...listed, ...refused.filter((path) => !listed.some((row) => isCoveredBy(row, path))).map(whole)];
+  const parts = rows.flatMap(({ path, except }) => {
+    const frozen = except.reduce<Json>(
+      (object, mutable) => mapValuesAt(object, mutable, () => undefined),
+      wanted.object,
+    );
+    const values = valuesAt(frozen, path);
+    return values.length > 0 ? [`${formatPath(path)}=${stableJson(values)}`] : [];
+  });
+  return suffixed(plainName, nameHash([...new Set(parts)].sort().join('\n')), facts.maxNameLength);
+}
+
+/** The name of an object that is still waiting to be retired, and whose immutable fields are the wanted ones. */
+export function* fittingPredecessor(update: Update, refused: readonly FieldPath[]): Inquiry<string | undefined> {
+  const { situation, comparison } = update;
+  return (yield* survivors(situation)).find((old) => {
+    if (old.metadata.deletionTimestamp) return false;
+    const isOurs = situation.claim(old).is !== 'unmarked';
+    const against = new Comparison(comparison.wanted, old, situation.policy.compare, isOurs);
+    const { differences } = against;
+    return touching(differences, [...refused, ...pathsOf(knownImmutable(against, differences))]).length === 0;
+  })?.metadata.name;
+}
