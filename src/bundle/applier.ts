@@ -1,3 +1,4 @@
+import { shapeFromCrd } from '../compare/shape.js';
 import { converge } from '../converge/converge.js';
 import { settledAs, type Outcome } from '../converge/outcome.js';
 import type { Target } from '../converge/target.js';
@@ -6,13 +7,14 @@ import { hasCode } from '../kube/errors.js';
 import { resourceName } from '../kube/object.js';
 import { targetOf, type Run } from './bundle.js';
 import { convergeCreateOnly } from './create-only.js';
-import { awaitUptake, ForeseenSite, isServed, misfitOf } from './custom-kinds.js';
+import { awaitUptake, isServed, misfitOf, SiteUnderCrd } from './custom-kinds.js';
 import { plannedOutcome } from './forecast.js';
 import { NAMESPACES, type Graph } from './graph.js';
 import { convergeKeepingOld, handoverOf } from './handover.js';
 import { servedAs } from './inventory.js';
 import { isCreateOnly } from './marks.js';
 import { describe, isCrd, type Member } from './members.js';
+import { refersTo } from './references.js';
 import type { Results } from './results.js';
 import { after, awaitReady, isStopped, poll, settle } from './waiting.js';
 
@@ -21,6 +23,8 @@ const ADMISSION_LAG_MS = 5_000;
 
 /** Applies one member at a time, given what has become of those in earlier stages. */
 export class Applier {
+  private readonly standIns = new Map<Member, string>();
+
   constructor(
     private readonly run: Run,
     private readonly graph: Graph,
@@ -28,13 +32,13 @@ export class Applier {
   ) {}
 
   async apply(member: Member): Promise<Outcome> {
-    const crd = this.graph.crdOf(member);
-    const crdChange = crd && this.results.sound(crd)?.change;
-    if (crd && crdChange && this.run.scope.mode === 'plan') return this.forecastUnder(crd, member);
-    if (crdChange) await awaitUptake(this.run, member, crdChange.action !== 'create');
-    const misfit = crd && (await misfitOf(this.run, member, crd));
-    if (misfit) return settledAs(this.liveName(member), [misfit]);
-    return this.run.scope.mode === 'plan' ? this.forecast(member, this.targetOf(member)) : this.execute(member);
+    let outcome: Outcome | undefined;
+    try {
+      outcome = await this.attempt(member);
+      return outcome;
+    } finally {
+      if (!outcome || isStopped(outcome)) await this.findStandIn(member);
+    }
   }
 
   /** Deletes the old object of a `create-first` replace, unless something in the bundle may still refer to it. */
@@ -43,29 +47,55 @@ export class Applier {
     const earlier = this.results.sound(member);
     const intent = handoverOf(scope.record.state, member.key);
     if (!earlier || !intent || isCreateOnly(member.object)) return undefined;
-    const laggard = this.graph.referrersOf(member).find((referrer) => !this.results.sound(referrer));
-    if (!laggard) return after(earlier, await settle(this.run, this.targetOf(member)));
-    const old = describe(member.resource.kind, { ...member.name, name: intent.retiring[0]?.name ?? '' });
+    const oldNames = intent.retiring.map(({ name }) => name).filter((name) => name !== earlier.name);
+    const laggard = this.graph.referrersOf(member).find((referrer) => {
+      const outcome = this.results.sound(referrer);
+      return !outcome || (outcome.live !== undefined && refersTo(outcome.live, member.resource, oldNames));
+    });
+    if (!laggard || oldNames.length === 0) return after(earlier, await settle(this.run, this.targetOf(member)));
+    const old = describe(member.resource.kind, { ...member.name, name: oldNames.join(', ') });
     observer.warned(`${old} stays until ${describe(laggard.resource.kind, laggard.name)} has moved to ${earlier.name}`);
     return undefined;
+  }
+
+  private async attempt(member: Member): Promise<Outcome> {
+    const crd = this.graph.crdOf(member);
+    const crdChange = crd && this.results.sound(crd)?.change;
+    if (crd && crdChange && this.run.scope.mode === 'plan') return this.forecastUnder(crd, member);
+    if (crdChange) await awaitUptake(this.run, member, crdChange.action !== 'create');
+    const target = this.targetOf(member);
+    const misfit = crd && (await misfitOf(this.run, member, target.site));
+    if (misfit) return settledAs(this.liveName(member), [misfit]);
+    return this.run.scope.mode === 'plan' ? this.forecast(member, target) : this.execute(member, target);
   }
 
   private liveName({ key, name }: Member): string {
     return this.run.scope.record.state.names[key] ?? name.name;
   }
 
-  /** The name by which others refer to it. Until its replacement has succeeded, that is the old one. */
+  /** The name by which others refer to it. */
   private nameInUse(member: Member): string {
-    const old = handoverOf(this.run.scope.record.state, member.key)?.retiring[0];
-    return this.results.sound(member)?.name ?? old?.name ?? this.liveName(member);
+    return this.standIns.get(member) ?? this.results.sound(member)?.name ?? this.liveName(member);
+  }
+
+  /** While a `create-first` replace fails, the old object stands in, unless it has gone or is going. */
+  private async findStandIn(member: Member): Promise<void> {
+    const { bundle, scope, limit } = this.run;
+    for (const { name, uid } of handoverOf(scope.record.state, member.key)?.retiring ?? []) {
+      const old = await limit(async () => bundle.site.cluster.get(member.resource, { ...member.name, name }));
+      if (old?.metadata.uid !== uid || old.metadata.deletionTimestamp) continue;
+      this.standIns.set(member, name);
+      return;
+    }
   }
 
   private targetOf(member: Member): Target {
-    return targetOf(
-      this.run.bundle,
-      member,
-      this.graph.following(member, (referent) => this.nameInUse(referent)),
-    );
+    const object = this.graph.following(member, (referent) => this.nameInUse(referent));
+    const target = targetOf(this.run.bundle, member, object);
+    const crd = this.graph.crdOf(member);
+    const liveCrd = crd && this.results.live(crd);
+    const shape = liveCrd && shapeFromCrd(liveCrd, member.resource.version);
+    return shape ? { ...target, site: new SiteUnderCrd(target.site, shape) } : target;
   }
 
   private async settle(member: Member, target: Target): Promise<Outcome> {
@@ -94,10 +124,9 @@ export class Applier {
     });
   }
 
-  private async execute(member: Member): Promise<Outcome> {
-    const target = this.targetOf(member);
-    const attempt = async (): Promise<Outcome> => this.settle(member, target);
-    const outcome = await poll(this.run, ADMISSION_LAG_MS, attempt, (seen) => !this.blamed(member, seen));
+  private async execute(member: Member, target: Target): Promise<Outcome> {
+    const look = async (): Promise<Outcome> => this.settle(member, target);
+    const outcome = await poll(this.run, ADMISSION_LAG_MS, look, (seen) => !this.blamed(member, seen));
     if (!isCrd(member.object) || isStopped(outcome)) return outcome;
     if (outcome.change) this.run.bundle.site.forgetShapes();
     return awaitReady(this.run, member, outcome);
@@ -118,7 +147,7 @@ export class Applier {
     const { site } = this.run.bundle;
     const isFresh = this.results.sound(crd)?.change?.action === 'replace';
     if (isFresh) return plannedOutcome(settledAs(member.name.name), crd);
-    const target = { ...this.targetOf(member), site: new ForeseenSite(site, member.shape) };
+    const target = { ...this.targetOf(member), site: new SiteUnderCrd(site, member.shape) };
     if (await isServed(this.run, member)) return this.forecast(member, target, crd);
     const served = await servedAs(site, resourceName(member.resource));
     const name = this.liveName(member);

@@ -6,7 +6,7 @@ import type { Verdict } from '../converge/record.js';
 import { Site } from '../converge/site.js';
 import { verdict } from '../converge/verdicts.js';
 import { hasCode } from '../kube/errors.js';
-import { apiVersionOf, type KubeObject } from '../kube/object.js';
+import { apiVersionOf, resourceName, type KubeObject } from '../kube/object.js';
 import type { Run } from './bundle.js';
 import { ifServed } from './inventory.js';
 import type { Member } from './members.js';
@@ -15,8 +15,8 @@ import { poll } from './waiting.js';
 /** How long the server may take to act on a CRD that it has accepted. */
 const UPTAKE_MS = { served: 30_000, schema: 3_000 };
 
-/** A cluster as it will be once the CRD of one kind is applied. */
-export class ForeseenSite extends Site {
+/** A cluster in which one kind goes by a CRD in hand: one that is only planned, or newer than the published schema. */
+export class SiteUnderCrd extends Site {
   constructor(
     { cluster }: Site,
     private readonly shape: Shape,
@@ -47,8 +47,8 @@ export async function awaitUptake(run: Run, member: Member, schemaHasChanged: bo
 }
 
 /** Why a member cannot be applied under the cluster's CRD, which is not the bundle's if that was blocked or held. */
-export async function misfitOf(run: Run, member: Member, crd: Member): Promise<Verdict | undefined> {
-  const lead = `the CRD ${crd.name.name} is not as in the manifests`;
+export async function misfitOf(run: Run, member: Member, site: Site): Promise<Verdict | undefined> {
+  const lead = `the CRD ${resourceName(member.resource)} is not as in the manifests`;
   if (!(await isServed(run, member)))
     return verdict(
       'refused',
@@ -56,7 +56,7 @@ export async function misfitOf(run: Run, member: Member, crd: Member): Promise<V
       ['kind'],
       `${lead}, and ${apiVersionOf(member.resource)} ${member.resource.kind} is not served`,
     );
-  const shape = await run.bundle.site.shapeOf(member.resource);
+  const shape = await site.shapeOf(member.resource);
   const fields = check(normalize(member.object, member.shape), shape).map(({ path }) => formatKeyPath(path));
   return fields.length > 0
     ? verdict('refused', '', fields, `${lead}, and does not take ${fields.join(', ')}`)

@@ -119,3 +119,13 @@ export function mapReferences(object: KubeObject, rename: (referent: Referent) =
     object,
   );
 }
+
+/** Whether the object names one of that kind by any of these names. */
+export function refersTo(object: KubeObject, to: Reference['to'], names: readonly string[]): boolean {
+  const found: Referent[] = [];
+  mapReferences(object, (referent) => {
+    found.push(referent);
+    return referent.name;
+  });
+  return found.some(({ group, kind, name }) => group === to.group && kind === to.kind && names.includes(name));
+}

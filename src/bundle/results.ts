@@ -3,7 +3,7 @@ import type { Entry } from '../converge/entry.js';
 import type { Outcome } from '../converge/outcome.js';
 import { STOPPING } from '../converge/verdicts.js';
 import { ApiError, explain } from '../kube/errors.js';
-import { apiVersionOf } from '../kube/object.js';
+import { apiVersionOf, type KubeObject } from '../kube/object.js';
 import type { Bundle, Run, Tracked } from './bundle.js';
 import { pathIn } from './field-line.js';
 import { describe, type Member } from './members.js';
@@ -31,6 +31,11 @@ export class Results {
   /** Whether every object so far is as it should be. */
   get areSound(): boolean {
     return this.errored.size === 0 && ![...this.outcomes.values()].some(isStopped);
+  }
+
+  /** The object as this run last saw it, whatever the verdict. */
+  live({ key }: Tracked): KubeObject | undefined {
+    return this.outcomes.get(key)?.live;
   }
 
   /** Undefined unless the object has been gone over, and is as it should be. */
