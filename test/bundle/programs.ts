@@ -1,0 +1,21 @@
+import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
+import { installWithConda } from '../../src/sandbox/install/conda.js';
+import { directoriesOf, executablesIn } from '../../src/sandbox/install/search.js';
+import { findPrograms } from '../../src/sandbox/programs.js';
+import type { Api } from '../support/api.js';
+
+const HELM = { name: 'helm-4.2.0', packages: ['kubernetes-helm=4.2.0'], programs: ['helm'] };
+
+export async function helm(...args: string[]): Promise<string> {
+  const [onPath] = executablesIn(directoriesOf(process.env.PATH), 'helm');
+  const program = onPath ?? join(await installWithConda(HELM, { env: process.env }), 'helm');
+  return execFileSync(program, args, { encoding: 'utf8' });
+}
+
+/** The real kubectl, as the cluster's administrator. */
+export async function kubectl({ plane }: Api, args: string[], input?: string): Promise<string> {
+  const programs = await findPrograms({ env: process.env, version: '1.34', controllerManager: true });
+  const flags = ['--kubeconfig', plane.kubeconfig, '--cache-dir='];
+  return execFileSync(programs.kubectl!, [...flags, ...args], { input, encoding: 'utf8' });
+}
