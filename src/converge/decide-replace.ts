@@ -5,6 +5,7 @@ import type { Inquiry, Refusal } from '../kinds/inquiry.js';
 import type { Decision, Step } from './decision.js';
 import { pathsOf } from './immutability.js';
 import { renamed } from './names.js';
+import { lossOf } from './outcome.js';
 import type { Intent } from './record.js';
 import { retire } from './replace-steps.js';
 import { keepsNothing, keptFrom, replacement } from './replacement.js';
@@ -88,7 +89,7 @@ export function* decideReplace(update: Update, rule: ReplacingRule, cause: Cause
   const refusal = yield* refusalOfSuccessor(update, intent, name);
   if (refusal) return update.refused(refusal);
 
-  const consequences = [...assessment.consequences, ...(facts.holdsData ? ['the data that it holds is lost'] : [])];
+  const consequences = [...assessment.consequences, ...lossOf(facts)];
   if (strategy === 'create-first') return begin(intent, name, [`it is named ${name} from now on`, ...consequences]);
   if (strategy === 'recreate') return begin(intent, name, consequences, yield* retire(situation, live, 'Background'));
   const rolled = facts.patchConsequences?.(pathsOf(changes)) ?? [];

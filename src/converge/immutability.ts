@@ -99,11 +99,12 @@ export function* tryUpdate(
   return accepted ? { accepted } : { refusal };
 }
 
-/** A field that is refused alone for some other cause only depends on its neighbours, as labels do on a selector. */
+/** A field that is refused alone only for other causes depends on its neighbours, as labels do on a selector. */
 function sharesCauses(part: Refusal, whole: Refusal | undefined): boolean {
   return (
     whole === undefined ||
-    part.causes.every((cause) =>
+    part.causes.length === 0 ||
+    part.causes.some((cause) =>
       whole.causes.some(({ field, reason }) => field === cause.field && reason === cause.reason),
     )
   );

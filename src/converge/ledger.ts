@@ -1,12 +1,13 @@
 import type { Difference } from '../compare/diff.js';
+import { parsePath } from '../json/path.js';
 import type { KindFacts } from '../kinds/facts.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Decision, Situation, Wait } from './decision.js';
-import { changeOf, resumed, shownDifferences, type Change, type Outcome } from './outcome.js';
+import { changeOf, removal, resumed, shownDifferences, type Change, type Outcome } from './outcome.js';
 import type { Pacing } from './pacing.js';
-import { forgetTarget, isRecorded, setEntry, type Verdict } from './record.js';
+import { forgetTarget, isRecorded, setEntry, type Intent, type Verdict } from './record.js';
 import type { RecordStore } from './record-store.js';
-import { DEFAULT_TIMEOUT_MS } from './rules.js';
+import { DEFAULT_TIMEOUT_MS, ruleFor } from './rules.js';
 import type { Target } from './target.js';
 import { fieldsOf, sameVerdict, storeVerdicts, verdict } from './verdicts.js';
 
@@ -44,10 +45,12 @@ export class Ledger {
   }
 
   /** The first change says the most. A later step of a replace is reported as that replace. */
-  note(decision: Decision, { intent }: Situation): void {
+  note(decision: Decision, { intent, wanted }: Situation): void {
     const { action } = decision;
+    const { facts } = this.books;
+    if (action === 'finish' && !wanted) this.change ??= removal(facts);
     const isStep = action === 'create' || action === 'finish' || (action === 'close' && !decision.isAbandoned);
-    this.change ??= intent && isStep ? resumed(intent) : changeOf(decision, this.books.facts);
+    this.change ??= intent && isStep ? resumed(intent) : changeOf(decision, facts);
     if ('differences' in decision && (action === 'blocked' || this.differences.length === 0)) {
       this.differences = decision.differences;
     }
@@ -75,8 +78,7 @@ export class Ledger {
       this.books.pacing.waitedMs(key, `${this.uid} ${stage}`),
       since === undefined ? 0 : Date.now() - Date.parse(since) - TIMESTAMP_STEP_MS,
     );
-    const leftMs = (intent?.timeoutMs ?? DEFAULT_TIMEOUT_MS) - waitedMs;
-    const isLate = leftMs < 0;
+    const isLate = waitedMs > this.timeoutMs(intent);
     const stuck = verdict('stuck', this.uid, intent?.fields ?? [], `the deadline has passed: ${reason}`);
     if (intent) this.change ??= resumed(intent);
     // A restart begins the wait afresh, and must not unsay what has been reported.
@@ -101,6 +103,13 @@ export class Ledger {
     if (has('refused')) againInMs = pacing.noteRefusal(key, this.wasRefused);
     else pacing.noteSuccess(key);
     return { ...this.outcome(verdicts), againInMs: has('conflict') ? CONFLICT_POLL_MS : againInMs };
+  }
+
+  /** The rule as it is now says how long, so that an operator can give a replace more time. */
+  private timeoutMs(intent: Intent | undefined): number {
+    const { rules, subject } = this.target.policy;
+    const rule = ruleFor(rules, this.books.facts, subject, intent?.fields.map(parsePath) ?? []);
+    return rule?.timeout.ms ?? intent?.timeoutMs ?? DEFAULT_TIMEOUT_MS;
   }
 
   /** In a fight the drift comes and goes. One verdict stands for all of it. */

@@ -50,18 +50,21 @@ export function resumed({ strategy, fields }: Intent): Change {
   };
 }
 
+export function lossOf(facts: KindFacts): string[] {
+  return facts.holdsData ? ['the data that it holds is lost'] : [];
+}
+
+export function removal(facts: KindFacts): Change {
+  return { action: 'delete', fields: [], reason: 'it is no longer wanted', consequences: lossOf(facts) };
+}
+
 /** How a decision is reported. Undefined for one that changes nothing, or is only a step of a replace. */
 export function changeOf(decision: Decision, facts: KindFacts): Change | undefined {
   switch (decision.action) {
     case 'create':
       return { action: 'create', fields: [], reason: 'it does not exist', consequences: [] };
     case 'delete':
-      return {
-        action: 'delete',
-        fields: [],
-        reason: 'it is no longer wanted',
-        consequences: facts.holdsData ? ['the data that it holds is lost'] : [],
-      };
+      return removal(facts);
     case 'replace':
       return { ...resumed(decision.intent), reason: decision.reason, consequences: decision.consequences };
     case 'patch':
