@@ -1,22 +1,15 @@
 import { InputError, type Problem } from '../config/input-error.js';
 import { loadConfig, type Loaded } from '../config/load.js';
-import { nearest } from '../config/nearest.js';
-import {
-  defaultToHost,
-  type ClusterConfig,
-  type Config,
-  type TenantConfig,
-  type ToHostConfig,
-} from '../config/schema.js';
+import type { ClusterConfig, Config } from '../config/schema.js';
 import { Site } from '../converge/site.js';
 import { connect } from '../kube/connect.js';
 import { KubeconfigError } from '../kube/errors.js';
 import { sharedDocuments } from '../kube/openapi.js';
-import { MIRRORED_KINDS, PRESETS, spellingsOf } from '../mirror/catalog.js';
 import type { FlowEnd } from '../mirror/flow.js';
-import type { MirroredKind } from '../mirror/kind.js';
+import type { Route } from '../mirror/route.js';
 import type { TenantOptions } from '../mirror/tenant.js';
 import { ruleProblems } from './check-rules.js';
+import { faultsAt, resourceProblems, routesOf } from './routes.js';
 
 /** A config whose meaning has been checked, with its clusters ready to be called. */
 export interface Setup {
@@ -24,7 +17,7 @@ export interface Setup {
   readonly tenants: readonly TenantSetup[];
 }
 
-export type TenantSetup = Pick<TenantOptions, 'tenant' | 'kinds' | 'virtual' | 'host'>;
+export type TenantSetup = Pick<TenantOptions, 'tenant' | 'routes' | 'virtual' | 'host'>;
 
 export interface SetupOptions {
   readonly env: NodeJS.ProcessEnv;
@@ -32,30 +25,6 @@ export interface SetupOptions {
   readonly signal: AbortSignal;
   /** Only this tenant. */
   readonly tenant?: string | undefined;
-}
-
-function kindsOf(tenant: TenantConfig, report: (spelling: string, message: string) => void): TenantSetup['kinds'] {
-  const configs = new Map<MirroredKind, ToHostConfig | false>(
-    PRESETS[tenant.preset].map((kind) => [kind, defaultToHost()]),
-  );
-  const spelled = new Map<MirroredKind, string>();
-  for (const [spelling, config] of Object.entries(tenant.toHost)) {
-    const kind = MIRRORED_KINDS.find((known) => spellingsOf(known).includes(spelling.toLowerCase()));
-    if (!kind) {
-      const guess = nearest(spelling.toLowerCase(), MIRRORED_KINDS.flatMap(spellingsOf));
-      const known = MIRRORED_KINDS.map(({ resource }) => resource.plural).join(', ');
-      report(
-        spelling,
-        `is not a resource that can be mirrored; ${guess ? `did you mean "${guess}"?` : `those are ${known}`}`,
-      );
-    } else if (spelled.has(kind)) {
-      report(spelling, `is the same resource as "${spelled.get(kind) ?? ''}"; keep one of them`);
-    } else {
-      spelled.set(kind, spelling);
-      configs.set(kind, config);
-    }
-  }
-  return [...configs].flatMap(([kind, config]) => (config ? [{ kind, config }] : []));
 }
 
 /** Opens each distinct cluster once, so that tenants share their host's connections and schemas. */
@@ -84,16 +53,9 @@ export async function setUp(file: string, options: SetupOptions): Promise<Setup>
   const loaded = await loadConfig(file);
   const { value: config, positionOf } = loaded;
   const names = config.tenants.map(({ name }) => name);
-  const problems: Problem[] = [];
-  const checked = config.tenants.map((tenant, index) => {
-    const kinds = kindsOf(tenant, (spelling, message) => {
-      problems.push({
-        position: positionOf(['tenants', index, 'toHost', spelling]),
-        message: `tenants[${index}].toHost.${spelling} ${message}`,
-      });
-    });
-    return { tenant, kinds, index };
-  });
+  const problems: Problem[] = config.tenants.flatMap((tenant, index) =>
+    resourceProblems(tenant, faultsAt(positionOf, index)),
+  );
   problems.push(...ruleProblems(loaded, { tenants: names, bundles: [] }));
   if (options.tenant !== undefined && !names.includes(options.tenant)) {
     problems.push({
@@ -105,9 +67,8 @@ export async function setUp(file: string, options: SetupOptions): Promise<Setup>
 
   const open = connector(loaded, options);
   const tenants: TenantSetup[] = [];
-  for (const { tenant, kinds, index } of checked.filter(
-    ({ tenant }) => (options.tenant ?? tenant.name) === tenant.name,
-  )) {
+  for (const [index, tenant] of config.tenants.entries()) {
+    if ((options.tenant ?? tenant.name) !== tenant.name) continue;
     const host = await open(
       tenant.host ?? config.host,
       'the host',
@@ -115,7 +76,7 @@ export async function setUp(file: string, options: SetupOptions): Promise<Setup>
     );
     tenants.push({
       tenant,
-      kinds,
+      routes: async (): Promise<Route[]> => routesOf(tenant, host.site, faultsAt(positionOf, index)),
       host,
       virtual: await open(tenant, `the cluster of ${tenant.name}`, ['tenants', index]),
     });

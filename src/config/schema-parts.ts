@@ -17,7 +17,10 @@ export function parsedBy<In, Out>(parse: (input: In) => Out): (input: In, contex
 }
 
 /** A list or map that may be left out, or left with nothing under it, as when all of it is commented out. */
-export function orEmpty<T extends z.ZodType>(schema: T, empty: z.input<T>): z.ZodType<z.output<T>> {
+export function orEmpty<T extends z.ZodType>(
+  schema: T,
+  empty: never[] | Record<string, never>,
+): z.ZodType<z.output<T>> {
   return z.preprocess((value) => value ?? empty, schema).prefault(empty);
 }
 

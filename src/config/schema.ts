@@ -1,13 +1,14 @@
 import * as z from 'zod';
 import { isObject, listAt, textAt, type Json } from '../json/value.js';
 import { durationSchema } from './duration.js';
+import { isolationSchema } from './isolation-schema.js';
+import { fromHostSchema, toHostOptionsSchema, toHostSchema } from './mirror-schema.js';
 import { dnsLabelSchema, fieldPathSchema, orEmpty, parsedBy, textSchema, wholeNumberSchema } from './schema-parts.js';
 import { labelSelectorSchema } from './selector-schema.js';
 
 export type Config = z.output<typeof configSchema>;
 export type TenantConfig = z.output<typeof tenantSchema>;
 export type ClusterConfig = z.output<typeof clusterSchema>;
-export type ToHostConfig = z.output<typeof toHostOptionsSchema>;
 export type RulesConfig = z.output<typeof rulesSchema>;
 export type ReplaceRuleConfig = z.output<typeof replaceRuleSchema>;
 export type ImmutableFieldsConfig = z.output<typeof immutableFieldsSchema>;
@@ -38,32 +39,9 @@ const clusterSchema = z.strictObject({
   watchTimeout: deadlineSchema.prefault('60s').describe('How long a watch runs before it is renewed.'),
 });
 
-const toHostOptionsSchema = z.strictObject({
-  naming: z
-    .enum(['translate', 'keep'])
-    .default('translate')
-    .describe('`translate` gives each copy a name that is unique to the tenant. `keep` suits two ordinary clusters.'),
-  adopt: z
-    .enum(['never', 'ifEqual', 'always'])
-    .default('never')
-    .describe('Whether an unmarked host object that has the name of a copy is taken over.'),
-  prune: z.boolean().default(true).describe('Whether a copy goes when its source is deleted or deselected.'),
-  onDrift: z
-    .enum(['revert', 'report'])
-    .default('revert')
-    .describe('What happens when someone else changes a copy on the host.'),
-  all: z.boolean().optional().describe('Whether objects that no synced object refers to are mirrored too.'),
-  selector: labelSelectorSchema.optional().describe('Mirrors only the objects whose labels match.'),
-  hostOwned: orEmpty(z.array(fieldPathSchema), []).describe('Fields of a copy that the host may change.'),
-});
-
 const resourceSchema = textSchema.refine((key) => !Object.hasOwn(toHostOptionsSchema.shape, key), {
   error: 'is an option, not a resource; indent it under a resource',
 });
-
-const toHostSchema = z
-  .union([toHostOptionsSchema, z.boolean(), z.null()], { error: 'must be true, false or a map of options' })
-  .transform((written) => (written === true || written === null ? toHostOptionsSchema.parse({}) : written));
 
 const brakeSchema = z.strictObject({
   fraction: z.number().min(0).max(1).default(0.5).describe('The share of the copies that may be orphans at a start.'),
@@ -89,6 +67,15 @@ function checkNamesDiffer(tenants: unknown, context: z.RefinementCtx): void {
   }
 }
 
+const API_ADDRESS_FORM = 'must be IP:PORT, such as 10.96.4.2:443';
+
+function parseApiAddress(text: string): { host: string; port: number } {
+  const [, ipv6, name, port = '443'] = /^(?:\[([\da-fA-F:.]+)\]|([\w.-]+))(?::(\d+))?$/.exec(text) ?? [];
+  const host = ipv6 ?? name;
+  if (host === undefined || Number(port) > 65535) throw new SyntaxError(API_ADDRESS_FORM);
+  return { host, port: Number(port) };
+}
+
 const tenantSchema = z
   .strictObject({
     name: dnsLabelSchema.describe("The tenant's identity: another name is another tenant."),
@@ -104,6 +91,23 @@ const tenantSchema = z
     brake: orEmpty(brakeSchema, {}).describe('Holds back deletes when a start finds more orphans than both limits.'),
     toHost: orEmpty(z.record(resourceSchema, toHostSchema), {}).describe(
       'Resources to mirror to the host, as kubectl spells them. `false` turns one off.',
+    ),
+    fromHost: orEmpty(z.record(resourceSchema, fromHostSchema), {}).describe(
+      'Resources to import from the host, in the same way.',
+    ),
+    apiAddress: z
+      .string({ error: API_ADDRESS_FORM })
+      .transform(parsedBy(parseApiAddress))
+      .optional()
+      .describe("IP:PORT of the tenant's API server, as Pods on the host reach it."),
+    clusterDomain: textSchema.default('cluster.local').describe("The DNS domain of the tenant's cluster."),
+    dnsService: z
+      .string()
+      .regex(/^[a-z0-9-]+\/[a-z0-9-]+$/, { error: 'must be NAMESPACE/NAME' })
+      .default('kube-system/kube-dns')
+      .describe("The Service of the tenant's own DNS, which its Pods use."),
+    isolation: orEmpty(isolationSchema, {}).describe(
+      'What the tenant may do beyond the defaults, and what is forced on it.',
     ),
   })
   .superRefine(checkClusterIsNamed, evenIfInvalid);
@@ -191,8 +195,3 @@ export const configSchema = z.strictObject({
     .describe('The clusters whose objects are mirrored.'),
   ...rulesSchema.shape,
 });
-
-/** The options of a resource that a preset turns on. */
-export function defaultToHost(): ToHostConfig {
-  return toHostOptionsSchema.parse({});
-}

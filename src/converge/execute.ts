@@ -2,7 +2,7 @@ import { withValueAt } from '../json/value.js';
 import { hasCode } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Decision, Step } from './decision.js';
-import { resourceOf } from './probes.js';
+import { asRefusal, resourceOf } from './probes.js';
 import { setEntry, type RecordState } from './record.js';
 import type { RecordStore } from './record-store.js';
 import type { Target } from './target.js';
@@ -61,7 +61,19 @@ async function take(target: Target, step: Step | undefined): Promise<void> {
   await cluster.patch(resource, step.object.metadata, patch, { fieldManager: CHORE_MANAGER });
 }
 
-/** Carries out a decision. This is the only code that writes synced objects. Returns the object where it wrote it. */
+async function create(target: Target, wanted: KubeObject, dryRun: boolean): Promise<KubeObject> {
+  for (let object = target.complete?.(wanted) ?? wanted; ;) {
+    try {
+      return await target.site.cluster.create(target.resource, object, { dryRun });
+    } catch (error) {
+      const lesser = hasCode(error, 422) ? target.concede?.(object, asRefusal(error)) : undefined;
+      if (!lesser) throw error;
+      object = lesser;
+    }
+  }
+}
+
+/** Carries out a decision. Beside `amend`, nothing else writes synced objects. Returns the object where it wrote it. */
 export async function execute(
   target: Target,
   decision: Decision,
@@ -72,7 +84,7 @@ export async function execute(
     setEntry(draft.names, key, name === target.name.name ? undefined : name);
   switch (decision.action) {
     case 'create':
-      return site.cluster.create(resource, decision.object);
+      return create(target, decision.object, false);
     case 'patch':
     case 'adopt':
       return site.cluster.patch(resource, decision.live.metadata, decision.patch.body, { type: decision.patch.type });
@@ -107,9 +119,10 @@ export async function execute(
 }
 
 /** Asks the server what it would say to a create or a patch. A replace has been tried that way in deciding it. */
-export async function rehearse({ site, resource }: Target, decision: Decision): Promise<void> {
+export async function rehearse(target: Target, decision: Decision): Promise<void> {
+  const { site, resource } = target;
   if (decision.action === 'create') {
-    await site.cluster.create(resource, decision.object, { dryRun: true });
+    await create(target, decision.object, true);
   } else if (decision.action === 'patch' || decision.action === 'adopt') {
     await site.cluster.patch(resource, decision.live.metadata, decision.patch.body, {
       type: decision.patch.type,

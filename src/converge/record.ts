@@ -18,6 +18,8 @@ const verdictSchema = z.object({
     'drifted',
     'contested',
     'notConverging',
+    'kept',
+    'warning',
   ]),
   /** A digest of all that the verdict rests on. It stands until that changes. */
   basis: z.string(),
@@ -65,6 +67,8 @@ export const recordSchema = z.looseObject({
   replaced: z.record(z.string(), z.string()).default({}),
   /** The names that `create-first` has given. */
   names: z.record(z.string(), z.string()).default({}),
+  /** By resource, the status fields that the receiving server drops or fills in. They are no difference. */
+  unstored: z.record(z.string(), z.array(z.string())).default({}),
   /** A bundle's objects, each with the apiVersion and kind that it was applied as. */
   inventory: z.record(z.string(), z.object({ apiVersion: z.string(), kind: z.string() })).default({}),
 });

@@ -1,5 +1,6 @@
 import type { ComparePolicy } from '../compare/diff.js';
 import type { RulesConfig } from '../config/schema.js';
+import type { Refusal } from '../kinds/inquiry.js';
 import {
   resourceName,
   keyOf,
@@ -55,6 +56,10 @@ export interface Target {
   };
   /** The name is unlikely to be taken, so a create need not look first. */
   readonly nameIsUnique?: boolean;
+  /** Adds what is sent at creation and never compared. */
+  readonly complete?: ((object: KubeObject) => KubeObject) | undefined;
+  /** The object without a wish that the server has refused, to be created in its place. */
+  readonly concede?: ((object: KubeObject, refusal: Refusal) => KubeObject | undefined) | undefined;
   /** Asked before every delete: a live read that the source is still as `wanted` assumes. */
   readonly confirm?: () => Promise<boolean>;
   /** Told of each new verdict before it is recorded, so that a crash cannot swallow it. */

@@ -1,16 +1,9 @@
 import type { TenantConfig } from '../config/schema.js';
 import type { Scope } from '../converge/converge.js';
 import type { Cluster } from '../kube/cluster.js';
-import type { KubeObject, ObjectName, Resource } from '../kube/object.js';
+import type { KubeObject, ObjectName } from '../kube/object.js';
 import type { Flow } from './flow.js';
-
-export const NAMESPACES: Resource = {
-  group: '',
-  version: 'v1',
-  kind: 'Namespace',
-  plural: 'namespaces',
-  namespaced: false,
-};
+import { NAMESPACES } from './resources.js';
 
 /** So many orphans are read live before the brake is set, in case a list was wrongly empty. */
 const SAMPLE_SIZE = 3;
@@ -71,9 +64,11 @@ export class Brake {
   async census(flows: readonly Flow[], isWitnessed: (key: string) => boolean): Promise<void> {
     const counted = flows.filter((flow) => flow.phase === 'watching');
     const copies = counted
-      .filter((flow) => flow.config.prune)
+      .filter(
+        ({ route: { config, kind, to } }) => to.side === 'host' && config.prune && !kind.finalizer && !kind.incidental,
+      )
       .flatMap((flow) => [...flow.copied()].map((name) => ({ flow, name })));
-    const orphans = copies.filter(({ flow, name }) => !flow.wants(name) && !isWitnessed(flow.keyOf(name)));
+    const orphans = copies.filter(({ flow, name }) => !flow.cachedSource(name) && !isWitnessed(flow.keyOf(name)));
     const { record, mode } = this.scope;
     const { brake } = record.state;
     const { count, fraction } = this.tenant.brake;
@@ -101,9 +96,9 @@ export class Brake {
   private async areReallyGone(sample: readonly { flow: Flow; name: ObjectName }[]): Promise<boolean> {
     for (const { flow, name } of sample) {
       if (!(await flow.readSource(name))) continue;
-      flow.sources.relist();
+      flow.sources?.relist();
       throw new Error(
-        `a list of ${flow.kind.resource.plural} in ${this.cluster.label} missed objects that exist; nothing is deleted`,
+        `a list of ${flow.route.kind.resource.plural} in ${this.cluster.label} missed objects that exist; nothing is deleted`,
       );
     }
     return true;

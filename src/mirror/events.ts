@@ -4,9 +4,8 @@ import type { Verdict } from '../converge/record.js';
 import { numberAt } from '../json/value.js';
 import type { Cluster } from '../kube/cluster.js';
 import { hasCode } from '../kube/errors.js';
-import type { KubeObject, Resource } from '../kube/object.js';
-
-export const EVENTS: Resource = { group: '', version: 'v1', kind: 'Event', plural: 'events', namespaced: true };
+import type { KubeObject } from '../kube/object.js';
+import { EVENTS } from './resources.js';
 
 /** The same Event is written at most this often; repeats in between are counted. */
 const REPEAT_MS = 60_000;
@@ -20,7 +19,7 @@ export interface Notice {
 export function noticeOf({ state, message }: Verdict): Notice {
   return {
     type: state === 'ignored' ? 'Normal' : 'Warning',
-    reason: state.charAt(0).toUpperCase() + state.slice(1),
+    reason: state === 'warning' ? 'MirroredInPart' : state.charAt(0).toUpperCase() + state.slice(1),
     message,
   };
 }

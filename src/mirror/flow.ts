@@ -1,14 +1,13 @@
-import type { ToHostConfig } from '../config/schema.js';
 import { liveForm } from '../converge/cached-form.js';
 import type { Site } from '../converge/site.js';
 import { targetKey } from '../converge/target.js';
-import { matchesLabels, selectorText } from '../kinds/selector.js';
 import { Informer, type Change, type InformerState } from '../kube/informer.js';
 import { keyOf, type KubeObject, type ObjectName } from '../kube/object.js';
-import { Untranslatable, type MirroredKind } from './kind.js';
-import type { Naming } from './naming.js';
+import { selects } from '../kube/selector.js';
+import { Untranslatable } from './kind.js';
 import type { References } from './references.js';
-import { withoutApplyNotes } from './translate.js';
+import type { Route, Side } from './route.js';
+import { linked, withoutApplyNotes } from './translate.js';
 
 export interface FlowEnd {
   readonly site: Site;
@@ -16,20 +15,30 @@ export interface FlowEnd {
   readonly beforeList?: () => Promise<void>;
 }
 
-export interface FlowOptions {
-  readonly kind: MirroredKind;
-  readonly config: ToHostConfig;
-  readonly naming: Naming;
-  readonly from: FlowEnd;
-  readonly to: FlowEnd;
-  readonly references: References;
-  /** A key has something to do. `witnessed`: a watch saw its source change, which no list can vouch for. */
-  readonly onKey: (key: string, via: Change['via'], witnessed: boolean) => void;
-  readonly onState: (state: InformerState) => void;
+/** How a change became known. Our own `write` is known before any watch tells of it. */
+export type Via = Change['via'] | 'write';
+
+export interface FlowListener {
+  /** A key has something to do. `witnessed`: its source was seen to change, which no list can vouch for. */
+  onKey(key: string, via: Via, witnessed: boolean): void;
+  /** Something that a kind may have looked up has changed. */
+  onTopic(topic: string, via: Via): void;
+  onState(state: InformerState): void;
 }
 
-function sourceForm({ metadata: { managedFields, ...metadata }, ...object }: KubeObject): KubeObject {
-  return { ...object, metadata: { ...metadata, annotations: withoutApplyNotes(metadata.annotations) } } as KubeObject;
+export interface FlowOptions {
+  readonly ends: Readonly<Record<Side, FlowEnd>>;
+  readonly references: References;
+  readonly listener: FlowListener;
+  readonly parent?: Flow | undefined;
+}
+
+/** The topic under which it is told that a key has gained its first referrer, or lost its last. */
+export const referenceTopic = (key: string): string => `referenced ${key}`;
+
+function sourceForm({ metadata, ...object }: KubeObject, keepsOwners: boolean): KubeObject {
+  const managedFields = keepsOwners ? metadata.managedFields : undefined;
+  return { ...object, metadata: { ...metadata, managedFields, annotations: withoutApplyNotes(metadata.annotations) } };
 }
 
 /** Of an object that may never be needed, only what tells that it has changed. */
@@ -37,107 +46,153 @@ function nameOnly({ apiVersion, kind, metadata: { namespace, name, uid, resource
   return { apiVersion, kind, metadata: { namespace, name, uid, resourceVersion } };
 }
 
-/** One kind on its way from one cluster to another: the sources, their copies, and which of them belong together. */
+/** A route at work: its sources, their copies, and which of them belong together. */
 export class Flow {
-  readonly kind: MirroredKind;
-  readonly config: ToHostConfig;
-  readonly naming: Naming;
   readonly from: Site;
   readonly to: Site;
-  readonly sources: Informer;
+  /** Undefined where every source is a stand-in. A companion shares its parent's. */
+  readonly sources: Informer | undefined;
   readonly copies: Informer;
   /** Sources are then cached by name only, and read when needed. */
-  readonly onlyReferenced: boolean;
+  private readonly onlyReferenced: boolean;
+  private readonly companions: Flow[] = [];
 
-  constructor(private readonly options: FlowOptions) {
-    const { kind, config, naming, from, to, onState } = options;
-    const { resource } = kind;
-    this.kind = kind;
-    this.config = config;
-    this.naming = naming;
-    this.from = from.site;
-    this.to = to.site;
-    this.onlyReferenced = !(config.all ?? (config.selector !== undefined || !kind.onlyReferenced));
-    this.sources = new Informer({
-      ...{
-        resource,
-        onState,
-        cluster: from.site.cluster,
-        watchTimeoutMs: from.watchTimeoutMs,
-        beforeList: from.beforeList,
-      },
-      labelSelector: selectorText(config.selector) || undefined,
-      metadataOnly: this.onlyReferenced,
-      transform: this.onlyReferenced ? nameOnly : sourceForm,
-      onChange: (change) => this.onSource(change),
-    });
+  constructor(
+    readonly route: Route,
+    private readonly options: FlowOptions,
+  ) {
+    const { kind, config, naming, from, to } = route;
+    const { ends, listener, parent } = options;
+    const on = (side: Side): Omit<FlowEnd, 'site'> & { cluster: Site['cluster']; onState: FlowListener['onState'] } => {
+      const { site, ...end } = ends[side];
+      return { ...end, cluster: site.cluster, onState: (state) => listener.onState(state) };
+    };
+    this.from = ends[from.side].site;
+    this.to = ends[to.side].site;
+    this.onlyReferenced = kind.onlyReferenced === true && !(config.all ?? config.selector !== undefined);
+    parent?.companions.push(this);
+    this.sources =
+      parent?.sources ??
+      (route.onlyStandIns
+        ? undefined
+        : new Informer({
+            ...on(from.side),
+            ...{ resource: kind.resource, namespace: from.namespace, labelSelector: from.labelSelector },
+            fieldSelector: from.name && `metadata.name=${from.name}`,
+            metadataOnly: this.onlyReferenced,
+            transform: (source) =>
+              this.onlyReferenced ? nameOnly(source) : sourceForm(source, kind.readsOwners === true),
+            onChange: (change) => this.onSource(change),
+          }));
     this.copies = new Informer({
-      ...{ resource, onState, cluster: to.site.cluster, watchTimeoutMs: to.watchTimeoutMs, beforeList: to.beforeList },
-      namespace: naming.copyNamespace,
-      labelSelector: naming.copySelector,
+      ...on(to.side),
+      ...{ resource: to.resource, namespace: naming.options.namespace, labelSelector: naming.copySelector },
       transform: liveForm(),
       onChange: (change) => this.onCopy(change),
     });
   }
 
+  get informers(): Informer[] {
+    return this.sources ? [this.sources, this.copies] : [this.copies];
+  }
+
   start(signal: AbortSignal): void {
-    this.sources.start(signal);
+    if (!this.options.parent) this.sources?.start(signal);
     this.copies.start(signal);
   }
 
   get phase(): InformerState['phase'] {
-    const phases = [this.sources.state.phase, this.copies.state.phase];
+    const phases = this.informers.map(({ state }) => state.phase);
     return phases.find((phase) => phase === 'failing') ?? phases.find((phase) => phase === 'listing') ?? 'watching';
   }
 
+  /** Whether an absent source can mean that some other kind's cache is not full yet. */
+  get dependsOnReferences(): boolean {
+    return this.onlyReferenced || this.route.kind.standIn !== undefined;
+  }
+
   keyOf(source: ObjectName): string {
-    return targetKey(this.kind.resource, source);
+    return `${this.route.id}/${keyOf(source)}`;
   }
 
-  /** Whether, by the caches, a source calls for a copy. */
-  wants(name: ObjectName): boolean {
-    return this.sources.get(keyOf(name)) !== undefined && this.isNeeded(name);
+  /** The topic under which a change to the copy of this name is told. */
+  copyTopic(copy: ObjectName): string {
+    return `copy ${this.keyOf(copy)}`;
   }
 
-  /** The whole source, if it calls for a copy. */
+  /** The source as the cache has it, if it calls for a copy. */
+  cachedSource(name: ObjectName): KubeObject | undefined {
+    return this.isNeeded(name) ? (this.sources?.get(keyOf(name)) ?? this.standIn(name)) : undefined;
+  }
+
+  /** The same, but whole. */
   async source(name: ObjectName): Promise<KubeObject | undefined> {
-    if (!this.wants(name)) return undefined;
-    return this.onlyReferenced ? this.readSource(name) : this.sources.get(keyOf(name));
+    const cached = this.cachedSource(name);
+    return cached && this.onlyReferenced ? this.readSource(name) : cached;
   }
 
   /** The same by a live read, past the cache. */
   async readSource(name: ObjectName): Promise<KubeObject | undefined> {
-    const source = this.isNeeded(name) ? await this.from.cluster.get(this.kind.resource, name) : undefined;
-    return source && matchesLabels(this.config.selector, source.metadata.labels) ? sourceForm(source) : undefined;
+    if (!this.isNeeded(name)) return undefined;
+    return (
+      this.asSource(this.sources && (await this.from.cluster.get(this.route.kind.resource, name))) ?? this.standIn(name)
+    );
+  }
+
+  /** An answer of the server, in the form of a source. Undefined where the route does not select it. */
+  asSource(object: KubeObject | undefined): KubeObject | undefined {
+    const { from, kind } = this.route;
+    return object && selects({ labelSelector: from.labelSelector }, object)
+      ? sourceForm(object, kind.readsOwners === true)
+      : undefined;
   }
 
   /** The source of each copy in the cache. */
   *copied(): Iterable<ObjectName> {
     for (const copy of this.copies.values()) {
-      const source = this.naming.sourceOf(copy);
+      const source = this.route.naming.sourceOf(copy);
       if (source) yield source;
     }
   }
 
+  /** Tells all who depend on a source or its copy that we have written one of them. */
+  noteWrite(name: ObjectName, copy: KubeObject | undefined): void {
+    this.tellOfCopy(name, copy?.metadata, copy, 'write');
+    this.tellOfSource(name, this.sources?.get(keyOf(name)), 'write');
+  }
+
+  private isReferenced(name: ObjectName): boolean {
+    return this.options.references.has(targetKey(this.route.kind.resource, name));
+  }
+
   private isNeeded(name: ObjectName): boolean {
-    return !this.onlyReferenced || this.options.references.has(this.keyOf(name));
+    return !this.onlyReferenced || this.isReferenced(name);
+  }
+
+  private standIn(name: ObjectName): KubeObject | undefined {
+    return this.isReferenced(name) ? this.route.kind.standIn?.(name) : undefined;
   }
 
   private onSource({ before, after, via }: Change): void {
     const name = (after ?? before)?.metadata;
-    if (!name) return;
-    const key = this.keyOf(name);
-    const { references, onKey } = this.options;
-    if (this.isNeeded(name)) onKey(key, via, via === 'watch');
-    for (const changed of references.set(key, after ? this.referencesOf(after) : []))
-      onKey(changed, via, via === 'watch');
+    // The echo of our own write, which was acted on when its answer came.
+    if (!name || before?.metadata.resourceVersion === after?.metadata.resourceVersion) return;
+    if (this.isNeeded(name)) this.options.listener.onKey(this.keyOf(name), via, via === 'watch');
+    this.tellOfSource(name, after && this.sources?.get(keyOf(name)), via);
+  }
+
+  private tellOfSource(name: ObjectName, source: KubeObject | undefined, via: Via): void {
+    const { listener, parent } = this.options;
+    if (parent) return;
+    for (const companion of this.companions) listener.onKey(companion.keyOf(name), via, via !== 'list');
+    listener.onTopic(this.keyOf(name), via);
+    this.setReferences(this.keyOf(name), source && !this.onlyReferenced ? this.referencesOf(source) : [], via);
   }
 
   private referencesOf(source: KubeObject): string[] {
     const keys: string[] = [];
     try {
-      if (this.naming.mode === 'keep' || this.onlyReferenced) return keys;
-      this.kind.references?.(source, (resource, name) => {
+      linked(this.route, source, (resource, name) => {
         keys.push(targetKey(resource, name));
         return name;
       });
@@ -149,11 +204,25 @@ export class Flow {
   }
 
   private onCopy({ before, after, via }: Change): void {
-    // The echo of our own write, which was compared when its answer came.
     if (before && before.metadata.resourceVersion === after?.metadata.resourceVersion) return;
     for (const copy of [before, after]) {
-      const source = copy && this.naming.sourceOf(copy);
-      if (source) this.options.onKey(this.keyOf(source), via, false);
+      const source = copy && this.route.naming.sourceOf(copy);
+      if (!source) continue;
+      this.options.listener.onKey(this.keyOf(source), via, false);
+      this.tellOfCopy(source, copy.metadata, after && this.copies.get(keyOf(after.metadata)), via);
     }
+  }
+
+  private tellOfCopy(source: ObjectName, name: ObjectName | undefined, copy: KubeObject | undefined, via: Via): void {
+    const { listener } = this.options;
+    const { vouchesFor } = this.route.kind;
+    listener.onTopic(this.keyOf(source), via);
+    if (name) listener.onTopic(this.copyTopic(name), via);
+    if (vouchesFor) this.setReferences(this.copyTopic(source), copy ? vouchesFor(copy) : [], via);
+  }
+
+  private setReferences(referrer: string, keys: readonly string[], via: Via): void {
+    for (const changed of this.options.references.set(referrer, keys))
+      this.options.listener.onTopic(referenceTopic(changed), via);
   }
 }

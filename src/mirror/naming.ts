@@ -1,56 +1,80 @@
 import { nameHash, plainNameOf, suffixed } from '../converge/names.js';
 import type { Claim } from '../converge/target.js';
 import { textAt } from '../json/value.js';
-import type { KubeObject, ObjectName, Resource, StringMap } from '../kube/object.js';
+import type { KubeObject, ObjectName, StringMap } from '../kube/object.js';
 
 // Names and marks are a stored format: every later release must find the copies that this one made.
 
+/** On a copy on the host. */
 export const TENANT_LABEL = 'vcsync.io/tenant';
+/** On a copy in the tenant's cluster. */
+export const IMPORTED_LABEL = 'vcsync.io/imported';
+/** On a companion, such as a Pod's token Secret. */
+export const PURPOSE_LABEL = 'vcsync.io/purpose';
 export const NAME_MARK = 'vcsync.io/name';
+/** An annotation, and on the host a label too, for selectors. */
 export const NAMESPACE_MARK = 'vcsync.io/namespace';
 export const UID_MARK = 'vcsync.io/uid';
 
 /** Short enough for any kind, and for a label's value. */
 const MAX_NAME_LENGTH = 63;
 
-export function translatedName(tenant: string, { namespace = '', name }: ObjectName): string {
-  const stem = [name, namespace, tenant].filter((part) => part !== '').join('-');
-  return suffixed(stem, nameHash(JSON.stringify([tenant, namespace, name])), MAX_NAME_LENGTH);
+/** A companion's name has its `purpose` in it, so that it is not the name of any source's own copy. */
+export function translatedName(tenant: string, { namespace = '', name }: ObjectName, purpose?: string): string {
+  const stem = [purpose, name, namespace, tenant].filter(Boolean).join('-');
+  return suffixed(
+    stem,
+    nameHash(JSON.stringify([tenant, namespace, name, ...(purpose ? [purpose] : [])])),
+    MAX_NAME_LENGTH,
+  );
 }
 
 export function recordName(tenant: string): string {
   return `vcsync.tenant.${tenant}`;
 }
 
+/** Has the tenant in it, since one cluster can be several tenants. */
+export function finalizerOf(tenant: string): string {
+  return `${tenant}.vcsync.io/copy`;
+}
+
+export interface NamingOptions {
+  readonly tenant: string;
+  readonly on: 'host' | 'virtual';
+  readonly purpose?: string | undefined;
+  /** The one namespace of all the copies, where they have one. */
+  readonly namespace?: string | undefined;
+  readonly nameOf: (source: ObjectName) => string;
+  /** Whether a name has a hash, and so is unlikely to be taken. */
+  readonly isHashed: boolean;
+  /** Whether a source of this name could be one of these. */
+  readonly covers: (source: ObjectName) => boolean;
+}
+
 /** Where one tenant's objects of one kind go, and how a copy tells whose it is. */
 export class Naming {
-  constructor(
-    private readonly tenant: string,
-    private readonly hostNamespace: string,
-    private readonly resource: Resource,
-    readonly mode: 'translate' | 'keep',
-  ) {}
+  private readonly label: string;
+
+  constructor(readonly options: NamingOptions) {
+    this.label = options.on === 'host' ? TENANT_LABEL : IMPORTED_LABEL;
+  }
 
   /** Selects every copy, and perhaps some objects that only look like one. */
   get copySelector(): string {
-    return `${TENANT_LABEL}=${this.tenant}`;
-  }
-
-  get copyNamespace(): string | undefined {
-    return this.resource.namespaced ? this.hostNamespace : undefined;
+    const { tenant, purpose } = this.options;
+    return `${this.label}=${tenant},${purpose ? `${PURPOSE_LABEL}=${purpose}` : `!${PURPOSE_LABEL}`}`;
   }
 
   copyOf(source: ObjectName): ObjectName {
-    return {
-      namespace: this.copyNamespace,
-      name: this.mode === 'keep' ? source.name : translatedName(this.tenant, source),
-    };
+    return { namespace: this.options.namespace, name: this.options.nameOf(source) };
   }
 
   marks({ metadata: { namespace, name, uid = '' } }: KubeObject): { labels: StringMap; annotations: StringMap } {
+    const { tenant, purpose, on } = this.options;
+    const origin: StringMap = namespace ? { [NAMESPACE_MARK]: namespace } : {};
     return {
-      labels: { [TENANT_LABEL]: this.tenant },
-      annotations: { [NAME_MARK]: name, ...(namespace ? { [NAMESPACE_MARK]: namespace } : {}), [UID_MARK]: uid },
+      labels: { [this.label]: tenant, ...(on === 'host' && origin), ...(purpose && { [PURPOSE_LABEL]: purpose }) },
+      annotations: { [NAME_MARK]: name, ...origin, [UID_MARK]: uid },
     };
   }
 
@@ -59,19 +83,19 @@ export class Naming {
     const { labels, annotations } = copy.metadata;
     const name = textAt(annotations, NAME_MARK);
     const namespace = textAt(annotations, NAMESPACE_MARK) ?? '';
-    if (textAt(labels, TENANT_LABEL) !== this.tenant || !name || `${name}${namespace}`.includes('/')) return undefined;
-    if ((namespace !== '') !== this.resource.namespaced) return undefined;
+    if (textAt(labels, this.label) !== this.options.tenant || !name || `${name}${namespace}`.includes('/'))
+      return undefined;
     const source = namespace === '' ? { name } : { namespace, name };
-    return this.copyOf(source).name === plainNameOf(copy) ? source : undefined;
+    return this.options.covers(source) && this.options.nameOf(source) === plainNameOf(copy) ? source : undefined;
   }
 
   claim(live: KubeObject, source: ObjectName, uid: string | undefined): Claim {
-    const tenant = textAt(live.metadata.labels, TENANT_LABEL);
-    if (tenant !== undefined && tenant !== this.tenant) return { is: 'foreign', owner: 'another tenant' };
+    const tenant = textAt(live.metadata.labels, this.label);
+    if (tenant !== undefined && tenant !== this.options.tenant) return { is: 'foreign', owner: 'another tenant' };
     const marked = this.sourceOf(live);
     if (!marked) return { is: 'unmarked' };
     if (marked.namespace !== source.namespace || marked.name !== source.name) {
-      return { is: 'foreign', owner: `this tenant's namespace ${marked.namespace ?? ''}` };
+      return { is: 'foreign', owner: `the namespace ${marked.namespace ?? ''}` };
     }
     const markedUid = textAt(live.metadata.annotations, UID_MARK);
     return { is: uid === undefined || !markedUid || markedUid === uid ? 'ours' : 'outlived' };

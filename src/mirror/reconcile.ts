@@ -1,119 +1,214 @@
-import type { RulesConfig } from '../config/schema.js';
-import { converge, type Scope } from '../converge/converge.js';
-import { settledAs, type Outcome } from '../converge/outcome.js';
+import { converge } from '../converge/converge.js';
 import { nameHash } from '../converge/names.js';
+import { settledAs, type Outcome } from '../converge/outcome.js';
 import type { Verdict } from '../converge/record.js';
-import type { Target } from '../converge/target.js';
+import { ruleFor } from '../converge/rules.js';
 import { storeVerdicts, verdict } from '../converge/verdicts.js';
-import { equal } from '../json/value.js';
-import { resourceName, type KubeObject, type ObjectName } from '../kube/object.js';
-import type { Brake } from './brake.js';
-import { noticeOf, type Events } from './events.js';
-import type { Flow } from './flow.js';
-import { Untranslatable, type Refer } from './kind.js';
-import { translate } from './translate.js';
+import { factsOf } from '../kinds/catalog.js';
+import type { KubeObject } from '../kube/object.js';
+import { copyBack } from './copy-back.js';
+import { noticeOf } from './events.js';
+import { Untranslatable, type Want } from './kind.js';
+import { finalizerOf } from './naming.js';
+import { besideKey, type Pair } from './pair.js';
+import type { FlowScene } from './scene.js';
+import { targetOf, translationOf } from './target.js';
 
-/** What every object of one tenant shares. */
-export interface Tenancy {
-  readonly name: string;
-  /** By resource name. */
-  readonly flows: ReadonlyMap<string, Flow>;
-  readonly rules: RulesConfig;
-  readonly scope: Scope;
-  readonly brake: Brake;
-  readonly events: Events;
-}
+const soonest = (...times: (number | undefined)[]): number | undefined => {
+  const least = Math.min(...times.map((time) => time ?? Infinity));
+  return least === Infinity ? undefined : least;
+};
 
-function referrer({ flows }: Tenancy): Refer {
-  return (resource, name, field) => {
-    const flow = flows.get(resourceName(resource));
-    if (!flow)
-      throw new Untranslatable(
-        field,
-        `it names a ${resource.kind}, and ${resource.plural} are not mirrored for this tenant`,
-      );
-    return flow.naming.copyOf(name);
-  };
-}
-
-function targetOf(tenancy: Tenancy, flow: Flow, name: ObjectName, source: KubeObject | undefined): Target {
-  const { kind, config, naming } = flow;
-  const { brake, events, rules } = tenancy;
-  const copyOf = (object: KubeObject | undefined): KubeObject | undefined =>
-    object && translate(object, kind, naming, referrer(tenancy));
-  const wanted = copyOf(source);
-  return {
-    key: flow.keyOf(name),
-    site: flow.to,
-    resource: kind.resource,
-    name: naming.copyOf(name),
-    wanted,
-    policy: {
-      adopt: config.adopt,
-      onDrift: config.onDrift,
-      compare: { style: 'copy', whole: kind.whole ?? [], ignored: config.hostOwned },
-      rules,
-      subject: { ...name, labels: source?.metadata.labels, tenant: tenancy.name },
-      hold: brake.reason,
-    },
-    claim: (live) => naming.claim(live, name, source?.metadata.uid),
-    cache: flow.copies,
-    nameIsUnique: naming.mode === 'translate',
-    confirm: async () => {
-      const fresh = await flow.readSource(name);
-      // After the read, so that the answer cannot have come from a cluster that was swapped in unnoticed.
-      await brake.identify();
-      return brake.reason === undefined && equal(copyOf(fresh), wanted);
-    },
-    announce: source && (async (one) => events.emit(source, noticeOf(one))),
-  };
+async function store(
+  { tenancy: { scope, events }, source }: Pair,
+  key: string,
+  verdicts: readonly Verdict[],
+): Promise<Verdict[]> {
+  const announce = source && (async (one: Verdict): Promise<void> => events.emit(source, noticeOf(one)));
+  return scope.mode === 'plan' ? [] : storeVerdicts(scope.record, key, verdicts, announce);
 }
 
 /** Leaves any copy as it is, and makes these the verdicts on it. */
-async function leave(
-  { scope, events }: Tenancy,
-  flow: Flow,
-  name: ObjectName,
-  source?: KubeObject,
-  verdicts: Verdict[] = [],
-): Promise<Outcome> {
-  const announce = source && (async (one: Verdict): Promise<void> => events.emit(source, noticeOf(one)));
-  const fresh = scope.mode === 'plan' ? [] : await storeVerdicts(scope.record, flow.keyOf(name), verdicts, announce);
-  return { ...settledAs(flow.naming.copyOf(name).name, verdicts), fresh };
+async function leave(pair: Pair, ...verdicts: Verdict[]): Promise<Outcome> {
+  const { name } = pair.tenancy.flows.copyName(pair.flow, pair.name);
+  return { ...settledAs(name, verdicts), live: pair.copy, fresh: await store(pair, pair.key, verdicts) };
 }
 
-/** Converges the copy of one source, which is undefined where it calls for none. */
-export async function reconcile(
-  tenancy: Tenancy,
-  flow: Flow,
-  name: ObjectName,
-  source: KubeObject | undefined,
-): Promise<Outcome> {
-  if (!source && !flow.config.prune) return leave(tenancy, flow, name);
-  let target: Target;
+async function remove(pair: Pair, stillHolds?: (fresh: KubeObject | undefined) => boolean): Promise<Outcome> {
+  if (!pair.flow.route.config.prune) return leave(pair);
+  const outcome = await converge(targetOf(pair, undefined, stillHolds), pair.tenancy.scope);
+  if (outcome.change?.action === 'delete') pair.copy = undefined;
+  return outcome;
+}
+
+function finalizerWant(pair: Pair, source: KubeObject, isWanted: boolean): Want {
+  const ours = finalizerOf(pair.tenancy.tenant.name);
+  const present = source.metadata.finalizers ?? [];
+  const finalizers = isWanted ? [...new Set([...present, ours])] : present.filter((one) => one !== ours);
+  return {
+    on: 'source',
+    label: 'our finalizer',
+    do: 'set',
+    object: source,
+    next: { ...source, metadata: { ...source.metadata, finalizers } },
+  };
+}
+
+/** For a kind that holds data, whose source is gone or going. */
+async function finalize(pair: Pair): Promise<Outcome> {
+  const { source, flow, name, tenancy } = pair;
+  if (source?.metadata.finalizers?.includes(finalizerOf(tenancy.tenant.name))) {
+    const outcome = await remove(pair, (fresh) => fresh?.metadata.uid === source.metadata.uid);
+    if (outcome.verdicts.length === 0) await pair.pursue((scene) => [finalizerWant(pair, scene.source, false)]);
+    return outcome;
+  }
+  if (!pair.copy || pair.copy.metadata.deletionTimestamp || source) return leave(pair);
+  // A source that is merely deselected must not be held up by us.
+  const deselected = await flow.from.cluster.get(flow.route.kind.resource, name);
+  if (deselected && !flow.asSource(deselected)) {
+    pair.source = deselected;
+    await pair.pursue((scene) => [finalizerWant(pair, scene.source, false)]);
+    pair.source = undefined;
+  }
+  const message =
+    'its source went without our finalizer seeing it deleted, so the copy is kept; it is linked again if the name returns';
+  return leave(pair, verdict('kept', pair.copy.metadata.uid ?? '', [], message));
+}
+
+/** Whether the copy of an earlier source must go first. An operator's rule has the say over all but a spent copy. */
+function isSuperseded(pair: Pair, source: KubeObject): boolean {
+  const { kind } = pair.flow.route;
+  const field = pair.copy && pair.isOutlived ? kind.supersedes?.(source, pair.copy) : undefined;
+  if (!field || kind.isSpent) return field !== undefined;
+  const { rules, tenant } = pair.tenancy;
+  const rule = ruleFor(
+    rules,
+    factsOf(kind.resource),
+    { ...pair.name, labels: source.metadata.labels, tenant: tenant.name },
+    [field],
+  );
+  return rule?.strategy !== 'block' && rule?.strategy !== 'ignore';
+}
+
+/** The outcome for a spent source whose copy is lost or going. Undefined where it has a copy after all. */
+async function lose(pair: Pair): Promise<Outcome | undefined> {
+  const { loss } = pair.flow.route.kind;
+  if (!pair.copy) await pair.refresh();
+  if (pair.copy && !pair.copy.metadata.deletionTimestamp) return undefined;
+  return loss && pair.source
+    ? leave(pair, verdict('refused', `lost ${pair.source.metadata.uid ?? ''}`, [], loss))
+    : leave(pair);
+}
+
+async function announce(
+  { tenancy, flow, source, key }: Pair,
+  { change, waiting }: Outcome,
+  scene: FlowScene,
+): Promise<void> {
+  const { events, scope } = tenancy;
+  if (!source || !change || scope.mode === 'plan' || waiting !== undefined || flow.route.to.side !== 'host') return;
+  for (const warning of scene.warnings) await events.emit(source, noticeOf(warning));
+  if (change.drift !== undefined) {
+    await events.emit(source, {
+      type: 'Warning',
+      reason: 'DriftReverted',
+      message: `${change.drift} on the host; reverted`,
+    });
+  }
+  if (change.action === 'replace' && !(key in scope.record.state.replacing)) {
+    const message = `the host's copy was replaced (${change.strategy ?? ''}) to change ${change.fields.join(', ')}`;
+    await events.emit(source, { type: 'Normal', reason: 'Replaced', message });
+  }
+}
+
+async function keepInStep(pair: Pair, source: KubeObject, mayCopyBack = true): Promise<Outcome> {
+  const { scope } = pair.tenancy;
+  const { config, kind, from } = pair.flow.route;
+  const scene = pair.scene(source, pair.copy);
+  const translation = await translationOf(pair, scene);
+  pair.verdicts.push(...scene.refusedParts);
+  if (!translation) return remove(pair);
+  // Before the copy exists, so that no deletion of the source can slip past.
+  if (kind.finalizer)
+    await pair.pursue((now) => (now.source.metadata.deletionTimestamp ? [] : [finalizerWant(pair, now.source, true)]));
+  if (kind.wantsFirst && !pair.isOutlived) await pair.pursue(kind.wantsFirst);
+  let target = targetOf(pair, translation);
+  if (config.onDrift === 'copyBack' && pair.copy && !pair.isOutlived) {
+    const want = mayCopyBack ? await copyBack(target, source, pair.copy, scope.record.state.digestKey) : undefined;
+    // An edit that was worked out for one version of the source is not for another.
+    await pair.pursue((now) => [now.source === source ? want : undefined]);
+    if (want && pair.source && pair.source !== source) return keepInStep(pair, pair.source, !pair.changes.source);
+    if (pair.verdicts.length > 0 || (scope.mode === 'plan' && pair.changes.source))
+      target = { ...target, policy: { ...target.policy, onDrift: 'report' } };
+  }
+  if (kind.unmarked === 'stays' && !pair.copy && config.adopt === 'never' && (await pair.refresh()) && !pair.copy)
+    return leave(pair);
+  const outcome = await converge(target, scope);
+  if (scope.mode === 'execute' && outcome.live) pair.accept('copy', outcome.live);
+  await announce(pair, outcome, scene);
+  const againInMs = soonest(outcome.againInMs, scene.lookAgainAtMs && scene.lookAgainAtMs - Date.now());
+  return { ...outcome, againInMs, verdicts: [...outcome.verdicts, ...(from.side === 'virtual' ? scene.warnings : [])] };
+}
+
+async function convergeCopy(pair: Pair): Promise<Outcome> {
+  const { kind } = pair.flow.route;
+  const { source } = pair;
+  if (kind.finalizer && (!source || source.metadata.deletionTimestamp)) return finalize(pair);
+  if (!source) return remove(pair);
+  if (isSuperseded(pair, source)) {
+    const isTerminating = pair.copy?.metadata.deletionTimestamp !== undefined;
+    const outcome = isTerminating
+      ? await leave(pair)
+      : await converge(
+          targetOf(pair, undefined, (fresh) => fresh?.metadata.uid === source.metadata.uid),
+          pair.tenancy.scope,
+        );
+    if (outcome.verdicts.length > 0) return outcome;
+    if (pair.tenancy.scope.mode === 'execute' && !isTerminating) await pair.refresh();
+    const change = outcome.change && {
+      ...outcome.change,
+      action: 'replace' as const,
+      strategy: 'recreate' as const,
+      reason: 'the source was re-created',
+    };
+    if (pair.copy || !pair.source)
+      return {
+        ...outcome,
+        change,
+        waiting: isTerminating ? 'the copy of an earlier source is still terminating' : undefined,
+      };
+    return { ...(await convergeCopy(pair)), change };
+  }
+  const lost =
+    kind.isSpent?.(source) && (!pair.copy || pair.copy.metadata.deletionTimestamp) ? await lose(pair) : undefined;
+  if (lost) return lost;
   try {
-    target = targetOf(tenancy, flow, name, source);
+    return await keepInStep(pair, source);
   } catch (error) {
     if (!(error instanceof Untranslatable)) throw error;
-    const basis = nameHash(`${source?.metadata.uid ?? ''} ${error.message}`);
-    return leave(tenancy, flow, name, source, [verdict('refused', basis, [error.field], error.message)]);
+    return leave(
+      pair,
+      verdict('refused', nameHash(`${source.metadata.uid ?? ''} ${error.message}`), [error.field], error.message),
+    );
   }
-  const outcome = await converge(target, tenancy.scope);
-  const { change, waiting } = outcome;
-  if (source && tenancy.scope.mode === 'execute' && waiting === undefined) {
-    if (change?.drift !== undefined)
-      await tenancy.events.emit(source, {
-        type: 'Warning',
-        reason: 'DriftReverted',
-        message: `${change.drift} on the host; reverted`,
-      });
-    if (change?.action === 'replace' && !(target.key in tenancy.scope.record.state.replacing)) {
-      await tenancy.events.emit(source, {
-        type: 'Normal',
-        reason: 'Replaced',
-        message: `the host's copy was replaced (${change.strategy ?? ''}) to change ${change.fields.join(', ')}`,
-      });
-    }
-  }
-  return outcome;
+}
+
+/** Brings a source's copy to its wanted state, and then whatever else the kind wants of either. */
+export async function reconcile(pair: Pair): Promise<Outcome> {
+  const { kind } = pair.flow.route;
+  const { pacing } = pair.tenancy.scope;
+  const outcome = await convergeCopy(pair);
+  if (kind.wants && !pair.isOutlived) await pair.pursue(kind.wants);
+  const key = besideKey(pair.key);
+  const beside = pair.verdicts.filter(({ state }) => state !== 'held');
+  const fresh = await store(pair, key, beside);
+  const isRefused = beside.some(({ state }) => state === 'refused');
+  if (!isRefused) pacing.noteSuccess(key);
+  return {
+    ...outcome,
+    change: outcome.change ?? pair.changes.copy,
+    verdicts: [...outcome.verdicts, ...pair.verdicts],
+    fresh: [...outcome.fresh, ...fresh],
+    againInMs: soonest(outcome.againInMs, isRefused ? pacing.noteRefusal(key, pair.wasRefused) : undefined),
+  };
 }

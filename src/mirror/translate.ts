@@ -1,8 +1,10 @@
+import type { PatchConfig } from '../config/mirror-schema.js';
 import { MEMORY } from '../converge/comparison.js';
-import { mapValuesAt } from '../json/path.js';
-import type { KubeObject, StringMap } from '../kube/object.js';
-import type { MirroredKind, Refer } from './kind.js';
-import type { Naming } from './naming.js';
+import { EVERY, mapValuesAt } from '../json/path.js';
+import { isObject, withValueAt } from '../json/value.js';
+import { apiVersionOf, type KubeObject, type StringMap } from '../kube/object.js';
+import type { Refer, Scene } from './kind.js';
+import type { Route } from './route.js';
 
 /** Tools' notes on what they last applied. They repeat the whole object, a Secret's values included. */
 const APPLY_NOTES = new Set([
@@ -16,7 +18,7 @@ const APPLY_NOTES = new Set([
 
 /** A tenant's own use of our keys, as by a virtual cluster nested in it, moves one level down and overrides nothing. */
 export function escapedKey(key: string): string {
-  return /^(nested\.)*vcsync\.io\//.test(key) ? `nested.${key}` : key;
+  return /^([^/]+\.)?vcsync\.io\//.test(key) ? `nested.${key}` : key;
 }
 
 export function withoutApplyNotes(annotations: StringMap | undefined): StringMap {
@@ -27,17 +29,48 @@ function escaped(map: StringMap | undefined): StringMap {
   return Object.fromEntries(Object.entries(map ?? {}).map(([key, value]) => [escapedKey(key), value]));
 }
 
+/** Between two ordinary clusters, what a cluster-wide object names means the same on both sides. */
+export function linked({ kind, config }: Route, source: KubeObject, refer: Refer): KubeObject {
+  return kind.references && (config.naming === 'translate' || kind.resource.namespaced)
+    ? kind.references(source, refer)
+    : source;
+}
+
+function patched(object: KubeObject, { path, set, match, replace = '' }: PatchConfig): KubeObject {
+  if (match)
+    return mapValuesAt(object, path, (text) => (typeof text === 'string' ? text.replace(match, replace) : text));
+  // Objects on the way to the field are made, but no item of a list is.
+  const existing = path.lastIndexOf(EVERY) + 1;
+  const keys = path.slice(existing).filter((step) => step !== EVERY);
+  return mapValuesAt(object, path.slice(0, existing), (found) =>
+    keys.length === 0 ? set : isObject(found) ? withValueAt(found, keys, set) : found,
+  );
+}
+
 /** The copy that a source calls for. Owner references and finalizers belong to the source's cluster, and stay there. */
-export function translate(source: KubeObject, kind: MirroredKind, naming: Naming, refer: Refer): KubeObject {
+export async function translate(route: Route, scene: Scene): Promise<KubeObject | undefined> {
+  const { kind, config, naming, to, parent } = route;
+  const { source } = scene;
   const shown = (kind.withheld ?? []).reduce((object, path) => mapValuesAt(object, path, () => undefined), source);
-  // Between two ordinary clusters, a name means the same on both sides.
-  const linked = naming.mode === 'translate' && kind.references ? kind.references(shown, refer) : shown;
-  const marks = naming.marks(source);
+  const base = parent
+    ? { apiVersion: apiVersionOf(to.resource), kind: to.resource.kind, metadata: { name: '' } }
+    : linked(route, shown, scene.refer);
+  const { labels, annotations } = (base as KubeObject).metadata;
   const metadata = {
     ...naming.copyOf(source.metadata),
-    labels: { ...escaped(linked.metadata.labels), ...marks.labels },
-    annotations: { ...escaped(withoutApplyNotes(linked.metadata.annotations)), ...marks.annotations },
+    labels: escaped(labels),
+    annotations: escaped(withoutApplyNotes(annotations)),
   };
-  const copy = { ...linked, metadata };
-  return kind.translate?.(copy) ?? copy;
+  const translated = kind.translate ? await kind.translate({ ...base, metadata }, scene) : { ...base, metadata };
+  if (!translated) return undefined;
+  const copy = config.patches.reduce(patched, translated);
+  const marks = naming.marks(source);
+  return {
+    ...copy,
+    metadata: {
+      ...copy.metadata,
+      labels: { ...copy.metadata.labels, ...marks.labels },
+      annotations: { ...copy.metadata.annotations, ...marks.annotations },
+    },
+  };
 }

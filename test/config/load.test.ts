@@ -51,6 +51,27 @@ describe('a valid config', () => {
           preset: 'none',
           brake: { fraction: 0.5, count: 20 },
           toHost: {},
+          fromHost: {},
+          clusterDomain: 'cluster.local',
+          dnsService: 'kube-system/kube-dns',
+          isolation: {
+            allow: {
+              privileged: false,
+              nodeName: false,
+              externalIPs: [],
+              endpointRanges: [],
+              tolerations: [],
+              volumeTypes: [],
+              volumeNames: [],
+              storageClasses: [],
+              ingressClasses: [],
+              runtimeClasses: [],
+              priorityClasses: [],
+              gatewayClasses: [],
+              gateways: [],
+            },
+            force: { nodeSelector: {}, tolerations: [] },
+          },
         },
       ],
       immutableFields: [],
@@ -72,7 +93,16 @@ describe('a valid config', () => {
 
   it('turns a resource on with true, nothing or options, and off with false', async () => {
     const written = '{a: true, b: , c: off, d: {naming: keep, hostOwned: ["spec.ports[*].nodePort"]}}';
-    const on = { naming: 'translate', adopt: 'never', prune: true, onDrift: 'revert', hostOwned: [] };
+    const on = {
+      naming: 'translate',
+      adopt: 'never',
+      prune: true,
+      onDrift: 'revert',
+      hostOwned: [],
+      references: [],
+      selectors: [],
+      patches: [],
+    };
     expect((await config(`${MINIMAL}    toHost: ${written}`)).tenants[0]!.toHost).toEqual({
       a: on,
       b: on,

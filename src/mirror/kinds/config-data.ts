@@ -1,16 +1,16 @@
-import { SECRETS } from '../../converge/record-store.js';
+import { RECORD_TYPE, SECRETS } from '../../converge/record-store.js';
 import { parsePaths } from '../../json/path.js';
 import { annotation, type MirroredKind } from '../kind.js';
+import { CONFIG_MAPS } from '../resources.js';
 
 export const configMaps: MirroredKind = {
-  resource: { group: '', version: 'v1', kind: 'ConfigMap', plural: 'configmaps', namespaced: true },
-  shortNames: ['cm'],
+  resource: CONFIG_MAPS,
   onlyReferenced: true,
   whole: parsePaths('data', 'binaryData'),
 };
 
-/** The host would act on these: fill in a token of its own, accept one as a login, or read a record. */
-const ACTIVE_TYPES = ['kubernetes.io/service-account-token', 'bootstrap.kubernetes.io/token', 'vcsync.io/record'];
+/** The receiving cluster would act on these: fill in a token of its own, accept one as a login, or read a record. */
+const ACTIVE_TYPES = ['kubernetes.io/service-account-token', 'bootstrap.kubernetes.io/token', RECORD_TYPE];
 
 export const secrets: MirroredKind = {
   resource: SECRETS,

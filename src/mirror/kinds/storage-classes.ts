@@ -3,6 +3,7 @@ import { formatPath, parsePaths } from '../../json/path.js';
 import { entries, objectAt, textAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import { annotation, Untranslatable, type MirroredKind, type Refer } from '../kind.js';
+import { STORAGE_CLASSES } from '../resources.js';
 
 /** `csi.storage.k8s.io/provisioner-secret-name`, and the older `adminSecretName`. The namespace is in its twin. */
 const SECRET_PARAMETER = /secret-?name$/i;
@@ -16,7 +17,7 @@ function references(storageClass: KubeObject, refer: Refer): KubeObject {
     if (!namespace || `${name}${namespace}`.includes('$')) {
       throw new Untranslatable(field, 'a Secret must be given by its plain name and namespace, with no template');
     }
-    const onHost = refer(SECRETS, { namespace, name }, field);
+    const onHost = refer(SECRETS, { namespace, name });
     return [[key, onHost.name] as const, [`${key}space`, onHost.namespace] as const];
   });
   if (translated.length === 0) return storageClass;
@@ -27,14 +28,7 @@ function references(storageClass: KubeObject, refer: Refer): KubeObject {
 }
 
 export const storageClasses: MirroredKind = {
-  resource: {
-    group: 'storage.k8s.io',
-    version: 'v1',
-    kind: 'StorageClass',
-    plural: 'storageclasses',
-    namespaced: false,
-  },
-  shortNames: ['sc'],
+  resource: STORAGE_CLASSES,
   // A tenant's default must not become the host's default.
   withheld: [
     annotation('storageclass.kubernetes.io/is-default-class'),

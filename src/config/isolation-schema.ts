@@ -1,0 +1,61 @@
+import { isIP } from 'node:net';
+import * as z from 'zod';
+import { orEmpty, textSchema } from './schema-parts.js';
+
+export type IsolationConfig = z.output<typeof isolationSchema>;
+
+function isRange(text: string): boolean {
+  const [address = '', length, ...rest] = text.split('/');
+  const bits = isIP(address) === 4 ? 32 : 128;
+  return (
+    isIP(address) !== 0 &&
+    rest.length === 0 &&
+    (length === undefined || (/^\d+$/.test(length) && Number(length) <= bits))
+  );
+}
+
+const ranges = (description: string): z.ZodType<string[]> =>
+  orEmpty(
+    z.array(z.string().refine(isRange, { error: 'must be an IP address or a range such as 10.0.0.0/8' })),
+    [],
+  ).describe(description);
+
+const globs = (description: string): z.ZodType<string[]> => orEmpty(z.array(textSchema), []).describe(description);
+
+const allowSchema = z.strictObject({
+  privileged: z.boolean().default(false).describe('Allows all that the baseline Pod Security Standard forbids.'),
+  nodeName: z.boolean().default(false).describe('Allows a Pod to choose its node by name.'),
+  externalIPs: ranges("Ranges for a Service's externalIPs."),
+  endpointRanges: ranges("Ranges for endpoint addresses, beside those of the tenant's own Pods."),
+  tolerations: globs('Globs for the keys of tolerations that are kept.'),
+  volumeTypes: globs('Globs for volume types that reach outside the cluster, such as nfs or csi.'),
+  volumeNames: globs('Globs for host volumes that a claim may name.'),
+  storageClasses: globs("Globs for the host's StorageClasses that may be used."),
+  ingressClasses: globs("Globs for the host's IngressClasses that may be used."),
+  runtimeClasses: globs("Globs for the host's RuntimeClasses that may be used."),
+  priorityClasses: globs("Globs for the host's PriorityClasses that may be used."),
+  gatewayClasses: globs("Globs for the host's GatewayClasses that may be used."),
+  gateways: globs("Globs for the host's Gateways, as NAMESPACE/NAME, that routes may attach to."),
+});
+
+const tolerationSchema = z.strictObject({
+  key: z.string().optional().describe("The taint's key."),
+  operator: z.enum(['Exists', 'Equal']).optional().describe('How the value is tested.'),
+  value: z.string().optional().describe("The taint's value."),
+  effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']).optional().describe("The taint's effect."),
+  tolerationSeconds: z.int().optional().describe('How long a NoExecute taint is tolerated.'),
+});
+
+const forceSchema = z.strictObject({
+  nodeSelector: orEmpty(z.record(textSchema, z.string()), {}).describe(
+    "Added to every Pod, over the Pod's own values.",
+  ),
+  tolerations: orEmpty(z.array(tolerationSchema), []).describe('Added to every Pod.'),
+  runtimeClassName: textSchema.optional().describe("The host's RuntimeClass for every Pod."),
+  serviceAccountName: textSchema.optional().describe('The host account that Pods run as. Its token is never mounted.'),
+});
+
+export const isolationSchema = z.strictObject({
+  allow: orEmpty(allowSchema, {}).describe('What is refused or dropped by default.'),
+  force: orEmpty(forceSchema, {}).describe('What every new Pod gets.'),
+});

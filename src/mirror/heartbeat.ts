@@ -1,0 +1,38 @@
+import { pause } from '../kube/abort.js';
+import type { Cluster } from '../kube/cluster.js';
+import { hasCode } from '../kube/errors.js';
+import type { KubeObject } from '../kube/object.js';
+import { LEASES } from './resources.js';
+
+/** Well inside the 40 s after which a node lifecycle controller takes a node for dead and marks its Pods unready. */
+const INTERVAL_MS = 15_000;
+
+async function renew(cluster: Cluster, { apiVersion, kind, metadata: { name, uid } }: KubeObject): Promise<void> {
+  const lease = { namespace: 'kube-node-lease', name };
+  const spec = {
+    holderIdentity: name,
+    leaseDurationSeconds: 40,
+    renewTime: new Date().toISOString().replace('Z', '000Z'),
+  };
+  try {
+    await cluster.patch(LEASES, lease, { spec });
+  } catch (error) {
+    if (!hasCode(error, 404)) throw error;
+    const metadata = { ...lease, ownerReferences: [{ apiVersion, kind, name, uid }] };
+    await cluster.create(LEASES, { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata, spec });
+  }
+}
+
+/** Renews the Leases of the nodes that we show the tenant, as their kubelets would, until the signal. */
+export async function beat(
+  cluster: Cluster,
+  nodes: () => Iterable<KubeObject>,
+  onError: (error: unknown) => void,
+  signal: AbortSignal,
+): Promise<void> {
+  for (;;) {
+    await pause(INTERVAL_MS, signal).catch(() => undefined);
+    if (signal.aborted) return;
+    for (const node of [...nodes()]) await renew(cluster, node).catch(onError);
+  }
+}

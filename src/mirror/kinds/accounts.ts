@@ -1,0 +1,13 @@
+import { SECRETS } from '../../converge/record-store.js';
+import { parsePaths } from '../../json/path.js';
+import { namesAt } from '../editing.js';
+import type { MirroredKind } from '../kind.js';
+import { SERVICE_ACCOUNTS } from '../resources.js';
+
+/** For a cloud's workload identity, which goes by the annotations of the account that a Pod runs as. */
+export const serviceAccounts: MirroredKind = {
+  resource: SERVICE_ACCOUNTS,
+  withheld: parsePaths('secrets'),
+  references: namesAt({ 'imagePullSecrets[*].name': SECRETS }),
+  translate: (copy) => ({ ...copy, automountServiceAccountToken: false }),
+};

@@ -1,0 +1,94 @@
+import { SECRETS } from '../../converge/record-store.js';
+import { parsePath, valuesAt } from '../../json/path.js';
+import { equal, isObject, listAt, own, textAt, type JsonObject } from '../../json/value.js';
+import { keyOf, type KubeObject, type Resource } from '../../kube/object.js';
+import { editAt, isListed, renameAt, requireClass, statusBack } from '../editing.js';
+import { Untranslatable, type MirroredKind, type Refer, type Scene } from '../kind.js';
+import { CONFIG_MAPS, GATEWAY_CLASSES, GATEWAYS, SERVICES } from '../resources.js';
+
+/** A Gateway API reference, whose kind must be one of `resources`. The first is the default. */
+function onHost(path: string, resources: readonly [Resource, ...Resource[]]) {
+  return (object: KubeObject, refer: Refer): KubeObject =>
+    editAt(object, path, (reference) => {
+      const resource = resources.find(
+        ({ kind, group }) =>
+          kind === (reference.kind ?? resources[0].kind) && group === (reference.group ?? resources[0].group),
+      );
+      if (!resource)
+        throw new Untranslatable(path, `only a ${resources.map(({ kind }) => kind).join(' or a ')} can be named here`);
+      const namespace = textAt(reference, 'namespace') ?? object.metadata.namespace;
+      return {
+        ...reference,
+        namespace: undefined,
+        name: refer(resource, { namespace, name: textAt(reference, 'name') ?? '' }).name,
+      };
+    });
+}
+
+function inTurn(...steps: ReturnType<typeof onHost>[]): ReturnType<typeof onHost> {
+  return (source, refer) => steps.reduce((object, step) => step(object, refer), source);
+}
+
+function refuseAny(object: KubeObject, ...paths: string[]): void {
+  const found = paths.find((path) => valuesAt(object, parsePath(path)).length > 0);
+  if (found) throw new Untranslatable(found, "it would name one of the host's own objects or addresses");
+}
+
+const gateways: Omit<MirroredKind, 'resource'> = {
+  references: inTurn(
+    onHost('spec.listeners[*].tls.certificateRefs[*]', [SECRETS]),
+    onHost('spec.listeners[*].tls.frontendValidation.caCertificateRefs[*]', [CONFIG_MAPS, SECRETS]),
+    onHost('spec.backendTLS.clientCertificateRef', [SECRETS]),
+  ),
+  translate(copy, scene): KubeObject {
+    refuseAny(copy, 'spec.infrastructure.parametersRef', 'spec.addresses[*]', 'spec.tls', 'spec.allowedListeners');
+    // All the tenant's routes are in one host namespace, and no other namespace's may attach.
+    const fenced = editAt(copy, 'spec.listeners[*].allowedRoutes.namespaces', () => ({ from: 'Same' }));
+    return renameAt(fenced, parsePath('spec.gatewayClassName'), (name) =>
+      requireClass(scene, GATEWAY_CLASSES, 'gatewayClasses', 'spec.gatewayClassName', name),
+    );
+  },
+  wants: (scene) => [statusBack(scene)],
+};
+
+function hostParent(parent: JsonObject, scene: Scene): JsonObject {
+  if ((parent.kind ?? GATEWAYS.kind) !== GATEWAYS.kind)
+    throw new Untranslatable('spec.parentRefs', 'only a Gateway can be a parent');
+  const name = {
+    namespace: textAt(parent, 'namespace') ?? scene.source.metadata.namespace,
+    name: textAt(parent, 'name') ?? '',
+  };
+  const isShared =
+    !scene.counterpart(GATEWAYS, name)?.source && isListed(scene.tenant.isolation.allow.gateways, keyOf(name));
+  return { ...parent, ...(isShared ? name : scene.refer(GATEWAYS, name)) };
+}
+
+const FILTERS = ['spec.rules[*].filters[*]', 'spec.rules[*].backendRefs[*].filters[*]'];
+
+const routes: Omit<MirroredKind, 'resource'> = {
+  references: inTurn(
+    ...['spec.rules[*].backendRefs[*]', ...FILTERS.map((filter) => `${filter}.requestMirror.backendRef`)].map((path) =>
+      onHost(path, [SERVICES]),
+    ),
+  ),
+  translate(copy, scene): KubeObject {
+    refuseAny(copy, ...FILTERS.flatMap((filter) => [`${filter}.extensionRef`, `${filter}.externalAuth`]));
+    return editAt(copy, 'spec.parentRefs[*]', (parent) => hostParent(parent, scene));
+  },
+  wants(scene) {
+    const [ours, theirs] = [scene.source, scene.copy].map((route) => listAt(route, 'spec', 'parentRefs'));
+    const same =
+      (a: JsonObject) =>
+      (b: unknown): boolean =>
+        isObject(b) && ['name', 'sectionName', 'port'].every((key) => equal(own(a, key), own(b, key)));
+    const inTenantTerms = (status: JsonObject): JsonObject =>
+      editAt(status, 'parents[*].parentRef', (parent) => ours?.[theirs?.findIndex(same(parent)) ?? -1] ?? parent);
+    return [statusBack(scene, (status) => (isObject(status) ? inTenantTerms(status) : status))];
+  },
+};
+
+/** By plural. Their versions are the host's to say. */
+export const GATEWAY_KINDS: ReadonlyMap<string, Omit<MirroredKind, 'resource'>> = new Map([
+  ['gateways', gateways],
+  ...['httproutes', 'grpcroutes', 'tlsroutes', 'tcproutes', 'udproutes'].map((plural) => [plural, routes] as const),
+]);

@@ -1,0 +1,54 @@
+import { parsePaths, valuesAt, mapValuesAt } from '../../../json/path.js';
+import { textAt } from '../../../json/value.js';
+import type { KubeObject, StringMap } from '../../../kube/object.js';
+import { NAME_MARK, NAMESPACE_MARK, UID_MARK } from '../../naming.js';
+import { escapedKey } from '../../translate.js';
+import { CONTAINER_LISTS } from './security.js';
+
+const FIELD_PATHS = parsePaths(
+  'spec.volumes[*].downwardAPI.items[*].fieldRef.fieldPath',
+  'spec.volumes[*].projected.sources[*].downwardAPI.items[*].fieldRef.fieldPath',
+  ...CONTAINER_LISTS.map((list) => `spec.${list}[*].env[*].valueFrom.fieldRef.fieldPath`),
+);
+
+/** As the kubelet writes a whole map into a file. */
+function listing(map: StringMap = {}): string {
+  return Object.entries(map)
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([key, value]) => `${key}=${JSON.stringify(value)}`)
+    .join('\n');
+}
+
+/** The annotation of the copy that holds each field as the tenant has it, with its value unless it is a mark. */
+const KEPT_IN = new Map<string, { key: string; read?: (pod: KubeObject) => string }>([
+  ['metadata.name', { key: NAME_MARK }],
+  ['metadata.namespace', { key: NAMESPACE_MARK }],
+  ['metadata.uid', { key: UID_MARK }],
+  ['metadata.labels', { key: 'vcsync.io/labels', read: (pod) => listing(pod.metadata.labels) }],
+  ['metadata.annotations', { key: 'vcsync.io/annotations', read: (pod) => listing(pod.metadata.annotations) }],
+  [
+    'spec.serviceAccountName',
+    { key: 'vcsync.io/service-account', read: (pod) => textAt(pod, 'spec', 'serviceAccountName') ?? 'default' },
+  ],
+]);
+
+function hostFieldPath(fieldPath: string): string {
+  const key = KEPT_IN.get(fieldPath)?.key;
+  return key ? `metadata.annotations['${key}']` : fieldPath.replace(/(?<=\[').*(?='\]$)/, escapedKey);
+}
+
+/** Makes the downward API tell a Pod what the tenant's cluster would tell it. */
+export function withDownwardApi(copy: KubeObject, source: KubeObject): KubeObject {
+  const used = FIELD_PATHS.flatMap((path) => valuesAt(source, path));
+  const kept = [...KEPT_IN].flatMap(([fieldPath, { key, read }]) =>
+    read && used.includes(fieldPath) ? [[key, read(source)] as const] : [],
+  );
+  const annotated = {
+    ...copy,
+    metadata: { ...copy.metadata, annotations: { ...copy.metadata.annotations, ...Object.fromEntries(kept) } },
+  };
+  return FIELD_PATHS.reduce(
+    (pod, path) => mapValuesAt(pod, path, (text) => (typeof text === 'string' ? hostFieldPath(text) : text)),
+    annotated,
+  );
+}

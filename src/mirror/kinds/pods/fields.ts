@@ -1,0 +1,110 @@
+import { entries, isObject, own, type Json } from '../../../json/value.js';
+import { Untranslatable } from '../../kind.js';
+
+/**
+ * What becomes of a field. `guarded`: copied, unless the isolation refuses or drops it. `derived`: admission works it
+ * out, on the host as it did for the tenant.
+ */
+export type Fate = 'copied' | 'translated' | 'guarded' | 'derived' | 'refused';
+
+export interface FieldTable {
+  readonly [field: string]: Fate | FieldTable;
+}
+
+function all(fate: Fate, fields: string): FieldTable {
+  return Object.fromEntries(fields.split(/\s+/).map((field) => [field, fate]));
+}
+
+const SHARED_SECURITY: FieldTable = {
+  ...all('copied', 'runAsGroup runAsNonRoot runAsUser'),
+  ...all('guarded', 'appArmorProfile seLinuxOptions seccompProfile'),
+  windowsOptions: {
+    runAsUserName: 'copied',
+    hostProcess: 'guarded',
+    ...all('refused', 'gmsaCredentialSpec gmsaCredentialSpecName'),
+  },
+};
+
+const CONTAINER: FieldTable = {
+  ...all(
+    'copied',
+    `args command image imagePullPolicy name resizePolicy restartPolicy restartPolicyRules stdin stdinOnce
+    targetContainerName terminationMessagePath terminationMessagePolicy tty volumeDevices volumeMounts workingDir`,
+  ),
+  ...all('guarded', 'lifecycle livenessProbe ports readinessProbe startupProbe'),
+  env: {
+    name: 'copied',
+    value: 'copied',
+    valueFrom: {
+      ...all('translated', 'configMapKeyRef fieldRef secretKeyRef'),
+      ...all('copied', 'fileKeyRef resourceFieldRef'),
+    },
+  },
+  envFrom: { prefix: 'copied', ...all('translated', 'configMapRef secretRef') },
+  resources: { ...all('copied', 'limits requests'), claims: 'refused' },
+  securityContext: {
+    ...SHARED_SECURITY,
+    ...all('copied', 'allowPrivilegeEscalation readOnlyRootFilesystem'),
+    ...all('guarded', 'capabilities privileged procMount'),
+  },
+};
+
+/** These reach storage outside the cluster, with the node's own rights. */
+export const OUTSIDE_VOLUMES =
+  `awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc flexVolume flocker gcePersistentDisk gitRepo
+  iscsi nfs photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume`.split(/\s+/);
+
+const VOLUME: FieldTable = {
+  ...all('copied', 'emptyDir image name'),
+  ...all('translated', 'configMap downwardAPI ephemeral persistentVolumeClaim secret'),
+  ...all('guarded', ['hostPath', ...OUTSIDE_VOLUMES].join(' ')),
+  glusterfs: 'refused',
+  projected: {
+    defaultMode: 'copied',
+    sources: {
+      ...all('translated', 'configMap downwardAPI secret serviceAccountToken'),
+      ...all('refused', 'clusterTrustBundle podCertificate'),
+    },
+  },
+};
+
+/** Every field of a Pod's spec. A test holds it against the server's schema. */
+export const POD_SPEC: FieldTable = {
+  ...all(
+    'copied',
+    `activeDeadlineSeconds hostUsers hostnameOverride os readinessGates restartPolicy schedulingGates
+    setHostnameAsFQDN shareProcessNamespace subdomain terminationGracePeriodSeconds`,
+  ),
+  ...all(
+    'translated',
+    `automountServiceAccountToken dnsConfig dnsPolicy enableServiceLinks hostAliases hostname imagePullSecrets
+    nodeSelector priorityClassName runtimeClassName serviceAccount serviceAccountName topologySpreadConstraints`,
+  ),
+  ...all('guarded', 'hostIPC hostNetwork hostPID nodeName schedulerName tolerations'),
+  ...all('derived', 'overhead preemptionPolicy priority'),
+  affinity: { nodeAffinity: 'copied', ...all('translated', 'podAffinity podAntiAffinity') },
+  ...{ containers: CONTAINER, ephemeralContainers: CONTAINER, initContainers: CONTAINER, volumes: VOLUME },
+  resourceClaims: 'refused',
+  resources: { ...all('copied', 'limits requests'), claims: 'refused' },
+  securityContext: {
+    ...SHARED_SECURITY,
+    ...all('copied', 'fsGroup fsGroupChangePolicy seLinuxChangePolicy supplementalGroups supplementalGroupsPolicy'),
+    sysctls: 'guarded',
+  },
+};
+
+/** A field from a newer Kubernetes could name anything, so it is refused until the table has it. */
+export function refuseUnknown(value: Json | undefined, table: FieldTable = POD_SPEC, path = 'spec'): void {
+  if (Array.isArray(value)) {
+    for (const item of value) refuseUnknown(item, table, `${path}[*]`);
+    return;
+  }
+  for (const [field, child] of entries(value)) {
+    const fate = own(table, field);
+    if (isObject(fate)) refuseUnknown(child, fate as FieldTable, `${path}.${field}`);
+    else if (fate === 'refused')
+      throw new Untranslatable(`${path}.${field}`, "it would use the host's own objects or credentials");
+    else if (fate === undefined)
+      throw new Untranslatable(`${path}.${field}`, 'this release of vcsync does not know the field');
+  }
+}

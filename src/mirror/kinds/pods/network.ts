@@ -1,0 +1,67 @@
+import { isIP } from 'node:net';
+import { at, listAt, objectAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
+import { nameOfKey } from '../../../kube/object.js';
+import { Awaiting, type Scene } from '../../kind.js';
+import { SERVICES } from '../../resources.js';
+import { addressOf } from '../services.js';
+
+const MAX_NAMESERVERS = 3;
+
+function nameserverOf(scene: Scene): string | undefined {
+  const dns = scene.counterpart(SERVICES, nameOfKey(scene.tenant.dnsService));
+  if (dns?.source && !dns.copy && !dns.isStopped && !scene.isPlan)
+    throw new Awaiting("the tenant's DNS Service is on its way to the host");
+  const address = dns?.source && addressOf(dns.copy ?? (scene.isPlan ? dns.source : undefined));
+  return address && isIP(address) ? address : undefined;
+}
+
+/** The tenant's DNS in place of the host's, merged with the Pod's own settings as the kubelet merges them. */
+function dnsOf(spec: JsonObject, scene: Scene): JsonObject {
+  const { clusterDomain, dnsService } = scene.tenant;
+  const policy = textAt(spec, 'dnsPolicy') ?? 'ClusterFirst';
+  if (policy === 'None' || policy === 'Default') return {};
+  if (policy === 'ClusterFirst' && spec.hostNetwork === true) return { dnsPolicy: 'Default' };
+  const nameserver = nameserverOf(scene);
+  if (!nameserver) {
+    scene.warn(
+      'spec.dnsPolicy',
+      `the DNS Service ${dnsService} does not exist, so this Pod uses its node's resolver and cannot look up Services`,
+    );
+    return { dnsPolicy: 'Default' };
+  }
+  const own = (key: string): Json[] => listAt(spec, 'dnsConfig', key);
+  const domains = [
+    `${scene.source.metadata.namespace ?? ''}.svc.${clusterDomain}`,
+    `svc.${clusterDomain}`,
+    clusterDomain,
+  ];
+  const ndots = own('options').some((option) => textAt(option, 'name') === 'ndots')
+    ? []
+    : [{ name: 'ndots', value: '5' }];
+  return {
+    dnsPolicy: 'None',
+    dnsConfig: {
+      nameservers: [...new Set([nameserver, ...own('nameservers')])].slice(0, MAX_NAMESERVERS),
+      searches: [...new Set([...domains, ...own('searches')])],
+      options: [...ndots, ...own('options')],
+    },
+  };
+}
+
+function aliasesOf(spec: JsonObject, { tenant: { apiAddress, clusterDomain } }: Scene): Json | undefined {
+  if (!apiAddress || !isIP(apiAddress.host)) return spec.hostAliases;
+  const hostnames = ['kubernetes.default', 'kubernetes.default.svc', `kubernetes.default.svc.${clusterDomain}`];
+  const own = listAt(spec, 'hostAliases');
+  const same = own.filter((alias) => at(alias, 'ip') === apiAddress.host);
+  return [
+    ...own.filter((alias) => !same.includes(alias)),
+    { ip: apiAddress.host, hostnames: [...same.flatMap((alias) => listAt(alias, 'hostnames')), ...hostnames] },
+  ];
+}
+
+/** The names that a Pod has and looks up. */
+export function networkOf(scene: Scene): JsonObject {
+  const spec = objectAt(scene.source, 'spec');
+  const ownName = scene.source.metadata.name.replaceAll('.', '-').slice(0, 63).replace(/-+$/, '');
+  return { ...dnsOf(spec, scene), hostAliases: aliasesOf(spec, scene), hostname: spec.hostname ?? ownName };
+}

@@ -1,0 +1,113 @@
+import { at, equal, listAt, objectAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
+import { matchesLabels } from '../../../kinds/selector.js';
+import { editAt, findClass, isListed, requireClass } from '../../editing.js';
+import type { Scene } from '../../kind.js';
+import { PRIORITY_CLASSES, RUNTIME_CLASSES } from '../../resources.js';
+import { hostSelector, type Reach } from '../../selectors.js';
+import { escapedKey } from '../../translate.js';
+import { isSystemClass } from '../priority-classes.js';
+
+const STANDARD_TOLERATIONS = ['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable'];
+const TERMS = ['podAffinity', 'podAntiAffinity'].flatMap((type) => [
+  `affinity.${type}.requiredDuringSchedulingIgnoredDuringExecution[*]`,
+  `affinity.${type}.preferredDuringSchedulingIgnoredDuringExecution[*].podAffinityTerm`,
+]);
+
+export function isTolerable({
+  tenant: {
+    isolation: { allow },
+  },
+}: Scene): (toleration: Json) => boolean {
+  return (toleration) => {
+    const key = textAt(toleration, 'key') ?? '';
+    // With no key, it tolerates every taint.
+    const isStandard = STANDARD_TOLERATIONS.includes(key) && textAt(toleration, 'effect') === 'NoExecute';
+    return isStandard || allow.tolerations.includes('*') || (key !== '' && isListed(allow.tolerations, key));
+  };
+}
+
+function tolerationsOf(scene: Scene): Json[] {
+  const { force } = scene.tenant.isolation;
+  const isKept = isTolerable(scene);
+  const own = listAt(scene.source, 'spec', 'tolerations');
+  const dropped = own.filter(
+    (toleration) => !isKept(toleration) && !force.tolerations.some((forced) => equal(forced, toleration)),
+  );
+  if (dropped.length > 0) {
+    const keys = dropped.map((toleration) => textAt(toleration, 'key') ?? '(any taint)').join(', ');
+    scene.warn(
+      'spec.tolerations',
+      `dropped the tolerations of ${keys}; the operator can allow them with isolation.allow.tolerations`,
+    );
+  }
+  return [...force.tolerations, ...own.filter(isKept)];
+}
+
+/** A term reaches the namespaces that it lists and those that its selector matches. With neither, its Pod's own. */
+function reachOf(term: JsonObject, scene: Scene): Reach {
+  const names = listAt(term, 'namespaces').filter((name) => typeof name === 'string');
+  const selector = term.namespaceSelector;
+  if (!selector) return { names: names.length > 0 ? names : [scene.source.metadata.namespace ?? ''] };
+  if (names.length === 0 || equal(selector, {})) return { selector };
+  // One selector cannot say "either", so the namespaces that match now are listed.
+  const matching = scene.namespaces().filter(({ metadata }) => matchesLabels(selector, metadata.labels));
+  return { names: [...new Set([...names, ...matching.map(({ metadata }) => metadata.name)])] };
+}
+
+function hostTerm(term: JsonObject, reach: Reach, scene: Scene): JsonObject {
+  const { labelSelector, namespaces, namespaceSelector, ...rest } = term;
+  // Newer servers have merged these keys into the selector already, and the host would do so again.
+  const unmerged = (field: string): Json[] | undefined => {
+    const tested = listAt(labelSelector, 'matchExpressions').map((test) => at(test, 'key'));
+    const keys = listAt(term, field).flatMap((key) =>
+      typeof key === 'string' && !tested.includes(key) ? [escapedKey(key)] : [],
+    );
+    return keys.length > 0 ? keys : undefined;
+  };
+  return {
+    ...rest,
+    labelSelector: labelSelector && hostSelector(scene.tenant.name, labelSelector, reach),
+    matchLabelKeys: unmerged('matchLabelKeys'),
+    mismatchLabelKeys: unmerged('mismatchLabelKeys'),
+  };
+}
+
+function priorityClassOf(name: string | undefined, scene: Scene): string | undefined {
+  if (!name) return undefined;
+  const allowed = scene.tenant.isolation.allow.priorityClasses;
+  const found = isSystemClass(name)
+    ? isListed(allowed, name)
+      ? name
+      : undefined
+    : findClass(scene, PRIORITY_CLASSES, 'priorityClasses', name);
+  if (!found)
+    scene.warn(
+      'spec.priorityClassName',
+      `dropped "${name}"; the operator can allow it with isolation.allow.priorityClasses`,
+    );
+  return found;
+}
+
+/** A spec with all that decides where and how it runs restated for the host. */
+export function placed(spec: JsonObject, scene: Scene): JsonObject {
+  const { force, allow } = scene.tenant.isolation;
+  const { overhead, priority, preemptionPolicy, schedulerName = 'default-scheduler', ...rest } = spec;
+  if (schedulerName !== 'default-scheduler')
+    scene.warn('spec.schedulerName', "dropped; the host's default scheduler places this Pod");
+  const runtime = textAt(spec, 'runtimeClassName');
+  const own: Reach = { names: [scene.source.metadata.namespace ?? ''] };
+  const terms = TERMS.reduce(
+    (object, path) => editAt(object, path, (term) => hostTerm(term, reachOf(term, scene), scene)),
+    rest,
+  );
+  return {
+    ...editAt(terms, 'topologySpreadConstraints[*]', (constraint) => hostTerm(constraint, own, scene)),
+    nodeName: allow.nodeName ? spec.nodeName : undefined,
+    nodeSelector: { ...objectAt(spec, 'nodeSelector'), ...force.nodeSelector },
+    tolerations: tolerationsOf(scene),
+    priorityClassName: priorityClassOf(textAt(spec, 'priorityClassName'), scene),
+    runtimeClassName:
+      force.runtimeClassName ??
+      (runtime && requireClass(scene, RUNTIME_CLASSES, 'runtimeClasses', 'spec.runtimeClassName', runtime)),
+  };
+}

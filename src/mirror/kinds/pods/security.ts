@@ -1,0 +1,90 @@
+import type { IsolationConfig } from '../../../config/isolation-schema.js';
+import { formatPath, parsePath, valuesAt } from '../../../json/path.js';
+import { listAt, own, textAt, type Json } from '../../../json/value.js';
+import { holds } from '../../../kinds/readiness.js';
+import type { KubeObject } from '../../../kube/object.js';
+import { isListed } from '../../editing.js';
+import { annotation, Untranslatable } from '../../kind.js';
+import { OUTSIDE_VOLUMES, refuseUnknown } from './fields.js';
+
+export const CONTAINER_LISTS = ['initContainers', 'containers', 'ephemeralContainers'] as const;
+
+const CAPABILITIES =
+  'AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT';
+const SYSCTLS = `kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv4.ip_local_reserved_ports net.ipv4.ip_unprivileged_port_start
+  net.ipv4.ping_group_range net.ipv4.tcp_fin_timeout net.ipv4.tcp_keepalive_intvl net.ipv4.tcp_keepalive_probes
+  net.ipv4.tcp_keepalive_time net.ipv4.tcp_rmem net.ipv4.tcp_syncookies net.ipv4.tcp_wmem`;
+const HANDLERS = ['livenessProbe', 'readinessProbe', 'startupProbe', 'lifecycle.postStart', 'lifecycle.preStop'];
+const APP_ARMOR = 'container.apparmor.security.beta.kubernetes.io/';
+
+type Control = readonly [path: string, allowed: readonly Json[]];
+
+const SECURITY_CONTEXT: readonly Control[] = [
+  ['windowsOptions.hostProcess', [false]],
+  ['appArmorProfile.type', ['RuntimeDefault', 'Localhost']],
+  ['seccompProfile.type', ['RuntimeDefault', 'Localhost']],
+  ['seLinuxOptions.type', ['', 'container_t', 'container_init_t', 'container_kvm_t', 'container_engine_t']],
+  ['seLinuxOptions.user', ['']],
+  ['seLinuxOptions.role', ['']],
+];
+
+const CONTAINER: readonly Control[] = [
+  ...SECURITY_CONTEXT.map(([path, allowed]): Control => [`securityContext.${path}`, allowed]),
+  ['securityContext.privileged', [false]],
+  ['securityContext.capabilities.add[*]', CAPABILITIES.split(' ')],
+  ['securityContext.procMount', ['Default']],
+  ['ports[*].hostPort', [0]],
+  ...HANDLERS.flatMap((handler) =>
+    ['httpGet', 'tcpSocket'].map((action): Control => [`${handler}.${action}.host`, ['']]),
+  ),
+];
+
+/** The baseline Pod Security Standard: each field with the values that it may have. */
+const BASELINE = [
+  ...['hostNetwork', 'hostPID', 'hostIPC'].map((field): Control => [field, [false]]),
+  ['volumes[*].hostPath', []] as Control,
+  ['securityContext.sysctls[*].name', SYSCTLS.split(/\s+/)] as Control,
+  ...SECURITY_CONTEXT.map(([path, allowed]): Control => [`securityContext.${path}`, allowed]),
+  ...CONTAINER_LISTS.flatMap((list) => CONTAINER.map(([path, allowed]): Control => [`${list}[*].${path}`, allowed])),
+].map(([path, allowed]) => ({ path: parsePath(`spec.${path}`), allowed }));
+
+/** Annotations by which a network plugin gives a Pod the host's other networks, or an address of its choice. */
+const NETWORK_CHOICE =
+  /^(k8s\.v1\.cni\.cncf\.io\/networks|v1\.multus-cni\.io\/default-network|cni\.projectcalico\.org\/(ipAddrs|floatingIPs|allowedSourcePrefixes))/;
+
+function privilegedField(pod: KubeObject): string | undefined {
+  const broken = BASELINE.find(({ path, allowed }) => valuesAt(pod, path).some((value) => !allowed.includes(value)));
+  const [key] =
+    Object.entries(pod.metadata.annotations ?? {}).find(
+      ([name, value]) =>
+        NETWORK_CHOICE.test(name) || (name.startsWith(APP_ARMOR) && !/^(runtime\/default$|localhost\/)/.test(value)),
+    ) ?? [];
+  const path = broken?.path ?? (key === undefined ? undefined : annotation(key));
+  return path && formatPath(path);
+}
+
+/** Throws `Untranslatable` for a Pod that would reach outside its tenant. */
+export function admit(pod: KubeObject, { allow }: IsolationConfig, hasCopy: boolean): void {
+  const field = allow.privileged ? undefined : privilegedField(pod);
+  if (field)
+    throw new Untranslatable(
+      field,
+      'the baseline Pod Security Standard forbids it; the operator can allow it with isolation.allow.privileged',
+    );
+  refuseUnknown(pod.spec);
+  if (hasCopy) return;
+  const type = OUTSIDE_VOLUMES.find(
+    (one) => !isListed(allow.volumeTypes, one) && listAt(pod, 'spec', 'volumes').some((volume) => own(volume, one)),
+  );
+  if (type)
+    throw new Untranslatable(
+      `spec.volumes[*].${type}`,
+      'it reaches storage outside the cluster; the operator can allow it with isolation.allow.volumeTypes',
+    );
+  if (textAt(pod, 'spec', 'nodeName') && !allow.nodeName && !holds(pod, 'PodScheduled')) {
+    throw new Untranslatable(
+      'spec.nodeName',
+      "the host's scheduler chooses the node; the operator can allow a choice with isolation.allow.nodeName",
+    );
+  }
+}

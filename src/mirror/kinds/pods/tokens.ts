@@ -1,0 +1,119 @@
+import { SECRETS } from '../../../converge/record-store.js';
+import { parsePaths } from '../../../json/path.js';
+import { at, listAt, numberAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
+import type { KubeObject } from '../../../kube/object.js';
+import { editAt } from '../../editing.js';
+import { Awaiting, Untranslatable, type Companion, type Scene } from '../../kind.js';
+import { PODS, SERVICE_ACCOUNTS } from '../../resources.js';
+import { hasEnded } from './lifecycle.js';
+import { admit } from './security.js';
+
+const PURPOSE = 'tokens';
+/** As the kubelet does: at four fifths of a token's life, and daily at least. */
+const RENEW_AT = 0.8;
+const MAX_AGE_SECONDS = 24 * 3600;
+
+export const accountOf = (pod: KubeObject): string => textAt(pod, 'spec', 'serviceAccountName') ?? 'default';
+
+/** With the Pod's UID in it, so that a re-created Pod can never mount the token of the one before. */
+function keyOf(pod: KubeObject, volume: Json, index: number): string {
+  return `${pod.metadata.uid ?? ''}.${textAt(volume, 'name') ?? ''}.${index}`;
+}
+
+function projectionsOf(pod: KubeObject): { key: string; projection: Json }[] {
+  return listAt(pod, 'spec', 'volumes').flatMap((volume) =>
+    listAt(volume, 'projected', 'sources').flatMap((source, index) => {
+      const projection = at(source, 'serviceAccountToken');
+      return projection ? [{ key: keyOf(pod, volume, index), projection }] : [];
+    }),
+  );
+}
+
+/** When a stored token is to be renewed: at once where it is missing, damaged or of another account. */
+function renewalMs(stored: string | undefined, accountUid: string | undefined, lifeSeconds: number): number {
+  let claims: Json;
+  try {
+    claims = JSON.parse(
+      Buffer.from(
+        Buffer.from(stored ?? '', 'base64')
+          .toString()
+          .split('.')[1] ?? '',
+        'base64url',
+      ).toString(),
+    ) as Json;
+  } catch {
+    return 0;
+  }
+  const issued = numberAt(claims, 'iat') ?? 0;
+  if (textAt(claims, 'kubernetes.io', 'serviceaccount', 'uid') !== accountUid) return 0;
+  return (
+    (issued + Math.min(MAX_AGE_SECONDS, RENEW_AT * Math.min(lifeSeconds, (numberAt(claims, 'exp') ?? 0) - issued))) *
+    1000
+  );
+}
+
+async function tokenFor(key: string, projection: Json, scene: Scene): Promise<string> {
+  const { source: pod, copy } = scene;
+  const { namespace, name, uid } = pod.metadata;
+  const account = { namespace, name: accountOf(pod) };
+  const accountUid = scene.metadataOf(SERVICE_ACCOUNTS, account)?.metadata.uid;
+  const expirationSeconds = numberAt(projection, 'expirationSeconds') ?? 3600;
+  let token = textAt(copy, 'data', key);
+  if (token !== undefined && (accountUid === undefined || hasEnded(pod))) return token;
+  if (accountUid === undefined) throw new Awaiting(`the ServiceAccount ${account.name} does not exist`);
+  if (renewalMs(token, accountUid, expirationSeconds) <= Date.now()) {
+    const audience = textAt(projection, 'audience');
+    const spec = {
+      expirationSeconds,
+      audiences: audience ? [audience] : undefined,
+      boundObjectRef: { apiVersion: 'v1', kind: 'Pod', name, uid },
+    };
+    token = Buffer.from(scene.isPlan ? 'a new token' : await scene.requestToken(account, spec)).toString('base64');
+  }
+  // A clock that is far off must not make this a loop.
+  scene.lookAgainAt(Math.max(renewalMs(token, accountUid, expirationSeconds), Date.now() + 10_000));
+  return token ?? '';
+}
+
+function isAdmitted(scene: Scene): boolean {
+  const { source, tenant } = scene;
+  if (scene.counterpart(PODS, source.metadata)?.copy) return true;
+  try {
+    admit(source, tenant.isolation, false);
+    return !hasEnded(source);
+  } catch (error) {
+    if (error instanceof Untranslatable) return false;
+    throw error;
+  }
+}
+
+/** The Secret that holds a Pod's tokens. They are the tenant's own, and bound to the tenant's Pod. */
+export const tokens: Companion = {
+  ...{ purpose: PURPOSE, on: 'host', resource: SECRETS, whole: parsePaths('data'), reads: [SERVICE_ACCOUNTS] },
+  async translate(secret, scene): Promise<KubeObject | undefined> {
+    const projections = projectionsOf(scene.source);
+    if (projections.length === 0 || !isAdmitted(scene)) return undefined;
+    const data: JsonObject = {};
+    for (const { key, projection } of projections) data[key] = await tokenFor(key, projection, scene);
+    return { ...secret, type: 'Opaque', data };
+  },
+};
+
+/** A spec that mounts the tenant's tokens where it asked for the host's. It waits until they are there. */
+export function withTokens(spec: JsonObject, scene: Scene): JsonObject {
+  const { source } = scene;
+  const projections = projectionsOf(source);
+  if (projections.length === 0) return spec;
+  const { name, live } = scene.companion(PURPOSE);
+  if (!scene.isPlan && projections.some(({ key }) => at(live, 'data', key) === undefined))
+    throw new Awaiting('its tokens are on their way to the host');
+  return editAt(spec, 'volumes[*]', (volume) =>
+    editAt(volume, 'projected', (projected) => ({
+      ...projected,
+      sources: listAt(projected, 'sources').map((item, index) => {
+        const path = textAt(item, 'serviceAccountToken', 'path');
+        return path === undefined ? item : { secret: { name, items: [{ key: keyOf(source, volume, index), path }] } };
+      }),
+    })),
+  );
+}

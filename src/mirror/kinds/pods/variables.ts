@@ -1,0 +1,85 @@
+import { isIP } from 'node:net';
+import { SECRETS } from '../../../converge/record-store.js';
+import { at, entries, listAt, numberAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
+import type { Scene } from '../../kind.js';
+import { CONFIG_MAPS, SERVICES } from '../../resources.js';
+import { addressOf, isApiService } from '../services.js';
+
+type Variable = readonly [name: string, value: string];
+
+const upper = (name: string): string => name.toUpperCase().replaceAll('-', '_');
+
+/** What the kubelet sets for one Service, Docker's link variables included. */
+function variablesOf(name: string, host: string, ports: readonly Json[]): Variable[] {
+  const prefix = upper(name);
+  const portOf = (port: Json | undefined): string => String(numberAt(port, 'port') ?? '');
+  const protocolOf = (port: Json | undefined): string => textAt(port, 'protocol') ?? 'TCP';
+  const urlOf = (port: Json | undefined): string =>
+    `${protocolOf(port).toLowerCase()}://${isIP(host) === 6 ? `[${host}]` : host}:${portOf(port)}`;
+  const each = ports.flatMap((port): Variable[] => {
+    const link = `${prefix}_PORT_${portOf(port)}_${protocolOf(port)}`;
+    const portName = textAt(port, 'name');
+    const named: Variable[] = portName ? [[`${prefix}_SERVICE_PORT_${upper(portName)}`, portOf(port)]] : [];
+    return [
+      ...named,
+      [link, urlOf(port)],
+      [`${link}_PROTO`, protocolOf(port).toLowerCase()],
+      [`${link}_PORT`, portOf(port)],
+      [`${link}_ADDR`, host],
+    ];
+  });
+  return [
+    [`${prefix}_SERVICE_HOST`, host],
+    [`${prefix}_SERVICE_PORT`, portOf(ports[0])],
+    [`${prefix}_PORT`, urlOf(ports[0])],
+    ...each,
+  ];
+}
+
+/** The host's kubelet always sets the API server's variables, so those are always set over it. */
+export function serviceVariables(scene: Scene): Variable[] {
+  const { apiAddress = { host: 'kubernetes.default.svc', port: 443 } } = scene.tenant;
+  const api = variablesOf('kubernetes', apiAddress.host, [{ name: 'https', port: apiAddress.port }]);
+  const hidden = variablesOf('kubernetes', apiAddress.host, [{ port: 443 }]).filter(([name]) => name.includes('_443_'));
+  const linked = at(scene.source, 'spec', 'enableServiceLinks') === false ? [] : scene.neighbours(SERVICES);
+  const services = linked.flatMap(({ source, copy }) => {
+    const address = addressOf(copy ?? source) ?? '';
+    return source && !isApiService(source) && isIP(address)
+      ? variablesOf(source.metadata.name, address, listAt(source, 'spec', 'ports'))
+      : [];
+  });
+  const https = `tcp://${isIP(apiAddress.host) === 6 ? `[${apiAddress.host}]` : apiAddress.host}:${apiAddress.port}`;
+  const redirected = hidden.map(([name, value]): Variable => [
+    name,
+    name.endsWith('_TCP') ? https : name.endsWith('_PORT') ? String(apiAddress.port) : value,
+  ]);
+  return [...new Map([...redirected, ...api, ...services])].sort(([a], [b]) => (a < b ? -1 : 1));
+}
+
+/** The names that a container sets itself. Those from `envFrom` would otherwise lose to a Service's variable. */
+async function ownNames(container: Json | undefined, scene: Scene): Promise<Set<string | undefined>> {
+  const names = new Set(listAt(container, 'env').map((variable) => textAt(variable, 'name')));
+  for (const from of listAt(container, 'envFrom')) {
+    const [resource, name] = at(from, 'secretRef')
+      ? [SECRETS, textAt(from, 'secretRef', 'name')]
+      : [CONFIG_MAPS, textAt(from, 'configMapRef', 'name')];
+    const object = name ? await scene.read(resource, { namespace: scene.source.metadata.namespace, name }) : undefined;
+    for (const [key] of entries(object?.data)) names.add((textAt(from, 'prefix') ?? '') + key);
+  }
+  return names;
+}
+
+/** The containers of one list, each with the Services' variables before its own, which may refer to them. */
+export async function withVariables(
+  spec: JsonObject,
+  list: string,
+  variables: readonly Variable[],
+  scene: Scene,
+): Promise<Json[] | undefined> {
+  const containers = listAt(spec, list).map(async (container, index) => {
+    const own = await ownNames(listAt(scene.source, 'spec', list)[index], scene);
+    const added = variables.filter(([name]) => !own.has(name)).map(([name, value]) => ({ name, value }));
+    return { ...(container as JsonObject), env: [...added, ...listAt(container, 'env')] };
+  });
+  return containers.length > 0 ? Promise.all(containers) : undefined;
+}

@@ -1,0 +1,34 @@
+import type { JsonObject } from '../../json/value.js';
+import { editAt } from '../editing.js';
+import type { MirroredKind, Scene } from '../kind.js';
+import { BUDGETS, NETWORK_POLICIES } from '../resources.js';
+import { hostSelector } from '../selectors.js';
+
+export const inOwnNamespace =
+  ({ tenant, source }: Scene) =>
+  (selector: JsonObject | undefined): JsonObject =>
+    hostSelector(tenant.name, selector, { names: [source.metadata.namespace ?? ''] });
+
+/** Its status is worked out by the tenant's own controller, from the same Pods. */
+export const budgets: MirroredKind = {
+  resource: BUDGETS,
+  translate: (copy, scene) => editAt(copy, 'spec.selector', inOwnNamespace(scene)),
+};
+
+function hostPeer(peer: JsonObject, { tenant, source }: Scene): JsonObject {
+  const { ipBlock, podSelector, namespaceSelector } = peer;
+  const reach = namespaceSelector ? { selector: namespaceSelector } : { names: [source.metadata.namespace ?? ''] };
+  return ipBlock ? peer : { podSelector: hostSelector(tenant.name, podSelector, reach) };
+}
+
+export const networkPolicies: MirroredKind = {
+  resource: NETWORK_POLICIES,
+  translate: (copy, scene) =>
+    ['spec.ingress[*].from[*]', 'spec.egress[*].to[*]'].reduce(
+      (policy, path) => editAt(policy, path, (peer) => hostPeer(peer, scene)),
+      editAt(copy, 'spec', (spec) => ({
+        ...spec,
+        podSelector: inOwnNamespace(scene)(spec.podSelector as JsonObject | undefined),
+      })),
+    ),
+};

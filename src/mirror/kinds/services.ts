@@ -1,0 +1,127 @@
+import { identityOf } from '../../compare/items.js';
+import { Ownership } from '../../compare/ownership.js';
+import type { ListShape } from '../../compare/shape.js';
+import { parsePath, parsePaths, type FieldPath } from '../../json/path.js';
+import { at, listAt, own, textAt, type Json, type JsonObject } from '../../json/value.js';
+import type { Refusal } from '../../kinds/inquiry.js';
+import type { KubeObject } from '../../kube/object.js';
+import { editAt, isInRanges, renameAt, statusBack, without } from '../editing.js';
+import { Untranslatable, type MirroredKind, type Scene, type Want } from '../kind.js';
+import { SERVICES } from '../resources.js';
+import { hostLabelMap } from '../selectors.js';
+
+const ADDRESSES = parsePaths('spec.clusterIP', 'spec.clusterIPs');
+const FAMILIES = parsePaths('spec.ipFamilies', 'spec.ipFamilyPolicy');
+const HEALTH_PORT = parsePath('spec.healthCheckNodePort');
+const PORTS: ListShape = {
+  type: 'list',
+  typed: true,
+  identity: ['port', 'protocol'],
+  items: { type: 'any', typed: false },
+};
+
+export const addressOf = (service: Json | undefined): string | undefined => textAt(service, 'spec', 'clusterIP');
+
+/** The tenant's API server keeps this one, and its endpoints, for itself. */
+export const isApiService = ({ metadata }: KubeObject): boolean =>
+  metadata.namespace === 'default' && metadata.name === 'kubernetes';
+
+/** A port that the server allocated has no manager, and one that we wrote back has only us. */
+function isAskedFor(source: KubeObject, port?: Json): boolean {
+  const steps =
+    port === undefined
+      ? ['spec', 'healthCheckNodePort']
+      : ['spec', 'ports', { list: PORTS, key: '', identity: identityOf(port, PORTS), order: [] }, 'nodePort'];
+  return new Ownership(source.metadata.managedFields).others(steps).length > 0;
+}
+
+function translate(copy: KubeObject, { source, tenant, refer }: Scene): KubeObject | undefined {
+  if (isApiService(source)) return undefined;
+  const outside = listAt(copy, 'spec', 'externalIPs').find(
+    (ip) => typeof ip !== 'string' || !isInRanges(tenant.isolation.allow.externalIPs, ip),
+  );
+  if (outside)
+    throw new Untranslatable(
+      'spec.externalIPs',
+      `${JSON.stringify(outside)} is not in isolation.allow.externalIPs, and could take other traffic`,
+    );
+  // On the host, a name inside the cluster would be one of the host's own Services.
+  const renamed = renameAt(copy, parsePath('spec.externalName'), (target) => {
+    const [, name, namespace, domain] = /^(?:.*\.)?([^.]+)\.([^.]+)\.(svc(?:\..*)?)$/.exec(target) ?? [];
+    return name ? `${refer(SERVICES, { namespace, name }).name}.${tenant.hostNamespace}.${domain ?? ''}` : target;
+  });
+  return editAt(renamed, 'spec.selector', (labels) =>
+    hostLabelMap(tenant.name, labels, source.metadata.namespace ?? ''),
+  );
+}
+
+/** Addresses and ports that the tenant's server picked are wishes: asked for at creation, and the host's from then on. */
+function compared(copy: KubeObject, { source }: Scene): KubeObject {
+  const wishes = [
+    ...FAMILIES,
+    ...ADDRESSES.slice(addressOf(copy) === 'None' ? 1 : 0),
+    ...(isAskedFor(source) ? [] : [HEALTH_PORT]),
+  ];
+  return editAt(without(copy, wishes), 'spec.ports[*]', (port) =>
+    isAskedFor(source, port) ? port : { ...port, nodePort: undefined },
+  );
+}
+
+function concede(service: KubeObject, { causes }: Refusal, kept: KubeObject): KubeObject | undefined {
+  const fields = causes.map(({ field = '' }) => field);
+  const has = (path: FieldPath): boolean =>
+    at(service, ...(path as string[])) !== undefined && at(kept, ...(path as string[])) === undefined;
+  const refused = (pattern: RegExp, paths: FieldPath[]): FieldPath[] =>
+    fields.some((field) => pattern.test(field)) ? paths.filter(has) : [];
+  const paths = [
+    ...refused(/^spec\.(clusterIP|ipFamil)/, ADDRESSES),
+    ...refused(/^spec\.ipFamil/, FAMILIES),
+    ...refused(/healthCheckNodePort/, [HEALTH_PORT]),
+  ];
+  if (paths.length > 0) return without(service, paths);
+  const ports = listAt(service, 'spec', 'ports');
+  const index = ports.findIndex(
+    (port, i) =>
+      fields.includes(`spec.ports[${i}].nodePort`) &&
+      own(port, 'nodePort') !== undefined &&
+      own(listAt(kept, 'spec', 'ports')[i], 'nodePort') === undefined,
+  );
+  return index < 0
+    ? undefined
+    : editAt(service, 'spec', (spec) => ({
+        ...spec,
+        ports: ports.with(index, { ...(ports[index] as JsonObject), nodePort: undefined }),
+      }));
+}
+
+function nodePortsBack({ source, copy }: Scene): Want {
+  const next = editAt(source, 'spec.ports[*]', (port) => {
+    const onHost = listAt(copy, 'spec', 'ports').find((other) =>
+      ['port', 'protocol'].every((key) => own(other, key) === port[key]),
+    );
+    const nodePort = own(onHost, 'nodePort');
+    return nodePort === undefined || port.nodePort === undefined || isAskedFor(source, port)
+      ? port
+      : { ...port, nodePort };
+  });
+  return { on: 'source', label: 'its node ports', do: 'set', object: source, next };
+}
+
+function wants(scene: Scene): (Want | undefined)[] {
+  const { source, copy } = scene;
+  if (!copy) return [];
+  if (addressOf(source) !== addressOf(copy) && addressOf(source) && addressOf(copy)) {
+    scene.warn(
+      'spec.clusterIP',
+      `the host could not give ${addressOf(source) ?? ''}; Pods reach this Service at ${addressOf(copy) ?? ''}`,
+    );
+  }
+  return [nodePortsBack(scene), textAt(source, 'spec', 'type') === 'LoadBalancer' ? statusBack(scene) : undefined];
+}
+
+export const services: MirroredKind = {
+  resource: SERVICES,
+  readsOwners: true,
+  ...{ translate, compared, concede, wants },
+  supersedes: (source, copy) => (addressOf(source) === addressOf(copy) ? undefined : ADDRESSES[0]),
+};

@@ -1,0 +1,167 @@
+import { amend, dueFields, type Place } from '../converge/amend.js';
+import { nameHash } from '../converge/names.js';
+import type { Change } from '../converge/outcome.js';
+import { asRefusal } from '../converge/probes.js';
+import type { Verdict } from '../converge/record.js';
+import { redacted } from '../converge/redact.js';
+import { verdict } from '../converge/verdicts.js';
+import { patchBetween } from '../compare/patch.js';
+import { stableJson } from '../json/text.js';
+import { withValueAt } from '../json/value.js';
+import { factsOf } from '../kinds/catalog.js';
+import { hasCode } from '../kube/errors.js';
+import { keyOf, type KubeObject, type ObjectName } from '../kube/object.js';
+import type { Flow } from './flow.js';
+import type { Want } from './kind.js';
+import { FlowScene, type Tenancy } from './scene.js';
+
+/** Writes and races in one go. More means a writer that outruns us, and the queue's backoff takes over. */
+const MAX_ROUNDS = 20;
+
+/** The key under which the record holds verdicts on anything but the copy itself. */
+export const besideKey = (key: string): string => `${key}#`;
+
+function basisOf(want: Want): string {
+  const unversioned = (object: KubeObject): KubeObject =>
+    withValueAt(object, ['metadata', 'resourceVersion'], undefined);
+  const content = want.do === 'set' ? patchBetween(unversioned(want.object), unversioned(want.next)).body : want.do;
+  // A Secret's values may be in it, so it stays in the record, which is a Secret too.
+  return nameHash(stableJson([want.label, want.object.metadata.uid ?? '', content]));
+}
+
+/** A source and its copy as they are now, through the writes that their wants call for. */
+export class Pair {
+  readonly key: string;
+  /** What was written to each, beyond converging the copy. */
+  readonly changes: Partial<Record<Want['on'], Change>> = {};
+  readonly verdicts: Verdict[] = [];
+  /** Whether the server was asked, and refused. */
+  wasRefused = false;
+  copy: KubeObject | undefined;
+  private isProven = false;
+  /** The labels of wants that were refused or held. */
+  private readonly stopped = new Set<string | undefined>();
+
+  constructor(
+    readonly tenancy: Tenancy,
+    readonly flow: Flow,
+    readonly name: ObjectName,
+    public source: KubeObject | undefined,
+  ) {
+    this.key = flow.keyOf(name);
+    this.copy = tenancy.flows.copyOf(flow, name);
+  }
+
+  /** Whether the copy was made for an earlier source of this name. */
+  get isOutlived(): boolean {
+    const { copy, source, name } = this;
+    return copy !== undefined && this.flow.route.naming.claim(copy, name, source?.metadata.uid).is === 'outlived';
+  }
+
+  scene(source: KubeObject, copy: KubeObject | undefined): FlowScene {
+    return new FlowScene(this.tenancy, this.flow, source, copy);
+  }
+
+  /** Reads both live. Returns the object at the copy's name, ours or not. */
+  async refresh(): Promise<KubeObject | undefined> {
+    const { flow, name, tenancy } = this;
+    const live = await flow.to.cluster.get(flow.route.to.resource, tenancy.flows.copyName(flow, name));
+    this.accept('copy', live);
+    this.source = await flow.readSource(name);
+    // An object that has lost its marks may still be running.
+    this.isProven = live === this.copy;
+    return live;
+  }
+
+  /** Meets the wants in order, asking for them again after each write. One that is refused holds up no other. */
+  async pursue(wantsOf: (scene: FlowScene) => readonly (Want | undefined)[]): Promise<void> {
+    const done = new Set<string>();
+    for (let round = 0, wasRead = false; this.source; round++) {
+      const scene = this.scene(this.source, this.copy);
+      const want = wantsOf(scene).find(
+        (one) => one && !done.has(one.label) && !this.stopped.has(one.after) && this.fieldsOf(one).length > 0,
+      );
+      if (!want) {
+        this.verdicts.push(...scene.refusedParts, ...scene.warnings);
+        return;
+      }
+      const needsProof = want.do === 'delete' || want.needsProof === true;
+      try {
+        if (needsProof && !wasRead) {
+          await this.refresh();
+          wasRead = true;
+          continue;
+        }
+        if (!needsProof || this.isProven) await this.meet(want);
+        done.add(want.label);
+      } catch (error) {
+        if (!hasCode(error, 404, 409) || round >= MAX_ROUNDS) throw error;
+        await this.refresh();
+      }
+    }
+  }
+
+  private placeOf({ on }: Want): Place {
+    const { from, to, route } = this.flow;
+    return on === 'source'
+      ? { cluster: from.cluster, resource: route.kind.resource }
+      : { cluster: to.cluster, resource: route.to.resource };
+  }
+
+  private fieldsOf(want: Want): string[] {
+    return dueFields(want, this.placeOf(want), this.tenancy.scope.record);
+  }
+
+  /** A refusal of this very write that is not to be tried again yet. */
+  private standingRefusal(basis: string): Verdict | undefined {
+    const { record, pacing, retry } = this.tenancy.scope;
+    const key = besideKey(this.key);
+    const earlier = record.state.verdicts[key]?.find((one) => one.basis === basis);
+    return earlier && retry === undefined && !pacing.isRetryDue(key) ? earlier : undefined;
+  }
+
+  private async meet(want: Want): Promise<void> {
+    const { scope, brake, events } = this.tenancy;
+    const { source } = this;
+    const fields = this.fieldsOf(want);
+    const place = this.placeOf(want);
+    const isOnHost = this.flow.route[want.on === 'source' ? 'from' : 'to'].side === 'host';
+    const held =
+      isOnHost && brake.reason !== undefined
+        ? verdict('held', want.do === 'delete' ? 'delete' : 'overwrite', fields, brake.reason)
+        : undefined;
+    const basis = basisOf(want);
+    const stop = held ?? this.standingRefusal(basis);
+    if (stop) return this.stop(want, stop);
+    try {
+      if (scope.mode === 'execute') this.accept(want.on, await amend(want, place, scope.record));
+    } catch (error) {
+      if (hasCode(error, 409)) throw error;
+      const message = redacted(factsOf(place.resource), asRefusal(error).message, [this.source, this.copy]);
+      this.wasRefused = true;
+      return this.stop(want, verdict('refused', basis, fields, `${want.label}: ${message}`));
+    }
+    const earlier = this.changes[want.on];
+    this.changes[want.on] = {
+      action: want.do === 'delete' ? 'delete' : 'patch',
+      fields: [...new Set([...(earlier?.fields ?? []), ...fields])],
+      reason: earlier ? `${earlier.reason}, ${want.label}` : want.label,
+      consequences: [],
+    };
+    if (want.notice && source && scope.mode === 'execute')
+      await events.emit(source, { type: 'Warning', ...want.notice });
+  }
+
+  private stop({ label }: Want, why: Verdict): void {
+    this.stopped.add(label);
+    this.verdicts.push(why);
+  }
+
+  accept(on: Want['on'], object: KubeObject | undefined): void {
+    const { flow, name } = this;
+    if (object) (on === 'source' ? flow.sources : flow.copies)?.observe(object);
+    const marked = on === 'copy' && object ? flow.route.naming.sourceOf(object) : undefined;
+    if (on === 'source') this.source = flow.asSource(object);
+    else this.copy = marked && keyOf(marked) === keyOf(name) ? object : undefined;
+  }
+}

@@ -1,0 +1,33 @@
+import type { Resource } from '../kube/object.js';
+
+function of(apiVersion: string, kind: string, plural: string, scope: 'namespaced' | 'cluster'): Resource {
+  const [version = '', group = ''] = apiVersion.split('/').reverse();
+  return { group, version, kind, plural, namespaced: scope === 'namespaced' };
+}
+
+export const CLAIMS = of('v1', 'PersistentVolumeClaim', 'persistentvolumeclaims', 'namespaced');
+export const CONFIG_MAPS = of('v1', 'ConfigMap', 'configmaps', 'namespaced');
+export const ENDPOINTS = of('v1', 'Endpoints', 'endpoints', 'namespaced');
+export const EVENTS = of('v1', 'Event', 'events', 'namespaced');
+export const NAMESPACES = of('v1', 'Namespace', 'namespaces', 'cluster');
+export const NODES = of('v1', 'Node', 'nodes', 'cluster');
+export const PODS = of('v1', 'Pod', 'pods', 'namespaced');
+export const SERVICE_ACCOUNTS = of('v1', 'ServiceAccount', 'serviceaccounts', 'namespaced');
+export const SERVICES = of('v1', 'Service', 'services', 'namespaced');
+export const VOLUMES = of('v1', 'PersistentVolume', 'persistentvolumes', 'cluster');
+
+export const BUDGETS = of('policy/v1', 'PodDisruptionBudget', 'poddisruptionbudgets', 'namespaced');
+export const CSI_CAPACITIES = of('storage.k8s.io/v1', 'CSIStorageCapacity', 'csistoragecapacities', 'namespaced');
+export const CSI_DRIVERS = of('storage.k8s.io/v1', 'CSIDriver', 'csidrivers', 'cluster');
+export const CSI_NODES = of('storage.k8s.io/v1', 'CSINode', 'csinodes', 'cluster');
+export const ENDPOINT_SLICES = of('discovery.k8s.io/v1', 'EndpointSlice', 'endpointslices', 'namespaced');
+export const INGRESS_CLASSES = of('networking.k8s.io/v1', 'IngressClass', 'ingressclasses', 'cluster');
+export const INGRESSES = of('networking.k8s.io/v1', 'Ingress', 'ingresses', 'namespaced');
+export const LEASES = of('coordination.k8s.io/v1', 'Lease', 'leases', 'namespaced');
+export const NETWORK_POLICIES = of('networking.k8s.io/v1', 'NetworkPolicy', 'networkpolicies', 'namespaced');
+export const PRIORITY_CLASSES = of('scheduling.k8s.io/v1', 'PriorityClass', 'priorityclasses', 'cluster');
+export const RUNTIME_CLASSES = of('node.k8s.io/v1', 'RuntimeClass', 'runtimeclasses', 'cluster');
+export const STORAGE_CLASSES = of('storage.k8s.io/v1', 'StorageClass', 'storageclasses', 'cluster');
+
+export const GATEWAY_CLASSES = of('gateway.networking.k8s.io/v1', 'GatewayClass', 'gatewayclasses', 'cluster');
+export const GATEWAYS = of('gateway.networking.k8s.io/v1', 'Gateway', 'gateways', 'namespaced');

@@ -1,0 +1,83 @@
+import type { RulesConfig } from '../config/schema.js';
+import { StaleError } from '../converge/execute.js';
+import { FOLLOW_THE_SOURCE } from '../converge/rules.js';
+import type { Policy, Target } from '../converge/target.js';
+import { equal } from '../json/value.js';
+import type { KubeObject } from '../kube/object.js';
+import { noticeOf } from './events.js';
+import type { Pair } from './pair.js';
+import type { FlowScene } from './scene.js';
+import { translate } from './translate.js';
+
+export interface Translation {
+  /** What is sent at creation. */
+  readonly whole: KubeObject;
+  readonly compared: KubeObject;
+}
+
+export async function translationOf({ flow: { route } }: Pair, scene: FlowScene): Promise<Translation | undefined> {
+  const whole = await translate(route, scene);
+  return whole && { whole, compared: route.kind.compared?.(whole, scene) ?? whole };
+}
+
+/** What vcsync derives by itself holds nothing of the tenant's, and follows with no rule of the operator's. */
+function ownRules(kind: string): RulesConfig {
+  return { immutableFields: [], replaceRules: [{ ...FOLLOW_THE_SOURCE, match: { kind }, allowDataLoss: true }] };
+}
+
+function policyOf({ tenancy, flow: { route }, name, source }: Pair): Policy {
+  const { kind, config, to } = route;
+  const { rules } = tenancy;
+  return {
+    adopt: kind.unmarked === 'taken' && route.naming.options.isHashed ? 'always' : config.adopt,
+    onDrift: config.onDrift === 'copyBack' ? 'revert' : config.onDrift,
+    compare: {
+      style: to.side === 'host' ? 'copy' : 'manifest',
+      whole: kind.whole ?? [],
+      ignored: [...(kind.hostOwned ?? []), ...config.hostOwned],
+    },
+    rules: kind.incidental ? ownRules(to.resource.kind) : kind.isSpent ? { ...rules, replaceRules: [] } : rules,
+    subject: { ...name, labels: source?.metadata.labels, tenant: tenancy.tenant.name },
+    hold: to.side === 'host' ? tenancy.brake.reason : undefined,
+  };
+}
+
+/**
+ * The copy of a pair as a target. With no translation, the copy should not exist.
+ * `stillHolds` is asked of the source, read live, before a delete; by default it must translate as it did.
+ */
+export function targetOf(
+  pair: Pair,
+  translation: Translation | undefined,
+  stillHolds?: (fresh: KubeObject | undefined) => boolean,
+): Target {
+  const { tenancy, flow, name, source, copy, key } = pair;
+  const { kind, naming, to } = flow.route;
+  const wanted = translation?.compared;
+  const told = to.side === 'host' ? source : copy;
+  return {
+    ...{ key, wanted, site: flow.to, resource: to.resource, cache: flow.copies },
+    concede: wanted && ((object, refusal) => kind.concede?.(object, refusal, wanted)),
+    name: wanted ? { namespace: wanted.metadata.namespace, name: wanted.metadata.name } : naming.copyOf(name),
+    policy: policyOf(pair),
+    claim: (live) => naming.claim(live, name, source?.metadata.uid),
+    nameIsUnique: naming.options.isHashed,
+    complete: (object) => {
+      // The copy went while we worked on it. Whether there may be another is for a fresh look to say.
+      if (kind.isSpent && copy) throw new StaleError('object');
+      if (!translation || translation.whole === wanted) return object;
+      const annotations = { ...translation.whole.metadata.annotations, ...object.metadata.annotations };
+      return { ...translation.whole, metadata: { ...object.metadata, annotations } };
+    },
+    confirm: async () => {
+      const fresh = await flow.readSource(name);
+      // After the read, so that the answer cannot have come from a cluster that was swapped in unnoticed.
+      await tenancy.brake.identify();
+      if (to.side === 'host' && tenancy.brake.reason !== undefined) return false;
+      return (
+        stillHolds?.(fresh) ?? equal(fresh && (await translationOf(pair, pair.scene(fresh, copy)))?.compared, wanted)
+      );
+    },
+    announce: told && (async (one) => tenancy.events.emit(told, noticeOf(one))),
+  };
+}

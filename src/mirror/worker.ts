@@ -1,0 +1,218 @@
+import type { Clock } from '../control/clock.js';
+import type { Lane, WorkQueue } from '../control/queue.js';
+import type { Entry, Observer } from '../converge/entry.js';
+import { StaleError } from '../converge/execute.js';
+import { settledAs, type Outcome } from '../converge/outcome.js';
+import { recordedKeys } from '../converge/record.js';
+import { splitTargetKey } from '../converge/target.js';
+import { pause } from '../kube/abort.js';
+import { ConnectionError, hasCode, lacksRight } from '../kube/errors.js';
+import type { InformerState } from '../kube/informer.js';
+import { apiVersionOf, nameOfKey } from '../kube/object.js';
+import type { Flow, FlowOptions, Via } from './flow.js';
+import { Flows } from './flows.js';
+import { Gate } from './gate.js';
+import { Awaiting } from './kind.js';
+import { besideKey, Pair } from './pair.js';
+import { reconcile } from './reconcile.js';
+import type { Route } from './route.js';
+import type { Tenancy } from './scene.js';
+
+export interface WorkerOptions {
+  readonly routes: readonly Route[];
+  readonly ends: FlowOptions['ends'];
+  /** `run` follows changes for ever. The others go once over what their first lists show, and what follows from that. */
+  readonly mode: 'run' | 'sync' | 'plan';
+  readonly queue: WorkQueue;
+  readonly clock: Clock;
+  readonly observer: Observer;
+  readonly fail: (error: unknown, about?: string) => void;
+  readonly signal: AbortSignal;
+}
+
+/** For `sync` and `plan`, which must end. */
+const MAX_ATTEMPTS = 4;
+const SETTLE_POLL_MS = 10;
+
+/** Takes one tenant's keys from the caches, through the gate and the queue, to `reconcile`. */
+export class Worker {
+  readonly tenancy: Tenancy;
+  readonly gate: Gate;
+  readonly lane: Lane;
+  /** Keys whose replace or deletion is under way. */
+  private readonly waiting = new Set<string>();
+  private isCatchingUp = false;
+  private doubts = 0;
+  private announcedHold: string | undefined;
+
+  constructor(
+    shared: Omit<Tenancy, 'flows'>,
+    private readonly options: WorkerOptions,
+  ) {
+    const { routes, ends, mode, clock, signal } = options;
+    const flows = new Flows(routes, ends, shared.scope.record, {
+      onKey: (key, via, witnessed) => this.onKey(key, via, witnessed),
+      onState: (state) => this.onState(state),
+    });
+    this.tenancy = { ...shared, flows };
+    this.gate = new Gate({
+      flows: flows.all,
+      brake: shared.brake,
+      clock,
+      signal,
+      onOpen: (keys) => this.onOpen(keys),
+      onError: (error) => this.doubt(error),
+    });
+    this.lane = options.queue.lane({
+      name: shared.tenant.name,
+      work: async (key) => this.work(key),
+      groupOf: (key) => nameOfKey(splitTargetKey(key).objectKey).namespace ?? '',
+      onError: (key, error, failures) => this.onError(key, error, failures),
+      maxAttempts: mode === 'run' ? undefined : MAX_ATTEMPTS,
+      signal,
+    });
+  }
+
+  get isReady(): boolean {
+    return this.gate.isComplete && this.tenancy.flows.informers.every(({ state }) => state.phase === 'watching');
+  }
+
+  start(): void {
+    const { flows, scope } = this.tenancy;
+    const mark = besideKey('');
+    for (const key of recordedKeys(scope.record.state))
+      this.gate.defer(key.endsWith(mark) ? key.slice(0, -mark.length) : key);
+    flows.start(this.options.signal);
+    this.gate.review();
+  }
+
+  /** Resolves when nothing is left that one pass can do. */
+  async settle(): Promise<void> {
+    const { lane, gate } = this;
+    const { flows, scope, brake } = this.tenancy;
+    const isDone = (): boolean =>
+      gate.isSettled &&
+      flows.informers.every(({ state }) => state.phase !== 'listing') &&
+      lane.depth + lane.running + lane.retrying + this.waiting.size === 0;
+    do {
+      await pause(SETTLE_POLL_MS, this.options.signal);
+      await lane.idle();
+    } while (!isDone() && this.doubts < MAX_ATTEMPTS);
+    for (const { state } of flows.informers) if (state.phase === 'failing') this.options.fail(state.error);
+    if (scope.mode === 'execute' && scope.record.state.brake?.is === 'released')
+      await brake.census(flows.all, () => false);
+  }
+
+  private onKey(key: string, via: Via, witnessed: boolean): void {
+    if (via === 'watch' && this.options.mode !== 'run') return;
+    if (witnessed) this.gate.witness(key, true);
+    if (via === 'list') this.gate.defer(key);
+    else this.lane.add(key);
+  }
+
+  private onState(state: InformerState): void {
+    if (state.phase === 'failing' && this.options.mode === 'run') this.options.fail(state.error);
+    this.gate.review();
+  }
+
+  private onOpen(keys: readonly string[]): void {
+    const { reason } = this.tenancy.brake;
+    if (reason !== undefined && reason !== this.announcedHold) this.options.observer.warned(reason);
+    this.announcedHold = reason;
+    for (const key of keys) this.lane.add(key);
+    if (this.isReady && !this.isCatchingUp) void this.catchUp();
+  }
+
+  private async catchUp(): Promise<void> {
+    this.isCatchingUp = true;
+    await this.lane.idle();
+    this.isCatchingUp = false;
+    if (this.isReady && !this.options.signal.aborted) this.options.observer.caughtUp?.();
+  }
+
+  /** The pair of a key, where the gate lets it be worked on now. */
+  private async admit(flow: Flow, key: string): Promise<Pair | undefined> {
+    const { gate } = this;
+    const name = nameOfKey(splitTargetKey(key).objectKey);
+    const source = gate.admits(flow) ? await flow.source(name) : undefined;
+    const isAbsenceSure = flow.dependsOnReferences ? gate.isComplete : gate.admitsDelete(key);
+    return gate.admits(flow) && (source || isAbsenceSure) ? new Pair(this.tenancy, flow, name, source) : undefined;
+  }
+
+  private async work(key: string): Promise<{ againInMs?: number } | undefined> {
+    const { flows, scope } = this.tenancy;
+    const flow = flows.get(splitTargetKey(key).resource);
+    this.waiting.delete(key);
+    const pair = flow && (await this.admit(flow, key));
+    if (!pair) return flow && void this.gate.defer(key);
+    flows.dependencies.clear(key);
+    const outcome = await reconcile(pair).catch((error: unknown): Outcome => {
+      if (!(error instanceof Awaiting)) throw error;
+      this.gate.defer(key);
+      return { ...settledAs(flows.copyName(flow, pair.name).name), waiting: error.message };
+    });
+    if (outcome.verdicts.some(({ state }) => state === 'held')) this.gate.defer(key);
+    else this.gate.witness(key, false);
+    if (scope.mode === 'execute' && (outcome.change ?? pair.changes.source ?? outcome.fresh[0]))
+      flow.noteWrite(pair.name, pair.copy);
+    if (outcome.change?.action === 'delete' && this.lane.depth === 0 && scope.record.state.brake?.is === 'released')
+      this.gate.review();
+    this.report(pair, outcome);
+    if (this.options.mode === 'sync' && outcome.waiting !== undefined && outcome.againInMs !== undefined)
+      this.waiting.add(key);
+    return this.options.mode === 'run' || this.waiting.has(key) ? { againInMs: outcome.againInMs } : undefined;
+  }
+
+  private report({ flow, name, copy, changes }: Pair, outcome: Outcome): void {
+    const { route } = flow;
+    const entryOf = (
+      to: 'host' | 'virtual',
+      resource: Route['to']['resource'],
+    ): Pick<Entry, 'tenant' | 'direction' | 'apiVersion' | 'kind'> => ({
+      tenant: this.tenancy.tenant.name,
+      direction: to === 'host' ? 'toHost' : 'fromHost',
+      apiVersion: apiVersionOf(resource),
+      kind: resource.kind,
+    });
+    const target = {
+      namespace: (outcome.live ?? copy)?.metadata.namespace ?? route.naming.options.namespace,
+      name: outcome.name,
+    };
+    const isNews = (outcome.change ?? outcome.waiting ?? outcome.verdicts[0]) !== undefined;
+    const { observer } = this.options;
+    if (isNews || (copy && !route.kind.incidental))
+      observer.converged({ ...entryOf(route.to.side, route.to.resource), source: name, target, outcome });
+    if (changes.source) {
+      observer.converged({
+        ...entryOf(route.from.side, route.kind.resource),
+        source: target,
+        target: name,
+        outcome: { ...settledAs(name.name), change: changes.source },
+      });
+    }
+  }
+
+  private onError(key: string, error: unknown, failures: number): void {
+    const flow = this.tenancy.flows.get(splitTargetKey(key).resource);
+    if (error instanceof StaleError && error.of === 'source') {
+      // Once is a race with the watch. Twice, the cache is wrong.
+      if (failures < 2 || flow?.sources?.state.phase !== 'watching') return;
+      flow.sources.relist();
+      this.doubt(
+        new Error(
+          `the list of ${flow.route.kind.resource.plural} in ${flow.from.cluster.label} disagrees with a live read; nothing is deleted`,
+        ),
+      );
+    } else if (
+      this.options.mode === 'run' ? !(error instanceof StaleError) || failures > 1 : failures >= MAX_ATTEMPTS
+    ) {
+      const concernsAll = error instanceof ConnectionError || lacksRight(error) || hasCode(error, 401, 404);
+      this.options.fail(error, concernsAll ? undefined : key);
+    }
+  }
+
+  /** A cache could not be trusted. `sync` gives up after a few of these. */
+  private doubt(error: unknown): void {
+    if (this.options.mode === 'run' || ++this.doubts === MAX_ATTEMPTS) this.options.fail(error);
+  }
+}
