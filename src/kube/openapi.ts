@@ -43,12 +43,21 @@ export class OpenApi {
   async document(resource: Resource): Promise<JsonObject | undefined> {
     const askedAtMs = performance.now();
     const known = await this.#lookUp(resource, askedAtMs - INDEX_LIFETIME_MS).catch((error: unknown) => {
-      // The server redirects from a hash that is out of date.
-      if (hasCode(error, 301, 404)) return undefined;
+      if (isOutdated(error)) return undefined;
       throw error;
     });
     if (known?.kinds.has(`${apiVersionOf(resource)} ${resource.kind}`)) return known.schemas;
-    return (await this.#lookUp(resource, askedAtMs))?.schemas;
+    const current = await this.#lookUp(resource, askedAtMs)
+      .catch(async (error: unknown) => {
+        if (isOutdated(error)) return this.#lookUp(resource, performance.now());
+        throw error;
+      })
+      .catch(async (error: unknown) => {
+        // The index lags behind a changed CRD. Asked with no hash, the server gives the document that it has now.
+        if (hasCode(error, 301)) return this.#fetchDocument(`/openapi/v3${groupVersionPath(resource)}`, '');
+        throw error;
+      });
+    return current?.schemas;
   }
 
   async #lookUp(resource: Resource, sinceMs: number): Promise<Document | undefined> {
@@ -87,6 +96,11 @@ export class OpenApi {
     this.#shared.set(url, first);
     return indexed(first);
   }
+}
+
+/** Whether a document has changed or gone since the index named it. The server redirects from an old hash. */
+function isOutdated(error: unknown): boolean {
+  return hasCode(error, 301, 404);
 }
 
 function indexed(schemas: JsonObject): Document {

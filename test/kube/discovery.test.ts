@@ -127,6 +127,25 @@ describe('schemas', () => {
     expect(shared.size).toBe(0);
   });
 
+  it('gives the current schemas when CRDs change between the index and the document, however often', async () => {
+    const group = 'busy.example.io';
+    const published = async (kind: string) => {
+      const resource = await define(kind, group);
+      await expect
+        .poll(async () => Object.keys((await new OpenApi(bench.admin).document(resource)) ?? {}))
+        .toContain(`io.example.busy.v1.${kind}`);
+      return resource;
+    };
+    const resource = await published('First');
+    const index = await bench.admin.request({ method: 'GET', path: '/openapi/v3' });
+    await published('Second');
+    const cluster = await open(bench.proxy.kubeconfig);
+    for (const times of [2, undefined]) {
+      bench.proxy.on({ path: '/openapi/v3' }, { body: index, times });
+      expect(Object.keys((await new OpenApi(cluster).document(resource))!)).toContain('io.example.busy.v1.Second');
+    }
+  });
+
   it('finds the schema of a new group, and of a new kind in a known one', async () => {
     const openApi = new OpenApi(bench.admin);
     const core = await openApi.document(configMaps);
