@@ -1,5 +1,7 @@
-import { alwaysFrozen, frozen, type KindFacts } from './facts.js';
-import { holds, pending, READY } from './readiness.js';
+import { at, entries, textAt } from '../json/value.js';
+import type { KubeObject } from '../kube/object.js';
+import { alwaysFrozen, frozen, type KindFacts, type Readiness } from './facts.js';
+import { conditionOf, holds, pending, READY } from './readiness.js';
 
 export const namespace: KindFacts = {
   group: '',
@@ -10,6 +12,22 @@ export const namespace: KindFacts = {
   unsuited: { 'create-first': 'its contents cannot move to another name' },
 };
 
+/** The condition has no generation. It is out of date if the CRD no longer asks for any name that it quotes. */
+function isAboutFormerNames(live: KubeObject, message: string): boolean {
+  const quoted = [...message.matchAll(/"([^"]+)"/g)].map(([, name]) => name);
+  const asked = entries(at(live, 'spec', 'names')).flatMap(([, value]) => value);
+  return quoted.length > 0 && !quoted.some((name) => asked.some((one) => one === name));
+}
+
+function crdReadiness(live: KubeObject): Readiness {
+  const names = conditionOf(live, 'NamesAccepted');
+  if (textAt(names, 'status') !== 'False') return holds(live, 'Established') ? READY : pending('it is not established');
+  const message = textAt(names, 'message') ?? 'they clash with those of another CRD';
+  return isAboutFormerNames(live, message)
+    ? pending('its new names are not accepted yet')
+    : { is: 'failed', reason: `its names are not accepted: ${message}` };
+}
+
 export const crd: KindFacts = {
   group: 'apiextensions.k8s.io',
   kind: 'CustomResourceDefinition',
@@ -19,7 +37,7 @@ export const crd: KindFacts = {
   ),
   holdsData: true,
   unsuited: { 'create-first': 'its name follows from its group and plural' },
-  readiness: (live) => (holds(live, 'Established') ? READY : pending('it is not established')),
+  readiness: crdReadiness,
 };
 
 export const resourceQuota: KindFacts = {
