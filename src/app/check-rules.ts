@@ -3,8 +3,7 @@ import type { Problem } from '../config/input-error.js';
 import type { Loaded } from '../config/load.js';
 import type { ReplaceRuleConfig, RulesConfig } from '../config/schema.js';
 import { matchesGlob } from '../converge/rules.js';
-import { formatPath, within, type FieldPath } from '../json/path.js';
-import { equal } from '../json/value.js';
+import { formatPath, type FieldPath } from '../json/path.js';
 import { KNOWN_KINDS } from '../kinds/catalog.js';
 import type { KindFacts } from '../kinds/facts.js';
 
@@ -125,18 +124,6 @@ function consentFaults({ match, strategy, ...allows }: ReplaceRuleConfig): Fault
   return misplaced.filter(([key, isWrong]) => allows[key] && isWrong).map(([key, , message]) => [[key], message]);
 }
 
-/** Whether all that `later` matches is matched by `earlier`. */
-function shadows(earlier: Match, later: Match): boolean {
-  const sameOrWider = (['group', 'kind', 'name', 'namespace', 'tenant', 'bundle', 'selector'] as const).every(
-    (key) => earlier[key] === undefined || equal(earlier[key], later[key]),
-  );
-  const covering = earlier.fields;
-  return (
-    sameOrWider &&
-    (!covering || (later.fields?.every((field) => covering.some((outer) => within(field, outer))) ?? false))
-  );
-}
-
 /** Rules that can match nothing, and strategies that do not suit their kind. */
 export function ruleProblems({ value, positionOf }: Loaded<RulesConfig>, audience: RuleAudience): Problem[] {
   const problems = (list: string, index: number, faults: readonly Fault[]): Problem[] =>
@@ -148,14 +135,12 @@ export function ruleProblems({ value, positionOf }: Loaded<RulesConfig>, audienc
     ...value.immutableFields.flatMap((entry, index) =>
       problems('immutableFields', index, [...kindFaults(entry), ...fieldFaults(entry, entry.fields)]),
     ),
-    ...value.replaceRules.flatMap((rule, index) => {
-      const first = value.replaceRules.findIndex(({ match }) => shadows(match, rule.match));
-      return problems('replaceRules', index, [
+    ...value.replaceRules.flatMap((rule, index) =>
+      problems('replaceRules', index, [
         ...matchFaults(rule.match, audience),
         ...unsuitedFaults(rule),
         ...consentFaults(rule),
-        ...(first < index ? nothing('match', `replaceRules[${first}] always matches first`) : []),
-      ]);
-    }),
+      ]),
+    ),
   ];
 }

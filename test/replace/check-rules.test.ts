@@ -53,22 +53,16 @@ describe('a rule is refused, with its file and line, when it', () => {
     expect(stderr).toContain(why);
   });
 
-  it('comes after one that always matches first', async () => {
-    const { status, stderr } = await plan(
-      'replaceRules',
-      rule('kind: Service'),
-      rule('kind: Service, name: web', 'block'),
-    );
-    expect([status, stderr]).toEqual([
-      2,
-      expect.stringMatching(/vcsync\.yaml:8\b.*replaceRules\[0\] always matches first/),
-    ]);
-  });
-
   it('declares a field of a misspelled kind immutable', async () => {
     const { status, stderr } = await plan('immutableFields', '{ kind: Servcie, fields: [spec.type] }');
     expect([status, stderr]).toEqual([2, expect.stringMatching(/vcsync\.yaml:7\b.*did you mean "Service"/)]);
   });
+});
+
+it('a rule after one that always matches first is taken', async () => {
+  const { stderr } = await plan('replaceRules', rule('kind: Service'), rule('kind: Service, name: web', 'block'));
+  expect(stderr).toContain('absent.kubeconfig');
+  expect(stderr).not.toContain('replaceRules');
 });
 
 it("a rule for a custom kind is taken, and with its group even where the name is close to a built-in kind's", async () => {
