@@ -42,9 +42,27 @@ export async function findPrograms(options: ProgramOptions): Promise<Programs> {
   options.signal?.throwIfAborted();
   if (present) return present;
   const pinned = PINNED[options.version ?? DEFAULT_VERSION];
-  return chooseInstaller(pinned, options) === 'conda'
-    ? fromConda(pinned.conda, options)
-    : fromUpstream(pinned.upstream, options);
+  if (chooseInstaller(pinned, options) === 'upstream') return fromUpstream(pinned.upstream, options);
+  const mayFallBack = !options.env.VCSYNC_INSTALLER && !isCondaSetCached(condaSet(pinned.conda), options.env);
+  try {
+    return await fromConda(pinned.conda, options);
+  } catch (error) {
+    options.signal?.throwIfAborted();
+    if (!mayFallBack || !(error instanceof SandboxError)) throw error;
+    return fallBack(pinned.upstream, options, error);
+  }
+}
+
+/** Upstream's releases, after a conda install has failed. If they fail too, the error tells of both. */
+async function fallBack(version: string, options: ProgramOptions, first: SandboxError): Promise<Programs> {
+  options.progress?.("The conda install has failed; trying upstream's releases");
+  try {
+    return await fromUpstream(version, options);
+  } catch (error) {
+    options.signal?.throwIfAborted();
+    if (!(error instanceof SandboxError)) throw error;
+    throw new SandboxError(`${first.message}\nUpstream's releases failed too: ${error.message}`, { cause: error });
+  }
 }
 
 async function findPresent({ env, version, controllerManager }: ProgramOptions): Promise<Programs | undefined> {
@@ -96,10 +114,7 @@ function condaSet(version: string): CondaSet {
 }
 
 async function fromConda(version: string, options: ProgramOptions): Promise<Programs> {
-  const directory = await installWithConda(condaSet(version), options).catch((error: unknown) => {
-    if (!(error instanceof SandboxError)) throw error;
-    throw new SandboxError(`${error.message}\nTo use upstream's releases instead, set VCSYNC_INSTALLER=upstream.`);
-  });
+  const directory = await installWithConda(condaSet(version), options);
   return { ...programsIn(directory, version), controllerManager: join(directory, 'kube-controller-manager') };
 }
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { findPrograms } from '../../src/sandbox/programs.js';
 import { scratchDirectory, writeScript } from './fixtures.js';
-import { serveReleases } from './release-server.js';
+import { INDEX, serveReleases } from './release-server.js';
 
 const ALL = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kubectl'];
 
@@ -71,14 +71,31 @@ test('a conda client installs pinned packages from conda-forge alone, once', asy
   expect(requests).toEqual([]);
 });
 
-test('a failed conda install shows its output and a way round, which works', async () => {
+const FAILING = 'mkdir "$4"; echo "nothing provides etcd"; exit 1';
+
+test("a failed conda install falls back to upstream's releases, and is not tried again", async () => {
   const { env, cache } = await serveReleases();
-  const PATH = condaClient('mkdir "$4"; echo "nothing provides etcd"; exit 1').directory;
-  await expect(findPrograms({ env: { ...env, PATH } })).rejects.toThrow(
-    /mamba exited with status 1[^]*nothing provides etcd[^]*VCSYNC_INSTALLER=upstream/,
+  const client = condaClient(FAILING);
+  const lines: string[] = [];
+  const options = { env: { ...env, PATH: client.directory }, progress: (line: string) => lines.push(line) };
+  const programs = await findPrograms(options);
+  expect(programs.version).toBe('1.34.1');
+  expect(lines).toContain("The conda install has failed; trying upstream's releases");
+  expect(await findPrograms(options)).toEqual(programs);
+  expect(client.calls()).toHaveLength(1);
+  expect(readdirSync(cache)).toEqual([expect.stringMatching(/^envtest-/)]);
+});
+
+test('a forced conda install does not fall back, and where both ways fail the error tells of both', async () => {
+  const { env, cache, files, requests } = await serveReleases();
+  const PATH = condaClient(FAILING).directory;
+  await expect(findPrograms({ env: { ...env, PATH, VCSYNC_INSTALLER: 'conda' } })).rejects.toThrow(
+    /mamba exited with status 1[^]*nothing provides etcd/,
   );
+  expect(requests).toEqual([]);
+  files.delete(INDEX);
+  await expect(findPrograms({ env: { ...env, PATH } })).rejects.toThrow(/nothing provides etcd[^]*answered 404/);
   expect(readdirSync(cache)).toEqual([]);
-  expect((await findPrograms({ env: { ...env, PATH, VCSYNC_INSTALLER: 'upstream' } })).version).toBe('1.34.1');
 });
 
 test('an abort ends a conda install, and leaves nothing', async () => {
