@@ -56,7 +56,8 @@ export async function setUp(file: string, options: SetupOptions): Promise<Setup>
   const problems: Problem[] = config.tenants.flatMap((tenant, index) =>
     resourceProblems(tenant, faultsAt(positionOf, index)),
   );
-  problems.push(...ruleProblems(loaded, { tenants: names, bundles: [] }));
+  const bundles = new Set(config.tenants.flatMap((tenant) => tenant.bundles.map(({ name }) => name)));
+  problems.push(...ruleProblems(loaded, { tenants: names, bundles: [...bundles] }));
   if (options.tenant !== undefined && !names.includes(options.tenant)) {
     problems.push({
       position: { file },

@@ -31,3 +31,5 @@ export const durationSchema = z
     error: 'must be a duration such as 500ms, 90s or 1h30m',
   })
   .transform(parsedBy(parseDuration));
+
+export const deadlineSchema = durationSchema.refine(({ ms }) => ms > 0, { error: 'must be more than 0' });

@@ -2,6 +2,7 @@ import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { own } from '../json/value.js';
 import { InputError, type Position } from './input-error.js';
+import { GIT_FILES, transportOf, type SourceConfig } from './source-schema.js';
 import { configSchema, rulesSchema, type ClusterConfig, type Config, type RulesConfig } from './schema.js';
 import { validate } from './validate.js';
 import { readYamlFile, type YamlDocument } from './yaml.js';
@@ -25,9 +26,10 @@ export async function loadConfig(file: string): Promise<Loaded<Config>> {
   const config = validate(configSchema, document);
   const located = <T extends ClusterConfig>(cluster: T): T =>
     cluster.kubeconfig === undefined ? cluster : { ...cluster, kubeconfig: absolutePath(cluster.kubeconfig, file) };
-  const tenants = config.tenants.map((tenant) =>
-    located(tenant.host ? { ...tenant, host: located(tenant.host) } : tenant),
-  );
+  const tenants = config.tenants.map((tenant) => ({
+    ...located(tenant.host ? { ...tenant, host: located(tenant.host) } : tenant),
+    bundles: tenant.bundles.map((bundle) => ({ ...bundle, source: locatedSource(bundle.source, file) })),
+  }));
   return { value: { ...config, host: located(config.host), tenants }, positionOf: document.positionOf };
 }
 
@@ -42,6 +44,15 @@ async function readOnlyDocument(file: string): Promise<YamlDocument | undefined>
   if (!second) return first;
   const message = 'a second document starts here; this file takes one, so join them or remove the "---"';
   throw new InputError([{ position: second.positionOf([]), message }]);
+}
+
+function locatedSource(source: SourceConfig, configFile: string): SourceConfig {
+  if (source.path !== undefined) return { ...source, path: absolutePath(source.path, configFile) };
+  if (!source.git) return source;
+  const git = { ...source.git };
+  if (transportOf(git.url) === 'path') git.url = absolutePath(git.url, configFile);
+  for (const key of GIT_FILES) if (git[key] !== undefined) git[key] = absolutePath(git[key], configFile);
+  return { ...source, git };
 }
 
 function absolutePath(path: string, configFile: string): string {

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { parsePath } from '../json/path.js';
+import { listAt, textAt, type Json } from '../json/value.js';
 
 // Every message in a schema completes a sentence that starts with the key's path.
 
@@ -47,3 +48,27 @@ export const fieldPathSchema = z.string().transform(
     }
   }),
 );
+
+export const groupSchema = z.string().regex(/^(?!v\d+$)[-a-z0-9.]*$/, {
+  error: 'must be an API group with no version, such as apps or storage.k8s.io, or "" for the core group',
+});
+
+export const kindSchema = z.string().regex(/^[A-Za-z](?:[-A-Za-z0-9.]*[A-Za-z0-9])?$/, {
+  error: 'must be the name of one kind, such as StorageClass',
+});
+
+/** Runs a check beside other faults too, so that one run reports everything. The value may then be anything. */
+export const evenIfInvalid = { when: (): boolean => true };
+
+/** A check that no two items of a list have one name. */
+export function distinctNames(noun: string): (items: unknown, context: z.RefinementCtx) => void {
+  return (items, context) => {
+    const names = listAt(items as Json).map((item) => textAt(item, 'name'));
+    for (const [index, name] of names.entries()) {
+      const first = names.indexOf(name);
+      if (name === undefined || first === index) continue;
+      const message = `is also the name of ${noun}s[${first}]; each ${noun} needs its own`;
+      context.addIssue({ code: 'custom', path: [index, 'name'], message });
+    }
+  };
+}

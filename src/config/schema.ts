@@ -1,9 +1,21 @@
 import * as z from 'zod';
-import { isObject, listAt, textAt, type Json } from '../json/value.js';
-import { durationSchema } from './duration.js';
+import { isObject } from '../json/value.js';
+import { bundlesSchema } from './bundle-schema.js';
+import { deadlineSchema, durationSchema } from './duration.js';
 import { isolationSchema } from './isolation-schema.js';
 import { fromHostSchema, toHostOptionsSchema, toHostSchema } from './mirror-schema.js';
-import { dnsLabelSchema, fieldPathSchema, orEmpty, parsedBy, textSchema, wholeNumberSchema } from './schema-parts.js';
+import {
+  distinctNames,
+  dnsLabelSchema,
+  evenIfInvalid,
+  fieldPathSchema,
+  groupSchema,
+  kindSchema,
+  orEmpty,
+  parsedBy,
+  textSchema,
+  wholeNumberSchema,
+} from './schema-parts.js';
 import { labelSelectorSchema } from './selector-schema.js';
 
 export type Config = z.output<typeof configSchema>;
@@ -20,8 +32,6 @@ export interface ListenAddress {
   host?: string;
   port: number;
 }
-
-const deadlineSchema = durationSchema.refine(({ ms }) => ms > 0, { error: 'must be more than 0' });
 
 const clusterSchema = z.strictObject({
   kubeconfig: textSchema
@@ -48,23 +58,10 @@ const brakeSchema = z.strictObject({
   count: wholeNumberSchema.min(0).default(20).describe('How many orphans never set the brake, whatever their share.'),
 });
 
-// These two checks run beside other faults too, so that one run reports everything. The value may then be anything.
-const evenIfInvalid = { when: () => true };
-
 function checkClusterIsNamed(tenant: unknown, context: z.RefinementCtx): void {
   if (!isObject(tenant) || tenant.kubeconfig !== undefined || tenant.context !== undefined) return;
   const message = "is missing; give it, or a context, to name the tenant's cluster";
   context.addIssue({ code: 'custom', path: ['kubeconfig'], message });
-}
-
-function checkNamesDiffer(tenants: unknown, context: z.RefinementCtx): void {
-  const names = listAt(tenants as Json).map((tenant) => textAt(tenant, 'name'));
-  for (const [index, name] of names.entries()) {
-    const first = names.indexOf(name);
-    if (name === undefined || first === index) continue;
-    const message = `is also the name of tenants[${first}]; each tenant needs its own`;
-    context.addIssue({ code: 'custom', path: [index, 'name'], message });
-  }
 }
 
 const API_ADDRESS_FORM = 'must be IP:PORT, such as 10.96.4.2:443';
@@ -95,6 +92,7 @@ const tenantSchema = z
     fromHost: orEmpty(z.record(resourceSchema, fromHostSchema), {}).describe(
       'Resources to import from the host, in the same way.',
     ),
+    bundles: orEmpty(bundlesSchema, []).describe("Sets of manifests to keep applied in the tenant's cluster."),
     apiAddress: z
       .string({ error: API_ADDRESS_FORM })
       .transform(parsedBy(parseApiAddress))
@@ -111,14 +109,6 @@ const tenantSchema = z
     ),
   })
   .superRefine(checkClusterIsNamed, evenIfInvalid);
-
-const groupSchema = z.string().regex(/^(?!v\d+$)[-a-z0-9.]*$/, {
-  error: 'must be an API group with no version, such as apps or storage.k8s.io, or "" for the core group',
-});
-
-const kindSchema = z.string().regex(/^[A-Za-z](?:[-A-Za-z0-9.]*[A-Za-z0-9])?$/, {
-  error: 'must be the name of one kind, such as StorageClass',
-});
 
 const immutableFieldsSchema = z.strictObject({
   group: groupSchema.optional().describe('The API group of the kind.'),
@@ -191,7 +181,7 @@ export const configSchema = z.strictObject({
   tenants: z
     .array(tenantSchema)
     .min(1)
-    .superRefine(checkNamesDiffer, evenIfInvalid)
+    .superRefine(distinctNames('tenant'), evenIfInvalid)
     .describe('The clusters whose objects are mirrored.'),
   ...rulesSchema.shape,
 });

@@ -52,6 +52,7 @@ describe('a valid config', () => {
           brake: { fraction: 0.5, count: 20 },
           toHost: {},
           fromHost: {},
+          bundles: [],
           clusterDomain: 'cluster.local',
           dnsService: 'kube-system/kube-dns',
           isolation: {
@@ -256,4 +257,51 @@ it('gives a JSON Schema that describes every key and requires only those with no
   expect(schema.required).toEqual(['apiVersion', 'kind', 'tenants']);
   expect(schema.properties.tenants.items.required).toEqual(['name', 'hostNamespace', 'preset']);
   expect(schema.properties.concurrency).toMatchObject({ type: 'integer', minimum: 1, default: 16 });
+});
+
+describe('a bundle', () => {
+  const withBundles = (...bundles: object[]) => config(`${MINIMAL}    bundles: ${JSON.stringify(bundles)}\n`);
+  const sourceOf = async (source: object) => (await withBundles({ name: 'a', source })).tenants[0]!.bundles[0]!.source;
+
+  it('gets every default', async () => {
+    expect((await withBundles({ name: 'base', source: { path: 'base' } })).tenants[0]!.bundles).toEqual([
+      {
+        ...{ name: 'base', source: { path: join(folder, 'base') }, namespace: 'default', suspend: false },
+        ...{ pollInterval: { ms: 60_000 }, resyncInterval: { ms: 0 }, timeout: { ms: 300_000 }, historyLimit: 2 },
+        ...{ prune: false, allowEmpty: false, wait: false, rollOnConfigChange: true },
+        ...{ adopt: 'never', onDrift: 'revert', ignoreFields: [] },
+      },
+    ]);
+  });
+
+  it('finds a repository and its credentials beside the config file', async () => {
+    expect(await sourceOf({ git: { url: '-x.git' } })).toEqual({
+      git: { url: join(folder, '-x.git'), ref: 'HEAD', path: '.', timeout: { ms: 120_000 } },
+    });
+    expect(await sourceOf({ git: { url: 'git@example.test:a.git', sshKeyFile: 'key' } })).toMatchObject({
+      git: { url: 'git@example.test:a.git', sshKeyFile: join(folder, 'key') },
+    });
+  });
+
+  it.each([
+    [{}, 'source must have exactly one of path, inline and git'],
+    [{ path: 'a', inline: 'b' }, 'source must have exactly one of path, inline and git'],
+    [{ path: 'a', helm: {}, kustomize: true }, 'source takes kustomize or helm, not both'],
+    [{ inline: 'a', helm: {} }, 'source is inline, which cannot be rendered'],
+    [{ git: { url: 'ext::sh -c id' } }, 'source.git.url must be a path, or a URL'],
+    [{ git: { url: 'ftp://example.test/a' } }, 'source.git.url must be a path, or a URL'],
+    [{ git: { url: '-oProxyCommand=id:a' } }, 'source.git.url must be a path, or a URL'],
+    [{ git: { url: 'a', ref: 'main:refs/heads/b' } }, 'source.git.ref must be the name of a branch or tag'],
+    [{ git: { url: 'a', path: 'b/../../c' } }, 'source.git.path must stay inside the source'],
+    [{ git: { url: 'https://example.test/a', sshKeyFile: 'key' } }, 'source.git.sshKeyFile is for an SSH URL'],
+  ])('is refused with the source %j', async (source, message) => {
+    expect(await problems(sourceOf(source))).toEqual([expect.stringContaining(message)]);
+  });
+
+  it('needs a name of its own in its tenant', async () => {
+    const bundle = { name: 'a', source: { path: 'a' } };
+    expect(await problems(withBundles(bundle, bundle))).toEqual([
+      '8: tenants[0].bundles[1].name is also the name of bundles[0]; each bundle needs its own',
+    ]);
+  });
 });

@@ -1,0 +1,54 @@
+import * as z from 'zod';
+import { deadlineSchema, durationSchema } from './duration.js';
+import {
+  distinctNames,
+  dnsLabelSchema,
+  evenIfInvalid,
+  fieldPathSchema,
+  groupSchema,
+  kindSchema,
+  orEmpty,
+  textSchema,
+  wholeNumberSchema,
+} from './schema-parts.js';
+import { sourceSchema } from './source-schema.js';
+
+export type BundleConfig = z.output<typeof bundleSchema>;
+export type IgnoreFieldsConfig = z.output<typeof ignoreFieldsSchema>;
+
+const ignoreFieldsSchema = z.strictObject({
+  group: groupSchema.optional().describe('An API group; "" is the core group.'),
+  kind: kindSchema.optional().describe('A kind, such as Deployment.'),
+  name: textSchema.optional().describe("A glob for the object's name."),
+  namespace: textSchema.optional().describe("A glob for the object's namespace."),
+  fields: z.array(fieldPathSchema).min(1).describe('The fields that others may change.'),
+});
+
+const bundleSchema = z.strictObject({
+  name: dnsLabelSchema.describe("The bundle's identity: another name is another bundle."),
+  source: sourceSchema.describe('Where the manifests come from.'),
+  namespace: dnsLabelSchema.default('default').describe('The namespace of the objects that name none.'),
+  pollInterval: durationSchema.prefault('1m').describe('How often to look for a new revision. 0 is never.'),
+  resyncInterval: durationSchema.prefault(0).describe('How often to run with nothing changed. 0 is never.'),
+  suspend: z.boolean().default(false).describe('Stops runs and corrections, and leaves the objects as they are.'),
+  prune: z.boolean().default(false).describe('Deletes objects that have left the manifests.'),
+  allowEmpty: z.boolean().default(false).describe('Accepts a source with no manifests.'),
+  adopt: z
+    .enum(['never', 'ifEqual', 'always'])
+    .default('never')
+    .describe('Whether an object that exists and belongs to no bundle is taken over.'),
+  onDrift: z
+    .enum(['revert', 'report'])
+    .default('revert')
+    .describe('What happens when someone else changes a field of the manifests.'),
+  ignoreFields: orEmpty(z.array(ignoreFieldsSchema), []).describe('Fields whose change by others is not drift.'),
+  rollOnConfigChange: z
+    .boolean()
+    .default(true)
+    .describe("Gives a workload a rolling update when one of the bundle's ConfigMaps or Secrets that it uses changes."),
+  wait: z.boolean().default(false).describe('Makes a run last until every object is ready.'),
+  timeout: deadlineSchema.prefault('5m').describe('The longest that any one wait may last.'),
+  historyLimit: wholeNumberSchema.min(1).max(100).default(2).describe('How many runs the history keeps.'),
+});
+
+export const bundlesSchema = z.array(bundleSchema).superRefine(distinctNames('bundle'), evenIfInvalid);

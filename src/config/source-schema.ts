@@ -1,0 +1,109 @@
+import { posix } from 'node:path';
+import * as z from 'zod';
+import type { Json, JsonObject } from '../json/value.js';
+import { deadlineSchema } from './duration.js';
+import { orEmpty, textSchema } from './schema-parts.js';
+
+export type SourceConfig = z.output<typeof sourceSchema>;
+export type GitConfig = z.output<typeof gitSchema>;
+export type HelmConfig = z.output<typeof helmSchema>;
+export type Transport = 'path' | 'file' | 'http' | 'ssh';
+
+const HTTP_FILES = ['usernameFile', 'passwordFile', 'caFile'] as const;
+const SSH_FILES = ['sshKeyFile', 'knownHostsFile'] as const;
+/** The keys under `git` that name a file beside the config. */
+export const GIT_FILES = [...HTTP_FILES, ...SSH_FILES] as const;
+
+/** How git reaches a URL. Undefined for one that could run a program, or that git or ssh could take for an option. */
+export function transportOf(url: string): Transport | undefined {
+  if (/\p{Cc}/u.test(url)) return undefined;
+  if (/^https?:\/\//.test(url)) return URL.canParse(url) ? 'http' : undefined;
+  if (url.startsWith('file:///')) return 'file';
+  if (/^ssh:\/\/(?:\w[^@/:]*@)?[\w[][^@/]*\/./.test(url)) return 'ssh';
+  if (/^(?:\w[^@/:]*@)?(?:\w[\w.-]*|\[[\da-fA-F:]+\]):(?![:-]|\/\/)./.test(url)) return 'ssh';
+  return /^[^/]*:/.test(url) ? undefined : 'path';
+}
+
+const innerPathSchema = textSchema.refine((path) => !/^(?:\/|\.\.(?:\/|$))/.test(posix.normalize(path)), {
+  error: 'must stay inside the source: a relative path that does not climb out with ".."',
+});
+
+const fileSchema = textSchema.optional();
+
+const gitSchema = z
+  .strictObject({
+    url: textSchema
+      .refine((url) => transportOf(url) !== undefined, {
+        error: 'must be a path, or a URL such as https://HOST/PATH, ssh://USER@HOST/PATH or USER@HOST:PATH',
+      })
+      .describe('The repository: an HTTPS or SSH URL, or a path relative to this file.'),
+    ref: textSchema
+      .refine((ref) => !/[\p{Cc} ~^:?*[\\]|\.\.|@\{/u.test(ref), {
+        error: 'must be the name of a branch or tag, or the full ID of a commit',
+      })
+      .default('HEAD')
+      .describe("A branch, a tag, or the full ID of a commit. Omitted: the repository's default branch."),
+    path: innerPathSchema.default('.').describe('The folder or file in the repository. Omitted: all of it.'),
+    usernameFile: fileSchema.describe('HTTPS: a file with the user name. Omitted: the one in the URL, else `git`.'),
+    passwordFile: fileSchema.describe('HTTPS: a file with the password or token.'),
+    caFile: fileSchema.describe("HTTPS: a file with the certificates to trust, in place of the system's."),
+    sshKeyFile: fileSchema.describe('SSH: a file with a private key that has no passphrase.'),
+    knownHostsFile: fileSchema.describe("SSH: a file with the server's public keys, in place of the user's."),
+    timeout: deadlineSchema.prefault('2m').describe('The deadline of one git command.'),
+  })
+  .superRefine((git, context) => {
+    const transport = transportOf(git.url);
+    const refuse = (keys: readonly (typeof GIT_FILES)[number][], message: string): void => {
+      for (const key of keys) if (git[key] !== undefined) context.addIssue({ code: 'custom', path: [key], message });
+    };
+    if (transport !== 'http') refuse(HTTP_FILES, 'is for an HTTPS URL only');
+    if (transport !== 'ssh') refuse(SSH_FILES, 'is for an SSH URL only');
+  });
+
+const mapSchema = z.record(z.string(), z.unknown()).transform((value) => value as JsonObject);
+
+const helmSchema = z.strictObject({
+  releaseName: z
+    .string()
+    .regex(/^[a-z0-9](?:[-a-z0-9.]{0,51}[a-z0-9])?$/, {
+      error: 'must be 1 to 53 lower-case letters, digits, "-" or ".", and start and end with a letter or digit',
+    })
+    .optional()
+    .describe("The name of the release. Omitted: the bundle's name."),
+  values: orEmpty(mapSchema, {}).describe('Values, which win over valuesFiles.'),
+  valuesFiles: orEmpty(z.array(textSchema), []).describe(
+    'Files of values in the source, relative to the chart. A later one wins.',
+  ),
+  kubeVersion: z
+    .string()
+    .regex(/^v?\d+\.\d+[-+.\w]*$/, { error: 'must be a version such as 1.34.0' })
+    .optional()
+    .describe("What the chart sees as .Capabilities.KubeVersion. Omitted: Helm's default."),
+  apiVersions: orEmpty(z.array(textSchema), []).describe('What to add to .Capabilities.APIVersions.'),
+});
+
+export const sourceSchema = z
+  .strictObject({
+    path: textSchema.optional().describe('A folder or file of manifests, relative to this file.'),
+    inline: z
+      .union([z.string(), z.array(z.unknown().transform((value) => value as Json))], {
+        error: 'must be YAML text or a list of objects',
+      })
+      .optional()
+      .describe('Manifests, as YAML text or as a list of objects.'),
+    git: gitSchema.optional().describe('A git repository.'),
+    kustomize: z
+      .union([z.boolean(), z.strictObject({ path: innerPathSchema.optional().describe('The overlay to build.') })], {
+        error: 'must be true, false, or a map with path',
+      })
+      .optional()
+      .describe('Renders the source with `kustomize build`.'),
+    helm: helmSchema.optional().describe('Renders the source, a chart, with `helm template`.'),
+  })
+  .refine(({ path, inline, git }) => [path, inline, git].filter((one) => one !== undefined).length === 1, {
+    error: 'must have exactly one of path, inline and git',
+  })
+  .refine(({ kustomize, helm }) => !(kustomize && helm), { error: 'takes kustomize or helm, not both' })
+  .refine(({ inline, kustomize, helm }) => inline === undefined || !(helm ?? kustomize), {
+    error: 'is inline, which cannot be rendered; kustomize and helm need path or git',
+  });
