@@ -9,7 +9,7 @@ export interface SourceFile {
   readonly bytes: Uint8Array;
 }
 
-const MANIFEST_FILE = /\.(ya?ml|json)$/i;
+export const MANIFEST_FILE = /\.(ya?ml|json)$/i;
 
 const FAILURES: Partial<Record<string, string>> = {
   ENOENT: 'no such file or folder',

@@ -1,0 +1,88 @@
+import { spawn } from 'node:child_process';
+import { constants } from 'node:fs';
+import { access } from 'node:fs/promises';
+import { delimiter, isAbsolute, join } from 'node:path';
+import { errnoOf } from '../../kube/errors.js';
+import { SourceError } from './errors.js';
+
+export interface SourceContext {
+  readonly env: NodeJS.ProcessEnv;
+  readonly signal: AbortSignal;
+}
+
+export interface Command {
+  readonly program: 'git' | 'helm' | 'kustomize';
+  readonly args: readonly string[];
+  /** Its whole environment. */
+  readonly env: NodeJS.ProcessEnv;
+  readonly input?: string;
+  readonly timeoutMs: number;
+  /** The error's message, given standard error or another cause. */
+  readonly explain: (cause: string) => string;
+}
+
+const MAX_OUTPUT_MIB = 64;
+const MAX_STDERR_LENGTH = 64 * 1024;
+
+async function locate(program: string, { PATH = '' }: NodeJS.ProcessEnv): Promise<string> {
+  for (const folder of PATH.split(delimiter).filter((one) => isAbsolute(one))) {
+    const path = join(folder, program);
+    if (
+      await access(path, constants.X_OK).then(
+        () => true,
+        () => false,
+      )
+    )
+      return path;
+  }
+  throw new SourceError(`this source needs ${program}, which is not on PATH`);
+}
+
+function killGroup(pid: number | undefined): void {
+  try {
+    if (pid !== undefined) process.kill(-pid, 'SIGKILL');
+  } catch {
+    // It has ended already.
+  }
+}
+
+/** The standard output of a program that succeeds. It has no terminal to prompt on, and its children end with it. */
+export async function outputOf(command: Command, { env, signal }: SourceContext): Promise<string> {
+  const { program, args, input, timeoutMs, explain } = command;
+  const path = await locate(program, env);
+  signal.throwIfAborted();
+  // The working folder is none in which a program would find settings of its own.
+  const child = spawn(path, args, { env: command.env, cwd: '/', detached: true });
+  const chunks: Buffer[] = [];
+  let outputBytes = 0;
+  let stderr = '';
+  let cutShort: string | undefined;
+  const stop = (why: string): void => {
+    cutShort ??= why;
+    killGroup(child.pid);
+    // A descendant that has left the group may hold the pipes open.
+    child.stdout.destroy();
+    child.stderr.destroy();
+  };
+  child.stdout.on('data', (chunk: Buffer) => {
+    chunks.push(chunk);
+    outputBytes += chunk.length;
+    if (outputBytes > MAX_OUTPUT_MIB * 2 ** 20) stop(`${program} wrote more than ${MAX_OUTPUT_MIB} MiB`);
+  });
+  child.stderr.setEncoding('utf8').on('data', (text: string) => {
+    if (stderr.length < MAX_STDERR_LENGTH) stderr += text;
+  });
+  child.stdin.on('error', () => undefined).end(input);
+  child.on('error', (error) => (cutShort ??= `${program} cannot be started (${errnoOf(error)})`));
+  const interrupt = (): void => stop('interrupted');
+  const timer = setTimeout(() => stop(`${program} did not finish within ${timeoutMs / 1000}s`), timeoutMs);
+  signal.addEventListener('abort', interrupt);
+  const status = await new Promise<number | string | null>((resolve) => {
+    child.on('close', (code, killer) => resolve(code ?? killer));
+  });
+  clearTimeout(timer);
+  signal.removeEventListener('abort', interrupt);
+  signal.throwIfAborted();
+  if (status === 0 && cutShort === undefined) return Buffer.concat(chunks).toString();
+  throw new SourceError(explain(cutShort ?? (stderr.trim() || `${program} ended with ${String(status)}`)));
+}

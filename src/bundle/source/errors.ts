@@ -1,0 +1,17 @@
+/** A source that could not be read this time. The message is one line, and holds no credential. */
+export class SourceError extends Error {
+  override readonly name = 'SourceError';
+}
+
+const MAX_CAUSE_LENGTH = 600;
+
+/** What a program said, as one line of bounded length without these secrets. */
+export function causeLine(text: string, secrets: readonly string[] = []): string {
+  const line = secrets
+    .filter((secret) => secret !== '')
+    .toSorted((a, b) => b.length - a.length)
+    .reduce((rest, secret) => rest.replaceAll(secret, '***'), text)
+    .replace(/[\s\p{Cc}]+/gu, ' ')
+    .trim();
+  return line.length > MAX_CAUSE_LENGTH ? `${line.slice(0, MAX_CAUSE_LENGTH)}…` : line;
+}

@@ -1,0 +1,79 @@
+import { hash } from 'node:crypto';
+import { mkdir, mkdtemp, readdir, rename, rm, stat, utimes } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { isAbsolute, join } from 'node:path';
+import { errnoOf } from '../../kube/errors.js';
+import { SourceError } from './errors.js';
+
+const MAX_COMMITS_OF_A_REF = 2;
+const MAX_COMMITS = 64;
+/** A scratch folder of this age was left by a process that was killed. */
+const ABANDONED_MS = 6 * 3_600_000;
+const SCRATCH = 'scratch-';
+
+async function remove(path: string): Promise<void> {
+  await rm(path, { recursive: true, force: true }).catch(() => undefined);
+}
+
+/**
+ * Bare repositories of one commit each. One arrives whole, by a rename, and never changes, so there is no lock to
+ * wait for or to leave behind. git notices one that is damaged or is evicted in use, and it is then fetched again.
+ */
+export class GitCache {
+  private readonly folder: string;
+  private readonly prefix: string;
+
+  constructor({ XDG_CACHE_HOME = '', HOME }: NodeJS.ProcessEnv, url: string, ref: string) {
+    const base = isAbsolute(XDG_CACHE_HOME) ? XDG_CACHE_HOME : join(HOME ?? homedir(), '.cache');
+    this.folder = join(base, 'vcsync', 'git');
+    this.prefix = `${hash('sha256', JSON.stringify([url, ref])).slice(0, 16)}-`;
+  }
+
+  /** Lends a private folder on the cache's file system. */
+  async withScratch<T>(work: (scratch: string) => Promise<T>): Promise<T> {
+    const scratch = await mkdir(this.folder, { recursive: true, mode: 0o700 })
+      .then(async () => mkdtemp(join(this.folder, SCRATCH)))
+      .catch((error: unknown) => {
+        throw new SourceError(`cannot write to the cache ${this.folder} (${errnoOf(error)}); set XDG_CACHE_HOME`);
+      });
+    try {
+      return await work(scratch);
+    } finally {
+      await remove(scratch);
+    }
+  }
+
+  /** The repository with that commit, which now counts as recently used. */
+  async find(commit: string): Promise<string | undefined> {
+    const path = this.pathOf(commit);
+    const now = new Date();
+    return utimes(path, now, now).then(
+      () => path,
+      () => undefined,
+    );
+  }
+
+  async drop(commit: string): Promise<void> {
+    await remove(this.pathOf(commit));
+  }
+
+  /** Moves the repository in, unless another process was first, and evicts the least recently used. */
+  async keep(commit: string, repository: string): Promise<void> {
+    await rename(repository, this.pathOf(commit)).catch(() => undefined);
+    const dated = async (name: string): Promise<{ name: string; usedMs: number }> => ({
+      name,
+      usedMs: (await stat(join(this.folder, name)).catch(() => undefined))?.mtimeMs ?? 0,
+    });
+    const all = (await Promise.all((await readdir(this.folder)).map(dated))).sort((a, b) => b.usedMs - a.usedMs);
+    const evicted = [
+      ...all.filter(({ name, usedMs }) => name.startsWith(SCRATCH) && Date.now() - usedMs > ABANDONED_MS),
+      ...all.filter(({ name }) => name.startsWith(this.prefix)).slice(MAX_COMMITS_OF_A_REF),
+      ...all.filter(({ name }) => !name.startsWith(SCRATCH)).slice(MAX_COMMITS),
+    ];
+    for (const { name } of evicted) await remove(join(this.folder, name));
+  }
+
+  private pathOf(commit: string): string {
+    return join(this.folder, this.prefix + commit);
+  }
+}

@@ -1,0 +1,123 @@
+import { devNull } from 'node:os';
+import { join } from 'node:path';
+import type { GitConfig } from '../../config/source-schema.js';
+import { outputOf, type SourceContext } from './command.js';
+import { causeLine, SourceError } from './errors.js';
+import { accessTo, publicUrl, type Access } from './git-access.js';
+
+/** A ref of the remote, by its full name, and the commit that it stands for. */
+export interface Tip {
+  readonly ref: string;
+  readonly commit: string;
+}
+
+const COMMIT_ID = /^(?:[\da-f]{40}|[\da-f]{64})$/i;
+const FETCHED = 'refs/vcsync/fetched';
+/** Any other variable of git's may point at another repository, or trace a credential. */
+const INHERITED_OF_GIT = /^GIT_(?:SSL_CA|CONFIG_(?:GLOBAL|SYSTEM|NOSYSTEM)$|EXEC_PATH$)/;
+const SETTINGS = [`core.hooksPath=${devNull}`, 'gc.auto=0', 'maintenance.auto=false', 'protocol.version=2'];
+const UNATTENDED = {
+  ...{ GIT_TERMINAL_PROMPT: '0', GIT_ASKPASS: '', SSH_ASKPASS_REQUIRE: 'never', GCM_INTERACTIVE: 'never' },
+  ...{ GIT_ALLOW_PROTOCOL: 'file:http:https:ssh', LC_ALL: 'C' },
+};
+/** The user's filters and line endings must not change what a commit holds. */
+const OFFLINE: Access = {
+  env: { GIT_CONFIG_GLOBAL: devNull, GIT_CONFIG_NOSYSTEM: '1' },
+  settings: [`core.attributesFile=${devNull}`],
+  secrets: [],
+};
+
+function causeOf(stderr: string): string {
+  if (/could not read (?:Username|Password)/.test(stderr)) return 'it asks for credentials; set passwordFile';
+  return stderr
+    .replace(/^(?:fatal: Could not read from remote|Please make sure you|and the repository exists|hint:|@@@).*/gm, '')
+    .replace(/^(?:fatal|error): /gm, '');
+}
+
+/** The few git commands that a source needs. What the user wrote comes after `--`, or after `refs/`. */
+export class GitClient {
+  /** Safe to show. */
+  readonly url: string;
+
+  constructor(
+    private readonly git: GitConfig,
+    private readonly context: SourceContext,
+  ) {
+    this.url = publicUrl(git.url);
+  }
+
+  get isPinned(): boolean {
+    return COMMIT_ID.test(this.git.ref);
+  }
+
+  /** Asks the remote, unless the ref is a commit. */
+  async tip(): Promise<Tip> {
+    const { ref } = this.git;
+    if (this.isPinned) return { ref: ref.toLowerCase(), commit: ref.toLowerCase() };
+    const names = ref === 'HEAD' || ref.startsWith('refs/') ? [ref] : [`refs/heads/${ref}`, `refs/tags/${ref}`];
+    const patterns = names.flatMap((name) => [name, `${name}^{}`]);
+    const listing = await this.online(['ls-remote', '--', this.url, ...patterns], `cannot read ${this.url}`);
+    const ids = new Map(listing.split('\n').map((line) => [line.split('\t')[1], line.split('\t')[0]]));
+    const [tip, other] = names.flatMap((name) => {
+      const commit = ids.get(`${name}^{}`) ?? ids.get(name) ?? '';
+      return COMMIT_ID.test(commit) ? [{ ref: name, commit }] : [];
+    });
+    if (!tip) {
+      const hint = /^[\da-f]{7,}$/i.test(ref) ? '; give a commit by its full ID' : '';
+      throw new SourceError(
+        `${this.url} has no ${ref === 'HEAD' ? 'default branch; set ref' : `branch or tag ${ref}`}${hint}`,
+      );
+    }
+    if (other && other.commit !== tip.commit)
+      throw new SourceError(`${ref} is both a branch and a tag of ${this.url}; write ${tip.ref} or ${other.ref}`);
+    return tip;
+  }
+
+  /** Makes a bare repository with that one commit, and gives its ID, which is newer if the ref has just moved. */
+  async fetch({ ref, commit }: Tip, repository: string): Promise<string> {
+    const failure = `cannot fetch ${this.git.ref} from ${this.url}`;
+    const format = commit.length === 64 ? 'sha256' : 'sha1';
+    await this.run(['init', '--quiet', '--bare', '--template=', `--object-format=${format}`, repository], failure);
+    const flags = ['--quiet', '--depth=1', '--no-tags', '--no-recurse-submodules', '--no-write-fetch-head'];
+    await this.online([`--git-dir=${repository}`, 'fetch', ...flags, '--', this.url, `+${ref}:${FETCHED}`], failure);
+    const fetched = await this.run(
+      [`--git-dir=${repository}`, 'rev-parse', '--verify', `${FETCHED}^{commit}`],
+      failure,
+    );
+    return this.isPinned ? commit : fetched.trim();
+  }
+
+  /** Writes the commit's files to `files`, and an index into `scratch`. The repository is only read. */
+  async checkOut(repository: string, commit: string, files: string, scratch: string): Promise<void> {
+    await this.run(
+      [`--git-dir=${repository}`, `--work-tree=${files}`, 'read-tree', '--reset', '-u', commit],
+      `cannot check out ${commit} of ${this.url}`,
+      { ...OFFLINE, env: { ...OFFLINE.env, GIT_INDEX_FILE: join(scratch, 'index') } },
+    );
+  }
+
+  private async online(args: readonly string[], failure: string): Promise<string> {
+    const access = await accessTo(this.git);
+    try {
+      return await this.run(args, failure, access);
+    } finally {
+      await access.release?.();
+    }
+  }
+
+  private async run(args: readonly string[], failure: string, access = OFFLINE): Promise<string> {
+    const inherited = Object.entries(this.context.env).filter(
+      ([name]) => !name.startsWith('GIT_') || INHERITED_OF_GIT.test(name),
+    );
+    return outputOf(
+      {
+        program: 'git',
+        args: [...[...SETTINGS, ...access.settings].flatMap((setting) => ['-c', setting]), ...args],
+        env: { ...Object.fromEntries(inherited), ...UNATTENDED, ...access.env },
+        timeoutMs: this.git.timeout.ms,
+        explain: (stderr) => `${failure}: ${causeLine(causeOf(stderr), access.secrets)}`,
+      },
+      this.context,
+    );
+  }
+}

@@ -1,0 +1,48 @@
+import { mkdtemp } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { BundleConfig } from '../../config/bundle-schema.js';
+import type { GitConfig } from '../../config/source-schema.js';
+import type { SourceContext } from './command.js';
+import type { Source } from './contract.js';
+import { SourceError } from './errors.js';
+import { GitCache } from './git-cache.js';
+import { GitClient } from './git-client.js';
+import { render } from './render.js';
+import { Tree } from './tree.js';
+
+/** A poll lists refs and fetches nothing. Each read has a checkout of its own. */
+export function gitSource(git: GitConfig, bundle: BundleConfig, context: SourceContext): Source {
+  const client = new GitClient(git, context);
+  const cache = new GitCache(context.env, client.url, git.ref);
+
+  const checkOut = async (scratch: string): Promise<{ commit: string; files: string }> => {
+    const from = async (repository: string, commit: string): Promise<{ commit: string; files: string }> => {
+      const attempt = await mkdtemp(join(scratch, 'checkout-'));
+      const files = await mkdtemp(join(attempt, 'files-'));
+      await client.checkOut(repository, commit, files, attempt);
+      return { commit, files };
+    };
+    const tip = await client.tip();
+    const cached = await cache.find(tip.commit);
+    try {
+      if (cached !== undefined) return await from(cached, tip.commit);
+    } catch (error) {
+      if (!(error instanceof SourceError)) throw error;
+      await cache.drop(tip.commit);
+    }
+    const repository = join(scratch, 'repository');
+    const checkout = await from(repository, await client.fetch(tip, repository));
+    await cache.keep(checkout.commit, repository);
+    return checkout;
+  };
+
+  return {
+    revision: async () => (await client.tip()).commit,
+    read: async () =>
+      cache.withScratch(async (scratch) => {
+        const { commit, files } = await checkOut(scratch);
+        const { tree } = await Tree.open(files, `${client.url} at ${commit.slice(0, 12)}`);
+        return { revision: commit, documents: await render(tree, git.path, bundle, context) };
+      }),
+  };
+}

@@ -1,0 +1,51 @@
+import { createHash } from 'node:crypto';
+import type { BundleConfig } from '../../config/bundle-schema.js';
+import { stableJson } from '../../json/text.js';
+import type { Json } from '../../json/value.js';
+import type { SourceFile } from '../files.js';
+import type { SourceContext } from './command.js';
+import type { Source } from './contract.js';
+import { SourceError } from './errors.js';
+import { render } from './render.js';
+import { Tree } from './tree.js';
+
+const READ_ATTEMPTS = 3;
+
+function digestOf(files: readonly SourceFile[]): string {
+  const digest = createHash('sha256');
+  for (const { name, bytes } of files) digest.update(`${name}\0${bytes.length}\0`).update(bytes);
+  return digest.digest('hex');
+}
+
+export function inlineSource(inline: string | readonly Json[]): Source {
+  const documents =
+    typeof inline === 'string'
+      ? [{ name: 'inline', bytes: Buffer.from(inline) }]
+      : inline.map((object, index) => ({ name: `inline[${index}]`, bytes: Buffer.from(stableJson(object)) }));
+  const revision = digestOf(documents);
+  return {
+    revision: async () => Promise.resolve(revision),
+    read: async () => Promise.resolve({ revision, documents }),
+  };
+}
+
+export function folderSource(path: string, bundle: BundleConfig, context: SourceContext): Source {
+  const { helm, kustomize } = bundle.source;
+  const revision = async (): Promise<string> => {
+    const { tree, entry } = await Tree.open(path, path);
+    return digestOf(await tree.read(entry, helm || kustomize ? 'all' : 'manifests'));
+  };
+  return {
+    revision,
+    // A folder that changes under the reader would give half of each revision, and the rest would look dropped.
+    read: async () => {
+      for (let attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
+        const before = await revision();
+        const { tree, entry } = await Tree.open(path, path);
+        const documents = await render(tree, entry, bundle, context);
+        if ((await revision()) === before) return { revision: before, documents };
+      }
+      throw new SourceError(`${path} keeps changing while it is read`);
+    },
+  };
+}
