@@ -18,7 +18,8 @@ import { explain, KubeconfigError } from '../kube/errors.js';
 import { ruleProblems } from './check-rules.js';
 import { Report } from './report.js';
 
-export interface ApplyOptions extends Pick<Bundle, 'prune' | 'wait' | 'timeoutMs'>, Pick<Run, 'onWait' | 'signal'> {
+export interface ApplyOptions
+  extends Pick<Bundle, 'prune' | 'wait' | 'timeoutMs' | 'rollOnConfigChange'>, Pick<Run, 'onWait' | 'signal'> {
   /** Files and folders. `-` is what `readStdin` gives. */
   readonly paths: readonly string[];
   readonly readStdin: () => Promise<Uint8Array>;
@@ -83,7 +84,7 @@ async function openSite({ kubeconfig, context, env, signal }: ApplyOptions): Pro
 
 /** One run of one bundle. Throws an `InputError`, with nothing written, for every fault that needs no write to find. */
 export async function applyOnce(options: ApplyOptions): Promise<Report> {
-  const { name, validate, mode, prune, wait, timeoutMs, onWait, signal } = options;
+  const { name, validate, mode, prune, wait, timeoutMs, rollOnConfigChange, onWait, signal } = options;
   const report = new Report();
   const observer = report.observer();
   const findings = new Findings((message) => observer.warned(message));
@@ -102,7 +103,17 @@ export async function applyOnce(options: ApplyOptions): Promise<Report> {
   const record = new RecordStore(site.cluster, recordNameOf(id));
   const queue = new PQueue({ concurrency: CONCURRENCY });
   const run: Run = {
-    bundle: { id, site, rules, prune, wait, timeoutMs, adopt: options.adopt ? 'always' : 'never', onDrift: 'revert' },
+    bundle: {
+      id,
+      site,
+      rules,
+      prune,
+      wait,
+      timeoutMs,
+      rollOnConfigChange,
+      adopt: options.adopt ? 'always' : 'never',
+      onDrift: 'revert',
+    },
     scope: { mode, record, pacing: new Pacing(systemClock), retry: options.retry ? 'all' : 'refused' },
     limit: async (task) => queue.add(task),
     ...{ observer, onWait, signal },

@@ -16,6 +16,7 @@ import { isCreateOnly } from './marks.js';
 import { describe, isCrd, type Member } from './members.js';
 import { refersTo } from './references.js';
 import type { Results } from './results.js';
+import { Rolls } from './roll.js';
 import { after, awaitReady, isStopped, poll, settle } from './waiting.js';
 
 /** How long admission may take to see an object that was just made, or a controller to furnish it. */
@@ -24,16 +25,20 @@ const ADMISSION_LAG_MS = 5_000;
 /** Applies one member at a time, given what has become of those in earlier stages. */
 export class Applier {
   private readonly standIns = new Map<Member, string>();
+  private readonly rolls: Rolls;
 
   constructor(
     private readonly run: Run,
     private readonly graph: Graph,
     private readonly results: Results,
-  ) {}
+  ) {
+    this.rolls = new Rolls(run, graph, results);
+  }
 
   async apply(member: Member): Promise<Outcome> {
     let outcome: Outcome | undefined;
     try {
+      await this.rolls.prepare(member);
       outcome = await this.attempt(member);
       return outcome;
     } finally {
@@ -91,7 +96,7 @@ export class Applier {
 
   private targetOf(member: Member): Target {
     const object = this.graph.following(member, (referent) => this.nameInUse(referent));
-    const target = targetOf(this.run.bundle, member, object);
+    const target = targetOf(this.run.bundle, member, this.rolls.stamped(member, object));
     const crd = this.graph.crdOf(member);
     const liveCrd = crd && this.results.live(crd);
     const shape = liveCrd && shapeFromCrd(liveCrd, member.resource.version);

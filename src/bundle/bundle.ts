@@ -16,6 +16,8 @@ export interface Bundle {
   readonly adopt: Policy['adopt'];
   readonly onDrift: Policy['onDrift'];
   readonly prune: boolean;
+  /** Whether workloads roll when their ConfigMaps or Secrets change. Omitted: they do. */
+  readonly rollOnConfigChange?: boolean | undefined;
   /** Whether a run lasts until every object is ready. */
   readonly wait: boolean;
   /** The longest that any one wait may last. Without it, a replace goes by its rule, and all else by the default. */

@@ -47,6 +47,10 @@ export class Graph {
     return this.byKey.has(key);
   }
 
+  member(key: string): Member | undefined {
+    return this.byKey.get(key);
+  }
+
   namespace(name: string | undefined): Member | undefined {
     return name === undefined ? undefined : this.byKey.get(targetKey(NAMESPACES, { name }));
   }

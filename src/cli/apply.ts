@@ -19,6 +19,7 @@ export interface ApplyFlags {
   readonly adopt?: boolean;
   readonly prune?: boolean;
   readonly allowEmpty?: boolean;
+  readonly roll: boolean;
   readonly wait?: boolean;
   readonly timeout?: string;
   readonly retry?: boolean;
@@ -74,6 +75,7 @@ export async function applyCommand(flags: ApplyFlags, io: Io): Promise<number> {
       if (io.stdin.isTTY) complain(io, 'reading manifests from the terminal; end them with Ctrl-D');
       return unlessAborted(buffer(io.stdin), io.signal).finally(() => io.stdin.pause());
     },
+    rollOnConfigChange: flags.roll,
     rulesFile: flags.rules,
     timeoutMs: timeoutMsOf(flags.timeout),
     mode: dryRun ? 'plan' : 'execute',

@@ -33,6 +33,7 @@ const applyOptions = (): Option[] => [
   new Option('--adopt', 'take over objects that exist and belong to no bundle'),
   new Option('--prune', 'delete objects that have left the manifests'),
   new Option('--allow-empty', 'accept a source with no manifests, even with --prune'),
+  new Option('--no-roll', 'do not roll workloads whose ConfigMaps or Secrets change'),
   new Option('--wait', 'wait until every object is ready'),
   new Option('--timeout <duration>', "the longest that any one wait may last (default: 5m, or a replace rule's)"),
   new Option('--validate <mode>', 'whether an unknown field is an error').choices(['strict', 'warn']).default('strict'),
