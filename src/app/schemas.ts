@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { configSchema, rulesSchema } from '../config/schema.js';
 import { reportSchema } from './report.js';
+import { statusSchema } from './status.js';
 
 const clusterShape = { url: z.string(), kubeconfig: z.string() };
 
@@ -17,7 +18,13 @@ export const sandboxSchema = z
 
 /** The published JSON Schemas, by file name. Those of outputs allow further keys, since later releases add some. */
 export function publishedSchemas(): Record<string, object> {
-  const schemas = { config: configSchema, rules: rulesSchema, report: reportSchema, sandbox: sandboxSchema };
+  const schemas = {
+    config: configSchema,
+    rules: rulesSchema,
+    report: reportSchema,
+    sandbox: sandboxSchema,
+    status: statusSchema,
+  };
   return Object.fromEntries(
     Object.entries(schemas).map(([name, schema]) => [`${name}.json`, z.toJSONSchema(schema, { io: 'input' })]),
   );

@@ -99,6 +99,48 @@ function addCommands(add: Register, io: Io): void {
   );
 }
 
+function addTenantCommands(add: Register, io: Io): void {
+  add(
+    'status',
+    'per tenant and kind: in sync, pending, blocked, refused, and why',
+    [configOption(), tenantOption(), outputOption()],
+    async (options) => (await import('./status.js')).statusCommand(options, io),
+  );
+  add(
+    'name',
+    "map a tenant's object to its name on the host, or back",
+    [configOption(), tenantOption(), new Option('--from-host', 'the name is that of a copy on the host')],
+    async (options, operands) => (await import('./name.js')).nameCommand(options, operands, io),
+  )
+    .argument('<resource>', 'as kubectl spells it')
+    .argument('<name>', 'NAMESPACE/NAME, or NAME');
+  add(
+    'rbac',
+    'print the least rights on the host that a config needs',
+    [
+      configOption(),
+      tenantOption(),
+      new Option('--service-account <[namespace/]name>', 'who gets them; by default in the host namespace').default(
+        'vcsync',
+      ),
+      new Option('--user <name>', 'give them to a user instead'),
+    ],
+    async (options) => (await import('./rbac.js')).rbacCommand(options, io),
+  );
+  add(
+    'teardown',
+    "remove a tenant's copies and records from the host, and our finalizers from its cluster",
+    [
+      configOption(),
+      new Option('--tenant <name>', 'the tenant').makeOptionMandatory(),
+      new Option('--delete-volumes', 'also delete claims and volumes, with their data'),
+      new Option('--host-only', "leave the tenant's cluster alone, as when it is gone"),
+      new Option('-y, --yes', 'do not ask'),
+    ],
+    async (options) => (await import('./teardown.js')).teardownCommand(options, io),
+  );
+}
+
 /** Runs one command line, and returns its exit status. */
 export async function runProgram(argv: readonly string[], io: Io): Promise<number> {
   let status = 0;
@@ -111,13 +153,15 @@ export async function runProgram(argv: readonly string[], io: Io): Promise<numbe
       'after',
       '\nExit status: 0 done, 1 failed, 2 bad usage or input, 3 something is blocked, 4 changes are pending.',
     );
-  addCommands((name, description, options, action) => {
+  const add: Register = (name, description, options, action) => {
     const command = program.command(name).description(description);
     for (const option of options) command.addOption(option);
     return command.action(async () => {
-      status = await action(command.opts() as never, command.args);
+      status = await action(command.opts<never>(), command.args);
     });
-  }, io);
+  };
+  addCommands(add, io);
+  addTenantCommands(add, io);
   try {
     await program.parseAsync(argv, { from: 'user' });
     return status;

@@ -2,7 +2,7 @@ import { patchBetween } from '../compare/patch.js';
 import { EVERY, formatPath, type FieldPath } from '../json/path.js';
 import { entries, equal, isObject, own, type Json } from '../json/value.js';
 import type { Cluster } from '../kube/cluster.js';
-import { resourceName, type KubeObject, type Resource } from '../kube/object.js';
+import { resourceName, type KubeObject, type Resource, type StringMap } from '../kube/object.js';
 import type { RecordStore } from './record-store.js';
 
 /** A wanted state for part of an object that exists. It needs no memory, since those fields have one owner. */
@@ -12,7 +12,7 @@ export type Amendment = { readonly object: KubeObject } & (
       readonly next: KubeObject;
       readonly subresource?: 'status' | 'resize' | 'ephemeralcontainers';
     }
-  | { readonly do: 'bind'; readonly nodeName: string }
+  | { readonly do: 'bind'; readonly nodeName: string; readonly annotations: StringMap }
   | { readonly do: 'delete'; readonly gracePeriodSeconds: number | undefined }
 );
 
@@ -94,13 +94,15 @@ export async function amend(amendment: Amendment, place: Place, record: RecordSt
     const written = await cluster.patch(resource, { namespace, name }, body, { type, subresource });
     if (subresource === 'status')
       await learn(place, record, mismatches(next, object), mismatches(next.status, written.status, ['status']));
-    return written;
+    const { deletionTimestamp, deletionGracePeriodSeconds, finalizers = [] } = written.metadata;
+    // The answer to taking off the last finalizer is an object that has just gone.
+    return deletionTimestamp && !deletionGracePeriodSeconds && finalizers.length === 0 ? undefined : written;
   }
   if (amendment.do === 'bind') {
     const binding = {
       apiVersion: 'v1',
       kind: 'Binding',
-      metadata: { namespace, name, uid },
+      metadata: { namespace, name, uid, annotations: amendment.annotations },
       target: { kind: 'Node', name: amendment.nodeName },
     };
     await cluster.create(resource, binding, { subresource: 'binding' });

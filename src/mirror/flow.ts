@@ -4,7 +4,7 @@ import { targetKey } from '../converge/target.js';
 import { Informer, type Change, type InformerState } from '../kube/informer.js';
 import { keyOf, type KubeObject, type ObjectName } from '../kube/object.js';
 import { selects } from '../kube/selector.js';
-import { Untranslatable } from './kind.js';
+import { Untranslatable, type MirroredKind } from './kind.js';
 import type { References } from './references.js';
 import type { Route, Side } from './route.js';
 import { linked, withoutApplyNotes } from './translate.js';
@@ -36,8 +36,9 @@ export interface FlowOptions {
 /** The topic under which it is told that a key has gained its first referrer, or lost its last. */
 export const referenceTopic = (key: string): string => `referenced ${key}`;
 
-function sourceForm({ metadata, ...object }: KubeObject, keepsOwners: boolean): KubeObject {
-  const managedFields = keepsOwners ? metadata.managedFields : undefined;
+function sourceForm({ metadata, ...object }: KubeObject, owners: MirroredKind['readsOwners']): KubeObject {
+  const managers = owners === 'managers' ? metadata.managedFields?.map(({ manager }) => ({ manager })) : undefined;
+  const managedFields = owners === 'fields' ? metadata.managedFields : managers;
   return { ...object, metadata: { ...metadata, managedFields, annotations: withoutApplyNotes(metadata.annotations) } };
 }
 
@@ -56,6 +57,8 @@ export class Flow {
   /** Sources are then cached by name only, and read when needed. */
   private readonly onlyReferenced: boolean;
   private readonly companions: Flow[] = [];
+  /** The UIDs of sources that our own write has removed, until the watch says so too. */
+  private readonly gone: Set<string | undefined>;
 
   constructor(
     readonly route: Route,
@@ -71,6 +74,7 @@ export class Flow {
     this.to = ends[to.side].site;
     this.onlyReferenced = kind.onlyReferenced === true && !(config.all ?? config.selector !== undefined);
     parent?.companions.push(this);
+    this.gone = parent?.gone ?? new Set();
     this.sources =
       parent?.sources ??
       (route.onlyStandIns
@@ -80,9 +84,8 @@ export class Flow {
             ...{ resource: kind.resource, namespace: from.namespace, labelSelector: from.labelSelector },
             fieldSelector: from.name && `metadata.name=${from.name}`,
             metadataOnly: this.onlyReferenced,
-            transform: (source) =>
-              this.onlyReferenced ? nameOnly(source) : sourceForm(source, kind.readsOwners === true),
-            onChange: (change) => this.onSource(change),
+            transform: (source) => (this.onlyReferenced ? nameOnly(source) : sourceForm(source, kind.readsOwners)),
+            onChange: (change) => this.onSource(change, change.via),
           }));
     this.copies = new Informer({
       ...on(to.side),
@@ -122,7 +125,7 @@ export class Flow {
 
   /** The source as the cache has it, if it calls for a copy. */
   cachedSource(name: ObjectName): KubeObject | undefined {
-    return this.isNeeded(name) ? (this.sources?.get(keyOf(name)) ?? this.standIn(name)) : undefined;
+    return this.isNeeded(name) ? (this.lookUp(name) ?? this.standIn(name)) : undefined;
   }
 
   /** The same, but whole. */
@@ -143,7 +146,7 @@ export class Flow {
   asSource(object: KubeObject | undefined): KubeObject | undefined {
     const { from, kind } = this.route;
     return object && selects({ labelSelector: from.labelSelector }, object)
-      ? sourceForm(object, kind.readsOwners === true)
+      ? sourceForm(object, kind.readsOwners)
       : undefined;
   }
 
@@ -158,7 +161,22 @@ export class Flow {
   /** Tells all who depend on a source or its copy that we have written one of them. */
   noteWrite(name: ObjectName, copy: KubeObject | undefined): void {
     this.tellOfCopy(name, copy?.metadata, copy, 'write');
-    this.tellOfSource(name, this.sources?.get(keyOf(name)), 'write');
+    this.tellOfSource(name, this.lookUp(name), 'write');
+  }
+
+  /** Takes in a source that another flow has written, such as an imported Secret. */
+  noteSource(object: KubeObject): void {
+    this.sources?.observe(object);
+    this.onSource({ after: object }, 'write');
+  }
+
+  noteRemoval({ metadata }: KubeObject): void {
+    if (this.lookUp(metadata)?.metadata.uid === metadata.uid) this.gone.add(metadata.uid);
+  }
+
+  private lookUp(name: ObjectName): KubeObject | undefined {
+    const source = this.sources?.get(keyOf(name));
+    return source && !this.gone.has(source.metadata.uid) ? source : undefined;
   }
 
   private isReferenced(name: ObjectName): boolean {
@@ -173,12 +191,13 @@ export class Flow {
     return this.isReferenced(name) ? this.route.kind.standIn?.(name) : undefined;
   }
 
-  private onSource({ before, after, via }: Change): void {
+  private onSource({ before, after }: Omit<Change, 'via'>, via: Via): void {
     const name = (after ?? before)?.metadata;
     // The echo of our own write, which was acted on when its answer came.
     if (!name || before?.metadata.resourceVersion === after?.metadata.resourceVersion) return;
-    if (this.isNeeded(name)) this.options.listener.onKey(this.keyOf(name), via, via === 'watch');
-    this.tellOfSource(name, after && this.sources?.get(keyOf(name)), via);
+    if (!after) this.gone.delete(before?.metadata.uid);
+    if (this.isNeeded(name)) this.options.listener.onKey(this.keyOf(name), via, via !== 'list');
+    this.tellOfSource(name, after && this.lookUp(name), via);
   }
 
   private tellOfSource(name: ObjectName, source: KubeObject | undefined, via: Via): void {

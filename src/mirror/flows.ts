@@ -79,6 +79,13 @@ export class Flows {
     return marked && keyOf(marked) === keyOf(source) ? live : undefined;
   }
 
+  /** Tells all whom it concerns of a source and its copy as we have just written or read them. */
+  noteNews(flow: Flow, name: ObjectName, copy: KubeObject | undefined): void {
+    flow.noteWrite(name, copy);
+    const onward = flow.route.to.side === 'virtual' ? this.get(resourceName(flow.route.to.resource)) : undefined;
+    if (copy && onward?.asSource(copy)) onward.noteSource(copy);
+  }
+
   private onTopic(topic: string, via: Via): void {
     // A change that was looked for is followed even in a single pass.
     for (const key of this.dependencies.dependents(topic)) this.outer.onKey(key, via === 'list' ? via : 'write', false);

@@ -31,8 +31,8 @@ export interface MirroredKind {
   readonly supersedes?: (source: KubeObject, copy: KubeObject) => FieldPath | undefined;
   /** Whether the source has had its one copy. If that is lost, no other is made, and no rule replaces it. */
   readonly isSpent?: (source: KubeObject) => boolean;
-  /** What to report when the copy of a spent source is lost. */
-  readonly loss?: string;
+  /** What to report, if anything, of a spent source that has no copy. */
+  readonly loss?: (source: KubeObject) => string | undefined;
   /** A copy is deleted only when our finalizer has seen its source deleted. Otherwise it is kept. */
   readonly finalizer?: boolean;
   /** Further wanted states of the source and the copy, in order. They are asked for again after each write. */
@@ -45,8 +45,8 @@ export interface MirroredKind {
   readonly standIn?: (name: ObjectName) => KubeObject;
   /** Resources of the tenant's cluster whose metadata `Scene.metadataOf` gives. */
   readonly reads?: readonly Resource[];
-  /** Sources keep their `managedFields`. */
-  readonly readsOwners?: boolean;
+  /** What sources keep of their `managedFields`. */
+  readonly readsOwners?: 'fields' | 'managers';
   /** An unmarked object at a copy's name `stays` with no conflict, or is `taken` whatever `adopt` says. */
   readonly unmarked?: 'stays' | 'taken';
   /** Its objects are a by-product: left out of reports while unchanged, and not counted by the brake. */

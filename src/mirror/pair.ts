@@ -37,6 +37,8 @@ export class Pair {
   readonly verdicts: Verdict[] = [];
   /** Whether the server was asked, and refused. */
   wasRefused = false;
+  /** Whether a live read found a copy that had not been compared. No event will tell of it again. */
+  isBehind = false;
   copy: KubeObject | undefined;
   private isProven = false;
   /** The labels of wants that were refused or held. */
@@ -66,7 +68,9 @@ export class Pair {
   async refresh(): Promise<KubeObject | undefined> {
     const { flow, name, tenancy } = this;
     const live = await flow.to.cluster.get(flow.route.to.resource, tenancy.flows.copyName(flow, name));
+    const known = this.copy?.metadata.resourceVersion;
     this.accept('copy', live);
+    this.isBehind ||= this.copy !== undefined && this.copy.metadata.resourceVersion !== known;
     this.source = await flow.readSource(name);
     // An object that has lost its marks may still be running.
     this.isProven = live === this.copy;
@@ -132,15 +136,20 @@ export class Pair {
         : undefined;
     const basis = basisOf(want);
     const stop = held ?? this.standingRefusal(basis);
-    if (stop) return this.stop(want, stop);
+    if (stop) {
+      this.stop(want, stop);
+      return;
+    }
     try {
       if (scope.mode === 'execute') this.accept(want.on, await amend(want, place, scope.record));
     } catch (error) {
       if (hasCode(error, 409)) throw error;
       const message = redacted(factsOf(place.resource), asRefusal(error).message, [this.source, this.copy]);
       this.wasRefused = true;
-      return this.stop(want, verdict('refused', basis, fields, `${want.label}: ${message}`));
+      this.stop(want, verdict('refused', basis, fields, `${want.label}: ${message}`));
+      return;
     }
+    if (source && !this.source && want.on === 'source') this.flow.noteRemoval(source);
     const earlier = this.changes[want.on];
     this.changes[want.on] = {
       action: want.do === 'delete' ? 'delete' : 'patch',

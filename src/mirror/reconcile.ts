@@ -2,7 +2,8 @@ import { converge } from '../converge/converge.js';
 import { nameHash } from '../converge/names.js';
 import { settledAs, type Outcome } from '../converge/outcome.js';
 import type { Verdict } from '../converge/record.js';
-import { ruleFor } from '../converge/rules.js';
+import { terminating } from '../converge/replace-steps.js';
+import { DEFAULT_TIMEOUT_MS, ruleFor } from '../converge/rules.js';
 import { storeVerdicts, verdict } from '../converge/verdicts.js';
 import { factsOf } from '../kinds/catalog.js';
 import type { KubeObject } from '../kube/object.js';
@@ -13,6 +14,8 @@ import { finalizerOf } from './naming.js';
 import { besideKey, type Pair } from './pair.js';
 import type { FlowScene } from './scene.js';
 import { targetOf, translationOf } from './target.js';
+
+const TERMINATION_POLL_MS = 1000;
 
 const soonest = (...times: (number | undefined)[]): number | undefined => {
   const least = Math.min(...times.map((time) => time ?? Infinity));
@@ -92,9 +95,9 @@ function isSuperseded(pair: Pair, source: KubeObject): boolean {
 
 /** The outcome for a spent source whose copy is lost or going. Undefined where it has a copy after all. */
 async function lose(pair: Pair): Promise<Outcome | undefined> {
-  const { loss } = pair.flow.route.kind;
   if (!pair.copy) await pair.refresh();
   if (pair.copy && !pair.copy.metadata.deletionTimestamp) return undefined;
+  const loss = pair.source && pair.flow.route.kind.loss?.(pair.source);
   return loss && pair.source
     ? leave(pair, verdict('refused', `lost ${pair.source.metadata.uid ?? ''}`, [], loss))
     : leave(pair);
@@ -121,28 +124,37 @@ async function announce(
   }
 }
 
-async function keepInStep(pair: Pair, source: KubeObject, mayCopyBack = true): Promise<Outcome> {
+/** The wants that come before the copy's own. */
+function preparations(pair: Pair, scene: FlowScene): (Want | undefined)[] {
+  const { kind } = pair.flow.route;
+  // The finalizer is there before the copy is, so that no deletion of the source can slip past.
+  const guard =
+    kind.finalizer && !scene.source.metadata.deletionTimestamp ? finalizerWant(pair, scene.source, true) : undefined;
+  return [guard, ...(pair.isOutlived ? [] : (kind.wantsFirst?.(scene) ?? []))];
+}
+
+/** Whether an object that is not ours is at the copy's name, and is to be left there without a word. */
+async function givesWay(pair: Pair): Promise<boolean> {
+  const { kind, config } = pair.flow.route;
+  if (kind.unmarked !== 'stays' || config.adopt !== 'never' || pair.copy) return false;
+  return (await pair.refresh()) !== pair.copy;
+}
+
+async function keepInStep(pair: Pair, source: KubeObject): Promise<Outcome> {
   const { scope } = pair.tenancy;
-  const { config, kind, from } = pair.flow.route;
+  const { config, from } = pair.flow.route;
   const scene = pair.scene(source, pair.copy);
   const translation = await translationOf(pair, scene);
   pair.verdicts.push(...scene.refusedParts);
   if (!translation) return remove(pair);
-  // Before the copy exists, so that no deletion of the source can slip past.
-  if (kind.finalizer)
-    await pair.pursue((now) => (now.source.metadata.deletionTimestamp ? [] : [finalizerWant(pair, now.source, true)]));
-  if (kind.wantsFirst && !pair.isOutlived) await pair.pursue(kind.wantsFirst);
+  if (await givesWay(pair)) return leave(pair);
   let target = targetOf(pair, translation);
-  if (config.onDrift === 'copyBack' && pair.copy && !pair.isOutlived) {
-    const want = mayCopyBack ? await copyBack(target, source, pair.copy, scope.record.state.digestKey) : undefined;
-    // An edit that was worked out for one version of the source is not for another.
-    await pair.pursue((now) => [now.source === source ? want : undefined]);
-    if (want && pair.source && pair.source !== source) return keepInStep(pair, pair.source, !pair.changes.source);
-    if (pair.verdicts.length > 0 || (scope.mode === 'plan' && pair.changes.source))
-      target = { ...target, policy: { ...target.policy, onDrift: 'report' } };
+  if (config.onDrift === 'copyBack') {
+    const edit = await copyBack(pair, target, source);
+    if (edit === 'carried' && pair.source) return keepInStep(pair, pair.source);
+    if (edit === 'left') target = { ...target, policy: { ...target.policy, onDrift: 'report' } };
   }
-  if (kind.unmarked === 'stays' && !pair.copy && config.adopt === 'never' && (await pair.refresh()) && !pair.copy)
-    return leave(pair);
+  await pair.pursue((now) => preparations(pair, now));
   const outcome = await converge(target, scope);
   if (scope.mode === 'execute' && outcome.live) pair.accept('copy', outcome.live);
   await announce(pair, outcome, scene);
@@ -150,35 +162,40 @@ async function keepInStep(pair: Pair, source: KubeObject, mayCopyBack = true): P
   return { ...outcome, againInMs, verdicts: [...outcome.verdicts, ...(from.side === 'virtual' ? scene.warnings : [])] };
 }
 
+/** Deletes the copy of an earlier source, and makes the new one once that has gone. */
+async function succeed(pair: Pair, source: KubeObject): Promise<Outcome> {
+  const { scope } = pair.tenancy;
+  const change = {
+    action: 'replace',
+    strategy: 'recreate',
+    fields: [],
+    reason: 'the source was re-created',
+    consequences: [],
+  } as const;
+  if (!pair.copy?.metadata.deletionTimestamp) {
+    const outcome = await converge(
+      targetOf(pair, undefined, (fresh) => fresh?.metadata.uid === source.metadata.uid),
+      scope,
+    );
+    if (outcome.verdicts.length > 0) return outcome;
+    if (scope.mode === 'plan') return { ...outcome, change };
+    await pair.refresh();
+  }
+  if (!pair.copy) return { ...(await convergeCopy(pair)), change };
+  const { deletionTimestamp = '' } = pair.copy.metadata;
+  const isLate = Date.now() - Date.parse(deletionTimestamp) > DEFAULT_TIMEOUT_MS;
+  const { reason } = terminating(pair.copy);
+  if (isLate)
+    return leave(pair, verdict('stuck', pair.copy.metadata.uid ?? '', [], `the deadline has passed: ${reason}`));
+  return { ...(await leave(pair)), change, waiting: reason, againInMs: TERMINATION_POLL_MS };
+}
+
 async function convergeCopy(pair: Pair): Promise<Outcome> {
   const { kind } = pair.flow.route;
   const { source } = pair;
   if (kind.finalizer && (!source || source.metadata.deletionTimestamp)) return finalize(pair);
   if (!source) return remove(pair);
-  if (isSuperseded(pair, source)) {
-    const isTerminating = pair.copy?.metadata.deletionTimestamp !== undefined;
-    const outcome = isTerminating
-      ? await leave(pair)
-      : await converge(
-          targetOf(pair, undefined, (fresh) => fresh?.metadata.uid === source.metadata.uid),
-          pair.tenancy.scope,
-        );
-    if (outcome.verdicts.length > 0) return outcome;
-    if (pair.tenancy.scope.mode === 'execute' && !isTerminating) await pair.refresh();
-    const change = outcome.change && {
-      ...outcome.change,
-      action: 'replace' as const,
-      strategy: 'recreate' as const,
-      reason: 'the source was re-created',
-    };
-    if (pair.copy || !pair.source)
-      return {
-        ...outcome,
-        change,
-        waiting: isTerminating ? 'the copy of an earlier source is still terminating' : undefined,
-      };
-    return { ...(await convergeCopy(pair)), change };
-  }
+  if (isSuperseded(pair, source)) return succeed(pair, source);
   const lost =
     kind.isSpent?.(source) && (!pair.copy || pair.copy.metadata.deletionTimestamp) ? await lose(pair) : undefined;
   if (lost) return lost;

@@ -52,10 +52,10 @@ export async function translate(route: Route, scene: Scene): Promise<KubeObject 
   const { kind, config, naming, to, parent } = route;
   const { source } = scene;
   const shown = (kind.withheld ?? []).reduce((object, path) => mapValuesAt(object, path, () => undefined), source);
-  const base = parent
+  const base: KubeObject = parent
     ? { apiVersion: apiVersionOf(to.resource), kind: to.resource.kind, metadata: { name: '' } }
     : linked(route, shown, scene.refer);
-  const { labels, annotations } = (base as KubeObject).metadata;
+  const { labels, annotations } = base.metadata;
   const metadata = {
     ...naming.copyOf(source.metadata),
     labels: escaped(labels),

@@ -41,6 +41,8 @@ export class Worker {
   readonly lane: Lane;
   /** Keys whose replace or deletion is under way. */
   private readonly waiting = new Set<string>();
+  /** Keys that a `sync` could not finish for want of something else, with the reason. */
+  private readonly awaiting = new Map<string, string>();
   private isCatchingUp = false;
   private doubts = 0;
   private announcedHold: string | undefined;
@@ -99,6 +101,7 @@ export class Worker {
       await lane.idle();
     } while (!isDone() && this.doubts < MAX_ATTEMPTS);
     for (const { state } of flows.informers) if (state.phase === 'failing') this.options.fail(state.error);
+    for (const [key, reason] of this.awaiting) this.options.fail(new Error(`not done: ${reason}`), key);
     if (scope.mode === 'execute' && scope.record.state.brake?.is === 'released')
       await brake.census(flows.all, () => false);
   }
@@ -140,27 +143,40 @@ export class Worker {
   }
 
   private async work(key: string): Promise<{ againInMs?: number } | undefined> {
-    const { flows, scope } = this.tenancy;
+    const { flows } = this.tenancy;
+    const { mode } = this.options;
     const flow = flows.get(splitTargetKey(key).resource);
+    if (!flow) return undefined;
     this.waiting.delete(key);
-    const pair = flow && (await this.admit(flow, key));
-    if (!pair) return flow && void this.gate.defer(key);
+    this.awaiting.delete(key);
+    const pair = await this.admit(flow, key);
+    if (!pair) {
+      this.gate.defer(key);
+      return undefined;
+    }
     flows.dependencies.clear(key);
+    const known = pair.copy;
     const outcome = await reconcile(pair).catch((error: unknown): Outcome => {
       if (!(error instanceof Awaiting)) throw error;
       this.gate.defer(key);
+      if (mode === 'sync') this.awaiting.set(key, error.message);
       return { ...settledAs(flows.copyName(flow, pair.name).name), waiting: error.message };
     });
-    if (outcome.verdicts.some(({ state }) => state === 'held')) this.gate.defer(key);
-    else this.gate.witness(key, false);
-    if (scope.mode === 'execute' && (outcome.change ?? pair.changes.source ?? outcome.fresh[0]))
-      flow.noteWrite(pair.name, pair.copy);
-    if (outcome.change?.action === 'delete' && this.lane.depth === 0 && scope.record.state.brake?.is === 'released')
-      this.gate.review();
+    if (mode !== 'plan' && (pair.copy !== known || pair.changes.source || outcome.fresh.length > 0))
+      flows.noteNews(flow, pair.name, pair.copy);
+    if (pair.isBehind && mode === 'run') this.lane.add(key);
+    this.tellGate(key, outcome);
     this.report(pair, outcome);
-    if (this.options.mode === 'sync' && outcome.waiting !== undefined && outcome.againInMs !== undefined)
-      this.waiting.add(key);
-    return this.options.mode === 'run' || this.waiting.has(key) ? { againInMs: outcome.againInMs } : undefined;
+    if (mode === 'sync' && outcome.waiting !== undefined && outcome.againInMs !== undefined) this.waiting.add(key);
+    return mode === 'run' || this.waiting.has(key) ? { againInMs: outcome.againInMs } : undefined;
+  }
+
+  private tellGate(key: string, { verdicts, change }: Outcome): void {
+    if (verdicts.some(({ state }) => state === 'held')) this.gate.defer(key);
+    else this.gate.witness(key, false);
+    // A census ends the operator's consent once the last orphan has gone.
+    const isReleased = this.tenancy.scope.record.state.brake?.is === 'released';
+    if (isReleased && change?.action === 'delete' && this.lane.depth === 0) this.gate.review();
   }
 
   private report({ flow, name, copy, changes }: Pair, outcome: Outcome): void {

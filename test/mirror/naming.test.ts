@@ -17,6 +17,9 @@ describe('stored names', () => {
       'settings-default-team-a-coo5mdgjjkq',
     );
     expect(translatedName('team-a', { name: 'efs' })).toBe('efs-team-a-7cnqcdix337');
+    expect(translatedName('team-a', { namespace: 'default', name: 'web' }, 'tokens')).toBe(
+      'tokens-web-default-team-a-xgae5znyonr',
+    );
     expect(recordName('team-a')).toBe('vcsync.tenant.team-a');
   });
 

@@ -151,6 +151,7 @@ export const claims: MirroredKind = {
     spec: { resources: { requests: { storage: sizeOf(copy) } } },
   }),
   isSpent: (source) => textAt(source.metadata.annotations, WAS_BOUND) !== undefined,
-  loss: "the host's claim was deleted, and its data may be gone; no empty volume takes its place until this claim is deleted and made again",
+  loss: () =>
+    "the host's claim was deleted, and its data may be gone; no empty volume takes its place until this claim is deleted and made again",
   hostRights: [{ resource: STORAGE_CLASSES, verbs: ['get'] }],
 };

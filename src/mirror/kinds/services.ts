@@ -45,8 +45,10 @@ function translate(copy: KubeObject, { source, tenant, refer }: Scene): KubeObje
       'spec.externalIPs',
       `${JSON.stringify(outside)} is not in isolation.allow.externalIPs, and could take other traffic`,
     );
+  // The host answers a clash of this port with a 500, and the tenant's could not be changed to show another.
+  const service = isAskedFor(source) ? copy : without(copy, [HEALTH_PORT]);
   // On the host, a name inside the cluster would be one of the host's own Services.
-  const renamed = renameAt(copy, parsePath('spec.externalName'), (target) => {
+  const renamed = renameAt(service, parsePath('spec.externalName'), (target) => {
     const [, name, namespace, domain] = /^(?:.*\.)?([^.]+)\.([^.]+)\.(svc(?:\..*)?)$/.exec(target) ?? [];
     return name ? `${refer(SERVICES, { namespace, name }).name}.${tenant.hostNamespace}.${domain ?? ''}` : target;
   });
@@ -57,11 +59,7 @@ function translate(copy: KubeObject, { source, tenant, refer }: Scene): KubeObje
 
 /** Addresses and ports that the tenant's server picked are wishes: asked for at creation, and the host's from then on. */
 function compared(copy: KubeObject, { source }: Scene): KubeObject {
-  const wishes = [
-    ...FAMILIES,
-    ...ADDRESSES.slice(addressOf(copy) === 'None' ? 1 : 0),
-    ...(isAskedFor(source) ? [] : [HEALTH_PORT]),
-  ];
+  const wishes = [...FAMILIES, ...ADDRESSES.slice(addressOf(copy) === 'None' ? 1 : 0)];
   return editAt(without(copy, wishes), 'spec.ports[*]', (port) =>
     isAskedFor(source, port) ? port : { ...port, nodePort: undefined },
   );
@@ -73,11 +71,7 @@ function concede(service: KubeObject, { causes }: Refusal, kept: KubeObject): Ku
     at(service, ...(path as string[])) !== undefined && at(kept, ...(path as string[])) === undefined;
   const refused = (pattern: RegExp, paths: FieldPath[]): FieldPath[] =>
     fields.some((field) => pattern.test(field)) ? paths.filter(has) : [];
-  const paths = [
-    ...refused(/^spec\.(clusterIP|ipFamil)/, ADDRESSES),
-    ...refused(/^spec\.ipFamil/, FAMILIES),
-    ...refused(/healthCheckNodePort/, [HEALTH_PORT]),
-  ];
+  const paths = [...refused(/^spec\.(clusterIP|ipFamil)/, ADDRESSES), ...refused(/^spec\.ipFamil/, FAMILIES)];
   if (paths.length > 0) return without(service, paths);
   const ports = listAt(service, 'spec', 'ports');
   const index = ports.findIndex(
@@ -121,7 +115,7 @@ function wants(scene: Scene): (Want | undefined)[] {
 
 export const services: MirroredKind = {
   resource: SERVICES,
-  readsOwners: true,
+  readsOwners: 'fields',
   ...{ translate, compared, concede, wants },
   supersedes: (source, copy) => (addressOf(source) === addressOf(copy) ? undefined : ADDRESSES[0]),
 };

@@ -9,11 +9,14 @@ import {
   type JsonObject,
 } from '../../../json/value.js';
 import { holds } from '../../../kinds/readiness.js';
+import { FIELD_MANAGER } from '../../../kube/cluster.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { restated, wantStatus } from '../../editing.js';
 import type { Scene, Want } from '../../kind.js';
 
 const LOST = 'HostPodLost';
+/** On the tenant's Pod. The server copies it there from our binding, so it costs no write. */
+export const PLACED_BY = 'vcsync.io/placed-by';
 /** The kubelet removes these when they no longer hold. Any other condition that only the tenant's Pod has is its own. */
 const PASSING_CONDITIONS = ['PodResizePending', 'PodResizeInProgress'];
 const STATUS_LISTS = {
@@ -33,6 +36,21 @@ const hasStarted = (pod: KubeObject): boolean =>
 /** Once a Pod has a node, it may have run without our seeing it. */
 export function isSpent(pod: KubeObject): boolean {
   return hasStarted(pod) || holds(pod, 'PodScheduled') || pod.metadata.deletionTimestamp !== undefined;
+}
+
+/** Whether a Pod has been on a node that we did not put it on. Such a Pod is some other kubelet's, and is left alone. */
+function isStranger(pod: KubeObject): boolean {
+  const { metadata } = pod;
+  const isOurs =
+    metadata.annotations?.[PLACED_BY] !== undefined ||
+    metadata.managedFields?.some(({ manager }) => manager === FIELD_MANAGER);
+  return !isOurs && (hasStarted(pod) || (holds(pod, 'PodScheduled') && !metadata.deletionTimestamp));
+}
+
+export function loss(pod: KubeObject): string | undefined {
+  return isStranger(pod) && !hasEnded(pod)
+    ? "it was placed by another scheduler, and is left alone; a tenant's cluster must run none"
+    : undefined;
 }
 
 function gatesOf(pod: KubeObject): Json[] {
@@ -124,12 +142,21 @@ function deletion(source: KubeObject, copy: KubeObject): Want | undefined {
 }
 
 /** Binding comes before status, since a binding overwrites conditions. */
-export function lifecycleWants({ source, copy }: Scene): (Want | undefined)[] {
-  if (!copy) return isSpent(source) ? aftermath(source) : [];
+export function lifecycleWants({ source, copy, tenant }: Scene): (Want | undefined)[] {
+  if (!copy) return isSpent(source) && !isStranger(source) ? aftermath(source) : [];
   const nodeName = textAt(copy, 'spec', 'nodeName');
   const isUnbound = !textAt(source, 'spec', 'nodeName') && !source.metadata.deletionTimestamp;
   return [
-    nodeName && isUnbound ? { on: 'source', label: 'its node', do: 'bind', object: source, nodeName } : undefined,
+    nodeName && isUnbound
+      ? {
+          on: 'source',
+          label: 'its node',
+          do: 'bind',
+          object: source,
+          nodeName,
+          annotations: { [PLACED_BY]: tenant.name },
+        }
+      : undefined,
     deletion(source, copy),
     hasEnded(source) && !hasEnded(copy) ? undefined : wantStatus('source', source, statusFor(source, copy)),
     gatesToHost(source, copy),

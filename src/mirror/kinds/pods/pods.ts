@@ -5,11 +5,11 @@ import { stableJson } from '../../../json/text.js';
 import { at, listAt, objectAt, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt } from '../../editing.js';
-import { Awaiting, type MirroredKind, type Scene, type Want } from '../../kind.js';
+import { annotation, Awaiting, type MirroredKind, type Scene, type Want } from '../../kind.js';
 import { NAMESPACES, NODES, PODS, SERVICE_ACCOUNTS } from '../../resources.js';
 import { namespaceLabels } from '../../selectors.js';
 import { withDownwardApi } from './downward.js';
-import { hasEnded, isSpent, lifecycleWants } from './lifecycle.js';
+import { hasEnded, isSpent, lifecycleWants, loss, PLACED_BY } from './lifecycle.js';
 import { networkOf } from './network.js';
 import { isTolerable, placed } from './placement.js';
 import { references } from './references.js';
@@ -53,7 +53,7 @@ async function specToCreate(spec: JsonObject, scene: Scene): Promise<JsonObject>
 /** A Pod is translated once. For one that exists, only what `compared` takes is worked out. */
 async function translate(copy: KubeObject, scene: Scene): Promise<KubeObject> {
   const { source, tenant } = scene;
-  if (!scene.copy) admit(source, tenant.isolation, false);
+  if (!scene.copy) admit(source, tenant.isolation);
   const namespace = scene.metadataOf(NAMESPACES, { name: source.metadata.namespace ?? '' });
   if (!namespace) throw new Awaiting('its namespace is not in the cache yet');
   const labels = { ...copy.metadata.labels, ...namespaceLabels(namespace.metadata.labels) };
@@ -139,7 +139,7 @@ function debugContainers(scene: Scene, copy: KubeObject): Want | undefined {
     .filter(isNew)
     .filter((container) => {
       const alone = { ...source, metadata: { name: '' }, spec: { ephemeralContainers: [container] } };
-      return scene.tries(() => admit(alone, tenant.isolation, true));
+      return scene.tries(() => admit(alone, tenant.isolation));
     });
   if (added.length === 0) return undefined;
   const pod = withDownwardApi(references({ ...source, spec: { ephemeralContainers: added } }, scene.refer), source);
@@ -177,7 +177,7 @@ function vouchesFor(copy: KubeObject): string[] {
 
 export const pods: MirroredKind = {
   resource: PODS,
-  ...{ references, vouchesFor, translate, compared, isSpent, wants },
+  ...{ references, vouchesFor, translate, compared, isSpent, loss, wants },
   // Before the copy's own patch, which may lift the gate that placement needs.
   wantsFirst: (scene) => [
     scene.copy && !scene.copy.metadata.deletionTimestamp ? narrowing(scene, scene.copy) : undefined,
@@ -185,6 +185,8 @@ export const pods: MirroredKind = {
   supersedes: () => parsePath('metadata.uid'),
   companions: [tokens],
   reads: [NAMESPACES],
+  readsOwners: 'managers',
+  withheld: [annotation(PLACED_BY)],
   hostRights: ['status', 'resize', 'ephemeralcontainers'].map((subresource) => ({
     resource: PODS,
     subresource,

@@ -1,7 +1,6 @@
 import type { IsolationConfig } from '../../../config/isolation-schema.js';
 import { formatPath, parsePath, valuesAt } from '../../../json/path.js';
 import { listAt, own, textAt, type Json } from '../../../json/value.js';
-import { holds } from '../../../kinds/readiness.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { isListed } from '../../editing.js';
 import { annotation, Untranslatable } from '../../kind.js';
@@ -64,7 +63,7 @@ function privilegedField(pod: KubeObject): string | undefined {
 }
 
 /** Throws `Untranslatable` for a Pod that would reach outside its tenant. */
-export function admit(pod: KubeObject, { allow }: IsolationConfig, hasCopy: boolean): void {
+export function admit(pod: KubeObject, { allow }: IsolationConfig): void {
   const field = allow.privileged ? undefined : privilegedField(pod);
   if (field)
     throw new Untranslatable(
@@ -72,7 +71,6 @@ export function admit(pod: KubeObject, { allow }: IsolationConfig, hasCopy: bool
       'the baseline Pod Security Standard forbids it; the operator can allow it with isolation.allow.privileged',
     );
   refuseUnknown(pod.spec);
-  if (hasCopy) return;
   const type = OUTSIDE_VOLUMES.find(
     (one) => !isListed(allow.volumeTypes, one) && listAt(pod, 'spec', 'volumes').some((volume) => own(volume, one)),
   );
@@ -81,7 +79,7 @@ export function admit(pod: KubeObject, { allow }: IsolationConfig, hasCopy: bool
       `spec.volumes[*].${type}`,
       'it reaches storage outside the cluster; the operator can allow it with isolation.allow.volumeTypes',
     );
-  if (textAt(pod, 'spec', 'nodeName') && !allow.nodeName && !holds(pod, 'PodScheduled')) {
+  if (textAt(pod, 'spec', 'nodeName') && !allow.nodeName) {
     throw new Untranslatable(
       'spec.nodeName',
       "the host's scheduler chooses the node; the operator can allow a choice with isolation.allow.nodeName",

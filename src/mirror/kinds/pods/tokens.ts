@@ -4,8 +4,9 @@ import { at, listAt, numberAt, textAt, type Json, type JsonObject } from '../../
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt } from '../../editing.js';
 import { Awaiting, Untranslatable, type Companion, type Scene } from '../../kind.js';
+import { UID_MARK } from '../../naming.js';
 import { PODS, SERVICE_ACCOUNTS } from '../../resources.js';
-import { hasEnded } from './lifecycle.js';
+import { hasEnded, isSpent } from './lifecycle.js';
 import { admit } from './security.js';
 
 const PURPOSE = 'tokens';
@@ -70,17 +71,19 @@ async function tokenFor(key: string, projection: Json, scene: Scene): Promise<st
     };
     token = Buffer.from(scene.isPlan ? 'a new token' : await scene.requestToken(account, spec)).toString('base64');
   }
-  // A clock that is far off must not make this a loop.
-  scene.lookAgainAt(Math.max(renewalMs(token, accountUid, expirationSeconds), Date.now() + 10_000));
+  const dueMs = renewalMs(token, accountUid, expirationSeconds);
+  // A fresh token that looks due already means a clock that is far off, which must not make this a loop.
+  scene.lookAgainAt(dueMs > Date.now() ? dueMs : Date.now() + 60_000);
   return token ?? '';
 }
 
 function isAdmitted(scene: Scene): boolean {
   const { source, tenant } = scene;
-  if (scene.counterpart(PODS, source.metadata)?.copy) return true;
+  const copy = scene.counterpart(PODS, source.metadata)?.copy;
+  if (textAt(copy?.metadata.annotations, UID_MARK) === source.metadata.uid) return true;
   try {
-    admit(source, tenant.isolation, false);
-    return !hasEnded(source);
+    admit(source, tenant.isolation);
+    return !isSpent(source);
   } catch (error) {
     if (error instanceof Untranslatable) return false;
     throw error;

@@ -1,0 +1,28 @@
+import { stringify } from 'yaml';
+import { hostRbac, type Grantee } from '../app/rbac.js';
+import { EXIT } from '../app/report.js';
+import { setUp } from '../app/setup.js';
+import { nameOfKey } from '../kube/object.js';
+import { recordName } from '../mirror/naming.js';
+import type { Io } from './io.js';
+
+export async function rbacCommand(
+  options: { config: string; tenant?: string; user?: string; serviceAccount: string },
+  io: Io,
+): Promise<number> {
+  const setup = await setUp(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
+  const grantee: Grantee =
+    options.user === undefined
+      ? { kind: 'ServiceAccount', ...nameOfKey(options.serviceAccount) }
+      : { kind: 'User', name: options.user };
+  for (const { tenant, routes } of setup.tenants) {
+    const objects = hostRbac(tenant, await routes(), [recordName(tenant.name)], grantee);
+    // Under YAML 1.1, which kubectl reads, a name such as `no` is quoted.
+    io.stdout.write(
+      objects
+        .map((object) => `---\n${stringify(object, { schema: 'yaml-1.1', aliasDuplicateObjects: false })}`)
+        .join(''),
+    );
+  }
+  return EXIT.done;
+}

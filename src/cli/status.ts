@@ -1,0 +1,67 @@
+import { convergeOnce } from '../app/once.js';
+import { EXIT } from '../app/report.js';
+import { setUp } from '../app/setup.js';
+import { statusOf, type Status } from '../app/status.js';
+import { keyOf } from '../kube/object.js';
+import type { Io } from './io.js';
+import type { Output } from './report-text.js';
+import { colorsFor, complain, printable, type Colors } from './terminal.js';
+
+const HEADINGS = ['KIND', 'DIRECTION', 'IN SYNC', 'PENDING', 'BLOCKED', 'REFUSED'];
+
+function tenantText({ name, brake, kinds }: Status['tenants'][number], colors: Colors): string {
+  const rows = [
+    HEADINGS,
+    ...kinds.map((one) =>
+      [
+        one.kind,
+        one.bundle ? `bundle ${one.bundle}` : one.direction,
+        one.inSync,
+        one.pending,
+        one.blocked,
+        one.refused,
+      ].map(String),
+    ),
+  ];
+  const widths = HEADINGS.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0)));
+  const table = rows.map((row) =>
+    `  ${row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join('  ')}`.trimEnd(),
+  );
+  const paint = { inSync: colors.cyan, pending: colors.yellow, blocked: colors.red, refused: colors.red };
+  const details = kinds.flatMap(({ kind, objects }) =>
+    objects.map(
+      ({ state, reason, ...object }) =>
+        `  ${paint[state](state === 'inSync' ? 'note' : state)} ${printable(`${kind} ${keyOf(object)}: ${reason}`)}`,
+    ),
+  );
+  const lines = [
+    ...(brake ? [colors.red(`  The brake is set: ${brake}`)] : []),
+    ...(kinds.length > 0 ? table : ['  Nothing to sync.']),
+    ...(details.length > 0 ? ['', ...details] : []),
+  ];
+  return [colors.bold(name), ...lines, ''].join('\n');
+}
+
+export async function statusCommand(
+  options: { config: string; tenant?: string; output?: Output },
+  io: Io,
+): Promise<number> {
+  const setup = await setUp(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
+  const { report, mirrors } = await convergeOnce(setup, { mode: 'plan', signal: io.signal });
+  const status = statusOf(
+    report,
+    setup.tenants.map(({ tenant }, index) => ({ name: tenant.name, brake: mirrors[index]?.brake.cause })),
+  );
+  const colors = colorsFor(io.stdout, io.env);
+  io.stdout.write(
+    options.output === 'json'
+      ? `${JSON.stringify(status, undefined, 2)}\n`
+      : status.tenants.map((tenant) => tenantText(tenant, colors)).join('\n'),
+  );
+  for (const warning of status.warnings) complain(io, `warning: ${warning}`);
+  for (const error of status.errors) complain(io, error);
+  if (status.errors.length > 0) return EXIT.failed;
+  return status.tenants.some(({ kinds }) => kinds.some(({ blocked, refused }) => blocked + refused > 0))
+    ? EXIT.blocked
+    : EXIT.done;
+}

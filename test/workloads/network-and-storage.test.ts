@@ -1,0 +1,309 @@
+import { describe, expect, it } from 'vitest';
+import { useClusters } from '../support/world.js';
+import { bindClaim, newWorkloads, startPod } from './fixtures.js';
+
+const world = useClusters({ host: {}, virtual: {} });
+
+const hostService = async (namespace: string, spec: object) =>
+  world.host.create({ apiVersion: 'v1', kind: 'Service', metadata: { generateName: 'theirs-', namespace }, spec });
+
+describe('a Service', () => {
+  it('gets the address that the tenant gave, and edits made during downtime', async () => {
+    const tenant = await newWorkloads(world);
+    await tenant.restrict();
+    const service = await tenant.service('web', { selector: { app: 'web' } });
+    const headless = await tenant.service('peers', { selector: { app: 'web' }, clusterIP: 'None' });
+    await tenant.sync();
+    await world.virtual.patch(service, { spec: { ports: [{ port: 8080 }] } });
+    await tenant.sync();
+    expect((await tenant.copyOf(service)).spec).toMatchObject({
+      clusterIP: service.spec.clusterIP,
+      ports: [{ port: 8080 }],
+    });
+    expect((await tenant.copyOf(headless)).spec.clusterIP).toBe('None');
+    await tenant.expectQuietRestart();
+  });
+
+  it('takes what the host gives where its address and node port are taken, and says so', async () => {
+    const tenant = await newWorkloads(world);
+    const service = await tenant.service('web', { type: 'NodePort' });
+    await hostService(tenant.name, { type: 'NodePort', clusterIP: service.spec.clusterIP, ports: service.spec.ports });
+    const { notes } = await tenant.sync();
+
+    const { spec } = await tenant.copyOf(service);
+    expect([spec.clusterIP, spec.ports[0].nodePort]).not.toContain(service.spec.clusterIP);
+    expect(spec.ports[0].nodePort).not.toBe(service.spec.ports[0].nodePort);
+    expect((await world.virtual.read(service)).spec.ports[0].nodePort).toBe(spec.ports[0].nodePort);
+    expect(notes).toMatchObject([{ fields: ['spec.clusterIP'] }]);
+    expect(await tenant.reasons(service)).toEqual([expect.stringContaining(`reach this Service at ${spec.clusterIP}`)]);
+    await tenant.expectQuietRestart();
+  });
+
+  it('is refused where a node port that the tenant asked for is taken', async () => {
+    const tenant = await newWorkloads(world);
+    const spec = { type: 'NodePort', ports: [{ port: 80, nodePort: 30007 }] };
+    await hostService(tenant.name, spec);
+    const service = await tenant.service('web', spec);
+    await tenant.sync(1);
+    expect([await tenant.copies('svc'), await tenant.reasons(service)]).toEqual([
+      [],
+      [expect.stringMatching(/^Refused: .*30007/)],
+    ]);
+  });
+
+  it("brings back a load balancer's address, keeps the host's health port, and clears both on becoming ClusterIP", async () => {
+    const tenant = await newWorkloads(world);
+    const service = await tenant.service('web', { type: 'LoadBalancer', externalTrafficPolicy: 'Local' });
+    await hostService(tenant.name, {
+      type: 'NodePort',
+      ports: [{ port: 80, nodePort: service.spec.healthCheckNodePort }],
+    });
+    await tenant.sync();
+    const copy = await world.host.setStatus(await tenant.copyOf(service), {
+      loadBalancer: { ingress: [{ ip: '192.0.2.7' }] },
+    });
+    await world.virtual.patch(service, { metadata: { labels: { tier: 'front' } } });
+    await tenant.sync();
+    expect((await world.virtual.read(service)).status).toEqual(copy.status);
+    expect(await world.host.read(copy)).toMatchObject({ metadata: { labels: { tier: 'front' } }, spec: copy.spec });
+
+    await world.virtual.patch(service, { spec: { type: 'ClusterIP' } });
+    await tenant.sync();
+    const both = [await world.virtual.read(service), await world.host.read(copy)];
+    expect(both.map(({ spec, status }) => [spec.type, status])).toEqual(
+      Array(2).fill(['ClusterIP', { loadBalancer: {} }]),
+    );
+    expect(both[1].metadata.uid).toBe(copy.metadata.uid);
+    await tenant.expectQuietRestart();
+  });
+
+  it('that is made again with another address is made again on the host', async () => {
+    const tenant = await newWorkloads(world);
+    const first = await tenant.service('web');
+    await tenant.sync();
+    await world.virtual.delete(first);
+    const second = await tenant.service('web');
+    expect((await tenant.sync()).changes).toMatchObject([{ action: 'replace', strategy: 'recreate' }]);
+    expect((await tenant.copyOf(second)).spec.clusterIP).toBe(second.spec.clusterIP);
+  });
+
+  it("is refused for externalIPs, and an external name inside the cluster stays inside the tenant's", async () => {
+    const tenant = await newWorkloads(world);
+    const grabber = await tenant.service('grabber', { externalIPs: ['192.0.2.1'] });
+    const alias = await tenant.service('alias', {
+      type: 'ExternalName',
+      externalName: 'db.kube-system.svc.cluster.local',
+    });
+    await tenant.sync(1);
+    expect(await tenant.reasons(grabber)).toEqual([expect.stringContaining('spec.externalIPs')]);
+    expect((await tenant.copyOf(alias)).spec.externalName).toMatch(
+      new RegExp(`^db-kube-system-.*\\.${tenant.name}\\.svc\\.cluster\\.local$`),
+    );
+    tenant.entry.isolation = { allow: { externalIPs: ['192.0.2.0/24'] } };
+    await tenant.sync();
+    expect((await tenant.copyOf(grabber)).spec.externalIPs).toEqual(['192.0.2.1']);
+  });
+});
+
+describe('endpoints', () => {
+  const subsets = (...ips: string[]) => [{ addresses: ips.map((ip) => ({ ip })), ports: [{ port: 80 }] }];
+
+  it.each(['Service first', 'Endpoints first'])('of a selector-less Service follow it: %s', async (order) => {
+    const tenant = await newWorkloads(world);
+    tenant.entry.isolation = { allow: { endpointRanges: ['192.0.2.0/24'] } };
+    await tenant.run();
+    const name = 'a-name-that-is-long-enough-to-be-cut-short-when-it-is-translated'.slice(0, 63);
+    const steps = [
+      async () => tenant.service(name),
+      async () =>
+        tenant.make({ apiVersion: 'v1', kind: 'Endpoints', metadata: { name }, subsets: subsets('192.0.2.1') }),
+      async () =>
+        tenant.make({
+          ...{
+            apiVersion: 'discovery.k8s.io/v1',
+            kind: 'EndpointSlice',
+            addressType: 'IPv4',
+            endpoints: [{ addresses: ['192.0.2.1'] }],
+          },
+          metadata: { name: 'slice', labels: { 'kubernetes.io/service-name': name } },
+        }),
+    ];
+    const made = [];
+    for (const step of order === 'Service first' ? steps : steps.toReversed()) made.push(await step());
+    const [service, endpoints, slice] = await Promise.all(
+      (order === 'Service first' ? made : made.toReversed()).map(tenant.awaitCopy),
+    );
+    expect([endpoints.metadata.name, slice.metadata.labels['kubernetes.io/service-name']]).toEqual([
+      service.metadata.name,
+      service.metadata.name,
+    ]);
+
+    await world.virtual.patch(
+      made.find(({ kind }) => kind === 'EndpointSlice'),
+      { endpoints: [{ addresses: ['192.0.2.2'] }] },
+    );
+    await expect
+      .poll(async () => world.host.read(slice))
+      .toMatchObject({ metadata: { labels: slice.metadata.labels }, endpoints: [{ addresses: ['192.0.2.2'] }] });
+    await tenant.expectQuietRestart();
+  });
+
+  it("hold only the addresses of the tenant's own Pods, for as long as those have them", async () => {
+    const tenant = await newWorkloads(world);
+    const pod = await tenant.pod('web');
+    await tenant.service('db');
+    await tenant.run();
+    const copy = await startPod(world.host, await tenant.copyOf(pod), 'Running', '10.244.0.5');
+    const endpoints = await tenant.make({
+      apiVersion: 'v1',
+      kind: 'Endpoints',
+      metadata: { name: 'db' },
+      subsets: subsets('10.244.0.5', '10.244.9.9'),
+    });
+
+    expect((await tenant.awaitCopy(endpoints)).subsets[0].addresses).toEqual([{ ip: '10.244.0.5' }]);
+    await expect
+      .poll(async () => tenant.reasons(endpoints))
+      .toContainEqual(expect.stringMatching(/^Refused: .*10\.244\.9\.9/));
+    await world.host.delete(copy, 0);
+    await expect.poll(async () => tenant.copyOf(endpoints)).toBeUndefined();
+  });
+});
+
+describe('a claim', () => {
+  const unprotect = async (api: typeof world.host, claim: any) => {
+    const { finalizers = [] } = (await api.read(claim)).metadata;
+    await api.patch(claim, {
+      metadata: { finalizers: finalizers.filter((one: string) => one !== 'kubernetes.io/pvc-protection') },
+    });
+  };
+
+  async function bound() {
+    const tenant = await newWorkloads(world, ['storageclasses']);
+    await tenant.restrict();
+    const storageClass = await tenant.storageClass('fast', { allowVolumeExpansion: true });
+    const claim = await tenant.claim('data', { storageClassName: storageClass.metadata.name });
+    await tenant.sync();
+    const copy = await bindClaim(world.host, await tenant.copyOf(claim));
+    await tenant.sync();
+    return { tenant, storageClass, claim, copy };
+  }
+
+  it('binds on the host, gets a volume to match, and grows with only its size changing', async () => {
+    const { tenant, storageClass, claim, copy } = await bound();
+    expect(copy.spec.storageClassName).toBe((await tenant.copyOf(storageClass)).metadata.name);
+    const { spec, status } = await world.virtual.read(claim);
+    expect(status).toEqual(copy.status);
+    expect(await world.virtual.get('pv', undefined, spec.volumeName)).toMatchObject({
+      spec: { claimRef: { uid: claim.metadata.uid }, capacity: { storage: '1Gi' } },
+      status: { phase: 'Bound' },
+    });
+    await tenant.expectQuietRestart();
+
+    await world.virtual.patch(claim, { spec: { resources: { requests: { storage: '5Gi' } } } });
+    await tenant.sync();
+    expect((await world.host.read(copy)).spec).toEqual({ ...copy.spec, resources: { requests: { storage: '5Gi' } } });
+    await world.host.setStatus(copy, { capacity: { storage: '5Gi' } });
+    await tenant.sync();
+    expect((await world.virtual.read(claim)).status.capacity).toEqual({ storage: '5Gi' });
+    await tenant.expectQuietRestart();
+  });
+
+  it('is deleted on the host when our finalizer has seen the tenant delete it', async () => {
+    const { tenant, claim, copy } = await bound();
+    await unprotect(world.virtual, claim);
+    await unprotect(world.host, copy);
+    await world.virtual.delete(claim);
+    await tenant.sync();
+    expect([await world.virtual.read(claim), await world.host.read(copy)]).toEqual([undefined, undefined]);
+    await tenant.expectQuietRestart();
+  });
+
+  it('is kept and reported otherwise, and is linked again when its name returns with a new UID', async () => {
+    const { tenant, storageClass, claim, copy } = await bound();
+    await world.virtual.patch(claim, { metadata: { finalizers: null } });
+    await world.virtual.delete(claim);
+    expect((await tenant.sync()).notes).toMatchObject([{ state: 'kept', kind: 'PersistentVolumeClaim' }]);
+    for (const volume of await world.virtual.list('pv', undefined, `vcsync.io/imported=${tenant.name}`))
+      await world.virtual.patch(volume, { metadata: { finalizers: null } });
+    await tenant.expectQuietRestart();
+
+    const restored = await tenant.claim('data', { storageClassName: storageClass.metadata.name });
+    await tenant.sync();
+    expect((await tenant.copyOf(restored)).metadata).toMatchObject({
+      uid: copy.metadata.uid,
+      annotations: { 'vcsync.io/uid': restored.metadata.uid },
+    });
+    expect((await world.virtual.read(restored)).status.phase).toBe('Bound');
+  });
+
+  it('that is lost on the host is reported, and no empty volume takes its place', async () => {
+    const { tenant, claim, copy } = await bound();
+    await unprotect(world.host, copy);
+    await world.host.delete(copy);
+    await tenant.sync(1);
+    expect([await tenant.copies('pvc'), await tenant.reasons(claim)]).toEqual([
+      [],
+      [expect.stringContaining('no empty volume')],
+    ]);
+    await tenant.expectQuietRestart(1);
+  });
+
+  it('may name only a class or a volume that is its own or allowed', async () => {
+    const tenant = await newWorkloads(world, ['pv']);
+    const volume = await tenant.make({
+      ...{ apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name: `own-${tenant.name}` } },
+      spec: {
+        capacity: { storage: '1Gi' },
+        accessModes: ['ReadWriteOnce'],
+        nfs: { server: 'nfs.example', path: '/' },
+        claimRef: { namespace: tenant.name, name: 'own' },
+      },
+    });
+    const own = await tenant.claim('own', { volumeName: volume.metadata.name });
+    const [byName, byClass] = [
+      await tenant.claim('by-name', { volumeName: 'theirs' }),
+      await tenant.claim('by-class', { storageClassName: 'premium' }),
+    ];
+    const classless = await tenant.claim('classless', { storageClassName: '' });
+    await tenant.sync(1);
+    expect([await tenant.reasons(byName), await tenant.reasons(byClass)]).toEqual([
+      [expect.stringContaining('spec.volumeName')],
+      [expect.stringContaining('"premium"')],
+    ]);
+    const [ownCopy, volumeCopy] = [await tenant.copyOf(own), await tenant.copyOf(volume)];
+    expect([ownCopy.spec.volumeName, volumeCopy.spec.claimRef]).toEqual([
+      volumeCopy.metadata.name,
+      { namespace: tenant.name, name: ownCopy.metadata.name },
+    ]);
+    expect((await tenant.copyOf(classless)).spec.selector).toEqual({
+      matchLabels: { 'vcsync.io/tenant': tenant.name },
+    });
+
+    tenant.entry.isolation = { allow: { storageClasses: ['prem*'], volumeNames: ['theirs'] } };
+    await tenant.sync();
+    expect((await tenant.copyOf(byClass)).spec.storageClassName).toBe('premium');
+  });
+
+  it("survives a teardown, which removes this tenant's other copies and our finalizer, and can be run again", async () => {
+    const { tenant, claim, copy } = await bound();
+    const other = await newWorkloads(world);
+    other.entry.hostNamespace = tenant.name;
+    const theirs = await other.service('web');
+    await Promise.all([tenant.pod('web'), tenant.service('web')]);
+    await Promise.all([tenant.sync(), other.sync()]);
+    const teardown = async (...flags: string[]) =>
+      (await tenant.command('teardown', '--tenant', tenant.name, ...flags)).status;
+
+    expect([await teardown(), (await tenant.copies('pods')).length]).toEqual([3, 1]);
+    expect([await teardown('--yes'), await teardown('--yes')]).toEqual([0, 0]);
+    for (const resource of ['pods', 'svc', 'secrets', 'sc']) expect(await tenant.copies(resource)).toEqual([]);
+    expect(await world.host.get('secrets', tenant.name, `vcsync.tenant.${tenant.name}`)).toBeUndefined();
+    expect((await world.host.read(copy)).metadata.deletionTimestamp).toBeUndefined();
+    expect((await world.virtual.read(claim)).metadata.finalizers).toEqual(['kubernetes.io/pvc-protection']);
+    expect(await other.copyOf(theirs)).toBeDefined();
+
+    expect(await teardown('--yes', '--delete-volumes')).toBe(0);
+    expect((await world.host.read(copy)).metadata.deletionTimestamp).toBeDefined();
+  });
+});
