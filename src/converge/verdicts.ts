@@ -64,6 +64,15 @@ export function notConverging(live: KubeObject, wanted: Wanted, fields: readonly
   return verdict('notConverging', wanted.digest(stableJson([live.metadata.uid ?? '', values])), fields, message);
 }
 
+/** The fields that were dropped, and that the server has kept. The memory has let go of them, so only this tells. */
+function undropped(wanted: Wanted, sent: readonly Difference[], written: KubeObject): Verdict[] {
+  const dropped = fieldsOf(sent.filter(({ edit }) => edit.op === 'remove'));
+  const fields = (wanted.facts.undroppable?.(written) ?? []).map(formatPath).filter((field) => dropped.includes(field));
+  if (fields.length === 0) return [];
+  const message = `not converging: the server keeps ${naming(fields)}, which is no longer wanted; to be rid of it, delete the object and have it made again`;
+  return [{ ...notConverging(written, wanted, fields), message }];
+}
+
 /** Fields that the server took and did not store, which would otherwise be sent again for ever. A create sends all. */
 export function unmet(
   { wanted, live, policy }: Situation,
@@ -79,7 +88,10 @@ export function unmet(
     ({ cause, steps }) => cause === 'drift' && equal(valueAt(written, steps), valueAt(live, steps)),
   );
   const fields = [...new Set([...remaining, ...fieldsOf(unmoved)])].sort();
-  return fields.length > 0 ? [notConverging(written, wanted, fields)] : [];
+  return [
+    ...(fields.length > 0 ? [notConverging(written, wanted, fields)] : []),
+    ...undropped(wanted, sent ?? [], written),
+  ];
 }
 
 /** Makes these the recorded verdicts of a target, and returns the new ones, each of which is announced first. */

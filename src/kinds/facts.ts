@@ -12,6 +12,8 @@ export interface KindFacts {
   readonly immutable?: readonly ImmutableRow[];
   /** Fields that admission freezes, which it says with a 403 and not a 422. */
   readonly frozenByAdmission?: (live: KubeObject) => Inquiry<readonly FieldPath[]>;
+  /** Fields that an update cannot drop: the server takes it and keeps them, though a create would not set them so. */
+  readonly undroppable?: (live: KubeObject) => readonly FieldPath[];
   /** Deleting one destroys data. */
   readonly holdsData?: boolean;
   /** Values that are never shown, and whose digests are keyed. */

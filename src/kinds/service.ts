@@ -68,6 +68,7 @@ export const service: KindFacts = {
         [live, next].every((one) => textAt(one, 'spec', 'externalTrafficPolicy') === 'Local'),
     }),
   ],
+  undroppable: (live) => (textAt(live, 'spec', 'clusterIP') === 'None' ? parsePaths('spec.clusterIP') : []),
   maxNameLength: 63,
   quotaFields: parsePaths('spec.type', 'spec.ports'),
   besideLive: (wanted, live) => {

@@ -104,7 +104,10 @@ describe.each([
     expect((await bundle.writes()).filter((write) => !write.startsWith('patch '))).toEqual([]);
     const now = await read();
     expect(mapValues(now, uidOf)).toEqual(mapValues(live, uidOf));
-    expect(report.notes).toEqual([]);
+    // The server takes these two, and the Service stays headless.
+    expect(report.notes.map(({ source, state, fields }: any) => [source.name, state, fields]).sort()).toEqual(
+      ['empty', 'null'].map((form) => [`service-headless-clusterip-${form}`, 'notConverging', ['spec.clusterIP']]),
+    );
     expect(now['deployment-strategy-recreate-leftover-default'].spec.strategy).toEqual({ type: 'Recreate' });
     expect(now['pod-image-to-latest'].spec.containers[0].image).toBe('example.test/app:latest');
     await bundle.expectQuietRerun(changed, 0, '--validate=warn');
