@@ -14,6 +14,13 @@ export function isFilledIn(goType: string, field: string): boolean {
   return FILLED_IN.has(`${goType}.${field}`);
 }
 
+/** The one built-in field that the server keeps under two names. */
+export const SERVICE_ACCOUNT = { name: 'serviceAccountName', formerName: 'serviceAccount', default: 'default' };
+
+export function formerNameOf(goType: string, field: string): string | undefined {
+  return goType === 'core.PodSpec' && field === SERVICE_ACCOUNT.name ? SERVICE_ACCOUNT.formerName : undefined;
+}
+
 /** Whether the server adds expressions to the selector of this affinity term or spread constraint. */
 export function extendsSelector(term: Json | undefined): boolean {
   return listAt(term, 'matchLabelKeys').length + listAt(term, 'mismatchLabelKeys').length > 0;

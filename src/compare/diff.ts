@@ -1,5 +1,6 @@
 import { equal, isObject, type Json, type JsonObject } from '../json/value.js';
 import { Authorship, type Evidence } from './authorship.js';
+import { SERVICE_ACCOUNT } from './defaults.js';
 import { childrenOf, hasChanged, itemsOf, type Field, type Items } from './field.js';
 import { isCoarse, type Memory } from './memory.js';
 import { liesIn } from './policy.js';
@@ -12,7 +13,8 @@ export type { ComparePolicy } from './policy.js';
 
 export type Edit =
   | { readonly op: 'set'; readonly value: Json }
-  | { readonly op: 'remove' }
+  /** `also` names a field beside it, from which the server would fill it in again. */
+  | { readonly op: 'remove'; readonly also?: string }
   | { readonly op: 'reorder'; readonly list: ListShape; readonly order: readonly string[] };
 
 /** One edit that would bring the live object closer to the wanted one, and why it is due. */
@@ -133,10 +135,10 @@ class Walk {
       else this.visitChildren(field);
     } else if (this.authorship.isDropped(field)) {
       const { theirs } = sharesOf(field, this.evidence);
-      if (theirs.length === 0) this.add(field, { op: 'remove' }, 'source');
+      if (theirs.length === 0) this.add(field, removalOf(field), 'source');
       else if (!equal([...theirs], live)) this.add(field, { op: 'set', value: [...theirs] }, 'source');
     } else if (past.is !== 'known' && this.authorship.isIntruder(field)) {
-      this.add(field, { op: 'remove' }, 'drift');
+      this.add(field, removalOf(field), 'drift');
     }
   }
 
@@ -146,6 +148,13 @@ class Walk {
     const writer = cause === 'drift' ? this.authorship.writerOf(field) : undefined;
     this.differences.push({ steps, edit, cause, writer, fields });
   }
+}
+
+/** The default account is left to come back: it means what none does, and a Pod would refuse to lose it. */
+function removalOf({ shape: { formerName }, live }: Field): Edit {
+  return formerName === undefined || live === SERVICE_ACCOUNT.default
+    ? { op: 'remove' }
+    : { op: 'remove', also: formerName };
 }
 
 /** Whether the keys that both have come in the same order. */

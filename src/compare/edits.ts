@@ -36,6 +36,9 @@ function withFields(value: Json | undefined, groups: ReadonlyMap<string, Change[
     const child = edited(own(value, key), changes, depth);
     if (child === undefined) Reflect.deleteProperty(copy, key);
     else put(copy, key, child);
+    for (const { steps, edit } of changes) {
+      if (steps.length === depth && edit.op === 'remove' && edit.also) Reflect.deleteProperty(copy, edit.also);
+    }
   }
   return copy;
 }

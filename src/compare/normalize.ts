@@ -1,5 +1,6 @@
 import { entries, isObject, put, type Json, type JsonObject } from '../json/value.js';
 import { formatQuantity, quantityNanos } from '../kinds/quantity.js';
+import { SERVICE_ACCOUNT } from './defaults.js';
 import { childOf, type ScalarShape, type Shape } from './shape.js';
 
 const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.(\d+))?(?:Z|[+-]\d\d:\d\d)$/;
@@ -17,7 +18,15 @@ export function normalize(object: JsonObject, shape: Shape): JsonObject {
     const normal = value === null ? readNull(child, shape.type === 'map') : normalizeValue(value, child);
     if (normal !== undefined && !(child.omitsEmpty && isEmpty(normal, child))) put(result, key, normal);
   }
-  return result;
+  return underCurrentName(result, shape);
+}
+
+/** Where both names are given, the server goes by the current one. */
+function underCurrentName(object: JsonObject, shape: Shape): JsonObject {
+  const { name, formerName } = SERVICE_ACCOUNT;
+  if (!Object.hasOwn(object, formerName) || childOf(shape, name)?.formerName === undefined) return object;
+  const { [formerName]: value, ...rest } = object;
+  return { [name]: value, ...rest };
 }
 
 function normalizeValue(value: Json, shape: Shape): Json {

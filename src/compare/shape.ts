@@ -1,7 +1,7 @@
 import { EVERY, type FieldPath } from '../json/path.js';
 import { at, entries, isObject, listAt, own, textAt, type Json, type JsonObject } from '../json/value.js';
 import { zeroMeansAbsent } from '../kinds/zero-values.js';
-import { isFilledIn } from './defaults.js';
+import { formerNameOf, isFilledIn } from './defaults.js';
 
 /** What comparing needs to know of a value, taken from the cluster's own schema. */
 export type Shape = StructShape | MapShape | ListShape | ScalarShape | AnyShape;
@@ -17,6 +17,8 @@ interface Traits {
   readonly omitsEmpty?: boolean;
   /** The server may fill in this struct or map, or add to it. */
   readonly filledIn?: boolean;
+  /** An older name of this field. The server stores the value under both, and fills in this one from that. */
+  readonly formerName?: string | undefined;
   /** A CRD rule says `self == oldSelf`. */
   readonly immutable?: boolean;
 }
@@ -182,7 +184,12 @@ function compileField(name: string, property: Json, place: Place, frozen: boolea
     shape.type === 'scalar'
       ? shape.default === 0 || shape.default === false || zeroMeansAbsent(place.goType, name, textAt(property, 'type'))
       : shape.type !== 'struct' || shape.default !== undefined;
-  return { ...shape, omitsEmpty, filledIn: isFilledIn(place.goType, name) };
+  return {
+    ...shape,
+    omitsEmpty,
+    filledIn: isFilledIn(place.goType, name),
+    formerName: formerNameOf(place.goType, name),
+  };
 }
 
 function asRoot(shape: Shape, keepsStatus: boolean): StructShape {

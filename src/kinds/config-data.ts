@@ -22,15 +22,21 @@ function foldStringData({ stringData, ...manifest }: KubeObject): KubeObject {
     : { ...manifest, data: { ...objectAt(manifest, 'data'), ...Object.fromEntries(encoded) } };
 }
 
+/** Annotations in which other tools repeat a Secret's values. */
+const ECHOES = [
+  'kubectl.kubernetes.io/last-applied-configuration',
+  'kapp.k14s.io/original',
+  'kapp.k14s.io/original-diff',
+  'objectset.rio.cattle.io/applied',
+  'banzaicloud.com/last-applied',
+  'openshift.io/token-secret.value',
+];
+
 export const secret: KindFacts = {
   group: '',
   kind: 'Secret',
   immutable: [frozen('type'), frozen('data', { when }), frozen('immutable', { when })],
-  secretFields: parsePaths(
-    'data',
-    'stringData',
-    'metadata.annotations["kubectl.kubernetes.io/last-applied-configuration"]',
-  ),
+  secretFields: [...parsePaths('data', 'stringData'), ...ECHOES.map((key) => ['metadata', 'annotations', key])],
   prepare: foldStringData,
   aliases: { data: 'stringData' },
   unsuited: { 'create-first': 'the new name would be a hash of its values' },

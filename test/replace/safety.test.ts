@@ -7,6 +7,46 @@ import { actionsOf, REPLACED, usePlainCluster } from './plain.js';
 
 const { world, installed, denying } = usePlainCluster();
 
+describe('a service account', () => {
+  const specOf = (account: object) => ({ ...account, containers: [{ name: 'app', image: 'example.test/app:1' }] });
+  const pod = (account: object) => ({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'p' }, spec: specOf(account) });
+  const template = (account: object) => ({
+    ...{ apiVersion: 'v1', kind: 'PodTemplate', metadata: { name: 't' } },
+    template: { spec: specOf(account) },
+  });
+
+  it('changes and goes under either of its names, though the server fills in each from the other', async () => {
+    const bundle = await installed({}, template({ serviceAccountName: 'admin' }));
+    await bundle.expectQuietRerun([template({ serviceAccount: 'admin' })]);
+    for (const [account, expected] of [
+      [{ serviceAccount: 'other' }, 'other'],
+      [{}, undefined],
+    ] as const) {
+      const { changes } = await bundle.apply([template(account)]);
+      expect(changes).toMatchObject([{ action: 'patch', fields: ['template.spec.serviceAccountName'] }]);
+      expect((await bundle.get('podtemplates', 't')).template.spec.serviceAccountName).toBe(expected);
+    }
+  });
+
+  it('that is the default one can be dropped from a Pod with no replace', async () => {
+    const bundle = await installed(always('recreate'), pod({ serviceAccountName: 'default' }));
+    const uids = await bundle.uids('pods');
+    await bundle.apply([pod({})]);
+    expect(await bundle.uids('pods')).toEqual(uids);
+  });
+});
+
+it("a plan hides a Secret's values in other tools' annotations", async () => {
+  const secret = (password: string) => ({
+    ...{ apiVersion: 'v1', kind: 'Secret', stringData: { password } },
+    metadata: { name: 's', annotations: { 'kapp.k14s.io/original': JSON.stringify({ password }) } },
+  });
+  const bundle = await installed({}, secret('hunter-one'));
+  const { stdout } = await vcsync([...bundle.args([secret('hunter-two')]), '--dry-run']);
+  expect(stdout).toContain('kapp.k14s.io/original"]: (hidden)');
+  expect(stdout).not.toContain('hunter');
+});
+
 describe('a replace', () => {
   it.each(['recreate', 'create-first'])(
     'by %s never costs a live Service for a manifest with no ports',
