@@ -29,8 +29,9 @@ const OFFLINE: Access = {
 
 function causeOf(stderr: string): string {
   if (/could not read (?:Username|Password)/.test(stderr)) return 'it asks for credentials; set passwordFile';
+  if (stderr.includes('Host key verification failed')) return "the server's key is not a known one; see knownHostsFile";
   return stderr
-    .replace(/^(?:fatal: Could not read from remote|Please make sure you|and the repository exists|hint:|@@@).*/gm, '')
+    .replace(/^(?:fatal: Could not read from remote|Please make sure you|and the repository exists|hint:).*/gm, '')
     .replace(/^(?:fatal|error): /gm, '');
 }
 

@@ -1,0 +1,81 @@
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:https';
+import type { AddressInfo } from 'node:net';
+import { dirname, join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { onTestFinished } from 'vitest';
+import { Findings } from '../../src/bundle/findings.js';
+import { manifestsIn } from '../../src/bundle/manifests.js';
+import { openSource, type Source } from '../../src/bundle/source/source.js';
+import { bundlesSchema } from '../../src/config/bundle-schema.js';
+import { createServingCertificate } from '../../src/sandbox/pki.js';
+import { folderOf, textOf, type Input } from './fixtures.js';
+
+/** A source with a home folder, and so a cache, of its own unless `env` gives one. */
+export function sourceOf(source: object, env: NodeJS.ProcessEnv = {}, signal = new AbortController().signal): Source {
+  const [bundle] = bundlesSchema.parse([{ name: 'base', namespace: 'shop', source }]);
+  return openSource(bundle!, { env: { PATH: process.env.PATH, HOME: folderOf({}), ...env }, signal });
+}
+
+export async function manifestsOf(source: Source) {
+  const findings = new Findings(() => undefined);
+  const manifests = (await source.read()).documents.flatMap((file) => manifestsIn(file, findings));
+  findings.throwFaults();
+  return manifests;
+}
+
+export const namesIn = async (source: Source) => (await manifestsOf(source)).map(({ object }) => object.metadata.name);
+
+export function newRepository(files: Record<string, Input>) {
+  const url = folderOf({});
+  const git = (...args: string[]) =>
+    execFileSync('git', ['-C', url, '-c', 'user.name=Test', '-c', 'user.email=test@example.test', ...args], {
+      encoding: 'utf8',
+      env: { PATH: process.env.PATH },
+    }).trim();
+  const commit = (changed: Record<string, Input> = {}) => {
+    for (const [name, content] of Object.entries(changed)) {
+      mkdirSync(dirname(join(url, name)), { recursive: true });
+      writeFileSync(join(url, name), textOf(content));
+    }
+    git('add', '--all');
+    git('commit', '--quiet', '--allow-empty', '--message=Change');
+    return git('rev-parse', 'HEAD');
+  };
+  git('init', '--quiet', '--initial-branch=main');
+  return { url, git, commit, first: commit(files) };
+}
+
+/** `git http-backend` behind HTTPS and a password. Under /silent it never answers. */
+export async function serveRepository(folder: string, login: string) {
+  const { certPem, keyPem, caPem } = await createServingCertificate();
+  const server = createServer({ cert: certPem, key: keyPem }, (request, response) => {
+    const { pathname, search } = new URL(request.url!, 'https://localhost');
+    if (pathname.startsWith('/silent')) return;
+    if (request.headers.authorization !== `Basic ${btoa(login)}`) {
+      response.writeHead(401, { 'www-authenticate': 'Basic realm="git"' }).end();
+      return;
+    }
+    const backend = spawn('git', ['http-backend'], {
+      env: {
+        ...{ PATH: process.env.PATH, GIT_PROJECT_ROOT: folder, GIT_HTTP_EXPORT_ALL: '1', PATH_INFO: pathname },
+        ...{ REQUEST_METHOD: request.method, QUERY_STRING: search.slice(1) },
+        ...{ CONTENT_TYPE: request.headers['content-type'], GIT_PROTOCOL: request.headers['git-protocol'] as string },
+      },
+    });
+    request.pipe(backend.stdin.on('error', () => undefined));
+    void buffer(backend.stdout).then((output) => {
+      const end = output.indexOf('\r\n\r\n');
+      const headers = output.subarray(0, end).toString().split('\r\n');
+      response
+        .writeHead(200, Object.fromEntries(headers.map((line) => line.split(': '))))
+        .end(output.subarray(end + 4));
+    });
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+  const host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
+  return { host, caFile: join(folderOf({ ca: caPem }), 'ca') };
+}

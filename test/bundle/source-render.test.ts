@@ -1,0 +1,106 @@
+import { symlinkSync, writeFileSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { beforeAll, describe, expect, it } from 'vitest';
+import { installWithConda } from '../../src/sandbox/install/conda.js';
+import { directoriesOf, executablesIn } from '../../src/sandbox/install/search.js';
+import { configMap, folderOf, objectOf, widgetCrd } from './fixtures.js';
+import { manifestsOf, namesIn, newRepository, sourceOf } from './source-fixtures.js';
+
+const PACKAGES = [
+  { name: 'helm-4.2.0', packages: ['kubernetes-helm=4.2.0'], programs: ['helm'] },
+  { name: 'kustomize-5.8.1', packages: ['kustomize=5.8.1'], programs: ['kustomize'] },
+];
+
+const env = { PATH: process.env.PATH };
+beforeAll(async () => {
+  for (const one of PACKAGES) {
+    if (executablesIn(directoriesOf(env.PATH), one.programs[0]!).length > 0) continue;
+    env.PATH = [await installWithConda(one, { env: process.env }), env.PATH].join(delimiter);
+  }
+});
+
+describe('kustomize', () => {
+  const overlay = (kustomization: object) => ({
+    'base/kustomization.yaml': [{ resources: ['a.yaml'] }],
+    'base/a.yaml': [configMap('a')],
+    'prod/kustomization.yaml': [{ namePrefix: 'prod-', ...kustomization }],
+  });
+  const build = async (path: string) => namesIn(sourceOf({ path, kustomize: { path: 'prod' } }, env));
+
+  it('builds an overlay on a base elsewhere in the folder or repository', async () => {
+    const { url } = newRepository(overlay({ resources: ['../base'] }));
+    expect(await build(url)).toEqual(['prod-a']);
+    expect(await namesIn(sourceOf({ git: { url, path: 'prod' }, kustomize: true }, env))).toEqual(['prod-a']);
+  });
+
+  it('refuses a base that is outside, remote, or behind a symlink', async () => {
+    const outside = join(folderOf(overlay({})), 'base');
+    await expect(build(folderOf(overlay({ Resources: [outside] })))).rejects.toThrow('is outside');
+    await expect(build(folderOf(overlay({ resources: [`file://${outside}`] })))).rejects.toThrow('names a remote');
+    const { url, commit } = newRepository(overlay({ resources: ['../link'] }));
+    symlinkSync(outside, join(url, 'link'));
+    commit();
+    await expect(sourceOf({ git: { url, path: 'prod' }, kustomize: true }, env).read()).rejects.toThrow('by a symlink');
+  });
+
+  it("fails with the cause, and quotes no Secret's value", async () => {
+    await expect(build(folderOf(overlay({ typo: 1 })))).rejects.toThrow(/^kustomize build failed: .*"typo"/);
+    const nameless = { ...objectOf('v1', 'Secret', ''), stringData: { password: 's3cret' } };
+    for (const files of [
+      { ...overlay({ resources: ['s.yaml'] }), 'prod/s.yaml': [nameless] },
+      overlay({ secretGenerator: [{ name: 'a', literals: ['s3cret'] }] }),
+    ])
+      await expect(build(folderOf(files))).rejects.toThrow(/^kustomize build failed: (?!.*s3cret)/);
+  });
+});
+
+describe('helm', () => {
+  const chart = (data = '{{ toJson .Values }}') => ({
+    'Chart.yaml': 'apiVersion: v2\nname: shop\nversion: 1.0.0\n',
+    'values.yaml': 'a: chart\nb: chart\nc: chart\n',
+    'prod,eu.yaml': 'b: file\nc: file\n',
+    'crds/widget.yaml': [widgetCrd('example.test')],
+    'templates/a.yaml': `apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Release.Name }}-{{ .Release.Namespace }}\ndata: ${data}\n`,
+  });
+
+  it('renders a chart with its CRDs, where values win over files', async () => {
+    const helm = {
+      values: { c: 'inline' },
+      valuesFiles: ['prod,eu.yaml'],
+      kubeVersion: '1.34.0',
+      apiVersions: ['a/v1'],
+    };
+    const [crd, map] = await manifestsOf(sourceOf({ git: { url: newRepository(chart()).url }, helm }, env));
+    expect(crd!.object.kind).toBe('CustomResourceDefinition');
+    expect(map!.object).toMatchObject({
+      metadata: { name: 'base-shop' },
+      data: { a: 'chart', b: 'file', c: 'inline' },
+    });
+    expect(map!.positionOf([]).file).toBe('shop/templates/a.yaml (rendered)');
+  });
+
+  it('has a new revision when any file of the chart changes', async () => {
+    const path = folderOf(chart());
+    const source = sourceOf({ path, helm: {} }, env);
+    const { revision } = await source.read();
+    writeFileSync(join(path, 'templates/_names.tpl'), '');
+    expect(await source.revision()).not.toBe(revision);
+  });
+
+  it('fails with the cause, and quotes no value', async () => {
+    const path = folderOf(chart('{{ fail (print "too weak: " .Values.password) }}'));
+    const reading = sourceOf({ path, helm: { values: { password: 's3cret' } } }, env).read();
+    await expect(reading).rejects.toThrow(/^helm template failed: .*templates\/a.yaml.*too weak: \*\*\*$/);
+  });
+
+  it('refuses a file of values or a symlink that leads out', async () => {
+    const outside = join(folderOf({ 'values.yaml': 'a: b' }), 'values.yaml');
+    const { url, commit } = newRepository(chart());
+    await expect(sourceOf({ git: { url }, helm: { valuesFiles: [outside] } }, env).read()).rejects.toThrow(
+      'is outside',
+    );
+    symlinkSync(outside, join(url, '.hidden'));
+    commit();
+    await expect(sourceOf({ git: { url }, helm: {} }, env).read()).rejects.toThrow('by a symlink');
+  });
+});

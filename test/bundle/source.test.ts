@@ -1,0 +1,166 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { configMap, folderOf, textOf } from './fixtures.js';
+import { manifestsOf, namesIn, newRepository, serveRepository, sourceOf } from './source-fixtures.js';
+
+const one = (name: string) => ({ 'base/a.yaml': [configMap(name)] });
+
+describe('a folder', () => {
+  it('has a new revision when a manifest changes, and only then', async () => {
+    const path = folderOf(one('a'));
+    const source = sourceOf({ path });
+    const { revision } = await source.read();
+    writeFileSync(join(path, 'README.md'), 'text');
+    expect(await source.revision()).toBe(revision);
+    writeFileSync(join(path, 'base/a.yaml'), textOf([configMap('b')]));
+    expect(await source.revision()).not.toBe(revision);
+  });
+
+  it('names the file and line of a manifest that does not parse', async () => {
+    await expect(namesIn(sourceOf({ path: folderOf({ 'b/c.yaml': 'a: 1\nb: [' }) }))).rejects.toThrow(/^b\/c.yaml:2: /);
+  });
+
+  it('fails if it is missing', async () => {
+    await expect(sourceOf({ path: join(folderOf({}), 'gone') }).revision()).rejects.toThrow('gone does not exist');
+  });
+
+  it('follows the links of a mounted ConfigMap, and refuses one that leads out', async () => {
+    const path = folderOf({ '..1/a.yaml': [configMap('a')] });
+    symlinkSync('..1', join(path, '..data'));
+    symlinkSync('..data/a.yaml', join(path, 'a.yaml'));
+    expect(await namesIn(sourceOf({ path }))).toEqual(['a']);
+    symlinkSync(folderOf(one('b')), join(path, 'more'));
+    await expect(sourceOf({ path }).read()).rejects.toThrow(/^more leads out of .* by a symlink/);
+  });
+});
+
+it('reads inline manifests as text or as objects', async () => {
+  const objects = [configMap('a'), configMap('b')];
+  expect(await namesIn(sourceOf({ inline: textOf(objects) }))).toEqual(['a', 'b']);
+  const manifests = await manifestsOf(sourceOf({ inline: objects }));
+  expect(manifests.map(({ positionOf }) => positionOf([]).file)).toEqual(['inline[0]', 'inline[1]']);
+});
+
+describe('git', () => {
+  it('follows a branch, and stays on a tag or a commit', async () => {
+    const { url, git, commit, first } = newRepository({ ...one('a'), 'other.yaml': 'no manifest' });
+    git('tag', '--annotate', '--message=One', 'v1');
+    const second = commit(one('b'));
+    for (const [ref, revision, name] of [
+      [undefined, second, 'b'],
+      ['main', second, 'b'],
+      ['v1', first, 'a'],
+      [first, first, 'a'],
+    ]) {
+      const source = sourceOf({ git: { url, ref, path: 'base' } });
+      expect([await source.revision(), (await source.read()).revision]).toEqual([revision, revision]);
+      expect(await namesIn(source)).toEqual([name]);
+    }
+  });
+
+  it('says which remote, ref or path is missing', async () => {
+    const { url, git, commit } = newRepository(one('a'));
+    git('tag', 'main');
+    commit();
+    const read = async (more: object) => sourceOf({ git: { url, ...more } }).read();
+    await expect(read({ url: `${url}/gone` })).rejects.toThrow(/^cannot read .*gone: .*git repository$/);
+    await expect(read({ ref: 'gone' })).rejects.toThrow('has no branch or tag gone');
+    await expect(read({ ref: 'a'.repeat(40) })).rejects.toThrow(/^cannot fetch a{40} from/);
+    await expect(read({ ref: 'main' })).rejects.toThrow('main is both a branch and a tag');
+    await expect(read({ path: 'gone' })).rejects.toThrow('gone does not exist in');
+    await expect(sourceOf({ git: { url } }, { PATH: '' }).read()).rejects.toThrow('needs git, which is not on PATH');
+  });
+
+  it('takes a URL, ref or path that begins with "-" as data', async () => {
+    const { url, git, first } = newRepository({ '--all/a.yaml': [configMap('a')] });
+    git('update-ref', 'refs/heads/--help', first);
+    expect(await namesIn(sourceOf({ git: { url, ref: '--help', path: '--all' } }))).toEqual(['a']);
+    const mark = join(folderOf({}), 'ran');
+    await expect(sourceOf({ git: { url: `--upload-pack=touch ${mark}` } }).read()).rejects.toThrow('cannot read');
+    expect(existsSync(mark)).toBe(false);
+  });
+
+  it('refuses a committed symlink that leads out', async () => {
+    const { url, commit } = newRepository(one('a'));
+    symlinkSync(folderOf(one('b')), join(url, 'out'));
+    commit();
+    await expect(sourceOf({ git: { url, path: 'out/base' } }).read()).rejects.toThrow('by a symlink');
+  });
+});
+
+describe('the git cache', () => {
+  function cached() {
+    const repository = newRepository(one('a'));
+    const HOME = folderOf({});
+    const cache = join(HOME, '.cache/vcsync/git');
+    return { ...repository, cache, open: (ref = 'main') => sourceOf({ git: { url: repository.url, ref } }, { HOME }) };
+  }
+
+  it('serves readers at once, and a known commit with the remote gone', async () => {
+    const { url, open, first, cache } = cached();
+    expect(await Promise.all([1, 2, 3].map(async () => namesIn(open(first))))).toEqual([['a'], ['a'], ['a']]);
+    expect(readdirSync(cache)).toHaveLength(1);
+    rmSync(join(url, '.git'), { recursive: true });
+    expect(await namesIn(open(first))).toEqual(['a']);
+  });
+
+  it('keeps two commits of a ref, without history, and clears what a killed process left', async () => {
+    const { open, commit, cache } = cached();
+    mkdirSync(join(cache, 'scratch-left'), { recursive: true });
+    utimesSync(join(cache, 'scratch-left'), 0, 0);
+    for (const name of ['b', 'c', 'd']) {
+      commit(one(name));
+      expect(await namesIn(open())).toEqual([name]);
+    }
+    const commitsIn = (name: string) =>
+      execFileSync('git', ['--git-dir', join(cache, name), 'rev-list', '--all', '--count']);
+    expect(readdirSync(cache).map((name) => Number(commitsIn(name)))).toEqual([1, 1]);
+  });
+
+  it('fetches again what is damaged', async () => {
+    const { open, cache } = cached();
+    await open().read();
+    rmSync(join(cache, readdirSync(cache)[0]!, 'objects'), { recursive: true });
+    expect(await namesIn(open())).toEqual(['a']);
+  });
+});
+
+describe('git over HTTPS', () => {
+  const PASSWORD = 's3cret/$word';
+  const served = async () => serveRepository(newRepository(one('a')).url, `robot:${PASSWORD}`);
+
+  it('logs in from files or from the URL, and stores no password', async () => {
+    const { host, caFile } = await served();
+    const files = folderOf({ user: 'robot\n', password: `${PASSWORD}\n` });
+    for (const git of [
+      { url: `https://${host}/.git`, usernameFile: join(files, 'user'), passwordFile: join(files, 'password') },
+      { url: `https://robot:${encodeURIComponent(PASSWORD)}@${host}/.git` },
+    ]) {
+      const HOME = folderOf({ '.gitconfig': '[credential]\nhelper = store\n' });
+      const env = { HOME, GIT_TRACE: join(HOME, 'trace') };
+      expect(await namesIn(sourceOf({ git: { ...git, caFile } }, env))).toEqual(['a']);
+      expect(() => execFileSync('grep', ['-rq', 's3cret', HOME])).toThrow(expect.objectContaining({ status: 1 }));
+    }
+  });
+
+  it('fails with the cause, and no password or prompt', async () => {
+    const { host, caFile } = await served();
+    const revision = async (git: object) =>
+      sourceOf({ git: { url: `https://${host}/.git`, caFile, ...git } }).revision();
+    await expect(revision({})).rejects.toThrow('it asks for credentials');
+    await expect(revision({ url: `https://robot:wrong@${host}/.git` })).rejects.toThrow(
+      /^(?!.*wrong).*Authentication failed/,
+    );
+    await expect(revision({ caFile: undefined })).rejects.toThrow('certificate');
+    await expect(revision({ passwordFile: `${caFile}.gone` })).rejects.toThrow('passwordFile');
+  });
+
+  it('gives up on a silent server at the deadline, or at the signal', async () => {
+    const { host, caFile } = await served();
+    const git = { url: `https://${host}/silent`, caFile };
+    await expect(sourceOf({ git: { ...git, timeout: '300ms' } }).read()).rejects.toThrow('did not finish within 0.3s');
+    await expect(sourceOf({ git }, {}, AbortSignal.timeout(200)).read()).rejects.toThrow('aborted');
+  });
+});
