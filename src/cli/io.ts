@@ -8,4 +8,6 @@ export interface Io {
   readonly env: NodeJS.ProcessEnv;
   /** Aborts on SIGINT, SIGTERM and SIGHUP. */
   readonly signal: AbortSignal;
+  /** From then on, SIGHUP calls the listener and aborts nothing. */
+  readonly onHangUp?: (listener: () => void) => void;
 }

@@ -2,8 +2,9 @@
 import { runProgram } from './program.js';
 
 const stop = new AbortController();
+const abort = (): void => stop.abort();
 // Each is heard once, so a second Ctrl-C ends the process at once.
-for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.once(signal, () => stop.abort());
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.once(signal, abort);
 // A reader that has gone, such as `head`, is no reason to abandon work on a cluster.
 for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
 
@@ -13,6 +14,7 @@ process.exitCode = await runProgram(process.argv.slice(2), {
   get stdin() {
     return process.stdin;
   },
+  onHangUp: (listener) => process.on('SIGHUP', listener).off('SIGHUP', abort),
   ...{ stdout, stderr, env, signal: stop.signal },
 });
 stop.abort();
