@@ -1,3 +1,4 @@
+import { TenantBundles } from '../bundle/tenant-bundles.js';
 import { systemClock } from '../control/clock.js';
 import { WorkQueue } from '../control/queue.js';
 import { onAbort } from '../kube/abort.js';
@@ -10,11 +11,16 @@ export interface Pass {
   readonly mirrors: readonly TenantMirror[];
 }
 
+export interface PassOptions {
+  readonly mode: 'sync' | 'plan';
+  readonly retryRefused?: boolean | undefined;
+  /** The environment that sources are read in. Without one, the pass is the mirror's alone. */
+  readonly env?: NodeJS.ProcessEnv;
+  readonly signal: AbortSignal;
+}
+
 /** One pass over every tenant, for `sync` and `plan`. */
-export async function convergeOnce(
-  { config, tenants }: Setup,
-  options: { mode: 'sync' | 'plan'; retryRefused?: boolean; signal: AbortSignal },
-): Promise<Pass> {
+export async function convergeOnce({ config, tenants }: Setup, { env, ...options }: PassOptions): Promise<Pass> {
   const report = new Report();
   const queue = new WorkQueue({ concurrency: config.concurrency });
   const mirrors = await Promise.all(
@@ -32,6 +38,9 @@ export async function convergeOnce(
         signal: pass.signal,
       });
       try {
+        // Bundles go first, so that the mirror sees what they made.
+        const shared = { ...setup, ...options, rules: config, clock: systemClock, observer, signal: pass.signal };
+        if (env) await new TenantBundles({ ...shared, env }).once();
         await mirror.once();
       } finally {
         stopListening();

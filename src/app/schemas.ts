@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { configSchema, rulesSchema } from '../config/schema.js';
+import { runSchema } from '../converge/record-runs.js';
 import { reportSchema } from './report.js';
 import { statusSchema } from './status.js';
 
@@ -16,12 +17,15 @@ export const sandboxSchema = z
   })
   .describe('The JSON output of vcsync sandbox.');
 
+const historySchema = z.array(runSchema).describe('The JSON output of vcsync history: runs, newest first.');
+
 /** The published JSON Schemas, by file name. Those of outputs allow further keys, since later releases add some. */
 export function publishedSchemas(): Record<string, object> {
   const schemas = {
     config: configSchema,
     rules: rulesSchema,
     report: reportSchema,
+    history: historySchema,
     sandbox: sandboxSchema,
     status: statusSchema,
   };

@@ -1,10 +1,10 @@
 import { shapeFromCrd } from '../compare/shape.js';
-import { converge } from '../converge/converge.js';
+import { converge, type Scope } from '../converge/converge.js';
 import { settledAs, type Outcome } from '../converge/outcome.js';
 import type { Target } from '../converge/target.js';
-import { verdict } from '../converge/verdicts.js';
+import { storeVerdicts, verdict } from '../converge/verdicts.js';
 import { hasCode } from '../kube/errors.js';
-import { resourceName } from '../kube/object.js';
+import { keyOf, resourceName } from '../kube/object.js';
 import { targetOf, type Run } from './bundle.js';
 import { convergeCreateOnly } from './create-only.js';
 import { awaitUptake, isServed, misfitOf, SiteUnderCrd } from './custom-kinds.js';
@@ -12,6 +12,7 @@ import { plannedOutcome } from './forecast.js';
 import { NAMESPACES, type Graph } from './graph.js';
 import { convergeKeepingOld, handoverOf } from './handover.js';
 import { servedAs } from './inventory.js';
+import { ignoredOn, setsReplicas } from './leeway.js';
 import { isCreateOnly } from './marks.js';
 import { describe, isCrd, type Member } from './members.js';
 import { refersTo } from './references.js';
@@ -46,6 +47,11 @@ export class Applier {
     }
   }
 
+  /** One go at a member after the run, which waits for nothing and sends nothing again that was refused. */
+  async repair(member: Member, cache: Target['cache']): Promise<Outcome> {
+    return this.step(member, { ...this.targetOf(member), cache }, { ...this.run.scope, retry: undefined });
+  }
+
   /** Deletes the old object of a `create-first` replace, unless something in the bundle may still refer to it. */
   async finishHandover(member: Member): Promise<Outcome | undefined> {
     const { scope, observer } = this.run;
@@ -57,7 +63,8 @@ export class Applier {
       const outcome = this.results.sound(referrer);
       return !outcome || (outcome.live !== undefined && refersTo(outcome.live, member.resource, oldNames));
     });
-    if (!laggard || oldNames.length === 0) return after(earlier, await settle(this.run, this.targetOf(member)));
+    if (!laggard || oldNames.length === 0)
+      return after(earlier, await settle(this.run, await this.lenient(member, this.targetOf(member))));
     const old = describe(member.resource.kind, { ...member.name, name: oldNames.join(', ') });
     observer.warned(`${old} stays until ${describe(laggard.resource.kind, laggard.name)} has moved to ${earlier.name}`);
     return undefined;
@@ -103,13 +110,40 @@ export class Applier {
     return shape ? { ...target, site: new SiteUnderCrd(target.site, shape) } : target;
   }
 
+  private async liveOf(member: Member, { cache, site }: Target): Promise<Outcome['live']> {
+    const name = { ...member.name, name: this.liveName(member) };
+    return cache?.get(keyOf(name)) ?? site.cluster.get(member.resource, name);
+  }
+
+  /** The target, less the fields that the bundle leaves to others. */
+  private async lenient(member: Member, target: Target): Promise<Target> {
+    const { leeway } = this.run.bundle;
+    if (!leeway) return target;
+    const live = setsReplicas(member) ? await this.liveOf(member, target) : undefined;
+    const ignored = ignoredOn(leeway, member, this.graph.referrersOf(member), live);
+    return { ...target, policy: { ...target.policy, compare: { ...target.policy.compare, ignored } } };
+  }
+
+  /** Undefined unless the object is gone, and is to stay so. */
+  private async leftDeleted(member: Member, target: Target, { mode, record }: Scope): Promise<Outcome | undefined> {
+    if (!this.run.bundle.leeway?.staysDeleted(member) || member.key in record.state.replacing) return undefined;
+    if (await this.liveOf(member, target)) return undefined;
+    const verdicts = [verdict('drifted', 'deleted', [], 'it has been deleted; left as it is')];
+    const fresh = mode === 'execute' ? await storeVerdicts(record, member.key, verdicts) : [];
+    return { ...settledAs(this.liveName(member), verdicts), fresh };
+  }
+
   private async settle(member: Member, target: Target): Promise<Outcome> {
-    const { scope, bundle } = this.run;
+    return settle(this.run, target, async () => this.step(member, target, this.run.scope));
+  }
+
+  private async step(member: Member, strict: Target, scope: Scope): Promise<Outcome> {
+    const deleted = await this.leftDeleted(member, strict, scope);
+    if (deleted) return deleted;
+    const target = await this.lenient(member, strict);
     try {
-      return await settle(this.run, target, async () => {
-        if (isCreateOnly(member.object)) return convergeCreateOnly(target, scope, bundle.id);
-        return this.graph.referrersOf(member).length > 0 ? convergeKeepingOld(target, scope) : converge(target, scope);
-      });
+      if (isCreateOnly(member.object)) return await convergeCreateOnly(target, scope, this.run.bundle.id);
+      return await (this.graph.referrersOf(member).length > 0 ? convergeKeepingOld : converge)(target, scope);
     } catch (error) {
       // The server refuses with a 404 where something that the object names is absent.
       if (!hasCode(error, 404) || error.subject.name === undefined || error.verb !== 'create') throw error;

@@ -4,6 +4,7 @@ import type { Observer } from '../converge/entry.js';
 import type { Site } from '../converge/site.js';
 import type { Policy, Target } from '../converge/target.js';
 import type { KubeObject } from '../kube/object.js';
+import type { Leeway } from './leeway.js';
 import { claimOf, marked, type BundleId } from './marks.js';
 import type { Member } from './members.js';
 
@@ -16,6 +17,8 @@ export interface Bundle {
   readonly adopt: Policy['adopt'];
   readonly onDrift: Policy['onDrift'];
   readonly prune: boolean;
+  /** Omitted: every field of the manifests is set back, and every object is made again. */
+  readonly leeway?: Leeway | undefined;
   /** Whether workloads roll when their ConfigMaps or Secrets change. Omitted: they do. */
   readonly rollOnConfigChange?: boolean | undefined;
   /** Whether a run lasts until every object is ready. */

@@ -25,6 +25,20 @@ export interface BundleId {
   readonly name: string;
 }
 
+/** No namespace holds a dot, so a tenant's bundle is never taken for one of `apply`. */
+const TENANT_PREFIX = 'tenant.';
+
+/** A bundle in a config file is known by its tenant, wherever that tenant's records lie. */
+export function tenantBundleId(tenant: string, name: string): BundleId {
+  return { namespace: TENANT_PREFIX + tenant, name };
+}
+
+function describeBundle({ namespace, name }: BundleId): string {
+  return namespace.startsWith(TENANT_PREFIX)
+    ? `the bundle ${name} of the tenant ${namespace.slice(TENANT_PREFIX.length)}`
+    : `the bundle ${name}, whose record is in the namespace ${namespace}`;
+}
+
 export function recordNameOf({ namespace, name }: BundleId): BundleId {
   return { namespace, name: `vcsync.bundle.${name}` };
 }
@@ -69,6 +83,6 @@ export function claimOf(live: KubeObject, bundle: BundleId, plainName: string): 
     return tenant === undefined ? { is: 'unmarked' } : { is: 'foreign', owner: `the tenant ${tenant}` };
   }
   if (namespace !== bundle.namespace || name !== bundle.name)
-    return { is: 'foreign', owner: `the bundle ${name ?? ''}, whose record is in the namespace ${namespace ?? ''}` };
+    return { is: 'foreign', owner: describeBundle({ namespace: namespace ?? '', name: name ?? '' }) };
   return livePlainName === plainName ? { is: 'ours' } : { is: 'foreign', owner: `this bundle, ${livePlainName}` };
 }

@@ -33,8 +33,9 @@ export interface Member extends Manifest {
 
 export interface Destination {
   readonly site: Site;
-  /** Its namespace is also that of the manifests that name none. */
   readonly id: BundleId;
+  /** For the manifests that name none. Omitted: that of `id`. */
+  readonly namespace?: string;
   /** Whether an unknown field is a fault, or is left out with a warning. */
   readonly validate: 'strict' | 'warn';
 }
@@ -110,7 +111,7 @@ function checkFields(member: Member, validate: Destination['validate'], findings
 /** Places and checks each manifest. It only reads from the cluster. What is wrong goes to `findings`. */
 export async function membersOf(
   manifests: readonly Manifest[],
-  { site, id, validate }: Destination,
+  { site, id, namespace = id.namespace, validate }: Destination,
   findings: Findings,
 ): Promise<Member[]> {
   const crds = manifests.map(({ object }) => object).filter(isCrd);
@@ -126,7 +127,7 @@ export async function membersOf(
       findings.fault({ position: manifest.positionOf(['kind']), message: kind });
       continue;
     }
-    const member = placed(manifest, kind, id.namespace);
+    const member = placed(manifest, kind, namespace);
     checkFields(member, validate, findings);
     const fault = (complaint: string): void =>
       findings.fault({

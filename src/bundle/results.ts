@@ -9,7 +9,7 @@ import { pathIn } from './field-line.js';
 import { describe, type Member } from './members.js';
 import { isStopped } from './waiting.js';
 
-function entryOf({ id, tenant }: Bundle, object: Tracked | Member, outcome: Outcome): Entry {
+export function entryOf({ id, tenant }: Bundle, object: Tracked | Member, outcome: Outcome): Entry {
   const { resource, name } = object;
   const field = outcome.verdicts.find(({ state }) => STOPPING.has(state))?.fields[0] ?? '';
   const position = 'positionOf' in object ? object.positionOf(pathIn(object.object, field)) : undefined;

@@ -12,8 +12,8 @@ import { Results } from './results.js';
 import { awaitReady, isStopped } from './waiting.js';
 
 /** False only where the server says so. Many users may write in a namespace that they may not read. */
-async function recordHasHome({ bundle: { site, id }, scope }: Run): Promise<boolean> {
-  if (scope.record.exists) return true;
+async function recordHasHome({ bundle: { site, id, tenant }, scope }: Run): Promise<boolean> {
+  if (scope.record.exists || tenant !== undefined) return true;
   try {
     return (await site.cluster.get(NAMESPACES, { name: id.namespace })) !== undefined;
   } catch (error) {
@@ -33,7 +33,7 @@ async function createHome({ bundle, scope }: Run, home: Member): Promise<Outcome
  * Makes the cluster hold these members, or in a plan says what that takes. The record must be loaded. Everything is
  * told to the observer; only an error that is not about one object, such as a lost connection, is thrown.
  */
-export async function runBundle(run: Run, members: readonly Member[]): Promise<void> {
+export async function runBundle(run: Run, members: readonly Member[]): Promise<{ applier: Applier; results: Results }> {
   const { bundle, scope } = run;
   const graph = new Graph(members);
   const results = new Results(run);
@@ -47,7 +47,7 @@ export async function runBundle(run: Run, members: readonly Member[]): Promise<v
       );
     }
     await results.gather([home], async () => createHome(run, home));
-    if (!results.areSound) return;
+    if (!results.areSound) return { applier, results };
   }
   if (scope.mode === 'execute') await track(scope.record, members);
 
@@ -63,4 +63,5 @@ export async function runBundle(run: Run, members: readonly Member[]): Promise<v
     for (const stage of stages.toReversed()) await results.gather(stage, async (one) => applier.finishHandover(one));
   }
   await prune(run, graph, results);
+  return { applier, results };
 }

@@ -86,6 +86,7 @@ function addCommands(add: Register, io: Io): void {
     ],
     async (options) => (await import('./resume.js')).resumeCommand(options, io),
   );
+  addBundleCommands(add, io);
   add(
     'sandbox',
     'start a real host and a real virtual cluster on loopback, until stopped',
@@ -138,6 +139,20 @@ function addTenantCommands(add: Register, io: Io): void {
       new Option('-y, --yes', 'do not ask'),
     ],
     async (options) => (await import('./teardown.js')).teardownCommand(options, io),
+  );
+}
+
+function addBundleCommands(add: Register, io: Io): void {
+  const choice = (): Option[] => [
+    configOption(),
+    new Option('--tenant <name>', 'the tenant').makeOptionMandatory(),
+    new Option('--bundle <name>', "one of the tenant's bundles").makeOptionMandatory(),
+  ];
+  add('history', "show a bundle's kept runs, newest first", [...choice(), outputOption()], async (options) =>
+    (await import('./history.js')).historyCommand(options, io),
+  );
+  add('trigger', 'ask for a run of a bundle, on the newest revision', choice(), async (options) =>
+    (await import('./trigger.js')).triggerCommand(options, io),
   );
 }
 

@@ -14,7 +14,7 @@ export interface SyncOptions {
 /** `sync`, and `plan`, which is the same pass with nothing executed. */
 export async function syncCommand(mode: 'sync' | 'plan', options: SyncOptions, io: Io): Promise<number> {
   const setup = await setUp(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
-  const { report } = await convergeOnce(setup, { mode, retryRefused: options.retry, signal: io.signal });
+  const { report } = await convergeOnce(setup, { mode, retryRefused: options.retry, env: io.env, signal: io.signal });
   printReport(report, { isPlan: mode === 'plan', output: options.output }, io);
   return report.exitStatus(options.exitCode);
 }

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import * as z from 'zod';
+import { runsSchema } from './record-runs.js';
 
 export const RECORD_VERSION = 1;
 
@@ -71,6 +72,7 @@ export const recordSchema = z.looseObject({
   unstored: z.record(z.string(), z.array(z.string())).default({}),
   /** A bundle's objects, each with the apiVersion and kind that it was applied as. */
   inventory: z.record(z.string(), z.object({ apiVersion: z.string(), kind: z.string() })).default({}),
+  runs: runsSchema.optional(),
 });
 
 /** All that is remembered of one tenant or bundle, beside the memory on each object. Keys are those of targets. */
@@ -106,6 +108,7 @@ export function recordedKeys(state: RecordState): string[] {
 }
 
 export function dropOldest(draft: RecordState): void {
+  if (draft.runs) draft.runs = { ...draft.runs, history: draft.runs.history.slice(0, draft.runs.limit) };
   for (const [table, max] of [
     [draft.verdicts, MAX_VERDICTS],
     [draft.replaced, MAX_REPLACED],

@@ -1,0 +1,51 @@
+import * as z from 'zod';
+
+const correctionSchema = z.object({
+  object: z.string().describe('Its kind, namespace and name.'),
+  action: z.string().describe('What the last correction took: `create` for an object that was deleted.'),
+  fields: z.array(z.string()),
+  writer: z.string().optional().describe('The field manager that made the drift. None is kept for a deletion.'),
+  count: z.int(),
+});
+
+export const runSchema = z.object({
+  number: z.int().describe('Counts the entries from 1.'),
+  reasons: z
+    .array(z.enum(['first', 'revision', 'spec', 'cluster', 'asked', 'resync', 'retry', 'poll', 'repair']))
+    .describe('Why it ran.'),
+  revision: z.string().optional().describe('A commit, or a keyed digest. Absent where the source was out of reach.'),
+  spec: z.string().describe("A keyed digest of the bundle's settings."),
+  at: z.string().describe('When it ended.'),
+  result: z.enum(['succeeded', 'blocked', 'failed']),
+  cause: z.string().optional().describe('Why it did not succeed.'),
+  changed: z.int().describe('How many objects it wrote.'),
+  count: z.int().describe('How many runs in a row ended this way: the same failure, or resyncs that found nothing.'),
+  lastAt: z.string().optional().describe('When the last of those ended.'),
+  corrections: z
+    .object({
+      count: z.int(),
+      lastAt: z.string(),
+      recent: z.array(correctionSchema).describe('The last few objects, newest first.'),
+    })
+    .optional()
+    .describe('Drift that was undone while this was the newest entry.'),
+});
+
+/** What a bundle in a config file remembers of its runs. */
+export const runsSchema = z.object({
+  /** The store cuts `history` to this on every write. */
+  limit: z.int().min(1),
+  /** How often a run has been asked for by command, and how many of those requests a run has followed. */
+  asked: z.int(),
+  answered: z.int(),
+  /** The last revision that could be read, with the spec and the request that it was read for. */
+  accepted: z.object({ revision: z.string(), spec: z.string(), asked: z.int() }).optional(),
+  /** Under `onDrift: report`, a digest of each manifest whose object has existed. */
+  made: z.record(z.string(), z.string()).optional(),
+  /** Newest first. */
+  history: z.array(runSchema),
+});
+
+export type Runs = z.output<typeof runsSchema>;
+export type RunEntry = z.output<typeof runSchema>;
+export type Correction = Omit<z.output<typeof correctionSchema>, 'count'>;
