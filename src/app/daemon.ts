@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
+import { TenantBundles } from '../bundle/tenant-bundles.js';
 import { InputError } from '../config/input-error.js';
 import type { Config } from '../config/schema.js';
 import { systemClock } from '../control/clock.js';
@@ -39,8 +40,23 @@ export async function runDaemon(options: DaemonOptions): Promise<void> {
   }
 }
 
+/** Runs a part of a tenant, which health and metrics find in `table` for that long. */
+async function runListed<T extends { run(): Promise<void> }>(
+  table: Map<string, T>,
+  name: string,
+  part: T,
+): Promise<void> {
+  table.set(name, part);
+  try {
+    await part.run();
+  } finally {
+    table.delete(name);
+  }
+}
+
 class Daemon {
   private readonly mirrors = new Map<string, TenantMirror>();
+  private readonly bundles = new Map<string, TenantBundles>();
   private readonly metrics = new Metrics(this.mirrors);
   private readonly stop = new AbortController();
   private readonly supervisor = new Supervisor(this.stop.signal, (job, error) => this.onJobError(job, error));
@@ -61,7 +77,8 @@ class Daemon {
   async run(setup: Setup, connections: AbortController): Promise<void> {
     const { log, reloads, signal } = this.options;
     const { config } = setup;
-    const unready = (): string[] => this.tenantNames.filter((name) => !this.mirrors.get(name)?.isReady);
+    const unready = (): string[] =>
+      this.tenantNames.filter((name) => !this.mirrors.get(name)?.isReady || this.bundles.get(name)?.isReady === false);
     const server = config.listen && (await listen(config.listen, { unready, registry: this.metrics.registry }));
     if (server) this.metrics.includeProcess();
     log.info({ tenants: setup.tenants.length, listen: server?.address() }, 'started');
@@ -83,23 +100,25 @@ class Daemon {
   }
 
   private jobsOf(setup: TenantSetup, config: Config): Job[] {
-    const { log } = this.options;
     const { bundles, ...tenant } = setup.tenant;
     const { name } = tenant;
+    const { env } = this.options;
+    const log = this.options.log.child({ tenant: name });
     const rules = { replaceRules: config.replaceRules, immutableFields: config.immutableFields };
     const settings = { ...tenant, host: tenant.host ?? config.host, rules };
-    const observer = this.metrics.counting(name, loggingObserver(log.child({ tenant: name })));
+    const observer = this.metrics.counting(name, loggingObserver(log));
     const shared = { ...setup, mode: 'run', rules, queue: this.queue, clock: systemClock, observer } as const;
-    const mirror = async (signal: AbortSignal): Promise<void> => {
-      const started = new TenantMirror({ ...shared, signal });
-      this.mirrors.set(name, started);
-      try {
-        await started.run();
-      } finally {
-        this.mirrors.delete(name);
-      }
+    const mirror: Job = {
+      key: `${name}/mirror`,
+      settings,
+      run: async (signal) => runListed(this.mirrors, name, new TenantMirror({ ...shared, signal })),
     };
-    return [{ key: `${name}/mirror`, settings, run: mirror }];
+    const keeping: Job = {
+      key: `${name}/bundles`,
+      settings: { ...settings, bundles },
+      run: async (signal) => runListed(this.bundles, name, new TenantBundles({ ...shared, env, log, signal })),
+    };
+    return bundles.length > 0 ? [mirror, keeping] : [mirror];
   }
 
   private async adopt(setup: Setup, jobs: readonly Job[], connections: AbortController): Promise<object> {

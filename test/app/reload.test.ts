@@ -1,7 +1,7 @@
 import { mkdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { folderOf } from '../bundle/fixtures.js';
+import { configMap, folderOf } from '../bundle/fixtures.js';
 import { spawnVcsync } from '../support/program.js';
 import { newTenant, NO_WRITES, useClusters } from '../support/world.js';
 
@@ -60,6 +60,26 @@ describe('a running syncer', () => {
     expect(await b.writes()).toEqual(NO_WRITES);
     expect((await b.copyOf(ofB)).metadata.uid).toBe(uid);
     expect((await run.fetch('/readyz')).status).toBe(200);
+  });
+
+  it('keeps the mirror running when only bundles change, and the objects of a bundle that is removed', async () => {
+    const tenant = await newTenant(world);
+    const { name } = tenant;
+    const run = await started(tenant.config);
+    const applied = async () => world.virtual.get('configmaps', name, 'base');
+    const uids = new Set();
+    for (const mode of ['one', 'two']) {
+      tenant.entry.bundles = [
+        { name: 'base', namespace: name, prune: true, source: { inline: [configMap('base', { data: { mode } })] } },
+      ];
+      expect(await run.after(run.swap)).toMatchObject({ started: [`${name}/bundles`], stopped: [] });
+      await expect.poll(applied).toMatchObject({ data: { mode } });
+      uids.add((await applied()).metadata.uid);
+    }
+    tenant.entry.bundles = [];
+    expect(await run.after(run.swap)).toMatchObject({ started: [], stopped: [`${name}/bundles`] });
+    expect([...uids]).toEqual([(await applied()).metadata.uid]);
+    expect((await tenant.writes()).virtual).toEqual(['create configmaps base', 'patch configmaps base']);
   });
 
   it('keeps the last good config while the file is invalid, and reloads on each SIGHUP', async () => {
