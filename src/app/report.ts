@@ -2,6 +2,7 @@ import * as z from 'zod';
 import type { Entry, Observer } from '../converge/entry.js';
 import type { Verdict } from '../converge/record.js';
 import { STOPPING } from '../converge/verdicts.js';
+import { restatedPath } from '../json/path.js';
 import { keyOf } from '../kube/object.js';
 
 const nameSchema = z.object({ namespace: z.string().optional(), name: z.string() });
@@ -49,7 +50,8 @@ export type Action = ReportJson['changes'][number]['action'];
 export const EXIT = { done: 0, failed: 1, badInput: 2, blocked: 3, pending: 4 } as const;
 
 export function stopOf({ outcome }: Entry): Verdict | undefined {
-  return outcome.verdicts.find(({ state }) => STOPPING.has(state));
+  const stop = outcome.verdicts.find(({ state }) => STOPPING.has(state));
+  return stop && { ...stop, fields: [...new Set(stop.fields.map(restatedPath))] };
 }
 
 export function notesOf({ outcome }: Entry): Verdict[] {

@@ -89,14 +89,15 @@ class Resolver {
 
   constructor(
     private readonly tenant: TenantConfig,
-    private readonly host: Site,
+    private readonly host: () => Promise<Site>,
     private readonly fault: Fault,
   ) {}
 
   async resource(section: Section, spelling: string, within = spelling): Promise<Resource> {
     try {
       return (
-        kindSpelled([...TO_HOST, ...FROM_HOST], spelling)?.resource ?? (await this.host.discovery.resource(spelling))
+        kindSpelled([...TO_HOST, ...FROM_HOST], spelling)?.resource ??
+        (await (await this.host()).discovery.resource(spelling))
       );
     } catch (error) {
       throw error instanceof UnknownResourceError
@@ -113,7 +114,7 @@ class Resolver {
     const crd =
       served.group.includes('.') &&
       !/^(rbac\.authorization|admissionregistration|apiextensions)\.k8s\.io$/.test(served.group)
-        ? await this.host.cluster.get(CRDS, { name })
+        ? await (await this.host()).cluster.get(CRDS, { name })
         : undefined;
     // Copied blindly, a Deployment or a RoleBinding would act on the host with nothing translated.
     if (!crd)
@@ -187,7 +188,7 @@ function importRoutes(
 }
 
 /** Every route of a tenant. Only custom resources make it ask the host. */
-export async function routesOf(tenant: TenantConfig, host: Site, fault: Fault): Promise<Route[]> {
+export async function routesOf(tenant: TenantConfig, host: () => Promise<Site>, fault: Fault): Promise<Route[]> {
   const resolver = new Resolver(tenant, host, fault);
   const hasWorkloads = tenant.preset === 'workloads';
   const toHost: Route[] = [];

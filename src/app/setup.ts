@@ -19,6 +19,10 @@ export interface Setup {
 
 export type TenantSetup = Pick<TenantOptions, 'tenant' | 'routes' | 'virtual' | 'host'>;
 
+/** For a command that may not need both clusters, and so must not need their kubeconfigs. */
+export type UnopenedTenant = Pick<TenantSetup, 'tenant' | 'routes'> &
+  Record<'host' | 'virtual', () => Promise<FlowEnd>>;
+
 export interface SetupOptions {
   readonly env: NodeJS.ProcessEnv;
   /** Closes the clusters. */
@@ -48,8 +52,11 @@ function connector(
   };
 }
 
-/** Reads files only. Throws an `InputError` with all that is wrong in them. */
-export async function setUp(file: string, options: SetupOptions): Promise<Setup> {
+/** Reads the config file only. Throws an `InputError` with all that is wrong in it. */
+export async function checkConfig(
+  file: string,
+  options: SetupOptions,
+): Promise<{ config: Config; tenants: UnopenedTenant[] }> {
   const loaded = await loadConfig(file);
   const { value: config, positionOf } = loaded;
   const names = config.tenants.map(({ name }) => name);
@@ -67,20 +74,25 @@ export async function setUp(file: string, options: SetupOptions): Promise<Setup>
   if (problems.length > 0) throw new InputError(problems);
 
   const open = connector(loaded, options);
-  const tenants: TenantSetup[] = [];
-  for (const [index, tenant] of config.tenants.entries()) {
-    if ((options.tenant ?? tenant.name) !== tenant.name) continue;
-    const host = await open(
-      tenant.host ?? config.host,
-      'the host',
-      tenant.host ? ['tenants', index, 'host'] : ['host'],
-    );
-    tenants.push({
+  const tenants = config.tenants.map((tenant, index): UnopenedTenant => {
+    const host = async (): Promise<FlowEnd> =>
+      open(tenant.host ?? config.host, 'the host', tenant.host ? ['tenants', index, 'host'] : ['host']);
+    return {
       tenant,
-      routes: async (): Promise<Route[]> => routesOf(tenant, host.site, faultsAt(positionOf, index)),
       host,
-      virtual: await open(tenant, `the cluster of ${tenant.name}`, ['tenants', index]),
-    });
-  }
+      virtual: async () => open(tenant, `the cluster of ${tenant.name}`, ['tenants', index]),
+      routes: async (): Promise<Route[]> =>
+        routesOf(tenant, async () => (await host()).site, faultsAt(positionOf, index)),
+    };
+  });
+  return { config, tenants: tenants.filter(({ tenant }) => (options.tenant ?? tenant.name) === tenant.name) };
+}
+
+/** The same, with every kubeconfig read too. */
+export async function setUp(file: string, options: SetupOptions): Promise<Setup> {
+  const { config, tenants: unopened } = await checkConfig(file, options);
+  const tenants: TenantSetup[] = [];
+  for (const { host, virtual, ...rest } of unopened)
+    tenants.push({ ...rest, host: await host(), virtual: await virtual() });
   return { config, tenants };
 }

@@ -1,5 +1,5 @@
 import { EXIT } from '../app/report.js';
-import { setUp } from '../app/setup.js';
+import { checkConfig } from '../app/setup.js';
 import { RecordStore } from '../converge/record-store.js';
 import { keyOf, nameOfKey, resourceName, type ObjectName } from '../kube/object.js';
 import { spellingsOf } from '../mirror/catalog.js';
@@ -12,23 +12,18 @@ export async function nameCommand(
   [spelling = '', text = '']: string[],
   io: Io,
 ): Promise<number> {
-  const { tenants } = await setUp(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
+  const { tenants } = await checkConfig(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
   const given = nameOfKey(text);
   const print = (name: ObjectName, tenant: string): boolean =>
     io.stdout.write(`${printable(keyOf(name))}${tenants.length > 1 ? ` (${tenant})` : ''}\n`);
   let status: number = EXIT.badInput;
-  for (const {
-    tenant,
-    routes,
-    host: {
-      site: { cluster },
-    },
-  } of tenants) {
+  for (const { tenant, routes, host } of tenants) {
     const route = (await routes()).find(
       ({ id, kind }) =>
         id === resourceName(kind.resource) && spellingsOf(kind.resource).includes(spelling.toLowerCase()),
     );
     if (!route) continue;
+    const { cluster } = (await host()).site;
     const {
       naming,
       to: { resource },

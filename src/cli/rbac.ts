@@ -1,7 +1,7 @@
 import { stringify } from 'yaml';
 import { hostRbac, type Grantee } from '../app/rbac.js';
 import { EXIT } from '../app/report.js';
-import { setUp } from '../app/setup.js';
+import { checkConfig } from '../app/setup.js';
 import { nameOfKey } from '../kube/object.js';
 import { recordName } from '../mirror/naming.js';
 import type { Io } from './io.js';
@@ -10,7 +10,7 @@ export async function rbacCommand(
   options: { config: string; tenant?: string; user?: string; serviceAccount: string },
   io: Io,
 ): Promise<number> {
-  const setup = await setUp(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
+  const setup = await checkConfig(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
   const grantee: Grantee =
     options.user === undefined
       ? { kind: 'ServiceAccount', ...nameOfKey(options.serviceAccount) }

@@ -1,5 +1,5 @@
 import { EXIT } from '../app/report.js';
-import { setUp } from '../app/setup.js';
+import { checkConfig } from '../app/setup.js';
 import { RECORD_TYPE, SECRETS } from '../converge/record-store.js';
 import { keyOf } from '../kube/object.js';
 import { recordName } from '../mirror/naming.js';
@@ -22,9 +22,9 @@ const lineOf =
 
 /** Every step follows from what is still there, and the record goes last, so running it again finishes the job. */
 export async function teardownCommand(options: TeardownOptions, io: Io): Promise<number> {
-  const { tenants } = await setUp(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
+  const { tenants } = await checkConfig(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
   for (const { tenant, host, virtual, ...setup } of tenants) {
-    const { cluster } = host.site;
+    const { cluster } = (await host()).site;
     const routes = await setup.routes();
     const copies = await findCopies(tenant, routes, cluster);
     const kept = copies.filter(({ holdsData }) => holdsData && !options.deleteVolumes);
@@ -40,7 +40,7 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
       complain(io, 'nothing was deleted; answer yes, or pass --yes, to go on');
       return EXIT.blocked;
     }
-    const released = options.hostOnly ? 0 : await releaseSources(tenant, routes, virtual.site.cluster);
+    const released = options.hostOnly ? 0 : await releaseSources(tenant, routes, (await virtual()).site.cluster);
     for (const { resource, object } of doomed) await deleteIfThere(cluster, resource, object);
     for (const name of [recordName(tenant.name)]) {
       const record = await cluster.get(SECRETS, { namespace: tenant.hostNamespace, name });

@@ -74,3 +74,15 @@ export function mapValuesAt<T extends Json>(value: T, path: FieldPath, change: (
 export function parsePaths(...texts: string[]): FieldPath[] {
   return texts.map(parsePath);
 }
+
+/** A field as an API server names it, such as `spec.ports[0]` or `data[a.b]`, in our form. Ours stays as it is. */
+export function restatedPath(text: string): string {
+  const quoted = text.replace(/\[("(?:[^"\\]|\\.)*"|[^\]]*)\]/g, (step, key: string) =>
+    /^(\d+|\*)$/.test(key) ? '[*]' : key.startsWith('"') ? step : `[${JSON.stringify(key)}]`,
+  );
+  try {
+    return formatPath(parsePath(quoted));
+  } catch {
+    return text;
+  }
+}

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { EVERY, formatPath, overlaps, parsePath, within, type FieldPath } from '../../src/json/path.js';
+import { EVERY, formatPath, overlaps, parsePath, within, type FieldPath, restatedPath } from '../../src/json/path.js';
 import { awkwardText, SEEDED } from './arbitraries.js';
 
 it.each<[string, FieldPath]>([
@@ -39,4 +39,15 @@ it('compares paths by whole steps', () => {
   expect(within(['spec'], ['spec', 'ports'])).toBe(false);
   expect(overlaps(['spec'], ['spec', 'ports'])).toBe(true);
   expect(overlaps(['spec', 'port'], ['spec', 'ports'])).toBe(false);
+});
+
+it.each([
+  ['spec.ports[0].port', 'spec.ports[*].port'],
+  ['data[.dockerconfigjson]', 'data[".dockerconfigjson"]'],
+  ['spec.resources.requests[storage]', 'spec.resources.requests.storage'],
+  ['parameters["a]0"]', 'parameters["a]0"]'],
+  ['data["0"]', 'data["0"]'],
+  ['<nil>', '<nil>'],
+])("a server's name for a field, %s, is restated as %s", (text, restated) => {
+  expect(restatedPath(text)).toBe(restated);
 });

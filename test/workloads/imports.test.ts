@@ -243,8 +243,8 @@ describe('a custom resource', () => {
     expect((await command('plan', '--exit-code')).status).toBe(0);
   });
 
-  it('the tenant-isolation example is a valid config whose rights have no wildcard', async () => {
-    const { status, stdout } = await vcsync(['rbac', '-c', await example('tenant-isolation.yaml')]);
+  it('the tenant-isolation example is a valid config whose rights have no wildcard, and need no kubeconfig to print', async () => {
+    const { status, stdout } = await vcsync(['rbac', '-c', 'config/examples/tenant-isolation.yaml']);
     expect([status, stdout.includes('*'), stdout.includes('pods/resize')]).toEqual([0, false, true]);
   });
 
