@@ -1,8 +1,10 @@
-import { bundleRecord } from '../bundle/history.js';
+import { bundleRecord, bundleRecordName } from '../bundle/history.js';
 import type { BundleConfig } from '../config/bundle-schema.js';
 import { InputError } from '../config/input-error.js';
+import type { TenantConfig } from '../config/schema.js';
 import type { RecordStore } from '../converge/record-store.js';
-import { setUp, type SetupOptions } from './setup.js';
+import { recordName } from '../mirror/naming.js';
+import { checkConfig, type SetupOptions } from './setup.js';
 
 export interface BundleChoice {
   readonly config: string;
@@ -10,12 +12,17 @@ export interface BundleChoice {
   readonly bundle: string;
 }
 
+/** The Secrets in a tenant's host namespace that hold its records: those of its bundles, and then its own. */
+export function recordNamesOf(tenant: TenantConfig): string[] {
+  return [...tenant.bundles.map((bundle) => bundleRecordName(tenant, bundle)), recordName(tenant.name)];
+}
+
 /** Loads the record of the bundle that a command names. It asks the host only. */
 export async function loadBundleRecord(
   choice: BundleChoice,
   { env, signal }: SetupOptions,
 ): Promise<{ bundle: BundleConfig; record: RecordStore }> {
-  const [setup] = (await setUp(choice.config, { env, signal, tenant: choice.tenant })).tenants;
+  const [setup] = (await checkConfig(choice.config, { env, signal, tenant: choice.tenant })).tenants;
   const bundles = setup?.tenant.bundles ?? [];
   const bundle = bundles.find(({ name }) => name === choice.bundle);
   if (!setup || !bundle) {
@@ -23,7 +30,7 @@ export async function loadBundleRecord(
     const message = `the tenant ${choice.tenant} has no bundle ${JSON.stringify(choice.bundle)}; it has ${known}`;
     throw new InputError([{ position: { file: choice.config }, message }]);
   }
-  const record = bundleRecord(setup.host.site.cluster, setup.tenant, bundle);
+  const record = bundleRecord((await setup.host()).site.cluster, setup.tenant, bundle);
   await record.load();
   return { bundle, record };
 }

@@ -14,10 +14,14 @@ const WRITERS_LEAD = ' changed by ';
 
 export type Ended = Omit<RunEntry, 'number' | 'count' | 'lastAt' | 'corrections'>;
 
-/** It lies on the host, out of the tenant's reach. The name is a stored format. */
+/** A stored format. */
+export function bundleRecordName(tenant: TenantConfig, bundle: BundleConfig): string {
+  return `vcsync.tenant.${tenant.name}.bundle.${bundle.name}`;
+}
+
+/** It lies on the host, out of the tenant's reach. */
 export function bundleRecord(host: Cluster, tenant: TenantConfig, bundle: BundleConfig): RecordStore {
-  const name = `vcsync.tenant.${tenant.name}.bundle.${bundle.name}`;
-  return new RecordStore(host, { namespace: tenant.hostNamespace, name });
+  return new RecordStore(host, { namespace: tenant.hostNamespace, name: bundleRecordName(tenant, bundle) });
 }
 
 export function runsOf({ runs }: RecordState, { historyLimit }: BundleConfig): Runs {

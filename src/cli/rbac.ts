@@ -1,9 +1,9 @@
 import { stringify } from 'yaml';
+import { recordNamesOf } from '../app/bundle-record.js';
 import { hostRbac, type Grantee } from '../app/rbac.js';
 import { EXIT } from '../app/report.js';
 import { checkConfig } from '../app/setup.js';
 import { nameOfKey } from '../kube/object.js';
-import { recordName } from '../mirror/naming.js';
 import type { Io } from './io.js';
 
 export async function rbacCommand(
@@ -16,7 +16,7 @@ export async function rbacCommand(
       ? { kind: 'ServiceAccount', ...nameOfKey(options.serviceAccount) }
       : { kind: 'User', name: options.user };
   for (const { tenant, routes } of setup.tenants) {
-    const objects = hostRbac(tenant, await routes(), [recordName(tenant.name)], grantee);
+    const objects = hostRbac(tenant, await routes(), recordNamesOf(tenant), grantee);
     // Under YAML 1.1, which kubectl reads, a name such as `no` is quoted.
     io.stdout.write(
       objects

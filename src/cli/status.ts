@@ -47,7 +47,7 @@ export async function statusCommand(
   io: Io,
 ): Promise<number> {
   const setup = await setUp(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
-  const { report, mirrors } = await convergeOnce(setup, { mode: 'plan', signal: io.signal });
+  const { report, mirrors } = await convergeOnce(setup, { mode: 'plan', env: io.env, signal: io.signal });
   const status = statusOf(
     report,
     setup.tenants.map(({ tenant }, index) => ({ name: tenant.name, brake: mirrors[index]?.brake.cause })),

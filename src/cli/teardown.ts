@@ -1,8 +1,8 @@
+import { recordNamesOf } from '../app/bundle-record.js';
 import { EXIT } from '../app/report.js';
 import { checkConfig } from '../app/setup.js';
 import { RECORD_TYPE, SECRETS } from '../converge/record-store.js';
 import { keyOf } from '../kube/object.js';
-import { recordName } from '../mirror/naming.js';
 import { deleteIfThere, findCopies, releaseSources, type Remains } from '../mirror/teardown.js';
 import type { Io } from './io.js';
 import { complain, confirm, printable } from './terminal.js';
@@ -42,7 +42,7 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
     }
     const released = options.hostOnly ? 0 : await releaseSources(tenant, routes, (await virtual()).site.cluster);
     for (const { resource, object } of doomed) await deleteIfThere(cluster, resource, object);
-    for (const name of [recordName(tenant.name)]) {
+    for (const name of recordNamesOf(tenant)) {
       const record = await cluster.get(SECRETS, { namespace: tenant.hostNamespace, name });
       if (record?.type === RECORD_TYPE) await deleteIfThere(cluster, SECRETS, record);
     }
