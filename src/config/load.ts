@@ -1,6 +1,7 @@
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { own } from '../json/value.js';
+import { GATEWAY_FILES, type GatewayConfig } from './gateway-schema.js';
 import { InputError, type Position } from './input-error.js';
 import { GIT_FILES, transportOf, type SourceConfig } from './source-schema.js';
 import { configSchema, rulesSchema, type ClusterConfig, type Config, type RulesConfig } from './schema.js';
@@ -28,6 +29,7 @@ export async function loadConfig(file: string): Promise<Loaded<Config>> {
     cluster.kubeconfig === undefined ? cluster : { ...cluster, kubeconfig: absolutePath(cluster.kubeconfig, file) };
   const tenants = config.tenants.map((tenant) => ({
     ...located(tenant.host ? { ...tenant, host: located(tenant.host) } : tenant),
+    ...(tenant.gateway && { gateway: locatedGateway(tenant.gateway, file) }),
     bundles: tenant.bundles.map((bundle) => ({ ...bundle, source: locatedSource(bundle.source, file) })),
   }));
   return { value: { ...config, host: located(config.host), tenants }, positionOf: document.positionOf };
@@ -53,6 +55,12 @@ function locatedSource(source: SourceConfig, configFile: string): SourceConfig {
   if (transportOf(git.url) === 'path') git.url = absolutePath(git.url, configFile);
   for (const key of GIT_FILES) if (git[key] !== undefined) git[key] = absolutePath(git[key], configFile);
   return { ...source, git };
+}
+
+function locatedGateway(gateway: GatewayConfig, configFile: string): GatewayConfig {
+  const located = { ...gateway };
+  for (const key of GATEWAY_FILES) located[key] = absolutePath(gateway[key], configFile);
+  return located;
 }
 
 function absolutePath(path: string, configFile: string): string {

@@ -2,7 +2,9 @@ import * as z from 'zod';
 import { isObject } from '../json/value.js';
 import { bundlesSchema } from './bundle-schema.js';
 import { deadlineSchema, durationSchema } from './duration.js';
+import { distinctGatewayPorts, gatewaySchema } from './gateway-schema.js';
 import { isolationSchema } from './isolation-schema.js';
+import { listenSchema } from './listen-schema.js';
 import { fromHostSchema, toHostOptionsSchema, toHostSchema } from './mirror-schema.js';
 import {
   distinctNames,
@@ -18,6 +20,7 @@ import {
 } from './schema-parts.js';
 import { labelSelectorSchema } from './selector-schema.js';
 
+export type { ListenAddress } from './listen-schema.js';
 export type Config = z.output<typeof configSchema>;
 export type TenantConfig = z.output<typeof tenantSchema>;
 export type ClusterConfig = z.output<typeof clusterSchema>;
@@ -26,12 +29,6 @@ export type ReplaceRuleConfig = z.output<typeof replaceRuleSchema>;
 export type ImmutableFieldsConfig = z.output<typeof immutableFieldsSchema>;
 export type Strategy = ReplaceRuleConfig['strategy'];
 export type LabelSelector = z.output<typeof labelSelectorSchema>;
-
-export interface ListenAddress {
-  /** Absent: every interface. */
-  host?: string;
-  port: number;
-}
 
 const clusterSchema = z.strictObject({
   kubeconfig: textSchema
@@ -98,6 +95,9 @@ const tenantSchema = z
       .transform(parsedBy(parseApiAddress))
       .optional()
       .describe("IP:PORT of the tenant's API server, as Pods on the host reach it."),
+    gateway: gatewaySchema
+      .optional()
+      .describe("Serves the kubelet API and Service admission to the tenant's API server."),
     clusterDomain: textSchema.default('cluster.local').describe("The DNS domain of the tenant's cluster."),
     dnsService: z
       .string()
@@ -156,22 +156,11 @@ export const rulesSchema = z.strictObject({
   ),
 });
 
-const LISTEN_FORM = 'must be HOST:PORT or :PORT, such as 127.0.0.1:8080, with a port up to 65535';
-
-function parseListen(text: string): ListenAddress {
-  const [, ipv6, name, port] = /^(?:\[([\da-fA-F:.]+)\]|([\w.-]+))?:(\d+)$/.exec(text) ?? [];
-  if (port === undefined || Number(port) > 65535) throw new SyntaxError(LISTEN_FORM);
-  const host = ipv6 ?? name;
-  return host === undefined ? { port: Number(port) } : { host, port: Number(port) };
-}
-
 export const configSchema = z.strictObject({
   apiVersion: z.literal('vcsync.io/v1alpha1').describe('The version of this format.'),
   kind: z.literal('Config').describe('The kind of this file.'),
   host: orEmpty(clusterSchema, {}).describe('The host cluster.'),
-  listen: z
-    .string({ error: LISTEN_FORM })
-    .transform(parsedBy(parseListen))
+  listen: listenSchema
     .optional()
     .describe('HOST:PORT or :PORT for /healthz, /readyz and /metrics. Omitted: no listener.'),
   concurrency: wholeNumberSchema
@@ -182,6 +171,7 @@ export const configSchema = z.strictObject({
     .array(tenantSchema)
     .min(1)
     .superRefine(distinctNames('tenant'), evenIfInvalid)
+    .superRefine(distinctGatewayPorts, evenIfInvalid)
     .describe('The clusters whose objects are mirrored.'),
   ...rulesSchema.shape,
 });
