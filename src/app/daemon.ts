@@ -5,6 +5,7 @@ import { InputError } from '../config/input-error.js';
 import type { Config } from '../config/schema.js';
 import { systemClock } from '../control/clock.js';
 import { WorkQueue } from '../control/queue.js';
+import { runGateway } from '../gateway/gateway.js';
 import { onAbort, unlessAborted } from '../kube/abort.js';
 import { explain } from '../kube/errors.js';
 import { TenantMirror } from '../mirror/tenant.js';
@@ -118,7 +119,13 @@ class Daemon {
       settings: { ...settings, bundles },
       run: async (signal) => runListed(this.bundles, name, new TenantBundles({ ...shared, env, log, signal })),
     };
-    return bundles.length > 0 ? [mirror, keeping] : [mirror];
+    const { gateway } = tenant;
+    const serving: Job | undefined = gateway && {
+      key: `${name}/gateway`,
+      settings: { ...settings, rules: undefined },
+      run: async (signal) => runGateway({ ...setup, gateway, observer, log, signal }),
+    };
+    return [mirror, ...(bundles.length > 0 ? [keeping] : []), ...(serving ? [serving] : [])];
   }
 
   private async adopt(setup: Setup, jobs: readonly Job[], connections: AbortController): Promise<object> {

@@ -1,5 +1,6 @@
 import type { TenantConfig } from '../config/schema.js';
 import { SECRETS } from '../converge/record-store.js';
+import { kubeletRights } from '../gateway/kubelet.js';
 import type { JsonObject } from '../json/value.js';
 import type { KubeObject, Resource } from '../kube/object.js';
 import type { Route } from '../mirror/route.js';
@@ -81,6 +82,7 @@ export function hostRbac(
       verbs: [...READ, 'update', 'delete'],
     })),
     ...routes.flatMap((route) => rightsOf(route, tenant)),
+    ...(tenant.gateway ? kubeletRights(routes).map((right) => ({ ...right, namespace: hostNamespace })) : []),
   ];
   const subject =
     grantee.kind === 'User'

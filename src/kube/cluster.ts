@@ -1,3 +1,4 @@
+import type { IncomingMessage } from 'node:http';
 import { stringifyJson } from '../json/text.js';
 import { at, isObject, textAt, type Json } from '../json/value.js';
 import { ApiError, ConnectionError, hasCode, type Attempt } from './errors.js';
@@ -92,6 +93,11 @@ export class Cluster {
 
   async requestText(options: RequestOptions): Promise<string> {
     return this.#transport.send(callOf(options, { verb: options.method.toLowerCase(), resource: options.path }));
+  }
+
+  /** An answer that is read as it comes. After an upgrade, its socket is the caller's. See `openStream`. */
+  async open(call: Call): Promise<IncomingMessage> {
+    return this.#transport.open(call);
   }
 
   /** `undefined` only when the server says that this very object is not found. Any other 404 throws. */

@@ -24,6 +24,8 @@ export interface Call {
   readonly body?: Buffer;
   readonly contentType?: string;
   readonly accept?: string;
+  /** Further headers, such as those of an upgrade. */
+  readonly headers?: http.OutgoingHttpHeaders;
   /** Whether sending it twice does no harm. */
   readonly repeatable: boolean;
   readonly signal?: AbortSignal;
@@ -149,6 +151,13 @@ export class Transport {
         if (stale && mayRepeat) resolve({ type: 'staleSocket' });
         cancel(this.#failure(error));
       });
+      if (call.headers?.upgrade) {
+        request.on('upgrade', (response, socket, head) => {
+          release();
+          socket.on('error', () => socket.destroy()).unshift(head);
+          resolve({ type: 'answer', code: 101, response, text: '' });
+        });
+      }
       request.on('response', (response) => {
         const code = response.statusCode ?? 0;
         response.on('error', (error) => cancel(this.#failure(error))).on('close', release);
@@ -173,6 +182,7 @@ export class Transport {
   #start(call: Call, agent: http.Agent, credential: Credential): http.ClientRequest {
     const { protocol, hostname, port, prefix, request } = this.#address;
     const headers: http.OutgoingHttpHeaders = {
+      ...call.headers,
       ...credential.headers,
       Accept: call.accept ?? 'application/json',
       'User-Agent': 'vcsync',
@@ -203,7 +213,7 @@ export function jsonIn(text: string): Json | undefined {
 }
 
 function isSuccess(code: number): boolean {
-  return code >= 200 && code < 300;
+  return code === 101 || (code >= 200 && code < 300);
 }
 
 /** A 429, or a 503 with `Retry-After`, was not acted on. After another 5xx a write may have landed. */

@@ -1,0 +1,30 @@
+import type { Logger } from 'pino';
+import type { GatewayConfig } from '../config/gateway-schema.js';
+import type { Observer } from '../converge/entry.js';
+import { resourceName, type Resource } from '../kube/object.js';
+import type { Route } from '../mirror/route.js';
+import type { TenantOptions } from '../mirror/tenant.js';
+
+export interface GatewayOptions extends Pick<TenantOptions, 'tenant' | 'routes' | 'virtual' | 'host'> {
+  readonly gateway: GatewayConfig;
+  readonly observer: Pick<Observer, 'failed' | 'warned'>;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+}
+
+/** Undefined where the resource is not mirrored to the host. */
+export function routeOf(routes: readonly Route[], resource: Resource): Route | undefined {
+  return routes.find(({ id }) => id === resourceName(resource));
+}
+
+/** A call is refused. The message is for the tenant, and so holds nothing of the host's. */
+export class Rejection extends Error {
+  override readonly name = 'Rejection';
+
+  constructor(
+    readonly code: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}

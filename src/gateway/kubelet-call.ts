@@ -1,0 +1,51 @@
+import { Rejection } from './context.js';
+
+/** A call to the kubelet API, in the terms of the API server's Pod subresources. */
+export interface KubeletCall {
+  readonly subresource: 'log' | 'exec' | 'attach' | 'portforward';
+  readonly pod: { readonly namespace: string; readonly name: string };
+  /** A port-forward has none. */
+  readonly container: string | undefined;
+  readonly query: readonly (readonly [string, string])[];
+}
+
+interface Endpoint {
+  readonly subresource: KubeletCall['subresource'];
+  /** From the kubelet's name of an option to the API server's. Any other is dropped, so none can choose a container. */
+  readonly options: ReadonlyMap<string, string>;
+}
+
+const same = (...keys: string[]): [string, string][] => keys.map((key) => [key, key]);
+const STREAMS = Object.entries({ input: 'stdin', output: 'stdout', error: 'stderr', tty: 'tty' });
+const LOG_OPTIONS = same(
+  ...['follow', 'previous', 'timestamps', 'sinceSeconds', 'sinceTime', 'tailLines', 'limitBytes', 'stream'],
+);
+
+const ENDPOINTS = new Map<string, Endpoint>([
+  ['containerLogs', { subresource: 'log', options: new Map(LOG_OPTIONS) }],
+  ['exec', { subresource: 'exec', options: new Map([...STREAMS, ...same('command')]) }],
+  ['attach', { subresource: 'attach', options: new Map(STREAMS) }],
+  ['portForward', { subresource: 'portforward', options: new Map([['port', 'ports']]) }],
+]);
+
+/** Namespaces, Pods and containers all have such names, and none needs an escape. */
+const NAME = /^[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?$/;
+
+/** Throws a `Rejection` for anything but the four calls that an API server makes for a Pod. */
+export function parseKubeletCall(url: string): KubeletCall {
+  const [, path = '', search = ''] = /^\/([^?]*)\??(.*)$/s.exec(url) ?? [];
+  const [verb = '', ...names] = path.split('/');
+  const [namespace = '', name = '', container] = names;
+  const endpoint = ENDPOINTS.get(verb);
+  const length = endpoint?.subresource === 'portforward' ? 2 : 3;
+  if (!endpoint || names.length !== length || !names.every((one) => NAME.test(one)))
+    throw new Rejection(404, 'vcsync serves only logs, exec, attach and port-forward of the kubelet API');
+  const options = [...new URLSearchParams(search)].flatMap(([key, value]) => {
+    const renamed = endpoint.options.get(key);
+    return renamed === undefined ? [] : [[renamed, value] as const];
+  });
+  return {
+    ...{ subresource: endpoint.subresource, pod: { namespace, name }, container },
+    query: container === undefined ? options : [['container', container], ...options],
+  };
+}

@@ -1,0 +1,118 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Duplex } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { identityOf } from '../compare/items.js';
+import { Ownership } from '../compare/ownership.js';
+import type { ListShape } from '../compare/shape.js';
+import { listAt, textAt } from '../json/value.js';
+import { onAbort } from '../kube/abort.js';
+import { hasCode } from '../kube/errors.js';
+import { keyOf, type KubeObject, type ObjectName } from '../kube/object.js';
+import { openStream, type StreamRequest } from '../kube/stream.js';
+import type { MirroredKind } from '../mirror/kind.js';
+import { PODS } from '../mirror/resources.js';
+import type { Route } from '../mirror/route.js';
+import { Rejection, routeOf, type GatewayOptions } from './context.js';
+import { parseKubeletCall, type KubeletCall } from './kubelet-call.js';
+import { responseHead } from './server.js';
+
+const CONTAINER_LISTS = ['containers', 'initContainers', 'ephemeralContainers'];
+const CONTAINERS: ListShape = { type: 'list', typed: true, identity: ['name'], items: { type: 'any', typed: false } };
+/** All that SPDY and WebSocket need. No other header passes, so none can speak for us to the host. */
+const HANDSHAKE_HEADER = /^(?:upgrade|x-stream-protocol-version|sec-websocket-[a-z]+)$/;
+
+/** What the kubelet API needs in the host namespace. A WebSocket is a `get`, and SPDY a `create`. */
+export function kubeletRights(routes: readonly Route[]): NonNullable<MirroredKind['hostRights']> {
+  if (!routeOf(routes, PODS)) return [];
+  return [
+    { resource: PODS, subresource: 'log', verbs: ['get'] },
+    ...['exec', 'attach', 'portforward'].map((subresource) => ({
+      resource: PODS,
+      subresource,
+      verbs: ['get', 'create'],
+    })),
+  ];
+}
+
+function handshakeOf({ headersDistinct }: IncomingMessage): Record<string, string[] | string> {
+  const passed = Object.entries(headersDistinct).filter(([name]) => HANDSHAKE_HEADER.test(name));
+  return { ...Object.fromEntries(passed.map(([name, values = []]) => [name, values])), connection: 'Upgrade' };
+}
+
+/**
+ * Whether the host's container of this name is the one that the tenant wrote. A tenant can add an ephemeral container
+ * of any name at any time, so a sidecar's name, or that of a host administrator's debug container, is no proof.
+ */
+function isTenants(container: string, source: KubeObject, copy: KubeObject): boolean {
+  const list = CONTAINER_LISTS.find((key) =>
+    [source, copy].every((pod) => listAt(pod, 'spec', key).some((one) => textAt(one, 'name') === container)),
+  );
+  if (list !== 'ephemeralContainers') return list !== undefined;
+  const item = { list: CONTAINERS, key: '', identity: identityOf({ name: container }, CONTAINERS), order: [] };
+  return new Ownership(copy.metadata.managedFields).others(['spec', list, item]).length === 0;
+}
+
+/** Passes logs, exec, attach and port-forward to the host. It reads both Pods live, and so needs no cache. */
+export class KubeletApi {
+  constructor(
+    private readonly options: GatewayOptions,
+    private readonly route: Route | undefined,
+  ) {}
+
+  async logs(request: IncomingMessage, response: ServerResponse, signal: AbortSignal): Promise<void> {
+    const call = parseKubeletCall(request.url ?? '');
+    if (call.subresource !== 'log') throw new Rejection(400, 'this call needs an upgrade to SPDY or WebSocket');
+    if (request.method !== 'GET') throw new Rejection(405, 'logs are read with GET');
+    const logs = await this.open(call, { method: 'GET', signal });
+    response.writeHead(200, { 'content-type': 'text/plain' }).flushHeaders();
+    // A failure cuts the other side, which is all that a stream can say.
+    await pipeline(logs, response).catch(() => undefined);
+  }
+
+  /** Past the handshake, bytes pass unread in both directions. */
+  async session(request: IncomingMessage, caller: Duplex, signal: AbortSignal): Promise<void> {
+    const call = parseKubeletCall(request.url ?? '');
+    const { method } = request;
+    if (call.subresource === 'log') throw new Rejection(400, 'logs take no upgrade');
+    if (method !== 'GET' && method !== 'POST') throw new Rejection(405, 'a session starts with GET or POST');
+    const answer = await this.open(call, { method, headers: handshakeOf(request), signal });
+    if (answer.statusCode !== 101) {
+      answer.destroy();
+      throw new Error(`the host answered ${answer.statusCode ?? 0} to an upgrade; a proxy on the way may not pass one`);
+    }
+    const host = answer.socket.setTimeout(0).setNoDelay();
+    caller.write(responseHead(101, handshakeOf(answer)));
+    caller.pipe(host).pipe(caller);
+    // Each side gets what is still on its way to it before it is closed.
+    host.on('close', () => caller.end(() => caller.destroy()));
+    if (host.destroyed) caller.destroy();
+    onAbort([signal], () => host.destroySoon());
+  }
+
+  private async open(call: KubeletCall, how: Omit<StreamRequest, 'subresource' | 'query'>): Promise<IncomingMessage> {
+    const { pod, subresource, query } = call;
+    const copy = await this.copyFor(call);
+    try {
+      return await openStream(this.options.host.site.cluster, PODS, copy, { ...how, subresource, query });
+    } catch (error) {
+      // These tell of the Pod, as that its container has not started. Any other tells of the host.
+      if (!hasCode(error, 400, 404, 422)) throw error;
+      const message = error.message.replaceAll(keyOf(copy), keyOf(pod)).replaceAll(copy.name, pod.name);
+      throw new Rejection(400, message);
+    }
+  }
+
+  /** The API server shows the text of a 400 to its user, and drops that of a 404. */
+  private async copyFor({ pod, container }: KubeletCall): Promise<ObjectName> {
+    const { virtual, host } = this.options;
+    const naming = this.route?.naming;
+    if (!naming) throw new Rejection(400, "this cluster's Pods are not mirrored to a host");
+    const name = naming.copyOf(pod);
+    const [source, copy] = await Promise.all([virtual.site.cluster.get(PODS, pod), host.site.cluster.get(PODS, name)]);
+    if (!source || !copy || naming.claim(copy, pod, source.metadata.uid).is !== 'ours')
+      throw new Rejection(400, `pod "${pod.name}" is not on the host`);
+    if (container !== undefined && !isTenants(container, source, copy))
+      throw new Rejection(400, `container "${container}" in pod "${pod.name}" is not available`);
+    return name;
+  }
+}

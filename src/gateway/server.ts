@@ -1,0 +1,136 @@
+import { once } from 'node:events';
+import { STATUS_CODES, type IncomingMessage, type ServerResponse } from 'node:http';
+import { createServer, type Server } from 'node:https';
+import type { Duplex } from 'node:stream';
+import type { TLSSocket } from 'node:tls';
+import { InputError } from '../config/input-error.js';
+import { errnoOf, explain } from '../kube/errors.js';
+import { Rejection, type GatewayOptions } from './context.js';
+import type { Identity } from './identity.js';
+
+/** Only calls of the tenant's API server get here. The signal aborts when the caller has gone. */
+export interface Handlers {
+  request(request: IncomingMessage, response: ServerResponse, signal: AbortSignal): Promise<void>;
+  upgrade(request: IncomingMessage, socket: Duplex, signal: AbortSignal): Promise<void>;
+}
+
+/** Above the 90 s after which the API server drops an idle connection, so that it never sends on one that we closed. */
+const KEEP_ALIVE_MS = 120_000;
+/** A session may be quiet for hours. Probes tell it from one whose caller has vanished. */
+const PROBE_AFTER_MS = 30_000;
+const HANDSHAKE_MS = 10_000;
+
+/** The HTTPS listener, and the one check of who is calling. */
+export class GatewayServer {
+  private readonly server: Server;
+  /** Upgraded ones too, which the server itself forgets. */
+  private readonly sockets = new Set<Duplex>();
+
+  constructor(
+    private readonly options: GatewayOptions,
+    private identity: Identity,
+    handlers: Handlers,
+  ) {
+    this.server = createServer({
+      ...identity,
+      // The certificate is judged by `authenticate`, which can say what is wrong with it.
+      ...{ requestCert: true, rejectUnauthorized: false, handshakeTimeout: HANDSHAKE_MS },
+      ...{ keepAliveTimeout: KEEP_ALIVE_MS, keepAlive: true, keepAliveInitialDelay: PROBE_AFTER_MS },
+      // The command of an exec is in its URL. This is the API server's own limit.
+      maxHeaderSize: 2 ** 20,
+    });
+    this.server.on('connection', (socket: Duplex) => {
+      this.sockets.add(socket.on('close', () => this.sockets.delete(socket)));
+    });
+    this.server.on('request', (request, response) => {
+      void this.serve(request, response, async (signal) => handlers.request(request, response, signal)).then(
+        (rejection) => {
+          if (!rejection) return;
+          if (response.headersSent) response.destroy();
+          else response.writeHead(rejection.code, headersOf(rejection)).end(rejection.message);
+        },
+      );
+    });
+    this.server.on('upgrade', (request: IncomingMessage, socket: Duplex, head: Buffer) => {
+      socket.on('error', () => socket.destroy()).unshift(head);
+      void this.serve(request, socket, async (signal) => handlers.upgrade(request, socket, signal)).then(
+        (rejection) => {
+          if (rejection)
+            socket.end(responseHead(rejection.code, headersOf(rejection)) + rejection.message, () => socket.destroy());
+        },
+      );
+    });
+  }
+
+  async listen(): Promise<void> {
+    const { gateway, tenant, log, observer } = this.options;
+    const { host, port } = gateway.listen;
+    try {
+      await once(this.server.listen({ host, port }), 'listening');
+    } catch (error) {
+      const message = `cannot listen on ${host ?? ''}:${port} (${errnoOf(error)}); change gateway.listen`;
+      throw new InputError([{ position: { file: `tenant ${tenant.name}` }, message }]);
+    }
+    this.server.on('error', (error) => observer.failed(`the gateway cannot accept a call: ${explain(error)}`));
+    log.info({ listen: this.server.address() }, 'gateway started');
+  }
+
+  /** Sessions go on. After a change of CA, idle connections do not, since the old CA vouched for them. */
+  renew(identity: Identity): void {
+    this.server.setSecureContext(identity);
+    if (identity.ca !== this.identity.ca) this.server.closeIdleConnections();
+    this.identity = identity;
+  }
+
+  async close(): Promise<void> {
+    const closed = once(this.server.close(), 'close');
+    for (const socket of this.sockets) socket.destroy();
+    await closed;
+  }
+
+  private async serve(
+    request: IncomingMessage,
+    caller: ServerResponse | Duplex,
+    handle: (signal: AbortSignal) => Promise<void>,
+  ): Promise<Rejection | undefined> {
+    const gone = new AbortController();
+    caller.on('close', () => gone.abort());
+    try {
+      this.authenticate(request.socket as TLSSocket);
+      await handle(gone.signal);
+      return undefined;
+    } catch (error) {
+      if (error instanceof Rejection) return error;
+      if (!gone.signal.aborted) this.options.observer.failed(`a call to the gateway failed: ${explain(error)}`);
+      return new Rejection(500, "vcsync could not pass the call to the host; the reason is in vcsync's log");
+    }
+  }
+
+  private authenticate(socket: TLSSocket): void {
+    const { gateway, observer } = this.options;
+    const certificate = socket.getPeerCertificate() as Partial<ReturnType<TLSSocket['getPeerCertificate']>> | null;
+    const refuse = (code: number, reason: string): Rejection => {
+      observer.warned(`the gateway refused a call: ${reason}`);
+      return new Rejection(code, reason);
+    };
+    if (!certificate?.raw) throw refuse(401, 'it came with no client certificate');
+    if (!socket.authorized)
+      throw refuse(401, `its client certificate is not trusted (${String(socket.authorizationError)})`);
+    if (certificate.subject?.CN !== gateway.clientName)
+      throw refuse(403, "its client certificate's common name is not gateway.clientName");
+  }
+}
+
+function headersOf({ message }: Rejection): Record<string, string> {
+  return {
+    'content-type': 'text/plain; charset=utf-8',
+    'content-length': String(Buffer.byteLength(message)),
+    connection: 'close',
+  };
+}
+
+/** The start of an answer, for a socket that Node no longer speaks HTTP on. */
+export function responseHead(code: number, headers: Record<string, string | readonly string[]>): string {
+  const lines = Object.entries(headers).flatMap(([name, values]) => [values].flat().map((one) => `${name}: ${one}`));
+  return [`HTTP/1.1 ${code} ${STATUS_CODES[code] ?? ''}`, ...lines, '', ''].join('\r\n');
+}
