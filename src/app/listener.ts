@@ -3,30 +3,24 @@ import { createServer, type Server } from 'node:http';
 import type { Registry } from 'prom-client';
 import type { ListenAddress } from '../config/schema.js';
 import { errnoOf } from '../kube/errors.js';
-
-export interface Health {
-  /** The tenants whose caches are not current. */
-  readonly unready: () => readonly string[];
-  readonly registry: Registry;
-}
+import type { Health } from './health.js';
 
 async function answer(
   path: string,
-  { unready, registry }: Health,
+  health: Health,
+  registry: Registry,
 ): Promise<{ status: number; body: string; type?: string }> {
-  if (path === '/healthz') return { status: 200, body: 'ok\n' };
   if (path === '/metrics') return { status: 200, body: await registry.metrics(), type: registry.contentType };
-  if (path !== '/readyz') return { status: 404, body: 'not found; try /healthz, /readyz or /metrics\n' };
-  const tenants = unready();
-  return tenants.length === 0
-    ? { status: 200, body: 'ok\n' }
-    : { status: 503, body: `not ready: ${tenants.join(', ')}\n` };
+  const readyz = /^\/readyz(?:\/(.+))?$/.exec(path);
+  const diagnosis = path === '/healthz' ? health.liveness() : readyz && health.readiness(readyz[1]);
+  if (!diagnosis) return { status: 404, body: 'not found; try /healthz, /readyz, /readyz/TENANT or /metrics\n' };
+  return { status: diagnosis.ok ? 200 : 503, body: `${diagnosis.lines.join('\n')}\n` };
 }
 
 /** Serves /healthz, /readyz and /metrics. */
-export async function listen({ host, port }: ListenAddress, health: Health): Promise<Server> {
+export async function listen({ host, port }: ListenAddress, health: Health, registry: Registry): Promise<Server> {
   const server = createServer((request, response) => {
-    answer((request.url ?? '').replace(/\?.*/s, ''), health).then(
+    answer((request.url ?? '').replace(/\?.*/s, ''), health, registry).then(
       ({ status, body, type = 'text/plain; charset=utf-8' }) =>
         response.writeHead(status, { 'content-type': type }).end(body),
       () => response.writeHead(500).end(),

@@ -3,6 +3,8 @@ import { SECRETS } from '../converge/record-store.js';
 import { kubeletRights } from '../gateway/kubelet.js';
 import type { JsonObject } from '../json/value.js';
 import type { KubeObject, Resource } from '../kube/object.js';
+import { recordName } from '../mirror/naming.js';
+import { LEASES } from '../mirror/resources.js';
 import type { Route } from '../mirror/route.js';
 
 /** Who gets the rights. */
@@ -39,6 +41,13 @@ function rightsOf({ kind, naming, from, to, onlyStandIns }: Route, tenant: Tenan
   ];
 }
 
+function leaseRights({ name, hostNamespace: namespace }: TenantConfig): Right[] {
+  return [
+    { namespace, resource: LEASES, verbs: ['create'] },
+    { namespace, resource: LEASES, name: recordName(name), verbs: [...READ, 'patch', 'delete'] },
+  ];
+}
+
 /** One rule for each resource and name, with all the verbs that it needs. */
 function rulesOf(rights: readonly Right[]): JsonObject[] {
   const verbs = new Map<string, { right: Right; all: Set<string> }>();
@@ -69,6 +78,7 @@ export function hostRbac(
   tenant: TenantConfig,
   routes: readonly Route[],
   records: readonly string[],
+  hasLease: boolean,
   grantee: Grantee,
 ): KubeObject[] {
   const { hostNamespace } = tenant;
@@ -81,6 +91,7 @@ export function hostRbac(
       name,
       verbs: [...READ, 'update', 'delete'],
     })),
+    ...(hasLease ? leaseRights(tenant) : []),
     ...routes.flatMap((route) => rightsOf(route, tenant)),
     ...(tenant.gateway ? kubeletRights(routes).map((right) => ({ ...right, namespace: hostNamespace })) : []),
   ];

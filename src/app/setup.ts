@@ -1,15 +1,14 @@
 import { InputError, type Problem } from '../config/input-error.js';
 import { loadConfig, type Loaded } from '../config/load.js';
 import type { ClusterConfig, Config } from '../config/schema.js';
-import { Site } from '../converge/site.js';
-import { connect } from '../kube/connect.js';
+import type { Site } from '../converge/site.js';
 import { KubeconfigError } from '../kube/errors.js';
-import { sharedDocuments } from '../kube/openapi.js';
 import type { FlowEnd } from '../mirror/flow.js';
 import type { Route } from '../mirror/route.js';
 import type { TenantOptions } from '../mirror/tenant.js';
 import { ruleProblems } from './check-rules.js';
 import { faultsAt, resourceProblems, routesOf } from './routes.js';
+import { Sites } from './sites.js';
 
 /** A config whose meaning has been checked, with its clusters ready to be called. */
 export interface Setup {
@@ -27,23 +26,23 @@ export interface SetupOptions {
   readonly env: NodeJS.ProcessEnv;
   /** Closes the clusters. */
   readonly signal: AbortSignal;
+  /** Clusters that outlive this reading of the config. The signal does not close them. */
+  readonly sites?: Sites;
   /** Only this tenant. */
   readonly tenant?: string | undefined;
 }
 
-/** Opens each distinct cluster once, so that tenants share their host's connections and schemas. */
 function connector(
   { positionOf }: Loaded<Config>,
-  { env, signal }: SetupOptions,
+  { env, signal, sites = new Sites({ env, signal }) }: SetupOptions,
 ): (config: ClusterConfig, label: string, path: readonly (string | number)[]) => Promise<FlowEnd> {
-  const documents = sharedDocuments();
-  const sites = new Map<string, Site>();
+  const opened = new Map<string, Site>();
   return async ({ kubeconfig, context, rateLimit, requestTimeout, watchTimeout }, label, path) => {
     const options = { label, kubeconfig, context, ...rateLimit, requestTimeoutMs: requestTimeout.ms };
     const key = JSON.stringify(options);
     try {
-      const site = sites.get(key) ?? new Site(await connect({ ...options, env, signal }), documents);
-      sites.set(key, site);
+      const site = opened.get(key) ?? (await sites.open(options));
+      opened.set(key, site);
       return { site, watchTimeoutMs: watchTimeout.ms };
     } catch (error) {
       if (!(error instanceof KubeconfigError)) throw error;

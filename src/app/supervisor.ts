@@ -1,14 +1,16 @@
-import { isDeepStrictEqual } from 'node:util';
 import { onAbort } from '../kube/abort.js';
 
-/** Something that runs until its signal, and is started anew when its settings change. */
+/** How long requests that are under way may take to end, once their job is told to stop. */
+const DRAIN_MS = 5_000;
+
+/** Something that runs until it is told to stop. */
 export interface Job {
   readonly key: string;
-  readonly settings: unknown;
-  readonly run: (signal: AbortSignal) => Promise<void>;
+  /** At `signal` it takes no more work. At `cut`, which follows, its requests must be abandoned. */
+  readonly run: (signal: AbortSignal, cut: AbortSignal) => Promise<void>;
 }
 
-interface Running {
+interface Slot {
   readonly job: Job;
   readonly stop: AbortController;
   readonly ended: Promise<void>;
@@ -16,7 +18,8 @@ interface Running {
 
 /** Keeps a set of jobs running. No two of one key ever run at once. */
 export class Supervisor {
-  private readonly running = new Map<string, Running>();
+  /** Holds a job until it has ended. */
+  private readonly slots = new Map<string, Slot>();
 
   /** A job that fails is forgotten, so the next `update` starts it again. */
   constructor(
@@ -24,46 +27,34 @@ export class Supervisor {
     private readonly onError: (job: Job, error: unknown) => void,
   ) {}
 
-  isCurrent({ key, settings }: Job): boolean {
-    const running = this.running.get(key);
-    return running !== undefined && isDeepStrictEqual(running.job.settings, settings);
-  }
-
-  isRunning(job: Job): boolean {
-    return this.running.get(job.key)?.job === job;
-  }
-
-  /** Makes these the only jobs, and gives the keys of those that it started and stopped. One call at a time. */
-  async update(jobs: readonly Job[]): Promise<{ started: string[]; stopped: string[] }> {
-    const due = jobs.filter((job) => !this.isCurrent(job));
-    const stopped = [...this.running.keys()].filter((key) => !jobs.some((job) => job.key === key));
-    await Promise.all([
-      ...stopped.map(async (key) => this.drain(key)),
-      ...due.map(async (job) => {
-        if (this.running.has(job.key)) await this.drain(job.key);
-        if (!this.signal.aborted) this.start(job);
-      }),
-    ]);
-    return { started: due.map(({ key }) => key), stopped };
-  }
-
-  private async drain(key: string): Promise<void> {
-    const running = this.running.get(key);
-    running?.stop.abort();
-    await running?.ended;
-    this.running.delete(key);
+  /** Makes these the only jobs. The others are told at once, and it resolves when they have ended. */
+  async update(jobs: readonly Job[]): Promise<void> {
+    const ending = [...this.slots.values()].filter(({ job }) => !jobs.includes(job));
+    for (const { stop } of ending) stop.abort();
+    for (const job of jobs) if (this.slots.get(job.key)?.stop.signal.aborted ?? true) this.start(job);
+    await Promise.all(ending.map(async ({ ended }) => ended));
   }
 
   private start(job: Job): void {
+    const earlier = this.slots.get(job.key);
     const stop = new AbortController();
+    const cut = new AbortController();
     const unlink = onAbort([this.signal], () => stop.abort());
-    const ended = job.run(stop.signal).catch((error: unknown) => {
-      if (stop.signal.aborted) return;
+    let deadline: NodeJS.Timeout | undefined;
+    onAbort([stop.signal], () => (deadline = setTimeout(() => cut.abort(), DRAIN_MS)));
+    const run = async (): Promise<void> => {
+      try {
+        await earlier?.ended;
+        if (!stop.signal.aborted) await job.run(stop.signal, cut.signal);
+      } catch (error) {
+        if (!stop.signal.aborted) this.onError(job, error);
+      }
       stop.abort();
-      this.running.delete(job.key);
-      this.onError(job, error);
-    });
-    stop.signal.addEventListener('abort', unlink, { once: true });
-    this.running.set(job.key, { job, stop, ended });
+      cut.abort();
+      clearTimeout(deadline);
+      unlink();
+      if (this.slots.get(job.key)?.stop === stop) this.slots.delete(job.key);
+    };
+    this.slots.set(job.key, { job, stop, ended: run() });
   }
 }

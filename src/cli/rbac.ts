@@ -16,7 +16,8 @@ export async function rbacCommand(
       ? { kind: 'ServiceAccount', ...nameOfKey(options.serviceAccount) }
       : { kind: 'User', name: options.user };
   for (const { tenant, routes } of setup.tenants) {
-    const objects = hostRbac(tenant, await routes(), recordNamesOf(tenant), grantee);
+    const hasLease = setup.config.leaderElection !== false;
+    const objects = hostRbac(tenant, await routes(), recordNamesOf(tenant), hasLease, grantee);
     // Under YAML 1.1, which kubectl reads, a name such as `no` is quoted.
     io.stdout.write(
       objects

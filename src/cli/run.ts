@@ -15,7 +15,7 @@ export async function runCommand(options: { config: string; logLevel: string }, 
   const reloads = new ReloadTrigger(options.config);
   io.onHangUp?.(() => reloads.request());
   await runDaemon({
-    setUp: async (connections) => setUp(options.config, { env, signal: connections }),
+    setUp: async (sites) => setUp(options.config, { env, signal, sites }),
     ...{ reloads, env, log, signal },
   });
   return EXIT.done;

@@ -3,6 +3,8 @@ import { EXIT } from '../app/report.js';
 import { checkConfig } from '../app/setup.js';
 import { RECORD_TYPE, SECRETS } from '../converge/record-store.js';
 import { keyOf } from '../kube/object.js';
+import { recordName } from '../mirror/naming.js';
+import { LEASES } from '../mirror/resources.js';
 import { deleteIfThere, findCopies, releaseSources, type Remains } from '../mirror/teardown.js';
 import type { Io } from './io.js';
 import { complain, confirm, printable } from './terminal.js';
@@ -22,7 +24,11 @@ const lineOf =
 
 /** Every step follows from what is still there, and the record goes last, so running it again finishes the job. */
 export async function teardownCommand(options: TeardownOptions, io: Io): Promise<number> {
-  const { tenants } = await checkConfig(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
+  const { config, tenants } = await checkConfig(options.config, {
+    env: io.env,
+    signal: io.signal,
+    tenant: options.tenant,
+  });
   for (const { tenant, host, virtual, ...setup } of tenants) {
     const { cluster } = (await host()).site;
     const routes = await setup.routes();
@@ -42,6 +48,9 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
     }
     const released = options.hostOnly ? 0 : await releaseSources(tenant, routes, (await virtual()).site.cluster);
     for (const { resource, object } of doomed) await deleteIfThere(cluster, resource, object);
+    const leaseName = { namespace: tenant.hostNamespace, name: recordName(tenant.name) };
+    const lease = config.leaderElection && (await cluster.get(LEASES, leaseName));
+    if (lease) await deleteIfThere(cluster, LEASES, lease);
     for (const name of recordNamesOf(tenant)) {
       const record = await cluster.get(SECRETS, { namespace: tenant.hostNamespace, name });
       if (record?.type === RECORD_TYPE) await deleteIfThere(cluster, SECRETS, record);

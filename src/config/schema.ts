@@ -156,6 +156,13 @@ export const rulesSchema = z.strictObject({
   ),
 });
 
+const electionSchema = z.strictObject({
+  leaseDuration: durationSchema
+    .refine(({ ms }) => ms >= 1000, { error: 'must be at least 1s' })
+    .prefault('15s')
+    .describe('How long the other replicas wait for a holder that has gone silent.'),
+});
+
 export const configSchema = z.strictObject({
   apiVersion: z.literal('vcsync.io/v1alpha1').describe('The version of this format.'),
   kind: z.literal('Config').describe('The kind of this file.'),
@@ -163,6 +170,11 @@ export const configSchema = z.strictObject({
   listen: listenSchema
     .optional()
     .describe('HOST:PORT or :PORT for /healthz, /readyz and /metrics. Omitted: no listener.'),
+  leaderElection: z
+    .union([z.boolean(), electionSchema], { error: 'must be true, false, or a map with leaseDuration' })
+    .default(false)
+    .transform((value) => (value === true ? electionSchema.parse({}) : value))
+    .describe('Gives each tenant a Lease on the host, so that several replicas can share the tenants.'),
   concurrency: wholeNumberSchema
     .min(1)
     .default(16)

@@ -26,6 +26,7 @@ export class KeyedLane implements Lane {
   private readonly addedWhileActive = new Set<string>();
   private readonly awaitingRetry = new Set<string>();
   private readonly failures = new Map<string, number>();
+  private readonly addedAtMs = new Map<string, number>();
   private readonly timers = new Map<string, Timer>();
   private readonly idleWaiters: (() => void)[] = [];
   private readonly drainWaiters: (() => void)[] = [];
@@ -56,6 +57,7 @@ export class KeyedLane implements Lane {
 
   add(key: string): void {
     if (this.options.signal.aborted) return;
+    if (!this.addedAtMs.has(key)) this.addedAtMs.set(key, this.host.clock.nowMs());
     if (this.active.has(key)) {
       this.addedWhileActive.add(key);
       return;
@@ -86,13 +88,18 @@ export class KeyedLane implements Lane {
   async runNext(): Promise<void> {
     const key = this.line.take();
     if (key === undefined) return;
+    const { clock } = this.host;
+    const addedAtMs = this.addedAtMs.get(key) ?? clock.nowMs();
+    this.addedAtMs.delete(key);
     this.active.add(key);
     try {
       const result = await this.options.work(key);
       this.failures.delete(key);
+      this.options.onLag?.(clock.nowMs() - addedAtMs);
       if (result?.againInMs !== undefined) this.addAfter(key, result.againInMs);
     } catch (error) {
       this.fail(key, error);
+      if (this.awaitingRetry.has(key)) this.addedAtMs.set(key, addedAtMs);
     } finally {
       this.active.delete(key);
       if (this.addedWhileActive.delete(key)) this.add(key);
@@ -134,7 +141,8 @@ export class KeyedLane implements Lane {
 
   private dropAll(): void {
     for (const timer of this.timers.values()) timer.cancel();
-    for (const held of [this.line, this.timers, this.addedWhileActive, this.awaitingRetry, this.failures]) held.clear();
+    const { line, timers, addedWhileActive, awaitingRetry, failures, addedAtMs } = this;
+    for (const held of [line, timers, addedWhileActive, awaitingRetry, failures, addedAtMs]) held.clear();
     this.releaseWaiters();
   }
 

@@ -17,6 +17,8 @@ export interface LaneOptions {
   groupOf: (key: string) => string;
   /** Told of each throw before the abort, with the key's failures in a row. Must not throw. */
   onError: (key: string, error: unknown, failures: number) => void;
+  /** Told, when work succeeds, how long it is since the key was added. Failed tries count towards that. */
+  onLag?: ((ms: number) => void) | undefined;
   /** After this many failures in a row, a key is forgotten until it is added again. Omitted: never. */
   maxAttempts?: number;
   /** Drops queued keys and timers. Running work must watch the signal itself. */

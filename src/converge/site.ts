@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { shapeFromCrd, shapeFromOpenApi, UNKNOWN_KIND, type Shape } from '../compare/shape.js';
 import type { JsonObject } from '../json/value.js';
+import type { Caller } from '../kube/caller.js';
 import type { Cluster } from '../kube/cluster.js';
 import { Discovery } from '../kube/discovery.js';
 import { hasCode } from '../kube/errors.js';
@@ -21,19 +22,26 @@ const SHAPE_LIFE_MS = 10 * 60_000;
 export class Site {
   readonly discovery: Discovery;
   private readonly openApi: OpenApi;
-  private readonly shapes = new LRUCache<string, Promise<Shape>>({ max: 500, ttl: SHAPE_LIFE_MS });
+  private readonly shapes: LRUCache<string, Promise<Shape>>;
 
   constructor(
     readonly cluster: Cluster,
     documents?: SharedDocuments,
+    /** The site whose knowledge this one shares. */
+    private readonly origin?: Site,
   ) {
-    this.discovery = new Discovery(cluster);
-    this.openApi = new OpenApi(cluster, documents);
+    this.discovery = origin?.discovery ?? new Discovery(cluster);
+    this.openApi = origin?.openApi ?? new OpenApi(cluster, documents);
+    this.shapes = origin?.shapes ?? new LRUCache({ max: 500, ttl: SHAPE_LIFE_MS });
+  }
+
+  usedBy(caller: Caller): Site {
+    return new Site(this.cluster.usedBy(caller), undefined, this.origin ?? this);
   }
 
   async shapeOf(resource: Resource): Promise<Shape> {
     const key = `${apiVersionOf(resource)}/${resource.kind}`;
-    const shape = this.shapes.get(key) ?? this.fetchShape(resource);
+    const shape = this.shapes.get(key) ?? (this.origin ?? this).fetchShape(resource);
     if (!this.shapes.has(key)) this.shapes.set(key, shape);
     return shape.catch((error: unknown) => {
       this.shapes.delete(key);

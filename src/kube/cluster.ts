@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { stringifyJson } from '../json/text.js';
 import { at, isObject, textAt, type Json } from '../json/value.js';
+import type { Caller } from './caller.js';
 import { ApiError, ConnectionError, hasCode, type Attempt } from './errors.js';
 import { apiVersionOf, resourceName, type KubeObject, type ObjectName, type Resource } from './object.js';
 import { jsonIn, type Call, type Transport } from './transport.js';
@@ -72,17 +73,24 @@ export class Cluster {
   readonly server: string;
   readonly defaultNamespace: string;
   readonly #transport: Transport;
+  readonly #caller: Caller | undefined;
 
-  constructor(transport: Transport, defaultNamespace: string) {
+  constructor(transport: Transport, defaultNamespace: string, caller?: Caller) {
     this.label = transport.label;
     this.server = transport.server;
     this.defaultNamespace = defaultNamespace;
     this.#transport = transport;
+    this.#caller = caller;
   }
 
-  /** Aborts when the cluster is closed. */
+  /** Aborts when the cluster is closed, or for one that is `usedBy` a caller, at that caller's signal. */
   get closed(): AbortSignal {
-    return this.#transport.closed;
+    return this.#caller?.signal ?? this.#transport.closed;
+  }
+
+  /** The same connections, on a caller's own terms. */
+  usedBy(caller: Caller): Cluster {
+    return new Cluster(this.#transport, this.defaultNamespace, caller);
   }
 
   /** Any request that is answered with JSON. An empty answer is `null`. */
@@ -92,7 +100,8 @@ export class Cluster {
   }
 
   async requestText(options: RequestOptions): Promise<string> {
-    return this.#transport.send(callOf(options, { verb: options.method.toLowerCase(), resource: options.path }));
+    const attempt = { verb: options.method.toLowerCase(), resource: options.path };
+    return this.#transport.send(callOf(options, attempt, this.#caller));
   }
 
   /** An answer that is read as it comes. After an upgrade, its socket is the caller's. See `openStream`. */
@@ -159,7 +168,7 @@ export class Cluster {
     const accept = metadataOnly ? acceptAs('PartialObjectMetadata') : undefined;
     const request = { method: 'GET', path: collectionPath(resource, namespace), query, accept, signal };
     // A cut connection may mean another server, which the caller must hear of.
-    const call = { ...callOf(request, attemptAt('watch', resource, namespace)), repeatable: false };
+    const call = { ...callOf(request, attemptAt('watch', resource, namespace), this.#caller), repeatable: false };
     await readWatch(this.#transport, call, timeoutSeconds * 1000, {
       onOpen: options.onOpen,
       onEvent: ({ type, object }) => options.onEvent({ type, object: shaped(object, resource, metadataOnly) }),
@@ -218,7 +227,7 @@ export class Cluster {
   }
 
   async #send(options: RequestOptions, attempt: Attempt): Promise<KubeObject> {
-    const answer = this.#parse(await this.#transport.send(callOf(options, attempt)));
+    const answer = this.#parse(await this.#transport.send(callOf(options, attempt, this.#caller)));
     if (!isObject(at(answer, 'metadata'))) throw this.#badAnswer('the answer is no Kubernetes object');
     return answer as KubeObject;
   }
@@ -249,7 +258,8 @@ export function shaped(object: KubeObject, resource: Resource, metadataOnly = fa
   return object.kind === kind && object.apiVersion === apiVersion ? object : { ...object, apiVersion, kind };
 }
 
-function callOf({ method, path, query, body, contentType, accept, signal }: RequestOptions, attempt: Attempt): Call {
+function callOf(options: RequestOptions, attempt: Attempt, caller: Caller | undefined): Call {
+  const { method, path, query, body, contentType, accept, signal } = options;
   return {
     method,
     path: withQuery(path, query),
@@ -259,6 +269,7 @@ function callOf({ method, path, query, body, contentType, accept, signal }: Requ
     accept,
     repeatable: method === 'GET' || (method !== 'DELETE' && query?.dryRun === 'All'),
     signal,
+    caller,
   };
 }
 

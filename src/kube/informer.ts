@@ -64,6 +64,11 @@ export class Informer {
     return this.#state;
   }
 
+  /** For messages: `pods in the host`. */
+  get subject(): string {
+    return `${resourceName(this.#options.resource)} in ${this.#options.cluster.label}`;
+  }
+
   /** Whether a list has ever completed. */
   get filled(): boolean {
     return this.#cache.version !== undefined;

@@ -3,6 +3,7 @@ import https from 'node:https';
 import { parseJson } from '../json/text.js';
 import type { Json } from '../json/value.js';
 import { onAbort, pause, unlessAborted } from './abort.js';
+import { outcomeOfCode, type Caller } from './caller.js';
 import type { CredentialCache } from './credential-cache.js';
 import type { Credential } from './credential.js';
 import { ApiError, ConnectionError, errnoOf, type Attempt } from './errors.js';
@@ -29,6 +30,7 @@ export interface Call {
   /** Whether sending it twice does no harm. */
   readonly repeatable: boolean;
   readonly signal?: AbortSignal;
+  readonly caller?: Caller | undefined;
 }
 
 export interface TransportOptions {
@@ -104,30 +106,46 @@ export class Transport {
 
   async #succeed(call: Call, mode: Mode): Promise<{ response: IncomingMessage; text: string }> {
     const { credentials, limit } = this.#options;
+    const signals = [this.closed, call.signal, call.caller?.signal];
+    const isLimited = mode === 'whole' && call.caller?.urgentWithinMs === undefined;
     let replacedCredential = false;
     for (let retries = 0; ; retries++) {
       this.closed.throwIfAborted();
-      const waitMs = mode === 'whole' && limit ? limit.reserve(performance.now()) : 0;
-      if (waitMs > 0) await pause(waitMs, this.closed, call.signal);
-      const credential = credentials.fresh ?? (await unlessAborted(credentials.renew(), this.closed, call.signal));
-      const outcome = await this.#exchange(call, mode, credential, call.repeatable && retries < MAX_RETRIES);
+      const waitMs = isLimited && limit ? limit.reserve(performance.now()) : 0;
+      if (waitMs > 0) await pause(waitMs, ...signals);
+      const credential = credentials.fresh ?? (await unlessAborted(credentials.renew(), ...signals));
+      for (const signal of signals) signal?.throwIfAborted();
+      const outcome = await this.#attempt(call, mode, credential, call.repeatable && retries < MAX_RETRIES);
       if (outcome.type === 'staleSocket') continue;
       if (isSuccess(outcome.code)) return outcome;
       if (outcome.code === 401 && !replacedCredential) {
         replacedCredential = true;
-        if (await unlessAborted(credentials.replace(credential), this.closed, call.signal)) continue;
+        if (await unlessAborted(credentials.replace(credential), ...signals)) continue;
       }
       const delayMs = retryDelayMs(call, outcome.response, retries);
       if (delayMs === undefined) throw new ApiError(this.label, call.attempt, outcome.code, jsonIn(outcome.text));
-      await pause(delayMs, this.closed, call.signal);
+      await pause(delayMs, ...signals);
     }
   }
 
+  /** One exchange, of which the caller hears before and after if it is a write. */
+  #attempt(call: Call, mode: Mode, credential: Credential, mayRepeat: boolean): Promise<Outcome> {
+    const caller = call.method === 'GET' ? undefined : call.caller;
+    caller?.beforeWrite?.();
+    const exchange = this.#exchange(call, mode, credential, mayRepeat);
+    const { afterWrite } = caller ?? {};
+    if (afterWrite) {
+      exchange.then(
+        (outcome) => afterWrite(call.attempt.verb, outcome.type === 'answer' ? outcomeOfCode(outcome.code) : 'lost'),
+        () => afterWrite(call.attempt.verb, 'lost'),
+      );
+    }
+    return exchange;
+  }
+
   #exchange(call: Call, mode: Mode, credential: Credential, mayRepeat: boolean): Promise<Outcome> {
-    this.closed.throwIfAborted();
-    call.signal?.throwIfAborted();
     return new Promise((resolve, reject) => {
-      const { requestTimeoutMs } = this.#options;
+      const requestTimeoutMs = call.caller?.urgentWithinMs ?? this.#options.requestTimeoutMs;
       const request = this.#start(call, this.#pools[mode].agentFor(credential.tls), credential);
       // A request that still waits for a socket reports nothing when it is destroyed, so this settles by itself.
       const cancel = (reason: Error): void => {
@@ -139,7 +157,7 @@ export class Transport {
         cancel(new ConnectionError(this, 'ETIMEDOUT', `no answer in ${requestTimeoutMs / 1000} s`));
         this.distrustSockets();
       }, requestTimeoutMs);
-      const stopListening = call.signal && onAbort([call.signal], cancel);
+      const stopListening = (call.signal ?? call.caller) && onAbort([call.signal, call.caller?.signal], cancel);
       const release = (): void => {
         clearTimeout(deadline);
         stopListening?.();

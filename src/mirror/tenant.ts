@@ -3,6 +3,7 @@ import type { RulesConfig, TenantConfig } from '../config/schema.js';
 import { backoffMs } from '../control/backoff.js';
 import type { Scope } from '../converge/converge.js';
 import { Pacing } from '../converge/pacing.js';
+import type { Verdict } from '../converge/record.js';
 import { RecordStore, SECRETS } from '../converge/record-store.js';
 import { pause } from '../kube/abort.js';
 import { ApiError, explain, lacksRight } from '../kube/errors.js';
@@ -17,7 +18,10 @@ import { NAMESPACES, NODES, PODS } from './resources.js';
 import { importId, type Route } from './route.js';
 import { Worker, type WorkerOptions } from './worker.js';
 
-export interface TenantOptions extends Pick<WorkerOptions, 'mode' | 'queue' | 'clock' | 'observer' | 'signal'> {
+export interface TenantOptions extends Pick<
+  WorkerOptions,
+  'mode' | 'queue' | 'clock' | 'observer' | 'onLag' | 'signal'
+> {
   readonly tenant: TenantConfig;
   /** Asks the host about custom resources. An `InputError` says that one is not known there. */
   readonly routes: () => Promise<readonly Route[]>;
@@ -53,6 +57,17 @@ export class TenantMirror {
   /** Whether every cache is current. */
   get isReady(): boolean {
     return this.worker?.isReady ?? false;
+  }
+
+  /** Undefined until both clusters have been reached. */
+  get deadWatches(): string[] | undefined {
+    const informers = this.worker && new Set(this.worker.tenancy.flows.informers);
+    return informers && [...informers].filter(({ state }) => state.phase !== 'watching').map(({ subject }) => subject);
+  }
+
+  /** Those that stand, object by object. */
+  get verdicts(): Verdict[][] {
+    return Object.values(this.scope.record.state.verdicts);
   }
 
   get queueDepth(): number {

@@ -26,6 +26,7 @@ export interface WorkerOptions {
   readonly queue: WorkQueue;
   readonly clock: Clock;
   readonly observer: Observer;
+  readonly onLag?: ((ms: number) => void) | undefined;
   readonly fail: (error: unknown, about?: string) => void;
   readonly signal: AbortSignal;
 }
@@ -70,6 +71,7 @@ export class Worker {
       work: async (key) => this.work(key),
       groupOf: (key) => nameOfKey(splitTargetKey(key).objectKey).namespace ?? '',
       onError: (key, error, failures) => this.onError(key, error, failures),
+      onLag: options.onLag,
       maxAttempts: mode === 'run' ? undefined : MAX_ATTEMPTS,
       signal,
     });

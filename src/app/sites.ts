@@ -1,0 +1,30 @@
+import { Site } from '../converge/site.js';
+import { connect, type ConnectOptions } from '../kube/connect.js';
+import { locate } from '../kube/locate.js';
+import { sharedDocuments } from '../kube/openapi.js';
+
+/** The clusters of a process. Each is opened once, so tenants and readings of the config share it. */
+export class Sites {
+  private readonly documents = sharedDocuments();
+  private readonly opened = new Map<string, Site>();
+
+  /** The signal closes them all. */
+  constructor(private readonly shared: Pick<ConnectOptions, 'env' | 'signal'>) {}
+
+  /** A kubeconfig that has changed since gives another site. Throws `KubeconfigError`. */
+  async open(options: Omit<ConnectOptions, 'env' | 'signal'>): Promise<Site> {
+    const all = { ...options, ...this.shared };
+    const key = JSON.stringify([options, await locate(all)]);
+    const site = this.opened.get(key) ?? new Site(await connect(all), this.documents);
+    this.opened.set(key, site);
+    return site;
+  }
+
+  closeAllBut(used: ReadonlySet<Site>): void {
+    for (const [key, site] of this.opened) {
+      if (used.has(site)) continue;
+      site.cluster.close();
+      this.opened.delete(key);
+    }
+  }
+}
