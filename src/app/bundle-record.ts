@@ -3,8 +3,10 @@ import type { BundleConfig } from '../config/bundle-schema.js';
 import { InputError } from '../config/input-error.js';
 import type { TenantConfig } from '../config/schema.js';
 import type { RecordStore } from '../converge/record-store.js';
+import { explain } from '../kube/errors.js';
 import { recordName } from '../mirror/naming.js';
-import { checkConfig, type SetupOptions } from './setup.js';
+import { checkConfig, type SetupOptions, type TenantSetup } from './setup.js';
+import type { BundleStatus } from './status.js';
 
 export interface BundleChoice {
   readonly config: string;
@@ -33,4 +35,17 @@ export async function loadBundleRecord(
   const record = bundleRecord((await setup.host()).site.cluster, setup.tenant, bundle);
   await record.load();
   return { bundle, record };
+}
+
+/** What the records say. A plan cannot tell that a run has passed a deadline, or that the syncer lacks a credential. */
+export async function bundleStatuses(
+  { tenant, host }: TenantSetup,
+  onError: (message: string) => void,
+): Promise<BundleStatus[]> {
+  const statuses = tenant.bundles.map(async (bundle) => {
+    const record = bundleRecord(host.site.cluster, tenant, bundle);
+    await record.load().catch((error: unknown) => onError(`${tenant.name}: bundle ${bundle.name}: ${explain(error)}`));
+    return { name: bundle.name, suspended: bundle.suspend, lastRun: record.state.runs?.history[0] };
+  });
+  return Promise.all(statuses);
 }

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import type { Entry } from '../converge/entry.js';
-import { actionOf, notesOf, reasonOf, stopOf, type Report } from './report.js';
+import { runSchema } from '../converge/record-runs.js';
+import { actionOf, EXIT, notesOf, reasonOf, stopOf, type Report } from './report.js';
 
 const STATES = ['inSync', 'pending', 'blocked', 'refused'] as const;
 
@@ -23,6 +24,12 @@ const kindSchema = z.object({
     .describe('Each object that is not in sync, or of which something is to be said.'),
 });
 
+const bundleSchema = z.object({
+  name: z.string(),
+  suspended: z.boolean(),
+  lastRun: runSchema.optional().describe('The newest entry of its history. Absent until it has run.'),
+});
+
 export const statusSchema = z
   .object({
     tenants: z.array(
@@ -30,6 +37,7 @@ export const statusSchema = z
         name: z.string(),
         brake: z.string().optional().describe('Why the brake is set, if it is.'),
         kinds: z.array(kindSchema),
+        bundles: z.array(bundleSchema),
       }),
     ),
     warnings: z.array(z.string()),
@@ -38,6 +46,7 @@ export const statusSchema = z
   .describe('The JSON output of vcsync status.');
 
 export type Status = z.output<typeof statusSchema>;
+export type BundleStatus = z.output<typeof bundleSchema>;
 type KindStatus = z.output<typeof kindSchema>;
 
 function stateOf(entry: Entry): (typeof STATES)[number] {
@@ -80,7 +89,7 @@ function kindsOf(entries: readonly Entry[]): KindStatus[] {
 }
 
 /** A plan, counted by tenant and kind. */
-export function statusOf(report: Report, tenants: readonly { name: string; brake: string | undefined }[]): Status {
+export function statusOf(report: Report, tenants: readonly Omit<Status['tenants'][number], 'kinds'>[]): Status {
   const { entries } = report;
   return {
     tenants: tenants.map((tenant) => ({
@@ -90,4 +99,12 @@ export function statusOf(report: Report, tenants: readonly { name: string; brake
     warnings: [...report.warnings],
     errors: [...report.errors],
   };
+}
+
+export function exitStatusOf({ tenants, errors }: Status): number {
+  if (errors.length > 0) return EXIT.failed;
+  if (tenants.some(({ kinds }) => kinds.some(({ blocked, refused }) => blocked + refused > 0))) return EXIT.blocked;
+  const results = tenants.flatMap(({ bundles }) => bundles.map((one) => !one.suspended && one.lastRun?.result));
+  if (results.includes('failed')) return EXIT.failed;
+  return results.includes('blocked') ? EXIT.blocked : EXIT.done;
 }

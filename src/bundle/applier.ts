@@ -49,6 +49,7 @@ export class Applier {
 
   /** One go at a member after the run, which waits for nothing and sends nothing again that was refused. */
   async repair(member: Member, cache: Target['cache']): Promise<Outcome> {
+    await this.rolls.prepare(member);
     return this.step(member, { ...this.targetOf(member), cache }, { ...this.run.scope, retry: undefined });
   }
 

@@ -5,7 +5,7 @@ import type { Site } from '../converge/site.js';
 import type { Policy, Target } from '../converge/target.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Leeway } from './leeway.js';
-import { claimOf, marked, type BundleId } from './marks.js';
+import { claimOf, isNamedFor, marked, type BundleId } from './marks.js';
 import type { Member } from './members.js';
 
 /** How one set of manifests is kept in a cluster. It says nothing of where they come from. */
@@ -50,6 +50,11 @@ export function targetOf(bundle: Bundle, { key, resource, name }: Tracked, objec
     ...{ key, site, resource, name },
     wanted: object && marked(object, id),
     policy: { adopt, onDrift, rules, subject, compare: { style: 'manifest', whole: [], ignored: [] } },
-    claim: (live) => claimOf(live, id, name.name),
+    claim: (live) => {
+      const claim = claimOf(live, id, name.name);
+      // A replace may delete an unmarked object that the record names, so the record's word alone must not do.
+      const isStranger = claim.is === 'unmarked' && !(object && isNamedFor(live, name.name));
+      return isStranger ? { is: 'foreign', owner: 'an object that the bundle never applied' } : claim;
+    },
   };
 }

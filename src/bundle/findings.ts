@@ -10,6 +10,10 @@ export class Findings {
     return this.faults.length > 0;
   }
 
+  get faultCount(): number {
+    return this.faults.length;
+  }
+
   fault(...problems: readonly Problem[]): void {
     this.faults.push(...problems);
   }
@@ -18,13 +22,14 @@ export class Findings {
     this.onWarning(`${formatPosition(position)}: ${message}`);
   }
 
-  /** Throws an `InputError` with every fault, in the order of files and lines. */
-  throwFaults(): void {
+  /** Throws an `InputError` with the faults, in the order of files and lines. */
+  throwFaults(most = Infinity): void {
     if (!this.hasFaults) return;
-    throw new InputError(
-      this.faults.toSorted(
-        ({ position: a }, { position: b }) => a.file.localeCompare(b.file, 'en') || (a.line ?? 0) - (b.line ?? 0),
-      ),
+    const sorted = this.faults.toSorted(
+      ({ position: a }, { position: b }) => a.file.localeCompare(b.file, 'en') || (a.line ?? 0) - (b.line ?? 0),
     );
+    const next = sorted[most];
+    const rest = next ? [{ ...next, message: `${sorted.length - most} more from here on` }] : [];
+    throw new InputError([...sorted.slice(0, most), ...rest]);
   }
 }

@@ -37,7 +37,10 @@ export async function editRuns(record: RecordStore, bundle: BundleConfig, edit: 
 /** Whether a run tells nothing that the newest entry does not. */
 export function repeats(last: RunEntry | undefined, ended: Ended): boolean {
   const isIdleResync = ({ reasons, changed }: Ended): boolean => reasons.join() === 'resync' && changed === 0;
-  if (!last || (['result', 'cause', 'revision', 'spec'] as const).some((key) => last[key] !== ended[key])) return false;
+  // One cause is told with other figures each time, as in git's "after 3 ms".
+  const gistOf = ({ cause }: Ended): string | undefined => cause?.replace(/\d+/g, '');
+  if (!last || (['result', 'revision', 'spec'] as const).some((key) => last[key] !== ended[key])) return false;
+  if (gistOf(last) !== gistOf(ended)) return false;
   return ended.result !== 'succeeded' || (isIdleResync(last) && isIdleResync(ended));
 }
 
@@ -45,7 +48,7 @@ export function withRun(runs: Runs, ended: Ended): Runs {
   const [last, ...older] = runs.history;
   if (last && repeats(last, ended)) {
     const counted = { ...last, count: last.count + 1, changed: last.changed + ended.changed, lastAt: ended.at };
-    return { ...runs, history: [counted, ...older] };
+    return { ...runs, history: [{ ...counted, cause: ended.cause }, ...older] };
   }
   return { ...runs, history: [{ number: (last?.number ?? 0) + 1, ...ended, count: 1 }, ...runs.history] };
 }

@@ -176,6 +176,9 @@ export class Keeper {
       ...{ cluster: host.site.cluster, resource: SECRETS, watchTimeoutMs: host.watchTimeoutMs, metadataOnly: true },
       namespace: record.name.namespace,
       fieldSelector: `metadata.name=${record.name.name}`,
+      onState: (state) => {
+        if (state.phase === 'failing') observer.failed(`vcsync trigger goes unheard: ${explain(state.error)}`);
+      },
       onChange: ({ after }) => {
         const news = record.isNewer(after?.metadata.resourceVersion) ? record.refresh() : Promise.resolve();
         news.then(

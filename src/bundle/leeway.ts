@@ -28,6 +28,18 @@ function isAutoscaled(referrers: readonly Member[], live: KubeObject | undefined
   );
 }
 
+function matches(entry: IgnoreFieldsConfig, { resource, name }: Member): boolean {
+  return (
+    (['group', 'kind'] as const).every((key) => (entry[key] ?? resource[key]) === resource[key]) &&
+    (['name', 'namespace'] as const).every((key) => matchesGlob(entry[key], name[key]))
+  );
+}
+
+/** The indexes of the entries that match no member. */
+export function idleEntries(ignoreFields: readonly IgnoreFieldsConfig[], members: readonly Member[]): number[] {
+  return ignoreFields.flatMap((entry, index) => (members.some((member) => matches(entry, member)) ? [] : [index]));
+}
+
 /** The fields that are set at creation, and never compared. */
 export function ignoredOn(
   { ignoreFields }: Leeway,
@@ -35,12 +47,7 @@ export function ignoredOn(
   referrers: readonly Member[],
   live: KubeObject | undefined,
 ): FieldPath[] {
-  const { resource, name } = member;
-  const declared = ignoreFields.filter(
-    (entry) =>
-      (['group', 'kind'] as const).every((key) => (entry[key] ?? resource[key]) === resource[key]) &&
-      (['name', 'namespace'] as const).every((key) => matchesGlob(entry[key], name[key])),
-  );
+  const declared = ignoreFields.filter((entry) => matches(entry, member));
   const scaled = setsReplicas(member) && isAutoscaled(referrers, live) ? [REPLICAS] : [];
   return [...declared.flatMap(({ fields }) => fields), ...scaled];
 }

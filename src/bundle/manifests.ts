@@ -1,9 +1,9 @@
 import { basename } from 'node:path';
 import { textComplaint } from '../compare/check.js';
-import { InputError } from '../config/input-error.js';
+import { InputError, type Problem } from '../config/input-error.js';
 import { formatKeyPath, type KeyPath } from '../config/key-hints.js';
 import { nearest } from '../config/nearest.js';
-import { parseYaml, type YamlDocument } from '../config/yaml.js';
+import { yamlDocuments, type YamlDocument } from '../config/yaml.js';
 import { at, isObject, objectAt, own, textAt, withValueAt, type Json, type JsonObject } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import type { SourceFile } from './files.js';
@@ -30,35 +30,34 @@ const NOT_AUTHORED: readonly (readonly string[])[] = [
 
 /** The objects in one file. Lists are unwrapped, and Helm's hooks are left out with a warning. */
 export function manifestsIn(file: SourceFile, findings: Findings): Manifest[] {
-  return documentsIn(file, findings).flatMap((document) => unwrap(document, findings));
+  return [...documentsIn(file, findings)].flatMap(({ manifests }) => manifests);
 }
 
-/** A repeated key is read as kubectl reads it, except at the top, where a lost `---` would hide a whole object. */
-function documentsIn({ name, bytes }: SourceFile, findings: Findings): YamlDocument[] {
-  const parse = (repeatedKeys: 'error' | 'lastWins'): YamlDocument[] | InputError => {
-    try {
-      return parseYaml(bytes, name, { repeatedKeys });
-    } catch (error) {
-      if (error instanceof InputError) return error;
-      throw error;
+/**
+ * The same, one document at a time. A repeated key is read as kubectl reads it, except at the top, where a lost `---`
+ * would hide a whole object.
+ */
+export function* documentsIn(
+  { name, bytes }: SourceFile,
+  findings: Findings,
+): Generator<{ manifests: Manifest[]; expandedBytes: number }> {
+  const repeated: Problem[] = [];
+  try {
+    for (const document of yamlDocuments(bytes, name, (problem) => repeated.push(problem))) {
+      const identities = [document.positionOf(['kind']), document.positionOf(['metadata'])];
+      const problems = repeated.splice(0);
+      const joined = problems.filter(({ position }) =>
+        identities.some(({ line, column }) => line === position.line && column === position.column),
+      );
+      for (const { position, message } of joined)
+        findings.fault({ position, message: `${message}, or put "---" between the two objects` });
+      if (joined.length === 0) for (const problem of problems) findings.warn(problem);
+      yield { manifests: joined.length > 0 ? [] : unwrap(document, findings), expandedBytes: document.expandedBytes };
     }
-  };
-  const strict = parse('error');
-  if (Array.isArray(strict)) return strict;
-  const lenient = parse('lastWins');
-  if (!Array.isArray(lenient)) {
-    findings.fault(...lenient.problems);
-    return [];
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    findings.fault(...error.problems);
   }
-  const identities = lenient.flatMap(({ positionOf }) => [positionOf(['kind']), positionOf(['metadata'])]);
-  const joined = strict.problems.filter(({ position }) =>
-    identities.some(({ line, column }) => line === position.line && column === position.column),
-  );
-  for (const { position, message } of joined)
-    findings.fault({ position, message: `${message}, or put "---" between the two objects` });
-  if (joined.length > 0) return [];
-  for (const problem of strict.problems) findings.warn(problem);
-  return lenient;
 }
 
 function unwrap({ value, positionOf }: YamlDocument, findings: Findings): Manifest[] {

@@ -73,11 +73,21 @@ export function marked(object: KubeObject, bundle: BundleId): KubeObject {
   };
 }
 
+function plainNameIn(live: KubeObject): string {
+  return plainNameOf(live, factsOf({ group: groupOf(live.apiVersion), kind: live.kind }).maxNameLength);
+}
+
+/** Whether the object has that name, or one that `create-first` could have made of it. Its marks do not count. */
+export function isNamedFor(live: KubeObject, plainName: string): boolean {
+  const metadata = { name: live.metadata.name, annotations: { [PLAIN_NAME]: plainName } };
+  return plainNameIn({ ...live, metadata }) === plainName;
+}
+
 /** Whose the live object is that stands for `plainName`. Marks that were inherited or copied count for nothing. */
 export function claimOf(live: KubeObject, bundle: BundleId, plainName: string): Claim {
   const { labels, annotations } = live.metadata;
   const [namespace, name, ...identity] = (textAt(annotations, MEMBER_MARK) ?? '').split('/');
-  const livePlainName = plainNameOf(live, factsOf({ group: groupOf(live.apiVersion), kind: live.kind }).maxNameLength);
+  const livePlainName = plainNameIn(live);
   if (identity.join('/') !== identityOf(live, livePlainName)) {
     const tenant = textAt(labels, TENANT_LABEL);
     return tenant === undefined ? { is: 'unmarked' } : { is: 'foreign', owner: `the tenant ${tenant}` };

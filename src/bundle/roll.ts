@@ -74,13 +74,13 @@ export class Rolls {
     private readonly results: Results,
   ) {}
 
-  /** Reads the live workload, once the earlier stages have ended. */
+  /** Reads the live workload, once the earlier stages have ended. After one success it does nothing. */
   async prepare(member: Member): Promise<void> {
     const { bundle, scope, limit } = this.run;
     const { key, resource, name, object } = member;
     const templateAt = TEMPLATES.get(resourceName(resource));
     const used = templateAt ? usedBy(at(object, ...templateAt), name.namespace) : [];
-    if (!templateAt || used.length === 0) return;
+    if (!templateAt || used.length === 0 || this.annotations.has(member)) return;
     const liveName = { ...name, name: scope.record.state.names[key] ?? name.name };
     const live = await limit(async () => bundle.site.cluster.get(resource, liveName));
     const configs = (bundle.rollOnConfigChange === false ? [] : used)

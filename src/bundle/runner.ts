@@ -24,7 +24,9 @@ import {
   withRun,
   type Ended,
 } from './history.js';
-import { manifestsIn } from './manifests.js';
+import { track } from './inventory.js';
+import { idleEntries } from './leeway.js';
+import { manifestsWithinLimits } from './limits.js';
 import { tenantBundleId } from './marks.js';
 import { membersOf, type Member } from './members.js';
 import { runBundle } from './run.js';
@@ -56,6 +58,7 @@ export interface BundlesOptions {
 }
 
 const CONCURRENCY = 16;
+const MAX_FAULTS_TOLD = 20;
 
 /** Carries out the runs of one bundle of a tenant, and keeps their account. It does not say when. */
 export class Runner {
@@ -100,6 +103,7 @@ export class Runner {
     if (uid === undefined) throw new Error(`${cluster.label} has no kube-system namespace yet`);
     if ((this.record.state.identity ?? uid) !== uid) {
       this.isNewCluster = true;
+      this.applied = undefined;
       this.observer.warned("the tenant's cluster is another one than before; nothing is pruned on the old inventory");
     }
     if (this.options.mode === 'plan') return;
@@ -114,15 +118,16 @@ export class Runner {
   }
 
   /** One run. A quiet one sends nothing again that was refused, and does not count a failure that is on record. */
-  async run({ reasons, takes }: Trigger & { is: 'run' }, poll: Poll, isQuiet: boolean): Promise<void> {
-    const { asked, accepted } = this.runs;
+  async run({ reasons, takes, answers: asked }: Trigger & { is: 'run' }, poll: Poll, isQuiet: boolean): Promise<void> {
+    const { accepted } = this.runs;
     const tally = new Tally(this.observer);
     const retry = reasons.includes('asked') ? 'all' : isQuiet ? undefined : 'refused';
     let revision = takes === 'accepted' ? accepted?.revision : poll.is === 'at' ? poll.revision : undefined;
     let read: Runs['accepted'];
     try {
       if (takes === 'newest' && poll.is === 'failing') throw new Error(poll.cause);
-      const snapshot = takes === 'newest' ? await this.supply.newest() : await this.recall();
+      const inHand = reasons.includes('asked') ? undefined : this.supply.inHand(revision);
+      const snapshot = inHand ?? (takes === 'newest' ? await this.supply.newest() : await this.recall());
       revision = snapshot.revision;
       const members = await this.membersOf(snapshot);
       read = { revision, spec: this.supply.spec, asked };
@@ -166,14 +171,16 @@ export class Runner {
   private async membersOf({ documents }: Snapshot): Promise<Member[]> {
     const { bundle, options } = this;
     const findings = new Findings((message) => this.observer.warned(message));
-    const manifests = documents.flatMap((file) => manifestsIn(file, findings));
-    findings.throwFaults();
+    const manifests = await manifestsWithinLimits(documents, findings, options.signal);
+    findings.throwFaults(MAX_FAULTS_TOLD);
     if (manifests.length === 0 && !bundle.allowEmpty)
       throw new Error('the source holds no manifests; if that is meant, set allowEmpty: true');
     const id = tenantBundleId(options.tenant.name, bundle.name);
     const { site } = options.virtual;
     const members = await membersOf(manifests, { site, id, namespace: bundle.namespace, validate: 'strict' }, findings);
-    findings.throwFaults();
+    findings.throwFaults(MAX_FAULTS_TOLD);
+    for (const index of idleEntries(bundle.ignoreFields, members))
+      this.observer.warned(`ignoreFields[${index}] matches none of the manifests`);
     return members;
   }
 
@@ -198,10 +205,16 @@ export class Runner {
         leeway: { ignoreFields, staysDeleted },
       },
       scope: { mode: mode === 'plan' ? 'plan' : 'execute', record, pacing, retry: retryRefused ? 'all' : retry },
-      limit: async (task) => queue.add(task),
+      limit: async (task) =>
+        queue.add(async () => {
+          signal.throwIfAborted();
+          return task();
+        }),
       onWait: () => (this.hasWaited = true),
       ...{ observer: tally, signal },
     };
+    // A repair may have made an object again that another process was pruning, and has since forgotten.
+    if (this.applied) await track(record, this.applied.members);
     this.applied = undefined;
     this.supply.keep(snapshot);
     const { applier, results } = await runBundle(run, members);

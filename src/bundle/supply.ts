@@ -26,7 +26,7 @@ export class Supply {
   /** Stands for every setting that bears on what a run does, as against when it happens. */
   get spec(): string {
     const { pollInterval, resyncInterval, historyLimit, suspend, ...settings } = this.bundle;
-    return this.digest(stableJson(JSON.parse(JSON.stringify(settings)) as Json));
+    return this.digest(stableJson(settings as unknown as Json));
   }
 
   digest(text: string): string {
@@ -43,29 +43,26 @@ export class Supply {
   }
 
   async newest(): Promise<Snapshot> {
-    return this.read(this.source);
+    return this.read();
   }
 
   keep(snapshot: Snapshot): void {
     this.kept = snapshot;
   }
 
+  /** The last snapshot that was applied, if it is of that revision. A second render need not give the same. */
+  inHand(revision: string | undefined): Snapshot | undefined {
+    return this.kept?.revision === revision ? this.kept : undefined;
+  }
+
   /** An earlier revision. Undefined where the source has moved on and keeps no past, as a folder does not. */
   async recall(revision: string): Promise<Snapshot | undefined> {
-    if (this.kept?.revision === revision) return this.kept;
-    const { bundle, context } = this;
-    const { git } = bundle.source;
-    const hasMoved = git !== undefined && (await this.source.revision()) !== revision;
-    const snapshot = await this.read(
-      hasMoved
-        ? openSource({ ...bundle, source: { ...bundle.source, git: { ...git, ref: revision } } }, context)
-        : this.source,
-    );
+    const snapshot = this.inHand(revision) ?? (await this.read(revision));
     return snapshot.revision === revision ? snapshot : undefined;
   }
 
-  private async read(source: Source): Promise<Snapshot> {
-    const snapshot = await source.read();
+  private async read(revision?: string): Promise<Snapshot> {
+    const snapshot = await this.source.read(revision);
     return { ...snapshot, revision: this.shown(snapshot.revision) };
   }
 

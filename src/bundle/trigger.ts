@@ -23,30 +23,42 @@ export interface TriggerFacts {
 
 export type Trigger =
   | { readonly is: 'idle'; readonly why: 'suspended' | 'unchanged' | 'backoff' }
-  /** `accepted` is the revision that the bundle is at already. */
-  | { readonly is: 'run'; readonly reasons: readonly Reason[]; readonly takes: 'newest' | 'accepted' };
+  | {
+      readonly is: 'run';
+      readonly reasons: readonly Reason[];
+      /** `accepted` is the revision that the bundle is at already. */
+      readonly takes: 'newest' | 'accepted';
+      /** How many requests by command it has taken into account. A later one gets a run of its own. */
+      readonly answers: number;
+    };
 
-/** Whether a bundle is to run now, for which reasons, and on which revision. */
-export function triggerOf(facts: TriggerFacts): Trigger {
+/** A retry is a reason only where there is no other. */
+function reasonsAfter(last: RunEntry, facts: TriggerFacts): Reason[] {
   const { runs, spec, poll, follows } = facts;
-  const { accepted, asked, answered } = runs;
-  const [last] = runs.history;
-  if (facts.suspend) return { is: 'idle', why: 'suspended' };
-  if (!last) return { is: 'run', reasons: ['first'], takes: 'newest' };
   const hasSucceeded = last.result === 'succeeded';
   const polled = follows && poll.is === 'at' ? poll.revision : undefined;
-  const isBack = polled !== undefined && last.revision === undefined;
   const holds: readonly (readonly [Reason, boolean])[] = [
-    ['revision', polled !== undefined && polled !== (last.revision ?? accepted?.revision)],
+    ['revision', polled !== undefined && polled !== (last.revision ?? runs.accepted?.revision)],
     ['spec', spec !== last.spec],
     ['cluster', facts.isNewCluster],
-    ['asked', asked !== answered],
+    ['asked', runs.asked !== runs.answered],
     ['resync', facts.isResyncDue && hasSucceeded],
-    ['retry', !hasSucceeded && (facts.isRetryDue || isBack)],
     ['poll', hasSucceeded && follows && poll.is === 'failing'],
   ];
   const reasons = holds.flatMap(([reason, isSo]) => (isSo ? [reason] : []));
-  if (reasons.length === 0) return { is: 'idle', why: hasSucceeded ? 'unchanged' : 'backoff' };
-  const isOwed = accepted?.spec !== spec || accepted.asked !== asked;
-  return { is: 'run', reasons, takes: follows || isOwed ? 'newest' : 'accepted' };
+  if (reasons.length > 0 || hasSucceeded) return reasons;
+  const isBackInReach = polled !== undefined && last.revision === undefined;
+  return facts.isRetryDue || isBackInReach ? ['retry'] : [];
+}
+
+/** Whether a bundle is to run now, for which reasons, and on which revision. */
+export function triggerOf(facts: TriggerFacts): Trigger {
+  const { accepted, asked, history } = facts.runs;
+  const [last] = history;
+  if (facts.suspend) return { is: 'idle', why: 'suspended' };
+  if (!last) return { is: 'run', reasons: ['first'], takes: 'newest', answers: asked };
+  const reasons = reasonsAfter(last, facts);
+  if (reasons.length === 0) return { is: 'idle', why: last.result === 'succeeded' ? 'unchanged' : 'backoff' };
+  const isOwed = accepted?.spec !== facts.spec || accepted.asked !== asked;
+  return { is: 'run', reasons, takes: facts.follows || isOwed ? 'newest' : 'accepted', answers: asked };
 }

@@ -1,7 +1,7 @@
+import { bundleStatuses } from '../app/bundle-record.js';
 import { convergeOnce } from '../app/once.js';
-import { EXIT } from '../app/report.js';
 import { setUp } from '../app/setup.js';
-import { statusOf, type Status } from '../app/status.js';
+import { exitStatusOf, statusOf, type BundleStatus, type Status } from '../app/status.js';
 import { keyOf } from '../kube/object.js';
 import type { Io } from './io.js';
 import type { Output } from './report-text.js';
@@ -9,7 +9,16 @@ import { colorsFor, complain, printable, type Colors } from './terminal.js';
 
 const HEADINGS = ['KIND', 'DIRECTION', 'IN SYNC', 'PENDING', 'BLOCKED', 'REFUSED'];
 
-function tenantText({ name, brake, kinds }: Status['tenants'][number], colors: Colors): string {
+function bundleLine({ name, suspended, lastRun }: BundleStatus, colors: Colors): string {
+  const lead = `  Bundle ${name}${suspended ? ' (suspended)' : ''}`;
+  if (!lastRun) return `${lead} has not run yet.`;
+  const { number, result, revision, at, lastAt = at, cause } = lastRun;
+  const run = `run #${number} ${result} at ${lastAt}${revision === undefined ? '' : `, on ${revision.slice(0, 12)}`}`;
+  const line = printable(`${lead}: ${run}${cause === undefined ? '' : `: ${cause}`}`);
+  return result === 'succeeded' ? line : colors.red(line);
+}
+
+function tenantText({ name, brake, kinds, bundles }: Status['tenants'][number], colors: Colors): string {
   const rows = [
     HEADINGS,
     ...kinds.map((one) =>
@@ -36,7 +45,9 @@ function tenantText({ name, brake, kinds }: Status['tenants'][number], colors: C
   );
   const lines = [
     ...(brake ? [colors.red(`  The brake is set: ${brake}`)] : []),
-    ...(kinds.length > 0 ? table : ['  Nothing to sync.']),
+    ...bundles.map((bundle) => bundleLine(bundle, colors)),
+    ...(kinds.length > 0 ? table : []),
+    ...(kinds.length + bundles.length === 0 ? ['  Nothing to sync.'] : []),
     ...(details.length > 0 ? ['', ...details] : []),
   ];
   return [colors.bold(name), ...lines, ''].join('\n');
@@ -48,10 +59,12 @@ export async function statusCommand(
 ): Promise<number> {
   const setup = await setUp(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
   const { report, mirrors } = await convergeOnce(setup, { mode: 'plan', env: io.env, signal: io.signal });
-  const status = statusOf(
-    report,
-    setup.tenants.map(({ tenant }, index) => ({ name: tenant.name, brake: mirrors[index]?.brake.cause })),
-  );
+  const tenants = setup.tenants.map(async (one, index) => ({
+    name: one.tenant.name,
+    brake: mirrors[index]?.brake.cause,
+    bundles: await bundleStatuses(one, (message) => report.errors.add(message)),
+  }));
+  const status = statusOf(report, await Promise.all(tenants));
   const colors = colorsFor(io.stdout, io.env);
   io.stdout.write(
     options.output === 'json'
@@ -60,8 +73,5 @@ export async function statusCommand(
   );
   for (const warning of status.warnings) complain(io, `warning: ${warning}`);
   for (const error of status.errors) complain(io, error);
-  if (status.errors.length > 0) return EXIT.failed;
-  return status.tenants.some(({ kinds }) => kinds.some(({ blocked, refused }) => blocked + refused > 0))
-    ? EXIT.blocked
-    : EXIT.done;
+  return exitStatusOf(status);
 }

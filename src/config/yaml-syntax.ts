@@ -14,6 +14,10 @@ export class YamlFault extends Error {
 export const MAX_DEPTH = 200;
 export const TOO_DEEP = 'lists and maps are nested too deeply';
 
+const MAX_DOCUMENTS = 100_000;
+const MAX_TOKENS = 2_000_000;
+const TOO_LONG = 'one document has more than 2 million tokens; split it';
+
 // The library's own messages quote the source, so each code has a text of ours.
 const CAUSES: Partial<Record<ErrorCode, string>> = {
   BAD_ALIAS: 'an anchor or alias has no name; quote a value that starts with * or &',
@@ -47,23 +51,37 @@ export function* syntaxTrees(text: string): Generator<ParsedNode> {
   for (const [start, end] of jsonValueRanges(text) ?? [[0, text.length]]) yield* compose(text.slice(start, end), start);
 }
 
-function compose(text: string, offset: number): ParsedNode[] {
-  const strict = composeWith(new Lexer(), text, offset);
-  if (!(strict instanceof YamlFault)) return strict;
-  const lenient = composeWith(lenientLexer(), text, offset);
-  if (!(lenient instanceof YamlFault)) return lenient;
+/** One tree at a time, so that a long stream is never held whole. */
+function* compose(text: string, offset: number): Generator<ParsedNode> {
+  let given = 0;
+  let strictFault: YamlFault | undefined;
+  for (const lexer of [new Lexer(), lenientLexer()]) {
+    let seen = 0;
+    let fault: YamlFault | undefined;
+    for (const tree of composeWith(lexer, text, offset)) {
+      if (tree instanceof YamlFault) fault = tree;
+      else if (++seen > given) yield tree;
+    }
+    if (!fault) return;
+    given = seen;
+    strictFault ??= fault;
+  }
   // Leniency lets an open quote or bracket run on, so the strict reading points nearer to it.
-  throw strict;
+  if (strictFault) throw strictFault;
 }
 
-function composeWith(lexer: Lexer, text: string, offset: number): ParsedNode[] | YamlFault {
+/** Ends after the first fault. */
+function* composeWith(lexer: Lexer, text: string, offset: number): Generator<ParsedNode | YamlFault> {
   const parser = new Parser();
   parser.offset = offset;
   // An open quote is reported where its text ends, which may be the end of the file.
   const quoteStartByEnd = new Map<number, number>();
   function* tokens(): Generator<CST.Token> {
     let isUnquoted = false;
+    let count = 0;
     for (const lexeme of lexer.lex(text)) {
+      count = !isUnquoted && lexeme === '---' ? 0 : count + 1;
+      if (count > MAX_TOKENS) throw new YamlFault(parser.offset, TOO_LONG);
       if (!isUnquoted && /^["']/.test(lexeme)) quoteStartByEnd.set(parser.offset + lexeme.length, parser.offset);
       const standard = !isUnquoted && lexeme.startsWith('"') ? withoutEscapedApostrophes(lexeme) : lexeme;
       yield* parser.next(standard);
@@ -74,16 +92,18 @@ function composeWith(lexer: Lexer, text: string, offset: number): ParsedNode[] |
     yield* parser.end();
   }
   const composer = new Composer({ schema: 'failsafe', merge: false, resolveKnownTags: false, uniqueKeys: false });
-  const trees: ParsedNode[] = [];
-  for (const { errors, contents } of composer.compose(tokens(), true, offset + text.length)) {
+  let documents = 0;
+  for (const { errors, contents, range } of composer.compose(tokens(), true, offset + text.length)) {
+    if (++documents > MAX_DOCUMENTS)
+      throw new YamlFault(range[0], 'one file has more than 100,000 documents; split it');
     const error = errors.find((found) => !isToleratedByKubectl(found, text[found.pos[0] - offset]));
     if (error) {
       const at = quoteStartByEnd.get(error.pos[0]) ?? error.pos[0];
-      return new YamlFault(at, `not valid YAML: ${causeOf(error.code, lineAt(text, at - offset))}`);
+      yield new YamlFault(at, `not valid YAML: ${causeOf(error.code, lineAt(text, at - offset))}`);
+      return;
     }
-    if (contents) trees.push(contents);
+    if (contents) yield contents;
   }
-  return trees;
 }
 
 function lineAt(text: string, index: number): string {

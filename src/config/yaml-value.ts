@@ -47,9 +47,10 @@ export class ValueReader {
 
   constructor(private readonly rules: ValueRules) {}
 
-  document(root: ParsedNode): PlacedValue {
+  document(root: ParsedNode): PlacedValue & { bytes: number } {
+    const { bytes } = this;
     this.anchors.clear();
-    return this.node(root, 0);
+    return { ...this.node(root, 0), bytes: this.bytes - bytes };
   }
 
   private node(node: ParsedNode, depth: number): PlacedValue {

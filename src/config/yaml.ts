@@ -29,27 +29,46 @@ const READ_FAILURES: Partial<Record<string, string>> = {
  * Throws an `InputError` that quotes no value, since the file may hold a Secret.
  */
 export function parseYaml(bytes: Uint8Array | string, file: string, options: YamlOptions = {}): YamlDocument[] {
-  const { text, lossy } = decodeText(bytes);
-  const positionAt = positionsIn(text, file);
   const problems: Problem[] = [];
-  const onRepeatedKey = (key: string, offset: number, firstOffset: number): void => {
-    if (options.repeatedKeys !== 'error') return;
-    const message = `the key ${JSON.stringify(key)} is already set on line ${positionAt(firstOffset).line}; keep one`;
-    problems.push({ position: positionAt(offset), message });
-  };
-  const reader = new ValueReader({ lossy, onRepeatedKey });
   const documents: YamlDocument[] = [];
+  const onRepeatedKey = (problem: Problem): void => {
+    if (options.repeatedKeys === 'error') problems.push(problem);
+  };
   try {
-    for (const tree of syntaxTrees(text)) {
-      const { value, place } = reader.document(tree);
-      if (value !== null) documents.push({ value, positionOf: (path) => positionAt(offsetOf(place, path)) });
-    }
+    for (const { value, positionOf } of yamlDocuments(bytes, file, onRepeatedKey))
+      documents.push({ value, positionOf });
   } catch (error) {
-    if (!(error instanceof YamlFault)) throw error;
-    problems.push({ position: positionAt(error.offset), message: error.message });
+    if (!(error instanceof InputError)) throw error;
+    problems.push(...error.problems);
   }
   if (problems.length > 0) throw new InputError(problems);
   return documents;
+}
+
+/** The same, one document at a time. `expandedBytes` is an estimate of its size with every alias expanded. */
+export function* yamlDocuments(
+  bytes: Uint8Array | string,
+  file: string,
+  onRepeatedKey: (problem: Problem) => void,
+): Generator<YamlDocument & { expandedBytes: number }> {
+  const { text, lossy } = decodeText(bytes);
+  const positionAt = positionsIn(text, file);
+  const reader = new ValueReader({
+    lossy,
+    onRepeatedKey: (key, offset, firstOffset) => {
+      const message = `the key ${JSON.stringify(key)} is already set on line ${positionAt(firstOffset).line}; keep one`;
+      onRepeatedKey({ position: positionAt(offset), message });
+    },
+  });
+  try {
+    for (const tree of syntaxTrees(text)) {
+      const { value, place, bytes: expandedBytes } = reader.document(tree);
+      if (value !== null) yield { value, expandedBytes, positionOf: (path) => positionAt(offsetOf(place, path)) };
+    }
+  } catch (error) {
+    if (!(error instanceof YamlFault)) throw error;
+    throw new InputError([{ position: positionAt(error.offset), message: error.message }]);
+  }
 }
 
 /** `parseYaml` of a file. One that cannot be read is an `InputError` too. */

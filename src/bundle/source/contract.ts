@@ -10,5 +10,6 @@ export interface Snapshot {
 export interface Source {
   /** Cheap enough for a poll: the commit, or else an unkeyed digest of the content, which must be kept secret. */
   revision(): Promise<string>;
-  read(): Promise<Snapshot>;
+  /** The newest revision, or that one if the source keeps its past. */
+  read(revision?: string): Promise<Snapshot>;
 }

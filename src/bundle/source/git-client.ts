@@ -11,7 +11,7 @@ export interface Tip {
   readonly commit: string;
 }
 
-const COMMIT_ID = /^(?:[\da-f]{40}|[\da-f]{64})$/i;
+export const COMMIT_ID = /^(?:[\da-f]{40}|[\da-f]{64})$/i;
 const FETCHED = 'refs/vcsync/fetched';
 /** Any other variable of git's may point at another repository, or trace a credential. */
 const INHERITED_OF_GIT = /^GIT_(?:SSL_CA|CONFIG_(?:GLOBAL|SYSTEM|NOSYSTEM)$|EXEC_PATH$)/;

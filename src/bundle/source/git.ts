@@ -6,7 +6,7 @@ import type { SourceContext } from './command.js';
 import type { Source } from './contract.js';
 import { SourceError } from './errors.js';
 import { GitCache } from './git-cache.js';
-import { GitClient } from './git-client.js';
+import { COMMIT_ID, GitClient } from './git-client.js';
 import { render } from './render.js';
 import { Tree } from './tree.js';
 
@@ -15,21 +15,25 @@ export function gitSource(git: GitConfig, bundle: BundleConfig, context: SourceC
   const client = new GitClient(git, context);
   const cache = new GitCache(context.env, client.url, git.ref);
 
-  const checkOut = async (scratch: string): Promise<{ commit: string; files: string }> => {
+  const checkOut = async (scratch: string, known?: string): Promise<{ commit: string; files: string }> => {
     const from = async (repository: string, commit: string): Promise<{ commit: string; files: string }> => {
       const attempt = await mkdtemp(join(scratch, 'checkout-'));
       const files = await mkdtemp(join(attempt, 'files-'));
       await client.checkOut(repository, commit, files, attempt);
       return { commit, files };
     };
-    const tip = await client.tip();
-    const cached = await cache.find(tip.commit);
+    let tip = known === undefined ? await client.tip() : undefined;
+    const wanted = known ?? tip?.commit ?? '';
+    const cached = await cache.find(wanted);
     try {
-      if (cached !== undefined) return await from(cached, tip.commit);
+      if (cached !== undefined) return await from(cached, wanted);
     } catch (error) {
       if (!(error instanceof SourceError)) throw error;
-      await cache.drop(tip.commit);
+      await cache.drop(wanted);
     }
+    // Not every server gives out a commit by its ID, so the ref is asked for while it is there.
+    tip ??= await client.tip();
+    if (tip.commit !== wanted) tip = { ref: wanted, commit: wanted };
     const repository = join(scratch, 'repository');
     const checkout = await from(repository, await client.fetch(tip, repository));
     await cache.keep(checkout.commit, repository);
@@ -38,9 +42,9 @@ export function gitSource(git: GitConfig, bundle: BundleConfig, context: SourceC
 
   return {
     revision: async () => (await client.tip()).commit,
-    read: async () =>
+    read: async (known) =>
       cache.withScratch(async (scratch) => {
-        const { commit, files } = await checkOut(scratch);
+        const { commit, files } = await checkOut(scratch, COMMIT_ID.test(known ?? '') ? known : undefined);
         const { tree } = await Tree.open(files, `${client.url} at ${commit.slice(0, 12)}`);
         return { revision: commit, documents: await render(tree, git.path, bundle, context) };
       }),
