@@ -22,7 +22,7 @@ import {
 } from '../mirror/catalog.js';
 import { statusBack } from '../mirror/editing.js';
 import type { MirroredKind } from '../mirror/kind.js';
-import { declared } from '../mirror/kinds/custom.js';
+import { declared, PLAIN_STATUS } from '../mirror/kinds/custom.js';
 import { definitions, shownCrd } from '../mirror/kinds/definitions.js';
 import { GATEWAY_KINDS } from '../mirror/kinds/gateways.js';
 import { statusForward } from '../mirror/kinds/imports.js';
@@ -134,8 +134,11 @@ class Resolver {
     );
     const known =
       section === 'toHost' && resource.group === GATEWAYS.group ? GATEWAY_KINDS.get(resource.plural) : undefined;
-    if (known || at(version, 'subresources', 'status') === undefined) return { ...known, resource };
-    return { resource, wants: section === 'toHost' ? (scene) => [statusBack(scene)] : statusForward };
+    if (known) return { ...known, resource };
+    if (at(version, 'subresources', 'status') !== undefined)
+      return { resource, wants: section === 'toHost' ? (scene) => [statusBack(scene)] : statusForward };
+    // With no subresource, an import's status is copied like any other field.
+    return section === 'toHost' ? { resource, ...PLAIN_STATUS } : { resource };
   }
 
   /** The preset's kinds and the listed ones, less those that are turned off. */

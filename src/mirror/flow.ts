@@ -7,6 +7,7 @@ import { selects } from '../kube/selector.js';
 import { Untranslatable, type MirroredKind } from './kind.js';
 import type { References } from './references.js';
 import type { Route, Side } from './route.js';
+import { Traces } from './traces.js';
 import { linked, withoutApplyNotes } from './translate.js';
 
 export interface FlowEnd {
@@ -54,6 +55,7 @@ export class Flow {
   /** Undefined where every source is a stand-in. A companion shares its parent's. */
   readonly sources: Informer | undefined;
   readonly copies: Informer;
+  readonly traces = new Traces();
   /** Sources are then cached by name only, and read when needed. */
   private readonly onlyReferenced: boolean;
   private readonly companions: Flow[] = [];
@@ -170,6 +172,14 @@ export class Flow {
     this.onSource({ after: object }, 'write');
   }
 
+  /** Notes that a source, or its absence, has been acted on. Whatever mounts it may be waiting for that. */
+  noteSettled(name: ObjectName, source: KubeObject | undefined): void {
+    if (!source) this.traces.forget(name);
+    if (!source || !this.route.kind.isMounted || this.traces.isSettled(source)) return;
+    this.traces.noteSettled(source);
+    this.options.listener.onTopic(this.keyOf(name), 'write');
+  }
+
   noteRemoval({ metadata }: KubeObject): void {
     if (this.lookUp(metadata)?.metadata.uid === metadata.uid) this.gone.add(metadata.uid);
   }
@@ -223,6 +233,10 @@ export class Flow {
   }
 
   private onCopy({ before, after, via }: Change): void {
+    const last = this.route.kind.isSpent && (after ?? before);
+    const name = last && this.route.naming.sourceOf(last);
+    const owner = name && this.lookUp(name);
+    if (owner) this.traces.noteCopy(owner, { before, after, via });
     if (before && before.metadata.resourceVersion === after?.metadata.resourceVersion) return;
     for (const copy of [before, after]) {
       const source = copy && this.route.naming.sourceOf(copy);

@@ -11,6 +11,8 @@ export interface MirroredKind {
   readonly resource: Resource;
   /** Unless the config says otherwise, only objects that a synced object refers to are mirrored. */
   readonly onlyReferenced?: boolean;
+  /** A Pod reads it as it starts, so `Scene.isOnItsWay` answers for it. */
+  readonly isMounted?: boolean;
   /** Fields that never reach the copy. */
   readonly withheld?: readonly FieldPath[];
   /** Fields that are all the source's, so that whatever else is added to them is drift. */
@@ -30,9 +32,9 @@ export interface MirroredKind {
   /** The field, if any, for which the copy of an earlier source of this name must go and cannot be patched. */
   readonly supersedes?: (source: KubeObject, copy: KubeObject) => FieldPath | undefined;
   /** Whether the source has had its one copy. If that is lost, no other is made, and no rule replaces it. */
-  readonly isSpent?: (source: KubeObject) => boolean;
+  readonly isSpent?: (scene: Scene) => boolean;
   /** What to report, if anything, of a spent source that has no copy. */
-  readonly loss?: (source: KubeObject) => string | undefined;
+  readonly loss?: (scene: Scene) => string | undefined;
   /** A copy is deleted only when our finalizer has seen its source deleted. Otherwise it is kept. */
   readonly finalizer?: boolean;
   /** Further wanted states of the source and the copy, in order. They are asked for again after each write. */
@@ -96,13 +98,19 @@ export interface Scene {
   readonly source: KubeObject;
   /** The live copy, where it is ours. */
   readonly copy: KubeObject | undefined;
+  /** The copy as it last was, where a watch saw it deleted. */
+  readonly departed: KubeObject | undefined;
   /** In a plan nothing is made, so nothing is to be awaited or requested. */
   readonly isPlan: boolean;
   readonly refer: Refer;
   /** Undefined where that resource is not mirrored to the host. */
   counterpart(resource: Resource, name: ObjectName): Counterpart | undefined;
-  /** The same for all in the source's namespace, as they are now. */
+  /** The same for all in the source's namespace, or all that have none, as they are now. */
   neighbours(resource: Resource): Counterpart[];
+  /** Whether an object of a kind that `isMounted` has a version that is yet to be sent to the host. */
+  isOnItsWay(resource: Resource, name: ObjectName): boolean;
+  /** An object with the operator's patches, for a part that is sent apart from the translation. */
+  patched(object: KubeObject): KubeObject;
   /** The source behind a host object, if that is one of the tenant's copies. */
   origin(of: { apiVersion: string; kind: string }, name: ObjectName): Counterpart | undefined;
   /** This source's companion. */

@@ -16,6 +16,8 @@ import type { FlowScene } from './scene.js';
 import { targetOf, translationOf } from './target.js';
 
 const TERMINATION_POLL_MS = 1000;
+/** Ours, the garbage collector's, and those that the host has too for as long as a copy is in use. */
+const INDIFFERENT_FINALIZER = /\.vcsync\.io\/copy$|^(foregroundDeletion|orphan|kubernetes\.io\/pvc?-protection)$/;
 
 const soonest = (...times: (number | undefined)[]): number | undefined => {
   const least = Math.min(...times.map((time) => time ?? Infinity));
@@ -61,11 +63,15 @@ function finalizerWant(pair: Pair, source: KubeObject, isWanted: boolean): Want 
 async function finalize(pair: Pair): Promise<Outcome> {
   const { source, flow, name, tenancy } = pair;
   if (source?.metadata.finalizers?.includes(finalizerOf(tenancy.tenant.name))) {
+    // Whoever holds the source back, as for a last backup, counts on its data.
+    const holder = source.metadata.finalizers.find((one) => !INDIFFERENT_FINALIZER.test(one));
+    if (holder && pair.copy && !pair.copy.metadata.deletionTimestamp)
+      return leave(pair, verdict('kept', holder, [], `the copy is kept until the finalizer ${holder} is removed`));
     const outcome = await remove(pair, (fresh) => fresh?.metadata.uid === source.metadata.uid);
     if (outcome.verdicts.length === 0) await pair.pursue((scene) => [finalizerWant(pair, scene.source, false)]);
     return outcome;
   }
-  if (!pair.copy || pair.copy.metadata.deletionTimestamp || source) return leave(pair);
+  if (source) return leave(pair);
   // A source that is merely deselected must not be held up by us.
   const deselected = await flow.from.cluster.get(flow.route.kind.resource, name);
   if (deselected && !flow.asSource(deselected)) {
@@ -73,6 +79,7 @@ async function finalize(pair: Pair): Promise<Outcome> {
     await pair.pursue((scene) => [finalizerWant(pair, scene.source, false)]);
     pair.source = undefined;
   }
+  if (!pair.copy || pair.copy.metadata.deletionTimestamp) return leave(pair);
   const message =
     'its source went without our finalizer seeing it deleted, so the copy is kept; it is linked again if the name returns';
   return leave(pair, verdict('kept', pair.copy.metadata.uid ?? '', [], message));
@@ -97,7 +104,7 @@ function isSuperseded(pair: Pair, source: KubeObject): boolean {
 async function lose(pair: Pair): Promise<Outcome | undefined> {
   if (!pair.copy) await pair.refresh();
   if (pair.copy && !pair.copy.metadata.deletionTimestamp) return undefined;
-  const loss = pair.source && pair.flow.route.kind.loss?.(pair.source);
+  const loss = pair.source && pair.flow.route.kind.loss?.(pair.scene(pair.source, pair.copy));
   return loss && pair.source
     ? leave(pair, verdict('refused', `lost ${pair.source.metadata.uid ?? ''}`, [], loss))
     : leave(pair);
@@ -196,8 +203,8 @@ async function convergeCopy(pair: Pair): Promise<Outcome> {
   if (kind.finalizer && (!source || source.metadata.deletionTimestamp)) return finalize(pair);
   if (!source) return remove(pair);
   if (isSuperseded(pair, source)) return succeed(pair, source);
-  const lost =
-    kind.isSpent?.(source) && (!pair.copy || pair.copy.metadata.deletionTimestamp) ? await lose(pair) : undefined;
+  const isCopyGone = !pair.copy || pair.copy.metadata.deletionTimestamp !== undefined;
+  const lost = isCopyGone && kind.isSpent?.(pair.scene(source, pair.copy)) ? await lose(pair) : undefined;
   if (lost) return lost;
   try {
     return await keepInStep(pair, source);
@@ -215,6 +222,7 @@ export async function reconcile(pair: Pair): Promise<Outcome> {
   const { kind } = pair.flow.route;
   const { pacing } = pair.tenancy.scope;
   const outcome = await convergeCopy(pair);
+  pair.flow.noteSettled(pair.name, pair.source);
   if (kind.wants && !pair.isOutlived) await pair.pursue(kind.wants);
   const key = besideKey(pair.key);
   const beside = pair.verdicts.filter(({ state }) => state !== 'held');

@@ -15,7 +15,7 @@ import { Awaiting, Untranslatable, type Counterpart, type Refer, type Scene } fr
 import { translatedName } from './naming.js';
 import { NAMESPACES, SERVICE_ACCOUNTS } from './resources.js';
 import { companionId, importId } from './route.js';
-import { linked } from './translate.js';
+import { linked, withPatches } from './translate.js';
 
 /** What every object of one tenant shares. */
 export interface Tenancy {
@@ -53,6 +53,10 @@ export class FlowScene implements Scene {
     this.key = flow.keyOf(source.metadata);
   }
 
+  get departed(): KubeObject | undefined {
+    return this.flow.traces.departedCopy(this.source);
+  }
+
   /** With that resource not mirrored, the name is one that no host object has, and so reaches nothing. */
   readonly refer: Refer = (resource, name) => {
     const { flows, rules } = this.tenancy;
@@ -75,10 +79,24 @@ export class FlowScene implements Scene {
   neighbours(resource: Resource): Counterpart[] {
     const flow = this.filledFlow(resourceName(resource));
     if (!flow?.sources) return [];
-    const { namespace } = this.source.metadata;
+    const namespace = resource.namespaced ? this.source.metadata.namespace : undefined;
     return [...flow.sources.values()]
       .filter(({ metadata }) => metadata.namespace === namespace)
       .map(({ metadata }) => this.pairIn(flow, metadata));
+  }
+
+  isOnItsWay(resource: Resource, name: ObjectName): boolean {
+    const flow = this.tenancy.flows.get(resourceName(resource));
+    // A kind that cannot be listed holds up no other.
+    if (!flow?.route.kind.isMounted || flow.phase === 'failing' || this.isPlan) return false;
+    requireFilled(flow.informers);
+    this.dependOn(flow.keyOf(name));
+    const source = flow.cachedSource(name);
+    return source !== undefined && !flow.traces.isSettled(source);
+  }
+
+  patched(object: KubeObject): KubeObject {
+    return withPatches(this.flow.route, object);
   }
 
   origin({ apiVersion, kind }: { apiVersion: string; kind: string }, name: ObjectName): Counterpart | undefined {

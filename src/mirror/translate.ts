@@ -47,9 +47,13 @@ function patched(object: KubeObject, { path, set, match, replace = '' }: PatchCo
   );
 }
 
+export function withPatches({ config }: Route, object: KubeObject): KubeObject {
+  return config.patches.reduce(patched, object);
+}
+
 /** The copy that a source calls for. Owner references and finalizers belong to the source's cluster, and stay there. */
 export async function translate(route: Route, scene: Scene): Promise<KubeObject | undefined> {
-  const { kind, config, naming, to, parent } = route;
+  const { kind, naming, to, parent } = route;
   const { source } = scene;
   const shown = (kind.withheld ?? []).reduce((object, path) => mapValuesAt(object, path, () => undefined), source);
   const base: KubeObject = parent
@@ -63,7 +67,7 @@ export async function translate(route: Route, scene: Scene): Promise<KubeObject 
   };
   const translated = kind.translate ? await kind.translate({ ...base, metadata }, scene) : { ...base, metadata };
   if (!translated) return undefined;
-  const copy = config.patches.reduce(patched, translated);
+  const copy = withPatches(route, translated);
   const marks = naming.marks(source);
   return {
     ...copy,

@@ -2,13 +2,13 @@ import { describe, expect, it } from 'vitest';
 import { NO_WRITES, useClusters } from '../support/world.js';
 import { newWorkloads, playHost } from './fixtures.js';
 
-const world = useClusters({ host: {}, virtual: { controllerManager: true } });
+const world = useClusters({ host: { controllerManager: ['disruption'] }, virtual: { controllerManager: true } });
 
 describe("under the tenant's real controller manager, with only the rights that vcsync rbac prints", () => {
   it('a Deployment, a StatefulSet with claims and a Job finish, a restart sends nothing, and deletion follows', async () => {
     const tenant = await newWorkloads(world);
     // All of the tenant's cluster, as the preset has it.
-    tenant.entry.toHost = {};
+    tenant.entry.toHost = { pdb: {} };
     await tenant.restrict();
     playHost(world.host, tenant.name);
     await tenant.service('dns', { selector: { app: 'dns' }, ports: [{ port: 53, protocol: 'UDP' }] });
@@ -46,6 +46,12 @@ describe("under the tenant's real controller manager, with only the rights that 
     await expect
       .poll(async () => (await world.virtual.get('endpoints', tenant.name, 'web'))?.subsets?.[0].addresses?.length)
       .toBe(2);
+    const budget = await tenant.make({
+      ...{ apiVersion: 'policy/v1', kind: 'PodDisruptionBudget', metadata: { name: 'web' } },
+      spec: { selector: { matchLabels: { app: 'web' } }, maxUnavailable: 1 },
+    });
+    // Or no node of the host could be drained.
+    await expect.poll(async () => (await tenant.copyOf(budget))?.status.disruptionsAllowed).toBe(1);
     await expect.poll(async () => (await tenant.command('plan', '--exit-code')).status).toBe(0);
     expect(syncer.logs().filter(({ level }) => level !== 'info')).toEqual([]);
     await syncer.stop('SIGKILL');

@@ -6,13 +6,13 @@ import { bind, newWorkloads } from './fixtures.js';
 
 const world = useClusters({ host: {}, virtual: {} });
 
-async function hostCrd(group: string, kind: string, scope = 'Namespaced') {
+async function hostCrd(group: string, kind: string, scope = 'Namespaced', subresources: object = { status: {} }) {
   const plural = `${kind.toLowerCase()}s`;
   const version = {
     name: 'v1',
     served: true,
     storage: true,
-    subresources: { status: {} },
+    subresources,
     schema: { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
   };
   const crd = await world.host.create({
@@ -287,6 +287,29 @@ describe('a custom resource', () => {
     expect(await tenant.copies('widgets.b.example.test')).toEqual([]);
     const scoped = { matchLabels: { 'vcsync.io/tenant': tenant.name, 'vcsync.io/namespace': tenant.name } };
     expect(await tenant.copies('widgets.a.example.test')).toMatchObject([{ spec: { group: 'a', pods: scoped } }]);
+    await tenant.expectQuietRestart();
+  });
+
+  it('has references that share a namespace key translated, and gets a status that is no subresource', async () => {
+    await hostCrd('c.example.test', 'Backup', 'Namespaced', {});
+    const tenant = await newWorkloads(world);
+    const references = ['login', 'key'].map((key) => ({ path: `spec.targets[*].${key}`, resource: 'secrets' }));
+    tenant.entry.toHost.backups = { references };
+    await tenant.sync();
+    const secret = await tenant.secret('login', { metadata: { namespace: 'default' } });
+    const source = await tenant.make({
+      ...{ apiVersion: 'c.example.test/v1', kind: 'Backup', metadata: { name: 'daily' }, status: { phase: 'Forged' } },
+      spec: { targets: [{ namespace: 'default', login: 'login', key: 'login' }, { namespace: 'kube-system' }] },
+    });
+    await tenant.sync();
+    const [copy, { name }] = [await tenant.copyOf(source), (await tenant.copyOf(secret)).metadata];
+    expect([copy.status, copy.spec.targets]).toEqual([
+      undefined,
+      [{ namespace: tenant.name, login: name, key: name }, { namespace: tenant.name }],
+    ]);
+    await world.host.patch(copy, { status: { phase: 'Done' } });
+    await tenant.sync();
+    expect((await world.virtual.read(source)).status).toEqual({ phase: 'Done' });
     await tenant.expectQuietRestart();
   });
 

@@ -232,7 +232,9 @@ describe('other kinds', () => {
   it('an Ingress has its backends, Secrets and naming annotations translated, and gets its status', async () => {
     const tenant = await newWorkloads(world, ['ingresses']);
     await tenant.restrict();
-    const [service, secret] = [await tenant.service('web'), await tenant.secret('tls')];
+    const replicateTo = 'replicator.v1.mittwald.de/replicate-to';
+    const service = await tenant.service('web');
+    const secret = await tenant.secret('tls', { metadata: { annotations: { [replicateTo]: 'kube-system' } } });
     const ingress = async (name: string, annotations: object, rest: object = {}) =>
       tenant.make({
         apiVersion: 'networking.k8s.io/v1',
@@ -242,7 +244,7 @@ describe('other kinds', () => {
       });
     const good = await ingress(
       'good',
-      { 'nginx.ingress.kubernetes.io/auth-tls-secret': `${tenant.name}/tls` },
+      { 'nginx.ingress.kubernetes.io/auth-tls-secret': `${tenant.name}/tls`, 'haproxy.org/server-crt': 'tls' },
       { tls: [{ secretName: 'tls' }] },
     );
     const refused = [
@@ -259,6 +261,8 @@ describe('other kinds', () => {
     expect(copy.metadata.annotations['nginx.ingress.kubernetes.io/auth-tls-secret']).toBe(
       `${tenant.name}/${secretName}`,
     );
+    expect(copy.metadata.annotations['haproxy.org/server-crt']).toBe(secretName);
+    expect(Object.keys((await tenant.copyOf(secret)).metadata.annotations)).not.toContain(replicateTo);
     expect(await Promise.all(refused.map(tenant.copyOf))).toEqual([undefined, undefined]);
     const { status } = await world.host.setStatus(copy, { loadBalancer: { ingress: [{ hostname: 'lb.example' }] } });
     await tenant.sync(1);
@@ -268,7 +272,11 @@ describe('other kinds', () => {
   it("a Pod uses the tenant's mirrored account and priority class, which is never the host's default", async () => {
     const tenant = await newWorkloads(world, ['serviceaccounts', 'priorityclasses']);
     await tenant.restrict();
-    const account = await tenant.make({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'app' } });
+    const account = await tenant.make({
+      apiVersion: 'v1',
+      kind: 'ServiceAccount',
+      metadata: { name: 'app', annotations: { 'kubernetes.io/enforce-mountable-secrets': 'true' } },
+    });
     const priority = await tenant.make({
       apiVersion: 'scheduling.k8s.io/v1',
       kind: 'PriorityClass',

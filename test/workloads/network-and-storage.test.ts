@@ -209,11 +209,17 @@ describe('a claim', () => {
     await tenant.expectQuietRestart();
   });
 
-  it('is deleted on the host when our finalizer has seen the tenant delete it', async () => {
+  it('is deleted on the host when our finalizer has seen the tenant delete it, and no other holds it back', async () => {
     const { tenant, claim, copy } = await bound();
     await unprotect(world.virtual, claim);
     await unprotect(world.host, copy);
+    const { finalizers } = (await world.virtual.read(claim)).metadata;
+    await world.virtual.patch(claim, { metadata: { finalizers: [...finalizers, 'example.test/backup'] } });
     await world.virtual.delete(claim);
+    expect((await tenant.sync()).notes).toMatchObject([{ state: 'kept' }]);
+    expect((await world.host.read(copy)).metadata.deletionTimestamp).toBeUndefined();
+
+    await world.virtual.patch(claim, { metadata: { finalizers } });
     await tenant.sync();
     expect([await world.virtual.read(claim), await world.host.read(copy)]).toEqual([undefined, undefined]);
     await tenant.expectQuietRestart();
@@ -239,12 +245,14 @@ describe('a claim', () => {
 
   it('that is lost on the host is reported, and no empty volume takes its place', async () => {
     const { tenant, claim, copy } = await bound();
+    await world.host.setStatus(copy, { phase: 'Lost' });
+    expect((await tenant.sync()).notes).toMatchObject([{ fields: ['status.phase'] }]);
     await unprotect(world.host, copy);
     await world.host.delete(copy);
     await tenant.sync(1);
     expect([await tenant.copies('pvc'), await tenant.reasons(claim)]).toEqual([
       [],
-      [expect.stringContaining('no empty volume')],
+      expect.arrayContaining([expect.stringContaining('no empty volume')]),
     ]);
     await tenant.expectQuietRestart(1);
   });
@@ -283,6 +291,33 @@ describe('a claim', () => {
     tenant.entry.isolation = { allow: { storageClasses: ['prem*'], volumeNames: ['theirs'] } };
     await tenant.sync();
     expect((await tenant.copyOf(byClass)).spec.storageClassName).toBe('premium');
+  });
+
+  it("shares with the tenant's free volume a class that no other claim on the host can have", async () => {
+    const tenant = await newWorkloads(world, ['pv']);
+    tenant.entry.isolation = { allow: { storageClasses: ['standard'] } };
+    const volumeOf = async (storageClassName: string) =>
+      tenant.make({
+        ...{ apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name: `free${storageClassName}-${tenant.name}` } },
+        spec: {
+          storageClassName,
+          capacity: { storage: '1Gi' },
+          accessModes: ['ReadWriteOnce'],
+          nfs: { server: 'nfs.example', path: '/' },
+        },
+      });
+    const sources = [
+      await volumeOf('standard'),
+      await tenant.claim('fits', { storageClassName: 'standard' }),
+      await volumeOf(''),
+      await tenant.claim('classless'),
+      await tenant.claim('large', { storageClassName: 'standard', resources: { requests: { storage: '9Gi' } } }),
+    ];
+    await tenant.sync();
+    const classes = (await Promise.all(sources.map(tenant.copyOf))).map(({ spec }) => spec.storageClassName);
+    const [named, , none] = classes;
+    expect(classes).toEqual([named, named, none, none, 'standard']);
+    expect([named, none]).toEqual(Array(2).fill(expect.stringContaining(tenant.name)));
   });
 
   it("survives a teardown, which removes this tenant's other copies and our finalizer, and can be run again", async () => {

@@ -1,4 +1,5 @@
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { startProxy } from '../support/proxy.js';
 import { startWebhook } from '../support/webhook.js';
 import { useClusters } from '../support/world.js';
 import { API_ADDRESS, bind, newWorkloads, startPod, statusOf } from './fixtures.js';
@@ -91,8 +92,14 @@ describe("a Pod's copy", () => {
 
     // A new Service would translate it differently now.
     await tenant.service('later');
+    const waiting = (name: string) => ({ waiting: { message: `secret "${name}" not found` } });
+    const containerStatuses = [
+      { ...statusOf(copy, 'Running').containerStatuses[0], state: waiting(await nameOf(login)) },
+    ];
+    const stalled = await world.host.setStatus(copy, { containerStatuses });
     await tenant.sync();
-    expect(await tenant.copyOf(pod)).toEqual(copy);
+    expect(await tenant.copyOf(pod)).toEqual(stalled);
+    expect((await world.virtual.read(pod)).status.containerStatuses[0].state).toEqual(waiting('login'));
     await tenant.expectQuietRestart();
   });
 
@@ -107,6 +114,49 @@ describe("a Pod's copy", () => {
     });
     expect(await tenant.reasons(pod)).toEqual([expect.stringContaining('DNS Service')]);
     await tenant.expectQuietRestart();
+  });
+
+  it('keeps its image when a patch changes, and gets the patch with a new image or a debugger', async () => {
+    const { tenant, pod, copy } = await running();
+    const rewrite = (registry: string) =>
+      (tenant.entry.toHost.pods.patches = ['containers', 'ephemeralContainers'].map((list) => ({
+        path: `spec.${list}[*].image`,
+        match: '^',
+        replace: `${registry}/`,
+      })));
+    rewrite('first.example');
+    await tenant.expectQuietRestart();
+    await world.virtual.patch(pod, [{ op: 'replace', path: '/spec/containers/0/image', value: 'app:2' }]);
+    const ephemeralContainers = [{ name: 'debug', image: 'sh:1' }];
+    await world.virtual.patch(pod, { spec: { ephemeralContainers } }, 'kubectl', 'ephemeralcontainers');
+    await tenant.sync();
+    expect((await world.host.read(copy)).spec).toMatchObject({
+      containers: [{ image: 'first.example/app:2' }],
+      ephemeralContainers: [{ image: 'first.example/sh:1' }],
+    });
+    rewrite('second.example');
+    await tenant.expectQuietRestart();
+  });
+
+  it('is not made before an edit to a ConfigMap that it reads has arrived', async () => {
+    const tenant = await newWorkloads(world);
+    const proxy = await startProxy(world.host.plane);
+    onTestFinished(async () => proxy.close());
+    tenant.config.host.kubeconfig = proxy.kubeconfig;
+    const settings = await tenant.configMap('settings', { data: { mode: 'old' } });
+    const volumes = [{ name: 'v', configMap: { name: 'settings' } }];
+    await tenant.pod('earlier', { volumes });
+    await tenant.run();
+    await tenant.awaitCopy(settings);
+    const held = proxy.hold({ verb: 'patch', resource: 'configmaps' });
+    await world.virtual.patch(settings, { data: { mode: 'new' } });
+    await expect.poll(() => held.hits).toHaveLength(1);
+    const pod = await tenant.pod('reader', { volumes, automountServiceAccountToken: false });
+    await tenant.awaitCopy(await tenant.pod('later'));
+    expect(await tenant.copyOf(pod)).toBeUndefined();
+    held.release();
+    await tenant.awaitCopy(pod);
+    expect((await tenant.copyOf(settings)).data).toEqual({ mode: 'new' });
   });
 
   it("keeps the host's sidecar, which the tenant never sees, through an image change", async () => {
@@ -170,14 +220,24 @@ describe("a Pod's copy", () => {
     await tenant.expectQuietRestart(1);
   });
 
-  it('is narrowed and released behind a scheduling gate', async () => {
+  it('is narrowed and released behind a scheduling gate, but gets no network that it asks for there', async () => {
     const tenant = await newWorkloads(world);
     const pod = await tenant.pod('web', { schedulingGates: [{ name: 'example.test/queue' }] });
     await tenant.sync();
-    await world.virtual.patch(pod, { spec: { schedulingGates: null, nodeSelector: { zone: 'a' } } });
-    await tenant.sync();
-    const { spec } = await tenant.copyOf(pod);
-    expect([spec.schedulingGates, spec.nodeSelector]).toEqual([undefined, { zone: 'a' }]);
+    const networks = 'k8s.v1.cni.cncf.io/networks';
+    await world.virtual.patch(pod, {
+      metadata: { annotations: { [networks]: 'storage' } },
+      spec: { schedulingGates: null, nodeSelector: { zone: 'a' } },
+    });
+    await tenant.sync(1);
+    const { spec, metadata } = await tenant.copyOf(pod);
+    expect([spec.schedulingGates, spec.nodeSelector, metadata.annotations[networks]]).toEqual([
+      undefined,
+      { zone: 'a' },
+      undefined,
+    ]);
+    expect(await tenant.reasons(pod)).toContainEqual(expect.stringMatching(/^Refused: .*cni\.cncf/));
+    await tenant.expectQuietRestart(1);
   });
 });
 
@@ -268,6 +328,7 @@ describe('deleting a Pod', () => {
     const [done, busy, placed, waiting] = await Promise.all(
       ['done', 'busy', 'placed', 'waiting'].map(async (id) => tenant.pod(id, { restartPolicy: 'Never' })),
     );
+    const server = await tenant.pod('server');
     await tenant.sync();
     await startPod(world.host, await tenant.copyOf(done), 'Succeeded');
     await startPod(world.host, await tenant.copyOf(busy));
@@ -279,11 +340,47 @@ describe('deleting a Pod', () => {
 
     const phases = async () =>
       Promise.all([done, busy, placed, waiting].map(async (pod) => (await world.virtual.read(pod))?.status.phase));
-    await expect.poll(phases).toEqual(['Succeeded', undefined, 'Failed', 'Pending']);
-    await tenant.awaitCopy(waiting);
+    // Only a watch can tell that a copy never had a node. Unseen, it may have run to its end.
+    await expect.poll(phases).toEqual(['Succeeded', undefined, 'Failed', syncer ? 'Pending' : 'Failed']);
+    const remade = syncer ? [server, waiting] : [server];
+    await Promise.all(remade.map(tenant.awaitCopy));
     await syncer?.stop('SIGTERM');
     await tenant.sync();
-    expect(await tenant.copies('pods')).toHaveLength(1);
+    expect(await tenant.copies('pods')).toHaveLength(remade.length);
+    await tenant.expectQuietRestart();
+  });
+
+  it('on the host as it succeeds leaves the result, however far behind the syncer is', async () => {
+    const tenant = await newWorkloads(world);
+    const proxy = await startProxy(world.virtual.plane);
+    onTestFinished(async () => proxy.close());
+    tenant.entry.kubeconfig = proxy.kubeconfig;
+    const pod = await tenant.pod('once', { restartPolicy: 'Never' });
+    await tenant.run();
+    const copy = await tenant.awaitCopy(pod);
+    await expect.poll(async () => (await world.virtual.read(pod)).status.conditions).toHaveLength(1);
+    const held = proxy.hold({ subresource: 'binding' });
+    await bind(world.host, copy);
+    await expect.poll(() => held.hits).toHaveLength(1);
+    await world.host.setStatus(copy, statusOf(copy, 'Succeeded'));
+    await world.host.delete(copy);
+    // The host's watch is in order, so by this Pod's status the deletion has been seen.
+    const later = await tenant.pod('later');
+    await world.host.setStatus(await tenant.awaitCopy(later), { message: 'seen' });
+    await expect.poll(async () => (await world.virtual.read(later)).status.message).toBe('seen');
+    held.release();
+    await expect.poll(async () => (await world.virtual.read(pod)).status.phase).toBe('Succeeded');
+    expect((await world.virtual.read(pod)).metadata.deletionTimestamp).toBeUndefined();
+    expect(await tenant.copyOf(pod)).toBeUndefined();
+  });
+
+  it('that a finalizer holds is done once, and not again at each start', async () => {
+    const { tenant, pod, copy } = await running();
+    await world.virtual.patch(pod, { metadata: { finalizers: ['example.test/hold'] } });
+    await world.virtual.delete(pod);
+    await world.host.delete(copy, 0);
+    await tenant.sync();
+    expect((await world.virtual.read(pod)).metadata.deletionGracePeriodSeconds).toBe(0);
     await tenant.expectQuietRestart();
   });
 
@@ -307,6 +404,14 @@ describe('a Pod that something else has started', () => {
       [],
     ]);
     expect(await tenant.reasons(pod)).toEqual([expect.stringContaining('another scheduler')]);
+  });
+
+  it('is left alone too where that was another tenant of the same cluster', async () => {
+    const { tenant, pod } = await running();
+    const other = await newWorkloads(world);
+    other.entry.toHost = tenant.entry.toHost;
+    await other.sync(1);
+    expect([(await world.virtual.read(pod))?.status.phase, await other.copies('pods')]).toEqual(['Running', []]);
   });
 });
 

@@ -1,10 +1,11 @@
 import { parsePaths } from '../../json/path.js';
-import { at, objectAt, textAt, withValueAt, type JsonObject } from '../../json/value.js';
+import { at, listAt, objectAt, textAt, withValueAt, type JsonObject } from '../../json/value.js';
 import { exceeds } from '../../kinds/quantity.js';
 import { isBound, sizeOf } from '../../kinds/volumes.js';
 import type { KubeObject, Resource } from '../../kube/object.js';
-import { editAt, findClass, isListed, requireClass, statusBack, wantStatus, without } from '../editing.js';
+import { editAt, isListed, requireClass, statusBack, wantStatus, without } from '../editing.js';
 import { annotation, Untranslatable, type Companion, type MirroredKind, type Scene, type Want } from '../kind.js';
+import { translatedName } from '../naming.js';
 import { CLAIMS, STORAGE_CLASSES, VOLUMES } from '../resources.js';
 import { hostSelector } from '../selectors.js';
 
@@ -41,16 +42,37 @@ function hostDataSource(reference: JsonObject, scene: Scene): JsonObject {
   };
 }
 
+/** Whether the tenant's controller may be about to bind the claim to one of the tenant's own volumes. */
+function hasOwnVolume(scene: Scene): boolean {
+  const { source: claim } = scene;
+  return scene.neighbours(VOLUMES).some(({ source: volume }) => {
+    const reserved = at(volume, 'spec', 'claimRef');
+    if (reserved)
+      return (
+        ['namespace', 'name'].every((key) => at(reserved, key) === at(claim.metadata, key)) &&
+        (at(reserved, 'uid') ?? claim.metadata.uid) === claim.metadata.uid
+      );
+    const modes = listAt(volume, 'spec', 'accessModes');
+    return (
+      (textAt(volume, 'spec', 'storageClassName') ?? '') === (classOf(claim) ?? '') &&
+      at(volume, 'spec', 'volumeMode') === at(claim, 'spec', 'volumeMode') &&
+      listAt(claim, 'spec', 'accessModes').every((mode) => modes.includes(mode)) &&
+      !exceeds(sizeOf(claim), at(volume, 'spec', 'capacity', 'storage'))
+    );
+  });
+}
+
 /** The class, the volume and the selector, such that the claim binds only to what is the tenant's or is allowed. */
 function binding(scene: Scene): JsonObject {
   const { source, tenant } = scene;
   const named = textAt(source, 'spec', 'volumeName');
   const name = named === scene.companion(PURPOSE).name ? undefined : named;
   const className = classOf(source);
+  const selector = at(source, 'spec', 'selector');
   if (name && scene.counterpart(VOLUMES, { name })?.source) {
     return {
       volumeName: scene.refer(VOLUMES, { name }).name,
-      storageClassName: className && staticClass(scene, className),
+      storageClassName: staticClass(scene, className),
       selector: undefined,
     };
   }
@@ -60,21 +82,26 @@ function binding(scene: Scene): JsonObject {
       `"${name}" is neither a mirrored volume of the tenant nor in isolation.allow.volumeNames`,
     );
   }
+  if (!name && (selector !== undefined || className === '' || hasOwnVolume(scene))) {
+    return {
+      volumeName: undefined,
+      storageClassName: staticClass(scene, className),
+      selector: selector === undefined && className ? undefined : hostSelector(tenant.name, selector, { selector: {} }),
+    };
+  }
   const storageClassName =
     className && requireClass(scene, STORAGE_CLASSES, 'storageClasses', 'spec.storageClassName', className);
-  const selector = at(source, 'spec', 'selector');
-  // With no class, a claim would take any free volume of the host.
-  const isStatic = !name && (selector !== undefined || className === '');
-  return {
-    volumeName: name,
-    storageClassName,
-    selector: isStatic ? hostSelector(tenant.name, selector, { selector: {} }) : undefined,
-  };
+  return { volumeName: name, storageClassName, selector: undefined };
 }
 
-/** The class of a volume that is made by hand need not exist. It only pairs the volume with its claims. */
-export function staticClass(scene: Scene, name: string): string {
-  return findClass(scene, STORAGE_CLASSES, 'storageClasses', name) ?? scene.refer(STORAGE_CLASSES, { name }).name;
+/**
+ * The class that pairs a volume made by hand with its claims. It need not exist, and is never one of the host's, nor
+ * empty: any claim of that class on the host could take the volume, and write its data where the tenant reads it.
+ */
+export function staticClass(scene: Scene, name: string | undefined): string {
+  return name
+    ? scene.refer(STORAGE_CLASSES, { name }).name
+    : translatedName(scene.tenant.name, { name: 'class' }, 'no');
 }
 
 function translate(copy: KubeObject, scene: Scene): KubeObject {
@@ -103,8 +130,9 @@ const standInVolume: Companion = {
     if ((textAt(source, 'spec', 'volumeName') ?? volume.metadata.name) !== volume.metadata.name) return undefined;
     const claim = scene.counterpart(CLAIMS, source.metadata)?.copy;
     const capacity =
-      (claim && isBound(claim) ? (at(claim, 'status', 'capacity') ?? { storage: sizeOf(claim) }) : undefined) ??
-      at(live, 'spec', 'capacity');
+      (claim && isBound(claim) && !claim.metadata.deletionTimestamp
+        ? (at(claim, 'status', 'capacity') ?? { storage: sizeOf(claim) })
+        : undefined) ?? at(live, 'spec', 'capacity');
     const { accessModes, volumeMode } = objectAt(source, 'spec');
     const spec = {
       ...{
@@ -128,6 +156,8 @@ const standInVolume: Companion = {
 
 function wants(scene: Scene): (Want | undefined)[] {
   const { source, copy } = scene;
+  if (textAt(copy, 'status', 'phase') === 'Lost')
+    scene.warn('status.phase', "the host's claim has lost its volume, and its data may be gone");
   if (!copy || !isBound(copy) || source.metadata.deletionTimestamp) return [];
   const standIn = scene.companion(PURPOSE).live;
   const volumeName = textAt(source, 'spec', 'volumeName') ?? standIn?.metadata.name;
@@ -150,7 +180,7 @@ export const claims: MirroredKind = {
     ...without(copy, parsePaths('spec')),
     spec: { resources: { requests: { storage: sizeOf(copy) } } },
   }),
-  isSpent: (source) => textAt(source.metadata.annotations, WAS_BOUND) !== undefined,
+  isSpent: ({ source }) => textAt(source.metadata.annotations, WAS_BOUND) !== undefined,
   loss: () =>
     "the host's claim was deleted, and its data may be gone; no empty volume takes its place until this claim is deleted and made again",
   hostRights: [{ resource: STORAGE_CLASSES, verbs: ['get'] }],

@@ -3,9 +3,18 @@ import { parsePaths } from '../../json/path.js';
 import { annotation, type MirroredKind } from '../kind.js';
 import { CONFIG_MAPS } from '../resources.js';
 
+/** A replicator on the host would copy the object into other namespaces, or fill it from one. */
+const REPLICATION = [
+  ...['replicate-from', 'replicate-to', 'replicate-to-matching'].map((key) => `replicator.v1.mittwald.de/${key}`),
+  ...['reflects', 'reflection-auto-enabled'].map((key) => `reflector.v1.k8s.emberstack.com/${key}`),
+  'kubed.appscode.com/sync',
+].map(annotation);
+
 export const configMaps: MirroredKind = {
   resource: CONFIG_MAPS,
   onlyReferenced: true,
+  isMounted: true,
+  withheld: REPLICATION,
   whole: parsePaths('data', 'binaryData'),
 };
 
@@ -15,7 +24,12 @@ const ACTIVE_TYPES = ['kubernetes.io/service-account-token', 'bootstrap.kubernet
 export const secrets: MirroredKind = {
   resource: SECRETS,
   onlyReferenced: true,
+  isMounted: true,
   whole: parsePaths('data'),
-  withheld: [annotation('kubernetes.io/service-account.name'), annotation('kubernetes.io/service-account.uid')],
+  withheld: [
+    ...REPLICATION,
+    annotation('kubernetes.io/service-account.name'),
+    annotation('kubernetes.io/service-account.uid'),
+  ],
   translate: (copy) => (ACTIVE_TYPES.some((type) => type === copy.type) ? { ...copy, type: 'Opaque' } : copy),
 };

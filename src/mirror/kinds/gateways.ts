@@ -41,7 +41,14 @@ const gateways: Omit<MirroredKind, 'resource'> = {
     onHost('spec.backendTLS.clientCertificateRef', [SECRETS]),
   ),
   translate(copy, scene): KubeObject {
-    refuseAny(copy, 'spec.infrastructure.parametersRef', 'spec.addresses[*]', 'spec.tls', 'spec.allowedListeners');
+    refuseAny(
+      copy,
+      'spec.infrastructure.parametersRef',
+      'spec.addresses[*]',
+      'spec.tls',
+      'spec.allowedListeners',
+      'spec.defaultScope',
+    );
     // All the tenant's routes are in one host namespace, and no other namespace's may attach.
     const fenced = editAt(copy, 'spec.listeners[*].allowedRoutes.namespaces', () => ({ from: 'Same' }));
     return renameAt(fenced, parsePath('spec.gatewayClassName'), (name) =>
@@ -72,7 +79,11 @@ const routes: Omit<MirroredKind, 'resource'> = {
     ),
   ),
   translate(copy, scene): KubeObject {
-    refuseAny(copy, ...FILTERS.flatMap((filter) => [`${filter}.extensionRef`, `${filter}.externalAuth`]));
+    refuseAny(
+      copy,
+      'spec.useDefaultGateways',
+      ...FILTERS.flatMap((filter) => [`${filter}.extensionRef`, `${filter}.externalAuth`]),
+    );
     return editAt(copy, 'spec.parentRefs[*]', (parent) => hostParent(parent, scene));
   },
   wants(scene) {

@@ -23,13 +23,28 @@ const NAMING_ANNOTATIONS: Readonly<Record<string, Resource>> = {
   [`${NGINX}/custom-headers`]: CONFIG_MAPS,
   [`${NGINX}/fastcgi-params-configmap`]: CONFIG_MAPS,
   [`${NGINX}/default-backend`]: SERVICES,
-  'haproxy.org/auth-secret': SECRETS,
+  ...Object.fromEntries(
+    [
+      ...['auth-secret', 'server-ca', 'server-crt'].map((key) => `haproxy.org/${key}`),
+      ...['haproxy-ingress.github.io', 'ingress.kubernetes.io'].flatMap((prefix) =>
+        ['auth-secret', 'auth-tls-secret', 'secure-crt-secret', 'secure-verify-ca-secret'].map(
+          (key) => `${prefix}/${key}`,
+        ),
+      ),
+      'nginx.org/basic-auth-secret',
+      'nginx.com/jwt-key',
+    ].map((key) => [key, SECRETS]),
+  ),
   'cert-manager.io/issuer': ISSUERS,
 };
 
 /** These can name any host object, in a form that cannot be translated. */
-const OPEN_ENDED =
-  /[-/]snippets?$|^alb\.ingress\.kubernetes\.io\/actions\.|^traefik\.ingress\.kubernetes\.io\/router\.(middlewares|tls\.options)$/;
+const OPEN_ENDED = [
+  /[-/]snippets?$/,
+  /^alb\.ingress\.kubernetes\.io\/(actions\.|auth-idp-oidc$)/,
+  /^traefik\.ingress\.kubernetes\.io\/router\.(middlewares|tls\.options)$/,
+  /^konghq\.com\/plugins$/,
+];
 
 const backends = namesAt({
   'spec.defaultBackend.service.name': SERVICES,
@@ -49,7 +64,9 @@ function references(ingress: KubeObject, refer: Refer): KubeObject {
 }
 
 function translate(copy: KubeObject, scene: Scene): KubeObject {
-  const open = Object.keys(copy.metadata.annotations ?? {}).find((key) => OPEN_ENDED.test(key));
+  const open = Object.keys(copy.metadata.annotations ?? {}).find((key) =>
+    OPEN_ENDED.some((pattern) => pattern.test(key)),
+  );
   if (open)
     throw new Untranslatable(formatPath(annotation(open)), "it can name the host's objects, and cannot be translated");
   const other = parsePaths('spec.defaultBackend.resource', 'spec.rules[*].http.paths[*].backend.resource').find(

@@ -1,4 +1,4 @@
-import type { JsonObject } from '../../json/value.js';
+import { numberAt, type JsonObject } from '../../json/value.js';
 import { editAt } from '../editing.js';
 import type { MirroredKind, Scene } from '../kind.js';
 import { BUDGETS, NETWORK_POLICIES } from '../resources.js';
@@ -9,10 +9,23 @@ export const inOwnNamespace =
   (selector: JsonObject | undefined): JsonObject =>
     hostSelector(tenant.name, selector, { names: [source.metadata.namespace ?? ''] });
 
+/**
+ * A copy has no controller whose scale the host could take a share of, and such a budget would refuse every eviction.
+ * So it gets the number of Pods that the tenant's own controller has worked out.
+ */
+function inPods(spec: JsonObject, { source }: Scene): JsonObject {
+  const minAvailable = numberAt(source, 'status', 'desiredHealthy');
+  const isWorkedOut = (numberAt(source, 'status', 'expectedPods') ?? 0) > 0;
+  return isWorkedOut && typeof spec.minAvailable !== 'number'
+    ? { ...spec, minAvailable, maxUnavailable: undefined }
+    : spec;
+}
+
 /** Its status is worked out by the tenant's own controller, from the same Pods. */
 export const budgets: MirroredKind = {
   resource: BUDGETS,
-  translate: (copy, scene) => editAt(copy, 'spec.selector', inOwnNamespace(scene)),
+  translate: (copy, scene) =>
+    editAt(editAt(copy, 'spec.selector', inOwnNamespace(scene)), 'spec', (spec) => inPods(spec, scene)),
 };
 
 function hostPeer(peer: JsonObject, { tenant, source }: Scene): JsonObject {

@@ -2,7 +2,7 @@ import { SECRETS } from '../../converge/record-store.js';
 import { parsePath } from '../../json/path.js';
 import { entries, isObject, textAt, type Json, type JsonObject } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
-import { editAt, renameAt } from '../editing.js';
+import { editAt } from '../editing.js';
 import { annotation, Untranslatable, type MirroredKind, type Refer, type Scene } from '../kind.js';
 import { CLAIMS, VOLUMES } from '../resources.js';
 import { staticClass } from './claims.js';
@@ -37,7 +37,10 @@ function translate(copy: KubeObject, scene: Scene): KubeObject {
   const refused = [...UNTRANSLATED, ...(scene.tenant.isolation.allow.privileged ? [] : ON_THE_NODE)];
   const type = entries(copy.spec).find(([key]) => refused.includes(key))?.[0];
   if (type) throw new Untranslatable(`spec.${type}`, "it would reach a node's disk or the host's own objects");
-  return renameAt(copy, parsePath('spec.storageClassName'), (name) => staticClass(scene, name));
+  return editAt(copy, 'spec', (spec) => ({
+    ...spec,
+    storageClassName: staticClass(scene, textAt(spec, 'storageClassName')),
+  }));
 }
 
 /** Each cluster's own controller binds it, and keeps its status. */

@@ -1,3 +1,4 @@
+import { parsePaths } from '../../../json/path.js';
 import {
   at,
   listAt,
@@ -11,19 +12,26 @@ import {
 import { holds } from '../../../kinds/readiness.js';
 import { FIELD_MANAGER } from '../../../kube/cluster.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { restated, wantStatus } from '../../editing.js';
+import { renameAt, restated, wantStatus } from '../../editing.js';
 import type { Scene, Want } from '../../kind.js';
 
 const LOST = 'HostPodLost';
 /** On the tenant's Pod. The server copies it there from our binding, so it costs no write. */
 export const PLACED_BY = 'vcsync.io/placed-by';
-/** The kubelet removes these when they no longer hold. Any other condition that only the tenant's Pod has is its own. */
-const PASSING_CONDITIONS = ['PodResizePending', 'PodResizeInProgress'];
+/** On a Pod that is to run once, from when it has a copy until that has a node. */
+const HANDED_OVER = 'vcsync.io/HandedOver';
+/** These are removed when they no longer hold. Any other condition that only the tenant's Pod has is its own. */
+const PASSING_CONDITIONS = ['PodResizePending', 'PodResizeInProgress', HANDED_OVER];
 const STATUS_LISTS = {
   initContainerStatuses: 'initContainers',
   containerStatuses: 'containers',
   ephemeralContainerStatuses: 'ephemeralContainers',
 };
+/** These say which Secret, ConfigMap or claim is missing. */
+const HOST_MESSAGES = parsePaths(
+  'conditions[*].message',
+  ...Object.keys(STATUS_LISTS).map((list) => `${list}[*].state.waiting.message`),
+);
 
 const phaseOf = (pod: KubeObject): string => textAt(pod, 'status', 'phase') ?? 'Pending';
 const typeOf = (condition: Json): string => textAt(condition, 'type') ?? '';
@@ -33,24 +41,36 @@ export const hasEnded = (pod: KubeObject): boolean => ['Succeeded', 'Failed'].in
 const hasStarted = (pod: KubeObject): boolean =>
   phaseOf(pod) !== 'Pending' || at(pod, 'status', 'startTime') !== undefined;
 
+const runsOnce = (pod: KubeObject): boolean =>
+  ['Never', 'OnFailure'].includes(textAt(pod, 'spec', 'restartPolicy') ?? '');
+
 /** Once a Pod has a node, it may have run without our seeing it. */
-export function isSpent(pod: KubeObject): boolean {
+export function isPastWaiting(pod: KubeObject): boolean {
   return hasStarted(pod) || holds(pod, 'PodScheduled') || pod.metadata.deletionTimestamp !== undefined;
 }
 
+/** A copy that went unseen may have had its whole life meanwhile. That matters only where containers are not restarted. */
+export function isSpent({ source, copy, departed }: Scene): boolean {
+  const last = copy ?? departed;
+  return isPastWaiting(source) || (last ? textAt(last, 'spec', 'nodeName') !== undefined : holds(source, HANDED_OVER));
+}
+
 /** Whether a Pod has been on a node that we did not put it on. Such a Pod is some other kubelet's, and is left alone. */
-function isStranger(pod: KubeObject): boolean {
+function isStranger({ source: pod, tenant }: Scene): boolean {
   const { metadata } = pod;
-  const isOurs =
-    metadata.annotations?.[PLACED_BY] !== undefined ||
-    metadata.managedFields?.some(({ manager }) => manager === FIELD_MANAGER);
+  const placer = metadata.annotations?.[PLACED_BY];
+  const isOurs = placer
+    ? placer === tenant.name
+    : metadata.managedFields?.some(({ manager }) => manager === FIELD_MANAGER);
   return !isOurs && (hasStarted(pod) || (holds(pod, 'PodScheduled') && !metadata.deletionTimestamp));
 }
 
-export function loss(pod: KubeObject): string | undefined {
-  return isStranger(pod) && !hasEnded(pod)
-    ? "it was placed by another scheduler, and is left alone; a tenant's cluster must run none"
-    : undefined;
+export function loss(scene: Scene): string | undefined {
+  if (!isStranger(scene) || hasEnded(scene.source)) return undefined;
+  const placer = scene.source.metadata.annotations?.[PLACED_BY];
+  return placer
+    ? `it was placed for the tenant ${placer}, and is left alone`
+    : "it was placed by another scheduler, and is left alone; a tenant's cluster must run none";
 }
 
 function gatesOf(pod: KubeObject): Json[] {
@@ -58,10 +78,18 @@ function gatesOf(pod: KubeObject): Json[] {
 }
 
 /** The host's status, without the containers that the host added, and with the conditions that are the tenant's. */
-function statusFor(source: KubeObject, copy: KubeObject): JsonObject {
-  const status = restated(copy.status, copy, source);
+function statusFor(scene: Scene, copy: KubeObject): JsonObject {
+  const { source } = scene;
+  const status = HOST_MESSAGES.reduce(
+    (object, path) => renameAt(object, path, (text) => scene.inTenantTerms(text, source)),
+    objectAt(restated(copy.status, copy, source)),
+  );
   const gates = gatesOf(source);
-  const fromHost = listAt(status, 'conditions').filter((condition) => !gates.includes(typeOf(condition)));
+  const handedOver = { type: HANDED_OVER, status: 'True', message: 'the host has this Pod, and has yet to place it' };
+  const fromHost = [
+    ...listAt(status, 'conditions').filter((condition) => ![...gates, HANDED_OVER].includes(typeOf(condition))),
+    ...(runsOnce(source) && !holds(copy, 'PodScheduled') && !hasStarted(copy) ? [handedOver] : []),
+  ];
   const own = listAt(source, 'status', 'conditions').filter(
     (condition) => ![...fromHost.map(typeOf), ...PASSING_CONDITIONS].includes(typeOf(condition)),
   );
@@ -74,7 +102,7 @@ function statusFor(source: KubeObject, copy: KubeObject): JsonObject {
   const rank = (condition: Json): number =>
     order.includes(typeOf(condition)) ? order.indexOf(typeOf(condition)) : order.length;
   return {
-    ...objectAt(status),
+    ...status,
     ...Object.fromEntries(containers.map(([key, list]) => [key, list.length > 0 ? list : undefined])),
     conditions: [...fromHost, ...own].sort((a, b) => rank(a) - rank(b)),
     qosClass: at(source, 'status', 'qosClass'),
@@ -95,19 +123,28 @@ function gatesToHost(source: KubeObject, copy: KubeObject): Want {
 }
 
 /** A Pod that has no copy and never will again. One that had started goes, as it would with its node. */
-function aftermath(source: KubeObject): Want[] {
-  const gone: Want = { on: 'source', label: 'its removal', do: 'delete', object: source, gracePeriodSeconds: 0 };
+function aftermath(scene: Scene): Want[] {
+  const { source, departed } = scene;
+  // With no grace left, only a finalizer holds it, and another delete would change nothing.
+  const gone: Want[] =
+    graceOf(source) === 0 && source.metadata.finalizers?.length
+      ? []
+      : [{ on: 'source', label: 'its removal', do: 'delete', object: source, gracePeriodSeconds: 0 }];
   if (hasEnded(source))
     return source.metadata.deletionTimestamp ||
       (at(source, 'status', 'reason') === LOST && at(source, 'status', 'startTime'))
-      ? [gone]
+      ? gone
       : [];
+  if (departed && hasEnded(departed) && runsOnce(source))
+    return [wantStatus('source', source, statusFor(scene, departed))];
   const message = "the host's Pod is gone, and a Pod is never run twice";
-  const conditions = listAt(source, 'status', 'conditions').map((condition) =>
-    ['Ready', 'ContainersReady'].includes(typeOf(condition))
-      ? withValueAt(objectAt(condition), ['status'], 'False')
-      : condition,
-  );
+  const conditions = listAt(source, 'status', 'conditions')
+    .filter((condition) => typeOf(condition) !== HANDED_OVER)
+    .map((condition) =>
+      ['Ready', 'ContainersReady'].includes(typeOf(condition))
+        ? withValueAt(objectAt(condition), ['status'], 'False')
+        : condition,
+    );
   const failed = wantStatus('source', source, {
     ...objectAt(source, 'status'),
     phase: 'Failed',
@@ -117,7 +154,7 @@ function aftermath(source: KubeObject): Want[] {
   const notice = source.metadata.deletionTimestamp ? undefined : { reason: LOST, message };
   return [
     { ...failed, label: 'its end', needsProof: true, notice },
-    ...(source.metadata.deletionTimestamp ? [gone] : []),
+    ...(source.metadata.deletionTimestamp ? gone : []),
   ];
 }
 
@@ -125,11 +162,16 @@ function aftermath(source: KubeObject): Want[] {
 function deletion(source: KubeObject, copy: KubeObject): Want | undefined {
   const label = 'its deletion';
   if (source.metadata.deletionTimestamp) {
-    const gracePeriodSeconds = graceOf(source);
+    // The tenant's server gives no grace to a Pod that it takes to have no node.
+    const gracePeriodSeconds = textAt(source, 'spec', 'nodeName')
+      ? graceOf(source)
+      : numberAt(source, 'spec', 'terminationGracePeriodSeconds');
     const isDue = (graceOf(copy) ?? Infinity) > (gracePeriodSeconds ?? 0);
     return isDue ? { on: 'copy', label, do: 'delete', object: copy, gracePeriodSeconds } : undefined;
   }
   if (!copy.metadata.deletionTimestamp || !hasStarted(source) || hasEnded(source)) return undefined;
+  // A Job counts a deleted Pod as failed, and would repeat work that is done.
+  if (hasEnded(copy) && runsOnce(source)) return undefined;
   const notice = { reason: 'HostPodDeleted', message: "the host's Pod is being deleted, as by an eviction" };
   return {
     on: 'source',
@@ -142,8 +184,9 @@ function deletion(source: KubeObject, copy: KubeObject): Want | undefined {
 }
 
 /** Binding comes before status, since a binding overwrites conditions. */
-export function lifecycleWants({ source, copy, tenant }: Scene): (Want | undefined)[] {
-  if (!copy) return isSpent(source) && !isStranger(source) ? aftermath(source) : [];
+export function lifecycleWants(scene: Scene): (Want | undefined)[] {
+  const { source, copy, tenant } = scene;
+  if (!copy) return isSpent(scene) && !isStranger(scene) ? aftermath(scene) : [];
   const nodeName = textAt(copy, 'spec', 'nodeName');
   const isUnbound = !textAt(source, 'spec', 'nodeName') && !source.metadata.deletionTimestamp;
   return [
@@ -158,7 +201,7 @@ export function lifecycleWants({ source, copy, tenant }: Scene): (Want | undefin
         }
       : undefined,
     deletion(source, copy),
-    hasEnded(source) && !hasEnded(copy) ? undefined : wantStatus('source', source, statusFor(source, copy)),
+    hasEnded(source) && !hasEnded(copy) ? undefined : wantStatus('source', source, statusFor(scene, copy)),
     gatesToHost(source, copy),
   ];
 }

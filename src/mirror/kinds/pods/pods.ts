@@ -9,11 +9,12 @@ import { annotation, Awaiting, type MirroredKind, type Scene, type Want } from '
 import { NAMESPACES, NODES, PODS, SERVICE_ACCOUNTS } from '../../resources.js';
 import { namespaceLabels } from '../../selectors.js';
 import { withDownwardApi } from './downward.js';
+import { withImages } from './images.js';
 import { hasEnded, isSpent, lifecycleWants, loss, PLACED_BY } from './lifecycle.js';
 import { networkOf } from './network.js';
 import { isTolerable, placed } from './placement.js';
 import { references } from './references.js';
-import { admit } from './security.js';
+import { admit, withAdmittedAnnotations } from './security.js';
 import { accountOf, tokens, withTokens } from './tokens.js';
 import { serviceVariables, withVariables } from './variables.js';
 
@@ -39,7 +40,17 @@ function accountOnHost(scene: Scene): string | undefined {
   return scene.tenant.isolation.force.serviceAccountName ?? account?.copy?.metadata.name;
 }
 
+/** A container reads its environment once, and starts without whatever is optional and not there yet. */
+function awaitConfig(scene: Scene): void {
+  references(scene.source, (resource, name) => {
+    if (scene.isOnItsWay(resource, name))
+      throw new Awaiting(`the ${resource.kind} ${name.name} is on its way to the host`);
+    return name;
+  });
+}
+
 async function specToCreate(spec: JsonObject, scene: Scene): Promise<JsonObject> {
+  awaitConfig(scene);
   const { serviceAccount, ephemeralContainers, ...rest } = placed(spec, scene);
   const variables = serviceVariables(scene);
   return {
@@ -59,7 +70,7 @@ async function translate(copy: KubeObject, scene: Scene): Promise<KubeObject> {
   const labels = { ...copy.metadata.labels, ...namespaceLabels(namespace.metadata.labels) };
   const pod = withDownwardApi({ ...copy, metadata: { ...copy.metadata, labels } }, source);
   const spec = objectAt(pod, 'spec');
-  if (scene.copy) return pod;
+  if (scene.copy) return withAdmittedAnnotations(pod, scene);
   return withValueAt(
     { ...pod, spec: await specToCreate(spec, scene) },
     ['metadata', 'annotations', SIZED_FOR],
@@ -68,7 +79,8 @@ async function translate(copy: KubeObject, scene: Scene): Promise<KubeObject> {
 }
 
 /** The fields that a plain patch may change either way. */
-function compared(pod: KubeObject): KubeObject {
+function compared(translated: KubeObject, scene: Scene): KubeObject {
+  const pod = withImages(translated, scene);
   const { activeDeadlineSeconds, schedulingGates } = objectAt(pod, 'spec');
   const images = RESIZABLE.map((list) => [
     list,
@@ -81,9 +93,10 @@ function compared(pod: KubeObject): KubeObject {
   );
 }
 
-function resize(source: KubeObject, copy: KubeObject): Want[] {
-  const digest = sizeDigest(source);
+function resize(scene: Scene, copy: KubeObject): Want[] {
+  const digest = sizeDigest(scene.source);
   if (textAt(copy.metadata.annotations, SIZED_FOR) === digest) return [];
+  const source = scene.patched(scene.source);
   const next = RESIZABLE.reduce(
     (pod, list) =>
       editAt(pod, `spec.${list}[*]`, (container) => {
@@ -115,16 +128,17 @@ function narrowing(scene: Scene, copy: KubeObject): Want {
     (a: Json) =>
     (b: Json): boolean =>
       ['key', 'value', 'effect'].every((key) => at(a, key) === at(b, key));
-  const added = listAt(scene.source, 'spec', 'tolerations')
+  const source = scene.patched(scene.source);
+  const added = listAt(source, 'spec', 'tolerations')
     .filter(isTolerable(scene))
     .filter((toleration) => !onHost.some(same(toleration)));
   const isGated = listAt(copy, 'spec', 'schedulingGates').length > 0;
-  const nodeAffinity = at(scene.source, 'spec', 'affinity', 'nodeAffinity');
+  const nodeAffinity = at(source, 'spec', 'affinity', 'nodeAffinity');
   const spec = {
     ...objectAt(copy, 'spec'),
     ...(added.length > 0 && { tolerations: [...onHost, ...added] }),
     ...(isGated && {
-      nodeSelector: { ...objectAt(scene.source, 'spec', 'nodeSelector'), ...objectAt(copy, 'spec', 'nodeSelector') },
+      nodeSelector: { ...objectAt(source, 'spec', 'nodeSelector'), ...objectAt(copy, 'spec', 'nodeSelector') },
     }),
     ...(isGated && nodeAffinity && { affinity: { ...objectAt(copy, 'spec', 'affinity'), nodeAffinity } }),
   };
@@ -144,7 +158,7 @@ function debugContainers(scene: Scene, copy: KubeObject): Want | undefined {
   if (added.length === 0) return undefined;
   const pod = withDownwardApi(references({ ...source, spec: { ephemeralContainers: added } }, scene.refer), source);
   const variables = serviceVariables(scene).map(([name, value]) => ({ name, value }));
-  const containers = listAt(pod, 'spec', 'ephemeralContainers').map((container) => ({
+  const containers = listAt(scene.patched(pod), 'spec', 'ephemeralContainers').map((container) => ({
     ...objectAt(container),
     env: [...variables, ...listAt(container, 'env')],
   }));
@@ -160,9 +174,9 @@ function debugContainers(scene: Scene, copy: KubeObject): Want | undefined {
 }
 
 function wants(scene: Scene): (Want | undefined)[] {
-  const { source, copy } = scene;
+  const { copy } = scene;
   const isLive = copy && !copy.metadata.deletionTimestamp && !hasEnded(copy);
-  return [...lifecycleWants(scene), ...(isLive ? [debugContainers(scene, copy), ...resize(source, copy)] : [])];
+  return [...lifecycleWants(scene), ...(isLive ? [debugContainers(scene, copy), ...resize(scene, copy)] : [])];
 }
 
 function vouchesFor(copy: KubeObject): string[] {

@@ -2,8 +2,8 @@ import type { IsolationConfig } from '../../../config/isolation-schema.js';
 import { formatPath, parsePath, valuesAt } from '../../../json/path.js';
 import { listAt, own, textAt, type Json } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { isListed } from '../../editing.js';
-import { annotation, Untranslatable } from '../../kind.js';
+import { isListed, without } from '../../editing.js';
+import { annotation, Untranslatable, type Scene } from '../../kind.js';
 import { OUTSIDE_VOLUMES, refuseUnknown } from './fields.js';
 
 export const CONTAINER_LISTS = ['initContainers', 'containers', 'ephemeralContainers'] as const;
@@ -47,29 +47,38 @@ const BASELINE = [
   ...CONTAINER_LISTS.flatMap((list) => CONTAINER.map(([path, allowed]): Control => [`${list}[*].${path}`, allowed])),
 ].map(([path, allowed]) => ({ path: parsePath(`spec.${path}`), allowed }));
 
-/** Annotations by which a network plugin gives a Pod the host's other networks, or an address of its choice. */
-const NETWORK_CHOICE =
-  /^(k8s\.v1\.cni\.cncf\.io\/networks|v1\.multus-cni\.io\/default-network|cni\.projectcalico\.org\/(ipAddrs|floatingIPs|allowedSourcePrefixes))/;
+/** Annotations by which the host's plugins give a Pod other networks, an address of its choice, or a cloud role. */
+const HOST_PLUGINS =
+  /^(k8s\.v1\.cni\.cncf\.io|v1\.multus-cni\.io|cni\.projectcalico\.org|k8s\.ovn\.org|iam\.amazonaws\.com)\//;
+const NOT_BASELINE =
+  'the baseline Pod Security Standard forbids it; the operator can allow it with isolation.allow.privileged';
+const FOR_THE_HOST = "the host's plugins would act on it; the operator can allow it with isolation.allow.privileged";
 
-function privilegedField(pod: KubeObject): string | undefined {
+function isPrivilegedAnnotation([key, value]: [string, string]): boolean {
+  return HOST_PLUGINS.test(key) || (key.startsWith(APP_ARMOR) && !/^(runtime\/default$|localhost\/)/.test(value));
+}
+
+function refusePrivileged(pod: KubeObject): void {
   const broken = BASELINE.find(({ path, allowed }) => valuesAt(pod, path).some((value) => !allowed.includes(value)));
-  const [key] =
-    Object.entries(pod.metadata.annotations ?? {}).find(
-      ([name, value]) =>
-        NETWORK_CHOICE.test(name) || (name.startsWith(APP_ARMOR) && !/^(runtime\/default$|localhost\/)/.test(value)),
-    ) ?? [];
-  const path = broken?.path ?? (key === undefined ? undefined : annotation(key));
-  return path && formatPath(path);
+  if (broken) throw new Untranslatable(formatPath(broken.path), NOT_BASELINE);
+  const [key] = Object.entries(pod.metadata.annotations ?? {}).find(isPrivilegedAnnotation) ?? [];
+  if (key) throw new Untranslatable(formatPath(annotation(key)), HOST_PLUGINS.test(key) ? FOR_THE_HOST : NOT_BASELINE);
+}
+
+/** Annotations can be added after a Pod was admitted, and before it starts. Those that the copy has already stay. */
+export function withAdmittedAnnotations(pod: KubeObject, scene: Scene): KubeObject {
+  if (scene.tenant.isolation.allow.privileged) return pod;
+  const refused = Object.entries(pod.metadata.annotations ?? {})
+    .filter(isPrivilegedAnnotation)
+    .filter(([key, value]) => textAt(scene.copy?.metadata.annotations, key) !== value)
+    .map(([key]) => annotation(key));
+  for (const path of refused) scene.refusePart(formatPath(path), FOR_THE_HOST);
+  return without(pod, refused);
 }
 
 /** Throws `Untranslatable` for a Pod that would reach outside its tenant. */
 export function admit(pod: KubeObject, { allow }: IsolationConfig): void {
-  const field = allow.privileged ? undefined : privilegedField(pod);
-  if (field)
-    throw new Untranslatable(
-      field,
-      'the baseline Pod Security Standard forbids it; the operator can allow it with isolation.allow.privileged',
-    );
+  if (!allow.privileged) refusePrivileged(pod);
   refuseUnknown(pod.spec);
   const type = OUTSIDE_VOLUMES.find(
     (one) => !isListed(allow.volumeTypes, one) && listAt(pod, 'spec', 'volumes').some((volume) => own(volume, one)),

@@ -6,7 +6,7 @@ import { editAt } from '../../editing.js';
 import { Awaiting, Untranslatable, type Companion, type Scene } from '../../kind.js';
 import { UID_MARK } from '../../naming.js';
 import { PODS, SERVICE_ACCOUNTS } from '../../resources.js';
-import { hasEnded, isSpent } from './lifecycle.js';
+import { hasEnded, isPastWaiting } from './lifecycle.js';
 import { admit } from './security.js';
 
 const PURPOSE = 'tokens';
@@ -83,7 +83,7 @@ function isAdmitted(scene: Scene): boolean {
   if (textAt(copy?.metadata.annotations, UID_MARK) === source.metadata.uid) return true;
   try {
     admit(source, tenant.isolation);
-    return !isSpent(source);
+    return !isPastWaiting(source);
   } catch (error) {
     if (error instanceof Untranslatable) return false;
     throw error;
