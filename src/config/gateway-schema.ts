@@ -24,6 +24,14 @@ function parseAddress(text: string): GatewayAddress {
   return { host: ipv6 ?? name, port };
 }
 
+const RANGE_FORM = 'must be FIRST-LAST, such as 30000-32767';
+
+function parsePortRange(text: string): { first: number; last: number } {
+  const [first = 0, last = 0] = /^(\d+)-(\d+)$/.exec(text)?.slice(1).map(Number) ?? [];
+  if (first < 1 || first > last || last > 65535) throw new SyntaxError(RANGE_FORM);
+  return { first, last };
+}
+
 export const gatewaySchema = z.strictObject({
   listen: listenSchema.describe('HOST:PORT or :PORT to serve HTTPS on. Each tenant needs a port of its own.'),
   address: z
@@ -36,6 +44,11 @@ export const gatewaySchema = z.strictObject({
   clientName: textSchema
     .default('kube-apiserver-kubelet-client')
     .describe('The common name that the client certificate must have.'),
+  nodePortRange: z
+    .string({ error: RANGE_FORM })
+    .transform(parsedBy(parsePortRange))
+    .prefault('30000-32767')
+    .describe("The API server's --service-node-port-range, which it does not tell. No port outside it is offered."),
 });
 
 /** A check that no two tenants' gateways would bind one port. */

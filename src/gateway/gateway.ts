@@ -1,15 +1,21 @@
 import { isDeepStrictEqual } from 'node:util';
 import { InputError } from '../config/input-error.js';
-import { pause } from '../kube/abort.js';
+import { pause, unlessAborted } from '../kube/abort.js';
 import { explain } from '../kube/errors.js';
-import { PODS } from '../mirror/resources.js';
+import { PODS, SERVICES } from '../mirror/resources.js';
 import type { Route } from '../mirror/route.js';
+import { ADMISSION_PATH, answerReview } from './admission.js';
 import { routeOf, type GatewayOptions } from './context.js';
 import { checkIdentity, readIdentity, type Identity } from './identity.js';
 import { KubeletApi } from './kubelet.js';
+import { Reservations } from './reservations.js';
 import { GatewayServer } from './server.js';
+import { ServiceAddresses } from './service-addresses.js';
+import { registerWebhook } from './webhook.js';
 
 const TICK_MS = 1000;
+/** How often the webhook's registration is read. */
+const WEBHOOK_CHECK_MS = 10_000;
 
 /** Whether the time has passed with no signal. */
 async function tick(signal: AbortSignal): Promise<boolean> {
@@ -43,6 +49,22 @@ async function renewed({ gateway, observer }: GatewayOptions, current: Identity)
   }
 }
 
+/** Keeps the webhook registered, with the CA that is in use. */
+async function keepWebhook(options: GatewayOptions, identity: () => Identity): Promise<void> {
+  const { observer, signal } = options;
+  let last: { ca: string; atMs: number } | undefined;
+  do {
+    const { ca } = identity();
+    if (last?.ca === ca && performance.now() - last.atMs < WEBHOOK_CHECK_MS) continue;
+    try {
+      await unlessAborted(registerWebhook(options, ca), signal);
+      last = { ca, atMs: performance.now() };
+    } catch (error) {
+      if (!signal.aborted) observer.failed(`the Service webhook is not registered: ${explain(error)}`);
+    }
+  } while (await tick(signal));
+}
+
 /** Serves one tenant's API server until the signal. It shares nothing with the mirror, so any replica may run it. */
 export async function runGateway(options: GatewayOptions): Promise<void> {
   const { gateway, log, signal } = options;
@@ -51,19 +73,30 @@ export async function runGateway(options: GatewayOptions): Promise<void> {
   const routes = await awaitRoutes(options);
   if (!routes) return;
   const kubelet = new KubeletApi(options, routeOf(routes, PODS));
+  const services = routeOf(routes, SERVICES);
+  const reservations = services && new Reservations(options, services);
+  const addresses = reservations && new ServiceAddresses(options, services, reservations);
   const server = new GatewayServer(options, identity, {
-    request: async (request, response, gone) => kubelet.logs(request, response, gone),
+    request: async (request, response, gone) =>
+      request.url?.split('?')[0] === ADMISSION_PATH
+        ? answerReview(request, response, async (service) => addresses?.admit(service, gone))
+        : kubelet.logs(request, response, gone),
     upgrade: async (request, socket, gone) => kubelet.session(request, socket, gone),
   });
   await server.listen();
+  reservations?.start();
+  const registered = services && keepWebhook(options, () => identity);
   try {
     while (await tick(signal)) {
+      reservations?.review();
       const next = await renewed(options, identity);
       if (next === identity) continue;
-      server.renew((identity = next));
+      identity = next;
+      server.renew(identity);
       log.info('gateway certificate reloaded');
     }
   } finally {
     await server.close();
   }
+  await registered;
 }

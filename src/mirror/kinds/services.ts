@@ -1,14 +1,16 @@
 import { identityOf } from '../../compare/items.js';
 import { Ownership } from '../../compare/ownership.js';
 import type { ListShape } from '../../compare/shape.js';
+import type { TenantConfig } from '../../config/schema.js';
 import { parsePath, parsePaths, type FieldPath } from '../../json/path.js';
 import { at, listAt, own, textAt, type Json, type JsonObject } from '../../json/value.js';
 import type { Refusal } from '../../kinds/inquiry.js';
 import type { KubeObject } from '../../kube/object.js';
 import { editAt, isInRanges, renameAt, statusBack, without } from '../editing.js';
-import { Untranslatable, type MirroredKind, type Scene, type Want } from '../kind.js';
+import { annotation, Untranslatable, type MirroredKind, type Scene, type Want } from '../kind.js';
 import { SERVICES } from '../resources.js';
 import { hostLabelMap } from '../selectors.js';
+import { addressOf, awaitHandover, canBecomeCopy, isReservation, portLike, RESERVED_MARK } from './reservations.js';
 
 const ADDRESSES = parsePaths('spec.clusterIP', 'spec.clusterIPs');
 const FAMILIES = parsePaths('spec.ipFamilies', 'spec.ipFamilyPolicy');
@@ -20,7 +22,7 @@ const PORTS: ListShape = {
   items: { type: 'any', typed: false },
 };
 
-export const addressOf = (service: Json | undefined): string | undefined => textAt(service, 'spec', 'clusterIP');
+export { addressOf };
 
 /** The tenant's API server keeps this one, and its endpoints, for itself. */
 export const isApiService = ({ metadata }: KubeObject): boolean =>
@@ -35,16 +37,23 @@ function isAskedFor(source: KubeObject, port?: Json): boolean {
   return new Ownership(source.metadata.managedFields).others(steps).length > 0;
 }
 
-function translate(copy: KubeObject, { source, tenant, refer }: Scene): KubeObject | undefined {
-  if (isApiService(source)) return undefined;
-  const outside = listAt(copy, 'spec', 'externalIPs').find(
+/** The first of a Service's external addresses that the tenant may not use. */
+export function forbiddenAddress(service: KubeObject, tenant: TenantConfig): Json | undefined {
+  return listAt(service, 'spec', 'externalIPs').find(
     (ip) => typeof ip !== 'string' || !isInRanges(tenant.isolation.allow.externalIPs, ip),
   );
+}
+
+async function translate(copy: KubeObject, scene: Scene): Promise<KubeObject | undefined> {
+  const { source, tenant, refer } = scene;
+  if (isApiService(source)) return undefined;
+  const outside = forbiddenAddress(copy, tenant);
   if (outside)
     throw new Untranslatable(
       'spec.externalIPs',
       `${JSON.stringify(outside)} is not in isolation.allow.externalIPs, and could take other traffic`,
     );
+  await awaitHandover(scene);
   // The host answers a clash of this port with a 500, and the tenant's could not be changed to show another.
   const service = isAskedFor(source) ? copy : without(copy, [HEALTH_PORT]);
   // On the host, a name inside the cluster would be one of the host's own Services.
@@ -90,10 +99,7 @@ function concede(service: KubeObject, { causes }: Refusal, kept: KubeObject): Ku
 
 function nodePortsBack({ source, copy }: Scene): Want {
   const next = editAt(source, 'spec.ports[*]', (port) => {
-    const onHost = listAt(copy, 'spec', 'ports').find((other) =>
-      ['port', 'protocol'].every((key) => own(other, key) === port[key]),
-    );
-    const nodePort = own(onHost, 'nodePort');
+    const nodePort = own(portLike(port, copy), 'nodePort');
     return nodePort === undefined || port.nodePort === undefined || isAskedFor(source, port)
       ? port
       : { ...port, nodePort };
@@ -113,9 +119,14 @@ function wants(scene: Scene): (Want | undefined)[] {
   return [nodePortsBack(scene), textAt(source, 'spec', 'type') === 'LoadBalancer' ? statusBack(scene) : undefined];
 }
 
+function supersedes(source: KubeObject, copy: KubeObject): FieldPath | undefined {
+  const canStay = isReservation(copy) ? canBecomeCopy(copy, source) : addressOf(source) === addressOf(copy);
+  return canStay ? undefined : ADDRESSES[0];
+}
+
 export const services: MirroredKind = {
   resource: SERVICES,
   readsOwners: 'fields',
-  ...{ translate, compared, concede, wants },
-  supersedes: (source, copy) => (addressOf(source) === addressOf(copy) ? undefined : ADDRESSES[0]),
+  withheld: [annotation(RESERVED_MARK)],
+  ...{ translate, compared, concede, wants, supersedes },
 };

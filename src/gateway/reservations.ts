@@ -1,0 +1,178 @@
+import { nameHash } from '../converge/names.js';
+import { stableJson } from '../json/text.js';
+import { listAt, objectAt, textAt, type Json } from '../json/value.js';
+import { explain, hasCode } from '../kube/errors.js';
+import { Informer, type InformerOptions } from '../kube/informer.js';
+import { keyOf, nameOfKey, type KubeObject, type ObjectName } from '../kube/object.js';
+import type { FlowEnd } from '../mirror/flow.js';
+import {
+  addressOf,
+  canBecomeCopy,
+  claimsReservation,
+  RESERVED_MARK,
+  RESERVED_UID,
+} from '../mirror/kinds/reservations.js';
+import { NAME_MARK, PURPOSE_LABEL, TENANT_LABEL, UID_MARK } from '../mirror/naming.js';
+import { SERVICES } from '../mirror/resources.js';
+import type { Route } from '../mirror/route.js';
+import { holdingsOf, reservationSpec } from './allocation.js';
+import type { GatewayOptions } from './context.js';
+
+const PURPOSE = 'reservation';
+/** NAMESPACE/NAME of the Service to come. It stands in for the name mark, whose absence keeps the mirror away. */
+const FOR_MARK = 'vcsync.io/reserved-for';
+/** A digest of what was asked of the host. */
+const REQUEST_MARK = 'vcsync.io/reserved-as';
+/** How long the tenant's API server has to store the Service. One that comes later still asks for its address. */
+const LIFE_MS = 10_000;
+
+const requestOf = (service: KubeObject): string => nameHash(stableJson(reservationSpec(service)));
+
+/** Of the tenant's Services, only what they hold is kept. */
+function slim({ apiVersion, kind, metadata, spec }: KubeObject): KubeObject {
+  const { namespace, name, uid, resourceVersion } = metadata;
+  const reserved = textAt(metadata.annotations, RESERVED_MARK);
+  const { type, clusterIP, clusterIPs, healthCheckNodePort } = objectAt(spec);
+  return {
+    ...{ apiVersion, kind, spec: { type, clusterIP, clusterIPs, healthCheckNodePort, ports: listAt(spec, 'ports') } },
+    metadata: { namespace, name, uid, resourceVersion, annotations: reserved ? { [RESERVED_MARK]: reserved } : {} },
+  };
+}
+
+/**
+ * The host Services that hold addresses for Services being created. Each is handed to the mirror when its Service
+ * appears, or deleted when that does not. All state is on the host, so any replica finishes what another began.
+ */
+export class Reservations {
+  private readonly held: Informer;
+  private readonly services: Informer;
+  /** By UID. Age counts from first sight, so that no two clocks need agree. */
+  private readonly sightings = new Map<string | undefined, { readonly atMs: number; tendedVersion?: string }>();
+
+  constructor(
+    private readonly options: GatewayOptions,
+    private readonly route: Route,
+  ) {
+    const { tenant, host, virtual, observer } = options;
+    const watching = ({ site, watchTimeoutMs }: FlowEnd): InformerOptions => ({
+      ...{ cluster: site.cluster, resource: SERVICES, watchTimeoutMs, onChange: () => this.review() },
+      onState: (state) => {
+        if (state.phase === 'failing') observer.failed(explain(state.error));
+      },
+    });
+    const labelSelector = `${TENANT_LABEL}=${tenant.name},${PURPOSE_LABEL}=${PURPOSE}`;
+    this.held = new Informer({ ...watching(host), namespace: tenant.hostNamespace, labelSelector });
+    this.services = new Informer({ ...watching(virtual), transform: slim });
+  }
+
+  start(): void {
+    this.held.start(this.options.signal);
+    this.services.start(this.options.signal);
+  }
+
+  get isReady(): boolean {
+    return this.services.filled;
+  }
+
+  /** Whether another of the tenant's Services holds one of these cluster IPs or node ports. */
+  isAnyTaken(values: readonly Json[], by: ObjectName): boolean {
+    return [...this.services.values()].some(
+      (other) => keyOf(other.metadata) !== keyOf(by) && holdingsOf(other).some((value) => values.includes(value)),
+    );
+  }
+
+  /** The Service that a host object is reserved for. Undefined unless its marks agree with its own name. */
+  reservedFor({ metadata: { name, labels, annotations } }: KubeObject): ObjectName | undefined {
+    const source = nameOfKey(textAt(annotations, FOR_MARK) ?? '');
+    const isOurs =
+      textAt(labels, TENANT_LABEL) === this.options.tenant.name && textAt(labels, PURPOSE_LABEL) === PURPOSE;
+    return isOurs && source.namespace && this.route.naming.copyOf(source).name === name ? source : undefined;
+  }
+
+  /** Whether a reservation from another attempt to create the Service will do, and will last. */
+  canReuse({ metadata }: KubeObject, service: KubeObject): boolean {
+    const ageMs = performance.now() - (this.sightings.get(metadata.uid)?.atMs ?? performance.now());
+    return textAt(metadata.annotations, REQUEST_MARK) === requestOf(service) && ageMs < LIFE_MS / 2;
+  }
+
+  async make(service: KubeObject): Promise<KubeObject> {
+    const { naming } = this.route;
+    const { labels, annotations } = naming.marks(service);
+    const { [NAME_MARK]: name, ...marks } = annotations;
+    const notes = { [UID_MARK]: RESERVED_UID, [FOR_MARK]: keyOf(service.metadata), [REQUEST_MARK]: requestOf(service) };
+    const reservation = await this.options.host.site.cluster.create(SERVICES, {
+      ...{ apiVersion: 'v1', kind: 'Service', spec: reservationSpec(service) },
+      metadata: {
+        ...naming.copyOf(service.metadata),
+        labels: { ...labels, [PURPOSE_LABEL]: PURPOSE },
+        annotations: { ...marks, ...notes },
+      },
+    });
+    this.held.observe(reservation);
+    return reservation;
+  }
+
+  /** Does nothing if it has changed since it was read, as by being handed over. */
+  async release({ metadata }: KubeObject): Promise<void> {
+    const { uid = '', resourceVersion } = metadata;
+    try {
+      await this.options.host.site.cluster.delete(SERVICES, metadata, { uid, resourceVersion });
+    } catch (error) {
+      if (!hasCode(error, 404, 409)) throw error;
+    }
+  }
+
+  /** Sees to each reservation whose Service has come or is overdue. Watches call it, and the clock must too. */
+  review(): void {
+    const { observer, signal } = this.options;
+    const held = [...this.held.values()];
+    const uids = new Set(held.map(({ metadata }) => metadata.uid));
+    for (const uid of this.sightings.keys()) if (!uids.has(uid)) this.sightings.delete(uid);
+    for (const reservation of held) {
+      const { uid, resourceVersion, deletionTimestamp } = reservation.metadata;
+      const sighting = this.sightings.get(uid) ?? { atMs: performance.now() };
+      this.sightings.set(uid, sighting);
+      const name = this.reservedFor(reservation);
+      if (!name || deletionTimestamp || sighting.tendedVersion === resourceVersion) continue;
+      const isOverdue = performance.now() - sighting.atMs > LIFE_MS;
+      if (!isOverdue && !this.services.get(keyOf(name))) continue;
+      sighting.tendedVersion = resourceVersion;
+      void this.tend(reservation, name, isOverdue)
+        .catch((error: unknown) => {
+          // Another replica was quicker, or the watch has news.
+          if (hasCode(error, 404, 409)) return true;
+          if (!signal.aborted) observer.failed(`a reservation was not seen to: ${explain(error)}`, keyOf(name));
+          return false;
+        })
+        .then((isDone) => {
+          if (!isDone) sighting.tendedVersion = undefined;
+        });
+    }
+  }
+
+  /** False where it is too early to say. */
+  private async tend(reservation: KubeObject, name: ObjectName, isOverdue: boolean): Promise<boolean> {
+    const cached = this.services.get(keyOf(name));
+    // One with another address may be an earlier Service, which the cache has not seen go.
+    const isAwaited = cached !== undefined && addressOf(cached) === addressOf(reservation);
+    const source = isAwaited ? cached : await this.options.virtual.site.cluster.get(SERVICES, name);
+    if (source) await this.handOver(reservation, source);
+    else if (isOverdue) await this.release(reservation);
+    return source !== undefined || isOverdue;
+  }
+
+  private async handOver(reservation: KubeObject, source: KubeObject): Promise<void> {
+    const { host, virtual } = this.options;
+    await host.site.cluster.patch(SERVICES, reservation.metadata, {
+      metadata: {
+        resourceVersion: reservation.metadata.resourceVersion,
+        labels: { [PURPOSE_LABEL]: null },
+        annotations: { [NAME_MARK]: source.metadata.name, [FOR_MARK]: null, [REQUEST_MARK]: null },
+      },
+    });
+    if (canBecomeCopy(reservation, source) || !claimsReservation(source)) return;
+    // The mirror will replace it, and must not wait for a second handover before it makes the copy.
+    const metadata = { uid: source.metadata.uid, annotations: { [RESERVED_MARK]: null } };
+    await virtual.site.cluster.patch(SERVICES, source.metadata, { metadata });
+  }
+}

@@ -1,0 +1,48 @@
+import { isIP } from 'node:net';
+import { equal, type JsonObject } from '../json/value.js';
+import { hasCode } from '../kube/errors.js';
+import { apiVersionOf, type Resource } from '../kube/object.js';
+import { ADMISSION_PATH } from './admission.js';
+import type { GatewayOptions } from './context.js';
+
+const WEBHOOKS: Resource = {
+  ...{ group: 'admissionregistration.k8s.io', version: 'v1', namespaced: false },
+  ...{ kind: 'MutatingWebhookConfiguration', plural: 'mutatingwebhookconfigurations' },
+};
+
+/** Every field that the server would default is spelled out, so that what is stored equals it. */
+function webhookOf({ gateway }: GatewayOptions, ca: string): JsonObject {
+  const { host, port } = gateway.address;
+  return {
+    name: 'services.vcsync.io',
+    clientConfig: {
+      url: `https://${isIP(host) === 6 ? `[${host}]` : host}:${port}${ADMISSION_PATH}`,
+      caBundle: Buffer.from(ca).toString('base64'),
+    },
+    rules: [
+      { operations: ['CREATE'], apiGroups: [''], apiVersions: ['v1'], resources: ['services'], scope: 'Namespaced' },
+    ],
+    // Services are created without us, and this is the longest that they wait.
+    ...{ failurePolicy: 'Ignore', timeoutSeconds: 5 },
+    ...{ sideEffects: 'NoneOnDryRun', admissionReviewVersions: ['v1'], reinvocationPolicy: 'Never' },
+    ...{ matchPolicy: 'Equivalent', namespaceSelector: {}, objectSelector: {} },
+  };
+}
+
+/** Has the tenant's API server ask the gateway about new Services. Writes only if that is not so already. */
+export async function registerWebhook(options: GatewayOptions, ca: string): Promise<void> {
+  const { cluster } = options.virtual.site;
+  const metadata = { name: `vcsync-${options.tenant.name}` };
+  const webhooks = [webhookOf(options, ca)];
+  const live = await cluster.get(WEBHOOKS, metadata);
+  if (live && equal(live.webhooks, webhooks)) return;
+  try {
+    if (live) await cluster.update(WEBHOOKS, { ...live, webhooks });
+    else
+      await cluster.create(WEBHOOKS, { apiVersion: apiVersionOf(WEBHOOKS), kind: WEBHOOKS.kind, metadata, webhooks });
+  } catch (error) {
+    // Another replica was quicker.
+    if (!hasCode(error, 409)) throw error;
+  }
+  options.log.info(`registered the webhook ${metadata.name}`);
+}
