@@ -4,10 +4,10 @@ import { pipeline } from 'node:stream/promises';
 import { identityOf } from '../compare/items.js';
 import { Ownership } from '../compare/ownership.js';
 import type { ListShape } from '../compare/shape.js';
-import { listAt, textAt } from '../json/value.js';
+import { at, listAt, textAt } from '../json/value.js';
 import { onAbort } from '../kube/abort.js';
 import { hasCode } from '../kube/errors.js';
-import { keyOf, type KubeObject, type ObjectName } from '../kube/object.js';
+import { keyOf, type KubeObject } from '../kube/object.js';
 import { openStream, type StreamRequest } from '../kube/stream.js';
 import type { MirroredKind } from '../mirror/kind.js';
 import { PODS } from '../mirror/resources.js';
@@ -52,6 +52,12 @@ function isTenants(container: string, source: KubeObject, copy: KubeObject): boo
   return new Ownership(copy.metadata.managedFields).others(['spec', list, item]).length === 0;
 }
 
+function isRunning(container: string, pod: KubeObject): boolean {
+  return ['containerStatuses', 'initContainerStatuses', 'ephemeralContainerStatuses']
+    .flatMap((list) => listAt(pod, 'status', list))
+    .some((status) => textAt(status, 'name') === container && at(status, 'state', 'running') !== undefined);
+}
+
 /** Passes logs, exec, attach and port-forward to the host. It reads both Pods live, and so needs no cache. */
 export class KubeletApi {
   constructor(
@@ -90,20 +96,24 @@ export class KubeletApi {
   }
 
   private async open(call: KubeletCall, how: Omit<StreamRequest, 'subresource' | 'query'>): Promise<IncomingMessage> {
-    const { pod, subresource, query } = call;
+    const { pod, container, subresource, query } = call;
     const copy = await this.copyFor(call);
+    const name = copy.metadata;
     try {
-      return await openStream(this.options.host.site.cluster, PODS, copy, { ...how, subresource, query });
+      return await openStream(this.options.host.site.cluster, PODS, name, { ...how, subresource, query });
     } catch (error) {
+      // A status may lag, so it only explains a failure, and never causes one.
+      if (hasCode(error, 404, 500) && subresource !== 'log' && container && !isRunning(container, copy))
+        throw new Rejection(400, `container "${container}" in pod "${pod.name}" is not running`);
       // These tell of the Pod, as that its container has not started. Any other tells of the host.
       if (!hasCode(error, 400, 404, 422)) throw error;
-      const message = error.message.replaceAll(keyOf(copy), keyOf(pod)).replaceAll(copy.name, pod.name);
+      const message = error.message.replaceAll(keyOf(name), keyOf(pod)).replaceAll(name.name, pod.name);
       throw new Rejection(400, message);
     }
   }
 
   /** The API server shows the text of a 400 to its user, and drops that of a 404. */
-  private async copyFor({ pod, container }: KubeletCall): Promise<ObjectName> {
+  private async copyFor({ pod, container }: KubeletCall): Promise<KubeObject> {
     const { virtual, host } = this.options;
     const naming = this.route?.naming;
     if (!naming) throw new Rejection(400, "this cluster's Pods are not mirrored to a host");
@@ -113,6 +123,6 @@ export class KubeletApi {
       throw new Rejection(400, `pod "${pod.name}" is not on the host`);
     if (container !== undefined && !isTenants(container, source, copy))
       throw new Rejection(400, `container "${container}" in pod "${pod.name}" is not available`);
-    return name;
+    return copy;
   }
 }

@@ -19,6 +19,8 @@ const KEEP_ALIVE_MS = 120_000;
 /** A session may be quiet for hours. Probes tell it from one whose caller has vanished. */
 const PROBE_AFTER_MS = 30_000;
 const HANDSHAKE_MS = 10_000;
+/** Each session and each followed log takes one. No tenant may use up the files that the process can open. */
+const MAX_CONNECTIONS = 1024;
 
 /** The HTTPS listener, and the one check of who is calling. */
 export class GatewayServer {
@@ -36,9 +38,11 @@ export class GatewayServer {
       // The certificate is judged by `authenticate`, which can say what is wrong with it.
       ...{ requestCert: true, rejectUnauthorized: false, handshakeTimeout: HANDSHAKE_MS },
       ...{ keepAliveTimeout: KEEP_ALIVE_MS, keepAlive: true, keepAliveInitialDelay: PROBE_AFTER_MS },
-      // The command of an exec is in its URL. This is the API server's own limit.
-      maxHeaderSize: 2 ** 20,
+      // The command of an exec is in its URL.
+      maxHeaderSize: 256 * 1024,
     });
+    this.server.maxConnections = MAX_CONNECTIONS;
+    this.server.on('drop', () => options.observer.warned(`the gateway is full, at ${MAX_CONNECTIONS} connections`));
     this.server.on('connection', (socket: Duplex) => {
       this.sockets.add(socket.on('close', () => this.sockets.delete(socket)));
     });

@@ -45,6 +45,8 @@ describe('the kubelet API', () => {
     });
     const early = await tenant.kubectl(['logs', 'web', '-c', 'setup']).finish();
     expect(early.stderr).toContain('"setup" in pod "web" is waiting to start');
+    const idle = await tenant.kubectl(['exec', 'web', '-c', 'setup', '--', 'ls']).finish();
+    expect(idle.stderr).toContain('container "setup" in pod "web" is not running');
 
     const follower = tenant.kubectl(['logs', 'web', '--follow']);
     await expect.poll(() => follower.output.stdout).toBe('a line of app\n');
@@ -169,12 +171,25 @@ describe('Service admission', () => {
   }
 
   /** A refusal that comes after the gateway's answer, and that no dry run foretells. */
-  const refuseLate = async () =>
-    startWebhook(world.virtual, {
-      resources: ['services'],
-      rule: ({ dryRun, object }) =>
-        !dryRun && object.metadata.annotations?.['vcsync.io/reserved-ip'] ? { deny: 'refused late' } : undefined,
-    });
+  async function refuseLate() {
+    const common = { apiVersion: 'admissionregistration.k8s.io/v1', metadata: { name: 'late' } };
+    const rule = { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['services'] };
+    const expression =
+      "object.metadata.name != 'probe' && (request.dryRun || !has(object.metadata.labels) || !('refuse' in object.metadata.labels))";
+    const spec = {
+      matchConstraints: { resourceRules: [rule] },
+      validations: [{ expression, message: 'refused late' }],
+    };
+    await world.virtual.create({ ...common, kind: 'ValidatingAdmissionPolicy', spec });
+    const binding = { policyName: 'late', validationActions: ['Deny'] };
+    await world.virtual.create({ ...common, kind: 'ValidatingAdmissionPolicyBinding', spec: binding });
+    const metadata = { namespace: 'default', name: 'probe' };
+    const probe = { apiVersion: 'v1', kind: 'Service', metadata, spec: { clusterIP: 'None' } };
+    await expect
+      .poll(async () => world.virtual.cluster.create(SERVICES, probe, { dryRun: true }).catch(String))
+      .toContain('refused late');
+    return { labels: { refuse: 'yes' } };
+  }
 
   test("a Service is created with the host's cluster IP and node ports, and a restart writes nothing", async () => {
     const tenant = await newGatewayTenant(world);
@@ -216,6 +231,7 @@ describe('Service admission', () => {
     expect(await hostServices(tenant)).toHaveLength(services.length + 1);
 
     expect(await process.stop('SIGTERM')).toBe(0);
+    expect(process.logs().filter(({ level }) => level === 'error')).toEqual([]);
     await tenant.writes();
     await tenant.run();
     await expect.poll(async () => (await call('/')).status).toBe(404);
@@ -242,14 +258,12 @@ describe('Service admission', () => {
 
   test('after kill -9 Services are still created, and the next start settles every reservation', async () => {
     const tenant = await newGatewayTenant(world);
-    const process = await tenant.serve();
-    const refusal = await refuseLate();
+    const [process, refused] = await Promise.all([tenant.serve(), refuseLate()]);
     const spec = { type: 'LoadBalancer', selector: { app: 'web' } };
     for (const name of ['never', 'never', 'other'])
-      await expect(tenant.service(name, spec)).rejects.toThrow('refused late');
-    await expect(tenant.service('stored')).rejects.toThrow('refused late');
+      await expect(tenant.service(name, spec, refused)).rejects.toThrow('refused late');
+    await expect(tenant.service('stored', {}, refused)).rejects.toThrow('refused late');
     await process.stop();
-    await refusal.remove();
     const reserved = await hostServices(tenant);
     expect(reserved.map(({ spec }) => [spec.type, spec.selector])).toEqual(
       ['NodePort', 'NodePort', 'ClusterIP'].map((type) => [type, undefined]),

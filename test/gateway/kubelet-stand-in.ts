@@ -59,7 +59,13 @@ export async function startKubelet() {
   server.on('upgrade', (request: IncomingMessage, socket: Duplex) => {
     const { pathname } = note(request);
     const { upgrade, 'sec-websocket-key': key, 'x-stream-protocol-version': offered = '' } = request.headers;
-    sessions.add(socket.on('close', () => sessions.delete(socket)).on('error', () => socket.destroy()));
+    sessions.add(
+      socket
+        .resume()
+        .on('close', () => sessions.delete(socket))
+        .on('error', () => socket.destroy()),
+    );
+    if (pathname.endsWith('/setup')) return void socket.end('HTTP/1.1 500 \r\nContent-Length: 4\r\n\r\ngone');
     const accept = createHash('sha1').update(`${key}258EAFA5-E914-47DA-95CA-C5AB0DC85B11`).digest('base64');
     const protocol = /(v4\.channel|portforward)\.k8s\.io/.exec(String(offered))?.[0];
     const agreed = key ? `Sec-WebSocket-Accept: ${accept}` : `X-Stream-Protocol-Version: ${protocol}`;
