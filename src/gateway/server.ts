@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { STATUS_CODES, type IncomingMessage, type ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import type { Duplex } from 'node:stream';
-import type { TLSSocket } from 'node:tls';
+import { TLSSocket } from 'node:tls';
 import { InputError } from '../config/input-error.js';
 import { errnoOf, explain } from '../kube/errors.js';
 import { Rejection, type GatewayOptions } from './context.js';
@@ -100,7 +100,7 @@ export class GatewayServer {
     const gone = new AbortController();
     caller.on('close', () => gone.abort());
     try {
-      this.authenticate(request.socket as TLSSocket);
+      this.authenticate(request);
       await handle(gone.signal);
       return undefined;
     } catch (error) {
@@ -110,7 +110,8 @@ export class GatewayServer {
     }
   }
 
-  private authenticate(socket: TLSSocket): void {
+  private authenticate({ socket }: IncomingMessage): void {
+    if (!(socket instanceof TLSSocket)) throw new Error('a call came without TLS');
     const { gateway, observer } = this.options;
     const certificate = socket.getPeerCertificate() as Partial<ReturnType<TLSSocket['getPeerCertificate']>> | null;
     const refuse = (code: number, reason: string): Rejection => {

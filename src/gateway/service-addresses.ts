@@ -102,9 +102,10 @@ export class ServiceAddresses {
   /** What the host has at the copy's name. An earlier Service's copy that stays passes its addresses on. */
   private async occupantOf(service: KubeObject, signal: AbortSignal): Promise<KubeObject | undefined> {
     const name = this.route.naming.copyOf(service.metadata);
-    for (const end = performance.now() + REMOVAL_MS; ; await pause(POLL_MS, signal)) {
+    for (const end = performance.now() + REMOVAL_MS; ;) {
       const present = await this.options.host.site.cluster.get(SERVICES, name);
       if (!present || !this.isCopy(present, service) || performance.now() > end) return present;
+      await pause(POLL_MS, signal);
     }
   }
 

@@ -51,8 +51,10 @@ export async function awaitHandover(scene: Scene): Promise<void> {
   if (copy || isPlan || !tenant.gateway || !claimsReservation(source)) return;
   if (Date.now() - Date.parse(source.metadata.creationTimestamp ?? '') > MARK_LIFE_MS) return;
   // `Awaiting` at once would wait for ever if the reservation were lost, since nothing would tell of that.
-  for (const end = performance.now() + HANDOVER_MS; performance.now() < end; await pause(HANDOVER_POLL_MS)) {
+  const end = performance.now() + HANDOVER_MS;
+  while (performance.now() < end) {
     const now = scene.counterpart(SERVICES, source.metadata);
     if (now?.copy || !claimsReservation(now?.source)) throw new Awaiting('its reservation is being handed over');
+    await pause(HANDOVER_POLL_MS);
   }
 }
