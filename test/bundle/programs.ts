@@ -1,11 +1,22 @@
 import { execFileSync } from 'node:child_process';
-import { join } from 'node:path';
+import { delimiter, join } from 'node:path';
 import { installWithConda } from '../../src/sandbox/install/conda.js';
 import { directoriesOf, executablesIn } from '../../src/sandbox/install/search.js';
 import { findPrograms } from '../../src/sandbox/programs.js';
 import type { Api } from '../support/api.js';
 
 const HELM = { name: 'helm-4.2.0', packages: ['kubernetes-helm=4.2.0'], programs: ['helm'] };
+const KUSTOMIZE = { name: 'kustomize-5.8.1', packages: ['kustomize=5.8.1'], programs: ['kustomize'] };
+
+/** A `PATH` that has both. */
+export async function pathWithRenderers(): Promise<string> {
+  const directories = directoriesOf(process.env.PATH);
+  for (const one of [HELM, KUSTOMIZE]) {
+    if (executablesIn(directories, one.programs[0]!).length > 0) continue;
+    directories.unshift(await installWithConda(one, { env: process.env }));
+  }
+  return directories.join(delimiter);
+}
 
 export async function helm(...args: string[]): Promise<string> {
   const [onPath] = executablesIn(directoriesOf(process.env.PATH), 'helm');

@@ -1,22 +1,13 @@
 import { symlinkSync, writeFileSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
+import { join } from 'node:path';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { installWithConda } from '../../src/sandbox/install/conda.js';
-import { directoriesOf, executablesIn } from '../../src/sandbox/install/search.js';
 import { configMap, folderOf, objectOf, widgetCrd } from './fixtures.js';
+import { pathWithRenderers } from './programs.js';
 import { manifestsOf, namesIn, newRepository, sourceOf } from './source-fixtures.js';
-
-const PACKAGES = [
-  { name: 'helm-4.2.0', packages: ['kubernetes-helm=4.2.0'], programs: ['helm'] },
-  { name: 'kustomize-5.8.1', packages: ['kustomize=5.8.1'], programs: ['kustomize'] },
-];
 
 const env = { PATH: process.env.PATH };
 beforeAll(async () => {
-  for (const one of PACKAGES) {
-    if (executablesIn(directoriesOf(env.PATH), one.programs[0]!).length > 0) continue;
-    env.PATH = [await installWithConda(one, { env: process.env }), env.PATH].join(delimiter);
-  }
+  env.PATH = await pathWithRenderers();
 });
 
 describe('kustomize', () => {

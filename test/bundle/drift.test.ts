@@ -1,0 +1,228 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, it } from 'vitest';
+import { vcsync } from '../support/program.js';
+import { startWebhook } from '../support/webhook.js';
+import { NO_WRITES, useClusters } from '../support/world.js';
+import { actionsOf, deployment, folderOf, objectOf } from './fixtures.js';
+import { newKept, settings } from './kept.js';
+import { pathWithRenderers } from './programs.js';
+import { newRepository } from './source-fixtures.js';
+
+const world = useClusters({ host: {}, virtual: {} });
+
+const edit = async (object: any, manager = 'an-editor') =>
+  world.virtual.patch(object, { data: { value: 'edited' } }, manager);
+const many = (length: number) => Array.from({ length }, (_, index) => settings('1', `c${index}`));
+
+it('restarts over 500 objects with no write, and stores no more for 200 corrections than for one', async () => {
+  const kept = await newKept(world, many(500), { pollInterval: '1s' });
+  await kept.sync();
+  await kept.expectQuietRestart();
+  const process = await kept.serve();
+  expect(await kept.writes()).toEqual(NO_WRITES);
+
+  const stored = async () =>
+    Promise.all(
+      [world.host, world.virtual].flatMap((api) =>
+        ['secrets', 'configmaps', 'events'].map(async (resource) =>
+          (await api.list(resource, kept.name)).map(({ metadata }) => metadata.uid),
+        ),
+      ),
+    );
+  const corrections = async () => (await kept.history())[0].corrections?.count;
+  const edited = (await world.virtual.list('configmaps', kept.name)).slice(0, 200);
+  await edit(edited[0]);
+  await expect.poll(corrections).toBe(1);
+  const afterOne = await stored();
+  await Promise.all(edited.slice(1).map(async (object) => edit(object)));
+  await expect.poll(corrections).toBe(200);
+
+  const { json: history } = await kept.about('history', '-o', 'json');
+  expect([history.length, history[0].corrections.recent.length]).toEqual([1, 10]);
+  expect(history[0].corrections.recent[0]).toMatchObject({ fields: ['data.value'], writer: 'an-editor', count: 1 });
+  expect((await kept.writes()).virtual.sort()).toEqual(
+    edited.map((one) => `patch configmaps ${one.metadata.name}`).sort(),
+  );
+  expect(await stored()).toEqual(afterOne);
+  expect(process.output.stderr).not.toContain('slowed down');
+});
+
+it('only reports an edit and a deletion under onDrift: report, on a resync too', async () => {
+  const kept = await newKept(world, [settings('1'), settings('1', 'gone')], {
+    onDrift: 'report',
+    resyncInterval: '200ms',
+  });
+  const { runs, warnings } = await kept.keep();
+  await kept.writes();
+  await edit(await kept.get());
+  await world.virtual.delete(await kept.get('gone'));
+  await expect
+    .poll(() => warnings.toSorted())
+    .toEqual(['data.value changed by an-editor; left as it is', 'it has been deleted; left as it is']);
+  const { length } = runs;
+  await expect.poll(() => runs.length).toBeGreaterThan(length + 1);
+  expect((await kept.writes()).virtual).toEqual([]);
+  expect((await kept.command('status')).stdout).toContain('settings: data.value changed by an-editor');
+  kept.commit([settings('1'), settings('2', 'gone')]);
+  await expect.poll(async () => kept.value('gone')).toBe('2');
+  expect(await kept.value()).toBe('edited');
+});
+
+it("leaves declared fields and an autoscaler's replicas, and sets back a person's scaling", async () => {
+  const web = (name: string) => deployment(name, { spec: { replicas: 1, minReadySeconds: 1 } });
+  const scaleTargetRef = { apiVersion: 'apps/v1', kind: 'Deployment', name: 'targeted' };
+  const autoscaler = objectOf('autoscaling/v2', 'HorizontalPodAutoscaler', 'a', {
+    spec: { scaleTargetRef, maxReplicas: 9 },
+  });
+  const fields = ['spec.minReadySeconds'];
+  const ignoreFields = [
+    { kind: 'Deployment', name: 'au*', fields },
+    { kind: 'Deploymnet', fields },
+  ];
+  const kept = await newKept(world, [web('auto'), web('targeted'), web('manual'), autoscaler], { ignoreFields });
+  const { runs, warnings } = await kept.keep();
+  expect(warnings).toEqual(['bundle base: ignoreFields[1] matches none of the manifests']);
+  await kept.writes();
+  const spec = async (name: string) => (await kept.get(name, 'deployments')).spec;
+  const change = async (name: string, changed: object, manager: string, subresource?: string) =>
+    world.virtual.patch(await kept.get(name, 'deployments'), { spec: changed }, manager, subresource);
+  await change('auto', { replicas: 5 }, 'kube-controller-manager', 'scale');
+  await change('auto', { minReadySeconds: 9 }, 'a-tuner');
+  await change('targeted', { replicas: 5 }, 'kubectl', 'scale');
+  await change('manual', { replicas: 5 }, 'kubectl', 'scale');
+  await expect.poll(async () => (await spec('manual')).replicas).toBe(1);
+  await kept.about('trigger');
+  await expect.poll(() => runs).toEqual(['first succeeded', 'asked succeeded']);
+  expect([await spec('auto'), await spec('targeted')]).toMatchObject([
+    { replicas: 5, minReadySeconds: 9 },
+    { replicas: 5 },
+  ]);
+  expect((await kept.writes()).virtual).toEqual(['patch deployments manual']);
+});
+
+it('slows down in a fight, names the controller, and still has the last word', async () => {
+  const kept = await newKept(world, [settings('1')]);
+  const { warnings } = await kept.keep();
+  for (let round = 0; round < 4; round++) {
+    await edit(await kept.get(), 'a-rival');
+    await expect.poll(kept.value).toBe('1');
+  }
+  expect(warnings).toEqual(['data.value changed by a-rival again and again; corrections are slowed down']);
+  await expect
+    .poll(kept.history)
+    .toMatchObject([{ corrections: { count: 4, recent: [{ count: 4, writer: 'a-rival' }] } }]);
+});
+
+it('rolls a workload for new content, and not for a restart or a correction', async () => {
+  const web = deployment('web', { container: { envFrom: [{ configMapRef: { name: 'settings' } }] } });
+  const kept = await newKept(world, [settings('1'), web]);
+  await kept.sync();
+  const { metadata, spec } = await kept.get('web', 'deployments');
+  await kept.writes();
+  const { runs } = await kept.keep();
+  await edit(await kept.get());
+  await expect.poll(kept.value).toBe('1');
+  expect((await kept.writes()).virtual).toEqual(['patch configmaps settings']);
+  kept.commit([settings('2'), web]);
+  await expect.poll(() => runs).toEqual(['revision succeeded']);
+  expect((await kept.writes()).virtual).toEqual(['patch configmaps settings', 'patch deployments web']);
+  const rolled = await kept.get('web', 'deployments');
+  expect(rolled.metadata.uid).toBe(metadata.uid);
+  expect(rolled.spec.template).not.toEqual(spec.template);
+});
+
+it('keeps to the history limit while corrections, runs and a prune are refused, and recovers by itself', async () => {
+  const kept = await newKept(world, [settings('0'), settings('0', 'old')]);
+  const { runs, warnings } = await kept.keep();
+  let denied = ['UPDATE', 'DELETE'];
+  await startWebhook(world.virtual, {
+    resources: ['configmaps'],
+    operations: ['UPDATE', 'DELETE'],
+    rule: ({ userInfo, operation }) =>
+      userInfo.username === kept.name && denied.includes(operation) ? { deny: 'not today' } : undefined,
+  });
+  await edit(await kept.get());
+  await expect.poll(() => warnings.join()).toContain('not today');
+  for (const value of ['1', '2', '3']) {
+    const revision = kept.commit([settings(value)]);
+    await expect.poll(kept.history).toMatchObject([{ revision, result: 'failed' }, {}]);
+  }
+  denied = ['DELETE'];
+  await expect.poll(async () => (await kept.history())[0].cause).toMatch(/\/old: .*not today/);
+  expect([await kept.value(), await kept.value('old')]).toEqual(['3', '0']);
+  denied = [];
+  await expect.poll(() => runs.at(-1)).toBe('retry succeeded');
+  expect([await kept.value('old'), (await kept.history()).length]).toEqual([undefined, 2]);
+  expect(await world.host.list('secrets', kept.name)).toHaveLength(1);
+});
+
+it('follows a sync from another process, and leaves nothing behind that the sync pruned', async () => {
+  const kept = await newKept(world, [settings('1'), settings('1', 'old')], { pollInterval: 0 });
+  await kept.keep();
+  kept.commit([settings('2')]);
+  await kept.sync();
+  const names = async () => (await world.virtual.list('configmaps', kept.name)).map(({ metadata }) => metadata.name);
+  await expect.poll(async () => [await names(), await kept.value()]).toEqual([['settings'], '2']);
+});
+
+it('stops writing in the middle of a run when it is stopped, and finishes after the next start', async () => {
+  const kept = await newKept(world, many(60));
+  const hook = await startWebhook(world.virtual, { resources: ['configmaps'], rule: () => void keeping.stop() });
+  const keeping = await kept.begin();
+  const count = async () => (await world.virtual.list('configmaps', kept.name)).length;
+  await expect.poll(count).toBeGreaterThan(0);
+  await keeping.stop();
+  expect(await count()).toBeLessThanOrEqual(16);
+  await hook.remove();
+  await kept.sync();
+  expect([await count(), await kept.runs()]).toEqual([60, ['1 first succeeded']]);
+});
+
+it('keeps a chart and a kustomization applied, and renders no new random value for a resync', async () => {
+  const { url } = newRepository({
+    'chart/Chart.yaml': 'apiVersion: v2\nname: shop\nversion: 1.0.0\n',
+    'chart/templates/a.yaml': [settings('{{ .Values.lead }}{{ randAlpha 8 }}')],
+    'overlay/kustomization.yaml': 'resources: [a.yaml]\nnamePrefix: prod-\n',
+    'overlay/a.yaml': [settings('1')],
+  });
+  const source = { git: { url, path: 'chart' }, helm: { values: { lead: 'x-' } } };
+  const kept = await newKept(world, [], { source, resyncInterval: '200ms' });
+  kept.entry.bundles.push({
+    name: 'other',
+    namespace: kept.name,
+    source: { git: { url, path: 'overlay' }, kustomize: true },
+  });
+  kept.env.PATH = await pathWithRenderers();
+  const { runs } = await kept.keep();
+  await expect.poll(() => runs).toContain('resync succeeded');
+  expect(await kept.value()).toMatch(/^x-\w{8}$/);
+  expect((await kept.writes()).virtual.sort()).toEqual([
+    'create configmaps prod-settings',
+    'create configmaps settings',
+  ]);
+});
+
+it('applies the example bundles.yaml', async () => {
+  const folder = folderOf({
+    'bundles.yaml': readFileSync('config/examples/bundles.yaml'),
+    'host.kubeconfig': readFileSync(world.host.plane.kubeconfig),
+    'team-a.kubeconfig': readFileSync(world.virtual.plane.kubeconfig),
+  });
+  newRepository({ 'base/dns.yaml': [deployment('coredns')] }).git(
+    'clone',
+    '--bare',
+    '-q',
+    '.',
+    join(folder, 'manifests.git'),
+  );
+  await world.host.createNamespace('team-a');
+  const { status, json } = await vcsync(['sync', '-c', join(folder, 'bundles.yaml'), '-o', 'json'], {
+    env: { HOME: folder },
+  });
+  expect([status, json.warnings, actionsOf(json)]).toEqual([
+    0,
+    [],
+    ['create ConfigMap welcome', 'create Deployment coredns'],
+  ]);
+});

@@ -1,0 +1,49 @@
+import { expect, it } from 'vitest';
+import { Findings } from '../../src/bundle/findings.js';
+import { manifestsWithinLimits } from '../../src/bundle/limits.js';
+
+const named = (name: string, rest = '') => `{apiVersion: v1, kind: Pod, metadata: {name: ${name}}${rest}}\n`;
+const list = (item: string, length: number) => `[${Array(length).fill(item).join()}]`;
+
+async function read(...texts: string[]) {
+  const findings = new Findings(() => undefined);
+  const files = texts.map((text) => ({ name: 'a.yaml', bytes: Buffer.from(text) }));
+  const manifests = await manifestsWithinLimits(files, findings, new AbortController().signal);
+  findings.throwFaults(2);
+  return manifests;
+}
+
+it('takes 10,000 objects, and refuses one more', async () => {
+  const most = `kind: List\nitems: [&a ${named('a').trim()}${',*a'.repeat(9_999)}]`;
+  expect(await read(most)).toHaveLength(10_000);
+  await expect(read(most, named('b'))).rejects.toThrow('hold more than 10000 objects; split the bundle');
+});
+
+it('refuses too much text before it parses any', async () => {
+  await expect(read('a: [b', '#'.repeat(32 * 2 ** 20))).rejects.toThrow('larger than 32 MiB');
+});
+
+it('adds up what the aliases of all files expand to', async () => {
+  const file = named('a', `, a: &a ${'x'.repeat(2 ** 16)}, b: ${list('*a', 240)}`);
+  expect(await read(file)).toHaveLength(1);
+  await expect(read(...Array(5).fill(file))).rejects.toThrow('more than 64 MiB with their aliases expanded');
+});
+
+it('refuses a document of too many tokens, and a file of too many documents', async () => {
+  await expect(read(`a: ${list('0', 700_000)}`)).rejects.toThrow(
+    'a.yaml:1: one document has more than 2 million tokens',
+  );
+  await expect(read('---\n'.repeat(100_001))).rejects.toThrow('more than 100,000 documents');
+});
+
+it('stops reading noise, and tells the first faults', async () => {
+  await expect(read('noise\n---\n'.repeat(5000))).rejects.toThrow(
+    /^a.yaml:1: .*\na.yaml:3: .*\na.yaml:5: 998 more from here on$/,
+  );
+});
+
+it('reads each document once where a later one needs the lenient reading', async () => {
+  const loose = 'apiVersion: v1\nkind: Pod\nmetadata:\n  name: "b"\n  finalizers: [\nx]\n';
+  const manifests = await read([named('a'), loose, named('c')].join('---\n'));
+  expect(manifests.map(({ object }) => object.metadata.name)).toEqual(['a', 'b', 'c']);
+});
