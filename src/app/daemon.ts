@@ -90,7 +90,10 @@ class Daemon {
   }
 
   private plansFor({ tenants, config }: Setup): Plan[] {
-    return tenants.map((setup) => {
+    return tenants.map((own) => {
+      const { site } = own.host;
+      const isShared = tenants.some((other) => other !== own && other.host.site === site);
+      const setup = isShared ? { ...own, host: { ...own.host, watches: this.sites.watchesOf(site) } } : own;
       const { name } = setup.tenant;
       const tenant = this.tenants.get(name) ?? new ServedTenant(name, this.commons);
       return { setup, tenant, jobs: tenant.jobsFor(setup, config) };

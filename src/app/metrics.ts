@@ -28,6 +28,8 @@ const GAUGES: Record<string, [help: string, read: (tenant: Measured) => number |
   leader: ['Whether this replica writes for the tenant.', ({ leads }) => leads],
   dead_watches: ['Watches that are not running.', ({ deadWatches }) => deadWatches.length],
   queue_depth: ['Objects that wait for their turn.', ({ parts }) => parts.mirror?.queueDepth],
+  cached_objects: ['Objects that count towards limits.objects.', ({ parts }) => parts.mirror?.budget.total.objects],
+  cached_bytes: ['Bytes that count towards limits.bytes.', ({ parts }) => parts.mirror?.budget.total.bytes],
   brake_set: [
     'Whether deletes and overwrites are held back.',
     ({ parts: { mirror } }) => mirror && mirror.brake.reason !== undefined,

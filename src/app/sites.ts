@@ -2,11 +2,13 @@ import { Site } from '../converge/site.js';
 import { connect, type ConnectOptions } from '../kube/connect.js';
 import { locate } from '../kube/locate.js';
 import { sharedDocuments } from '../kube/openapi.js';
+import { SharedWatches } from '../kube/shared-watches.js';
 
 /** The clusters of a process. Each is opened once, so tenants and readings of the config share it. */
 export class Sites {
   private readonly documents = sharedDocuments();
   private readonly opened = new Map<string, Site>();
+  private readonly watches = new WeakMap<Site, SharedWatches>();
 
   /** The signal closes them all. */
   constructor(private readonly shared: Pick<ConnectOptions, 'env' | 'signal'>) {}
@@ -18,6 +20,12 @@ export class Sites {
     const site = this.opened.get(key) ?? new Site(await connect(all), this.documents);
     this.opened.set(key, site);
     return site;
+  }
+
+  watchesOf(site: Site): SharedWatches {
+    const watches = this.watches.get(site) ?? new SharedWatches(site.cluster);
+    this.watches.set(site, watches);
+    return watches;
   }
 
   closeAllBut(used: ReadonlySet<Site>): void {

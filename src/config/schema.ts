@@ -5,6 +5,7 @@ import { deadlineSchema, durationSchema } from './duration.js';
 import { distinctGatewayPorts, gatewaySchema } from './gateway-schema.js';
 import { isolationSchema } from './isolation-schema.js';
 import { listenSchema } from './listen-schema.js';
+import { limitsSchema } from './limits-schema.js';
 import { fromHostSchema, toHostOptionsSchema, toHostSchema } from './mirror-schema.js';
 import {
   distinctNames,
@@ -83,6 +84,7 @@ const tenantSchema = z
       .enum(['none', 'workloads'])
       .describe('`workloads` mirrors what Pods need. `none` mirrors only what toHost lists.'),
     brake: orEmpty(brakeSchema, {}).describe('Holds back deletes when a start finds more orphans than both limits.'),
+    limits: orEmpty(limitsSchema, {}).describe("Bounds on the memory that the tenant's objects take in the syncer."),
     toHost: orEmpty(z.record(resourceSchema, toHostSchema), {}).describe(
       'Resources to mirror to the host, as kubectl spells them. `false` turns one off.',
     ),

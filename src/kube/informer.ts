@@ -1,12 +1,14 @@
 import { onAbort, pause, unlessAborted } from './abort.js';
-import { shaped, type Cluster, type Selection } from './cluster.js';
+import { exchanged, NO_USAGE, type Budget } from './budget.js';
+import { shaped, type Selection } from './cluster.js';
 import { ConnectionError, hasCode } from './errors.js';
+import { ownFeed, type Feed, type Watched } from './feed.js';
 import { ObjectCache, type Difference } from './object-cache.js';
-import { keyOf, resourceName, type KubeObject, type Resource } from './object.js';
-import { selects } from './selector.js';
+import { keyOf, resourceName, type KubeObject } from './object.js';
+import { selector } from './selector.js';
+import type { SharedWatches, Subscriber } from './shared-watches.js';
 import type { WatchEvent } from './watch.js';
 
-const WATCH_TIMEOUT_MS = 60_000;
 /** A watch that lasts this long was sound, and its end starts the backoff afresh. */
 const SOUND_WATCH_MS = 10_000;
 /** One broken watch is routine. This many in a row are a failure. */
@@ -22,9 +24,7 @@ export interface Change extends Difference {
   readonly via: 'list' | 'watch';
 }
 
-export interface InformerOptions extends Selection {
-  cluster: Cluster;
-  resource: Resource;
+export interface InformerOptions extends Watched, Pick<Subscriber, 'family'> {
   /** Applied on the way into the cache. It must keep the name, namespace, UID and resourceVersion. */
   transform?: (object: KubeObject) => KubeObject;
   /** Awaited before every list. A throw counts as a failed list. */
@@ -35,18 +35,19 @@ export interface InformerOptions extends Selection {
    */
   onChange: (change: Change) => void;
   onState?: (state: InformerState) => void;
-  /** How long one watch request lasts, and so about how long a mute connection goes unseen. */
-  watchTimeoutMs?: number;
+  /** Omitted: it has a watch of its own. */
+  watches?: SharedWatches | undefined;
+  /** Past it, the informer is `failing` with a `LimitError`, and keeps what it has. */
+  budget?: Budget | undefined;
   pageSize?: number;
 }
 
-/**
- * A cache of one resource, kept current by list and watch. Only a watch that ran its full time is resumed. After
- * anything else the server may have been wiped or restored, and a watch from a version in its future just hangs.
- */
+/** A cache of one resource, kept current by list and watch. */
 export class Informer {
   readonly #options: InformerOptions;
   readonly #selection: Selection;
+  readonly #selects: (object: KubeObject) => boolean;
+  #usage = NO_USAGE;
   readonly #cache = new ObjectCache();
   #state: InformerState = { phase: 'listing' };
   #started = false;
@@ -57,6 +58,7 @@ export class Informer {
     const { namespace, labelSelector, fieldSelector, metadataOnly } = options;
     this.#options = options;
     this.#selection = { namespace, labelSelector, fieldSelector, metadataOnly };
+    this.#selects = selector(this.#selection);
   }
 
   /** `watching` comes only after the list's changes are reported, and the server has accepted the watch. */
@@ -103,7 +105,7 @@ export class Informer {
    * Older events and lists do not undo it. It reports no change; the watch event for that version still does.
    */
   observe(object: KubeObject): void {
-    if (this.#cache.isNews(object) && selects(this.#selection, object)) {
+    if (this.#cache.isNews(object) && this.#selects(object)) {
       this.#cache.observe(this.#transform(shaped(object, this.#options.resource, this.#selection.metadataOnly)));
     }
   }
@@ -119,12 +121,14 @@ export class Informer {
     let failedLists = 0;
     let breaks = 0;
     while (!stopped()) {
-      const trust = (this.#trust = new AbortController()).signal;
+      const round = (this.#trust = new AbortController());
+      const trust = round.signal;
       let delayMs: number;
       try {
+        const feed = await this.#subscribe(trust);
         await this.#list(signal);
         failedLists = 0;
-        const { error, accepted, lastedMs } = await this.#follow(trust);
+        const { error, accepted, lastedMs } = await this.#follow(feed, trust);
         if (stopped()) return;
         breaks = lastedMs >= SOUND_WATCH_MS ? 1 : breaks + 1;
         const routine = hasCode(error, 410) || (accepted && error instanceof ConnectionError);
@@ -133,54 +137,77 @@ export class Informer {
         delayMs = backoffMs(breaks, trust.aborted || isRefusal(error));
       } catch (error) {
         if (stopped()) return;
-        this.#announce({ phase: 'failing', error });
+        if (error !== trust.reason) this.#announce({ phase: 'failing', error });
         delayMs = backoffMs(++failedLists, isRefusal(error));
       }
+      round.abort();
       await pause(delayMs, signal).catch(() => undefined);
     }
   }
 
-  async #list(signal: AbortSignal): Promise<void> {
-    const { cluster, resource, beforeList, transform, pageSize } = this.#options;
-    if (beforeList) await unlessAborted(beforeList(), signal);
-    this.#cache.beginList();
-    const list = await cluster.snapshot(resource, { ...this.#selection, transform, pageSize, signal });
-    signal.throwIfAborted();
-    if (list.resourceVersion === '') {
-      throw new ConnectionError(cluster, 'EBADANSWER', `the list of ${resourceName(resource)} has no resourceVersion`);
-    }
-    this.#report(this.#cache.replace(list.items, list.resourceVersion), 'list');
+  async #subscribe(signal: AbortSignal): Promise<Feed> {
+    const { watches } = this.#options;
+    const holds = (key: string): boolean => this.get(key) !== undefined;
+    return watches ? watches.join({ ...this.#options, holds }, signal) : ownFeed(this.#options, signal);
   }
 
-  /** Watches again and again, until something calls for a fresh list. */
-  async #follow(signal: AbortSignal): Promise<{ error: unknown; accepted: boolean; lastedMs: number }> {
-    const { cluster, resource, watchTimeoutMs = WATCH_TIMEOUT_MS } = this.#options;
-    const timeoutSeconds = Math.max(1, Math.round(watchTimeoutMs / 1000));
+  async #list(signal: AbortSignal): Promise<void> {
+    const { cluster, resource, beforeList, budget, pageSize } = this.#options;
+    if (beforeList) await unlessAborted(beforeList(), signal);
+    this.#cache.beginList();
+    let usage = NO_USAGE;
+    const transform = (listed: KubeObject): KubeObject => {
+      const object = this.#transform(listed);
+      if (!budget) return object;
+      usage = exchanged(usage, undefined, object);
+      const { objects, bytes } = this.#usage;
+      budget.claim(this, { objects: Math.max(objects, usage.objects), bytes: Math.max(bytes, usage.bytes) });
+      return object;
+    };
+    try {
+      const list = await cluster.snapshot(resource, { ...this.#selection, transform, pageSize, signal });
+      signal.throwIfAborted();
+      if (list.resourceVersion === '') {
+        throw new ConnectionError(
+          cluster,
+          'EBADANSWER',
+          `the list of ${resourceName(resource)} has no resourceVersion`,
+        );
+      }
+      // A list that had to begin again has counted some objects twice.
+      const isExact = !budget || usage.objects === list.items.length;
+      this.#usage = isExact ? usage : list.items.reduce((sum, item) => exchanged(sum, undefined, item), NO_USAGE);
+      this.#report(this.#cache.replace(list.items, list.resourceVersion), 'list');
+    } finally {
+      budget?.claim(this, this.#usage);
+    }
+  }
+
+  /** Takes events until something calls for a fresh list. */
+  async #follow(feed: Feed, trust: AbortSignal): Promise<{ error: unknown; accepted: boolean; lastedMs: number }> {
     let openedAtMs: number | undefined;
     const onOpen = (): void => {
       openedAtMs ??= performance.now();
-      if (this.#state.phase !== 'watching' && !signal.aborted) this.#announce({ phase: 'watching' });
+      if (this.#state.phase !== 'watching' && !trust.aborted) this.#announce({ phase: 'watching' });
     };
     const onEvent = (event: WatchEvent): void => this.#report(this.#take(event), 'watch');
-    try {
-      for (;;) {
-        const sentAtMs = performance.now();
-        const resourceVersion = this.#cache.version ?? '';
-        await cluster.watch(resource, { ...this.#selection, resourceVersion, timeoutSeconds, signal, onOpen, onEvent });
-        if (performance.now() - sentAtMs < timeoutSeconds * 1000 * 0.95) {
-          throw new ConnectionError(cluster, 'ECONNRESET', `the watch of ${resourceName(resource)} ended early`);
-        }
-      }
-    } catch (error) {
-      if (openedAtMs === undefined) return { error, accepted: false, lastedMs: 0 };
-      return { error, accepted: true, lastedMs: performance.now() - openedAtMs };
-    }
+    const error = await feed(this.#cache.version ?? '', { onOpen, onEvent }).catch((cause: unknown) => cause);
+    if (openedAtMs === undefined) return { error, accepted: false, lastedMs: 0 };
+    return { error, accepted: true, lastedMs: performance.now() - openedAtMs };
   }
 
   #take({ type, object }: WatchEvent): Difference[] {
     const version = object.metadata.resourceVersion ?? '';
     if (type === 'BOOKMARK') return this.#cache.advance(version);
-    return this.#cache.apply(keyOf(object.metadata), type === 'DELETED' ? undefined : this.#transform(object), version);
+    const key = keyOf(object.metadata);
+    const after = type === 'DELETED' ? undefined : this.#transform(object);
+    const { budget } = this.#options;
+    if (budget) {
+      const usage = exchanged(this.#usage, this.#cache.streamed(key), after);
+      budget.claim(this, usage);
+      this.#usage = usage;
+    }
+    return this.#cache.apply(key, after, version);
   }
 
   #transform(object: KubeObject): KubeObject {

@@ -33,6 +33,11 @@ export class ObjectCache {
     return this.#observed.get(key)?.object ?? this.#streamed.get(key);
   }
 
+  /** The same, less what was observed. */
+  streamed(key: string): KubeObject | undefined {
+    return this.#streamed.get(key);
+  }
+
   *values(): Iterable<KubeObject> {
     for (const [key, object] of this.#streamed) yield this.#observed.get(key)?.object ?? object;
     for (const [key, { object }] of this.#observed) if (!this.#streamed.has(key)) yield object;
@@ -111,7 +116,7 @@ function differences(before: KubeObject | undefined, after: KubeObject | undefin
 }
 
 /** Versions of one resource are decimal numbers of any length. One that is not is never taken for later. */
-function isLater(a = '', b = ''): boolean {
+export function isLater(a = '', b = ''): boolean {
   if (!/^\d+$/.test(a) || !/^\d+$/.test(b)) return false;
   return a.length === b.length ? a > b : a.length > b.length;
 }

@@ -4,27 +4,33 @@ import type { KubeObject } from './object.js';
 
 const TERM = /^(?<absent>!)?\s*(?<key>[^\s!=(]+)\s*(?:(?<operator>!=|==?|in\b|notin\b)\s*\(?(?<values>[^)]*)\)?)?$/;
 
-/** Whether a list or watch with this selection would show the object. What cannot be parsed selects nothing. */
-export function selects({ namespace, labelSelector, fieldSelector }: Selection, object: KubeObject): boolean {
-  const { metadata } = object;
-  if (namespace && metadata.namespace && metadata.namespace !== namespace) return false;
-  return (
-    holds(labelSelector, (key) => textAt(metadata.labels, key)) &&
-    holds(fieldSelector, (key) => {
+type Test = (object: KubeObject) => boolean;
+
+/** Tests whether a list or watch with this selection would show an object. What cannot be parsed selects nothing. */
+export function selector({ namespace, labelSelector, fieldSelector }: Selection): Test {
+  const tests: Test[] = [
+    ({ metadata }) => !namespace || !metadata.namespace || metadata.namespace === namespace,
+    ...termsOf(labelSelector, ({ metadata }, key) => textAt(metadata.labels, key)),
+    ...termsOf(fieldSelector, (object, key) => {
       const value = at(object, ...key.split('.')) ?? '';
       return isObject(value) || Array.isArray(value) ? undefined : String(value);
-    })
-  );
+    }),
+  ];
+  return (object) => tests.every((test) => test(object));
 }
 
-function holds(selector: string | undefined, read: (key: string) => string | undefined): boolean {
-  if (!selector) return true;
-  return selector.split(/,(?![^(]*\))/).every((term) => {
+export function selects(selection: Selection, object: KubeObject): boolean {
+  return selector(selection)(object);
+}
+
+function termsOf(text: string | undefined, read: (object: KubeObject, key: string) => string | undefined): Test[] {
+  if (!text) return [];
+  return text.split(/,(?![^(]*\))/).map((term): Test => {
     const { absent, key, operator, values = '' } = TERM.exec(term.trim())?.groups ?? {};
-    if (key === undefined) return false;
-    const value = read(key);
-    if (operator === undefined) return (value === undefined) === (absent !== undefined);
-    const listed = values.split(',').some((item) => item.trim() === value);
-    return operator === '!=' || operator === 'notin' ? !listed : listed;
+    if (key === undefined) return () => false;
+    if (operator === undefined) return (object) => (read(object, key) === undefined) === (absent !== undefined);
+    const listed = new Set<string | undefined>(values.split(',').map((item) => item.trim()));
+    const isNegated = operator === '!=' || operator === 'notin';
+    return (object) => listed.has(read(object, key)) !== isNegated;
   });
 }

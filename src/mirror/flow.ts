@@ -1,7 +1,7 @@
 import { liveForm } from '../converge/cached-form.js';
 import type { Site } from '../converge/site.js';
 import { targetKey } from '../converge/target.js';
-import { Informer, type Change, type InformerState } from '../kube/informer.js';
+import { Informer, type Change, type InformerOptions, type InformerState } from '../kube/informer.js';
 import { keyOf, type KubeObject, type ObjectName } from '../kube/object.js';
 import { selects } from '../kube/selector.js';
 import { Untranslatable, type MirroredKind } from './kind.js';
@@ -10,10 +10,9 @@ import type { Route, Side } from './route.js';
 import { Traces } from './traces.js';
 import { linked, withoutApplyNotes } from './translate.js';
 
-export interface FlowEnd {
+export interface FlowEnd extends Pick<InformerOptions, 'beforeList' | 'watches' | 'budget'> {
   readonly site: Site;
   readonly watchTimeoutMs: number;
-  readonly beforeList?: () => Promise<void>;
 }
 
 /** How a change became known. Our own `write` is known before any watch tells of it. */
@@ -92,6 +91,7 @@ export class Flow {
     this.copies = new Informer({
       ...on(to.side),
       ...{ resource: to.resource, namespace: naming.options.namespace, labelSelector: naming.copySelector },
+      family: naming.familySelector,
       transform: liveForm(),
       onChange: (change) => this.onCopy(change),
     });

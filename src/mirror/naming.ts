@@ -65,6 +65,11 @@ export class Naming {
     return `${this.label}=${tenant},${purpose ? `${PURPOSE_LABEL}=${purpose}` : `!${PURPOSE_LABEL}`}`;
   }
 
+  /** The same for every tenant. */
+  get familySelector(): string {
+    return this.label;
+  }
+
   copyOf(source: ObjectName): ObjectName {
     return { namespace: this.options.namespace, name: this.options.nameOf(source) };
   }

@@ -6,6 +6,7 @@ import { Pacing } from '../converge/pacing.js';
 import type { Verdict } from '../converge/record.js';
 import { RecordStore, SECRETS } from '../converge/record-store.js';
 import { pause } from '../kube/abort.js';
+import { Budget } from '../kube/budget.js';
 import { ApiError, explain, lacksRight } from '../kube/errors.js';
 import { Informer } from '../kube/informer.js';
 import { Brake } from './brake.js';
@@ -36,6 +37,7 @@ const START_RETRY = { baseMs: 250, capMs: 5_000 };
 /** One tenant's mirror, from its first contact with the clusters to its last write. */
 export class TenantMirror {
   readonly brake: Brake;
+  readonly budget: Budget;
   private readonly scope: Scope;
   private worker: Worker | undefined;
 
@@ -52,6 +54,12 @@ export class TenantMirror {
       retry: options.retryRefused ? 'all' : undefined,
     };
     this.brake = new Brake(tenant, virtual.site.cluster, this.scope);
+    this.budget = new Budget(
+      tenant.limits,
+      (limit) =>
+        `${virtual.site.cluster.label} is past its limit of ${tenant.limits[limit]} ${limit}, so a kind that grows is ` +
+        `no longer mirrored; delete some objects, or have the operator raise limits.${limit}`,
+    );
   }
 
   /** Whether every cache is current. */
@@ -121,7 +129,7 @@ export class TenantMirror {
     const events = new Events(virtual.site.cluster, (error) =>
       observer.warned(`an Event was not written: ${explain(error)}`),
     );
-    const ends = { host, virtual: { ...virtual, beforeList: async () => brake.identify() } };
+    const ends = { host, virtual: { ...virtual, budget: this.budget, beforeList: async () => brake.identify() } };
     this.worker = new Worker(
       { tenant, virtual: virtual.site, rules, scope, brake, events },
       { ...options, routes, ends, fail: (error, about) => this.fail(error, about) },

@@ -6,6 +6,7 @@ import { settledAs, type Outcome } from '../converge/outcome.js';
 import { recordedKeys } from '../converge/record.js';
 import { splitTargetKey } from '../converge/target.js';
 import { pause } from '../kube/abort.js';
+import { LimitError } from '../kube/budget.js';
 import { ConnectionError, hasCode, lacksRight } from '../kube/errors.js';
 import type { InformerState } from '../kube/informer.js';
 import { apiVersionOf, nameOfKey } from '../kube/object.js';
@@ -116,7 +117,14 @@ export class Worker {
   }
 
   private onState(state: InformerState): void {
-    if (state.phase === 'failing' && this.options.mode === 'run') this.options.fail(state.error);
+    const { mode, fail } = this.options;
+    const { brake, events } = this.tenancy;
+    if (state.phase === 'failing' && mode === 'run') {
+      const { error } = state;
+      fail(error);
+      if (error instanceof LimitError && brake.anchor)
+        void events.emit(brake.anchor, { type: 'Warning', reason: 'LimitExceeded', message: error.message });
+    }
     this.gate.review();
   }
 

@@ -3,7 +3,9 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { explain } from '../../src/kube/errors.js';
 import { Informer, type Change, type InformerOptions } from '../../src/kube/informer.js';
 import type { KubeObject } from '../../src/kube/object.js';
-import { configMap, configMaps, newNamespace, open, useBench } from './fixtures.js';
+import { SharedWatches } from '../../src/kube/shared-watches.js';
+import { startProxy } from '../support/proxy.js';
+import { configMap, configMaps, core, newNamespace, open, useBench } from './fixtures.js';
 
 const bench = useBench();
 
@@ -241,4 +243,78 @@ it('says why a stopped server fails, and starts afresh when it comes back wiped'
   await bench.plane.wipe();
   await t.watching();
   expect([t.informer.size, t.timeline.slice(-2)]).toEqual([0, ['list -a', 'watching']]);
+});
+
+describe('on a shared watch', () => {
+  const owned = (owner: string) => ({ metadata: { labels: { owner } } });
+  const sharing = async (kubeconfig = bench.proxy.kubeconfig) => {
+    const watches = new SharedWatches(await open(kubeconfig));
+    return (owner: string) => ({ watches, family: 'owner', labelSelector: `owner=${owner}` });
+  };
+
+  it('each informer sees only its own, also what leaves its selection, and the last to stop ends the watch', async () => {
+    const of = await sharing();
+    const [a, b] = [await started(of('a')), await started(of('b'))];
+    expect(bench.proxy.openWatches().map(({ namespace, query }) => [namespace, query.labelSelector])).toEqual([
+      [undefined, 'owner'],
+    ]);
+    await a.create('foreign', owned('b'));
+    await b.create('two', owned('b'));
+    const one = await a.create('one', owned('a'));
+    await bench.admin.patch(configMaps, one.metadata, owned('b'));
+    await expect.poll(() => a.timeline).toEqual(['watch +one', 'watch -one']);
+    a.running.abort();
+    await b.edit('two', 'x');
+    await expect.poll(() => b.timeline).toEqual(['watch +two', 'watch ~two']);
+    b.running.abort();
+    await expect.poll(() => bench.proxy.openWatches()).toEqual([]);
+  });
+
+  it('one that joins misses nothing around its list, and sees nothing twice', async () => {
+    const of = await sharing();
+    const a = await started(of('a'));
+    const b = await setUp({ ...of('b'), beforeList: async () => void (await b.create('before', owned('b'))) });
+    const list = bench.proxy.hold({ verb: 'list', namespace: b.namespace }, { reply: true });
+    b.start();
+    await expect.poll(() => list.hits).toHaveLength(1);
+    await b.create('during', owned('b'));
+    await a.create('later', owned('a'));
+    await expect.poll(() => a.timeline).toEqual(['watch +later']);
+    list.release();
+    await expect
+      .poll(() => b.timeline.filter((line) => line.includes('+')).map((line) => line.split(' ')[1]))
+      .toEqual(['+before', '+during']);
+    expect(b.timeline.filter((line) => line.includes('~'))).toEqual([]);
+  });
+
+  it('all list again when it breaks', async () => {
+    const of = await sharing();
+    const all = [await started(of('a')), await started(of('a'))];
+    bench.proxy.freezeWatches();
+    for (const t of all) await t.create('missed', owned('a'));
+    bench.proxy.breakWatches('reset');
+    for (const t of all) await expect.poll(() => t.timeline).toEqual(['listing', 'list +missed', 'watching']);
+    expect(bench.proxy.openWatches()).toHaveLength(1);
+  });
+
+  it('it stays within a namespace where the rights end there', async () => {
+    const namespace = await newNamespace(bench.admin);
+    const rbac = (kind: string) => ({ ...core(kind), group: 'rbac.authorization.k8s.io' });
+    const object = (kind: string, rest: object) => ({
+      ...{ apiVersion: 'rbac.authorization.k8s.io/v1', kind, metadata: { namespace, name: 'read' } },
+      ...rest,
+    });
+    const rules = [{ apiGroups: [''], resources: ['configmaps'], verbs: ['list', 'watch'] }];
+    await bench.admin.create(rbac('Role'), object('Role', { rules }));
+    const binding = { roleRef: { kind: 'Role', name: 'read' }, subjects: [{ kind: 'User', name: 'narrow' }] };
+    await bench.admin.create(rbac('RoleBinding'), object('RoleBinding', binding));
+    const proxy = await startProxy(bench.plane, { user: 'narrow', groups: [] });
+    onTestFinished(async () => proxy.close());
+    const of = await sharing(proxy.kubeconfig);
+    const [a, b] = [await started({ ...of('a'), namespace }), await started({ ...of('b'), namespace })];
+    for (const owner of ['a', 'b']) await bench.admin.create(configMaps, configMap(namespace, owner, owned(owner)));
+    await expect.poll(() => [a.timeline, b.timeline]).toEqual([['watch +a'], ['watch +b']]);
+    expect(proxy.openWatches().map((watch) => watch.namespace)).toEqual([namespace]);
+    expect(proxy.requests({ status: 403, namespace: undefined })).toHaveLength(1);
+  });
 });

@@ -1,0 +1,60 @@
+# Prometheus alert rules. For the Prometheus Operator, put `groups` under the `spec` of a PrometheusRule.
+groups:
+  - name: vcsync
+    rules:
+      - alert: VcsyncTenantUnserved
+        expr: max by (tenant) (vcsync_leader) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: No replica holds the Lease of {{ $labels.tenant }}.
+          description: Nothing is mirrored for it. The replicas' logs say why the Lease cannot be taken.
+      - alert: VcsyncWatchesDead
+        expr: max by (tenant) (vcsync_dead_watches) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Some changes of {{ $labels.tenant }} are not seen.
+          description: /readyz names the watches. A cluster is down, a right is missing, or a limit is passed.
+      - alert: VcsyncBrakeSet
+        expr: max by (tenant) (vcsync_brake_set) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: Deletes and overwrites are held back for {{ $labels.tenant }}.
+          description: Its cluster looks wiped or restored. Check it, and then run vcsync resume.
+      - alert: VcsyncObjectsBlocked
+        expr: max by (tenant) (vcsync_blocked_objects) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $value }} objects of {{ $labels.tenant }} are blocked or refused.'
+          description: vcsync status gives the reason for each.
+      - alert: VcsyncLagging
+        expr: histogram_quantile(0.99, sum by (tenant, le) (rate(vcsync_lag_seconds_bucket[5m]))) > 10
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Changes of {{ $labels.tenant }} take more than 10 s to be mirrored.
+          description: Look for throttled writes, a slow admission webhook, or too low a concurrency or rateLimit.
+      - alert: VcsyncWritesFailing
+        expr: sum by (tenant, cluster) (rate(vcsync_writes_total{outcome=~"error|lost|throttled"}[5m])) > 0.1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Writes for {{ $labels.tenant }} keep failing in the {{ $labels.cluster }} cluster.
+          description: They are retried. Check that API server.
+      - alert: VcsyncErrors
+        expr: sum by (tenant) (increase(vcsync_errors_total[10m])) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: Work for {{ $labels.tenant }} has been failing for half an hour.
+          description: The log has the cause, which may be a bundle's source.
+      - alert: VcsyncDriftFight
+        expr: sum by (tenant, kind) (increase(vcsync_drift_reverted_total[15m])) > 10
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: Something keeps changing a {{ $labels.kind }} of {{ $labels.tenant }}.
+          description: The log names the other writer.
