@@ -1,19 +1,36 @@
+# Any Debian image with Node 20.19 or later, and a user 1000.
 ARG BASE_IMAGE=node:24-slim
+# Any image with micromamba. It is used only to fetch Helm and kustomize.
+ARG CONDA_IMAGE=mambaorg/micromamba:2
+
+# Debian has neither. These are the static builds that the tests run.
+FROM ${CONDA_IMAGE} AS tools
+USER root
+RUN micromamba create --yes --quiet --prefix /tools --override-channels --channel conda-forge \
+      kubernetes-helm=4.2.0 kustomize=5.8.1 \
+ && micromamba clean --all --force-pkgs-dirs --yes --quiet
 
 FROM ${BASE_IMAGE} AS build
 WORKDIR /build
 COPY package.json package-lock.json ./
-RUN npm ci --include=dev --ignore-scripts
+RUN npm ci --include=dev --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json ./
 COPY hack/build.js hack/
 COPY src src
 RUN npm run build
 
-# The bundle holds its dependencies, so the image needs no node_modules.
 FROM ${BASE_IMAGE}
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends ca-certificates git openssh-client \
+ && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
+ && ln -s /app/dist/vcsync.js /usr/local/bin/vcsync
+COPY --from=tools /tools/bin/helm /tools/bin/kustomize /usr/local/bin/
 WORKDIR /app
+# The bundle holds its dependencies, so the image needs no node_modules.
 COPY --from=build /build/package.json ./
 COPY --from=build /build/dist dist
+# Only /tmp is written, and only for bundles from git.
+ENV HOME=/tmp
 USER 1000:1000
-ENTRYPOINT ["node", "/app/dist/vcsync.js"]
+ENTRYPOINT ["vcsync"]
 CMD ["run", "-c", "/etc/vcsync/config.yaml"]

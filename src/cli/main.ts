@@ -1,6 +1,9 @@
 #!/usr/bin/env node
 import { runProgram } from './program.js';
 
+// Newer versions of Node warn of what a dependency imports, which is not for users to mend and would break JSON logs.
+process.noDeprecation = true;
+
 const stop = new AbortController();
 const abort = (): void => stop.abort();
 // Each is heard once, so a second Ctrl-C ends the process at once.
