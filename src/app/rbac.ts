@@ -4,7 +4,7 @@ import { kubeletRights } from '../gateway/kubelet.js';
 import type { JsonObject } from '../json/value.js';
 import type { KubeObject, Resource } from '../kube/object.js';
 import { recordName } from '../mirror/naming.js';
-import { LEASES } from '../mirror/resources.js';
+import { LEASES, SERVICES } from '../mirror/resources.js';
 import type { Route } from '../mirror/route.js';
 
 /** Who gets the rights. */
@@ -93,6 +93,9 @@ export function hostRbac(
     })),
     ...(hasLease ? leaseRights(tenant) : []),
     ...routes.flatMap((route) => rightsOf(route, tenant)),
+    ...(tenant.apiService
+      ? [{ namespace: hostNamespace, resource: SERVICES, name: tenant.apiService, verbs: ['get'] }]
+      : []),
     ...(tenant.gateway ? kubeletRights(routes).map((right) => ({ ...right, namespace: hostNamespace })) : []),
   ];
   const subject =

@@ -100,6 +100,9 @@ const tenantSchema = z
     gateway: gatewaySchema
       .optional()
       .describe("Serves the kubelet API and Service admission to the tenant's API server."),
+    apiService: dnsLabelSchema
+      .optional()
+      .describe('A Service in hostNamespace whose cluster IP and first port stand for apiAddress, if that is omitted.'),
     clusterDomain: textSchema.default('cluster.local').describe("The DNS domain of the tenant's cluster."),
     dnsService: z
       .string()

@@ -9,6 +9,7 @@ import { pause } from '../kube/abort.js';
 import { Budget } from '../kube/budget.js';
 import { ApiError, explain, lacksRight } from '../kube/errors.js';
 import { Informer } from '../kube/informer.js';
+import { apiAddressOf } from './api-address.js';
 import { Brake } from './brake.js';
 import { Events } from './events.js';
 import type { FlowEnd } from './flow.js';
@@ -112,10 +113,12 @@ export class TenantMirror {
     const { options, scope, brake } = this;
     const { tenant, virtual, host, observer, rules } = options;
     let routes: readonly Route[];
+    let apiAddress: TenantConfig['apiAddress'];
     try {
       const configured = await options.routes();
       await scope.record.load();
       if (!scope.record.exists) await this.checkNamespace();
+      apiAddress = await apiAddressOf(tenant, host.site.cluster);
       await brake.enrol();
       routes = await prepareCluster(configured, { ...options, scope });
     } catch (error) {
@@ -123,7 +126,7 @@ export class TenantMirror {
       this.fail(error);
       return false;
     }
-    if (!tenant.apiAddress && routes.some(({ kind }) => kind.resource === PODS)) {
+    if (!apiAddress && routes.some(({ kind }) => kind.resource === PODS)) {
       observer.warned("apiAddress is not set, so Pods cannot reach the tenant's API server");
     }
     const events = new Events(virtual.site.cluster, (error) =>
@@ -131,7 +134,7 @@ export class TenantMirror {
     );
     const ends = { host, virtual: { ...virtual, budget: this.budget, beforeList: async () => brake.identify() } };
     this.worker = new Worker(
-      { tenant, virtual: virtual.site, rules, scope, brake, events },
+      { tenant: { ...tenant, apiAddress }, virtual: virtual.site, rules, scope, brake, events },
       { ...options, routes, ends, fail: (error, about) => this.fail(error, about) },
     );
     this.worker.start();

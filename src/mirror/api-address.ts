@@ -1,0 +1,17 @@
+import { isIP } from 'node:net';
+import type { TenantConfig } from '../config/schema.js';
+import { listAt, numberAt } from '../json/value.js';
+import type { Cluster } from '../kube/cluster.js';
+import { addressOf } from './kinds/services.js';
+import { SERVICES } from './resources.js';
+
+/** Where Pods reach the tenant's API server. Throws while `apiService` gives no address, since a Pod is translated once. */
+export async function apiAddressOf(tenant: TenantConfig, host: Cluster): Promise<TenantConfig['apiAddress']> {
+  const { apiAddress, apiService, hostNamespace } = tenant;
+  if (apiAddress || apiService === undefined) return apiAddress;
+  const service = await host.get(SERVICES, { namespace: hostNamespace, name: apiService });
+  const address = addressOf(service) ?? '';
+  const port = numberAt(listAt(service, 'spec', 'ports')[0], 'port');
+  if (isIP(address) && port !== undefined) return { host: address, port };
+  throw new Error(`apiService: ${host.label} has no Service ${hostNamespace}/${apiService} with a cluster IP`);
+}
