@@ -1,7 +1,11 @@
-// Writes config/schemas/ from the schemas in the source. A test fails when they are out of date.
+// Writes config/schemas/ and the chart's values.schema.json. A test fails when they are out of date.
 import { writeFileSync } from 'node:fs';
 import { publishedSchemas } from '../src/app/schemas.js';
+import { chartValuesSchema } from './chart-values.js';
 
-for (const [name, schema] of Object.entries(publishedSchemas())) {
-  writeFileSync(new URL(`../config/schemas/${name}`, import.meta.url), `${JSON.stringify(schema, undefined, 2)}\n`);
+function write(path: string, schema: object): void {
+  writeFileSync(new URL(`../config/${path}`, import.meta.url), `${JSON.stringify(schema, undefined, 2)}\n`);
 }
+
+for (const [name, schema] of Object.entries(publishedSchemas())) write(`schemas/${name}`, schema);
+write('chart/values.schema.json', chartValuesSchema());

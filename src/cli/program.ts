@@ -3,6 +3,7 @@ import packageJson from '../../package.json' with { type: 'json' };
 import { InputError } from '../config/input-error.js';
 import { explain } from '../kube/errors.js';
 import type { Io } from './io.js';
+import { addReleaseCommands } from './release-commands.js';
 import { complain } from './terminal.js';
 
 // Each command is imported when it runs, so that `--help` loads none of them.
@@ -42,7 +43,7 @@ const applyOptions = (): Option[] => [
 ];
 
 /** Registers a command. Commander has checked its options against the declarations. */
-type Register = (
+export type Register = (
   name: string,
   description: string,
   options: readonly Option[],
@@ -177,6 +178,7 @@ export async function runProgram(argv: readonly string[], io: Io): Promise<numbe
   };
   addCommands(add, io);
   addTenantCommands(add, io);
+  addReleaseCommands(add, io);
   try {
     await program.parseAsync(argv, { from: 'user' });
     return status;

@@ -2,7 +2,12 @@ import { stringify } from 'yaml';
 import type { Endpoint } from './request.js';
 
 /** A kubeconfig that needs no other file. Its cluster and its context are both called `name`. */
-export function formatKubeconfig(name: string, user: string, { url, caPem, certPem, keyPem }: Endpoint): string {
+export function formatKubeconfig(
+  name: string,
+  user: string,
+  { url, caPem, certPem, keyPem }: Endpoint,
+  serverName?: string,
+): string {
   // Unique across clusters, so that several of these can be merged in KUBECONFIG.
   const userEntry = `${user}@${name}`;
   return stringify(
@@ -10,7 +15,9 @@ export function formatKubeconfig(name: string, user: string, { url, caPem, certP
       apiVersion: 'v1',
       kind: 'Config',
       'current-context': name,
-      clusters: [{ name, cluster: { server: url, 'certificate-authority-data': btoa(caPem) } }],
+      clusters: [
+        { name, cluster: { server: url, 'certificate-authority-data': btoa(caPem), 'tls-server-name': serverName } },
+      ],
       contexts: [{ name, context: { cluster: name, user: userEntry } }],
       users: [{ name: userEntry, user: { 'client-certificate-data': btoa(certPem), 'client-key-data': btoa(keyPem) } }],
     },

@@ -1,8 +1,7 @@
-// The certificate library needs this polyfill before it loads.
-import 'reflect-metadata';
 import { KeyObject, webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
-import * as x509 from '@peculiar/x509';
+import type { Extension, Name } from '@peculiar/x509';
+import { x509 } from './certificate-library.js';
 
 export interface Credentials {
   readonly certPem: string;
@@ -40,7 +39,7 @@ export async function createAuthority(name: string): Promise<Authority> {
   });
   const caPem = `${ca.toString('pem')}\n`;
 
-  async function issue(subject: x509.Name, extensions: x509.Extension[]): Promise<Credentials> {
+  async function issue(subject: Name, extensions: Extension[]): Promise<Credentials> {
     const keys = await generateKeys();
     const certificate = await x509.X509CertificateGenerator.create({
       ...validity,
@@ -89,7 +88,7 @@ function pemOf(privateKey: webcrypto.CryptoKey): string {
   return KeyObject.from(privateKey).export({ type: 'sec1', format: 'pem' }).toString();
 }
 
-function subjectOf(commonName: string, organizations: readonly string[] = []): x509.Name {
+function subjectOf(commonName: string, organizations: readonly string[] = []): Name {
   return new x509.Name([
     ...organizations.map((utf8String) => ({ O: [{ utf8String }] })),
     { CN: [{ utf8String: commonName }] },

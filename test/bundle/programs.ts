@@ -18,10 +18,13 @@ export async function pathWithRenderers(): Promise<string> {
   return directories.join(delimiter);
 }
 
-export async function helm(...args: string[]): Promise<string> {
+export async function helmProgram(): Promise<string> {
   const [onPath] = executablesIn(directoriesOf(process.env.PATH), 'helm');
-  const program = onPath ?? join(await installWithConda(HELM, { env: process.env }), 'helm');
-  return execFileSync(program, args, { encoding: 'utf8' });
+  return onPath ?? join(await installWithConda(HELM, { env: process.env }), 'helm');
+}
+
+export async function helm(...args: string[]): Promise<string> {
+  return execFileSync(await helmProgram(), args, { encoding: 'utf8' });
 }
 
 /** The real kubectl, as the cluster's administrator. */

@@ -1,0 +1,28 @@
+{{/* The syncer's config file. */}}
+{{- define "vcsync.config" -}}
+{{- $tenant := deepCopy .Values.tenant }}
+{{- $_ := set $tenant "name" (include "vcsync.tenant" .) }}
+{{- $_ := set $tenant "hostNamespace" .Release.Namespace }}
+{{- $gateway := dict "listen" ":10250" "address" (include "vcsync.gatewayAddress" .) }}
+{{- if .Values.controlPlane.enabled }}
+{{- $_ := set $tenant "kubeconfig" "tenant.kubeconfig" }}
+{{- $_ := set $tenant "apiService" (printf "%s-api" .Release.Name) }}
+{{- $files := dict "certificate" "/pki/gateway.crt" "key" "/pki/gateway.key" "ca" "/pki/gateway-ca.crt" }}
+{{- $_ := set $tenant "gateway" (merge $files $gateway) }}
+{{- if and .Values.dns.enabled (eq $tenant.preset "workloads") }}
+{{- $dns := dict "name" "coredns" "namespace" "kube-system" "prune" true "pollInterval" 0 "source" (dict "inline" (include "vcsync.coredns" .)) }}
+{{- $_ := set $tenant "bundles" (prepend ($tenant.bundles | default list) $dns) }}
+{{- end }}
+{{- else }}
+{{- $_ := set $tenant "kubeconfig" "/tenant/kubeconfig" }}
+{{- if .Values.syncer.gatewaySecret }}
+{{- $files := dict "listen" ":10250" "certificate" "/pki/tls.crt" "key" "/pki/tls.key" "ca" "/pki/ca.crt" }}
+{{- $_ := set $tenant "gateway" (merge $files ($tenant.gateway | default dict) $gateway) }}
+{{- end }}
+{{- end -}}
+apiVersion: vcsync.io/v1alpha1
+kind: Config
+listen: ':8080'
+leaderElection: true
+{{ dict "tenants" (list $tenant) "replaceRules" .Values.replaceRules "immutableFields" .Values.immutableFields | toYaml }}
+{{- end }}

@@ -1,0 +1,137 @@
+{{/*
+The syncer's rights on the host, as a YAML list of { namespace, group, resources, names, verbs }. An empty namespace
+is cluster-wide. A test holds this to what `vcsync rbac` prints.
+*/}}
+{{- define "vcsync.rights" -}}
+{{- $here := .Release.Namespace }}
+{{- $read := list "get" "list" "watch" }}
+{{- $write := concat $read (list "create" "patch" "delete") }}
+{{- $groups := dict "pods" "" "services" "" "endpoints" "" "persistentvolumeclaims" "" "configmaps" "" "secrets" "" "serviceaccounts" "" "persistentvolumes" "" "nodes" "" "events" "" "endpointslices" "discovery.k8s.io" "poddisruptionbudgets" "policy" "ingresses" "networking.k8s.io" "networkpolicies" "networking.k8s.io" "ingressclasses" "networking.k8s.io" "priorityclasses" "scheduling.k8s.io" "runtimeclasses" "node.k8s.io" "storageclasses" "storage.k8s.io" "csidrivers" "storage.k8s.io" "csinodes" "storage.k8s.io" "csistoragecapacities" "storage.k8s.io" }}
+{{- $clusterScoped := list "persistentvolumes" "priorityclasses" "storageclasses" }}
+
+{{- /* The resources that are on, each with its options. */}}
+{{- $on := dict "toHost" dict "fromHost" dict }}
+{{- if eq .Values.tenant.preset "workloads" }}
+{{- $on = dict "toHost" (dict "pods" dict "services" dict "endpoints" dict "endpointslices" dict "persistentvolumeclaims" dict "configmaps" dict "secrets" dict) "fromHost" (dict "nodes" dict "events" dict) }}
+{{- end }}
+{{- range $section, $chosen := $on }}
+{{- range $spelling, $options := get $.Values.tenant $section | default dict }}
+{{- $resource := splitList "." $spelling | first }}
+{{- $isKnown := and (hasKey $groups $resource) (has $spelling (list $resource (printf "%s.%s" $resource (get $groups $resource)))) }}
+{{- if eq (toJson $options) "false" }}
+{{- $_ := unset $chosen $resource }}
+{{- else if $isKnown }}
+{{- $_ := set $chosen $resource (ternary $options dict (kindIs "map" $options)) }}
+{{- else if not (or $.Values.rbac.extraRules $.Values.rbac.extraClusterRules) }}
+{{- fail (printf "tenant.%s.%s: write a built-in resource in the plural; for a custom one, put the rights that vcsync rbac prints into rbac.extraRules and rbac.extraClusterRules" $section $spelling) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- $rights := list }}
+{{- $eventsIn := list }}
+{{- range $resource, $_ := $on.toHost }}
+{{- $namespace := ternary "" $here (has $resource $clusterScoped) }}
+{{- $rights = append $rights (dict "namespace" $namespace "group" (get $groups $resource) "resources" (list $resource) "verbs" $write) }}
+{{- $eventsIn = append $eventsIn ($namespace | default "default") }}
+{{- if $namespace }}
+{{- $rights = append $rights (dict "namespace" $here "resources" (list "resourcequotas") "verbs" (list "list")) }}
+{{- end }}
+{{- end }}
+{{- if hasKey $on.toHost "pods" }}
+{{- /* Each Pod's tokens are in a Secret. */}}
+{{- $rights = append $rights (dict "namespace" $here "group" "" "resources" (list "secrets") "verbs" $write) }}
+{{- $rights = append $rights (dict "namespace" $here "resources" (list "pods/status" "pods/resize" "pods/ephemeralcontainers") "verbs" (list "patch")) }}
+{{- if include "vcsync.hasGateway" . }}
+{{- $rights = append $rights (dict "namespace" $here "resources" (list "pods/log") "verbs" (list "get")) }}
+{{- $rights = append $rights (dict "namespace" $here "resources" (list "pods/exec" "pods/attach" "pods/portforward") "verbs" (list "get" "create")) }}
+{{- end }}
+{{- end }}
+{{- if hasKey $on.toHost "persistentvolumeclaims" }}
+{{- $rights = append $rights (dict "namespace" "" "group" "storage.k8s.io" "resources" (list "storageclasses") "verbs" (list "get")) }}
+{{- end }}
+
+{{- range $resource, $options := $on.fromHost }}
+{{- $right := dict "namespace" "" "group" (get $groups $resource) "resources" (list $resource) "verbs" $read }}
+{{- if eq $resource "events" }}
+{{- range $eventsIn }}
+{{- $rights = append $rights (set (deepCopy $right) "namespace" .) }}
+{{- end }}
+{{- else if $options.mappings }}
+{{- range $from, $_ := $options.mappings }}
+{{- $one := set (deepCopy $right) "namespace" (dir $from) }}
+{{- $rights = append $rights (ternary $one (set (deepCopy $one) "names" (list (base $from))) (eq (base $from) "*")) }}
+{{- end }}
+{{- else if or (ne $resource "nodes") (ternary $options.all (hasKey $options "selector") (hasKey $options "all")) }}
+{{- $rights = append $rights $right }}
+{{- end }}
+{{- end }}
+
+{{- $tenant := first (include "vcsync.config" . | fromYaml).tenants }}
+{{- $record := printf "vcsync.tenant.%s" $tenant.name }}
+{{- $records := list $record }}
+{{- range $tenant.bundles }}
+{{- $records = append $records (printf "vcsync.tenant.%s.bundle.%s" $tenant.name .name) }}
+{{- end }}
+{{- $rights = append $rights (dict "namespace" $here "resources" (list "secrets") "verbs" (list "create")) }}
+{{- $rights = append $rights (dict "namespace" $here "resources" (list "secrets") "names" $records "verbs" (concat $read (list "update" "delete"))) }}
+{{- $rights = append $rights (dict "namespace" $here "group" "coordination.k8s.io" "resources" (list "leases") "verbs" (list "create")) }}
+{{- $rights = append $rights (dict "namespace" $here "group" "coordination.k8s.io" "resources" (list "leases") "names" (list $record) "verbs" (concat $read (list "patch" "delete"))) }}
+{{- with $tenant.apiService }}
+{{- $rights = append $rights (dict "namespace" $here "resources" (list "services") "names" (list .) "verbs" (list "get")) }}
+{{- end }}
+{{- range $namespace, $rules := dict $here .Values.rbac.extraRules "" .Values.rbac.extraClusterRules }}
+{{- range $rule := $rules }}
+{{- range $rule.apiGroups }}
+{{- $rights = append $rights (dict "namespace" $namespace "group" . "resources" $rule.resources "names" $rule.resourceNames "verbs" $rule.verbs) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- uniq $rights | toYaml }}
+{{- end }}
+
+{{/* A ServiceAccount and the roles that give it some rights. Takes a dict of root, component, rights and annotations. */}}
+{{- define "vcsync.account" -}}
+{{- $root := .root }}
+{{- $here := $root.Release.Namespace }}
+{{- $account := printf "%s-%s" $root.Release.Name .component }}
+{{- $shared := dict "labels" (include "vcsync.labels" $root | fromYaml) }}
+{{- with .annotations }}{{ $_ := set $shared "annotations" . }}{{ end }}
+{{- $rules := dict }}
+{{- $writesClusterWide := false }}
+{{- range .rights }}
+{{- if or $root.Values.rbac.clusterWide (eq .namespace $here) }}
+{{- $rule := dict "apiGroups" (list (.group | default "")) "resources" .resources "verbs" .verbs }}
+{{- with .names }}{{ $_ := set $rule "resourceNames" . }}{{ end }}
+{{- $_ := set $rules .namespace (append (get $rules .namespace | default list) $rule) }}
+{{- if and (not .namespace) (has "create" .verbs) }}{{ $writesClusterWide = true }}{{ end }}
+{{- end }}
+{{- end -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- merge (dict "name" $account "namespace" $here) $shared | toYaml | nindent 2 }}
+{{- range $namespace, $list := $rules }}
+{{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
+{{- $name := ternary $account (printf "vcsync:%s:%s" $here $account) (eq $namespace $here) }}
+{{- if and $writesClusterWide (not $namespace) }}
+{{- /* Two releases with one tenant's name would delete each other's cluster-wide copies. This makes the second fail. */}}
+{{- $name = printf "vcsync:%s" (include "vcsync.tenant" $root) }}
+{{- end }}
+{{- $metadata := merge (dict "name" $name) $shared }}
+{{- with $namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- range $list }}
+  - {{ toJson . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- toYaml $metadata | nindent 2 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name | quote }} }
+subjects: [{ kind: ServiceAccount, name: {{ $account }}, namespace: {{ $here | quote }} }]
+{{- end }}
+{{- end }}

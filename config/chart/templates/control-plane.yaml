@@ -1,0 +1,197 @@
+{{- if .Values.controlPlane.enabled }}
+{{- $plane := .Values.controlPlane -}}
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "vcsync.metadata" (list . "api") | nindent 2 }}
+  {{- with $plane.service.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+spec:
+  type: {{ $plane.service.type }}
+  {{- with $plane.service.clusterIP }}
+  clusterIP: {{ quote . }}
+  {{- end }}
+  selector: {{- include "vcsync.selector" (list . "control-plane") | nindent 4 }}
+  ports:
+    - name: https
+      port: 443
+      targetPort: 6443
+      {{- with $plane.service.nodePort }}
+      nodePort: {{ . }}
+      {{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "vcsync.metadata" (list . "control-plane") | nindent 2 }}
+data:
+  controller-manager.kubeconfig: |
+    {{- include "vcsync.kubeconfig" (list "controller-manager" "https://127.0.0.1:6443") | nindent 4 }}
+  admission.yaml: |
+    apiVersion: apiserver.config.k8s.io/v1
+    kind: AdmissionConfiguration
+    plugins:
+      - name: MutatingAdmissionWebhook
+        configuration:
+          apiVersion: apiserver.config.k8s.io/v1
+          kind: WebhookAdmissionConfiguration
+          kubeConfigFile: /config/webhook.kubeconfig
+  webhook.kubeconfig: |
+    apiVersion: v1
+    kind: Config
+    users:
+      - name: {{ include "vcsync.gatewayAddress" . | quote }}
+        user: { client-certificate: /pki/kubelet-client.crt, client-key: /pki/kubelet-client.key }
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {{- include "vcsync.metadata" (list . "control-plane") | nindent 2 }}
+spec:
+  replicas: 1
+  revisionHistoryLimit: 2
+  serviceName: {{ .Release.Name }}-control-plane
+  # Otherwise a Pod that bad values keep from starting would hold up the upgrade that mends them.
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels: {{- include "vcsync.selector" (list . "control-plane") | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "vcsync.selector" (list . "control-plane") | nindent 8 }}
+      annotations: {{ merge (dict "kubectl.kubernetes.io/default-container" "kube-apiserver") .Values.podAnnotations | toJson }}
+    spec:
+      {{- include "vcsync.pod" . | nindent 6 }}
+      # The tenant commands these programs, so they get no credential of the host.
+      automountServiceAccountToken: false
+      # As sidecars, they start in this order and stop in the reverse.
+      initContainers:
+        - name: etcd
+          restartPolicy: Always
+          image: {{ $plane.etcd.image | quote }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- include "vcsync.containerSecurity" list | nindent 10 }}
+          # It listens on this Pod's loopback only. The API server's probes cover it.
+          command:
+            - etcd
+            - --name=etcd
+            - --data-dir=/data/etcd
+            - --listen-client-urls=https://127.0.0.1:2379
+            - --advertise-client-urls=https://127.0.0.1:2379
+            - --client-cert-auth
+            - --trusted-ca-file=/pki/etcd-ca.crt
+            - --cert-file=/pki/etcd.crt
+            - --key-file=/pki/etcd.key
+            - --listen-peer-urls=https://127.0.0.1:2380
+            - --initial-advertise-peer-urls=https://127.0.0.1:2380
+            - --initial-cluster=etcd=https://127.0.0.1:2380
+            - --peer-client-cert-auth
+            - --peer-trusted-ca-file=/pki/etcd-ca.crt
+            - --peer-cert-file=/pki/etcd.crt
+            - --peer-key-file=/pki/etcd.key
+            - --snapshot-count=10000
+            {{- range $plane.etcd.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          resources: {{ toJson $plane.etcd.resources }}
+          volumeMounts:
+            - { name: data, mountPath: /data }
+            - { name: pki, mountPath: /pki, readOnly: true }
+        - name: kube-apiserver
+          restartPolicy: Always
+          image: {{ $plane.apiServer.image | quote }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- /* Upstream's program has this as a file capability, and cannot be started without it. */}}
+          {{- include "vcsync.containerSecurity" (list "NET_BIND_SERVICE") | nindent 10 }}
+          env:
+            - { name: POD_IP, valueFrom: { fieldRef: { fieldPath: status.podIP } } }
+            - { name: SERVICE_CIDR, valueFrom: { secretKeyRef: { name: {{ .Release.Name }}-control-plane, key: service-cidr } } }
+          command:
+            - kube-apiserver
+            - --advertise-address=$(POD_IP)
+            - --secure-port=6443
+            - --service-cluster-ip-range={{ $plane.serviceCidr | default "$(SERVICE_CIDR)" }}
+            - --service-node-port-range={{ $plane.nodePortRange }}
+            - --authorization-mode=RBAC
+            # The syncer decides what runs.
+            - --allow-privileged=true
+            # No controller would take the taint off a new node.
+            - --disable-admission-plugins=TaintNodesByCondition
+            - --admission-control-config-file=/config/admission.yaml
+            - --enable-aggregator-routing=true
+            - --profiling=false
+            - --shutdown-watch-termination-grace-period=1s
+            - --tls-cert-file=/pki/apiserver.crt
+            - --tls-private-key-file=/pki/apiserver.key
+            - --client-ca-file=/pki/ca.crt
+            - --etcd-servers=https://127.0.0.1:2379
+            - --etcd-cafile=/pki/etcd-ca.crt
+            - --etcd-certfile=/pki/etcd-client.crt
+            - --etcd-keyfile=/pki/etcd-client.key
+            - --kubelet-certificate-authority=/pki/gateway-ca.crt
+            - --kubelet-client-certificate=/pki/kubelet-client.crt
+            - --kubelet-client-key=/pki/kubelet-client.key
+            - --proxy-client-cert-file=/pki/front-proxy-client.crt
+            - --proxy-client-key-file=/pki/front-proxy-client.key
+            - --requestheader-client-ca-file=/pki/front-proxy-ca.crt
+            - --requestheader-allowed-names=front-proxy-client
+            - --requestheader-username-headers=X-Remote-User
+            - --requestheader-group-headers=X-Remote-Group
+            - --requestheader-extra-headers-prefix=X-Remote-Extra-
+            - {{ printf "--service-account-issuer=https://kubernetes.default.svc.%s" (include "vcsync.clusterDomain" .) | quote }}
+            - --service-account-key-file=/pki/service-accounts.key
+            - --service-account-signing-key-file=/pki/service-accounts.key
+            {{- range $plane.apiServer.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          resources: {{ toJson $plane.apiServer.resources }}
+          ports: [{ name: https, containerPort: 6443 }]
+          startupProbe: { httpGet: { scheme: HTTPS, path: /readyz, port: 6443 }, periodSeconds: 1, timeoutSeconds: 15, failureThreshold: 300 }
+          readinessProbe: { httpGet: { scheme: HTTPS, path: /readyz, port: 6443 }, periodSeconds: 5, timeoutSeconds: 15, failureThreshold: 6 }
+          livenessProbe: { httpGet: { scheme: HTTPS, path: /livez, port: 6443 }, timeoutSeconds: 15, failureThreshold: 8 }
+          volumeMounts:
+            - { name: config, mountPath: /config, readOnly: true }
+            - { name: pki, mountPath: /pki, readOnly: true }
+            {{- range $plane.apiServer.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      containers:
+        - name: kube-controller-manager
+          image: {{ $plane.controllerManager.image | quote }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- include "vcsync.containerSecurity" list | nindent 10 }}
+          command:
+            - kube-controller-manager
+            - --kubeconfig=/config/controller-manager.kubeconfig
+            # Nodes and volumes are the host's. With the first of these on, Pods would be evicted while the syncer is down.
+            - --controllers=*,-nodelifecycle,-taint-eviction-controller,-nodeipam,-ttl,-persistentvolume-binder,-attachdetach,-persistentvolume-expander
+            - --use-service-account-credentials=true
+            - --leader-elect=false
+            - --profiling=false
+            - --root-ca-file=/pki/ca.crt
+            - --service-account-private-key-file=/pki/service-accounts.key
+            - --cluster-signing-cert-file=/pki/ca.crt
+            - --cluster-signing-key-file=/pki/ca.key
+            {{- range $plane.controllerManager.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          resources: {{ toJson $plane.controllerManager.resources }}
+          livenessProbe: { httpGet: { scheme: HTTPS, path: /healthz, port: 10257 }, initialDelaySeconds: 30, timeoutSeconds: 15, failureThreshold: 8 }
+          volumeMounts:
+            - { name: config, mountPath: /config, readOnly: true }
+            - { name: pki, mountPath: /pki, readOnly: true }
+      volumes:
+        - { name: config, configMap: { name: {{ .Release.Name }}-control-plane } }
+        - { name: pki, secret: { secretName: {{ .Release.Name }}-control-plane } }
+        {{- range $plane.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
+  volumeClaimTemplates:
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata: { name: data }
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with $plane.storage.className }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+        resources: { requests: { storage: {{ $plane.storage.size | quote }} } }
+{{- end }}

@@ -1,0 +1,86 @@
+{{- $config := include "vcsync.config" . }}
+{{- $hasGateway := include "vcsync.hasGateway" . }}
+{{- include "vcsync.account" (dict "root" . "component" "syncer" "rights" (include "vcsync.rights" . | fromYamlArray)) }}
+---
+# A Secret, since a bundle's manifests and values may hold some. For the same reason the Pod has no digest of it:
+# the syncer reloads the file when the kubelet brings a change.
+apiVersion: v1
+kind: Secret
+metadata: {{- include "vcsync.metadata" (list . "config") | nindent 2 }}
+data:
+  config.yaml: {{ b64enc $config }}
+  {{- if .Values.controlPlane.enabled }}
+  tenant.kubeconfig: {{ include "vcsync.kubeconfig" (list "client" (printf "https://%s-api.%s.svc" .Release.Name .Release.Namespace)) | b64enc }}
+  {{- end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "vcsync.metadata" (list . "syncer") | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  revisionHistoryLimit: 2
+  selector:
+    matchLabels: {{- include "vcsync.selector" (list . "syncer") | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "vcsync.selector" (list . "syncer") | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      {{- include "vcsync.pod" . | nindent 6 }}
+      serviceAccountName: {{ .Release.Name }}-syncer
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "vcsync.selector" (list . "syncer") | nindent 14 }}
+      containers:
+        - name: syncer
+          {{- include "vcsync.container" . | nindent 10 }}
+          args: [run, --config=/etc/vcsync/config.yaml, --log-level={{ .Values.syncer.logLevel }}]
+          {{- with .Values.syncer.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
+          resources: {{ toJson .Values.syncer.resources }}
+          ports:
+            - { name: metrics, containerPort: 8080 }
+            {{- if $hasGateway }}
+            - { name: gateway, containerPort: 10250 }
+            {{- end }}
+          readinessProbe: { httpGet: { path: /readyz, port: metrics }, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 10 }
+          livenessProbe: { httpGet: { path: /healthz, port: metrics }, initialDelaySeconds: 30, timeoutSeconds: 10, failureThreshold: 6 }
+          volumeMounts:
+            - { name: config, mountPath: /etc/vcsync, readOnly: true }
+            - { name: tmp, mountPath: /tmp }
+            {{- if $hasGateway }}
+            - { name: pki, mountPath: /pki, readOnly: true }
+            {{- end }}
+            {{- if .Values.syncer.kubeconfigSecret }}
+            - { name: tenant, mountPath: /tenant, readOnly: true }
+            {{- end }}
+            {{- range .Values.syncer.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      volumes:
+        - { name: config, secret: { secretName: {{ .Release.Name }}-config } }
+        - { name: tmp, emptyDir: {} }
+        {{- if $hasGateway }}
+        - { name: pki, secret: { secretName: {{ .Values.syncer.gatewaySecret | default (printf "%s-syncer" .Release.Name) | quote }} } }
+        {{- end }}
+        {{- with .Values.syncer.kubeconfigSecret }}
+        - { name: tenant, secret: { secretName: {{ quote . }} } }
+        {{- end }}
+        {{- range .Values.syncer.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
+{{- if $hasGateway }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "vcsync.metadata" (list . "gateway") | nindent 2 }}
+spec:
+  selector: {{- include "vcsync.selector" (list . "syncer") | nindent 4 }}
+  ports: [{ name: gateway, port: 10250, targetPort: gateway }]
+{{- end }}

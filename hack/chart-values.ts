@@ -1,0 +1,94 @@
+// The schema of the chart's values. `tenant` and the rules take theirs from the config file's.
+import * as z from 'zod';
+import { gatewaySchema } from '../src/config/gateway-schema.js';
+import { configSchema, rulesSchema } from '../src/config/schema.js';
+
+const text = z.string();
+const texts = z.array(text);
+const map = z.record(text, z.unknown());
+const maps = z.array(map);
+const textMap = z.record(text, text);
+const quantity = z.union([z.number(), text.regex(/^[0-9.]+([a-zA-Z]{1,2}|[eE][-+]?[0-9]+)?$/)]);
+const quantities = z.record(text, quantity);
+const resources = z.strictObject({ requests: quantities, limits: quantities }).partial();
+const program = { image: text.min(1), extraArgs: texts, resources };
+const rules = z.array(
+  z.strictObject({ apiGroups: texts, resources: texts, resourceNames: texts.optional(), verbs: texts }),
+);
+
+const tenant = z
+  .strictObject({
+    ...configSchema.shape.tenants.element.shape,
+    name: text.regex(/^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$/),
+    gateway: gatewaySchema.pick({ address: true, clientName: true }).partial(),
+  })
+  .partial()
+  .required({ preset: true });
+
+const controlPlane = z.strictObject({
+  enabled: z.boolean(),
+  serviceCidr: text.regex(/^([0-9a-f.:]+\/[0-9]+(,[0-9a-f.:]+\/[0-9]+)?)?$/),
+  nodePortRange: text.regex(/^[0-9]+-[0-9]+$/),
+  url: text.regex(/^(https:\/\/\S+)?$/),
+  extraNames: z.array(text.regex(/^(\*\.)?[-a-z0-9.:]+$/)),
+  service: z.strictObject({
+    type: z.enum(['ClusterIP', 'NodePort', 'LoadBalancer']),
+    clusterIP: text.regex(/^[0-9a-f.:]*$/),
+    nodePort: z.int().min(0).max(65535),
+    annotations: textMap,
+  }),
+  storage: z.strictObject({ size: quantity, className: text }),
+  extraVolumes: maps,
+  etcd: z.strictObject(program),
+  apiServer: z.strictObject({ ...program, extraVolumeMounts: maps }),
+  controllerManager: z.strictObject(program),
+});
+
+const values = z.strictObject({
+  // Helm gives this to a chart that is another's dependency.
+  global: map.optional(),
+  image: z.strictObject({
+    repository: text.min(1),
+    tag: text,
+    pullPolicy: z.enum(['Always', 'IfNotPresent', 'Never']),
+  }),
+  imagePullSecrets: z.array(z.strictObject({ name: text })),
+  ...{ tenant, ...rulesSchema.shape },
+  replicas: z.int().min(0).max(100),
+  syncer: z.strictObject({
+    logLevel: z.enum(['debug', 'info', 'warn', 'error']),
+    ...{ kubeconfigSecret: text, gatewaySecret: text, resources },
+    ...{ extraEnv: maps, extraVolumes: maps, extraVolumeMounts: maps },
+  }),
+  controlPlane,
+  certificates: z.strictObject({ lifetimeDays: z.int().min(1).max(1200), resources }),
+  dns: z.strictObject({ enabled: z.boolean(), image: text.min(1), replicas: z.int().min(1).max(100), resources }),
+  ...{ priorityClassName: text, nodeSelector: textMap, tolerations: maps, podAnnotations: textMap },
+  podSecurityContext: map,
+  rbac: z.strictObject({ clusterWide: z.boolean(), extraRules: rules, extraClusterRules: rules }),
+  quota: z.strictObject({ enabled: z.boolean(), compute: quantities.optional(), objects: quantities.optional() }),
+  limitRange: z.strictObject({
+    enabled: z.boolean(),
+    container: z.partialRecord(z.enum(['default', 'defaultRequest', 'min', 'max', 'maxLimitRequestRatio']), quantities),
+  }),
+  networkPolicy: z.strictObject({
+    enabled: z.boolean(),
+    outside: z.array(z.strictObject({ cidr: text, except: texts.optional() })),
+    ...{ extraIngress: maps, extraEgress: maps },
+  }),
+  uninstall: z.strictObject({ keepWorkloads: z.boolean(), deleteData: z.boolean() }),
+});
+
+export function chartValuesSchema(): object {
+  return z.toJSONSchema(values, {
+    io: 'input',
+    // The newest that Helm 3 knows.
+    target: 'draft-7',
+    override: ({ jsonSchema }) => {
+      // Go's regular expressions cannot look ahead. The syncer still checks these.
+      if (/\(\?[=!]/.test(jsonSchema.pattern ?? '')) delete jsonSchema.pattern;
+      delete jsonSchema.description;
+      delete jsonSchema.default;
+    },
+  });
+}

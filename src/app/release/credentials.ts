@@ -1,0 +1,100 @@
+import { formatKubeconfig } from '../../sandbox/kubeconfig.js';
+import type { Files, SecretPart } from './release.js';
+import { authority, leaf, newSigningKey, type Pair, type Subject, type Term } from './x509.js';
+
+/** What the certificates of one control plane depend on. */
+export interface Identity {
+  readonly name: string;
+  /** The DNS names and IP addresses of its API server. */
+  readonly apiHosts: readonly string[];
+  /** Where users reach it. */
+  readonly url: string;
+  readonly gatewayHost: string;
+  readonly serviceCidr: string;
+}
+
+/** Each purpose has its own, so that a certificate which the tenant can get signed opens nothing else. */
+const AUTHORITIES = ['ca', 'etcd-ca', 'front-proxy-ca', 'gateway-ca'] as const;
+type AuthorityName = (typeof AUTHORITIES)[number];
+
+export const AUTHORITY_LIFETIME_MS = 3650 * 24 * 3_600_000;
+const SIGNING_KEY = 'service-accounts.key';
+export const SERVICE_CIDR = 'service-cidr';
+const MASTERS = 'system:masters';
+
+function pairIn(files: Files, stem: string): Pair | undefined {
+  const [certificate, key] = [files[`${stem}.crt`], files[`${stem}.key`]];
+  return certificate === undefined || key === undefined ? undefined : { certificate, key };
+}
+
+const filesFor = (stem: string, { certificate, key }: Pair): Files => ({
+  [`${stem}.crt`]: certificate,
+  [`${stem}.key`]: key,
+});
+
+/** The root of all trust. No key in it is ever replaced. */
+export async function authorityFiles(identity: Identity, present: Files, nowMs: number): Promise<Files> {
+  const files = { [SIGNING_KEY]: present[SIGNING_KEY] ?? newSigningKey(), [SERVICE_CIDR]: identity.serviceCidr };
+  for (const stem of AUTHORITIES) {
+    const term = { nowMs, lifetimeMs: AUTHORITY_LIFETIME_MS };
+    const pair = await authority(`${identity.name} ${stem}`, pairIn(present, stem), term).catch((cause: unknown) => {
+      throw new Error(`${stem}.crt or ${stem}.key of the authority's Secret is damaged; restore it`, { cause });
+    });
+    Object.assign(files, filesFor(stem, pair));
+  }
+  return files;
+}
+
+interface Contents {
+  /** Files of the authority that this part may have. */
+  readonly shared: readonly string[];
+  readonly leaves: Readonly<Record<string, readonly [AuthorityName, Subject]>>;
+}
+
+function contentsOf({ apiHosts, gatewayHost }: Identity): Record<Exclude<SecretPart, 'authority'>, Contents> {
+  return {
+    'control-plane': {
+      // The controller manager signs the tenant's certificate requests with ca.key.
+      shared: [...AUTHORITIES.map((stem) => `${stem}.crt`), 'ca.key', SIGNING_KEY, SERVICE_CIDR],
+      leaves: {
+        apiserver: ['ca', { commonName: 'kube-apiserver', hosts: apiHosts }],
+        'controller-manager': ['ca', { commonName: 'system:kube-controller-manager' }],
+        etcd: ['etcd-ca', { commonName: 'etcd', hosts: ['127.0.0.1'], isPeer: true }],
+        'etcd-client': ['etcd-ca', { commonName: 'kube-apiserver-etcd-client' }],
+        'front-proxy-client': ['front-proxy-ca', { commonName: 'front-proxy-client' }],
+        'kubelet-client': ['gateway-ca', { commonName: 'kube-apiserver-kubelet-client' }],
+      },
+    },
+    syncer: {
+      shared: ['ca.crt', 'gateway-ca.crt'],
+      leaves: {
+        client: ['ca', { commonName: 'vcsync', group: MASTERS }],
+        gateway: ['gateway-ca', { commonName: 'vcsync-gateway', hosts: [gatewayHost] }],
+      },
+    },
+    kubeconfig: { shared: ['ca.crt'], leaves: { admin: ['ca', { commonName: 'admin', group: MASTERS }] } },
+  };
+}
+
+/** A kubeconfig for the tenant's administrator, from the files of the `kubeconfig` part. */
+export function adminKubeconfig(name: string, files: Files, url: string, serverName?: string): string {
+  const [caPem = '', certPem = '', keyPem = ''] = [files['ca.crt'], files['admin.crt'], files['admin.key']];
+  return formatKubeconfig(name, 'admin', { url, caPem, certPem, keyPem }, serverName);
+}
+
+/** What one part's Secret should hold. Whatever still serves is kept, so that with nothing due it equals `present`. */
+export async function derivedFiles(
+  part: Exclude<SecretPart, 'authority'>,
+  { identity, roots, present }: { identity: Identity; roots: Files; present: Files },
+  term: Term,
+): Promise<Files> {
+  const { shared, leaves } = contentsOf(identity)[part];
+  const files = Object.fromEntries(shared.map((file) => [file, roots[file] ?? '']));
+  for (const [stem, [by, subject]] of Object.entries(leaves)) {
+    const issuer = pairIn(roots, by);
+    if (!issuer) throw new Error(`the authority's Secret lacks ${by}`);
+    Object.assign(files, filesFor(stem, await leaf(subject, issuer, pairIn(present, stem), term)));
+  }
+  if (part !== 'kubeconfig') return files;
+  return { ...files, url: identity.url, kubeconfig: adminKubeconfig(identity.name, files, identity.url) };
+}

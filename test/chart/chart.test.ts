@@ -1,0 +1,159 @@
+import { readFileSync } from 'node:fs';
+import { beforeAll, describe, expect, it } from 'vitest';
+import { parse, parseAllDocuments } from 'yaml';
+import { chartValuesSchema } from '../../hack/chart-values.js';
+import packageJson from '../../package.json' with { type: 'json' };
+import { vcsync } from '../support/program.js';
+import { uniqueName, useClusters } from '../support/world.js';
+import { configIn, NAMESPACE, named, render, rightsOf } from './helm.js';
+
+const world = useClusters({ host: { serviceCidr: '10.112.16.0/20' } });
+
+const ALONE = { controlPlane: { enabled: false }, syncer: { kubeconfigSecret: 'existing' } };
+const FENCED = {
+  ...{ quota: { enabled: true }, limitRange: { enabled: true }, networkPolicy: { enabled: true } },
+  ...{ priorityClassName: 'control-planes', replicas: 2, uninstall: { deleteData: true } },
+};
+const each = (names: string, value: unknown) => Object.fromEntries(names.split(' ').map((name) => [name, value]));
+
+describe('rights', () => {
+  it.each([
+    ['the defaults', {}],
+    ['the syncer alone', ALONE],
+    ['the syncer alone with a gateway', { ...ALONE, syncer: { ...ALONE.syncer, gatewaySecret: 'tls' } }],
+    ['no preset', { tenant: { preset: 'none', toHost: { 'storageclasses.storage.k8s.io': {} } } }],
+    [
+      'kinds turned off',
+      { tenant: { toHost: each('secrets services persistentvolumeclaims', false), fromHost: { events: false } } },
+    ],
+    [
+      'every built-in kind',
+      {
+        tenant: {
+          name: 'other',
+          toHost: each(
+            'ingresses networkpolicies poddisruptionbudgets serviceaccounts priorityclasses storageclasses persistentvolumes',
+            true,
+          ),
+          fromHost: {
+            ...each(
+              'storageclasses ingressclasses runtimeclasses priorityclasses csidrivers csinodes csistoragecapacities',
+              {},
+            ),
+            nodes: { selector: { matchLabels: { pool: 'a' } } },
+            secrets: { mappings: { 'registry/pull': 'default/pull', 'certificates/*': 'shared/*' } },
+            configmaps: { mappings: { [`${NAMESPACE}/settings`]: 'default/settings' } },
+          },
+          bundles: [{ name: 'base', source: { git: { url: 'https://git.example.com/base.git' } } }],
+        },
+      },
+    ],
+  ])("the syncer's are those that vcsync rbac prints, for %s", async (_, values) => {
+    const objects = await render(values);
+    const file = world.sandbox.addFile(`${uniqueName('config')}.yaml`, configIn(objects));
+    const { status, stdout, stderr } = await vcsync(['rbac', '-c', file]);
+    expect(status, stderr).toBe(0);
+    const printed = parseAllDocuments(stdout).map((document) => document.toJS());
+    expect(rightsOf(objects, 'team-a-syncer')).toEqual(rightsOf(printed, 'vcsync'));
+    expect(JSON.stringify(objects.flatMap(({ rules = [] }) => rules))).not.toContain('*');
+  });
+
+  it('can all be kept inside the namespace', async () => {
+    const objects = await render({ rbac: { clusterWide: false } });
+    expect(new Set(objects.map(({ metadata }) => metadata.namespace))).toEqual(new Set([NAMESPACE]));
+  });
+
+  it('for a custom resource are those that the values give', async () => {
+    const extraRules = [{ apiGroups: ['example.io'], resources: ['widgets'], verbs: ['get'] }];
+    const objects = await render({ tenant: { toHost: { 'widgets.example.io': {} } }, rbac: { extraRules } });
+    expect(rightsOf(objects, 'team-a-syncer')).toContain(`${NAMESPACE} example.io widgets get `);
+  });
+});
+
+describe('values', () => {
+  it('have a current schema, and the chart has the version of the package; npm run schemas writes the first', () => {
+    expect(JSON.parse(readFileSync('config/chart/values.schema.json', 'utf8'))).toEqual(chartValuesSchema());
+    expect(parse(readFileSync('config/chart/Chart.yaml', 'utf8')).appVersion).toBe(packageJson.version);
+  });
+
+  it.each([
+    [{ replica: 2 }, 'replica'],
+    [{ controlPlane: { serviceCidr: '10.96.0.0' } }, 'serviceCidr'],
+    [{ tenant: { toHost: { pods: { onDrift: 'undo' } } } }, 'onDrift'],
+    [{ replaceRules: [{ match: {}, strategy: 'delete' }] }, 'strategy'],
+    [{ tenant: { hostNamespace: 'other' } }, 'tenant.hostNamespace is set by the chart'],
+    [{ tenant: { toHost: { 'widgets.example.io': {} } } }, 'rbac.extraRules'],
+    [{ controlPlane: { enabled: false } }, 'syncer.kubeconfigSecret must name a Secret'],
+  ])('%j are refused', async (values, word) => {
+    await expect(render(values)).rejects.toThrow(word);
+  });
+
+  it('render the same each time, with no key, so that a GitOps tool sees no drift', async () => {
+    const objects = await render(FENCED);
+    expect(await render(FENCED)).toEqual(objects);
+    const secrets = objects.filter(({ kind }) => kind === 'Secret');
+    expect(secrets.flatMap(({ data }) => Object.values<string>(data).map(atob)).join()).not.toContain('-----BEGIN');
+  });
+
+  it('can ask for the syncer alone', async () => {
+    const objects = await render(ALONE);
+    expect(objects.map(({ kind }) => kind).sort()).toEqual(
+      'ClusterRole ClusterRoleBinding Deployment Role RoleBinding Secret ServiceAccount'.split(' '),
+    );
+    expect(parse(configIn(objects)).tenants).toEqual([
+      { name: 'team-a', hostNamespace: NAMESPACE, preset: 'workloads', kubeconfig: '/tenant/kubeconfig' },
+    ]);
+    expect(named(objects, 'Deployment', 'team-a-syncer').spec.template.spec.volumes).toContainEqual({
+      name: 'tenant',
+      secret: { secretName: 'existing' },
+    });
+  });
+});
+
+describe('on a real API server', () => {
+  beforeAll(async () => {
+    await world.host.createNamespace(NAMESPACE, { 'pod-security.kubernetes.io/enforce': 'restricted' });
+    await world.host.create({
+      apiVersion: 'scheduling.k8s.io/v1',
+      kind: 'PriorityClass',
+      metadata: { name: 'control-planes' },
+      value: 1000,
+    });
+    await world.host.create({
+      apiVersion: 'v1',
+      kind: 'ServiceAccount',
+      metadata: { namespace: NAMESPACE, name: 'default' },
+    });
+  });
+  const dryRun = async (object: any) => {
+    const { cluster, discovery } = world.host;
+    const placed = { ...object, metadata: { ...object.metadata, namespace: NAMESPACE } };
+    const resource = await discovery.kind(object.apiVersion, object.kind);
+    return cluster.create(resource, resource.namespaced ? placed : object, { dryRun: true, fieldValidation: 'Strict' });
+  };
+
+  it.each([
+    ['the defaults', 'team-a', {}, 5],
+    ['every option, under the longest name', 'x'.repeat(38), FENCED, 5],
+    ['the syncer alone, under a name that YAML misreads', 'no', ALONE, 1],
+  ])('every object is valid, and every Pod meets the restricted standard, for %s', async (_, name, values, count) => {
+    const objects = await render(values, name);
+    const { bundles = [] } = parse(atob(named(objects, 'Secret', `${name}-config`).data['config.yaml'])).tenants[0];
+    const bundled = bundles.flatMap(({ source }: any) => parseAllDocuments(source.inline).map((one) => one.toJS()));
+    for (const object of [...objects, ...bundled]) await dryRun(object);
+
+    const workloads = [...objects, ...bundled].filter(({ spec }) => spec?.template);
+    expect(workloads).toHaveLength(count);
+    const podOf = ({ spec: { template, volumeClaimTemplates = [] } }: any, more = {}) => {
+      const claims = volumeClaimTemplates.map(({ metadata }: any) => ({
+        ...metadata,
+        persistentVolumeClaim: { claimName: 'a' },
+      }));
+      const volumes = [...(template.spec.volumes ?? []), ...claims];
+      const spec = { ...template.spec, serviceAccountName: 'default', volumes, ...more };
+      return { apiVersion: 'v1', kind: 'Pod', metadata: { ...template.metadata, name: 'pod' }, spec };
+    };
+    for (const workload of workloads) await dryRun(podOf(workload));
+    await expect(dryRun(podOf(workloads[0], { securityContext: {} }))).rejects.toThrow('violates PodSecurity');
+  });
+});
