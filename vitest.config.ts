@@ -3,6 +3,7 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
+    exclude: ['test/node/**'],
     // Each file that needs clusters starts its own, and an API server wants most of a core while it starts.
     maxWorkers: 2,
     testTimeout: 120_000,

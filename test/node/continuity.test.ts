@@ -1,0 +1,170 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, inject, it, onTestFinished } from 'vitest';
+import {
+  fetchIn,
+  IDLE,
+  newNamespace,
+  pod,
+  podSpec,
+  runsOf,
+  server,
+  service,
+  sharedTenant,
+  statefulSet,
+  workload,
+} from './fixtures.js';
+import { run, VCSYNC, type Kubectl } from './programs.js';
+import { IMAGE } from './tenant.js';
+
+const tenant = sharedTenant();
+const SYNCER = `deployment/${tenant.name}-syncer`;
+
+/** One request after another, each on a new connection and with a new look-up. It logs one line for each. */
+const POLL = `
+  const ask = () => new Promise((resolve) => {
+    const request = http.get(process.argv[1], { agent: false, signal: AbortSignal.timeout(30000) }, (answer) =>
+      stream.consumers.text(answer).then((text) => resolve(answer.statusCode + ' ' + text.trim()), resolve));
+    request.on('error', resolve);
+  });
+  stream.consumers = require('stream/consumers');
+  (async () => { for (;;) { console.log(String(await ask())); await timers.promises.setTimeout(50); } })();`;
+
+/** Starts a client in the cluster. Its first good answer is the start, since the Service must first be there. */
+async function startPolling(kubectl: Kubectl, url: string) {
+  await kubectl.create(pod('poller', podSpec({ image: IMAGE, command: ['node', '-e', POLL, url] })));
+  const answers = async () => {
+    const lines = (await kubectl.run('logs', 'poller')).split('\n').slice(0, -1);
+    const first = lines.findIndex((line) => line.startsWith('200 '));
+    return first < 0 ? [] : lines.slice(first);
+  };
+  const more = async (count: number) => expect.poll(async () => (await answers()).length).toBeGreaterThan(count + 20);
+  await more(0);
+  return async () => {
+    await more((await answers()).length);
+    return answers();
+  };
+}
+
+async function apply(kubectl: Kubectl, objects: object[], ...args: string[]) {
+  const command = [...VCSYNC, 'apply', ...kubectl.flags, '--name=app', '--wait', '-f', '-', '-o', 'json', ...args];
+  return JSON.parse(await run(command, objects.map((object) => JSON.stringify(object)).join('\n---\n'))).changes;
+}
+
+it('an orphan swap of a StatefulSet fails no request, and restarts no container', async () => {
+  const kubectl = await newNamespace(tenant);
+  const rules = join(inject('shared').folder, 'rules.json');
+  writeFileSync(rules, JSON.stringify({ replaceRules: [{ match: { kind: 'StatefulSet' }, strategy: 'orphan' }] }));
+  await apply(kubectl, [service('db'), statefulSet('db')]);
+  const answers = await startPolling(kubectl, 'http://db');
+  const pods = async () => runsOf(await kubectl.list('pods', '-l', 'app=db'));
+  const before = { set: await kubectl.get('statefulset', 'db'), pods: await pods() };
+
+  const changed = statefulSet('db');
+  Object.assign(changed.spec, { podManagementPolicy: 'OrderedReady' });
+  const changes = await apply(kubectl, [service('db'), changed], '--rules', rules);
+
+  expect(changes).toMatchObject([{ action: 'replace', strategy: 'orphan', kind: 'StatefulSet' }]);
+  expect(new Set(await answers())).toEqual(new Set(['200 db-0', '200 db-1']));
+  const { metadata } = await kubectl.get('statefulset', 'db');
+  expect(metadata.uid).not.toBe(before.set.metadata.uid);
+  expect((await kubectl.get('pod', 'db-0')).metadata.ownerReferences).toMatchObject([{ uid: metadata.uid }]);
+  expect(await pods()).toEqual(before.pods);
+});
+
+it('a ConfigMap rollout fails no request', async () => {
+  const kubectl = await newNamespace(tenant);
+  const container = {
+    ...server('echo $GREETING >/tmp/index.html'),
+    envFrom: [{ configMapRef: { name: 'web' } }],
+    // As on any cluster, a server must go on until the node has stopped sending to it.
+    lifecycle: { preStop: { exec: { command: ['sleep', '10'] } } },
+  };
+  const objects = (GREETING: string) => [
+    { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'web' }, data: { GREETING } },
+    service('web'),
+    workload('Deployment', 'web', podSpec(container, { terminationGracePeriodSeconds: 12 })),
+  ];
+  await apply(kubectl, objects('old'));
+  const answers = await startPolling(kubectl, 'http://web');
+
+  await apply(kubectl, objects('new'));
+  await expect.poll(async () => kubectl.list('pods', '-l', 'app=web')).toHaveLength(2);
+
+  const seen = await answers();
+  expect(new Set(seen)).toEqual(new Set(['200 old', '200 new']));
+  expect(new Set(seen.slice(-20))).toEqual(new Set(['200 new']));
+});
+
+/** The syncer's writes, Leases aside, by the API servers' own audit logs. Only the suite's own host has one. */
+async function writes() {
+  const entriesIn = (log: string, user: string) =>
+    log
+      .split('\n')
+      .slice(0, -1)
+      .filter((line) => line.startsWith('{"kind":"Event"'))
+      .map((line) => JSON.parse(line))
+      .filter((entry) => entry.user.username === user && entry.objectRef.resource !== 'leases')
+      .map(({ verb, requestURI }) => `${verb} ${requestURI}`);
+  const hostLog = process.env.VCSYNC_TEST_AUDIT_LOG;
+  const account = `system:serviceaccount:${tenant.name}:${tenant.name}-syncer`;
+  return {
+    virtual: entriesIn(await tenant.host.run('logs', `${tenant.name}-control-plane-0`), 'vcsync'),
+    host: hostLog === undefined ? undefined : entriesIn(readFileSync(hostLog, 'utf8'), account),
+    versions: (await tenant.copies('pods,services,configmaps,secrets,pvc')).map(
+      ({ metadata }) => metadata.resourceVersion,
+    ),
+  };
+}
+
+/** Whether the tenant's one syncer is another than this, and has been over everything. */
+async function hasTakenOver(earlierUid: string) {
+  const [syncer, ...others] = await tenant.podsOf('syncer');
+  if (others.length > 0 || !syncer || syncer.metadata.uid === earlierUid) return false;
+  return (await tenant.host.run('logs', syncer.metadata.name)).includes('"caught up"');
+}
+
+it("deleting the syncer's Pod restarts no container of the tenant, and sends no write", async () => {
+  const kubectl = await newNamespace(tenant);
+  await kubectl.create(
+    { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'web' }, stringData: { PASSWORD: 'secret' } },
+    ...[service('web'), service('db', { clusterIP: 'None' }), statefulSet('db')],
+    workload('Deployment', 'web', podSpec({ ...server('true'), envFrom: [{ secretRef: { name: 'web' } }] })),
+  );
+  await Promise.all([kubectl.rolledOut('deployment/web'), kubectl.rolledOut('statefulset/db')]);
+  // What earlier tests left must have gone, and the last Events must have come back.
+  await expect.poll(async () => kubectl.run('get', 'namespaces')).not.toContain('Terminating');
+  const plan = async () => tenant.host.exec(SYNCER, 'vcsync', 'plan', '-c', '/etc/vcsync/config.yaml', '-o', 'json');
+  await expect.poll(async () => JSON.parse(await plan()).changes).toEqual([]);
+  const before = { runs: runsOf(await tenant.copies('pods')), writes: await writes() };
+  expect(before.writes.virtual).not.toEqual([]);
+  expect(before.writes.host).not.toEqual([]);
+
+  const [{ metadata }] = await tenant.podsOf('syncer');
+  await tenant.host.run('delete', 'pod', metadata.name);
+  await expect.poll(async () => hasTakenOver(metadata.uid)).toBe(true);
+  await tenant.host.rolledOut(SYNCER);
+  await expect.poll(async () => kubectl.exec('db-0', 'hostname')).toBe('db-0');
+
+  expect({ runs: runsOf(await tenant.copies('pods')), writes: await writes() }).toEqual(before);
+});
+
+it("with no syncer the tenant's API stays up, and a Service made meanwhile works afterwards", async () => {
+  const kubectl = await newNamespace(tenant);
+  const scale = async (replicas: number) => tenant.host.run('scale', SYNCER, `--replicas=${replicas}`);
+  onTestFinished(async () => {
+    await scale(1);
+  });
+  await scale(0);
+  await expect.poll(async () => tenant.podsOf('syncer')).toEqual([]);
+
+  await kubectl.create(
+    service('web'),
+    pod('web', podSpec(server('echo hello >/tmp/index.html'))),
+    pod('client', podSpec(IDLE)),
+  );
+  await scale(1);
+  await tenant.host.rolledOut(SYNCER);
+
+  await expect.poll(async () => fetchIn(kubectl, 'client', 'http://web')).toBe('hello');
+});

@@ -1,0 +1,62 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { TestProject } from 'vitest/node';
+import { tenantNamed, uniqueName } from './tenant.js';
+
+declare module 'vitest' {
+  export interface ProvidedContext {
+    shared: { name: string; folder: string };
+  }
+}
+
+const AUDIT_POLICY = {
+  apiVersion: 'audit.k8s.io/v1',
+  kind: 'Policy',
+  omitStages: ['RequestReceived'],
+  rules: [{ level: 'Metadata', users: ['vcsync'], verbs: ['create', 'update', 'patch', 'delete', 'deletecollection'] }],
+};
+
+/** The chart's defaults, but that the API server logs the syncer's writes. */
+const VALUES = {
+  controlPlane: {
+    extraVolumes: [{ name: 'audit', configMap: { name: 'audit' } }],
+    apiServer: {
+      extraArgs: ['--audit-policy-file=/audit/policy.json', '--audit-log-path=-'],
+      extraVolumeMounts: [{ name: 'audit', mountPath: '/audit' }],
+    },
+  },
+};
+
+/** Installs the tenant that the test files share. With VCSYNC_TEST_KEEP=NAME, it is kept from one run to the next. */
+export default async function setup(project: TestProject) {
+  const kept = process.env.VCSYNC_TEST_KEEP;
+  const shared = { name: kept ?? uniqueName('vcsync-a'), folder: mkdtempSync(join(tmpdir(), 'vcsync-test-')) };
+  const tenant = tenantNamed(shared.name, shared.folder);
+  let forwarding: Awaited<ReturnType<typeof tenant.connect>> | undefined;
+  const tearDown = async () => {
+    await forwarding?.stop();
+    rmSync(shared.folder, { recursive: true });
+    if (!kept) await tenant.remove();
+  };
+  try {
+    if ((await tenant.host.attempt('get', 'namespace', shared.name)).status !== 0) {
+      await tenant.createNamespace();
+      await tenant.host.run(
+        'create',
+        'configmap',
+        'audit',
+        `--from-literal=policy.json=${JSON.stringify(AUDIT_POLICY)}`,
+      );
+    }
+    await tenant.install(VALUES);
+    forwarding = await tenant.connect();
+    await tenant.dnsIsUp();
+  } catch (error) {
+    console.error(await tenant.diagnosis());
+    await tearDown().catch(console.error);
+    throw error;
+  }
+  project.provide('shared', shared);
+  return tearDown;
+}
