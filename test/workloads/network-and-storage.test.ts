@@ -320,6 +320,31 @@ describe('a claim', () => {
     expect([named, none]).toEqual(Array(2).fill(expect.stringContaining(tenant.name)));
   });
 
+  it('can take a retained volume again once the tenant has freed it', async () => {
+    const tenant = await newWorkloads(world, ['pv']);
+    const claimRef = { namespace: tenant.name, name: 'gone', uid: 'of-a-deleted-claim' };
+    const volume = await tenant.make({
+      ...{ apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name: `kept-${tenant.name}` } },
+      spec: {
+        claimRef,
+        capacity: { storage: '1Gi' },
+        accessModes: ['ReadWriteOnce'],
+        nfs: { server: 'nfs.example', path: '/' },
+      },
+    });
+    await tenant.sync();
+    const copy = await world.host.patch(await tenant.copyOf(volume), { spec: { claimRef: { uid: 'of-its-copy' } } });
+    await world.host.setStatus(copy, { phase: 'Released' });
+    await tenant.expectQuietRestart();
+
+    const claim = await tenant.claim('next', { volumeName: volume.metadata.name });
+    await world.virtual.patch(volume, { spec: { claimRef: { name: 'next', uid: claim.metadata.uid } } });
+    await tenant.sync();
+    const { namespace, name } = (await tenant.copyOf(claim)).metadata;
+    expect((await world.host.read(copy)).spec.claimRef).toEqual({ namespace, name });
+    await tenant.expectQuietRestart();
+  });
+
   it("survives a teardown, which removes this tenant's other copies and our finalizer, and can be run again", async () => {
     const { tenant, claim, copy } = await bound();
     const other = await newWorkloads(world);

@@ -468,6 +468,26 @@ describe('a token', () => {
     await tenant.expectQuietRestart();
   });
 
+  it('that is refused gets an Event, and one that comes is readable by the user that the Pod runs as', async () => {
+    const hook = await startWebhook(world.virtual, {
+      resources: ['serviceaccounts/token'],
+      rule: () => ({ deny: 'no tokens today' }),
+    });
+    const tenant = await newWorkloads(world);
+    const pod = await tenant.pod('web', {
+      ...{ ...spec, securityContext: { runAsUser: 1000 } },
+      volumes: [{ name: 't', projected: { ...volumes[0]!.projected, defaultMode: 0o400 } }],
+    });
+    await tenant.sync(1);
+    expect([await tenant.copies('pods'), await tenant.reasons(pod)]).toEqual([
+      [],
+      [expect.stringMatching(/^Refused: .*no tokens today/)],
+    ]);
+    await hook.remove();
+    await tenant.sync();
+    expect((await tenant.copyOf(pod)).spec.volumes[0].projected.sources[0].secret.items[0].mode).toBe(0o444);
+  });
+
   it('is renewed by a running syncer when its time comes', async () => {
     const { tenant } = await running(spec);
     const [secret] = await tenant.copies('secrets');

@@ -1,9 +1,9 @@
 import { SECRETS } from '../../converge/record-store.js';
 import { parsePath } from '../../json/path.js';
-import { entries, isObject, textAt, type Json, type JsonObject } from '../../json/value.js';
+import { at, entries, isObject, textAt, withValueAt, type Json, type JsonObject } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import { editAt } from '../editing.js';
-import { annotation, Untranslatable, type MirroredKind, type Refer, type Scene } from '../kind.js';
+import { annotation, Untranslatable, type MirroredKind, type Refer, type Scene, type Want } from '../kind.js';
 import { CLAIMS, VOLUMES } from '../resources.js';
 import { staticClass } from './claims.js';
 
@@ -43,6 +43,26 @@ function translate(copy: KubeObject, scene: Scene): KubeObject {
   }));
 }
 
+/** A retained volume stays released until its `claimRef` is cleared, which the tenant can do only on its own side. */
+function reuse(scene: Scene): Want | undefined {
+  const { source, copy } = scene;
+  if (!copy || textAt(source, 'spec', 'persistentVolumeReclaimPolicy') !== 'Retain') return undefined;
+  const [namespace, name = '', uid] = ['namespace', 'name', 'uid'].map((key) =>
+    textAt(source, 'spec', 'claimRef', key),
+  );
+  const claim = uid ? scene.counterpart(CLAIMS, { namespace, name })?.source?.metadata : undefined;
+  if (uid && (claim?.uid !== uid || claim.deletionTimestamp)) return undefined;
+  const claimRef = at(references(source, scene.refer), 'spec', 'claimRef');
+  const phase = textAt(copy, 'status', 'phase');
+  const isReservedForAnother =
+    phase === 'Available' &&
+    !at(copy, 'spec', 'claimRef', 'uid') &&
+    at(copy, 'spec', 'claimRef', 'name') !== at(claimRef, 'name');
+  if (phase !== 'Released' && !isReservedForAnother) return undefined;
+  const next = withValueAt(copy, ['spec', 'claimRef'], claimRef);
+  return { on: 'copy', label: 'its claim', do: 'set', object: copy, next };
+}
+
 /** Each cluster's own controller binds it, and keeps its status. */
 export const volumes: MirroredKind = {
   resource: VOLUMES,
@@ -53,4 +73,5 @@ export const volumes: MirroredKind = {
   ].map(annotation),
   hostOwned: [parsePath('spec.claimRef')],
   ...{ references, translate, finalizer: true },
+  wants: (scene) => [reuse(scene)],
 };

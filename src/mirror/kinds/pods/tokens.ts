@@ -1,7 +1,9 @@
+import { asRefusal } from '../../../converge/probes.js';
 import { SECRETS } from '../../../converge/record-store.js';
 import { parsePaths } from '../../../json/path.js';
 import { at, listAt, numberAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
-import type { KubeObject } from '../../../kube/object.js';
+import { hasCode } from '../../../kube/errors.js';
+import type { KubeObject, ObjectName } from '../../../kube/object.js';
 import { editAt } from '../../editing.js';
 import { Awaiting, Untranslatable, type Companion, type Scene } from '../../kind.js';
 import { UID_MARK } from '../../naming.js';
@@ -13,6 +15,7 @@ const PURPOSE = 'tokens';
 /** As the kubelet does: at four fifths of a token's life, and daily at least. */
 const RENEW_AT = 0.8;
 const MAX_AGE_SECONDS = 24 * 3600;
+const READABLE = 0o444;
 
 export const accountOf = (pod: KubeObject): string => textAt(pod, 'spec', 'serviceAccountName') ?? 'default';
 
@@ -53,7 +56,18 @@ function renewalMs(stored: string | undefined, accountUid: string | undefined, l
   );
 }
 
-async function tokenFor(key: string, projection: Json, scene: Scene): Promise<string> {
+/** Undefined where the tenant's server refuses. */
+async function newToken(account: ObjectName, spec: JsonObject, scene: Scene): Promise<string | undefined> {
+  try {
+    return Buffer.from(scene.isPlan ? 'a new token' : await scene.requestToken(account, spec)).toString('base64');
+  } catch (error) {
+    if (!hasCode(error, 400, 403, 422)) throw error;
+    scene.refusePart('spec.serviceAccountName', `no token was issued: ${asRefusal(error).message}`);
+    return undefined;
+  }
+}
+
+async function tokenFor(key: string, projection: Json, scene: Scene): Promise<string | undefined> {
   const { source: pod, copy } = scene;
   const { namespace, name, uid } = pod.metadata;
   const account = { namespace, name: accountOf(pod) };
@@ -69,12 +83,12 @@ async function tokenFor(key: string, projection: Json, scene: Scene): Promise<st
       audiences: audience ? [audience] : undefined,
       boundObjectRef: { apiVersion: 'v1', kind: 'Pod', name, uid },
     };
-    token = Buffer.from(scene.isPlan ? 'a new token' : await scene.requestToken(account, spec)).toString('base64');
+    token = (await newToken(account, spec, scene)) ?? token;
   }
   const dueMs = renewalMs(token, accountUid, expirationSeconds);
-  // A fresh token that looks due already means a clock that is far off, which must not make this a loop.
+  // A token that is still due means a refusal, or a clock that is far off. Neither must make this a loop.
   scene.lookAgainAt(dueMs > Date.now() ? dueMs : Date.now() + 60_000);
-  return token ?? '';
+  return token;
 }
 
 function isAdmitted(scene: Scene): boolean {
@@ -97,10 +111,22 @@ export const tokens: Companion = {
     const projections = projectionsOf(scene.source);
     if (projections.length === 0 || !isAdmitted(scene)) return undefined;
     const data: JsonObject = {};
-    for (const { key, projection } of projections) data[key] = await tokenFor(key, projection, scene);
+    for (const { key, projection } of projections) {
+      const token = await tokenFor(key, projection, scene);
+      if (token !== undefined) data[key] = token;
+    }
     return { ...secret, type: 'Opaque', data };
   },
 };
+
+/** The kubelet gives a token to the one user that all containers run as. A Secret's file stays root's. */
+function modeOf(spec: JsonObject, projected: JsonObject): number | undefined {
+  const userOf = (holder: Json): number | undefined => numberAt(holder, 'securityContext', 'runAsUser');
+  const containers = [...listAt(spec, 'initContainers'), ...listAt(spec, 'containers')];
+  const [user, ...others] = new Set(containers.map((container) => userOf(container) ?? userOf(spec)));
+  const isReadable = ((numberAt(projected, 'defaultMode') ?? READABLE) & READABLE) === READABLE;
+  return user && others.length === 0 && !isReadable ? READABLE : undefined;
+}
 
 /** A spec that mounts the tenant's tokens where it asked for the host's. It waits until they are there. */
 export function withTokens(spec: JsonObject, scene: Scene): JsonObject {
@@ -115,7 +141,9 @@ export function withTokens(spec: JsonObject, scene: Scene): JsonObject {
       ...projected,
       sources: listAt(projected, 'sources').map((item, index) => {
         const path = textAt(item, 'serviceAccountToken', 'path');
-        return path === undefined ? item : { secret: { name, items: [{ key: keyOf(source, volume, index), path }] } };
+        return path === undefined
+          ? item
+          : { secret: { name, items: [{ key: keyOf(source, volume, index), path, mode: modeOf(spec, projected) }] } };
       }),
     })),
   );
