@@ -358,8 +358,15 @@ describe('a custom resource', () => {
       rules: [{ backendRefs: [{ name: serviceCopy.metadata.name, port: 80 }] }],
     });
     await world.host.setStatus(routeCopy, { parents: [{ parentRef: routeCopy.spec.parentRefs[0] }] });
-    await tenant.sync();
+    const open = await tenant.make({
+      apiVersion,
+      kind: 'HTTPRoute',
+      metadata: { name: 'open' },
+      spec: { useDefaultGateways: 'All' },
+    });
+    await tenant.sync(1);
     expect((await world.virtual.read(route)).status).toEqual({ parents: [{ parentRef: { name: 'own' } }] });
+    expect(await tenant.reasons(open)).toEqual([expect.stringContaining('spec.useDefaultGateways')]);
   });
 
   it.each([

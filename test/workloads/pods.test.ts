@@ -374,6 +374,16 @@ describe('deleting a Pod', () => {
     expect(await tenant.copyOf(pod)).toBeUndefined();
   });
 
+  it("before its binding has come back still gives the host's Pod its grace", async () => {
+    const tenant = await newWorkloads(world);
+    const pod = await tenant.pod('web', { terminationGracePeriodSeconds: 45 }, { finalizers: ['example.test/hold'] });
+    await tenant.sync();
+    const copy = await startPod(world.host, await tenant.copyOf(pod));
+    await world.virtual.delete(pod);
+    await tenant.sync();
+    expect((await world.host.read(copy))?.metadata.deletionGracePeriodSeconds).toBe(45);
+  });
+
   it('that a finalizer holds is done once, and not again at each start', async () => {
     const { tenant, pod, copy } = await running();
     await world.virtual.patch(pod, { metadata: { finalizers: ['example.test/hold'] } });
