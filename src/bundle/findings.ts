@@ -1,5 +1,7 @@
 import { formatPosition, InputError, type Problem } from '../config/input-error.js';
 
+const MAX_SUMMED_UP = 20;
+
 /** What is wrong with a bundle's input, gathered over every step of reading it, so that one run reports it all. */
 export class Findings {
   private readonly faults: Problem[] = [];
@@ -22,14 +24,24 @@ export class Findings {
     this.onWarning(`${formatPosition(position)}: ${message}`);
   }
 
-  /** Throws an `InputError` with the faults, in the order of files and lines. */
-  throwFaults(most = Infinity): void {
+  /** Throws an `InputError` with every fault. */
+  throwFaults(): void {
+    if (this.hasFaults) throw new InputError(this.sorted());
+  }
+
+  /** Throws the first few faults as one line, for a log or a record. */
+  throwSummary(): void {
     if (!this.hasFaults) return;
-    const sorted = this.faults.toSorted(
+    const told = this.sorted()
+      .slice(0, MAX_SUMMED_UP)
+      .map(({ position, message }) => `${formatPosition(position)}: ${message}`);
+    const more = this.faults.length - told.length;
+    throw new Error([...told, ...(more > 0 ? [`and ${more} more`] : [])].join(' | '));
+  }
+
+  private sorted(): Problem[] {
+    return this.faults.toSorted(
       ({ position: a }, { position: b }) => a.file.localeCompare(b.file, 'en') || (a.line ?? 0) - (b.line ?? 0),
     );
-    const next = sorted[most];
-    const rest = next ? [{ ...next, message: `${sorted.length - most} more from here on` }] : [];
-    throw new InputError([...sorted.slice(0, most), ...rest]);
   }
 }

@@ -58,7 +58,6 @@ export interface BundlesOptions {
 }
 
 const CONCURRENCY = 16;
-const MAX_FAULTS_TOLD = 20;
 
 /** Carries out the runs of one bundle of a tenant, and keeps their account. It does not say when. */
 export class Runner {
@@ -172,13 +171,13 @@ export class Runner {
     const { bundle, options } = this;
     const findings = new Findings((message) => this.observer.warned(message));
     const manifests = await manifestsWithinLimits(documents, findings, options.signal);
-    findings.throwFaults(MAX_FAULTS_TOLD);
+    findings.throwSummary();
     if (manifests.length === 0 && !bundle.allowEmpty)
       throw new Error('the source holds no manifests; if that is meant, set allowEmpty: true');
     const id = tenantBundleId(options.tenant.name, bundle.name);
     const { site } = options.virtual;
     const members = await membersOf(manifests, { site, id, namespace: bundle.namespace, validate: 'strict' }, findings);
-    findings.throwFaults(MAX_FAULTS_TOLD);
+    findings.throwSummary();
     for (const index of idleEntries(bundle.ignoreFields, members))
       this.observer.warned(`ignoreFields[${index}] matches none of the manifests`);
     return members;

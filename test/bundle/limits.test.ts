@@ -9,7 +9,7 @@ async function read(...texts: string[]) {
   const findings = new Findings(() => undefined);
   const files = texts.map((text) => ({ name: 'a.yaml', bytes: Buffer.from(text) }));
   const manifests = await manifestsWithinLimits(files, findings, new AbortController().signal);
-  findings.throwFaults(2);
+  findings.throwSummary();
   return manifests;
 }
 
@@ -37,9 +37,7 @@ it('refuses a document of too many tokens, and a file of too many documents', as
 });
 
 it('stops reading noise, and tells the first faults', async () => {
-  await expect(read('noise\n---\n'.repeat(5000))).rejects.toThrow(
-    /^a.yaml:1: .*\na.yaml:3: .*\na.yaml:5: 998 more from here on$/,
-  );
+  await expect(read('noise\n---\n'.repeat(5000))).rejects.toThrow(/^a.yaml:1: [^|]* \| a.yaml:3: .* \| and 980 more$/);
 });
 
 it('reads each document once where a later one needs the lenient reading', async () => {
