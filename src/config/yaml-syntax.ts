@@ -14,7 +14,7 @@ export class YamlFault extends Error {
 export const MAX_DEPTH = 200;
 export const TOO_DEEP = 'lists and maps are nested too deeply';
 
-const MAX_DOCUMENTS = 100_000;
+const MAX_DOCUMENTS = 50_000;
 const MAX_TOKENS = 2_000_000;
 const TOO_LONG = 'one document has more than 2 million tokens; split it';
 
@@ -94,8 +94,7 @@ function* composeWith(lexer: Lexer, text: string, offset: number): Generator<Par
   const composer = new Composer({ schema: 'failsafe', merge: false, resolveKnownTags: false, uniqueKeys: false });
   let documents = 0;
   for (const { errors, contents, range } of composer.compose(tokens(), true, offset + text.length)) {
-    if (++documents > MAX_DOCUMENTS)
-      throw new YamlFault(range[0], 'one file has more than 100,000 documents; split it');
+    if (++documents > MAX_DOCUMENTS) throw new YamlFault(range[0], 'one file has more than 50,000 documents; split it');
     const error = errors.find((found) => !isToleratedByKubectl(found, text[found.pos[0] - offset]));
     if (error) {
       const at = quoteStartByEnd.get(error.pos[0]) ?? error.pos[0];

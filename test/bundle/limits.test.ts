@@ -33,7 +33,7 @@ it('refuses a document of too many tokens, and a file of too many documents', as
   await expect(read(`a: ${list('0', 700_000)}`)).rejects.toThrow(
     'a.yaml:1: one document has more than 2 million tokens',
   );
-  await expect(read('---\n'.repeat(100_001))).rejects.toThrow('more than 100,000 documents');
+  await expect(read('---\n'.repeat(50_001))).rejects.toThrow('more than 50,000 documents');
 });
 
 it('stops reading noise, and tells the first faults', async () => {
