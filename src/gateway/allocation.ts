@@ -56,3 +56,12 @@ export function filledIn(service: KubeObject, onHost: KubeObject, range: Gateway
   const spec = { ...objectAt(service, 'spec'), ports, ...(lacksAddress(service) && { clusterIP, clusterIPs }) };
   return { ...service, spec };
 }
+
+/** Whether a patch makes the reservation the copy. A load balancer is created, since clouds set one up only then. */
+export function canBecomeCopy(reservation: KubeObject, source: KubeObject): boolean {
+  return (
+    addressOf(reservation) === addressOf(source) &&
+    typeOf(source) !== 'LoadBalancer' &&
+    portsOf(reservation).every((port) => portLike(port, source))
+  );
+}

@@ -5,22 +5,18 @@ import { explain, hasCode } from '../kube/errors.js';
 import { Informer, type InformerOptions } from '../kube/informer.js';
 import { keyOf, nameOfKey, type KubeObject, type ObjectName } from '../kube/object.js';
 import type { FlowEnd } from '../mirror/flow.js';
-import {
-  addressOf,
-  canBecomeCopy,
-  claimsReservation,
-  RESERVED_MARK,
-  RESERVED_UID,
-} from '../mirror/kinds/reservations.js';
+import { claimsReservation, RESERVED_MARK } from '../mirror/kinds/reservations.js';
 import { NAME_MARK, PURPOSE_LABEL, TENANT_LABEL, UID_MARK } from '../mirror/naming.js';
 import { SERVICES } from '../mirror/resources.js';
 import type { Route } from '../mirror/route.js';
-import { holdingsOf, reservationSpec } from './allocation.js';
+import { canBecomeCopy, holdingsOf, reservationSpec } from './allocation.js';
 import type { GatewayOptions } from './context.js';
 
 const PURPOSE = 'reservation';
 /** NAMESPACE/NAME of the Service to come. It stands in for the name mark, whose absence keeps the mirror away. */
 const FOR_MARK = 'vcsync.io/reserved-for';
+/** Stands for the source's UID, which does not exist yet at admission. */
+const RESERVED_UID = 'reserved';
 /** A digest of what was asked of the host. */
 const REQUEST_MARK = 'vcsync.io/reserved-as';
 /** How long the tenant's API server has to store the Service. One that comes later still asks for its address. */
@@ -31,11 +27,10 @@ const requestOf = (service: KubeObject): string => nameHash(stableJson(reservati
 /** Of the tenant's Services, only what they hold is kept. */
 function slim({ apiVersion, kind, metadata, spec }: KubeObject): KubeObject {
   const { namespace, name, uid, resourceVersion } = metadata;
-  const reserved = textAt(metadata.annotations, RESERVED_MARK);
   const { type, clusterIP, clusterIPs, healthCheckNodePort } = objectAt(spec);
   return {
     ...{ apiVersion, kind, spec: { type, clusterIP, clusterIPs, healthCheckNodePort, ports: listAt(spec, 'ports') } },
-    metadata: { namespace, name, uid, resourceVersion, annotations: reserved ? { [RESERVED_MARK]: reserved } : {} },
+    metadata: { namespace, name, uid, resourceVersion },
   };
 }
 
@@ -152,27 +147,31 @@ export class Reservations {
 
   /** False where it is too early to say. */
   private async tend(reservation: KubeObject, name: ObjectName, isOverdue: boolean): Promise<boolean> {
+    const { cluster } = this.options.virtual.site;
     const cached = this.services.get(keyOf(name));
-    // One with another address may be an earlier Service, which the cache has not seen go.
-    const isAwaited = cached !== undefined && addressOf(cached) === addressOf(reservation);
-    const source = isAwaited ? cached : await this.options.virtual.site.cluster.get(SERVICES, name);
-    if (source) await this.handOver(reservation, source);
-    else if (isOverdue) await this.release(reservation);
-    return source !== undefined || isOverdue;
+    // A delete rests on a live read: the cache may hold an earlier Service of this name, or lack the new one.
+    const source = cached && canBecomeCopy(reservation, cached) ? cached : await cluster.get(SERVICES, name);
+    if (!source && !isOverdue) return false;
+    if (source && canBecomeCopy(reservation, source)) {
+      await this.handOver(reservation, name);
+      return true;
+    }
+    await this.release(reservation);
+    if (source && claimsReservation(source)) {
+      // The mirror waits for a handover until this mark has gone.
+      const metadata = { uid: source.metadata.uid, annotations: { [RESERVED_MARK]: null } };
+      await cluster.patch(SERVICES, name, { metadata });
+    }
+    return true;
   }
 
-  private async handOver(reservation: KubeObject, source: KubeObject): Promise<void> {
-    const { host, virtual } = this.options;
-    await host.site.cluster.patch(SERVICES, reservation.metadata, {
+  private async handOver({ metadata }: KubeObject, { name }: ObjectName): Promise<void> {
+    await this.options.host.site.cluster.patch(SERVICES, metadata, {
       metadata: {
-        resourceVersion: reservation.metadata.resourceVersion,
+        resourceVersion: metadata.resourceVersion,
         labels: { [PURPOSE_LABEL]: null },
-        annotations: { [NAME_MARK]: source.metadata.name, [FOR_MARK]: null, [REQUEST_MARK]: null },
+        annotations: { [NAME_MARK]: name, [FOR_MARK]: null, [REQUEST_MARK]: null },
       },
     });
-    if (canBecomeCopy(reservation, source) || !claimsReservation(source)) return;
-    // The mirror will replace it, and must not wait for a second handover before it makes the copy.
-    const metadata = { uid: source.metadata.uid, annotations: { [RESERVED_MARK]: null } };
-    await virtual.site.cluster.patch(SERVICES, source.metadata, { metadata });
   }
 }

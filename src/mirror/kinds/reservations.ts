@@ -2,17 +2,14 @@ import { at, listAt, textAt, type Json } from '../../json/value.js';
 import { pause } from '../../kube/abort.js';
 import type { KubeObject } from '../../kube/object.js';
 import { Awaiting, type Scene } from '../kind.js';
-import { UID_MARK } from '../naming.js';
 import { SERVICES } from '../resources.js';
 
 // A reservation is a host Service that the gateway makes at admission, to hold a cluster IP and node ports. It has the
 // copy's name, and gets the copy's marks once the tenant's Service exists. The mirror then takes it for the copy of an
-// earlier source, and patches or replaces it as it would that.
+// earlier source, and patches it. One that no patch can make the copy is deleted instead, and the source loses its mark.
 
 /** On the tenant's Service: the address that a reservation was made for. */
 export const RESERVED_MARK = 'vcsync.io/reserved-ip';
-/** Stands for the source's UID, which does not exist yet at admission. */
-export const RESERVED_UID = 'reserved';
 
 const HANDOVER_MS = 5000;
 const HANDOVER_POLL_MS = 10;
@@ -20,9 +17,6 @@ const HANDOVER_POLL_MS = 10;
 const MARK_LIFE_MS = 60_000;
 
 export const addressOf = (service: Json | undefined): string | undefined => textAt(service, 'spec', 'clusterIP');
-
-export const isReservation = ({ metadata }: KubeObject): boolean =>
-  textAt(metadata.annotations, UID_MARK) === RESERVED_UID;
 
 export function claimsReservation(source: KubeObject | undefined): boolean {
   const reserved = textAt(source?.metadata.annotations, RESERVED_MARK);
@@ -33,15 +27,6 @@ export function claimsReservation(source: KubeObject | undefined): boolean {
 export function portLike(port: Json, service: Json | undefined): Json | undefined {
   return listAt(service, 'spec', 'ports').find((other) =>
     ['port', 'protocol'].every((key) => at(other, key) === at(port, key)),
-  );
-}
-
-/** Whether a patch makes the reservation the copy. A load balancer is created, since clouds set one up only then. */
-export function canBecomeCopy(reservation: KubeObject, source: KubeObject): boolean {
-  return (
-    addressOf(reservation) === addressOf(source) &&
-    textAt(source, 'spec', 'type') !== 'LoadBalancer' &&
-    listAt(reservation, 'spec', 'ports').every((port) => portLike(port, source))
   );
 }
 

@@ -10,7 +10,7 @@ import { editAt, isInRanges, renameAt, statusBack, without } from '../editing.js
 import { annotation, Untranslatable, type MirroredKind, type Scene, type Want } from '../kind.js';
 import { SERVICES } from '../resources.js';
 import { hostLabelMap } from '../selectors.js';
-import { addressOf, awaitHandover, canBecomeCopy, isReservation, portLike, RESERVED_MARK } from './reservations.js';
+import { addressOf, awaitHandover, portLike, RESERVED_MARK } from './reservations.js';
 
 const ADDRESSES = parsePaths('spec.clusterIP', 'spec.clusterIPs');
 const FAMILIES = parsePaths('spec.ipFamilies', 'spec.ipFamilyPolicy');
@@ -119,14 +119,10 @@ function wants(scene: Scene): (Want | undefined)[] {
   return [nodePortsBack(scene), textAt(source, 'spec', 'type') === 'LoadBalancer' ? statusBack(scene) : undefined];
 }
 
-function supersedes(source: KubeObject, copy: KubeObject): FieldPath | undefined {
-  const canStay = isReservation(copy) ? canBecomeCopy(copy, source) : addressOf(source) === addressOf(copy);
-  return canStay ? undefined : ADDRESSES[0];
-}
-
 export const services: MirroredKind = {
   resource: SERVICES,
   readsOwners: 'fields',
   withheld: [annotation(RESERVED_MARK)],
-  ...{ translate, compared, concede, wants, supersedes },
+  ...{ translate, compared, concede, wants },
+  supersedes: (source, copy) => (addressOf(source) === addressOf(copy) ? undefined : ADDRESSES[0]),
 };
