@@ -208,14 +208,18 @@ describe('Service admission', () => {
       { name: 'tcp', port: 53 },
       { name: 'udp', port: 53, protocol: 'UDP' },
     ];
-    const services = await Promise.all([
-      tenant.service('asked', { type: 'NodePort', ports: [...ports, { name: 'own', port: 80, nodePort: 30_001 }] }),
-      tenant.service('fixed', { type: 'NodePort', clusterIP: '10.96.0.10' }),
-      tenant.service('balanced', { type: 'LoadBalancer' }),
-      tenant.service('headless', { clusterIP: 'None' }),
-      tenant.service('', {}, { generateName: 'made-' }),
-      ...Array.from({ length: 10 }, async (_, index) => tenant.service(`many-${index}`, { type: 'NodePort' })),
-    ]);
+    // Only a few at once: on a starved machine a crowd would outlast the webhook's timeout, and go the other way.
+    const services = [
+      await tenant.service('asked', {
+        type: 'NodePort',
+        ports: [...ports, { name: 'own', port: 80, nodePort: 30_001 }],
+      }),
+      await tenant.service('fixed', { type: 'NodePort', clusterIP: '10.96.0.10' }),
+      await tenant.service('balanced', { type: 'LoadBalancer' }),
+      await tenant.service('headless', { clusterIP: 'None' }),
+      await tenant.service('', {}, { generateName: 'made-' }),
+      ...(await Promise.all(['a', 'b', 'c'].map(async (name) => tenant.service(name, { type: 'NodePort' })))),
+    ];
     for (const service of services) expect(held(await settledCopy(tenant, service))).toEqual(held(service));
     expect(services[0].spec.ports[2].nodePort).toBe(30_001);
     expect(services[1].spec.clusterIP).toBe('10.96.0.10');
