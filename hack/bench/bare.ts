@@ -1,0 +1,67 @@
+import { once } from 'node:events';
+import type { IncomingMessage } from 'node:http';
+import https from 'node:https';
+import { createInterface } from 'node:readline';
+import { text } from 'node:stream/consumers';
+import { createSecureContext } from 'node:tls';
+import type { KubeObject } from '../../src/kube/object.js';
+import type { ControlPlane } from '../../src/sandbox/control-plane.js';
+
+/** As many as the syncer's default. */
+const CONCURRENCY = 16;
+
+export async function inParallel(count: number, work: (index: number) => Promise<unknown>): Promise<void> {
+  let next = 0;
+  const worker = async (): Promise<void> => {
+    while (next < count) await work(next++);
+  };
+  await Promise.all(Array.from({ length: CONCURRENCY }, worker));
+}
+
+/** The baseline: Node's own HTTPS client on kept-alive connections, and nothing else. */
+export class Bare {
+  private constructor(
+    readonly plane: ControlPlane,
+    private readonly agent: https.Agent,
+  ) {}
+
+  static async to(plane: ControlPlane): Promise<Bare> {
+    const { certPem: cert, keyPem: key } = await plane.credentialsFor('bare', ['system:masters']);
+    const secureContext = createSecureContext({ ca: plane.caPem, cert, key });
+    return new Bare(plane, new https.Agent({ keepAlive: true, secureContext }));
+  }
+
+  async send(method: string, path: string, body?: object): Promise<string> {
+    const response = await this.open(method, path, body);
+    const answer = await text(response);
+    if ((response.statusCode ?? 0) >= 300) throw new Error(`${method} ${path}: ${answer}`);
+    return answer;
+  }
+
+  async list(path: string): Promise<KubeObject[]> {
+    return (JSON.parse(await this.send('GET', path)) as { items: KubeObject[] }).items;
+  }
+
+  /** Follows a collection until `close`, and gives a way to wait for an event whose text holds a mark. */
+  async watch(path: string): Promise<(mark: string) => Promise<number>> {
+    const waiting = new Map<string, (atMs: number) => void>();
+    createInterface({ input: await this.open('GET', `${path}?watch=1`) })
+      .on('error', () => undefined)
+      .on('line', (line) => {
+        const atMs = performance.now();
+        for (const [mark, resolve] of waiting) if (line.includes(mark) && waiting.delete(mark)) resolve(atMs);
+      });
+    return async (mark) => new Promise((resolve) => waiting.set(mark, resolve));
+  }
+
+  close(): void {
+    this.agent.destroy();
+  }
+
+  private async open(method: string, path: string, body?: object): Promise<IncomingMessage> {
+    const headers = { 'content-type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json' };
+    const request = https.request(this.plane.url + path, { method, headers, agent: this.agent });
+    request.on('error', () => undefined).end(body && JSON.stringify(body));
+    return ((await once(request, 'response')) as [IncomingMessage])[0];
+  }
+}

@@ -1,0 +1,38 @@
+import type { RigOptions } from './rig.js';
+
+export interface Figure {
+  readonly what: string;
+  readonly value: number;
+  /** Met by a value no higher than this. */
+  readonly target?: number | undefined;
+}
+
+export interface Settings extends RigOptions {
+  readonly runs: number;
+  /** How long the churn lasts. */
+  readonly minutes: number;
+}
+
+export type Work = (settings: Settings) => Promise<Figure[]>;
+
+export const figure = (what: string, value: number, target?: number): Figure => ({ what, value, target });
+
+export function percentile(values: readonly number[], share: number): number {
+  return values.toSorted((a, b) => a - b)[Math.ceil(share * values.length) - 1] ?? NaN;
+}
+
+/** Measures so many times, and gives the median of each figure. One whose target is 0 gets its worst value. */
+export async function medians(runs: number, measure: (run: number) => Promise<Figure[]>): Promise<Figure[]> {
+  const samples: Figure[][] = [];
+  for (let run = 0; run < runs; run++) samples.push(await measure(run));
+  return (samples[0] ?? []).map((first, index) => {
+    const values = samples.map((sample) => sample[index]?.value ?? NaN);
+    return { ...first, value: percentile(values, first.target === 0 ? 1 : 0.5) };
+  });
+}
+
+export async function secondsOf(work: () => unknown): Promise<number> {
+  const startMs = performance.now();
+  await work();
+  return (performance.now() - startMs) / 1000;
+}

@@ -1,0 +1,90 @@
+import type { Programs } from '../../src/sandbox/programs.js';
+import { startSandbox, type Sandbox } from '../../src/sandbox/sandbox.js';
+import { Bare, inParallel } from './bare.js';
+import { configMap, pod, service } from './objects.js';
+import { Syncer } from './syncer.js';
+
+const USER = 'vcsync';
+
+export const pathOf = (namespace: string, plural: string): string => `/api/v1/namespaces/${namespace}/${plural}`;
+
+export interface RigOptions {
+  readonly programs: Programs;
+  /** For the syncer's `node`. */
+  readonly nodeFlags: readonly string[];
+}
+
+/** A host and a virtual cluster that no other work has touched. */
+export class Rig {
+  private readonly syncers: Syncer[] = [];
+  private files = 0;
+  private writes = 0;
+
+  private constructor(
+    readonly sandbox: Sandbox,
+    readonly host: Bare,
+    readonly virtual: Bare,
+    readonly kubeconfigs: Record<'host' | 'virtual', string>,
+    private readonly options: RigOptions,
+  ) {}
+
+  static async use<T>(options: RigOptions, work: (rig: Rig) => Promise<T>): Promise<T> {
+    const sandbox = await startSandbox(options);
+    const add = async (name: string): Promise<[Bare, string]> => {
+      const plane = await sandbox.addCluster({ name });
+      return [await Bare.to(plane), await plane.kubeconfigFor(USER, { groups: ['system:masters'] })];
+    };
+    const [host, virtual] = await Promise.all([add('host'), add('virtual')]);
+    const rig = new Rig(sandbox, host[0], virtual[0], { host: host[1], virtual: virtual[1] }, options);
+    try {
+      return await work(rig);
+    } finally {
+      await Promise.all(rig.syncers.map(async (syncer) => syncer.stop('SIGKILL')));
+      for (const bare of [rig.host, rig.virtual]) bare.close();
+      await sandbox.stop();
+    }
+  }
+
+  async namespace(on: Bare, name: string): Promise<void> {
+    await on.send('POST', '/api/v1/namespaces', { metadata: { name } });
+    await on.send('POST', pathOf(name, 'serviceaccounts'), { metadata: { name: 'default' } });
+  }
+
+  /** Fills a new namespace of the virtual cluster. Its objects are labelled with its name. */
+  async seed(namespace: string, { configMaps = 0, pods = 0, services = 0 }): Promise<void> {
+    const { virtual } = this;
+    const post = async (plural: string, object: object) => virtual.send('POST', pathOf(namespace, plural), object);
+    await this.namespace(virtual, namespace);
+    if (pods > 0) await post('configmaps', configMap(namespace, 'kube-root-ca.crt'));
+    await inParallel(configMaps, async (index) => post('configmaps', configMap(namespace, `config-${index}`)));
+    await inParallel(services, async (index) => post('services', service(namespace, `service-${index}`)));
+    await inParallel(pods, async (index) => post('pods', pod(namespace, `pod-${index}`)));
+  }
+
+  /** A tenant's entry in the config, with a new host namespace. It mirrors the objects seeded in `from`. */
+  async tenant(name: string, preset: 'none' | 'workloads', from = name): Promise<object> {
+    await this.namespace(this.host, name);
+    const kinds = preset === 'none' ? ['configmaps'] : ['configmaps', 'pods', 'services', 'endpoints', 'endpointslices'];
+    const toHost = Object.fromEntries(kinds.map((kind) => [kind, { selector: { matchLabels: { of: from } } }]));
+    return { name, kubeconfig: this.kubeconfigs.virtual, hostNamespace: name, apiAddress: '10.96.4.2:443', preset, toHost };
+  }
+
+  file(content: object): string {
+    return this.sandbox.addFile(`${this.files++}.json`, JSON.stringify(content));
+  }
+
+  run(tenants: readonly object[], rest: object = {}): Syncer {
+    const host = { kubeconfig: this.kubeconfigs.host };
+    const config = this.file({ apiVersion: 'vcsync.io/v1alpha1', kind: 'Config', host, tenants, ...rest });
+    const syncer = new Syncer(config, this.options.nodeFlags);
+    this.syncers.push(syncer);
+    return syncer;
+  }
+
+  /** The syncer's writes since the last call, dry runs among them, by the two servers' audit logs. */
+  async newWrites(): Promise<number> {
+    const before = this.writes;
+    this.writes = (await this.host.plane.writes(USER)).length + (await this.virtual.plane.writes(USER)).length;
+    return this.writes - before;
+  }
+}

@@ -1,0 +1,158 @@
+// What a syncer does once it has caught up.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { startProxy } from '../../test/support/proxy.js';
+import { inParallel } from './bare.js';
+import { figure, medians, percentile, secondsOf, type Work } from './figures.js';
+import { configMap, pod } from './objects.js';
+import { pathOf, Rig } from './rig.js';
+
+const CHANGES = 500;
+const IDLE_SECONDS = 120;
+let marks = 0;
+
+/** Gives a way to time one change of the seeded ConfigMap, in ms up to the host's watch event. */
+async function stopwatch(rig: Rig, tenant: string): Promise<Record<'mirrored' | 'bare', () => Promise<number>>> {
+  const path = pathOf(tenant, 'configmaps');
+  await rig.host.send('POST', path, configMap(tenant, 'bare'));
+  const seen = await rig.host.watch(path);
+  const time = async (isBare: boolean): Promise<number> => {
+    const mark = `mark-${marks++}.`;
+    const arrival = seen(mark);
+    const sentAtMs = performance.now();
+    await (isBare ? rig.host : rig.virtual).send('PATCH', `${path}/${isBare ? 'bare' : 'config-0'}`, { data: { mark } });
+    const fromMs = isBare ? sentAtMs : performance.now();
+    const ms = (await arrival) - fromMs;
+    await sleep(5);
+    return ms;
+  };
+  return { mirrored: async () => time(false), bare: async () => time(true) };
+}
+
+export const latency: Work = async (settings) =>
+  Rig.use(settings, async (rig) => {
+    await rig.seed('a', { configMaps: 2000 });
+    await rig.run([await rig.tenant('a', 'none')]).caughtUp();
+    const time = await stopwatch(rig, 'a');
+    return medians(settings.runs, async () => {
+      const [mirrored, bare]: [number[], number[]] = [[], []];
+      for (let change = 0; change < CHANGES; change++) {
+        mirrored.push(await time.mirrored());
+        bare.push(await time.bare());
+      }
+      return [50, 99].flatMap((rank) => {
+        const [ours, base] = [percentile(mirrored, rank / 100), percentile(bare, rank / 100)];
+        const above = figure(`p${rank} ms above that`, ours - base, rank === 50 ? 2 : 5);
+        return [figure(`p${rank} ms`, ours), figure(`p${rank} ms, bare patch`, base), above];
+      });
+    });
+  });
+
+export const idle: Work = async (settings) =>
+  Rig.use(settings, async (rig) => {
+    await rig.seed('a', { configMaps: 200, pods: 100, services: 5 });
+    const [host, virtual] = await Promise.all([startProxy(rig.host.plane), startProxy(rig.virtual.plane)]);
+    const tenant = { ...(await rig.tenant('a', 'workloads')), kubeconfig: virtual.kubeconfig };
+    const syncer = rig.run([tenant], { host: { kubeconfig: host.kubeconfig }, leaderElection: true, listen: '127.0.0.1:0' });
+    await syncer.caughtUp();
+    // Until the collector has tidied up after the sync.
+    await sleep(30_000);
+    for (const proxy of [host, virtual]) proxy.clearRequests();
+    const before = await syncer.usage();
+    await sleep(IDLE_SECONDS * 1000);
+    const used = (await syncer.usage()).cpuSeconds - before.cpuSeconds;
+    const others = [...host.requests(), ...virtual.requests()].filter(
+      ({ verb, resource, subresource }) => verb !== 'watch' && resource !== 'leases' && subresource !== 'token',
+    );
+    await syncer.stop();
+    await Promise.all([host.close(), virtual.close()]);
+    return [figure('% of a core', (100 * used) / IDLE_SECONDS, 0.5), figure('other requests', others.length, 0)];
+  });
+
+export const neighbour: Work = async (settings) =>
+  medians(settings.runs, async () =>
+    Rig.use(settings, async (rig) => {
+      await rig.seed('quiet', { configMaps: 1 });
+      await rig.seed('loud', {});
+      await rig.run([await rig.tenant('quiet', 'none'), await rig.tenant('loud', 'none')]).caughtUp(2);
+      const time = await stopwatch(rig, 'quiet');
+      const path = pathOf('loud', 'configmaps');
+      const last = (await rig.host.watch(path))('"the-last"');
+      const burst = { isOver: false };
+      void inParallel(4999, async (index) => rig.virtual.send('POST', path, configMap('loud', `burst-${index}`)))
+        .then(async () => rig.virtual.send('POST', path, configMap('loud', 'the-last')))
+        .then(async () => last)
+        .then(() => (burst.isOver = true));
+      const lags: number[] = [];
+      while (!burst.isOver) lags.push(await time.mirrored());
+      return [figure('p50 ms', percentile(lags, 0.5)), figure('p99 ms', percentile(lags, 0.99), 500)];
+    }),
+  );
+
+export const failover: Work = async (settings) =>
+  Rig.use(settings, async (rig) => {
+    await rig.seed('a', { configMaps: 200, pods: 100, services: 5 });
+    const tenants = [await rig.tenant('a', 'workloads')];
+    let leader = rig.run(tenants, { leaderElection: true });
+    await leader.caughtUp();
+    const time = await stopwatch(rig, 'a');
+    const after = async (signal: NodeJS.Signals): Promise<number> => {
+      const standby = rig.run(tenants, { leaderElection: true });
+      await sleep(2000 + Math.random() * 5000);
+      const seconds = await secondsOf(async () => {
+        await leader.stop(signal);
+        await time.mirrored();
+      });
+      leader = standby;
+      return seconds;
+    };
+    return medians(settings.runs, async () => [
+      figure('seconds after SIGTERM', await after('SIGTERM'), 2),
+      figure('seconds after kill -9', await after('SIGKILL'), 20),
+    ]);
+  });
+
+/** The tenants share one API server, but each has its own connections and watches to it. */
+export const manyTenants: Work = async (settings) =>
+  Rig.use(settings, async (rig) => {
+    const tenants: object[] = [];
+    for (let index = 0; index < 100; index++) tenants.push(await rig.tenant(`tenant-${index}`, 'workloads'));
+    const residentWith = async (count: number): Promise<number> => {
+      const syncer = rig.run(tenants.slice(0, count), { leaderElection: true });
+      await syncer.caughtUp(count);
+      await sleep(15_000);
+      const { residentMiB } = await syncer.usage();
+      await syncer.stop();
+      return residentMiB;
+    };
+    return medians(settings.runs, async () => {
+      const [one, all] = [await residentWith(1), await residentWith(100)];
+      return [figure('MiB with 1', one), figure('MiB with 100', all), figure('MiB a tenant', (all - one) / 99, 3)];
+    });
+  });
+
+/** Objects under ever new names come, change and go, while 100 ConfigMaps and 100 Pods live at any time. */
+export const churn: Work = async (settings) =>
+  Rig.use(settings, async (rig) => {
+    await rig.seed('a', { pods: 1 });
+    const syncer = rig.run([await rig.tenant('a', 'workloads')], { listen: '127.0.0.1:0' });
+    await syncer.caughtUp();
+    const [maps, pods] = [pathOf('a', 'configmaps'), pathOf('a', 'pods')];
+    const figures = [];
+    let step = 0;
+    for (const quarter of [1, 2, 3, 4]) {
+      for (const endMs = performance.now() + settings.minutes * 15_000; performance.now() < endMs; step++) {
+        const pace = sleep(100);
+        await rig.virtual.send('POST', maps, configMap('a', `c-${step}`));
+        await rig.virtual.send('POST', pods, pod('a', `c-${step}`));
+        for (const path of [maps, pods]) {
+          if (step >= 50) await rig.virtual.send('PATCH', `${path}/c-${step - 50}`, { metadata: { labels: { old: 'yes' } } });
+          if (step >= 100) await rig.virtual.send('DELETE', `${path}/c-${step - 100}`);
+        }
+        await pace;
+      }
+      const { heapMiB, residentMiB } = await syncer.usage(true);
+      const when = `after ${(quarter * settings.minutes) / 4} min`;
+      figures.push(figure(`heap MiB ${when}`, heapMiB), figure(`resident MiB ${when}`, residentMiB));
+    }
+    return [...figures, figure('writes', await rig.newWrites())];
+  });

@@ -1,0 +1,91 @@
+// Cold syncs and restarts, each timed from the start of the process.
+import { inParallel } from './bare.js';
+import { figure, medians, secondsOf, type Figure, type Work } from './figures.js';
+import { pathOf, Rig } from './rig.js';
+
+interface Targets {
+  readonly seconds?: number;
+  readonly cpuSeconds?: number;
+  readonly peakMiB?: number;
+  readonly writes?: number;
+}
+
+async function measureStart(rig: Rig, tenant: object, targets: Targets): Promise<[seconds: Figure, ...Figure[]]> {
+  await rig.newWrites();
+  const syncer = rig.run([tenant]);
+  const seconds = await syncer.caughtUp();
+  const { cpuSeconds, peakMiB } = await syncer.usage();
+  await syncer.stop();
+  return [
+    figure('seconds', seconds, targets.seconds),
+    figure('CPU seconds', cpuSeconds, targets.cpuSeconds),
+    figure('peak MiB', peakMiB, targets.peakMiB),
+    figure('writes', await rig.newWrites(), targets.writes),
+  ];
+}
+
+async function copiesIn(rig: Rig, namespace: string, plural: string, count: number) {
+  const copies = await rig.host.list(pathOf(namespace, plural));
+  if (copies.length !== count) throw new Error(`the host has ${copies.length} ${plural}, not ${count}`);
+  return copies;
+}
+
+export const coldConfigMaps =
+  (count: number, ratio: number, targets: Targets): Work =>
+  async (settings) =>
+    Rig.use(settings, async (rig) => {
+      await rig.seed('source', { configMaps: count });
+      return medians(settings.runs, async (run) => {
+        const figures = await measureStart(rig, await rig.tenant(`sync-${run}`, 'none', 'source'), targets);
+        const bodies = (await copiesIn(rig, `sync-${run}`, 'configmaps', count)).map(
+          ({ metadata: { name, labels, annotations }, data }) => ({ metadata: { name, labels, annotations }, data }),
+        );
+        await rig.namespace(rig.host, `bare-${run}`);
+        const path = pathOf(`bare-${run}`, 'configmaps');
+        const bare = await secondsOf(async () => inParallel(count, async (at) => rig.host.send('POST', path, bodies[at])));
+        return [...figures, figure('seconds, bare client', bare), figure('times the bare client', figures[0].value / bare, ratio)];
+      });
+    });
+
+export const coldPods: Work = async (settings) =>
+  medians(settings.runs, async () =>
+    Rig.use(settings, async (rig) => {
+      await rig.seed('a', { pods: 1000 });
+      const figures = await measureStart(rig, await rig.tenant('a', 'workloads'), { cpuSeconds: 4, peakMiB: 170 });
+      await copiesIn(rig, 'a', 'pods', 1000);
+      return figures;
+    }),
+  );
+
+/** `scale` multiplies the objects and their namespaces, since each Service of a namespace is in every Pod's `env`. */
+export const restart =
+  (scale: number, targets: Targets): Work =>
+  async (settings) =>
+    Rig.use(settings, async (rig) => {
+      for (let part = 0; part < scale; part++)
+        await rig.seed(`part-${part}`, { configMaps: 2000, pods: 1000, services: 50 });
+      const tenant = { ...(await rig.tenant('a', 'workloads')), toHost: { configmaps: { all: true } } };
+      const first = rig.run([tenant]);
+      await first.caughtUp();
+      await first.stop();
+      await copiesIn(rig, 'a', 'pods', 1000 * scale);
+      return medians(settings.runs, async () => measureStart(rig, tenant, { ...targets, writes: 0 }));
+    });
+
+/** The heap that a running syncer keeps for each further Pod: its source, its copy, and its token's Secret. */
+export const podMemory: Work = async (settings) =>
+  Rig.use(settings, async (rig) => {
+    const tenant = { ...(await rig.tenant('a', 'workloads')), toHost: {} };
+    const heaps: number[] = [];
+    for (const part of ['one', 'two']) {
+      await rig.seed(part, { pods: 1000 });
+      for (const isRestart of [false, true]) {
+        const syncer = rig.run([tenant]);
+        await syncer.caughtUp();
+        if (isRestart) heaps.push((await syncer.usage(true)).heapMiB);
+        await syncer.stop();
+      }
+    }
+    const [before = 0, after = 0] = heaps;
+    return [figure('KB of heap a Pod', ((after - before) * 2 ** 20) / 1e6, 10)];
+  });

@@ -1,0 +1,58 @@
+import { spawn, type ChildProcess } from 'node:child_process';
+import { EventEmitter, once } from 'node:events';
+import { createInterface } from 'node:readline';
+import type { Readable } from 'node:stream';
+import { fileURLToPath } from 'node:url';
+
+export const PROGRAM = fileURLToPath(new URL('../../dist/vcsync.js', import.meta.url));
+const PROBE = fileURLToPath(new URL('probe.cjs', import.meta.url));
+
+export interface Usage {
+  readonly cpuSeconds: number;
+  readonly peakMiB: number;
+  readonly residentMiB: number;
+  readonly heapMiB: number;
+}
+
+/** `vcsync run`, as a process of its own with its default settings. */
+export class Syncer {
+  private readonly startedAtMs = performance.now();
+  private readonly child: ChildProcess;
+  private readonly exited: Promise<unknown>;
+  private readonly news = new EventEmitter();
+  private catchUps = 0;
+
+  constructor(config: string, nodeFlags: readonly string[]) {
+    this.child = spawn(process.execPath, [...nodeFlags, '--require', PROBE, PROGRAM, 'run', '-c', config], {
+      stdio: ['ignore', 'inherit', 'pipe', 'ipc'],
+    });
+    this.exited = once(this.child, 'close');
+    createInterface({ input: this.child.stderr as Readable }).on('line', (line) => {
+      if (line.includes('"caught up"')) this.news.emit('caughtUp', ++this.catchUps);
+      else if (!/^\{"level":"(info|warn)"/.test(line)) console.error(line);
+    });
+  }
+
+  /** The seconds from the start of the process until so many tenants had been over all of their objects. */
+  async caughtUp(tenants = 1): Promise<number> {
+    while (this.catchUps < tenants) await this.unlessExited(once(this.news, 'caughtUp'));
+    return (performance.now() - this.startedAtMs) / 1000;
+  }
+
+  /** `collect`: after a full garbage collection. */
+  async usage(collect = false): Promise<Usage> {
+    this.child.send({ collect });
+    return ((await this.unlessExited(once(this.child, 'message'))) as [Usage])[0];
+  }
+
+  async stop(signal: NodeJS.Signals = 'SIGTERM'): Promise<void> {
+    this.child.kill(signal);
+    await this.exited;
+  }
+
+  private async unlessExited<T>(promise: Promise<T>): Promise<T> {
+    const result = await Promise.race([promise, this.exited.then(() => undefined)]);
+    if (result === undefined) throw new Error('vcsync run has ended');
+    return result;
+  }
+}
