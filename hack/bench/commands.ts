@@ -8,12 +8,20 @@ import { PROGRAM } from './syncer.js';
 const run = promisify(execFile);
 
 export const help: Work = async () =>
-  medians(11, async () => [figure('seconds', await secondsOf(async () => run(process.execPath, [PROGRAM, '--help'])), 0.2)]);
+  medians(11, async () => [
+    figure('seconds', await secondsOf(async () => run(process.execPath, [PROGRAM, '--help'])), 0.2),
+  ]);
 
 export const secondApply: Work = async (settings) =>
   Rig.use(settings, async (rig) => {
     const items = Array.from({ length: 500 }, (_, index) => configMap('a', `config-${index}`));
-    const flags = ['apply', '-f', rig.file({ apiVersion: 'v1', kind: 'List', items }), '--kubeconfig', rig.kubeconfigs.virtual];
+    const flags = [
+      'apply',
+      '-f',
+      rig.file({ apiVersion: 'v1', kind: 'List', items }),
+      '--kubeconfig',
+      rig.kubeconfigs.virtual,
+    ];
     const cache = `--cache-dir=${rig.sandbox.directory}/kubectl`;
     const ours = async () => run(process.execPath, [PROGRAM, ...flags, '-n', 'ours', '--name', 'bench']);
     const theirs = async () => run(settings.programs.kubectl ?? 'kubectl', [...flags, '-n', 'theirs', cache]);

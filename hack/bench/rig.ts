@@ -64,9 +64,17 @@ export class Rig {
   /** A tenant's entry in the config, with a new host namespace. It mirrors the objects seeded in `from`. */
   async tenant(name: string, preset: 'none' | 'workloads', from = name): Promise<object> {
     await this.namespace(this.host, name);
-    const kinds = preset === 'none' ? ['configmaps'] : ['configmaps', 'pods', 'services', 'endpoints', 'endpointslices'];
+    const kinds =
+      preset === 'none' ? ['configmaps'] : ['configmaps', 'pods', 'services', 'endpoints', 'endpointslices'];
     const toHost = Object.fromEntries(kinds.map((kind) => [kind, { selector: { matchLabels: { of: from } } }]));
-    return { name, kubeconfig: this.kubeconfigs.virtual, hostNamespace: name, apiAddress: '10.96.4.2:443', preset, toHost };
+    return {
+      name,
+      kubeconfig: this.kubeconfigs.virtual,
+      hostNamespace: name,
+      apiAddress: '10.96.4.2:443',
+      preset,
+      toHost,
+    };
   }
 
   file(content: object): string {

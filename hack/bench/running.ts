@@ -19,7 +19,9 @@ async function stopwatch(rig: Rig, tenant: string): Promise<Record<'mirrored' | 
     const mark = `mark-${marks++}.`;
     const arrival = seen(mark);
     const sentAtMs = performance.now();
-    await (isBare ? rig.host : rig.virtual).send('PATCH', `${path}/${isBare ? 'bare' : 'config-0'}`, { data: { mark } });
+    await (isBare ? rig.host : rig.virtual).send('PATCH', `${path}/${isBare ? 'bare' : 'config-0'}`, {
+      data: { mark },
+    });
     const fromMs = isBare ? sentAtMs : performance.now();
     const ms = (await arrival) - fromMs;
     await sleep(5);
@@ -52,7 +54,11 @@ export const idle: Work = async (settings) =>
     await rig.seed('a', { configMaps: 200, pods: 100, services: 5 });
     const [host, virtual] = await Promise.all([startProxy(rig.host.plane), startProxy(rig.virtual.plane)]);
     const tenant = { ...(await rig.tenant('a', 'workloads')), kubeconfig: virtual.kubeconfig };
-    const syncer = rig.run([tenant], { host: { kubeconfig: host.kubeconfig }, leaderElection: true, listen: '127.0.0.1:0' });
+    const syncer = rig.run([tenant], {
+      host: { kubeconfig: host.kubeconfig },
+      leaderElection: true,
+      listen: '127.0.0.1:0',
+    });
     await syncer.caughtUp();
     // Until the collector has tidied up after the sync.
     await sleep(30_000);
@@ -145,7 +151,8 @@ export const churn: Work = async (settings) =>
         await rig.virtual.send('POST', maps, configMap('a', `c-${step}`));
         await rig.virtual.send('POST', pods, pod('a', `c-${step}`));
         for (const path of [maps, pods]) {
-          if (step >= 50) await rig.virtual.send('PATCH', `${path}/c-${step - 50}`, { metadata: { labels: { old: 'yes' } } });
+          if (step >= 50)
+            await rig.virtual.send('PATCH', `${path}/c-${step - 50}`, { metadata: { labels: { old: 'yes' } } });
           if (step >= 100) await rig.virtual.send('DELETE', `${path}/c-${step - 100}`);
         }
         await pace;

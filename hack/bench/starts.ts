@@ -42,8 +42,14 @@ export const coldConfigMaps =
         );
         await rig.namespace(rig.host, `bare-${run}`);
         const path = pathOf(`bare-${run}`, 'configmaps');
-        const bare = await secondsOf(async () => inParallel(count, async (at) => rig.host.send('POST', path, bodies[at])));
-        return [...figures, figure('seconds, bare client', bare), figure('times the bare client', figures[0].value / bare, ratio)];
+        const bare = await secondsOf(async () =>
+          inParallel(count, async (at) => rig.host.send('POST', path, bodies[at])),
+        );
+        return [
+          ...figures,
+          figure('seconds, bare client', bare),
+          figure('times the bare client', figures[0].value / bare, ratio),
+        ];
       });
     });
 

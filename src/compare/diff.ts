@@ -64,6 +64,7 @@ class Walk {
   visit(field: Field): void {
     const { wanted, live, shape, past } = field;
     const { policy, digest } = this.evidence;
+    if (past.is === 'known' && wanted !== undefined && equal(wanted, live) && !hasChanged(field, digest)) return;
     if (liesIn(policy.ignored, field.steps)) return;
     if (past.is === 'known' && isCoarse(past.memory) && hasChanged(field, digest)) this.memoryIsStale = true;
     if (wanted === undefined) {

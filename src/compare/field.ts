@@ -68,7 +68,8 @@ export function childrenOf(field: Field, digest: Digest): Field[] {
   const { steps, shape, wanted, live, memory } = field;
   const inside = pastInside(field, digest);
   const remembered = inside.is === 'known' ? inside.memory : undefined;
-  const keys = new Set([wanted, live, remembered].flatMap((side) => entries(side).map(([key]) => key)));
+  const keys = new Set<string>();
+  for (const side of [wanted, live, remembered]) for (const [key] of entries(side)) keys.add(key);
   return [...keys].map((key) => ({
     steps: [...steps, key],
     shape: childOf(shape, key) ?? ANY,

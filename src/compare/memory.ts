@@ -87,11 +87,11 @@ export function sameMemory(stored: Memory | undefined, current: Memory, digest: 
   if (typeof stored === 'string') return stored === collapse(current, digest);
   if (typeof current === 'string') return false;
   const keys = Object.keys(stored);
-  const children = Object.entries(current);
-  return (
-    keys.length === children.length &&
-    children.every(([key, child], index) => key === keys[index] && sameMemory(recall(stored, key), child, digest))
-  );
+  let index = 0;
+  for (const key in current) {
+    if (key !== keys[index++] || !sameMemory(stored[key], current[key] ?? UNKNOWN_VALUE, digest)) return false;
+  }
+  return index === keys.length;
 }
 
 function bytesOf(memory: Memory): number {

@@ -10,9 +10,10 @@ const HASH_LENGTH = 11;
 
 /** 55 bits of SHA-256, in letters and digits that any name may hold. Stored names depend on it. */
 export function nameHash(text: string): string {
-  return Array.from(hash('sha256', text, 'buffer').subarray(0, HASH_LENGTH), (byte) => ALPHABET.charAt(byte % 32)).join(
-    '',
-  );
+  const bytes = hash('sha256', text, 'binary');
+  let letters = '';
+  for (let index = 0; index < HASH_LENGTH; index++) letters += ALPHABET.charAt(bytes.charCodeAt(index) % 32);
+  return letters;
 }
 
 /** `STEM-HASH`, with the stem cut to fit and left ending in a letter or digit. */

@@ -55,18 +55,21 @@ export function valuesAt(value: Json | undefined, path: FieldPath): Json[] {
   );
 }
 
-/** A copy with every value that the path reaches replaced, or removed where `change` gives `undefined`. */
+/** Replaces every value that the path reaches, or removes it where `change` gives `undefined`. Copies only what changes. */
 export function mapValuesAt<T extends Json>(value: T, path: FieldPath, change: (found: Json) => Json | undefined): T {
   const visit = (current: Json, depth: number): Json | undefined => {
     const step = path[depth];
     if (step === undefined) return change(current);
     if (step === EVERY) {
-      return Array.isArray(current)
-        ? current.map((item) => visit(item, depth + 1)).filter((item) => item !== undefined)
-        : current;
+      if (!Array.isArray(current)) return current;
+      const items = current.map((item) => visit(item, depth + 1));
+      return items.every((item, index) => item === current[index])
+        ? current
+        : items.filter((item) => item !== undefined);
     }
     const child = own(current, step);
-    return isObject(current) && child !== undefined ? withKey(current, step, visit(child, depth + 1)) : current;
+    const next = child === undefined ? undefined : visit(child, depth + 1);
+    return isObject(current) && next !== child ? withKey(current, step, next) : current;
   };
   return visit(value, 0) as T;
 }

@@ -17,36 +17,43 @@ export function own(value: Json | undefined, key: string): Json | undefined {
 
 /** Reads down a chain of own keys. */
 export function at(value: Json | undefined, ...keys: readonly string[]): Json | undefined {
-  return keys.reduce(own, value);
+  return down(value, keys);
+}
+
+function down(value: Json | undefined, keys: readonly string[]): Json | undefined {
+  let found = value;
+  for (const key of keys) found = own(found, key);
+  return found;
 }
 
 export function textAt(value: Json | undefined, ...keys: readonly string[]): string | undefined {
-  const found = at(value, ...keys);
+  const found = down(value, keys);
   return typeof found === 'string' ? found : undefined;
 }
 
 export function numberAt(value: Json | undefined, ...keys: readonly string[]): number | undefined {
-  const found = at(value, ...keys);
+  const found = down(value, keys);
   return typeof found === 'number' ? found : undefined;
 }
 
 /** The list at the keys, or an empty one. */
 export function listAt(value: Json | undefined, ...keys: readonly string[]): Json[] {
-  const found = at(value, ...keys);
+  const found = down(value, keys);
   return Array.isArray(found) ? found : [];
 }
 
 /** The object at the keys, or an empty one. */
 export function objectAt(value: Json | undefined, ...keys: readonly string[]): JsonObject {
-  const found = at(value, ...keys);
+  const found = down(value, keys);
   return isObject(found) ? found : {};
 }
 
 /** The present entries of an object; none for any other value. */
 export function entries(value: Json | undefined): [string, Json][] {
-  return isObject(value)
-    ? Object.entries(value).filter((entry): entry is [string, Json] => entry[1] !== undefined)
-    : [];
+  const present: [string, Json][] = [];
+  if (!isObject(value)) return present;
+  for (const key in value) if (value[key] !== undefined) present.push([key, value[key]]);
+  return present;
 }
 
 /** Sets an own key in place, `__proto__` included. For objects under construction only. */
@@ -58,16 +65,17 @@ export function put<T>(object: Record<string, T>, key: string, value: T): void {
 
 /** A copy with one key set, or removed where the value is `undefined`. */
 export function withKey(object: JsonObject, key: string, value: Json | undefined): JsonObject {
-  const copy = { ...object };
-  if (value === undefined) Reflect.deleteProperty(copy, key);
-  else put(copy, key, value);
+  // Deleting a key would turn the copy into a hash table, which is slower and several times as large.
+  const copy: JsonObject = value === undefined ? {} : { ...object };
+  if (value !== undefined) put(copy, key, value);
+  else for (const other in object) if (other !== key) put(copy, other, object[other]);
   return copy;
 }
 
 /** A copy with the value at the keys set or removed. Objects on the way are made where a value is set. */
 export function withValueAt<T extends JsonObject>(object: T, keys: readonly string[], value: Json | undefined): T {
   const [key, ...rest] = keys;
-  if (key === undefined || (value === undefined && at(object, ...keys) === undefined)) return object;
+  if (key === undefined || (value === undefined && down(object, keys) === undefined)) return object;
   return withKey(object, key, rest.length === 0 ? value : withValueAt(objectAt(object, key), rest, value)) as T;
 }
 
@@ -76,6 +84,7 @@ export function equal(a: Json | undefined, b: Json | undefined): boolean {
   if (a === b) return true;
   if (Array.isArray(a)) return Array.isArray(b) && a.length === b.length && a.every((item, i) => equal(item, b[i]));
   if (!isObject(a) || !isObject(b)) return false;
-  const present = entries(a);
-  return present.length === entries(b).length && present.every(([key, value]) => equal(value, own(b, key)));
+  for (const key in a) if (!equal(a[key], own(b, key))) return false;
+  for (const key in b) if (b[key] !== undefined && !Object.hasOwn(a, key)) return false;
+  return true;
 }

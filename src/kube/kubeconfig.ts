@@ -1,5 +1,5 @@
 import { dirname, resolve } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { readYamlFile } from '../config/yaml.js';
 import { at, isObject, listAt, textAt, type Json } from '../json/value.js';
 import { KubeconfigError } from './errors.js';
