@@ -34,6 +34,10 @@ export interface ProxiedRequest {
   readonly connection: number;
   /** The status that the client was sent, once it has been. */
   status?: number;
+  /** The status that the server gave, whether or not the client heard it. */
+  answered?: number;
+  /** Whether the server ended this watch with a 410. */
+  hasExpired?: boolean;
 }
 
 /** A predicate, or fields that must be equal: `{ verb: 'list', resource: 'configmaps' }`. */
@@ -47,6 +51,8 @@ export interface Fault {
   delayMs?: number;
   /** Cuts the connection. The server never sees the request. */
   reset?: boolean;
+  /** Lets the server act on the request before `status` or `body` is given in place of its answer. */
+  lands?: boolean;
   /** Answers in the server's place, with a `Status` unless `body` is given. */
   status?: number;
   retryAfterSeconds?: number;
@@ -81,7 +87,7 @@ export interface FaultProxy {
   hold(match: Match, options?: { reply?: boolean; times?: number }): Rule;
   openWatches(match?: Match): ProxiedRequest[];
   /** The watches now open go mute, even past their timeout, until the rule is released. Later ones are not affected. */
-  freezeWatches(match?: Match): Rule;
+  freezeWatches(match?: Match): Rule & { heldAnEvent(): boolean };
   /** Ends the watches now open: by a cut, by a clean end, or with an ERROR event of that code, such as 410. */
   breakWatches(how: 'reset' | 'end' | number, match?: Match): void;
   /** Releases every rule. */
@@ -96,18 +102,22 @@ export interface ProxyOptions {
   groups?: string[];
   /** Serves the API under this path, such as `/k8s/clusters/a`. */
   prefix?: string;
+  /** Hears of each request as it arrives. */
+  onRequest?: (request: ProxiedRequest) => void;
 }
 
 interface OpenWatch {
   request: ProxiedRequest;
   upstream: IncomingMessage;
   response: ServerResponse;
+  /** While it is frozen, what the server has sent. */
+  backlog?: Buffer[];
 }
 
 /** A loopback proxy in front of a real API server, which passes everything on until it is told otherwise. */
 export async function startProxy(
   target: Pick<ControlPlane, 'name' | 'url' | 'caPem' | 'credentialsFor'>,
-  { user = 'proxied', groups = ['system:masters'], prefix = '' }: ProxyOptions = {},
+  { user = 'proxied', groups = ['system:masters'], prefix = '', onRequest }: ProxyOptions = {},
 ): Promise<FaultProxy> {
   const [serving, client] = await Promise.all([createServingCertificate(), target.credentialsFor(user, groups)]);
   const agent = new https.Agent({ keepAlive: true, ca: target.caPem, cert: client.certPem, key: client.keyPem });
@@ -132,6 +142,7 @@ export async function startProxy(
     if (!url.startsWith(prefix)) return void response.writeHead(404).end();
     const request = describe(incoming, url.slice(prefix.length), body, connections.get(socket) ?? 0);
     log.push(request);
+    onRequest?.(request);
     const rule = rules.findLast(
       ({ match, fault, hits }) => match && hits.length < (fault.times ?? Infinity) && matches(match, request),
     );
@@ -140,29 +151,32 @@ export async function startProxy(
     await fault.before?.(request);
     if (fault.delayMs) await sleep(fault.delayMs);
     if (fault.reset) return void socket.destroy();
-    if (fault.status !== undefined || fault.body !== undefined) {
-      answer(request, response, fault);
-      return;
-    }
+    const isAnsweredHere = fault.status !== undefined || fault.body !== undefined;
+    if (isAnsweredHere && !fault.lands) return answer(request, response, fault);
     const { host, connection, ...headers } = incoming.headers;
     const outgoing = https.request(target.url, { agent, method, path: url.slice(prefix.length), headers }).end(body);
     const upstream = await new Promise<IncomingMessage>((resolve, reject) => {
       outgoing.on('response', resolve).on('error', reject);
     });
+    const watch: OpenWatch = { request, upstream, response };
     upstream.on('error', () => {
-      if (upstream.readableFlowing) socket.destroy();
+      if (upstream.readableFlowing && !watch.backlog) socket.destroy();
     });
     const streaming = request.verb === 'watch' && upstream.statusCode === 200;
     const reply = streaming ? undefined : await buffer(upstream);
+    request.answered = upstream.statusCode;
     await fault.after?.(request);
-    if (fault.cutReply || socket.destroyed) {
+    if (fault.cutReply || socket.destroyed || upstream.errored) {
       if (streaming) upstream.destroy();
       return void socket.destroy();
+    }
+    if (isAnsweredHere) {
+      if (streaming) upstream.destroy();
+      return answer(request, response, fault);
     }
     request.status = upstream.statusCode ?? 502;
     response.writeHead(request.status, upstream.headers);
     if (!streaming) return void response.end(reply);
-    const watch = { request, upstream, response };
     watches.add(watch);
     response.on('close', () => {
       watches.delete(watch);
@@ -170,6 +184,10 @@ export async function startProxy(
     });
     response.flushHeaders();
     upstream.pipe(response);
+    upstream.on('data', (chunk: Buffer) => {
+      watch.backlog?.push(chunk);
+      if (chunk.includes('"reason":"Expired"')) request.hasExpired = true;
+    });
   }
 
   // With no keep-alive timeout, the proxy causes no fault that a test did not ask for.
@@ -206,16 +224,20 @@ export async function startProxy(
     },
     openWatches: (match) => watching(match).map(({ request }) => request),
     freezeWatches(match) {
-      const frozen = watching(match);
-      for (const { upstream } of frozen) upstream.unpipe().pause();
-      const rule = addRule(undefined, {}, () => {
-        for (const { upstream, response } of frozen.splice(0).filter((watch) => watches.has(watch))) {
-          if (upstream.errored) response.destroy();
-          else upstream.pipe(response);
-        }
+      const frozen = watching(match).filter(({ backlog }) => !backlog);
+      const backlogs = frozen.map((watch) => {
+        watch.upstream.unpipe().resume();
+        return (watch.backlog = [] as Buffer[]);
       });
+      const rule = addRule(undefined, {}, () =>
+        frozen
+          .splice(0)
+          .filter((watch) => watches.has(watch))
+          .forEach(thaw),
+      );
       rule.hits.push(...frozen.map(({ request }) => request));
-      return rule;
+      const heldAnEvent = () => backlogs.some((chunks) => OBJECT_EVENT.test(Buffer.concat(chunks).toString()));
+      return { ...rule, heldAnEvent };
     },
     breakWatches(how, match) {
       for (const watch of watching(match)) {
@@ -235,6 +257,16 @@ export async function startProxy(
       await rm(directory, { recursive: true, force: true });
     },
   };
+}
+
+const OBJECT_EVENT = /^\{"type":"(ADDED|MODIFIED|DELETED)"/m;
+
+function thaw(watch: OpenWatch) {
+  const { upstream, response, backlog = [] } = watch;
+  watch.backlog = undefined;
+  if (upstream.errored) return void response.destroy();
+  response.write(Buffer.concat(backlog));
+  upstream.pipe(response);
 }
 
 function matches(match: Match, request: ProxiedRequest): boolean {

@@ -64,11 +64,11 @@ export async function newWorkloads(world: Parameters<typeof newTenant>[0], extra
 const condition = (type: string, status: string) => ({ type, status, lastTransitionTime: '2026-01-01T00:00:00Z' });
 
 export async function bind(host: Api, pod: any, nodeName = 'node-1') {
-  const { name, namespace } = pod.metadata;
+  const { name, namespace, uid } = pod.metadata;
   const binding = {
     apiVersion: 'v1',
     kind: 'Binding',
-    metadata: { name, namespace },
+    metadata: { name, namespace, uid },
     target: { kind: 'Node', name: nodeName },
   };
   await host.cluster.create(await host.discovery.resource('pods'), binding, { subresource: 'binding' });

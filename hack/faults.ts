@@ -1,0 +1,49 @@
+// `npm run faults`: the long run of the fault suite. docs/testing.md describes it.
+import { randomInt } from 'node:crypto';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { GUARDS, withoutGuard } from '../test/faults/guards.js';
+import { runSuite, totalOf, type Report } from '../test/faults/suite.js';
+import { bundle } from './bundle.js';
+
+const wholeNumber = (least: number) => (text: string) => {
+  if (/^\d{1,15}$/.test(text) && Number(text) >= least) return Number(text);
+  throw new InvalidArgumentError(`It must be a whole number, ${least} or more.`);
+};
+
+const options = new Command('npm run faults --')
+  .option('--faults <count>', 'run until so many faults have hit', wholeNumber(1), 1000)
+  .option('--seed <number>', 'chooses the faults and the changes (default: a random one)', wholeNumber(0))
+  .option('--replicas <count>', 'more than one turns leader election on', wholeNumber(1), 2)
+  .option('--trace <file>', 'write the trace there, and keep it after a good run too')
+  .addOption(new Option('--without <guard>', 'build the program with one guard taken out').choices(Object.keys(GUARDS)))
+  .exitOverride(({ exitCode }) => process.exit(exitCode && 2))
+  .parse()
+  .opts<{ faults: number; seed?: number; replicas: number; trace?: string; without?: string }>();
+const { faults, seed = randomInt(1_000_000), replicas, without } = options;
+
+// A build of its own, so that dist/ never lacks a guard, and may be rebuilt during the run.
+const directory = mkdtempSync(join(tmpdir(), 'vcsync-faults-'));
+await bundle(join(directory, 'dist'), without ? [withoutGuard(without)] : []);
+writeFileSync(join(directory, 'package.json'), '{ "type": "module" }');
+const program = join(directory, 'dist', 'vcsync.js');
+const traceFile = options.trace ?? join(directory, 'trace.log');
+console.log(`seed ${seed}, trace in ${traceFile}`);
+
+const onRound = (report: Report): void =>
+  console.log(`round ${report.rounds}: ${totalOf(report)} faults, ${Math.round(process.uptime())} s`);
+const report = await runSuite({ seed, faults, replicas, program, traceFile, onRound });
+
+for (const [type, count] of Object.entries(report.hits)) console.log(`${String(count).padStart(6)}  ${type}`);
+console.log(`${totalOf(report)} faults, ${report.changes} changes, ${report.frozenPastLease} freezes past a Lease`);
+for (const violation of report.violations) console.log(`VIOLATION ${violation}`);
+if (report.violations.length > 0) {
+  const flags = `--faults ${faults} --seed ${seed} --replicas ${replicas}${without ? ` --without ${without}` : ''}`;
+  console.log(`Read ${traceFile}, or replay with: npm run faults -- ${flags}`);
+  process.exitCode = 1;
+} else {
+  console.log('no violation');
+  rmSync(directory, { recursive: true });
+}

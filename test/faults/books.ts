@@ -1,0 +1,27 @@
+/** What the suite knows from its own doing, never from the syncer. A "source UID" is that of a tenant's object. */
+export class Books {
+  /** By slot: the server's answer to the tenant's last write. Absent once the tenant has deleted the object. */
+  readonly written = new Map<string, any>();
+  /** By kind and name: the host's own objects, as they were made. */
+  readonly foreign = new Map<string, any>();
+  /** By source UID: the UID of the host Pod that ran for it, or of the host claim that got its volume. */
+  readonly spent = new Map<string, string>();
+  /** Source UIDs whose spent copy the host has deleted. */
+  readonly evicted = new Set<string>();
+  /** By the UID of a copy: the annotation that the host gave it. */
+  readonly notes = new Map<string, string>();
+  /** By slot: the version that the copy of an untouched object had at the start. */
+  readonly stillVersions = new Map<string, string>();
+  /** Violations that were seen as they happened, and that no later state can mend. */
+  readonly violations: string[] = [];
+}
+
+export const foreignKey = ({ kind, metadata }: any) => `${kind} ${metadata.name}`;
+
+/** Undefined where a foreign object is as the host made it. */
+export function foreignViolation(made: any, live: any): string | undefined {
+  if (live?.metadata.resourceVersion === made.metadata.resourceVersion) return undefined;
+  return `foreign object touched: ${foreignKey(made)} was ${live?.metadata.uid === made.metadata.uid ? 'changed' : 'deleted'}`;
+}
+
+export const sourceUidOf = (copy: any): string => copy.metadata.annotations?.['vcsync.io/uid'];

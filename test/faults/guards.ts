@@ -1,0 +1,34 @@
+// Builds the program with one guard taken out, to show that the suite would notice.
+import { readFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import type { Plugin } from 'esbuild';
+
+interface Guard {
+  readonly file: string;
+  readonly text: string;
+  readonly without: string;
+}
+
+export const GUARDS: Record<string, Guard> = {
+  /** An unmarked object at a copy's name is left alone. */
+  ownership: { file: 'converge/decide.ts', text: "policy.adopt === 'never'", without: 'false' },
+  /** A Pod that has had a node, or a claim that has had a volume, gets no second copy. */
+  spent: { file: 'mirror/reconcile.ts', text: 'return lose(pair, source);', without: ';' },
+  /** A key whose work has failed is tried again. */
+  retry: { file: 'control/lane.ts', text: 'if (failures < maxAttempts)', without: 'if (false)' },
+};
+
+/** Throws if the guard is no longer where it was. */
+export function withoutGuard(name: string): Plugin {
+  const { file, text, without } = GUARDS[name]!;
+  const path = fileURLToPath(new URL(`../../src/${file}`, import.meta.url));
+  const parts = readFileSync(path, 'utf8').split(text);
+  if (parts.length !== 2) throw new Error(`src/${file} must have "${text}" once; update test/faults/guards.ts`);
+  return {
+    name: `without-${name}`,
+    setup: (build) =>
+      build.onLoad({ filter: /\.ts$/ }, (loaded) =>
+        loaded.path === path ? { contents: parts.join(without), loader: 'ts' } : undefined,
+      ),
+  };
+}

@@ -1,0 +1,152 @@
+// Compares both clusters with the books. It reads the servers directly, and asks the syncer nothing.
+import { isDeepStrictEqual } from 'node:util';
+import type { Api } from '../support/api.js';
+import { foreignKey, foreignViolation, sourceUidOf, type Books } from './books.js';
+import { HOST_NOTE, type Scene } from './changes.js';
+import {
+  claims,
+  configMaps,
+  copyAt,
+  HOST_NAMESPACE,
+  idOf,
+  KINDS,
+  pods,
+  secrets,
+  services,
+  SLOTS,
+  STILL,
+  TENANT,
+  type Kind,
+  type Slot,
+} from './kinds.js';
+
+const PURPOSE = 'vcsync.io/purpose';
+
+/** One slot as it is in both clusters, and as the tenant wrote it. */
+interface Found {
+  readonly slot: Slot;
+  readonly written: any;
+  readonly source: any;
+  readonly copies: any[];
+}
+
+const ownLabels = ({ metadata }: any) =>
+  Object.fromEntries(Object.entries(metadata.labels ?? {}).filter(([key]) => !key.includes('vcsync.io/')));
+const viewOf = ({ kind }: Slot, object: any) => ({ labels: ownLabels(object), ...kind.view(object) });
+const markedId = (kind: Kind, { metadata: { annotations = {} } }: any) =>
+  idOf(kind, { namespace: annotations['vcsync.io/namespace'], name: annotations['vcsync.io/name'] });
+
+function* differs(what: string, actual: unknown, expected: unknown) {
+  if (!isDeepStrictEqual(actual, expected))
+    yield `${what} is ${JSON.stringify(actual)}, not ${JSON.stringify(expected)}`;
+}
+
+function* checkSource({ slot, written, source }: Found, books: Books) {
+  if (!written) {
+    if (source) yield `deletion held up: ${slot.id}`;
+  } else if (slot.kind === pods && books.evicted.has(written.metadata.uid)) {
+    const hasEnded = ['Failed', 'Succeeded'].includes(source?.status.phase) && !source.metadata.deletionTimestamp;
+    if (source && !hasEnded) yield `out of step: the evicted ${slot.id} is still ${source.status.phase}`;
+  } else if (source?.metadata.uid !== written.metadata.uid || source.metadata.deletionTimestamp) {
+    yield `tenant's object lost: ${slot.id}`;
+  } else yield* differs(`tenant's object changed: ${slot.id}`, viewOf(slot, source), viewOf(slot, written));
+}
+
+function wantsCopy({ slot, written }: Found, all: readonly Found[], books: Books): boolean {
+  if (!written || books.evicted.has(written.metadata.uid) || books.foreign.has(foreignKey(copyAt(slot)))) return false;
+  if (slot.kind === configMaps) return written.metadata.labels.mirrored === 'yes';
+  if (slot.kind !== secrets) return true;
+  const users = all.filter((other) => other.slot.kind === pods && other.slot.namespace === slot.namespace);
+  return users.some(({ source }) => source && pods.view(source).uses[1] === slot.name);
+}
+
+/** What the host owns, and the tenant's object must show. */
+function shownBack(kind: Kind, { spec, status }: any) {
+  if (kind === pods) return { node: spec.nodeName, phase: status.phase, podIP: status.podIP };
+  if (kind === claims) return { phase: status.phase, capacity: status.capacity };
+  return kind === services ? { nodePort: spec.ports[0].nodePort } : {};
+}
+
+function* checkCopy({ slot, written, source }: Found, copy: any, books: Books) {
+  const { kind, id } = slot;
+  const { uid, name, resourceVersion, deletionTimestamp, annotations } = copy.metadata;
+  const wanted = viewOf(slot, written);
+  yield* differs(`out of step: the copy of ${id}`, viewOf(slot, copy), kind.onHost?.(wanted, slot) ?? wanted);
+  yield* differs(`out of step: the source UID on the copy of ${id}`, sourceUidOf(copy), written.metadata.uid);
+  if (source) yield* differs(`out of step: the status of ${id}`, shownBack(kind, source), shownBack(kind, copy));
+  if (deletionTimestamp) yield `out of step: the copy of ${id} is terminating`;
+  if (slot.name !== 'renamed') yield* differs(`out of step: the name of ${id}`, name, copyAt(slot).metadata.name);
+  if (books.notes.has(uid))
+    yield* differs(`host's note lost: that on ${id}`, annotations[HOST_NOTE], books.notes.get(uid));
+  if (slot.name === STILL && (books.stillVersions.get(id) ?? resourceVersion) !== resourceVersion)
+    yield `needless write: the copy of ${id} has changed`;
+}
+
+function* checkSlot(found: Found, all: readonly Found[], books: Books) {
+  const { slot, written, copies } = found;
+  yield* checkSource(found, books);
+  const count = wantsCopy(found, all, books) ? 1 : 0;
+  const spent = count > 0 ? books.spent.get(written.metadata.uid) : undefined;
+  if (spent && !copies.some(({ metadata }) => metadata.uid === spent))
+    yield `${slot.kind === claims ? 'claim' : 'Pod'} lost: the copy of ${slot.id} has gone`;
+  else if (copies.length !== count) yield `out of step: ${slot.id} has ${copies.length} copies, not ${count}`;
+  else if (count > 0) yield* checkCopy(found, copies[0], books);
+}
+
+/** A Pod on the host has one Secret of tokens, a bound claim one stand-in volume, and a Pod's node a stand-in. */
+async function checkCompanions(virtual: Api, all: readonly Found[], hostSecrets: readonly any[]) {
+  const [volumes, nodes] = await Promise.all([virtual.list('persistentvolumes'), virtual.list('nodes')]);
+  const copies = all.filter(({ slot }) => slot.kind === pods).flatMap((found) => found.copies);
+  const tokens = hostSecrets.filter(({ metadata }) => metadata.labels?.[PURPOSE] === 'tokens');
+  const bound = all.filter(({ slot, source }) => slot.kind === claims && source?.spec.volumeName);
+  const sorted = (lines: string[]) => [...new Set(lines)].sort();
+  return [
+    ...differs(
+      'out of step: the list of Pods with tokens',
+      tokens.flatMap(({ data }) => Object.keys(data).map((key) => key.split('.')[0])).sort(),
+      sorted(copies.map(sourceUidOf)),
+    ),
+    ...differs(
+      'out of step: the list of stand-in volumes',
+      sorted(volumes.map(({ metadata, spec, status }) => `${metadata.name} ${spec.claimRef?.uid} ${status.phase}`)),
+      sorted(bound.map(({ source }) => `${source.spec.volumeName} ${source.metadata.uid} Bound`)),
+    ),
+    ...differs(
+      'out of step: the list of nodes',
+      sorted(nodes.map(({ metadata }) => metadata.name)),
+      sorted(copies.flatMap(({ spec }) => spec.nodeName ?? [])),
+    ),
+  ];
+}
+
+/** Everything that is not as it must be once the syncer has caught up. */
+export async function discrepancies({ stage: { host, virtual }, books }: Scene): Promise<string[]> {
+  const lists = await Promise.all(
+    KINDS.map(async (kind) => ({
+      kind,
+      sources: await virtual.list(kind.resource),
+      onHost: await host.list(kind.resource, kind.isClusterWide ? undefined : HOST_NAMESPACE),
+    })),
+  );
+  const isCopy = (object: any) =>
+    !books.foreign.has(foreignKey(object)) &&
+    !object.metadata.labels?.[PURPOSE] &&
+    object.metadata.name !== `vcsync.tenant.${TENANT}`;
+  const all = lists.flatMap(({ kind, sources, onHost }) =>
+    SLOTS.filter((slot) => slot.kind === kind).map((slot) => ({
+      slot,
+      written: books.written.get(slot.id),
+      source: sources.find(({ metadata }) => idOf(kind, metadata) === slot.id),
+      copies: onHost.filter((object) => isCopy(object) && markedId(kind, object) === slot.id),
+    })),
+  );
+  const onHost = lists.flatMap((list) => list.onHost);
+  const strays = onHost.filter((object) => isCopy(object) && !all.some(({ copies }) => copies.includes(object)));
+  const liveOf = (key: string) => onHost.find((object) => foreignKey(object) === key);
+  return [
+    ...[...books.foreign].flatMap(([key, made]) => foreignViolation(made, liveOf(key)) ?? []),
+    ...strays.map((object) => `out of step: ${foreignKey(object)} is on the host for no reason`),
+    ...all.flatMap((found) => [...checkSlot(found, all, books)]),
+    ...(await checkCompanions(virtual, all, onHost)),
+  ];
+}

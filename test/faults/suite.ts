@@ -1,0 +1,153 @@
+// Rounds of faults and changes, each followed by the checks.
+import { writeFileSync } from 'node:fs';
+import { Books } from './books.js';
+import { make, makeForeign, vacate } from './changes.js';
+import { INJECTORS, type Injected, type Run } from './faults.js';
+import { copyAt, SLOTS, STILL, TENANT } from './kinds.js';
+import { tendHost } from './node.js';
+import { discrepancies } from './oracle.js';
+import { newReplicas } from './replicas.js';
+import { FAULT_TYPES, FULL_ROUND, roundOf, type FaultType, type Step } from './schedule.js';
+import { isLease, PATIENCE_MS, SIDES, startStage, SYNCER_USER, within } from './stage.js';
+
+export interface SuiteOptions {
+  readonly seed: number;
+  /** Rounds are run until so many faults have hit, and one of every type. */
+  readonly faults: number;
+  readonly replicas: number;
+  /** The built program. */
+  readonly program: string;
+  readonly traceFile: string;
+  readonly onRound?: (report: Report) => void;
+}
+
+export interface Report {
+  rounds: number;
+  changes: number;
+  frozenPastLease: number;
+  readonly hits: Record<FaultType, number>;
+  readonly violations: string[];
+}
+
+export const totalOf = ({ hits }: Report) => Object.values(hits).reduce((sum, count) => sum + count);
+
+const STILL_SLOTS = SLOTS.filter(({ name }) => name === STILL);
+/** Longer than the syncer's longest backoff. With the same discrepancies for so long, it is not going to mend them. */
+const STALL_MS = 60_000;
+
+/** Of each kind: an object of the host's own, one of another tenant, and a backup that has the marks of a copy. */
+async function populate(run: Run) {
+  for (const slot of SLOTS) await make(run, { action: 'put', slot, n: 1 + 60 * slot.index });
+  for (const slot of STILL_SLOTS) {
+    const name = (suffix: string) => `${copyAt(slot).metadata.name}-${suffix}`;
+    const marked = (tenant: string) => ({
+      labels: { 'vcsync.io/tenant': tenant },
+      annotations: { 'vcsync.io/name': 'a', 'vcsync.io/namespace': slot.namespace },
+    });
+    await makeForeign(run, slot, { name: name('own') });
+    await makeForeign(run, slot, { name: name('other'), ...marked('other') });
+    await makeForeign(run, slot, { name: name('backup'), ...marked(TENANT) });
+  }
+}
+
+/** Waits until the clusters are as they must be, and stay so through a pause in the syncer's requests. */
+async function settle(run: Run): Promise<void> {
+  const { stage, books } = run;
+  let found: string[] = [];
+  let changedAtMs = performance.now();
+  const isInStep = async () => {
+    const before = found.join();
+    while (await tendHost(run));
+    found = await discrepancies(run);
+    if (found.join() !== before) changedAtMs = performance.now();
+    return found.length === 0;
+  };
+  const isOver = async () =>
+    books.violations.length > 0 ||
+    ((await isInStep()) && (await stage.lull(300, 2_000), await isInStep())) ||
+    (found.length > 0 && performance.now() - changedAtMs > STALL_MS);
+  await within(PATIENCE_MS, isOver, 300);
+  if (books.violations.length === 0) books.violations.push(...found);
+}
+
+/** The syncer's writes by the servers' audit logs, with dry runs and without Leases. */
+async function auditedWrites({ stage }: Run) {
+  const ofSide = SIDES.map(async (side) =>
+    (await stage[side].plane.writes(SYNCER_USER))
+      .filter((write) => !isLease(write))
+      .map(({ verb, resource, name }) => `${verb} ${resource} ${name} in ${side}`),
+  );
+  return Promise.all(ofSide);
+}
+
+async function writesOfRestart(run: Run): Promise<string[]> {
+  await run.replicas.stop('SIGTERM');
+  const before = await auditedWrites(run);
+  run.stage.trace('restart');
+  await run.replicas.start();
+  await run.stage.lull(300, 2_000);
+  return (await auditedWrites(run)).flatMap((writes, side) => writes.slice(before[side]?.length));
+}
+
+/**
+ * The process that is stopped may have had a note for its record, or an Event, waiting out a backoff. The next may
+ * write those and nothing else, and the one after it nothing at all.
+ */
+async function checkRestart(run: Run): Promise<void> {
+  const isBookkeeping = (write: string) => write.includes(' events ') || write.includes(` vcsync.tenant.${TENANT} `);
+  let writes = await writesOfRestart(run);
+  if (writes.length > 0 && writes.every(isBookkeeping)) writes = await writesOfRestart(run);
+  run.books.violations.push(...writes.map((write) => `write on a restart: ${write}`));
+}
+
+async function playRound(run: Run, steps: readonly Step[], { hits }: Report): Promise<void> {
+  const { stage, books } = run;
+  const set: { step: Step; index: number; injected: Injected }[] = [];
+  for (const [index, step] of steps.entries()) {
+    if (books.violations.length > 0) break;
+    stage.trace(`STEP ${index + 1}: ${step.fault}, ${step.side} (${step.n})`);
+    set.push({ step, index, injected: await INJECTORS[step.fault](run, step) });
+    for (const earlier of set) if (earlier.index + earlier.step.lasts === index) earlier.injected.lift?.();
+  }
+  for (const { injected } of set) injected.lift?.();
+  stage.trace('no more faults');
+  await settle(run);
+  for (const { step, injected } of set) if (injected.hasHit()) hits[step.fault]++;
+  if (books.violations.length === 0) await checkRestart(run);
+  // So that no name stays taken for round after round.
+  for (const slot of SLOTS) await vacate(run, slot);
+  for (const proxy of Object.values(stage.proxies)) {
+    proxy.heal();
+    proxy.clearRequests();
+  }
+}
+
+/** It stops at the first round that has a violation. */
+export async function runSuite({ seed, faults, traceFile, onRound, ...options }: SuiteOptions): Promise<Report> {
+  writeFileSync(traceFile, '');
+  const stage = await startStage(traceFile);
+  const books = new Books();
+  const { violations } = books;
+  const hits = Object.fromEntries(FAULT_TYPES.map((type) => [type, 0])) as Report['hits'];
+  const report = { rounds: 0, changes: 0, frozenPastLease: 0, hits, violations };
+  const replicas = newReplicas(stage, options.program, options.replicas, (crash) => violations.push(crash));
+  const run: Run = { stage, books, replicas, tally: report };
+  try {
+    await populate(run);
+    await replicas.start();
+    await settle(run);
+    for (const slot of STILL_SLOTS)
+      books.stillVersions.set(slot.id, (await stage.host.read(copyAt(slot)))?.metadata.resourceVersion);
+    while (violations.length === 0 && (totalOf(report) < faults || Object.values(hits).includes(0))) {
+      stage.trace(`ROUND ${++report.rounds}`);
+      await playRound(run, roundOf(seed, report.rounds, Math.min(faults, FULL_ROUND)), report);
+      stage.flushTrace();
+      onRound?.(report);
+    }
+    if (violations.length === 0) await settle(run);
+    return report;
+  } finally {
+    await replicas.end();
+    await stage.stop();
+  }
+}
