@@ -72,15 +72,20 @@ export class Pair {
     this.accept('copy', live);
     this.isBehind ||= this.copy !== undefined && this.copy.metadata.resourceVersion !== known;
     this.source = await flow.readSource(name);
+    if (this.source) flow.sources?.observe(this.source);
     // An object that has lost its marks may still be running.
     this.isProven = live === this.copy;
     return live;
   }
 
-  /** Meets the wants in order, asking for them again after each write. One that is refused holds up no other. */
+  /**
+   * Meets the wants in order, asking for them again after each write. One that is refused holds up no other. It ends
+   * where a live read finds another source of this name, since they were the wants of the one before.
+   */
   async pursue(wantsOf: (scene: FlowScene) => readonly (Want | undefined)[]): Promise<void> {
     const done = new Set<string>();
-    for (let round = 0, wasRead = false; this.source; round++) {
+    const uid = this.source?.metadata.uid;
+    for (let round = 0, wasRead = false; this.source && this.source.metadata.uid === uid; round++) {
       const scene = this.scene(this.source, this.copy);
       const want = wantsOf(scene).find(
         (one) => one && !done.has(one.label) && !this.stopped.has(one.after) && this.fieldsOf(one).length > 0,

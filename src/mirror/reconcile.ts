@@ -100,14 +100,23 @@ function isSuperseded(pair: Pair, source: KubeObject): boolean {
   return rule?.strategy !== 'block' && rule?.strategy !== 'ignore';
 }
 
-/** The outcome for a spent source whose copy is lost or going. Undefined where it has a copy after all. */
-async function lose(pair: Pair): Promise<Outcome | undefined> {
-  if (!pair.copy) await pair.refresh();
-  if (pair.copy && !pair.copy.metadata.deletionTimestamp) return undefined;
-  const loss = pair.source && pair.flow.route.kind.loss?.(pair.scene(pair.source, pair.copy));
-  return loss && pair.source
-    ? leave(pair, verdict('refused', `lost ${pair.source.metadata.uid ?? ''}`, [], loss))
-    : leave(pair);
+/** The outcome for a spent source whose copy is lost or going. */
+async function lose(pair: Pair, source: KubeObject): Promise<Outcome> {
+  const loss = pair.flow.route.kind.loss?.(pair.scene(source, pair.copy));
+  return loss ? leave(pair, verdict('refused', `lost ${source.metadata.uid ?? ''}`, [], loss)) : leave(pair);
+}
+
+/**
+ * Reads both live before a step that cannot be taken back: giving a copy up for lost, making a second, or letting a
+ * source go. A write whose answer was lost, such as a create or a binding, may be in no cache yet.
+ */
+async function refreshIfFinal(pair: Pair): Promise<void> {
+  const { source, copy, flow, key, tenancy } = pair;
+  const { deletionTimestamp, finalizers = [] } = source?.metadata ?? {};
+  const isLettingGo = deletionTimestamp && finalizers.includes(finalizerOf(tenancy.tenant.name));
+  const mayBeLost = source && !copy && (flow.bereft.has(key) || flow.route.kind.isSpent?.(pair.scene(source, copy)));
+  if (isLettingGo || mayBeLost) await pair.refresh();
+  if (!pair.copy) flow.bereft.delete(key);
 }
 
 async function announce(
@@ -199,13 +208,13 @@ async function succeed(pair: Pair, source: KubeObject): Promise<Outcome> {
 
 async function convergeCopy(pair: Pair): Promise<Outcome> {
   const { kind } = pair.flow.route;
+  await refreshIfFinal(pair);
   const { source } = pair;
   if (kind.finalizer && (!source || source.metadata.deletionTimestamp)) return finalize(pair);
   if (!source) return remove(pair);
   if (isSuperseded(pair, source)) return succeed(pair, source);
   const isCopyGone = !pair.copy || pair.copy.metadata.deletionTimestamp !== undefined;
-  const lost = isCopyGone && kind.isSpent?.(pair.scene(source, pair.copy)) ? await lose(pair) : undefined;
-  if (lost) return lost;
+  if (isCopyGone && kind.isSpent?.(pair.scene(source, pair.copy))) return lose(pair, source);
   try {
     return await keepInStep(pair, source);
   } catch (error) {
@@ -223,7 +232,7 @@ export async function reconcile(pair: Pair): Promise<Outcome> {
   const { pacing } = pair.tenancy.scope;
   const outcome = await convergeCopy(pair);
   pair.flow.noteSettled(pair.name, pair.source);
-  if (kind.wants && !pair.isOutlived) await pair.pursue(kind.wants);
+  await pair.pursue((scene) => (pair.isOutlived ? [] : (kind.wants?.(scene) ?? [])));
   const key = besideKey(pair.key);
   const beside = pair.verdicts.filter(({ state }) => state !== 'held');
   const fresh = await store(pair, key, beside);

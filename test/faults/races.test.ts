@@ -12,7 +12,9 @@ async function proxiedTenant() {
     startProxy(world.host.plane, { user: tenant.name }),
     startProxy(world.virtual.plane, { user: tenant.name }),
   ]);
-  onTestFinished(async () => void (await Promise.all([host.close(), virtual.close()])));
+  onTestFinished(async () => {
+ await Promise.all([host.close(), virtual.close()]);
+});
   tenant.config.host.kubeconfig = host.kubeconfig;
   tenant.entry.kubeconfig = virtual.kubeconfig;
   await tenant.run();
@@ -41,12 +43,11 @@ describe('a Pod', () => {
     const pod = await tenant.pod('web');
     const copy = await tenant.awaitCopy(pod);
     virtual.freezeWatches({ resource: 'pods' });
-    const outage = virtual.on({ resource: 'pods' }, { reset: true });
+    virtual.on({ subresource: 'binding' }, { reset: true });
     virtual.on({ subresource: 'binding' }, { cutReply: true, times: 1 });
     await bind(world.host, copy);
     await expect.poll(async () => (await world.virtual.read(pod)).spec.nodeName).toBe('node-1');
     await world.host.delete(copy, 0);
-    outage.release();
 
     await expect.poll(async () => (await world.virtual.read(pod)).status.phase).toBe('Failed');
     expect((await tenant.writes()).host.filter((write) => write.startsWith('create pods'))).toHaveLength(1);
