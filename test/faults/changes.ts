@@ -15,9 +15,13 @@ export const HOST_NOTE = 'host.example.io/note';
 export const isOnHost = ({ action }: Change) => action.startsWith('host ');
 
 /** For an object that the syncer may change or delete at the same moment. */
-export function unlessRaced(error: unknown): undefined {
+export function wasRaced(error: unknown): true {
   if (!hasCode(error, 404, 409)) throw error;
-  return undefined;
+  return true;
+}
+
+function unlessRaced(error: unknown): undefined {
+  wasRaced(error);
 }
 
 const labelsFor = (n: number) => ({ mirrored: 'yes', revision: `r${n}` });
@@ -54,7 +58,7 @@ async function remove({ stage: { virtual }, books }: Scene, { slot, n }: Change)
   const gracePeriodSeconds = slot.kind === pods && n % 2 ? 0 : undefined;
   const isGone = await virtual.cluster.delete(resource, slot, { uid, gracePeriodSeconds }).then(
     () => false,
-    (error: unknown) => unlessRaced(error) ?? true,
+    wasRaced,
   );
   if (isGone && !(slot.kind === pods && books.evicted.has(uid)))
     books.violations.push(`tenant's object lost: ${slot.id}`);

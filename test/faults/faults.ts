@@ -40,6 +40,7 @@ async function makeAll(run: Run, changes: readonly Change[]) {
 
 /** Makes the step's changes, and lets the syncer and the host's controllers answer them. */
 async function stir(run: Run, { changes }: Step) {
+  if (changes.length === 0) return;
   await makeAll(run, changes);
   await lull(run);
   if (await tendHost(run)) await lull(run);

@@ -1,7 +1,7 @@
 // Stands in for the host's scheduler, kubelet and provisioner, and notes each Pod that it runs and volume that it gives.
 import { bind, statusOf } from '../workloads/fixtures.js';
 import { foreignKey, sourceUidOf } from './books.js';
-import { unlessRaced, type Scene } from './changes.js';
+import { wasRaced, type Scene } from './changes.js';
 import { claims, HOST_NAMESPACE, pods } from './kinds.js';
 
 function spend({ stage, books }: Scene, copy: any, violation: string) {
@@ -53,7 +53,7 @@ export async function tendHost(scene: Scene): Promise<boolean> {
     const listed = await scene.stage.host.list(resource, HOST_NAMESPACE);
     const copies = listed.filter((object) => !scene.books.foreign.has(foreignKey(object)));
     return Promise.all(
-      copies.map(async (copy) => one(scene, copy).catch((error: unknown) => unlessRaced(error) ?? true)),
+      copies.map(async (copy) => one(scene, copy).catch(wasRaced)),
     );
   };
   return (await Promise.all([tend(pods.resource, tendPod), tend(claims.resource, tendClaim)])).flat().includes(true);

@@ -11,11 +11,18 @@ import { senderOf, SIDES, until, type Side, type Stage } from './stage.js';
 export type Replica = ReturnType<typeof newReplica>;
 export type Replicas = ReturnType<typeof newReplicas>;
 
-/** Short, so that a mute watch is noticed within a run. */
-const WATCH_TIMEOUT = '4s';
-const LEASE_DURATION = '5s';
+export interface Deployment {
+  /** The built program. */
+  readonly program: string;
+  /** More than one means leader election. */
+  readonly replicas: number;
+  readonly leaseSeconds?: number;
+}
 
-function configFor({ sandbox, proxies }: Stage, name: string, isElected: boolean) {
+/** Short, so that a mute watch is noticed within a run. */
+const WATCH_TIMEOUT = '8s';
+
+function configFor({ sandbox, proxies }: Stage, name: string, { replicas, leaseSeconds = 15 }: Deployment) {
   const access = (side: Side) => {
     const kubeconfig = parseYaml(readFileSync(proxies[side].kubeconfig, 'utf8'));
     kubeconfig.users[0].user.token = name;
@@ -36,7 +43,7 @@ function configFor({ sandbox, proxies }: Stage, name: string, isElected: boolean
   const config = {
     ...{ apiVersion: 'vcsync.io/v1alpha1', kind: 'Config', host: access('host') },
     ...{ tenants: [tenant], replaceRules: REPLACE_RULES },
-    ...(isElected && { leaderElection: { leaseDuration: LEASE_DURATION } }),
+    ...(replicas > 1 && { leaderElection: { leaseDuration: `${leaseSeconds}s` } }),
   };
   return sandbox.addFile(`${name}.json`, JSON.stringify(config));
 }
@@ -72,12 +79,11 @@ function newReplica(stage: Stage, name: string, args: string[], onChange: (crash
   };
 }
 
-/** More than one replica means leader election. */
-export function newReplicas(stage: Stage, program: string, count: number, onCrash: (message: string) => void) {
+export function newReplicas(stage: Stage, deployment: Deployment, onCrash: (message: string) => void) {
   const guardian = startGuardian();
-  const all: Replica[] = Array.from({ length: count }, (_, index) => {
+  const all: Replica[] = Array.from({ length: deployment.replicas }, (_, index) => {
     const name = `replica-${index + 1}`;
-    return newReplica(stage, name, [program, 'run', '-c', configFor(stage, name, count > 1)], (crash) => {
+    return newReplica(stage, name, [deployment.program, 'run', '-c', configFor(stage, name, deployment)], (crash) => {
       guardian.watch({ pids: all.flatMap((replica) => replica.pid() ?? []), paths: [], directories: [] });
       if (crash) onCrash(crash);
     });

@@ -6,22 +6,24 @@ export const FULL_ROUND = 100;
 
 /** How many of each are in a full round. */
 const FAULT_WEIGHTS = {
-  drop: 11,
+  drop: 12,
   delay: 9,
   overtake: 11,
-  'cut reply': 19,
+  'cut reply': 20,
   '429': 6,
-  '500': 11,
+  '500': 12,
   'frozen watch': 18,
   'broken watch': 4,
-  'kill -9': 4,
-  SIGSTOP: 3,
-  compaction: 3,
+  'kill -9': 3,
+  SIGSTOP: 2,
+  compaction: 2,
   'server restart': 1,
 };
 
 export type FaultType = keyof typeof FAULT_WEIGHTS;
 export const FAULT_TYPES = Object.keys(FAULT_WEIGHTS) as FaultType[];
+/** These may have no changes of their own, and so strike together with the next step's fault. */
+const STACKING: FaultType[] = ['drop', 'delay', 'cut reply', '429', '500'];
 
 const TENANT_WEIGHTS = { put: 10, delete: 3, recreate: 4 };
 const HOST_WEIGHTS = { 'host edit': 2, 'host note': 1, 'host delete': 3 };
@@ -79,7 +81,7 @@ export function roundOf(seed: number, round: number, size = FULL_ROUND): Step[] 
     side: random.chance(60) ? 'host' : 'virtual',
     n: random.below(1000),
     lasts: 3 + random.below(6),
-    changes: changes(1 + random.below(3)),
+    changes: STACKING.includes(fault) && random.chance(35) ? [] : changes(1 + random.below(3)),
     meanwhile: changes(2 + random.below(4)),
   }));
 }

@@ -6,17 +6,14 @@ import { INJECTORS, type Injected, type Run } from './faults.js';
 import { copyAt, SLOTS, STILL, TENANT } from './kinds.js';
 import { tendHost } from './node.js';
 import { discrepancies } from './oracle.js';
-import { newReplicas } from './replicas.js';
+import { newReplicas, type Deployment } from './replicas.js';
 import { FAULT_TYPES, FULL_ROUND, roundOf, type FaultType, type Step } from './schedule.js';
 import { isLease, PATIENCE_MS, SIDES, startStage, SYNCER_USER, within } from './stage.js';
 
-export interface SuiteOptions {
+export interface SuiteOptions extends Deployment {
   readonly seed: number;
   /** Rounds are run until so many faults have hit, and one of every type. */
   readonly faults: number;
-  readonly replicas: number;
-  /** The built program. */
-  readonly program: string;
   readonly traceFile: string;
   readonly onRound?: (report: Report) => void;
 }
@@ -123,14 +120,14 @@ async function playRound(run: Run, steps: readonly Step[], { hits }: Report): Pr
 }
 
 /** It stops at the first round that has a violation. */
-export async function runSuite({ seed, faults, traceFile, onRound, ...options }: SuiteOptions): Promise<Report> {
+export async function runSuite({ seed, faults, traceFile, onRound, ...deployment }: SuiteOptions): Promise<Report> {
   writeFileSync(traceFile, '');
   const stage = await startStage(traceFile);
   const books = new Books();
   const { violations } = books;
   const hits = Object.fromEntries(FAULT_TYPES.map((type) => [type, 0])) as Report['hits'];
   const report = { rounds: 0, changes: 0, frozenPastLease: 0, hits, violations };
-  const replicas = newReplicas(stage, options.program, options.replicas, (crash) => violations.push(crash));
+  const replicas = newReplicas(stage, deployment, (crash) => violations.push(crash));
   const run: Run = { stage, books, replicas, tally: report };
   try {
     await populate(run);

@@ -152,7 +152,10 @@ export async function startProxy(
     if (fault.delayMs) await sleep(fault.delayMs);
     if (fault.reset) return void socket.destroy();
     const isAnsweredHere = fault.status !== undefined || fault.body !== undefined;
-    if (isAnsweredHere && !fault.lands) return answer(request, response, fault);
+    if (isAnsweredHere && !fault.lands) {
+ answer(request, response, fault);
+ return;
+}
     const { host, connection, ...headers } = incoming.headers;
     const outgoing = https.request(target.url, { agent, method, path: url.slice(prefix.length), headers }).end(body);
     const upstream = await new Promise<IncomingMessage>((resolve, reject) => {
@@ -172,7 +175,8 @@ export async function startProxy(
     }
     if (isAnsweredHere) {
       if (streaming) upstream.destroy();
-      return answer(request, response, fault);
+      answer(request, response, fault);
+      return;
     }
     request.status = upstream.statusCode ?? 502;
     response.writeHead(request.status, upstream.headers);
