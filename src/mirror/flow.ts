@@ -60,8 +60,6 @@ export class Flow {
   private readonly companions: Flow[] = [];
   /** The UIDs of sources that our own write has removed, until the watch says so too. */
   private readonly gone: Set<string | undefined>;
-  /** The keys whose copy has been seen to go, until that has been acted on, for a kind that can be spent. */
-  readonly bereft = new Set<string>();
 
   constructor(
     readonly route: Route,
@@ -243,7 +241,6 @@ export class Flow {
     for (const copy of [before, after]) {
       const source = copy && this.route.naming.sourceOf(copy);
       if (!source) continue;
-      if (!after && this.route.kind.isSpent) this.bereft.add(this.keyOf(source));
       this.options.listener.onKey(this.keyOf(source), via, false);
       this.tellOfCopy(source, copy.metadata, after && this.copies.get(keyOf(after.metadata)), via);
     }

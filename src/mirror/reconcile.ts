@@ -107,16 +107,15 @@ async function lose(pair: Pair, source: KubeObject): Promise<Outcome> {
 }
 
 /**
- * Reads both live before a step that cannot be taken back: giving a copy up for lost, making a second, or letting a
- * source go. A write whose answer was lost, such as a create or a binding, may be in no cache yet.
+ * Reads both live before a step that cannot be taken back: giving a copy up for lost, or letting a source go.
+ * A copy whose create had its answer lost may be in no cache yet.
  */
 async function refreshIfFinal(pair: Pair): Promise<void> {
-  const { source, copy, flow, key, tenancy } = pair;
+  const { source, copy, flow, tenancy } = pair;
   const { deletionTimestamp, finalizers = [] } = source?.metadata ?? {};
   const isLettingGo = deletionTimestamp && finalizers.includes(finalizerOf(tenancy.tenant.name));
-  const mayBeLost = source && !copy && (flow.bereft.has(key) || flow.route.kind.isSpent?.(pair.scene(source, copy)));
+  const mayBeLost = source && !copy && flow.route.kind.isSpent?.(pair.scene(source, copy));
   if (isLettingGo || mayBeLost) await pair.refresh();
-  if (!pair.copy) flow.bereft.delete(key);
 }
 
 async function announce(

@@ -8,6 +8,8 @@ export class Books {
   readonly spent = new Map<string, string>();
   /** Source UIDs whose spent copy the host has deleted. */
   readonly evicted = new Set<string>();
+  /** Source UIDs of run-once Pods whose copy the host deleted before it ran. Unless the syncer saw that, they fail. */
+  readonly mayFail = new Set<string>();
   /** By the UID of a copy: the annotation that the host gave it. */
   readonly notes = new Map<string, string>();
   /** By slot: the version that the copy of an untouched object had at the start. */

@@ -56,10 +56,7 @@ async function remove({ stage: { virtual }, books }: Scene, { slot, n }: Change)
   const { uid } = written.metadata;
   const resource = await virtual.discovery.resource(slot.kind.resource);
   const gracePeriodSeconds = slot.kind === pods && n % 2 ? 0 : undefined;
-  const isGone = await virtual.cluster.delete(resource, slot, { uid, gracePeriodSeconds }).then(
-    () => false,
-    wasRaced,
-  );
+  const isGone = await virtual.cluster.delete(resource, slot, { uid, gracePeriodSeconds }).then(() => false, wasRaced);
   if (isGone && !(slot.kind === pods && books.evicted.has(uid)))
     books.violations.push(`tenant's object lost: ${slot.id}`);
   books.written.delete(slot.id);
@@ -120,6 +117,7 @@ async function hostDelete(scene: Scene, { slot, n }: Change) {
   if (isSpent && !(await showsBinding(scene, slot, copy))) return;
   await deleteAsRead(scene, slot, copy, slot.kind === pods && n % 3 ? 0 : undefined);
   if (isSpent) scene.books.evicted.add(sourceUidOf(copy));
+  else if (copy.spec?.restartPolicy === 'Never') scene.books.mayFail.add(sourceUidOf(copy));
 }
 
 /** The copy comes back from a backup: the same marks and content, and another UID. */

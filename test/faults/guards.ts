@@ -16,6 +16,8 @@ export const GUARDS: Record<string, Guard> = {
   spent: { file: 'mirror/reconcile.ts', text: 'return lose(pair, source);', without: ';' },
   /** A key whose work has failed is tried again. */
   retry: { file: 'control/lane.ts', text: 'if (failures < maxAttempts)', without: 'if (false)' },
+  /** A replica reads the clock before each write. */
+  fence: { file: 'app/served-tenant.ts', text: 'term?.check()', without: 'undefined' },
 };
 
 /** Throws if the guard is no longer where it was. */

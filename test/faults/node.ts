@@ -52,9 +52,7 @@ export async function tendHost(scene: Scene): Promise<boolean> {
   const tend = async (resource: string, one: typeof tendPod) => {
     const listed = await scene.stage.host.list(resource, HOST_NAMESPACE);
     const copies = listed.filter((object) => !scene.books.foreign.has(foreignKey(object)));
-    return Promise.all(
-      copies.map(async (copy) => one(scene, copy).catch(wasRaced)),
-    );
+    return Promise.all(copies.map(async (copy) => one(scene, copy).catch(wasRaced)));
   };
   return (await Promise.all([tend(pods.resource, tendPod), tend(claims.resource, tendClaim)])).flat().includes(true);
 }

@@ -83,7 +83,9 @@ function* checkCopy({ slot, written, source }: Found, copy: any, books: Books) {
 }
 
 function* checkSlot(found: Found, all: readonly Found[], books: Books) {
-  const { slot, written, copies } = found;
+  const { slot, written, source, copies } = found;
+  const uid = source?.metadata.uid;
+  if (books.mayFail.has(uid) && !books.spent.has(uid) && source.status.phase === 'Failed') books.evicted.add(uid);
   yield* checkSource(found, books);
   const count = wantsCopy(found, all, books) ? 1 : 0;
   const spent = count > 0 ? books.spent.get(written.metadata.uid) : undefined;

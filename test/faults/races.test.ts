@@ -13,8 +13,8 @@ async function proxiedTenant() {
     startProxy(world.virtual.plane, { user: tenant.name }),
   ]);
   onTestFinished(async () => {
- await Promise.all([host.close(), virtual.close()]);
-});
+    await Promise.all([host.close(), virtual.close()]);
+  });
   tenant.config.host.kubeconfig = host.kubeconfig;
   tenant.entry.kubeconfig = virtual.kubeconfig;
   await tenant.run();

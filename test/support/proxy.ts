@@ -153,9 +153,9 @@ export async function startProxy(
     if (fault.reset) return void socket.destroy();
     const isAnsweredHere = fault.status !== undefined || fault.body !== undefined;
     if (isAnsweredHere && !fault.lands) {
- answer(request, response, fault);
- return;
-}
+      answer(request, response, fault);
+      return;
+    }
     const { host, connection, ...headers } = incoming.headers;
     const outgoing = https.request(target.url, { agent, method, path: url.slice(prefix.length), headers }).end(body);
     const upstream = await new Promise<IncomingMessage>((resolve, reject) => {
