@@ -16,7 +16,7 @@ import { Site } from '../converge/site.js';
 import { connect } from '../kube/connect.js';
 import { explain, KubeconfigError } from '../kube/errors.js';
 import { ruleProblems } from './check-rules.js';
-import { Report } from './report.js';
+import { Report, type OnEntry } from './report.js';
 
 export interface ApplyOptions
   extends Pick<Bundle, 'prune' | 'wait' | 'timeoutMs' | 'rollOnConfigChange'>, Pick<Run, 'onWait' | 'signal'> {
@@ -34,6 +34,7 @@ export interface ApplyOptions
   readonly mode: 'plan' | 'execute';
   /** Asks the server again about what is blocked too. What it has refused is always sent again. */
   readonly retry: boolean;
+  readonly onEntry?: OnEntry;
   readonly env: NodeJS.ProcessEnv;
 }
 
@@ -85,7 +86,7 @@ async function openSite({ kubeconfig, context, env, signal }: ApplyOptions): Pro
 /** One run of one bundle. Throws an `InputError`, with nothing written, for every fault that needs no write to find. */
 export async function applyOnce(options: ApplyOptions): Promise<Report> {
   const { name, validate, mode, prune, wait, timeoutMs, rollOnConfigChange, onWait, signal } = options;
-  const report = new Report();
+  const report = new Report(options.onEntry);
   const observer = report.observer();
   const findings = new Findings((message) => observer.warned(message));
   const rules = await readRules(options, findings);

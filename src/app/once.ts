@@ -3,7 +3,7 @@ import { systemClock } from '../control/clock.js';
 import { WorkQueue } from '../control/queue.js';
 import { onAbort } from '../kube/abort.js';
 import { TenantMirror } from '../mirror/tenant.js';
-import { Report } from './report.js';
+import { Report, type OnEntry } from './report.js';
 import type { Setup } from './setup.js';
 
 export interface Pass {
@@ -16,12 +16,16 @@ export interface PassOptions {
   readonly retryRefused?: boolean | undefined;
   /** The environment that sources are read in. Without one, the pass is the mirror's alone. */
   readonly env?: NodeJS.ProcessEnv;
+  readonly onEntry?: OnEntry;
   readonly signal: AbortSignal;
 }
 
 /** One pass over every tenant, for `sync` and `plan`. */
-export async function convergeOnce({ config, tenants }: Setup, { env, ...options }: PassOptions): Promise<Pass> {
-  const report = new Report();
+export async function convergeOnce(
+  { config, tenants }: Setup,
+  { env, onEntry, ...options }: PassOptions,
+): Promise<Pass> {
+  const report = new Report(onEntry);
   const queue = new WorkQueue({ concurrency: config.concurrency });
   const mirrors = await Promise.all(
     tenants.map(async (setup) => {

@@ -47,6 +47,8 @@ export const reportSchema = z
 export type ReportJson = z.output<typeof reportSchema>;
 export type Action = ReportJson['changes'][number]['action'];
 
+export type OnEntry = (entry: Entry, count: number) => void;
+
 export const EXIT = { done: 0, failed: 1, badInput: 2, blocked: 3, pending: 4 } as const;
 
 export function stopOf({ outcome }: Entry): Verdict | undefined {
@@ -75,10 +77,16 @@ export class Report {
   readonly warnings = new Set<string>();
   private readonly byObject = new Map<string, Entry>();
 
+  /** `onEntry` hears of each outcome as it comes, with the number of objects so far. */
+  constructor(private readonly onEntry?: OnEntry) {}
+
   /** `prefix` tells whose errors they are. */
   observer(prefix = ''): Observer {
     return {
-      converged: (entry) => this.add(entry),
+      converged: (entry) => {
+        this.add(entry);
+        this.onEntry?.(entry, this.byObject.size);
+      },
       failed: (message, about) => this.errors.add(`${prefix}${about === undefined ? '' : `${about}: `}${message}`),
       warned: (message) => this.warnings.add(prefix + message),
     };

@@ -11,7 +11,7 @@ import type { TenantConfig } from '../config/schema.js';
 import { CRDS, type Site } from '../converge/site.js';
 import { at, listAt, textAt } from '../json/value.js';
 import { UnknownResourceError } from '../kube/discovery.js';
-import { resourceName, type Resource } from '../kube/object.js';
+import { resourceName, type KubeObject, type Resource } from '../kube/object.js';
 import {
   FROM_HOST,
   kindSpelled,
@@ -31,6 +31,9 @@ import { mappingsOf, routeFromHost, routesToHost, type Route } from '../mirror/r
 
 type Section = 'toHost' | 'fromHost';
 type Fault = (section: Section, spelling: string, message: string) => Problem;
+
+/** A program's own kinds. Like any other, one is mirrored where a config lists its resource. */
+export type AddedKinds = Readonly<Partial<Record<Section, readonly MirroredKind[]>>>;
 
 const BUILT_IN = { toHost: TO_HOST, fromHost: FROM_HOST };
 
@@ -91,6 +94,7 @@ class Resolver {
     private readonly tenant: TenantConfig,
     private readonly host: () => Promise<Site>,
     private readonly fault: Fault,
+    private readonly added: AddedKinds,
   ) {}
 
   async resource(section: Section, spelling: string, within = spelling): Promise<Resource> {
@@ -109,13 +113,24 @@ class Resolver {
   async kind(section: Section, spelling: string): Promise<MirroredKind> {
     const builtIn = kindSpelled(BUILT_IN[section], spelling);
     if (builtIn) return builtIn;
-    const served = await this.resource(section, spelling);
-    const name = resourceName(served);
-    const crd =
-      served.group.includes('.') &&
+    const found = await this.resource(section, spelling);
+    const added = this.added[section]?.find(({ resource }) => resourceName(resource) === resourceName(found));
+    if (!added) return this.custom(section, spelling, found);
+    if (!(await this.crdOf(added.resource))) return added;
+    const plain = await this.custom(section, spelling, added.resource);
+    return { ...plain, ...added, withheld: [...(plain.withheld ?? []), ...(added.withheld ?? [])] };
+  }
+
+  private async crdOf(served: Resource): Promise<KubeObject | undefined> {
+    return served.group.includes('.') &&
       !/^(rbac\.authorization|admissionregistration|apiextensions)\.k8s\.io$/.test(served.group)
-        ? await (await this.host()).cluster.get(CRDS, { name })
-        : undefined;
+      ? await (await this.host()).cluster.get(CRDS, { name: resourceName(served) })
+      : undefined;
+  }
+
+  private async custom(section: Section, spelling: string, served: Resource): Promise<MirroredKind> {
+    const name = resourceName(served);
+    const crd = await this.crdOf(served);
     // Copied blindly, a Deployment or a RoleBinding would act on the host with nothing translated.
     if (!crd)
       throw new InputError([
@@ -191,8 +206,13 @@ function importRoutes(
 }
 
 /** Every route of a tenant. Only custom resources make it ask the host. */
-export async function routesOf(tenant: TenantConfig, host: () => Promise<Site>, fault: Fault): Promise<Route[]> {
-  const resolver = new Resolver(tenant, host, fault);
+export async function routesOf(
+  tenant: TenantConfig,
+  host: () => Promise<Site>,
+  fault: Fault,
+  added: AddedKinds = {},
+): Promise<Route[]> {
+  const resolver = new Resolver(tenant, host, fault, added);
   const hasWorkloads = tenant.preset === 'workloads';
   const toHost: Route[] = [];
   for (const { kind, config, spelling } of await resolver.section(

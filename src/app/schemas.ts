@@ -1,8 +1,10 @@
 import * as z from 'zod';
 import { configSchema, rulesSchema } from '../config/schema.js';
 import { runSchema } from '../converge/record-runs.js';
+import { checksSchema } from './check/result.js';
 import { reportSchema } from './report.js';
 import { statusSchema } from './status.js';
+import { conversionSchema } from './vcluster/convert.js';
 
 const clusterShape = { url: z.string(), kubeconfig: z.string() };
 
@@ -28,6 +30,8 @@ export function publishedSchemas(): Record<string, object> {
     history: historySchema,
     sandbox: sandboxSchema,
     status: statusSchema,
+    check: checksSchema,
+    'from-vcluster': conversionSchema,
   };
   return Object.fromEntries(
     Object.entries(schemas).map(([name, schema]) => [`${name}.json`, z.toJSONSchema(schema, { io: 'input' })]),

@@ -7,7 +7,7 @@ import type { FlowEnd } from '../mirror/flow.js';
 import type { Route } from '../mirror/route.js';
 import type { TenantOptions } from '../mirror/tenant.js';
 import { ruleProblems } from './check-rules.js';
-import { faultsAt, resourceProblems, routesOf } from './routes.js';
+import { faultsAt, resourceProblems, routesOf, type AddedKinds } from './routes.js';
 import { Sites } from './sites.js';
 
 /** A config whose meaning has been checked, with its clusters ready to be called. */
@@ -28,6 +28,8 @@ export interface SetupOptions {
   readonly signal: AbortSignal;
   /** Clusters that outlive this reading of the config. The signal does not close them. */
   readonly sites?: Sites;
+  /** Kinds beyond the built-in ones. */
+  readonly kinds?: AddedKinds | undefined;
   /** Only this tenant. */
   readonly tenant?: string | undefined;
 }
@@ -81,7 +83,7 @@ export async function checkConfig(
       host,
       virtual: async () => open(tenant, `the cluster of ${tenant.name}`, ['tenants', index]),
       routes: async (): Promise<Route[]> =>
-        routesOf(tenant, async () => (await host()).site, faultsAt(positionOf, index)),
+        routesOf(tenant, async () => (await host()).site, faultsAt(positionOf, index), options.kinds),
     };
   });
   return { config, tenants: tenants.filter(({ tenant }) => (options.tenant ?? tenant.name) === tenant.name) };

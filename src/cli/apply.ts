@@ -1,12 +1,11 @@
-import { buffer } from 'node:stream/consumers';
 import { applyOnce } from '../app/apply.js';
 import { parseDuration } from '../config/duration.js';
 import { InputError } from '../config/input-error.js';
 import { dnsLabelSchema } from '../config/schema-parts.js';
-import { unlessAborted } from '../kube/abort.js';
 import type { Io } from './io.js';
+import { Progress } from './progress.js';
 import { printReport, type Output } from './report-text.js';
-import { complain } from './terminal.js';
+import { complain, readStdin } from './terminal.js';
 
 export interface ApplyFlags {
   readonly filename: readonly string[];
@@ -51,13 +50,14 @@ function timeoutMsOf(text: string | undefined): number | undefined {
 }
 
 /** Says what each object is waiting for, once that has lasted a moment and whenever it changes. */
-function waitPrinter(io: Io): (about: string, reason: string) => void {
+function waitPrinter(io: Io, progress: Progress): (about: string, reason: string) => void {
   const waits = new Map<string, { sinceMs: number; shown?: string }>();
   return (about, reason) => {
     const wait = waits.get(about) ?? { sinceMs: performance.now() };
     waits.set(about, wait);
     if (wait.shown === reason || performance.now() - wait.sinceMs < QUIET_MS) return;
     wait.shown = reason;
+    progress.erase();
     complain(io, `waiting for ${about}: ${reason}`);
   };
 }
@@ -68,21 +68,24 @@ export async function applyCommand(flags: ApplyFlags, io: Io): Promise<number> {
   checkLabel('--name', name);
   checkLabel('--namespace', namespace);
   if (flags.exitCode && !dryRun) throw badFlag('--exit-code', 'needs --dry-run, since an apply leaves nothing pending');
-  const report = await applyOnce({
+  const timeoutMs = timeoutMsOf(flags.timeout);
+  // Read first, so that no progress is drawn over what is being typed.
+  const stdin = flags.filename.includes('-') ? await readStdin(io, 'manifests') : new Uint8Array();
+  const progress = new Progress(io, dryRun ? 'Planning' : 'Applying');
+  const applying = applyOnce({
     ...{ name, namespace, kubeconfig, context, validate, adopt, prune, allowEmpty, wait, retry },
     paths: flags.filename,
-    readStdin: async () => {
-      if (io.stdin.isTTY) complain(io, 'reading manifests from the terminal; end them with Ctrl-D');
-      return unlessAborted(buffer(io.stdin), io.signal).finally(() => io.stdin.pause());
-    },
+    readStdin: async () => Promise.resolve(stdin),
     rollOnConfigChange: flags.roll,
     rulesFile: flags.rules,
-    timeoutMs: timeoutMsOf(flags.timeout),
+    timeoutMs,
     mode: dryRun ? 'plan' : 'execute',
-    onWait: waitPrinter(io),
+    onWait: waitPrinter(io, progress),
+    onEntry: progress.onEntry,
     env: io.env,
     signal: io.signal,
   });
+  const report = await progress.during(applying);
   printReport(report, { isPlan: dryRun, output }, io);
   return report.exitStatus(flags.exitCode);
 }

@@ -6,7 +6,7 @@ import { SECRETS } from '../converge/record-store.js';
 import type { ObjectName, Resource } from '../kube/object.js';
 import { CLAIMS } from '../mirror/resources.js';
 import { deleteIfThere } from '../mirror/teardown.js';
-import type { Io } from './io.js';
+import { setupOptionsOf, type Io } from './io.js';
 import { teardownCommand } from './teardown.js';
 
 const DEPLOYMENTS: Resource = {
@@ -31,7 +31,7 @@ export async function cleanupCommand(
   io: Io,
 ): Promise<number> {
   const { config, deleteData = false } = options;
-  const { tenants } = await checkConfig(config, { env: io.env, signal: io.signal, tenant: options.tenant });
+  const { tenants } = await checkConfig(config, setupOptionsOf(io, options));
   for (const { tenant, host } of tenants) {
     const { cluster } = (await host()).site;
     const release = new Release(cluster, tenant.hostNamespace, name);

@@ -4,7 +4,7 @@ import { RecordStore } from '../converge/record-store.js';
 import { keyOf, nameOfKey, resourceName, type ObjectName } from '../kube/object.js';
 import { spellingsOf } from '../mirror/catalog.js';
 import { recordName } from '../mirror/naming.js';
-import type { Io } from './io.js';
+import { setupOptionsOf, type Io } from './io.js';
 import { complain, printable } from './terminal.js';
 
 export async function nameCommand(
@@ -12,7 +12,7 @@ export async function nameCommand(
   [spelling = '', text = '']: string[],
   io: Io,
 ): Promise<number> {
-  const { tenants } = await checkConfig(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
+  const { tenants } = await checkConfig(options.config, setupOptionsOf(io, options));
   const given = nameOfKey(text);
   const print = (name: ObjectName, tenant: string): boolean =>
     io.stdout.write(`${printable(keyOf(name))}${tenants.length > 1 ? ` (${tenant})` : ''}\n`);

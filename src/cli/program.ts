@@ -2,8 +2,11 @@ import { Command, CommanderError, Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
 import { InputError } from '../config/input-error.js';
 import { explain } from '../kube/errors.js';
+import { examplesText } from './examples.js';
 import type { Io } from './io.js';
+import { configOption, outputOption, tenantOption } from './options.js';
 import { addReleaseCommands } from './release-commands.js';
+import { addStartCommands, addToolCommands } from './start-commands.js';
 import { complain } from './terminal.js';
 
 // Each command is imported when it runs, so that `--help` loads none of them.
@@ -11,10 +14,6 @@ import { complain } from './terminal.js';
 const FAILED = 1;
 const BAD_INPUT = 2;
 
-const configOption = (): Option => new Option('-c, --config <file>', 'the config file').makeOptionMandatory();
-const outputOption = (): Option =>
-  new Option('-o, --output <format>', 'the format of the result').choices(['text', 'json']).default('text');
-const tenantOption = (): Option => new Option('--tenant <name>', 'only this tenant');
 const retryOption = (): Option =>
   new Option('--retry', 'ask the server again about what it has refused or what is blocked');
 const exitCodeOption = (): Option => new Option('--exit-code', 'exit 4 if changes are pending and none is blocked');
@@ -157,30 +156,39 @@ function addBundleCommands(add: Register, io: Io): void {
   );
 }
 
-/** Runs one command line, and returns its exit status. */
-export async function runProgram(argv: readonly string[], io: Io): Promise<number> {
-  let status = 0;
+/** Every command. The one that runs tells its exit status. */
+export function createProgram(io: Io, onStatus: (status: number) => void): Command {
   const program = new Command('vcsync')
     .description('Keeps a virtual Kubernetes cluster and its host in step.')
     .version(packageJson.version)
     .exitOverride()
     .configureOutput({ writeOut: (text) => io.stdout.write(text), writeErr: (text) => io.stderr.write(text) })
+    .showHelpAfterError('(--help shows the usage, with examples)')
+    .addHelpText('after', examplesText('vcsync'))
     .addHelpText(
       'after',
       '\nExit status: 0 done, 1 failed, 2 bad usage or input, 3 something is blocked, 4 changes are pending.',
     );
   const add: Register = (name, description, options, action) => {
-    const command = program.command(name).description(description);
+    const command = program.command(name).description(description).addHelpText('after', examplesText(name));
     for (const option of options) command.addOption(option);
     return command.action(async () => {
-      status = await action(command.opts<never>(), command.args);
+      onStatus(await action(command.opts<never>(), command.args));
     });
   };
+  addStartCommands(add, io);
   addCommands(add, io);
   addTenantCommands(add, io);
   addReleaseCommands(add, io);
+  addToolCommands(add, io);
+  return program;
+}
+
+/** Runs one command line, and returns its exit status. */
+export async function runProgram(argv: readonly string[], io: Io): Promise<number> {
+  let status = 0;
   try {
-    await program.parseAsync(argv, { from: 'user' });
+    await createProgram(io, (result) => (status = result)).parseAsync(argv, { from: 'user' });
     return status;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : BAD_INPUT;

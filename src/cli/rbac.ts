@@ -4,13 +4,13 @@ import { hostRbac, type Grantee } from '../app/rbac.js';
 import { EXIT } from '../app/report.js';
 import { checkConfig } from '../app/setup.js';
 import { nameOfKey } from '../kube/object.js';
-import type { Io } from './io.js';
+import { setupOptionsOf, type Io } from './io.js';
 
 export async function rbacCommand(
   options: { config: string; tenant?: string; user?: string; serviceAccount: string },
   io: Io,
 ): Promise<number> {
-  const setup = await checkConfig(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
+  const setup = await checkConfig(options.config, setupOptionsOf(io, options));
   const grantee: Grantee =
     options.user === undefined
       ? { kind: 'ServiceAccount', ...nameOfKey(options.serviceAccount) }

@@ -1,7 +1,7 @@
 import { convergeOnce } from '../app/once.js';
 import { EXIT, stopOf } from '../app/report.js';
 import { setUp } from '../app/setup.js';
-import type { Io } from './io.js';
+import { setupOptionsOf, type Io } from './io.js';
 import { titleOf } from './report-text.js';
 import { complain, confirm, printable } from './terminal.js';
 
@@ -9,7 +9,7 @@ export async function resumeCommand(
   options: { config: string; tenant: string; yes?: boolean },
   io: Io,
 ): Promise<number> {
-  const setup = await setUp(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
+  const setup = await setUp(options.config, setupOptionsOf(io, options));
   const { report, mirrors } = await convergeOnce(setup, { mode: 'plan', signal: io.signal });
   for (const error of report.errors) complain(io, error);
   // What could not be seen cannot be agreed to.

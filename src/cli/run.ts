@@ -3,7 +3,7 @@ import { createLogger } from '../app/log.js';
 import { ReloadTrigger } from '../app/reload.js';
 import { EXIT } from '../app/report.js';
 import { setUp } from '../app/setup.js';
-import type { Io } from './io.js';
+import { setupOptionsOf, type Io } from './io.js';
 import { colorsFor, readableLog } from './terminal.js';
 
 const BATCH_MS = 10;
@@ -32,7 +32,7 @@ export async function runCommand(options: { config: string; logLevel: string }, 
   const reloads = new ReloadTrigger(options.config);
   io.onHangUp?.(() => reloads.request());
   await runDaemon({
-    setUp: async (sites) => setUp(options.config, { env, signal, sites }),
+    setUp: async (sites) => setUp(options.config, { ...setupOptionsOf(io), sites }),
     ...{ reloads, env, log, signal },
   }).finally(output.flush);
   return EXIT.done;

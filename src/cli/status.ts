@@ -3,7 +3,8 @@ import { convergeOnce } from '../app/once.js';
 import { setUp } from '../app/setup.js';
 import { exitStatusOf, statusOf, type BundleStatus, type Status } from '../app/status.js';
 import { keyOf } from '../kube/object.js';
-import type { Io } from './io.js';
+import { setupOptionsOf, type Io } from './io.js';
+import { Progress } from './progress.js';
 import type { Output } from './report-text.js';
 import { colorsFor, complain, printable, type Colors } from './terminal.js';
 
@@ -57,8 +58,11 @@ export async function statusCommand(
   options: { config: string; tenant?: string; output?: Output },
   io: Io,
 ): Promise<number> {
-  const setup = await setUp(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
-  const { report, mirrors } = await convergeOnce(setup, { mode: 'plan', env: io.env, signal: io.signal });
+  const setup = await setUp(options.config, setupOptionsOf(io, options));
+  const progress = new Progress(io, 'Comparing');
+  const { report, mirrors } = await progress.during(
+    convergeOnce(setup, { mode: 'plan', onEntry: progress.onEntry, env: io.env, signal: io.signal }),
+  );
   const tenants = setup.tenants.map(async (one, index) => ({
     name: one.tenant.name,
     brake: mirrors[index]?.brake.cause,

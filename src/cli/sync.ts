@@ -1,6 +1,7 @@
 import { convergeOnce } from '../app/once.js';
 import { setUp } from '../app/setup.js';
-import type { Io } from './io.js';
+import { setupOptionsOf, type Io } from './io.js';
+import { Progress } from './progress.js';
 import { printReport, type Output } from './report-text.js';
 
 export interface SyncOptions {
@@ -13,8 +14,17 @@ export interface SyncOptions {
 
 /** `sync`, and `plan`, which is the same pass with nothing executed. */
 export async function syncCommand(mode: 'sync' | 'plan', options: SyncOptions, io: Io): Promise<number> {
-  const setup = await setUp(options.config, { env: io.env, signal: io.signal, tenant: options.tenant });
-  const { report } = await convergeOnce(setup, { mode, retryRefused: options.retry, env: io.env, signal: io.signal });
+  const setup = await setUp(options.config, setupOptionsOf(io, options));
+  const progress = new Progress(io, mode === 'plan' ? 'Planning' : 'Syncing');
+  const { report } = await progress.during(
+    convergeOnce(setup, {
+      mode,
+      retryRefused: options.retry,
+      onEntry: progress.onEntry,
+      env: io.env,
+      signal: io.signal,
+    }),
+  );
   printReport(report, { isPlan: mode === 'plan', output: options.output }, io);
   return report.exitStatus(options.exitCode);
 }

@@ -6,7 +6,7 @@ import { keyOf } from '../kube/object.js';
 import { recordName } from '../mirror/naming.js';
 import { LEASES } from '../mirror/resources.js';
 import { deleteIfThere, findCopies, releaseSources, type Remains } from '../mirror/teardown.js';
-import type { Io } from './io.js';
+import { setupOptionsOf, type Io } from './io.js';
 import { complain, confirm, printable } from './terminal.js';
 
 export interface TeardownOptions {
@@ -24,11 +24,7 @@ const lineOf =
 
 /** Every step follows from what is still there, and the record goes last, so running it again finishes the job. */
 export async function teardownCommand(options: TeardownOptions, io: Io): Promise<number> {
-  const { config, tenants } = await checkConfig(options.config, {
-    env: io.env,
-    signal: io.signal,
-    tenant: options.tenant,
-  });
+  const { config, tenants } = await checkConfig(options.config, setupOptionsOf(io, options));
   for (const { tenant, host, virtual, ...setup } of tenants) {
     const { cluster } = (await host()).site;
     const routes = await setup.routes();

@@ -1,5 +1,7 @@
 import { createInterface } from 'node:readline';
+import { buffer } from 'node:stream/consumers';
 import picocolors from 'picocolors';
+import { unlessAborted } from '../kube/abort.js';
 import type { Io } from './io.js';
 
 export type Colors = ReturnType<typeof picocolors.createColors>;
@@ -19,6 +21,12 @@ export function printable(text: string): string {
 
 export function complain(io: Io, message: string): void {
   io.stderr.write(`vcsync: ${printable(message)}\n`);
+}
+
+/** All of standard input. `what` names it, as a plural, to someone who may not have meant to type it. */
+export async function readStdin(io: Io, what: string): Promise<Uint8Array> {
+  if (io.stdin.isTTY) complain(io, `reading ${what} from the terminal; end them with Ctrl-D`);
+  return unlessAborted(buffer(io.stdin), io.signal).finally(() => io.stdin.pause());
 }
 
 /** Anything but yes, and the end of the input too, is no. */

@@ -42,7 +42,11 @@ export async function loadRules(file: string): Promise<Loaded<RulesConfig>> {
 }
 
 async function readOnlyDocument(file: string): Promise<YamlDocument | undefined> {
-  const [first, second] = await readYamlFile(file, { repeatedKeys: 'error' });
+  return onlyDocument(await readYamlFile(file, { repeatedKeys: 'error' }));
+}
+
+/** Undefined for an empty file. Throws an `InputError` where there are two. */
+export function onlyDocument([first, second]: readonly YamlDocument[]): YamlDocument | undefined {
   if (!second) return first;
   const message = 'a second document starts here; this file takes one, so join them or remove the "---"';
   throw new InputError([{ position: second.positionOf([]), message }]);

@@ -27,8 +27,11 @@ const TYPE_NAMES: Partial<Record<string, string>> = {
 /** Marks an issue for which the schema has no message of its own. */
 const UNWORDED = '?';
 
-/** The document as the schema reads it. Throws an `InputError` with every problem, in the order of the file. */
-export function validate<T>(schema: z.ZodType<T>, { value, positionOf }: YamlDocument): T {
+/**
+ * The document as the schema reads it. Throws an `InputError` with every problem, in the order of the file. Where the
+ * value is only a part of its file, `base` is the way to it.
+ */
+export function validate<T>(schema: z.ZodType<T>, { value, positionOf }: YamlDocument, base: KeyPath = []): T {
   const result = schema.safeParse(value, { error: () => UNWORDED });
   const dropped = droppedKeys(value, []);
   if (result.success && dropped.length === 0) return result.data;
@@ -43,8 +46,8 @@ export function validate<T>(schema: z.ZodType<T>, { value, positionOf }: YamlDoc
     .filter(({ path }) => valueAt(value, path) !== undefined || !meant.has(formatKeyPath(path)))
     .concat(dropped.filter(({ path }) => !found.has(formatKeyPath(path))))
     .map(({ path, complaint }) => ({
-      position: positionOf(path),
-      message: `${formatKeyPath(path) || 'the file'} ${complaint}`,
+      position: positionOf([...base, ...path]),
+      message: `${formatKeyPath([...base, ...path]) || 'the file'} ${complaint}`,
     }));
   throw new InputError(
     problems.sort(

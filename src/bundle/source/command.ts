@@ -24,7 +24,7 @@ export interface Command {
 const MAX_OUTPUT_MIB = 64;
 const MAX_STDERR_LENGTH = 64 * 1024;
 
-async function locate(program: string, { PATH = '' }: NodeJS.ProcessEnv): Promise<string> {
+export async function locate(program: string, { PATH = '' }: NodeJS.ProcessEnv): Promise<string> {
   for (const folder of PATH.split(delimiter).filter((one) => isAbsolute(one))) {
     const path = join(folder, program);
     if (

@@ -1,0 +1,64 @@
+import { Findings } from '../../bundle/findings.js';
+import { manifestsIn } from '../../bundle/manifests.js';
+import { locate, type SourceContext } from '../../bundle/source/command.js';
+import { openSource } from '../../bundle/source/source.js';
+import type { BundleConfig } from '../../config/bundle-schema.js';
+import type { GatewayConfig } from '../../config/gateway-schema.js';
+import { transportOf } from '../../config/source-schema.js';
+import { checkIdentity, readIdentity } from '../../gateway/identity.js';
+import { failures, skipped, type Check } from './result.js';
+
+function programsOf({ source: { git, helm, kustomize } }: BundleConfig): string[] {
+  const needs = { git, ssh: git && transportOf(git.url) === 'ssh', helm, kustomize };
+  return Object.entries(needs).flatMap(([program, isNeeded]) => (isNeeded ? [program] : []));
+}
+
+async function checkProgram(program: string, env: NodeJS.ProcessEnv): Promise<Check> {
+  return locate(program, env).then(
+    (path): Check => ({ subject: 'program', result: 'ok', message: `${program} is ${path}` }),
+    (): Check => ({
+      ...{ subject: 'program', result: 'failed', message: `a bundle needs ${program}, which is not on PATH` },
+      remedy: `install ${program}, or add its folder to PATH`,
+    }),
+  );
+}
+
+/** Reads the newest revision, as a run would. Whether the cluster takes the manifests is for `plan` to say. */
+async function checkSource(bundle: BundleConfig, context: SourceContext): Promise<Check[]> {
+  const warnings: Check[] = [];
+  const findings = new Findings((message) => warnings.push({ subject: 'bundle', result: 'warning', message }));
+  try {
+    const { documents } = await openSource(bundle, context).read();
+    const count = documents.flatMap((file) => manifestsIn(file, findings)).length;
+    findings.throwFaults();
+    const message = `its source has ${count} ${count === 1 ? 'manifest' : 'manifests'}`;
+    const remedy = 'correct its source, or set allowEmpty: true';
+    return count > 0 || bundle.allowEmpty
+      ? [{ subject: 'bundle', result: 'ok', message }, ...warnings]
+      : [{ subject: 'bundle', result: 'failed', message, remedy }, ...warnings];
+  } catch (error) {
+    return failures('bundle', error, 'correct its source');
+  }
+}
+
+export async function checkBundles(bundles: readonly BundleConfig[], context: SourceContext): Promise<Check[]> {
+  const programs = new Map<string, Check>();
+  for (const program of new Set(bundles.flatMap(programsOf)))
+    programs.set(program, await checkProgram(program, context.env));
+  const checks = [...programs.values()];
+  for (const bundle of bundles) {
+    const lacking = programsOf(bundle).find((program) => programs.get(program)?.result !== 'ok');
+    const found = lacking ? [skipped('bundle', `not read without ${lacking}`)] : await checkSource(bundle, context);
+    checks.push(...found.map((check) => ({ ...check, message: `bundle ${bundle.name}: ${check.message}` })));
+  }
+  return checks;
+}
+
+export async function checkGateway(gateway: GatewayConfig): Promise<Check[]> {
+  try {
+    checkIdentity(gateway, await readIdentity(gateway));
+    return [{ subject: 'gateway', result: 'ok', message: `the gateway's certificate is for ${gateway.address.host}` }];
+  } catch (error) {
+    return failures('gateway', error, 'put the right file there, or correct its path');
+  }
+}

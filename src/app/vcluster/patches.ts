@@ -1,0 +1,58 @@
+import { fieldPathSchema } from '../../config/schema-parts.js';
+import type { JsonObject } from '../../json/value.js';
+import { groupOf } from '../../kube/object.js';
+import type { Key } from './values.js';
+
+/** vcluster's `[*]` also goes over the entries of a map. */
+const OVER_A_MAP = /(labels|annotations|[dD]ata)\[\*\]/;
+const NO_EXPRESSIONS = 'vcsync runs no JavaScript; write it under patches, with set, remove, or match and replace';
+
+function isPath(text: string): boolean {
+  return fieldPathSchema.safeParse(text).success && !OVER_A_MAP.test(text);
+}
+
+function referenceOf(reference: Key, base: string): JsonObject | undefined {
+  const [apiVersion, kind, namePath] = ['apiVersion', 'kind', 'namePath'].map((name) => reference.at(name).text());
+  const path = [base, namePath].filter(Boolean).join('.');
+  if (!apiVersion || !kind || !isPath(path)) {
+    reference.omit('a reference needs an apiVersion, a kind and a plain path to the name');
+    return undefined;
+  }
+  for (const name of ['apiVersionPath', 'kindPath'])
+    reference.at(name).omit(`a reference is to one resource, here always ${kind}`);
+  const parentOf = (text = ''): string => text.slice(0, text.lastIndexOf('.') + 1);
+  const namespacePath = reference.at('namespacePath').text();
+  const isBeside = parentOf(namespacePath) === parentOf(namePath);
+  if (!isBeside) reference.at('namespacePath').omit('only a namespace beside the name is translated');
+  return {
+    path,
+    resource: [kind.toLowerCase(), groupOf(apiVersion)].filter(Boolean).join('.'),
+    namespaceKey: isBeside ? namespacePath?.slice(parentOf(namespacePath).length) : undefined,
+  };
+}
+
+/** The `references` and `selectors` that stand for the patches of a resource that goes to the host. */
+export function declarationsOf(patches: Key): JsonObject {
+  const references: JsonObject[] = [];
+  const selectors: string[] = [];
+  for (const patch of patches.items()) {
+    const path = patch.at('path').text() ?? '';
+    if (!isPath(path)) {
+      patch.omit('a path here has names, and [*] for every item of a list; it has no index and no wildcard for a map');
+      continue;
+    }
+    for (const name of ['expression', 'reverseExpression']) patch.at(name).omit(NO_EXPRESSIONS);
+    if (patch.at('labels').value) selectors.push(path);
+    const reference = patch.at('reference').isSet && referenceOf(patch.at('reference'), path);
+    if (reference) references.push(reference);
+  }
+  return {
+    references: references.length > 0 ? references : undefined,
+    selectors: selectors.length > 0 ? selectors : undefined,
+  };
+}
+
+export function omitImportPatches(patches: Key): void {
+  for (const patch of patches.items())
+    patch.omit('an import takes only patches with set, remove, or match and replace');
+}

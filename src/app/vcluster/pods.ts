@@ -1,0 +1,52 @@
+import * as z from 'zod';
+import type { JsonObject } from '../../json/value.js';
+import type { Key } from './values.js';
+
+const CONTAINER_LISTS = ['containers', 'initContainers', 'ephemeralContainers'];
+const TOLERATION = /^([^=:]*)(?:=([^=:]*))?(?::(NoSchedule|PreferNoSchedule|NoExecute))?$/;
+const tolerationSchema = z.string().regex(TOLERATION, { error: 'must be KEY, KEY=VALUE, either with :EFFECT, or *' });
+
+function imagePatches(images: Key): JsonObject[] {
+  return images.children().flatMap((image) => {
+    const target = image.text();
+    if (target === undefined || target === image.name) return [];
+    if (images.at(target).isSet) {
+      image.omit('its new image is rewritten too, and patches would do both; write the two in the right order');
+      return [];
+    }
+    const match = `^${image.name.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')}$`;
+    const replace = target.replaceAll('$', '$$$$');
+    return CONTAINER_LISTS.map((list) => ({ path: `spec.${list}[*].image`, match, replace }));
+  });
+}
+
+/** As vcluster reads it: a bare key tolerates only an empty value, and a key with an effect tolerates any. */
+function tolerationOf(text: string): JsonObject {
+  if (text === '*') return { operator: 'Exists' };
+  const [, key, value, effect] = TOLERATION.exec(text) ?? [];
+  return { key, operator: effect && value === undefined ? 'Exists' : 'Equal', value, effect };
+}
+
+/** What vcluster's settings for Pods become: patches of the resource, and parts of `isolation.force`. */
+export function podSettings(pods: Key): { patches: JsonObject[]; force: JsonObject } {
+  const priorityClass = pods.at('priorityClassName').text();
+  const tolerations = pods
+    .at('enforceTolerations')
+    .items()
+    .flatMap((item) => item.text(tolerationSchema) ?? [])
+    .map(tolerationOf);
+  const tokens = pods.at('useSecretsForSATokens');
+  if (tokens.flag() === false) tokens.omit("a Pod's tokens are always kept in a Secret");
+  pods.at('rewriteHosts').omitIfOn("no container is added to a Pod; the tenant's DNS has its full name", true);
+  pods.at('hybridScheduling').omitIfOn("the host's default scheduler places every Pod");
+  return {
+    patches: [
+      ...imagePatches(pods.at('translateImage')),
+      ...(priorityClass ? [{ path: 'spec.priorityClassName', set: priorityClass }] : []),
+    ],
+    force: {
+      tolerations: tolerations.length > 0 ? tolerations : undefined,
+      runtimeClassName: pods.at('runtimeClassName').text(),
+    },
+  };
+}

@@ -1,0 +1,140 @@
+import type { Command, Option } from 'commander';
+import type { Io } from './io.js';
+
+/** What may be typed at one place: one of some words, a path, or anything. */
+type Values = readonly string[] | 'path' | 'any';
+
+interface Flag {
+  readonly spellings: readonly string[];
+  readonly description: string;
+  /** Undefined for a switch. */
+  readonly values: Values | undefined;
+}
+
+interface Outline {
+  readonly name: string;
+  readonly description: string;
+  readonly flags: readonly Flag[];
+  readonly operands: Values;
+}
+
+function flagOf({ short, long, description, required, argChoices, flags }: Option): Flag {
+  const values = argChoices ?? (/<(file|path)>/.test(flags) ? 'path' : 'any');
+  return {
+    spellings: [short, long].filter((one) => one !== undefined),
+    description,
+    values: required ? values : undefined,
+  };
+}
+
+function outlinesOf(program: Command): Outline[] {
+  const help = program.createHelp();
+  const commands = help.visibleCommands(program);
+  return commands.map((command) => {
+    const [operand] = command.registeredArguments;
+    const operands = operand?.argChoices ?? (operand?.name() === 'file' ? 'path' : 'any');
+    return {
+      name: command.name(),
+      description: command.description(),
+      flags: help.visibleOptions(command).map(flagOf),
+      operands: command.name() === 'help' ? program.commands.map((one) => one.name()) : operands,
+    };
+  });
+}
+
+/** Keeps to what bash 3.2, which macOS ships, can do. */
+function bashScript(outlines: readonly Outline[]): string {
+  const offer = (values: Values): string =>
+    values === 'path' ? 'paths=1' : `words='${values === 'any' ? '' : values.join(' ')}'`;
+  const cases = outlines.flatMap(({ name, flags, operands }) => [
+    ...flags.flatMap(({ spellings, values }) =>
+      values ? [`${spellings.map((spelling) => `'${name} ${spelling} '*`).join(' | ')}) ${offer(values)} ;;`] : [],
+    ),
+    `'${name} '*' -') ${offer(flags.flatMap(({ spellings }) => spellings))} ;;`,
+    `'${name} '*) ${offer(operands)} ;;`,
+  ]);
+  return `_vcsync() {
+  local word=\${COMP_WORDS[COMP_CWORD]} before=\${COMP_WORDS[COMP_CWORD-1]} words= paths= reply
+  # Bash splits --output=json into three words.
+  if [[ $word == = ]]; then word=; elif [[ $before == = ]]; then before=\${COMP_WORDS[COMP_CWORD-2]}; fi
+  if ((COMP_CWORD == 1)); then
+    ${offer([...outlines.map(({ name }) => name), '--help', '--version'])}
+  else
+    case "\${COMP_WORDS[1]} $before \${word:0:1}" in
+${cases.map((line) => `      ${line}`).join('\n')}
+    esac
+  fi
+  COMPREPLY=()
+  while IFS= read -r reply; do
+    [[ -z $reply ]] || COMPREPLY+=("$reply")
+  done <<<"$(if [[ $paths ]]; then compgen -f -- "$word"; else compgen -W "$words" -- "$word"; fi)"
+}
+complete -o filenames -F _vcsync vcsync
+`;
+}
+
+function zshScript(outlines: readonly Outline[]): string {
+  const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
+  const action = (values: Values): string =>
+    values === 'path' ? '_files' : values === 'any' ? ' ' : `(${values.join(' ')})`;
+  const specs = ({ spellings, description, values }: Flag): string[] =>
+    spellings.map((spelling) => {
+      const joint = values && (spelling.startsWith('--') ? '=' : '+');
+      const help = description.replace(/[[\]:\\]/g, '\\$&');
+      return quoted(`*${spelling}${joint ?? ''}[${help}]${values ? `:value:${action(values)}` : ''}`);
+    });
+  const cases = outlines.map(({ name, flags, operands }) => {
+    const all = [...flags.flatMap(specs), quoted(`*:operand:${action(operands)}`)];
+    return `    ${name}) _arguments \\\n${all.map((spec) => `      ${spec}`).join(' \\\n')} ;;`;
+  });
+  return `#compdef vcsync
+_vcsync() {
+  if ((CURRENT == 2)); then
+    local -a names=(
+${outlines.map(({ name, description }) => `      ${quoted(`${name}:${description}`)}`).join('\n')}
+    )
+    _describe command names
+    return
+  fi
+  shift words
+  ((CURRENT--))
+  case $words[1] in
+${cases.join('\n')}
+  esac
+}
+# As a file in fpath, this is itself the completion function's first call.
+if [[ $funcstack[1] == _vcsync ]]; then _vcsync "$@"; else compdef _vcsync vcsync; fi
+`;
+}
+
+function fishScript(outlines: readonly Outline[]): string {
+  const quoted = (text: string): string => `'${text.replace(/['\\]/g, '\\$&')}'`;
+  const offer = (values: Values): string[] =>
+    values === 'path' ? ['-F'] : values === 'any' ? ['-f'] : ['-f', '-a', quoted(values.join(' '))];
+  const rules = outlines.flatMap(({ name, description, flags, operands }) => {
+    const inCommand = ['-n', quoted(`__vcsync_in ${name}`)];
+    return [
+      ['-n', '__fish_use_subcommand', ...offer([name]), '-d', quoted(description)],
+      [...inCommand, ...offer(operands)],
+      ...flags.map((flag) => [
+        ...inCommand,
+        ...flag.spellings.map((spelling) => spelling.replace(/^--/, '-l ').replace(/^-(?=\w$)/, '-s ')),
+        ...(flag.values ? ['-r', ...offer(flag.values)] : []),
+        ...['-d', quoted(flag.description)],
+      ]),
+    ];
+  });
+  return `function __vcsync_in
+    set -l words (commandline -opc)
+    test "$words[2]" = $argv[1]
+end
+${rules.map((rule) => `complete -c vcsync ${rule.join(' ')}`).join('\n')}
+`;
+}
+
+/** The script knows the commands as they are declared, and runs no program when Tab is pressed. */
+export function completionCommand(program: Command, [shell]: string[], io: Io): number {
+  const script = shell === 'zsh' ? zshScript : shell === 'fish' ? fishScript : bashScript;
+  io.stdout.write(script(outlinesOf(program)));
+  return 0;
+}

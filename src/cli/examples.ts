@@ -1,0 +1,72 @@
+/** By command: what an example does, and its command line. */
+const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>>>> = {
+  vcsync: {
+    'Write a config': 'vcsync init',
+    'Try it against the clusters': 'vcsync check -c vcsync.yaml',
+    'See what would change': 'vcsync plan -c vcsync.yaml',
+    'Keep the clusters in step': 'vcsync run -c vcsync.yaml',
+  },
+  init: {
+    'Write vcsync.yaml, to edit by hand': 'vcsync init',
+    'For two contexts of your own kubeconfig': 'vcsync init --tenant shop --context shop --host-context prod',
+  },
+  'from-vcluster': {
+    'Convert the values of the release team-a': 'vcsync from-vcluster vcluster.yaml --tenant team-a > vcsync.yaml',
+  },
+  check: {
+    'Check every tenant': 'vcsync check -c vcsync.yaml',
+    'Check one, for a script': 'vcsync check -c vcsync.yaml --tenant team-a -o json',
+  },
+  run: { 'Sync, and log every object that is looked at': 'vcsync run -c vcsync.yaml --log-level debug' },
+  sync: {
+    'Converge every tenant': 'vcsync sync -c vcsync.yaml',
+    'Try again what the host refused, as after raising a quota': 'vcsync sync -c vcsync.yaml --tenant team-a --retry',
+  },
+  plan: {
+    'Show each change, field by field': 'vcsync plan -c vcsync.yaml',
+    'Fail a CI job if anything would change': 'vcsync plan -c vcsync.yaml --exit-code -o json',
+  },
+  apply: {
+    'See what applying a folder would do': 'vcsync apply -f manifests --name base --dry-run',
+    'Apply it, delete what has left it, and wait': 'vcsync apply -f manifests --name base --prune --wait',
+    'Replace objects whose immutable fields changed': 'vcsync apply -f manifests --name base --rules rules.yaml',
+  },
+  resume: { 'See what is held back, and be asked': 'vcsync resume -c vcsync.yaml --tenant team-a' },
+  history: { "Show a bundle's last runs": 'vcsync history -c vcsync.yaml --tenant team-a --bundle base' },
+  trigger: { 'Run a bundle now': 'vcsync trigger -c vcsync.yaml --tenant team-a --bundle base' },
+  sandbox: { 'Start two clusters, with their kubeconfigs and a config in ./try': 'vcsync sandbox --dir try' },
+  status: { 'See why an object has not arrived': 'vcsync status -c vcsync.yaml --tenant team-a' },
+  name: {
+    "Find a Pod's copy on the host": 'vcsync name -c vcsync.yaml pod default/web',
+    'Find the source of a copy': 'vcsync name -c vcsync.yaml --from-host pod COPY',
+  },
+  rbac: {
+    'Grant the rights to the ServiceAccount vcsync': 'vcsync rbac -c vcsync.yaml | kubectl apply -f -',
+    'Print them for a user': 'vcsync rbac -c vcsync.yaml --user syncer',
+  },
+  teardown: {
+    "Remove a tenant's copies, but keep its volumes": 'vcsync teardown -c vcsync.yaml --tenant team-a',
+    'The same where its cluster is gone': 'vcsync teardown -c vcsync.yaml --tenant team-a --host-only',
+  },
+  connect: {
+    "Run one command in the tenant's cluster": 'vcsync connect team-a -n team-a -- kubectl get pods',
+    'Write its kubeconfig to a file': 'vcsync connect team-a -n team-a --write team-a.kubeconfig',
+  },
+  certificates: { 'Renew what is due, once': 'vcsync certificates team-a -n team-a' },
+  cleanup: { 'Finish an uninstall whose hook did not run': 'vcsync cleanup team-a -c config.yaml --tenant team-a' },
+  schema: {
+    "Save the config's schema for an editor": 'vcsync schema > vcsync.schema.json',
+    'Print that of plan, sync and apply with -o json': 'vcsync schema report',
+  },
+  completion: {
+    'In ~/.bashrc': 'eval "$(vcsync completion bash)"',
+    'In ~/.zshrc, after compinit': 'eval "$(vcsync completion zsh)"',
+    'For fish, once': 'vcsync completion fish > ~/.config/fish/completions/vcsync.fish',
+  },
+};
+
+/** The end of a command's help. */
+export function examplesText(command: string): string {
+  const examples = Object.entries(EXAMPLES[command] ?? {}).map(([purpose, line]) => `  # ${purpose}\n  ${line}`);
+  return examples.length > 0 ? `\nExamples:\n${examples.join('\n\n')}` : '';
+}

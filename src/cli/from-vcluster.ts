@@ -1,0 +1,29 @@
+import { placeOf, type PlaceFlags } from '../app/place.js';
+import { EXIT } from '../app/report.js';
+import { convertVcluster } from '../app/vcluster/convert.js';
+import { formatPosition } from '../config/input-error.js';
+import { parseYaml, readYamlFile } from '../config/yaml.js';
+import { yamlText } from '../config/yaml-text.js';
+import { stringifyJson } from '../json/text.js';
+import type { Io } from './io.js';
+import type { Output } from './report-text.js';
+import { complain, readStdin } from './terminal.js';
+
+export async function fromVclusterCommand(
+  options: PlaceFlags & { output?: Output },
+  [path = '']: string[],
+  io: Io,
+): Promise<number> {
+  const place = placeOf(options, '.');
+  const file = path === '-' ? '<stdin>' : path;
+  const documents = path === '-' ? parseYaml(await readStdin(io, 'the values'), file) : await readYamlFile(path);
+  const { config, omitted, notes } = convertVcluster(documents, file, place);
+  if (options.output === 'json') {
+    io.stdout.write(`${stringifyJson({ config, omitted: omitted.map((one) => ({ ...one })), notes: [...notes] })}\n`);
+    return EXIT.done;
+  }
+  io.stdout.write(notes.map((note) => `# ${note}.\n`).join('') + yamlText(config));
+  for (const { key, line, reason } of omitted)
+    complain(io, `${formatPosition({ file, line })}: ${key} is not carried over: ${reason}`);
+  return EXIT.done;
+}

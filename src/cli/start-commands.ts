@@ -1,0 +1,55 @@
+import { Argument, Option, type Command } from 'commander';
+import type { Io } from './io.js';
+import { configOption, outputOption, tenantOption } from './options.js';
+import type { Register } from './program.js';
+
+const placeOptions = (): Option[] => [
+  new Option('--tenant <name>', "the tenant's name").default('team-a'),
+  new Option('--kubeconfig <file>', "the tenant's kubeconfig (default: TENANT.kubeconfig, unless --context is given)"),
+  new Option('--context <name>', "the context of the tenant's cluster"),
+  new Option(
+    '--host-kubeconfig <file>',
+    "the host's kubeconfig (default: host.kubeconfig, unless --host-context is given)",
+  ),
+  new Option('--host-context <name>', 'the context of the host'),
+  new Option('--host-namespace <name>', "the host namespace for the tenant's copies (default: the tenant's name)"),
+];
+
+/** The commands that lead to a config that works. */
+export function addStartCommands(add: Register, io: Io): void {
+  add(
+    'init',
+    'write a commented config to start from',
+    [
+      new Option('-c, --config <file>', 'the file to write, or - for standard output').default('vcsync.yaml'),
+      ...placeOptions(),
+      new Option('--preset <name>', 'what is mirrored without being listed')
+        .choices(['workloads', 'none'])
+        .default('workloads'),
+      new Option('--force', 'overwrite the file if it exists'),
+    ],
+    async (options) => (await import('./init.js')).initCommand(options, io),
+  );
+  add(
+    'from-vcluster',
+    'print the config that matches a vcluster.yaml, and list what could not be carried over',
+    [...placeOptions(), outputOption()],
+    async (options, operands) => (await import('./from-vcluster.js')).fromVclusterCommand(options, operands, io),
+  ).argument('<file>', 'a vcluster.yaml, or - for standard input');
+  add(
+    'check',
+    'try a config, its connections, rights and sources, and say how to mend each fault',
+    [configOption(), tenantOption(), outputOption()],
+    async (options) => (await import('./check.js')).checkCommand(options, io),
+  );
+}
+
+/** The commands that set up a shell or an editor. */
+export function addToolCommands(add: Register, io: Io): void {
+  add('schema', 'print the JSON Schema of a file or an output', [], async (_, operands) =>
+    (await import('./schema.js')).schemaCommand(operands, io),
+  ).argument('[name]', 'config (the default), rules, or an output such as report');
+  const completion: Command = add('completion', 'print a completion script for a shell', [], async (_, operands) =>
+    (await import('./completion.js')).completionCommand(completion.parent ?? completion, operands, io),
+  ).addArgument(new Argument('<shell>', 'the shell').choices(['bash', 'zsh', 'fish']));
+}

@@ -1,0 +1,161 @@
+import { readFileSync } from 'node:fs';
+import { expect, it } from 'vitest';
+import { checkConfig } from '../../src/app/setup.js';
+import { conversionSchema } from '../../src/app/vcluster/convert.js';
+import { parseYaml } from '../../src/config/yaml.js';
+import { vcsync } from '../support/program.js';
+import { scratch } from './files.js';
+
+const SAMPLE = readFileSync('test/fixtures/vcluster.yaml', 'utf8');
+
+/** Also holds the text and the JSON to say the same, and the config to be valid. */
+async function convert(values: string | object) {
+  const stdin = typeof values === 'string' ? values : JSON.stringify(values);
+  const text = await vcsync(['from-vcluster', '-'], { stdin });
+  expect(text.status, text.stderr).toBe(0);
+  const { json } = await vcsync(['from-vcluster', '-', '-o', 'json'], { stdin });
+  const { omitted } = conversionSchema.parse(json);
+  expect(parseYaml(text.stdout, 'stdout')[0]?.value).toEqual(json.config);
+  expect(text.stderr.split('\n').slice(0, -1)).toEqual(
+    omitted.map(({ key, line, reason }) => `vcsync: <stdin>:${line}: ${key} is not carried over: ${reason}`),
+  );
+  await checkConfig(scratch().write('vcsync.yaml', text.stdout), { env: {}, signal: new AbortController().signal });
+  return {
+    stdout: text.stdout,
+    stderr: text.stderr,
+    tenants: json.config.tenants,
+    omitted,
+    keys: omitted.map(({ key }) => key),
+  };
+}
+
+it("turns an empty file into the preset, which has vcluster's defaults", async () => {
+  const { tenants, keys, stdout } = await convert('# nothing\n');
+  expect([tenants, keys]).toEqual([
+    [{ name: 'team-a', kubeconfig: 'team-a.kubeconfig', hostNamespace: 'team-a', preset: 'workloads' }],
+    [],
+  ]);
+  expect(stdout).toMatch(/^# Pods are held to the baseline/m);
+});
+
+it('carries over a usual file, and lists the rest by line', async () => {
+  const { tenants, omitted } = await convert(SAMPLE);
+  const [tenant, host] = tenants;
+  const { pods, ...toHost } = tenant.toHost;
+  expect(toHost).toEqual({ ingresses: {}, secrets: { all: true }, endpoints: false, endpointslices: false });
+  expect(pods.patches).toContainEqual({
+    ...{ path: 'spec.initContainers[*].image', match: '^nginx:1\\.27$', replace: 'registry.example.com/nginx:1.27' },
+  });
+  expect(tenant.fromHost).toEqual({
+    nodes: { selector: { matchLabels: { pool: 'tenants' } } },
+    storageclasses: { selector: { matchLabels: { shared: 'true' } } },
+    secrets: { mappings: { 'team-a/pull': 'default/pull' } },
+  });
+  expect(tenant.isolation).toEqual({
+    force: {
+      nodeSelector: { pool: 'tenants' },
+      runtimeClassName: 'gvisor',
+      tolerations: [
+        { key: 'pool', operator: 'Equal', value: 'tenants', effect: 'NoSchedule' },
+        { key: 'gpu', operator: 'Exists', effect: 'NoExecute' },
+      ],
+    },
+  });
+  expect(host).toMatchObject({ name: 'team-a-host', kubeconfig: 'host.kubeconfig', preset: 'none' });
+  expect(omitted.map(({ key, line }) => `${line} ${key}`)).toEqual([
+    '9 sync.toHost.namespaces',
+    '23 sync.fromHost.nodes.syncBackChanges',
+    '46 controlPlane',
+  ]);
+});
+
+it('turns the patches of a custom resource into references and selectors', async () => {
+  const patches = [
+    { path: 'spec.secretName', reference: { apiVersion: 'v1', kind: 'Secret' } },
+    {
+      path: 'spec.issuerRef',
+      reference: {
+        apiVersion: 'cert-manager.io/v1',
+        kind: 'Issuer',
+        namePath: 'name',
+        namespacePath: 'ns',
+        kindPath: 'kind',
+      },
+    },
+    { path: 'spec.selector', labels: {} },
+    { path: 'spec.dnsNames[*]', expression: '"www." + value' },
+    { path: 'metadata.annotations[*]', labels: {} },
+  ];
+  const { tenants, keys } = await convert({
+    sync: { toHost: { customResources: { 'certificates.cert-manager.io/v1': { enabled: true, patches } } } },
+  });
+  expect(tenants[0].toHost).toEqual({
+    'certificates.v1.cert-manager.io': {
+      references: [
+        { path: 'spec.secretName', resource: 'secret' },
+        { path: 'spec.issuerRef.name', resource: 'issuer.cert-manager.io', namespaceKey: 'ns' },
+      ],
+      selectors: ['spec.selector'],
+    },
+  });
+  expect(keys.map((key) => key.split('.patches')[1])).toEqual(['[1].reference.kindPath', '[3].expression', '[4]']);
+});
+
+it('makes a bundle of a chart, and says how to fetch it with no credential', async () => {
+  const chart = { name: 'shop', repo: 'https://me:hunter2@charts.example.com', version: '1 2', password: 'hunter2' };
+  const helm = [{ chart, release: { name: 'manifests', namespace: 'shop' }, values: 'a: "no"\nb: no', timeout: '2m' }];
+  const manifestsTemplate = 'name: {{ .Release.Name }}';
+  const { tenants, omitted, stdout, stderr } = await convert({
+    experimental: { deploy: { vcluster: { helm, manifestsTemplate } } },
+  });
+  expect(tenants[0].bundles).toMatchObject([
+    { name: 'template', source: { inline: 'name: team-a' } },
+    { name: 'namespaces', prune: false, source: { inline: [{ metadata: { name: 'shop' } }] } },
+    {
+      ...{ name: 'manifests-2', namespace: 'shop', timeout: '2m' },
+      source: { path: 'charts/manifests-2/shop', helm: { releaseName: 'manifests', values: { a: 'no', b: false } } },
+    },
+  ]);
+  expect(omitted.map(({ reason }) => reason.split('run: ')[1])).toEqual([
+    "helm pull shop --repo https://charts.example.com --version '1 2' --untar --untardir charts/manifests-2",
+  ]);
+  expect(stdout + stderr).not.toContain('hunter2');
+});
+
+it.each([
+  ['sync: { toHost: { services: { enabeld: false } } }', ['sync.toHost.services.enabeld']],
+  ['sync: { toHost: { ingress: { enabled: true } } }', ['sync.toHost.ingress']],
+  ['sync: { nodes: { enabled: true } }', ['sync.nodes']],
+  ['sync: { toHost: { namespaces: { enabled: false } }, fromHost: { csiNodes: { enabled: auto } } }', []],
+  ['sync: { fromHost: { nodes: { enabled: true } } }', ['sync.fromHost.nodes.enabled']],
+  ['sync: { fromHost: { configMaps: { enabled: true } } }', ['sync.fromHost.configMaps.enabled']],
+  ['sync: { toHost: { pods: { translateImage: { a: b, b: c } } } }', ['sync.toHost.pods.translateImage.a']],
+  [
+    'policies: { podSecurityStandard: restricted, networkPolicy: { enabled: true } }',
+    ['policies.podSecurityStandard', 'policies.networkPolicy'],
+  ],
+  [
+    'experimental: { deploy: { host: { manifestsTemplate: "{{ .Values.x }}" } } }',
+    ['experimental.deploy.host.manifestsTemplate'],
+  ],
+])('loses nothing of %s in silence', async (values, expected) => {
+  expect((await convert(values)).keys).toEqual(expected);
+});
+
+it.each([
+  [
+    'sync:\n  toHost:\n    pods:\n      enabled: maybe',
+    '<stdin>:4: sync.toHost.pods.enabled must be true, false or auto',
+  ],
+  ['sync:\n  toHost:\n    pods: true', '<stdin>:3: sync.toHost.pods must be a map'],
+  [
+    SAMPLE.replace("'true'", 'true'),
+    '<stdin>:20: sync.fromHost.storageClasses.selector.matchLabels.shared must be a string',
+  ],
+  ['apiVersion: v1\nkind: Config', 'this is not a vcluster.yaml'],
+  ['sync: {}\n---\nsync: {}', '<stdin>:3: a second document'],
+])('refuses a file that vcluster would not take (%#)', async (stdin, message) => {
+  expect(await vcsync(['from-vcluster', '-'], { stdin })).toMatchObject({
+    ...{ status: 2, stdout: '', stderr: expect.stringContaining(message) },
+  });
+});
