@@ -1,5 +1,6 @@
 // A folder may import only the folders after it.
 const layers = [
+  'library',
   'cli',
   'app',
   'sandbox',

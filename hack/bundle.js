@@ -6,7 +6,7 @@ import { slimClient } from './slim-client.js';
 export async function bundle(outdir, plugins = []) {
   await build({
     absWorkingDir: fileURLToPath(new URL('..', import.meta.url)),
-    entryPoints: { vcsync: 'src/cli/main.ts' },
+    entryPoints: { vcsync: 'src/cli/main.ts', index: 'src/index.ts' },
     outdir,
     bundle: true,
     splitting: true,

@@ -11,5 +11,7 @@ const complete = Object.entries(packagesOf('package-lock.json')).every(
   ([path, { version, optional }]) => path === '' || optional || installed[path]?.version === version,
 );
 
-if (!complete) execSync('npm ci --include=dev --ignore-scripts', { stdio: 'inherit' });
+// An `npm install --global` from git hands its settings down to this install.
+const install = 'npm ci --include=dev --ignore-scripts --global=false --dry-run=false';
+if (!complete) execSync(install, { stdio: 'inherit' });
 await import('./build.js');

@@ -1,0 +1,140 @@
+import type { ComparePolicy, Difference as Edit } from '../compare/diff.js';
+import { normalize as normalizeByShape } from '../compare/normalize.js';
+import { shapeFromCrd, shapeFromOpenApi, type Shape } from '../compare/shape.js';
+import { rulesSchema } from '../config/schema.js';
+import { validate } from '../config/validate.js';
+import { Comparison, MEMORY, Wanted } from '../converge/comparison.js';
+import { decide as decideSituation } from '../converge/decide.js';
+import type { Decision as Step } from '../converge/decision.js';
+import { renamed } from '../converge/names.js';
+import { replacement } from '../converge/replacement.js';
+import { formatPath } from '../json/path.js';
+import { objectAt, textAt, type Json, type JsonObject } from '../json/value.js';
+import { factsOf } from '../kinds/catalog.js';
+import type { KindFacts } from '../kinds/facts.js';
+import type { Inquiry, KindName } from '../kinds/inquiry.js';
+import { groupOf, type KubeObject } from '../kube/object.js';
+
+/** One field that differs in meaning. */
+export interface Difference {
+  /** Such as `spec.ports[*].port`. */
+  readonly field: string;
+  readonly live: Json | undefined;
+  readonly wanted: Json | undefined;
+  /** `source`: what is wanted has changed. `drift`: another writer has changed the live object. */
+  readonly cause: 'source' | 'drift';
+  readonly writer?: string | undefined;
+}
+
+export type Decision =
+  | { readonly action: 'none' | 'delete' }
+  | { readonly action: 'create'; readonly object: KubeObject }
+  | {
+      readonly action: 'patch' | 'adopt';
+      readonly patch: { readonly type: 'merge' | 'json'; readonly body: Json };
+      readonly differences: readonly Difference[];
+    }
+  | {
+      readonly action: 'replace';
+      readonly strategy: 'recreate' | 'orphan' | 'create-first';
+      /** The replacement, which the server has found valid. */
+      readonly object: KubeObject;
+      readonly differences: readonly Difference[];
+      readonly reason: string;
+    }
+  | { readonly action: 'blocked' | 'wait'; readonly reason: string };
+
+export interface Question {
+  /** Undefined where the object should not exist. */
+  readonly wanted: KubeObject | undefined;
+  readonly live: KubeObject | undefined;
+  readonly shape: Shape;
+  /** `replaceRules` and `immutableFields`, as in a config file. */
+  readonly rules?: JsonObject;
+  /** Whether a live object that no decision has written is taken over. The default is `never`. */
+  readonly adopt?: 'never' | 'ifEqual' | 'always';
+  /** For a Secret: a random text that you keep. Its annotation then holds digests that nobody can test a guess against. */
+  readonly digestKey?: string;
+}
+
+const AS_MANIFEST: ComparePolicy = { style: 'manifest', whole: [], ignored: [] };
+
+const factsFor = ({ apiVersion, kind }: KindName): KindFacts => factsOf({ group: groupOf(apiVersion), kind });
+const isOurs = (live: KubeObject): boolean => textAt(live.metadata.annotations, MEMORY) !== undefined;
+
+function differencesOf(edits: readonly Edit[]): Difference[] {
+  return edits.flatMap(({ fields, cause, writer }) =>
+    fields.map(({ path, before, after }) => ({ field: formatPath(path), live: before, wanted: after, cause, writer })),
+  );
+}
+
+/** What comparing needs to know of a kind, from its CRD or from its group's document under `/openapi/v3`. */
+export function shapeOf({ apiVersion, kind }: KindName, schema: JsonObject): Shape {
+  const version = apiVersion.slice(apiVersion.indexOf('/') + 1);
+  const shape =
+    textAt(schema, 'spec', 'names', 'kind') === kind
+      ? shapeFromCrd(schema, version)
+      : shapeFromOpenApi(objectAt(schema, 'components', 'schemas'), { group: groupOf(apiVersion), version, kind });
+  if (!shape) throw new RangeError(`this is neither a CRD nor an OpenAPI v3 document with ${kind} of ${apiVersion}`);
+  return shape;
+}
+
+/** The one spelling of an object: canonical values, and no field that the server owns or would not store. */
+export function normalize(object: KubeObject, shape: Shape): KubeObject {
+  return normalizeByShape(factsFor(object).prepare?.(object) ?? object, shape) as KubeObject;
+}
+
+/** The fields of `live` that do not mean what `wanted` says. Defaults, spellings and others' fields are not among them. */
+export function diff(wanted: KubeObject, live: KubeObject, shape: Shape, digestKey = ''): Difference[] {
+  const prepared = new Wanted(wanted, shape, factsFor(wanted), digestKey);
+  return differencesOf(new Comparison(prepared, live, AS_MANIFEST, isOurs(live)).differences);
+}
+
+function decisionOf(step: Step, wantedAs: (name: string) => Wanted | undefined): Decision {
+  switch (step.action) {
+    case 'none':
+    case 'delete':
+      return { action: step.action };
+    case 'create':
+      return { action: 'create', object: step.object };
+    case 'patch':
+    case 'adopt':
+      return { action: step.action, patch: step.patch, differences: differencesOf(step.differences) };
+    case 'blocked':
+      return { action: 'blocked', reason: step.verdicts.map(({ message }) => message).join('; ') };
+    case 'wait':
+      return { action: 'wait', reason: step.wait.reason };
+    default: {
+      const successor = step.action === 'replace' && wantedAs(step.successorName);
+      if (!successor) throw new Error(`"${step.action}" needs a replace that is under way, and none was given`);
+      const { intent, reason, differences } = step;
+      const object = replacement(successor, intent);
+      return { action: 'replace', strategy: intent.strategy, object, differences: differencesOf(differences), reason };
+    }
+  }
+}
+
+/**
+ * The least that must happen to one object. It touches no cluster: where it needs a read or a dry run it yields a
+ * probe, and goes on with the answer. Throws an `InputError` for rules that are not valid.
+ */
+export function* decide({ wanted, live, shape, rules = {}, adopt = 'never', digestKey }: Question): Inquiry<Decision> {
+  const object = wanted ?? live;
+  if (!object) return { action: 'none' };
+  const facts = factsFor(object);
+  if (wanted && facts.secretFields && !digestKey) throw new RangeError(`a ${facts.kind} needs a digestKey`);
+  const { name, namespace, labels } = object.metadata;
+  const wantedAs = (as: string): Wanted | undefined =>
+    wanted && new Wanted(renamed(wanted, as), shape, facts, digestKey ?? '');
+  const step = yield* decideSituation({
+    ...{ facts, live, namespace, plainName: name, apiVersion: object.apiVersion },
+    ...{ verdicts: [], intent: undefined, replacedFor: undefined },
+    wanted: wantedAs(live?.metadata.name ?? name),
+    claim: (found) => ({ is: isOurs(found) ? 'ours' : 'unmarked' }),
+    policy: {
+      ...{ adopt, onDrift: 'revert', compare: AS_MANIFEST, subject: { name, namespace, labels } },
+      rules: validate(rulesSchema, { value: rules, positionOf: () => ({ file: 'rules' }) }),
+    },
+  });
+  return decisionOf(step, wantedAs);
+}
