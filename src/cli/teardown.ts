@@ -2,6 +2,8 @@ import { recordNamesOf } from '../app/bundle-record.js';
 import { EXIT } from '../app/report.js';
 import { checkConfig } from '../app/setup.js';
 import { RECORD_TYPE, SECRETS } from '../converge/record-store.js';
+import { findReservations } from '../gateway/reservations.js';
+import { removeWebhook } from '../gateway/webhook.js';
 import { keyOf } from '../kube/object.js';
 import { recordName } from '../mirror/naming.js';
 import { LEASES } from '../mirror/resources.js';
@@ -28,7 +30,7 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
   for (const { tenant, host, virtual, ...setup } of tenants) {
     const { cluster } = (await host()).site;
     const routes = await setup.routes();
-    const copies = await findCopies(tenant, routes, cluster);
+    const copies = [...(await findCopies(tenant, routes, cluster)), ...(await findReservations(routes, cluster))];
     const kept = copies.filter(({ holdsData }) => holdsData && !options.deleteVolumes);
     const doomed = copies.filter((copy) => !kept.includes(copy) && !copy.object.metadata.deletionTimestamp);
     io.stdout.write(
@@ -43,6 +45,7 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
       return EXIT.blocked;
     }
     const released = options.hostOnly ? 0 : await releaseSources(tenant, routes, (await virtual()).site.cluster);
+    if (tenant.gateway && !options.hostOnly) await removeWebhook(tenant.name, (await virtual()).site.cluster);
     for (const { resource, object } of doomed) await deleteIfThere(cluster, resource, object);
     const leaseName = { namespace: tenant.hostNamespace, name: recordName(tenant.name) };
     const lease = config.leaderElection && (await cluster.get(LEASES, leaseName));

@@ -58,10 +58,16 @@ export class RecordStore {
 
   /** Where the Secret is gone, the state in hand stays, and the next update stores it again. */
   async load(): Promise<void> {
-    const secret = await this.cluster.get(SECRETS, this.name);
-    if (secret) this.current = this.decode(secret);
-    this.secret = secret;
+    // Cleared first, so that a `refresh` during the read is not taken for answered by it.
     this.isStale = false;
+    try {
+      const secret = await this.cluster.get(SECRETS, this.name);
+      if (secret) this.current = this.decode(secret);
+      this.secret = secret;
+    } catch (error) {
+      this.isStale = true;
+      throw error;
+    }
   }
 
   /** Resolves once the edit is stored. It may be applied more than once, each time to the newest state. */

@@ -1,6 +1,7 @@
 import { nameHash } from '../converge/names.js';
 import { stableJson } from '../json/text.js';
 import { listAt, objectAt, textAt, type Json } from '../json/value.js';
+import type { Cluster } from '../kube/cluster.js';
 import { explain, hasCode } from '../kube/errors.js';
 import { Informer, type InformerOptions } from '../kube/informer.js';
 import { keyOf, nameOfKey, type KubeObject, type ObjectName } from '../kube/object.js';
@@ -9,6 +10,7 @@ import { claimsReservation, RESERVED_MARK } from '../mirror/kinds/reservations.j
 import { NAME_MARK, PURPOSE_LABEL, TENANT_LABEL, UID_MARK } from '../mirror/naming.js';
 import { SERVICES } from '../mirror/resources.js';
 import type { Route } from '../mirror/route.js';
+import type { Remains } from '../mirror/teardown.js';
 import { canBecomeCopy, holdingsOf, reservationSpec } from './allocation.js';
 import type { GatewayOptions } from './context.js';
 
@@ -23,6 +25,30 @@ const REQUEST_MARK = 'vcsync.io/reserved-as';
 const LIFE_MS = 10_000;
 
 const requestOf = (service: KubeObject): string => nameHash(stableJson(reservationSpec(service)));
+
+const selectorOf = ({ naming }: Route): string =>
+  `${TENANT_LABEL}=${naming.options.tenant},${PURPOSE_LABEL}=${PURPOSE}`;
+
+/** The Service that a host object is reserved for. Undefined unless its marks agree with its own name. */
+function reservedFor({ naming }: Route, { metadata }: KubeObject): ObjectName | undefined {
+  const { name, labels, annotations } = metadata;
+  const source = nameOfKey(textAt(annotations, FOR_MARK) ?? '');
+  const isOurs = textAt(labels, TENANT_LABEL) === naming.options.tenant && textAt(labels, PURPOSE_LABEL) === PURPOSE;
+  return isOurs && source.namespace && naming.copyOf(source).name === name ? source : undefined;
+}
+
+/** Those that a gateway has left behind. */
+export async function findReservations(routes: readonly Route[], host: Cluster): Promise<Remains[]> {
+  const route = routes.find(({ to }) => to.side === 'host' && to.resource === SERVICES);
+  if (!route) return [];
+  const listed = await host.list(SERVICES, {
+    namespace: route.naming.options.namespace,
+    labelSelector: selectorOf(route),
+  });
+  return listed
+    .filter((object) => reservedFor(route, object))
+    .map((object) => ({ resource: SERVICES, object, holdsData: false }));
+}
 
 /** Of the tenant's Services, only what they hold is kept. */
 function slim({ apiVersion, kind, metadata, spec }: KubeObject): KubeObject {
@@ -55,7 +81,7 @@ export class Reservations {
         if (state.phase === 'failing') observer.failed(explain(state.error));
       },
     });
-    const labelSelector = `${TENANT_LABEL}=${tenant.name},${PURPOSE_LABEL}=${PURPOSE}`;
+    const labelSelector = selectorOf(route);
     this.held = new Informer({ ...watching(host), namespace: tenant.hostNamespace, labelSelector });
     this.services = new Informer({ ...watching(virtual), transform: slim });
   }
@@ -76,12 +102,8 @@ export class Reservations {
     );
   }
 
-  /** The Service that a host object is reserved for. Undefined unless its marks agree with its own name. */
-  reservedFor({ metadata: { name, labels, annotations } }: KubeObject): ObjectName | undefined {
-    const source = nameOfKey(textAt(annotations, FOR_MARK) ?? '');
-    const isOurs =
-      textAt(labels, TENANT_LABEL) === this.options.tenant.name && textAt(labels, PURPOSE_LABEL) === PURPOSE;
-    return isOurs && source.namespace && this.route.naming.copyOf(source).name === name ? source : undefined;
+  reservedFor(object: KubeObject): ObjectName | undefined {
+    return reservedFor(this.route, object);
   }
 
   /** Whether a reservation from another attempt to create the Service will do, and will last. */

@@ -1,7 +1,9 @@
 import { isIP } from 'node:net';
 import { equal, type JsonObject } from '../json/value.js';
+import type { Cluster } from '../kube/cluster.js';
 import { hasCode } from '../kube/errors.js';
 import { apiVersionOf, type Resource } from '../kube/object.js';
+import { deleteIfThere } from '../mirror/teardown.js';
 import { ADMISSION_PATH } from './admission.js';
 import type { GatewayOptions } from './context.js';
 
@@ -9,6 +11,8 @@ const WEBHOOKS: Resource = {
   ...{ group: 'admissionregistration.k8s.io', version: 'v1', namespaced: false },
   ...{ kind: 'MutatingWebhookConfiguration', plural: 'mutatingwebhookconfigurations' },
 };
+
+const nameOf = (tenant: string): string => `vcsync-${tenant}`;
 
 /** Every field that the server would default is spelled out, so that what is stored equals it. */
 function webhookOf({ gateway }: GatewayOptions, ca: string): JsonObject {
@@ -32,7 +36,7 @@ function webhookOf({ gateway }: GatewayOptions, ca: string): JsonObject {
 /** Has the tenant's API server ask the gateway about new Services. Writes only if that is not so already. */
 export async function registerWebhook(options: GatewayOptions, ca: string): Promise<void> {
   const { cluster } = options.virtual.site;
-  const metadata = { name: `vcsync-${options.tenant.name}` };
+  const metadata = { name: nameOf(options.tenant.name) };
   const webhooks = [webhookOf(options, ca)];
   const live = await cluster.get(WEBHOOKS, metadata);
   if (live && equal(live.webhooks, webhooks)) return;
@@ -45,4 +49,9 @@ export async function registerWebhook(options: GatewayOptions, ca: string): Prom
     if (!hasCode(error, 409)) throw error;
   }
   options.log.info(`registered the webhook ${metadata.name}`);
+}
+
+export async function removeWebhook(tenant: string, cluster: Cluster): Promise<void> {
+  const live = await cluster.get(WEBHOOKS, { name: nameOf(tenant) });
+  if (live) await deleteIfThere(cluster, WEBHOOKS, live);
 }

@@ -60,7 +60,13 @@ export function targetOf(
     concede: wanted && ((object, refusal) => kind.concede?.(object, refusal, wanted)),
     name: wanted ? { namespace: wanted.metadata.namespace, name: wanted.metadata.name } : naming.copyOf(name),
     policy: policyOf(pair),
-    claim: (live) => naming.claim(live, name, source?.metadata.uid),
+    claim: (live) => {
+      const claim = naming.claim(live, name, source?.metadata.uid);
+      // The copy of an earlier source that the cache had not shown. Whether it must go first is for a fresh look to say.
+      if (wanted && kind.supersedes && claim.is === 'outlived' && live.metadata.uid !== copy?.metadata.uid)
+        throw new StaleError('object');
+      return claim;
+    },
     nameIsUnique: naming.options.isHashed,
     complete: (object) => {
       // The copy went while we worked on it. Whether there may be another is for a fresh look to say.

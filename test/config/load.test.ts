@@ -41,6 +41,7 @@ describe('a valid config', () => {
       apiVersion: 'vcsync.io/v1alpha1',
       kind: 'Config',
       host: timeouts,
+      leaderElection: false,
       concurrency: 16,
       tenants: [
         {
@@ -50,6 +51,7 @@ describe('a valid config', () => {
           hostNamespace: 'team-a',
           preset: 'none',
           brake: { fraction: 0.5, count: 20 },
+          limits: { objects: 200_000, bytes: 512 * 2 ** 20 },
           toHost: {},
           fromHost: {},
           bundles: [],

@@ -38,6 +38,22 @@ describe('a Pod', () => {
     expect((await tenant.awaitCopy(second)).metadata.annotations['vcsync.io/uid']).toBe(second.metadata.uid);
   });
 
+  it('that is made again does not take over the unheard copy of the one before', async () => {
+    const { tenant, host } = await proxiedTenant();
+    host.freezeWatches({ resource: 'pods' });
+    const outage = host.on({ resource: 'pods' }, { reset: true });
+    host.on({ verb: 'create', resource: 'pods' }, { cutReply: true, times: 1 });
+    const first = await tenant.pod('web');
+    const { uid } = (await tenant.awaitCopy(first)).metadata;
+    await world.virtual.delete(first, 0);
+    const second = await tenant.pod('web');
+    outage.release();
+
+    const sourceUid = async () => (await tenant.copyOf(second))?.metadata.annotations['vcsync.io/uid'];
+    await expect.poll(sourceUid).toBe(second.metadata.uid);
+    expect((await tenant.copyOf(second)).metadata.uid).not.toBe(uid);
+  });
+
   it('whose binding has landed unheard is not run again when its copy goes', async () => {
     const { tenant, virtual } = await proxiedTenant();
     const pod = await tenant.pod('web');

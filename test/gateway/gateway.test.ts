@@ -9,7 +9,7 @@ import { PODS, SERVICES } from '../../src/mirror/resources.js';
 import { createAuthority, type Credentials } from '../../src/sandbox/pki.js';
 import { request } from '../../src/sandbox/request.js';
 import { startWebhook } from '../support/webhook.js';
-import { NO_WRITES } from '../support/world.js';
+import { NO_WRITES, uniqueName } from '../support/world.js';
 import { startPod } from '../workloads/fixtures.js';
 import { CLIENT_NAME, newGatewayTenant, useWorld } from './fixtures.js';
 
@@ -172,7 +172,7 @@ describe('Service admission', () => {
 
   /** A refusal that comes after the gateway's answer, and that no dry run foretells. */
   async function refuseLate() {
-    const common = { apiVersion: 'admissionregistration.k8s.io/v1', metadata: { name: 'late' } };
+    const common = { apiVersion: 'admissionregistration.k8s.io/v1', metadata: { name: uniqueName('late') } };
     const rule = { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['services'] };
     const expression =
       "object.metadata.name != 'probe' && (request.dryRun || !has(object.metadata.labels) || !('refuse' in object.metadata.labels))";
@@ -181,7 +181,7 @@ describe('Service admission', () => {
       validations: [{ expression, message: 'refused late' }],
     };
     await world.virtual.create({ ...common, kind: 'ValidatingAdmissionPolicy', spec });
-    const binding = { policyName: 'late', validationActions: ['Deny'] };
+    const binding = { policyName: common.metadata.name, validationActions: ['Deny'] };
     await world.virtual.create({ ...common, kind: 'ValidatingAdmissionPolicyBinding', spec: binding });
     const metadata = { namespace: 'default', name: 'probe' };
     const probe = { apiVersion: 'v1', kind: 'Service', metadata, spec: { clusterIP: 'None' } };
@@ -286,6 +286,17 @@ describe('Service admission', () => {
       expect(held(await settledCopy(tenant, service))).toEqual(held(service));
     expect((await tenant.copyOf(stored)).metadata.uid).toBe(reserved[2].metadata.uid);
     await expect.poll(async () => hostServices(tenant)).toHaveLength(3);
+  });
+
+  test('teardown removes the webhook and what is reserved', async () => {
+    const tenant = await newGatewayTenant(world);
+    const [process, refused] = await Promise.all([tenant.serve(), refuseLate()]);
+    await expect(tenant.service('never', {}, refused)).rejects.toThrow('refused late');
+    await process.stop();
+    const webhook = async () => world.virtual.get('mutatingwebhookconfigurations', undefined, `vcsync-${tenant.name}`);
+    expect([await hostServices(tenant), await webhook()]).toEqual([[expect.anything()], expect.anything()]);
+    expect((await tenant.command('teardown', '--tenant', tenant.name, '--yes')).status).toBe(0);
+    expect([await hostServices(tenant), await webhook()]).toEqual([[], undefined]);
   });
 
   test("an address or port that the tenant's cluster could not take is not offered", async () => {
