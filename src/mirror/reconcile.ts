@@ -170,6 +170,9 @@ async function keepInStep(pair: Pair, source: KubeObject): Promise<Outcome> {
     if (edit === 'left') target = { ...target, policy: { ...target.policy, onDrift: 'report' } };
   }
   await pair.pursue((now) => preparations(pair, now));
+  // They may have found the source gone or going, and then it has no finalizer to see a new copy off.
+  const { uid, deletionTimestamp } = pair.source?.metadata ?? {};
+  if (uid !== source.metadata.uid || deletionTimestamp !== source.metadata.deletionTimestamp) return convergeCopy(pair);
   const outcome = await converge(target, scope);
   if (scope.mode === 'execute' && outcome.live) pair.accept('copy', outcome.live);
   await announce(pair, outcome, scene);

@@ -17,8 +17,7 @@ async function proxiedTenant() {
   });
   tenant.config.host.kubeconfig = host.kubeconfig;
   tenant.entry.kubeconfig = virtual.kubeconfig;
-  await tenant.run();
-  return { tenant, host, virtual };
+  return { tenant, host, virtual, syncer: await tenant.run() };
 }
 
 describe('a Pod', () => {
@@ -86,5 +85,18 @@ describe('a claim', () => {
       .poll(async () => (await world.virtual.read(claim)).metadata.finalizers)
       .toEqual(['kubernetes.io/pvc-protection']);
     expect((await tenant.copyOf(claim)).metadata.deletionTimestamp).toBeDefined();
+  });
+
+  it('that is deleted before it has our finalizer gets no copy', async () => {
+    const { tenant, virtual, syncer } = await proxiedTenant();
+    const finalizer = virtual.hold({ verb: 'patch', resource: 'persistentvolumeclaims' }, { times: 1 });
+    const claim = await tenant.claim('data');
+    await expect.poll(() => finalizer.hits.length).toBe(1);
+    await world.virtual.delete(claim);
+    finalizer.release();
+    await expect.poll(() => virtual.requests({ verb: 'get', name: 'data', status: 200 })).not.toEqual([]);
+    await syncer.stop('SIGTERM');
+
+    expect(await tenant.copies('pvc')).toEqual([]);
   });
 });
