@@ -4,7 +4,7 @@ import type { KubeObject } from '../../kube/object.js';
 import { restated, wantStatus } from '../editing.js';
 import type { MirroredKind, Scene, Want } from '../kind.js';
 import { UID_MARK } from '../naming.js';
-import { EVENTS, PRIORITY_CLASSES } from '../resources.js';
+import { EVENTS, NAMESPACES, PRIORITY_CLASSES } from '../resources.js';
 import { secrets } from './config-data.js';
 import { isSystemClass } from './priority-classes.js';
 
@@ -51,6 +51,8 @@ function translateEvent(event: KubeObject, scene: Scene): KubeObject | undefined
     metadata: { namespace, name, uid },
   } = about.source;
   if (textAt(about.copy?.metadata.annotations, UID_MARK) !== uid) return undefined;
+  // A namespace that is being deleted takes no Event, and each of its Pods causes some as it stops.
+  if (namespace && scene.metadataOf(NAMESPACES, { name: namespace })?.metadata.deletionTimestamp) return undefined;
   return {
     ...{ apiVersion: 'v1', kind: 'Event', metadata: { name: event.metadata.name, namespace: namespace ?? 'default' } },
     involvedObject: { apiVersion, kind, namespace, name, uid, fieldPath: involved.fieldPath },
@@ -66,4 +68,9 @@ function translateEvent(event: KubeObject, scene: Scene): KubeObject | undefined
   };
 }
 
-export const events: MirroredKind = { resource: EVENTS, incidental: true, translate: translateEvent };
+export const events: MirroredKind = {
+  resource: EVENTS,
+  incidental: true,
+  reads: [NAMESPACES],
+  translate: translateEvent,
+};
