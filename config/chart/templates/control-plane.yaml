@@ -162,7 +162,7 @@ spec:
             - kube-controller-manager
             - --kubeconfig=/config/controller-manager.kubeconfig
             # Nodes and volumes are the host's. With the first of these on, Pods would be evicted while the syncer is down.
-            - --controllers=*,-nodelifecycle,-taint-eviction-controller,-nodeipam,-ttl,-persistentvolume-binder,-attachdetach,-persistentvolume-expander
+            - --controllers=*,-nodelifecycle,-taint-eviction-controller,-nodeipam,-ttl,-attachdetach,-persistentvolume-expander
             - --use-service-account-credentials=true
             - --leader-elect=false
             - --profiling=false
