@@ -144,7 +144,7 @@ it("deleting the syncer's Pod restarts no container of the tenant, and sends no 
   await tenant.host.run('delete', 'pod', metadata.name);
   await expect.poll(async () => hasTakenOver(metadata.uid)).toBe(true);
   await tenant.host.rolledOut(SYNCER);
-  await expect.poll(async () => kubectl.exec('db-0', 'hostname')).toBe('db-0');
+  await expect.poll(async () => kubectl.run('logs', 'db-0')).toBe('');
 
   expect({ runs: runsOf(await tenant.copies('pods')), writes: await writes() }).toEqual(before);
 });

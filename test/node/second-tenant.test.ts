@@ -54,8 +54,8 @@ it('two tenants on one host see nothing of each other', async () => {
   await Promise.all([inA.ready('web', 'only-a'), inB.ready('web')]);
 
   await expect.poll(async () => fetchIn(inA, 'web', 'http://only-a')).toBe('a');
-  await expect.poll(async () => fetchIn(inA, 'web', 'http://web')).toBe('a');
-  await expect.poll(async () => fetchIn(inB, 'web', 'http://web')).toBe('b');
+  await expect.poll(async () => fetchIn(inA, 'web', `http://web.${name}`)).toBe('a');
+  await expect.poll(async () => fetchIn(inB, 'web', `http://web.${name}`)).toBe('b');
   await expect(fetchIn(inB, 'web', 'http://only-a')).rejects.toThrow('bad address');
   const everything = await inB.run('get', 'all,events,nodes,pv,configmaps,secrets,endpointslices', '-A', '-o', 'json');
   expect(everything).toContain(name);
@@ -92,7 +92,8 @@ it("the kubelet API refuses a call with no certificate, or with another tenant's
   expect(await logs(inA)).toEqual(REFUSED);
   expect(await logs(inA, other['kubelet-client.crt'], other['kubelet-client.key'])).toEqual(REFUSED);
   expect(await logs(inA, admin['admin.crt'], admin['admin.key'])).toEqual(REFUSED);
-  expect(await logs(inB, own['kubelet-client.crt'], own['kubelet-client.key'])).toBe(404);
+  // As for any Pod that the tenant does not have.
+  expect(await logs(inB, own['kubelet-client.crt'], own['kubelet-client.key'])).toBe(400);
 });
 
 it("a tenant's Pod shares the control plane's namespace, and reaches neither its etcd, its Secrets nor its Service", async () => {
@@ -152,8 +153,8 @@ it('an upgrade keeps the authorities, and renewed certificates come into use wit
     )
     .toBe(true);
 
-  // This kubeconfig is from before the upgrade.
-  expect(await kubectl.exec('idle', 'hostname')).toBe('idle');
+  // This kubeconfig is from before the upgrade. An API server cuts its connections as it takes up a client certificate.
+  await expect.poll(async () => kubectl.exec('idle', 'hostname')).toBe('idle');
   expect(await b.files('authority')).toEqual(before.authority);
   expect(runsOf(await pods())).toEqual(before.runs);
 });

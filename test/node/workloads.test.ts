@@ -18,6 +18,7 @@ import {
   workload,
 } from './fixtures.js';
 import { kubectlFor, run, start, VCSYNC } from './programs.js';
+import { tenantNamed, uniqueName } from './tenant.js';
 
 const tenant = sharedTenant();
 
@@ -52,6 +53,13 @@ it("a StatefulSet's Pods find each other by their own names, and data survives a
   await kubectl.run('delete', 'pod', 'db-0');
   await expect.poll(async () => kubectl.exec('db-0', 'cat', '/data/kept')).toBe('precious');
   expect((await tenant.copyOf('pods', kubectl.namespace, 'db-0')).metadata.uid).not.toBe(before.metadata.uid);
+
+  await kubectl.run('delete', 'namespace', kubectl.namespace);
+  await expect.poll(async () => kubectl.run('get', 'pv')).not.toContain(kubectl.namespace);
+  await expect.poll(async () => tenant.host.run('get', 'pods,pvc,services,secrets')).not.toContain(kubectl.namespace);
+  expect(await tenant.host.run('logs', `deployment/${tenant.name}-syncer`)).not.toMatch(
+    new RegExp(`"level":"error".*${kubectl.namespace}`),
+  );
 });
 
 it("a Pod calls the tenant's API with its own token, and cannot call the host's with it", async () => {
@@ -141,4 +149,28 @@ it('the image holds what bundles need, and it all works on a read-only root', as
     ssh -G example.com 2>/dev/null | grep '^port'; test -s /etc/ssl/certs/ca-certificates.crt; id -u
     vcsync history -c /etc/vcsync/config.yaml --tenant ${tenant.name} --bundle coredns >/dev/null`;
   expect(await tenant.host.exec(`deployment/${tenant.name}-syncer`, 'sh', '-c', script)).toBe('1\nport 22\n1000');
+});
+
+it('the syncer alone serves a cluster that exists, and its uninstall deletes no copy', async () => {
+  const kubectl = await newNamespace(tenant);
+  const alone = tenantNamed(uniqueName('vcsync-alone'), inject('shared').folder);
+  await alone.createNamespace();
+  onTestFinished(async () => alone.remove());
+  const { kubeconfig } = await tenant.files('kubeconfig');
+  await alone.host.create({
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { name: 'access' },
+    stringData: { kubeconfig },
+  });
+  const labels = { for: alone.name };
+  await kubectl.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'note', labels }, data: { a: 'b' } });
+
+  await alone.install({
+    ...{ controlPlane: { enabled: false }, syncer: { kubeconfigSecret: 'access' } },
+    tenant: { preset: 'none', toHost: { configmaps: { selector: { matchLabels: labels } } } },
+  });
+  await expect.poll(async () => alone.copies('configmaps')).toMatchObject([{ data: { a: 'b' } }]);
+  await alone.uninstall();
+  expect(await alone.copies('configmaps')).toHaveLength(1);
 });
