@@ -5,7 +5,7 @@ import type { Logger } from 'pino';
 import { InputError } from '../config/input-error.js';
 import type { Config } from '../config/schema.js';
 import { WorkQueue } from '../control/queue.js';
-import { onAbort, unlessAborted } from '../kube/abort.js';
+import { onAbort, pause } from '../kube/abort.js';
 import { explain } from '../kube/errors.js';
 import { Spread } from './election/spread.js';
 import { Health } from './health.js';
@@ -33,6 +33,10 @@ interface Plan {
 }
 
 const FIXED_AT_START = ['listen', 'concurrency'] as const;
+/** How long a reload waits for hosts to say what they serve. One that hangs must not hold up the other tenants. */
+const CHECK_MS = 5_000;
+/** A fault that shows later than this, as at a takeover or when a host is back, is no longer one of the start. */
+const START_MS = 60_000;
 
 /** Syncs every tenant until the signal, following changes of the config, and then lets the work in hand end. */
 export async function runDaemon(options: DaemonOptions): Promise<void> {
@@ -50,6 +54,7 @@ class Daemon {
   private readonly tenants = new Map<string, ServedTenant>();
   private readonly stop = new AbortController();
   private readonly commons: Commons;
+  private readonly startedAtMs = performance.now();
   private firstJobs = new WeakSet<Job>();
   private fatal: { readonly error: unknown } | undefined;
 
@@ -129,7 +134,7 @@ class Daemon {
     const { log, setUp } = this.options;
     try {
       const setup = await setUp(this.sites);
-      await unlessAborted(this.checkRoutes(setup), this.stop.signal);
+      await this.checkRoutes(setup);
       for (const key of FIXED_AT_START.filter((one) => !isDeepStrictEqual(setup.config[one], this.firstConfig[one])))
         log.warn(`${key} has changed, which takes effect at the next start`);
       log.info({ reason, ...(await this.adopt(this.plansFor(setup))) }, 'config reloaded');
@@ -143,18 +148,22 @@ class Daemon {
   /** Some faults show only once the host is asked. One that is out of reach is no fault of the config. */
   private async checkRoutes(setup: Setup): Promise<void> {
     const changed = this.plansFor(setup).filter(({ tenant, jobs }) => jobs.some((job) => !tenant.jobs.includes(job)));
-    await Promise.all(
-      changed.map(async (plan) =>
-        plan.setup.routes().catch((error: unknown) => {
-          if (error instanceof InputError) throw error;
-        }),
-      ),
+    const checks = changed.map(async (plan) =>
+      plan.setup.routes().catch((error: unknown) => {
+        if (error instanceof InputError) throw error;
+      }),
     );
+    const done = new AbortController();
+    await Promise.race([Promise.all(checks), pause(CHECK_MS, this.stop.signal, done.signal)]).finally(() =>
+      done.abort(),
+    );
+    this.stop.signal.throwIfAborted();
   }
 
   /** A fault in the first config ends the process, as it ends `sync`. A later one must not stop the other tenants. */
   private onJobError(job: Job, error: unknown, hasCaughtUp: boolean): void {
-    if (error instanceof InputError && (hasCaughtUp || !this.firstJobs.has(job))) {
+    const isAtStart = !hasCaughtUp && this.firstJobs.has(job) && performance.now() - this.startedAtMs < START_MS;
+    if (error instanceof InputError && !isAtStart) {
       this.options.log.error(`${job.key} is stopped until the next reload: ${error.message}`);
       return;
     }

@@ -4,6 +4,8 @@ export interface Watched {
   readonly isReady: boolean;
   /** The watches that are not running, each with its cluster and resource. */
   readonly deadWatches: readonly string[];
+  /** Whether they fail for a cause that no restart removes, such as a limit, while the other kinds are served. */
+  readonly isTurnedAway: boolean;
 }
 
 export interface Diagnosis {
@@ -28,7 +30,7 @@ export class Health {
   /** Fails only where a restart could help and would harm no tenant: all of them have had dead watches for long. */
   liveness(): Diagnosis {
     const all = [...this.tenants.values()];
-    const isAllDead = all.length > 0 && all.every(({ deadWatches }) => deadWatches.length > 0);
+    const isAllDead = all.length > 0 && all.every((one) => one.deadWatches.length > 0 && !one.isTurnedAway);
     this.allDeadSinceMs = isAllDead ? (this.allDeadSinceMs ?? this.nowMs()) : undefined;
     const ok = this.nowMs() - (this.allDeadSinceMs ?? Infinity) < HOPELESS_MS;
     return { ok, lines: [ok ? 'ok' : 'no tenant has had all of its watches for two minutes', ...linesOf(all)] };

@@ -7,7 +7,7 @@ import type { WorkQueue } from '../control/queue.js';
 import type { Observer } from '../converge/entry.js';
 import type { Site } from '../converge/site.js';
 import { runGateway } from '../gateway/gateway.js';
-import { onAbort } from '../kube/abort.js';
+import { onAbort, unlessAborted } from '../kube/abort.js';
 import type { FlowEnd } from '../mirror/flow.js';
 import { recordName } from '../mirror/naming.js';
 import { TenantMirror } from '../mirror/tenant.js';
@@ -90,6 +90,10 @@ export class ServedTenant {
     return this.leads ? [...lease, ...(mirror?.deadWatches ?? ['anything yet'])] : lease;
   }
 
+  get isTurnedAway(): boolean {
+    return this.parts.mirror?.isTurnedAway === true;
+  }
+
   /** The jobs that a reading of the config calls for. One that has not changed is the same object as before. */
   jobsFor(setup: TenantSetup, config: Config): TenantJob[] {
     const { bundles, gateway, ...tenant } = setup.tenant;
@@ -110,26 +114,30 @@ export class ServedTenant {
         ...{ settings, needsLease: true },
         run: async (signal, cut) => {
           const onLag = metrics.lagOf(this.name);
-          return this.runPart('mirror', new TenantMirror({ ...shared, ...this.fenced(setup, cut), onLag, signal }));
+          const mirror = new TenantMirror({ ...shared, ...this.endsFor(setup, cut, this.term), onLag, signal });
+          return this.runPart('mirror', mirror, unlessAborted(mirror.run(), cut));
         },
       }),
       bundles.length > 0 &&
         job('bundles', {
           ...{ settings: { ...settings, bundles }, needsLease: true },
-          run: async (signal, cut) =>
-            this.runPart('bundles', new TenantBundles({ ...shared, ...this.fenced(setup, cut), env, log, signal })),
+          run: async (signal, cut) => {
+            const part = new TenantBundles({ ...shared, ...this.endsFor(setup, cut, this.term), env, log, signal });
+            return this.runPart('bundles', part, unlessAborted(part.run(), cut));
+          },
         }),
       gateway !== undefined &&
         job('gateway', {
           ...{ settings: { ...tenant, gateway, host }, needsLease: false },
-          run: async (signal) => runGateway({ ...setup, gateway, observer, log, signal }),
+          run: async (signal, cut) =>
+            runGateway({ ...setup, ...this.endsFor(setup, cut), gateway, observer, log, signal }),
         }),
       leaderElection &&
         job('lease', {
           ...{ settings: [host, tenant.hostNamespace, leaderElection], sites: [setup.host.site], needsLease: false },
           run: async (signal) => {
             const election = this.electionOn(setup, leaderElection.leaseDuration.ms);
-            return this.runPart('election', election, signal);
+            return this.runPart('election', election, election.run(signal));
           },
         }),
     ];
@@ -151,14 +159,10 @@ export class ServedTenant {
     await this.writing.update(this.leads ? this.jobs.filter(({ needsLease }) => needsLease) : []);
   }
 
-  private async runPart<Key extends keyof Parts>(
-    key: Key,
-    part: Parts[Key] & { run(signal: AbortSignal): Promise<void> },
-    signal: AbortSignal = this.commons.signal,
-  ): Promise<void> {
+  private async runPart<Key extends keyof Parts>(key: Key, part: Parts[Key], running: Promise<void>): Promise<void> {
     this.parts[key] = part;
     try {
-      await part.run(signal);
+      await running;
     } finally {
       this.parts[key] = undefined;
     }
@@ -183,9 +187,11 @@ export class ServedTenant {
     });
   }
 
-  /** The tenant's clusters for one job: its writes are counted, and none is sent once the job is cut or the term over. */
-  private fenced(setup: TenantSetup, cut: AbortSignal): Record<'host' | 'virtual', FlowEnd> {
-    const { term } = this;
+  /**
+   * The tenant's clusters for one job: its writes are counted, and none is sent once the job is cut or the term over.
+   * So a job that is cut need not be waited for, as when it hangs on a read of schemas, which is shared and goes on.
+   */
+  private endsFor(setup: TenantSetup, cut: AbortSignal, term?: Term): Record<'host' | 'virtual', FlowEnd> {
     const closed = new AbortController();
     onAbort([cut, term?.over], (reason) => closed.abort(reason));
     const end = (side: 'host' | 'virtual'): FlowEnd => ({

@@ -27,7 +27,7 @@ async function tick(signal: AbortSignal): Promise<boolean> {
 async function awaitRoutes({ routes, observer, signal }: GatewayOptions): Promise<readonly Route[] | undefined> {
   do {
     try {
-      return await routes();
+      return await unlessAborted(routes(), signal);
     } catch (error) {
       if (error instanceof InputError) throw error;
       if (!signal.aborted) observer.failed(explain(error));

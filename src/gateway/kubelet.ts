@@ -49,7 +49,9 @@ function isTenants(container: string, source: KubeObject, copy: KubeObject): boo
   );
   if (list !== 'ephemeralContainers') return list !== undefined;
   const item = { list: CONTAINERS, key: '', identity: identityOf({ name: container }, CONTAINERS), order: [] };
-  return new Ownership(copy.metadata.managedFields).others(['spec', list, item]).length === 0;
+  const ownership = new Ownership(copy.metadata.managedFields);
+  // That no other manager is named proves nothing: the record of managers can be cleared, or merged away.
+  return ownership.isOurs(['spec', list, item]) && ownership.others(['spec', list, item]).length === 0;
 }
 
 function isRunning(container: string, pod: KubeObject): boolean {

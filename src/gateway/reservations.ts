@@ -1,6 +1,7 @@
 import { nameHash } from '../converge/names.js';
 import { stableJson } from '../json/text.js';
 import { listAt, objectAt, textAt, type Json } from '../json/value.js';
+import { Budget, LimitError } from '../kube/budget.js';
 import type { Cluster } from '../kube/cluster.js';
 import { explain, hasCode } from '../kube/errors.js';
 import { Informer, type InformerOptions } from '../kube/informer.js';
@@ -83,7 +84,11 @@ export class Reservations {
     });
     const labelSelector = selectorOf(route);
     this.held = new Informer({ ...watching(host), namespace: tenant.hostNamespace, labelSelector });
-    this.services = new Informer({ ...watching(virtual), transform: slim });
+    const budget = new Budget(
+      tenant.limits,
+      (limit) => `the Services of ${virtual.site.cluster.label} are past limits.${limit}, so no address is reserved`,
+    );
+    this.services = new Informer({ ...watching(virtual), transform: slim, budget });
   }
 
   start(): void {
@@ -93,6 +98,12 @@ export class Reservations {
 
   get isReady(): boolean {
     return this.services.filled;
+  }
+
+  /** Whether it is of no use to wait until it is ready, or to trust what it knows of taken addresses. */
+  get isPastLimit(): boolean {
+    const { state } = this.services;
+    return state.phase === 'failing' && state.error instanceof LimitError;
   }
 
   /** Whether another of the tenant's Services holds one of these cluster IPs or node ports. */

@@ -47,6 +47,10 @@ export class GatewayServer {
       this.sockets.add(socket.on('close', () => this.sockets.delete(socket)));
     });
     this.server.on('request', (request, response) => {
+      const { ca } = this.identity;
+      response.on('finish', () => {
+        if (ca !== this.identity.ca) request.socket.destroySoon();
+      });
       void this.serve(request, response, async (signal) => handlers.request(request, response, signal)).then(
         (rejection) => {
           if (!rejection) return;
@@ -79,7 +83,7 @@ export class GatewayServer {
     log.info({ listen: this.server.address() }, 'gateway started');
   }
 
-  /** Sessions go on. After a change of CA, idle connections do not, since the old CA vouched for them. */
+  /** Sessions go on. After a change of CA no connection takes another call, since the old CA vouched for it. */
   renew(identity: Identity): void {
     this.server.setSecureContext(identity);
     if (identity.ca !== this.identity.ca) this.server.closeIdleConnections();

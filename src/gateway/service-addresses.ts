@@ -1,4 +1,5 @@
 import { randomInt } from 'node:crypto';
+import PQueue from 'p-queue';
 import { textAt, withValueAt } from '../json/value.js';
 import { pause } from '../kube/abort.js';
 import { ApiError, explain, hasCode, lacksRight } from '../kube/errors.js';
@@ -14,6 +15,8 @@ import type { GatewayOptions } from './context.js';
 import type { Reservations } from './reservations.js';
 
 const MAX_ATTEMPTS = 4;
+/** Tenants share the host's connections and its rate limit, which a burst of new Services must not use up. */
+const CONCURRENCY = 16;
 /** How long the copy of a Service that was just deleted is given to go. */
 const REMOVAL_MS = 1000;
 const POLL_MS = 50;
@@ -31,6 +34,8 @@ function named(service: KubeObject): KubeObject {
 
 /** Gives a new Service the host's cluster IP and node ports. In any doubt it leaves the Service as it is. */
 export class ServiceAddresses {
+  private readonly turns = new PQueue({ concurrency: CONCURRENCY });
+
   constructor(
     private readonly options: GatewayOptions,
     private readonly route: Route,
@@ -45,14 +50,21 @@ export class ServiceAddresses {
       selects(this.route.from, service) && !isApiService(service) && forbiddenAddress(service, tenant) === undefined;
     if (!isMirrored || !needsAllocation(service) || !/^[a-z0-9-]{1,63}$/.test(service.metadata.name)) return {};
     try {
-      while (!this.reservations.isReady) await pause(POLL_MS, signal);
-      for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-        const admission = await this.attempt(service, signal);
-        if (admission) return admission;
-      }
+      return await this.turns.add(async () => this.reserve(service, signal));
     } catch (error) {
       const reason = signal.aborted ? 'the API server stopped waiting' : explain(error);
       observer.warned(`no address was reserved for the Service ${keyOf(service.metadata)}: ${reason}`);
+      return UNRESERVED;
+    }
+  }
+
+  private async reserve(service: KubeObject, signal: AbortSignal): Promise<Admission> {
+    const { reservations } = this;
+    while (!reservations.isReady && !reservations.isPastLimit) await pause(POLL_MS, signal);
+    for (let attempt = 0; attempt < MAX_ATTEMPTS && !reservations.isPastLimit; attempt++) {
+      signal.throwIfAborted();
+      const admission = await this.attempt(service, signal);
+      if (admission) return admission;
     }
     return UNRESERVED;
   }

@@ -5,10 +5,10 @@ export type WriteOutcome = 'ok' | 'conflict' | 'refused' | 'throttled' | 'error'
 export interface Caller {
   /** Cuts its requests and watches, and no others. */
   readonly signal: AbortSignal;
-  /** Called just before each attempt at a write. A throw stops it from being sent. */
+  /** Called before each attempt at a write, and again once that has a connection. A throw stops it from being sent. */
   readonly beforeWrite?: (() => void) | undefined;
   readonly afterWrite?: ((verb: string, outcome: WriteOutcome) => void) | undefined;
-  /** Its requests pass the rate limit by, and have this deadline in place of the cluster's. */
+  /** Its requests pass the rate limit and the line for a socket by, and have this deadline in place of the cluster's. */
   readonly urgentWithinMs?: number | undefined;
 }
 

@@ -2,16 +2,15 @@ import type { IncomingMessage } from 'node:http';
 import { stringifyJson } from '../json/text.js';
 import { at, isObject, textAt, type Json } from '../json/value.js';
 import type { Caller } from './caller.js';
-import { ApiError, ConnectionError, hasCode, type Attempt } from './errors.js';
+import { ApiError, ConnectionError, type Attempt } from './errors.js';
 import { apiVersionOf, resourceName, type KubeObject, type ObjectName, type Resource } from './object.js';
+import { Paging } from './paging.js';
 import { jsonIn, type Call, type Transport } from './transport.js';
 import { collectionPath, objectPath, withQuery, type Query } from './urls.js';
 import { readWatch, type WatchHandlers } from './watch.js';
 
 export const FIELD_MANAGER = 'vcsync';
 
-const PAGE_SIZE = 500;
-const MAX_PAGED_ATTEMPTS = 3;
 const PATCH_TYPES = {
   merge: 'application/merge-patch+json',
   json: 'application/json-patch+json',
@@ -26,6 +25,7 @@ export interface RequestOptions {
   body?: Json;
   contentType?: string;
   accept?: string;
+  maxBytes?: number;
   signal?: AbortSignal;
 }
 
@@ -128,29 +128,27 @@ export class Cluster {
 
   /** A consistent list, with the version to watch from. */
   async snapshot(resource: Resource, options: ListOptions): Promise<{ items: KubeObject[]; resourceVersion: string }> {
-    const { namespace, labelSelector, fieldSelector, metadataOnly, pageSize = PAGE_SIZE, transform, signal } = options;
+    const { namespace, labelSelector, fieldSelector, metadataOnly, pageSize, transform, signal } = options;
     const path = collectionPath(resource, namespace);
     const accept = metadataOnly ? acceptAs('PartialObjectMetadataList') : undefined;
     let items: KubeObject[] = [];
-    let token: string | undefined;
-    for (let expiries = 0; ;) {
-      // Where paging is too slow for the server's compaction, only one whole answer can finish.
-      const limit = expiries < MAX_PAGED_ATTEMPTS ? String(pageSize) : undefined;
-      const query = { labelSelector, fieldSelector, limit, continue: token };
+    for (const paging = new Paging(pageSize); ;) {
+      const query = { labelSelector, fieldSelector, limit: paging.limit, continue: paging.token };
+      const request = { method: 'GET', path, query, accept, maxBytes: paging.maxBytes, signal };
       let page: KubeObject;
       try {
-        page = await this.#send({ method: 'GET', path, query, accept, signal }, attemptAt('list', resource, namespace));
+        page = await this.#send(request, attemptAt('list', resource, namespace));
       } catch (error) {
-        if (!token || !hasCode(error, 410) || limit === undefined) throw error;
-        [items, token, expiries] = [[], undefined, expiries + 1];
+        paging.recoverFrom(error);
+        if (!paging.token) items = [];
         continue;
       }
       for (const item of this.#itemsOf(page, resource)) {
         const object = shaped(item, resource, metadataOnly);
         items.push(transform ? transform(object) : object);
       }
-      token = textAt(page, 'metadata', 'continue');
-      if (!token) return { items, resourceVersion: page.metadata.resourceVersion ?? '' };
+      paging.token = textAt(page, 'metadata', 'continue');
+      if (!paging.token) return { items, resourceVersion: page.metadata.resourceVersion ?? '' };
     }
   }
 
@@ -259,7 +257,7 @@ export function shaped(object: KubeObject, resource: Resource, metadataOnly = fa
 }
 
 function callOf(options: RequestOptions, attempt: Attempt, caller: Caller | undefined): Call {
-  const { method, path, query, body, contentType, accept, signal } = options;
+  const { method, path, query, body, contentType, accept, maxBytes, signal } = options;
   return {
     method,
     path: withQuery(path, query),
@@ -267,6 +265,7 @@ function callOf(options: RequestOptions, attempt: Attempt, caller: Caller | unde
     body: body === undefined ? undefined : Buffer.from(stringifyJson(body)),
     contentType,
     accept,
+    maxBytes,
     repeatable: method === 'GET' || (method !== 'DELETE' && query?.dryRun === 'All'),
     signal,
     caller,

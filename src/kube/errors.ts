@@ -127,6 +127,7 @@ function describeConnection({ cluster, server, errno, detail }: ConnectionError)
   if (/CERT|UNABLE_TO_VERIFY/.test(errno)) {
     return `the certificate of ${where} is not trusted (${detail}); put the cluster's CA in certificate-authority-data of its kubeconfig`;
   }
+  if (errno === 'EMSGSIZE') return `${where} sent more than can be read (${detail})`;
   if (errno === 'EBADANSWER' || errno === 'EPROTO' || errno.startsWith('HPE_')) {
     return `${where} does not answer as a Kubernetes API server (${detail}); check server in its kubeconfig, and any proxy on the way`;
   }

@@ -25,6 +25,8 @@ export interface Call {
   readonly body?: Buffer;
   readonly contentType?: string;
   readonly accept?: string;
+  /** A longer answer is cut off, with a `ConnectionError` of `EMSGSIZE`. */
+  readonly maxBytes?: number | undefined;
   /** Further headers, such as those of an upgrade. */
   readonly headers?: http.OutgoingHttpHeaders;
   /** Whether sending it twice does no harm. */
@@ -58,8 +60,8 @@ export class Transport {
   readonly server: string;
   readonly #options: TransportOptions;
   readonly #address: { protocol: string; hostname: string; port: string; prefix: string; request: typeof http.request };
-  /** Watches have their own pool, so that no number of them can starve the requests. */
-  readonly #pools: Record<Mode, SocketPool>;
+  /** So that no number of watches can starve the requests, and no crowd of requests the renewal of a Lease. */
+  readonly #pools: Record<Mode | 'urgent', SocketPool>;
   readonly #inFlight = new Set<(reason: Error) => void>();
 
   constructor(options: TransportOptions) {
@@ -72,6 +74,7 @@ export class Transport {
     this.#address = { protocol: server.protocol, hostname: hostOf(server), port: server.port, prefix, request };
     this.#pools = {
       whole: new SocketPool(server, proxy, MAX_REQUEST_SOCKETS),
+      urgent: new SocketPool(server, proxy, MAX_REQUEST_SOCKETS),
       stream: new SocketPool(server, proxy, Infinity),
     };
     onAbort([options.lifetime.signal], (reason) => {
@@ -96,8 +99,7 @@ export class Transport {
 
   /** Makes later requests connect afresh. Where one connection went mute, the idle ones have most likely done so too. */
   distrustSockets(): void {
-    this.#pools.whole.retire();
-    this.#pools.stream.retire();
+    for (const pool of Object.values(this.#pools)) pool.retire();
   }
 
   close(): void {
@@ -146,7 +148,7 @@ export class Transport {
   #exchange(call: Call, mode: Mode, credential: Credential, mayRepeat: boolean): Promise<Outcome> {
     return new Promise((resolve, reject) => {
       const requestTimeoutMs = call.caller?.urgentWithinMs ?? this.#options.requestTimeoutMs;
-      const request = this.#start(call, this.#pools[mode].agentFor(credential.tls), credential);
+      const request = this.#start(call, mode, credential);
       // A request that still waits for a socket reports nothing when it is destroyed, so this settles by itself.
       const cancel = (reason: Error): void => {
         release();
@@ -164,6 +166,7 @@ export class Transport {
         this.#inFlight.delete(cancel);
       };
       this.#inFlight.add(cancel);
+      askBeforeSending(call, request, cancel);
       request.on('error', (error) => {
         const stale = request.reusedSocket && ['ECONNRESET', 'EPIPE'].includes(errnoOf(error));
         if (stale && mayRepeat) resolve({ type: 'staleSocket' });
@@ -184,12 +187,13 @@ export class Transport {
           resolve({ type: 'answer', code, response, text: '' });
           return;
         }
+        const { maxBytes = MAX_ANSWER_BYTES } = call;
         const chunks: Buffer[] = [];
         let bytes = 0;
         response.on('data', (chunk: Buffer) => {
           chunks.push(chunk);
           bytes += chunk.length;
-          if (bytes > MAX_ANSWER_BYTES) cancel(new ConnectionError(this, 'EBADANSWER', 'the answer is over 500 MiB'));
+          if (bytes > maxBytes) cancel(new ConnectionError(this, 'EMSGSIZE', `over ${maxBytes / 2 ** 20} MiB`));
         });
         response.on('end', () => resolve({ type: 'answer', code, response, text: Buffer.concat(chunks).toString() }));
       });
@@ -197,7 +201,9 @@ export class Transport {
     });
   }
 
-  #start(call: Call, agent: http.Agent, credential: Credential): http.ClientRequest {
+  #start(call: Call, mode: Mode, credential: Credential): http.ClientRequest {
+    const isUrgent = mode === 'whole' && call.caller?.urgentWithinMs !== undefined;
+    const agent = this.#pools[isUrgent ? 'urgent' : mode].agentFor(credential.tls);
     const { protocol, hostname, port, prefix, request } = this.#address;
     const headers: http.OutgoingHttpHeaders = {
       ...call.headers,
@@ -219,6 +225,27 @@ export class Transport {
     const detail = errno === 'EPROTO' ? 'the TLS handshake failed' : cut;
     return new ConnectionError(this, errno, proxy ? `${detail}, through the proxy ${proxy.host}` : detail);
   }
+}
+
+/** A write may wait long for a socket, or for its handshake, so its caller is asked again when that wait ends. */
+function askBeforeSending(
+  { method, caller }: Call,
+  request: http.ClientRequest,
+  cancel: (reason: Error) => void,
+): void {
+  if (method === 'GET' || !caller?.beforeWrite) return;
+  const ask = (): void => {
+    try {
+      caller.beforeWrite?.();
+    } catch (error) {
+      cancel(error as Error);
+    }
+  };
+  request.once('socket', (socket) => {
+    socket.prependListener('connect', ask).prependListener('secureConnect', ask);
+    request.once('close', () => socket.off('connect', ask).off('secureConnect', ask));
+    ask();
+  });
 }
 
 /** `undefined` for what is not JSON. The parser's own message would quote the text, which may be a Secret's. */

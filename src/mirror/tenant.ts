@@ -6,8 +6,8 @@ import { Pacing } from '../converge/pacing.js';
 import type { Verdict } from '../converge/record.js';
 import { RecordStore, SECRETS } from '../converge/record-store.js';
 import { pause } from '../kube/abort.js';
-import { Budget } from '../kube/budget.js';
-import { ApiError, explain, lacksRight } from '../kube/errors.js';
+import { Budget, LimitError } from '../kube/budget.js';
+import { ApiError, explain, hasCode, lacksRight } from '../kube/errors.js';
 import { Informer } from '../kube/informer.js';
 import { apiAddressOf } from './api-address.js';
 import { Brake } from './brake.js';
@@ -72,6 +72,13 @@ export class TenantMirror {
   get deadWatches(): string[] | undefined {
     const informers = this.worker && new Set(this.worker.tenancy.flows.informers);
     return informers && [...informers].filter(({ state }) => state.phase !== 'watching').map(({ subject }) => subject);
+  }
+
+  /** Whether some watches are dead, and each for a limit, a missing right or a kind that is not served. */
+  get isTurnedAway(): boolean {
+    const states = this.worker?.tenancy.flows.informers.map(({ state }) => state) ?? [];
+    const errors = states.flatMap((state) => (state.phase === 'failing' ? [state.error] : []));
+    return errors.length > 0 && errors.every((error) => error instanceof LimitError || hasCode(error, 403, 404));
   }
 
   /** Those that stand, object by object. */

@@ -58,6 +58,17 @@ describe('tenants in one process', () => {
     expect(await run.stop('SIGTERM')).toBe(0);
   });
 
+  it('all stop at SIGTERM, though the cluster of one never sends its schema', async () => {
+    const [a, b] = await neighbours();
+    const host = await proxyTo(world.host);
+    b.entry.host = { kubeconfig: host.kubeconfig, requestTimeout: '1h' };
+    const hung = host.hold(({ path }) => path.startsWith('/openapi'));
+    await b.configMap('one');
+    const run = await a.start();
+    await expect.poll(() => hung.hits).not.toEqual([]);
+    expect(await run.stop('SIGTERM')).toBe(0);
+  });
+
   it.each([
     ['objects', { objects: 2 }],
     ['bytes', { bytes: '25Ki' }],
@@ -112,7 +123,7 @@ describe('metrics', () => {
 });
 
 it('liveness fails only once every tenant has had a dead watch for two minutes', () => {
-  const tenantOf = (name: string) => ({ name, isReady: false, deadWatches: ['pods in the host'] });
+  const tenantOf = (name: string) => ({ name, isReady: false, isTurnedAway: false, deadWatches: ['pods in the host'] });
   const tenants = new Map(['a', 'b'].map((name) => [name, tenantOf(name)]));
   let nowMs = 0;
   const health = new Health(tenants, () => nowMs);
@@ -122,4 +133,6 @@ it('liveness fails only once every tenant has had a dead watch for two minutes',
   expect(liveAt(500)).toBe(true);
   tenants.set('a', tenantOf('a'));
   expect([liveAt(501), liveAt(621)]).toEqual([true, false]);
+  tenants.get('a')!.isTurnedAway = true;
+  expect([liveAt(622), liveAt(999)]).toEqual([true, true]);
 });

@@ -136,6 +136,9 @@ describe('the kubelet API', () => {
     for (const [path, status] of Object.entries(statuses)) expect((await call(path)).status, path).toBe(status);
     expect((await call('/admit/services', world.client, 'no review')).status).toBe(400);
 
+    await world.host.patch(copy, { metadata: { managedFields: [{}] } });
+    expect((await call(`${logs}/admins`)).status).toBe(400);
+
     await world.host.patch(copy, { metadata: { labels: { 'vcsync.io/tenant': 'another' } } });
     expect(await call(`${logs}/app`)).toEqual({ status: 400, text: 'pod "web" is not on the host' });
     expect(world.kubelet.calls.length).toBe(before);

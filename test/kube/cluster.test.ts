@@ -79,6 +79,16 @@ describe('reading and writing', () => {
     expect(items.map(({ kind, metadata }) => kind + metadata.name)).toEqual(['ConfigMapa', 'ConfigMapb', 'ConfigMapc']);
   });
 
+  it('asks for fewer objects where a page is too large, and keeps the pages that it has', async () => {
+    const { cluster, namespace } = await setUp();
+    const names = ['a', 'b', 'c', 'd', 'e', 'f', 'g', 'h', 'i', 'j', 'k'];
+    await Promise.all(names.map(async (name) => bench.admin.create(configMaps, configMap(namespace, name))));
+    bench.proxy.on(({ query }) => query.continue !== undefined, { body: 'x'.repeat(33 * 2 ** 20), times: 1 });
+    const listed = await cluster.list(configMaps, { namespace, pageSize: 9 });
+    expect(listed.map(({ metadata }) => metadata.name)).toEqual(names);
+    expect(bench.proxy.requests({ verb: 'list' }).map(({ query }) => query.limit)).toEqual(['9', '9', '2']);
+  });
+
   it('keeps the path prefix of a server', async () => {
     const proxy = await startProxy(bench.plane, { prefix: '/k8s/clusters/a' });
     onTestFinished(() => proxy.close());
@@ -151,6 +161,40 @@ describe('retries and deadlines', () => {
     expect(await cluster.get(configMaps, missing)).toBeUndefined();
     cluster.close();
     await Promise.all(watches);
+  });
+});
+
+describe('a caller with terms of its own', () => {
+  const { signal } = new AbortController();
+
+  it.each(['its handshake', 'a socket'])('sends no write whose time ran out while it waited for %s', async (wait) => {
+    const { cluster, namespace, a } = await setUp();
+    const held = bench.proxy.hold({ verb: 'get' });
+    const crowd = Array.from({ length: wait === 'a socket' ? 64 : 0 }, async () => cluster.get(configMaps, a));
+    await expect.poll(() => held.hits).toHaveLength(crowd.length);
+    let isOver = false;
+    const beforeWrite = () => {
+      if (isOver) throw new Error('the term is over');
+      setImmediate(() => {
+        isOver = true;
+        held.release();
+      });
+    };
+    const write = cluster.usedBy({ signal, beforeWrite }).create(configMaps, configMap(namespace, 'a'));
+    await expect(write).rejects.toThrow('the term is over');
+    await Promise.all(crowd);
+    expect(await cluster.get(configMaps, a)).toBeUndefined();
+    expect(bench.proxy.requests({ write: true })).toEqual([]);
+  });
+
+  it('is served, if it is urgent, while other requests take every socket', async () => {
+    const { cluster, namespace, a } = await setUp({ requestTimeoutMs: 600_000 });
+    const held = bench.proxy.hold({ verb: 'get' });
+    const crowd = Array.from({ length: 70 }, async () => cluster.get(configMaps, a));
+    await expect.poll(() => held.hits).toHaveLength(64);
+    await cluster.usedBy({ signal, urgentWithinMs: 30_000 }).create(configMaps, configMap(namespace, 'a'));
+    held.release();
+    expect(await Promise.all(crowd)).toMatchObject(Array(70).fill({ metadata: a }));
   });
 });
 

@@ -104,7 +104,8 @@ export class Election {
       this.see(await this.writer.ask(lease));
     } else {
       this.news = new AbortController();
-      await pause(waitMs, signal, this.news.signal).catch(() => undefined);
+      // Whoever writes the Lease can give it a duration that overflows a timer, which would then fire at once.
+      await pause(Math.min(waitMs, durationMs), signal, this.news.signal).catch(() => undefined);
     }
   }
 
