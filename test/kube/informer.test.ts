@@ -273,7 +273,12 @@ describe('on a shared watch', () => {
   it('one that joins misses nothing around its list, and sees nothing twice', async () => {
     const of = await sharing();
     const a = await started(of('a'));
-    const b = await setUp({ ...of('b'), beforeList: async () => void (await b.create('before', owned('b'))) });
+    const b = await setUp({
+      ...of('b'),
+      beforeList: async () => {
+        await b.create('before', owned('b'));
+      },
+    });
     const list = bench.proxy.hold({ verb: 'list', namespace: b.namespace }, { reply: true });
     b.start();
     await expect.poll(() => list.hits).toHaveLength(1);

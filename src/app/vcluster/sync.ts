@@ -42,11 +42,10 @@ function carry(
   inPreset: boolean,
   options: () => JsonObject | undefined,
 ): void {
-  const flag = key.at('enabled').flag();
-  if (flag ?? inPreset) {
+  if (key.at('enabled').flag() ?? inPreset) {
     const chosen = options();
     if (chosen && (!inPreset || entries(chosen).length > 0)) put<Json | undefined>(section, name, chosen);
-  } else if (flag === undefined && key.at('enabled').value === undefined) {
+  } else if (key.at('enabled').value === undefined) {
     key.omit('it is off, since it does not say enabled: true');
   } else {
     key.settle();

@@ -26,6 +26,10 @@ export const importedPriorityClasses: MirroredKind = {
 /** The tenant's server expires its copy of an Event by itself. One this old is not brought back. */
 const MAX_EVENT_AGE_MS = 30 * 60_000;
 
+function lastSeen(event: KubeObject): string | undefined {
+  return textAt(event, 'series', 'lastObservedTime') ?? textAt(event, 'lastTimestamp') ?? textAt(event, 'eventTime');
+}
+
 function translateEvent(event: KubeObject, scene: Scene): KubeObject | undefined {
   const involved = objectAt(event, 'involvedObject');
   const text = (key: string): string => textAt(involved, key) ?? '';
@@ -33,12 +37,7 @@ function translateEvent(event: KubeObject, scene: Scene): KubeObject | undefined
     { apiVersion: text('apiVersion'), kind: text('kind') },
     { namespace: text('namespace'), name: text('name') },
   );
-  const time =
-    textAt(event, 'series', 'lastObservedTime') ??
-    textAt(event, 'lastTimestamp') ??
-    textAt(event, 'eventTime') ??
-    scene.source.metadata.creationTimestamp ??
-    '';
+  const time = lastSeen(event) ?? scene.source.metadata.creationTimestamp ?? '';
   if (
     !about?.source ||
     (text('uid') !== '' && text('uid') !== about.copy?.metadata.uid) ||
