@@ -1,5 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+import { fastSpread } from './fast-spread.js';
 import { slimClient } from './slim-client.js';
 
 /** One tree-shaken bundle starts far sooner than the modules it is made of. */
@@ -18,6 +19,6 @@ export async function bundle(outdir, plugins = []) {
       js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
     },
     logLevel: 'warning',
-    plugins: [...plugins, slimClient],
+    plugins: [...plugins, slimClient, fastSpread],
   });
 }

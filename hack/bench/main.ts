@@ -12,8 +12,9 @@ const WORKS: Record<string, Work> = {
   'cold-20000': coldConfigMaps(20_000, 1.5, {}),
   'cold-pods': coldPods,
   latency,
-  restart: restart(1, { seconds: 2.5, peakMiB: 180 }),
-  'restart-x10': restart(10, {}),
+  restart: restart(1, 'apart', { seconds: 2.5, peakMiB: 180 }),
+  'restart-linked': restart(1, 'linked', { seconds: 2.5, peakMiB: 180 }),
+  'restart-x10': restart(10, 'apart', {}),
   'pod-memory': podMemory,
   idle,
   help,
@@ -32,7 +33,7 @@ function positive(text: string): number {
 function lineOf(work: string, { what, value, target }: Figure): string {
   const verdict = target === undefined ? '' : `${value <= target ? 'meets' : 'MISSES'} ${target}`;
   const shown = Number.isInteger(value) || value >= 100 ? value.toFixed(0) : value.toFixed(2);
-  return `${work.padEnd(12)} ${what.padEnd(26)} ${shown.padStart(8)}  ${verdict}`.trimEnd();
+  return `${work.padEnd(14)} ${what.padEnd(26)} ${shown.padStart(8)}  ${verdict}`.trimEnd();
 }
 
 const command = new Command('npm run bench --')

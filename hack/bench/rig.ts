@@ -61,12 +61,15 @@ export class Rig {
     await inParallel(pods, async (index) => post('pods', pod(namespace, `pod-${index}`)));
   }
 
-  /** A tenant's entry in the config, with a new host namespace. It mirrors the objects seeded in `from`. */
+  /** Without its DNS Service, each of a tenant's Pods costs a warning Event. */
+  async seedDns(): Promise<void> {
+    await this.virtual.send('POST', pathOf('kube-system', 'services'), service('dns', 'kube-dns'));
+  }
+
+  /** A tenant's entry in the config, with a new host namespace. With no preset, it mirrors the ConfigMaps of `from`. */
   async tenant(name: string, preset: 'none' | 'workloads', from = name): Promise<object> {
     await this.namespace(this.host, name);
-    const kinds =
-      preset === 'none' ? ['configmaps'] : ['configmaps', 'pods', 'services', 'endpoints', 'endpointslices'];
-    const toHost = Object.fromEntries(kinds.map((kind) => [kind, { selector: { matchLabels: { of: from } } }]));
+    const toHost = { configmaps: preset === 'none' ? { selector: { matchLabels: { of: from } } } : { all: true } };
     return {
       name,
       kubeconfig: this.kubeconfigs.virtual,

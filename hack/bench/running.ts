@@ -139,6 +139,7 @@ export const manyTenants: Work = async (settings) =>
 /** Objects under ever new names come, change and go, while 100 ConfigMaps and 100 Pods live at any time. */
 export const churn: Work = async (settings) =>
   Rig.use(settings, async (rig) => {
+    await rig.seedDns();
     await rig.seed('a', { pods: 1 });
     const syncer = rig.run([await rig.tenant('a', 'workloads')], { listen: '127.0.0.1:0' });
     await syncer.caughtUp();

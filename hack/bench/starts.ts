@@ -42,11 +42,14 @@ export const coldConfigMaps =
         );
         await rig.namespace(rig.host, `bare-${run}`);
         const path = pathOf(`bare-${run}`, 'configmaps');
+        const usedBefore = process.cpuUsage();
         const bare = await secondsOf(async () =>
           inParallel(count, async (at) => rig.host.send('POST', path, bodies[at])),
         );
+        const { user, system } = process.cpuUsage(usedBefore);
         return [
           ...figures,
+          figure('CPU seconds, bare client', (user + system) / 1e6),
           figure('seconds, bare client', bare),
           figure('times the bare client', figures[0].value / bare, ratio),
         ];
@@ -56,6 +59,7 @@ export const coldConfigMaps =
 export const coldPods: Work = async (settings) =>
   medians(settings.runs, async () =>
     Rig.use(settings, async (rig) => {
+      await rig.seedDns();
       await rig.seed('a', { pods: 1000 });
       const figures = await measureStart(rig, await rig.tenant('a', 'workloads'), { cpuSeconds: 4, peakMiB: 170 });
       await copiesIn(rig, 'a', 'pods', 1000);
@@ -63,14 +67,16 @@ export const coldPods: Work = async (settings) =>
     }),
   );
 
-/** `scale` multiplies the objects and their namespaces, since each Service of a namespace is in every Pod's `env`. */
+/** Each Service in a Pod's own namespace gives it seven variables, so `linked` makes its copy ten times as large. */
 export const restart =
-  (scale: number, targets: Targets): Work =>
+  (scale: number, services: 'apart' | 'linked', targets: Targets): Work =>
   async (settings) =>
     Rig.use(settings, async (rig) => {
+      await rig.seedDns();
+      if (services === 'apart') await rig.seed('services', { services: 50 * scale });
       for (let part = 0; part < scale; part++)
-        await rig.seed(`part-${part}`, { configMaps: 2000, pods: 1000, services: 50 });
-      const tenant = { ...(await rig.tenant('a', 'workloads')), toHost: { configmaps: { all: true } } };
+        await rig.seed(`part-${part}`, { configMaps: 2000, pods: 1000, services: services === 'linked' ? 50 : 0 });
+      const tenant = await rig.tenant('a', 'workloads');
       const first = rig.run([tenant]);
       await first.caughtUp();
       await first.stop();
@@ -81,7 +87,8 @@ export const restart =
 /** The heap that a running syncer keeps for each further Pod: its source, its copy, and its token's Secret. */
 export const podMemory: Work = async (settings) =>
   Rig.use(settings, async (rig) => {
-    const tenant = { ...(await rig.tenant('a', 'workloads')), toHost: {} };
+    await rig.seedDns();
+    const tenant = await rig.tenant('a', 'workloads');
     const heaps: number[] = [];
     for (const part of ['one', 'two']) {
       await rig.seed(part, { pods: 1000 });

@@ -1,10 +1,12 @@
-import { entries, isObject, put, type Json, type JsonObject } from '../json/value.js';
+import { entries, equal, isObject, put, type Json, type JsonObject } from '../json/value.js';
 import { formatQuantity, quantityNanos } from '../kinds/quantity.js';
 import { SERVICE_ACCOUNT } from './defaults.js';
-import { childOf, type ScalarShape, type Shape } from './shape.js';
+import { childOf, type ListShape, type ScalarShape, type Shape } from './shape.js';
 
 const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.(\d+))?(?:Z|[+-]\d\d:\d\d)$/;
 const MILLI_IN_NANOS = 1_000_000n;
+/** Frozen lists, which objects in a cache share, that have proved to be in normal form. */
+const normalLists = new WeakMap<Json[], ListShape>();
 
 /**
  * The one spelling of an object: values in canonical form, and no field that the server owns, does not know or would
@@ -35,15 +37,21 @@ function normalizeValue(value: Json, shape: Shape): Json {
     case 'map':
       return isObject(value) ? normalize(value, shape) : value;
     case 'list':
-      if (!Array.isArray(value)) return value;
-      return value.map((item) =>
-        item === null ? (readNull(shape.items, true) ?? null) : normalizeValue(item, shape.items),
-      );
+      return Array.isArray(value) ? normalizeList(value, shape) : value;
     case 'scalar':
       return canonical(value, shape);
     case 'any':
       return value;
   }
+}
+
+function normalizeList(list: Json[], shape: ListShape): Json[] {
+  if (normalLists.get(list) === shape) return list;
+  const normal = list.map((item) =>
+    item === null ? (readNull(shape.items, true) ?? null) : normalizeValue(item, shape.items),
+  );
+  if (Object.isFrozen(list) && equal(list, normal)) normalLists.set(list, shape);
+  return normal;
 }
 
 /** A null leaves a Go struct's field unset, but makes an entry of a Go map or list with the zero value. */

@@ -1,3 +1,4 @@
+import { EVERY, mapValuesAt, type FieldPath } from '../json/path.js';
 import { parseJson, stableJson } from '../json/text.js';
 import { entries, isObject, own, textAt, type Json, type JsonObject } from '../json/value.js';
 import { FIELD_MANAGER } from '../kube/cluster.js';
@@ -7,25 +8,30 @@ import type { Step } from './steps.js';
 /** The server merges the oldest managers under this name once there are more than ten. Ours may be among them. */
 const MERGED_MANAGERS = 'ancient-changes';
 
+/** A manager's fields, with nothing left of what lies inside the path. */
+function cutAt(fields: Json, [step, ...rest]: FieldPath): Json {
+  if (step === undefined) return {};
+  if (step !== EVERY) return mapValuesAt(fields, [`f:${step}`], (inner) => cutAt(inner, rest));
+  return Object.fromEntries(entries(fields).map(([key, item]) => [key, cutAt(item, rest)]));
+}
+
 /**
  * Shrinks `managedFields` for a cache: each manager's fields become one string, which is parsed only when a field
- * differs. `intern` lets objects that were written alike share it.
+ * differs. `intern` lets objects that were written alike share it. Who owns what inside `unasked` is forgotten.
  */
-export function digestManagedFields(object: KubeObject, intern: (text: string) => string): KubeObject {
+export function digestManagedFields(
+  object: KubeObject,
+  intern: (text: string) => string,
+  unasked: readonly FieldPath[] = [],
+): KubeObject {
   const managedFields = object.metadata.managedFields
     ?.filter((entry) => entry.subresource !== 'status')
     .map(({ manager, subresource, fieldsV1 = {} }) => ({
       manager,
       subresource,
-      fieldsV1: typeof fieldsV1 === 'string' ? fieldsV1 : intern(JSON.stringify(fieldsV1)),
+      fieldsV1: typeof fieldsV1 === 'string' ? fieldsV1 : intern(JSON.stringify(unasked.reduce(cutAt, fieldsV1))),
     }));
   return { ...object, metadata: { ...object.metadata, managedFields } };
-}
-
-interface Manager {
-  readonly name: string;
-  readonly subresource: string | undefined;
-  readonly fields: Json;
 }
 
 /** `managedFields` leaves out a key field that an item lacks. */
@@ -37,45 +43,45 @@ function identityText(identity: Json): string {
 
 /** Who last wrote each field of a live object, by its `managedFields`. */
 export class Ownership {
-  private parsed: Manager[] | undefined;
+  private readonly entries: readonly JsonObject[];
+  /** An entry's fields are parsed only if a question concerns its manager. Ours are the largest, and rarely asked for. */
+  private readonly parsed = new Map<JsonObject, Json>();
   /** For each list in a manager's fields, its items by identity. */
   private readonly lists = new Map<Json, Map<string, Json>>();
 
-  constructor(private readonly managedFields: readonly JsonObject[] = []) {}
+  constructor(managedFields: readonly JsonObject[] = []) {
+    this.entries = managedFields.filter((entry) => entry.subresource !== 'status');
+  }
 
   /** False once our entry has been cleared or merged away: from then on, nothing tells admission from drift. */
   get tracksUs(): boolean {
-    return this.managedFields.some(({ manager, subresource }) => manager === FIELD_MANAGER && subresource !== 'status');
+    return this.entries.some(({ manager }) => manager === FIELD_MANAGER);
   }
 
   /** Whether we own the field or something inside it. */
   isOurs(steps: readonly Step[]): boolean {
-    return this.owners(steps).some(({ name }) => name === FIELD_MANAGER);
+    return this.entries.some((entry) => entry.manager === FIELD_MANAGER && this.owns(entry, steps));
   }
 
   /** The other managers that own the field or something inside it. */
   others(steps: readonly Step[]): string[] {
-    return this.owners(steps)
-      .map(({ name }) => name)
-      .filter((name) => name !== FIELD_MANAGER && name !== MERGED_MANAGERS);
+    return this.entries
+      .filter(
+        (entry) => entry.manager !== FIELD_MANAGER && entry.manager !== MERGED_MANAGERS && this.owns(entry, steps),
+      )
+      .map((entry) => textAt(entry, 'manager') ?? '');
   }
 
   /** Whether the field was set through the scale subresource, as an autoscaler sets it. */
   isScaled(steps: readonly Step[]): boolean {
-    return this.owners(steps).some(({ subresource }) => subresource === 'scale');
+    return this.entries.some((entry) => entry.subresource === 'scale' && this.owns(entry, steps));
   }
 
-  private owners(steps: readonly Step[]): Manager[] {
-    this.parsed ??= this.managedFields
-      .filter((entry) => entry.subresource !== 'status')
-      .map((entry) => ({
-        name: textAt(entry, 'manager') ?? '',
-        subresource: textAt(entry, 'subresource'),
-        fields: typeof entry.fieldsV1 === 'string' ? parseJson(entry.fieldsV1) : (entry.fieldsV1 ?? {}),
-      }));
-    return this.parsed.filter(
-      ({ fields }) => steps.reduce<Json | undefined>((found, step) => this.child(found, step), fields) !== undefined,
-    );
+  private owns(entry: JsonObject, steps: readonly Step[]): boolean {
+    const { fieldsV1 = {} } = entry;
+    const fields = this.parsed.get(entry) ?? (typeof fieldsV1 === 'string' ? parseJson(fieldsV1) : fieldsV1);
+    this.parsed.set(entry, fields);
+    return steps.reduce<Json | undefined>((found, step) => this.child(found, step), fields) !== undefined;
   }
 
   private child(fields: Json | undefined, step: Step): Json | undefined {

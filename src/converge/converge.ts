@@ -169,7 +169,7 @@ class Convergence {
     const sent = 'differences' in decision ? decision.differences : undefined;
     this.reached = [...decision.verdicts, ...unmet(situation, sent, written)];
     this.accept(written);
-    await this.ledger.noteWrite(situation.wanted?.fingerprint);
+    await this.ledger.noteWrite(situation.wanted);
     return situation.intent ? undefined : this.ledger.conclude(this.reached);
   }
 

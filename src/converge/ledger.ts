@@ -61,12 +61,12 @@ export class Ledger {
   }
 
   /** Once an object has moved on from the state that it was replaced for, a return to that state is a new change. */
-  async noteWrite(fingerprint: string | undefined): Promise<void> {
+  async noteWrite(wanted: Situation['wanted']): Promise<void> {
     const { key } = this.target;
     const { record, pacing } = this.books;
     if (this.change?.drift !== undefined) pacing.noteCorrection(key);
     const replacedFor = record.state.replaced[key];
-    if (replacedFor !== undefined && replacedFor !== fingerprint && !(key in record.state.replacing)) {
+    if (replacedFor !== undefined && replacedFor !== wanted?.fingerprint && !(key in record.state.replacing)) {
       await record.update((draft) => setEntry(draft.replaced, key, undefined));
     }
   }

@@ -46,13 +46,16 @@ export function overlaps(a: FieldPath, b: FieldPath): boolean {
 
 /** Every value that a path reaches. */
 export function valuesAt(value: Json | undefined, path: FieldPath): Json[] {
-  return path.reduce<Json[]>(
-    (values, step) =>
-      values.flatMap((item) =>
-        step === EVERY ? listAt(item) : [own(item, step)].filter((found) => found !== undefined),
-      ),
-    value === undefined ? [] : [value],
-  );
+  const found: Json[] = [];
+  const visit = (current: Json | undefined, depth: number): void => {
+    if (current === undefined) return;
+    const step = path[depth];
+    if (step === undefined) found.push(current);
+    else if (step === EVERY) for (const item of listAt(current)) visit(item, depth + 1);
+    else visit(own(current, step), depth + 1);
+  };
+  visit(value, 0);
+  return found;
 }
 
 /** Replaces every value that the path reaches, or removes it where `change` gives `undefined`. Copies only what changes. */

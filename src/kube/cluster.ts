@@ -135,19 +135,21 @@ export class Cluster {
     for (const paging = new Paging(pageSize); ;) {
       const query = { labelSelector, fieldSelector, limit: paging.limit, continue: paging.token };
       const request = { method: 'GET', path, query, accept, maxBytes: paging.maxBytes, signal };
-      let page: KubeObject;
+      let text: string;
       try {
-        page = await this.#send(request, attemptAt('list', resource, namespace));
+        text = await this.#transport.send(callOf(request, attemptAt('list', resource, namespace), this.#caller));
       } catch (error) {
         paging.recoverFrom(error);
         if (!paging.token) items = [];
         continue;
       }
-      for (const item of this.#itemsOf(page, resource)) {
+      const page = this.#objectIn(text);
+      const listed = this.#itemsOf(page, resource);
+      for (const item of listed) {
         const object = shaped(item, resource, metadataOnly);
         items.push(transform ? transform(object) : object);
       }
-      paging.token = textAt(page, 'metadata', 'continue');
+      paging.advance(textAt(page, 'metadata', 'continue'), listed.length, text.length);
       if (!paging.token) return { items, resourceVersion: page.metadata.resourceVersion ?? '' };
     }
   }
@@ -225,7 +227,11 @@ export class Cluster {
   }
 
   async #send(options: RequestOptions, attempt: Attempt): Promise<KubeObject> {
-    const answer = this.#parse(await this.#transport.send(callOf(options, attempt, this.#caller)));
+    return this.#objectIn(await this.#transport.send(callOf(options, attempt, this.#caller)));
+  }
+
+  #objectIn(text: string): KubeObject {
+    const answer = this.#parse(text);
     if (!isObject(at(answer, 'metadata'))) throw this.#badAnswer('the answer is no Kubernetes object');
     return answer as KubeObject;
   }

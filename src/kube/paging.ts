@@ -1,6 +1,9 @@
 import { ConnectionError, hasCode } from './errors.js';
 
-const PAGE_SIZE = 500;
+const FIRST_SIZE = 50;
+const MAX_SIZE = 500;
+/** What a page of this size leaves behind is collected while young, and does not grow the heap. */
+const PAGE_BYTES = 2 * 2 ** 20;
 const MAX_EXPIRIES = 3;
 /** A page is held as bytes, as text and parsed before any limit can count it, and 500 objects can be 750 MiB. */
 const MAX_PAGE_BYTES = 32 * 2 ** 20;
@@ -11,10 +14,12 @@ export class Paging {
   /** Undefined for the first page. */
   token: string | undefined;
   #size: number;
+  #maxSize: number;
   #expiries = 0;
 
-  constructor(size = PAGE_SIZE) {
-    this.#size = size;
+  constructor(maxSize = MAX_SIZE) {
+    this.#maxSize = maxSize;
+    this.#size = Math.min(FIRST_SIZE, maxSize);
   }
 
   /** Where paging is too slow for the server's compaction, only one whole answer can finish. */
@@ -27,10 +32,16 @@ export class Paging {
     return this.limit !== undefined && this.#size > 1 ? MAX_PAGE_BYTES : undefined;
   }
 
+  /** Moves on from a page of so many objects and bytes. */
+  advance(token: string | undefined, count: number, bytes: number): void {
+    this.token = token;
+    if (count > 0) this.#size = Math.min(this.#maxSize, Math.ceil((PAGE_BYTES * count) / bytes));
+  }
+
   /** Makes ready for another try after a page has failed, or throws the error. With no token, the list begins anew. */
   recoverFrom(error: unknown): void {
     if (error instanceof ConnectionError && error.errno === 'EMSGSIZE' && this.maxBytes !== undefined) {
-      this.#size = Math.ceil(this.#size / SHRINK_BY);
+      this.#size = this.#maxSize = Math.ceil(this.#size / SHRINK_BY);
     } else if (this.token && hasCode(error, 410) && this.limit !== undefined) {
       this.token = undefined;
       this.#expiries++;

@@ -92,7 +92,7 @@ export class Flow {
       ...on(to.side),
       ...{ resource: to.resource, namespace: naming.options.namespace, labelSelector: naming.copySelector },
       family: naming.familySelector,
-      transform: liveForm(),
+      transform: liveForm(kind.bulk),
       onChange: (change) => this.onCopy(change),
     });
   }

@@ -19,6 +19,8 @@ export interface MirroredKind {
   readonly whole?: readonly FieldPath[];
   /** Fields that are sent at creation, and never compared. */
   readonly hostOwned?: readonly FieldPath[];
+  /** The same, for large lists that many copies have alike. The cache keeps one of each. */
+  readonly bulk?: readonly FieldPath[];
   /** The source with every reference to another of the tenant's objects passed through `refer`. */
   readonly references?: (source: KubeObject, refer: Refer) => KubeObject;
   /** Keys that a live copy vouches for, such as its node and its addresses. See `Scene.isVouchedFor`. */

@@ -34,7 +34,7 @@ function policyOf({ tenancy, flow: { route }, name, source }: Pair): Policy {
     compare: {
       style: to.side === 'host' ? 'copy' : 'manifest',
       whole: kind.whole ?? [],
-      ignored: [...(kind.hostOwned ?? []), ...config.hostOwned],
+      ignored: [...(kind.hostOwned ?? []), ...(kind.bulk ?? []), ...config.hostOwned],
     },
     rules: kind.incidental ? ownRules(to.resource.kind) : kind.isSpent ? { ...rules, replaceRules: [] } : rules,
     subject: { ...name, labels: source?.metadata.labels, tenant: tenancy.tenant.name },

@@ -201,6 +201,8 @@ export const pods: MirroredKind = {
   reads: [NAMESPACES],
   readsOwners: 'managers',
   withheld: [annotation(PLACED_BY)],
+  // With seven variables for each Service of the namespace, these are most of a copy.
+  bulk: RESIZABLE.map((list) => parsePath(`spec.${list}[*].env`)),
   hostRights: ['status', 'resize', 'ephemeralcontainers'].map((subresource) => ({
     resource: PODS,
     subresource,
