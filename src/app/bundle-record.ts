@@ -16,7 +16,7 @@ export interface BundleChoice {
 
 /** The Secrets in a tenant's host namespace that hold its records: those of its bundles, and then its own. */
 export function recordNamesOf(tenant: TenantConfig): string[] {
-  return [...tenant.bundles.map((bundle) => bundleRecordName(tenant, bundle)), recordName(tenant.name)];
+  return [...tenant.bundles.map((bundle) => bundleRecordName(tenant, bundle)), recordName(tenant).name];
 }
 
 /** Loads the record of the bundle that a command names. It asks the host only. */

@@ -41,10 +41,11 @@ function rightsOf({ kind, naming, from, to, onlyStandIns }: Route, tenant: Tenan
   ];
 }
 
-function leaseRights({ name, hostNamespace: namespace }: TenantConfig): Right[] {
+function leaseRights(tenant: TenantConfig): Right[] {
+  const { namespace, name } = recordName(tenant);
   return [
     { namespace, resource: LEASES, verbs: ['create'] },
-    { namespace, resource: LEASES, name: recordName(name), verbs: [...READ, 'patch', 'delete'] },
+    { namespace, resource: LEASES, name, verbs: [...READ, 'patch', 'delete'] },
   ];
 }
 

@@ -4,6 +4,7 @@ import type { Verdict } from '../converge/record.js';
 import { STOPPING } from '../converge/verdicts.js';
 import { restatedPath } from '../json/path.js';
 import { keyOf } from '../kube/object.js';
+import { EXIT } from './exit-status.js';
 
 const nameSchema = z.object({ namespace: z.string().optional(), name: z.string() });
 
@@ -48,8 +49,6 @@ export type ReportJson = z.output<typeof reportSchema>;
 export type Action = ReportJson['changes'][number]['action'];
 
 export type OnEntry = (entry: Entry, count: number) => void;
-
-export const EXIT = { done: 0, failed: 1, badInput: 2, blocked: 3, pending: 4 } as const;
 
 export function stopOf({ outcome }: Entry): Verdict | undefined {
   const stop = outcome.verdicts.find(({ state }) => STOPPING.has(state));

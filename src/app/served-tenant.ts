@@ -171,7 +171,7 @@ export class ServedTenant {
   private electionOn({ host, tenant }: TenantSetup, durationMs: number): Election {
     return new Election({
       ...{ tenant: this.name, cluster: host.site.cluster, watchTimeoutMs: host.watchTimeoutMs, durationMs },
-      name: { namespace: tenant.hostNamespace, name: recordName(this.name) },
+      name: recordName(tenant),
       spread: this.commons.spread,
       lead: async (term) => {
         this.term = term;

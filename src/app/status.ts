@@ -1,7 +1,8 @@
 import * as z from 'zod';
 import type { Entry } from '../converge/entry.js';
 import { runSchema } from '../converge/record-runs.js';
-import { actionOf, EXIT, notesOf, reasonOf, stopOf, type Report } from './report.js';
+import { EXIT } from './exit-status.js';
+import { actionOf, notesOf, reasonOf, stopOf, type Report } from './report.js';
 
 const STATES = ['inSync', 'pending', 'blocked', 'refused'] as const;
 

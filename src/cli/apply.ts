@@ -1,6 +1,6 @@
 import { applyOnce } from '../app/apply.js';
 import { parseDuration } from '../config/duration.js';
-import { InputError } from '../config/input-error.js';
+import { badFlag } from '../config/input-error.js';
 import { dnsLabelSchema } from '../config/schema-parts.js';
 import type { Io } from './io.js';
 import { Progress } from './progress.js';
@@ -29,10 +29,6 @@ export interface ApplyFlags {
 
 /** A shorter wait is not worth a line. */
 const QUIET_MS = 1_000;
-
-function badFlag(flag: string, message: string): InputError {
-  return new InputError([{ position: { file: flag }, message }]);
-}
 
 function checkLabel(flag: string, value: string | undefined): void {
   const [issue] = dnsLabelSchema.optional().safeParse(value).error?.issues ?? [];

@@ -1,8 +1,9 @@
 import { isIP } from 'node:net';
+import { EXIT } from '../app/exit-status.js';
 import { createLogger } from '../app/log.js';
 import { keepCertificates, renewCertificates, type CertificateSettings } from '../app/release/certificates.js';
-import { badFlag, openRelease, parseServerUrl, type ReleaseChoice } from '../app/release/release.js';
-import { EXIT } from '../app/report.js';
+import { openRelease, parseServerUrl, type ReleaseChoice } from '../app/release/release.js';
+import { badFlag } from '../config/input-error.js';
 import type { Io } from './io.js';
 
 export interface CertificatesOptions extends ReleaseChoice {

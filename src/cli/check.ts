@@ -1,10 +1,10 @@
 import { checkAll } from '../app/check/check.js';
 import type { Check, Checks } from '../app/check/result.js';
-import { EXIT } from '../app/report.js';
+import { EXIT } from '../app/exit-status.js';
 import { setupOptionsOf, type Io } from './io.js';
 import { Progress } from './progress.js';
 import type { Output } from './report-text.js';
-import { colorsFor, printable, type Colors } from './terminal.js';
+import { colorsFor, jsonText, printable, type Colors } from './terminal.js';
 
 const COLOR_OF = { ok: 'green', warning: 'yellow', failed: 'red', skipped: 'dim' } as const;
 const RESULT_WIDTH = 9;
@@ -33,10 +33,6 @@ export async function checkCommand(
   const checks = await new Progress(io, 'Checking').during(checkAll(options.config, setupOptionsOf(io, options)));
   const failure = checks.find(({ result }) => result === 'failed');
   const all: Checks = { ok: !failure, checks };
-  io.stdout.write(
-    options.output === 'json'
-      ? `${JSON.stringify(all, undefined, 2)}\n`
-      : checksText(all, colorsFor(io.stdout, io.env)),
-  );
+  io.stdout.write(options.output === 'json' ? jsonText(all) : checksText(all, colorsFor(io.stdout, io.env)));
   return !failure ? EXIT.done : failure.subject === 'config' ? EXIT.badInput : EXIT.failed;
 }

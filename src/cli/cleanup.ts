@@ -1,6 +1,6 @@
+import { EXIT } from '../app/exit-status.js';
 import { DERIVED_PARTS } from '../app/release/certificates.js';
 import { Release } from '../app/release/release.js';
-import { EXIT } from '../app/report.js';
 import { checkConfig } from '../app/setup.js';
 import { SECRETS } from '../converge/record-store.js';
 import type { ObjectName, Resource } from '../kube/object.js';

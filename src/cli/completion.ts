@@ -1,4 +1,5 @@
 import type { Command, Option } from 'commander';
+import { EXIT } from '../app/exit-status.js';
 import type { Io } from './io.js';
 
 /** What may be typed at one place: one of some words, a path, or anything. */
@@ -136,5 +137,5 @@ ${rules.map((rule) => `complete -c vcsync ${rule.join(' ')}`).join('\n')}
 export function completionCommand(program: Command, [shell]: string[], io: Io): number {
   const script = shell === 'zsh' ? zshScript : shell === 'fish' ? fishScript : bashScript;
   io.stdout.write(script(outlinesOf(program)));
-  return 0;
+  return EXIT.done;
 }

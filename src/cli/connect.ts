@@ -4,10 +4,10 @@ import { once } from 'node:events';
 import { mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
 import { constants, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { EXIT } from '../app/exit-status.js';
 import { adminKubeconfig } from '../app/release/credentials.js';
 import { forwardToApiServer } from '../app/release/forward.js';
 import {
-  badFlag,
   filesOf,
   hostWhereabouts,
   openRelease,
@@ -16,7 +16,7 @@ import {
   type Release,
   type ReleaseChoice,
 } from '../app/release/release.js';
-import { EXIT } from '../app/report.js';
+import { badFlag } from '../config/input-error.js';
 import { listAt, textAt } from '../json/value.js';
 import { onAbort } from '../kube/abort.js';
 import { errnoOf, explain } from '../kube/errors.js';

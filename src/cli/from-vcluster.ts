@@ -1,5 +1,5 @@
+import { EXIT } from '../app/exit-status.js';
 import { placeOf, type PlaceFlags } from '../app/place.js';
-import { EXIT } from '../app/report.js';
 import { convertVcluster } from '../app/vcluster/convert.js';
 import { formatPosition } from '../config/input-error.js';
 import { parseYaml, readYamlFile } from '../config/yaml.js';

@@ -1,9 +1,9 @@
 import { loadBundleRecord, type BundleChoice } from '../app/bundle-record.js';
-import { EXIT } from '../app/report.js';
+import { EXIT } from '../app/exit-status.js';
 import type { RunEntry } from '../converge/record-runs.js';
 import type { Io } from './io.js';
 import type { Output } from './report-text.js';
-import { printable } from './terminal.js';
+import { jsonText, printable } from './terminal.js';
 
 function linesOf({ number, at, result, reasons, revision, changed, count, cause, corrections }: RunEntry): string[] {
   const times = count > 1 ? ` ${count} times` : '';
@@ -22,7 +22,6 @@ export async function historyCommand(options: BundleChoice & { output?: Output }
   const { bundle, record } = await loadBundleRecord(options, io);
   const history = record.state.runs?.history.slice(0, bundle.historyLimit) ?? [];
   const lines = history.length > 0 ? history.flatMap(linesOf) : [`The bundle ${bundle.name} has not run yet.`];
-  const text = options.output === 'json' ? JSON.stringify(history, undefined, 2) : lines.map(printable).join('\n');
-  io.stdout.write(`${text}\n`);
+  io.stdout.write(options.output === 'json' ? jsonText(history) : `${lines.map(printable).join('\n')}\n`);
   return EXIT.done;
 }

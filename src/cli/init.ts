@@ -1,7 +1,7 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import { EXIT } from '../app/exit-status.js';
 import { placeOf, type PlaceFlags } from '../app/place.js';
-import { EXIT } from '../app/report.js';
 import { shellWord } from '../app/shell-word.js';
 import { starterConfig } from '../app/starter-config.js';
 import { InputError } from '../config/input-error.js';

@@ -1,4 +1,4 @@
-import { EXIT } from '../app/report.js';
+import { EXIT } from '../app/exit-status.js';
 import { checkConfig } from '../app/setup.js';
 import { RecordStore } from '../converge/record-store.js';
 import { keyOf, nameOfKey, resourceName, type ObjectName } from '../kube/object.js';
@@ -36,7 +36,7 @@ export async function nameCommand(
       status = source || status === EXIT.done ? EXIT.done : EXIT.failed;
     } else {
       const source = { namespace: resource.namespaced ? (given.namespace ?? 'default') : undefined, name: given.name };
-      const record = new RecordStore(cluster, { namespace: tenant.hostNamespace, name: recordName(tenant.name) });
+      const record = new RecordStore(cluster, recordName(tenant));
       await record.load();
       const plain = naming.copyOf(source);
       print({ ...plain, name: record.state.names[`${route.id}/${keyOf(source)}`] ?? plain.name }, tenant.name);

@@ -1,5 +1,6 @@
 import { Command, CommanderError, Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
+import { EXIT } from '../app/exit-status.js';
 import { InputError } from '../config/input-error.js';
 import { explain } from '../kube/errors.js';
 import { examplesText } from './examples.js';
@@ -10,9 +11,6 @@ import { addStartCommands, addToolCommands } from './start-commands.js';
 import { complain } from './terminal.js';
 
 // Each command is imported when it runs, so that `--help` loads none of them.
-
-const FAILED = 1;
-const BAD_INPUT = 2;
 
 const retryOption = (): Option =>
   new Option('--retry', 'ask the server again about what it has refused or what is blocked');
@@ -191,12 +189,12 @@ export async function runProgram(argv: readonly string[], io: Io): Promise<numbe
     await createProgram(io, (result) => (status = result)).parseAsync(argv, { from: 'user' });
     return status;
   } catch (error) {
-    if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : BAD_INPUT;
+    if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.badInput;
     if (error instanceof InputError) {
       for (const line of error.message.split('\n')) complain(io, line);
-      return BAD_INPUT;
+      return EXIT.badInput;
     }
     complain(io, io.signal.aborted ? 'interrupted; run it again to finish' : explain(error));
-    return FAILED;
+    return EXIT.failed;
   }
 }

@@ -1,7 +1,7 @@
 import { stringify } from 'yaml';
 import { recordNamesOf } from '../app/bundle-record.js';
+import { EXIT } from '../app/exit-status.js';
 import { hostRbac, type Grantee } from '../app/rbac.js';
-import { EXIT } from '../app/report.js';
 import { checkConfig } from '../app/setup.js';
 import { nameOfKey } from '../kube/object.js';
 import { setupOptionsOf, type Io } from './io.js';

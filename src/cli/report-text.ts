@@ -7,7 +7,7 @@ import { stringifyJson } from '../json/text.js';
 import type { Json } from '../json/value.js';
 import { keyOf } from '../kube/object.js';
 import type { Io } from './io.js';
-import { colorsFor, complain, printable, type Colors } from './terminal.js';
+import { colorsFor, complain, jsonText, printable, type Colors } from './terminal.js';
 
 export type Output = 'text' | 'json';
 
@@ -107,7 +107,7 @@ export function reportText(report: Report, isPlan: boolean, colors: Colors): str
 
 /** The result goes to stdout. Errors and warnings go to stderr, whatever the format. */
 export function printReport(report: Report, options: { isPlan: boolean; output?: Output | undefined }, io: Io): void {
-  if (options.output === 'json') io.stdout.write(`${JSON.stringify(report.toJson(), undefined, 2)}\n`);
+  if (options.output === 'json') io.stdout.write(jsonText(report.toJson()));
   else if (report.entries.length > 0 || report.errors.size === 0)
     io.stdout.write(reportText(report, options.isPlan, colorsFor(io.stdout, io.env)));
   for (const warning of report.warnings) complain(io, `warning: ${warning}`);

@@ -1,5 +1,6 @@
+import { EXIT } from '../app/exit-status.js';
 import { convergeOnce } from '../app/once.js';
-import { EXIT, stopOf } from '../app/report.js';
+import { stopOf } from '../app/report.js';
 import { setUp } from '../app/setup.js';
 import { setupOptionsOf, type Io } from './io.js';
 import { titleOf } from './report-text.js';

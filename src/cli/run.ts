@@ -1,7 +1,7 @@
 import { runDaemon } from '../app/daemon.js';
+import { EXIT } from '../app/exit-status.js';
 import { createLogger } from '../app/log.js';
 import { ReloadTrigger } from '../app/reload.js';
-import { EXIT } from '../app/report.js';
 import { setUp } from '../app/setup.js';
 import { setupOptionsOf, type Io } from './io.js';
 import { colorsFor, readableLog } from './terminal.js';

@@ -1,6 +1,8 @@
 import { once } from 'node:events';
 import type * as z from 'zod';
+import { EXIT } from '../app/exit-status.js';
 import type { sandboxSchema } from '../app/schemas.js';
+import { shellWord } from '../app/shell-word.js';
 import { directoriesOf, executablesIn } from '../sandbox/install/search.js';
 import { SandboxError, SandboxUsageError } from '../sandbox/errors.js';
 import { type Pair, startPair, TENANT } from '../sandbox/pair.js';
@@ -18,12 +20,12 @@ export interface SandboxCommandOptions {
 export async function sandboxCommand(options: SandboxCommandOptions, io: Io): Promise<number> {
   try {
     await serve(options, io);
-    return 0;
+    return EXIT.done;
   } catch (error) {
-    if (io.signal.aborted) return 0;
+    if (io.signal.aborted) return EXIT.done;
     if (!(error instanceof SandboxError)) throw error;
     io.stderr.write(`vcsync: ${error.message}\n`);
-    return error instanceof SandboxUsageError ? 2 : 1;
+    return error instanceof SandboxUsageError ? EXIT.badInput : EXIT.failed;
   }
 }
 
@@ -70,9 +72,9 @@ function asText({ host, virtual, config }: Pair, kubectl: string): string {
 
 In another terminal, try:
 
-  ${kubectl} --kubeconfig ${quoted(virtual.kubeconfig)} create configmap hello --from-literal=to=world
-  vcsync sync -c ${quoted(config)}
-  ${kubectl} --kubeconfig ${quoted(host.kubeconfig)} -n ${TENANT} get configmaps
+  ${kubectl} --kubeconfig ${shellWord(virtual.kubeconfig)} create configmap hello --from-literal=to=world
+  vcsync sync -c ${shellWord(config)}
+  ${kubectl} --kubeconfig ${shellWord(host.kubeconfig)} -n ${TENANT} get configmaps
 
 Ctrl-C stops both clusters and removes their files.
 `;
@@ -80,10 +82,5 @@ Ctrl-C stops both clusters and removes their files.
 
 function kubectlCommand({ kubectl }: Programs, env: NodeJS.ProcessEnv): string {
   const [onPath] = executablesIn(directoriesOf(env.PATH), 'kubectl');
-  return kubectl === undefined || kubectl === onPath ? 'kubectl' : quoted(kubectl);
-}
-
-/** As one word of a POSIX shell. */
-function quoted(word: string): string {
-  return /^[\w./@+-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+  return kubectl === undefined || kubectl === onPath ? 'kubectl' : shellWord(kubectl);
 }

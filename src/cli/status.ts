@@ -6,7 +6,7 @@ import { keyOf } from '../kube/object.js';
 import { setupOptionsOf, type Io } from './io.js';
 import { Progress } from './progress.js';
 import type { Output } from './report-text.js';
-import { colorsFor, complain, printable, type Colors } from './terminal.js';
+import { colorsFor, complain, jsonText, printable, type Colors } from './terminal.js';
 
 const HEADINGS = ['KIND', 'DIRECTION', 'IN SYNC', 'PENDING', 'BLOCKED', 'REFUSED'];
 
@@ -72,7 +72,7 @@ export async function statusCommand(
   const colors = colorsFor(io.stdout, io.env);
   io.stdout.write(
     options.output === 'json'
-      ? `${JSON.stringify(status, undefined, 2)}\n`
+      ? jsonText(status)
       : status.tenants.map((tenant) => tenantText(tenant, colors)).join('\n'),
   );
   for (const warning of status.warnings) complain(io, `warning: ${warning}`);

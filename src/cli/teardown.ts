@@ -1,5 +1,5 @@
 import { recordNamesOf } from '../app/bundle-record.js';
-import { EXIT } from '../app/report.js';
+import { EXIT } from '../app/exit-status.js';
 import { checkConfig } from '../app/setup.js';
 import { RECORD_TYPE, SECRETS } from '../converge/record-store.js';
 import { findReservations } from '../gateway/reservations.js';
@@ -47,8 +47,7 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
     const released = options.hostOnly ? 0 : await releaseSources(tenant, routes, (await virtual()).site.cluster);
     if (tenant.gateway && !options.hostOnly) await removeWebhook(tenant.name, (await virtual()).site.cluster);
     for (const { resource, object } of doomed) await deleteIfThere(cluster, resource, object);
-    const leaseName = { namespace: tenant.hostNamespace, name: recordName(tenant.name) };
-    const lease = config.leaderElection && (await cluster.get(LEASES, leaseName));
+    const lease = config.leaderElection && (await cluster.get(LEASES, recordName(tenant)));
     if (lease) await deleteIfThere(cluster, LEASES, lease);
     for (const name of recordNamesOf(tenant)) {
       const record = await cluster.get(SECRETS, { namespace: tenant.hostNamespace, name });

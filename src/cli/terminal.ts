@@ -19,6 +19,10 @@ export function printable(text: string): string {
   );
 }
 
+export function jsonText(value: object): string {
+  return `${JSON.stringify(value, undefined, 2)}\n`;
+}
+
 export function complain(io: Io, message: string): void {
   io.stderr.write(`vcsync: ${printable(message)}\n`);
 }

@@ -1,5 +1,5 @@
 import { loadBundleRecord, type BundleChoice } from '../app/bundle-record.js';
-import { EXIT } from '../app/report.js';
+import { EXIT } from '../app/exit-status.js';
 import { editRuns } from '../bundle/history.js';
 import type { Io } from './io.js';
 import { complain } from './terminal.js';

@@ -1,8 +1,7 @@
 import { EVERY, mapValuesAt, type FieldPath } from '../json/path.js';
 import { parseJson, stableJson } from '../json/text.js';
 import { entries, isObject, own, textAt, type Json, type JsonObject } from '../json/value.js';
-import { FIELD_MANAGER } from '../kube/cluster.js';
-import type { KubeObject } from '../kube/object.js';
+import { FIELD_MANAGER, type KubeObject } from '../kube/object.js';
 import type { Step } from './steps.js';
 
 /** The server merges the oldest managers under this name once there are more than ten. Ours may be among them. */

@@ -21,6 +21,10 @@ export class InputError extends Error {
   }
 }
 
+export function badFlag(flag: string, message: string): InputError {
+  return new InputError([{ position: { file: flag }, message }]);
+}
+
 export function formatPosition({ file, line }: Position): string {
   return line === undefined ? file : `${file}:${line}`;
 }

@@ -27,9 +27,7 @@ export type TenantConfig = z.output<typeof tenantSchema>;
 export type ClusterConfig = z.output<typeof clusterSchema>;
 export type RulesConfig = z.output<typeof rulesSchema>;
 export type ReplaceRuleConfig = z.output<typeof replaceRuleSchema>;
-export type ImmutableFieldsConfig = z.output<typeof immutableFieldsSchema>;
 export type Strategy = ReplaceRuleConfig['strategy'];
-export type LabelSelector = z.output<typeof labelSelectorSchema>;
 
 const clusterSchema = z.strictObject({
   kubeconfig: textSchema

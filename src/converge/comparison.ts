@@ -16,8 +16,7 @@ import type { Shape } from '../compare/shape.js';
 import type { Step } from '../compare/steps.js';
 import { at, entries, textAt, withValueAt, type JsonObject } from '../json/value.js';
 import type { KindFacts } from '../kinds/facts.js';
-import { FIELD_MANAGER } from '../kube/cluster.js';
-import type { KubeObject, StringMap } from '../kube/object.js';
+import { FIELD_MANAGER, type KubeObject, type StringMap } from '../kube/object.js';
 import { PLAIN_NAME } from './names.js';
 
 /** The annotation that holds an object's memory. */

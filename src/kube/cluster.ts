@@ -3,13 +3,19 @@ import { stringifyJson } from '../json/text.js';
 import { at, isObject, textAt, type Json } from '../json/value.js';
 import type { Caller } from './caller.js';
 import { ApiError, ConnectionError, type Attempt } from './errors.js';
-import { apiVersionOf, resourceName, type KubeObject, type ObjectName, type Resource } from './object.js';
+import {
+  apiVersionOf,
+  FIELD_MANAGER,
+  resourceName,
+  shaped,
+  type KubeObject,
+  type ObjectName,
+  type Resource,
+} from './object.js';
 import { Paging } from './paging.js';
 import { jsonIn, type Call, type Transport } from './transport.js';
 import { collectionPath, objectPath, withQuery, type Query } from './urls.js';
 import { readWatch, type WatchHandlers } from './watch.js';
-
-export const FIELD_MANAGER = 'vcsync';
 
 const PATCH_TYPES = {
   merge: 'application/merge-patch+json',
@@ -252,14 +258,6 @@ export class Cluster {
   #badAnswer(detail: string): ConnectionError {
     return new ConnectionError(this, 'EBADANSWER', detail);
   }
-}
-
-/** Gives an object its resource's `apiVersion` and `kind`, which list items and metadata-only answers lack. */
-export function shaped(object: KubeObject, resource: Resource, metadataOnly = false): KubeObject {
-  const apiVersion = apiVersionOf(resource);
-  const { kind } = resource;
-  if (metadataOnly) return { apiVersion, kind, metadata: object.metadata };
-  return object.kind === kind && object.apiVersion === apiVersion ? object : { ...object, apiVersion, kind };
 }
 
 function callOf(options: RequestOptions, attempt: Attempt, caller: Caller | undefined): Call {

@@ -1,10 +1,10 @@
 import { onAbort, pause, unlessAborted } from './abort.js';
 import { exchanged, NO_USAGE, type Budget } from './budget.js';
-import { shaped, type Selection } from './cluster.js';
+import { type Selection } from './cluster.js';
 import { ConnectionError, hasCode } from './errors.js';
 import { ownFeed, type Feed, type Watched } from './feed.js';
 import { ObjectCache, type Difference } from './object-cache.js';
-import { keyOf, resourceName, type KubeObject } from './object.js';
+import { keyOf, resourceName, shaped, type KubeObject } from './object.js';
 import { selector } from './selector.js';
 import type { SharedWatches, Subscriber } from './shared-watches.js';
 import type { WatchEvent } from './watch.js';

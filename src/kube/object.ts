@@ -62,3 +62,17 @@ export function nameOfKey(key: string): ObjectName {
   const slash = key.indexOf('/');
   return slash < 0 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
 }
+
+/** Now, as a Lease gives its times. */
+export const microTime = (): string => new Date().toISOString().replace('Z', '000Z');
+
+/** Gives an object its resource's `apiVersion` and `kind`, which list items and metadata-only answers lack. */
+export function shaped(object: KubeObject, resource: Resource, metadataOnly = false): KubeObject {
+  const apiVersion = apiVersionOf(resource);
+  const { kind } = resource;
+  if (metadataOnly) return { apiVersion, kind, metadata: object.metadata };
+  return object.kind === kind && object.apiVersion === apiVersion ? object : { ...object, apiVersion, kind };
+}
+
+/** The name that our writes have in `managedFields`. */
+export const FIELD_MANAGER = 'vcsync';

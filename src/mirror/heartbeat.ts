@@ -1,7 +1,7 @@
 import { pause } from '../kube/abort.js';
 import type { Cluster } from '../kube/cluster.js';
 import { hasCode } from '../kube/errors.js';
-import type { KubeObject } from '../kube/object.js';
+import { microTime, type KubeObject } from '../kube/object.js';
 import { LEASES } from './resources.js';
 
 /** Well inside the 40 s after which a node lifecycle controller takes a node for dead and marks its Pods unready. */
@@ -12,7 +12,7 @@ async function renew(cluster: Cluster, { apiVersion, kind, metadata: { name, uid
   const spec = {
     holderIdentity: name,
     leaseDurationSeconds: 40,
-    renewTime: new Date().toISOString().replace('Z', '000Z'),
+    renewTime: microTime(),
   };
   try {
     await cluster.patch(LEASES, lease, { spec });

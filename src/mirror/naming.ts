@@ -29,8 +29,9 @@ export function translatedName(tenant: string, { namespace = '', name }: ObjectN
   );
 }
 
-export function recordName(tenant: string): string {
-  return `vcsync.tenant.${tenant}`;
+/** Of the tenant's record on the host, and of its Lease. */
+export function recordName(tenant: { name: string; hostNamespace: string }): { namespace: string; name: string } {
+  return { namespace: tenant.hostNamespace, name: `vcsync.tenant.${tenant.name}` };
 }
 
 /** Has the tenant in it, since one cluster can be several tenants. */

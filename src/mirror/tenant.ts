@@ -44,10 +44,7 @@ export class TenantMirror {
 
   constructor(private readonly options: TenantOptions) {
     const { tenant, virtual, host, mode, clock } = options;
-    const record = new RecordStore(host.site.cluster, {
-      namespace: tenant.hostNamespace,
-      name: recordName(tenant.name),
-    });
+    const record = new RecordStore(host.site.cluster, recordName(tenant));
     this.scope = {
       mode: mode === 'plan' ? 'plan' : 'execute',
       record,

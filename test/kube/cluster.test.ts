@@ -79,6 +79,15 @@ describe('reading and writing', () => {
     expect(items.map(({ kind, metadata }) => kind + metadata.name)).toEqual(['ConfigMapa', 'ConfigMapb', 'ConfigMapc']);
   });
 
+  it('sizes each page by the objects of the one before', async () => {
+    const { cluster, namespace } = await setUp();
+    const data = { text: 'x'.repeat(100 * 1024) };
+    const names = Array.from({ length: 75 }, (_, index) => `c${index + 10}`);
+    for (const name of names) await bench.admin.create(configMaps, configMap(namespace, name, { data }));
+    expect((await cluster.list(configMaps, { namespace })).map(({ metadata }) => metadata.name)).toEqual(names);
+    expect(bench.proxy.requests({ verb: 'list' }).map(({ query }) => query.limit)).toEqual(['50', '21', '21']);
+  });
+
   it('asks for fewer objects where a page is too large, and keeps the pages that it has', async () => {
     const { cluster, namespace } = await setUp();
     const names = ['a', 'b', 'c', 'd', 'e', 'f', 'g', 'h', 'i', 'j', 'k'];

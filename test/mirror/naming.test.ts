@@ -20,7 +20,10 @@ describe('stored names', () => {
     expect(translatedName('team-a', { namespace: 'default', name: 'web' }, 'tokens')).toBe(
       'tokens-web-default-team-a-xgae5znyonr',
     );
-    expect(recordName('team-a')).toBe('vcsync.tenant.team-a');
+    expect(recordName({ name: 'team-a', hostNamespace: 'a' })).toEqual({
+      namespace: 'a',
+      name: 'vcsync.tenant.team-a',
+    });
   });
 
   it('are valid DNS names of at most 63 characters, which end in a hash', () => {

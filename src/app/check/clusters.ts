@@ -39,7 +39,7 @@ async function namespaceState(host: Cluster, tenant: TenantConfig): Promise<'the
     if (!lacksRight(error)) throw error;
   }
   try {
-    const metadata = { namespace: tenant.hostNamespace, name: recordName(tenant.name) };
+    const metadata = recordName(tenant);
     await host.create(SECRETS, { apiVersion: 'v1', kind: 'Secret', metadata }, { dryRun: true });
     return 'there';
   } catch (error) {

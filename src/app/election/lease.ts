@@ -1,18 +1,15 @@
 import { numberAt, textAt, type Json } from '../../json/value.js';
 import type { Cluster } from '../../kube/cluster.js';
-import { apiVersionOf, type KubeObject, type ObjectName } from '../../kube/object.js';
+import { apiVersionOf, microTime, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { LEASES } from '../../mirror/resources.js';
 
 /** Names a replica that has fewer tenants than the holder, and asks for this one. */
 const WANTED_BY = 'vcsync.io/wanted-by';
-export const LEASE_SELECTOR = 'app.kubernetes.io/managed-by=vcsync';
 const LABELS = { 'app.kubernetes.io/managed-by': 'vcsync' };
 
 const present = (text: string | undefined): string | undefined => (text === '' ? undefined : text);
 export const holderOf = (lease?: KubeObject): string | undefined => present(textAt(lease, 'spec', 'holderIdentity'));
 export const askerOf = (lease?: KubeObject): string | undefined => lease?.metadata.annotations?.[WANTED_BY];
-
-export const microTime = (): string => new Date().toISOString().replace('Z', '000Z');
 
 /** The writes to one tenant's Lease. Each fails where the Lease is not as its caller believes. */
 export class LeaseWriter {

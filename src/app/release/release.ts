@@ -1,4 +1,4 @@
-import { InputError } from '../../config/input-error.js';
+import { badFlag } from '../../config/input-error.js';
 import { SECRETS } from '../../converge/record-store.js';
 import { textAt } from '../../json/value.js';
 import type { Cluster } from '../../kube/cluster.js';
@@ -59,10 +59,6 @@ export class Release {
 export function filesOf(secret: KubeObject | undefined): Files {
   const data = (secret?.data ?? {}) as Record<string, string>;
   return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]));
-}
-
-export function badFlag(flag: string, message: string): InputError {
-  return new InputError([{ position: { file: flag }, message }]);
 }
 
 /** With no slash at its end. */

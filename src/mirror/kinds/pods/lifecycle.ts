@@ -10,8 +10,7 @@ import {
   type JsonObject,
 } from '../../../json/value.js';
 import { holds } from '../../../kinds/readiness.js';
-import { FIELD_MANAGER } from '../../../kube/cluster.js';
-import type { KubeObject } from '../../../kube/object.js';
+import { FIELD_MANAGER, type KubeObject } from '../../../kube/object.js';
 import { renameAt, restated, wantStatus } from '../../editing.js';
 import type { Scene, Want } from '../../kind.js';
 
