@@ -15,7 +15,7 @@ WORKDIR /build
 COPY package.json package-lock.json ./
 RUN npm ci --include=dev --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json ./
-COPY hack/build.js hack/bundle.js hack/slim-client.js hack/
+COPY hack/*.js hack/
 COPY src src
 RUN npm run build
 

@@ -20,7 +20,7 @@ const tenant = z
   .strictObject({
     ...configSchema.shape.tenants.element.shape,
     name: text.regex(/^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$/),
-    gateway: gatewaySchema.pick({ address: true, clientName: true }).partial(),
+    gateway: gatewaySchema.pick({ address: true, clientName: true, nodePortRange: true }).partial(),
   })
   .partial()
   .required({ preset: true });

@@ -14,6 +14,8 @@ tenant:
   # Its identity. Empty: the release's name.
   name: ''
   preset: workloads
+  # What fits the syncer's memory limit. Raise the two together.
+  limits: { bytes: 192Mi }
 replaceRules: []
 immutableFields: []
 

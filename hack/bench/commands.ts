@@ -1,6 +1,6 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { figure, medians, secondsOf, type Work } from './figures.js';
+import { bound, figure, medians, secondsOf, type Work } from './figures.js';
 import { configMap } from './objects.js';
 import { Rig } from './rig.js';
 import { PROGRAM } from './syncer.js';
@@ -23,14 +23,15 @@ export const secondApply: Work = async (settings) =>
       rig.kubeconfigs.virtual,
     ];
     const cache = `--cache-dir=${rig.sandbox.directory}/kubectl`;
-    const ours = async () => run(process.execPath, [PROGRAM, ...flags, '-n', 'ours', '--name', 'bench']);
+    const ours = async () =>
+      run(process.execPath, [...settings.nodeFlags, PROGRAM, ...flags, '-n', 'ours', '--name', 'bench']);
     const theirs = async () => run(settings.programs.kubectl ?? 'kubectl', [...flags, '-n', 'theirs', cache]);
     for (const name of ['ours', 'theirs']) await rig.namespace(rig.virtual, name);
     await Promise.all([ours(), theirs()]);
     await rig.newWrites();
     return medians(settings.runs, async () => [
       figure('seconds', await secondsOf(ours)),
-      figure('writes', await rig.newWrites(), 0),
+      bound('writes', await rig.newWrites(), 0),
       figure('seconds, kubectl apply', await secondsOf(theirs)),
       figure('writes, kubectl apply', await rig.newWrites()),
     ]);

@@ -5,6 +5,8 @@ export interface Figure {
   readonly value: number;
   /** Met by a value no higher than this. */
   readonly target?: number | undefined;
+  /** The target must hold in every run, so the worst run stands for them. */
+  readonly isBound?: boolean;
 }
 
 export interface Settings extends RigOptions {
@@ -17,17 +19,19 @@ export type Work = (settings: Settings) => Promise<Figure[]>;
 
 export const figure = (what: string, value: number, target?: number): Figure => ({ what, value, target });
 
+export const bound = (what: string, value: number, target: number): Figure => ({ what, value, target, isBound: true });
+
 export function percentile(values: readonly number[], share: number): number {
   return values.toSorted((a, b) => a - b)[Math.ceil(share * values.length) - 1] ?? NaN;
 }
 
-/** Measures so many times, and gives the median of each figure. One whose target is 0 gets its worst value. */
+/** Measures so many times, and gives the median of each figure; of an even number, the worse of the middle two. */
 export async function medians(runs: number, measure: (run: number) => Promise<Figure[]>): Promise<Figure[]> {
   const samples: Figure[][] = [];
   for (let run = 0; run < runs; run++) samples.push(await measure(run));
   return (samples[0] ?? []).map((first, index) => {
-    const values = samples.map((sample) => sample[index]?.value ?? NaN);
-    return { ...first, value: percentile(values, first.target === 0 ? 1 : 0.5) };
+    const values = samples.map((sample) => sample[index]?.value ?? NaN).sort((a, b) => a - b);
+    return { ...first, value: values.at(first.isBound ? -1 : Math.floor(runs / 2)) ?? NaN };
   });
 }
 

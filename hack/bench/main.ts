@@ -4,6 +4,7 @@ import { Argument, Command, InvalidArgumentError } from 'commander';
 import { findPrograms } from '../../src/sandbox/programs.js';
 import { help, secondApply } from './commands.js';
 import type { Figure, Work } from './figures.js';
+import { growthOf } from './growth.js';
 import { churn, failover, idle, latency, manyTenants, neighbour } from './running.js';
 import { coldConfigMaps, coldPods, podMemory, restart } from './starts.js';
 
@@ -20,7 +21,8 @@ const WORKS: Record<string, Work> = {
   help,
   apply: secondApply,
   failover,
-  tenants: manyTenants,
+  tenants: manyTenants('wide'),
+  'tenants-least': manyTenants('least'),
   neighbour,
   churn,
 };
@@ -47,10 +49,14 @@ const nodeFlags = profile === undefined ? [] : ['--cpu-prof', `--cpu-prof-dir=${
 const programs = await findPrograms({ env: process.env, controllerManager: true, progress: console.error });
 
 const results: Record<string, Figure[]> = {};
-for (const [name, work] of Object.entries(WORKS)) {
-  if (command.args.length > 0 && !command.args.includes(name)) continue;
-  results[name] = await work({ ...options, programs, nodeFlags });
-  for (const one of results[name]) console.error(lineOf(name, one));
+try {
+  for (const [name, work] of Object.entries(WORKS)) {
+    if (command.args.length > 0 && !command.args.includes(name)) continue;
+    const figures = await work({ ...options, programs, nodeFlags });
+    results[name] = [...figures, ...growthOf(name, figures, results)];
+    for (const one of results[name]) console.error(lineOf(name, one));
+  }
+} finally {
+  const machine = { cpu: cpus()[0]?.model, cores: cpus().length, memoryGiB: Math.round(totalmem() / 2 ** 30) };
+  console.log(JSON.stringify({ machine, node: process.version, kubernetes: programs.version, ...options, results }));
 }
-const machine = { cpu: cpus()[0]?.model, cores: cpus().length, memoryGiB: Math.round(totalmem() / 2 ** 30) };
-console.log(JSON.stringify({ machine, node: process.version, kubernetes: programs.version, ...options, results }));

@@ -1,8 +1,11 @@
+import { execFileSync } from 'node:child_process';
+import { parseAllDocuments } from 'yaml';
+import type { KubeObject } from '../../src/kube/object.js';
 import type { Programs } from '../../src/sandbox/programs.js';
 import { startSandbox, type Sandbox } from '../../src/sandbox/sandbox.js';
 import { Bare, inParallel } from './bare.js';
 import { configMap, pod, service } from './objects.js';
-import { Syncer } from './syncer.js';
+import { PROGRAM, Syncer } from './syncer.js';
 
 const USER = 'vcsync';
 
@@ -39,7 +42,7 @@ export class Rig {
     try {
       return await work(rig);
     } finally {
-      await Promise.all(rig.syncers.map(async (syncer) => syncer.stop('SIGKILL')));
+      await Promise.all(rig.syncers.map(async (syncer) => syncer.stop()));
       for (const bare of [rig.host, rig.virtual]) bare.close();
       await sandbox.stop();
     }
@@ -85,11 +88,25 @@ export class Rig {
   }
 
   run(tenants: readonly object[], rest: object = {}): Syncer {
-    const host = { kubeconfig: this.kubeconfigs.host };
-    const config = this.file({ apiVersion: 'vcsync.io/v1alpha1', kind: 'Config', host, tenants, ...rest });
-    const syncer = new Syncer(config, this.options.nodeFlags);
+    const syncer = new Syncer(this.config(tenants, rest), this.options.nodeFlags);
     this.syncers.push(syncer);
     return syncer;
+  }
+
+  /** The `host` key for a user who has only the rights that `vcsync rbac` prints for these tenants. */
+  async leastRights(tenants: readonly object[], rest: object): Promise<object> {
+    const args = [PROGRAM, 'rbac', '--user', 'least', '-c', this.config(tenants, rest)];
+    for (const document of parseAllDocuments(execFileSync(process.execPath, args, { encoding: 'utf8' }))) {
+      const object = document.toJS() as KubeObject;
+      const place = object.metadata.namespace === undefined ? '' : `/namespaces/${object.metadata.namespace}`;
+      await this.host.send('POST', `/apis/${object.apiVersion}${place}/${object.kind.toLowerCase()}s`, object);
+    }
+    return { host: { kubeconfig: await this.host.plane.kubeconfigFor('least') } };
+  }
+
+  private config(tenants: readonly object[], rest: object): string {
+    const host = { kubeconfig: this.kubeconfigs.host };
+    return this.file({ apiVersion: 'vcsync.io/v1alpha1', kind: 'Config', host, tenants, ...rest });
   }
 
   /** The syncer's writes since the last call, dry runs among them, by the two servers' audit logs. */

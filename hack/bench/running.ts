@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startProxy } from '../../test/support/proxy.js';
 import { inParallel } from './bare.js';
-import { figure, medians, percentile, secondsOf, type Work } from './figures.js';
+import { bound, figure, medians, percentile, secondsOf, type Work } from './figures.js';
 import { configMap, pod } from './objects.js';
 import { pathOf, Rig } from './rig.js';
 
@@ -90,7 +90,13 @@ export const neighbour: Work = async (settings) =>
         .then(() => (burst.isOver = true));
       const lags: number[] = [];
       while (!burst.isOver) lags.push(await time.mirrored());
-      return [figure('p50 ms', percentile(lags, 0.5)), figure('p99 ms', percentile(lags, 0.99), 500)];
+      return [
+        figure('p50 ms', percentile(lags, 0.5)),
+        figure('p99 ms', percentile(lags, 0.99), 500),
+        // The changes go one after another, so a stall is only one of them.
+        figure('longest ms', Math.max(...lags)),
+        figure('changes', lags.length),
+      ];
     }),
   );
 
@@ -112,29 +118,33 @@ export const failover: Work = async (settings) =>
       return seconds;
     };
     return medians(settings.runs, async () => [
-      figure('seconds after SIGTERM', await after('SIGTERM'), 2),
-      figure('seconds after kill -9', await after('SIGKILL'), 20),
+      bound('seconds after SIGTERM', await after('SIGTERM'), 2),
+      bound('seconds after kill -9', await after('SIGKILL'), 20),
     ]);
   });
 
 /** The tenants share one API server, but each has its own connections and watches to it. */
-export const manyTenants: Work = async (settings) =>
-  Rig.use(settings, async (rig) => {
-    const tenants: object[] = [];
-    for (let index = 0; index < 100; index++) tenants.push(await rig.tenant(`tenant-${index}`, 'workloads'));
-    const residentWith = async (count: number): Promise<number> => {
-      const syncer = rig.run(tenants.slice(0, count), { leaderElection: true });
-      await syncer.caughtUp(count);
-      await sleep(15_000);
-      const { residentMiB } = await syncer.usage();
-      await syncer.stop();
-      return residentMiB;
-    };
-    return medians(settings.runs, async () => {
-      const [one, all] = [await residentWith(1), await residentWith(100)];
-      return [figure('MiB with 1', one), figure('MiB with 100', all), figure('MiB a tenant', (all - one) / 99, 3)];
+export const manyTenants =
+  (rights: 'wide' | 'least'): Work =>
+  async (settings) =>
+    Rig.use(settings, async (rig) => {
+      const tenants: object[] = [];
+      for (let index = 0; index < 100; index++) tenants.push(await rig.tenant(`tenant-${index}`, 'workloads'));
+      const election = { leaderElection: true };
+      const rest = { ...election, ...(rights === 'least' && (await rig.leastRights(tenants, election))) };
+      const residentWith = async (count: number): Promise<number> => {
+        const syncer = rig.run(tenants.slice(0, count), rest);
+        await syncer.caughtUp(count);
+        await sleep(15_000);
+        const { residentMiB } = await syncer.usage();
+        await syncer.stop();
+        return residentMiB;
+      };
+      return medians(settings.runs, async () => {
+        const [one, all] = [await residentWith(1), await residentWith(100)];
+        return [figure('MiB with 1', one), figure('MiB with 100', all), figure('MiB a tenant', (all - one) / 99, 3)];
+      });
     });
-  });
 
 /** Objects under ever new names come, change and go, while 100 ConfigMaps and 100 Pods live at any time. */
 export const churn: Work = async (settings) =>
@@ -145,6 +155,7 @@ export const churn: Work = async (settings) =>
     await syncer.caughtUp();
     const [maps, pods] = [pathOf('a', 'configmaps'), pathOf('a', 'pods')];
     const figures = [];
+    const heaps = [];
     let step = 0;
     for (const quarter of [1, 2, 3, 4]) {
       for (const endMs = performance.now() + settings.minutes * 15_000; performance.now() < endMs; step++) {
@@ -159,8 +170,10 @@ export const churn: Work = async (settings) =>
         await pace;
       }
       const { heapMiB, residentMiB } = await syncer.usage(true);
+      heaps.push(heapMiB);
       const when = `after ${(quarter * settings.minutes) / 4} min`;
       figures.push(figure(`heap MiB ${when}`, heapMiB), figure(`resident MiB ${when}`, residentMiB));
     }
-    return [...figures, figure('writes', await rig.newWrites())];
+    const [, halfway = NaN, , last = NaN] = heaps;
+    return [...figures, figure('heap MiB, second half', last - halfway, 1), figure('writes', await rig.newWrites())];
   });

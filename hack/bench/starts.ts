@@ -1,4 +1,5 @@
 // Cold syncs and restarts, each timed from the start of the process.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { inParallel } from './bare.js';
 import { figure, medians, secondsOf, type Figure, type Work } from './figures.js';
 import { pathOf, Rig } from './rig.js';
@@ -15,12 +16,14 @@ async function measureStart(rig: Rig, tenant: object, targets: Targets): Promise
   const syncer = rig.run([tenant]);
   const seconds = await syncer.caughtUp();
   const { cpuSeconds, peakMiB } = await syncer.usage();
+  // A write that a timer sends counts too.
+  await sleep(2000);
   await syncer.stop();
   return [
     figure('seconds', seconds, targets.seconds),
     figure('CPU seconds', cpuSeconds, targets.cpuSeconds),
     figure('peak MiB', peakMiB, targets.peakMiB),
-    figure('writes', await rig.newWrites(), targets.writes),
+    { ...figure('writes', await rig.newWrites(), targets.writes), isBound: true },
   ];
 }
 
@@ -35,23 +38,33 @@ export const coldConfigMaps =
   async (settings) =>
     Rig.use(settings, async (rig) => {
       await rig.seed('source', { configMaps: count });
-      return medians(settings.runs, async (run) => {
-        const figures = await measureStart(rig, await rig.tenant(`sync-${run}`, 'none', 'source'), targets);
-        const bodies = (await copiesIn(rig, `sync-${run}`, 'configmaps', count)).map(
+      let bodies: object[] = [];
+      const syncer = async (name: string) => {
+        const figures = await measureStart(rig, await rig.tenant(name, 'none', 'source'), targets);
+        bodies = (await copiesIn(rig, name, 'configmaps', count)).map(
           ({ metadata: { name, labels, annotations }, data }) => ({ metadata: { name, labels, annotations }, data }),
         );
-        await rig.namespace(rig.host, `bare-${run}`);
-        const path = pathOf(`bare-${run}`, 'configmaps');
+        return figures;
+      };
+      const bareClient = async (name: string) => {
+        await rig.namespace(rig.host, name);
         const usedBefore = process.cpuUsage();
-        const bare = await secondsOf(async () =>
-          inParallel(count, async (at) => rig.host.send('POST', path, bodies[at])),
+        const seconds = await secondsOf(async () =>
+          inParallel(count, async (at) => rig.host.send('POST', pathOf(name, 'configmaps'), bodies[at])),
         );
         const { user, system } = process.cpuUsage(usedBefore);
+        return { seconds, cpuSeconds: (user + system) / 1e6 };
+      };
+      return medians(settings.runs, async (run) => {
+        // They take turns to meet the fuller server.
+        const early = run % 2 === 1 ? await bareClient(`bare-${run}`) : undefined;
+        const figures = await syncer(`sync-${run}`);
+        const bare = early ?? (await bareClient(`bare-${run}`));
         return [
           ...figures,
-          figure('CPU seconds, bare client', (user + system) / 1e6),
-          figure('seconds, bare client', bare),
-          figure('times the bare client', figures[0].value / bare, ratio),
+          figure('CPU seconds, bare client', bare.cpuSeconds),
+          figure('seconds, bare client', bare.seconds),
+          figure('times the bare client', figures[0].value / bare.seconds, ratio),
         ];
       });
     });

@@ -20,7 +20,7 @@ export class Syncer {
   private readonly child: ChildProcess;
   private readonly exited: Promise<unknown>;
   private readonly news = new EventEmitter();
-  private catchUps = 0;
+  private readonly caughtUpTenants = new Set<string>();
 
   constructor(config: string, nodeFlags: readonly string[]) {
     this.child = spawn(process.execPath, [...nodeFlags, '--require', PROBE, PROGRAM, 'run', '-c', config], {
@@ -28,14 +28,15 @@ export class Syncer {
     });
     this.exited = once(this.child, 'close');
     createInterface({ input: this.child.stderr as Readable }).on('line', (line) => {
-      if (line.includes('"caught up"')) this.news.emit('caughtUp', ++this.catchUps);
+      if (line.includes('"caught up"'))
+        this.news.emit('caughtUp', this.caughtUpTenants.add((JSON.parse(line) as { tenant: string }).tenant));
       else if (!/^\{"level":"(info|warn)"/.test(line)) console.error(line);
     });
   }
 
   /** The seconds from the start of the process until so many tenants had been over all of their objects. */
   async caughtUp(tenants = 1): Promise<number> {
-    while (this.catchUps < tenants) await this.unlessExited(once(this.news, 'caughtUp'));
+    while (this.caughtUpTenants.size < tenants) await this.unlessExited(once(this.news, 'caughtUp'));
     return (performance.now() - this.startedAtMs) / 1000;
   }
 

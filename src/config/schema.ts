@@ -101,7 +101,11 @@ const tenantSchema = z
     apiService: dnsLabelSchema
       .optional()
       .describe('A Service in hostNamespace whose cluster IP and first port stand for apiAddress, if that is omitted.'),
-    clusterDomain: textSchema.default('cluster.local').describe("The DNS domain of the tenant's cluster."),
+    clusterDomain: z
+      .string()
+      .regex(/^[a-z0-9-]+(\.[a-z0-9-]+)*$/, { error: 'must be a DNS name in lower case, with no final dot' })
+      .default('cluster.local')
+      .describe("The DNS domain of the tenant's cluster."),
     dnsService: z
       .string()
       .regex(/^[a-z0-9-]+\/[a-z0-9-]+$/, { error: 'must be NAMESPACE/NAME' })

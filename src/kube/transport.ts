@@ -8,12 +8,11 @@ import type { CredentialCache } from './credential-cache.js';
 import type { Credential } from './credential.js';
 import { ApiError, ConnectionError, errnoOf, type Attempt } from './errors.js';
 import { hostOf } from './proxy-choice.js';
+import { MAX_RETRIES, retryDelayMs } from './retry-delay.js';
 import { SocketPool } from './socket-pool.js';
 import type { TokenBucket } from './token-bucket.js';
 
 const MAX_REQUEST_SOCKETS = 64;
-const MAX_RETRIES = 5;
-const MAX_RETRY_AFTER_MS = 30_000;
 const MAX_ANSWER_BYTES = 500 * 2 ** 20;
 
 export interface Call {
@@ -124,7 +123,7 @@ export class Transport {
         replacedCredential = true;
         if (await unlessAborted(credentials.replace(credential), ...signals)) continue;
       }
-      const delayMs = retryDelayMs(call, outcome.response, retries);
+      const delayMs = retryDelayMs(outcome.response, retries, call.repeatable);
       if (delayMs === undefined) throw new ApiError(this.label, call.attempt, outcome.code, jsonIn(outcome.text));
       await pause(delayMs, ...signals);
     }
@@ -259,13 +258,4 @@ export function jsonIn(text: string): Json | undefined {
 
 function isSuccess(code: number): boolean {
   return code === 101 || (code >= 200 && code < 300);
-}
-
-/** A 429, or a 503 with `Retry-After`, was not acted on. After another 5xx a write may have landed. */
-function retryDelayMs(call: Call, { statusCode = 0, headers }: IncomingMessage, retries: number): number | undefined {
-  const header = headers['retry-after'] ?? '';
-  const askedMs = /^\d+$/.test(header) ? Number(header) * 1000 : Math.max(0, Date.parse(header) - Date.now());
-  const invited = !Number.isNaN(askedMs) && (statusCode === 503 || (statusCode >= 500 && call.repeatable));
-  if ((statusCode !== 429 && !invited) || retries >= MAX_RETRIES || askedMs > MAX_RETRY_AFTER_MS) return undefined;
-  return (Number.isNaN(askedMs) ? 100 * 2 ** retries : askedMs) * (1 + Math.random() / 4);
 }

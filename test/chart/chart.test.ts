@@ -14,6 +14,7 @@ const FENCED = {
   ...{ quota: { enabled: true }, limitRange: { enabled: true }, networkPolicy: { enabled: true } },
   ...{ priorityClassName: 'control-planes', replicas: 2, uninstall: { deleteData: true } },
 };
+const WIDGETS = { apiGroups: ['example.io'], resources: ['widgets'], verbs: ['get'] };
 const each = (names: string, value: unknown) => Object.fromEntries(names.split(' ').map((name) => [name, value]));
 
 describe('rights', () => {
@@ -64,8 +65,7 @@ describe('rights', () => {
   });
 
   it('for a custom resource are those that the values give', async () => {
-    const extraRules = [{ apiGroups: ['example.io'], resources: ['widgets'], verbs: ['get'] }];
-    const objects = await render({ tenant: { toHost: { 'widgets.example.io': {} } }, rbac: { extraRules } });
+    const objects = await render({ tenant: { toHost: { 'widgets.example.io': {} } }, rbac: { extraRules: [WIDGETS] } });
     expect(rightsOf(objects, 'team-a-syncer')).toContain(`${NAMESPACE} example.io widgets get `);
   });
 });
@@ -83,6 +83,8 @@ describe('values', () => {
     [{ replaceRules: [{ match: {}, strategy: 'delete' }] }, 'strategy'],
     [{ tenant: { hostNamespace: 'other' } }, 'tenant.hostNamespace is set by the chart'],
     [{ tenant: { toHost: { 'widgets.example.io': {} } } }, 'rbac.extraRules'],
+    [{ tenant: { toHost: { ingress: true } }, rbac: { extraRules: [WIDGETS] } }, 'in the plural'],
+    [{ tenant: { clusterDomain: 'Corp.Example.' } }, 'clusterDomain'],
     [{ controlPlane: { enabled: false } }, 'syncer.kubeconfigSecret must name a Secret'],
   ])('%j are refused', async (values, word) => {
     await expect(render(values)).rejects.toThrow(word);
@@ -95,13 +97,38 @@ describe('values', () => {
     expect(secrets.flatMap(({ data }) => Object.values<string>(data).map(atob)).join()).not.toContain('-----BEGIN');
   });
 
+  it.each([
+    ['ClusterIP', 0, 0],
+    ['NodePort', 1, 0],
+    ['LoadBalancer', 1, 1],
+  ])("leave room in the quota for the API's own Service of type %s", async (type, nodePorts, loadBalancers) => {
+    const objects = await render({ quota: { enabled: true }, controlPlane: { service: { type } } });
+    expect(named(objects, 'ResourceQuota', 'team-a-objects').spec.hard).toMatchObject({
+      'services.nodeports': nodePorts,
+      'services.loadbalancers': loadBalancers,
+    });
+  });
+
+  it("give the gateway the API server's node ports, and keep it in its Service while a watch fails", async () => {
+    const objects = await render({ controlPlane: { nodePortRange: '20000-22767' } });
+    expect(parse(configIn(objects)).tenants[0].gateway.nodePortRange).toBe('20000-22767');
+    const [syncer] = named(objects, 'Deployment', 'team-a-syncer').spec.template.spec.containers;
+    expect(syncer.readinessProbe.tcpSocket).toEqual({ port: 'gateway' });
+  });
+
   it('can ask for the syncer alone', async () => {
     const objects = await render(ALONE);
     expect(objects.map(({ kind }) => kind).sort()).toEqual(
       'ClusterRole ClusterRoleBinding Deployment Role RoleBinding Secret ServiceAccount'.split(' '),
     );
     expect(parse(configIn(objects)).tenants).toEqual([
-      { name: 'team-a', hostNamespace: NAMESPACE, preset: 'workloads', kubeconfig: '/tenant/kubeconfig' },
+      {
+        name: 'team-a',
+        hostNamespace: NAMESPACE,
+        preset: 'workloads',
+        kubeconfig: '/tenant/kubeconfig',
+        limits: { bytes: '192Mi' },
+      },
     ]);
     expect(named(objects, 'Deployment', 'team-a-syncer').spec.template.spec.volumes).toContainEqual({
       name: 'tenant',

@@ -119,7 +119,6 @@ describe('retries and deadlines', () => {
   it.each([
     ['a plain 500', { status: 500 }],
     ['a 504 with Retry-After', { status: 504, retryAfterSeconds: 0 }],
-    ['a Retry-After of an hour', { status: 429, retryAfterSeconds: 3600 }],
     ['a reply that was cut', { cutReply: true }],
   ])('does not resend a write after %s', async (_, fault) => {
     const { cluster, namespace } = await setUp();

@@ -8,6 +8,7 @@
 {{- $_ := set $tenant "kubeconfig" "tenant.kubeconfig" }}
 {{- $_ := set $tenant "apiService" (printf "%s-api" .Release.Name) }}
 {{- $files := dict "certificate" "/pki/gateway.crt" "key" "/pki/gateway.key" "ca" "/pki/gateway-ca.crt" }}
+{{- $_ := set $gateway "nodePortRange" .Values.controlPlane.nodePortRange }}
 {{- $_ := set $tenant "gateway" (merge $files $gateway) }}
 {{- if and .Values.dns.enabled (eq $tenant.preset "workloads") }}
 {{- $dns := dict "name" "coredns" "namespace" "kube-system" "prune" true "pollInterval" 0 "source" (dict "inline" (include "vcsync.coredns" .)) }}

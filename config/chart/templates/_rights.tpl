@@ -9,6 +9,11 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- $groups := dict "pods" "" "services" "" "endpoints" "" "persistentvolumeclaims" "" "configmaps" "" "secrets" "" "serviceaccounts" "" "persistentvolumes" "" "nodes" "" "events" "" "endpointslices" "discovery.k8s.io" "poddisruptionbudgets" "policy" "ingresses" "networking.k8s.io" "networkpolicies" "networking.k8s.io" "ingressclasses" "networking.k8s.io" "priorityclasses" "scheduling.k8s.io" "runtimeclasses" "node.k8s.io" "storageclasses" "storage.k8s.io" "csidrivers" "storage.k8s.io" "csinodes" "storage.k8s.io" "csistoragecapacities" "storage.k8s.io" }}
 {{- $clusterScoped := list "persistentvolumes" "priorityclasses" "storageclasses" }}
 
+{{- $granted := list }}
+{{- range concat .Values.rbac.extraRules .Values.rbac.extraClusterRules }}
+{{- $granted = concat $granted .resources }}
+{{- end }}
+
 {{- /* The resources that are on, each with its options. */}}
 {{- $on := dict "toHost" dict "fromHost" dict }}
 {{- if eq .Values.tenant.preset "workloads" }}
@@ -22,8 +27,8 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- $_ := unset $chosen $resource }}
 {{- else if $isKnown }}
 {{- $_ := set $chosen $resource (ternary $options dict (kindIs "map" $options)) }}
-{{- else if not (or $.Values.rbac.extraRules $.Values.rbac.extraClusterRules) }}
-{{- fail (printf "tenant.%s.%s: write a built-in resource in the plural; for a custom one, put the rights that vcsync rbac prints into rbac.extraRules and rbac.extraClusterRules" $section $spelling) }}
+{{- else if not (or (has $resource $granted) (has "*" $granted)) }}
+{{- fail (printf "tenant.%s.%s: write a resource in the plural; for a custom one, put the rights that vcsync rbac prints into rbac.extraRules and rbac.extraClusterRules" $section $spelling) }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -12,7 +12,13 @@ spec:
     matchExpressions: [{ scopeName: PriorityClass, operator: NotIn, values: [{{ quote . }}] }]
   {{- end }}
 {{- end }}
-{{- with .Values.quota.objects }}
+{{- with deepCopy (.Values.quota.objects | default dict) }}
+{{- /* The API's own Service comes on top of what the tenant may have. */}}
+{{- $hard := . }}
+{{- $shares := dict "NodePort" (list "services.nodeports") "LoadBalancer" (list "services.nodeports" "services.loadbalancers") }}
+{{- range get $shares $.Values.controlPlane.service.type | default list }}
+{{- if and $.Values.controlPlane.enabled (hasKey $hard .) }}{{ $_ := set $hard . (add1 (get $hard .)) }}{{ end }}
+{{- end }}
 ---
 apiVersion: v1
 kind: ResourceQuota

@@ -49,7 +49,16 @@ spec:
             {{- if $hasGateway }}
             - { name: gateway, containerPort: 10250 }
             {{- end }}
-          readinessProbe: { httpGet: { path: /readyz, port: metrics }, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 10 }
+          readinessProbe:
+            {{- if $hasGateway }}
+            # Not /readyz: one kind that cannot be watched would take logs, exec and admission out of the Service.
+            tcpSocket: { port: gateway }
+            {{- else }}
+            httpGet: { path: /readyz, port: metrics }
+            {{- end }}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 10
           livenessProbe: { httpGet: { path: /healthz, port: metrics }, initialDelaySeconds: 30, timeoutSeconds: 10, failureThreshold: 6 }
           volumeMounts:
             - { name: config, mountPath: /etc/vcsync, readOnly: true }

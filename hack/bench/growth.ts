@@ -1,0 +1,20 @@
+import { figure, type Figure } from './figures.js';
+
+/** Each of these works is another at ten times the size. */
+const TENTH_OF: Record<string, string> = { 'cold-20000': 'cold-2000', 'restart-x10': 'restart' };
+
+const valueOf = (figures: readonly Figure[], name: string): number =>
+  figures.find(({ what }) => what === name)?.value ?? NaN;
+
+/** How a work's figures compare with those of its tenth, if that has run too. */
+export function growthOf(work: string, large: readonly Figure[], results: Record<string, Figure[]>): Figure[] {
+  const small = results[TENTH_OF[work] ?? ''];
+  if (!small) return [];
+  const times = (name: string): Figure =>
+    figure(`${name}, times a tenth`, valueOf(large, name) / valueOf(small, name), 10);
+  const growth = [times('seconds'), times('peak MiB')];
+  if (work !== 'restart-x10') return growth;
+  // Each of the 9,000 further Pods comes with two ConfigMaps.
+  const bytes = (valueOf(large, 'peak MiB') - valueOf(small, 'peak MiB')) * 2 ** 20;
+  return [...growth, figure('KB a Pod and 2 ConfigMaps', bytes / 9e6)];
+}
