@@ -35,6 +35,11 @@ export class Brake {
     return brake?.is === 'set' ? brake.reason : this.suspicion;
   }
 
+  /** Whether the operator's consent is in force. */
+  get isReleased(): boolean {
+    return this.scope.record.state.brake?.is === 'released';
+  }
+
   /** The cause with the remedy. */
   get reason(): string | undefined {
     const { cause, tenant } = this;

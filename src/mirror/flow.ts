@@ -152,11 +152,11 @@ export class Flow {
       : undefined;
   }
 
-  /** The source of each copy in the cache. */
+  /** The source of each copy in the cache that is not being deleted. */
   *copied(): Iterable<ObjectName> {
     for (const copy of this.copies.values()) {
       const source = this.route.naming.sourceOf(copy);
-      if (source) yield source;
+      if (source && !copy.metadata.deletionTimestamp) yield source;
     }
   }
 

@@ -21,6 +21,8 @@ export class Gate {
   private open = new Set<Flow>();
   private readonly deferred = new Set<string>();
   private readonly witnessed = new Set<string>();
+  /** Orphans deleted under the operator's consent. The cache shows them until the watch has caught up. */
+  private readonly cleared = new Set<string>();
   private cancelTimer: (() => void) | undefined;
   private running = false;
   private stale = false;
@@ -58,6 +60,17 @@ export class Gate {
     else this.witnessed.delete(key);
   }
 
+  noteCleared(key: string): void {
+    this.cleared.add(key);
+  }
+
+  /** Lets the brake count the orphans. With none left, that ends the operator's consent. */
+  async census(): Promise<void> {
+    const { flows, brake } = this.options;
+    await brake.census(flows, (key) => this.witnessed.has(key) || this.cleared.has(key));
+    if (!brake.isReleased) this.cleared.clear();
+  }
+
   /** Call when a cache changes its state, or the record its brake. */
   review(): void {
     const { flows, clock, signal } = this.options;
@@ -69,7 +82,7 @@ export class Gate {
   }
 
   private async count(): Promise<void> {
-    const { flows, brake, clock, signal, onOpen, onError } = this.options;
+    const { flows, clock, signal, onOpen, onError } = this.options;
     this.cancelTimer?.();
     this.cancelTimer = undefined;
     this.stale = this.running;
@@ -77,7 +90,7 @@ export class Gate {
     this.running = true;
     const current = flows.filter((flow) => flow.phase === 'watching');
     try {
-      await brake.census(flows, (key) => this.witnessed.has(key));
+      await this.census();
       this.open = new Set(
         current.filter((flow) => flow.phase === 'watching' && (!this.isStale() || this.open.has(flow))),
       );

@@ -105,8 +105,7 @@ export class Worker {
     } while (!isDone() && this.doubts < MAX_ATTEMPTS);
     for (const { state } of flows.informers) if (state.phase === 'failing') this.options.fail(state.error);
     for (const [key, reason] of this.awaiting) this.options.fail(new Error(`not done: ${reason}`), key);
-    if (scope.mode === 'execute' && scope.record.state.brake?.is === 'released')
-      await brake.census(flows.all, () => false);
+    if (scope.mode === 'execute' && brake.isReleased) await gate.census();
   }
 
   private onKey(key: string, via: Via, witnessed: boolean): void {
@@ -184,9 +183,9 @@ export class Worker {
   private tellGate(key: string, { verdicts, change }: Outcome): void {
     if (verdicts.some(({ state }) => state === 'held')) this.gate.defer(key);
     else this.gate.witness(key, false);
-    // A census ends the operator's consent once the last orphan has gone.
-    const isReleased = this.tenancy.scope.record.state.brake?.is === 'released';
-    if (isReleased && change?.action === 'delete' && this.lane.depth === 0) this.gate.review();
+    if (!this.tenancy.brake.isReleased || change?.action !== 'delete') return;
+    this.gate.noteCleared(key);
+    if (this.lane.depth === 0) this.gate.review();
   }
 
   private report({ flow, name, copy, changes }: Pair, outcome: Outcome): void {

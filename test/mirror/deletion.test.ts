@@ -232,6 +232,26 @@ describe('the brake', () => {
     await tenant.sync(3);
   });
 
+  it('spends the consent with the last delete, though the watch has not shown it', async () => {
+    const tenant = await newTenant(world);
+    tenant.entry.brake = { count: 1 };
+    const proxy = await proxied(tenant, 'host');
+    const lost = await many(tenant, 3);
+    await tenant.sync();
+    await Promise.all(lost.map(async (source) => world.virtual.delete(source)));
+    await tenant.sync(3);
+    await resume(tenant, 'yes\n');
+
+    const deletes = proxy.hold({ verb: 'delete' });
+    const syncing = tenant.sync();
+    await expect.poll(() => deletes.hits.length && proxy.openWatches({ resource: 'configmaps' }).length).toBeTruthy();
+    proxy.freezeWatches({ resource: 'configmaps' });
+    deletes.release();
+    await syncing;
+    expect(await tenant.copies('cm')).toEqual([]);
+    await tenant.expectQuietRestart();
+  });
+
   it.each([
     { brake: {}, copies: 20, lost: 20, status: 0 },
     { brake: { count: 2 }, copies: 6, lost: 3, status: 0 },
