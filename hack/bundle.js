@@ -7,7 +7,8 @@ import { slimClient } from './slim-client.js';
 export async function bundle(outdir, plugins = []) {
   await build({
     absWorkingDir: fileURLToPath(new URL('..', import.meta.url)),
-    entryPoints: { vcsync: 'src/cli/main.ts', index: 'src/index.ts' },
+    // Through `program`, the tests run commands of the built code without a process for each.
+    entryPoints: { vcsync: 'src/cli/main.ts', index: 'src/index.ts', program: 'src/cli/program.ts' },
     outdir,
     bundle: true,
     splitting: true,

@@ -20,6 +20,7 @@ export interface Etcd {
 
 // Tuning goes by environment: etcd's versions differ in these settings, and only an unknown flag is fatal.
 const TUNING = {
+  GOGC: '400',
   ETCD_UNSAFE_NO_FSYNC: 'true',
   ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL: '5s',
   ETCD_UNSUPPORTED_ARCH: process.arch,

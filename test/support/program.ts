@@ -1,11 +1,12 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { PassThrough, Readable } from 'node:stream';
-import { fileURLToPath } from 'node:url';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
-import { runProgram } from '../../src/cli/program.js';
+import type * as Program from '../../src/cli/program.js';
 
 const BUILT = fileURLToPath(new URL('../../dist/vcsync.js', import.meta.url));
+const { runProgram }: typeof Program = await import(new URL('program.js', pathToFileURL(BUILT)).href);
 
 export interface Result {
   status: number;
@@ -15,7 +16,7 @@ export interface Result {
   readonly json: any;
 }
 
-/** Runs one command in this process. The program keeps no state outside a command, so each is a fresh start. */
+/** Runs one command of the built program in this process. The program keeps no state outside a command, so each is a fresh start. */
 export async function vcsync(
   args: string[],
   options: { stdin?: string; env?: NodeJS.ProcessEnv } = {},
