@@ -8,6 +8,7 @@ import type { Route } from '../mirror/route.js';
 import type { TenantOptions } from '../mirror/tenant.js';
 import { ruleProblems } from './check-rules.js';
 import { faultsAt, resourceProblems, routesOf, type AddedKinds } from './routes.js';
+import { areSameCluster } from './same-cluster.js';
 import { Sites } from './sites.js';
 
 /** A config whose meaning has been checked, with its clusters ready to be called. */
@@ -20,7 +21,10 @@ export type TenantSetup = Pick<TenantOptions, 'tenant' | 'routes' | 'virtual' | 
 
 /** For a command that may not need both clusters, and so must not need their kubeconfigs. */
 export type UnopenedTenant = Pick<TenantSetup, 'tenant' | 'routes'> &
-  Record<'host' | 'virtual', () => Promise<FlowEnd>>;
+  Record<'host' | 'virtual', () => Promise<FlowEnd>> & {
+    /** The routes, for work that follows them. Throws an `InputError` if they lead from a cluster to itself. */
+    readonly routesToFollow: TenantSetup['routes'];
+  };
 
 export interface SetupOptions {
   readonly env: NodeJS.ProcessEnv;
@@ -78,13 +82,17 @@ export async function checkConfig(
   const tenants = config.tenants.map((tenant, index): UnopenedTenant => {
     const host = async (): Promise<FlowEnd> =>
       open(tenant.host ?? config.host, 'the host', tenant.host ? ['tenants', index, 'host'] : ['host']);
-    return {
-      tenant,
-      host,
-      virtual: async () => open(tenant, `the cluster of ${tenant.name}`, ['tenants', index]),
-      routes: async (): Promise<Route[]> =>
-        routesOf(tenant, async () => (await host()).site, faultsAt(positionOf, index), options.kinds),
+    const virtual = async (): Promise<FlowEnd> => open(tenant, `the cluster of ${tenant.name}`, ['tenants', index]);
+    const routes = async (): Promise<Route[]> =>
+      routesOf(tenant, async () => (await host()).site, faultsAt(positionOf, index), options.kinds);
+    const routesToFollow = async (): Promise<Route[]> => {
+      const found = await routes();
+      if (found.length === 0 || !(await areSameCluster((await host()).site.cluster, (await virtual()).site.cluster)))
+        return found;
+      const message = `the cluster of ${tenant.name} is its host, so copies would be copied without end; correct a kubeconfig or a context`;
+      throw new InputError([{ position: positionOf(['tenants', index, 'kubeconfig']), message }]);
     };
+    return { tenant, host, virtual, routes, routesToFollow };
   });
   return { config, tenants: tenants.filter(({ tenant }) => (options.tenant ?? tenant.name) === tenant.name) };
 }
@@ -93,7 +101,7 @@ export async function checkConfig(
 export async function setUp(file: string, options: SetupOptions): Promise<Setup> {
   const { config, tenants: unopened } = await checkConfig(file, options);
   const tenants: TenantSetup[] = [];
-  for (const { host, virtual, ...rest } of unopened)
-    tenants.push({ ...rest, host: await host(), virtual: await virtual() });
+  for (const { tenant, host, virtual, routesToFollow } of unopened)
+    tenants.push({ tenant, routes: routesToFollow, host: await host(), virtual: await virtual() });
   return { config, tenants };
 }

@@ -4,11 +4,11 @@ import { InputError, type Problem } from '../config/input-error.js';
 import { formatKeyPath, type KeyPath } from '../config/key-hints.js';
 import { nearest } from '../config/nearest.js';
 import { yamlDocuments, type YamlDocument } from '../config/yaml.js';
-import { at, isObject, objectAt, own, textAt, withValueAt, type Json, type JsonObject } from '../json/value.js';
+import { at, isObject, objectAt, own, textAt, type Json, type JsonObject } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
+import { asAuthored } from './authored.js';
 import type { SourceFile } from './files.js';
 import type { Findings } from './findings.js';
-import { BOOKKEEPING } from './marks.js';
 
 /** One object as its author wrote it, less what a server or an earlier apply added. Only its identity is checked. */
 export interface Manifest {
@@ -17,16 +17,6 @@ export interface Manifest {
 }
 
 const HELM_HOOK = 'helm.sh/hook';
-
-/** What `kubectl get -o yaml` shows beyond what was applied. */
-const NOT_AUTHORED: readonly (readonly string[])[] = [
-  ...['uid', 'resourceVersion', 'generation', 'managedFields', 'selfLink', 'generateName'].map((key) => [key]),
-  ...['creationTimestamp', 'deletionTimestamp', 'deletionGracePeriodSeconds'].map((key) => [key]),
-  ['annotations', 'kubectl.kubernetes.io/last-applied-configuration'],
-  ['annotations', 'deployment.kubernetes.io/revision'],
-  ['annotations', 'deprecated.daemonset.template.generation'],
-  ...BOOKKEEPING,
-];
 
 /** The objects in one file. Lists are unwrapped, and Helm's hooks are left out with a warning. */
 export function manifestsIn(file: SourceFile, findings: Findings): Manifest[] {
@@ -93,8 +83,7 @@ function unwrap({ value, positionOf }: YamlDocument, findings: Findings): Manife
   const faults = identityFaults(value);
   for (const [path, complaint] of faults) fault(path, `${formatKeyPath(path)} ${complaint}`);
   if (faults.length > 0) return [];
-  const object = NOT_AUTHORED.reduce((rest, path) => withValueAt(rest, ['metadata', ...path], undefined), value);
-  return [{ object: object as KubeObject, positionOf }];
+  return [{ object: asAuthored(value) as KubeObject, positionOf }];
 }
 
 function otherToolsFile(value: JsonObject, file: string): string | undefined {

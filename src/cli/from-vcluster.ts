@@ -16,7 +16,9 @@ export async function fromVclusterCommand(
 ): Promise<number> {
   const place = placeOf(options, '.');
   const file = path === '-' ? '<stdin>' : path;
-  const documents = path === '-' ? parseYaml(await readStdin(io, 'the values'), file) : await readYamlFile(path);
+  const strictly = { repeatedKeys: 'error' } as const;
+  const documents =
+    path === '-' ? parseYaml(await readStdin(io, 'the values'), file, strictly) : await readYamlFile(path, strictly);
   const { config, omitted, notes } = convertVcluster(documents, file, place);
   if (options.output === 'json') {
     io.stdout.write(`${stringifyJson({ config, omitted: omitted.map((one) => ({ ...one })), notes: [...notes] })}\n`);

@@ -38,6 +38,11 @@ export async function loadConfig(file: string): Promise<Loaded<Config>> {
 /** The rules of `apply --rules`. An empty file has none. Throws an `InputError` with every problem. */
 export async function loadRules(file: string): Promise<Loaded<RulesConfig>> {
   const document = (await readOnlyDocument(file)) ?? { value: {}, positionOf: () => ({ file }) };
+  if (own(document.value, 'tenants') !== undefined) {
+    const message =
+      'this is a config, not a rules file; copy its replaceRules and immutableFields to a file of their own';
+    throw new InputError([{ position: { file }, message }]);
+  }
   return { value: validate(rulesSchema, document), positionOf: document.positionOf };
 }
 

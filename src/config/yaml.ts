@@ -56,7 +56,8 @@ export function* yamlDocuments(
   const reader = new ValueReader({
     lossy,
     onRepeatedKey: (key, offset, firstOffset) => {
-      const message = `the key ${JSON.stringify(key)} is already set on line ${positionAt(firstOffset).line}; keep one`;
+      const remedy = /^(true|false)$/.test(key) ? 'YAML reads on, off, yes, no, y and n so; quote them' : 'keep one';
+      const message = `the key ${JSON.stringify(key)} is already set on line ${positionAt(firstOffset).line}; ${remedy}`;
       onRepeatedKey({ position: positionAt(offset), message });
     },
   });

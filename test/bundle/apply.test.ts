@@ -229,6 +229,22 @@ describe('ownership', () => {
     await bundle.expectQuiet(dump.replace(/uid: \S+/g, 'uid: another'));
   });
 
+  it("makes a new Job from the export of one, without the old one's selector and owner", async () => {
+    const [from, to] = [await newBundle(world.api), await newBundle(world.api)];
+    const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'owner', uid: 'elsewhere' }];
+    const template = { spec: { restartPolicy: 'Never', containers: [{ name: 'a', image: 'a:1' }] } };
+    const job = { apiVersion: 'batch/v1', kind: 'Job', metadata: { name: 'j', ownerReferences }, spec: { template } };
+    await from.apply([job]);
+    expect((await world.api.get('jobs', from.name, 'j')).metadata.ownerReferences).toEqual(ownerReferences);
+    const dump = (await kubectl(world.api, ['get', 'job', 'j', '-n', from.name, '-o', 'yaml'])).replaceAll(
+      from.name,
+      to.name,
+    );
+    await to.apply(dump);
+    expect((await world.api.get('jobs', to.name, 'j')).metadata).not.toHaveProperty('ownerReferences');
+    await to.expectQuiet(dump);
+  });
+
   it("finds its cluster by KUBECONFIG, and its namespace by the context's", async () => {
     const { name, kubeconfig } = await newBundle(world.api);
     const result = await vcsync(['apply', '-f', '-', '--name', name], {

@@ -34,6 +34,11 @@ async function problems(loading: Promise<unknown>): Promise<string[]> {
   return (error as InputError).problems.map(({ position, message }) => `${position.line ?? '-'}: ${message}`);
 }
 
+it('says what is wrong with a config given as rules, and with two keys that YAML reads as one', async () => {
+  expect(await problems(rules(`${HEAD}tenants: []`))).toEqual([expect.stringContaining('not a rules file')]);
+  expect(await problems(rules('on: 1\ny: 2'))).toEqual([expect.stringMatching(/^2: .*quote them$/)]);
+});
+
 describe('a valid config', () => {
   it('gets every default', async () => {
     const timeouts = { requestTimeout: { ms: 30_000 }, watchTimeout: { ms: 60_000 } };

@@ -39,7 +39,8 @@ function publish(folder: string): { tarball: string; repository: string } {
     readdirSync(folder).find((name) => name.endsWith('.tgz'))!,
   );
   const files = runner(here, folder)('tar', '-tzf', tarball).trim().split('\n');
-  const expected = /^package\/(package\.json|README\.md|LICENSE.*|config\/.*|dist\/.*(\.js|\.d\.ts|LICENSES\.txt))$/;
+  const expected =
+    /^package\/(package\.json|README\.md|LICENSE.*|config\/.*|docs\/.*\.md|dist\/.*(\.js|\.d\.ts|LICENSES\.txt))$/;
   assert.deepEqual(
     files.filter((file) => !expected.test(file)),
     [],

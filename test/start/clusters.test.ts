@@ -39,6 +39,20 @@ describe('check', () => {
     );
   });
 
+  it('refuses, as sync and run do, a tenant whose cluster is its host, unless it mirrors nothing', async () => {
+    const tenant = await newTenant(world);
+    tenant.entry.kubeconfig = await world.host.plane.kubeconfigFor(tenant.name, { groups: ['system:masters'] });
+    expect((await check(tenant)).faults).toMatchObject([{ message: expect.stringContaining('is its host') }]);
+    for (const command of ['sync', 'run'])
+      expect(await tenant.command(command)).toMatchObject({
+        status: 2,
+        stderr: expect.stringContaining('is its host'),
+      });
+    expect((await tenant.writes()).host.filter((write) => !write.includes('review'))).toEqual([]);
+    tenant.entry.toHost = {};
+    await tenant.sync();
+  });
+
   it('names the rights that are lacking, and its remedy grants them', async () => {
     const tenant = await newTenant(world);
     const user = uniqueName('weak');

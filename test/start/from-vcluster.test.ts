@@ -125,6 +125,10 @@ it('makes a bundle of a chart, and says how to fetch it with no credential', asy
 it.each([
   ['sync: { toHost: { services: { enabeld: false } } }', ['sync.toHost.services.enabeld']],
   ['sync: { toHost: { ingress: { enabled: true } } }', ['sync.toHost.ingress']],
+  [
+    'policies: { resourceQuota: { quota: { count/pods: 3 } }, limitRange: { enabled: false, min: { cpu: 1 } } }',
+    ['policies.resourceQuota'],
+  ],
   ['sync: { nodes: { enabled: true } }', ['sync.nodes']],
   ['sync: { toHost: { namespaces: { enabled: false } }, fromHost: { csiNodes: { enabled: auto } } }', []],
   ['sync: { fromHost: { nodes: { enabled: true } } }', ['sync.fromHost.nodes.enabled']],
@@ -152,9 +156,10 @@ it.each([
     SAMPLE.replace("'true'", 'true'),
     '<stdin>:20: sync.fromHost.storageClasses.selector.matchLabels.shared must be a string',
   ],
+  ['sync: { toHost: {} }\nsync: {}', '<stdin>:2: the key "sync" is already set on line 1'],
   ['apiVersion: v1\nkind: Config', 'this is not a vcluster.yaml'],
   ['sync: {}\n---\nsync: {}', '<stdin>:3: a second document'],
-])('refuses a file that vcluster would not take (%#)', async (stdin, message) => {
+])('refuses a file that is wrong or ambiguous (%#)', async (stdin, message) => {
   expect(await vcsync(['from-vcluster', '-'], { stdin })).toMatchObject({
     ...{ status: 2, stdout: '', stderr: expect.stringContaining(message) },
   });

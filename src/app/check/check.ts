@@ -12,7 +12,7 @@ const NO_API_ADDRESS: Check = {
 };
 
 async function checkTenant(
-  { tenant, host, virtual, routes: findRoutes }: UnopenedTenant,
+  { tenant, host, virtual, routes: findRoutes, routesToFollow }: UnopenedTenant,
   rights: { file: string; hasLease: boolean },
   options: SetupOptions,
 ): Promise<Check[]> {
@@ -40,7 +40,11 @@ async function checkTenant(
   await ask('namespace', 'the host namespace was', onHost && checkNamespace(onHost, tenant));
   // Only custom resources need the host, and its fault has been told.
   const routes = onHost
-    ? await attempt('resources', 'install its CRD on the host, or correct the config', findRoutes())
+    ? await attempt(
+        'resources',
+        'install its CRD on the host, or correct the config',
+        onVirtual ? routesToFollow() : findRoutes(),
+      )
     : await findRoutes().catch(() => undefined);
   await ask(
     'hostRights',

@@ -43,7 +43,7 @@ export function hostPolicies(policies: Key, place: Place): JsonObject[] {
         scopeSelector: quota.at('scopeSelector').take(z.object({})),
       }),
     );
-  } else quota.settle();
+  } else quota.settleOff();
   if (rangeFlag ?? quotaFlag) {
     const parts = Object.entries(LIMITS).map(
       ([part, defaults]) => [part, merged(range.at(part), defaults, quantitySchema)] as const,
@@ -51,7 +51,7 @@ export function hostPolicies(policies: Key, place: Place): JsonObject[] {
     manifests.push(
       manifestOf('LimitRange', range, place, { limits: [{ type: 'Container', ...Object.fromEntries(parts) }] }),
     );
-  } else range.settle();
+  } else range.settleOff();
   policies
     .at('networkPolicy')
     .omitIfOn(

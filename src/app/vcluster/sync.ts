@@ -45,10 +45,8 @@ function carry(
   if (key.at('enabled').flag() ?? inPreset) {
     const chosen = options();
     if (chosen && (!inPreset || entries(chosen).length > 0)) put<Json | undefined>(section, name, chosen);
-  } else if (key.at('enabled').value === undefined) {
-    key.omit('it is off, since it does not say enabled: true');
   } else {
-    key.settle();
+    key.settleOff();
     if (inPreset) section[name] = false;
   }
 }

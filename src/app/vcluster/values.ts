@@ -113,6 +113,13 @@ export class Key {
   omitIfOn(reason: string, byDefault = false): void {
     const flag = isObject(this.value) ? this.at('enabled').flag() : this.flag();
     if (flag ?? byDefault) this.omit(reason);
+    else this.settleOff();
+  }
+
+  /** For a feature that is off. One that has settings but no switch was perhaps meant to be on, and is listed. */
+  settleOff(): void {
+    if (isObject(this.value) && this.at('enabled').value === undefined)
+      this.omit('it is off, since it does not say enabled: true');
     else this.settle();
   }
 
