@@ -35,7 +35,9 @@ const MAX_ROUNDS = 50;
 
 /** Brings one object to its wanted state, as far as that can be done without waiting. */
 export async function converge(target: Target, scope: Scope): Promise<Outcome> {
-  return new Convergence(target, scope, await target.site.shapeOf(target.resource)).run();
+  const shape = await target.site.shapeOf(target.resource);
+  await scope.record.settle();
+  return new Convergence(target, scope, shape).run();
 }
 
 /** The loop of reading, deciding and executing. What comes of it is told to the ledger. */

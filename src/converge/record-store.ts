@@ -1,7 +1,7 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { equal, numberAt, textAt, type Json } from '../json/value.js';
 import type { Cluster } from '../kube/cluster.js';
-import { hasCode } from '../kube/errors.js';
+import { ApiError, hasCode } from '../kube/errors.js';
 import { keyOf, type KubeObject, type Resource } from '../kube/object.js';
 import { dropOldest, emptyRecord, RECORD_VERSION, recordSchema, type RecordState } from './record.js';
 
@@ -28,6 +28,8 @@ export class RecordStore {
   private waiting: Edit[] = [];
   private flushing = false;
   private isStale = false;
+  /** A write has had no clear answer, so what is stored may be ahead of `state`. */
+  private isInDoubt = false;
 
   constructor(
     private readonly cluster: Cluster,
@@ -56,6 +58,11 @@ export class RecordStore {
     await this.update(() => undefined);
   }
 
+  /** Call before acting on `state`. It reads the record again if one of our writes may have landed unheard. */
+  async settle(): Promise<void> {
+    if (this.isInDoubt) await this.refresh();
+  }
+
   /** Where the Secret is gone, the state in hand stays, and the next update stores it again. */
   async load(): Promise<void> {
     // Cleared first, so that a `refresh` during the read is not taken for answered by it.
@@ -64,6 +71,7 @@ export class RecordStore {
       const secret = await this.cluster.get(SECRETS, this.name);
       if (secret) this.current = this.decode(secret);
       this.secret = secret;
+      this.isInDoubt = false;
     } catch (error) {
       this.isStale = true;
       throw error;
@@ -107,8 +115,8 @@ export class RecordStore {
         this.current = draft;
         return;
       } catch (error) {
-        // Whatever the error, the write may have landed.
         this.isStale = true;
+        this.isInDoubt = !(error instanceof ApiError && error.code < 500);
         const isRace = hasCode(error, 409) || (this.secret !== undefined && hasCode(error, 404));
         if (!isRace || attempt === MAX_ATTEMPTS) throw error;
       }

@@ -123,6 +123,23 @@ describe('an immutable field of a copy', () => {
       `delete configmaps ${successor}`,
     ]);
   });
+
+  it('is not made again under its create-first name once the record has dropped that name unheard', async () => {
+    const tenant = await tenantWith(always('create-first'));
+    const { source, name } = await withFrozenCopy(tenant);
+    const proxy = await startProxy(world.host.plane, { user: tenant.name });
+    onTestFinished(async () => proxy.close());
+    tenant.config.host.kubeconfig = proxy.kubeconfig;
+    await tenant.run();
+    await expect.poll(() => proxy.openWatches({ resource: 'secrets' }).length).toBe(2);
+    proxy.freezeWatches({ resource: 'secrets' });
+    const remake = async () => tenant.configMap(source.metadata.name, { data: { a: 'again' } });
+    proxy.on({ verb: 'update', resource: 'secrets' }, { times: 1, after: remake, cutReply: true });
+
+    await world.virtual.delete(source);
+    await expect.poll(async () => tenant.copies('configmaps')).toMatchObject([{ data: { a: 'again' } }]);
+    expect((await tenant.copyOf(source)).metadata.name).toBe(name);
+  });
 });
 
 describe('a replace of a copy', () => {
