@@ -3,15 +3,7 @@ import { stringifyJson } from '../json/text.js';
 import { at, isObject, textAt, type Json } from '../json/value.js';
 import type { Caller } from './caller.js';
 import { ApiError, ConnectionError, type Attempt } from './errors.js';
-import {
-  apiVersionOf,
-  FIELD_MANAGER,
-  resourceName,
-  shaped,
-  type KubeObject,
-  type ObjectName,
-  type Resource,
-} from './object.js';
+import { FIELD_MANAGER, resourceName, shaped, type KubeObject, type ObjectName, type Resource } from './object.js';
 import { Paging } from './paging.js';
 import { jsonIn, type Call, type Transport } from './transport.js';
 import { collectionPath, objectPath, withQuery, type Query } from './urls.js';

@@ -42,7 +42,8 @@ function carry(
   inPreset: boolean,
   options: () => JsonObject | undefined,
 ): void {
-  if (key.at('enabled').flag() ?? inPreset) {
+  const flag = key.at('enabled').flag();
+  if (flag === true || (flag === undefined && inPreset)) {
     const chosen = options();
     if (chosen && (!inPreset || entries(chosen).length > 0)) put<Json | undefined>(section, name, chosen);
   } else {

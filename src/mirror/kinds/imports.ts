@@ -30,6 +30,11 @@ function lastSeen(event: KubeObject): string | undefined {
   return textAt(event, 'series', 'lastObservedTime') ?? textAt(event, 'lastTimestamp') ?? textAt(event, 'eventTime');
 }
 
+/** Such a namespace takes no Event, and each of its Pods causes some as it stops. */
+function isBeingDeleted(namespace: string, scene: Scene): boolean {
+  return scene.metadataOf(NAMESPACES, { name: namespace })?.metadata.deletionTimestamp !== undefined;
+}
+
 function translateEvent(event: KubeObject, scene: Scene): KubeObject | undefined {
   const involved = objectAt(event, 'involvedObject');
   const text = (key: string): string => textAt(involved, key) ?? '';
@@ -50,8 +55,7 @@ function translateEvent(event: KubeObject, scene: Scene): KubeObject | undefined
     metadata: { namespace, name, uid },
   } = about.source;
   if (textAt(about.copy?.metadata.annotations, UID_MARK) !== uid) return undefined;
-  // A namespace that is being deleted takes no Event, and each of its Pods causes some as it stops.
-  if (namespace && scene.metadataOf(NAMESPACES, { name: namespace })?.metadata.deletionTimestamp) return undefined;
+  if (namespace && isBeingDeleted(namespace, scene)) return undefined;
   return {
     ...{ apiVersion: 'v1', kind: 'Event', metadata: { name: event.metadata.name, namespace: namespace ?? 'default' } },
     involvedObject: { apiVersion, kind, namespace, name, uid, fieldPath: involved.fieldPath },
