@@ -84,7 +84,7 @@ export function* decideReplace(update: Update, rule: ReplacingRule, cause: Cause
 
   const assessment = yield* assessSwap(update, rule);
   if ('refusal' in assessment) return obstacle(assessment.refusal, assessment.refusal);
-  const name = strategy === 'create-first' ? hashedName(update, cause.paths) : live.metadata.name;
+  const name = strategy === 'create-first' ? yield* hashedName(update, cause.paths) : live.metadata.name;
   const intent = { ...intentOf(update, rule, cause, name), restartsPods: assessment.restartsPods === true };
   const refusal = yield* refusalOfSuccessor(update, intent, name);
   if (refusal) return update.refused(refusal);

@@ -20,9 +20,9 @@ function ruledPaths(value: Json, shape: Shape, path: FieldPath = []): FieldPath[
   return entries(value).flatMap(([key, child]) => ruledPaths(child, childOf(shape, key) ?? ANY, [...path, key]));
 }
 
-/** `NAME-HASH`, where the hash is of the immutable fields alone: the known ones, and the `refused` ones besides. */
-export function hashedName({ situation, comparison: { wanted } }: Update, refused: readonly FieldPath[]): string {
-  const { facts, policy, plainName } = situation;
+/** A hash of the immutable fields alone: the known ones, and the `refused` ones besides. */
+function immutableHash({ situation, comparison: { wanted } }: Update, refused: readonly FieldPath[]): string {
+  const { facts, policy } = situation;
   const whole = (path: FieldPath): Row => ({ path, except: [] });
   const listed: Row[] = [
     ...(facts.immutable ?? []),
@@ -37,7 +37,22 @@ export function hashedName({ situation, comparison: { wanted } }: Update, refuse
     const values = valuesAt(frozen, path);
     return values.length > 0 ? [`${formatPath(path)}=${stableJson(values)}`] : [];
   });
-  return suffixed(plainName, nameHash([...new Set(parts)].sort().join('\n')), facts.maxNameLength);
+  return nameHash([...new Set(parts)].sort().join('\n'));
+}
+
+/**
+ * `NAME-HASH`. A lost object is made again under its name, whatever its fields are by then, so one that is to be
+ * replaced may hold this name already. Then the hash is hashed again.
+ */
+export function* hashedName(update: Update, refused: readonly FieldPath[]): Inquiry<string> {
+  const { situation, comparison } = update;
+  const holders = [comparison.live, ...(yield* survivors(situation))].filter(
+    ({ metadata }) => !metadata.deletionTimestamp,
+  );
+  for (let hash = immutableHash(update, refused); ; hash = nameHash(hash)) {
+    const name = suffixed(situation.plainName, hash, situation.facts.maxNameLength);
+    if (holders.every(({ metadata }) => metadata.name !== name)) return name;
+  }
 }
 
 /** The name of an object that is still waiting to be retired, and whose immutable fields are the wanted ones. */

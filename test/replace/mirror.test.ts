@@ -124,6 +124,23 @@ describe('an immutable field of a copy', () => {
     ]);
   });
 
+  it('gets a new name by create-first, though it was made again under the one that its new fields call for', async () => {
+    const tenant = await tenantWith(always('create-first'));
+    const { source } = await withFrozenCopy(tenant);
+    const remake = async (a: string) => {
+      await world.virtual.delete(await world.virtual.read(source));
+      await tenant.configMap(source.metadata.name, { data: { a }, immutable: true });
+      await tenant.sync();
+      return tenant.copyOf(source);
+    };
+    const first = await remake('first');
+    await world.host.delete(first);
+    expect((await remake('other')).metadata.name).toBe(first.metadata.name);
+    await remake('first');
+    expect(await tenant.copies('configmaps')).toMatchObject([{ data: { a: 'first' } }]);
+    await tenant.expectQuietRestart();
+  });
+
   it('is not made again under its create-first name once the record has dropped that name unheard', async () => {
     const tenant = await tenantWith(always('create-first'));
     const { source, name } = await withFrozenCopy(tenant);
