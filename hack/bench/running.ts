@@ -171,7 +171,7 @@ export const churn: Work = async (settings) =>
       }
       const { heapMiB, residentMiB } = await syncer.usage(true);
       heaps.push(heapMiB);
-      const when = `after ${(quarter * settings.minutes) / 4} min`;
+      const when = `after ${+((quarter * settings.minutes) / 4).toFixed(2)} min`;
       figures.push(figure(`heap MiB ${when}`, heapMiB), figure(`resident MiB ${when}`, residentMiB));
     }
     const [, halfway = NaN, , last = NaN] = heaps;

@@ -76,6 +76,13 @@ export class KeyedLane implements Lane {
     this.setTimer(key, ms, 'request');
   }
 
+  cancelLater(key: string): void {
+    const timer = this.timers.get(key);
+    if (timer?.cause !== 'request' || this.awaitingRetry.has(key)) return;
+    timer.cancel();
+    this.timers.delete(key);
+  }
+
   idle(): Promise<void> {
     return this.wait(this.idleWaiters);
   }

@@ -36,6 +36,8 @@ export interface Lane {
   add(key: string): void;
   /** Adds the key later. A key has one timer, and the earliest wins. */
   addAfter(key: string, ms: number): void;
+  /** Takes back what `addAfter` asked for. A retry stays. */
+  cancelLater(key: string): void;
   /** Resolves when no key is queued, running or in backoff, or on abort. Timers that were asked for do not count. */
   idle(): Promise<void>;
   /** Resolves when the lane is aborted and its running work has ended. */

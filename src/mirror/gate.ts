@@ -55,6 +55,11 @@ export class Gate {
     this.deferred.add(key);
   }
 
+  /** For a key that has neither a source nor a copy. */
+  forget(key: string): void {
+    this.deferred.delete(key);
+  }
+
   witness(key: string, isWitnessed: boolean): void {
     if (isWitnessed) this.witnessed.add(key);
     else this.witnessed.delete(key);

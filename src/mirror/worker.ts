@@ -175,9 +175,17 @@ export class Worker {
       flows.noteNews(flow, pair.name, pair.copy);
     if (pair.isBehind && mode === 'run') this.lane.add(key);
     this.tellGate(key, outcome);
+    this.forgetIfGone(pair, outcome);
     this.report(pair, outcome);
     if (mode === 'sync' && outcome.waiting !== undefined && outcome.againInMs !== undefined) this.waiting.add(key);
     return mode === 'run' || this.waiting.has(key) ? { againInMs: outcome.againInMs } : undefined;
+  }
+
+  /** Otherwise every name that has come and gone would keep a timer for its token, and a place at the gate. */
+  private forgetIfGone({ key, flow, source, copy }: Pair, { verdicts, waiting }: Outcome): void {
+    if (source || copy || verdicts.length > 0 || waiting !== undefined || !this.gate.admits(flow)) return;
+    this.gate.forget(key);
+    this.lane.cancelLater(key);
   }
 
   private tellGate(key: string, { verdicts, change }: Outcome): void {

@@ -82,6 +82,17 @@ describe('keys', () => {
     expect([runs, clock.waitsMs]).toEqual([['a', 'a'], []]);
   });
 
+  it('takes back a timer that was asked for, but not a retry', async () => {
+    const { laneOf, clock } = setUp();
+    const lane = laneOf(fail, ['failing']);
+    await settle();
+    for (const key of ['gone', 'failing']) {
+      lane.addAfter(key, 3_600_000);
+      lane.cancelLater(key);
+    }
+    expect(clock.waitsMs).toEqual([100]);
+  });
+
   it('looks again when the work asks, and is idle meanwhile', async () => {
     const { laneOf, clock } = setUp();
     await laneOf(() => Promise.resolve({ againInMs: 750 }), ['a']).idle();
