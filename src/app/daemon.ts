@@ -15,6 +15,7 @@ import type { ReloadTrigger } from './reload.js';
 import { ServedTenant, type Commons, type TenantJob } from './served-tenant.js';
 import type { Setup, TenantSetup } from './setup.js';
 import { Sites } from './sites.js';
+import { StartLine } from './start-line.js';
 import type { Job } from './supervisor.js';
 
 export interface DaemonOptions {
@@ -68,6 +69,7 @@ class Daemon {
       queue: new WorkQueue({ concurrency: firstConfig.concurrency }),
       metrics: new Metrics(this.tenants),
       spread: new Spread(`${hostname()}_${randomBytes(4).toString('hex')}`),
+      starts: new StartLine(),
       onError: (job, error, hasCaughtUp) => this.onJobError(job, error, hasCaughtUp),
     };
   }

@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { pino, type Logger } from 'pino';
 import type { Observer } from '../converge/entry.js';
+import { atMost } from '../kube/bounded.js';
 import { keyOf } from '../kube/object.js';
 
 /** An error that goes on is logged again this often. */
@@ -20,7 +21,7 @@ export function createLogger(level: string, write: (line: string) => void): Logg
 
 /** Logs what changes and what is new. An object that needs nothing is logged at debug level only. */
 export function loggingObserver(log: Logger): Observer {
-  const logged = new LRUCache<string, true>({ max: 1000, ttl: REPEAT_MS });
+  const logged = new LRUCache<string, true>({ ...atMost(1000), ttl: REPEAT_MS });
   const isNew = (message: string): boolean => {
     if (logged.has(message)) return false;
     logged.set(message, true);

@@ -17,6 +17,7 @@ import type { Term } from './election/term.js';
 import { loggingObserver } from './log.js';
 import type { Metrics } from './metrics.js';
 import type { TenantSetup } from './setup.js';
+import type { StartLine } from './start-line.js';
 import { Supervisor, type Job } from './supervisor.js';
 
 /** What the tenants of a process share. */
@@ -24,6 +25,7 @@ export interface Commons {
   readonly queue: WorkQueue;
   readonly metrics: Metrics;
   readonly spread: Spread;
+  readonly starts: StartLine;
   readonly env: NodeJS.ProcessEnv;
   readonly log: Logger;
   readonly signal: AbortSignal;
@@ -97,7 +99,7 @@ export class ServedTenant {
   /** The jobs that a reading of the config calls for. One that has not changed is the same object as before. */
   jobsFor(setup: TenantSetup, config: Config): TenantJob[] {
     const { bundles, gateway, ...tenant } = setup.tenant;
-    const { queue, env, metrics } = this.commons;
+    const { queue, env, metrics, starts } = this.commons;
     const { log, observer } = this;
     const { replaceRules, immutableFields, leaderElection } = config;
     const rules = { replaceRules, immutableFields };
@@ -115,7 +117,8 @@ export class ServedTenant {
         run: async (signal, cut) => {
           const onLag = metrics.lagOf(this.name);
           const mirror = new TenantMirror({ ...shared, ...this.endsFor(setup, cut, this.term), onLag, signal });
-          return this.runPart('mirror', mirror, unlessAborted(mirror.run(), cut));
+          const running = starts.wait(() => mirror.isReady, signal).then(async () => mirror.run());
+          return this.runPart('mirror', mirror, unlessAborted(running, cut));
         },
       }),
       bundles.length > 0 &&

@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { backoffMs } from '../control/backoff.js';
 import type { Clock } from '../control/clock.js';
+import { atMost } from '../kube/bounded.js';
 
 const MAX_TRACKED = 10_000;
 /** This many corrections, each soon after the last, are a fight. */
@@ -16,9 +17,9 @@ interface Streak {
 
 /** When to act again, for objects in trouble. It lives in the process only: losing it costs a few early retries. */
 export class Pacing {
-  private readonly corrections = new LRUCache<string, Streak>({ max: MAX_TRACKED });
-  private readonly refusals = new LRUCache<string, Streak>({ max: MAX_TRACKED });
-  private readonly waits = new LRUCache<string, { stages: Set<string>; sinceMs: number }>({ max: MAX_TRACKED });
+  private readonly corrections = new LRUCache<string, Streak>(atMost(MAX_TRACKED));
+  private readonly refusals = new LRUCache<string, Streak>(atMost(MAX_TRACKED));
+  private readonly waits = new LRUCache<string, { stages: Set<string>; sinceMs: number }>(atMost(MAX_TRACKED));
 
   constructor(private readonly clock: Clock) {}
 

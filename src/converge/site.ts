@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { shapeFromCrd, shapeFromOpenApi, UNKNOWN_KIND, type Shape } from '../compare/shape.js';
 import type { JsonObject } from '../json/value.js';
+import { atMost } from '../kube/bounded.js';
 import type { Caller } from '../kube/caller.js';
 import type { Cluster } from '../kube/cluster.js';
 import { Discovery } from '../kube/discovery.js';
@@ -32,7 +33,7 @@ export class Site {
   ) {
     this.discovery = origin?.discovery ?? new Discovery(cluster);
     this.openApi = origin?.openApi ?? new OpenApi(cluster, documents);
-    this.shapes = origin?.shapes ?? new LRUCache({ max: 500, ttl: SHAPE_LIFE_MS });
+    this.shapes = origin?.shapes ?? new LRUCache({ ...atMost(500), ttl: SHAPE_LIFE_MS });
   }
 
   usedBy(caller: Caller): Site {

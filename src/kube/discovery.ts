@@ -1,6 +1,7 @@
 import { distance } from 'fastest-levenshtein';
 import { LRUCache } from 'lru-cache';
 import { fetchGroups, fetchResources, type GroupVersion, type ServedResource } from './api-groups.js';
+import { atMost } from './bounded.js';
 import type { Cluster } from './cluster.js';
 import { hasCode } from './errors.js';
 import { Fetched } from './fetched.js';
@@ -24,7 +25,7 @@ export class UnknownResourceError extends Error {
 export class Discovery {
   readonly #cluster: Cluster;
   readonly #groups: Fetched<GroupVersion[]>;
-  readonly #versions = new LRUCache<string, Fetched<ServedResource[]>>({ max: 1000 });
+  readonly #versions = new LRUCache<string, Fetched<ServedResource[]>>(atMost(1000));
 
   constructor(cluster: Cluster) {
     this.#cluster = cluster;

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { at, entries, isObject, listAt, objectAt, textAt, type JsonObject } from '../json/value.js';
+import { atMost } from './bounded.js';
 import type { Cluster } from './cluster.js';
 import { ConnectionError, hasCode } from './errors.js';
 import { Fetched } from './fetched.js';
@@ -28,7 +29,7 @@ export class OpenApi {
   readonly #cluster: Cluster;
   readonly #shared: SharedDocuments | undefined;
   readonly #index: Fetched<JsonObject>;
-  readonly #documents = new LRUCache<string, { hash: string; document: Fetched<Document> }>({ max: 500 });
+  readonly #documents = new LRUCache<string, { hash: string; document: Fetched<Document> }>(atMost(500));
 
   constructor(cluster: Cluster, shared?: SharedDocuments) {
     this.#cluster = cluster;

@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { nameHash, suffixed } from '../converge/names.js';
 import type { Verdict } from '../converge/record.js';
 import { numberAt } from '../json/value.js';
+import { atMost } from '../kube/bounded.js';
 import type { Cluster } from '../kube/cluster.js';
 import { hasCode } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
@@ -26,7 +27,7 @@ export function noticeOf({ state, message }: Verdict): Notice {
 
 /** Events on a tenant's objects. One that repeats is one object with a count, across restarts too. */
 export class Events {
-  private readonly recent = new LRUCache<string, { writtenAtMs: number; unwritten: number }>({ max: 1000 });
+  private readonly recent = new LRUCache<string, { writtenAtMs: number; unwritten: number }>(atMost(1000));
 
   constructor(
     private readonly cluster: Cluster,

@@ -1,0 +1,30 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { expect, it } from 'vitest';
+import { StartLine } from '../../src/app/start-line.js';
+
+function queueUp(count: number) {
+  const line = new StartLine();
+  const tenants = Array.from({ length: count }, () => ({
+    hasBegun: false,
+    isReady: false,
+    stop: new AbortController(),
+  }));
+  for (const tenant of tenants)
+    void line.wait(() => tenant.isReady, tenant.stop.signal).then(() => (tenant.hasBegun = true));
+  return { tenants, begun: () => tenants.flatMap(({ hasBegun }, index) => (hasBegun ? index : [])) };
+}
+
+it('starts four at a time, and lets one that is stopped leave the line', async () => {
+  const { tenants, begun } = queueUp(6);
+  await nextTurn();
+  expect(begun()).toEqual([0, 1, 2, 3]);
+  tenants[5]!.stop.abort();
+  await nextTurn();
+  expect(begun()).toEqual([0, 1, 2, 3, 5]);
+  for (const tenant of tenants) tenant.isReady = true;
+  await expect.poll(begun).toHaveLength(6);
+});
+
+it('is not held up for good by tenants that never get ready', async () => {
+  await expect.poll(queueUp(5).begun).toHaveLength(5);
+});
