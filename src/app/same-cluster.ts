@@ -1,10 +1,10 @@
 import type { Cluster } from '../kube/cluster.js';
 import { lacksRight } from '../kube/errors.js';
-import { NAMESPACES } from '../mirror/resources.js';
+import { findAnchor } from '../kube/namespaces.js';
 
 async function identityOf(cluster: Cluster): Promise<string | undefined> {
   try {
-    return (await cluster.get(NAMESPACES, { name: 'kube-system' }))?.metadata.uid;
+    return (await findAnchor(cluster))?.metadata.uid;
   } catch (error) {
     if (lacksRight(error)) return undefined;
     throw error;

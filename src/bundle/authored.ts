@@ -9,7 +9,7 @@ const NOT_AUTHORED: readonly (readonly string[])[] = [
   ['annotations', 'deployment.kubernetes.io/revision'],
   ['annotations', 'deprecated.daemonset.template.generation'],
   ...BOOKKEEPING,
-];
+].map((path) => ['metadata', ...path]);
 
 /** The server gives a Job these from its UID, and refuses them in a new one. */
 const GENERATED_FOR_JOB = [
@@ -34,6 +34,6 @@ function tiesOf(value: JsonObject): (readonly string[])[] {
 
 /** A manifest, less what a server or an earlier apply added. */
 export function asAuthored(value: JsonObject): JsonObject {
-  const paths = [...NOT_AUTHORED.map((path) => ['metadata', ...path]), ...tiesOf(value)];
+  const paths = [...NOT_AUTHORED, ...tiesOf(value)];
   return paths.reduce((rest, path) => withValueAt(rest, path, undefined), value);
 }

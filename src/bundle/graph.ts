@@ -1,15 +1,8 @@
 import { targetKey } from '../converge/target.js';
-import type { KubeObject, Resource } from '../kube/object.js';
+import { NAMESPACES } from '../kube/namespaces.js';
+import type { KubeObject } from '../kube/object.js';
 import { crdKeyOf, type Member } from './members.js';
 import { mapReferences, type Referent } from './references.js';
-
-export const NAMESPACES: Resource = {
-  group: '',
-  version: 'v1',
-  kind: 'Namespace',
-  plural: 'namespaces',
-  namespaced: false,
-};
 
 function referentKey({ group, kind, namespace, name }: Referent): string {
   return [group, kind, namespace ?? '', name].join('/');

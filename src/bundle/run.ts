@@ -1,9 +1,10 @@
 import { converge } from '../converge/converge.js';
 import type { Outcome } from '../converge/outcome.js';
 import { hasCode } from '../kube/errors.js';
+import { NAMESPACES } from '../kube/namespaces.js';
 import { Applier } from './applier.js';
 import { targetOf, type Run } from './bundle.js';
-import { Graph, NAMESPACES } from './graph.js';
+import { Graph } from './graph.js';
 import { track } from './inventory.js';
 import type { Member } from './members.js';
 import { inStages } from './order.js';

@@ -10,10 +10,10 @@ import type { RecordStore } from '../converge/record-store.js';
 import type { Site } from '../converge/site.js';
 import { stableJson } from '../json/text.js';
 import { explain } from '../kube/errors.js';
+import { requireAnchor } from '../kube/namespaces.js';
 import type { Run } from './bundle.js';
 import type { Applied } from './drift-watch.js';
 import { Findings } from './findings.js';
-import { NAMESPACES } from './graph.js';
 import {
   bundleRecord,
   correctionOf,
@@ -97,9 +97,7 @@ export class Runner {
 
   /** Reads which cluster the tenant's is. What was applied to another one says nothing about this one. */
   async identify(): Promise<void> {
-    const { cluster } = this.options.virtual.site;
-    const uid = (await cluster.get(NAMESPACES, { name: 'kube-system' }))?.metadata.uid;
-    if (uid === undefined) throw new Error(`${cluster.label} has no kube-system namespace yet`);
+    const { uid } = (await requireAnchor(this.options.virtual.site.cluster)).metadata;
     if ((this.record.state.identity ?? uid) !== uid) {
       this.isNewCluster = true;
       this.applied = undefined;

@@ -7,7 +7,7 @@ import { pathsOf } from './immutability.js';
 import { renamed } from './names.js';
 import { lossOf } from './outcome.js';
 import type { Intent } from './record.js';
-import { retire } from './replace-steps.js';
+import { retire, survivors } from './replace-steps.js';
 import { keepsNothing, keptFrom, replacement } from './replacement.js';
 import { fittingPredecessor, hashedName } from './successor.js';
 import type { Update } from './update.js';
@@ -76,7 +76,8 @@ export function* decideReplace(update: Update, rule: ReplacingRule, cause: Cause
   const unsuited = facts.unsuited?.[strategy];
   if (unsuited) return obstacle(unsuited);
   if (isRepeat(update)) return obstacle('it has been replaced once for this wanted state already, and differs again');
-  const predecessor = strategy === 'create-first' ? yield* fittingPredecessor(update, cause.paths) : undefined;
+  const unretired = strategy === 'create-first' ? yield* survivors(situation) : [];
+  const predecessor = fittingPredecessor(update, cause.paths, unretired);
   if (predecessor !== undefined) {
     const consequence = `${predecessor} stays in service, and ${live.metadata.name} is deleted`;
     return begin(intentOf(update, rule, cause, predecessor), predecessor, [consequence]);
@@ -84,7 +85,7 @@ export function* decideReplace(update: Update, rule: ReplacingRule, cause: Cause
 
   const assessment = yield* assessSwap(update, rule);
   if ('refusal' in assessment) return obstacle(assessment.refusal, assessment.refusal);
-  const name = strategy === 'create-first' ? yield* hashedName(update, cause.paths) : live.metadata.name;
+  const name = strategy === 'create-first' ? hashedName(update, cause.paths, unretired) : live.metadata.name;
   const intent = { ...intentOf(update, rule, cause, name), restartsPods: assessment.restartsPods === true };
   const refusal = yield* refusalOfSuccessor(update, intent, name);
   if (refusal) return update.refused(refusal);

@@ -3,11 +3,10 @@ import { EVERY, formatPath, mapValuesAt, valuesAt, type FieldPath } from '../jso
 import { stableJson } from '../json/text.js';
 import { entries, listAt, type Json } from '../json/value.js';
 import { isCoveredBy, type ImmutableRow } from '../kinds/facts.js';
-import type { Inquiry } from '../kinds/inquiry.js';
+import type { KubeObject } from '../kube/object.js';
 import { Comparison } from './comparison.js';
 import { knownImmutable, pathsOf, touching } from './immutability.js';
 import { nameHash, suffixed } from './names.js';
-import { survivors } from './replace-steps.js';
 import { declaredImmutable } from './rules.js';
 import type { Update } from './update.js';
 
@@ -44,11 +43,9 @@ function immutableHash({ situation, comparison: { wanted } }: Update, refused: r
  * `NAME-HASH`. A lost object is made again under its name, whatever its fields are by then, so one that is to be
  * replaced may hold this name already. Then the hash is hashed again.
  */
-export function* hashedName(update: Update, refused: readonly FieldPath[]): Inquiry<string> {
+export function hashedName(update: Update, refused: readonly FieldPath[], survivors: readonly KubeObject[]): string {
   const { situation, comparison } = update;
-  const holders = [comparison.live, ...(yield* survivors(situation))].filter(
-    ({ metadata }) => !metadata.deletionTimestamp,
-  );
+  const holders = [comparison.live, ...survivors].filter(({ metadata }) => !metadata.deletionTimestamp);
   for (let hash = immutableHash(update, refused); ; hash = nameHash(hash)) {
     const name = suffixed(situation.plainName, hash, situation.facts.maxNameLength);
     if (holders.every(({ metadata }) => metadata.name !== name)) return name;
@@ -56,9 +53,13 @@ export function* hashedName(update: Update, refused: readonly FieldPath[]): Inqu
 }
 
 /** The name of an object that is still waiting to be retired, and whose immutable fields are the wanted ones. */
-export function* fittingPredecessor(update: Update, refused: readonly FieldPath[]): Inquiry<string | undefined> {
+export function fittingPredecessor(
+  update: Update,
+  refused: readonly FieldPath[],
+  survivors: readonly KubeObject[],
+): string | undefined {
   const { situation, comparison } = update;
-  return (yield* survivors(situation)).find((old) => {
+  return survivors.find((old) => {
     if (old.metadata.deletionTimestamp) return false;
     const isOurs = situation.claim(old).is !== 'unmarked';
     const against = new Comparison(comparison.wanted, old, situation.policy.compare, isOurs);

@@ -1,6 +1,6 @@
 import { onAbort, pause, unlessAborted } from './abort.js';
 import { exchanged, NO_USAGE, type Budget } from './budget.js';
-import { type Selection } from './cluster.js';
+import type { Selection } from './cluster.js';
 import { ConnectionError, hasCode } from './errors.js';
 import { ownFeed, type Feed, type Watched } from './feed.js';
 import { ObjectCache, type Difference } from './object-cache.js';

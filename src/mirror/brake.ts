@@ -1,9 +1,9 @@
 import type { TenantConfig } from '../config/schema.js';
 import type { Scope } from '../converge/converge.js';
 import type { Cluster } from '../kube/cluster.js';
+import { requireAnchor } from '../kube/namespaces.js';
 import type { KubeObject, ObjectName } from '../kube/object.js';
 import type { Flow } from './flow.js';
-import { NAMESPACES } from './resources.js';
 
 /** So many orphans are read live before the brake is set, in case a list was wrongly empty. */
 const SAMPLE_SIZE = 3;
@@ -50,9 +50,7 @@ export class Brake {
   }
 
   async identify(): Promise<void> {
-    const anchor = await this.cluster.get(NAMESPACES, { name: 'kube-system' });
-    if (!anchor) throw new Error(`${this.cluster.label} has no kube-system namespace yet`);
-    this.anchor = anchor;
+    this.anchor = await requireAnchor(this.cluster);
   }
 
   /** Records the identity at a tenant's first start. */

@@ -1,5 +1,7 @@
 import type { Resource } from '../kube/object.js';
 
+export { NAMESPACES } from '../kube/namespaces.js';
+
 function of(apiVersion: string, kind: string, plural: string, scope: 'namespaced' | 'cluster'): Resource {
   const [version = '', group = ''] = apiVersion.split('/').reverse();
   return { group, version, kind, plural, namespaced: scope === 'namespaced' };
@@ -9,7 +11,6 @@ export const CLAIMS = of('v1', 'PersistentVolumeClaim', 'persistentvolumeclaims'
 export const CONFIG_MAPS = of('v1', 'ConfigMap', 'configmaps', 'namespaced');
 export const ENDPOINTS = of('v1', 'Endpoints', 'endpoints', 'namespaced');
 export const EVENTS = of('v1', 'Event', 'events', 'namespaced');
-export const NAMESPACES = of('v1', 'Namespace', 'namespaces', 'cluster');
 export const NODES = of('v1', 'Node', 'nodes', 'cluster');
 export const PODS = of('v1', 'Pod', 'pods', 'namespaced');
 export const SERVICE_ACCOUNTS = of('v1', 'ServiceAccount', 'serviceaccounts', 'namespaced');
