@@ -94,7 +94,10 @@ export interface Counterpart {
   readonly isStopped: boolean;
 }
 
-/** All that a kind may know while it works on one source. Whatever it looks up, it is called again when that changes. */
+/**
+ * All that a kind may know while it works on one source. Whatever it looks up, it is called again when that changes.
+ * `neighbours`, `namespaces` and `read` are the exceptions, and are for what is settled when the copy is created.
+ */
 export interface Scene {
   readonly tenant: TenantConfig;
   readonly source: KubeObject;

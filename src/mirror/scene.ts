@@ -108,7 +108,7 @@ export class FlowScene implements Scene {
     requireFilled(flow.informers);
     const copy = flow.copies.get(keyOf(name));
     const source = copy && flow.route.naming.sourceOf(copy);
-    if (!source) this.dependOn(flow.copyTopic(name));
+    this.dependOn(source ? flow.keyOf(source) : flow.copyTopic(name));
     return source && this.pairIn(flow, source);
   }
 
