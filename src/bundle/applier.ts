@@ -19,7 +19,7 @@ import { describe, isCrd, type Member } from './members.js';
 import { refersTo } from './references.js';
 import type { Results } from './results.js';
 import { Rolls } from './roll.js';
-import { after, awaitReady, isStopped, poll, settle } from './waiting.js';
+import { after, awaitReady, isStopped, LEFT_DELETED, poll, settle } from './waiting.js';
 
 /** How long admission may take to see an object that was just made, or a controller to furnish it. */
 const ADMISSION_LAG_MS = 5_000;
@@ -130,7 +130,7 @@ export class Applier {
   private async leftDeleted(member: Member, target: Target, { mode, record }: Scope): Promise<Outcome | undefined> {
     if (!this.run.bundle.leeway?.staysDeleted(member) || member.key in record.state.replacing) return undefined;
     if (await this.liveOf(member, target)) return undefined;
-    const verdicts = [verdict('drifted', 'deleted', [], 'it has been deleted; left as it is')];
+    const verdicts = [LEFT_DELETED];
     const fresh = mode === 'execute' ? await storeVerdicts(record, member.key, verdicts) : [];
     return { ...settledAs(this.liveName(member), verdicts), fresh };
   }

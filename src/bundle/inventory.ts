@@ -5,12 +5,17 @@ import { splitTargetKey } from '../converge/target.js';
 import { UnknownResourceError } from '../kube/discovery.js';
 import { apiVersionOf, nameOfKey, resourceName, type Resource } from '../kube/object.js';
 import type { Tracked } from './bundle.js';
+import { asksToBeKept } from './marks.js';
+import type { Member } from './members.js';
 
 /** Stores the record, with these in its inventory. It comes before any create, so that a crash orphans nothing. */
-export async function track(record: RecordStore, objects: readonly Tracked[]): Promise<void> {
+export async function track(record: RecordStore, members: readonly Member[]): Promise<void> {
   await record.update(({ inventory }) => {
-    for (const { key, resource } of objects)
-      inventory[key] = { apiVersion: apiVersionOf(resource), kind: resource.kind };
+    for (const { key, resource, object } of members) {
+      // The annotation never reaches a live object that is create-only or blocked.
+      const keep = asksToBeKept(object) || undefined;
+      inventory[key] = { apiVersion: apiVersionOf(resource), kind: resource.kind, keep };
+    }
   });
 }
 

@@ -6,7 +6,7 @@ import { explain } from '../kube/errors.js';
 import { Informer } from '../kube/informer.js';
 import { DriftWatch } from './drift-watch.js';
 import type { BundlesOptions, Runner } from './runner.js';
-import { triggerOf, type Poll, type Trigger } from './trigger.js';
+import { isUpToDate, triggerOf, type Poll, type Trigger } from './trigger.js';
 
 const RETRY = { baseMs: 1_000, capMs: 5 * 60_000 };
 const OUTAGE_RETRY = { baseMs: 250, capMs: 30_000 };
@@ -126,7 +126,7 @@ export class Keeper {
 
   private scheduleRetry(): void {
     const { dueMs } = this;
-    if (this.runner.runs.history[0]?.result === 'succeeded') {
+    if (isUpToDate(this.runner.runs)) {
       this.failures = 0;
       dueMs.retry = Infinity;
     } else if (dueMs.retry === Infinity) {
@@ -137,7 +137,9 @@ export class Keeper {
   /** Watches the accepted revision, after a pass over it if this process has made none. */
   private async guard(): Promise<void> {
     const { runner, queue } = this;
-    const { accepted } = runner.runs;
+    const { accepted, history } = runner.runs;
+    // A `sync` is at work. If it does not end, a retry here takes over.
+    if (accepted?.isUnfinished && history[0]?.result === 'succeeded') return this.stopWatch();
     if (accepted?.spec !== runner.supply.spec) return;
     if (runner.applied?.revision !== accepted.revision) {
       await this.stopWatch();

@@ -40,14 +40,17 @@ export function idleEntries(ignoreFields: readonly IgnoreFieldsConfig[], members
   return ignoreFields.flatMap((entry, index) => (members.some((member) => matches(entry, member)) ? [] : [index]));
 }
 
+export function declaredOn(leeway: Leeway | undefined, member: Member): FieldPath[] {
+  return (leeway?.ignoreFields ?? []).filter((entry) => matches(entry, member)).flatMap(({ fields }) => fields);
+}
+
 /** The fields that are set at creation, and never compared. */
 export function ignoredOn(
-  { ignoreFields }: Leeway,
+  leeway: Leeway,
   member: Member,
   referrers: readonly Member[],
   live: KubeObject | undefined,
 ): FieldPath[] {
-  const declared = ignoreFields.filter((entry) => matches(entry, member));
   const scaled = setsReplicas(member) && isAutoscaled(referrers, live) ? [REPLICAS] : [];
-  return [...declared.flatMap(({ fields }) => fields), ...scaled];
+  return [...declaredOn(leeway, member), ...scaled];
 }

@@ -10,6 +10,7 @@ import { groupOf, type KubeObject, type StringMap } from '../kube/object.js';
 export const BUNDLE_LABEL = 'vcsync.io/bundle';
 export const MEMBER_MARK = 'vcsync.io/member';
 export const CREATE_ONLY = 'vcsync.io/create-only';
+export const HELM_POLICY = 'helm.sh/resource-policy';
 
 /** Under `metadata`: all that vcsync adds to a bundle's object. */
 export const BOOKKEEPING: readonly (readonly string[])[] = [
@@ -45,6 +46,10 @@ export function recordNameOf({ namespace, name }: BundleId): BundleId {
 
 export function isCreateOnly({ metadata }: KubeObject): boolean {
   return (textAt(metadata.annotations, CREATE_ONLY) ?? 'false') !== 'false';
+}
+
+export function asksToBeKept({ metadata }: KubeObject): boolean {
+  return textAt(metadata.annotations, HELM_POLICY) === 'keep';
 }
 
 /** `Deployment.apps/shop/web`, `Namespace//shop`. No part can hold a slash. */

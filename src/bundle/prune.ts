@@ -1,13 +1,12 @@
 import type { Outcome } from '../converge/outcome.js';
 import { naming } from '../converge/verdicts.js';
-import { textAt } from '../json/value.js';
 import { explain } from '../kube/errors.js';
 import { NAMESPACES } from '../kube/namespaces.js';
 import { resourceName, type KubeObject } from '../kube/object.js';
 import { targetOf, type Run, type Tracked } from './bundle.js';
 import type { Graph } from './graph.js';
 import { trackedAt, untrack } from './inventory.js';
-import { claimOf } from './marks.js';
+import { asksToBeKept, claimOf, HELM_POLICY } from './marks.js';
 import { crdKeyOf, describe, isCrd } from './members.js';
 import { occupantsOfCrd, occupantsOfNamespace } from './occupants.js';
 import { inStages } from './order.js';
@@ -18,8 +17,6 @@ import { isStopped, settle } from './waiting.js';
 interface Dropped extends Tracked {
   readonly live: KubeObject | undefined;
 }
-
-const HELM_POLICY = 'helm.sh/resource-policy';
 
 /** Undefined where nothing of ours is left under that key. */
 async function droppedAt({ bundle, scope: { record } }: Run, key: string): Promise<Dropped | undefined> {
@@ -40,7 +37,7 @@ async function reasonToKeep(
   going: readonly KubeObject[],
 ): Promise<string | undefined> {
   if (!live) return undefined;
-  if (textAt(live.metadata.annotations, HELM_POLICY) === 'keep') return `it is annotated ${HELM_POLICY}: keep`;
+  if (asksToBeKept(live) || run.scope.record.state.inventory[key]?.keep) return `it is annotated ${HELM_POLICY}: keep`;
   const isNamespace = resourceName(resource) === NAMESPACES.plural;
   if (!isNamespace && !isCrd(live)) return undefined;
   if (isNamespace && name.name === run.bundle.id.namespace) return "it holds this bundle's record";
@@ -82,15 +79,15 @@ export async function prune(run: Run, graph: Graph, results: Results): Promise<v
     return isStopped(outcome) || outcome.change ? outcome : undefined;
   };
 
-  if (bundle.prune && results.areSound) {
-    for (const stage of inStages(dropped).reverse()) {
-      await results.gather(stage, remove);
-      going.push(...stage.flatMap((object) => (results.sound(object) && object.live) ?? []));
-    }
-  } else if (dropped.length > 0) {
-    const names = naming(dropped.map(({ resource, name }) => describe(resource.kind, name)));
-    const why = bundle.prune ? 'nothing is pruned until all else is applied' : 'pruning is off';
-    observer.warned(`no longer in the manifests, and kept since ${why}: ${names}`);
+  const stages = inStages(dropped).reverse();
+  let why = bundle.prune ? 'nothing is pruned until all else is applied' : 'pruning is off';
+  while (bundle.prune && results.areSound && stages.length > 0) {
+    const stage = stages.shift() ?? [];
+    await results.gather(stage, remove);
+    going.push(...stage.flatMap((object) => (results.sound(object) && object.live) ?? []));
+    why = 'an object that could not be pruned may need them';
   }
+  const left = stages.flat().map(({ resource, name }) => describe(resource.kind, name));
+  if (left.length > 0) observer.warned(`no longer in the manifests, and kept since ${why}: ${naming(left)}`);
   if (scope.mode === 'execute') await untrack(scope.record, finished);
 }

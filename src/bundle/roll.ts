@@ -2,13 +2,14 @@ import { digester } from '../compare/memory.js';
 import type { Outcome } from '../converge/outcome.js';
 import { SECRETS } from '../converge/record-store.js';
 import { targetKey } from '../converge/target.js';
-import { parsePaths, valuesAt } from '../json/path.js';
+import { formatPath, mapValuesAt, parsePaths, valuesAt, type FieldPath } from '../json/path.js';
 import { stableJson } from '../json/text.js';
 import { at, objectAt, textAt, withValueAt, type Json } from '../json/value.js';
 import { secret } from '../kinds/config-data.js';
 import { resourceName, type KubeObject } from '../kube/object.js';
 import type { Run } from './bundle.js';
 import type { Graph } from './graph.js';
+import { declaredOn } from './leeway.js';
 import { isCreateOnly } from './marks.js';
 import type { Member } from './members.js';
 import type { Results } from './results.js';
@@ -56,9 +57,11 @@ function usedBy(template: Json | undefined, namespace: string | undefined): stri
   return [...new Set(keys)].sort();
 }
 
+const isContent = ([top]: FieldPath): boolean => top === 'data' || top === 'binaryData';
+
 function changesContent({ change, differences }: Outcome): boolean {
   if (change?.action === 'create' || change?.action === 'replace') return true;
-  return change !== undefined && differences.some(({ path: [top] }) => top === 'data' || top === 'binaryData');
+  return change !== undefined && differences.some(({ path }) => isContent(path));
 }
 
 /**
@@ -104,14 +107,21 @@ export class Rolls {
   private stateOf(config: Member, workload: KubeObject | undefined): { entry: string; isNew: boolean } {
     const key = config.resource.plural === SECRETS.plural ? this.run.scope.record.state.digestKey : undefined;
     const digest = digester(key);
-    // The entry names its key, since a digest under a key that was lost says nothing.
-    const prefix = `${config.resource.plural}/${config.name.name}=${key === undefined ? '' : `${digest('key')}.`}`;
-    const entryOf = (object: KubeObject): string =>
-      prefix +
-      digest(stableJson([objectAt(secret.prepare?.(object) ?? object, 'data'), objectAt(object, 'binaryData')]));
+    const ignored = declaredOn(this.run.bundle.leeway, config).filter(isContent);
+    // The entry names its terms, since a digest under a key that was lost, or of other fields, says nothing.
+    const terms =
+      key === undefined && ignored.length === 0 ? '' : `${digest(['key', ...ignored.map(formatPath)].join())}.`;
+    const prefix = `${config.resource.plural}/${config.name.name}=${terms}`;
+    const entryOf = (object: KubeObject): string => {
+      const applied = ignored.reduce<Json>(
+        (rest, path) => mapValuesAt(rest, path, () => undefined),
+        secret.prepare?.(object) ?? object,
+      );
+      return prefix + digest(stableJson([objectAt(applied, 'data'), objectAt(applied, 'binaryData')]));
+    };
     const seen = textAt(workload, ...SEEN_AT)
       ?.split(',')
-      .find((entry) => entry.startsWith(prefix));
+      .find((entry) => entry.startsWith(prefix) && !entry.includes('.', prefix.length));
     const outcome = this.results.sound(config);
     if (!outcome || outcome.verdicts.some(({ state }) => state === 'ignored' || state === 'held'))
       return { entry: seen ?? entryOf(this.results.live(config) ?? config.object), isNew: false };

@@ -58,7 +58,8 @@ export async function runBundle(run: Run, members: readonly Member[]): Promise<{
     if (bundle.wait) {
       await results.gather(members, async (member) => {
         const outcome = results.sound(member);
-        return outcome && awaitReady(run, member, outcome);
+        const awaited = outcome && (await awaitReady(run, member, outcome));
+        return awaited === outcome ? undefined : awaited;
       });
     }
     for (const stage of stages.toReversed()) await results.gather(stage, async (one) => applier.finishHandover(one));

@@ -9,6 +9,7 @@ import type { Runs } from '../converge/record-runs.js';
 import type { RecordStore } from '../converge/record-store.js';
 import type { Site } from '../converge/site.js';
 import { stableJson } from '../json/text.js';
+import { equal } from '../json/value.js';
 import { explain } from '../kube/errors.js';
 import { requireAnchor } from '../kube/namespaces.js';
 import type { Run } from './bundle.js';
@@ -33,7 +34,7 @@ import { runBundle } from './run.js';
 import type { Snapshot } from './source/source.js';
 import { Supply } from './supply.js';
 import { Tally } from './tally.js';
-import type { Poll, Reason, Trigger, TriggerFacts } from './trigger.js';
+import { isUpToDate, type Poll, type Reason, type Trigger, type TriggerFacts } from './trigger.js';
 
 interface End {
   readonly site: Site;
@@ -128,6 +129,7 @@ export class Runner {
       revision = snapshot.revision;
       const members = await this.membersOf(snapshot);
       read = { revision, spec: this.supply.spec, asked };
+      if (accepted && accepted.revision !== revision) await this.begin(read);
       await this.pass(snapshot, members, tally, { retry, prune: this.bundle.prune, wait: this.bundle.wait });
     } catch (error) {
       this.options.signal.throwIfAborted();
@@ -140,7 +142,7 @@ export class Runner {
   /** Goes over the accepted revision, which is no run: what it writes is a correction. Only a failure makes an entry. */
   async check(): Promise<void> {
     const { bundle, options } = this;
-    const isCurrent = this.runs.history[0]?.result === 'succeeded';
+    const isCurrent = isUpToDate(this.runs);
     const tally = new Tally(this.observer);
     const snapshot = await this.recall();
     const [prune, wait] = [bundle.prune && isCurrent, bundle.wait && options.mode !== 'run'];
@@ -155,6 +157,11 @@ export class Runner {
     const correction = correctionOf(entry);
     const at = new Date().toISOString();
     if (correction) await editRuns(this.record, this.bundle, (runs) => withCorrection(runs, correction, at));
+  }
+
+  private async begin(read: NonNullable<Runs['accepted']>): Promise<void> {
+    if (this.options.mode === 'plan') return;
+    await editRuns(this.record, this.bundle, (runs) => ({ ...runs, accepted: { ...read, isUnfinished: true } }));
   }
 
   private async recall(): Promise<Snapshot> {
@@ -233,7 +240,9 @@ export class Runner {
     if (this.options.mode === 'plan') return;
     // To be blocked still is no news, and costs no write.
     const isUncounted = isQuiet || (ended.result === 'blocked' && ended.reasons.join() === 'retry');
-    if (isUncounted && ended.changed === 0 && repeats(this.runs.history[0], ended)) return;
+    const { history, accepted } = this.runs;
+    const isKnown = repeats(history[0], ended) && equal(learnt.accepted ?? accepted, accepted);
+    if (isUncounted && ended.changed === 0 && isKnown) return;
     await editRuns(this.record, this.bundle, (runs) => withRun({ ...runs, ...learnt }, ended));
     const { spec, at, ...details } = ended;
     this.options.log?.info(

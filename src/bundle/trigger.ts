@@ -32,10 +32,15 @@ export type Trigger =
       readonly answers: number;
     };
 
+/** Whether the last run that began has succeeded. One that was cut short has no entry. */
+export function isUpToDate({ history, accepted }: TriggerFacts['runs']): boolean {
+  return history[0]?.result === 'succeeded' && !accepted?.isUnfinished;
+}
+
 /** A retry is a reason only where there is no other. */
 function reasonsAfter(last: RunEntry, facts: TriggerFacts): Reason[] {
   const { runs, spec, poll, follows } = facts;
-  const hasSucceeded = last.result === 'succeeded';
+  const hasSucceeded = isUpToDate(runs);
   const polled = follows && poll.is === 'at' ? poll.revision : undefined;
   const holds: readonly (readonly [Reason, boolean])[] = [
     ['revision', polled !== undefined && polled !== (last.revision ?? runs.accepted?.revision)],
@@ -58,7 +63,7 @@ export function triggerOf(facts: TriggerFacts): Trigger {
   if (facts.suspend) return { is: 'idle', why: 'suspended' };
   if (!last) return { is: 'run', reasons: ['first'], takes: 'newest', answers: asked };
   const reasons = reasonsAfter(last, facts);
-  if (reasons.length === 0) return { is: 'idle', why: last.result === 'succeeded' ? 'unchanged' : 'backoff' };
-  const isOwed = accepted?.spec !== facts.spec || accepted.asked !== asked;
+  if (reasons.length === 0) return { is: 'idle', why: isUpToDate(facts.runs) ? 'unchanged' : 'backoff' };
+  const isOwed = accepted?.spec !== facts.spec || accepted.asked !== asked || accepted.isUnfinished === true;
   return { is: 'run', reasons, takes: facts.follows || isOwed ? 'newest' : 'accepted', answers: asked };
 }

@@ -14,6 +14,9 @@ export function isStopped({ verdicts }: Outcome): boolean {
   return verdicts.some(({ state }) => STOPPING.has(state));
 }
 
+/** The verdict on an object that `onDrift: report` leaves deleted. */
+export const LEFT_DELETED = verdict('drifted', 'deleted', [], 'it has been deleted; left as it is');
+
 function failedAs(outcome: Outcome, message: string): Outcome {
   return { ...outcome, waiting: undefined, verdicts: [verdict('stuck', '', [], message), ...outcome.verdicts] };
 }
@@ -63,6 +66,7 @@ export async function settle(
 
 /** The outcome once its object is ready, or with the verdict that it has failed or is late. */
 export async function awaitReady(run: Run, { resource, name }: Tracked, outcome: Outcome): Promise<Outcome> {
+  if (outcome.verdicts.includes(LEFT_DELETED)) return outcome;
   const { site, timeoutMs = DEFAULT_TIMEOUT_MS } = run.bundle;
   const readiness = await poll(
     run,

@@ -3,7 +3,7 @@ import { Authorship, type Evidence } from './authorship.js';
 import { SERVICE_ACCOUNT } from './defaults.js';
 import { childrenOf, hasChanged, itemsOf, type Field, type Items } from './field.js';
 import { isCoarse, type Memory } from './memory.js';
-import { liesIn } from './policy.js';
+import { isIgnored } from './policy.js';
 import type { ListShape, Shape } from './shape.js';
 import { sharesOf } from './shared-list.js';
 import { pathOf, valueAt, type Step } from './steps.js';
@@ -65,7 +65,7 @@ class Walk {
     const { wanted, live, shape, past } = field;
     const { policy, digest } = this.evidence;
     if (past.is === 'known' && wanted !== undefined && equal(wanted, live) && !hasChanged(field, digest)) return;
-    if (liesIn(policy.ignored, field.steps)) return;
+    if (isIgnored(policy, field.steps)) return;
     if (past.is === 'known' && isCoarse(past.memory) && hasChanged(field, digest)) this.memoryIsStale = true;
     if (wanted === undefined) {
       this.visitUnwanted(field);

@@ -9,8 +9,19 @@ export interface ComparePolicy {
   readonly style: 'copy' | 'manifest';
   /** Where a field that another writer added is drift. */
   readonly whole: readonly FieldPath[];
-  /** Never compared. */
+  /** Never compared, but for our own labels and annotations inside them. */
   readonly ignored: readonly FieldPath[];
+}
+
+/** Whether the field is one of our labels or annotations, or holds them. */
+function holdsMarks([top, map, key]: FieldPath): boolean {
+  if (top !== 'metadata' || map === undefined) return top === 'metadata';
+  const isOurs = key === undefined || (typeof key === 'string' && key.startsWith('vcsync.io/'));
+  return isOurs && (map === 'labels' || map === 'annotations');
+}
+
+export function isIgnored({ ignored }: ComparePolicy, steps: readonly Step[]): boolean {
+  return liesIn(ignored, steps) && !holdsMarks(pathOf(steps));
 }
 
 export function liesIn(paths: readonly FieldPath[], steps: readonly Step[]): boolean {

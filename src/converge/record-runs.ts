@@ -39,7 +39,15 @@ export const runsSchema = z.object({
   asked: z.int(),
   answered: z.int(),
   /** The last revision that could be read, with the spec and the request that it was read for. */
-  accepted: z.object({ revision: z.string(), spec: z.string(), asked: z.int() }).optional(),
+  accepted: z
+    .object({
+      revision: z.string(),
+      spec: z.string(),
+      asked: z.int(),
+      /** Its run has begun to write, and has not ended. So no start goes back to the revision before. */
+      isUnfinished: z.literal(true).optional(),
+    })
+    .optional(),
   /** Under `onDrift: report`, a digest of each manifest whose object has existed. */
   made: z.record(z.string(), z.string()).optional(),
   /** Newest first. */

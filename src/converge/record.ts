@@ -70,8 +70,10 @@ export const recordSchema = z.looseObject({
   names: z.record(z.string(), z.string()).default({}),
   /** By resource, the status fields that the receiving server drops or fills in. They are no difference. */
   unstored: z.record(z.string(), z.array(z.string())).default({}),
-  /** A bundle's objects, each with the apiVersion and kind that it was applied as. */
-  inventory: z.record(z.string(), z.object({ apiVersion: z.string(), kind: z.string() })).default({}),
+  /** A bundle's objects, each with the apiVersion and kind that it was applied as, and whether it asked to be kept. */
+  inventory: z
+    .record(z.string(), z.object({ apiVersion: z.string(), kind: z.string(), keep: z.literal(true).optional() }))
+    .default({}),
   runs: runsSchema.optional(),
 });
 

@@ -1,10 +1,11 @@
-import { readFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { vcsync } from '../support/program.js';
 import { startWebhook } from '../support/webhook.js';
 import { NO_WRITES, useClusters } from '../support/world.js';
-import { actionsOf, deployment, folderOf, objectOf } from './fixtures.js';
+import { actionsOf, configMap, deployment, folderOf, objectOf } from './fixtures.js';
 import { newKept, settings } from './kept.js';
 import { pathWithRenderers } from './programs.js';
 import { newRepository } from './source-fixtures.js';
@@ -67,6 +68,53 @@ it('only reports an edit and a deletion under onDrift: report, on a resync too',
   kept.commit([settings('1'), settings('2', 'gone')]);
   await expect.poll(async () => kept.value('gone')).toBe('2');
   expect(await kept.value()).toBe('edited');
+});
+
+it('does not wait for an object that it leaves deleted', async () => {
+  const options = { onDrift: 'report', wait: true };
+  const kept = await newKept(world, [settings('1', 'gone'), settings('1', 'old')], options);
+  await kept.sync();
+  await world.virtual.delete(await kept.get('gone'));
+  kept.commit([settings('1', 'gone')]);
+  await kept.sync();
+  expect([(await kept.runs())[0], await kept.get('gone'), await kept.get('old')]).toEqual([
+    '2 revision succeeded',
+    undefined,
+    undefined,
+  ]);
+});
+
+it('marks an object that it adopts, though all labels and annotations are ignored', async () => {
+  const ignoreFields = [{ fields: ['metadata.labels', 'metadata.annotations'] }];
+  const notes = { labels: { a: 'b' }, annotations: { a: 'b' } };
+  const kept = await newKept(world, [configMap('settings', { metadata: notes })], { adopt: 'always', ignoreFields });
+  await world.virtual.create(configMap('settings', { metadata: { namespace: kept.name } }));
+  await kept.sync();
+  const { labels, annotations } = (await kept.get()).metadata;
+  expect(labels).toEqual({ 'vcsync.io/bundle': 'base' });
+  expect([annotations['vcsync.io/member'], annotations.a]).toEqual([expect.any(String), undefined]);
+  await kept.expectQuietRestart();
+});
+
+it('rolls no workload for an ignored field of its ConfigMap, nor for a change of what is ignored', async () => {
+  const web = deployment('web', { container: { envFrom: [{ configMapRef: { name: 'settings' } }] } });
+  const commit = (value: string, other: string) =>
+    kept.commit([configMap('settings', { data: { value, other } }), web]);
+  const kept = await newKept(world, [configMap('settings', { data: { value: '1', other: '1' } }), web]);
+  const synced = async () => {
+    await kept.sync();
+    return (await kept.get('web', 'deployments')).spec.template;
+  };
+  const first = await synced();
+  kept.bundle.ignoreFields = [{ kind: 'ConfigMap', fields: ['data.value'] }];
+  expect(await synced()).toEqual(first);
+  commit('2', '1');
+  expect(await synced()).toEqual(first);
+  commit('1', '2');
+  const rolled = await synced();
+  expect(rolled).not.toEqual(first);
+  delete kept.bundle.ignoreFields;
+  expect(await synced()).toEqual(rolled);
 });
 
 it("leaves declared fields and an autoscaler's replicas, and sets back a person's scaling", async () => {
@@ -177,6 +225,36 @@ it('stops writing in the middle of a run when it is stopped, and finishes after 
   await hook.remove();
   await kept.sync();
   expect([await count(), await kept.runs()]).toEqual([60, ['1 first succeeded']]);
+});
+
+describe('a run that is cut short while it waits', () => {
+  async function cutShort() {
+    const kept = await newKept(world, [settings('1')], { wait: true });
+    const keeping = await kept.keep();
+    kept.commit([settings('2'), deployment('web')]);
+    await expect.poll(async () => kept.get('web', 'deployments')).toBeDefined();
+    await keeping.stop();
+    expect(await kept.runs()).toEqual(['1 first succeeded']);
+    return kept;
+  }
+
+  it('is not undone by a start that cannot reach the source', async () => {
+    const kept = await cutShort();
+    renameSync(join(kept.url, '.git'), join(kept.url, 'away'));
+    await kept.writes();
+    await kept.keep();
+    expect([await kept.value(), (await kept.writes()).virtual]).toEqual(['2', []]);
+    expect(await kept.runs()).toEqual(['2 retry failed', '1 first succeeded']);
+  });
+
+  it('is undone, with its new objects, where the source has gone back', async () => {
+    const kept = await cutShort();
+    execFileSync('git', ['-C', kept.url, 'reset', '--quiet', '--hard', kept.first]);
+    await kept.keep();
+    expect([await kept.value(), await kept.get('web', 'deployments')]).toEqual(['1', undefined]);
+    expect(await kept.runs()).toEqual(['2 retry succeeded', '1 first succeeded']);
+    expect((await kept.record()).runs.accepted).toEqual({ revision: kept.first, spec: expect.any(String), asked: 0 });
+  });
 });
 
 it('keeps a chart and a kustomization applied, and renders no new random value for a resync', async () => {

@@ -60,6 +60,28 @@ describe('an object that has left the manifests', () => {
     );
   });
 
+  it('stays while an object of a later stage, which may need it, cannot be pruned', async () => {
+    const bundle = await newBundle(world.api);
+    await bundle.apply([configMap('settings'), deployment('db')]);
+    const rule = () => ({ deny: 'protected' });
+    const webhook = await startWebhook(world.api, { resources: ['deployments'], operations: ['DELETE'], rule });
+    const report = await bundle.apply([], PRUNE, 1);
+    expect(actionsOf(report)).toEqual(['refused Deployment db']);
+    expect(report.warnings).toEqual([expect.stringContaining(`may need them: ConfigMap ${bundle.name}/settings`)]);
+    await webhook.remove();
+    expect(actionsOf(await bundle.apply([], PRUNE))).toEqual(['delete Deployment db', 'delete ConfigMap settings']);
+  });
+
+  it("is kept by Helm's policy where only its manifest had that, as for a create-only object", async () => {
+    const bundle = await newBundle(world.api);
+    const once = (more = {}) =>
+      configMap('once', { metadata: { annotations: { 'vcsync.io/create-only': 'true', ...more } } });
+    await bundle.apply([once()]);
+    await bundle.apply([once({ 'helm.sh/resource-policy': 'keep' })]);
+    const report = await bundle.apply([], PRUNE);
+    expect([actionsOf(report), report.warnings]).toEqual([[], [expect.stringContaining('helm.sh/resource-policy')]]);
+  });
+
   it("is left alone where someone has made another under its name, or Helm's policy keeps it", async () => {
     const bundle = await newBundle(world.api);
     await bundle.apply([

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, it } from 'vitest';
@@ -39,6 +40,10 @@ describe('kustomize', () => {
     const nameless = { ...objectOf('v1', 'Secret', ''), stringData: { password: 's3cret' } };
     for (const files of [
       { ...overlay({ resources: ['s.yaml'] }), 'prod/s.yaml': [nameless] },
+      {
+        ...overlay({ resources: ['s.yaml'] }),
+        'prod/s.yaml': 'apiVersion: v1\nkind: Secret\nmetadata: {name: a}\nstringData:\n  password: *s3cret\n',
+      },
       overlay({ secretGenerator: [{ name: 'a', literals: ['s3cret'] }] }),
     ])
       await expect(build(folderOf(files))).rejects.toThrow(/^kustomize build failed: (?!.*s3cret)/);
@@ -84,13 +89,33 @@ describe('helm', () => {
     await expect(reading).rejects.toThrow(/^helm template failed: .*templates\/a.yaml.*too weak: \*\*\*$/);
   });
 
-  it('refuses a file of values or a symlink that leads out', async () => {
+  it.each([
+    ['*s3cret', '\n  a: {{ .Values.password }}', "unknown anchor '***' referenced"],
+    ['s3c"ret', '{{ fail (printf "bad %q" .Values.password) }}', 'bad "***"'],
+    ['s3cret', '{{ fail (print "bad " (b64enc .Values.password)) }}', 'bad ***'],
+    [482913, '{{ fail (print "bad " .Values.password) }}', 'bad ***'],
+    [48291377, '{{ fail (print "bad " .Values.password) }}', 'bad ***'],
+  ])('masks %s in another spelling', async (password, data, shown) => {
+    const reading = sourceOf({ path: folderOf(chart(data)), helm: { values: { password } } }, env).read();
+    await expect(reading).rejects.toThrow(shown);
+  });
+
+  it('has a new revision when the values beside a packaged chart change', async () => {
+    const folder = folderOf({ 'prod.yaml': 'a: one' });
+    execFileSync('helm', ['package', folderOf(chart()), '-d', folder], { env: { ...env, HOME: folder } });
+    const source = sourceOf({ path: join(folder, 'shop-1.0.0.tgz'), helm: { valuesFiles: ['../prod.yaml'] } }, env);
+    const { revision } = await source.read();
+    writeFileSync(join(folder, 'prod.yaml'), 'a: two');
+    expect(await source.revision()).not.toBe(revision);
+  });
+
+  it.each(['.hidden', '..hidden'])('refuses a file of values, or a symlink %s, that leads out', async (link) => {
     const outside = join(folderOf({ 'values.yaml': 'a: b' }), 'values.yaml');
     const { url, commit } = newRepository(chart());
     await expect(sourceOf({ git: { url }, helm: { valuesFiles: [outside] } }, env).read()).rejects.toThrow(
       'is outside',
     );
-    symlinkSync(outside, join(url, '.hidden'));
+    symlinkSync(outside, join(url, link));
     commit();
     await expect(sourceOf({ git: { url }, helm: {} }, env).read()).rejects.toThrow('by a symlink');
   });

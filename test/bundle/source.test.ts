@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { configMap, folderOf, textOf } from './fixtures.js';
@@ -108,8 +108,8 @@ describe('the git cache', () => {
 
   it('keeps two commits of a ref, without history, and clears what a killed process left', async () => {
     const { open, commit, cache } = cached();
-    mkdirSync(join(cache, 'scratch-left'), { recursive: true });
-    utimesSync(join(cache, 'scratch-left'), 0, 0);
+    mkdirSync(join(cache, 'vcsync-scratch-left'), { recursive: true });
+    utimesSync(join(cache, 'vcsync-scratch-left'), 0, 0);
     for (const name of ['b', 'c', 'd']) {
       commit(one(name));
       expect(await namesIn(open())).toEqual([name]);
@@ -117,6 +117,19 @@ describe('the git cache', () => {
     const commitsIn = (name: string) =>
       execFileSync('git', ['--git-dir', join(cache, name), 'rev-list', '--all', '--count']);
     expect(readdirSync(cache).map((name) => Number(commitsIn(name)))).toEqual([1, 1]);
+  });
+
+  it('gives the whole commit though it is emptied in the middle of a read', async () => {
+    const { url } = newRepository(one('a'));
+    const HOME = folderOf({});
+    // The real git, and then what a user's `rm -rf` may do just after a checkout.
+    const script = `#!/bin/sh
+      PATH=$REAL_PATH; git "$@" || exit
+      case "$*" in *read-tree*) find "$HOME/.cache" -type f -delete; touch "$HOME/emptied";; esac`;
+    const PATH = folderOf({ git: script });
+    chmodSync(join(PATH, 'git'), 0o755);
+    expect(await namesIn(sourceOf({ git: { url } }, { HOME, PATH, REAL_PATH: process.env.PATH }))).toEqual(['a']);
+    expect(readdirSync(HOME)).toContain('emptied');
   });
 
   it('fetches again what is damaged', async () => {

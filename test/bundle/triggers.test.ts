@@ -30,7 +30,8 @@ describe('a bundle runs', () => {
     await pass(clock, MINUTE_MS);
     expect((await kept.history())[0]).toMatchObject({ revision, changed: 1, count: 1 });
     expect(await kept.writes()).toEqual({
-      host: [`update secrets ${kept.recordName}`],
+      // One as the run begins, and one as it ends.
+      host: [`update secrets ${kept.recordName}`, `update secrets ${kept.recordName}`],
       virtual: ['patch configmaps settings'],
     });
     await pass(clock, HOUR_MS);

@@ -11,6 +11,8 @@ export function causeLine(text: string, secrets: readonly string[] = []): string
     .filter((secret) => secret !== '')
     .toSorted((a, b) => b.length - a.length)
     .reduce((rest, secret) => rest.replaceAll(secret, '***'), text)
+    // A YAML parser takes an unquoted value that begins with a star for an alias, and names it.
+    .replace(/unknown anchor '.*?' referenced/g, "unknown anchor '***' referenced")
     .replace(/[\s\p{Cc}]+/gu, ' ')
     .trim();
   return line.length > MAX_CAUSE_LENGTH ? `${line.slice(0, MAX_CAUSE_LENGTH)}…` : line;

@@ -1,19 +1,11 @@
 import { hash } from 'node:crypto';
-import { mkdir, mkdtemp, readdir, rename, rm, stat, utimes } from 'node:fs/promises';
+import { readdir, rename, stat, utimes } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { isAbsolute, join } from 'node:path';
-import { errnoOf } from '../../kube/errors.js';
-import { SourceError } from './errors.js';
+import { remove, SCRATCH, withScratch } from './scratch.js';
 
 const MAX_COMMITS_OF_A_REF = 2;
 const MAX_COMMITS = 64;
-/** A scratch folder of this age was left by a process that was killed. */
-const ABANDONED_MS = 6 * 3_600_000;
-const SCRATCH = 'scratch-';
-
-async function remove(path: string): Promise<void> {
-  await rm(path, { recursive: true, force: true }).catch(() => undefined);
-}
 
 /**
  * Bare repositories of one commit each. One arrives whole, by a rename, and never changes, so there is no lock to
@@ -31,16 +23,7 @@ export class GitCache {
 
   /** Lends a private folder on the cache's file system. */
   async withScratch<T>(work: (scratch: string) => Promise<T>): Promise<T> {
-    const scratch = await mkdir(this.folder, { recursive: true, mode: 0o700 })
-      .then(async () => mkdtemp(join(this.folder, SCRATCH)))
-      .catch((error: unknown) => {
-        throw new SourceError(`cannot write to the cache ${this.folder} (${errnoOf(error)}); set XDG_CACHE_HOME`);
-      });
-    try {
-      return await work(scratch);
-    } finally {
-      await remove(scratch);
-    }
+    return withScratch(this.folder, 'XDG_CACHE_HOME', work);
   }
 
   /** The repository with that commit, which now counts as recently used. */
@@ -64,11 +47,11 @@ export class GitCache {
       name,
       usedMs: (await stat(join(this.folder, name)).catch(() => undefined))?.mtimeMs ?? 0,
     });
-    const all = (await Promise.all((await readdir(this.folder)).map(dated))).sort((a, b) => b.usedMs - a.usedMs);
+    const names = (await readdir(this.folder).catch(() => [])).filter((name) => !name.startsWith(SCRATCH));
+    const all = (await Promise.all(names.map(dated))).sort((a, b) => b.usedMs - a.usedMs);
     const evicted = [
-      ...all.filter(({ name, usedMs }) => name.startsWith(SCRATCH) && Date.now() - usedMs > ABANDONED_MS),
       ...all.filter(({ name }) => name.startsWith(this.prefix)).slice(MAX_COMMITS_OF_A_REF),
-      ...all.filter(({ name }) => !name.startsWith(SCRATCH)).slice(MAX_COMMITS),
+      ...all.slice(MAX_COMMITS),
     ];
     for (const { name } of evicted) await remove(join(this.folder, name));
   }

@@ -1,4 +1,5 @@
 import { mkdtemp } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { GitConfig } from '../../config/source-schema.js';
@@ -8,9 +9,13 @@ import { SourceError } from './errors.js';
 import { GitCache } from './git-cache.js';
 import { COMMIT_ID, GitClient } from './git-client.js';
 import { render } from './render.js';
+import { withScratch } from './scratch.js';
 import { Tree } from './tree.js';
 
-/** A poll lists refs and fetches nothing. Each read has a checkout of its own. */
+/**
+ * A poll lists refs and fetches nothing. Each read has a checkout of its own. That lies outside the cache, which may be
+ * deleted at any time: files missing from a checkout would look dropped, and be pruned.
+ */
 export function gitSource(git: GitConfig, bundle: BundleConfig, context: SourceContext): Source {
   const client = new GitClient(git, context);
   const cache = new GitCache(context.env, client.url, git.ref);
@@ -33,17 +38,19 @@ export function gitSource(git: GitConfig, bundle: BundleConfig, context: SourceC
     }
     // Not every server gives out a commit by its ID, so the ref is asked for while it is there.
     tip ??= await client.tip();
-    if (tip.commit !== wanted) tip = { ref: wanted, commit: wanted };
-    const repository = join(scratch, 'repository');
-    const checkout = await from(repository, await client.fetch(tip, repository));
-    await cache.keep(checkout.commit, repository);
-    return checkout;
+    const toFetch = tip.commit === wanted ? tip : { ref: wanted, commit: wanted };
+    return cache.withScratch(async (incoming) => {
+      const repository = join(incoming, 'repository');
+      const checkout = await from(repository, await client.fetch(toFetch, repository));
+      await cache.keep(checkout.commit, repository);
+      return checkout;
+    });
   };
 
   return {
     revision: async () => (await client.tip()).commit,
     read: async (known) =>
-      cache.withScratch(async (scratch) => {
+      withScratch(tmpdir(), 'TMPDIR', async (scratch) => {
         const { commit, files } = await checkOut(scratch, COMMIT_ID.test(known ?? '') ? known : undefined);
         const { tree } = await Tree.open(files, `${client.url} at ${commit.slice(0, 12)}`);
         return { revision: commit, documents: await render(tree, git.path, bundle, context) };

@@ -13,8 +13,21 @@ import type { Tree } from './tree.js';
 /** Masking shorter values would blot out parts of ordinary words. */
 const MIN_MASKED_LENGTH = 4;
 
+/** As it is, and as a template's `quote` and `b64enc` or Go's printing of a large number would give it. */
+function spellingsOf(value: string | number | bigint): string[] {
+  const text = String(value);
+  if (text.length < MIN_MASKED_LENGTH) return [];
+  const printed =
+    typeof value === 'string'
+      ? JSON.stringify(value).slice(1, -1)
+      : Number(value)
+          .toExponential()
+          .replace(/(?<=e[+-])\d$/, '0$&');
+  return [text, printed, Buffer.from(text).toString('base64')];
+}
+
 function textsIn(value: Json): string[] {
-  if (typeof value === 'string') return value.length < MIN_MASKED_LENGTH ? [] : [value];
+  if (typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint') return spellingsOf(value);
   return (Array.isArray(value) ? value : entries(value).map(([, item]) => item)).flatMap(textsIn);
 }
 
@@ -40,7 +53,7 @@ export async function renderChart(
 ): Promise<SourceFile[]> {
   const chart = await tree.locate(entry);
   // Helm follows any symlink, so each is checked first.
-  await tree.read(entry, 'all');
+  await tree.read(entry, 'reachable');
   const valuesPaths = await Promise.all(helm.valuesFiles.map(async (file) => tree.locate(resolve(chart, file))));
   const valuesFiles = (await Promise.all(valuesPaths.map(async (path) => tree.read(path, 'all')))).flat();
   const fromFiles = valuesFiles.flatMap((file) => parseYaml(file.bytes, file.name)).map(({ value }) => value);

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { resolve } from 'node:path';
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import { stableJson } from '../../json/text.js';
 import type { Json } from '../../json/value.js';
@@ -33,7 +34,10 @@ export function folderSource(path: string, bundle: BundleConfig, context: Source
   const { helm, kustomize } = bundle.source;
   const revision = async (): Promise<string> => {
     const { tree, entry } = await Tree.open(path, path);
-    return digestOf(await tree.read(entry, helm || kustomize ? 'all' : 'manifests'));
+    // Those of a packaged chart lie beside it.
+    const valuesFiles = (helm?.valuesFiles ?? []).map((file) => resolve(tree.root, entry, file));
+    const selection = helm || kustomize ? 'all' : 'manifests';
+    return digestOf((await Promise.all([entry, ...valuesFiles].map(async (one) => tree.read(one, selection)))).flat());
   };
   return {
     revision,

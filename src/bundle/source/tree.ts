@@ -6,12 +6,16 @@ import { SourceError } from './errors.js';
 
 const MAX_READ_MIB = 256;
 
-/** `manifests` is what `apply` reads of a folder. `all` is whatever a renderer may read. */
-export type Selection = 'manifests' | 'all';
+/**
+ * `manifests` is what `apply` reads of a folder, and `reachable` whatever a renderer may read. `all` is the latter less
+ * the folders behind a mounted ConfigMap, whose names change while its content does not.
+ */
+export type Selection = 'manifests' | 'all' | 'reachable';
 
 function isPassedOver(name: string, selection: Selection): boolean {
   // A mounted ConfigMap keeps its files under `..data`, and links to each from the top.
-  return selection === 'manifests' ? name.startsWith('.') : name === '.git' || name.startsWith('..');
+  if (selection === 'manifests') return name.startsWith('.');
+  return name === '.git' || (selection === 'all' && name.startsWith('..'));
 }
 
 /** The files of a source. No path and no symlink leads out of it. */
@@ -56,7 +60,7 @@ export class Tree {
     const visit = async (path: string): Promise<void> => {
       const real = await this.locate(path);
       const facts = await this.attempt(path, async () => lstat(real));
-      const isWanted = facts.isDirectory() || selection === 'all' || path === entry || MANIFEST_FILE.test(path);
+      const isWanted = facts.isDirectory() || selection !== 'manifests' || path === entry || MANIFEST_FILE.test(path);
       if (!isWanted || seen.has(real)) return;
       seen.add(real);
       if (facts.isDirectory()) {
