@@ -12,7 +12,7 @@ import type { Target } from './target.js';
 import { fieldsOf, sameVerdict, storeVerdicts, verdict } from './verdicts.js';
 
 const WAIT_POLL_MS = { least: 100, most: 5_000 };
-const CONFLICT_POLL_MS = 4_000;
+export const CONFLICT_POLL_MS = 4_000;
 /** The server gives times in whole seconds. */
 const TIMESTAMP_STEP_MS = 1000;
 

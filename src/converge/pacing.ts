@@ -18,7 +18,7 @@ interface Streak {
 /** When to act again, for objects in trouble. It lives in the process only: losing it costs a few early retries. */
 export class Pacing {
   private readonly corrections = new LRUCache<string, Streak>(atMost(MAX_TRACKED));
-  private readonly refusals = new LRUCache<string, Streak>(atMost(MAX_TRACKED));
+  private readonly refusals = new LRUCache<string, Streak & { readonly wasDue?: true }>(atMost(MAX_TRACKED));
   private readonly waits = new LRUCache<string, { stages: Set<string>; sinceMs: number }>(atMost(MAX_TRACKED));
 
   constructor(private readonly clock: Clock) {}
@@ -46,7 +46,11 @@ export class Pacing {
   noteRefusal(key: string, wasSent: boolean): number {
     const earlier = this.refusals.get(key);
     const nowMs = this.clock.nowMs();
-    if (earlier && !wasSent) return earlier.dueMs - nowMs;
+    if (earlier && !wasSent && !earlier.wasDue) {
+      // The pass may have begun just before its time. If the next sends nothing either, there is nothing to send.
+      if (earlier.dueMs <= nowMs) this.refusals.set(key, { ...earlier, wasDue: true });
+      return Math.max(0, earlier.dueMs - nowMs);
+    }
     const count = (earlier?.count ?? 0) + 1;
     const delayMs = wasSent ? backoffMs(count, REFUSAL_RETRY) : REFUSAL_RETRY.capMs;
     this.refusals.set(key, { count, dueMs: nowMs + delayMs });

@@ -203,8 +203,7 @@ export class Flow {
 
   private onSource({ before, after }: Omit<Change, 'via'>, via: Via): void {
     const name = (after ?? before)?.metadata;
-    // The echo of our own write, which was acted on when its answer came.
-    if (!name || before?.metadata.resourceVersion === after?.metadata.resourceVersion) return;
+    if (!name) return;
     if (!after) this.gone.delete(before?.metadata.uid);
     if (this.isNeeded(name)) this.options.listener.onKey(this.keyOf(name), via, via !== 'list');
     this.tellOfSource(name, after && this.lookUp(name), via);
@@ -215,6 +214,7 @@ export class Flow {
     if (parent) return;
     for (const companion of this.companions) listener.onKey(companion.keyOf(name), via, via !== 'list');
     listener.onTopic(this.keyOf(name), via);
+    listener.onTopic(this.route.id, via);
     this.setReferences(this.keyOf(name), source && !this.onlyReferenced ? this.referencesOf(source) : [], via);
   }
 
@@ -237,7 +237,6 @@ export class Flow {
     const name = last && this.route.naming.sourceOf(last);
     const owner = name && this.lookUp(name);
     if (owner) this.traces.noteCopy(owner, { before, after, via });
-    if (before && before.metadata.resourceVersion === after?.metadata.resourceVersion) return;
     for (const copy of [before, after]) {
       const source = copy && this.route.naming.sourceOf(copy);
       if (!source) continue;

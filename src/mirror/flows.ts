@@ -79,9 +79,11 @@ export class Flows {
     return marked && keyOf(marked) === keyOf(source) ? live : undefined;
   }
 
-  /** Tells all whom it concerns of a source and its copy as we have just written or read them. */
-  noteNews(flow: Flow, name: ObjectName, copy: KubeObject | undefined): void {
-    flow.noteWrite(name, copy);
+  /** Tells all whom it concerns of a source and its copy, which was `known` before we wrote or read them. */
+  noteNews(flow: Flow, name: ObjectName, copy: KubeObject | undefined, known: KubeObject | undefined): void {
+    // The watch may have told of more meanwhile, such as the copy's deletion. Only of one that we saw go does it lag.
+    const cached = this.copyOf(flow, name);
+    flow.noteWrite(name, !copy && cached?.metadata.uid === known?.metadata.uid ? undefined : cached);
     const onward = flow.route.to.side === 'virtual' ? this.get(resourceName(flow.route.to.resource)) : undefined;
     if (copy && onward?.asSource(copy)) onward.noteSource(copy);
   }

@@ -2,6 +2,8 @@ import { converge, type Scope } from '../converge/converge.js';
 import { CRDS } from '../converge/site.js';
 import { readinessOf } from '../kinds/catalog.js';
 import { pause } from '../kube/abort.js';
+import type { Cluster } from '../kube/cluster.js';
+import { hasCode } from '../kube/errors.js';
 import { apiVersionOf, resourceName, type KubeObject } from '../kube/object.js';
 import { shownCrd } from './kinds/definitions.js';
 import { NAMESPACES } from './resources.js';
@@ -70,6 +72,18 @@ async function serve(
   throw new Error(`${virtual.site.cluster.label} has not established the CRD ${name.name}`);
 }
 
+export function mappedNamespaces(routes: readonly Route[]): Set<string> {
+  return new Set(routes.flatMap(({ to, naming }) => (to.side === 'virtual' ? (naming.options.namespace ?? []) : [])));
+}
+
+export async function createNamespace(cluster: Cluster, name: string): Promise<void> {
+  try {
+    await cluster.create(NAMESPACES, { apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
+  } catch (error) {
+    if (!hasCode(error, 409)) throw error;
+  }
+}
+
 /**
  * Gives the tenant's cluster what must be there before its objects can be listed or imported: CRDs, and the namespaces
  * that mappings lead to. Returns the routes that can run.
@@ -80,14 +94,10 @@ export async function prepareCluster(routes: readonly Route[], context: Context)
     if (!(await serve(route, context))) unserved.add(route.from.name);
   }
   const { cluster } = context.virtual.site;
-  const namespaces = routes.flatMap(({ to, naming }) =>
-    to.side === 'virtual' ? (naming.options.namespace ?? []) : [],
-  );
   const missing = new Set<string | undefined>();
-  for (const name of new Set(namespaces)) {
+  for (const name of mappedNamespaces(routes)) {
     if (await cluster.get(NAMESPACES, { name })) continue;
-    if (context.scope.mode === 'execute')
-      await cluster.create(NAMESPACES, { apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
+    if (context.scope.mode === 'execute') await createNamespace(cluster, name);
     else missing.add(name);
   }
   for (const name of missing)

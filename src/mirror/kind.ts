@@ -96,7 +96,7 @@ export interface Counterpart {
 
 /**
  * All that a kind may know while it works on one source. Whatever it looks up, it is called again when that changes.
- * `neighbours`, `namespaces` and `read` are the exceptions, and are for what is settled when the copy is created.
+ * `neighbours`, `namespaces` and `read` are the exceptions, for what is settled as the copy is created.
  */
 export interface Scene {
   readonly tenant: TenantConfig;
@@ -112,6 +112,8 @@ export interface Scene {
   counterpart(resource: Resource, name: ObjectName): Counterpart | undefined;
   /** The same for all in the source's namespace, or all that have none, as they are now. */
   neighbours(resource: Resource): Counterpart[];
+  /** Has the kind called again when any source of that resource changes. */
+  follow(resource: Resource): void;
   /** Whether an object of a kind that `isMounted` has a version that is yet to be sent to the host. */
   isOnItsWay(resource: Resource, name: ObjectName): boolean;
   /** An object with the operator's patches, for a part that is sent apart from the translation. */

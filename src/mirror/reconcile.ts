@@ -1,4 +1,5 @@
 import { converge } from '../converge/converge.js';
+import { CONFLICT_POLL_MS } from '../converge/ledger.js';
 import { nameHash } from '../converge/names.js';
 import { settledAs, type Outcome } from '../converge/outcome.js';
 import type { Verdict } from '../converge/record.js';
@@ -162,7 +163,8 @@ async function keepInStep(pair: Pair, source: KubeObject): Promise<Outcome> {
   const translation = await translationOf(pair, scene);
   pair.verdicts.push(...scene.refusedParts);
   if (!translation) return remove(pair);
-  if (await givesWay(pair)) return leave(pair);
+  // No watch of ours shows that object, or its deletion.
+  if (await givesWay(pair)) return { ...(await leave(pair)), againInMs: CONFLICT_POLL_MS };
   let target = targetOf(pair, translation);
   if (config.onDrift === 'copyBack') {
     const edit = await copyBack(pair, target, source);

@@ -85,6 +85,10 @@ export class FlowScene implements Scene {
       .map(({ metadata }) => this.pairIn(flow, metadata));
   }
 
+  follow(resource: Resource): void {
+    this.dependOn(resourceName(resource));
+  }
+
   isOnItsWay(resource: Resource, name: ObjectName): boolean {
     const flow = this.tenancy.flows.get(resourceName(resource));
     // A kind that cannot be listed holds up no other.

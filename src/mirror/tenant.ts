@@ -4,18 +4,18 @@ import { backoffMs } from '../control/backoff.js';
 import type { Scope } from '../converge/converge.js';
 import { Pacing } from '../converge/pacing.js';
 import type { Verdict } from '../converge/record.js';
-import { RecordStore, SECRETS } from '../converge/record-store.js';
+import { RecordStore } from '../converge/record-store.js';
 import { pause } from '../kube/abort.js';
 import { Budget, LimitError } from '../kube/budget.js';
 import { ApiError, explain, hasCode, lacksRight } from '../kube/errors.js';
-import { Informer } from '../kube/informer.js';
 import { apiAddressOf } from './api-address.js';
 import { Brake } from './brake.js';
 import { Events } from './events.js';
 import type { FlowEnd } from './flow.js';
-import { prepareCluster } from './groundwork.js';
+import { createNamespace, mappedNamespaces, prepareCluster } from './groundwork.js';
 import { beat } from './heartbeat.js';
 import { recordName } from './naming.js';
+import { watchRecord } from './record-watch.js';
 import { NAMESPACES, NODES, PODS } from './resources.js';
 import { importId, type Route } from './route.js';
 import { Worker, type WorkerOptions } from './worker.js';
@@ -89,13 +89,18 @@ export class TenantMirror {
 
   /** Follows both clusters until the signal, retrying whatever fails. */
   async run(): Promise<void> {
-    const { signal, virtual } = this.options;
+    const { signal, virtual, host } = this.options;
     for (let failures = 1; !signal.aborted && !(await this.start()); failures++) {
       await pause(backoffMs(failures, START_RETRY), signal).catch(() => undefined);
     }
     const { worker } = this;
     if (!worker) return;
-    this.watchRecord(worker);
+    watchRecord(this.scope.record, {
+      host,
+      signal,
+      onNews: () => worker.gate.review(),
+      onError: (error) => this.fail(error),
+    });
     const nodes = worker.tenancy.flows.get(importId(NODES));
     const beating = nodes?.route.heartbeat
       ? beat(
@@ -139,7 +144,7 @@ export class TenantMirror {
     const ends = { host, virtual: { ...virtual, budget: this.budget, beforeList: async () => brake.identify() } };
     this.worker = new Worker(
       { tenant: { ...tenant, apiAddress }, virtual: virtual.site, rules, scope, brake, events },
-      { ...options, routes, ends, fail: (error, about) => this.fail(error, about) },
+      { ...options, routes, ends, fail: (error, about) => this.failOrRestore(routes, error, about) },
     );
     this.worker.start();
     return true;
@@ -155,35 +160,29 @@ export class TenantMirror {
     if (!found) throw new Error(lacking(host.site.cluster.label, tenant.hostNamespace));
   }
 
-  /** `resume` runs in another process, and speaks through the record. */
-  private watchRecord({ gate }: Worker): void {
-    const { record } = this.scope;
-    const { host, signal } = this.options;
-    const informer = new Informer({
-      ...{ cluster: host.site.cluster, resource: SECRETS, watchTimeoutMs: host.watchTimeoutMs },
-      namespace: record.name.namespace,
-      fieldSelector: `metadata.name=${record.name.name}`,
-      metadataOnly: true,
-      onChange: ({ after }) => {
-        if (!record.isNewer(after?.metadata.resourceVersion)) return;
-        record.refresh().then(
-          () => gate.review(),
-          (error: unknown) => this.fail(error),
-        );
-      },
-    });
-    informer.start(signal);
+  /** The tenant may delete a namespace that a mapping leads to. The import that missed it is retried. */
+  private failOrRestore(routes: readonly Route[], error: unknown, about?: string): void {
+    const { cluster } = this.options.virtual.site;
+    const missing = missingNamespace(error);
+    if (
+      this.options.mode === 'run' &&
+      missing?.cluster === cluster.label &&
+      mappedNamespaces(routes).has(missing.name)
+    )
+      createNamespace(cluster, missing.name).catch((cause: unknown) => this.fail(cause, about));
+    else this.fail(error, about);
   }
 
   private fail(error: unknown, about?: string): void {
     if (this.options.signal.aborted) return;
-    const namespace =
-      error instanceof ApiError && error.subject.kind === 'namespaces' && error.code === 404 ? error : undefined;
-    this.options.observer.failed(
-      namespace ? lacking(namespace.cluster, namespace.subject.name ?? '') : explain(error),
-      about,
-    );
+    const missing = missingNamespace(error);
+    this.options.observer.failed(missing ? lacking(missing.cluster, missing.name) : explain(error), about);
   }
+}
+
+function missingNamespace(error: unknown): { cluster: string; name: string } | undefined {
+  const isSo = error instanceof ApiError && error.subject.kind === 'namespaces' && error.code === 404;
+  return isSo ? { cluster: error.cluster, name: error.subject.name ?? '' } : undefined;
 }
 
 function lacking(cluster: string, namespace: string): string {

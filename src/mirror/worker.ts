@@ -172,7 +172,7 @@ export class Worker {
       return { ...settledAs(flows.copyName(flow, pair.name).name), waiting: error.message };
     });
     if (mode !== 'plan' && (pair.copy !== known || pair.changes.source || outcome.fresh.length > 0))
-      flows.noteNews(flow, pair.name, pair.copy);
+      flows.noteNews(flow, pair.name, pair.copy, known);
     if (pair.isBehind && mode === 'run') this.lane.add(key);
     this.tellGate(key, outcome);
     this.forgetIfGone(pair, outcome);

@@ -232,6 +232,24 @@ describe('the brake', () => {
     await tenant.sync(3);
   });
 
+  it('is released under a running syncer whose first reads of the record fail', async () => {
+    const tenant = await newTenant(world);
+    tenant.entry.brake = { count: 1 };
+    const lost = await many(tenant, 3);
+    await tenant.sync();
+    await Promise.all(lost.map(async (source) => world.virtual.delete(source)));
+    const direct = tenant.config.host.kubeconfig;
+    const proxy = await proxied(tenant, 'host');
+    const process = await tenant.run();
+    const fault = proxy.on({ verb: 'get', resource: 'secrets' }, { status: 500 });
+    tenant.config.host.kubeconfig = direct;
+    expect((await resume(tenant, 'yes\n')).status).toBe(0);
+    await expect.poll(() => process.logs().map(({ level }) => level)).toContain('error');
+    expect(await tenant.copies('cm')).toHaveLength(3);
+    fault.release();
+    await expect.poll(async () => tenant.copies('cm')).toEqual([]);
+  });
+
   it('spends the consent with the last delete, though the watch has not shown it', async () => {
     const tenant = await newTenant(world);
     tenant.entry.brake = { count: 1 };

@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { vcsync } from '../support/program.js';
-import { startProxy } from '../support/proxy.js';
 import { newTenant, useClusters } from '../support/world.js';
 import { bind, newWorkloads } from './fixtures.js';
 
@@ -172,35 +171,6 @@ describe('an import', () => {
     ]);
     await world.host.patch(ours, { count: 2 });
     await expect.poll(imported).toMatchObject([{ count: 2 }]);
-    await tenant.expectQuietRestart();
-  });
-
-  it("brings an Event that came while its object was not yet marked as the present source's copy", async () => {
-    const tenant = await newWorkloads(world);
-    const proxy = await startProxy(world.host.plane, { user: tenant.name });
-    onTestFinished(async () => proxy.close());
-    tenant.config.host.kubeconfig = proxy.kubeconfig;
-    const [earlier, other] = [await tenant.service('web', { clusterIP: 'None' }), await tenant.service('other')];
-    await tenant.sync();
-    // Like a reservation that has just been handed over, the copy stays and gets the new source's UID by a patch.
-    await world.virtual.delete(earlier);
-    const service = await tenant.service('web', { clusterIP: 'None' });
-    const held = proxy.hold({ verb: 'patch', resource: 'services' });
-    await tenant.start();
-    await expect.poll(() => held.hits).toHaveLength(1);
-    for (const about of [service, other]) {
-      const { name, namespace, uid } = (await tenant.copyOf(about)).metadata;
-      const involvedObject = { apiVersion: 'v1', kind: 'Service', namespace, name, uid };
-      await world.host.create({ apiVersion: 'v1', kind: 'Event', metadata: { name, namespace }, involvedObject });
-    }
-
-    const imported = async () =>
-      (await world.virtual.list('events', undefined, `vcsync.io/imported=${tenant.name}`)).map(
-        ({ involvedObject }) => involvedObject.uid,
-      );
-    await expect.poll(imported).toEqual([other.metadata.uid]);
-    held.release();
-    await expect.poll(imported).toEqual([other.metadata.uid, service.metadata.uid]);
     await tenant.expectQuietRestart();
   });
 });

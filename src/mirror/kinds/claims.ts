@@ -45,6 +45,8 @@ function hostDataSource(reference: JsonObject, scene: Scene): JsonObject {
 /** Whether the tenant's controller may be about to bind the claim to one of the tenant's own volumes. */
 function hasOwnVolume(scene: Scene): boolean {
   const { source: claim } = scene;
+  // Without one, the claim may be refused for its class.
+  scene.follow(VOLUMES);
   return scene.neighbours(VOLUMES).some(({ source: volume }) => {
     const reserved = at(volume, 'spec', 'claimRef');
     if (reserved)

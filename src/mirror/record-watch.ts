@@ -1,0 +1,47 @@
+import { backoffMs } from '../control/backoff.js';
+import { SECRETS, type RecordStore } from '../converge/record-store.js';
+import { stableJson } from '../json/text.js';
+import { pause } from '../kube/abort.js';
+import { Informer } from '../kube/informer.js';
+import type { FlowEnd } from './flow.js';
+
+const READ_RETRY = { baseMs: 250, capMs: 30_000 };
+
+export interface RecordWatchOptions {
+  readonly host: FlowEnd;
+  readonly signal: AbortSignal;
+  /** What the record says of the brake may have changed. */
+  readonly onNews: () => void;
+  readonly onError: (error: unknown) => void;
+}
+
+/** `resume` runs in another process, and speaks through the record. */
+export function watchRecord(record: RecordStore, { host, signal, onNews, onError }: RecordWatchOptions): void {
+  const brakeInHand = (): string => stableJson({ brake: record.state.brake, identity: record.state.identity });
+  let told = brakeInHand();
+  let changes = 0;
+  const heed = async (version: string | undefined): Promise<void> => {
+    const change = ++changes;
+    const isNewer = record.isNewer(version);
+    for (let failures = 1; isNewer; failures++) {
+      try {
+        await record.refresh();
+        break;
+      } catch (error) {
+        onError(error);
+        await pause(backoffMs(failures, READ_RETRY), signal).catch(() => undefined);
+        if (signal.aborted || change !== changes) return;
+      }
+    }
+    // A write of our own that lost a race has read the news before the watch told of it.
+    if (!isNewer && brakeInHand() === told) return;
+    told = brakeInHand();
+    onNews();
+  };
+  new Informer({
+    ...{ cluster: host.site.cluster, resource: SECRETS, watchTimeoutMs: host.watchTimeoutMs, metadataOnly: true },
+    namespace: record.name.namespace,
+    fieldSelector: `metadata.name=${record.name.name}`,
+    onChange: ({ after }) => void heed(after?.metadata.resourceVersion),
+  }).start(signal);
+}

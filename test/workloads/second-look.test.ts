@@ -1,0 +1,116 @@
+// What `run` has judged once, it judges again when the grounds change. So it never differs from a fresh start.
+import { expect, it, onTestFinished } from 'vitest';
+import { startProxy } from '../support/proxy.js';
+import { newTenant, useClusters, type Tenant } from '../support/world.js';
+import { bind, newWorkloads, statusOf } from './fixtures.js';
+
+const world = useClusters({ host: {}, virtual: {} });
+
+async function proxied(tenant: Tenant, side: 'host' | 'virtual') {
+  const proxy = await startProxy(world[side].plane, { user: tenant.name });
+  onTestFinished(async () => proxy.close());
+  (side === 'host' ? tenant.config.host : tenant.entry).kubeconfig = proxy.kubeconfig;
+  return proxy;
+}
+
+it("brings an Event that came while its object was not yet marked as the present source's copy", async () => {
+  const tenant = await newWorkloads(world);
+  const proxy = await proxied(tenant, 'host');
+  const [earlier, other] = [await tenant.service('web', { clusterIP: 'None' }), await tenant.service('other')];
+  await tenant.sync();
+  // Like a reservation that has just been handed over, the copy stays and gets the new source's UID by a patch.
+  await world.virtual.delete(earlier);
+  const service = await tenant.service('web', { clusterIP: 'None' });
+  const held = proxy.hold({ verb: 'patch', resource: 'services' });
+  await tenant.start();
+  await expect.poll(() => held.hits).toHaveLength(1);
+  for (const about of [service, other]) {
+    const { name, namespace, uid } = (await tenant.copyOf(about)).metadata;
+    const involvedObject = { apiVersion: 'v1', kind: 'Service', namespace, name, uid };
+    await world.host.create({ apiVersion: 'v1', kind: 'Event', metadata: { name, namespace }, involvedObject });
+  }
+
+  const imported = async () =>
+    (await world.virtual.list('events', undefined, `vcsync.io/imported=${tenant.name}`)).map(
+      ({ involvedObject }) => involvedObject.uid,
+    );
+  await expect.poll(imported).toEqual([other.metadata.uid]);
+  held.release();
+  await expect.poll(imported).toEqual([other.metadata.uid, service.metadata.uid]);
+  await tenant.expectQuietRestart();
+});
+
+it('stops vouching for the address and the node of a Pod that went while its status was being written', async () => {
+  const tenant = await newWorkloads(world);
+  const proxy = await proxied(tenant, 'virtual');
+  const pod = await tenant.pod('web');
+  await tenant.service('db');
+  await tenant.run();
+  const copy = await tenant.copyOf(pod);
+  await bind(world.host, copy, 'left');
+  await world.host.setStatus(copy, statusOf(copy, 'Running', '10.244.0.9'));
+  const subsets = [{ addresses: [{ ip: '10.244.0.9' }], ports: [{ port: 80 }] }];
+  await tenant.awaitCopy(await tenant.make({ apiVersion: 'v1', kind: 'Endpoints', metadata: { name: 'db' }, subsets }));
+  const vouchedFor = async () =>
+    [...(await tenant.copies('endpoints')), await world.virtual.get('nodes', undefined, 'left')].filter(Boolean);
+  await expect
+    .poll(async () => [(await world.virtual.read(pod)).status.phase, (await vouchedFor()).length])
+    .toEqual(['Running', 2]);
+
+  const held = proxy.hold({ verb: 'patch', resource: 'pods', subresource: 'status' }, { reply: true });
+  await world.host.setStatus(copy, { message: 'news' });
+  await expect.poll(() => held.hits).toHaveLength(1);
+  await world.host.delete(copy, 0);
+  await world.virtual.delete(pod, 0);
+  await expect.poll(vouchedFor).toEqual([]);
+  held.release();
+  await expect.poll(() => held.hits[0]?.status).toBeDefined();
+  // These queue up behind whatever that answer has set off.
+  for (const name of ['later', 'last']) await tenant.awaitCopy(await tenant.service(name));
+  expect(await vouchedFor()).toEqual([]);
+});
+
+it("shows a node once the tenant's own Node of that name has gone", async () => {
+  const tenant = await newWorkloads(world);
+  const own = await world.virtual.create({ apiVersion: 'v1', kind: 'Node', metadata: { name: 'own' } });
+  const pod = await tenant.pod('web');
+  await tenant.sync();
+  await bind(world.host, await tenant.copyOf(pod), 'own');
+  await tenant.run();
+  await world.virtual.delete(own);
+  await expect
+    .poll(async () => (await world.virtual.get('nodes', undefined, 'own'))?.metadata.labels)
+    .toMatchObject({ 'vcsync.io/imported': tenant.name });
+});
+
+it('makes the namespace of a mapping again', async () => {
+  const tenant = await newTenant(world);
+  const to = `${tenant.name}-new`;
+  tenant.entry.fromHost = { configmaps: { mappings: { [`${tenant.name}/*`]: `${to}/*` } } };
+  await tenant.run();
+  const namespace = await world.virtual.get('namespaces', undefined, to);
+  await world.virtual.delete(namespace);
+  // The namespace controller's part.
+  const finalized = { ...(await world.virtual.read(namespace)), spec: { finalizers: [] } };
+  await world.virtual.cluster.update(await world.virtual.discovery.resource('namespaces'), finalized, {
+    subresource: 'finalize',
+  });
+  await expect.poll(async () => world.virtual.read(namespace)).toBeUndefined();
+  await world.host.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'ca', namespace: tenant.name } });
+  await expect.poll(async () => world.virtual.get('cm', to, 'ca')).toBeDefined();
+});
+
+it('mirrors a claim that was refused for its class once the tenant has a volume for it', async () => {
+  const tenant = await newWorkloads(world, ['persistentvolumes']);
+  const claim = await tenant.claim('data', { storageClassName: 'manual' });
+  await tenant.run();
+  expect(await tenant.reasons(claim)).toEqual([expect.stringContaining('Refused: spec.storageClassName')]);
+  await tenant.make({
+    ...{ apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name: tenant.name } },
+    spec: {
+      ...{ storageClassName: 'manual', accessModes: ['ReadWriteOnce'], capacity: { storage: '1Gi' } },
+      nfs: { server: 'nfs.example', path: '/' },
+    },
+  });
+  await tenant.awaitCopy(claim);
+});
