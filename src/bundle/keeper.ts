@@ -138,8 +138,11 @@ export class Keeper {
   private async guard(): Promise<void> {
     const { runner, queue } = this;
     const { accepted, history } = runner.runs;
-    // A `sync` is at work. If it does not end, a retry here takes over.
-    if (accepted?.isUnfinished && history[0]?.result === 'succeeded') return this.stopWatch();
+    if (accepted?.isUnfinished && history[0]?.result === 'succeeded') {
+      // A `sync` is at work. If it does not end in time, a retry here takes over.
+      if (this.dueMs.retry === Infinity) this.dueMs.retry = this.dueAfter(runner.bundle.timeout);
+      return this.stopWatch();
+    }
     if (accepted?.spec !== runner.supply.spec) return;
     if (runner.applied?.revision !== accepted.revision) {
       await this.stopWatch();

@@ -37,7 +37,8 @@ async function reasonToKeep(
   going: readonly KubeObject[],
 ): Promise<string | undefined> {
   if (!live) return undefined;
-  if (asksToBeKept(live) || run.scope.record.state.inventory[key]?.keep) return `it is annotated ${HELM_POLICY}: keep`;
+  if (run.scope.record.state.inventory[key]?.keep) return `its last manifest was annotated ${HELM_POLICY}: keep`;
+  if (asksToBeKept(live)) return `it is annotated ${HELM_POLICY}: keep`;
   const isNamespace = resourceName(resource) === NAMESPACES.plural;
   if (!isNamespace && !isCrd(live)) return undefined;
   if (isNamespace && name.name === run.bundle.id.namespace) return "it holds this bundle's record";

@@ -135,7 +135,10 @@ export class Runner {
       this.options.signal.throwIfAborted();
       tally.failed(explain(error));
     }
-    await this.conclude(this.ended(reasons, revision, tally), isQuiet, { answered: asked, accepted: read ?? accepted });
+    await this.conclude(this.ended(reasons, revision, tally), isQuiet, {
+      answered: asked,
+      ...(read && { accepted: read }),
+    });
     this.isNewCluster = false;
   }
 

@@ -64,6 +64,6 @@ export function triggerOf(facts: TriggerFacts): Trigger {
   if (!last) return { is: 'run', reasons: ['first'], takes: 'newest', answers: asked };
   const reasons = reasonsAfter(last, facts);
   if (reasons.length === 0) return { is: 'idle', why: isUpToDate(facts.runs) ? 'unchanged' : 'backoff' };
-  const isOwed = accepted?.spec !== facts.spec || accepted.asked !== asked || accepted.isUnfinished === true;
+  const isOwed = accepted?.spec !== facts.spec || accepted.asked !== asked;
   return { is: 'run', reasons, takes: facts.follows || isOwed ? 'newest' : 'accepted', answers: asked };
 }

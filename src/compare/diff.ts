@@ -3,7 +3,7 @@ import { Authorship, type Evidence } from './authorship.js';
 import { SERVICE_ACCOUNT } from './defaults.js';
 import { childrenOf, hasChanged, itemsOf, type Field, type Items } from './field.js';
 import { isCoarse, type Memory } from './memory.js';
-import { isIgnored } from './policy.js';
+import { isMark, liesIn, mayHoldMarks } from './policy.js';
 import type { ListShape, Shape } from './shape.js';
 import { sharesOf } from './shared-list.js';
 import { pathOf, valueAt, type Step } from './steps.js';
@@ -62,14 +62,17 @@ class Walk {
   }
 
   visit(field: Field): void {
-    const { wanted, live, shape, past } = field;
+    const { wanted, live, past } = field;
     const { policy, digest } = this.evidence;
     if (past.is === 'known' && wanted !== undefined && equal(wanted, live) && !hasChanged(field, digest)) return;
-    if (isIgnored(policy, field.steps)) return;
+    if (liesIn(policy.ignored, field.steps) && !isMark(field.steps)) {
+      if (hasChildren(field) && mayHoldMarks(field.steps)) this.visitChildren(field);
+      return;
+    }
     if (past.is === 'known' && isCoarse(past.memory) && hasChanged(field, digest)) this.memoryIsStale = true;
     if (wanted === undefined) {
       this.visitUnwanted(field);
-    } else if (isObject(wanted) && (isObject(live) || (live === undefined && shape.omitsEmpty))) {
+    } else if (hasChildren(field)) {
       this.visitChildren(field);
     } else {
       const items = itemsOf(field, digest);
@@ -149,6 +152,11 @@ class Walk {
     const writer = cause === 'drift' ? this.authorship.writerOf(field) : undefined;
     this.differences.push({ steps, edit, cause, writer, fields });
   }
+}
+
+/** Whether it is compared key by key, and not as one value. */
+function hasChildren({ wanted, live, shape }: Field): boolean {
+  return isObject(wanted) && (isObject(live) || (live === undefined && shape.omitsEmpty === true));
 }
 
 /** The default account is left to come back: it means what none does, and a Pod would refuse to lose it. */

@@ -1,4 +1,4 @@
-import { within, type FieldPath } from '../json/path.js';
+import { parsePaths, within, type FieldPath } from '../json/path.js';
 import { pathOf, type Step } from './steps.js';
 
 export interface ComparePolicy {
@@ -13,15 +13,21 @@ export interface ComparePolicy {
   readonly ignored: readonly FieldPath[];
 }
 
-/** Whether the field is one of our labels or annotations, or holds them. */
-function holdsMarks([top, map, key]: FieldPath): boolean {
-  if (top !== 'metadata' || map === undefined) return top === 'metadata';
-  const isOurs = key === undefined || (typeof key === 'string' && key.startsWith('vcsync.io/'));
-  return isOurs && (map === 'labels' || map === 'annotations');
+const MARKED_MAPS = parsePaths(
+  ...['metadata.labels', 'metadata.annotations'],
+  ...['spec.template.metadata.annotations', 'spec.jobTemplate.spec.template.metadata.annotations'],
+);
+const OUR_KEY = /^(?:[^/]*\.)?vcsync\.io\//;
+
+/** Whether the field is a label or an annotation of vcsync's own. */
+export function isMark(steps: readonly Step[]): boolean {
+  const key = steps.at(-1);
+  return typeof key === 'string' && OUR_KEY.test(key) && liesIn(MARKED_MAPS, steps);
 }
 
-export function isIgnored({ ignored }: ComparePolicy, steps: readonly Step[]): boolean {
-  return liesIn(ignored, steps) && !holdsMarks(pathOf(steps));
+export function mayHoldMarks(steps: readonly Step[]): boolean {
+  const path = pathOf(steps);
+  return MARKED_MAPS.some((map) => within(map, path));
 }
 
 export function liesIn(paths: readonly FieldPath[], steps: readonly Step[]): boolean {

@@ -164,11 +164,7 @@ export class TenantMirror {
   private failOrRestore(routes: readonly Route[], error: unknown, about?: string): void {
     const { cluster } = this.options.virtual.site;
     const missing = missingNamespace(error);
-    if (
-      this.options.mode === 'run' &&
-      missing?.cluster === cluster.label &&
-      mappedNamespaces(routes).has(missing.name)
-    )
+    if (this.options.mode === 'run' && missing?.cluster === cluster.label && mappedNamespaces(routes).has(missing.name))
       createNamespace(cluster, missing.name).catch((cause: unknown) => this.fail(cause, about));
     else this.fail(error, about);
   }

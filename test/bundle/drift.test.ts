@@ -1,8 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { ManualClock } from '../control/manual-clock.js';
 import { vcsync } from '../support/program.js';
+import { startProxy } from '../support/proxy.js';
 import { startWebhook } from '../support/webhook.js';
 import { NO_WRITES, useClusters } from '../support/world.js';
 import { actionsOf, configMap, deployment, folderOf, objectOf } from './fixtures.js';
@@ -94,6 +96,20 @@ it('marks an object that it adopts, though all labels and annotations are ignore
   expect(labels).toEqual({ 'vcsync.io/bundle': 'base' });
   expect([annotations['vcsync.io/member'], annotations.a]).toEqual([expect.any(String), undefined]);
   await kept.expectQuietRestart();
+});
+
+it.each(['spec.template.metadata.annotations', 'spec'])('rolls a workload whose %s is ignored', async (field) => {
+  const web = (image: string) =>
+    deployment('web', { container: { image, envFrom: [{ configMapRef: { name: 'settings' } }] } });
+  const ignoreFields = [{ kind: 'Deployment', fields: [field, 'spec.template.spec'] }];
+  const kept = await newKept(world, [settings('1'), web('app:1')], { ignoreFields });
+  await kept.sync();
+  const before = (await kept.get('web', 'deployments')).spec.template;
+  kept.commit([settings('2'), web('app:2')]);
+  await kept.sync();
+  const { metadata, spec } = (await kept.get('web', 'deployments')).spec.template;
+  expect(metadata.annotations).not.toEqual(before.metadata.annotations);
+  expect(spec).toEqual(before.spec);
 });
 
 it('rolls no workload for an ignored field of its ConfigMap, nor for a change of what is ignored', async () => {
@@ -212,6 +228,28 @@ it('follows a sync from another process, and leaves nothing behind that the sync
   await kept.sync();
   const names = async () => (await world.virtual.list('configmaps', kept.name)).map(({ metadata }) => metadata.name);
   await expect.poll(async () => [await names(), await kept.value()]).toEqual([['settings'], '2']);
+});
+
+it('does not undo a sync that ended while a run of its own was failing to read', async () => {
+  const kept = await newKept(world, [settings('1')], { pollInterval: '1m' });
+  const direct = kept.config.host.kubeconfig;
+  const proxy = await startProxy(world.host.plane, { user: kept.name });
+  onTestFinished(async () => proxy.close());
+  kept.config.host.kubeconfig = proxy.kubeconfig;
+  const clock = new ManualClock();
+  const { runs } = await kept.keep(clock);
+  kept.config.host.kubeconfig = direct;
+  const held = proxy.hold({ verb: 'update', resource: 'secrets' });
+  renameSync(join(kept.url, '.git'), join(kept.url, 'away'));
+  await expect.poll(() => clock.waitsMs).not.toEqual([]);
+  clock.advance(60_000);
+  await expect.poll(() => held.hits).toHaveLength(1);
+  renameSync(join(kept.url, 'away'), join(kept.url, '.git'));
+  const revision = kept.commit([settings('2')]);
+  await kept.sync();
+  held.release();
+  await expect.poll(() => runs).toContain('poll failed');
+  expect((await kept.record()).runs.accepted.revision).toBe(revision);
 });
 
 it('stops writing in the middle of a run when it is stopped, and finishes after the next start', async () => {

@@ -91,6 +91,20 @@ describe('a bundle runs', () => {
     expect(await kept.value()).toBe('2');
   });
 
+  it('with polling off, on the commit of a sync that did not end, once that has had its time', async () => {
+    const kept = await newKept(world, [settings('1')], { pollInterval: 0 });
+    const clock = new ManualClock();
+    const { runs } = await kept.keep(clock);
+    const revision = kept.commit([settings('2')]);
+    kept.commit([settings('3')]);
+    await kept.editRecord((state) => Object.assign(state.runs.accepted, { revision, isUnfinished: true }));
+    await expect.poll(() => clock.waitsMs).toEqual([5 * MINUTE_MS]);
+    expect([await kept.value(), runs]).toEqual(['1', ['first succeeded']]);
+    clock.advance(5 * MINUTE_MS);
+    await expect.poll(() => runs).toEqual(['first succeeded', 'retry succeeded']);
+    expect(await kept.value()).toBe('2');
+  });
+
   it('with polling off, not at all from a folder that has moved on, and says so', async () => {
     const path = folderOf({ 'all.yaml': [settings('1')] });
     const kept = await newKept(world, [], { pollInterval: 0, source: { path } });
