@@ -21,7 +21,7 @@ RUN npm run build
 
 FROM ${BASE_IMAGE}
 RUN apt-get update \
- && apt-get install --yes --no-install-recommends ca-certificates git openssh-client \
+ && apt-get install --yes --no-install-recommends ca-certificates git openssh-client tini \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
  && ln -s /app/dist/vcsync.js /usr/local/bin/vcsync
 COPY --from=tools /tools/bin/helm /tools/bin/kustomize /usr/local/bin/
@@ -32,5 +32,6 @@ COPY --from=build /build/dist dist
 # Only /tmp is written, and only for bundles from git.
 ENV HOME=/tmp
 USER 1000:1000
-ENTRYPOINT ["vcsync"]
+# Node as process 1 would never reap the helpers of a git that it has had to kill.
+ENTRYPOINT ["tini", "--", "vcsync"]
 CMD ["run", "-c", "/etc/vcsync/config.yaml"]

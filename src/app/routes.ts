@@ -26,7 +26,7 @@ import { declared, PLAIN_STATUS } from '../mirror/kinds/custom.js';
 import { definitions, shownCrd } from '../mirror/kinds/definitions.js';
 import { GATEWAY_KINDS } from '../mirror/kinds/gateways.js';
 import { statusForward } from '../mirror/kinds/imports.js';
-import { CSI_CAPACITIES, EVENTS, GATEWAYS, NODES } from '../mirror/resources.js';
+import { CSI_CAPACITIES, EVENTS, GATEWAYS, NODES, PODS } from '../mirror/resources.js';
 import { mappingsOf, routeFromHost, routesToHost, type Route } from '../mirror/route.js';
 
 type Section = 'toHost' | 'fromHost';
@@ -140,7 +140,7 @@ class Resolver {
           'is a built-in resource that cannot be mirrored; only custom resources can be added',
         ),
       ]);
-    const versions = listAt(shownCrd(crd), 'spec', 'versions');
+    const versions = listAt(shownCrd(crd), 'spec', 'versions').filter((one) => at(one, 'served') === true);
     const version = versions.find((one) => textAt(one, 'name') === served.version) ?? versions[0];
     const resource = { ...served, version: textAt(version, 'name') ?? served.version };
     this.definitions.set(
@@ -184,7 +184,11 @@ function importRoutes(
   const { resource } = kind;
   if (resource === NODES) {
     const onlyStandIns = !(config.all ?? config.selector !== undefined);
-    return [{ ...routeFromHost(tenant, kind, config, {}), onlyStandIns, heartbeat: config.heartbeat ?? true }];
+    // Without their Nodes, the tenant's cluster would delete the Pods that were placed while Pods were mirrored.
+    const prune = config.prune && toHost.some((route) => route.kind.resource === PODS);
+    return [
+      { ...routeFromHost(tenant, kind, { ...config, prune }, {}), onlyStandIns, heartbeat: config.heartbeat ?? true },
+    ];
   }
   if (resource === EVENTS) {
     // The Events of an object with no namespace are in `default`.
@@ -215,12 +219,16 @@ export async function routesOf(
   const resolver = new Resolver(tenant, host, fault, added);
   const hasWorkloads = tenant.preset === 'workloads';
   const toHost: Route[] = [];
-  for (const { kind, config, spelling } of await resolver.section(
+  const chosen = await resolver.section(
     'toHost',
     tenant.toHost,
     hasWorkloads ? WORKLOADS_TO_HOST : [],
     toHostOptionsSchema.parse({}),
-  )) {
+  );
+  // The Pods that still run on the host mount what nothing else may refer to.
+  const arePodsOff = hasWorkloads && !chosen.some(({ kind }) => kind.resource === PODS);
+  for (const { kind, config: listed, spelling } of chosen) {
+    const config = arePodsOff && kind.onlyReferenced ? { ...listed, prune: false } : listed;
     const references = await Promise.all(
       config.references.map(async (one) => ({
         ...one,

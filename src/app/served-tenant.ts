@@ -10,7 +10,7 @@ import { runGateway } from '../gateway/gateway.js';
 import { onAbort, unlessAborted } from '../kube/abort.js';
 import type { FlowEnd } from '../mirror/flow.js';
 import { recordName } from '../mirror/naming.js';
-import { TenantMirror } from '../mirror/tenant.js';
+import { TenantMirror, type TenantOptions } from '../mirror/tenant.js';
 import { Election } from './election/election.js';
 import type { Spread } from './election/spread.js';
 import type { Term } from './election/term.js';
@@ -99,7 +99,7 @@ export class ServedTenant {
   /** The jobs that a reading of the config calls for. One that has not changed is the same object as before. */
   jobsFor(setup: TenantSetup, config: Config): TenantJob[] {
     const { bundles, gateway, ...tenant } = setup.tenant;
-    const { queue, env, metrics, starts } = this.commons;
+    const { queue, env } = this.commons;
     const { log, observer } = this;
     const { replaceRules, immutableFields, leaderElection } = config;
     const rules = { replaceRules, immutableFields };
@@ -115,10 +115,8 @@ export class ServedTenant {
       job('mirror', {
         ...{ settings, needsLease: true },
         run: async (signal, cut) => {
-          const onLag = metrics.lagOf(this.name);
-          const mirror = new TenantMirror({ ...shared, ...this.endsFor(setup, cut, this.term), onLag, signal });
-          const running = starts.wait(() => mirror.isReady, signal).then(async () => mirror.run());
-          return this.runPart('mirror', mirror, unlessAborted(running, cut));
+          const options = { ...shared, ...this.endsFor(setup, cut, this.term), signal };
+          while (!signal.aborted) await this.runMirror(options, cut);
         },
       }),
       bundles.length > 0 &&
@@ -160,6 +158,21 @@ export class ServedTenant {
 
   private async updateWriting(): Promise<void> {
     await this.writing.update(this.leads ? this.jobs.filter(({ needsLease }) => needsLease) : []);
+  }
+
+  /** Until the signal, or until a CRD of the host has changed. */
+  private async runMirror(options: TenantOptions, cut: AbortSignal): Promise<void> {
+    const { metrics, starts } = this.commons;
+    const ending = new AbortController();
+    const { signal } = ending;
+    const stopListening = onAbort([options.signal], (reason) => ending.abort(reason));
+    const onOutdated = (): void => {
+      this.log.info('a CRD has changed, so the mirror starts again');
+      ending.abort();
+    };
+    const mirror = new TenantMirror({ ...options, onLag: metrics.lagOf(this.name), onOutdated, signal });
+    const running = starts.wait(() => mirror.isReady, signal).then(async () => mirror.run());
+    await this.runPart('mirror', mirror, unlessAborted(running, cut)).finally(stopListening);
   }
 
   private async runPart<Key extends keyof Parts>(key: Key, part: Parts[Key], running: Promise<void>): Promise<void> {

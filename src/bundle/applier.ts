@@ -3,6 +3,7 @@ import { converge, type Scope } from '../converge/converge.js';
 import { settledAs, type Outcome } from '../converge/outcome.js';
 import type { Target } from '../converge/target.js';
 import { storeVerdicts, verdict } from '../converge/verdicts.js';
+import { textAt } from '../json/value.js';
 import { hasCode } from '../kube/errors.js';
 import { NAMESPACES } from '../kube/namespaces.js';
 import { keyOf, resourceName } from '../kube/object.js';
@@ -169,7 +170,7 @@ export class Applier {
     const look = async (): Promise<Outcome> => this.settle(member, target);
     const outcome = await poll(this.run, ADMISSION_LAG_MS, look, (seen) => !this.blamed(member, seen));
     if (!isCrd(member.object) || isStopped(outcome)) return outcome;
-    if (outcome.change) this.run.bundle.site.forgetShapes();
+    if (outcome.change) this.run.bundle.site.forgetShapes(textAt(member.object, 'spec', 'group'));
     return awaitReady(this.run, member, outcome);
   }
 

@@ -1,6 +1,6 @@
 import type { Outcome } from '../converge/outcome.js';
 import { naming } from '../converge/verdicts.js';
-import { explain } from '../kube/errors.js';
+import { explain, hasCode } from '../kube/errors.js';
 import { NAMESPACES } from '../kube/namespaces.js';
 import { resourceName, type KubeObject } from '../kube/object.js';
 import { targetOf, type Run, type Tracked } from './bundle.js';
@@ -27,6 +27,15 @@ async function droppedAt({ bundle, scope: { record } }: Run, key: string): Promi
   if (live && !live.metadata.deletionTimestamp && claimOf(live, bundle.id, name.name).is === 'ours')
     return { ...tracked, live };
   return key in record.state.replacing ? { ...tracked, live: undefined } : undefined;
+}
+
+/** A 404 for a whole kind means that discovery remembers a CRD or a version that has gone. */
+async function findDropped(run: Run, key: string): Promise<Dropped | undefined> {
+  return droppedAt(run, key).catch(async (error: unknown) => {
+    if (!hasCode(error, 404)) throw error;
+    run.bundle.site.discovery.forget();
+    return droppedAt(run, key);
+  });
 }
 
 /** Why the object must not be deleted, if it must not. `going` is all that earlier stages have pruned. */
@@ -65,7 +74,7 @@ async function reasonToKeep(
 export async function prune(run: Run, graph: Graph, results: Results): Promise<void> {
   const { bundle, scope, observer } = run;
   const keys = Object.keys(scope.record.state.inventory).filter((key) => !graph.has(key));
-  const found = await Promise.all(keys.map(async (key) => run.limit(async () => droppedAt(run, key))));
+  const found = await Promise.all(keys.map(async (key) => run.limit(async () => findDropped(run, key))));
   const dropped = found.filter((one) => one !== undefined);
   const finished = keys.filter((_, index) => !found[index]);
   const going: KubeObject[] = [];

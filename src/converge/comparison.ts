@@ -38,12 +38,17 @@ export class Wanted {
     manifest: KubeObject,
     readonly shape: Shape,
     readonly facts: KindFacts,
-    digestKey: string,
+    private readonly digestKey: string,
   ) {
     this.spelled = withValueAt(facts.prepare?.(manifest) ?? manifest, MEMORY_AT, undefined);
     this.object = normalize(this.spelled, shape) as KubeObject;
     this.digest = digester(facts.secretFields ? digestKey : undefined);
     this.memory = remember(comparable(this.object), shape, this.digest);
+  }
+
+  /** Another object of the same kind. */
+  like(manifest: KubeObject): Wanted {
+    return new Wanted(manifest, this.shape, this.facts, this.digestKey);
   }
 
   /** Stands for the whole wanted state, under whichever name. */

@@ -121,7 +121,7 @@ class Convergence {
     const { state } = scope.record;
     const { key, policy } = target;
     return {
-      ...{ facts, live, refusal, claim: target.claim },
+      ...{ facts, live, refusal, claim: target.claim, toEqual: target.toEqual },
       wanted: target.wanted && new Wanted(renamed(target.wanted, this.name), this.shape, facts, state.digestKey),
       plainName: target.name.name,
       namespace: target.name.namespace,

@@ -43,7 +43,8 @@ function* refusedChanges({ comparison, changes }: Update, refusal: Refusal): Inq
 
 /** The wanted object is validated before any field is called immutable. `predicted` are those known to be so. */
 function* diagnose(update: Update, predicted: readonly Difference[], refusal?: Refusal): Inquiry<Decision> {
-  const { comparison, changes } = update;
+  const { comparison, changes, situation } = update;
+  if (refusal && situation.policy.isIrreplaceable) return update.refused(refusal);
   const invalid = yield* refusalOfReplacement(comparison, comparison.wanted.toCreate(), changes);
   // A denial of the create, as by a full quota, stops a replace. It does not stop `block` or `ignore`.
   if (invalid && (invalid.code !== 403 || predicted.length === 0)) return update.refused(invalid);

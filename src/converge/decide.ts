@@ -88,13 +88,13 @@ function* decideRemoval(situation: Situation): Inquiry<Decision> {
 }
 
 /** Whether an unmarked object differs by more than metadata that it lacks. */
-function isUnequal({ policy }: Situation, wanted: Wanted, live: KubeObject): boolean {
+function isUnequal({ policy, toEqual }: Situation, wanted: Wanted, live: KubeObject): boolean {
   const sections = Object.keys(live).filter((key) => key !== 'metadata' && key !== 'spec');
   const compare =
     policy.compare.style === 'copy'
       ? { ...policy.compare, whole: [...policy.compare.whole, ...sections.map((key) => [key])] }
       : policy.compare;
-  return new Comparison(wanted, live, compare, false).differences.some(
+  return new Comparison(toEqual ? wanted.like(toEqual) : wanted, live, compare, false).differences.some(
     ({ steps, fields }) => steps[0] !== 'metadata' || fields.some(({ before }) => before !== undefined),
   );
 }

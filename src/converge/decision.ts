@@ -12,6 +12,7 @@ export interface Situation {
   readonly facts: KindFacts;
   /** Under the name that the object has now. Undefined where it should not exist. */
   readonly wanted: Wanted | undefined;
+  readonly toEqual?: KubeObject | undefined;
   readonly plainName: string;
   readonly namespace: string | undefined;
   readonly apiVersion: string;

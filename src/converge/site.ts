@@ -50,9 +50,9 @@ export class Site {
     });
   }
 
-  /** Call after a CRD has changed. */
-  forgetShapes(): void {
-    this.shapes.clear();
+  /** Call after a CRD has changed, with its group. */
+  forgetShapes(group = ''): void {
+    for (const key of [...this.shapes.keys()]) if (key.startsWith(`${group}/`)) this.shapes.delete(key);
   }
 
   /** A CRD is read itself where the rights allow, since the published schema lags behind it. */

@@ -33,6 +33,8 @@ export interface Policy {
   readonly compare: ComparePolicy;
   readonly rules: RulesConfig;
   readonly subject: Subject;
+  /** No rule replaces it, so a refused patch is reported as the server gave it. */
+  readonly isIrreplaceable?: boolean;
   /** Why nothing may be deleted or overwritten just now. */
   readonly hold?: string | undefined;
 }
@@ -47,6 +49,8 @@ export interface Target {
   readonly name: ObjectName;
   /** With its marks. Undefined where it should not exist. */
   readonly wanted: KubeObject | undefined;
+  /** What an unmarked object must equal for `ifEqual`, where `wanted` says too little. */
+  readonly toEqual?: KubeObject | undefined;
   readonly policy: Policy;
   readonly claim: (live: KubeObject) => Claim;
   /** Holds our own objects only. Without a cache, the live object is read. */

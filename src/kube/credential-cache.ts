@@ -30,7 +30,7 @@ export class CredentialCache {
     }
   }
 
-  /** After a 401: whether there now is another credential to try. */
+  /** After a 401 or a failed handshake: whether there now is another credential to try. */
   async replace(refused: Credential): Promise<boolean> {
     const next = this.#held && this.#held !== refused ? this.#held : await this.#reload('refused');
     return !isDeepStrictEqual([next.headers, next.tls], [refused.headers, refused.tls]);

@@ -27,9 +27,17 @@ export class Discovery {
   readonly #groups: Fetched<GroupVersion[]>;
   readonly #versions = new LRUCache<string, Fetched<ServedResource[]>>(atMost(1000));
 
+  /** What was fetched before this `performance.now()` is no longer believed. */
+  #trustedSinceMs = 0;
+
   constructor(cluster: Cluster) {
     this.#cluster = cluster;
     this.#groups = new Fetched(() => fetchGroups(cluster));
+  }
+
+  /** Call when the server no longer serves something that was a hit. */
+  forget(): void {
+    this.#trustedSinceMs = performance.now();
   }
 
   /**
@@ -40,7 +48,8 @@ export class Discovery {
     const askedAtMs = performance.now();
     const [name = '', ...rest] = spelling.trim().toLowerCase().split('.');
     const qualifier = rest.join('.');
-    const found = (await this.#search(name, qualifier, 0)) ?? (await this.#search(name, qualifier, askedAtMs));
+    const found =
+      (await this.#search(name, qualifier, this.#trustedSinceMs)) ?? (await this.#search(name, qualifier, askedAtMs));
     if (found) return found;
     throw new UnknownResourceError(
       this.#cluster.label,
@@ -54,7 +63,7 @@ export class Discovery {
     const group = groupOf(apiVersion);
     const wanted = { group, version: apiVersion.slice(group === '' ? 0 : group.length + 1) };
     let kinds: string[] = [];
-    for (const sinceMs of /^([\w][\w.-]*\/)?\w[\w-]*$/.test(apiVersion) ? [0, askedAtMs] : []) {
+    for (const sinceMs of /^([\w][\w.-]*\/)?\w[\w-]*$/.test(apiVersion) ? [this.#trustedSinceMs, askedAtMs] : []) {
       const resources = (await this.#resourcesIfServed(wanted, sinceMs)).map(({ resource }) => resource);
       const found = resources.find((resource) => resource.kind === kind);
       if (found) return found;
@@ -87,7 +96,7 @@ export class Discovery {
     });
     const found = named(readable, name);
     // What failed in a cached list of groups may since have been removed, so only a fresh one settles it.
-    if (!found && failures.size > 0 && sinceMs > 0) throw [...failures.values()][0];
+    if (!found && failures.size > 0 && sinceMs > this.#trustedSinceMs) throw [...failures.values()][0];
     return found;
   }
 
@@ -107,7 +116,7 @@ export class Discovery {
       if (!hasCode(error, 404) || apiVersionOf(wanted) === 'v1') throw error;
       const groups = await this.#groups.since(sinceMs);
       const listed = groups.find((candidate) => apiVersionOf(candidate) === apiVersionOf(wanted));
-      if (listed && sinceMs > 0) throw error;
+      if (listed && sinceMs > this.#trustedSinceMs) throw error;
       return [];
     }
   }

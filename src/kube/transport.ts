@@ -116,7 +116,15 @@ export class Transport {
       if (waitMs > 0) await pause(waitMs, ...signals);
       const credential = credentials.fresh ?? (await unlessAborted(credentials.renew(), ...signals));
       for (const signal of signals) signal?.throwIfAborted();
-      const outcome = await this.#attempt(call, mode, credential, call.repeatable && retries < MAX_RETRIES);
+      const outcome = await this.#attempt(call, mode, credential, call.repeatable && retries < MAX_RETRIES).catch(
+        async (error: unknown): Promise<Outcome> => {
+          // Nothing was sent, and the kubeconfig may have been renewed with another authority.
+          if (!isCertificateFault(error) || replacedCredential) throw error;
+          replacedCredential = true;
+          if (!(await unlessAborted(credentials.replace(credential), ...signals))) throw error;
+          return { type: 'staleSocket' };
+        },
+      );
       if (outcome.type === 'staleSocket') continue;
       if (isSuccess(outcome.code)) return outcome;
       if (outcome.code === 401 && !replacedCredential) {
@@ -254,6 +262,10 @@ export function jsonIn(text: string): Json | undefined {
   } catch {
     return undefined;
   }
+}
+
+function isCertificateFault(error: unknown): boolean {
+  return error instanceof ConnectionError && /CERT|UNABLE_TO_VERIFY|UNKNOWN_CA/.test(error.errno);
 }
 
 function isSuccess(code: number): boolean {

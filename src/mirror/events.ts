@@ -1,15 +1,28 @@
 import { LRUCache } from 'lru-cache';
+import { backoffMs } from '../control/backoff.js';
 import { nameHash, suffixed } from '../converge/names.js';
 import type { Verdict } from '../converge/record.js';
 import { numberAt } from '../json/value.js';
+import { pause } from '../kube/abort.js';
 import { atMost } from '../kube/bounded.js';
 import type { Cluster } from '../kube/cluster.js';
-import { hasCode } from '../kube/errors.js';
+import { ApiError, hasCode } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
 import { EVENTS } from './resources.js';
 
 /** The same Event is written at most this often; repeats in between are counted. */
 const REPEAT_MS = 60_000;
+const RETRY = { baseMs: 1_000, capMs: 60_000 };
+const MAX_RETRIES = 10;
+const MAX_RETRYING = 1000;
+
+export interface EventsOptions {
+  readonly onError: (error: unknown) => void;
+  /** Until this, an Event that an outage has kept from the server is sent again. */
+  readonly retriesUntil: AbortSignal | undefined;
+}
+
+const isOutage = (error: unknown): boolean => !(error instanceof ApiError) || error.code >= 500 || error.code === 429;
 
 export interface Notice {
   readonly type: 'Normal' | 'Warning';
@@ -28,10 +41,11 @@ export function noticeOf({ state, message }: Verdict): Notice {
 /** Events on a tenant's objects. One that repeats is one object with a count, across restarts too. */
 export class Events {
   private readonly recent = new LRUCache<string, { writtenAtMs: number; unwritten: number }>(atMost(1000));
+  private retrying = 0;
 
   constructor(
     private readonly cluster: Cluster,
-    private readonly onError: (error: unknown) => void,
+    private readonly options: EventsOptions,
   ) {}
 
   /** Never throws: an Event that cannot be written must not stop the work that it tells of. */
@@ -60,12 +74,27 @@ export class Events {
       lastTimestamp: now,
       count: 1 + (earlier?.unwritten ?? 0),
     };
-    try {
+    const send = async (): Promise<void> => {
       await this.write(event, event.count, now);
       this.recent.set(hash, { writtenAtMs: Date.now(), unwritten: 0 });
-    } catch (error) {
-      this.onError(error);
+    };
+    await send().catch((error: unknown) => {
+      this.options.onError(error);
+      if (isOutage(error)) void this.retry(send);
+    });
+  }
+
+  /** A verdict is announced only once, so no later pass would make up for its Event. */
+  private async retry(send: () => Promise<void>): Promise<void> {
+    const signal = this.options.retriesUntil;
+    if (!signal || this.retrying >= MAX_RETRYING) return;
+    this.retrying++;
+    for (let tries = 1, isDue = true; isDue && tries <= MAX_RETRIES && !signal.aborted; tries++) {
+      isDue = await pause(backoffMs(tries, RETRY), signal)
+        .then(send)
+        .then(() => false, isOutage);
     }
+    this.retrying--;
   }
 
   private async write(event: KubeObject, count: number, lastTimestamp: string): Promise<void> {

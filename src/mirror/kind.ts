@@ -39,6 +39,8 @@ export interface MirroredKind {
   readonly loss?: (scene: Scene) => string | undefined;
   /** A copy is deleted only when our finalizer has seen its source deleted. Otherwise it is kept. */
   readonly finalizer?: boolean;
+  /** Whether the tenant has asked that the copy outlive a source that the finalizer holds. */
+  readonly isRetained?: (scene: Scene) => Promise<boolean>;
   /** Further wanted states of the source and the copy, in order. They are asked for again after each write. */
   readonly wants?: (scene: Scene) => readonly (Want | undefined)[];
   /** Wants that come before the copy is converged. */
@@ -64,7 +66,7 @@ export interface MirroredKind {
 }
 
 /** An object of another kind that goes with a source, such as the Secret that holds a Pod's tokens. */
-export interface Companion extends Pick<MirroredKind, 'translate' | 'wants' | 'whole' | 'reads'> {
+export interface Companion extends Pick<MirroredKind, 'translate' | 'wants' | 'whole' | 'hostOwned' | 'reads'> {
   /** One word, which is in its name and its marks. */
   readonly purpose: string;
   readonly on: 'host' | 'virtual';

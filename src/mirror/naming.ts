@@ -15,6 +15,10 @@ export const NAME_MARK = 'vcsync.io/name';
 /** An annotation, and on the host a label too, for selectors. */
 export const NAMESPACE_MARK = 'vcsync.io/namespace';
 export const UID_MARK = 'vcsync.io/uid';
+/** The copy's own resource. An operator may give a copy's name and marks to a child of another kind. */
+const RESOURCE_MARK = 'vcsync.io/resource';
+/** On a copy that has no namespace: the host namespace of its tenant. */
+const HOME_MARK = 'vcsync.io/host-namespace';
 
 /** Short enough for any kind, and for a label's value. */
 const MAX_NAME_LENGTH = 63;
@@ -42,6 +46,10 @@ export function finalizerOf(tenant: string): string {
 export interface NamingOptions {
   readonly tenant: string;
   readonly on: 'host' | 'virtual';
+  /** The full name of the copies' resource. */
+  readonly resource: string;
+  /** For copies on the host that have no namespace, that of the tenant. */
+  readonly home?: string | undefined;
   readonly purpose?: string | undefined;
   /** The one namespace of all the copies, where they have one. */
   readonly namespace?: string | undefined;
@@ -76,11 +84,17 @@ export class Naming {
   }
 
   marks({ metadata: { namespace, name, uid = '' } }: KubeObject): { labels: StringMap; annotations: StringMap } {
-    const { tenant, purpose, on } = this.options;
+    const { tenant, purpose, on, resource, home } = this.options;
     const origin: StringMap = namespace ? { [NAMESPACE_MARK]: namespace } : {};
     return {
       labels: { [this.label]: tenant, ...(on === 'host' && origin), ...(purpose && { [PURPOSE_LABEL]: purpose }) },
-      annotations: { [NAME_MARK]: name, ...origin, [UID_MARK]: uid },
+      annotations: {
+        [NAME_MARK]: name,
+        ...origin,
+        [UID_MARK]: uid,
+        [RESOURCE_MARK]: resource,
+        ...(home && { [HOME_MARK]: home }),
+      },
     };
   }
 
@@ -91,8 +105,15 @@ export class Naming {
     const namespace = textAt(annotations, NAMESPACE_MARK) ?? '';
     if (textAt(labels, this.label) !== this.options.tenant || !name || `${name}${namespace}`.includes('/'))
       return undefined;
+    if ((textAt(annotations, RESOURCE_MARK) ?? this.options.resource) !== this.options.resource) return undefined;
     const source = namespace === '' ? { name } : { namespace, name };
     return this.options.covers(source) && this.options.nameOf(source) === plainNameOf(copy) ? source : undefined;
+  }
+
+  /** The host namespace that a copy was made for, where that is not ours: another config may use this tenant's name. */
+  otherHomeOf({ metadata }: KubeObject): string | undefined {
+    const marked = textAt(metadata.annotations, HOME_MARK);
+    return marked === this.options.home ? undefined : marked;
   }
 
   claim(live: KubeObject, source: ObjectName, uid: string | undefined): Claim {

@@ -21,6 +21,8 @@ const MAX_ROUNDS = 20;
 /** The key under which the record holds verdicts on anything but the copy itself. */
 export const besideKey = (key: string): string => `${key}#`;
 
+const needsProof = (want: Want): boolean => want.do === 'delete' || want.needsProof === true;
+
 function basisOf(want: Want): string {
   const unversioned = (object: KubeObject): KubeObject =>
     withValueAt(object, ['metadata', 'resourceVersion'], undefined);
@@ -94,14 +96,13 @@ export class Pair {
         this.verdicts.push(...scene.refusedParts, ...scene.warnings);
         return;
       }
-      const needsProof = want.do === 'delete' || want.needsProof === true;
       try {
-        if (needsProof && !wasRead) {
+        if (needsProof(want) && !wasRead) {
           await this.refresh();
           wasRead = true;
           continue;
         }
-        if (!needsProof || this.isProven) await this.meet(want);
+        if (!needsProof(want) || this.isProven) await this.meet(want);
         done.add(want.label);
       } catch (error) {
         if (!hasCode(error, 404, 409) || round >= MAX_ROUNDS) throw error;
@@ -129,18 +130,21 @@ export class Pair {
     return earlier && retry === undefined && !pacing.isRetryDue(key) ? earlier : undefined;
   }
 
+  /** The brake holds any write to the host, and whatever cannot be taken back in the tenant's cluster. */
+  private hold(want: Want, fields: readonly string[]): Verdict | undefined {
+    const { reason } = this.tenancy.brake;
+    const isOnHost = this.flow.route[want.on === 'source' ? 'from' : 'to'].side === 'host';
+    if (reason === undefined || !(isOnHost || needsProof(want))) return undefined;
+    return verdict('held', want.do === 'delete' ? 'delete' : 'overwrite', fields, reason);
+  }
+
   private async meet(want: Want): Promise<void> {
-    const { scope, brake, events } = this.tenancy;
+    const { scope, events } = this.tenancy;
     const { source } = this;
     const fields = this.fieldsOf(want);
     const place = this.placeOf(want);
-    const isOnHost = this.flow.route[want.on === 'source' ? 'from' : 'to'].side === 'host';
-    const held =
-      isOnHost && brake.reason !== undefined
-        ? verdict('held', want.do === 'delete' ? 'delete' : 'overwrite', fields, brake.reason)
-        : undefined;
     const basis = basisOf(want);
-    const stop = held ?? this.standingRefusal(basis);
+    const stop = this.hold(want, fields) ?? this.standingRefusal(basis);
     if (stop) {
       this.stop(want, stop);
       return;

@@ -5,6 +5,7 @@ import { settledAs, type Outcome } from '../converge/outcome.js';
 import type { Verdict } from '../converge/record.js';
 import { terminating } from '../converge/replace-steps.js';
 import { DEFAULT_TIMEOUT_MS, ruleFor } from '../converge/rules.js';
+import { refusalOfSuccessor } from '../converge/making-way.js';
 import { storeVerdicts, verdict } from '../converge/verdicts.js';
 import { factsOf } from '../kinds/catalog.js';
 import type { KubeObject } from '../kube/object.js';
@@ -47,6 +48,13 @@ async function remove(pair: Pair, stillHolds?: (fresh: KubeObject | undefined) =
   return outcome;
 }
 
+async function removeOrphan(pair: Pair): Promise<Outcome> {
+  const home = pair.copy && pair.flow.route.naming.otherHomeOf(pair.copy);
+  if (!home) return remove(pair);
+  const message = `it was made for a tenant of this name in the host namespace ${home}, and is kept`;
+  return leave(pair, verdict('kept', home, [], message));
+}
+
 function finalizerWant(pair: Pair, source: KubeObject, isWanted: boolean): Want {
   const ours = finalizerOf(pair.tenancy.tenant.name);
   const present = source.metadata.finalizers ?? [];
@@ -68,7 +76,9 @@ async function finalize(pair: Pair): Promise<Outcome> {
     const holder = source.metadata.finalizers.find((one) => !INDIFFERENT_FINALIZER.test(one));
     if (holder && pair.copy && !pair.copy.metadata.deletionTimestamp)
       return leave(pair, verdict('kept', holder, [], `the copy is kept until the finalizer ${holder} is removed`));
-    const outcome = await remove(pair, (fresh) => fresh?.metadata.uid === source.metadata.uid);
+    // The copy of an earlier source, which this one was never linked to, is not this one's to take along.
+    const stays = pair.isOutlived || (await flow.route.kind.isRetained?.(pair.scene(source, pair.copy)));
+    const outcome = await (stays ? leave(pair) : remove(pair, (fresh) => fresh?.metadata.uid === source.metadata.uid));
     if (outcome.verdicts.length === 0) await pair.pursue((scene) => [finalizerWant(pair, scene.source, false)]);
     return outcome;
   }
@@ -82,7 +92,7 @@ async function finalize(pair: Pair): Promise<Outcome> {
   }
   if (!pair.copy || pair.copy.metadata.deletionTimestamp) return leave(pair);
   const message =
-    'its source went without our finalizer seeing it deleted, so the copy is kept; it is linked again if the name returns';
+    'its source was retained, or went without our finalizer seeing it deleted, so the copy is kept; it is linked again if the name returns';
   return leave(pair, verdict('kept', pair.copy.metadata.uid ?? '', [], message));
 }
 
@@ -182,6 +192,15 @@ async function keepInStep(pair: Pair, source: KubeObject): Promise<Outcome> {
   return { ...outcome, againInMs, verdicts: [...outcome.verdicts, ...(from.side === 'virtual' ? scene.warnings : [])] };
 }
 
+/** A spent copy must end whatever becomes of the new one. Any other stays unless the new one is valid. */
+async function refusedSuccession(pair: Pair, source: KubeObject): Promise<Outcome | undefined> {
+  const { copy, flow, tenancy } = pair;
+  if (!copy || flow.route.kind.isSpent) return undefined;
+  const target = targetOf(pair, await translationOf(pair, pair.scene(source, copy)));
+  const refusal = await refusalOfSuccessor(target, copy, tenancy.scope);
+  return refusal && { ...(await leave(pair, refusal.verdict)), againInMs: refusal.againInMs };
+}
+
 /** Deletes the copy of an earlier source, and makes the new one once that has gone. */
 async function succeed(pair: Pair, source: KubeObject): Promise<Outcome> {
   const { scope } = pair.tenancy;
@@ -193,6 +212,8 @@ async function succeed(pair: Pair, source: KubeObject): Promise<Outcome> {
     consequences: [],
   } as const;
   if (!pair.copy?.metadata.deletionTimestamp) {
+    const refused = await refusedSuccession(pair, source);
+    if (refused) return refused;
     const outcome = await converge(
       targetOf(pair, undefined, (fresh) => fresh?.metadata.uid === source.metadata.uid),
       scope,
@@ -215,11 +236,11 @@ async function convergeCopy(pair: Pair): Promise<Outcome> {
   await refreshIfFinal(pair);
   const { source } = pair;
   if (kind.finalizer && (!source || source.metadata.deletionTimestamp)) return finalize(pair);
-  if (!source) return remove(pair);
-  if (isSuperseded(pair, source)) return succeed(pair, source);
-  const isCopyGone = !pair.copy || pair.copy.metadata.deletionTimestamp !== undefined;
-  if (isCopyGone && kind.isSpent?.(pair.scene(source, pair.copy))) return lose(pair, source);
+  if (!source) return removeOrphan(pair);
   try {
+    if (isSuperseded(pair, source)) return await succeed(pair, source);
+    const isCopyGone = !pair.copy || pair.copy.metadata.deletionTimestamp !== undefined;
+    if (isCopyGone && kind.isSpent?.(pair.scene(source, pair.copy))) return await lose(pair, source);
     return await keepInStep(pair, source);
   } catch (error) {
     if (!(error instanceof Untranslatable)) throw error;

@@ -47,7 +47,14 @@ function companionRoute(tenant: TenantConfig, parent: Route, { purpose, on, reso
     kind: { ...kind, resource: parent.kind.resource, incidental: true },
     config: { ...toHostOptionsSchema.parse({}), selector: parent.config.selector, prune: parent.config.prune },
     naming: new Naming({
-      ...{ tenant: tenant.name, on, purpose, isHashed: true, covers: parent.naming.options.covers },
+      ...{
+        tenant: tenant.name,
+        on,
+        resource: resourceName(resource),
+        purpose,
+        isHashed: true,
+        covers: parent.naming.options.covers,
+      },
       namespace: resource.namespaced ? tenant.hostNamespace : undefined,
       nameOf: (source) => translatedName(tenant.name, source, purpose),
     }),
@@ -64,7 +71,8 @@ export function routesToHost(tenant: TenantConfig, kind: MirroredKind, config: T
   const route: Route = {
     ...{ id: resourceName(resource), kind, config },
     naming: new Naming({
-      ...{ tenant: tenant.name, on: 'host', isHashed },
+      ...{ tenant: tenant.name, on: 'host', resource: resourceName(resource), isHashed },
+      home: resource.namespaced ? undefined : tenant.hostNamespace,
       namespace: resource.namespaced ? tenant.hostNamespace : undefined,
       nameOf: (source) => (isHashed ? translatedName(tenant.name, source) : source.name),
       covers: ({ namespace }) => (namespace !== undefined) === resource.namespaced,
@@ -107,7 +115,7 @@ export function routeFromHost(
     kind,
     config: { ...toHostOptionsSchema.parse({}), ...shared, all: shared.all ?? true },
     naming: new Naming({
-      ...{ tenant: tenant.name, on: 'virtual', namespace: to.namespace, isHashed },
+      ...{ tenant: tenant.name, on: 'virtual', resource: resourceName(resource), namespace: to.namespace, isHashed },
       nameOf: (source) => to.name ?? (isHashed ? translatedName(tenant.name, source) : source.name),
       covers: ({ namespace, name }) =>
         (namespace !== undefined) === resource.namespaced &&

@@ -37,6 +37,7 @@ function policyOf({ tenancy, flow: { route }, name, source }: Pair): Policy {
       ignored: [...(kind.hostOwned ?? []), ...(kind.bulk ?? []), ...config.hostOwned],
     },
     rules: kind.incidental ? ownRules(to.resource.kind) : kind.isSpent ? { ...rules, replaceRules: [] } : rules,
+    isIrreplaceable: kind.isSpent !== undefined,
     subject: { ...name, labels: source?.metadata.labels, tenant: tenancy.tenant.name },
     hold: to.side === 'host' ? tenancy.brake.reason : undefined,
   };
@@ -57,6 +58,7 @@ export function targetOf(
   const told = to.side === 'host' ? source : copy;
   return {
     ...{ key, wanted, site: flow.to, resource: to.resource, cache: flow.copies },
+    toEqual: kind.isSpent && translation?.whole,
     concede: wanted && ((object, refusal) => kind.concede?.(object, refusal, wanted)),
     name: wanted ? { namespace: wanted.metadata.namespace, name: wanted.metadata.name } : naming.copyOf(name),
     policy: policyOf(pair),

@@ -47,7 +47,9 @@ export async function findCopies(tenant: TenantConfig, routes: readonly Route[],
     );
     const holdsData = factsOf(resource).holdsData === true;
     found.push(
-      ...objects.filter((object) => naming.sourceOf(object)).map((object) => ({ resource, object, holdsData })),
+      ...objects
+        .filter((object) => naming.sourceOf(object) && !naming.otherHomeOf(object))
+        .map((object) => ({ resource, object, holdsData })),
     );
   }
   return found;

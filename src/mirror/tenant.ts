@@ -22,7 +22,7 @@ import { Worker, type WorkerOptions } from './worker.js';
 
 export interface TenantOptions extends Pick<
   WorkerOptions,
-  'mode' | 'queue' | 'clock' | 'observer' | 'onLag' | 'signal'
+  'mode' | 'queue' | 'clock' | 'observer' | 'onLag' | 'onOutdated' | 'signal'
 > {
   readonly tenant: TenantConfig;
   /** Asks the host about custom resources. An `InputError` says that one is not known there. */
@@ -138,9 +138,10 @@ export class TenantMirror {
     if (!apiAddress && routes.some(({ kind }) => kind.resource === PODS)) {
       observer.warned("apiAddress is not set, so Pods cannot reach the tenant's API server");
     }
-    const events = new Events(virtual.site.cluster, (error) =>
-      observer.warned(`an Event was not written: ${explain(error)}`),
-    );
+    const events = new Events(virtual.site.cluster, {
+      onError: (error) => observer.warned(`an Event was not written: ${explain(error)}`),
+      retriesUntil: options.mode === 'run' ? options.signal : undefined,
+    });
     const ends = { host, virtual: { ...virtual, budget: this.budget, beforeList: async () => brake.identify() } };
     this.worker = new Worker(
       { tenant: { ...tenant, apiAddress }, virtual: virtual.site, rules, scope, brake, events },

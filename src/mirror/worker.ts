@@ -16,6 +16,7 @@ import { Gate } from './gate.js';
 import { Awaiting } from './kind.js';
 import { besideKey, Pair } from './pair.js';
 import { reconcile } from './reconcile.js';
+import { Redefinitions } from './redefinition.js';
 import type { Route } from './route.js';
 import type { Tenancy } from './scene.js';
 
@@ -28,6 +29,8 @@ export interface WorkerOptions {
   readonly clock: Clock;
   readonly observer: Observer;
   readonly onLag?: ((ms: number) => void) | undefined;
+  /** The routes must be worked out again, by another worker. */
+  readonly onOutdated?: (() => void) | undefined;
   readonly fail: (error: unknown, about?: string) => void;
   readonly signal: AbortSignal;
 }
@@ -45,6 +48,7 @@ export class Worker {
   private readonly waiting = new Set<string>();
   /** Keys that a `sync` could not finish for want of something else, with the reason. */
   private readonly awaiting = new Map<string, string>();
+  private readonly redefinitions: Redefinitions;
   private isCatchingUp = false;
   private doubts = 0;
   private announcedHold: string | undefined;
@@ -59,6 +63,7 @@ export class Worker {
       onState: (state) => this.onState(state),
     });
     this.tenancy = { ...shared, flows };
+    this.redefinitions = new Redefinitions(options.onOutdated);
     this.gate = new Gate({
       flows: flows.all,
       brake: shared.brake,
@@ -177,6 +182,7 @@ export class Worker {
     this.tellGate(key, outcome);
     this.forgetIfGone(pair, outcome);
     this.report(pair, outcome);
+    this.redefinitions.note(pair, outcome);
     if (mode === 'sync' && outcome.waiting !== undefined && outcome.againInMs !== undefined) this.waiting.add(key);
     return mode === 'run' || this.waiting.has(key) ? { againInMs: outcome.againInMs } : undefined;
   }

@@ -82,6 +82,12 @@ describe('git', () => {
     expect(existsSync(mark)).toBe(false);
   });
 
+  it('says so where git cannot be started', async () => {
+    const PATH = folderOf({ git: '#!/no/such/interpreter' });
+    chmodSync(join(PATH, 'git'), 0o755);
+    await expect(sourceOf({ git: { url: '/any' } }, { PATH }).read()).rejects.toThrow('git cannot be started (ENOENT)');
+  });
+
   it('refuses a committed symlink that leads out', async () => {
     const { url, commit } = newRepository(one('a'));
     symlinkSync(folderOf(one('b')), join(url, 'out'));

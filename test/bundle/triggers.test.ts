@@ -2,8 +2,8 @@ import { renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { ManualClock } from '../control/manual-clock.js';
-import { NO_WRITES, useClusters } from '../support/world.js';
-import { actionsOf, folderOf, textOf } from './fixtures.js';
+import { NO_WRITES, uniqueName, useClusters } from '../support/world.js';
+import { actionsOf, folderOf, objectOf, textOf, widgetCrd } from './fixtures.js';
 import { newKept, settings } from './kept.js';
 
 const world = useClusters({ host: {}, virtual: {} });
@@ -284,6 +284,22 @@ describe('what is not ours', () => {
     await expect.poll(() => runs.toSorted()).toEqual(['retry succeeded', 'revision succeeded']);
     expect(await kept.value()).toBe('2');
   });
+});
+
+it('prunes on, once the CRD of an object that has left the manifests is gone', async () => {
+  const group = `${uniqueName('g')}.example.test`;
+  const crd = await world.virtual.create(widgetCrd(group));
+  await expect.poll(async () => world.virtual.list(crd.metadata.name)).toEqual([]);
+  const kept = await newKept(world, [settings('1', 'old'), objectOf(`${group}/v1`, 'Widget', 'a')]);
+  await kept.keep();
+  await expect.poll(async () => (await kept.runs())[0]).toContain('succeeded');
+  await world.virtual.delete(crd);
+  await expect.poll(async () => world.virtual.read(crd)).toBeUndefined();
+  kept.commit([settings('1')]);
+  await expect
+    .poll(async () => Object.keys((await kept.record()).inventory))
+    .toEqual([`configmaps/${kept.name}/settings`]);
+  expect(await kept.get('old')).toBeUndefined();
 });
 
 it('follows a replace rule for a tenant and a bundle', async () => {

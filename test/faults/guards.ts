@@ -13,7 +13,7 @@ export const GUARDS: Record<string, Guard> = {
   /** An unmarked object at a copy's name is left alone. */
   ownership: { file: 'converge/decide.ts', text: "policy.adopt === 'never'", without: 'false' },
   /** A Pod that has had a node, or a claim that has had a volume, gets no second copy. */
-  spent: { file: 'mirror/reconcile.ts', text: 'return lose(pair, source);', without: ';' },
+  spent: { file: 'mirror/reconcile.ts', text: 'return await lose(pair, source);', without: ';' },
   /** A key whose work has failed is tried again. */
   retry: { file: 'control/lane.ts', text: 'if (failures < maxAttempts)', without: 'if (false)' },
   /** A replica reads the clock before each write. */

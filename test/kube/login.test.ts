@@ -184,6 +184,15 @@ describe('trust', () => {
     expect(await whoIs(await setUp().login(user, { ...other, 'insecure-skip-tls-verify': true }))).toBe('ann');
   });
 
+  it('picks up a kubeconfig that was renewed with the CA that the server has now', async () => {
+    const [user, { caPem }] = await Promise.all([certificateFor('ann'), createAuthority('earlier')]);
+    const { save, login } = setUp();
+    const cluster = await login(user, { 'certificate-authority-data': btoa(caPem) });
+    await expect(whoIs(cluster)).rejects.toThrow('no usable answer');
+    save(user);
+    expect(await whoIs(cluster)).toBe('ann');
+  });
+
   it('checks the certificate against tls-server-name', async () => {
     const user = await certificateFor('ann');
     expect(await whoIs(await setUp().login(user, { 'tls-server-name': 'kubernetes.default.svc' }))).toBe('ann');

@@ -1,5 +1,6 @@
 // What `run` has judged once, it judges again when the grounds change. So it never differs from a fresh start.
 import { expect, it, onTestFinished } from 'vitest';
+import { spawnVcsync } from '../support/program.js';
 import { startProxy } from '../support/proxy.js';
 import { newTenant, useClusters, type Tenant } from '../support/world.js';
 import { bind, newWorkloads, statusOf } from './fixtures.js';
@@ -113,4 +114,70 @@ it('mirrors a claim that was refused for its class once the tenant has a volume 
     },
   });
   await tenant.awaitCopy(claim);
+});
+
+it('follows a CRD of the host to a new field, and to a new version once the old one is no longer served', async () => {
+  const tenant = await newTenant(world);
+  const group = `${tenant.name}.example.test`;
+  const version = (name: string, fields: string[], isCurrent = true) => {
+    const spec = { type: 'object', properties: Object.fromEntries(fields.map((one) => [one, { type: 'string' }])) };
+    const schema = { openAPIV3Schema: { type: 'object', properties: { spec } } };
+    return { name, served: isCurrent, storage: isCurrent, schema };
+  };
+  const crd = await world.host.create({
+    ...{ apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition' },
+    metadata: { name: `widgets.${group}` },
+    spec: {
+      group,
+      scope: 'Namespaced',
+      names: { kind: 'Widget', plural: 'widgets' },
+      versions: [version('v1beta1', ['size'])],
+    },
+  });
+  await expect.poll(async () => world.host.list(crd.metadata.name)).toEqual([]);
+  tenant.entry.toHost = { [crd.metadata.name]: {} };
+  await tenant.run();
+  const expectMirrored = async (apiVersion: string, spec: object) => {
+    const widget = {
+      apiVersion: `${group}/${apiVersion}`,
+      kind: 'Widget',
+      metadata: { generateName: 'w', namespace: tenant.name },
+      spec,
+    };
+    await expect.poll(async () => (await world.virtual.create(widget)).spec, { interval: 250 }).toEqual(spec);
+    const specs = async () => (await world.host.list(`widgets.${apiVersion}.${group}`)).map((one) => one.spec);
+    await expect.poll(specs).toContainEqual(spec);
+  };
+
+  await expectMirrored('v1beta1', { size: 'a' });
+  await world.host.patch(crd, { spec: { versions: [version('v1beta1', ['size', 'colour'])] } });
+  await expectMirrored('v1beta1', { size: 'b', colour: 'red' });
+  await world.host.patch(crd, {
+    spec: { versions: [version('v1beta1', ['size', 'colour'], false), version('v1', ['size', 'colour'])] },
+  });
+  await expectMirrored('v1', { size: 'c' });
+});
+
+it("sends a refusal's Event again after an outage", async () => {
+  const tenant = await newWorkloads(world);
+  const proxy = await proxied(tenant, 'virtual');
+  const fault = proxy.on({ verb: 'create', resource: 'events' }, { status: 500, times: 1 });
+  const pod = await tenant.pod('web', { hostNetwork: true });
+  await tenant.run();
+  await expect.poll(async () => tenant.reasons(pod)).toEqual([expect.stringContaining('Refused: spec.hostNetwork')]);
+  expect(fault.hits).toHaveLength(1);
+});
+
+it("does not renew a token again and again where its clock is far ahead of the server's", async () => {
+  const tenant = await newWorkloads(world);
+  const sources = [{ serviceAccountToken: { path: 'token', expirationSeconds: 600 } }];
+  const pod = await tenant.pod('web', {
+    automountServiceAccountToken: false,
+    volumes: [{ name: 'v', projected: { sources } }],
+  });
+  const ahead = world.sandbox.addFile('ahead.cjs', 'const { now } = Date; Date.now = () => now() + 9 * 60_000;');
+  spawnVcsync(['run', '-c', tenant.file()], { NODE_OPTIONS: `--require ${ahead}` });
+  await tenant.awaitCopy(pod);
+  for (const name of ['later', 'last']) await tenant.awaitCopy(await tenant.service(name));
+  expect((await tenant.writes()).virtual.filter((write) => write.includes('token'))).toHaveLength(1);
 });

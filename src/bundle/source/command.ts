@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { constants } from 'node:fs';
 import { access } from 'node:fs/promises';
 import { delimiter, isAbsolute, join } from 'node:path';
@@ -53,6 +54,11 @@ export async function outputOf(command: Command, { env, signal }: SourceContext)
   signal.throwIfAborted();
   // The working folder is none in which a program would find settings of its own.
   const child = spawn(path, args, { env: command.env, cwd: '/', detached: true });
+  if (child.pid === undefined) {
+    // With no file descriptor left, it does not even have its pipes.
+    const [error] = (await once(child, 'error')) as [Error];
+    throw new SourceError(explain(`${program} cannot be started (${errnoOf(error)})`));
+  }
   const chunks: Buffer[] = [];
   let outputBytes = 0;
   let stderr = '';
@@ -73,7 +79,6 @@ export async function outputOf(command: Command, { env, signal }: SourceContext)
     if (stderr.length < MAX_STDERR_LENGTH) stderr += text;
   });
   child.stdin.on('error', () => undefined).end(input);
-  child.on('error', (error) => (cutShort ??= `${program} cannot be started (${errnoOf(error)})`));
   const interrupt = (): void => stop('interrupted');
   const timer = setTimeout(() => stop(`${program} did not finish within ${timeoutMs / 1000}s`), timeoutMs);
   signal.addEventListener('abort', interrupt);

@@ -1,4 +1,4 @@
-import { parsePaths } from '../../json/path.js';
+import { parsePath, parsePaths, valuesAt } from '../../json/path.js';
 import { at, listAt, objectAt, textAt, withValueAt, type JsonObject } from '../../json/value.js';
 import { exceeds } from '../../kinds/quantity.js';
 import { isBound, sizeOf } from '../../kinds/volumes.js';
@@ -17,6 +17,8 @@ const SNAPSHOTS: Resource = {
   namespaced: true,
 };
 const PURPOSE = 'volume';
+const DRIVER = 'vcsync.io';
+const RECLAIM_POLICY = parsePath('spec.persistentVolumeReclaimPolicy');
 /** On the tenant's claim, once its copy has been bound. */
 const WAS_BOUND = 'vcsync.io/bound';
 const BETA_CLASS = 'volume.beta.kubernetes.io/storage-class';
@@ -123,9 +125,18 @@ function translate(copy: KubeObject, scene: Scene): KubeObject {
   return editAt(sourced, 'spec', (spec) => ({ ...spec, ...binding(scene) }));
 }
 
-/** What the tenant sees its claim bound to. It says nothing of the host's volume, and deleting it deletes no data. */
+/** Read live, since the tenant may have set it just before deleting the claim. */
+async function isRetained(scene: Scene): Promise<boolean> {
+  const standIn = await scene.read(VOLUMES, { name: scene.companion(PURPOSE).name });
+  return valuesAt(standIn, RECLAIM_POLICY).includes('Retain');
+}
+
+/**
+ * What the tenant sees its claim bound to. It says nothing of the host's volume, and deleting it deletes no data. Its
+ * reclaim policy is the tenant's to change, and says whether the host's claim goes with the tenant's.
+ */
 const standInVolume: Companion = {
-  ...{ purpose: PURPOSE, on: 'virtual', resource: VOLUMES },
+  ...{ purpose: PURPOSE, on: 'virtual', resource: VOLUMES, hostOwned: [RECLAIM_POLICY] },
   translate(volume, scene): KubeObject | undefined {
     const { source, copy: live } = scene;
     const { namespace, name, uid } = source.metadata;
@@ -142,12 +153,14 @@ const standInVolume: Companion = {
         accessModes,
         volumeMode,
         storageClassName: classOf(source),
-        persistentVolumeReclaimPolicy: 'Retain',
+        persistentVolumeReclaimPolicy: 'Delete',
       },
       claimRef: { apiVersion: 'v1', kind: CLAIMS.kind, namespace, name, uid },
-      csi: { driver: 'vcsync.io', volumeHandle: volume.metadata.name },
+      csi: { driver: DRIVER, volumeHandle: volume.metadata.name },
     };
-    return capacity === undefined ? undefined : { ...volume, spec };
+    // So the tenant's controller leaves the deleting of a released one to us.
+    const metadata = { ...volume.metadata, annotations: { 'pv.kubernetes.io/provisioned-by': DRIVER } };
+    return capacity === undefined ? undefined : { ...volume, metadata, spec };
   },
   wants: ({ copy }) => [
     copy && textAt(copy, 'status', 'phase') !== 'Bound'
@@ -177,7 +190,7 @@ function wants(scene: Scene): (Want | undefined)[] {
 export const claims: MirroredKind = {
   resource: CLAIMS,
   withheld: [annotation(WAS_BOUND)],
-  ...{ translate, wants, finalizer: true, companions: [standInVolume] },
+  ...{ translate, wants, finalizer: true, isRetained, companions: [standInVolume] },
   compared: (copy) => ({
     ...without(copy, parsePaths('spec')),
     spec: { resources: { requests: { storage: sizeOf(copy) } } },

@@ -1,3 +1,4 @@
+import { nameHash } from '../../../converge/names.js';
 import { parsePaths } from '../../../json/path.js';
 import {
   at,
@@ -10,13 +11,16 @@ import {
   type JsonObject,
 } from '../../../json/value.js';
 import { holds } from '../../../kinds/readiness.js';
-import { FIELD_MANAGER, type KubeObject } from '../../../kube/object.js';
+import { FIELD_MANAGER, keyOf, type KubeObject } from '../../../kube/object.js';
 import { renameAt, restated, wantStatus } from '../../editing.js';
 import type { Scene, Want } from '../../kind.js';
+import { PODS } from '../../resources.js';
 
 const LOST = 'HostPodLost';
 /** On the tenant's Pod. The server copies it there from our binding, so it costs no write. */
 export const PLACED_BY = 'vcsync.io/placed-by';
+/** Beside it, a digest of the copy's namespace and name. */
+export const PLACED_AS = 'vcsync.io/placed-as';
 /** On a Pod that is to run once, from when it has a copy until that has a node. */
 const HANDED_OVER = 'vcsync.io/HandedOver';
 /** These are removed when they no longer hold. Any other condition that only the tenant's Pod has is its own. */
@@ -64,8 +68,19 @@ function isStranger({ source: pod, tenant }: Scene): boolean {
   return !isOurs && (hasStarted(pod) || (holds(pod, 'PodScheduled') && !metadata.deletionTimestamp));
 }
 
+/** Whether its copy was made under another `hostNamespace` or `naming`, where it may well be running. */
+function isElsewhere({ source: { metadata }, refer }: Scene): boolean {
+  const place = metadata.annotations?.[PLACED_AS];
+  return place !== undefined && !metadata.deletionTimestamp && place !== nameHash(keyOf(refer(PODS, metadata)));
+}
+
 export function loss(scene: Scene): string | undefined {
-  if (!isStranger(scene) || hasEnded(scene.source)) return undefined;
+  if (hasEnded(scene.source)) return undefined;
+  if (!isStranger(scene)) {
+    return isElsewhere(scene)
+      ? 'it was placed under other settings, and its copy is no longer followed; delete it to have it run under these'
+      : undefined;
+  }
   const placer = scene.source.metadata.annotations?.[PLACED_BY];
   return placer
     ? `it was placed for the tenant ${placer}, and is left alone`
@@ -185,7 +200,7 @@ function deletion(source: KubeObject, copy: KubeObject): Want | undefined {
 /** Binding comes before status, since a binding overwrites conditions. */
 export function lifecycleWants(scene: Scene): (Want | undefined)[] {
   const { source, copy, tenant } = scene;
-  if (!copy) return isSpent(scene) && !isStranger(scene) ? aftermath(scene) : [];
+  if (!copy) return isSpent(scene) && !isStranger(scene) && !isElsewhere(scene) ? aftermath(scene) : [];
   const nodeName = textAt(copy, 'spec', 'nodeName');
   const isUnbound = !textAt(source, 'spec', 'nodeName') && !source.metadata.deletionTimestamp;
   return [
@@ -196,7 +211,7 @@ export function lifecycleWants(scene: Scene): (Want | undefined)[] {
           do: 'bind',
           object: source,
           nodeName,
-          annotations: { [PLACED_BY]: tenant.name },
+          annotations: { [PLACED_BY]: tenant.name, [PLACED_AS]: nameHash(keyOf(copy.metadata)) },
         }
       : undefined,
     deletion(source, copy),

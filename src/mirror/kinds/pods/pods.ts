@@ -10,7 +10,7 @@ import { NAMESPACES, NODES, PODS, SERVICE_ACCOUNTS } from '../../resources.js';
 import { namespaceLabels } from '../../selectors.js';
 import { withDownwardApi } from './downward.js';
 import { withImages } from './images.js';
-import { hasEnded, isSpent, lifecycleWants, loss, PLACED_BY } from './lifecycle.js';
+import { hasEnded, isSpent, lifecycleWants, loss, PLACED_AS, PLACED_BY } from './lifecycle.js';
 import { networkOf } from './network.js';
 import { isTolerable, placed } from './placement.js';
 import { references } from './references.js';
@@ -200,7 +200,7 @@ export const pods: MirroredKind = {
   companions: [tokens],
   reads: [NAMESPACES],
   readsOwners: 'managers',
-  withheld: [annotation(PLACED_BY)],
+  withheld: [PLACED_BY, PLACED_AS].map(annotation),
   // With seven variables for each Service of the namespace, these are most of a copy.
   bulk: RESIZABLE.map((list) => parsePath(`spec.${list}[*].env`)),
   hostRights: ['status', 'resize', 'ephemeralcontainers'].map((subresource) => ({

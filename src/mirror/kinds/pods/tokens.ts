@@ -1,7 +1,9 @@
+import { LRUCache } from 'lru-cache';
 import { asRefusal } from '../../../converge/probes.js';
 import { SECRETS } from '../../../converge/record-store.js';
 import { parsePaths } from '../../../json/path.js';
 import { at, listAt, numberAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
+import { atMost } from '../../../kube/bounded.js';
 import { hasCode } from '../../../kube/errors.js';
 import type { KubeObject, ObjectName } from '../../../kube/object.js';
 import { editAt } from '../../editing.js';
@@ -16,6 +18,10 @@ const PURPOSE = 'tokens';
 const RENEW_AT = 0.8;
 const MAX_AGE_SECONDS = 24 * 3600;
 const READABLE = 0o444;
+const REST_MS = 60_000;
+
+/** The keys of tokens that were due as soon as they were issued, since our clock is far ahead of the server's. */
+const resting = new LRUCache<string, true>({ ...atMost(100_000), ttl: REST_MS });
 
 export const accountOf = (pod: KubeObject): string => textAt(pod, 'spec', 'serviceAccountName') ?? 'default';
 
@@ -76,18 +82,21 @@ async function tokenFor(key: string, projection: Json, scene: Scene): Promise<st
   let token = textAt(copy, 'data', key);
   if (token !== undefined && (accountUid === undefined || hasEnded(pod))) return token;
   if (accountUid === undefined) throw new Awaiting(`the ServiceAccount ${account.name} does not exist`);
-  if (renewalMs(token, accountUid, expirationSeconds) <= Date.now()) {
+  const isDue = (one: string | undefined): boolean => renewalMs(one, accountUid, expirationSeconds) <= Date.now();
+  if (isDue(token) && !(token !== undefined && resting.has(key))) {
     const audience = textAt(projection, 'audience');
     const spec = {
       expirationSeconds,
       audiences: audience ? [audience] : undefined,
       boundObjectRef: { apiVersion: 'v1', kind: 'Pod', name, uid },
     };
-    token = (await newToken(account, spec, scene)) ?? token;
+    const issued = await newToken(account, spec, scene);
+    if (issued !== undefined && isDue(issued) && !scene.isPlan) resting.set(key, true);
+    token = issued ?? token;
   }
   const dueMs = renewalMs(token, accountUid, expirationSeconds);
   // A token that is still due means a refusal, or a clock that is far off. Neither must make this a loop.
-  scene.lookAgainAt(dueMs > Date.now() ? dueMs : Date.now() + 60_000);
+  scene.lookAgainAt(dueMs > Date.now() ? dueMs : Date.now() + REST_MS);
   return token;
 }
 

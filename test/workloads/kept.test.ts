@@ -1,0 +1,169 @@
+// Edits and mishaps after which a user expects to have lost nothing.
+import { describe, expect, it } from 'vitest';
+import { startWebhook } from '../support/webhook.js';
+import { newTenant, uniqueName, useClusters } from '../support/world.js';
+import { bind, bindClaim, newWorkloads, startPod, type Workloads } from './fixtures.js';
+
+const world = useClusters({ host: {}, virtual: {}, other: {} });
+
+const isAlive = (object: any) => object !== undefined && !object.metadata.deletionTimestamp;
+const actionsOf = ({ changes }: any) => changes.map(({ action, kind }: any) => `${action} ${kind}`);
+const newHostNamespace = async () => (await world.host.createNamespace(uniqueName('moved'))).metadata.name;
+
+describe('a running Pod', () => {
+  async function running(spec: object = {}) {
+    const tenant = await newWorkloads(world);
+    const pod = await tenant.pod('web', spec);
+    await tenant.sync();
+    const copy = await startPod(world.host, await tenant.copyOf(pod));
+    await tenant.sync();
+    return { tenant, pod, copy };
+  }
+
+  it.each(['hostNamespace', 'naming'])('outlives an edit of %s, and the undoing of that', async (key) => {
+    const { tenant, pod, copy } = await running();
+    const before = structuredClone(tenant.entry);
+    if (key === 'naming') tenant.entry.toHost.pods.naming = 'keep';
+    else tenant.entry.hostNamespace = await newHostNamespace();
+    await tenant.sync(1);
+    expect(await tenant.reasons(pod)).toContainEqual(expect.stringContaining('placed under other settings'));
+    Object.assign(tenant.entry, before);
+    await tenant.sync();
+    expect([await world.virtual.read(pod), await world.host.read(copy)].map(isAlive)).toEqual([true, true]);
+  });
+
+  it('can still be deleted after such an edit', async () => {
+    const { tenant, pod } = await running();
+    tenant.entry.hostNamespace = await newHostNamespace();
+    await world.virtual.delete(pod);
+    await tenant.sync();
+    expect(await world.virtual.read(pod)).toBeUndefined();
+  });
+
+  it('is not given up for lost while the brake is set', async () => {
+    const { tenant, pod, copy } = await running();
+    await world.host.delete(copy, 0);
+    await world.host.delete(await world.host.get('secrets', tenant.name, `vcsync.tenant.${tenant.name}`));
+    const { kubeconfig } = tenant.entry;
+    tenant.entry.kubeconfig = world.other.plane.kubeconfig;
+    await tenant.sync();
+    tenant.entry.kubeconfig = kubeconfig;
+    await tenant.sync(3);
+    expect((await world.virtual.read(pod)).status.phase).toBe('Running');
+    await tenant.command('resume', '--tenant', tenant.name, '--yes');
+    await tenant.sync();
+    expect(isAlive(await world.virtual.read(pod))).toBe(false);
+  });
+
+  it('keeps its Secret and its node when Pods are turned off', async () => {
+    const { tenant } = await running({ volumes: [{ name: 'v', secret: { secretName: 'login' } }] });
+    const secret = await tenant.secret('login');
+    await tenant.sync();
+    // Another test's tenant may own the stand-in for the usual node.
+    const pod = await tenant.pod('alone');
+    await tenant.sync();
+    await bind(world.host, await tenant.copyOf(pod), tenant.name);
+    await tenant.sync();
+    tenant.entry.toHost.pods = false;
+    expect(actionsOf(await tenant.sync())).toEqual([]);
+    const left = [await tenant.copyOf(secret), await world.virtual.get('nodes', undefined, tenant.name)];
+    expect(left.map(isAlive)).toEqual([true, true]);
+  });
+});
+
+describe("a host's claim", () => {
+  async function bound(tenant: Workloads) {
+    const claim = await tenant.claim('data');
+    await tenant.sync();
+    const copy = await bindClaim(world.host, await tenant.copyOf(claim));
+    await tenant.sync();
+    const volume = await world.virtual.get('pv', undefined, (await world.virtual.read(claim)).spec.volumeName);
+    return { claim, copy, volume };
+  }
+
+  it.each([
+    ['Delete', false],
+    ['Retain', true],
+  ])("follows the policy %s of the tenant's volume", async (persistentVolumeReclaimPolicy, stays) => {
+    const tenant = await newWorkloads(world);
+    const { claim, copy, volume } = await bound(tenant);
+    expect(volume.spec.persistentVolumeReclaimPolicy).toBe('Delete');
+    await world.virtual.patch(volume, { spec: { persistentVolumeReclaimPolicy } });
+    await tenant.expectQuietRestart();
+    await world.virtual.delete(claim);
+    await tenant.sync();
+    expect((await world.virtual.read(claim)).metadata.finalizers).toEqual(['kubernetes.io/pvc-protection']);
+    expect(isAlive(await world.host.read(copy))).toBe(stays);
+  });
+
+  it('does not go with a later claim of its name that was never linked to it', async () => {
+    const tenant = await newWorkloads(world);
+    const { claim, copy, volume } = await bound(tenant);
+    for (const object of [claim, volume]) await world.virtual.patch(object, { metadata: { finalizers: null } });
+    await world.virtual.delete(claim);
+    await tenant.sync();
+    const larger = await tenant.claim('data', { resources: { requests: { storage: '2Gi' } } });
+    await tenant.sync(1);
+    expect(await tenant.reasons(larger)).toEqual([expect.stringMatching(/^Refused: .*resize/)]);
+    await world.virtual.delete(larger);
+    await tenant.sync();
+    expect(isAlive(await world.host.read(copy))).toBe(true);
+  });
+
+  it.each([
+    ['ReadWriteOnce', 'adopt', 0],
+    ['ReadWriteMany', 'blocked', 3],
+  ])('with the mode %s gets %s under ifEqual', async (mode, action, status) => {
+    const tenant = await newWorkloads(world);
+    Object.assign(tenant.entry.toHost.persistentvolumeclaims, { naming: 'keep', adopt: 'ifEqual' });
+    const { apiVersion, kind, spec } = await tenant.claim('data');
+    const metadata = { name: 'data', namespace: tenant.name };
+    await world.host.create({ apiVersion, kind, metadata, spec: { ...spec, accessModes: [mode] } });
+    expect(actionsOf(await tenant.sync(status))).toContain(`${action} PersistentVolumeClaim`);
+  });
+});
+
+it("a Service's copy makes no way for a successor that is refused, by us or by the host", async () => {
+  const tenant = await newWorkloads(world);
+  let service = await tenant.service('web');
+  await tenant.sync();
+  const copy = await tenant.copyOf(service);
+  const rule = ({ object }: any) => (object.metadata.labels?.bad ? { deny: 'not here' } : undefined);
+  await startWebhook(world.host, { resources: ['services'], operations: ['CREATE'], rule });
+  const again = async (spec: object, labels: object, status: number) => {
+    await world.virtual.delete(service);
+    service = await tenant.service('web', { clusterIP: 'None', ...spec }, { labels });
+    await tenant.sync(status);
+    await tenant.expectQuietRestart(status);
+    return (await tenant.copyOf(service)).metadata.uid === copy.metadata.uid;
+  };
+  expect(await again({ externalIPs: ['192.0.2.7'] }, {}, 1)).toBe(true);
+  expect(await again({}, { bad: 'yes' }, 1)).toBe(true);
+  expect(await tenant.reasons(service)).toEqual([expect.stringContaining('not here')]);
+  expect(await again({}, {}, 0)).toBe(false);
+});
+
+it("a host object of another kind that has a copy's name and marks is not ours", async () => {
+  const tenant = await newTenant(world);
+  const source = await tenant.configMap('db');
+  await tenant.sync();
+  const { name, namespace, labels, annotations } = (await tenant.copyOf(source)).metadata;
+  const child = await world.host.create({
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { name, namespace, labels, annotations },
+  });
+  await tenant.expectQuietRestart();
+  expect(await world.host.read(child)).toEqual(child);
+});
+
+it('a cluster-wide copy is not deleted by another config that uses the same tenant name', async () => {
+  const tenant = await newTenant(world);
+  const source = await tenant.storageClass('efs');
+  await tenant.sync();
+  const copy = await tenant.copyOf(source);
+  Object.assign(tenant.entry, { hostNamespace: await newHostNamespace(), kubeconfig: world.other.plane.kubeconfig });
+  await tenant.sync();
+  expect((await tenant.command('teardown', '--tenant', tenant.name, '--yes')).status).toBe(0);
+  expect(await world.host.read(copy)).toEqual(copy);
+});
