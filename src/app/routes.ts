@@ -8,9 +8,11 @@ import {
 } from '../config/mirror-schema.js';
 import { nearest } from '../config/nearest.js';
 import type { TenantConfig } from '../config/schema.js';
-import { CRDS, type Site } from '../converge/site.js';
-import { at, listAt, textAt } from '../json/value.js';
+import { CRDS } from '../converge/site.js';
+import { at, textAt } from '../json/value.js';
+import type { Cluster } from '../kube/cluster.js';
 import { UnknownResourceError } from '../kube/discovery.js';
+import { lacksRight } from '../kube/errors.js';
 import { resourceName, type KubeObject, type Resource } from '../kube/object.js';
 import {
   FROM_HOST,
@@ -23,14 +25,21 @@ import {
 import { statusBack } from '../mirror/editing.js';
 import type { MirroredKind } from '../mirror/kind.js';
 import { declared, PLAIN_STATUS } from '../mirror/kinds/custom.js';
-import { definitions, shownCrd } from '../mirror/kinds/definitions.js';
+import { definitions, versionToMirror } from '../mirror/kinds/definitions.js';
 import { GATEWAY_KINDS } from '../mirror/kinds/gateways.js';
 import { statusForward } from '../mirror/kinds/imports.js';
 import { CSI_CAPACITIES, EVENTS, GATEWAYS, NODES, PODS } from '../mirror/resources.js';
 import { mappingsOf, routeFromHost, routesToHost, type Route } from '../mirror/route.js';
+import type { HostResources } from './host-resources.js';
 
 type Section = 'toHost' | 'fromHost';
 type Fault = (section: Section, spelling: string, message: string) => Problem;
+
+interface Clusters {
+  readonly host: HostResources;
+  /** For routes that are to be followed, whose versions the tenant's cluster must serve too. */
+  readonly virtual?: Cluster | undefined;
+}
 
 /** A program's own kinds. Like any other, one is mirrored where a config lists its resource. */
 export type AddedKinds = Readonly<Partial<Record<Section, readonly MirroredKind[]>>>;
@@ -92,7 +101,7 @@ class Resolver {
 
   constructor(
     private readonly tenant: TenantConfig,
-    private readonly host: () => Promise<Site>,
+    private readonly clusters: Clusters,
     private readonly fault: Fault,
     private readonly added: AddedKinds,
   ) {}
@@ -100,8 +109,7 @@ class Resolver {
   async resource(section: Section, spelling: string, within = spelling): Promise<Resource> {
     try {
       return (
-        kindSpelled([...TO_HOST, ...FROM_HOST], spelling)?.resource ??
-        (await (await this.host()).discovery.resource(spelling))
+        kindSpelled([...TO_HOST, ...FROM_HOST], spelling)?.resource ?? (await this.clusters.host.spelled(spelling))
       );
     } catch (error) {
       throw error instanceof UnknownResourceError
@@ -116,21 +124,22 @@ class Resolver {
     const found = await this.resource(section, spelling);
     const added = this.added[section]?.find(({ resource }) => resourceName(resource) === resourceName(found));
     if (!added) return this.custom(section, spelling, found);
-    if (!(await this.crdOf(added.resource))) return added;
+    if (!(await this.clusters.host.crdOf(added.resource))) return added;
     const plain = await this.custom(section, spelling, added.resource);
     return { ...plain, ...added, withheld: [...(plain.withheld ?? []), ...(added.withheld ?? [])] };
   }
 
-  private async crdOf(served: Resource): Promise<KubeObject | undefined> {
-    return served.group.includes('.') &&
-      !/^(rbac\.authorization|admissionregistration|apiextensions)\.k8s\.io$/.test(served.group)
-      ? await (await this.host()).cluster.get(CRDS, { name: resourceName(served) })
-      : undefined;
+  private async heldCrd(name: string): Promise<KubeObject | undefined> {
+    return this.clusters.virtual?.get(CRDS, { name }).catch((error: unknown) => {
+      // The work that needs this right says so, and `check` gives the remedy.
+      if (lacksRight(error)) return undefined;
+      throw error;
+    });
   }
 
   private async custom(section: Section, spelling: string, served: Resource): Promise<MirroredKind> {
     const name = resourceName(served);
-    const crd = await this.crdOf(served);
+    const crd = await this.clusters.host.crdOf(served);
     // Copied blindly, a Deployment or a RoleBinding would act on the host with nothing translated.
     if (!crd)
       throw new InputError([
@@ -140,13 +149,12 @@ class Resolver {
           'is a built-in resource that cannot be mirrored; only custom resources can be added',
         ),
       ]);
-    const versions = listAt(shownCrd(crd), 'spec', 'versions').filter((one) => at(one, 'served') === true);
-    const version = versions.find((one) => textAt(one, 'name') === served.version) ?? versions[0];
+    const version = versionToMirror(crd, await this.heldCrd(name), served.version);
     const resource = { ...served, version: textAt(version, 'name') ?? served.version };
-    this.definitions.set(
-      name,
-      routeFromHost(this.tenant, definitions, fromHostOptionsSchema.parse({ prune: false }), { from: { name } }),
-    );
+    this.definitions.set(name, {
+      ...routeFromHost(this.tenant, definitions, fromHostOptionsSchema.parse({ prune: false }), { from: { name } }),
+      definition: crd.metadata,
+    });
     const known =
       section === 'toHost' && resource.group === GATEWAYS.group ? GATEWAY_KINDS.get(resource.plural) : undefined;
     if (known) return { ...known, resource };
@@ -209,14 +217,14 @@ function importRoutes(
   return (mappings.length > 0 ? mappings : [whole]).map((mapping) => routeFromHost(tenant, kind, config, mapping));
 }
 
-/** Every route of a tenant. Only custom resources make it ask the host. */
+/** Every route of a tenant. Only custom resources make it ask a cluster. */
 export async function routesOf(
   tenant: TenantConfig,
-  host: () => Promise<Site>,
+  clusters: Clusters,
   fault: Fault,
   added: AddedKinds = {},
 ): Promise<Route[]> {
-  const resolver = new Resolver(tenant, host, fault, added);
+  const resolver = new Resolver(tenant, clusters, fault, added);
   const hasWorkloads = tenant.preset === 'workloads';
   const toHost: Route[] = [];
   const chosen = await resolver.section(

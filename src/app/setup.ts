@@ -2,11 +2,13 @@ import { InputError, type Problem } from '../config/input-error.js';
 import { loadConfig, type Loaded } from '../config/load.js';
 import type { ClusterConfig, Config } from '../config/schema.js';
 import type { Site } from '../converge/site.js';
+import type { Cluster } from '../kube/cluster.js';
 import { KubeconfigError } from '../kube/errors.js';
 import type { FlowEnd } from '../mirror/flow.js';
 import type { Route } from '../mirror/route.js';
 import type { TenantOptions } from '../mirror/tenant.js';
 import { ruleProblems } from './check-rules.js';
+import { HostResources } from './host-resources.js';
 import { faultsAt, resourceProblems, routesOf, type AddedKinds } from './routes.js';
 import { areSameCluster } from './same-cluster.js';
 import { Sites } from './sites.js';
@@ -83,16 +85,17 @@ export async function checkConfig(
     const host = async (): Promise<FlowEnd> =>
       open(tenant.host ?? config.host, 'the host', tenant.host ? ['tenants', index, 'host'] : ['host']);
     const virtual = async (): Promise<FlowEnd> => open(tenant, `the cluster of ${tenant.name}`, ['tenants', index]);
-    const routes = async (): Promise<Route[]> =>
-      routesOf(tenant, async () => (await host()).site, faultsAt(positionOf, index), options.kinds);
+    const resources = new HostResources(async () => (await host()).site);
+    const routesFor = async (cluster?: Cluster): Promise<Route[]> =>
+      routesOf(tenant, { host: resources, virtual: cluster }, faultsAt(positionOf, index), options.kinds);
     const routesToFollow = async (): Promise<Route[]> => {
-      const found = await routes();
-      if (found.length === 0 || !(await areSameCluster((await host()).site.cluster, (await virtual()).site.cluster)))
-        return found;
+      const { cluster } = (await virtual()).site;
+      const found = await routesFor(cluster);
+      if (found.length === 0 || !(await areSameCluster((await host()).site.cluster, cluster))) return found;
       const message = `the cluster of ${tenant.name} is its host, so copies would be copied without end; correct a kubeconfig or a context`;
       throw new InputError([{ position: positionOf(['tenants', index, 'kubeconfig']), message }]);
     };
-    return { tenant, host, virtual, routes, routesToFollow };
+    return { tenant, host, virtual, routes: async () => routesFor(), routesToFollow };
   });
   return { config, tenants: tenants.filter(({ tenant }) => (options.tenant ?? tenant.name) === tenant.name) };
 }

@@ -23,7 +23,7 @@ function foldStringData({ stringData, ...manifest }: KubeObject): KubeObject {
 }
 
 /** Annotations in which other tools repeat a Secret's values. */
-const ECHOES = [
+export const ECHOES = [
   'kubectl.kubernetes.io/last-applied-configuration',
   'kapp.k14s.io/original',
   'kapp.k14s.io/original-diff',

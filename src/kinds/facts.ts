@@ -32,8 +32,8 @@ export interface KindFacts {
   readonly carriedOver?: (strategy: Strategy) => readonly FieldPath[];
   /** Nothing belongs to an object of this kind, so `orphan` has nothing to keep. */
   readonly ownsNothing?: boolean;
-  /** The fields that decide how much of a quota an object takes, beyond being counted. */
-  readonly quotaFields?: readonly FieldPath[];
+  /** The fields whose change may make the replacement take more of a quota than the live object does. */
+  readonly quotaFields?: (wanted: KubeObject, live: KubeObject) => readonly FieldPath[];
   /** The replacement less what only the live object's existence would make a dry run refuse. */
   readonly besideLive?: (wanted: KubeObject, live: KubeObject) => KubeObject;
   readonly readiness?: (live: KubeObject) => Readiness;

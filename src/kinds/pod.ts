@@ -33,14 +33,15 @@ export const pod: KindFacts = {
     frozen('spec', { except: [...MUTABLE, ...PLACEMENT], when: isGated }),
   ],
   ownsNothing: true,
-  quotaFields: parsePaths(
-    'spec.containers[*].resources',
-    'spec.initContainers[*].resources',
-    'spec.resources',
-    'spec.runtimeClassName',
-    'spec.priorityClassName',
-    'spec.activeDeadlineSeconds',
-    'spec.affinity',
-  ),
+  quotaFields: () =>
+    parsePaths(
+      'spec.containers[*].resources',
+      'spec.initContainers[*].resources',
+      'spec.resources',
+      'spec.runtimeClassName',
+      'spec.priorityClassName',
+      'spec.activeDeadlineSeconds',
+      'spec.affinity',
+    ),
   readiness,
 };

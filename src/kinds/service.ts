@@ -1,5 +1,5 @@
 import { mapValuesAt, parsePath, parsePaths, valuesAt } from '../json/path.js';
-import { listAt, textAt, type Json } from '../json/value.js';
+import { at, listAt, textAt, type Json } from '../json/value.js';
 import { keyOf, type KubeObject } from '../kube/object.js';
 import { alwaysFrozen, frozen, type Assessment, type KindFacts, type Swap } from './facts.js';
 import { list, type Inquiry } from './inquiry.js';
@@ -21,6 +21,12 @@ const portsOf = (service: KubeObject): number[] =>
   NODE_PORTS.flatMap((path) => valuesAt(service, path)).filter(
     (port): port is number => typeof port === 'number' && port > 0,
   );
+
+function nodePortQuota(service: KubeObject): number {
+  if (typeOf(service) !== 'NodePort' && typeOf(service) !== 'LoadBalancer') return 0;
+  const isAllocated = at(service, 'spec', 'allocateLoadBalancerNodePorts') !== false;
+  return listAt(service, 'spec', 'ports').filter((port) => isAllocated || at(port, 'nodePort')).length;
+}
 
 /** A dry run notices neither that another Service holds the address, nor that a node port is out of range. */
 function* unprovenClaim({ wanted, live, consent }: Swap): Inquiry<string | undefined> {
@@ -70,7 +76,10 @@ export const service: KindFacts = {
   ],
   undroppable: (live) => (textAt(live, 'spec', 'clusterIP') === 'None' ? parsePaths('spec.clusterIP') : []),
   maxNameLength: 63,
-  quotaFields: parsePaths('spec.type', 'spec.ports'),
+  quotaFields: (wanted, live) =>
+    nodePortQuota(wanted) > nodePortQuota(live) || (typeOf(wanted) === 'LoadBalancer' && !staysBalanced(live, wanted))
+      ? parsePaths('spec')
+      : [],
   besideLive: (wanted, live) => {
     const held = NODE_PORTS.flatMap((path) => valuesAt(live, path));
     return NODE_PORTS.reduce(

@@ -46,7 +46,7 @@ export const claim: KindFacts = {
   frozenByAdmission,
   holdsData: true,
   ownsNothing: true,
-  quotaFields: parsePaths('spec.resources', 'spec.storageClassName', 'spec.volumeAttributesClassName'),
+  quotaFields: () => parsePaths('spec.resources', 'spec.storageClassName', 'spec.volumeAttributesClassName'),
   readiness: (live) => (isBound(live) ? READY : pending('it is not bound')),
 };
 

@@ -152,11 +152,12 @@ export class Flow {
       : undefined;
   }
 
-  /** The source of each copy in the cache that is not being deleted. */
+  /** The source of each copy in the cache that is not being deleted, nor kept for another host namespace. */
   *copied(): Iterable<ObjectName> {
+    const { naming } = this.route;
     for (const copy of this.copies.values()) {
-      const source = this.route.naming.sourceOf(copy);
-      if (source && !copy.metadata.deletionTimestamp) yield source;
+      const source = naming.sourceOf(copy);
+      if (source && !copy.metadata.deletionTimestamp && !naming.otherHomeOf(copy)) yield source;
     }
   }
 

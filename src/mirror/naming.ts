@@ -15,6 +15,8 @@ export const NAME_MARK = 'vcsync.io/name';
 /** An annotation, and on the host a label too, for selectors. */
 export const NAMESPACE_MARK = 'vcsync.io/namespace';
 export const UID_MARK = 'vcsync.io/uid';
+/** On a copy that the tenant has asked to outlive its source. */
+export const RETAINED_MARK = 'vcsync.io/retained';
 /** The copy's own resource. An operator may give a copy's name and marks to a child of another kind. */
 const RESOURCE_MARK = 'vcsync.io/resource';
 /** On a copy that has no namespace: the host namespace of its tenant. */

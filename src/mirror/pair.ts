@@ -9,7 +9,7 @@ import { patchBetween } from '../compare/patch.js';
 import { stableJson } from '../json/text.js';
 import { withValueAt } from '../json/value.js';
 import { factsOf } from '../kinds/catalog.js';
-import { hasCode } from '../kube/errors.js';
+import { ApiError, hasCode } from '../kube/errors.js';
 import { keyOf, type KubeObject, type ObjectName } from '../kube/object.js';
 import type { Flow } from './flow.js';
 import type { Want } from './kind.js';
@@ -153,7 +153,9 @@ export class Pair {
       if (scope.mode === 'execute') this.accept(want.on, await amend(want, place, scope.record));
     } catch (error) {
       if (hasCode(error, 409)) throw error;
-      const message = redacted(factsOf(place.resource), asRefusal(error).message, [this.source, this.copy]);
+      if (error instanceof ApiError)
+        error.message = redacted(factsOf(place.resource), error.message, [this.source, this.copy]);
+      const { message } = asRefusal(error);
       this.wasRefused = true;
       this.stop(want, verdict('refused', basis, fields, `${want.label}: ${message}`));
       return;

@@ -1,99 +1,35 @@
 import { converge } from '../converge/converge.js';
 import { CONFLICT_POLL_MS } from '../converge/ledger.js';
 import { nameHash } from '../converge/names.js';
-import { settledAs, type Outcome } from '../converge/outcome.js';
-import type { Verdict } from '../converge/record.js';
+import type { Outcome } from '../converge/outcome.js';
 import { terminating } from '../converge/replace-steps.js';
 import { DEFAULT_TIMEOUT_MS, ruleFor } from '../converge/rules.js';
 import { refusalOfSuccessor } from '../converge/making-way.js';
-import { storeVerdicts, verdict } from '../converge/verdicts.js';
+import { verdict } from '../converge/verdicts.js';
 import { factsOf } from '../kinds/catalog.js';
 import type { KubeObject } from '../kube/object.js';
 import { copyBack } from './copy-back.js';
 import { noticeOf } from './events.js';
+import { finalize, finalizerWant } from './finalizer.js';
 import { Untranslatable, type Want } from './kind.js';
+import { leave, remove, store } from './leaving.js';
 import { finalizerOf } from './naming.js';
 import { besideKey, type Pair } from './pair.js';
 import type { FlowScene } from './scene.js';
 import { targetOf, translationOf } from './target.js';
 
 const TERMINATION_POLL_MS = 1000;
-/** Ours, the garbage collector's, and those that the host has too for as long as a copy is in use. */
-const INDIFFERENT_FINALIZER = /\.vcsync\.io\/copy$|^(foregroundDeletion|orphan|kubernetes\.io\/pvc?-protection)$/;
 
 const soonest = (...times: (number | undefined)[]): number | undefined => {
   const least = Math.min(...times.map((time) => time ?? Infinity));
   return least === Infinity ? undefined : least;
 };
 
-async function store(
-  { tenancy: { scope, events }, source }: Pair,
-  key: string,
-  verdicts: readonly Verdict[],
-): Promise<Verdict[]> {
-  const announce = source && (async (one: Verdict): Promise<void> => events.emit(source, noticeOf(one)));
-  return scope.mode === 'plan' ? [] : storeVerdicts(scope.record, key, verdicts, announce);
-}
-
-/** Leaves any copy as it is, and makes these the verdicts on it. */
-async function leave(pair: Pair, ...verdicts: Verdict[]): Promise<Outcome> {
-  const { name } = pair.tenancy.flows.copyName(pair.flow, pair.name);
-  return { ...settledAs(name, verdicts), live: pair.copy, fresh: await store(pair, pair.key, verdicts) };
-}
-
-async function remove(pair: Pair, stillHolds?: (fresh: KubeObject | undefined) => boolean): Promise<Outcome> {
-  if (!pair.flow.route.config.prune) return leave(pair);
-  const outcome = await converge(targetOf(pair, undefined, stillHolds), pair.tenancy.scope);
-  if (outcome.change?.action === 'delete') pair.copy = undefined;
-  return outcome;
-}
-
 async function removeOrphan(pair: Pair): Promise<Outcome> {
   const home = pair.copy && pair.flow.route.naming.otherHomeOf(pair.copy);
   if (!home) return remove(pair);
   const message = `it was made for a tenant of this name in the host namespace ${home}, and is kept`;
   return leave(pair, verdict('kept', home, [], message));
-}
-
-function finalizerWant(pair: Pair, source: KubeObject, isWanted: boolean): Want {
-  const ours = finalizerOf(pair.tenancy.tenant.name);
-  const present = source.metadata.finalizers ?? [];
-  const finalizers = isWanted ? [...new Set([...present, ours])] : present.filter((one) => one !== ours);
-  return {
-    on: 'source',
-    label: 'our finalizer',
-    do: 'set',
-    object: source,
-    next: { ...source, metadata: { ...source.metadata, finalizers } },
-  };
-}
-
-/** For a kind that holds data, whose source is gone or going. */
-async function finalize(pair: Pair): Promise<Outcome> {
-  const { source, flow, name, tenancy } = pair;
-  if (source?.metadata.finalizers?.includes(finalizerOf(tenancy.tenant.name))) {
-    // Whoever holds the source back, as for a last backup, counts on its data.
-    const holder = source.metadata.finalizers.find((one) => !INDIFFERENT_FINALIZER.test(one));
-    if (holder && pair.copy && !pair.copy.metadata.deletionTimestamp)
-      return leave(pair, verdict('kept', holder, [], `the copy is kept until the finalizer ${holder} is removed`));
-    // The copy of an earlier source, which this one was never linked to, is not this one's to take along.
-    const stays = pair.isOutlived || (await flow.route.kind.isRetained?.(pair.scene(source, pair.copy)));
-    const outcome = await (stays ? leave(pair) : remove(pair, (fresh) => fresh?.metadata.uid === source.metadata.uid));
-    if (outcome.verdicts.length === 0) await pair.pursue((scene) => [finalizerWant(pair, scene.source, false)]);
-    return outcome;
-  }
-  if (source) return leave(pair);
-  // A source that is merely deselected must not be held up by us.
-  const deselected = await flow.from.cluster.get(flow.route.kind.resource, name);
-  if (deselected && !flow.asSource(deselected)) {
-    pair.source = deselected;
-    await pair.pursue((scene) => [finalizerWant(pair, scene.source, false)]);
-    pair.source = undefined;
-  }
-  if (!pair.copy || pair.copy.metadata.deletionTimestamp) return leave(pair);
-  const message =
-    'its source was retained, or went without our finalizer seeing it deleted, so the copy is kept; it is linked again if the name returns';
-  return leave(pair, verdict('kept', pair.copy.metadata.uid ?? '', [], message));
 }
 
 /** Whether the copy of an earlier source must go first. An operator's rule has the say over all but a spent copy. */

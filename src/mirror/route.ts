@@ -3,7 +3,7 @@ import { toHostOptionsSchema } from '../config/mirror-schema.js';
 import type { TenantConfig } from '../config/schema.js';
 import { nameHash } from '../converge/names.js';
 import { selectorText } from '../kinds/selector.js';
-import { nameOfKey, resourceName, type ObjectName, type Resource } from '../kube/object.js';
+import { nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../kube/object.js';
 import type { Companion, MirroredKind } from './kind.js';
 import { IMPORTED_LABEL, Naming, TENANT_LABEL, translatedName } from './naming.js';
 
@@ -27,6 +27,8 @@ export interface Route {
   readonly onlyStandIns?: boolean;
   /** The copies are nodes, whose Leases are renewed. */
   readonly heartbeat?: boolean;
+  /** For a CRD, its metadata on the host when the route of its kind was worked out. */
+  readonly definition?: KubeObject['metadata'];
   /** For a companion, the route whose sources it shares. */
   readonly parent?: Route;
 }

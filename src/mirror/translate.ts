@@ -2,19 +2,13 @@ import type { PatchConfig } from '../config/mirror-schema.js';
 import { MEMORY } from '../converge/comparison.js';
 import { EVERY, mapValuesAt } from '../json/path.js';
 import { isObject, withValueAt } from '../json/value.js';
+import { ECHOES } from '../kinds/config-data.js';
 import { apiVersionOf, type KubeObject, type StringMap } from '../kube/object.js';
 import type { Refer, Scene } from './kind.js';
 import type { Route } from './route.js';
 
-/** Tools' notes on what they last applied. They repeat the whole object, a Secret's values included. */
-const APPLY_NOTES = new Set([
-  MEMORY,
-  'kubectl.kubernetes.io/last-applied-configuration',
-  'kapp.k14s.io/original',
-  'kapp.k14s.io/original-diff',
-  'objectset.rio.cattle.io/applied',
-  'banzaicloud.com/last-applied',
-]);
+/** Tools' notes, mostly on what they last applied. */
+const APPLY_NOTES = new Set([MEMORY, ...ECHOES]);
 
 /** A tenant's own use of our keys, as by a virtual cluster nested in it, moves one level down and overrides nothing. */
 export function escapedKey(key: string): string {
@@ -25,7 +19,7 @@ export function withoutApplyNotes(annotations: StringMap | undefined): StringMap
   return Object.fromEntries(Object.entries(annotations ?? {}).filter(([key]) => !APPLY_NOTES.has(key)));
 }
 
-function escaped(map: StringMap | undefined): StringMap {
+export function escaped<Value>(map: Readonly<Record<string, Value>> | undefined): Record<string, Value> {
   return Object.fromEntries(Object.entries(map ?? {}).map(([key, value]) => [escapedKey(key), value]));
 }
 

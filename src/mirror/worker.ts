@@ -5,6 +5,7 @@ import { StaleError } from '../converge/execute.js';
 import { settledAs, type Outcome } from '../converge/outcome.js';
 import { recordedKeys } from '../converge/record.js';
 import { splitTargetKey } from '../converge/target.js';
+import { textAt } from '../json/value.js';
 import { pause } from '../kube/abort.js';
 import { LimitError } from '../kube/budget.js';
 import { ConnectionError, hasCode, lacksRight } from '../kube/errors.js';
@@ -16,7 +17,7 @@ import { Gate } from './gate.js';
 import { Awaiting } from './kind.js';
 import { besideKey, Pair } from './pair.js';
 import { reconcile } from './reconcile.js';
-import { Redefinitions } from './redefinition.js';
+import { isRedefinition } from './redefinition.js';
 import type { Route } from './route.js';
 import type { Tenancy } from './scene.js';
 
@@ -48,7 +49,6 @@ export class Worker {
   private readonly waiting = new Set<string>();
   /** Keys that a `sync` could not finish for want of something else, with the reason. */
   private readonly awaiting = new Map<string, string>();
-  private readonly redefinitions: Redefinitions;
   private isCatchingUp = false;
   private doubts = 0;
   private announcedHold: string | undefined;
@@ -63,7 +63,6 @@ export class Worker {
       onState: (state) => this.onState(state),
     });
     this.tenancy = { ...shared, flows };
-    this.redefinitions = new Redefinitions(options.onOutdated);
     this.gate = new Gate({
       flows: flows.all,
       brake: shared.brake,
@@ -182,9 +181,14 @@ export class Worker {
     this.tellGate(key, outcome);
     this.forgetIfGone(pair, outcome);
     this.report(pair, outcome);
-    this.redefinitions.note(pair, outcome);
+    if (isRedefinition(pair, outcome)) this.onRedefinition(pair);
     if (mode === 'sync' && outcome.waiting !== undefined && outcome.againInMs !== undefined) this.waiting.add(key);
     return mode === 'run' || this.waiting.has(key) ? { againInMs: outcome.againInMs } : undefined;
+  }
+
+  private onRedefinition({ flow, source }: Pair): void {
+    for (const site of [flow.from, flow.to]) site.forgetShapes(textAt(source, 'spec', 'group'));
+    this.options.onOutdated?.();
   }
 
   /** Otherwise every name that has come and gone would keep a timer for its token, and a place at the gate. */

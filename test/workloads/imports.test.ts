@@ -324,8 +324,8 @@ describe('a custom resource', () => {
     const gateway = await tenant.make({
       apiVersion,
       kind: 'Gateway',
-      metadata: { name: 'own' },
-      spec: { gatewayClassName: 'public', listeners },
+      metadata: { name: 'own', annotations: { 'cert-manager.io/issuer': 'acme' } },
+      spec: { gatewayClassName: 'public', listeners, infrastructure: { labels: { 'vcsync.io/component': 'api' } } },
     });
     const parentRefs = [
       { name: 'own' },
@@ -349,6 +349,8 @@ describe('a custom resource', () => {
         allowedRoutes: { namespaces: { from: 'Same' } },
       },
     ]);
+    expect(gatewayCopy.spec.infrastructure).toEqual({ labels: { 'nested.vcsync.io/component': 'api' } });
+    expect(gatewayCopy.metadata.annotations['cert-manager.io/issuer']).toMatch(/^acme-/);
     expect(routeCopy.spec).toEqual({
       parentRefs: [
         { namespace: tenant.name, name: gatewayCopy.metadata.name },
@@ -364,7 +366,17 @@ describe('a custom resource', () => {
       metadata: { name: 'open' },
       spec: { useDefaultGateways: 'All' },
     });
+    const networked = await tenant.make({
+      ...{ apiVersion, kind: 'Gateway', metadata: { name: 'networked' } },
+      spec: { gatewayClassName: 'public', infrastructure: { annotations: { 'k8s.v1.cni.cncf.io/networks': 'any' } } },
+    });
+    const plugged = await tenant.make({
+      ...{ apiVersion, kind: 'HTTPRoute', spec: {} },
+      metadata: { name: 'plugged', annotations: { 'konghq.com/plugins': 'any' } },
+    });
     await tenant.sync(1);
+    expect(await tenant.reasons(networked)).toEqual([expect.stringContaining('spec.infrastructure.annotations')]);
+    expect(await tenant.reasons(plugged)).toEqual([expect.stringContaining('konghq.com/plugins')]);
     expect((await world.virtual.read(route)).status).toEqual({ parents: [{ parentRef: { name: 'own' } }] });
     expect(await tenant.reasons(open)).toEqual([expect.stringContaining('spec.useDefaultGateways')]);
   });

@@ -2,7 +2,7 @@
 import { describe, expect, it } from 'vitest';
 import { startWebhook } from '../support/webhook.js';
 import { newTenant, uniqueName, useClusters } from '../support/world.js';
-import { bind, bindClaim, newWorkloads, startPod, type Workloads } from './fixtures.js';
+import { bind, bindClaim, newWorkloads, startPod, statusOf, type Workloads } from './fixtures.js';
 
 const world = useClusters({ host: {}, virtual: {}, other: {} });
 
@@ -30,6 +30,34 @@ describe('a running Pod', () => {
     Object.assign(tenant.entry, before);
     await tenant.sync();
     expect([await world.virtual.read(pod), await world.host.read(copy)].map(isAlive)).toEqual([true, true]);
+  });
+
+  it('that named its node outlives such an edit too', async () => {
+    const tenant = await newWorkloads(world);
+    tenant.entry.isolation = { allow: { nodeName: true } };
+    const pod = await tenant.pod('web', { nodeName: 'node-1' });
+    await tenant.sync();
+    const copy = await tenant.copyOf(pod);
+    await world.host.setStatus(copy, statusOf(copy, 'Running'));
+    await tenant.sync();
+    await tenant.expectQuietRestart();
+    tenant.entry.hostNamespace = await newHostNamespace();
+    await tenant.sync(1);
+    expect([await world.virtual.read(pod), await world.host.read(copy)].map(isAlive)).toEqual([true, true]);
+  });
+
+  it("that was made from another's YAML is not taken to be running elsewhere when its copy is lost", async () => {
+    const { tenant, pod: first } = await running();
+    tenant.entry.isolation = { allow: { nodeName: true } };
+    const { spec, metadata } = await world.virtual.read(first);
+    const pod = await tenant.pod('clone', spec, { annotations: metadata.annotations });
+    await tenant.sync();
+    const copy = await tenant.copyOf(pod);
+    await world.host.setStatus(copy, statusOf(copy, 'Running'));
+    await tenant.sync();
+    await world.host.delete(copy, 0);
+    await tenant.sync();
+    expect(isAlive(await world.virtual.read(pod))).toBe(false);
   });
 
   it('can still be deleted after such an edit', async () => {
@@ -96,6 +124,31 @@ describe("a host's claim", () => {
     expect(isAlive(await world.host.read(copy))).toBe(stays);
   });
 
+  it('stays retained through later claims of its name, until the tenant says Delete', async () => {
+    const tenant = await newWorkloads(world);
+    const { claim, copy, volume } = await bound(tenant);
+    const setPolicy = async (persistentVolumeReclaimPolicy: string) =>
+      world.virtual.patch(volume, { metadata: { finalizers: null }, spec: { persistentVolumeReclaimPolicy } });
+    const deleteAndMakeAgain = async () => {
+      await world.virtual.patch(volume, { metadata: { finalizers: null } });
+      await world.virtual.delete(await world.virtual.read(claim));
+      await tenant.sync();
+      await world.virtual.patch(claim, { metadata: { finalizers: null } });
+      await tenant.sync();
+      expect(isAlive(await world.host.read(copy))).toBe(true);
+      await tenant.claim('data');
+      await tenant.sync();
+      expect((await world.virtual.read(volume)).spec.persistentVolumeReclaimPolicy).toBe('Retain');
+    };
+    await setPolicy('Retain');
+    await deleteAndMakeAgain();
+    await deleteAndMakeAgain();
+    await setPolicy('Delete');
+    await world.virtual.delete(await world.virtual.read(claim));
+    await tenant.sync();
+    expect(isAlive(await world.host.read(copy))).toBe(false);
+  });
+
   it('does not go with a later claim of its name that was never linked to it', async () => {
     const tenant = await newWorkloads(world);
     const { claim, copy, volume } = await bound(tenant);
@@ -143,6 +196,25 @@ it("a Service's copy makes no way for a successor that is refused, by us or by t
   expect(await again({}, {}, 0)).toBe(false);
 });
 
+it.each([
+  ['another port', { ports: [{ port: 8080 }] }, false],
+  ['a node port', { type: 'NodePort' }, true],
+])('under a quota that its copy fills, a Service that is made again with %s', async (_, spec, stays) => {
+  const tenant = await newWorkloads(world);
+  const old = await tenant.service('web');
+  await tenant.sync();
+  const copy = await tenant.copyOf(old);
+  const hard = { services: '1', 'services.nodeports': '0' };
+  const metadata = { name: 'full', namespace: tenant.name };
+  const quota = await world.host.create({ apiVersion: 'v1', kind: 'ResourceQuota', metadata, spec: { hard } });
+  await world.host.setStatus(quota, { hard, used: hard });
+  await world.virtual.delete(old);
+  await tenant.service('web', spec);
+  // No quota controller runs here to make room for the new copy.
+  await tenant.sync(1);
+  expect(isAlive(await world.host.read(copy))).toBe(stays);
+});
+
 it("a host object of another kind that has a copy's name and marks is not ours", async () => {
   const tenant = await newTenant(world);
   const source = await tenant.configMap('db');
@@ -166,4 +238,17 @@ it('a cluster-wide copy is not deleted by another config that uses the same tena
   await tenant.sync();
   expect((await tenant.command('teardown', '--tenant', tenant.name, '--yes')).status).toBe(0);
   expect(await world.host.read(copy)).toEqual(copy);
+});
+
+it("nor do such copies set that config's brake", async () => {
+  const tenant = await newTenant(world);
+  for (let i = 0; i < 21; i++) await tenant.storageClass(`c${i}`);
+  await tenant.sync();
+  Object.assign(tenant.entry, { hostNamespace: await newHostNamespace(), kubeconfig: world.other.plane.kubeconfig });
+  await world.other.createNamespace(tenant.name);
+  const metadata = { name: 'settings', namespace: tenant.name, labels: { case: tenant.name } };
+  const map = await world.other.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata, data: { a: '1' } });
+  await tenant.sync();
+  await world.other.patch(map, { data: { a: '2' } });
+  expect(actionsOf(await tenant.sync())).toContain('patch ConfigMap');
 });

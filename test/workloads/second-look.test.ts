@@ -116,48 +116,6 @@ it('mirrors a claim that was refused for its class once the tenant has a volume 
   await tenant.awaitCopy(claim);
 });
 
-it('follows a CRD of the host to a new field, and to a new version once the old one is no longer served', async () => {
-  const tenant = await newTenant(world);
-  const group = `${tenant.name}.example.test`;
-  const version = (name: string, fields: string[], isCurrent = true) => {
-    const spec = { type: 'object', properties: Object.fromEntries(fields.map((one) => [one, { type: 'string' }])) };
-    const schema = { openAPIV3Schema: { type: 'object', properties: { spec } } };
-    return { name, served: isCurrent, storage: isCurrent, schema };
-  };
-  const crd = await world.host.create({
-    ...{ apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition' },
-    metadata: { name: `widgets.${group}` },
-    spec: {
-      group,
-      scope: 'Namespaced',
-      names: { kind: 'Widget', plural: 'widgets' },
-      versions: [version('v1beta1', ['size'])],
-    },
-  });
-  await expect.poll(async () => world.host.list(crd.metadata.name)).toEqual([]);
-  tenant.entry.toHost = { [crd.metadata.name]: {} };
-  await tenant.run();
-  const expectMirrored = async (apiVersion: string, spec: object) => {
-    const widget = {
-      apiVersion: `${group}/${apiVersion}`,
-      kind: 'Widget',
-      metadata: { generateName: 'w', namespace: tenant.name },
-      spec,
-    };
-    await expect.poll(async () => (await world.virtual.create(widget)).spec, { interval: 250 }).toEqual(spec);
-    const specs = async () => (await world.host.list(`widgets.${apiVersion}.${group}`)).map((one) => one.spec);
-    await expect.poll(specs).toContainEqual(spec);
-  };
-
-  await expectMirrored('v1beta1', { size: 'a' });
-  await world.host.patch(crd, { spec: { versions: [version('v1beta1', ['size', 'colour'])] } });
-  await expectMirrored('v1beta1', { size: 'b', colour: 'red' });
-  await world.host.patch(crd, {
-    spec: { versions: [version('v1beta1', ['size', 'colour'], false), version('v1', ['size', 'colour'])] },
-  });
-  await expectMirrored('v1', { size: 'c' });
-});
-
 it("sends a refusal's Event again after an outage", async () => {
   const tenant = await newWorkloads(world);
   const proxy = await proxied(tenant, 'virtual');

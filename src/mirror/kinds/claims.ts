@@ -5,7 +5,7 @@ import { isBound, sizeOf } from '../../kinds/volumes.js';
 import type { KubeObject, Resource } from '../../kube/object.js';
 import { editAt, isListed, requireClass, statusBack, wantStatus, without } from '../editing.js';
 import { annotation, Untranslatable, type Companion, type MirroredKind, type Scene, type Want } from '../kind.js';
-import { translatedName } from '../naming.js';
+import { RETAINED_MARK, translatedName } from '../naming.js';
 import { CLAIMS, STORAGE_CLASSES, VOLUMES } from '../resources.js';
 import { hostSelector } from '../selectors.js';
 
@@ -108,13 +108,17 @@ export function staticClass(scene: Scene, name: string | undefined): string {
     : translatedName(scene.tenant.name, { name: 'class' }, 'no');
 }
 
+export function refuseAttributesClass(copy: KubeObject): void {
+  if (at(copy, 'spec', 'volumeAttributesClassName'))
+    throw new Untranslatable('spec.volumeAttributesClassName', 'these classes are not mirrored');
+}
+
 function translate(copy: KubeObject, scene: Scene): KubeObject {
   const annotations = Object.fromEntries(
     Object.entries(copy.metadata.annotations ?? {}).filter(([key]) => !NOTES.test(key)),
   );
   const claim = { ...copy, metadata: { ...copy.metadata, annotations } };
-  if (at(copy, 'spec', 'volumeAttributesClassName'))
-    throw new Untranslatable('spec.volumeAttributesClassName', 'these classes are not mirrored');
+  refuseAttributesClass(copy);
   // Of a claim that exists only the size can change, and only upwards: one that is linked again may be larger.
   if (scene.copy)
     return exceeds(sizeOf(scene.copy), sizeOf(claim)) ? withValueAt(claim, SIZE_AT, sizeOf(scene.copy)) : claim;
@@ -125,10 +129,12 @@ function translate(copy: KubeObject, scene: Scene): KubeObject {
   return editAt(sourced, 'spec', (spec) => ({ ...spec, ...binding(scene) }));
 }
 
+const wasRetained = (copy: KubeObject | undefined): boolean => at(copy?.metadata.annotations, RETAINED_MARK) === 'true';
+
 /** Read live, since the tenant may have set it just before deleting the claim. */
 async function isRetained(scene: Scene): Promise<boolean> {
   const standIn = await scene.read(VOLUMES, { name: scene.companion(PURPOSE).name });
-  return valuesAt(standIn, RECLAIM_POLICY).includes('Retain');
+  return standIn ? valuesAt(standIn, RECLAIM_POLICY).includes('Retain') : wasRetained(scene.copy);
 }
 
 /**
@@ -153,7 +159,7 @@ const standInVolume: Companion = {
         accessModes,
         volumeMode,
         storageClassName: classOf(source),
-        persistentVolumeReclaimPolicy: 'Delete',
+        persistentVolumeReclaimPolicy: wasRetained(claim) ? 'Retain' : 'Delete',
       },
       claimRef: { apiVersion: 'v1', kind: CLAIMS.kind, namespace, name, uid },
       csi: { driver: DRIVER, volumeHandle: volume.metadata.name },

@@ -2,7 +2,7 @@ import { parsePaths, valuesAt } from '../../json/path.js';
 import { at, listAt, textAt, type Json, type JsonObject } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import { editAt, isInRanges } from '../editing.js';
-import { Untranslatable, type MirroredKind, type Scene } from '../kind.js';
+import type { MirroredKind, Scene } from '../kind.js';
 import { ENDPOINT_SLICES, ENDPOINTS, PODS, SERVICES } from '../resources.js';
 import { addressKey } from './pods/pods.js';
 import { isApiService } from './services.js';
@@ -68,8 +68,11 @@ export const endpointSlices: MirroredKind = {
     const name = labels[SERVICE_NAME];
     // A slice that Kubernetes derived is derived again on the host.
     if (!name || labels[MANAGED_BY]?.endsWith('-controller.k8s.io') || !isSelectorless(scene, name)) return undefined;
-    if (copy.addressType === 'FQDN')
-      throw new Untranslatable('addressType', 'a name could lead anywhere; use IP addresses');
+    if (copy.addressType === 'FQDN') {
+      // To refuse the whole would leave an earlier copy, whose addresses may by now be another's.
+      scene.refusePart('addressType', 'a name could lead anywhere; use IP addresses');
+      return undefined;
+    }
     const all = listAt(copy, 'endpoints').flatMap((endpoint) => listAt(endpoint, 'addresses'));
     const allowed = admitted(scene, 'endpoints', all);
     if (allowed.size === 0 && all.length > 0) return undefined;

@@ -5,6 +5,9 @@ import { keyOf, type KubeObject, type Resource } from '../../kube/object.js';
 import { editAt, isListed, renameAt, requireClass, statusBack } from '../editing.js';
 import { Untranslatable, type MirroredKind, type Refer, type Scene } from '../kind.js';
 import { CONFIG_MAPS, GATEWAY_CLASSES, GATEWAYS, SERVICES } from '../resources.js';
+import { escaped } from '../translate.js';
+import { refusePrivilegedAnnotations } from './pods/security.js';
+import { annotationReferences, refuseOpenEnded } from './traffic-annotations.js';
 
 /** A Gateway API reference, whose kind must be one of `resources`. The first is the default. */
 function onHost(path: string, resources: readonly [Resource, ...Resource[]]) {
@@ -34,11 +37,18 @@ function refuseAny(object: KubeObject, ...paths: string[]): void {
   if (found) throw new Untranslatable(found, "it would name one of the host's own objects or addresses");
 }
 
+/** The host's controller puts these labels and annotations on the Pods and Services that it makes for the Gateway. */
+function withInfrastructure(gateway: KubeObject, { tenant }: Scene): KubeObject {
+  if (!tenant.isolation.allow.privileged) refusePrivilegedAnnotations(gateway, 'spec', 'infrastructure', 'annotations');
+  return editAt(editAt(gateway, 'spec.infrastructure.labels', escaped), 'spec.infrastructure.annotations', escaped);
+}
+
 const gateways: Omit<MirroredKind, 'resource'> = {
   references: inTurn(
     onHost('spec.listeners[*].tls.certificateRefs[*]', [SECRETS]),
     onHost('spec.listeners[*].tls.frontendValidation.caCertificateRefs[*]', [CONFIG_MAPS, SECRETS]),
     onHost('spec.backendTLS.clientCertificateRef', [SECRETS]),
+    annotationReferences,
   ),
   translate(copy, scene): KubeObject {
     refuseAny(
@@ -49,8 +59,11 @@ const gateways: Omit<MirroredKind, 'resource'> = {
       'spec.allowedListeners',
       'spec.defaultScope',
     );
+    refuseOpenEnded(copy);
     // All the tenant's routes are in one host namespace, and no other namespace's may attach.
-    const fenced = editAt(copy, 'spec.listeners[*].allowedRoutes.namespaces', () => ({ from: 'Same' }));
+    const fenced = editAt(withInfrastructure(copy, scene), 'spec.listeners[*].allowedRoutes.namespaces', () => ({
+      from: 'Same',
+    }));
     return renameAt(fenced, parsePath('spec.gatewayClassName'), (name) =>
       requireClass(scene, GATEWAY_CLASSES, 'gatewayClasses', 'spec.gatewayClassName', name),
     );
@@ -77,6 +90,7 @@ const routes: Omit<MirroredKind, 'resource'> = {
     ...['spec.rules[*].backendRefs[*]', ...FILTERS.map((filter) => `${filter}.requestMirror.backendRef`)].map((path) =>
       onHost(path, [SERVICES]),
     ),
+    annotationReferences,
   ),
   translate(copy, scene): KubeObject {
     refuseAny(
@@ -84,6 +98,7 @@ const routes: Omit<MirroredKind, 'resource'> = {
       'spec.useDefaultGateways',
       ...FILTERS.flatMap((filter) => [`${filter}.extensionRef`, `${filter}.externalAuth`]),
     );
+    refuseOpenEnded(copy);
     return editAt(copy, 'spec.parentRefs[*]', (parent) => hostParent(parent, scene));
   },
   wants(scene) {

@@ -1,50 +1,10 @@
 import { SECRETS } from '../../converge/record-store.js';
 import { formatPath, parsePath, parsePaths, valuesAt } from '../../json/path.js';
-import { keyOf, nameOfKey, type KubeObject, type Resource } from '../../kube/object.js';
+import type { KubeObject } from '../../kube/object.js';
 import { namesAt, renameAt, requireClass, statusBack } from '../editing.js';
-import { annotation, Untranslatable, type MirroredKind, type Refer, type Scene } from '../kind.js';
-import { CONFIG_MAPS, INGRESS_CLASSES, INGRESSES, SERVICES } from '../resources.js';
-
-const NGINX = 'nginx.ingress.kubernetes.io';
-const ISSUERS: Resource = {
-  group: 'cert-manager.io',
-  version: 'v1',
-  kind: 'Issuer',
-  plural: 'issuers',
-  namespaced: true,
-};
-
-/** Each holds `NAME` or `NAMESPACE/NAME`. */
-const NAMING_ANNOTATIONS: Readonly<Record<string, Resource>> = {
-  [`${NGINX}/auth-secret`]: SECRETS,
-  [`${NGINX}/auth-tls-secret`]: SECRETS,
-  [`${NGINX}/proxy-ssl-secret`]: SECRETS,
-  [`${NGINX}/auth-proxy-set-headers`]: CONFIG_MAPS,
-  [`${NGINX}/custom-headers`]: CONFIG_MAPS,
-  [`${NGINX}/fastcgi-params-configmap`]: CONFIG_MAPS,
-  [`${NGINX}/default-backend`]: SERVICES,
-  ...Object.fromEntries(
-    [
-      ...['auth-secret', 'server-ca', 'server-crt'].map((key) => `haproxy.org/${key}`),
-      ...['haproxy-ingress.github.io', 'ingress.kubernetes.io'].flatMap((prefix) =>
-        ['auth-secret', 'auth-tls-secret', 'secure-crt-secret', 'secure-verify-ca-secret'].map(
-          (key) => `${prefix}/${key}`,
-        ),
-      ),
-      'nginx.org/basic-auth-secret',
-      'nginx.com/jwt-key',
-    ].map((key) => [key, SECRETS]),
-  ),
-  'cert-manager.io/issuer': ISSUERS,
-};
-
-/** These can name any host object, in a form that cannot be translated. */
-const OPEN_ENDED = [
-  /[-/]snippets?$/,
-  /^alb\.ingress\.kubernetes\.io\/(actions\.|auth-idp-oidc$)/,
-  /^traefik\.ingress\.kubernetes\.io\/router\.(middlewares|tls\.options)$/,
-  /^konghq\.com\/plugins$/,
-];
+import { annotation, Untranslatable, type MirroredKind, type Scene } from '../kind.js';
+import { INGRESS_CLASSES, INGRESSES, SERVICES } from '../resources.js';
+import { annotationReferences, refuseOpenEnded } from './traffic-annotations.js';
 
 const backends = namesAt({
   'spec.defaultBackend.service.name': SERVICES,
@@ -52,23 +12,8 @@ const backends = namesAt({
   'spec.tls[*].secretName': SECRETS,
 });
 
-function references(ingress: KubeObject, refer: Refer): KubeObject {
-  return Object.entries(NAMING_ANNOTATIONS).reduce(
-    (object, [key, resource]) =>
-      renameAt(object, annotation(key), (text) => {
-        const onHost = refer(resource, { namespace: ingress.metadata.namespace, ...nameOfKey(text.trim()) });
-        return text.includes('/') ? keyOf(onHost) : onHost.name;
-      }),
-    backends(ingress, refer),
-  );
-}
-
 function translate(copy: KubeObject, scene: Scene): KubeObject {
-  const open = Object.keys(copy.metadata.annotations ?? {}).find((key) =>
-    OPEN_ENDED.some((pattern) => pattern.test(key)),
-  );
-  if (open)
-    throw new Untranslatable(formatPath(annotation(open)), "it can name the host's objects, and cannot be translated");
+  refuseOpenEnded(copy);
   const other = parsePaths('spec.defaultBackend.resource', 'spec.rules[*].http.paths[*].backend.resource').find(
     (path) => valuesAt(copy, path).length > 0,
   );
@@ -82,7 +27,7 @@ function translate(copy: KubeObject, scene: Scene): KubeObject {
 
 export const ingresses: MirroredKind = {
   resource: INGRESSES,
-  references,
+  references: (ingress, refer) => annotationReferences(backends(ingress, refer), refer),
   translate,
   wants: (scene) => [statusBack(scene)],
 };

@@ -11,6 +11,7 @@ import { annotation, Untranslatable, type MirroredKind, type Scene, type Want } 
 import { SERVICES } from '../resources.js';
 import { hostLabelMap } from '../selectors.js';
 import { addressOf, awaitHandover, portLike, RESERVED_MARK } from './reservations.js';
+import { annotationReferences, withoutOpenEnded } from './traffic-annotations.js';
 
 const ADDRESSES = parsePaths('spec.clusterIP', 'spec.clusterIPs');
 const FAMILIES = parsePaths('spec.ipFamilies', 'spec.ipFamilyPolicy');
@@ -55,7 +56,7 @@ async function translate(copy: KubeObject, scene: Scene): Promise<KubeObject | u
     );
   await awaitHandover(scene);
   // The host answers a clash of this port with a 500, and the tenant's could not be changed to show another.
-  const service = isAskedFor(source) ? copy : without(copy, [HEALTH_PORT]);
+  const service = withoutOpenEnded(isAskedFor(source) ? copy : without(copy, [HEALTH_PORT]), scene);
   // On the host, a name inside the cluster would be one of the host's own Services.
   const renamed = renameAt(service, parsePath('spec.externalName'), (target) => {
     const [, name, namespace, domain] = /^(?:.*\.)?([^.]+)\.([^.]+)\.(svc(?:\..*)?)$/.exec(target) ?? [];
@@ -123,6 +124,7 @@ export const services: MirroredKind = {
   resource: SERVICES,
   readsOwners: 'fields',
   withheld: [annotation(RESERVED_MARK)],
+  references: annotationReferences,
   ...{ translate, compared, concede, wants },
   supersedes: (source, copy) => (addressOf(source) === addressOf(copy) ? undefined : ADDRESSES[0]),
 };

@@ -5,7 +5,8 @@ import type { KubeObject } from '../../kube/object.js';
 import { editAt } from '../editing.js';
 import { annotation, Untranslatable, type MirroredKind, type Refer, type Scene, type Want } from '../kind.js';
 import { CLAIMS, VOLUMES } from '../resources.js';
-import { staticClass } from './claims.js';
+import { refuseAttributesClass, staticClass } from './claims.js';
+import { withDriverSecrets } from './driver-secrets.js';
 
 /** These are a node's own disk. */
 const ON_THE_NODE = ['hostPath', 'local', 'flexVolume'];
@@ -26,7 +27,7 @@ function references(volume: KubeObject, refer: Refer): KubeObject {
           entries(source).map(([key, value]) => [key, /secretRef$/i.test(key) ? onHost(SECRETS, value) : value]),
         )
       : source;
-  return editAt(volume, 'spec', (spec) =>
+  return editAt(withDriverSecrets(volume, 'spec.csi.volumeAttributes', refer), 'spec', (spec) =>
     Object.fromEntries(
       entries(spec).map(([key, value]) => [key, key === 'claimRef' ? onHost(CLAIMS, value) : withSecrets(value)]),
     ),
@@ -37,6 +38,7 @@ function translate(copy: KubeObject, scene: Scene): KubeObject {
   const refused = [...UNTRANSLATED, ...(scene.tenant.isolation.allow.privileged ? [] : ON_THE_NODE)];
   const type = entries(copy.spec).find(([key]) => refused.includes(key))?.[0];
   if (type) throw new Untranslatable(`spec.${type}`, "it would reach a node's disk or the host's own objects");
+  refuseAttributesClass(copy);
   return editAt(copy, 'spec', (spec) => ({
     ...spec,
     storageClassName: staticClass(scene, textAt(spec, 'storageClassName')),
@@ -70,6 +72,8 @@ export const volumes: MirroredKind = {
     'pv.kubernetes.io/bound-by-controller',
     'pv.kubernetes.io/provisioned-by',
     'volume.beta.kubernetes.io/storage-class',
+    'volume.kubernetes.io/provisioner-deletion-secret-name',
+    'volume.kubernetes.io/provisioner-deletion-secret-namespace',
   ].map(annotation),
   hostOwned: [parsePath('spec.claimRef')],
   ...{ references, translate, finalizer: true },

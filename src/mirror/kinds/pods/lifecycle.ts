@@ -197,23 +197,25 @@ function deletion(source: KubeObject, copy: KubeObject): Want | undefined {
   };
 }
 
+/** A Pod that named its node gets no binding to bring it the notes, and may have those of the Pod it was cloned from. */
+function placement({ source, tenant }: Scene, copy: KubeObject): Want | undefined {
+  const nodeName = textAt(copy, 'spec', 'nodeName');
+  if (!nodeName || source.metadata.deletionTimestamp) return undefined;
+  const annotations = { [PLACED_BY]: tenant.name, [PLACED_AS]: nameHash(keyOf(copy.metadata)) };
+  const want = { on: 'source', label: 'its node', object: source } as const;
+  if (!textAt(source, 'spec', 'nodeName')) return { ...want, do: 'bind', nodeName, annotations };
+  // Two tenants of one cluster must not take turns.
+  if ((source.metadata.annotations?.[PLACED_BY] ?? tenant.name) !== tenant.name) return undefined;
+  const next = withValueAt(source, ['metadata', 'annotations'], { ...source.metadata.annotations, ...annotations });
+  return { ...want, do: 'set', next };
+}
+
 /** Binding comes before status, since a binding overwrites conditions. */
 export function lifecycleWants(scene: Scene): (Want | undefined)[] {
-  const { source, copy, tenant } = scene;
+  const { source, copy } = scene;
   if (!copy) return isSpent(scene) && !isStranger(scene) && !isElsewhere(scene) ? aftermath(scene) : [];
-  const nodeName = textAt(copy, 'spec', 'nodeName');
-  const isUnbound = !textAt(source, 'spec', 'nodeName') && !source.metadata.deletionTimestamp;
   return [
-    nodeName && isUnbound
-      ? {
-          on: 'source',
-          label: 'its node',
-          do: 'bind',
-          object: source,
-          nodeName,
-          annotations: { [PLACED_BY]: tenant.name, [PLACED_AS]: nameHash(keyOf(copy.metadata)) },
-        }
-      : undefined,
+    placement(scene, copy),
     deletion(source, copy),
     hasEnded(source) && !hasEnded(copy) ? undefined : wantStatus('source', source, statusFor(scene, copy)),
     gatesToHost(source, copy),

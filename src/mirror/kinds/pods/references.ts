@@ -4,6 +4,7 @@ import type { KubeObject } from '../../../kube/object.js';
 import { editAt, namesAt } from '../../editing.js';
 import type { Refer } from '../../kind.js';
 import { CLAIMS, CONFIG_MAPS, NODES } from '../../resources.js';
+import { withDriverSecrets } from '../driver-secrets.js';
 import { CONTAINER_LISTS } from './security.js';
 
 const WITH_SECRET_REF = ['cephfs', 'cinder', 'flexVolume', 'iscsi', 'rbd', 'scaleIO', 'storageos'];
@@ -38,5 +39,5 @@ export function references(pod: KubeObject, refer: Refer): KubeObject {
       ? { ...volume, persistentVolumeClaim: { claimName: `${pod.metadata.name}-${textAt(volume, 'name') ?? ''}` } }
       : volume,
   );
-  return names(claimed, refer);
+  return names(withDriverSecrets(claimed, 'spec.volumes[*].csi.volumeAttributes', refer), refer);
 }

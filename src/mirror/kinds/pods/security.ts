@@ -1,6 +1,6 @@
 import type { IsolationConfig } from '../../../config/isolation-schema.js';
 import { formatPath, parsePath, valuesAt } from '../../../json/path.js';
-import { listAt, own, textAt, type Json } from '../../../json/value.js';
+import { at, entries, listAt, own, textAt, type Json } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { isListed, without } from '../../editing.js';
 import { annotation, Untranslatable, type Scene } from '../../kind.js';
@@ -54,15 +54,20 @@ const NOT_BASELINE =
   'the baseline Pod Security Standard forbids it; the operator can allow it with isolation.allow.privileged';
 const FOR_THE_HOST = "the host's plugins would act on it; the operator can allow it with isolation.allow.privileged";
 
-function isPrivilegedAnnotation([key, value]: [string, string]): boolean {
-  return HOST_PLUGINS.test(key) || (key.startsWith(APP_ARMOR) && !/^(runtime\/default$|localhost\/)/.test(value));
+function isPrivilegedAnnotation([key, value]: readonly [string, Json]): boolean {
+  const isConfined = typeof value === 'string' && /^(runtime\/default$|localhost\/)/.test(value);
+  return HOST_PLUGINS.test(key) || (key.startsWith(APP_ARMOR) && !isConfined);
+}
+
+export function refusePrivilegedAnnotations(object: KubeObject, ...keys: string[]): void {
+  const [key] = entries(at(object, ...keys)).find(isPrivilegedAnnotation) ?? [];
+  if (key) throw new Untranslatable(formatPath([...keys, key]), HOST_PLUGINS.test(key) ? FOR_THE_HOST : NOT_BASELINE);
 }
 
 function refusePrivileged(pod: KubeObject): void {
   const broken = BASELINE.find(({ path, allowed }) => valuesAt(pod, path).some((value) => !allowed.includes(value)));
   if (broken) throw new Untranslatable(formatPath(broken.path), NOT_BASELINE);
-  const [key] = Object.entries(pod.metadata.annotations ?? {}).find(isPrivilegedAnnotation) ?? [];
-  if (key) throw new Untranslatable(formatPath(annotation(key)), HOST_PLUGINS.test(key) ? FOR_THE_HOST : NOT_BASELINE);
+  refusePrivilegedAnnotations(pod, 'metadata', 'annotations');
 }
 
 /** Annotations can be added after a Pod was admitted, and before it starts. Those that the copy has already stay. */
