@@ -38,13 +38,12 @@ function held(reason: string, what: 'delete' | 'overwrite', differences: readonl
   return { action: 'blocked', differences, verdicts: [verdict('held', what, fieldsOf(differences), reason)] };
 }
 
-function conflict(live: KubeObject, message: string): Decision {
+function conflict({ policy }: Situation, live: KubeObject, message: string): Decision {
+  const basis = [live.metadata.uid, policy.subject.uid].join(' ').trim();
   return {
     action: 'blocked',
     differences: [],
-    verdicts: [
-      verdict('conflict', live.metadata.uid ?? '', [], `the name ${live.metadata.name} is taken by ${message}`),
-    ],
+    verdicts: [verdict('conflict', basis, [], `the name ${live.metadata.name} is taken by ${message}`)],
   };
 }
 
@@ -102,11 +101,12 @@ function isUnequal({ policy, toEqual }: Situation, wanted: Wanted, live: KubeObj
 function* decideExisting(situation: Situation, wanted: Wanted, live: KubeObject): Inquiry<Decision> {
   const { policy } = situation;
   const claim = situation.claim(live);
-  if (claim.is === 'foreign') return conflict(live, `an object of ${claim.owner}`);
+  if (claim.is === 'foreign') return conflict(situation, live, `an object of ${claim.owner}`);
   if (claim.is === 'unmarked') {
-    if (policy.adopt === 'never') return conflict(live, 'an object that is not ours; remove it, or adopt it');
+    if (policy.adopt === 'never')
+      return conflict(situation, live, 'an object that is not ours; remove it, or adopt it');
     if (policy.adopt === 'ifEqual' && isUnequal(situation, wanted, live))
-      return conflict(live, 'an object that is not ours, and differs');
+      return conflict(situation, live, 'an object that is not ours, and differs');
   }
   if (live.metadata.deletionTimestamp) return { action: 'wait', wait: terminating(live), verdicts: [] };
 

@@ -22,6 +22,8 @@ export type Claim =
 
 /** What a rule's `match` is tested against: the object as its owner knows it. */
 export interface Subject extends ObjectName {
+  /** No rule matches it. It tells a source from an earlier one of the same name. */
+  readonly uid?: string | undefined;
   readonly labels?: StringMap | undefined;
   readonly tenant?: string | undefined;
   readonly bundle?: string | undefined;

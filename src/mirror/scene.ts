@@ -187,13 +187,16 @@ export class FlowScene implements Scene {
   }
 
   warn(field: string, message: string): void {
-    this.warnings.push(verdict('warning', nameHash(message), [field], `${field}: ${message}`));
+    this.warnings.push(this.onField('warning', field, message));
   }
 
   refusePart(field: string, message: string): void {
-    this.refusedParts.push(
-      verdict('refused', nameHash(`${this.source.metadata.uid ?? ''} ${message}`), [field], `${field}: ${message}`),
-    );
+    this.refusedParts.push(this.onField('refused', field, message));
+  }
+
+  /** It rests on the source's UID, so that a later object of that name gets an Event of its own. */
+  private onField(state: Verdict['state'], field: string, message: string): Verdict {
+    return verdict(state, nameHash(`${this.source.metadata.uid ?? ''} ${message}`), [field], `${field}: ${message}`);
   }
 
   tries(step: () => void): boolean {

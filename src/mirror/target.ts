@@ -38,7 +38,7 @@ function policyOf({ tenancy, flow: { route }, name, source }: Pair): Policy {
     },
     rules: kind.incidental ? ownRules(to.resource.kind) : kind.isSpent ? { ...rules, replaceRules: [] } : rules,
     isIrreplaceable: kind.isSpent !== undefined,
-    subject: { ...name, labels: source?.metadata.labels, tenant: tenancy.tenant.name },
+    subject: { ...name, uid: source?.metadata.uid, labels: source?.metadata.labels, tenant: tenancy.tenant.name },
     hold: to.side === 'host' ? tenancy.brake.reason : undefined,
   };
 }

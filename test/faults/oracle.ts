@@ -1,5 +1,6 @@
 // Compares both clusters with the books. It reads the servers directly, and asks the syncer nothing.
 import { isDeepStrictEqual } from 'node:util';
+import { gunzipSync } from 'node:zlib';
 import type { Api } from '../support/api.js';
 import { foreignKey, foreignViolation, sourceUidOf, type Books } from './books.js';
 import { HOST_NOTE, type Scene } from './changes.js';
@@ -21,6 +22,7 @@ import {
 } from './kinds.js';
 
 const PURPOSE = 'vcsync.io/purpose';
+const RECORD = `vcsync.tenant.${TENANT}`;
 
 /** One slot as it is in both clusters, and as the tenant wrote it. */
 interface Found {
@@ -53,7 +55,7 @@ function* checkSource({ slot, written, source }: Found, books: Books) {
 }
 
 function wantsCopy({ slot, written }: Found, all: readonly Found[], books: Books): boolean {
-  if (!written || books.evicted.has(written.metadata.uid) || books.foreign.has(foreignKey(copyAt(slot)))) return false;
+  if (!written || books.evicted.has(written.metadata.uid)) return false;
   if (slot.kind === configMaps) return written.metadata.labels.mirrored === 'yes';
   if (slot.kind !== secrets) return true;
   const users = all.filter((other) => other.slot.kind === pods && other.slot.namespace === slot.namespace);
@@ -82,12 +84,25 @@ function* checkCopy({ slot, written, source }: Found, copy: any, books: Books) {
     yield `needless write: the copy of ${id} has changed`;
 }
 
-function* checkSlot(found: Found, all: readonly Found[], books: Books) {
+/** What `vcsync status` would show: a conflict between this very source and the object that has its name. */
+function* checkConflict({ slot, written }: Found, squatter: any, record: any) {
+  const { verdicts } = JSON.parse(gunzipSync(Buffer.from(record.data['record.json.gz'], 'base64')).toString());
+  const basis = `${squatter.metadata.uid} ${written.metadata.uid}`;
+  const isReported = Object.values<any[]>(verdicts)
+    .flat()
+    .some((verdict) => verdict.state === 'conflict' && verdict.basis === basis);
+  if (!isReported) yield `conflict not reported: that of ${slot.id}`;
+}
+
+function* checkSlot(found: Found, all: readonly Found[], books: Books, record: any) {
   const { slot, written, source, copies } = found;
   const uid = source?.metadata.uid;
   if (books.mayFail.has(uid) && !books.spent.has(uid) && source.status.phase === 'Failed') books.evicted.add(uid);
   yield* checkSource(found, books);
-  const count = wantsCopy(found, all, books) ? 1 : 0;
+  const isWanted = wantsCopy(found, all, books);
+  const squatter = books.foreign.get(foreignKey(copyAt(slot)));
+  if (isWanted && squatter) yield* checkConflict(found, squatter, record);
+  const count = isWanted && !squatter ? 1 : 0;
   const spent = count > 0 ? books.spent.get(written.metadata.uid) : undefined;
   if (spent && !copies.some(({ metadata }) => metadata.uid === spent))
     yield `${slot.kind === claims ? 'claim' : 'Pod'} lost: the copy of ${slot.id} has gone`;
@@ -131,9 +146,7 @@ export async function discrepancies({ stage: { host, virtual }, books }: Scene):
     })),
   );
   const isCopy = (object: any) =>
-    !books.foreign.has(foreignKey(object)) &&
-    !object.metadata.labels?.[PURPOSE] &&
-    object.metadata.name !== `vcsync.tenant.${TENANT}`;
+    !books.foreign.has(foreignKey(object)) && !object.metadata.labels?.[PURPOSE] && object.metadata.name !== RECORD;
   const all = lists.flatMap(({ kind, sources, onHost }) =>
     SLOTS.filter((slot) => slot.kind === kind).map((slot) => ({
       slot,
@@ -148,7 +161,7 @@ export async function discrepancies({ stage: { host, virtual }, books }: Scene):
   return [
     ...[...books.foreign].flatMap(([key, made]) => foreignViolation(made, liveOf(key)) ?? []),
     ...strays.map((object) => `out of step: ${foreignKey(object)} is on the host for no reason`),
-    ...all.flatMap((found) => [...checkSlot(found, all, books)]),
+    ...all.flatMap((found) => [...checkSlot(found, all, books, liveOf(`Secret ${RECORD}`))]),
     ...(await checkCompanions(virtual, all, onHost)),
   ];
 }

@@ -71,6 +71,18 @@ describe('a foreign object at our name', () => {
     await tenant.awaitCopy(source);
   });
 
+  it('is reported again to a source that was made anew during downtime', async () => {
+    const tenant = await newTenant(world);
+    keepNames(tenant, 'storageclasses');
+    const first = await tenant.storageClass('efs');
+    await hostClass(first.metadata.name, { parameters: { theirs: 'yes' } });
+    await tenant.sync(3);
+    await world.virtual.delete(first);
+    const second = await tenant.storageClass('efs');
+    await tenant.sync(3);
+    expect(await world.virtual.events(second)).toMatchObject([{ reason: 'Conflict', count: 1 }]);
+  });
+
   it('is noticed under a translated name too, and is not deleted with the source', async () => {
     const tenant = await newTenant(world);
     const source = await tenant.configMap('settings');

@@ -243,6 +243,19 @@ describe('a claim', () => {
     expect((await world.virtual.read(restored)).status.phase).toBe('Bound');
   });
 
+  it('that is restored during downtime is told anew that its copy has lost its volume', async () => {
+    const { tenant, claim, copy } = await bound();
+    await world.host.setStatus(copy, { phase: 'Lost' });
+    await tenant.sync();
+    await world.virtual.patch(claim, { metadata: { finalizers: null } });
+    await world.virtual.delete(claim);
+    for (const volume of await world.virtual.list('pv', undefined, `vcsync.io/imported=${tenant.name}`))
+      await world.virtual.patch(volume, { metadata: { finalizers: null } });
+    const restored = await tenant.claim('data', { storageClassName: claim.spec.storageClassName });
+    await tenant.sync();
+    expect(await tenant.reasons(restored)).toContainEqual(expect.stringContaining('lost its volume'));
+  });
+
   it('that is lost on the host is reported, and no empty volume takes its place', async () => {
     const { tenant, claim, copy } = await bound();
     await world.host.setStatus(copy, { phase: 'Lost' });
