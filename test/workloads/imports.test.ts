@@ -144,18 +144,21 @@ describe('an import', () => {
       metadata: { name, namespace, uid },
       spec,
     } = await tenant.copyOf(pod);
-    const event = async (id: string, involvedObject: object, message: string) =>
+    const event = async (id: string, involvedObject: object, message: string, reason = 'FailedMount') =>
       world.host.create({
         apiVersion: 'v1',
         kind: 'Event',
         metadata: { name: id, namespace },
         involvedObject: { apiVersion: 'v1', kind: 'Pod', namespace, ...involvedObject },
-        reason: 'FailedMount',
+        reason,
         type: 'Warning',
         count: 1,
         message,
       });
     await event('foreign', { name: 'vcsync-0' }, 'about the syncer');
+    const { metadata } = await tenant.awaitCopy(await tenant.service('web'));
+    const service = { kind: 'Service', name: metadata.name, uid: metadata.uid };
+    await event('repair', service, 'Cluster IP [IPv4]: 10.96.0.9 is not allocated; repairing', 'ClusterIPNotAllocated');
     const ours = await event(
       'ours',
       { name, uid },

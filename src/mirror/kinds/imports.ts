@@ -26,6 +26,9 @@ export const importedPriorityClasses: MirroredKind = {
 /** The tenant's server expires its copy of an Event by itself. One this old is not brought back. */
 const MAX_EVENT_AGE_MS = 30 * 60_000;
 
+/** The host's API server says this of a healthy new Service, where its own caches race, and mends it unasked. */
+const FALSE_ALARM = 'ClusterIPNotAllocated';
+
 function lastSeen(event: KubeObject): string | undefined {
   return textAt(event, 'series', 'lastObservedTime') ?? textAt(event, 'lastTimestamp') ?? textAt(event, 'eventTime');
 }
@@ -75,5 +78,5 @@ export const events: MirroredKind = {
   resource: EVENTS,
   incidental: true,
   reads: [NAMESPACES],
-  translate: translateEvent,
+  translate: (event, scene) => (event.reason === FALSE_ALARM ? undefined : translateEvent(event, scene)),
 };
