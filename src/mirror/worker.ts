@@ -51,6 +51,7 @@ export class Worker {
   private readonly awaiting = new Map<string, string>();
   private isCatchingUp = false;
   private doubts = 0;
+  private hasGivenUp = false;
   private announcedHold: string | undefined;
 
   constructor(
@@ -106,7 +107,7 @@ export class Worker {
     do {
       await pause(SETTLE_POLL_MS, this.options.signal);
       await lane.idle();
-    } while (!isDone() && this.doubts < MAX_ATTEMPTS);
+    } while (!isDone() && !this.hasGivenUp);
     for (const { state } of flows.informers) if (state.phase === 'failing') this.options.fail(state.error);
     for (const [key, reason] of this.awaiting) this.options.fail(new Error(`not done: ${reason}`), key);
     if (scope.mode === 'execute' && brake.isReleased) await gate.census();
@@ -236,26 +237,28 @@ export class Worker {
   }
 
   private onError(key: string, error: unknown, failures: number): void {
+    const { mode, fail } = this.options;
     const flow = this.tenancy.flows.get(splitTargetKey(key).resource);
-    if (error instanceof StaleError && error.of === 'source') {
+    const isLastAttempt = mode !== 'run' && failures >= MAX_ATTEMPTS;
+    if (flow && error instanceof StaleError && error.of === 'source') {
       // Once is a race with the watch. Twice, the cache is wrong.
-      if (failures < 2 || flow?.sources?.state.phase !== 'watching') return;
-      flow.sources.relist();
-      this.doubt(
-        new Error(
-          `the list of ${flow.route.kind.resource.plural} in ${flow.from.cluster.label} disagrees with a live read; nothing is deleted`,
-        ),
-      );
-    } else if (
-      this.options.mode === 'run' ? !(error instanceof StaleError) || failures > 1 : failures >= MAX_ATTEMPTS
-    ) {
+      const isWrong = failures >= 2 && flow.sources?.state.phase === 'watching';
+      if (!isWrong && !isLastAttempt) return;
+      if (isWrong) flow.sources.relist();
+      const list = `the list of ${flow.route.kind.resource.plural} in ${flow.from.cluster.label}`;
+      this.doubt(new Error(`${list} disagrees with a live read; nothing is deleted`), isLastAttempt);
+    } else if (mode === 'run' ? !(error instanceof StaleError) || failures > 1 : isLastAttempt) {
       const concernsAll = error instanceof ConnectionError || lacksRight(error) || hasCode(error, 401, 404);
-      this.options.fail(error, concernsAll ? undefined : key);
+      fail(error, concernsAll ? undefined : key);
     }
   }
 
-  /** A cache could not be trusted. `sync` gives up after a few of these. */
-  private doubt(error: unknown): void {
-    if (this.options.mode === 'run' || ++this.doubts === MAX_ATTEMPTS) this.options.fail(error);
+  /** A cache could not be trusted. `sync` gives up after a few of these, or when one has cost a key its last attempt. */
+  private doubt(error: unknown, isFinal = false): void {
+    if (this.options.mode !== 'run') {
+      if (this.hasGivenUp || (++this.doubts < MAX_ATTEMPTS && !isFinal)) return;
+      this.hasGivenUp = true;
+    }
+    this.options.fail(error);
   }
 }

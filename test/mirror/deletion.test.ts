@@ -80,7 +80,7 @@ describe('a copy', () => {
 describe('an outage', () => {
   const listOf = (resource: string) => ({ verb: 'list', resource });
 
-  it.each([3, 30])(
+  it.each([1, 3, 30])(
     'in which a list of %i objects comes back wrongly empty deletes nothing, and sets no brake',
     async (count) => {
       const tenant = await newTenant(world);
