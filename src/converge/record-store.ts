@@ -2,6 +2,7 @@ import { gunzipSync, gzipSync } from 'node:zlib';
 import { equal, numberAt, textAt, type Json } from '../json/value.js';
 import type { Cluster } from '../kube/cluster.js';
 import { ApiError, hasCode } from '../kube/errors.js';
+import { isLater } from '../kube/object-cache.js';
 import { keyOf, type KubeObject, type Resource } from '../kube/object.js';
 import { dropOldest, emptyRecord, RECORD_VERSION, recordSchema, type RecordState } from './record.js';
 
@@ -47,9 +48,7 @@ export class RecordStore {
 
   /** Whether a watch tells of a version that is not in hand. Undefined stands for a deletion. */
   isNewer(resourceVersion: string | undefined): boolean {
-    return (
-      resourceVersion === undefined || BigInt(resourceVersion) > BigInt(this.secret?.metadata.resourceVersion ?? 0)
-    );
+    return resourceVersion === undefined || isLater(resourceVersion, this.secret?.metadata.resourceVersion ?? '0');
   }
 
   /** Takes in what another process has stored, in turn with our own writes. A deleted record is stored again. */

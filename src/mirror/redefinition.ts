@@ -1,4 +1,5 @@
 import type { Outcome } from '../converge/outcome.js';
+import { isLater } from '../kube/object-cache.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Pair } from './pair.js';
 
@@ -6,7 +7,7 @@ import type { Pair } from './pair.js';
 function isLaterThan({ metadata }: KubeObject, basis: KubeObject['metadata']): boolean {
   return metadata.uid === basis.uid
     ? (metadata.generation ?? 0) > (basis.generation ?? 0)
-    : BigInt(metadata.resourceVersion ?? 0) > BigInt(basis.resourceVersion ?? 0);
+    : isLater(metadata.resourceVersion, basis.resourceVersion);
 }
 
 /**
