@@ -139,6 +139,8 @@ export interface Scene {
   warn(field: string, message: string): void;
   /** Tells the owner that a part was refused, while the rest is mirrored. */
   refusePart(field: string, message: string): void;
+  /** Tells the owner that a part cannot work until someone acts, while the rest is mirrored. */
+  blockPart(field: string, message: string): void;
   /** Whether a step passes. If it throws `Untranslatable`, that part is refused. */
   tries(step: () => void): boolean;
   lookAgainAt(timeMs: number): void;

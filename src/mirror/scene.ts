@@ -194,6 +194,10 @@ export class FlowScene implements Scene {
     this.refusedParts.push(this.onField('refused', field, message));
   }
 
+  blockPart(field: string, message: string): void {
+    this.refusedParts.push(this.onField('blocked', field, message));
+  }
+
   /** It rests on the source's UID, so that a later object of that name gets an Event of its own. */
   private onField(state: Verdict['state'], field: string, message: string): Verdict {
     return verdict(state, nameHash(`${this.source.metadata.uid ?? ''} ${message}`), [field], `${field}: ${message}`);
