@@ -11,6 +11,7 @@ import { annotation, Untranslatable, type MirroredKind, type Scene, type Want } 
 import { SERVICES } from '../resources.js';
 import { hostLabelMap } from '../selectors.js';
 import { addressOf, awaitHandover, portLike, RESERVED_MARK } from './reservations.js';
+import { translateDnsName } from './service-dns-names.js';
 import { annotationReferences, withoutOpenEnded } from './traffic-annotations.js';
 
 const ADDRESSES = parsePaths('spec.clusterIP', 'spec.clusterIPs');
@@ -46,7 +47,7 @@ export function forbiddenAddress(service: KubeObject, tenant: TenantConfig): Jso
 }
 
 async function translate(copy: KubeObject, scene: Scene): Promise<KubeObject | undefined> {
-  const { source, tenant, refer } = scene;
+  const { source, tenant } = scene;
   if (isApiService(source)) return undefined;
   const outside = forbiddenAddress(copy, tenant);
   if (outside)
@@ -57,11 +58,7 @@ async function translate(copy: KubeObject, scene: Scene): Promise<KubeObject | u
   await awaitHandover(scene);
   // The host answers a clash of this port with a 500, and the tenant's could not be changed to show another.
   const service = withoutOpenEnded(isAskedFor(source) ? copy : without(copy, [HEALTH_PORT]), scene);
-  // On the host, a name inside the cluster would be one of the host's own Services.
-  const renamed = renameAt(service, parsePath('spec.externalName'), (target) => {
-    const [, name, namespace, domain] = /^(?:.*\.)?([^.]+)\.([^.]+)\.(svc(?:\..*)?)$/.exec(target) ?? [];
-    return name ? `${refer(SERVICES, { namespace, name }).name}.${tenant.hostNamespace}.${domain ?? ''}` : target;
-  });
+  const renamed = renameAt(service, parsePath('spec.externalName'), (target) => translateDnsName(target, scene));
   return editAt(renamed, 'spec.selector', (labels) =>
     hostLabelMap(tenant.name, labels, source.metadata.namespace ?? ''),
   );

@@ -1,0 +1,51 @@
+import { expect, test } from 'vitest';
+import { translateDnsName, type DnsNameContext } from '../../src/mirror/kinds/service-dns-names.js';
+
+/** A tenant whose one Service is `stock/queue`, seen from an object in the namespace `shop`. */
+function tenantWith(clusterDomain: string): DnsNameContext {
+  const source = { apiVersion: 'v1', kind: 'Service', metadata: { namespace: 'shop', name: 'alias' } };
+  return {
+    source,
+    tenant: { clusterDomain, hostNamespace: 'home' },
+    refer: (_, { namespace = '', name }) => ({ namespace: 'home', name: `${name}-x-${namespace}` }),
+    counterpart: (_, { namespace, name }) => ({
+      source: namespace === 'stock' && name === 'queue' ? source : undefined,
+      copy: undefined,
+      isStopped: false,
+    }),
+  };
+}
+
+test.each([
+  ['queue.stock.svc', 'queue-x-stock.home.svc'],
+  ['queue.stock.svc.', 'queue-x-stock.home.svc.'],
+  ['db.prod.svc.cluster.local', 'db-x-prod.home.svc.cluster.local'],
+  ['db.prod.svc.cluster.local.', 'db-x-prod.home.svc.cluster.local.'],
+  ['DB.Prod.SVC.Cluster.Local', 'db-x-prod.home.svc.cluster.local'],
+  ['db.prod.svc.corp.example', 'db-x-prod.home.svc.corp.example'],
+  ['queue-0.queue.stock.svc.cluster.local', 'queue-0.queue-x-stock.home.svc.cluster.local'],
+  ['svc.svc.svc', 'svc-x-svc.home.svc'],
+  ['db', 'db-x-shop.home.svc'],
+  ['queue.stock', 'queue-x-stock.home.svc'],
+  ['queue-0.queue.stock', 'queue-0.queue-x-stock.home.svc'],
+  ['kubernetes.default', 'kubernetes.default.'],
+  ['db-0.db.prod', 'db-0.db.prod.'],
+  ['db.qa', 'db.qa.'],
+])('the DNS name %s is %s on the host', (name, expected) => {
+  expect(translateDnsName(name, tenantWith('corp.example'))).toBe(expected);
+});
+
+test.each([
+  'billing.eu.svc.example.test',
+  'db.prod.svc.corp.example',
+  'db.prod.svc.cluster.local.example.com',
+  'example.com',
+  'db.example.test',
+  'login.company.de',
+  'queue.stock.',
+  '192.0.2.1',
+  '[2001:db8::1]',
+  '',
+])('the outside name "%s" is left as it is', (name) => {
+  expect(translateDnsName(name, tenantWith('cluster.local'))).toBe(name);
+});
