@@ -5,6 +5,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { HttpProxyAgent, HttpsProxyAgent } from 'hpagent';
 import { SocksProxyAgent } from 'socks-proxy-agent';
 import type { TlsSettings } from './credential.js';
+import { TlsProxyAgent } from './https-proxy-agent.js';
 
 /** Below the 60 s after which common load balancers drop an idle connection. */
 const IDLE_TIMEOUT_MS = 50_000;
@@ -45,7 +46,8 @@ export class SocketPool {
       keepAlive: true,
       maxSockets: this.#maxSockets,
       // Given the PEM itself, an agent would copy it into a pool key for every request.
-      secureContext: createSecureContext({ ca, cert, key }),
+      // As for kubectl, every certificate in the kubeconfig's CA is trusted, even if it is not a self-signed root.
+      secureContext: createSecureContext({ ca, cert, key, allowPartialTrustChain: ca !== undefined }),
       rejectUnauthorized: rejectUnauthorized ?? true,
       ...(servername === undefined ? {} : { servername }),
     };
@@ -57,6 +59,7 @@ export class SocketPool {
     const timed = { ...options, timeout: IDLE_TIMEOUT_MS };
     if (this.#server.protocol === 'http:')
       return proxy ? new HttpProxyAgent({ ...timed, proxy }) : new http.Agent(timed);
+    if (proxy?.protocol === 'https:' && ca !== undefined) return new TlsProxyAgent({ ...timed, proxy });
     return proxy ? new HttpsProxyAgent({ ...timed, proxy }) : new https.Agent(timed);
   }
 }

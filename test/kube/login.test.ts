@@ -1,10 +1,15 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, it } from 'vitest';
+import { pipeline } from 'node:stream';
+import { connect, createServer } from 'node:tls';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import type { Cluster } from '../../src/kube/cluster.js';
 import { explain, KubeconfigError } from '../../src/kube/errors.js';
 import { createAuthority } from '../../src/sandbox/pki.js';
+import { vcsync } from '../support/program.js';
 import { core, failureOf, kubeconfigOf, newNamespace, open, scratch, useBench } from './fixtures.js';
+import { createChain } from './intermediate-ca.js';
 import { startTunnel } from './tunnels.js';
 
 const bench = useBench();
@@ -219,5 +224,45 @@ describe.each(['http', 'socks5'] as const)('through a proxy-url with %s', (schem
     const line = explain(await failureOf(whoIs(wrong)));
     expect(line).toMatch(/is for another name/);
     expect(line).not.toContain('ann:open');
+  });
+});
+
+describe('a server whose certificate comes from an intermediate CA', () => {
+  it.each([
+    ['intermediate', undefined, true],
+    ['root', undefined, true],
+    ['leaf', undefined, true],
+    ['sibling', undefined, false],
+    ['intermediate', 'http', true],
+    ['intermediate', 'https', true],
+    ['intermediate', 'socks5', true],
+    ['sibling', 'https', false],
+  ] as const)('with the %s as CA and the proxy %s, is trusted: %s', async (anchor, scheme, isTrusted) => {
+    const chain = await createChain();
+    const serving = { cert: chain.leaf.cert + chain.intermediate.cert, key: chain.leaf.key };
+    const { certPem, keyPem } = await bench.plane.credentialsFor('root', ['system:masters']);
+    const upstream = { host: '127.0.0.1', port: Number(new URL(bench.plane.url).port), ca: bench.plane.caPem };
+    const front = createServer(serving, (client) => {
+      pipeline(client, connect({ ...upstream, cert: certPem, key: keyPem }), client, () => undefined);
+    });
+    await once(front.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void front.close());
+    const { port } = front.address() as { port: number };
+    const tunnel = scheme && (await startTunnel(scheme, port, serving));
+    const kubeconfig = setUp().save(
+      {},
+      {
+        server: `https://localhost:${port}`,
+        'certificate-authority-data': btoa(chain[anchor].cert),
+        'proxy-url': tunnel && `${scheme}://${tunnel.address.replace('127.0.0.1', 'localhost')}`,
+      },
+    );
+    const flags = ['-f', '-', '--name', 'a', '--dry-run', '--kubeconfig', kubeconfig];
+    const result = await vcsync(['apply', ...flags], {
+      stdin: '{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}',
+    });
+    expect(result).toMatchObject(
+      isTrusted ? { status: 0 } : { status: 1, stderr: expect.stringContaining('is not trusted') },
+    );
   });
 });

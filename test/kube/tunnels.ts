@@ -1,15 +1,16 @@
 import { once } from 'node:events';
 import { createServer as createHttpServer } from 'node:http';
+import { createServer as createHttpsServer, type ServerOptions } from 'node:https';
 import { connect, createServer, type AddressInfo, type Server } from 'node:net';
 import { pipeline, type Duplex } from 'node:stream';
 import { onTestFinished } from 'vitest';
 
 /** A forward proxy on loopback. Whatever it is asked for, it leads to the one given port, and notes what was asked. */
-export async function startTunnel(scheme: 'http' | 'socks5', port: number) {
+export async function startTunnel(scheme: 'http' | 'https' | 'socks5', port: number, tls: ServerOptions = {}) {
   const asked: string[] = [];
   const splice = (client: Duplex) => pipeline(client, connect(port, '127.0.0.1'), client, () => undefined);
   const http = (): Server =>
-    createHttpServer().on('connect', ({ url, headers }, client) => {
+    (scheme === 'https' ? createHttpsServer(tls) : createHttpServer()).on('connect', ({ url, headers }, client) => {
       asked.push(`${url} ${atob(headers['proxy-authorization']?.slice('Basic '.length) ?? '')}`.trim());
       client.write('HTTP/1.1 200 OK\r\n\r\n');
       splice(client);
@@ -25,7 +26,7 @@ export async function startTunnel(scheme: 'http' | 'socks5', port: number) {
         });
       });
     });
-  const server = scheme === 'http' ? http() : socks();
+  const server = scheme === 'socks5' ? socks() : http();
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => void server.close());
   return { address: `127.0.0.1:${(server.address() as AddressInfo).port}`, asked };
