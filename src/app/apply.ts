@@ -2,13 +2,14 @@ import PQueue from 'p-queue';
 import type { Bundle, Run } from '../bundle/bundle.js';
 import { readPath, type SourceFile } from '../bundle/files.js';
 import { Findings } from '../bundle/findings.js';
+import { idleEntries } from '../bundle/leeway.js';
 import { manifestsIn, type Manifest } from '../bundle/manifests.js';
 import { recordNameOf } from '../bundle/marks.js';
 import { membersOf, type Destination } from '../bundle/members.js';
 import { runBundle } from '../bundle/run.js';
 import { InputError } from '../config/input-error.js';
 import { loadRules } from '../config/load.js';
-import type { RulesConfig } from '../config/schema.js';
+import type { RulesFile } from '../config/schema.js';
 import { systemClock } from '../control/clock.js';
 import { Pacing } from '../converge/pacing.js';
 import { RecordStore } from '../converge/record-store.js';
@@ -40,9 +41,9 @@ export interface ApplyOptions
 
 const STDIN = '<stdin>';
 const CONCURRENCY = 16;
-const NO_RULES: RulesConfig = { replaceRules: [], immutableFields: [] };
+const NO_RULES: RulesFile = { replaceRules: [], immutableFields: [] };
 
-async function readRules({ rulesFile, name }: ApplyOptions, findings: Findings): Promise<RulesConfig> {
+async function readRules({ rulesFile, name }: ApplyOptions, findings: Findings): Promise<RulesFile> {
   if (rulesFile === undefined) return NO_RULES;
   try {
     const loaded = await loadRules(rulesFile);
@@ -90,6 +91,7 @@ export async function applyOnce(options: ApplyOptions): Promise<Report> {
   const observer = report.observer();
   const findings = new Findings((message) => observer.warned(message));
   const rules = await readRules(options, findings);
+  const ignoreFields = rules.ignoreFields ?? [];
   const manifests = await readManifests(options, findings);
   // A cluster that is out of reach must not hide what is already known to be wrong.
   const faultsFirst = (error: unknown): never => {
@@ -100,6 +102,8 @@ export async function applyOnce(options: ApplyOptions): Promise<Report> {
   const id = { name, namespace: options.namespace ?? site.cluster.defaultNamespace };
   const members = await membersOf(manifests, { site, id, validate }, findings).catch(faultsFirst);
   findings.throwFaults();
+  for (const index of idleEntries(ignoreFields, members))
+    observer.warned(`ignoreFields[${index}] matches none of the manifests`);
 
   const record = new RecordStore(site.cluster, recordNameOf(id));
   const queue = new PQueue({ concurrency: CONCURRENCY });
@@ -114,6 +118,7 @@ export async function applyOnce(options: ApplyOptions): Promise<Report> {
       rollOnConfigChange,
       adopt: options.adopt ? 'always' : 'never',
       onDrift: 'revert',
+      leeway: { ignoreFields, enforcesReplicas: true, staysDeleted: () => false },
     },
     scope: { mode, record, pacing: new Pacing(systemClock), retry: options.retry ? 'all' : 'refused' },
     limit: async (task) => queue.add(task),

@@ -122,7 +122,7 @@ export class Applier {
   private async lenient(member: Member, target: Target): Promise<Target> {
     const { leeway } = this.run.bundle;
     if (!leeway) return target;
-    const live = setsReplicas(member) ? await this.liveOf(member, target) : undefined;
+    const live = !leeway.enforcesReplicas && setsReplicas(member) ? await this.liveOf(member, target) : undefined;
     const ignored = ignoredOn(leeway, member, this.graph.referrersOf(member), live);
     return { ...target, policy: { ...target.policy, compare: { ...target.policy.compare, ignored } } };
   }

@@ -9,6 +9,8 @@ import type { Member } from './members.js';
 /** What others may do to the objects of a bundle that is kept applied. */
 export interface Leeway {
   readonly ignoreFields: readonly IgnoreFieldsConfig[];
+  /** Whether `spec.replicas` is set back even where an autoscaler controls it, as `apply` does. */
+  readonly enforcesReplicas?: boolean;
   /** Whether the member's object, should it be gone, is reported and not made again. */
   readonly staysDeleted: (member: Member) => boolean;
 }
@@ -51,6 +53,6 @@ export function ignoredOn(
   referrers: readonly Member[],
   live: KubeObject | undefined,
 ): FieldPath[] {
-  const scaled = setsReplicas(member) && isAutoscaled(referrers, live) ? [REPLICAS] : [];
+  const scaled = !leeway.enforcesReplicas && setsReplicas(member) && isAutoscaled(referrers, live) ? [REPLICAS] : [];
   return [...declaredOn(leeway, member), ...scaled];
 }

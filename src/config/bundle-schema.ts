@@ -16,7 +16,7 @@ import { sourceSchema } from './source-schema.js';
 export type BundleConfig = z.output<typeof bundleSchema>;
 export type IgnoreFieldsConfig = z.output<typeof ignoreFieldsSchema>;
 
-const ignoreFieldsSchema = z.strictObject({
+export const ignoreFieldsSchema = z.strictObject({
   group: groupSchema.optional().describe('An API group; "" is the core group.'),
   kind: kindSchema.optional().describe('A kind, such as Deployment.'),
   name: textSchema.optional().describe("A glob for the object's name."),

@@ -4,7 +4,7 @@ import { own } from '../json/value.js';
 import { GATEWAY_FILES, type GatewayConfig } from './gateway-schema.js';
 import { InputError, type Position } from './input-error.js';
 import { GIT_FILES, transportOf, type SourceConfig } from './source-schema.js';
-import { configSchema, rulesSchema, type ClusterConfig, type Config, type RulesConfig } from './schema.js';
+import { configSchema, rulesFileSchema, type ClusterConfig, type Config, type RulesFile } from './schema.js';
 import { validate } from './validate.js';
 import { readYamlFile, type YamlDocument } from './yaml.js';
 
@@ -36,14 +36,14 @@ export async function loadConfig(file: string): Promise<Loaded<Config>> {
 }
 
 /** The rules of `apply --rules`. An empty file has none. Throws an `InputError` with every problem. */
-export async function loadRules(file: string): Promise<Loaded<RulesConfig>> {
+export async function loadRules(file: string): Promise<Loaded<RulesFile>> {
   const document = (await readOnlyDocument(file)) ?? { value: {}, positionOf: () => ({ file }) };
   if (own(document.value, 'tenants') !== undefined) {
     const message =
       'this is a config, not a rules file; copy its replaceRules and immutableFields to a file of their own';
     throw new InputError([{ position: { file }, message }]);
   }
-  return { value: validate(rulesSchema, document), positionOf: document.positionOf };
+  return { value: validate(rulesFileSchema, document), positionOf: document.positionOf };
 }
 
 async function readOnlyDocument(file: string): Promise<YamlDocument | undefined> {

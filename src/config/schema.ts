@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { isObject } from '../json/value.js';
-import { bundlesSchema } from './bundle-schema.js';
+import { bundlesSchema, ignoreFieldsSchema } from './bundle-schema.js';
 import { deadlineSchema, durationSchema } from './duration.js';
 import { distinctGatewayPorts, gatewaySchema } from './gateway-schema.js';
 import { isolationSchema } from './isolation-schema.js';
@@ -26,6 +26,7 @@ export type Config = z.output<typeof configSchema>;
 export type TenantConfig = z.output<typeof tenantSchema>;
 export type ClusterConfig = z.output<typeof clusterSchema>;
 export type RulesConfig = z.output<typeof rulesSchema>;
+export type RulesFile = z.output<typeof rulesFileSchema>;
 export type ReplaceRuleConfig = z.output<typeof replaceRuleSchema>;
 export type Strategy = ReplaceRuleConfig['strategy'];
 
@@ -161,6 +162,11 @@ export const rulesSchema = z.strictObject({
   replaceRules: orEmpty(z.array(replaceRuleSchema), []).describe(
     'What to do when an immutable field differs. The first match wins; with none, the object is blocked.',
   ),
+});
+
+/** The file of `apply --rules`. In a config, each bundle has its own `ignoreFields`. */
+export const rulesFileSchema = rulesSchema.extend({
+  ignoreFields: z.array(ignoreFieldsSchema).nullish().describe('Fields whose change by others is not drift.'),
 });
 
 const electionSchema = z.strictObject({
