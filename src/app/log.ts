@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { pino, type Logger } from 'pino';
 import type { Observer } from '../converge/entry.js';
+import { escapeControlsInLines } from '../json/text.js';
 import { atMost } from '../kube/bounded.js';
 import { keyOf } from '../kube/object.js';
 
@@ -15,7 +16,7 @@ export function createLogger(level: string, write: (line: string) => void): Logg
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (label) => ({ level: label }) },
     },
-    { write },
+    { write: (line) => write(escapeControlsInLines(line)) },
   );
 }
 

@@ -3,12 +3,14 @@ import { textComplaint } from '../compare/check.js';
 import { InputError, type Problem } from '../config/input-error.js';
 import { formatKeyPath, type KeyPath } from '../config/key-hints.js';
 import { nearest } from '../config/nearest.js';
+import { shownKey } from '../config/shown-key.js';
 import { yamlDocuments, type YamlDocument } from '../config/yaml.js';
 import { at, isObject, objectAt, own, textAt, type Json, type JsonObject } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { asAuthored } from './authored.js';
 import type { SourceFile } from './files.js';
 import type { Findings } from './findings.js';
+import { secretKeyFaults } from './secret-keys.js';
 
 /** One object as its author wrote it, less what a server or an earlier apply added. Only its identity is checked. */
 export interface Manifest {
@@ -50,7 +52,7 @@ export function* documentsIn(
   }
 }
 
-function unwrap({ value, positionOf }: YamlDocument, findings: Findings): Manifest[] {
+function unwrap({ value, positionOf, lacksColon }: YamlDocument, findings: Findings): Manifest[] {
   const fault = (path: KeyPath, message: string): [] => {
     findings.fault({ position: positionOf(path), message });
     return [];
@@ -67,6 +69,7 @@ function unwrap({ value, positionOf }: YamlDocument, findings: Findings): Manife
         {
           value: isObject(item) ? { ...implied, ...item } : item,
           positionOf: (path) => positionOf(['items', index, ...path]),
+          lacksColon: (path) => lacksColon?.(['items', index, ...path]) === true,
         },
         findings,
       ),
@@ -83,6 +86,10 @@ function unwrap({ value, positionOf }: YamlDocument, findings: Findings): Manife
   const faults = identityFaults(value);
   for (const [path, complaint] of faults) fault(path, `${formatKeyPath(path)} ${complaint}`);
   if (faults.length > 0) return [];
+  const keyFaults = secretKeyFaults(value, lacksColon);
+  for (const [path, complaint] of keyFaults)
+    fault(path, `Secret ${textAt(value, 'metadata', 'name') ?? ''}: ${complaint}`);
+  if (keyFaults.length > 0) return [];
   return [{ object: asAuthored(value) as KubeObject, positionOf }];
 }
 
@@ -114,11 +121,14 @@ function absenceComplaint(value: JsonObject, path: readonly string[]): string | 
   const depth = path.findIndex((_, index) => at(value, ...path.slice(0, index + 1)) === undefined);
   const others = Object.keys(objectAt(value, ...path.slice(0, depth))).filter((key) => key !== 'namespace');
   const slip = depth < 0 ? undefined : nearest(path[depth] ?? '', others);
-  return slip === undefined ? 'is missing' : `is missing; "${slip}" may be a slip for "${path[depth] ?? ''}"`;
+  return slip === undefined ? 'is missing' : `is missing; "${shownKey(slip)}" may be a slip for "${path[depth] ?? ''}"`;
 }
 
 function presenceComplaint(found: Json, path: readonly string[]): string | undefined {
   if (typeof found !== 'string') return textComplaint(found);
+  // A line that is indented too far becomes part of the value above it, and may be a line of a Secret's data.
+  if (path[0] !== 'metadata' && /\S\s+\S/.test(found))
+    return 'must be one word; check the indentation of the next line';
   // No request can address such a name, so the server cannot be left to refuse it.
   return path[0] === 'metadata' && /^\.\.?$|[/%]/.test(found) ? 'cannot be "." or "..", or hold "/" or "%"' : undefined;
 }

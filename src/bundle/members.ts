@@ -1,11 +1,12 @@
-import { check } from '../compare/check.js';
+import { check, type Fault } from '../compare/check.js';
 import { shapeFromCrd, UNKNOWN_KIND, type Shape } from '../compare/shape.js';
 import { formatPosition } from '../config/input-error.js';
-import { formatKeyPath } from '../config/key-hints.js';
 import { nearest } from '../config/nearest.js';
+import { colonAdvice, HIDDEN_KEY, shownPath } from '../config/shown-key.js';
 import { SECRETS } from '../converge/record-store.js';
 import { CRDS, type Site } from '../converge/site.js';
 import { targetKey } from '../converge/target.js';
+import { EVERY, valuesAt } from '../json/path.js';
 import { at, listAt, textAt, withValueAt } from '../json/value.js';
 import { UnknownResourceError } from '../kube/discovery.js';
 import {
@@ -20,6 +21,7 @@ import {
 import type { Findings } from './findings.js';
 import type { Manifest } from './manifests.js';
 import { recordNameOf, type BundleId } from './marks.js';
+import { isSecret } from './secret-keys.js';
 
 /** A manifest that has passed every check, with its place in the cluster. */
 export interface Member extends Manifest {
@@ -99,9 +101,23 @@ function placed({ object, positionOf }: Manifest, { resource, shape }: Kind, fal
   return { key, resource, name, shape, positionOf, object: withValueAt(object, ['metadata', 'namespace'], namespace) };
 }
 
+/** In a Secret, an unknown key is shown only if it looks like a field. Anything else may be a misplaced value. */
+function describeFault({ object }: Member, { is, path, complaint }: Fault): string {
+  if (is !== 'unknown') return `${shownPath(path)} ${complaint}`;
+  const key = String(path.at(-1));
+  const hasValue = valuesAt(
+    object,
+    path.map((step) => (typeof step === 'number' ? EVERY : step)),
+  ).some((value) => value !== null);
+  const looksLikeField = /^[\w.-]+$/.test(key) && (hasValue || complaint.includes(';'));
+  const shown = isSecret(object) && !looksLikeField ? [...path.slice(0, -1), HIDDEN_KEY] : path;
+  return `${shownPath(shown)} ${complaint}${colonAdvice(path)}`;
+}
+
 function checkFields(member: Member, validate: Destination['validate'], findings: Findings): void {
-  for (const { is, path, complaint } of check(member.object, member.shape)) {
-    const message = `${describe(member.resource.kind, member.name)}: ${formatKeyPath(path)} ${complaint}`;
+  for (const fault of check(member.object, member.shape)) {
+    const { is, path } = fault;
+    const message = `${describe(member.resource.kind, member.name)}: ${describeFault(member, fault)}`;
     const problem = { position: member.positionOf(path), message };
     if (is === 'unknown' && validate === 'warn') findings.warn(problem);
     else findings.fault(problem);

@@ -2,12 +2,18 @@ import { EXIT } from '../app/exit-status.js';
 import { placeOf, type PlaceFlags } from '../app/place.js';
 import { convertVcluster } from '../app/vcluster/convert.js';
 import { formatPosition } from '../config/input-error.js';
+import { shownKey } from '../config/shown-key.js';
 import { parseYaml, readYamlFile } from '../config/yaml.js';
 import { yamlText } from '../config/yaml-text.js';
-import { stringifyJson } from '../json/text.js';
+import { escapeControls, stringifyJson } from '../json/text.js';
 import type { Io } from './io.js';
 import type { Output } from './report-text.js';
 import { complain, readStdin } from './terminal.js';
+
+/** Applies `shownKey` to each quoted step of a formatted path. */
+function withoutJoinedValues(path: string): string {
+  return path.replace(/(?<=\[")(?:[^"\\]|\\.)*(?="\])/g, shownKey);
+}
 
 export async function fromVclusterCommand(
   options: PlaceFlags & { output?: Output },
@@ -19,12 +25,13 @@ export async function fromVclusterCommand(
   const strictly = { repeatedKeys: 'error' } as const;
   const documents =
     path === '-' ? parseYaml(await readStdin(io, 'the values'), file, strictly) : await readYamlFile(path, strictly);
-  const { config, omitted, notes } = convertVcluster(documents, file, place);
+  const { config, notes, omitted: asWritten } = convertVcluster(documents, file, place);
+  const omitted = asWritten.map((one) => ({ ...one, key: withoutJoinedValues(one.key) }));
   if (options.output === 'json') {
-    io.stdout.write(`${stringifyJson({ config, omitted: omitted.map((one) => ({ ...one })), notes: [...notes] })}\n`);
+    io.stdout.write(`${escapeControls(stringifyJson({ config, omitted, notes: [...notes] }))}\n`);
     return EXIT.done;
   }
-  io.stdout.write(notes.map((note) => `# ${note}.\n`).join('') + yamlText(config));
+  io.stdout.write(notes.map((note) => `# ${escapeControls(note)}.\n`).join('') + yamlText(config));
   for (const { key, line, reason } of omitted)
     complain(io, `${formatPosition({ file, line })}: ${key} is not carried over: ${reason}`);
   return EXIT.done;

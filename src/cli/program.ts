@@ -1,7 +1,8 @@
 import { Command, CommanderError, Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
 import { EXIT } from '../app/exit-status.js';
-import { InputError } from '../config/input-error.js';
+import { formatPosition, InputError } from '../config/input-error.js';
+import { escapeControlsInLines } from '../json/text.js';
 import { explain } from '../kube/errors.js';
 import { examplesText } from './examples.js';
 import type { Io } from './io.js';
@@ -27,7 +28,7 @@ const applyOptions = (): Option[] => [
   ),
   new Option('--kubeconfig <file>', 'the kubeconfig (default: as for kubectl)'),
   new Option('--context <name>', 'a context of the kubeconfig'),
-  new Option('--rules <file>', 'YAML with replaceRules and immutableFields'),
+  new Option('--rules <file>', 'YAML with replaceRules, immutableFields and ignoreFields'),
   new Option('--adopt', 'take over objects that exist and belong to no bundle'),
   new Option('--prune', 'delete objects that have left the manifests'),
   new Option('--allow-empty', 'accept a source with no manifests, even with --prune'),
@@ -160,7 +161,10 @@ export function createProgram(io: Io, onStatus: (status: number) => void): Comma
     .description('Keeps a virtual Kubernetes cluster and its host in step.')
     .version(packageJson.version)
     .exitOverride()
-    .configureOutput({ writeOut: (text) => io.stdout.write(text), writeErr: (text) => io.stderr.write(text) })
+    .configureOutput({
+      writeOut: (text) => io.stdout.write(text),
+      writeErr: (text) => io.stderr.write(escapeControlsInLines(text)),
+    })
     .showHelpAfterError('(--help shows the usage, with examples)')
     .addHelpText('after', examplesText('vcsync'))
     .addHelpText(
@@ -191,7 +195,7 @@ export async function runProgram(argv: readonly string[], io: Io): Promise<numbe
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.badInput;
     if (error instanceof InputError) {
-      for (const line of error.message.split('\n')) complain(io, line);
+      for (const { position, message } of error.problems) complain(io, `${formatPosition(position)}: ${message}`);
       return EXIT.badInput;
     }
     complain(io, io.signal.aborted ? 'interrupted; run it again to finish' : explain(error));

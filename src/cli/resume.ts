@@ -31,7 +31,7 @@ export async function resumeCommand(
   });
   io.stdout.write(
     [
-      `The brake of ${options.tenant} is set: ${brake.cause}.`,
+      `The brake of ${options.tenant} is set: ${printable(brake.cause)}.`,
       `It holds back ${held.length} changes on the host:`,
       ...held,
       '',

@@ -4,6 +4,7 @@ import { EXIT } from '../app/exit-status.js';
 import type { sandboxSchema } from '../app/schemas.js';
 import { shellWord } from '../app/shell-word.js';
 import { directoriesOf, executablesIn } from '../sandbox/install/search.js';
+import { escapeControlsInLines } from '../json/text.js';
 import { SandboxError, SandboxUsageError } from '../sandbox/errors.js';
 import { type Pair, startPair, TENANT } from '../sandbox/pair.js';
 import { findPrograms, KUBERNETES_VERSIONS, type KubernetesVersion, type Programs } from '../sandbox/programs.js';
@@ -24,19 +25,20 @@ export async function sandboxCommand(options: SandboxCommandOptions, io: Io): Pr
   } catch (error) {
     if (io.signal.aborted) return EXIT.done;
     if (!(error instanceof SandboxError)) throw error;
-    io.stderr.write(`vcsync: ${error.message}\n`);
+    io.stderr.write(`vcsync: ${escapeControlsInLines(error.message)}\n`);
     return error instanceof SandboxUsageError ? EXIT.badInput : EXIT.failed;
   }
 }
 
 async function serve({ dir, controllerManager, kubernetes, output }: SandboxCommandOptions, io: Io): Promise<void> {
   const { env, signal } = io;
-  const progress = (text: string): void => void io.stderr.write(`${text}\n`);
+  const progress = (text: string): void => void io.stderr.write(`${escapeControlsInLines(text)}\n`);
   const programs = await findPrograms({ env, signal, progress, controllerManager, version: versionOf(kubernetes) });
   progress(`Starting two Kubernetes ${programs.version} control planes`);
   const pair = await startPair({ programs, directory: dir, controllerManager, signal });
   try {
-    io.stdout.write(output === 'json' ? asJson(pair, programs) : asText(pair, kubectlCommand(programs, env)));
+    const text = output === 'json' ? asJson(pair, programs) : asText(pair, kubectlCommand(programs, env));
+    io.stdout.write(escapeControlsInLines(text));
     if (signal.aborted) return;
     const outcome = await Promise.race([once(signal, 'abort'), pair.sandbox.crashed]);
     if (outcome instanceof SandboxError) throw outcome;

@@ -30,7 +30,7 @@ function tenantText({ name, brake, kinds, bundles }: Status['tenants'][number], 
         one.pending,
         one.blocked,
         one.refused,
-      ].map(String),
+      ].map((cell) => printable(String(cell))),
     ),
   ];
   const widths = HEADINGS.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0)));
@@ -45,7 +45,7 @@ function tenantText({ name, brake, kinds, bundles }: Status['tenants'][number], 
     ),
   );
   const lines = [
-    ...(brake ? [colors.red(`  The brake is set: ${brake}`)] : []),
+    ...(brake ? [colors.red(`  The brake is set: ${printable(brake)}`)] : []),
     ...bundles.map((bundle) => bundleLine(bundle, colors)),
     ...(kinds.length > 0 ? table : []),
     ...(kinds.length + bundles.length === 0 ? ['  Nothing to sync.'] : []),

@@ -22,7 +22,7 @@ export interface TeardownOptions {
 const lineOf =
   (verb: string) =>
   ({ resource, object }: Remains): string =>
-    `  ${verb} ${resource.kind} ${printable(keyOf(object.metadata))}\n`;
+    `  ${verb} ${printable(`${resource.kind} ${keyOf(object.metadata)}`)}\n`;
 
 /** Every step follows from what is still there, and the record goes last, so running it again finishes the job. */
 export async function teardownCommand(options: TeardownOptions, io: Io): Promise<number> {

@@ -1,6 +1,7 @@
 import { createInterface } from 'node:readline';
 import { buffer } from 'node:stream/consumers';
 import picocolors from 'picocolors';
+import { escapeControls, escapeControlsInLines } from '../json/text.js';
 import { unlessAborted } from '../kube/abort.js';
 import type { Io } from './io.js';
 
@@ -13,14 +14,11 @@ export function colorsFor(stream: Io['stdout'], env: NodeJS.ProcessEnv): Colors 
 
 /** Text from a cluster stays text: control characters and direction overrides are shown, not obeyed. */
 export function printable(text: string): string {
-  return text.replace(
-    /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
+  return escapeControls(text);
 }
 
 export function jsonText(value: object): string {
-  return `${JSON.stringify(value, undefined, 2)}\n`;
+  return `${escapeControlsInLines(JSON.stringify(value, undefined, 2))}\n`;
 }
 
 export function complain(io: Io, message: string): void {
@@ -35,7 +33,7 @@ export async function readStdin(io: Io, what: string): Promise<Uint8Array> {
 
 /** Anything but yes, and the end of the input too, is no. */
 export async function confirm(io: Io, question: string): Promise<boolean> {
-  io.stderr.write(`${question} [y/N] `);
+  io.stderr.write(`${printable(question)} [y/N] `);
   const lines = createInterface({ input: io.stdin, signal: io.signal });
   try {
     for await (const line of lines) return /^y(es)?$/i.test(line.trim());

@@ -3,6 +3,7 @@ import { entries, isObject, own, type Json } from '../json/value.js';
 import { InputError } from './input-error.js';
 import { formatKeyPath, KnownKeys, type KeyPath } from './key-hints.js';
 import { nearest } from './nearest.js';
+import { colonAdvice, shownPath } from './shown-key.js';
 import type { YamlDocument } from './yaml.js';
 
 type Issue = z.core.$ZodIssue;
@@ -47,7 +48,7 @@ export function validate<T>(schema: z.ZodType<T>, { value, positionOf }: YamlDoc
     .concat(dropped.filter(({ path }) => !found.has(formatKeyPath(path))))
     .map(({ path, complaint }) => ({
       position: positionOf([...base, ...path]),
-      message: `${formatKeyPath([...base, ...path]) || 'the file'} ${complaint}`,
+      message: `${shownPath([...base, ...path]) || 'the file'} ${complaint}`,
     }));
   throw new InputError(
     problems.sort(
@@ -79,7 +80,7 @@ function explain(issue: Issue, base: KeyPath, root: Json, known: KnownKeys): Fin
   if (issue.code === 'unrecognized_keys') {
     return issue.keys.map((key) => {
       const { text, meant } = known.hint(path, key);
-      return { path: [...path, key], complaint: `is not a known key; ${text}`, meant };
+      return { path: [...path, key], complaint: `is not a known key${colonAdvice([key]) || `; ${text}`}`, meant };
     });
   }
   if (issue.code === 'invalid_union') {

@@ -8,6 +8,8 @@ import { MAX_DEPTH, TOO_DEEP, YamlFault } from './yaml-syntax.js';
 export interface Place {
   offset: number;
   inside?: Map<string, Place>;
+  /** The key has no colon and no value, like `b` in `{a: 1, b}`. */
+  lacksColon?: boolean;
 }
 
 export interface PlacedValue {
@@ -17,7 +19,7 @@ export interface PlacedValue {
 
 export interface ValueRules {
   /** Told of a key that stands twice in one map. The last value is kept. */
-  onRepeatedKey: (key: string, offset: number, firstOffset: number) => void;
+  onRepeatedKey: (key: string, offset: number, firstOffset: number, lacksColon: boolean) => void;
   /** Whether U+FFFD stands for bytes that could not be read. */
   lossy: boolean;
 }
@@ -122,14 +124,14 @@ export class ValueReader {
     for (const pair of node.items) {
       const [offset] = pair.key.range;
       const key = isMergeKey(pair.key) ? undefined : this.key(pair.key, depth + 1);
-      const read = pair.value ? this.node(pair.value, depth + 1) : { value: null, place: { offset } };
+      const read = pair.value ? this.node(pair.value, depth + 1) : { value: null, place: { offset, lacksColon: true } };
       if (key === undefined) {
         merge(read, object, inside);
         continue;
       }
       const firstOffset = written.get(key);
       if (firstOffset === undefined) written.set(key, offset);
-      else this.rules.onRepeatedKey(key, offset, firstOffset);
+      else this.rules.onRepeatedKey(key, offset, firstOffset, !pair.value);
       put(object, key, read.value);
       inside.set(key, { ...read.place, offset });
     }

@@ -3,6 +3,7 @@ import { LineCounter } from 'yaml';
 import type { Json } from '../json/value.js';
 import { decodeText } from './encoding.js';
 import { InputError, type Position, type Problem } from './input-error.js';
+import { HIDDEN_KEY, shownKey } from './shown-key.js';
 import { syntaxTrees, YamlFault } from './yaml-syntax.js';
 import { ValueReader, type Place } from './yaml-value.js';
 
@@ -10,6 +11,8 @@ export interface YamlDocument {
   value: Json;
   /** The line of that key or item, else of its nearest ancestor. Inside an alias, it is the line under the anchor. */
   positionOf: (path: readonly (string | number)[]) => Position;
+  /** Whether that key is written with no colon and no value, like `b` in `{a: 1, b}`. */
+  lacksColon?: (path: readonly (string | number)[]) => boolean;
 }
 
 export interface YamlOptions {
@@ -55,16 +58,23 @@ export function* yamlDocuments(
   const positionAt = positionsIn(text, file);
   const reader = new ValueReader({
     lossy,
-    onRepeatedKey: (key, offset, firstOffset) => {
+    onRepeatedKey: (key, offset, firstOffset, lacksColon) => {
       const remedy = /^(true|false)$/.test(key) ? 'YAML reads on, off, yes, no, y and n so; quote them' : 'keep one';
-      const message = `the key ${JSON.stringify(key)} is already set on line ${positionAt(firstOffset).line}; ${remedy}`;
+      const shown = lacksColon || /\s/.test(key) ? HIDDEN_KEY : shownKey(key);
+      const message = `the key ${JSON.stringify(shown)} is already set on line ${positionAt(firstOffset).line}; ${remedy}`;
       onRepeatedKey({ position: positionAt(offset), message });
     },
   });
   try {
     for (const tree of syntaxTrees(text)) {
       const { value, place, bytes: expandedBytes } = reader.document(tree);
-      if (value !== null) yield { value, expandedBytes, positionOf: (path) => positionAt(offsetOf(place, path)) };
+      if (value === null) continue;
+      yield {
+        value,
+        expandedBytes,
+        positionOf: (path) => positionAt(placeAt(place, path).offset),
+        lacksColon: (path) => placeAt(place, path).lacksColon === true,
+      };
     }
   } catch (error) {
     if (!(error instanceof YamlFault)) throw error;
@@ -94,12 +104,12 @@ function positionsIn(text: string, file: string): (offset: number) => Required<P
   };
 }
 
-function offsetOf(root: Place, path: readonly (string | number)[]): number {
+function placeAt(root: Place, path: readonly (string | number)[]): Place {
   let place = root;
   for (const step of path) {
     const next = place.inside?.get(String(step));
     if (!next) break;
     place = next;
   }
-  return place.offset;
+  return place;
 }

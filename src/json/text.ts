@@ -33,3 +33,19 @@ export function stableJson(value: Json): string {
   const sorted = entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
   return `{${sorted.map(([key, item]) => `${JSON.stringify(key)}:${stableJson(item)}`).join(',')}}`;
 }
+
+/** Writes control characters, line separators and direction overrides as `\u` escapes, so that no terminal obeys them. */
+export function escapeControls(text: string): string {
+  return text.replace(
+    /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}
+
+/**
+ * The same, but keeps the line feeds. JSON text still parses to the same value: apart from line feeds, such characters
+ * occur only inside its strings.
+ */
+export function escapeControlsInLines(text: string): string {
+  return text.split('\n').map(escapeControls).join('\n');
+}

@@ -1,5 +1,8 @@
 import { symlinkSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
+import { parseYaml } from '../../src/config/yaml.js';
+import { createLogger } from '../../src/app/log.js';
+import { vcsync } from '../support/program.js';
 import { startWebhook } from '../support/webhook.js';
 import { useClusters } from '../support/world.js';
 import { actionsOf, configMap, folderOf, newBundle, objectOf, rulesFlags, textOf, widgetCrd } from './fixtures.js';
@@ -143,6 +146,37 @@ describe('a fault that needs no write to find', () => {
   });
 
   it.each([
+    ['stringData: {password:hunter2}', ':5: Secret login: stringData has a key with no value'],
+    ['data: {password=hunter2}', ':5: Secret login: data has a key with no value'],
+    ['stringData: {password: abc,hunter2}', 'quote a value that contains a comma'],
+    ['stringData: {a: x,hunter2, b: x,hunter2}', 'stringData has a key with no value'],
+    ['stringData:\n  password hunter2: x', ':6: Secret login: stringData has a key with characters other than'],
+    ['stringData:\n  password:hunter2: 5', 'stringData has a key with characters other than'],
+    ['  labels: {}\n  password hunter2: x', 'metadata["(hidden)"] is not a known field'],
+    ['hunter2:', ':5: Secret'],
+    ['---\napiVersion: v1\nmetadata: {name: b}\nkind: Secret\n  password:hunter2', 'kind must be one word'],
+    [
+      `---\n${head('Pod', 'p')}spec: {containers: [{name: c, env: [{name: A, value:hunter2}]}]}`,
+      'env[0]["value:(hidden)"] is not a known field; put a space after the colon',
+    ],
+  ])('quotes no value that has become a key: %j', async (text, message) => {
+    const bundle = await newBundle(world.api);
+    const { status, stdout, stderr } = await bundle.run(head('Secret', 'login') + text, '--dry-run');
+    expect([status, stderr]).toEqual([2, expect.stringContaining(message)]);
+    expect(stdout + stderr).not.toContain('hunter2');
+  });
+
+  it('quotes no value that has become a key of a rules file', async () => {
+    const bundle = await newBundle(world.api);
+    const rules = `${folderOf({ 'rules.yaml': '{token:hunter2, token:hunter2}', 'one.yaml': '{token:hunter2}' })}`;
+    for (const file of ['rules.yaml', 'one.yaml']) {
+      const { status, stderr } = await bundle.run([configMap('c')], '--rules', `${rules}/${file}`);
+      expect([status, stderr]).toEqual([2, expect.stringContaining('(hidden)')]);
+      expect(stderr).not.toContain('hunter2');
+    }
+  });
+
+  it.each([
     [['--name', 'My App'], '--name: must be 1 to 63 lower-case'],
     [['-n', ''], '--namespace: must be 1 to 63 lower-case'],
     [['--timeout', '30'], '--timeout: has no unit'],
@@ -221,5 +255,62 @@ describe('a manifest that the server refuses', () => {
       rulesFlags({ ...RECREATE_ALL, immutableFields: [{ kind: 'ConfigMap', fields: ['data.engine'] }] }),
     );
     expect(await bundle.changes()).toEqual(['delete configmaps db', 'create configmaps db']);
+  });
+});
+
+describe('control characters', () => {
+  const TEXT = 'a\u009b31m\u007f\u0085\u202e\u200f\u2028b';
+  const RAW = /[\u007f-\u009f\u202e\u200f\u2028]/;
+
+  it('are escaped in text and in JSON, which parses to the same value', async () => {
+    const bundle = await newBundle(world.api);
+    const role = [objectOf('rbac.authorization.k8s.io/v1', 'Role', TEXT)];
+    const json = await bundle.run(role, '--dry-run', '-o', 'json');
+    expect(json.json.changes[0].source.name).toBe(TEXT);
+    const others = [
+      await bundle.run(role, '--dry-run'),
+      await bundle.run(role, `--${TEXT}`),
+      await bundle.command(['-f', TEXT]),
+    ];
+    for (const { stdout, stderr } of [json, ...others]) {
+      expect(stdout + stderr).toContain('\\u009b');
+      expect(stdout + stderr).not.toMatch(RAW);
+    }
+  });
+
+  it.each(['text', 'json'])('are escaped in a converted config, which reads back the same: %s', async (output) => {
+    const stdin = JSON.stringify({ experimental: { deploy: { vcluster: { manifests: `# ${TEXT}\n\ta\n` } } } });
+    const { stdout } = await vcsync(['from-vcluster', '-', '-o', output], { stdin });
+    expect(stdout).not.toMatch(RAW);
+    expect(JSON.stringify(parseYaml(stdout, 'output')[0]?.value)).toContain(JSON.stringify(`# ${TEXT}\n\ta\n`));
+  });
+
+  it('are escaped in a log line, which parses to the same value', () => {
+    let line = '';
+    createLogger('info', (text) => (line = text)).info({ name: TEXT }, TEXT);
+    expect(line).not.toMatch(RAW);
+    expect(JSON.parse(line)).toMatchObject({ name: TEXT, msg: TEXT });
+  });
+});
+
+describe('ignoreFields in a rules file', () => {
+  it('sets a field at creation, and afterwards leaves it to others', async () => {
+    const bundle = await newBundle(world.api);
+    const flags = rulesFlags({
+      ignoreFields: [
+        { kind: 'ConfigMap', fields: ['data.theirs'] },
+        { kind: 'Pod', fields: ['spec'] },
+      ],
+    });
+    const manifests = (value: string) => [configMap('c', { data: { ours: value, theirs: value } })];
+    expect((await bundle.apply(manifests('1'), flags)).warnings).toEqual([
+      'ignoreFields[1] matches none of the manifests',
+    ]);
+    const live = await bundle.get('configmaps', 'c');
+    expect(live.data).toEqual({ ours: '1', theirs: '1' });
+    await world.api.patch(live, { data: { theirs: 'edited' } });
+    await bundle.expectQuiet(manifests('1'), flags);
+    await bundle.apply(manifests('2'), flags);
+    expect((await bundle.get('configmaps', 'c')).data).toEqual({ ours: '2', theirs: 'edited' });
   });
 });
