@@ -4,11 +4,14 @@ import { DEFAULT_TIMEOUT_MS } from '../converge/rules.js';
 import type { Target } from '../converge/target.js';
 import { STOPPING, verdict } from '../converge/verdicts.js';
 import { readinessOf } from '../kinds/catalog.js';
+import type { Readiness } from '../kinds/facts.js';
 import { pause } from '../kube/abort.js';
 import type { Run, Tracked } from './bundle.js';
 import { describe } from './members.js';
+import { explainAbsence, explainFailure, explainPending, isClaim } from './wait-causes.js';
 
 const POLL_MS = { least: 50, most: 2_000 };
+const EXPLAIN_INTERVAL_MS = 5_000;
 
 export function isStopped({ verdicts }: Outcome): boolean {
   return verdicts.some(({ state }) => STOPPING.has(state));
@@ -42,6 +45,12 @@ export async function poll<T>(
   }
 }
 
+/** Whether a `create-first` replace waits for a new object that has failed, or that is paused. */
+function isHopeless({ waiting, live }: Outcome): boolean {
+  const readiness = live && !live.metadata.deletionTimestamp ? readinessOf(live) : undefined;
+  return (readiness?.is === 'failed' || readiness?.is === 'idle') && waiting?.endsWith(readiness.reason) === true;
+}
+
 /** One go at an object, which waits for nothing. */
 export type Step = (target: Target) => Promise<Outcome>;
 
@@ -57,30 +66,57 @@ export async function settle(
     return earlier;
   };
   if (run.scope.mode === 'plan') return look();
-  const outcome = await poll(run, run.bundle.timeoutMs ?? Infinity, look, ({ waiting }) => {
-    if (waiting !== undefined) run.onWait(describe(target.resource.kind, target.name), waiting);
-    return waiting === undefined;
+  const outcome = await poll(run, run.bundle.timeoutMs ?? Infinity, look, (seen) => {
+    if (seen.waiting !== undefined) run.onWait(describe(target.resource.kind, target.name), seen.waiting);
+    return seen.waiting === undefined || isHopeless(seen);
   });
-  return outcome.waiting === undefined ? outcome : failedAs(outcome, `the deadline has passed: ${outcome.waiting}`);
+  if (outcome.waiting === undefined) return outcome;
+  const lead = isHopeless(outcome) ? 'the wait cannot end' : 'the deadline has passed';
+  return failedAs(outcome, `${lead}: ${outcome.waiting}`);
 }
 
-/** The outcome once its object is ready, or with the verdict that it has failed or is late. */
-export async function awaitReady(run: Run, { resource, name }: Tracked, outcome: Outcome): Promise<Outcome> {
+/** Reads an object's readiness. The related objects that explain a wait cost more to read, so they are read less often. */
+function readinessReader(
+  run: Run,
+  { resource, name }: Tracked,
+  outcome: Outcome,
+): (isLast: boolean) => Promise<Readiness> {
+  const { site } = run.bundle;
+  let lastSeen = outcome.live;
+  let explainAtMs = performance.now() + (lastSeen && isClaim(lastSeen) ? 0 : EXPLAIN_INTERVAL_MS);
+  let explained: { reason: string; as: Readiness } | undefined;
+  return async (isLast) => {
+    const live = await site.cluster.get(resource, { ...name, name: outcome.name });
+    if (!live) return explainAbsence(site, lastSeen);
+    lastSeen = live;
+    const readiness = readinessOf(live);
+    if (readiness.is === 'ready' || readiness.is === 'idle') return readiness;
+    if (readiness.is === 'failed') return explainFailure(site, live, readiness.reason);
+    if (isLast || performance.now() >= explainAtMs) {
+      explained = { reason: readiness.reason, as: await explainPending(site, live, readiness.reason) };
+      explainAtMs = performance.now() + EXPLAIN_INTERVAL_MS;
+    }
+    return explained?.reason === readiness.reason ? explained.as : readiness;
+  };
+}
+
+/** The outcome once its object is ready or idle, or with the verdict that it has failed or is late. */
+export async function awaitReady(run: Run, tracked: Tracked, outcome: Outcome): Promise<Outcome> {
   if (outcome.verdicts.includes(LEFT_DELETED)) return outcome;
-  const { site, timeoutMs = DEFAULT_TIMEOUT_MS } = run.bundle;
-  const readiness = await poll(
+  const about = describe(tracked.resource.kind, tracked.name);
+  const read = readinessReader(run, tracked, outcome);
+  const polled = await poll(
     run,
-    timeoutMs,
-    async () => {
-      const live = await run.limit(async () => site.cluster.get(resource, { ...name, name: outcome.name }));
-      return live ? readinessOf(live) : ({ is: 'failed', reason: 'it has been deleted' } as const);
-    },
+    run.bundle.timeoutMs ?? DEFAULT_TIMEOUT_MS,
+    async () => run.limit(async () => read(false)),
     (seen) => {
-      if (seen.is === 'pending') run.onWait(describe(resource.kind, name), seen.reason);
+      if (seen.is === 'pending') run.onWait(about, seen.reason);
       return seen.is !== 'pending';
     },
   );
-  if (readiness.is === 'ready') return outcome;
+  const readiness = polled.is === 'pending' ? await run.limit(async () => read(true)) : polled;
+  if (readiness.is === 'idle') run.observer.warned(`${about} is not waited for: ${readiness.reason}`);
+  if (readiness.is === 'ready' || readiness.is === 'idle') return outcome;
   const lead = readiness.is === 'failed' ? 'it will not become ready' : 'it is not ready, and the deadline has passed';
   return failedAs(outcome, `${lead}: ${readiness.reason}`);
 }

@@ -45,5 +45,6 @@ export function factsOf({ group, kind }: { group: string; kind: string }): KindF
 }
 
 export function readinessOf(live: KubeObject): Readiness {
+  if (live.metadata.deletionTimestamp) return { is: 'failed', reason: 'it is being deleted' };
   return (factsOf({ group: groupOf(live.apiVersion), kind: live.kind }).readiness ?? conventionalReadiness)(live);
 }

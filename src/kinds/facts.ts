@@ -54,7 +54,12 @@ export interface ImmutableRow {
   readonly when: (live: KubeObject, next: KubeObject) => boolean;
 }
 
-export type Readiness = { readonly is: 'ready' } | { readonly is: 'pending' | 'failed'; readonly reason: string };
+/**
+ * `failed` will never be ready. `idle` is not ready, by design, until someone acts, like a paused Deployment: a wait
+ * skips it, but it cannot take over from an object that it replaces.
+ */
+export type Readiness =
+  { readonly is: 'ready' } | { readonly is: 'pending' | 'idle' | 'failed'; readonly reason: string };
 
 export interface Consent {
   readonly strategy: Strategy;

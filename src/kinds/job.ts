@@ -1,7 +1,7 @@
 import { at, textAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { alwaysFrozen, frozen, type KindFacts, type Readiness } from './facts.js';
-import { conditionOf, holds, pending, READY } from './readiness.js';
+import { conditionOf, holds, messageOf, pending, READY } from './readiness.js';
 
 const SCHEDULING = [
   'metadata',
@@ -15,8 +15,9 @@ const isUnstarted = (live: KubeObject): boolean =>
   at(live, 'spec', 'suspend') === true && at(live, 'status', 'startTime') === undefined;
 
 function readiness(live: KubeObject): Readiness {
-  if (holds(live, 'Failed'))
-    return { is: 'failed', reason: textAt(conditionOf(live, 'Failed'), 'message') ?? 'the Job has failed' };
+  // FailureTarget comes first, while the Job's Pods are still terminating.
+  const failure = ['Failed', 'FailureTarget'].find((type) => holds(live, type));
+  if (failure) return { is: 'failed', reason: messageOf(conditionOf(live, failure)) ?? 'the Job has failed' };
   return holds(live, 'Complete') || at(live, 'spec', 'suspend') === true ? READY : pending('the Job is not complete');
 }
 

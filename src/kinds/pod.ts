@@ -1,8 +1,8 @@
 import { parsePaths } from '../json/path.js';
-import { listAt, textAt } from '../json/value.js';
+import { listAt, numberAt, textAt, type Json } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { frozen, type KindFacts, type Readiness } from './facts.js';
-import { holds, pending, READY } from './readiness.js';
+import { conditionOf, holds, messageOf, READY, withDetail } from './readiness.js';
 
 export const POD = { apiVersion: 'v1', kind: 'Pod' };
 
@@ -19,10 +19,45 @@ const PLACEMENT = ['spec.nodeSelector', 'spec.affinity.nodeAffinity'];
 
 const isGated = (live: KubeObject): boolean => listAt(live, 'spec', 'schedulingGates').length > 0;
 
+/** The kubelet gives these reasons to every container that is about to start. */
+const STARTING = ['ContainerCreating', 'PodInitializing'];
+
+function containerStatuses(live: KubeObject): Json[] {
+  return [...listAt(live, 'status', 'initContainerStatuses'), ...listAt(live, 'status', 'containerStatuses')];
+}
+
+/** What keeps a Pod from running, if its status tells. A container's termination message is its own output, and is left out. */
+export function podObstacle(live: KubeObject): string | undefined {
+  if (isGated(live)) return 'it has scheduling gates, which must be removed first';
+  const scheduled = conditionOf(live, 'PodScheduled');
+  if (textAt(scheduled, 'status') === 'False') return `it cannot be scheduled: ${messageOf(scheduled) ?? ''}`;
+  for (const status of containerStatuses(live)) {
+    const container = `container ${textAt(status, 'name') ?? ''}`;
+    const reason = textAt(status, 'state', 'waiting', 'reason');
+    if (reason && !STARTING.includes(reason))
+      return withDetail(`${container} is in ${reason}`, textAt(status, 'state', 'waiting', 'message'));
+    const exitCode = numberAt(status, 'state', 'terminated', 'exitCode') ?? 0;
+    if (exitCode !== 0) return `${container} exited with code ${exitCode}`;
+  }
+  return undefined;
+}
+
 function readiness(live: KubeObject): Readiness {
   const phase = textAt(live, 'status', 'phase');
-  if (phase === 'Failed') return { is: 'failed', reason: 'the Pod has failed' };
-  return phase === 'Succeeded' || holds(live, 'Ready') ? READY : pending('the Pod is not ready');
+  if (phase === 'Failed')
+    return { is: 'failed', reason: withDetail('the Pod has failed', messageOf(live.status) ?? podObstacle(live)) };
+  if (phase === 'Succeeded' || holds(live, 'Ready')) return READY;
+  // A crash or a failed pull may pass. An image name that does not parse never will.
+  const isHopeless = containerStatuses(live).some(
+    (one) => textAt(one, 'state', 'waiting', 'reason') === 'InvalidImageName' && isCurrentImage(live, one),
+  );
+  return { is: isHopeless ? 'failed' : 'pending', reason: withDetail('the Pod is not ready', podObstacle(live)) };
+}
+
+/** False where the image has been corrected since the kubelet wrote this status. */
+function isCurrentImage(live: KubeObject, status: Json): boolean {
+  const containers = [...listAt(live, 'spec', 'initContainers'), ...listAt(live, 'spec', 'containers')];
+  return containers.some((container) => textAt(container, 'image') === textAt(status, 'image'));
 }
 
 export const pod: KindFacts = {

@@ -1,4 +1,4 @@
-import { listAt, numberAt, textAt, type Json } from '../json/value.js';
+import { at, listAt, numberAt, textAt, type Json } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Readiness } from './facts.js';
 
@@ -6,6 +6,21 @@ export const READY: Readiness = { is: 'ready' };
 
 export function pending(reason: string): Readiness {
   return { is: 'pending', reason };
+}
+
+export function idle(reason: string): Readiness {
+  return { is: 'idle', reason };
+}
+
+const MAX_DETAIL_LENGTH = 400;
+
+/** Adds what a controller has said, which may be long, to a reason of ours. */
+export function withDetail(reason: string, detail: string | undefined): string {
+  return detail ? `${reason}; ${detail.slice(0, MAX_DETAIL_LENGTH)}` : reason;
+}
+
+export function messageOf(condition: Json | undefined): string | undefined {
+  return [textAt(condition, 'message'), textAt(condition, 'reason')].find(Boolean)?.slice(0, MAX_DETAIL_LENGTH);
 }
 
 export function conditionOf(object: KubeObject, type: string): Json | undefined {
@@ -26,17 +41,47 @@ export const UNOBSERVED = pending('its controller has not seen it yet');
 /** Pending until each of the status counters has reached `wanted`. */
 export function counted(object: KubeObject, wanted: number, counters: Readonly<Record<string, string>>): Readiness {
   if (isUnobserved(object)) return UNOBSERVED;
+  const refusal = holds(object, 'ReplicaFailure') ? messageOf(conditionOf(object, 'ReplicaFailure')) : undefined;
   for (const [counter, meaning] of Object.entries(counters)) {
     const count = numberAt(object, 'status', counter) ?? 0;
-    if (count < wanted) return pending(`${count} of ${wanted} Pods are ${meaning}`);
+    if (count < wanted) return pending(withDetail(`${count} of ${wanted} Pods are ${meaning}`, refusal));
   }
   return READY;
 }
 
-/** For a kind with no rule of its own: it goes by `observedGeneration` and a `Ready` condition, where it has them. */
+export const replicasOf = (workload: KubeObject): number => numberAt(workload, 'spec', 'replicas') ?? 1;
+
+/** Pending until each of the counters has reached `spec.replicas`, and no further Pod is left. */
+export function scaled(object: KubeObject, counters: Readonly<Record<string, string>>): Readiness {
+  const readiness = counted(object, replicasOf(object), counters);
+  const hasSurplus = (numberAt(object, 'status', 'replicas') ?? 0) > replicasOf(object);
+  return readiness.is === 'ready' && hasSurplus ? pending('old Pods are still running') : readiness;
+}
+
+function readinessByConditions(object: KubeObject, readyType: string): Readiness {
+  const isOutdated = (status: Json | undefined): boolean =>
+    (numberAt(status, 'observedGeneration') ?? Infinity) < (object.metadata.generation ?? 0);
+  const [stalled, ready] = [conditionOf(object, 'Stalled'), conditionOf(object, readyType)];
+  if (isOutdated(object.status)) return UNOBSERVED;
+  if (holds(object, 'Stalled') && !isOutdated(stalled))
+    return { is: 'failed', reason: withDetail('its controller has stalled', messageOf(stalled)) };
+  if (holds(object, 'Reconciling'))
+    return pending(messageOf(conditionOf(object, 'Reconciling')) ?? 'its controller is reconciling it');
+  if (isOutdated(ready) || (holds(object, 'Stalled') && ready === undefined)) return UNOBSERVED;
+  if (ready === undefined || holds(object, readyType)) return READY;
+  return pending(messageOf(ready) ?? `its ${readyType} condition is not true`);
+}
+
+/**
+ * For a kind with no rule of its own. It goes by `observedGeneration` and by the conditions Stalled, Reconciling and
+ * Ready, where the object has them.
+ */
 export function conventionalReadiness(object: KubeObject): Readiness {
-  if (numberAt(object, 'status', 'observedGeneration') !== undefined && isUnobserved(object)) return UNOBSERVED;
-  const condition = conditionOf(object, 'Ready');
-  if (condition === undefined || holds(object, 'Ready')) return READY;
-  return pending(textAt(condition, 'message') ?? textAt(condition, 'reason') ?? 'its Ready condition is not true');
+  const { apiVersion, kind } = object;
+  if (apiVersion === 'v1' && kind === 'ReplicationController')
+    return scaled(object, { availableReplicas: 'available' });
+  if (apiVersion === 'apiregistration.k8s.io/v1' && conditionOf(object, 'Available') === undefined) return UNOBSERVED;
+  const readiness = readinessByConditions(object, apiVersion === 'apiregistration.k8s.io/v1' ? 'Available' : 'Ready');
+  const switchedOn = ['suspend', 'paused'].find((field) => at(object, 'spec', field) === true);
+  return readiness.is === 'pending' && switchedOn ? idle(`its spec.${switchedOn} is true`) : readiness;
 }

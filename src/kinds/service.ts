@@ -88,7 +88,9 @@ export const service: KindFacts = {
     );
   },
   readiness: (live) =>
-    typeOf(live) === 'LoadBalancer' && listAt(live, 'status', 'loadBalancer', 'ingress').length === 0
+    typeOf(live) === 'LoadBalancer' &&
+    listAt(live, 'status', 'loadBalancer', 'ingress').length === 0 &&
+    listAt(live, 'spec', 'externalIPs').length === 0
       ? pending('it has no load-balancer address')
       : READY,
   assess,

@@ -2,7 +2,7 @@ import { listAt, numberAt, textAt, type Json } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Chore } from './facts.js';
 import { holds, isUnobserved } from './readiness.js';
-import { replicasOf } from './workloads.js';
+import { replicasOf } from './readiness.js';
 
 /** A set's claim templates, by name. */
 export function templatesOf(set: KubeObject): Map<string, Json> {

@@ -1,7 +1,7 @@
 import { parsePaths, type FieldPath } from '../json/path.js';
 import { at, textAt, type Json } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { alwaysFrozen, frozen, type KindFacts } from './facts.js';
+import { alwaysFrozen, frozen, type KindFacts, type Readiness } from './facts.js';
 import { get, type Inquiry } from './inquiry.js';
 import { exceeds } from './quantity.js';
 import { pending, READY } from './readiness.js';
@@ -32,6 +32,11 @@ const wasSet =
   (live: KubeObject): boolean =>
     at(live, 'spec', field) !== undefined;
 
+function claimReadiness(live: KubeObject): Readiness {
+  if (textAt(live, 'status', 'phase') === 'Lost') return { is: 'failed', reason: 'it has lost its PersistentVolume' };
+  return isBound(live) ? READY : pending('it is not bound');
+}
+
 export const claim: KindFacts = {
   group: '',
   kind: CLAIM.kind,
@@ -47,7 +52,7 @@ export const claim: KindFacts = {
   holdsData: true,
   ownsNothing: true,
   quotaFields: () => parsePaths('spec.resources', 'spec.storageClassName', 'spec.volumeAttributesClassName'),
-  readiness: (live) => (isBound(live) ? READY : pending('it is not bound')),
+  readiness: claimReadiness,
 };
 
 export const volume: KindFacts = {

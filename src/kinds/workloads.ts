@@ -1,17 +1,15 @@
 import type { Strategy } from '../config/schema.js';
 import { overlaps, parsePath, type FieldPath } from '../json/path.js';
-import { numberAt, textAt } from '../json/value.js';
+import { at, numberAt, textAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { adoptionRefusal, awaitAdoption, controlledBy, counting, selectedBy } from './dependents.js';
 import { alwaysFrozen, type Assessment, type Chore, type KindFacts, type Readiness } from './facts.js';
 import type { Inquiry, KindName } from './inquiry.js';
 import { POD } from './pod.js';
-import { conditionOf, counted, isUnobserved, pending } from './readiness.js';
+import { conditionOf, counted, idle, isUnobserved, pending, scaled, withDetail } from './readiness.js';
 
 const REPLICAS = parsePath('spec.replicas');
 const TEMPLATE = parsePath('spec.template');
-
-export const replicasOf = (workload: KubeObject): number => numberAt(workload, 'spec', 'replicas') ?? 1;
 
 export function rollsPods(fields: readonly FieldPath[]): string[] {
   return fields.some((field) => overlaps(field, TEMPLATE))
@@ -48,13 +46,27 @@ function workload(kind: string, dependents: KindName): KindFacts {
 }
 
 function deploymentReadiness(live: KubeObject): Readiness {
-  if (!isUnobserved(live) && textAt(conditionOf(live, 'Progressing'), 'reason') === 'ProgressDeadlineExceeded') {
-    return { is: 'failed', reason: 'its rollout has passed its progress deadline' };
-  }
-  const readiness = counted(live, replicasOf(live), { updatedReplicas: 'updated', availableReplicas: 'available' });
-  return readiness.is === 'ready' && (numberAt(live, 'status', 'replicas') ?? 0) > replicasOf(live)
-    ? pending('old Pods are still running')
+  const readiness = scaled(live, { updatedReplicas: 'updated', availableReplicas: 'available' });
+  if (readiness.is !== 'ready' && at(live, 'spec', 'paused') === true)
+    return idle('its rollout is paused; set spec.paused to false to continue');
+  if (isUnobserved(live) || textAt(conditionOf(live, 'Progressing'), 'reason') !== 'ProgressDeadlineExceeded')
+    return readiness;
+  const detail = readiness.is === 'ready' ? undefined : readiness.reason;
+  return { is: 'failed', reason: withDetail('its rollout has passed its progress deadline', detail) };
+}
+
+/** Under OnDelete, a Pod that its old template keeps from being ready stays so, whatever the new template says. */
+export function underOnDelete(live: KubeObject, readiness: Readiness): Readiness {
+  return readiness.is === 'pending' && !isUnobserved(live)
+    ? pending(`${readiness.reason}; its update strategy is OnDelete, so a Pod is updated only when you delete it`)
     : readiness;
+}
+
+function daemonSetReadiness(live: KubeObject): Readiness {
+  const wanted = numberAt(live, 'status', 'desiredNumberScheduled') ?? 0;
+  return textAt(live, 'spec', 'updateStrategy', 'type') === 'OnDelete'
+    ? underOnDelete(live, counted(live, wanted, { numberAvailable: 'available' }))
+    : counted(live, wanted, { updatedNumberScheduled: 'updated', numberAvailable: 'available' });
 }
 
 export const deployment: KindFacts = {
@@ -65,15 +77,11 @@ export const deployment: KindFacts = {
 
 export const replicaSet: KindFacts = {
   ...workload('ReplicaSet', POD),
-  readiness: (live) => counted(live, replicasOf(live), { availableReplicas: 'available' }),
+  readiness: (live) => scaled(live, { availableReplicas: 'available' }),
 };
 
 export const daemonSet: KindFacts = {
   ...workload('DaemonSet', POD),
   patchConsequences: rollsPods,
-  readiness: (live) =>
-    counted(live, numberAt(live, 'status', 'desiredNumberScheduled') ?? 0, {
-      ...(textAt(live, 'spec', 'updateStrategy', 'type') === 'OnDelete' ? {} : { updatedNumberScheduled: 'updated' }),
-      numberAvailable: 'available',
-    }),
+  readiness: daemonSetReadiness,
 };

@@ -38,6 +38,127 @@ describe('--wait', () => {
   });
 });
 
+describe('a wait that cannot end', () => {
+  const claim = (storageClassName: string, metadata = {}) =>
+    objectOf('v1', 'PersistentVolumeClaim', 'data', {
+      metadata,
+      spec: { storageClassName, accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
+    });
+  const lateClass = (name: string) =>
+    objectOf('storage.k8s.io/v1', 'StorageClass', name, {
+      provisioner: 'a.test/b',
+      volumeBindingMode: 'WaitForFirstConsumer',
+    });
+  const briefly = ['--wait', '--timeout', '200ms'];
+  const eventAbout = async (
+    { apiVersion, kind, metadata: { namespace, name, uid } }: any,
+    type: string,
+    reason: string,
+  ) =>
+    world.api.create(
+      objectOf('v1', 'Event', name, {
+        metadata: { namespace },
+        involvedObject: { apiVersion, kind, namespace, name, uid },
+        type,
+        reason,
+        message: 'details',
+      }),
+    );
+
+  it('skips an unused PVC of a WaitForFirstConsumer class and a paused Deployment, says so, and prunes', async () => {
+    const bundle = await newBundle(world.api);
+    await bundle.apply([configMap('old')]);
+    const manifests = [lateClass(bundle.name), claim(bundle.name), deployment('web', { spec: { paused: true } })];
+    const report = await bundle.apply(manifests, ['--wait', '--prune']);
+    expect(report.warnings.sort()).toEqual([
+      expect.stringMatching(/web is not waited for: its rollout is paused/),
+      expect.stringMatching(/data is not waited for: .* first Pod/),
+    ]);
+    expect(actionsOf(report)).toContain('delete ConfigMap old');
+    await bundle.expectQuiet(manifests, ['--wait']);
+  });
+
+  it('waits for such a PVC once a Pod is scheduled, and gives its last warning', async () => {
+    const bundle = await newBundle(world.api);
+    const manifests = [
+      lateClass(bundle.name),
+      claim(bundle.name, { annotations: { 'volume.kubernetes.io/selected-node': 'a' } }),
+    ];
+    await bundle.apply(manifests);
+    await eventAbout(await bundle.get('pvc', 'data'), 'Warning', 'ProvisioningFailed');
+    expect((await bundle.apply(manifests, briefly, 1)).changes[0].reason).toContain('ProvisioningFailed: details');
+  });
+
+  it('goes by the Events of a PVC for a user who may not read StorageClasses', async () => {
+    const bundle = await newBundle(world.api, { groups: [] });
+    const [rbac, metadata] = ['rbac.authorization.k8s.io', { namespace: bundle.name }];
+    const roleRef = { apiGroup: rbac, kind: 'ClusterRole', name: 'cluster-admin' };
+    await world.api.create(
+      objectOf(`${rbac}/v1`, 'RoleBinding', 'all', {
+        metadata,
+        roleRef,
+        subjects: [{ kind: 'User', name: bundle.name }],
+      }),
+    );
+    await expect.poll(async () => (await bundle.run([claim('any')])).status).toBe(0);
+    expect((await bundle.apply([claim('any')], briefly, 1)).changes[0].reason).toContain(
+      'cannot read the StorageClass',
+    );
+    await eventAbout(await bundle.get('pvc', 'data'), 'Normal', 'WaitForFirstConsumer');
+    await bundle.apply([claim('any')], ['--wait']);
+  });
+
+  it('names a missing StorageClass, and what blocks a Pod of a workload', async () => {
+    const bundle = await newBundle(world.api);
+    await world.api.create(objectOf('v1', 'ServiceAccount', 'own', { metadata: { namespace: bundle.name } }));
+    const { metadata, spec } = podTemplate('web');
+    const pod = await world.api.create(
+      objectOf('v1', 'Pod', 'web-1', {
+        metadata: { ...metadata, namespace: bundle.name },
+        spec: { ...spec, serviceAccountName: 'own' },
+      }),
+    );
+    await world.api.setStatus(pod, {
+      containerStatuses: [{ name: 'app', state: { waiting: { reason: 'ImagePullBackOff' } } }],
+    });
+    const { changes } = await bundle.apply([claim('absent'), deployment('web')], briefly, 1);
+    expect(changes.map(({ reason }: any) => reason)).toEqual([
+      expect.stringContaining('its StorageClass absent does not exist'),
+      expect.stringContaining('Pod web-1: container app is in ImagePullBackOff'),
+    ]);
+  });
+
+  it('accepts a Job that its TTL deleted after it completed', async () => {
+    const bundle = await newBundle(world.api);
+    const template = { spec: { ...podTemplate('job').spec, restartPolicy: 'Never' } };
+    const applying = bundle.apply(
+      [objectOf('batch/v1', 'Job', 'once', { spec: { template, ttlSecondsAfterFinished: 0 } })],
+      ['--wait'],
+    );
+    await expect.poll(async () => bundle.get('jobs', 'once')).toBeDefined();
+    const job = await bundle.get('jobs', 'once');
+    await eventAbout(job, 'Normal', 'Completed');
+    await world.api.cluster.request({
+      method: 'DELETE',
+      path: `/apis/batch/v1/namespaces/${bundle.name}/jobs/once`,
+      body: { propagationPolicy: 'Background' },
+    });
+    await applying;
+  });
+
+  it('keeps the old Deployment, and stops at once, when the new one of a create-first replace is paused', async () => {
+    const bundle = await newBundle(world.api);
+    await bundle.apply([deployment('web', { app: 'a' })]);
+    const { changes } = await bundle.apply(
+      [deployment('web', { app: 'b', spec: { paused: true } })],
+      createFirst('Deployment'),
+      1,
+    );
+    expect(changes[0].reason).toMatch(/the wait cannot end: .* paused/);
+    expect(await bundle.get('deployments', 'web')).toBeDefined();
+  });
+});
+
 describe('an object that lingers while terminating', () => {
   it('is waited for with a deadline, and deleted once', async () => {
     const bundle = await newBundle(world.api);
