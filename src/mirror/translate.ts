@@ -3,7 +3,7 @@ import { MEMORY } from '../converge/comparison.js';
 import { EVERY, mapValuesAt } from '../json/path.js';
 import { isObject, withValueAt } from '../json/value.js';
 import { ECHOES } from '../kinds/config-data.js';
-import { apiVersionOf, type KubeObject, type StringMap } from '../kube/object.js';
+import { apiVersionOf, type KubeObject, type Resource, type StringMap } from '../kube/object.js';
 import type { Refer, Scene } from './kind.js';
 import type { Route } from './route.js';
 
@@ -28,6 +28,11 @@ export function linked({ kind, config }: Route, source: KubeObject, refer: Refer
   return kind.references && (config.naming === 'translate' || kind.resource.namespaced)
     ? kind.references(source, refer)
     : source;
+}
+
+/** Whether the resource is mirrored under `naming: keep`. Any translated name has a hash, and so differs. */
+export function keepsNames(scene: Pick<Scene, 'refer'>, resource: Resource): boolean {
+  return scene.refer(resource, { name: '' }).name === '';
 }
 
 function patched(object: KubeObject, { path, set, match, replace = '' }: PatchConfig): KubeObject {

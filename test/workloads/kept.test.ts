@@ -1,7 +1,7 @@
 // Edits and mishaps after which a user expects to have lost nothing.
 import { describe, expect, it } from 'vitest';
 import { startWebhook } from '../support/webhook.js';
-import { newTenant, uniqueName, useClusters } from '../support/world.js';
+import { newTenant, uniqueName, useClusters, type Tenant } from '../support/world.js';
 import { bind, bindClaim, newWorkloads, startPod, statusOf, type Workloads } from './fixtures.js';
 
 const world = useClusters({ host: {}, virtual: {}, other: {} });
@@ -173,6 +173,62 @@ describe("a host's claim", () => {
     const metadata = { name: 'data', namespace: tenant.name };
     await world.host.create({ apiVersion, kind, metadata, spec: { ...spec, accessModes: [mode] } });
     expect(actionsOf(await tenant.sync(status))).toContain(`${action} PersistentVolumeClaim`);
+  });
+});
+
+describe('a retained PersistentVolume under naming: keep', () => {
+  const claimRef = { apiVersion: 'v1', kind: 'PersistentVolumeClaim', namespace: 'books', name: 'ledger-data' };
+
+  async function keptVolume(tenant: Tenant, spec: object, annotations = {}) {
+    tenant.entry.toHost.persistentvolumes = { selector: tenant.selector, naming: 'keep' };
+    const volume = await world.virtual.create({
+      apiVersion: 'v1',
+      kind: 'PersistentVolume',
+      metadata: { name: tenant.name, labels: { case: tenant.name }, annotations },
+      spec: {
+        capacity: { storage: '1Gi' },
+        accessModes: ['ReadWriteOnce'],
+        nfs: { server: 'nfs.example', path: '/' },
+        ...spec,
+      },
+    });
+    await tenant.sync();
+    await world.host.setStatus(volume, { phase: 'Available' });
+    return volume;
+  }
+
+  it('keeps its claimRef and its class, also when the tenant reserves it for another claim', async () => {
+    const tenant = await newTenant(world);
+    const volume = await keptVolume(tenant, { claimRef, storageClassName: 'archive' });
+    await tenant.expectQuietRestart();
+    expect((await world.host.read(volume)).spec).toEqual(volume.spec);
+    const moved = await world.virtual.patch(volume, { spec: { claimRef: { namespace: 'audit' } } });
+    await tenant.sync();
+    expect((await world.host.read(volume)).spec).toEqual(moved.spec);
+  });
+
+  it("has no UID of the tenant's claim on the host, and a claimRef from an earlier release is corrected", async () => {
+    const tenant = await newTenant(world);
+    const bound = { ...claimRef, uid: 'in-the-tenant', resourceVersion: '7' };
+    const volume = await keptVolume(tenant, { claimRef: bound }, { 'volume.beta.kubernetes.io/storage-class': 'old' });
+    expect((await world.host.read(volume)).spec).toEqual({ ...volume.spec, claimRef, storageClassName: 'old' });
+    for (const wrong of [{ namespace: tenant.name, name: `ledger-data-books-${tenant.name}-aaaaaaaaaaa` }, bound]) {
+      await world.host.patch(volume, { spec: { claimRef: wrong } }, 'vcsync');
+      await tenant.sync();
+      expect((await world.host.read(volume)).spec.claimRef).toEqual(claimRef);
+    }
+    await world.host.patch(volume, { spec: { claimRef: { name: 'other', uid: 'on-the-host' } } });
+    await world.host.setStatus(volume, { phase: 'Bound' });
+    await tenant.expectQuietRestart();
+  });
+
+  it('gets a warning where it is reserved for a claim whose copy has another name', async () => {
+    const tenant = await newWorkloads(world);
+    await tenant.claim('data', { storageClassName: '' });
+    const volume = await keptVolume(tenant, { claimRef: { namespace: tenant.name, name: 'data' } });
+    await tenant.expectQuietRestart();
+    expect((await world.host.read(volume)).spec.claimRef).toEqual(volume.spec.claimRef);
+    expect(await tenant.reasons(volume)).toEqual([expect.stringContaining('cannot bind to it')]);
   });
 });
 
