@@ -1,8 +1,11 @@
 import { describe, expect, it } from 'vitest';
+import { isolationSchema } from '../../src/config/isolation-schema.js';
 import { selectorText } from '../../src/kinds/selector.js';
 import { POD_SPEC, refuseUnknown } from '../../src/mirror/kinds/pods/fields.js';
+import { admit } from '../../src/mirror/kinds/pods/security.js';
+import { startWebhook } from '../support/webhook.js';
 import { useClusters } from '../support/world.js';
-import { newWorkloads } from './fixtures.js';
+import { newWorkloads, type Workloads } from './fixtures.js';
 
 const world = useClusters({ host: {}, virtual: {} });
 
@@ -84,6 +87,27 @@ describe('a Pod', () => {
     expect(await tenant.copies('pods')).toHaveLength(12);
   });
 
+  it('may do all that the baseline Pod Security Standard of Kubernetes 1.37 allows', async () => {
+    const tenant = await newWorkloads(world);
+    const sysctls = ['tcp_slow_start_after_idle', 'tcp_notsent_lowat'].map((name) => ({
+      name: `net.ipv4.${name}`,
+      value: '1',
+    }));
+    const unmasked = { securityContext: { procMount: 'Unmasked' } };
+    await tenant.pod('sysctls', { securityContext: { sysctls } });
+    await tenant.pod('profile', {}, { annotations: { 'container.apparmor.security.beta.kubernetes.io/app': '' } });
+    const nested = await tenant.pod('nested', { hostUsers: false, ...container(unmasked) });
+    await tenant.sync();
+    expect(await tenant.copies('pods')).toHaveLength(3);
+    const ephemeralContainers = [{ name: 'debug', image: 'debug:1', ...unmasked }];
+    await world.virtual.patch(nested, { spec: { ephemeralContainers } }, 'kubectl-debug', 'ephemeralcontainers');
+    await tenant.sync();
+    expect((await tenant.copyOf(nested)).spec.ephemeralContainers).toMatchObject(ephemeralContainers);
+    // A current API server rejects this Pod itself.
+    const withoutUserNamespace = { ...nested, spec: container(unmasked) };
+    expect(() => admit(withoutUserNamespace, isolationSchema.parse({}))).toThrow('securityContext.procMount');
+  });
+
   it('loses its own tolerations and a system priority with a warning, and gets what the operator forces', async () => {
     const tenant = await newWorkloads(world);
     await world.host.create({
@@ -125,6 +149,119 @@ describe('a Pod', () => {
     expect((await tenant.reasons(pod)).join('\n')).toMatch(
       /(?=[^]*dropped the tolerations)(?=[^]*dropped "system-cluster-critical")/,
     );
+    await tenant.expectQuietRestart();
+  });
+});
+
+describe("a host that changes a Pod's security settings", () => {
+  const [POD, APP] = ['/spec/securityContext', '/spec/containers/0/securityContext'];
+  const remove = (path: string) => ({ op: 'remove', path });
+  const set = (path: string, value: unknown) => ({ op: 'add', path, value });
+  const inPod = (securityContext: object) => ({ securityContext });
+  const inApp = (securityContext: object) => container({ securityContext });
+  const runtimeDefault = { type: 'RuntimeDefault' };
+  const mount = (rest: object) => ({
+    ...volume({ emptyDir: {} }),
+    ...container({ volumeMounts: [{ name: 'v', mountPath: '/v', readOnly: true, ...rest }] }),
+  });
+  type Case = [spec: object, patch: object[]];
+
+  /** Makes a Pod for each case, which a webhook on the host patches. */
+  async function admitted(tenant: Workloads, cases: Case[]) {
+    await startWebhook(world.host, {
+      resources: ['pods'],
+      operations: ['CREATE'],
+      rule: ({ namespace, object }) =>
+        namespace === tenant.name ? { patch: cases[Number(object.metadata.labels.index)]![1] } : undefined,
+    });
+    const pods = await Promise.all(
+      cases.map(async ([spec], index) =>
+        tenant.pod(`p${index}`, { dnsPolicy: 'Default', ...spec }, { labels: { index: `${index}` } }),
+      ),
+    );
+    await tenant.sync();
+    return pods;
+  }
+
+  async function runtimeClass(name: string) {
+    await world.host.create({ apiVersion: 'node.k8s.io/v1', kind: 'RuntimeClass', metadata: { name }, handler: 'a' });
+  }
+
+  it('is reported for each field that it drops or weakens', async () => {
+    const tenant = await newWorkloads(world);
+    const app = 'spec.containers[*].securityContext';
+    const cases: Record<string, Case> = {
+      'spec.hostUsers': [{ hostUsers: false }, [remove('/spec/hostUsers')]],
+      'spec.hostPID': [{}, [set('/spec/hostPID', true)]],
+      'spec.automountServiceAccountToken': [{}, [set('/spec/automountServiceAccountToken', true)]],
+      'spec.securityContext.runAsNonRoot': [inPod({ runAsNonRoot: true }), [set(APP, { runAsNonRoot: false })]],
+      'spec.securityContext.runAsUser': [inPod({ runAsUser: 7 }), [set(`${POD}/runAsUser`, 0)]],
+      'spec.securityContext.seccompProfile': [inPod({ seccompProfile: runtimeDefault }), [remove(POD)]],
+      'spec.securityContext.seLinuxOptions': [inPod({ seLinuxOptions: { level: 's0:c1' } }), [remove(POD)]],
+      'spec.securityContext.supplementalGroupsPolicy': [inPod({ supplementalGroupsPolicy: 'Strict' }), [remove(POD)]],
+      [`${app}.appArmorProfile`]: [
+        inApp({ appArmorProfile: { type: 'Localhost', localhostProfile: 'strict' } }),
+        [set(`${APP}/appArmorProfile`, runtimeDefault)],
+      ],
+      [`${app}.capabilities`]: [inApp({ capabilities: { drop: ['ALL'] } }), [set(`${APP}/capabilities/add`, ['KILL'])]],
+      [`${app}.allowPrivilegeEscalation`]: [inApp({ allowPrivilegeEscalation: false }), [remove(APP)]],
+      [`${app}.privileged`]: [{}, [set(APP, { privileged: true })]],
+      'spec.initContainers[*].securityContext.readOnlyRootFilesystem': [
+        { initContainers: [{ name: 'init', image: 'init:1', securityContext: { readOnlyRootFilesystem: true } }] },
+        [remove('/spec/initContainers/0/securityContext')],
+      ],
+      'spec.containers[*].resources.limits': [
+        container({ resources: { limits: { memory: '1Gi' } } }),
+        [remove('/spec/containers/0/resources/limits')],
+      ],
+      'spec.containers[*].volumeMounts[*].readOnly': [
+        mount({}),
+        [remove('/spec/containers/0/volumeMounts/0/readOnly')],
+      ],
+      'spec.containers[*].volumeMounts[*].recursiveReadOnly': [
+        mount({ recursiveReadOnly: 'Enabled' }),
+        [remove('/spec/containers/0/volumeMounts/0/recursiveReadOnly')],
+      ],
+      'spec.volumes[*].persistentVolumeClaim.readOnly': [
+        volume({ persistentVolumeClaim: { claimName: 'data', readOnly: true } }),
+        [remove('/spec/volumes/0/persistentVolumeClaim/readOnly')],
+      ],
+    };
+    const pods = await admitted(tenant, Object.values(cases));
+    expect(await Promise.all(pods.map(tenant.reasons))).toEqual(
+      Object.keys(cases).map((field) => [expect.stringContaining(`MirroredInPart: ${field}: the host dropped`)]),
+    );
+    const { stdout } = await tenant.command('status');
+    for (const field of Object.keys(cases)) expect(stdout).toContain(field);
+    await tenant.expectQuietRestart();
+  });
+
+  it('is not reported for a default, a stricter value or a container of its own', async () => {
+    const tenant = await newWorkloads(world);
+    const strict = { runAsNonRoot: true, runAsUser: 7, seccompProfile: runtimeDefault };
+    const sidecar = { name: 'mesh', image: 'mesh:1', securityContext: { runAsUser: 0, runAsNonRoot: false } };
+    const pods = await admitted(tenant, [
+      [{}, [set('/spec/hostUsers', false), set(POD, strict)]],
+      [{}, [set(APP, { capabilities: { drop: ['ALL'], add: ['NET_BIND_SERVICE'] } })]],
+      [{ shareProcessNamespace: true }, [remove('/spec/shareProcessNamespace')]],
+      [inPod(strict), [remove(POD), set(APP, strict)]],
+      [inPod(strict), [set(`${POD}/runAsUser`, 1000660000), set('/spec/containers/0', sidecar)]],
+      [inApp({ capabilities: { drop: ['NET_RAW'] } }), [set(`${APP}/capabilities/drop`, ['ALL'])]],
+      [inApp({ readOnlyRootFilesystem: false, runAsUser: 0 }), [remove(APP)]],
+    ]);
+    expect((await Promise.all(pods.map(tenant.reasons))).flat()).toEqual([]);
+    // Settings that are newer than a Pod were never sent for it.
+    tenant.entry.isolation = { force: { runtimeClassName: 'later' } };
+    tenant.entry.toHost.pods.patches = [{ path: 'spec.hostUsers', set: false }];
+    await tenant.expectQuietRestart();
+  });
+
+  it('is reported for a RuntimeClass that the operator forces', async () => {
+    const tenant = await newWorkloads(world);
+    await runtimeClass(tenant.name);
+    tenant.entry.isolation = { force: { runtimeClassName: tenant.name } };
+    const [pod] = await admitted(tenant, [[{}, [remove('/spec/runtimeClassName')]]]);
+    expect(await tenant.reasons(pod)).toEqual([expect.stringContaining('spec.runtimeClassName: the host dropped')]);
     await tenant.expectQuietRestart();
   });
 });

@@ -45,7 +45,8 @@ const CONTAINER: FieldTable = {
   securityContext: {
     ...SHARED_SECURITY,
     ...all('copied', 'allowPrivilegeEscalation readOnlyRootFilesystem'),
-    ...all('guarded', 'capabilities privileged procMount'),
+    ...all('guarded', 'privileged procMount'),
+    capabilities: { add: 'guarded', drop: 'copied' },
   },
 };
 
@@ -84,7 +85,7 @@ export const POD_SPEC: FieldTable = {
   ...all('derived', 'overhead preemptionPolicy priority'),
   affinity: { nodeAffinity: 'copied', ...all('translated', 'podAffinity podAntiAffinity') },
   ...{ containers: CONTAINER, ephemeralContainers: CONTAINER, initContainers: CONTAINER, volumes: VOLUME },
-  resourceClaims: 'refused',
+  ...all('refused', 'resourceClaims schedulingGroup'),
   resources: { ...all('copied', 'limits requests'), claims: 'refused' },
   securityContext: {
     ...SHARED_SECURITY,

@@ -8,6 +8,7 @@ import { editAt } from '../../editing.js';
 import { annotation, Awaiting, type MirroredKind, type Scene, type Want } from '../../kind.js';
 import { NAMESPACES, NODES, PODS, SERVICE_ACCOUNTS } from '../../resources.js';
 import { namespaceLabels } from '../../selectors.js';
+import { warnOfWeakenedFields } from './confinement.js';
 import { withDownwardApi } from './downward.js';
 import { withImages } from './images.js';
 import { hasEnded, isSpent, lifecycleWants, loss, PLACED_AS, PLACED_BY } from './lifecycle.js';
@@ -152,7 +153,8 @@ function debugContainers(scene: Scene, copy: KubeObject): Want | undefined {
   const added = listAt(source, 'spec', 'ephemeralContainers')
     .filter(isNew)
     .filter((container) => {
-      const alone = { ...source, metadata: { name: '' }, spec: { ephemeralContainers: [container] } };
+      const spec = { hostUsers: at(copy, 'spec', 'hostUsers'), ephemeralContainers: [container] };
+      const alone = { ...source, metadata: { name: '' }, spec };
       return scene.tries(() => admit(alone, tenant.isolation));
     });
   if (added.length === 0) return undefined;
@@ -175,6 +177,7 @@ function debugContainers(scene: Scene, copy: KubeObject): Want | undefined {
 
 function wants(scene: Scene): (Want | undefined)[] {
   const { copy } = scene;
+  if (copy) warnOfWeakenedFields(scene, copy);
   const isLive = copy && !copy.metadata.deletionTimestamp && !hasEnded(copy);
   return [...lifecycleWants(scene), ...(isLive ? [debugContainers(scene, copy), ...resize(scene, copy)] : [])];
 }

@@ -10,11 +10,14 @@ export const CONTAINER_LISTS = ['initContainers', 'containers', 'ephemeralContai
 
 const CAPABILITIES =
   'AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT';
+/** What a container runtime gives a container that asks for nothing. The standard forbids adding NET_RAW. */
+export const DEFAULT_CAPABILITIES = [...CAPABILITIES.split(' '), 'NET_RAW'];
 const SYSCTLS = `kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv4.ip_local_reserved_ports net.ipv4.ip_unprivileged_port_start
   net.ipv4.ping_group_range net.ipv4.tcp_fin_timeout net.ipv4.tcp_keepalive_intvl net.ipv4.tcp_keepalive_probes
-  net.ipv4.tcp_keepalive_time net.ipv4.tcp_rmem net.ipv4.tcp_syncookies net.ipv4.tcp_wmem`;
+  net.ipv4.tcp_keepalive_time net.ipv4.tcp_notsent_lowat net.ipv4.tcp_rmem net.ipv4.tcp_slow_start_after_idle
+  net.ipv4.tcp_syncookies net.ipv4.tcp_wmem`;
 const HANDLERS = ['livenessProbe', 'readinessProbe', 'startupProbe', 'lifecycle.postStart', 'lifecycle.preStop'];
-const APP_ARMOR = 'container.apparmor.security.beta.kubernetes.io/';
+export const APP_ARMOR = 'container.apparmor.security.beta.kubernetes.io/';
 
 type Control = readonly [path: string, allowed: readonly Json[]];
 
@@ -38,7 +41,7 @@ const CONTAINER: readonly Control[] = [
   ),
 ];
 
-/** The baseline Pod Security Standard: each field with the values that it may have. */
+/** The baseline Pod Security Standard of Kubernetes 1.37: each field with the values that it may have. */
 const BASELINE = [
   ...['hostNetwork', 'hostPID', 'hostIPC'].map((field): Control => [field, [false]]),
   ['volumes[*].hostPath', []] as Control,
@@ -55,7 +58,7 @@ const NOT_BASELINE =
 const FOR_THE_HOST = "the host's plugins would act on it; the operator can allow it with isolation.allow.privileged";
 
 function isPrivilegedAnnotation([key, value]: readonly [string, Json]): boolean {
-  const isConfined = typeof value === 'string' && /^(runtime\/default$|localhost\/)/.test(value);
+  const isConfined = typeof value === 'string' && /^($|runtime\/default$|localhost\/)/.test(value);
   return HOST_PLUGINS.test(key) || (key.startsWith(APP_ARMOR) && !isConfined);
 }
 
@@ -65,7 +68,10 @@ export function refusePrivilegedAnnotations(object: KubeObject, ...keys: string[
 }
 
 function refusePrivileged(pod: KubeObject): void {
-  const broken = BASELINE.find(({ path, allowed }) => valuesAt(pod, path).some((value) => !allowed.includes(value)));
+  // A Pod in its own user namespace may unmask /proc. A host that dropped hostUsers would reject that procMount.
+  const hasUserNamespace = at(pod, 'spec', 'hostUsers') === false;
+  const controls = BASELINE.filter(({ path }) => !(hasUserNamespace && path.at(-1) === 'procMount'));
+  const broken = controls.find(({ path, allowed }) => valuesAt(pod, path).some((value) => !allowed.includes(value)));
   if (broken) throw new Untranslatable(formatPath(broken.path), NOT_BASELINE);
   refusePrivilegedAnnotations(pod, 'metadata', 'annotations');
 }

@@ -1,0 +1,193 @@
+import { Ownership } from '../../../compare/ownership.js';
+import { at, entries, equal, listAt, own, textAt, withValueAt, type Json } from '../../../json/value.js';
+import type { KubeObject } from '../../../kube/object.js';
+import type { Scene } from '../../kind.js';
+import { APP_ARMOR, CONTAINER_LISTS, DEFAULT_CAPABILITIES } from './security.js';
+
+// An older API server drops fields that it does not know, and a webhook can change any field. Neither is an error, so
+// the copy is compared with what was asked for. A default or a stricter value is not reported.
+
+/** Whether the value on the host confines a Pod less than the wanted one. */
+type IsWeaker = (wanted: Json | undefined, onHost: Json | undefined) => boolean;
+/** By field. A dot in a key leads to a nested field. */
+type Rules = Readonly<Record<string, IsWeaker>>;
+
+function mustStay(value: Json): IsWeaker {
+  return (wanted, onHost) => wanted === value && onHost !== value;
+}
+
+function mustNotBecome(value: Json): IsWeaker {
+  return (wanted, onHost) => wanted !== value && onHost === value;
+}
+
+const isDropped: IsWeaker = (wanted, onHost) => wanted !== undefined && onHost === undefined;
+const isChanged: IsWeaker = (wanted, onHost) => wanted !== undefined && !equal(wanted, onHost);
+const lacksKey: IsWeaker = (wanted, onHost) => entries(wanted).some(([key]) => own(onHost, key) === undefined);
+const lacksItem: IsWeaker = (wanted, onHost) =>
+  listAt(wanted).some((item) => !listAt(onHost).some((other) => equal(item, other)));
+
+/** A host may assign another ID, as OpenShift does. With no ID, the image decides, and it may choose root. */
+const mayBecomeRoot: IsWeaker = (wanted, onHost) => wanted !== 0 && (onHost === 0 || isDropped(wanted, onHost));
+
+/** A host's own profile in place of the runtime's default counts as stricter. */
+const losesProfile: IsWeaker = (wanted, onHost) => {
+  const type = textAt(wanted, 'type');
+  if (type === 'Localhost') return isChanged(wanted, onHost);
+  return type === 'RuntimeDefault' && (textAt(onHost, 'type') ?? 'Unconfined') === 'Unconfined';
+};
+
+const gainsCapability: IsWeaker = (wanted, onHost) => {
+  const names = (capabilities: Json | undefined, list: 'add' | 'drop'): string[] =>
+    listAt(capabilities, list).flatMap((name) => (typeof name === 'string' ? [name.toUpperCase()] : []));
+  const holds = (capabilities: Json | undefined, name: string): boolean => {
+    const [added, dropped] = [names(capabilities, 'add'), names(capabilities, 'drop')];
+    if (dropped.includes(name)) return false;
+    return (
+      added.includes(name) ||
+      (!dropped.includes('ALL') && (added.includes('ALL') || DEFAULT_CAPABILITIES.includes(name)))
+    );
+  };
+  return [...DEFAULT_CAPABILITIES, ...names(onHost, 'add')].some((name) => holds(onHost, name) && !holds(wanted, name));
+};
+
+const POD: Rules = {
+  hostUsers: mustStay(false),
+  hostNetwork: mustNotBecome(true),
+  hostPID: mustNotBecome(true),
+  hostIPC: mustNotBecome(true),
+  shareProcessNamespace: mustNotBecome(true),
+  runtimeClassName: isChanged,
+  'resources.limits': lacksKey,
+  'securityContext.fsGroup': isDropped,
+  'securityContext.supplementalGroupsPolicy': mustStay('Strict'),
+  'securityContext.sysctls': lacksItem,
+};
+
+/** A container that does not set one of these has its Pod's value. */
+const INHERITED: Rules = {
+  'securityContext.runAsNonRoot': mustStay(true),
+  'securityContext.runAsUser': mayBecomeRoot,
+  'securityContext.runAsGroup': mayBecomeRoot,
+  'securityContext.seccompProfile': losesProfile,
+  // Unlike seccomp, AppArmor confines a container that names no profile.
+  'securityContext.appArmorProfile': (wanted, onHost) =>
+    losesProfile(wanted, onHost) || mustNotBecome('Unconfined')(at(wanted, 'type'), at(onHost, 'type')),
+  'securityContext.seLinuxOptions': (wanted, onHost) =>
+    lacksKey(wanted, onHost) || isChanged(at(wanted, 'type'), at(onHost, 'type')),
+  'securityContext.windowsOptions.runAsUserName': isChanged,
+  'securityContext.windowsOptions.hostProcess': mustNotBecome(true),
+};
+
+const CONTAINER: Rules = {
+  'securityContext.allowPrivilegeEscalation': mustStay(false),
+  'securityContext.readOnlyRootFilesystem': mustStay(true),
+  'securityContext.privileged': mustNotBecome(true),
+  'securityContext.procMount': mustNotBecome('Unmasked'),
+  'securityContext.capabilities': gainsCapability,
+  'resources.limits': lacksKey,
+};
+
+const RECURSIVE_READ_ONLY: readonly (Json | undefined)[] = ['IfPossible', 'Enabled'];
+
+const VOLUME_MOUNT: Rules = {
+  readOnly: mustStay(true),
+  recursiveReadOnly: (wanted, onHost) => RECURSIVE_READ_ONLY.indexOf(onHost) < RECURSIVE_READ_ONLY.indexOf(wanted),
+  bindMountOptions: lacksItem,
+  subPath: isDropped,
+  subPathExpr: isDropped,
+};
+
+/** For whichever source a volume has, such as `persistentVolumeClaim` or `emptyDir`. */
+const VOLUME_SOURCE: Rules = { readOnly: mustStay(true), sizeLimit: isDropped, mode: isDropped };
+
+const valueOf = (holder: Json | undefined, field: string): Json | undefined => at(holder, ...field.split('.'));
+
+function brokenRules(rules: Rules, prefix: string, wanted: Json | undefined, onHost: Json | undefined): string[] {
+  return Object.entries(rules)
+    .filter(([field, isWeaker]) => isWeaker(valueOf(wanted, field), valueOf(onHost, field)))
+    .map(([field]) => `${prefix}.${field}`);
+}
+
+/** The items of a list that both sides have, matched by `key`. */
+function matchItems(wanted: Json | undefined, onHost: Json | undefined, list: string, key: string): [Json, Json][] {
+  const hostItems = new Map(listAt(onHost, list).map((item) => [at(item, key), item]));
+  return listAt(wanted, list).flatMap((item) => {
+    const hostItem = hostItems.get(at(item, key));
+    return hostItem === undefined ? [] : [[item, hostItem]];
+  });
+}
+
+/** The profile that the older AppArmor annotation gives a container, in the form of the field. */
+function annotatedProfile(pod: KubeObject, container: Json): Json | undefined {
+  const profile = textAt(pod.metadata.annotations, APP_ARMOR + (textAt(container, 'name') ?? ''));
+  if (!profile) return undefined;
+  if (profile.startsWith('localhost/'))
+    return { type: 'Localhost', localhostProfile: profile.slice('localhost/'.length) };
+  return { type: profile === 'runtime/default' ? 'RuntimeDefault' : 'Unconfined' };
+}
+
+function containerValue(pod: KubeObject, container: Json, field: string): Json | undefined {
+  const annotated = field === 'securityContext.appArmorProfile' ? annotatedProfile(pod, container) : undefined;
+  return valueOf(container, field) ?? annotated;
+}
+
+function weakenedInContainers(wanted: KubeObject, copy: KubeObject, list: string): string[] {
+  const prefix = `spec.${list}[*]`;
+  return matchItems(wanted.spec, copy.spec, list, 'name').flatMap(([container, onHost]) => [
+    ...Object.entries(INHERITED).flatMap(([field, isWeaker]) => {
+      const [ownValue, podValue] = [containerValue(wanted, container, field), valueOf(wanted.spec, field)];
+      if (!isWeaker(ownValue ?? podValue, containerValue(copy, onHost, field) ?? valueOf(copy.spec, field))) return [];
+      return [ownValue === undefined && podValue !== undefined ? `spec.${field}` : `${prefix}.${field}`];
+    }),
+    ...brokenRules(CONTAINER, prefix, container, onHost),
+    ...matchItems(container, onHost, 'volumeMounts', 'mountPath').flatMap(([mount, hostMount]) =>
+      brokenRules(VOLUME_MOUNT, `${prefix}.volumeMounts[*]`, mount, hostMount),
+    ),
+  ]);
+}
+
+/** The paths of the fields in which `copy` is less confined than `wanted`. */
+export function weakenedFields(wanted: KubeObject, copy: KubeObject): string[] {
+  const inVolumes = matchItems(wanted.spec, copy.spec, 'volumes', 'name').flatMap(([volume, onHost]) =>
+    entries(volume).flatMap(([type, source]) =>
+      brokenRules(VOLUME_SOURCE, `spec.volumes[*].${type}`, source, own(onHost, type)),
+    ),
+  );
+  const inContainers = CONTAINER_LISTS.flatMap((list) => weakenedInContainers(wanted, copy, list));
+  return [...new Set([...brokenRules(POD, 'spec', wanted.spec, copy.spec), ...inContainers, ...inVolumes])];
+}
+
+/** Warns of each field in which the host has made a Pod less confined than it was sent. */
+export function warnOfWeakenedFields(scene: Scene, copy: KubeObject): void {
+  const { source, tenant } = scene;
+  const forcedClass = tenant.isolation.force.runtimeClassName;
+  const configured = scene.patched(
+    forcedClass ? withValueAt(source, ['spec', 'runtimeClassName'], forcedClass) : source,
+  );
+  const weakened = weakenedFields(configured, copy);
+  // A setting that is newer than the copy was never sent. What admission removed from our write is still ours in
+  // managedFields.
+  const wasSent = (field: string): boolean =>
+    weakenedFields(source, copy).includes(field) ||
+    (valueOf(copy, field) === undefined && new Ownership(copy.metadata.managedFields).isOurs(field.split('.')));
+  for (const field of weakened.filter(wasSent)) {
+    scene.warn(
+      field,
+      'the host dropped or weakened this field, so the Pod is less confined than it should be; ' +
+        "ask the operator to check the host's Kubernetes version and admission webhooks",
+    );
+  }
+  if (at(copy, 'spec', 'automountServiceAccountToken') !== false && !operatorMountsToken(scene)) {
+    scene.warn(
+      'spec.automountServiceAccountToken',
+      "the host dropped or changed this field, so the Pod may hold a token of the host's ServiceAccount; " +
+        "ask the operator to check the host's admission webhooks",
+    );
+  }
+}
+
+/** Every copy is sent with `automountServiceAccountToken: false`, unless the operator's patches change that. */
+function operatorMountsToken(scene: Scene): boolean {
+  const path = ['spec', 'automountServiceAccountToken'];
+  return at(scene.patched(withValueAt(scene.source, path, false)), ...path) !== false;
+}
