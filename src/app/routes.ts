@@ -9,7 +9,7 @@ import {
 import { nearest } from '../config/nearest.js';
 import type { TenantConfig } from '../config/schema.js';
 import { CRDS } from '../converge/site.js';
-import { at, textAt } from '../json/value.js';
+import { textAt } from '../json/value.js';
 import type { Cluster } from '../kube/cluster.js';
 import { UnknownResourceError } from '../kube/discovery.js';
 import { lacksRight } from '../kube/errors.js';
@@ -22,12 +22,11 @@ import {
   WORKLOADS_FROM_HOST,
   WORKLOADS_TO_HOST,
 } from '../mirror/catalog.js';
-import { statusBack } from '../mirror/editing.js';
 import type { MirroredKind } from '../mirror/kind.js';
-import { declared, PLAIN_STATUS } from '../mirror/kinds/custom.js';
-import { definitions, versionToMirror } from '../mirror/kinds/definitions.js';
+import { statusFromCopy, statusFromSource } from '../mirror/kinds/custom-status.js';
+import { declared } from '../mirror/kinds/custom.js';
+import { definitions, isImportedCrd, versionToMirror } from '../mirror/kinds/definitions.js';
 import { GATEWAY_KINDS } from '../mirror/kinds/gateways.js';
-import { statusForward } from '../mirror/kinds/imports.js';
 import { CSI_CAPACITIES, EVENTS, GATEWAYS, NODES, PODS } from '../mirror/resources.js';
 import { mappingsOf, routeFromHost, routesToHost, type Route } from '../mirror/route.js';
 import type { HostResources } from './host-resources.js';
@@ -149,19 +148,19 @@ class Resolver {
           'is a built-in resource that cannot be mirrored; only custom resources can be added',
         ),
       ]);
-    const version = versionToMirror(crd, await this.heldCrd(name), served.version);
+    const held = await this.heldCrd(name);
+    const version = versionToMirror(crd, held, served.version);
     const resource = { ...served, version: textAt(version, 'name') ?? served.version };
     this.definitions.set(name, {
       ...routeFromHost(this.tenant, definitions, fromHostOptionsSchema.parse({ prune: false }), { from: { name } }),
       definition: crd.metadata,
     });
-    const known =
-      section === 'toHost' && resource.group === GATEWAYS.group ? GATEWAY_KINDS.get(resource.plural) : undefined;
-    if (known) return { ...known, resource };
-    if (at(version, 'subresources', 'status') !== undefined)
-      return { resource, wants: section === 'toHost' ? (scene) => [statusBack(scene)] : statusForward };
-    // With no subresource, an import's status is copied like any other field.
-    return section === 'toHost' ? { resource, ...PLAIN_STATUS } : { resource };
+    const isImported = !held || isImportedCrd(held, this.tenant.name);
+    const crds = { version: resource.version, host: crd, tenant: held, isImported };
+    if (section === 'fromHost') return { resource, ...statusFromSource(crds) };
+    const known = resource.group === GATEWAYS.group ? GATEWAY_KINDS.get(resource.plural) : undefined;
+    const { translateStatus, ...kind } = known ?? {};
+    return { ...kind, resource, ...statusFromCopy(crds, translateStatus) };
   }
 
   /** The preset's kinds and the listed ones, less those that are turned off. */

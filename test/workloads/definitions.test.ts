@@ -1,7 +1,7 @@
-// A custom kind's CRD changes on the host while `run` goes on.
+// A custom kind's CRD differs between the clusters, or changes while `run` goes on.
 import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
-import { expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { newTenant, useClusters, type Tenant } from '../support/world.js';
 
 const world = useClusters({ host: {}, virtual: {} });
@@ -90,4 +90,92 @@ it("mirrors in a version that the tenant's own CRD serves", async () => {
   await world.virtual.create({ ...crd, metadata: { name: crd.metadata.name }, spec: { ...crd.spec, versions: [old] } });
   await tenant.run();
   await expectMirrored(tenant, 'Widget', 'v1beta1', { size: 'a' });
+});
+
+describe('status', () => {
+  const OPEN = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  const versionsWith = (hasSubresource: boolean, schema: object = OPEN) => [
+    version('v1', [], { schema, subresources: hasSubresource ? { status: {} } : {} }),
+  ];
+
+  /** Defines Widgets for `toHost` and Gadgets for `fromHost`, and makes one of each. `inTenant` is the tenant's own CRD. */
+  async function setUp(onHost: boolean, inTenant?: object[]) {
+    const tenant = await newTenant(world);
+    const crds = [];
+    for (const kind of ['Widget', 'Gadget']) {
+      const crd = await define(tenant, kind, { versions: versionsWith(onHost) });
+      const own = { ...crd, metadata: { name: crd.metadata.name }, spec: { ...crd.spec, versions: inTenant } };
+      if (inTenant) await world.virtual.create(own);
+      crds.push(crd);
+    }
+    const gadgets = crds[1].metadata.name;
+    tenant.entry.toHost[gadgets] = undefined;
+    tenant.entry.fromHost = { [gadgets]: { mappings: { [`${tenant.name}/*`]: `${tenant.name}/*` } } };
+    await tenant.sync();
+    const object = (kind: string) => ({
+      apiVersion: `${groupOf(tenant)}/v1`,
+      kind,
+      metadata: { name: 'one', namespace: tenant.name },
+      spec: { size: 'a' },
+    });
+    const inTheTenant = [await world.virtual.create(object('Widget')), await world.host.create(object('Gadget'))];
+    await tenant.sync();
+    const onTheHost = [await tenant.copyOf({ ...inTheTenant[0], kind: crds[0].metadata.name }), inTheTenant[1]];
+    /** As a controller does. It tries again while the host's API server catches up with a changed CRD. */
+    const report = async (phase: string, hasSubresource: boolean) => {
+      for (const one of onTheHost) {
+        const write = async () => {
+          const status = { phase, observedGeneration: (await world.host.read(one)).metadata.generation };
+          return (await world.host.patch(one, { status }, 'operator', hasSubresource ? 'status' : undefined)).status;
+        };
+        await expect.poll(write).toMatchObject({ phase });
+      }
+    };
+    const shown = async () => Promise.all(inTheTenant.map(async (one) => world.virtual.read(one)));
+    const phases = async () => (await shown()).map(({ status }) => status?.phase);
+    return { tenant, crds, report, shown, phases };
+  }
+
+  it.each([
+    ['the host', true, false],
+    ['the tenant', false, true],
+  ])('arrives with one write where only the CRD of %s has the subresource', async (_, onHost, inTenant) => {
+    const { tenant, report, shown, phases } = await setUp(onHost, versionsWith(inTenant));
+    await report('Ready', onHost);
+    await tenant.writes();
+    await tenant.sync();
+    expect(await phases()).toEqual(['Ready', 'Ready']);
+    const { host, virtual } = await tenant.writes();
+    expect([host, virtual.length]).toEqual([[], 2]);
+    if (inTenant)
+      for (const { metadata, status } of await shown()) expect(status.observedGeneration).toBe(metadata.generation);
+    await tenant.expectQuietRestart();
+  });
+
+  it("is reported as lost, and not sent again and again, where the tenant's own CRD has no such field", async () => {
+    const { tenant, report, shown } = await setUp(true, [version('v1', ['size'])]);
+    await report('Ready', true);
+    await tenant.sync();
+    const [event] = await world.virtual.events((await shown())[0]);
+    expect(event.message).toContain('has no status field');
+    await tenant.expectQuietRestart();
+  });
+
+  it("arrives after the host's CRD has gained or lost the subresource, during a run or between two", async () => {
+    const { tenant, crds, report, phases } = await setUp(false);
+    const redefine = async (hasSubresource: boolean, phase: string) => {
+      for (const crd of crds) await world.host.patch(crd, { spec: { versions: versionsWith(hasSubresource) } });
+      await report(phase, hasSubresource);
+    };
+    for (const hasSubresource of [true, false]) {
+      await redefine(hasSubresource, `sync ${hasSubresource}`);
+      await tenant.sync();
+      expect(await phases()).toEqual([`sync ${hasSubresource}`, `sync ${hasSubresource}`]);
+    }
+    await tenant.run();
+    for (const hasSubresource of [true, false]) {
+      await redefine(hasSubresource, `run ${hasSubresource}`);
+      await expect.poll(phases).toEqual([`run ${hasSubresource}`, `run ${hasSubresource}`]);
+    }
+  });
 });

@@ -43,6 +43,184 @@ it("a Service has an ingress controller's annotations translated, or left out wi
   await tenant.expectQuietRestart();
 });
 
+describe("an Ingress's annotations", () => {
+  const [NGINX, ALB, TRAEFIK] = ['nginx', 'alb', 'traefik'].map((name) => `${name}.ingress.kubernetes.io`);
+  const [AUTH_URL, MIRROR] = [`${NGINX}/auth-url`, `${NGINX}/mirror-target`];
+  const ISSUER = 'cert-manager.io/issuer';
+
+  /** Makes one Ingress for each set of annotations. */
+  async function ingresses(tenant: Workloads, cases: object[], host = 'shop.example.test') {
+    const backend = { service: { name: 'front', port: { number: 80 } } };
+    const rules = [{ host, http: { paths: [{ path: '/', pathType: 'Prefix', backend }] } }];
+    return Promise.all(
+      cases.map(async (annotations) =>
+        tenant.make({
+          apiVersion: 'networking.k8s.io/v1',
+          kind: 'Ingress',
+          metadata: { generateName: 'web-', annotations },
+          spec: { rules },
+        }),
+      ),
+    );
+  }
+
+  async function annotationsOnHost(tenant: Workloads, objects: any[]) {
+    const copies = await Promise.all(objects.map(tenant.copyOf));
+    const isTheTenants = ([key]: [string, unknown]) => !key.startsWith('vcsync.io/');
+    return copies.map((copy) => Object.fromEntries(Object.entries(copy.metadata.annotations).filter(isTheTenants)));
+  }
+
+  it("lead to the copies of the tenant's Services and issuers", async () => {
+    const tenant = await newWorkloads(world, ['ingresses']);
+    const service = await tenant.service('front');
+    await tenant.sync();
+    const front = (await tenant.copyOf(service)).metadata.name;
+    const [own, onHost] = [`front.${tenant.name}`, `${front}.${tenant.name}`];
+    const issuer = expect.stringMatching(new RegExp(`^company-${tenant.name}-`));
+    const external = { [`${ISSUER}-kind`]: 'AWSPCAIssuer', [`${ISSUER}-group`]: 'awspca.cert-manager.io' };
+    const value = (key: string, from: string, to: unknown) => [{ [key]: from }, { [key]: to }];
+    const cases = [
+      value(AUTH_URL, `http://${own}.svc.cluster.local:4000/a?b=$c`, `http://${onHost}.svc.cluster.local:4000/a?b=$c`),
+      value(AUTH_URL, ` HTTP://FRONT.${tenant.name}.SVC.Cluster.Local.`, `HTTP://${onHost}.svc.cluster.local.`),
+      value(AUTH_URL, `https://web-0.${own}.svc/`, `https://web-0.${onHost}.svc/`),
+      value(AUTH_URL, `http://${own}/`, `http://${onHost}.svc/`),
+      value(AUTH_URL, 'http://front/', `http://${onHost}.svc/`),
+      value(AUTH_URL, 'http://vault.kube-system:8200/', 'http://vault.kube-system.:8200/'),
+      value(
+        AUTH_URL,
+        'http://vault.kube-system.svc/',
+        expect.stringMatching(`^http://vault-kube-system-${tenant.name}-`),
+      ),
+      value(MIRROR, `http://${own}.svc$request_uri`, `http://${onHost}.svc$request_uri`),
+      value(`${NGINX}/upstream-vhost`, `${own}.svc.cluster.local:80`, `${onHost}.svc.cluster.local:80`),
+      value(`${NGINX}/auth-signin`, `http://${own}.svc/start`, `http://${onHost}.svc/start`),
+      value(`${ALB}/group.name`, 'shop', expect.stringMatching(`^shop-${tenant.name}-`)),
+      value(ISSUER, 'company', issuer),
+      [
+        { [ISSUER]: 'company', ...external },
+        { [ISSUER]: issuer, ...external },
+      ],
+      ...['conditions.NAME', 'transforms.NAME', 'target-control-port.NAME.80'].map((key) =>
+        ['front', front].map((name) => ({ [`${ALB}/${key.replace('NAME', name)}`]: '[]' })),
+      ),
+    ];
+    const made = await ingresses(
+      tenant,
+      cases.map(([annotations]) => annotations!),
+    );
+    await tenant.sync();
+    expect(await annotationsOnHost(tenant, made)).toEqual(cases.map(([, annotations]) => annotations));
+    await tenant.expectQuietRestart();
+  });
+
+  it('pass unchanged where they name something outside the cluster, or a cluster-scoped issuer', async () => {
+    const tenant = await newWorkloads(world, ['ingresses']);
+    tenant.entry.isolation = { allow: { endpointRanges: ['10.9.0.0/16'] } };
+    const cases = [
+      ...[
+        'https://auth.example.com/check?rd=$escaped_request_uri',
+        'http://billing.eu.svc.example.test:8080',
+        'https://login.acme.dev/',
+        'https://$host/oauth2/auth',
+        'http://192.0.2.7/',
+        'http://10.9.0.1/',
+      ].map((url) => ({ [AUTH_URL]: url })),
+      { [MIRROR]: 'https://test.example.com$request_uri', [`${NGINX}/upstream-vhost`]: 'intranet' },
+      { [`${NGINX}/auth-signin`]: 'https://$http_host/start', [`${NGINX}/proxy-ssl-name`]: 'front.shop.svc' },
+      ...['ClusterIssuer', 'AWSPCAClusterIssuer', 'ClusterOriginIssuer'].map((kind) => ({
+        [ISSUER]: 'company',
+        [`${ISSUER}-kind`]: kind,
+      })),
+      { 'cert-manager.io/cluster-issuer': 'company', 'cert-manager.io/secret-template': '{"labels":{"team":"a"}}' },
+      { [`${TRAEFIK}/router.entrypoints`]: 'web', [`${ALB}/scheme`]: 'internal' },
+    ];
+    const made = await ingresses(tenant, cases);
+    await tenant.sync();
+    expect(await annotationsOnHost(tenant, made)).toEqual(cases);
+  });
+
+  it('have it refused where they cannot be translated', async () => {
+    const tenant = await newWorkloads(world, ['ingresses']);
+    const cases = [
+      ...[
+        'http://$http_x_target/',
+        'http://vault.${arg_namespace}.svc/',
+        'http://auth.example.com$arg_suffix/',
+        'http://auth.example.com$request_uri_suffix',
+        'http://auth.example.com:$arg_port/',
+        'http://auth.example.com@vault.kube-system.svc/',
+        'http://vault.kube-system.%73vc/',
+        '$arg_url',
+        'http://unix:/run/made-up.sock:/',
+        'http://auth.example.com/; proxy_pass http://vault',
+        'http://10.96.0.10/',
+        'http://0x7f.1/',
+        'http://[::ffff:10.96.0.10]/',
+        'http://10-244-0-9.kube-system.pod.cluster.local/',
+      ].map((url) => ({ [AUTH_URL]: url })),
+      { [AUTH_URL]: 'http://$host/', [`${NGINX}/server-alias`]: 'vault.kube-system.svc.cluster.local' },
+      { [MIRROR]: 'http://$arg_target$request_uri' },
+      { [`${TRAEFIK}/router.Middlewares`]: 'any@file' },
+      { 'acme.cert-manager.io/http01-ingress-class': 'internal' },
+      { 'cert-manager.io/secret-template': '{"annotations":{"kubed.appscode.com/sync":""}}' },
+    ];
+    const made = await ingresses(tenant, cases);
+    const byHost = ['vault.kube-system.svc.cluster.local', '*.kube-system.svc.cluster.local', ''];
+    for (const host of byHost) made.push(...(await ingresses(tenant, [{ [AUTH_URL]: 'http://$host/' }], host)));
+    const [longKey] = await ingresses(tenant, [{ [`${ALB}/conditions.${'a'.repeat(40)}`]: '[]' }]);
+    await tenant.sync(1);
+    expect(await tenant.copies('ingresses')).toEqual([]);
+    const keys = [...cases.map((annotations) => Object.keys(annotations)[0]), ...byHost.map(() => AUTH_URL)];
+    expect(await Promise.all(made.map(tenant.reasons))).toEqual(
+      keys.map((key) => [expect.stringContaining(`Refused: metadata.annotations["${key}"]: `)]),
+    );
+    expect(await tenant.reasons(longKey)).toEqual([expect.stringContaining('use a shorter Service name')]);
+    await tenant.expectQuietRestart(1);
+  });
+
+  it('leave a copy in the load balancer group that it is already in', async () => {
+    const tenant = await newWorkloads(world, ['ingresses']);
+    const annotations = { [`${ALB}/group.name`]: 'shop' };
+    const made = await ingresses(tenant, [annotations]);
+    await tenant.sync();
+    await world.host.patch(await tenant.copyOf(made[0]), { metadata: { annotations } }, 'vcsync');
+    await tenant.sync();
+    expect(await annotationsOnHost(tenant, made)).toEqual([annotations]);
+  });
+});
+
+it("a Service loses annotations that could name the host's Services or middlewares", async () => {
+  const tenant = await newWorkloads(world);
+  const keys = [
+    'service.beta.kubernetes.io/actions.TCP-80',
+    'traefik.ingress.kubernetes.io/service.middlewares',
+    'traefik.ingress.kubernetes.io/service.serversTransport',
+  ];
+  const service = await tenant.service('web', {}, { annotations: Object.fromEntries(keys.map((key) => [key, 'any'])) });
+  await tenant.sync();
+  const { annotations } = (await tenant.copyOf(service)).metadata;
+  expect(keys.filter((key) => key in annotations)).toEqual([]);
+  expect((await tenant.reasons(service)).sort()).toEqual(keys.map((key) => expect.stringContaining(key)));
+});
+
+it("cert-manager's notes on a Secret name no Certificate or Issuer of the host", async () => {
+  const tenant = await newTenant(world);
+  const notes = (kind: string) => ({
+    'cert-manager.io/certificate-name': 'web',
+    'cert-manager.io/issuer-name': 'company',
+    'cert-manager.io/issuer-kind': kind,
+  });
+  const own = await tenant.secret('own', { metadata: { annotations: notes('Issuer') } });
+  const shared = await tenant.secret('shared', { metadata: { annotations: notes('ClusterIssuer') } });
+  await tenant.sync();
+  const onHost = (secret: any) =>
+    Object.keys(notes('')).map((key) => secret.metadata.annotations[key].replace(/-t-.*/, '-translated'));
+  expect([onHost(await tenant.copyOf(own)), onHost(await tenant.copyOf(shared))]).toEqual([
+    ['web-translated', 'company-translated', 'Issuer'],
+    ['web-translated', 'company', 'ClusterIssuer'],
+  ]);
+});
+
 describe("a storage driver's settings", () => {
   const driver = 'file.csi.azure.com';
   const volume = async (tenant: Workloads, name: string, spec: object, annotations = {}) =>

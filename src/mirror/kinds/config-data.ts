@@ -4,13 +4,16 @@ import { withValueAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import { annotation, type MirroredKind } from '../kind.js';
 import { CONFIG_MAPS } from '../resources.js';
+import { keepsNames } from '../translate.js';
+import { withCertificateOnHost } from './cert-manager.js';
 
 /** A replicator on the host would copy the object into other namespaces, or fill it from one. */
-const REPLICATION = [
+export const REPLICATION_KEYS = [
   ...['replicate-from', 'replicate-to', 'replicate-to-matching'].map((key) => `replicator.v1.mittwald.de/${key}`),
   ...['reflects', 'reflection-auto-enabled'].map((key) => `reflector.v1.k8s.emberstack.com/${key}`),
   'kubed.appscode.com/sync',
-].map(annotation);
+];
+const REPLICATION = REPLICATION_KEYS.map(annotation);
 
 /** Helm takes any object with this label for a release of the namespace, and acts on it with its user's rights. */
 function disowned(copy: KubeObject): KubeObject {
@@ -29,6 +32,11 @@ export const configMaps: MirroredKind = {
 /** The receiving cluster would act on these: fill in a token of its own, accept one as a login, or read a record. */
 const ACTIVE_TYPES = ['kubernetes.io/service-account-token', 'bootstrap.kubernetes.io/token', RECORD_TYPE];
 
+/** A Secret on which the receiving cluster and its tools do not act. */
+export function inertSecret(copy: KubeObject): KubeObject {
+  return disowned(ACTIVE_TYPES.some((type) => type === copy.type) ? { ...copy, type: 'Opaque' } : copy);
+}
+
 export const secrets: MirroredKind = {
   resource: SECRETS,
   onlyReferenced: true,
@@ -39,5 +47,5 @@ export const secrets: MirroredKind = {
     annotation('kubernetes.io/service-account.name'),
     annotation('kubernetes.io/service-account.uid'),
   ],
-  translate: (copy) => disowned(ACTIVE_TYPES.some((type) => type === copy.type) ? { ...copy, type: 'Opaque' } : copy),
+  translate: (copy, scene) => inertSecret(keepsNames(scene, SECRETS) ? copy : withCertificateOnHost(copy, scene)),
 };

@@ -47,17 +47,6 @@ function follow(source: KubeObject, references: readonly DeclaredReference[], re
   );
 }
 
-/**
- * For a custom resource with no status subresource. Writing its status raises its generation, so restating
- * `observedGeneration` would never end.
- */
-export const PLAIN_STATUS: Pick<MirroredKind, 'withheld' | 'wants'> = {
-  withheld: [['status']],
-  wants: ({ source, copy }) => [
-    copy && { on: 'source', label: 'its status', do: 'set', object: source, next: { ...source, status: copy.status } },
-  ],
-};
-
 /** A kind with the references and selectors that a config declares for it, on top of its own. */
 export function declared(
   kind: MirroredKind,

@@ -2,6 +2,7 @@ import { CRDS } from '../../converge/site.js';
 import { listAt, objectAt, own, textAt, type Json, type JsonObject } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { MirroredKind } from '../kind.js';
+import { IMPORTED_LABEL } from '../naming.js';
 import { withoutApplyNotes } from '../translate.js';
 
 const versionsOf = (crd: KubeObject | undefined, flag: 'served' | 'storage'): Json[] =>
@@ -40,6 +41,11 @@ export function shownCrd(crd: KubeObject, held?: KubeObject): KubeObject {
     metadata: { ...crd.metadata, annotations: Object.fromEntries(annotations) },
     spec: { ...spec, versions } satisfies JsonObject,
   };
+}
+
+/** Whether a CRD in the tenant's cluster is this tenant's copy of the host's. */
+export function isImportedCrd(crd: KubeObject, tenant: string): boolean {
+  return crd.metadata.labels?.[IMPORTED_LABEL] === tenant;
 }
 
 /** A CRD that the tenant has installed itself is left to it. */

@@ -2,12 +2,18 @@ import { SECRETS } from '../../converge/record-store.js';
 import { parsePath, valuesAt } from '../../json/path.js';
 import { equal, isObject, listAt, own, textAt, type JsonObject } from '../../json/value.js';
 import { keyOf, type KubeObject, type Resource } from '../../kube/object.js';
-import { editAt, isListed, renameAt, requireClass, statusBack } from '../editing.js';
+import { editAt, isListed, renameAt, requireClass } from '../editing.js';
 import { Untranslatable, type MirroredKind, type Refer, type Scene } from '../kind.js';
 import { CONFIG_MAPS, GATEWAY_CLASSES, GATEWAYS, SERVICES } from '../resources.js';
 import { escaped } from '../translate.js';
+import type { TranslateStatus } from './custom-status.js';
 import { refusePrivilegedAnnotations } from './pods/security.js';
-import { annotationReferences, refuseOpenEnded } from './traffic-annotations.js';
+import { annotationReferences, refuseNamingAnnotations, withHostAnnotations } from './traffic-annotations.js';
+
+/** The resource and the way to write status depend on the CRDs, and are added when those have been read. */
+interface GatewayKind extends Pick<MirroredKind, 'references' | 'translate'> {
+  readonly translateStatus?: TranslateStatus;
+}
 
 /** A Gateway API reference, whose kind must be one of `resources`. The first is the default. */
 function onHost(path: string, resources: readonly [Resource, ...Resource[]]) {
@@ -40,10 +46,11 @@ function refuseAny(object: KubeObject, ...paths: string[]): void {
 /** The host's controller puts these labels and annotations on the Pods and Services that it makes for the Gateway. */
 function withInfrastructure(gateway: KubeObject, { tenant }: Scene): KubeObject {
   if (!tenant.isolation.allow.privileged) refusePrivilegedAnnotations(gateway, 'spec', 'infrastructure', 'annotations');
+  refuseNamingAnnotations(gateway, 'spec', 'infrastructure', 'annotations');
   return editAt(editAt(gateway, 'spec.infrastructure.labels', escaped), 'spec.infrastructure.annotations', escaped);
 }
 
-const gateways: Omit<MirroredKind, 'resource'> = {
+const gateways: GatewayKind = {
   references: inTurn(
     onHost('spec.listeners[*].tls.certificateRefs[*]', [SECRETS]),
     onHost('spec.listeners[*].tls.frontendValidation.caCertificateRefs[*]', [CONFIG_MAPS, SECRETS]),
@@ -59,16 +66,15 @@ const gateways: Omit<MirroredKind, 'resource'> = {
       'spec.allowedListeners',
       'spec.defaultScope',
     );
-    refuseOpenEnded(copy);
+    const annotated = withHostAnnotations(copy, scene);
     // All the tenant's routes are in one host namespace, and no other namespace's may attach.
-    const fenced = editAt(withInfrastructure(copy, scene), 'spec.listeners[*].allowedRoutes.namespaces', () => ({
+    const fenced = editAt(withInfrastructure(annotated, scene), 'spec.listeners[*].allowedRoutes.namespaces', () => ({
       from: 'Same',
     }));
     return renameAt(fenced, parsePath('spec.gatewayClassName'), (name) =>
       requireClass(scene, GATEWAY_CLASSES, 'gatewayClasses', 'spec.gatewayClassName', name),
     );
   },
-  wants: (scene) => [statusBack(scene)],
 };
 
 function hostParent(parent: JsonObject, scene: Scene): JsonObject {
@@ -85,7 +91,7 @@ function hostParent(parent: JsonObject, scene: Scene): JsonObject {
 
 const FILTERS = ['spec.rules[*].filters[*]', 'spec.rules[*].backendRefs[*].filters[*]'];
 
-const routes: Omit<MirroredKind, 'resource'> = {
+const routes: GatewayKind = {
   references: inTurn(
     ...['spec.rules[*].backendRefs[*]', ...FILTERS.map((filter) => `${filter}.requestMirror.backendRef`)].map((path) =>
       onHost(path, [SERVICES]),
@@ -98,23 +104,21 @@ const routes: Omit<MirroredKind, 'resource'> = {
       'spec.useDefaultGateways',
       ...FILTERS.flatMap((filter) => [`${filter}.extensionRef`, `${filter}.externalAuth`]),
     );
-    refuseOpenEnded(copy);
-    return editAt(copy, 'spec.parentRefs[*]', (parent) => hostParent(parent, scene));
+    return editAt(withHostAnnotations(copy, scene), 'spec.parentRefs[*]', (parent) => hostParent(parent, scene));
   },
-  wants(scene) {
+  translateStatus(status, scene) {
     const [ours, theirs] = [scene.source, scene.copy].map((route) => listAt(route, 'spec', 'parentRefs'));
     const same =
       (a: JsonObject) =>
       (b: unknown): boolean =>
         isObject(b) && ['name', 'sectionName', 'port'].every((key) => equal(own(a, key), own(b, key)));
-    const inTenantTerms = (status: JsonObject): JsonObject =>
-      editAt(status, 'parents[*].parentRef', (parent) => ours?.[theirs?.findIndex(same(parent)) ?? -1] ?? parent);
-    return [statusBack(scene, (status) => (isObject(status) ? inTenantTerms(status) : status))];
+    if (!isObject(status)) return status;
+    return editAt(status, 'parents[*].parentRef', (parent) => ours?.[theirs?.findIndex(same(parent)) ?? -1] ?? parent);
   },
 };
 
 /** By plural. Their versions are the host's to say. */
-export const GATEWAY_KINDS: ReadonlyMap<string, Omit<MirroredKind, 'resource'>> = new Map([
+export const GATEWAY_KINDS: ReadonlyMap<string, GatewayKind> = new Map([
   ['gateways', gateways],
   ...['httproutes', 'grpcroutes', 'tlsroutes', 'tcproutes', 'udproutes'].map((plural) => [plural, routes] as const),
 ]);

@@ -1,21 +1,16 @@
 import { RECORD_TYPE } from '../../converge/record-store.js';
+import { parsePaths } from '../../json/path.js';
 import { objectAt, textAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
-import { restated, wantStatus } from '../editing.js';
-import type { MirroredKind, Scene, Want } from '../kind.js';
+import type { MirroredKind, Scene } from '../kind.js';
 import { UID_MARK } from '../naming.js';
 import { EVENTS, NAMESPACES, PRIORITY_CLASSES } from '../resources.js';
-import { secrets } from './config-data.js';
+import { inertSecret, secrets } from './config-data.js';
 import { isSystemClass } from './priority-classes.js';
-
-/** The source's status, for an imported object. */
-export function statusForward({ source, copy }: Scene): (Want | undefined)[] {
-  return [copy && wantStatus('copy', copy, restated(source.status, source, copy))];
-}
 
 export const importedSecrets: MirroredKind = {
   ...secrets,
-  translate: (copy, scene) => (copy.type === RECORD_TYPE ? undefined : secrets.translate?.(copy, scene)),
+  translate: (copy) => (copy.type === RECORD_TYPE ? undefined : inertSecret(copy)),
 };
 
 export const importedPriorityClasses: MirroredKind = {
@@ -67,7 +62,12 @@ function translateEvent(event: KubeObject, scene: Scene): KubeObject | undefined
       reason: event.reason,
       message: scene.inTenantTerms(textAt(event, 'message') ?? '', about.source),
     },
-    source: { component: textAt(event, 'source', 'component') ?? event.reportingComponent },
+    source: {
+      component: textAt(event, 'source', 'component') ?? event.reportingComponent,
+      host: textAt(event, 'source', 'host'),
+    },
+    action: event.action,
+    reportingComponent: event.reportingComponent,
     count: objectAt(event, 'series').count ?? event.count ?? 1,
     firstTimestamp: event.firstTimestamp ?? event.eventTime ?? time,
     lastTimestamp: time,
@@ -78,5 +78,7 @@ export const events: MirroredKind = {
   resource: EVENTS,
   incidental: true,
   reads: [NAMESPACES],
+  // These never change, and an Event that was imported without them is not worth a write.
+  hostOwned: parsePaths('source.host', 'action', 'reportingComponent'),
   translate: (event, scene) => (event.reason === FALSE_ALARM ? undefined : translateEvent(event, scene)),
 };

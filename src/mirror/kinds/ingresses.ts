@@ -4,7 +4,7 @@ import type { KubeObject } from '../../kube/object.js';
 import { namesAt, renameAt, requireClass, statusBack } from '../editing.js';
 import { annotation, Untranslatable, type MirroredKind, type Scene } from '../kind.js';
 import { INGRESS_CLASSES, INGRESSES, SERVICES } from '../resources.js';
-import { annotationReferences, refuseOpenEnded } from './traffic-annotations.js';
+import { annotationReferences, withHostAnnotations } from './traffic-annotations.js';
 
 const backends = namesAt({
   'spec.defaultBackend.service.name': SERVICES,
@@ -13,7 +13,7 @@ const backends = namesAt({
 });
 
 function translate(copy: KubeObject, scene: Scene): KubeObject {
-  refuseOpenEnded(copy);
+  const annotated = withHostAnnotations(copy, scene);
   const other = parsePaths('spec.defaultBackend.resource', 'spec.rules[*].http.paths[*].backend.resource').find(
     (path) => valuesAt(copy, path).length > 0,
   );
@@ -21,7 +21,7 @@ function translate(copy: KubeObject, scene: Scene): KubeObject {
   return [parsePath('spec.ingressClassName'), annotation('kubernetes.io/ingress.class')].reduce(
     (object, path) =>
       renameAt(object, path, (name) => requireClass(scene, INGRESS_CLASSES, 'ingressClasses', formatPath(path), name)),
-    copy,
+    annotated,
   );
 }
 

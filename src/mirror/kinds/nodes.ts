@@ -44,6 +44,7 @@ export const nodes: MirroredKind = {
   wants({ source, copy, tenant }) {
     if (!copy) return [];
     const { capacity, allocatable, addresses, nodeInfo, conditions } = objectAt(source, 'status');
+    const { features, declaredFeatures, runtimeHandlers } = objectAt(source, 'status');
     // A heartbeat is no change, and the Lease tells of it.
     const quiet = (condition: JsonObject): JsonObject => ({ ...condition, lastHeartbeatTime: undefined });
     const status = {
@@ -51,6 +52,9 @@ export const nodes: MirroredKind = {
       capacity,
       allocatable,
       addresses,
+      features,
+      declaredFeatures,
+      runtimeHandlers,
       ...(nodeInfo && { nodeInfo }),
       ...(tenant.gateway && kubeletAt(tenant.gateway.address)),
       conditions,
