@@ -113,12 +113,13 @@ describe('an import', () => {
     const tenant = await newWorkloads(world);
     tenant.entry.fromHost = { nodes: { selector: { matchLabels: { pool: tenant.name } } } };
     await tenant.restrict();
+    const runtimeHandlers = [{ name: 'runc', features: { userNamespaces: true } }];
     const node = async (name: string, labels: object) =>
       world.host.create({
         apiVersion: 'v1',
         kind: 'Node',
         metadata: { name, labels },
-        status: { capacity: { cpu: '8' } },
+        status: { capacity: { cpu: '8' }, runtimeHandlers },
       });
     const [real, hidden] = [await node('real', { pool: tenant.name }), await node('hidden', { secret: 'yes' })];
     const pod = await tenant.pod('web');
@@ -127,6 +128,7 @@ describe('an import', () => {
     await tenant.sync();
 
     expect((await world.virtual.read(real)).status.capacity).toEqual({ cpu: '8' });
+    expect((await world.virtual.read(real)).status.runtimeHandlers).toEqual(runtimeHandlers);
     expect((await world.virtual.read(hidden)).metadata.labels).not.toHaveProperty('secret');
     await tenant.expectQuietRestart();
     await tenant.run();
@@ -153,6 +155,7 @@ describe('an import', () => {
         reason,
         type: 'Warning',
         count: 1,
+        source: { component: 'kubelet', host: 'node-1' },
         message,
       });
     await event('foreign', { name: 'vcsync-0' }, 'about the syncer');
@@ -170,6 +173,7 @@ describe('an import', () => {
       {
         involvedObject: { name: 'web', uid: pod.metadata.uid },
         message: `${tenant.name}/web: secret "missing" not found`,
+        source: { component: 'kubelet', host: 'node-1' },
       },
     ]);
     await world.host.patch(ours, { count: 2 });
