@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { stringifyJson } from '../json/text.js';
 import { at, isObject, objectAt, textAt, type Json, type JsonObject } from '../json/value.js';
+import type { StatusCause } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
 import { jsonIn } from '../kube/transport.js';
 import { Rejection } from './context.js';
@@ -10,12 +11,22 @@ export const ADMISSION_PATH = '/admit/services';
 /** The API server takes 3 MiB, and adds field managers to that. */
 const MAX_REVIEW_BYTES = 8 * 2 ** 20;
 
-/** What to say of a new Service. It is never refused here: that is for the API server and the mirror. */
+/** A create or an update of a Service, as the tenant's API server is about to store it. */
+export interface ServiceReview {
+  /** Its name is empty if the server is to make one up. */
+  readonly service: KubeObject;
+  /** The stored Service, for an update. */
+  readonly old: KubeObject | undefined;
+  readonly isDryRun: boolean;
+}
+
 export interface Admission {
   /** The Service with its name, annotations and spec as they should be. */
   readonly service?: KubeObject;
-  /** Shown to whoever creates it. */
+  /** Shown to whoever writes it. */
   readonly warning?: string;
+  /** The Service is refused as invalid, for this field. */
+  readonly denial?: Required<StatusCause>;
 }
 
 async function readReview(request: IncomingMessage): Promise<JsonObject> {
@@ -32,13 +43,23 @@ async function readReview(request: IncomingMessage): Promise<JsonObject> {
   return review;
 }
 
-/** The Service, where one is really being created. Its name is empty if the server is to make one up. */
-function newService(review: JsonObject): KubeObject | undefined {
-  const { object, operation, dryRun } = review;
-  if (operation !== 'CREATE' || dryRun === true || !isObject(object) || !isObject(object.spec)) return undefined;
-  if (object.apiVersion !== 'v1' || object.kind !== 'Service') return undefined;
+function serviceAt(review: JsonObject, key: 'object' | 'oldObject'): KubeObject | undefined {
+  const object = review[key];
+  if (!isObject(object) || !isObject(object.spec) || object.apiVersion !== 'v1' || object.kind !== 'Service')
+    return undefined;
   const name = { namespace: textAt(review, 'namespace') ?? '', name: textAt(object, 'metadata', 'name') ?? '' };
   return { ...object, apiVersion: 'v1', kind: 'Service', metadata: { ...objectAt(object, 'metadata'), ...name } };
+}
+
+/** The `Status` with which an API server refuses an address that it cannot allocate. */
+function invalidStatus(name: string, cause: Required<StatusCause>): JsonObject {
+  return {
+    status: 'Failure',
+    code: 422,
+    reason: 'Invalid',
+    message: `Service "${name}" is invalid: ${cause.field}: ${cause.message}`,
+    details: { name, kind: 'Service', causes: [{ ...cause }] },
+  };
 }
 
 function patchTo(service: KubeObject): Json[] {
@@ -48,18 +69,23 @@ function patchTo(service: KubeObject): Json[] {
   });
 }
 
-/** Speaks AdmissionReview. `admit` is not called for a dry run. */
+/** Speaks AdmissionReview. */
 export async function answerReview(
   request: IncomingMessage,
   response: ServerResponse,
-  admit: (service: KubeObject) => Promise<Admission | undefined>,
+  admit: (review: ServiceReview) => Promise<Admission | undefined>,
 ): Promise<void> {
   const review = await readReview(request);
-  const created = newService(review);
-  const { service, warning } = (created && (await admit(created))) ?? {};
+  const written = serviceAt(review, 'object');
+  const old = serviceAt(review, 'oldObject');
+  const admission = written && (await admit({ service: written, old, isDryRun: review.dryRun === true }));
+  const { service, warning, denial } = admission ?? {};
   const patch = service && Buffer.from(stringifyJson(patchTo(service))).toString('base64');
   const answer = {
-    ...{ uid: review.uid, allowed: true, warnings: warning === undefined ? undefined : [`vcsync: ${warning}`] },
+    uid: review.uid,
+    allowed: !denial,
+    status: denial && invalidStatus(written?.metadata.name ?? '', denial),
+    warnings: warning === undefined ? undefined : [`vcsync: ${warning}`],
     ...(patch !== undefined && { patchType: 'JSONPatch', patch }),
   };
   response

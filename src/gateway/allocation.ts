@@ -1,48 +1,77 @@
 import type { GatewayConfig } from '../config/gateway-schema.js';
-import { at, listAt, numberAt, objectAt, textAt, type Json, type JsonObject } from '../json/value.js';
+import { at, listAt, numberAt, objectAt, type Json, type JsonObject } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { addressOf, portLike } from '../mirror/kinds/reservations.js';
+import { addressesOf, addressOf, portLike, typeOf } from '../mirror/kinds/reservations.js';
 
 // Pure: what a new Service leaves to its server to allocate, and how the host's answer fills that in.
 
-const typeOf = (service: KubeObject): string | undefined => textAt(service, 'spec', 'type');
 const portsOf = (service: KubeObject): Json[] => listAt(service, 'spec', 'ports');
-const lacksAddress = (service: KubeObject): boolean =>
-  !addressOf(service) && listAt(service, 'spec', 'clusterIPs').length === 0;
 
 export const hasAddress = (service: KubeObject): boolean => !['', 'None'].includes(addressOf(service) ?? '');
 
-function getsNodePorts(service: KubeObject): boolean {
+export function getsNodePorts(service: KubeObject): boolean {
   const isBalanced =
     typeOf(service) === 'LoadBalancer' && at(service, 'spec', 'allocateLoadBalancerNodePorts') !== false;
   return isBalanced || typeOf(service) === 'NodePort';
 }
 
+/** Whether the Service gets a cluster IP, be it one that it names or one that its server picks. */
 export function needsAllocation(service: KubeObject): boolean {
-  if (typeOf(service) === 'ExternalName' || addressOf(service) === 'None') return false;
-  return lacksAddress(service) || (getsNodePorts(service) && portsOf(service).some((port) => !at(port, 'nodePort')));
+  const [first = addressOf(service)] = listAt(service, 'spec', 'clusterIPs');
+  return typeOf(service) !== 'ExternalName' && first !== 'None';
 }
 
 /** The cluster IPs and node ports that a Service holds. */
 export function holdingsOf(service: KubeObject): Json[] {
   return [
-    ...listAt(service, 'spec', 'clusterIPs'),
+    ...addressesOf(service),
     ...portsOf(service).flatMap((port) => numberAt(port, 'nodePort') ?? []),
     ...[numberAt(service, 'spec', 'healthCheckNodePort') ?? []].flat(),
   ];
 }
 
+/** The Service without the cluster IPs and node ports that `holder` has, and that therefore need no allocation. */
+export function withoutHoldingsOf(holder: KubeObject | undefined, service: KubeObject): KubeObject {
+  const held = holder ? holdingsOf(holder) : [];
+  const unheld = (value: Json | undefined): Json | undefined => (held.includes(value ?? null) ? undefined : value);
+  const spec = objectAt(service, 'spec');
+  const addresses = addressesOf(service).filter(unheld);
+  const addressFields = addresses.length < addressesOf(service).length && {
+    clusterIP: addresses[0],
+    clusterIPs: addresses,
+    ipFamilies: undefined,
+    ipFamilyPolicy: undefined,
+  };
+  const ports = portsOf(service).map((port) => ({ ...objectAt(port), nodePort: unheld(at(port, 'nodePort')) }));
+  return {
+    ...service,
+    spec: { ...spec, ...addressFields, ports, healthCheckNodePort: unheld(spec.healthCheckNodePort) },
+  };
+}
+
+/** A Service with several ports needs a name for each. */
+function withPortNames(ports: readonly JsonObject[]): JsonObject[] {
+  return ports.map((port, index) => ({ ...port, name: `port-${index}` }));
+}
+
+function healthCheckPort(others: readonly JsonObject[], nodePort: number): JsonObject {
+  let port = 1;
+  while (others.some((other) => other.port === port)) port++;
+  return { name: 'health-check', port, protocol: 'TCP', nodePort };
+}
+
 /** Allocates what the Service would, and does nothing else: it selects no Pod, and calls for no load balancer. */
 export function reservationSpec(service: KubeObject): JsonObject {
   const { clusterIP, clusterIPs, ipFamilies, ipFamilyPolicy } = objectAt(service, 'spec');
-  const hasNodePorts = getsNodePorts(service);
-  return {
-    ...{ type: hasNodePorts ? 'NodePort' : 'ClusterIP', clusterIP, clusterIPs, ipFamilies, ipFamilyPolicy },
-    ports: portsOf(service).map((one) => {
-      const { name, port, protocol, nodePort } = objectAt(one);
-      return { name, port, protocol, nodePort: hasNodePorts ? nodePort : undefined };
-    }),
-  };
+  const ports = portsOf(service).map((one) => {
+    const { name, port, protocol, nodePort } = objectAt(one);
+    return { name, port, protocol, nodePort: typeOf(service) === 'ClusterIP' ? undefined : nodePort };
+  });
+  // Only a load balancer has a health check port, so the reservation holds that number as one more node port.
+  const nodePort = typeOf(service) === 'LoadBalancer' ? numberAt(service, 'spec', 'healthCheckNodePort') : undefined;
+  const all = nodePort ? [...withPortNames(ports), healthCheckPort(ports, nodePort)] : ports;
+  const type = getsNodePorts(service) || all.some((port) => port.nodePort) ? 'NodePort' : 'ClusterIP';
+  return { type, clusterIP, clusterIPs, ipFamilies, ipFamilyPolicy, ports: all };
 }
 
 /** The Service with the host's values wherever the tenant gave none. */
@@ -53,7 +82,9 @@ export function filledIn(service: KubeObject, onHost: KubeObject, range: Gateway
     const isOffered = getsNodePorts(service) && nodePort >= range.first && nodePort <= range.last;
     return isOffered && !at(port, 'nodePort') ? { ...objectAt(port), nodePort } : port;
   });
-  const spec = { ...objectAt(service, 'spec'), ports, ...(lacksAddress(service) && { clusterIP, clusterIPs }) };
+  const named = addressesOf(service);
+  const lacksAddress = named.length < addressesOf(onHost).length && named.every((address) => address === clusterIP);
+  const spec = { ...objectAt(service, 'spec'), ports, ...(lacksAddress && { clusterIP, clusterIPs }) };
   return { ...service, spec };
 }
 

@@ -10,7 +10,7 @@ import { checkIdentity, readIdentity, type Identity } from './identity.js';
 import { KubeletApi } from './kubelet.js';
 import { Reservations } from './reservations.js';
 import { GatewayServer } from './server.js';
-import { ServiceAddresses } from './service-addresses.js';
+import { ServiceAdmission } from './service-admission.js';
 import { registerWebhook } from './webhook.js';
 
 const TICK_MS = 1000;
@@ -75,11 +75,11 @@ export async function runGateway(options: GatewayOptions): Promise<void> {
   const kubelet = new KubeletApi(options, routeOf(routes, PODS));
   const services = routeOf(routes, SERVICES);
   const reservations = services && new Reservations(options, services);
-  const addresses = reservations && new ServiceAddresses(options, services, reservations);
+  const admission = reservations && new ServiceAdmission(options, services, reservations);
   const server = new GatewayServer(options, identity, {
     request: async (request, response, gone) =>
       request.url?.split('?')[0] === ADMISSION_PATH
-        ? answerReview(request, response, async (service) => addresses?.admit(service, gone))
+        ? answerReview(request, response, async (review) => admission?.admit(review, gone))
         : kubelet.logs(request, response, gone),
     upgrade: async (request, socket, gone) => kubelet.session(request, socket, gone),
   });

@@ -12,6 +12,7 @@ import { NAME_MARK, PURPOSE_LABEL, TENANT_LABEL, UID_MARK } from '../mirror/nami
 import { SERVICES } from '../mirror/resources.js';
 import type { Route } from '../mirror/route.js';
 import type { Remains } from '../mirror/teardown.js';
+import { allocationRefusalIn } from './allocation-refusal.js';
 import { canBecomeCopy, holdingsOf, reservationSpec } from './allocation.js';
 import type { GatewayOptions } from './context.js';
 
@@ -123,20 +124,28 @@ export class Reservations {
     return textAt(metadata.annotations, REQUEST_MARK) === requestOf(service) && ageMs < LIFE_MS / 2;
   }
 
-  async make(service: KubeObject): Promise<KubeObject> {
+  /** Throws `AllocationRefused` where the host cannot give a cluster IP or node port that the Service names. */
+  async make(service: KubeObject, { dryRun = false } = {}): Promise<KubeObject> {
     const { naming } = this.route;
     const { labels, annotations } = naming.marks(service);
     const { [NAME_MARK]: name, ...marks } = annotations;
     const notes = { [UID_MARK]: RESERVED_UID, [FOR_MARK]: keyOf(service.metadata), [REQUEST_MARK]: requestOf(service) };
-    const reservation = await this.options.host.site.cluster.create(SERVICES, {
-      ...{ apiVersion: 'v1', kind: 'Service', spec: reservationSpec(service) },
+    const wanted = {
+      apiVersion: 'v1',
+      kind: 'Service',
       metadata: {
         ...naming.copyOf(service.metadata),
         labels: { ...labels, [PURPOSE_LABEL]: PURPOSE },
         annotations: { ...marks, ...notes },
       },
-    });
-    this.held.observe(reservation);
+      spec: reservationSpec(service),
+    };
+    const reservation = await this.options.host.site.cluster
+      .create(SERVICES, wanted, { dryRun })
+      .catch((error: unknown) => {
+        throw allocationRefusalIn(error, wanted) ?? error;
+      });
+    if (!dryRun) this.held.observe(reservation);
     return reservation;
   }
 

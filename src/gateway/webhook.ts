@@ -24,8 +24,16 @@ function webhookOf({ gateway }: GatewayOptions, ca: string): JsonObject {
       caBundle: Buffer.from(ca).toString('base64'),
     },
     rules: [
-      { operations: ['CREATE'], apiGroups: [''], apiVersions: ['v1'], resources: ['services'], scope: 'Namespaced' },
+      {
+        operations: ['CREATE', 'UPDATE'],
+        apiGroups: [''],
+        apiVersions: ['v1'],
+        resources: ['services'],
+        scope: 'Namespaced',
+      },
     ],
+    // An update that leaves the spec alone allocates nothing, and must not wait for a gateway that is down.
+    matchConditions: [{ name: 'spec-changes', expression: 'oldObject == null || object.spec != oldObject.spec' }],
     // Services are created without us, and this is the longest that they wait.
     ...{ failurePolicy: 'Ignore', timeoutSeconds: 5 },
     ...{ sideEffects: 'NoneOnDryRun', admissionReviewVersions: ['v1'], reinvocationPolicy: 'Never' },
@@ -33,7 +41,7 @@ function webhookOf({ gateway }: GatewayOptions, ca: string): JsonObject {
   };
 }
 
-/** Has the tenant's API server ask the gateway about new Services. Writes only if that is not so already. */
+/** Has the tenant's API server ask the gateway about new and changed Services. Writes only if that is not so already. */
 export async function registerWebhook(options: GatewayOptions, ca: string): Promise<void> {
   const { cluster } = options.virtual.site;
   const metadata = { name: nameOf(options.tenant.name) };

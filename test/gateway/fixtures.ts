@@ -12,7 +12,7 @@ import { startKubelet } from './kubelet-stand-in.js';
 
 export const CLIENT_NAME = 'kube-apiserver-kubelet-client';
 /** So small that addresses picked on each side by chance would clash. */
-const RANGE = '10.96.0.0/25';
+const RANGE = '10.96.0.0/25,fd00:10:96::/112';
 
 export interface World {
   sandbox: Sandbox;

@@ -263,6 +263,112 @@ describe('Service admission', () => {
     expect(await hostServices(tenant)).toEqual([copy]);
   });
 
+  test('a cluster IP or node port that someone else holds on the host is refused, as by a real cluster', async () => {
+    const tenant = await newGatewayTenant(world);
+    await tenant.restrict();
+    await tenant.serve();
+    const theirs = await world.host.create({
+      apiVersion: 'v1',
+      kind: 'Service',
+      metadata: { namespace: tenant.name, name: 'secret-name' },
+      spec: { type: 'NodePort', clusterIP: '10.96.0.14', ipFamilyPolicy: 'RequireDualStack', ports: [{ port: 80 }] },
+    });
+    const { clusterIP, clusterIPs, ports } = theirs.spec;
+    const { nodePort } = ports[0];
+    const balanced = { type: 'LoadBalancer', externalTrafficPolicy: 'Local' };
+    const dualStack = { ipFamilyPolicy: 'RequireDualStack', clusterIP: '10.96.0.15' };
+    const cases: [object, string][] = [
+      [{ clusterIP }, 'spec.clusterIPs'],
+      [{ ...dualStack, clusterIPs: ['10.96.0.15', clusterIPs[1]] }, 'spec.clusterIPs'],
+      [{ type: 'NodePort', ports }, 'spec.ports[0].nodePort'],
+      [{ ...balanced, allocateLoadBalancerNodePorts: false, ports }, 'spec.ports[0].nodePort'],
+      [{ ...balanced, healthCheckNodePort: nodePort }, 'spec.healthCheckNodePort'],
+    ];
+    const alias = await tenant.service('alias', { type: 'ExternalName', externalName: 'db.example.test' });
+    await settledCopy(tenant, alias);
+    for (const [spec, field] of cases) {
+      const metadata = { namespace: tenant.name, name: 'kv', labels: { case: tenant.name } };
+      const manifest = { apiVersion: 'v1', kind: 'Service', metadata, spec: { ports: [{ port: 80 }], ...spec } };
+      const patch = { spec: { type: 'ClusterIP', externalName: null, ...spec } };
+      for (const write of [
+        async () => world.virtual.create(manifest),
+        async () => world.virtual.cluster.create(SERVICES, manifest, { dryRun: true }),
+        async () => world.virtual.patch(alias, patch),
+      ]) {
+        const error = await write().catch((failure: unknown) => failure);
+        expect(error, JSON.stringify(spec)).toMatchObject({ code: 422, reason: 'Invalid', causes: [{ field }] });
+        expect(error.message).toMatch(/is already allocated$/);
+        expect(error.message).not.toContain('secret-name');
+      }
+    }
+    expect(await hostServices(tenant)).toHaveLength(2);
+    await world.host.delete(theirs);
+  });
+
+  test('a Service can be made again with its own address and node port, under its name or another', async () => {
+    const tenant = await newGatewayTenant(world);
+    await tenant.serve();
+    const web = await tenant.service('web', { type: 'NodePort' });
+    await settledCopy(tenant, web);
+    const replace = await tenant.kubectl(['replace', '--force', '-o=json', '-f-']).finish(JSON.stringify(web));
+    expect(replace.stderr).toBe('');
+    const replaced = await world.virtual.read(web);
+    expect([held(replaced), held(await settledCopy(tenant, replaced))]).toEqual([held(web), held(web)]);
+
+    await world.virtual.delete(web);
+    const renamed = await tenant.service('renamed', web.spec);
+    expect(held(await settledCopy(tenant, renamed))).toEqual(held(web));
+    expect(await world.virtual.list('events', tenant.name)).toEqual([]);
+  });
+
+  test("each update that allocates an address or a node port gets the host's", async () => {
+    const tenant = await newGatewayTenant(world);
+    await tenant.restrict();
+    const process = await tenant.serve();
+    const external = { type: 'ExternalName', externalName: 'db.example.test' };
+    const service = await tenant.service('web', { ...external, ports: [{ name: 'a', port: 80 }] });
+    const { uid } = (await settledCopy(tenant, service)).metadata;
+    const changes = [
+      { type: 'ClusterIP', externalName: null },
+      { type: 'NodePort' },
+      {
+        ports: [
+          { name: 'a', port: 80 },
+          { name: 'b', port: 81 },
+        ],
+      },
+      { ipFamilyPolicy: 'PreferDualStack' },
+      external,
+      { type: 'LoadBalancer', externalName: null, externalTrafficPolicy: 'Local' },
+    ];
+    await tenant.writes();
+    for (const spec of changes) {
+      const updated = await world.virtual.patch(service, { spec });
+      await expect.poll(async () => held(await tenant.copyOf(service))).toEqual(held(updated));
+      const asksHost = (await tenant.writes()).host.some((write) => write.startsWith('create services'));
+      expect(asksHost, JSON.stringify(spec)).toBe(spec !== external);
+    }
+    await expect.poll(async () => (await world.virtual.read(service)).metadata.annotations).toBeUndefined();
+    expect(await hostServices(tenant)).toMatchObject([{ metadata: { uid }, spec: { externalTrafficPolicy: 'Local' } }]);
+    expect(await world.virtual.list('events', tenant.name)).toEqual([]);
+    expect(await process.stop('SIGTERM')).toBe(0);
+    await tenant.expectQuietRestart();
+  });
+
+  test('a webhook that an earlier release registered is updated once', async () => {
+    const tenant = await newGatewayTenant(world);
+    await (await tenant.serve()).stop('SIGTERM');
+    const current = await tenant.webhook();
+    await world.virtual.patch(current, [
+      { op: 'replace', path: '/webhooks/0/rules/0/operations', value: ['CREATE'] },
+      { op: 'remove', path: '/webhooks/0/matchConditions' },
+    ]);
+    await tenant.writes();
+    await tenant.run();
+    await expect.poll(async () => (await tenant.webhook()).webhooks).toEqual(current.webhooks);
+    expect((await tenant.writes()).virtual).toEqual([`update mutatingwebhookconfigurations ${current.metadata.name}`]);
+  });
+
   test('after kill -9 Services are still created, and the next start settles every reservation', async () => {
     const tenant = await newGatewayTenant(world);
     const [process, refused] = await Promise.all([tenant.serve(), refuseLate()]);
@@ -329,6 +435,15 @@ describe('Service admission', () => {
     expect(web.spec.clusterIP).toMatch(/^10\.200\./);
     expect((await settledCopy(tenant, web)).spec.clusterIP).toMatch(/^10\.96\./);
     expect(process.output.stderr).toContain("the host's Service range");
+
+    await expect.poll(async () => tenant.reasons(web)).toEqual([expect.stringContaining('the same Service range')]);
+    const hidden = await world.apart.read(web);
+    expect([hidden.spec, Object.keys(hidden.metadata.labels)]).toEqual([
+      web.spec,
+      ['case', 'vcsync.io/hidden-from-dns'],
+    ]);
+    expect(await process.stop('SIGTERM')).toBe(0);
+    await tenant.expectQuietRestart();
   });
 });
 

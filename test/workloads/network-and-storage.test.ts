@@ -1,5 +1,7 @@
 import { describe, expect, it } from 'vitest';
+import { startWebhook } from '../support/webhook.js';
 import { useClusters } from '../support/world.js';
+import { startCoreDns } from './coredns.js';
 import { bindClaim, newWorkloads, startPod } from './fixtures.js';
 
 const world = useClusters({ host: {}, virtual: {} });
@@ -21,21 +23,6 @@ describe('a Service', () => {
       ports: [{ port: 8080 }],
     });
     expect((await tenant.copyOf(headless)).spec.clusterIP).toBe('None');
-    await tenant.expectQuietRestart();
-  });
-
-  it('takes what the host gives where its address and node port are taken, and says so', async () => {
-    const tenant = await newWorkloads(world);
-    const service = await tenant.service('web', { type: 'NodePort' });
-    await hostService(tenant.name, { type: 'NodePort', clusterIP: service.spec.clusterIP, ports: service.spec.ports });
-    const { notes } = await tenant.sync();
-
-    const { spec } = await tenant.copyOf(service);
-    expect([spec.clusterIP, spec.ports[0].nodePort]).not.toContain(service.spec.clusterIP);
-    expect(spec.ports[0].nodePort).not.toBe(service.spec.ports[0].nodePort);
-    expect((await world.virtual.read(service)).spec.ports[0].nodePort).toBe(spec.ports[0].nodePort);
-    expect(notes).toMatchObject([{ fields: ['spec.clusterIP'] }]);
-    expect(await tenant.reasons(service)).toEqual([expect.stringContaining(`reach this Service at ${spec.clusterIP}`)]);
     await tenant.expectQuietRestart();
   });
 
@@ -92,16 +79,160 @@ describe('a Service', () => {
     const grabber = await tenant.service('grabber', { externalIPs: ['192.0.2.1'] });
     const alias = await tenant.service('alias', {
       type: 'ExternalName',
-      externalName: 'db.kube-system.svc.cluster.local',
+      externalName: 'db-0.db.kube-system.svc.cluster.local',
+    });
+    const outside = await tenant.service('outside', {
+      type: 'ExternalName',
+      externalName: 'billing.eu.svc.example.test',
     });
     await tenant.sync(1);
+    expect((await tenant.copyOf(outside)).spec.externalName).toBe(outside.spec.externalName);
     expect(await tenant.reasons(grabber)).toEqual([expect.stringContaining('spec.externalIPs')]);
     expect((await tenant.copyOf(alias)).spec.externalName).toMatch(
-      new RegExp(`^db-kube-system-.*\\.${tenant.name}\\.svc\\.cluster\\.local$`),
+      new RegExp(`^db-0\\.db-kube-system-.*\\.${tenant.name}\\.svc\\.cluster\\.local$`),
     );
     tenant.entry.isolation = { allow: { externalIPs: ['192.0.2.0/24'] } };
     await tenant.sync();
     expect((await tenant.copyOf(grabber)).spec.externalIPs).toEqual(['192.0.2.1']);
+  });
+});
+
+describe("a Service's cluster IP", () => {
+  const HIDDEN = 'vcsync.io/hidden-from-dns';
+  const MOVE = 'vcsync.io/cluster-ip-move';
+  const held = ({ spec }: any) => [spec.type, spec.clusterIPs, spec.ports.map(({ nodePort }: any) => nodePort)];
+  const takeOnHost = async ({ metadata, spec }: any) =>
+    hostService(metadata.namespace, { clusterIP: spec.clusterIP, ports: [{ port: 80 }] });
+
+  it("that someone else holds on the host is changed to the copy's, and is blocked until its owner has seen that", async () => {
+    const tenant = await newWorkloads(world);
+    const spec = { type: 'LoadBalancer', externalTrafficPolicy: 'Local', loadBalancerSourceRanges: ['192.0.2.0/24'] };
+    const service = await tenant.service('web', spec);
+    await hostService(tenant.name, { type: 'NodePort', clusterIP: service.spec.clusterIP, ports: service.spec.ports });
+    await tenant.sync(1);
+
+    const [moved, copy] = [await world.virtual.read(service), await tenant.copyOf(service)];
+    expect(moved).toMatchObject({ metadata: { uid: service.metadata.uid, labels: service.metadata.labels }, spec });
+    expect(moved.metadata.labels).not.toHaveProperty([HIDDEN]);
+    expect(held(moved)).toEqual(held(copy));
+    expect(moved.spec.clusterIP).not.toBe(service.spec.clusterIP);
+    expect(moved.spec.ports[0].nodePort).not.toBe(service.spec.ports[0].nodePort);
+    expect(await tenant.reasons(service)).toEqual([
+      expect.stringMatching(`^Blocked: .*reach this Service at ${copy.spec.clusterIP}`),
+    ]);
+    expect((await tenant.command('status')).stdout).toContain('blocked');
+    await tenant.expectQuietRestart(1);
+
+    await world.virtual.patch(service, { metadata: { annotations: { [MOVE]: null } } });
+    await tenant.sync();
+    expect(await world.host.read(copy)).toEqual(copy);
+  });
+
+  it('is changed by the next start, if the syncer is killed between the two writes', async () => {
+    const tenant = await newWorkloads(world);
+    const service = await tenant.service('web', { type: 'NodePort' });
+    await takeOnHost(service);
+    let isFailing = true;
+    await startWebhook(world.virtual, {
+      resources: ['services'],
+      operations: ['UPDATE'],
+      rule: ({ oldObject }: any) =>
+        isFailing && oldObject?.spec?.type === 'ExternalName' ? { deny: 'not now' } : undefined,
+    });
+    const process = await tenant.start();
+    await expect.poll(async () => (await world.virtual.read(service)).spec.type).toBe('ExternalName');
+    await process.stop();
+    isFailing = false;
+
+    const copy = await tenant.copyOf(service);
+    await tenant.sync(1, '--retry');
+    expect(held(await world.virtual.read(service))).toEqual(held(copy));
+    expect(await world.host.read(copy)).toEqual(copy);
+  });
+
+  it('is in no DNS answer and no Pod unless its copy holds it', async () => {
+    const tenant = await newWorkloads(world);
+    const [healthy, imported, refused, stuck] = [
+      await tenant.service('healthy'),
+      await tenant.service('imported', { clusterIP: '10.96.0.20' }),
+      await tenant.service('refused', { externalIPs: ['192.0.2.1'] }),
+      await tenant.service('stuck'),
+    ];
+    for (const service of [imported, stuck]) await takeOnHost(service);
+    // The host gives this one an address that the tenant's cluster has in use, so it cannot be moved there.
+    const spare = await tenant.service('spare', { clusterIP: '10.96.0.21' }, { labels: { case: 'none' } });
+    await startWebhook(world.host, {
+      resources: ['services'],
+      operations: ['CREATE'],
+      rule: ({ object }: any) =>
+        object.metadata.name?.startsWith('stuck') && !object.spec.clusterIP
+          ? { patch: [{ op: 'add', path: '/spec/clusterIP', value: spare.spec.clusterIP }] }
+          : undefined,
+    });
+    const pod = await tenant.pod('client');
+    const [lookup] = await Promise.all([startCoreDns(world), tenant.sync(1)]);
+
+    const { clusterIP } = (await tenant.copyOf(imported)).spec;
+    await expect
+      .poll(async () => Promise.all([healthy, imported, refused, stuck].map(lookup)))
+      .toEqual([healthy.spec.clusterIP, clusterIP, 'ENOTFOUND', 'ENOTFOUND']);
+    const { env } = (await tenant.copyOf(pod)).spec.containers[0];
+    expect(env.filter(({ name }: any) => /(?<!KUBERNETES)_SERVICE_HOST/.test(name))).toEqual([
+      { name: 'HEALTHY_SERVICE_HOST', value: healthy.spec.clusterIP },
+      { name: 'IMPORTED_SERVICE_HOST', value: clusterIP },
+      { name: 'STUCK_SERVICE_HOST', value: spare.spec.clusterIP },
+    ]);
+    expect(await world.virtual.read(healthy)).toEqual(healthy);
+    expect((await world.virtual.read(stuck)).spec).toEqual(stuck.spec);
+    expect(await tenant.reasons(stuck)).toContainEqual(expect.stringMatching(/^Blocked: .*DNS name does not work/));
+
+    await world.virtual.patch(refused, { spec: { externalIPs: null } });
+    await tenant.sync(1);
+    await expect.poll(async () => lookup(refused)).toBe(refused.spec.clusterIP);
+    await tenant.expectQuietRestart(1);
+  });
+
+  it('is asked of the host when an ExternalName Service gains one', async () => {
+    const tenant = await newWorkloads(world);
+    const external = { type: 'ExternalName', externalName: 'db.example.test', ports: undefined };
+    const types = ['ClusterIP', 'NodePort', 'LoadBalancer'];
+    const before = await Promise.all(types.map(async (type) => tenant.service(type.toLowerCase(), external)));
+    const [headless, clashing] = [await tenant.service('headless', external), await tenant.service('clash', external)];
+    await tenant.sync();
+    const change = async (service: any, spec: object) =>
+      world.virtual.patch(service, { spec: { externalName: null, ports: [{ port: 80 }], ...spec } });
+    const after = await Promise.all(before.map(async (service, i) => change(service, { type: types[i] })));
+    after.push(await change(headless, { type: 'ClusterIP', clusterIP: 'None' }));
+    await tenant.sync();
+    for (const service of after) expect(held(await tenant.copyOf(service))).toEqual(held(service));
+    expect(await world.virtual.list('events', tenant.name)).toEqual([]);
+    await tenant.expectQuietRestart();
+
+    const theirs = await takeOnHost(await change(clashing, { type: 'ClusterIP' }));
+    await tenant.sync(1);
+    const moved = await world.virtual.read(clashing);
+    expect(held(moved)).toEqual(held(await tenant.copyOf(clashing)));
+    expect(moved.spec.clusterIP).not.toBe(theirs.spec.clusterIP);
+  });
+
+  it('that changed unseen by way of ExternalName is changed back, and the host is not blamed', async () => {
+    const tenant = await newWorkloads(world);
+    const service = await tenant.service('web');
+    await tenant.sync();
+    await world.virtual.patch(service, { spec: { type: 'ExternalName', externalName: 'db.example.test' } });
+    await world.virtual.patch(service, { spec: { type: 'ClusterIP', externalName: null } });
+    await tenant.sync();
+    expect((await world.virtual.read(service)).spec).toEqual(service.spec);
+    expect(await tenant.reasons(service)).toEqual([expect.stringMatching(/^ClusterIPChanged: /)]);
+  });
+
+  it('is left alone where Pods are not mirrored', async () => {
+    const tenant = await newWorkloads(world);
+    Object.assign(tenant.entry, { preset: 'none', toHost: { services: { selector: tenant.selector } } });
+    const service = await tenant.service('web');
+    await takeOnHost(service);
+    expect((await tenant.sync()).notes).toMatchObject([{ fields: ['spec.clusterIP'] }]);
+    expect(await world.virtual.read(service)).toEqual(service);
   });
 });
 

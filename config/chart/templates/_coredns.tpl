@@ -53,6 +53,8 @@ data:
         }
         kubernetes {{ $domain }} in-addr.arpa ip6.arpa {
             pods insecure
+            # vcsync labels each Service whose cluster IP may be someone else's on the host.
+            labels !vcsync.io/hidden-from-dns
             fallthrough in-addr.arpa ip6.arpa
         }
         prometheus :9153

@@ -10,6 +10,8 @@ import { SERVICES } from '../resources.js';
 
 /** On the tenant's Service: the address that a reservation was made for. */
 export const RESERVED_MARK = 'vcsync.io/reserved-ip';
+/** On the tenant's Service: the node ports that the gateway found free on the host for an update. */
+export const RESERVED_PORTS_ANNOTATION = 'vcsync.io/reserved-node-ports';
 
 const HANDOVER_MS = 5000;
 const HANDOVER_POLL_MS = 10;
@@ -17,6 +19,16 @@ const HANDOVER_POLL_MS = 10;
 const MARK_LIFE_MS = 60_000;
 
 export const addressOf = (service: Json | undefined): string | undefined => textAt(service, 'spec', 'clusterIP');
+
+export const typeOf = (service: Json | undefined): string => textAt(service, 'spec', 'type') ?? 'ClusterIP';
+
+/** The Service's cluster IPs. A headless Service has none. */
+export function addressesOf(service: Json | undefined): string[] {
+  const listed = listAt(service, 'spec', 'clusterIPs');
+  return (listed.length > 0 ? listed : [addressOf(service)]).filter(
+    (address): address is string => typeof address === 'string' && !['', 'None'].includes(address),
+  );
+}
 
 export function claimsReservation(source: KubeObject | undefined): boolean {
   const reserved = textAt(source?.metadata.annotations, RESERVED_MARK);

@@ -3,15 +3,26 @@ import { Ownership } from '../../compare/ownership.js';
 import type { ListShape } from '../../compare/shape.js';
 import type { TenantConfig } from '../../config/schema.js';
 import { parsePath, parsePaths, type FieldPath } from '../../json/path.js';
-import { at, listAt, own, textAt, type Json, type JsonObject } from '../../json/value.js';
+import { at, listAt, own, type Json, type JsonObject } from '../../json/value.js';
 import type { Refusal } from '../../kinds/inquiry.js';
 import type { KubeObject } from '../../kube/object.js';
 import { editAt, isInRanges, renameAt, statusBack, without } from '../editing.js';
 import { annotation, Untranslatable, type MirroredKind, type Scene, type Want } from '../kind.js';
 import { SERVICES } from '../resources.js';
 import { hostLabelMap } from '../selectors.js';
-import { addressOf, awaitHandover, portLike, RESERVED_MARK } from './reservations.js';
+import {
+  addressesOf,
+  addressOf,
+  awaitHandover,
+  portLike,
+  RESERVED_MARK,
+  RESERVED_PORTS_ANNOTATION,
+  typeOf,
+} from './reservations.js';
 import { translateDnsName } from './service-dns-names.js';
+import { dnsSafetyWants, HIDDEN_LABEL } from './service-dns-safety.js';
+import { beforeMove, MOVE_ANNOTATION } from './service-move.js';
+import { allocationRequests, removePortsAnnotation, withRefusedAddresses } from './service-requests.js';
 import { annotationReferences, withoutOpenEnded } from './traffic-annotations.js';
 
 const ADDRESSES = parsePaths('spec.clusterIP', 'spec.clusterIPs');
@@ -46,9 +57,12 @@ export function forbiddenAddress(service: KubeObject, tenant: TenantConfig): Jso
   );
 }
 
-async function translate(copy: KubeObject, scene: Scene): Promise<KubeObject | undefined> {
+async function translate(base: KubeObject, scene: Scene): Promise<KubeObject | undefined> {
   const { source, tenant } = scene;
   if (isApiService(source)) return undefined;
+  // A move of the tenant's Service that was interrupted must not turn its copy into an ExternalName Service.
+  const original = beforeMove(source);
+  const copy = original === source ? base : { ...base, spec: original.spec };
   const outside = forbiddenAddress(copy, tenant);
   if (outside)
     throw new Untranslatable(
@@ -79,7 +93,10 @@ function concede(service: KubeObject, { causes }: Refusal, kept: KubeObject): Ku
   const refused = (pattern: RegExp, paths: FieldPath[]): FieldPath[] =>
     fields.some((field) => pattern.test(field)) ? paths.filter(has) : [];
   const paths = [...refused(/^spec\.(clusterIP|ipFamil)/, ADDRESSES), ...refused(/^spec\.ipFamil/, FAMILIES)];
-  if (paths.length > 0) return without(service, paths);
+  if (paths.length > 0) {
+    const lesser = without(service, paths);
+    return addressesOf(service).length > 0 ? withRefusedAddresses(lesser, service) : lesser;
+  }
   const ports = listAt(service, 'spec', 'ports');
   const index = ports.findIndex(
     (port, i) =>
@@ -107,21 +124,23 @@ function nodePortsBack({ source, copy }: Scene): Want {
 
 function wants(scene: Scene): (Want | undefined)[] {
   const { source, copy } = scene;
-  if (!copy) return [];
-  if (addressOf(source) !== addressOf(copy) && addressOf(source) && addressOf(copy)) {
-    scene.warn(
-      'spec.clusterIP',
-      `the host could not give ${addressOf(source) ?? ''}; Pods reach this Service at ${addressOf(copy) ?? ''}`,
-    );
-  }
-  return [nodePortsBack(scene), textAt(source, 'spec', 'type') === 'LoadBalancer' ? statusBack(scene) : undefined];
+  if (isApiService(source)) return [];
+  const status = typeOf(source) === 'LoadBalancer' ? statusBack(scene) : undefined;
+  return [...dnsSafetyWants(scene), ...(copy ? [nodePortsBack(scene), removePortsAnnotation(scene), status] : [])];
 }
 
 export const services: MirroredKind = {
   resource: SERVICES,
   readsOwners: 'fields',
-  withheld: [annotation(RESERVED_MARK)],
+  withheld: [
+    ...[RESERVED_MARK, RESERVED_PORTS_ANNOTATION, MOVE_ANNOTATION].map(annotation),
+    ['metadata', 'labels', HIDDEN_LABEL],
+  ],
   references: annotationReferences,
-  ...{ translate, compared, concede, wants },
+  translate,
+  compared,
+  concede,
+  wantsFirst: allocationRequests,
+  wants,
   supersedes: (source, copy) => (addressOf(source) === addressOf(copy) ? undefined : ADDRESSES[0]),
 };

@@ -1,18 +1,15 @@
 import { isIP } from 'node:net';
 import { at, listAt, objectAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import { nameOfKey } from '../../../kube/object.js';
-import { Awaiting, type Scene } from '../../kind.js';
+import type { Scene } from '../../kind.js';
 import { SERVICES } from '../../resources.js';
-import { addressOf } from '../services.js';
+import { addressForPods } from '../service-address-for-pods.js';
 
 const MAX_NAMESERVERS = 3;
 
 function nameserverOf(scene: Scene): string | undefined {
   const dns = scene.counterpart(SERVICES, nameOfKey(scene.tenant.dnsService));
-  if (dns?.source && !dns.copy && !dns.isStopped && !scene.isPlan)
-    throw new Awaiting("the tenant's DNS Service is on its way to the host");
-  const address = dns?.source && addressOf(dns.copy ?? (scene.isPlan ? dns.source : undefined));
-  return address && isIP(address) ? address : undefined;
+  return dns && addressForPods(dns, scene);
 }
 
 /** The tenant's DNS in place of the host's, merged with the Pod's own settings as the kubelet merges them. */

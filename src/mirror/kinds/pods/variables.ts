@@ -3,7 +3,8 @@ import { SECRETS } from '../../../converge/record-store.js';
 import { at, entries, listAt, numberAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import type { Scene } from '../../kind.js';
 import { CONFIG_MAPS, SERVICES } from '../../resources.js';
-import { addressOf, isApiService } from '../services.js';
+import { addressForPods } from '../service-address-for-pods.js';
+import { isApiService } from '../services.js';
 
 type Variable = readonly [name: string, value: string];
 
@@ -42,11 +43,11 @@ export function serviceVariables(scene: Scene): Variable[] {
   const api = variablesOf('kubernetes', apiAddress.host, [{ name: 'https', port: apiAddress.port }]);
   const hidden = variablesOf('kubernetes', apiAddress.host, [{ port: 443 }]).filter(([name]) => name.includes('_443_'));
   const linked = at(scene.source, 'spec', 'enableServiceLinks') === false ? [] : scene.neighbours(SERVICES);
-  const services = linked.flatMap(({ source, copy }) => {
-    const address = addressOf(copy ?? source) ?? '';
-    return source && !isApiService(source) && isIP(address)
-      ? variablesOf(source.metadata.name, address, listAt(source, 'spec', 'ports'))
-      : [];
+  const services = linked.flatMap((service) => {
+    const { source } = service;
+    if (!source || isApiService(source)) return [];
+    const address = addressForPods(service, scene);
+    return address ? variablesOf(source.metadata.name, address, listAt(source, 'spec', 'ports')) : [];
   });
   const https = `tcp://${isIP(apiAddress.host) === 6 ? `[${apiAddress.host}]` : apiAddress.host}:${apiAddress.port}`;
   const redirected = hidden.map(([name, value]): Variable => [

@@ -1,0 +1,76 @@
+import { randomBytes } from 'node:crypto';
+import { isIP } from 'node:net';
+import { textAt } from '../json/value.js';
+import { lacksRight } from '../kube/errors.js';
+import type { KubeObject, Resource } from '../kube/object.js';
+import { addressesOf } from '../mirror/kinds/reservations.js';
+import { TENANT_LABEL } from '../mirror/naming.js';
+import { SERVICES } from '../mirror/resources.js';
+import { AllocationRefused } from './allocation-refusal.js';
+import { holdingsOf } from './allocation.js';
+import type { GatewayOptions } from './context.js';
+import type { Reservations } from './reservations.js';
+
+const IP_ADDRESSES: Resource = {
+  group: 'networking.k8s.io',
+  version: 'v1',
+  kind: 'IPAddress',
+  plural: 'ipaddresses',
+  namespaced: false,
+};
+
+/** The Service under a name that no other has, and with none of the metadata that a server sets. */
+export function asProbe(service: KubeObject): KubeObject {
+  const { namespace, labels } = service.metadata;
+  const metadata = { namespace, name: `vcsync-probe-${randomBytes(6).toString('hex')}`, labels };
+  return { apiVersion: 'v1', kind: 'Service', metadata, spec: service.spec };
+}
+
+/** Asks the host about cluster IPs and node ports where no reservation can take the name of the Service's copy. */
+export class HostProbes {
+  constructor(
+    private readonly options: GatewayOptions,
+    private readonly reservations: Reservations,
+  ) {}
+
+  /**
+   * Returns a Service with what the host allocated for this one, or throws `AllocationRefused`. The values are released
+   * at once, so that the copy can ask for them. A probe that a crash leaves behind expires like any reservation.
+   */
+  async allocate(service: KubeObject): Promise<KubeObject> {
+    const probe = await this.reservations.make(asProbe(service));
+    await this.reservations.release(probe);
+    return probe;
+  }
+
+  /** Throws `AllocationRefused` where that can be known with no write to the host. */
+  async checkWithoutWriting(service: KubeObject): Promise<void> {
+    // A dry run on the host notices a node port that is taken, but no cluster IP.
+    for (const address of addressesOf(service)) {
+      if (await this.isKnownToBeAllocated(address)) throw new AllocationRefused(address);
+    }
+    await this.reservations.make(asProbe(service), { dryRun: true });
+  }
+
+  /** Whether one of this tenant's own copies or reservations holds the value. */
+  async isHeldByTenant(value: string | number): Promise<boolean> {
+    const holder = await this.holderInHostNamespace(value);
+    return textAt(holder?.metadata.labels, TENANT_LABEL) === this.options.tenant.name;
+  }
+
+  private async holderInHostNamespace(value: string | number): Promise<KubeObject | undefined> {
+    const { host, tenant } = this.options;
+    const services = await host.site.cluster.list(SERVICES, { namespace: tenant.hostNamespace });
+    return services.find((service) => holdingsOf(service).includes(value));
+  }
+
+  /** IPAddress objects exist from Kubernetes 1.33 on, and reading them is an optional RBAC permission. */
+  private async isKnownToBeAllocated(address: string): Promise<boolean> {
+    if (!isIP(address)) return false;
+    const record = await this.options.host.site.cluster.get(IP_ADDRESSES, { name: address }).catch((error: unknown) => {
+      if (lacksRight(error)) return undefined;
+      throw error;
+    });
+    return (record ?? (await this.holderInHostNamespace(address))) !== undefined;
+  }
+}

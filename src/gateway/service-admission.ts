@@ -1,0 +1,156 @@
+import { randomInt } from 'node:crypto';
+import PQueue from 'p-queue';
+import { numberAt, textAt, withValueAt } from '../json/value.js';
+import { pause } from '../kube/abort.js';
+import { explain, hasCode, lacksRight } from '../kube/errors.js';
+import { keyOf, type KubeObject } from '../kube/object.js';
+import { selects } from '../kube/selector.js';
+import { isMoving } from '../mirror/kinds/service-move.js';
+import { forbiddenAddress, isApiService } from '../mirror/kinds/services.js';
+import { SERVICES } from '../mirror/resources.js';
+import type { Route } from '../mirror/route.js';
+import type { Admission, ServiceReview } from './admission.js';
+import { AllocationRefused } from './allocation-refusal.js';
+import { filledIn, holdingsOf, needsAllocation, reservationSpec, withoutHoldingsOf } from './allocation.js';
+import type { GatewayOptions } from './context.js';
+import { asProbe, HostProbes } from './host-probes.js';
+import type { Reservations } from './reservations.js';
+import { ServiceAddresses } from './service-addresses.js';
+import { admissionAfterTrial, concernsAddresses, isTrial, refusalInTenant, UNRESERVED } from './tenant-trial.js';
+import { gainOf, withGain, type Gain } from './update-allocation.js';
+
+const MAX_ATTEMPTS = 4;
+/** Tenants share the host's connections and its rate limit, which a burst of new Services must not use up. */
+const CONCURRENCY = 16;
+const READY_POLL_MS = 50;
+/** The pause between attempts while one of the tenant's own copies, perhaps of a deleted Service, holds a value. */
+const RELEASE_POLL_MS = 300;
+const NAME_ALPHABET = 'bcdfghjklmnpqrstvwxz2456789';
+
+/** The API server makes a name up only after admission, and the reservation needs it before. Its rule is the same. */
+function named(service: KubeObject): KubeObject {
+  const stem = textAt(service.metadata, 'generateName');
+  if (service.metadata.name || !stem) return service;
+  const suffix = Array.from({ length: 5 }, () => NAME_ALPHABET.charAt(randomInt(NAME_ALPHABET.length))).join('');
+  return withValueAt(service, ['metadata', 'name'], stem.slice(0, 58) + suffix);
+}
+
+/** Undefined where another attempt may do better. */
+type Attempt = () => Promise<Admission | undefined>;
+
+/**
+ * Makes a Service's cluster IPs and node ports agree with the host's. It fills in those that the Service leaves open,
+ * and refuses those that it names and the host cannot give. In any doubt it leaves the Service as it is.
+ */
+export class ServiceAdmission {
+  private readonly turns = new PQueue({ concurrency: CONCURRENCY });
+  private readonly probes: HostProbes;
+  private readonly newServices: ServiceAddresses;
+
+  constructor(
+    private readonly options: GatewayOptions,
+    private readonly route: Route,
+    private readonly reservations: Reservations,
+  ) {
+    this.probes = new HostProbes(options, reservations);
+    this.newServices = new ServiceAddresses(options, route, reservations, this.probes);
+  }
+
+  /** The signal aborts when the API server has stopped waiting. */
+  async admit(review: ServiceReview, signal: AbortSignal): Promise<Admission> {
+    const service = named(review.service);
+    const attempt = this.attemptFor({ ...review, service }, signal);
+    if (!attempt) return {};
+    try {
+      return await this.turns.add(async () => this.repeat(attempt, service, signal));
+    } catch (error) {
+      const reason = signal.aborted ? 'the API server stopped waiting' : explain(error);
+      this.options.observer.warned(`no address was reserved for the Service ${keyOf(service.metadata)}: ${reason}`);
+      return UNRESERVED;
+    }
+  }
+
+  /** Undefined where the host need not be asked. */
+  private attemptFor({ service, old, isDryRun }: ServiceReview, signal: AbortSignal): Attempt | undefined {
+    const isMirrored =
+      selects(this.route.from, service) &&
+      !isApiService(service) &&
+      forbiddenAddress(service, this.options.tenant) === undefined;
+    if (!isMirrored || !needsAllocation(service) || !/^[a-z0-9-]{1,63}$/.test(service.metadata.name)) return undefined;
+    // The mirror must be able to finish a move, even if that is back to an address which the host refuses.
+    const gain = old && !isMoving(old) ? gainOf(service, old) : undefined;
+    if (old && !gain) return undefined;
+    if (isDryRun) {
+      const request = gain?.request ?? service;
+      return isTrial(service) || holdingsOf(request).length === 0 ? undefined : async () => this.checkDryRun(request);
+    }
+    return old && gain
+      ? async () => this.allocateForUpdate(service, old, gain)
+      : async () => this.newServices.attempt(service, signal);
+  }
+
+  private async repeat(attempt: Attempt, service: KubeObject, signal: AbortSignal): Promise<Admission> {
+    const { reservations } = this;
+    while (!reservations.isReady && !reservations.isPastLimit) await pause(READY_POLL_MS, signal);
+    let suspect: AllocationRefused | undefined;
+    for (let count = 0; count < MAX_ATTEMPTS && !reservations.isPastLimit; count++) {
+      signal.throwIfAborted();
+      try {
+        const admission = await attempt();
+        if (admission) return admission;
+      } catch (error) {
+        if (!(error instanceof AllocationRefused)) throw error;
+        // The tenant's own copy may have gone between the refusal and the search for it, so a denial takes two refusals.
+        if (suspect?.value === error.value) return { denial: error.causeIn(service) };
+        if (await this.probes.isHeldByTenant(error.value)) await pause(RELEASE_POLL_MS, signal);
+        else suspect = error;
+      }
+    }
+    return suspect ? { denial: suspect.causeIn(service) } : UNRESERVED;
+  }
+
+  /** The request without the values that the Service's copy has already, as when the mirror writes them back. */
+  private async beyondCopy(request: KubeObject): Promise<KubeObject> {
+    const { naming } = this.route;
+    const present = await this.options.host.site.cluster.get(SERVICES, naming.copyOf(request.metadata));
+    const isCopy = present && naming.claim(present, request.metadata, undefined).is === 'ours';
+    return withoutHoldingsOf(isCopy ? present : undefined, request);
+  }
+
+  private async checkDryRun(request: KubeObject): Promise<Admission> {
+    const open = await this.beyondCopy(request);
+    if (holdingsOf(open).length > 0) await this.probes.checkWithoutWriting(open);
+    return {};
+  }
+
+  private async allocateForUpdate(service: KubeObject, old: KubeObject, gain: Gain): Promise<Admission | undefined> {
+    const { options } = this;
+    const request = { ...gain.request, spec: reservationSpec(gain.request) };
+    const open = await this.beyondCopy(gain.request);
+    const namesAll = gain.ports.every((port) => numberAt(port, 'nodePort'));
+    if (gain.address === 'none' && namesAll && holdingsOf(open).length === 0) return {};
+
+    // A Service that only prefers a second IP family gets none where either cluster lacks it.
+    const withOneFamily = async (): Promise<Admission | undefined> => {
+      const rest = gainOf(service, old, false);
+      return rest ? this.allocateForUpdate(service, old, rest) : {};
+    };
+    const onHost = await this.probes.allocate(open).catch((error: unknown) => {
+      if (gain.address === 'second' && hasCode(error, 422) && concernsAddresses(error)) return undefined;
+      throw error;
+    });
+    if (!onHost) return withOneFamily();
+
+    const filled = filledIn(request, onHost, options.gateway.nodePortRange);
+    const updated = withGain(service, old, gain, filled);
+    const offered = holdingsOf(updated).filter((value) => ![service, old].flatMap(holdingsOf).includes(value));
+    if (offered.length === 0) return {};
+    if (this.reservations.isAnyTaken(offered, service.metadata)) return undefined;
+    if (gain.address === 'none') return { service: updated };
+
+    // Any other refusal is of the probe, and says nothing about the update.
+    const refusal = await refusalInTenant(options, asProbe(filled));
+    if (!refusal || !(concernsAddresses(refusal) || lacksRight(refusal))) return { service: updated };
+    return gain.address === 'second' ? withOneFamily() : admissionAfterTrial(options, refusal);
+  }
+}

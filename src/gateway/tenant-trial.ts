@@ -1,0 +1,42 @@
+import { textAt, withValueAt } from '../json/value.js';
+import { ApiError, explain, lacksRight } from '../kube/errors.js';
+import type { KubeObject } from '../kube/object.js';
+import { SERVICES } from '../mirror/resources.js';
+import type { Admission } from './admission.js';
+import type { GatewayOptions } from './context.js';
+
+// Before the gateway offers the host's addresses, it checks with a dry run that the tenant's cluster can take them.
+
+/** The dry run passes through the gateway too, which knows it by this annotation. */
+const TRIAL_ANNOTATION = 'vcsync.io/trial';
+
+export const UNRESERVED: Admission = {
+  warning: 'the host reserved no address, so this Service may have another one there',
+};
+
+export const isTrial = ({ metadata }: KubeObject): boolean =>
+  textAt(metadata.annotations, TRIAL_ANNOTATION) !== undefined;
+
+/** A dry run tells whether an address is in the tenant's range, though not whether it is free. */
+export async function refusalInTenant({ virtual }: GatewayOptions, service: KubeObject): Promise<ApiError | undefined> {
+  const marked = withValueAt(service, ['metadata', 'annotations', TRIAL_ANNOTATION], 'true');
+  const trial = withValueAt(marked, ['metadata', 'managedFields'], undefined);
+  try {
+    await virtual.site.cluster.create(SERVICES, trial, { dryRun: true });
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    return error;
+  }
+}
+
+export const concernsAddresses = ({ causes }: ApiError): boolean =>
+  causes.some(({ field = '' }) => /^spec\.(clusterIP|ipFamil)/.test(field));
+
+/** Most refusals are of the Service itself, and its author is about to get the same. */
+export function admissionAfterTrial({ observer }: GatewayOptions, refusal: ApiError): Admission {
+  if (!concernsAddresses(refusal) && !lacksRight(refusal)) return {};
+  const reason = lacksRight(refusal) ? explain(refusal) : "give the tenant's cluster the host's Service range";
+  observer.warned(`the tenant's cluster cannot be given the host's cluster IPs: ${reason}`);
+  return UNRESERVED;
+}

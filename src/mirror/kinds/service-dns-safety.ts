@@ -1,0 +1,98 @@
+import { isIP } from 'node:net';
+import { Ownership } from '../../compare/ownership.js';
+import { nameHash } from '../../converge/names.js';
+import { textAt, withValueAt } from '../../json/value.js';
+import type { KubeObject } from '../../kube/object.js';
+import { isInRanges } from '../editing.js';
+import type { Scene, Want } from '../kind.js';
+import { PODS } from '../resources.js';
+import { addressesOf, addressOf } from './reservations.js';
+import { beginMove, finishMove, isMoving, MOVE_ANNOTATION, moveOf } from './service-move.js';
+import { hostRefusedAddresses } from './service-requests.js';
+
+// The tenant's DNS answers with the cluster IP of the tenant's Service, and Pods use that address on the host's
+// network. Unless the Service's copy holds it there, it may be someone else's. Such a Service is hidden from CoreDNS by
+// a label. Where it can be, it is then moved to its copy's address, which protects clients of any DNS server.
+
+export const HIDDEN_LABEL = 'vcsync.io/hidden-from-dns';
+
+export const isHiddenFromDns = ({ metadata }: KubeObject): boolean =>
+  textAt(metadata.labels, HIDDEN_LABEL) !== undefined;
+
+/**
+ * The label's value says which tenant set it, and on which object. One cluster can be several tenants, and none may
+ * remove another's label. A label that came along with an export is removed by any of them.
+ */
+function setHidden({ source, tenant }: Scene, isHidden: boolean): Want | undefined {
+  const suffix = `.${nameHash(source.metadata.uid ?? '')}`;
+  const ours = nameHash(tenant.name) + suffix;
+  const current = textAt(source.metadata.labels, HIDDEN_LABEL);
+  const value = isHidden ? ours : undefined;
+  if (current === value || (current !== ours && current?.endsWith(suffix))) return undefined;
+  const next = withValueAt(source, ['metadata', 'labels', HIDDEN_LABEL], value);
+  return {
+    on: 'source',
+    label: isHidden ? 'hiding it from DNS' : 'showing it in DNS',
+    do: 'set',
+    object: source,
+    next,
+  };
+}
+
+/** Neither cluster tells its Service range to every client. The largest usual ones are a /12 and a /64. */
+function mayShareRange(a: string, b: string): boolean {
+  return isInRanges([`${a}/${isIP(a) === 6 ? 64 : 12}`], b);
+}
+
+/** Stands until the owner removes the annotation, since only they know which clients still use the old address. */
+function reportFinishedMove(scene: Scene): void {
+  const move = moveOf(scene.source);
+  const [before, now] = [addressesOf({ spec: move?.spec }).join(', '), addressesOf(scene.source).join(', ')];
+  if (!move?.blocked || before === now || now === '') return;
+  scene.blockPart(
+    'spec.clusterIP',
+    `this Service does not hold ${before} on the host, so its cluster IP was changed. Pods reach this Service at ${now}. ` +
+      `Take the old address out of its manifest and its clients, then remove the annotation ${MOVE_ANNOTATION}`,
+  );
+}
+
+/** Reports a Service whose cluster IPs are not its copy's, and returns the writes that keep DNS from giving them out. */
+export function dnsSafetyWants(scene: Scene): (Want | undefined)[] {
+  const { source, copy, isPlan } = scene;
+  if (isMoving(source)) return finishMove(source, copy);
+  const unheld = addressesOf(source).filter((address) => !addressesOf(copy).includes(address));
+  if (unheld.length === 0) {
+    reportFinishedMove(scene);
+    return [setHidden(scene, false)];
+  }
+  // A plan makes no copy, and asks the host for no address.
+  if (isPlan && addressOf(copy) === undefined) return [];
+
+  const hostAddresses = addressesOf(copy).join(', ');
+  const problem = `this Service does not hold ${unheld.join(', ')} on the host`;
+  // Without mirrored Pods, the tenant's DNS serves a network of its own, in which the address is right.
+  if (!scene.counterpart(PODS, source.metadata)) {
+    if (hostAddresses)
+      scene.warn('spec.clusterIP', `${problem}. The host's Pods reach this Service at ${hostAddresses}`);
+    return [setHidden(scene, false)];
+  }
+
+  const hide = setHidden(scene, true);
+  if (!copy || !hostAddresses) {
+    // In the other cases, whatever keeps the copy from being created or updated has been reported.
+    if (addressOf(copy) === 'None')
+      scene.blockPart('spec.clusterIP', `${problem}, where it is headless. Delete the Service and create it again`);
+    return [hide];
+  }
+  const reach = `${problem}, so its DNS name does not work. Pods reach this Service at ${hostAddresses}.`;
+  if (!mayShareRange(addressOf(source) ?? '', addressOf(copy) ?? '')) {
+    scene.warn('spec.clusterIP', `${reach} Give both clusters the same Service range`);
+    return [hide];
+  }
+  scene.blockPart(
+    'spec.clusterIP',
+    `${reach} Create the Service again without a clusterIP, and check that both clusters have the same Service range`,
+  );
+  const isChosen = new Ownership(source.metadata.managedFields).others(['spec', 'clusterIP']).length > 0;
+  return [hide, beginMove(source, copy, isChosen || hostRefusedAddresses(source, copy))];
+}
