@@ -109,7 +109,7 @@ describe("a Service's cluster IP", () => {
     const spec = { type: 'LoadBalancer', externalTrafficPolicy: 'Local', loadBalancerSourceRanges: ['192.0.2.0/24'] };
     const service = await tenant.service('web', spec);
     await hostService(tenant.name, { type: 'NodePort', clusterIP: service.spec.clusterIP, ports: service.spec.ports });
-    await tenant.sync(1);
+    await tenant.sync(3);
 
     const [moved, copy] = [await world.virtual.read(service), await tenant.copyOf(service)];
     expect(moved).toMatchObject({ metadata: { uid: service.metadata.uid, labels: service.metadata.labels }, spec });
@@ -121,7 +121,7 @@ describe("a Service's cluster IP", () => {
       expect.stringMatching(`^Blocked: .*reach this Service at ${copy.spec.clusterIP}`),
     ]);
     expect((await tenant.command('status')).stdout).toContain('blocked');
-    await tenant.expectQuietRestart(1);
+    await tenant.expectQuietRestart(3);
 
     await world.virtual.patch(service, { metadata: { annotations: { [MOVE]: null } } });
     await tenant.sync();
@@ -145,7 +145,7 @@ describe("a Service's cluster IP", () => {
     isFailing = false;
 
     const copy = await tenant.copyOf(service);
-    await tenant.sync(1, '--retry');
+    await tenant.sync(3, '--retry');
     expect(held(await world.virtual.read(service))).toEqual(held(copy));
     expect(await world.host.read(copy)).toEqual(copy);
   });
@@ -187,9 +187,9 @@ describe("a Service's cluster IP", () => {
     expect(await tenant.reasons(stuck)).toContainEqual(expect.stringMatching(/^Blocked: .*DNS name does not work/));
 
     await world.virtual.patch(refused, { spec: { externalIPs: null } });
-    await tenant.sync(1);
+    await tenant.sync(3);
     await expect.poll(async () => lookup(refused)).toBe(refused.spec.clusterIP);
-    await tenant.expectQuietRestart(1);
+    await tenant.expectQuietRestart(3);
   });
 
   it('is asked of the host when an ExternalName Service gains one', async () => {
