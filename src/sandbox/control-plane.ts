@@ -1,7 +1,7 @@
 import { dirname, join } from 'node:path';
 import { AUDIT_POLICY, type AuditedWrite, AuditLog } from './audit.js';
 import { SandboxUsageError } from './errors.js';
-import type { Etcd } from './etcd.js';
+import type { Etcd, EtcdBackup } from './etcd.js';
 import { apiServerFlags, type ClusterFiles, controllerManagerFlags } from './flags.js';
 import { formatKubeconfig } from './kubeconfig.js';
 import { type Authority, createAuthority, createSigningKey, type Credentials } from './pki.js';
@@ -49,6 +49,10 @@ export interface ControlPlane {
   start(): Promise<void>;
   /** Comes back empty, at the same address and with the same credentials. */
   wipe(): Promise<void>;
+  /** All that the cluster has in etcd. */
+  backUp(): Promise<EtcdBackup>;
+  /** Stores the objects of a backup, which may be another cluster's, with their UIDs. Other objects stay. */
+  restore(backup: EtcdBackup): Promise<void>;
 }
 
 /** What the clusters of a sandbox share. */
@@ -172,6 +176,14 @@ class LocalControlPlane implements ControlPlane {
       await this.surroundings.etcd.erase(this.#etcdPrefix);
       await retryingPortRaces(() => this.#start());
     });
+  }
+
+  backUp(): Promise<EtcdBackup> {
+    return this.surroundings.etcd.read(this.#etcdPrefix);
+  }
+
+  restore(backup: EtcdBackup): Promise<void> {
+    return this.surroundings.etcd.write(this.#etcdPrefix, backup);
   }
 
   #logOf(component: string): string {

@@ -1,12 +1,15 @@
 import { join } from 'node:path';
 import { parseJson } from '../json/text.js';
-import { type Json, textAt } from '../json/value.js';
+import { type Json, listAt, textAt } from '../json/value.js';
 import { SandboxError } from './errors.js';
 import { createAuthority } from './pki.js';
 import { freePort, retryingPortRaces } from './ports.js';
 import { type Running, untilReady } from './process.js';
 import { answersOk, type Endpoint, request } from './request.js';
 import type { Workspace } from './workspace.js';
+
+/** Stored values in base64, by their keys without a cluster's prefix. */
+export type EtcdBackup = ReadonlyMap<string, string>;
 
 export interface Etcd {
   readonly process: Running;
@@ -16,7 +19,13 @@ export interface Etcd {
   compact(): Promise<void>;
   /** Deletes every key below `prefix/`. */
   erase(prefix: string): Promise<void>;
+  /** Reads every key below `prefix/`. */
+  read(prefix: string): Promise<EtcdBackup>;
+  /** Writes keys below `prefix/`, with as few revisions as etcd allows. */
+  write(prefix: string, backup: EtcdBackup): Promise<void>;
 }
+
+const MAX_TRANSACTION_OPERATIONS = 128;
 
 // Tuning goes by environment: etcd's versions differ in these settings, and only an unknown flag is fatal.
 const TUNING = {
@@ -71,12 +80,24 @@ export async function startEtcd(workspace: Workspace, program: string): Promise<
       ],
       compact: () => compact(endpoint),
       async erase(prefix) {
-        // '0' is the character after '/'.
-        await call(endpoint, 'deleterange', { key: btoa(`${prefix}/`), range_end: btoa(`${prefix}0`) });
+        await call(endpoint, 'deleterange', keysBelow(prefix));
+      },
+      async read(prefix) {
+        const stored = listAt(await call(endpoint, 'range', keysBelow(prefix)), 'kvs');
+        return new Map(
+          stored.map((one) => [atob(textAt(one, 'key') ?? '').slice(prefix.length), textAt(one, 'value') ?? '']),
+        );
+      },
+      async write(prefix, backup) {
+        const puts = [...backup].map(([key, value]) => ({ request_put: { key: btoa(prefix + key), value } }));
+        while (puts.length > 0) await call(endpoint, 'txn', { success: puts.splice(0, MAX_TRANSACTION_OPERATIONS) });
       },
     };
   });
 }
+
+/** '0' is the character after '/'. */
+const keysBelow = (prefix: string): Json => ({ key: btoa(`${prefix}/`), range_end: btoa(`${prefix}0`) });
 
 async function compact(endpoint: Endpoint): Promise<void> {
   const revision = textAt(await call(endpoint, 'range', { key: btoa('/') }), 'header', 'revision');

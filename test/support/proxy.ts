@@ -73,6 +73,8 @@ export interface Rule {
   release(): void;
 }
 
+type Target = Pick<ControlPlane, 'name' | 'url' | 'caPem' | 'credentialsFor'>;
+
 export interface FaultProxy {
   readonly url: string;
   readonly caPem: string;
@@ -90,6 +92,8 @@ export interface FaultProxy {
   freezeWatches(match?: Match): Rule & { heldAnEvent(): boolean };
   /** Ends the watches now open: by a cut, by a clean end, or with an ERROR event of that code, such as 410. */
   breakWatches(how: 'reset' | 'end' | number, match?: Match): void;
+  /** Sends later requests to another API server. Watches that are open stay where they are. */
+  leadTo(plane: Target): Promise<void>;
   /** Releases every rule. */
   heal(): void;
   close(): Promise<void>;
@@ -116,11 +120,14 @@ interface OpenWatch {
 
 /** A loopback proxy in front of a real API server, which passes everything on until it is told otherwise. */
 export async function startProxy(
-  target: Pick<ControlPlane, 'name' | 'url' | 'caPem' | 'credentialsFor'>,
+  target: Target,
   { user = 'proxied', groups = ['system:masters'], prefix = '', onRequest }: ProxyOptions = {},
 ): Promise<FaultProxy> {
   const [serving, client] = await Promise.all([createServingCertificate(), target.credentialsFor(user, groups)]);
-  const agent = new https.Agent({ keepAlive: true, ca: target.caPem, cert: client.certPem, key: client.keyPem });
+  const agentFor = ({ caPem }: Target, { certPem, keyPem }: typeof client) =>
+    new https.Agent({ keepAlive: true, ca: caPem, cert: certPem, key: keyPem });
+  let [upstreamUrl, agent] = [target.url, agentFor(target, client)];
+  const agents = [agent];
   const connections = new Map<Socket, number>();
   const watches = new Set<OpenWatch>();
   let rules: (Rule & { match?: Match; fault: Fault; hits: ProxiedRequest[] })[] = [];
@@ -157,7 +164,7 @@ export async function startProxy(
       return;
     }
     const { host, connection, ...headers } = incoming.headers;
-    const outgoing = https.request(target.url, { agent, method, path: url.slice(prefix.length), headers }).end(body);
+    const outgoing = https.request(upstreamUrl, { agent, method, path: url.slice(prefix.length), headers }).end(body);
     const upstream = await new Promise<IncomingMessage>((resolve, reject) => {
       outgoing.on('response', resolve).on('error', reject);
     });
@@ -251,13 +258,17 @@ export async function startProxy(
         else watch.response.end(how === 'end' ? '' : `${JSON.stringify({ type: 'ERROR', object: statusOf(how) })}\n`);
       }
     },
+    async leadTo(plane) {
+      [upstreamUrl, agent] = [plane.url, agentFor(plane, await plane.credentialsFor(user, groups))];
+      agents.push(agent);
+    },
     heal() {
       for (const rule of rules) rule.release();
     },
     async close() {
       server.close();
       for (const socket of connections.keys()) socket.destroy();
-      agent.destroy();
+      for (const one of agents) one.destroy();
       await rm(directory, { recursive: true, force: true });
     },
   };
