@@ -19,7 +19,7 @@ export interface Setup {
   readonly tenants: readonly TenantSetup[];
 }
 
-export type TenantSetup = Pick<TenantOptions, 'tenant' | 'routes' | 'virtual' | 'host'>;
+export type TenantSetup = Pick<TenantOptions, 'tenant' | 'routes' | 'virtual' | 'host' | 'tenantsSharingCluster'>;
 
 /** For a command that may not need both clusters, and so must not need their kubeconfigs. */
 export type UnopenedTenant = Pick<TenantSetup, 'tenant' | 'routes'> &
@@ -104,7 +104,17 @@ export async function checkConfig(
 export async function setUp(file: string, options: SetupOptions): Promise<Setup> {
   const { config, tenants: unopened } = await checkConfig(file, options);
   const tenants: TenantSetup[] = [];
-  for (const { tenant, host, virtual, routesToFollow } of unopened)
-    tenants.push({ tenant, routes: routesToFollow, host: await host(), virtual: await virtual() });
+  for (const { tenant, host, virtual, routesToFollow } of unopened) {
+    const tenantsSharingCluster = config.tenants
+      .filter(({ kubeconfig, context }) => kubeconfig === tenant.kubeconfig && context === tenant.context)
+      .map(({ name }) => name);
+    tenants.push({
+      tenant,
+      tenantsSharingCluster,
+      routes: routesToFollow,
+      host: await host(),
+      virtual: await virtual(),
+    });
+  }
   return { config, tenants };
 }

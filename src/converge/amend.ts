@@ -13,7 +13,12 @@ export type Amendment = { readonly object: KubeObject } & (
       readonly subresource?: 'status' | 'resize' | 'ephemeralcontainers';
     }
   | { readonly do: 'bind'; readonly nodeName: string; readonly annotations: StringMap }
-  | { readonly do: 'delete'; readonly gracePeriodSeconds: number | undefined }
+  | {
+      readonly do: 'delete';
+      readonly gracePeriodSeconds: number | undefined;
+      /** A precondition, for a delete that rests on the object's present state. */
+      readonly resourceVersion?: string | undefined;
+    }
 );
 
 export interface Place {
@@ -107,7 +112,8 @@ export async function amend(amendment: Amendment, place: Place, record: RecordSt
     };
     await cluster.create(resource, binding, { subresource: 'binding' });
   } else {
-    await cluster.delete(resource, { namespace, name }, { uid, gracePeriodSeconds: amendment.gracePeriodSeconds });
+    const { gracePeriodSeconds, resourceVersion } = amendment;
+    await cluster.delete(resource, { namespace, name }, { uid, gracePeriodSeconds, resourceVersion });
   }
   return cluster.get(resource, { namespace, name });
 }

@@ -17,7 +17,7 @@ import type { Verdict } from './record.js';
 import type { RecordStore } from './record-store.js';
 import { redacted } from './redact.js';
 import type { Target } from './target.js';
-import { unmet } from './verdicts.js';
+import { reusableVerdicts, unmet } from './verdicts.js';
 
 export interface Scope {
   /** A plan decides as usual, but sends only reads and dry runs. */
@@ -109,11 +109,11 @@ class Convergence {
 
   /** The verdicts that are not to be tried again. */
   private standing(): readonly Verdict[] {
-    const { retry, pacing } = this.scope;
+    const { retry, pacing, record, mode } = this.scope;
     if (this.reached) return this.reached;
     if (retry === 'all') return [];
     const retries = retry === 'refused' || pacing.isRetryDue(this.target.key);
-    return this.ledger.recorded.filter(({ state }) => !retries || state !== 'refused');
+    return reusableVerdicts(record, this.target.key, mode).filter(({ state }) => !retries || state !== 'refused');
   }
 
   private situation(): Situation {

@@ -1,5 +1,6 @@
 import type { Difference } from '../compare/diff.js';
 import type { Inquiry } from '../kinds/inquiry.js';
+import { tooDeepField } from '../kube/nesting.js';
 import type { KubeObject } from '../kube/object.js';
 import { Comparison, type Wanted } from './comparison.js';
 import { decideUpdate } from './decide-update.js';
@@ -9,7 +10,7 @@ import type { Verdict } from './record.js';
 import { finishReplace, retire, survivors, terminating } from './replace-steps.js';
 import { replacement } from './replacement.js';
 import { rulesText } from './rules.js';
-import { driftVerdict, notConverging, sameVerdict, verdict, fieldsOf } from './verdicts.js';
+import { driftVerdict, notConverging, sameVerdict, tooDeepVerdict, verdict, fieldsOf } from './verdicts.js';
 
 /** Given what is wanted and what is live, the least that must happen. Pure: what else it needs, it asks by probe. */
 export function* decide(situation: Situation): Inquiry<Decision> {
@@ -110,6 +111,9 @@ function* decideExisting(situation: Situation, wanted: Wanted, live: KubeObject)
   }
   if (live.metadata.deletionTimestamp) return { action: 'wait', wait: terminating(live), verdicts: [] };
 
+  const tooDeep = tooDeepField(live);
+  if (tooDeep)
+    return { action: 'blocked', differences: [], verdicts: [tooDeepVerdict(live, tooDeep, 'the live object')] };
   const comparison = new Comparison(wanted, live, policy.compare, claim.is !== 'unmarked');
   const hopeless = situation.verdicts.filter(
     (earlier) => earlier.state === 'notConverging' && sameVerdict(earlier, notConverging(live, wanted, earlier.fields)),

@@ -5,7 +5,7 @@ import type { KubeObject } from '../kube/object.js';
 import type { Decision, Situation, Wait } from './decision.js';
 import { changeOf, removal, resumed, shownDifferences, type Change, type Outcome } from './outcome.js';
 import type { Pacing } from './pacing.js';
-import { forgetTarget, isRecorded, setEntry, type Intent, type Verdict } from './record.js';
+import { forgetTarget, hasReplaceEntries, setEntry, type Intent, type Verdict } from './record.js';
 import type { RecordStore } from './record-store.js';
 import { DEFAULT_TIMEOUT_MS, ruleFor } from './rules.js';
 import type { Target } from './target.js';
@@ -127,7 +127,9 @@ export class Ledger {
   private async forget(): Promise<void> {
     const { key } = this.target;
     const { mode, record } = this.books;
-    if (mode === 'execute' && isRecorded(record.state, key)) await record.update((draft) => forgetTarget(draft, key));
+    if (mode !== 'execute') return;
+    if (hasReplaceEntries(record.state, key)) await record.update((draft) => forgetTarget(draft, key));
+    else await storeVerdicts(record, key, []);
   }
 
   private async store(verdicts: readonly Verdict[]): Promise<void> {

@@ -7,7 +7,7 @@ import type { Verdict } from './record.js';
 import { redacted } from './redact.js';
 import type { Target } from './target.js';
 import { refusalOfReplacement } from './validation.js';
-import { verdict } from './verdicts.js';
+import { reusableVerdicts, verdict } from './verdicts.js';
 
 /**
  * Why the server would refuse the wanted object, for a caller that is about to delete `live` to make way for it.
@@ -16,14 +16,14 @@ import { verdict } from './verdicts.js';
 export async function refusalOfSuccessor(
   target: Target,
   live: KubeObject,
-  { record, pacing, retry }: Scope,
+  { record, pacing, retry, mode }: Scope,
 ): Promise<{ verdict: Verdict; againInMs: number } | undefined> {
   const { key, site, resource, policy } = target;
   if (!target.wanted || policy.hold !== undefined) return undefined;
   const facts = factsOf(resource);
   const wanted = new Wanted(target.wanted, await site.shapeOf(resource), facts, record.state.digestKey);
   const basis = `successor ${wanted.fingerprint}`;
-  const standing = retry !== undefined || pacing.isRetryDue(key) ? [] : (record.state.verdicts[key] ?? []);
+  const standing = retry !== undefined || pacing.isRetryDue(key) ? [] : reusableVerdicts(record, key, mode);
   const earlier = standing.find((one) => one.basis === basis);
   if (earlier) return { verdict: earlier, againInMs: pacing.noteRefusal(key, false) };
   if (standing.some((one) => one.basis === `delete ${live.metadata.uid ?? ''}`)) return undefined;

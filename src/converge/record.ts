@@ -4,8 +4,7 @@ import { runsSchema } from './record-runs.js';
 
 export const RECORD_VERSION = 1;
 
-/** Beyond these, the oldest entries go. A lost verdict is found again; a lost `replaced` allows one more replace. */
-const MAX_VERDICTS = 5000;
+/** Beyond this, the oldest entries go. A lost entry allows one more replace. */
 const MAX_REPLACED = 2000;
 
 const verdictSchema = z.object({
@@ -49,7 +48,7 @@ const intentSchema = z.object({
 });
 
 const brakeSchema = z.discriminatedUnion('is', [
-  z.object({ is: z.literal('set'), reason: z.string() }),
+  z.object({ is: z.literal('set'), reason: z.string(), stopsAllWrites: z.literal(true).optional() }),
   /** The operator has agreed to this many orphans. */
   z.object({ is: z.literal('released'), orphans: z.number() }),
 ]);
@@ -61,6 +60,12 @@ export const recordSchema = z.looseObject({
   /** The UID of the source cluster's `kube-system` namespace. */
   identity: z.string().optional(),
   brake: brakeSchema.optional(),
+  /** Set while the host has shown an older revision than before, with the message that says so. */
+  olderHost: z.string().optional(),
+  /** When `vcsync resume` last released the brake. */
+  resumedAt: z.string().optional(),
+  /** The other tenant names under which Pods of this cluster were placed, as accepted by `vcsync resume`. */
+  formerTenants: z.array(z.string()).optional(),
   verdicts: z.record(z.string(), z.array(verdictSchema)).default({}),
   /** Replaces in progress. */
   replacing: z.record(z.string(), intentSchema).default({}),
@@ -100,8 +105,8 @@ export function forgetTarget(draft: RecordState, key: string): void {
   for (const table of tablesOf(draft)) Reflect.deleteProperty(table, key);
 }
 
-export function isRecorded(state: RecordState, key: string): boolean {
-  return tablesOf(state).some((table) => key in table);
+export function hasReplaceEntries({ replacing, replaced, names }: RecordState, key: string): boolean {
+  return [replacing, replaced, names].some((table) => key in table);
 }
 
 /** The keys of every target that the record says something about. */
@@ -111,10 +116,5 @@ export function recordedKeys(state: RecordState): string[] {
 
 export function dropOldest(draft: RecordState): void {
   if (draft.runs) draft.runs = { ...draft.runs, history: draft.runs.history.slice(0, draft.runs.limit) };
-  for (const [table, max] of [
-    [draft.verdicts, MAX_VERDICTS],
-    [draft.replaced, MAX_REPLACED],
-  ] as const) {
-    for (const key of Object.keys(table).slice(0, -max)) Reflect.deleteProperty(table, key);
-  }
+  for (const key of Object.keys(draft.replaced).slice(0, -MAX_REPLACED)) setEntry(draft.replaced, key, undefined);
 }

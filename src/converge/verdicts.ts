@@ -3,10 +3,12 @@ import { valueAt } from '../compare/steps.js';
 import { formatPath, parsePath, valuesAt } from '../json/path.js';
 import { stableJson } from '../json/text.js';
 import { equal } from '../json/value.js';
+import { MAX_NESTING } from '../kube/nesting.js';
 import type { KubeObject } from '../kube/object.js';
 import { Comparison, type Wanted } from './comparison.js';
 import type { Situation } from './decision.js';
-import { setEntry, type Verdict } from './record.js';
+import { lacksMessage } from './record-packing.js';
+import type { Verdict } from './record.js';
 import type { RecordStore } from './record-store.js';
 
 const MAX_FIELDS = 50;
@@ -55,6 +57,11 @@ export function driftVerdict(live: KubeObject, wanted: Wanted, drift: readonly D
   );
 }
 
+export function tooDeepVerdict({ metadata }: KubeObject, field: string, subject: string): Verdict {
+  const message = `${field}: ${subject} is nested more than ${MAX_NESTING} levels deep, which is the limit; make it flatter`;
+  return verdict('refused', `nesting ${metadata.uid ?? ''}`, [field], message);
+}
+
 /** It stands while both sides keep their values of those fields. */
 export function notConverging(live: KubeObject, wanted: Wanted, fields: readonly string[]): Verdict {
   const values = fields
@@ -94,7 +101,16 @@ export function unmet(
   ];
 }
 
-/** Makes these the recorded verdicts of a target, and returns the new ones, each of which is announced first. */
+/** The recorded verdicts that need not be tried again. A plan tries again to learn a message that the record lacks. */
+export function reusableVerdicts(record: RecordStore, key: string, mode: 'plan' | 'execute'): readonly Verdict[] {
+  const recorded = record.state.verdicts[key] ?? [];
+  return mode === 'plan' ? recorded.filter((one) => !lacksMessage(one) || one.state === 'notConverging') : recorded;
+}
+
+/**
+ * Makes these the recorded verdicts of a target, and returns the new ones, each of which is announced first. What a
+ * full record cannot take is not announced, because every restart would announce it again.
+ */
 export async function storeVerdicts(
   record: RecordStore,
   key: string,
@@ -104,7 +120,8 @@ export async function storeVerdicts(
   const recorded = record.state.verdicts[key] ?? [];
   const fresh = verdicts.filter((one) => !recorded.some((earlier) => sameVerdict(earlier, one)));
   if (fresh.length === 0 && verdicts.length === recorded.length) return [];
+  if (recorded.length === 0 && record.isFull) return [];
   for (const one of fresh) await announce?.(one);
-  await record.update((draft) => setEntry(draft.verdicts, key, verdicts.length > 0 ? [...verdicts] : undefined));
+  await record.setVerdicts(key, verdicts);
   return fresh;
 }

@@ -13,7 +13,7 @@ export class LimitError extends Error {
 }
 
 /** About the length of the JSON text, without making it. */
-function bytesOf(value: Json | undefined): number {
+export function bytesOf(value: Json | undefined): number {
   if (value === undefined) return 0;
   if (typeof value === 'string') return value.length + 2;
   let bytes = 2;

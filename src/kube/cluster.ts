@@ -5,6 +5,7 @@ import type { Caller } from './caller.js';
 import { ApiError, ConnectionError, type Attempt } from './errors.js';
 import { FIELD_MANAGER, resourceName, shaped, type KubeObject, type ObjectName, type Resource } from './object.js';
 import { Paging } from './paging.js';
+import { limitNesting } from './nesting.js';
 import { jsonIn, type Call, type Transport } from './transport.js';
 import { collectionPath, objectPath, withQuery, type Query } from './urls.js';
 import { readWatch, type WatchHandlers } from './watch.js';
@@ -144,12 +145,21 @@ export class Cluster {
       const page = this.#objectIn(text);
       const listed = this.#itemsOf(page, resource);
       for (const item of listed) {
-        const object = shaped(item, resource, metadataOnly);
+        const object = shaped(limitNesting(item), resource, metadataOnly);
         items.push(transform ? transform(object) : object);
       }
       paging.advance(textAt(page, 'metadata', 'continue'), listed.length, text.length);
       if (!paging.token) return { items, resourceVersion: page.metadata.resourceVersion ?? '' };
     }
+  }
+
+  /** The etcd revision from which the server now answers for a resource. A name makes the list cheaper. */
+  async revisionOf(resource: Resource, { namespace, name }: Partial<ObjectName>): Promise<string | undefined> {
+    const fieldSelector = name && `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
+    const path = collectionPath(resource, namespace);
+    const accept = acceptAs('PartialObjectMetadataList');
+    const request = { method: 'GET', path, query: { fieldSelector, limit: '1' }, accept };
+    return (await this.#send(request, attemptAt('list', resource, namespace))).metadata.resourceVersion;
   }
 
   /** One watch request. It resolves when the server ends it cleanly, and throws however else it ends. */
@@ -169,7 +179,8 @@ export class Cluster {
     const call = { ...callOf(request, attemptAt('watch', resource, namespace), this.#caller), repeatable: false };
     await readWatch(this.#transport, call, timeoutSeconds * 1000, {
       onOpen: options.onOpen,
-      onEvent: ({ type, object }) => options.onEvent({ type, object: shaped(object, resource, metadataOnly) }),
+      onEvent: ({ type, object }) =>
+        options.onEvent({ type, object: shaped(limitNesting(object), resource, metadataOnly) }),
     });
   }
 
@@ -225,7 +236,7 @@ export class Cluster {
   }
 
   async #send(options: RequestOptions, attempt: Attempt): Promise<KubeObject> {
-    return this.#objectIn(await this.#transport.send(callOf(options, attempt, this.#caller)));
+    return limitNesting(this.#objectIn(await this.#transport.send(callOf(options, attempt, this.#caller))));
   }
 
   #objectIn(text: string): KubeObject {

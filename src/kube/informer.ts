@@ -4,7 +4,8 @@ import type { Selection } from './cluster.js';
 import { ConnectionError, hasCode } from './errors.js';
 import { ownFeed, type Feed, type Watched } from './feed.js';
 import { ObjectCache, type Difference } from './object-cache.js';
-import { keyOf, resourceName, shaped, type KubeObject } from './object.js';
+import { keyOf, resourceName, shaped, type KubeObject, type ObjectName } from './object.js';
+import { latestRevision, olderView, RevisionHistory, type OlderView } from './revision-history.js';
 import { selector } from './selector.js';
 import type { SharedWatches, Subscriber } from './shared-watches.js';
 import type { WatchEvent } from './watch.js';
@@ -35,6 +36,10 @@ export interface InformerOptions extends Watched, Pick<Subscriber, 'family'> {
    */
   onChange: (change: Change) => void;
   onState?: (state: InformerState) => void;
+  /** Called before the changes of a list are reported, if that list is older than a revision already seen. */
+  onOlderList?: ((view: OlderView) => void) | undefined;
+  /** Whenever its value changes, the revisions seen so far are forgotten. */
+  epoch?: (() => string) | undefined;
   /** Omitted: it has a watch of its own. */
   watches?: SharedWatches | undefined;
   /** Past it, the informer is `failing` with a `LimitError`, and keeps what it has. */
@@ -51,6 +56,7 @@ export class Informer {
   readonly #cache = new ObjectCache();
   #state: InformerState = { phase: 'listing' };
   #started = false;
+  #revisions = new RevisionHistory(undefined);
   /** Aborted by `relist`. There is a new one for each list. */
   #trust = new AbortController();
 
@@ -74,6 +80,11 @@ export class Informer {
   /** Whether a list has ever completed. */
   get filled(): boolean {
     return this.#cache.version !== undefined;
+  }
+
+  /** The revision up to which the cache is current. */
+  get revision(): string | undefined {
+    return this.#cache.version;
   }
 
   get size(): number {
@@ -105,15 +116,34 @@ export class Informer {
    * Older events and lists do not undo it. It reports no change; the watch event for that version still does.
    */
   observe(object: KubeObject): void {
+    this.#history.note(object.metadata.resourceVersion);
     if (this.#cache.isNews(object) && this.#selects(object)) {
       this.#cache.observe(this.#transform(shaped(object, this.#options.resource, this.#selection.metadataOnly)));
     }
+  }
+
+  /**
+   * Checks that what the server says of one object, or of any, is not older than what was known: the cache's revision,
+   * and `seenRevision`. It sends a list, because the answer to a `get` has no revision when the object is not found.
+   */
+  async findOlderView(name: ObjectName | undefined, seenRevision?: string): Promise<OlderView | undefined> {
+    const { cluster, resource, namespace } = this.#options;
+    const earlier = name && this.#history.olderListOf(keyOf(name));
+    if (earlier) return earlier;
+    const seen = latestRevision(this.revision, name && this.get(keyOf(name))?.metadata.resourceVersion, seenRevision);
+    return olderView(this.subject, seen, await cluster.revisionOf(resource, name ?? { namespace }));
   }
 
   /** Leaves `watching` at once, and returns to it only after a list that began later than this call. */
   relist(): void {
     this.#trust.abort();
     if (this.#state.phase === 'watching') this.#announce({ phase: 'listing' });
+  }
+
+  get #history(): RevisionHistory {
+    const epoch = this.#options.epoch?.();
+    if (epoch !== this.#revisions.epoch) this.#revisions = new RevisionHistory(epoch);
+    return this.#revisions;
   }
 
   async #run(signal: AbortSignal): Promise<void> {
@@ -155,6 +185,7 @@ export class Informer {
     const { cluster, resource, beforeList, budget, pageSize } = this.#options;
     if (beforeList) await unlessAborted(beforeList(), signal);
     this.#cache.beginList();
+    const { highest, epoch } = this.#history;
     let usage = NO_USAGE;
     const transform = (listed: KubeObject): KubeObject => {
       const object = this.#transform(listed);
@@ -177,7 +208,15 @@ export class Informer {
       // A list that had to begin again has counted some objects twice.
       const isExact = !budget || usage.objects === list.items.length;
       this.#usage = isExact ? usage : list.items.reduce((sum, item) => exchanged(sum, undefined, item), NO_USAGE);
-      this.#report(this.#cache.replace(list.items, list.resourceVersion), 'list');
+      const differences = this.#cache.replace(list.items, list.resourceVersion);
+      const older = epoch === this.#history.epoch ? olderView(this.subject, highest, list.resourceVersion) : undefined;
+      this.#history.note(list.resourceVersion);
+      this.#history.noteList(
+        differences.flatMap(({ before }) => (before ? keyOf(before.metadata) : [])),
+        older,
+      );
+      if (older) this.#options.onOlderList?.(older);
+      this.#report(differences, 'list');
     } finally {
       budget?.claim(this, this.#usage);
     }
@@ -198,6 +237,7 @@ export class Informer {
 
   #take({ type, object }: WatchEvent): Difference[] {
     const version = object.metadata.resourceVersion ?? '';
+    this.#history.note(version);
     if (type === 'BOOKMARK') return this.#cache.advance(version);
     const key = keyOf(object.metadata);
     const after = type === 'DELETED' ? undefined : this.#transform(object);

@@ -2,15 +2,41 @@ import type { TenantConfig } from '../config/schema.js';
 import type { Scope } from '../converge/converge.js';
 import type { Cluster } from '../kube/cluster.js';
 import { requireAnchor } from '../kube/namespaces.js';
+import { isLater } from '../kube/object-cache.js';
 import type { KubeObject, ObjectName } from '../kube/object.js';
+import { latestRevision, type OlderView } from '../kube/revision-history.js';
 import type { Flow } from './flow.js';
+import { UID_MARK } from './naming.js';
+import type { Side } from './route.js';
+import { sourceRevisionOf } from './source-revision.js';
 
 /** So many orphans are read live before the brake is set, in case a list was wrongly empty. */
 const SAMPLE_SIZE = 3;
+const MAX_OTHER_TENANTS = 20;
+
+export interface BrakeOptions {
+  readonly tenant: Pick<TenantConfig, 'name' | 'brake'>;
+  /** The other tenants in the config that use the same cluster. Each may place Pods there. */
+  readonly tenantsSharingCluster: readonly string[];
+  readonly cluster: Cluster;
+  readonly scope: Scope;
+  /** Called when a new cause is found outside a census. The next census records it. */
+  readonly onCause: () => void;
+  /** Called once, before a cause other than the number of orphans is recorded. */
+  readonly announce: (message: string) => Promise<void>;
+}
+
+function describeOlderView({ subject, seenRevision, answeredRevision }: OlderView): string {
+  return (
+    `a read of ${subject} came from revision ${answeredRevision}, although revision ${seenRevision} has been seen; ` +
+    'its etcd was restored, or its address leads to API servers with different data'
+  );
+}
 
 /**
- * Stops deletes and overwrites when the tenant's cluster is not the one that the copies came from: another cluster, a
- * wiped one, or one restored to a time when most of them did not exist.
+ * The deletion brake. It stops deletes and overwrites when the tenant's cluster is not the one that the copies came
+ * from: another cluster, a wiped one, or an earlier state of it. When it is the host that shows an earlier state, the
+ * brake protects the tenant's objects instead. When the cluster's Pods belong to another tenant, it stops all writes.
  */
 export class Brake {
   /** The `kube-system` namespace, whose UID is the cluster's identity. */
@@ -19,52 +45,183 @@ export class Brake {
   orphans = 0;
   /** A hold that is not recorded: the census is not complete, or this is a plan. */
   private suspicion: string | undefined;
+  /** The older views that are not recorded yet, each with the epoch in which it was found. */
+  private readonly olderViews = new Map<Side, { readonly cause: string; readonly epoch: string }>();
+  /** The tenants under whose names the last census found Pods placed. */
+  private otherTenants: readonly string[] = [];
+  private isFirstStart = false;
+  private lastResumedAt = '';
 
-  constructor(
-    private readonly tenant: Pick<TenantConfig, 'name' | 'brake'>,
-    private readonly cluster: Cluster,
-    private readonly scope: Scope,
-  ) {}
+  constructor(private readonly options: BrakeOptions) {}
 
   /** Why the brake is set, if it is. */
   get cause(): string | undefined {
-    const { identity, brake } = this.scope.record.state;
-    if (this.anchor && identity !== undefined && identity !== this.anchor.metadata.uid) {
-      return "the tenant's cluster is another one than before, or was wiped";
-    }
-    return brake?.is === 'set' ? brake.reason : this.suspicion;
+    return this.tenantCause ?? this.hostCause;
   }
 
   /** Whether the operator's consent is in force. */
   get isReleased(): boolean {
-    return this.scope.record.state.brake?.is === 'released';
+    return this.options.scope.record.state.brake?.is === 'released';
+  }
+
+  /** Whether nothing at all may be written, not even a new copy. */
+  get stopsAllWrites(): boolean {
+    const { brake } = this.options.scope.record.state;
+    return this.otherTenants.length > 0 || (brake?.is === 'set' && brake.stopsAllWrites === true);
   }
 
   /** The cause with the remedy. */
   get reason(): string | undefined {
-    const { cause, tenant } = this;
-    return (
-      cause &&
-      `${cause}; nothing is deleted or overwritten until you run: vcsync resume -c FILE --tenant ${tenant.name}`
-    );
+    return this.holdOn('host') ?? this.holdOn('virtual');
+  }
+
+  /** Why the copies on one side must not be deleted or overwritten, if that is so. The other side is in doubt then. */
+  holdOn(side: Side): string | undefined {
+    const cause = side === 'host' ? this.tenantCause : this.hostCause;
+    const effect = this.stopsAllWrites ? 'nothing is mirrored' : 'nothing is deleted or overwritten';
+    const where = side === 'host' ? '' : " in the tenant's cluster";
+    const command = `vcsync resume -c FILE --tenant ${this.options.tenant.name}`;
+    return cause && `${cause}; ${effect}${where} until you run: ${command}`;
+  }
+
+  /** Revisions can be compared only within one epoch. A resume starts a new one, and so does another cluster. */
+  epochOf(side: Side): string {
+    // A restore of the host can take the record back to before a resume. That is no resume.
+    const { resumedAt = '' } = this.options.scope.record.state;
+    if (resumedAt > this.lastResumedAt) this.lastResumedAt = resumedAt;
+    return side === 'host' ? this.lastResumedAt : `${this.lastResumedAt} ${this.anchor?.metadata.uid ?? ''}`;
+  }
+
+  noteOlderView(side: Side, view: OlderView): void {
+    if (side === 'virtual' && this.isAnotherCluster) return;
+    this.olderViews.set(side, { cause: describeOlderView(view), epoch: this.epochOf(side) });
+    this.options.onCause();
+  }
+
+  /** At a first start, no kind is mirrored before the list of Pods has shown whose cluster this is. */
+  awaitsFirstList(flows: readonly Flow[]): boolean {
+    return this.isFirstStart && flows.some(({ route, sources }) => route.kind.placedBy && isInFirstList(sources));
   }
 
   async identify(): Promise<void> {
-    this.anchor = await requireAnchor(this.cluster);
+    this.anchor = await requireAnchor(this.options.cluster);
   }
 
   /** Records the identity at a tenant's first start. */
   async enrol(): Promise<void> {
     await this.identify();
-    const { record, mode } = this.scope;
-    if (mode === 'plan' || (record.exists && record.state.identity !== undefined)) return;
+    const { record, mode } = this.options.scope;
+    this.isFirstStart ||= !record.exists || record.state.identity === undefined;
+    if (mode === 'plan' || !this.isFirstStart) return;
     await record.update((draft) => {
       draft.identity ??= this.anchor?.metadata.uid;
     });
   }
 
-  /** Counts the copies whose source went with no watch to see it go. Only flows with current caches can be counted. */
+  /** Looks for each cause in the caches, and records what it finds. */
   async census(flows: readonly Flow[], isWitnessed: (key: string) => boolean): Promise<void> {
+    const toHost = flows.filter(({ route }) => route.to.side === 'host' && !route.parent);
+    this.otherTenants = this.findOtherTenants(toHost);
+    for (const flow of toHost) if (flow.phase === 'watching') await this.checkSourceRevisions(flow);
+    if (this.options.scope.mode === 'execute') await this.recordCauses();
+    await this.countOrphans(flows, isWitnessed);
+  }
+
+  /** Accepts the clusters as they were last seen, with the orphans that were counted. */
+  async release(): Promise<void> {
+    const { anchor, orphans, otherTenants } = this;
+    const resumedAt = new Date().toISOString();
+    await this.options.scope.record.update((draft) => {
+      draft.identity = anchor?.metadata.uid;
+      draft.resumedAt = resumedAt;
+      if (otherTenants.length > 0)
+        draft.formerTenants = [...otherTenants, ...(draft.formerTenants ?? [])].slice(0, MAX_OTHER_TENANTS);
+      delete draft.olderHost;
+      if (orphans > 0) draft.brake = { is: 'released', orphans };
+      else delete draft.brake;
+    });
+  }
+
+  private get isAnotherCluster(): boolean {
+    const { identity } = this.options.scope.record.state;
+    return this.anchor !== undefined && identity !== undefined && identity !== this.anchor.metadata.uid;
+  }
+
+  private get tenantCause(): string | undefined {
+    const { brake } = this.options.scope.record.state;
+    if (this.isAnotherCluster) return "the tenant's cluster is another one than before, or was wiped";
+    const recorded = brake?.is === 'set' ? brake.reason : undefined;
+    return this.otherTenantsCause ?? recorded ?? this.olderViewCause('virtual') ?? this.suspicion;
+  }
+
+  private get hostCause(): string | undefined {
+    return this.options.scope.record.state.olderHost ?? this.olderViewCause('host');
+  }
+
+  private get otherTenantsCause(): string | undefined {
+    if (this.otherTenants.length === 0) return undefined;
+    return (
+      `the cluster's Pods were placed under the tenant name ${this.otherTenants.join(' and ')}, ` +
+      `not ${this.options.tenant.name}; the tenant was renamed, or this cluster is a clone of another tenant's`
+    );
+  }
+
+  private olderViewCause(side: Side): string | undefined {
+    const found = this.olderViews.get(side);
+    return found?.epoch === this.epochOf(side) ? found.cause : undefined;
+  }
+
+  /** A Pod that has a copy of ours too is one that feeds several hosts. */
+  private findOtherTenants(flows: readonly Flow[]): string[] {
+    const { tenant, tenantsSharingCluster, scope } = this.options;
+    const known = [tenant.name, ...tenantsSharingCluster, ...(scope.record.state.formerTenants ?? [])];
+    const found = new Set<string>();
+    for (const flow of flows.filter(({ route }) => route.kind.placedBy)) {
+      for (const source of flow.sources?.values() ?? []) {
+        const placedBy = flow.route.kind.placedBy?.(source);
+        if (placedBy === undefined || known.includes(placedBy)) continue;
+        const copy = flow.cachedCopyAtPlainName(source.metadata);
+        if (flow.copies.filled && copy?.metadata.annotations?.[UID_MARK] !== source.metadata.uid) found.add(placedBy);
+      }
+    }
+    return [...found].sort().slice(0, MAX_OTHER_TENANTS);
+  }
+
+  /** A copy that was made from a later revision than the cache's may only be ahead of the watch, so a read decides. */
+  private async checkSourceRevisions({ copies, sources }: Flow): Promise<void> {
+    const { resumedAt } = this.options.scope.record.state;
+    let seen = '0';
+    for (const copy of copies.values()) seen = latestRevision(seen, sourceRevisionOf(copy, resumedAt));
+    if (!sources || !isLater(seen, sources.revision) || this.tenantCause !== undefined) return;
+    const view = await sources.findOlderView(undefined, seen);
+    if (view) this.olderViews.set('virtual', { cause: describeOlderView(view), epoch: this.epochOf('virtual') });
+  }
+
+  /** Another cluster is never recorded as a cause, so that the brake lifts when the right one comes back. */
+  private async recordCauses(): Promise<void> {
+    const { scope, announce } = this.options;
+    const { record } = scope;
+    const { brake, olderHost } = record.state;
+    const stopsAllWrites = this.otherTenants.length > 0 || undefined;
+    const reason = this.otherTenantsCause ?? this.olderViewCause('virtual');
+    const isRecorded = brake?.is === 'set' && (!stopsAllWrites || brake.stopsAllWrites === true);
+    if (reason !== undefined && !isRecorded && !this.isAnotherCluster) {
+      await announce(this.holdOn('host') ?? reason);
+      await record.update((draft) => {
+        draft.brake = { is: 'set', reason, stopsAllWrites };
+      });
+    }
+    const hostReason = this.olderViewCause('host');
+    if (hostReason !== undefined && olderHost === undefined) {
+      await announce(this.holdOn('virtual') ?? hostReason);
+      await record.update((draft) => {
+        draft.olderHost = hostReason;
+      });
+    }
+  }
+
+  /** Counts the copies whose source went with no watch to see it go. Only flows with current caches can be counted. */
+  private async countOrphans(flows: readonly Flow[], isWitnessed: (key: string) => boolean): Promise<void> {
     const counted = flows.filter((flow) => flow.phase === 'watching');
     const copies = counted
       .filter(
@@ -72,9 +229,9 @@ export class Brake {
       )
       .flatMap((flow) => [...flow.copied()].map((name) => ({ flow, name })));
     const orphans = copies.filter(({ flow, name }) => !flow.cachedSource(name) && !isWitnessed(flow.keyOf(name)));
-    const { record, mode } = this.scope;
+    const { record, mode } = this.options.scope;
     const { brake } = record.state;
-    const { count, fraction } = this.tenant.brake;
+    const { count, fraction } = this.options.tenant.brake;
     const allowed = Math.max(count, fraction * copies.length, brake?.is === 'released' ? brake.orphans : 0);
     const reason = `${orphans.length} of ${copies.length} copies have lost their source, as after a restore`;
     this.orphans = orphans.length;
@@ -91,7 +248,7 @@ export class Brake {
 
   /** Consent covers the orphans that the operator saw. Once they are gone, it must not cover the next lot. */
   private async spendRelease(): Promise<void> {
-    await this.scope.record.update((draft) => {
+    await this.options.scope.record.update((draft) => {
       if (draft.brake?.is === 'released') delete draft.brake;
     });
   }
@@ -101,19 +258,13 @@ export class Brake {
       if (!(await flow.readSource(name))) continue;
       flow.sources?.relist();
       throw new Error(
-        `a list of ${flow.route.kind.resource.plural} in ${this.cluster.label} missed objects that exist; nothing is deleted`,
+        `a list of ${flow.route.kind.resource.plural} in ${this.options.cluster.label} missed objects that exist; nothing is deleted`,
       );
     }
     return true;
   }
+}
 
-  /** Accepts the cluster as it was last seen, with the orphans that were counted. */
-  async release(): Promise<void> {
-    const { anchor, orphans } = this;
-    await this.scope.record.update((draft) => {
-      draft.identity = anchor?.metadata.uid;
-      if (orphans > 0) draft.brake = { is: 'released', orphans };
-      else delete draft.brake;
-    });
-  }
+function isInFirstList(informer: Flow['sources']): boolean {
+  return informer !== undefined && !informer.filled && informer.state.phase === 'listing';
 }

@@ -1,8 +1,11 @@
 import { liveForm } from '../converge/cached-form.js';
+import { MEMORY } from '../converge/comparison.js';
 import type { Site } from '../converge/site.js';
 import { targetKey } from '../converge/target.js';
+import type { Budget } from '../kube/budget.js';
 import { Informer, type Change, type InformerOptions, type InformerState } from '../kube/informer.js';
-import { keyOf, type KubeObject, type ObjectName } from '../kube/object.js';
+import { keyOf, type KubeObject, type ObjectName, type StringMap } from '../kube/object.js';
+import { olderView, type OlderView } from '../kube/revision-history.js';
 import { selects } from '../kube/selector.js';
 import { Untranslatable, type MirroredKind } from './kind.js';
 import type { References } from './references.js';
@@ -10,9 +13,11 @@ import type { Route, Side } from './route.js';
 import { Traces } from './traces.js';
 import { linked, withoutApplyNotes } from './translate.js';
 
-export interface FlowEnd extends Pick<InformerOptions, 'beforeList' | 'watches' | 'budget'> {
+export interface FlowEnd extends Pick<InformerOptions, 'beforeList' | 'watches' | 'budget' | 'epoch'> {
   readonly site: Site;
   readonly watchTimeoutMs: number;
+  /** Called when a list or a read of sources is older than a revision already seen. */
+  readonly onOlderView?: (view: OlderView) => void;
 }
 
 /** How a change became known. Our own `write` is known before any watch tells of it. */
@@ -29,12 +34,19 @@ export interface FlowListener {
 export interface FlowOptions {
   readonly ends: Readonly<Record<Side, FlowEnd>>;
   readonly references: References;
+  /** Counts the cached copies that are on the host. */
+  readonly hostCopies: Budget;
+  /** The name that the copy of a source has now. */
+  readonly copyName: (flow: Flow, source: ObjectName) => ObjectName;
   readonly listener: FlowListener;
   readonly parent?: Flow | undefined;
 }
 
 /** The topic under which it is told that a key has gained its first referrer, or lost its last. */
 export const referenceTopic = (key: string): string => `referenced ${key}`;
+
+/** The key in `References` for an object that a live copy names, by that object's name on the host. */
+export const HOST_REFERENCE = 'host:';
 
 function sourceForm({ metadata, ...object }: KubeObject, owners: MirroredKind['readsOwners']): KubeObject {
   const managers = owners === 'managers' ? metadata.managedFields?.map(({ manager }) => ({ manager })) : undefined;
@@ -47,6 +59,18 @@ function nameOnly({ apiVersion, kind, metadata: { namespace, name, uid, resource
   return { apiVersion, kind, metadata: { namespace, name, uid, resourceVersion } };
 }
 
+/** Of a copy that may be large, only what tells whose it is. */
+function marksOnly(copy: KubeObject): KubeObject {
+  const { labels, annotations, deletionTimestamp } = copy.metadata;
+  const marks = (map: StringMap = {}): StringMap =>
+    Object.fromEntries(Object.entries(map).filter(([key]) => key.startsWith('vcsync.io/') && key !== MEMORY));
+  const { metadata, ...object } = nameOnly(copy);
+  return {
+    ...object,
+    metadata: { ...metadata, deletionTimestamp, labels: marks(labels), annotations: marks(annotations) },
+  };
+}
+
 /** A route at work: its sources, their copies, and which of them belong together. */
 export class Flow {
   readonly from: Site;
@@ -55,8 +79,10 @@ export class Flow {
   readonly sources: Informer | undefined;
   readonly copies: Informer;
   readonly traces = new Traces();
-  /** Sources are then cached by name only, and read when needed. */
-  private readonly onlyReferenced: boolean;
+  /** Sources and copies are then cached without their content, and read when needed. */
+  readonly onlyReferenced: boolean;
+  /** Where only referenced sources are mirrored, the name of each source by the key that its copy would have. */
+  private readonly sourceNames = new Map<string, ObjectName>();
   private readonly companions: Flow[] = [];
   /** The UIDs of sources that our own write has removed, until the watch says so too. */
   private readonly gone: Set<string | undefined>;
@@ -87,12 +113,15 @@ export class Flow {
             metadataOnly: this.onlyReferenced,
             transform: (source) => (this.onlyReferenced ? nameOnly(source) : sourceForm(source, kind.readsOwners)),
             onChange: (change) => this.onSource(change, change.via),
+            onOlderList: ends[from.side].onOlderView,
           }));
     this.copies = new Informer({
       ...on(to.side),
       ...{ resource: to.resource, namespace: naming.options.namespace, labelSelector: naming.copySelector },
       family: naming.familySelector,
-      transform: liveForm(kind.bulk),
+      budget: to.side === 'host' ? options.hostCopies : ends.virtual.budget,
+      metadataOnly: this.onlyReferenced,
+      transform: this.onlyReferenced ? marksOnly : liveForm(kind.bulk),
       onChange: (change) => this.onCopy(change),
     });
   }
@@ -139,9 +168,30 @@ export class Flow {
   /** The same by a live read, past the cache. */
   async readSource(name: ObjectName): Promise<KubeObject | undefined> {
     if (!this.isNeeded(name)) return undefined;
-    return (
-      this.asSource(this.sources && (await this.from.cluster.get(this.route.kind.resource, name))) ?? this.standIn(name)
-    );
+    const { sources, route } = this;
+    if (!sources) return this.standIn(name);
+    const seenRevision = sources.get(keyOf(name))?.metadata.resourceVersion ?? '0';
+    const object = await this.from.cluster.get(route.kind.resource, name);
+    const older = olderView(sources.subject, seenRevision, object?.metadata.resourceVersion);
+    if (older) this.options.ends[route.from.side].onOlderView?.(older);
+    return this.asSource(object) ?? this.standIn(name);
+  }
+
+  /** For a kind that is never renamed by `create-first`. */
+  cachedCopyAtPlainName(source: ObjectName): KubeObject | undefined {
+    return this.copies.get(keyOf(this.route.naming.copyOf(source)));
+  }
+
+  /** The source whose copy has this key, or would have, unless a synced source refers to it anyway. */
+  sourceNeededOnlyByCopies(copyKey: string): ObjectName | undefined {
+    const copy = this.copies.get(copyKey);
+    const source = copy ? this.route.naming.sourceOf(copy) : this.sourceNames.get(copyKey);
+    return source && this.onlyReferenced && !this.isReferenced(source) ? source : undefined;
+  }
+
+  /** For a plan, in which a copy that would be patched or deleted must stop keeping what it names now. */
+  dropReferencesOf(copy: KubeObject): void {
+    this.setReferences(HOST_REFERENCE + this.keyOf(copy.metadata), [], 'write');
   }
 
   /** An answer of the server, in the form of a source. Undefined where the route does not select it. */
@@ -162,8 +212,8 @@ export class Flow {
   }
 
   /** Tells all who depend on a source or its copy that we have written one of them. */
-  noteWrite(name: ObjectName, copy: KubeObject | undefined): void {
-    this.tellOfCopy(name, copy?.metadata, copy, 'write');
+  noteWrite(name: ObjectName, copy: KubeObject | undefined, earlier: KubeObject | undefined): void {
+    this.tellOfCopy(name, (copy ?? earlier)?.metadata, copy, 'write');
     this.tellOfSource(name, this.lookUp(name), 'write');
   }
 
@@ -195,7 +245,9 @@ export class Flow {
   }
 
   private isNeeded(name: ObjectName): boolean {
-    return !this.onlyReferenced || this.isReferenced(name);
+    if (!this.onlyReferenced || this.isReferenced(name)) return true;
+    const { references, copyName } = this.options;
+    return references.has(HOST_REFERENCE + targetKey(this.route.to.resource, copyName(this, name)));
   }
 
   private standIn(name: ObjectName): KubeObject | undefined {
@@ -206,6 +258,11 @@ export class Flow {
     const name = (after ?? before)?.metadata;
     if (!name) return;
     if (!after) this.gone.delete(before?.metadata.uid);
+    if (this.onlyReferenced && !(before && after)) {
+      const copyKey = keyOf(this.route.naming.copyOf(name));
+      if (after) this.sourceNames.set(copyKey, { namespace: name.namespace, name: name.name });
+      else this.sourceNames.delete(copyKey);
+    }
     if (this.isNeeded(name)) this.options.listener.onKey(this.keyOf(name), via, via !== 'list');
     this.tellOfSource(name, after && this.lookUp(name), via);
   }
@@ -251,6 +308,12 @@ export class Flow {
     const { vouchesFor } = this.route.kind;
     listener.onTopic(this.keyOf(source), via);
     if (name) listener.onTopic(this.copyTopic(name), via);
+    if (name && this.route.to.side === 'host') {
+      // After an edit that was refused or blocked, the copy still names what its source no longer does.
+      const isLive = copy && !copy.metadata.deletionTimestamp && !this.onlyReferenced;
+      const named = isLive ? this.referencesOf(copy).map((key) => HOST_REFERENCE + key) : [];
+      this.setReferences(HOST_REFERENCE + this.keyOf(name), named, via);
+    }
     if (vouchesFor) this.setReferences(this.copyTopic(source), copy ? vouchesFor(copy) : [], via);
   }
 

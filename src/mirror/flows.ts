@@ -1,9 +1,10 @@
 import type { RecordStore } from '../converge/record-store.js';
 import { splitTargetKey, targetKey } from '../converge/target.js';
+import { Budget } from '../kube/budget.js';
 import { Informer } from '../kube/informer.js';
 import { keyOf, nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../kube/object.js';
 import { Dependencies } from './dependencies.js';
-import { Flow, referenceTopic, type FlowListener, type FlowOptions, type Via } from './flow.js';
+import { Flow, HOST_REFERENCE, referenceTopic, type FlowListener, type FlowOptions, type Via } from './flow.js';
 import { References } from './references.js';
 import type { Route } from './route.js';
 
@@ -13,6 +14,11 @@ export const metadataTopic = (resource: Resource, name: ObjectName): string => `
 export class Flows {
   readonly references = new References();
   readonly dependencies = new Dependencies();
+  /**
+   * Only counts. A cache of copies that stopped at a limit would stop the deletes that make room, so the limit is
+   * applied before a copy is written.
+   */
+  readonly hostCopies = new Budget({ objects: Infinity, bytes: Infinity }, () => '');
   readonly all: readonly Flow[];
   private readonly byId = new Map<string, Flow>();
   /** The metadata that kinds read, by resource name. */
@@ -32,6 +38,8 @@ export class Flows {
           ends,
           listener,
           references: this.references,
+          hostCopies: this.hostCopies,
+          copyName: (flow, source) => this.copyName(flow, source),
           parent: route.parent && this.byId.get(route.parent.id),
         }),
       );
@@ -83,7 +91,7 @@ export class Flows {
   noteNews(flow: Flow, name: ObjectName, copy: KubeObject | undefined, known: KubeObject | undefined): void {
     // The watch may have told of more meanwhile, such as the copy's deletion. Only of one that we saw go does it lag.
     const cached = this.copyOf(flow, name);
-    flow.noteWrite(name, !copy && cached?.metadata.uid === known?.metadata.uid ? undefined : cached);
+    flow.noteWrite(name, !copy && cached?.metadata.uid === known?.metadata.uid ? undefined : cached, known);
     const onward = flow.route.to.side === 'virtual' ? this.get(resourceName(flow.route.to.resource)) : undefined;
     if (copy && onward?.asSource(copy)) onward.noteSource(copy);
   }
@@ -93,10 +101,13 @@ export class Flows {
     for (const key of this.dependencies.dependents(topic)) this.outer.onKey(key, via === 'list' ? via : 'write', false);
     const prefix = referenceTopic('');
     if (!topic.startsWith(prefix)) return;
-    const { resource, objectKey } = splitTargetKey(topic.slice(prefix.length));
+    const isOnHost = topic.startsWith(prefix + HOST_REFERENCE);
+    const { resource, objectKey } = splitTargetKey(topic.slice(prefix.length + (isOnHost ? HOST_REFERENCE.length : 0)));
     for (const flow of this.all) {
       if (!flow.dependsOnReferences || resourceName(flow.route.kind.resource) !== resource) continue;
-      this.outer.onKey(flow.keyOf(nameOfKey(objectKey)), via, via !== 'list');
+      const source = isOnHost ? flow.sourceNeededOnlyByCopies(objectKey) : nameOfKey(objectKey);
+      // The watch can report our own patch of a copy before its answer comes, and a single pass must follow that too.
+      if (source) this.outer.onKey(flow.keyOf(source), isOnHost && via === 'watch' ? 'write' : via, via !== 'list');
     }
   }
 }

@@ -87,13 +87,13 @@ export class Gate {
   }
 
   private async count(): Promise<void> {
-    const { flows, clock, signal, onOpen, onError } = this.options;
+    const { flows, brake, clock, signal, onOpen, onError } = this.options;
     this.cancelTimer?.();
     this.cancelTimer = undefined;
     this.stale = this.running;
     if (this.running) return;
     this.running = true;
-    const current = flows.filter((flow) => flow.phase === 'watching');
+    const current = brake.awaitsFirstList(flows) ? [] : flows.filter((flow) => flow.phase === 'watching');
     try {
       await this.census();
       this.open = new Set(

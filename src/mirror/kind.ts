@@ -37,6 +37,8 @@ export interface MirroredKind {
   readonly isSpent?: (scene: Scene) => boolean;
   /** What to report, if anything, of a spent source that has no copy. */
   readonly loss?: (scene: Scene) => string | undefined;
+  /** The tenant name under which the source was given a node. Another tenant's name stops the mirror. */
+  readonly placedBy?: (source: KubeObject) => string | undefined;
   /** A copy is deleted only when our finalizer has seen its source deleted. Otherwise it is kept. */
   readonly finalizer?: boolean;
   /** Whether the tenant has asked that the copy outlive a source that the finalizer holds. */
@@ -109,6 +111,8 @@ export interface Scene {
   readonly departed: KubeObject | undefined;
   /** In a plan nothing is made, so nothing is to be awaited or requested. */
   readonly isPlan: boolean;
+  /** The other tenant names of this cluster that `vcsync resume` has accepted. */
+  readonly formerTenants: readonly string[];
   readonly refer: Refer;
   /** Undefined where that resource is not mirrored to the host. */
   counterpart(resource: Resource, name: ObjectName): Counterpart | undefined;

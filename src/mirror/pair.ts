@@ -4,7 +4,7 @@ import type { Change } from '../converge/outcome.js';
 import { asRefusal } from '../converge/probes.js';
 import type { Verdict } from '../converge/record.js';
 import { redacted } from '../converge/redact.js';
-import { verdict } from '../converge/verdicts.js';
+import { reusableVerdicts, verdict } from '../converge/verdicts.js';
 import { patchBetween } from '../compare/patch.js';
 import { stableJson } from '../json/text.js';
 import { withValueAt } from '../json/value.js';
@@ -66,12 +66,19 @@ export class Pair {
     return new FlowScene(this.tenancy, this.flow, source, copy);
   }
 
-  /** Reads both live. Returns the object at the copy's name, ours or not. */
-  async refresh(): Promise<KubeObject | undefined> {
+  /** Returns the object at the copy's name, ours or not. */
+  async readCopy(): Promise<KubeObject | undefined> {
     const { flow, name, tenancy } = this;
     const live = await flow.to.cluster.get(flow.route.to.resource, tenancy.flows.copyName(flow, name));
-    const known = this.copy?.metadata.resourceVersion;
     this.accept('copy', live);
+    return live;
+  }
+
+  /** Reads both live. Returns the object at the copy's name, ours or not. */
+  async refresh(): Promise<KubeObject | undefined> {
+    const { flow, name } = this;
+    const known = this.copy?.metadata.resourceVersion;
+    const live = await this.readCopy();
     this.isBehind ||= this.copy !== undefined && this.copy.metadata.resourceVersion !== known;
     this.source = await flow.readSource(name);
     if (this.source) flow.sources?.observe(this.source);
@@ -99,6 +106,7 @@ export class Pair {
       try {
         if (needsProof(want) && !wasRead) {
           await this.refresh();
+          await this.checkAbsenceOfCopy();
           wasRead = true;
           continue;
         }
@@ -109,6 +117,14 @@ export class Pair {
         await this.refresh();
       }
     }
+  }
+
+  /** Sets the brake if a source would be given up because an older view of the host does not show its copy. */
+  private async checkAbsenceOfCopy(): Promise<void> {
+    const { flow, name, tenancy, source, copy } = this;
+    if (copy || !source || source.metadata.deletionTimestamp || tenancy.brake.reason !== undefined) return;
+    const older = await flow.copies.findOlderView(tenancy.flows.copyName(flow, name));
+    if (older) tenancy.brake.noteOlderView(flow.route.to.side, older);
   }
 
   private placeOf({ on }: Want): Place {
@@ -124,16 +140,17 @@ export class Pair {
 
   /** A refusal of this very write that is not to be tried again yet. */
   private standingRefusal(basis: string): Verdict | undefined {
-    const { record, pacing, retry } = this.tenancy.scope;
+    const { record, pacing, retry, mode } = this.tenancy.scope;
     const key = besideKey(this.key);
-    const earlier = record.state.verdicts[key]?.find((one) => one.basis === basis);
+    const earlier = reusableVerdicts(record, key, mode).find((one) => one.basis === basis);
     return earlier && retry === undefined && !pacing.isRetryDue(key) ? earlier : undefined;
   }
 
   /** The brake holds any write to the host, and whatever cannot be taken back in the tenant's cluster. */
   private hold(want: Want, fields: readonly string[]): Verdict | undefined {
-    const { reason } = this.tenancy.brake;
+    const { brake } = this.tenancy;
     const isOnHost = this.flow.route[want.on === 'source' ? 'from' : 'to'].side === 'host';
+    const reason = isOnHost ? brake.holdOn('host') : brake.reason;
     if (reason === undefined || !(isOnHost || needsProof(want))) return undefined;
     return verdict('held', want.do === 'delete' ? 'delete' : 'overwrite', fields, reason);
   }

@@ -1,14 +1,16 @@
 import { converge } from '../converge/converge.js';
 import { CONFLICT_POLL_MS } from '../converge/ledger.js';
 import { nameHash } from '../converge/names.js';
-import type { Outcome } from '../converge/outcome.js';
+import { settledAs, type Outcome } from '../converge/outcome.js';
 import { terminating } from '../converge/replace-steps.js';
 import { DEFAULT_TIMEOUT_MS, ruleFor } from '../converge/rules.js';
 import { refusalOfSuccessor } from '../converge/making-way.js';
-import { verdict } from '../converge/verdicts.js';
+import { tooDeepVerdict, verdict } from '../converge/verdicts.js';
 import { factsOf } from '../kinds/catalog.js';
+import { tooDeepField } from '../kube/nesting.js';
 import type { KubeObject } from '../kube/object.js';
 import { copyBack } from './copy-back.js';
+import { refusalOverLimit } from './copy-limit.js';
 import { noticeOf } from './events.js';
 import { finalize, finalizerWant } from './finalizer.js';
 import { Untranslatable, type Want } from './kind.js';
@@ -109,10 +111,12 @@ async function keepInStep(pair: Pair, source: KubeObject): Promise<Outcome> {
   const translation = await translationOf(pair, scene);
   pair.verdicts.push(...scene.refusedParts);
   if (!translation) return remove(pair);
+  const overLimit = refusalOverLimit(pair, translation.whole);
+  if (overLimit) return { ...(await leave(pair, overLimit.verdict)), againInMs: overLimit.againInMs };
   // No watch of ours shows that object, or its deletion.
   if (await givesWay(pair)) return { ...(await leave(pair)), againInMs: CONFLICT_POLL_MS };
   let target = targetOf(pair, translation);
-  if (config.onDrift === 'copyBack') {
+  if (config.onDrift === 'copyBack' && !tooDeepField(pair.copy)) {
     const edit = await copyBack(pair, target, source);
     if (edit === 'carried' && pair.source) return keepInStep(pair, pair.source);
     if (edit === 'left') target = { ...target, policy: { ...target.policy, onDrift: 'report' } };
@@ -173,6 +177,8 @@ async function convergeCopy(pair: Pair): Promise<Outcome> {
   const { source } = pair;
   if (kind.finalizer && (!source || source.metadata.deletionTimestamp)) return finalize(pair);
   if (!source) return removeOrphan(pair);
+  const tooDeep = tooDeepField(source);
+  if (tooDeep) return leave(pair, tooDeepVerdict(source, tooDeep, 'the object'));
   try {
     if (isSuperseded(pair, source)) return await succeed(pair, source);
     const isCopyGone = !pair.copy || pair.copy.metadata.deletionTimestamp !== undefined;
@@ -190,10 +196,15 @@ async function convergeCopy(pair: Pair): Promise<Outcome> {
 /** Brings a source's copy to its wanted state, and then whatever else the kind wants of either. */
 export async function reconcile(pair: Pair): Promise<Outcome> {
   const { kind } = pair.flow.route;
-  const { pacing } = pair.tenancy.scope;
+  const { scope, brake, flows } = pair.tenancy;
+  const { pacing } = scope;
+  if (brake.stopsAllWrites)
+    return settledAs(flows.copyName(pair.flow, pair.name).name, [verdict('held', 'mirror', [], brake.reason ?? '')]);
   const outcome = await convergeCopy(pair);
   pair.flow.noteSettled(pair.name, pair.source);
-  await pair.pursue((scene) => (pair.isOutlived ? [] : (kind.wants?.(scene) ?? [])));
+  await pair.pursue((scene) =>
+    pair.isOutlived || tooDeepField(scene.source) || tooDeepField(scene.copy) ? [] : (kind.wants?.(scene) ?? []),
+  );
   const key = besideKey(pair.key);
   const beside = pair.verdicts.filter(({ state }) => state !== 'held');
   const fresh = await store(pair, key, beside);

@@ -17,7 +17,10 @@ export interface RecordWatchOptions {
 
 /** `resume` runs in another process, and speaks through the record. */
 export function watchRecord(record: RecordStore, { host, signal, onNews, onError }: RecordWatchOptions): void {
-  const brakeInHand = (): string => stableJson({ brake: record.state.brake, identity: record.state.identity });
+  const brakeInHand = (): string => {
+    const { brake, identity, resumedAt } = record.state;
+    return stableJson({ brake, identity, resumedAt });
+  };
   let told = brakeInHand();
   let changes = 0;
   const heed = async (version: string | undefined): Promise<void> => {

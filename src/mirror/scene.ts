@@ -53,6 +53,10 @@ export class FlowScene implements Scene {
     this.key = flow.keyOf(source.metadata);
   }
 
+  get formerTenants(): readonly string[] {
+    return this.tenancy.scope.record.state.formerTenants ?? [];
+  }
+
   get departed(): KubeObject | undefined {
     return this.flow.traces.departedCopy(this.source);
   }

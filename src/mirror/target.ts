@@ -3,10 +3,11 @@ import { StaleError } from '../converge/execute.js';
 import { FOLLOW_THE_SOURCE } from '../converge/rules.js';
 import type { Policy, Target } from '../converge/target.js';
 import { equal } from '../json/value.js';
-import type { KubeObject } from '../kube/object.js';
+import { keyOf, type KubeObject } from '../kube/object.js';
 import { noticeOf } from './events.js';
 import type { Pair } from './pair.js';
 import type { FlowScene } from './scene.js';
+import { sourceRevisionOf, withSourceRevision } from './source-revision.js';
 import { translate } from './translate.js';
 
 export interface Translation {
@@ -25,7 +26,45 @@ function ownRules(kind: string): RulesConfig {
   return { immutableFields: [], replaceRules: [{ ...FOLLOW_THE_SOURCE, match: { kind }, allowDataLoss: true }] };
 }
 
-function policyOf({ tenancy, flow: { route }, name, source }: Pair): Policy {
+/** Stand-in nodes and imported Events hold nothing of the tenant's, and the brake leaves them alone. */
+function holdOf({ tenancy, flow: { route } }: Pair): string | undefined {
+  return route.to.side === 'virtual' && route.kind.incidental ? undefined : tenancy.brake.holdOn(route.to.side);
+}
+
+/** Sets the brake if the source's cluster answers from an older revision than one already seen. */
+async function checkViewOfSource({ tenancy, flow, name, copy }: Pair): Promise<void> {
+  const { from, kind } = flow.route;
+  if (from.side === 'host' && kind.incidental) return;
+  const older = await flow.sources?.findOlderView(name, sourceRevisionOf(copy, tenancy.scope.record.state.resumedAt));
+  if (older) tenancy.brake.noteOlderView(from.side, older);
+}
+
+/** The cache of copies. Where that lacks their content, the pair has read its own copy. */
+function cacheOf({ flow, copy }: Pair): Target['cache'] {
+  if (!flow.onlyReferenced) return flow.copies;
+  return {
+    get: (key) => (copy && keyOf(copy.metadata) === key ? copy : undefined),
+    observe: (object) => flow.copies.observe(object),
+  };
+}
+
+/** What is sent to create a copy: the compared part, the rest of the translation, and the source's revision. */
+function completed(
+  { tenancy, flow, source }: Pair,
+  translation: Translation | undefined,
+  object: KubeObject,
+): KubeObject {
+  const whole = translation && translation.whole !== translation.compared ? translation.whole : object;
+  const annotations = { ...whole.metadata.annotations, ...object.metadata.annotations };
+  const copy = { ...whole, metadata: { ...object.metadata, annotations } };
+  // While the brake is set, the revision may be that of another cluster.
+  const isNoted = source && flow.route.to.side === 'host' && tenancy.brake.holdOn('host') === undefined;
+  return isNoted ? withSourceRevision(copy, source, tenancy.scope.record.state.resumedAt) : copy;
+}
+
+function policyOf(pair: Pair): Policy {
+  const { tenancy, name, source } = pair;
+  const { route } = pair.flow;
   const { kind, config, to } = route;
   const { rules } = tenancy;
   return {
@@ -39,7 +78,7 @@ function policyOf({ tenancy, flow: { route }, name, source }: Pair): Policy {
     rules: kind.incidental ? ownRules(to.resource.kind) : kind.isSpent ? { ...rules, replaceRules: [] } : rules,
     isIrreplaceable: kind.isSpent !== undefined,
     subject: { ...name, uid: source?.metadata.uid, labels: source?.metadata.labels, tenant: tenancy.tenant.name },
-    hold: to.side === 'host' ? tenancy.brake.reason : undefined,
+    hold: holdOf(pair),
   };
 }
 
@@ -57,7 +96,7 @@ export function targetOf(
   const wanted = translation?.compared;
   const told = to.side === 'host' ? source : copy;
   return {
-    ...{ key, wanted, site: flow.to, resource: to.resource, cache: flow.copies },
+    ...{ key, wanted, site: flow.to, resource: to.resource, cache: cacheOf(pair) },
     toEqual: kind.isSpent && translation?.whole,
     concede: wanted && ((object, refusal) => kind.concede?.(object, refusal, wanted)),
     name: wanted ? { namespace: wanted.metadata.namespace, name: wanted.metadata.name } : naming.copyOf(name),
@@ -73,15 +112,14 @@ export function targetOf(
     complete: (object) => {
       // The copy went while we worked on it. Whether there may be another is for a fresh look to say.
       if (kind.isSpent && copy) throw new StaleError('object');
-      if (!translation || translation.whole === wanted) return object;
-      const annotations = { ...translation.whole.metadata.annotations, ...object.metadata.annotations };
-      return { ...translation.whole, metadata: { ...object.metadata, annotations } };
+      return completed(pair, translation, object);
     },
     confirm: async () => {
       const fresh = await flow.readSource(name);
       // After the read, so that the answer cannot have come from a cluster that was swapped in unnoticed.
       await tenancy.brake.identify();
-      if (to.side === 'host' && tenancy.brake.reason !== undefined) return false;
+      await checkViewOfSource(pair);
+      if (holdOf(pair) !== undefined) return false;
       return (
         stillHolds?.(fresh) ?? equal(fresh && (await translationOf(pair, pair.scene(fresh, copy)))?.compared, wanted)
       );

@@ -17,7 +17,7 @@ import { beat } from './heartbeat.js';
 import { recordName } from './naming.js';
 import { watchRecord } from './record-watch.js';
 import { NAMESPACES, NODES, PODS } from './resources.js';
-import { importId, type Route } from './route.js';
+import { importId, type Route, type Side } from './route.js';
 import { Worker, type WorkerOptions } from './worker.js';
 
 export interface TenantOptions extends Pick<
@@ -31,6 +31,8 @@ export interface TenantOptions extends Pick<
   readonly host: FlowEnd;
   readonly rules: RulesConfig;
   readonly retryRefused?: boolean | undefined;
+  /** The other tenants in the config that use the same cluster. */
+  readonly tenantsSharingCluster?: readonly string[] | undefined;
 }
 
 const START_RETRY = { baseMs: 250, capMs: 5_000 };
@@ -40,18 +42,33 @@ export class TenantMirror {
   readonly brake: Brake;
   readonly budget: Budget;
   private readonly scope: Scope;
+  private readonly events: Events;
   private worker: Worker | undefined;
 
   constructor(private readonly options: TenantOptions) {
     const { tenant, virtual, host, mode, clock } = options;
-    const record = new RecordStore(host.site.cluster, recordName(tenant));
+    const record = new RecordStore(host.site.cluster, recordName(tenant), (error) => this.fail(error));
     this.scope = {
       mode: mode === 'plan' ? 'plan' : 'execute',
       record,
       pacing: new Pacing(clock),
       retry: options.retryRefused ? 'all' : undefined,
     };
-    this.brake = new Brake(tenant, virtual.site.cluster, this.scope);
+    this.events = new Events(virtual.site.cluster, {
+      onError: (error) => options.observer.warned(`an Event was not written: ${explain(error)}`),
+      retriesUntil: mode === 'run' ? options.signal : undefined,
+    });
+    this.brake = new Brake({
+      tenant,
+      tenantsSharingCluster: options.tenantsSharingCluster ?? [],
+      cluster: virtual.site.cluster,
+      scope: this.scope,
+      onCause: () => this.worker?.gate.review(),
+      announce: async (message) => {
+        const { anchor } = this.brake;
+        if (anchor) await this.events.emit(anchor, { type: 'Warning', reason: 'BrakeSet', message });
+      },
+    });
     this.budget = new Budget(
       tenant.limits,
       (limit) =>
@@ -111,6 +128,7 @@ export class TenantMirror {
         )
       : undefined;
     await Promise.all([worker.lane.drained(), beating]);
+    await this.scope.record.writeBatch().catch((error: unknown) => this.fail(error));
   }
 
   /** Converges what the first lists show, and resolves when nothing is left that can be done. */
@@ -119,7 +137,7 @@ export class TenantMirror {
   }
 
   private async start(): Promise<boolean> {
-    const { options, scope, brake } = this;
+    const { options, scope, brake, events } = this;
     const { tenant, virtual, host, observer, rules } = options;
     let routes: readonly Route[];
     let apiAddress: TenantConfig['apiAddress'];
@@ -138,11 +156,16 @@ export class TenantMirror {
     if (!apiAddress && routes.some(({ kind }) => kind.resource === PODS)) {
       observer.warned("apiAddress is not set, so Pods cannot reach the tenant's API server");
     }
-    const events = new Events(virtual.site.cluster, {
-      onError: (error) => observer.warned(`an Event was not written: ${explain(error)}`),
-      retriesUntil: options.mode === 'run' ? options.signal : undefined,
-    });
-    const ends = { host, virtual: { ...virtual, budget: this.budget, beforeList: async () => brake.identify() } };
+    const ends: Record<Side, FlowEnd> = {
+      host: { ...host, epoch: () => brake.epochOf('host') },
+      virtual: {
+        ...virtual,
+        budget: this.budget,
+        beforeList: async () => brake.identify(),
+        epoch: () => brake.epochOf('virtual'),
+        onOlderView: (view) => brake.noteOlderView('virtual', view),
+      },
+    };
     this.worker = new Worker(
       { tenant: { ...tenant, apiAddress }, virtual: virtual.site, rules, scope, brake, events },
       { ...options, routes, ends, fail: (error, about) => this.failOrRestore(routes, error, about) },

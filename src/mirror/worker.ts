@@ -5,6 +5,7 @@ import { StaleError } from '../converge/execute.js';
 import { settledAs, type Outcome } from '../converge/outcome.js';
 import { recordedKeys } from '../converge/record.js';
 import { splitTargetKey } from '../converge/target.js';
+import { STOPPING } from '../converge/verdicts.js';
 import { textAt } from '../json/value.js';
 import { pause } from '../kube/abort.js';
 import { LimitError } from '../kube/budget.js';
@@ -39,6 +40,9 @@ export interface WorkerOptions {
 /** For `sync` and `plan`, which must end. */
 const MAX_ATTEMPTS = 4;
 const SETTLE_POLL_MS = 10;
+const RECORD_FULL =
+  "so many objects are refused or blocked that the tenant's record is full, and further ones get no Event; " +
+  'run vcsync status to see them all, and correct or delete some';
 
 /** Takes one tenant's keys from the caches, through the gate and the queue, to `reconcile`. */
 export class Worker {
@@ -52,6 +56,7 @@ export class Worker {
   private isCatchingUp = false;
   private doubts = 0;
   private hasGivenUp = false;
+  private wasRecordFull = false;
   private announcedHold: string | undefined;
 
   constructor(
@@ -89,6 +94,8 @@ export class Worker {
 
   start(): void {
     const { flows, scope } = this.tenancy;
+    this.wasRecordFull = scope.record.isFull;
+    if (this.wasRecordFull) this.options.observer.warned(RECORD_FULL);
     const mark = besideKey('');
     for (const key of recordedKeys(scope.record.state))
       this.gate.defer(key.endsWith(mark) ? key.slice(0, -mark.length) : key);
@@ -111,6 +118,7 @@ export class Worker {
     for (const { state } of flows.informers) if (state.phase === 'failing') this.options.fail(state.error);
     for (const [key, reason] of this.awaiting) this.options.fail(new Error(`not done: ${reason}`), key);
     if (scope.mode === 'execute' && brake.isReleased) await gate.census();
+    await this.writeVerdicts();
   }
 
   private onKey(key: string, via: Via, witnessed: boolean): void {
@@ -143,8 +151,13 @@ export class Worker {
   private async catchUp(): Promise<void> {
     this.isCatchingUp = true;
     await this.lane.idle();
+    await this.writeVerdicts();
     this.isCatchingUp = false;
     if (this.isReady && !this.options.signal.aborted) this.options.observer.caughtUp?.();
+  }
+
+  private async writeVerdicts(): Promise<void> {
+    await this.tenancy.scope.record.writeBatch().catch((error: unknown) => this.options.fail(error));
   }
 
   /** The pair of a key, where the gate lets it be worked on now. */
@@ -153,7 +166,11 @@ export class Worker {
     const name = nameOfKey(splitTargetKey(key).objectKey);
     const source = gate.admits(flow) ? await flow.source(name) : undefined;
     const isAbsenceSure = flow.dependsOnReferences ? gate.isComplete : gate.admitsDelete(key);
-    return gate.admits(flow) && (source || isAbsenceSure) ? new Pair(this.tenancy, flow, name, source) : undefined;
+    const isIgnored = this.tenancy.brake.stopsAllWrites && flow.route.kind.incidental;
+    if (!gate.admits(flow) || !(source || isAbsenceSure) || isIgnored) return undefined;
+    const pair = new Pair(this.tenancy, flow, name, source);
+    if (pair.copy && flow.onlyReferenced) await pair.readCopy();
+    return pair;
   }
 
   private async work(key: string): Promise<{ againInMs?: number } | undefined> {
@@ -178,13 +195,27 @@ export class Worker {
     });
     if (mode !== 'plan' && (pair.copy !== known || pair.changes.source || outcome.fresh.length > 0))
       flows.noteNews(flow, pair.name, pair.copy, known);
+    if (mode === 'plan' && known && outcome.change && !outcome.verdicts.some(({ state }) => STOPPING.has(state)))
+      flow.dropReferencesOf(known);
     if (pair.isBehind && mode === 'run') this.lane.add(key);
     this.tellGate(key, outcome);
     this.forgetIfGone(pair, outcome);
     this.report(pair, outcome);
+    await this.reportFullRecord();
     if (isRedefinition(pair, outcome)) this.onRedefinition(pair);
     if (mode === 'sync' && outcome.waiting !== undefined && outcome.againInMs !== undefined) this.waiting.add(key);
     return mode === 'run' || this.waiting.has(key) ? { againInMs: outcome.againInMs } : undefined;
+  }
+
+  /** A record that was already full at the start gets no second Event. */
+  private async reportFullRecord(): Promise<void> {
+    const { scope, brake, events } = this.tenancy;
+    const { wasRecordFull } = this;
+    this.wasRecordFull = scope.record.isFull;
+    if (!scope.record.isFull || wasRecordFull) return;
+    this.options.observer.warned(RECORD_FULL);
+    if (brake.anchor)
+      await events.emit(brake.anchor, { type: 'Warning', reason: 'LimitExceeded', message: RECORD_FULL });
   }
 
   private onRedefinition({ flow, source }: Pair): void {

@@ -3,7 +3,7 @@ import { expect, it, onTestFinished } from 'vitest';
 import { spawnVcsync } from '../support/program.js';
 import { startProxy } from '../support/proxy.js';
 import { newTenant, useClusters, type Tenant } from '../support/world.js';
-import { bind, newWorkloads, statusOf } from './fixtures.js';
+import { bind, bindClaim, newWorkloads, statusOf } from './fixtures.js';
 
 const world = useClusters({ host: {}, virtual: {} });
 
@@ -138,4 +138,69 @@ it("does not renew a token again and again where its clock is far ahead of the s
   await tenant.awaitCopy(pod);
   for (const name of ['later', 'last']) await tenant.awaitCopy(await tenant.service(name));
   expect((await tenant.writes()).virtual.filter((write) => write.includes('token'))).toHaveLength(1);
+});
+
+it('keeps the Secret of an Ingress whose edit is refused, for as long as the old copy names it', async () => {
+  const tenant = await newWorkloads(world, ['ingresses']);
+  const [spring, autumn] = [await tenant.secret('spring-cert'), await tenant.secret('autumn-cert')];
+  const ingress = await tenant.make({
+    apiVersion: 'networking.k8s.io/v1',
+    kind: 'Ingress',
+    metadata: { name: 'shop' },
+    spec: { tls: [{ secretName: 'spring-cert' }], defaultBackend: { service: { name: 'web', port: { number: 80 } } } },
+  });
+  const edit = async (snippet: string | null) =>
+    world.virtual.patch(ingress, {
+      metadata: { annotations: { 'nginx.ingress.kubernetes.io/server-snippet': snippet } },
+      spec: { tls: [{ secretName: 'autumn-cert' }] },
+    });
+  const syncer = await tenant.run();
+  const copy = await tenant.copyOf(spring);
+  await edit('deny all;');
+  await expect.poll(async () => tenant.reasons(ingress)).toEqual([expect.stringMatching(/^Refused/)]);
+  await world.virtual.patch(spring, { stringData: { key: 'renewed' } });
+  await expect.poll(async () => (await world.host.read(copy)).data).toEqual({ key: btoa('renewed') });
+  await syncer.stop('SIGTERM');
+  await tenant.sync(1);
+  await tenant.expectQuietRestart(1);
+  expect((await tenant.copyOf(spring)).metadata.uid).toBe(copy.metadata.uid);
+  await world.host.delete(copy);
+  await tenant.sync(1);
+  expect(await tenant.copyOf(spring)).toBeDefined();
+
+  await edit(null);
+  const actionsOf = ({ changes }: any) => changes.map(({ action, source }: any) => `${action} ${source.name}`);
+  expect(actionsOf((await tenant.command('plan', '-o', 'json')).json)).toEqual(['patch shop', 'delete spring-cert']);
+  expect(actionsOf(await tenant.sync())).toEqual(['patch shop', 'delete spring-cert']);
+  expect(await tenant.copyOf(autumn)).toBeDefined();
+  await tenant.expectQuietRestart();
+});
+
+it('keeps the Secret of a StorageClass whose change is blocked', async () => {
+  const tenant = await newWorkloads(world, ['storageclasses']);
+  const parametersOf = (secretName: string) => ({ parameters: { secretName, secretNamespace: tenant.name } });
+  tenant.config.replaceRules = [{ match: { kind: 'StorageClass' }, strategy: 'block' }];
+  const old = await tenant.secret('old');
+  const storageClass = await tenant.storageClass('ceph', parametersOf('old'));
+  await tenant.sync();
+  await world.virtual.delete(storageClass);
+  await tenant.storageClass('ceph', parametersOf('new'));
+  await tenant.sync(3);
+  expect(await tenant.copyOf(old)).toBeDefined();
+});
+
+it("leaves the conditions that the tenant's own controllers set on a claim, and removes those that the host has", async () => {
+  const tenant = await newWorkloads(world);
+  const claim = await tenant.claim('data');
+  await tenant.sync();
+  const copy = await bindClaim(world.host, await tenant.copyOf(claim));
+  const condition = (type: string, status = 'True') => ({ type, status });
+  await world.host.setStatus(copy, { conditions: [condition('Resizing'), condition('Unused', 'False')] });
+  await tenant.sync();
+  const conditions = async () => (await world.virtual.read(claim)).status.conditions;
+  await world.virtual.setStatus(claim, { conditions: [condition('Unused'), ...(await conditions())] });
+  await tenant.expectQuietRestart();
+  await world.host.setStatus(copy, { conditions: null });
+  await tenant.sync();
+  expect(await conditions()).toMatchObject([condition('Unused')]);
 });

@@ -1,11 +1,12 @@
+import { nameHash } from '../../converge/names.js';
 import { parsePath, parsePaths, valuesAt } from '../../json/path.js';
-import { at, listAt, objectAt, textAt, withValueAt, type JsonObject } from '../../json/value.js';
+import { at, listAt, objectAt, textAt, withValueAt, type Json, type JsonObject } from '../../json/value.js';
 import { exceeds } from '../../kinds/quantity.js';
 import { isBound, sizeOf } from '../../kinds/volumes.js';
 import type { KubeObject, Resource } from '../../kube/object.js';
 import { editAt, isListed, requireClass, statusBack, wantStatus, without } from '../editing.js';
 import { annotation, Untranslatable, type Companion, type MirroredKind, type Scene, type Want } from '../kind.js';
-import { RETAINED_MARK, translatedName } from '../naming.js';
+import { finalizerOf, RETAINED_MARK, translatedName } from '../naming.js';
 import { CLAIMS, STORAGE_CLASSES, VOLUMES } from '../resources.js';
 import { hostSelector } from '../selectors.js';
 
@@ -21,6 +22,20 @@ const DRIVER = 'vcsync.io';
 const RECLAIM_POLICY = parsePath('spec.persistentVolumeReclaimPolicy');
 /** On the tenant's claim, once its copy has been bound. */
 const WAS_BOUND = 'vcsync.io/bound';
+/** Beside it, `v1 DIGEST` for the name of the host's volume, or `v1 lost` once the copy has been seen without it. */
+const BOUND_TO = 'vcsync.io/bound-to';
+const BINDING_LOST = 'v1 lost';
+/** The conditions that report work on the volume, which only the host does. */
+const HOST_CONDITIONS = [
+  'Resizing',
+  'FileSystemResizePending',
+  'ControllerResizeError',
+  'NodeResizeError',
+  'ModifyingVolume',
+  'ModifyVolumeError',
+];
+/** Each cluster's own controller sets this condition, from the Pods that it sees. */
+const UNUSED = 'Unused';
 const BETA_CLASS = 'volume.beta.kubernetes.io/storage-class';
 /** What each cluster's own controllers note on a claim. */
 const NOTES = /^(pv|volume|volume\.beta)\.kubernetes\.io\//;
@@ -175,34 +190,86 @@ const standInVolume: Companion = {
   ],
 };
 
+const volumeDigestOf = (copy: KubeObject): string => `v1 ${nameHash(textAt(copy, 'spec', 'volumeName') ?? '')}`;
+
+/** Whether a copy that was once bound has no volume now, or another one. */
+function hasLostBinding(source: KubeObject, copy: KubeObject): boolean {
+  const { [WAS_BOUND]: wasBound, [BOUND_TO]: boundTo } = source.metadata.annotations ?? {};
+  if (wasBound === undefined || copy.metadata.deletionTimestamp) return false;
+  const isUnbound = textAt(copy, 'status', 'phase') === 'Pending';
+  return isUnbound || (boundTo !== undefined && boundTo !== volumeDigestOf(copy));
+}
+
+/** The loss is noted on the tenant's claim, so that it is still reported once the host has provisioned a new volume. */
+function reportLostBinding(scene: Scene): Want {
+  const { source } = scene;
+  scene.refusePart(
+    'spec.volumeName',
+    "the host's claim lost the volume that it was bound to, as after a restore of the host, and its data may be gone; " +
+      `check the data, then remove the annotation ${BOUND_TO} from this claim, or delete the claim and make it again`,
+  );
+  const next = withValueAt(source, ['metadata', 'annotations', BOUND_TO], BINDING_LOST);
+  return { on: 'source', label: 'the note of its lost volume', do: 'set', object: source, next, needsProof: true };
+}
+
+/** The host's status, with the conditions that the tenant's own controllers have set left as they are, in their order. */
+function withTenantConditions(status: Json | undefined, source: KubeObject): Json {
+  const typeOf = (condition: Json): string => textAt(condition, 'type') ?? '';
+  const fromHost = listAt(status, 'conditions').filter((condition) => typeOf(condition) !== UNUSED);
+  const present = listAt(source, 'status', 'conditions');
+  const conditions = [
+    ...present.flatMap<Json>(
+      (own) =>
+        fromHost.find((one) => typeOf(one) === typeOf(own)) ?? (HOST_CONDITIONS.includes(typeOf(own)) ? [] : [own]),
+    ),
+    ...fromHost.filter((one) => !present.some((own) => typeOf(own) === typeOf(one))),
+  ];
+  return { ...objectAt(status), conditions: conditions.length > 0 ? conditions : undefined };
+}
+
+function loss({ source, tenant, formerTenants }: Scene): string {
+  const former = formerTenants.find((name) => source.metadata.finalizers?.includes(finalizerOf(name)));
+  return former
+    ? `it was bound for the tenant ${former}, and the tenant ${tenant.name} has no claim for it on the host; to get a new, empty volume, ` +
+        `remove its finalizer ${finalizerOf(former)}, delete it and make it again`
+    : "the host's claim was deleted, and its data may be gone; no empty volume takes its place until this claim is deleted and made again";
+}
+
 function wants(scene: Scene): (Want | undefined)[] {
   const { source, copy } = scene;
   if (textAt(copy, 'status', 'phase') === 'Lost')
     scene.warn('status.phase', "the host's claim has lost its volume, and its data may be gone");
-  if (!copy || !isBound(copy) || source.metadata.deletionTimestamp) return [];
+  if (!copy || source.metadata.deletionTimestamp) return [];
+  const lost = hasLostBinding(source, copy) ? reportLostBinding(scene) : undefined;
+  if (!isBound(copy)) return [lost];
   const standIn = scene.companion(PURPOSE).live;
   const volumeName = textAt(source, 'spec', 'volumeName') ?? standIn?.metadata.name;
   // Bound to a volume that is not there yet, the tenant's controller would call the claim lost.
   const bound = volumeName && { 'pv.kubernetes.io/bind-completed': 'yes' };
-  const annotations = { ...source.metadata.annotations, ...bound, [WAS_BOUND]: 'true' };
+  const isFirstBinding = source.metadata.annotations?.[WAS_BOUND] === undefined;
+  const boundTo = isFirstBinding ? { [BOUND_TO]: volumeDigestOf(copy) } : undefined;
+  const annotations = { ...source.metadata.annotations, ...bound, ...boundTo, [WAS_BOUND]: 'true' };
   const next = withValueAt(
     { ...source, metadata: { ...source.metadata, annotations } },
     ['spec', 'volumeName'],
     volumeName,
   );
-  return volumeName ? [{ on: 'source', label: 'its binding', do: 'set', object: source, next }, statusBack(scene)] : [];
+  if (!volumeName) return [];
+  return [
+    { on: 'source', label: 'its binding', do: 'set', object: source, next },
+    statusBack(scene, (status) => withTenantConditions(status, source)),
+  ];
 }
 
 export const claims: MirroredKind = {
   resource: CLAIMS,
-  withheld: [annotation(WAS_BOUND)],
+  withheld: [WAS_BOUND, BOUND_TO].map(annotation),
   ...{ translate, wants, finalizer: true, isRetained, companions: [standInVolume] },
   compared: (copy) => ({
     ...without(copy, parsePaths('spec')),
     spec: { resources: { requests: { storage: sizeOf(copy) } } },
   }),
   isSpent: ({ source }) => textAt(source.metadata.annotations, WAS_BOUND) !== undefined,
-  loss: () =>
-    "the host's claim was deleted, and its data may be gone; no empty volume takes its place until this claim is deleted and made again",
+  loss,
   hostRights: [{ resource: STORAGE_CLASSES, verbs: ['get'] }],
 };

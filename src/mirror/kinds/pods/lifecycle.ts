@@ -58,10 +58,17 @@ export function isSpent({ source, copy, departed }: Scene): boolean {
   return isPastWaiting(source) || (last ? textAt(last, 'spec', 'nodeName') !== undefined : holds(source, HANDED_OVER));
 }
 
+/** A manifest that was exported from another tenant has the annotation too, but no status. */
+export function placedBy(pod: KubeObject): string | undefined {
+  return hasStarted(pod) || holds(pod, 'PodScheduled') ? pod.metadata.annotations?.[PLACED_BY] : undefined;
+}
+
 /** Whether a Pod has been on a node that we did not put it on. Such a Pod is some other kubelet's, and is left alone. */
-function isStranger({ source: pod, tenant }: Scene): boolean {
+function isStranger({ source: pod, tenant, formerTenants }: Scene): boolean {
   const { metadata } = pod;
   const placer = metadata.annotations?.[PLACED_BY];
+  // No syncer runs under a former name any more, so nobody else would finish this deletion.
+  if (metadata.deletionTimestamp && placer !== undefined && formerTenants.includes(placer)) return false;
   const isOurs = placer
     ? placer === tenant.name
     : metadata.managedFields?.some(({ manager }) => manager === FIELD_MANAGER);
@@ -83,7 +90,7 @@ export function loss(scene: Scene): string | undefined {
   }
   const placer = scene.source.metadata.annotations?.[PLACED_BY];
   return placer
-    ? `it was placed for the tenant ${placer}, and is left alone`
+    ? `it was placed for the tenant ${placer}, and is left alone; delete it to have it run for this tenant`
     : "it was placed by another scheduler, and is left alone; a tenant's cluster must run none";
 }
 
@@ -210,14 +217,43 @@ function placement({ source, tenant }: Scene, copy: KubeObject): Want | undefine
   return { ...want, do: 'set', next };
 }
 
+/**
+ * Whether the copy is in an earlier state than the tenant's Pod has already shown, as after a restore of the host's
+ * etcd. The host would run such a copy a second time.
+ */
+function wouldRunAgain({ source, tenant }: Scene, copy: KubeObject): boolean {
+  if (hasEnded(copy) || copy.metadata.deletionTimestamp || source.metadata.deletionTimestamp) return false;
+  if (hasEnded(source)) return (placedBy(source) ?? tenant.name) === tenant.name;
+  const wasPlacedAsThisCopy = source.metadata.annotations?.[PLACED_AS] === nameHash(keyOf(copy.metadata));
+  return placedBy(source) === tenant.name && wasPlacedAsThisCopy && textAt(copy, 'spec', 'nodeName') === undefined;
+}
+
+function stopCopy(source: KubeObject, copy: KubeObject): Want {
+  const message =
+    `the host's Pod is ${phaseOf(copy)} although this Pod has already ${hasEnded(source) ? 'ended' : 'had a node'}, ` +
+    'as after a restore of the host; it is deleted, because a Pod is never run twice';
+  return {
+    on: 'copy',
+    label: 'its stop',
+    do: 'delete',
+    object: copy,
+    gracePeriodSeconds: undefined,
+    resourceVersion: copy.metadata.resourceVersion,
+    notice: { reason: 'HostPodStopped', message },
+  };
+}
+
 /** Binding comes before status, since a binding overwrites conditions. */
 export function lifecycleWants(scene: Scene): (Want | undefined)[] {
   const { source, copy } = scene;
   if (!copy) return isSpent(scene) && !isStranger(scene) && !isElsewhere(scene) ? aftermath(scene) : [];
+  if (wouldRunAgain(scene, copy)) return [stopCopy(source, copy)];
   return [
     placement(scene, copy),
     deletion(source, copy),
-    hasEnded(source) && !hasEnded(copy) ? undefined : wantStatus('source', source, statusFor(scene, copy)),
+    hasEnded(source) && phaseOf(copy) !== phaseOf(source)
+      ? undefined
+      : wantStatus('source', source, statusFor(scene, copy)),
     gatesToHost(source, copy),
   ];
 }

@@ -1,0 +1,27 @@
+import type { Verdict } from '../converge/record.js';
+import { verdict } from '../converge/verdicts.js';
+import { bytesOf } from '../kube/budget.js';
+import type { KubeObject } from '../kube/object.js';
+import type { Pair } from './pair.js';
+
+/** A copy is larger than its source by its marks, its field owners and, for a Pod, the variables of Services. */
+const COPY_BYTES_PER_SOURCE_BYTE = 3;
+const MIN_COPY_BYTES = 16 * 2 ** 20;
+const RETRY_MS = 30_000;
+
+/**
+ * Refuses to create a copy, or to make one larger, while the tenant's cached copies are past their limit. Counting
+ * sources is not enough: a copy can be far larger than its source, and can outlive it.
+ */
+export function refusalOverLimit(
+  { tenancy: { tenant, flows }, flow, source, copy }: Pair,
+  wanted: KubeObject,
+): { verdict: Verdict; againInMs: number } | undefined {
+  const limitBytes = Math.max(MIN_COPY_BYTES, COPY_BYTES_PER_SOURCE_BYTE * tenant.limits.bytes);
+  if (flow.route.to.side !== 'host' || flows.hostCopies.total.bytes <= limitBytes) return undefined;
+  if (copy && (flow.onlyReferenced || bytesOf(wanted) <= bytesOf(copy))) return undefined;
+  const message =
+    `the tenant's copies on the host are past their limit of ${limitBytes} bytes, so this object is not mirrored; ` +
+    'delete some objects, or have the operator raise limits.bytes';
+  return { verdict: verdict('refused', `limit ${source?.metadata.uid ?? ''}`, [], message), againInMs: RETRY_MS };
+}
