@@ -6,6 +6,7 @@ import { explain } from '../kube/errors.js';
 import { Informer } from '../kube/informer.js';
 import { DriftWatch } from './drift-watch.js';
 import type { BundlesOptions, Runner } from './runner.js';
+import { haveSameInputs } from './supply.js';
 import { isUpToDate, triggerOf, type Poll, type Trigger } from './trigger.js';
 
 const RETRY = { baseMs: 1_000, capMs: 5 * 60_000 };
@@ -144,7 +145,8 @@ export class Keeper {
       return this.stopWatch();
     }
     if (accepted?.spec !== runner.supply.spec) return;
-    if (runner.applied?.revision !== accepted.revision) {
+    if (accepted.isForOtherCluster) return this.stopWatch();
+    if (!haveSameInputs(runner.applied, accepted)) {
       await this.stopWatch();
       await runner.check();
     }
@@ -199,6 +201,6 @@ export class Keeper {
 
   private heed(): void {
     const { runs, applied } = this.runner;
-    if (runs.asked !== runs.answered || (applied && applied.revision !== runs.accepted?.revision)) this.wake();
+    if (runs.asked !== runs.answered || (applied && !haveSameInputs(applied, runs.accepted))) this.wake();
   }
 }

@@ -31,8 +31,7 @@ import { manifestsWithinLimits } from './limits.js';
 import { tenantBundleId } from './marks.js';
 import { membersOf, type Member } from './members.js';
 import { runBundle } from './run.js';
-import type { Snapshot } from './source/source.js';
-import { Supply } from './supply.js';
+import { haveSameInputs, Supply, type Rendered, type RenderInputs } from './supply.js';
 import { Tally } from './tally.js';
 import { isUpToDate, type Poll, type Reason, type Trigger, type TriggerFacts } from './trigger.js';
 
@@ -66,7 +65,7 @@ export class Runner {
   readonly supply: Supply;
   readonly observer: Observer;
   /** The last pass that went over every object. */
-  applied: (Applied & { readonly revision: string }) | undefined;
+  applied: (Applied & RenderInputs) | undefined;
   isNewCluster = false;
   hasWaited = false;
   private readonly pacing: Pacing;
@@ -77,7 +76,7 @@ export class Runner {
   ) {
     const { host, tenant, env, signal, observer } = options;
     this.record = bundleRecord(host.site.cluster, tenant, bundle);
-    this.supply = new Supply(bundle, this.record, { env, signal });
+    this.supply = new Supply(bundle, this.record, options.virtual.site.cluster, { env, signal });
     this.pacing = new Pacing(options.clock);
     this.observer = {
       converged: (entry) => observer.converged(entry),
@@ -110,6 +109,7 @@ export class Runner {
       if ((draft.identity ?? uid) !== uid) {
         Object.assign(draft, { inventory: {}, verdicts: {}, replacing: {}, replaced: {} });
         delete draft.runs.made;
+        if (draft.runs.accepted && this.bundle.source.helm) draft.runs.accepted.isForOtherCluster = true;
       }
       draft.identity = uid;
     });
@@ -124,12 +124,15 @@ export class Runner {
     let read: Runs['accepted'];
     try {
       if (takes === 'newest' && poll.is === 'failing') throw new Error(poll.cause);
-      const inHand = reasons.includes('asked') ? undefined : this.supply.inHand(revision);
-      const snapshot = inHand ?? (takes === 'newest' ? await this.supply.newest() : await this.recall());
+      const snapshot =
+        takes === 'accepted'
+          ? await this.recall()
+          : await this.newest(revision ?? '', asked, reasons.includes('asked'));
+      const { capabilities } = snapshot;
       revision = snapshot.revision;
       const members = await this.membersOf(snapshot);
-      read = { revision, spec: this.supply.spec, asked };
-      if (accepted && accepted.revision !== revision) await this.begin(read);
+      read = { revision, spec: this.supply.spec, asked, ...(capabilities && { capabilities }) };
+      if (accepted && !haveSameInputs(accepted, read)) await this.begin(read);
       await this.pass(snapshot, members, tally, { retry, prune: this.bundle.prune, wait: this.bundle.wait });
     } catch (error) {
       this.options.signal.throwIfAborted();
@@ -167,15 +170,37 @@ export class Runner {
     await editRuns(this.record, this.bundle, (runs) => ({ ...runs, accepted: { ...read, isUnfinished: true } }));
   }
 
-  private async recall(): Promise<Snapshot> {
-    const snapshot = await this.supply.recall(this.runs.accepted?.revision ?? '');
-    if (snapshot) return snapshot;
+  /**
+   * A chart keeps the capabilities that it was applied with until there is a new revision, spec, trigger or cluster. So
+   * a restart, a resync, a retry and an upgrade of vcsync all render the same manifests, and need no discovery.
+   */
+  private async inputsFor(revision: string, asked: number): Promise<RenderInputs> {
+    const { accepted } = this.runs;
+    const isAccepted =
+      accepted?.revision === revision && accepted.spec === this.supply.spec && accepted.asked === asked;
+    const isCurrent = isAccepted && !accepted.isForOtherCluster && !this.isNewCluster;
+    return { revision, capabilities: isCurrent ? accepted.capabilities : await this.supply.discover() };
+  }
+
+  private async newest(polled: string, asked: number, isAsked: boolean): Promise<Rendered> {
+    const inputs = await this.inputsFor(polled, asked);
+    const rendered = (isAsked ? undefined : this.supply.inHand(inputs)) ?? (await this.supply.read(inputs));
+    if (rendered.revision === polled || !this.bundle.source.helm) return rendered;
+    // The source has moved on since the poll, and the stored capabilities are only for the revision that they came with.
+    return this.supply.read(await this.inputsFor(rendered.revision, asked));
+  }
+
+  private async recall(): Promise<Rendered> {
+    const { revision = '', asked = 0 } = this.runs.accepted ?? {};
+    const inputs = await this.inputsFor(revision, asked);
+    const rendered = this.supply.inHand(inputs) ?? (await this.supply.read(inputs));
+    if (rendered.revision === revision) return rendered;
     throw new Error(
       `the source no longer has the revision that was applied, so drift is not repaired until the next run; ask for one with: vcsync trigger -c FILE --tenant ${this.options.tenant.name} --bundle ${this.bundle.name}`,
     );
   }
 
-  private async membersOf({ documents }: Snapshot): Promise<Member[]> {
+  private async membersOf({ documents }: Rendered): Promise<Member[]> {
     const { bundle, options } = this;
     const findings = new Findings((message) => this.observer.warned(message));
     const manifests = await manifestsWithinLimits(documents, findings, options.signal);
@@ -192,7 +217,7 @@ export class Runner {
   }
 
   private async pass(
-    snapshot: Snapshot,
+    snapshot: Rendered,
     members: readonly Member[],
     tally: Tally,
     { retry, prune, wait }: { retry: Scope['retry']; prune: boolean; wait: boolean },
@@ -226,7 +251,7 @@ export class Runner {
     this.supply.keep(snapshot);
     const { applier, results } = await runBundle(run, members);
     signal.throwIfAborted();
-    this.applied = { run, members, applier, revision: snapshot.revision };
+    this.applied = { run, members, applier, revision: snapshot.revision, capabilities: snapshot.capabilities };
     if (mode === 'plan') return;
     const isMade = (member: Member): boolean => staysDeleted(member) || results.sound(member) !== undefined;
     const made = onDrift === 'report' ? members.filter(isMade).map((one) => [one.key, digestOf(one)] as const) : [];

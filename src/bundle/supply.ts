@@ -1,23 +1,38 @@
 import { createHmac } from 'node:crypto';
 import type { BundleConfig } from '../config/bundle-schema.js';
+import type { HelmCapabilities } from '../converge/record-runs.js';
 import type { RecordStore } from '../converge/record-store.js';
 import { stableJson } from '../json/text.js';
-import type { Json } from '../json/value.js';
+import { equal, type Json } from '../json/value.js';
+import type { Cluster } from '../kube/cluster.js';
 import { explain } from '../kube/errors.js';
 import type { SourceContext } from './source/command.js';
-import { openSource, type Snapshot, type Source } from './source/source.js';
+import { discoverCapabilities, openSource, type Snapshot, type Source } from './source/source.js';
 import type { Poll } from './trigger.js';
 
 const DIGEST_LENGTH = 16;
 
+/** With the spec, all that decides which manifests a source yields. */
+export interface RenderInputs {
+  readonly revision: string;
+  readonly capabilities?: HelmCapabilities | undefined;
+}
+
+export type Rendered = Snapshot & RenderInputs;
+
+export function haveSameInputs(one: RenderInputs | undefined, other: RenderInputs | undefined): boolean {
+  return one?.revision === other?.revision && equal(one?.capabilities, other?.capabilities);
+}
+
 /** A bundle's source and spec as they may be stored and shown: either may hold a secret, so digests are keyed. */
 export class Supply {
   private readonly source: Source;
-  private kept: Snapshot | undefined;
+  private kept: Rendered | undefined;
 
   constructor(
     private readonly bundle: BundleConfig,
     private readonly record: RecordStore,
+    private readonly target: Cluster,
     private readonly context: SourceContext,
   ) {
     this.source = openSource(bundle, context);
@@ -42,28 +57,24 @@ export class Supply {
     }
   }
 
-  async newest(): Promise<Snapshot> {
-    return this.read();
+  /** What a chart would see of the target cluster now. Undefined for a source that is no chart. */
+  async discover(): Promise<HelmCapabilities | undefined> {
+    return this.bundle.source.helm && discoverCapabilities(this.target);
   }
 
-  keep(snapshot: Snapshot): void {
-    this.kept = snapshot;
+  keep(rendered: Rendered): void {
+    this.kept = rendered;
   }
 
-  /** The last snapshot that was applied, if it is of that revision. A second render need not give the same. */
-  inHand(revision: string | undefined): Snapshot | undefined {
-    return this.kept?.revision === revision ? this.kept : undefined;
+  /** The manifests that were last applied, if they have those inputs. A second render need not give the same. */
+  inHand(inputs: RenderInputs): Rendered | undefined {
+    return haveSameInputs(this.kept, inputs) ? this.kept : undefined;
   }
 
-  /** An earlier revision. Undefined where the source has moved on and keeps no past, as a folder does not. */
-  async recall(revision: string): Promise<Snapshot | undefined> {
-    const snapshot = this.inHand(revision) ?? (await this.read(revision));
-    return snapshot.revision === revision ? snapshot : undefined;
-  }
-
-  private async read(revision?: string): Promise<Snapshot> {
-    const snapshot = await this.source.read(revision);
-    return { ...snapshot, revision: this.shown(snapshot.revision) };
+  /** Reads that revision if the source keeps its past, as git does. Otherwise the result has the newest revision. */
+  async read(inputs: RenderInputs): Promise<Rendered> {
+    const { revision, documents } = await this.source.read(inputs);
+    return { revision: this.shown(revision), documents, capabilities: inputs.capabilities };
   }
 
   private shown(revision: string): string {

@@ -78,8 +78,10 @@ const helmSchema = z.strictObject({
     .string()
     .regex(/^v?\d+\.\d+[-+.\w]*$/, { error: 'must be a version such as 1.34.0' })
     .optional()
-    .describe("What the chart sees as .Capabilities.KubeVersion. Omitted: Helm's default."),
-  apiVersions: orEmpty(z.array(textSchema), []).describe('What to add to .Capabilities.APIVersions.'),
+    .describe("What the chart sees as .Capabilities.KubeVersion. Omitted: the version of the tenant's cluster."),
+  apiVersions: orEmpty(z.array(textSchema), []).describe(
+    "What .Capabilities.APIVersions has in addition to the APIs of the tenant's cluster.",
+  ),
 });
 
 export const sourceSchema = z

@@ -31,6 +31,14 @@ export const runSchema = z.object({
     .describe('Drift that was undone while this was the newest entry.'),
 });
 
+/** What a chart sees of the target cluster in `.Capabilities`. */
+const helmCapabilitiesSchema = z.object({
+  version: z.literal(1),
+  kubeVersion: z.string(),
+  /** Sorted. Each is `GROUP/VERSION` or `GROUP/VERSION/KIND`. */
+  apiVersions: z.array(z.string()),
+});
+
 /** What a bundle in a config file remembers of its runs. */
 export const runsSchema = z.object({
   /** The store cuts `history` to this on every write. */
@@ -44,6 +52,10 @@ export const runsSchema = z.object({
       revision: z.string(),
       spec: z.string(),
       asked: z.int(),
+      /** What the chart was rendered with. Absent for a chart that was rendered with Helm's built-in values. */
+      capabilities: helmCapabilitiesSchema.optional(),
+      /** The chart was rendered for a cluster that has since been replaced, so it needs new capabilities. */
+      isForOtherCluster: z.literal(true).optional(),
       /** Its run has begun to write, and has not ended. So no start goes back to the revision before. */
       isUnfinished: z.literal(true).optional(),
     })
@@ -54,6 +66,7 @@ export const runsSchema = z.object({
   history: z.array(runSchema),
 });
 
+export type HelmCapabilities = z.output<typeof helmCapabilitiesSchema>;
 export type Runs = z.output<typeof runsSchema>;
 export type RunEntry = z.output<typeof runSchema>;
 export type Correction = Omit<z.output<typeof correctionSchema>, 'count'>;

@@ -1,10 +1,13 @@
+import PQueue from 'p-queue';
 import { at, listAt, textAt, type Json } from '../json/value.js';
 import type { Cluster } from './cluster.js';
-import { ConnectionError } from './errors.js';
-import type { Resource } from './object.js';
+import { ConnectionError, explain } from './errors.js';
+import { apiVersionOf, type Resource } from './object.js';
 import { groupVersionPath } from './urls.js';
 
 const AGGREGATED = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json';
+
+const DISCOVERY_CONCURRENCY = 8;
 
 export interface ServedResource {
   readonly resource: Resource;
@@ -18,6 +21,8 @@ export interface GroupVersion {
   readonly version: string;
   /** Absent where the version must be asked itself: the server is old, or could not reach the one behind it. */
   readonly resources?: readonly ServedResource[];
+  /** The kinds of its resources and of their subresources, such as `Scale`. Absent where `resources` is. */
+  readonly kinds?: readonly string[];
 }
 
 /** Every version of every group but the core one, in the server's order of preference. One request. */
@@ -33,14 +38,39 @@ export async function fetchGroups(cluster: Cluster): Promise<GroupVersion[]> {
   });
 }
 
-/** The resources of one version, without subresources. One request. */
-export async function fetchResources(cluster: Cluster, { group, version }: GroupVersion): Promise<ServedResource[]> {
+async function fetchResourceList(cluster: Cluster, { group, version }: GroupVersion): Promise<readonly Json[]> {
   const path = groupVersionPath({ group, version });
   const answer = await cluster.request({ method: 'GET', path });
   if (at(answer, 'kind') !== 'APIResourceList') {
     throw new ConnectionError(cluster, 'EBADANSWER', `${path} lists no resources`);
   }
-  return listAt(answer, 'resources').flatMap((item) => {
+  return listAt(answer, 'resources');
+}
+
+/** The kinds of every apiVersion, with those of subresources, from fresh requests. Throws if any version is unreadable. */
+export async function fetchServedKinds(cluster: Cluster): Promise<Map<string, readonly string[]>> {
+  const kindsOf = async (listed: GroupVersion): Promise<readonly string[]> => {
+    try {
+      return listed.kinds ?? strings((await fetchResourceList(cluster, listed)).map((item) => at(item, 'kind')));
+    } catch (error) {
+      const remedy = listed.group === '' ? '' : `; repair or delete the APIService ${listed.version}.${listed.group}`;
+      throw new Error(`${apiVersionOf(listed)} cannot be read (${explain(error)})${remedy}`, { cause: error });
+    }
+  };
+  const versions = [{ group: '', version: 'v1' }, ...(await fetchGroups(cluster))];
+  const queue = new PQueue({ concurrency: DISCOVERY_CONCURRENCY });
+  try {
+    return new Map(
+      await queue.addAll(versions.map((one) => async () => [apiVersionOf(one), await kindsOf(one)] as const)),
+    );
+  } finally {
+    queue.clear();
+  }
+}
+
+/** The resources of one version, without subresources. One request. */
+export async function fetchResources(cluster: Cluster, { group, version }: GroupVersion): Promise<ServedResource[]> {
+  return (await fetchResourceList(cluster, { group, version })).flatMap((item) => {
     const [plural, kind] = [textAt(item, 'name'), textAt(item, 'kind')];
     if (!plural || !kind || plural.includes('/')) return [];
     const resource = { group, version, kind, plural, namespaced: at(item, 'namespaced') === true };
@@ -59,7 +89,8 @@ function aggregatedVersions(item: Json): GroupVersion[] {
       const resource = { group, version, kind, plural, namespaced: at(entry, 'scope') === 'Namespaced' };
       return served(resource, textAt(entry, 'singularResource'), entry);
     });
-    return { group, version, resources };
+    const entries = listAt(listed, 'resources').flatMap((entry) => [entry, ...listAt(entry, 'subresources')]);
+    return { group, version, resources, kinds: strings(entries.map((entry) => at(entry, 'responseKind', 'kind'))) };
   });
 }
 

@@ -1,6 +1,6 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { dirname, join } from 'node:path';
@@ -28,24 +28,48 @@ export async function manifestsOf(source: Source) {
 
 export const namesIn = async (source: Source) => (await manifestsOf(source)).map(({ object }) => object.metadata.name);
 
-export function newRepository(files: Record<string, Input>) {
+export const CHART_YAML = 'apiVersion: v2\nname: shop\nversion: 1.0.0\n';
+export const LFS_POINTER = `version https://git-lfs.github.com/spec/v1\noid sha256:${'a'.repeat(64)}\nsize 12345\n`;
+
+export type Files = Record<string, Input | { symlink: string }>;
+
+export function newRepository(files: Files) {
   const url = folderOf({});
   const git = (...args: string[]) =>
     execFileSync('git', ['-C', url, '-c', 'user.name=Test', '-c', 'user.email=test@example.test', ...args], {
       encoding: 'utf8',
       env: { PATH: process.env.PATH },
     }).trim();
-  const commit = (changed: Record<string, Input> = {}) => {
+  const commit = (changed: Files = {}) => {
     for (const [name, content] of Object.entries(changed)) {
       mkdirSync(dirname(join(url, name)), { recursive: true });
-      writeFileSync(join(url, name), textOf(content));
+      rmSync(join(url, name), { recursive: true, force: true });
+      if (typeof content === 'object' && 'symlink' in content) symlinkSync(content.symlink, join(url, name));
+      else writeFileSync(join(url, name), textOf(content));
     }
     git('add', '--all');
     git('commit', '--quiet', '--allow-empty', '--message=Change');
     return git('rev-parse', 'HEAD');
   };
+  const commitIndex = () => {
+    git('commit', '--quiet', '--message=Change');
+    return git('rev-parse', 'HEAD');
+  };
+  /** Puts a submodule in the place of whatever is at the path. */
+  const commitSubmodule = (path: string) => {
+    git('rm', '-r', '--quiet', '--ignore-unmatch', '--', path);
+    mkdirSync(join(url, path), { recursive: true });
+    git('update-index', '--add', '--cacheinfo', `160000,${'1'.repeat(40)},${path}`);
+    return commitIndex();
+  };
+  /** Commits one content under many paths, which takes no room in the working tree. */
+  const commitCopies = (content: string, paths: string[]) => {
+    const id = git('hash-object', '-w', join(folderOf({ content }), 'content'));
+    git('update-index', '--add', ...paths.flatMap((path) => ['--cacheinfo', `100644,${id},${path}`]));
+    return commitIndex();
+  };
   git('init', '--quiet', '--initial-branch=main');
-  return { url, git, commit, first: commit(files) };
+  return { url, git, commit, commitSubmodule, commitCopies, first: commit(files) };
 }
 
 /** `git http-backend` behind HTTPS and a password. Under /silent it never answers. */

@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, it } from 'vitest';
+import { helmIgnore } from '../../src/bundle/source/helm-ignore.js';
 import { configMap, folderOf, objectOf, widgetCrd } from './fixtures.js';
 import { pathWithRenderers } from './programs.js';
 import { manifestsOf, namesIn, newRepository, sourceOf } from './source-fixtures.js';
@@ -23,6 +24,75 @@ describe('kustomize', () => {
     const { url } = newRepository(overlay({ resources: ['../base'] }));
     expect(await build(url)).toEqual(['prod-a']);
     expect(await namesIn(sourceOf({ git: { url, path: 'prod' }, kustomize: true }, env))).toEqual(['prod-a']);
+  });
+
+  it('finds every kind of file that a kustomization in git can name', async () => {
+    const builtin = (kind: string, rest: object) => ({
+      apiVersion: 'builtin',
+      kind,
+      metadata: { name: kind },
+      ...rest,
+    });
+    const patch = (key: string) => [configMap('a', { data: { [key]: 'set' } })];
+    const target = { kind: 'ConfigMap', name: 'a' };
+    const { url } = newRepository({
+      'base/Kustomization': [{ resources: ['a.yaml'] }],
+      'base/a.yaml': [configMap('a', { data: { replaced: 'no', source: 'set' } })],
+      'part/kustomization.yml': [
+        { apiVersion: 'kustomize.config.k8s.io/v1alpha1', kind: 'Component', patches: [{ path: 'p.yaml' }] },
+      ],
+      'part/p.yaml': patch('component'),
+      'plugins/kustomization.yaml': [{ resources: ['t.yaml'] }],
+      'plugins/t.yaml': [builtin('PatchTransformer', { path: 'patches/folder.yaml' })],
+      'prod/kustomization.yaml': [
+        {
+          resources: ['../linked'],
+          components: ['../part'],
+          configurations: ['fields.yaml'],
+          crds: ['crd.json'],
+          openapi: { path: 'schema.json' },
+          patchesStrategicMerge: ['patches/merge.yaml'],
+          patchesJson6902: [{ target: { ...target, version: 'v1' }, path: 'patches/json.yaml' }],
+          replacements: [{ path: 'replacement.yaml' }],
+          configMapGenerator: [{ name: 'a', behavior: 'merge', files: ['plain', 'named=data/x'], envs: ['.env'] }],
+          generators: ['generator.yaml'],
+          transformers: [
+            '../plugins',
+            't.yaml',
+            JSON.stringify(builtin('PatchTransformer', { metadata: { name: 'inline' }, path: 'patches/inline.yaml' })),
+          ],
+        },
+      ],
+      linked: { symlink: 'base' },
+      'prod/fields.yaml': [{ commonLabels: [{ path: '/metadata/labels', create: true }] }],
+      'prod/crd.json': '{}',
+      'prod/schema.json': '{"definitions": {}}',
+      'prod/patches/merge.yaml': patch('merge'),
+      'prod/patches/json.yaml': '- { op: add, path: /data/json, value: set }',
+      'prod/patches/folder.yaml': patch('folder'),
+      'prod/patches/file.yaml': patch('file'),
+      'prod/patches/inline.yaml': patch('inline'),
+      'prod/replacement.yaml': [
+        {
+          source: { ...target, fieldPath: 'data.source' },
+          targets: [{ select: target, fieldPaths: ['data.replaced'] }],
+        },
+      ],
+      'prod/t.yaml': [builtin('PatchStrategicMergeTransformer', { paths: ['patches/file.yaml'] })],
+      'prod/generator.yaml': [builtin('ConfigMapGenerator', { metadata: { name: 'b' }, files: ['generated'] })],
+      'prod/generated': 'set',
+      'prod/plain': 'set',
+      'prod/data/x': 'set',
+      'prod/.env': 'env=set',
+    });
+    const manifests = await manifestsOf(sourceOf({ git: { url, path: 'prod' }, kustomize: true }, env));
+    const keys = 'component env file folder generated inline json merge named plain replaced source'.split(' ');
+    const data = Object.assign({}, ...manifests.map(({ object }) => object.data));
+    expect(data).toEqual(Object.fromEntries(keys.map((key) => [key, 'set'])));
+  });
+
+  it('refuses a kustomization that is too large to parse', async () => {
+    await expect(build(folderOf(overlay({ resources: Array(200_000).fill(0) })))).rejects.toThrow('lines and items');
   });
 
   it('refuses a base that is outside, remote, or behind a symlink', async () => {
@@ -98,6 +168,42 @@ describe('helm', () => {
   ])('masks %s in another spelling', async (password, data, shown) => {
     const reading = sourceOf({ path: folderOf(chart(data)), helm: { values: { password } } }, env).read();
     await expect(reading).rejects.toThrow(shown);
+  });
+
+  it('renders with a file of values that is too large to mask, and then shows only the place of an error', async () => {
+    const values = `password: s3cret\nmany: [${'0,'.repeat(100_001)}]`;
+    const render = async (data: string) =>
+      namesIn(sourceOf({ path: folderOf({ ...chart(data), values }), helm: { valuesFiles: ['values'] } }, env));
+    expect(await render('{}')).toContain('base-shop');
+    await expect(render('{{ fail .Values.password }}')).rejects.toThrow(/^(?!.*s3cret).*shop\/templates\/a.yaml:5/);
+  });
+
+  it('checks out a file that .helmignore excludes under one name, and not under another', async () => {
+    const { url } = newRepository({
+      ...chart('{ a: {{ .Files.Get "public/a.txt" }} }'),
+      '.helmignore': 'files/a.txt\n',
+      'files/a.txt': 'found',
+      public: { symlink: 'files' },
+    });
+    expect((await manifestsOf(sourceOf({ git: { url }, helm: {} }, env)))[1]!.object.data).toEqual({ a: 'found' });
+  });
+
+  it.each([
+    ['*.png', 'a/b.png', false, true],
+    ['*.png', 'a/bxpng', false, false],
+    ['docs/', 'a/docs', true, true],
+    ['docs/', 'docs', false, false],
+    ['/docs', 'docs', true, true],
+    ['/docs', 'a/docs', true, false],
+    ['a/*', 'a/b', false, true],
+    ['a/*', 'x/a/b', false, false],
+    ['  a?c \r', 'abc', false, true],
+    ['#a', '#a', false, false],
+    ['!a', 'a', false, false],
+    ['[ab]', '[ab]', false, false],
+    ['', 'templates/.swap', false, true],
+  ])('reads the .helmignore line %j for %s', (line, path, isFolder, isIgnored) => {
+    expect(helmIgnore(line)(path, isFolder)).toBe(isIgnored);
   });
 
   it('has a new revision when the values beside a packaged chart change', async () => {

@@ -1,5 +1,16 @@
 import { execFileSync } from 'node:child_process';
-import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import { hash } from 'node:crypto';
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  rmSync,
+  symlinkSync,
+  truncateSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { configMap, folderOf, textOf } from './fixtures.js';
@@ -16,6 +27,11 @@ describe('a folder', () => {
     expect(await source.revision()).toBe(revision);
     writeFileSync(join(path, 'base/a.yaml'), textOf([configMap('b')]));
     expect(await source.revision()).not.toBe(revision);
+  });
+
+  it('keeps the revision that earlier releases have stored for it', async () => {
+    const path = folderOf({ 'b.yaml': 'bb', 'a/c.json': 'c', 'notes.txt': 'n' });
+    expect(await sourceOf({ path }).revision()).toBe(hash('sha256', 'a/c.json\x001\0cb.yaml\x002\0bb'));
   });
 
   it('names the file and line of a manifest that does not parse', async () => {
@@ -88,6 +104,26 @@ describe('git', () => {
     await expect(sourceOf({ git: { url: '/any' } }, { PATH }).read()).rejects.toThrow('git cannot be started (ENOENT)');
   });
 
+  it('follows symlinks inside the repository, and reads each file once', async () => {
+    const { url } = newRepository({
+      ...one('a'),
+      'empty/.keep': '',
+      'prod/b.yaml': [configMap('b')],
+      'prod/base': { symlink: '../empty/../base/' },
+      'prod/c.yaml': { symlink: './base/a.yaml' },
+      'prod/loop': { symlink: '.' },
+      current: { symlink: 'prod' },
+    });
+    expect(await namesIn(sourceOf({ git: { url, path: 'current' } }))).toEqual(['b', 'a']);
+    expect(await namesIn(sourceOf({ git: { url, path: 'current/c.yaml' } }))).toEqual(['a']);
+  });
+
+  it('applies the line endings that the repository sets', async () => {
+    const { url } = newRepository({ '.gitattributes': '*.yaml eol=crlf\n', 'base/deep/a.yaml': 'a: 1\n' });
+    const { documents } = await sourceOf({ git: { url, path: 'base' } }).read();
+    expect(documents.map(({ bytes }) => bytes.toString())).toEqual(['a: 1\r\n']);
+  });
+
   it('refuses a committed symlink that leads out', async () => {
     const { url, commit } = newRepository(one('a'));
     symlinkSync(folderOf(one('b')), join(url, 'out'));
@@ -123,6 +159,22 @@ describe('the git cache', () => {
     const commitsIn = (name: string) =>
       execFileSync('git', ['--git-dir', join(cache, name), 'rev-list', '--all', '--count']);
     expect(readdirSync(cache).map((name) => Number(commitsIn(name)))).toEqual([1, 1]);
+  });
+
+  it('keeps only the newest commit of each ref once it is larger than 1 GiB', async () => {
+    const { open, commit, cache, first } = cached();
+    await open(first).read();
+    const pack = join(cache, readdirSync(cache)[0]!, 'objects/pack/sparse');
+    writeFileSync(pack, '');
+    truncateSync(pack, 2 ** 30);
+    await open().read();
+    const second = commit(one('b'));
+    await open().read();
+    expect(
+      readdirSync(cache)
+        .map((name) => name.slice(-40))
+        .sort(),
+    ).toEqual([first, second].sort());
   });
 
   it('gives the whole commit though it is emptied in the middle of a read', async () => {

@@ -5,6 +5,8 @@ import { ManualClock } from '../control/manual-clock.js';
 import { NO_WRITES, uniqueName, useClusters } from '../support/world.js';
 import { actionsOf, folderOf, objectOf, textOf, widgetCrd } from './fixtures.js';
 import { newKept, settings } from './kept.js';
+import { describeChartCapabilities } from './source-capability-cases.js';
+import { describeUnreadSources } from './source-unread-cases.js';
 
 const world = useClusters({ host: {}, virtual: {} });
 const [MINUTE_MS, HOUR_MS] = [60_000, 3_600_000];
@@ -214,6 +216,9 @@ describe('bad input', () => {
     expect((await kept.command('status')).status).toBe(0);
   });
 });
+
+describeUnreadSources(world);
+describeChartCapabilities(world);
 
 describe('what is not ours', () => {
   it('is not deleted for marks that were forged, or for a record that was edited', async () => {

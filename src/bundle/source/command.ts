@@ -5,6 +5,7 @@ import { access } from 'node:fs/promises';
 import { delimiter, isAbsolute, join } from 'node:path';
 import { errnoOf } from '../../kube/errors.js';
 import { SourceError } from './errors.js';
+import { rendererMemoryMib, watchMemory } from './memory-limit.js';
 
 export interface SourceContext {
   readonly env: NodeJS.ProcessEnv;
@@ -19,10 +20,11 @@ export interface Command {
   readonly input?: string;
   readonly timeoutMs: number;
   /** The error's message, given standard error or another cause. */
-  readonly explain: (cause: string) => string;
+  readonly explain: (cause: string) => string | Promise<string>;
 }
 
-const MAX_OUTPUT_MIB = 64;
+/** The same as the limit on a bundle's manifests, which a renderer's output becomes. */
+const MAX_OUTPUT_MIB = 32;
 const MAX_STDERR_LENGTH = 64 * 1024;
 
 export async function locate(program: string, { PATH = '' }: NodeJS.ProcessEnv): Promise<string> {
@@ -52,12 +54,15 @@ export async function outputOf(command: Command, { env, signal }: SourceContext)
   const { program, args, input, timeoutMs, explain } = command;
   const path = await locate(program, env);
   signal.throwIfAborted();
+  const memoryMib = program === 'git' ? undefined : rendererMemoryMib();
+  // Both renderers are Go programs. This makes them collect garbage before they reach the limit.
+  const memoryEnv = memoryMib === undefined ? {} : { GOMEMLIMIT: `${Math.floor(memoryMib * 0.8)}MiB` };
   // The working folder is none in which a program would find settings of its own.
-  const child = spawn(path, args, { env: command.env, cwd: '/', detached: true });
+  const child = spawn(path, args, { env: { ...command.env, ...memoryEnv }, cwd: '/', detached: true });
   if (child.pid === undefined) {
     // With no file descriptor left, it does not even have its pipes.
     const [error] = (await once(child, 'error')) as [Error];
-    throw new SourceError(explain(`${program} cannot be started (${errnoOf(error)})`));
+    throw new SourceError(await explain(`${program} cannot be started (${errnoOf(error)})`));
   }
   const chunks: Buffer[] = [];
   let outputBytes = 0;
@@ -73,7 +78,8 @@ export async function outputOf(command: Command, { env, signal }: SourceContext)
   child.stdout.on('data', (chunk: Buffer) => {
     chunks.push(chunk);
     outputBytes += chunk.length;
-    if (outputBytes > MAX_OUTPUT_MIB * 2 ** 20) stop(`${program} wrote more than ${MAX_OUTPUT_MIB} MiB`);
+    if (outputBytes > MAX_OUTPUT_MIB * 2 ** 20)
+      stop(`${program} wrote more than ${MAX_OUTPUT_MIB} MiB; split the bundle`);
   });
   child.stderr.setEncoding('utf8').on('data', (text: string) => {
     if (stderr.length < MAX_STDERR_LENGTH) stderr += text;
@@ -81,13 +87,16 @@ export async function outputOf(command: Command, { env, signal }: SourceContext)
   child.stdin.on('error', () => undefined).end(input);
   const interrupt = (): void => stop('interrupted');
   const timer = setTimeout(() => stop(`${program} did not finish within ${timeoutMs / 1000}s`), timeoutMs);
+  const onExcess = (): void => stop(`${program} needed more than ${memoryMib} MiB of memory; split the bundle`);
+  const stopWatching = memoryMib === undefined ? undefined : watchMemory(child.pid, memoryMib, onExcess);
   signal.addEventListener('abort', interrupt);
   const status = await new Promise<number | string | null>((resolve) => {
     child.on('close', (code, killer) => resolve(code ?? killer));
   });
   clearTimeout(timer);
+  stopWatching?.();
   signal.removeEventListener('abort', interrupt);
   signal.throwIfAborted();
   if (status === 0 && cutShort === undefined) return Buffer.concat(chunks).toString();
-  throw new SourceError(explain(cutShort ?? (stderr.trim() || `${program} ended with ${String(status)}`)));
+  throw new SourceError(await explain(cutShort ?? (stderr.trim() || `${program} ended with ${String(status)}`)));
 }

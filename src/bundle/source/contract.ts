@@ -1,3 +1,4 @@
+import type { HelmCapabilities } from '../../converge/record-runs.js';
 import type { SourceFile } from '../files.js';
 
 export interface Snapshot {
@@ -6,10 +7,16 @@ export interface Snapshot {
   readonly documents: SourceFile[];
 }
 
+export interface ReadOptions {
+  /** The revision to read, if the source keeps its past. Omitted: the newest. */
+  readonly revision?: string | undefined;
+  /** What a chart is told about the target cluster. Omitted: Helm's built-in values. */
+  readonly capabilities?: HelmCapabilities | undefined;
+}
+
 /** Both methods throw a `SourceError` or an `InputError`, or the signal's reason. */
 export interface Source {
   /** Cheap enough for a poll: the commit, or else an unkeyed digest of the content, which must be kept secret. */
   revision(): Promise<string>;
-  /** The newest revision, or that one if the source keeps its past. */
-  read(revision?: string): Promise<Snapshot>;
+  read(options?: ReadOptions): Promise<Snapshot>;
 }

@@ -3,6 +3,9 @@ export class SourceError extends Error {
   override readonly name = 'SourceError';
 }
 
+/** git could not read a repository that was fetched earlier. The copy in the cache may be damaged, or deleted. */
+export class RepositoryReadError extends SourceError {}
+
 const MAX_CAUSE_LENGTH = 600;
 
 /** What a program said, as one line of bounded length without these secrets. */

@@ -6,6 +6,15 @@ import { remove, SCRATCH, withScratch } from './scratch.js';
 
 const MAX_COMMITS_OF_A_REF = 2;
 const MAX_COMMITS = 64;
+const MAX_BYTES = 2 ** 30;
+
+/** The size of a repository's packs. A fetch stores every object in a pack. */
+async function sizeOf(repository: string): Promise<number> {
+  const packs = join(repository, 'objects', 'pack');
+  const names = await readdir(packs).catch(() => []);
+  const files = await Promise.all(names.map(async (name) => stat(join(packs, name)).catch(() => undefined)));
+  return files.reduce((sum, file) => sum + (file?.size ?? 0), 0);
+}
 
 /**
  * Bare repositories of one commit each. One arrives whole, by a rename, and never changes, so there is no lock to
@@ -54,6 +63,20 @@ export class GitCache {
       ...all.slice(MAX_COMMITS),
     ];
     for (const { name } of evicted) await remove(join(this.folder, name));
+    await this.shrink(all.map(({ name }) => name));
+  }
+
+  /** The most recently used commit of each ref stays, so that large repositories do not keep evicting each other. */
+  private async shrink(newestFirst: readonly string[]): Promise<void> {
+    const refOf = (name: string): string => name.slice(0, this.prefix.length);
+    const sizes = await Promise.all(newestFirst.map(async (name) => sizeOf(join(this.folder, name))));
+    let totalBytes = sizes.reduce((sum, size) => sum + size, 0);
+    for (const [index, name] of [...newestFirst.entries()].reverse()) {
+      if (totalBytes <= MAX_BYTES) return;
+      if (!newestFirst.slice(0, index).some((newer) => refOf(newer) === refOf(name))) continue;
+      await remove(join(this.folder, name));
+      totalBytes -= sizes[index] ?? 0;
+    }
   }
 
   private pathOf(commit: string): string {

@@ -1,17 +1,22 @@
 import { devNull } from 'node:os';
-import { resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { HelmConfig } from '../../config/source-schema.js';
-import { parseYaml } from '../../config/yaml.js';
+import type { HelmCapabilities } from '../../converge/record-runs.js';
 import { stableJson } from '../../json/text.js';
 import { entries, type Json } from '../../json/value.js';
 import type { SourceFile } from '../files.js';
 import { outputOf, type SourceContext } from './command.js';
 import { causeLine } from './errors.js';
-import type { Tree } from './tree.js';
+import { helmIgnore } from './helm-ignore.js';
+import { readSmallYaml, YamlTooLargeError } from './small-yaml.js';
+import type { Tree, TreeEntry } from './tree.js';
 
 /** Masking shorter values would blot out parts of ordinary words. */
 const MIN_MASKED_LENGTH = 4;
+const MAX_HELMIGNORE_BYTES = 64 * 1024;
+/** Linux limits one argument to 128 KiB, and a kind's full name has at most 400 bytes. */
+const API_VERSIONS_PER_FLAG = 200;
 
 /** As it is, and as a template's `quote` and `b64enc` or Go's printing of a large number would give it. */
 function spellingsOf(value: string | number | bigint): string[] {
@@ -44,29 +49,71 @@ function byTemplate(output: string): SourceFile[] {
   }));
 }
 
+/** Helm loads every file of a chart that its `.helmignore` does not exclude, and follows any symlink. */
+async function filesOfChart(tree: Tree, chart: TreeEntry): Promise<TreeEntry[]> {
+  if (chart.type !== 'folder') return [chart];
+  const ignoreFile = await tree.find(join(chart.realPath, '.helmignore'));
+  const rules = ignoreFile?.type === 'file' ? [ignoreFile] : [];
+  const [content] = await tree.read(rules.filter(({ sizeBytes }) => sizeBytes <= MAX_HELMIGNORE_BYTES));
+  const isIgnored = helmIgnore(Buffer.from(content?.bytes ?? []).toString());
+  return [chart, ...rules, ...(await tree.list(chart.realPath, { of: 'chart', isIgnored }))];
+}
+
+/** The bundle's own `kubeVersion` replaces the cluster's, and its `apiVersions` add to the cluster's. */
+function capabilityFlags(helm: HelmConfig, capabilities: HelmCapabilities | undefined): string[] {
+  const kubeVersion = helm.kubeVersion ?? capabilities?.kubeVersion;
+  const flags = kubeVersion === undefined ? [] : [`--kube-version=${kubeVersion}`];
+  const apiVersions = [...(capabilities?.apiVersions ?? []), ...helm.apiVersions].map(listItem);
+  for (let start = 0; start < apiVersions.length; start += API_VERSIONS_PER_FLAG)
+    flags.push(`--api-versions=${apiVersions.slice(start, start + API_VERSIONS_PER_FLAG).join()}`);
+  return flags;
+}
+
+/** Helm's error with each given value masked. Without the values to mask, only the place of the error is safe to show. */
+async function maskedError(
+  error: string,
+  tree: Tree,
+  values: Json,
+  valuesFiles: readonly TreeEntry[],
+): Promise<string> {
+  const secrets = new Set(textsIn(values));
+  for (const file of valuesFiles) {
+    try {
+      for (const text of textsIn(await readSmallYaml(tree, file))) if (error.includes(text)) secrets.add(text);
+    } catch (cause) {
+      if (!(cause instanceof YamlTooLargeError)) throw cause;
+      const place = /(?<=[\s(])[\w./-]+\/templates\/[\w./-]+(?::\d+)*/.exec(error)?.[0] ?? 'the chart';
+      return `the error in ${place} is not shown, because the values in it cannot be masked: ${cause.message}`;
+    }
+  }
+  return causeLine(error, [...secrets]);
+}
+
 /** `helm template` of a chart in the tree, with its CRDs. It sees no cluster, plugin or repository. */
 export async function renderChart(
   tree: Tree,
   entry: string,
   { name, namespace, timeout, helm }: BundleConfig & { readonly helm: HelmConfig },
   context: SourceContext,
+  capabilities: HelmCapabilities | undefined,
 ): Promise<SourceFile[]> {
   const chart = await tree.locate(entry);
-  // Helm follows any symlink, so each is checked first.
-  await tree.read(entry, 'reachable');
-  const valuesPaths = await Promise.all(helm.valuesFiles.map(async (file) => tree.locate(resolve(chart, file))));
-  const valuesFiles = (await Promise.all(valuesPaths.map(async (path) => tree.read(path, 'all')))).flat();
-  const fromFiles = valuesFiles.flatMap((file) => parseYaml(file.bytes, file.name)).map(({ value }) => value);
-  const secrets = textsIn([helm.values, ...fromFiles]);
+  const valuesFiles: TreeEntry[] = [];
+  for (const file of helm.valuesFiles) valuesFiles.push(await tree.locate(resolve(chart.realPath, file)));
+  await tree.checkOut([...(await filesOfChart(tree, chart)), ...valuesFiles]);
   const args = [
-    ...['template', helm.releaseName ?? name, chart, `--namespace=${namespace}`, '--include-crds', '--skip-tests'],
-    ...[...valuesPaths, '-'].map((path) => `--values=${listItem(path)}`),
-    ...helm.apiVersions.map((version) => `--api-versions=${listItem(version)}`),
-    ...(helm.kubeVersion === undefined ? [] : [`--kube-version=${helm.kubeVersion}`]),
+    'template',
+    helm.releaseName ?? name,
+    chart.realPath,
+    `--namespace=${namespace}`,
+    '--include-crds',
+    '--skip-tests',
+    ...[...valuesFiles.map(({ realPath }) => realPath), '-'].map((path) => `--values=${listItem(path)}`),
+    ...capabilityFlags(helm, capabilities),
   ];
-  const explain = (stderr: string): string => {
+  const explain = async (stderr: string): Promise<string> => {
     const error = stderr.slice(Math.max(0, stderr.search(/^Error: /m))).replace(/^Error: |Use --debug flag.*/g, '');
-    return `helm template failed: ${causeLine(tree.shorten(error), secrets)}`;
+    return `helm template failed: ${await maskedError(tree.shorten(error), tree, helm.values, valuesFiles)}`;
   };
   const env = { HOME: '/nonexistent', KUBECONFIG: devNull };
   const input = stableJson(helm.values);

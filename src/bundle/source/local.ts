@@ -33,20 +33,28 @@ export function inlineSource(inline: string | readonly Json[]): Source {
 export function folderSource(path: string, bundle: BundleConfig, context: SourceContext): Source {
   const { helm, kustomize } = bundle.source;
   const revision = async (): Promise<string> => {
-    const { tree, entry } = await Tree.open(path, path);
+    const { tree, entry } = await Tree.open(path);
     // Those of a packaged chart lie beside it.
     const valuesFiles = (helm?.valuesFiles ?? []).map((file) => resolve(tree.root, entry, file));
-    const selection = helm || kustomize ? 'all' : 'manifests';
-    return digestOf((await Promise.all([entry, ...valuesFiles].map(async (one) => tree.read(one, selection)))).flat());
+    const selection = { of: helm || kustomize ? 'revision' : 'manifests' } as const;
+    // The result is stored as the applied revision, so the way in which it is computed must not change.
+    const digest = createHash('sha256');
+    for (const start of [entry, ...valuesFiles]) {
+      for (const file of await tree.list(start, selection)) {
+        digest.update(`${file.name}\0${file.sizeBytes}\0`);
+        await tree.stream(file, (chunk) => digest.update(chunk));
+      }
+    }
+    return digest.digest('hex');
   };
   return {
     revision,
     // A folder that changes under the reader would give half of each revision, and the rest would look dropped.
-    read: async () => {
+    read: async ({ capabilities } = {}) => {
       for (let attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
         const before = await revision();
-        const { tree, entry } = await Tree.open(path, path);
-        const documents = await render(tree, entry, bundle, context);
+        const { tree, entry } = await Tree.open(path);
+        const documents = await render(tree, entry, bundle, context, capabilities);
         if ((await revision()) === before) return { revision: before, documents };
       }
       throw new SourceError(`${path} keeps changing while it is read`);

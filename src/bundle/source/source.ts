@@ -4,6 +4,7 @@ import type { Source } from './contract.js';
 import { gitSource } from './git.js';
 import { folderSource, inlineSource } from './local.js';
 
+export { discoverCapabilities } from './capabilities.js';
 export type { Snapshot, Source } from './contract.js';
 export { SourceError } from './errors.js';
 

@@ -1,41 +1,69 @@
-import { lstat, readdir, readFile, realpath, stat } from 'node:fs/promises';
+import { createReadStream } from 'node:fs';
+import { open, readFile, realpath, stat } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import { errnoOf } from '../../kube/errors.js';
 import { MANIFEST_FILE, type SourceFile } from '../files.js';
 import { SourceError } from './errors.js';
+import { localFiles, type FileInfo, type FileStore } from './file-store.js';
+import { describePlaceholder, PLACEHOLDER_BYTES } from './placeholders.js';
 
 const MAX_READ_MIB = 256;
+const MAX_VISITS = 250_000;
+/** The walk of a commit does no I/O, so it must pause to let other work run. */
+const VISITS_BETWEEN_PAUSES = 200;
+const NOT_FOUND = ['ENOENT', 'ENOTDIR'];
 
 /**
- * `manifests` is what `apply` reads of a folder, and `reachable` whatever a renderer may read. `all` is the latter less
- * the folders behind a mounted ConfigMap, whose names change while its content does not.
+ * Which files under a folder are meant.
+ * - `manifests`: those that `apply` reads.
+ * - `revision`: those that make up the revision of a rendered folder. The renderer may not need them all, so a
+ *   submodule is no error. The folders behind a mounted ConfigMap are left out, since their names keep changing.
+ * - `chart`: those that Helm loads. A file is listed under each name that leads to it.
  */
-export type Selection = 'manifests' | 'all' | 'reachable';
+export type Selection =
+  | { readonly of: 'manifests' | 'revision' }
+  | { readonly of: 'chart'; readonly isIgnored: (path: string, isFolder: boolean) => boolean };
 
-function isPassedOver(name: string, selection: Selection): boolean {
-  // A mounted ConfigMap keeps its files under `..data`, and links to each from the top.
-  if (selection === 'manifests') return name.startsWith('.');
-  return name === '.git' || (selection === 'all' && name.startsWith('..'));
+export interface TreeEntry extends FileInfo {
+  /** The path from the root, by which it was found. */
+  readonly name: string;
+  readonly realPath: string;
 }
 
-/** The files of a source. No path and no symlink leads out of it. */
+function isSkipped(name: string, { of }: Selection): boolean {
+  // A mounted ConfigMap keeps its files under `..data`, and links to each from the top.
+  if (of === 'manifests') return name.startsWith('.');
+  return name === '.git' || (of === 'revision' && name.startsWith('..'));
+}
+
+export function totalBytesOf(files: readonly TreeEntry[]): number {
+  return files.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);
+}
+
+/** The files of a source. No path and no symlink leads out of it, and no file is used without its real content. */
 export class Tree {
-  private constructor(
+  /** The size of each file that has been checked out, by its real path. */
+  private readonly checkedOut = new Map<string, number>();
+  private checkedOutBytes = 0;
+
+  constructor(
     readonly root: string,
     /** What messages call it. */
     private readonly label: string,
+    private readonly store: FileStore,
   ) {}
 
-  /** The tree at `path`, and the name in it of what `path` names: `.`, unless that is a single file. */
-  static async open(path: string, label: string): Promise<{ tree: Tree; entry: string }> {
+  /** The tree at a local `path`, and the name in it of what `path` names: `.`, unless that is a single file. */
+  static async open(path: string): Promise<{ tree: Tree; entry: string }> {
     try {
       const real = await realpath(path);
       return (await stat(real)).isDirectory()
-        ? { tree: new Tree(real, label), entry: '.' }
-        : { tree: new Tree(dirname(real), label), entry: basename(real) };
+        ? { tree: new Tree(real, path, localFiles), entry: '.' }
+        : { tree: new Tree(dirname(real), path, localFiles), entry: basename(real) };
     } catch (error) {
       const code = errnoOf(error);
-      throw new SourceError(`${label} ${code === 'ENOENT' ? 'does not exist' : `cannot be read (${code})`}`);
+      throw new SourceError(`${path} ${code === 'ENOENT' ? 'does not exist' : `cannot be read (${code})`}`);
     }
   }
 
@@ -43,44 +71,141 @@ export class Tree {
     return relative(this.root, resolve(this.root, path)) || '.';
   }
 
-  /** The real path of something that exists in the tree. A relative path starts at the root. */
-  async locate(path: string): Promise<string> {
-    const full = resolve(this.root, path);
-    if (!this.holds(full)) throw new SourceError(`${this.nameOf(full)} is outside ${this.label}, and is refused`);
-    const real = await this.attempt(full, async () => realpath(full));
-    if (this.holds(real)) return real;
-    throw new SourceError(`${this.nameOf(full)} leads out of ${this.label} by a symlink, and is refused`);
+  /** A file or folder that must exist in the tree. A relative path starts at the root. It may not be on disk yet. */
+  async locate(path: string): Promise<TreeEntry> {
+    const entry = await this.inspect(path);
+    this.requireReadable(entry);
+    return entry;
   }
 
-  /** A file of any name, or the files under a folder in the order of their names. Each is given once. */
-  async read(entry: string, selection: Selection): Promise<SourceFile[]> {
-    const files: SourceFile[] = [];
+  /** Like `locate`, but undefined for a path that does not exist in the tree. */
+  async find(path: string): Promise<TreeEntry | undefined> {
+    const full = resolve(this.root, path);
+    if (!this.holds(full) || full.includes('\0')) return undefined;
+    try {
+      await this.store.realpath(full);
+    } catch (error) {
+      if ([...NOT_FOUND, 'ENAMETOOLONG'].includes(errnoOf(error))) return undefined;
+    }
+    return this.locate(full);
+  }
+
+  /** A file of any name, or the files under a folder in the order of their names. Nothing is read yet. */
+  async list(start: string, selection: Selection): Promise<TreeEntry[]> {
+    const files: TreeEntry[] = [];
     const seen = new Set<string>();
-    let totalBytes = 0;
+    let visits = 0;
+    const isIgnored = (path: string, isFolder: boolean): boolean =>
+      selection.of === 'chart' && path !== start && selection.isIgnored(relative(start, path), isFolder);
     const visit = async (path: string): Promise<void> => {
-      const real = await this.locate(path);
-      const facts = await this.attempt(path, async () => lstat(real));
-      const isWanted = facts.isDirectory() || selection !== 'manifests' || path === entry || MANIFEST_FILE.test(path);
-      if (!isWanted || seen.has(real)) return;
-      seen.add(real);
-      if (facts.isDirectory()) {
-        const names = await this.attempt(path, async () => readdir(real));
-        for (const name of names.sort()) if (!isPassedOver(name, selection)) await visit(join(path, name));
-        return;
-      }
-      if (!facts.isFile()) throw new SourceError(`${this.nameOf(path)} in ${this.label} is not a regular file`);
-      totalBytes += facts.size;
-      if (totalBytes > MAX_READ_MIB * 2 ** 20)
-        throw new SourceError(`${this.label} holds more than ${MAX_READ_MIB} MiB`);
-      files.push({ name: this.nameOf(path), bytes: await this.attempt(path, async () => readFile(real)) });
+      if (++visits > MAX_VISITS)
+        throw new SourceError(`${this.label} has more than ${MAX_VISITS} files and folders; set a narrower path`);
+      if (visits % VISITS_BETWEEN_PAUSES === 0) await setImmediate();
+      if (isIgnored(path, false)) return;
+      const entry = await this.inspect(path);
+      const isFolder = entry.type === 'folder' || entry.type === 'submodule';
+      const isWanted = isFolder || selection.of !== 'manifests' || path === start || MANIFEST_FILE.test(path);
+      if (!isWanted || seen.has(entry.realPath) || (isFolder && isIgnored(path, true))) return;
+      if (entry.type === 'submodule' && selection.of === 'revision') return;
+      this.requireReadable(entry);
+      seen.add(entry.realPath);
+      if (!isFolder) files.push(entry);
+      const names = isFolder ? await this.attempt(path, async () => this.store.readdir(entry.realPath)) : [];
+      for (const name of names.sort()) if (!isSkipped(name, selection)) await visit(join(path, name));
+      if (selection.of === 'chart') seen.delete(entry.realPath);
     };
-    await visit(entry);
+    await visit(start);
+    this.requireWithinLimit(totalBytesOf(files));
     return files;
+  }
+
+  /** Puts files, or empty folders, on disk for a renderer. Throws if a file only stands in for its content. */
+  async checkOut(entries: readonly TreeEntry[]): Promise<void> {
+    const files = new Map<string, TreeEntry>();
+    for (const entry of entries) {
+      if (entry.type !== 'file' || this.checkedOut.has(entry.realPath)) continue;
+      files.set(entry.realPath, entry);
+      this.count(entry.realPath, entry.sizeBytes);
+    }
+    await this.store.checkOut(entries.map(({ realPath }) => realPath));
+    for (const file of files.values()) await this.attempt(file.name, async () => this.verify(file));
+  }
+
+  /** The caller checks first that the files are small enough to be held in memory. */
+  async read(files: readonly TreeEntry[]): Promise<SourceFile[]> {
+    await this.checkOut(files);
+    const contents: SourceFile[] = [];
+    for (const { name, realPath } of files)
+      contents.push({ name, bytes: await this.attempt(name, async () => readFile(realPath)) });
+    return contents;
+  }
+
+  /** Passes on the content of a local file piece by piece, so that it is never in memory as a whole. */
+  async stream({ name, realPath }: TreeEntry, onChunk: (chunk: Buffer) => void): Promise<void> {
+    await this.attempt(name, async () => {
+      for await (const chunk of createReadStream(realPath)) onChunk(chunk as Buffer);
+    });
   }
 
   /** The text with the tree's place on this machine left out, which for a checkout differs each time. */
   shorten(text: string): string {
     return text.replaceAll(this.root + sep, '').replaceAll(this.root, '.');
+  }
+
+  private async inspect(path: string): Promise<TreeEntry> {
+    const full = resolve(this.root, path);
+    const name = this.nameOf(full);
+    if (!this.holds(full)) throw new SourceError(`${name} is outside ${this.label}, and is refused`);
+    const realPath = await this.attempt(full, async () => this.store.realpath(full));
+    this.requireInside(name, realPath);
+    return { name, realPath, ...(await this.attempt(full, async () => this.store.stat(realPath))) };
+  }
+
+  private async verify({ name, realPath }: TreeEntry): Promise<void> {
+    // On a file system that ignores case, a committed symlink can take the place of a folder.
+    this.requireInside(name, await realpath(realPath));
+    const file = await open(realPath);
+    try {
+      // A `.gitattributes` can make a file larger on disk than it is in the commit.
+      this.count(realPath, (await file.stat()).size);
+      const { buffer, bytesRead } = await file.read({ buffer: Buffer.alloc(PLACEHOLDER_BYTES) });
+      const placeholder = describePlaceholder(buffer.subarray(0, bytesRead));
+      if (placeholder === undefined) return;
+      throw new SourceError(
+        `${name} in ${this.label} is ${placeholder}, so its content cannot be read; commit the content itself, or leave the file out of the bundle`,
+      );
+    } finally {
+      await file.close();
+    }
+  }
+
+  private count(realPath: string, sizeBytes: number): void {
+    this.checkedOutBytes += sizeBytes - (this.checkedOut.get(realPath) ?? 0);
+    this.checkedOut.set(realPath, sizeBytes);
+    this.requireWithinLimit(this.checkedOutBytes);
+  }
+
+  private requireWithinLimit(totalBytes: number): void {
+    if (totalBytes <= MAX_READ_MIB * 2 ** 20) return;
+    throw new SourceError(
+      `${this.label} holds more than ${MAX_READ_MIB} MiB that would have to be read; move large files out of the bundle`,
+    );
+  }
+
+  private requireInside(name: string, realPath: string): void {
+    if (!this.holds(realPath)) throw new SourceError(`${name} leads out of ${this.label} by a symlink, and is refused`);
+  }
+
+  private requireReadable({ name, realPath, type }: TreeEntry): void {
+    if (type === 'other') throw new SourceError(`${name} in ${this.label} is not a regular file`);
+    if (type !== 'submodule') return;
+    const submodule = this.nameOf(realPath);
+    const relation = name === submodule ? 'is a git submodule' : `leads into the git submodule ${submodule}`;
+    const remedy =
+      this.store === localFiles
+        ? 'run git submodule update --init --recursive'
+        : 'commit its files to this repository, or give its repository a bundle of its own';
+    throw new SourceError(`${name} in ${this.label} ${relation}, whose files are not fetched; ${remedy}`);
   }
 
   private holds(path: string): boolean {
@@ -93,7 +218,8 @@ export class Tree {
       return await step();
     } catch (error) {
       const code = errnoOf(error);
-      const complaint = ['ENOENT', 'ENOTDIR'].includes(code) ? 'does not exist' : `cannot be read (${code})`;
+      if (code === '') throw error;
+      const complaint = NOT_FOUND.includes(code) ? 'does not exist' : `cannot be read (${code})`;
       throw new SourceError(`${this.nameOf(path)} ${complaint} in ${this.label}`);
     }
   }
