@@ -1,3 +1,4 @@
+import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { STATUS_CODES, type IncomingMessage, type ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
@@ -6,7 +7,7 @@ import { TLSSocket } from 'node:tls';
 import { InputError } from '../config/input-error.js';
 import { errnoOf, explain } from '../kube/errors.js';
 import { Rejection, type GatewayOptions } from './context.js';
-import type { Identity } from './identity.js';
+import { gatewayOrganization, gatewayOrganizationIn, type Identity } from './identity.js';
 
 /** Only calls of the tenant's API server get here. The signal aborts when the caller has gone. */
 export interface Handlers {
@@ -127,6 +128,14 @@ export class GatewayServer {
       throw refuse(401, `its client certificate is not trusted (${String(socket.authorizationError)})`);
     if (certificate.subject?.CN !== gateway.clientName)
       throw refuse(403, "its client certificate's common name is not gateway.clientName");
+    const organization = gatewayOrganizationIn(new X509Certificate(certificate.raw));
+    if (organization === gatewayOrganization(gateway.address.host)) return;
+    // A gateway whose own certificate has such an organization demands one of its callers too.
+    if (organization !== undefined || gatewayOrganizationIn(new X509Certificate(this.identity.cert)) !== undefined)
+      throw refuse(
+        403,
+        "its client certificate was not issued for this gateway, so it is another release's API server",
+      );
   }
 }
 

@@ -7,7 +7,7 @@ import { pause } from '../../kube/abort.js';
 import { explain } from '../../kube/errors.js';
 import type { KubeObject } from '../../kube/object.js';
 import { SERVICES } from '../../mirror/resources.js';
-import { authorityFiles, derivedFiles, SERVICE_CIDR, type Identity } from './credentials.js';
+import { authorityFiles, derivedFiles, hasOldClient, SERVICE_CIDR, type Identity } from './credentials.js';
 import { filesOf, RELEASE_LABEL, type Files, type Release, type SecretPart } from './release.js';
 import { findServiceRange } from './service-range.js';
 
@@ -67,10 +67,14 @@ export async function renewCertificates(
   const identity = await identityOf(release, settings, filesOf(stored));
   const roots = await authorityFiles(identity, filesOf(stored), nowMs);
   if (await store(release, 'authority', stored, roots)) written.push('authority');
+  const secrets = new Map<SecretPart, KubeObject | undefined>();
+  for (const part of DERIVED_PARTS) secrets.set(part, await release.secret(part));
+  const present = { controlPlane: filesOf(secrets.get('control-plane')), syncer: filesOf(secrets.get('syncer')) };
+  const current = { ...identity, hasOldClient: hasOldClient(identity, present, nowMs) };
   for (const part of DERIVED_PARTS) {
-    const live = await release.secret(part);
+    const live = secrets.get(part);
     const term = { nowMs, lifetimeMs: settings.lifetimeMs };
-    const files = await derivedFiles(part, { identity, roots, present: filesOf(live) }, term);
+    const files = await derivedFiles(part, { identity: current, roots, present: filesOf(live) }, term);
     if (await store(release, part, live, files)) written.push(part);
   }
   return written.map((part) => release.nameOf(part).name);

@@ -1,6 +1,8 @@
+import { X509Certificate } from 'node:crypto';
+import { gatewayOrganization, gatewayOrganizationIn } from '../../gateway/identity.js';
 import { formatKubeconfig } from '../../sandbox/kubeconfig.js';
 import type { Files, SecretPart } from './release.js';
-import { authority, leaf, newSigningKey, type Pair, type Subject, type Term } from './x509.js';
+import { authority, issuedAtMs, leaf, newSigningKey, type Pair, type Subject, type Term } from './x509.js';
 
 /** What the certificates of one control plane depend on. */
 export interface Identity {
@@ -11,6 +13,8 @@ export interface Identity {
   readonly url: string;
   readonly gatewayHost: string;
   readonly serviceCidr: string;
+  /** Whether the gateway must still accept a client certificate that names no gateway. */
+  readonly hasOldClient?: boolean;
 }
 
 /** Each purpose has its own, so that a certificate which the tenant can get signed opens nothing else. */
@@ -21,6 +25,8 @@ export const AUTHORITY_LIFETIME_MS = 3650 * 24 * 3_600_000;
 const SIGNING_KEY = 'service-accounts.key';
 export const SERVICE_CIDR = 'service-cidr';
 const MASTERS = 'system:masters';
+/** The kubelet takes up to two minutes to refresh a Secret's files, and the API server five to read them again. */
+const CLIENT_ROLLOUT_MS = 10 * 60_000;
 
 function pairIn(files: Files, stem: string): Pair | undefined {
   const [certificate, key] = [files[`${stem}.crt`], files[`${stem}.key`]];
@@ -51,7 +57,34 @@ interface Contents {
   readonly leaves: Readonly<Record<string, readonly [AuthorityName, Subject]>>;
 }
 
-function contentsOf({ apiHosts, gatewayHost }: Identity): Record<Exclude<SecretPart, 'authority'>, Contents> {
+function certificateIn(files: Files, stem: string): X509Certificate | undefined {
+  try {
+    return new X509Certificate(files[`${stem}.crt`] ?? '');
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * Whether the API server may still use a client certificate that names no gateway, as the first release of vcsync
+ * issued them. After an upgrade that certificate is replaced first. The gateway's own, which makes the gateway demand
+ * the name, follows once the API server has had time to load it. So logs and exec work throughout.
+ */
+export function hasOldClient(
+  { gatewayHost }: Identity,
+  present: { controlPlane: Files; syncer: Files },
+  nowMs: number,
+): boolean {
+  const gateway = certificateIn(present.syncer, 'gateway');
+  if (!gateway?.checkHost(gatewayHost) || gatewayOrganizationIn(gateway) !== undefined) return false;
+  const client = certificateIn(present.controlPlane, 'kubelet-client');
+  if (!client || gatewayOrganizationIn(client) === undefined) return true;
+  return nowMs - issuedAtMs(client) < CLIENT_ROLLOUT_MS;
+}
+
+function contentsOf(identity: Identity): Record<Exclude<SecretPart, 'authority'>, Contents> {
+  const { apiHosts, gatewayHost } = identity;
+  const group = gatewayOrganization(gatewayHost);
   return {
     'control-plane': {
       // The controller manager signs the tenant's certificate requests with ca.key.
@@ -62,14 +95,17 @@ function contentsOf({ apiHosts, gatewayHost }: Identity): Record<Exclude<SecretP
         etcd: ['etcd-ca', { commonName: 'etcd', hosts: ['127.0.0.1'], isPeer: true }],
         'etcd-client': ['etcd-ca', { commonName: 'kube-apiserver-etcd-client' }],
         'front-proxy-client': ['front-proxy-ca', { commonName: 'front-proxy-client' }],
-        'kubelet-client': ['gateway-ca', { commonName: 'kube-apiserver-kubelet-client' }],
+        'kubelet-client': ['gateway-ca', { commonName: 'kube-apiserver-kubelet-client', group }],
       },
     },
     syncer: {
       shared: ['ca.crt', 'gateway-ca.crt'],
       leaves: {
         client: ['ca', { commonName: 'vcsync', group: MASTERS }],
-        gateway: ['gateway-ca', { commonName: 'vcsync-gateway', hosts: [gatewayHost] }],
+        gateway: [
+          'gateway-ca',
+          { commonName: 'vcsync-gateway', hosts: [gatewayHost], ...(!identity.hasOldClient && { group }) },
+        ],
       },
     },
     kubeconfig: { shared: ['ca.crt'], leaves: { admin: ['ca', { commonName: 'admin', group: MASTERS }] } },

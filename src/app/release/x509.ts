@@ -56,6 +56,10 @@ function validity({ nowMs, lifetimeMs }: Term): { notBefore: Date; notAfter: Dat
   return { notBefore: new Date(nowMs - SKEW_MS), notAfter: new Date(nowMs + lifetimeMs) };
 }
 
+export function issuedAtMs(certificate: X509Certificate): number {
+  return Date.parse(certificate.validFrom) + SKEW_MS;
+}
+
 /** Whether it has more than a third of its term left, and no more than the whole. */
 function isFresh(certificate: X509Certificate, { nowMs, lifetimeMs }: Term): boolean {
   const leftMs = Date.parse(certificate.validTo) - nowMs;
@@ -83,12 +87,13 @@ function namesExtension(hosts: readonly string[]): Extension {
   return new x509.SubjectAlternativeNameExtension(hosts.map((value) => ({ type: isIP(value) ? 'ip' : 'dns', value })));
 }
 
-function stillServes(present: Pair, { hosts }: Subject, issuer: Pair, term: Term): boolean {
+function stillServes(present: Pair, { hosts, group }: Subject, issuer: Pair, term: Term): boolean {
   try {
     const certificate = new X509Certificate(present.certificate);
     const names = new x509.X509Certificate(present.certificate).getExtension(x509.SubjectAlternativeNameExtension);
     return (
       isFresh(certificate, term) &&
+      (group === undefined || certificate.subject.split('\n').includes(`O=${group}`)) &&
       certificate.checkPrivateKey(createPrivateKey(present.key)) &&
       certificate.verify(createPublicKey(issuer.key)) &&
       (!hosts || names?.equal(namesExtension(hosts)) === true)
@@ -99,7 +104,7 @@ function stillServes(present: Pair, { hosts }: Subject, issuer: Pair, term: Term
   }
 }
 
-/** The present pair while it is fresh, this issuer's and for these hosts. Otherwise a new one. */
+/** The present pair while it is fresh, this issuer's, and for this group and these hosts. Otherwise a new one. */
 export async function leaf(subject: Subject, issuer: Pair, present: Pair | undefined, term: Term): Promise<Pair> {
   if (present && stillServes(present, subject, issuer, term)) return present;
   const { hosts, isPeer } = subject;
