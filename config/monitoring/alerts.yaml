@@ -2,6 +2,40 @@
 groups:
   - name: vcsync
     rules:
+      # This needs no job label, and also fires for a target that has left Prometheus' service discovery.
+      - alert: VcsyncSyncerDown
+        expr: >-
+          group by (namespace, tenant) (last_over_time(vcsync_leader[1d]))
+          unless group by (namespace, tenant) (vcsync_leader)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: No syncer reports on {{ $labels.tenant }} any more.
+          description: Nothing is mirrored for it. Check the syncer's Pod. If you removed the tenant, silence this for a day.
+      # The second half finds a syncer that has never been up.
+      - alert: VcsyncTargetDown
+        expr: >-
+          (up == 0 and on (job, instance) last_over_time(vcsync_leader[1d]))
+          or up{job=~".*vcsync.*"} == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Prometheus cannot scrape the syncer at {{ $labels.instance }}.
+          description: Check its Pod. A syncer that rejects its config at the start gives the cause in its log.
+      - alert: VcsyncAbsent
+        expr: absent(vcsync_leader)
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: Prometheus has no metrics from any syncer.
+          description: Either every syncer is down, or none is scraped. No other alert about a tenant can fire.
+      - alert: VcsyncConfigRejected
+        expr: min by (namespace, tenant) (vcsync_config_last_reload_successful) == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: The syncer of {{ $labels.tenant }} has rejected its config file.
+          description: It will fail at its next start. Its log has the cause. Correct the file.
       - alert: VcsyncTenantUnserved
         expr: max by (tenant) (vcsync_leader) == 0
         for: 2m

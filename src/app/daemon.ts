@@ -113,6 +113,8 @@ class Daemon {
     const after = plans.flatMap(({ jobs }) => jobs);
     const jobsOf = new Map(plans.map(({ tenant, jobs }) => [tenant, jobs]));
     for (const { tenant } of plans) this.tenants.set(tenant.name, tenant);
+    // Before the jobs start, since one of them may yet find a fault in its settings.
+    this.commons.metrics.noteReload(this.tenants.keys(), 'accepted');
     await Promise.all(
       [...this.tenants.values()].map(async (tenant) => {
         if (!jobsOf.has(tenant)) this.tenants.delete(tenant.name);
@@ -143,6 +145,7 @@ class Daemon {
     } catch (error) {
       if (this.stop.signal.aborted) return;
       this.closeUnusedSites();
+      this.commons.metrics.noteReload(this.tenants.keys(), 'rejected');
       log.error({ reason }, `the config is invalid, so the last good one stays in force: ${explain(error)}`);
     }
   }
@@ -166,6 +169,11 @@ class Daemon {
   private onJobError(job: Job, error: unknown, hasCaughtUp: boolean): void {
     const isAtStart = !hasCaughtUp && this.firstJobs.has(job) && performance.now() - this.startedAtMs < START_MS;
     if (error instanceof InputError && !isAtStart) {
+      const owners = [...this.tenants.values()].filter(({ jobs }) => jobs.some(({ key }) => key === job.key));
+      this.commons.metrics.noteReload(
+        owners.map(({ name }) => name),
+        'rejected',
+      );
       this.options.log.error(`${job.key} is stopped until the next reload: ${error.message}`);
       return;
     }

@@ -47,6 +47,7 @@ export class Metrics {
   readonly registry = new Registry();
   private readonly counters = new Map<string, Counter>();
   private readonly lag: Histogram<'tenant'>;
+  private readonly lastReload: Gauge<'tenant'>;
 
   constructor(tenants: ReadonlyMap<string, Measured>) {
     const registers = [this.registry];
@@ -58,6 +59,12 @@ export class Metrics {
       name: 'vcsync_lag_seconds',
       help: 'From when a change was seen to the end of the work on it.',
       ...{ labelNames: ['tenant'], buckets: LAG_BUCKETS, registers },
+    });
+    this.lastReload = new Gauge({
+      name: 'vcsync_config_last_reload_successful',
+      help: 'Whether the config file, as it was last read, is in force for the tenant.',
+      labelNames: ['tenant'],
+      registers,
     });
     for (const [name, [help, read]] of Object.entries(GAUGES)) {
       new Gauge({
@@ -100,9 +107,14 @@ export class Metrics {
     return (ms) => this.lag.observe({ tenant }, ms / 1000);
   }
 
+  noteReload(tenants: Iterable<string>, outcome: 'accepted' | 'rejected'): void {
+    for (const tenant of tenants) this.lastReload.set({ tenant }, Number(outcome === 'accepted'));
+  }
+
   /** Drops the series of a tenant that has left the config. */
   async forget(tenant: string): Promise<void> {
     this.lag.remove({ tenant });
+    this.lastReload.remove({ tenant });
     for (const counter of this.counters.values())
       for (const { labels } of (await counter.get()).values) if (labels.tenant === tenant) counter.remove(labels);
   }

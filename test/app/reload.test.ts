@@ -85,13 +85,32 @@ describe('a running syncer', () => {
   it('keeps the last good config while the file is invalid, and reloads on each SIGHUP', async () => {
     const tenant = await newTenant(world);
     const run = await started(tenant.config);
+    const lastReload = async () =>
+      /^vcsync_config_last_reload_successful\{.+\} (\d)$/m.exec((await run.fetch('/metrics')).text)?.[1];
+    expect(await lastReload()).toBe('1');
     expect((await run.after(() => run.write('tenants: ['), 'is invalid')).msg).toContain('config.yaml:1: ');
+    expect(await lastReload()).toBe('0');
     tenant.entry.toHost['widgets.example.test'] = {};
     expect((await run.after(run.swap, 'is invalid')).msg).toContain('widgets');
     await tenant.awaitCopy(await tenant.configMap('one'));
 
     delete tenant.entry.toHost['widgets.example.test'];
     expect(await run.after(run.swap)).toMatchObject({ started: [], stopped: [] });
+    expect(await lastReload()).toBe('1');
+
+    // This fault shows only once the tenant has been restarted.
+    tenant.entry.gateway = {
+      listen: '127.0.0.1:0',
+      address: 'a:10250',
+      certificate: 'absent',
+      key: 'absent',
+      ca: 'absent',
+    };
+    await run.after(run.swap, 'is stopped until the next reload');
+    expect(await lastReload()).toBe('0');
+    delete tenant.entry.gateway;
+    await run.after(run.swap);
+    expect(await lastReload()).toBe('1');
     for (let count = 0; count < 2; count++)
       expect(await run.after(() => run.child.kill('SIGHUP'))).toMatchObject({ reason: 'SIGHUP', started: [] });
     expect(await run.stop('SIGTERM')).toBe(0);

@@ -1,0 +1,52 @@
+# Tests of the alert rules: promtool test rules test/chart/alerts.yaml
+rule_files: [../../config/monitoring/alerts.yaml]
+tests:
+  - name: A replaced Pod raises no alert.
+    interval: 1m
+    input_series:
+      - { series: 'vcsync_leader{tenant="a", job="pods", instance="old"}', values: 1x10 stale }
+      - { series: 'up{job="pods", instance="old"}', values: 1x10 0 stale }
+      - { series: 'vcsync_leader{tenant="a", job="pods", instance="new"}', values: _x12 1x30 }
+      - { series: 'vcsync_config_last_reload_successful{tenant="a"}', values: 1x40 }
+      - { series: 'up{job="database", instance="other"}', values: 0x40 }
+    promql_expr_test:
+      - { expr: 'max_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 40m, exp_samples: [] }
+
+  - name: One syncer stops answering, and one leaves service discovery, while a namesake runs on.
+    interval: 1m
+    input_series:
+      - { series: 'vcsync_leader{tenant="a", namespace="a", job="pods", instance="a"}', values: 1x10 stale }
+      - { series: 'up{job="pods", instance="a"}', values: 1x10 0x30 }
+      - { series: 'vcsync_leader{tenant="b", namespace="b", job="pods", instance="b"}', values: 1x10 stale }
+      - { series: 'up{job="pods", instance="b"}', values: 1x10 stale }
+      - { series: 'vcsync_leader{tenant="b", namespace="c", job="pods", instance="c"}', values: 1x40 }
+    promql_expr_test:
+      - expr: count by (alertname, namespace, instance) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="VcsyncSyncerDown", namespace="a"}', value: 1 }
+          - { labels: '{alertname="VcsyncSyncerDown", namespace="b"}', value: 1 }
+          - { labels: '{alertname="VcsyncTargetDown", instance="a"}', value: 1 }
+
+  - name: The only syncer has never been up.
+    interval: 1m
+    input_series:
+      - { series: 'up{job="vcsync", instance="a"}', values: 0x30 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="VcsyncAbsent"}', value: 1 }
+          - { labels: '{alertname="VcsyncTargetDown"}', value: 1 }
+
+  - name: One of two replicas rejects the config, until it is corrected.
+    interval: 1m
+    input_series:
+      - { series: 'vcsync_leader{tenant="a", instance="one"}', values: 1x30 }
+      - { series: 'vcsync_config_last_reload_successful{tenant="a", instance="one"}', values: 1x30 }
+      - { series: 'vcsync_config_last_reload_successful{tenant="a", instance="two"}', values: 1x5 0x10 1x10 }
+    promql_expr_test:
+      - expr: count by (alertname, tenant) (ALERTS{alertstate="firing"})
+        eval_time: 12m
+        exp_samples: [{ labels: '{alertname="VcsyncConfigRejected", tenant="a"}', value: 1 }]
+      - { expr: ALERTS, eval_time: 25m, exp_samples: [] }
