@@ -21,9 +21,18 @@ RUN npm run build
 
 FROM ${BASE_IMAGE}
 RUN apt-get update \
- && apt-get install --yes --no-install-recommends ca-certificates git openssh-client tini \
+ && apt-get install --yes --no-install-recommends ca-certificates git libnss-wrapper openssh-client tini \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
  && ln -s /app/dist/vcsync.js /usr/local/bin/vcsync
+# ssh refuses to run as a user who is not in /etc/passwd, as on a host that assigns UIDs. This gives it such an entry.
+RUN printf '%s\n' '#!/bin/sh' \
+      'if ! getent passwd "$(id -u)" >/dev/null; then' \
+      '  export LD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_PASSWD="/tmp/passwd-$(id -u)" NSS_WRAPPER_GROUP=/etc/group' \
+      '  echo "vcsync:x:$(id -u):$(id -g)::/tmp:/bin/sh" >"$NSS_WRAPPER_PASSWD.$$"' \
+      '  mv "$NSS_WRAPPER_PASSWD.$$" "$NSS_WRAPPER_PASSWD"' \
+      'fi' \
+      'exec /usr/bin/ssh "$@"' >/usr/local/bin/ssh \
+ && chmod 755 /usr/local/bin/ssh
 COPY --from=tools /tools/bin/helm /tools/bin/kustomize /usr/local/bin/
 WORKDIR /app
 # The bundle holds its dependencies, so the image needs no node_modules.
