@@ -7,7 +7,9 @@ const text = z.string();
 const texts = z.array(text);
 const map = z.record(text, z.unknown());
 const maps = z.array(map);
-const textMap = z.record(text, text);
+/** YAML and `--set` read a name such as 2026 as a number. The templates turn it back into text. */
+const name = z.union([text, z.number()]);
+const textMap = z.record(text, z.union([text, z.number(), z.boolean()]));
 const quantity = z.union([z.number(), text.regex(/^[0-9.]+([a-zA-Z]{1,2}|[eE][-+]?[0-9]+)?$/)]);
 const quantities = z.record(text, quantity);
 const resources = z.strictObject({ requests: quantities, limits: quantities }).partial();
@@ -19,7 +21,7 @@ const rules = z.array(
 const tenant = z
   .strictObject({
     ...configSchema.shape.tenants.element.shape,
-    name: text.regex(/^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$/),
+    name: z.union([text.regex(/^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$/), z.int().min(0)]),
     gateway: gatewaySchema.pick({ address: true, clientName: true, nodePortRange: true }).partial(),
   })
   .partial()
@@ -37,35 +39,50 @@ const controlPlane = z.strictObject({
     nodePort: z.int().min(0).max(65535),
     annotations: textMap,
   }),
-  storage: z.strictObject({ size: quantity, className: text }),
+  storage: z.strictObject({ size: quantity, className: name }),
   extraVolumes: maps,
   etcd: z.strictObject(program),
   apiServer: z.strictObject({ ...program, extraVolumeMounts: maps }),
   controllerManager: z.strictObject(program),
 });
 
+// A value that is added later must be optional, since `helm upgrade --reuse-values` does not add its default.
 const values = z.strictObject({
   // Helm gives this to a chart that is another's dependency.
-  global: map.optional(),
+  global: map.nullish(),
+  enabled: z.boolean().optional(),
+  fullnameOverride: text.optional(),
+  configCheck: z.strictObject({ enabled: z.boolean() }).optional(),
   image: z.strictObject({
     repository: text.min(1),
-    tag: text,
+    tag: name,
     pullPolicy: z.enum(['Always', 'IfNotPresent', 'Never']),
   }),
-  imagePullSecrets: z.array(z.strictObject({ name: text })),
+  imagePullSecrets: z.array(z.strictObject({ name })),
   ...{ tenant, ...rulesSchema.shape },
   replicas: z.int().min(0).max(100),
   syncer: z.strictObject({
     logLevel: z.enum(['debug', 'info', 'warn', 'error']),
-    ...{ kubeconfigSecret: text, gatewaySecret: text, resources },
+    kubeconfigSecret: name,
+    gatewaySecret: name,
+    resources,
     ...{ extraEnv: maps, extraVolumes: maps, extraVolumeMounts: maps },
   }),
   controlPlane,
   certificates: z.strictObject({ lifetimeDays: z.int().min(1).max(1200), resources }),
   dns: z.strictObject({ enabled: z.boolean(), image: text.min(1), replicas: z.int().min(1).max(100), resources }),
-  ...{ priorityClassName: text, nodeSelector: textMap, tolerations: maps, podAnnotations: textMap },
-  podSecurityContext: map,
-  rbac: z.strictObject({ clusterWide: z.boolean(), extraRules: rules, extraClusterRules: rules }),
+  priorityClassName: name,
+  nodeSelector: textMap,
+  tolerations: maps,
+  podAnnotations: textMap,
+  podSecurityContext: map.nullish(),
+  omitUserIds: z.union([z.boolean(), z.literal('auto')]).optional(),
+  rbac: z.strictObject({
+    namespaceAdmin: z.boolean().optional(),
+    clusterWide: z.boolean(),
+    extraRules: rules,
+    extraClusterRules: rules,
+  }),
   quota: z.strictObject({ enabled: z.boolean(), compute: quantities.optional(), objects: quantities.optional() }),
   limitRange: z.strictObject({
     enabled: z.boolean(),

@@ -1,5 +1,10 @@
 # docs/installing.md describes every value.
 
+# false renders nothing. A parent chart can name this value in the condition of its dependency.
+enabled: true
+# Takes the place of the release's name, as when a parent chart has this chart twice. It cannot change later.
+fullnameOverride: ''
+
 # vcsync's own image. None is published: build the Dockerfile and push it where the host can pull it.
 image:
   repository: vcsync
@@ -11,13 +16,17 @@ imagePullSecrets: []
 # Any keys of a tenant in vcsync's config file. The chart sets hostNamespace and, with a control plane, kubeconfig,
 # apiService and gateway.
 tenant:
-  # Its identity. Empty: the release's name.
+  # Its identity. Empty: the release's name. It cannot change later.
   name: ''
   preset: workloads
   # What fits the syncer's memory limit. Raise the two together.
   limits: { bytes: 192Mi }
 replaceRules: []
 immutableFields: []
+
+# A Job that fails an install or an upgrade whose config the syncer would reject.
+configCheck:
+  enabled: true
 
 # Syncers. One leads, and all answer logs and exec.
 replicas: 1
@@ -100,8 +109,12 @@ podSecurityContext:
   runAsUser: 1000
   runAsGroup: 1000
   fsGroup: 1000
+# true leaves those three IDs out, for a host that assigns them. auto does so on OpenShift, unless you have changed them.
+omitUserIds: auto
 
 rbac:
+  # true creates only the roles that a user with the admin role of the namespace may create. Helm prints the others.
+  namespaceAdmin: false
   # false leaves out every right outside the release's namespace.
   clusterWide: true
   # For custom resources, whose rights the chart cannot know. `vcsync rbac` prints them.

@@ -1,4 +1,4 @@
-import { checkAll } from '../app/check/check.js';
+import { checkAll, type CheckScope } from '../app/check/check.js';
 import type { Check, Checks } from '../app/check/result.js';
 import { EXIT } from '../app/exit-status.js';
 import { setupOptionsOf, type Io } from './io.js';
@@ -27,10 +27,12 @@ function checksText({ checks }: Checks, colors: Colors): string {
 }
 
 export async function checkCommand(
-  options: { config: string; tenant?: string; output?: Output },
+  options: { config: string; tenant?: string; output?: Output } & CheckScope,
   io: Io,
 ): Promise<number> {
-  const checks = await new Progress(io, 'Checking').during(checkAll(options.config, setupOptionsOf(io, options)));
+  const checks = await new Progress(io, 'Checking').during(
+    checkAll(options.config, setupOptionsOf(io, options), options),
+  );
   const failure = checks.find(({ result }) => result === 'failed');
   const all: Checks = { ok: !failure, checks };
   io.stdout.write(options.output === 'json' ? jsonText(all) : checksText(all, colorsFor(io.stdout, io.env)));

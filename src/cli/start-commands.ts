@@ -39,7 +39,13 @@ export function addStartCommands(add: Register, io: Io): void {
   add(
     'check',
     'try a config, its connections, rights and sources, and say how to mend each fault',
-    [configOption(), tenantOption(), outputOption()],
+    [
+      configOption(),
+      tenantOption(),
+      outputOption(),
+      new Option('--config-only', 'check only what would make run reject the config'),
+      new Option('--previous <file>', 'the config that this one replaces; fail if one of its tenants is gone'),
+    ],
     async (options) => (await import('./check.js')).checkCommand(options, io),
   );
 }

@@ -1,32 +1,36 @@
 import { X509Certificate } from 'node:crypto';
 import { readFileSync, statSync } from 'node:fs';
+import { get } from 'node:https';
 import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { renewCertificates } from '../../src/app/release/certificates.js';
 import { filesOf, Release } from '../../src/app/release/release.js';
+import { leaf } from '../../src/app/release/x509.js';
+import { freePort } from '../../src/sandbox/ports.js';
 import { spawnVcsync, vcsync } from '../support/program.js';
 import { newTenant, uniqueName, useClusters } from '../support/world.js';
+import { configIn, named, render } from './helm.js';
 
 const world = useClusters({ host: { serviceCidr: '10.112.16.0/20' } });
 const DAY_MS = 24 * 3_600_000;
 const SETTINGS = { lifetimeMs: 365 * DAY_MS, clusterDomain: 'cluster.local', names: [] };
 
 /** A namespace with the one object of the chart that the certificates depend on. */
-async function newRelease(namespace?: string) {
+async function newRelease(namespace?: string, name = 'a') {
   const { host } = world;
   namespace ??= (await host.createNamespace(uniqueName('r'))).metadata.name as string;
   const service = await host.create({
-    ...{ apiVersion: 'v1', kind: 'Service', metadata: { namespace, name: 'a-api' } },
+    ...{ apiVersion: 'v1', kind: 'Service', metadata: { namespace, name: `${name}-api` } },
     spec: { type: 'LoadBalancer', ports: [{ port: 443 }] },
   });
-  const release = new Release(host.cluster, namespace, 'a');
-  const files = async (part: string) => filesOf(await host.get('secrets', namespace, `a-${part}`));
+  const release = new Release(host.cluster, namespace, name);
+  const files = async (part: string) => filesOf(await host.get('secrets', namespace, `${name}-${part}`));
   return {
     ...{ namespace, service, files },
     certificate: async (part: string, stem: string) => new X509Certificate((await files(part))[`${stem}.crt`]!),
     renewIn: async (days: number) => renewCertificates(release, SETTINGS, Date.now() + days * DAY_MS),
     command: async (command: string, ...args: string[]) =>
-      vcsync([command, 'a', '-n', namespace, '--kubeconfig', host.plane.kubeconfig, ...args]),
+      vcsync([command, name, '-n', namespace, '--kubeconfig', host.plane.kubeconfig, ...args]),
   };
 }
 
@@ -90,6 +94,148 @@ describe('certificates', () => {
     expect(await command('certificates')).toMatchObject({ status: 1, stderr: expect.stringContaining('is not ours') });
     await edit('a-authority', { stringData: { 'ca.crt': 'scrambled' } });
     expect(await command('certificates')).toMatchObject({ status: 1, stderr: expect.stringContaining('restore it') });
+  });
+});
+
+describe('the gateway of a release', () => {
+  type Installed = Awaited<ReturnType<typeof newRelease>>;
+
+  /** A second release, to which these Secrets of the first were copied. */
+  async function cloneOf(original: Installed, namespace: string | undefined, name: string, parts = ['authority']) {
+    const clone = await newRelease(namespace, name);
+    for (const part of parts) {
+      const metadata = { namespace: clone.namespace, name: `${name}-${part}`, labels: { 'vcsync.io/release': name } };
+      await world.host.create({ apiVersion: 'v1', kind: 'Secret', metadata, stringData: await original.files(part) });
+    }
+    expect((await clone.command('certificates')).status).toBe(0);
+    return clone;
+  }
+
+  /** Starts it with the files that the release has now. The result gives the status for an API server's files. */
+  async function startGateway(release: Installed) {
+    const { host, sandbox } = world;
+    const tenant = await newTenant({
+      host,
+      virtual: { ...host, createNamespace: async () => Promise.resolve() },
+      sandbox,
+    });
+    const files = await release.files('syncer');
+    const [certificate, key, ca] = ['gateway.crt', 'gateway.key', 'gateway-ca.crt'].map((name) =>
+      sandbox.addFile(uniqueName(name), files[name]!),
+    );
+    const [servername, port] = [`a-gateway.${release.namespace}.svc`, await freePort()];
+    tenant.entry.toHost = {};
+    tenant.entry.gateway = { listen: `127.0.0.1:${port}`, address: `${servername}:10250`, certificate, key, ca };
+    const run = await tenant.start();
+    await expect.poll(() => run.output.stderr).toContain('gateway started');
+    return async ({ 'kubelet-client.crt': cert, 'kubelet-client.key': key }: Record<string, string>) =>
+      new Promise((resolve, reject) => {
+        const tls = { cert, key, ca: files['gateway-ca.crt'], servername, agent: false };
+        const url = `https://127.0.0.1:${port}/containerLogs/default/web/main`;
+        get(url, tls, (answer) => resolve(answer.resume().statusCode)).on('error', reject);
+      });
+  }
+  /** The caller is let in, and told that there is no such Pod. */
+  const ADMITTED = 400;
+
+  it('refuses the API server of a clone, under another name or in another namespace', async () => {
+    const original = await newRelease();
+    await original.command('certificates');
+    const statusFor = await startGateway(original);
+    expect(await statusFor(await original.files('control-plane'))).toBe(ADMITTED);
+    for (const clone of [
+      await cloneOf(original, original.namespace, 'b'),
+      await cloneOf(original, undefined, 'a'),
+      await cloneOf(original, undefined, 'a', ['authority', 'control-plane', 'syncer', 'kubeconfig']),
+    ])
+      expect(await statusFor(await clone.files('control-plane'))).toBe(403);
+  });
+
+  it('accepts a client certificate of the first version until the API server has had time to load the next', async () => {
+    const release = await newRelease();
+    await release.command('certificates');
+    const roots = await release.files('authority');
+    const issuer = { certificate: roots['gateway-ca.crt']!, key: roots['gateway-ca.key']! };
+    for (const [part, stem, subject] of [
+      ['control-plane', 'kubelet-client', { commonName: 'kube-apiserver-kubelet-client' }],
+      ['syncer', 'gateway', { commonName: 'vcsync-gateway', hosts: [`a-gateway.${release.namespace}.svc`] }],
+    ] as const) {
+      const { certificate, key } = await leaf(subject, issuer, undefined, { ...SETTINGS, nowMs: Date.now() });
+      const stringData = { [`${stem}.crt`]: certificate, [`${stem}.key`]: key };
+      await world.host.patch(await world.host.get('secrets', release.namespace, `a-${part}`), { stringData });
+    }
+    const old = await release.files('control-plane');
+
+    expect((await release.command('certificates')).stdout).toBe('Wrote a-control-plane.\n');
+    expect((await release.command('certificates')).stdout).toBe('Nothing is due.\n');
+    const clone = await cloneOf(release, undefined, 'a');
+    const callers = [old, await release.files('control-plane'), await clone.files('control-plane')];
+    expect(await Promise.all(callers.map(await startGateway(release)))).toEqual([ADMITTED, ADMITTED, 403]);
+
+    expect(await release.renewIn(11 / (24 * 60))).toEqual(['a-syncer']);
+    expect(await Promise.all(callers.map(await startGateway(release)))).toEqual([403, ADMITTED, 403]);
+    expect(await release.files('authority')).toEqual(roots);
+  });
+});
+
+describe('the Job before an install or an upgrade', () => {
+  /** Runs the Job's command on the Job's config. `installed` are the values of the running release. */
+  async function runJob(values: object, installed?: object) {
+    const { sandbox, host } = world;
+    const objects = await render(values);
+    const config = atob(named(objects, 'Secret', 'team-a-check').data['config.yaml']);
+    expect(config).toBe(configIn(objects));
+    const paths: Record<string, string> = {
+      '/etc/vcsync/config.yaml': sandbox.addFile(uniqueName('config'), config),
+      '/etc/vcsync-installed/config.yaml': installed
+        ? sandbox.addFile(uniqueName('config'), configIn(await render(installed)))
+        : `${sandbox.directory}/absent`,
+    };
+    const { args } = named(objects, 'Job', 'team-a-check').spec.template.spec.containers[0];
+    const local = args.map((arg: string) => arg.replace(/\/etc.*/, (path) => paths[path]!));
+    return vcsync(local, { env: { KUBECONFIG: await host.plane.kubeconfigFor('no-permissions') } });
+  }
+  const rulesFor = (resource: string) => ({ extraRules: [{ apiGroups: [''], resources: [resource], verbs: ['get'] }] });
+
+  it('accepts the defaults, at an install and at an upgrade', async () => {
+    expect(await runJob({})).toMatchObject({ status: 0 });
+    expect(await runJob({ replicas: 2 }, {})).toMatchObject({ status: 0 });
+  });
+
+  it.each([
+    ['did you mean "StatefulSet"', { replaceRules: [{ match: { kind: 'Statefulset' }, strategy: 'orphan' }] }],
+    ['bundles', { tenant: { bundles: [{ name: 'coredns', source: { inline: '' } }] } }],
+    ['needs mappings', { tenant: { fromHost: { secrets: {} } } }],
+    ['does not serve', { tenant: { toHost: { 'widgets.example.io': {} } }, rbac: rulesFor('widgets') }],
+    ['cannot be mirrored', { tenant: { toHost: { deployments: {} } }, rbac: rulesFor('deployments') }],
+    ['keep the name team-a', { tenant: { name: 'other' } }],
+  ])('fails, and says: %s', async (words, values) => {
+    const { status, stdout } = await runJob(values, {});
+    expect(stdout).toContain(words);
+    expect(stdout).not.toContain('is valid');
+    expect(status).toBe(2);
+  });
+
+  it("fails for a kubeconfig or a gateway's certificate that run rejects, but not for a cluster that is down", async () => {
+    const { host, sandbox } = world;
+    const tenant = await newTenant({
+      host,
+      virtual: { ...host, createNamespace: async () => Promise.resolve() },
+      sandbox,
+    });
+    const check = async () => tenant.command('check', '--config-only');
+    expect(await check()).toMatchObject({ status: 2, stdout: expect.stringContaining('is its host') });
+    tenant.entry.kubeconfig = await host.plane.kubeconfigFor('a', { server: `https://127.0.0.1:${await freePort()}` });
+    expect(await check()).toMatchObject({ status: 0 });
+    const file = sandbox.addFile(uniqueName('empty'), '');
+    Object.assign(tenant.entry, {
+      context: 'absent',
+      gateway: { listen: ':10250', address: 'a:10250', certificate: file, key: file, ca: file },
+    });
+    expect(await check()).toMatchObject({
+      status: 2,
+      stdout: expect.stringMatching(/absent[^]*holds no PEM certificate/),
+    });
   });
 });
 

@@ -21,7 +21,10 @@ import { tenantNamed, uniqueName } from './tenant.js';
 
 const a = sharedTenant();
 const b = tenantNamed(uniqueName('vcsync-b'), inject('shared').folder);
+/** As OpenShift assigns them: a user that no image knows, in the root group. */
+const podSecurityContext = { runAsUser: 1000680000, runAsGroup: 0, fsGroup: 1000680000 };
 const VALUES = {
+  podSecurityContext,
   replicas: 2,
   quota: { enabled: true },
   limitRange: { enabled: true },
@@ -113,6 +116,19 @@ it("a tenant's Pod shares the control plane's namespace, and reaches neither its
   expect(slices.flatMap(({ endpoints }) => endpoints)).toMatchObject([{ addresses: [plane.status.podIP] }]);
 });
 
+it('ssh, which git needs, runs as a user that the image does not know', async () => {
+  expect(await b.host.exec(`deployment/${b.name}-syncer`, 'sh', '-c', 'id -u; ssh -G git@localhost')).toMatch(
+    /^1000680000$[^]*^user git$/m,
+  );
+});
+
+it('an upgrade with a config that the syncer rejects fails with the cause, and changes nothing', async () => {
+  const before = await b.files('config');
+  const replaceRules = [{ match: { kind: 'Statefulset' }, strategy: 'orphan' }];
+  await expect(b.install({ ...VALUES, replaceRules })).rejects.toThrow('did you mean "StatefulSet"');
+  expect(await b.files('config')).toEqual(before);
+});
+
 it('an upgrade keeps the authorities, and renewed certificates come into use with no restart', async () => {
   const kubectl = await newNamespace(b);
   await kubectl.create(pod('idle', podSpec(IDLE)));
@@ -178,7 +194,7 @@ it('an uninstall stops the Pods and keeps the data for the next install, unless 
       ...['db-0', 'db-1', b.name].map((name) => expect.stringMatching(`^persistentvolumeclaim/data-${name}-`)),
     ]);
 
-  await b.install({ uninstall: { deleteData: true } });
+  await b.install({ podSecurityContext, uninstall: { deleteData: true } });
   await expect.poll(async () => fetchIn(kubectl, 'db-1', 'http://db')).toMatch(/^db-[01]$/);
   await expect.poll(async () => kubectl.exec('db-0', 'cat', '/data/kept')).toBe('precious');
 

@@ -6,12 +6,14 @@
 {{- $gateway := dict "listen" ":10250" "address" (include "vcsync.gatewayAddress" .) }}
 {{- if .Values.controlPlane.enabled }}
 {{- $_ := set $tenant "kubeconfig" "tenant.kubeconfig" }}
-{{- $_ := set $tenant "apiService" (printf "%s-api" .Release.Name) }}
+{{- $_ := set $tenant "apiService" (printf "%s-api" (include "vcsync.name" .)) }}
 {{- $files := dict "certificate" "/pki/gateway.crt" "key" "/pki/gateway.key" "ca" "/pki/gateway-ca.crt" }}
 {{- $_ := set $gateway "nodePortRange" .Values.controlPlane.nodePortRange }}
 {{- $_ := set $tenant "gateway" (merge $files $gateway) }}
 {{- if and .Values.dns.enabled (eq $tenant.preset "workloads") }}
-{{- $dns := dict "name" "coredns" "namespace" "kube-system" "prune" true "pollInterval" 0 "source" (dict "inline" (include "vcsync.coredns" .)) }}
+{{- $values := set (omit .Values "podSecurityContext") "podSecurityContext" (include "vcsync.podSecurityContext" . | fromJson) }}
+{{- $context := dict "Values" $values "Release" .Release "Chart" .Chart "Capabilities" .Capabilities }}
+{{- $dns := dict "name" "coredns" "namespace" "kube-system" "prune" true "pollInterval" 0 "source" (dict "inline" (include "vcsync.coredns" $context)) }}
 {{- $_ := set $tenant "bundles" (prepend ($tenant.bundles | default list) $dns) }}
 {{- end }}
 {{- else }}

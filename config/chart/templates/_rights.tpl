@@ -95,48 +95,44 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- uniq $rights | toYaml }}
 {{- end }}
 
-{{/* A ServiceAccount and the roles that give it some rights. Takes a dict of root, component, rights and annotations. */}}
-{{- define "vcsync.account" -}}
-{{- $root := .root }}
-{{- $here := $root.Release.Namespace }}
-{{- $account := printf "%s-%s" $root.Release.Name .component }}
-{{- $shared := dict "labels" (include "vcsync.labels" $root | fromYaml) }}
-{{- with .annotations }}{{ $_ := set $shared "annotations" . }}{{ end }}
-{{- $rules := dict }}
-{{- $writesClusterWide := false }}
-{{- range .rights }}
-{{- if or $root.Values.rbac.clusterWide (eq .namespace $here) }}
-{{- $rule := dict "apiGroups" (list (.group | default "")) "resources" .resources "verbs" .verbs }}
-{{- with .names }}{{ $_ := set $rule "resourceNames" . }}{{ end }}
-{{- $_ := set $rules .namespace (append (get $rules .namespace | default list) $rule) }}
-{{- if and (not .namespace) (has "create" .verbs) }}{{ $writesClusterWide = true }}{{ end }}
+{{/* Not empty where a Job cleans up after an uninstall. */}}
+{{- define "vcsync.hasCleanup" -}}
+{{ if and .Values.controlPlane.enabled (not .Values.uninstall.keepWorkloads) }}yes{{ end }}
 {{- end }}
-{{- end -}}
-apiVersion: v1
-kind: ServiceAccount
-metadata: {{- merge (dict "name" $account "namespace" $here) $shared | toYaml | nindent 2 }}
-{{- range $namespace, $list := $rules }}
-{{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
-{{- $name := ternary $account (printf "vcsync:%s:%s" $here $account) (eq $namespace $here) }}
-{{- if and $writesClusterWide (not $namespace) }}
-{{- /* Two releases with one tenant's name would delete each other's cluster-wide copies. This makes the second fail. */}}
-{{- $name = printf "vcsync:%s" (include "vcsync.tenant" $root) }}
+
+{{/* The RBAC permissions of that Job, in the same form. */}}
+{{- define "vcsync.cleanupRights" -}}
+{{- $here := .Release.Namespace }}
+{{- $rights := list
+  (dict "namespace" $here "group" "apps" "resources" (list "deployments") "names" (list (printf "%s-syncer" (include "vcsync.name" .))) "verbs" (list "get"))
+  (dict "namespace" $here "resources" (list "persistentvolumeclaims") "names" (list (printf "data-%s-control-plane-0" (include "vcsync.name" .))) "verbs" (list "get" "delete")) }}
+{{- $secrets := list }}
+{{- range list "authority" "control-plane" "syncer" "kubeconfig" }}
+{{- $secrets = append $secrets (printf "%s-%s" (include "vcsync.name" $) .) }}
 {{- end }}
-{{- $metadata := merge (dict "name" $name) $shared }}
-{{- with $namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}
-metadata: {{- toYaml $metadata | nindent 2 }}
-rules:
-  {{- range $list }}
-  - {{ toJson . }}
-  {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-metadata: {{- toYaml $metadata | nindent 2 }}
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name | quote }} }
-subjects: [{ kind: ServiceAccount, name: {{ $account }}, namespace: {{ $here | quote }} }]
+{{- $rights = append $rights (dict "namespace" $here "resources" (list "secrets") "names" $secrets "verbs" (list "get" "delete")) }}
+{{- range include "vcsync.rights" . | fromYamlArray }}
+{{- if has "delete" .verbs }}
+{{- $rights = append $rights (set . "verbs" (list "get" "list" "delete")) }}
+{{- else if has "customresourcedefinitions" .resources }}
+{{- $rights = append $rights (set . "verbs" (list "get")) }}
 {{- end }}
+{{- end }}
+{{- toYaml $rights }}
+{{- end }}
+
+{{/* Not empty where a Job checks the config before an install or an upgrade. */}}
+{{- define "vcsync.hasConfigCheck" -}}
+{{ if ne (toJson (.Values.configCheck | default dict).enabled) "false" }}yes{{ end }}
+{{- end }}
+
+{{/* The RBAC permissions of that Job, in the same form. It reads the CRDs that the syncer may read, and nothing else. */}}
+{{- define "vcsync.configCheckRights" -}}
+{{- $rights := list }}
+{{- range include "vcsync.rights" . | fromYamlArray }}
+{{- if and (not .namespace) (has .group (list "apiextensions.k8s.io" "*")) (or (has "customresourcedefinitions" .resources) (has "*" .resources)) }}
+{{- $rights = append $rights (dict "namespace" "" "group" "apiextensions.k8s.io" "resources" (list "customresourcedefinitions") "names" .names "verbs" (list "get")) }}
+{{- end }}
+{{- end }}
+{{- toYaml $rights }}
 {{- end }}

@@ -1,14 +1,14 @@
-{{- if .Values.controlPlane.enabled }}
+{{- if and (include "vcsync.isEnabled" .) .Values.controlPlane.enabled }}
 {{- $here := .Release.Namespace }}
 {{- $plane := .Values.controlPlane }}
 {{- $secrets := list }}
 {{- range list "authority" "control-plane" "syncer" "kubeconfig" }}
-{{- $secrets = append $secrets (printf "%s-%s" $.Release.Name .) }}
+{{- $secrets = append $secrets (printf "%s-%s" (include "vcsync.name" $) .) }}
 {{- end }}
 {{- $rights := list
   (dict "namespace" $here "resources" (list "secrets") "verbs" (list "create"))
   (dict "namespace" $here "resources" (list "secrets") "names" $secrets "verbs" (list "get" "update"))
-  (dict "namespace" $here "resources" (list "services") "names" (list (printf "%s-api" .Release.Name)) "verbs" (list "get")) }}
+  (dict "namespace" $here "resources" (list "services") "names" (list (printf "%s-api" (include "vcsync.name" .))) "verbs" (list "get")) }}
 {{- if not $plane.serviceCidr }}
 {{- /* For the dry runs that find out the host's range. */}}
 {{- $rights = append $rights (dict "namespace" $here "resources" (list "services") "verbs" (list "create")) }}
@@ -30,17 +30,17 @@ spec:
     metadata:
       labels: {{- include "vcsync.selector" (list . "certificates") | nindent 8 }}
       {{- with .Values.podAnnotations }}
-      annotations: {{ toJson . }}
+      annotations: {{ include "vcsync.textMap" . }}
       {{- end }}
     spec:
       {{- include "vcsync.pod" . | nindent 6 }}
-      serviceAccountName: {{ .Release.Name }}-certificates
+      serviceAccountName: {{ include "vcsync.name" . }}-certificates
       containers:
         - name: certificates
           {{- include "vcsync.container" . | nindent 10 }}
           args:
             - certificates
-            - {{ .Release.Name | quote }}
+            - {{ include "vcsync.name" . | quote }}
             - --keep
             - --lifetime-days={{ .Values.certificates.lifetimeDays }}
             - {{ printf "--cluster-domain=%s" (include "vcsync.clusterDomain" .) | quote }}

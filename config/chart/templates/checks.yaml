@@ -1,6 +1,16 @@
 {{- /* What the values' schema cannot say, or cannot say clearly. */}}
-{{- if not (regexMatch "^[a-z]([-a-z0-9]{0,36}[a-z0-9])?$" .Release.Name) }}
-{{- fail "the release's name must start with a letter, and have at most 38 lower-case letters, digits and dashes" }}
+{{- if include "vcsync.isEnabled" . }}
+{{- $name := include "vcsync.name" . }}
+{{- if not (regexMatch "^[a-z]([-a-z0-9]{0,36}[a-z0-9])?$" $name) }}
+{{- fail "the release's name must start with a letter, and have at most 38 lower-case letters, digits and dashes; choose another, or set fullnameOverride" }}
+{{- end }}
+{{- /* .Release is the one object that the subcharts of a parent share. */}}
+{{- if kindIs "map" .Release }}
+{{- $claim := printf "vcsync.io/name=%s" $name }}
+{{- with get .Release $claim }}
+{{- fail (printf "the subcharts %s and %s would give their objects the same names; set fullnameOverride for one of them" . $.Chart.Name) }}
+{{- end }}
+{{- $_ := set .Release $claim .Chart.Name }}
 {{- end }}
 {{- $ours := list "hostNamespace" "host" "kubeconfig" }}
 {{- if .Values.controlPlane.enabled }}
@@ -25,5 +35,13 @@
 {{- range $ours }}
 {{- if hasKey $.Values.tenant . }}
 {{- fail (printf "tenant.%s is set by the chart" .) }}
+{{- end }}
+{{- end }}
+{{- if .Values.rbac.namespaceAdmin }}
+{{- if or .Values.quota.enabled .Values.limitRange.enabled }}
+{{- fail "the admin role cannot create a ResourceQuota or a LimitRange; with rbac.namespaceAdmin, turn off quota.enabled and limitRange.enabled, and ask a cluster administrator to limit the namespace" }}
+{{- end }}
+{{- else if .Release.IsInstall }}
+{{- include "vcsync.requireClusterAccess" . }}
 {{- end }}
 {{- end }}

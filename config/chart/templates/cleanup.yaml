@@ -1,22 +1,7 @@
-{{- if and .Values.controlPlane.enabled (not .Values.uninstall.keepWorkloads) }}
+{{- if and (include "vcsync.isEnabled" .) (include "vcsync.hasCleanup" .) }}
 {{- $here := .Release.Namespace }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
-{{- $rights := list
-  (dict "namespace" $here "group" "apps" "resources" (list "deployments") "names" (list (printf "%s-syncer" .Release.Name)) "verbs" (list "get"))
-  (dict "namespace" $here "resources" (list "persistentvolumeclaims") "names" (list (printf "data-%s-control-plane-0" .Release.Name)) "verbs" (list "get" "delete")) }}
-{{- $secrets := list }}
-{{- range list "authority" "control-plane" "syncer" "kubeconfig" }}
-{{- $secrets = append $secrets (printf "%s-%s" $.Release.Name .) }}
-{{- end }}
-{{- $rights = append $rights (dict "namespace" $here "resources" (list "secrets") "names" $secrets "verbs" (list "get" "delete")) }}
-{{- range include "vcsync.rights" . | fromYamlArray }}
-{{- if has "delete" .verbs }}
-{{- $rights = append $rights (set . "verbs" (list "get" "list" "delete")) }}
-{{- else if has "customresourcedefinitions" .resources }}
-{{- $rights = append $rights (set . "verbs" (list "get")) }}
-{{- end }}
-{{- end }}
-{{- include "vcsync.account" (dict "root" . "component" "cleanup" "rights" $rights "annotations" $hook) }}
+{{- include "vcsync.account" (dict "root" . "component" "cleanup" "rights" (include "vcsync.cleanupRights" . | fromYamlArray) "annotations" $hook) }}
 ---
 apiVersion: v1
 kind: Secret
@@ -39,18 +24,18 @@ spec:
     metadata:
       labels: {{- include "vcsync.selector" (list . "cleanup") | nindent 8 }}
       {{- with .Values.podAnnotations }}
-      annotations: {{ toJson . }}
+      annotations: {{ include "vcsync.textMap" . }}
       {{- end }}
     spec:
       {{- include "vcsync.pod" . | nindent 6 }}
-      serviceAccountName: {{ .Release.Name }}-cleanup
+      serviceAccountName: {{ include "vcsync.name" . }}-cleanup
       restartPolicy: Never
       containers:
         - name: cleanup
           {{- include "vcsync.container" . | nindent 10 }}
           args:
             - cleanup
-            - {{ .Release.Name | quote }}
+            - {{ include "vcsync.name" . | quote }}
             - --config=/etc/vcsync/config.yaml
             - --tenant={{ include "vcsync.tenant" . }}
             {{- if .Values.uninstall.deleteData }}
@@ -58,5 +43,5 @@ spec:
             {{- end }}
           resources: {{ toJson .Values.syncer.resources }}
           volumeMounts: [{ name: config, mountPath: /etc/vcsync, readOnly: true }]
-      volumes: [{ name: config, secret: { secretName: {{ .Release.Name }}-cleanup } }]
+      volumes: [{ name: config, secret: { secretName: {{ include "vcsync.name" . }}-cleanup } }]
 {{- end }}

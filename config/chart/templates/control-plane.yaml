@@ -1,11 +1,11 @@
-{{- if .Values.controlPlane.enabled }}
+{{- if and (include "vcsync.isEnabled" .) .Values.controlPlane.enabled }}
 {{- $plane := .Values.controlPlane -}}
 apiVersion: v1
 kind: Service
 metadata:
   {{- include "vcsync.metadata" (list . "api") | nindent 2 }}
   {{- with $plane.service.annotations }}
-  annotations: {{ toJson . }}
+  annotations: {{ include "vcsync.textMap" . }}
   {{- end }}
 spec:
   type: {{ $plane.service.type }}
@@ -49,7 +49,7 @@ metadata: {{- include "vcsync.metadata" (list . "control-plane") | nindent 2 }}
 spec:
   replicas: 1
   revisionHistoryLimit: 2
-  serviceName: {{ .Release.Name }}-control-plane
+  serviceName: {{ include "vcsync.name" . }}-control-plane
   # Otherwise a Pod that bad values keep from starting would hold up the upgrade that mends them.
   podManagementPolicy: Parallel
   selector:
@@ -57,7 +57,7 @@ spec:
   template:
     metadata:
       labels: {{- include "vcsync.selector" (list . "control-plane") | nindent 8 }}
-      annotations: {{ merge (dict "kubectl.kubernetes.io/default-container" "kube-apiserver") .Values.podAnnotations | toJson }}
+      annotations: {{ merge (dict "kubectl.kubernetes.io/default-container" "kube-apiserver") .Values.podAnnotations | include "vcsync.textMap" }}
     spec:
       {{- include "vcsync.pod" . | nindent 6 }}
       # The tenant commands these programs, so they get no credential of the host.
@@ -103,7 +103,7 @@ spec:
           {{- include "vcsync.containerSecurity" (list "NET_BIND_SERVICE") | nindent 10 }}
           env:
             - { name: POD_IP, valueFrom: { fieldRef: { fieldPath: status.podIP } } }
-            - { name: SERVICE_CIDR, valueFrom: { secretKeyRef: { name: {{ .Release.Name }}-control-plane, key: service-cidr } } }
+            - { name: SERVICE_CIDR, valueFrom: { secretKeyRef: { name: {{ include "vcsync.name" . }}-control-plane, key: service-cidr } } }
           command:
             - kube-apiserver
             - --advertise-address=$(POD_IP)
@@ -179,8 +179,8 @@ spec:
             - { name: config, mountPath: /config, readOnly: true }
             - { name: pki, mountPath: /pki, readOnly: true }
       volumes:
-        - { name: config, configMap: { name: {{ .Release.Name }}-control-plane } }
-        - { name: pki, secret: { secretName: {{ .Release.Name }}-control-plane } }
+        - { name: config, configMap: { name: {{ include "vcsync.name" . }}-control-plane } }
+        - { name: pki, secret: { secretName: {{ include "vcsync.name" . }}-control-plane } }
         {{- range $plane.extraVolumes }}
         - {{ toJson . }}
         {{- end }}
@@ -190,7 +190,7 @@ spec:
       metadata: { name: data }
       spec:
         accessModes: [ReadWriteOnce]
-        {{- with $plane.storage.className }}
+        {{- with include "vcsync.text" $plane.storage.className }}
         storageClassName: {{ quote . }}
         {{- end }}
         resources: { requests: { storage: {{ $plane.storage.size | quote }} } }

@@ -1,4 +1,4 @@
-{{- if .Values.quota.enabled }}
+{{- if and (include "vcsync.isEnabled" .) .Values.quota.enabled }}
 {{- with .Values.quota.compute }}
 ---
 apiVersion: v1
@@ -6,7 +6,7 @@ kind: ResourceQuota
 metadata: {{- include "vcsync.metadata" (list $ "compute") | nindent 2 }}
 spec:
   hard: {{ toJson . }}
-  {{- with $.Values.priorityClassName }}
+  {{- with include "vcsync.text" $.Values.priorityClassName }}
   # So that a tenant who fills the quota cannot keep the control plane from starting.
   scopeSelector:
     matchExpressions: [{ scopeName: PriorityClass, operator: NotIn, values: [{{ quote . }}] }]
@@ -27,7 +27,7 @@ spec:
   hard: {{ toJson . }}
 {{- end }}
 {{- end }}
-{{- if .Values.limitRange.enabled }}
+{{- if and (include "vcsync.isEnabled" .) .Values.limitRange.enabled }}
 ---
 apiVersion: v1
 kind: LimitRange

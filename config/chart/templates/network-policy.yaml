@@ -1,4 +1,4 @@
-{{- if .Values.networkPolicy.enabled }}
+{{- if and (include "vcsync.isEnabled" .) .Values.networkPolicy.enabled }}
 {{- $policy := .Values.networkPolicy }}
 {{- $tenant := dict "matchLabels" (dict "vcsync.io/tenant" (include "vcsync.tenant" .)) }}
 {{- $plane := dict "matchLabels" (include "vcsync.selector" (list . "control-plane") | fromYaml) }}
@@ -51,6 +51,10 @@ spec:
     - to: [{ podSelector: {{ toJson $syncer }} }]
       ports: [{ port: 10250 }]
     - ports: [{ port: 53, protocol: UDP }, { port: 53, protocol: TCP }]
+    {{- if include "vcsync.isOpenShift" . }}
+    # OpenShift's DNS Pods listen on this port.
+    - ports: [{ port: 5353, protocol: UDP }, { port: 5353, protocol: TCP }]
+    {{- end }}
     {{- range $policy.outside }}
     - to: [{ ipBlock: {{ toJson . }} }]
     {{- end }}

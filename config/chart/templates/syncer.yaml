@@ -1,3 +1,4 @@
+{{- if include "vcsync.isEnabled" . }}
 {{- $config := include "vcsync.config" . }}
 {{- $hasGateway := include "vcsync.hasGateway" . }}
 {{- include "vcsync.account" (dict "root" . "component" "syncer" "rights" (include "vcsync.rights" . | fromYamlArray)) }}
@@ -10,7 +11,7 @@ metadata: {{- include "vcsync.metadata" (list . "config") | nindent 2 }}
 data:
   config.yaml: {{ b64enc $config }}
   {{- if .Values.controlPlane.enabled }}
-  tenant.kubeconfig: {{ include "vcsync.kubeconfig" (list "client" (printf "https://%s-api.%s.svc" .Release.Name .Release.Namespace)) | b64enc }}
+  tenant.kubeconfig: {{ include "vcsync.kubeconfig" (list "client" (printf "https://%s-api.%s.svc" (include "vcsync.name" .) .Release.Namespace)) | b64enc }}
   {{- end }}
 ---
 apiVersion: apps/v1
@@ -25,11 +26,11 @@ spec:
     metadata:
       labels: {{- include "vcsync.selector" (list . "syncer") | nindent 8 }}
       {{- with .Values.podAnnotations }}
-      annotations: {{ toJson . }}
+      annotations: {{ include "vcsync.textMap" . }}
       {{- end }}
     spec:
       {{- include "vcsync.pod" . | nindent 6 }}
-      serviceAccountName: {{ .Release.Name }}-syncer
+      serviceAccountName: {{ include "vcsync.name" . }}-syncer
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -41,7 +42,7 @@ spec:
           {{- include "vcsync.container" . | nindent 10 }}
           args: [run, --config=/etc/vcsync/config.yaml, --log-level={{ .Values.syncer.logLevel }}]
           {{- with .Values.syncer.extraEnv }}
-          env: {{ toJson . }}
+          env: {{ include "vcsync.withTextValues" . }}
           {{- end }}
           resources: {{ toJson .Values.syncer.resources }}
           ports:
@@ -73,12 +74,12 @@ spec:
             - {{ toJson . }}
             {{- end }}
       volumes:
-        - { name: config, secret: { secretName: {{ .Release.Name }}-config } }
+        - { name: config, secret: { secretName: {{ include "vcsync.name" . }}-config } }
         - { name: tmp, emptyDir: {} }
         {{- if $hasGateway }}
-        - { name: pki, secret: { secretName: {{ .Values.syncer.gatewaySecret | default (printf "%s-syncer" .Release.Name) | quote }} } }
+        - { name: pki, secret: { secretName: {{ include "vcsync.text" .Values.syncer.gatewaySecret | default (printf "%s-syncer" (include "vcsync.name" .)) | quote }} } }
         {{- end }}
-        {{- with .Values.syncer.kubeconfigSecret }}
+        {{- with include "vcsync.text" .Values.syncer.kubeconfigSecret }}
         - { name: tenant, secret: { secretName: {{ quote . }} } }
         {{- end }}
         {{- range .Values.syncer.extraVolumes }}
@@ -92,4 +93,5 @@ metadata: {{- include "vcsync.metadata" (list . "gateway") | nindent 2 }}
 spec:
   selector: {{- include "vcsync.selector" (list . "syncer") | nindent 4 }}
   ports: [{ name: gateway, port: 10250, targetPort: gateway }]
+{{- end }}
 {{- end }}

@@ -3,6 +3,7 @@ import type { FlowEnd } from '../../mirror/flow.js';
 import { PODS } from '../../mirror/resources.js';
 import { checkConfig, type SetupOptions, type UnopenedTenant } from '../setup.js';
 import { checkClusterRights, checkHostRights, checkNamespace, logIn, type Login } from './clusters.js';
+import { checkTenantConfig, checkTenantsAreKept } from './config-only.js';
 import { checkBundles, checkGateway } from './files.js';
 import { failures, skipped, type Check } from './result.js';
 
@@ -63,15 +64,29 @@ async function checkTenant(
   return checks.map((check) => ({ tenant: tenant.name, ...check }));
 }
 
+export interface CheckScope {
+  /** Checks only what would make `run` reject the config. */
+  readonly configOnly?: boolean | undefined;
+  /** The config file that this one replaces. */
+  readonly previous?: string | undefined;
+}
+
 /** Tries all that a config rests on, and goes on past a fault wherever it can. It changes nothing in any cluster. */
-export async function checkAll(file: string, options: SetupOptions): Promise<Check[]> {
+export async function checkAll(file: string, options: SetupOptions, scope: CheckScope = {}): Promise<Check[]> {
   const read = await checkConfig(file, options).catch((error: unknown) => {
     if (!(error instanceof InputError)) throw error;
     return error;
   });
   if (read instanceof InputError) return failures('config', read, 'correct the config, or write one with vcsync init');
   const rights = { file, hasLease: read.config.leaderElection !== false };
-  const checks = await Promise.all(read.tenants.map(async (tenant) => checkTenant(tenant, rights, options)));
+  const checks = await Promise.all(
+    read.tenants.map(async (tenant) =>
+      scope.configOnly ? checkTenantConfig(tenant) : checkTenant(tenant, rights, options),
+    ),
+  );
+  const renames = scope.previous === undefined ? [] : await checkTenantsAreKept(read.config, scope.previous);
   options.signal.throwIfAborted();
-  return [{ subject: 'config', result: 'ok', message: `${file} is valid` }, ...checks.flat()];
+  const found = [...renames, ...checks.flat()];
+  const isRejected = found.some(({ subject, result }) => subject === 'config' && result === 'failed');
+  return isRejected ? found : [{ subject: 'config', result: 'ok', message: `${file} is valid` }, ...found];
 }

@@ -1,0 +1,29 @@
+{{- if include "vcsync.isEnabled" . }}
+{{- $name := include "vcsync.name" . }}
+{{- $tenant := include "vcsync.tenant" . }}
+{{- /* This name does not depend on any value, so that a change to fullnameOverride is noticed too. */}}
+{{- $identity := printf "%s-%s-identity" .Release.Name (.Chart.Name | lower | replace "_" "-") }}
+{{- $installedName := dig "data" "name" $name (lookup "v1" "ConfigMap" .Release.Namespace $identity) }}
+{{- if ne $installedName $name }}
+{{- fail (printf "fullnameOverride cannot change from %q to %q, since that would replace the tenant's cluster with an empty one; set fullnameOverride=%s" $installedName $name $installedName) }}
+{{- end }}
+{{- /* Every version of the chart has this Secret. Earlier ones lack the ConfigMap. */}}
+{{- $installed := lookup "v1" "Secret" .Release.Namespace (printf "%s-config" $name) | dig "data" "config.yaml" "" | b64dec | fromYaml }}
+{{- range $installed.tenants }}
+{{- if ne .name $tenant }}
+{{- fail (printf "tenant.name cannot change from %q to %q, since the tenant's Pods and volumes on the host belong to the first name; set tenant.name=%s" .name $tenant .name) }}
+{{- end }}
+{{- end -}}
+# A tool that renders the chart with no access to the cluster skips the checks above. The API server then refuses the
+# change to this ConfigMap.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $identity | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "vcsync.labels" . | nindent 4 }}
+immutable: true
+data:
+  name: {{ $name | quote }}
+  tenant: {{ $tenant | quote }}
+{{- end }}
