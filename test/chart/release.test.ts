@@ -216,6 +216,17 @@ describe('the Job before an install or an upgrade', () => {
     expect(status).toBe(2);
   });
 
+  it('does not leave the uninstall Job with a config that it rejects', async () => {
+    const objects = await render({
+      replaceRules: [{ match: { kind: 'Statefulset' }, strategy: 'orphan' }],
+      tenant: { fromHost: { secrets: {} }, bundles: [{ name: 'coredns', source: {} }] },
+    });
+    const config = atob(named(objects, 'Secret', 'team-a-cleanup').data['config.yaml']);
+    const file = world.sandbox.addFile(uniqueName('config'), config);
+    const env = { KUBECONFIG: world.host.plane.kubeconfig };
+    expect(await vcsync(['cleanup', 'team-a', '-c', file, '--tenant=team-a'], { env })).toMatchObject({ status: 0 });
+  });
+
   it("fails for a kubeconfig or a gateway's certificate that run rejects, but not for a cluster that is down", async () => {
     const { host, sandbox } = world;
     const tenant = await newTenant({

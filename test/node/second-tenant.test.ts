@@ -125,7 +125,7 @@ it('ssh, which git needs, runs as a user that the image does not know', async ()
 it('an upgrade with a config that the syncer rejects fails with the cause, and changes nothing', async () => {
   const before = await b.files('config');
   const replaceRules = [{ match: { kind: 'Statefulset' }, strategy: 'orphan' }];
-  await expect(b.install({ ...VALUES, replaceRules })).rejects.toThrow('did you mean "StatefulSet"');
+  await expect(b.install({ ...VALUES, replaceRules })).rejects.toThrow(/did you mean .{1,2}StatefulSet/);
   expect(await b.files('config')).toEqual(before);
 });
 

@@ -29,3 +29,19 @@ listen: ':8080'
 leaderElection: true
 {{ dict "tenants" (list $tenant) "replaceRules" .Values.replaceRules "immutableFields" .Values.immutableFields | toYaml }}
 {{- end }}
+
+{{/*
+Only what the uninstall Job needs of that file. Helm takes the Job from the release's last revision, even if the config
+check refused that one, so a fault in a rule, an import or a bundle must not stop the Job.
+*/}}
+{{- define "vcsync.cleanupConfig" -}}
+{{- $config := include "vcsync.config" . | fromYaml }}
+{{- $tenant := first $config.tenants }}
+{{- $bundles := list }}
+{{- range $tenant.bundles }}
+{{- $bundles = append $bundles (dict "name" .name "source" (dict "inline" list)) }}
+{{- end }}
+{{- $tenant = pick $tenant "name" "hostNamespace" "kubeconfig" "preset" "toHost" }}
+{{- $_ := set $tenant "bundles" (uniq $bundles) }}
+{{- set (pick $config "apiVersion" "kind" "leaderElection") "tenants" (list $tenant) | toYaml }}
+{{- end }}

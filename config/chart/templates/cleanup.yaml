@@ -9,7 +9,7 @@ metadata:
   {{- include "vcsync.metadata" (list . "cleanup") | nindent 2 }}
   annotations: {{ toJson $hook }}
 data:
-  config.yaml: {{ include "vcsync.config" . | b64enc }}
+  config.yaml: {{ include "vcsync.cleanupConfig" . | b64enc }}
 ---
 # Applied as an ordinary Job, it finds the syncer installed and does nothing.
 apiVersion: batch/v1
