@@ -15,22 +15,6 @@ export interface Identity {
   readonly ca: string;
 }
 
-const ORGANIZATION_PREFIX = 'vcsync:gateway:';
-
-/**
- * The organization (O) that ties a certificate to the gateway at one host name. A release that was cloned from another
- * has the same CA, so the CA alone does not tell their API servers apart. Certificates store this format.
- */
-export function gatewayOrganization(host: string): string {
-  return ORGANIZATION_PREFIX + host;
-}
-
-/** The organization of that form in a certificate's subject. */
-export function gatewayOrganizationIn(certificate: X509Certificate | undefined): string | undefined {
-  const line = certificate?.subject.split('\n').find((one) => one.startsWith(`O=${ORGANIZATION_PREFIX}`));
-  return line?.slice('O='.length);
-}
-
 function fault(config: GatewayConfig, key: FileKey, message: string): InputError {
   return new InputError([{ position: { file: config[key] }, message: `gateway.${key} ${message}` }]);
 }

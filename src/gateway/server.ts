@@ -7,7 +7,8 @@ import { TLSSocket } from 'node:tls';
 import { InputError } from '../config/input-error.js';
 import { errnoOf, explain } from '../kube/errors.js';
 import { Rejection, type GatewayOptions } from './context.js';
-import { gatewayOrganization, gatewayOrganizationIn, type Identity } from './identity.js';
+import type { Identity } from './identity.js';
+import { isClientOf } from './release-binding.js';
 
 /** Only calls of the tenant's API server get here. The signal aborts when the caller has gone. */
 export interface Handlers {
@@ -128,10 +129,9 @@ export class GatewayServer {
       throw refuse(401, `its client certificate is not trusted (${String(socket.authorizationError)})`);
     if (certificate.subject?.CN !== gateway.clientName)
       throw refuse(403, "its client certificate's common name is not gateway.clientName");
-    const organization = gatewayOrganizationIn(new X509Certificate(certificate.raw));
-    if (organization === gatewayOrganization(gateway.address.host)) return;
-    // A gateway whose own certificate has such an organization demands one of its callers too.
-    if (organization !== undefined || gatewayOrganizationIn(new X509Certificate(this.identity.cert)) !== undefined)
+    if (
+      !isClientOf(new X509Certificate(certificate.raw), new X509Certificate(this.identity.cert), gateway.address.host)
+    )
       throw refuse(
         403,
         "its client certificate was not issued for this gateway, so it is another release's API server",

@@ -291,7 +291,8 @@ describe('real Helm', () => {
       expect(installed.status, installed.output).toBe(0);
       const own = (await helm('template', values, '--no-hooks=false')).stdout;
       // The roles of the hooks must be within the user's permissions too.
-      await apply(own);
+      const isHook = ({ metadata }: any) => metadata.annotations?.['helm.sh/hook'];
+      await apply(JSON.stringify({ apiVersion: 'v1', kind: 'List', items: objectsIn(own).filter(isHook) }));
       const grant = installed.stdout.slice(installed.stdout.indexOf('\n---\n'));
       await expect(apply(grant)).rejects.toThrow('forbidden');
       await kubectl(world.host, ['apply', '-f', '-'], grant);

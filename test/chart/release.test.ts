@@ -151,7 +151,7 @@ describe('the gateway of a release', () => {
       expect(await statusFor(await clone.files('control-plane'))).toBe(403);
   });
 
-  it('accepts a client certificate of the first version until the API server has had time to load the next', async () => {
+  it('keeps its own client certificate of the first version at an upgrade, and refuses any other', async () => {
     const release = await newRelease();
     await release.command('certificates');
     const roots = await release.files('authority');
@@ -166,14 +166,22 @@ describe('the gateway of a release', () => {
     }
     const old = await release.files('control-plane');
 
-    expect((await release.command('certificates')).stdout).toBe('Wrote a-control-plane.\n');
-    expect((await release.command('certificates')).stdout).toBe('Nothing is due.\n');
-    const clone = await cloneOf(release, undefined, 'a');
-    const callers = [old, await release.files('control-plane'), await clone.files('control-plane')];
-    expect(await Promise.all(callers.map(await startGateway(release)))).toEqual([ADMITTED, ADMITTED, 403]);
+    const other = await leaf({ commonName: 'kube-apiserver-kubelet-client' }, issuer, undefined, {
+      ...SETTINGS,
+      nowMs: Date.now(),
+    });
+    const oldClone = { 'kubelet-client.crt': other.certificate, 'kubelet-client.key': other.key };
+    const clone = await cloneOf(release, undefined, 'a', ['authority', 'control-plane', 'syncer']);
 
-    expect(await release.renewIn(11 / (24 * 60))).toEqual(['a-syncer']);
-    expect(await Promise.all(callers.map(await startGateway(release)))).toEqual([403, ADMITTED, 403]);
+    expect((await release.command('certificates')).stdout).toBe('Wrote a-syncer.\n');
+    expect((await release.command('certificates')).stdout).toBe('Nothing is due.\n');
+    const callers = [old, oldClone, await clone.files('control-plane')];
+    expect(await Promise.all(callers.map(await startGateway(release)))).toEqual([ADMITTED, 403, 403]);
+
+    expect((await release.command('certificates', '--lifetime-days=30')).stdout).toContain('a-control-plane, a-syncer');
+    expect((await release.command('certificates', '--lifetime-days=30')).stdout).toBe('Nothing is due.\n');
+    callers.push(await release.files('control-plane'));
+    expect(await Promise.all(callers.map(await startGateway(release)))).toEqual([ADMITTED, 403, 403, ADMITTED]);
     expect(await release.files('authority')).toEqual(roots);
   });
 });

@@ -7,7 +7,7 @@ import { pause } from '../../kube/abort.js';
 import { explain } from '../../kube/errors.js';
 import type { KubeObject } from '../../kube/object.js';
 import { SERVICES } from '../../mirror/resources.js';
-import { authorityFiles, derivedFiles, hasOldClient, SERVICE_CIDR, type Identity } from './credentials.js';
+import { authorityFiles, derivedFiles, oldClientPin, SERVICE_CIDR, type Identity } from './credentials.js';
 import { filesOf, RELEASE_LABEL, type Files, type Release, type SecretPart } from './release.js';
 import { findServiceRange } from './service-range.js';
 
@@ -70,7 +70,8 @@ export async function renewCertificates(
   const secrets = new Map<SecretPart, KubeObject | undefined>();
   for (const part of DERIVED_PARTS) secrets.set(part, await release.secret(part));
   const present = { controlPlane: filesOf(secrets.get('control-plane')), syncer: filesOf(secrets.get('syncer')) };
-  const current = { ...identity, hasOldClient: hasOldClient(identity, present, nowMs) };
+  const hosts = { api: release.dnsNameOf('api'), gateway: identity.gatewayHost };
+  const current = { ...identity, oldClientPin: oldClientPin(hosts, present) };
   for (const part of DERIVED_PARTS) {
     const live = secrets.get(part);
     const term = { nowMs, lifetimeMs: settings.lifetimeMs };

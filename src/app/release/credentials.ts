@@ -1,8 +1,8 @@
 import { X509Certificate } from 'node:crypto';
-import { gatewayOrganization, gatewayOrganizationIn } from '../../gateway/identity.js';
+import { clientPin, clientPinIn, gatewayOrganization, gatewayOrganizationIn } from '../../gateway/release-binding.js';
 import { formatKubeconfig } from '../../sandbox/kubeconfig.js';
 import type { Files, SecretPart } from './release.js';
-import { authority, issuedAtMs, leaf, newSigningKey, type Pair, type Subject, type Term } from './x509.js';
+import { authority, leaf, newSigningKey, stillServes, type Pair, type Subject, type Term } from './x509.js';
 
 /** What the certificates of one control plane depend on. */
 export interface Identity {
@@ -13,8 +13,8 @@ export interface Identity {
   readonly url: string;
   readonly gatewayHost: string;
   readonly serviceCidr: string;
-  /** Whether the gateway must still accept a client certificate that names no gateway. */
-  readonly hasOldClient?: boolean;
+  /** Set where the gateway also accepts one client certificate that names no gateway. See `oldClientPin`. */
+  readonly oldClientPin?: string | undefined;
 }
 
 /** Each purpose has its own, so that a certificate which the tenant can get signed opens nothing else. */
@@ -25,8 +25,7 @@ export const AUTHORITY_LIFETIME_MS = 3650 * 24 * 3_600_000;
 const SIGNING_KEY = 'service-accounts.key';
 export const SERVICE_CIDR = 'service-cidr';
 const MASTERS = 'system:masters';
-/** The kubelet takes up to two minutes to refresh a Secret's files, and the API server five to read them again. */
-const CLIENT_ROLLOUT_MS = 10 * 60_000;
+const KUBELET_CLIENT = 'kubelet-client';
 
 function pairIn(files: Files, stem: string): Pair | undefined {
   const [certificate, key] = [files[`${stem}.crt`], files[`${stem}.key`]];
@@ -66,20 +65,20 @@ function certificateIn(files: Files, stem: string): X509Certificate | undefined 
 }
 
 /**
- * Whether the API server may still use a client certificate that names no gateway, as the first release of vcsync
- * issued them. After an upgrade that certificate is replaced first. The gateway's own, which makes the gateway demand
- * the name, follows once the API server has had time to load it. So logs and exec work throughout.
+ * The first version of vcsync issued client certificates that name no gateway. An API server cuts its connections when
+ * it loads another, so an upgrade keeps the one in use, and the gateway's certificate pins it. The pin outlasts that
+ * certificate's renewal, since the API server needs a few minutes to load the next.
  */
-export function hasOldClient(
-  { gatewayHost }: Identity,
+export function oldClientPin(
+  hosts: { api: string; gateway: string },
   present: { controlPlane: Files; syncer: Files },
-  nowMs: number,
-): boolean {
+): string | undefined {
+  const client = certificateIn(present.controlPlane, KUBELET_CLIENT);
+  // In Secrets that were copied from another release, the servers' certificates have that release's names.
+  const isOurs = certificateIn(present.controlPlane, 'apiserver')?.checkHost(hosts.api, { wildcards: false });
+  if (client && isOurs && gatewayOrganizationIn(client) === undefined) return clientPin(client);
   const gateway = certificateIn(present.syncer, 'gateway');
-  if (!gateway?.checkHost(gatewayHost) || gatewayOrganizationIn(gateway) !== undefined) return false;
-  const client = certificateIn(present.controlPlane, 'kubelet-client');
-  if (!client || gatewayOrganizationIn(client) === undefined) return true;
-  return nowMs - issuedAtMs(client) < CLIENT_ROLLOUT_MS;
+  return gateway?.checkHost(hosts.gateway) ? clientPinIn(gateway) : undefined;
 }
 
 function contentsOf(identity: Identity): Record<Exclude<SecretPart, 'authority'>, Contents> {
@@ -95,7 +94,7 @@ function contentsOf(identity: Identity): Record<Exclude<SecretPart, 'authority'>
         etcd: ['etcd-ca', { commonName: 'etcd', hosts: ['127.0.0.1'], isPeer: true }],
         'etcd-client': ['etcd-ca', { commonName: 'kube-apiserver-etcd-client' }],
         'front-proxy-client': ['front-proxy-ca', { commonName: 'front-proxy-client' }],
-        'kubelet-client': ['gateway-ca', { commonName: 'kube-apiserver-kubelet-client', group }],
+        [KUBELET_CLIENT]: ['gateway-ca', { commonName: 'kube-apiserver-kubelet-client', group }],
       },
     },
     syncer: {
@@ -104,7 +103,7 @@ function contentsOf(identity: Identity): Record<Exclude<SecretPart, 'authority'>
         client: ['ca', { commonName: 'vcsync', group: MASTERS }],
         gateway: [
           'gateway-ca',
-          { commonName: 'vcsync-gateway', hosts: [gatewayHost], ...(!identity.hasOldClient && { group }) },
+          { commonName: 'vcsync-gateway', hosts: [gatewayHost], group, unit: identity.oldClientPin },
         ],
       },
     },
@@ -129,7 +128,11 @@ export async function derivedFiles(
   for (const [stem, [by, subject]] of Object.entries(leaves)) {
     const issuer = pairIn(roots, by);
     if (!issuer) throw new Error(`the authority's Secret lacks ${by}`);
-    Object.assign(files, filesFor(stem, await leaf(subject, issuer, pairIn(present, stem), term)));
+    const pair = pairIn(present, stem);
+    const certificate = certificateIn(present, stem);
+    const isPinned = certificate !== undefined && clientPin(certificate) === identity.oldClientPin;
+    const isKept = pair && isPinned && stillServes(pair, { ...subject, group: undefined }, issuer, term);
+    Object.assign(files, filesFor(stem, isKept ? pair : await leaf(subject, issuer, pair, term)));
   }
   if (part !== 'kubeconfig') return files;
   return { ...files, url: identity.url, kubeconfig: adminKubeconfig(identity.name, files, identity.url) };

@@ -11,7 +11,8 @@ export interface Pair {
 
 export interface Subject {
   readonly commonName: string;
-  readonly group?: string;
+  readonly group?: string | undefined;
+  readonly unit?: string | undefined;
   /** DNS names and IP addresses to serve. With none, it is a client's certificate. */
   readonly hosts?: readonly string[];
   /** A server that is a client too. */
@@ -48,16 +49,13 @@ async function keysOf(pem: string): Promise<webcrypto.CryptoKeyPair> {
   };
 }
 
-function nameOf({ commonName, group }: Subject): Name {
-  return new x509.Name([...(group ? [{ O: [{ utf8String: group }] }] : []), { CN: [{ utf8String: commonName }] }]);
+function nameOf({ commonName, group, unit }: Subject): Name {
+  const fields = Object.entries({ O: group, OU: unit, CN: commonName });
+  return new x509.Name(fields.flatMap(([key, text]) => (text ? [{ [key]: [{ utf8String: text }] }] : [])));
 }
 
 function validity({ nowMs, lifetimeMs }: Term): { notBefore: Date; notAfter: Date } {
   return { notBefore: new Date(nowMs - SKEW_MS), notAfter: new Date(nowMs + lifetimeMs) };
-}
-
-export function issuedAtMs(certificate: X509Certificate): number {
-  return Date.parse(certificate.validFrom) + SKEW_MS;
 }
 
 /** Whether it has more than a third of its term left, and no more than the whole. */
@@ -87,13 +85,14 @@ function namesExtension(hosts: readonly string[]): Extension {
   return new x509.SubjectAlternativeNameExtension(hosts.map((value) => ({ type: isIP(value) ? 'ip' : 'dns', value })));
 }
 
-function stillServes(present: Pair, { hosts, group }: Subject, issuer: Pair, term: Term): boolean {
+export function stillServes(present: Pair, { hosts, group, unit }: Subject, issuer: Pair, term: Term): boolean {
   try {
     const certificate = new X509Certificate(present.certificate);
     const names = new x509.X509Certificate(present.certificate).getExtension(x509.SubjectAlternativeNameExtension);
     return (
       isFresh(certificate, term) &&
       (group === undefined || certificate.subject.split('\n').includes(`O=${group}`)) &&
+      (unit === undefined || certificate.subject.split('\n').includes(`OU=${unit}`)) &&
       certificate.checkPrivateKey(createPrivateKey(present.key)) &&
       certificate.verify(createPublicKey(issuer.key)) &&
       (!hosts || names?.equal(namesExtension(hosts)) === true)
@@ -104,7 +103,7 @@ function stillServes(present: Pair, { hosts, group }: Subject, issuer: Pair, ter
   }
 }
 
-/** The present pair while it is fresh, this issuer's, and for this group and these hosts. Otherwise a new one. */
+/** The present pair while it is fresh, this issuer's, and for this subject. Otherwise a new one. */
 export async function leaf(subject: Subject, issuer: Pair, present: Pair | undefined, term: Term): Promise<Pair> {
   if (present && stillServes(present, subject, issuer, term)) return present;
   const { hosts, isPeer } = subject;
