@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { totalmem } from 'node:os';
 
-/** Enough for kustomize to build 32 MiB of ordinary manifests. */
+/** kustomize needs about 30 times the size of its output, which may be 32 MiB. */
 const DEFAULT_LIMIT_MIB = 1024;
 const MIN_LIMIT_MIB = 512;
 const CHECK_INTERVAL_MS = 20;
