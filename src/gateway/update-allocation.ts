@@ -1,5 +1,15 @@
 import { isIP } from 'node:net';
-import { at, equal, listAt, numberAt, objectAt, withValueAt, type Json, type JsonObject } from '../json/value.js';
+import {
+  at,
+  equal,
+  listAt,
+  numberAt,
+  objectAt,
+  textAt,
+  withValueAt,
+  type Json,
+  type JsonObject,
+} from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { addressesOf, portLike, RESERVED_PORTS_ANNOTATION, typeOf } from '../mirror/kinds/reservations.js';
 import { getsNodePorts, holdingsOf, needsAllocation } from './allocation.js';
@@ -81,7 +91,7 @@ export function withGain(service: KubeObject, old: KubeObject, gain: Gain, fille
   const spec = { ...objectAt(service, 'spec'), ports, ...(isFillable && { clusterIP: clusterIPs[0], clusterIPs }) };
   if (offered.length === 0) return { ...service, spec };
   // Ports from an earlier update that the copy has yet to ask for stay in the annotation.
-  const pending = String(old.metadata.annotations?.[RESERVED_PORTS_ANNOTATION] ?? '').split(',');
+  const pending = (textAt(old.metadata.annotations, RESERVED_PORTS_ANNOTATION) ?? '').split(',');
   const noted = ports.map(nodePortOf).filter((one) => one && (offered.includes(one) || pending.includes(String(one))));
   return withValueAt({ ...service, spec }, ['metadata', 'annotations', RESERVED_PORTS_ANNOTATION], noted.join());
 }

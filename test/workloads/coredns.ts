@@ -4,6 +4,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
+import { errnoOf } from '../../src/kube/errors.js';
 import { installWithConda } from '../../src/sandbox/install/conda.js';
 import { freePort } from '../../src/sandbox/ports.js';
 import type { Sandbox } from '../../src/sandbox/sandbox.js';
@@ -43,5 +44,5 @@ export async function startCoreDns({ virtual, sandbox }: { virtual: Api; sandbox
   const resolver = new Resolver({ timeout: 1000, tries: 1 });
   resolver.setServers([`127.0.0.1:${port}`]);
   return async ({ metadata }: any): Promise<string> =>
-    resolver.resolve4(`${metadata.name}.${metadata.namespace}.svc.cluster.local`).then(String, ({ code }) => code);
+    resolver.resolve4(`${metadata.name}.${metadata.namespace}.svc.cluster.local`).then(String, errnoOf);
 }
