@@ -85,6 +85,11 @@ export function restated(status: Json | undefined, from: KubeObject, to: KubeObj
   return status && restate(status);
 }
 
+/** Makes each want the fallback for those before it. */
+export function inOrderOfPreference(wants: readonly Want[]): Want[] {
+  return wants.map((want, index) => ({ ...want, fallbackFor: wants.slice(0, index).map(({ label }) => label) }));
+}
+
 export function wantStatus(on: Want['on'], object: KubeObject, status: Json | undefined): Want {
   return { on, label: 'its status', do: 'set', object, next: { ...object, status }, subresource: 'status' };
 }

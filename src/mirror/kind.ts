@@ -45,6 +45,8 @@ export interface MirroredKind {
   readonly isRetained?: (scene: Scene) => Promise<boolean>;
   /** Further wanted states of the source and the copy, in order. They are asked for again after each write. */
   readonly wants?: (scene: Scene) => readonly (Want | undefined)[];
+  /** Wants that take the place of `wants` where converging the copy has failed, or the copy is an earlier source's. */
+  readonly wantsWithoutCopy?: (scene: Scene) => readonly (Want | undefined)[];
   /** Wants that come before the copy is converged. */
   readonly wantsFirst?: (scene: Scene) => readonly (Want | undefined)[];
   /** Other objects that each source calls for. */
@@ -84,6 +86,8 @@ export type Want = Amendment & {
   readonly label: string;
   /** The label of a want that must not have been refused. */
   readonly after?: string;
+  /** The labels of wants that this one stands in for. Once it is met, their refusals are not reported. */
+  readonly fallbackFor?: readonly string[];
   /** It rests on an absence, so both objects are read live first. A delete always is. */
   readonly needsProof?: boolean;
   /** An Event for the source, once it is done. */

@@ -44,7 +44,7 @@ export class Pair {
   copy: KubeObject | undefined;
   private isProven = false;
   /** The labels of wants that were refused or held. */
-  private readonly stopped = new Set<string | undefined>();
+  private readonly stopped = new Map<string | undefined, Verdict>();
 
   constructor(
     readonly tenancy: Tenancy,
@@ -177,6 +177,10 @@ export class Pair {
       this.stop(want, verdict('refused', basis, fields, `${want.label}: ${message}`));
       return;
     }
+    for (const label of want.fallbackFor ?? []) {
+      const index = this.verdicts.findIndex((one) => one === this.stopped.get(label));
+      if (index >= 0) this.verdicts.splice(index, 1);
+    }
     if (source && !this.source && want.on === 'source') this.flow.noteRemoval(source);
     const earlier = this.changes[want.on];
     this.changes[want.on] = {
@@ -190,7 +194,7 @@ export class Pair {
   }
 
   private stop({ label }: Want, why: Verdict): void {
-    this.stopped.add(label);
+    this.stopped.set(label, why);
     this.verdicts.push(why);
   }
 

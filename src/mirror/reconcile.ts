@@ -13,7 +13,7 @@ import { copyBack } from './copy-back.js';
 import { refusalOverLimit } from './copy-limit.js';
 import { noticeOf } from './events.js';
 import { finalize, finalizerWant } from './finalizer.js';
-import { Untranslatable, type Want } from './kind.js';
+import { Awaiting, Untranslatable, type Want } from './kind.js';
 import { leave, remove, store } from './leaving.js';
 import { finalizerOf } from './naming.js';
 import { besideKey, type Pair } from './pair.js';
@@ -200,10 +200,17 @@ export async function reconcile(pair: Pair): Promise<Outcome> {
   const { pacing } = scope;
   if (brake.stopsAllWrites)
     return settledAs(flows.copyName(pair.flow, pair.name).name, [verdict('held', 'mirror', [], brake.reason ?? '')]);
-  const outcome = await convergeCopy(pair);
+  const outcome = await convergeCopy(pair).catch(async (error: unknown) => {
+    // The first error is the one to report, and its retry repeats these wants too.
+    if (!(error instanceof Awaiting))
+      await pair.pursue((scene) => kind.wantsWithoutCopy?.(scene) ?? []).catch(() => undefined);
+    throw error;
+  });
   pair.flow.noteSettled(pair.name, pair.source);
   await pair.pursue((scene) =>
-    pair.isOutlived || tooDeepField(scene.source) || tooDeepField(scene.copy) ? [] : (kind.wants?.(scene) ?? []),
+    tooDeepField(scene.source) || tooDeepField(scene.copy)
+      ? []
+      : ((pair.isOutlived ? kind.wantsWithoutCopy : kind.wants)?.(scene) ?? []),
   );
   const key = besideKey(pair.key);
   const beside = pair.verdicts.filter(({ state }) => state !== 'held');

@@ -209,7 +209,8 @@ describe("a Service's cluster IP", () => {
     await tenant.expectQuietRestart();
 
     const theirs = await takeOnHost(await change(clashing, { type: 'ClusterIP' }));
-    await tenant.sync(1);
+    await tenant.sync(3);
+    await tenant.expectQuietRestart(3);
     const moved = await world.virtual.read(clashing);
     expect(held(moved)).toEqual(held(await tenant.copyOf(clashing)));
     expect(moved.spec.clusterIP).not.toBe(theirs.spec.clusterIP);
@@ -224,6 +225,25 @@ describe("a Service's cluster IP", () => {
     await tenant.sync();
     expect((await world.virtual.read(service)).spec).toEqual(service.spec);
     expect(await tenant.reasons(service)).toEqual([expect.stringMatching(/^ClusterIPChanged: /)]);
+  });
+
+  it("is hidden from DNS while the host fails to create the copy, or keeps an earlier Service's", async () => {
+    const tenant = await newWorkloads(world);
+    const first = await tenant.service('again');
+    await tenant.sync();
+    await world.virtual.delete(first);
+    const again = await tenant.service('again', { externalIPs: ['192.0.2.1'] });
+    const failing = await tenant.service('failing');
+    await startWebhook(world.host, {
+      resources: ['services'],
+      rule: ({ name }: any) => (name.startsWith('failing') ? { deny: 'out of order', code: 500 } : undefined),
+    });
+    const pod = await tenant.pod('client');
+    await tenant.start();
+    for (const service of [again, failing])
+      await expect.poll(async () => (await world.virtual.read(service)).metadata.labels).toHaveProperty([HIDDEN]);
+    const variables = JSON.stringify((await tenant.awaitCopy(pod)).spec.containers[0].env);
+    for (const { spec } of [again, failing]) expect(variables).not.toContain(`"${spec.clusterIP}"`);
   });
 
   it('is left alone where Pods are not mirrored', async () => {

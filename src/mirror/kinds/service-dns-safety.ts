@@ -56,6 +56,13 @@ function reportFinishedMove(scene: Scene): void {
   );
 }
 
+/** For a Service whose copy could not be written, or is still that of an earlier Service of its name. */
+export function hideWhileCopyIsPending(scene: Scene): (Want | undefined)[] {
+  const { source, copy, isPlan } = scene;
+  const isHeld = addressesOf(source).every((address) => addressesOf(copy).includes(address));
+  return isHeld || isPlan || !scene.counterpart(PODS, source.metadata) ? [] : [setHidden(scene, true)];
+}
+
 /** Reports a Service whose cluster IPs are not its copy's, and returns the writes that keep DNS from giving them out. */
 export function dnsSafetyWants(scene: Scene): (Want | undefined)[] {
   const { source, copy, isPlan } = scene;

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { jsonIn } from '../../kube/transport.js';
 import { at, listAt, objectAt, textAt, withValueAt, type JsonObject } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
-import { editAt } from '../editing.js';
+import { editAt, inOrderOfPreference } from '../editing.js';
 import type { Want } from '../kind.js';
 import { addressesOf, addressOf, portLike, typeOf } from './reservations.js';
 
@@ -110,7 +110,7 @@ export function finishMove(source: KubeObject, copy: KubeObject | undefined): Wa
     }),
   ];
   const clusterIPs = addressesOf(copy).slice(0, addressesOf(original).length);
-  if (clusterIPs.length === 0) return fallbacks;
+  if (clusterIPs.length === 0) return inOrderOfPreference(fallbacks);
 
   const toCopy = write("taking its copy's cluster IP", original, {
     clusterIP: clusterIPs[0],
@@ -121,5 +121,5 @@ export function finishMove(source: KubeObject, copy: KubeObject | undefined): Wa
   const message = `The cluster IP changed from ${addressOf(original) ?? ''} to ${addressOf(copy) ?? ''}, where Pods reach this Service.`;
   // A blocked Service gets an Event that says more.
   const notice = moveOf(source)?.blocked ? undefined : { reason: 'ClusterIPChanged', message };
-  return [{ ...toCopy, notice }, ...fallbacks];
+  return inOrderOfPreference([{ ...toCopy, notice }, ...fallbacks]);
 }

@@ -9,6 +9,7 @@ import {
   type JsonObject,
 } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
+import { inOrderOfPreference } from '../editing.js';
 import type { Scene, Want } from '../kind.js';
 import { addressesOf, portLike, RESERVED_PORTS_ANNOTATION, typeOf } from './reservations.js';
 
@@ -61,11 +62,11 @@ function addressRequests(source: KubeObject, copy: KubeObject): Want[] {
     ? withSpec(copy, { externalName: undefined, ...portFields(source, copy, () => false) })
     : copy;
   const withPorts = withSpec(base, { ...addresses, ...portFields(source, copy, () => true) });
-  return [
+  return inOrderOfPreference([
     ...(gainsFirst && usesNodePorts(source) ? [request('its cluster IP and node ports', copy, withPorts)] : []),
     request('its cluster IP', copy, withSpec(base, addresses)),
     request('a cluster IP that the host picks', copy, withRefusedAddresses(base, source)),
-  ];
+  ]);
 }
 
 function nodePortRequests(source: KubeObject, copy: KubeObject): Want[] {

@@ -20,7 +20,7 @@ import {
   typeOf,
 } from './reservations.js';
 import { translateDnsName } from './service-dns-names.js';
-import { dnsSafetyWants, HIDDEN_LABEL } from './service-dns-safety.js';
+import { dnsSafetyWants, HIDDEN_LABEL, hideWhileCopyIsPending } from './service-dns-safety.js';
 import { beforeMove, MOVE_ANNOTATION } from './service-move.js';
 import { allocationRequests, removePortsAnnotation, withRefusedAddresses } from './service-requests.js';
 import { annotationReferences, withoutOpenEnded } from './traffic-annotations.js';
@@ -142,5 +142,6 @@ export const services: MirroredKind = {
   concede,
   wantsFirst: allocationRequests,
   wants,
+  wantsWithoutCopy: (scene) => (isApiService(scene.source) ? [] : hideWhileCopyIsPending(scene)),
   supersedes: (source, copy) => (addressOf(source) === addressOf(copy) ? undefined : ADDRESSES[0]),
 };
