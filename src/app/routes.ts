@@ -25,7 +25,7 @@ import {
 import type { MirroredKind } from '../mirror/kind.js';
 import { statusFromCopy, statusFromSource } from '../mirror/kinds/custom-status.js';
 import { declared } from '../mirror/kinds/custom.js';
-import { definitions, isImportedCrd, versionToMirror } from '../mirror/kinds/definitions.js';
+import { definitions, isImportedCrd, ownCrdRevision, versionToMirror } from '../mirror/kinds/definitions.js';
 import { GATEWAY_KINDS } from '../mirror/kinds/gateways.js';
 import { CSI_CAPACITIES, EVENTS, GATEWAYS, NODES, PODS } from '../mirror/resources.js';
 import { mappingsOf, routeFromHost, routesToHost, type Route } from '../mirror/route.js';
@@ -154,6 +154,7 @@ class Resolver {
     this.definitions.set(name, {
       ...routeFromHost(this.tenant, definitions, fromHostOptionsSchema.parse({ prune: false }), { from: { name } }),
       definition: crd.metadata,
+      ownCrdRevision: ownCrdRevision(held, this.tenant.name),
     });
     const isImported = !held || isImportedCrd(held, this.tenant.name);
     const crds = { version: resource.version, host: crd, tenant: held, isImported };

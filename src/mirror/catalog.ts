@@ -7,7 +7,6 @@ import { endpoints, endpointSlices } from './kinds/endpoints.js';
 import { events, importedPriorityClasses, importedSecrets } from './kinds/imports.js';
 import { ingresses } from './kinds/ingresses.js';
 import { nodes } from './kinds/nodes.js';
-import { placedBy } from './kinds/pods/lifecycle.js';
 import { pods } from './kinds/pods/pods.js';
 import { budgets, networkPolicies } from './kinds/policies.js';
 import { priorityClasses } from './kinds/priority-classes.js';
@@ -24,7 +23,7 @@ import {
 } from './resources.js';
 
 export const WORKLOADS_TO_HOST: readonly MirroredKind[] = [
-  { ...pods, placedBy },
+  pods,
   services,
   endpoints,
   endpointSlices,

@@ -29,6 +29,8 @@ export interface Route {
   readonly heartbeat?: boolean;
   /** For a CRD, its metadata on the host when the route of its kind was worked out. */
   readonly definition?: KubeObject['metadata'];
+  /** The same for a CRD that the tenant had installed itself. */
+  readonly ownCrdRevision?: string | undefined;
   /** For a companion, the route whose sources it shares. */
   readonly parent?: Route;
 }

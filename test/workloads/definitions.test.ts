@@ -161,6 +161,19 @@ describe('status', () => {
     await tenant.expectQuietRestart();
   });
 
+  it("arrives after the tenant's own CRD has gained or lost the subresource during a run", async () => {
+    const { tenant, crds, report, phases } = await setUp(true, versionsWith(false));
+    const process = await tenant.run();
+    for (const hasSubresource of [true, false]) {
+      for (const crd of crds) await world.virtual.patch(crd, { spec: { versions: versionsWith(hasSubresource) } });
+      await report(`${hasSubresource}`, true);
+      await expect.poll(phases).toEqual([`${hasSubresource}`, `${hasSubresource}`]);
+    }
+    await process.stop();
+    await tenant.sync();
+    await tenant.expectQuietRestart();
+  });
+
   it("arrives after the host's CRD has gained or lost the subresource, during a run or between two", async () => {
     const { tenant, crds, report, phases } = await setUp(false);
     const redefine = async (hasSubresource: boolean, phase: string) => {

@@ -222,6 +222,14 @@ describe('a retained PersistentVolume under naming: keep', () => {
     await tenant.expectQuietRestart();
   });
 
+  it('has the same class on the host as the copy of a claim that names it', async () => {
+    const tenant = await newWorkloads(world);
+    const volume = await keptVolume(tenant, { storageClassName: 'archive' });
+    const claim = await tenant.claim('data', { storageClassName: 'archive', volumeName: volume.metadata.name });
+    await tenant.sync();
+    expect((await tenant.copyOf(claim)).spec).toMatchObject({ storageClassName: 'archive', volumeName: tenant.name });
+  });
+
   it('gets a warning where it is reserved for a claim whose copy has another name', async () => {
     const tenant = await newWorkloads(world);
     await tenant.claim('data', { storageClassName: '' });

@@ -273,6 +273,22 @@ describe("a storage driver's settings", () => {
   });
 });
 
+it('an endpoint keeps its node, which a traffic policy of Local goes by', async () => {
+  const tenant = await newWorkloads(world);
+  tenant.entry.isolation = { allow: { endpointRanges: ['192.0.2.0/24'] } };
+  await tenant.service('db', { internalTrafficPolicy: 'Local' });
+  const endpoints = [{ addresses: ['192.0.2.9'], nodeName: 'node-1', zone: 'a' }];
+  await tenant.make({
+    apiVersion: 'discovery.k8s.io/v1',
+    kind: 'EndpointSlice',
+    metadata: { name: 'db', labels: { 'kubernetes.io/service-name': 'db' } },
+    addressType: 'IPv4',
+    endpoints,
+  });
+  await tenant.sync();
+  expect(await tenant.copies('endpointslices')).toMatchObject([{ endpoints }]);
+});
+
 it('a slice that is made again with names for addresses leaves no copy with the old ones', async () => {
   const tenant = await newWorkloads(world);
   const pod = await tenant.pod('web');

@@ -9,6 +9,7 @@ import { annotation, Untranslatable, type Companion, type MirroredKind, type Sce
 import { finalizerOf, RETAINED_MARK, translatedName } from '../naming.js';
 import { CLAIMS, STORAGE_CLASSES, VOLUMES } from '../resources.js';
 import { hostSelector } from '../selectors.js';
+import { keepsNames } from '../translate.js';
 
 const SNAPSHOTS: Resource = {
   group: 'snapshot.storage.k8s.io',
@@ -102,10 +103,12 @@ function binding(scene: Scene): JsonObject {
     );
   }
   if (!name && (selector !== undefined || className === '' || hasOwnVolume(scene))) {
+    // A class that keeps its name may be one of the host's, and then only the selector limits the claim.
+    const isLimitedByClass = selector === undefined && className && !keepsNames(scene, VOLUMES);
     return {
       volumeName: undefined,
       storageClassName: staticClass(scene, className),
-      selector: selector === undefined && className ? undefined : hostSelector(tenant.name, selector, { selector: {} }),
+      selector: isLimitedByClass ? undefined : hostSelector(tenant.name, selector, { selector: {} }),
     };
   }
   const storageClassName =
@@ -116,8 +119,10 @@ function binding(scene: Scene): JsonObject {
 /**
  * The class that pairs a volume made by hand with its claims. It need not exist, and is never one of the host's, nor
  * empty: any claim of that class on the host could take the volume, and write its data where the tenant reads it.
+ * Volumes under `naming: keep` have their own class on the host, and so must their claims.
  */
 export function staticClass(scene: Scene, name: string | undefined): string {
+  if (keepsNames(scene, VOLUMES)) return name ?? '';
   return name
     ? scene.refer(STORAGE_CLASSES, { name }).name
     : translatedName(scene.tenant.name, { name: 'class' }, 'no');

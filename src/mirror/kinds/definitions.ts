@@ -48,9 +48,19 @@ export function isImportedCrd(crd: KubeObject, tenant: string): boolean {
   return crd.metadata.labels?.[IMPORTED_LABEL] === tenant;
 }
 
+/** Stands for the spec of a CRD that the tenant has installed itself. Undefined for any other, and for none. */
+export function ownCrdRevision(crd: KubeObject | undefined, tenant: string): string | undefined {
+  return crd && !isImportedCrd(crd, tenant) ? `${crd.metadata.uid ?? ''} ${crd.metadata.generation ?? 0}` : undefined;
+}
+
 /** A CRD that the tenant has installed itself is left to it. */
 export const definitions: MirroredKind = {
   resource: CRDS,
-  translate: (crd, { copy }) => shownCrd(crd, copy),
+  reads: [CRDS],
+  translate(crd, scene): KubeObject {
+    // The lookup has this CRD reconciled whenever the tenant's own changes. `isRedefinition` then compares it.
+    scene.metadataOf(CRDS, { name: crd.metadata.name });
+    return shownCrd(crd, scene.copy);
+  },
   unmarked: 'stays',
 };

@@ -31,7 +31,8 @@ function admitted(scene: Scene, field: string, addresses: readonly Json[]): Set<
   return new Set(addresses.filter((ip) => !outside.includes(ip)));
 }
 
-function withHostTarget({ nodeName, targetRef, ...endpoint }: JsonObject, scene: Scene): JsonObject {
+/** `nodeName` stays: a node has one name on both sides, and a traffic policy of `Local` goes by it. */
+function withHostTarget({ targetRef, ...endpoint }: JsonObject, scene: Scene): JsonObject {
   const name = textAt(targetRef, 'kind') === 'Pod' ? textAt(targetRef, 'name') : undefined;
   const namespace = textAt(targetRef, 'namespace') ?? scene.source.metadata.namespace;
   return name ? { ...endpoint, targetRef: { kind: 'Pod', ...scene.refer(PODS, { namespace, name }) } } : endpoint;

@@ -11,7 +11,7 @@ import { namespaceLabels } from '../../selectors.js';
 import { warnOfWeakenedFields } from './confinement.js';
 import { withDownwardApi } from './downward.js';
 import { withImages } from './images.js';
-import { hasEnded, isSpent, lifecycleWants, loss, PLACED_AS, PLACED_BY } from './lifecycle.js';
+import { hasEnded, isSpent, lifecycleWants, loss, PLACED_AS, PLACED_BY, placedBy } from './lifecycle.js';
 import { networkOf } from './network.js';
 import { isTolerable, placed } from './placement.js';
 import { references } from './references.js';
@@ -195,6 +195,7 @@ function vouchesFor(copy: KubeObject): string[] {
 export const pods: MirroredKind = {
   resource: PODS,
   ...{ references, vouchesFor, translate, compared, isSpent, loss, wants },
+  placedBy,
   // Before the copy's own patch, which may lift the gate that placement needs.
   wantsFirst: (scene) => [
     scene.copy && !scene.copy.metadata.deletionTimestamp ? narrowing(scene, scene.copy) : undefined,
