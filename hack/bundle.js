@@ -8,7 +8,12 @@ export async function bundle(outdir, plugins = []) {
   await build({
     absWorkingDir: fileURLToPath(new URL('..', import.meta.url)),
     // Through `program`, the tests run commands of the built code without a process for each.
-    entryPoints: { vcsync: 'src/cli/main.ts', index: 'src/index.ts', program: 'src/cli/program.ts' },
+    entryPoints: {
+      vcsync: 'src/cli/main.ts',
+      index: 'src/index.ts',
+      program: 'src/cli/program.ts',
+      'manifest-worker': 'src/bundle/manifest-worker.ts',
+    },
     outdir,
     bundle: true,
     splitting: true,

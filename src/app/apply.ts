@@ -3,9 +3,10 @@ import type { Bundle, Run } from '../bundle/bundle.js';
 import { readPath, type SourceFile } from '../bundle/files.js';
 import { Findings } from '../bundle/findings.js';
 import { idleEntries } from '../bundle/leeway.js';
-import { manifestsIn, type Manifest } from '../bundle/manifests.js';
+import type { Manifest } from '../bundle/manifests.js';
 import { recordNameOf } from '../bundle/marks.js';
 import { membersOf, type Destination } from '../bundle/members.js';
+import { readManifests } from '../bundle/read-manifests.js';
 import { runBundle } from '../bundle/run.js';
 import { InputError } from '../config/input-error.js';
 import { loadRules } from '../config/load.js';
@@ -57,15 +58,12 @@ async function readRules({ rulesFile, name }: ApplyOptions, findings: Findings):
 }
 
 /** An empty source is more often a failed render or checkout than a wish, above all where it would prune. */
-async function readManifests(options: ApplyOptions, findings: Findings): Promise<Manifest[]> {
+async function readSources(options: ApplyOptions, findings: Findings): Promise<Manifest[]> {
   const sources = new Map<string, Manifest[]>();
   for (const path of new Set(options.paths)) {
     const files: SourceFile[] =
       path === '-' ? [{ name: STDIN, bytes: await options.readStdin() }] : await readPath(path, findings);
-    sources.set(
-      path === '-' ? STDIN : path,
-      files.flatMap((file) => manifestsIn(file, findings)),
-    );
+    sources.set(path === '-' ? STDIN : path, await readManifests(files, findings, options.signal));
   }
   const all = [...sources.values()].flat();
   if (!options.allowEmpty && !findings.hasFaults && (options.prune || all.length === 0)) {
@@ -92,7 +90,7 @@ export async function applyOnce(options: ApplyOptions): Promise<Report> {
   const findings = new Findings((message) => observer.warned(message));
   const rules = await readRules(options, findings);
   const ignoreFields = rules.ignoreFields ?? [];
-  const manifests = await readManifests(options, findings);
+  const manifests = await readSources(options, findings);
   // A cluster that is out of reach must not hide what is already known to be wrong.
   const faultsFirst = (error: unknown): never => {
     findings.throwFaults();

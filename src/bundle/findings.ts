@@ -4,20 +4,28 @@ const MAX_SUMMED_UP = 20;
 
 /** What is wrong with a bundle's input, gathered over every step of reading it, so that one run reports it all. */
 export class Findings {
-  private readonly faults: Problem[] = [];
+  private readonly found: Problem[] = [];
 
-  constructor(private readonly onWarning: (message: string) => void) {}
+  /** Faults beyond `maxFaults` are dropped. */
+  constructor(
+    readonly onWarning: (message: string) => void,
+    private readonly maxFaults = Infinity,
+  ) {}
+
+  get faults(): readonly Problem[] {
+    return this.found;
+  }
+
+  get isFull(): boolean {
+    return this.found.length >= this.maxFaults;
+  }
 
   get hasFaults(): boolean {
     return this.faults.length > 0;
   }
 
-  get faultCount(): number {
-    return this.faults.length;
-  }
-
   fault(...problems: readonly Problem[]): void {
-    this.faults.push(...problems);
+    for (const problem of problems) if (!this.isFull) this.found.push(problem);
   }
 
   warn({ position, message }: Problem): void {

@@ -4,7 +4,8 @@ import { InputError, type Problem } from '../config/input-error.js';
 import { formatKeyPath, type KeyPath } from '../config/key-hints.js';
 import { nearest } from '../config/nearest.js';
 import { shownKey } from '../config/shown-key.js';
-import { yamlDocuments, type YamlDocument } from '../config/yaml.js';
+import { yamlDocuments, type ParsedDocument, type YamlDocument } from '../config/yaml.js';
+import type { Lines } from '../config/yaml-place.js';
 import { at, isObject, objectAt, own, textAt, type Json, type JsonObject } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { asAuthored } from './authored.js';
@@ -16,13 +17,19 @@ import { secretKeyFaults } from './secret-keys.js';
 export interface Manifest {
   readonly object: KubeObject;
   readonly positionOf: YamlDocument['positionOf'];
+  /** Set for an object that is too large to be validated or applied. */
+  readonly sizeFault?: Problem | undefined;
+}
+
+export interface ParsedManifest extends Manifest {
+  readonly fieldLines: () => Lines;
 }
 
 const HELM_HOOK = 'helm.sh/hook';
 
-/** The objects in one file. Lists are unwrapped, and Helm's hooks are left out with a warning. */
+/** The objects in one file, parsed on this thread. Lists are unwrapped, and Helm's hooks are left out with a warning. */
 export function manifestsIn(file: SourceFile, findings: Findings): Manifest[] {
-  return [...documentsIn(file, findings)].flatMap(({ manifests }) => manifests);
+  return [...documentsIn(file, findings)].flatMap(({ manifests }) => [...manifests]);
 }
 
 /**
@@ -32,7 +39,7 @@ export function manifestsIn(file: SourceFile, findings: Findings): Manifest[] {
 export function* documentsIn(
   { name, bytes }: SourceFile,
   findings: Findings,
-): Generator<{ manifests: Manifest[]; expandedBytes: number }> {
+): Generator<{ manifests: Iterable<ParsedManifest>; expandedBytes: number }> {
   const repeated: Problem[] = [];
   try {
     for (const document of yamlDocuments(bytes, name, (problem) => repeated.push(problem))) {
@@ -45,6 +52,7 @@ export function* documentsIn(
         findings.fault({ position, message: `${message}, or put "---" between the two objects` });
       if (joined.length === 0) for (const problem of problems) findings.warn(problem);
       yield { manifests: joined.length > 0 ? [] : unwrap(document, findings), expandedBytes: document.expandedBytes };
+      if (findings.isFull) return;
     }
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
@@ -52,33 +60,50 @@ export function* documentsIn(
   }
 }
 
-function unwrap({ value, positionOf, lacksColon }: YamlDocument, findings: Findings): Manifest[] {
+/** One object at a time, so that a caller with limits can stop in the middle of a List. */
+function* unwrap(document: ParsedDocument, findings: Findings): Generator<ParsedManifest> {
+  const { value, positionOf, lacksColon, linesUnder } = document;
+  const kind = textAt(value, 'kind') ?? '';
+  const items = own(value, 'items');
+  const isList =
+    kind === 'List' || (kind.endsWith('List') && items !== undefined && !textAt(value, 'metadata', 'name'));
+  if (!isList) {
+    yield* manifestOf(document, findings);
+    return;
+  }
+  if (items !== null && !Array.isArray(items)) {
+    findings.fault({ position: positionOf(['items']), message: `a ${kind} needs a list under items` });
+    return;
+  }
+  // The server leaves out the kind of each item of a typed list.
+  const implied = kind === 'List' ? {} : { apiVersion: own(value, 'apiVersion'), kind: kind.slice(0, -'List'.length) };
+  for (const [index, item] of (items ?? []).entries()) {
+    if (findings.isFull) return;
+    const itemDocument: ParsedDocument = {
+      value: isObject(item) ? { ...implied, ...item } : item,
+      positionOf: (path) => positionOf(['items', index, ...path]),
+      lacksColon: (path) => lacksColon(['items', index, ...path]),
+      linesUnder: (path) => linesUnder(['items', index, ...path]),
+    };
+    yield* unwrap(itemDocument, findings);
+  }
+}
+
+/** Empty for a Helm hook, and for a document with a fault. */
+function manifestOf(
+  { value, positionOf, lacksColon, linesUnder }: ParsedDocument,
+  findings: Findings,
+): ParsedManifest[] {
   const fault = (path: KeyPath, message: string): [] => {
     findings.fault({ position: positionOf(path), message });
     return [];
   };
   if (!isObject(value)) return fault([], 'this is no Kubernetes object; a manifest is a map with apiVersion and kind');
-  const kind = textAt(value, 'kind') ?? '';
-  const items = own(value, 'items');
-  if (kind === 'List' || (kind.endsWith('List') && items !== undefined && !textAt(value, 'metadata', 'name'))) {
-    if (items !== null && !Array.isArray(items)) return fault(['items'], `a ${kind} needs a list under items`);
-    // The server leaves out the kind of each item of a typed list.
-    const implied = kind === 'List' ? {} : { apiVersion: value.apiVersion, kind: kind.slice(0, -'List'.length) };
-    return (items ?? []).flatMap((item, index) =>
-      unwrap(
-        {
-          value: isObject(item) ? { ...implied, ...item } : item,
-          positionOf: (path) => positionOf(['items', index, ...path]),
-          lacksColon: (path) => lacksColon?.(['items', index, ...path]) === true,
-        },
-        findings,
-      ),
-    );
-  }
+  const name = textAt(value, 'metadata', 'name') ?? textAt(value, 'metadata', 'generateName') ?? '';
   const hook = textAt(value, 'metadata', 'annotations', HELM_HOOK);
   if (hook !== undefined) {
-    const name = textAt(value, 'metadata', 'name') ?? textAt(value, 'metadata', 'generateName') ?? '';
-    findings.warn({ position: positionOf([]), message: `${kind} ${name} is a Helm hook (${hook}), and is skipped` });
+    const message = `${textAt(value, 'kind') ?? ''} ${name} is a Helm hook (${hook}), and is skipped`;
+    findings.warn({ position: positionOf([]), message });
     return [];
   }
   const foreign = otherToolsFile(value, positionOf([]).file);
@@ -87,10 +112,9 @@ function unwrap({ value, positionOf, lacksColon }: YamlDocument, findings: Findi
   for (const [path, complaint] of faults) fault(path, `${formatKeyPath(path)} ${complaint}`);
   if (faults.length > 0) return [];
   const keyFaults = secretKeyFaults(value, lacksColon);
-  for (const [path, complaint] of keyFaults)
-    fault(path, `Secret ${textAt(value, 'metadata', 'name') ?? ''}: ${complaint}`);
+  for (const [path, complaint] of keyFaults) fault(path, `Secret ${name}: ${complaint}`);
   if (keyFaults.length > 0) return [];
-  return [{ object: asAuthored(value) as KubeObject, positionOf }];
+  return [{ object: asAuthored(value) as KubeObject, positionOf, fieldLines: () => linesUnder([]) }];
 }
 
 function otherToolsFile(value: JsonObject, file: string): string | undefined {

@@ -22,6 +22,7 @@ import type { Findings } from './findings.js';
 import type { Manifest } from './manifests.js';
 import { recordNameOf, type BundleId } from './marks.js';
 import { isSecret } from './secret-keys.js';
+import { timeSlicer } from './time-slice.js';
 
 /** A manifest that has passed every check, with its place in the cluster. */
 export interface Member extends Manifest {
@@ -41,6 +42,9 @@ export interface Destination {
   /** Whether an unknown field is a fault, or is left out with a warning. */
   readonly validate: 'strict' | 'warn';
 }
+
+/** Validation stops after the object that brings it to this many faults. */
+const MAX_FAULTS = 1000;
 
 type Kind = Pick<Member, 'resource' | 'shape'>;
 
@@ -137,7 +141,15 @@ export async function membersOf(
     await Promise.all([...samples].map(async ([key, object]) => [key, await kindOf(object, crds, site)] as const)),
   );
   const members = new Map<string, Member>();
+  const maxFaults = findings.faults.length + MAX_FAULTS;
+  const giveWay = timeSlicer();
   for (const manifest of manifests) {
+    await giveWay();
+    if (findings.faults.length >= maxFaults) break;
+    if (manifest.sizeFault) {
+      findings.fault(manifest.sizeFault);
+      continue;
+    }
     const kind = kinds.get(kindKey(manifest)) ?? '';
     if (typeof kind === 'string') {
       findings.fault({ position: manifest.positionOf(['kind']), message: kind });

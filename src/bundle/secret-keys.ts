@@ -1,5 +1,5 @@
 import type { KeyPath } from '../config/key-hints.js';
-import type { YamlDocument } from '../config/yaml.js';
+import type { ParsedDocument } from '../config/yaml.js';
 import { entries, own, type JsonObject } from '../json/value.js';
 
 const VALID_DATA_KEY = /^[\w.-]+$/;
@@ -13,13 +13,13 @@ export function isSecret({ apiVersion, kind }: JsonObject): boolean {
  * Finds the keys of a Secret that are probably a value or a part of one, as in `{password:hunter2}` and
  * `{password: hun,ter2}`. The API server and a plan would print such a key, so it must not reach them.
  */
-export function secretKeyFaults(object: JsonObject, lacksColon: YamlDocument['lacksColon']): [KeyPath, string][] {
+export function secretKeyFaults(object: JsonObject, lacksColon: ParsedDocument['lacksColon']): [KeyPath, string][] {
   if (!isSecret(object)) return [];
   return ['data', 'stringData'].flatMap((field) =>
     entries(own(object, field)).flatMap(([key]): [KeyPath, string][] => {
       const path = [field, key];
-      if (VALID_DATA_KEY.test(key) && !lacksColon?.(path)) return [];
-      const fault = lacksColon?.(path)
+      if (VALID_DATA_KEY.test(key) && !lacksColon(path)) return [];
+      const fault = lacksColon(path)
         ? 'a key with no value'
         : 'a key with characters other than letters, digits, "-", "_" and "."';
       return [[path, `${field} has ${fault}. The key is not shown, because it may contain a secret value. ${ADVICE}`]];

@@ -1,5 +1,7 @@
-import { Composer, Lexer, Parser, CST, type ErrorCode, type ParsedNode, type YAMLError } from 'yaml';
+import { Lexer, Parser, CST, type ErrorCode, type YAMLError } from 'yaml';
+import { Compactor, newComposer } from './yaml-compactor.js';
 import { lenientLexer } from './yaml-lexer.js';
+import type { SyntaxNode } from './yaml-tree.js';
 
 /** A fault at an offset in the text. Its message never quotes the text, which may hold a Secret's values. */
 export class YamlFault extends Error {
@@ -17,6 +19,8 @@ export const TOO_DEEP = 'lists and maps are nested too deeply';
 const MAX_DOCUMENTS = 50_000;
 const MAX_TOKENS = 2_000_000;
 const TOO_LONG = 'one document has more than 2 million tokens; split it';
+/** The parser's state is compacted each time that it has read this many characters of one document. */
+const COMPACTION_INTERVAL = 8192;
 
 // The library's own messages quote the source, so each code has a text of ours.
 const CAUSES: Partial<Record<ErrorCode, string>> = {
@@ -44,21 +48,22 @@ const PASTING_FAULTS: [sign: RegExp, cause: string][] = [
 ];
 
 /** The syntax tree of each document. Scalars are left as text, and aliases and merge keys as they stand. */
-export function* syntaxTrees(text: string): Generator<ParsedNode> {
+export function* syntaxTrees(text: string, compactionInterval = COMPACTION_INTERVAL): Generator<SyntaxNode> {
   // eslint-disable-next-line no-control-regex
   const control = text.search(/[\x00-\x08\x0b\x0c\x0e-\x1f]/);
   if (control >= 0) throw new YamlFault(control, 'not valid YAML: there is a control character; is this a text file?');
-  for (const [start, end] of jsonValueRanges(text) ?? [[0, text.length]]) yield* compose(text.slice(start, end), start);
+  for (const [start, end] of jsonValueRanges(text) ?? [[0, text.length]])
+    yield* compose(text.slice(start, end), start, compactionInterval);
 }
 
 /** One tree at a time, so that a long stream is never held whole. */
-function* compose(text: string, offset: number): Generator<ParsedNode> {
+function* compose(text: string, offset: number, compactionInterval: number): Generator<SyntaxNode> {
   let given = 0;
   let strictFault: YamlFault | undefined;
   for (const lexer of [new Lexer(), lenientLexer()]) {
     let seen = 0;
     let fault: YamlFault | undefined;
-    for (const tree of composeWith(lexer, text, offset)) {
+    for (const tree of composeWith(lexer, text, offset, compactionInterval)) {
       if (tree instanceof YamlFault) fault = tree;
       else if (++seen > given) yield tree;
     }
@@ -71,38 +76,64 @@ function* compose(text: string, offset: number): Generator<ParsedNode> {
 }
 
 /** Ends after the first fault. */
-function* composeWith(lexer: Lexer, text: string, offset: number): Generator<ParsedNode | YamlFault> {
+function* composeWith(
+  lexer: Lexer,
+  text: string,
+  offset: number,
+  compactionInterval: number,
+): Generator<SyntaxNode | YamlFault> {
   const parser = new Parser();
   parser.offset = offset;
+  const compactor = new Compactor();
   // An open quote is reported where its text ends, which may be the end of the file.
   const quoteStartByEnd = new Map<number, number>();
+  const faultIn = (errors: readonly YAMLError[]): YamlFault | undefined => {
+    const error = errors.find((found) => !isToleratedByKubectl(found, text[found.pos[0] - offset]));
+    if (!error) return undefined;
+    const at = quoteStartByEnd.get(error.pos[0]) ?? error.pos[0];
+    return new YamlFault(at, `not valid YAML: ${causeOf(error.code, lineAt(text, at - offset))}`);
+  };
+  let earlyFault: YamlFault | undefined;
   function* tokens(): Generator<CST.Token> {
     let isUnquoted = false;
     let count = 0;
+    let compactedAt = offset;
+    // Items that are composed apart from their document would lack its tag handles.
+    const canCompact = !/^%TAG/m.test(text);
     for (const lexeme of lexer.lex(text)) {
       count = !isUnquoted && lexeme === '---' ? 0 : count + 1;
       if (count > MAX_TOKENS) throw new YamlFault(parser.offset, TOO_LONG);
-      if (!isUnquoted && /^["']/.test(lexeme)) quoteStartByEnd.set(parser.offset + lexeme.length, parser.offset);
+      if (!isUnquoted && mayLackClosingQuote(lexeme)) quoteStartByEnd.set(parser.offset + lexeme.length, parser.offset);
       const standard = !isUnquoted && lexeme.startsWith('"') ? withoutEscapedApostrophes(lexeme) : lexeme;
       yield* parser.next(standard);
       parser.offset += lexeme.length - standard.length;
       isUnquoted = lexeme === CST.SCALAR;
       if (parser.stack.length > MAX_DEPTH + 2) throw new YamlFault(parser.offset, TOO_DEEP);
+      if (count === 0) compactedAt = parser.offset;
+      if (!canCompact || parser.offset - compactedAt < compactionInterval || !compactor.canCompact(parser)) continue;
+      compactedAt = parser.offset;
+      earlyFault = faultIn(compactor.compact(parser));
+      // The composer holds the document before this one back until it sees the end of the input.
+      if (earlyFault) return;
     }
     yield* parser.end();
   }
-  const composer = new Composer({ schema: 'failsafe', merge: false, resolveKnownTags: false, uniqueKeys: false });
   let documents = 0;
-  for (const { errors, contents, range } of composer.compose(tokens(), true, offset + text.length)) {
+  for (const { errors, contents, range } of newComposer().compose(tokens(), true, offset + text.length)) {
     if (++documents > MAX_DOCUMENTS) throw new YamlFault(range[0], 'one file has more than 50,000 documents; split it');
-    const error = errors.find((found) => !isToleratedByKubectl(found, text[found.pos[0] - offset]));
-    if (error) {
-      const at = quoteStartByEnd.get(error.pos[0]) ?? error.pos[0];
-      yield new YamlFault(at, `not valid YAML: ${causeOf(error.code, lineAt(text, at - offset))}`);
+    const fault = faultIn(errors);
+    if (fault) {
+      yield fault;
       return;
     }
-    if (contents) yield contents;
+    if (contents) yield compactor.treeOf(contents);
   }
+  if (earlyFault) yield earlyFault;
+}
+
+/** A quote that lacks its end runs to the next quote of the same kind, or to the end of the text. */
+function mayLackClosingQuote(lexeme: string): boolean {
+  return /^["']/.test(lexeme) && (lexeme.length === 1 || lexeme.at(-1) !== lexeme[0] || lexeme.includes('\n'));
 }
 
 function lineAt(text: string, index: number): string {

@@ -1,16 +1,9 @@
-import { isAlias, isMap, isScalar, type Alias, type ParsedNode, type Scalar, type YAMLMap, type YAMLSeq } from 'yaml';
 import { parseJson } from '../json/text.js';
 import { entries, isObject, put, type Json, type JsonObject } from '../json/value.js';
+import { movedTo, NO_COLON, offsetOf, placeInside, type Place } from './yaml-place.js';
 import { plainKey, plainScalar, type ScalarValue } from './yaml-scalar.js';
 import { MAX_DEPTH, TOO_DEEP, YamlFault } from './yaml-syntax.js';
-
-/** Where a value is written: the offset of its key or list item, and the places of what it holds. */
-export interface Place {
-  offset: number;
-  inside?: Map<string, Place>;
-  /** The key has no colon and no value, like `b` in `{a: 1, b}`. */
-  lacksColon?: boolean;
-}
+import type { AliasNode, ListNode, MapNode, ScalarNode, SyntaxNode } from './yaml-tree.js';
 
 export interface PlacedValue {
   value: Json;
@@ -49,14 +42,14 @@ export class ValueReader {
 
   constructor(private readonly rules: ValueRules) {}
 
-  document(root: ParsedNode): PlacedValue & { bytes: number } {
+  document(root: SyntaxNode): PlacedValue & { bytes: number } {
     const { bytes } = this;
     this.anchors.clear();
     return { ...this.node(root, 0), bytes: this.bytes - bytes };
   }
 
-  private node(node: ParsedNode, depth: number): PlacedValue {
-    if (isAlias(node)) return this.alias(node, depth);
+  private node(node: SyntaxNode, depth: number): PlacedValue {
+    if (node.type === 'alias') return this.alias(node, depth);
     if (node.anchor === undefined) return this.content(node, depth);
     const { bytes, deepest } = this;
     this.anchors.set(node.anchor, 'open');
@@ -67,17 +60,18 @@ export class ValueReader {
     return read;
   }
 
-  private content(node: Exclude<ParsedNode, Alias.Parsed>, depth: number): PlacedValue {
-    const [offset] = node.range;
-    this.count(offset, depth, BYTES_PER_NODE + (isScalar(node) ? node.source.length : 0));
-    if (!isScalar(node)) return isMap(node) ? this.map(node, depth) : this.list(node, depth);
+  private content(node: Exclude<SyntaxNode, AliasNode>, depth: number): PlacedValue {
+    const { offset } = node;
+    this.count(offset, depth, BYTES_PER_NODE + ('source' in node ? node.source.length : 0));
+    if (node.type === 'map') return this.map(node, depth);
+    if (node.type === 'list') return this.list(node, depth);
     const value = this.scalar(node);
     if (typeof value === 'number' && !Number.isFinite(value)) {
       throw new YamlFault(offset, 'JSON has no infinity and no NaN; quote the value if it is text');
     }
     // A server answers 1e18 as an integer, which reads as a bigint. The two must compare equal.
     const isLarge = typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
-    return { value: isLarge ? parseJson(String(value)) : value, place: { offset } };
+    return { value: isLarge ? parseJson(String(value)) : value, place: offset };
   }
 
   private count(offset: number, depth: number, bytes: number): void {
@@ -86,7 +80,7 @@ export class ValueReader {
     this.bytes += bytes;
   }
 
-  private alias({ source, range: [offset] }: Alias.Parsed, depth: number): PlacedValue {
+  private alias({ source, offset }: AliasNode, depth: number): PlacedValue {
     const anchored = this.anchors.get(source);
     if (anchored === undefined) {
       throw new YamlFault(offset, 'an alias has no anchor before it in its document; quote a value that starts with *');
@@ -95,14 +89,14 @@ export class ValueReader {
     this.count(offset, depth + anchored.height, anchored.bytes);
     this.aliasedBytes += anchored.bytes;
     if (this.aliasedBytes > MAX_ALIASED_BYTES) throw new YamlFault(offset, 'aliases expand to more than 16 MiB');
-    return { value: structuredClone(anchored.value), place: { ...anchored.place, offset } };
+    return { value: structuredClone(anchored.value), place: movedTo(anchored.place, offset) };
   }
 
-  private scalar({ source, tag, type, range: [offset] }: Scalar.Parsed): ScalarValue {
+  private scalar({ source, tag, type, offset }: ScalarNode): ScalarValue {
     if (this.rules.lossy && source.includes('\uFFFD')) {
       throw new YamlFault(offset, 'the text is neither UTF-8 nor UTF-16; save the file as UTF-8');
     }
-    if (tag === undefined) return type === 'PLAIN' ? plainScalar(source) : source;
+    if (tag === undefined) return type === 'plain' ? plainScalar(source) : source;
     if (tag === `${STANDARD_TAG}binary`) return Buffer.from(source, 'base64').toString();
     const types = TYPES_OF_TAG[tag];
     if (!types) return source;
@@ -111,20 +105,26 @@ export class ValueReader {
     return value;
   }
 
-  private list(node: YAMLSeq.Parsed, depth: number): PlacedValue {
-    const items = node.items.map((item) => this.node(item, depth + 1));
-    const inside = new Map(items.map(({ place }, index) => [String(index), place]));
-    return { value: items.map(({ value }) => value), place: { offset: node.range[0], inside } };
+  private list({ items, offset }: ListNode, depth: number): PlacedValue {
+    if (items.length === 0) return { value: [], place: offset };
+    const inside = new Array<Place>(items.length);
+    const value = items.map((item, index) => {
+      const read = this.node(item, depth + 1);
+      inside[index] = read.place;
+      return read.value;
+    });
+    return { value, place: { offset, inside } };
   }
 
-  private map(node: YAMLMap.Parsed, depth: number): PlacedValue {
+  private map(node: MapNode, depth: number): PlacedValue {
+    if (node.items.length === 0) return { value: {}, place: node.offset };
     const object: JsonObject = {};
     const inside = new Map<string, Place>();
     const written = new Map<string, number>();
     for (const pair of node.items) {
-      const [offset] = pair.key.range;
+      const { offset } = pair.key;
       const key = isMergeKey(pair.key) ? undefined : this.key(pair.key, depth + 1);
-      const read = pair.value ? this.node(pair.value, depth + 1) : { value: null, place: { offset, lacksColon: true } };
+      const read = pair.value ? this.node(pair.value, depth + 1) : { value: null, place: { offset, inside: NO_COLON } };
       if (key === undefined) {
         merge(read, object, inside);
         continue;
@@ -133,17 +133,17 @@ export class ValueReader {
       if (firstOffset === undefined) written.set(key, offset);
       else this.rules.onRepeatedKey(key, offset, firstOffset, !pair.value);
       put(object, key, read.value);
-      inside.set(key, { ...read.place, offset });
+      inside.set(key, movedTo(read.place, offset));
     }
-    return { value: object, place: { offset: node.range[0], inside } };
+    return { value: object, place: { offset: node.offset, inside } };
   }
 
-  private key(node: ParsedNode, depth: number): string {
-    const isPlain = isScalar(node) && node.type === 'PLAIN' && node.tag === undefined && node.anchor === undefined;
+  private key(node: SyntaxNode, depth: number): string {
+    const isPlain = node.type === 'plain' && node.tag === undefined && node.anchor === undefined;
     const value = isPlain ? this.scalar(node) : this.node(node, depth).value;
-    if (value === null) throw new YamlFault(node.range[0], 'a key is empty or null; quote it');
+    if (value === null) throw new YamlFault(node.offset, 'a key is empty or null; quote it');
     if (typeof value === 'object') {
-      throw new YamlFault(node.range[0], 'a list or a map stands as a key; is this a template that was not rendered?');
+      throw new YamlFault(node.offset, 'a list or a map stands as a key; is this a template that was not rendered?');
     }
     const key = (isPlain && typeof value === 'number' ? plainKey(node.source) : undefined) ?? String(value);
     this.bytes += key.length;
@@ -151,22 +151,22 @@ export class ValueReader {
   }
 }
 
-function isMergeKey(node: ParsedNode): boolean {
-  if (!isScalar(node) || node.source !== '<<') return false;
-  return node.tag === undefined ? node.type === 'PLAIN' : node.tag === `${STANDARD_TAG}merge`;
+function isMergeKey(node: SyntaxNode): boolean {
+  if (!('tag' in node) || node.source !== '<<') return false;
+  return node.tag === undefined ? node.type === 'plain' : node.tag === `${STANDARD_TAG}merge`;
 }
 
 /** As in kubectl, a merge overwrites the keys above it, and of several merged maps the first wins. */
 function merge(merged: PlacedValue, object: JsonObject, inside: Map<string, Place>): void {
   const { value, place } = merged;
   const sources = Array.isArray(value)
-    ? value.map((item, index) => ({ value: item, place: place.inside?.get(String(index)) ?? place }))
+    ? value.map((item, index) => ({ value: item, place: placeInside(place, index) ?? place }))
     : [merged];
   for (const source of sources.reverse()) {
-    if (!isObject(source.value)) throw new YamlFault(source.place.offset, 'only maps can be merged with <<');
+    if (!isObject(source.value)) throw new YamlFault(offsetOf(source.place), 'only maps can be merged with <<');
     for (const [key, item] of entries(source.value)) {
       put(object, key, item);
-      inside.set(key, source.place.inside?.get(key) ?? source.place);
+      inside.set(key, placeInside(source.place, key) ?? source.place);
     }
   }
 }

@@ -1,18 +1,24 @@
 import { readFile } from 'node:fs/promises';
-import { LineCounter } from 'yaml';
 import type { Json } from '../json/value.js';
 import { decodeText } from './encoding.js';
 import { InputError, type Position, type Problem } from './input-error.js';
 import { HIDDEN_KEY, shownKey } from './shown-key.js';
+import { lacksColon, linesOf, offsetOf, placeAt, type Lines } from './yaml-place.js';
 import { syntaxTrees, YamlFault } from './yaml-syntax.js';
-import { ValueReader, type Place } from './yaml-value.js';
+import { ValueReader } from './yaml-value.js';
 
 export interface YamlDocument {
   value: Json;
   /** The line of that key or item, else of its nearest ancestor. Inside an alias, it is the line under the anchor. */
   positionOf: (path: readonly (string | number)[]) => Position;
+}
+
+/** A document with what only its parser knows. */
+export interface ParsedDocument extends YamlDocument {
   /** Whether that key is written with no colon and no value, like `b` in `{a: 1, b}`. */
-  lacksColon?: (path: readonly (string | number)[]) => boolean;
+  lacksColon: (path: readonly (string | number)[]) => boolean;
+  /** The lines of everything under that path, in a form that outlives the parser's memory. */
+  linesUnder: (path: readonly (string | number)[]) => Lines;
 }
 
 export interface YamlOptions {
@@ -53,14 +59,14 @@ export function* yamlDocuments(
   bytes: Uint8Array | string,
   file: string,
   onRepeatedKey: (problem: Problem) => void,
-): Generator<YamlDocument & { expandedBytes: number }> {
+): Generator<ParsedDocument & { expandedBytes: number }> {
   const { text, lossy } = decodeText(bytes);
   const positionAt = positionsIn(text, file);
   const reader = new ValueReader({
     lossy,
-    onRepeatedKey: (key, offset, firstOffset, lacksColon) => {
+    onRepeatedKey: (key, offset, firstOffset, isBare) => {
       const remedy = /^(true|false)$/.test(key) ? 'YAML reads on, off, yes, no, y and n so; quote them' : 'keep one';
-      const shown = lacksColon || /\s/.test(key) ? HIDDEN_KEY : shownKey(key);
+      const shown = isBare || /\s/.test(key) ? HIDDEN_KEY : shownKey(key);
       const message = `the key ${JSON.stringify(shown)} is already set on line ${positionAt(firstOffset).line}; ${remedy}`;
       onRepeatedKey({ position: positionAt(offset), message });
     },
@@ -72,8 +78,9 @@ export function* yamlDocuments(
       yield {
         value,
         expandedBytes,
-        positionOf: (path) => positionAt(placeAt(place, path).offset),
-        lacksColon: (path) => placeAt(place, path).lacksColon === true,
+        positionOf: (path) => positionAt(offsetOf(placeAt(place, path))),
+        lacksColon: (path) => lacksColon(placeAt(place, path)),
+        linesUnder: (path) => linesOf(placeAt(place, path), (offset) => positionAt(offset).line),
       };
     }
   } catch (error) {
@@ -92,24 +99,20 @@ export async function readYamlFile(path: string, options: YamlOptions = {}): Pro
 }
 
 function positionsIn(text: string, file: string): (offset: number) => Required<Position> {
-  const lines = new LineCounter();
-  lines.addNewLine(0);
   // A fault at the very end belongs to the last line, not to the empty one after it.
-  for (let at = text.indexOf('\n'); at >= 0 && at + 1 < text.length; at = text.indexOf('\n', at + 1)) {
-    lines.addNewLine(at + 1);
-  }
+  const nextStart = (start: number): number => (text.indexOf('\n', start) + 1) % Math.max(text.length, 1);
+  let count = 1;
+  for (let start = nextStart(0); start > 0; start = nextStart(start)) count++;
+  // A typed array, because a file may have millions of lines.
+  const starts = new Uint32Array(count);
+  for (let line = 1; line < count; line++) starts[line] = nextStart(starts[line - 1] ?? 0);
   return (offset) => {
-    const { line, col } = lines.linePos(offset);
-    return { file, line, column: col };
+    let [low, high] = [0, count - 1];
+    while (low < high) {
+      const middle = (low + high + 1) >> 1;
+      if ((starts[middle] ?? 0) <= offset) low = middle;
+      else high = middle - 1;
+    }
+    return { file, line: low + 1, column: offset - (starts[low] ?? 0) + 1 };
   };
-}
-
-function placeAt(root: Place, path: readonly (string | number)[]): Place {
-  let place = root;
-  for (const step of path) {
-    const next = place.inside?.get(String(step));
-    if (!next) break;
-    place = next;
-  }
-  return place;
 }

@@ -1,5 +1,5 @@
 import { Findings } from '../../bundle/findings.js';
-import { manifestsIn } from '../../bundle/manifests.js';
+import { manifestsWithinLimits } from '../../bundle/limits.js';
 import { locate, type SourceContext } from '../../bundle/source/command.js';
 import { openSource } from '../../bundle/source/source.js';
 import type { BundleConfig } from '../../config/bundle-schema.js';
@@ -29,7 +29,9 @@ async function checkSource(bundle: BundleConfig, context: SourceContext): Promis
   const findings = new Findings((message) => warnings.push({ subject: 'bundle', result: 'warning', message }));
   try {
     const { documents } = await openSource(bundle, context).read();
-    const count = documents.flatMap((file) => manifestsIn(file, findings)).length;
+    const manifests = await manifestsWithinLimits(documents, findings, context.signal);
+    for (const { sizeFault } of manifests) if (sizeFault) findings.fault(sizeFault);
+    const count = manifests.length;
     findings.throwFaults();
     const message = `its source has ${count} ${count === 1 ? 'manifest' : 'manifests'}`;
     const remedy = 'correct its source, or set allowEmpty: true';
