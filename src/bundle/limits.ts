@@ -10,6 +10,8 @@ const BUNDLE_LIMITS: ReadLimits = {
   objects: 10_000,
   // The API server refuses a larger request, and comparing such an object would block the process.
   objectMib: 3,
+  // This leaves room for the indentation and escapes of the largest value that fits in an object.
+  scalarMib: 6,
   // A file of mere noise has a fault in every line.
   findings: 1000,
   heapMib: 384,

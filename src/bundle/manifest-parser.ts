@@ -13,6 +13,8 @@ export interface ParseLimits {
   readonly objects: number;
   /** Of one object, as JSON. */
   readonly objectMib: number;
+  /** Of one value, as it is written. */
+  readonly scalarMib: number;
   /** Parsing stops at this many faults, and further warnings are only counted. */
   readonly findings: number;
 }
@@ -43,7 +45,13 @@ export type ParseResult =
   /** `excess` completes "the manifests …". */
   | { readonly is: 'tooLarge'; readonly excess: string };
 
-const NO_LIMITS: ParseLimits = { expandedMib: Infinity, objects: Infinity, objectMib: Infinity, findings: Infinity };
+const NO_LIMITS: ParseLimits = {
+  expandedMib: Infinity,
+  objects: Infinity,
+  objectMib: Infinity,
+  scalarMib: Infinity,
+  findings: Infinity,
+};
 
 function pack({ object, positionOf, fieldLines }: ParsedManifest): PackedManifest {
   const { file, line } = positionOf([]);
@@ -73,7 +81,7 @@ export function parseManifests({ files, limits = NO_LIMITS }: ParseRequest): Par
   let totalBytes = 0;
   for (const file of files) {
     if (findings.isFull) break;
-    for (const document of documentsIn(file, findings)) {
+    for (const document of documentsIn(file, findings, limits.scalarMib)) {
       totalBytes += document.expandedBytes;
       if (totalBytes > limits.expandedMib * MIB)
         return { is: 'tooLarge', excess: `take more than ${limits.expandedMib} MiB with their aliases expanded` };

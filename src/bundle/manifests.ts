@@ -39,10 +39,11 @@ export function manifestsIn(file: SourceFile, findings: Findings): Manifest[] {
 export function* documentsIn(
   { name, bytes }: SourceFile,
   findings: Findings,
+  maxScalarMib?: number,
 ): Generator<{ manifests: Iterable<ParsedManifest>; expandedBytes: number }> {
   const repeated: Problem[] = [];
   try {
-    for (const document of yamlDocuments(bytes, name, (problem) => repeated.push(problem))) {
+    for (const document of yamlDocuments(bytes, name, (problem) => repeated.push(problem), { maxScalarMib })) {
       const identities = [document.positionOf(['kind']), document.positionOf(['metadata'])];
       const problems = repeated.splice(0);
       const joined = problems.filter(({ position }) =>

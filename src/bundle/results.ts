@@ -6,7 +6,7 @@ import { ApiError, explain } from '../kube/errors.js';
 import { apiVersionOf, type KubeObject } from '../kube/object.js';
 import type { Bundle, Run, Tracked } from './bundle.js';
 import { pathIn } from './field-line.js';
-import { describe, type Member } from './members.js';
+import { describe, isCrd, type Member } from './members.js';
 import { isStopped } from './waiting.js';
 
 export function entryOf({ id, tenant }: Bundle, object: Tracked | Member, outcome: Outcome): Entry {
@@ -33,7 +33,7 @@ export class Results {
     return this.errored.size === 0 && ![...this.outcomes.values()].some(isStopped);
   }
 
-  /** The object as this run last saw it, whatever the verdict. */
+  /** The object as this run last saw it, whatever the verdict. See `trimmed` for how much of it is kept. */
   live({ key }: Tracked): KubeObject | undefined {
     return this.outcomes.get(key)?.live;
   }
@@ -53,7 +53,7 @@ export class Results {
     work: (object: T) => Promise<Outcome | undefined>,
   ): Promise<void> {
     const { bundle, observer } = this.run;
-    const ended = await Promise.allSettled(objects.map(work));
+    const ended = await Promise.allSettled(objects.map(async (object) => this.trimmed(await work(object))));
     const fatal: unknown[] = [];
     for (const [index, object] of objects.entries()) {
       const result = ended[index];
@@ -69,6 +69,19 @@ export class Results {
       }
     }
     if (fatal.length > 0) throw fatal[0];
+  }
+
+  /**
+   * An outcome is kept until the next run, and a live object is several times as large as its manifest. So only the
+   * identity is kept, unless a later step reads more: a CRD's schema, a Job's TTL, the content of a ConfigMap that
+   * stays as it is, or the references that a replace waits for.
+   */
+  private trimmed(outcome: Outcome | undefined): Outcome | undefined {
+    const live = outcome?.live;
+    if (!live || isCrd(live) || live.kind === 'Job' || outcome.verdicts.length > 0) return outcome;
+    if (Object.keys(this.run.scope.record.state.replacing).length > 0) return outcome;
+    const { name, namespace, uid } = live.metadata;
+    return { ...outcome, live: { apiVersion: live.apiVersion, kind: live.kind, metadata: { name, namespace, uid } } };
   }
 }
 

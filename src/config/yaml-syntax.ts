@@ -13,6 +13,12 @@ export class YamlFault extends Error {
   }
 }
 
+export interface SyntaxOptions {
+  /** The library needs up to 100 bytes for each character of one value, in pieces too large for a heap limit to stop. */
+  readonly maxScalarMib?: number | undefined;
+  readonly compactionInterval?: number;
+}
+
 export const MAX_DEPTH = 200;
 export const TOO_DEEP = 'lists and maps are nested too deeply';
 
@@ -48,22 +54,22 @@ const PASTING_FAULTS: [sign: RegExp, cause: string][] = [
 ];
 
 /** The syntax tree of each document. Scalars are left as text, and aliases and merge keys as they stand. */
-export function* syntaxTrees(text: string, compactionInterval = COMPACTION_INTERVAL): Generator<SyntaxNode> {
+export function* syntaxTrees(text: string, options: SyntaxOptions = {}): Generator<SyntaxNode> {
   // eslint-disable-next-line no-control-regex
   const control = text.search(/[\x00-\x08\x0b\x0c\x0e-\x1f]/);
   if (control >= 0) throw new YamlFault(control, 'not valid YAML: there is a control character; is this a text file?');
   for (const [start, end] of jsonValueRanges(text) ?? [[0, text.length]])
-    yield* compose(text.slice(start, end), start, compactionInterval);
+    yield* compose(text.slice(start, end), start, options);
 }
 
 /** One tree at a time, so that a long stream is never held whole. */
-function* compose(text: string, offset: number, compactionInterval: number): Generator<SyntaxNode> {
+function* compose(text: string, offset: number, options: SyntaxOptions): Generator<SyntaxNode> {
   let given = 0;
   let strictFault: YamlFault | undefined;
   for (const lexer of [new Lexer(), lenientLexer()]) {
     let seen = 0;
     let fault: YamlFault | undefined;
-    for (const tree of composeWith(lexer, text, offset, compactionInterval)) {
+    for (const tree of composeWith(lexer, text, offset, options)) {
       if (tree instanceof YamlFault) fault = tree;
       else if (++seen > given) yield tree;
     }
@@ -80,8 +86,9 @@ function* composeWith(
   lexer: Lexer,
   text: string,
   offset: number,
-  compactionInterval: number,
+  options: SyntaxOptions,
 ): Generator<SyntaxNode | YamlFault> {
+  const { maxScalarMib = Infinity, compactionInterval = COMPACTION_INTERVAL } = options;
   const parser = new Parser();
   parser.offset = offset;
   const compactor = new Compactor();
@@ -103,6 +110,11 @@ function* composeWith(
     for (const lexeme of lexer.lex(text)) {
       count = !isUnquoted && lexeme === '---' ? 0 : count + 1;
       if (count > MAX_TOKENS) throw new YamlFault(parser.offset, TOO_LONG);
+      if (lexeme.length > maxScalarMib * 2 ** 20)
+        throw new YamlFault(
+          parser.offset,
+          `one value is longer than ${maxScalarMib} MiB; make it smaller, or close its quote`,
+        );
       if (!isUnquoted && mayLackClosingQuote(lexeme)) quoteStartByEnd.set(parser.offset + lexeme.length, parser.offset);
       const standard = !isUnquoted && lexeme.startsWith('"') ? withoutEscapedApostrophes(lexeme) : lexeme;
       yield* parser.next(standard);

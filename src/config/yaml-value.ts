@@ -32,7 +32,7 @@ const TYPES_OF_TAG: Partial<Record<string, string[]>> = {
   [`${STANDARD_TAG}float`]: ['number', 'bigint'],
 };
 
-/** Turns the syntax trees of one file into JSON as kubectl does. Throws `YamlFault`. */
+/** Turns the syntax trees of one file into JSON as kubectl does, and empties them on the way. Throws `YamlFault`. */
 export class ValueReader {
   private readonly anchors = new Map<string, Anchored | 'open'>();
   /** A running estimate of the size of all values so far, with aliases expanded. */
@@ -108,11 +108,14 @@ export class ValueReader {
   private list({ items, offset }: ListNode, depth: number): PlacedValue {
     if (items.length === 0) return { value: [], place: offset };
     const inside = new Array<Place>(items.length);
-    const value = items.map((item, index) => {
+    const value = new Array<Json>(items.length);
+    // Each node is dropped once it is read, so that a large document is never held twice.
+    items.reverse();
+    for (let index = 0, item = items.pop(); item; index++, item = items.pop()) {
       const read = this.node(item, depth + 1);
+      value[index] = read.value;
       inside[index] = read.place;
-      return read.value;
-    });
+    }
     return { value, place: { offset, inside } };
   }
 
@@ -121,7 +124,8 @@ export class ValueReader {
     const object: JsonObject = {};
     const inside = new Map<string, Place>();
     const written = new Map<string, number>();
-    for (const pair of node.items) {
+    const pairs = node.items.reverse();
+    for (let pair = pairs.pop(); pair; pair = pairs.pop()) {
       const { offset } = pair.key;
       const key = isMergeKey(pair.key) ? undefined : this.key(pair.key, depth + 1);
       const read = pair.value ? this.node(pair.value, depth + 1) : { value: null, place: { offset, inside: NO_COLON } };

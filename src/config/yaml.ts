@@ -4,7 +4,7 @@ import { decodeText } from './encoding.js';
 import { InputError, type Position, type Problem } from './input-error.js';
 import { HIDDEN_KEY, shownKey } from './shown-key.js';
 import { lacksColon, linesOf, offsetOf, placeAt, type Lines } from './yaml-place.js';
-import { syntaxTrees, YamlFault } from './yaml-syntax.js';
+import { syntaxTrees, YamlFault, type SyntaxOptions } from './yaml-syntax.js';
 import { ValueReader } from './yaml-value.js';
 
 export interface YamlDocument {
@@ -59,6 +59,7 @@ export function* yamlDocuments(
   bytes: Uint8Array | string,
   file: string,
   onRepeatedKey: (problem: Problem) => void,
+  options?: SyntaxOptions,
 ): Generator<ParsedDocument & { expandedBytes: number }> {
   const { text, lossy } = decodeText(bytes);
   const positionAt = positionsIn(text, file);
@@ -72,7 +73,7 @@ export function* yamlDocuments(
     },
   });
   try {
-    for (const tree of syntaxTrees(text)) {
+    for (const tree of syntaxTrees(text, options)) {
       const { value, place, bytes: expandedBytes } = reader.document(tree);
       if (value === null) continue;
       yield {

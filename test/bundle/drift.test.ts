@@ -3,7 +3,7 @@ import { readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { ManualClock } from '../control/manual-clock.js';
-import { vcsync } from '../support/program.js';
+import { spawnVcsync, vcsync } from '../support/program.js';
 import { startProxy } from '../support/proxy.js';
 import { startWebhook } from '../support/webhook.js';
 import { NO_WRITES, useClusters } from '../support/world.js';
@@ -341,4 +341,31 @@ it('applies the example bundles.yaml', async () => {
     [],
     ['create ConfigMap welcome', 'create Deployment coredns'],
   ]);
+});
+
+describe('a bundle beyond the limits', () => {
+  it('fails alone and with the cause, whatever heap NODE_OPTIONS allows, while the process stays healthy', async () => {
+    const kept = await newKept(world, [settings('x'.repeat(100_000))]);
+    const texts = {
+      // The parser makes an error object for each of these commas.
+      noise: `[${','.repeat(1_900_000)}]`,
+      deep: `${'['.repeat(9000)}${']'.repeat(9000)}`,
+      large: `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {a: ${'x'.repeat(3 * 2 ** 20)}}`,
+    };
+    for (const [name, text] of Object.entries(texts))
+      kept.entry.bundles.push({ name, namespace: kept.name, source: { path: folderOf({ 'all.yaml': text }) } });
+    const running = spawnVcsync(['run', '-c', kept.file()], { ...kept.env, NODE_OPTIONS: '--max-old-space-size=8000' });
+    const causes = () =>
+      Object.fromEntries(
+        running.logs().flatMap(({ bundle, result, cause }) => (result ? [[bundle, cause ?? result]] : [])),
+      );
+    await expect.poll(causes, { timeout: 110_000 }).toEqual({
+      base: 'succeeded',
+      noise: expect.stringContaining('need more than 384 MiB of memory'),
+      deep: expect.stringContaining('nested too deeply'),
+      large: expect.stringContaining('ConfigMap a is larger than 3 MiB'),
+    });
+    expect((await running.fetch('/healthz')).status).toBe(200);
+    expect(await kept.value()).toHaveLength(100_000);
+  });
 });

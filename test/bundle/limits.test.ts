@@ -45,3 +45,26 @@ it('reads each document once where a later one needs the lenient reading', async
   const manifests = await read([named('a'), loose, named('c')].join('---\n'));
   expect(manifests.map(({ object }) => object.metadata.name)).toEqual(['a', 'b', 'c']);
 });
+
+it('refuses one value that is too long before it builds the value', async () => {
+  await expect(read(`a: 1\nb: |\n  c${'\n'.repeat(7 * 2 ** 20)}  d`)).rejects.toThrow(/one value is longer than 6 MiB/);
+});
+
+it('gives the line of a field in a large List, and keeps large integers and __proto__', async () => {
+  const item = (index: number) =>
+    `- apiVersion: v1\n  kind: Pod\n  metadata: {name: p${index}}\n  __proto__:\n  - 1\n  - 9007199254740993\n`;
+  const last = (
+    await read(`kind: List\nitems:\n${Array.from({ length: 500 }, (_, index) => item(index)).join('')}`)
+  )[499]!;
+  expect(Object.entries(last.object)).toContainEqual(['__proto__', [1, 9007199254740993n]]);
+  const paths = [[], ['metadata', 'name'], ['__proto__', 1, 'absent']];
+  expect(paths.map((path) => last.positionOf(path).line)).toEqual([2997, 2999, 3002]);
+});
+
+it('stops a read when its signal aborts', async () => {
+  const stop = new AbortController();
+  const files = [{ name: 'a.yaml', bytes: Buffer.from(`a: ${list('0', 600_000)}`) }];
+  const reading = manifestsWithinLimits(files, new Findings(() => undefined), stop.signal);
+  stop.abort(new Error('stopped'));
+  await expect(reading).rejects.toThrow('stopped');
+});

@@ -9,7 +9,7 @@ import { jsonObject, SEEDED } from '../json/arbitraries.js';
 function read(text: string, compactionInterval: number) {
   const reader = new ValueReader({ lossy: false, onRepeatedKey: () => undefined });
   try {
-    return [...syntaxTrees(text, compactionInterval)]
+    return [...syntaxTrees(text, { compactionInterval })]
       .map((tree) => reader.document(tree))
       .filter(({ value }) => value !== null);
   } catch (error) {

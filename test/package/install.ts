@@ -76,6 +76,10 @@ async function expectSync(label: string, vcsync: (...args: string[]) => string):
   assert.ok(sync().some(({ action, source }: any) => action === 'create' && source.name === name));
   assert.ok((await host.list('sc')).some(({ provisioner }) => provisioner === `a.io/${name}`));
   assert.deepEqual(sync(), []);
+  // A file of this size is parsed in the worker thread, which is a file of its own in the package.
+  const manifest = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name }, data: { a: 'x'.repeat(100_000) } };
+  const file = sandbox.addFile(`${name}.json`, JSON.stringify(manifest));
+  assert.match(vcsync('apply', '-f', file, '--name', name, '--kubeconfig', planes.host.kubeconfig), /1 created/);
   console.log(`ok: ${label}`);
 }
 
