@@ -54,10 +54,11 @@ export class Compactor {
   }
 }
 
-/** The parser goes back to the item before the last for as long as the last holds only comments and spaces. */
-function hasFinishedItems({ items }: Collection): boolean {
+/** Outside brackets, the parser may go back to the previous item while the last holds only comments and spaces. */
+function hasFinishedItems({ type, items }: Collection): boolean {
   const [previous, last] = items.slice(-2);
-  if (!previous || !last || !hasContent(previous) || !hasContent(last)) return false;
+  if (!previous || !last || !hasContent(previous)) return false;
+  if (type !== 'flow-collection' && !hasContent(last)) return false;
   const scalar = previous.key ?? previous.value;
   return !(scalar?.type === 'scalar' && scalar.source.startsWith(PLACEHOLDER));
 }
