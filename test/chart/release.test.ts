@@ -318,3 +318,25 @@ it('cleanup deletes nothing while the release is installed, and the authorities 
   expect(await leftBy()).toEqual(['a-authority']);
   expect(await leftBy('--delete-data')).toEqual([]);
 });
+
+it("a change to the chart's Corefile leaves the Pod template of a CoreDNS that was rolled on such changes", async () => {
+  const { host, sandbox } = world;
+  const tenant = await newTenant({
+    host,
+    virtual: { ...host, createNamespace: async () => Promise.resolve() },
+    sandbox,
+  });
+  const bundle = { ...parse(configIn(await render({}))).tenants[0].bundles[0], namespace: tenant.name };
+  const earlier = {
+    ...bundle,
+    rollOnConfigChange: true,
+    source: { inline: bundle.source.inline.replace(/^ *reload$/m, '') },
+  };
+  Object.assign(tenant.entry, { toHost: {}, bundles: [earlier] });
+  await tenant.sync();
+  const { template } = (await host.get('deployments', tenant.name, 'coredns')).spec;
+  tenant.entry.bundles = [bundle];
+  await tenant.sync();
+  expect((await host.get('configmaps', tenant.name, 'coredns')).data.Corefile).toMatch(/^ *reload$/m);
+  expect((await host.get('deployments', tenant.name, 'coredns')).spec.template).toEqual(template);
+});

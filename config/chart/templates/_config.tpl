@@ -13,7 +13,8 @@
 {{- if and .Values.dns.enabled (eq $tenant.preset "workloads") }}
 {{- $values := set (omit .Values "podSecurityContext") "podSecurityContext" (include "vcsync.podSecurityContext" . | fromJson) }}
 {{- $context := dict "Values" $values "Release" .Release "Chart" .Chart "Capabilities" .Capabilities }}
-{{- $dns := dict "name" "coredns" "namespace" "kube-system" "prune" true "pollInterval" 0 "source" (dict "inline" (include "vcsync.coredns" $context)) }}
+{{- /* CoreDNS reloads its Corefile, so an upgrade of the chart need not restart its Pods. */}}
+{{- $dns := dict "name" "coredns" "namespace" "kube-system" "prune" true "pollInterval" 0 "rollOnConfigChange" false "source" (dict "inline" (include "vcsync.coredns" $context)) }}
 {{- $_ := set $tenant "bundles" (prepend ($tenant.bundles | default list) $dns) }}
 {{- end }}
 {{- else }}

@@ -61,6 +61,7 @@ data:
         forward . /etc/resolv.conf
         cache 30
         loadbalance
+        reload
     }
 ---
 apiVersion: apps/v1

@@ -1,7 +1,7 @@
 {{- if and (include "vcsync.isEnabled" .) (include "vcsync.hasConfigCheck" .) }}
 {{- $name := include "vcsync.name" . }}
 {{- $syncer := .Values.syncer }}
-{{- $hook := dict "helm.sh/hook" "pre-install,pre-upgrade" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $hook := dict "helm.sh/hook" "pre-upgrade" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- include "vcsync.account" (dict "root" . "component" "check" "rights" (include "vcsync.configCheckRights" . | fromYamlArray) "annotations" $hook) }}
 ---
 apiVersion: v1
