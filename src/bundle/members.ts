@@ -108,18 +108,20 @@ function placed({ object, positionOf }: Manifest, { resource, shape }: Kind, fal
 /** In a Secret, an unknown key is shown only if it looks like a field. Anything else may be a misplaced value. */
 function describeFault({ object }: Member, { is, path, complaint }: Fault): string {
   if (is !== 'unknown') return `${shownPath(path)} ${complaint}`;
+  if (!isSecret(object)) return `${shownPath(path)} ${complaint}${colonAdvice(path)}`;
   const key = String(path.at(-1));
   const hasValue = valuesAt(
     object,
     path.map((step) => (typeof step === 'number' ? EVERY : step)),
   ).some((value) => value !== null);
   const looksLikeField = /^[\w.-]+$/.test(key) && (hasValue || complaint.includes(';'));
-  const shown = isSecret(object) && !looksLikeField ? [...path.slice(0, -1), HIDDEN_KEY] : path;
+  const shown = looksLikeField ? path : [...path.slice(0, -1), HIDDEN_KEY];
   return `${shownPath(shown)} ${complaint}${colonAdvice(path)}`;
 }
 
 function checkFields(member: Member, validate: Destination['validate'], findings: Findings): void {
-  for (const fault of check(member.object, member.shape)) {
+  const faults = check(member.object, member.shape);
+  for (const fault of validate === 'strict' ? faults.slice(0, MAX_FAULTS) : faults) {
     const { is, path } = fault;
     const message = `${describe(member.resource.kind, member.name)}: ${describeFault(member, fault)}`;
     const problem = { position: member.positionOf(path), message };
