@@ -24,7 +24,7 @@ tenant:
 replaceRules: []
 immutableFields: []
 
-# A Job that fails an install or an upgrade whose config the syncer would reject.
+# A Job that fails an upgrade whose config the syncer would reject.
 configCheck:
   enabled: true
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { configSchema, rulesSchema } from '../config/schema.js';
+import { configSchema, rulesFileSchema } from '../config/schema.js';
 import { runSchema } from '../converge/record-runs.js';
 import { checksSchema } from './check/result.js';
 import { reportSchema } from './report.js';
@@ -25,7 +25,7 @@ const historySchema = z.array(runSchema).describe('The JSON output of vcsync his
 export function publishedSchemas(): Record<string, object> {
   const schemas = {
     config: configSchema,
-    rules: rulesSchema,
+    rules: rulesFileSchema,
     report: reportSchema,
     history: historySchema,
     sandbox: sandboxSchema,

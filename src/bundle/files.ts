@@ -2,6 +2,7 @@ import { readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { errnoOf, explain } from '../kube/errors.js';
 import type { Findings } from './findings.js';
+import { isUninitializedSubmodule } from './source/file-store.js';
 
 /** The bytes of one file or stream of manifests, with the name that messages give it. */
 export interface SourceFile {
@@ -32,6 +33,10 @@ export async function readPath(root: string, findings: Findings): Promise<Source
       const real = await realpath(path).catch(() => path);
       if (seen.has(real)) return;
       seen.add(real);
+      if (isFolder && (await isUninitializedSubmodule(real))) {
+        const message = 'this is a git submodule that is not checked out; run: git submodule update --init';
+        findings.fault({ position: { file: path }, message });
+      }
       if (!isFolder) files.push({ name: path, bytes: await readFile(path) });
       const names = isFolder ? await readdir(path) : [];
       for (const name of names.filter((one) => !one.startsWith('.')).sort()) await visit(join(path, name));

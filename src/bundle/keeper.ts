@@ -187,7 +187,7 @@ export class Keeper {
         if (state.phase === 'failing') observer.failed(`vcsync trigger goes unheard: ${explain(state.error)}`);
       },
       onChange: ({ after }) => {
-        const news = record.isNewer(after?.metadata.resourceVersion) ? record.refresh() : Promise.resolve();
+        const news = record.isOtherVersion(after?.metadata.resourceVersion) ? record.refresh() : Promise.resolve();
         news.then(
           () => this.heed(),
           (error: unknown) => {

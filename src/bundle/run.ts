@@ -65,5 +65,6 @@ export async function runBundle(run: Run, members: readonly Member[]): Promise<{
     for (const stage of stages.toReversed()) await results.gather(stage, async (one) => applier.finishHandover(one));
   }
   await prune(run, graph, results);
+  await scope.record.writeBatch();
   return { applier, results };
 }

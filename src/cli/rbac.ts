@@ -1,8 +1,8 @@
-import { stringify } from 'yaml';
 import { recordNamesOf } from '../app/bundle-record.js';
 import { EXIT } from '../app/exit-status.js';
 import { hostRbac, type Grantee } from '../app/rbac.js';
 import { checkConfig } from '../app/setup.js';
+import { yamlText } from '../config/yaml-text.js';
 import { nameOfKey } from '../kube/object.js';
 import { setupOptionsOf, type Io } from './io.js';
 
@@ -18,12 +18,7 @@ export async function rbacCommand(
   for (const { tenant, routes } of setup.tenants) {
     const hasLease = setup.config.leaderElection !== false;
     const objects = hostRbac(tenant, await routes(), recordNamesOf(tenant), hasLease, grantee);
-    // Under YAML 1.1, which kubectl reads, a name such as `no` is quoted.
-    io.stdout.write(
-      objects
-        .map((object) => `---\n${stringify(object, { schema: 'yaml-1.1', aliasDuplicateObjects: false })}`)
-        .join(''),
-    );
+    io.stdout.write(objects.map((object) => `---\n${yamlText(object)}`).join(''));
   }
   return EXIT.done;
 }

@@ -23,16 +23,13 @@ export async function resumeCommand(
   const held = report.entries.flatMap((entry) => {
     const stop = stopOf(entry);
     if (stop?.state !== 'held') return [];
-    return [
-      stop.basis === 'delete'
-        ? `  delete     ${titleOf(entry)}`
-        : `  overwrite  ${titleOf(entry)}: ${printable(stop.fields.join(', '))}`,
-    ];
+    const fields = stop.basis === 'overwrite' ? `: ${printable(stop.fields.join(', '))}` : '';
+    return [`  ${stop.basis.padEnd(9)}  ${titleOf(entry)}${fields}`];
   });
   io.stdout.write(
     [
       `The brake of ${options.tenant} is set: ${printable(brake.cause)}.`,
-      `It holds back ${held.length} changes on the host:`,
+      `It holds back ${held.length} changes ${brake.holdOn('host') ? 'on the host' : "in the tenant's cluster"}:`,
       ...held,
       '',
     ].join('\n'),

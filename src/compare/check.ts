@@ -13,6 +13,9 @@ export interface Fault {
   readonly complaint: string;
 }
 
+/** Working out a hint is slow, and an object can have any number of unknown fields. */
+const MAX_HINTS = 100;
+
 /** A struct, and where it stands in the object. */
 interface Home {
   readonly shape: StructShape;
@@ -21,24 +24,27 @@ interface Home {
 
 /** Every field that the server would drop, and every value that it could not decode. A root `status` is no fault. */
 export function check(object: JsonObject, shape: Shape): Fault[] {
-  return faultsIn(object, shape, [], []).filter(({ is, path }) => is !== 'unknown' || path.join() !== 'status');
+  return faultsIn(object, shape, [], [], { left: MAX_HINTS }).filter(
+    ({ is, path }) => is !== 'unknown' || path.join() !== 'status',
+  );
 }
 
-function faultsIn(value: Json, shape: Shape, path: KeyPath, above: readonly Home[]): Fault[] {
+function faultsIn(value: Json, shape: Shape, path: KeyPath, above: readonly Home[], hints: { left: number }): Fault[] {
   if (value === null || shape.type === 'any') return [];
   const malformed = (complaint: string | undefined): Fault[] =>
     complaint === undefined ? [] : [{ is: 'malformed', path, complaint }];
   if (shape.type === 'scalar') return malformed(scalarComplaint(value, shape.format));
   if (shape.type === 'list') {
-    if (Array.isArray(value)) return value.flatMap((item, i) => faultsIn(item, shape.items, [...path, i], above));
+    if (Array.isArray(value))
+      return value.flatMap((item, i) => faultsIn(item, shape.items, [...path, i], above, hints));
     return malformed(`${mustBe('a list', value)}; ${isObject(value) ? 'start each item with "- "' : 'put it in [ ]'}`);
   }
   if (!isObject(value)) return malformed(mustBe('a map', value));
   return entries(value).flatMap(([key, item]): Fault[] => {
-    if (shape.type === 'map') return faultsIn(item, shape.values, [...path, key], above);
+    if (shape.type === 'map') return faultsIn(item, shape.values, [...path, key], above, hints);
     const field = shape.field(key);
-    if (field) return faultsIn(item, field, [...path, key], [{ shape, path }, ...above]);
-    const complaint = `is not a known field${hint(key, { shape, path }, above)}`;
+    if (field) return faultsIn(item, field, [...path, key], [{ shape, path }, ...above], hints);
+    const complaint = `is not a known field${hints.left-- > 0 ? hint(key, { shape, path }, above) : ''}`;
     return [{ is: 'unknown', path: [...path, key], complaint }];
   });
 }

@@ -75,7 +75,7 @@ export class RecordStore {
    * Whether a watch reports a version other than the one in memory. Undefined stands for a deletion. The versions are
    * not ordered, because they go down when the host's etcd is restored.
    */
-  isNewer(resourceVersion: string | undefined): boolean {
+  isOtherVersion(resourceVersion: string | undefined): boolean {
     return resourceVersion === undefined || resourceVersion !== this.secret?.metadata.resourceVersion;
   }
 

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { entries, isObject, type Json } from './value.js';
+import { entries, isObject, put, type Json, type JsonObject } from './value.js';
 
 const MAY_HOLD_BIG_INTEGER = /(?:^|[:,[])\s*-?\d{16}/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*(?:\s*:)?/g;
@@ -11,9 +11,16 @@ export function parseJson(text: string): Json {
   const tagged = text.replace(STRING_OR_NUMBER, (token) =>
     /^-?[1-9]\d*$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${tag}${token}"` : token,
   );
-  return JSON.parse(tagged, (_key, value: Json) =>
-    typeof value === 'string' && value.startsWith(tag) ? BigInt(value.slice(tag.length)) : value,
-  ) as Json;
+  // A reviver would recurse, and run out of stack on a deeply nested value.
+  const root: JsonObject = { value: JSON.parse(tagged) as Json };
+  const unvisited = [root];
+  for (let holder = unvisited.pop(); holder; holder = unvisited.pop()) {
+    for (const [key, value] of Object.entries(holder)) {
+      if (typeof value === 'string' && value.startsWith(tag)) put(holder, key, BigInt(value.slice(tag.length)));
+      else if (typeof value === 'object' && value !== null) unvisited.push(value as JsonObject);
+    }
+  }
+  return root.value ?? null;
 }
 
 /** `JSON.stringify`, with bigints written as numbers. */

@@ -25,8 +25,8 @@ export function watchRecord(record: RecordStore, { host, signal, onNews, onError
   let changes = 0;
   const heed = async (version: string | undefined): Promise<void> => {
     const change = ++changes;
-    const isNewer = record.isNewer(version);
-    for (let failures = 1; isNewer; failures++) {
+    const isOtherVersion = record.isOtherVersion(version);
+    for (let failures = 1; isOtherVersion; failures++) {
       try {
         await record.refresh();
         break;
@@ -37,7 +37,7 @@ export function watchRecord(record: RecordStore, { host, signal, onNews, onError
       }
     }
     // A write of our own that lost a race has read the news before the watch told of it.
-    if (!isNewer && brakeInHand() === told) return;
+    if (!isOtherVersion && brakeInHand() === told) return;
     told = brakeInHand();
     onNews();
   };

@@ -1,3 +1,5 @@
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { startWebhook } from '../support/webhook.js';
 import { useClusters } from '../support/world.js';
@@ -117,6 +119,19 @@ describe('an object that has only moved', () => {
 });
 
 describe('a source that has gone', () => {
+  it('prunes nothing when one of its folders is a git submodule that is not checked out', async () => {
+    const bundle = await newBundle(world.api);
+    await bundle.apply([configMap('web'), configMap('storage')]);
+    const folder = folderOf({
+      '.gitmodules': '[submodule "storage"]\n\tpath = shop/storage\n\turl = ../storage.git\n',
+      'shop/web.yaml': [configMap('web')],
+    });
+    mkdirSync(join(folder, 'shop/storage'));
+    const { status, stderr } = await bundle.command(['-f', join(folder, 'shop'), '--prune']);
+    expect([status, stderr]).toEqual([2, expect.stringContaining('git submodule update --init')]);
+    expect(await bundle.get('cm', 'storage')).toBeDefined();
+  });
+
   it('prunes nothing when it is missing or empty, without consent', async () => {
     const bundle = await newBundle(world.api);
     const [full, empty] = [

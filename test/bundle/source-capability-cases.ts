@@ -99,6 +99,12 @@ export function describeChartCapabilities(world: Parameters<typeof newTenant>[0]
       await process.stop('SIGTERM');
     });
 
+    it("are the cluster's in vcsync check", async () => {
+      const { kept, repository } = await newChart();
+      repository.commit({ 'Chart.yaml': `${CHART_YAML}kubeVersion: '${await serverVersion()}'\n` });
+      expect((await kept.command('check')).stdout).toContain('bundle base: its source has 1 manifest');
+    });
+
     it('are read again for another cluster', async () => {
       const { kept, setCrd } = await newChart();
       await setCrd(true);

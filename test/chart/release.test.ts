@@ -186,7 +186,7 @@ describe('the gateway of a release', () => {
   });
 });
 
-describe('the Job before an install or an upgrade', () => {
+describe('the Job before an upgrade', () => {
   /** Runs the Job's command on the Job's config. `installed` are the values of the running release. */
   async function runJob(values: object, installed?: object) {
     const { sandbox, host } = world;
@@ -205,7 +205,7 @@ describe('the Job before an install or an upgrade', () => {
   }
   const rulesFor = (resource: string) => ({ extraRules: [{ apiGroups: [''], resources: [resource], verbs: ['get'] }] });
 
-  it('accepts the defaults, at an install and at an upgrade', async () => {
+  it('accepts the defaults, with or without an installed config', async () => {
     expect(await runJob({})).toMatchObject({ status: 0 });
     expect(await runJob({ replicas: 2 }, {})).toMatchObject({ status: 0 });
   });

@@ -121,7 +121,7 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- toYaml $rights }}
 {{- end }}
 
-{{/* Not empty where a Job checks the config before an install or an upgrade. */}}
+{{/* Not empty where a Job checks the config before an upgrade. */}}
 {{- define "vcsync.hasConfigCheck" -}}
 {{ if ne (toJson (.Values.configCheck | default dict).enabled) "false" }}yes{{ end }}
 {{- end }}

@@ -1,11 +1,12 @@
 import { Findings } from '../../bundle/findings.js';
 import { manifestsWithinLimits } from '../../bundle/limits.js';
 import { locate, type SourceContext } from '../../bundle/source/command.js';
-import { openSource } from '../../bundle/source/source.js';
+import { discoverCapabilities, openSource } from '../../bundle/source/source.js';
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { GatewayConfig } from '../../config/gateway-schema.js';
 import { transportOf } from '../../config/source-schema.js';
 import { checkIdentity, readIdentity } from '../../gateway/identity.js';
+import type { Cluster } from '../../kube/cluster.js';
 import { failures, skipped, type Check } from './result.js';
 
 function programsOf({ source: { git, helm, kustomize } }: BundleConfig): string[] {
@@ -24,11 +25,13 @@ async function checkProgram(program: string, env: NodeJS.ProcessEnv): Promise<Ch
 }
 
 /** Reads the newest revision, as a run would. Whether the cluster takes the manifests is for `plan` to say. */
-async function checkSource(bundle: BundleConfig, context: SourceContext): Promise<Check[]> {
+async function checkSource(bundle: BundleConfig, context: SourceContext, cluster?: Cluster): Promise<Check[]> {
   const warnings: Check[] = [];
   const findings = new Findings((message) => warnings.push({ subject: 'bundle', result: 'warning', message }));
   try {
-    const { documents } = await openSource(bundle, context).read();
+    // A cluster that is out of reach has been reported. A chart is then rendered with Helm's built-in capabilities.
+    const capabilities = bundle.source.helm && cluster && (await discoverCapabilities(cluster));
+    const { documents } = await openSource(bundle, context).read({ capabilities });
     const manifests = await manifestsWithinLimits(documents, findings, context.signal);
     for (const { sizeFault } of manifests) if (sizeFault) findings.fault(sizeFault);
     const count = manifests.length;
@@ -43,14 +46,20 @@ async function checkSource(bundle: BundleConfig, context: SourceContext): Promis
   }
 }
 
-export async function checkBundles(bundles: readonly BundleConfig[], context: SourceContext): Promise<Check[]> {
+export async function checkBundles(
+  bundles: readonly BundleConfig[],
+  context: SourceContext,
+  cluster?: Cluster,
+): Promise<Check[]> {
   const programs = new Map<string, Check>();
   for (const program of new Set(bundles.flatMap(programsOf)))
     programs.set(program, await checkProgram(program, context.env));
   const checks = [...programs.values()];
   for (const bundle of bundles) {
     const lacking = programsOf(bundle).find((program) => programs.get(program)?.result !== 'ok');
-    const found = lacking ? [skipped('bundle', `not read without ${lacking}`)] : await checkSource(bundle, context);
+    const found = lacking
+      ? [skipped('bundle', `not read without ${lacking}`)]
+      : await checkSource(bundle, context, cluster);
     checks.push(...found.map((check) => ({ ...check, message: `bundle ${bundle.name}: ${check.message}` })));
   }
   return checks;
