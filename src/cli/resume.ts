@@ -29,7 +29,7 @@ export async function resumeCommand(
   io.stdout.write(
     [
       `The brake of ${options.tenant} is set: ${printable(brake.cause)}.`,
-      `It holds back ${held.length} changes ${brake.holdOn('host') ? 'on the host' : "in the tenant's cluster"}:`,
+      `It holds back ${held.length} changes ${brake.reasonToHoldWrites('host') ? 'on the host' : "in the tenant's cluster"}:`,
       ...held,
       '',
     ].join('\n'),

@@ -39,7 +39,7 @@ interface Edit {
 export class RecordStore {
   private current = emptyRecord();
   private secret: KubeObject | undefined;
-  private share = 0;
+  private fractionOfLimit = 0;
   private waiting: Edit[] = [];
   private flushing = false;
   private isStale = false;
@@ -68,7 +68,7 @@ export class RecordStore {
 
   /** Whether there is no room for verdicts on further objects. */
   get isFull(): boolean {
-    return isFull({ share: this.share });
+    return isFull({ fractionOfLimit: this.fractionOfLimit });
   }
 
   /**
@@ -145,10 +145,10 @@ export class RecordStore {
     this.batchTimer = { timer: setTimeout(write, delayMs).unref(), sinceMs };
   }
 
-  private adopt({ state, share }: { state: RecordState; share: number }): void {
+  private adopt({ state, fractionOfLimit }: { state: RecordState; fractionOfLimit: number }): void {
     for (const [key, verdicts] of this.batch) putVerdicts(state, key, verdicts);
     this.current = state;
-    this.share = share;
+    this.fractionOfLimit = fractionOfLimit;
   }
 
   private async flush(): Promise<void> {
@@ -174,12 +174,15 @@ export class RecordStore {
       for (const edit of edits) edit.apply(draft);
       dropOldest(draft);
       if (this.secret && batch.length === 0 && equal(draft as Json, this.current as Json)) return;
-      const { data, share } = packToFit(draft);
-      if (share > 1) throw new Error(`${this.description} cannot hold so much, since a Secret is limited to 1 MiB`);
+      const { data, fractionOfLimit } = packToFit(draft);
+      if (fractionOfLimit > 1)
+        throw new Error(
+          `${this.description} would exceed the 1 MiB limit of a Secret; split the bundle, or replace fewer objects at once`,
+        );
       try {
         await this.write(data);
         for (const [key, verdicts] of batch) if (this.batch.get(key) === verdicts) this.batch.delete(key);
-        this.adopt({ state: draft, share });
+        this.adopt({ state: draft, fractionOfLimit });
         return;
       } catch (error) {
         this.isStale = true;
@@ -202,7 +205,7 @@ export class RecordStore {
     return `the Secret ${keyOf(this.name)} in ${this.cluster.label}`;
   }
 
-  private decode(secret: KubeObject): { state: RecordState; share: number } {
+  private decode(secret: KubeObject): { state: RecordState; fractionOfLimit: number } {
     const where = this.description;
     if (secret.type !== RECORD_TYPE) throw new Error(`${where} is not a vcsync record; rename or delete it`);
     const damaged = `${where} is a damaged vcsync record; restore it, or delete it to start a new one`;
@@ -216,7 +219,7 @@ export class RecordStore {
       throw new Error(`${where} is from a newer vcsync; upgrade this one`);
     const parsed = recordSchema.safeParse(unpacked.stored);
     if (!parsed.success) throw new Error(damaged);
-    return { state: parsed.data, share: unpacked.share };
+    return { state: parsed.data, fractionOfLimit: unpacked.fractionOfLimit };
   }
 }
 

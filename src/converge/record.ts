@@ -61,9 +61,11 @@ export const recordSchema = z.looseObject({
   identity: z.string().optional(),
   brake: brakeSchema.optional(),
   /** Set while the host has shown an older revision than before, with the message that says so. */
-  olderHost: z.string().optional(),
+  hostRollbackReason: z.string().optional(),
   /** When `vcsync resume` last released the brake. */
   resumedAt: z.string().optional(),
+  /** When it last accepted an older state of the tenant's cluster, or another cluster. */
+  revisionsResetAt: z.string().optional(),
   /** The other tenant names under which Pods of this cluster were placed, as accepted by `vcsync resume`. */
   formerTenants: z.array(z.string()).optional(),
   verdicts: z.record(z.string(), z.array(verdictSchema)).default({}),

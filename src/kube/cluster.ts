@@ -153,13 +153,17 @@ export class Cluster {
     }
   }
 
-  /** The etcd revision from which the server now answers for a resource. A name makes the list cheaper. */
-  async revisionOf(resource: Resource, { namespace, name }: Partial<ObjectName>): Promise<string | undefined> {
+  /** Lists the metadata of at most one object, with the etcd revision from which the server answered. */
+  async listOne(
+    resource: Resource,
+    { namespace, name }: Partial<ObjectName>,
+  ): Promise<{ item: KubeObject | undefined; revision: string | undefined }> {
     const fieldSelector = name && `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
     const path = collectionPath(resource, namespace);
     const accept = acceptAs('PartialObjectMetadataList');
     const request = { method: 'GET', path, query: { fieldSelector, limit: '1' }, accept };
-    return (await this.#send(request, attemptAt('list', resource, namespace))).metadata.resourceVersion;
+    const page = await this.#send(request, attemptAt('list', resource, namespace));
+    return { item: this.#itemsOf(page, resource)[0], revision: page.metadata.resourceVersion };
   }
 
   /** One watch request. It resolves when the server ends it cleanly, and throws however else it ends. */

@@ -1,6 +1,7 @@
 import { onAbort, pause, unlessAborted } from './abort.js';
 import { exchanged, NO_USAGE, type Budget } from './budget.js';
 import type { Selection } from './cluster.js';
+import { confirmedRead, type ConfirmedRead } from './confirmed-read.js';
 import { ConnectionError, hasCode } from './errors.js';
 import { ownFeed, type Feed, type Watched } from './feed.js';
 import { ObjectCache, type Difference } from './object-cache.js';
@@ -122,16 +123,11 @@ export class Informer {
     }
   }
 
-  /**
-   * Checks that what the server says of one object, or of any, is not older than what was known: the cache's revision,
-   * and `seenRevision`. It sends a list, because the answer to a `get` has no revision when the object is not found.
-   */
-  async findOlderView(name: ObjectName | undefined, seenRevision?: string): Promise<OlderView | undefined> {
-    const { cluster, resource, namespace } = this.#options;
-    const earlier = name && this.#history.olderListOf(keyOf(name));
-    if (earlier) return earlier;
-    const seen = latestRevision(this.revision, name && this.get(keyOf(name))?.metadata.resourceVersion, seenRevision);
-    return olderView(this.subject, seen, await cluster.revisionOf(resource, name ?? { namespace }));
+  /** Reads one object live, and checks the answer against the cache's revision and `seenRevision`. */
+  async readConfirmed(name: ObjectName, seenRevision?: string): Promise<ConfirmedRead> {
+    const seen = latestRevision(this.revision, this.get(keyOf(name))?.metadata.resourceVersion, seenRevision);
+    const read = await confirmedRead(this.#options, name, { subject: this.subject, seenRevision: seen });
+    return { ...read, olderView: this.#history.olderListOf(keyOf(name)) ?? read.olderView };
   }
 
   /** Leaves `watching` at once, and returns to it only after a list that began later than this call. */

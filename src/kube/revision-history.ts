@@ -5,7 +5,8 @@ export interface OlderView {
   /** For messages: `pods in the host`. */
   readonly subject: string;
   readonly seenRevision: string;
-  readonly answeredRevision: string;
+  /** Absent where the answer had no revision, but lacked an object that it should have had. */
+  readonly answeredRevision?: string;
 }
 
 export function latestRevision(...revisions: (string | undefined)[]): string {

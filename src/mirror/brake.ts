@@ -1,10 +1,11 @@
 import type { TenantConfig } from '../config/schema.js';
 import type { Scope } from '../converge/converge.js';
 import type { Cluster } from '../kube/cluster.js';
+import type { Informer } from '../kube/informer.js';
 import { requireAnchor } from '../kube/namespaces.js';
 import { isLater } from '../kube/object-cache.js';
 import type { KubeObject, ObjectName } from '../kube/object.js';
-import { latestRevision, type OlderView } from '../kube/revision-history.js';
+import { latestRevision, olderView, type OlderView } from '../kube/revision-history.js';
 import type { Flow } from './flow.js';
 import { UID_MARK } from './naming.js';
 import type { Side } from './route.js';
@@ -27,9 +28,10 @@ export interface BrakeOptions {
 }
 
 function describeOlderView({ subject, seenRevision, answeredRevision }: OlderView): string {
+  const answered = answeredRevision === undefined ? 'an earlier etcd revision' : `etcd revision ${answeredRevision}`;
   return (
-    `a read of ${subject} came from revision ${answeredRevision}, although revision ${seenRevision} has been seen; ` +
-    'its etcd was restored, or its address leads to API servers with different data'
+    `an answer for ${subject} came from ${answered}, but vcsync has already seen revision ${seenRevision}; ` +
+    'that cluster was restored, or its address leads to API servers with different data'
   );
 }
 
@@ -72,11 +74,11 @@ export class Brake {
 
   /** The cause with the remedy. */
   get reason(): string | undefined {
-    return this.holdOn('host') ?? this.holdOn('virtual');
+    return this.reasonToHoldWrites('host') ?? this.reasonToHoldWrites('virtual');
   }
 
   /** Why the copies on one side must not be deleted or overwritten, if that is so. The other side is in doubt then. */
-  holdOn(side: Side): string | undefined {
+  reasonToHoldWrites(side: Side): string | undefined {
     const cause = side === 'host' ? this.tenantCause : this.hostCause;
     const effect = this.stopsAllWrites ? 'nothing is mirrored' : 'nothing is deleted or overwritten';
     const where = side === 'host' ? '' : " in the tenant's cluster";
@@ -100,7 +102,9 @@ export class Brake {
 
   /** At a first start, no kind is mirrored before the list of Pods has shown whose cluster this is. */
   awaitsFirstList(flows: readonly Flow[]): boolean {
-    return this.isFirstStart && flows.some(({ route, sources }) => route.kind.placedBy && isInFirstList(sources));
+    return (
+      this.isFirstStart && flows.some(({ route, informers }) => route.kind.placedBy && informers.some(isInFirstList))
+    );
   }
 
   async identify(): Promise<void> {
@@ -130,13 +134,17 @@ export class Brake {
   /** Accepts the clusters as they were last seen, with the orphans that were counted. */
   async release(): Promise<void> {
     const { anchor, orphans, otherTenants } = this;
-    const resumedAt = new Date().toISOString();
+    const resetsRevisions = this.isAnotherCluster || this.olderViewCause('virtual') !== undefined;
+    // It must be later than the last, which may have come from a machine whose clock is ahead.
+    const lastMs = Date.parse(this.options.scope.record.state.resumedAt ?? '') || 0;
+    const resumedAt = new Date(Math.max(Date.now(), lastMs + 1)).toISOString();
     await this.options.scope.record.update((draft) => {
       draft.identity = anchor?.metadata.uid;
       draft.resumedAt = resumedAt;
+      if (resetsRevisions) draft.revisionsResetAt = resumedAt;
       if (otherTenants.length > 0)
         draft.formerTenants = [...otherTenants, ...(draft.formerTenants ?? [])].slice(0, MAX_OTHER_TENANTS);
-      delete draft.olderHost;
+      delete draft.hostRollbackReason;
       if (orphans > 0) draft.brake = { is: 'released', orphans };
       else delete draft.brake;
     });
@@ -155,7 +163,7 @@ export class Brake {
   }
 
   private get hostCause(): string | undefined {
-    return this.options.scope.record.state.olderHost ?? this.olderViewCause('host');
+    return this.options.scope.record.state.hostRollbackReason ?? this.olderViewCause('host');
   }
 
   private get otherTenantsCause(): string | undefined {
@@ -171,7 +179,7 @@ export class Brake {
     return found?.epoch === this.epochOf(side) ? found.cause : undefined;
   }
 
-  /** A Pod that has a copy of ours too is one that feeds several hosts. */
+  /** Skips a Pod that this tenant also has a copy of: its cluster feeds several hosts. */
   private findOtherTenants(flows: readonly Flow[]): string[] {
     const { tenant, tenantsSharingCluster, scope } = this.options;
     const known = [tenant.name, ...tenantsSharingCluster, ...(scope.record.state.formerTenants ?? [])];
@@ -179,7 +187,7 @@ export class Brake {
     for (const flow of flows.filter(({ route }) => route.kind.placedBy)) {
       for (const source of flow.sources?.values() ?? []) {
         const placedBy = flow.route.kind.placedBy?.(source);
-        if (placedBy === undefined || known.includes(placedBy)) continue;
+        if (placedBy === undefined || known.includes(placedBy) || source.metadata.deletionTimestamp) continue;
         const copy = flow.cachedCopyAtPlainName(source.metadata);
         if (flow.copies.filled && copy?.metadata.annotations?.[UID_MARK] !== source.metadata.uid) found.add(placedBy);
       }
@@ -188,12 +196,13 @@ export class Brake {
   }
 
   /** A copy that was made from a later revision than the cache's may only be ahead of the watch, so a read decides. */
-  private async checkSourceRevisions({ copies, sources }: Flow): Promise<void> {
-    const { resumedAt } = this.options.scope.record.state;
+  private async checkSourceRevisions({ copies, sources, route }: Flow): Promise<void> {
+    const { cluster, scope } = this.options;
     let seen = '0';
-    for (const copy of copies.values()) seen = latestRevision(seen, sourceRevisionOf(copy, resumedAt));
-    if (!sources || !isLater(seen, sources.revision) || this.tenantCause !== undefined) return;
-    const view = await sources.findOlderView(undefined, seen);
+    for (const copy of copies.values())
+      seen = latestRevision(seen, sourceRevisionOf(copy, route.naming, scope.record.state));
+    if (!sources || !isLater(seen, sources.revision) || this.isAnotherCluster || this.olderViewCause('virtual')) return;
+    const view = olderView(sources.subject, seen, (await cluster.listOne(route.kind.resource, {})).revision);
     if (view) this.olderViews.set('virtual', { cause: describeOlderView(view), epoch: this.epochOf('virtual') });
   }
 
@@ -201,21 +210,21 @@ export class Brake {
   private async recordCauses(): Promise<void> {
     const { scope, announce } = this.options;
     const { record } = scope;
-    const { brake, olderHost } = record.state;
+    const { brake, hostRollbackReason } = record.state;
     const stopsAllWrites = this.otherTenants.length > 0 || undefined;
     const reason = this.otherTenantsCause ?? this.olderViewCause('virtual');
     const isRecorded = brake?.is === 'set' && (!stopsAllWrites || brake.stopsAllWrites === true);
     if (reason !== undefined && !isRecorded && !this.isAnotherCluster) {
-      await announce(this.holdOn('host') ?? reason);
+      await announce(this.reasonToHoldWrites('host') ?? reason);
       await record.update((draft) => {
         draft.brake = { is: 'set', reason, stopsAllWrites };
       });
     }
     const hostReason = this.olderViewCause('host');
-    if (hostReason !== undefined && olderHost === undefined) {
-      await announce(this.holdOn('virtual') ?? hostReason);
+    if (hostReason !== undefined && hostRollbackReason === undefined) {
+      await announce(this.reasonToHoldWrites('virtual') ?? hostReason);
       await record.update((draft) => {
-        draft.olderHost = hostReason;
+        draft.hostRollbackReason = hostReason;
       });
     }
   }
@@ -265,6 +274,6 @@ export class Brake {
   }
 }
 
-function isInFirstList(informer: Flow['sources']): boolean {
-  return informer !== undefined && !informer.filled && informer.state.phase === 'listing';
+function isInFirstList(informer: Informer): boolean {
+  return !informer.filled && informer.state.phase === 'listing';
 }

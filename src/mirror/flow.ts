@@ -46,7 +46,7 @@ export interface FlowOptions {
 export const referenceTopic = (key: string): string => `referenced ${key}`;
 
 /** The key in `References` for an object that a live copy names, by that object's name on the host. */
-export const HOST_REFERENCE = 'host:';
+export const HOST_REFERENCE_PREFIX = 'host:';
 
 function sourceForm({ metadata, ...object }: KubeObject, owners: MirroredKind['readsOwners']): KubeObject {
   const managers = owners === 'managers' ? metadata.managedFields?.map(({ manager }) => ({ manager })) : undefined;
@@ -82,7 +82,7 @@ export class Flow {
   /** Sources and copies are then cached without their content, and read when needed. */
   readonly onlyReferenced: boolean;
   /** Where only referenced sources are mirrored, the name of each source by the key that its copy would have. */
-  private readonly sourceNames = new Map<string, ObjectName>();
+  private readonly sourceNameByCopyKey = new Map<string, ObjectName>();
   private readonly companions: Flow[] = [];
   /** The UIDs of sources that our own write has removed, until the watch says so too. */
   private readonly gone: Set<string | undefined>;
@@ -177,6 +177,17 @@ export class Flow {
     return this.asSource(object) ?? this.standIn(name);
   }
 
+  /** The same before a delete. `isConfirmed` is false if the answer cannot be relied on. */
+  async confirmSource(
+    name: ObjectName,
+    seenRevision: string | undefined,
+  ): Promise<{ source: KubeObject | undefined; isConfirmed: boolean; olderView?: OlderView | undefined }> {
+    if (!this.isNeeded(name)) return { source: undefined, isConfirmed: true };
+    if (!this.sources) return { source: this.standIn(name), isConfirmed: true };
+    const { object, ...read } = await this.sources.readConfirmed(name, seenRevision);
+    return { ...read, source: this.asSource(object) ?? this.standIn(name) };
+  }
+
   /** For a kind that is never renamed by `create-first`. */
   cachedCopyAtPlainName(source: ObjectName): KubeObject | undefined {
     return this.copies.get(keyOf(this.route.naming.copyOf(source)));
@@ -185,13 +196,13 @@ export class Flow {
   /** The source whose copy has this key, or would have, unless a synced source refers to it anyway. */
   sourceNeededOnlyByCopies(copyKey: string): ObjectName | undefined {
     const copy = this.copies.get(copyKey);
-    const source = copy ? this.route.naming.sourceOf(copy) : this.sourceNames.get(copyKey);
+    const source = copy ? this.route.naming.sourceOf(copy) : this.sourceNameByCopyKey.get(copyKey);
     return source && this.onlyReferenced && !this.isReferenced(source) ? source : undefined;
   }
 
   /** For a plan, in which a copy that would be patched or deleted must stop keeping what it names now. */
   dropReferencesOf(copy: KubeObject): void {
-    this.setReferences(HOST_REFERENCE + this.keyOf(copy.metadata), [], 'write');
+    this.setReferences(HOST_REFERENCE_PREFIX + this.keyOf(copy.metadata), [], 'write');
   }
 
   /** An answer of the server, in the form of a source. Undefined where the route does not select it. */
@@ -247,7 +258,12 @@ export class Flow {
   private isNeeded(name: ObjectName): boolean {
     if (!this.onlyReferenced || this.isReferenced(name)) return true;
     const { references, copyName } = this.options;
-    return references.has(HOST_REFERENCE + targetKey(this.route.to.resource, copyName(this, name)));
+    const { naming, to } = this.route;
+    const onHost = copyName(this, name);
+    if (!references.has(HOST_REFERENCE_PREFIX + targetKey(to.resource, onHost))) return false;
+    // Under `naming: keep`, sources of any namespace share this name, and only the one that has the copy is meant.
+    const copy = naming.options.isHashed ? undefined : this.copies.get(keyOf(onHost));
+    return naming.options.isHashed || (copy !== undefined && naming.claim(copy, name, undefined).is === 'ours');
   }
 
   private standIn(name: ObjectName): KubeObject | undefined {
@@ -258,10 +274,10 @@ export class Flow {
     const name = (after ?? before)?.metadata;
     if (!name) return;
     if (!after) this.gone.delete(before?.metadata.uid);
-    if (this.onlyReferenced && !(before && after)) {
+    if (this.onlyReferenced && this.route.naming.options.isHashed && !(before && after)) {
       const copyKey = keyOf(this.route.naming.copyOf(name));
-      if (after) this.sourceNames.set(copyKey, { namespace: name.namespace, name: name.name });
-      else this.sourceNames.delete(copyKey);
+      if (after) this.sourceNameByCopyKey.set(copyKey, { namespace: name.namespace, name: name.name });
+      else this.sourceNameByCopyKey.delete(copyKey);
     }
     if (this.isNeeded(name)) this.options.listener.onKey(this.keyOf(name), via, via !== 'list');
     this.tellOfSource(name, after && this.lookUp(name), via);
@@ -311,8 +327,8 @@ export class Flow {
     if (name && this.route.to.side === 'host') {
       // After an edit that was refused or blocked, the copy still names what its source no longer does.
       const isLive = copy && !copy.metadata.deletionTimestamp && !this.onlyReferenced;
-      const named = isLive ? this.referencesOf(copy).map((key) => HOST_REFERENCE + key) : [];
-      this.setReferences(HOST_REFERENCE + this.keyOf(name), named, via);
+      const named = isLive ? this.referencesOf(copy).map((key) => HOST_REFERENCE_PREFIX + key) : [];
+      this.setReferences(HOST_REFERENCE_PREFIX + this.keyOf(name), named, via);
     }
     if (vouchesFor) this.setReferences(this.copyTopic(source), copy ? vouchesFor(copy) : [], via);
   }

@@ -4,7 +4,7 @@ import { Budget } from '../kube/budget.js';
 import { Informer } from '../kube/informer.js';
 import { keyOf, nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../kube/object.js';
 import { Dependencies } from './dependencies.js';
-import { Flow, HOST_REFERENCE, referenceTopic, type FlowListener, type FlowOptions, type Via } from './flow.js';
+import { Flow, HOST_REFERENCE_PREFIX, referenceTopic, type FlowListener, type FlowOptions, type Via } from './flow.js';
 import { References } from './references.js';
 import type { Route } from './route.js';
 
@@ -101,8 +101,10 @@ export class Flows {
     for (const key of this.dependencies.dependents(topic)) this.outer.onKey(key, via === 'list' ? via : 'write', false);
     const prefix = referenceTopic('');
     if (!topic.startsWith(prefix)) return;
-    const isOnHost = topic.startsWith(prefix + HOST_REFERENCE);
-    const { resource, objectKey } = splitTargetKey(topic.slice(prefix.length + (isOnHost ? HOST_REFERENCE.length : 0)));
+    const isOnHost = topic.startsWith(prefix + HOST_REFERENCE_PREFIX);
+    const { resource, objectKey } = splitTargetKey(
+      topic.slice(prefix.length + (isOnHost ? HOST_REFERENCE_PREFIX.length : 0)),
+    );
     for (const flow of this.all) {
       if (!flow.dependsOnReferences || resourceName(flow.route.kind.resource) !== resource) continue;
       const source = isOnHost ? flow.sourceNeededOnlyByCopies(objectKey) : nameOfKey(objectKey);

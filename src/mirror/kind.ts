@@ -169,6 +169,14 @@ export class Untranslatable extends Error {
 /** Something that the translation has looked up is still on its way. */
 export class Awaiting extends Error {
   override readonly name = 'Awaiting';
+
+  constructor(
+    message: string,
+    /** When to try again, if no watch will report the end of the wait. */
+    readonly againInMs?: number,
+  ) {
+    super(message);
+  }
 }
 
 export function annotation(key: string): FieldPath {

@@ -1,4 +1,5 @@
 import { amend, dueFields, type Place } from '../converge/amend.js';
+import { StaleError } from '../converge/execute.js';
 import { nameHash } from '../converge/names.js';
 import type { Change } from '../converge/outcome.js';
 import { asRefusal } from '../converge/probes.js';
@@ -106,7 +107,7 @@ export class Pair {
       try {
         if (needsProof(want) && !wasRead) {
           await this.refresh();
-          await this.checkAbsenceOfCopy();
+          await this.confirmAbsenceOfCopy();
           wasRead = true;
           continue;
         }
@@ -120,11 +121,12 @@ export class Pair {
   }
 
   /** Sets the brake if a source would be given up because an older view of the host does not show its copy. */
-  private async checkAbsenceOfCopy(): Promise<void> {
+  private async confirmAbsenceOfCopy(): Promise<void> {
     const { flow, name, tenancy, source, copy } = this;
     if (copy || !source || source.metadata.deletionTimestamp || tenancy.brake.reason !== undefined) return;
-    const older = await flow.copies.findOlderView(tenancy.flows.copyName(flow, name));
-    if (older) tenancy.brake.noteOlderView(flow.route.to.side, older);
+    const { object, isConfirmed, olderView } = await flow.copies.readConfirmed(tenancy.flows.copyName(flow, name));
+    if (olderView) tenancy.brake.noteOlderView(flow.route.to.side, olderView);
+    else if (this.isProven && (object || !isConfirmed)) throw new StaleError('object');
   }
 
   private placeOf({ on }: Want): Place {
@@ -150,7 +152,7 @@ export class Pair {
   private hold(want: Want, fields: readonly string[]): Verdict | undefined {
     const { brake } = this.tenancy;
     const isOnHost = this.flow.route[want.on === 'source' ? 'from' : 'to'].side === 'host';
-    const reason = isOnHost ? brake.holdOn('host') : brake.reason;
+    const reason = isOnHost ? brake.reasonToHoldWrites('host') : brake.reason;
     if (reason === undefined || !(isOnHost || needsProof(want))) return undefined;
     return verdict('held', want.do === 'delete' ? 'delete' : 'overwrite', fields, reason);
   }

@@ -193,13 +193,23 @@ async function convergeCopy(pair: Pair): Promise<Outcome> {
   }
 }
 
+/** The outcome while the brake stops all writes. A source that another tenant has placed also gives its own reason. */
+function stopped(pair: Pair): Outcome {
+  const { tenancy, flow, name, source, copy } = pair;
+  const { kind } = flow.route;
+  const loss = source && !copy && kind.placedBy?.(source) ? kind.loss?.(pair.scene(source, copy)) : undefined;
+  return settledAs(tenancy.flows.copyName(flow, name).name, [
+    ...(loss ? [verdict('refused', 'lost', [], loss)] : []),
+    verdict('held', 'mirror', [], tenancy.brake.reason ?? ''),
+  ]);
+}
+
 /** Brings a source's copy to its wanted state, and then whatever else the kind wants of either. */
 export async function reconcile(pair: Pair): Promise<Outcome> {
   const { kind } = pair.flow.route;
-  const { scope, brake, flows } = pair.tenancy;
+  const { scope, brake } = pair.tenancy;
   const { pacing } = scope;
-  if (brake.stopsAllWrites)
-    return settledAs(flows.copyName(pair.flow, pair.name).name, [verdict('held', 'mirror', [], brake.reason ?? '')]);
+  if (brake.stopsAllWrites) return stopped(pair);
   const outcome = await convergeCopy(pair).catch(async (error: unknown) => {
     // The first error is the one to report, and its retry repeats these wants too.
     if (!(error instanceof Awaiting))

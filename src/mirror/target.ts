@@ -5,10 +5,16 @@ import type { Policy, Target } from '../converge/target.js';
 import { equal } from '../json/value.js';
 import { keyOf, type KubeObject } from '../kube/object.js';
 import { noticeOf } from './events.js';
+import { Awaiting } from './kind.js';
+import { PURPOSE_LABEL, TENANT_LABEL } from './naming.js';
 import type { Pair } from './pair.js';
 import type { FlowScene } from './scene.js';
 import { sourceRevisionOf, withSourceRevision } from './source-revision.js';
 import { translate } from './translate.js';
+
+/** The gateway deletes a reservation after 10 s. The rest is room for two clocks that differ. */
+const RESERVATION_WAIT_MS = 30_000;
+const RESERVATION_POLL_MS = 1_000;
 
 export interface Translation {
   /** What is sent at creation. */
@@ -28,15 +34,28 @@ function ownRules(kind: string): RulesConfig {
 
 /** Stand-in nodes and imported Events hold nothing of the tenant's, and the brake leaves them alone. */
 function holdOf({ tenancy, flow: { route } }: Pair): string | undefined {
-  return route.to.side === 'virtual' && route.kind.incidental ? undefined : tenancy.brake.holdOn(route.to.side);
+  return route.to.side === 'virtual' && route.kind.incidental
+    ? undefined
+    : tenancy.brake.reasonToHoldWrites(route.to.side);
 }
 
-/** Sets the brake if the source's cluster answers from an older revision than one already seen. */
-async function checkViewOfSource({ tenancy, flow, name, copy }: Pair): Promise<void> {
-  const { from, kind } = flow.route;
-  if (from.side === 'host' && kind.incidental) return;
-  const older = await flow.sources?.findOlderView(name, sourceRevisionOf(copy, tenancy.scope.record.state.resumedAt));
-  if (older) tenancy.brake.noteOlderView(from.side, older);
+/** Reads the source live before a delete. Undefined if the answer proves nothing; an older view also sets the brake. */
+async function confirmedSource(pair: Pair): Promise<{ source: KubeObject | undefined } | undefined> {
+  const { tenancy, flow, name, copy } = pair;
+  const { from, kind, naming } = flow.route;
+  const seenRevision = copy && sourceRevisionOf(copy, naming, tenancy.scope.record.state);
+  const { source, isConfirmed, olderView } = await flow.confirmSource(name, seenRevision);
+  // After the read, so that the answer cannot have come from a cluster that was swapped in unnoticed.
+  await tenancy.brake.identify();
+  if (olderView && !(from.side === 'host' && kind.incidental)) tenancy.brake.noteOlderView(from.side, olderView);
+  return isConfirmed && holdOf(pair) === undefined ? { source } : undefined;
+}
+
+/** Whether the gateway has just made this Service to hold an address, and will either hand it over or delete it. */
+function isFreshReservation({ metadata }: KubeObject, tenant: string): boolean {
+  const { [TENANT_LABEL]: owner, [PURPOSE_LABEL]: purpose } = metadata.labels ?? {};
+  const ageMs = Date.now() - Date.parse(metadata.creationTimestamp ?? '');
+  return owner === tenant && purpose === 'reservation' && ageMs < RESERVATION_WAIT_MS;
 }
 
 /** The cache of copies. Where that lacks their content, the pair has read its own copy. */
@@ -49,7 +68,7 @@ function cacheOf({ flow, copy }: Pair): Target['cache'] {
 }
 
 /** What is sent to create a copy: the compared part, the rest of the translation, and the source's revision. */
-function completed(
+function objectToCreate(
   { tenancy, flow, source }: Pair,
   translation: Translation | undefined,
   object: KubeObject,
@@ -58,8 +77,9 @@ function completed(
   const annotations = { ...whole.metadata.annotations, ...object.metadata.annotations };
   const copy = { ...whole, metadata: { ...object.metadata, annotations } };
   // While the brake is set, the revision may be that of another cluster.
-  const isNoted = source && flow.route.to.side === 'host' && tenancy.brake.holdOn('host') === undefined;
-  return isNoted ? withSourceRevision(copy, source, tenancy.scope.record.state.resumedAt) : copy;
+  const notesRevision =
+    source && flow.route.to.side === 'host' && tenancy.brake.reasonToHoldWrites('host') === undefined;
+  return notesRevision ? withSourceRevision(copy, source, tenancy.scope.record.state) : copy;
 }
 
 function policyOf(pair: Pair): Policy {
@@ -106,20 +126,20 @@ export function targetOf(
       // The copy of an earlier source that the cache had not shown. Whether it must go first is for a fresh look to say.
       if (wanted && kind.supersedes && claim.is === 'outlived' && live.metadata.uid !== copy?.metadata.uid)
         throw new StaleError('object');
+      if (wanted && isFreshReservation(live, tenancy.tenant.name))
+        throw new Awaiting('its reservation is being handed over', RESERVATION_POLL_MS);
       return claim;
     },
     nameIsUnique: naming.options.isHashed,
     complete: (object) => {
       // The copy went while we worked on it. Whether there may be another is for a fresh look to say.
       if (kind.isSpent && copy) throw new StaleError('object');
-      return completed(pair, translation, object);
+      return objectToCreate(pair, translation, object);
     },
     confirm: async () => {
-      const fresh = await flow.readSource(name);
-      // After the read, so that the answer cannot have come from a cluster that was swapped in unnoticed.
-      await tenancy.brake.identify();
-      await checkViewOfSource(pair);
-      if (holdOf(pair) !== undefined) return false;
+      const confirmed = await confirmedSource(pair);
+      if (!confirmed) return false;
+      const fresh = confirmed.source;
       return (
         stillHolds?.(fresh) ?? equal(fresh && (await translationOf(pair, pair.scene(fresh, copy)))?.compared, wanted)
       );

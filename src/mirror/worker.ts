@@ -191,7 +191,7 @@ export class Worker {
       if (!(error instanceof Awaiting)) throw error;
       this.gate.defer(key);
       if (mode === 'sync') this.awaiting.set(key, error.message);
-      return { ...settledAs(flows.copyName(flow, pair.name).name), waiting: error.message };
+      return { ...settledAs(flows.copyName(flow, pair.name).name), waiting: error.message, againInMs: error.againInMs };
     });
     if (mode !== 'plan' && (pair.copy !== known || pair.changes.source || outcome.fresh.length > 0))
       flows.noteNews(flow, pair.name, pair.copy, known);

@@ -204,3 +204,29 @@ it("leaves the conditions that the tenant's own controllers set on a claim, and 
   await tenant.sync();
   expect(await conditions()).toMatchObject([condition('Unused')]);
 });
+
+it("gives a Pod no other namespace's Secret under naming: keep", async () => {
+  const tenant = await newWorkloads(world);
+  tenant.entry.toHost.secrets = { naming: 'keep' };
+  const { name: namespace } = await newTenant(world);
+  await world.virtual.create({ apiVersion: 'v1', kind: 'Secret', metadata: { name: 'password', namespace } });
+  await tenant.pod('web', { volumes: [{ name: 'password', secret: { secretName: 'password' } }] });
+  await tenant.sync();
+  await tenant.expectQuietRestart();
+  expect(await world.host.get('secrets', tenant.name, 'password')).toBeUndefined();
+});
+
+it("waits for the gateway's reservation at a Service's name, and reports no conflict", async () => {
+  const tenant = await newWorkloads(world);
+  const proxy = await proxied(tenant, 'host');
+  const service = await tenant.service('web');
+  const name = (await tenant.command('plan', '-o', 'json')).json.changes[0].target.name;
+  const labels = { 'vcsync.io/tenant': tenant.name, 'vcsync.io/purpose': 'reservation' };
+  const metadata = { namespace: tenant.name, name, labels };
+  const reservation = await world.host.create({ apiVersion: 'v1', kind: 'Service', metadata, spec: service.spec });
+  await tenant.start();
+  await expect.poll(() => proxy.requests({ verb: 'get', name }).length).toBeGreaterThan(1);
+  await world.host.delete(reservation);
+  await tenant.awaitCopy(service);
+  expect((await tenant.writes()).virtual).toEqual([]);
+});

@@ -2,7 +2,7 @@
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { startProxy } from '../support/proxy.js';
 import { uniqueName, useClusters } from '../support/world.js';
-import { bindClaim, newWorkloads, startPod, statusOf, type Workloads } from './fixtures.js';
+import { bind, bindClaim, newWorkloads, startPod, statusOf, type Workloads } from './fixtures.js';
 
 const world = useClusters({ host: {}, virtual: {} });
 /** It has an etcd of its own, whose revision stays below that of the other two. */
@@ -38,7 +38,7 @@ const resume = async (tenant: Workloads) => tenant.command('resume', '--tenant',
 const brakeOf = async (tenant: Workloads) => (await tenant.command('status', '-o', 'json')).json.tenants[0].brake;
 const deletesOn = async (side: Side, tenant: Workloads) =>
   (await world[side].writes(tenant.name)).filter((write) => write.startsWith('delete'));
-const saysBrake = (syncer: { logs(): any[] }) => syncer.logs().some(({ msg }) => msg.includes('has been seen'));
+const saysBrake = (syncer: { logs(): any[] }) => syncer.logs().some(({ msg }) => msg.includes('has already seen'));
 
 describe("an older view of the tenant's cluster", () => {
   it('sets the brake under a running syncer for a single Pod, and resume accepts it', async () => {
@@ -70,7 +70,7 @@ describe("an older view of the tenant's cluster", () => {
     await runningPod(tenant, 'web');
     await address.leadToBackup();
 
-    expect(await brakeOf(tenant)).toContain('has been seen');
+    expect(await brakeOf(tenant)).toContain('has already seen');
     await tenant.sync(3);
     await tenant.expectQuietRestart(3);
     expect(await deletesOn('host', tenant)).toEqual([]);
@@ -93,6 +93,22 @@ describe("an older view of the tenant's cluster", () => {
     await world.virtual.patch(secret, { stringData: { password: 'x' } });
 
     await expect.poll(() => saysBrake(syncer)).toBe(true);
+    expect(await deletesOn('host', tenant)).toEqual([]);
+  });
+
+  it('proves no absence when a load balancer sends only some requests to it, also after a resume', async () => {
+    const tenant = await newWorkloads(world);
+    const address = await addressOf(tenant, 'virtual');
+    await address.backUp();
+    await runningPod(tenant, 'web');
+    await address.leadToBackup();
+    await tenant.sync(3);
+    await address.leadTo(world.virtual.plane);
+    await resume(tenant);
+
+    const planeFor = ({ query }: any) => (query.limit === '1' ? world.virtual.plane : spare.older.plane);
+    address.on({}, { before: async (request) => address.leadTo(planeFor(request)) });
+    expect((await tenant.command('sync')).status).not.toBe(0);
     expect(await deletesOn('host', tenant)).toEqual([]);
   });
 
@@ -144,6 +160,39 @@ describe("a restore of the host's etcd", () => {
       await tenant.sync();
     },
   );
+
+  it('stops the copy of a running Pod that the host has scheduled again, on another node', async () => {
+    const tenant = await newWorkloads(world);
+    const address = await addressOf(tenant, 'host');
+    const pod = await tenant.pod('job', { restartPolicy: 'Never' });
+    await tenant.sync();
+    const copy = await tenant.copyOf(pod);
+    await address.backUp();
+    await startPod(world.host, copy);
+    await tenant.sync();
+    await address.leadToBackup();
+    await bind(spare.older, copy, 'node-2');
+    await tenant.sync();
+    expect((await spare.older.read(copy)).metadata.deletionTimestamp).toBeDefined();
+    expect((await world.virtual.read(pod)).status.phase).toBe('Running');
+  });
+
+  it('is not taken to have happened where one cluster feeds two hosts, whose copies differ', async () => {
+    const tenant = await newWorkloads(world);
+    const { name: second } = await newWorkloads(world);
+    tenant.config.tenants.push({ ...tenant.entry, name: second, hostNamespace: second });
+    const [pod, claim] = [await tenant.pod('job', { restartPolicy: 'Never' }), await tenant.claim('data')];
+    await tenant.sync();
+    await bindClaim(world.host, await tenant.copyOf(claim));
+    const copy = await startPod(world.host, await tenant.copyOf(pod));
+    await tenant.sync();
+    await bindClaim(world.host, (await world.host.list('pvc', second))[0]);
+    await startPod(world.host, (await world.host.list('pods', second))[0], 'Succeeded');
+    await tenant.sync();
+    await tenant.sync();
+    expect((await world.host.read(copy)).metadata.deletionTimestamp).toBeUndefined();
+    expect(await tenant.reasons(claim)).toEqual([]);
+  });
 
   it('leaves the status of a Pod that succeeded when the kubelet fails its stopped copy', async () => {
     const tenant = await newWorkloads(world);
@@ -202,13 +251,13 @@ describe('a cluster whose Pods were placed under another tenant name', () => {
     await tenant.writes();
     tenant.entry.name = uniqueName('renamed');
 
-    const { warnings } = await tenant.sync(3);
+    const { warnings } = await tenant.sync(1);
     expect(warnings).toEqual([expect.stringContaining(`placed under the tenant name ${tenant.name}`)]);
     const writes = await tenant.writes();
     expect(writes.host.filter((write) => !write.endsWith(`vcsync.tenant.${tenant.entry.name}`))).toEqual([]);
     expect(writes.virtual).toEqual([expect.stringMatching(/^create events kube-system/)]);
     expect(await brakeOf(tenant)).toContain('renamed, or this cluster is a clone');
-    await tenant.expectQuietRestart(3);
+    await tenant.expectQuietRestart(1);
 
     const syncer = await tenant.run();
     expect((await resume(tenant)).status).toBe(0);

@@ -23,9 +23,8 @@ const DRIVER = 'vcsync.io';
 const RECLAIM_POLICY = parsePath('spec.persistentVolumeReclaimPolicy');
 /** On the tenant's claim, once its copy has been bound. */
 const WAS_BOUND = 'vcsync.io/bound';
-/** Beside it, `v1 DIGEST` for the name of the host's volume, or `v1 lost` once the copy has been seen without it. */
+/** Beside it, `v1 TENANT DIGEST` for the name of the host's volume, or `v1 TENANT lost` once the copy has lost it. */
 const BOUND_TO = 'vcsync.io/bound-to';
-const BINDING_LOST = 'v1 lost';
 /** The conditions that report work on the volume, which only the host does. */
 const HOST_CONDITIONS = [
   'Resizing',
@@ -195,14 +194,20 @@ const standInVolume: Companion = {
   ],
 };
 
-const volumeDigestOf = (copy: KubeObject): string => `v1 ${nameHash(textAt(copy, 'spec', 'volumeName') ?? '')}`;
+const boundToValue = (tenant: string, volume: string): string => `v1 ${tenant} ${volume}`;
+const volumeDigestOf = (copy: KubeObject): string => nameHash(textAt(copy, 'spec', 'volumeName') ?? '');
 
 /** Whether a copy that was once bound has no volume now, or another one. */
-function hasLostBinding(source: KubeObject, copy: KubeObject): boolean {
-  const { [WAS_BOUND]: wasBound, [BOUND_TO]: boundTo } = source.metadata.annotations ?? {};
+function hasLostBinding({ source, tenant }: Scene, copy: KubeObject): boolean {
+  const { annotations = {}, finalizers = [] } = source.metadata;
+  const { [WAS_BOUND]: wasBound, [BOUND_TO]: boundTo } = annotations;
   if (wasBound === undefined || copy.metadata.deletionTimestamp) return false;
   const isUnbound = textAt(copy, 'status', 'phase') === 'Pending';
-  return isUnbound || (boundTo !== undefined && boundTo !== volumeDigestOf(copy));
+  if (boundTo?.startsWith(boundToValue(tenant.name, '')))
+    return isUnbound || boundTo !== boundToValue(tenant.name, volumeDigestOf(copy));
+  // Where one cluster feeds several hosts, the copy that was bound may be another tenant's.
+  const isShared = finalizers.some((one) => one.endsWith(finalizerOf('')) && one !== finalizerOf(tenant.name));
+  return isUnbound && boundTo === undefined && !isShared;
 }
 
 /** The loss is noted on the tenant's claim, so that it is still reported once the host has provisioned a new volume. */
@@ -213,8 +218,8 @@ function reportLostBinding(scene: Scene): Want {
     "the host's claim lost the volume that it was bound to, as after a restore of the host, and its data may be gone; " +
       `check the data, then remove the annotation ${BOUND_TO} from this claim, or delete the claim and make it again`,
   );
-  const next = withValueAt(source, ['metadata', 'annotations', BOUND_TO], BINDING_LOST);
-  return { on: 'source', label: 'the note of its lost volume', do: 'set', object: source, next, needsProof: true };
+  const next = withValueAt(source, ['metadata', 'annotations', BOUND_TO], boundToValue(scene.tenant.name, 'lost'));
+  return { on: 'source', label: `the annotation ${BOUND_TO}`, do: 'set', object: source, next, needsProof: true };
 }
 
 /** The host's status, with the conditions that the tenant's own controllers have set left as they are, in their order. */
@@ -245,14 +250,14 @@ function wants(scene: Scene): (Want | undefined)[] {
   if (textAt(copy, 'status', 'phase') === 'Lost')
     scene.warn('status.phase', "the host's claim has lost its volume, and its data may be gone");
   if (!copy || source.metadata.deletionTimestamp) return [];
-  const lost = hasLostBinding(source, copy) ? reportLostBinding(scene) : undefined;
+  const lost = hasLostBinding(scene, copy) ? reportLostBinding(scene) : undefined;
   if (!isBound(copy)) return [lost];
   const standIn = scene.companion(PURPOSE).live;
   const volumeName = textAt(source, 'spec', 'volumeName') ?? standIn?.metadata.name;
   // Bound to a volume that is not there yet, the tenant's controller would call the claim lost.
   const bound = volumeName && { 'pv.kubernetes.io/bind-completed': 'yes' };
   const isFirstBinding = source.metadata.annotations?.[WAS_BOUND] === undefined;
-  const boundTo = isFirstBinding ? { [BOUND_TO]: volumeDigestOf(copy) } : undefined;
+  const boundTo = isFirstBinding ? { [BOUND_TO]: boundToValue(scene.tenant.name, volumeDigestOf(copy)) } : undefined;
   const annotations = { ...source.metadata.annotations, ...bound, ...boundTo, [WAS_BOUND]: 'true' };
   const next = withValueAt(
     { ...source, metadata: { ...source.metadata, annotations } },

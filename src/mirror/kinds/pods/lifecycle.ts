@@ -211,8 +211,9 @@ function placement({ source, tenant }: Scene, copy: KubeObject): Want | undefine
   const annotations = { [PLACED_BY]: tenant.name, [PLACED_AS]: nameHash(keyOf(copy.metadata)) };
   const want = { on: 'source', label: 'its node', object: source } as const;
   if (!textAt(source, 'spec', 'nodeName')) return { ...want, do: 'bind', nodeName, annotations };
-  // Two tenants of one cluster must not take turns.
-  if ((source.metadata.annotations?.[PLACED_BY] ?? tenant.name) !== tenant.name) return undefined;
+  // Two tenants of one cluster must not take turns. A name that came with an export is replaced when the copy starts.
+  const isExported = placedBy(source) === undefined && (hasStarted(copy) || holds(copy, 'PodScheduled'));
+  if ((source.metadata.annotations?.[PLACED_BY] ?? tenant.name) !== tenant.name && !isExported) return undefined;
   const next = withValueAt(source, ['metadata', 'annotations'], { ...source.metadata.annotations, ...annotations });
   return { ...want, do: 'set', next };
 }
@@ -225,16 +226,20 @@ function wouldRunAgain({ source, tenant }: Scene, copy: KubeObject): boolean {
   if (hasEnded(copy) || copy.metadata.deletionTimestamp || source.metadata.deletionTimestamp) return false;
   if (hasEnded(source)) return (placedBy(source) ?? tenant.name) === tenant.name;
   const wasPlacedAsThisCopy = source.metadata.annotations?.[PLACED_AS] === nameHash(keyOf(copy.metadata));
-  return placedBy(source) === tenant.name && wasPlacedAsThisCopy && textAt(copy, 'spec', 'nodeName') === undefined;
+  return (
+    placedBy(source) === tenant.name &&
+    wasPlacedAsThisCopy &&
+    textAt(copy, 'spec', 'nodeName') !== textAt(source, 'spec', 'nodeName')
+  );
 }
 
 function stopCopy(source: KubeObject, copy: KubeObject): Want {
   const message =
     `the host's Pod is ${phaseOf(copy)} although this Pod has already ${hasEnded(source) ? 'ended' : 'had a node'}, ` +
-    'as after a restore of the host; it is deleted, because a Pod is never run twice';
+    "as after a restore of the host; vcsync deleted the host's Pod, so that it does not run twice";
   return {
     on: 'copy',
-    label: 'its stop',
+    label: 'it would run a second time',
     do: 'delete',
     object: copy,
     gracePeriodSeconds: undefined,
@@ -248,12 +253,14 @@ export function lifecycleWants(scene: Scene): (Want | undefined)[] {
   const { source, copy } = scene;
   if (!copy) return isSpent(scene) && !isStranger(scene) && !isElsewhere(scene) ? aftermath(scene) : [];
   if (wouldRunAgain(scene, copy)) return [stopCopy(source, copy)];
+  // Where one cluster feeds several hosts, the Pod shows the status of the copy that gave it its node.
+  const isPlacedByAnother = (placedBy(source) ?? scene.tenant.name) !== scene.tenant.name;
+  const wouldGoBack = hasEnded(source) ? phaseOf(copy) !== phaseOf(source) : hasStarted(source) && !hasStarted(copy);
+  const keepsStatus = isPlacedByAnother || wouldGoBack;
   return [
     placement(scene, copy),
     deletion(source, copy),
-    hasEnded(source) && phaseOf(copy) !== phaseOf(source)
-      ? undefined
-      : wantStatus('source', source, statusFor(scene, copy)),
+    keepsStatus ? undefined : wantStatus('source', source, statusFor(scene, copy)),
     gatesToHost(source, copy),
   ];
 }
