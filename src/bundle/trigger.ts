@@ -32,9 +32,9 @@ export type Trigger =
       readonly answers: number;
     };
 
-/** Whether the last run that began has succeeded. One that was cut short has no entry. */
+/** Whether the last run that began has succeeded, on this cluster. One that was cut short has no entry. */
 export function isUpToDate({ history, accepted }: TriggerFacts['runs']): boolean {
-  return history[0]?.result === 'succeeded' && !accepted?.isUnfinished;
+  return history[0]?.result === 'succeeded' && !accepted?.isUnfinished && !accepted?.isForOtherCluster;
 }
 
 /** A retry is a reason only where there is no other. */

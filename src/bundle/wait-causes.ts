@@ -80,17 +80,22 @@ async function explainClaim(site: Site, claim: KubeObject, reason: string): Prom
   const name =
     claim.metadata.annotations?.['volume.beta.kubernetes.io/storage-class'] ??
     textAt(claim, 'spec', 'storageClassName');
-  if (!name) return pending(`${reason}; it has no StorageClass, so it needs a matching PersistentVolume`);
-  const storageClass = await ifReadable(site.cluster.get(STORAGE_CLASSES, { name }));
-  if (storageClass === undefined) return pending(`${reason}; its StorageClass ${name} does not exist`);
-  if (storageClass !== 'unreadable')
+  const storageClass = name ? await ifReadable(site.cluster.get(STORAGE_CLASSES, { name })) : undefined;
+  if (storageClass !== undefined && storageClass !== 'unreadable')
     return storageClass.volumeBindingMode === 'WaitForFirstConsumer' ? AWAITS_CONSUMER : undefined;
+  // A tenant's PVC is bound on the host. The host's Events reach the tenant even where its StorageClasses do not.
   const events = await eventsOf(site, claim);
   if (events.some((event) => event.reason === 'WaitForFirstConsumer')) return AWAITS_CONSUMER;
+  if (storageClass === undefined) {
+    const cause = name
+      ? `its StorageClass ${name} does not exist in this cluster`
+      : 'it has no StorageClass, so it needs a matching PersistentVolume';
+    return pending(withDetail(`${reason}; ${cause}`, lastWarning(events)));
+  }
   return pending(
     withDetail(
       reason,
-      lastWarning(events) ?? `vcsync cannot read the StorageClass ${name} to see whether it waits for a Pod`,
+      lastWarning(events) ?? `vcsync cannot read the StorageClass ${name ?? ''} to see whether it waits for a Pod`,
     ),
   );
 }

@@ -114,6 +114,19 @@ export function describeChartCapabilities(world: Parameters<typeof newTenant>[0]
       expect(actionsOf((await kept.command('sync', '-o', 'json')).json)).toEqual([]);
     });
 
+    it('are read again after a restart, if the first run on another cluster was cut short', async () => {
+      const { kept } = await newChart();
+      await kept.sync();
+      await world.virtual.delete(await kept.get('version'));
+      await kept.editRecord((state) => {
+        state.inventory = {};
+        state.runs.accepted.isForOtherCluster = true;
+      });
+      const running = await kept.keep();
+      await expect.poll(() => running.runs).toEqual(['retry succeeded']);
+      expect(await kept.value('version')).toBe(await serverVersion());
+    });
+
     it('fail the run while discovery is incomplete, and the applied revision is still repaired', async () => {
       const { kept, repository, group, setCrd, setServed } = await newChart();
       await setCrd(true);

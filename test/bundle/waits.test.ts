@@ -39,7 +39,7 @@ describe('--wait', () => {
 });
 
 describe('a wait that cannot end', () => {
-  const claim = (storageClassName: string, metadata = {}) =>
+  const claim = (storageClassName: string | undefined, metadata = {}) =>
     objectOf('v1', 'PersistentVolumeClaim', 'data', {
       metadata,
       spec: { storageClassName, accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
@@ -108,6 +108,13 @@ describe('a wait that cannot end', () => {
     await bundle.apply([claim('any')], ['--wait']);
   });
 
+  it.each(['of-the-host', undefined])('goes by the Events of a PVC whose class %s is not in this cluster', async (name) => {
+    const bundle = await newBundle(world.api);
+    await bundle.apply([claim(name)]);
+    await eventAbout(await bundle.get('pvc', 'data'), 'Normal', 'WaitForFirstConsumer');
+    expect((await bundle.apply([claim(name)], briefly)).warnings).toEqual([expect.stringContaining('first Pod')]);
+  });
+
   it('names a missing StorageClass, and what blocks a Pod of a workload', async () => {
     const bundle = await newBundle(world.api);
     await world.api.create(objectOf('v1', 'ServiceAccount', 'own', { metadata: { namespace: bundle.name } }));
@@ -123,7 +130,7 @@ describe('a wait that cannot end', () => {
     });
     const { changes } = await bundle.apply([claim('absent'), deployment('web')], briefly, 1);
     expect(changes.map(({ reason }: any) => reason)).toEqual([
-      expect.stringContaining('its StorageClass absent does not exist'),
+      expect.stringContaining('its StorageClass absent does not exist in this cluster'),
       expect.stringContaining('Pod web-1: container app is in ImagePullBackOff'),
     ]);
   });
