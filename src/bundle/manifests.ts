@@ -3,7 +3,7 @@ import { textComplaint } from '../compare/check.js';
 import { InputError, type Problem } from '../config/input-error.js';
 import { formatKeyPath, type KeyPath } from '../config/key-hints.js';
 import { nearest } from '../config/nearest.js';
-import { shownKey } from '../config/shown-key.js';
+import { HIDDEN_KEY, shownKey } from '../config/shown-key.js';
 import { yamlDocuments, type ParsedDocument, type YamlDocument } from '../config/yaml.js';
 import type { Lines } from '../config/yaml-place.js';
 import { at, isObject, objectAt, own, textAt, type Json, type JsonObject } from '../json/value.js';
@@ -11,7 +11,7 @@ import type { KubeObject } from '../kube/object.js';
 import { asAuthored } from './authored.js';
 import type { SourceFile } from './files.js';
 import type { Findings } from './findings.js';
-import { secretKeyFaults } from './secret-keys.js';
+import { isSecret, secretKeyFaults } from './secret-keys.js';
 
 /** One object as its author wrote it, less what a server or an earlier apply added. Only its identity is checked. */
 export interface Manifest {
@@ -26,6 +26,8 @@ export interface ParsedManifest extends Manifest {
 }
 
 const HELM_HOOK = 'helm.sh/hook';
+/** A line that is indented too far becomes part of the value above it, and may be a line of a Secret's data. */
+const SEVERAL_WORDS = /\S\s+\S/;
 
 /** The objects in one file, parsed on this thread. Lists are unwrapped, and Helm's hooks are left out with a warning. */
 export function manifestsIn(file: SourceFile, findings: Findings): Manifest[] {
@@ -100,7 +102,8 @@ function manifestOf(
     return [];
   };
   if (!isObject(value)) return fault([], 'this is no Kubernetes object; a manifest is a map with apiVersion and kind');
-  const name = textAt(value, 'metadata', 'name') ?? textAt(value, 'metadata', 'generateName') ?? '';
+  const written = textAt(value, 'metadata', 'name') ?? textAt(value, 'metadata', 'generateName') ?? '';
+  const name = SEVERAL_WORDS.test(written) ? HIDDEN_KEY : written;
   const hook = textAt(value, 'metadata', 'annotations', HELM_HOOK);
   if (hook !== undefined) {
     const message = `${textAt(value, 'kind') ?? ''} ${name} is a Helm hook (${hook}), and is skipped`;
@@ -134,7 +137,7 @@ function identityFaults(value: JsonObject): (readonly [KeyPath, string])[] {
   const paths = [['apiVersion'], ['kind'], ['metadata', 'name'], ['metadata', 'namespace']];
   return paths.flatMap((path) => {
     const found = at(value, ...path) ?? '';
-    const complaint = found === '' ? absenceComplaint(value, path) : presenceComplaint(found, path);
+    const complaint = found === '' ? absenceComplaint(value, path) : presenceComplaint(value, found, path);
     return complaint === undefined ? [] : [[path, complaint] as const];
   });
 }
@@ -149,10 +152,10 @@ function absenceComplaint(value: JsonObject, path: readonly string[]): string | 
   return slip === undefined ? 'is missing' : `is missing; "${shownKey(slip)}" may be a slip for "${path[depth] ?? ''}"`;
 }
 
-function presenceComplaint(found: Json, path: readonly string[]): string | undefined {
+function presenceComplaint(value: JsonObject, found: Json, path: readonly string[]): string | undefined {
   if (typeof found !== 'string') return textComplaint(found);
-  // A line that is indented too far becomes part of the value above it, and may be a line of a Secret's data.
-  if (path[0] !== 'metadata' && /\S\s+\S/.test(found))
+  // The names of some kinds, such as Roles, may have spaces.
+  if ((path[0] !== 'metadata' || isSecret(value)) && SEVERAL_WORDS.test(found))
     return 'must be one word; check the indentation of the next line';
   // No request can address such a name, so the server cannot be left to refuse it.
   return path[0] === 'metadata' && /^\.\.?$|[/%]/.test(found) ? 'cannot be "." or "..", or hold "/" or "%"' : undefined;

@@ -154,6 +154,7 @@ describe('a fault that needs no write to find', () => {
     ['stringData:\n  password:hunter2: 5', 'stringData has a key with characters other than'],
     ['  labels: {}\n  password hunter2: x', 'metadata["(hidden)"] is not a known field'],
     ['hunter2:', ':5: Secret'],
+    ['---\napiVersion: v1\nkind: Secret\nmetadata:\n  name: b\n    password:hunter2\ndata: {a b: c}', 'metadata.name must be one word'],
     ['---\napiVersion: v1\nmetadata: {name: b}\nkind: Secret\n  password:hunter2', 'kind must be one word'],
     [
       `---\n${head('Pod', 'p')}spec: {containers: [{name: c, env: [{name: A, value:hunter2}]}]}`,

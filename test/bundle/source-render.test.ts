@@ -115,6 +115,7 @@ describe('kustomize', () => {
         'prod/s.yaml': 'apiVersion: v1\nkind: Secret\nmetadata: {name: a}\nstringData:\n  password: *s3cret\n',
       },
       overlay({ secretGenerator: [{ name: 'a', literals: ['s3cret'] }] }),
+      overlay({ secretGenerator: [{ name: 'a', 'password:s3cret': null }] }),
     ])
       await expect(build(folderOf(files))).rejects.toThrow(/^kustomize build failed: (?!.*s3cret)/);
   });
@@ -168,6 +169,14 @@ describe('helm', () => {
   ])('masks %s in another spelling', async (password, data, shown) => {
     const reading = sourceOf({ path: folderOf(chart(data)), helm: { values: { password } } }, env).read();
     await expect(reading).rejects.toThrow(shown);
+  });
+
+  it('quotes no value that has become a key', async () => {
+    const schema = JSON.stringify({ properties: { auth: { additionalProperties: false } } });
+    const path = folderOf({ ...chart(), 'values.schema.json': schema, 'typo.yaml': 'auth: {password:s3cret}' });
+    await expect(sourceOf({ path, helm: { valuesFiles: ['typo.yaml'] } }, env).read()).rejects.toThrow(/^(?!.*s3cret).*auth.*\*\*\*/);
+    const doubled = folderOf(chart('{{ "{{password: s3cret}}" }}'));
+    await expect(sourceOf({ path: doubled, helm: {} }, env).read()).rejects.toThrow(/invalid map key$/);
   });
 
   it('renders with a file of values that is too large to mask, and then shows only the place of an error', async () => {

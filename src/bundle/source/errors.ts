@@ -16,6 +16,8 @@ export function causeLine(text: string, secrets: readonly string[] = []): string
     .reduce((rest, secret) => rest.replaceAll(secret, '***'), text)
     // A YAML parser takes an unquoted value that begins with a star for an alias, and names it.
     .replace(/unknown anchor '.*?' referenced/g, "unknown anchor '***' referenced")
+    // It reads `{{password: hunter2}}` as a map whose key is a map, and prints that key.
+    .replace(/(?<=invalid map key).*/s, '')
     .replace(/[\s\p{Cc}]+/gu, ' ')
     .trim();
   return line.length > MAX_CAUSE_LENGTH ? `${line.slice(0, MAX_CAUSE_LENGTH)}…` : line;

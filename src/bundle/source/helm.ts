@@ -1,6 +1,7 @@
 import { devNull } from 'node:os';
 import { join, resolve } from 'node:path';
 import type { BundleConfig } from '../../config/bundle-schema.js';
+import { shownKey } from '../../config/shown-key.js';
 import type { HelmConfig } from '../../config/source-schema.js';
 import type { HelmCapabilities } from '../../converge/record-runs.js';
 import { stableJson } from '../../json/text.js';
@@ -33,7 +34,9 @@ function spellingsOf(value: string | number | bigint): string[] {
 
 function textsIn(value: Json): string[] {
   if (typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint') return spellingsOf(value);
-  return (Array.isArray(value) ? value : entries(value).map(([, item]) => item)).flatMap(textsIn);
+  if (Array.isArray(value)) return value.flatMap(textsIn);
+  // A typing mistake can join a value to its key, as in `{password:hunter2}`.
+  return entries(value).flatMap(([key, item]) => [...(shownKey(key) === key ? [] : spellingsOf(key)), ...textsIn(item)]);
 }
 
 /** Helm reads the value of a list flag as CSV. */

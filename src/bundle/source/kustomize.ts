@@ -1,3 +1,4 @@
+import { shownKey } from '../../config/shown-key.js';
 import type { SourceFile } from '../files.js';
 import { outputOf, type SourceContext } from './command.js';
 import { causeLine } from './errors.js';
@@ -7,7 +8,8 @@ import type { Tree } from './tree.js';
 /** kustomize quotes the object or the line that it stumbles on, which may be a Secret's. */
 function withoutContent(stderr: string): string {
   const error = stderr.slice(Math.max(0, stderr.search(/^Error: /m))).replace(/^Error: /, '');
-  return error.replace(/(?:\n|\{|map\[|`|\[[^\]]*=|literal source|invalid utf8|is not a valid key name).*/s, '…');
+  const withShownKeys = error.replace(/(?<=(?:unknown field|key) ")(?:[^"\\]|\\.)*/g, shownKey);
+  return withShownKeys.replace(/(?:\n|\{|map\[|`|\[[^\]]*=|literal source|invalid utf8|is not a valid key name).*/s, '…');
 }
 
 /** `kustomize build` of a folder in the tree, without plugins or remote bases. */
