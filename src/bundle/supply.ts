@@ -59,7 +59,7 @@ export class Supply {
 
   /** What a chart would see of the target cluster now. Undefined for a source that is no chart. */
   async discover(): Promise<HelmCapabilities | undefined> {
-    return this.bundle.source.helm && discoverCapabilities(this.target);
+    return this.bundle.source.helm && discoverCapabilities(this.target, this.record.state);
   }
 
   keep(rendered: Rendered): void {

@@ -6,6 +6,19 @@ import { newKept, settings } from './kept.js';
 import { helm, pathWithRenderers } from './programs.js';
 import { CHART_YAML, newRepository } from './source-fixtures.js';
 
+const brokenApiService = (group: string, namespace: string) => ({
+        apiVersion: 'apiregistration.k8s.io/v1',
+        kind: 'APIService',
+        metadata: { name: `v1.${group}` },
+        spec: {
+          group,
+          version: 'v1',
+          groupPriorityMinimum: 1,
+          versionPriority: 1,
+          service: { namespace, name: 'absent' },
+        },
+      });
+
 /** What a chart sees in `.Capabilities`. The tests share the caller's clusters. */
 export function describeChartCapabilities(world: Parameters<typeof newTenant>[0]) {
   const serverVersion = async () =>
@@ -29,7 +42,7 @@ export function describeChartCapabilities(world: Parameters<typeof newTenant>[0]
       await (isServed ? world.virtual.create(object) : world.virtual.delete(object));
       await expect.poll(isListed).toBe(isServed);
     };
-    return { kept, repository, group, setServed, setCrd: async (is: boolean) => setServed(widgetCrd(group), is) };
+    return { kept, repository, group, isListed, setServed, setCrd: async (is: boolean) => setServed(widgetCrd(group), is) };
   }
 
   describe("a chart's capabilities", () => {
@@ -127,23 +140,35 @@ export function describeChartCapabilities(world: Parameters<typeof newTenant>[0]
       expect(await kept.value('version')).toBe(await serverVersion());
     });
 
+    it("keep the stored entries of a group whose APIService is the chart's own", async () => {
+      const { kept, repository, group, isListed, setCrd } = await newChart();
+      await setCrd(true);
+      await kept.sync();
+      await setCrd(false);
+      const { capabilities } = (await kept.record()).runs.accepted;
+      const apiService = brokenApiService(group, kept.name);
+      onTestFinished(async () => world.virtual.delete(apiService).catch(() => undefined));
+      repository.commit({ 'templates/api.yaml': [apiService] });
+      await kept.sync();
+      await expect.poll(isListed).toBe(true);
+
+      repository.commit({ 'templates/fix.yaml': [settings('1', 'fix')] });
+      await kept.sync();
+      expect([await kept.value('fix'), await kept.value('widgets')]).toEqual(['1', undefined]);
+      await kept.editRecord(({ runs }) => (runs.accepted.capabilities = capabilities));
+      repository.commit({ 'templates/fix.yaml': [settings('2', 'fix')] });
+      await kept.sync();
+      expect([await kept.value('fix'), await kept.value('widgets')]).toEqual(['2', '1']);
+      await world.virtual.delete(apiService);
+      await expect.poll(isListed).toBe(false);
+    });
+
     it('fail the run while discovery is incomplete, and the applied revision is still repaired', async () => {
       const { kept, repository, group, setCrd, setServed } = await newChart();
       await setCrd(true);
       await kept.sync();
       await setCrd(false);
-      const apiService = {
-        apiVersion: 'apiregistration.k8s.io/v1',
-        kind: 'APIService',
-        metadata: { name: `v1.${group}` },
-        spec: {
-          group,
-          version: 'v1',
-          groupPriorityMinimum: 1,
-          versionPriority: 1,
-          service: { namespace: kept.name, name: 'absent' },
-        },
-      };
+      const apiService = brokenApiService(group, kept.name);
       onTestFinished(async () => world.virtual.delete(apiService).catch(() => undefined));
       await setServed(apiService, true);
       await kept.expectQuietRestart();
