@@ -3,6 +3,7 @@ import { symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { helmIgnore } from '../../src/bundle/source/helm-ignore.js';
+import { queueRender } from '../../src/bundle/source/render-queue.js';
 import { configMap, folderOf, objectOf, widgetCrd } from './fixtures.js';
 import { pathWithRenderers } from './programs.js';
 import { manifestsOf, namesIn, newRepository, sourceOf } from './source-fixtures.js';
@@ -10,6 +11,23 @@ import { manifestsOf, namesIn, newRepository, sourceOf } from './source-fixtures
 const env = { PATH: process.env.PATH };
 beforeAll(async () => {
   env.PATH = await pathWithRenderers();
+});
+
+it('runs one renderer at a time, and drops a waiting one when its signal aborts', async () => {
+  const started: string[] = [];
+  const [kept, dropped] = [new AbortController(), new AbortController()];
+  let fail = (_: Error) => {};
+  const failing = new Promise((_, reject) => (fail = reject));
+  const first = queueRender(async () => failing, kept.signal);
+  const second = queueRender(async () => started.push('second'), dropped.signal);
+  const third = queueRender(async () => started.push('third'), kept.signal);
+  dropped.abort(new Error('dropped'));
+  await expect(second).rejects.toThrow('dropped');
+  expect(started).toEqual([]);
+  fail(new Error('failed'));
+  await expect(first).rejects.toThrow('failed');
+  await third;
+  expect(started).toEqual(['third']);
 });
 
 describe('kustomize', () => {

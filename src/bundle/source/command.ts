@@ -6,6 +6,7 @@ import { delimiter, isAbsolute, join } from 'node:path';
 import { errnoOf } from '../../kube/errors.js';
 import { SourceError } from './errors.js';
 import { rendererMemoryMib, watchMemory } from './memory-limit.js';
+import { queueRender } from './render-queue.js';
 
 export interface SourceContext {
   readonly env: NodeJS.ProcessEnv;
@@ -19,6 +20,8 @@ export interface Command {
   readonly env: NodeJS.ProcessEnv;
   readonly input?: string;
   readonly timeoutMs: number;
+  /** The cause to give if the output passes its limit. */
+  readonly describeExcess?: ((limitMib: number) => string) | undefined;
   /** The error's message, given standard error or another cause. */
   readonly explain: (cause: string) => string | Promise<string>;
 }
@@ -49,8 +52,14 @@ function killGroup(pid: number | undefined): void {
   }
 }
 
-/** The standard output of a program that succeeds. It has no terminal to prompt on, and its children end with it. */
-export async function outputOf(command: Command, { env, signal }: SourceContext): Promise<string> {
+/** The standard output of a program that succeeds. A renderer waits for its turn, and its deadline starts after that. */
+export async function outputOf(command: Command, context: SourceContext): Promise<string> {
+  if (command.program === 'git') return run(command, context);
+  return queueRender(async () => run(command, context), context.signal);
+}
+
+/** The program has no terminal to prompt on, and its children end with it. */
+async function run(command: Command, { env, signal }: SourceContext): Promise<string> {
   const { program, args, input, timeoutMs, explain } = command;
   const path = await locate(program, env);
   signal.throwIfAborted();
@@ -79,7 +88,7 @@ export async function outputOf(command: Command, { env, signal }: SourceContext)
     chunks.push(chunk);
     outputBytes += chunk.length;
     if (outputBytes > MAX_OUTPUT_MIB * 2 ** 20)
-      stop(`${program} wrote more than ${MAX_OUTPUT_MIB} MiB; split the bundle`);
+      stop(command.describeExcess?.(MAX_OUTPUT_MIB) ?? `${program} wrote more than ${MAX_OUTPUT_MIB} MiB; split the bundle`);
   });
   child.stderr.setEncoding('utf8').on('data', (text: string) => {
     if (stderr.length < MAX_STDERR_LENGTH) stderr += text;
@@ -87,7 +96,7 @@ export async function outputOf(command: Command, { env, signal }: SourceContext)
   child.stdin.on('error', () => undefined).end(input);
   const interrupt = (): void => stop('interrupted');
   const timer = setTimeout(() => stop(`${program} did not finish within ${timeoutMs / 1000}s`), timeoutMs);
-  const onExcess = (): void => stop(`${program} needed more than ${memoryMib} MiB of memory; split the bundle`);
+  const onExcess = (isAlone: boolean): void => stop(`${program}${isAlone ? '' : ' and the renderers beside it'} needed more than ${memoryMib} MiB of memory; split the bundle`);
   const stopWatching = memoryMib === undefined ? undefined : watchMemory(child.pid, memoryMib, onExcess);
   signal.addEventListener('abort', interrupt);
   const status = await new Promise<number | string | null>((resolve) => {
