@@ -24,6 +24,28 @@ const HANDSHAKE_MS = 10_000;
 /** Each session and each followed log takes one. No tenant may use up the files that the process can open. */
 const MAX_CONNECTIONS = 1024;
 
+/** OpenSSL's trust settings, which follow a certificate: in DER, a list of trusted uses that has only clientAuth. */
+const TRUSTED_FOR_CLIENTS = Buffer.from('300c300a06082b06010505070302', 'hex');
+
+/**
+ * Lets gateway.ca be an intermediate CA without its root. A server of Node 20 ignores `allowPartialTrustChain`, so each
+ * intermediate is given as a TRUSTED CERTIFICATE, at which OpenSSL ends a client's chain.
+ */
+export function secureContextOptions(identity: Identity): Identity {
+  const ca = identity.ca.replace(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g, (pem) => {
+    try {
+      const { raw, subject, issuer } = new X509Certificate(pem);
+      if (subject === issuer) return pem;
+      const lines = Buffer.concat([raw, TRUSTED_FOR_CLIENTS]).toString('base64').replace(/.{1,64}/g, '$&\n');
+      return `-----BEGIN TRUSTED CERTIFICATE-----\n${lines}-----END TRUSTED CERTIFICATE-----`;
+    } catch {
+      // Node stops reading the file at a damaged certificate, and trusts those before it.
+      return pem;
+    }
+  });
+  return { ...identity, ca };
+}
+
 /** The HTTPS listener, and the one check of who is calling. */
 export class GatewayServer {
   private readonly server: Server;
@@ -36,7 +58,7 @@ export class GatewayServer {
     handlers: Handlers,
   ) {
     this.server = createServer({
-      ...identity,
+      ...secureContextOptions(identity),
       // The certificate is judged by `authenticate`, which can say what is wrong with it.
       ...{ requestCert: true, rejectUnauthorized: false, handshakeTimeout: HANDSHAKE_MS },
       ...{ keepAliveTimeout: KEEP_ALIVE_MS, keepAlive: true, keepAliveInitialDelay: PROBE_AFTER_MS },
@@ -87,7 +109,7 @@ export class GatewayServer {
 
   /** Sessions go on. After a change of CA no connection takes another call, since the old CA vouched for it. */
   renew(identity: Identity): void {
-    this.server.setSecureContext(identity);
+    this.server.setSecureContext(secureContextOptions(identity));
     if (identity.ca !== this.identity.ca) this.server.closeIdleConnections();
     this.identity = identity;
   }

@@ -3,7 +3,15 @@
 {{- $tenant := include "vcsync.tenant" . }}
 {{- /* This name does not depend on any value, so that a change to fullnameOverride is noticed too. */}}
 {{- $identity := printf "%s-%s-identity" .Release.Name (.Chart.Name | lower | replace "_" "-") }}
-{{- $installedName := dig "data" "name" $name (lookup "v1" "ConfigMap" .Release.Namespace $identity) }}
+{{- $stored := lookup "v1" "ConfigMap" .Release.Namespace $identity }}
+{{- $installedName := dig "data" "name" $name $stored }}
+{{- /* Versions without the ConfigMap used the release's name. In a parent chart, that name may be another alias's. */}}
+{{- if and .Release.IsUpgrade (not $stored) (not (contains "/charts/" .Template.BasePath)) }}
+{{- $labels := lookup "v1" "Secret" .Release.Namespace (printf "%s-config" .Release.Name) | dig "metadata" "labels" dict }}
+{{- if eq (get $labels "app.kubernetes.io/instance") .Release.Name }}
+{{- $installedName = get $labels "vcsync.io/release" | default $name }}
+{{- end }}
+{{- end }}
 {{- if ne $installedName $name }}
 {{- fail (printf "fullnameOverride cannot change from %q to %q, since that would replace the tenant's cluster with an empty one; set fullnameOverride=%s" $installedName $name $installedName) }}
 {{- end }}
