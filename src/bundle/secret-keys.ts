@@ -20,7 +20,7 @@ export function secretKeyFaults(object: JsonObject, lacksColon: ParsedDocument['
       const path = [field, key];
       if (VALID_DATA_KEY.test(key) && !lacksColon(path)) return [];
       const fault = lacksColon(path)
-        ? 'a key with no value'
+        ? 'an entry that is not `key: value`'
         : 'a key with characters other than letters, digits, "-", "_" and "."';
       return [[path, `${field} has ${fault}. The key is not shown, because it may contain a secret value. ${ADVICE}`]];
     }),

@@ -46,7 +46,7 @@ export async function poll<T>(
 }
 
 /** Whether a `create-first` replace waits for a new object that has failed, or that is paused. */
-function isHopeless({ waiting, live }: Outcome): boolean {
+function willNeverBeReady({ waiting, live }: Outcome): boolean {
   const readiness = live && !live.metadata.deletionTimestamp ? readinessOf(live) : undefined;
   return (readiness?.is === 'failed' || readiness?.is === 'idle') && waiting?.endsWith(readiness.reason) === true;
 }
@@ -68,10 +68,10 @@ export async function settle(
   if (run.scope.mode === 'plan') return look();
   const outcome = await poll(run, run.bundle.timeoutMs ?? Infinity, look, (seen) => {
     if (seen.waiting !== undefined) run.onWait(describe(target.resource.kind, target.name), seen.waiting);
-    return seen.waiting === undefined || isHopeless(seen);
+    return seen.waiting === undefined || willNeverBeReady(seen);
   });
   if (outcome.waiting === undefined) return outcome;
-  const lead = isHopeless(outcome) ? 'the wait cannot end' : 'the deadline has passed';
+  const lead = willNeverBeReady(outcome) ? 'the new object will not become ready' : 'the deadline has passed';
   return failedAs(outcome, `${lead}: ${outcome.waiting}`);
 }
 
@@ -115,7 +115,7 @@ export async function awaitReady(run: Run, tracked: Tracked, outcome: Outcome): 
     },
   );
   const readiness = polled.is === 'pending' ? await run.limit(async () => read(true)) : polled;
-  if (readiness.is === 'idle') run.observer.warned(`${about} is not waited for: ${readiness.reason}`);
+  if (readiness.is === 'idle') run.observer.warned(`not waiting for ${about}: ${readiness.reason}`);
   if (readiness.is === 'ready' || readiness.is === 'idle') return outcome;
   const lead = readiness.is === 'failed' ? 'it will not become ready' : 'it is not ready, and the deadline has passed';
   return failedAs(outcome, `${lead}: ${readiness.reason}`);

@@ -4,7 +4,7 @@ import { syntaxTreeOf, type ListNode, type MapNode, type SyntaxNode } from './ya
 type Collection = CST.BlockMap | CST.BlockSequence | CST.FlowCollection;
 
 /** No input can contain this character, so a plain scalar that starts with it is one of our placeholders. */
-const PLACEHOLDER = '\0';
+const COMPACTED_MARKER = '\0';
 const FILLER_TOKENS = new Set(['space', 'newline', 'comment', 'comma']);
 
 export function newComposer(): Composer {
@@ -45,7 +45,7 @@ export class Compactor {
     const items: CST.CollectionItem[] = collection.items;
     const last = items.at(-1);
     const offset = (last?.start[0] ?? last?.key ?? last?.sep?.[0] ?? last?.value ?? collection).offset;
-    const source = `${PLACEHOLDER}${this.count++}`;
+    const source = `${COMPACTED_MARKER}${this.count++}`;
     const finishedItems = items.splice(0, items.length - 1, placeholderFor(collection, source, offset));
     const document = composeAlone({ ...collection, items: finishedItems } as Collection, offset);
     const tree = document?.contents && this.treeOf(document.contents);
@@ -60,7 +60,7 @@ function hasFinishedItems({ type, items }: Collection): boolean {
   if (!previous || !last || !hasContent(previous)) return false;
   if (type !== 'flow-collection' && !hasContent(last)) return false;
   const scalar = previous.key ?? previous.value;
-  return !(scalar?.type === 'scalar' && scalar.source.startsWith(PLACEHOLDER));
+  return !(scalar?.type === 'scalar' && scalar.source.startsWith(COMPACTED_MARKER));
 }
 
 function hasContent({ start, sep, value }: CST.CollectionItem): boolean {

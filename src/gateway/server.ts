@@ -36,7 +36,9 @@ export function secureContextOptions(identity: Identity): Identity {
     try {
       const { raw, subject, issuer } = new X509Certificate(pem);
       if (subject === issuer) return pem;
-      const lines = Buffer.concat([raw, TRUSTED_FOR_CLIENTS]).toString('base64').replace(/.{1,64}/g, '$&\n');
+      const lines = Buffer.concat([raw, TRUSTED_FOR_CLIENTS])
+        .toString('base64')
+        .replace(/.{1,64}/g, '$&\n');
       return `-----BEGIN TRUSTED CERTIFICATE-----\n${lines}-----END TRUSTED CERTIFICATE-----`;
     } catch {
       // Node stops reading the file at a damaged certificate, and trusts those before it.

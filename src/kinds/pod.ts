@@ -48,10 +48,13 @@ function readiness(live: KubeObject): Readiness {
     return { is: 'failed', reason: withDetail('the Pod has failed', messageOf(live.status) ?? podObstacle(live)) };
   if (phase === 'Succeeded' || holds(live, 'Ready')) return READY;
   // A crash or a failed pull may pass. An image name that does not parse never will.
-  const isHopeless = containerStatuses(live).some(
+  const hasInvalidImageName = containerStatuses(live).some(
     (one) => textAt(one, 'state', 'waiting', 'reason') === 'InvalidImageName' && isCurrentImage(live, one),
   );
-  return { is: isHopeless ? 'failed' : 'pending', reason: withDetail('the Pod is not ready', podObstacle(live)) };
+  return {
+    is: hasInvalidImageName ? 'failed' : 'pending',
+    reason: withDetail('the Pod is not ready', podObstacle(live)),
+  };
 }
 
 /** False where the image has been corrected since the kubelet wrote this status. */

@@ -52,7 +52,7 @@ export function counted(object: KubeObject, wanted: number, counters: Readonly<R
 export const replicasOf = (workload: KubeObject): number => numberAt(workload, 'spec', 'replicas') ?? 1;
 
 /** Pending until each of the counters has reached `spec.replicas`, and no further Pod is left. */
-export function scaled(object: KubeObject, counters: Readonly<Record<string, string>>): Readiness {
+export function replicaReadiness(object: KubeObject, counters: Readonly<Record<string, string>>): Readiness {
   const readiness = counted(object, replicasOf(object), counters);
   const hasSurplus = (numberAt(object, 'status', 'replicas') ?? 0) > replicasOf(object);
   return readiness.is === 'ready' && hasSurplus ? pending('old Pods are still running') : readiness;
@@ -79,7 +79,7 @@ function readinessByConditions(object: KubeObject, readyType: string): Readiness
 export function conventionalReadiness(object: KubeObject): Readiness {
   const { apiVersion, kind } = object;
   if (apiVersion === 'v1' && kind === 'ReplicationController')
-    return scaled(object, { availableReplicas: 'available' });
+    return replicaReadiness(object, { availableReplicas: 'available' });
   if (apiVersion === 'apiregistration.k8s.io/v1' && conditionOf(object, 'Available') === undefined) return UNOBSERVED;
   const readiness = readinessByConditions(object, apiVersion === 'apiregistration.k8s.io/v1' ? 'Available' : 'Ready');
   const switchedOn = ['suspend', 'paused'].find((field) => at(object, 'spec', field) === true);

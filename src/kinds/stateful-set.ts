@@ -1,14 +1,17 @@
 import { numberAt, textAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { alwaysFrozen, type KindFacts, type Readiness } from './facts.js';
-import { counted, replicasOf, scaled } from './readiness.js';
+import { counted, replicasOf, replicaReadiness } from './readiness.js';
 import { assess, release, settle } from './stateful-set-swap.js';
-import { rollsPods, scaleAndTemplate, underOnDelete } from './workloads.js';
+import { rollsPods, scaleAndTemplate, withOnDeleteHint } from './workloads.js';
 
 function readiness(live: KubeObject): Readiness {
   const mustStayReady = (numberAt(live, 'spec', 'minReadySeconds') ?? 0) > 0;
-  const ready = scaled(live, { readyReplicas: 'ready', ...(mustStayReady && { availableReplicas: 'available' }) });
-  if (textAt(live, 'spec', 'updateStrategy', 'type') === 'OnDelete') return underOnDelete(live, ready);
+  const ready = replicaReadiness(live, {
+    readyReplicas: 'ready',
+    ...(mustStayReady && { availableReplicas: 'available' }),
+  });
+  if (textAt(live, 'spec', 'updateStrategy', 'type') === 'OnDelete') return withOnDeleteHint(live, ready);
   if (ready.is !== 'ready') return ready;
   const partition = numberAt(live, 'spec', 'updateStrategy', 'rollingUpdate', 'partition') ?? 0;
   return counted(live, replicasOf(live) - partition, { updatedReplicas: 'updated' });

@@ -6,7 +6,7 @@ import { adoptionRefusal, awaitAdoption, controlledBy, counting, selectedBy } fr
 import { alwaysFrozen, type Assessment, type Chore, type KindFacts, type Readiness } from './facts.js';
 import type { Inquiry, KindName } from './inquiry.js';
 import { POD } from './pod.js';
-import { conditionOf, counted, idle, isUnobserved, pending, scaled, withDetail } from './readiness.js';
+import { conditionOf, counted, idle, isUnobserved, pending, replicaReadiness, withDetail } from './readiness.js';
 
 const REPLICAS = parsePath('spec.replicas');
 const TEMPLATE = parsePath('spec.template');
@@ -46,7 +46,7 @@ function workload(kind: string, dependents: KindName): KindFacts {
 }
 
 function deploymentReadiness(live: KubeObject): Readiness {
-  const readiness = scaled(live, { updatedReplicas: 'updated', availableReplicas: 'available' });
+  const readiness = replicaReadiness(live, { updatedReplicas: 'updated', availableReplicas: 'available' });
   if (readiness.is !== 'ready' && at(live, 'spec', 'paused') === true)
     return idle('its rollout is paused; set spec.paused to false to continue');
   if (isUnobserved(live) || textAt(conditionOf(live, 'Progressing'), 'reason') !== 'ProgressDeadlineExceeded')
@@ -56,7 +56,7 @@ function deploymentReadiness(live: KubeObject): Readiness {
 }
 
 /** Under OnDelete, a Pod that its old template keeps from being ready stays so, whatever the new template says. */
-export function underOnDelete(live: KubeObject, readiness: Readiness): Readiness {
+export function withOnDeleteHint(live: KubeObject, readiness: Readiness): Readiness {
   return readiness.is === 'pending' && !isUnobserved(live)
     ? pending(`${readiness.reason}; its update strategy is OnDelete, so a Pod is updated only when you delete it`)
     : readiness;
@@ -65,7 +65,7 @@ export function underOnDelete(live: KubeObject, readiness: Readiness): Readiness
 function daemonSetReadiness(live: KubeObject): Readiness {
   const wanted = numberAt(live, 'status', 'desiredNumberScheduled') ?? 0;
   return textAt(live, 'spec', 'updateStrategy', 'type') === 'OnDelete'
-    ? underOnDelete(live, counted(live, wanted, { numberAvailable: 'available' }))
+    ? withOnDeleteHint(live, counted(live, wanted, { numberAvailable: 'available' }))
     : counted(live, wanted, { updatedNumberScheduled: 'updated', numberAvailable: 'available' });
 }
 
@@ -77,7 +77,7 @@ export const deployment: KindFacts = {
 
 export const replicaSet: KindFacts = {
   ...workload('ReplicaSet', POD),
-  readiness: (live) => scaled(live, { availableReplicas: 'available' }),
+  readiness: (live) => replicaReadiness(live, { availableReplicas: 'available' }),
 };
 
 export const daemonSet: KindFacts = {

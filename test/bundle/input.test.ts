@@ -146,15 +146,18 @@ describe('a fault that needs no write to find', () => {
   });
 
   it.each([
-    ['stringData: {password:hunter2}', ':5: Secret login: stringData has a key with no value'],
-    ['data: {password=hunter2}', ':5: Secret login: data has a key with no value'],
+    ['stringData: {password:hunter2}', ':5: Secret login: stringData has an entry that is not `key: value`'],
+    ['data: {password=hunter2}', ':5: Secret login: data has an entry that is not `key: value`'],
     ['stringData: {password: abc,hunter2}', 'quote a value that contains a comma'],
-    ['stringData: {a: x,hunter2, b: x,hunter2}', 'stringData has a key with no value'],
+    ['stringData: {a: x,hunter2, b: x,hunter2}', 'stringData has an entry that is not `key: value`'],
     ['stringData:\n  password hunter2: x', ':6: Secret login: stringData has a key with characters other than'],
     ['stringData:\n  password:hunter2: 5', 'stringData has a key with characters other than'],
     ['  labels: {}\n  password hunter2: x', 'metadata["(hidden)"] is not a known field'],
     ['hunter2:', ':5: Secret'],
-    ['---\napiVersion: v1\nkind: Secret\nmetadata:\n  name: b\n    password:hunter2\ndata: {a b: c}', 'metadata.name must be one word'],
+    [
+      '---\napiVersion: v1\nkind: Secret\nmetadata:\n  name: b\n    password:hunter2\ndata: {a b: c}',
+      'metadata.name must be one word',
+    ],
     ['---\napiVersion: v1\nmetadata: {name: b}\nkind: Secret\n  password:hunter2', 'kind must be one word'],
     [
       `---\n${head('Pod', 'p')}spec: {containers: [{name: c, env: [{name: A, value:hunter2}]}]}`,
@@ -169,7 +172,7 @@ describe('a fault that needs no write to find', () => {
 
   it('quotes no value that has become a key of a rules file', async () => {
     const bundle = await newBundle(world.api);
-    const rules = `${folderOf({ 'rules.yaml': '{token:hunter2, token:hunter2}', 'one.yaml': '{token:hunter2}' })}`;
+    const rules = folderOf({ 'rules.yaml': '{token:hunter2, token:hunter2}', 'one.yaml': '{token:hunter2}' });
     for (const file of ['rules.yaml', 'one.yaml']) {
       const { status, stderr } = await bundle.run([configMap('c')], '--rules', `${rules}/${file}`);
       expect([status, stderr]).toEqual([2, expect.stringContaining('(hidden)')]);

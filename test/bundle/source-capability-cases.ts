@@ -7,17 +7,17 @@ import { helm, pathWithRenderers } from './programs.js';
 import { CHART_YAML, newRepository } from './source-fixtures.js';
 
 const brokenApiService = (group: string, namespace: string) => ({
-        apiVersion: 'apiregistration.k8s.io/v1',
-        kind: 'APIService',
-        metadata: { name: `v1.${group}` },
-        spec: {
-          group,
-          version: 'v1',
-          groupPriorityMinimum: 1,
-          versionPriority: 1,
-          service: { namespace, name: 'absent' },
-        },
-      });
+  apiVersion: 'apiregistration.k8s.io/v1',
+  kind: 'APIService',
+  metadata: { name: `v1.${group}` },
+  spec: {
+    group,
+    version: 'v1',
+    groupPriorityMinimum: 1,
+    versionPriority: 1,
+    service: { namespace, name: 'absent' },
+  },
+});
 
 /** What a chart sees in `.Capabilities`. The tests share the caller's clusters. */
 export function describeChartCapabilities(world: Parameters<typeof newTenant>[0]) {
@@ -42,7 +42,14 @@ export function describeChartCapabilities(world: Parameters<typeof newTenant>[0]
       await (isServed ? world.virtual.create(object) : world.virtual.delete(object));
       await expect.poll(isListed).toBe(isServed);
     };
-    return { kept, repository, group, isListed, setServed, setCrd: async (is: boolean) => setServed(widgetCrd(group), is) };
+    return {
+      kept,
+      repository,
+      group,
+      isListed,
+      setServed,
+      setCrd: async (is: boolean) => setServed(widgetCrd(group), is),
+    };
   }
 
   describe("a chart's capabilities", () => {
@@ -159,6 +166,7 @@ export function describeChartCapabilities(world: Parameters<typeof newTenant>[0]
       repository.commit({ 'templates/fix.yaml': [settings('2', 'fix')] });
       await kept.sync();
       expect([await kept.value('fix'), await kept.value('widgets')]).toEqual(['2', '1']);
+      expect((await kept.command('check')).stdout).toContain('bundle base: its source has 4 manifests');
       await world.virtual.delete(apiService);
       await expect.poll(isListed).toBe(false);
     });

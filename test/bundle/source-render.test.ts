@@ -19,8 +19,8 @@ it('runs one renderer at a time, and drops a waiting one when its signal aborts'
   let fail = (_: Error) => {};
   const failing = new Promise((_, reject) => (fail = reject));
   const first = queueRender(async () => failing, kept.signal);
-  const second = queueRender(async () => started.push('second'), dropped.signal);
-  const third = queueRender(async () => started.push('third'), kept.signal);
+  const second = queueRender(async () => Promise.resolve(started.push('second')), dropped.signal);
+  const third = queueRender(async () => Promise.resolve(started.push('third')), kept.signal);
   dropped.abort(new Error('dropped'));
   await expect(second).rejects.toThrow('dropped');
   expect(started).toEqual([]);
@@ -110,7 +110,9 @@ describe('kustomize', () => {
   });
 
   it('refuses a kustomization that is too large to parse', async () => {
-    await expect(build(folderOf(overlay({ resources: Array(200_000).fill(0) })))).rejects.toThrow('lines and items');
+    await expect(build(folderOf(overlay({ resources: Array(200_000).fill(0) })))).rejects.toThrow(
+      '100,000 lines, keys and list items',
+    );
   });
 
   it('refuses a base that is outside, remote, or behind a symlink', async () => {
@@ -192,7 +194,9 @@ describe('helm', () => {
   it('quotes no value that has become a key', async () => {
     const schema = JSON.stringify({ properties: { auth: { additionalProperties: false } } });
     const path = folderOf({ ...chart(), 'values.schema.json': schema, 'typo.yaml': 'auth: {password:s3cret}' });
-    await expect(sourceOf({ path, helm: { valuesFiles: ['typo.yaml'] } }, env).read()).rejects.toThrow(/^(?!.*s3cret).*auth.*\*\*\*/);
+    await expect(sourceOf({ path, helm: { valuesFiles: ['typo.yaml'] } }, env).read()).rejects.toThrow(
+      /^(?!.*s3cret).*auth.*\*\*\*/,
+    );
     const doubled = folderOf(chart('{{ "{{password: s3cret}}" }}'));
     await expect(sourceOf({ path: doubled, helm: {} }, env).read()).rejects.toThrow(/invalid map key$/);
   });

@@ -174,7 +174,7 @@ export function describeUnreadSources(world: Parameters<typeof newTenant>[0]) {
       expect(await checkedOut({ ...at('.'), kustomize: true }, 0)).toEqual(['base/a.yaml', 'kustomization.yaml']);
       expect(await checkedOut({ ...at('chart'), helm: {} }, 0)).toEqual(['chart/Chart.yaml', 'chart/templates/a.yaml']);
       expect(await checkedOut({ ...at('base'), helm: {} }, 1)).toEqual([]);
-      expect((await kept.history())[0].cause).toContain('holds more than 256 MiB');
+      expect((await kept.history())[0].cause).toContain('the bundle needs more than 256 MiB of files from');
       repository.commitCopies('#'.repeat(2 ** 20), large('base', '.yaml').slice(0, 33));
       expect(await checkedOut(at('base'), 1)).toEqual([]);
       expect((await kept.history())[0].cause).toContain('the manifests are larger than 32 MiB');

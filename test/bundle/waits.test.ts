@@ -71,8 +71,8 @@ describe('a wait that cannot end', () => {
     const manifests = [lateClass(bundle.name), claim(bundle.name), deployment('web', { spec: { paused: true } })];
     const report = await bundle.apply(manifests, ['--wait', '--prune']);
     expect(report.warnings.sort()).toEqual([
-      expect.stringMatching(/web is not waited for: its rollout is paused/),
-      expect.stringMatching(/data is not waited for: .* first Pod/),
+      expect.stringMatching(/not waiting for .*web: its rollout is paused/),
+      expect.stringMatching(/not waiting for .*data: .* first Pod/),
     ]);
     expect(actionsOf(report)).toContain('delete ConfigMap old');
     await bundle.expectQuiet(manifests, ['--wait']);
@@ -108,12 +108,15 @@ describe('a wait that cannot end', () => {
     await bundle.apply([claim('any')], ['--wait']);
   });
 
-  it.each(['of-the-host', undefined])('goes by the Events of a PVC whose class %s is not in this cluster', async (name) => {
-    const bundle = await newBundle(world.api);
-    await bundle.apply([claim(name)]);
-    await eventAbout(await bundle.get('pvc', 'data'), 'Normal', 'WaitForFirstConsumer');
-    expect((await bundle.apply([claim(name)], briefly)).warnings).toEqual([expect.stringContaining('first Pod')]);
-  });
+  it.each(['of-the-host', undefined])(
+    'goes by the Events of a PVC whose class %s is not in this cluster',
+    async (name) => {
+      const bundle = await newBundle(world.api);
+      await bundle.apply([claim(name)]);
+      await eventAbout(await bundle.get('pvc', 'data'), 'Normal', 'WaitForFirstConsumer');
+      expect((await bundle.apply([claim(name)], briefly)).warnings).toEqual([expect.stringContaining('first Pod')]);
+    },
+  );
 
   it('names a missing StorageClass, and what blocks a Pod of a workload', async () => {
     const bundle = await newBundle(world.api);
@@ -161,7 +164,7 @@ describe('a wait that cannot end', () => {
       createFirst('Deployment'),
       1,
     );
-    expect(changes[0].reason).toMatch(/the wait cannot end: .* paused/);
+    expect(changes[0].reason).toMatch(/the new object will not become ready: .* paused/);
     expect(await bundle.get('deployments', 'web')).toBeDefined();
   });
 });

@@ -240,6 +240,9 @@ describe('real Helm', () => {
     // A release of the first chart has no such ConfigMap.
     await world.host.delete(await world.host.get('configmaps', namespace, 'team-a-vcsync-identity'));
     expect(await helm('upgrade', renamed)).toMatchObject(refusal('tenant.name cannot change'));
+    expect(await helm('upgrade', { fullnameOverride: 'other' })).toMatchObject(
+      refusal('fullnameOverride cannot change from "team-a" to "other"'),
+    );
     expect(await helm('upgrade', { tenant: { name: 'team-a' } })).toMatchObject({ status: 0 });
     expect(await config()).toEqual(before);
   });

@@ -151,7 +151,7 @@ users: [{ name: {{ first . }}, user: { client-certificate: /pki/{{ first . }}.cr
 Takes a list of volumes or environment variables, and marks their Secrets and ConfigMaps as optional. A parent chart
 creates those only after the hooks have run. Returns JSON.
 */}}
-{{- define "vcsync.optional" -}}
+{{- define "vcsync.withOptionalSources" -}}
 {{- $items := deepCopy . }}
 {{- range $items }}
 {{- range $source := concat (list . .valueFrom) (.projected | default dict | dig "sources" list) | compact }}

@@ -1,22 +1,22 @@
 {{/*
 Divides RBAC permissions into those that Kubernetes' "admin" role holds in the release's namespace, and the others.
 Nobody can create a Role with a permission that they lack. Takes a dict of root and rights. Returns JSON with the
-lists "held" and "lacked".
+lists "grantable" and "needsClusterAdmin".
 */}}
 {{- define "vcsync.splitRights" -}}
 {{- $root := .root }}
 {{- $writable := list "/pods" "/pods/exec" "/pods/attach" "/pods/portforward" "/services" "/secrets" "/configmaps" "/persistentvolumeclaims" "/serviceaccounts" "coordination.k8s.io/leases" "policy/poddisruptionbudgets" "networking.k8s.io/ingresses" "networking.k8s.io/networkpolicies" }}
 {{- $readable := concat $writable (list "/pods/log" "/events" "/resourcequotas" "/endpoints" "discovery.k8s.io/endpointslices" "apps/deployments") }}
 {{- $holders := dict "get" $readable "list" $readable "watch" $readable "create" $writable "update" $writable "patch" $writable "delete" $writable }}
-{{- $split := dict "held" list "lacked" list }}
+{{- $split := dict "grantable" list "needsClusterAdmin" list }}
 {{- range $right := .rights }}
 {{- $isHere := eq $right.namespace $root.Release.Namespace }}
 {{- if or $isHere $root.Values.rbac.clusterWide }}
 {{- range $resource := $right.resources }}
-{{- $verbs := dict "held" list "lacked" list }}
+{{- $verbs := dict "grantable" list "needsClusterAdmin" list }}
 {{- range $right.verbs }}
-{{- $isHeld := and $isHere (has (printf "%s/%s" ($right.group | default "") $resource) (get $holders . | default list)) }}
-{{- $part := ternary "held" "lacked" $isHeld }}
+{{- $isGrantable := and $isHere (has (printf "%s/%s" ($right.group | default "") $resource) (get $holders . | default list)) }}
+{{- $part := ternary "grantable" "needsClusterAdmin" $isGrantable }}
 {{- $_ := set $verbs $part (append (get $verbs $part) .) }}
 {{- end }}
 {{- range $part, $list := $verbs }}
@@ -81,7 +81,7 @@ subjects: [{ kind: ServiceAccount, name: {{ $.account }}, namespace: {{ $here | 
 {{- $shared := dict "labels" (include "vcsync.labels" $root | fromYaml) }}
 {{- with .annotations }}{{ $_ := set $shared "annotations" . }}{{ end }}
 {{- $rights := .rights }}
-{{- if $root.Values.rbac.namespaceAdmin }}{{ $rights = (include "vcsync.splitRights" . | fromJson).held }}{{ end -}}
+{{- if $root.Values.rbac.namespaceAdmin }}{{ $rights = (include "vcsync.splitRights" . | fromJson).grantable }}{{ end -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- merge (dict "name" $account "namespace" $root.Release.Namespace) $shared | toYaml | nindent 2 }}
@@ -97,7 +97,7 @@ metadata: {{- merge (dict "name" $account "namespace" $root.Release.Namespace) $
 {{- $split := include "vcsync.splitRights" (dict "root" $ "rights" (include $template $ | fromYamlArray)) | fromJson }}
 {{- $account := printf "%s-%s" (include "vcsync.name" $) $component }}
 {{- $metadata := dict "labels" (dict "vcsync.io/granted-to" $.Release.Namespace "vcsync.io/release" (include "vcsync.name" $)) }}
-{{- include "vcsync.roles" (dict "root" $ "account" $account "rights" $split.lacked "metadata" $metadata "suffix" "-granted") }}
+{{- include "vcsync.roles" (dict "root" $ "account" $account "rights" $split.needsClusterAdmin "metadata" $metadata "suffix" "-granted") }}
 {{- end }}
 {{- end }}
 
@@ -107,10 +107,10 @@ A template can neither ask what its user may do nor catch an error. But the API 
 was asked for, so the advice is sent as that name, which must have no slash. Other users get "not found", and go on.
 */}}
 {{- define "vcsync.requireClusterAccess" -}}
-{{- $lacked := (include "vcsync.splitRights" (dict "root" . "rights" (include "vcsync.rights" . | fromYamlArray)) | fromJson).lacked }}
+{{- $needsClusterAdmin := (include "vcsync.splitRights" (dict "root" . "rights" (include "vcsync.rights" . | fromYamlArray)) | fromJson).needsClusterAdmin }}
 {{- $lines := list }}
 {{- $needsClusterRole := false }}
-{{- range $lacked }}
+{{- range $needsClusterAdmin }}
 {{- $what := regexReplaceAll "^(.*)/(.*)$" (first .resources) "the ${2} subresource of ${1}" }}
 {{- $where := ternary "cluster-wide" (printf "in namespace %s" .namespace) (empty .namespace) }}
 {{- $lines = append $lines (printf "%s on %s %s" (join ", " .verbs) (list $what .group | compact | join ".") $where) }}

@@ -38,7 +38,7 @@ spec:
           args: [check, --config=/etc/vcsync/config.yaml, --config-only, --previous=/etc/vcsync-installed/config.yaml]
           resources: {{ toJson $syncer.resources }}
           {{- if and $syncer.kubeconfigSecret $syncer.extraEnv }}
-          env: {{ include "vcsync.withTextValues" $syncer.extraEnv | fromJsonArray | include "vcsync.optional" }}
+          env: {{ include "vcsync.withTextValues" $syncer.extraEnv | fromJsonArray | include "vcsync.withOptionalSources" }}
           {{- end }}
           volumeMounts:
             - { name: config, mountPath: /etc/vcsync, readOnly: true }
@@ -63,7 +63,7 @@ spec:
         {{- with include "vcsync.text" $syncer.kubeconfigSecret }}
         - { name: tenant, secret: { secretName: {{ quote . }}, optional: true } }
         - { name: tmp, emptyDir: {} }
-        {{- range include "vcsync.optional" $syncer.extraVolumes | fromJsonArray }}
+        {{- range include "vcsync.withOptionalSources" $syncer.extraVolumes | fromJsonArray }}
         {{- /* The running syncer may hold a PVC on another node. */}}
         - {{ ternary (dict "name" .name "emptyDir" dict) . (hasKey . "persistentVolumeClaim") | toJson }}
         {{- end }}

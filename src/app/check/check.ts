@@ -59,7 +59,7 @@ async function checkTenant(
   );
   if (routes?.some(({ kind }) => kind.resource === PODS) && !tenant.apiAddress && !tenant.apiService)
     checks.push(NO_API_ADDRESS);
-  checks.push(...(await checkBundles(tenant.bundles, options, onVirtual?.cluster)));
+  checks.push(...(await checkBundles(tenant, options, { host: onHost?.cluster, virtual: onVirtual?.cluster })));
   if (tenant.gateway) checks.push(...(await checkGateway(tenant.gateway)));
   return checks.map((check) => ({ tenant: tenant.name, ...check }));
 }

@@ -48,7 +48,7 @@ export async function checkTenantsAreKept(config: Config, previousFile: string):
     .map((name) => ({
       subject: 'config',
       result: 'failed',
-      message: `the previous config has the tenant ${name}, and this one has only ${names.join(', ')}`,
+      message: `tenant ${name} was renamed or removed; the new config has: ${names.join(', ')}`,
       remedy: `keep the name ${name} (tenant.name in the chart), since the Pods and volumes on the host belong to it`,
     }));
 }

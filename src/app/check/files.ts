@@ -1,10 +1,13 @@
 import { Findings } from '../../bundle/findings.js';
+import { bundleRecord } from '../../bundle/history.js';
 import { manifestsWithinLimits } from '../../bundle/limits.js';
 import { locate, type SourceContext } from '../../bundle/source/command.js';
 import { discoverCapabilities, openSource } from '../../bundle/source/source.js';
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { GatewayConfig } from '../../config/gateway-schema.js';
+import type { TenantConfig } from '../../config/schema.js';
 import { transportOf } from '../../config/source-schema.js';
+import type { HelmCapabilities } from '../../converge/record-runs.js';
 import { checkIdentity, readIdentity } from '../../gateway/identity.js';
 import type { Cluster } from '../../kube/cluster.js';
 import { failures, skipped, type Check } from './result.js';
@@ -24,13 +27,36 @@ async function checkProgram(program: string, env: NodeJS.ProcessEnv): Promise<Ch
   );
 }
 
+/** The clusters that could be reached. */
+interface Clusters {
+  readonly host: Cluster | undefined;
+  readonly virtual: Cluster | undefined;
+}
+
+async function capabilitiesFor(
+  tenant: TenantConfig,
+  bundle: BundleConfig,
+  { host, virtual }: Clusters,
+): Promise<HelmCapabilities | undefined> {
+  // A cluster that is out of reach has been reported. A chart is then rendered with Helm's built-in capabilities.
+  if (!bundle.source.helm || !virtual) return undefined;
+  const record = host && bundleRecord(host, tenant, bundle);
+  // The record only excuses the bundle's own APIServices. Without it, every unreadable API group is reported.
+  await record?.load().catch(() => undefined);
+  return discoverCapabilities(virtual, record?.state);
+}
+
 /** Reads the newest revision, as a run would. Whether the cluster takes the manifests is for `plan` to say. */
-async function checkSource(bundle: BundleConfig, context: SourceContext, cluster?: Cluster): Promise<Check[]> {
+async function checkSource(
+  tenant: TenantConfig,
+  bundle: BundleConfig,
+  context: SourceContext,
+  clusters: Clusters,
+): Promise<Check[]> {
   const warnings: Check[] = [];
   const findings = new Findings((message) => warnings.push({ subject: 'bundle', result: 'warning', message }));
   try {
-    // A cluster that is out of reach has been reported. A chart is then rendered with Helm's built-in capabilities.
-    const capabilities = bundle.source.helm && cluster && (await discoverCapabilities(cluster));
+    const capabilities = await capabilitiesFor(tenant, bundle, clusters);
     const { documents } = await openSource(bundle, context).read({ capabilities });
     const manifests = await manifestsWithinLimits(documents, findings, context.signal);
     for (const { sizeFault } of manifests) if (sizeFault) findings.fault(sizeFault);
@@ -46,11 +72,8 @@ async function checkSource(bundle: BundleConfig, context: SourceContext, cluster
   }
 }
 
-export async function checkBundles(
-  bundles: readonly BundleConfig[],
-  context: SourceContext,
-  cluster?: Cluster,
-): Promise<Check[]> {
+export async function checkBundles(tenant: TenantConfig, context: SourceContext, clusters: Clusters): Promise<Check[]> {
+  const { bundles } = tenant;
   const programs = new Map<string, Check>();
   for (const program of new Set(bundles.flatMap(programsOf)))
     programs.set(program, await checkProgram(program, context.env));
@@ -59,7 +82,7 @@ export async function checkBundles(
     const lacking = programsOf(bundle).find((program) => programs.get(program)?.result !== 'ok');
     const found = lacking
       ? [skipped('bundle', `not read without ${lacking}`)]
-      : await checkSource(bundle, context, cluster);
+      : await checkSource(tenant, bundle, context, clusters);
     checks.push(...found.map((check) => ({ ...check, message: `bundle ${bundle.name}: ${check.message}` })));
   }
   return checks;

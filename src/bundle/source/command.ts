@@ -88,7 +88,10 @@ async function run(command: Command, { env, signal }: SourceContext): Promise<st
     chunks.push(chunk);
     outputBytes += chunk.length;
     if (outputBytes > MAX_OUTPUT_MIB * 2 ** 20)
-      stop(command.describeExcess?.(MAX_OUTPUT_MIB) ?? `${program} wrote more than ${MAX_OUTPUT_MIB} MiB; split the bundle`);
+      stop(
+        command.describeExcess?.(MAX_OUTPUT_MIB) ??
+          `${program} wrote more than ${MAX_OUTPUT_MIB} MiB; split the bundle`,
+      );
   });
   child.stderr.setEncoding('utf8').on('data', (text: string) => {
     if (stderr.length < MAX_STDERR_LENGTH) stderr += text;
@@ -96,7 +99,10 @@ async function run(command: Command, { env, signal }: SourceContext): Promise<st
   child.stdin.on('error', () => undefined).end(input);
   const interrupt = (): void => stop('interrupted');
   const timer = setTimeout(() => stop(`${program} did not finish within ${timeoutMs / 1000}s`), timeoutMs);
-  const onExcess = (isAlone: boolean): void => stop(`${program}${isAlone ? '' : ' and the renderers beside it'} needed more than ${memoryMib} MiB of memory; split the bundle`);
+  const onExcess = (isAlone: boolean): void =>
+    stop(
+      `${program}${isAlone ? '' : ' and the renderers beside it'} needed more than ${memoryMib} MiB of memory; split the bundle`,
+    );
   const stopWatching = memoryMib === undefined ? undefined : watchMemory(child.pid, memoryMib, onExcess);
   signal.addEventListener('abort', interrupt);
   const status = await new Promise<number | string | null>((resolve) => {

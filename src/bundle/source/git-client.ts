@@ -179,7 +179,9 @@ export class GitClient {
         env: { ...Object.fromEntries(inherited), ...UNATTENDED, ...access.env },
         input,
         timeoutMs: this.git.timeout.ms,
-        describeExcess: args.includes('ls-tree') ? (limitMib) => `the list of files under path exceeds ${limitMib} MiB; set a narrower path` : undefined,
+        describeExcess: args.includes('ls-tree')
+          ? (limitMib) => `the list of files under path exceeds ${limitMib} MiB; set a narrower path`
+          : undefined,
         explain: (stderr) => `${failure}: ${causeLine(causeOf(stderr), access.secrets)}`,
       },
       this.context,

@@ -36,7 +36,10 @@ function textsIn(value: Json): string[] {
   if (typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint') return spellingsOf(value);
   if (Array.isArray(value)) return value.flatMap(textsIn);
   // A typing mistake can join a value to its key, as in `{password:hunter2}`.
-  return entries(value).flatMap(([key, item]) => [...(shownKey(key) === key ? [] : spellingsOf(key)), ...textsIn(item)]);
+  return entries(value).flatMap(([key, item]) => [
+    ...(shownKey(key) === key ? [] : spellingsOf(key)),
+    ...textsIn(item),
+  ]);
 }
 
 /** Helm reads the value of a list flag as CSV. */

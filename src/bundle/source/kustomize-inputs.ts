@@ -41,11 +41,11 @@ class InputFinder {
   constructor(private readonly tree: Tree) {}
 
   /**
-   * `pluginUser` is set if this folder builds plugin configs. It is the folder of the kustomization that uses those
+   * `pluginBaseFolder` is set if this folder builds plugin configs. It is the folder of the kustomization that uses those
    * plugins, where the paths in their configs start.
    */
-  async addFolder(folder: TreeEntry, pluginUser: string | undefined): Promise<void> {
-    const visit = JSON.stringify([folder.realPath, pluginUser]);
+  async addFolder(folder: TreeEntry, pluginBaseFolder: string | undefined): Promise<void> {
+    const visit = JSON.stringify([folder.realPath, pluginBaseFolder]);
     if (this.visited.has(visit)) return;
     this.visited.add(visit);
     this.inputs.set(folder.realPath, folder);
@@ -53,11 +53,16 @@ class InputFinder {
       const file = await this.tree.find(join(folder.realPath, name));
       if (file?.type !== 'file') continue;
       const texts = textsIn(await readSmallYaml(this.tree, file));
-      for (const text of texts) await this.addItem(text, file, folder.realPath, pluginUser);
+      for (const text of texts) await this.addItem(text, file, folder.realPath, pluginBaseFolder);
     }
   }
 
-  private async addItem(item: Text, file: TreeEntry, folder: string, pluginUser: string | undefined): Promise<void> {
+  private async addItem(
+    item: Text,
+    file: TreeEntry,
+    folder: string,
+    pluginBaseFolder: string | undefined,
+  ): Promise<void> {
     const { key, depth, text } = item;
     const mayBeFolder = depth === 1 && FOLDER_KEYS.includes(key);
     if ((mayBeFolder || URL_KEYS.includes(key)) && REMOTE.test(text)) {
@@ -65,7 +70,7 @@ class InputFinder {
         `${file.name} names a remote file or base under ${key}, which is outside the source; commit a copy of it`,
       );
     }
-    const user = mayBeFolder && PLUGIN_KEYS.includes(key) ? folder : pluginUser;
+    const user = mayBeFolder && PLUGIN_KEYS.includes(key) ? folder : pluginBaseFolder;
     const path = resolve(folder, text);
     const isInline = /\bkind"?\s*:/.test(text) && !(await this.tree.find(path));
     if (isInline || key === 'patch') return this.addPluginInputs(text, user);
@@ -77,11 +82,11 @@ class InputFinder {
     }
   }
 
-  private async addPluginInputs(config: TreeEntry | string, pluginUser: string | undefined): Promise<void> {
-    if (pluginUser === undefined) return;
+  private async addPluginInputs(config: TreeEntry | string, pluginBaseFolder: string | undefined): Promise<void> {
+    if (pluginBaseFolder === undefined) return;
     for (const item of textsIn(await this.parse(config).catch(ignoreInvalidYaml))) {
       // A JSON patch sets a path through `value`.
-      const named = await this.filesNamedBy(item.key === 'value' ? { ...item, key: 'path' } : item, pluginUser);
+      const named = await this.filesNamedBy(item.key === 'value' ? { ...item, key: 'path' } : item, pluginBaseFolder);
       for (const file of named) this.inputs.set(file.realPath, file);
     }
   }

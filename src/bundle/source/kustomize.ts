@@ -9,7 +9,10 @@ import type { Tree } from './tree.js';
 function withoutContent(stderr: string): string {
   const error = stderr.slice(Math.max(0, stderr.search(/^Error: /m))).replace(/^Error: /, '');
   const withShownKeys = error.replace(/(?<=(?:unknown field|key) ")(?:[^"\\]|\\.)*/g, shownKey);
-  return withShownKeys.replace(/(?:\n|\{|map\[|`|\[[^\]]*=|literal source|invalid utf8|is not a valid key name).*/s, '…');
+  return withShownKeys.replace(
+    /(?:\n|\{|map\[|`|\[[^\]]*=|literal source|invalid utf8|is not a valid key name).*/s,
+    '…',
+  );
 }
 
 /** `kustomize build` of a folder in the tree, without plugins or remote bases. */

@@ -10,7 +10,7 @@ import { totalBytesOf, type Tree } from './tree.js';
 
 const MAX_MANIFESTS_MIB = 32;
 
-async function readManifests(tree: Tree, entry: string): Promise<SourceFile[]> {
+async function readManifestFiles(tree: Tree, entry: string): Promise<SourceFile[]> {
   const files = await tree.list(entry, { of: 'manifests' });
   if (totalBytesOf(files) > MAX_MANIFESTS_MIB * 2 ** 20)
     throw new SourceError(`the manifests are larger than ${MAX_MANIFESTS_MIB} MiB; split the bundle`);
@@ -27,7 +27,7 @@ export async function render(
 ): Promise<SourceFile[]> {
   const { helm, kustomize } = bundle.source;
   if (helm) return renderChart(tree, entry, { ...bundle, helm }, context, capabilities);
-  if (!kustomize) return readManifests(tree, entry);
+  if (!kustomize) return readManifestFiles(tree, entry);
   const overlay = kustomize === true ? '.' : (kustomize.path ?? '.');
   return buildKustomization(tree, join(entry, overlay), bundle.timeout.ms, context);
 }

@@ -10,7 +10,9 @@ const MAX_SEPARATORS = 100_000;
 /** A file that vcsync would need too much memory and time to parse. */
 export class YamlTooLargeError extends SourceError {
   constructor(name: string) {
-    super(`${name} is larger than ${MAX_MIB} MiB, or has more than ${MAX_SEPARATORS} lines and items; split it`);
+    super(
+      `${name} is larger than ${MAX_MIB} MiB, or has more than ${MAX_SEPARATORS.toLocaleString('en')} lines, keys and list items in total; split it`,
+    );
   }
 }
 

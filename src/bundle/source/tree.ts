@@ -6,7 +6,7 @@ import { errnoOf } from '../../kube/errors.js';
 import { MANIFEST_FILE, type SourceFile } from '../files.js';
 import { SourceError } from './errors.js';
 import { localFiles, type FileInfo, type FileStore } from './file-store.js';
-import { describePlaceholder, PLACEHOLDER_BYTES } from './placeholders.js';
+import { describeFilterPointer, POINTER_BYTES } from './filter-pointers.js';
 
 const MAX_READ_MIB = 256;
 const MAX_VISITS = 250_000;
@@ -168,8 +168,8 @@ export class Tree {
     try {
       // A `.gitattributes` can make a file larger on disk than it is in the commit.
       this.count(realPath, (await file.stat()).size);
-      const { buffer, bytesRead } = await file.read({ buffer: Buffer.alloc(PLACEHOLDER_BYTES) });
-      const placeholder = describePlaceholder(buffer.subarray(0, bytesRead));
+      const { buffer, bytesRead } = await file.read({ buffer: Buffer.alloc(POINTER_BYTES) });
+      const placeholder = describeFilterPointer(buffer.subarray(0, bytesRead));
       if (placeholder === undefined) return;
       throw new SourceError(
         `${name} in ${this.label} is ${placeholder}, so its content cannot be read; commit the content itself, or leave the file out of the bundle`,
@@ -188,7 +188,7 @@ export class Tree {
   private requireWithinLimit(totalBytes: number): void {
     if (totalBytes <= MAX_READ_MIB * 2 ** 20) return;
     throw new SourceError(
-      `${this.label} holds more than ${MAX_READ_MIB} MiB that would have to be read; move large files out of the bundle`,
+      `the bundle needs more than ${MAX_READ_MIB} MiB of files from ${this.label}; move large files out of the bundle`,
     );
   }
 
@@ -205,7 +205,7 @@ export class Tree {
       this.store === localFiles
         ? 'run git submodule update --init --recursive'
         : 'commit its files to this repository, or give its repository a bundle of its own';
-    throw new SourceError(`${name} in ${this.label} ${relation}, whose files are not fetched; ${remedy}`);
+    throw new SourceError(`${name} in ${this.label} ${relation}, and vcsync does not fetch submodules; ${remedy}`);
   }
 
   private holds(path: string): boolean {

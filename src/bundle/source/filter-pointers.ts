@@ -1,5 +1,5 @@
 /** Every format below can be recognized from this many bytes at the start of a file. */
-export const PLACEHOLDER_BYTES = 1024;
+export const POINTER_BYTES = 1024;
 
 const FORMATS: readonly (readonly [description: string, start: RegExp])[] = [
   [
@@ -12,7 +12,7 @@ const FORMATS: readonly (readonly [description: string, start: RegExp])[] = [
 ];
 
 /** Says what a file is, if it is only what a git filter commits in place of the real content. */
-export function describePlaceholder(start: Buffer): string | undefined {
-  const text = start.toString('latin1', 0, PLACEHOLDER_BYTES);
+export function describeFilterPointer(start: Buffer): string | undefined {
+  const text = start.toString('latin1', 0, POINTER_BYTES);
   return FORMATS.find(([, pattern]) => pattern.test(text))?.[0];
 }
