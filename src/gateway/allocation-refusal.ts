@@ -33,7 +33,8 @@ export class AllocationRefused extends Error {
 }
 
 // Only its wording tells an allocator's refusal from a validation error on the same field. A cluster IP outside the
-// host's range is not refused: it is no other Service's, and every address is such a one where the two ranges differ.
+// host's range is not refused: no other Service can hold it, and refusing it would reject every
+// Service that names an address when the two clusters have different ranges.
 const TAKEN_IP = /failed to allocate IP (\S+): provided IP is already allocated/;
 const REFUSED_PORT = /provided port is (already allocated|not in the valid range[^:]*)$/;
 

@@ -15,9 +15,9 @@ import { filledIn, holdingsOf, needsAllocation, reservationSpec, withoutHoldings
 import type { GatewayOptions } from './context.js';
 import { asProbe, HostProbes } from './host-probes.js';
 import type { Reservations } from './reservations.js';
-import { ServiceAddresses } from './service-addresses.js';
-import { admissionAfterTrial, concernsAddresses, isTrial, refusalInTenant, UNRESERVED } from './tenant-trial.js';
-import { gainOf, withGain, type Gain } from './update-allocation.js';
+import { NewServiceAllocator } from './new-service-allocator.js';
+import { admissionAfterDryRun, concernsAddresses, isOwnDryRun, dryRunInTenant, UNRESERVED } from './tenant-dry-run.js';
+import { allocationOf, withAllocatedValues, type UpdateAllocation } from './update-allocation.js';
 
 const MAX_ATTEMPTS = 4;
 /** Tenants share the host's connections and its rate limit, which a burst of new Services must not use up. */
@@ -45,7 +45,7 @@ type Attempt = () => Promise<Admission | undefined>;
 export class ServiceAdmission {
   private readonly turns = new PQueue({ concurrency: CONCURRENCY });
   private readonly probes: HostProbes;
-  private readonly newServices: ServiceAddresses;
+  private readonly newServices: NewServiceAllocator;
 
   constructor(
     private readonly options: GatewayOptions,
@@ -53,7 +53,7 @@ export class ServiceAdmission {
     private readonly reservations: Reservations,
   ) {
     this.probes = new HostProbes(options, reservations);
-    this.newServices = new ServiceAddresses(options, route, reservations, this.probes);
+    this.newServices = new NewServiceAllocator(options, route, reservations, this.probes);
   }
 
   /** The signal aborts when the API server has stopped waiting. */
@@ -78,21 +78,23 @@ export class ServiceAdmission {
       forbiddenAddress(service, this.options.tenant) === undefined;
     if (!isMirrored || !needsAllocation(service) || !/^[a-z0-9-]{1,63}$/.test(service.metadata.name)) return undefined;
     // The mirror must be able to finish a move, even if that is back to an address which the host refuses.
-    const gain = old && !isMoving(old) ? gainOf(service, old) : undefined;
-    if (old && !gain) return undefined;
+    const allocation = old && !isMoving(old) ? allocationOf(service, old) : undefined;
+    if (old && !allocation) return undefined;
     if (isDryRun) {
-      const request = gain?.request ?? service;
-      return isTrial(service) || holdingsOf(request).length === 0 ? undefined : async () => this.checkDryRun(request);
+      const request = allocation?.request ?? service;
+      return isOwnDryRun(service) || holdingsOf(request).length === 0
+        ? undefined
+        : async () => this.checkDryRun(request);
     }
-    return old && gain
-      ? async () => this.allocateForUpdate(service, old, gain)
+    return old && allocation
+      ? async () => this.allocateForUpdate(service, old, allocation)
       : async () => this.newServices.attempt(service, signal);
   }
 
   private async repeat(attempt: Attempt, service: KubeObject, signal: AbortSignal): Promise<Admission> {
     const { reservations } = this;
     while (!reservations.isReady && !reservations.isPastLimit) await pause(READY_POLL_MS, signal);
-    let suspect: AllocationRefused | undefined;
+    let firstRefusal: AllocationRefused | undefined;
     for (let count = 0; count < MAX_ATTEMPTS && !reservations.isPastLimit; count++) {
       signal.throwIfAborted();
       try {
@@ -101,16 +103,16 @@ export class ServiceAdmission {
       } catch (error) {
         if (!(error instanceof AllocationRefused)) throw error;
         // The tenant's own copy may have gone between the refusal and the search for it, so a denial takes two refusals.
-        if (suspect?.value === error.value) return { denial: error.causeIn(service) };
+        if (firstRefusal?.value === error.value) return { denial: error.causeIn(service) };
         if (await this.probes.isHeldByTenant(error.value)) await pause(RELEASE_POLL_MS, signal);
-        else suspect = error;
+        else firstRefusal = error;
       }
     }
-    return suspect ? { denial: suspect.causeIn(service) } : UNRESERVED;
+    return firstRefusal ? { denial: firstRefusal.causeIn(service) } : UNRESERVED;
   }
 
   /** The request without the values that the Service's copy has already, as when the mirror writes them back. */
-  private async beyondCopy(request: KubeObject): Promise<KubeObject> {
+  private async withoutValuesOfCopy(request: KubeObject): Promise<KubeObject> {
     const { naming } = this.route;
     const present = await this.options.host.site.cluster.get(SERVICES, naming.copyOf(request.metadata));
     const isCopy = present && naming.claim(present, request.metadata, undefined).is === 'ours';
@@ -118,39 +120,43 @@ export class ServiceAdmission {
   }
 
   private async checkDryRun(request: KubeObject): Promise<Admission> {
-    const open = await this.beyondCopy(request);
-    if (holdingsOf(open).length > 0) await this.probes.checkWithoutWriting(open);
+    const unallocated = await this.withoutValuesOfCopy(request);
+    if (holdingsOf(unallocated).length > 0) await this.probes.checkWithoutWriting(unallocated);
     return {};
   }
 
-  private async allocateForUpdate(service: KubeObject, old: KubeObject, gain: Gain): Promise<Admission | undefined> {
+  private async allocateForUpdate(
+    service: KubeObject,
+    old: KubeObject,
+    allocation: UpdateAllocation,
+  ): Promise<Admission | undefined> {
     const { options } = this;
-    const request = { ...gain.request, spec: reservationSpec(gain.request) };
-    const open = await this.beyondCopy(gain.request);
-    const namesAll = gain.ports.every((port) => numberAt(port, 'nodePort'));
-    if (gain.address === 'none' && namesAll && holdingsOf(open).length === 0) return {};
+    const request = { ...allocation.request, spec: reservationSpec(allocation.request) };
+    const unallocated = await this.withoutValuesOfCopy(allocation.request);
+    const namesAll = allocation.ports.every((port) => numberAt(port, 'nodePort'));
+    if (allocation.address === 'none' && namesAll && holdingsOf(unallocated).length === 0) return {};
 
     // A Service that only prefers a second IP family gets none where either cluster lacks it.
     const withOneFamily = async (): Promise<Admission | undefined> => {
-      const rest = gainOf(service, old, false);
+      const rest = allocationOf(service, old, false);
       return rest ? this.allocateForUpdate(service, old, rest) : {};
     };
-    const onHost = await this.probes.allocate(open).catch((error: unknown) => {
-      if (gain.address === 'second' && hasCode(error, 422) && concernsAddresses(error)) return undefined;
+    const onHost = await this.probes.allocate(unallocated).catch((error: unknown) => {
+      if (allocation.address === 'second' && hasCode(error, 422) && concernsAddresses(error)) return undefined;
       throw error;
     });
     if (!onHost) return withOneFamily();
 
     const filled = filledIn(request, onHost, options.gateway.nodePortRange);
-    const updated = withGain(service, old, gain, filled);
+    const updated = withAllocatedValues(service, old, allocation, filled);
     const offered = holdingsOf(updated).filter((value) => ![service, old].flatMap(holdingsOf).includes(value));
     if (offered.length === 0) return {};
     if (this.reservations.isAnyTaken(offered, service.metadata)) return undefined;
-    if (gain.address === 'none') return { service: updated };
+    if (allocation.address === 'none') return { service: updated };
 
     // Any other refusal is of the probe, and says nothing about the update.
-    const refusal = await refusalInTenant(options, asProbe(filled));
+    const refusal = await dryRunInTenant(options, asProbe(filled));
     if (!refusal || !(concernsAddresses(refusal) || lacksRight(refusal))) return { service: updated };
-    return gain.address === 'second' ? withOneFamily() : admissionAfterTrial(options, refusal);
+    return allocation.address === 'second' ? withOneFamily() : admissionAfterDryRun(options, refusal);
   }
 }

@@ -21,7 +21,7 @@ const portsOf = (service: KubeObject): Json[] => listAt(service, 'spec', 'ports'
 const usesNodePorts = (service: KubeObject): boolean => ['NodePort', 'LoadBalancer'].includes(typeOf(service));
 
 /** What an update allocates. */
-export interface Gain {
+export interface UpdateAllocation {
   readonly address: 'first' | 'second' | 'none';
   /** The ports that get a node port which the Service did not have, with that node port if the update names it. */
   readonly ports: readonly Json[];
@@ -48,7 +48,7 @@ function gainsSecondAddress(service: KubeObject, old: KubeObject): boolean {
   return addressesOf(old).length === 1 && policy !== 'SingleStack' && (namesSecond || !equal(policy, policyOf(old)));
 }
 
-function addressFields(address: Gain['address'], service: KubeObject, old: KubeObject): JsonObject {
+function addressFields(address: UpdateAllocation['address'], service: KubeObject, old: KubeObject): JsonObject {
   const { clusterIP, clusterIPs, ipFamilies, ipFamilyPolicy } = objectAt(service, 'spec');
   if (address === 'first') return { clusterIP, clusterIPs, ipFamilies, ipFamilyPolicy };
   if (address === 'none') return {};
@@ -57,7 +57,7 @@ function addressFields(address: Gain['address'], service: KubeObject, old: KubeO
 }
 
 /** Undefined where the update allocates nothing. `isDualStack` is false once a cluster is known to have one IP family. */
-export function gainOf(service: KubeObject, old: KubeObject, isDualStack = true): Gain | undefined {
+export function allocationOf(service: KubeObject, old: KubeObject, isDualStack = true): UpdateAllocation | undefined {
   const isOldHeadless = typeOf(old) !== 'ExternalName' && !needsAllocation(old);
   if (!needsAllocation(service) || isOldHeadless) return undefined;
   const second = isDualStack && gainsSecondAddress(service, old) ? 'second' : 'none';
@@ -76,18 +76,25 @@ export function gainOf(service: KubeObject, old: KubeObject, isDualStack = true)
   return { address, ports, request: { ...service, spec } };
 }
 
-/** The updated Service with the values of `filled`, which is the gain's request after the host has answered it. */
-export function withGain(service: KubeObject, old: KubeObject, gain: Gain, filled: KubeObject): KubeObject {
+/** The updated Service with the values of `filled`, which is the allocation's request after the host has answered it. */
+export function withAllocatedValues(
+  service: KubeObject,
+  old: KubeObject,
+  allocation: UpdateAllocation,
+  filled: KubeObject,
+): KubeObject {
   const clusterIPs = [...addressesOf(old), ...addressesOf(filled)];
   const offered: Json[] = [];
   const ports = portsOf(service).map((port) => {
-    const nodePort = gain.ports.includes(port) && !nodePortOf(port) ? nodePortOf(portLike(port, filled)) : undefined;
+    const nodePort =
+      allocation.ports.includes(port) && !nodePortOf(port) ? nodePortOf(portLike(port, filled)) : undefined;
     if (nodePort === undefined) return port;
     offered.push(nodePort);
     return { ...objectAt(port), nodePort };
   });
   // A first address that the update changes is left for the API server to refuse.
-  const isFillable = gain.address !== 'none' && addressesOf(service).every((one, index) => one === clusterIPs[index]);
+  const isFillable =
+    allocation.address !== 'none' && addressesOf(service).every((one, index) => one === clusterIPs[index]);
   const spec = { ...objectAt(service, 'spec'), ports, ...(isFillable && { clusterIP: clusterIPs[0], clusterIPs }) };
   if (offered.length === 0) return { ...service, spec };
   // Ports from an earlier update that the copy has yet to ask for stay in the annotation.

@@ -12,6 +12,7 @@ import { startWebhook } from '../support/webhook.js';
 import { NO_WRITES, uniqueName } from '../support/world.js';
 import { startPod } from '../workloads/fixtures.js';
 import { CLIENT_NAME, newGatewayTenant, useWorld } from './fixtures.js';
+import { serviceEvents } from './service-events.js';
 
 const world = useWorld();
 type Tenant = Awaited<ReturnType<typeof newGatewayTenant>>;
@@ -230,7 +231,7 @@ describe('Service admission', () => {
     expect((await tenant.writes()).host.filter((write) => write.startsWith('delete'))).toEqual([
       expect.stringContaining('balanced'),
     ]);
-    expect(await world.virtual.list('events', tenant.name)).toEqual([]);
+    expect(await serviceEvents(world.virtual, tenant.name)).toEqual([]);
 
     await world.virtual.delete(web);
     const again = await tenant.service('web');
@@ -318,7 +319,7 @@ describe('Service admission', () => {
     await world.virtual.delete(web);
     const renamed = await tenant.service('renamed', web.spec);
     expect(held(await settledCopy(tenant, renamed))).toEqual(held(web));
-    expect(await world.virtual.list('events', tenant.name)).toEqual([]);
+    expect(await serviceEvents(world.virtual, tenant.name)).toEqual([]);
   });
 
   test("each update that allocates an address or a node port gets the host's", async () => {
@@ -350,7 +351,7 @@ describe('Service admission', () => {
     }
     await expect.poll(async () => (await world.virtual.read(service)).metadata.annotations).toBeUndefined();
     expect(await hostServices(tenant)).toMatchObject([{ metadata: { uid }, spec: { externalTrafficPolicy: 'Local' } }]);
-    expect(await world.virtual.list('events', tenant.name)).toEqual([]);
+    expect(await serviceEvents(world.virtual, tenant.name)).toEqual([]);
     expect(await process.stop('SIGTERM')).toBe(0);
     await tenant.expectQuietRestart();
   });

@@ -1,10 +1,11 @@
 import { describe, expect, it } from 'vitest';
+import { serviceEvents } from '../gateway/service-events.js';
 import { startWebhook } from '../support/webhook.js';
 import { useClusters } from '../support/world.js';
 import { startCoreDns } from './coredns.js';
 import { bindClaim, newWorkloads, startPod } from './fixtures.js';
 
-const world = useClusters({ host: {}, virtual: {} });
+const world = useClusters({ host: {}, virtual: { serviceCidr: '10.96.0.0/16,fd00:96::/112' } });
 
 const hostService = async (namespace: string, spec: object) =>
   world.host.create({ apiVersion: 'v1', kind: 'Service', metadata: { generateName: 'theirs-', namespace }, spec });
@@ -144,6 +145,12 @@ describe("a Service's cluster IP", () => {
     await process.stop();
     isFailing = false;
 
+    const withoutPods = await newWorkloads(world);
+    Object.assign(withoutPods.entry, { preset: 'none', toHost: { services: { selector: tenant.selector } } });
+    await withoutPods.command('sync');
+    expect(await withoutPods.copies('svc')).toHaveLength(1);
+    expect((await world.virtual.read(service)).spec.type).toBe('ExternalName');
+
     const copy = await tenant.copyOf(service);
     await tenant.sync(3, '--retry');
     expect(held(await world.virtual.read(service))).toEqual(held(copy));
@@ -205,7 +212,7 @@ describe("a Service's cluster IP", () => {
     after.push(await change(headless, { type: 'ClusterIP', clusterIP: 'None' }));
     await tenant.sync();
     for (const service of after) expect(held(await tenant.copyOf(service))).toEqual(held(service));
-    expect(await world.virtual.list('events', tenant.name)).toEqual([]);
+    expect(await serviceEvents(world.virtual, tenant.name)).toEqual([]);
     await tenant.expectQuietRestart();
 
     const theirs = await takeOnHost(await change(clashing, { type: 'ClusterIP' }));
@@ -244,6 +251,81 @@ describe("a Service's cluster IP", () => {
       await expect.poll(async () => (await world.virtual.read(service)).metadata.labels).toHaveProperty([HIDDEN]);
     const variables = JSON.stringify((await tenant.awaitCopy(pod)).spec.containers[0].env);
     for (const { spec } of [again, failing]) expect(variables).not.toContain(`"${spec.clusterIP}"`);
+  });
+
+  it('of the DNS Service is waited for by a Pod while the host fails, and the Pod is told if it is refused', async () => {
+    const tenant = await newWorkloads(world);
+    const dns = await tenant.service('dns');
+    let isFailing = true;
+    await startWebhook(world.host, {
+      resources: ['services'],
+      rule: ({ name }: any) => (isFailing && name.startsWith('dns') ? { deny: 'out of order', code: 500 } : undefined),
+    });
+    await tenant.command('sync');
+    const pod = await tenant.pod('client');
+    await tenant.command('sync');
+    expect(await tenant.copyOf(pod)).toBeUndefined();
+    isFailing = false;
+    await tenant.sync();
+    expect((await tenant.copyOf(pod)).spec.dnsConfig.nameservers).toEqual([dns.spec.clusterIP]);
+
+    const other = await newWorkloads(world);
+    await other.service('dns', { externalIPs: ['192.0.2.1'] });
+    const told = await other.pod('client');
+    await other.sync(1);
+    expect(await other.reasons(told)).toEqual([expect.stringContaining('has no copy')]);
+  });
+
+  it("that a deleted Service had is kept, once that one's copy has gone", async () => {
+    const tenant = await newWorkloads(world);
+    const old = await tenant.service('old', { type: 'NodePort' });
+    await tenant.sync();
+    await world.virtual.delete(old);
+    const service = await tenant.service('new', old.spec);
+    await tenant.sync();
+    expect(held(await tenant.copyOf(service))).toEqual(held(old));
+    expect(await world.virtual.read(service)).toEqual(service);
+
+    const kept = await world.host.patch(await tenant.copyOf(service), { metadata: { finalizers: ['example.test/a'] } });
+    await world.virtual.delete(service);
+    const last = await tenant.service('last', { clusterIP: old.spec.clusterIP });
+    await tenant.start();
+    expect((await tenant.awaitCopy(last)).spec.clusterIP).not.toBe(old.spec.clusterIP);
+    await world.host.patch(kept, { metadata: { finalizers: null } });
+  });
+
+  it('of a second IP family that the host does not give is dropped, and the Service is not blocked', async () => {
+    const tenant = await newWorkloads(world);
+    const service = await tenant.service('web');
+    await tenant.sync();
+    const { spec } = await world.virtual.patch(service, { spec: { ipFamilyPolicy: 'PreferDualStack' } });
+    expect(spec.clusterIPs).toHaveLength(2);
+    await tenant.sync();
+    const changed = await world.virtual.read(service);
+    expect([changed.spec.clusterIPs, changed.metadata.labels]).toEqual([[spec.clusterIP], service.metadata.labels]);
+    await tenant.expectQuietRestart();
+  });
+
+  it('that another tenant has hidden from DNS stays hidden, with a warning, unless that is a former name of this one', async () => {
+    const [tenant, other] = [await newWorkloads(world), await newWorkloads(world)];
+    const service = await tenant.service('web', { externalIPs: ['192.0.2.1'] });
+    await tenant.sync(1);
+    Object.assign(other.entry, {
+      toHost: tenant.entry.toHost,
+      isolation: { allow: { externalIPs: ['192.0.2.0/24'] } },
+    });
+    await other.sync();
+    expect((await world.virtual.read(service)).metadata.labels).toHaveProperty([HIDDEN]);
+    expect(await tenant.reasons(service)).toContainEqual(expect.stringContaining('another vcsync tenant'));
+
+    const pod = await tenant.pod('client');
+    await tenant.sync(1);
+    await startPod(world.host, await tenant.copyOf(pod));
+    await tenant.sync(1);
+    await other.command('sync');
+    expect((await other.command('resume', '--tenant', other.name, '--yes')).status).toBe(0);
+    await other.command('sync');
+    expect((await world.virtual.read(service)).metadata.labels).not.toHaveProperty([HIDDEN]);
   });
 
   it('is left alone where Pods are not mirrored', async () => {

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { translateDnsName, type DnsNameContext } from '../../src/mirror/kinds/service-dns-names.js';
 
-/** A tenant whose one Service is `stock/queue`, seen from an object in the namespace `shop`. */
+/** A tenant with the Service `queue` in the namespaces `stock`, `qa`, `info` and `example`, seen from an object in the namespace `shop`. */
 function tenantWith(clusterDomain: string): DnsNameContext {
   const source = { apiVersion: 'v1', kind: 'Service', metadata: { namespace: 'shop', name: 'alias' } };
   return {
@@ -9,7 +9,7 @@ function tenantWith(clusterDomain: string): DnsNameContext {
     tenant: { clusterDomain, hostNamespace: 'home' },
     refer: (_, { namespace = '', name }) => ({ namespace: 'home', name: `${name}-x-${namespace}` }),
     counterpart: (_, { namespace, name }) => ({
-      source: namespace === 'stock' && name === 'queue' ? source : undefined,
+      source: ['stock', 'qa', 'info', 'example'].includes(namespace ?? '') && name === 'queue' ? source : undefined,
       copy: undefined,
       isStopped: false,
     }),
@@ -28,6 +28,9 @@ test.each([
   ['db', 'db-x-shop.home.svc'],
   ['queue.stock', 'queue-x-stock.home.svc'],
   ['queue-0.queue.stock', 'queue-0.queue-x-stock.home.svc'],
+  ['queue-0.queue.qa', 'queue-0.queue-x-qa.home.svc'],
+  ['queue.info', 'queue-x-info.home.svc'],
+  ['queue.example', 'queue-x-example.home.svc'],
   ['kubernetes.default', 'kubernetes.default.'],
   ['db-0.db.prod', 'db-0.db.prod.'],
   ['db.qa', 'db.qa.'],

@@ -135,8 +135,11 @@ describe("an Ingress's annotations", () => {
       { [`${TRAEFIK}/router.entrypoints`]: 'web', [`${ALB}/scheme`]: 'internal' },
     ];
     const made = await ingresses(tenant, cases);
+    const byRequest = { [AUTH_URL]: 'https://$host/oauth2/auth' };
+    const apexDomains = ['acme.de', 'acme.dev', 'acme.app', 'grafana.lan'];
+    for (const host of apexDomains) made.push(...(await ingresses(tenant, [byRequest], host)));
     await tenant.sync();
-    expect(await annotationsOnHost(tenant, made)).toEqual(cases);
+    expect(await annotationsOnHost(tenant, made)).toEqual([...cases, ...apexDomains.map(() => byRequest)]);
   });
 
   it('have it refused where they cannot be translated', async () => {
@@ -165,7 +168,13 @@ describe("an Ingress's annotations", () => {
       { 'cert-manager.io/secret-template': '{"annotations":{"kubed.appscode.com/sync":""}}' },
     ];
     const made = await ingresses(tenant, cases);
-    const byHost = ['vault.kube-system.svc.cluster.local', '*.kube-system.svc.cluster.local', ''];
+    const byHost = [
+      'vault.kube-system.svc.cluster.local',
+      '*.kube-system.svc.cluster.local',
+      '',
+      '*.dev',
+      'vault.prod',
+    ];
     for (const host of byHost) made.push(...(await ingresses(tenant, [{ [AUTH_URL]: 'http://$host/' }], host)));
     const [longKey] = await ingresses(tenant, [{ [`${ALB}/conditions.${'a'.repeat(40)}`]: '[]' }]);
     await tenant.sync(1);
@@ -174,6 +183,7 @@ describe("an Ingress's annotations", () => {
     expect(await Promise.all(made.map(tenant.reasons))).toEqual(
       keys.map((key) => [expect.stringContaining(`Refused: metadata.annotations["${key}"]: `)]),
     );
+    expect(await tenant.reasons(made.at(-1))).toEqual([expect.stringContaining('requests for vault.prod,')]);
     expect(await tenant.reasons(longKey)).toEqual([expect.stringContaining('use a shorter Service name')]);
     await tenant.expectQuietRestart(1);
   });

@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import { listAt, textAt } from '../../json/value.js';
 import { isInRanges } from '../editing.js';
 import { Untranslatable, type Scene } from '../kind.js';
-import { translateDnsName } from './service-dns-names.js';
+import { isCountryCode, translateDnsName } from './service-dns-names.js';
 
 /** The authority ends where the path begins. The nginx variables `$request_uri` and `$uri` begin with the path. */
 const URL_PARTS = /^((?:https?|\$scheme):\/\/)(.*?)((?:[/?#]|\$(?:request_)?uri\b|\$\{(?:request_)?uri\}).*)?$/is;
@@ -22,6 +22,11 @@ const INTERNAL_RANGES = [
   'fc00::/7',
   'fe80::/10',
 ];
+
+/** Top-level domains, public or usual in private networks, besides those that `translateDnsName` takes as public. */
+const COMMON_TLDS = new Set(
+  'app biz blog cloud corp dev home internal lan local online page pro shop site store tech xyz'.split(' '),
+);
 
 /** The IP address that a URL's host spells, also in a form such as `0x7f.1`. */
 function addressIn(host: string): string | undefined {
@@ -48,18 +53,29 @@ function translateHost(host: string, isHttps: boolean, scene: Scene): string | u
   return isHttps && translated === `${host}.` && host.split('.').length > 2 ? host : translated;
 }
 
-/** nginx sets `$host` from the request. That is safe only where the Ingress takes requests for outside names alone. */
-function servesOnlyOutsideHosts(scene: Scene): boolean {
+/** Whether a name such as `acme.dev` is more likely a site than `SERVICE.NAMESPACE`. */
+function isApexDomain(host: string): boolean {
+  const tld = /^[\w-]+\.([a-z]+)$/.exec(host.toLowerCase())?.[1];
+  return tld !== undefined && (isCountryCode(tld) || COMMON_TLDS.has(tld));
+}
+
+/**
+ * nginx sets `$host` from the request. That is safe only where the Ingress takes requests for outside names alone.
+ * Returns the first host that is no such name. An empty string means that the Ingress takes requests for any host.
+ */
+function firstUnsafeHost(scene: Scene): string | undefined {
   const { source } = scene;
   const aliases = textAt(source.metadata.annotations, 'nginx.ingress.kubernetes.io/server-alias')?.split(',') ?? [];
   const rules = listAt(source, 'spec', 'rules').map((rule) => textAt(rule, 'host') ?? '');
   const isOutside = (host: string): boolean =>
-    /^(\*\.)?[\w.-]+$/.test(host) &&
-    ['a', 'a.b', 'a.b.svc'].every((labels) => {
-      const name = host.replace('*', labels);
-      return translateHost(name, true, scene) === name;
-    });
-  return rules.length > 0 && [...rules, ...aliases].every((host) => isOutside(host.trim()));
+    isApexDomain(host) ||
+    (/^(\*\.)?[\w.-]+$/.test(host) &&
+      ['a', 'a.b', 'a.b.svc'].every((labels) => {
+        const name = host.replace('*', labels);
+        return translateHost(name, true, scene) === name;
+      }));
+  if (rules.length === 0) return '';
+  return [...rules, ...aliases].map((host) => host.trim()).find((host) => !isOutside(host));
 }
 
 /** Translates a URL that the host's ingress controller sends requests to. Throws `Untranslatable` for `field`. */
@@ -74,11 +90,12 @@ export function translateUpstreamUrl(url: string, field: string, scene: Scene): 
     );
   }
   if (host.startsWith('$')) {
-    if (servesOnlyOutsideHosts(scene)) return url;
+    const unsafeHost = firstUnsafeHost(scene);
+    if (unsafeHost === undefined) return url;
     throw new Untranslatable(
       field,
-      "$host could name one of the host's Services; give every rule and server alias a public host name, " +
-        "or use the Service's DNS name here",
+      `this Ingress takes requests for ${unsafeHost || 'any host name'}, so $host could name one of the host's Services; ` +
+        "give every rule and server alias a public host name, or use the Service's DNS name here",
     );
   }
   const translated = translateHost(host, scheme.toLowerCase() === 'https://', scene);

@@ -1,5 +1,5 @@
 import { textAt } from '../../json/value.js';
-import type { KubeObject } from '../../kube/object.js';
+import { keyOf, type KubeObject } from '../../kube/object.js';
 import { Awaiting, type Counterpart, type Scene } from '../kind.js';
 import { UID_MARK } from '../naming.js';
 import { SERVICES } from '../resources.js';
@@ -20,7 +20,10 @@ export function addressForPods({ source, copy, isStopped }: Counterpart, scene: 
   if (!source || addressesOf(beforeMove(source)).length === 0) return undefined;
   if (copy && !isStale(copy, source)) return addressesOf(copy)[0];
   if (scene.isPlan) return addressOf(source);
-  if (scene.copy || isStopped || isHiddenFromDns(source)) return addressesOf(copy)[0];
+  // A passing error on the host also hides a Service. A Pod can start without its variables, but keeps its DNS server
+  // for life, so it goes on waiting for the DNS Service.
+  const canStartWithout = isHiddenFromDns(source) && keyOf(source.metadata) !== scene.tenant.dnsService;
+  if (scene.copy || isStopped || canStartWithout) return addressesOf(copy)[0];
   // The lookup has the Pod worked on again when the Service or its copy changes.
   scene.counterpart(SERVICES, source.metadata);
   throw new Awaiting(`the Service ${source.metadata.name} is on its way to the host`);

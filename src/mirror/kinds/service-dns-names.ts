@@ -11,13 +11,15 @@ export interface DnsNameContext extends Pick<Scene, 'source' | 'refer' | 'counte
 const DEFAULT_CLUSTER_DOMAIN = 'cluster.local';
 /** `HOSTNAME.SERVICE.NAMESPACE` is the longest name that a Pod's search domains complete to that of a Service. */
 const MAX_SHORT_NAME_LABELS = 3;
-/** No cluster has a namespace with one of these names, because it would capture its Pods' lookups of public names. */
 const PUBLIC_DOMAIN = /(^|\.)(com|net|org|edu|gov|io|info|invalid|example(\.[a-z]+)?)$/;
 const COUNTRIES = new Intl.DisplayNames('en', { type: 'region', fallback: 'none' });
 
+export function isCountryCode(label: string): boolean {
+  return /^[a-z]{2}$/.test(label) && COUNTRIES.of(label.toUpperCase()) !== undefined;
+}
+
 function isPublicName(labels: readonly string[]): boolean {
-  const last = labels.at(-1) ?? '';
-  const isCountry = /^[a-z]{2}$/.test(last) && COUNTRIES.of(last.toUpperCase()) !== undefined;
+  const isCountry = isCountryCode(labels.at(-1) ?? '');
   // With two labels a country code proves nothing: `db.qa` is more likely a Service than a site in Qatar.
   return PUBLIC_DOMAIN.test(labels.join('.')) || (isCountry && labels.length > 2);
 }
@@ -36,7 +38,7 @@ function nameOnHost(labels: readonly string[], suffix: string, { refer, tenant }
  * - A name that ends in `.svc`, `.svc.CLUSTER_DOMAIN` or `.svc.cluster.local` becomes the name of that Service's copy.
  * - So does a single label, and `[HOSTNAME.]SERVICE.NAMESPACE` if the tenant has that Service.
  * - Any other short name gets a final dot, so that the host's search domains cannot complete it to a host Service.
- * - Public names, long names and IP addresses are returned unchanged.
+ * - Other public names, long names and IP addresses are returned unchanged.
  */
 export function translateDnsName(dnsName: string, context: DnsNameContext): string {
   const finalDot = dnsName.endsWith('.') ? '.' : '';
@@ -52,8 +54,8 @@ export function translateDnsName(dnsName: string, context: DnsNameContext): stri
   const isShortName = !finalDot && labels.length <= MAX_SHORT_NAME_LABELS && /^[a-z0-9_.-]+$/.test(name);
   if (!isShortName) return dnsName;
   if (labels.length === 1) return nameOnHost([name, context.source.metadata.namespace ?? ''], '.svc', context);
-  if (isPublicName(labels)) return dnsName;
   const [service = '', namespace = ''] = labels.slice(-2);
   const isOwnService = context.counterpart(SERVICES, { namespace, name: service })?.source !== undefined;
-  return isOwnService ? nameOnHost(labels, '.svc', context) : `${dnsName}.`;
+  if (isOwnService) return nameOnHost(labels, '.svc', context);
+  return isPublicName(labels) ? dnsName : `${dnsName}.`;
 }

@@ -21,14 +21,24 @@ export const isHiddenFromDns = ({ metadata }: KubeObject): boolean =>
 
 /**
  * The label's value says which tenant set it, and on which object. One cluster can be several tenants, and none may
- * remove another's label. A label that came along with an export is removed by any of them.
+ * remove another's label. A label that came along with an export, or that is a former tenant name's, is removed.
  */
-function setHidden({ source, tenant }: Scene, isHidden: boolean): Want | undefined {
+function setHidden(scene: Scene, isHidden: boolean): Want | undefined {
+  const { source, tenant, formerTenants } = scene;
   const suffix = `.${nameHash(source.metadata.uid ?? '')}`;
   const ours = nameHash(tenant.name) + suffix;
   const current = textAt(source.metadata.labels, HIDDEN_LABEL);
   const value = isHidden ? ours : undefined;
-  if (current === value || (current !== ours && current?.endsWith(suffix))) return undefined;
+  if (current === value) return undefined;
+  const isOurs = [tenant.name, ...formerTenants].some((name) => current === nameHash(name) + suffix);
+  if (!isOurs && current?.endsWith(suffix)) {
+    if (!isHidden)
+      scene.warn(
+        `metadata.labels["${HIDDEN_LABEL}"]`,
+        'another vcsync tenant has hidden this Service from DNS. If that tenant no longer mirrors this cluster, remove the label',
+      );
+    return undefined;
+  }
   const next = withValueAt(source, ['metadata', 'labels', HIDDEN_LABEL], value);
   return {
     on: 'source',
@@ -48,11 +58,11 @@ function mayShareRange(a: string, b: string): boolean {
 function reportFinishedMove(scene: Scene): void {
   const move = moveOf(scene.source);
   const [before, now] = [addressesOf({ spec: move?.spec }).join(', '), addressesOf(scene.source).join(', ')];
-  if (!move?.blocked || before === now || now === '') return;
+  if (!move?.needsOwnerAction || before === now || now === '') return;
   scene.blockPart(
     'spec.clusterIP',
-    `this Service does not hold ${before} on the host, so its cluster IP was changed. Pods reach this Service at ${now}. ` +
-      `Take the old address out of its manifest and its clients, then remove the annotation ${MOVE_ANNOTATION}`,
+    `the host did not give this Service the cluster IP ${before}, so its cluster IP was changed. Pods reach this Service at ${now}. ` +
+      `If a manifest or client names ${before}, remove it there. Then remove the annotation ${MOVE_ANNOTATION}`,
   );
 }
 
@@ -66,7 +76,16 @@ export function hideWhileCopyIsPending(scene: Scene): (Want | undefined)[] {
 /** Reports a Service whose cluster IPs are not its copy's, and returns the writes that keep DNS from giving them out. */
 export function dnsSafetyWants(scene: Scene): (Want | undefined)[] {
   const { source, copy, isPlan } = scene;
-  if (isMoving(source)) return finishMove(source, copy);
+  if (isMoving(source)) {
+    if (scene.counterpart(PODS, source.metadata)) return finishMove(source, copy);
+    // A move is for the tenant whose Pods use the address, and this tenant's copy may have another one.
+    scene.warn(
+      'spec.type',
+      'this Service is of type ExternalName while its cluster IP is being changed. Only a tenant that mirrors Pods ' +
+        'finishes the change. If there is none, delete and re-create the Service',
+    );
+    return [];
+  }
   const unheld = addressesOf(source).filter((address) => !addressesOf(copy).includes(address));
   if (unheld.length === 0) {
     reportFinishedMove(scene);
@@ -76,7 +95,7 @@ export function dnsSafetyWants(scene: Scene): (Want | undefined)[] {
   if (isPlan && addressOf(copy) === undefined) return [];
 
   const hostAddresses = addressesOf(copy).join(', ');
-  const problem = `this Service does not hold ${unheld.join(', ')} on the host`;
+  const problem = `the host did not give this Service the cluster IP ${unheld.join(', ')}`;
   // Without mirrored Pods, the tenant's DNS serves a network of its own, in which the address is right.
   if (!scene.counterpart(PODS, source.metadata)) {
     if (hostAddresses)
@@ -88,17 +107,25 @@ export function dnsSafetyWants(scene: Scene): (Want | undefined)[] {
   if (!copy || !hostAddresses) {
     // In the other cases, whatever keeps the copy from being created or updated has been reported.
     if (addressOf(copy) === 'None')
-      scene.blockPart('spec.clusterIP', `${problem}, where it is headless. Delete the Service and create it again`);
+      scene.blockPart(
+        'spec.clusterIP',
+        `${problem}, because its copy is headless. Delete the Service and create it again`,
+      );
     return [hide];
   }
   const reach = `${problem}, so its DNS name does not work. Pods reach this Service at ${hostAddresses}.`;
+  if (addressOf(source) === addressOf(copy)) {
+    // Only the second IP family differs, as on a single-stack host. Clients of the first address notice no change.
+    scene.warn('spec.clusterIPs', `${reach} Set ipFamilyPolicy to SingleStack`);
+    return [hide, beginMove(source, copy, false)];
+  }
   if (!mayShareRange(addressOf(source) ?? '', addressOf(copy) ?? '')) {
     scene.warn('spec.clusterIP', `${reach} Give both clusters the same Service range`);
     return [hide];
   }
   scene.blockPart(
     'spec.clusterIP',
-    `${reach} Create the Service again without a clusterIP, and check that both clusters have the same Service range`,
+    `${reach} Delete and re-create the Service, with no clusterIP set, and check that both clusters have the same Service range`,
   );
   const isChosen = new Ownership(source.metadata.managedFields).others(['spec', 'clusterIP']).length > 0;
   return [hide, beginMove(source, copy, isChosen || hostRefusedAddresses(source, copy))];

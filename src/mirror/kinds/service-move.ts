@@ -4,7 +4,7 @@ import { at, listAt, objectAt, textAt, withValueAt, type JsonObject } from '../.
 import type { KubeObject } from '../../kube/object.js';
 import { editAt, inOrderOfPreference } from '../editing.js';
 import type { Want } from '../kind.js';
-import { addressesOf, addressOf, portLike, typeOf } from './reservations.js';
+import { addressesOf, portLike, typeOf } from './reservations.js';
 
 // Gives a tenant's Service the cluster IPs of its copy, and keeps its UID. A cluster IP is immutable except across a
 // change of type, so this takes two writes: to ExternalName, and back. The first saves what the second needs in an
@@ -37,7 +37,7 @@ const moveSchema = z.object({
   /** Each set of addresses is tried once. */
   tried: z.array(z.string()),
   /** Whether the host refused the old addresses or the owner had chosen them. The owner must then look into it. */
-  blocked: z.boolean(),
+  needsOwnerAction: z.boolean(),
   /** The part of the spec that the first write changed, as it was before. */
   spec: z.record(z.string(), z.json()),
 });
@@ -70,14 +70,14 @@ const withoutNodePorts = (service: KubeObject): KubeObject =>
   editAt(service, 'spec.ports[*]', (port) => ({ ...port, nodePort: undefined }));
 
 /** The first write. Undefined where this move has been tried already. */
-export function beginMove(source: KubeObject, copy: KubeObject, blocked: boolean): Want | undefined {
+export function beginMove(source: KubeObject, copy: KubeObject, needsOwnerAction: boolean): Want | undefined {
   const target = addressesOf(copy).join();
   const tried = moveOf(source)?.tried ?? [];
   if (tried.includes(target) || tried.length >= MAX_MOVES || source.metadata.deletionTimestamp) return undefined;
 
   const spec = objectAt(source, 'spec');
   const saved = Object.fromEntries(['type', 'ports', ...CLEARED_FIELDS].map((field) => [field, spec[field]]));
-  const move = { version: 1, uid: source.metadata.uid, tried: [...tried, target], blocked, spec: saved };
+  const move = { version: 1, uid: source.metadata.uid, tried: [...tried, target], needsOwnerAction, spec: saved };
   const cleared = Object.fromEntries(CLEARED_FIELDS.map((field) => [field, undefined]));
   const next = withValueAt(
     withoutNodePorts({
@@ -118,8 +118,8 @@ export function finishMove(source: KubeObject, copy: KubeObject | undefined): Wa
     ipFamilies: listAt(copy, 'spec', 'ipFamilies').slice(0, clusterIPs.length),
     ...(clusterIPs.length < addressesOf(original).length && { ipFamilyPolicy: 'SingleStack' }),
   });
-  const message = `The cluster IP changed from ${addressOf(original) ?? ''} to ${addressOf(copy) ?? ''}, where Pods reach this Service.`;
+  const message = `The cluster IP changed from ${addressesOf(original).join(', ')} to ${clusterIPs.join(', ')}, where Pods reach this Service.`;
   // A blocked Service gets an Event that says more.
-  const notice = moveOf(source)?.blocked ? undefined : { reason: 'ClusterIPChanged', message };
+  const notice = moveOf(source)?.needsOwnerAction ? undefined : { reason: 'ClusterIPChanged', message };
   return inOrderOfPreference([{ ...toCopy, notice }, ...fallbacks]);
 }

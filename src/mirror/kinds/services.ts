@@ -22,8 +22,9 @@ import {
 import { translateDnsName } from './service-dns-names.js';
 import { dnsSafetyWants, HIDDEN_LABEL, hideWhileCopyIsPending } from './service-dns-safety.js';
 import { beforeMove, MOVE_ANNOTATION } from './service-move.js';
+import { allocationKeys, waitForRelease } from './service-release.js';
 import { allocationRequests, removePortsAnnotation, withRefusedAddresses } from './service-requests.js';
-import { annotationReferences, withoutOpenEnded } from './traffic-annotations.js';
+import { annotationReferences, withServiceAnnotationsOnHost } from './traffic-annotations.js';
 
 const ADDRESSES = parsePaths('spec.clusterIP', 'spec.clusterIPs');
 const FAMILIES = parsePaths('spec.ipFamilies', 'spec.ipFamilyPolicy');
@@ -70,8 +71,9 @@ async function translate(base: KubeObject, scene: Scene): Promise<KubeObject | u
       `${JSON.stringify(outside)} is not in isolation.allow.externalIPs, and could take other traffic`,
     );
   await awaitHandover(scene);
+  await waitForRelease(scene);
   // The host answers a clash of this port with a 500, and the tenant's could not be changed to show another.
-  const service = withoutOpenEnded(isAskedFor(source) ? copy : without(copy, [HEALTH_PORT]), scene);
+  const service = withServiceAnnotationsOnHost(isAskedFor(source) ? copy : without(copy, [HEALTH_PORT]), scene);
   const renamed = renameAt(service, parsePath('spec.externalName'), (target) => translateDnsName(target, scene));
   return editAt(renamed, 'spec.selector', (labels) =>
     hostLabelMap(tenant.name, labels, source.metadata.namespace ?? ''),
@@ -137,6 +139,7 @@ export const services: MirroredKind = {
     ['metadata', 'labels', HIDDEN_LABEL],
   ],
   references: annotationReferences,
+  vouchesFor: allocationKeys,
   translate,
   compared,
   concede,

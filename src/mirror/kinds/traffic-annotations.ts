@@ -145,7 +145,7 @@ export function withHostAnnotations(copy: KubeObject, scene: Scene): KubeObject 
  * The same for a Service, which loses such an annotation and gets a warning. Pods need the Service, and the annotation
  * may be meant for a controller in the tenant's cluster.
  */
-export function withoutOpenEnded(copy: KubeObject, scene: Scene): KubeObject {
+export function withServiceAnnotationsOnHost(copy: KubeObject, scene: Scene): KubeObject {
   return mapAnnotations(withIssuerOnHost(copy, scene), (key, value) => {
     try {
       return translateAnnotation(key, value, scene);

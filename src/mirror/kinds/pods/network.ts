@@ -1,15 +1,16 @@
 import { isIP } from 'node:net';
 import { at, listAt, objectAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import { nameOfKey } from '../../../kube/object.js';
-import type { Scene } from '../../kind.js';
+import type { Counterpart, Scene } from '../../kind.js';
 import { SERVICES } from '../../resources.js';
+import { addressesOf } from '../reservations.js';
 import { addressForPods } from '../service-address-for-pods.js';
 
 const MAX_NAMESERVERS = 3;
 
-function nameserverOf(scene: Scene): string | undefined {
-  const dns = scene.counterpart(SERVICES, nameOfKey(scene.tenant.dnsService));
-  return dns && addressForPods(dns, scene);
+function whyNoNameserver(dns: Counterpart | undefined): string {
+  if (!dns?.source) return 'does not exist';
+  return addressesOf(dns.source).length > 0 ? 'has no copy with a cluster IP on the host' : 'has no cluster IP';
 }
 
 /** The tenant's DNS in place of the host's, merged with the Pod's own settings as the kubelet merges them. */
@@ -18,11 +19,12 @@ function dnsOf(spec: JsonObject, scene: Scene): JsonObject {
   const policy = textAt(spec, 'dnsPolicy') ?? 'ClusterFirst';
   if (policy === 'None' || policy === 'Default') return {};
   if (policy === 'ClusterFirst' && spec.hostNetwork === true) return { dnsPolicy: 'Default' };
-  const nameserver = nameserverOf(scene);
+  const dns = scene.counterpart(SERVICES, nameOfKey(dnsService));
+  const nameserver = dns && addressForPods(dns, scene);
   if (!nameserver) {
     scene.warn(
       'spec.dnsPolicy',
-      `the DNS Service ${dnsService} does not exist, so this Pod uses its node's resolver and cannot look up Services`,
+      `the DNS Service ${dnsService} ${whyNoNameserver(dns)}, so this Pod uses its node's resolver and cannot look up Services`,
     );
     return { dnsPolicy: 'Default' };
   }

@@ -10,14 +10,14 @@ import { filledIn, hasAddress, holdingsOf, withoutHoldingsOf } from './allocatio
 import type { GatewayOptions } from './context.js';
 import type { HostProbes } from './host-probes.js';
 import type { Reservations } from './reservations.js';
-import { admissionAfterTrial, refusalInTenant, UNRESERVED } from './tenant-trial.js';
+import { admissionAfterDryRun, dryRunInTenant, UNRESERVED } from './tenant-dry-run.js';
 
 /** How long the copy of a Service that was just deleted is given to go. */
 const REMOVAL_MS = 1000;
 const POLL_MS = 50;
 
 /** Gives a new Service the host's cluster IP and node ports. In any doubt it leaves the Service as it is. */
-export class ServiceAddresses {
+export class NewServiceAllocator {
   constructor(
     private readonly options: GatewayOptions,
     private readonly route: Route,
@@ -41,7 +41,7 @@ export class ServiceAddresses {
     const filled = filledIn(service, holder, options.gateway.nodePortRange);
     const offered = holdingsOf(filled).filter((value) => !holdingsOf(service).includes(value));
     const isTaken = reservations.isAnyTaken(offered, service.metadata);
-    const refusal = isTaken || offered.length === 0 ? undefined : await refusalInTenant(options, filled);
+    const refusal = isTaken || offered.length === 0 ? undefined : await dryRunInTenant(options, filled);
     if (!isTaken && !refusal) {
       const mark = isReserved ? addressOf(holder) : undefined;
       return { service: mark ? withValueAt(filled, ['metadata', 'annotations', RESERVED_MARK], mark) : filled };
@@ -49,7 +49,7 @@ export class ServiceAddresses {
     // A create of the same name has just won, perhaps with this very reservation.
     if (refusal?.code === 409) return {};
     if (isReserved) await reservations.release(holder);
-    if (refusal) return admissionAfterTrial(options, refusal);
+    if (refusal) return admissionAfterDryRun(options, refusal);
     return isReserved ? undefined : UNRESERVED;
   }
 

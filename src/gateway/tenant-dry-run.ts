@@ -8,21 +8,21 @@ import type { GatewayOptions } from './context.js';
 // Before the gateway offers the host's addresses, it checks with a dry run that the tenant's cluster can take them.
 
 /** The dry run passes through the gateway too, which knows it by this annotation. */
-const TRIAL_ANNOTATION = 'vcsync.io/trial';
+const DRY_RUN_ANNOTATION = 'vcsync.io/trial';
 
 export const UNRESERVED: Admission = {
   warning: 'the host reserved no address, so this Service may have another one there',
 };
 
-export const isTrial = ({ metadata }: KubeObject): boolean =>
-  textAt(metadata.annotations, TRIAL_ANNOTATION) !== undefined;
+export const isOwnDryRun = ({ metadata }: KubeObject): boolean =>
+  textAt(metadata.annotations, DRY_RUN_ANNOTATION) !== undefined;
 
 /** A dry run tells whether an address is in the tenant's range, though not whether it is free. */
-export async function refusalInTenant({ virtual }: GatewayOptions, service: KubeObject): Promise<ApiError | undefined> {
-  const marked = withValueAt(service, ['metadata', 'annotations', TRIAL_ANNOTATION], 'true');
-  const trial = withValueAt(marked, ['metadata', 'managedFields'], undefined);
+export async function dryRunInTenant({ virtual }: GatewayOptions, service: KubeObject): Promise<ApiError | undefined> {
+  const marked = withValueAt(service, ['metadata', 'annotations', DRY_RUN_ANNOTATION], 'true');
+  const request = withValueAt(marked, ['metadata', 'managedFields'], undefined);
   try {
-    await virtual.site.cluster.create(SERVICES, trial, { dryRun: true });
+    await virtual.site.cluster.create(SERVICES, request, { dryRun: true });
     return undefined;
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
@@ -34,7 +34,7 @@ export const concernsAddresses = ({ causes }: ApiError): boolean =>
   causes.some(({ field = '' }) => /^spec\.(clusterIP|ipFamil)/.test(field));
 
 /** Most refusals are of the Service itself, and its author is about to get the same. */
-export function admissionAfterTrial({ observer }: GatewayOptions, refusal: ApiError): Admission {
+export function admissionAfterDryRun({ observer }: GatewayOptions, refusal: ApiError): Admission {
   if (!concernsAddresses(refusal) && !lacksRight(refusal)) return {};
   const reason = lacksRight(refusal) ? explain(refusal) : "give the tenant's cluster the host's Service range";
   observer.warned(`the tenant's cluster cannot be given the host's cluster IPs: ${reason}`);
