@@ -1,13 +1,10 @@
-import PQueue from 'p-queue';
 import { at, listAt, textAt, type Json } from '../json/value.js';
 import type { Cluster } from './cluster.js';
-import { ConnectionError, explain } from './errors.js';
-import { apiVersionOf, type Resource } from './object.js';
+import { ConnectionError } from './errors.js';
+import type { Resource } from './object.js';
 import { groupVersionPath } from './urls.js';
 
 const AGGREGATED = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json';
-
-const DISCOVERY_CONCURRENCY = 8;
 
 export interface ServedResource {
   readonly resource: Resource;
@@ -45,27 +42,6 @@ async function fetchResourceList(cluster: Cluster, { group, version }: GroupVers
     throw new ConnectionError(cluster, 'EBADANSWER', `${path} lists no resources`);
   }
   return listAt(answer, 'resources');
-}
-
-/** The kinds of every apiVersion, with those of subresources, from fresh requests. Throws if any version is unreadable. */
-export async function fetchServedKinds(cluster: Cluster): Promise<Map<string, readonly string[]>> {
-  const kindsOf = async (listed: GroupVersion): Promise<readonly string[]> => {
-    try {
-      return listed.kinds ?? strings((await fetchResourceList(cluster, listed)).map((item) => at(item, 'kind')));
-    } catch (error) {
-      const remedy = listed.group === '' ? '' : `; repair or delete the APIService ${listed.version}.${listed.group}`;
-      throw new Error(`${apiVersionOf(listed)} cannot be read (${explain(error)})${remedy}`, { cause: error });
-    }
-  };
-  const versions = [{ group: '', version: 'v1' }, ...(await fetchGroups(cluster))];
-  const queue = new PQueue({ concurrency: DISCOVERY_CONCURRENCY });
-  try {
-    return new Map(
-      await queue.addAll(versions.map((one) => async () => [apiVersionOf(one), await kindsOf(one)] as const)),
-    );
-  } finally {
-    queue.clear();
-  }
 }
 
 /** The resources of one version, without subresources. One request. */

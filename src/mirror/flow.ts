@@ -1,17 +1,17 @@
 import { liveForm } from '../converge/cached-form.js';
-import { MEMORY } from '../converge/comparison.js';
 import type { Site } from '../converge/site.js';
 import { targetKey } from '../converge/target.js';
 import type { Budget } from '../kube/budget.js';
 import { Informer, type Change, type InformerOptions, type InformerState } from '../kube/informer.js';
-import { keyOf, type KubeObject, type ObjectName, type StringMap } from '../kube/object.js';
+import { keyOf, type KubeObject, type ObjectName } from '../kube/object.js';
 import { olderView, type OlderView } from '../kube/revision-history.js';
 import { selects } from '../kube/selector.js';
-import { Untranslatable, type MirroredKind } from './kind.js';
+import { marksOnly, nameOnly, sourceForm } from './cached-forms.js';
+import { Untranslatable } from './kind.js';
 import type { References } from './references.js';
 import type { Route, Side } from './route.js';
 import { Traces } from './traces.js';
-import { linked, withoutApplyNotes } from './translate.js';
+import { linked } from './translate.js';
 
 export interface FlowEnd extends Pick<InformerOptions, 'beforeList' | 'watches' | 'budget' | 'epoch'> {
   readonly site: Site;
@@ -47,29 +47,6 @@ export const referenceTopic = (key: string): string => `referenced ${key}`;
 
 /** The key in `References` for an object that a live copy names, by that object's name on the host. */
 export const HOST_REFERENCE_PREFIX = 'host:';
-
-function sourceForm({ metadata, ...object }: KubeObject, owners: MirroredKind['readsOwners']): KubeObject {
-  const managers = owners === 'managers' ? metadata.managedFields?.map(({ manager }) => ({ manager })) : undefined;
-  const managedFields = owners === 'fields' ? metadata.managedFields : managers;
-  return { ...object, metadata: { ...metadata, managedFields, annotations: withoutApplyNotes(metadata.annotations) } };
-}
-
-/** Of an object that may never be needed, only what tells that it has changed. */
-function nameOnly({ apiVersion, kind, metadata: { namespace, name, uid, resourceVersion } }: KubeObject): KubeObject {
-  return { apiVersion, kind, metadata: { namespace, name, uid, resourceVersion } };
-}
-
-/** Of a copy that may be large, only what tells whose it is. */
-function marksOnly(copy: KubeObject): KubeObject {
-  const { labels, annotations, deletionTimestamp } = copy.metadata;
-  const marks = (map: StringMap = {}): StringMap =>
-    Object.fromEntries(Object.entries(map).filter(([key]) => key.startsWith('vcsync.io/') && key !== MEMORY));
-  const { metadata, ...object } = nameOnly(copy);
-  return {
-    ...object,
-    metadata: { ...metadata, deletionTimestamp, labels: marks(labels), annotations: marks(annotations) },
-  };
-}
 
 /** A route at work: its sources, their copies, and which of them belong together. */
 export class Flow {

@@ -46,7 +46,7 @@ export interface MirroredKind {
   /** Further wanted states of the source and the copy, in order. They are asked for again after each write. */
   readonly wants?: (scene: Scene) => readonly (Want | undefined)[];
   /** Wants that take the place of `wants` where converging the copy has failed, or the copy is an earlier source's. */
-  readonly wantsWithoutCopy?: (scene: Scene) => readonly (Want | undefined)[];
+  readonly wantsWhileCopyIsPending?: (scene: Scene) => readonly (Want | undefined)[];
   /** Wants that come before the copy is converged. */
   readonly wantsFirst?: (scene: Scene) => readonly (Want | undefined)[];
   /** Other objects that each source calls for. */

@@ -213,14 +213,14 @@ export async function reconcile(pair: Pair): Promise<Outcome> {
   const outcome = await convergeCopy(pair).catch(async (error: unknown) => {
     // The first error is the one to report, and its retry repeats these wants too.
     if (!(error instanceof Awaiting))
-      await pair.pursue((scene) => kind.wantsWithoutCopy?.(scene) ?? []).catch(() => undefined);
+      await pair.pursue((scene) => kind.wantsWhileCopyIsPending?.(scene) ?? []).catch(() => undefined);
     throw error;
   });
   pair.flow.noteSettled(pair.name, pair.source);
   await pair.pursue((scene) =>
     tooDeepField(scene.source) || tooDeepField(scene.copy)
       ? []
-      : ((pair.isOutlived ? kind.wantsWithoutCopy : kind.wants)?.(scene) ?? []),
+      : ((pair.isOutlived ? kind.wantsWhileCopyIsPending : kind.wants)?.(scene) ?? []),
   );
   const key = besideKey(pair.key);
   const beside = pair.verdicts.filter(({ state }) => state !== 'held');

@@ -16,19 +16,19 @@ const times = async <T>(count: number, make: (index: number) => Promise<T>) =>
 const noise = (characters: number) => randomBytes(characters).toString('base64url').slice(0, characters);
 
 describe('the copies on the host', () => {
-  it('are mirrored in a heap that is smaller than the ConfigMaps that Pods mount', async () => {
+  it('are mirrored in a heap that has no room for all the ConfigMaps that Pods mount', async () => {
     const tenant = await newWorkloads(world);
     tenant.entry.limits = { bytes: '16Mi' };
-    tenant.config.concurrency = 2;
-    await times(50, async (index) => tenant.configMap(`c${index}`, { data: { blob: 'x'.repeat(1_000_000) } }));
-    const volumes = Array.from({ length: 50 }, (_, index) => ({
+    tenant.config.concurrency = 4;
+    await times(100, async (index) => tenant.configMap(`c${index}`, { data: { blob: 'x'.repeat(1_000_000) } }));
+    const volumes = Array.from({ length: 100 }, (_, index) => ({
       name: `c${index}`,
       configMap: { name: `c${index}` },
     }));
     await tenant.pod('web', { volumes });
-    for (const unchanged of [0, 51]) {
+    for (const unchanged of [0, 101]) {
       const sync = spawnVcsync(['sync', '-c', tenant.file(), '-o', 'json'], {
-        NODE_OPTIONS: '--max-old-space-size=72',
+        NODE_OPTIONS: '--max-old-space-size=128',
       });
       expect(await sync.exited, sync.output.stderr.slice(0, 500)).toBe(0);
       expect(JSON.parse(sync.output.stdout).unchanged).toBe(unchanged);

@@ -145,6 +145,6 @@ export const services: MirroredKind = {
   concede,
   wantsFirst: allocationRequests,
   wants,
-  wantsWithoutCopy: (scene) => (isApiService(scene.source) ? [] : hideWhileCopyIsPending(scene)),
+  wantsWhileCopyIsPending: (scene) => (isApiService(scene.source) ? [] : hideWhileCopyIsPending(scene)),
   supersedes: (source, copy) => (addressOf(source) === addressOf(copy) ? undefined : ADDRESSES[0]),
 };
