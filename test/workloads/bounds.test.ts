@@ -81,7 +81,10 @@ describe('the record', () => {
       const record = new RecordStore(world.host.cluster, { namespace, name: 'record' });
       await record.load();
       let announced = 0;
-      const announce = async () => Promise.resolve(void announced++);
+      const announce = async () => {
+        announced++;
+        return Promise.resolve();
+      };
       for (const key of keys) await storeVerdicts(record, key, [verdict('refused', key, [], noise(300))], announce);
       await record.writeBatch();
       return { announced, isFull: record.isFull };
