@@ -2,11 +2,11 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, it } from 'vitest';
 import { StartLine } from '../../src/app/start-line.js';
 
-function queueUp(count: number) {
+function queueUp(count: number, isReady = false) {
   const line = new StartLine();
   const tenants = Array.from({ length: count }, () => ({
     hasBegun: false,
-    isReady: false,
+    isReady,
     stop: new AbortController(),
   }));
   for (const tenant of tenants)
@@ -21,8 +21,12 @@ it('starts four at a time, and lets one that is stopped leave the line', async (
   tenants[5]!.stop.abort();
   await nextTurn();
   expect(begun()).toEqual([0, 1, 2, 3, 5]);
-  for (const tenant of tenants) tenant.isReady = true;
-  await expect.poll(begun).toHaveLength(6);
+});
+
+it('gives the turn of a tenant that is ready to the next at once', async () => {
+  const { tenants, begun } = queueUp(6, true);
+  await nextTurn();
+  expect(begun()).toHaveLength(tenants.length);
 });
 
 it('is not held up for good by tenants that never get ready', async () => {
