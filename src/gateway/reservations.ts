@@ -7,7 +7,7 @@ import { explain, hasCode } from '../kube/errors.js';
 import { Informer, type InformerOptions } from '../kube/informer.js';
 import { keyOf, nameOfKey, type KubeObject, type ObjectName } from '../kube/object.js';
 import type { FlowEnd } from '../mirror/flow.js';
-import { claimsReservation, RESERVED_MARK } from '../mirror/kinds/reservations.js';
+import { claimsReservation, RESERVED_MARK, RESERVATION_PURPOSE } from '../mirror/kinds/reservations.js';
 import { NAME_MARK, PURPOSE_LABEL, TENANT_LABEL, UID_MARK } from '../mirror/naming.js';
 import { SERVICES } from '../mirror/resources.js';
 import type { Route } from '../mirror/route.js';
@@ -16,7 +16,6 @@ import { allocationRefusalIn } from './allocation-refusal.js';
 import { canBecomeCopy, holdingsOf, reservationSpec } from './allocation.js';
 import type { GatewayOptions } from './context.js';
 
-const PURPOSE = 'reservation';
 /** NAMESPACE/NAME of the Service to come. It stands in for the name mark, whose absence keeps the mirror away. */
 const FOR_MARK = 'vcsync.io/reserved-for';
 /** Stands for the source's UID, which does not exist yet at admission. */
@@ -29,13 +28,14 @@ const LIFE_MS = 10_000;
 const requestOf = (service: KubeObject): string => nameHash(stableJson(reservationSpec(service)));
 
 const selectorOf = ({ naming }: Route): string =>
-  `${TENANT_LABEL}=${naming.options.tenant},${PURPOSE_LABEL}=${PURPOSE}`;
+  `${TENANT_LABEL}=${naming.options.tenant},${PURPOSE_LABEL}=${RESERVATION_PURPOSE}`;
 
 /** The Service that a host object is reserved for. Undefined unless its marks agree with its own name. */
 function reservedFor({ naming }: Route, { metadata }: KubeObject): ObjectName | undefined {
   const { name, labels, annotations } = metadata;
   const source = nameOfKey(textAt(annotations, FOR_MARK) ?? '');
-  const isOurs = textAt(labels, TENANT_LABEL) === naming.options.tenant && textAt(labels, PURPOSE_LABEL) === PURPOSE;
+  const isOurs =
+    textAt(labels, TENANT_LABEL) === naming.options.tenant && textAt(labels, PURPOSE_LABEL) === RESERVATION_PURPOSE;
   return isOurs && source.namespace && naming.copyOf(source).name === name ? source : undefined;
 }
 
@@ -135,7 +135,7 @@ export class Reservations {
       kind: 'Service',
       metadata: {
         ...naming.copyOf(service.metadata),
-        labels: { ...labels, [PURPOSE_LABEL]: PURPOSE },
+        labels: { ...labels, [PURPOSE_LABEL]: RESERVATION_PURPOSE },
         annotations: { ...marks, ...notes },
       },
       spec: reservationSpec(service),

@@ -35,18 +35,14 @@ export async function fetchGroups(cluster: Cluster): Promise<GroupVersion[]> {
   });
 }
 
-async function fetchResourceList(cluster: Cluster, { group, version }: GroupVersion): Promise<readonly Json[]> {
+/** The resources of one version, without subresources. One request. */
+export async function fetchResources(cluster: Cluster, { group, version }: GroupVersion): Promise<ServedResource[]> {
   const path = groupVersionPath({ group, version });
   const answer = await cluster.request({ method: 'GET', path });
   if (at(answer, 'kind') !== 'APIResourceList') {
     throw new ConnectionError(cluster, 'EBADANSWER', `${path} lists no resources`);
   }
-  return listAt(answer, 'resources');
-}
-
-/** The resources of one version, without subresources. One request. */
-export async function fetchResources(cluster: Cluster, { group, version }: GroupVersion): Promise<ServedResource[]> {
-  return (await fetchResourceList(cluster, { group, version })).flatMap((item) => {
+  return listAt(answer, 'resources').flatMap((item) => {
     const [plural, kind] = [textAt(item, 'name'), textAt(item, 'kind')];
     if (!plural || !kind || plural.includes('/')) return [];
     const resource = { group, version, kind, plural, namespaced: at(item, 'namespaced') === true };

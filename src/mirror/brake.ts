@@ -47,7 +47,7 @@ export class Brake {
   orphans = 0;
   /** A hold that is not recorded: the census is not complete, or this is a plan. */
   private suspicion: string | undefined;
-  /** The older views that are not recorded yet, each with the epoch in which it was found. */
+  /** The last older view of each side, with the epoch in which it was found. */
   private readonly olderViews = new Map<Side, { readonly cause: string; readonly epoch: string }>();
   /** The tenants under whose names the last census found Pods placed. */
   private otherTenants: readonly string[] = [];

@@ -6,14 +6,12 @@ import { equal } from '../json/value.js';
 import { keyOf, type KubeObject } from '../kube/object.js';
 import { noticeOf } from './events.js';
 import { Awaiting } from './kind.js';
-import { PURPOSE_LABEL, TENANT_LABEL } from './naming.js';
+import { isFreshReservation } from './kinds/reservations.js';
 import type { Pair } from './pair.js';
 import type { FlowScene } from './scene.js';
 import { sourceRevisionOf, withSourceRevision } from './source-revision.js';
 import { translate } from './translate.js';
 
-/** The gateway deletes a reservation after 10 s. The rest is room for two clocks that differ. */
-const RESERVATION_WAIT_MS = 30_000;
 const RESERVATION_POLL_MS = 1_000;
 
 export interface Translation {
@@ -49,13 +47,6 @@ async function confirmedSource(pair: Pair): Promise<{ source: KubeObject | undef
   await tenancy.brake.identify();
   if (olderView && !(from.side === 'host' && kind.incidental)) tenancy.brake.noteOlderView(from.side, olderView);
   return isConfirmed && holdOf(pair) === undefined ? { source } : undefined;
-}
-
-/** Whether the gateway has just made this Service to hold an address, and will either hand it over or delete it. */
-function isFreshReservation({ metadata }: KubeObject, tenant: string): boolean {
-  const { [TENANT_LABEL]: owner, [PURPOSE_LABEL]: purpose } = metadata.labels ?? {};
-  const ageMs = Date.now() - Date.parse(metadata.creationTimestamp ?? '');
-  return owner === tenant && purpose === 'reservation' && ageMs < RESERVATION_WAIT_MS;
 }
 
 /** The cache of copies. Where that lacks their content, the pair has read its own copy. */

@@ -36,13 +36,14 @@ const HOST_CONDITIONS = [
 ];
 /** Each cluster's own controller sets this condition, from the Pods that it sees. */
 const UNUSED = 'Unused';
-const BETA_CLASS = 'volume.beta.kubernetes.io/storage-class';
+export const BETA_CLASS = 'volume.beta.kubernetes.io/storage-class';
 /** What each cluster's own controllers note on a claim. */
 const NOTES = /^(pv|volume|volume\.beta)\.kubernetes\.io\//;
 const SIZE_AT = ['spec', 'resources', 'requests', 'storage'];
 
-const classOf = (claim: KubeObject): string | undefined =>
-  textAt(claim.metadata.annotations, BETA_CLASS) ?? textAt(claim, 'spec', 'storageClassName');
+/** The class of a claim or a volume. As in Kubernetes, the older annotation comes before the field. */
+export const classOf = (object: KubeObject): string | undefined =>
+  textAt(object.metadata.annotations, BETA_CLASS) ?? textAt(object, 'spec', 'storageClassName');
 
 function hostDataSource(reference: JsonObject, scene: Scene): JsonObject {
   const resource = [CLAIMS, SNAPSHOTS].find(

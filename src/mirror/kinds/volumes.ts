@@ -6,14 +6,13 @@ import { editAt } from '../editing.js';
 import { annotation, Untranslatable, type MirroredKind, type Refer, type Scene, type Want } from '../kind.js';
 import { CLAIMS, VOLUMES } from '../resources.js';
 import { keepsNames } from '../translate.js';
-import { refuseAttributesClass, staticClass } from './claims.js';
+import { BETA_CLASS, classOf, refuseAttributesClass, staticClass } from './claims.js';
 import { withDriverSecrets } from './driver-secrets.js';
 
 /** These are a node's own disk. */
 const ON_THE_NODE = ['hostPath', 'local', 'flexVolume'];
 /** These name host objects in ways of their own. */
 const UNTRANSLATED = ['azureFile', 'glusterfs'];
-const BETA_CLASS = 'volume.beta.kubernetes.io/storage-class';
 
 function references(volume: KubeObject, refer: Refer): KubeObject {
   const claimNamespace = textAt(volume, 'spec', 'claimRef', 'namespace') ?? 'default';
@@ -58,8 +57,7 @@ function translate(copy: KubeObject, scene: Scene): KubeObject {
   const type = entries(copy.spec).find(([key]) => refused.includes(key))?.[0];
   if (type) throw new Untranslatable(`spec.${type}`, "it would reach a node's disk or the host's own objects");
   refuseAttributesClass(copy);
-  // As in Kubernetes, the older annotation comes before the field.
-  const className = textAt(scene.source.metadata.annotations, BETA_CLASS) ?? textAt(copy, 'spec', 'storageClassName');
+  const className = classOf(scene.source);
   return editAt(copy, 'spec', (spec) => ({
     ...spec,
     claimRef: hostClaimRef(scene),
