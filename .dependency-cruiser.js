@@ -2,17 +2,19 @@
 const layers = [
   'library',
   'cli',
-  'app',
+  'commands',
   'sandbox',
+  'runtime',
   'gateway',
   'mirror',
   'bundle',
   'converge',
   'compare',
   'kinds',
-  'control',
+  'queue',
   'kube',
   'config',
+  'yaml',
   'json',
 ];
 

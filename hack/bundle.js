@@ -12,7 +12,7 @@ export async function bundle(outdir, plugins = []) {
       vcsync: 'src/cli/main.ts',
       index: 'src/index.ts',
       program: 'src/cli/program.ts',
-      'manifest-worker': 'src/bundle/manifest-worker.ts',
+      'manifest-worker': 'src/bundle/manifest/manifest-worker.ts',
     },
     outdir,
     bundle: true,

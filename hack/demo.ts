@@ -5,10 +5,10 @@ import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import colors from 'picocolors';
-import { readYamlFile } from '../src/config/yaml.js';
-import { connect } from '../src/kube/connect.js';
+import { readYamlFile } from '../src/yaml/documents.js';
+import { connect } from '../src/kube/client/connect.js';
 import type { KubeObject } from '../src/kube/object.js';
-import { storageClasses } from '../src/mirror/kinds/storage-classes.js';
+import { storageClasses } from '../src/mirror/kinds/storage/storage-classes.js';
 import { startPair, SYNCER_USER } from '../src/sandbox/pair.js';
 import { findPrograms } from '../src/sandbox/programs.js';
 

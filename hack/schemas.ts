@@ -1,6 +1,6 @@
 // Writes config/schemas/ and the chart's values.schema.json. A test fails when they are out of date.
 import { writeFileSync } from 'node:fs';
-import { publishedSchemas } from '../src/app/schemas.js';
+import { publishedSchemas } from '../src/commands/schemas.js';
 import { chartValuesSchema } from './chart-values.js';
 
 function write(path: string, schema: object): void {

@@ -1,12 +1,12 @@
 import type { RulesConfig } from '../config/schema.js';
 import type { Scope } from '../converge/converge.js';
 import type { Observer } from '../converge/entry.js';
-import type { Site } from '../converge/site.js';
+import type { Site } from '../converge/cluster-client.js';
 import type { Policy, Target } from '../converge/target.js';
 import type { KubeObject } from '../kube/object.js';
-import type { Leeway } from './leeway.js';
-import { claimOf, isNamedFor, marked, type BundleId } from './marks.js';
-import type { Member } from './members.js';
+import type { Leeway } from './apply/ignore-rules.js';
+import { claimOf, isNamedFor, marked, type BundleId } from './apply/marks.js';
+import type { Member } from './apply/members.js';
 
 /** How one set of manifests is kept in a cluster. It says nothing of where they come from. */
 export interface Bundle {

@@ -1,5 +1,5 @@
 import type { Command, Option } from 'commander';
-import { EXIT } from '../app/exit-status.js';
+import { EXIT } from '../runtime/exit-status.js';
 import type { Io } from './io.js';
 
 /** What may be typed at one place: one of some words, a path, or anything. */

@@ -1,4 +1,4 @@
-import type { SetupOptions } from '../app/setup.js';
+import type { SetupOptions } from '../runtime/setup/setup.js';
 
 /** All that a command knows of its process. */
 export interface Io {

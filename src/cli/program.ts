@@ -1,7 +1,7 @@
 import { Command, CommanderError, Option } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
-import { EXIT } from '../app/exit-status.js';
-import { formatPosition, InputError } from '../config/input-error.js';
+import { EXIT } from '../runtime/exit-status.js';
+import { formatPosition, InputError } from '../yaml/input-error.js';
 import { escapeControlsInLines } from '../json/text.js';
 import { explain } from '../kube/errors.js';
 import { examplesText } from './examples.js';
@@ -58,22 +58,22 @@ function addCommands(add: Register, io: Io): void {
         .choices(['debug', 'info', 'warn', 'error'])
         .default('info'),
     ],
-    async (options) => (await import('./run.js')).runCommand(options, io),
+    async (options) => (await import('./subcommands/run.js')).runCommand(options, io),
   );
   add(
     'sync',
     'converge once, and exit',
     [configOption(), tenantOption(), outputOption(), retryOption()],
-    async (options) => (await import('./sync.js')).syncCommand('sync', options, io),
+    async (options) => (await import('./subcommands/sync.js')).syncCommand('sync', options, io),
   );
   add(
     'plan',
     'show what sync would do, and change nothing',
     [configOption(), tenantOption(), outputOption(), retryOption(), exitCodeOption()],
-    async (options) => (await import('./sync.js')).syncCommand('plan', options, io),
+    async (options) => (await import('./subcommands/sync.js')).syncCommand('plan', options, io),
   );
   add('apply', 'apply manifests as one bundle, with no config file', applyOptions(), async (options) =>
-    (await import('./apply.js')).applyCommand(options, io),
+    (await import('./subcommands/apply.js')).applyCommand(options, io),
   );
   add(
     'resume',
@@ -83,7 +83,7 @@ function addCommands(add: Register, io: Io): void {
       new Option('--tenant <name>', 'the tenant').makeOptionMandatory(),
       new Option('-y, --yes', 'do not ask'),
     ],
-    async (options) => (await import('./resume.js')).resumeCommand(options, io),
+    async (options) => (await import('./subcommands/resume.js')).resumeCommand(options, io),
   );
   addBundleCommands(add, io);
   add(
@@ -95,7 +95,7 @@ function addCommands(add: Register, io: Io): void {
       new Option('--kubernetes <version>', 'the Kubernetes version: 1.34 or 1.30'),
       outputOption(),
     ],
-    async (options) => (await import('./sandbox.js')).sandboxCommand(options, io),
+    async (options) => (await import('./subcommands/sandbox.js')).sandboxCommand(options, io),
   );
 }
 
@@ -104,13 +104,13 @@ function addTenantCommands(add: Register, io: Io): void {
     'status',
     'per tenant and kind: in sync, pending, blocked, refused, and why',
     [configOption(), tenantOption(), outputOption()],
-    async (options) => (await import('./status.js')).statusCommand(options, io),
+    async (options) => (await import('./subcommands/status.js')).statusCommand(options, io),
   );
   add(
     'name',
     "map a tenant's object to its name on the host, or back",
     [configOption(), tenantOption(), new Option('--from-host', 'the name is that of a copy on the host')],
-    async (options, operands) => (await import('./name.js')).nameCommand(options, operands, io),
+    async (options, operands) => (await import('./subcommands/name.js')).nameCommand(options, operands, io),
   )
     .argument('<resource>', 'as kubectl spells it')
     .argument('<name>', 'NAMESPACE/NAME, or NAME');
@@ -125,7 +125,7 @@ function addTenantCommands(add: Register, io: Io): void {
       ),
       new Option('--user <name>', 'give them to a user instead'),
     ],
-    async (options) => (await import('./rbac.js')).rbacCommand(options, io),
+    async (options) => (await import('./subcommands/rbac.js')).rbacCommand(options, io),
   );
   add(
     'teardown',
@@ -137,7 +137,7 @@ function addTenantCommands(add: Register, io: Io): void {
       new Option('--host-only', "leave the tenant's cluster alone, as when it is gone"),
       new Option('-y, --yes', 'do not ask'),
     ],
-    async (options) => (await import('./teardown.js')).teardownCommand(options, io),
+    async (options) => (await import('./subcommands/teardown.js')).teardownCommand(options, io),
   );
 }
 
@@ -148,10 +148,10 @@ function addBundleCommands(add: Register, io: Io): void {
     new Option('--bundle <name>', "one of the tenant's bundles").makeOptionMandatory(),
   ];
   add('history', "show a bundle's kept runs, newest first", [...choice(), outputOption()], async (options) =>
-    (await import('./history.js')).historyCommand(options, io),
+    (await import('./subcommands/history.js')).historyCommand(options, io),
   );
   add('trigger', 'ask for a run of a bundle, on the newest revision', choice(), async (options) =>
-    (await import('./trigger.js')).triggerCommand(options, io),
+    (await import('./subcommands/trigger.js')).triggerCommand(options, io),
   );
 }
 

@@ -24,7 +24,7 @@ export function addReleaseCommands(add: Register, io: Io): void {
       new Option('--forward', 'forward a port even if the API server has an address of its own'),
       new Option('--port <number>', 'forward this local port (default: any that is free)'),
     ],
-    async (options, operands) => (await import('./connect.js')).connectCommand(options, operands, io),
+    async (options, operands) => (await import('./subcommands/connect.js')).connectCommand(options, operands, io),
   )
     .argument(...RELEASE)
     .argument('[command...]', 'after --, a command to run with that kubeconfig');
@@ -42,7 +42,7 @@ export function addReleaseCommands(add: Register, io: Io): void {
       ),
       new Option('--service-cidr <range>', "its range of Service addresses (default: the host's)"),
     ],
-    async (options, operands) => (await import('./certificates.js')).certificatesCommand(options, operands, io),
+    async (options, operands) => (await import('./subcommands/certificates.js')).certificatesCommand(options, operands, io),
   ).argument(...RELEASE);
   add(
     'cleanup',
@@ -52,6 +52,6 @@ export function addReleaseCommands(add: Register, io: Io): void {
       new Option('--tenant <name>', 'its tenant').makeOptionMandatory(),
       new Option('--delete-data', "also delete the tenant's claims, etcd's claim and the certificate authorities"),
     ],
-    async (options, operands) => (await import('./cleanup.js')).cleanupCommand(options, operands, io),
+    async (options, operands) => (await import('./subcommands/cleanup.js')).cleanupCommand(options, operands, io),
   ).argument(...RELEASE);
 }

@@ -1,4 +1,4 @@
-import { actionOf, notesOf, reasonOf, type Action, type Report } from '../app/report.js';
+import { actionOf, notesOf, reasonOf, type Action, type Report } from '../runtime/report.js';
 import type { FieldDifference } from '../compare/values.js';
 import type { Entry } from '../converge/entry.js';
 import { MASK } from '../converge/redact.js';

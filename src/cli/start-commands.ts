@@ -28,13 +28,13 @@ export function addStartCommands(add: Register, io: Io): void {
         .default('workloads'),
       new Option('--force', 'overwrite the file if it exists'),
     ],
-    async (options) => (await import('./init.js')).initCommand(options, io),
+    async (options) => (await import('./subcommands/init.js')).initCommand(options, io),
   );
   add(
     'from-vcluster',
     'print the config that matches a vcluster.yaml, and list what could not be carried over',
     [...placeOptions(), outputOption()],
-    async (options, operands) => (await import('./from-vcluster.js')).fromVclusterCommand(options, operands, io),
+    async (options, operands) => (await import('./subcommands/from-vcluster.js')).fromVclusterCommand(options, operands, io),
   ).argument('<file>', 'a vcluster.yaml, or - for standard input');
   add(
     'check',
@@ -46,14 +46,14 @@ export function addStartCommands(add: Register, io: Io): void {
       new Option('--config-only', 'check only what would make run reject the config'),
       new Option('--previous <file>', 'the config that this one replaces; fail if one of its tenants is gone'),
     ],
-    async (options) => (await import('./check.js')).checkCommand(options, io),
+    async (options) => (await import('./subcommands/check.js')).checkCommand(options, io),
   );
 }
 
 /** The commands that set up a shell or an editor. */
 export function addToolCommands(add: Register, io: Io): void {
   add('schema', 'print the JSON Schema of a file or an output', [], async (_, operands) =>
-    (await import('./schema.js')).schemaCommand(operands, io),
+    (await import('./subcommands/schema.js')).schemaCommand(operands, io),
   ).argument('[name]', 'config (the default), rules, or an output such as report');
   const completion: Command = add('completion', 'print a completion script for a shell', [], async (_, operands) =>
     (await import('./completion.js')).completionCommand(completion.parent ?? completion, operands, io),

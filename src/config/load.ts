@@ -2,11 +2,11 @@ import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { own } from '../json/value.js';
 import { GATEWAY_FILES, type GatewayConfig } from './gateway-schema.js';
-import { InputError, type Position } from './input-error.js';
+import { InputError, type Position } from '../yaml/input-error.js';
 import { GIT_FILES, transportOf, type SourceConfig } from './source-schema.js';
 import { configSchema, rulesFileSchema, type ClusterConfig, type Config, type RulesFile } from './schema.js';
 import { validate } from './validate.js';
-import { readYamlFile, type YamlDocument } from './yaml.js';
+import { readYamlFile, type YamlDocument } from '../yaml/documents.js';
 
 export interface Loaded<T> {
   value: T;

@@ -1,10 +1,10 @@
 import type * as z from 'zod';
 import { entries, isObject, own, type Json } from '../json/value.js';
-import { InputError } from './input-error.js';
+import { InputError } from '../yaml/input-error.js';
 import { formatKeyPath, KnownKeys, type KeyPath } from './key-hints.js';
 import { nearest } from './nearest.js';
-import { colonAdvice, shownPath } from './shown-key.js';
-import type { YamlDocument } from './yaml.js';
+import { colonAdvice, shownPath } from '../yaml/shown-key.js';
+import type { YamlDocument } from '../yaml/documents.js';
 
 type Issue = z.core.$ZodIssue;
 

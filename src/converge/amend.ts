@@ -1,9 +1,9 @@
 import { patchBetween } from '../compare/patch.js';
 import { EVERY, formatPath, type FieldPath } from '../json/path.js';
 import { entries, equal, isObject, own, type Json } from '../json/value.js';
-import type { Cluster } from '../kube/cluster.js';
+import type { Cluster } from '../kube/client/cluster.js';
 import { resourceName, type KubeObject, type Resource, type StringMap } from '../kube/object.js';
-import type { RecordStore } from './record-store.js';
+import type { RecordStore } from './record/store.js';
 
 /** A wanted state for part of an object that exists. It needs no memory, since those fields have one owner. */
 export type Amendment = { readonly object: KubeObject } & (

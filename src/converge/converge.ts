@@ -4,20 +4,20 @@ import type { KindFacts } from '../kinds/facts.js';
 import type { Refusal } from '../kinds/inquiry.js';
 import { ApiError, hasCode } from '../kube/errors.js';
 import { apiVersionOf, keyOf, type KubeObject } from '../kube/object.js';
-import { Wanted } from './comparison.js';
-import { decide, refusedForGood } from './decide.js';
-import type { Decision, Situation } from './decision.js';
+import { Wanted } from './decide/comparison.js';
+import { decide, refusedForGood } from './decide/decide.js';
+import type { Decision, Situation } from './decide/decision.js';
 import { execute, rehearse, StaleError } from './execute.js';
 import { Ledger } from './ledger.js';
 import { renamed } from './names.js';
 import type { Outcome } from './outcome.js';
 import type { Pacing } from './pacing.js';
 import { asRefusal, inquire } from './probes.js';
-import type { Verdict } from './record.js';
-import type { RecordStore } from './record-store.js';
+import type { Verdict } from './record/record.js';
+import type { RecordStore } from './record/store.js';
 import { redacted } from './redact.js';
 import type { Target } from './target.js';
-import { reusableVerdicts, unmet } from './verdicts.js';
+import { reusableVerdicts, unmet } from './decide/problems.js';
 
 export interface Scope {
   /** A plan decides as usual, but sends only reads and dry runs. */

@@ -1,10 +1,10 @@
 import { withValueAt } from '../json/value.js';
 import { hasCode } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
-import type { Decision, Step } from './decision.js';
+import type { Decision, Step } from './decide/decision.js';
 import { asRefusal, resourceOf } from './probes.js';
-import { setEntry, type RecordState } from './record.js';
-import type { RecordStore } from './record-store.js';
+import { setEntry, type RecordState } from './record/record.js';
+import type { RecordStore } from './record/store.js';
 import type { Target } from './target.js';
 
 /** Chores write under a name of their own, so that one left over from an abandoned replace shows as drift. */

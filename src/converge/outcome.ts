@@ -2,11 +2,11 @@ import type { Difference } from '../compare/diff.js';
 import type { FieldDifference } from '../compare/values.js';
 import type { KindFacts } from '../kinds/facts.js';
 import type { KubeObject } from '../kube/object.js';
-import type { Decision } from './decision.js';
-import { pathsOf } from './immutability.js';
-import type { Intent, Verdict } from './record.js';
+import type { Decision } from './decide/decision.js';
+import { pathsOf } from './decide/immutability.js';
+import type { Intent, Verdict } from './record/record.js';
 import { masked } from './redact.js';
-import { describeDrift, fieldsOf } from './verdicts.js';
+import { describeDrift, fieldsOf } from './decide/problems.js';
 
 /** What was done to one object, or in a plan what would be. */
 export interface Change {

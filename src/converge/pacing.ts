@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
-import { backoffMs } from '../control/backoff.js';
-import type { Clock } from '../control/clock.js';
+import { backoffMs } from '../queue/backoff.js';
+import type { Clock } from '../queue/clock.js';
 import { atMost } from '../kube/bounded.js';
 
 const MAX_TRACKED = 10_000;

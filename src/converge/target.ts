@@ -9,8 +9,8 @@ import {
   type Resource,
   type StringMap,
 } from '../kube/object.js';
-import type { Verdict } from './record.js';
-import type { Site } from './site.js';
+import type { Verdict } from './record/record.js';
+import type { Site } from './cluster-client.js';
 
 /** Whose a live object is, by its marks. */
 export type Claim =

@@ -3,7 +3,7 @@ import { stringifyJson } from '../json/text.js';
 import { at, isObject, objectAt, textAt, type Json, type JsonObject } from '../json/value.js';
 import type { StatusCause } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
-import { jsonIn } from '../kube/transport.js';
+import { jsonIn } from '../kube/client/transport.js';
 import { Rejection } from './context.js';
 
 export const ADMISSION_PATH = '/admit/services';

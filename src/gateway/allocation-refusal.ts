@@ -1,7 +1,7 @@
 import { listAt, numberAt } from '../json/value.js';
 import { hasCode, type StatusCause } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
-import { addressesOf } from '../mirror/kinds/reservations.js';
+import { addressesOf } from '../mirror/kinds/services/reservations.js';
 
 /** The host cannot give a cluster IP or node port that a Service names. Nothing in it says who holds the value. */
 export class AllocationRefused extends Error {

@@ -1,7 +1,7 @@
 import type { GatewayConfig } from '../config/gateway-schema.js';
 import { at, listAt, numberAt, objectAt, type Json, type JsonObject } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { addressesOf, addressOf, portLike, typeOf } from '../mirror/kinds/reservations.js';
+import { addressesOf, addressOf, portLike, typeOf } from '../mirror/kinds/services/reservations.js';
 
 // Pure: what a new Service leaves to its server to allocate, and how the host's answer fills that in.
 

@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import type { GatewayConfig } from '../config/gateway-schema.js';
 import type { Observer } from '../converge/entry.js';
 import { resourceName, type Resource } from '../kube/object.js';
-import type { Route } from '../mirror/route.js';
+import type { Route } from '../mirror/mapping/sync-spec.js';
 import type { TenantOptions } from '../mirror/tenant.js';
 
 export interface GatewayOptions extends Pick<TenantOptions, 'tenant' | 'routes' | 'virtual' | 'host'> {

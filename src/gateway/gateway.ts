@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
-import { InputError } from '../config/input-error.js';
+import { InputError } from '../yaml/input-error.js';
 import { pause, unlessAborted } from '../kube/abort.js';
 import { explain } from '../kube/errors.js';
 import { PODS, SERVICES } from '../mirror/resources.js';
-import type { Route } from '../mirror/route.js';
+import type { Route } from '../mirror/mapping/sync-spec.js';
 import { ADMISSION_PATH, answerReview } from './admission.js';
 import { routeOf, type GatewayOptions } from './context.js';
 import { checkIdentity, readIdentity, type Identity } from './identity.js';

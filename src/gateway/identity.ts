@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { isIP } from 'node:net';
 import { createSecureContext } from 'node:tls';
 import type { GATEWAY_FILES, GatewayConfig } from '../config/gateway-schema.js';
-import { InputError } from '../config/input-error.js';
+import { InputError } from '../yaml/input-error.js';
 import { errnoOf } from '../kube/errors.js';
 
 type FileKey = (typeof GATEWAY_FILES)[number];

@@ -4,7 +4,7 @@ import { STATUS_CODES, type IncomingMessage, type ServerResponse } from 'node:ht
 import { createServer, type Server } from 'node:https';
 import type { Duplex } from 'node:stream';
 import { TLSSocket } from 'node:tls';
-import { InputError } from '../config/input-error.js';
+import { InputError } from '../yaml/input-error.js';
 import { errnoOf, explain } from '../kube/errors.js';
 import { Rejection, type GatewayOptions } from './context.js';
 import type { Identity } from './identity.js';

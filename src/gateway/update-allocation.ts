@@ -11,7 +11,7 @@ import {
   type JsonObject,
 } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { addressesOf, portLike, RESERVED_PORTS_ANNOTATION, typeOf } from '../mirror/kinds/reservations.js';
+import { addressesOf, portLike, RESERVED_PORTS_ANNOTATION, typeOf } from '../mirror/kinds/services/reservations.js';
 import { getsNodePorts, holdingsOf, needsAllocation } from './allocation.js';
 
 // Pure: what an update of a Service makes its API server allocate, and how the host's answer fills that in.

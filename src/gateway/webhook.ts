@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { equal, type JsonObject } from '../json/value.js';
-import type { Cluster } from '../kube/cluster.js';
+import type { Cluster } from '../kube/client/cluster.js';
 import { hasCode } from '../kube/errors.js';
 import { apiVersionOf, type Resource } from '../kube/object.js';
 import { deleteIfThere } from '../mirror/teardown.js';

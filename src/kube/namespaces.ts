@@ -1,4 +1,4 @@
-import type { Cluster } from './cluster.js';
+import type { Cluster } from './client/cluster.js';
 import type { KubeObject, Resource } from './object.js';
 
 export const NAMESPACES: Resource = {

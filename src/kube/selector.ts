@@ -1,5 +1,5 @@
 import { at, isObject, textAt } from '../json/value.js';
-import type { Selection } from './cluster.js';
+import type { Selection } from './client/cluster.js';
 import type { KubeObject } from './object.js';
 
 const TERM = /^(?<absent>!)?\s*(?<key>[^\s!=(]+)\s*(?:(?<operator>!=|==?|in\b|notin\b)\s*\(?(?<values>[^)]*)\)?)?$/;

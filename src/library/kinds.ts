@@ -1,8 +1,8 @@
 import { runAsProcess } from '../cli/process.js';
 import { parsePaths } from '../json/path.js';
 import { resourceName, type KubeObject, type ObjectName, type Resource } from '../kube/object.js';
-import { FROM_HOST, TO_HOST } from '../mirror/catalog.js';
-import { namesAt } from '../mirror/editing.js';
+import { FROM_HOST, TO_HOST } from '../mirror/kinds/catalog.js';
+import { namesAt } from '../mirror/kinds/editing.js';
 import { Untranslatable, type MirroredKind } from '../mirror/kind.js';
 
 /** What a translation may know and do. */

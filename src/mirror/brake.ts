@@ -1,15 +1,15 @@
 import type { TenantConfig } from '../config/schema.js';
 import type { Scope } from '../converge/converge.js';
-import type { Cluster } from '../kube/cluster.js';
-import type { Informer } from '../kube/informer.js';
+import type { Cluster } from '../kube/client/cluster.js';
+import type { Informer } from '../kube/informer/informer.js';
 import { requireAnchor } from '../kube/namespaces.js';
-import { isLater } from '../kube/object-cache.js';
+import { isLater } from '../kube/informer/object-cache.js';
 import type { KubeObject, ObjectName } from '../kube/object.js';
-import { latestRevision, olderView, type OlderView } from '../kube/revision-history.js';
-import type { Flow } from './flow.js';
-import { UID_MARK } from './naming.js';
-import type { Side } from './route.js';
-import { sourceRevisionOf } from './source-revision.js';
+import { latestRevision, olderView, type OlderView } from '../kube/informer/revision-history.js';
+import type { Flow } from './cache/resource-syncer.js';
+import { UID_MARK } from './mapping/names.js';
+import type { Side } from './mapping/sync-spec.js';
+import { sourceRevisionOf } from './mapping/source-revision.js';
 
 /** So many orphans are read live before the brake is set, in case a list was wrongly empty. */
 const SAMPLE_SIZE = 3;

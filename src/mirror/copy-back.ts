@@ -1,6 +1,6 @@
 import { applyEdits } from '../compare/edits.js';
 import { valueAt } from '../compare/steps.js';
-import { Comparison, Wanted } from '../converge/comparison.js';
+import { Comparison, Wanted } from '../converge/decide/comparison.js';
 import type { Target } from '../converge/target.js';
 import { equal } from '../json/value.js';
 import { factsOf } from '../kinds/catalog.js';

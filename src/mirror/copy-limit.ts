@@ -1,6 +1,6 @@
-import type { Verdict } from '../converge/record.js';
-import { verdict } from '../converge/verdicts.js';
-import { bytesOf } from '../kube/budget.js';
+import type { Verdict } from '../converge/record/record.js';
+import { verdict } from '../converge/decide/problems.js';
+import { bytesOf } from '../kube/informer/budget.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Pair } from './pair.js';
 

@@ -1,11 +1,11 @@
 import { LRUCache } from 'lru-cache';
-import { backoffMs } from '../control/backoff.js';
+import { backoffMs } from '../queue/backoff.js';
 import { nameHash, suffixed } from '../converge/names.js';
-import type { Verdict } from '../converge/record.js';
+import type { Verdict } from '../converge/record/record.js';
 import { numberAt } from '../json/value.js';
 import { pause } from '../kube/abort.js';
 import { atMost } from '../kube/bounded.js';
-import type { Cluster } from '../kube/cluster.js';
+import type { Cluster } from '../kube/client/cluster.js';
 import { ApiError, hasCode } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
 import { EVENTS } from './resources.js';

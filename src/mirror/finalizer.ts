@@ -1,10 +1,10 @@
 import type { Outcome } from '../converge/outcome.js';
-import { verdict } from '../converge/verdicts.js';
+import { verdict } from '../converge/decide/problems.js';
 import { withValueAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Scene, Want } from './kind.js';
 import { leave, remove } from './leaving.js';
-import { finalizerOf, RETAINED_MARK } from './naming.js';
+import { finalizerOf, RETAINED_MARK } from './mapping/names.js';
 import type { Pair } from './pair.js';
 
 /** Ours, the garbage collector's, and those that the host has too for as long as a copy is in use. */

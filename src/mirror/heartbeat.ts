@@ -1,5 +1,5 @@
 import { pause } from '../kube/abort.js';
-import type { Cluster } from '../kube/cluster.js';
+import type { Cluster } from '../kube/client/cluster.js';
 import { hasCode } from '../kube/errors.js';
 import { microTime, type KubeObject } from '../kube/object.js';
 import { LEASES } from './resources.js';

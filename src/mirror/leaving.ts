@@ -1,7 +1,7 @@
 import { converge } from '../converge/converge.js';
 import { settledAs, type Outcome } from '../converge/outcome.js';
-import type { Verdict } from '../converge/record.js';
-import { storeVerdicts } from '../converge/verdicts.js';
+import type { Verdict } from '../converge/record/record.js';
+import { storeVerdicts } from '../converge/decide/problems.js';
 import type { KubeObject } from '../kube/object.js';
 import { noticeOf } from './events.js';
 import type { Pair } from './pair.js';

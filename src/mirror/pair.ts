@@ -3,18 +3,18 @@ import { StaleError } from '../converge/execute.js';
 import { nameHash } from '../converge/names.js';
 import type { Change } from '../converge/outcome.js';
 import { asRefusal } from '../converge/probes.js';
-import type { Verdict } from '../converge/record.js';
+import type { Verdict } from '../converge/record/record.js';
 import { redacted } from '../converge/redact.js';
-import { reusableVerdicts, verdict } from '../converge/verdicts.js';
+import { reusableVerdicts, verdict } from '../converge/decide/problems.js';
 import { patchBetween } from '../compare/patch.js';
 import { stableJson } from '../json/text.js';
 import { withValueAt } from '../json/value.js';
 import { factsOf } from '../kinds/catalog.js';
 import { ApiError, hasCode } from '../kube/errors.js';
 import { keyOf, type KubeObject, type ObjectName } from '../kube/object.js';
-import type { Flow } from './flow.js';
+import type { Flow } from './cache/resource-syncer.js';
 import type { Want } from './kind.js';
-import { FlowScene, type Tenancy } from './scene.js';
+import { FlowScene, type Tenancy } from './sync-context.js';
 
 /** Writes and races in one go. More means a writer that outruns us, and the queue's backoff takes over. */
 const MAX_ROUNDS = 20;

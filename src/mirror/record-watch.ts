@@ -1,9 +1,9 @@
-import { backoffMs } from '../control/backoff.js';
-import { SECRETS, type RecordStore } from '../converge/record-store.js';
+import { backoffMs } from '../queue/backoff.js';
+import { SECRETS, type RecordStore } from '../converge/record/store.js';
 import { stableJson } from '../json/text.js';
 import { pause } from '../kube/abort.js';
-import { Informer } from '../kube/informer.js';
-import type { FlowEnd } from './flow.js';
+import { Informer } from '../kube/informer/informer.js';
+import type { FlowEnd } from './cache/resource-syncer.js';
 
 const READ_RETRY = { baseMs: 250, capMs: 30_000 };
 

@@ -1,16 +1,16 @@
 import type { RulesConfig } from '../config/schema.js';
 import { StaleError } from '../converge/execute.js';
-import { FOLLOW_THE_SOURCE } from '../converge/rules.js';
+import { FOLLOW_THE_SOURCE } from '../converge/replace/rules.js';
 import type { Policy, Target } from '../converge/target.js';
 import { equal } from '../json/value.js';
 import { keyOf, type KubeObject } from '../kube/object.js';
 import { noticeOf } from './events.js';
 import { Awaiting } from './kind.js';
-import { isFreshReservation } from './kinds/reservations.js';
+import { isFreshReservation } from './kinds/services/reservations.js';
 import type { Pair } from './pair.js';
-import type { FlowScene } from './scene.js';
-import { sourceRevisionOf, withSourceRevision } from './source-revision.js';
-import { translate } from './translate.js';
+import type { FlowScene } from './sync-context.js';
+import { sourceRevisionOf, withSourceRevision } from './mapping/source-revision.js';
+import { translate } from './mapping/translate.js';
 
 const RESERVATION_POLL_MS = 1_000;
 

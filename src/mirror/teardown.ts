@@ -1,12 +1,12 @@
 import { toHostOptionsSchema } from '../config/mirror-schema.js';
 import type { TenantConfig } from '../config/schema.js';
 import { factsOf } from '../kinds/catalog.js';
-import type { Cluster } from '../kube/cluster.js';
+import type { Cluster } from '../kube/client/cluster.js';
 import { hasCode, lacksRight } from '../kube/errors.js';
 import type { KubeObject, Resource } from '../kube/object.js';
-import { TO_HOST } from './catalog.js';
-import { finalizerOf } from './naming.js';
-import { routesToHost, type Route } from './route.js';
+import { TO_HOST } from './kinds/catalog.js';
+import { finalizerOf } from './mapping/names.js';
+import { routesToHost, type Route } from './mapping/sync-spec.js';
 
 export interface Remains {
   readonly resource: Resource;

@@ -1,23 +1,23 @@
-import { InputError } from '../config/input-error.js';
+import { InputError } from '../yaml/input-error.js';
 import type { RulesConfig, TenantConfig } from '../config/schema.js';
-import { backoffMs } from '../control/backoff.js';
+import { backoffMs } from '../queue/backoff.js';
 import type { Scope } from '../converge/converge.js';
 import { Pacing } from '../converge/pacing.js';
-import type { Verdict } from '../converge/record.js';
-import { RecordStore } from '../converge/record-store.js';
+import type { Verdict } from '../converge/record/record.js';
+import { RecordStore } from '../converge/record/store.js';
 import { pause } from '../kube/abort.js';
-import { Budget, LimitError } from '../kube/budget.js';
+import { Budget, LimitError } from '../kube/informer/budget.js';
 import { ApiError, explain, hasCode, lacksRight } from '../kube/errors.js';
 import { apiAddressOf } from './api-address.js';
 import { Brake } from './brake.js';
 import { Events } from './events.js';
-import type { FlowEnd } from './flow.js';
-import { createNamespace, mappedNamespaces, prepareCluster } from './groundwork.js';
+import type { FlowEnd } from './cache/resource-syncer.js';
+import { createNamespace, mappedNamespaces, prepareCluster } from './prepare-cluster.js';
 import { beat } from './heartbeat.js';
-import { recordName } from './naming.js';
+import { recordName } from './mapping/names.js';
 import { watchRecord } from './record-watch.js';
 import { NAMESPACES, NODES, PODS } from './resources.js';
-import { importId, type Route, type Side } from './route.js';
+import { importId, type Route, type Side } from './mapping/sync-spec.js';
 import { Worker, type WorkerOptions } from './worker.js';
 
 export interface TenantOptions extends Pick<

@@ -1,26 +1,26 @@
-import type { Clock } from '../control/clock.js';
-import type { Lane, WorkQueue } from '../control/queue.js';
+import type { Clock } from '../queue/clock.js';
+import type { Lane, WorkQueue } from '../queue/queue.js';
 import type { Entry, Observer } from '../converge/entry.js';
 import { StaleError } from '../converge/execute.js';
 import { settledAs, type Outcome } from '../converge/outcome.js';
-import { recordedKeys } from '../converge/record.js';
+import { recordedKeys } from '../converge/record/record.js';
 import { splitTargetKey } from '../converge/target.js';
-import { STOPPING } from '../converge/verdicts.js';
+import { STOPPING } from '../converge/decide/problems.js';
 import { textAt } from '../json/value.js';
 import { pause } from '../kube/abort.js';
-import { LimitError } from '../kube/budget.js';
+import { LimitError } from '../kube/informer/budget.js';
 import { ConnectionError, hasCode, lacksRight } from '../kube/errors.js';
-import type { InformerState } from '../kube/informer.js';
+import type { InformerState } from '../kube/informer/informer.js';
 import { apiVersionOf, nameOfKey } from '../kube/object.js';
-import type { Flow, FlowOptions, Via } from './flow.js';
-import { Flows } from './flows.js';
-import { Gate } from './gate.js';
+import type { Flow, FlowOptions, Via } from './cache/resource-syncer.js';
+import { Flows } from './cache/resource-syncers.js';
+import { Gate } from './cache/sync-barrier.js';
 import { Awaiting } from './kind.js';
 import { besideKey, Pair } from './pair.js';
 import { reconcile } from './reconcile.js';
-import { isRedefinition } from './redefinition.js';
-import type { Route } from './route.js';
-import type { Tenancy } from './scene.js';
+import { isRedefinition } from './crd-changes.js';
+import type { Route } from './mapping/sync-spec.js';
+import type { Tenancy } from './sync-context.js';
 
 export interface WorkerOptions {
   readonly routes: readonly Route[];

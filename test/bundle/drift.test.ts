@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { ManualClock } from '../control/manual-clock.js';
+import { ManualClock } from '../queue/manual-clock.js';
 import { spawnVcsync, vcsync } from '../support/program.js';
 import { startProxy } from '../support/proxy.js';
 import { startWebhook } from '../support/webhook.js';

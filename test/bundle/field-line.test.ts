@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { pathIn } from '../../src/bundle/field-line.js';
+import { pathIn } from '../../src/bundle/manifest/field-line.js';
 import { objectOf } from './fixtures.js';
 
 const object = objectOf('v1', 'Thing', 'a', {

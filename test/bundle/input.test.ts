@@ -1,7 +1,7 @@
 import { symlinkSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
-import { parseYaml } from '../../src/config/yaml.js';
-import { createLogger } from '../../src/app/log.js';
+import { parseYaml } from '../../src/yaml/documents.js';
+import { createLogger } from '../../src/runtime/log.js';
 import { vcsync } from '../support/program.js';
 import { startWebhook } from '../support/webhook.js';
 import { useClusters } from '../support/world.js';

@@ -1,8 +1,8 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect, onTestFinished } from 'vitest';
-import { setUp } from '../../src/app/setup.js';
-import { TenantBundles } from '../../src/bundle/tenant-bundles.js';
-import { systemClock, type Clock } from '../../src/control/clock.js';
+import { setUp } from '../../src/runtime/setup/setup.js';
+import { TenantBundles } from '../../src/bundle/controller/tenant-bundles.js';
+import { systemClock, type Clock } from '../../src/queue/clock.js';
 import { spawnVcsync, vcsync } from '../support/program.js';
 import { newTenant } from '../support/world.js';
 import { configMap, folderOf, type Input } from './fixtures.js';

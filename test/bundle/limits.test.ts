@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
-import { Findings } from '../../src/bundle/findings.js';
-import { manifestsWithinLimits } from '../../src/bundle/limits.js';
+import { Findings } from '../../src/bundle/apply/findings.js';
+import { manifestsWithinLimits } from '../../src/bundle/manifest/limits.js';
 
 const named = (name: string, rest = '') => `{apiVersion: v1, kind: Pod, metadata: {name: ${name}}${rest}}\n`;
 const list = (item: string, length: number) => `[${Array(length).fill(item).join()}]`;

@@ -1,5 +1,5 @@
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { ManualClock } from '../control/manual-clock.js';
+import { ManualClock } from '../queue/manual-clock.js';
 import { NO_WRITES, uniqueName, type newTenant } from '../support/world.js';
 import { actionsOf, folderOf, widgetCrd } from './fixtures.js';
 import { newKept, settings } from './kept.js';

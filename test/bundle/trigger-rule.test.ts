@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
-import { repeats } from '../../src/bundle/history.js';
-import { triggerOf, type TriggerFacts } from '../../src/bundle/trigger.js';
-import type { RunEntry } from '../../src/converge/record-runs.js';
+import { repeats } from '../../src/bundle/controller/history.js';
+import { triggerOf, type TriggerFacts } from '../../src/bundle/controller/trigger.js';
+import type { RunEntry } from '../../src/converge/record/runs.js';
 
 const last: RunEntry = {
   number: 1,

@@ -1,7 +1,7 @@
 import { renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { ManualClock } from '../control/manual-clock.js';
+import { ManualClock } from '../queue/manual-clock.js';
 import { NO_WRITES, uniqueName, useClusters } from '../support/world.js';
 import { actionsOf, folderOf, objectOf, textOf, widgetCrd } from './fixtures.js';
 import { newKept, settings } from './kept.js';

@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { normalize } from '../../src/compare/normalize.js';
 import { Ownership } from '../../src/compare/ownership.js';
 import { shapeFromOpenApi } from '../../src/compare/shape.js';
-import { liveForm } from '../../src/converge/cached-form.js';
+import { liveForm } from '../../src/converge/decide/cached-form.js';
 import { parsePaths } from '../../src/json/path.js';
 
 function podOf(name: string, value: string): any {

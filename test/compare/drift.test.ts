@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import type { ComparePolicy } from '../../src/compare/diff.js';
-import { MEMORY } from '../../src/converge/comparison.js';
+import { MEMORY } from '../../src/converge/decide/comparison.js';
 import { parsePaths } from '../../src/json/path.js';
 import {
   appOf,

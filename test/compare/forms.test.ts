@@ -1,8 +1,8 @@
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
-import { Comparison } from '../../src/converge/comparison.js';
-import { CRDS } from '../../src/converge/site.js';
-import { OpenApi } from '../../src/kube/openapi.js';
+import { Comparison } from '../../src/converge/decide/comparison.js';
+import { CRDS } from '../../src/converge/cluster-client.js';
+import { OpenApi } from '../../src/kube/discovery/openapi.js';
 import {
   appOf,
   configMap,

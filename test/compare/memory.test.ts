@@ -2,7 +2,7 @@ import { createHash, createHmac } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { decodeMemory } from '../../src/compare/memory.js';
 import { shapeFromCrd, UNKNOWN_KIND } from '../../src/compare/shape.js';
-import { Wanted } from '../../src/converge/comparison.js';
+import { Wanted } from '../../src/converge/decide/comparison.js';
 import { PLAIN_NAME } from '../../src/converge/names.js';
 import { secret } from '../../src/kinds/config-data.js';
 import { widget, WIDGETS } from './fixtures.js';

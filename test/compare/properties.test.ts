@@ -4,7 +4,7 @@ import type { ComparePolicy } from '../../src/compare/diff.js';
 import { normalize } from '../../src/compare/normalize.js';
 import { patchBetween, type Patch } from '../../src/compare/patch.js';
 import { shapeFromCrd, type ScalarShape, type Shape } from '../../src/compare/shape.js';
-import { Comparison, MEMORY, Wanted } from '../../src/converge/comparison.js';
+import { Comparison, MEMORY, Wanted } from '../../src/converge/decide/comparison.js';
 import { parseJson, stableJson } from '../../src/json/text.js';
 import { formatQuantity, quantityNanos } from '../../src/kinds/quantity.js';
 import { awkwardText, json, jsonObject, SEEDED } from '../json/arbitraries.js';

@@ -3,7 +3,7 @@ import { homedir, tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
 import { toJSONSchema } from 'zod';
-import { InputError } from '../../src/config/input-error.js';
+import { InputError } from '../../src/yaml/input-error.js';
 import { loadConfig, loadRules } from '../../src/config/load.js';
 import { configSchema } from '../../src/config/schema.js';
 import { EVERY } from '../../src/json/path.js';

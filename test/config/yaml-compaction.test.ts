@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { stringify } from 'yaml';
-import { syntaxTrees, YamlFault } from '../../src/config/yaml-syntax.js';
-import { ValueReader } from '../../src/config/yaml-value.js';
+import { syntaxTrees, YamlFault } from '../../src/yaml/syntax.js';
+import { ValueReader } from '../../src/yaml/value.js';
 import { jsonObject, SEEDED } from '../json/arbitraries.js';
 
 /** The values and their places, or `fault`. */

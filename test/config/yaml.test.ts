@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { stringify } from 'yaml';
-import { InputError } from '../../src/config/input-error.js';
-import { parseYaml, readYamlFile, type YamlOptions } from '../../src/config/yaml.js';
+import { InputError } from '../../src/yaml/input-error.js';
+import { parseYaml, readYamlFile, type YamlOptions } from '../../src/yaml/documents.js';
 import { stableJson } from '../../src/json/text.js';
 import { jsonObject, SEEDED } from '../json/arbitraries.js';
 

@@ -11,13 +11,13 @@ interface Guard {
 
 export const GUARDS: Record<string, Guard> = {
   /** An unmarked object at a copy's name is left alone. */
-  ownership: { file: 'converge/decide.ts', text: "policy.adopt === 'never'", without: 'false' },
+  ownership: { file: 'converge/decide/decide.ts', text: "policy.adopt === 'never'", without: 'false' },
   /** A Pod that has had a node, or a claim that has had a volume, gets no second copy. */
   spent: { file: 'mirror/reconcile.ts', text: 'return await lose(pair, source);', without: ';' },
   /** A key whose work has failed is tried again. */
-  retry: { file: 'control/lane.ts', text: 'if (failures < maxAttempts)', without: 'if (false)' },
+  retry: { file: 'queue/lane.ts', text: 'if (failures < maxAttempts)', without: 'if (false)' },
   /** A replica reads the clock before each write. */
-  fence: { file: 'app/served-tenant.ts', text: 'term?.check()', without: 'undefined' },
+  fence: { file: 'runtime/served-tenant.ts', text: 'term?.check()', without: 'undefined' },
 };
 
 /** Throws if the guard is no longer where it was. */

@@ -1,5 +1,5 @@
 // What the tenant writes, and what each object must look like on the host. Of the product, only its naming is used.
-import { translatedName } from '../../src/mirror/naming.js';
+import { translatedName } from '../../src/mirror/mapping/names.js';
 
 export const TENANT = 'team';
 export const HOST_NAMESPACE = 'team-host';

@@ -4,7 +4,7 @@ import { writeFile } from 'node:fs/promises';
 import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
-import { openStream } from '../../src/kube/stream.js';
+import { openStream } from '../../src/kube/client/stream.js';
 import { PODS, SERVICES } from '../../src/mirror/resources.js';
 import { createAuthority, type Credentials } from '../../src/sandbox/pki.js';
 import { request } from '../../src/sandbox/request.js';

@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
-import { Discovery, UnknownResourceError } from '../../src/kube/discovery.js';
+import { Discovery, UnknownResourceError } from '../../src/kube/discovery/discovery.js';
 import { ApiError } from '../../src/kube/errors.js';
 import { apiVersionOf } from '../../src/kube/object.js';
-import { OpenApi, sharedDocuments } from '../../src/kube/openapi.js';
+import { OpenApi, sharedDocuments } from '../../src/kube/discovery/openapi.js';
 import { configMaps, failureOf, open, useBench } from './fixtures.js';
 
 const bench = useBench();

@@ -1,9 +1,9 @@
 import { getEventListeners } from 'node:events';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { explain } from '../../src/kube/errors.js';
-import { Informer, type Change, type InformerOptions } from '../../src/kube/informer.js';
+import { Informer, type Change, type InformerOptions } from '../../src/kube/informer/informer.js';
 import type { KubeObject } from '../../src/kube/object.js';
-import { SharedWatches } from '../../src/kube/shared-watches.js';
+import { SharedWatches } from '../../src/kube/informer/shared-watches.js';
 import { startProxy } from '../support/proxy.js';
 import { configMap, configMaps, core, newNamespace, open, useBench } from './fixtures.js';
 

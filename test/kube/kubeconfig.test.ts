@@ -2,7 +2,7 @@ import { mkdirSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { KubeconfigError } from '../../src/kube/errors.js';
-import { chooseProxy } from '../../src/kube/proxy-choice.js';
+import { chooseProxy } from '../../src/kube/client/proxy-choice.js';
 import { createAuthority } from '../../src/sandbox/pki.js';
 import { failureOf, kubeconfigOf, open, scratch } from './fixtures.js';
 

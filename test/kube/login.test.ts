@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { connect, createServer } from 'node:tls';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import type { Cluster } from '../../src/kube/cluster.js';
+import type { Cluster } from '../../src/kube/client/cluster.js';
 import { explain, KubeconfigError } from '../../src/kube/errors.js';
 import { createAuthority } from '../../src/sandbox/pki.js';
 import { vcsync } from '../support/program.js';

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { ObjectCache } from '../../src/kube/object-cache.js';
+import { ObjectCache } from '../../src/kube/informer/object-cache.js';
 import { selects } from '../../src/kube/selector.js';
-import { TokenBucket } from '../../src/kube/token-bucket.js';
-import { LineSplitter } from '../../src/kube/watch.js';
+import { TokenBucket } from '../../src/kube/client/token-bucket.js';
+import { LineSplitter } from '../../src/kube/client/watch.js';
 
 const object = (metadata: object) => ({
   apiVersion: 'v1',

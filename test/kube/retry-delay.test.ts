@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { retryDelayMs } from '../../src/kube/retry-delay.js';
+import { retryDelayMs } from '../../src/kube/client/retry-delay.js';
 
 const answer = (statusCode: number, after?: string) => ({ statusCode, headers: { 'retry-after': after } });
 

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll } from 'vitest';
 import { hasCode } from '../../src/kube/errors.js';
-import { Informer } from '../../src/kube/informer.js';
+import { Informer } from '../../src/kube/informer/informer.js';
 import type { Api } from '../support/api.js';
 
 /** A Pod with this image never becomes ready. */

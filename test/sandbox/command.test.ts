@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { PassThrough } from 'node:stream';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
-import { sandboxCommand, type SandboxCommandOptions } from '../../src/cli/sandbox.js';
+import { sandboxCommand, type SandboxCommandOptions } from '../../src/cli/subcommands/sandbox.js';
 import { loadConfig } from '../../src/config/load.js';
 import { isListening, scratchDirectory } from './fixtures.js';
 

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { PassThrough } from 'node:stream';
 import { describe, expect, it } from 'vitest';
-import { checkConfig } from '../../src/app/setup.js';
+import { checkConfig } from '../../src/runtime/setup/setup.js';
 import { createProgram } from '../../src/cli/program.js';
 import { Progress } from '../../src/cli/progress.js';
 import { colorsFor } from '../../src/cli/terminal.js';

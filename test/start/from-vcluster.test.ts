@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
-import { checkConfig } from '../../src/app/setup.js';
-import { conversionSchema } from '../../src/app/vcluster/convert.js';
-import { parseYaml } from '../../src/config/yaml.js';
+import { checkConfig } from '../../src/runtime/setup/setup.js';
+import { conversionSchema } from '../../src/commands/vcluster/convert.js';
+import { parseYaml } from '../../src/yaml/documents.js';
 import { vcsync } from '../support/program.js';
 import { scratch } from './files.js';
 

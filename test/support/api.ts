@@ -1,5 +1,5 @@
-import { connect } from '../../src/kube/connect.js';
-import { Discovery } from '../../src/kube/discovery.js';
+import { connect } from '../../src/kube/client/connect.js';
+import { Discovery } from '../../src/kube/discovery/discovery.js';
 import type { ControlPlane } from '../../src/sandbox/control-plane.js';
 
 export type Api = Awaited<ReturnType<typeof apiOf>>;

@@ -2,9 +2,9 @@
 import { randomBytes } from 'node:crypto';
 import PQueue from 'p-queue';
 import { describe, expect, it } from 'vitest';
-import { RecordStore } from '../../src/converge/record-store.js';
-import { storeVerdicts, verdict } from '../../src/converge/verdicts.js';
-import { collectionPath } from '../../src/kube/urls.js';
+import { RecordStore } from '../../src/converge/record/store.js';
+import { storeVerdicts, verdict } from '../../src/converge/decide/problems.js';
+import { collectionPath } from '../../src/kube/client/urls.js';
 import { spawnVcsync } from '../support/program.js';
 import { newTenant, useClusters } from '../support/world.js';
 import { newWorkloads } from './fixtures.js';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished } from 'vitest';
-import { parseYaml } from '../../src/config/yaml.js';
+import { parseYaml } from '../../src/yaml/documents.js';
 import type { Api } from '../support/api.js';
 import { newTenant } from '../support/world.js';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { translateDnsName, type DnsNameContext } from '../../src/mirror/kinds/service-dns-names.js';
+import { translateDnsName, type DnsNameContext } from '../../src/mirror/kinds/services/dns-names.js';
 
 /** A tenant with the Service `queue` in the namespaces `stock`, `qa`, `info` and `example`, seen from an object in the namespace `shop`. */
 function tenantWith(clusterDomain: string): DnsNameContext {

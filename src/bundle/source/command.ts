@@ -5,8 +5,8 @@ import { access } from 'node:fs/promises';
 import { delimiter, isAbsolute, join } from 'node:path';
 import { errnoOf } from '../../kube/errors.js';
 import { SourceError } from './errors.js';
-import { rendererMemoryMib, watchMemory } from './memory-limit.js';
-import { queueRender } from './render-queue.js';
+import { rendererMemoryMib, watchMemory } from './render/memory-limit.js';
+import { queueRender } from './render/render-queue.js';
 
 export interface SourceContext {
   readonly env: NodeJS.ProcessEnv;

@@ -1,5 +1,5 @@
-import type { HelmCapabilities } from '../../converge/record-runs.js';
-import type { SourceFile } from '../files.js';
+import type { HelmCapabilities } from '../../converge/record/runs.js';
+import type { SourceFile } from '../manifest/files.js';
 
 export interface Snapshot {
   readonly revision: string;

@@ -3,11 +3,11 @@ import { resolve } from 'node:path';
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import { stableJson } from '../../json/text.js';
 import type { Json } from '../../json/value.js';
-import type { SourceFile } from '../files.js';
+import type { SourceFile } from '../manifest/files.js';
 import type { SourceContext } from './command.js';
 import type { Source } from './contract.js';
 import { SourceError } from './errors.js';
-import { render } from './render.js';
+import { render } from './render/render.js';
 import { Tree } from './tree.js';
 
 const READ_ATTEMPTS = 3;

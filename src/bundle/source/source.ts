@@ -1,10 +1,10 @@
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { SourceContext } from './command.js';
 import type { Source } from './contract.js';
-import { gitSource } from './git.js';
+import { gitSource } from './git/git.js';
 import { folderSource, inlineSource } from './local.js';
 
-export { discoverCapabilities } from './capabilities.js';
+export { discoverCapabilities } from './render/capabilities.js';
 export type { Snapshot, Source } from './contract.js';
 export { SourceError } from './errors.js';
 

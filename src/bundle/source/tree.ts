@@ -3,10 +3,10 @@ import { open, readFile, realpath, stat } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { errnoOf } from '../../kube/errors.js';
-import { MANIFEST_FILE, type SourceFile } from '../files.js';
+import { MANIFEST_FILE, type SourceFile } from '../manifest/files.js';
 import { SourceError } from './errors.js';
 import { localFiles, type FileInfo, type FileStore } from './file-store.js';
-import { describeFilterPointer, POINTER_BYTES } from './filter-pointers.js';
+import { describeFilterPointer, POINTER_BYTES } from './git/filter-pointers.js';
 
 const MAX_READ_MIB = 256;
 const MAX_VISITS = 250_000;

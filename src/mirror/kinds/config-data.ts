@@ -1,11 +1,11 @@
-import { RECORD_TYPE, SECRETS } from '../../converge/record-store.js';
+import { RECORD_TYPE, SECRETS } from '../../converge/record/store.js';
 import { parsePaths } from '../../json/path.js';
 import { withValueAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import { annotation, type MirroredKind } from '../kind.js';
 import { CONFIG_MAPS } from '../resources.js';
-import { keepsNames } from '../translate.js';
-import { withCertificateOnHost } from './cert-manager.js';
+import { keepsNames } from '../mapping/translate.js';
+import { withCertificateOnHost } from './traffic/cert-manager.js';
 
 /** A replicator on the host would copy the object into other namespaces, or fill it from one. */
 export const REPLICATION_KEYS = [

@@ -1,9 +1,9 @@
-import { RECORD_TYPE } from '../../converge/record-store.js';
+import { RECORD_TYPE } from '../../converge/record/store.js';
 import { parsePaths } from '../../json/path.js';
 import { objectAt, textAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { MirroredKind, Scene } from '../kind.js';
-import { UID_MARK } from '../naming.js';
+import { UID_MARK } from '../mapping/names.js';
 import { EVENTS, NAMESPACES, PRIORITY_CLASSES } from '../resources.js';
 import { inertSecret, secrets } from './config-data.js';
 import { isSystemClass } from './priority-classes.js';

@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import type { GatewayAddress } from '../../config/gateway-schema.js';
 import { objectAt, type JsonObject } from '../../json/value.js';
-import { editAt, wantStatus } from '../editing.js';
+import { editAt, wantStatus } from './editing.js';
 import type { MirroredKind } from '../kind.js';
 import { NODES } from '../resources.js';
 

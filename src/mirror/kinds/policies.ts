@@ -1,8 +1,8 @@
 import { numberAt, type JsonObject } from '../../json/value.js';
-import { editAt } from '../editing.js';
+import { editAt } from './editing.js';
 import type { MirroredKind, Scene } from '../kind.js';
 import { BUDGETS, NETWORK_POLICIES } from '../resources.js';
-import { hostSelector } from '../selectors.js';
+import { hostSelector } from '../mapping/selectors.js';
 
 export const inOwnNamespace =
   ({ tenant, source }: Scene) =>

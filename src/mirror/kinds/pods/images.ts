@@ -1,6 +1,6 @@
 import { at, entries, listAt, own, put, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { editAt } from '../../editing.js';
+import { editAt } from '../editing.js';
 import type { Scene } from '../../kind.js';
 
 /** On the copy: `{ CONTAINER: [the tenant's image, the one sent] }`, for each image that a patch has rewritten. */

@@ -12,7 +12,7 @@ import {
 } from '../../../json/value.js';
 import { holds } from '../../../kinds/readiness.js';
 import { FIELD_MANAGER, keyOf, type KubeObject } from '../../../kube/object.js';
-import { renameAt, restated, wantStatus } from '../../editing.js';
+import { renameAt, restated, wantStatus } from '../editing.js';
 import type { Scene, Want } from '../../kind.js';
 import { PODS } from '../../resources.js';
 

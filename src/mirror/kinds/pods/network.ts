@@ -3,8 +3,8 @@ import { at, listAt, objectAt, textAt, type Json, type JsonObject } from '../../
 import { nameOfKey } from '../../../kube/object.js';
 import type { Counterpart, Scene } from '../../kind.js';
 import { SERVICES } from '../../resources.js';
-import { addressesOf } from '../reservations.js';
-import { addressForPods } from '../service-address-for-pods.js';
+import { addressesOf } from '../services/reservations.js';
+import { addressForPods } from '../services/address-for-pods.js';
 
 const MAX_NAMESERVERS = 3;
 

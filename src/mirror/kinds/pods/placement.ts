@@ -1,10 +1,10 @@
 import { at, equal, listAt, objectAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import { matchesLabels } from '../../../kinds/selector.js';
-import { editAt, findClass, isListed, requireClass } from '../../editing.js';
+import { editAt, findClass, isListed, requireClass } from '../editing.js';
 import type { Scene } from '../../kind.js';
 import { PRIORITY_CLASSES, RUNTIME_CLASSES } from '../../resources.js';
-import { hostSelector, type Reach } from '../../selectors.js';
-import { escapedKey } from '../../translate.js';
+import { hostSelector, type Reach } from '../../mapping/selectors.js';
+import { escapedKey } from '../../mapping/translate.js';
 import { isSystemClass } from '../priority-classes.js';
 
 const STANDARD_TOLERATIONS = ['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable'];

@@ -1,10 +1,10 @@
-import { SECRETS } from '../../../converge/record-store.js';
+import { SECRETS } from '../../../converge/record/store.js';
 import { textAt } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { editAt, namesAt } from '../../editing.js';
+import { editAt, namesAt } from '../editing.js';
 import type { Refer } from '../../kind.js';
 import { CLAIMS, CONFIG_MAPS, NODES } from '../../resources.js';
-import { withDriverSecrets } from '../driver-secrets.js';
+import { withDriverSecrets } from '../storage/driver-secrets.js';
 import { CONTAINER_LISTS } from './security.js';
 
 const WITH_SECRET_REF = ['cephfs', 'cinder', 'flexVolume', 'iscsi', 'rbd', 'scaleIO', 'storageos'];

@@ -2,7 +2,7 @@ import type { IsolationConfig } from '../../../config/isolation-schema.js';
 import { formatPath, parsePath, valuesAt } from '../../../json/path.js';
 import { at, entries, listAt, own, textAt, type Json } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { isListed, without } from '../../editing.js';
+import { isListed, without } from '../editing.js';
 import { annotation, Untranslatable, type Scene } from '../../kind.js';
 import { OUTSIDE_VOLUMES, refuseUnknown } from './fields.js';
 

@@ -1,14 +1,14 @@
 import { LRUCache } from 'lru-cache';
 import { asRefusal } from '../../../converge/probes.js';
-import { SECRETS } from '../../../converge/record-store.js';
+import { SECRETS } from '../../../converge/record/store.js';
 import { parsePaths } from '../../../json/path.js';
 import { at, listAt, numberAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import { atMost } from '../../../kube/bounded.js';
 import { hasCode } from '../../../kube/errors.js';
 import type { KubeObject, ObjectName } from '../../../kube/object.js';
-import { editAt } from '../../editing.js';
+import { editAt } from '../editing.js';
 import { Awaiting, Untranslatable, type Companion, type Scene } from '../../kind.js';
-import { UID_MARK } from '../../naming.js';
+import { UID_MARK } from '../../mapping/names.js';
 import { PODS, SERVICE_ACCOUNTS } from '../../resources.js';
 import { hasEnded, isPastWaiting } from './lifecycle.js';
 import { admit } from './security.js';

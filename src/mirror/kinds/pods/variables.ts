@@ -1,10 +1,10 @@
 import { isIP } from 'node:net';
-import { SECRETS } from '../../../converge/record-store.js';
+import { SECRETS } from '../../../converge/record/store.js';
 import { at, entries, listAt, numberAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import type { Scene } from '../../kind.js';
 import { CONFIG_MAPS, SERVICES } from '../../resources.js';
-import { addressForPods } from '../service-address-for-pods.js';
-import { isApiService } from '../services.js';
+import { addressForPods } from '../services/address-for-pods.js';
+import { isApiService } from '../services/services.js';
 
 type Variable = readonly [name: string, value: string];
 

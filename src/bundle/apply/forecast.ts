@@ -1,0 +1,13 @@
+import type { Outcome } from '../../converge/outcome.js';
+import { formatPath } from '../../json/path.js';
+import { describe, type Member } from './members.js';
+
+/** What a plan says of an object that the server cannot judge yet, because something that it needs is only planned. */
+export function plannedOutcome(outcome: Outcome, needed: Member): Outcome {
+  const fields = [...new Set(outcome.differences.map(({ path }) => formatPath(path)))].sort();
+  const caveat = `the server cannot check it before ${describe(needed.resource.kind, needed.name)} is applied`;
+  const change = outcome.live
+    ? ({ action: 'patch', fields, reason: `the source has changed; ${caveat}` } as const)
+    : ({ action: 'create', fields: [], reason: `it does not exist; ${caveat}` } as const);
+  return { ...outcome, verdicts: [], change: { ...change, consequences: [] } };
+}

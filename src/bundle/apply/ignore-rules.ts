@@ -1,0 +1,58 @@
+import { Ownership } from '../../compare/ownership.js';
+import type { IgnoreFieldsConfig } from '../../config/bundle-schema.js';
+import { matchesGlob } from '../../converge/replace/rules.js';
+import type { FieldPath } from '../../json/path.js';
+import { at, textAt } from '../../json/value.js';
+import type { KubeObject } from '../../kube/object.js';
+import type { Member } from './members.js';
+
+/** What others may do to the objects of a bundle that is kept applied. */
+export interface Leeway {
+  readonly ignoreFields: readonly IgnoreFieldsConfig[];
+  /** Whether `spec.replicas` is set back even where an autoscaler controls it, as `apply` does. */
+  readonly enforcesReplicas?: boolean;
+  /** Whether the member's object, should it be gone, is reported and not made again. */
+  readonly staysDeleted: (member: Member) => boolean;
+}
+
+const REPLICAS = ['spec', 'replicas'];
+const AUTOSCALERS = ['HorizontalPodAutoscaler', 'ScaledObject'];
+
+export function setsReplicas({ object }: Member): boolean {
+  return at(object, ...REPLICAS) !== undefined;
+}
+
+/** `kubectl scale` uses the scale subresource too, but that is a person's edit. */
+function isAutoscaled(referrers: readonly Member[], live: KubeObject | undefined): boolean {
+  const programs = live?.metadata.managedFields?.filter((entry) => !textAt(entry, 'manager')?.startsWith('kubectl'));
+  return (
+    referrers.some(({ resource }) => AUTOSCALERS.includes(resource.kind)) || new Ownership(programs).isScaled(REPLICAS)
+  );
+}
+
+function matches(entry: IgnoreFieldsConfig, { resource, name }: Member): boolean {
+  return (
+    (['group', 'kind'] as const).every((key) => (entry[key] ?? resource[key]) === resource[key]) &&
+    (['name', 'namespace'] as const).every((key) => matchesGlob(entry[key], name[key]))
+  );
+}
+
+/** The indexes of the entries that match no member. */
+export function idleEntries(ignoreFields: readonly IgnoreFieldsConfig[], members: readonly Member[]): number[] {
+  return ignoreFields.flatMap((entry, index) => (members.some((member) => matches(entry, member)) ? [] : [index]));
+}
+
+export function declaredOn(leeway: Leeway | undefined, member: Member): FieldPath[] {
+  return (leeway?.ignoreFields ?? []).filter((entry) => matches(entry, member)).flatMap(({ fields }) => fields);
+}
+
+/** The fields that are set at creation, and never compared. */
+export function ignoredOn(
+  leeway: Leeway,
+  member: Member,
+  referrers: readonly Member[],
+  live: KubeObject | undefined,
+): FieldPath[] {
+  const scaled = !leeway.enforcesReplicas && setsReplicas(member) && isAutoscaled(referrers, live) ? [REPLICAS] : [];
+  return [...declaredOn(leeway, member), ...scaled];
+}

@@ -1,0 +1,56 @@
+import { forgetTarget, setEntry } from '../../converge/record/record.js';
+import type { RecordStore } from '../../converge/record/store.js';
+import type { Site } from '../../converge/cluster-client.js';
+import { splitTargetKey } from '../../converge/target.js';
+import { UnknownResourceError } from '../../kube/discovery/discovery.js';
+import { apiVersionOf, nameOfKey, resourceName, type Resource } from '../../kube/object.js';
+import type { Tracked } from '../bundle.js';
+import { asksToBeKept } from './marks.js';
+import type { Member } from './members.js';
+
+/** Stores the record, with these in its inventory. It comes before any create, so that a crash orphans nothing. */
+export async function track(record: RecordStore, members: readonly Member[]): Promise<void> {
+  await record.update(({ inventory }) => {
+    for (const { key, resource, object } of members) {
+      // The annotation never reaches a live object that is create-only or blocked.
+      const keep = asksToBeKept(object) || undefined;
+      inventory[key] = { apiVersion: apiVersionOf(resource), kind: resource.kind, keep };
+    }
+  });
+}
+
+export async function untrack(record: RecordStore, keys: readonly string[]): Promise<void> {
+  if (keys.length === 0) return;
+  await record.update((draft) => {
+    for (const key of keys) {
+      setEntry(draft.inventory, key, undefined);
+      forgetTarget(draft, key);
+    }
+  });
+}
+
+/** Undefined where the cluster says that it does not serve the resource. Any doubt is thrown. */
+export async function ifServed(lookUp: Promise<Resource>): Promise<Resource | undefined> {
+  try {
+    return await lookUp;
+  } catch (error) {
+    if (error instanceof UnknownResourceError) return undefined;
+    throw error;
+  }
+}
+
+/** The resource of that full name, in whichever version the cluster prefers. */
+export async function servedAs({ discovery }: Site, name: string): Promise<Resource | undefined> {
+  const found = await ifServed(discovery.resource(name));
+  return found && resourceName(found) === name ? found : undefined;
+}
+
+/** The object behind a key of the inventory. Undefined where its kind is gone from the cluster, and so it is too. */
+export async function trackedAt(site: Site, record: RecordStore, key: string): Promise<Tracked | undefined> {
+  const { resource: plural, objectKey } = splitTargetKey(key);
+  const { apiVersion = '', kind = '' } = record.state.inventory[key] ?? {};
+  const asApplied = await ifServed(site.discovery.kind(apiVersion, kind));
+  const resource = asApplied && resourceName(asApplied) === plural ? asApplied : await servedAs(site, plural);
+  const name = nameOfKey(objectKey);
+  return resource?.namespaced === (name.namespace !== undefined) ? { key, resource, name } : undefined;
+}

@@ -1,0 +1,103 @@
+import { MEMORY } from '../../converge/decide/comparison.js';
+import { PLAIN_NAME, plainNameOf } from '../../converge/names.js';
+import type { Claim } from '../../converge/target.js';
+import { objectAt, textAt } from '../../json/value.js';
+import { factsOf } from '../../kinds/catalog.js';
+import { groupOf, type KubeObject, type StringMap } from '../../kube/object.js';
+
+// The marks and the record's name are a stored format: every later release must find what this one applied.
+
+export const BUNDLE_LABEL = 'vcsync.io/bundle';
+export const MEMBER_MARK = 'vcsync.io/member';
+export const CREATE_ONLY = 'vcsync.io/create-only';
+export const HELM_POLICY = 'helm.sh/resource-policy';
+
+/** Under `metadata`: all that vcsync adds to a bundle's object. */
+export const BOOKKEEPING: readonly (readonly string[])[] = [
+  ['labels', BUNDLE_LABEL],
+  ...[MEMBER_MARK, MEMORY, PLAIN_NAME].map((key) => ['annotations', key]),
+];
+
+const TENANT_LABEL = 'vcsync.io/tenant';
+
+/** A bundle is known by its name, and by the namespace of its record. */
+export interface BundleId {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+/** No namespace holds a dot, so a tenant's bundle is never taken for one of `apply`. */
+const TENANT_PREFIX = 'tenant.';
+
+/** A bundle in a config file is known by its tenant, wherever that tenant's records lie. */
+export function tenantBundleId(tenant: string, name: string): BundleId {
+  return { namespace: TENANT_PREFIX + tenant, name };
+}
+
+function describeBundle({ namespace, name }: BundleId): string {
+  return namespace.startsWith(TENANT_PREFIX)
+    ? `the bundle ${name} of the tenant ${namespace.slice(TENANT_PREFIX.length)}`
+    : `the bundle ${name}, whose record is in the namespace ${namespace}`;
+}
+
+export function recordNameOf({ namespace, name }: BundleId): BundleId {
+  return { namespace, name: `vcsync.bundle.${name}` };
+}
+
+export function isCreateOnly({ metadata }: KubeObject): boolean {
+  return (textAt(metadata.annotations, CREATE_ONLY) ?? 'false') !== 'false';
+}
+
+export function asksToBeKept({ metadata }: KubeObject): boolean {
+  return textAt(metadata.annotations, HELM_POLICY) === 'keep';
+}
+
+/** `Deployment.apps/shop/web`, `Namespace//shop`. No part can hold a slash. */
+function identityOf({ apiVersion, kind, metadata }: KubeObject, name: string): string {
+  const group = groupOf(apiVersion);
+  return `${kind}${group && `.${group}`}/${metadata.namespace ?? ''}/${name}`;
+}
+
+/** The server gives these kinds the labels of their Pods if they have none, which our label would prevent. */
+function labelsOf(object: KubeObject): StringMap {
+  const labels = object.metadata.labels ?? {};
+  const inherits = ['batch/v1 Job', 'v1 ReplicationController'].includes(`${object.apiVersion} ${object.kind}`);
+  return inherits && Object.keys(labels).length === 0
+    ? (objectAt(object, 'spec', 'template', 'metadata', 'labels') as StringMap)
+    : labels;
+}
+
+/** Only the object's own metadata is marked, so marking restarts no Pod. */
+export function marked(object: KubeObject, bundle: BundleId): KubeObject {
+  const { metadata } = object;
+  const mark = `${bundle.namespace}/${bundle.name}/${identityOf(object, metadata.name)}`;
+  const labels = { ...labelsOf(object), [BUNDLE_LABEL]: bundle.name };
+  return {
+    ...object,
+    metadata: { ...metadata, labels, annotations: { ...metadata.annotations, [MEMBER_MARK]: mark } },
+  };
+}
+
+function plainNameIn(live: KubeObject): string {
+  return plainNameOf(live, factsOf({ group: groupOf(live.apiVersion), kind: live.kind }).maxNameLength);
+}
+
+/** Whether the object has that name, or one that `create-first` could have made of it. Its marks do not count. */
+export function isNamedFor(live: KubeObject, plainName: string): boolean {
+  const metadata = { name: live.metadata.name, annotations: { [PLAIN_NAME]: plainName } };
+  return plainNameIn({ ...live, metadata }) === plainName;
+}
+
+/** Whose the live object is that stands for `plainName`. Marks that were inherited or copied count for nothing. */
+export function claimOf(live: KubeObject, bundle: BundleId, plainName: string): Claim {
+  const { labels, annotations } = live.metadata;
+  const [namespace, name, ...identity] = (textAt(annotations, MEMBER_MARK) ?? '').split('/');
+  const livePlainName = plainNameIn(live);
+  if (identity.join('/') !== identityOf(live, livePlainName)) {
+    const tenant = textAt(labels, TENANT_LABEL);
+    return tenant === undefined ? { is: 'unmarked' } : { is: 'foreign', owner: `the tenant ${tenant}` };
+  }
+  if (namespace !== bundle.namespace || name !== bundle.name)
+    return { is: 'foreign', owner: describeBundle({ namespace: namespace ?? '', name: name ?? '' }) };
+  return livePlainName === plainName ? { is: 'ours' } : { is: 'foreign', owner: `this bundle, ${livePlainName}` };
+}

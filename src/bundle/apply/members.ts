@@ -1,0 +1,173 @@
+import { check, type Fault } from '../../compare/check.js';
+import { shapeFromCrd, UNKNOWN_KIND, type Shape } from '../../compare/shape.js';
+import { formatPosition } from '../../yaml/input-error.js';
+import { nearest } from '../../config/nearest.js';
+import { colonAdvice, HIDDEN_KEY, shownPath } from '../../yaml/shown-key.js';
+import { SECRETS } from '../../converge/record/store.js';
+import { CRDS, type Site } from '../../converge/cluster-client.js';
+import { targetKey } from '../../converge/target.js';
+import { EVERY, valuesAt } from '../../json/path.js';
+import { at, listAt, textAt, withValueAt } from '../../json/value.js';
+import { UnknownResourceError } from '../../kube/discovery/discovery.js';
+import {
+  apiVersionOf,
+  groupOf,
+  keyOf,
+  resourceName,
+  type KubeObject,
+  type ObjectName,
+  type Resource,
+} from '../../kube/object.js';
+import type { Findings } from './findings.js';
+import type { Manifest } from '../manifest/manifests.js';
+import { recordNameOf, type BundleId } from './marks.js';
+import { isSecret } from '../manifest/secret-keys.js';
+import { timeSlicer } from '../manifest/time-slice.js';
+
+/** A manifest that has passed every check, with its place in the cluster. */
+export interface Member extends Manifest {
+  /** Its key in the record: the same in every API version and in every file. */
+  readonly key: string;
+  readonly resource: Resource;
+  readonly name: ObjectName;
+  /** What it was checked against: the bundle's own CRD, where that defines its kind. */
+  readonly shape: Shape;
+}
+
+export interface Destination {
+  readonly site: Site;
+  readonly id: BundleId;
+  /** For the manifests that name none. Omitted: that of `id`. */
+  readonly namespace?: string;
+  /** Whether an unknown field is a fault, or is left out with a warning. */
+  readonly validate: 'strict' | 'warn';
+}
+
+/** Validation stops after the object that brings it to this many faults. */
+const MAX_FAULTS = 1000;
+
+type Kind = Pick<Member, 'resource' | 'shape'>;
+
+export function isCrd({ apiVersion, kind }: KubeObject): boolean {
+  return kind === CRDS.kind && groupOf(apiVersion) === CRDS.group;
+}
+
+export function crdKeyOf(resource: Resource): string {
+  return targetKey(CRDS, { name: resourceName(resource) });
+}
+
+export function describe(kind: string, name: ObjectName): string {
+  return `${kind} ${keyOf(name)}`;
+}
+
+/** A kind, or why there is no such kind. */
+async function kindOf(
+  { apiVersion, kind }: KubeObject,
+  crds: readonly KubeObject[],
+  site: Site,
+): Promise<Kind | string> {
+  const group = groupOf(apiVersion);
+  const ofGroup = crds.filter((crd) => textAt(crd, 'spec', 'group') === group);
+  const kinds = ofGroup.map((crd) => textAt(crd, 'spec', 'names', 'kind') ?? '');
+  const crd = ofGroup[kinds.indexOf(kind)];
+  if (crd) return definedBy(crd, { group, version: apiVersion.slice(group.length + 1), kind });
+  try {
+    const resource = await site.discovery.kind(apiVersion, kind);
+    return { resource, shape: await site.shapeOf(resource) };
+  } catch (error) {
+    if (!(error instanceof UnknownResourceError)) throw error;
+    const slip = nearest(kind, kinds);
+    if (slip !== undefined) return `no CRD defines the kind ${kind} in ${group}; did you mean "${slip}"?`;
+    const elsewhere = await site.discovery.resource(kind).catch(() => undefined);
+    return elsewhere?.kind === kind
+      ? `${site.cluster.label} does not serve the kind ${kind} in ${apiVersion}; did you mean ${apiVersionOf(elsewhere)}?`
+      : error.message;
+  }
+}
+
+function definedBy(crd: KubeObject, of: Pick<Resource, 'group' | 'version' | 'kind'>): Kind | string {
+  const served = listAt(crd, 'spec', 'versions')
+    .filter((version) => at(version, 'served') === true)
+    .map((version) => textAt(version, 'name'));
+  if (!served.includes(of.version))
+    return `the CRD ${crd.metadata.name} serves ${served.join(', ') || 'no version'}, not ${of.version}`;
+  const plural = textAt(crd, 'spec', 'names', 'plural') ?? '';
+  if (resourceName({ ...of, plural }) !== crd.metadata.name)
+    return `its CRD ${crd.metadata.name} must be named after its spec.names.plural and spec.group`;
+  const resource = { ...of, plural, namespaced: textAt(crd, 'spec', 'scope') !== 'Cluster' };
+  return { resource, shape: shapeFromCrd(crd, of.version) ?? UNKNOWN_KIND };
+}
+
+function placed({ object, positionOf }: Manifest, { resource, shape }: Kind, fallback: string): Member {
+  const namespace = resource.namespaced ? textAt(object, 'metadata', 'namespace') || fallback : undefined;
+  const name = { namespace, name: object.metadata.name };
+  const key = targetKey(resource, name);
+  return { key, resource, name, shape, positionOf, object: withValueAt(object, ['metadata', 'namespace'], namespace) };
+}
+
+/** In a Secret, an unknown key is shown only if it looks like a field. Anything else may be a misplaced value. */
+function describeFault({ object }: Member, { is, path, complaint }: Fault): string {
+  if (is !== 'unknown') return `${shownPath(path)} ${complaint}`;
+  if (!isSecret(object)) return `${shownPath(path)} ${complaint}${colonAdvice(path)}`;
+  const key = String(path.at(-1));
+  const hasValue = valuesAt(
+    object,
+    path.map((step) => (typeof step === 'number' ? EVERY : step)),
+  ).some((value) => value !== null);
+  const looksLikeField = /^[\w.-]+$/.test(key) && (hasValue || complaint.includes(';'));
+  const shown = looksLikeField ? path : [...path.slice(0, -1), HIDDEN_KEY];
+  return `${shownPath(shown)} ${complaint}${colonAdvice(path)}`;
+}
+
+function checkFields(member: Member, validate: Destination['validate'], findings: Findings): void {
+  const faults = check(member.object, member.shape);
+  for (const fault of validate === 'strict' ? faults.slice(0, MAX_FAULTS) : faults) {
+    const { is, path } = fault;
+    const message = `${describe(member.resource.kind, member.name)}: ${describeFault(member, fault)}`;
+    const problem = { position: member.positionOf(path), message };
+    if (is === 'unknown' && validate === 'warn') findings.warn(problem);
+    else findings.fault(problem);
+  }
+}
+
+/** Places and checks each manifest. It only reads from the cluster. What is wrong goes to `findings`. */
+export async function membersOf(
+  manifests: readonly Manifest[],
+  { site, id, namespace = id.namespace, validate }: Destination,
+  findings: Findings,
+): Promise<Member[]> {
+  const crds = manifests.map(({ object }) => object).filter(isCrd);
+  const kindKey = ({ object }: Manifest): string => `${object.apiVersion} ${object.kind}`;
+  const samples = new Map(manifests.map((manifest) => [kindKey(manifest), manifest.object]));
+  const kinds = new Map(
+    await Promise.all([...samples].map(async ([key, object]) => [key, await kindOf(object, crds, site)] as const)),
+  );
+  const members = new Map<string, Member>();
+  const maxFaults = findings.faults.length + MAX_FAULTS;
+  const giveWay = timeSlicer();
+  for (const manifest of manifests) {
+    await giveWay();
+    if (findings.faults.length >= maxFaults) break;
+    if (manifest.sizeFault) {
+      findings.fault(manifest.sizeFault);
+      continue;
+    }
+    const kind = kinds.get(kindKey(manifest)) ?? '';
+    if (typeof kind === 'string') {
+      findings.fault({ position: manifest.positionOf(['kind']), message: kind });
+      continue;
+    }
+    const member = placed(manifest, kind, namespace);
+    checkFields(member, validate, findings);
+    const fault = (complaint: string): void =>
+      findings.fault({
+        position: member.positionOf(['metadata', 'name']),
+        message: `${describe(member.resource.kind, member.name)} ${complaint}`,
+      });
+    const twin = members.get(member.key);
+    if (twin) fault(`is also at ${formatPosition(twin.positionOf(['metadata', 'name']))}; keep one`);
+    else if (member.key === targetKey(SECRETS, recordNameOf(id))) fault("is this bundle's own record; leave it out");
+    else members.set(member.key, member);
+  }
+  return [...members.values()];
+}

@@ -1,0 +1,104 @@
+import { at, listAt, textAt } from '../../json/value.js';
+import { fetchGroups, fetchResources } from '../../kube/discovery/api-groups.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import { hasCode } from '../../kube/errors.js';
+import { groupOf, resourceName, type KubeObject, type Resource } from '../../kube/object.js';
+import type { Run } from '../bundle.js';
+
+/** What the control plane puts in every namespace, as `apiVersion kind name`. */
+const FURNITURE = ['v1 ServiceAccount default', 'v1 ConfigMap kube-root-ca.crt'];
+const PASSING = ['events', 'events.events.k8s.io'];
+
+async function namespacedResources(cluster: Cluster): Promise<Resource[]> {
+  const versions = [{ group: '', version: 'v1', resources: undefined }, ...(await fetchGroups(cluster))];
+  const served = await Promise.all(versions.map(async (one) => one.resources ?? fetchResources(cluster, one)));
+  // The preferred version comes first, and so wins.
+  const byName = new Map(
+    served
+      .flat()
+      .reverse()
+      .map(({ resource }) => [resourceName(resource), resource]),
+  );
+  return [...byName].flatMap(([name, resource]) => (resource.namespaced && !PASSING.includes(name) ? [resource] : []));
+}
+
+async function listed(run: Run, resource: Resource, namespace?: string): Promise<KubeObject[]> {
+  try {
+    const objects = await run.limit(async () =>
+      run.bundle.site.cluster.list(resource, { namespace, metadataOnly: true }),
+    );
+    // What has no UID, such as a Pod's metrics, is not stored.
+    return objects.filter(({ metadata }) => metadata.uid);
+  } catch (error) {
+    // Reviews and bindings can only be created.
+    if (hasCode(error, 405)) return [];
+    throw error;
+  }
+}
+
+/** Those that are not deleted, by us or by a controller once their owners have gone. `going` holds UIDs. */
+function staying(
+  objects: readonly KubeObject[],
+  searched: readonly Resource[],
+  going: ReadonlySet<string>,
+): KubeObject[] {
+  const kinds = new Set(searched.map(({ group, kind }) => `${group} ${kind}`));
+  let rest = objects.filter(({ metadata }) => !metadata.deletionTimestamp && !going.has(metadata.uid ?? ''));
+  for (let count = Infinity; rest.length < count;) {
+    count = rest.length;
+    const uids = new Set(rest.map(({ metadata }) => metadata.uid));
+    rest = rest.filter(({ metadata: { ownerReferences = [] } }) => {
+      const hasOwnerLeft = ownerReferences.some((owner) => {
+        const uid = textAt(owner, 'uid') ?? '';
+        const wasSearched = kinds.has(`${groupOf(textAt(owner, 'apiVersion') ?? '')} ${textAt(owner, 'kind') ?? ''}`);
+        return wasSearched ? uids.has(uid) : !going.has(uid);
+      });
+      return ownerReferences.length === 0 || hasOwnerLeft;
+    });
+  }
+  return rest;
+}
+
+/** The objects, ours or anyone's, that deleting a Namespace would take along. Any doubt is thrown. */
+export async function occupantsOfNamespace(
+  run: Run,
+  name: string,
+  going: readonly KubeObject[],
+): Promise<KubeObject[]> {
+  const resources = await namespacedResources(run.bundle.site.cluster);
+  const objects = (await Promise.all(resources.map(async (resource) => listed(run, resource, name)))).flat();
+  const idOf = ({ apiVersion, kind, metadata }: KubeObject): string => `${apiVersion} ${kind} ${metadata.name}`;
+  // A Service's Endpoints go with it, though they do not name it as their owner.
+  const endpoints = going
+    .filter(
+      ({ apiVersion, kind, metadata }) => apiVersion === 'v1' && kind === 'Service' && metadata.namespace === name,
+    )
+    .map((service) => idOf({ ...service, kind: 'Endpoints' }));
+  const expendable = new Set([...FURNITURE, ...endpoints]);
+  return staying(
+    objects.filter((object) => !expendable.has(idOf(object))),
+    resources,
+    uidsOf(going),
+  );
+}
+
+/** The custom resources that deleting their CRD would take along. Undefined where no version is served to list them. */
+export async function occupantsOfCrd(
+  run: Run,
+  crd: KubeObject,
+  going: readonly KubeObject[],
+): Promise<KubeObject[] | undefined> {
+  const version = textAt(
+    listAt(crd, 'spec', 'versions').find((one) => at(one, 'served') === true),
+    'name',
+  );
+  if (version === undefined) return undefined;
+  const text = (...keys: string[]): string => textAt(crd, 'spec', ...keys) ?? '';
+  const names = { group: text('group'), kind: text('names', 'kind'), plural: text('names', 'plural') };
+  const resource = { ...names, version, namespaced: text('scope') === 'Namespaced' };
+  return staying(await listed(run, resource), [resource], uidsOf(going));
+}
+
+function uidsOf(objects: readonly KubeObject[]): Set<string> {
+  return new Set(objects.flatMap(({ metadata }) => metadata.uid ?? []));
+}

@@ -1,0 +1,131 @@
+import { mapValuesAt, parsePath, type FieldPath } from '../../json/path.js';
+import { isObject, textAt, withKey, type JsonObject } from '../../json/value.js';
+import { groupOf, type KubeObject } from '../../kube/object.js';
+
+/** An object that another one names. For a kind that has no namespace, `namespace` means nothing. */
+export interface Referent {
+  readonly group: string;
+  readonly kind: string;
+  readonly namespace: string | undefined;
+  readonly name: string;
+}
+
+interface Reference {
+  /** The map that holds the name. Its own `kind`, group and `namespace` count, where it has them. */
+  readonly holder: FieldPath;
+  readonly field: string;
+  readonly to: Pick<Referent, 'group' | 'kind'>;
+}
+
+const CONFIG_MAP = 'ConfigMap';
+const SERVICE = 'Service';
+const CLAIM = 'PersistentVolumeClaim';
+const STORAGE_CLASS = 'StorageClass.storage.k8s.io';
+
+/** `to` is `Kind` or `Kind.group`. */
+function reference(path: string, to: string): Reference {
+  const steps = parsePath(path);
+  const [kind = '', ...group] = to.split('.');
+  return { holder: steps.slice(0, -1), field: String(steps.at(-1)), to: { kind, group: group.join('.') } };
+}
+
+function inPodSpec(spec: string): Reference[] {
+  return [
+    reference(`${spec}.serviceAccountName`, 'ServiceAccount'),
+    reference(`${spec}.priorityClassName`, 'PriorityClass.scheduling.k8s.io'),
+    reference(`${spec}.runtimeClassName`, 'RuntimeClass.node.k8s.io'),
+    reference(`${spec}.subdomain`, SERVICE),
+    reference(`${spec}.volumes[*].configMap.name`, CONFIG_MAP),
+    reference(`${spec}.volumes[*].projected.sources[*].configMap.name`, CONFIG_MAP),
+    reference(`${spec}.volumes[*].persistentVolumeClaim.claimName`, CLAIM),
+    ...inClaimSpec(`${spec}.volumes[*].ephemeral.volumeClaimTemplate.spec`),
+    ...['containers', 'initContainers'].flatMap((list) => [
+      reference(`${spec}.${list}[*].env[*].valueFrom.configMapKeyRef.name`, CONFIG_MAP),
+      reference(`${spec}.${list}[*].envFrom[*].configMapRef.name`, CONFIG_MAP),
+    ]),
+  ];
+}
+
+function inClaimSpec(spec: string): Reference[] {
+  return [
+    reference(`${spec}.storageClassName`, STORAGE_CLASS),
+    reference(`${spec}.volumeAttributesClassName`, 'VolumeAttributesClass.storage.k8s.io'),
+    reference(`${spec}.volumeName`, 'PersistentVolume'),
+  ];
+}
+
+const IN_TEMPLATE = inPodSpec('spec.template.spec');
+const IN_BINDING = [reference('roleRef.name', 'Role.rbac.authorization.k8s.io')];
+const IN_WEBHOOKS = [reference('webhooks[*].clientConfig.service.name', SERVICE)];
+const IN_ROUTE = [reference('spec.rules[*].backendRefs[*].name', SERVICE)];
+const IN_SCALER = [reference('spec.scaleTargetRef.name', 'Deployment.apps')];
+
+/** By `Kind.group` of the object that refers. Each referent is applied in an earlier stage than its referrer. */
+const REFERENCES = new Map<string, readonly Reference[]>(
+  Object.entries({
+    Pod: inPodSpec('spec'),
+    ReplicationController: IN_TEMPLATE,
+    'Deployment.apps': IN_TEMPLATE,
+    'DaemonSet.apps': IN_TEMPLATE,
+    'ReplicaSet.apps': IN_TEMPLATE,
+    'StatefulSet.apps': [
+      ...IN_TEMPLATE,
+      ...inClaimSpec('spec.volumeClaimTemplates[*].spec'),
+      reference('spec.serviceName', SERVICE),
+    ],
+    'Job.batch': IN_TEMPLATE,
+    'CronJob.batch': inPodSpec('spec.jobTemplate.spec.template.spec'),
+    PersistentVolumeClaim: inClaimSpec('spec'),
+    PersistentVolume: [reference('spec.storageClassName', STORAGE_CLASS)],
+    'RoleBinding.rbac.authorization.k8s.io': IN_BINDING,
+    'ClusterRoleBinding.rbac.authorization.k8s.io': IN_BINDING,
+    'Ingress.networking.k8s.io': [
+      reference('spec.ingressClassName', 'IngressClass.networking.k8s.io'),
+      reference('spec.defaultBackend.service.name', SERVICE),
+      reference('spec.rules[*].http.paths[*].backend.service.name', SERVICE),
+    ],
+    'HTTPRoute.gateway.networking.k8s.io': IN_ROUTE,
+    'GRPCRoute.gateway.networking.k8s.io': IN_ROUTE,
+    'HorizontalPodAutoscaler.autoscaling': IN_SCALER,
+    'ScaledObject.keda.sh': IN_SCALER,
+    'VerticalPodAutoscaler.autoscaling.k8s.io': [reference('spec.targetRef.name', 'Deployment.apps')],
+    'APIService.apiregistration.k8s.io': [reference('spec.service.name', SERVICE)],
+    'MutatingWebhookConfiguration.admissionregistration.k8s.io': IN_WEBHOOKS,
+    'ValidatingWebhookConfiguration.admissionregistration.k8s.io': IN_WEBHOOKS,
+  }),
+);
+
+function referentIn(holder: JsonObject, { to }: Reference, name: string, namespace: string | undefined): Referent {
+  const apiVersion = textAt(holder, 'apiVersion');
+  const group = apiVersion ? groupOf(apiVersion) : textAt(holder, 'apiGroup') || textAt(holder, 'group');
+  return {
+    group: group ?? to.group,
+    kind: textAt(holder, 'kind') || to.kind,
+    namespace: textAt(holder, 'namespace') || namespace,
+    name,
+  };
+}
+
+/** A copy in which each name of another object is what `rename` gives for it. */
+export function mapReferences(object: KubeObject, rename: (referent: Referent) => string): KubeObject {
+  const group = groupOf(object.apiVersion);
+  return (REFERENCES.get(`${object.kind}${group && `.${group}`}`) ?? []).reduce(
+    (current, one) =>
+      mapValuesAt(current, one.holder, (holder) => {
+        const name = textAt(holder, one.field);
+        if (!name || !isObject(holder)) return holder;
+        return withKey(holder, one.field, rename(referentIn(holder, one, name, object.metadata.namespace)));
+      }),
+    object,
+  );
+}
+
+/** Whether the object names one of that kind by any of these names. */
+export function refersTo(object: KubeObject, to: Reference['to'], names: readonly string[]): boolean {
+  const found: Referent[] = [];
+  mapReferences(object, (referent) => {
+    found.push(referent);
+    return referent.name;
+  });
+  return found.some(({ group, kind, name }) => group === to.group && kind === to.kind && names.includes(name));
+}

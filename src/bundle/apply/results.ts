@@ -1,0 +1,90 @@
+import { formatPosition } from '../../yaml/input-error.js';
+import type { Entry } from '../../converge/entry.js';
+import type { Outcome } from '../../converge/outcome.js';
+import { STOPPING } from '../../converge/decide/problems.js';
+import { ApiError, explain } from '../../kube/errors.js';
+import { apiVersionOf, type KubeObject } from '../../kube/object.js';
+import type { Bundle, Run, Tracked } from '../bundle.js';
+import { pathIn } from '../manifest/field-line.js';
+import { describe, isCrd, type Member } from './members.js';
+import { isStopped } from './waiting.js';
+
+export function entryOf({ id, tenant }: Bundle, object: Tracked | Member, outcome: Outcome): Entry {
+  const { resource, name } = object;
+  const field = outcome.verdicts.find(({ state }) => STOPPING.has(state))?.fields[0] ?? '';
+  const position = 'positionOf' in object ? object.positionOf(pathIn(object.object, field)) : undefined;
+  return {
+    ...{ tenant, bundle: id.name, direction: 'bundle', apiVersion: apiVersionOf(resource), kind: resource.kind },
+    source: { ...name, file: position?.file, line: position?.line },
+    target: { ...name, name: outcome.name },
+    outcome,
+  };
+}
+
+/** What has become of each object in one run. The observer hears of it in the order of the manifests. */
+export class Results {
+  private readonly outcomes = new Map<string, Outcome>();
+  private readonly errored = new Set<string>();
+
+  constructor(private readonly run: Run) {}
+
+  /** Whether every object so far is as it should be. */
+  get areSound(): boolean {
+    return this.errored.size === 0 && ![...this.outcomes.values()].some(isStopped);
+  }
+
+  /** The object as this run last saw it, whatever the verdict. See `trimmed` for how much of it is kept. */
+  live({ key }: Tracked): KubeObject | undefined {
+    return this.outcomes.get(key)?.live;
+  }
+
+  /** Undefined unless the object has been gone over, and is as it should be. */
+  sound({ key }: Tracked): Outcome | undefined {
+    const outcome = this.outcomes.get(key);
+    return outcome && !isStopped(outcome) && !this.errored.has(key) ? outcome : undefined;
+  }
+
+  /**
+   * Works on the objects side by side. An error of the server fails one object only. Any other, such as a lost
+   * connection, is thrown once all have ended. Work that gives no outcome is not reported.
+   */
+  async gather<T extends Tracked | Member>(
+    objects: readonly T[],
+    work: (object: T) => Promise<Outcome | undefined>,
+  ): Promise<void> {
+    const { bundle, observer } = this.run;
+    const ended = await Promise.allSettled(objects.map(async (object) => this.trimmed(await work(object))));
+    const fatal: unknown[] = [];
+    for (const [index, object] of objects.entries()) {
+      const result = ended[index];
+      if (result?.status === 'fulfilled' && result.value) {
+        this.outcomes.set(object.key, result.value);
+        observer.converged(entryOf(bundle, object, result.value));
+      } else if (result?.status === 'rejected') {
+        this.errored.add(object.key);
+        const place = 'positionOf' in object ? `${formatPosition(object.positionOf([]))}: ` : '';
+        if (concernsOneObject(result.reason))
+          observer.failed(explain(result.reason), place + describe(object.resource.kind, object.name));
+        else fatal.push(result.reason);
+      }
+    }
+    if (fatal.length > 0) throw fatal[0];
+  }
+
+  /**
+   * An outcome is kept until the next run, and a live object is several times as large as its manifest. So only the
+   * identity is kept, unless a later step reads more: a CRD's schema, a Job's TTL, the content of a ConfigMap that
+   * stays as it is, or the references that a replace waits for.
+   */
+  private trimmed(outcome: Outcome | undefined): Outcome | undefined {
+    const live = outcome?.live;
+    if (!live || isCrd(live) || live.kind === 'Job' || outcome.verdicts.length > 0) return outcome;
+    if (Object.keys(this.run.scope.record.state.replacing).length > 0) return outcome;
+    const { name, namespace, uid } = live.metadata;
+    return { ...outcome, live: { apiVersion: live.apiVersion, kind: live.kind, metadata: { name, namespace, uid } } };
+  }
+}
+
+function concernsOneObject(error: unknown): boolean {
+  return error instanceof ApiError && error.code !== 401;
+}

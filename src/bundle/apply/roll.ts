@@ -1,0 +1,131 @@
+import { digester } from '../../compare/memory.js';
+import type { Outcome } from '../../converge/outcome.js';
+import { SECRETS } from '../../converge/record/store.js';
+import { targetKey } from '../../converge/target.js';
+import { formatPath, mapValuesAt, parsePaths, valuesAt, type FieldPath } from '../../json/path.js';
+import { stableJson } from '../../json/text.js';
+import { at, objectAt, textAt, withValueAt, type Json } from '../../json/value.js';
+import { secret } from '../../kinds/config-data.js';
+import { resourceName, type KubeObject } from '../../kube/object.js';
+import type { Run } from '../bundle.js';
+import type { Graph } from './graph.js';
+import { declaredOn } from './ignore-rules.js';
+import { isCreateOnly } from './marks.js';
+import type { Member } from './members.js';
+import type { Results } from './results.js';
+
+// Both annotations are a stored format.
+
+/** In the Pod template. It changes when the Pods must roll, and at no other time. */
+const STAMP = 'vcsync.io/config-digest';
+/** On the workload itself: the content that its Pods have, as `configmaps/NAME=DIGEST,…`. It rolls nothing. */
+const SEEN_AT = ['metadata', 'annotations', 'vcsync.io/config-seen'];
+
+/** The kinds whose template can be patched, and whose controller then acts on it. */
+const TEMPLATES = new Map([
+  ['deployments.apps', ['spec', 'template']],
+  ['statefulsets.apps', ['spec', 'template']],
+  ['daemonsets.apps', ['spec', 'template']],
+  ['cronjobs.batch', ['spec', 'jobTemplate', 'spec', 'template']],
+]);
+
+const inContainers = (path: string): string[] => [`spec.containers[*].${path}`, `spec.initContainers[*].${path}`];
+
+const USES = Object.entries({
+  configmaps: parsePaths(
+    ...inContainers('env[*].valueFrom.configMapKeyRef.name'),
+    ...inContainers('envFrom[*].configMapRef.name'),
+    'spec.volumes[*].configMap.name',
+    'spec.volumes[*].projected.sources[*].configMap.name',
+  ),
+  secrets: parsePaths(
+    ...inContainers('env[*].valueFrom.secretKeyRef.name'),
+    ...inContainers('envFrom[*].secretRef.name'),
+    'spec.volumes[*].secret.secretName',
+    'spec.volumes[*].projected.sources[*].secret.name',
+  ),
+});
+
+/** The keys of the ConfigMaps and Secrets that a Pod template names, in order. */
+function usedBy(template: Json | undefined, namespace: string | undefined): string[] {
+  const keys = USES.flatMap(([plural, paths]) =>
+    paths
+      .flatMap((path) => valuesAt(template, path))
+      .filter((name) => typeof name === 'string')
+      .map((name) => targetKey({ group: '', plural }, { namespace, name })),
+  );
+  return [...new Set(keys)].sort();
+}
+
+const isContent = ([top]: FieldPath): boolean => top === 'data' || top === 'binaryData';
+
+function changesContent({ change, differences }: Outcome): boolean {
+  if (change?.action === 'create' || change?.action === 'replace') return true;
+  return change !== undefined && differences.some(({ path }) => isContent(path));
+}
+
+/**
+ * Gives a workload a rolling update when a ConfigMap or Secret of the bundle that it uses has new content. What its
+ * Pods have is kept on the workload and changes in the same patch as the template, so a crash loses no roll.
+ */
+export class Rolls {
+  private readonly annotations = new Map<Member, { at: string[]; text: string | undefined }[]>();
+
+  constructor(
+    private readonly run: Run,
+    private readonly graph: Graph,
+    private readonly results: Results,
+  ) {}
+
+  /** Reads the live workload, once the earlier stages have ended. After one success it does nothing. */
+  async prepare(member: Member): Promise<void> {
+    const { bundle, scope, limit } = this.run;
+    const { key, resource, name, object } = member;
+    const templateAt = TEMPLATES.get(resourceName(resource));
+    const used = templateAt ? usedBy(at(object, ...templateAt), name.namespace) : [];
+    if (!templateAt || used.length === 0 || this.annotations.has(member)) return;
+    const liveName = { ...name, name: scope.record.state.names[key] ?? name.name };
+    const live = await limit(async () => bundle.site.cluster.get(resource, liveName));
+    const configs = (bundle.rollOnConfigChange === false ? [] : used)
+      .flatMap((one) => this.graph.member(one) ?? [])
+      .filter((config) => !isCreateOnly(config.object));
+    const states = configs.map((config) => this.stateOf(config, live));
+    const seen = states.map(({ entry }) => entry).join(',') || undefined;
+    const stampAt = [...templateAt, 'metadata', 'annotations', STAMP];
+    const rolls = !live || states.some(({ isNew }) => isNew);
+    this.annotations.set(member, [
+      { at: SEEN_AT, text: seen },
+      { at: stampAt, text: rolls ? seen && digester()(seen) : textAt(live, ...stampAt) },
+    ]);
+  }
+
+  /** The member's object, with what `prepare` has found for it. */
+  stamped(member: Member, object: KubeObject): KubeObject {
+    return (this.annotations.get(member) ?? []).reduce((rest, one) => withValueAt(rest, one.at, one.text), object);
+  }
+
+  private stateOf(config: Member, workload: KubeObject | undefined): { entry: string; isNew: boolean } {
+    const key = config.resource.plural === SECRETS.plural ? this.run.scope.record.state.digestKey : undefined;
+    const digest = digester(key);
+    const ignored = declaredOn(this.run.bundle.leeway, config).filter(isContent);
+    // The entry names its terms, since a digest under a key that was lost, or of other fields, says nothing.
+    const terms =
+      key === undefined && ignored.length === 0 ? '' : `${digest(['key', ...ignored.map(formatPath)].join())}.`;
+    const prefix = `${config.resource.plural}/${config.name.name}=${terms}`;
+    const entryOf = (object: KubeObject): string => {
+      const applied = ignored.reduce<Json>(
+        (rest, path) => mapValuesAt(rest, path, () => undefined),
+        secret.prepare?.(object) ?? object,
+      );
+      return prefix + digest(stableJson([objectAt(applied, 'data'), objectAt(applied, 'binaryData')]));
+    };
+    const seen = textAt(workload, ...SEEN_AT)
+      ?.split(',')
+      .find((entry) => entry.startsWith(prefix) && !entry.includes('.', prefix.length));
+    const outcome = this.results.sound(config);
+    if (!outcome || outcome.verdicts.some(({ state }) => state === 'ignored' || state === 'held'))
+      return { entry: seen ?? entryOf(this.results.live(config) ?? config.object), isNew: false };
+    const entry = entryOf(config.object);
+    return { entry, isNew: seen === undefined ? changesContent(outcome) : seen !== entry };
+  }
+}

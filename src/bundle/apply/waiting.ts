@@ -1,0 +1,122 @@
+import { converge } from '../../converge/converge.js';
+import type { Outcome } from '../../converge/outcome.js';
+import { DEFAULT_TIMEOUT_MS } from '../../converge/replace/rules.js';
+import type { Target } from '../../converge/target.js';
+import { STOPPING, verdict } from '../../converge/decide/problems.js';
+import { readinessOf } from '../../kinds/catalog.js';
+import type { Readiness } from '../../kinds/facts.js';
+import { pause } from '../../kube/abort.js';
+import type { Run, Tracked } from '../bundle.js';
+import { describe } from './members.js';
+import { explainAbsence, explainFailure, explainPending, isClaim } from './wait-causes.js';
+
+const POLL_MS = { least: 50, most: 2_000 };
+const EXPLAIN_INTERVAL_MS = 5_000;
+
+export function isStopped({ verdicts }: Outcome): boolean {
+  return verdicts.some(({ state }) => STOPPING.has(state));
+}
+
+/** The verdict on an object that `onDrift: report` leaves deleted. */
+export const LEFT_DELETED = verdict('drifted', 'deleted', [], 'it has been deleted; left as it is');
+
+function failedAs(outcome: Outcome, message: string): Outcome {
+  return { ...outcome, waiting: undefined, verdicts: [verdict('stuck', '', [], message), ...outcome.verdicts] };
+}
+
+/** Of several outcomes for one object, the first change says the most, and the last verdicts stand. */
+export function after(earlier: Outcome | undefined, later: Outcome): Outcome {
+  return earlier?.change ? { ...later, change: earlier.change, differences: earlier.differences } : later;
+}
+
+/** Looks again, less and less often, until `isDone` or the deadline. Returns the last look. */
+export async function poll<T>(
+  { signal }: Run,
+  timeoutMs: number,
+  look: () => Promise<T>,
+  isDone: (seen: T) => boolean,
+): Promise<T> {
+  const startMs = performance.now();
+  for (;;) {
+    const seen = await look();
+    const waitedMs = performance.now() - startMs;
+    if (isDone(seen) || waitedMs >= timeoutMs) return seen;
+    await pause(Math.min(timeoutMs - waitedMs, POLL_MS.most, Math.max(POLL_MS.least, waitedMs / 4)), signal);
+  }
+}
+
+/** Whether a `create-first` replace waits for a new object that has failed, or that is paused. */
+function willNeverBeReady({ waiting, live }: Outcome): boolean {
+  const readiness = live && !live.metadata.deletionTimestamp ? readinessOf(live) : undefined;
+  return (readiness?.is === 'failed' || readiness?.is === 'idle') && waiting?.endsWith(readiness.reason) === true;
+}
+
+/** One go at an object, which waits for nothing. */
+export type Step = (target: Target) => Promise<Outcome>;
+
+/** Converges one object until it waits for nothing. A plan takes one look. */
+export async function settle(
+  run: Run,
+  target: Target,
+  step: Step = async () => converge(target, run.scope),
+): Promise<Outcome> {
+  let earlier: Outcome | undefined;
+  const look = async (): Promise<Outcome> => {
+    earlier = after(earlier, await run.limit(async () => step(target)));
+    return earlier;
+  };
+  if (run.scope.mode === 'plan') return look();
+  const outcome = await poll(run, run.bundle.timeoutMs ?? Infinity, look, (seen) => {
+    if (seen.waiting !== undefined) run.onWait(describe(target.resource.kind, target.name), seen.waiting);
+    return seen.waiting === undefined || willNeverBeReady(seen);
+  });
+  if (outcome.waiting === undefined) return outcome;
+  const lead = willNeverBeReady(outcome) ? 'the new object will not become ready' : 'the deadline has passed';
+  return failedAs(outcome, `${lead}: ${outcome.waiting}`);
+}
+
+/** Reads an object's readiness. The related objects that explain a wait cost more to read, so they are read less often. */
+function readinessReader(
+  run: Run,
+  { resource, name }: Tracked,
+  outcome: Outcome,
+): (isLast: boolean) => Promise<Readiness> {
+  const { site } = run.bundle;
+  let lastSeen = outcome.live;
+  let explainAtMs = performance.now() + (lastSeen && isClaim(lastSeen) ? 0 : EXPLAIN_INTERVAL_MS);
+  let explained: { reason: string; as: Readiness } | undefined;
+  return async (isLast) => {
+    const live = await site.cluster.get(resource, { ...name, name: outcome.name });
+    if (!live) return explainAbsence(site, lastSeen);
+    lastSeen = live;
+    const readiness = readinessOf(live);
+    if (readiness.is === 'ready' || readiness.is === 'idle') return readiness;
+    if (readiness.is === 'failed') return explainFailure(site, live, readiness.reason);
+    if (isLast || performance.now() >= explainAtMs) {
+      explained = { reason: readiness.reason, as: await explainPending(site, live, readiness.reason) };
+      explainAtMs = performance.now() + EXPLAIN_INTERVAL_MS;
+    }
+    return explained?.reason === readiness.reason ? explained.as : readiness;
+  };
+}
+
+/** The outcome once its object is ready or idle, or with the verdict that it has failed or is late. */
+export async function awaitReady(run: Run, tracked: Tracked, outcome: Outcome): Promise<Outcome> {
+  if (outcome.verdicts.includes(LEFT_DELETED)) return outcome;
+  const about = describe(tracked.resource.kind, tracked.name);
+  const read = readinessReader(run, tracked, outcome);
+  const polled = await poll(
+    run,
+    run.bundle.timeoutMs ?? DEFAULT_TIMEOUT_MS,
+    async () => run.limit(async () => read(false)),
+    (seen) => {
+      if (seen.is === 'pending') run.onWait(about, seen.reason);
+      return seen.is !== 'pending';
+    },
+  );
+  const readiness = polled.is === 'pending' ? await run.limit(async () => read(true)) : polled;
+  if (readiness.is === 'idle') run.observer.warned(`not waiting for ${about}: ${readiness.reason}`);
+  if (readiness.is === 'ready' || readiness.is === 'idle') return outcome;
+  const lead = readiness.is === 'failed' ? 'it will not become ready' : 'it is not ready, and the deadline has passed';
+  return failedAs(outcome, `${lead}: ${readiness.reason}`);
+}

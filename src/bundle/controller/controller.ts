@@ -1,0 +1,206 @@
+import { backoffMs } from '../../queue/backoff.js';
+import type { WorkQueue } from '../../queue/queue.js';
+import { SECRETS } from '../../converge/record/store.js';
+import { onAbort } from '../../kube/abort.js';
+import { explain } from '../../kube/errors.js';
+import { Informer } from '../../kube/informer/informer.js';
+import { DriftWatch } from './drift-watch.js';
+import type { BundlesOptions, Runner } from './runner.js';
+import { haveSameInputs } from './supply.js';
+import { isUpToDate, triggerOf, type Poll, type Trigger } from './trigger.js';
+
+const RETRY = { baseMs: 1_000, capMs: 5 * 60_000 };
+const OUTAGE_RETRY = { baseMs: 250, capMs: 30_000 };
+/** For so long after a start, a failure that is on record is retried without a write. */
+const INHERITED_FAILURE_MS = 10 * 60_000;
+
+/** Keeps one bundle applied: it holds the clocks, follows the trigger, and watches for drift between runs. */
+export class Keeper {
+  private hasLooked = false;
+  private isLoaded = false;
+  private watch: { readonly of: Runner['applied']; readonly drift: DriftWatch } | undefined;
+  private readonly dueMs = { poll: 0, resync: Infinity, retry: 0 };
+  private inherited: { readonly number: number | undefined; readonly untilMs: number } | undefined;
+  private failures = 0;
+  private isWoken = false;
+  private endSleep: (() => void) | undefined;
+
+  constructor(
+    private readonly runner: Runner,
+    private readonly options: BundlesOptions,
+    private readonly queue: WorkQueue,
+  ) {}
+
+  get isReady(): boolean {
+    return this.hasLooked || this.runner.hasWaited;
+  }
+
+  async run(): Promise<void> {
+    const { signal, clock } = this.options;
+    const isOver = (): boolean => signal.aborted;
+    const stopListening = onAbort([signal], () => this.wake());
+    for (let errors = 0; !isOver();) {
+      this.isWoken = false;
+      try {
+        await this.look();
+        errors = 0;
+      } catch (error) {
+        if (!isOver()) this.runner.observer.failed(explain(error));
+        errors++;
+      }
+      this.hasLooked = true;
+      const dueInMs = Math.min(...Object.values(this.dueMs)) - clock.nowMs();
+      const backoff = errors > 0 ? backoffMs(errors, OUTAGE_RETRY) : Infinity;
+      await this.sleep(errors > 0 && dueInMs <= 0 ? backoff : Math.min(dueInMs, backoff));
+    }
+    stopListening();
+    await this.stopWatch();
+  }
+
+  private wake(): void {
+    this.isWoken = true;
+    this.endSleep?.();
+  }
+
+  private async sleep(ms: number): Promise<void> {
+    if (this.isWoken) return;
+    await new Promise<void>((resolve) => {
+      const cancel = this.options.clock.after(ms, resolve);
+      this.endSleep = (): void => {
+        cancel();
+        resolve();
+      };
+    });
+  }
+
+  private dueAfter({ ms }: { ms: number }): number {
+    return ms > 0 ? this.options.clock.nowMs() + ms : Infinity;
+  }
+
+  private async look(): Promise<void> {
+    const { runner, dueMs } = this;
+    if (!this.isLoaded) await this.load();
+    await runner.identify();
+    const nowMs = this.options.clock.nowMs();
+    const due = { isResyncDue: dueMs.resync <= nowMs, isRetryDue: dueMs.retry <= nowMs };
+    let poll: Poll = { is: 'unasked' };
+    let trigger = triggerOf(runner.facts(poll, due));
+    if (trigger.is === 'run' ? trigger.takes === 'newest' : dueMs.poll <= nowMs) {
+      poll = await runner.supply.poll();
+      dueMs.poll = this.dueAfter(runner.bundle.pollInterval);
+      trigger = triggerOf(runner.facts(poll, due));
+    }
+    if (due.isResyncDue) dueMs.resync = this.dueAfter(runner.bundle.resyncInterval);
+    try {
+      if (trigger.is === 'run') await this.follow(trigger, poll);
+      await this.guard();
+    } finally {
+      this.scheduleRetry();
+    }
+  }
+
+  /** A start goes over every object, so it stands in for a resync. */
+  private async load(): Promise<void> {
+    const { runner, dueMs } = this;
+    await runner.record.load();
+    this.isLoaded = true;
+    if (runner.bundle.pollInterval.ms === 0) dueMs.poll = Infinity;
+    dueMs.resync = this.dueAfter(runner.bundle.resyncInterval);
+    this.inherited = { number: runner.runs.history[0]?.number, untilMs: this.dueAfter({ ms: INHERITED_FAILURE_MS }) };
+    this.watchRecord();
+  }
+
+  private async follow(trigger: Trigger & { is: 'run' }, poll: Poll): Promise<void> {
+    const { runner, inherited, dueMs } = this;
+    const isRetry = trigger.reasons.join() === 'retry';
+    const isInherited =
+      inherited !== undefined &&
+      inherited.number === runner.runs.history[0]?.number &&
+      this.options.clock.nowMs() < inherited.untilMs;
+    // A source that is out of reach is no reason to stop repairing.
+    if (poll.is !== 'failing') await this.stopWatch();
+    await runner.run(trigger, poll, isRetry && isInherited);
+    if (!isRetry) this.failures = 0;
+    dueMs.retry = Infinity;
+    dueMs.resync = this.dueAfter(runner.bundle.resyncInterval);
+  }
+
+  private scheduleRetry(): void {
+    const { dueMs } = this;
+    if (isUpToDate(this.runner.runs)) {
+      this.failures = 0;
+      dueMs.retry = Infinity;
+    } else if (dueMs.retry === Infinity) {
+      dueMs.retry = this.dueAfter({ ms: backoffMs(++this.failures, RETRY) });
+    }
+  }
+
+  /** Watches the accepted revision, after a pass over it if this process has made none. */
+  private async guard(): Promise<void> {
+    const { runner, queue } = this;
+    const { accepted, history } = runner.runs;
+    if (accepted?.isUnfinished && history[0]?.result === 'succeeded') {
+      // A `sync` is at work. If it does not end in time, a retry here takes over.
+      if (this.dueMs.retry === Infinity) this.dueMs.retry = this.dueAfter(runner.bundle.timeout);
+      return this.stopWatch();
+    }
+    if (accepted?.spec !== runner.supply.spec) return;
+    if (accepted.isForOtherCluster) return this.stopWatch();
+    if (!haveSameInputs(runner.applied, accepted)) {
+      await this.stopWatch();
+      await runner.check();
+    }
+    const { applied, observer } = runner;
+    if (!applied || this.watch?.of === applied) return;
+    await this.stopWatch();
+    const drift = new DriftWatch(applied, {
+      ...{ queue, observer, watchTimeoutMs: this.options.virtual.watchTimeoutMs },
+      beforeList: async () => {
+        await runner.identify();
+        if (!runner.isNewCluster) return;
+        this.wake();
+        throw new Error('drift is not repaired until the bundle has run on the new cluster');
+      },
+      onCorrection: async (entry) => runner.count(entry),
+      onMended: () => {
+        this.dueMs.retry = 0;
+        this.wake();
+      },
+    });
+    this.watch = { of: applied, drift };
+  }
+
+  private async stopWatch(): Promise<void> {
+    await this.watch?.drift.stop();
+    this.watch = undefined;
+  }
+
+  /** `trigger` and `sync` run in other processes, and speak through the record. */
+  private watchRecord(): void {
+    const { record, observer } = this.runner;
+    const { host, signal } = this.options;
+    new Informer({
+      ...{ cluster: host.site.cluster, resource: SECRETS, watchTimeoutMs: host.watchTimeoutMs, metadataOnly: true },
+      namespace: record.name.namespace,
+      fieldSelector: `metadata.name=${record.name.name}`,
+      onState: (state) => {
+        if (state.phase === 'failing') observer.failed(`vcsync trigger goes unheard: ${explain(state.error)}`);
+      },
+      onChange: ({ after }) => {
+        const news = record.isOtherVersion(after?.metadata.resourceVersion) ? record.refresh() : Promise.resolve();
+        news.then(
+          () => this.heed(),
+          (error: unknown) => {
+            if (!signal.aborted) observer.failed(explain(error));
+            this.wake();
+          },
+        );
+      },
+    }).start(signal);
+  }
+
+  private heed(): void {
+    const { runs, applied } = this.runner;
+    if (runs.asked !== runs.answered || (applied && !haveSameInputs(applied, runs.accepted))) this.wake();
+  }
+}

@@ -1,0 +1,72 @@
+import type { BundleConfig } from '../../config/bundle-schema.js';
+import type { TenantConfig } from '../../config/schema.js';
+import type { Entry } from '../../converge/entry.js';
+import type { RecordState } from '../../converge/record/record.js';
+import type { Correction, RunEntry, Runs } from '../../converge/record/runs.js';
+import { RecordStore } from '../../converge/record/store.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import { describe } from '../apply/members.js';
+
+const MAX_RECENT = 10;
+const MAX_FIELDS = 10;
+const MAX_TEXT_LENGTH = 200;
+const WRITERS_LEAD = ' changed by ';
+
+export type Ended = Omit<RunEntry, 'number' | 'count' | 'lastAt' | 'corrections'>;
+
+/** A stored format. */
+export function bundleRecordName(tenant: TenantConfig, bundle: BundleConfig): string {
+  return `vcsync.tenant.${tenant.name}.bundle.${bundle.name}`;
+}
+
+/** It lies on the host, out of the tenant's reach. */
+export function bundleRecord(host: Cluster, tenant: TenantConfig, bundle: BundleConfig): RecordStore {
+  return new RecordStore(host, { namespace: tenant.hostNamespace, name: bundleRecordName(tenant, bundle) });
+}
+
+export function runsOf({ runs }: RecordState, { historyLimit }: BundleConfig): Runs {
+  return { asked: 0, answered: 0, history: [], ...runs, limit: historyLimit };
+}
+
+export async function editRuns(record: RecordStore, bundle: BundleConfig, edit: (runs: Runs) => Runs): Promise<void> {
+  await record.update((draft) => {
+    draft.runs = edit(runsOf(draft, bundle));
+  });
+}
+
+/** Whether a run tells nothing that the newest entry does not. */
+export function repeats(last: RunEntry | undefined, ended: Ended): boolean {
+  const isIdleResync = ({ reasons, changed }: Ended): boolean => reasons.join() === 'resync' && changed === 0;
+  // One cause is told with other figures each time, as in git's "after 3 ms".
+  const gistOf = ({ cause }: Ended): string | undefined => cause?.replace(/\d+/g, '');
+  if (!last || (['result', 'revision', 'spec'] as const).some((key) => last[key] !== ended[key])) return false;
+  if (gistOf(last) !== gistOf(ended)) return false;
+  return ended.result !== 'succeeded' || (isIdleResync(last) && isIdleResync(ended));
+}
+
+export function withRun(runs: Runs, ended: Ended): Runs {
+  const [last, ...older] = runs.history;
+  if (last && repeats(last, ended)) {
+    const counted = { ...last, count: last.count + 1, changed: last.changed + ended.changed, lastAt: ended.at };
+    return { ...runs, history: [{ ...counted, cause: ended.cause }, ...older] };
+  }
+  return { ...runs, history: [{ number: (last?.number ?? 0) + 1, ...ended, count: 1 }, ...runs.history] };
+}
+
+/** Undefined where nothing was written. It holds names and paths, and no value. */
+export function correctionOf({ kind, source, outcome: { change } }: Entry): Correction | undefined {
+  if (!change) return undefined;
+  const fields = change.fields.slice(0, MAX_FIELDS).map((field) => field.slice(0, MAX_TEXT_LENGTH));
+  const writer = change.drift?.split(WRITERS_LEAD).at(-1)?.slice(0, MAX_TEXT_LENGTH);
+  return { object: describe(kind, source), action: change.action, fields, writer };
+}
+
+export function withCorrection(runs: Runs, correction: Correction, at: string): Runs {
+  const [last, ...older] = runs.history;
+  if (!last) return runs;
+  const { count = 0, recent = [] } = last.corrections ?? {};
+  const earlier = recent.find(({ object }) => object === correction.object);
+  const newest = { ...correction, count: (earlier?.count ?? 0) + 1 };
+  const kept = [newest, ...recent.filter((one) => one !== earlier)].slice(0, MAX_RECENT);
+  return { ...runs, history: [{ ...last, corrections: { count: count + 1, lastAt: at, recent: kept } }, ...older] };
+}

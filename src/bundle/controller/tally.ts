@@ -1,0 +1,48 @@
+import type { Entry, Observer } from '../../converge/entry.js';
+import type { RunEntry } from '../../converge/record/runs.js';
+import { STOPPING } from '../../converge/decide/problems.js';
+import { describe } from '../apply/members.js';
+
+const MAX_CAUSE_LENGTH = 1000;
+
+/** Passes on what one run tells, and sums it up. */
+export class Tally implements Observer {
+  /** The first change to each object. */
+  readonly changes = new Map<string, Entry>();
+  private readonly errors = new Set<string>();
+  private readonly stops = new Map<string, { readonly isFailure: boolean; readonly message: string }>();
+
+  constructor(private readonly inner: Observer) {}
+
+  get summary(): Pick<RunEntry, 'result' | 'cause' | 'changed'> {
+    const changed = this.changes.size;
+    const stops = [...this.stops.values()];
+    const failures = [...this.errors, ...stops.filter(({ isFailure }) => isFailure).map(({ message }) => message)];
+    const [first, ...others] = failures.length > 0 ? failures : stops.map(({ message }) => message);
+    if (first === undefined) return { result: 'succeeded', changed };
+    const cause = first.slice(0, MAX_CAUSE_LENGTH) + (others.length > 0 ? ` (and ${others.length} more)` : '');
+    return { result: failures.length > 0 ? 'failed' : 'blocked', cause, changed };
+  }
+
+  converged(entry: Entry): void {
+    const object = describe(entry.kind, entry.source);
+    const key = `${entry.apiVersion} ${object}`;
+    const stop = entry.outcome.verdicts.find(({ state }) => STOPPING.has(state));
+    if (stop) {
+      const isFailure = stop.state === 'refused' || stop.state === 'stuck';
+      this.stops.set(key, { isFailure, message: `${object}: ${stop.message}` });
+    } else if (entry.outcome.change && !this.changes.has(key)) {
+      this.changes.set(key, entry);
+    }
+    this.inner.converged(entry);
+  }
+
+  failed(message: string, about?: string): void {
+    this.errors.add(about === undefined ? message : `${about}: ${message}`);
+    this.inner.failed(message, about);
+  }
+
+  warned(message: string): void {
+    this.inner.warned(message);
+  }
+}

@@ -1,0 +1,48 @@
+import { WorkQueue } from '../../queue/queue.js';
+import { explain } from '../../kube/errors.js';
+import { Keeper } from './controller.js';
+import { Runner, type BundlesOptions } from './runner.js';
+import { triggerOf } from './trigger.js';
+
+export type { BundlesOptions } from './runner.js';
+
+const REPAIR_CONCURRENCY = 16;
+
+/** The bundles of one tenant. A suspended one is left out of everything. */
+export class TenantBundles {
+  private readonly runners: readonly Runner[];
+  private readonly keepers: readonly Keeper[];
+
+  constructor(private readonly options: BundlesOptions) {
+    const queue = new WorkQueue({ concurrency: REPAIR_CONCURRENCY, clock: options.clock });
+    this.runners = options.tenant.bundles.filter(({ suspend }) => !suspend).map((one) => new Runner(one, options));
+    this.keepers = this.runners.map((runner) => new Keeper(runner, options, queue));
+  }
+
+  /** Whether each bundle has been looked at. One that fails counts, so that a broken source takes nothing else down. */
+  get isReady(): boolean {
+    return this.keepers.every(({ isReady }) => isReady);
+  }
+
+  /** Keeps the bundles applied, side by side, until the signal. Whatever fails is retried. */
+  async run(): Promise<void> {
+    await Promise.all(this.keepers.map(async (keeper) => keeper.run()));
+  }
+
+  /** Goes over the newest revision of each bundle, in the order of the config. */
+  async once(): Promise<void> {
+    for (const runner of this.runners) {
+      try {
+        await runner.record.load();
+        await runner.identify();
+        const poll = await runner.supply.poll();
+        const trigger = triggerOf(runner.facts(poll, { isResyncDue: false, isRetryDue: true }));
+        if (trigger.is === 'run') await runner.run(trigger, poll, trigger.reasons.join() === 'retry');
+        else await runner.check();
+      } catch (error) {
+        this.options.signal.throwIfAborted();
+        runner.observer.failed(explain(error));
+      }
+    }
+  }
+}

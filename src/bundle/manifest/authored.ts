@@ -1,0 +1,39 @@
+import { at, textAt, withValueAt, type JsonObject } from '../../json/value.js';
+import { BOOKKEEPING } from '../apply/marks.js';
+
+/** What `kubectl get -o yaml` shows beyond what was applied. */
+const NOT_AUTHORED: readonly (readonly string[])[] = [
+  ...['uid', 'resourceVersion', 'generation', 'managedFields', 'selfLink', 'generateName'].map((key) => [key]),
+  ...['creationTimestamp', 'deletionTimestamp', 'deletionGracePeriodSeconds'].map((key) => [key]),
+  ['annotations', 'kubectl.kubernetes.io/last-applied-configuration'],
+  ['annotations', 'deployment.kubernetes.io/revision'],
+  ['annotations', 'deprecated.daemonset.template.generation'],
+  ...BOOKKEEPING,
+].map((path) => ['metadata', ...path]);
+
+/** The server gives a Job these from its UID, and refuses them in a new one. */
+const GENERATED_FOR_JOB = [
+  ['spec', 'selector'],
+  ...['controller-uid', 'job-name'].flatMap((name) =>
+    [name, `batch.kubernetes.io/${name}`].flatMap((label) => [
+      ['metadata', 'labels', label],
+      ['spec', 'template', 'metadata', 'labels', label],
+    ]),
+  ),
+];
+
+/** What ties an export to the object that it was read from. In another cluster, an unknown owner gets it collected. */
+function tiesOf(value: JsonObject): (readonly string[])[] {
+  if (textAt(value, 'metadata', 'uid') === undefined) return [];
+  const isJob = value.apiVersion === 'batch/v1' && value.kind === 'Job';
+  return [
+    ['metadata', 'ownerReferences'],
+    ...(isJob && at(value, 'spec', 'manualSelector') !== true ? GENERATED_FOR_JOB : []),
+  ];
+}
+
+/** A manifest, less what a server or an earlier apply added. */
+export function asAuthored(value: JsonObject): JsonObject {
+  const paths = [...NOT_AUTHORED, ...tiesOf(value)];
+  return paths.reduce((rest, path) => withValueAt(rest, path, undefined), value);
+}

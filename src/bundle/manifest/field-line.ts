@@ -1,0 +1,39 @@
+import type { KeyPath } from '../../config/key-hints.js';
+import { isObject, own, type Json } from '../../json/value.js';
+import type { KubeObject } from '../../kube/object.js';
+
+const STEP = /\[("(?:[^"\\]|\\.)*")\]|\[([^\]]*)\]|([^.[]+)/g;
+
+/** Reads our spelling, `ports[*].port` or `data["a.b"]`, and the server's, `ports[0].port` or `data[a.b]`. */
+function stepsOf(field: string): string[] {
+  return [...field.matchAll(STEP)].map(([, quoted, bracketed, plain]) =>
+    quoted === undefined ? (bracketed ?? plain ?? '') : unquoted(quoted),
+  );
+}
+
+function unquoted(text: string): string {
+  try {
+    return JSON.parse(text) as string;
+  } catch {
+    return text;
+  }
+}
+
+function follow(value: Json | undefined, [step, ...rest]: readonly string[]): KeyPath {
+  if (step === undefined) return [];
+  if (isObject(value)) return own(value, step) === undefined ? [] : [step, ...follow(own(value, step), rest)];
+  if (!Array.isArray(value)) return [];
+  const paths = value.flatMap((item, i) => (step === '*' || step === String(i) ? [[i, ...follow(item, rest)]] : []));
+  const whole = paths.filter(({ length }) => length > rest.length);
+  // Where several items could be meant, the list's own line misleads least.
+  const [only, other] = whole.length > 0 ? whole : paths;
+  return only && !other ? only : [];
+}
+
+/** As much of a field's path as the manifest has. */
+export function pathIn(object: KubeObject, field: string): KeyPath {
+  const steps = stepsOf(field);
+  const direct = follow(object, steps);
+  const aliased = steps[0] === 'data' ? follow(object, ['stringData', ...steps.slice(1)]) : [];
+  return aliased.length > direct.length ? aliased : direct;
+}

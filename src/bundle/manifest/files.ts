@@ -1,0 +1,53 @@
+import { readdir, readFile, realpath, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { errnoOf, explain } from '../../kube/errors.js';
+import type { Findings } from '../apply/findings.js';
+import { isUninitializedSubmodule } from '../source/file-store.js';
+
+/** The bytes of one file or stream of manifests, with the name that messages give it. */
+export interface SourceFile {
+  readonly name: string;
+  readonly bytes: Uint8Array;
+}
+
+export const MANIFEST_FILE = /\.(ya?ml|json)$/i;
+
+const FAILURES: Partial<Record<string, string>> = {
+  ENOENT: 'no such file or folder',
+  ENOTDIR: 'no such file or folder',
+  EACCES: 'no permission to read it',
+};
+
+/**
+ * A file of any name, or the YAML and JSON files under a folder, in the order of their names. Hidden entries are
+ * passed over, and a file that several links lead to is read once.
+ */
+export async function readPath(root: string, findings: Findings): Promise<SourceFile[]> {
+  const files: SourceFile[] = [];
+  const seen = new Set<string>();
+  const visit = async (path: string): Promise<void> => {
+    try {
+      const isFolder = (await stat(path)).isDirectory();
+      if (!isFolder && path !== root && !MANIFEST_FILE.test(path)) return;
+      // A pipe, as in `-f <(…)`, has no real path.
+      const real = await realpath(path).catch(() => path);
+      if (seen.has(real)) return;
+      seen.add(real);
+      if (isFolder && (await isUninitializedSubmodule(real))) {
+        const message = 'this is a git submodule that is not checked out; run: git submodule update --init';
+        findings.fault({ position: { file: path }, message });
+      }
+      if (!isFolder) files.push({ name: path, bytes: await readFile(path) });
+      const names = isFolder ? await readdir(path) : [];
+      for (const name of names.filter((one) => !one.startsWith('.')).sort()) await visit(join(path, name));
+    } catch (error) {
+      // Whatever cannot be read may have held manifests, which must not look dropped.
+      const message = /^https?:\/\//.test(path)
+        ? 'a URL is not read; download it, or pipe it to -f -'
+        : (FAILURES[errnoOf(error)] ?? `cannot be read: ${explain(error)}`);
+      findings.fault({ position: { file: path }, message });
+    }
+  };
+  await visit(root);
+  return files;
+}

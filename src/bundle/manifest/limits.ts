@@ -1,0 +1,27 @@
+import type { SourceFile } from './files.js';
+import type { Findings } from '../apply/findings.js';
+import type { Manifest } from './manifests.js';
+import { readManifests, type ReadLimits } from './read-manifests.js';
+
+const BUNDLE_LIMITS: ReadLimits = {
+  textMib: 32,
+  expandedMib: 64,
+  // Their inventory must fit the record, which is one Secret.
+  objects: 10_000,
+  // The API server refuses a larger request, and comparing such an object would block the process.
+  objectMib: 3,
+  // This leaves room for the indentation and escapes of the largest value that fits in an object.
+  scalarMib: 6,
+  // A file of mere noise has a fault in every line.
+  findings: 1000,
+  heapMib: 384,
+};
+
+/** Reads a bundle's files in a process that serves others too. Throws where a limit is passed. */
+export async function manifestsWithinLimits(
+  files: readonly SourceFile[],
+  findings: Findings,
+  signal: AbortSignal,
+): Promise<Manifest[]> {
+  return readManifests(files, findings, signal, BUNDLE_LIMITS);
+}

@@ -1,0 +1,162 @@
+import { basename } from 'node:path';
+import { textComplaint } from '../../compare/check.js';
+import { InputError, type Problem } from '../../yaml/input-error.js';
+import { formatKeyPath, type KeyPath } from '../../config/key-hints.js';
+import { nearest } from '../../config/nearest.js';
+import { HIDDEN_KEY, shownKey } from '../../yaml/shown-key.js';
+import { yamlDocuments, type ParsedDocument, type YamlDocument } from '../../yaml/documents.js';
+import type { Lines } from '../../yaml/position.js';
+import { at, isObject, objectAt, own, textAt, type Json, type JsonObject } from '../../json/value.js';
+import type { KubeObject } from '../../kube/object.js';
+import { asAuthored } from './authored.js';
+import type { SourceFile } from './files.js';
+import type { Findings } from '../apply/findings.js';
+import { isSecret, secretKeyFaults } from './secret-keys.js';
+
+/** One object as its author wrote it, less what a server or an earlier apply added. Only its identity is checked. */
+export interface Manifest {
+  readonly object: KubeObject;
+  readonly positionOf: YamlDocument['positionOf'];
+  /** Set for an object that is too large to be validated or applied. */
+  readonly sizeFault?: Problem | undefined;
+}
+
+export interface ParsedManifest extends Manifest {
+  readonly fieldLines: () => Lines;
+}
+
+const HELM_HOOK = 'helm.sh/hook';
+/** A line that is indented too far becomes part of the value above it, and may be a line of a Secret's data. */
+const SEVERAL_WORDS = /\S\s+\S/;
+
+/** The objects in one file, parsed on this thread. Lists are unwrapped, and Helm's hooks are left out with a warning. */
+export function manifestsIn(file: SourceFile, findings: Findings): Manifest[] {
+  return [...documentsIn(file, findings)].flatMap(({ manifests }) => [...manifests]);
+}
+
+/**
+ * The same, one document at a time. A repeated key is read as kubectl reads it, except at the top, where a lost `---`
+ * would hide a whole object.
+ */
+export function* documentsIn(
+  { name, bytes }: SourceFile,
+  findings: Findings,
+  maxScalarMib?: number,
+): Generator<{ manifests: Iterable<ParsedManifest>; expandedBytes: number }> {
+  const repeated: Problem[] = [];
+  try {
+    for (const document of yamlDocuments(bytes, name, (problem) => repeated.push(problem), { maxScalarMib })) {
+      const identities = [document.positionOf(['kind']), document.positionOf(['metadata'])];
+      const problems = repeated.splice(0);
+      const joined = problems.filter(({ position }) =>
+        identities.some(({ line, column }) => line === position.line && column === position.column),
+      );
+      for (const { position, message } of joined)
+        findings.fault({ position, message: `${message}, or put "---" between the two objects` });
+      if (joined.length === 0) for (const problem of problems) findings.warn(problem);
+      yield { manifests: joined.length > 0 ? [] : unwrap(document, findings), expandedBytes: document.expandedBytes };
+      if (findings.isFull) return;
+    }
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    findings.fault(...error.problems);
+  }
+}
+
+/** One object at a time, so that a caller with limits can stop in the middle of a List. */
+function* unwrap(document: ParsedDocument, findings: Findings): Generator<ParsedManifest> {
+  const { value, positionOf, lacksColon, linesUnder } = document;
+  const kind = textAt(value, 'kind') ?? '';
+  const items = own(value, 'items');
+  const isList =
+    kind === 'List' || (kind.endsWith('List') && items !== undefined && !textAt(value, 'metadata', 'name'));
+  if (!isList) {
+    yield* manifestOf(document, findings);
+    return;
+  }
+  if (items !== null && !Array.isArray(items)) {
+    findings.fault({ position: positionOf(['items']), message: `a ${kind} needs a list under items` });
+    return;
+  }
+  // The server leaves out the kind of each item of a typed list.
+  const implied = kind === 'List' ? {} : { apiVersion: own(value, 'apiVersion'), kind: kind.slice(0, -'List'.length) };
+  for (const [index, item] of (items ?? []).entries()) {
+    if (findings.isFull) return;
+    const itemDocument: ParsedDocument = {
+      value: isObject(item) ? { ...implied, ...item } : item,
+      positionOf: (path) => positionOf(['items', index, ...path]),
+      lacksColon: (path) => lacksColon(['items', index, ...path]),
+      linesUnder: (path) => linesUnder(['items', index, ...path]),
+    };
+    yield* unwrap(itemDocument, findings);
+  }
+}
+
+/** Empty for a Helm hook, and for a document with a fault. */
+function manifestOf(
+  { value, positionOf, lacksColon, linesUnder }: ParsedDocument,
+  findings: Findings,
+): ParsedManifest[] {
+  const fault = (path: KeyPath, message: string): [] => {
+    findings.fault({ position: positionOf(path), message });
+    return [];
+  };
+  if (!isObject(value)) return fault([], 'this is no Kubernetes object; a manifest is a map with apiVersion and kind');
+  const written = textAt(value, 'metadata', 'name') ?? textAt(value, 'metadata', 'generateName') ?? '';
+  const name = SEVERAL_WORDS.test(written) ? HIDDEN_KEY : written;
+  const hook = textAt(value, 'metadata', 'annotations', HELM_HOOK);
+  if (hook !== undefined) {
+    const message = `${textAt(value, 'kind') ?? ''} ${name} is a Helm hook (${hook}), and is skipped`;
+    findings.warn({ position: positionOf([]), message });
+    return [];
+  }
+  const foreign = otherToolsFile(value, positionOf([]).file);
+  if (foreign !== undefined) return fault([], foreign);
+  const faults = identityFaults(value);
+  for (const [path, complaint] of faults) fault(path, `${formatKeyPath(path)} ${complaint}`);
+  if (faults.length > 0) return [];
+  const keyFaults = secretKeyFaults(value, lacksColon);
+  for (const [path, complaint] of keyFaults) fault(path, `Secret ${name}: ${complaint}`);
+  if (keyFaults.length > 0) return [];
+  return [{ object: asAuthored(value) as KubeObject, positionOf, fieldLines: () => linesUnder([]) }];
+}
+
+function otherToolsFile(value: JsonObject, file: string): string | undefined {
+  const isNameless = value.kind === undefined;
+  if (
+    textAt(value, 'apiVersion')?.startsWith('kustomize.config.k8s.io/') ||
+    (isNameless && /^kustomization\./i.test(basename(file)))
+  )
+    return 'this is a kustomization, not a manifest; pipe the output of kustomize build to -f -';
+  if (isNameless && /^(Chart|values)\.yaml$/.test(basename(file)))
+    return 'this is part of a Helm chart, not a manifest; pipe the output of helm template to -f -';
+  return undefined;
+}
+
+function identityFaults(value: JsonObject): (readonly [KeyPath, string])[] {
+  const paths = [['apiVersion'], ['kind'], ['metadata', 'name'], ['metadata', 'namespace']];
+  return paths.flatMap((path) => {
+    const found = at(value, ...path) ?? '';
+    const complaint = found === '' ? absenceComplaint(value, path) : presenceComplaint(value, found, path);
+    return complaint === undefined ? [] : [[path, complaint] as const];
+  });
+}
+
+function absenceComplaint(value: JsonObject, path: readonly string[]): string | undefined {
+  if (path.at(-1) === 'namespace') return undefined;
+  if (path.at(-1) === 'name' && at(value, 'metadata', 'generateName') !== undefined)
+    return 'is missing; generateName cannot stand in, since the next apply must find the object again';
+  const depth = path.findIndex((_, index) => at(value, ...path.slice(0, index + 1)) === undefined);
+  const others = Object.keys(objectAt(value, ...path.slice(0, depth))).filter((key) => key !== 'namespace');
+  const slip = depth < 0 ? undefined : nearest(path[depth] ?? '', others);
+  return slip === undefined ? 'is missing' : `is missing; "${shownKey(slip)}" may be a slip for "${path[depth] ?? ''}"`;
+}
+
+function presenceComplaint(value: JsonObject, found: Json, path: readonly string[]): string | undefined {
+  if (typeof found !== 'string') return textComplaint(found);
+  // The names of some kinds, such as Roles, may have spaces.
+  if ((path[0] !== 'metadata' || isSecret(value)) && SEVERAL_WORDS.test(found))
+    return 'must be one word; check the indentation of the next line';
+  // No request can address such a name, so the server cannot be left to refuse it.
+  return path[0] === 'metadata' && /^\.\.?$|[/%]/.test(found) ? 'cannot be "." or "..", or hold "/" or "%"' : undefined;
+}

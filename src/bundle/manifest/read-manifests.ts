@@ -1,0 +1,79 @@
+import { deserialize } from 'node:v8';
+import { inflateRawSync } from 'node:zlib';
+import PQueue from 'p-queue';
+import { lineAt, type Lines } from '../../yaml/position.js';
+import type { KubeObject } from '../../kube/object.js';
+import type { SourceFile } from './files.js';
+import type { Findings } from '../apply/findings.js';
+import { MIB, parseManifests, type PackedManifest, type ParseLimits, type ParseResult } from './manifest-parser.js';
+import type { Manifest } from './manifests.js';
+import { parseInThread } from './parser-thread.js';
+import { timeSlicer } from './time-slice.js';
+
+export interface ReadLimits extends ParseLimits {
+  readonly textMib: number;
+  /** Of the thread that parses. */
+  readonly heapMib: number;
+}
+
+/** Parsing this much takes less time than starting a thread. */
+const MAX_BYTES_WITHOUT_THREAD = 16 * 1024;
+const MAX_SMALL_BYTES = MIB / 2;
+
+// The memory limit is the whole process's, so all tenants share these queues. A small bundle never waits for a large one.
+const smallReads = new PQueue({ concurrency: 1 });
+const largeReads = new PQueue({ concurrency: 1 });
+
+/** A few bytes with aliases can expand to megabytes. */
+function mayHaveAliases({ bytes }: SourceFile): boolean {
+  return bytes.includes('&'.charCodeAt(0)) && bytes.includes('*'.charCodeAt(0));
+}
+
+function unpack({ object, file, line, fieldLines, sizeFault }: PackedManifest): Manifest {
+  let inflated: WeakRef<{ lines: Lines }> | undefined;
+  return {
+    object: deserialize(object) as KubeObject,
+    sizeFault,
+    positionOf: (path) => {
+      if (path.length === 0) return { file, line };
+      const held = inflated?.deref() ?? {
+        lines: JSON.parse(inflateRawSync(Buffer.from(fieldLines, 'base64')).toString()) as Lines,
+      };
+      inflated = new WeakRef(held);
+      return { file, line: lineAt(held.lines, path) };
+    },
+  };
+}
+
+async function accept(result: ParseResult, findings: Findings, signal: AbortSignal): Promise<Manifest[]> {
+  if (result.is === 'tooLarge') throw new Error(`the manifests ${result.excess}; split the bundle`);
+  for (const fault of result.faults) findings.fault(fault);
+  for (const warning of result.warnings) findings.onWarning(warning);
+  const manifests: Manifest[] = [];
+  const giveWay = timeSlicer();
+  for (const packed of result.manifests) {
+    manifests.push(unpack(packed));
+    await giveWay();
+    signal.throwIfAborted();
+  }
+  return manifests;
+}
+
+/** The objects in these files, read without blocking the process. Faults go to `findings`. Throws where a limit is passed. */
+export async function readManifests(
+  files: readonly SourceFile[],
+  findings: Findings,
+  signal: AbortSignal,
+  limits?: ReadLimits,
+): Promise<Manifest[]> {
+  const textBytes = files.reduce((sum, { bytes }) => sum + bytes.length, 0);
+  if (limits && textBytes > limits.textMib * MIB)
+    return accept({ is: 'tooLarge', excess: `are larger than ${limits.textMib} MiB` }, findings, signal);
+  if (textBytes <= MAX_BYTES_WITHOUT_THREAD && !files.some(mayHaveAliases))
+    return accept(parseManifests({ files, limits }), findings, signal);
+  const queue = textBytes <= MAX_SMALL_BYTES ? smallReads : largeReads;
+  return queue.add(
+    async () => accept(await parseInThread({ files, limits }, limits?.heapMib, signal), findings, signal),
+    { signal },
+  );
+}

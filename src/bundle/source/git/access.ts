@@ -1,0 +1,89 @@
+import { mkdtemp, readFile, rm, stat, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { unescape } from 'node:querystring';
+import { transportOf, type GIT_FILES, type GitConfig } from '../../../config/source-schema.js';
+import { errnoOf } from '../../../kube/errors.js';
+import { SourceError } from '../errors.js';
+
+/** How one git command reaches the remote. Credentials travel in its environment only. */
+export interface Access {
+  readonly env: NodeJS.ProcessEnv;
+  readonly settings: readonly string[];
+  readonly secrets: readonly string[];
+  readonly release?: () => Promise<void>;
+}
+
+const CREDENTIAL_HELPER = `!f() { test "$1" != get || printf 'username=%s\\npassword=%s\\n' "$VCSYNC_GIT_USERNAME" "$VCSYNC_GIT_PASSWORD"; }; f`;
+
+/** The URL with no credential in it. */
+export function publicUrl(url: string): string {
+  if (transportOf(url) !== 'http') return url;
+  const { origin, pathname } = new URL(url);
+  return origin + pathname;
+}
+
+/** Read for each command, so that a rotated credential is used at once. */
+async function contentOf(git: GitConfig, key: (typeof GIT_FILES)[number]): Promise<string | undefined> {
+  const path = git[key];
+  if (path === undefined) return undefined;
+  const text = await readFile(path, 'utf8').catch((error: unknown) => {
+    throw new SourceError(`the ${key} ${path} cannot be read (${errnoOf(error)})`);
+  });
+  if (text.trim() === '') throw new SourceError(`the ${key} ${path} is empty`);
+  return text;
+}
+
+async function overHttp(git: GitConfig): Promise<Access> {
+  const url = new URL(git.url);
+  const username = (await contentOf(git, 'usernameFile'))?.trim() ?? unescape(url.username);
+  const password = (await contentOf(git, 'passwordFile'))?.trim() ?? unescape(url.password);
+  if (/\p{Cc}/u.test(username + password)) throw new SourceError('the user name and password must each be one line');
+  const trust = (await contentOf(git, 'caFile')) === undefined ? {} : { GIT_SSL_CAINFO: git.caFile };
+  if (username + password === '') return { env: trust, settings: [], secrets: [] };
+  return {
+    env: { ...trust, VCSYNC_GIT_USERNAME: username || 'git', VCSYNC_GIT_PASSWORD: password },
+    // The user's own helpers would store the password, and a host that we are redirected to must not get it.
+    settings: ['credential.helper=', `credential.${url.origin}.helper=${CREDENTIAL_HELPER}`],
+    // A name with no password is a token.
+    secrets: [password || username],
+  };
+}
+
+/** ssh refuses a key that others may read, as a mounted Secret's is, and one whose last line has no end. */
+async function usableKey(path: string, key: string): Promise<Pick<Access, 'release'> & { path: string }> {
+  if (((await stat(path)).mode & 0o077) === 0 && key.endsWith('\n')) return { path };
+  const folder = await mkdtemp(join(tmpdir(), 'vcsync-ssh-'));
+  await writeFile(join(folder, 'key'), `${key.trimEnd()}\n`, { mode: 0o600 });
+  return { path: join(folder, 'key'), release: async () => rm(folder, { recursive: true, force: true }) };
+}
+
+/** A shell word that sets one option of ssh to a path. */
+function pathOption(name: string, path: string): string {
+  const quoted = `"${path.replace(/["\\]/g, '\\$&').replaceAll('%', '%%')}"`;
+  return `-o '${name}=${quoted.replaceAll("'", `'\\''`)}'`;
+}
+
+async function overSsh(git: GitConfig): Promise<Access> {
+  const words = ['ssh -o BatchMode=yes -o StrictHostKeyChecking=yes -o UpdateHostKeys=no'];
+  if (git.knownHostsFile !== undefined) {
+    await contentOf(git, 'knownHostsFile');
+    words.push(pathOption('UserKnownHostsFile', git.knownHostsFile), '-o GlobalKnownHostsFile=/dev/null');
+  }
+  const text = await contentOf(git, 'sshKeyFile');
+  const key = text === undefined ? undefined : await usableKey(git.sshKeyFile ?? '', text);
+  if (key) words.push(pathOption('IdentityFile', key.path), '-o IdentitiesOnly=yes');
+  return {
+    env: { GIT_SSH_COMMAND: words.join(' '), GIT_SSH_VARIANT: 'ssh' },
+    settings: [],
+    secrets: [],
+    release: key?.release,
+  };
+}
+
+export async function accessTo(git: GitConfig): Promise<Access> {
+  const transport = transportOf(git.url);
+  if (transport === undefined) throw new SourceError('the git URL is neither a path, nor HTTPS, nor SSH');
+  if (transport === 'http') return overHttp(git);
+  return transport === 'ssh' ? overSsh(git) : { env: {}, settings: [], secrets: [] };
+}

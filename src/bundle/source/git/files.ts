@@ -1,0 +1,143 @@
+import { mkdir } from 'node:fs/promises';
+import { dirname, isAbsolute, join, relative, sep } from 'node:path';
+import { SourceError } from '../errors.js';
+import type { FileInfo, FileStore } from '../file-store.js';
+import type { GitClient, GitEntry } from './client.js';
+
+const TYPES: Partial<Record<string, FileInfo['type']>> = {
+  '100644': 'file',
+  '100755': 'file',
+  '040000': 'folder',
+  '160000': 'submodule',
+};
+const SYMLINK_MODE = '120000';
+/** Linux has the same two limits. */
+const MAX_SYMLINKS_IN_A_PATH = 40;
+const MAX_SYMLINK_BYTES = 4096;
+/** A small repository can name the same large folder any number of times. */
+const MAX_LISTED_ENTRIES = 250_000;
+
+type Folder = Map<string, GitEntry>;
+
+function fileError(code: string): Error {
+  return Object.assign(new Error(code), { code });
+}
+
+/** The files of one commit. They are looked up in the repository, and written under `root` only when they are needed. */
+export class GitFiles implements FileStore {
+  private readonly folders = new Map<string, Folder>();
+  private readonly symlinkTargets = new Map<string, string>();
+  /** The symlinks that were followed, and the folders that they lead through. */
+  private readonly followed = new Set<string>();
+  private readonly written = new Set<string>();
+  private listedEntries = 0;
+
+  constructor(
+    private readonly client: GitClient,
+    private readonly commit: { readonly repository: string; readonly id: string },
+    private readonly root: string,
+    private readonly scratch: string,
+  ) {}
+
+  async realpath(path: string): Promise<string> {
+    const names = relative(this.root, path).split(sep);
+    let current = this.root;
+    let symlinks = 0;
+    for (let name = names.shift(); name !== undefined; name = names.shift()) {
+      const { type } = await this.stat(current);
+      if (type === 'submodule') return current;
+      if (type !== 'folder') throw fileError('ENOTDIR');
+      if (name === '..' && current === this.root) return dirname(this.root);
+      const next = join(current, name);
+      const entry = await this.entryAt(next);
+      if (entry.mode === SYMLINK_MODE) {
+        if (++symlinks > MAX_SYMLINKS_IN_A_PATH) throw fileError('ELOOP');
+        const target = await this.targetOf(entry);
+        if (isAbsolute(target)) return dirname(this.root);
+        names.unshift(...target.split('/'));
+        this.followed.add(next);
+      } else {
+        if (symlinks > 0 && TYPES[entry.mode] === 'folder') this.followed.add(next);
+        current = next;
+      }
+    }
+    return current;
+  }
+
+  async stat(realPath: string): Promise<FileInfo> {
+    const { mode, sizeBytes } = await this.entryAt(realPath);
+    return { type: TYPES[mode] ?? 'other', sizeBytes };
+  }
+
+  /** The caller is about to walk the folder, so one git command lists everything below it. */
+  async readdir(realPath: string): Promise<string[]> {
+    return [...(await this.list(realPath, true)).keys()];
+  }
+
+  async checkOut(realPaths: readonly string[]): Promise<void> {
+    const paths = [...new Set([...realPaths, ...this.followed])].filter((path) => !this.written.has(path));
+    const entries: GitEntry[] = [];
+    for (const path of new Set([...paths, ...this.attributeFilesFor(paths)])) {
+      const entry = await this.entryAt(path);
+      if (TYPES[entry.mode] === 'folder') await mkdir(path, { recursive: true });
+      else entries.push({ ...entry, path: relative(this.root, path) });
+    }
+    if (entries.length > 0) await this.client.checkOut(this.commit.repository, entries, this.root, this.scratch);
+    for (const path of paths) this.written.add(path);
+    this.followed.clear();
+  }
+
+  /** A committed `.gitattributes` sets the line endings and the encoding of the files below it. */
+  private attributeFilesFor(paths: readonly string[]): string[] {
+    const ancestors = new Set<string>();
+    for (let path of paths) while (path !== this.root) ancestors.add((path = dirname(path)));
+    return [...ancestors].flatMap((folder) => {
+      const entry = this.folders.get(folder)?.get('.gitattributes');
+      // git ignores one that is a symlink.
+      if (!entry || TYPES[entry.mode] !== 'file') return [];
+      const path = join(folder, '.gitattributes');
+      if (entry.sizeBytes > 2 ** 20) throw new SourceError(`${relative(this.root, path)} is larger than 1 MiB`);
+      return [path];
+    });
+  }
+
+  private async entryAt(realPath: string): Promise<GitEntry> {
+    if (realPath === this.root) return { mode: '040000', id: this.commit.id, sizeBytes: 0, path: '' };
+    const parent = dirname(realPath);
+    const entry = (await this.list(parent, false)).get(realPath.slice(parent.length + 1));
+    if (!entry) throw fileError('ENOENT');
+    return entry;
+  }
+
+  private async list(realFolder: string, isRecursive: boolean): Promise<Folder> {
+    const known = this.folders.get(realFolder);
+    if (known) return known;
+    const { id } = await this.entryAt(realFolder);
+    const entries = await this.client.listTree(this.commit.repository, id, isRecursive);
+    this.listedEntries += entries.length;
+    if (this.listedEntries > MAX_LISTED_ENTRIES)
+      throw new SourceError(`the source has more than ${MAX_LISTED_ENTRIES} files and folders; set a narrower path`);
+    const top: Folder = new Map();
+    const listed = new Map([[realFolder, top]]);
+    for (const entry of entries) {
+      const names = entry.path.split('/');
+      const name = names.at(-1) ?? '';
+      const path = join(realFolder, entry.path);
+      const siblings = listed.get(dirname(path));
+      if (!siblings || names.some((one) => ['', '.', '..'].includes(one)))
+        throw new SourceError(`the commit has the path ${JSON.stringify(entry.path)}, which git cannot check out`);
+      // Two entries with one name cannot both be read, so that name is no regular file.
+      siblings.set(name, siblings.has(name) ? { ...entry, mode: '' } : entry);
+      if (isRecursive && TYPES[entry.mode] === 'folder') listed.set(path, new Map());
+    }
+    for (const [path, folder] of listed) this.folders.set(path, folder);
+    return top;
+  }
+
+  private async targetOf({ id, sizeBytes }: GitEntry): Promise<string> {
+    if (sizeBytes > MAX_SYMLINK_BYTES) throw fileError('ENAMETOOLONG');
+    const target = this.symlinkTargets.get(id) ?? (await this.client.readBlob(this.commit.repository, id));
+    this.symlinkTargets.set(id, target);
+    return target;
+  }
+}

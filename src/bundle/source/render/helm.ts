@@ -1,0 +1,127 @@
+import { devNull } from 'node:os';
+import { join, resolve } from 'node:path';
+import type { BundleConfig } from '../../../config/bundle-schema.js';
+import { shownKey } from '../../../yaml/shown-key.js';
+import type { HelmConfig } from '../../../config/source-schema.js';
+import type { HelmCapabilities } from '../../../converge/record/runs.js';
+import { stableJson } from '../../../json/text.js';
+import { entries, type Json } from '../../../json/value.js';
+import type { SourceFile } from '../../manifest/files.js';
+import { outputOf, type SourceContext } from '../command.js';
+import { causeLine } from '../errors.js';
+import { helmIgnore } from './helm-ignore.js';
+import { readSmallYaml, YamlTooLargeError } from './small-yaml.js';
+import type { Tree, TreeEntry } from '../tree.js';
+
+/** Masking shorter values would blot out parts of ordinary words. */
+const MIN_MASKED_LENGTH = 4;
+const MAX_HELMIGNORE_BYTES = 64 * 1024;
+/** Linux limits one argument to 128 KiB, and a kind's full name has at most 400 bytes. */
+const API_VERSIONS_PER_FLAG = 200;
+
+/** As it is, and as a template's `quote` and `b64enc` or Go's printing of a large number would give it. */
+function spellingsOf(value: string | number | bigint): string[] {
+  const text = String(value);
+  if (text.length < MIN_MASKED_LENGTH) return [];
+  const printed =
+    typeof value === 'string'
+      ? JSON.stringify(value).slice(1, -1)
+      : Number(value)
+          .toExponential()
+          .replace(/(?<=e[+-])\d$/, '0$&');
+  return [text, printed, Buffer.from(text).toString('base64')];
+}
+
+function textsIn(value: Json): string[] {
+  if (typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint') return spellingsOf(value);
+  if (Array.isArray(value)) return value.flatMap(textsIn);
+  // A typing mistake can join a value to its key, as in `{password:hunter2}`.
+  return entries(value).flatMap(([key, item]) => [
+    ...(shownKey(key) === key ? [] : spellingsOf(key)),
+    ...textsIn(item),
+  ]);
+}
+
+/** Helm reads the value of a list flag as CSV. */
+function listItem(text: string): string {
+  return `"${text.replaceAll('"', '""')}"`;
+}
+
+/** One file for each document, named after its template. Lines count from Helm's own comment. */
+function byTemplate(output: string): SourceFile[] {
+  return output.split(/^---\n(?=# Source: )/m).map((text) => ({
+    name: `${/^# Source: (.*)/.exec(text)?.[1] ?? 'the chart'} (rendered)`,
+    bytes: Buffer.from(text),
+  }));
+}
+
+/** Helm loads every file of a chart that its `.helmignore` does not exclude, and follows any symlink. */
+async function filesOfChart(tree: Tree, chart: TreeEntry): Promise<TreeEntry[]> {
+  if (chart.type !== 'folder') return [chart];
+  const ignoreFile = await tree.find(join(chart.realPath, '.helmignore'));
+  const rules = ignoreFile?.type === 'file' ? [ignoreFile] : [];
+  const [content] = await tree.read(rules.filter(({ sizeBytes }) => sizeBytes <= MAX_HELMIGNORE_BYTES));
+  const isIgnored = helmIgnore(Buffer.from(content?.bytes ?? []).toString());
+  return [chart, ...rules, ...(await tree.list(chart.realPath, { of: 'chart', isIgnored }))];
+}
+
+/** The bundle's own `kubeVersion` replaces the cluster's, and its `apiVersions` add to the cluster's. */
+function capabilityFlags(helm: HelmConfig, capabilities: HelmCapabilities | undefined): string[] {
+  const kubeVersion = helm.kubeVersion ?? capabilities?.kubeVersion;
+  const flags = kubeVersion === undefined ? [] : [`--kube-version=${kubeVersion}`];
+  const apiVersions = [...(capabilities?.apiVersions ?? []), ...helm.apiVersions].map(listItem);
+  for (let start = 0; start < apiVersions.length; start += API_VERSIONS_PER_FLAG)
+    flags.push(`--api-versions=${apiVersions.slice(start, start + API_VERSIONS_PER_FLAG).join()}`);
+  return flags;
+}
+
+/** Helm's error with each given value masked. Without the values to mask, only the place of the error is safe to show. */
+async function maskedError(
+  error: string,
+  tree: Tree,
+  values: Json,
+  valuesFiles: readonly TreeEntry[],
+): Promise<string> {
+  const secrets = new Set(textsIn(values));
+  for (const file of valuesFiles) {
+    try {
+      for (const text of textsIn(await readSmallYaml(tree, file))) if (error.includes(text)) secrets.add(text);
+    } catch (cause) {
+      if (!(cause instanceof YamlTooLargeError)) throw cause;
+      const place = /(?<=[\s(])[\w./-]+\/templates\/[\w./-]+(?::\d+)*/.exec(error)?.[0] ?? 'the chart';
+      return `the error in ${place} is not shown, because the values in it cannot be masked: ${cause.message}`;
+    }
+  }
+  return causeLine(error, [...secrets]);
+}
+
+/** `helm template` of a chart in the tree, with its CRDs. It sees no cluster, plugin or repository. */
+export async function renderChart(
+  tree: Tree,
+  entry: string,
+  { name, namespace, timeout, helm }: BundleConfig & { readonly helm: HelmConfig },
+  context: SourceContext,
+  capabilities: HelmCapabilities | undefined,
+): Promise<SourceFile[]> {
+  const chart = await tree.locate(entry);
+  const valuesFiles: TreeEntry[] = [];
+  for (const file of helm.valuesFiles) valuesFiles.push(await tree.locate(resolve(chart.realPath, file)));
+  await tree.checkOut([...(await filesOfChart(tree, chart)), ...valuesFiles]);
+  const args = [
+    'template',
+    helm.releaseName ?? name,
+    chart.realPath,
+    `--namespace=${namespace}`,
+    '--include-crds',
+    '--skip-tests',
+    ...[...valuesFiles.map(({ realPath }) => realPath), '-'].map((path) => `--values=${listItem(path)}`),
+    ...capabilityFlags(helm, capabilities),
+  ];
+  const explain = async (stderr: string): Promise<string> => {
+    const error = stderr.slice(Math.max(0, stderr.search(/^Error: /m))).replace(/^Error: |Use --debug flag.*/g, '');
+    return `helm template failed: ${await maskedError(tree.shorten(error), tree, helm.values, valuesFiles)}`;
+  };
+  const env = { HOME: '/nonexistent', KUBECONFIG: devNull };
+  const input = stableJson(helm.values);
+  return byTemplate(await outputOf({ program: 'helm', args, env, input, timeoutMs: timeout.ms, explain }, context));
+}

@@ -1,0 +1,39 @@
+import { shownKey } from '../../../yaml/shown-key.js';
+import type { SourceFile } from '../../manifest/files.js';
+import { outputOf, type SourceContext } from '../command.js';
+import { causeLine } from '../errors.js';
+import { inputsOfKustomization } from './kustomize-inputs.js';
+import type { Tree } from '../tree.js';
+
+/** kustomize quotes the object or the line that it stumbles on, which may be a Secret's. */
+function withoutContent(stderr: string): string {
+  const error = stderr.slice(Math.max(0, stderr.search(/^Error: /m))).replace(/^Error: /, '');
+  const withShownKeys = error.replace(/(?<=(?:unknown field|key) ")(?:[^"\\]|\\.)*/g, shownKey);
+  return withShownKeys.replace(
+    /(?:\n|\{|map\[|`|\[[^\]]*=|literal source|invalid utf8|is not a valid key name).*/s,
+    '…',
+  );
+}
+
+/** `kustomize build` of a folder in the tree, without plugins or remote bases. */
+export async function buildKustomization(
+  tree: Tree,
+  entry: string,
+  timeoutMs: number,
+  context: SourceContext,
+): Promise<SourceFile[]> {
+  const folder = await tree.locate(entry);
+  await tree.checkOut(await inputsOfKustomization(tree, folder));
+  const text = await outputOf(
+    {
+      program: 'kustomize',
+      args: ['build', '--load-restrictor=LoadRestrictionsRootOnly', folder.realPath],
+      // With no PATH it can start no git, and a generator finds no variable to copy.
+      env: {},
+      timeoutMs,
+      explain: (cause) => `kustomize build failed: ${causeLine(withoutContent(tree.shorten(cause)))}`,
+    },
+    context,
+  );
+  return [{ name: `${tree.nameOf(entry)} (rendered)`, bytes: Buffer.from(text) }];
+}

@@ -1,0 +1,38 @@
+import { EXIT } from '../../runtime/exit-status.js';
+import { placeOf, type PlaceFlags } from '../../commands/config-flags.js';
+import { convertVcluster } from '../../commands/vcluster/convert.js';
+import { formatPosition } from '../../yaml/input-error.js';
+import { shownKey } from '../../yaml/shown-key.js';
+import { parseYaml, readYamlFile } from '../../yaml/documents.js';
+import { yamlText } from '../../yaml/text.js';
+import { escapeControls, stringifyJson } from '../../json/text.js';
+import type { Io } from '../io.js';
+import type { Output } from '../report-text.js';
+import { complain, readStdin } from '../terminal.js';
+
+/** Applies `shownKey` to each quoted step of a formatted path. */
+function withoutJoinedValues(path: string): string {
+  return path.replace(/(?<=\[")(?:[^"\\]|\\.)*(?="\])/g, shownKey);
+}
+
+export async function fromVclusterCommand(
+  options: PlaceFlags & { output?: Output },
+  [path = '']: string[],
+  io: Io,
+): Promise<number> {
+  const place = placeOf(options, '.');
+  const file = path === '-' ? '<stdin>' : path;
+  const strictly = { repeatedKeys: 'error' } as const;
+  const documents =
+    path === '-' ? parseYaml(await readStdin(io, 'the values'), file, strictly) : await readYamlFile(path, strictly);
+  const { config, notes, omitted: asWritten } = convertVcluster(documents, file, place);
+  const omitted = asWritten.map((one) => ({ ...one, key: withoutJoinedValues(one.key) }));
+  if (options.output === 'json') {
+    io.stdout.write(`${escapeControls(stringifyJson({ config, omitted, notes: [...notes] }))}\n`);
+    return EXIT.done;
+  }
+  io.stdout.write(notes.map((note) => `# ${escapeControls(note)}.\n`).join('') + yamlText(config));
+  for (const { key, line, reason } of omitted)
+    complain(io, `${formatPosition({ file, line })}: ${key} is not carried over: ${reason}`);
+  return EXIT.done;
+}

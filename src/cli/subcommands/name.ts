@@ -1,0 +1,49 @@
+import { EXIT } from '../../runtime/exit-status.js';
+import { checkConfig } from '../../runtime/setup/setup.js';
+import { RecordStore } from '../../converge/record/store.js';
+import { keyOf, nameOfKey, resourceName, type ObjectName } from '../../kube/object.js';
+import { spellingsOf } from '../../mirror/kinds/catalog.js';
+import { recordName } from '../../mirror/mapping/names.js';
+import { setupOptionsOf, type Io } from '../io.js';
+import { complain, printable } from '../terminal.js';
+
+export async function nameCommand(
+  options: { config: string; tenant?: string; fromHost?: boolean },
+  [spelling = '', text = '']: string[],
+  io: Io,
+): Promise<number> {
+  const { tenants } = await checkConfig(options.config, setupOptionsOf(io, options));
+  const given = nameOfKey(text);
+  const print = (name: ObjectName, tenant: string): boolean =>
+    io.stdout.write(`${printable(keyOf(name))}${tenants.length > 1 ? ` (${tenant})` : ''}\n`);
+  let status: number = EXIT.badInput;
+  for (const { tenant, routes, host } of tenants) {
+    const route = (await routes()).find(
+      ({ id, kind }) =>
+        id === resourceName(kind.resource) && spellingsOf(kind.resource).includes(spelling.toLowerCase()),
+    );
+    if (!route) continue;
+    const { cluster } = (await host()).site;
+    const {
+      naming,
+      to: { resource },
+    } = route;
+    if (options.fromHost) {
+      // A hash cannot be undone, so the copy's marks are read.
+      const copy = await cluster.get(resource, { namespace: naming.options.namespace, name: given.name });
+      const source = copy && naming.sourceOf(copy);
+      if (source) print(source, tenant.name);
+      status = source || status === EXIT.done ? EXIT.done : EXIT.failed;
+    } else {
+      const source = { namespace: resource.namespaced ? (given.namespace ?? 'default') : undefined, name: given.name };
+      const record = new RecordStore(cluster, recordName(tenant));
+      await record.load();
+      const plain = naming.copyOf(source);
+      print({ ...plain, name: record.state.names[`${route.id}/${keyOf(source)}`] ?? plain.name }, tenant.name);
+      status = EXIT.done;
+    }
+  }
+  if (status === EXIT.badInput) complain(io, `"${spelling}" is not mirrored to the host by this config`);
+  if (status === EXIT.failed) complain(io, `the host has no copy named ${given.name} of a tenant in this config`);
+  return status;
+}

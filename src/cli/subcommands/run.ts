@@ -1,0 +1,39 @@
+import { runDaemon } from '../../runtime/daemon.js';
+import { EXIT } from '../../runtime/exit-status.js';
+import { createLogger } from '../../runtime/log.js';
+import { ReloadTrigger } from '../../runtime/reload.js';
+import { setUp } from '../../runtime/setup/setup.js';
+import { setupOptionsOf, type Io } from '../io.js';
+import { colorsFor, readableLog } from '../terminal.js';
+
+const BATCH_MS = 10;
+
+/** A system call for each line would be a good part of what it costs to mirror an object. */
+function batched(stream: Io['stderr']): { write: (text: string) => void; flush: () => void } {
+  let pending = '';
+  const flush = (): void => {
+    if (pending !== '') stream.write(pending);
+    pending = '';
+  };
+  const write = (text: string): void => {
+    if (pending === '') setTimeout(flush, BATCH_MS);
+    pending += text;
+  };
+  return { write, flush };
+}
+
+export async function runCommand(options: { config: string; logLevel: string }, io: Io): Promise<number> {
+  const { env, signal } = io;
+  const colors = colorsFor(io.stderr, env);
+  const output = batched(io.stderr);
+  const log = createLogger(options.logLevel, (line) =>
+    output.write(io.stderr.isTTY ? readableLog(line, colors) : line),
+  );
+  const reloads = new ReloadTrigger(options.config);
+  io.onHangUp?.(() => reloads.request());
+  await runDaemon({
+    setUp: async (sites) => setUp(options.config, { ...setupOptionsOf(io), sites }),
+    ...{ reloads, env, log, signal },
+  }).finally(output.flush);
+  return EXIT.done;
+}

@@ -1,0 +1,63 @@
+import { recordNamesOf } from '../../commands/bundle-record.js';
+import { EXIT } from '../../runtime/exit-status.js';
+import { checkConfig } from '../../runtime/setup/setup.js';
+import { RECORD_TYPE, SECRETS } from '../../converge/record/store.js';
+import { findReservations } from '../../gateway/reservations.js';
+import { removeWebhook } from '../../gateway/webhook.js';
+import { keyOf } from '../../kube/object.js';
+import { recordName } from '../../mirror/mapping/names.js';
+import { LEASES } from '../../mirror/resources.js';
+import { deleteIfThere, findCopies, releaseSources, type Remains } from '../../mirror/teardown.js';
+import { setupOptionsOf, type Io } from '../io.js';
+import { complain, confirm, printable } from '../terminal.js';
+
+export interface TeardownOptions {
+  readonly config: string;
+  readonly tenant: string;
+  readonly deleteVolumes?: boolean;
+  readonly hostOnly?: boolean;
+  readonly yes?: boolean;
+}
+
+const lineOf =
+  (verb: string) =>
+  ({ resource, object }: Remains): string =>
+    `  ${verb} ${printable(`${resource.kind} ${keyOf(object.metadata)}`)}\n`;
+
+/** Every step follows from what is still there, and the record goes last, so running it again finishes the job. */
+export async function teardownCommand(options: TeardownOptions, io: Io): Promise<number> {
+  const { config, tenants } = await checkConfig(options.config, setupOptionsOf(io, options));
+  for (const { tenant, host, virtual, ...setup } of tenants) {
+    const { cluster } = (await host()).site;
+    const routes = await setup.routes();
+    const copies = [...(await findCopies(tenant, routes, cluster)), ...(await findReservations(routes, cluster))];
+    const kept = copies.filter(({ holdsData }) => holdsData && !options.deleteVolumes);
+    const doomed = copies.filter((copy) => !kept.includes(copy) && !copy.object.metadata.deletionTimestamp);
+    io.stdout.write(
+      [
+        `The copies of ${tenant.name} on the host:\n`,
+        ...doomed.map(lineOf('delete')),
+        ...kept.map(lineOf('keep  ')),
+      ].join(''),
+    );
+    if (!options.yes && !(await confirm(io, 'Stop any vcsync that serves this tenant first. Go on?'))) {
+      complain(io, 'nothing was deleted; answer yes, or pass --yes, to go on');
+      return EXIT.blocked;
+    }
+    const released = options.hostOnly ? 0 : await releaseSources(tenant, routes, (await virtual()).site.cluster);
+    if (tenant.gateway && !options.hostOnly) await removeWebhook(tenant.name, (await virtual()).site.cluster);
+    for (const { resource, object } of doomed) await deleteIfThere(cluster, resource, object);
+    const lease = config.leaderElection && (await cluster.get(LEASES, recordName(tenant)));
+    if (lease) await deleteIfThere(cluster, LEASES, lease);
+    for (const name of recordNamesOf(tenant)) {
+      const record = await cluster.get(SECRETS, { namespace: tenant.hostNamespace, name });
+      if (record?.type === RECORD_TYPE) await deleteIfThere(cluster, SECRETS, record);
+    }
+    const volumes =
+      kept.length > 0 ? ` ${kept.length} that hold data are kept; --delete-volumes deletes them too.` : '';
+    io.stdout.write(
+      `${doomed.length} deleted, and ${released} of the tenant's objects freed of our finalizer.${volumes}\n`,
+    );
+  }
+  return EXIT.done;
+}

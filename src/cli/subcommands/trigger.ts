@@ -1,0 +1,18 @@
+import { loadBundleRecord, type BundleChoice } from '../../commands/bundle-record.js';
+import { EXIT } from '../../runtime/exit-status.js';
+import { editRuns } from '../../bundle/controller/history.js';
+import type { Io } from '../io.js';
+import { complain } from '../terminal.js';
+
+export async function triggerCommand(options: BundleChoice, io: Io): Promise<number> {
+  const { bundle, record } = await loadBundleRecord(options, io);
+  if (bundle.suspend) {
+    complain(io, `the bundle ${bundle.name} is suspended; remove its suspend setting first`);
+    return EXIT.blocked;
+  }
+  await editRuns(record, bundle, (runs) => ({ ...runs, asked: runs.asked + 1 }));
+  io.stdout.write(
+    `Asked for a run of ${bundle.name}. A running vcsync follows by itself; otherwise run vcsync sync.\n`,
+  );
+  return EXIT.done;
+}

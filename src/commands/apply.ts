@@ -1,0 +1,132 @@
+import PQueue from 'p-queue';
+import type { Bundle, Run } from '../bundle/bundle.js';
+import { readPath, type SourceFile } from '../bundle/manifest/files.js';
+import { Findings } from '../bundle/apply/findings.js';
+import { idleEntries } from '../bundle/apply/ignore-rules.js';
+import type { Manifest } from '../bundle/manifest/manifests.js';
+import { recordNameOf } from '../bundle/apply/marks.js';
+import { membersOf, type Destination } from '../bundle/apply/members.js';
+import { readManifests } from '../bundle/manifest/read-manifests.js';
+import { runBundle } from '../bundle/apply/run.js';
+import { InputError } from '../yaml/input-error.js';
+import { loadRules } from '../config/load.js';
+import type { RulesFile } from '../config/schema.js';
+import { systemClock } from '../queue/clock.js';
+import { Pacing } from '../converge/pacing.js';
+import { RecordStore } from '../converge/record/store.js';
+import { Site } from '../converge/cluster-client.js';
+import { connect } from '../kube/client/connect.js';
+import { explain, KubeconfigError } from '../kube/errors.js';
+import { ruleProblems } from '../runtime/setup/check-rules.js';
+import { Report, type OnEntry } from '../runtime/report.js';
+
+export interface ApplyOptions
+  extends Pick<Bundle, 'prune' | 'wait' | 'timeoutMs' | 'rollOnConfigChange'>, Pick<Run, 'onWait' | 'signal'> {
+  /** Files and folders. `-` is what `readStdin` gives. */
+  readonly paths: readonly string[];
+  readonly readStdin: () => Promise<Uint8Array>;
+  readonly name: string;
+  readonly namespace?: string | undefined;
+  readonly kubeconfig?: string | undefined;
+  readonly context?: string | undefined;
+  readonly rulesFile?: string | undefined;
+  readonly validate: Destination['validate'];
+  readonly adopt: boolean;
+  readonly allowEmpty: boolean;
+  readonly mode: 'plan' | 'execute';
+  /** Asks the server again about what is blocked too. What it has refused is always sent again. */
+  readonly retry: boolean;
+  readonly onEntry?: OnEntry;
+  readonly env: NodeJS.ProcessEnv;
+}
+
+const STDIN = '<stdin>';
+const CONCURRENCY = 16;
+const NO_RULES: RulesFile = { replaceRules: [], immutableFields: [] };
+
+async function readRules({ rulesFile, name }: ApplyOptions, findings: Findings): Promise<RulesFile> {
+  if (rulesFile === undefined) return NO_RULES;
+  try {
+    const loaded = await loadRules(rulesFile);
+    findings.fault(...ruleProblems(loaded, { tenants: [], bundles: [name] }));
+    return loaded.value;
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    findings.fault(...error.problems);
+    return NO_RULES;
+  }
+}
+
+/** An empty source is more often a failed render or checkout than a wish, above all where it would prune. */
+async function readSources(options: ApplyOptions, findings: Findings): Promise<Manifest[]> {
+  const sources = new Map<string, Manifest[]>();
+  for (const path of new Set(options.paths)) {
+    const files: SourceFile[] =
+      path === '-' ? [{ name: STDIN, bytes: await options.readStdin() }] : await readPath(path, findings);
+    sources.set(path === '-' ? STDIN : path, await readManifests(files, findings, options.signal));
+  }
+  const all = [...sources.values()].flat();
+  if (!options.allowEmpty && !findings.hasFaults && (options.prune || all.length === 0)) {
+    const message = `holds no manifests; if that is meant, ${options.prune ? 'consent to pruning with' : 'pass'} --allow-empty`;
+    for (const [file, { length }] of sources) if (length === 0) findings.fault({ position: { file }, message });
+  }
+  return all;
+}
+
+async function openSite({ kubeconfig, context, env, signal }: ApplyOptions): Promise<Site> {
+  try {
+    return new Site(await connect({ label: 'the cluster', prefer: 'kubeconfig', kubeconfig, context, env, signal }));
+  } catch (error) {
+    if (!(error instanceof KubeconfigError)) throw error;
+    throw new InputError([{ position: { file: 'kubeconfig' }, message: error.message }]);
+  }
+}
+
+/** One run of one bundle. Throws an `InputError`, with nothing written, for every fault that needs no write to find. */
+export async function applyOnce(options: ApplyOptions): Promise<Report> {
+  const { name, validate, mode, prune, wait, timeoutMs, rollOnConfigChange, onWait, signal } = options;
+  const report = new Report(options.onEntry);
+  const observer = report.observer();
+  const findings = new Findings((message) => observer.warned(message));
+  const rules = await readRules(options, findings);
+  const ignoreFields = rules.ignoreFields ?? [];
+  const manifests = await readSources(options, findings);
+  // A cluster that is out of reach must not hide what is already known to be wrong.
+  const faultsFirst = (error: unknown): never => {
+    findings.throwFaults();
+    throw error;
+  };
+  const site = await openSite(options).catch(faultsFirst);
+  const id = { name, namespace: options.namespace ?? site.cluster.defaultNamespace };
+  const members = await membersOf(manifests, { site, id, validate }, findings).catch(faultsFirst);
+  findings.throwFaults();
+  for (const index of idleEntries(ignoreFields, members))
+    observer.warned(`ignoreFields[${index}] matches none of the manifests`);
+
+  const record = new RecordStore(site.cluster, recordNameOf(id));
+  const queue = new PQueue({ concurrency: CONCURRENCY });
+  const run: Run = {
+    bundle: {
+      id,
+      site,
+      rules,
+      prune,
+      wait,
+      timeoutMs,
+      rollOnConfigChange,
+      adopt: options.adopt ? 'always' : 'never',
+      onDrift: 'revert',
+      leeway: { ignoreFields, enforcesReplicas: true, staysDeleted: () => false },
+    },
+    scope: { mode, record, pacing: new Pacing(systemClock), retry: options.retry ? 'all' : 'refused' },
+    limit: async (task) => queue.add(task),
+    ...{ observer, onWait, signal },
+  };
+  try {
+    await record.load();
+    await runBundle(run, members);
+  } catch (error) {
+    observer.failed(signal.aborted ? 'interrupted; run it again to finish' : explain(error));
+  }
+  return report;
+}

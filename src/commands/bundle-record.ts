@@ -1,0 +1,51 @@
+import { bundleRecord, bundleRecordName } from '../bundle/controller/history.js';
+import type { BundleConfig } from '../config/bundle-schema.js';
+import { InputError } from '../yaml/input-error.js';
+import type { TenantConfig } from '../config/schema.js';
+import type { RecordStore } from '../converge/record/store.js';
+import { explain } from '../kube/errors.js';
+import { recordName } from '../mirror/mapping/names.js';
+import { checkConfig, type SetupOptions, type TenantSetup } from '../runtime/setup/setup.js';
+import type { BundleStatus } from './status.js';
+
+export interface BundleChoice {
+  readonly config: string;
+  readonly tenant: string;
+  readonly bundle: string;
+}
+
+/** The Secrets in a tenant's host namespace that hold its records: those of its bundles, and then its own. */
+export function recordNamesOf(tenant: TenantConfig): string[] {
+  return [...tenant.bundles.map((bundle) => bundleRecordName(tenant, bundle)), recordName(tenant).name];
+}
+
+/** Loads the record of the bundle that a command names. It asks the host only. */
+export async function loadBundleRecord(
+  choice: BundleChoice,
+  { env, signal }: SetupOptions,
+): Promise<{ bundle: BundleConfig; record: RecordStore }> {
+  const [setup] = (await checkConfig(choice.config, { env, signal, tenant: choice.tenant })).tenants;
+  const bundles = setup?.tenant.bundles ?? [];
+  const bundle = bundles.find(({ name }) => name === choice.bundle);
+  if (!setup || !bundle) {
+    const known = bundles.map(({ name }) => name).join(', ') || 'none';
+    const message = `the tenant ${choice.tenant} has no bundle ${JSON.stringify(choice.bundle)}; it has ${known}`;
+    throw new InputError([{ position: { file: choice.config }, message }]);
+  }
+  const record = bundleRecord((await setup.host()).site.cluster, setup.tenant, bundle);
+  await record.load();
+  return { bundle, record };
+}
+
+/** What the records say. A plan cannot tell that a run has passed a deadline, or that the syncer lacks a credential. */
+export async function bundleStatuses(
+  { tenant, host }: TenantSetup,
+  onError: (message: string) => void,
+): Promise<BundleStatus[]> {
+  const statuses = tenant.bundles.map(async (bundle) => {
+    const record = bundleRecord(host.site.cluster, tenant, bundle);
+    await record.load().catch((error: unknown) => onError(`${tenant.name}: bundle ${bundle.name}: ${explain(error)}`));
+    return { name: bundle.name, suspended: bundle.suspend, lastRun: record.state.runs?.history[0] };
+  });
+  return Promise.all(statuses);
+}

@@ -1,0 +1,92 @@
+import { InputError } from '../../yaml/input-error.js';
+import type { FlowEnd } from '../../mirror/cache/resource-syncer.js';
+import { PODS } from '../../mirror/resources.js';
+import { checkConfig, type SetupOptions, type UnopenedTenant } from '../../runtime/setup/setup.js';
+import { checkClusterRights, checkHostRights, checkNamespace, logIn, type Login } from './clusters.js';
+import { checkTenantConfig, checkTenantsAreKept } from './config-only.js';
+import { checkBundles, checkGateway } from './files.js';
+import { failures, skipped, type Check } from './result.js';
+
+const NO_API_ADDRESS: Check = {
+  ...{ subject: 'config', result: 'warning', message: "the tenant's Pods will run, but cannot call their API server" },
+  remedy: 'set apiAddress to the IP:PORT at which Pods on the host reach it, or apiService to its Service there',
+};
+
+async function checkTenant(
+  { tenant, host, virtual, routes: findRoutes, routesToFollow }: UnopenedTenant,
+  rights: { file: string; hasLease: boolean },
+  options: SetupOptions,
+): Promise<Check[]> {
+  const checks: Check[] = [];
+  /** Undefined after a failure, which is noted. */
+  const attempt = async <T>(subject: Check['subject'], remedy: string, step: Promise<T>): Promise<T | undefined> =>
+    step.catch((error: unknown) => void checks.push(...failures(subject, error, remedy)));
+  const reach = async (subject: 'host' | 'cluster', open: () => Promise<FlowEnd>): Promise<Login | undefined> => {
+    const step = open().then(async ({ site }) => logIn(site.cluster));
+    const login = await attempt(subject, 'correct its kubeconfig, or the path to it', step);
+    if (!login) return undefined;
+    const { cluster, version, user } = login;
+    const message = `${cluster.label} is ${version} at ${cluster.server}${user ? `, and knows us as ${user}` : ''}`;
+    checks.push({ subject, result: 'ok', message });
+    return login;
+  };
+  const ask = async (subject: Check['subject'], what: string, step: Promise<Check> | undefined): Promise<void> => {
+    const remedy = "look at the API server's health and its logs";
+    const check = step ? await attempt(subject, remedy, step) : skipped(subject, `${what} not checked`);
+    if (check) checks.push(check);
+  };
+
+  const onHost = await reach('host', host);
+  const onVirtual = await reach('cluster', virtual);
+  await ask('namespace', 'the host namespace was', onHost && checkNamespace(onHost, tenant));
+  // Only custom resources need the host, and its fault has been told.
+  const routes = onHost
+    ? await attempt(
+        'resources',
+        'install its CRD on the host, or correct the config',
+        onVirtual ? routesToFollow() : findRoutes(),
+      )
+    : await findRoutes().catch(() => undefined);
+  await ask(
+    'hostRights',
+    'the rights on the host were',
+    onHost && routes && checkHostRights(onHost, tenant, routes, rights),
+  );
+  await ask(
+    'clusterRights',
+    "the rights in the tenant's cluster were",
+    onVirtual && checkClusterRights(onVirtual, routes ?? []),
+  );
+  if (routes?.some(({ kind }) => kind.resource === PODS) && !tenant.apiAddress && !tenant.apiService)
+    checks.push(NO_API_ADDRESS);
+  checks.push(...(await checkBundles(tenant, options, { host: onHost?.cluster, virtual: onVirtual?.cluster })));
+  if (tenant.gateway) checks.push(...(await checkGateway(tenant.gateway)));
+  return checks.map((check) => ({ tenant: tenant.name, ...check }));
+}
+
+export interface CheckScope {
+  /** Checks only what would make `run` reject the config. */
+  readonly configOnly?: boolean | undefined;
+  /** The config file that this one replaces. */
+  readonly previous?: string | undefined;
+}
+
+/** Tries all that a config rests on, and goes on past a fault wherever it can. It changes nothing in any cluster. */
+export async function checkAll(file: string, options: SetupOptions, scope: CheckScope = {}): Promise<Check[]> {
+  const read = await checkConfig(file, options).catch((error: unknown) => {
+    if (!(error instanceof InputError)) throw error;
+    return error;
+  });
+  if (read instanceof InputError) return failures('config', read, 'correct the config, or write one with vcsync init');
+  const rights = { file, hasLease: read.config.leaderElection !== false };
+  const checks = await Promise.all(
+    read.tenants.map(async (tenant) =>
+      scope.configOnly ? checkTenantConfig(tenant) : checkTenant(tenant, rights, options),
+    ),
+  );
+  const renames = scope.previous === undefined ? [] : await checkTenantsAreKept(read.config, scope.previous);
+  options.signal.throwIfAborted();
+  const found = [...renames, ...checks.flat()];
+  const isRejected = found.some(({ subject, result }) => subject === 'config' && result === 'failed');
+  return isRejected ? found : [{ subject: 'config', result: 'ok', message: `${file} is valid` }, ...found];
+}

@@ -1,0 +1,103 @@
+import type { TenantConfig } from '../../config/schema.js';
+import { SECRETS } from '../../converge/record/store.js';
+import { textAt } from '../../json/value.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import { hasCode, lacksRight } from '../../kube/errors.js';
+import { recordName } from '../../mirror/mapping/names.js';
+import { NAMESPACES } from '../../mirror/resources.js';
+import type { Route } from '../../mirror/mapping/sync-spec.js';
+import { recordNamesOf } from '../bundle-record.js';
+import { hostRbac } from '../rbac.js';
+import { shellWord } from '../shell-word.js';
+import { skipped, type Check } from './result.js';
+import { accessesIn, accessesOfRoutes, denied, EVERYTHING, userOf } from './rights.js';
+
+/** A cluster that has accepted our credential. */
+export interface Login {
+  readonly cluster: Cluster;
+  readonly version: string;
+  readonly user: string | undefined;
+}
+
+export async function logIn(cluster: Cluster): Promise<Login> {
+  const version = textAt(await cluster.request({ method: 'GET', path: '/version' }), 'gitVersion');
+  if (version === undefined) throw new Error(`${cluster.server} does not answer as a Kubernetes API server`);
+  const user = await userOf(cluster).catch((error: unknown) => {
+    // Before 1.28 a server does not tell.
+    if (hasCode(error, 404)) return undefined;
+    throw error;
+  });
+  return { cluster, version, user };
+}
+
+/** Without the right to read the namespace, a dry run of creating the tenant's record tells. */
+async function namespaceState(host: Cluster, tenant: TenantConfig): Promise<'there' | 'missing' | 'going' | 'unknown'> {
+  try {
+    const found = await host.get(NAMESPACES, { name: tenant.hostNamespace });
+    return !found ? 'missing' : found.metadata.deletionTimestamp ? 'going' : 'there';
+  } catch (error) {
+    if (!lacksRight(error)) throw error;
+  }
+  try {
+    const metadata = recordName(tenant);
+    await host.create(SECRETS, { apiVersion: 'v1', kind: 'Secret', metadata }, { dryRun: true });
+    return 'there';
+  } catch (error) {
+    if (lacksRight(error)) return 'unknown';
+    if (!hasCode(error, 400, 403, 404, 409, 422)) throw error;
+    if (error.causes.some(({ reason }) => reason === 'NamespaceTerminating')) return 'going';
+    return error.code === 404 ? 'missing' : 'there';
+  }
+}
+
+export async function checkNamespace({ cluster }: Login, tenant: TenantConfig): Promise<Check> {
+  const name = tenant.hostNamespace;
+  const state = await namespaceState(cluster, tenant);
+  if (state === 'there') return { subject: 'namespace', result: 'ok', message: `the host has the namespace ${name}` };
+  if (state === 'unknown') return skipped('namespace', `with no rights there, the namespace ${name} cannot be seen`);
+  const create = `on the host, run: kubectl create namespace ${name}`;
+  return {
+    ...{ subject: 'namespace', result: 'failed' },
+    message: state === 'missing' ? `the host has no namespace ${name}` : `the namespace ${name} is being deleted`,
+    remedy: state === 'missing' ? create : `wait until it is gone; then, ${create}`,
+  };
+}
+
+/** Reviews each right that `vcsync rbac` prints. */
+export async function checkHostRights(
+  { cluster, user = 'USER' }: Login,
+  tenant: TenantConfig,
+  routes: readonly Route[],
+  { file, hasLease }: { file: string; hasLease: boolean },
+): Promise<Check> {
+  const needed = accessesIn(hostRbac(tenant, routes, recordNamesOf(tenant), hasLease, { kind: 'User', name: user }));
+  const missing = await denied(cluster, needed);
+  if (missing.length === 0)
+    return {
+      subject: 'hostRights',
+      result: 'ok',
+      message: `the host grants all ${needed.length} rights that are needed`,
+    };
+  const [, namespace, account] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(user) ?? [];
+  const grantee = account ? ['--service-account', `${namespace ?? ''}/${account}`] : ['--user', user];
+  const command = ['vcsync', 'rbac', '-c', file, '--tenant', tenant.name, ...grantee].map(shellWord).join(' ');
+  return {
+    ...{ subject: 'hostRights', result: 'failed', message: 'the host denies rights that are needed', missing },
+    remedy: `as an administrator of the host, run: ${command} | kubectl apply -f -`,
+  };
+}
+
+/** Bundles, tokens and Events can need any right, so less than all of them is worth a warning. */
+export async function checkClusterRights({ cluster, user = 'USER' }: Login, routes: readonly Route[]): Promise<Check> {
+  const subject = 'clusterRights';
+  if ((await denied(cluster, [EVERYTHING])).length === 0)
+    return { subject, result: 'ok', message: `${cluster.label} grants every right` };
+  const missing = await denied(cluster, accessesOfRoutes(routes));
+  const remedy = `in that cluster, run: kubectl create clusterrolebinding vcsync --clusterrole cluster-admin --user ${shellWord(user)}`;
+  return missing.length > 0
+    ? { subject, result: 'failed', message: `${cluster.label} denies rights that are needed`, missing, remedy }
+    : {
+        ...{ subject, result: 'warning', remedy },
+        message: `${cluster.label} does not grant every right, so status, Events or bundles may be denied`,
+      };
+}

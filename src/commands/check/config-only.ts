@@ -1,0 +1,54 @@
+import { existsSync } from 'node:fs';
+import { GATEWAY_FILES } from '../../config/gateway-schema.js';
+import { InputError } from '../../yaml/input-error.js';
+import type { Config } from '../../config/schema.js';
+import { readYamlFile } from '../../yaml/documents.js';
+import { checkIdentity, readIdentity } from '../../gateway/identity.js';
+import { listAt, textAt } from '../../json/value.js';
+import { explain } from '../../kube/errors.js';
+import type { UnopenedTenant } from '../../runtime/setup/setup.js';
+import { failures, skipped, type Check } from './result.js';
+
+/** As in `run`, only an `InputError` rejects the config. A cluster that is out of reach does not. */
+async function rejectionsBy(subject: Check['subject'], step: () => Promise<unknown>): Promise<Check[]> {
+  try {
+    await step();
+    return [];
+  } catch (error) {
+    if (error instanceof InputError) return failures('config', error, 'correct the config');
+    return [{ subject, result: 'warning', message: `this could not be checked completely: ${explain(error)}` }];
+  }
+}
+
+/** Finds what would make `run` reject a tenant. Credentials that do not exist yet, as before an install, are skipped. */
+export async function checkTenantConfig(unopened: UnopenedTenant): Promise<Check[]> {
+  const { name, kubeconfig, gateway } = unopened.tenant;
+  const hasKubeconfig = kubeconfig === undefined || existsSync(kubeconfig);
+  const checks = await rejectionsBy('resources', async () => {
+    await unopened.host();
+    await unopened.routes();
+  });
+  if (!hasKubeconfig) checks.push(skipped('cluster', `the kubeconfig ${kubeconfig} is not here, so it was not read`));
+  else if (checks.every(({ result }) => result !== 'failed'))
+    checks.push(...(await rejectionsBy('cluster', unopened.routesToFollow)));
+  if (gateway && GATEWAY_FILES.some((key) => existsSync(gateway[key])))
+    checks.push(...(await rejectionsBy('gateway', async () => checkIdentity(gateway, await readIdentity(gateway)))));
+  else if (gateway) checks.push(skipped('gateway', "the gateway's certificate is not here, so it was not read"));
+  return checks.map((check) => ({ tenant: name, ...check }));
+}
+
+/** Fails for each tenant of the previous config that the new one lacks. It reads only names, so any version will do. */
+export async function checkTenantsAreKept(config: Config, previousFile: string): Promise<Check[]> {
+  if (!existsSync(previousFile)) return [skipped('config', `there is no previous config at ${previousFile}`)];
+  const [previous] = await readYamlFile(previousFile, { repeatedKeys: 'error' });
+  const names = config.tenants.map(({ name }) => name);
+  return listAt(previous?.value, 'tenants')
+    .flatMap((tenant) => textAt(tenant, 'name') ?? [])
+    .filter((name) => !names.includes(name))
+    .map((name) => ({
+      subject: 'config',
+      result: 'failed',
+      message: `tenant ${name} was renamed or removed; the new config has: ${names.join(', ')}`,
+      remedy: `keep the name ${name} (tenant.name in the chart), since the Pods and volumes on the host belong to it`,
+    }));
+}

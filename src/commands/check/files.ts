@@ -1,0 +1,98 @@
+import { Findings } from '../../bundle/apply/findings.js';
+import { bundleRecord } from '../../bundle/controller/history.js';
+import { manifestsWithinLimits } from '../../bundle/manifest/limits.js';
+import { locate, type SourceContext } from '../../bundle/source/command.js';
+import { discoverCapabilities, openSource } from '../../bundle/source/source.js';
+import type { BundleConfig } from '../../config/bundle-schema.js';
+import type { GatewayConfig } from '../../config/gateway-schema.js';
+import type { TenantConfig } from '../../config/schema.js';
+import { transportOf } from '../../config/source-schema.js';
+import type { HelmCapabilities } from '../../converge/record/runs.js';
+import { checkIdentity, readIdentity } from '../../gateway/identity.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import { failures, skipped, type Check } from './result.js';
+
+function programsOf({ source: { git, helm, kustomize } }: BundleConfig): string[] {
+  const needs = { git, ssh: git && transportOf(git.url) === 'ssh', helm, kustomize };
+  return Object.entries(needs).flatMap(([program, isNeeded]) => (isNeeded ? [program] : []));
+}
+
+async function checkProgram(program: string, env: NodeJS.ProcessEnv): Promise<Check> {
+  return locate(program, env).then(
+    (path): Check => ({ subject: 'program', result: 'ok', message: `${program} is ${path}` }),
+    (): Check => ({
+      ...{ subject: 'program', result: 'failed', message: `a bundle needs ${program}, which is not on PATH` },
+      remedy: `install ${program}, or add its folder to PATH`,
+    }),
+  );
+}
+
+/** The clusters that could be reached. */
+interface Clusters {
+  readonly host: Cluster | undefined;
+  readonly virtual: Cluster | undefined;
+}
+
+async function capabilitiesFor(
+  tenant: TenantConfig,
+  bundle: BundleConfig,
+  { host, virtual }: Clusters,
+): Promise<HelmCapabilities | undefined> {
+  // A cluster that is out of reach has been reported. A chart is then rendered with Helm's built-in capabilities.
+  if (!bundle.source.helm || !virtual) return undefined;
+  const record = host && bundleRecord(host, tenant, bundle);
+  // The record only excuses the bundle's own APIServices. Without it, every unreadable API group is reported.
+  await record?.load().catch(() => undefined);
+  return discoverCapabilities(virtual, record?.state);
+}
+
+/** Reads the newest revision, as a run would. Whether the cluster takes the manifests is for `plan` to say. */
+async function checkSource(
+  tenant: TenantConfig,
+  bundle: BundleConfig,
+  context: SourceContext,
+  clusters: Clusters,
+): Promise<Check[]> {
+  const warnings: Check[] = [];
+  const findings = new Findings((message) => warnings.push({ subject: 'bundle', result: 'warning', message }));
+  try {
+    const capabilities = await capabilitiesFor(tenant, bundle, clusters);
+    const { documents } = await openSource(bundle, context).read({ capabilities });
+    const manifests = await manifestsWithinLimits(documents, findings, context.signal);
+    for (const { sizeFault } of manifests) if (sizeFault) findings.fault(sizeFault);
+    const count = manifests.length;
+    findings.throwFaults();
+    const message = `its source has ${count} ${count === 1 ? 'manifest' : 'manifests'}`;
+    const remedy = 'correct its source, or set allowEmpty: true';
+    return count > 0 || bundle.allowEmpty
+      ? [{ subject: 'bundle', result: 'ok', message }, ...warnings]
+      : [{ subject: 'bundle', result: 'failed', message, remedy }, ...warnings];
+  } catch (error) {
+    return failures('bundle', error, 'correct its source');
+  }
+}
+
+export async function checkBundles(tenant: TenantConfig, context: SourceContext, clusters: Clusters): Promise<Check[]> {
+  const { bundles } = tenant;
+  const programs = new Map<string, Check>();
+  for (const program of new Set(bundles.flatMap(programsOf)))
+    programs.set(program, await checkProgram(program, context.env));
+  const checks = [...programs.values()];
+  for (const bundle of bundles) {
+    const lacking = programsOf(bundle).find((program) => programs.get(program)?.result !== 'ok');
+    const found = lacking
+      ? [skipped('bundle', `not read without ${lacking}`)]
+      : await checkSource(tenant, bundle, context, clusters);
+    checks.push(...found.map((check) => ({ ...check, message: `bundle ${bundle.name}: ${check.message}` })));
+  }
+  return checks;
+}
+
+export async function checkGateway(gateway: GatewayConfig): Promise<Check[]> {
+  try {
+    checkIdentity(gateway, await readIdentity(gateway));
+    return [{ subject: 'gateway', result: 'ok', message: `the gateway's certificate is for ${gateway.address.host}` }];
+  } catch (error) {
+    return failures('gateway', error, 'put the right file there, or correct its path');
+  }
+}

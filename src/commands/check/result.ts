@@ -1,0 +1,39 @@
+import * as z from 'zod';
+import { formatPosition, InputError } from '../../yaml/input-error.js';
+import { ApiError, ConnectionError, explain, KubeconfigError } from '../../kube/errors.js';
+
+const checkSchema = z.object({
+  tenant: z.string().optional().describe('Absent for the config as a whole.'),
+  subject: z.enum([
+    ...(['config', 'host', 'cluster', 'namespace', 'resources'] as const),
+    ...(['hostRights', 'clusterRights', 'program', 'bundle', 'gateway'] as const),
+  ]),
+  result: z.enum(['ok', 'warning', 'failed', 'skipped']).describe('`skipped`: another fault stands in its way.'),
+  message: z.string(),
+  remedy: z.string().optional().describe('What to do. Every failure has one.'),
+  missing: z.array(z.string()).optional().describe('The rights that are lacking.'),
+});
+
+export const checksSchema = z
+  .object({ ok: z.boolean().describe('Whether no check failed.'), checks: z.array(checkSchema) })
+  .describe('The JSON output of vcsync check.');
+
+export type Check = z.output<typeof checkSchema>;
+export type Checks = z.output<typeof checksSchema>;
+
+/** An error as failed checks. Our own messages end in their remedy where they know one; `remedy` serves the others. */
+export function failures(subject: Check['subject'], error: unknown, remedy: string): Check[] {
+  const isOurs = [InputError, ApiError, ConnectionError, KubeconfigError].some((type) => error instanceof type);
+  const lines =
+    error instanceof InputError
+      ? error.problems.map(({ position, message }) => `${formatPosition(position)}: ${message}`)
+      : [explain(error)];
+  return lines.map((line) => {
+    const [, message = line, own = remedy] = (isOurs && /^(.*); (.*)$/.exec(line)) || [];
+    return { subject, result: 'failed', message, remedy: own };
+  });
+}
+
+export function skipped(subject: Check['subject'], message: string): Check {
+  return { subject, result: 'skipped', message };
+}

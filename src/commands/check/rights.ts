@@ -1,0 +1,81 @@
+import PQueue from 'p-queue';
+import { at, listAt, textAt, type Json, type JsonObject } from '../../json/value.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import { resourceName, type KubeObject } from '../../kube/object.js';
+import type { Route } from '../../mirror/mapping/sync-spec.js';
+
+/** The attributes of one access review. */
+export interface Access extends JsonObject {
+  verb: string;
+  group: string;
+  resource: string;
+  subresource?: string | undefined;
+  /** Undefined: cluster-wide. */
+  namespace?: string | undefined;
+  name?: string | undefined;
+}
+
+export const EVERYTHING: Access = { verb: '*', group: '*', resource: '*' };
+
+const CONCURRENT_REVIEWS = 8;
+const READ = ['get', 'list', 'watch'];
+
+/** All that these roles allow. Their rules are as `hostRbac` writes them, each for one resource. */
+export function accessesIn(roles: readonly KubeObject[]): Access[] {
+  const texts = (rule: Json, key: string): string[] => listAt(rule, key).filter((one) => typeof one === 'string');
+  return roles.flatMap(({ rules, metadata: { namespace } }) =>
+    listAt(rules).flatMap((rule) => {
+      const [group = ''] = texts(rule, 'apiGroups');
+      const [resource = '', subresource] = texts(rule, 'resources')[0]?.split('/') ?? [];
+      const [name] = texts(rule, 'resourceNames');
+      return texts(rule, 'verbs').map((verb) => ({ verb, group, resource, subresource, namespace, name }));
+    }),
+  );
+}
+
+/** What the routes cannot work without in the tenant's cluster: reading sources, and writing imports. */
+export function accessesOfRoutes(routes: readonly Route[]): Access[] {
+  return routes.flatMap(({ kind, from, to, naming }) => {
+    const reads =
+      from.side === 'virtual' ? READ.map((verb) => ({ verb, of: kind.resource, namespace: undefined })) : [];
+    const writes = to.side === 'virtual' ? [...READ, 'create', 'patch', 'delete'] : [];
+    return [...reads, ...writes.map((verb) => ({ verb, of: to.resource, namespace: naming.options.namespace }))].map(
+      ({ verb, of, namespace }) => ({ verb, group: of.group, resource: of.plural, namespace }),
+    );
+  });
+}
+
+async function isAllowed(cluster: Cluster, resourceAttributes: Access): Promise<boolean> {
+  const answer = await cluster.request({
+    method: 'POST',
+    path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+    body: { apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectAccessReview', spec: { resourceAttributes } },
+  });
+  return at(answer, 'status', 'allowed') === true;
+}
+
+/** The accesses that the cluster denies, one line a resource, as `get, list secrets in namespace team-a`. */
+export async function denied(cluster: Cluster, accesses: readonly Access[]): Promise<string[]> {
+  const queue = new PQueue({ concurrency: CONCURRENT_REVIEWS });
+  const answers = await queue
+    .addAll(accesses.map((access) => async () => isAllowed(cluster, access)))
+    .finally(() => queue.clear());
+  const verbs = new Map<string, Set<string>>();
+  for (const { verb, group, resource, subresource, namespace, name } of accesses.filter((_, i) => !answers[i])) {
+    const what = [resourceName({ group, plural: resource }), subresource].filter(Boolean).join('/');
+    const key = [what, name && `named ${name}`, namespace ? `in namespace ${namespace}` : 'cluster-wide'];
+    const text = key.filter(Boolean).join(' ');
+    verbs.set(text, (verbs.get(text) ?? new Set<string>()).add(verb));
+  }
+  return [...verbs].map(([what, all]) => `${[...all].join(', ')} ${what}`);
+}
+
+/** The name that the cluster knows our credential by. */
+export async function userOf(cluster: Cluster): Promise<string | undefined> {
+  const answer = await cluster.request({
+    method: 'POST',
+    path: '/apis/authentication.k8s.io/v1/selfsubjectreviews',
+    body: { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' },
+  });
+  return textAt(answer, 'status', 'userInfo', 'username');
+}

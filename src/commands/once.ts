@@ -1,0 +1,57 @@
+import { TenantBundles } from '../bundle/controller/tenant-bundles.js';
+import { systemClock } from '../queue/clock.js';
+import { WorkQueue } from '../queue/queue.js';
+import { onAbort } from '../kube/abort.js';
+import { TenantMirror } from '../mirror/tenant.js';
+import { Report, type OnEntry } from '../runtime/report.js';
+import type { Setup } from '../runtime/setup/setup.js';
+
+export interface Pass {
+  readonly report: Report;
+  readonly mirrors: readonly TenantMirror[];
+}
+
+export interface PassOptions {
+  readonly mode: 'sync' | 'plan';
+  readonly retryRefused?: boolean | undefined;
+  /** The environment that sources are read in. Without one, the pass is the mirror's alone. */
+  readonly env?: NodeJS.ProcessEnv;
+  readonly onEntry?: OnEntry;
+  readonly signal: AbortSignal;
+}
+
+/** One pass over every tenant, for `sync` and `plan`. */
+export async function convergeOnce(
+  { config, tenants }: Setup,
+  { env, onEntry, ...options }: PassOptions,
+): Promise<Pass> {
+  const report = new Report(onEntry);
+  const queue = new WorkQueue({ concurrency: config.concurrency });
+  const mirrors = await Promise.all(
+    tenants.map(async (setup) => {
+      const pass = new AbortController();
+      const stopListening = onAbort([options.signal], (reason) => pass.abort(reason));
+      const observer = report.observer(`${setup.tenant.name}: `);
+      const mirror = new TenantMirror({
+        ...setup,
+        ...options,
+        rules: config,
+        queue,
+        clock: systemClock,
+        observer,
+        signal: pass.signal,
+      });
+      try {
+        // Bundles go first, so that the mirror sees what they made.
+        const shared = { ...setup, ...options, rules: config, clock: systemClock, observer, signal: pass.signal };
+        if (env) await new TenantBundles({ ...shared, env }).once();
+        await mirror.once();
+      } finally {
+        stopListening();
+        pass.abort();
+      }
+      return mirror;
+    }),
+  );
+  return { report, mirrors };
+}

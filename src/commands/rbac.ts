@@ -1,0 +1,125 @@
+import type { TenantConfig } from '../config/schema.js';
+import { SECRETS } from '../converge/record/store.js';
+import { kubeletRights } from '../gateway/kubelet.js';
+import type { JsonObject } from '../json/value.js';
+import type { KubeObject, Resource } from '../kube/object.js';
+import { recordName } from '../mirror/mapping/names.js';
+import { LEASES, SERVICES } from '../mirror/resources.js';
+import type { Route } from '../mirror/mapping/sync-spec.js';
+
+/** Who gets the rights. */
+export type Grantee =
+  | { readonly kind: 'User'; readonly name: string }
+  | { readonly kind: 'ServiceAccount'; readonly namespace?: string | undefined; readonly name: string };
+
+interface Right {
+  /** Undefined: cluster-wide. */
+  readonly namespace: string | undefined;
+  readonly resource: Pick<Resource, 'group' | 'plural'>;
+  readonly subresource?: string | undefined;
+  readonly name?: string | undefined;
+  readonly verbs: readonly string[];
+}
+
+const READ = ['get', 'list', 'watch'];
+const API_VERSION = 'rbac.authorization.k8s.io/v1';
+
+function rightsOf({ kind, naming, from, to, onlyStandIns }: Route, tenant: TenantConfig): Right[] {
+  const within = (resource: Resource): string | undefined => (resource.namespaced ? tenant.hostNamespace : undefined);
+  if (from.side === 'host')
+    return onlyStandIns ? [] : [{ ...from, namespace: from.namespace, resource: kind.resource, verbs: READ }];
+  if (to.side !== 'host') return [];
+  const { namespace } = naming.options;
+  return [
+    // Also with `prune: false`: a replace and a teardown delete.
+    { namespace, resource: to.resource, verbs: [...READ, 'create', 'patch', 'delete'] },
+    ...(kind.hostRights ?? []).map((right) => ({ ...right, namespace: within(right.resource) })),
+    // To tell whether a replacement fits a full quota once the old object is gone.
+    ...(namespace === undefined
+      ? []
+      : [{ namespace, resource: { group: '', plural: 'resourcequotas' }, verbs: ['list'] }]),
+  ];
+}
+
+function leaseRights(tenant: TenantConfig): Right[] {
+  const { namespace, name } = recordName(tenant);
+  return [
+    { namespace, resource: LEASES, verbs: ['create'] },
+    { namespace, resource: LEASES, name, verbs: [...READ, 'patch', 'delete'] },
+  ];
+}
+
+/** One rule for each resource and name, with all the verbs that it needs. */
+function rulesOf(rights: readonly Right[]): JsonObject[] {
+  const verbs = new Map<string, { right: Right; all: Set<string> }>();
+  for (const right of rights) {
+    const key = JSON.stringify([right.resource.group, right.resource.plural, right.subresource, right.name]);
+    verbs.set(key, { right, all: new Set([...(verbs.get(key)?.all ?? []), ...right.verbs]) });
+  }
+  return [...verbs]
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(
+      ([
+        ,
+        {
+          right: { resource, subresource, name },
+          all,
+        },
+      ]) => ({
+        apiGroups: [resource.group],
+        resources: [subresource ? `${resource.plural}/${subresource}` : resource.plural],
+        resourceNames: name === undefined ? undefined : [name],
+        verbs: [...all].sort(),
+      }),
+    );
+}
+
+/** The roles and bindings that give one tenant's syncer the least that it needs on the host. */
+export function hostRbac(
+  tenant: TenantConfig,
+  routes: readonly Route[],
+  records: readonly string[],
+  hasLease: boolean,
+  grantee: Grantee,
+): KubeObject[] {
+  const { hostNamespace } = tenant;
+  const rights: Right[] = [
+    // A create cannot be limited by name.
+    { namespace: hostNamespace, resource: SECRETS, verbs: ['create'] },
+    ...records.map((name) => ({
+      namespace: hostNamespace,
+      resource: SECRETS,
+      name,
+      verbs: [...READ, 'update', 'delete'],
+    })),
+    ...(hasLease ? leaseRights(tenant) : []),
+    ...routes.flatMap((route) => rightsOf(route, tenant)),
+    ...(tenant.apiService
+      ? [{ namespace: hostNamespace, resource: SERVICES, name: tenant.apiService, verbs: ['get'] }]
+      : []),
+    ...(tenant.gateway ? kubeletRights(routes).map((right) => ({ ...right, namespace: hostNamespace })) : []),
+  ];
+  const subject =
+    grantee.kind === 'User'
+      ? { ...grantee, apiGroup: 'rbac.authorization.k8s.io' }
+      : { ...grantee, namespace: grantee.namespace ?? hostNamespace };
+  return [...new Set(rights.map(({ namespace }) => namespace))].flatMap((namespace) => {
+    const kind = namespace === undefined ? 'ClusterRole' : 'Role';
+    const metadata = { name: `vcsync-${tenant.name}`, namespace };
+    return [
+      {
+        apiVersion: API_VERSION,
+        kind,
+        metadata,
+        rules: rulesOf(rights.filter((right) => right.namespace === namespace)),
+      },
+      {
+        apiVersion: API_VERSION,
+        kind: `${kind}Binding`,
+        metadata,
+        roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind, name: metadata.name },
+        subjects: [subject],
+      },
+    ];
+  });
+}

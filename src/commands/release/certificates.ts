@@ -1,0 +1,102 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Logger } from 'pino';
+import { backoffMs } from '../../queue/backoff.js';
+import { SECRETS } from '../../converge/record/store.js';
+import { listAt } from '../../json/value.js';
+import { pause } from '../../kube/abort.js';
+import { explain } from '../../kube/errors.js';
+import type { KubeObject } from '../../kube/object.js';
+import { SERVICES } from '../../mirror/resources.js';
+import { authorityFiles, derivedFiles, oldClientPin, SERVICE_CIDR, type Identity } from './credentials.js';
+import { filesOf, RELEASE_LABEL, type Files, type Release, type SecretPart } from './release.js';
+import { findServiceRange } from './service-range.js';
+
+export interface CertificateSettings {
+  readonly lifetimeMs: number;
+  readonly clusterDomain: string;
+  /** Further DNS names and IP addresses of the API server. */
+  readonly names: readonly string[];
+  readonly url?: string | undefined;
+  /** Omitted: the one in use, or at first the host's. */
+  readonly serviceCidr?: string | undefined;
+}
+
+export const DERIVED_PARTS = ['control-plane', 'syncer', 'kubeconfig'] as const;
+const CHECK_EVERY_MS = 60_000;
+const RETRY = { baseMs: 500, capMs: 30_000 };
+
+async function identityOf(release: Release, settings: CertificateSettings, roots: Files): Promise<Identity> {
+  const service = await release.host.get(SERVICES, release.nameOf('api'));
+  const addresses = listAt(service, 'spec', 'clusterIPs').filter((address) => typeof address === 'string');
+  if (addresses[0] === undefined) throw new Error(`the host has no Service ${release.nameOf('api').name} yet`);
+  const inTenant = ['', '.default', '.default.svc', `.default.svc.${settings.clusterDomain}`];
+  const hosts = [
+    ...['localhost', '127.0.0.1', release.dnsNameOf('api'), ...addresses, ...settings.names],
+    ...inTenant.map((suffix) => `kubernetes${suffix}`),
+    ...(settings.url ? [new URL(settings.url).hostname.replace(/^\[|\]$/g, '')] : []),
+  ];
+  return {
+    name: release.name,
+    apiHosts: [...new Set(hosts)].sort(),
+    url: settings.url ?? `https://${release.dnsNameOf('api')}`,
+    gatewayHost: release.dnsNameOf('gateway'),
+    serviceCidr: settings.serviceCidr ?? roots[SERVICE_CIDR] ?? (await findServiceRange(release, addresses[0])),
+  };
+}
+
+/** Whether it wrote. It fails where another wrote first, so no two authorities can ever be in use. */
+async function store(release: Release, part: SecretPart, live: KubeObject | undefined, files: Files): Promise<boolean> {
+  if (live && isDeepStrictEqual(filesOf(live), files)) return false;
+  const data = Object.fromEntries(
+    Object.entries(files).map(([key, text]) => [key, Buffer.from(text).toString('base64')]),
+  );
+  const metadata = { ...release.nameOf(part), labels: { [RELEASE_LABEL]: release.name } };
+  if (live) await release.host.update(SECRETS, { ...live, data });
+  else await release.host.create(SECRETS, { apiVersion: 'v1', kind: 'Secret', metadata, data });
+  return true;
+}
+
+/** Makes what is missing and renews what is due. Returns the names of the Secrets that it wrote. */
+export async function renewCertificates(
+  release: Release,
+  settings: CertificateSettings,
+  nowMs: number,
+): Promise<string[]> {
+  const written: SecretPart[] = [];
+  const stored = await release.secret('authority');
+  const identity = await identityOf(release, settings, filesOf(stored));
+  const roots = await authorityFiles(identity, filesOf(stored), nowMs);
+  if (await store(release, 'authority', stored, roots)) written.push('authority');
+  const secrets = new Map<SecretPart, KubeObject | undefined>();
+  for (const part of DERIVED_PARTS) secrets.set(part, await release.secret(part));
+  const present = { controlPlane: filesOf(secrets.get('control-plane')), syncer: filesOf(secrets.get('syncer')) };
+  const hosts = { api: release.dnsNameOf('api'), gateway: identity.gatewayHost };
+  const current = { ...identity, oldClientPin: oldClientPin(hosts, present) };
+  for (const part of DERIVED_PARTS) {
+    const live = secrets.get(part);
+    const term = { nowMs, lifetimeMs: settings.lifetimeMs };
+    const files = await derivedFiles(part, { identity: current, roots, present: filesOf(live) }, term);
+    if (await store(release, part, live, files)) written.push(part);
+  }
+  return written.map((part) => release.nameOf(part).name);
+}
+
+/** Does so until the signal, and retries every fault. */
+export async function keepCertificates(
+  release: Release,
+  settings: CertificateSettings,
+  { log, signal }: { log: Logger; signal: AbortSignal },
+): Promise<void> {
+  const isOver = (): boolean => signal.aborted;
+  for (let failures = 0; !isOver();) {
+    try {
+      const secrets = await renewCertificates(release, settings, Date.now());
+      if (secrets.length > 0) log.info({ secrets }, 'certificates written');
+      failures = 0;
+    } catch (error) {
+      if (!isOver()) log.error(explain(error));
+      failures++;
+    }
+    await pause(failures > 0 ? backoffMs(failures, RETRY) : CHECK_EVERY_MS, signal).catch(() => undefined);
+  }
+}

@@ -1,0 +1,114 @@
+import { once } from 'node:events';
+import { createServer, type AddressInfo, type Socket } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { WebSocket } from 'ws';
+import { at, listAt, textAt } from '../../json/value.js';
+import { onAbort } from '../../kube/abort.js';
+import { CredentialCache } from '../../kube/auth/credential-cache.js';
+import { loadCredential } from '../../kube/auth/credential.js';
+import { ApiError, ConnectionError, errnoOf } from '../../kube/errors.js';
+import { locate, type Whereabouts } from '../../kube/auth/locate.js';
+import type { KubeObject } from '../../kube/object.js';
+import { chooseProxy } from '../../kube/client/proxy-choice.js';
+import { SocketPool } from '../../kube/client/socket-pool.js';
+import { jsonIn } from '../../kube/client/transport.js';
+import { objectPath } from '../../kube/client/urls.js';
+import { PODS } from '../../mirror/resources.js';
+import { API_SERVER_PORT, COMPONENT_LABEL, RELEASE_LABEL, type Release } from './release.js';
+
+// In this protocol each message starts with its channel. The first of each channel holds only the port.
+const PROTOCOL = 'v4.channel.k8s.io';
+const DATA_CHANNEL = 0;
+const HANDSHAKE_TIMEOUT_MS = 30_000;
+
+const isReady = (pod: KubeObject): boolean =>
+  listAt(pod, 'status', 'conditions').some((one) => at(one, 'type') === 'Ready' && at(one, 'status') === 'True');
+
+/** The Pod is looked up for each connection, so the forwarding outlives it. */
+async function controlPlanePod({ host, namespace, name }: Release): Promise<string> {
+  const labelSelector = `${RELEASE_LABEL}=${name},${COMPONENT_LABEL}=control-plane`;
+  const pods = await host.list(PODS, { namespace, labelSelector });
+  const pod = pods.find(isReady) ?? pods.find((one) => textAt(one, 'status', 'phase') === 'Running');
+  if (pod) return pod.metadata.name;
+  throw new Error(`the control plane of ${name} is not running; see: kubectl -n ${namespace} get pods`);
+}
+
+/** Makes tunnels to the API server. Each is open and paused when it is handed over. */
+async function tunneller(release: Release, where: Whereabouts): Promise<() => Promise<WebSocket>> {
+  const { host, namespace } = release;
+  const profile = await locate(where);
+  const credentials = new CredentialCache(async () => loadCredential(profile, where.env, host.closed));
+  const pool = new SocketPool(profile.server, chooseProxy(profile, where.env), Infinity);
+  return async () => {
+    const path = objectPath(PODS, namespace, await controlPlanePod(release), 'portforward');
+    const { headers, tls } = credentials.fresh ?? (await credentials.renew());
+    const options = { headers, agent: pool.agentFor(tls), handshakeTimeout: HANDSHAKE_TIMEOUT_MS };
+    const tunnel = new WebSocket(`${host.server}${path}?ports=${API_SERVER_PORT}`, PROTOCOL, options);
+    const stopListening = onAbort([host.closed], () => tunnel.terminate());
+    return new Promise((resolve, reject) => {
+      tunnel.on('close', stopListening);
+      tunnel.on('error', (error) => reject(new ConnectionError(host, errnoOf(error), error.message)));
+      tunnel.on('unexpected-response', (_, response) => {
+        const attempt = { verb: 'get', resource: 'pods/portforward', namespace };
+        void text(response)
+          .then((body) => reject(new ApiError(host.label, attempt, response.statusCode ?? 0, jsonIn(body))), reject)
+          .finally(() => tunnel.terminate());
+      });
+      tunnel.on('open', () => {
+        tunnel.pause();
+        resolve(tunnel);
+      });
+    });
+  };
+}
+
+function join(client: Socket, tunnel: WebSocket, onError: (error: unknown) => void): void {
+  const announced = new Set<number | undefined>();
+  tunnel.on('message', (message: Buffer) => {
+    const [channel] = message;
+    if (!announced.has(channel)) announced.add(channel);
+    else if (channel !== DATA_CHANNEL) onError(new Error(message.subarray(1).toString()));
+    else if (!client.write(message.subarray(1))) tunnel.pause();
+  });
+  tunnel.on('close', () => client.end());
+  client.on('drain', () => tunnel.resume());
+  client.on('close', () => tunnel.terminate());
+  client.on('data', (chunk: Buffer) => {
+    client.pause();
+    tunnel.send(Buffer.concat([Buffer.of(DATA_CHANNEL), chunk]), () => client.resume());
+  });
+  if (client.destroyed) tunnel.terminate();
+  else tunnel.resume();
+}
+
+export interface ForwardOptions {
+  readonly where: Whereabouts;
+  /** 0 is any that is free. */
+  readonly port: number;
+  /** Hears why one connection failed. */
+  readonly onError: (error: unknown) => void;
+}
+
+/** Forwards a port on loopback to the release's API server, until its host is closed. Returns the port. */
+export async function forwardToApiServer(release: Release, { where, port, onError }: ForwardOptions): Promise<number> {
+  const open = await tunneller(release, where);
+  // A missing right or Pod is told now, and not as a cut connection.
+  (await open()).terminate();
+  const server = createServer({ noDelay: true }, (client) => {
+    const stopListening = onAbort([release.host.closed], () => client.destroy());
+    client.on('close', stopListening).on('error', () => client.destroy());
+    open().then(
+      (tunnel) => join(client, tunnel, onError),
+      (error: unknown) => {
+        if (!client.destroyed) onError(error);
+        client.destroy();
+      },
+    );
+  });
+  try {
+    await once(server.listen({ host: '127.0.0.1', port, signal: release.host.closed }), 'listening');
+  } catch (cause) {
+    throw new Error(`cannot listen on 127.0.0.1:${port} (${errnoOf(cause)}); choose another --port`, { cause });
+  }
+  return (server.address() as AddressInfo).port;
+}

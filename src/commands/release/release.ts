@@ -1,0 +1,89 @@
+import { badFlag } from '../../yaml/input-error.js';
+import { SECRETS } from '../../converge/record/store.js';
+import { textAt } from '../../json/value.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import { connect } from '../../kube/client/connect.js';
+import { KubeconfigError } from '../../kube/errors.js';
+import type { Whereabouts } from '../../kube/auth/locate.js';
+import type { KubeObject, ObjectName } from '../../kube/object.js';
+
+// These names and labels are the chart's too, and a stored format: an upgrade must find what an install made.
+
+export const RELEASE_LABEL = 'vcsync.io/release';
+export const COMPONENT_LABEL = 'vcsync.io/component';
+export const API_SERVER_PORT = 6443;
+
+export type SecretPart = 'authority' | 'control-plane' | 'syncer' | 'kubeconfig';
+type Part = SecretPart | 'api' | 'gateway';
+
+/** The files of a Secret, as text. */
+export type Files = Readonly<Record<string, string>>;
+
+export interface ReleaseChoice {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly namespace?: string;
+}
+
+/** One installation of the chart, on its host. */
+export class Release {
+  constructor(
+    readonly host: Cluster,
+    readonly namespace: string,
+    readonly name: string,
+  ) {}
+
+  nameOf(part: Part): ObjectName {
+    return { namespace: this.namespace, name: `${this.name}-${part}` };
+  }
+
+  /** What the host's DNS calls one of its Services. */
+  dnsNameOf(part: 'api' | 'gateway'): string {
+    return `${this.name}-${part}.${this.namespace}.svc`;
+  }
+
+  owns({ metadata }: KubeObject): boolean {
+    return textAt(metadata.labels, RELEASE_LABEL) === this.name;
+  }
+
+  /** Throws where the name is taken by a Secret that is not the release's. */
+  async secret(part: SecretPart): Promise<KubeObject | undefined> {
+    const secret = await this.host.get(SECRETS, this.nameOf(part));
+    if (!secret || this.owns(secret)) return secret;
+    throw new Error(
+      `the Secret ${secret.metadata.name} lacks the label ${RELEASE_LABEL}=${this.name}, so it is not ours`,
+    );
+  }
+}
+
+export function filesOf(secret: KubeObject | undefined): Files {
+  const data = (secret?.data ?? {}) as Record<string, string>;
+  return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]));
+}
+
+/** With no slash at its end. */
+export function parseServerUrl(flag: string, text: string): string {
+  const url = URL.parse(text);
+  if (url?.protocol !== 'https:') throw badFlag(flag, 'must be a URL such as https://team-a.example.com:6443');
+  return url.origin + url.pathname.replace(/\/+$/, '');
+}
+
+/** Finds the host as kubectl does. */
+export function hostWhereabouts({ kubeconfig, context }: ReleaseChoice, env: NodeJS.ProcessEnv): Whereabouts {
+  return { label: 'the host', kubeconfig, context, env, prefer: 'kubeconfig' };
+}
+
+export async function openRelease(
+  name: string,
+  choice: ReleaseChoice,
+  { env, signal }: { env: NodeJS.ProcessEnv; signal: AbortSignal },
+): Promise<Release> {
+  const invalid = [name, choice.namespace].find((text) => !/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text ?? name));
+  if (invalid !== undefined) throw badFlag(JSON.stringify(invalid), 'cannot be the name of a release or a namespace');
+  try {
+    const host = await connect({ ...hostWhereabouts(choice, env), signal });
+    return new Release(host, choice.namespace ?? host.defaultNamespace, name);
+  } catch (error) {
+    throw error instanceof KubeconfigError ? badFlag('--kubeconfig', error.message) : error;
+  }
+}

@@ -1,0 +1,66 @@
+import type { TenantConfig } from '../config/schema.js';
+import { yamlText } from '../yaml/text.js';
+import type { JsonObject } from '../json/value.js';
+import type { Place } from './config-flags.js';
+
+const indented = (keys: JsonObject, spaces: number): string =>
+  yamlText(keys).trimEnd().replace(/^/gm, ' '.repeat(spaces));
+
+const FOR_PODS = `
+    # The tenant's API server as its Pods reach it from the host. Without it they run, but cannot call their API.
+    # apiAddress: 10.96.4.2:443
+
+    # By default the tenant is held to the baseline Pod Security Standard, and can use only imported classes.
+    # isolation:
+    #   allow: { storageClasses: [standard] }
+    #   force: { nodeSelector: { pool: tenants } }
+`;
+
+/** A valid config. Each setting that is commented out is valid too, once its `# ` is removed. */
+export function starterConfig({ name, hostNamespace, host, virtual }: Place, preset: TenantConfig['preset']): string {
+  return `# Try this file with "vcsync check -c FILE". Its paths are relative to its own folder.
+# For help in an editor, run "vcsync schema > vcsync.schema.json", and make the first line of this file
+# "# yaml-language-server: $schema=vcsync.schema.json".
+apiVersion: vcsync.io/v1alpha1
+kind: Config
+
+# The cluster that gets the copies. With no kubeconfig: the in-cluster credentials, else KUBECONFIG.
+host:
+${indented(host, 2)}
+
+# Where "vcsync run" serves /healthz, /readyz and /metrics.
+# listen: 127.0.0.1:8080
+
+tenants:
+  # The name is in the marks of every copy, so another name is another tenant.
+  - ${yamlText({ name }).trimEnd()}
+${indented(virtual, 4)}
+
+    # Holds the tenant's copies and vcsync's records. It must exist.
+${indented({ hostNamespace }, 4)}
+
+    # With "workloads", Pods, Services, claims and what they refer to are mirrored. With "none", only what is listed.
+    preset: ${preset}
+
+    # Resources to mirror to the host, spelled as for kubectl. "false" turns one off.
+    toHost:
+      ${preset === 'none' ? '' : '# '}storageclasses: {}
+      # ingresses: {}
+      # configmaps: { all: true }
+
+    # Resources of the host that the tenant gets a copy of.
+    fromHost:
+      # ingressclasses: { selector: { matchLabels: { shared: 'true' } } }
+${preset === 'workloads' ? FOR_PODS : ''}
+    # Manifests that are kept applied in the tenant's cluster, from a folder or from git.
+    bundles:
+      # - name: base
+      #   source: { path: ./base }
+      #   prune: true
+
+# What to do when an immutable field differs. With no rule the object is left as it is, and reported as blocked.
+replaceRules:
+  # - match: { kind: StorageClass }
+  #   strategy: recreate
+`;
+}

@@ -1,0 +1,111 @@
+import * as z from 'zod';
+import type { Entry } from '../converge/entry.js';
+import { runSchema } from '../converge/record/runs.js';
+import { EXIT } from '../runtime/exit-status.js';
+import { actionOf, notesOf, reasonOf, stopOf, type Report } from '../runtime/report.js';
+
+const STATES = ['inSync', 'pending', 'blocked', 'refused'] as const;
+
+const kindSchema = z.object({
+  kind: z.string(),
+  apiVersion: z.string(),
+  direction: z.enum(['toHost', 'fromHost', 'bundle']),
+  bundle: z.string().optional(),
+  ...{ inSync: z.int(), pending: z.int(), blocked: z.int(), refused: z.int() },
+  objects: z
+    .array(
+      z.object({
+        namespace: z.string().optional(),
+        name: z.string(),
+        state: z.enum(STATES),
+        fields: z.array(z.string()),
+        reason: z.string(),
+      }),
+    )
+    .describe('Each object that is not in sync, or of which something is to be said.'),
+});
+
+const bundleSchema = z.object({
+  name: z.string(),
+  suspended: z.boolean(),
+  lastRun: runSchema.optional().describe('The newest entry of its history. Absent until it has run.'),
+});
+
+export const statusSchema = z
+  .object({
+    tenants: z.array(
+      z.object({
+        name: z.string(),
+        brake: z.string().optional().describe('Why the brake is set, if it is.'),
+        kinds: z.array(kindSchema),
+        bundles: z.array(bundleSchema),
+      }),
+    ),
+    warnings: z.array(z.string()),
+    errors: z.array(z.string()),
+  })
+  .describe('The JSON output of vcsync status.');
+
+export type Status = z.output<typeof statusSchema>;
+export type BundleStatus = z.output<typeof bundleSchema>;
+type KindStatus = z.output<typeof kindSchema>;
+
+function stateOf(entry: Entry): (typeof STATES)[number] {
+  const action = actionOf(entry);
+  if (action === undefined) return 'inSync';
+  return action === 'refused' ? action : action === 'blocked' || action === 'failed' ? 'blocked' : 'pending';
+}
+
+function kindsOf(entries: readonly Entry[]): KindStatus[] {
+  const kinds = new Map<string, KindStatus>();
+  for (const entry of entries) {
+    const {
+      kind,
+      apiVersion,
+      direction,
+      bundle,
+      source: { namespace, name },
+    } = entry;
+    const key = JSON.stringify([direction, bundle, kind, apiVersion]);
+    const status = kinds.get(key) ?? {
+      kind,
+      apiVersion,
+      direction,
+      bundle,
+      inSync: 0,
+      pending: 0,
+      blocked: 0,
+      refused: 0,
+      objects: [],
+    };
+    kinds.set(key, status);
+    const state = stateOf(entry);
+    status[state]++;
+    const reason = [reasonOf(entry), ...notesOf(entry).map(({ message }) => message)].filter(Boolean).join('; ');
+    const fields =
+      stopOf(entry)?.fields ?? entry.outcome.change?.fields ?? notesOf(entry).flatMap((note) => note.fields);
+    if (reason !== '') status.objects.push({ namespace, name, state, fields: [...fields], reason });
+  }
+  return [...kinds.values()];
+}
+
+/** A plan, counted by tenant and kind. */
+export function statusOf(report: Report, tenants: readonly Omit<Status['tenants'][number], 'kinds'>[]): Status {
+  const { entries } = report;
+  return {
+    tenants: tenants.map((tenant) => ({
+      ...tenant,
+      kinds: kindsOf(entries.filter((entry) => entry.tenant === tenant.name)),
+    })),
+    warnings: [...report.warnings],
+    errors: [...report.errors],
+  };
+}
+
+export function exitStatusOf({ tenants, errors }: Status): number {
+  if (errors.length > 0) return EXIT.failed;
+  if (tenants.some(({ kinds }) => kinds.some(({ blocked, refused }) => blocked + refused > 0))) return EXIT.blocked;
+  const results = tenants.flatMap(({ bundles }) => bundles.map((one) => !one.suspended && one.lastRun?.result));
+  if (results.includes('failed')) return EXIT.failed;
+  return results.includes('blocked') ? EXIT.blocked : EXIT.done;
+}

@@ -1,0 +1,104 @@
+import * as z from 'zod';
+import { InputError } from '../../yaml/input-error.js';
+import { onlyDocument } from '../../config/load.js';
+import type { YamlDocument } from '../../yaml/documents.js';
+import { entries, isObject, own, type JsonObject } from '../../json/value.js';
+import type { Place } from '../config-flags.js';
+import { bundleOf, chartBundles, manifestBundles } from './deploy.js';
+import { hostPolicies, podSecurityOf } from './policies.js';
+import { syncOf } from './sync.js';
+import { Key, type Omission } from './values.js';
+
+export const conversionSchema = z
+  .object({
+    config: z.record(z.string(), z.unknown()).describe('A config, as config.json describes it.'),
+    omitted: z
+      .array(z.object({ key: z.string(), line: z.int().optional(), reason: z.string() }))
+      .describe('The keys that could not be carried over, in the order of the file.'),
+    notes: z.array(z.string()).describe('Where the config is stricter than vcluster, or needs more from you.'),
+  })
+  .describe('The JSON output of vcsync from-vcluster.');
+
+export interface Conversion {
+  readonly config: JsonObject;
+  readonly omitted: readonly Omission[];
+  readonly notes: readonly string[];
+}
+
+const SECTIONS = ['sync', 'policies', 'experimental'];
+const OUTSIDE = 'only sync, policies and experimental.deploy are converted';
+const HOST_SUFFIX = '-host';
+const MAX_NAME_LENGTH = 63;
+
+const unlessEmpty = (map: JsonObject): JsonObject | undefined => (entries(map).length > 0 ? map : undefined);
+
+function rootOf(documents: readonly YamlDocument[], file: string): Key {
+  const document = onlyDocument(documents) ?? { value: {}, positionOf: () => ({ file }) };
+  if (!isObject(document.value) || own(document.value, 'apiVersion') !== undefined)
+    throw new InputError([
+      { position: { file }, message: "this is not a vcluster.yaml, which holds a chart's values" },
+    ]);
+  return Key.rootOf(document);
+}
+
+/** Bundles go into a tenant's cluster, so those for the host get a tenant whose cluster the host is. */
+function hostTenant(root: Key, place: Place): JsonObject | undefined {
+  const { name, hostNamespace, host } = place;
+  const inline = hostPolicies(root.at('policies'), place);
+  const bundles = [
+    ...(inline.length > 0 ? [bundleOf('policies', { inline }, hostNamespace)] : []),
+    ...manifestBundles(root.at('experimental', 'deploy', 'host'), place, hostNamespace),
+  ];
+  const stem = name.slice(0, MAX_NAME_LENGTH - HOST_SUFFIX.length - 1);
+  return bundles.length > 0 ? { name: stem + HOST_SUFFIX, ...host, hostNamespace, preset: 'none', bundles } : undefined;
+}
+
+function notesOn({ toHost, fromHost }: Record<'toHost' | 'fromHost', JsonObject>, podSecurity?: string): string[] {
+  const hasPods = toHost.pods !== false;
+  const classNote = (resource: string, key: string, what: string): string | false =>
+    !toHost[resource] &&
+    !fromHost[resource] &&
+    `${what} that names a class of the host is refused; import ${resource} under fromHost, or set isolation.allow.${key}`;
+  return [
+    hasPods && "Set apiAddress to the IP:PORT at which Pods on the host reach the tenant's API server",
+    hasPods &&
+      podSecurity === undefined &&
+      'Pods are held to the baseline Pod Security Standard; isolation.allow.privileged lifts that',
+    toHost.persistentvolumeclaims !== false && classNote('storageclasses', 'storageClasses', 'A claim'),
+    isObject(toHost.ingresses) && classNote('ingressclasses', 'ingressClasses', 'An Ingress'),
+  ].filter((note) => note !== false);
+}
+
+/** Throws an `InputError` for a value that vcluster would not take either. */
+export function convertVcluster(documents: readonly YamlDocument[], file: string, place: Place): Conversion {
+  const root = rootOf(documents, file);
+  const { force, ...sync } = syncOf(root.at('sync'), place.hostNamespace);
+  const podSecurity = podSecurityOf(root.at('policies'), place);
+  const deploy = root.at('experimental', 'deploy', 'vcluster');
+  const bundles = [...manifestBundles(deploy, place), ...chartBundles(deploy.at('helm'))];
+  const tenant = {
+    ...{ name: place.name, ...place.virtual, hostNamespace: place.hostNamespace, preset: 'workloads' },
+    clusterDomain: root.at('networking', 'advanced', 'clusterDomain').text(),
+    toHost: unlessEmpty(sync.toHost),
+    fromHost: unlessEmpty(sync.fromHost),
+    isolation: unlessEmpty({
+      allow: podSecurity === 'privileged' ? { privileged: true } : undefined,
+      force: unlessEmpty(force),
+    }),
+    bundles: bundles.length > 0 ? bundles : undefined,
+  };
+  const forHost = hostTenant(root, place);
+  for (const key of root.children()) if (!SECTIONS.includes(key.name)) key.omitRest(OUTSIDE);
+  for (const key of root.at('experimental').children()) if (key.name !== 'deploy') key.omit(OUTSIDE);
+  const hostNote = "The second tenant stands for the host itself, and keeps vcluster's objects there applied";
+  return {
+    config: {
+      apiVersion: 'vcsync.io/v1alpha1',
+      kind: 'Config',
+      host: place.host,
+      tenants: [tenant, ...(forHost ? [forHost] : [])],
+    },
+    omitted: root.omitRest('vcsync does not know this key'),
+    notes: [...notesOn(sync, podSecurity), ...(forHost ? [hostNote] : [])],
+  };
+}

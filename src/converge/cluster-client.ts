@@ -1,0 +1,80 @@
+import { LRUCache } from 'lru-cache';
+import { shapeFromCrd, shapeFromOpenApi, UNKNOWN_KIND, type Shape } from '../compare/shape.js';
+import type { JsonObject } from '../json/value.js';
+import { atMost } from '../kube/bounded.js';
+import type { Caller } from '../kube/client/caller.js';
+import type { Cluster } from '../kube/client/cluster.js';
+import { Discovery } from '../kube/discovery/discovery.js';
+import { hasCode } from '../kube/errors.js';
+import { apiVersionOf, resourceName, type Resource } from '../kube/object.js';
+import { OpenApi, type SharedDocuments } from '../kube/discovery/openapi.js';
+
+export const CRDS: Resource = {
+  group: 'apiextensions.k8s.io',
+  version: 'v1',
+  kind: 'CustomResourceDefinition',
+  plural: 'customresourcedefinitions',
+  namespaced: false,
+};
+
+const SHAPE_LIFE_MS = 10 * 60_000;
+
+/** A cluster, with what it says of its own kinds. */
+export class Site {
+  readonly discovery: Discovery;
+  private readonly openApi: OpenApi;
+  private readonly shapes: LRUCache<string, Promise<Shape>>;
+
+  constructor(
+    readonly cluster: Cluster,
+    documents?: SharedDocuments,
+    /** The site whose knowledge this one shares. */
+    private readonly origin?: Site,
+  ) {
+    this.discovery = origin?.discovery ?? new Discovery(cluster);
+    this.openApi = origin?.openApi ?? new OpenApi(cluster, documents);
+    this.shapes = origin?.shapes ?? new LRUCache({ ...atMost(500), ttl: SHAPE_LIFE_MS });
+  }
+
+  usedBy(caller: Caller): Site {
+    return new Site(this.cluster.usedBy(caller), undefined, this.origin ?? this);
+  }
+
+  async shapeOf(resource: Resource): Promise<Shape> {
+    const key = `${apiVersionOf(resource)}/${resource.kind}`;
+    const shape = this.shapes.get(key) ?? (this.origin ?? this).fetchShape(resource);
+    if (!this.shapes.has(key)) this.shapes.set(key, shape);
+    return shape.catch((error: unknown) => {
+      this.shapes.delete(key);
+      throw error;
+    });
+  }
+
+  /** Call after a CRD has changed, with its group. */
+  forgetShapes(group = ''): void {
+    for (const key of [...this.shapes.keys()]) if (key.startsWith(`${group}/`)) this.shapes.delete(key);
+  }
+
+  /** A CRD is read itself where the rights allow, since the published schema lags behind it. */
+  private async fetchShape(resource: Resource): Promise<Shape> {
+    const definitions = await this.openApi.document(resource);
+    const published = definitions && shapeFromOpenApi(definitions, resource);
+    if (published?.typed) return published;
+    const crd = resource.group.includes('.') ? await this.readCrd(resource) : undefined;
+    const shape = (crd && shapeFromCrd(crd, resource.version)) ?? published;
+    // Comparing a built-in kind without its schema would take spellings for differences.
+    if (!shape && /^[^.]*$|\.k8s\.io$/.test(resource.group)) {
+      throw new Error(`${this.cluster.label} publishes no schema for ${resourceName(resource)} at /openapi/v3`);
+    }
+    return shape ?? UNKNOWN_KIND;
+  }
+
+  private async readCrd(resource: Resource): Promise<JsonObject | undefined> {
+    try {
+      return await this.cluster.get(CRDS, { name: resourceName(resource) });
+    } catch (error) {
+      if (hasCode(error, 403)) return undefined;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,132 @@
+import { diff, type ComparePolicy, type Difference } from '../../compare/diff.js';
+import { applyEdits } from '../../compare/edits.js';
+import {
+  decodeMemory,
+  digester,
+  encodeMemory,
+  remember,
+  withStoredAt,
+  type Digest,
+  type Memory,
+} from '../../compare/memory.js';
+import { normalize } from '../../compare/normalize.js';
+import { Ownership } from '../../compare/ownership.js';
+import { patchBetween, type Patch } from '../../compare/patch.js';
+import type { Shape } from '../../compare/shape.js';
+import type { Step } from '../../compare/steps.js';
+import { at, entries, textAt, withValueAt, type JsonObject } from '../../json/value.js';
+import type { KindFacts } from '../../kinds/facts.js';
+import { FIELD_MANAGER, type KubeObject, type StringMap } from '../../kube/object.js';
+import { PLAIN_NAME } from '../names.js';
+
+/** The annotation that holds an object's memory. */
+export const MEMORY = 'vcsync.io/wanted';
+
+const MEMORY_AT = ['metadata', 'annotations', MEMORY];
+const MAX_MEMORY_BYTES = 32 * 1024;
+/** The server's limit on all of an object's annotations, less some room for other writers. */
+const ANNOTATION_ROOM_BYTES = 250 * 1024;
+
+/** A wanted object, normalized once, with its memory. */
+export class Wanted {
+  readonly object: KubeObject;
+  readonly spelled: KubeObject;
+  readonly memory: Memory;
+  readonly digest: Digest;
+
+  constructor(
+    manifest: KubeObject,
+    readonly shape: Shape,
+    readonly facts: KindFacts,
+    private readonly digestKey: string,
+  ) {
+    this.spelled = withValueAt(facts.prepare?.(manifest) ?? manifest, MEMORY_AT, undefined);
+    this.object = normalize(this.spelled, shape) as KubeObject;
+    this.digest = digester(facts.secretFields ? digestKey : undefined);
+    this.memory = remember(comparable(this.object), shape, this.digest);
+  }
+
+  /** Another object of the same kind. */
+  like(manifest: KubeObject): Wanted {
+    return new Wanted(manifest, this.shape, this.facts, this.digestKey);
+  }
+
+  /** Stands for the whole wanted state, under whichever name. */
+  get fingerprint(): string {
+    const annotations = entries(at(this.memory, 'metadata', 'annotations')).filter(([key]) => key !== PLAIN_NAME);
+    return this.digest(
+      JSON.stringify([withValueAt(this.memory as JsonObject, ['metadata', 'annotations'], undefined), annotations]),
+    );
+  }
+
+  /** The text of the memory annotation, made to fit beside the object's other annotations. */
+  encode(memory = this.memory, beside: StringMap | undefined = this.object.metadata.annotations): string {
+    const takenBytes = Object.entries(beside ?? {})
+      .filter(([key]) => key !== MEMORY)
+      .reduce((sum, [key, value]) => sum + Buffer.byteLength(key + value), 0);
+    return encodeMemory(memory, Math.min(MAX_MEMORY_BYTES, ANNOTATION_ROOM_BYTES - takenBytes), this.digest);
+  }
+
+  /** The object to create, with the metadata that others added to the one that it replaces. */
+  toCreate(kept?: Pick<KubeObject['metadata'], 'labels' | 'annotations'>): KubeObject {
+    const { metadata } = this.object;
+    const labels = { ...kept?.labels, ...metadata.labels };
+    const annotations = { ...kept?.annotations, ...metadata.annotations };
+    annotations[MEMORY] = this.encode(this.memory, annotations);
+    return { ...this.object, metadata: { ...metadata, labels, annotations } };
+  }
+}
+
+/** Without what names an object, which is the same on both sides or differs by API version only. */
+function comparable({ apiVersion, kind, metadata: { name, namespace, ...metadata }, ...rest }: KubeObject): KubeObject {
+  return { ...rest, metadata } as KubeObject;
+}
+
+/** A wanted object against a live one. */
+export class Comparison {
+  readonly differences: readonly Difference[];
+  private readonly memoryIsStale: boolean;
+  private readonly stored: Memory | undefined;
+
+  /** A memory on an object that is not ours, such as a copy of one of ours, says nothing about it. */
+  constructor(
+    readonly wanted: Wanted,
+    readonly live: KubeObject,
+    policy: ComparePolicy,
+    isOurs: boolean,
+  ) {
+    const { shape, spelled, memory, digest, facts } = wanted;
+    this.stored = isOurs ? decodeMemory(textAt(live, ...MEMORY_AT)) : undefined;
+    const managedFields = live.metadata.managedFields?.map((entry) =>
+      isOurs || entry.manager !== FIELD_MANAGER ? entry : { ...entry, manager: 'another vcsync' },
+    );
+    const alias = ([field, ...rest]: readonly Step[]): Step[] | undefined => {
+      const other = typeof field === 'string' ? textAt(facts.aliases, field) : undefined;
+      return other === undefined ? undefined : [other, ...rest];
+    };
+    ({ differences: this.differences, memoryIsStale: this.memoryIsStale } = diff({
+      wanted: comparable(wanted.object),
+      live: comparable(normalize(withValueAt(live, MEMORY_AT, undefined), shape) as KubeObject),
+      ownership: new Ownership(managedFields),
+      stored: this.stored,
+      ...{ shape, spelled, memory, digest, alias, policy },
+    }));
+  }
+
+  /** The live object with these differences mended. */
+  after(changes: readonly Difference[]): KubeObject {
+    return applyEdits(this.live, changes) as KubeObject;
+  }
+
+  /**
+   * The patch that mends `changes`, or undefined where there is nothing to send. The memory of `withheld` differences
+   * stays as it was, so that they are still seen next time.
+   */
+  patch(changes: readonly Difference[], withheld: readonly Difference[] = []): Patch | undefined {
+    if (changes.length === 0 && !this.memoryIsStale) return undefined;
+    const next = this.after(changes);
+    const text = this.wanted.encode(withStoredAt(this.wanted.memory, this.stored, withheld), next.metadata.annotations);
+    if (changes.length === 0 && text === textAt(this.live, ...MEMORY_AT)) return undefined;
+    return patchBetween(this.live, withValueAt(next, MEMORY_AT, text));
+  }
+}

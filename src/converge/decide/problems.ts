@@ -1,0 +1,127 @@
+import type { Difference } from '../../compare/diff.js';
+import { valueAt } from '../../compare/steps.js';
+import { formatPath, parsePath, valuesAt } from '../../json/path.js';
+import { stableJson } from '../../json/text.js';
+import { equal } from '../../json/value.js';
+import { MAX_NESTING } from '../../kube/nesting.js';
+import type { KubeObject } from '../../kube/object.js';
+import { Comparison, type Wanted } from './comparison.js';
+import type { Situation } from './decision.js';
+import { lacksMessage } from '../record/packing.js';
+import type { Verdict } from '../record/record.js';
+import type { RecordStore } from '../record/store.js';
+
+const MAX_FIELDS = 50;
+const MAX_NAMED_FIELDS = 8;
+/** So that long keys cannot push the rule to paste out of a message. */
+const MAX_NAMING_LENGTH = 300;
+const MAX_MESSAGE_LENGTH = 1000;
+
+/** The states that mean an object is not as its owner asked, with nothing that vcsync may do about it. */
+export const STOPPING: ReadonlySet<Verdict['state']> = new Set(['blocked', 'conflict', 'refused', 'stuck', 'held']);
+
+export function verdict(state: Verdict['state'], basis: string, fields: readonly string[], message: string): Verdict {
+  const short = message.length > MAX_MESSAGE_LENGTH ? `${message.slice(0, MAX_MESSAGE_LENGTH - 1)}…` : message;
+  return { state, basis, fields: fields.slice(0, MAX_FIELDS), message: short };
+}
+
+/** The wording may vary, as a quota's figures do, without making a verdict new. */
+export function sameVerdict(a: Verdict, b: Verdict): boolean {
+  return a.state === b.state && a.basis === b.basis;
+}
+
+export function fieldsOf(differences: readonly Difference[]): string[] {
+  return [...new Set(differences.flatMap(({ fields }) => fields.map(({ path }) => formatPath(path))))].sort();
+}
+
+export function naming(fields: readonly string[]): string {
+  const named = fields.slice(0, MAX_NAMED_FIELDS);
+  while (named.length > 1 && named.join(', ').length > MAX_NAMING_LENGTH) named.pop();
+  const more = fields.length - named.length;
+  return named.join(', ') + (more > 0 ? ` and ${more} more` : '');
+}
+
+/** `data.a, data.b changed by kubectl-edit`. The server keeps no name for whoever removed a field. */
+export function describeDrift(drift: readonly Difference[]): string {
+  const writers = [...new Set(drift.map(({ writer }) => writer ?? 'an unnamed writer'))].sort();
+  return `${naming(fieldsOf(drift))} changed by ${writers.join(' and ')}`;
+}
+
+export function driftVerdict(live: KubeObject, wanted: Wanted, drift: readonly Difference[]): Verdict {
+  const fields = fieldsOf(drift);
+  return verdict(
+    'drifted',
+    wanted.digest(stableJson([live.metadata.uid ?? '', fields])),
+    fields,
+    `${describeDrift(drift)}; left as it is`,
+  );
+}
+
+export function tooDeepVerdict({ metadata }: KubeObject, field: string, subject: string): Verdict {
+  const message = `${field}: ${subject} is nested more than ${MAX_NESTING} levels deep, which is the limit; make it flatter`;
+  return verdict('refused', `nesting ${metadata.uid ?? ''}`, [field], message);
+}
+
+/** It stands while both sides keep their values of those fields. */
+export function notConverging(live: KubeObject, wanted: Wanted, fields: readonly string[]): Verdict {
+  const values = fields
+    .slice(0, MAX_FIELDS)
+    .flatMap((field) => [live, wanted.object].map((side) => valuesAt(side, parsePath(field))));
+  const message = `not converging: the server accepted ${naming(fields)} but stored something else; it is not sent again`;
+  return verdict('notConverging', wanted.digest(stableJson([live.metadata.uid ?? '', values])), fields, message);
+}
+
+/** The fields that were dropped, and that the server has kept. The memory has let go of them, so only this tells. */
+function undropped(wanted: Wanted, sent: readonly Difference[], written: KubeObject): Verdict[] {
+  const dropped = fieldsOf(sent.filter(({ edit }) => edit.op === 'remove'));
+  const fields = (wanted.facts.undroppable?.(written) ?? []).map(formatPath).filter((field) => dropped.includes(field));
+  if (fields.length === 0) return [];
+  const message = `not converging: the server keeps ${naming(fields)}, which is no longer wanted; to be rid of it, delete the object and have it made again`;
+  return [{ ...notConverging(written, wanted, fields), message }];
+}
+
+/** Fields that the server took and did not store, which would otherwise be sent again for ever. A create sends all. */
+export function unmet(
+  { wanted, live, policy }: Situation,
+  sent: readonly Difference[] | undefined,
+  written: KubeObject,
+): Verdict[] {
+  if (!wanted) return [];
+  const sentFields = new Set(fieldsOf(sent ?? []));
+  const remaining = fieldsOf(
+    new Comparison(wanted, written, policy.compare, true).differences.filter(({ cause }) => cause === 'drift'),
+  ).filter((field) => !sent || sentFields.has(field));
+  const unmoved = (sent ?? []).filter(
+    ({ cause, steps }) => cause === 'drift' && equal(valueAt(written, steps), valueAt(live, steps)),
+  );
+  const fields = [...new Set([...remaining, ...fieldsOf(unmoved)])].sort();
+  return [
+    ...(fields.length > 0 ? [notConverging(written, wanted, fields)] : []),
+    ...undropped(wanted, sent ?? [], written),
+  ];
+}
+
+/** The recorded verdicts that need not be tried again. A plan tries again to learn a message that the record lacks. */
+export function reusableVerdicts(record: RecordStore, key: string, mode: 'plan' | 'execute'): readonly Verdict[] {
+  const recorded = record.state.verdicts[key] ?? [];
+  return mode === 'plan' ? recorded.filter((one) => !lacksMessage(one) || one.state === 'notConverging') : recorded;
+}
+
+/**
+ * Makes these the recorded verdicts of a target, and returns the new ones, each of which is announced first. What a
+ * full record cannot take is not announced, because every restart would announce it again.
+ */
+export async function storeVerdicts(
+  record: RecordStore,
+  key: string,
+  verdicts: readonly Verdict[],
+  announce?: (verdict: Verdict) => Promise<void>,
+): Promise<Verdict[]> {
+  const recorded = record.state.verdicts[key] ?? [];
+  const fresh = verdicts.filter((one) => !recorded.some((earlier) => sameVerdict(earlier, one)));
+  if (fresh.length === 0 && verdicts.length === recorded.length) return [];
+  if (recorded.length === 0 && record.isFull) return [];
+  for (const one of fresh) await announce?.(one);
+  await record.setVerdicts(key, verdicts);
+  return fresh;
+}

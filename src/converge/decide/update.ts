@@ -1,0 +1,69 @@
+import type { Difference } from '../../compare/diff.js';
+import { stableJson } from '../../json/text.js';
+import type { Refusal } from '../../kinds/inquiry.js';
+import type { Comparison } from './comparison.js';
+import type { Decision, Situation } from './decision.js';
+import type { Verdict } from '../record/record.js';
+import { rulesText } from '../replace/rules.js';
+import { fieldsOf, naming, verdict } from './problems.js';
+
+/** An update that is due, and the ways to end its decision. */
+export class Update {
+  constructor(
+    readonly situation: Situation,
+    readonly comparison: Comparison,
+    readonly changes: readonly Difference[],
+  ) {}
+
+  /**
+   * The wanted state, the live UID, the rules, and those conditions of the live object that immutability rests on.
+   * `finding` is what reading other objects has shown, where the verdict rests on that too.
+   */
+  basis(concerned = this.changes, finding = ''): string {
+    const { wanted, live } = this.comparison;
+    const { facts, policy } = this.situation;
+    const next = this.comparison.after(this.changes);
+    return wanted.digest(
+      stableJson([
+        wanted.fingerprint,
+        live.metadata.uid ?? '',
+        rulesText(policy.rules, facts, policy.subject),
+        (facts.immutable ?? []).map((row) => row.when(live, next)),
+        fieldsOf(concerned),
+        finding,
+      ]),
+    );
+  }
+
+  patch(changes = this.changes, withheld: readonly Difference[] = [], verdicts: readonly Verdict[] = []): Decision {
+    const { live } = this.comparison;
+    const patch = this.comparison.patch(changes, withheld);
+    if (!patch) return { action: 'none', verdicts };
+    const action = this.situation.claim(live).is === 'unmarked' ? 'adopt' : 'patch';
+    return { action, live, patch, differences: changes, verdicts };
+  }
+
+  stop(why: Verdict): Decision {
+    return { action: 'blocked', differences: this.changes, verdicts: [why] };
+  }
+
+  block(fields: readonly string[], why: string, finding?: string): Decision {
+    const message = `${naming(fields)} cannot change in place, and ${why}`;
+    return this.stop(verdict('blocked', this.basis(this.changes, finding), fields, message));
+  }
+
+  refused({ message, causes }: Refusal): Decision {
+    const named = causes.flatMap(({ field }) => field ?? []);
+    return this.stop(verdict('refused', this.basis(), named.length > 0 ? named : fieldsOf(this.changes), message));
+  }
+
+  without(withheld: readonly Difference[]): Difference[] {
+    return this.changes.filter((change) => !withheld.includes(change));
+  }
+
+  ignore(withheld: readonly Difference[], rest: readonly Difference[] = this.without(withheld)): Decision {
+    const fields = fieldsOf(withheld);
+    const message = `${naming(fields)} cannot change; a rule keeps the live value`;
+    return this.patch(rest, withheld, [verdict('ignored', this.basis(withheld), fields, message)]);
+  }
+}

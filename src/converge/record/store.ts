@@ -1,0 +1,228 @@
+import { backoffMs } from '../../queue/backoff.js';
+import { equal, numberAt, textAt, type Json } from '../../json/value.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import { ApiError, hasCode } from '../../kube/errors.js';
+import { keyOf, type KubeObject, type Resource } from '../../kube/object.js';
+import { isFull, packToFit, unpack } from './packing.js';
+import {
+  dropOldest,
+  emptyRecord,
+  RECORD_VERSION,
+  recordSchema,
+  setEntry,
+  type RecordState,
+  type Verdict,
+} from './record.js';
+
+export const SECRETS: Resource = { group: '', version: 'v1', kind: 'Secret', plural: 'secrets', namespaced: true };
+export const RECORD_TYPE = 'vcsync.io/record';
+
+const DATA_KEY = 'record.json.gz';
+const MAX_ATTEMPTS = 5;
+
+/** After this many writes within the window, changes of verdicts are gathered into batches. */
+const BURST = { writes: 16, windowMs: 30_000 };
+/** A batch is written when no verdict has come for `quietMs`, or when it is as old or as large as it may be. */
+const BATCH = { quietMs: 250, maxAgeMs: 5_000, maxVerdicts: 1_000 };
+const BATCH_RETRY = { baseMs: 500, capMs: 30_000 };
+
+interface Edit {
+  readonly apply: (draft: RecordState) => void;
+  readonly resolve: () => void;
+  readonly reject: (error: unknown) => void;
+}
+
+/**
+ * One record, in a Secret, since it holds the digest key. It is written only when it changes, and edits that come
+ * during a write share the next one.
+ */
+export class RecordStore {
+  private current = emptyRecord();
+  private secret: KubeObject | undefined;
+  private fractionOfLimit = 0;
+  private waiting: Edit[] = [];
+  private flushing = false;
+  private isStale = false;
+  /** A write has had no clear answer, so what is stored may be ahead of `state`. */
+  private isInDoubt = false;
+  private writtenAtMs: number[] = [];
+  /** Verdicts that `state` has and the Secret does not, by key. An empty list removes an entry. */
+  private readonly batch = new Map<string, Verdict[]>();
+  private batchTimer: { readonly timer: NodeJS.Timeout; readonly sinceMs: number } | undefined;
+
+  constructor(
+    private readonly cluster: Cluster,
+    readonly name: { readonly namespace: string; readonly name: string },
+    /** Hears of a batch that could not be written. The write is tried again. */
+    private readonly onBatchError?: (error: unknown) => void,
+  ) {}
+
+  /** What is stored, with the batch of verdicts that is about to be, or an empty record where nothing is. */
+  get state(): RecordState {
+    return this.current;
+  }
+
+  get exists(): boolean {
+    return this.secret !== undefined;
+  }
+
+  /** Whether there is no room for verdicts on further objects. */
+  get isFull(): boolean {
+    return isFull({ fractionOfLimit: this.fractionOfLimit });
+  }
+
+  /**
+   * Whether a watch reports a version other than the one in memory. Undefined stands for a deletion. The versions are
+   * not ordered, because they go down when the host's etcd is restored.
+   */
+  isOtherVersion(resourceVersion: string | undefined): boolean {
+    return resourceVersion === undefined || resourceVersion !== this.secret?.metadata.resourceVersion;
+  }
+
+  /** Takes in what another process has stored, in turn with our own writes. A deleted record is stored again. */
+  async refresh(): Promise<void> {
+    this.isStale = true;
+    await this.update(() => undefined);
+  }
+
+  /** Call before acting on `state`. It reads the record again if one of our writes may have landed unheard. */
+  async settle(): Promise<void> {
+    if (this.isInDoubt) await this.refresh();
+  }
+
+  /** Where the Secret is gone, the state in hand stays, and the next update stores it again. */
+  async load(): Promise<void> {
+    // Cleared first, so that a `refresh` during the read is not taken for answered by it.
+    this.isStale = false;
+    try {
+      const secret = await this.cluster.get(SECRETS, this.name);
+      if (secret) this.adopt(this.decode(secret));
+      this.secret = secret;
+      this.isInDoubt = false;
+    } catch (error) {
+      this.isStale = true;
+      throw error;
+    }
+  }
+
+  /** Resolves once the edit is stored. It may be applied more than once, each time to the newest state. */
+  async update(apply: Edit['apply']): Promise<void> {
+    const stored = new Promise<void>((resolve, reject) => this.waiting.push({ apply, resolve, reject }));
+    if (!this.flushing) void this.flush();
+    return stored;
+  }
+
+  /**
+   * Replaces the verdicts on one object. In a burst it resolves before they are stored. A crash then loses them, which
+   * only causes their Events to be repeated.
+   */
+  async setVerdicts(key: string, verdicts: readonly Verdict[]): Promise<void> {
+    const nowMs = performance.now();
+    const isBurst = this.writtenAtMs.filter((atMs) => nowMs - atMs < BURST.windowMs).length >= BURST.writes;
+    if (!isBurst && this.batch.size === 0) return this.update((draft) => putVerdicts(draft, key, [...verdicts]));
+    if (this.batch.size >= BATCH.maxVerdicts) await this.writeBatch();
+    this.batch.set(key, [...verdicts]);
+    putVerdicts(this.current, key, [...verdicts]);
+    const sinceMs = this.batchTimer?.sinceMs ?? nowMs;
+    this.writeBatchAfter(Math.min(BATCH.quietMs, sinceMs + BATCH.maxAgeMs - nowMs), sinceMs, 0);
+  }
+
+  /** Stores the verdicts that are waiting in a batch. Call it when the work is done. */
+  async writeBatch(): Promise<void> {
+    if (this.batch.size > 0) await this.update(() => undefined);
+  }
+
+  private writeBatchAfter(delayMs: number, sinceMs: number, failures: number): void {
+    clearTimeout(this.batchTimer?.timer);
+    const write = (): void => {
+      this.batchTimer = undefined;
+      this.writeBatch().catch((error: unknown) => {
+        if (this.cluster.closed.aborted) return;
+        this.onBatchError?.(error);
+        this.writeBatchAfter(backoffMs(failures + 1, BATCH_RETRY), performance.now(), failures + 1);
+      });
+    };
+    this.batchTimer = { timer: setTimeout(write, delayMs).unref(), sinceMs };
+  }
+
+  private adopt({ state, fractionOfLimit }: { state: RecordState; fractionOfLimit: number }): void {
+    for (const [key, verdicts] of this.batch) putVerdicts(state, key, verdicts);
+    this.current = state;
+    this.fractionOfLimit = fractionOfLimit;
+  }
+
+  private async flush(): Promise<void> {
+    this.flushing = true;
+    while (this.waiting.length > 0) {
+      const edits = this.waiting;
+      this.waiting = [];
+      try {
+        await this.store(edits);
+        for (const edit of edits) edit.resolve();
+      } catch (error) {
+        for (const edit of edits) edit.reject(error);
+      }
+    }
+    this.flushing = false;
+  }
+
+  private async store(edits: readonly Edit[]): Promise<void> {
+    for (let attempt = 1; ; attempt++) {
+      if (this.isStale) await this.load();
+      const draft = structuredClone(this.current);
+      const batch = [...this.batch];
+      for (const edit of edits) edit.apply(draft);
+      dropOldest(draft);
+      if (this.secret && batch.length === 0 && equal(draft as Json, this.current as Json)) return;
+      const { data, fractionOfLimit } = packToFit(draft);
+      if (fractionOfLimit > 1)
+        throw new Error(
+          `${this.description} would exceed the 1 MiB limit of a Secret; split the bundle, or replace fewer objects at once`,
+        );
+      try {
+        await this.write(data);
+        for (const [key, verdicts] of batch) if (this.batch.get(key) === verdicts) this.batch.delete(key);
+        this.adopt({ state: draft, fractionOfLimit });
+        return;
+      } catch (error) {
+        this.isStale = true;
+        this.isInDoubt = !(error instanceof ApiError && error.code < 500);
+        const isRace = hasCode(error, 409) || (this.secret !== undefined && hasCode(error, 404));
+        if (!isRace || attempt === MAX_ATTEMPTS) throw error;
+      }
+    }
+  }
+
+  private async write(packed: Buffer): Promise<void> {
+    const metadata = this.secret?.metadata ?? { ...this.name, labels: { 'app.kubernetes.io/managed-by': 'vcsync' } };
+    const data = { [DATA_KEY]: packed.toString('base64') };
+    const secret = { apiVersion: 'v1', kind: 'Secret', metadata, type: RECORD_TYPE, data };
+    this.secret = await (this.secret ? this.cluster.update(SECRETS, secret) : this.cluster.create(SECRETS, secret));
+    this.writtenAtMs = [...this.writtenAtMs, performance.now()].slice(-BURST.writes);
+  }
+
+  private get description(): string {
+    return `the Secret ${keyOf(this.name)} in ${this.cluster.label}`;
+  }
+
+  private decode(secret: KubeObject): { state: RecordState; fractionOfLimit: number } {
+    const where = this.description;
+    if (secret.type !== RECORD_TYPE) throw new Error(`${where} is not a vcsync record; rename or delete it`);
+    const damaged = `${where} is a damaged vcsync record; restore it, or delete it to start a new one`;
+    let unpacked: ReturnType<typeof unpack>;
+    try {
+      unpacked = unpack(Buffer.from(textAt(secret, 'data', DATA_KEY) ?? '', 'base64'));
+    } catch (cause) {
+      throw new Error(damaged, { cause });
+    }
+    if ((numberAt(unpacked.stored, 'version') ?? 0) > RECORD_VERSION)
+      throw new Error(`${where} is from a newer vcsync; upgrade this one`);
+    const parsed = recordSchema.safeParse(unpacked.stored);
+    if (!parsed.success) throw new Error(damaged);
+    return { state: parsed.data, fractionOfLimit: unpacked.fractionOfLimit };
+  }
+}
+
+function putVerdicts(state: RecordState, key: string, verdicts: Verdict[]): void {
+  setEntry(state.verdicts, key, verdicts.length > 0 ? verdicts : undefined);
+}

@@ -1,0 +1,55 @@
+import { readinessOf } from '../../kinds/catalog.js';
+import { get, type Inquiry } from '../../kinds/inquiry.js';
+import type { KubeObject } from '../../kube/object.js';
+import type { Decision, Situation, Step, Wait } from '../decide/decision.js';
+import type { Intent, Verdict } from '../record/record.js';
+
+export function terminating({ kind, metadata }: KubeObject): Wait {
+  const finalizers = metadata.finalizers?.length ? `, held by the finalizers ${metadata.finalizers.join(', ')}` : '';
+  return {
+    reason: `the old ${kind} ${metadata.name} is still terminating${finalizers}`,
+    stage: `end of ${metadata.uid ?? ''}`,
+    since: metadata.deletionTimestamp,
+  };
+}
+
+/** The next step towards deleting a replaced object: whatever its kind needs first, and then the delete. */
+export function* retire({ facts }: Situation, old: KubeObject, propagation: 'Background' | 'Orphan'): Inquiry<Step> {
+  return (facts.release ? yield* facts.release(old) : undefined) ?? { do: 'retire', object: old, propagation };
+}
+
+/** The objects under other names that a replace has yet to be rid of, oldest first. */
+export function* survivors({ intent, live, apiVersion, facts, namespace, claim }: Situation): Inquiry<KubeObject[]> {
+  const found = [];
+  for (const { name, uid } of intent?.retiring ?? []) {
+    const old =
+      name === live?.metadata.name ? undefined : yield* get({ apiVersion, kind: facts.kind }, namespace, name);
+    // One that was being adopted has no marks. Its UID says that it is the one that the rule was followed for.
+    if (old?.metadata.uid === uid && claim(old).is !== 'foreign') found.push(old);
+  }
+  return found;
+}
+
+/** What is left of a recorded replace, now that the live object is as wanted. */
+export function* finishReplace(
+  situation: Situation,
+  live: KubeObject,
+  intent: Intent,
+  verdicts: readonly Verdict[],
+): Inquiry<Decision> {
+  const { facts } = situation;
+  const [old] = yield* survivors(situation);
+  if (old?.metadata.deletionTimestamp) return { action: 'wait', wait: terminating(old), verdicts };
+  if (old) {
+    const readiness = readinessOf(live);
+    if (readiness.is === 'ready')
+      return { action: 'finish', step: yield* retire(situation, old, 'Background'), verdicts };
+    const reason = `${old.metadata.name} stays until ${live.metadata.name} is ready: ${readiness.reason}`;
+    return { action: 'wait', wait: { reason, stage: 'readiness' }, verdicts };
+  }
+  // The wanted state went back before the old object was deleted.
+  const isAbandoned = intent.retiring.some(({ uid }) => uid === live.metadata.uid);
+  const settles = facts.settle && !isAbandoned && intent.strategy !== 'create-first';
+  const step = settles ? yield* facts.settle(live, intent) : undefined;
+  return step ? { action: 'finish', step, verdicts } : { action: 'close', isAbandoned, verdicts };
+}

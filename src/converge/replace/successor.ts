@@ -1,0 +1,69 @@
+import { ANY, childOf, type Shape } from '../../compare/shape.js';
+import { EVERY, formatPath, mapValuesAt, valuesAt, type FieldPath } from '../../json/path.js';
+import { stableJson } from '../../json/text.js';
+import { entries, listAt, type Json } from '../../json/value.js';
+import { isCoveredBy, type ImmutableRow } from '../../kinds/facts.js';
+import type { KubeObject } from '../../kube/object.js';
+import { Comparison } from '../decide/comparison.js';
+import { knownImmutable, pathsOf, touching } from '../decide/immutability.js';
+import { nameHash, suffixed } from '../names.js';
+import { declaredImmutable } from './rules.js';
+import type { Update } from '../decide/update.js';
+
+type Row = Pick<ImmutableRow, 'path' | 'except'>;
+
+/** The fields of a value that its CRD declares unchanging. */
+function ruledPaths(value: Json, shape: Shape, path: FieldPath = []): FieldPath[] {
+  if (shape.immutable) return [path];
+  if (shape.type === 'list') return listAt(value).flatMap((item) => ruledPaths(item, shape.items, [...path, EVERY]));
+  return entries(value).flatMap(([key, child]) => ruledPaths(child, childOf(shape, key) ?? ANY, [...path, key]));
+}
+
+/** A hash of the immutable fields alone: the known ones, and the `refused` ones besides. */
+function immutableHash({ situation, comparison: { wanted } }: Update, refused: readonly FieldPath[]): string {
+  const { facts, policy } = situation;
+  const whole = (path: FieldPath): Row => ({ path, except: [] });
+  const listed: Row[] = [
+    ...(facts.immutable ?? []),
+    ...[...ruledPaths(wanted.object, wanted.shape), ...declaredImmutable(policy.rules, facts)].map(whole),
+  ];
+  const rows = [...listed, ...refused.filter((path) => !listed.some((row) => isCoveredBy(row, path))).map(whole)];
+  const parts = rows.flatMap(({ path, except }) => {
+    const frozen = except.reduce<Json>(
+      (object, mutable) => mapValuesAt(object, mutable, () => undefined),
+      wanted.object,
+    );
+    const values = valuesAt(frozen, path);
+    return values.length > 0 ? [`${formatPath(path)}=${stableJson(values)}`] : [];
+  });
+  return nameHash([...new Set(parts)].sort().join('\n'));
+}
+
+/**
+ * `NAME-HASH`. A lost object is made again under its name, whatever its fields are by then, so one that is to be
+ * replaced may hold this name already. Then the hash is hashed again.
+ */
+export function hashedName(update: Update, refused: readonly FieldPath[], survivors: readonly KubeObject[]): string {
+  const { situation, comparison } = update;
+  const holders = [comparison.live, ...survivors].filter(({ metadata }) => !metadata.deletionTimestamp);
+  for (let hash = immutableHash(update, refused); ; hash = nameHash(hash)) {
+    const name = suffixed(situation.plainName, hash, situation.facts.maxNameLength);
+    if (holders.every(({ metadata }) => metadata.name !== name)) return name;
+  }
+}
+
+/** The name of an object that is still waiting to be retired, and whose immutable fields are the wanted ones. */
+export function fittingPredecessor(
+  update: Update,
+  refused: readonly FieldPath[],
+  survivors: readonly KubeObject[],
+): string | undefined {
+  const { situation, comparison } = update;
+  return survivors.find((old) => {
+    if (old.metadata.deletionTimestamp) return false;
+    const isOurs = situation.claim(old).is !== 'unmarked';
+    const against = new Comparison(comparison.wanted, old, situation.policy.compare, isOurs);
+    const { differences } = against;
+    return touching(differences, [...refused, ...pathsOf(knownImmutable(against, differences))]).length === 0;
+  })?.metadata.name;
+}

@@ -1,0 +1,81 @@
+import { execFile, type ExecFileException } from 'node:child_process';
+import { parseJson } from '../../json/text.js';
+import { at, textAt, type Json } from '../../json/value.js';
+import { KubeconfigError } from '../errors.js';
+import type { ExecPlugin, Profile } from './profile.js';
+
+/** Long enough for a login in a browser. */
+const TIMEOUT_MS = 120_000;
+
+export interface PluginCredential {
+  readonly token?: string;
+  readonly cert?: string;
+  readonly key?: string;
+  /** Epoch milliseconds; infinite where the plugin gave no expiry. */
+  readonly expiresAt: number;
+}
+
+export interface PluginSetting {
+  readonly profile: Profile;
+  readonly authority?: string;
+  readonly env: NodeJS.ProcessEnv;
+  readonly signal: AbortSignal;
+}
+
+/** Runs a credential plugin once: https://kubernetes.io/docs/reference/config-api/client-authentication.v1/ */
+export async function runPlugin(plugin: ExecPlugin, setting: PluginSetting): Promise<PluginCredential> {
+  const { profile, signal } = setting;
+  const subject = `${profile.origin}: the exec plugin ${plugin.command}`;
+  const env = { ...setting.env, ...plugin.env, KUBERNETES_EXEC_INFO: execInfo(plugin, setting) };
+  const output = await new Promise<string>((resolve, reject) => {
+    const options = { env, signal, timeout: TIMEOUT_MS, killSignal: 'SIGKILL' } as const;
+    execFile(plugin.command, plugin.args, options, (error, stdout, stderr) => {
+      if (!error) resolve(stdout);
+      else if (signal.aborted) reject(signal.reason as Error);
+      else reject(new KubeconfigError(`${subject} ${describeFailure(plugin, error, stderr)}`));
+    }).stdin?.end();
+  });
+  const status = statusIn(output);
+  const token = textAt(status, 'token');
+  const cert = textAt(status, 'clientCertificateData');
+  const key = textAt(status, 'clientKeyData');
+  if (!token && !(cert && key)) {
+    throw new KubeconfigError(
+      `${subject} printed no ExecCredential with a token, or a certificate and its key; run it by hand to see why`,
+    );
+  }
+  return { token, cert, key, expiresAt: Date.parse(textAt(status, 'expirationTimestamp') ?? '') || Infinity };
+}
+
+function execInfo(plugin: ExecPlugin, { profile, authority }: PluginSetting): string {
+  const cluster = {
+    server: profile.server.href.replace(/\/$/, ''),
+    'tls-server-name': profile.serverName,
+    'insecure-skip-tls-verify': profile.insecure || undefined,
+    'certificate-authority-data': authority && Buffer.from(authority).toString('base64'),
+    'proxy-url': profile.proxyUrl,
+    config: plugin.clusterConfig,
+  };
+  const spec = { interactive: false, cluster: plugin.provideClusterInfo ? cluster : undefined };
+  return JSON.stringify({ apiVersion: plugin.apiVersion, kind: 'ExecCredential', spec });
+}
+
+function statusIn(output: string): Json | undefined {
+  try {
+    return at(parseJson(output.trim()), 'status');
+  } catch {
+    // The parser's message would quote the output, which may hold a token.
+    return undefined;
+  }
+}
+
+function describeFailure({ installHint }: ExecPlugin, error: ExecFileException, stderr: string): string {
+  if (error.code === 'ENOENT') {
+    return `is not installed; ${installHint?.replace(/\s+/g, ' ').trim() ?? 'install it, or correct command'}`;
+  }
+  if (error.code === 'EACCES') return 'is not executable; correct its permissions';
+  if (error.killed) return `did not finish in ${TIMEOUT_MS / 1000} s; run it by hand to see what it waits for`;
+  // Its last words usually hold the remedy. Anything long enough to be a credential is left out.
+  const lastWords = (stderr.trim().split('\n').at(-1) ?? '').replace(/[\w+/=.~-]{20,}/g, '…').slice(0, 300);
+  return `failed with ${String(error.code ?? error.signal)}${lastWords && ` (${lastWords})`}; log in again, or run it by hand to see why`;
+}

@@ -1,0 +1,67 @@
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { isIPv6 } from 'node:net';
+import { delimiter, join } from 'node:path';
+import { KubeconfigError } from '../errors.js';
+import { readKubeconfig } from './kubeconfig.js';
+import type { Profile } from './profile.js';
+
+const SERVICE_ACCOUNT_DIRECTORY = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+export interface Whereabouts {
+  /** Names the cluster in messages: "the host". */
+  readonly label: string;
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly env: NodeJS.ProcessEnv;
+  /** Which comes first where no kubeconfig is named. The default is `inCluster`; kubectl's order is `kubeconfig`. */
+  readonly prefer?: 'inCluster' | 'kubeconfig';
+  readonly serviceAccountDirectory?: string;
+}
+
+/** Finds the way to a cluster: the named kubeconfig, a Pod's service account, `KUBECONFIG` or `~/.kube/config`. */
+export async function locate(where: Whereabouts): Promise<Profile> {
+  const { label, kubeconfig, context, env } = where;
+  if (kubeconfig !== undefined) {
+    if (existsSync(kubeconfig)) return readKubeconfig([kubeconfig], context);
+    throw new KubeconfigError(`the kubeconfig of ${label}, ${kubeconfig}, does not exist; correct the path`);
+  }
+  const candidates = defaultFiles(env);
+  const files = candidates.filter((file) => existsSync(file));
+  if (context === undefined && (where.prefer !== 'kubeconfig' || files.length === 0)) {
+    const profile = await inCluster(env, where.serviceAccountDirectory ?? SERVICE_ACCOUNT_DIRECTORY);
+    if (profile) return profile;
+  }
+  if (files.length > 0) return readKubeconfig(files, context);
+  const tried = candidates.length === 0 ? '' : ` at ${candidates.join(' or ')}`;
+  throw new KubeconfigError(
+    `found no kubeconfig for ${label}${tried}; name one, set KUBECONFIG, or run in a Pod with a service account`,
+  );
+}
+
+function defaultFiles(env: NodeJS.ProcessEnv): string[] {
+  if (env.KUBECONFIG) return [...new Set(env.KUBECONFIG.split(delimiter).filter(Boolean))];
+  const home = env.HOME ?? env.USERPROFILE;
+  return home ? [join(home, '.kube', 'config')] : [];
+}
+
+async function inCluster(env: NodeJS.ProcessEnv, directory: string): Promise<Profile | undefined> {
+  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
+  const tokenFile = join(directory, 'token');
+  if (!host || !port || !existsSync(tokenFile)) return undefined;
+  const server = URL.parse(`https://${isIPv6(host) ? `[${host}]` : host}:${port}`);
+  if (!server) {
+    throw new KubeconfigError(
+      'KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT form no address; correct or unset them',
+    );
+  }
+  const namespace = await readFile(join(directory, 'namespace'), 'utf8').catch(() => '');
+  return {
+    origin: `the service account in ${directory}`,
+    server,
+    namespace: namespace.trim() || 'default',
+    authority: { file: join(directory, 'ca.crt') },
+    insecure: false,
+    login: { tokenFile },
+  };
+}

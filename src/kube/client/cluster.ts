@@ -1,0 +1,306 @@
+import type { IncomingMessage } from 'node:http';
+import { stringifyJson } from '../../json/text.js';
+import { at, isObject, textAt, type Json } from '../../json/value.js';
+import type { Caller } from './caller.js';
+import { ApiError, ConnectionError, type Attempt } from '../errors.js';
+import { FIELD_MANAGER, resourceName, shaped, type KubeObject, type ObjectName, type Resource } from '../object.js';
+import { Paging } from './paging.js';
+import { limitNesting } from '../nesting.js';
+import { jsonIn, type Call, type Transport } from './transport.js';
+import { collectionPath, objectPath, withQuery, type Query } from './urls.js';
+import { readWatch, type WatchHandlers } from './watch.js';
+
+const PATCH_TYPES = {
+  merge: 'application/merge-patch+json',
+  json: 'application/json-patch+json',
+  strategic: 'application/strategic-merge-patch+json',
+};
+
+export interface RequestOptions {
+  method: string;
+  /** Already escaped, and without the server's own path prefix. */
+  path: string;
+  query?: Query;
+  body?: Json;
+  contentType?: string;
+  accept?: string;
+  maxBytes?: number;
+  signal?: AbortSignal;
+}
+
+export interface WriteOptions {
+  dryRun?: boolean;
+  subresource?: string;
+  fieldValidation?: 'Strict' | 'Warn' | 'Ignore';
+  /** The default is `FIELD_MANAGER`. */
+  fieldManager?: string;
+}
+
+export interface DeleteOptions {
+  uid: string;
+  resourceVersion?: string;
+  /** The default is `Background`, for every kind. */
+  propagation?: 'Background' | 'Orphan' | 'Foreground';
+  gracePeriodSeconds?: number;
+  dryRun?: boolean;
+}
+
+export interface Selection {
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+  /** Objects hold only `apiVersion`, `kind` and `metadata`. */
+  metadataOnly?: boolean;
+}
+
+export interface ListOptions extends Selection {
+  pageSize?: number;
+  /** Applied page by page, so that what it drops is never held for the whole list. */
+  transform?: (object: KubeObject) => KubeObject;
+  signal?: AbortSignal;
+}
+
+export interface WatchOptions extends Selection, WatchHandlers {
+  resourceVersion: string;
+  timeoutSeconds: number;
+  signal: AbortSignal;
+}
+
+/** One API server. Calls throw `ApiError`, `ConnectionError`, `KubeconfigError` or an abort signal's reason. */
+export class Cluster {
+  readonly label: string;
+  readonly server: string;
+  readonly defaultNamespace: string;
+  readonly #transport: Transport;
+  readonly #caller: Caller | undefined;
+
+  constructor(transport: Transport, defaultNamespace: string, caller?: Caller) {
+    this.label = transport.label;
+    this.server = transport.server;
+    this.defaultNamespace = defaultNamespace;
+    this.#transport = transport;
+    this.#caller = caller;
+  }
+
+  /** Aborts when the cluster is closed, or for one that is `usedBy` a caller, at that caller's signal. */
+  get closed(): AbortSignal {
+    return this.#caller?.signal ?? this.#transport.closed;
+  }
+
+  /** The same connections, on a caller's own terms. */
+  usedBy(caller: Caller): Cluster {
+    return new Cluster(this.#transport, this.defaultNamespace, caller);
+  }
+
+  /** Any request that is answered with JSON. An empty answer is `null`. */
+  async request(options: RequestOptions): Promise<Json> {
+    const text = await this.requestText(options);
+    return text === '' ? null : this.#parse(text);
+  }
+
+  async requestText(options: RequestOptions): Promise<string> {
+    const attempt = { verb: options.method.toLowerCase(), resource: options.path };
+    return this.#transport.send(callOf(options, attempt, this.#caller));
+  }
+
+  /** An answer that is read as it comes. After an upgrade, its socket is the caller's. See `openStream`. */
+  async open(call: Call): Promise<IncomingMessage> {
+    return this.#transport.open(call);
+  }
+
+  /** `undefined` only when the server says that this very object is not found. Any other 404 throws. */
+  async get(resource: Resource, { namespace, name }: ObjectName): Promise<KubeObject | undefined> {
+    try {
+      const path = objectPath(resource, namespace, name);
+      const object = await this.#send({ method: 'GET', path }, attemptAt('get', resource, namespace));
+      if (textAt(object, 'metadata', 'name') !== name) throw this.#badAnswer(`the answer is no ${resource.kind}`);
+      return object;
+    } catch (error) {
+      if (error instanceof ApiError && isAbsence(error, resource, name)) return undefined;
+      throw error;
+    }
+  }
+
+  async list(resource: Resource, options: ListOptions = {}): Promise<KubeObject[]> {
+    return (await this.snapshot(resource, options)).items;
+  }
+
+  /** A consistent list, with the version to watch from. */
+  async snapshot(resource: Resource, options: ListOptions): Promise<{ items: KubeObject[]; resourceVersion: string }> {
+    const { namespace, labelSelector, fieldSelector, metadataOnly, pageSize, transform, signal } = options;
+    const path = collectionPath(resource, namespace);
+    const accept = metadataOnly ? acceptAs('PartialObjectMetadataList') : undefined;
+    let items: KubeObject[] = [];
+    for (const paging = new Paging(pageSize); ;) {
+      const query = { labelSelector, fieldSelector, limit: paging.limit, continue: paging.token };
+      const request = { method: 'GET', path, query, accept, maxBytes: paging.maxBytes, signal };
+      let text: string;
+      try {
+        text = await this.#transport.send(callOf(request, attemptAt('list', resource, namespace), this.#caller));
+      } catch (error) {
+        paging.recoverFrom(error);
+        if (!paging.token) items = [];
+        continue;
+      }
+      const page = this.#objectIn(text);
+      const listed = this.#itemsOf(page, resource);
+      for (const item of listed) {
+        const object = shaped(limitNesting(item), resource, metadataOnly);
+        items.push(transform ? transform(object) : object);
+      }
+      paging.advance(textAt(page, 'metadata', 'continue'), listed.length, text.length);
+      if (!paging.token) return { items, resourceVersion: page.metadata.resourceVersion ?? '' };
+    }
+  }
+
+  /** Lists the metadata of at most one object, with the etcd revision from which the server answered. */
+  async listOne(
+    resource: Resource,
+    { namespace, name }: Partial<ObjectName>,
+  ): Promise<{ item: KubeObject | undefined; revision: string | undefined }> {
+    const fieldSelector = name && `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
+    const path = collectionPath(resource, namespace);
+    const accept = acceptAs('PartialObjectMetadataList');
+    const request = { method: 'GET', path, query: { fieldSelector, limit: '1' }, accept };
+    const page = await this.#send(request, attemptAt('list', resource, namespace));
+    return { item: this.#itemsOf(page, resource)[0], revision: page.metadata.resourceVersion };
+  }
+
+  /** One watch request. It resolves when the server ends it cleanly, and throws however else it ends. */
+  async watch(resource: Resource, options: WatchOptions): Promise<void> {
+    const { namespace, labelSelector, fieldSelector, metadataOnly, resourceVersion, timeoutSeconds, signal } = options;
+    const query = {
+      watch: 'true',
+      allowWatchBookmarks: 'true',
+      labelSelector,
+      fieldSelector,
+      resourceVersion,
+      timeoutSeconds: String(timeoutSeconds),
+    };
+    const accept = metadataOnly ? acceptAs('PartialObjectMetadata') : undefined;
+    const request = { method: 'GET', path: collectionPath(resource, namespace), query, accept, signal };
+    // A cut connection may mean another server, which the caller must hear of.
+    const call = { ...callOf(request, attemptAt('watch', resource, namespace), this.#caller), repeatable: false };
+    await readWatch(this.#transport, call, timeoutSeconds * 1000, {
+      onOpen: options.onOpen,
+      onEvent: ({ type, object }) =>
+        options.onEvent({ type, object: shaped(limitNesting(object), resource, metadataOnly) }),
+    });
+  }
+
+  /** With a subresource, posts to that of the named object, and returns whatever it answers: often a `Status`. */
+  async create(resource: Resource, object: KubeObject, options: WriteOptions = {}): Promise<KubeObject> {
+    const { namespace, name } = object.metadata;
+    const path = options.subresource
+      ? objectPath(resource, namespace, name, options.subresource)
+      : collectionPath(resource, namespace);
+    const attempt = attemptAt('create', resource, namespace, options.subresource);
+    return this.#send({ method: 'POST', path, query: writeQuery(options), body: object }, attempt);
+  }
+
+  async update(resource: Resource, object: KubeObject, options: WriteOptions = {}): Promise<KubeObject> {
+    const { namespace, name } = object.metadata;
+    const path = objectPath(resource, namespace, name, options.subresource);
+    const attempt = attemptAt('update', resource, namespace, options.subresource);
+    return this.#send({ method: 'PUT', path, query: writeQuery(options), body: object }, attempt);
+  }
+
+  /** The default type is `merge`. */
+  async patch(
+    resource: Resource,
+    { namespace, name }: ObjectName,
+    patch: Json,
+    options: WriteOptions & { type?: keyof typeof PATCH_TYPES } = {},
+  ): Promise<KubeObject> {
+    const path = objectPath(resource, namespace, name, options.subresource);
+    const contentType = PATCH_TYPES[options.type ?? 'merge'];
+    const attempt = attemptAt('patch', resource, namespace, options.subresource);
+    return this.#send({ method: 'PATCH', path, query: writeQuery(options), body: patch, contentType }, attempt);
+  }
+
+  /** Throws a 404 where the object is gone, and a 409 where it has another UID or version. */
+  async delete(resource: Resource, { namespace, name }: ObjectName, options: DeleteOptions): Promise<void> {
+    if (!options.uid) throw new RangeError(`deleting ${resource.kind} "${name}" needs its UID`);
+    const body = {
+      apiVersion: 'v1',
+      kind: 'DeleteOptions',
+      preconditions: { uid: options.uid, resourceVersion: options.resourceVersion },
+      propagationPolicy: options.propagation ?? 'Background',
+      gracePeriodSeconds: options.gracePeriodSeconds,
+      // A delete that has a body ignores `dryRun` in its query, and really deletes.
+      dryRun: options.dryRun ? ['All'] : undefined,
+    };
+    const request = { method: 'DELETE', path: objectPath(resource, namespace, name), body };
+    await this.#send(request, attemptAt('delete', resource, namespace));
+  }
+
+  /** Aborts every request, and closes every connection. */
+  close(): void {
+    this.#transport.close();
+  }
+
+  async #send(options: RequestOptions, attempt: Attempt): Promise<KubeObject> {
+    return limitNesting(this.#objectIn(await this.#transport.send(callOf(options, attempt, this.#caller))));
+  }
+
+  #objectIn(text: string): KubeObject {
+    const answer = this.#parse(text);
+    if (!isObject(at(answer, 'metadata'))) throw this.#badAnswer('the answer is no Kubernetes object');
+    return answer as KubeObject;
+  }
+
+  #parse(text: string): Json {
+    const value = jsonIn(text);
+    if (value === undefined) throw this.#badAnswer('the answer is not JSON');
+    return value;
+  }
+
+  /** An answer that is no list must not pass for an empty one. */
+  #itemsOf({ items }: KubeObject, resource: Resource): KubeObject[] {
+    if (items === null) return [];
+    if (Array.isArray(items) && items.every((item) => textAt(item, 'metadata', 'name'))) return items as KubeObject[];
+    throw this.#badAnswer(`the answer is no list of ${resourceName(resource)}`);
+  }
+
+  #badAnswer(detail: string): ConnectionError {
+    return new ConnectionError(this, 'EBADANSWER', detail);
+  }
+}
+
+function callOf(options: RequestOptions, attempt: Attempt, caller: Caller | undefined): Call {
+  const { method, path, query, body, contentType, accept, maxBytes, signal } = options;
+  return {
+    method,
+    path: withQuery(path, query),
+    attempt,
+    body: body === undefined ? undefined : Buffer.from(stringifyJson(body)),
+    contentType,
+    accept,
+    maxBytes,
+    repeatable: method === 'GET' || (method !== 'DELETE' && query?.dryRun === 'All'),
+    signal,
+    caller,
+  };
+}
+
+function attemptAt(verb: string, resource: Resource, namespace: string | undefined, subresource?: string): Attempt {
+  return {
+    verb,
+    resource: resourceName(resource) + (subresource ? `/${subresource}` : ''),
+    namespace: resource.namespaced ? namespace : undefined,
+  };
+}
+
+function writeQuery({ dryRun, fieldValidation, fieldManager = FIELD_MANAGER }: WriteOptions): Query {
+  return { fieldManager, dryRun: dryRun ? 'All' : undefined, fieldValidation };
+}
+
+function acceptAs(kind: string): string {
+  return `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`;
+}
+
+function isAbsence({ code, reason, subject }: ApiError, { plural, kind }: Resource, name: string): boolean {
+  return (
+    code === 404 && reason === 'NotFound' && subject.name === name && [plural, kind].includes(subject.kind ?? kind)
+  );
+}

@@ -1,0 +1,166 @@
+import { distance } from 'fastest-levenshtein';
+import { LRUCache } from 'lru-cache';
+import { fetchGroups, fetchResources, type GroupVersion, type ServedResource } from './api-groups.js';
+import { atMost } from '../bounded.js';
+import type { Cluster } from '../client/cluster.js';
+import { hasCode } from '../errors.js';
+import { Fetched } from './fetched.js';
+import { apiVersionOf, groupOf, resourceName, type Resource } from '../object.js';
+
+const CORE: GroupVersion = { group: '', version: 'v1' };
+
+/** Discovery worked, and the cluster does not serve this. */
+export class UnknownResourceError extends Error {
+  override readonly name = 'UnknownResourceError';
+  readonly suggestion?: string;
+
+  constructor(cluster: string, what: string, suggestion?: string) {
+    const remedy = suggestion ? `did you mean "${suggestion}"?` : 'check the spelling, or install its CRD';
+    super(`${cluster} does not serve ${what}; ${remedy}`);
+    this.suggestion = suggestion;
+  }
+}
+
+/** What a cluster serves. Hits come from memory; a miss asks the server again before it is believed. */
+export class Discovery {
+  readonly #cluster: Cluster;
+  readonly #groups: Fetched<GroupVersion[]>;
+  readonly #versions = new LRUCache<string, Fetched<ServedResource[]>>(atMost(1000));
+
+  /** What was fetched before this `performance.now()` is no longer believed. */
+  #trustedSinceMs = 0;
+
+  constructor(cluster: Cluster) {
+    this.#cluster = cluster;
+    this.#groups = new Fetched(() => fetchGroups(cluster));
+  }
+
+  /** Call when the server no longer serves something that was a hit. */
+  forget(): void {
+    this.#trustedSinceMs = performance.now();
+  }
+
+  /**
+   * Resolves any spelling that kubectl takes: plural, singular, kind or short name, in any case, with `.group` or
+   * `.version.group`. Where a group that might hold it cannot be read, that error is thrown, and not "unknown".
+   */
+  async resource(spelling: string): Promise<Resource> {
+    const askedAtMs = performance.now();
+    const [name = '', ...rest] = spelling.trim().toLowerCase().split('.');
+    const qualifier = rest.join('.');
+    const found =
+      (await this.#search(name, qualifier, this.#trustedSinceMs)) ?? (await this.#search(name, qualifier, askedAtMs));
+    if (found) return found;
+    throw new UnknownResourceError(
+      this.#cluster.label,
+      `the resource "${spelling}"`,
+      await this.#suggest(name, qualifier),
+    );
+  }
+
+  async kind(apiVersion: string, kind: string): Promise<Resource> {
+    const askedAtMs = performance.now();
+    const group = groupOf(apiVersion);
+    const wanted = { group, version: apiVersion.slice(group === '' ? 0 : group.length + 1) };
+    let kinds: string[] = [];
+    for (const sinceMs of /^([\w][\w.-]*\/)?\w[\w-]*$/.test(apiVersion) ? [this.#trustedSinceMs, askedAtMs] : []) {
+      const resources = (await this.#resourcesIfServed(wanted, sinceMs)).map(({ resource }) => resource);
+      const found = resources.find((resource) => resource.kind === kind);
+      if (found) return found;
+      kinds = resources.map((resource) => resource.kind);
+    }
+    const suggestion = nearest(kind, kinds, (candidate) => [candidate]);
+    throw new UnknownResourceError(this.#cluster.label, `the kind ${kind} in ${apiVersion}`, suggestion);
+  }
+
+  async #search(name: string, qualifier: string, sinceMs: number): Promise<Resource | undefined> {
+    if (['', 'v1', 'v1.'].includes(qualifier)) {
+      // A failure here must end the search: `pods` and `services` exist in other groups too.
+      const core = named(await this.#resources(CORE, sinceMs), name);
+      if (core || qualifier !== '') return core;
+    }
+    const versions = qualified(await this.#groups.since(sinceMs), qualifier);
+    // A name without a group need not wait for an aggregated server that is down, if a sound group has it.
+    const firstOfGroup = (listed: GroupVersion): GroupVersion =>
+      versions.find((v) => v.group === listed.group) ?? listed;
+    const atHand = versions.flatMap((listed) => (firstOfGroup(listed).resources && listed.resources) ?? []);
+    const quick = named(atHand, name);
+    if (quick) return quick;
+    const results = await Promise.allSettled(versions.map((listed) => this.#resources(listed, sinceMs)));
+    const failures = new Map<string, unknown>();
+    const readable = versions.flatMap(({ group }, index) => {
+      const result = results[index];
+      if (result?.status === 'rejected') failures.set(group, result.reason);
+      // After a group's preferred version has failed, a lesser one must not stand in for it.
+      return result?.status === 'fulfilled' && !failures.has(group) ? result.value : [];
+    });
+    const found = named(readable, name);
+    // What failed in a cached list of groups may since have been removed, so only a fresh one settles it.
+    if (!found && failures.size > 0 && sinceMs > this.#trustedSinceMs) throw [...failures.values()][0];
+    return found;
+  }
+
+  async #resources(listed: GroupVersion, sinceMs: number): Promise<readonly ServedResource[]> {
+    if (listed.resources) return listed.resources;
+    const key = apiVersionOf(listed);
+    const fetched = this.#versions.get(key) ?? new Fetched(() => fetchResources(this.#cluster, listed));
+    this.#versions.set(key, fetched);
+    return fetched.since(sinceMs);
+  }
+
+  /** A 404 may come from a proxy, so it means "not served" only if the list of groups agrees. */
+  async #resourcesIfServed(wanted: GroupVersion, sinceMs: number): Promise<readonly ServedResource[]> {
+    try {
+      return await this.#resources(wanted, sinceMs);
+    } catch (error) {
+      if (!hasCode(error, 404) || apiVersionOf(wanted) === 'v1') throw error;
+      const groups = await this.#groups.since(sinceMs);
+      const listed = groups.find((candidate) => apiVersionOf(candidate) === apiVersionOf(wanted));
+      if (listed && sinceMs > this.#trustedSinceMs) throw error;
+      return [];
+    }
+  }
+
+  async #suggest(name: string, qualifier: string): Promise<string | undefined> {
+    const groups = await this.#groups.since(0).catch(() => []);
+    const known = groups.filter((listed) => listed.resources ?? this.#versions.has(apiVersionOf(listed)));
+    const all = (
+      await Promise.all([CORE, ...known].map((listed) => this.#resources(listed, 0).catch(() => [])))
+    ).flat();
+    const inFull = ({ names, resource }: ServedResource): string[] => names.map((one) => `${one}.${resource.group}`);
+    const best = nearest(name, all, ({ names }) => names) ?? nearest(`${name}.${qualifier}`, all, inFull);
+    return best && resourceName(best.resource);
+  }
+}
+
+/** As kubectl reads what follows the first dot: `version.group`, else a group, else the start of a group's name. */
+function qualified(versions: readonly GroupVersion[], qualifier: string): readonly GroupVersion[] {
+  const readings = [
+    versions.filter(({ group, version }) => `${version}.${group}` === qualifier),
+    versions.filter(({ group }) => group === qualifier),
+    versions.filter(({ group }) => group.startsWith(qualifier)),
+  ];
+  return readings.find((reading) => reading.length > 0) ?? [];
+}
+
+function named(resources: readonly ServedResource[], name: string): Resource | undefined {
+  const found =
+    resources.find(({ names }) => names.includes(name)) ??
+    resources.find(({ shortNames }) => shortNames.includes(name));
+  return found?.resource;
+}
+
+/** The first of the closest candidates, if it is close enough to be what a typing slip meant. */
+function nearest<T>(
+  text: string,
+  candidates: readonly T[],
+  spellings: (candidate: T) => readonly string[],
+): T | undefined {
+  let best: T | undefined;
+  let bestDistance = Math.min(3, Math.floor(text.length / 3)) + 1;
+  for (const candidate of candidates) {
+    const apart = Math.min(...spellings(candidate).map((one) => distance(text.toLowerCase(), one.toLowerCase())));
+    if (apart < bestDistance) [best, bestDistance] = [candidate, apart];
+  }
+  return best;
+}

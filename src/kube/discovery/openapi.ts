@@ -1,0 +1,115 @@
+import { createHash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
+import { at, entries, isObject, listAt, objectAt, textAt, type JsonObject } from '../../json/value.js';
+import { atMost } from '../bounded.js';
+import type { Cluster } from '../client/cluster.js';
+import { ConnectionError, hasCode } from '../errors.js';
+import { Fetched } from './fetched.js';
+import { apiVersionOf, type Resource } from '../object.js';
+import { jsonIn } from '../client/transport.js';
+import { groupVersionPath } from '../client/urls.js';
+
+const INDEX_LIFETIME_MS = 600_000;
+
+/** Schemas by the hashed URL of their document, for clusters of one version to share. */
+export type SharedDocuments = LRUCache<string, JsonObject>;
+
+export function sharedDocuments(max = 200): SharedDocuments {
+  return new LRUCache({ max });
+}
+
+interface Document {
+  readonly schemas: JsonObject;
+  /** `apiVersion kind` of each kind that it describes. */
+  readonly kinds: ReadonlySet<string>;
+}
+
+/** The schemas that a cluster publishes at `/openapi/v3`. */
+export class OpenApi {
+  readonly #cluster: Cluster;
+  readonly #shared: SharedDocuments | undefined;
+  readonly #index: Fetched<JsonObject>;
+  readonly #documents = new LRUCache<string, { hash: string; document: Fetched<Document> }>(atMost(500));
+
+  constructor(cluster: Cluster, shared?: SharedDocuments) {
+    this.#cluster = cluster;
+    this.#shared = shared;
+    this.#index = new Fetched(() => this.#fetchIndex());
+  }
+
+  /**
+   * `components.schemas` of the resource's group and version, or `undefined` if none is published. It is the same
+   * object for as long as the server's hash is the same. A call that does not find the kind reads the index again.
+   */
+  async document(resource: Resource): Promise<JsonObject | undefined> {
+    const askedAtMs = performance.now();
+    const known = await this.#lookUp(resource, askedAtMs - INDEX_LIFETIME_MS).catch((error: unknown) => {
+      if (isOutdated(error)) return undefined;
+      throw error;
+    });
+    if (known?.kinds.has(`${apiVersionOf(resource)} ${resource.kind}`)) return known.schemas;
+    const current = await this.#lookUp(resource, askedAtMs)
+      .catch(async (error: unknown) => {
+        if (isOutdated(error)) return this.#lookUp(resource, performance.now());
+        throw error;
+      })
+      .catch(async (error: unknown) => {
+        // The index lags behind a changed CRD. Asked with no hash, the server gives the document that it has now.
+        if (hasCode(error, 301)) return this.#fetchDocument(`/openapi/v3${groupVersionPath(resource)}`, '');
+        throw error;
+      });
+    return current?.schemas;
+  }
+
+  async #lookUp(resource: Resource, sinceMs: number): Promise<Document | undefined> {
+    const path = groupVersionPath(resource);
+    const url = textAt(await this.#index.since(sinceMs), path.slice(1), 'serverRelativeURL');
+    if (url === undefined) return undefined;
+    const hash = /[?&]hash=(\w+)/.exec(url)?.[1] ?? '';
+    let held = this.#documents.get(path);
+    if (held?.hash !== hash) {
+      held = { hash, document: new Fetched(() => this.#fetchDocument(`/openapi/v3${path}`, hash)) };
+      this.#documents.set(path, held);
+    }
+    return held.document.since(hash === '' ? sinceMs : -Infinity);
+  }
+
+  async #fetchIndex(): Promise<JsonObject> {
+    try {
+      return objectAt(await this.#cluster.request({ method: 'GET', path: '/openapi/v3' }), 'paths');
+    } catch (error) {
+      if (hasCode(error, 404)) return {};
+      throw error;
+    }
+  }
+
+  async #fetchDocument(path: string, hash: string): Promise<Document> {
+    const url = hash === '' ? path : `${path}?hash=${hash}`;
+    const shared = this.#shared?.get(url);
+    if (shared) return indexed(shared);
+    const text = await this.#cluster.requestText({ method: 'GET', path: url });
+    const schemas = at(jsonIn(text), 'components', 'schemas');
+    if (!isObject(schemas)) throw new ConnectionError(this.#cluster, 'EBADANSWER', `${path} holds no schemas`);
+    // A tenant's server could claim any hash, so a document is shared only if the hash is really its own.
+    if (!this.#shared || createHash('sha512').update(text).digest('hex') !== hash.toLowerCase())
+      return indexed(schemas);
+    const first = this.#shared.get(url) ?? schemas;
+    this.#shared.set(url, first);
+    return indexed(first);
+  }
+}
+
+/** Whether a document has changed or gone since the index named it. The server redirects from an old hash. */
+function isOutdated(error: unknown): boolean {
+  return hasCode(error, 301, 404);
+}
+
+function indexed(schemas: JsonObject): Document {
+  const kinds = entries(schemas)
+    .flatMap(([, schema]) => listAt(schema, 'x-kubernetes-group-version-kind'))
+    .map((gvk) => {
+      const apiVersion = apiVersionOf({ group: textAt(gvk, 'group') ?? '', version: textAt(gvk, 'version') ?? '' });
+      return `${apiVersion} ${textAt(gvk, 'kind') ?? ''}`;
+    });
+  return { schemas, kinds: new Set(kinds) };
+}

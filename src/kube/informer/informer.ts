@@ -1,0 +1,270 @@
+import { onAbort, pause, unlessAborted } from '../abort.js';
+import { exchanged, NO_USAGE, type Budget } from './budget.js';
+import type { Selection } from '../client/cluster.js';
+import { confirmedRead, type ConfirmedRead } from './confirmed-read.js';
+import { ConnectionError, hasCode } from '../errors.js';
+import { ownFeed, type Feed, type Watched } from './feed.js';
+import { ObjectCache, type Difference } from './object-cache.js';
+import { keyOf, resourceName, shaped, type KubeObject, type ObjectName } from '../object.js';
+import { latestRevision, olderView, RevisionHistory, type OlderView } from './revision-history.js';
+import { selector } from '../selector.js';
+import type { SharedWatches, Subscriber } from './shared-watches.js';
+import type { WatchEvent } from '../client/watch.js';
+
+/** A watch that lasts this long was sound, and its end starts the backoff afresh. */
+const SOUND_WATCH_MS = 10_000;
+/** One broken watch is routine. This many in a row are a failure. */
+const TOLERATED_BREAKS = 3;
+
+/** While it retries after a failure it stays `failing`, and announces each new error. */
+export type InformerState =
+  | { readonly phase: 'listing' }
+  | { readonly phase: 'watching' }
+  | { readonly phase: 'failing'; readonly error: unknown };
+
+export interface Change extends Difference {
+  readonly via: 'list' | 'watch';
+}
+
+export interface InformerOptions extends Watched, Pick<Subscriber, 'family'> {
+  /** Applied on the way into the cache. It must keep the name, namespace, UID and resourceVersion. */
+  transform?: (object: KubeObject) => KubeObject;
+  /** Awaited before every list. A throw counts as a failed list. */
+  beforeList?: () => Promise<void>;
+  /**
+   * Called after the cache is updated, and must not throw. A re-created object is a removal and then an addition. A
+   * list reports only real differences, once all of it is in the cache. After `observe`, `get` may be ahead of `after`.
+   */
+  onChange: (change: Change) => void;
+  onState?: (state: InformerState) => void;
+  /** Called before the changes of a list are reported, if that list is older than a revision already seen. */
+  onOlderList?: ((view: OlderView) => void) | undefined;
+  /** Whenever its value changes, the revisions seen so far are forgotten. */
+  epoch?: (() => string) | undefined;
+  /** Omitted: it has a watch of its own. */
+  watches?: SharedWatches | undefined;
+  /** Past it, the informer is `failing` with a `LimitError`, and keeps what it has. */
+  budget?: Budget | undefined;
+  pageSize?: number;
+}
+
+/** A cache of one resource, kept current by list and watch. */
+export class Informer {
+  readonly #options: InformerOptions;
+  readonly #selection: Selection;
+  readonly #selects: (object: KubeObject) => boolean;
+  #usage = NO_USAGE;
+  readonly #cache = new ObjectCache();
+  #state: InformerState = { phase: 'listing' };
+  #started = false;
+  #revisions = new RevisionHistory(undefined);
+  /** Aborted by `relist`. There is a new one for each list. */
+  #trust = new AbortController();
+
+  constructor(options: InformerOptions) {
+    const { namespace, labelSelector, fieldSelector, metadataOnly } = options;
+    this.#options = options;
+    this.#selection = { namespace, labelSelector, fieldSelector, metadataOnly };
+    this.#selects = selector(this.#selection);
+  }
+
+  /** `watching` comes only after the list's changes are reported, and the server has accepted the watch. */
+  get state(): InformerState {
+    return this.#state;
+  }
+
+  /** For messages: `pods in the host`. */
+  get subject(): string {
+    return `${resourceName(this.#options.resource)} in ${this.#options.cluster.label}`;
+  }
+
+  /** Whether a list has ever completed. */
+  get filled(): boolean {
+    return this.#cache.version !== undefined;
+  }
+
+  /** The revision up to which the cache is current. */
+  get revision(): string | undefined {
+    return this.#cache.version;
+  }
+
+  get size(): number {
+    return this.#cache.size;
+  }
+
+  get(key: string): KubeObject | undefined {
+    return this.#cache.get(key);
+  }
+
+  values(): Iterable<KubeObject> {
+    return this.#cache.values();
+  }
+
+  /** Runs until the signal aborts or the cluster is closed, retrying for ever. */
+  start(signal: AbortSignal): void {
+    if (this.#started) throw new Error('an informer starts only once');
+    this.#started = true;
+    const running = new AbortController();
+    onAbort([signal, this.#options.cluster.closed], (reason) => {
+      running.abort(reason);
+      this.#trust.abort(reason);
+    });
+    void this.#run(running.signal);
+  }
+
+  /**
+   * Puts the answer of a write or a read into the cache, unless the stream has passed it or would never show it.
+   * Older events and lists do not undo it. It reports no change; the watch event for that version still does.
+   */
+  observe(object: KubeObject): void {
+    this.#history.note(object.metadata.resourceVersion);
+    if (this.#cache.isNews(object) && this.#selects(object)) {
+      this.#cache.observe(this.#transform(shaped(object, this.#options.resource, this.#selection.metadataOnly)));
+    }
+  }
+
+  /** Reads one object live, and checks the answer against the cache's revision and `seenRevision`. */
+  async readConfirmed(name: ObjectName, seenRevision?: string): Promise<ConfirmedRead> {
+    const seen = latestRevision(this.revision, this.get(keyOf(name))?.metadata.resourceVersion, seenRevision);
+    const read = await confirmedRead(this.#options, name, { subject: this.subject, seenRevision: seen });
+    return { ...read, olderView: this.#history.olderListOf(keyOf(name)) ?? read.olderView };
+  }
+
+  /** Leaves `watching` at once, and returns to it only after a list that began later than this call. */
+  relist(): void {
+    this.#trust.abort();
+    if (this.#state.phase === 'watching') this.#announce({ phase: 'listing' });
+  }
+
+  get #history(): RevisionHistory {
+    const epoch = this.#options.epoch?.();
+    if (epoch !== this.#revisions.epoch) this.#revisions = new RevisionHistory(epoch);
+    return this.#revisions;
+  }
+
+  async #run(signal: AbortSignal): Promise<void> {
+    const stopped = (): boolean => signal.aborted;
+    let failedLists = 0;
+    let breaks = 0;
+    while (!stopped()) {
+      const round = (this.#trust = new AbortController());
+      const trust = round.signal;
+      let delayMs: number;
+      try {
+        const feed = await this.#subscribe(trust);
+        await this.#list(signal);
+        failedLists = 0;
+        const { error, accepted, lastedMs } = await this.#follow(feed, trust);
+        if (stopped()) return;
+        breaks = lastedMs >= SOUND_WATCH_MS ? 1 : breaks + 1;
+        const routine = hasCode(error, 410) || (accepted && error instanceof ConnectionError);
+        if (!trust.aborted && (!routine || breaks >= TOLERATED_BREAKS)) this.#announce({ phase: 'failing', error });
+        else if (this.#state.phase === 'watching') this.#announce({ phase: 'listing' });
+        delayMs = backoffMs(breaks, trust.aborted || isRefusal(error));
+      } catch (error) {
+        if (stopped()) return;
+        if (error !== trust.reason) this.#announce({ phase: 'failing', error });
+        delayMs = backoffMs(++failedLists, isRefusal(error));
+      }
+      round.abort();
+      await pause(delayMs, signal).catch(() => undefined);
+    }
+  }
+
+  async #subscribe(signal: AbortSignal): Promise<Feed> {
+    const { watches } = this.#options;
+    const holds = (key: string): boolean => this.get(key) !== undefined;
+    return watches ? watches.join({ ...this.#options, holds }, signal) : ownFeed(this.#options, signal);
+  }
+
+  async #list(signal: AbortSignal): Promise<void> {
+    const { cluster, resource, beforeList, budget, pageSize } = this.#options;
+    if (beforeList) await unlessAborted(beforeList(), signal);
+    this.#cache.beginList();
+    const { highest, epoch } = this.#history;
+    let usage = NO_USAGE;
+    const transform = (listed: KubeObject): KubeObject => {
+      const object = this.#transform(listed);
+      if (!budget) return object;
+      usage = exchanged(usage, undefined, object);
+      const { objects, bytes } = this.#usage;
+      budget.claim(this, { objects: Math.max(objects, usage.objects), bytes: Math.max(bytes, usage.bytes) });
+      return object;
+    };
+    try {
+      const list = await cluster.snapshot(resource, { ...this.#selection, transform, pageSize, signal });
+      signal.throwIfAborted();
+      if (list.resourceVersion === '') {
+        throw new ConnectionError(
+          cluster,
+          'EBADANSWER',
+          `the list of ${resourceName(resource)} has no resourceVersion`,
+        );
+      }
+      // A list that had to begin again has counted some objects twice.
+      const isExact = !budget || usage.objects === list.items.length;
+      this.#usage = isExact ? usage : list.items.reduce((sum, item) => exchanged(sum, undefined, item), NO_USAGE);
+      const differences = this.#cache.replace(list.items, list.resourceVersion);
+      const older = epoch === this.#history.epoch ? olderView(this.subject, highest, list.resourceVersion) : undefined;
+      this.#history.note(list.resourceVersion);
+      this.#history.noteList(
+        differences.flatMap(({ before }) => (before ? keyOf(before.metadata) : [])),
+        older,
+      );
+      if (older) this.#options.onOlderList?.(older);
+      this.#report(differences, 'list');
+    } finally {
+      budget?.claim(this, this.#usage);
+    }
+  }
+
+  /** Takes events until something calls for a fresh list. */
+  async #follow(feed: Feed, trust: AbortSignal): Promise<{ error: unknown; accepted: boolean; lastedMs: number }> {
+    let openedAtMs: number | undefined;
+    const onOpen = (): void => {
+      openedAtMs ??= performance.now();
+      if (this.#state.phase !== 'watching' && !trust.aborted) this.#announce({ phase: 'watching' });
+    };
+    const onEvent = (event: WatchEvent): void => this.#report(this.#take(event), 'watch');
+    const error = await feed(this.#cache.version ?? '', { onOpen, onEvent }).catch((cause: unknown) => cause);
+    if (openedAtMs === undefined) return { error, accepted: false, lastedMs: 0 };
+    return { error, accepted: true, lastedMs: performance.now() - openedAtMs };
+  }
+
+  #take({ type, object }: WatchEvent): Difference[] {
+    const version = object.metadata.resourceVersion ?? '';
+    this.#history.note(version);
+    if (type === 'BOOKMARK') return this.#cache.advance(version);
+    const key = keyOf(object.metadata);
+    const after = type === 'DELETED' ? undefined : this.#transform(object);
+    const { budget } = this.#options;
+    if (budget) {
+      const usage = exchanged(this.#usage, this.#cache.streamed(key), after);
+      budget.claim(this, usage);
+      this.#usage = usage;
+    }
+    return this.#cache.apply(key, after, version);
+  }
+
+  #transform(object: KubeObject): KubeObject {
+    return this.#options.transform?.(object) ?? object;
+  }
+
+  #report(differences: readonly Difference[], via: Change['via']): void {
+    for (const difference of differences) this.#options.onChange({ ...difference, via });
+  }
+
+  #announce(state: InformerState): void {
+    this.#state = state;
+    this.#options.onState?.(state);
+  }
+}
+
+function isRefusal(error: unknown): boolean {
+  return error instanceof ConnectionError && error.errno === 'ECONNREFUSED';
+}
+
+/** A server that refuses connections bears no load from retries, so those may be `eager`. */
+function backoffMs(failures: number, eager: boolean): number {
+  return Math.min(eager ? 5_000 : 30_000, 100 * 2 ** (failures - 1)) * (0.5 + Math.random() / 2);
+}

@@ -1,0 +1,32 @@
+// What the mirror's caches keep of an object.
+import { MEMORY } from '../../converge/decide/comparison.js';
+import type { KubeObject, StringMap } from '../../kube/object.js';
+import type { MirroredKind } from '../kind.js';
+import { withoutApplyNotes } from '../mapping/translate.js';
+
+export function sourceForm({ metadata, ...object }: KubeObject, owners: MirroredKind['readsOwners']): KubeObject {
+  const managers = owners === 'managers' ? metadata.managedFields?.map(({ manager }) => ({ manager })) : undefined;
+  const managedFields = owners === 'fields' ? metadata.managedFields : managers;
+  return { ...object, metadata: { ...metadata, managedFields, annotations: withoutApplyNotes(metadata.annotations) } };
+}
+
+/** Of an object that may never be needed, only what tells that it has changed. */
+export function nameOnly({
+  apiVersion,
+  kind,
+  metadata: { namespace, name, uid, resourceVersion },
+}: KubeObject): KubeObject {
+  return { apiVersion, kind, metadata: { namespace, name, uid, resourceVersion } };
+}
+
+/** Of a copy that may be large, only what tells whose it is. */
+export function marksOnly(copy: KubeObject): KubeObject {
+  const { labels, annotations, deletionTimestamp } = copy.metadata;
+  const marks = (map: StringMap = {}): StringMap =>
+    Object.fromEntries(Object.entries(map).filter(([key]) => key.startsWith('vcsync.io/') && key !== MEMORY));
+  const { metadata, ...object } = nameOnly(copy);
+  return {
+    ...object,
+    metadata: { ...metadata, deletionTimestamp, labels: marks(labels), annotations: marks(annotations) },
+  };
+}

@@ -1,0 +1,119 @@
+import type { Clock } from '../../queue/clock.js';
+import type { Brake } from '../brake.js';
+import type { Flow } from './resource-syncer.js';
+
+/** How long a kind that is still listing holds up the others. Their overwrites are safer after a full census. */
+const GRACE_MS = 3_000;
+const CENSUS_RETRY_MS = 1_000;
+
+export interface GateOptions {
+  readonly flows: readonly Flow[];
+  readonly brake: Brake;
+  readonly clock: Clock;
+  readonly signal: AbortSignal;
+  /** A census is over, and these keys may be tried again. */
+  readonly onOpen: (keys: readonly string[]) => void;
+  readonly onError: (error: unknown) => void;
+}
+
+/** Lets work through only where the caches are current, and only once the brake has seen them. */
+export class Gate {
+  private open = new Set<Flow>();
+  private readonly deferred = new Set<string>();
+  private readonly witnessed = new Set<string>();
+  /** Orphans deleted under the operator's consent. The cache shows them until the watch has caught up. */
+  private readonly cleared = new Set<string>();
+  private cancelTimer: (() => void) | undefined;
+  private running = false;
+  private stale = false;
+
+  constructor(private readonly options: GateOptions) {
+    options.signal.addEventListener('abort', () => this.cancelTimer?.(), { once: true });
+  }
+
+  /** Whether every cache is current and counted. */
+  get isComplete(): boolean {
+    return this.open.size === this.options.flows.length;
+  }
+
+  /** Whether the gate will change no more unless a failing kind recovers. */
+  get isSettled(): boolean {
+    return !this.running && this.options.flows.every((flow) => flow.phase === 'failing' || this.open.has(flow));
+  }
+
+  admits(flow: Flow): boolean {
+    return this.open.has(flow);
+  }
+
+  /** An orphan that only a list shows needs every cache. A deletion that a watch saw needs only its own kind's. */
+  admitsDelete(key: string): boolean {
+    return this.isComplete || this.witnessed.has(key);
+  }
+
+  /** Keeps a key for after the next census. */
+  defer(key: string): void {
+    this.deferred.add(key);
+  }
+
+  /** For a key that has neither a source nor a copy. */
+  forget(key: string): void {
+    this.deferred.delete(key);
+  }
+
+  witness(key: string, isWitnessed: boolean): void {
+    if (isWitnessed) this.witnessed.add(key);
+    else this.witnessed.delete(key);
+  }
+
+  noteCleared(key: string): void {
+    this.cleared.add(key);
+  }
+
+  /** Lets the brake count the orphans. With none left, that ends the operator's consent. */
+  async census(): Promise<void> {
+    const { flows, brake } = this.options;
+    await brake.census(flows, (key) => this.witnessed.has(key) || this.cleared.has(key));
+    if (!brake.isReleased) this.cleared.clear();
+  }
+
+  /** Call when a cache changes its state, or the record its brake. */
+  review(): void {
+    const { flows, clock, signal } = this.options;
+    for (const flow of flows) if (flow.phase !== 'watching') this.open.delete(flow);
+    if (signal.aborted) return;
+    if (flows.some((flow) => flow.phase === 'listing'))
+      this.cancelTimer ??= clock.after(GRACE_MS, () => void this.count());
+    else void this.count();
+  }
+
+  private async count(): Promise<void> {
+    const { flows, brake, clock, signal, onOpen, onError } = this.options;
+    this.cancelTimer?.();
+    this.cancelTimer = undefined;
+    this.stale = this.running;
+    if (this.running) return;
+    this.running = true;
+    const current = brake.awaitsFirstList(flows) ? [] : flows.filter((flow) => flow.phase === 'watching');
+    try {
+      await this.census();
+      this.open = new Set(
+        current.filter((flow) => flow.phase === 'watching' && (!this.isStale() || this.open.has(flow))),
+      );
+      const keys = [...this.deferred];
+      this.deferred.clear();
+      this.running = false;
+      onOpen(keys);
+      if (this.isStale()) this.review();
+    } catch (error) {
+      this.running = false;
+      if (signal.aborted) return;
+      onError(error);
+      this.cancelTimer ??= clock.after(CENSUS_RETRY_MS, () => void this.count());
+    }
+  }
+
+  /** Whether a cache changed its state while the census waited for the cluster. */
+  private isStale(): boolean {
+    return this.stale;
+  }
+}

@@ -1,0 +1,72 @@
+import type { Resource } from '../../kube/object.js';
+import type { MirroredKind } from '../kind.js';
+import { serviceAccounts } from './service-accounts.js';
+import { claims } from './storage/claims.js';
+import { configMaps, secrets } from './config-data.js';
+import { endpoints, endpointSlices } from './services/endpoints.js';
+import { events, importedPriorityClasses, importedSecrets } from './imports.js';
+import { ingresses } from './traffic/ingresses.js';
+import { nodes } from './nodes.js';
+import { pods } from './pods/pods.js';
+import { budgets, networkPolicies } from './policies.js';
+import { priorityClasses } from './priority-classes.js';
+import { services } from './services/services.js';
+import { storageClasses } from './storage/storage-classes.js';
+import { volumes } from './storage/volumes.js';
+import {
+  CSI_CAPACITIES,
+  CSI_DRIVERS,
+  CSI_NODES,
+  INGRESS_CLASSES,
+  RUNTIME_CLASSES,
+  STORAGE_CLASSES,
+} from '../resources.js';
+
+export const WORKLOADS_TO_HOST: readonly MirroredKind[] = [
+  pods,
+  services,
+  endpoints,
+  endpointSlices,
+  claims,
+  configMaps,
+  secrets,
+];
+export const WORKLOADS_FROM_HOST: readonly MirroredKind[] = [nodes, events];
+
+export const TO_HOST: readonly MirroredKind[] = [
+  ...WORKLOADS_TO_HOST,
+  budgets,
+  ingresses,
+  networkPolicies,
+  priorityClasses,
+  serviceAccounts,
+  storageClasses,
+  volumes,
+];
+
+export const FROM_HOST: readonly MirroredKind[] = [
+  ...WORKLOADS_FROM_HOST,
+  configMaps,
+  importedSecrets,
+  importedPriorityClasses,
+  { resource: STORAGE_CLASSES, whole: storageClasses.whole },
+  ...[INGRESS_CLASSES, RUNTIME_CLASSES, CSI_DRIVERS, CSI_NODES, CSI_CAPACITIES].map((resource) => ({ resource })),
+];
+
+const SHORT_NAMES: Readonly<Record<string, string>> = {
+  ...{ configmaps: 'cm', endpoints: 'ep', events: 'ev', ingresses: 'ing', networkpolicies: 'netpol', nodes: 'no' },
+  ...{ persistentvolumeclaims: 'pvc', persistentvolumes: 'pv', poddisruptionbudgets: 'pdb', pods: 'po' },
+  ...{ priorityclasses: 'pc', serviceaccounts: 'sa', services: 'svc', storageclasses: 'sc' },
+};
+
+/** Every way that kubectl takes a built-in resource, in lower case. The usual one comes first. */
+export function spellingsOf({ group, version, plural, kind }: Resource): string[] {
+  const qualifiers =
+    group === '' ? ['', '.', `.${version}`, `.${version}.`] : ['', `.${group}`, `.${version}.${group}`];
+  const names = [plural, kind.toLowerCase(), SHORT_NAMES[plural] ?? plural];
+  return qualifiers.flatMap((qualifier) => names.map((name) => name + qualifier));
+}
+
+export function kindSpelled(kinds: readonly MirroredKind[], spelling: string): MirroredKind | undefined {
+  return kinds.find(({ resource }) => spellingsOf(resource).includes(spelling.toLowerCase()));
+}

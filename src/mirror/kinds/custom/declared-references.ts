@@ -1,0 +1,76 @@
+import type { ToHostConfig } from '../../../config/mirror-schema.js';
+import { mapValuesAt } from '../../../json/path.js';
+import { entries, isObject, textAt, withKey, type JsonObject } from '../../../json/value.js';
+import type { KubeObject, Resource } from '../../../kube/object.js';
+import { renameAt } from '../editing.js';
+import type { MirroredKind, Refer } from '../../kind.js';
+import { hostLabelMap, hostSelector } from '../../mapping/selectors.js';
+
+export type DeclaredReference = Omit<ToHostConfig['references'][number], 'resource'> & { readonly resource: Resource };
+
+/** Changes each object that has the reference among its keys. A name in a list has none. */
+function editHolders(
+  object: KubeObject,
+  { path, resource, namespaceKey }: DeclaredReference,
+  change: (holder: JsonObject, key: string, namespace: string | undefined) => JsonObject,
+): KubeObject {
+  const key = path.at(-1);
+  if (typeof key !== 'string') return object;
+  return mapValuesAt(object, path.slice(0, -1), (holder) =>
+    isObject(holder) ? change(holder, key, resource.namespaced ? textAt(holder, namespaceKey) : undefined) : holder,
+  );
+}
+
+/** Names come first and namespaces after, since several names may share one namespace key. */
+function follow(source: KubeObject, references: readonly DeclaredReference[], refer: Refer): KubeObject {
+  let hostNamespace: string | undefined;
+  const named = references.reduce((object, reference) => {
+    const { path, resource } = reference;
+    const onHost = (name: string, given?: string): string => {
+      const namespace = resource.namespaced ? [given, source.metadata.namespace].find(Boolean) : undefined;
+      const found = refer(resource, { namespace, name });
+      hostNamespace ??= found.namespace;
+      return found.name;
+    };
+    if (typeof path.at(-1) !== 'string') return renameAt(object, path, onHost);
+    return editHolders(object, reference, (holder, key, namespace) =>
+      renameAt(holder, [key], (name) => onHost(name, namespace)),
+    );
+  }, source);
+  // Also where the name is left to a default: the namespace must not be one of the host's.
+  return references.reduce(
+    (object, reference) =>
+      editHolders(object, reference, (holder, _key, namespace) =>
+        namespace ? withKey(holder, reference.namespaceKey, hostNamespace) : holder,
+      ),
+    named,
+  );
+}
+
+/** A kind with the references and selectors that a config declares for it, on top of its own. */
+export function declared(
+  kind: MirroredKind,
+  references: readonly DeclaredReference[],
+  { selectors }: ToHostConfig,
+): MirroredKind {
+  if (references.length + selectors.length === 0) return kind;
+  return {
+    ...kind,
+    references: (source, refer) => follow(kind.references?.(source, refer) ?? source, references, refer),
+    translate(copy, scene) {
+      const { name } = scene.tenant;
+      const { namespace } = scene.source.metadata;
+      const selected = selectors.reduce(
+        (object, path) =>
+          mapValuesAt(object, path, (selector) => {
+            const isPlainMap = entries(selector).some(([, value]) => typeof value === 'string');
+            return isPlainMap
+              ? hostLabelMap(name, selector, namespace ?? '')
+              : hostSelector(name, selector, namespace ? { names: [namespace] } : { selector: {} });
+          }),
+        copy,
+      );
+      return kind.translate ? kind.translate(selected, scene) : selected;
+    },
+  };
+}

@@ -1,0 +1,66 @@
+import { CRDS } from '../../../converge/cluster-client.js';
+import { listAt, objectAt, own, textAt, type Json, type JsonObject } from '../../../json/value.js';
+import type { KubeObject } from '../../../kube/object.js';
+import type { MirroredKind } from '../../kind.js';
+import { IMPORTED_LABEL } from '../../mapping/names.js';
+import { withoutApplyNotes } from '../../mapping/translate.js';
+
+const versionsOf = (crd: KubeObject | undefined, flag: 'served' | 'storage'): Json[] =>
+  listAt(crd, 'spec', 'versions').filter((version) => own(version, flag) === true);
+
+function servedByBoth(crd: KubeObject, tenants: readonly Json[]): Json[] {
+  return versionsOf(crd, 'served').filter((one) => tenants.some((other) => own(other, 'name') === own(one, 'name')));
+}
+
+/**
+ * The tenant's server cannot call the host's conversion webhook, so it gets one version. Nor can it convert what it
+ * has stored, so that version stays for as long as the host serves it.
+ */
+function shownVersions(crd: KubeObject, held: KubeObject | undefined): Json[] {
+  if (textAt(crd, 'spec', 'conversion', 'strategy') !== 'Webhook') return listAt(crd, 'spec', 'versions');
+  const [stored] = servedByBoth(crd, versionsOf(held, 'storage'));
+  return stored ? [{ ...objectAt(stored), storage: true }] : versionsOf(crd, 'storage');
+}
+
+/** The version in which objects travel. `held` is the CRD that the tenant's cluster has, ours or its own. */
+export function versionToMirror(crd: KubeObject, held: KubeObject | undefined, preferred: string): Json | undefined {
+  const common = servedByBoth(crd, versionsOf(held, 'served'));
+  const versions = common.length > 0 ? common : servedByBoth(crd, shownVersions(crd, held));
+  return versions.find((one) => own(one, 'name') === preferred) ?? versions[0];
+}
+
+/** A host's CRD as the tenant gets it. */
+export function shownCrd(crd: KubeObject, held?: KubeObject): KubeObject {
+  const { conversion, ...spec } = objectAt(crd, 'spec');
+  const versions = shownVersions(crd, held);
+  const annotations = Object.entries(withoutApplyNotes(crd.metadata.annotations)).filter(
+    ([key]) => !key.startsWith('cert-manager.io/inject-'),
+  );
+  return {
+    ...crd,
+    metadata: { ...crd.metadata, annotations: Object.fromEntries(annotations) },
+    spec: { ...spec, versions } satisfies JsonObject,
+  };
+}
+
+/** Whether a CRD in the tenant's cluster is this tenant's copy of the host's. */
+export function isImportedCrd(crd: KubeObject, tenant: string): boolean {
+  return crd.metadata.labels?.[IMPORTED_LABEL] === tenant;
+}
+
+/** Stands for the spec of a CRD that the tenant has installed itself. Undefined for any other, and for none. */
+export function ownCrdRevision(crd: KubeObject | undefined, tenant: string): string | undefined {
+  return crd && !isImportedCrd(crd, tenant) ? `${crd.metadata.uid ?? ''} ${crd.metadata.generation ?? 0}` : undefined;
+}
+
+/** A CRD that the tenant has installed itself is left to it. */
+export const definitions: MirroredKind = {
+  resource: CRDS,
+  reads: [CRDS],
+  translate(crd, scene): KubeObject {
+    // The lookup has this CRD reconciled whenever the tenant's own changes. `isRedefinition` then compares it.
+    scene.metadataOf(CRDS, { name: crd.metadata.name });
+    return shownCrd(crd, scene.copy);
+  },
+  unmarked: 'stays',
+};

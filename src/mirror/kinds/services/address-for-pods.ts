@@ -1,0 +1,30 @@
+import { textAt } from '../../../json/value.js';
+import { keyOf, type KubeObject } from '../../../kube/object.js';
+import { Awaiting, type Counterpart, type Scene } from '../../kind.js';
+import { UID_MARK } from '../../mapping/names.js';
+import { SERVICES } from '../../resources.js';
+import { addressesOf, addressOf } from './reservations.js';
+import { isHiddenFromDns } from './dns-safety.js';
+import { beforeMove } from './cluster-ip-move.js';
+
+/** A Service that was re-created with another address still has the old one's copy, which is about to be replaced. */
+function isStale(copy: KubeObject, source: KubeObject): boolean {
+  return textAt(copy.metadata.annotations, UID_MARK) !== source.metadata.uid && addressOf(copy) !== addressOf(source);
+}
+
+/**
+ * The address of a Service that may be written into a Pod. It is the copy's, because the tenant's own may belong to
+ * someone else on the host. A Pod that is being created waits for a copy that is on its way.
+ */
+export function addressForPods({ source, copy, isStopped }: Counterpart, scene: Scene): string | undefined {
+  if (!source || addressesOf(beforeMove(source)).length === 0) return undefined;
+  if (copy && !isStale(copy, source)) return addressesOf(copy)[0];
+  if (scene.isPlan) return addressOf(source);
+  // A passing error on the host also hides a Service. A Pod can start without its variables, but keeps its DNS server
+  // for life, so it goes on waiting for the DNS Service.
+  const canStartWithout = isHiddenFromDns(source) && keyOf(source.metadata) !== scene.tenant.dnsService;
+  if (scene.copy || isStopped || canStartWithout) return addressesOf(copy)[0];
+  // The lookup has the Pod worked on again when the Service or its copy changes.
+  scene.counterpart(SERVICES, source.metadata);
+  throw new Awaiting(`the Service ${source.metadata.name} is on its way to the host`);
+}

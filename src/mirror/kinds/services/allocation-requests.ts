@@ -1,0 +1,95 @@
+import {
+  equal,
+  listAt,
+  numberAt,
+  objectAt,
+  textAt,
+  withValueAt,
+  type Json,
+  type JsonObject,
+} from '../../../json/value.js';
+import type { KubeObject } from '../../../kube/object.js';
+import { inOrderOfPreference } from '../editing.js';
+import type { Scene, Want } from '../../kind.js';
+import { addressesOf, portLike, RESERVED_PORTS_ANNOTATION, typeOf } from './reservations.js';
+
+// A copy asks for the tenant's cluster IPs and node ports when it is created, and they are not compared afterwards.
+// These writes ask for the ones that a Service gains by an update. They come before the copy's own patch, which would
+// leave the choice to the host.
+
+/** On a copy: the tenant's cluster IPs that the host was asked for and did not give. */
+const REFUSED_IPS_ANNOTATION = 'vcsync.io/refused-cluster-ips';
+
+export function withRefusedAddresses(copy: KubeObject, service: KubeObject): KubeObject {
+  return withValueAt(copy, ['metadata', 'annotations', REFUSED_IPS_ANNOTATION], addressesOf(service).join());
+}
+
+export function hostRefusedAddresses(source: KubeObject, copy: KubeObject): boolean {
+  return textAt(copy.metadata.annotations, REFUSED_IPS_ANNOTATION) === addressesOf(source).join();
+}
+
+const usesNodePorts = (service: KubeObject): boolean => ['NodePort', 'LoadBalancer'].includes(typeOf(service));
+const nodePortOf = (port: Json | undefined): number | undefined => numberAt(port, 'nodePort');
+
+function withSpec(service: KubeObject, fields: JsonObject): KubeObject {
+  return { ...service, spec: { ...objectAt(service, 'spec'), ...fields } };
+}
+
+function request(label: string, copy: KubeObject, next: KubeObject): Want {
+  return { on: 'copy', label, do: 'set', object: copy, next };
+}
+
+/** The type stays short of LoadBalancer, because a cloud must see that together with the Service's annotations. */
+function portFields(source: KubeObject, copy: KubeObject, isRequested: (nodePort?: number) => boolean): JsonObject {
+  const ports = listAt(source, 'spec', 'ports').map((port) => ({
+    ...objectAt(port),
+    nodePort: nodePortOf(isRequested(nodePortOf(port)) ? port : portLike(port, copy)),
+  }));
+  if (usesNodePorts(copy)) return { ports };
+  return { type: ports.some(nodePortOf) ? 'NodePort' : 'ClusterIP', ports };
+}
+
+/** Each request asks for less than the one before, and is sent only if the host has refused that one. */
+function addressRequests(source: KubeObject, copy: KubeObject): Want[] {
+  const [wanted, held] = [addressesOf(source), addressesOf(copy)];
+  const gainsFirst = typeOf(copy) === 'ExternalName' && wanted.length > 0;
+  const gainsSecond = wanted.length === 2 && equal(held, wanted.slice(0, 1)) && !hostRefusedAddresses(source, copy);
+  if (!gainsFirst && !gainsSecond) return [];
+
+  const { clusterIP, clusterIPs, ipFamilies, ipFamilyPolicy } = objectAt(source, 'spec');
+  const addresses = { clusterIP, clusterIPs, ipFamilies, ipFamilyPolicy };
+  const base = gainsFirst
+    ? withSpec(copy, { externalName: undefined, ...portFields(source, copy, () => false) })
+    : copy;
+  const withPorts = withSpec(base, { ...addresses, ...portFields(source, copy, () => true) });
+  return inOrderOfPreference([
+    ...(gainsFirst && usesNodePorts(source) ? [request('its cluster IP and node ports', copy, withPorts)] : []),
+    request('its cluster IP', copy, withSpec(base, addresses)),
+    request('a cluster IP that the host picks', copy, withRefusedAddresses(base, source)),
+  ]);
+}
+
+function nodePortRequests(source: KubeObject, copy: KubeObject): Want[] {
+  const reserved = textAt(source.metadata.annotations, RESERVED_PORTS_ANNOTATION)?.split(',') ?? [];
+  const isReserved = (nodePort?: number): boolean => reserved.includes(String(nodePort));
+  const isDue = listAt(source, 'spec', 'ports').some(
+    (port) => isReserved(nodePortOf(port)) && nodePortOf(port) !== nodePortOf(portLike(port, copy)),
+  );
+  return isDue && usesNodePorts(source) && addressesOf(copy).length > 0
+    ? [request('its new node ports', copy, withSpec(copy, portFields(source, copy, isReserved)))]
+    : [];
+}
+
+export function allocationRequests(scene: Scene): Want[] {
+  const { copy } = scene;
+  if (!copy) return [];
+  const source = scene.patched(scene.source);
+  return typeOf(source) === 'ExternalName' ? [] : [...addressRequests(source, copy), ...nodePortRequests(source, copy)];
+}
+
+/** The gateway's note on node ports is acted on once, so that a host that changes them is not asked again and again. */
+export function removePortsAnnotation({ source, copy }: Scene): Want | undefined {
+  if (!copy || textAt(source.metadata.annotations, RESERVED_PORTS_ANNOTATION) === undefined) return undefined;
+  const next = withValueAt(source, ['metadata', 'annotations', RESERVED_PORTS_ANNOTATION], undefined);
+  return { on: 'source', label: 'the annotation on its new node ports', do: 'set', object: source, next };
+}

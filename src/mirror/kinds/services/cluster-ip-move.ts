@@ -1,0 +1,125 @@
+import { z } from 'zod';
+import { jsonIn } from '../../../kube/client/transport.js';
+import { at, listAt, objectAt, textAt, withValueAt, type JsonObject } from '../../../json/value.js';
+import type { KubeObject } from '../../../kube/object.js';
+import { editAt, inOrderOfPreference } from '../editing.js';
+import type { Want } from '../../kind.js';
+import { addressesOf, portLike, typeOf } from './reservations.js';
+
+// Gives a tenant's Service the cluster IPs of its copy, and keeps its UID. A cluster IP is immutable except across a
+// change of type, so this takes two writes: to ExternalName, and back. The first saves what the second needs in an
+// annotation, so any later pass can finish the move.
+
+export const MOVE_ANNOTATION = 'vcsync.io/cluster-ip-move';
+/** The external name between the two writes. It never resolves. */
+const PLACEHOLDER_NAME = 'cluster-ip-move.vcsync.invalid';
+/** Ends a contest with another writer, such as a second host that mirrors the same Service. */
+const MAX_MOVES = 3;
+
+/** The fields that an ExternalName Service cannot have. */
+const CLEARED_FIELDS = [
+  'clusterIP',
+  'clusterIPs',
+  'ipFamilies',
+  'ipFamilyPolicy',
+  'internalTrafficPolicy',
+  'externalTrafficPolicy',
+  'healthCheckNodePort',
+  'allocateLoadBalancerNodePorts',
+  'loadBalancerClass',
+  'loadBalancerSourceRanges',
+];
+
+const moveSchema = z.object({
+  version: z.literal(1),
+  /** An export carries the annotation to other Services, for which it means nothing. */
+  uid: z.string(),
+  /** Each set of addresses is tried once. */
+  tried: z.array(z.string()),
+  /** Whether the host refused the old addresses or the owner had chosen them. The owner must then look into it. */
+  needsOwnerAction: z.boolean(),
+  /** The part of the spec that the first write changed, as it was before. */
+  spec: z.record(z.string(), z.json()),
+});
+
+export type Move = z.infer<typeof moveSchema>;
+
+/** The last move that was begun for this Service. */
+export function moveOf({ metadata }: KubeObject): Move | undefined {
+  const { data } = moveSchema.safeParse(jsonIn(textAt(metadata.annotations, MOVE_ANNOTATION) ?? ''));
+  return data?.uid === metadata.uid ? data : undefined;
+}
+
+export function isMoving(service: KubeObject): boolean {
+  return typeOf(service) === 'ExternalName' && textAt(service, 'spec', 'externalName') === PLACEHOLDER_NAME;
+}
+
+/** A Service that is between the two writes, as it was before them. Any other is returned as it is. */
+export function beforeMove(service: KubeObject): KubeObject {
+  const saved: JsonObject | undefined = isMoving(service) ? moveOf(service)?.spec : undefined;
+  if (!saved) return service;
+  const fields = Object.fromEntries(['type', ...CLEARED_FIELDS].map((field) => [field, saved[field]]));
+  const ports = listAt(service, 'spec', 'ports').map((port) => ({
+    ...objectAt(port),
+    nodePort: at(portLike(port, { spec: saved }), 'nodePort'),
+  }));
+  return editAt(service, 'spec', (spec) => ({ ...spec, ...fields, ports, externalName: undefined }));
+}
+
+const withoutNodePorts = (service: KubeObject): KubeObject =>
+  editAt(service, 'spec.ports[*]', (port) => ({ ...port, nodePort: undefined }));
+
+/** The first write. Undefined where this move has been tried already. */
+export function beginMove(source: KubeObject, copy: KubeObject, needsOwnerAction: boolean): Want | undefined {
+  const target = addressesOf(copy).join();
+  const tried = moveOf(source)?.tried ?? [];
+  if (tried.includes(target) || tried.length >= MAX_MOVES || source.metadata.deletionTimestamp) return undefined;
+
+  const spec = objectAt(source, 'spec');
+  const saved = Object.fromEntries(['type', 'ports', ...CLEARED_FIELDS].map((field) => [field, spec[field]]));
+  const move = { version: 1, uid: source.metadata.uid, tried: [...tried, target], needsOwnerAction, spec: saved };
+  const cleared = Object.fromEntries(CLEARED_FIELDS.map((field) => [field, undefined]));
+  const next = withValueAt(
+    withoutNodePorts({
+      ...source,
+      spec: { ...spec, ...cleared, type: 'ExternalName', externalName: PLACEHOLDER_NAME },
+    }),
+    ['metadata', 'annotations', MOVE_ANNOTATION],
+    JSON.stringify(move),
+  );
+  return { on: 'source', label: 'releasing its cluster IP', do: 'set', object: source, next, needsProof: true };
+}
+
+/** The second write. Each one is sent only if the tenant's API server has refused the one before. */
+export function finishMove(source: KubeObject, copy: KubeObject | undefined): Want[] {
+  const original = beforeMove(source);
+  if (original === source) return [];
+  const write = (label: string, service: KubeObject, fields: JsonObject = {}): Want => ({
+    on: 'source',
+    label,
+    do: 'set',
+    object: source,
+    next: editAt(service, 'spec', (spec) => ({ ...spec, ...fields })),
+  });
+  const fallbacks = [
+    write('restoring its cluster IP', original),
+    write('taking any free cluster IP', withoutNodePorts(original), {
+      clusterIP: undefined,
+      clusterIPs: undefined,
+      healthCheckNodePort: undefined,
+    }),
+  ];
+  const clusterIPs = addressesOf(copy).slice(0, addressesOf(original).length);
+  if (clusterIPs.length === 0) return inOrderOfPreference(fallbacks);
+
+  const toCopy = write("taking its copy's cluster IP", original, {
+    clusterIP: clusterIPs[0],
+    clusterIPs,
+    ipFamilies: listAt(copy, 'spec', 'ipFamilies').slice(0, clusterIPs.length),
+    ...(clusterIPs.length < addressesOf(original).length && { ipFamilyPolicy: 'SingleStack' }),
+  });
+  const message = `The cluster IP changed from ${addressesOf(original).join(', ')} to ${clusterIPs.join(', ')}, where Pods reach this Service.`;
+  // A blocked Service gets an Event that says more.
+  const notice = moveOf(source)?.needsOwnerAction ? undefined : { reason: 'ClusterIPChanged', message };
+  return inOrderOfPreference([{ ...toCopy, notice }, ...fallbacks]);
+}

@@ -1,0 +1,69 @@
+import { at, listAt, textAt, type Json } from '../../../json/value.js';
+import { pause } from '../../../kube/abort.js';
+import type { KubeObject } from '../../../kube/object.js';
+import { Awaiting, type Scene } from '../../kind.js';
+import { PURPOSE_LABEL, TENANT_LABEL } from '../../mapping/names.js';
+import { SERVICES } from '../../resources.js';
+
+// A reservation is a host Service that the gateway makes at admission, to hold a cluster IP and node ports. It has the
+// copy's name, and gets the copy's marks once the tenant's Service exists. The mirror then takes it for the copy of an
+// earlier source, and patches it. One that no patch can make the copy is deleted instead, and the source loses its mark.
+
+/** The value of a reservation's purpose label. */
+export const RESERVATION_PURPOSE = 'reservation';
+/** On the tenant's Service: the address that a reservation was made for. */
+export const RESERVED_MARK = 'vcsync.io/reserved-ip';
+/** On the tenant's Service: the node ports that the gateway found free on the host for an update. */
+export const RESERVED_PORTS_ANNOTATION = 'vcsync.io/reserved-node-ports';
+
+/** The gateway deletes a reservation after 10 s. The rest is room for two clocks that differ. */
+const RESERVATION_WAIT_MS = 30_000;
+const HANDOVER_MS = 5000;
+const HANDOVER_POLL_MS = 10;
+/** In a Service older than this, the mark is history. There is room for two clocks that differ. */
+const MARK_LIFE_MS = 60_000;
+
+export const addressOf = (service: Json | undefined): string | undefined => textAt(service, 'spec', 'clusterIP');
+
+export const typeOf = (service: Json | undefined): string => textAt(service, 'spec', 'type') ?? 'ClusterIP';
+
+/** The Service's cluster IPs. A headless Service has none. */
+export function addressesOf(service: Json | undefined): string[] {
+  const listed = listAt(service, 'spec', 'clusterIPs');
+  return (listed.length > 0 ? listed : [addressOf(service)]).filter(
+    (address): address is string => typeof address === 'string' && !['', 'None'].includes(address),
+  );
+}
+
+/** Whether the gateway has just made this Service to hold an address, and will either hand it over or delete it. */
+export function isFreshReservation({ metadata }: KubeObject, tenant: string): boolean {
+  const { [TENANT_LABEL]: owner, [PURPOSE_LABEL]: purpose } = metadata.labels ?? {};
+  const ageMs = Date.now() - Date.parse(metadata.creationTimestamp ?? '');
+  return owner === tenant && purpose === RESERVATION_PURPOSE && ageMs < RESERVATION_WAIT_MS;
+}
+
+export function claimsReservation(source: KubeObject | undefined): boolean {
+  const reserved = textAt(source?.metadata.annotations, RESERVED_MARK);
+  return reserved !== undefined && reserved === addressOf(source);
+}
+
+/** The Service's port that has this one's number and protocol. */
+export function portLike(port: Json, service: Json | undefined): Json | undefined {
+  return listAt(service, 'spec', 'ports').find((other) =>
+    ['port', 'protocol'].every((key) => at(other, key) === at(port, key)),
+  );
+}
+
+/** Throws `Awaiting` once the gateway has handed over. Returns if it does not, or has nothing to hand over. */
+export async function awaitHandover(scene: Scene): Promise<void> {
+  const { source, copy, tenant, isPlan } = scene;
+  if (copy || isPlan || !tenant.gateway || !claimsReservation(source)) return;
+  if (Date.now() - Date.parse(source.metadata.creationTimestamp ?? '') > MARK_LIFE_MS) return;
+  // `Awaiting` at once would wait for ever if the reservation were lost, since nothing would tell of that.
+  const end = performance.now() + HANDOVER_MS;
+  while (performance.now() < end) {
+    const now = scene.counterpart(SERVICES, source.metadata);
+    if (now?.copy || !claimsReservation(now?.source)) throw new Awaiting('its reservation is being handed over');
+    await pause(HANDOVER_POLL_MS);
+  }
+}

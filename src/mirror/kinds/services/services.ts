@@ -1,0 +1,150 @@
+import { identityOf } from '../../../compare/items.js';
+import { Ownership } from '../../../compare/ownership.js';
+import type { ListShape } from '../../../compare/shape.js';
+import type { TenantConfig } from '../../../config/schema.js';
+import { parsePath, parsePaths, type FieldPath } from '../../../json/path.js';
+import { at, listAt, own, type Json, type JsonObject } from '../../../json/value.js';
+import type { Refusal } from '../../../kinds/inquiry.js';
+import type { KubeObject } from '../../../kube/object.js';
+import { editAt, isInRanges, renameAt, statusBack, without } from '../editing.js';
+import { annotation, Untranslatable, type MirroredKind, type Scene, type Want } from '../../kind.js';
+import { SERVICES } from '../../resources.js';
+import { hostLabelMap } from '../../mapping/selectors.js';
+import {
+  addressesOf,
+  addressOf,
+  awaitHandover,
+  portLike,
+  RESERVED_MARK,
+  RESERVED_PORTS_ANNOTATION,
+  typeOf,
+} from './reservations.js';
+import { translateDnsName } from './dns-names.js';
+import { dnsSafetyWants, HIDDEN_LABEL, hideWhileCopyIsPending } from './dns-safety.js';
+import { beforeMove, MOVE_ANNOTATION } from './cluster-ip-move.js';
+import { allocationKeys, waitForRelease } from './allocation-release.js';
+import { allocationRequests, removePortsAnnotation, withRefusedAddresses } from './allocation-requests.js';
+import { annotationReferences, withServiceAnnotationsOnHost } from '../traffic/annotations.js';
+
+const ADDRESSES = parsePaths('spec.clusterIP', 'spec.clusterIPs');
+const FAMILIES = parsePaths('spec.ipFamilies', 'spec.ipFamilyPolicy');
+const HEALTH_PORT = parsePath('spec.healthCheckNodePort');
+const PORTS: ListShape = {
+  type: 'list',
+  typed: true,
+  identity: ['port', 'protocol'],
+  items: { type: 'any', typed: false },
+};
+
+export { addressOf };
+
+/** The tenant's API server keeps this one, and its endpoints, for itself. */
+export const isApiService = ({ metadata }: KubeObject): boolean =>
+  metadata.namespace === 'default' && metadata.name === 'kubernetes';
+
+/** A port that the server allocated has no manager, and one that we wrote back has only us. */
+function isAskedFor(source: KubeObject, port?: Json): boolean {
+  const steps =
+    port === undefined
+      ? ['spec', 'healthCheckNodePort']
+      : ['spec', 'ports', { list: PORTS, key: '', identity: identityOf(port, PORTS), order: [] }, 'nodePort'];
+  return new Ownership(source.metadata.managedFields).others(steps).length > 0;
+}
+
+/** The first of a Service's external addresses that the tenant may not use. */
+export function forbiddenAddress(service: KubeObject, tenant: TenantConfig): Json | undefined {
+  return listAt(service, 'spec', 'externalIPs').find(
+    (ip) => typeof ip !== 'string' || !isInRanges(tenant.isolation.allow.externalIPs, ip),
+  );
+}
+
+async function translate(base: KubeObject, scene: Scene): Promise<KubeObject | undefined> {
+  const { source, tenant } = scene;
+  if (isApiService(source)) return undefined;
+  // A move of the tenant's Service that was interrupted must not turn its copy into an ExternalName Service.
+  const original = beforeMove(source);
+  const copy = original === source ? base : { ...base, spec: original.spec };
+  const outside = forbiddenAddress(copy, tenant);
+  if (outside)
+    throw new Untranslatable(
+      'spec.externalIPs',
+      `${JSON.stringify(outside)} is not in isolation.allow.externalIPs, and could take other traffic`,
+    );
+  await awaitHandover(scene);
+  await waitForRelease(scene);
+  // The host answers a clash of this port with a 500, and the tenant's could not be changed to show another.
+  const service = withServiceAnnotationsOnHost(isAskedFor(source) ? copy : without(copy, [HEALTH_PORT]), scene);
+  const renamed = renameAt(service, parsePath('spec.externalName'), (target) => translateDnsName(target, scene));
+  return editAt(renamed, 'spec.selector', (labels) =>
+    hostLabelMap(tenant.name, labels, source.metadata.namespace ?? ''),
+  );
+}
+
+/** Addresses and ports that the tenant's server picked are wishes: asked for at creation, and the host's from then on. */
+function compared(copy: KubeObject, { source }: Scene): KubeObject {
+  const wishes = [...FAMILIES, ...ADDRESSES.slice(addressOf(copy) === 'None' ? 1 : 0)];
+  return editAt(without(copy, wishes), 'spec.ports[*]', (port) =>
+    isAskedFor(source, port) ? port : { ...port, nodePort: undefined },
+  );
+}
+
+function concede(service: KubeObject, { causes }: Refusal, kept: KubeObject): KubeObject | undefined {
+  const fields = causes.map(({ field = '' }) => field);
+  const has = (path: FieldPath): boolean =>
+    at(service, ...(path as string[])) !== undefined && at(kept, ...(path as string[])) === undefined;
+  const refused = (pattern: RegExp, paths: FieldPath[]): FieldPath[] =>
+    fields.some((field) => pattern.test(field)) ? paths.filter(has) : [];
+  const paths = [...refused(/^spec\.(clusterIP|ipFamil)/, ADDRESSES), ...refused(/^spec\.ipFamil/, FAMILIES)];
+  if (paths.length > 0) {
+    const lesser = without(service, paths);
+    return addressesOf(service).length > 0 ? withRefusedAddresses(lesser, service) : lesser;
+  }
+  const ports = listAt(service, 'spec', 'ports');
+  const index = ports.findIndex(
+    (port, i) =>
+      fields.includes(`spec.ports[${i}].nodePort`) &&
+      own(port, 'nodePort') !== undefined &&
+      own(listAt(kept, 'spec', 'ports')[i], 'nodePort') === undefined,
+  );
+  return index < 0
+    ? undefined
+    : editAt(service, 'spec', (spec) => ({
+        ...spec,
+        ports: ports.with(index, { ...(ports[index] as JsonObject), nodePort: undefined }),
+      }));
+}
+
+function nodePortsBack({ source, copy }: Scene): Want {
+  const next = editAt(source, 'spec.ports[*]', (port) => {
+    const nodePort = own(portLike(port, copy), 'nodePort');
+    return nodePort === undefined || port.nodePort === undefined || isAskedFor(source, port)
+      ? port
+      : { ...port, nodePort };
+  });
+  return { on: 'source', label: 'its node ports', do: 'set', object: source, next };
+}
+
+function wants(scene: Scene): (Want | undefined)[] {
+  const { source, copy } = scene;
+  if (isApiService(source)) return [];
+  const status = typeOf(source) === 'LoadBalancer' ? statusBack(scene) : undefined;
+  return [...dnsSafetyWants(scene), ...(copy ? [nodePortsBack(scene), removePortsAnnotation(scene), status] : [])];
+}
+
+export const services: MirroredKind = {
+  resource: SERVICES,
+  readsOwners: 'fields',
+  withheld: [
+    ...[RESERVED_MARK, RESERVED_PORTS_ANNOTATION, MOVE_ANNOTATION].map(annotation),
+    ['metadata', 'labels', HIDDEN_LABEL],
+  ],
+  references: annotationReferences,
+  vouchesFor: allocationKeys,
+  translate,
+  compared,
+  concede,
+  wantsFirst: allocationRequests,
+  wants,
+  wantsWhileCopyIsPending: (scene) => (isApiService(scene.source) ? [] : hideWhileCopyIsPending(scene)),
+  supersedes: (source, copy) => (addressOf(source) === addressOf(copy) ? undefined : ADDRESSES[0]),
+};

@@ -1,0 +1,15 @@
+import { parsePaths } from '../../../json/path.js';
+import { annotation, type MirroredKind } from '../../kind.js';
+import { STORAGE_CLASSES } from '../../resources.js';
+import { withDriverSecrets } from './driver-secrets.js';
+
+export const storageClasses: MirroredKind = {
+  resource: STORAGE_CLASSES,
+  // A tenant's default must not become the host's default.
+  withheld: [
+    annotation('storageclass.kubernetes.io/is-default-class'),
+    annotation('storageclass.beta.kubernetes.io/is-default-class'),
+  ],
+  whole: parsePaths('parameters'),
+  references: (storageClass, refer) => withDriverSecrets(storageClass, 'parameters', refer),
+};

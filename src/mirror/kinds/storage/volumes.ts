@@ -1,0 +1,138 @@
+import { SECRETS } from '../../../converge/record/store.js';
+import { parsePath } from '../../../json/path.js';
+import { at, entries, isObject, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
+import { keyOf, type KubeObject, type ObjectName } from '../../../kube/object.js';
+import { editAt } from '../editing.js';
+import { annotation, Untranslatable, type MirroredKind, type Refer, type Scene, type Want } from '../../kind.js';
+import { CLAIMS, VOLUMES } from '../../resources.js';
+import { keepsNames } from '../../mapping/translate.js';
+import { BETA_CLASS, classOf, refuseAttributesClass, staticClass } from './claims.js';
+import { withDriverSecrets } from './driver-secrets.js';
+
+/** These are a node's own disk. */
+const ON_THE_NODE = ['hostPath', 'local', 'flexVolume'];
+/** These name host objects in ways of their own. */
+const UNTRANSLATED = ['azureFile', 'glusterfs'];
+
+function references(volume: KubeObject, refer: Refer): KubeObject {
+  const claimNamespace = textAt(volume, 'spec', 'claimRef', 'namespace') ?? 'default';
+  const onHost = (resource: typeof SECRETS, reference: Json): JsonObject => ({
+    ...refer(resource, {
+      namespace: textAt(reference, 'namespace') ?? claimNamespace,
+      name: textAt(reference, 'name') ?? '',
+    }),
+  });
+  const withSecrets = (source: Json): Json =>
+    isObject(source)
+      ? Object.fromEntries(
+          entries(source).map(([key, value]) => [key, /secretRef$/i.test(key) ? onHost(SECRETS, value) : value]),
+        )
+      : source;
+  return editAt(withDriverSecrets(volume, 'spec.csi.volumeAttributes', refer), 'spec', (spec) =>
+    Object.fromEntries(
+      entries(spec).map(([key, value]) => [key, key === 'claimRef' ? onHost(CLAIMS, value) : withSecrets(value)]),
+    ),
+  );
+}
+
+/** The claim that a volume is reserved for or bound to. */
+function claimNameOf(volume: KubeObject): ObjectName | undefined {
+  const name = textAt(volume, 'spec', 'claimRef', 'name');
+  return name ? { namespace: textAt(volume, 'spec', 'claimRef', 'namespace'), name } : undefined;
+}
+
+/**
+ * The claimRef for the copy. Under `naming: keep` it names the same claim as the source's, but has no UID: the host
+ * would find no claim with the UID from the tenant's cluster, and would release the volume.
+ */
+function hostClaimRef(scene: Scene): Json | undefined {
+  const { source } = scene;
+  if (!keepsNames(scene, VOLUMES)) return at(references(source, scene.refer), 'spec', 'claimRef');
+  const kept = editAt(source, 'spec.claimRef', ({ uid, resourceVersion, ...claimRef }) => claimRef);
+  return at(kept, 'spec', 'claimRef');
+}
+
+function translate(copy: KubeObject, scene: Scene): KubeObject {
+  const refused = [...UNTRANSLATED, ...(scene.tenant.isolation.allow.privileged ? [] : ON_THE_NODE)];
+  const type = entries(copy.spec).find(([key]) => refused.includes(key))?.[0];
+  if (type) throw new Untranslatable(`spec.${type}`, "it would reach a node's disk or the host's own objects");
+  refuseAttributesClass(copy);
+  const className = classOf(scene.source);
+  return editAt(copy, 'spec', (spec) => ({
+    ...spec,
+    claimRef: hostClaimRef(scene),
+    storageClassName: keepsNames(scene, VOLUMES) ? className : staticClass(scene, className),
+  }));
+}
+
+/** Whether the source is bound, or released, under a claim that is not a live, mirrored claim of the tenant. */
+function isHeldByUnknownClaim(scene: Scene): boolean {
+  const [name, uid] = [claimNameOf(scene.source), textAt(scene.source, 'spec', 'claimRef', 'uid')];
+  if (!name || !uid) return false;
+  const claim = scene.counterpart(CLAIMS, name)?.source?.metadata;
+  return claim?.uid !== uid || claim.deletionTimestamp !== undefined;
+}
+
+/** Under `naming: keep`, the name on the host of a mirrored claim that the kept claimRef therefore misses. */
+function missedClaimCopy(scene: Scene): ObjectName | undefined {
+  const name = claimNameOf(scene.source);
+  if (!name || !keepsNames(scene, VOLUMES) || !scene.counterpart(CLAIMS, name)?.source) return undefined;
+  const onHost = scene.refer(CLAIMS, name);
+  return keyOf(onHost) === keyOf(name) ? undefined : onHost;
+}
+
+/** Whether the copy of a retained volume must be given `claimRef`. A copy that the host has bound never is. */
+function needsClaimRef(scene: Scene, copy: KubeObject, claimRef: Json | undefined): boolean {
+  const current = at(copy, 'spec', 'claimRef');
+  const [phase, uid] = [textAt(copy, 'status', 'phase'), textAt(current, 'uid')];
+  if (phase === 'Bound') return false;
+  // No claim on the host can have the UID of the tenant's claim.
+  if (uid)
+    return (
+      uid === at(scene.source, 'spec', 'claimRef', 'uid') || (phase === 'Released' && !isHeldByUnknownClaim(scene))
+    );
+  // The claim's copy asks for this volume by name, and a reservation would only keep it out.
+  if (current === undefined && missedClaimCopy(scene)) return false;
+  const isForAnother = ['namespace', 'name'].some((key) => at(current, key) !== at(claimRef, key));
+  return (isForAnother || phase === 'Released') && (keepsNames(scene, VOLUMES) || !isHeldByUnknownClaim(scene));
+}
+
+/** A retained volume stays released until its `claimRef` is cleared, which the tenant can do only on its own side. */
+function reuse(scene: Scene, copy: KubeObject): Want | undefined {
+  if (textAt(scene.source, 'spec', 'persistentVolumeReclaimPolicy') !== 'Retain') return undefined;
+  const claimRef = hostClaimRef(scene);
+  if (!needsClaimRef(scene, copy, claimRef)) return undefined;
+  const next = withValueAt(copy, ['spec', 'claimRef'], claimRef);
+  return { on: 'copy', label: 'its claim', do: 'set', object: copy, next };
+}
+
+function wants(scene: Scene): (Want | undefined)[] {
+  const { copy } = scene;
+  if (!copy) return [];
+  const [missed, reserved] = [missedClaimCopy(scene), claimNameOf(copy)];
+  if (missed && reserved && keyOf(reserved) !== keyOf(missed)) {
+    scene.warn(
+      'spec.claimRef',
+      `under naming: keep the host's volume is reserved for ${keyOf(reserved)}, so the claim's copy ${keyOf(missed)} ` +
+        'cannot bind to it; ask the operator to use naming: translate for PersistentVolumes',
+    );
+  }
+  return [reuse(scene, copy)];
+}
+
+/** Each cluster's own controller binds it, and keeps its status. */
+export const volumes: MirroredKind = {
+  resource: VOLUMES,
+  withheld: [
+    'pv.kubernetes.io/bound-by-controller',
+    'pv.kubernetes.io/provisioned-by',
+    BETA_CLASS,
+    'volume.kubernetes.io/provisioner-deletion-secret-name',
+    'volume.kubernetes.io/provisioner-deletion-secret-namespace',
+  ].map(annotation),
+  hostOwned: [parsePath('spec.claimRef')],
+  references,
+  translate,
+  finalizer: true,
+  wants,
+};

@@ -1,0 +1,166 @@
+import { SECRETS } from '../../../converge/record/store.js';
+import { formatPath } from '../../../json/path.js';
+import { at, entries, textAt, withValueAt } from '../../../json/value.js';
+import { keyOf, nameOfKey, type KubeObject, type Resource } from '../../../kube/object.js';
+import { renameAt, requireClass } from '../editing.js';
+import { annotation, Untranslatable, type Refer, type Scene } from '../../kind.js';
+import { CONFIG_MAPS, INGRESS_CLASSES, INGRESSES, SERVICES } from '../../resources.js';
+import { translatedName } from '../../mapping/names.js';
+import { keepsNames } from '../../mapping/translate.js';
+import { translateServiceHost, translateUpstreamUrl } from './annotation-urls.js';
+import { withIssuerOnHost } from './cert-manager.js';
+import { REPLICATION_KEYS } from '../config-data.js';
+
+// Annotations that the host's controllers read on an Ingress, a Gateway, a route, or the Service behind them.
+// docs/isolation.md lists the same tables.
+
+const NGINX = 'nginx.ingress.kubernetes.io';
+const ALB = 'alb.ingress.kubernetes.io';
+const ACME = 'acme.cert-manager.io';
+const HAPROXY_INGRESS = ['haproxy-ingress.github.io', 'ingress.kubernetes.io'];
+
+/** A table with the same entry for `PREFIX/NAME` of each prefix and each name. */
+function each<Entry>(prefixes: readonly string[], names: readonly string[], entry: Entry): Record<string, Entry> {
+  return Object.fromEntries(prefixes.flatMap((prefix) => names.map((name) => [`${prefix}/${name}`, entry])));
+}
+
+/** The value is `NAME` or `NAMESPACE/NAME`. */
+const OBJECT_IN_VALUE: Readonly<Record<string, Resource>> = {
+  ...each([NGINX], ['auth-secret', 'auth-tls-secret', 'proxy-ssl-secret', 'secure-verify-ca-secret'], SECRETS),
+  ...each([NGINX], ['auth-proxy-set-headers', 'custom-headers', 'fastcgi-params-configmap'], CONFIG_MAPS),
+  [`${NGINX}/default-backend`]: SERVICES,
+  ...each(['haproxy.org'], ['auth-secret', 'server-ca', 'server-crt'], SECRETS),
+  ...each(HAPROXY_INGRESS, ['auth-secret', 'auth-tls-secret', 'secure-crt-secret', 'secure-verify-ca-secret'], SECRETS),
+  'nginx.org/basic-auth-secret': SECRETS,
+  'nginx.com/jwt-key': SECRETS,
+  'konghq.com/client-cert': SECRETS,
+  [`${ACME}/http01-override-ingress-name`]: INGRESSES,
+};
+
+/** The key holds the name of a backend Service: `conditions.NAME`, or `target-control-port.NAME.PORT`. */
+const SERVICE_IN_KEY = /(?<=^alb\.ingress\.kubernetes\.io\/(?:conditions|transforms|target-control-port)\.)[^.]+/;
+/** Kubernetes' limit on the part of a key that follows the slash. */
+const MAX_KEY_NAME_LENGTH = 63;
+
+/** Returns the value for the host, or throws `Untranslatable` for `field`. */
+type TranslateValue = (value: string, field: string, scene: Scene) => string;
+
+const serviceHost: TranslateValue = (value, _field, scene) => translateServiceHost(value, scene);
+
+const ingressClass: TranslateValue = (name, field, scene) =>
+  requireClass(scene, INGRESS_CLASSES, 'ingressClasses', field, name);
+
+/**
+ * Ingresses of one group share a load balancer across all namespaces, and can override each other's rules. A copy that
+ * is already in the group stays there, because a move would give it a new load balancer with a new address.
+ */
+const ingressGroup: TranslateValue = (name, _field, scene) =>
+  keepsNames(scene, INGRESSES) || textAt(scene.copy?.metadata.annotations, `${ALB}/group.name`) === name
+    ? name
+    : translatedName(scene.tenant.name, { name });
+
+/** cert-manager puts the template's labels and annotations on a host Secret. A JSON escape could hide a key. */
+const secretTemplate: TranslateValue = (template, field) => {
+  const text = template.replaceAll('\\/', '/');
+  const found = [...REPLICATION_KEYS, 'vcsync.io/', '\\u'].find((part) => text.includes(part));
+  if (found)
+    throw new Untranslatable(field, `a template for a Secret on the host must not contain ${found}; remove it`);
+  return template;
+};
+
+/** These values need more than a new name. */
+const VALUE_TRANSLATIONS: Readonly<Record<string, TranslateValue>> = {
+  ...each([NGINX, ...HAPROXY_INGRESS], ['auth-url'], translateUpstreamUrl),
+  [`${NGINX}/mirror-target`]: translateUpstreamUrl,
+  ...each([NGINX], ['upstream-vhost', 'mirror-host'], serviceHost),
+  ...each([NGINX], ['auth-signin', 'auth-tls-error-page', 'permanent-redirect', 'temporal-redirect'], serviceHost),
+  ...each([ACME], ['http01-ingress-class', 'http01-ingress-ingressclassname'], ingressClass),
+  ...each([ACME], ['http01-override-ingress-class', 'http01-override-ingress-ingressclassname'], ingressClass),
+  'cert-manager.io/secret-template': secretTemplate,
+  [`${ALB}/group.name`]: ingressGroup,
+};
+
+/** These can name any host object, in a form that cannot be translated. Traefik ignores the case of its keys. */
+const OPEN_ENDED = [
+  /[-/]snippets?$/,
+  /^nginx\.ingress\.kubernetes\.io\/influxdb-host$/,
+  /^alb\.ingress\.kubernetes\.io\/(actions\.|auth-idp-oidc$)/,
+  /^service\.beta\.kubernetes\.io\/actions\./,
+  /^traefik\.ingress\.kubernetes\.io\/router\.(middlewares|tls\.options)/i,
+  /^traefik\.ingress\.kubernetes\.io\/service\.(middlewares|serverstransport)/i,
+  /^acme\.cert-manager\.io\/http01-parentref(name|namespace)$/,
+  /^konghq\.com\/(plugins|override|upstream-policy)$/,
+  /^(haproxy-ingress\.github\.io|ingress\.kubernetes\.io)\/config-/,
+];
+
+const UNTRANSLATABLE = "it can name the host's objects, and cannot be translated";
+
+const isOpenEnded = (key: string): boolean => OPEN_ENDED.some((pattern) => pattern.test(key));
+
+/** Passes each object that an annotation names, in its value or its key, through `refer`. It never throws. */
+export function annotationReferences(source: KubeObject, refer: Refer): KubeObject {
+  const { namespace, annotations } = source.metadata;
+  if (!annotations) return source;
+  const renamed = Object.entries(annotations).map(([key, value]) => [
+    key.replace(SERVICE_IN_KEY, (name) => refer(SERVICES, { namespace, name }).name),
+    value,
+  ]);
+  return Object.entries(OBJECT_IN_VALUE).reduce(
+    (object, [key, resource]) =>
+      renameAt(object, annotation(key), (text) => {
+        const onHost = refer(resource, { namespace, ...nameOfKey(text.trim()) });
+        return text.includes('/') ? keyOf(onHost) : onHost.name;
+      }),
+    withValueAt(source, ['metadata', 'annotations'], Object.fromEntries(renamed) as Record<string, string>),
+  );
+}
+
+function translateAnnotation(key: string, value: string, scene: Scene): string {
+  const field = formatPath(annotation(key));
+  if (isOpenEnded(key)) throw new Untranslatable(field, UNTRANSLATABLE);
+  if (SERVICE_IN_KEY.test(key) && key.length - `${ALB}/`.length > MAX_KEY_NAME_LENGTH) {
+    throw new Untranslatable(
+      field,
+      `with the Service's name on the host, this key is longer than ${MAX_KEY_NAME_LENGTH} characters; use a shorter Service name`,
+    );
+  }
+  const translate = Object.hasOwn(VALUE_TRANSLATIONS, key) ? VALUE_TRANSLATIONS[key] : undefined;
+  return translate && value !== '' ? translate(value, field, scene) : value;
+}
+
+function mapAnnotations(copy: KubeObject, change: (key: string, value: string) => string | undefined): KubeObject {
+  const changed = Object.entries(copy.metadata.annotations ?? {}).flatMap(([key, value]) => {
+    const next = change(key, value);
+    return next === undefined ? [] : [[key, next] as const];
+  });
+  return withValueAt(copy, ['metadata', 'annotations'], Object.fromEntries(changed));
+}
+
+/** Translates what `annotationReferences` has left. Throws `Untranslatable` for an annotation that cannot be translated. */
+export function withHostAnnotations(copy: KubeObject, scene: Scene): KubeObject {
+  return mapAnnotations(withIssuerOnHost(copy, scene), (key, value) => translateAnnotation(key, value, scene));
+}
+
+/**
+ * The same for a Service, which loses such an annotation and gets a warning. Pods need the Service, and the annotation
+ * may be meant for a controller in the tenant's cluster.
+ */
+export function withServiceAnnotationsOnHost(copy: KubeObject, scene: Scene): KubeObject {
+  return mapAnnotations(withIssuerOnHost(copy, scene), (key, value) => {
+    try {
+      return translateAnnotation(key, value, scene);
+    } catch (error) {
+      if (!(error instanceof Untranslatable)) throw error;
+      scene.warn(error.field, `left out: ${error.reason}`);
+      return undefined;
+    }
+  });
+}
+
+/** For annotations that a host controller passes on to objects of its own, where vcsync does not translate them. */
+export function refuseNamingAnnotations(object: KubeObject, ...keys: string[]): void {
+  const namesSomething = (key: string): boolean =>
+    isOpenEnded(key) || Object.hasOwn(OBJECT_IN_VALUE, key) || Object.hasOwn(VALUE_TRANSLATIONS, key);
+  const [key] = entries(at(object, ...keys)).find(([one]) => namesSomething(one)) ?? [];
+  if (key) throw new Untranslatable(formatPath([...keys, key]), UNTRANSLATABLE);
+}

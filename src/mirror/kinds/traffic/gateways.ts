@@ -1,0 +1,124 @@
+import { SECRETS } from '../../../converge/record/store.js';
+import { parsePath, valuesAt } from '../../../json/path.js';
+import { equal, isObject, listAt, own, textAt, type JsonObject } from '../../../json/value.js';
+import { keyOf, type KubeObject, type Resource } from '../../../kube/object.js';
+import { editAt, isListed, renameAt, requireClass } from '../editing.js';
+import { Untranslatable, type MirroredKind, type Refer, type Scene } from '../../kind.js';
+import { CONFIG_MAPS, GATEWAY_CLASSES, GATEWAYS, SERVICES } from '../../resources.js';
+import { escaped } from '../../mapping/translate.js';
+import type { TranslateStatus } from '../custom/status.js';
+import { refusePrivilegedAnnotations } from '../pods/security.js';
+import { annotationReferences, refuseNamingAnnotations, withHostAnnotations } from './annotations.js';
+
+/** The resource and the way to write status depend on the CRDs, and are added when those have been read. */
+interface GatewayKind extends Pick<MirroredKind, 'references' | 'translate'> {
+  readonly translateStatus?: TranslateStatus;
+}
+
+/** A Gateway API reference, whose kind must be one of `resources`. The first is the default. */
+function onHost(path: string, resources: readonly [Resource, ...Resource[]]) {
+  return (object: KubeObject, refer: Refer): KubeObject =>
+    editAt(object, path, (reference) => {
+      const resource = resources.find(
+        ({ kind, group }) =>
+          kind === (reference.kind ?? resources[0].kind) && group === (reference.group ?? resources[0].group),
+      );
+      if (!resource)
+        throw new Untranslatable(path, `only a ${resources.map(({ kind }) => kind).join(' or a ')} can be named here`);
+      const namespace = textAt(reference, 'namespace') ?? object.metadata.namespace;
+      return {
+        ...reference,
+        namespace: undefined,
+        name: refer(resource, { namespace, name: textAt(reference, 'name') ?? '' }).name,
+      };
+    });
+}
+
+function inTurn(...steps: ReturnType<typeof onHost>[]): ReturnType<typeof onHost> {
+  return (source, refer) => steps.reduce((object, step) => step(object, refer), source);
+}
+
+function refuseAny(object: KubeObject, ...paths: string[]): void {
+  const found = paths.find((path) => valuesAt(object, parsePath(path)).length > 0);
+  if (found) throw new Untranslatable(found, "it would name one of the host's own objects or addresses");
+}
+
+/** The host's controller puts these labels and annotations on the Pods and Services that it makes for the Gateway. */
+function withInfrastructure(gateway: KubeObject, { tenant }: Scene): KubeObject {
+  if (!tenant.isolation.allow.privileged) refusePrivilegedAnnotations(gateway, 'spec', 'infrastructure', 'annotations');
+  refuseNamingAnnotations(gateway, 'spec', 'infrastructure', 'annotations');
+  return editAt(editAt(gateway, 'spec.infrastructure.labels', escaped), 'spec.infrastructure.annotations', escaped);
+}
+
+const gateways: GatewayKind = {
+  references: inTurn(
+    onHost('spec.listeners[*].tls.certificateRefs[*]', [SECRETS]),
+    onHost('spec.listeners[*].tls.frontendValidation.caCertificateRefs[*]', [CONFIG_MAPS, SECRETS]),
+    onHost('spec.backendTLS.clientCertificateRef', [SECRETS]),
+    annotationReferences,
+  ),
+  translate(copy, scene): KubeObject {
+    refuseAny(
+      copy,
+      'spec.infrastructure.parametersRef',
+      'spec.addresses[*]',
+      'spec.tls',
+      'spec.allowedListeners',
+      'spec.defaultScope',
+    );
+    const annotated = withHostAnnotations(copy, scene);
+    // All the tenant's routes are in one host namespace, and no other namespace's may attach.
+    const fenced = editAt(withInfrastructure(annotated, scene), 'spec.listeners[*].allowedRoutes.namespaces', () => ({
+      from: 'Same',
+    }));
+    return renameAt(fenced, parsePath('spec.gatewayClassName'), (name) =>
+      requireClass(scene, GATEWAY_CLASSES, 'gatewayClasses', 'spec.gatewayClassName', name),
+    );
+  },
+};
+
+function hostParent(parent: JsonObject, scene: Scene): JsonObject {
+  if ((parent.kind ?? GATEWAYS.kind) !== GATEWAYS.kind)
+    throw new Untranslatable('spec.parentRefs', 'only a Gateway can be a parent');
+  const name = {
+    namespace: textAt(parent, 'namespace') ?? scene.source.metadata.namespace,
+    name: textAt(parent, 'name') ?? '',
+  };
+  const isShared =
+    !scene.counterpart(GATEWAYS, name)?.source && isListed(scene.tenant.isolation.allow.gateways, keyOf(name));
+  return { ...parent, ...(isShared ? name : scene.refer(GATEWAYS, name)) };
+}
+
+const FILTERS = ['spec.rules[*].filters[*]', 'spec.rules[*].backendRefs[*].filters[*]'];
+
+const routes: GatewayKind = {
+  references: inTurn(
+    ...['spec.rules[*].backendRefs[*]', ...FILTERS.map((filter) => `${filter}.requestMirror.backendRef`)].map((path) =>
+      onHost(path, [SERVICES]),
+    ),
+    annotationReferences,
+  ),
+  translate(copy, scene): KubeObject {
+    refuseAny(
+      copy,
+      'spec.useDefaultGateways',
+      ...FILTERS.flatMap((filter) => [`${filter}.extensionRef`, `${filter}.externalAuth`]),
+    );
+    return editAt(withHostAnnotations(copy, scene), 'spec.parentRefs[*]', (parent) => hostParent(parent, scene));
+  },
+  translateStatus(status, scene) {
+    const [ours, theirs] = [scene.source, scene.copy].map((route) => listAt(route, 'spec', 'parentRefs'));
+    const same =
+      (a: JsonObject) =>
+      (b: unknown): boolean =>
+        isObject(b) && ['name', 'sectionName', 'port'].every((key) => equal(own(a, key), own(b, key)));
+    if (!isObject(status)) return status;
+    return editAt(status, 'parents[*].parentRef', (parent) => ours?.[theirs?.findIndex(same(parent)) ?? -1] ?? parent);
+  },
+};
+
+/** By plural. Their versions are the host's to say. */
+export const GATEWAY_KINDS: ReadonlyMap<string, GatewayKind> = new Map([
+  ['gateways', gateways],
+  ...['httproutes', 'grpcroutes', 'tlsroutes', 'tcproutes', 'udproutes'].map((plural) => [plural, routes] as const),
+]);

@@ -1,0 +1,21 @@
+// A new copy notes the resourceVersion of its source. After a restart, this is how vcsync knows a revision that the
+// tenant's cluster has already reached. The value is `v1 REVISION`, followed by the record's `revisionsResetAt` if that
+// is set. When `vcsync resume` accepts an older or another cluster it sets that time, and so voids all earlier notes.
+import type { RecordState } from '../../converge/record/record.js';
+import { textAt, withValueAt } from '../../json/value.js';
+import type { KubeObject } from '../../kube/object.js';
+import type { Naming } from './names.js';
+
+const SOURCE_REVISION = 'vcsync.io/source-revision';
+const FORMAT = 'v1';
+
+export function withSourceRevision(copy: KubeObject, source: KubeObject, record: RecordState): KubeObject {
+  const value = [FORMAT, source.metadata.resourceVersion, record.revisionsResetAt].join(' ').trimEnd();
+  return withValueAt(copy, ['metadata', 'annotations', SOURCE_REVISION], value);
+}
+
+/** Undefined also for a copy of another tenant that has the same name, since its revisions are from another etcd. */
+export function sourceRevisionOf(copy: KubeObject, naming: Naming, record: RecordState): string | undefined {
+  const [format, revision, time] = textAt(copy.metadata.annotations, SOURCE_REVISION)?.split(' ') ?? [];
+  return format === FORMAT && time === record.revisionsResetAt && !naming.otherHomeOf(copy) ? revision : undefined;
+}

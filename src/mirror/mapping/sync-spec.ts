@@ -1,0 +1,133 @@
+import type { FromHostConfig, ToHostConfig } from '../../config/mirror-schema.js';
+import { toHostOptionsSchema } from '../../config/mirror-schema.js';
+import type { TenantConfig } from '../../config/schema.js';
+import { nameHash } from '../../converge/names.js';
+import { selectorText } from '../../kinds/selector.js';
+import { nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
+import type { Companion, MirroredKind } from '../kind.js';
+import { IMPORTED_LABEL, Naming, TENANT_LABEL, translatedName } from './names.js';
+
+export type Side = 'host' | 'virtual';
+
+/** One way that objects travel: from which objects on one side, to which names on the other. It is plain data. */
+export interface Route {
+  /** Unique within a tenant, and the start of its keys in the record. For a plain mirror, the resource's name. */
+  readonly id: string;
+  readonly kind: MirroredKind;
+  readonly config: ToHostConfig;
+  readonly naming: Naming;
+  readonly from: {
+    readonly side: Side;
+    readonly namespace?: string | undefined;
+    readonly name?: string | undefined;
+    readonly labelSelector?: string | undefined;
+  };
+  readonly to: { readonly side: Side; readonly resource: Resource };
+  /** No source is read: every one is a stand-in. */
+  readonly onlyStandIns?: boolean;
+  /** The copies are nodes, whose Leases are renewed. */
+  readonly heartbeat?: boolean;
+  /** For a CRD, its metadata on the host when the route of its kind was worked out. */
+  readonly definition?: KubeObject['metadata'];
+  /** The same for a CRD that the tenant had installed itself. */
+  readonly ownCrdRevision?: string | undefined;
+  /** For a companion, the route whose sources it shares. */
+  readonly parent?: Route;
+}
+
+const joined = (...terms: (string | false)[]): string | undefined => terms.filter(Boolean).join(',') || undefined;
+
+export function importId(resource: Resource): string {
+  return `fromHost:${resourceName(resource)}`;
+}
+
+export function companionId(parentId: string, purpose: string): string {
+  return `${parentId}:${purpose}`;
+}
+
+function companionRoute(tenant: TenantConfig, parent: Route, { purpose, on, resource, ...kind }: Companion): Route {
+  return {
+    id: companionId(parent.id, purpose),
+    kind: { ...kind, resource: parent.kind.resource, incidental: true },
+    config: { ...toHostOptionsSchema.parse({}), selector: parent.config.selector, prune: parent.config.prune },
+    naming: new Naming({
+      ...{
+        tenant: tenant.name,
+        on,
+        resource: resourceName(resource),
+        purpose,
+        isHashed: true,
+        covers: parent.naming.options.covers,
+      },
+      namespace: resource.namespaced ? tenant.hostNamespace : undefined,
+      nameOf: (source) => translatedName(tenant.name, source, purpose),
+    }),
+    from: parent.from,
+    to: { side: on, resource },
+    parent,
+  };
+}
+
+/** The route of a kind to the host, and those of its companions. */
+export function routesToHost(tenant: TenantConfig, kind: MirroredKind, config: ToHostConfig): Route[] {
+  const { resource } = kind;
+  const isHashed = config.naming === 'translate';
+  const route: Route = {
+    ...{ id: resourceName(resource), kind, config },
+    naming: new Naming({
+      ...{ tenant: tenant.name, on: 'host', resource: resourceName(resource), isHashed },
+      home: resource.namespaced ? undefined : tenant.hostNamespace,
+      namespace: resource.namespaced ? tenant.hostNamespace : undefined,
+      nameOf: (source) => (isHashed ? translatedName(tenant.name, source) : source.name),
+      covers: ({ namespace }) => (namespace !== undefined) === resource.namespaced,
+    }),
+    // An imported class is on the host already. An imported Secret is not in the namespace where a Pod needs it.
+    from: {
+      side: 'virtual',
+      labelSelector: joined(selectorText(config.selector), !resource.namespaced && `${IMPORTED_LABEL}!=${tenant.name}`),
+    },
+    to: { side: 'host', resource },
+  };
+  return [route, ...(kind.companions ?? []).map((companion) => companionRoute(tenant, route, companion))];
+}
+
+/** Which host objects are imported, and where they go. A part that is left out means any, or the same as on the host. */
+export interface Mapping {
+  readonly from?: Partial<ObjectName>;
+  readonly to?: Partial<ObjectName>;
+  /** Names get a hash, since several namespaces meet in one. */
+  readonly isHashed?: boolean;
+}
+
+export function mappingsOf({ mappings }: FromHostConfig): Mapping[] {
+  const end = (text: string): Partial<ObjectName> =>
+    text.endsWith('/*') ? { namespace: nameOfKey(text).namespace } : nameOfKey(text);
+  return Object.entries(mappings).map(([from, to]) => ({ from: end(from), to: end(to) }));
+}
+
+export function routeFromHost(
+  tenant: TenantConfig,
+  kind: MirroredKind,
+  options: FromHostConfig,
+  { from = {}, to = {}, isHashed = false }: Mapping,
+): Route {
+  const { resource } = kind;
+  const { mappings, heartbeat, ...shared } = options;
+  const scope = [from.namespace, from.name, to.namespace, to.name];
+  return {
+    id: importId(resource) + (scope.some(Boolean) ? `:${nameHash(JSON.stringify(scope))}` : ''),
+    kind,
+    config: { ...toHostOptionsSchema.parse({}), ...shared, all: shared.all ?? true },
+    naming: new Naming({
+      ...{ tenant: tenant.name, on: 'virtual', resource: resourceName(resource), namespace: to.namespace, isHashed },
+      nameOf: (source) => to.name ?? (isHashed ? translatedName(tenant.name, source) : source.name),
+      covers: ({ namespace, name }) =>
+        (namespace !== undefined) === resource.namespaced &&
+        (from.namespace ?? namespace) === namespace &&
+        (from.name ?? name) === name,
+    }),
+    // No tenant's copies are the host's to share.
+    from: { side: 'host', ...from, labelSelector: joined(selectorText(options.selector), `!${TENANT_LABEL}`) },
+    to: { side: 'virtual', resource },
+  };
+}

@@ -1,0 +1,79 @@
+import type { PatchConfig } from '../../config/mirror-schema.js';
+import { MEMORY } from '../../converge/decide/comparison.js';
+import { EVERY, mapValuesAt } from '../../json/path.js';
+import { isObject, withValueAt } from '../../json/value.js';
+import { ECHOES } from '../../kinds/config-data.js';
+import { apiVersionOf, type KubeObject, type Resource, type StringMap } from '../../kube/object.js';
+import type { Refer, Scene } from '../kind.js';
+import type { Route } from './sync-spec.js';
+
+/** Tools' notes, mostly on what they last applied. */
+const APPLY_NOTES = new Set([MEMORY, ...ECHOES]);
+
+/** A tenant's own use of our keys, as by a virtual cluster nested in it, moves one level down and overrides nothing. */
+export function escapedKey(key: string): string {
+  return /^([^/]+\.)?vcsync\.io\//.test(key) ? `nested.${key}` : key;
+}
+
+export function withoutApplyNotes(annotations: StringMap | undefined): StringMap {
+  return Object.fromEntries(Object.entries(annotations ?? {}).filter(([key]) => !APPLY_NOTES.has(key)));
+}
+
+export function escaped<Value>(map: Readonly<Record<string, Value>> | undefined): Record<string, Value> {
+  return Object.fromEntries(Object.entries(map ?? {}).map(([key, value]) => [escapedKey(key), value]));
+}
+
+/** Between two ordinary clusters, what a cluster-wide object names means the same on both sides. */
+export function linked({ kind, config }: Route, source: KubeObject, refer: Refer): KubeObject {
+  return kind.references && (config.naming === 'translate' || kind.resource.namespaced)
+    ? kind.references(source, refer)
+    : source;
+}
+
+/** Whether the resource is mirrored under `naming: keep`. Any translated name has a hash, and so differs. */
+export function keepsNames(scene: Pick<Scene, 'refer'>, resource: Resource): boolean {
+  return scene.refer(resource, { name: '' }).name === '';
+}
+
+function patched(object: KubeObject, { path, set, match, replace = '' }: PatchConfig): KubeObject {
+  if (match)
+    return mapValuesAt(object, path, (text) => (typeof text === 'string' ? text.replace(match, replace) : text));
+  // Objects on the way to the field are made, but no item of a list is.
+  const existing = path.lastIndexOf(EVERY) + 1;
+  const keys = path.slice(existing).filter((step) => step !== EVERY);
+  return mapValuesAt(object, path.slice(0, existing), (found) =>
+    keys.length === 0 ? set : isObject(found) ? withValueAt(found, keys, set) : found,
+  );
+}
+
+export function withPatches({ config }: Route, object: KubeObject): KubeObject {
+  return config.patches.reduce(patched, object);
+}
+
+/** The copy that a source calls for. Owner references and finalizers belong to the source's cluster, and stay there. */
+export async function translate(route: Route, scene: Scene): Promise<KubeObject | undefined> {
+  const { kind, naming, to, parent } = route;
+  const { source } = scene;
+  const shown = (kind.withheld ?? []).reduce((object, path) => mapValuesAt(object, path, () => undefined), source);
+  const base: KubeObject = parent
+    ? { apiVersion: apiVersionOf(to.resource), kind: to.resource.kind, metadata: { name: '' } }
+    : linked(route, shown, scene.refer);
+  const { labels, annotations } = base.metadata;
+  const metadata = {
+    ...naming.copyOf(source.metadata),
+    labels: escaped(labels),
+    annotations: escaped(withoutApplyNotes(annotations)),
+  };
+  const translated = kind.translate ? await kind.translate({ ...base, metadata }, scene) : { ...base, metadata };
+  if (!translated) return undefined;
+  const copy = withPatches(route, translated);
+  const marks = naming.marks(source);
+  return {
+    ...copy,
+    metadata: {
+      ...copy.metadata,
+      labels: { ...copy.metadata.labels, ...marks.labels },
+      annotations: { ...copy.metadata.annotations, ...marks.annotations },
+    },
+  };
+}

@@ -1,0 +1,62 @@
+import { numberAt, textAt, type Json } from '../../json/value.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import { apiVersionOf, microTime, type KubeObject, type ObjectName } from '../../kube/object.js';
+import { LEASES } from '../../mirror/resources.js';
+
+/** Names a replica that has fewer tenants than the holder, and asks for this one. */
+const WANTED_BY = 'vcsync.io/wanted-by';
+const LABELS = { 'app.kubernetes.io/managed-by': 'vcsync' };
+
+const present = (text: string | undefined): string | undefined => (text === '' ? undefined : text);
+export const holderOf = (lease?: KubeObject): string | undefined => present(textAt(lease, 'spec', 'holderIdentity'));
+export const askerOf = (lease?: KubeObject): string | undefined => lease?.metadata.annotations?.[WANTED_BY];
+
+/** The writes to one tenant's Lease. Each fails where the Lease is not as its caller believes. */
+export class LeaseWriter {
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly name: ObjectName,
+    private readonly identity: string,
+  ) {}
+
+  async take(seen: KubeObject | undefined, durationMs: number): Promise<KubeObject> {
+    const time = microTime();
+    const spec = {
+      holderIdentity: this.identity,
+      leaseDurationSeconds: Math.ceil(durationMs / 1000),
+      acquireTime: time,
+      renewTime: time,
+      leaseTransitions: seen ? (numberAt(seen, 'spec', 'leaseTransitions') ?? 0) + 1 : 0,
+    };
+    if (!seen) {
+      const metadata = { ...this.name, labels: LABELS };
+      return this.cluster.create(LEASES, { apiVersion: apiVersionOf(LEASES), kind: LEASES.kind, metadata, spec });
+    }
+    const { resourceVersion } = seen.metadata;
+    const metadata = { resourceVersion, labels: LABELS, annotations: { [WANTED_BY]: null } };
+    return this.cluster.patch(LEASES, this.name, { metadata, spec });
+  }
+
+  async ask({ metadata: { resourceVersion } }: KubeObject): Promise<KubeObject> {
+    const metadata = { resourceVersion, annotations: { [WANTED_BY]: this.identity } };
+    return this.cluster.patch(LEASES, this.name, { metadata });
+  }
+
+  async renew(taken: KubeObject): Promise<KubeObject> {
+    return this.whileHeld(taken, { op: 'replace', path: '/spec/renewTime', value: microTime() });
+  }
+
+  async release(taken: KubeObject): Promise<KubeObject> {
+    return this.whileHeld(taken, { op: 'replace', path: '/spec/holderIdentity', value: '' });
+  }
+
+  /** Tests the term and not the version, so that another replica's asking does not make it fail. */
+  private async whileHeld(taken: KubeObject, step: Json): Promise<KubeObject> {
+    const tests = ['holderIdentity', 'acquireTime'].map((field) => ({
+      op: 'test',
+      path: `/spec/${field}`,
+      value: textAt(taken, 'spec', field),
+    }));
+    return this.cluster.patch(LEASES, this.name, [...tests, step], { type: 'json' });
+  }
+}

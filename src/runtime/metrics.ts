@@ -1,0 +1,136 @@
+import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { Entry, Observer } from '../converge/entry.js';
+import { STOPPING } from '../converge/decide/problems.js';
+import type { Caller } from '../kube/client/caller.js';
+import type { TenantMirror } from '../mirror/tenant.js';
+import type { Watched } from './health.js';
+import { actionOf } from './report.js';
+
+/** What the gauges read of a tenant. */
+export interface Measured extends Watched {
+  readonly leads: boolean;
+  readonly parts: { readonly mirror?: TenantMirror | undefined };
+}
+
+const COUNTERS = {
+  converged: ['Objects converged, by what that took.', 'kind', 'action'],
+  writes: ['Attempts at a write, dry runs among them.', 'cluster', 'verb', 'outcome'],
+  skipped_writes: ['Objects that were compared and needed no write.', 'kind'],
+  drift_reverted: ['Corrections of drift.', 'kind'],
+  drift_reported: ['Drift that was reported and left as it is.', 'kind'],
+  replaces: ['Objects replaced for an immutable field.', 'kind', 'strategy'],
+  errors: ['Errors that left work to be retried.'],
+} as const;
+
+/** Undefined: this replica has nothing to say of the tenant. */
+const GAUGES: Record<string, [help: string, read: (tenant: Measured) => number | boolean | undefined]> = {
+  ready: ['Whether every cache is current, or on a standby the watch of the Lease.', ({ isReady }) => isReady],
+  leader: ['Whether this replica writes for the tenant.', ({ leads }) => leads],
+  dead_watches: ['Watches that are not running.', ({ deadWatches }) => deadWatches.length],
+  queue_depth: ['Objects that wait for their turn.', ({ parts }) => parts.mirror?.queueDepth],
+  cached_objects: ['Objects that count towards limits.objects.', ({ parts }) => parts.mirror?.budget.total.objects],
+  cached_bytes: ['Bytes that count towards limits.bytes.', ({ parts }) => parts.mirror?.budget.total.bytes],
+  brake_set: [
+    'Whether deletes and overwrites are held back.',
+    ({ parts: { mirror } }) => mirror && mirror.brake.reason !== undefined,
+  ],
+  blocked_objects: [
+    'Mirrored objects that are blocked or refused.',
+    ({ parts }) => parts.mirror?.verdicts.filter((its) => its.some(({ state }) => STOPPING.has(state))).length,
+  ],
+};
+
+const LAG_BUCKETS = [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60];
+
+/** Labels are tenants, kinds and fixed words only, so the config bounds their number. */
+export class Metrics {
+  readonly registry = new Registry();
+  private readonly counters = new Map<string, Counter>();
+  private readonly lag: Histogram<'tenant'>;
+  private readonly lastReload: Gauge<'tenant'>;
+
+  constructor(tenants: ReadonlyMap<string, Measured>) {
+    const registers = [this.registry];
+    for (const [name, [help, ...labels]] of Object.entries(COUNTERS)) {
+      const labelNames = ['tenant', ...labels];
+      this.counters.set(name, new Counter({ name: `vcsync_${name}_total`, help, labelNames, registers }));
+    }
+    this.lag = new Histogram({
+      name: 'vcsync_lag_seconds',
+      help: 'From when a change was seen to the end of the work on it.',
+      ...{ labelNames: ['tenant'], buckets: LAG_BUCKETS, registers },
+    });
+    this.lastReload = new Gauge({
+      name: 'vcsync_config_last_reload_successful',
+      help: 'Whether the config file, as it was last read, is in force for the tenant.',
+      labelNames: ['tenant'],
+      registers,
+    });
+    for (const [name, [help, read]] of Object.entries(GAUGES)) {
+      new Gauge({
+        ...{ name: `vcsync_${name}`, help, registers, labelNames: ['tenant'] },
+        collect() {
+          this.reset();
+          for (const [tenant, measured] of tenants) {
+            const value = read(measured);
+            if (value !== undefined) this.set({ tenant }, Number(value));
+          }
+        },
+      });
+    }
+  }
+
+  /** Those of the process cost a little CPU when idle, so they are gathered only where they are served. */
+  includeProcess(): void {
+    collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 1000 });
+  }
+
+  counting(tenant: string, inner: Observer): Observer {
+    return {
+      ...inner,
+      converged: (entry) => {
+        this.countEntry(tenant, entry);
+        inner.converged(entry);
+      },
+      failed: (message, about) => {
+        this.count('errors', { tenant });
+        inner.failed(message, about);
+      },
+    };
+  }
+
+  writesOf(tenant: string, cluster: string): Caller['afterWrite'] {
+    return (verb, outcome) => this.count('writes', { tenant, cluster, verb, outcome });
+  }
+
+  lagOf(tenant: string): (ms: number) => void {
+    return (ms) => this.lag.observe({ tenant }, ms / 1000);
+  }
+
+  noteReload(tenants: Iterable<string>, outcome: 'accepted' | 'rejected'): void {
+    for (const tenant of tenants) this.lastReload.set({ tenant }, Number(outcome === 'accepted'));
+  }
+
+  /** Drops the series of a tenant that has left the config. */
+  async forget(tenant: string): Promise<void> {
+    this.lag.remove({ tenant });
+    this.lastReload.remove({ tenant });
+    for (const counter of this.counters.values())
+      for (const { labels } of (await counter.get()).values) if (labels.tenant === tenant) counter.remove(labels);
+  }
+
+  private countEntry(tenant: string, entry: Entry): void {
+    const { kind, outcome } = entry;
+    const { change, waiting, fresh } = outcome;
+    const action = waiting === undefined ? (actionOf(entry) ?? 'none') : 'wait';
+    this.count('converged', { tenant, kind, action });
+    if (action === 'none') this.count('skipped_writes', { tenant, kind });
+    if (action === 'replace') this.count('replaces', { tenant, kind, strategy: change?.strategy ?? '' });
+    if (change?.drift !== undefined) this.count('drift_reverted', { tenant, kind });
+    if (fresh.some(({ state }) => state === 'drifted')) this.count('drift_reported', { tenant, kind });
+  }
+
+  private count(name: keyof typeof COUNTERS, labels: Record<string, string>): void {
+    this.counters.get(name)?.inc(labels);
+  }
+}

@@ -1,0 +1,155 @@
+import * as z from 'zod';
+import type { Entry, Observer } from '../converge/entry.js';
+import type { Verdict } from '../converge/record/record.js';
+import { STOPPING } from '../converge/decide/problems.js';
+import { restatedPath } from '../json/path.js';
+import { keyOf } from '../kube/object.js';
+import { EXIT } from './exit-status.js';
+
+const nameSchema = z.object({ namespace: z.string().optional(), name: z.string() });
+
+const objectShape = {
+  tenant: z.string().optional(),
+  bundle: z.string().optional(),
+  direction: z.enum(['toHost', 'fromHost', 'bundle']),
+  apiVersion: z.string(),
+  kind: z.string(),
+  source: nameSchema
+    .extend({ file: z.string().optional(), line: z.int().optional() })
+    .describe('The object as its owner knows it.'),
+  target: nameSchema.describe('The object that vcsync writes.'),
+  fields: z.array(z.string()).describe('Field paths. For a replace or a block, the immutable fields that differ.'),
+  reason: z.string(),
+};
+
+export const reportSchema = z
+  .object({
+    unchanged: z.int().describe('How many objects needed nothing.'),
+    changes: z.array(
+      z.object({
+        action: z
+          .enum(['create', 'patch', 'adopt', 'replace', 'delete', 'blocked', 'refused', 'failed'])
+          .describe(
+            '`blocked` needs a rule, a free name or `resume`. `refused` is invalid or denied. `failed` passed a deadline.',
+          ),
+        strategy: z.enum(['recreate', 'orphan', 'create-first']).optional(),
+        ...objectShape,
+        consequences: z.array(z.string()).optional(),
+      }),
+    ),
+    notes: z
+      .array(z.object({ state: z.string(), ...objectShape }))
+      .describe('Differences that are reported and left as they are.'),
+    warnings: z.array(z.string()),
+    errors: z.array(z.string()).describe('Failures that left work undone.'),
+  })
+  .describe('The JSON output of vcsync plan, sync and apply.');
+
+export type ReportJson = z.output<typeof reportSchema>;
+export type Action = ReportJson['changes'][number]['action'];
+
+export type OnEntry = (entry: Entry, count: number) => void;
+
+export function stopOf({ outcome }: Entry): Verdict | undefined {
+  const stop = outcome.verdicts.find(({ state }) => STOPPING.has(state));
+  return stop && { ...stop, fields: [...new Set(stop.fields.map(restatedPath))] };
+}
+
+export function notesOf({ outcome }: Entry): Verdict[] {
+  return outcome.verdicts.filter(({ state }) => !STOPPING.has(state));
+}
+
+/** Undefined for an object that needed nothing. One that a plan finds terminating is made again once it has gone. */
+export function actionOf(entry: Entry): Action | undefined {
+  const stop = stopOf(entry)?.state;
+  if (stop) return stop === 'refused' ? 'refused' : stop === 'stuck' ? 'failed' : 'blocked';
+  return entry.outcome.change?.action ?? (entry.outcome.waiting === undefined ? undefined : 'create');
+}
+
+export function reasonOf(entry: Entry): string {
+  return stopOf(entry)?.message ?? entry.outcome.change?.reason ?? entry.outcome.waiting ?? '';
+}
+
+/** Gathers what one pass of `plan`, `sync` or `apply` did. */
+export class Report {
+  readonly errors = new Set<string>();
+  readonly warnings = new Set<string>();
+  private readonly byObject = new Map<string, Entry>();
+
+  /** `onEntry` hears of each outcome as it comes, with the number of objects so far. */
+  constructor(private readonly onEntry?: OnEntry) {}
+
+  /** `prefix` tells whose errors they are. */
+  observer(prefix = ''): Observer {
+    return {
+      converged: (entry) => {
+        this.add(entry);
+        this.onEntry?.(entry, this.byObject.size);
+      },
+      failed: (message, about) => this.errors.add(`${prefix}${about === undefined ? '' : `${about}: `}${message}`),
+      warned: (message) => this.warnings.add(prefix + message),
+    };
+  }
+
+  /** A bundle's entries keep the order in which they were applied. */
+  get entries(): Entry[] {
+    const rank = ([key, { direction }]: [string, Entry]): string => (direction === 'bundle' ? '' : key);
+    return [...this.byObject].sort((a, b) => rank(a).localeCompare(rank(b), 'en')).map(([, entry]) => entry);
+  }
+
+  exitStatus(pendingCounts = false): number {
+    const actions = new Set(this.entries.map(actionOf));
+    if (this.errors.size > 0 || actions.has('refused') || actions.has('failed')) return EXIT.failed;
+    if (actions.has('blocked')) return EXIT.blocked;
+    actions.delete(undefined);
+    return pendingCounts && actions.size > 0 ? EXIT.pending : EXIT.done;
+  }
+
+  toJson(): ReportJson {
+    const { entries } = this;
+    const changes = entries.flatMap((entry) => {
+      const { outcome, ...object } = entry;
+      const { strategy, consequences = [], fields = [] } = outcome.change ?? {};
+      const action = actionOf(entry);
+      const details = { fields: [...(stopOf(entry)?.fields ?? fields)], reason: reasonOf(entry) };
+      return action
+        ? [
+            {
+              action,
+              strategy,
+              ...object,
+              ...details,
+              consequences: consequences.length > 0 ? [...consequences] : undefined,
+            },
+          ]
+        : [];
+    });
+    const notes = entries.flatMap((entry) => {
+      const { outcome, ...object } = entry;
+      return notesOf(entry).map(({ state, fields, message }) => ({ state, ...object, fields, reason: message }));
+    });
+    return {
+      unchanged: entries.length - changes.length,
+      changes,
+      notes,
+      warnings: [...this.warnings],
+      errors: [...this.errors],
+    };
+  }
+
+  /** An object can be converged several times in a pass. Its first change says the most, and its last verdicts stand. */
+  private add(entry: Entry): void {
+    const key = JSON.stringify([
+      entry.tenant,
+      entry.bundle,
+      entry.direction,
+      entry.kind,
+      entry.apiVersion,
+      keyOf(entry.source),
+    ]);
+    const earlier = this.byObject.get(key)?.outcome;
+    const { outcome } = entry;
+    const first = earlier?.change ? { change: earlier.change, differences: earlier.differences } : {};
+    this.byObject.set(key, { ...entry, outcome: { ...outcome, ...first, live: undefined } });
+  }
+}

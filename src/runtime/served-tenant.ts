@@ -1,0 +1,223 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Logger } from 'pino';
+import { TenantBundles } from '../bundle/controller/tenant-bundles.js';
+import type { Config } from '../config/schema.js';
+import { systemClock } from '../queue/clock.js';
+import type { WorkQueue } from '../queue/queue.js';
+import type { Observer } from '../converge/entry.js';
+import type { Site } from '../converge/cluster-client.js';
+import { runGateway } from '../gateway/gateway.js';
+import { onAbort, unlessAborted } from '../kube/abort.js';
+import type { FlowEnd } from '../mirror/cache/resource-syncer.js';
+import { recordName } from '../mirror/mapping/names.js';
+import { TenantMirror, type TenantOptions } from '../mirror/tenant.js';
+import { Election } from './election/election.js';
+import type { Spread } from './election/spread.js';
+import type { Term } from './election/term.js';
+import { loggingObserver } from './log.js';
+import type { Metrics } from './metrics.js';
+import type { TenantSetup } from './setup/setup.js';
+import type { StartLine } from './start-line.js';
+import { Supervisor, type Job } from './supervisor.js';
+
+/** What the tenants of a process share. */
+export interface Commons {
+  readonly queue: WorkQueue;
+  readonly metrics: Metrics;
+  readonly spread: Spread;
+  readonly starts: StartLine;
+  readonly env: NodeJS.ProcessEnv;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+  readonly onError: (job: Job, error: unknown, hasCaughtUp: boolean) => void;
+}
+
+export interface TenantJob extends Job {
+  readonly needsLease: boolean;
+  /** It is started anew when one of these two changes. */
+  readonly settings: unknown;
+  readonly sites: readonly Site[];
+}
+
+const isSame = (a: TenantJob, b: TenantJob): boolean =>
+  a.key === b.key && isDeepStrictEqual(a.settings, b.settings) && a.sites.every((site, at) => site === b.sites[at]);
+
+interface Parts {
+  mirror?: TenantMirror | undefined;
+  bundles?: TenantBundles | undefined;
+  election?: Election | undefined;
+}
+
+/** One tenant in a running process: its jobs, and when they may run. */
+export class ServedTenant {
+  /** Those that run now. */
+  readonly parts: Parts = {};
+  jobs: readonly TenantJob[] = [];
+  private readonly always: Supervisor;
+  private readonly writing: Supervisor;
+  private readonly log: Logger;
+  private readonly observer: Observer;
+  private term: Term | undefined;
+  private hasCaughtUp = false;
+
+  constructor(
+    readonly name: string,
+    private readonly commons: Commons,
+  ) {
+    const onError = (job: Job, error: unknown): void => commons.onError(job, error, this.hasCaughtUp);
+    this.always = new Supervisor(commons.signal, onError);
+    this.writing = new Supervisor(commons.signal, onError);
+    this.log = commons.log.child({ tenant: name });
+    const observer = commons.metrics.counting(name, loggingObserver(this.log));
+    const caughtUp = (): void => {
+      this.hasCaughtUp = true;
+      observer.caughtUp?.();
+    };
+    this.observer = { ...observer, caughtUp };
+  }
+
+  /** Whether this replica is the one to write for the tenant. */
+  get leads(): boolean {
+    return this.term ? !this.term.ending.aborted : !this.jobs.some(({ key }) => key === this.keyOf('lease'));
+  }
+
+  get isReady(): boolean {
+    const { mirror, bundles, election } = this.parts;
+    return this.leads ? mirror?.isReady === true && bundles?.isReady !== false : election?.isWatching === true;
+  }
+
+  get deadWatches(): string[] {
+    const { mirror, election } = this.parts;
+    const lease = election?.isWatching === false ? ['its Lease in the host'] : [];
+    return this.leads ? [...lease, ...(mirror?.deadWatches ?? ['anything yet'])] : lease;
+  }
+
+  get isTurnedAway(): boolean {
+    return this.parts.mirror?.isTurnedAway === true;
+  }
+
+  /** The jobs that a reading of the config calls for. One that has not changed is the same object as before. */
+  jobsFor(setup: TenantSetup, config: Config): TenantJob[] {
+    const { bundles, gateway, ...tenant } = setup.tenant;
+    const { queue, env } = this.commons;
+    const { log, observer } = this;
+    const { replaceRules, immutableFields, leaderElection } = config;
+    const rules = { replaceRules, immutableFields };
+    const host = tenant.host ?? config.host;
+    const settings = { ...tenant, gateway, host, rules, leaderElection };
+    const sites = [setup.host.site, setup.virtual.site];
+    const shared = { ...setup, mode: 'run', rules, queue, clock: systemClock, observer } as const;
+    const job = (part: string, own: Omit<TenantJob, 'key' | 'sites'> & { sites?: Site[] }): TenantJob => ({
+      ...{ key: this.keyOf(part), sites },
+      ...own,
+    });
+    const jobs = [
+      job('mirror', {
+        ...{ settings, needsLease: true },
+        run: async (signal, cut) => {
+          const options = { ...shared, ...this.endsFor(setup, cut, this.term), signal };
+          while (!signal.aborted) await this.runMirror(options, cut);
+        },
+      }),
+      bundles.length > 0 &&
+        job('bundles', {
+          ...{ settings: { ...settings, bundles }, needsLease: true },
+          run: async (signal, cut) => {
+            const part = new TenantBundles({ ...shared, ...this.endsFor(setup, cut, this.term), env, log, signal });
+            return this.runPart('bundles', part, unlessAborted(part.run(), cut));
+          },
+        }),
+      gateway !== undefined &&
+        job('gateway', {
+          ...{ settings: { ...tenant, gateway, host }, needsLease: false },
+          run: async (signal, cut) =>
+            runGateway({ ...setup, ...this.endsFor(setup, cut), gateway, observer, log, signal }),
+        }),
+      leaderElection &&
+        job('lease', {
+          ...{ settings: [host, tenant.hostNamespace, leaderElection], sites: [setup.host.site], needsLease: false },
+          run: async (signal) => {
+            const election = this.electionOn(setup, leaderElection.leaseDuration.ms);
+            return this.runPart('election', election, election.run(signal));
+          },
+        }),
+    ];
+    return jobs.filter((one) => one !== false).map((one) => this.jobs.find((old) => isSame(old, one)) ?? one);
+  }
+
+  /** Resolves when the jobs that are no longer called for have ended. */
+  async update(jobs: readonly TenantJob[]): Promise<void> {
+    this.jobs = jobs;
+    // This order, since a Lease that is given up ends its term at once, and no new job may start in that.
+    await Promise.all([this.always.update(jobs.filter(({ needsLease }) => !needsLease)), this.updateWriting()]);
+  }
+
+  private keyOf(part: string): string {
+    return `${this.name}/${part}`;
+  }
+
+  private async updateWriting(): Promise<void> {
+    await this.writing.update(this.leads ? this.jobs.filter(({ needsLease }) => needsLease) : []);
+  }
+
+  /** Until the signal, or until a CRD of the host has changed. */
+  private async runMirror(options: TenantOptions, cut: AbortSignal): Promise<void> {
+    const { metrics, starts } = this.commons;
+    const ending = new AbortController();
+    const { signal } = ending;
+    const stopListening = onAbort([options.signal], (reason) => ending.abort(reason));
+    const onOutdated = (): void => {
+      this.log.info('a CRD has changed, so the mirror starts again');
+      ending.abort();
+    };
+    const mirror = new TenantMirror({ ...options, onLag: metrics.lagOf(this.name), onOutdated, signal });
+    const running = starts.wait(() => mirror.isReady, signal).then(async () => mirror.run());
+    await this.runPart('mirror', mirror, unlessAborted(running, cut)).finally(stopListening);
+  }
+
+  private async runPart<Key extends keyof Parts>(key: Key, part: Parts[Key], running: Promise<void>): Promise<void> {
+    this.parts[key] = part;
+    try {
+      await running;
+    } finally {
+      this.parts[key] = undefined;
+    }
+  }
+
+  private electionOn({ host, tenant }: TenantSetup, durationMs: number): Election {
+    return new Election({
+      ...{ tenant: this.name, cluster: host.site.cluster, watchTimeoutMs: host.watchTimeoutMs, durationMs },
+      name: recordName(tenant),
+      spread: this.commons.spread,
+      lead: async (term) => {
+        this.term = term;
+        await this.updateWriting();
+        await new Promise((resolve) => onAbort([term.ending], resolve));
+        await this.updateWriting();
+        this.term = undefined;
+        // The config may have turned the election off.
+        if (this.leads) await this.updateWriting();
+      },
+      log: (message) => this.log.info({ replica: this.commons.spread.identity }, message),
+      onError: (message) => this.observer.failed(message),
+    });
+  }
+
+  /**
+   * The tenant's clusters for one job: its writes are counted, and none is sent once the job is cut or the term over.
+   * So a job that is cut need not be waited for, as when it hangs on a read of schemas, which is shared and goes on.
+   */
+  private endsFor(setup: TenantSetup, cut: AbortSignal, term?: Term): Record<'host' | 'virtual', FlowEnd> {
+    const closed = new AbortController();
+    onAbort([cut, term?.over], (reason) => closed.abort(reason));
+    const end = (side: 'host' | 'virtual'): FlowEnd => ({
+      ...setup[side],
+      site: setup[side].site.usedBy({
+        signal: closed.signal,
+        beforeWrite: () => term?.check(),
+        afterWrite: this.commons.metrics.writesOf(this.name, side),
+      }),
+    });
+    return { host: end('host'), virtual: end('virtual') };
+  }
+}

@@ -1,0 +1,146 @@
+import { distance } from 'fastest-levenshtein';
+import type { Problem } from '../../yaml/input-error.js';
+import type { Loaded } from '../../config/load.js';
+import type { ReplaceRuleConfig, RulesConfig } from '../../config/schema.js';
+import { matchesGlob } from '../../converge/replace/rules.js';
+import { formatPath, type FieldPath } from '../../json/path.js';
+import { KNOWN_KINDS } from '../../kinds/catalog.js';
+import type { KindFacts } from '../../kinds/facts.js';
+
+/** The names that a rule's `tenant` and `bundle` can match. */
+export interface RuleAudience {
+  readonly tenants: readonly string[];
+  readonly bundles: readonly string[];
+}
+
+type Fault = readonly [path: readonly string[], message: string];
+type Match = ReplaceRuleConfig['match'];
+type Named = Pick<Match, 'group' | 'kind'>;
+
+/** A custom resource's group always has a dot. */
+const DOTLESS_GROUPS = ['', 'apps', 'autoscaling', 'batch', 'policy'];
+/** Among shorter names, one letter often makes another word. */
+const MIN_MISSPELLED_LENGTH = 6;
+
+const nothing = (key: string, why: string): Fault[] => [[[key], `matches nothing: ${why}`]];
+
+/** With no group, a built-in kind's name is taken to mean that kind. */
+function factsNamed({ group, kind }: Named): KindFacts | undefined {
+  return KNOWN_KINDS.find((facts) => facts.kind === kind && (group === undefined || group === facts.group));
+}
+
+/** What is said of a built-in kind may not hold for a custom one, and the group tells the two apart. */
+const unlessCustom = ({ group }: Named): string => (group === undefined ? ' (for a custom kind, give its group)' : '');
+
+/** Another case, the plural, one wrong letter or two swapped ones. */
+function isSlipFor(written: string, kind: string): boolean {
+  const [typed, meant] = [written.toLowerCase(), kind.toLowerCase()];
+  if ([meant, `${meant}s`, `${meant}es`].includes(typed)) return true;
+  const letters = (word: string): string => word.split('').sort().join('');
+  const edits = distance(typed, meant);
+  return meant.length >= MIN_MISSPELLED_LENGTH && edits <= (letters(typed) === letters(meant) ? 2 : 1);
+}
+
+/** Any name may be a custom kind's, so nothing is a fault under a group that is not built in. */
+function kindFaults({ group, kind }: Named): Fault[] {
+  const isBuiltIn = (name: string): boolean =>
+    DOTLESS_GROUPS.includes(name) || KNOWN_KINDS.some((facts) => facts.group === name);
+  if (group !== undefined && !isBuiltIn(group)) {
+    return group.includes('.') ? [] : nothing('group', `there is no group "${group}"; the core group is ""`);
+  }
+  if (kind === undefined || factsNamed({ group, kind })) return [];
+  const namesake = factsNamed({ kind });
+  if (namesake) return nothing('group', `${kind} is in the group "${namesake.group}"`);
+  const [stem = ''] = kind.split('.');
+  const meant = KNOWN_KINDS.find((facts) => isSlipFor(stem, facts.kind))?.kind;
+  if (meant === undefined && /^[A-Z][^.]*$/.test(kind)) return [];
+  const advice = meant ? `did you mean "${meant}"?` : 'write it as a manifest does, such as StorageClass';
+  return nothing('kind', `"${kind}" is not a built-in kind; ${advice}${unlessCustom({ group })}`);
+}
+
+/** A built-in kind has its fields either under `spec` or at the top, and its status is never written. */
+function fieldFaults(named: Named, fields: readonly FieldPath[] = []): Fault[] {
+  const facts = factsNamed(named);
+  const example = facts?.immutable?.[0]?.path;
+  if (!example) return [];
+  const stray = fields.find(
+    ([top]) => top !== 'metadata' && (top === 'status' || (top === 'spec') !== (example[0] === 'spec')),
+  );
+  if (!stray) return [];
+  const advice = `start at the top of the object, as in ${formatPath(example)}${unlessCustom(named)}`;
+  return nothing('fields', `${formatPath(stray)} is not a field that is written to a ${facts.kind}; ${advice}`);
+}
+
+function contradicts({ selector }: Match): boolean {
+  const tests = [
+    ...Object.entries(selector?.matchLabels ?? {}).map(([key, value]) => ({ key, operator: 'In', values: [value] })),
+    ...(selector?.matchExpressions ?? []),
+  ];
+  return tests.some(({ key, operator, values = [] }) => {
+    const others = tests.filter((other) => other.key === key);
+    if (operator === 'DoesNotExist')
+      return others.some((other) => other.operator === 'In' || other.operator === 'Exists');
+    const passes = (value: string): boolean =>
+      others.every((other) => !other.values?.length || other.values.includes(value) === (other.operator === 'In'));
+    return operator === 'In' && !values.some(passes);
+  });
+}
+
+function audienceFaults(key: 'tenant' | 'bundle', glob: string | undefined, names: readonly string[]): Fault[] {
+  if (glob === undefined || names.some((name) => matchesGlob(glob, name))) return [];
+  return nothing(key, names.length > 0 ? `the ${key}s are ${names.join(', ')}` : `there is no ${key} here`);
+}
+
+function matchFaults(match: Match, audience: RuleAudience): Fault[] {
+  const facts = factsNamed(match);
+  return [
+    ...kindFaults(match),
+    ...audienceFaults('tenant', match.tenant, audience.tenants),
+    ...audienceFaults('bundle', match.bundle, audience.bundles),
+    ...(match.name?.includes('/') ? nothing('name', 'no name holds a slash; give the namespace apart') : []),
+    ...(facts?.clusterScoped && match.namespace !== undefined
+      ? nothing('namespace', `a ${facts.kind} has no namespace${unlessCustom(match)}`)
+      : []),
+    ...(contradicts(match) ? nothing('selector', 'no labels can pass all its tests') : []),
+    ...fieldFaults(match, match.fields),
+  ].map(([path, message]) => [['match', ...path], message]);
+}
+
+function unsuitedFaults({ match, strategy }: ReplaceRuleConfig): Fault[] {
+  const facts = factsNamed(match);
+  if (!facts) return [];
+  const hasNoOrphans = strategy === 'orphan' && facts.ownsNothing === true;
+  const why = hasNoOrphans ? 'nothing belongs to it that could live on; use recreate' : facts.unsuited?.[strategy];
+  return why ? [[['strategy'], `${strategy} does not suit a ${facts.kind}: ${why}${unlessCustom(match)}`]] : [];
+}
+
+function consentFaults({ match, strategy, ...allows }: ReplaceRuleConfig): Fault[] {
+  const replaces = strategy !== 'block' && strategy !== 'ignore';
+  const misplaced = [
+    ['allowDataLoss', replaces && match.kind === undefined, 'needs a rule that names the kind'],
+    ['allowEmptyVolumes', strategy !== 'create-first', 'applies to create-first only'],
+    ['allowPodRestart', strategy !== 'orphan', 'applies to orphan only'],
+  ] as const;
+  return misplaced.filter(([key, isWrong]) => allows[key] && isWrong).map(([key, , message]) => [[key], message]);
+}
+
+/** Rules that can match nothing, and strategies that do not suit their kind. */
+export function ruleProblems({ value, positionOf }: Loaded<RulesConfig>, audience: RuleAudience): Problem[] {
+  const problems = (list: string, index: number, faults: readonly Fault[]): Problem[] =>
+    faults.map(([path, message]) => ({
+      position: positionOf([list, index, ...path]),
+      message: `${list}[${index}].${path.join('.')} ${message}`,
+    }));
+  return [
+    ...value.immutableFields.flatMap((entry, index) =>
+      problems('immutableFields', index, [...kindFaults(entry), ...fieldFaults(entry, entry.fields)]),
+    ),
+    ...value.replaceRules.flatMap((rule, index) =>
+      problems('replaceRules', index, [
+        ...matchFaults(rule.match, audience),
+        ...unsuitedFaults(rule),
+        ...consentFaults(rule),
+      ]),
+    ),
+  ];
+}

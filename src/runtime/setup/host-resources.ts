@@ -1,0 +1,36 @@
+import { CRDS, type Site } from '../../converge/cluster-client.js';
+import { UnknownResourceError } from '../../kube/discovery/discovery.js';
+import { resourceName, type KubeObject, type Resource } from '../../kube/object.js';
+
+const BUILT_IN_GROUP = /^([^.]*|(rbac\.authorization|admissionregistration|apiextensions)\.k8s\.io)$/;
+
+/**
+ * Asks the host about the resources that one tenant's config names. One that the host has had and has no longer keeps
+ * its last answer, so a mirror that starts again while an operator is being reinstalled goes on with its other kinds.
+ */
+export class HostResources {
+  private readonly resources = new Map<string, Resource>();
+  private readonly crds = new Map<string, KubeObject>();
+
+  constructor(private readonly host: () => Promise<Site>) {}
+
+  /** Throws an `UnknownResourceError` for one that the host has never had. */
+  async spelled(spelling: string): Promise<Resource> {
+    const resource = await (await this.host()).discovery.resource(spelling).catch((error: unknown) => {
+      const last = this.resources.get(spelling);
+      if (last && error instanceof UnknownResourceError) return last;
+      throw error;
+    });
+    this.resources.set(spelling, resource);
+    return resource;
+  }
+
+  /** Undefined for a built-in resource. */
+  async crdOf(resource: Resource): Promise<KubeObject | undefined> {
+    if (BUILT_IN_GROUP.test(resource.group)) return undefined;
+    const name = resourceName(resource);
+    const crd = await (await this.host()).cluster.get(CRDS, { name });
+    if (crd) this.crds.set(name, crd);
+    return this.crds.get(name);
+  }
+}

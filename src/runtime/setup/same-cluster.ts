@@ -1,0 +1,19 @@
+import type { Cluster } from '../../kube/client/cluster.js';
+import { lacksRight } from '../../kube/errors.js';
+import { findAnchor } from '../../kube/namespaces.js';
+
+async function identityOf(cluster: Cluster): Promise<string | undefined> {
+  try {
+    return (await findAnchor(cluster))?.metadata.uid;
+  } catch (error) {
+    if (lacksRight(error)) return undefined;
+    throw error;
+  }
+}
+
+/** Neither sign is enough alone: an access proxy has one URL for many clusters, and a restored clone has the UID. */
+export async function areSameCluster(one: Cluster, other: Cluster): Promise<boolean> {
+  if (one.server !== other.server) return false;
+  const [ours, theirs] = await Promise.all([identityOf(one), identityOf(other)]);
+  return ours !== undefined && ours === theirs;
+}

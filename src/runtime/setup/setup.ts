@@ -1,0 +1,120 @@
+import { InputError, type Problem } from '../../yaml/input-error.js';
+import { loadConfig, type Loaded } from '../../config/load.js';
+import type { ClusterConfig, Config } from '../../config/schema.js';
+import type { Site } from '../../converge/cluster-client.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import { KubeconfigError } from '../../kube/errors.js';
+import type { FlowEnd } from '../../mirror/cache/resource-syncer.js';
+import type { Route } from '../../mirror/mapping/sync-spec.js';
+import type { TenantOptions } from '../../mirror/tenant.js';
+import { ruleProblems } from './check-rules.js';
+import { HostResources } from './host-resources.js';
+import { faultsAt, resourceProblems, routesOf, type AddedKinds } from './sync-specs.js';
+import { areSameCluster } from './same-cluster.js';
+import { Sites } from './cluster-clients.js';
+
+/** A config whose meaning has been checked, with its clusters ready to be called. */
+export interface Setup {
+  readonly config: Config;
+  readonly tenants: readonly TenantSetup[];
+}
+
+export type TenantSetup = Pick<TenantOptions, 'tenant' | 'routes' | 'virtual' | 'host' | 'tenantsSharingCluster'>;
+
+/** For a command that may not need both clusters, and so must not need their kubeconfigs. */
+export type UnopenedTenant = Pick<TenantSetup, 'tenant' | 'routes'> &
+  Record<'host' | 'virtual', () => Promise<FlowEnd>> & {
+    /** The routes, for work that follows them. Throws an `InputError` if they lead from a cluster to itself. */
+    readonly routesToFollow: TenantSetup['routes'];
+  };
+
+export interface SetupOptions {
+  readonly env: NodeJS.ProcessEnv;
+  /** Closes the clusters. */
+  readonly signal: AbortSignal;
+  /** Clusters that outlive this reading of the config. The signal does not close them. */
+  readonly sites?: Sites;
+  /** Kinds beyond the built-in ones. */
+  readonly kinds?: AddedKinds | undefined;
+  /** Only this tenant. */
+  readonly tenant?: string | undefined;
+}
+
+function connector(
+  { positionOf }: Loaded<Config>,
+  { env, signal, sites = new Sites({ env, signal }) }: SetupOptions,
+): (config: ClusterConfig, label: string, path: readonly (string | number)[]) => Promise<FlowEnd> {
+  const opened = new Map<string, Site>();
+  return async ({ kubeconfig, context, rateLimit, requestTimeout, watchTimeout }, label, path) => {
+    const options = { label, kubeconfig, context, ...rateLimit, requestTimeoutMs: requestTimeout.ms };
+    const key = JSON.stringify(options);
+    try {
+      const site = opened.get(key) ?? (await sites.open(options));
+      opened.set(key, site);
+      return { site, watchTimeoutMs: watchTimeout.ms };
+    } catch (error) {
+      if (!(error instanceof KubeconfigError)) throw error;
+      throw new InputError([{ position: positionOf([...path, 'kubeconfig']), message: error.message }]);
+    }
+  };
+}
+
+/** Reads the config file only. Throws an `InputError` with all that is wrong in it. */
+export async function checkConfig(
+  file: string,
+  options: SetupOptions,
+): Promise<{ config: Config; tenants: UnopenedTenant[] }> {
+  const loaded = await loadConfig(file);
+  const { value: config, positionOf } = loaded;
+  const names = config.tenants.map(({ name }) => name);
+  const problems: Problem[] = config.tenants.flatMap((tenant, index) =>
+    resourceProblems(tenant, faultsAt(positionOf, index)),
+  );
+  const bundles = new Set(config.tenants.flatMap((tenant) => tenant.bundles.map(({ name }) => name)));
+  problems.push(...ruleProblems(loaded, { tenants: names, bundles: [...bundles] }));
+  if (options.tenant !== undefined && !names.includes(options.tenant)) {
+    problems.push({
+      position: { file },
+      message: `there is no tenant ${JSON.stringify(options.tenant)}; the tenants are ${names.join(', ')}`,
+    });
+  }
+  if (problems.length > 0) throw new InputError(problems);
+
+  const open = connector(loaded, options);
+  const tenants = config.tenants.map((tenant, index): UnopenedTenant => {
+    const host = async (): Promise<FlowEnd> =>
+      open(tenant.host ?? config.host, 'the host', tenant.host ? ['tenants', index, 'host'] : ['host']);
+    const virtual = async (): Promise<FlowEnd> => open(tenant, `the cluster of ${tenant.name}`, ['tenants', index]);
+    const resources = new HostResources(async () => (await host()).site);
+    const routesFor = async (cluster?: Cluster): Promise<Route[]> =>
+      routesOf(tenant, { host: resources, virtual: cluster }, faultsAt(positionOf, index), options.kinds);
+    const routesToFollow = async (): Promise<Route[]> => {
+      const { cluster } = (await virtual()).site;
+      const found = await routesFor(cluster);
+      if (found.length === 0 || !(await areSameCluster((await host()).site.cluster, cluster))) return found;
+      const message = `the cluster of ${tenant.name} is its host, so copies would be copied without end; correct a kubeconfig or a context`;
+      throw new InputError([{ position: positionOf(['tenants', index, 'kubeconfig']), message }]);
+    };
+    return { tenant, host, virtual, routes: async () => routesFor(), routesToFollow };
+  });
+  return { config, tenants: tenants.filter(({ tenant }) => (options.tenant ?? tenant.name) === tenant.name) };
+}
+
+/** The same, with every kubeconfig read too. */
+export async function setUp(file: string, options: SetupOptions): Promise<Setup> {
+  const { config, tenants: unopened } = await checkConfig(file, options);
+  const tenants: TenantSetup[] = [];
+  for (const { tenant, host, virtual, routesToFollow } of unopened) {
+    const tenantsSharingCluster = config.tenants
+      .filter(({ kubeconfig, context }) => kubeconfig === tenant.kubeconfig && context === tenant.context)
+      .map(({ name }) => name);
+    tenants.push({
+      tenant,
+      tenantsSharingCluster,
+      routes: routesToFollow,
+      host: await host(),
+      virtual: await virtual(),
+    });
+  }
+  return { config, tenants };
+}

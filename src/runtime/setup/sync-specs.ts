@@ -1,0 +1,264 @@
+import { distance } from 'fastest-levenshtein';
+import { InputError, type Position, type Problem } from '../../yaml/input-error.js';
+import {
+  fromHostOptionsSchema,
+  toHostOptionsSchema,
+  type FromHostConfig,
+  type ToHostConfig,
+} from '../../config/mirror-schema.js';
+import { nearest } from '../../config/nearest.js';
+import type { TenantConfig } from '../../config/schema.js';
+import { CRDS } from '../../converge/cluster-client.js';
+import { textAt } from '../../json/value.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import { UnknownResourceError } from '../../kube/discovery/discovery.js';
+import { lacksRight } from '../../kube/errors.js';
+import { resourceName, type KubeObject, type Resource } from '../../kube/object.js';
+import {
+  FROM_HOST,
+  kindSpelled,
+  spellingsOf,
+  TO_HOST,
+  WORKLOADS_FROM_HOST,
+  WORKLOADS_TO_HOST,
+} from '../../mirror/kinds/catalog.js';
+import type { MirroredKind } from '../../mirror/kind.js';
+import { statusFromCopy, statusFromSource } from '../../mirror/kinds/custom/status.js';
+import { declared } from '../../mirror/kinds/custom/declared-references.js';
+import { definitions, isImportedCrd, ownCrdRevision, versionToMirror } from '../../mirror/kinds/custom/definitions.js';
+import { GATEWAY_KINDS } from '../../mirror/kinds/traffic/gateways.js';
+import { CSI_CAPACITIES, EVENTS, GATEWAYS, NODES, PODS } from '../../mirror/resources.js';
+import { mappingsOf, routeFromHost, routesToHost, type Route } from '../../mirror/mapping/sync-spec.js';
+import type { HostResources } from './host-resources.js';
+
+type Section = 'toHost' | 'fromHost';
+type Fault = (section: Section, spelling: string, message: string) => Problem;
+
+interface Clusters {
+  readonly host: HostResources;
+  /** For routes that are to be followed, whose versions the tenant's cluster must serve too. */
+  readonly virtual?: Cluster | undefined;
+}
+
+/** A program's own kinds. Like any other, one is mirrored where a config lists its resource. */
+export type AddedKinds = Readonly<Partial<Record<Section, readonly MirroredKind[]>>>;
+
+const BUILT_IN = { toHost: TO_HOST, fromHost: FROM_HOST };
+
+export function faultsAt(positionOf: (path: readonly (string | number)[]) => Position, index: number): Fault {
+  return (section, spelling, message) => ({
+    position: positionOf(['tenants', index, section, spelling]),
+    message: `tenants[${index}].${section}.${spelling} ${message}`,
+  });
+}
+
+function optionFault(
+  section: Section,
+  resource: Resource,
+  config: ToHostConfig | FromHostConfig | false,
+): string | undefined {
+  if (!config || !('mappings' in config)) return undefined;
+  const needsMappings = resource.namespaced && resource !== EVENTS && resource !== CSI_CAPACITIES;
+  if (needsMappings === Object.keys(config.mappings).length > 0) return undefined;
+  return needsMappings
+    ? 'needs mappings, such as { mappings: { host-namespace/name: tenant-namespace/name } }'
+    : `takes no mappings under ${section}`;
+}
+
+/** What is wrong with a tenant's resources, as far as that shows without asking the host. */
+export function resourceProblems(tenant: TenantConfig, fault: Fault): Problem[] {
+  return (['toHost', 'fromHost'] as const).flatMap((section) => {
+    const spellings = Object.keys(tenant[section]);
+    return Object.entries<ToHostConfig | FromHostConfig | false>(tenant[section]).flatMap(([spelling, config]) => {
+      const kind = kindSpelled(BUILT_IN[section], spelling);
+      const first = kind && spellings.find((other) => kindSpelled([kind], other));
+      if (first !== undefined && first !== spelling)
+        return [fault(section, spelling, `is the same resource as "${first}"; keep one of them`)];
+      const guess = nearest(
+        spelling.toLowerCase(),
+        BUILT_IN[section].flatMap(({ resource }) => spellingsOf(resource)),
+      );
+      // Any other word may be a custom resource, which only the host can tell.
+      const isSlip =
+        !kind &&
+        guess !== undefined &&
+        spelling.length > 5 &&
+        distance(spelling.toLowerCase(), guess) <= (spelling.length > 8 ? 2 : 1);
+      const other =
+        !kind && kindSpelled([...TO_HOST, ...FROM_HOST], spelling) ? `cannot be mirrored under ${section}` : undefined;
+      const message = kind
+        ? optionFault(section, kind.resource, config)
+        : (other ?? (isSlip ? `is not a known resource; did you mean "${guess}"?` : undefined));
+      return message === undefined ? [] : [fault(section, spelling, message)];
+    });
+  });
+}
+
+/** Finds the kinds that a config names. A custom resource comes with the route of its CRD. */
+class Resolver {
+  readonly definitions = new Map<string, Route>();
+
+  constructor(
+    private readonly tenant: TenantConfig,
+    private readonly clusters: Clusters,
+    private readonly fault: Fault,
+    private readonly added: AddedKinds,
+  ) {}
+
+  async resource(section: Section, spelling: string, within = spelling): Promise<Resource> {
+    try {
+      return (
+        kindSpelled([...TO_HOST, ...FROM_HOST], spelling)?.resource ?? (await this.clusters.host.spelled(spelling))
+      );
+    } catch (error) {
+      throw error instanceof UnknownResourceError
+        ? new InputError([this.fault(section, within, `names an unknown resource: ${error.message}`)])
+        : error;
+    }
+  }
+
+  async kind(section: Section, spelling: string): Promise<MirroredKind> {
+    const builtIn = kindSpelled(BUILT_IN[section], spelling);
+    if (builtIn) return builtIn;
+    const found = await this.resource(section, spelling);
+    const added = this.added[section]?.find(({ resource }) => resourceName(resource) === resourceName(found));
+    if (!added) return this.custom(section, spelling, found);
+    if (!(await this.clusters.host.crdOf(added.resource))) return added;
+    const plain = await this.custom(section, spelling, added.resource);
+    return { ...plain, ...added, withheld: [...(plain.withheld ?? []), ...(added.withheld ?? [])] };
+  }
+
+  private async heldCrd(name: string): Promise<KubeObject | undefined> {
+    return this.clusters.virtual?.get(CRDS, { name }).catch((error: unknown) => {
+      // The work that needs this right says so, and `check` gives the remedy.
+      if (lacksRight(error)) return undefined;
+      throw error;
+    });
+  }
+
+  private async custom(section: Section, spelling: string, served: Resource): Promise<MirroredKind> {
+    const name = resourceName(served);
+    const crd = await this.clusters.host.crdOf(served);
+    // Copied blindly, a Deployment or a RoleBinding would act on the host with nothing translated.
+    if (!crd)
+      throw new InputError([
+        this.fault(
+          section,
+          spelling,
+          'is a built-in resource that cannot be mirrored; only custom resources can be added',
+        ),
+      ]);
+    const held = await this.heldCrd(name);
+    const version = versionToMirror(crd, held, served.version);
+    const resource = { ...served, version: textAt(version, 'name') ?? served.version };
+    this.definitions.set(name, {
+      ...routeFromHost(this.tenant, definitions, fromHostOptionsSchema.parse({ prune: false }), { from: { name } }),
+      definition: crd.metadata,
+      ownCrdRevision: ownCrdRevision(held, this.tenant.name),
+    });
+    const isImported = !held || isImportedCrd(held, this.tenant.name);
+    const crds = { version: resource.version, host: crd, tenant: held, isImported };
+    if (section === 'fromHost') return { resource, ...statusFromSource(crds) };
+    const known = resource.group === GATEWAYS.group ? GATEWAY_KINDS.get(resource.plural) : undefined;
+    const { translateStatus, ...kind } = known ?? {};
+    return { ...kind, resource, ...statusFromCopy(crds, translateStatus) };
+  }
+
+  /** The preset's kinds and the listed ones, less those that are turned off. */
+  async section<Options>(
+    section: Section,
+    listed: Record<string, Options | false>,
+    preset: readonly MirroredKind[],
+    defaults: Options,
+  ): Promise<{ kind: MirroredKind; config: Options; spelling: string }[]> {
+    const chosen = new Map(
+      preset.map((kind) => [resourceName(kind.resource), { kind, config: defaults, spelling: kind.resource.plural }]),
+    );
+    for (const [spelling, config] of Object.entries(listed)) {
+      const kind = config === false ? kindSpelled(BUILT_IN[section], spelling) : await this.kind(section, spelling);
+      if (kind && config !== false) chosen.set(resourceName(kind.resource), { kind, config, spelling });
+      else if (kind) chosen.delete(resourceName(kind.resource));
+    }
+    return [...chosen.values()];
+  }
+}
+
+function importRoutes(
+  tenant: TenantConfig,
+  kind: MirroredKind,
+  config: FromHostConfig,
+  toHost: readonly Route[],
+): Route[] {
+  const { resource } = kind;
+  if (resource === NODES) {
+    const onlyStandIns = !(config.all ?? config.selector !== undefined);
+    // Without their Nodes, the tenant's cluster would delete the Pods that were placed while Pods were mirrored.
+    const prune = config.prune && toHost.some((route) => route.kind.resource === PODS);
+    return [
+      { ...routeFromHost(tenant, kind, { ...config, prune }, {}), onlyStandIns, heartbeat: config.heartbeat ?? true },
+    ];
+  }
+  if (resource === EVENTS) {
+    // The Events of an object with no namespace are in `default`.
+    const namespaces = new Set(
+      toHost.flatMap(({ to }) => (to.side !== 'host' ? [] : to.resource.namespaced ? tenant.hostNamespace : 'default')),
+    );
+    return [...namespaces].map((namespace) =>
+      routeFromHost(
+        tenant,
+        kind,
+        { ...config, prune: false, onDrift: 'report' },
+        { from: { namespace }, isHashed: true },
+      ),
+    );
+  }
+  const whole = resource === CSI_CAPACITIES ? { to: { namespace: 'kube-system' }, isHashed: true } : {};
+  const mappings = mappingsOf(config);
+  return (mappings.length > 0 ? mappings : [whole]).map((mapping) => routeFromHost(tenant, kind, config, mapping));
+}
+
+/** Every route of a tenant. Only custom resources make it ask a cluster. */
+export async function routesOf(
+  tenant: TenantConfig,
+  clusters: Clusters,
+  fault: Fault,
+  added: AddedKinds = {},
+): Promise<Route[]> {
+  const resolver = new Resolver(tenant, clusters, fault, added);
+  const hasWorkloads = tenant.preset === 'workloads';
+  const toHost: Route[] = [];
+  const chosen = await resolver.section(
+    'toHost',
+    tenant.toHost,
+    hasWorkloads ? WORKLOADS_TO_HOST : [],
+    toHostOptionsSchema.parse({}),
+  );
+  // The Pods that still run on the host mount what nothing else may refer to.
+  const arePodsOff = hasWorkloads && !chosen.some(({ kind }) => kind.resource === PODS);
+  for (const { kind, config: listed, spelling } of chosen) {
+    const config = arePodsOff && kind.onlyReferenced ? { ...listed, prune: false } : listed;
+    const references = await Promise.all(
+      config.references.map(async (one) => ({
+        ...one,
+        resource: await resolver.resource('toHost', one.resource, spelling),
+      })),
+    );
+    toHost.push(...routesToHost(tenant, declared(kind, references, config), config));
+  }
+  const imports = await resolver.section(
+    'fromHost',
+    tenant.fromHost,
+    hasWorkloads ? WORKLOADS_FROM_HOST : [],
+    fromHostOptionsSchema.parse({}),
+  );
+  const problems = imports.flatMap(({ kind, config, spelling }) => {
+    const message = optionFault('fromHost', kind.resource, config);
+    return message === undefined ? [] : [fault('fromHost', spelling, message)];
+  });
+  if (problems.length > 0) throw new InputError(problems);
+  return [
+    ...resolver.definitions.values(),
+    ...toHost,
+    ...imports.flatMap(({ kind, config }) => importRoutes(tenant, kind, config, toHost)),
+  ];
+}

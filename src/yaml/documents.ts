@@ -1,0 +1,119 @@
+import { readFile } from 'node:fs/promises';
+import type { Json } from '../json/value.js';
+import { decodeText } from './encoding.js';
+import { InputError, type Position, type Problem } from './input-error.js';
+import { HIDDEN_KEY, shownKey } from './shown-key.js';
+import { lacksColon, linesOf, offsetOf, placeAt, type Lines } from './position.js';
+import { syntaxTrees, YamlFault, type SyntaxOptions } from './syntax.js';
+import { ValueReader } from './value.js';
+
+export interface YamlDocument {
+  value: Json;
+  /** The line of that key or item, else of its nearest ancestor. Inside an alias, it is the line under the anchor. */
+  positionOf: (path: readonly (string | number)[]) => Position;
+}
+
+/** A document with what only its parser knows. */
+export interface ParsedDocument extends YamlDocument {
+  /** Whether that key is written with no colon and no value, like `b` in `{a: 1, b}`. */
+  lacksColon: (path: readonly (string | number)[]) => boolean;
+  /** The lines of everything under that path, in a form that outlives the parser's memory. */
+  linesUnder: (path: readonly (string | number)[]) => Lines;
+}
+
+export interface YamlOptions {
+  /** What a key that stands twice in one map means. The default is kubectl's, `lastWins`. */
+  repeatedKeys?: 'lastWins' | 'error';
+}
+
+const READ_FAILURES: Partial<Record<string, string>> = {
+  ENOENT: 'no such file',
+  ENOTDIR: 'no such file',
+  EISDIR: 'this is a folder, not a file',
+  EACCES: 'no permission to read this file',
+};
+
+/**
+ * Reads YAML or JSON as kubectl does, and skips empty documents.
+ * Throws an `InputError` that quotes no value, since the file may hold a Secret.
+ */
+export function parseYaml(bytes: Uint8Array | string, file: string, options: YamlOptions = {}): YamlDocument[] {
+  const problems: Problem[] = [];
+  const documents: YamlDocument[] = [];
+  const onRepeatedKey = (problem: Problem): void => {
+    if (options.repeatedKeys === 'error') problems.push(problem);
+  };
+  try {
+    for (const { value, positionOf } of yamlDocuments(bytes, file, onRepeatedKey))
+      documents.push({ value, positionOf });
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    problems.push(...error.problems);
+  }
+  if (problems.length > 0) throw new InputError(problems);
+  return documents;
+}
+
+/** The same, one document at a time. `expandedBytes` is an estimate of its size with every alias expanded. */
+export function* yamlDocuments(
+  bytes: Uint8Array | string,
+  file: string,
+  onRepeatedKey: (problem: Problem) => void,
+  options?: SyntaxOptions,
+): Generator<ParsedDocument & { expandedBytes: number }> {
+  const { text, lossy } = decodeText(bytes);
+  const positionAt = positionsIn(text, file);
+  const reader = new ValueReader({
+    lossy,
+    onRepeatedKey: (key, offset, firstOffset, isBare) => {
+      const remedy = /^(true|false)$/.test(key) ? 'YAML reads on, off, yes, no, y and n so; quote them' : 'keep one';
+      const shown = isBare || /\s/.test(key) ? HIDDEN_KEY : shownKey(key);
+      const message = `the key ${JSON.stringify(shown)} is already set on line ${positionAt(firstOffset).line}; ${remedy}`;
+      onRepeatedKey({ position: positionAt(offset), message });
+    },
+  });
+  try {
+    for (const tree of syntaxTrees(text, options)) {
+      const { value, place, bytes: expandedBytes } = reader.document(tree);
+      if (value === null) continue;
+      yield {
+        value,
+        expandedBytes,
+        positionOf: (path) => positionAt(offsetOf(placeAt(place, path))),
+        lacksColon: (path) => lacksColon(placeAt(place, path)),
+        linesUnder: (path) => linesOf(placeAt(place, path), (offset) => positionAt(offset).line),
+      };
+    }
+  } catch (error) {
+    if (!(error instanceof YamlFault)) throw error;
+    throw new InputError([{ position: positionAt(error.offset), message: error.message }]);
+  }
+}
+
+/** `parseYaml` of a file. One that cannot be read is an `InputError` too. */
+export async function readYamlFile(path: string, options: YamlOptions = {}): Promise<YamlDocument[]> {
+  const bytes = await readFile(path).catch((error: unknown) => {
+    const { code = '', message } = error as NodeJS.ErrnoException;
+    throw new InputError([{ position: { file: path }, message: READ_FAILURES[code] ?? `cannot be read: ${message}` }]);
+  });
+  return parseYaml(bytes, path, options);
+}
+
+function positionsIn(text: string, file: string): (offset: number) => Required<Position> {
+  // A fault at the very end belongs to the last line, not to the empty one after it.
+  const nextStart = (start: number): number => (text.indexOf('\n', start) + 1) % Math.max(text.length, 1);
+  let count = 1;
+  for (let start = nextStart(0); start > 0; start = nextStart(start)) count++;
+  // A typed array, because a file may have millions of lines.
+  const starts = new Uint32Array(count);
+  for (let line = 1; line < count; line++) starts[line] = nextStart(starts[line - 1] ?? 0);
+  return (offset) => {
+    let [low, high] = [0, count - 1];
+    while (low < high) {
+      const middle = (low + high + 1) >> 1;
+      if ((starts[middle] ?? 0) <= offset) low = middle;
+      else high = middle - 1;
+    }
+    return { file, line: low + 1, column: offset - (starts[low] ?? 0) + 1 };
+  };
+}

@@ -1,0 +1,191 @@
+import { Lexer, Parser, CST, type ErrorCode, type YAMLError } from 'yaml';
+import { Compactor, newComposer } from './compactor.js';
+import { lenientLexer } from './lexer.js';
+import type { SyntaxNode } from './tree.js';
+
+/** A fault at an offset in the text. Its message never quotes the text, which may hold a Secret's values. */
+export class YamlFault extends Error {
+  constructor(
+    readonly offset: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export interface SyntaxOptions {
+  /** The library needs up to 100 bytes for each character of one value, in pieces too large for a heap limit to stop. */
+  readonly maxScalarMib?: number | undefined;
+  readonly compactionInterval?: number;
+}
+
+export const MAX_DEPTH = 200;
+export const TOO_DEEP = 'lists and maps are nested too deeply';
+
+const MAX_DOCUMENTS = 50_000;
+const MAX_TOKENS = 2_000_000;
+const TOO_LONG = 'one document has more than 2 million tokens; split it';
+/** The parser's state is compacted each time that it has read this many characters of one document. */
+const COMPACTION_INTERVAL = 8192;
+
+// The library's own messages quote the source, so each code has a text of ours.
+const CAUSES: Partial<Record<ErrorCode, string>> = {
+  BAD_ALIAS: 'an anchor or alias has no name; quote a value that starts with * or &',
+  BAD_DIRECTIVE: 'a line that starts with % is not a known directive',
+  BAD_DQ_ESCAPE: 'a backslash in double quotes starts no known escape; double it, or use single quotes',
+  BAD_INDENT: 'the indentation does not line up with the lines before, or a bracket is not closed',
+  BAD_SCALAR_START: 'a value starts with a reserved character; quote it',
+  BLOCK_AS_IMPLICIT_KEY: 'a key stands inside a value; check the indentation, and quote a value that holds ": "',
+  BLOCK_IN_FLOW: 'an indented list or map stands inside brackets; check for a missing comma or bracket',
+  KEY_OVER_1024_CHARS: 'a key is longer than 1024 characters',
+  MISSING_CHAR: 'something is missing: a closing quote or bracket, a comma, a "-", or a colon and space after a key',
+  MULTILINE_IMPLICIT_KEY: 'a key runs over several lines; check the indentation, and the colon and space after it',
+  RESOURCE_EXHAUSTION: TOO_DEEP,
+  TAB_AS_INDENT: 'a tab is used to indent; use spaces',
+  TAG_RESOLVE_FAILED: 'a tag cannot be read; quote a value that starts with !',
+};
+
+// Where a line that fails shows one of these, it is the likelier cause.
+const PASTING_FAULTS: [sign: RegExp, cause: string][] = [
+  [/^\s*```/, 'a Markdown code fence is left in the file; remove it'],
+  [/^(?:<{7}|={7}|>{7})/, 'a merge conflict is left in the file; resolve it'],
+  [/(?:^ *|[:-])\u00A0/, 'a no-break space stands for a space, as when text is copied from a web page; retype it'],
+  [/^\s*\{\{/, 'this looks like a template that was not rendered'],
+];
+
+/** The syntax tree of each document. Scalars are left as text, and aliases and merge keys as they stand. */
+export function* syntaxTrees(text: string, options: SyntaxOptions = {}): Generator<SyntaxNode> {
+  // eslint-disable-next-line no-control-regex
+  const control = text.search(/[\x00-\x08\x0b\x0c\x0e-\x1f]/);
+  if (control >= 0) throw new YamlFault(control, 'not valid YAML: there is a control character; is this a text file?');
+  for (const [start, end] of jsonValueRanges(text) ?? [[0, text.length]])
+    yield* compose(text.slice(start, end), start, options);
+}
+
+/** One tree at a time, so that a long stream is never held whole. */
+function* compose(text: string, offset: number, options: SyntaxOptions): Generator<SyntaxNode> {
+  let given = 0;
+  let strictFault: YamlFault | undefined;
+  for (const lexer of [new Lexer(), lenientLexer()]) {
+    let seen = 0;
+    let fault: YamlFault | undefined;
+    for (const tree of composeWith(lexer, text, offset, options)) {
+      if (tree instanceof YamlFault) fault = tree;
+      else if (++seen > given) yield tree;
+    }
+    if (!fault) return;
+    given = seen;
+    strictFault ??= fault;
+  }
+  // Leniency lets an open quote or bracket run on, so the strict reading points nearer to it.
+  if (strictFault) throw strictFault;
+}
+
+/** Ends after the first fault. */
+function* composeWith(
+  lexer: Lexer,
+  text: string,
+  offset: number,
+  options: SyntaxOptions,
+): Generator<SyntaxNode | YamlFault> {
+  const { maxScalarMib = Infinity, compactionInterval = COMPACTION_INTERVAL } = options;
+  const parser = new Parser();
+  parser.offset = offset;
+  const compactor = new Compactor();
+  // An open quote is reported where its text ends, which may be the end of the file.
+  const quoteStartByEnd = new Map<number, number>();
+  const faultIn = (errors: readonly YAMLError[]): YamlFault | undefined => {
+    const error = errors.find((found) => !isToleratedByKubectl(found, text[found.pos[0] - offset]));
+    if (!error) return undefined;
+    const at = quoteStartByEnd.get(error.pos[0]) ?? error.pos[0];
+    return new YamlFault(at, `not valid YAML: ${causeOf(error.code, lineAt(text, at - offset))}`);
+  };
+  let earlyFault: YamlFault | undefined;
+  function* tokens(): Generator<CST.Token> {
+    let isUnquoted = false;
+    let count = 0;
+    let compactedAt = offset;
+    // Items that are composed apart from their document would lack its tag handles.
+    const canCompact = !/^%TAG/m.test(text);
+    for (const lexeme of lexer.lex(text)) {
+      count = !isUnquoted && lexeme === '---' ? 0 : count + 1;
+      if (count > MAX_TOKENS) throw new YamlFault(parser.offset, TOO_LONG);
+      if (lexeme.length > maxScalarMib * 2 ** 20)
+        throw new YamlFault(
+          parser.offset,
+          `one value is longer than ${maxScalarMib} MiB; make it smaller, or close its quote`,
+        );
+      if (!isUnquoted && mayLackClosingQuote(lexeme)) quoteStartByEnd.set(parser.offset + lexeme.length, parser.offset);
+      const standard = !isUnquoted && lexeme.startsWith('"') ? withoutEscapedApostrophes(lexeme) : lexeme;
+      yield* parser.next(standard);
+      parser.offset += lexeme.length - standard.length;
+      isUnquoted = lexeme === CST.SCALAR;
+      if (parser.stack.length > MAX_DEPTH + 2) throw new YamlFault(parser.offset, TOO_DEEP);
+      if (count === 0) compactedAt = parser.offset;
+      if (!canCompact || parser.offset - compactedAt < compactionInterval || !compactor.canCompact(parser)) continue;
+      compactedAt = parser.offset;
+      earlyFault = faultIn(compactor.compact(parser));
+      // The composer holds the document before this one back until it sees the end of the input.
+      if (earlyFault) return;
+    }
+    yield* parser.end();
+  }
+  let documents = 0;
+  for (const { errors, contents, range } of newComposer().compose(tokens(), true, offset + text.length)) {
+    if (++documents > MAX_DOCUMENTS) throw new YamlFault(range[0], 'one file has more than 50,000 documents; split it');
+    const fault = faultIn(errors);
+    if (fault) {
+      yield fault;
+      return;
+    }
+    if (contents) yield compactor.treeOf(contents);
+  }
+  if (earlyFault) yield earlyFault;
+}
+
+/** A quote that lacks its end runs to the next quote of the same kind, or to the end of the text. */
+function mayLackClosingQuote(lexeme: string): boolean {
+  return /^["']/.test(lexeme) && (lexeme.length === 1 || lexeme.at(-1) !== lexeme[0] || lexeme.includes('\n'));
+}
+
+function lineAt(text: string, index: number): string {
+  const end = text.indexOf('\n', index);
+  return text.slice(text.slice(0, index).lastIndexOf('\n') + 1, end < 0 ? undefined : end);
+}
+
+function causeOf(code: ErrorCode, line: string): string {
+  const pasted = PASTING_FAULTS.find(([sign]) => sign.test(line));
+  return pasted?.[1] ?? CAUSES[code] ?? 'unexpected text; check the indentation, quotes and brackets';
+}
+
+/** kubectl takes `\'` in double quotes, which the specification does not. */
+function withoutEscapedApostrophes(quoted: string): string {
+  return quoted.replace(/\\./g, (escape) => (escape === "\\'" ? "'" : escape));
+}
+
+/** A comment with no space before it, after a closing quote or bracket. */
+function isToleratedByKubectl({ code, message }: YAMLError, character: string | undefined): boolean {
+  return code === 'MISSING_CHAR' && character === '#' && message.startsWith('Comments');
+}
+
+/**
+ * Where each value lies, if the text starts as JSON objects one after another, as `jq` prints them.
+ * What follows the last whole object is a range too.
+ */
+function jsonValueRanges(text: string): [number, number][] | undefined {
+  if (!/^\s*\{\s*["}]/.test(text)) return undefined;
+  const ranges: [number, number][] = [];
+  const nextObject = /\s*\{/y;
+  let [start, depth, inString] = [0, 0, false];
+  for (const { 0: token, index } of text.matchAll(/\\.|["{}]/g)) {
+    if (token === '"') inString = !inString;
+    if (inString) continue;
+    if (token === '{') depth++;
+    if (token !== '}' || --depth > 0) continue;
+    nextObject.lastIndex = index + 1;
+    if (!nextObject.test(text)) break;
+    ranges.push([start, index + 1]);
+    start = nextObject.lastIndex - 1;
+  }
+  return [...ranges, [start, text.length]];
+}

@@ -1,0 +1,176 @@
+import { parseJson } from '../json/text.js';
+import { entries, isObject, put, type Json, type JsonObject } from '../json/value.js';
+import { movedTo, NO_COLON, offsetOf, placeInside, type Place } from './position.js';
+import { plainKey, plainScalar, type ScalarValue } from './scalar.js';
+import { MAX_DEPTH, TOO_DEEP, YamlFault } from './syntax.js';
+import type { AliasNode, ListNode, MapNode, ScalarNode, SyntaxNode } from './tree.js';
+
+export interface PlacedValue {
+  value: Json;
+  place: Place;
+}
+
+export interface ValueRules {
+  /** Told of a key that stands twice in one map. The last value is kept. */
+  onRepeatedKey: (key: string, offset: number, firstOffset: number, lacksColon: boolean) => void;
+  /** Whether U+FFFD stands for bytes that could not be read. */
+  lossy: boolean;
+}
+
+interface Anchored extends PlacedValue {
+  bytes: number;
+  height: number;
+}
+
+const MAX_ALIASED_BYTES = 16 * 1024 * 1024;
+const BYTES_PER_NODE = 16;
+const STANDARD_TAG = 'tag:yaml.org,2002:';
+const TYPES_OF_TAG: Partial<Record<string, string[]>> = {
+  [`${STANDARD_TAG}null`]: ['object'],
+  [`${STANDARD_TAG}bool`]: ['boolean'],
+  [`${STANDARD_TAG}int`]: ['number', 'bigint'],
+  [`${STANDARD_TAG}float`]: ['number', 'bigint'],
+};
+
+/** Turns the syntax trees of one file into JSON as kubectl does, and empties them on the way. Throws `YamlFault`. */
+export class ValueReader {
+  private readonly anchors = new Map<string, Anchored | 'open'>();
+  /** A running estimate of the size of all values so far, with aliases expanded. */
+  private bytes = 0;
+  private aliasedBytes = 0;
+  private deepest = 0;
+
+  constructor(private readonly rules: ValueRules) {}
+
+  document(root: SyntaxNode): PlacedValue & { bytes: number } {
+    const { bytes } = this;
+    this.anchors.clear();
+    return { ...this.node(root, 0), bytes: this.bytes - bytes };
+  }
+
+  private node(node: SyntaxNode, depth: number): PlacedValue {
+    if (node.type === 'alias') return this.alias(node, depth);
+    if (node.anchor === undefined) return this.content(node, depth);
+    const { bytes, deepest } = this;
+    this.anchors.set(node.anchor, 'open');
+    this.deepest = depth;
+    const read = this.content(node, depth);
+    this.anchors.set(node.anchor, { ...read, bytes: this.bytes - bytes, height: this.deepest - depth });
+    this.deepest = Math.max(deepest, this.deepest);
+    return read;
+  }
+
+  private content(node: Exclude<SyntaxNode, AliasNode>, depth: number): PlacedValue {
+    const { offset } = node;
+    this.count(offset, depth, BYTES_PER_NODE + ('source' in node ? node.source.length : 0));
+    if (node.type === 'map') return this.map(node, depth);
+    if (node.type === 'list') return this.list(node, depth);
+    const value = this.scalar(node);
+    if (typeof value === 'number' && !Number.isFinite(value)) {
+      throw new YamlFault(offset, 'JSON has no infinity and no NaN; quote the value if it is text');
+    }
+    // A server answers 1e18 as an integer, which reads as a bigint. The two must compare equal.
+    const isLarge = typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+    return { value: isLarge ? parseJson(String(value)) : value, place: offset };
+  }
+
+  private count(offset: number, depth: number, bytes: number): void {
+    if (depth > MAX_DEPTH) throw new YamlFault(offset, TOO_DEEP);
+    this.deepest = Math.max(this.deepest, depth);
+    this.bytes += bytes;
+  }
+
+  private alias({ source, offset }: AliasNode, depth: number): PlacedValue {
+    const anchored = this.anchors.get(source);
+    if (anchored === undefined) {
+      throw new YamlFault(offset, 'an alias has no anchor before it in its document; quote a value that starts with *');
+    }
+    if (anchored === 'open') throw new YamlFault(offset, 'an alias stands inside its own anchor');
+    this.count(offset, depth + anchored.height, anchored.bytes);
+    this.aliasedBytes += anchored.bytes;
+    if (this.aliasedBytes > MAX_ALIASED_BYTES) throw new YamlFault(offset, 'aliases expand to more than 16 MiB');
+    return { value: structuredClone(anchored.value), place: movedTo(anchored.place, offset) };
+  }
+
+  private scalar({ source, tag, type, offset }: ScalarNode): ScalarValue {
+    if (this.rules.lossy && source.includes('\uFFFD')) {
+      throw new YamlFault(offset, 'the text is neither UTF-8 nor UTF-16; save the file as UTF-8');
+    }
+    if (tag === undefined) return type === 'plain' ? plainScalar(source) : source;
+    if (tag === `${STANDARD_TAG}binary`) return Buffer.from(source, 'base64').toString();
+    const types = TYPES_OF_TAG[tag];
+    if (!types) return source;
+    const value = plainScalar(source);
+    if (!types.includes(typeof value)) throw new YamlFault(offset, 'a value is not of the type that its tag names');
+    return value;
+  }
+
+  private list({ items, offset }: ListNode, depth: number): PlacedValue {
+    if (items.length === 0) return { value: [], place: offset };
+    const inside = new Array<Place>(items.length);
+    const value = new Array<Json>(items.length);
+    // Each node is dropped once it is read, so that a large document is never held twice.
+    items.reverse();
+    for (let index = 0, item = items.pop(); item; index++, item = items.pop()) {
+      const read = this.node(item, depth + 1);
+      value[index] = read.value;
+      inside[index] = read.place;
+    }
+    return { value, place: { offset, inside } };
+  }
+
+  private map(node: MapNode, depth: number): PlacedValue {
+    if (node.items.length === 0) return { value: {}, place: node.offset };
+    const object: JsonObject = {};
+    const inside = new Map<string, Place>();
+    const written = new Map<string, number>();
+    const pairs = node.items.reverse();
+    for (let pair = pairs.pop(); pair; pair = pairs.pop()) {
+      const { offset } = pair.key;
+      const key = isMergeKey(pair.key) ? undefined : this.key(pair.key, depth + 1);
+      const read = pair.value ? this.node(pair.value, depth + 1) : { value: null, place: { offset, inside: NO_COLON } };
+      if (key === undefined) {
+        merge(read, object, inside);
+        continue;
+      }
+      const firstOffset = written.get(key);
+      if (firstOffset === undefined) written.set(key, offset);
+      else this.rules.onRepeatedKey(key, offset, firstOffset, !pair.value);
+      put(object, key, read.value);
+      inside.set(key, movedTo(read.place, offset));
+    }
+    return { value: object, place: { offset: node.offset, inside } };
+  }
+
+  private key(node: SyntaxNode, depth: number): string {
+    const isPlain = node.type === 'plain' && node.tag === undefined && node.anchor === undefined;
+    const value = isPlain ? this.scalar(node) : this.node(node, depth).value;
+    if (value === null) throw new YamlFault(node.offset, 'a key is empty or null; quote it');
+    if (typeof value === 'object') {
+      throw new YamlFault(node.offset, 'a list or a map stands as a key; is this a template that was not rendered?');
+    }
+    const key = (isPlain && typeof value === 'number' ? plainKey(node.source) : undefined) ?? String(value);
+    this.bytes += key.length;
+    return key;
+  }
+}
+
+function isMergeKey(node: SyntaxNode): boolean {
+  if (!('tag' in node) || node.source !== '<<') return false;
+  return node.tag === undefined ? node.type === 'plain' : node.tag === `${STANDARD_TAG}merge`;
+}
+
+/** As in kubectl, a merge overwrites the keys above it, and of several merged maps the first wins. */
+function merge(merged: PlacedValue, object: JsonObject, inside: Map<string, Place>): void {
+  const { value, place } = merged;
+  const sources = Array.isArray(value)
+    ? value.map((item, index) => ({ value: item, place: placeInside(place, index) ?? place }))
+    : [merged];
+  for (const source of sources.reverse()) {
+    if (!isObject(source.value)) throw new YamlFault(offsetOf(source.place), 'only maps can be merged with <<');
+    for (const [key, item] of entries(source.value)) {
+      put(object, key, item);
+      inside.set(key, placeInside(source.place, key) ?? source.place);
+    }
+  }
+}
