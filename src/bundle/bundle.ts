@@ -1,10 +1,10 @@
 import type { RulesConfig } from '../config/schema.js';
-import type { Scope } from '../converge/converge.js';
+import type { ConvergeContext } from '../converge/converge.js';
 import type { Observer } from '../converge/entry.js';
-import type { Site } from '../converge/cluster-client.js';
-import type { Policy, Target } from '../converge/target.js';
+import type { ClusterClient } from '../converge/cluster-client.js';
+import type { ConvergePolicy, Target } from '../converge/target.js';
 import type { KubeObject } from '../kube/object.js';
-import type { Leeway } from './apply/ignore-rules.js';
+import type { IgnoreRules } from './apply/ignore-rules.js';
 import { claimOf, isNamedFor, marked, type BundleId } from './apply/marks.js';
 import type { Member } from './apply/members.js';
 
@@ -12,13 +12,13 @@ import type { Member } from './apply/members.js';
 export interface Bundle {
   readonly id: BundleId;
   readonly tenant?: string | undefined;
-  readonly site: Site;
+  readonly client: ClusterClient;
   readonly rules: RulesConfig;
-  readonly adopt: Policy['adopt'];
-  readonly onDrift: Policy['onDrift'];
+  readonly adopt: ConvergePolicy['adopt'];
+  readonly onDrift: ConvergePolicy['onDrift'];
   readonly prune: boolean;
   /** Omitted: every field of the manifests is set back, and every object is made again. */
-  readonly leeway?: Leeway | undefined;
+  readonly ignoreRules?: IgnoreRules | undefined;
   /** Whether workloads roll when their ConfigMaps or Secrets change. Omitted: they do. */
   readonly rollOnConfigChange?: boolean | undefined;
   /** Whether a run lasts until every object is ready. */
@@ -30,7 +30,7 @@ export interface Bundle {
 /** What every step of one run shares. */
 export interface Run {
   readonly bundle: Bundle;
-  readonly scope: Scope;
+  readonly scope: ConvergeContext;
   readonly observer: Observer;
   /** Runs a task that talks to the cluster, once there is room for it. */
   readonly limit: <T>(task: () => Promise<T>) => Promise<T>;
@@ -44,13 +44,13 @@ export type Tracked = Pick<Member, 'key' | 'resource' | 'name'>;
 
 /** `object` is undefined for one that should not exist. */
 export function targetOf(bundle: Bundle, { key, resource, name }: Tracked, object: KubeObject | undefined): Target {
-  const { id, tenant, site, rules, adopt, onDrift } = bundle;
+  const { id, tenant, client, rules, adopt, onDrift } = bundle;
   const subject = { ...name, labels: object?.metadata.labels, tenant, bundle: id.name };
   return {
-    ...{ key, site, resource, name },
+    ...{ key, client, resource, name },
     wanted: object && marked(object, id),
     policy: { adopt, onDrift, rules, subject, compare: { style: 'manifest', whole: [], ignored: [] } },
-    claim: (live) => {
+    ownerOf: (live) => {
       const claim = claimOf(live, id, name.name);
       // A replace may delete an unmarked object that the record names, so the record's word alone must not do.
       const isStranger = claim.is === 'unmarked' && !(object && isNamedFor(live, name.name));

@@ -1,4 +1,4 @@
-import type { Entry } from '../converge/entry.js';
+import type { ObjectOutcome } from '../converge/entry.js';
 import { keyOf } from '../kube/object.js';
 import type { Io } from './io.js';
 import { printable } from './terminal.js';
@@ -31,7 +31,7 @@ export class Progress {
     }
   }
 
-  readonly onEntry = ({ kind, source }: Entry, count: number): void => {
+  readonly onEntry = ({ kind, source }: ObjectOutcome, count: number): void => {
     this.state = `${count} ${count === 1 ? 'object' : 'objects'}, last ${kind} ${keyOf(source)}`;
   };
 

@@ -42,7 +42,8 @@ export function addReleaseCommands(add: Register, io: Io): void {
       ),
       new Option('--service-cidr <range>', "its range of Service addresses (default: the host's)"),
     ],
-    async (options, operands) => (await import('./subcommands/certificates.js')).certificatesCommand(options, operands, io),
+    async (options, operands) =>
+      (await import('./subcommands/certificates.js')).certificatesCommand(options, operands, io),
   ).argument(...RELEASE);
   add(
     'cleanup',

@@ -1,6 +1,6 @@
 import { actionOf, notesOf, reasonOf, type Action, type Report } from '../runtime/report.js';
 import type { FieldDifference } from '../compare/values.js';
-import type { Entry } from '../converge/entry.js';
+import type { ObjectOutcome } from '../converge/entry.js';
 import { MASK } from '../converge/redact.js';
 import { formatPath } from '../json/path.js';
 import { stringifyJson } from '../json/text.js';
@@ -28,7 +28,7 @@ const STYLES: Record<
   failed: { sign: '!', color: 'red', planned: 'failed', done: 'failed' },
 };
 
-export function titleOf({ tenant, bundle, kind, source, target }: Entry): string {
+export function titleOf({ tenant, bundle, kind, source, target }: ObjectOutcome): string {
   const place =
     source.file === undefined ? undefined : [source.file, source.line].filter((part) => part !== undefined).join(':');
   const where = [tenant, tenant && bundle, place].filter((part) => part !== undefined).join(', ');
@@ -66,7 +66,7 @@ function fieldLines(differences: readonly FieldDifference[], colors: Colors): st
   return more > 0 ? [...lines, `… and ${more} more fields`] : lines;
 }
 
-function entryLines(entry: Entry, isPlan: boolean, colors: Colors): string[] {
+function entryLines(entry: ObjectOutcome, isPlan: boolean, colors: Colors): string[] {
   const action = actionOf(entry);
   const { change, differences } = entry.outcome;
   const notes = notesOf(entry).map(({ message }) => `${colors.cyan('note:')} ${printable(message)}`);

@@ -34,7 +34,8 @@ export function addStartCommands(add: Register, io: Io): void {
     'from-vcluster',
     'print the config that matches a vcluster.yaml, and list what could not be carried over',
     [...placeOptions(), outputOption()],
-    async (options, operands) => (await import('./subcommands/from-vcluster.js')).fromVclusterCommand(options, operands, io),
+    async (options, operands) =>
+      (await import('./subcommands/from-vcluster.js')).fromVclusterCommand(options, operands, io),
   ).argument('<file>', 'a vcluster.yaml, or - for standard input');
   add(
     'check',

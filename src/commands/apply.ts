@@ -14,7 +14,7 @@ import type { RulesFile } from '../config/schema.js';
 import { systemClock } from '../queue/clock.js';
 import { Pacing } from '../converge/pacing.js';
 import { RecordStore } from '../converge/record/store.js';
-import { Site } from '../converge/cluster-client.js';
+import { ClusterClient } from '../converge/cluster-client.js';
 import { connect } from '../kube/client/connect.js';
 import { explain, KubeconfigError } from '../kube/errors.js';
 import { ruleProblems } from '../runtime/setup/check-rules.js';
@@ -73,9 +73,11 @@ async function readSources(options: ApplyOptions, findings: Findings): Promise<M
   return all;
 }
 
-async function openSite({ kubeconfig, context, env, signal }: ApplyOptions): Promise<Site> {
+async function openSite({ kubeconfig, context, env, signal }: ApplyOptions): Promise<ClusterClient> {
   try {
-    return new Site(await connect({ label: 'the cluster', prefer: 'kubeconfig', kubeconfig, context, env, signal }));
+    return new ClusterClient(
+      await connect({ label: 'the cluster', prefer: 'kubeconfig', kubeconfig, context, env, signal }),
+    );
   } catch (error) {
     if (!(error instanceof KubeconfigError)) throw error;
     throw new InputError([{ position: { file: 'kubeconfig' }, message: error.message }]);
@@ -96,19 +98,19 @@ export async function applyOnce(options: ApplyOptions): Promise<Report> {
     findings.throwFaults();
     throw error;
   };
-  const site = await openSite(options).catch(faultsFirst);
-  const id = { name, namespace: options.namespace ?? site.cluster.defaultNamespace };
-  const members = await membersOf(manifests, { site, id, validate }, findings).catch(faultsFirst);
+  const client = await openSite(options).catch(faultsFirst);
+  const id = { name, namespace: options.namespace ?? client.cluster.defaultNamespace };
+  const members = await membersOf(manifests, { client, id, validate }, findings).catch(faultsFirst);
   findings.throwFaults();
   for (const index of idleEntries(ignoreFields, members))
     observer.warned(`ignoreFields[${index}] matches none of the manifests`);
 
-  const record = new RecordStore(site.cluster, recordNameOf(id));
+  const record = new RecordStore(client.cluster, recordNameOf(id));
   const queue = new PQueue({ concurrency: CONCURRENCY });
   const run: Run = {
     bundle: {
       id,
-      site,
+      client,
       rules,
       prune,
       wait,
@@ -116,7 +118,7 @@ export async function applyOnce(options: ApplyOptions): Promise<Report> {
       rollOnConfigChange,
       adopt: options.adopt ? 'always' : 'never',
       onDrift: 'revert',
-      leeway: { ignoreFields, enforcesReplicas: true, staysDeleted: () => false },
+      ignoreRules: { ignoreFields, enforcesReplicas: true, staysDeleted: () => false },
     },
     scope: { mode, record, pacing: new Pacing(systemClock), retry: options.retry ? 'all' : 'refused' },
     limit: async (task) => queue.add(task),

@@ -32,7 +32,7 @@ export async function loadBundleRecord(
     const message = `the tenant ${choice.tenant} has no bundle ${JSON.stringify(choice.bundle)}; it has ${known}`;
     throw new InputError([{ position: { file: choice.config }, message }]);
   }
-  const record = bundleRecord((await setup.host()).site.cluster, setup.tenant, bundle);
+  const record = bundleRecord((await setup.host()).client.cluster, setup.tenant, bundle);
   await record.load();
   return { bundle, record };
 }
@@ -43,7 +43,7 @@ export async function bundleStatuses(
   onError: (message: string) => void,
 ): Promise<BundleStatus[]> {
   const statuses = tenant.bundles.map(async (bundle) => {
-    const record = bundleRecord(host.site.cluster, tenant, bundle);
+    const record = bundleRecord(host.client.cluster, tenant, bundle);
     await record.load().catch((error: unknown) => onError(`${tenant.name}: bundle ${bundle.name}: ${explain(error)}`));
     return { name: bundle.name, suspended: bundle.suspend, lastRun: record.state.runs?.history[0] };
   });

@@ -5,7 +5,7 @@ import type { JsonObject } from '../json/value.js';
 import type { KubeObject, Resource } from '../kube/object.js';
 import { recordName } from '../mirror/mapping/names.js';
 import { LEASES, SERVICES } from '../mirror/resources.js';
-import type { Route } from '../mirror/mapping/sync-spec.js';
+import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 
 /** Who gets the rights. */
 export type Grantee =
@@ -24,7 +24,7 @@ interface Right {
 const READ = ['get', 'list', 'watch'];
 const API_VERSION = 'rbac.authorization.k8s.io/v1';
 
-function rightsOf({ kind, naming, from, to, onlyStandIns }: Route, tenant: TenantConfig): Right[] {
+function rightsOf({ kind, naming, from, to, onlyStandIns }: SyncSpec, tenant: TenantConfig): Right[] {
   const within = (resource: Resource): string | undefined => (resource.namespaced ? tenant.hostNamespace : undefined);
   if (from.side === 'host')
     return onlyStandIns ? [] : [{ ...from, namespace: from.namespace, resource: kind.resource, verbs: READ }];
@@ -77,7 +77,7 @@ function rulesOf(rights: readonly Right[]): JsonObject[] {
 /** The roles and bindings that give one tenant's syncer the least that it needs on the host. */
 export function hostRbac(
   tenant: TenantConfig,
-  routes: readonly Route[],
+  syncSpecs: readonly SyncSpec[],
   records: readonly string[],
   hasLease: boolean,
   grantee: Grantee,
@@ -93,11 +93,11 @@ export function hostRbac(
       verbs: [...READ, 'update', 'delete'],
     })),
     ...(hasLease ? leaseRights(tenant) : []),
-    ...routes.flatMap((route) => rightsOf(route, tenant)),
+    ...syncSpecs.flatMap((syncSpec) => rightsOf(syncSpec, tenant)),
     ...(tenant.apiService
       ? [{ namespace: hostNamespace, resource: SERVICES, name: tenant.apiService, verbs: ['get'] }]
       : []),
-    ...(tenant.gateway ? kubeletRights(routes).map((right) => ({ ...right, namespace: hostNamespace })) : []),
+    ...(tenant.gateway ? kubeletRights(syncSpecs).map((right) => ({ ...right, namespace: hostNamespace })) : []),
   ];
   const subject =
     grantee.kind === 'User'

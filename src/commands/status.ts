@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { Entry } from '../converge/entry.js';
+import type { ObjectOutcome } from '../converge/entry.js';
 import { runSchema } from '../converge/record/runs.js';
 import { EXIT } from '../runtime/exit-status.js';
 import { actionOf, notesOf, reasonOf, stopOf, type Report } from '../runtime/report.js';
@@ -50,13 +50,13 @@ export type Status = z.output<typeof statusSchema>;
 export type BundleStatus = z.output<typeof bundleSchema>;
 type KindStatus = z.output<typeof kindSchema>;
 
-function stateOf(entry: Entry): (typeof STATES)[number] {
+function stateOf(entry: ObjectOutcome): (typeof STATES)[number] {
   const action = actionOf(entry);
   if (action === undefined) return 'inSync';
   return action === 'refused' ? action : action === 'blocked' || action === 'failed' ? 'blocked' : 'pending';
 }
 
-function kindsOf(entries: readonly Entry[]): KindStatus[] {
+function kindsOf(entries: readonly ObjectOutcome[]): KindStatus[] {
   const kinds = new Map<string, KindStatus>();
   for (const entry of entries) {
     const {

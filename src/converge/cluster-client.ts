@@ -20,7 +20,7 @@ export const CRDS: Resource = {
 const SHAPE_LIFE_MS = 10 * 60_000;
 
 /** A cluster, with what it says of its own kinds. */
-export class Site {
+export class ClusterClient {
   readonly discovery: Discovery;
   private readonly openApi: OpenApi;
   private readonly shapes: LRUCache<string, Promise<Shape>>;
@@ -29,15 +29,15 @@ export class Site {
     readonly cluster: Cluster,
     documents?: SharedDocuments,
     /** The site whose knowledge this one shares. */
-    private readonly origin?: Site,
+    private readonly origin?: ClusterClient,
   ) {
     this.discovery = origin?.discovery ?? new Discovery(cluster);
     this.openApi = origin?.openApi ?? new OpenApi(cluster, documents);
     this.shapes = origin?.shapes ?? new LRUCache({ ...atMost(500), ttl: SHAPE_LIFE_MS });
   }
 
-  usedBy(caller: Caller): Site {
-    return new Site(this.cluster.usedBy(caller), undefined, this.origin ?? this);
+  usedBy(caller: Caller): ClusterClient {
+    return new ClusterClient(this.cluster.usedBy(caller), undefined, this.origin ?? this);
   }
 
   async shapeOf(resource: Resource): Promise<Shape> {

@@ -6,20 +6,20 @@ import { ApiError, hasCode } from '../kube/errors.js';
 import { apiVersionOf, keyOf, type KubeObject } from '../kube/object.js';
 import { Wanted } from './decide/comparison.js';
 import { decide, refusedForGood } from './decide/decide.js';
-import type { Decision, Situation } from './decide/decision.js';
+import type { Decision, DecisionInput } from './decide/decision.js';
 import { execute, rehearse, StaleError } from './execute.js';
 import { Ledger } from './ledger.js';
 import { renamed } from './names.js';
 import type { Outcome } from './outcome.js';
 import type { Pacing } from './pacing.js';
 import { asRefusal, inquire } from './probes.js';
-import type { Verdict } from './record/record.js';
+import type { Problem } from './record/record.js';
 import type { RecordStore } from './record/store.js';
 import { redacted } from './redact.js';
 import type { Target } from './target.js';
-import { reusableVerdicts, unmet } from './decide/problems.js';
+import { reusableProblems, unmet } from './decide/problems.js';
 
-export interface Scope {
+export interface ConvergeContext {
   /** A plan decides as usual, but sends only reads and dry runs. */
   readonly mode: 'plan' | 'execute';
   readonly record: RecordStore;
@@ -34,9 +34,9 @@ const MAX_RACES = 5;
 const MAX_ROUNDS = 50;
 
 /** Brings one object to its wanted state, as far as that can be done without waiting. */
-export async function converge(target: Target, scope: Scope): Promise<Outcome> {
-  const shape = await target.site.shapeOf(target.resource);
-  await scope.record.settle();
+export async function converge(target: Target, scope: ConvergeContext): Promise<Outcome> {
+  const shape = await target.client.shapeOf(target.resource);
+  await scope.record.reloadIfInDoubt();
   return new Convergence(target, scope, shape).run();
 }
 
@@ -48,11 +48,11 @@ class Convergence {
   private live: KubeObject | undefined;
   private refusal: Refusal | undefined;
   /** Verdicts reached on the way, which the record does not hold yet. */
-  private reached: readonly Verdict[] | undefined;
+  private reached: readonly Problem[] | undefined;
 
   constructor(
     private readonly target: Target,
-    private readonly scope: Scope,
+    private readonly scope: ConvergeContext,
     private readonly shape: Shape,
   ) {
     this.facts = factsOf(target.resource);
@@ -97,8 +97,8 @@ class Convergence {
   }
 
   private async readLive(): Promise<void> {
-    const { site, resource, name } = this.target;
-    this.accept(await site.cluster.get(resource, { namespace: name.namespace, name: this.name }));
+    const { client, resource, name } = this.target;
+    this.accept(await client.cluster.get(resource, { namespace: name.namespace, name: this.name }));
   }
 
   private accept(live: KubeObject | undefined): void {
@@ -108,26 +108,26 @@ class Convergence {
   }
 
   /** The verdicts that are not to be tried again. */
-  private standing(): readonly Verdict[] {
+  private standing(): readonly Problem[] {
     const { retry, pacing, record, mode } = this.scope;
     if (this.reached) return this.reached;
     if (retry === 'all') return [];
     const retries = retry === 'refused' || pacing.isRetryDue(this.target.key);
-    return reusableVerdicts(record, this.target.key, mode).filter(({ state }) => !retries || state !== 'refused');
+    return reusableProblems(record, this.target.key, mode).filter(({ state }) => !retries || state !== 'refused');
   }
 
-  private situation(): Situation {
+  private input(): DecisionInput {
     const { target, scope, facts, live, refusal } = this;
     const { state } = scope.record;
     const { key, policy } = target;
     return {
-      ...{ facts, live, refusal, claim: target.claim, toEqual: target.toEqual },
+      ...{ facts, live, refusal, ownerOf: target.ownerOf, toEqual: target.toEqual },
       wanted: target.wanted && new Wanted(renamed(target.wanted, this.name), this.shape, facts, state.digestKey),
       plainName: target.name.name,
       namespace: target.name.namespace,
       apiVersion: apiVersionOf(target.resource),
       policy: (scope.pacing.fight(key)?.pauseMs ?? 0) > 0 ? { ...policy, onDrift: 'report' } : policy,
-      verdicts: this.standing(),
+      knownProblems: this.standing(),
       intent: state.replacing[key],
       replacedFor: scope.retry === 'all' ? undefined : state.replaced[key],
     };
@@ -136,11 +136,11 @@ class Convergence {
   /** One decision, carried out. Undefined where another must follow. */
   private async round(): Promise<Outcome | undefined> {
     const { target, scope, ledger } = this;
-    const situation = this.situation();
-    const decision = await inquire(target, decide(situation), (refusal) => this.noteRefusal(refusal));
-    const { action, verdicts } = decision;
+    const input = this.input();
+    const decision = await inquire(target, decide(input), (refusal) => this.noteRefusal(refusal));
+    const { action, problems: verdicts } = decision;
     if (action === 'none' || action === 'blocked' || action === 'wait') {
-      ledger.note(decision, situation);
+      ledger.note(decision, input);
       return action === 'wait' ? ledger.wait(decision.wait, verdicts) : ledger.conclude(verdicts);
     }
     let written: KubeObject | undefined;
@@ -152,31 +152,31 @@ class Convergence {
       const refusal = this.noteRefusal(asRefusal(error));
       // Deciding again can mend only the first refusal of a plain write.
       if (this.refusal || action === 'replace' || action === 'finish') {
-        return ledger.conclude([refusedForGood(situation, refusal.message)]);
+        return ledger.conclude([refusedForGood(input, refusal.message)]);
       }
       this.refusal = refusal;
       return undefined;
     }
-    ledger.note(decision, situation);
+    ledger.note(decision, input);
     if (action === 'replace' || action === 'fallBack') this.name = decision.successorName;
     if (scope.mode === 'plan' && action !== 'fallBack') return ledger.conclude(verdicts);
-    return written ? this.afterWrite(decision, situation, written) : this.afterStep(decision);
+    return written ? this.afterWrite(decision, input, written) : this.afterStep(decision);
   }
 
   private async afterWrite(
     decision: Decision,
-    situation: Situation,
+    input: DecisionInput,
     written: KubeObject,
   ): Promise<Outcome | undefined> {
     const sent = 'differences' in decision ? decision.differences : undefined;
-    this.reached = [...decision.verdicts, ...unmet(situation, sent, written)];
+    this.reached = [...decision.problems, ...unmet(input, sent, written)];
     this.accept(written);
-    await this.ledger.noteWrite(situation.wanted);
-    return situation.intent ? undefined : this.ledger.conclude(this.reached);
+    await this.ledger.noteWrite(input.wanted);
+    return input.intent ? undefined : this.ledger.conclude(this.reached);
   }
 
   private async afterStep(decision: Decision): Promise<Outcome | undefined> {
-    const { action, verdicts } = decision;
+    const { action, problems: verdicts } = decision;
     if (action === 'delete') this.live = undefined;
     if (action === 'delete' || action === 'close') return this.ledger.conclude(verdicts);
     const step = action === 'replace' ? decision.first : action === 'finish' ? decision.step : undefined;

@@ -2,7 +2,7 @@ import type { ObjectName } from '../kube/object.js';
 import type { Outcome } from './outcome.js';
 
 /** The outcome for one object, with all that a reader needs to find it. */
-export interface Entry {
+export interface ObjectOutcome {
   readonly tenant?: string | undefined;
   readonly bundle?: string | undefined;
   readonly direction: 'toHost' | 'fromHost' | 'bundle';
@@ -17,7 +17,7 @@ export interface Entry {
 /** Where a tenant or a bundle tells what it does. No method may throw. */
 export interface Observer {
   /** Called each time that an object has been converged. */
-  converged(entry: Entry): void;
+  converged(entry: ObjectOutcome): void;
   /** An error that left work undone. `about` names the object, where the error concerns only one. */
   failed(message: string, about?: string): void;
   /** Something that the operator should know, which is no failure. */

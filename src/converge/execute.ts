@@ -1,7 +1,7 @@
 import { withValueAt } from '../json/value.js';
 import { hasCode } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
-import type { Decision, Step } from './decide/decision.js';
+import type { Decision, ReplaceStep } from './decide/decision.js';
 import { asRefusal, resourceOf } from './probes.js';
 import { setEntry, type RecordState } from './record/record.js';
 import type { RecordStore } from './record/store.js';
@@ -22,14 +22,14 @@ export class StaleError extends Error {
 /** The source and the object itself are read live. Only a change of status may have happened to the object since. */
 async function confirmDelete(target: Target, object: KubeObject): Promise<KubeObject | undefined> {
   if (target.confirm && !(await target.confirm())) throw new StaleError('source');
-  const fresh = await target.site.cluster.get(target.resource, object.metadata);
+  const fresh = await target.client.cluster.get(target.resource, object.metadata);
   if (!fresh) return undefined;
   const { uid, generation, resourceVersion } = fresh.metadata;
   const isSame =
     generation === undefined
       ? resourceVersion === object.metadata.resourceVersion
       : generation === object.metadata.generation;
-  if (uid !== object.metadata.uid || !isSame || target.claim(fresh).is !== target.claim(object).is) {
+  if (uid !== object.metadata.uid || !isSame || target.ownerOf(fresh).is !== target.ownerOf(object).is) {
     throw new StaleError('object');
   }
   return fresh;
@@ -44,16 +44,16 @@ async function deleteConfirmed(
   if (!fresh) return;
   const { uid = '', resourceVersion } = fresh.metadata;
   try {
-    await target.site.cluster.delete(target.resource, fresh.metadata, { uid, resourceVersion, propagation });
+    await target.client.cluster.delete(target.resource, fresh.metadata, { uid, resourceVersion, propagation });
   } catch (error) {
     if (!hasCode(error, 404)) throw error;
   }
 }
 
-async function take(target: Target, step: Step | undefined): Promise<void> {
+async function take(target: Target, step: ReplaceStep | undefined): Promise<void> {
   if (!step || step.do === 'wait') return;
   if (step.do === 'retire') return deleteConfirmed(target, step.object, step.propagation);
-  const { cluster } = target.site;
+  const { cluster } = target.client;
   const resource = await resourceOf(target, step.object);
   const { uid = '', resourceVersion } = step.object.metadata;
   if (step.do === 'delete') return cluster.delete(resource, step.object.metadata, { uid });
@@ -64,7 +64,7 @@ async function take(target: Target, step: Step | undefined): Promise<void> {
 async function create(target: Target, wanted: KubeObject, dryRun: boolean): Promise<KubeObject> {
   for (let object = target.complete?.(wanted) ?? wanted; ;) {
     try {
-      return await target.site.cluster.create(target.resource, object, { dryRun });
+      return await target.client.cluster.create(target.resource, object, { dryRun });
     } catch (error) {
       const lesser = hasCode(error, 422) ? target.concede?.(object, asRefusal(error)) : undefined;
       if (!lesser) throw error;
@@ -79,7 +79,7 @@ export async function execute(
   decision: Decision,
   record: RecordStore,
 ): Promise<KubeObject | undefined> {
-  const { site, resource, key } = target;
+  const { client, resource, key } = target;
   const rename = (draft: RecordState, name: string): void =>
     setEntry(draft.names, key, name === target.name.name ? undefined : name);
   switch (decision.action) {
@@ -87,7 +87,7 @@ export async function execute(
       return create(target, decision.object, false);
     case 'patch':
     case 'adopt':
-      return site.cluster.patch(resource, decision.live.metadata, decision.patch.body, { type: decision.patch.type });
+      return client.cluster.patch(resource, decision.live.metadata, decision.patch.body, { type: decision.patch.type });
     case 'delete':
       await deleteConfirmed(target, decision.live, 'Background');
       return undefined;
@@ -120,11 +120,11 @@ export async function execute(
 
 /** Asks the server what it would say to a create or a patch. A replace has been tried that way in deciding it. */
 export async function rehearse(target: Target, decision: Decision): Promise<void> {
-  const { site, resource } = target;
+  const { client, resource } = target;
   if (decision.action === 'create') {
     await create(target, decision.object, true);
   } else if (decision.action === 'patch' || decision.action === 'adopt') {
-    await site.cluster.patch(resource, decision.live.metadata, decision.patch.body, {
+    await client.cluster.patch(resource, decision.live.metadata, decision.patch.body, {
       type: decision.patch.type,
       dryRun: true,
     });

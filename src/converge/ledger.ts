@@ -2,14 +2,14 @@ import type { Difference } from '../compare/diff.js';
 import { parsePath } from '../json/path.js';
 import type { KindFacts } from '../kinds/facts.js';
 import type { KubeObject } from '../kube/object.js';
-import type { Decision, Situation, Wait } from './decide/decision.js';
-import { changeOf, removal, resumed, shownDifferences, type Change, type Outcome } from './outcome.js';
+import type { Decision, DecisionInput, Wait } from './decide/decision.js';
+import { changeOf, removal, resumed, shownDifferences, type ObjectChange, type Outcome } from './outcome.js';
 import type { Pacing } from './pacing.js';
-import { forgetTarget, hasReplaceEntries, setEntry, type Intent, type Verdict } from './record/record.js';
+import { forgetTarget, hasReplaceEntries, setEntry, type ReplaceIntent, type Problem } from './record/record.js';
 import type { RecordStore } from './record/store.js';
 import { DEFAULT_TIMEOUT_MS, ruleFor } from './replace/rules.js';
 import type { Target } from './target.js';
-import { fieldsOf, sameVerdict, storeVerdicts, verdict } from './decide/problems.js';
+import { fieldsOf, sameProblem, storeProblems, problem } from './decide/problems.js';
 
 const WAIT_POLL_MS = { least: 100, most: 5_000 };
 export const CONFLICT_POLL_MS = 4_000;
@@ -25,9 +25,9 @@ interface Books {
 
 /** Keeps the account of one convergence: what is reported, what is recorded, and when to come back. */
 export class Ledger {
-  private change: Change | undefined;
+  private change: ObjectChange | undefined;
   private differences: readonly Difference[] = [];
-  private fresh: readonly Verdict[] = [];
+  private fresh: readonly Problem[] = [];
   private wasRefused = false;
 
   constructor(
@@ -36,7 +36,7 @@ export class Ledger {
     private readonly current: () => { readonly name: string; readonly live: KubeObject | undefined },
   ) {}
 
-  get recorded(): readonly Verdict[] {
+  get recorded(): readonly Problem[] {
     return this.books.record.state.verdicts[this.target.key] ?? [];
   }
 
@@ -45,7 +45,7 @@ export class Ledger {
   }
 
   /** The first change says the most. A later step of a replace is reported as that replace. */
-  note(decision: Decision, { intent, wanted }: Situation): void {
+  note(decision: Decision, { intent, wanted }: DecisionInput): void {
     const { action } = decision;
     const { facts } = this.books;
     if (action === 'finish' && !wanted) this.change ??= removal(facts);
@@ -61,7 +61,7 @@ export class Ledger {
   }
 
   /** Once an object has moved on from the state that it was replaced for, a return to that state is a new change. */
-  async noteWrite(wanted: Situation['wanted']): Promise<void> {
+  async noteWrite(wanted: DecisionInput['wanted']): Promise<void> {
     const { key } = this.target;
     const { record, pacing } = this.books;
     if (this.change?.drift !== undefined) pacing.noteCorrection(key);
@@ -71,7 +71,7 @@ export class Ledger {
     }
   }
 
-  async wait({ reason, stage = reason, since }: Wait, verdicts: readonly Verdict[]): Promise<Outcome> {
+  async wait({ reason, stage = reason, since }: Wait, verdicts: readonly Problem[]): Promise<Outcome> {
     const { key } = this.target;
     const intent = this.books.record.state.replacing[key];
     const waitedMs = Math.max(
@@ -79,48 +79,48 @@ export class Ledger {
       since === undefined ? 0 : Date.now() - Date.parse(since) - TIMESTAMP_STEP_MS,
     );
     const isLate = waitedMs > this.timeoutMs(intent);
-    const stuck = verdict('stuck', this.uid, intent?.fields ?? [], `the deadline has passed: ${reason}`);
+    const stuck = problem('stuck', this.uid, intent?.fields ?? [], `the deadline has passed: ${reason}`);
     if (intent) this.change ??= resumed(intent);
     // A restart begins the wait afresh, and must not unsay what has been reported.
-    const late = isLate ? [stuck] : this.recorded.filter((earlier) => sameVerdict(earlier, stuck));
+    const late = isLate ? [stuck] : this.recorded.filter((earlier) => sameProblem(earlier, stuck));
     await this.store([...verdicts, ...late]);
     return {
       ...this.outcome(isLate ? [...verdicts, stuck] : verdicts),
       waiting: isLate ? undefined : reason,
-      againInMs: Math.min(WAIT_POLL_MS.most, Math.max(WAIT_POLL_MS.least, waitedMs / 5)),
+      requeueAfterMs: Math.min(WAIT_POLL_MS.most, Math.max(WAIT_POLL_MS.least, waitedMs / 5)),
     };
   }
 
-  async conclude(reached: readonly Verdict[]): Promise<Outcome> {
+  async conclude(reached: readonly Problem[]): Promise<Outcome> {
     const { key, wanted } = this.target;
     const { pacing } = this.books;
     const fight = pacing.fight(key);
     const verdicts = fight ? this.contested(reached) : reached;
-    const has = (state: Verdict['state']): boolean => verdicts.some((one) => one.state === state);
+    const has = (state: Problem['state']): boolean => verdicts.some((one) => one.state === state);
     if (!wanted && verdicts.length === 0) await this.forget();
     else if (!has('held')) await this.store(verdicts);
-    let againInMs = fight && (fight.pauseMs || fight.endsInMs);
-    if (has('refused')) againInMs = pacing.noteRefusal(key, this.wasRefused);
+    let requeueAfterMs = fight && (fight.pauseMs || fight.endsInMs);
+    if (has('refused')) requeueAfterMs = pacing.noteRefusal(key, this.wasRefused);
     else pacing.noteSuccess(key);
-    return { ...this.outcome(verdicts), againInMs: has('conflict') ? CONFLICT_POLL_MS : againInMs };
+    return { ...this.outcome(verdicts), requeueAfterMs: has('conflict') ? CONFLICT_POLL_MS : requeueAfterMs };
   }
 
   /** The rule as it is now says how long, so that an operator can give a replace more time. */
-  private timeoutMs(intent: Intent | undefined): number {
+  private timeoutMs(intent: ReplaceIntent | undefined): number {
     const { rules, subject } = this.target.policy;
     const rule = ruleFor(rules, this.books.facts, subject, intent?.fields.map(parsePath) ?? []);
     return rule?.timeout.ms ?? intent?.timeoutMs ?? DEFAULT_TIMEOUT_MS;
   }
 
   /** In a fight the drift comes and goes. One verdict stands for all of it. */
-  private contested(verdicts: readonly Verdict[]): Verdict[] {
+  private contested(verdicts: readonly Problem[]): Problem[] {
     const drift = this.change?.drift;
     const fields = fieldsOf(this.differences.filter(({ cause }) => cause === 'drift'));
     const standing =
       this.recorded.find(({ state }) => state === 'contested') ??
       (drift === undefined
         ? undefined
-        : verdict('contested', this.uid, fields, `${drift} again and again; corrections are slowed down`));
+        : problem('contested', this.uid, fields, `${drift} again and again; corrections are slowed down`));
     return standing ? [...verdicts.filter(({ state }) => state !== 'drifted'), standing] : [...verdicts];
   }
 
@@ -129,21 +129,21 @@ export class Ledger {
     const { mode, record } = this.books;
     if (mode !== 'execute') return;
     if (hasReplaceEntries(record.state, key)) await record.update((draft) => forgetTarget(draft, key));
-    else await storeVerdicts(record, key, []);
+    else await storeProblems(record, key, []);
   }
 
-  private async store(verdicts: readonly Verdict[]): Promise<void> {
+  private async store(verdicts: readonly Problem[]): Promise<void> {
     const { key, announce } = this.target;
-    if (this.books.mode === 'execute') this.fresh = await storeVerdicts(this.books.record, key, verdicts, announce);
+    if (this.books.mode === 'execute') this.fresh = await storeProblems(this.books.record, key, verdicts, announce);
   }
 
-  private outcome(verdicts: readonly Verdict[]): Outcome {
+  private outcome(verdicts: readonly Problem[]): Outcome {
     return {
       ...this.current(),
       change: this.change,
       differences: shownDifferences(this.books.facts, this.differences),
-      verdicts,
-      fresh: this.fresh,
+      problems: verdicts,
+      newProblems: this.fresh,
     };
   }
 }

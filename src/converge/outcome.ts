@@ -4,14 +4,14 @@ import type { KindFacts } from '../kinds/facts.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Decision } from './decide/decision.js';
 import { pathsOf } from './decide/immutability.js';
-import type { Intent, Verdict } from './record/record.js';
+import type { ReplaceIntent, Problem } from './record/record.js';
 import { masked } from './redact.js';
 import { describeDrift, fieldsOf } from './decide/problems.js';
 
 /** What was done to one object, or in a plan what would be. */
-export interface Change {
+export interface ObjectChange {
   readonly action: 'create' | 'patch' | 'adopt' | 'replace' | 'delete';
-  readonly strategy?: Intent['strategy'];
+  readonly strategy?: ReplaceIntent['strategy'];
   /** For a replace, the immutable fields that call for it. */
   readonly fields: readonly string[];
   readonly reason: string;
@@ -24,23 +24,23 @@ export interface Outcome {
   /** The live object's name. */
   readonly name: string;
   readonly live?: KubeObject | undefined;
-  readonly change?: Change | undefined;
+  readonly change?: ObjectChange | undefined;
   /** The values behind the change or the verdict, with secret ones masked. */
   readonly differences: readonly FieldDifference[];
-  readonly verdicts: readonly Verdict[];
+  readonly problems: readonly Problem[];
   /** Those of the verdicts that had not been reported before. */
-  readonly fresh: readonly Verdict[];
+  readonly newProblems: readonly Problem[];
   /** What the object is waiting for. It is not done until this is gone. */
   readonly waiting?: string | undefined;
   /** When to converge it again, even if no event comes. */
-  readonly againInMs?: number | undefined;
+  readonly requeueAfterMs?: number | undefined;
 }
 
 export function shownDifferences(facts: KindFacts, differences: readonly Difference[]): FieldDifference[] {
   return differences.flatMap(({ fields }) => fields.map((field) => masked(facts, field)));
 }
 
-export function resumed({ strategy, fields }: Intent): Change {
+export function resumed({ strategy, fields }: ReplaceIntent): ObjectChange {
   return {
     action: 'replace',
     strategy,
@@ -54,12 +54,12 @@ export function lossOf(facts: KindFacts): string[] {
   return facts.holdsData ? ['the data that it holds is lost'] : [];
 }
 
-export function removal(facts: KindFacts): Change {
+export function removal(facts: KindFacts): ObjectChange {
   return { action: 'delete', fields: [], reason: 'it is no longer wanted', consequences: lossOf(facts) };
 }
 
 /** How a decision is reported. Undefined for one that changes nothing, or is only a step of a replace. */
-export function changeOf(decision: Decision, facts: KindFacts): Change | undefined {
+export function changeOf(decision: Decision, facts: KindFacts): ObjectChange | undefined {
   switch (decision.action) {
     case 'create':
       return { action: 'create', fields: [], reason: 'it does not exist', consequences: [] };
@@ -91,6 +91,6 @@ export function changeOf(decision: Decision, facts: KindFacts): Change | undefin
 }
 
 /** The outcome for an object that needs no look at the cluster. */
-export function settledAs(name: string, verdicts: readonly Verdict[] = []): Outcome {
-  return { name, differences: [], verdicts, fresh: [] };
+export function unchangedOutcome(name: string, verdicts: readonly Problem[] = []): Outcome {
+  return { name, differences: [], problems: verdicts, newProblems: [] };
 }

@@ -13,15 +13,15 @@ export function asRefusal(error: unknown): Refusal {
 }
 
 export async function resourceOf(
-  { site, resource }: Target,
+  { client, resource }: Target,
   { apiVersion, kind }: Pick<KubeObject, 'apiVersion' | 'kind'>,
 ): Promise<Resource> {
   const isOwn = kind === resource.kind && apiVersion === apiVersionOf(resource);
-  return isOwn ? resource : site.discovery.kind(apiVersion, kind);
+  return isOwn ? resource : client.discovery.kind(apiVersion, kind);
 }
 
 async function answer(target: Target, probe: Probe): Promise<Answer> {
-  const { cluster } = target.site;
+  const { cluster } = target.client;
   if (probe.ask === 'get') {
     const object = await cluster.get(await resourceOf(target, probe.of), probe);
     return { objects: object ? [object] : [] };

@@ -9,11 +9,11 @@ import {
   type Resource,
   type StringMap,
 } from '../kube/object.js';
-import type { Verdict } from './record/record.js';
-import type { Site } from './cluster-client.js';
+import type { Problem } from './record/record.js';
+import type { ClusterClient } from './cluster-client.js';
 
 /** Whose a live object is, by its marks. */
-export type Claim =
+export type Owner =
   | { readonly is: 'ours' }
   /** Ours, but made for an earlier source of the same name. */
   | { readonly is: 'outlived' }
@@ -21,7 +21,7 @@ export type Claim =
   | { readonly is: 'foreign'; readonly owner: string };
 
 /** What a rule's `match` is tested against: the object as its owner knows it. */
-export interface Subject extends ObjectName {
+export interface RuleSubject extends ObjectName {
   /** No rule matches it. It tells a source from an earlier one of the same name. */
   readonly uid?: string | undefined;
   readonly labels?: StringMap | undefined;
@@ -29,12 +29,12 @@ export interface Subject extends ObjectName {
   readonly bundle?: string | undefined;
 }
 
-export interface Policy {
+export interface ConvergePolicy {
   readonly adopt: 'never' | 'ifEqual' | 'always';
   readonly onDrift: 'revert' | 'report';
   readonly compare: ComparePolicy;
   readonly rules: RulesConfig;
-  readonly subject: Subject;
+  readonly subject: RuleSubject;
   /** No rule replaces it, so a refused patch is reported as the server gave it. */
   readonly isIrreplaceable?: boolean;
   /** Why nothing may be deleted or overwritten just now. */
@@ -45,7 +45,7 @@ export interface Policy {
 export interface Target {
   /** Its key in the record. */
   readonly key: string;
-  readonly site: Site;
+  readonly client: ClusterClient;
   readonly resource: Resource;
   /** Its plain name. After `create-first`, the live object has another. */
   readonly name: ObjectName;
@@ -53,8 +53,8 @@ export interface Target {
   readonly wanted: KubeObject | undefined;
   /** What an unmarked object must equal for `ifEqual`, where `wanted` says too little. */
   readonly toEqual?: KubeObject | undefined;
-  readonly policy: Policy;
-  readonly claim: (live: KubeObject) => Claim;
+  readonly policy: ConvergePolicy;
+  readonly ownerOf: (live: KubeObject) => Owner;
   /** Holds our own objects only. Without a cache, the live object is read. */
   readonly cache?: {
     readonly get: (key: string) => KubeObject | undefined;
@@ -69,7 +69,7 @@ export interface Target {
   /** Asked before every delete: a live read that the source is still as `wanted` assumes. */
   readonly confirm?: () => Promise<boolean>;
   /** Told of each new verdict before it is recorded, so that a crash cannot swallow it. */
-  readonly announce?: (verdict: Verdict) => Promise<void>;
+  readonly announce?: (problem: Problem) => Promise<void>;
 }
 
 export function targetKey(resource: Pick<Resource, 'group' | 'plural'>, name: ObjectName): string {

@@ -2,10 +2,10 @@ import type { Logger } from 'pino';
 import type { GatewayConfig } from '../config/gateway-schema.js';
 import type { Observer } from '../converge/entry.js';
 import { resourceName, type Resource } from '../kube/object.js';
-import type { Route } from '../mirror/mapping/sync-spec.js';
+import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import type { TenantOptions } from '../mirror/tenant.js';
 
-export interface GatewayOptions extends Pick<TenantOptions, 'tenant' | 'routes' | 'virtual' | 'host'> {
+export interface GatewayOptions extends Pick<TenantOptions, 'tenant' | 'syncSpecs' | 'virtual' | 'host'> {
   readonly gateway: GatewayConfig;
   readonly observer: Pick<Observer, 'failed' | 'warned'>;
   readonly log: Logger;
@@ -13,8 +13,8 @@ export interface GatewayOptions extends Pick<TenantOptions, 'tenant' | 'routes' 
 }
 
 /** Undefined where the resource is not mirrored to the host. */
-export function routeOf(routes: readonly Route[], resource: Resource): Route | undefined {
-  return routes.find(({ id }) => id === resourceName(resource));
+export function routeOf(syncSpecs: readonly SyncSpec[], resource: Resource): SyncSpec | undefined {
+  return syncSpecs.find(({ id }) => id === resourceName(resource));
 }
 
 /** A call is refused. The message is for the tenant, and so holds nothing of the host's. */

@@ -3,7 +3,7 @@ import { InputError } from '../yaml/input-error.js';
 import { pause, unlessAborted } from '../kube/abort.js';
 import { explain } from '../kube/errors.js';
 import { PODS, SERVICES } from '../mirror/resources.js';
-import type { Route } from '../mirror/mapping/sync-spec.js';
+import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import { ADMISSION_PATH, answerReview } from './admission.js';
 import { routeOf, type GatewayOptions } from './context.js';
 import { checkIdentity, readIdentity, type Identity } from './identity.js';
@@ -24,10 +24,10 @@ async function tick(signal: AbortSignal): Promise<boolean> {
 }
 
 /** Routes of custom resources need the host, which may be away. Undefined once the signal has come. */
-async function awaitRoutes({ routes, observer, signal }: GatewayOptions): Promise<readonly Route[] | undefined> {
+async function awaitRoutes({ syncSpecs, observer, signal }: GatewayOptions): Promise<readonly SyncSpec[] | undefined> {
   do {
     try {
-      return await unlessAborted(routes(), signal);
+      return await unlessAborted(syncSpecs(), signal);
     } catch (error) {
       if (error instanceof InputError) throw error;
       if (!signal.aborted) observer.failed(explain(error));
@@ -70,10 +70,10 @@ export async function runGateway(options: GatewayOptions): Promise<void> {
   const { gateway, log, signal } = options;
   let identity = await readIdentity(gateway);
   checkIdentity(gateway, identity);
-  const routes = await awaitRoutes(options);
-  if (!routes) return;
-  const kubelet = new KubeletApi(options, routeOf(routes, PODS));
-  const services = routeOf(routes, SERVICES);
+  const syncSpecs = await awaitRoutes(options);
+  if (!syncSpecs) return;
+  const kubelet = new KubeletApi(options, routeOf(syncSpecs, PODS));
+  const services = routeOf(syncSpecs, SERVICES);
   const reservations = services && new Reservations(options, services);
   const admission = reservations && new ServiceAdmission(options, services, reservations);
   const server = new GatewayServer(options, identity, {

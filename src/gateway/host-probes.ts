@@ -60,17 +60,19 @@ export class HostProbes {
 
   private async holderInHostNamespace(value: string | number): Promise<KubeObject | undefined> {
     const { host, tenant } = this.options;
-    const services = await host.site.cluster.list(SERVICES, { namespace: tenant.hostNamespace });
+    const services = await host.client.cluster.list(SERVICES, { namespace: tenant.hostNamespace });
     return services.find((service) => holdingsOf(service).includes(value));
   }
 
   /** IPAddress objects exist from Kubernetes 1.33 on, and reading them is an optional RBAC permission. */
   private async isKnownToBeAllocated(address: string): Promise<boolean> {
     if (!isIP(address)) return false;
-    const record = await this.options.host.site.cluster.get(IP_ADDRESSES, { name: address }).catch((error: unknown) => {
-      if (lacksRight(error)) return undefined;
-      throw error;
-    });
+    const record = await this.options.host.client.cluster
+      .get(IP_ADDRESSES, { name: address })
+      .catch((error: unknown) => {
+        if (lacksRight(error)) return undefined;
+        throw error;
+      });
     return (record ?? (await this.holderInHostNamespace(address))) !== undefined;
   }
 }

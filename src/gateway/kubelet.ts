@@ -9,9 +9,9 @@ import { onAbort } from '../kube/abort.js';
 import { hasCode } from '../kube/errors.js';
 import { keyOf, type KubeObject } from '../kube/object.js';
 import { openStream, type StreamRequest } from '../kube/client/stream.js';
-import type { MirroredKind } from '../mirror/kind.js';
+import type { KindSync } from '../mirror/kind.js';
 import { PODS } from '../mirror/resources.js';
-import type { Route } from '../mirror/mapping/sync-spec.js';
+import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import { Rejection, routeOf, type GatewayOptions } from './context.js';
 import { parseKubeletCall, type KubeletCall } from './kubelet-call.js';
 import { responseHead } from './server.js';
@@ -22,8 +22,8 @@ const CONTAINERS: ListShape = { type: 'list', typed: true, identity: ['name'], i
 const HANDSHAKE_HEADER = /^(?:upgrade|x-stream-protocol-version|sec-websocket-[a-z]+)$/;
 
 /** What the kubelet API needs in the host namespace. A WebSocket is a `get`, and SPDY a `create`. */
-export function kubeletRights(routes: readonly Route[]): NonNullable<MirroredKind['hostRights']> {
-  if (!routeOf(routes, PODS)) return [];
+export function kubeletRights(syncSpecs: readonly SyncSpec[]): NonNullable<KindSync['hostRights']> {
+  if (!routeOf(syncSpecs, PODS)) return [];
   return [
     { resource: PODS, subresource: 'log', verbs: ['get'] },
     ...['exec', 'attach', 'portforward'].map((subresource) => ({
@@ -64,7 +64,7 @@ function isRunning(container: string, pod: KubeObject): boolean {
 export class KubeletApi {
   constructor(
     private readonly options: GatewayOptions,
-    private readonly route: Route | undefined,
+    private readonly syncSpec: SyncSpec | undefined,
   ) {}
 
   async logs(request: IncomingMessage, response: ServerResponse, signal: AbortSignal): Promise<void> {
@@ -102,7 +102,7 @@ export class KubeletApi {
     const copy = await this.copyFor(call);
     const name = copy.metadata;
     try {
-      return await openStream(this.options.host.site.cluster, PODS, name, { ...how, subresource, query });
+      return await openStream(this.options.host.client.cluster, PODS, name, { ...how, subresource, query });
     } catch (error) {
       // A status may lag, so it only explains a failure, and never causes one.
       if (hasCode(error, 404, 500) && subresource !== 'log' && container && !isRunning(container, copy))
@@ -117,11 +117,14 @@ export class KubeletApi {
   /** The API server shows the text of a 400 to its user, and drops that of a 404. */
   private async copyFor({ pod, container }: KubeletCall): Promise<KubeObject> {
     const { virtual, host } = this.options;
-    const naming = this.route?.naming;
+    const naming = this.syncSpec?.naming;
     if (!naming) throw new Rejection(400, "this cluster's Pods are not mirrored to a host");
     const name = naming.copyOf(pod);
-    const [source, copy] = await Promise.all([virtual.site.cluster.get(PODS, pod), host.site.cluster.get(PODS, name)]);
-    if (!source || !copy || naming.claim(copy, pod, source.metadata.uid).is !== 'ours')
+    const [source, copy] = await Promise.all([
+      virtual.client.cluster.get(PODS, pod),
+      host.client.cluster.get(PODS, name),
+    ]);
+    if (!source || !copy || naming.ownerOf(copy, pod, source.metadata.uid).is !== 'ours')
       throw new Rejection(400, `pod "${pod.name}" is not on the host`);
     if (container !== undefined && !isTenants(container, source, copy))
       throw new Rejection(400, `container "${container}" in pod "${pod.name}" is not available`);

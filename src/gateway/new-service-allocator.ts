@@ -4,7 +4,7 @@ import { hasCode } from '../kube/errors.js';
 import { keyOf, type KubeObject } from '../kube/object.js';
 import { addressOf, RESERVED_MARK } from '../mirror/kinds/services/reservations.js';
 import { SERVICES } from '../mirror/resources.js';
-import type { Route } from '../mirror/mapping/sync-spec.js';
+import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import type { Admission } from './admission.js';
 import { filledIn, hasAddress, holdingsOf, withoutHoldingsOf } from './allocation.js';
 import type { GatewayOptions } from './context.js';
@@ -20,7 +20,7 @@ const POLL_MS = 50;
 export class NewServiceAllocator {
   constructor(
     private readonly options: GatewayOptions,
-    private readonly route: Route,
+    private readonly syncSpec: SyncSpec,
     private readonly reservations: Reservations,
     private readonly probes: HostProbes,
   ) {}
@@ -29,7 +29,7 @@ export class NewServiceAllocator {
   async attempt(service: KubeObject, signal: AbortSignal): Promise<Admission | undefined> {
     const { reservations, options } = this;
     // The API server will refuse this one, and what is on the host belongs to the one that exists.
-    if (await options.virtual.site.cluster.get(SERVICES, service.metadata)) return {};
+    if (await options.virtual.client.cluster.get(SERVICES, service.metadata)) return {};
     const holder = await this.holderFor(service, signal);
     if (!holder) return undefined;
     const isReserved = reservations.reservedFor(holder) !== undefined;
@@ -73,15 +73,15 @@ export class NewServiceAllocator {
 
   /** What the host has at the copy's name. An earlier Service's copy that stays passes its addresses on. */
   private async occupantOf(service: KubeObject, signal: AbortSignal): Promise<KubeObject | undefined> {
-    const name = this.route.naming.copyOf(service.metadata);
+    const name = this.syncSpec.naming.copyOf(service.metadata);
     for (const end = performance.now() + REMOVAL_MS; ;) {
-      const present = await this.options.host.site.cluster.get(SERVICES, name);
+      const present = await this.options.host.client.cluster.get(SERVICES, name);
       if (!present || !this.isCopy(present, service) || performance.now() > end) return present;
       await pause(POLL_MS, signal);
     }
   }
 
   private isCopy(object: KubeObject, { metadata }: KubeObject): boolean {
-    return this.route.naming.claim(object, metadata, undefined).is === 'ours';
+    return this.syncSpec.naming.ownerOf(object, metadata, undefined).is === 'ours';
   }
 }

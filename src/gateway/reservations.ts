@@ -6,12 +6,12 @@ import type { Cluster } from '../kube/client/cluster.js';
 import { explain, hasCode } from '../kube/errors.js';
 import { Informer, type InformerOptions } from '../kube/informer/informer.js';
 import { keyOf, nameOfKey, type KubeObject, type ObjectName } from '../kube/object.js';
-import type { FlowEnd } from '../mirror/cache/resource-syncer.js';
+import type { ClusterConnection } from '../mirror/cache/resource-syncer.js';
 import { claimsReservation, RESERVED_MARK, RESERVATION_PURPOSE } from '../mirror/kinds/services/reservations.js';
 import { NAME_MARK, PURPOSE_LABEL, TENANT_LABEL, UID_MARK } from '../mirror/mapping/names.js';
 import { SERVICES } from '../mirror/resources.js';
-import type { Route } from '../mirror/mapping/sync-spec.js';
-import type { Remains } from '../mirror/teardown.js';
+import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
+import type { RemainingObject } from '../mirror/teardown.js';
 import { allocationRefusalIn } from './allocation-refusal.js';
 import { canBecomeCopy, holdingsOf, reservationSpec } from './allocation.js';
 import type { GatewayOptions } from './context.js';
@@ -27,11 +27,11 @@ const LIFE_MS = 10_000;
 
 const requestOf = (service: KubeObject): string => nameHash(stableJson(reservationSpec(service)));
 
-const selectorOf = ({ naming }: Route): string =>
+const selectorOf = ({ naming }: SyncSpec): string =>
   `${TENANT_LABEL}=${naming.options.tenant},${PURPOSE_LABEL}=${RESERVATION_PURPOSE}`;
 
 /** The Service that a host object is reserved for. Undefined unless its marks agree with its own name. */
-function reservedFor({ naming }: Route, { metadata }: KubeObject): ObjectName | undefined {
+function reservedFor({ naming }: SyncSpec, { metadata }: KubeObject): ObjectName | undefined {
   const { name, labels, annotations } = metadata;
   const source = nameOfKey(textAt(annotations, FOR_MARK) ?? '');
   const isOurs =
@@ -40,15 +40,15 @@ function reservedFor({ naming }: Route, { metadata }: KubeObject): ObjectName | 
 }
 
 /** Those that a gateway has left behind. */
-export async function findReservations(routes: readonly Route[], host: Cluster): Promise<Remains[]> {
-  const route = routes.find(({ to }) => to.side === 'host' && to.resource === SERVICES);
-  if (!route) return [];
+export async function findReservations(syncSpecs: readonly SyncSpec[], host: Cluster): Promise<RemainingObject[]> {
+  const syncSpec = syncSpecs.find(({ to }) => to.side === 'host' && to.resource === SERVICES);
+  if (!syncSpec) return [];
   const listed = await host.list(SERVICES, {
-    namespace: route.naming.options.namespace,
-    labelSelector: selectorOf(route),
+    namespace: syncSpec.naming.options.namespace,
+    labelSelector: selectorOf(syncSpec),
   });
   return listed
-    .filter((object) => reservedFor(route, object))
+    .filter((object) => reservedFor(syncSpec, object))
     .map((object) => ({ resource: SERVICES, object, holdsData: false }));
 }
 
@@ -74,20 +74,20 @@ export class Reservations {
 
   constructor(
     private readonly options: GatewayOptions,
-    private readonly route: Route,
+    private readonly syncSpec: SyncSpec,
   ) {
     const { tenant, host, virtual, observer } = options;
-    const watching = ({ site, watchTimeoutMs }: FlowEnd): InformerOptions => ({
-      ...{ cluster: site.cluster, resource: SERVICES, watchTimeoutMs, onChange: () => this.review() },
+    const watching = ({ client, watchTimeoutMs }: ClusterConnection): InformerOptions => ({
+      ...{ cluster: client.cluster, resource: SERVICES, watchTimeoutMs, onChange: () => this.review() },
       onState: (state) => {
         if (state.phase === 'failing') observer.failed(explain(state.error));
       },
     });
-    const labelSelector = selectorOf(route);
+    const labelSelector = selectorOf(syncSpec);
     this.held = new Informer({ ...watching(host), namespace: tenant.hostNamespace, labelSelector });
     const budget = new Budget(
       tenant.limits,
-      (limit) => `the Services of ${virtual.site.cluster.label} are past limits.${limit}, so no address is reserved`,
+      (limit) => `the Services of ${virtual.client.cluster.label} are past limits.${limit}, so no address is reserved`,
     );
     this.services = new Informer({ ...watching(virtual), transform: slim, budget });
   }
@@ -115,7 +115,7 @@ export class Reservations {
   }
 
   reservedFor(object: KubeObject): ObjectName | undefined {
-    return reservedFor(this.route, object);
+    return reservedFor(this.syncSpec, object);
   }
 
   /** Whether a reservation from another attempt to create the Service will do, and will last. */
@@ -126,7 +126,7 @@ export class Reservations {
 
   /** Throws `AllocationRefused` where the host cannot give a cluster IP or node port that the Service names. */
   async make(service: KubeObject, { dryRun = false } = {}): Promise<KubeObject> {
-    const { naming } = this.route;
+    const { naming } = this.syncSpec;
     const { labels, annotations } = naming.marks(service);
     const { [NAME_MARK]: name, ...marks } = annotations;
     const notes = { [UID_MARK]: RESERVED_UID, [FOR_MARK]: keyOf(service.metadata), [REQUEST_MARK]: requestOf(service) };
@@ -140,7 +140,7 @@ export class Reservations {
       },
       spec: reservationSpec(service),
     };
-    const reservation = await this.options.host.site.cluster
+    const reservation = await this.options.host.client.cluster
       .create(SERVICES, wanted, { dryRun })
       .catch((error: unknown) => {
         throw allocationRefusalIn(error, wanted) ?? error;
@@ -153,7 +153,7 @@ export class Reservations {
   async release({ metadata }: KubeObject): Promise<void> {
     const { uid = '', resourceVersion } = metadata;
     try {
-      await this.options.host.site.cluster.delete(SERVICES, metadata, { uid, resourceVersion });
+      await this.options.host.client.cluster.delete(SERVICES, metadata, { uid, resourceVersion });
     } catch (error) {
       if (!hasCode(error, 404, 409)) throw error;
     }
@@ -189,7 +189,7 @@ export class Reservations {
 
   /** False where it is too early to say. */
   private async tend(reservation: KubeObject, name: ObjectName, isOverdue: boolean): Promise<boolean> {
-    const { cluster } = this.options.virtual.site;
+    const { cluster } = this.options.virtual.client;
     const cached = this.services.get(keyOf(name));
     // A delete rests on a live read: the cache may hold an earlier Service of this name, or lack the new one.
     const source = cached && canBecomeCopy(reservation, cached) ? cached : await cluster.get(SERVICES, name);
@@ -208,7 +208,7 @@ export class Reservations {
   }
 
   private async handOver({ metadata }: KubeObject, { name }: ObjectName): Promise<void> {
-    await this.options.host.site.cluster.patch(SERVICES, metadata, {
+    await this.options.host.client.cluster.patch(SERVICES, metadata, {
       metadata: {
         resourceVersion: metadata.resourceVersion,
         labels: { [PURPOSE_LABEL]: null },

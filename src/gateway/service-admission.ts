@@ -8,7 +8,7 @@ import { selects } from '../kube/selector.js';
 import { isMoving } from '../mirror/kinds/services/cluster-ip-move.js';
 import { forbiddenAddress, isApiService } from '../mirror/kinds/services/services.js';
 import { SERVICES } from '../mirror/resources.js';
-import type { Route } from '../mirror/mapping/sync-spec.js';
+import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import type { Admission, ServiceReview } from './admission.js';
 import { AllocationRefused } from './allocation-refusal.js';
 import { filledIn, holdingsOf, needsAllocation, reservationSpec, withoutHoldingsOf } from './allocation.js';
@@ -49,11 +49,11 @@ export class ServiceAdmission {
 
   constructor(
     private readonly options: GatewayOptions,
-    private readonly route: Route,
+    private readonly syncSpec: SyncSpec,
     private readonly reservations: Reservations,
   ) {
     this.probes = new HostProbes(options, reservations);
-    this.newServices = new NewServiceAllocator(options, route, reservations, this.probes);
+    this.newServices = new NewServiceAllocator(options, syncSpec, reservations, this.probes);
   }
 
   /** The signal aborts when the API server has stopped waiting. */
@@ -73,7 +73,7 @@ export class ServiceAdmission {
   /** Undefined where the host need not be asked. */
   private attemptFor({ service, old, isDryRun }: ServiceReview, signal: AbortSignal): Attempt | undefined {
     const isMirrored =
-      selects(this.route.from, service) &&
+      selects(this.syncSpec.from, service) &&
       !isApiService(service) &&
       forbiddenAddress(service, this.options.tenant) === undefined;
     if (!isMirrored || !needsAllocation(service) || !/^[a-z0-9-]{1,63}$/.test(service.metadata.name)) return undefined;
@@ -113,9 +113,9 @@ export class ServiceAdmission {
 
   /** The request without the values that the Service's copy has already, as when the mirror writes them back. */
   private async withoutValuesOfCopy(request: KubeObject): Promise<KubeObject> {
-    const { naming } = this.route;
-    const present = await this.options.host.site.cluster.get(SERVICES, naming.copyOf(request.metadata));
-    const isCopy = present && naming.claim(present, request.metadata, undefined).is === 'ours';
+    const { naming } = this.syncSpec;
+    const present = await this.options.host.client.cluster.get(SERVICES, naming.copyOf(request.metadata));
+    const isCopy = present && naming.ownerOf(present, request.metadata, undefined).is === 'ours';
     return withoutHoldingsOf(isCopy ? present : undefined, request);
   }
 

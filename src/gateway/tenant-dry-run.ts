@@ -22,7 +22,7 @@ export async function dryRunInTenant({ virtual }: GatewayOptions, service: KubeO
   const marked = withValueAt(service, ['metadata', 'annotations', DRY_RUN_ANNOTATION], 'true');
   const request = withValueAt(marked, ['metadata', 'managedFields'], undefined);
   try {
-    await virtual.site.cluster.create(SERVICES, request, { dryRun: true });
+    await virtual.client.cluster.create(SERVICES, request, { dryRun: true });
     return undefined;
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;

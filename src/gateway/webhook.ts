@@ -43,7 +43,7 @@ function webhookOf({ gateway }: GatewayOptions, ca: string): JsonObject {
 
 /** Has the tenant's API server ask the gateway about new and changed Services. Writes only if that is not so already. */
 export async function registerWebhook(options: GatewayOptions, ca: string): Promise<void> {
-  const { cluster } = options.virtual.site;
+  const { cluster } = options.virtual.client;
   const metadata = { name: nameOf(options.tenant.name) };
   const webhooks = [webhookOf(options, ca)];
   const live = await cluster.get(WEBHOOKS, metadata);

@@ -1,6 +1,6 @@
 import { at, textAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import type { Chore } from './facts.js';
+import type { MigrationStep } from './facts.js';
 import { list, type Inquiry, type KindName } from './inquiry.js';
 import { matchesLabels, selectorText } from './selector.js';
 
@@ -29,7 +29,7 @@ export function adoptionRefusal(wanted: KubeObject, dependents: readonly KubeObj
   );
 }
 
-export function awaitAdoption(selected: readonly KubeObject[]): Chore | undefined {
+export function awaitAdoption(selected: readonly KubeObject[]): MigrationStep | undefined {
   const orphan = selected.find((object) => controllerOf(object) === undefined && !object.metadata.deletionTimestamp);
   return orphan && { do: 'wait', reason: `the ${orphan.kind} ${orphan.metadata.name} is not adopted yet` };
 }

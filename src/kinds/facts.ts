@@ -42,9 +42,9 @@ export interface KindFacts {
   /** Whether a replace is safe beyond what a dry run shows, and what it will do. */
   readonly assess?: (swap: Swap) => Inquiry<Assessment>;
   /** The next thing to do before a replaced object may be deleted. */
-  readonly release?: (old: KubeObject) => Inquiry<Chore | undefined>;
+  readonly release?: (old: KubeObject) => Inquiry<MigrationStep | undefined>;
   /** The next thing to do before a replace under the same name is complete. */
-  readonly settle?: (successor: KubeObject, course: Course) => Inquiry<Chore | undefined>;
+  readonly settle?: (successor: KubeObject, course: Course) => Inquiry<MigrationStep | undefined>;
 }
 
 export interface ImmutableRow {
@@ -84,7 +84,7 @@ export interface Course {
 }
 
 /** One step around a replace. Each follows from the cluster's state alone, so a crash loses nothing. */
-export type Chore =
+export type MigrationStep =
   | { readonly do: 'patch'; readonly object: KubeObject; readonly patch: JsonObject }
   | { readonly do: 'delete'; readonly object: KubeObject }
   | { readonly do: 'wait'; readonly reason: string };

@@ -1,6 +1,6 @@
 import { listAt, numberAt, textAt, type Json } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import type { Chore } from './facts.js';
+import type { MigrationStep } from './facts.js';
 import { holds, isUnobserved } from './readiness.js';
 import { replicasOf } from './readiness.js';
 
@@ -44,7 +44,7 @@ function isRolling(set: KubeObject, members: readonly (KubeObject | undefined)[]
  * The next step in restarting the misfits, lowest ordinal first, each once every other Pod is up. Two are not waited
  * for: a Pod that the wedged controller cannot make yet, and an unready misfit while the next one is unready too.
  */
-export function restartMisfit(set: KubeObject, pods: readonly KubeObject[]): Chore | undefined {
+export function restartMisfit(set: KubeObject, pods: readonly KubeObject[]): MigrationStep | undefined {
   const start = numberAt(set, 'spec', 'ordinals', 'start') ?? 0;
   const places = Array.from({ length: replicasOf(set) }, (_, index) => `${set.metadata.name}-${start + index}`);
   const members = places.map((name) => pods.find((pod) => pod.metadata.name === name));

@@ -1,7 +1,7 @@
 import { numberAt, textAt, type Json } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { adoptionRefusal, awaitAdoption, controlledBy, counting, selectedBy } from './dependents.js';
-import type { Assessment, Chore, Course, Swap } from './facts.js';
+import type { Assessment, MigrationStep, Course, Swap } from './facts.js';
 import { list, type Inquiry } from './inquiry.js';
 import { POD } from './pod.js';
 import { exceeds } from './quantity.js';
@@ -94,7 +94,7 @@ export function* assess(swap: Swap): Inquiry<Assessment> {
 }
 
 /** Frees the claims from the old set, so that the garbage collector has no reason to delete them. */
-export function* release(old: KubeObject): Inquiry<Chore | undefined> {
+export function* release(old: KubeObject): Inquiry<MigrationStep | undefined> {
   if (textAt(old, 'spec', 'persistentVolumeClaimRetentionPolicy', 'whenDeleted') === 'Delete') {
     return {
       do: 'patch',
@@ -114,7 +114,7 @@ export function* release(old: KubeObject): Inquiry<Chore | undefined> {
   return owned && { do: 'patch', object: owned, patch: { metadata: { ownerReferences } } };
 }
 
-export function* settle(set: KubeObject, { strategy, restartsPods }: Course): Inquiry<Chore | undefined> {
+export function* settle(set: KubeObject, { strategy, restartsPods }: Course): Inquiry<MigrationStep | undefined> {
   const growing = (yield* claimsToGrow(set)).find(({ can }) => can);
   if (growing)
     return {

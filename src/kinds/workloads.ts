@@ -3,7 +3,7 @@ import { overlaps, parsePath, type FieldPath } from '../json/path.js';
 import { at, numberAt, textAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { adoptionRefusal, awaitAdoption, controlledBy, counting, selectedBy } from './dependents.js';
-import { alwaysFrozen, type Assessment, type Chore, type KindFacts, type Readiness } from './facts.js';
+import { alwaysFrozen, type Assessment, type MigrationStep, type KindFacts, type Readiness } from './facts.js';
 import type { Inquiry, KindName } from './inquiry.js';
 import { POD } from './pod.js';
 import { conditionOf, counted, idle, isUnobserved, pending, replicaReadiness, withDetail } from './readiness.js';
@@ -39,7 +39,7 @@ function workload(kind: string, dependents: KindName): KindFacts {
       const refusal = adoptionRefusal(wanted, kept);
       return refusal ? { refusal } : { consequences: [`${counting(kept.length, dependents.kind)} kept and adopted`] };
     },
-    *settle(successor, { strategy }): Inquiry<Chore | undefined> {
+    *settle(successor, { strategy }): Inquiry<MigrationStep | undefined> {
       return strategy === 'orphan' ? awaitAdoption(yield* selectedBy(successor, dependents)) : undefined;
     },
   };

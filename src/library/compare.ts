@@ -101,7 +101,7 @@ function decisionOf(step: Step, wantedAs: (name: string) => Wanted | undefined):
     case 'adopt':
       return { action: step.action, patch: step.patch, differences: differencesOf(step.differences) };
     case 'blocked':
-      return { action: 'blocked', reason: step.verdicts.map(({ message }) => message).join('; ') };
+      return { action: 'blocked', reason: step.problems.map(({ message }) => message).join('; ') };
     case 'wait':
       return { action: 'wait', reason: step.wait.reason };
     default: {
@@ -128,9 +128,9 @@ export function* decide({ wanted, live, shape, rules = {}, adopt = 'never', dige
     wanted && new Wanted(renamed(wanted, as), shape, facts, digestKey ?? '');
   const step = yield* decideSituation({
     ...{ facts, live, namespace, plainName: name, apiVersion: object.apiVersion },
-    ...{ verdicts: [], intent: undefined, replacedFor: undefined },
+    ...{ knownProblems: [], intent: undefined, replacedFor: undefined },
     wanted: wantedAs(live?.metadata.name ?? name),
-    claim: (found) => ({ is: isOurs(found) ? 'ours' : 'unmarked' }),
+    ownerOf: (found) => ({ is: isOurs(found) ? 'ours' : 'unmarked' }),
     policy: {
       ...{ adopt, onDrift: 'revert', compare: AS_MANIFEST, subject: { name, namespace, labels } },
       rules: validate(rulesSchema, { value: rules, positionOf: () => ({ file: 'rules' }) }),

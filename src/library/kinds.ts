@@ -3,7 +3,7 @@ import { parsePaths } from '../json/path.js';
 import { resourceName, type KubeObject, type ObjectName, type Resource } from '../kube/object.js';
 import { FROM_HOST, TO_HOST } from '../mirror/kinds/catalog.js';
 import { namesAt } from '../mirror/kinds/editing.js';
-import { Untranslatable, type MirroredKind } from '../mirror/kind.js';
+import { Untranslatable, type KindSync } from '../mirror/kind.js';
 
 /** What a translation may know and do. */
 export interface Translation {
@@ -41,7 +41,7 @@ function refuse(field: string, reason: string): never {
   throw new Untranslatable(field, reason);
 }
 
-function mirrored({ resource, withheld = [], hostOwned = [], references, translate }: Kind): MirroredKind {
+function mirrored({ resource, withheld = [], hostOwned = [], references, translate }: Kind): KindSync {
   const name = resourceName(resource);
   if ([...TO_HOST, ...FROM_HOST].some((kind) => resourceName(kind.resource) === name))
     throw new RangeError(`${name} is a built-in kind; change its copies with patches in the config`);
@@ -49,11 +49,11 @@ function mirrored({ resource, withheld = [], hostOwned = [], references, transla
     ...{ resource, withheld: parsePaths(...withheld), hostOwned: parsePaths(...hostOwned) },
     ...(references && { references: namesAt(references) }),
     ...(translate && {
-      translate: (copy, scene) =>
+      translate: (copy, context) =>
         translate(copy, {
-          ...{ tenant: scene.tenant.name, source: scene.source, refuse },
-          refer: (of, object) => scene.refer(of, object),
-          warn: (field, message) => scene.warn(field, message),
+          ...{ tenant: context.tenant.name, source: context.source, refuse },
+          refer: (of, object) => context.refer(of, object),
+          warn: (field, message) => context.warn(field, message),
         }),
     }),
   };

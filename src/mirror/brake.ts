@@ -1,12 +1,12 @@
 import type { TenantConfig } from '../config/schema.js';
-import type { Scope } from '../converge/converge.js';
+import type { ConvergeContext } from '../converge/converge.js';
 import type { Cluster } from '../kube/client/cluster.js';
 import type { Informer } from '../kube/informer/informer.js';
 import { requireAnchor } from '../kube/namespaces.js';
 import { isLater } from '../kube/informer/object-cache.js';
 import type { KubeObject, ObjectName } from '../kube/object.js';
 import { latestRevision, olderView, type OlderView } from '../kube/informer/revision-history.js';
-import type { Flow } from './cache/resource-syncer.js';
+import type { ResourceSyncer } from './cache/resource-syncer.js';
 import { UID_MARK } from './mapping/names.js';
 import type { Side } from './mapping/sync-spec.js';
 import { sourceRevisionOf } from './mapping/source-revision.js';
@@ -20,7 +20,7 @@ export interface BrakeOptions {
   /** The other tenants in the config that use the same cluster. Each may place Pods there. */
   readonly tenantsSharingCluster: readonly string[];
   readonly cluster: Cluster;
-  readonly scope: Scope;
+  readonly scope: ConvergeContext;
   /** Called when a new cause is found outside a census. The next census records it. */
   readonly onCause: () => void;
   /** Called once, before a cause other than the number of orphans is recorded. */
@@ -101,9 +101,10 @@ export class Brake {
   }
 
   /** At a first start, no kind is mirrored before the list of Pods has shown whose cluster this is. */
-  awaitsFirstList(flows: readonly Flow[]): boolean {
+  awaitsFirstList(syncers: readonly ResourceSyncer[]): boolean {
     return (
-      this.isFirstStart && flows.some(({ route, informers }) => route.kind.placedBy && informers.some(isInFirstList))
+      this.isFirstStart &&
+      syncers.some(({ syncSpec, informers }) => syncSpec.kind.placedBy && informers.some(isInFirstList))
     );
   }
 
@@ -123,12 +124,12 @@ export class Brake {
   }
 
   /** Looks for each cause in the caches, and records what it finds. */
-  async census(flows: readonly Flow[], isWitnessed: (key: string) => boolean): Promise<void> {
-    const toHost = flows.filter(({ route }) => route.to.side === 'host' && !route.parent);
+  async census(syncers: readonly ResourceSyncer[], isWitnessed: (key: string) => boolean): Promise<void> {
+    const toHost = syncers.filter(({ syncSpec }) => syncSpec.to.side === 'host' && !syncSpec.parent);
     this.otherTenants = this.findOtherTenants(toHost);
-    for (const flow of toHost) if (flow.phase === 'watching') await this.checkSourceRevisions(flow);
+    for (const syncer of toHost) if (syncer.phase === 'watching') await this.checkSourceRevisions(syncer);
     if (this.options.scope.mode === 'execute') await this.recordCauses();
-    await this.countOrphans(flows, isWitnessed);
+    await this.countOrphans(syncers, isWitnessed);
   }
 
   /** Accepts the clusters as they were last seen, with the orphans that were counted. */
@@ -180,29 +181,29 @@ export class Brake {
   }
 
   /** Skips a Pod that this tenant also has a copy of: its cluster feeds several hosts. */
-  private findOtherTenants(flows: readonly Flow[]): string[] {
+  private findOtherTenants(syncers: readonly ResourceSyncer[]): string[] {
     const { tenant, tenantsSharingCluster, scope } = this.options;
     const known = [tenant.name, ...tenantsSharingCluster, ...(scope.record.state.formerTenants ?? [])];
     const found = new Set<string>();
-    for (const flow of flows.filter(({ route }) => route.kind.placedBy)) {
-      for (const source of flow.sources?.values() ?? []) {
-        const placedBy = flow.route.kind.placedBy?.(source);
+    for (const syncer of syncers.filter(({ syncSpec }) => syncSpec.kind.placedBy)) {
+      for (const source of syncer.sources?.values() ?? []) {
+        const placedBy = syncer.syncSpec.kind.placedBy?.(source);
         if (placedBy === undefined || known.includes(placedBy) || source.metadata.deletionTimestamp) continue;
-        const copy = flow.cachedCopyAtPlainName(source.metadata);
-        if (flow.copies.filled && copy?.metadata.annotations?.[UID_MARK] !== source.metadata.uid) found.add(placedBy);
+        const copy = syncer.cachedCopyAtPlainName(source.metadata);
+        if (syncer.copies.filled && copy?.metadata.annotations?.[UID_MARK] !== source.metadata.uid) found.add(placedBy);
       }
     }
     return [...found].sort().slice(0, MAX_OTHER_TENANTS);
   }
 
   /** A copy that was made from a later revision than the cache's may only be ahead of the watch, so a read decides. */
-  private async checkSourceRevisions({ copies, sources, route }: Flow): Promise<void> {
+  private async checkSourceRevisions({ copies, sources, syncSpec }: ResourceSyncer): Promise<void> {
     const { cluster, scope } = this.options;
     let seen = '0';
     for (const copy of copies.values())
-      seen = latestRevision(seen, sourceRevisionOf(copy, route.naming, scope.record.state));
+      seen = latestRevision(seen, sourceRevisionOf(copy, syncSpec.naming, scope.record.state));
     if (!sources || !isLater(seen, sources.revision) || this.isAnotherCluster || this.olderViewCause('virtual')) return;
-    const view = olderView(sources.subject, seen, (await cluster.listOne(route.kind.resource, {})).revision);
+    const view = olderView(sources.subject, seen, (await cluster.listOne(syncSpec.kind.resource, {})).revision);
     if (view) this.olderViews.set('virtual', { cause: describeOlderView(view), epoch: this.epochOf('virtual') });
   }
 
@@ -230,14 +231,15 @@ export class Brake {
   }
 
   /** Counts the copies whose source went with no watch to see it go. Only flows with current caches can be counted. */
-  private async countOrphans(flows: readonly Flow[], isWitnessed: (key: string) => boolean): Promise<void> {
-    const counted = flows.filter((flow) => flow.phase === 'watching');
+  private async countOrphans(syncers: readonly ResourceSyncer[], isWitnessed: (key: string) => boolean): Promise<void> {
+    const counted = syncers.filter((syncer) => syncer.phase === 'watching');
     const copies = counted
       .filter(
-        ({ route: { config, kind, to } }) => to.side === 'host' && config.prune && !kind.finalizer && !kind.incidental,
+        ({ syncSpec: { config, kind, to } }) =>
+          to.side === 'host' && config.prune && !kind.finalizer && !kind.incidental,
       )
-      .flatMap((flow) => [...flow.copied()].map((name) => ({ flow, name })));
-    const orphans = copies.filter(({ flow, name }) => !flow.cachedSource(name) && !isWitnessed(flow.keyOf(name)));
+      .flatMap((syncer) => [...syncer.copied()].map((name) => ({ syncer, name })));
+    const orphans = copies.filter(({ syncer, name }) => !syncer.cachedSource(name) && !isWitnessed(syncer.keyOf(name)));
     const { record, mode } = this.options.scope;
     const { brake } = record.state;
     const { count, fraction } = this.options.tenant.brake;
@@ -245,7 +247,7 @@ export class Brake {
     const reason = `${orphans.length} of ${copies.length} copies have lost their source, as after a restore`;
     this.orphans = orphans.length;
     this.suspicion = orphans.length > allowed ? reason : undefined;
-    if (mode === 'plan' || counted.length < flows.length) return;
+    if (mode === 'plan' || counted.length < syncers.length) return;
     if (this.suspicion === undefined) {
       if (orphans.length === 0 && brake?.is === 'released') await this.spendRelease();
     } else if (brake?.is !== 'set' && (await this.areReallyGone(orphans.slice(0, SAMPLE_SIZE)))) {
@@ -262,12 +264,12 @@ export class Brake {
     });
   }
 
-  private async areReallyGone(sample: readonly { flow: Flow; name: ObjectName }[]): Promise<boolean> {
-    for (const { flow, name } of sample) {
-      if (!(await flow.readSource(name))) continue;
-      flow.sources?.relist();
+  private async areReallyGone(sample: readonly { syncer: ResourceSyncer; name: ObjectName }[]): Promise<boolean> {
+    for (const { syncer, name } of sample) {
+      if (!(await syncer.readSource(name))) continue;
+      syncer.sources?.relist();
       throw new Error(
-        `a list of ${flow.route.kind.resource.plural} in ${this.options.cluster.label} missed objects that exist; nothing is deleted`,
+        `a list of ${syncer.syncSpec.kind.resource.plural} in ${this.options.cluster.label} missed objects that exist; nothing is deleted`,
       );
     }
     return true;

@@ -18,7 +18,7 @@ async function withHostEdits(
   copy: KubeObject,
   digestKey: string,
 ): Promise<KubeObject> {
-  const shape = await target.site.shapeOf(target.resource);
+  const shape = await target.client.shapeOf(target.resource);
   const facts = factsOf(target.resource);
   const translated = new Wanted(wanted, shape, facts, digestKey);
   const own = new Wanted(source, shape, facts, digestKey).object;
@@ -36,9 +36,9 @@ async function withHostEdits(
  * `left`: they could not be carried, and must not be reverted. Once a pass, so what the tenant's admission undoes is.
  */
 export async function copyBack(pair: Pair, target: Target, source: KubeObject): Promise<'none' | 'carried' | 'left'> {
-  const { copy, tenancy } = pair;
+  const { copy, tenantContext } = pair;
   if (!copy || !target.wanted || pair.isOutlived || pair.changes.source) return 'none';
-  const next = await withHostEdits(target, target.wanted, source, copy, tenancy.scope.record.state.digestKey);
+  const next = await withHostEdits(target, target.wanted, source, copy, tenantContext.scope.record.state.digestKey);
   if (equal(next, source)) return 'none';
   // An edit that was worked out for one version of the source is not for another.
   await pair.pursue((now) => [

@@ -1,5 +1,5 @@
-import type { Verdict } from '../converge/record/record.js';
-import { verdict } from '../converge/decide/problems.js';
+import type { Problem } from '../converge/record/record.js';
+import { problem } from '../converge/decide/problems.js';
 import { bytesOf } from '../kube/informer/budget.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Pair } from './pair.js';
@@ -14,14 +14,14 @@ const RETRY_MS = 30_000;
  * sources is not enough: a copy can be far larger than its source, and can outlive it.
  */
 export function refusalOverLimit(
-  { tenancy: { tenant, flows }, flow, source, copy }: Pair,
+  { tenantContext: { tenant, syncers }, syncer, source, copy }: Pair,
   wanted: KubeObject,
-): { verdict: Verdict; againInMs: number } | undefined {
+): { problem: Problem; requeueAfterMs: number } | undefined {
   const limitBytes = Math.max(MIN_COPY_BYTES, COPY_BYTES_PER_SOURCE_BYTE * tenant.limits.bytes);
-  if (flow.route.to.side !== 'host' || flows.hostCopies.total.bytes <= limitBytes) return undefined;
-  if (copy && (flow.onlyReferenced || bytesOf(wanted) <= bytesOf(copy))) return undefined;
+  if (syncer.syncSpec.to.side !== 'host' || syncers.hostCopies.total.bytes <= limitBytes) return undefined;
+  if (copy && (syncer.onlyReferenced || bytesOf(wanted) <= bytesOf(copy))) return undefined;
   const message =
     `the tenant's copies on the host are past their limit of ${limitBytes} bytes, so this object is not mirrored; ` +
     'delete some objects, or have the operator raise limits.bytes';
-  return { verdict: verdict('refused', `limit ${source?.metadata.uid ?? ''}`, [], message), againInMs: RETRY_MS };
+  return { problem: problem('refused', `limit ${source?.metadata.uid ?? ''}`, [], message), requeueAfterMs: RETRY_MS };
 }

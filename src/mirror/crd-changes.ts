@@ -13,10 +13,11 @@ function isLaterThan({ metadata }: KubeObject, basis: KubeObject['metadata']): b
 }
 
 /** Whether the tenant has installed, edited or removed a CRD of its own since the route was worked out. */
-function hasOwnCrdChanged({ flow, name, tenancy }: Pair): boolean {
-  const crds = tenancy.flows.metadataOf(CRDS);
+function hasOwnCrdChanged({ syncer, name, tenantContext }: Pair): boolean {
+  const crds = tenantContext.syncers.metadataOf(CRDS);
   return (
-    crds?.filled === true && ownCrdRevision(crds.get(name.name), tenancy.tenant.name) !== flow.route.ownCrdRevision
+    crds?.filled === true &&
+    ownCrdRevision(crds.get(name.name), tenantContext.tenant.name) !== syncer.syncSpec.ownCrdRevision
   );
 }
 
@@ -25,8 +26,8 @@ function hasOwnCrdChanged({ flow, name, tenancy }: Pair): boolean {
  * Ask after each pass, by when the tenant's CRD has followed the host's.
  */
 export function isRedefinition(pair: Pair, { change }: Outcome): boolean {
-  const { flow, source } = pair;
-  const { definition } = flow.route;
+  const { syncer, source } = pair;
+  const { definition } = syncer.syncSpec;
   if (!definition || !source) return false;
   // The tenant's may have been behind since before the start.
   const hasFollowed =

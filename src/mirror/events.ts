@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { backoffMs } from '../queue/backoff.js';
 import { nameHash, suffixed } from '../converge/names.js';
-import type { Verdict } from '../converge/record/record.js';
+import type { Problem } from '../converge/record/record.js';
 import { numberAt } from '../json/value.js';
 import { pause } from '../kube/abort.js';
 import { atMost } from '../kube/bounded.js';
@@ -30,7 +30,7 @@ export interface Notice {
   readonly message: string;
 }
 
-export function noticeOf({ state, message }: Verdict): Notice {
+export function noticeOf({ state, message }: Problem): Notice {
   return {
     type: state === 'ignored' ? 'Normal' : 'Warning',
     reason: state === 'warning' ? 'MirroredInPart' : state.charAt(0).toUpperCase() + state.slice(1),

@@ -6,12 +6,12 @@ import type { Refusal } from '../kinds/inquiry.js';
 import type { KubeObject, ObjectName, Resource } from '../kube/object.js';
 
 /** How one kind is mirrored. What it does not mention is copied as it is. */
-export interface MirroredKind {
+export interface KindSync {
   /** The resource of its sources. */
   readonly resource: Resource;
   /** Unless the config says otherwise, only objects that a synced object refers to are mirrored. */
   readonly onlyReferenced?: boolean;
-  /** A Pod reads it as it starts, so `Scene.isOnItsWay` answers for it. */
+  /** A Pod reads it as it starts, so `SyncContext.isOnItsWay` answers for it. */
   readonly isMounted?: boolean;
   /** Fields that never reach the copy. */
   readonly withheld?: readonly FieldPath[];
@@ -23,37 +23,40 @@ export interface MirroredKind {
   readonly bulk?: readonly FieldPath[];
   /** The source with every reference to another of the tenant's objects passed through `refer`. */
   readonly references?: (source: KubeObject, refer: Refer) => KubeObject;
-  /** Keys that a live copy vouches for, such as its node and its addresses. See `Scene.isVouchedFor`. */
+  /** Keys that a live copy vouches for, such as its node and its addresses. See `SyncContext.isVouchedFor`. */
   readonly vouchesFor?: (copy: KubeObject) => readonly string[];
   /** The rest of the translation. Undefined where the source calls for no copy. May throw `Untranslatable` or `Awaiting`. */
-  readonly translate?: (copy: KubeObject, scene: Scene) => KubeObject | undefined | Promise<KubeObject | undefined>;
+  readonly translate?: (
+    copy: KubeObject,
+    context: SyncContext,
+  ) => KubeObject | undefined | Promise<KubeObject | undefined>;
   /** The part of a translation that is kept in step. The rest is sent at creation only. */
-  readonly compared?: (copy: KubeObject, scene: Scene) => KubeObject;
+  readonly compared?: (copy: KubeObject, context: SyncContext) => KubeObject;
   /** The object to create in place of one that the server has refused, where it only held a wish. */
   readonly concede?: (object: KubeObject, refusal: Refusal, compared: KubeObject) => KubeObject | undefined;
   /** The field, if any, for which the copy of an earlier source of this name must go and cannot be patched. */
   readonly supersedes?: (source: KubeObject, copy: KubeObject) => FieldPath | undefined;
   /** Whether the source has had its one copy. If that is lost, no other is made, and no rule replaces it. */
-  readonly isSpent?: (scene: Scene) => boolean;
+  readonly isSpent?: (context: SyncContext) => boolean;
   /** What to report, if anything, of a spent source that has no copy. */
-  readonly loss?: (scene: Scene) => string | undefined;
+  readonly loss?: (context: SyncContext) => string | undefined;
   /** The tenant name under which the source was given a node. Another tenant's name stops the mirror. */
   readonly placedBy?: (source: KubeObject) => string | undefined;
   /** A copy is deleted only when our finalizer has seen its source deleted. Otherwise it is kept. */
   readonly finalizer?: boolean;
   /** Whether the tenant has asked that the copy outlive a source that the finalizer holds. */
-  readonly isRetained?: (scene: Scene) => Promise<boolean>;
+  readonly isRetained?: (context: SyncContext) => Promise<boolean>;
   /** Further wanted states of the source and the copy, in order. They are asked for again after each write. */
-  readonly wants?: (scene: Scene) => readonly (Want | undefined)[];
+  readonly wants?: (context: SyncContext) => readonly (Write | undefined)[];
   /** Wants that take the place of `wants` where converging the copy has failed, or the copy is an earlier source's. */
-  readonly wantsWhileCopyIsPending?: (scene: Scene) => readonly (Want | undefined)[];
+  readonly wantsWhileCopyIsPending?: (context: SyncContext) => readonly (Write | undefined)[];
   /** Wants that come before the copy is converged. */
-  readonly wantsFirst?: (scene: Scene) => readonly (Want | undefined)[];
+  readonly wantsFirst?: (context: SyncContext) => readonly (Write | undefined)[];
   /** Other objects that each source calls for. */
   readonly companions?: readonly Companion[];
   /** A source for a name that is referred to and does not exist. */
   readonly standIn?: (name: ObjectName) => KubeObject;
-  /** Resources of the tenant's cluster whose metadata `Scene.metadataOf` gives. */
+  /** Resources of the tenant's cluster whose metadata `SyncContext.metadataOf` gives. */
   readonly reads?: readonly Resource[];
   /** What sources keep of their `managedFields`. */
   readonly readsOwners?: 'fields' | 'managers';
@@ -70,7 +73,7 @@ export interface MirroredKind {
 }
 
 /** An object of another kind that goes with a source, such as the Secret that holds a Pod's tokens. */
-export interface Companion extends Pick<MirroredKind, 'translate' | 'wants' | 'whole' | 'hostOwned' | 'reads'> {
+export interface Companion extends Pick<KindSync, 'translate' | 'wants' | 'whole' | 'hostOwned' | 'reads'> {
   /** One word, which is in its name and its marks. */
   readonly purpose: string;
   readonly on: 'host' | 'virtual';
@@ -80,7 +83,7 @@ export interface Companion extends Pick<MirroredKind, 'translate' | 'wants' | 'w
 /** Gives the host's name for an object of the tenant. */
 export type Refer = (resource: Resource, name: ObjectName) => ObjectName;
 
-export type Want = Amendment & {
+export type Write = Amendment & {
   readonly on: 'source' | 'copy';
   /** What it is, for people, such as `its status`. Unique among one source's wants. */
   readonly label: string;
@@ -106,7 +109,7 @@ export interface Counterpart {
  * All that a kind may know while it works on one source. Whatever it looks up, it is called again when that changes.
  * `neighbours`, `namespaces` and `read` are the exceptions, for what is settled as the copy is created.
  */
-export interface Scene {
+export interface SyncContext {
   readonly tenant: TenantConfig;
   readonly source: KubeObject;
   /** The live copy, where it is ours. */
@@ -173,7 +176,7 @@ export class Awaiting extends Error {
   constructor(
     message: string,
     /** When to try again, if no watch will report the end of the wait. */
-    readonly againInMs?: number,
+    readonly requeueAfterMs?: number,
   ) {
     super(message);
   }

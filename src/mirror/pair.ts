@@ -1,20 +1,20 @@
 import { amend, dueFields, type Place } from '../converge/amend.js';
 import { StaleError } from '../converge/execute.js';
 import { nameHash } from '../converge/names.js';
-import type { Change } from '../converge/outcome.js';
+import type { ObjectChange } from '../converge/outcome.js';
 import { asRefusal } from '../converge/probes.js';
-import type { Verdict } from '../converge/record/record.js';
+import type { Problem } from '../converge/record/record.js';
 import { redacted } from '../converge/redact.js';
-import { reusableVerdicts, verdict } from '../converge/decide/problems.js';
+import { reusableProblems, problem } from '../converge/decide/problems.js';
 import { patchBetween } from '../compare/patch.js';
 import { stableJson } from '../json/text.js';
 import { withValueAt } from '../json/value.js';
 import { factsOf } from '../kinds/catalog.js';
 import { ApiError, hasCode } from '../kube/errors.js';
 import { keyOf, type KubeObject, type ObjectName } from '../kube/object.js';
-import type { Flow } from './cache/resource-syncer.js';
-import type { Want } from './kind.js';
-import { FlowScene, type Tenancy } from './sync-context.js';
+import type { ResourceSyncer } from './cache/resource-syncer.js';
+import type { Write } from './kind.js';
+import { CachedSyncContext, type TenantContext } from './sync-context.js';
 
 /** Writes and races in one go. More means a writer that outruns us, and the queue's backoff takes over. */
 const MAX_ROUNDS = 20;
@@ -22,9 +22,9 @@ const MAX_ROUNDS = 20;
 /** The key under which the record holds verdicts on anything but the copy itself. */
 export const besideKey = (key: string): string => `${key}#`;
 
-const needsProof = (want: Want): boolean => want.do === 'delete' || want.needsProof === true;
+const needsProof = (want: Write): boolean => want.do === 'delete' || want.needsProof === true;
 
-function basisOf(want: Want): string {
+function basisOf(want: Write): string {
   const unversioned = (object: KubeObject): KubeObject =>
     withValueAt(object, ['metadata', 'resourceVersion'], undefined);
   const content = want.do === 'set' ? patchBetween(unversioned(want.object), unversioned(want.next)).body : want.do;
@@ -36,8 +36,8 @@ function basisOf(want: Want): string {
 export class Pair {
   readonly key: string;
   /** What was written to each, beyond converging the copy. */
-  readonly changes: Partial<Record<Want['on'], Change>> = {};
-  readonly verdicts: Verdict[] = [];
+  readonly changes: Partial<Record<Write['on'], ObjectChange>> = {};
+  readonly verdicts: Problem[] = [];
   /** Whether the server was asked, and refused. */
   wasRefused = false;
   /** Whether a live read found a copy that had not been compared. No event will tell of it again. */
@@ -45,44 +45,46 @@ export class Pair {
   copy: KubeObject | undefined;
   private isProven = false;
   /** The labels of wants that were refused or held. */
-  private readonly stopped = new Map<string | undefined, Verdict>();
+  private readonly stopped = new Map<string | undefined, Problem>();
 
   constructor(
-    readonly tenancy: Tenancy,
-    readonly flow: Flow,
+    readonly tenantContext: TenantContext,
+    readonly syncer: ResourceSyncer,
     readonly name: ObjectName,
     public source: KubeObject | undefined,
   ) {
-    this.key = flow.keyOf(name);
-    this.copy = tenancy.flows.copyOf(flow, name);
+    this.key = syncer.keyOf(name);
+    this.copy = tenantContext.syncers.copyOf(syncer, name);
   }
 
   /** Whether the copy was made for an earlier source of this name. */
   get isOutlived(): boolean {
     const { copy, source, name } = this;
-    return copy !== undefined && this.flow.route.naming.claim(copy, name, source?.metadata.uid).is === 'outlived';
+    return (
+      copy !== undefined && this.syncer.syncSpec.naming.ownerOf(copy, name, source?.metadata.uid).is === 'outlived'
+    );
   }
 
-  scene(source: KubeObject, copy: KubeObject | undefined): FlowScene {
-    return new FlowScene(this.tenancy, this.flow, source, copy);
+  context(source: KubeObject, copy: KubeObject | undefined): CachedSyncContext {
+    return new CachedSyncContext(this.tenantContext, this.syncer, source, copy);
   }
 
   /** Returns the object at the copy's name, ours or not. */
   async readCopy(): Promise<KubeObject | undefined> {
-    const { flow, name, tenancy } = this;
-    const live = await flow.to.cluster.get(flow.route.to.resource, tenancy.flows.copyName(flow, name));
+    const { syncer, name, tenantContext } = this;
+    const live = await syncer.to.cluster.get(syncer.syncSpec.to.resource, tenantContext.syncers.copyName(syncer, name));
     this.accept('copy', live);
     return live;
   }
 
   /** Reads both live. Returns the object at the copy's name, ours or not. */
   async refresh(): Promise<KubeObject | undefined> {
-    const { flow, name } = this;
+    const { syncer, name } = this;
     const known = this.copy?.metadata.resourceVersion;
     const live = await this.readCopy();
     this.isBehind ||= this.copy !== undefined && this.copy.metadata.resourceVersion !== known;
-    this.source = await flow.readSource(name);
-    if (this.source) flow.sources?.observe(this.source);
+    this.source = await syncer.readSource(name);
+    if (this.source) syncer.sources?.observe(this.source);
     // An object that has lost its marks may still be running.
     this.isProven = live === this.copy;
     return live;
@@ -92,16 +94,16 @@ export class Pair {
    * Meets the wants in order, asking for them again after each write. One that is refused holds up no other. It ends
    * where a live read finds another source of this name, since they were the wants of the one before.
    */
-  async pursue(wantsOf: (scene: FlowScene) => readonly (Want | undefined)[]): Promise<void> {
+  async pursue(wantsOf: (context: CachedSyncContext) => readonly (Write | undefined)[]): Promise<void> {
     const done = new Set<string>();
     const uid = this.source?.metadata.uid;
     for (let round = 0, wasRead = false; this.source && this.source.metadata.uid === uid; round++) {
-      const scene = this.scene(this.source, this.copy);
-      const want = wantsOf(scene).find(
+      const context = this.context(this.source, this.copy);
+      const want = wantsOf(context).find(
         (one) => one && !done.has(one.label) && !this.stopped.has(one.after) && this.fieldsOf(one).length > 0,
       );
       if (!want) {
-        this.verdicts.push(...scene.refusedParts, ...scene.warnings);
+        this.verdicts.push(...context.refusedParts, ...context.warnings);
         return;
       }
       try {
@@ -122,43 +124,45 @@ export class Pair {
 
   /** Sets the brake if a source would be given up because an older view of the host does not show its copy. */
   private async confirmAbsenceOfCopy(): Promise<void> {
-    const { flow, name, tenancy, source, copy } = this;
-    if (copy || !source || source.metadata.deletionTimestamp || tenancy.brake.reason !== undefined) return;
-    const { object, isConfirmed, olderView } = await flow.copies.readConfirmed(tenancy.flows.copyName(flow, name));
-    if (olderView) tenancy.brake.noteOlderView(flow.route.to.side, olderView);
+    const { syncer, name, tenantContext, source, copy } = this;
+    if (copy || !source || source.metadata.deletionTimestamp || tenantContext.brake.reason !== undefined) return;
+    const { object, isConfirmed, olderView } = await syncer.copies.readConfirmed(
+      tenantContext.syncers.copyName(syncer, name),
+    );
+    if (olderView) tenantContext.brake.noteOlderView(syncer.syncSpec.to.side, olderView);
     else if (this.isProven && (object || !isConfirmed)) throw new StaleError('object');
   }
 
-  private placeOf({ on }: Want): Place {
-    const { from, to, route } = this.flow;
+  private placeOf({ on }: Write): Place {
+    const { from, to, syncSpec } = this.syncer;
     return on === 'source'
-      ? { cluster: from.cluster, resource: route.kind.resource }
-      : { cluster: to.cluster, resource: route.to.resource };
+      ? { cluster: from.cluster, resource: syncSpec.kind.resource }
+      : { cluster: to.cluster, resource: syncSpec.to.resource };
   }
 
-  private fieldsOf(want: Want): string[] {
-    return dueFields(want, this.placeOf(want), this.tenancy.scope.record);
+  private fieldsOf(want: Write): string[] {
+    return dueFields(want, this.placeOf(want), this.tenantContext.scope.record);
   }
 
   /** A refusal of this very write that is not to be tried again yet. */
-  private standingRefusal(basis: string): Verdict | undefined {
-    const { record, pacing, retry, mode } = this.tenancy.scope;
+  private standingRefusal(basis: string): Problem | undefined {
+    const { record, pacing, retry, mode } = this.tenantContext.scope;
     const key = besideKey(this.key);
-    const earlier = reusableVerdicts(record, key, mode).find((one) => one.basis === basis);
+    const earlier = reusableProblems(record, key, mode).find((one) => one.basis === basis);
     return earlier && retry === undefined && !pacing.isRetryDue(key) ? earlier : undefined;
   }
 
   /** The brake holds any write to the host, and whatever cannot be taken back in the tenant's cluster. */
-  private hold(want: Want, fields: readonly string[]): Verdict | undefined {
-    const { brake } = this.tenancy;
-    const isOnHost = this.flow.route[want.on === 'source' ? 'from' : 'to'].side === 'host';
+  private hold(want: Write, fields: readonly string[]): Problem | undefined {
+    const { brake } = this.tenantContext;
+    const isOnHost = this.syncer.syncSpec[want.on === 'source' ? 'from' : 'to'].side === 'host';
     const reason = isOnHost ? brake.reasonToHoldWrites('host') : brake.reason;
     if (reason === undefined || !(isOnHost || needsProof(want))) return undefined;
-    return verdict('held', want.do === 'delete' ? 'delete' : 'overwrite', fields, reason);
+    return problem('held', want.do === 'delete' ? 'delete' : 'overwrite', fields, reason);
   }
 
-  private async meet(want: Want): Promise<void> {
-    const { scope, events } = this.tenancy;
+  private async meet(want: Write): Promise<void> {
+    const { scope, events } = this.tenantContext;
     const { source } = this;
     const fields = this.fieldsOf(want);
     const place = this.placeOf(want);
@@ -176,14 +180,14 @@ export class Pair {
         error.message = redacted(factsOf(place.resource), error.message, [this.source, this.copy]);
       const { message } = asRefusal(error);
       this.wasRefused = true;
-      this.stop(want, verdict('refused', basis, fields, `${want.label}: ${message}`));
+      this.stop(want, problem('refused', basis, fields, `${want.label}: ${message}`));
       return;
     }
     for (const label of want.fallbackFor ?? []) {
       const index = this.verdicts.findIndex((one) => one === this.stopped.get(label));
       if (index >= 0) this.verdicts.splice(index, 1);
     }
-    if (source && !this.source && want.on === 'source') this.flow.noteRemoval(source);
+    if (source && !this.source && want.on === 'source') this.syncer.noteRemoval(source);
     const earlier = this.changes[want.on];
     this.changes[want.on] = {
       action: want.do === 'delete' ? 'delete' : 'patch',
@@ -195,16 +199,16 @@ export class Pair {
       await events.emit(source, { type: 'Warning', ...want.notice });
   }
 
-  private stop({ label }: Want, why: Verdict): void {
+  private stop({ label }: Write, why: Problem): void {
     this.stopped.set(label, why);
     this.verdicts.push(why);
   }
 
-  accept(on: Want['on'], object: KubeObject | undefined): void {
-    const { flow, name } = this;
-    if (object) (on === 'source' ? flow.sources : flow.copies)?.observe(object);
-    const marked = on === 'copy' && object ? flow.route.naming.sourceOf(object) : undefined;
-    if (on === 'source') this.source = flow.asSource(object);
+  accept(on: Write['on'], object: KubeObject | undefined): void {
+    const { syncer, name } = this;
+    if (object) (on === 'source' ? syncer.sources : syncer.copies)?.observe(object);
+    const marked = on === 'copy' && object ? syncer.syncSpec.naming.sourceOf(object) : undefined;
+    if (on === 'source') this.source = syncer.asSource(object);
     else this.copy = marked && keyOf(marked) === keyOf(name) ? object : undefined;
   }
 }

@@ -1,4 +1,4 @@
-import { converge, type Scope } from '../converge/converge.js';
+import { converge, type ConvergeContext } from '../converge/converge.js';
 import { CRDS } from '../converge/cluster-client.js';
 import { readinessOf } from '../kinds/catalog.js';
 import { pause } from '../kube/abort.js';
@@ -7,11 +7,11 @@ import { hasCode } from '../kube/errors.js';
 import { apiVersionOf, resourceName, type KubeObject } from '../kube/object.js';
 import { shownCrd } from './kinds/custom/definitions.js';
 import { NAMESPACES } from './resources.js';
-import type { Route } from './mapping/sync-spec.js';
+import type { SyncSpec } from './mapping/sync-spec.js';
 import type { TenantOptions } from './tenant.js';
 
 type Context = Pick<TenantOptions, 'tenant' | 'virtual' | 'host' | 'rules' | 'observer' | 'signal'> & {
-  readonly scope: Scope;
+  readonly scope: ConvergeContext;
 };
 
 const ESTABLISH_POLL_MS = 50;
@@ -19,14 +19,14 @@ const ESTABLISH_POLLS = 600;
 
 /** Makes the first copy of a CRD, which its route keeps in step from then on. False where a plan finds none yet. */
 async function serve(
-  route: Route,
+  syncSpec: SyncSpec,
   { tenant, virtual, host, rules, scope, observer, signal }: Context,
 ): Promise<boolean> {
-  const name = { name: route.from.name ?? '' };
-  const read = async (): Promise<KubeObject | undefined> => virtual.site.cluster.get(CRDS, name);
-  const source = (await read()) ? undefined : await host.site.cluster.get(CRDS, name);
+  const name = { name: syncSpec.from.name ?? '' };
+  const read = async (): Promise<KubeObject | undefined> => virtual.client.cluster.get(CRDS, name);
+  const source = (await read()) ? undefined : await host.client.cluster.get(CRDS, name);
   if (source) {
-    const { naming } = route;
+    const { naming } = syncSpec;
     const shown = shownCrd(source);
     const marks = naming.marks(source);
     const metadata = {
@@ -37,8 +37,8 @@ async function serve(
     const outcome = await converge(
       {
         ...{
-          key: `${route.id}/${name.name}`,
-          site: virtual.site,
+          key: `${syncSpec.id}/${name.name}`,
+          client: virtual.client,
           resource: CRDS,
           name,
           wanted: { ...shown, metadata },
@@ -50,7 +50,7 @@ async function serve(
           rules,
           subject: name,
         },
-        claim: (live) => naming.claim(live, name, source.metadata.uid),
+        ownerOf: (live) => naming.ownerOf(live, name, source.metadata.uid),
       },
       scope,
     );
@@ -69,11 +69,13 @@ async function serve(
     if (!live || readinessOf(live).is === 'ready') return live !== undefined;
     await pause(ESTABLISH_POLL_MS, signal);
   }
-  throw new Error(`${virtual.site.cluster.label} has not established the CRD ${name.name}`);
+  throw new Error(`${virtual.client.cluster.label} has not established the CRD ${name.name}`);
 }
 
-export function mappedNamespaces(routes: readonly Route[]): Set<string> {
-  return new Set(routes.flatMap(({ to, naming }) => (to.side === 'virtual' ? (naming.options.namespace ?? []) : [])));
+export function mappedNamespaces(syncSpecs: readonly SyncSpec[]): Set<string> {
+  return new Set(
+    syncSpecs.flatMap(({ to, naming }) => (to.side === 'virtual' ? (naming.options.namespace ?? []) : [])),
+  );
 }
 
 export async function createNamespace(cluster: Cluster, name: string): Promise<void> {
@@ -88,21 +90,21 @@ export async function createNamespace(cluster: Cluster, name: string): Promise<v
  * Gives the tenant's cluster what must be there before its objects can be listed or imported: CRDs, and the namespaces
  * that mappings lead to. Returns the routes that can run.
  */
-export async function prepareCluster(routes: readonly Route[], context: Context): Promise<Route[]> {
+export async function prepareCluster(syncSpecs: readonly SyncSpec[], context: Context): Promise<SyncSpec[]> {
   const unserved = new Set<string | undefined>();
-  for (const route of routes.filter(({ kind }) => kind.resource === CRDS)) {
-    if (!(await serve(route, context))) unserved.add(route.from.name);
+  for (const syncSpec of syncSpecs.filter(({ kind }) => kind.resource === CRDS)) {
+    if (!(await serve(syncSpec, context))) unserved.add(syncSpec.from.name);
   }
-  const { cluster } = context.virtual.site;
+  const { cluster } = context.virtual.client;
   const missing = new Set<string | undefined>();
-  for (const name of mappedNamespaces(routes)) {
+  for (const name of mappedNamespaces(syncSpecs)) {
     if (await cluster.get(NAMESPACES, { name })) continue;
     if (context.scope.mode === 'execute') await createNamespace(cluster, name);
     else missing.add(name);
   }
   for (const name of missing)
     context.observer.warned(`the namespace ${name ?? ''} is yet to be created, so its imports are not shown`);
-  return routes.filter(
+  return syncSpecs.filter(
     ({ kind, to, naming }) =>
       !unserved.has(resourceName(kind.resource)) && !(to.side === 'virtual' && missing.has(naming.options.namespace)),
   );

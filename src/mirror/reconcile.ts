@@ -1,11 +1,11 @@
 import { converge } from '../converge/converge.js';
 import { CONFLICT_POLL_MS } from '../converge/ledger.js';
 import { nameHash } from '../converge/names.js';
-import { settledAs, type Outcome } from '../converge/outcome.js';
+import { unchangedOutcome, type Outcome } from '../converge/outcome.js';
 import { terminating } from '../converge/replace/replace-steps.js';
 import { DEFAULT_TIMEOUT_MS, ruleFor } from '../converge/replace/rules.js';
 import { refusalOfSuccessor } from '../converge/replace/successor-check.js';
-import { tooDeepVerdict, verdict } from '../converge/decide/problems.js';
+import { tooDeepProblem, problem } from '../converge/decide/problems.js';
 import { factsOf } from '../kinds/catalog.js';
 import { tooDeepField } from '../kube/nesting.js';
 import type { KubeObject } from '../kube/object.js';
@@ -13,11 +13,11 @@ import { copyBack } from './copy-back.js';
 import { refusalOverLimit } from './copy-limit.js';
 import { noticeOf } from './events.js';
 import { finalize, finalizerWant } from './finalizer.js';
-import { Awaiting, Untranslatable, type Want } from './kind.js';
+import { Awaiting, Untranslatable, type Write } from './kind.js';
 import { leave, remove, store } from './leaving.js';
 import { finalizerOf } from './mapping/names.js';
 import { besideKey, type Pair } from './pair.js';
-import type { FlowScene } from './sync-context.js';
+import type { CachedSyncContext } from './sync-context.js';
 import { targetOf, translationOf } from './target.js';
 
 const TERMINATION_POLL_MS = 1000;
@@ -28,18 +28,18 @@ const soonest = (...times: (number | undefined)[]): number | undefined => {
 };
 
 async function removeOrphan(pair: Pair): Promise<Outcome> {
-  const home = pair.copy && pair.flow.route.naming.otherHomeOf(pair.copy);
+  const home = pair.copy && pair.syncer.syncSpec.naming.otherHomeOf(pair.copy);
   if (!home) return remove(pair);
   const message = `it was made for a tenant of this name in the host namespace ${home}, and is kept`;
-  return leave(pair, verdict('kept', home, [], message));
+  return leave(pair, problem('kept', home, [], message));
 }
 
 /** Whether the copy of an earlier source must go first. An operator's rule has the say over all but a spent copy. */
 function isSuperseded(pair: Pair, source: KubeObject): boolean {
-  const { kind } = pair.flow.route;
+  const { kind } = pair.syncer.syncSpec;
   const field = pair.copy && pair.isOutlived ? kind.supersedes?.(source, pair.copy) : undefined;
   if (!field || kind.isSpent) return field !== undefined;
-  const { rules, tenant } = pair.tenancy;
+  const { rules, tenant } = pair.tenantContext;
   const rule = ruleFor(
     rules,
     factsOf(kind.resource),
@@ -51,8 +51,8 @@ function isSuperseded(pair: Pair, source: KubeObject): boolean {
 
 /** The outcome for a spent source whose copy is lost or going. */
 async function lose(pair: Pair, source: KubeObject): Promise<Outcome> {
-  const loss = pair.flow.route.kind.loss?.(pair.scene(source, pair.copy));
-  return loss ? leave(pair, verdict('refused', `lost ${source.metadata.uid ?? ''}`, [], loss)) : leave(pair);
+  const loss = pair.syncer.syncSpec.kind.loss?.(pair.context(source, pair.copy));
+  return loss ? leave(pair, problem('refused', `lost ${source.metadata.uid ?? ''}`, [], loss)) : leave(pair);
 }
 
 /**
@@ -60,21 +60,22 @@ async function lose(pair: Pair, source: KubeObject): Promise<Outcome> {
  * A copy whose create had its answer lost may be in no cache yet.
  */
 async function refreshIfFinal(pair: Pair): Promise<void> {
-  const { source, copy, flow, tenancy } = pair;
+  const { source, copy, syncer, tenantContext } = pair;
   const { deletionTimestamp, finalizers = [] } = source?.metadata ?? {};
-  const isLettingGo = deletionTimestamp && finalizers.includes(finalizerOf(tenancy.tenant.name));
-  const mayBeLost = source && !copy && flow.route.kind.isSpent?.(pair.scene(source, copy));
+  const isLettingGo = deletionTimestamp && finalizers.includes(finalizerOf(tenantContext.tenant.name));
+  const mayBeLost = source && !copy && syncer.syncSpec.kind.isSpent?.(pair.context(source, copy));
   if (isLettingGo || mayBeLost) await pair.refresh();
 }
 
 async function announce(
-  { tenancy, flow, source, key }: Pair,
+  { tenantContext, syncer, source, key }: Pair,
   { change, waiting }: Outcome,
-  scene: FlowScene,
+  context: CachedSyncContext,
 ): Promise<void> {
-  const { events, scope } = tenancy;
-  if (!source || !change || scope.mode === 'plan' || waiting !== undefined || flow.route.to.side !== 'host') return;
-  for (const warning of scene.warnings) await events.emit(source, noticeOf(warning));
+  const { events, scope } = tenantContext;
+  if (!source || !change || scope.mode === 'plan' || waiting !== undefined || syncer.syncSpec.to.side !== 'host')
+    return;
+  for (const warning of context.warnings) await events.emit(source, noticeOf(warning));
   if (change.drift !== undefined) {
     await events.emit(source, {
       type: 'Warning',
@@ -89,32 +90,34 @@ async function announce(
 }
 
 /** The wants that come before the copy's own. */
-function preparations(pair: Pair, scene: FlowScene): (Want | undefined)[] {
-  const { kind } = pair.flow.route;
+function preparations(pair: Pair, context: CachedSyncContext): (Write | undefined)[] {
+  const { kind } = pair.syncer.syncSpec;
   // The finalizer is there before the copy is, so that no deletion of the source can slip past.
   const guard =
-    kind.finalizer && !scene.source.metadata.deletionTimestamp ? finalizerWant(pair, scene.source, true) : undefined;
-  return [guard, ...(pair.isOutlived ? [] : (kind.wantsFirst?.(scene) ?? []))];
+    kind.finalizer && !context.source.metadata.deletionTimestamp
+      ? finalizerWant(pair, context.source, true)
+      : undefined;
+  return [guard, ...(pair.isOutlived ? [] : (kind.wantsFirst?.(context) ?? []))];
 }
 
 /** Whether an object that is not ours is at the copy's name, and is to be left there without a word. */
 async function givesWay(pair: Pair): Promise<boolean> {
-  const { kind, config } = pair.flow.route;
+  const { kind, config } = pair.syncer.syncSpec;
   if (kind.unmarked !== 'stays' || config.adopt !== 'never' || pair.copy) return false;
   return (await pair.refresh()) !== pair.copy;
 }
 
 async function keepInStep(pair: Pair, source: KubeObject): Promise<Outcome> {
-  const { scope } = pair.tenancy;
-  const { config, from } = pair.flow.route;
-  const scene = pair.scene(source, pair.copy);
-  const translation = await translationOf(pair, scene);
-  pair.verdicts.push(...scene.refusedParts);
+  const { scope } = pair.tenantContext;
+  const { config, from } = pair.syncer.syncSpec;
+  const context = pair.context(source, pair.copy);
+  const translation = await translationOf(pair, context);
+  pair.verdicts.push(...context.refusedParts);
   if (!translation) return remove(pair);
   const overLimit = refusalOverLimit(pair, translation.whole);
-  if (overLimit) return { ...(await leave(pair, overLimit.verdict)), againInMs: overLimit.againInMs };
+  if (overLimit) return { ...(await leave(pair, overLimit.problem)), requeueAfterMs: overLimit.requeueAfterMs };
   // No watch of ours shows that object, or its deletion.
-  if (await givesWay(pair)) return { ...(await leave(pair)), againInMs: CONFLICT_POLL_MS };
+  if (await givesWay(pair)) return { ...(await leave(pair)), requeueAfterMs: CONFLICT_POLL_MS };
   let target = targetOf(pair, translation);
   if (config.onDrift === 'copyBack' && !tooDeepField(pair.copy)) {
     const edit = await copyBack(pair, target, source);
@@ -127,23 +130,27 @@ async function keepInStep(pair: Pair, source: KubeObject): Promise<Outcome> {
   if (uid !== source.metadata.uid || deletionTimestamp !== source.metadata.deletionTimestamp) return convergeCopy(pair);
   const outcome = await converge(target, scope);
   if (scope.mode === 'execute' && outcome.live) pair.accept('copy', outcome.live);
-  await announce(pair, outcome, scene);
-  const againInMs = soonest(outcome.againInMs, scene.lookAgainAtMs && scene.lookAgainAtMs - Date.now());
-  return { ...outcome, againInMs, verdicts: [...outcome.verdicts, ...(from.side === 'virtual' ? scene.warnings : [])] };
+  await announce(pair, outcome, context);
+  const requeueAfterMs = soonest(outcome.requeueAfterMs, context.lookAgainAtMs && context.lookAgainAtMs - Date.now());
+  return {
+    ...outcome,
+    requeueAfterMs,
+    problems: [...outcome.problems, ...(from.side === 'virtual' ? context.warnings : [])],
+  };
 }
 
 /** A spent copy must end whatever becomes of the new one. Any other stays unless the new one is valid. */
 async function refusedSuccession(pair: Pair, source: KubeObject): Promise<Outcome | undefined> {
-  const { copy, flow, tenancy } = pair;
-  if (!copy || flow.route.kind.isSpent) return undefined;
-  const target = targetOf(pair, await translationOf(pair, pair.scene(source, copy)));
-  const refusal = await refusalOfSuccessor(target, copy, tenancy.scope);
-  return refusal && { ...(await leave(pair, refusal.verdict)), againInMs: refusal.againInMs };
+  const { copy, syncer, tenantContext } = pair;
+  if (!copy || syncer.syncSpec.kind.isSpent) return undefined;
+  const target = targetOf(pair, await translationOf(pair, pair.context(source, copy)));
+  const refusal = await refusalOfSuccessor(target, copy, tenantContext.scope);
+  return refusal && { ...(await leave(pair, refusal.problem)), requeueAfterMs: refusal.requeueAfterMs };
 }
 
 /** Deletes the copy of an earlier source, and makes the new one once that has gone. */
 async function succeed(pair: Pair, source: KubeObject): Promise<Outcome> {
-  const { scope } = pair.tenancy;
+  const { scope } = pair.tenantContext;
   const change = {
     action: 'replace',
     strategy: 'recreate',
@@ -158,7 +165,7 @@ async function succeed(pair: Pair, source: KubeObject): Promise<Outcome> {
       targetOf(pair, undefined, (fresh) => fresh?.metadata.uid === source.metadata.uid),
       scope,
     );
-    if (outcome.verdicts.length > 0) return outcome;
+    if (outcome.problems.length > 0) return outcome;
     if (scope.mode === 'plan') return { ...outcome, change };
     await pair.refresh();
   }
@@ -167,60 +174,60 @@ async function succeed(pair: Pair, source: KubeObject): Promise<Outcome> {
   const isLate = Date.now() - Date.parse(deletionTimestamp) > DEFAULT_TIMEOUT_MS;
   const { reason } = terminating(pair.copy);
   if (isLate)
-    return leave(pair, verdict('stuck', pair.copy.metadata.uid ?? '', [], `the deadline has passed: ${reason}`));
-  return { ...(await leave(pair)), change, waiting: reason, againInMs: TERMINATION_POLL_MS };
+    return leave(pair, problem('stuck', pair.copy.metadata.uid ?? '', [], `the deadline has passed: ${reason}`));
+  return { ...(await leave(pair)), change, waiting: reason, requeueAfterMs: TERMINATION_POLL_MS };
 }
 
 async function convergeCopy(pair: Pair): Promise<Outcome> {
-  const { kind } = pair.flow.route;
+  const { kind } = pair.syncer.syncSpec;
   await refreshIfFinal(pair);
   const { source } = pair;
   if (kind.finalizer && (!source || source.metadata.deletionTimestamp)) return finalize(pair);
   if (!source) return removeOrphan(pair);
   const tooDeep = tooDeepField(source);
-  if (tooDeep) return leave(pair, tooDeepVerdict(source, tooDeep, 'the object'));
+  if (tooDeep) return leave(pair, tooDeepProblem(source, tooDeep, 'the object'));
   try {
     if (isSuperseded(pair, source)) return await succeed(pair, source);
     const isCopyGone = !pair.copy || pair.copy.metadata.deletionTimestamp !== undefined;
-    if (isCopyGone && kind.isSpent?.(pair.scene(source, pair.copy))) return await lose(pair, source);
+    if (isCopyGone && kind.isSpent?.(pair.context(source, pair.copy))) return await lose(pair, source);
     return await keepInStep(pair, source);
   } catch (error) {
     if (!(error instanceof Untranslatable)) throw error;
     return leave(
       pair,
-      verdict('refused', nameHash(`${source.metadata.uid ?? ''} ${error.message}`), [error.field], error.message),
+      problem('refused', nameHash(`${source.metadata.uid ?? ''} ${error.message}`), [error.field], error.message),
     );
   }
 }
 
 /** The outcome while the brake stops all writes. A source that another tenant has placed also gives its own reason. */
 function stopped(pair: Pair): Outcome {
-  const { tenancy, flow, name, source, copy } = pair;
-  const { kind } = flow.route;
-  const loss = source && !copy && kind.placedBy?.(source) ? kind.loss?.(pair.scene(source, copy)) : undefined;
-  return settledAs(tenancy.flows.copyName(flow, name).name, [
-    ...(loss ? [verdict('refused', 'lost', [], loss)] : []),
-    verdict('held', 'mirror', [], tenancy.brake.reason ?? ''),
+  const { tenantContext, syncer, name, source, copy } = pair;
+  const { kind } = syncer.syncSpec;
+  const loss = source && !copy && kind.placedBy?.(source) ? kind.loss?.(pair.context(source, copy)) : undefined;
+  return unchangedOutcome(tenantContext.syncers.copyName(syncer, name).name, [
+    ...(loss ? [problem('refused', 'lost', [], loss)] : []),
+    problem('held', 'mirror', [], tenantContext.brake.reason ?? ''),
   ]);
 }
 
 /** Brings a source's copy to its wanted state, and then whatever else the kind wants of either. */
 export async function reconcile(pair: Pair): Promise<Outcome> {
-  const { kind } = pair.flow.route;
-  const { scope, brake } = pair.tenancy;
+  const { kind } = pair.syncer.syncSpec;
+  const { scope, brake } = pair.tenantContext;
   const { pacing } = scope;
   if (brake.stopsAllWrites) return stopped(pair);
   const outcome = await convergeCopy(pair).catch(async (error: unknown) => {
     // The first error is the one to report, and its retry repeats these wants too.
     if (!(error instanceof Awaiting))
-      await pair.pursue((scene) => kind.wantsWhileCopyIsPending?.(scene) ?? []).catch(() => undefined);
+      await pair.pursue((context) => kind.wantsWhileCopyIsPending?.(context) ?? []).catch(() => undefined);
     throw error;
   });
-  pair.flow.noteSettled(pair.name, pair.source);
-  await pair.pursue((scene) =>
-    tooDeepField(scene.source) || tooDeepField(scene.copy)
+  pair.syncer.noteSettled(pair.name, pair.source);
+  await pair.pursue((context) =>
+    tooDeepField(context.source) || tooDeepField(context.copy)
       ? []
-      : ((pair.isOutlived ? kind.wantsWhileCopyIsPending : kind.wants)?.(scene) ?? []),
+      : ((pair.isOutlived ? kind.wantsWhileCopyIsPending : kind.wants)?.(context) ?? []),
   );
   const key = besideKey(pair.key);
   const beside = pair.verdicts.filter(({ state }) => state !== 'held');
@@ -230,8 +237,8 @@ export async function reconcile(pair: Pair): Promise<Outcome> {
   return {
     ...outcome,
     change: outcome.change ?? pair.changes.copy,
-    verdicts: [...outcome.verdicts, ...pair.verdicts],
-    fresh: [...outcome.fresh, ...fresh],
-    againInMs: soonest(outcome.againInMs, isRefused ? pacing.noteRefusal(key, pair.wasRefused) : undefined),
+    problems: [...outcome.problems, ...pair.verdicts],
+    newProblems: [...outcome.newProblems, ...fresh],
+    requeueAfterMs: soonest(outcome.requeueAfterMs, isRefused ? pacing.noteRefusal(key, pair.wasRefused) : undefined),
   };
 }

@@ -3,12 +3,12 @@ import { SECRETS, type RecordStore } from '../converge/record/store.js';
 import { stableJson } from '../json/text.js';
 import { pause } from '../kube/abort.js';
 import { Informer } from '../kube/informer/informer.js';
-import type { FlowEnd } from './cache/resource-syncer.js';
+import type { ClusterConnection } from './cache/resource-syncer.js';
 
 const READ_RETRY = { baseMs: 250, capMs: 30_000 };
 
 export interface RecordWatchOptions {
-  readonly host: FlowEnd;
+  readonly host: ClusterConnection;
   readonly signal: AbortSignal;
   /** What the record says of the brake may have changed. */
   readonly onNews: () => void;
@@ -42,7 +42,7 @@ export function watchRecord(record: RecordStore, { host, signal, onNews, onError
     onNews();
   };
   new Informer({
-    ...{ cluster: host.site.cluster, resource: SECRETS, watchTimeoutMs: host.watchTimeoutMs, metadataOnly: true },
+    ...{ cluster: host.client.cluster, resource: SECRETS, watchTimeoutMs: host.watchTimeoutMs, metadataOnly: true },
     namespace: record.name.namespace,
     fieldSelector: `metadata.name=${record.name.name}`,
     onChange: ({ after }) => void heed(after?.metadata.resourceVersion),

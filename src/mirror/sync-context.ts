@@ -1,29 +1,29 @@
 import type { RulesConfig, TenantConfig } from '../config/schema.js';
-import type { Scope } from '../converge/converge.js';
+import type { ConvergeContext } from '../converge/converge.js';
 import { nameHash } from '../converge/names.js';
-import type { Verdict } from '../converge/record/record.js';
-import type { Site } from '../converge/cluster-client.js';
-import { STOPPING, verdict } from '../converge/decide/problems.js';
+import type { Problem } from '../converge/record/record.js';
+import type { ClusterClient } from '../converge/cluster-client.js';
+import { STOPPING, problem } from '../converge/decide/problems.js';
 import { textAt, type JsonObject } from '../json/value.js';
 import type { Informer } from '../kube/informer/informer.js';
 import { groupOf, keyOf, resourceName, type KubeObject, type ObjectName, type Resource } from '../kube/object.js';
 import type { Brake } from './brake.js';
 import type { Events } from './events.js';
-import { referenceTopic, type Flow } from './cache/resource-syncer.js';
-import { metadataTopic, type Flows } from './cache/resource-syncers.js';
-import { Awaiting, Untranslatable, type Counterpart, type Refer, type Scene } from './kind.js';
+import { referenceDependency, type ResourceSyncer } from './cache/resource-syncer.js';
+import { metadataDependency, type ResourceSyncers } from './cache/resource-syncers.js';
+import { Awaiting, Untranslatable, type Counterpart, type Refer, type SyncContext } from './kind.js';
 import { translatedName } from './mapping/names.js';
 import { NAMESPACES, SERVICE_ACCOUNTS } from './resources.js';
 import { companionId, importId } from './mapping/sync-spec.js';
 import { linked, withPatches } from './mapping/translate.js';
 
 /** What every object of one tenant shares. */
-export interface Tenancy {
+export interface TenantContext {
   readonly tenant: TenantConfig;
-  readonly virtual: Site;
-  readonly flows: Flows;
+  readonly virtual: ClusterClient;
+  readonly syncers: ResourceSyncers;
   readonly rules: RulesConfig;
-  readonly scope: Scope;
+  readonly scope: ConvergeContext;
   readonly brake: Brake;
   readonly events: Events;
 }
@@ -34,59 +34,59 @@ function requireFilled(informers: readonly Informer[]): void {
 }
 
 /** One source as its kind sees it, and what the kind had to say of it. */
-export class FlowScene implements Scene {
+export class CachedSyncContext implements SyncContext {
   readonly tenant: TenantConfig;
   readonly isPlan: boolean;
-  readonly warnings: Verdict[] = [];
-  readonly refusedParts: Verdict[] = [];
+  readonly warnings: Problem[] = [];
+  readonly refusedParts: Problem[] = [];
   lookAgainAtMs: number | undefined;
   private readonly key: string;
 
   constructor(
-    private readonly tenancy: Tenancy,
-    private readonly flow: Flow,
+    private readonly tenantContext: TenantContext,
+    private readonly syncer: ResourceSyncer,
     readonly source: KubeObject,
     readonly copy: KubeObject | undefined,
   ) {
-    this.tenant = tenancy.tenant;
-    this.isPlan = tenancy.scope.mode === 'plan';
-    this.key = flow.keyOf(source.metadata);
+    this.tenant = tenantContext.tenant;
+    this.isPlan = tenantContext.scope.mode === 'plan';
+    this.key = syncer.keyOf(source.metadata);
   }
 
   get formerTenants(): readonly string[] {
-    return this.tenancy.scope.record.state.formerTenants ?? [];
+    return this.tenantContext.scope.record.state.formerTenants ?? [];
   }
 
   get departed(): KubeObject | undefined {
-    return this.flow.traces.departedCopy(this.source);
+    return this.syncer.tombstones.departedCopy(this.source);
   }
 
   /** With that resource not mirrored, the name is one that no host object has, and so reaches nothing. */
   readonly refer: Refer = (resource, name) => {
-    const { flows, rules } = this.tenancy;
-    const flow = flows.get(resourceName(resource));
-    if (!flow)
+    const { syncers, rules } = this.tenantContext;
+    const syncer = syncers.get(resourceName(resource));
+    if (!syncer)
       return {
         namespace: resource.namespaced ? this.tenant.hostNamespace : undefined,
         name: translatedName(this.tenant.name, name),
       };
-    if (rules.replaceRules.some(({ strategy }) => strategy === 'create-first')) this.dependOn(flow.keyOf(name));
-    return flows.copyName(flow, name);
+    if (rules.replaceRules.some(({ strategy }) => strategy === 'create-first')) this.dependOn(syncer.keyOf(name));
+    return syncers.copyName(syncer, name);
   };
 
   counterpart(resource: Resource, name: ObjectName): Counterpart | undefined {
-    const flow = this.filledFlow(resourceName(resource));
-    if (flow) this.dependOn(flow.keyOf(name));
-    return flow && this.pairIn(flow, name);
+    const syncer = this.syncedSyncer(resourceName(resource));
+    if (syncer) this.dependOn(syncer.keyOf(name));
+    return syncer && this.pairIn(syncer, name);
   }
 
   neighbours(resource: Resource): Counterpart[] {
-    const flow = this.filledFlow(resourceName(resource));
-    if (!flow?.sources) return [];
+    const syncer = this.syncedSyncer(resourceName(resource));
+    if (!syncer?.sources) return [];
     const namespace = resource.namespaced ? this.source.metadata.namespace : undefined;
-    return [...flow.sources.values()]
+    return [...syncer.sources.values()]
       .filter(({ metadata }) => metadata.namespace === namespace)
-      .map(({ metadata }) => this.pairIn(flow, metadata));
+      .map(({ metadata }) => this.pairIn(syncer, metadata));
   }
 
   follow(resource: Resource): void {
@@ -94,76 +94,76 @@ export class FlowScene implements Scene {
   }
 
   isOnItsWay(resource: Resource, name: ObjectName): boolean {
-    const flow = this.tenancy.flows.get(resourceName(resource));
+    const syncer = this.tenantContext.syncers.get(resourceName(resource));
     // A kind that cannot be listed holds up no other.
-    if (!flow?.route.kind.isMounted || flow.phase === 'failing' || this.isPlan) return false;
-    requireFilled(flow.informers);
-    this.dependOn(flow.keyOf(name));
-    const source = flow.cachedSource(name);
-    return source !== undefined && !flow.traces.isSettled(source);
+    if (!syncer?.syncSpec.kind.isMounted || syncer.phase === 'failing' || this.isPlan) return false;
+    requireFilled(syncer.informers);
+    this.dependOn(syncer.keyOf(name));
+    const source = syncer.cachedSource(name);
+    return source !== undefined && !syncer.tombstones.isSettled(source);
   }
 
   patched(object: KubeObject): KubeObject {
-    return withPatches(this.flow.route, object);
+    return withPatches(this.syncer.syncSpec, object);
   }
 
   origin({ apiVersion, kind }: { apiVersion: string; kind: string }, name: ObjectName): Counterpart | undefined {
-    const flow = this.tenancy.flows.all.find(
-      ({ route: { to, parent } }) =>
+    const syncer = this.tenantContext.syncers.all.find(
+      ({ syncSpec: { to, parent } }) =>
         !parent && to.side === 'host' && to.resource.kind === kind && to.resource.group === groupOf(apiVersion),
     );
-    if (!flow) return undefined;
-    requireFilled(flow.informers);
-    const copy = flow.copies.get(keyOf(name));
-    const source = copy && flow.route.naming.sourceOf(copy);
-    this.dependOn(source ? flow.keyOf(source) : flow.copyTopic(name));
-    return source && this.pairIn(flow, source);
+    if (!syncer) return undefined;
+    requireFilled(syncer.informers);
+    const copy = syncer.copies.get(keyOf(name));
+    const source = copy && syncer.syncSpec.naming.sourceOf(copy);
+    this.dependOn(source ? syncer.keyOf(source) : syncer.copyDependency(name));
+    return source && this.pairIn(syncer, source);
   }
 
   companion(purpose: string): { name: string; live: KubeObject | undefined } {
     const { metadata } = this.source;
-    const flow = this.filledFlow(companionId(this.flow.route.id, purpose));
-    if (flow) this.dependOn(flow.keyOf(metadata));
+    const syncer = this.syncedSyncer(companionId(this.syncer.syncSpec.id, purpose));
+    if (syncer) this.dependOn(syncer.keyOf(metadata));
     return {
       name: translatedName(this.tenant.name, metadata, purpose),
-      live: flow && this.tenancy.flows.copyOf(flow, metadata),
+      live: syncer && this.tenantContext.syncers.copyOf(syncer, metadata),
     };
   }
 
   isImported(resource: Resource, name: string): boolean {
-    const flow = this.filledFlow(importId(resource));
-    if (flow) this.dependOn(flow.keyOf({ name }));
-    return flow?.cachedSource({ name }) !== undefined;
+    const syncer = this.syncedSyncer(importId(resource));
+    if (syncer) this.dependOn(syncer.keyOf({ name }));
+    return syncer?.cachedSource({ name }) !== undefined;
   }
 
   isVouchedFor(key: string): boolean {
-    const { flows } = this.tenancy;
-    requireFilled(flows.all.filter(({ route }) => route.kind.vouchesFor).map(({ copies }) => copies));
-    this.dependOn(referenceTopic(key));
-    return flows.references.has(key);
+    const { syncers } = this.tenantContext;
+    requireFilled(syncers.all.filter(({ syncSpec }) => syncSpec.kind.vouchesFor).map(({ copies }) => copies));
+    this.dependOn(referenceDependency(key));
+    return syncers.references.has(key);
   }
 
   metadataOf(resource: Resource, name: ObjectName): KubeObject | undefined {
-    const informer = this.tenancy.flows.metadataOf(resource);
+    const informer = this.tenantContext.syncers.metadataOf(resource);
     if (!informer) throw new Error(`${resourceName(resource)} is not among the resources that the kind reads`);
-    this.dependOn(metadataTopic(resource, name));
+    this.dependOn(metadataDependency(resource, name));
     requireFilled([informer]);
     return informer.get(keyOf(name));
   }
 
   namespaces(): KubeObject[] {
-    return [...(this.tenancy.flows.metadataOf(NAMESPACES)?.values() ?? [])];
+    return [...(this.tenantContext.syncers.metadataOf(NAMESPACES)?.values() ?? [])];
   }
 
   async read(resource: Resource, name: ObjectName): Promise<KubeObject | undefined> {
-    return this.tenancy.virtual.cluster.get(resource, name);
+    return this.tenantContext.virtual.cluster.get(resource, name);
   }
 
   async requestToken(account: ObjectName, spec: JsonObject): Promise<string> {
     const request = { apiVersion: 'authentication.k8s.io/v1', kind: 'TokenRequest', metadata: { ...account }, spec };
     return (
       textAt(
-        await this.tenancy.virtual.cluster.create(SERVICE_ACCOUNTS, request, { subresource: 'token' }),
+        await this.tenantContext.virtual.cluster.create(SERVICE_ACCOUNTS, request, { subresource: 'token' }),
         'status',
         'token',
       ) ?? ''
@@ -171,13 +171,13 @@ export class FlowScene implements Scene {
   }
 
   inTenantTerms(text: string, about: KubeObject): string {
-    const { flows } = this.tenancy;
-    const flow = flows.all.find(
-      ({ route }) => !route.parent && route.to.side === 'host' && route.kind.resource.kind === about.kind,
+    const { syncers } = this.tenantContext;
+    const syncer = syncers.all.find(
+      ({ syncSpec }) => !syncSpec.parent && syncSpec.to.side === 'host' && syncSpec.kind.resource.kind === about.kind,
     );
-    if (!flow) return text;
-    const names = new Map<string, ObjectName>([[flows.copyName(flow, about.metadata).name, about.metadata]]);
-    linked(flow.route, about, (resource, name) => {
+    if (!syncer) return text;
+    const names = new Map<string, ObjectName>([[syncers.copyName(syncer, about.metadata).name, about.metadata]]);
+    linked(syncer.syncSpec, about, (resource, name) => {
       names.set(this.refer(resource, name).name, name);
       return name;
     });
@@ -203,8 +203,8 @@ export class FlowScene implements Scene {
   }
 
   /** It rests on the source's UID, so that a later object of that name gets an Event of its own. */
-  private onField(state: Verdict['state'], field: string, message: string): Verdict {
-    return verdict(state, nameHash(`${this.source.metadata.uid ?? ''} ${message}`), [field], `${field}: ${message}`);
+  private onField(state: Problem['state'], field: string, message: string): Problem {
+    return problem(state, nameHash(`${this.source.metadata.uid ?? ''} ${message}`), [field], `${field}: ${message}`);
   }
 
   tries(step: () => void): boolean {
@@ -222,19 +222,20 @@ export class FlowScene implements Scene {
     this.lookAgainAtMs = Math.min(timeMs, this.lookAgainAtMs ?? Infinity);
   }
 
-  private dependOn(topic: string): void {
-    this.tenancy.flows.dependencies.add(this.key, topic);
+  private dependOn(dependencyKey: string): void {
+    this.tenantContext.syncers.dependencies.add(this.key, dependencyKey);
   }
 
-  private filledFlow(id: string): Flow | undefined {
-    const flow = this.tenancy.flows.get(id);
-    requireFilled(flow?.informers ?? []);
-    return flow;
+  private syncedSyncer(id: string): ResourceSyncer | undefined {
+    const syncer = this.tenantContext.syncers.get(id);
+    requireFilled(syncer?.informers ?? []);
+    return syncer;
   }
 
-  private pairIn(flow: Flow, name: ObjectName): Counterpart {
-    const { flows, scope } = this.tenancy;
-    const isStopped = scope.record.state.verdicts[flow.keyOf(name)]?.some(({ state }) => STOPPING.has(state)) ?? false;
-    return { source: flow.cachedSource(name), copy: flows.copyOf(flow, name), isStopped };
+  private pairIn(syncer: ResourceSyncer, name: ObjectName): Counterpart {
+    const { syncers, scope } = this.tenantContext;
+    const isStopped =
+      scope.record.state.verdicts[syncer.keyOf(name)]?.some(({ state }) => STOPPING.has(state)) ?? false;
+    return { source: syncer.cachedSource(name), copy: syncers.copyOf(syncer, name), isStopped };
   }
 }

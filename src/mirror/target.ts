@@ -1,14 +1,14 @@
 import type { RulesConfig } from '../config/schema.js';
 import { StaleError } from '../converge/execute.js';
 import { FOLLOW_THE_SOURCE } from '../converge/replace/rules.js';
-import type { Policy, Target } from '../converge/target.js';
+import type { ConvergePolicy, Target } from '../converge/target.js';
 import { equal } from '../json/value.js';
 import { keyOf, type KubeObject } from '../kube/object.js';
 import { noticeOf } from './events.js';
 import { Awaiting } from './kind.js';
 import { isFreshReservation } from './kinds/services/reservations.js';
 import type { Pair } from './pair.js';
-import type { FlowScene } from './sync-context.js';
+import type { CachedSyncContext } from './sync-context.js';
 import { sourceRevisionOf, withSourceRevision } from './mapping/source-revision.js';
 import { translate } from './mapping/translate.js';
 
@@ -20,9 +20,12 @@ export interface Translation {
   readonly compared: KubeObject;
 }
 
-export async function translationOf({ flow: { route } }: Pair, scene: FlowScene): Promise<Translation | undefined> {
-  const whole = await translate(route, scene);
-  return whole && { whole, compared: route.kind.compared?.(whole, scene) ?? whole };
+export async function translationOf(
+  { syncer: { syncSpec } }: Pair,
+  context: CachedSyncContext,
+): Promise<Translation | undefined> {
+  const whole = await translate(syncSpec, context);
+  return whole && { whole, compared: syncSpec.kind.compared?.(whole, context) ?? whole };
 }
 
 /** What vcsync derives by itself holds nothing of the tenant's, and follows with no rule of the operator's. */
@@ -31,36 +34,36 @@ function ownRules(kind: string): RulesConfig {
 }
 
 /** Stand-in nodes and imported Events hold nothing of the tenant's, and the brake leaves them alone. */
-function holdOf({ tenancy, flow: { route } }: Pair): string | undefined {
-  return route.to.side === 'virtual' && route.kind.incidental
+function holdOf({ tenantContext, syncer: { syncSpec } }: Pair): string | undefined {
+  return syncSpec.to.side === 'virtual' && syncSpec.kind.incidental
     ? undefined
-    : tenancy.brake.reasonToHoldWrites(route.to.side);
+    : tenantContext.brake.reasonToHoldWrites(syncSpec.to.side);
 }
 
 /** Reads the source live before a delete. Undefined if the answer proves nothing; an older view also sets the brake. */
 async function confirmedSource(pair: Pair): Promise<{ source: KubeObject | undefined } | undefined> {
-  const { tenancy, flow, name, copy } = pair;
-  const { from, kind, naming } = flow.route;
-  const seenRevision = copy && sourceRevisionOf(copy, naming, tenancy.scope.record.state);
-  const { source, isConfirmed, olderView } = await flow.confirmSource(name, seenRevision);
+  const { tenantContext, syncer, name, copy } = pair;
+  const { from, kind, naming } = syncer.syncSpec;
+  const seenRevision = copy && sourceRevisionOf(copy, naming, tenantContext.scope.record.state);
+  const { source, isConfirmed, olderView } = await syncer.confirmSource(name, seenRevision);
   // After the read, so that the answer cannot have come from a cluster that was swapped in unnoticed.
-  await tenancy.brake.identify();
-  if (olderView && !(from.side === 'host' && kind.incidental)) tenancy.brake.noteOlderView(from.side, olderView);
+  await tenantContext.brake.identify();
+  if (olderView && !(from.side === 'host' && kind.incidental)) tenantContext.brake.noteOlderView(from.side, olderView);
   return isConfirmed && holdOf(pair) === undefined ? { source } : undefined;
 }
 
 /** The cache of copies. Where that lacks their content, the pair has read its own copy. */
-function cacheOf({ flow, copy }: Pair): Target['cache'] {
-  if (!flow.onlyReferenced) return flow.copies;
+function cacheOf({ syncer, copy }: Pair): Target['cache'] {
+  if (!syncer.onlyReferenced) return syncer.copies;
   return {
     get: (key) => (copy && keyOf(copy.metadata) === key ? copy : undefined),
-    observe: (object) => flow.copies.observe(object),
+    observe: (object) => syncer.copies.observe(object),
   };
 }
 
 /** What is sent to create a copy: the compared part, the rest of the translation, and the source's revision. */
 function objectToCreate(
-  { tenancy, flow, source }: Pair,
+  { tenantContext, syncer, source }: Pair,
   translation: Translation | undefined,
   object: KubeObject,
 ): KubeObject {
@@ -69,17 +72,17 @@ function objectToCreate(
   const copy = { ...whole, metadata: { ...object.metadata, annotations } };
   // While the brake is set, the revision may be that of another cluster.
   const notesRevision =
-    source && flow.route.to.side === 'host' && tenancy.brake.reasonToHoldWrites('host') === undefined;
-  return notesRevision ? withSourceRevision(copy, source, tenancy.scope.record.state) : copy;
+    source && syncer.syncSpec.to.side === 'host' && tenantContext.brake.reasonToHoldWrites('host') === undefined;
+  return notesRevision ? withSourceRevision(copy, source, tenantContext.scope.record.state) : copy;
 }
 
-function policyOf(pair: Pair): Policy {
-  const { tenancy, name, source } = pair;
-  const { route } = pair.flow;
-  const { kind, config, to } = route;
-  const { rules } = tenancy;
+function policyOf(pair: Pair): ConvergePolicy {
+  const { tenantContext, name, source } = pair;
+  const { syncSpec } = pair.syncer;
+  const { kind, config, to } = syncSpec;
+  const { rules } = tenantContext;
   return {
-    adopt: kind.unmarked === 'taken' && route.naming.options.isHashed ? 'always' : config.adopt,
+    adopt: kind.unmarked === 'taken' && syncSpec.naming.options.isHashed ? 'always' : config.adopt,
     onDrift: config.onDrift === 'copyBack' ? 'revert' : config.onDrift,
     compare: {
       style: to.side === 'host' ? 'copy' : 'manifest',
@@ -88,7 +91,7 @@ function policyOf(pair: Pair): Policy {
     },
     rules: kind.incidental ? ownRules(to.resource.kind) : kind.isSpent ? { ...rules, replaceRules: [] } : rules,
     isIrreplaceable: kind.isSpent !== undefined,
-    subject: { ...name, uid: source?.metadata.uid, labels: source?.metadata.labels, tenant: tenancy.tenant.name },
+    subject: { ...name, uid: source?.metadata.uid, labels: source?.metadata.labels, tenant: tenantContext.tenant.name },
     hold: holdOf(pair),
   };
 }
@@ -102,22 +105,22 @@ export function targetOf(
   translation: Translation | undefined,
   stillHolds?: (fresh: KubeObject | undefined) => boolean,
 ): Target {
-  const { tenancy, flow, name, source, copy, key } = pair;
-  const { kind, naming, to } = flow.route;
+  const { tenantContext, syncer, name, source, copy, key } = pair;
+  const { kind, naming, to } = syncer.syncSpec;
   const wanted = translation?.compared;
   const told = to.side === 'host' ? source : copy;
   return {
-    ...{ key, wanted, site: flow.to, resource: to.resource, cache: cacheOf(pair) },
+    ...{ key, wanted, client: syncer.to, resource: to.resource, cache: cacheOf(pair) },
     toEqual: kind.isSpent && translation?.whole,
     concede: wanted && ((object, refusal) => kind.concede?.(object, refusal, wanted)),
     name: wanted ? { namespace: wanted.metadata.namespace, name: wanted.metadata.name } : naming.copyOf(name),
     policy: policyOf(pair),
-    claim: (live) => {
-      const claim = naming.claim(live, name, source?.metadata.uid);
+    ownerOf: (live) => {
+      const claim = naming.ownerOf(live, name, source?.metadata.uid);
       // The copy of an earlier source that the cache had not shown. Whether it must go first is for a fresh look to say.
       if (wanted && kind.supersedes && claim.is === 'outlived' && live.metadata.uid !== copy?.metadata.uid)
         throw new StaleError('object');
-      if (wanted && isFreshReservation(live, tenancy.tenant.name))
+      if (wanted && isFreshReservation(live, tenantContext.tenant.name))
         throw new Awaiting('its reservation is being handed over', RESERVATION_POLL_MS);
       return claim;
     },
@@ -132,9 +135,9 @@ export function targetOf(
       if (!confirmed) return false;
       const fresh = confirmed.source;
       return (
-        stillHolds?.(fresh) ?? equal(fresh && (await translationOf(pair, pair.scene(fresh, copy)))?.compared, wanted)
+        stillHolds?.(fresh) ?? equal(fresh && (await translationOf(pair, pair.context(fresh, copy)))?.compared, wanted)
       );
     },
-    announce: told && (async (one) => tenancy.events.emit(told, noticeOf(one))),
+    announce: told && (async (one) => tenantContext.events.emit(told, noticeOf(one))),
   };
 }

@@ -6,20 +6,23 @@ import { hasCode, lacksRight } from '../kube/errors.js';
 import type { KubeObject, Resource } from '../kube/object.js';
 import { TO_HOST } from './kinds/catalog.js';
 import { finalizerOf } from './mapping/names.js';
-import { routesToHost, type Route } from './mapping/sync-spec.js';
+import { syncSpecsToHost, type SyncSpec } from './mapping/sync-spec.js';
 
-export interface Remains {
+export interface RemainingObject {
   readonly resource: Resource;
   readonly object: KubeObject;
   readonly holdsData: boolean;
 }
 
 /** The configured routes, and those of every built-in kind that is off, since it may once have been on. */
-function everyRoute(tenant: TenantConfig, configured: readonly Route[]): { route: Route; isOn: boolean }[] {
-  const off = TO_HOST.flatMap((kind) => routesToHost(tenant, kind, toHostOptionsSchema.parse({}))).filter(
-    ({ id }) => !configured.some((route) => route.id === id),
+function everySyncSpec(tenant: TenantConfig, configured: readonly SyncSpec[]): { syncSpec: SyncSpec; isOn: boolean }[] {
+  const off = TO_HOST.flatMap((kind) => syncSpecsToHost(tenant, kind, toHostOptionsSchema.parse({}))).filter(
+    ({ id }) => !configured.some((syncSpec) => syncSpec.id === id),
   );
-  return [...configured.map((route) => ({ route, isOn: true })), ...off.map((route) => ({ route, isOn: false }))];
+  return [
+    ...configured.map((syncSpec) => ({ syncSpec, isOn: true })),
+    ...off.map((syncSpec) => ({ syncSpec, isOn: false })),
+  ];
 }
 
 async function listIfAllowed(isOn: boolean, list: Promise<KubeObject[]>): Promise<KubeObject[]> {
@@ -30,13 +33,19 @@ async function listIfAllowed(isOn: boolean, list: Promise<KubeObject[]>): Promis
 }
 
 /** The tenant's copies on the host: those whose marks agree with their names. */
-export async function findCopies(tenant: TenantConfig, routes: readonly Route[], host: Cluster): Promise<Remains[]> {
-  const found: Remains[] = [];
-  for (const { route, isOn } of everyRoute(tenant, routes).filter(({ route }) => route.to.side === 'host')) {
+export async function findCopies(
+  tenant: TenantConfig,
+  syncSpecs: readonly SyncSpec[],
+  host: Cluster,
+): Promise<RemainingObject[]> {
+  const found: RemainingObject[] = [];
+  for (const { syncSpec, isOn } of everySyncSpec(tenant, syncSpecs).filter(
+    ({ syncSpec }) => syncSpec.to.side === 'host',
+  )) {
     const {
       naming,
       to: { resource },
-    } = route;
+    } = syncSpec;
     const objects = await listIfAllowed(
       isOn,
       host.list(resource, {
@@ -67,13 +76,13 @@ export async function deleteIfThere(cluster: Cluster, resource: Resource, { meta
 /** Takes our finalizer off every object of the tenant's cluster. Returns how many had it. */
 export async function releaseSources(
   tenant: TenantConfig,
-  routes: readonly Route[],
+  syncSpecs: readonly SyncSpec[],
   virtual: Cluster,
 ): Promise<number> {
   const ours = finalizerOf(tenant.name);
   let count = 0;
-  for (const { route, isOn } of everyRoute(tenant, routes).filter(({ route }) => route.kind.finalizer)) {
-    const { resource } = route.kind;
+  for (const { syncSpec, isOn } of everySyncSpec(tenant, syncSpecs).filter(({ syncSpec }) => syncSpec.kind.finalizer)) {
+    const { resource } = syncSpec.kind;
     for (const { metadata } of await listIfAllowed(isOn, virtual.list(resource, { metadataOnly: true }))) {
       const index = metadata.finalizers?.indexOf(ours) ?? -1;
       if (index < 0) continue;

@@ -1,9 +1,9 @@
 import { InputError } from '../yaml/input-error.js';
 import type { RulesConfig, TenantConfig } from '../config/schema.js';
 import { backoffMs } from '../queue/backoff.js';
-import type { Scope } from '../converge/converge.js';
+import type { ConvergeContext } from '../converge/converge.js';
 import { Pacing } from '../converge/pacing.js';
-import type { Verdict } from '../converge/record/record.js';
+import type { Problem } from '../converge/record/record.js';
 import { RecordStore } from '../converge/record/store.js';
 import { pause } from '../kube/abort.js';
 import { Budget, LimitError } from '../kube/informer/budget.js';
@@ -11,13 +11,13 @@ import { ApiError, explain, hasCode, lacksRight } from '../kube/errors.js';
 import { apiAddressOf } from './api-address.js';
 import { Brake } from './brake.js';
 import { Events } from './events.js';
-import type { FlowEnd } from './cache/resource-syncer.js';
+import type { ClusterConnection } from './cache/resource-syncer.js';
 import { createNamespace, mappedNamespaces, prepareCluster } from './prepare-cluster.js';
 import { beat } from './heartbeat.js';
 import { recordName } from './mapping/names.js';
 import { watchRecord } from './record-watch.js';
 import { NAMESPACES, NODES, PODS } from './resources.js';
-import { importId, type Route, type Side } from './mapping/sync-spec.js';
+import { importId, type SyncSpec, type Side } from './mapping/sync-spec.js';
 import { Worker, type WorkerOptions } from './worker.js';
 
 export interface TenantOptions extends Pick<
@@ -26,9 +26,9 @@ export interface TenantOptions extends Pick<
 > {
   readonly tenant: TenantConfig;
   /** Asks the host about custom resources. An `InputError` says that one is not known there. */
-  readonly routes: () => Promise<readonly Route[]>;
-  readonly virtual: FlowEnd;
-  readonly host: FlowEnd;
+  readonly syncSpecs: () => Promise<readonly SyncSpec[]>;
+  readonly virtual: ClusterConnection;
+  readonly host: ClusterConnection;
   readonly rules: RulesConfig;
   readonly retryRefused?: boolean | undefined;
   /** The other tenants in the config that use the same cluster. */
@@ -41,29 +41,29 @@ const START_RETRY = { baseMs: 250, capMs: 5_000 };
 export class TenantMirror {
   readonly brake: Brake;
   readonly budget: Budget;
-  private readonly scope: Scope;
+  private readonly scope: ConvergeContext;
   private readonly events: Events;
   private worker: Worker | undefined;
 
   constructor(private readonly options: TenantOptions) {
     const { tenant, virtual, host, mode, clock } = options;
-    const record = new RecordStore(host.site.cluster, recordName(tenant), (error) => this.fail(error));
+    const record = new RecordStore(host.client.cluster, recordName(tenant), (error) => this.fail(error));
     this.scope = {
       mode: mode === 'plan' ? 'plan' : 'execute',
       record,
       pacing: new Pacing(clock),
       retry: options.retryRefused ? 'all' : undefined,
     };
-    this.events = new Events(virtual.site.cluster, {
+    this.events = new Events(virtual.client.cluster, {
       onError: (error) => options.observer.warned(`an Event was not written: ${explain(error)}`),
       retriesUntil: mode === 'run' ? options.signal : undefined,
     });
     this.brake = new Brake({
       tenant,
       tenantsSharingCluster: options.tenantsSharingCluster ?? [],
-      cluster: virtual.site.cluster,
+      cluster: virtual.client.cluster,
       scope: this.scope,
-      onCause: () => this.worker?.gate.review(),
+      onCause: () => this.worker?.barrier.review(),
       announce: async (message) => {
         const { anchor } = this.brake;
         if (anchor) await this.events.emit(anchor, { type: 'Warning', reason: 'BrakeSet', message });
@@ -72,7 +72,7 @@ export class TenantMirror {
     this.budget = new Budget(
       tenant.limits,
       (limit) =>
-        `${virtual.site.cluster.label} is past its limit of ${tenant.limits[limit]} ${limit}, so a kind that grows is ` +
+        `${virtual.client.cluster.label} is past its limit of ${tenant.limits[limit]} ${limit}, so a kind that grows is ` +
         `no longer mirrored; delete some objects, or have the operator raise limits.${limit}`,
     );
   }
@@ -84,19 +84,19 @@ export class TenantMirror {
 
   /** Undefined until both clusters have been reached. */
   get deadWatches(): string[] | undefined {
-    const informers = this.worker && new Set(this.worker.tenancy.flows.informers);
+    const informers = this.worker && new Set(this.worker.tenantContext.syncers.informers);
     return informers && [...informers].filter(({ state }) => state.phase !== 'watching').map(({ subject }) => subject);
   }
 
   /** Whether some watches are dead, and each for a limit, a missing right or a kind that is not served. */
   get isTurnedAway(): boolean {
-    const states = this.worker?.tenancy.flows.informers.map(({ state }) => state) ?? [];
+    const states = this.worker?.tenantContext.syncers.informers.map(({ state }) => state) ?? [];
     const errors = states.flatMap((state) => (state.phase === 'failing' ? [state.error] : []));
     return errors.length > 0 && errors.every((error) => error instanceof LimitError || hasCode(error, 403, 404));
   }
 
   /** Those that stand, object by object. */
-  get verdicts(): Verdict[][] {
+  get verdicts(): Problem[][] {
     return Object.values(this.scope.record.state.verdicts);
   }
 
@@ -115,13 +115,13 @@ export class TenantMirror {
     watchRecord(this.scope.record, {
       host,
       signal,
-      onNews: () => worker.gate.review(),
+      onNews: () => worker.barrier.review(),
       onError: (error) => this.fail(error),
     });
-    const nodes = worker.tenancy.flows.get(importId(NODES));
-    const beating = nodes?.route.heartbeat
+    const nodes = worker.tenantContext.syncers.get(importId(NODES));
+    const beating = nodes?.syncSpec.heartbeat
       ? beat(
-          virtual.site.cluster,
+          virtual.client.cluster,
           () => nodes.copies.values(),
           (error) => this.fail(error),
           signal,
@@ -133,30 +133,30 @@ export class TenantMirror {
 
   /** Converges what the first lists show, and resolves when nothing is left that can be done. */
   async once(): Promise<void> {
-    if (await this.start()) await this.worker?.settle();
+    if (await this.start()) await this.worker?.runUntilIdle();
   }
 
   private async start(): Promise<boolean> {
     const { options, scope, brake, events } = this;
     const { tenant, virtual, host, observer, rules } = options;
-    let routes: readonly Route[];
+    let syncSpecs: readonly SyncSpec[];
     let apiAddress: TenantConfig['apiAddress'];
     try {
-      const configured = await options.routes();
+      const configured = await options.syncSpecs();
       await scope.record.load();
       if (!scope.record.exists) await this.checkNamespace();
-      apiAddress = await apiAddressOf(tenant, host.site.cluster);
+      apiAddress = await apiAddressOf(tenant, host.client.cluster);
       await brake.enrol();
-      routes = await prepareCluster(configured, { ...options, scope });
+      syncSpecs = await prepareCluster(configured, { ...options, scope });
     } catch (error) {
       if (error instanceof InputError) throw error;
       this.fail(error);
       return false;
     }
-    if (!apiAddress && routes.some(({ kind }) => kind.resource === PODS)) {
+    if (!apiAddress && syncSpecs.some(({ kind }) => kind.resource === PODS)) {
       observer.warned("apiAddress is not set, so Pods cannot reach the tenant's API server");
     }
-    const ends: Record<Side, FlowEnd> = {
+    const connections: Record<Side, ClusterConnection> = {
       host: { ...host, epoch: () => brake.epochOf('host') },
       virtual: {
         ...virtual,
@@ -167,8 +167,8 @@ export class TenantMirror {
       },
     };
     this.worker = new Worker(
-      { tenant: { ...tenant, apiAddress }, virtual: virtual.site, rules, scope, brake, events },
-      { ...options, routes, ends, fail: (error, about) => this.failOrRestore(routes, error, about) },
+      { tenant: { ...tenant, apiAddress }, virtual: virtual.client, rules, scope, brake, events },
+      { ...options, syncSpecs, connections, fail: (error, about) => this.failOrRestore(syncSpecs, error, about) },
     );
     this.worker.start();
     return true;
@@ -176,19 +176,23 @@ export class TenantMirror {
 
   private async checkNamespace(): Promise<void> {
     const { host, tenant } = this.options;
-    const found = await host.site.cluster.get(NAMESPACES, { name: tenant.hostNamespace }).catch((error: unknown) => {
+    const found = await host.client.cluster.get(NAMESPACES, { name: tenant.hostNamespace }).catch((error: unknown) => {
       // The right is not needed: without it, the first write tells.
       if (lacksRight(error)) return true;
       throw error;
     });
-    if (!found) throw new Error(lacking(host.site.cluster.label, tenant.hostNamespace));
+    if (!found) throw new Error(lacking(host.client.cluster.label, tenant.hostNamespace));
   }
 
   /** The tenant may delete a namespace that a mapping leads to. The import that missed it is retried. */
-  private failOrRestore(routes: readonly Route[], error: unknown, about?: string): void {
-    const { cluster } = this.options.virtual.site;
+  private failOrRestore(syncSpecs: readonly SyncSpec[], error: unknown, about?: string): void {
+    const { cluster } = this.options.virtual.client;
     const missing = missingNamespace(error);
-    if (this.options.mode === 'run' && missing?.cluster === cluster.label && mappedNamespaces(routes).has(missing.name))
+    if (
+      this.options.mode === 'run' &&
+      missing?.cluster === cluster.label &&
+      mappedNamespaces(syncSpecs).has(missing.name)
+    )
       createNamespace(cluster, missing.name).catch((cause: unknown) => this.fail(cause, about));
     else this.fail(error, about);
   }

@@ -1,8 +1,8 @@
 import type { Clock } from '../queue/clock.js';
 import type { Lane, WorkQueue } from '../queue/queue.js';
-import type { Entry, Observer } from '../converge/entry.js';
+import type { ObjectOutcome, Observer } from '../converge/entry.js';
 import { StaleError } from '../converge/execute.js';
-import { settledAs, type Outcome } from '../converge/outcome.js';
+import { unchangedOutcome, type Outcome } from '../converge/outcome.js';
 import { recordedKeys } from '../converge/record/record.js';
 import { splitTargetKey } from '../converge/target.js';
 import { STOPPING } from '../converge/decide/problems.js';
@@ -12,19 +12,19 @@ import { LimitError } from '../kube/informer/budget.js';
 import { ConnectionError, hasCode, lacksRight } from '../kube/errors.js';
 import type { InformerState } from '../kube/informer/informer.js';
 import { apiVersionOf, nameOfKey } from '../kube/object.js';
-import type { Flow, FlowOptions, Via } from './cache/resource-syncer.js';
-import { Flows } from './cache/resource-syncers.js';
-import { Gate } from './cache/sync-barrier.js';
+import type { ResourceSyncer, ResourceSyncerOptions, Via } from './cache/resource-syncer.js';
+import { ResourceSyncers } from './cache/resource-syncers.js';
+import { CacheSyncBarrier } from './cache/sync-barrier.js';
 import { Awaiting } from './kind.js';
 import { besideKey, Pair } from './pair.js';
 import { reconcile } from './reconcile.js';
 import { isRedefinition } from './crd-changes.js';
-import type { Route } from './mapping/sync-spec.js';
-import type { Tenancy } from './sync-context.js';
+import type { SyncSpec } from './mapping/sync-spec.js';
+import type { TenantContext } from './sync-context.js';
 
 export interface WorkerOptions {
-  readonly routes: readonly Route[];
-  readonly ends: FlowOptions['ends'];
+  readonly syncSpecs: readonly SyncSpec[];
+  readonly connections: ResourceSyncerOptions['connections'];
   /** `run` follows changes for ever. The others go once over what their first lists show, and what follows from that. */
   readonly mode: 'run' | 'sync' | 'plan';
   readonly queue: WorkQueue;
@@ -46,8 +46,8 @@ const RECORD_FULL =
 
 /** Takes one tenant's keys from the caches, through the gate and the queue, to `reconcile`. */
 export class Worker {
-  readonly tenancy: Tenancy;
-  readonly gate: Gate;
+  readonly tenantContext: TenantContext;
+  readonly barrier: CacheSyncBarrier;
   readonly lane: Lane;
   /** Keys whose replace or deletion is under way. */
   private readonly waiting = new Set<string>();
@@ -60,17 +60,17 @@ export class Worker {
   private announcedHold: string | undefined;
 
   constructor(
-    shared: Omit<Tenancy, 'flows'>,
+    shared: Omit<TenantContext, 'syncers'>,
     private readonly options: WorkerOptions,
   ) {
-    const { routes, ends, mode, clock, signal } = options;
-    const flows = new Flows(routes, ends, shared.scope.record, {
+    const { syncSpecs, connections, mode, clock, signal } = options;
+    const syncers = new ResourceSyncers(syncSpecs, connections, shared.scope.record, {
       onKey: (key, via, witnessed) => this.onKey(key, via, witnessed),
       onState: (state) => this.onState(state),
     });
-    this.tenancy = { ...shared, flows };
-    this.gate = new Gate({
-      flows: flows.all,
+    this.tenantContext = { ...shared, syncers };
+    this.barrier = new CacheSyncBarrier({
+      syncers: syncers.all,
       brake: shared.brake,
       clock,
       signal,
@@ -89,59 +89,61 @@ export class Worker {
   }
 
   get isReady(): boolean {
-    return this.gate.isComplete && this.tenancy.flows.informers.every(({ state }) => state.phase === 'watching');
+    return (
+      this.barrier.isComplete && this.tenantContext.syncers.informers.every(({ state }) => state.phase === 'watching')
+    );
   }
 
   start(): void {
-    const { flows, scope } = this.tenancy;
+    const { syncers, scope } = this.tenantContext;
     this.wasRecordFull = scope.record.isFull;
     if (this.wasRecordFull) this.options.observer.warned(RECORD_FULL);
     const mark = besideKey('');
     for (const key of recordedKeys(scope.record.state))
-      this.gate.defer(key.endsWith(mark) ? key.slice(0, -mark.length) : key);
-    flows.start(this.options.signal);
-    this.gate.review();
+      this.barrier.defer(key.endsWith(mark) ? key.slice(0, -mark.length) : key);
+    syncers.start(this.options.signal);
+    this.barrier.review();
   }
 
   /** Resolves when nothing is left that one pass can do. */
-  async settle(): Promise<void> {
-    const { lane, gate } = this;
-    const { flows, scope, brake } = this.tenancy;
+  async runUntilIdle(): Promise<void> {
+    const { lane, barrier } = this;
+    const { syncers, scope, brake } = this.tenantContext;
     const isDone = (): boolean =>
-      gate.isSettled &&
-      flows.informers.every(({ state }) => state.phase !== 'listing') &&
+      barrier.isSettled &&
+      syncers.informers.every(({ state }) => state.phase !== 'listing') &&
       lane.depth + lane.running + lane.retrying + this.waiting.size === 0;
     do {
       await pause(SETTLE_POLL_MS, this.options.signal);
       await lane.idle();
     } while (!isDone() && !this.hasGivenUp);
-    for (const { state } of flows.informers) if (state.phase === 'failing') this.options.fail(state.error);
+    for (const { state } of syncers.informers) if (state.phase === 'failing') this.options.fail(state.error);
     for (const [key, reason] of this.awaiting) this.options.fail(new Error(`not done: ${reason}`), key);
-    if (scope.mode === 'execute' && brake.isReleased) await gate.census();
-    await this.writeVerdicts();
+    if (scope.mode === 'execute' && brake.isReleased) await barrier.census();
+    await this.writeProblems();
   }
 
   private onKey(key: string, via: Via, witnessed: boolean): void {
     if (via === 'watch' && this.options.mode !== 'run') return;
-    if (witnessed) this.gate.witness(key, true);
-    if (via === 'list') this.gate.defer(key);
+    if (witnessed) this.barrier.witness(key, true);
+    if (via === 'list') this.barrier.defer(key);
     else this.lane.add(key);
   }
 
   private onState(state: InformerState): void {
     const { mode, fail } = this.options;
-    const { brake, events } = this.tenancy;
+    const { brake, events } = this.tenantContext;
     if (state.phase === 'failing' && mode === 'run') {
       const { error } = state;
       fail(error);
       if (error instanceof LimitError && brake.anchor)
         void events.emit(brake.anchor, { type: 'Warning', reason: 'LimitExceeded', message: error.message });
     }
-    this.gate.review();
+    this.barrier.review();
   }
 
   private onOpen(keys: readonly string[]): void {
-    const { reason } = this.tenancy.brake;
+    const { reason } = this.tenantContext.brake;
     if (reason !== undefined && reason !== this.announcedHold) this.options.observer.warned(reason);
     this.announcedHold = reason;
     for (const key of keys) this.lane.add(key);
@@ -151,65 +153,69 @@ export class Worker {
   private async catchUp(): Promise<void> {
     this.isCatchingUp = true;
     await this.lane.idle();
-    await this.writeVerdicts();
+    await this.writeProblems();
     this.isCatchingUp = false;
     if (this.isReady && !this.options.signal.aborted) this.options.observer.caughtUp?.();
   }
 
-  private async writeVerdicts(): Promise<void> {
-    await this.tenancy.scope.record.writeBatch().catch((error: unknown) => this.options.fail(error));
+  private async writeProblems(): Promise<void> {
+    await this.tenantContext.scope.record.writeBatch().catch((error: unknown) => this.options.fail(error));
   }
 
   /** The pair of a key, where the gate lets it be worked on now. */
-  private async admit(flow: Flow, key: string): Promise<Pair | undefined> {
-    const { gate } = this;
+  private async admit(syncer: ResourceSyncer, key: string): Promise<Pair | undefined> {
+    const { barrier } = this;
     const name = nameOfKey(splitTargetKey(key).objectKey);
-    const source = gate.admits(flow) ? await flow.source(name) : undefined;
-    const isAbsenceSure = flow.dependsOnReferences ? gate.isComplete : gate.admitsDelete(key);
-    const isIgnored = this.tenancy.brake.stopsAllWrites && flow.route.kind.incidental;
-    if (!gate.admits(flow) || !(source || isAbsenceSure) || isIgnored) return undefined;
-    const pair = new Pair(this.tenancy, flow, name, source);
-    if (pair.copy && flow.onlyReferenced) await pair.readCopy();
+    const source = barrier.admits(syncer) ? await syncer.source(name) : undefined;
+    const isAbsenceSure = syncer.dependsOnReferences ? barrier.isComplete : barrier.admitsDelete(key);
+    const isIgnored = this.tenantContext.brake.stopsAllWrites && syncer.syncSpec.kind.incidental;
+    if (!barrier.admits(syncer) || !(source || isAbsenceSure) || isIgnored) return undefined;
+    const pair = new Pair(this.tenantContext, syncer, name, source);
+    if (pair.copy && syncer.onlyReferenced) await pair.readCopy();
     return pair;
   }
 
-  private async work(key: string): Promise<{ againInMs?: number } | undefined> {
-    const { flows } = this.tenancy;
+  private async work(key: string): Promise<{ requeueAfterMs?: number } | undefined> {
+    const { syncers } = this.tenantContext;
     const { mode } = this.options;
-    const flow = flows.get(splitTargetKey(key).resource);
-    if (!flow) return undefined;
+    const syncer = syncers.get(splitTargetKey(key).resource);
+    if (!syncer) return undefined;
     this.waiting.delete(key);
     this.awaiting.delete(key);
-    const pair = await this.admit(flow, key);
+    const pair = await this.admit(syncer, key);
     if (!pair) {
-      this.gate.defer(key);
+      this.barrier.defer(key);
       return undefined;
     }
-    flows.dependencies.clear(key);
+    syncers.dependencies.clear(key);
     const known = pair.copy;
     const outcome = await reconcile(pair).catch((error: unknown): Outcome => {
       if (!(error instanceof Awaiting)) throw error;
-      this.gate.defer(key);
+      this.barrier.defer(key);
       if (mode === 'sync') this.awaiting.set(key, error.message);
-      return { ...settledAs(flows.copyName(flow, pair.name).name), waiting: error.message, againInMs: error.againInMs };
+      return {
+        ...unchangedOutcome(syncers.copyName(syncer, pair.name).name),
+        waiting: error.message,
+        requeueAfterMs: error.requeueAfterMs,
+      };
     });
-    if (mode !== 'plan' && (pair.copy !== known || pair.changes.source || outcome.fresh.length > 0))
-      flows.noteNews(flow, pair.name, pair.copy, known);
-    if (mode === 'plan' && known && outcome.change && !outcome.verdicts.some(({ state }) => STOPPING.has(state)))
-      flow.dropReferencesOf(known);
+    if (mode !== 'plan' && (pair.copy !== known || pair.changes.source || outcome.newProblems.length > 0))
+      syncers.noteNews(syncer, pair.name, pair.copy, known);
+    if (mode === 'plan' && known && outcome.change && !outcome.problems.some(({ state }) => STOPPING.has(state)))
+      syncer.dropReferencesOf(known);
     if (pair.isBehind && mode === 'run') this.lane.add(key);
     this.tellGate(key, outcome);
     this.forgetIfGone(pair, outcome);
     this.report(pair, outcome);
     await this.reportFullRecord();
     if (isRedefinition(pair, outcome)) this.onRedefinition(pair);
-    if (mode === 'sync' && outcome.waiting !== undefined && outcome.againInMs !== undefined) this.waiting.add(key);
-    return mode === 'run' || this.waiting.has(key) ? { againInMs: outcome.againInMs } : undefined;
+    if (mode === 'sync' && outcome.waiting !== undefined && outcome.requeueAfterMs !== undefined) this.waiting.add(key);
+    return mode === 'run' || this.waiting.has(key) ? { requeueAfterMs: outcome.requeueAfterMs } : undefined;
   }
 
   /** A record that was already full at the start gets no second Event. */
   private async reportFullRecord(): Promise<void> {
-    const { scope, brake, events } = this.tenancy;
+    const { scope, brake, events } = this.tenantContext;
     const { wasRecordFull } = this;
     this.wasRecordFull = scope.record.isFull;
     if (!scope.record.isFull || wasRecordFull) return;
@@ -218,65 +224,65 @@ export class Worker {
       await events.emit(brake.anchor, { type: 'Warning', reason: 'LimitExceeded', message: RECORD_FULL });
   }
 
-  private onRedefinition({ flow, source }: Pair): void {
-    for (const site of [flow.from, flow.to]) site.forgetShapes(textAt(source, 'spec', 'group'));
+  private onRedefinition({ syncer, source }: Pair): void {
+    for (const client of [syncer.from, syncer.to]) client.forgetShapes(textAt(source, 'spec', 'group'));
     this.options.onOutdated?.();
   }
 
   /** Otherwise every name that has come and gone would keep a timer for its token, and a place at the gate. */
-  private forgetIfGone({ key, flow, source, copy }: Pair, { verdicts, waiting }: Outcome): void {
-    if (source || copy || verdicts.length > 0 || waiting !== undefined || !this.gate.admits(flow)) return;
-    this.gate.forget(key);
+  private forgetIfGone({ key, syncer, source, copy }: Pair, { problems: verdicts, waiting }: Outcome): void {
+    if (source || copy || verdicts.length > 0 || waiting !== undefined || !this.barrier.admits(syncer)) return;
+    this.barrier.forget(key);
     this.lane.cancelLater(key);
   }
 
-  private tellGate(key: string, { verdicts, change }: Outcome): void {
-    if (verdicts.some(({ state }) => state === 'held')) this.gate.defer(key);
-    else this.gate.witness(key, false);
-    if (!this.tenancy.brake.isReleased || change?.action !== 'delete') return;
-    this.gate.noteCleared(key);
-    if (this.lane.depth === 0) this.gate.review();
+  private tellGate(key: string, { problems: verdicts, change }: Outcome): void {
+    if (verdicts.some(({ state }) => state === 'held')) this.barrier.defer(key);
+    else this.barrier.witness(key, false);
+    if (!this.tenantContext.brake.isReleased || change?.action !== 'delete') return;
+    this.barrier.noteCleared(key);
+    if (this.lane.depth === 0) this.barrier.review();
   }
 
-  private report({ flow, name, copy, changes }: Pair, outcome: Outcome): void {
-    const { route } = flow;
+  private report({ syncer, name, copy, changes }: Pair, outcome: Outcome): void {
+    const { syncSpec } = syncer;
     const entryOf = (
       to: 'host' | 'virtual',
-      resource: Route['to']['resource'],
-    ): Pick<Entry, 'tenant' | 'direction' | 'apiVersion' | 'kind'> => ({
-      tenant: this.tenancy.tenant.name,
+      resource: SyncSpec['to']['resource'],
+    ): Pick<ObjectOutcome, 'tenant' | 'direction' | 'apiVersion' | 'kind'> => ({
+      tenant: this.tenantContext.tenant.name,
       direction: to === 'host' ? 'toHost' : 'fromHost',
       apiVersion: apiVersionOf(resource),
       kind: resource.kind,
     });
     const target = {
-      namespace: (outcome.live ?? copy)?.metadata.namespace ?? route.naming.options.namespace,
+      namespace: (outcome.live ?? copy)?.metadata.namespace ?? syncSpec.naming.options.namespace,
       name: outcome.name,
     };
-    const isNews = (outcome.change ?? outcome.waiting ?? outcome.verdicts[0]) !== undefined;
+    const isNews = (outcome.change ?? outcome.waiting ?? outcome.problems[0]) !== undefined;
     const { observer } = this.options;
-    if (isNews || (copy && !route.kind.incidental))
-      observer.converged({ ...entryOf(route.to.side, route.to.resource), source: name, target, outcome });
+    if (isNews || (copy && !syncSpec.kind.incidental))
+      observer.converged({ ...entryOf(syncSpec.to.side, syncSpec.to.resource), source: name, target, outcome });
     if (changes.source) {
       observer.converged({
-        ...entryOf(route.from.side, route.kind.resource),
+        ...entryOf(syncSpec.from.side, syncSpec.kind.resource),
         source: target,
         target: name,
-        outcome: { ...settledAs(name.name), change: changes.source },
+        outcome: { ...unchangedOutcome(name.name), change: changes.source },
       });
     }
   }
 
   private onError(key: string, error: unknown, failures: number): void {
     const { mode, fail } = this.options;
-    const flow = this.tenancy.flows.get(splitTargetKey(key).resource);
+    const syncer = this.tenantContext.syncers.get(splitTargetKey(key).resource);
     const isLastAttempt = mode !== 'run' && failures >= MAX_ATTEMPTS;
-    if (flow && error instanceof StaleError && error.of === 'source') {
+    if (syncer && error instanceof StaleError && error.of === 'source') {
       // Once is a race with the watch. Twice, the cache is wrong.
-      const isWrong = failures >= 2 && flow.sources?.state.phase === 'watching';
+      const isWrong = failures >= 2 && syncer.sources?.state.phase === 'watching';
       if (!isWrong && !isLastAttempt) return;
-      if (isWrong) flow.sources.relist();
-      const list = `the list of ${flow.route.kind.resource.plural} in ${flow.from.cluster.label}`;
+      if (isWrong) syncer.sources.relist();
+      const list = `the list of ${syncer.syncSpec.kind.resource.plural} in ${syncer.from.cluster.label}`;
       this.doubt(new Error(`${list} disagrees with a live read; nothing is deleted`), isLastAttempt);
     } else if (mode === 'run' ? !(error instanceof StaleError) || failures > 1 : isLastAttempt) {
       const concernsAll = error instanceof ConnectionError || lacksRight(error) || hasCode(error, 401, 404);

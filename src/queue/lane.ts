@@ -103,7 +103,7 @@ export class KeyedLane implements Lane {
       const result = await this.options.work(key);
       this.failures.delete(key);
       this.options.onLag?.(clock.nowMs() - addedAtMs);
-      if (result?.againInMs !== undefined) this.addAfter(key, result.againInMs);
+      if (result?.requeueAfterMs !== undefined) this.addAfter(key, result.requeueAfterMs);
     } catch (error) {
       this.fail(key, error);
       if (this.awaitingRetry.has(key)) this.addedAtMs.set(key, addedAtMs);

@@ -12,7 +12,7 @@ export interface QueueOptions {
 export interface LaneOptions {
   name: string;
   /** Never runs twice at once for one key. A throw is retried with backoff, from 100 ms to 30 s. */
-  work: (key: string) => Promise<{ againInMs?: number } | undefined>;
+  work: (key: string) => Promise<{ requeueAfterMs?: number } | undefined>;
   /** The groups of a lane take turns. */
   groupOf: (key: string) => string;
   /** Told of each throw before the abort, with the key's failures in a row. Must not throw. */

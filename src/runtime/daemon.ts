@@ -12,15 +12,15 @@ import { Health } from './health.js';
 import { listen } from './listener.js';
 import { Metrics } from './metrics.js';
 import type { ReloadTrigger } from './reload.js';
-import { ServedTenant, type Commons, type TenantJob } from './served-tenant.js';
+import { ServedTenant, type SharedServices, type TenantJob } from './served-tenant.js';
 import type { Setup, TenantSetup } from './setup/setup.js';
-import { Sites } from './setup/cluster-clients.js';
+import { ClusterClients } from './setup/cluster-clients.js';
 import { StartLine } from './start-line.js';
 import type { Job } from './supervisor.js';
 
 export interface DaemonOptions {
   /** Reads the config. */
-  readonly setUp: (sites: Sites) => Promise<Setup>;
+  readonly setUp: (clients: ClusterClients) => Promise<Setup>;
   readonly reloads: ReloadTrigger;
   readonly env: NodeJS.ProcessEnv;
   readonly log: Logger;
@@ -42,29 +42,29 @@ const START_MS = 60_000;
 /** Syncs every tenant until the signal, following changes of the config, and then lets the work in hand end. */
 export async function runDaemon(options: DaemonOptions): Promise<void> {
   await options.reloads.start();
-  const sites = new Sites({ env: options.env });
+  const clients = new ClusterClients({ env: options.env });
   try {
-    const setup = await options.setUp(sites);
-    await new Daemon(options, sites, setup.config).run(setup);
+    const setup = await options.setUp(clients);
+    await new Daemon(options, clients, setup.config).run(setup);
   } finally {
-    sites.closeAllBut(new Set());
+    clients.closeAllBut(new Set());
   }
 }
 
 class Daemon {
   private readonly tenants = new Map<string, ServedTenant>();
   private readonly stop = new AbortController();
-  private readonly commons: Commons;
+  private readonly services: SharedServices;
   private readonly startedAtMs = performance.now();
   private firstJobs = new WeakSet<Job>();
   private fatal: { readonly error: unknown } | undefined;
 
   constructor(
     private readonly options: DaemonOptions,
-    private readonly sites: Sites,
+    private readonly clients: ClusterClients,
     private readonly firstConfig: Config,
   ) {
-    this.commons = {
+    this.services = {
       ...{ env: options.env, log: options.log, signal: this.stop.signal },
       queue: new WorkQueue({ concurrency: firstConfig.concurrency }),
       metrics: new Metrics(this.tenants),
@@ -76,7 +76,7 @@ class Daemon {
 
   async run(setup: Setup): Promise<void> {
     const { log, reloads, signal } = this.options;
-    const { metrics } = this.commons;
+    const { metrics } = this.services;
     const address = setup.config.listen;
     const server = address && (await listen(address, new Health(this.tenants), metrics.registry));
     if (server) metrics.includeProcess();
@@ -98,11 +98,11 @@ class Daemon {
 
   private plansFor({ tenants, config }: Setup): Plan[] {
     return tenants.map((own) => {
-      const { site } = own.host;
-      const isShared = tenants.some((other) => other !== own && other.host.site === site);
-      const setup = isShared ? { ...own, host: { ...own.host, watches: this.sites.watchesOf(site) } } : own;
+      const { client } = own.host;
+      const isShared = tenants.some((other) => other !== own && other.host.client === client);
+      const setup = isShared ? { ...own, host: { ...own.host, watches: this.clients.watchesOf(client) } } : own;
       const { name } = setup.tenant;
-      const tenant = this.tenants.get(name) ?? new ServedTenant(name, this.commons);
+      const tenant = this.tenants.get(name) ?? new ServedTenant(name, this.services);
       return { setup, tenant, jobs: tenant.jobsFor(setup, config) };
     });
   }
@@ -114,12 +114,12 @@ class Daemon {
     const jobsOf = new Map(plans.map(({ tenant, jobs }) => [tenant, jobs]));
     for (const { tenant } of plans) this.tenants.set(tenant.name, tenant);
     // Before the jobs start, since one of them may yet find a fault in its settings.
-    this.commons.metrics.noteReload(this.tenants.keys(), 'accepted');
+    this.services.metrics.noteReload(this.tenants.keys(), 'accepted');
     await Promise.all(
       [...this.tenants.values()].map(async (tenant) => {
         if (!jobsOf.has(tenant)) this.tenants.delete(tenant.name);
         await tenant.update(jobsOf.get(tenant) ?? []);
-        if (!jobsOf.has(tenant)) await this.commons.metrics.forget(tenant.name);
+        if (!jobsOf.has(tenant)) await this.services.metrics.forget(tenant.name);
       }),
     );
     this.closeUnusedSites();
@@ -131,13 +131,13 @@ class Daemon {
 
   private closeUnusedSites(): void {
     const jobs = [...this.tenants.values()].flatMap((tenant) => tenant.jobs);
-    this.sites.closeAllBut(new Set(jobs.flatMap(({ sites }) => sites)));
+    this.clients.closeAllBut(new Set(jobs.flatMap(({ clients }) => clients)));
   }
 
   private async reload(reason: string): Promise<void> {
     const { log, setUp } = this.options;
     try {
-      const setup = await setUp(this.sites);
+      const setup = await setUp(this.clients);
       await this.checkRoutes(setup);
       for (const key of FIXED_AT_START.filter((one) => !isDeepStrictEqual(setup.config[one], this.firstConfig[one])))
         log.warn(`${key} has changed, which takes effect at the next start`);
@@ -145,7 +145,7 @@ class Daemon {
     } catch (error) {
       if (this.stop.signal.aborted) return;
       this.closeUnusedSites();
-      this.commons.metrics.noteReload(this.tenants.keys(), 'rejected');
+      this.services.metrics.noteReload(this.tenants.keys(), 'rejected');
       log.error({ reason }, `the config is invalid, so the last good one stays in force: ${explain(error)}`);
     }
   }
@@ -154,7 +154,7 @@ class Daemon {
   private async checkRoutes(setup: Setup): Promise<void> {
     const changed = this.plansFor(setup).filter(({ tenant, jobs }) => jobs.some((job) => !tenant.jobs.includes(job)));
     const checks = changed.map(async (plan) =>
-      plan.setup.routes().catch((error: unknown) => {
+      plan.setup.syncSpecs().catch((error: unknown) => {
         if (error instanceof InputError) throw error;
       }),
     );
@@ -170,7 +170,7 @@ class Daemon {
     const isAtStart = !hasCaughtUp && this.firstJobs.has(job) && performance.now() - this.startedAtMs < START_MS;
     if (error instanceof InputError && !isAtStart) {
       const owners = [...this.tenants.values()].filter(({ jobs }) => jobs.some(({ key }) => key === job.key));
-      this.commons.metrics.noteReload(
+      this.services.metrics.noteReload(
         owners.map(({ name }) => name),
         'rejected',
       );

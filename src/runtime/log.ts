@@ -29,7 +29,7 @@ export function loggingObserver(log: Logger): Observer {
     return true;
   };
   return {
-    converged({ bundle, direction, kind, source, target, outcome: { change, fresh, waiting } }) {
+    converged({ bundle, direction, kind, source, target, outcome: { change, newProblems: fresh, waiting } }) {
       const object = { bundle, direction, kind, source: keyOf(source), target: keyOf(target) };
       for (const { state, fields, message } of fresh) log.warn({ ...object, state, fields }, message);
       if (waiting !== undefined) {

@@ -1,5 +1,5 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { Entry, Observer } from '../converge/entry.js';
+import type { ObjectOutcome, Observer } from '../converge/entry.js';
 import { STOPPING } from '../converge/decide/problems.js';
 import type { Caller } from '../kube/client/caller.js';
 import type { TenantMirror } from '../mirror/tenant.js';
@@ -119,9 +119,9 @@ export class Metrics {
       for (const { labels } of (await counter.get()).values) if (labels.tenant === tenant) counter.remove(labels);
   }
 
-  private countEntry(tenant: string, entry: Entry): void {
+  private countEntry(tenant: string, entry: ObjectOutcome): void {
     const { kind, outcome } = entry;
-    const { change, waiting, fresh } = outcome;
+    const { change, waiting, newProblems: fresh } = outcome;
     const action = waiting === undefined ? (actionOf(entry) ?? 'none') : 'wait';
     this.count('converged', { tenant, kind, action });
     if (action === 'none') this.count('skipped_writes', { tenant, kind });

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import type { Entry, Observer } from '../converge/entry.js';
-import type { Verdict } from '../converge/record/record.js';
+import type { ObjectOutcome, Observer } from '../converge/entry.js';
+import type { Problem } from '../converge/record/record.js';
 import { STOPPING } from '../converge/decide/problems.js';
 import { restatedPath } from '../json/path.js';
 import { keyOf } from '../kube/object.js';
@@ -48,25 +48,25 @@ export const reportSchema = z
 export type ReportJson = z.output<typeof reportSchema>;
 export type Action = ReportJson['changes'][number]['action'];
 
-export type OnEntry = (entry: Entry, count: number) => void;
+export type OnEntry = (entry: ObjectOutcome, count: number) => void;
 
-export function stopOf({ outcome }: Entry): Verdict | undefined {
-  const stop = outcome.verdicts.find(({ state }) => STOPPING.has(state));
+export function stopOf({ outcome }: ObjectOutcome): Problem | undefined {
+  const stop = outcome.problems.find(({ state }) => STOPPING.has(state));
   return stop && { ...stop, fields: [...new Set(stop.fields.map(restatedPath))] };
 }
 
-export function notesOf({ outcome }: Entry): Verdict[] {
-  return outcome.verdicts.filter(({ state }) => !STOPPING.has(state));
+export function notesOf({ outcome }: ObjectOutcome): Problem[] {
+  return outcome.problems.filter(({ state }) => !STOPPING.has(state));
 }
 
 /** Undefined for an object that needed nothing. One that a plan finds terminating is made again once it has gone. */
-export function actionOf(entry: Entry): Action | undefined {
+export function actionOf(entry: ObjectOutcome): Action | undefined {
   const stop = stopOf(entry)?.state;
   if (stop) return stop === 'refused' ? 'refused' : stop === 'stuck' ? 'failed' : 'blocked';
   return entry.outcome.change?.action ?? (entry.outcome.waiting === undefined ? undefined : 'create');
 }
 
-export function reasonOf(entry: Entry): string {
+export function reasonOf(entry: ObjectOutcome): string {
   return stopOf(entry)?.message ?? entry.outcome.change?.reason ?? entry.outcome.waiting ?? '';
 }
 
@@ -74,7 +74,7 @@ export function reasonOf(entry: Entry): string {
 export class Report {
   readonly errors = new Set<string>();
   readonly warnings = new Set<string>();
-  private readonly byObject = new Map<string, Entry>();
+  private readonly byObject = new Map<string, ObjectOutcome>();
 
   /** `onEntry` hears of each outcome as it comes, with the number of objects so far. */
   constructor(private readonly onEntry?: OnEntry) {}
@@ -92,8 +92,8 @@ export class Report {
   }
 
   /** A bundle's entries keep the order in which they were applied. */
-  get entries(): Entry[] {
-    const rank = ([key, { direction }]: [string, Entry]): string => (direction === 'bundle' ? '' : key);
+  get entries(): ObjectOutcome[] {
+    const rank = ([key, { direction }]: [string, ObjectOutcome]): string => (direction === 'bundle' ? '' : key);
     return [...this.byObject].sort((a, b) => rank(a).localeCompare(rank(b), 'en')).map(([, entry]) => entry);
   }
 
@@ -138,7 +138,7 @@ export class Report {
   }
 
   /** An object can be converged several times in a pass. Its first change says the most, and its last verdicts stand. */
-  private add(entry: Entry): void {
+  private add(entry: ObjectOutcome): void {
     const key = JSON.stringify([
       entry.tenant,
       entry.bundle,

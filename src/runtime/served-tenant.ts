@@ -5,10 +5,10 @@ import type { Config } from '../config/schema.js';
 import { systemClock } from '../queue/clock.js';
 import type { WorkQueue } from '../queue/queue.js';
 import type { Observer } from '../converge/entry.js';
-import type { Site } from '../converge/cluster-client.js';
+import type { ClusterClient } from '../converge/cluster-client.js';
 import { runGateway } from '../gateway/gateway.js';
 import { onAbort, unlessAborted } from '../kube/abort.js';
-import type { FlowEnd } from '../mirror/cache/resource-syncer.js';
+import type { ClusterConnection } from '../mirror/cache/resource-syncer.js';
 import { recordName } from '../mirror/mapping/names.js';
 import { TenantMirror, type TenantOptions } from '../mirror/tenant.js';
 import { Election } from './election/election.js';
@@ -21,7 +21,7 @@ import type { StartLine } from './start-line.js';
 import { Supervisor, type Job } from './supervisor.js';
 
 /** What the tenants of a process share. */
-export interface Commons {
+export interface SharedServices {
   readonly queue: WorkQueue;
   readonly metrics: Metrics;
   readonly spread: Spread;
@@ -36,11 +36,13 @@ export interface TenantJob extends Job {
   readonly needsLease: boolean;
   /** It is started anew when one of these two changes. */
   readonly settings: unknown;
-  readonly sites: readonly Site[];
+  readonly clients: readonly ClusterClient[];
 }
 
 const isSame = (a: TenantJob, b: TenantJob): boolean =>
-  a.key === b.key && isDeepStrictEqual(a.settings, b.settings) && a.sites.every((site, at) => site === b.sites[at]);
+  a.key === b.key &&
+  isDeepStrictEqual(a.settings, b.settings) &&
+  a.clients.every((client, at) => client === b.clients[at]);
 
 interface Parts {
   mirror?: TenantMirror | undefined;
@@ -62,13 +64,13 @@ export class ServedTenant {
 
   constructor(
     readonly name: string,
-    private readonly commons: Commons,
+    private readonly services: SharedServices,
   ) {
-    const onError = (job: Job, error: unknown): void => commons.onError(job, error, this.hasCaughtUp);
-    this.always = new Supervisor(commons.signal, onError);
-    this.writing = new Supervisor(commons.signal, onError);
-    this.log = commons.log.child({ tenant: name });
-    const observer = commons.metrics.counting(name, loggingObserver(this.log));
+    const onError = (job: Job, error: unknown): void => services.onError(job, error, this.hasCaughtUp);
+    this.always = new Supervisor(services.signal, onError);
+    this.writing = new Supervisor(services.signal, onError);
+    this.log = services.log.child({ tenant: name });
+    const observer = services.metrics.counting(name, loggingObserver(this.log));
     const caughtUp = (): void => {
       this.hasCaughtUp = true;
       observer.caughtUp?.();
@@ -99,23 +101,23 @@ export class ServedTenant {
   /** The jobs that a reading of the config calls for. One that has not changed is the same object as before. */
   jobsFor(setup: TenantSetup, config: Config): TenantJob[] {
     const { bundles, gateway, ...tenant } = setup.tenant;
-    const { queue, env } = this.commons;
+    const { queue, env } = this.services;
     const { log, observer } = this;
     const { replaceRules, immutableFields, leaderElection } = config;
     const rules = { replaceRules, immutableFields };
     const host = tenant.host ?? config.host;
     const settings = { ...tenant, gateway, host, rules, leaderElection };
-    const sites = [setup.host.site, setup.virtual.site];
+    const clients = [setup.host.client, setup.virtual.client];
     const shared = { ...setup, mode: 'run', rules, queue, clock: systemClock, observer } as const;
-    const job = (part: string, own: Omit<TenantJob, 'key' | 'sites'> & { sites?: Site[] }): TenantJob => ({
-      ...{ key: this.keyOf(part), sites },
+    const job = (part: string, own: Omit<TenantJob, 'key' | 'clients'> & { clients?: ClusterClient[] }): TenantJob => ({
+      ...{ key: this.keyOf(part), clients },
       ...own,
     });
     const jobs = [
       job('mirror', {
         ...{ settings, needsLease: true },
         run: async (signal, cut) => {
-          const options = { ...shared, ...this.endsFor(setup, cut, this.term), signal };
+          const options = { ...shared, ...this.connectionsFor(setup, cut, this.term), signal };
           while (!signal.aborted) await this.runMirror(options, cut);
         },
       }),
@@ -123,7 +125,13 @@ export class ServedTenant {
         job('bundles', {
           ...{ settings: { ...settings, bundles }, needsLease: true },
           run: async (signal, cut) => {
-            const part = new TenantBundles({ ...shared, ...this.endsFor(setup, cut, this.term), env, log, signal });
+            const part = new TenantBundles({
+              ...shared,
+              ...this.connectionsFor(setup, cut, this.term),
+              env,
+              log,
+              signal,
+            });
             return this.runPart('bundles', part, unlessAborted(part.run(), cut));
           },
         }),
@@ -131,11 +139,15 @@ export class ServedTenant {
         job('gateway', {
           ...{ settings: { ...tenant, gateway, host }, needsLease: false },
           run: async (signal, cut) =>
-            runGateway({ ...setup, ...this.endsFor(setup, cut), gateway, observer, log, signal }),
+            runGateway({ ...setup, ...this.connectionsFor(setup, cut), gateway, observer, log, signal }),
         }),
       leaderElection &&
         job('lease', {
-          ...{ settings: [host, tenant.hostNamespace, leaderElection], sites: [setup.host.site], needsLease: false },
+          ...{
+            settings: [host, tenant.hostNamespace, leaderElection],
+            clients: [setup.host.client],
+            needsLease: false,
+          },
           run: async (signal) => {
             const election = this.electionOn(setup, leaderElection.leaseDuration.ms);
             return this.runPart('election', election, election.run(signal));
@@ -162,7 +174,7 @@ export class ServedTenant {
 
   /** Until the signal, or until a CRD of the host has changed. */
   private async runMirror(options: TenantOptions, cut: AbortSignal): Promise<void> {
-    const { metrics, starts } = this.commons;
+    const { metrics, starts } = this.services;
     const ending = new AbortController();
     const { signal } = ending;
     const stopListening = onAbort([options.signal], (reason) => ending.abort(reason));
@@ -186,9 +198,9 @@ export class ServedTenant {
 
   private electionOn({ host, tenant }: TenantSetup, durationMs: number): Election {
     return new Election({
-      ...{ tenant: this.name, cluster: host.site.cluster, watchTimeoutMs: host.watchTimeoutMs, durationMs },
+      ...{ tenant: this.name, cluster: host.client.cluster, watchTimeoutMs: host.watchTimeoutMs, durationMs },
       name: recordName(tenant),
-      spread: this.commons.spread,
+      spread: this.services.spread,
       lead: async (term) => {
         this.term = term;
         await this.updateWriting();
@@ -198,7 +210,7 @@ export class ServedTenant {
         // The config may have turned the election off.
         if (this.leads) await this.updateWriting();
       },
-      log: (message) => this.log.info({ replica: this.commons.spread.identity }, message),
+      log: (message) => this.log.info({ replica: this.services.spread.identity }, message),
       onError: (message) => this.observer.failed(message),
     });
   }
@@ -207,15 +219,19 @@ export class ServedTenant {
    * The tenant's clusters for one job: its writes are counted, and none is sent once the job is cut or the term over.
    * So a job that is cut need not be waited for, as when it hangs on a read of schemas, which is shared and goes on.
    */
-  private endsFor(setup: TenantSetup, cut: AbortSignal, term?: Term): Record<'host' | 'virtual', FlowEnd> {
+  private connectionsFor(
+    setup: TenantSetup,
+    cut: AbortSignal,
+    term?: Term,
+  ): Record<'host' | 'virtual', ClusterConnection> {
     const closed = new AbortController();
     onAbort([cut, term?.over], (reason) => closed.abort(reason));
-    const end = (side: 'host' | 'virtual'): FlowEnd => ({
+    const end = (side: 'host' | 'virtual'): ClusterConnection => ({
       ...setup[side],
-      site: setup[side].site.usedBy({
+      client: setup[side].client.usedBy({
         signal: closed.signal,
         beforeWrite: () => term?.check(),
-        afterWrite: this.commons.metrics.writesOf(this.name, side),
+        afterWrite: this.services.metrics.writesOf(this.name, side),
       }),
     });
     return { host: end('host'), virtual: end('virtual') };

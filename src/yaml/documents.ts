@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import type { Json } from '../json/value.js';
 import { decodeText } from './encoding.js';
-import { InputError, type Position, type Problem } from './input-error.js';
+import { InputError, type Position, type InputProblem } from './input-error.js';
 import { HIDDEN_KEY, shownKey } from './shown-key.js';
 import { lacksColon, linesOf, offsetOf, placeAt, type Lines } from './position.js';
 import { syntaxTrees, YamlFault, type SyntaxOptions } from './syntax.js';
@@ -38,9 +38,9 @@ const READ_FAILURES: Partial<Record<string, string>> = {
  * Throws an `InputError` that quotes no value, since the file may hold a Secret.
  */
 export function parseYaml(bytes: Uint8Array | string, file: string, options: YamlOptions = {}): YamlDocument[] {
-  const problems: Problem[] = [];
+  const problems: InputProblem[] = [];
   const documents: YamlDocument[] = [];
-  const onRepeatedKey = (problem: Problem): void => {
+  const onRepeatedKey = (problem: InputProblem): void => {
     if (options.repeatedKeys === 'error') problems.push(problem);
   };
   try {
@@ -58,7 +58,7 @@ export function parseYaml(bytes: Uint8Array | string, file: string, options: Yam
 export function* yamlDocuments(
   bytes: Uint8Array | string,
   file: string,
-  onRepeatedKey: (problem: Problem) => void,
+  onRepeatedKey: (problem: InputProblem) => void,
   options?: SyntaxOptions,
 ): Generator<ParsedDocument & { expandedBytes: number }> {
   const { text, lossy } = decodeText(bytes);

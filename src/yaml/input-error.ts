@@ -5,7 +5,7 @@ export interface Position {
   column?: number;
 }
 
-export interface Problem {
+export interface InputProblem {
   position: Position;
   message: string;
 }
@@ -13,9 +13,9 @@ export interface Problem {
 /** A fault in what the user wrote, which no retry mends. Its message has one `file:line: message` line a problem. */
 export class InputError extends Error {
   override readonly name = 'InputError';
-  readonly problems: Problem[];
+  readonly problems: InputProblem[];
 
-  constructor(problems: Problem[]) {
+  constructor(problems: InputProblem[]) {
     super(problems.map(({ position, message }) => `${formatPosition(position)}: ${message}`).join('\n'));
     this.problems = problems;
   }

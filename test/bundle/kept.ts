@@ -20,7 +20,7 @@ async function keep(file: string, env: NodeJS.ProcessEnv, clock: Clock) {
     ...{ ...tenants[0]!, rules: config, mode: 'run', env, clock, signal: ending.signal },
     log: { info: ({ reasons, result }: any) => told.runs.push(`${reasons.join('+')} ${result}`) },
     observer: {
-      converged: ({ outcome }) => told.warnings.push(...outcome.fresh.map(({ message }) => message)),
+      converged: ({ outcome }) => told.warnings.push(...outcome.newProblems.map(({ message }) => message)),
       failed: (message) => told.errors.push(message),
       warned: (message) => told.warnings.push(message),
     },

@@ -6,7 +6,7 @@ import { afterAll, beforeAll, expect, onTestFinished, vi } from 'vitest';
 import type { ComparePolicy } from '../../src/compare/diff.js';
 import { digestManagedFields } from '../../src/compare/ownership.js';
 import { Comparison, Wanted } from '../../src/converge/decide/comparison.js';
-import { Site } from '../../src/converge/cluster-client.js';
+import { ClusterClient } from '../../src/converge/cluster-client.js';
 import { formatPath } from '../../src/json/path.js';
 import { parseJson } from '../../src/json/text.js';
 import { factsOf } from '../../src/kinds/catalog.js';
@@ -89,16 +89,16 @@ export class Subject {
 
 export class Server {
   cluster!: Cluster;
-  site!: Site;
+  client!: ClusterClient;
   private names = 0;
 
   resourceOf({ apiVersion, kind }: any): Promise<Resource> {
-    return this.site.discovery.kind(apiVersion, kind);
+    return this.client.discovery.kind(apiVersion, kind);
   }
 
   async wanted(manifest: any): Promise<Wanted> {
     const resource = await this.resourceOf(manifest);
-    return new Wanted(manifest, await this.site.shapeOf(resource), factsOf(resource), 'a key');
+    return new Wanted(manifest, await this.client.shapeOf(resource), factsOf(resource), 'a key');
   }
 
   /** With a new name unless it has one, and a namespace if its kind needs one. */
@@ -182,7 +182,7 @@ export function useServer(version: '1.34' | '1.30' = '1.34'): Server {
     sandbox = await startSandbox({ programs: await findPrograms({ env: process.env, version }) });
     const { kubeconfig } = await sandbox.addCluster({ name: 'host' });
     server.cluster = await connect({ label: 'the host', kubeconfig, env: {} });
-    server.site = new Site(server.cluster);
+    server.client = new ClusterClient(server.cluster);
     await server.createAsOther({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default' } });
   });
   afterAll(async () => {

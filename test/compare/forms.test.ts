@@ -253,7 +253,7 @@ describe.each(['1.34', '1.30'] as const)('on Kubernetes %s', (version) => {
           return decoded;
         };
         const [fromBare, fromZeroed] = [await decode(bare), await decode(zeroed)];
-        const shape = await server.site.shapeOf(resource);
+        const shape = await server.client.shapeOf(resource);
         for (const { name, path: at, zero } of fields) {
           const [unset, set] = [reach(fromBare, at), reach(fromZeroed, at)];
           const { omitsEmpty, default: published } = shapeAt(shape, at);

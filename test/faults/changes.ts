@@ -5,7 +5,7 @@ import { copyAt, HOST_NAMESPACE, pods, services, sourceAt, TENANT, type Slot } f
 import type { Action, Change } from './schedule.js';
 import type { Stage } from './stage.js';
 
-export interface Scene {
+export interface SyncContext {
   readonly stage: Stage;
   readonly books: Books;
 }
@@ -26,7 +26,7 @@ function unlessRaced(error: unknown): undefined {
 
 const labelsFor = (n: number) => ({ mirrored: 'yes', revision: `r${n}` });
 
-async function create({ stage, books }: Scene, { slot, n }: Change) {
+async function create({ stage, books }: SyncContext, { slot, n }: Change) {
   const { metadata, ...type } = sourceAt(slot);
   const object = { ...type, metadata: { ...metadata, labels: labelsFor(n) }, ...slot.kind.content(n, slot) };
   // The one before may still be terminating.
@@ -34,13 +34,13 @@ async function create({ stage, books }: Scene, { slot, n }: Change) {
   if (made) books.written.set(slot.id, made);
 }
 
-async function edit({ stage, books }: Scene, slot: Slot, patchOf: (live: any) => object) {
+async function edit({ stage, books }: SyncContext, slot: Slot, patchOf: (live: any) => object) {
   const live = await stage.virtual.read(sourceAt(slot));
   const edited = live && (await stage.virtual.patch(live, patchOf(live)).catch(unlessRaced));
   if (edited) books.written.set(slot.id, edited);
 }
 
-async function put(scene: Scene, change: Change) {
+async function put(scene: SyncContext, change: Change) {
   const { slot, n } = change;
   const written = scene.books.written.get(slot.id);
   if (!written) return create(scene, change);
@@ -50,7 +50,7 @@ async function put(scene: Scene, change: Change) {
   return edit(scene, slot, (live) => ({ metadata, ...slot.kind.edit(n, live, slot) }));
 }
 
-async function remove({ stage: { virtual }, books }: Scene, { slot, n }: Change) {
+async function remove({ stage: { virtual }, books }: SyncContext, { slot, n }: Change) {
   const written = books.written.get(slot.id);
   if (!written) return;
   const { uid } = written.metadata;
@@ -62,12 +62,12 @@ async function remove({ stage: { virtual }, books }: Scene, { slot, n }: Change)
   books.written.delete(slot.id);
 }
 
-async function recreate(scene: Scene, change: Change) {
+async function recreate(scene: SyncContext, change: Change) {
   await remove(scene, change);
   await create(scene, change);
 }
 
-async function findCopy({ stage, books }: Scene, slot: Slot) {
+async function findCopy({ stage, books }: SyncContext, slot: Slot) {
   const listed = await stage.host.list(
     slot.kind.resource,
     slot.namespace && HOST_NAMESPACE,
@@ -79,13 +79,18 @@ async function findCopy({ stage, books }: Scene, slot: Slot) {
 }
 
 /** Fails with a conflict unless the object is still as it was read. */
-async function deleteAsRead({ stage: { host } }: Scene, slot: Slot, { metadata }: any, gracePeriodSeconds?: number) {
+async function deleteAsRead(
+  { stage: { host } }: SyncContext,
+  slot: Slot,
+  { metadata }: any,
+  gracePeriodSeconds?: number,
+) {
   const { uid, resourceVersion } = metadata;
   const resource = await host.discovery.resource(slot.kind.resource);
   await host.cluster.delete(resource, metadata, { uid, resourceVersion, gracePeriodSeconds });
 }
 
-async function patchCopy(scene: Scene, slot: Slot, patchOf: (copy: any) => any) {
+async function patchCopy(scene: SyncContext, slot: Slot, patchOf: (copy: any) => any) {
   const copy = await findCopy(scene, slot);
   if (!copy) return undefined;
   const patch = patchOf(copy);
@@ -93,24 +98,24 @@ async function patchCopy(scene: Scene, slot: Slot, patchOf: (copy: any) => any) 
   return scene.stage.host.patch(copy, { ...patch, metadata }, 'host-admin');
 }
 
-async function hostEdit(scene: Scene, { slot, n }: Change) {
+async function hostEdit(scene: SyncContext, { slot, n }: Change) {
   await patchCopy(scene, slot, (copy) =>
     slot.kind.drift && n % 4 ? slot.kind.drift(n, copy) : { metadata: { labels: { revision: 'drift' } } },
   );
 }
 
-async function hostNote(scene: Scene, { slot, n }: Change) {
+async function hostNote(scene: SyncContext, { slot, n }: Change) {
   const noted = await patchCopy(scene, slot, () => ({ metadata: { annotations: { [HOST_NOTE]: `n${n}` } } }));
   if (noted) scene.books.notes.set(noted.metadata.uid, `n${n}`);
 }
 
 /** Whether the tenant's object shows the node or the volume. Before that, a deleted copy leaves no trace. */
-async function showsBinding({ stage }: Scene, slot: Slot, copy: any) {
+async function showsBinding({ stage }: SyncContext, slot: Slot, copy: any) {
   const source = await stage.virtual.read(sourceAt(slot));
   return source?.metadata.uid === sourceUidOf(copy) && Boolean(source.spec.nodeName ?? source.spec.volumeName);
 }
 
-async function hostDelete(scene: Scene, { slot, n }: Change) {
+async function hostDelete(scene: SyncContext, { slot, n }: Change) {
   const copy = await findCopy(scene, slot);
   if (!copy) return;
   const isSpent = scene.books.spent.get(sourceUidOf(copy)) === copy.metadata.uid;
@@ -121,7 +126,7 @@ async function hostDelete(scene: Scene, { slot, n }: Change) {
 }
 
 /** The copy comes back from a backup: the same marks and content, and another UID. */
-async function hostRestore(scene: Scene, { slot }: Change) {
+async function hostRestore(scene: SyncContext, { slot }: Change) {
   const copy = await findCopy(scene, slot);
   if (!copy) return;
   await deleteAsRead(scene, slot, copy);
@@ -134,7 +139,7 @@ async function hostRestore(scene: Scene, { slot }: Change) {
     });
 }
 
-export async function makeForeign({ stage, books }: Scene, slot: Slot, metadata: object) {
+export async function makeForeign({ stage, books }: SyncContext, slot: Slot, metadata: object) {
   const content = slot.kind === services ? { spec: { clusterIP: 'None' } } : slot.kind.content(1, slot);
   const at = copyAt(slot);
   const made = await stage.host.create({ ...at, ...content, metadata: { ...at.metadata, ...metadata } }, 'host-admin');
@@ -142,7 +147,7 @@ export async function makeForeign({ stage, books }: Scene, slot: Slot, metadata:
 }
 
 /** Takes away the host's own object at the copy's name, and says whether there was one. */
-export async function vacate(scene: Scene, slot: Slot) {
+export async function vacate(scene: SyncContext, slot: Slot) {
   const { stage, books } = scene;
   const squatter = books.foreign.get(foreignKey(copyAt(slot)));
   if (!squatter) return false;
@@ -154,14 +159,14 @@ export async function vacate(scene: Scene, slot: Slot) {
 }
 
 /** Puts an object of the host's own at the copy's name, or takes it away again. */
-async function hostSquat(scene: Scene, { slot, n }: Change) {
+async function hostSquat(scene: SyncContext, { slot, n }: Change) {
   if (await vacate(scene, slot)) return;
   const copy = await findCopy(scene, slot);
   if (copy) await deleteAsRead(scene, slot, copy);
   await makeForeign(scene, slot, { labels: n % 3 ? {} : { 'vcsync.io/tenant': 'other' } });
 }
 
-const ACTIONS: Record<Action, (scene: Scene, change: Change) => Promise<void>> = {
+const ACTIONS: Record<Action, (scene: SyncContext, change: Change) => Promise<void>> = {
   ...{ put, delete: remove, recreate },
   async deselect(scene, { slot }) {
     if (scene.books.written.has(slot.id)) await edit(scene, slot, () => ({ metadata: { labels: { mirrored: 'no' } } }));
@@ -173,7 +178,7 @@ const ACTIONS: Record<Action, (scene: Scene, change: Change) => Promise<void>> =
   'host squat': hostSquat,
 };
 
-export async function make(scene: Scene, change: Change): Promise<void> {
+export async function make(scene: SyncContext, change: Change): Promise<void> {
   scene.stage.trace(`${change.action} ${change.slot.id} (${change.n})`);
   const making = ACTIONS[change.action](scene, change);
   await (isOnHost(change) ? making.catch(unlessRaced) : making);

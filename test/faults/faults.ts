@@ -1,7 +1,7 @@
 // Each fault, and how it is known to have hit something.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Fault, ProxiedRequest, Rule } from '../support/proxy.js';
-import { isOnHost, make, type Scene } from './changes.js';
+import { isOnHost, make, type SyncContext } from './changes.js';
 import { configMaps, copyAt, HOST_NAMESPACE, pluralOf, SLOTS, STILL } from './kinds.js';
 import { tendHost } from './node.js';
 import { randomFrom } from './random.js';
@@ -9,7 +9,7 @@ import type { Replica, Replicas } from './replicas.js';
 import { changeOf, type Change, type FaultType, type Step } from './schedule.js';
 import { isLease, isWork, senderOf, servesDatabases, SIDES, UNCACHED, within, type Side } from './stage.js';
 
-export interface Run extends Scene {
+export interface Run extends SyncContext {
   readonly replicas: Replicas;
   /** How often each thing happened that is worth reporting beside the faults. */
   readonly tally: { changes: number; frozenPastLease: number };

@@ -1,10 +1,10 @@
 // Stands in for the host's scheduler, kubelet and provisioner, and notes each Pod that it runs and volume that it gives.
 import { bind, statusOf } from '../workloads/fixtures.js';
 import { foreignKey, sourceUidOf } from './books.js';
-import { wasRaced, type Scene } from './changes.js';
+import { wasRaced, type SyncContext } from './changes.js';
 import { claims, HOST_NAMESPACE, pods } from './kinds.js';
 
-function spend({ stage, books }: Scene, copy: any, violation: string) {
+function spend({ stage, books }: SyncContext, copy: any, violation: string) {
   const { uid, name } = copy.metadata;
   const earlier = books.spent.get(sourceUidOf(copy)) ?? uid;
   stage.trace(`the host starts ${foreignKey(copy)} ${uid}, for ${sourceUidOf(copy)}`);
@@ -12,7 +12,7 @@ function spend({ stage, books }: Scene, copy: any, violation: string) {
   else books.violations.push(`${violation}: ${name}`);
 }
 
-async function tendPod(scene: Scene, pod: any) {
+async function tendPod(scene: SyncContext, pod: any) {
   const { host } = scene.stage;
   const { uid, resourceVersion, deletionTimestamp } = pod.metadata;
   const setPhase = async (phase: 'Running' | 'Succeeded') =>
@@ -31,7 +31,7 @@ async function tendPod(scene: Scene, pod: any) {
   return true;
 }
 
-async function tendClaim(scene: Scene, claim: any) {
+async function tendClaim(scene: SyncContext, claim: any) {
   const { host } = scene.stage;
   const { uid, resourceVersion, deletionTimestamp } = claim.metadata;
   const { accessModes, resources, volumeName } = claim.spec;
@@ -48,7 +48,7 @@ async function tendClaim(scene: Scene, claim: any) {
 }
 
 /** Takes each Pod and claim one step further, and says whether any had a step to take. */
-export async function tendHost(scene: Scene): Promise<boolean> {
+export async function tendHost(scene: SyncContext): Promise<boolean> {
   const tend = async (resource: string, one: typeof tendPod) => {
     const listed = await scene.stage.host.list(resource, HOST_NAMESPACE);
     const copies = listed.filter((object) => !scene.books.foreign.has(foreignKey(object)));

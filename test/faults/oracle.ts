@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { gunzipSync } from 'node:zlib';
 import type { Api } from '../support/api.js';
 import { foreignKey, foreignViolation, sourceUidOf, type Books } from './books.js';
-import { HOST_NOTE, type Scene } from './changes.js';
+import { HOST_NOTE, type SyncContext } from './changes.js';
 import {
   claims,
   configMaps,
@@ -137,7 +137,7 @@ async function checkCompanions(virtual: Api, all: readonly Found[], hostSecrets:
 }
 
 /** Everything that is not as it must be once the syncer has caught up. */
-export async function discrepancies({ stage: { host, virtual }, books }: Scene): Promise<string[]> {
+export async function discrepancies({ stage: { host, virtual }, books }: SyncContext): Promise<string[]> {
   const lists = await Promise.all(
     KINDS.map(async (kind) => ({
       kind,

@@ -1,7 +1,7 @@
 import { getEventListeners } from 'node:events';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { explain } from '../../src/kube/errors.js';
-import { Informer, type Change, type InformerOptions } from '../../src/kube/informer/informer.js';
+import { Informer, type CacheEvent, type InformerOptions } from '../../src/kube/informer/informer.js';
 import type { KubeObject } from '../../src/kube/object.js';
 import { SharedWatches } from '../../src/kube/informer/shared-watches.js';
 import { startProxy } from '../support/proxy.js';
@@ -13,7 +13,7 @@ const bench = useBench();
 async function setUp(options: Partial<InformerOptions> = {}) {
   const { admin, proxy } = bench;
   const namespace = await newNamespace(admin);
-  const changes: Change[] = [];
+  const changes: CacheEvent[] = [];
   const timeline: string[] = [];
   const running = new AbortController();
   onTestFinished(() => running.abort());

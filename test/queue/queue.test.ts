@@ -95,7 +95,7 @@ describe('keys', () => {
 
   it('looks again when the work asks, and is idle meanwhile', async () => {
     const { laneOf, clock } = setUp();
-    await laneOf(() => Promise.resolve({ againInMs: 750 }), ['a']).idle();
+    await laneOf(() => Promise.resolve({ requeueAfterMs: 750 }), ['a']).idle();
     expect(clock.waitsMs).toEqual([750]);
   });
 

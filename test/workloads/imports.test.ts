@@ -339,7 +339,7 @@ describe('a custom resource', () => {
       { namespace: 'infra', name: 'shared' },
       { namespace: 'infra', name: 'private' },
     ];
-    const route = await tenant.make({
+    const syncSpec = await tenant.make({
       apiVersion,
       kind: 'HTTPRoute',
       metadata: { name: 'web' },
@@ -348,7 +348,7 @@ describe('a custom resource', () => {
     await tenant.sync();
 
     const [gatewayCopy, routeCopy, serviceCopy, secretCopy] = await Promise.all(
-      [gateway, route, service, secret].map(tenant.copyOf),
+      [gateway, syncSpec, service, secret].map(tenant.copyOf),
     );
     expect(gatewayCopy.spec.listeners).toEqual([
       {
@@ -384,7 +384,7 @@ describe('a custom resource', () => {
     await tenant.sync(1);
     expect(await tenant.reasons(networked)).toEqual([expect.stringContaining('spec.infrastructure.annotations')]);
     expect(await tenant.reasons(plugged)).toEqual([expect.stringContaining('konghq.com/plugins')]);
-    expect((await world.virtual.read(route)).status).toEqual({ parents: [{ parentRef: { name: 'own' } }] });
+    expect((await world.virtual.read(syncSpec)).status).toEqual({ parents: [{ parentRef: { name: 'own' } }] });
     expect(await tenant.reasons(open)).toEqual([expect.stringContaining('spec.useDefaultGateways')]);
   });
 

@@ -1,8 +1,8 @@
 import { shapeFromCrd } from '../../compare/shape.js';
-import { converge, type Scope } from '../../converge/converge.js';
-import { settledAs, type Outcome } from '../../converge/outcome.js';
+import { converge, type ConvergeContext } from '../../converge/converge.js';
+import { unchangedOutcome, type Outcome } from '../../converge/outcome.js';
 import type { Target } from '../../converge/target.js';
-import { storeVerdicts, verdict } from '../../converge/decide/problems.js';
+import { storeProblems, problem } from '../../converge/decide/problems.js';
 import { textAt } from '../../json/value.js';
 import { hasCode } from '../../kube/errors.js';
 import { NAMESPACES } from '../../kube/namespaces.js';
@@ -79,8 +79,8 @@ export class Applier {
     if (crd && crdChange && this.run.scope.mode === 'plan') return this.forecastUnder(crd, member);
     if (crdChange) await awaitUptake(this.run, member, crdChange.action !== 'create');
     const target = this.targetOf(member);
-    const misfit = crd && (await misfitOf(this.run, member, target.site));
-    if (misfit) return settledAs(this.liveName(member), [misfit]);
+    const misfit = crd && (await misfitOf(this.run, member, target.client));
+    if (misfit) return unchangedOutcome(this.liveName(member), [misfit]);
     return this.run.scope.mode === 'plan' ? this.forecast(member, target) : this.execute(member, target);
   }
 
@@ -97,7 +97,7 @@ export class Applier {
   private async findStandIn(member: Member): Promise<void> {
     const { bundle, scope, limit } = this.run;
     for (const { name, uid } of handoverOf(scope.record.state, member.key)?.retiring ?? []) {
-      const old = await limit(async () => bundle.site.cluster.get(member.resource, { ...member.name, name }));
+      const old = await limit(async () => bundle.client.cluster.get(member.resource, { ...member.name, name }));
       if (old?.metadata.uid !== uid || old.metadata.deletionTimestamp) continue;
       this.standIns.set(member, name);
       return;
@@ -110,37 +110,41 @@ export class Applier {
     const crd = this.graph.crdOf(member);
     const liveCrd = crd && this.results.live(crd);
     const shape = liveCrd && shapeFromCrd(liveCrd, member.resource.version);
-    return shape ? { ...target, site: new SiteUnderCrd(target.site, shape) } : target;
+    return shape ? { ...target, client: new SiteUnderCrd(target.client, shape) } : target;
   }
 
-  private async liveOf(member: Member, { cache, site }: Target): Promise<Outcome['live']> {
+  private async liveOf(member: Member, { cache, client }: Target): Promise<Outcome['live']> {
     const name = { ...member.name, name: this.liveName(member) };
-    return cache?.get(keyOf(name)) ?? site.cluster.get(member.resource, name);
+    return cache?.get(keyOf(name)) ?? client.cluster.get(member.resource, name);
   }
 
   /** The target, less the fields that the bundle leaves to others. */
   private async lenient(member: Member, target: Target): Promise<Target> {
-    const { leeway } = this.run.bundle;
-    if (!leeway) return target;
-    const live = !leeway.enforcesReplicas && setsReplicas(member) ? await this.liveOf(member, target) : undefined;
-    const ignored = ignoredOn(leeway, member, this.graph.referrersOf(member), live);
+    const { ignoreRules } = this.run.bundle;
+    if (!ignoreRules) return target;
+    const live = !ignoreRules.enforcesReplicas && setsReplicas(member) ? await this.liveOf(member, target) : undefined;
+    const ignored = ignoredOn(ignoreRules, member, this.graph.referrersOf(member), live);
     return { ...target, policy: { ...target.policy, compare: { ...target.policy.compare, ignored } } };
   }
 
   /** Undefined unless the object is gone, and is to stay so. */
-  private async leftDeleted(member: Member, target: Target, { mode, record }: Scope): Promise<Outcome | undefined> {
-    if (!this.run.bundle.leeway?.staysDeleted(member) || member.key in record.state.replacing) return undefined;
+  private async leftDeleted(
+    member: Member,
+    target: Target,
+    { mode, record }: ConvergeContext,
+  ): Promise<Outcome | undefined> {
+    if (!this.run.bundle.ignoreRules?.staysDeleted(member) || member.key in record.state.replacing) return undefined;
     if (await this.liveOf(member, target)) return undefined;
     const verdicts = [LEFT_DELETED];
-    const fresh = mode === 'execute' ? await storeVerdicts(record, member.key, verdicts) : [];
-    return { ...settledAs(this.liveName(member), verdicts), fresh };
+    const fresh = mode === 'execute' ? await storeProblems(record, member.key, verdicts) : [];
+    return { ...unchangedOutcome(this.liveName(member), verdicts), newProblems: fresh };
   }
 
   private async settle(member: Member, target: Target): Promise<Outcome> {
     return settle(this.run, target, async () => this.step(member, target, this.run.scope));
   }
 
-  private async step(member: Member, strict: Target, scope: Scope): Promise<Outcome> {
+  private async step(member: Member, strict: Target, scope: ConvergeContext): Promise<Outcome> {
     const deleted = await this.leftDeleted(member, strict, scope);
     if (deleted) return deleted;
     const target = await this.lenient(member, strict);
@@ -151,12 +155,12 @@ export class Applier {
       // The server refuses with a 404 where something that the object names is absent.
       if (!hasCode(error, 404) || error.subject.name === undefined || error.verb !== 'create') throw error;
       const fields = error.subject.kind === NAMESPACES.plural ? ['metadata.namespace'] : [];
-      return settledAs(this.liveName(member), [verdict('refused', '', fields, error.message)]);
+      return unchangedOutcome(this.liveName(member), [problem('refused', '', fields, error.message)]);
     }
   }
 
   /** The member, new in this run, whose absence the server gives as its reason for refusing. */
-  private blamed(member: Member, { verdicts }: Outcome): Member | undefined {
+  private blamed(member: Member, { problems: verdicts }: Outcome): Member | undefined {
     const reason = verdicts.find(({ state }) => state === 'refused')?.message.replace(/^.*? is forbidden: /, '') ?? '';
     if (!/not found|was found|status unknown for quota/.test(reason)) return undefined;
     const words = new Set(reason.split(/[\s"/,]+/));
@@ -170,30 +174,30 @@ export class Applier {
     const look = async (): Promise<Outcome> => this.settle(member, target);
     const outcome = await poll(this.run, ADMISSION_LAG_MS, look, (seen) => !this.blamed(member, seen));
     if (!isCrd(member.object) || isStopped(outcome)) return outcome;
-    if (outcome.change) this.run.bundle.site.forgetShapes(textAt(member.object, 'spec', 'group'));
+    if (outcome.change) this.run.bundle.client.forgetShapes(textAt(member.object, 'spec', 'group'));
     return awaitReady(this.run, member, outcome);
   }
 
   private async forecast(member: Member, target: Target, crd?: Member): Promise<Outcome> {
     const namespace = this.graph.namespace(member.name.namespace);
     if (namespace && this.results.sound(namespace)?.change?.action === 'create')
-      return plannedOutcome(settledAs(member.name.name), namespace);
+      return plannedOutcome(unchangedOutcome(member.name.name), namespace);
     const outcome = await this.settle(member, target);
-    const isRefused = outcome.verdicts.some(({ state }) => state === 'refused');
+    const isRefused = outcome.problems.some(({ state }) => state === 'refused');
     const planned = isRefused ? (this.blamed(member, outcome) ?? crd) : undefined;
     return planned ? plannedOutcome(outcome, planned) : outcome;
   }
 
   /** The plan for a custom resource whose CRD is itself due to change. */
   private async forecastUnder(crd: Member, member: Member): Promise<Outcome> {
-    const { site } = this.run.bundle;
+    const { client } = this.run.bundle;
     const isFresh = this.results.sound(crd)?.change?.action === 'replace';
-    if (isFresh) return plannedOutcome(settledAs(member.name.name), crd);
-    const target = { ...this.targetOf(member), site: new SiteUnderCrd(site, member.shape) };
+    if (isFresh) return plannedOutcome(unchangedOutcome(member.name.name), crd);
+    const target = { ...this.targetOf(member), client: new SiteUnderCrd(client, member.shape) };
     if (await isServed(this.run, member)) return this.forecast(member, target, crd);
-    const served = await servedAs(site, resourceName(member.resource));
+    const served = await servedAs(client, resourceName(member.resource));
     const name = this.liveName(member);
-    const live = served && (await site.cluster.get(served, { ...member.name, name }));
-    return plannedOutcome({ ...settledAs(name), live }, crd);
+    const live = served && (await client.cluster.get(served, { ...member.name, name }));
+    return plannedOutcome({ ...unchangedOutcome(name), live }, crd);
   }
 }

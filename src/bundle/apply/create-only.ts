@@ -1,20 +1,20 @@
-import { converge, type Scope } from '../../converge/converge.js';
+import { converge, type ConvergeContext } from '../../converge/converge.js';
 import type { Outcome } from '../../converge/outcome.js';
 import type { Target } from '../../converge/target.js';
-import { storeVerdicts } from '../../converge/decide/problems.js';
+import { storeProblems } from '../../converge/decide/problems.js';
 import type { KubeObject } from '../../kube/object.js';
 import { CREATE_ONLY, marked, type BundleId } from './marks.js';
 
 /** Creates the object if it is absent. One that exists keeps all that it has: adopting it only adds the marks. */
-export async function convergeCreateOnly(target: Target, scope: Scope, bundle: BundleId): Promise<Outcome> {
+export async function convergeCreateOnly(target: Target, scope: ConvergeContext, bundle: BundleId): Promise<Outcome> {
   const outcome = await converge({ ...target, policy: { ...target.policy, hold: CREATE_ONLY } }, scope);
   const { live } = outcome;
-  if (!live || !outcome.verdicts.some(({ state }) => state === 'held')) return outcome;
-  if (target.claim(live).is === 'unmarked') {
+  if (!live || !outcome.problems.some(({ state }) => state === 'held')) return outcome;
+  if (target.ownerOf(live).is === 'unmarked') {
     const { apiVersion, kind } = live;
     const bare: KubeObject = { apiVersion, kind, metadata: { ...target.name } };
     return converge({ ...target, wanted: marked(bare, bundle) }, scope);
   }
-  if (scope.mode === 'execute') await storeVerdicts(scope.record, target.key, []);
-  return { ...outcome, differences: [], verdicts: [] };
+  if (scope.mode === 'execute') await storeProblems(scope.record, target.key, []);
+  return { ...outcome, differences: [], problems: [] };
 }

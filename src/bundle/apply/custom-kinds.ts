@@ -2,9 +2,9 @@ import { check } from '../../compare/check.js';
 import { normalize } from '../../compare/normalize.js';
 import type { Shape } from '../../compare/shape.js';
 import { formatKeyPath } from '../../config/key-hints.js';
-import type { Verdict } from '../../converge/record/record.js';
-import { Site } from '../../converge/cluster-client.js';
-import { verdict } from '../../converge/decide/problems.js';
+import type { Problem } from '../../converge/record/record.js';
+import { ClusterClient } from '../../converge/cluster-client.js';
+import { problem } from '../../converge/decide/problems.js';
 import { hasCode } from '../../kube/errors.js';
 import { apiVersionOf, resourceName, type KubeObject } from '../../kube/object.js';
 import type { Run } from '../bundle.js';
@@ -16,9 +16,9 @@ import { poll } from './waiting.js';
 const UPTAKE_MS = { served: 30_000, schema: 3_000 };
 
 /** A cluster in which one kind goes by a CRD in hand: one that is only planned, or newer than the published schema. */
-export class SiteUnderCrd extends Site {
+export class SiteUnderCrd extends ClusterClient {
   constructor(
-    { cluster }: Site,
+    { cluster }: ClusterClient,
     private readonly shape: Shape,
   ) {
     super(cluster);
@@ -29,8 +29,10 @@ export class SiteUnderCrd extends Site {
   }
 }
 
-export async function isServed({ bundle: { site }, limit }: Run, { resource }: Member): Promise<boolean> {
-  return (await limit(async () => ifServed(site.discovery.kind(apiVersionOf(resource), resource.kind)))) !== undefined;
+export async function isServed({ bundle: { client }, limit }: Run, { resource }: Member): Promise<boolean> {
+  return (
+    (await limit(async () => ifServed(client.discovery.kind(apiVersionOf(resource), resource.kind)))) !== undefined
+  );
 }
 
 /** Waits until the server goes by a CRD that was just written. Under the old schema it would drop new fields. */
@@ -39,7 +41,7 @@ export async function awaitUptake(run: Run, member: Member, schemaHasChanged: bo
   if (!schemaHasChanged) return;
   const object = normalize(member.object, member.shape) as KubeObject;
   const passes = async (): Promise<boolean> =>
-    run.bundle.site.cluster.create(member.resource, object, { dryRun: true, fieldValidation: 'Strict' }).then(
+    run.bundle.client.cluster.create(member.resource, object, { dryRun: true, fieldValidation: 'Strict' }).then(
       () => true,
       (error: unknown) => !hasCode(error, 400, 404, 422),
     );
@@ -47,18 +49,18 @@ export async function awaitUptake(run: Run, member: Member, schemaHasChanged: bo
 }
 
 /** Why a member cannot be applied under the cluster's CRD, which is not the bundle's if that was blocked or held. */
-export async function misfitOf(run: Run, member: Member, site: Site): Promise<Verdict | undefined> {
+export async function misfitOf(run: Run, member: Member, client: ClusterClient): Promise<Problem | undefined> {
   const lead = `the CRD ${resourceName(member.resource)} is not as in the manifests`;
   if (!(await isServed(run, member)))
-    return verdict(
+    return problem(
       'refused',
       '',
       ['kind'],
       `${lead}, and ${apiVersionOf(member.resource)} ${member.resource.kind} is not served`,
     );
-  const shape = await site.shapeOf(member.resource);
+  const shape = await client.shapeOf(member.resource);
   const fields = check(normalize(member.object, member.shape), shape).map(({ path }) => formatKeyPath(path));
   return fields.length > 0
-    ? verdict('refused', '', fields, `${lead}, and does not take ${fields.join(', ')}`)
+    ? problem('refused', '', fields, `${lead}, and does not take ${fields.join(', ')}`)
     : undefined;
 }

@@ -1,10 +1,10 @@
-import { formatPosition, InputError, type Problem } from '../../yaml/input-error.js';
+import { formatPosition, InputError, type InputProblem } from '../../yaml/input-error.js';
 
 const MAX_SUMMED_UP = 20;
 
 /** What is wrong with a bundle's input, gathered over every step of reading it, so that one run reports it all. */
 export class Findings {
-  private readonly found: Problem[] = [];
+  private readonly found: InputProblem[] = [];
 
   /** Faults beyond `maxFaults` are dropped. */
   constructor(
@@ -12,7 +12,7 @@ export class Findings {
     private readonly maxFaults = Infinity,
   ) {}
 
-  get faults(): readonly Problem[] {
+  get faults(): readonly InputProblem[] {
     return this.found;
   }
 
@@ -24,11 +24,11 @@ export class Findings {
     return this.faults.length > 0;
   }
 
-  fault(...problems: readonly Problem[]): void {
+  fault(...problems: readonly InputProblem[]): void {
     for (const problem of problems) if (!this.isFull) this.found.push(problem);
   }
 
-  warn({ position, message }: Problem): void {
+  warn({ position, message }: InputProblem): void {
     this.onWarning(`${formatPosition(position)}: ${message}`);
   }
 
@@ -47,7 +47,7 @@ export class Findings {
     throw new Error([...told, ...(more > 0 ? [`and ${more} more`] : [])].join(' | '));
   }
 
-  private sorted(): Problem[] {
+  private sorted(): InputProblem[] {
     return this.faults.toSorted(
       ({ position: a }, { position: b }) => a.file.localeCompare(b.file, 'en') || (a.line ?? 0) - (b.line ?? 0),
     );

@@ -9,5 +9,5 @@ export function plannedOutcome(outcome: Outcome, needed: Member): Outcome {
   const change = outcome.live
     ? ({ action: 'patch', fields, reason: `the source has changed; ${caveat}` } as const)
     : ({ action: 'create', fields: [], reason: `it does not exist; ${caveat}` } as const);
-  return { ...outcome, verdicts: [], change: { ...change, consequences: [] } };
+  return { ...outcome, problems: [], change: { ...change, consequences: [] } };
 }

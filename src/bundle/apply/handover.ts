@@ -1,13 +1,13 @@
-import { converge, type Scope } from '../../converge/converge.js';
+import { converge, type ConvergeContext } from '../../converge/converge.js';
 import { StaleError } from '../../converge/execute.js';
-import { resumed, settledAs, type Outcome } from '../../converge/outcome.js';
-import type { Intent, RecordState } from '../../converge/record/record.js';
+import { resumed, unchangedOutcome, type Outcome } from '../../converge/outcome.js';
+import type { ReplaceIntent, RecordState } from '../../converge/record/record.js';
 import type { Target } from '../../converge/target.js';
-import { naming } from '../../converge/decide/problems.js';
+import { listFields } from '../../converge/decide/problems.js';
 import { CLAIM } from '../../kinds/volumes.js';
 
 /** The `create-first` replace of this object that has yet to delete its old one, if there is one. */
-export function handoverOf({ replacing }: RecordState, key: string): Intent | undefined {
+export function handoverOf({ replacing }: RecordState, key: string): ReplaceIntent | undefined {
   const intent = replacing[key];
   return intent?.strategy === 'create-first' ? intent : undefined;
 }
@@ -16,8 +16,8 @@ export function handoverOf({ replacing }: RecordState, key: string): Intent | un
  * As `converge`, for an object that others refer to: `create-first` stops short of deleting the old one, so that they
  * can move to the new name while both exist. Converging it again finishes the replace.
  */
-export async function convergeKeepingOld(target: Target, scope: Scope): Promise<Outcome> {
-  const handover = (): Intent | undefined => handoverOf(scope.record.state, target.key);
+export async function convergeKeepingOld(target: Target, scope: ConvergeContext): Promise<Outcome> {
+  const handover = (): ReplaceIntent | undefined => handoverOf(scope.record.state, target.key);
   const currentName = (): string => scope.record.state.names[target.key] ?? target.name.name;
   const nameBefore = currentName();
   try {
@@ -29,10 +29,10 @@ export async function convergeKeepingOld(target: Target, scope: Scope): Promise<
     const intent = handover();
     if (!intent || !(error instanceof StaleError) || error.of !== 'source') throw error;
     const name = currentName();
-    if (name === nameBefore) return settledAs(name);
-    const reason = `${naming(intent.fields)} cannot change in place`;
+    if (name === nameBefore) return unchangedOutcome(name);
+    const reason = `${listFields(intent.fields)} cannot change in place`;
     return {
-      ...settledAs(name),
+      ...unchangedOutcome(name),
       change: { ...resumed(intent), reason, consequences: [`it is named ${name} from now on`] },
     };
   }

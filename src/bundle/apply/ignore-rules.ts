@@ -7,7 +7,7 @@ import type { KubeObject } from '../../kube/object.js';
 import type { Member } from './members.js';
 
 /** What others may do to the objects of a bundle that is kept applied. */
-export interface Leeway {
+export interface IgnoreRules {
   readonly ignoreFields: readonly IgnoreFieldsConfig[];
   /** Whether `spec.replicas` is set back even where an autoscaler controls it, as `apply` does. */
   readonly enforcesReplicas?: boolean;
@@ -42,17 +42,18 @@ export function idleEntries(ignoreFields: readonly IgnoreFieldsConfig[], members
   return ignoreFields.flatMap((entry, index) => (members.some((member) => matches(entry, member)) ? [] : [index]));
 }
 
-export function declaredOn(leeway: Leeway | undefined, member: Member): FieldPath[] {
-  return (leeway?.ignoreFields ?? []).filter((entry) => matches(entry, member)).flatMap(({ fields }) => fields);
+export function declaredOn(ignoreRules: IgnoreRules | undefined, member: Member): FieldPath[] {
+  return (ignoreRules?.ignoreFields ?? []).filter((entry) => matches(entry, member)).flatMap(({ fields }) => fields);
 }
 
 /** The fields that are set at creation, and never compared. */
 export function ignoredOn(
-  leeway: Leeway,
+  ignoreRules: IgnoreRules,
   member: Member,
   referrers: readonly Member[],
   live: KubeObject | undefined,
 ): FieldPath[] {
-  const scaled = !leeway.enforcesReplicas && setsReplicas(member) && isAutoscaled(referrers, live) ? [REPLICAS] : [];
-  return [...declaredOn(leeway, member), ...scaled];
+  const scaled =
+    !ignoreRules.enforcesReplicas && setsReplicas(member) && isAutoscaled(referrers, live) ? [REPLICAS] : [];
+  return [...declaredOn(ignoreRules, member), ...scaled];
 }

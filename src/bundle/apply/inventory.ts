@@ -1,6 +1,6 @@
 import { forgetTarget, setEntry } from '../../converge/record/record.js';
 import type { RecordStore } from '../../converge/record/store.js';
-import type { Site } from '../../converge/cluster-client.js';
+import type { ClusterClient } from '../../converge/cluster-client.js';
 import { splitTargetKey } from '../../converge/target.js';
 import { UnknownResourceError } from '../../kube/discovery/discovery.js';
 import { apiVersionOf, nameOfKey, resourceName, type Resource } from '../../kube/object.js';
@@ -40,17 +40,17 @@ export async function ifServed(lookUp: Promise<Resource>): Promise<Resource | un
 }
 
 /** The resource of that full name, in whichever version the cluster prefers. */
-export async function servedAs({ discovery }: Site, name: string): Promise<Resource | undefined> {
+export async function servedAs({ discovery }: ClusterClient, name: string): Promise<Resource | undefined> {
   const found = await ifServed(discovery.resource(name));
   return found && resourceName(found) === name ? found : undefined;
 }
 
 /** The object behind a key of the inventory. Undefined where its kind is gone from the cluster, and so it is too. */
-export async function trackedAt(site: Site, record: RecordStore, key: string): Promise<Tracked | undefined> {
+export async function trackedAt(client: ClusterClient, record: RecordStore, key: string): Promise<Tracked | undefined> {
   const { resource: plural, objectKey } = splitTargetKey(key);
   const { apiVersion = '', kind = '' } = record.state.inventory[key] ?? {};
-  const asApplied = await ifServed(site.discovery.kind(apiVersion, kind));
-  const resource = asApplied && resourceName(asApplied) === plural ? asApplied : await servedAs(site, plural);
+  const asApplied = await ifServed(client.discovery.kind(apiVersion, kind));
+  const resource = asApplied && resourceName(asApplied) === plural ? asApplied : await servedAs(client, plural);
   const name = nameOfKey(objectKey);
   return resource?.namespaced === (name.namespace !== undefined) ? { key, resource, name } : undefined;
 }

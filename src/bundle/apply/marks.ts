@@ -1,6 +1,6 @@
 import { MEMORY } from '../../converge/decide/comparison.js';
 import { PLAIN_NAME, plainNameOf } from '../../converge/names.js';
-import type { Claim } from '../../converge/target.js';
+import type { Owner } from '../../converge/target.js';
 import { objectAt, textAt } from '../../json/value.js';
 import { factsOf } from '../../kinds/catalog.js';
 import { groupOf, type KubeObject, type StringMap } from '../../kube/object.js';
@@ -89,7 +89,7 @@ export function isNamedFor(live: KubeObject, plainName: string): boolean {
 }
 
 /** Whose the live object is that stands for `plainName`. Marks that were inherited or copied count for nothing. */
-export function claimOf(live: KubeObject, bundle: BundleId, plainName: string): Claim {
+export function claimOf(live: KubeObject, bundle: BundleId, plainName: string): Owner {
   const { labels, annotations } = live.metadata;
   const [namespace, name, ...identity] = (textAt(annotations, MEMBER_MARK) ?? '').split('/');
   const livePlainName = plainNameIn(live);

@@ -4,7 +4,7 @@ import { formatPosition } from '../../yaml/input-error.js';
 import { nearest } from '../../config/nearest.js';
 import { colonAdvice, HIDDEN_KEY, shownPath } from '../../yaml/shown-key.js';
 import { SECRETS } from '../../converge/record/store.js';
-import { CRDS, type Site } from '../../converge/cluster-client.js';
+import { CRDS, type ClusterClient } from '../../converge/cluster-client.js';
 import { targetKey } from '../../converge/target.js';
 import { EVERY, valuesAt } from '../../json/path.js';
 import { at, listAt, textAt, withValueAt } from '../../json/value.js';
@@ -35,7 +35,7 @@ export interface Member extends Manifest {
 }
 
 export interface Destination {
-  readonly site: Site;
+  readonly client: ClusterClient;
   readonly id: BundleId;
   /** For the manifests that name none. Omitted: that of `id`. */
   readonly namespace?: string;
@@ -64,7 +64,7 @@ export function describe(kind: string, name: ObjectName): string {
 async function kindOf(
   { apiVersion, kind }: KubeObject,
   crds: readonly KubeObject[],
-  site: Site,
+  client: ClusterClient,
 ): Promise<Kind | string> {
   const group = groupOf(apiVersion);
   const ofGroup = crds.filter((crd) => textAt(crd, 'spec', 'group') === group);
@@ -72,15 +72,15 @@ async function kindOf(
   const crd = ofGroup[kinds.indexOf(kind)];
   if (crd) return definedBy(crd, { group, version: apiVersion.slice(group.length + 1), kind });
   try {
-    const resource = await site.discovery.kind(apiVersion, kind);
-    return { resource, shape: await site.shapeOf(resource) };
+    const resource = await client.discovery.kind(apiVersion, kind);
+    return { resource, shape: await client.shapeOf(resource) };
   } catch (error) {
     if (!(error instanceof UnknownResourceError)) throw error;
     const slip = nearest(kind, kinds);
     if (slip !== undefined) return `no CRD defines the kind ${kind} in ${group}; did you mean "${slip}"?`;
-    const elsewhere = await site.discovery.resource(kind).catch(() => undefined);
+    const elsewhere = await client.discovery.resource(kind).catch(() => undefined);
     return elsewhere?.kind === kind
-      ? `${site.cluster.label} does not serve the kind ${kind} in ${apiVersion}; did you mean ${apiVersionOf(elsewhere)}?`
+      ? `${client.cluster.label} does not serve the kind ${kind} in ${apiVersion}; did you mean ${apiVersionOf(elsewhere)}?`
       : error.message;
   }
 }
@@ -133,14 +133,14 @@ function checkFields(member: Member, validate: Destination['validate'], findings
 /** Places and checks each manifest. It only reads from the cluster. What is wrong goes to `findings`. */
 export async function membersOf(
   manifests: readonly Manifest[],
-  { site, id, namespace = id.namespace, validate }: Destination,
+  { client, id, namespace = id.namespace, validate }: Destination,
   findings: Findings,
 ): Promise<Member[]> {
   const crds = manifests.map(({ object }) => object).filter(isCrd);
   const kindKey = ({ object }: Manifest): string => `${object.apiVersion} ${object.kind}`;
   const samples = new Map(manifests.map((manifest) => [kindKey(manifest), manifest.object]));
   const kinds = new Map(
-    await Promise.all([...samples].map(async ([key, object]) => [key, await kindOf(object, crds, site)] as const)),
+    await Promise.all([...samples].map(async ([key, object]) => [key, await kindOf(object, crds, client)] as const)),
   );
   const members = new Map<string, Member>();
   const maxFaults = findings.faults.length + MAX_FAULTS;

@@ -25,7 +25,7 @@ async function namespacedResources(cluster: Cluster): Promise<Resource[]> {
 async function listed(run: Run, resource: Resource, namespace?: string): Promise<KubeObject[]> {
   try {
     const objects = await run.limit(async () =>
-      run.bundle.site.cluster.list(resource, { namespace, metadataOnly: true }),
+      run.bundle.client.cluster.list(resource, { namespace, metadataOnly: true }),
     );
     // What has no UID, such as a Pod's metrics, is not stored.
     return objects.filter(({ metadata }) => metadata.uid);
@@ -65,7 +65,7 @@ export async function occupantsOfNamespace(
   name: string,
   going: readonly KubeObject[],
 ): Promise<KubeObject[]> {
-  const resources = await namespacedResources(run.bundle.site.cluster);
+  const resources = await namespacedResources(run.bundle.client.cluster);
   const objects = (await Promise.all(resources.map(async (resource) => listed(run, resource, name)))).flat();
   const idOf = ({ apiVersion, kind, metadata }: KubeObject): string => `${apiVersion} ${kind} ${metadata.name}`;
   // A Service's Endpoints go with it, though they do not name it as their owner.

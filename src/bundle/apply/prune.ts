@@ -1,5 +1,5 @@
 import type { Outcome } from '../../converge/outcome.js';
-import { naming } from '../../converge/decide/problems.js';
+import { listFields } from '../../converge/decide/problems.js';
 import { explain, hasCode } from '../../kube/errors.js';
 import { NAMESPACES } from '../../kube/namespaces.js';
 import { resourceName, type KubeObject } from '../../kube/object.js';
@@ -20,10 +20,10 @@ interface Dropped extends Tracked {
 
 /** Undefined where nothing of ours is left under that key. */
 async function droppedAt({ bundle, scope: { record } }: Run, key: string): Promise<Dropped | undefined> {
-  const tracked = await trackedAt(bundle.site, record, key);
+  const tracked = await trackedAt(bundle.client, record, key);
   if (!tracked) return undefined;
   const { resource, name } = tracked;
-  const live = await bundle.site.cluster.get(resource, { ...name, name: record.state.names[key] ?? name.name });
+  const live = await bundle.client.cluster.get(resource, { ...name, name: record.state.names[key] ?? name.name });
   if (live && !live.metadata.deletionTimestamp && claimOf(live, bundle.id, name.name).is === 'ours')
     return { ...tracked, live };
   return key in record.state.replacing ? { ...tracked, live: undefined } : undefined;
@@ -33,7 +33,7 @@ async function droppedAt({ bundle, scope: { record } }: Run, key: string): Promi
 async function findDropped(run: Run, key: string): Promise<Dropped | undefined> {
   return droppedAt(run, key).catch(async (error: unknown) => {
     if (!hasCode(error, 404)) throw error;
-    run.bundle.site.discovery.forget();
+    run.bundle.client.discovery.forget();
     return droppedAt(run, key);
   });
 }
@@ -60,7 +60,7 @@ async function reasonToKeep(
     const occupants = wanted.length > 0 ? wanted : await search();
     if (!occupants) return 'it serves no version, so its objects cannot be listed';
     const names = occupants.map(({ kind, metadata }) => describe(kind, metadata)).sort();
-    return names.length > 0 ? `it still holds ${naming(names)}` : undefined;
+    return names.length > 0 ? `it still holds ${listFields(names)}` : undefined;
   } catch (error) {
     run.signal.throwIfAborted();
     return `what it holds cannot be listed: ${explain(error)}`;
@@ -98,6 +98,6 @@ export async function prune(run: Run, graph: Graph, results: Results): Promise<v
     why = 'an object that could not be pruned may need them';
   }
   const left = stages.flat().map(({ resource, name }) => describe(resource.kind, name));
-  if (left.length > 0) observer.warned(`no longer in the manifests, and kept since ${why}: ${naming(left)}`);
+  if (left.length > 0) observer.warned(`no longer in the manifests, and kept since ${why}: ${listFields(left)}`);
   if (scope.mode === 'execute') await untrack(scope.record, finished);
 }

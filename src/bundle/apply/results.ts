@@ -1,5 +1,5 @@
 import { formatPosition } from '../../yaml/input-error.js';
-import type { Entry } from '../../converge/entry.js';
+import type { ObjectOutcome } from '../../converge/entry.js';
 import type { Outcome } from '../../converge/outcome.js';
 import { STOPPING } from '../../converge/decide/problems.js';
 import { ApiError, explain } from '../../kube/errors.js';
@@ -9,9 +9,9 @@ import { pathIn } from '../manifest/field-line.js';
 import { describe, isCrd, type Member } from './members.js';
 import { isStopped } from './waiting.js';
 
-export function entryOf({ id, tenant }: Bundle, object: Tracked | Member, outcome: Outcome): Entry {
+export function entryOf({ id, tenant }: Bundle, object: Tracked | Member, outcome: Outcome): ObjectOutcome {
   const { resource, name } = object;
-  const field = outcome.verdicts.find(({ state }) => STOPPING.has(state))?.fields[0] ?? '';
+  const field = outcome.problems.find(({ state }) => STOPPING.has(state))?.fields[0] ?? '';
   const position = 'positionOf' in object ? object.positionOf(pathIn(object.object, field)) : undefined;
   return {
     ...{ tenant, bundle: id.name, direction: 'bundle', apiVersion: apiVersionOf(resource), kind: resource.kind },
@@ -78,7 +78,7 @@ export class Results {
    */
   private trimmed(outcome: Outcome | undefined): Outcome | undefined {
     const live = outcome?.live;
-    if (!live || isCrd(live) || live.kind === 'Job' || outcome.verdicts.length > 0) return outcome;
+    if (!live || isCrd(live) || live.kind === 'Job' || outcome.problems.length > 0) return outcome;
     if (Object.keys(this.run.scope.record.state.replacing).length > 0) return outcome;
     const { name, namespace, uid } = live.metadata;
     return { ...outcome, live: { apiVersion: live.apiVersion, kind: live.kind, metadata: { name, namespace, uid } } };

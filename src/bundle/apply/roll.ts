@@ -85,7 +85,7 @@ export class Rolls {
     const used = templateAt ? usedBy(at(object, ...templateAt), name.namespace) : [];
     if (!templateAt || used.length === 0 || this.annotations.has(member)) return;
     const liveName = { ...name, name: scope.record.state.names[key] ?? name.name };
-    const live = await limit(async () => bundle.site.cluster.get(resource, liveName));
+    const live = await limit(async () => bundle.client.cluster.get(resource, liveName));
     const configs = (bundle.rollOnConfigChange === false ? [] : used)
       .flatMap((one) => this.graph.member(one) ?? [])
       .filter((config) => !isCreateOnly(config.object));
@@ -107,7 +107,7 @@ export class Rolls {
   private stateOf(config: Member, workload: KubeObject | undefined): { entry: string; isNew: boolean } {
     const key = config.resource.plural === SECRETS.plural ? this.run.scope.record.state.digestKey : undefined;
     const digest = digester(key);
-    const ignored = declaredOn(this.run.bundle.leeway, config).filter(isContent);
+    const ignored = declaredOn(this.run.bundle.ignoreRules, config).filter(isContent);
     // The entry names its terms, since a digest under a key that was lost, or of other fields, says nothing.
     const terms =
       key === undefined && ignored.length === 0 ? '' : `${digest(['key', ...ignored.map(formatPath)].join())}.`;
@@ -123,7 +123,7 @@ export class Rolls {
       ?.split(',')
       .find((entry) => entry.startsWith(prefix) && !entry.includes('.', prefix.length));
     const outcome = this.results.sound(config);
-    if (!outcome || outcome.verdicts.some(({ state }) => state === 'ignored' || state === 'held'))
+    if (!outcome || outcome.problems.some(({ state }) => state === 'ignored' || state === 'held'))
       return { entry: seen ?? entryOf(this.results.live(config) ?? config.object), isNew: false };
     const entry = entryOf(config.object);
     return { entry, isNew: seen === undefined ? changesContent(outcome) : seen !== entry };

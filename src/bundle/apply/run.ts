@@ -13,10 +13,10 @@ import { Results } from './results.js';
 import { awaitReady, isStopped } from './waiting.js';
 
 /** False only where the server says so. Many users may write in a namespace that they may not read. */
-async function recordHasHome({ bundle: { site, id, tenant }, scope }: Run): Promise<boolean> {
+async function recordHasHome({ bundle: { client, id, tenant }, scope }: Run): Promise<boolean> {
   if (scope.record.exists || tenant !== undefined) return true;
   try {
-    return (await site.cluster.get(NAMESPACES, { name: id.namespace })) !== undefined;
+    return (await client.cluster.get(NAMESPACES, { name: id.namespace })) !== undefined;
   } catch (error) {
     if (hasCode(error, 403)) return true;
     throw error;

@@ -1,4 +1,4 @@
-import type { Site } from '../../converge/cluster-client.js';
+import type { ClusterClient } from '../../converge/cluster-client.js';
 import { at, numberAt, textAt } from '../../json/value.js';
 import type { Readiness } from '../../kinds/facts.js';
 import { podObstacle } from '../../kinds/pod.js';
@@ -40,7 +40,7 @@ async function ifReadable<T>(read: Promise<T>): Promise<T | 'unreadable'> {
 }
 
 /** The Events about an object, newest first. */
-async function eventsOf({ cluster }: Site, { metadata }: KubeObject): Promise<KubeObject[]> {
+async function eventsOf({ cluster }: ClusterClient, { metadata }: KubeObject): Promise<KubeObject[]> {
   const selection = {
     namespace: metadata.namespace ?? 'default',
     fieldSelector: `involvedObject.uid=${metadata.uid ?? ''}`,
@@ -56,7 +56,7 @@ function lastWarning(events: readonly KubeObject[]): string | undefined {
   return event && `its last warning was ${textAt(event, 'reason') ?? ''}: ${textAt(event, 'message') ?? ''}`;
 }
 
-async function blockedPod({ cluster }: Site, workload: KubeObject): Promise<string | undefined> {
+async function blockedPod({ cluster }: ClusterClient, workload: KubeObject): Promise<string | undefined> {
   if (!POD_OWNERS.has(`${workload.apiVersion} ${workload.kind}`)) return undefined;
   const selection = {
     namespace: workload.metadata.namespace,
@@ -73,18 +73,18 @@ export function isClaim({ apiVersion, kind }: KubeObject): boolean {
 }
 
 /** Why a PVC is not bound, where its StorageClass tells. A Pod that needs the PVC is waited for in its own right. */
-async function explainClaim(site: Site, claim: KubeObject, reason: string): Promise<Readiness | undefined> {
+async function explainClaim(client: ClusterClient, claim: KubeObject, reason: string): Promise<Readiness | undefined> {
   const volumeName = textAt(claim, 'spec', 'volumeName');
   if (volumeName) return pending(`${reason}; it waits for the PersistentVolume ${volumeName}`);
   if (claim.metadata.annotations?.[SELECTED_NODE] !== undefined) return undefined;
   const name =
     claim.metadata.annotations?.['volume.beta.kubernetes.io/storage-class'] ??
     textAt(claim, 'spec', 'storageClassName');
-  const storageClass = name ? await ifReadable(site.cluster.get(STORAGE_CLASSES, { name })) : undefined;
+  const storageClass = name ? await ifReadable(client.cluster.get(STORAGE_CLASSES, { name })) : undefined;
   if (storageClass !== undefined && storageClass !== 'unreadable')
     return storageClass.volumeBindingMode === 'WaitForFirstConsumer' ? AWAITS_CONSUMER : undefined;
   // A tenant's PVC is bound on the host. The host's Events reach the tenant even where its StorageClasses do not.
-  const events = await eventsOf(site, claim);
+  const events = await eventsOf(client, claim);
   if (events.some((event) => event.reason === 'WaitForFirstConsumer')) return AWAITS_CONSUMER;
   if (storageClass === undefined) {
     const cause = name
@@ -101,24 +101,25 @@ async function explainClaim(site: Site, claim: KubeObject, reason: string): Prom
 }
 
 /** What the related objects say about one that is pending for `reason`: its StorageClass, its Pods and its Events. */
-export async function explainPending(site: Site, live: KubeObject, reason: string): Promise<Readiness> {
-  const ofClaim = isClaim(live) ? await explainClaim(site, live, reason) : undefined;
+export async function explainPending(client: ClusterClient, live: KubeObject, reason: string): Promise<Readiness> {
+  const ofClaim = isClaim(live) ? await explainClaim(client, live, reason) : undefined;
   return (
-    ofClaim ?? pending(withDetail(reason, (await blockedPod(site, live)) ?? lastWarning(await eventsOf(site, live))))
+    ofClaim ??
+    pending(withDetail(reason, (await blockedPod(client, live)) ?? lastWarning(await eventsOf(client, live))))
   );
 }
 
 /** The result for an object that has gone. A Job with a TTL is deleted when it ends, and only its Events say how it ended. */
-export async function explainAbsence(site: Site, lastSeen: KubeObject | undefined): Promise<Readiness> {
+export async function explainAbsence(client: ClusterClient, lastSeen: KubeObject | undefined): Promise<Readiness> {
   const hasTtl = lastSeen?.kind === 'Job' && numberAt(lastSeen, 'spec', 'ttlSecondsAfterFinished') !== undefined;
   if (!hasTtl) return { is: 'failed', reason: 'it has been deleted' };
-  const events = await eventsOf(site, lastSeen);
+  const events = await eventsOf(client, lastSeen);
   if (events.some((event) => event.reason === 'Completed')) return READY;
   const detail = lastWarning(events) ?? 'raise ttlSecondsAfterFinished so that its result can be read';
   return { is: 'failed', reason: withDetail('it was deleted before it was seen to complete', detail) };
 }
 
 /** A workload's own status says that it has failed. Its Pods may say why. */
-export async function explainFailure(site: Site, live: KubeObject, reason: string): Promise<Readiness> {
-  return { is: 'failed', reason: withDetail(reason, await blockedPod(site, live)) };
+export async function explainFailure(client: ClusterClient, live: KubeObject, reason: string): Promise<Readiness> {
+  return { is: 'failed', reason: withDetail(reason, await blockedPod(client, live)) };
 }

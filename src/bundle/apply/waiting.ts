@@ -2,7 +2,7 @@ import { converge } from '../../converge/converge.js';
 import type { Outcome } from '../../converge/outcome.js';
 import { DEFAULT_TIMEOUT_MS } from '../../converge/replace/rules.js';
 import type { Target } from '../../converge/target.js';
-import { STOPPING, verdict } from '../../converge/decide/problems.js';
+import { STOPPING, problem } from '../../converge/decide/problems.js';
 import { readinessOf } from '../../kinds/catalog.js';
 import type { Readiness } from '../../kinds/facts.js';
 import { pause } from '../../kube/abort.js';
@@ -13,15 +13,15 @@ import { explainAbsence, explainFailure, explainPending, isClaim } from './wait-
 const POLL_MS = { least: 50, most: 2_000 };
 const EXPLAIN_INTERVAL_MS = 5_000;
 
-export function isStopped({ verdicts }: Outcome): boolean {
+export function isStopped({ problems: verdicts }: Outcome): boolean {
   return verdicts.some(({ state }) => STOPPING.has(state));
 }
 
 /** The verdict on an object that `onDrift: report` leaves deleted. */
-export const LEFT_DELETED = verdict('drifted', 'deleted', [], 'it has been deleted; left as it is');
+export const LEFT_DELETED = problem('drifted', 'deleted', [], 'it has been deleted; left as it is');
 
 function failedAs(outcome: Outcome, message: string): Outcome {
-  return { ...outcome, waiting: undefined, verdicts: [verdict('stuck', '', [], message), ...outcome.verdicts] };
+  return { ...outcome, waiting: undefined, problems: [problem('stuck', '', [], message), ...outcome.problems] };
 }
 
 /** Of several outcomes for one object, the first change says the most, and the last verdicts stand. */
@@ -81,19 +81,19 @@ function readinessReader(
   { resource, name }: Tracked,
   outcome: Outcome,
 ): (isLast: boolean) => Promise<Readiness> {
-  const { site } = run.bundle;
+  const { client } = run.bundle;
   let lastSeen = outcome.live;
   let explainAtMs = performance.now() + (lastSeen && isClaim(lastSeen) ? 0 : EXPLAIN_INTERVAL_MS);
   let explained: { reason: string; as: Readiness } | undefined;
   return async (isLast) => {
-    const live = await site.cluster.get(resource, { ...name, name: outcome.name });
-    if (!live) return explainAbsence(site, lastSeen);
+    const live = await client.cluster.get(resource, { ...name, name: outcome.name });
+    if (!live) return explainAbsence(client, lastSeen);
     lastSeen = live;
     const readiness = readinessOf(live);
     if (readiness.is === 'ready' || readiness.is === 'idle') return readiness;
-    if (readiness.is === 'failed') return explainFailure(site, live, readiness.reason);
+    if (readiness.is === 'failed') return explainFailure(client, live, readiness.reason);
     if (isLast || performance.now() >= explainAtMs) {
-      explained = { reason: readiness.reason, as: await explainPending(site, live, readiness.reason) };
+      explained = { reason: readiness.reason, as: await explainPending(client, live, readiness.reason) };
       explainAtMs = performance.now() + EXPLAIN_INTERVAL_MS;
     }
     return explained?.reason === readiness.reason ? explained.as : readiness;
@@ -102,7 +102,7 @@ function readinessReader(
 
 /** The outcome once its object is ready or idle, or with the verdict that it has failed or is late. */
 export async function awaitReady(run: Run, tracked: Tracked, outcome: Outcome): Promise<Outcome> {
-  if (outcome.verdicts.includes(LEFT_DELETED)) return outcome;
+  if (outcome.problems.includes(LEFT_DELETED)) return outcome;
   const about = describe(tracked.resource.kind, tracked.name);
   const read = readinessReader(run, tracked, outcome);
   const polled = await poll(

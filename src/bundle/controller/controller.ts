@@ -15,7 +15,7 @@ const OUTAGE_RETRY = { baseMs: 250, capMs: 30_000 };
 const INHERITED_FAILURE_MS = 10 * 60_000;
 
 /** Keeps one bundle applied: it holds the clocks, follows the trigger, and watches for drift between runs. */
-export class Keeper {
+export class BundleController {
   private hasLooked = false;
   private isLoaded = false;
   private watch: { readonly of: Runner['applied']; readonly drift: DriftWatch } | undefined;
@@ -180,7 +180,7 @@ export class Keeper {
     const { record, observer } = this.runner;
     const { host, signal } = this.options;
     new Informer({
-      ...{ cluster: host.site.cluster, resource: SECRETS, watchTimeoutMs: host.watchTimeoutMs, metadataOnly: true },
+      ...{ cluster: host.client.cluster, resource: SECRETS, watchTimeoutMs: host.watchTimeoutMs, metadataOnly: true },
       namespace: record.name.namespace,
       fieldSelector: `metadata.name=${record.name.name}`,
       onState: (state) => {

@@ -1,6 +1,6 @@
 import type { Lane, WorkQueue } from '../../queue/queue.js';
 import { liveForm } from '../../converge/decide/cached-form.js';
-import type { Entry, Observer } from '../../converge/entry.js';
+import type { ObjectOutcome, Observer } from '../../converge/entry.js';
 import { plainNameOf } from '../../converge/names.js';
 import { targetKey } from '../../converge/target.js';
 import { factsOf } from '../../kinds/catalog.js';
@@ -28,7 +28,7 @@ export interface DriftOptions {
   readonly watchTimeoutMs?: number | undefined;
   /** Throws if the cluster is another one, which needs a run in stages and not repairs one by one. */
   readonly beforeList: () => Promise<void>;
-  readonly onCorrection: (entry: Entry) => Promise<void>;
+  readonly onCorrection: (entry: ObjectOutcome) => Promise<void>;
   /** An object that was blocked or refused no longer is. */
   readonly onMended: () => void;
 }
@@ -75,7 +75,7 @@ export class DriftWatch {
       targetKey(resource, { ...live.metadata, name: plainNameOf(live, factsOf(resource).maxNameLength) });
     let hasListed = false;
     const informer = new Informer({
-      ...{ cluster: run.bundle.site.cluster, resource, watchTimeoutMs, beforeList, transform: liveForm() },
+      ...{ cluster: run.bundle.client.cluster, resource, watchTimeoutMs, beforeList, transform: liveForm() },
       labelSelector: `${BUNDLE_LABEL}=${run.bundle.id.name}`,
       onChange: ({ before, after, via }) => {
         const live = after ?? before;
@@ -93,7 +93,7 @@ export class DriftWatch {
     informer.start(this.ending.signal);
   }
 
-  private async repair(key: string): Promise<{ againInMs?: number } | undefined> {
+  private async repair(key: string): Promise<{ requeueAfterMs?: number } | undefined> {
     const { run, applier } = this.applied;
     const { pacing, record } = run.scope;
     const { observer, onCorrection, onMended } = this.options;
@@ -105,18 +105,18 @@ export class DriftWatch {
       observer.warned(
         `${describe(member.resource.kind, member.name)} is deleted again and again; corrections are slowed down`,
       );
-      return { againInMs: pauseMs };
+      return { requeueAfterMs: pauseMs };
     }
     const outcome = await applier.repair(member, cache);
     const entry = entryOf(run.bundle, member, outcome);
     observer.converged(entry);
     if (isStopped(outcome)) {
       this.stopped.add(key);
-      return { againInMs: outcome.againInMs ?? (outcome.live ? undefined : pacing.noteRefusal(key, true)) };
+      return { requeueAfterMs: outcome.requeueAfterMs ?? (outcome.live ? undefined : pacing.noteRefusal(key, true)) };
     }
     if (outcome.change?.action === 'create') pacing.noteCorrection(key);
     if (outcome.change && outcome.waiting === undefined) await onCorrection(entry);
     if (this.stopped.delete(key)) onMended();
-    return { againInMs: outcome.againInMs };
+    return { requeueAfterMs: outcome.requeueAfterMs };
   }
 }

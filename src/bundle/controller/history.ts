@@ -1,6 +1,6 @@
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { TenantConfig } from '../../config/schema.js';
-import type { Entry } from '../../converge/entry.js';
+import type { ObjectOutcome } from '../../converge/entry.js';
 import type { RecordState } from '../../converge/record/record.js';
 import type { Correction, RunEntry, Runs } from '../../converge/record/runs.js';
 import { RecordStore } from '../../converge/record/store.js';
@@ -54,7 +54,7 @@ export function withRun(runs: Runs, ended: Ended): Runs {
 }
 
 /** Undefined where nothing was written. It holds names and paths, and no value. */
-export function correctionOf({ kind, source, outcome: { change } }: Entry): Correction | undefined {
+export function correctionOf({ kind, source, outcome: { change } }: ObjectOutcome): Correction | undefined {
   if (!change) return undefined;
   const fields = change.fields.slice(0, MAX_FIELDS).map((field) => field.slice(0, MAX_TEXT_LENGTH));
   const writer = change.drift?.split(WRITERS_LEAD).at(-1)?.slice(0, MAX_TEXT_LENGTH);

@@ -2,12 +2,12 @@ import PQueue from 'p-queue';
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { RulesConfig, TenantConfig } from '../../config/schema.js';
 import type { Clock } from '../../queue/clock.js';
-import type { Scope } from '../../converge/converge.js';
-import type { Entry, Observer } from '../../converge/entry.js';
+import type { ConvergeContext } from '../../converge/converge.js';
+import type { ObjectOutcome, Observer } from '../../converge/entry.js';
 import { Pacing } from '../../converge/pacing.js';
 import type { Runs } from '../../converge/record/runs.js';
 import type { RecordStore } from '../../converge/record/store.js';
-import type { Site } from '../../converge/cluster-client.js';
+import type { ClusterClient } from '../../converge/cluster-client.js';
 import { stableJson } from '../../json/text.js';
 import { equal } from '../../json/value.js';
 import { explain } from '../../kube/errors.js';
@@ -36,7 +36,7 @@ import { Tally } from './tally.js';
 import { isUpToDate, type Poll, type Reason, type Trigger, type TriggerFacts } from './trigger.js';
 
 interface End {
-  readonly site: Site;
+  readonly client: ClusterClient;
   readonly watchTimeoutMs?: number | undefined;
 }
 
@@ -75,8 +75,8 @@ export class Runner {
     private readonly options: BundlesOptions,
   ) {
     const { host, tenant, env, signal, observer } = options;
-    this.record = bundleRecord(host.site.cluster, tenant, bundle);
-    this.supply = new Supply(bundle, this.record, options.virtual.site.cluster, { env, signal });
+    this.record = bundleRecord(host.client.cluster, tenant, bundle);
+    this.supply = new Supply(bundle, this.record, options.virtual.client.cluster, { env, signal });
     this.pacing = new Pacing(options.clock);
     this.observer = {
       converged: (entry) => observer.converged(entry),
@@ -97,7 +97,7 @@ export class Runner {
 
   /** Reads which cluster the tenant's is. What was applied to another one says nothing about this one. */
   async identify(): Promise<void> {
-    const { uid } = (await requireAnchor(this.options.virtual.site.cluster)).metadata;
+    const { uid } = (await requireAnchor(this.options.virtual.client.cluster)).metadata;
     if ((this.record.state.identity ?? uid) !== uid) {
       this.isNewCluster = true;
       this.applied = undefined;
@@ -159,7 +159,7 @@ export class Runner {
       await this.conclude(this.ended(['repair'], snapshot.revision, tally), false, {});
   }
 
-  async count(entry: Entry): Promise<void> {
+  async count(entry: ObjectOutcome): Promise<void> {
     const correction = correctionOf(entry);
     const at = new Date().toISOString();
     if (correction) await editRuns(this.record, this.bundle, (runs) => withCorrection(runs, correction, at));
@@ -208,8 +208,12 @@ export class Runner {
     if (manifests.length === 0 && !bundle.allowEmpty)
       throw new Error('the source holds no manifests; if that is meant, set allowEmpty: true');
     const id = tenantBundleId(options.tenant.name, bundle.name);
-    const { site } = options.virtual;
-    const members = await membersOf(manifests, { site, id, namespace: bundle.namespace, validate: 'strict' }, findings);
+    const { client } = options.virtual;
+    const members = await membersOf(
+      manifests,
+      { client, id, namespace: bundle.namespace, validate: 'strict' },
+      findings,
+    );
     findings.throwSummary();
     for (const index of idleEntries(bundle.ignoreFields, members))
       this.observer.warned(`ignoreFields[${index}] matches none of the manifests`);
@@ -220,7 +224,7 @@ export class Runner {
     snapshot: Rendered,
     members: readonly Member[],
     tally: Tally,
-    { retry, prune, wait }: { retry: Scope['retry']; prune: boolean; wait: boolean },
+    { retry, prune, wait }: { retry: ConvergeContext['retry']; prune: boolean; wait: boolean },
   ): Promise<void> {
     const { tenant, virtual, rules, mode, retryRefused, signal } = this.options;
     const { name, adopt, onDrift, rollOnConfigChange, ignoreFields, timeout } = this.bundle;
@@ -232,9 +236,16 @@ export class Runner {
       onDrift === 'report' && !isStale && record.state.runs?.made?.[member.key] === digestOf(member);
     const run: Run = {
       bundle: {
-        ...{ id: tenantBundleId(tenant.name, name), tenant: tenant.name, site: virtual.site, rules, adopt, onDrift },
+        ...{
+          id: tenantBundleId(tenant.name, name),
+          tenant: tenant.name,
+          client: virtual.client,
+          rules,
+          adopt,
+          onDrift,
+        },
         ...{ rollOnConfigChange, wait, prune: prune && !isStale, timeoutMs: timeout.ms },
-        leeway: { ignoreFields, staysDeleted },
+        ignoreRules: { ignoreFields, staysDeleted },
       },
       scope: { mode: mode === 'plan' ? 'plan' : 'execute', record, pacing, retry: retryRefused ? 'all' : retry },
       limit: async (task) =>

@@ -1,4 +1,4 @@
-import type { Entry, Observer } from '../../converge/entry.js';
+import type { ObjectOutcome, Observer } from '../../converge/entry.js';
 import type { RunEntry } from '../../converge/record/runs.js';
 import { STOPPING } from '../../converge/decide/problems.js';
 import { describe } from '../apply/members.js';
@@ -8,7 +8,7 @@ const MAX_CAUSE_LENGTH = 1000;
 /** Passes on what one run tells, and sums it up. */
 export class Tally implements Observer {
   /** The first change to each object. */
-  readonly changes = new Map<string, Entry>();
+  readonly changes = new Map<string, ObjectOutcome>();
   private readonly errors = new Set<string>();
   private readonly stops = new Map<string, { readonly isFailure: boolean; readonly message: string }>();
 
@@ -24,10 +24,10 @@ export class Tally implements Observer {
     return { result: failures.length > 0 ? 'failed' : 'blocked', cause, changed };
   }
 
-  converged(entry: Entry): void {
+  converged(entry: ObjectOutcome): void {
     const object = describe(entry.kind, entry.source);
     const key = `${entry.apiVersion} ${object}`;
-    const stop = entry.outcome.verdicts.find(({ state }) => STOPPING.has(state));
+    const stop = entry.outcome.problems.find(({ state }) => STOPPING.has(state));
     if (stop) {
       const isFailure = stop.state === 'refused' || stop.state === 'stuck';
       this.stops.set(key, { isFailure, message: `${object}: ${stop.message}` });

@@ -1,6 +1,6 @@
 import { WorkQueue } from '../../queue/queue.js';
 import { explain } from '../../kube/errors.js';
-import { Keeper } from './controller.js';
+import { BundleController } from './controller.js';
 import { Runner, type BundlesOptions } from './runner.js';
 import { triggerOf } from './trigger.js';
 
@@ -11,22 +11,22 @@ const REPAIR_CONCURRENCY = 16;
 /** The bundles of one tenant. A suspended one is left out of everything. */
 export class TenantBundles {
   private readonly runners: readonly Runner[];
-  private readonly keepers: readonly Keeper[];
+  private readonly controllers: readonly BundleController[];
 
   constructor(private readonly options: BundlesOptions) {
     const queue = new WorkQueue({ concurrency: REPAIR_CONCURRENCY, clock: options.clock });
     this.runners = options.tenant.bundles.filter(({ suspend }) => !suspend).map((one) => new Runner(one, options));
-    this.keepers = this.runners.map((runner) => new Keeper(runner, options, queue));
+    this.controllers = this.runners.map((runner) => new BundleController(runner, options, queue));
   }
 
   /** Whether each bundle has been looked at. One that fails counts, so that a broken source takes nothing else down. */
   get isReady(): boolean {
-    return this.keepers.every(({ isReady }) => isReady);
+    return this.controllers.every(({ isReady }) => isReady);
   }
 
   /** Keeps the bundles applied, side by side, until the signal. Whatever fails is retried. */
   async run(): Promise<void> {
-    await Promise.all(this.keepers.map(async (keeper) => keeper.run()));
+    await Promise.all(this.controllers.map(async (controller) => controller.run()));
   }
 
   /** Goes over the newest revision of each bundle, in the order of the config. */

@@ -1,6 +1,6 @@
 import { serialize } from 'node:v8';
 import { deflateRawSync } from 'node:zlib';
-import type { Problem } from '../../yaml/input-error.js';
+import type { InputProblem } from '../../yaml/input-error.js';
 import { stringifyJson } from '../../json/text.js';
 import type { SourceFile } from './files.js';
 import { Findings } from '../apply/findings.js';
@@ -32,14 +32,14 @@ export interface PackedManifest {
   readonly line: number | undefined;
   /** The line of each field, as deflated JSON in base64. Only an error message needs it. */
   readonly fieldLines: string;
-  readonly sizeFault?: Problem | undefined;
+  readonly sizeFault?: InputProblem | undefined;
 }
 
 export type ParseResult =
   | {
       readonly is: 'parsed';
       readonly manifests: PackedManifest[];
-      readonly faults: readonly Problem[];
+      readonly faults: readonly InputProblem[];
       readonly warnings: string[];
     }
   /** `excess` completes "the manifests …". */
@@ -63,7 +63,7 @@ function pack({ object, positionOf, fieldLines }: ParsedManifest): PackedManifes
   };
 }
 
-function sizeFaultOf({ object, positionOf }: ParsedManifest, maxMib: number): Problem | undefined {
+function sizeFaultOf({ object, positionOf }: ParsedManifest, maxMib: number): InputProblem | undefined {
   if (maxMib === Infinity || Buffer.byteLength(stringifyJson(object)) <= maxMib * MIB) return undefined;
   const message = `${object.kind} ${object.metadata.name} is larger than ${maxMib} MiB as JSON, which no API server accepts; make it smaller`;
   return { position: positionOf([]), message };

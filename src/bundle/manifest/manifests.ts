@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
 import { textComplaint } from '../../compare/check.js';
-import { InputError, type Problem } from '../../yaml/input-error.js';
+import { InputError, type InputProblem } from '../../yaml/input-error.js';
 import { formatKeyPath, type KeyPath } from '../../config/key-hints.js';
 import { nearest } from '../../config/nearest.js';
 import { HIDDEN_KEY, shownKey } from '../../yaml/shown-key.js';
@@ -18,7 +18,7 @@ export interface Manifest {
   readonly object: KubeObject;
   readonly positionOf: YamlDocument['positionOf'];
   /** Set for an object that is too large to be validated or applied. */
-  readonly sizeFault?: Problem | undefined;
+  readonly sizeFault?: InputProblem | undefined;
 }
 
 export interface ParsedManifest extends Manifest {
@@ -43,7 +43,7 @@ export function* documentsIn(
   findings: Findings,
   maxScalarMib?: number,
 ): Generator<{ manifests: Iterable<ParsedManifest>; expandedBytes: number }> {
-  const repeated: Problem[] = [];
+  const repeated: InputProblem[] = [];
   try {
     for (const document of yamlDocuments(bytes, name, (problem) => repeated.push(problem), { maxScalarMib })) {
       const identities = [document.positionOf(['kind']), document.positionOf(['metadata'])];

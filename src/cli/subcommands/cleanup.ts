@@ -33,7 +33,7 @@ export async function cleanupCommand(
   const { config, deleteData = false } = options;
   const { tenants } = await checkConfig(config, setupOptionsOf(io, options));
   for (const { tenant, host } of tenants) {
-    const { cluster } = (await host()).site;
+    const { cluster } = (await host()).client;
     const release = new Release(cluster, tenant.hostNamespace, name);
     // `helm template` prints hooks along with the rest, and so one may be applied as an ordinary Job.
     const syncer = await cluster.get(DEPLOYMENTS, release.nameOf('syncer'));

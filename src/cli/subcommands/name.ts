@@ -17,17 +17,17 @@ export async function nameCommand(
   const print = (name: ObjectName, tenant: string): boolean =>
     io.stdout.write(`${printable(keyOf(name))}${tenants.length > 1 ? ` (${tenant})` : ''}\n`);
   let status: number = EXIT.badInput;
-  for (const { tenant, routes, host } of tenants) {
-    const route = (await routes()).find(
+  for (const { tenant, syncSpecs, host } of tenants) {
+    const syncSpec = (await syncSpecs()).find(
       ({ id, kind }) =>
         id === resourceName(kind.resource) && spellingsOf(kind.resource).includes(spelling.toLowerCase()),
     );
-    if (!route) continue;
-    const { cluster } = (await host()).site;
+    if (!syncSpec) continue;
+    const { cluster } = (await host()).client;
     const {
       naming,
       to: { resource },
-    } = route;
+    } = syncSpec;
     if (options.fromHost) {
       // A hash cannot be undone, so the copy's marks are read.
       const copy = await cluster.get(resource, { namespace: naming.options.namespace, name: given.name });
@@ -39,7 +39,7 @@ export async function nameCommand(
       const record = new RecordStore(cluster, recordName(tenant));
       await record.load();
       const plain = naming.copyOf(source);
-      print({ ...plain, name: record.state.names[`${route.id}/${keyOf(source)}`] ?? plain.name }, tenant.name);
+      print({ ...plain, name: record.state.names[`${syncSpec.id}/${keyOf(source)}`] ?? plain.name }, tenant.name);
       status = EXIT.done;
     }
   }

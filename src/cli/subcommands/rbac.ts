@@ -15,9 +15,9 @@ export async function rbacCommand(
     options.user === undefined
       ? { kind: 'ServiceAccount', ...nameOfKey(options.serviceAccount) }
       : { kind: 'User', name: options.user };
-  for (const { tenant, routes } of setup.tenants) {
+  for (const { tenant, syncSpecs } of setup.tenants) {
     const hasLease = setup.config.leaderElection !== false;
-    const objects = hostRbac(tenant, await routes(), recordNamesOf(tenant), hasLease, grantee);
+    const objects = hostRbac(tenant, await syncSpecs(), recordNamesOf(tenant), hasLease, grantee);
     io.stdout.write(objects.map((object) => `---\n${yamlText(object)}`).join(''));
   }
   return EXIT.done;

@@ -32,7 +32,7 @@ export async function runCommand(options: { config: string; logLevel: string }, 
   const reloads = new ReloadTrigger(options.config);
   io.onHangUp?.(() => reloads.request());
   await runDaemon({
-    setUp: async (sites) => setUp(options.config, { ...setupOptionsOf(io), sites }),
+    setUp: async (clients) => setUp(options.config, { ...setupOptionsOf(io), clients }),
     ...{ reloads, env, log, signal },
   }).finally(output.flush);
   return EXIT.done;

@@ -7,7 +7,7 @@ import { removeWebhook } from '../../gateway/webhook.js';
 import { keyOf } from '../../kube/object.js';
 import { recordName } from '../../mirror/mapping/names.js';
 import { LEASES } from '../../mirror/resources.js';
-import { deleteIfThere, findCopies, releaseSources, type Remains } from '../../mirror/teardown.js';
+import { deleteIfThere, findCopies, releaseSources, type RemainingObject } from '../../mirror/teardown.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { complain, confirm, printable } from '../terminal.js';
 
@@ -21,16 +21,16 @@ export interface TeardownOptions {
 
 const lineOf =
   (verb: string) =>
-  ({ resource, object }: Remains): string =>
+  ({ resource, object }: RemainingObject): string =>
     `  ${verb} ${printable(`${resource.kind} ${keyOf(object.metadata)}`)}\n`;
 
 /** Every step follows from what is still there, and the record goes last, so running it again finishes the job. */
 export async function teardownCommand(options: TeardownOptions, io: Io): Promise<number> {
   const { config, tenants } = await checkConfig(options.config, setupOptionsOf(io, options));
   for (const { tenant, host, virtual, ...setup } of tenants) {
-    const { cluster } = (await host()).site;
-    const routes = await setup.routes();
-    const copies = [...(await findCopies(tenant, routes, cluster)), ...(await findReservations(routes, cluster))];
+    const { cluster } = (await host()).client;
+    const syncSpecs = await setup.syncSpecs();
+    const copies = [...(await findCopies(tenant, syncSpecs, cluster)), ...(await findReservations(syncSpecs, cluster))];
     const kept = copies.filter(({ holdsData }) => holdsData && !options.deleteVolumes);
     const doomed = copies.filter((copy) => !kept.includes(copy) && !copy.object.metadata.deletionTimestamp);
     io.stdout.write(
@@ -44,8 +44,8 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
       complain(io, 'nothing was deleted; answer yes, or pass --yes, to go on');
       return EXIT.blocked;
     }
-    const released = options.hostOnly ? 0 : await releaseSources(tenant, routes, (await virtual()).site.cluster);
-    if (tenant.gateway && !options.hostOnly) await removeWebhook(tenant.name, (await virtual()).site.cluster);
+    const released = options.hostOnly ? 0 : await releaseSources(tenant, syncSpecs, (await virtual()).client.cluster);
+    if (tenant.gateway && !options.hostOnly) await removeWebhook(tenant.name, (await virtual()).client.cluster);
     for (const { resource, object } of doomed) await deleteIfThere(cluster, resource, object);
     const lease = config.leaderElection && (await cluster.get(LEASES, recordName(tenant)));
     if (lease) await deleteIfThere(cluster, LEASES, lease);

@@ -1,5 +1,5 @@
 import { InputError } from '../../yaml/input-error.js';
-import type { FlowEnd } from '../../mirror/cache/resource-syncer.js';
+import type { ClusterConnection } from '../../mirror/cache/resource-syncer.js';
 import { PODS } from '../../mirror/resources.js';
 import { checkConfig, type SetupOptions, type UnopenedTenant } from '../../runtime/setup/setup.js';
 import { checkClusterRights, checkHostRights, checkNamespace, logIn, type Login } from './clusters.js';
@@ -13,7 +13,7 @@ const NO_API_ADDRESS: Check = {
 };
 
 async function checkTenant(
-  { tenant, host, virtual, routes: findRoutes, routesToFollow }: UnopenedTenant,
+  { tenant, host, virtual, syncSpecs: findRoutes, syncSpecsToRun }: UnopenedTenant,
   rights: { file: string; hasLease: boolean },
   options: SetupOptions,
 ): Promise<Check[]> {
@@ -21,8 +21,11 @@ async function checkTenant(
   /** Undefined after a failure, which is noted. */
   const attempt = async <T>(subject: Check['subject'], remedy: string, step: Promise<T>): Promise<T | undefined> =>
     step.catch((error: unknown) => void checks.push(...failures(subject, error, remedy)));
-  const reach = async (subject: 'host' | 'cluster', open: () => Promise<FlowEnd>): Promise<Login | undefined> => {
-    const step = open().then(async ({ site }) => logIn(site.cluster));
+  const reach = async (
+    subject: 'host' | 'cluster',
+    open: () => Promise<ClusterConnection>,
+  ): Promise<Login | undefined> => {
+    const step = open().then(async ({ client }) => logIn(client.cluster));
     const login = await attempt(subject, 'correct its kubeconfig, or the path to it', step);
     if (!login) return undefined;
     const { cluster, version, user } = login;
@@ -40,24 +43,24 @@ async function checkTenant(
   const onVirtual = await reach('cluster', virtual);
   await ask('namespace', 'the host namespace was', onHost && checkNamespace(onHost, tenant));
   // Only custom resources need the host, and its fault has been told.
-  const routes = onHost
+  const syncSpecs = onHost
     ? await attempt(
         'resources',
         'install its CRD on the host, or correct the config',
-        onVirtual ? routesToFollow() : findRoutes(),
+        onVirtual ? syncSpecsToRun() : findRoutes(),
       )
     : await findRoutes().catch(() => undefined);
   await ask(
     'hostRights',
     'the rights on the host were',
-    onHost && routes && checkHostRights(onHost, tenant, routes, rights),
+    onHost && syncSpecs && checkHostRights(onHost, tenant, syncSpecs, rights),
   );
   await ask(
     'clusterRights',
     "the rights in the tenant's cluster were",
-    onVirtual && checkClusterRights(onVirtual, routes ?? []),
+    onVirtual && checkClusterRights(onVirtual, syncSpecs ?? []),
   );
-  if (routes?.some(({ kind }) => kind.resource === PODS) && !tenant.apiAddress && !tenant.apiService)
+  if (syncSpecs?.some(({ kind }) => kind.resource === PODS) && !tenant.apiAddress && !tenant.apiService)
     checks.push(NO_API_ADDRESS);
   checks.push(...(await checkBundles(tenant, options, { host: onHost?.cluster, virtual: onVirtual?.cluster })));
   if (tenant.gateway) checks.push(...(await checkGateway(tenant.gateway)));

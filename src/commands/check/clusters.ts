@@ -5,7 +5,7 @@ import type { Cluster } from '../../kube/client/cluster.js';
 import { hasCode, lacksRight } from '../../kube/errors.js';
 import { recordName } from '../../mirror/mapping/names.js';
 import { NAMESPACES } from '../../mirror/resources.js';
-import type { Route } from '../../mirror/mapping/sync-spec.js';
+import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
 import { recordNamesOf } from '../bundle-record.js';
 import { hostRbac } from '../rbac.js';
 import { shellWord } from '../shell-word.js';
@@ -67,10 +67,10 @@ export async function checkNamespace({ cluster }: Login, tenant: TenantConfig): 
 export async function checkHostRights(
   { cluster, user = 'USER' }: Login,
   tenant: TenantConfig,
-  routes: readonly Route[],
+  syncSpecs: readonly SyncSpec[],
   { file, hasLease }: { file: string; hasLease: boolean },
 ): Promise<Check> {
-  const needed = accessesIn(hostRbac(tenant, routes, recordNamesOf(tenant), hasLease, { kind: 'User', name: user }));
+  const needed = accessesIn(hostRbac(tenant, syncSpecs, recordNamesOf(tenant), hasLease, { kind: 'User', name: user }));
   const missing = await denied(cluster, needed);
   if (missing.length === 0)
     return {
@@ -88,11 +88,14 @@ export async function checkHostRights(
 }
 
 /** Bundles, tokens and Events can need any right, so less than all of them is worth a warning. */
-export async function checkClusterRights({ cluster, user = 'USER' }: Login, routes: readonly Route[]): Promise<Check> {
+export async function checkClusterRights(
+  { cluster, user = 'USER' }: Login,
+  syncSpecs: readonly SyncSpec[],
+): Promise<Check> {
   const subject = 'clusterRights';
   if ((await denied(cluster, [EVERYTHING])).length === 0)
     return { subject, result: 'ok', message: `${cluster.label} grants every right` };
-  const missing = await denied(cluster, accessesOfRoutes(routes));
+  const missing = await denied(cluster, accessesOfRoutes(syncSpecs));
   const remedy = `in that cluster, run: kubectl create clusterrolebinding vcsync --clusterrole cluster-admin --user ${shellWord(user)}`;
   return missing.length > 0
     ? { subject, result: 'failed', message: `${cluster.label} denies rights that are needed`, missing, remedy }

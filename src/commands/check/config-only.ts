@@ -26,11 +26,11 @@ export async function checkTenantConfig(unopened: UnopenedTenant): Promise<Check
   const hasKubeconfig = kubeconfig === undefined || existsSync(kubeconfig);
   const checks = await rejectionsBy('resources', async () => {
     await unopened.host();
-    await unopened.routes();
+    await unopened.syncSpecs();
   });
   if (!hasKubeconfig) checks.push(skipped('cluster', `the kubeconfig ${kubeconfig} is not here, so it was not read`));
   else if (checks.every(({ result }) => result !== 'failed'))
-    checks.push(...(await rejectionsBy('cluster', unopened.routesToFollow)));
+    checks.push(...(await rejectionsBy('cluster', unopened.syncSpecsToRun)));
   if (gateway && GATEWAY_FILES.some((key) => existsSync(gateway[key])))
     checks.push(...(await rejectionsBy('gateway', async () => checkIdentity(gateway, await readIdentity(gateway)))));
   else if (gateway) checks.push(skipped('gateway', "the gateway's certificate is not here, so it was not read"));

@@ -2,7 +2,7 @@ import PQueue from 'p-queue';
 import { at, listAt, textAt, type Json, type JsonObject } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { resourceName, type KubeObject } from '../../kube/object.js';
-import type { Route } from '../../mirror/mapping/sync-spec.js';
+import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
 
 /** The attributes of one access review. */
 export interface Access extends JsonObject {
@@ -34,8 +34,8 @@ export function accessesIn(roles: readonly KubeObject[]): Access[] {
 }
 
 /** What the routes cannot work without in the tenant's cluster: reading sources, and writing imports. */
-export function accessesOfRoutes(routes: readonly Route[]): Access[] {
-  return routes.flatMap(({ kind, from, to, naming }) => {
+export function accessesOfRoutes(syncSpecs: readonly SyncSpec[]): Access[] {
+  return syncSpecs.flatMap(({ kind, from, to, naming }) => {
     const reads =
       from.side === 'virtual' ? READ.map((verb) => ({ verb, of: kind.resource, namespace: undefined })) : [];
     const writes = to.side === 'virtual' ? [...READ, 'create', 'patch', 'delete'] : [];

@@ -2,7 +2,7 @@ import type { Difference } from '../../compare/diff.js';
 import { parsePath } from '../../json/path.js';
 import type { Inquiry, Refusal } from '../../kinds/inquiry.js';
 import type { Comparison } from './comparison.js';
-import type { Decision, Situation } from './decision.js';
+import type { Decision, DecisionInput } from './decision.js';
 import { followRule, standingObstacle } from '../replace/follow-rule.js';
 import { bestUpdate, dryPatch, knownImmutable, narrowDown, touching } from './immutability.js';
 import { declaredImmutable } from '../replace/rules.js';
@@ -11,7 +11,7 @@ import { refusalOfReplacement } from './validation.js';
 
 /** A verdict that still stands is given again, with no dry run. */
 function* recalled(update: Update): Inquiry<Decision | undefined> {
-  const { verdicts, refusal } = update.situation;
+  const { knownProblems: verdicts, refusal } = update.input;
   for (const earlier of verdicts) {
     if (earlier.state === 'blocked' || earlier.state === 'refused') {
       if (earlier.basis === update.basis()) return update.stop(earlier);
@@ -43,8 +43,8 @@ function* refusedChanges({ comparison, changes }: Update, refusal: Refusal): Inq
 
 /** The wanted object is validated before any field is called immutable. `predicted` are those known to be so. */
 function* diagnose(update: Update, predicted: readonly Difference[], refusal?: Refusal): Inquiry<Decision> {
-  const { comparison, changes, situation } = update;
-  if (refusal && situation.policy.isIrreplaceable) return update.refused(refusal);
+  const { comparison, changes, input } = update;
+  if (refusal && input.policy.isIrreplaceable) return update.refused(refusal);
   const invalid = yield* refusalOfReplacement(comparison, comparison.wanted.toCreate(), changes);
   // A denial of the create, as by a full quota, stops a replace. It does not stop `block` or `ignore`.
   if (invalid && (invalid.code !== 403 || predicted.length === 0)) return update.refused(invalid);
@@ -58,12 +58,12 @@ function* diagnose(update: Update, predicted: readonly Difference[], refusal?: R
 
 /** Patches where the server allows it. Otherwise finds out whether an immutable field or a mistake is the cause. */
 export function* decideUpdate(
-  situation: Situation,
+  input: DecisionInput,
   comparison: Comparison,
   changes: readonly Difference[],
 ): Inquiry<Decision> {
-  const { facts, policy } = situation;
-  const update = new Update(situation, comparison, changes);
+  const { facts, policy } = input;
+  const update = new Update(input, comparison, changes);
   const standing = yield* recalled(update);
   if (standing) return standing;
 
@@ -73,7 +73,7 @@ export function* decideUpdate(
   if (declared.length > 0) return yield* diagnose(update, besidesKnown(declared));
 
   // The table only predicts. Nothing is replaced unless the server itself refuses the best update that there is.
-  const refusal = situation.refusal ?? (known.length > 0 ? yield* dryPatch(comparison, changes) : undefined);
+  const refusal = input.refusal ?? (known.length > 0 ? yield* dryPatch(comparison, changes) : undefined);
   if (!refusal) return update.patch();
   if (refusal.code === 422) {
     const better = yield* bestUpdate(comparison, changes, refusal);

@@ -1,14 +1,14 @@
 import type { Difference } from '../../compare/diff.js';
 import type { Patch } from '../../compare/patch.js';
-import type { Chore, KindFacts } from '../../kinds/facts.js';
+import type { MigrationStep, KindFacts } from '../../kinds/facts.js';
 import type { Refusal } from '../../kinds/inquiry.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { Wanted } from './comparison.js';
-import type { Intent, Verdict } from '../record/record.js';
-import type { Claim, Policy } from '../target.js';
+import type { ReplaceIntent, Problem } from '../record/record.js';
+import type { Owner, ConvergePolicy } from '../target.js';
 
 /** All that `decide` knows. */
-export interface Situation {
+export interface DecisionInput {
   readonly facts: KindFacts;
   /** Under the name that the object has now. Undefined where it should not exist. */
   readonly wanted: Wanted | undefined;
@@ -17,18 +17,18 @@ export interface Situation {
   readonly namespace: string | undefined;
   readonly apiVersion: string;
   readonly live: KubeObject | undefined;
-  readonly claim: (live: KubeObject) => Claim;
-  readonly policy: Policy;
+  readonly ownerOf: (live: KubeObject) => Owner;
+  readonly policy: ConvergePolicy;
   /** What the record says of this object. */
-  readonly verdicts: readonly Verdict[];
-  readonly intent: Intent | undefined;
+  readonly knownProblems: readonly Problem[];
+  readonly intent: ReplaceIntent | undefined;
   readonly replacedFor: string | undefined;
   /** The server's answer to the write that the previous decision made. */
   readonly refusal?: Refusal | undefined;
 }
 
 /** The least that must happen. Every decision carries the verdicts that stand once it is carried out. */
-export type Decision = { readonly verdicts: readonly Verdict[] } & (
+export type Decision = { readonly problems: readonly Problem[] } & (
   | { readonly action: 'none' }
   | { readonly action: 'blocked'; readonly differences: readonly Difference[] }
   | { readonly action: 'create'; readonly object: KubeObject }
@@ -42,15 +42,15 @@ export type Decision = { readonly verdicts: readonly Verdict[] } & (
   /** Begins a replace or goes on with it: `first` is done once the intent is recorded. */
   | {
       readonly action: 'replace';
-      readonly intent: Intent;
+      readonly intent: ReplaceIntent;
       readonly successorName: string;
-      readonly first: Step | undefined;
+      readonly first: ReplaceStep | undefined;
       readonly differences: readonly Difference[];
       readonly reason: string;
       readonly consequences: readonly string[];
     }
   /** A later step of the replace in the record. */
-  | { readonly action: 'finish'; readonly step: Step }
+  | { readonly action: 'finish'; readonly step: ReplaceStep }
   /** The successor that `create-first` was about to make is not wanted any more. This older object stands in. */
   | { readonly action: 'fallBack'; readonly successorName: string }
   /** The replace is over. An abandoned one has deleted nothing. */
@@ -58,8 +58,8 @@ export type Decision = { readonly verdicts: readonly Verdict[] } & (
   | { readonly action: 'wait'; readonly wait: Wait }
 );
 
-export type Step =
-  Chore | { readonly do: 'retire'; readonly object: KubeObject; readonly propagation: 'Background' | 'Orphan' };
+export type ReplaceStep =
+  MigrationStep | { readonly do: 'retire'; readonly object: KubeObject; readonly propagation: 'Background' | 'Orphan' };
 
 export interface Wait {
   readonly reason: string;

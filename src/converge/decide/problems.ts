@@ -6,9 +6,9 @@ import { equal } from '../../json/value.js';
 import { MAX_NESTING } from '../../kube/nesting.js';
 import type { KubeObject } from '../../kube/object.js';
 import { Comparison, type Wanted } from './comparison.js';
-import type { Situation } from './decision.js';
+import type { DecisionInput } from './decision.js';
 import { lacksMessage } from '../record/packing.js';
-import type { Verdict } from '../record/record.js';
+import type { Problem } from '../record/record.js';
 import type { RecordStore } from '../record/store.js';
 
 const MAX_FIELDS = 50;
@@ -18,15 +18,15 @@ const MAX_NAMING_LENGTH = 300;
 const MAX_MESSAGE_LENGTH = 1000;
 
 /** The states that mean an object is not as its owner asked, with nothing that vcsync may do about it. */
-export const STOPPING: ReadonlySet<Verdict['state']> = new Set(['blocked', 'conflict', 'refused', 'stuck', 'held']);
+export const STOPPING: ReadonlySet<Problem['state']> = new Set(['blocked', 'conflict', 'refused', 'stuck', 'held']);
 
-export function verdict(state: Verdict['state'], basis: string, fields: readonly string[], message: string): Verdict {
+export function problem(state: Problem['state'], basis: string, fields: readonly string[], message: string): Problem {
   const short = message.length > MAX_MESSAGE_LENGTH ? `${message.slice(0, MAX_MESSAGE_LENGTH - 1)}…` : message;
   return { state, basis, fields: fields.slice(0, MAX_FIELDS), message: short };
 }
 
 /** The wording may vary, as a quota's figures do, without making a verdict new. */
-export function sameVerdict(a: Verdict, b: Verdict): boolean {
+export function sameProblem(a: Problem, b: Problem): boolean {
   return a.state === b.state && a.basis === b.basis;
 }
 
@@ -34,7 +34,7 @@ export function fieldsOf(differences: readonly Difference[]): string[] {
   return [...new Set(differences.flatMap(({ fields }) => fields.map(({ path }) => formatPath(path))))].sort();
 }
 
-export function naming(fields: readonly string[]): string {
+export function listFields(fields: readonly string[]): string {
   const named = fields.slice(0, MAX_NAMED_FIELDS);
   while (named.length > 1 && named.join(', ').length > MAX_NAMING_LENGTH) named.pop();
   const more = fields.length - named.length;
@@ -44,12 +44,12 @@ export function naming(fields: readonly string[]): string {
 /** `data.a, data.b changed by kubectl-edit`. The server keeps no name for whoever removed a field. */
 export function describeDrift(drift: readonly Difference[]): string {
   const writers = [...new Set(drift.map(({ writer }) => writer ?? 'an unnamed writer'))].sort();
-  return `${naming(fieldsOf(drift))} changed by ${writers.join(' and ')}`;
+  return `${listFields(fieldsOf(drift))} changed by ${writers.join(' and ')}`;
 }
 
-export function driftVerdict(live: KubeObject, wanted: Wanted, drift: readonly Difference[]): Verdict {
+export function driftProblem(live: KubeObject, wanted: Wanted, drift: readonly Difference[]): Problem {
   const fields = fieldsOf(drift);
-  return verdict(
+  return problem(
     'drifted',
     wanted.digest(stableJson([live.metadata.uid ?? '', fields])),
     fields,
@@ -57,35 +57,35 @@ export function driftVerdict(live: KubeObject, wanted: Wanted, drift: readonly D
   );
 }
 
-export function tooDeepVerdict({ metadata }: KubeObject, field: string, subject: string): Verdict {
+export function tooDeepProblem({ metadata }: KubeObject, field: string, subject: string): Problem {
   const message = `${field}: ${subject} is nested more than ${MAX_NESTING} levels deep, which is the limit; make it flatter`;
-  return verdict('refused', `nesting ${metadata.uid ?? ''}`, [field], message);
+  return problem('refused', `nesting ${metadata.uid ?? ''}`, [field], message);
 }
 
 /** It stands while both sides keep their values of those fields. */
-export function notConverging(live: KubeObject, wanted: Wanted, fields: readonly string[]): Verdict {
+export function notConverging(live: KubeObject, wanted: Wanted, fields: readonly string[]): Problem {
   const values = fields
     .slice(0, MAX_FIELDS)
     .flatMap((field) => [live, wanted.object].map((side) => valuesAt(side, parsePath(field))));
-  const message = `not converging: the server accepted ${naming(fields)} but stored something else; it is not sent again`;
-  return verdict('notConverging', wanted.digest(stableJson([live.metadata.uid ?? '', values])), fields, message);
+  const message = `not converging: the server accepted ${listFields(fields)} but stored something else; it is not sent again`;
+  return problem('notConverging', wanted.digest(stableJson([live.metadata.uid ?? '', values])), fields, message);
 }
 
 /** The fields that were dropped, and that the server has kept. The memory has let go of them, so only this tells. */
-function undropped(wanted: Wanted, sent: readonly Difference[], written: KubeObject): Verdict[] {
+function undropped(wanted: Wanted, sent: readonly Difference[], written: KubeObject): Problem[] {
   const dropped = fieldsOf(sent.filter(({ edit }) => edit.op === 'remove'));
   const fields = (wanted.facts.undroppable?.(written) ?? []).map(formatPath).filter((field) => dropped.includes(field));
   if (fields.length === 0) return [];
-  const message = `not converging: the server keeps ${naming(fields)}, which is no longer wanted; to be rid of it, delete the object and have it made again`;
+  const message = `not converging: the server keeps ${listFields(fields)}, which is no longer wanted; to be rid of it, delete the object and have it made again`;
   return [{ ...notConverging(written, wanted, fields), message }];
 }
 
 /** Fields that the server took and did not store, which would otherwise be sent again for ever. A create sends all. */
 export function unmet(
-  { wanted, live, policy }: Situation,
+  { wanted, live, policy }: DecisionInput,
   sent: readonly Difference[] | undefined,
   written: KubeObject,
-): Verdict[] {
+): Problem[] {
   if (!wanted) return [];
   const sentFields = new Set(fieldsOf(sent ?? []));
   const remaining = fieldsOf(
@@ -102,7 +102,7 @@ export function unmet(
 }
 
 /** The recorded verdicts that need not be tried again. A plan tries again to learn a message that the record lacks. */
-export function reusableVerdicts(record: RecordStore, key: string, mode: 'plan' | 'execute'): readonly Verdict[] {
+export function reusableProblems(record: RecordStore, key: string, mode: 'plan' | 'execute'): readonly Problem[] {
   const recorded = record.state.verdicts[key] ?? [];
   return mode === 'plan' ? recorded.filter((one) => !lacksMessage(one) || one.state === 'notConverging') : recorded;
 }
@@ -111,17 +111,17 @@ export function reusableVerdicts(record: RecordStore, key: string, mode: 'plan' 
  * Makes these the recorded verdicts of a target, and returns the new ones, each of which is announced first. What a
  * full record cannot take is not announced, because every restart would announce it again.
  */
-export async function storeVerdicts(
+export async function storeProblems(
   record: RecordStore,
   key: string,
-  verdicts: readonly Verdict[],
-  announce?: (verdict: Verdict) => Promise<void>,
-): Promise<Verdict[]> {
+  verdicts: readonly Problem[],
+  announce?: (problem: Problem) => Promise<void>,
+): Promise<Problem[]> {
   const recorded = record.state.verdicts[key] ?? [];
-  const fresh = verdicts.filter((one) => !recorded.some((earlier) => sameVerdict(earlier, one)));
+  const fresh = verdicts.filter((one) => !recorded.some((earlier) => sameProblem(earlier, one)));
   if (fresh.length === 0 && verdicts.length === recorded.length) return [];
   if (recorded.length === 0 && record.isFull) return [];
   for (const one of fresh) await announce?.(one);
-  await record.setVerdicts(key, verdicts);
+  await record.setProblems(key, verdicts);
   return fresh;
 }

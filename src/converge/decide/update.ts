@@ -2,15 +2,15 @@ import type { Difference } from '../../compare/diff.js';
 import { stableJson } from '../../json/text.js';
 import type { Refusal } from '../../kinds/inquiry.js';
 import type { Comparison } from './comparison.js';
-import type { Decision, Situation } from './decision.js';
-import type { Verdict } from '../record/record.js';
+import type { Decision, DecisionInput } from './decision.js';
+import type { Problem } from '../record/record.js';
 import { rulesText } from '../replace/rules.js';
-import { fieldsOf, naming, verdict } from './problems.js';
+import { fieldsOf, listFields, problem } from './problems.js';
 
 /** An update that is due, and the ways to end its decision. */
 export class Update {
   constructor(
-    readonly situation: Situation,
+    readonly input: DecisionInput,
     readonly comparison: Comparison,
     readonly changes: readonly Difference[],
   ) {}
@@ -21,7 +21,7 @@ export class Update {
    */
   basis(concerned = this.changes, finding = ''): string {
     const { wanted, live } = this.comparison;
-    const { facts, policy } = this.situation;
+    const { facts, policy } = this.input;
     const next = this.comparison.after(this.changes);
     return wanted.digest(
       stableJson([
@@ -35,26 +35,26 @@ export class Update {
     );
   }
 
-  patch(changes = this.changes, withheld: readonly Difference[] = [], verdicts: readonly Verdict[] = []): Decision {
+  patch(changes = this.changes, withheld: readonly Difference[] = [], verdicts: readonly Problem[] = []): Decision {
     const { live } = this.comparison;
     const patch = this.comparison.patch(changes, withheld);
-    if (!patch) return { action: 'none', verdicts };
-    const action = this.situation.claim(live).is === 'unmarked' ? 'adopt' : 'patch';
-    return { action, live, patch, differences: changes, verdicts };
+    if (!patch) return { action: 'none', problems: verdicts };
+    const action = this.input.ownerOf(live).is === 'unmarked' ? 'adopt' : 'patch';
+    return { action, live, patch, differences: changes, problems: verdicts };
   }
 
-  stop(why: Verdict): Decision {
-    return { action: 'blocked', differences: this.changes, verdicts: [why] };
+  stop(why: Problem): Decision {
+    return { action: 'blocked', differences: this.changes, problems: [why] };
   }
 
   block(fields: readonly string[], why: string, finding?: string): Decision {
-    const message = `${naming(fields)} cannot change in place, and ${why}`;
-    return this.stop(verdict('blocked', this.basis(this.changes, finding), fields, message));
+    const message = `${listFields(fields)} cannot change in place, and ${why}`;
+    return this.stop(problem('blocked', this.basis(this.changes, finding), fields, message));
   }
 
   refused({ message, causes }: Refusal): Decision {
     const named = causes.flatMap(({ field }) => field ?? []);
-    return this.stop(verdict('refused', this.basis(), named.length > 0 ? named : fieldsOf(this.changes), message));
+    return this.stop(problem('refused', this.basis(), named.length > 0 ? named : fieldsOf(this.changes), message));
   }
 
   without(withheld: readonly Difference[]): Difference[] {
@@ -63,7 +63,7 @@ export class Update {
 
   ignore(withheld: readonly Difference[], rest: readonly Difference[] = this.without(withheld)): Decision {
     const fields = fieldsOf(withheld);
-    const message = `${naming(fields)} cannot change; a rule keeps the live value`;
-    return this.patch(rest, withheld, [verdict('ignored', this.basis(withheld), fields, message)]);
+    const message = `${listFields(fields)} cannot change; a rule keeps the live value`;
+    return this.patch(rest, withheld, [problem('ignored', this.basis(withheld), fields, message)]);
   }
 }

@@ -1,7 +1,7 @@
 // The stored form of a record, and how it is kept within the size of a Secret.
 import { gunzipSync, gzipSync } from 'node:zlib';
 import type { Json } from '../../json/value.js';
-import type { RecordState, Verdict } from './record.js';
+import type { RecordState, Problem } from './record.js';
 
 /** The API server's limit on the data of a Secret. */
 const MAX_PACKED_BYTES = 2 ** 20;
@@ -11,7 +11,7 @@ const FULL_AT_FRACTION = 0.6;
 
 const OMITTED_MESSAGE = 'the reason was omitted to keep the record small; run vcsync status to see it';
 
-export const lacksMessage = ({ message }: Verdict): boolean => message === OMITTED_MESSAGE;
+export const lacksMessage = ({ message }: Problem): boolean => message === OMITTED_MESSAGE;
 
 export interface PackedRecord {
   readonly data: Buffer;
@@ -39,9 +39,9 @@ export function unpack(data: Buffer): { stored: Json; fractionOfLimit: number } 
 }
 
 /** What is left tells a restart that the verdict has been reported. Other states need their fields to be recognised. */
-function shortened(verdict: Verdict): Verdict {
-  const fields = verdict.state === 'refused' || verdict.state === 'warning' ? [] : verdict.fields;
-  return { ...verdict, fields, message: OMITTED_MESSAGE };
+function shortened(problem: Problem): Problem {
+  const fields = problem.state === 'refused' || problem.state === 'warning' ? [] : problem.fields;
+  return { ...problem, fields, message: OMITTED_MESSAGE };
 }
 
 /**

@@ -7,7 +7,7 @@ export const RECORD_VERSION = 1;
 /** Beyond this, the oldest entries go. A lost entry allows one more replace. */
 const MAX_REPLACED = 2000;
 
-const verdictSchema = z.object({
+const problemSchema = z.object({
   state: z.enum([
     'blocked',
     'conflict',
@@ -68,7 +68,7 @@ export const recordSchema = z.looseObject({
   revisionsResetAt: z.string().optional(),
   /** The other tenant names under which Pods of this cluster were placed, as accepted by `vcsync resume`. */
   formerTenants: z.array(z.string()).optional(),
-  verdicts: z.record(z.string(), z.array(verdictSchema)).default({}),
+  verdicts: z.record(z.string(), z.array(problemSchema)).default({}),
   /** Replaces in progress. */
   replacing: z.record(z.string(), intentSchema).default({}),
   /** The wanted state that each object was last replaced for. */
@@ -86,8 +86,8 @@ export const recordSchema = z.looseObject({
 
 /** All that is remembered of one tenant or bundle, beside the memory on each object. Keys are those of targets. */
 export type RecordState = z.output<typeof recordSchema>;
-export type Verdict = z.output<typeof verdictSchema>;
-export type Intent = z.output<typeof intentSchema>;
+export type Problem = z.output<typeof problemSchema>;
+export type ReplaceIntent = z.output<typeof intentSchema>;
 
 export function emptyRecord(): RecordState {
   return recordSchema.parse({ version: RECORD_VERSION, digestKey: randomBytes(32).toString('base64') });

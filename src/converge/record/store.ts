@@ -11,7 +11,7 @@ import {
   recordSchema,
   setEntry,
   type RecordState,
-  type Verdict,
+  type Problem,
 } from './record.js';
 
 export const SECRETS: Resource = { group: '', version: 'v1', kind: 'Secret', plural: 'secrets', namespaced: true };
@@ -23,7 +23,7 @@ const MAX_ATTEMPTS = 5;
 /** After this many writes within the window, changes of verdicts are gathered into batches. */
 const BURST = { writes: 16, windowMs: 30_000 };
 /** A batch is written when no verdict has come for `quietMs`, or when it is as old or as large as it may be. */
-const BATCH = { quietMs: 250, maxAgeMs: 5_000, maxVerdicts: 1_000 };
+const BATCH = { quietMs: 250, maxAgeMs: 5_000, maxProblems: 1_000 };
 const BATCH_RETRY = { baseMs: 500, capMs: 30_000 };
 
 interface Edit {
@@ -47,7 +47,7 @@ export class RecordStore {
   private isInDoubt = false;
   private writtenAtMs: number[] = [];
   /** Verdicts that `state` has and the Secret does not, by key. An empty list removes an entry. */
-  private readonly batch = new Map<string, Verdict[]>();
+  private readonly batch = new Map<string, Problem[]>();
   private batchTimer: { readonly timer: NodeJS.Timeout; readonly sinceMs: number } | undefined;
 
   constructor(
@@ -86,7 +86,7 @@ export class RecordStore {
   }
 
   /** Call before acting on `state`. It reads the record again if one of our writes may have landed unheard. */
-  async settle(): Promise<void> {
+  async reloadIfInDoubt(): Promise<void> {
     if (this.isInDoubt) await this.refresh();
   }
 
@@ -116,13 +116,13 @@ export class RecordStore {
    * Replaces the verdicts on one object. In a burst it resolves before they are stored. A crash then loses them, which
    * only causes their Events to be repeated.
    */
-  async setVerdicts(key: string, verdicts: readonly Verdict[]): Promise<void> {
+  async setProblems(key: string, verdicts: readonly Problem[]): Promise<void> {
     const nowMs = performance.now();
     const isBurst = this.writtenAtMs.filter((atMs) => nowMs - atMs < BURST.windowMs).length >= BURST.writes;
-    if (!isBurst && this.batch.size === 0) return this.update((draft) => putVerdicts(draft, key, [...verdicts]));
-    if (this.batch.size >= BATCH.maxVerdicts) await this.writeBatch();
+    if (!isBurst && this.batch.size === 0) return this.update((draft) => putProblems(draft, key, [...verdicts]));
+    if (this.batch.size >= BATCH.maxProblems) await this.writeBatch();
     this.batch.set(key, [...verdicts]);
-    putVerdicts(this.current, key, [...verdicts]);
+    putProblems(this.current, key, [...verdicts]);
     const sinceMs = this.batchTimer?.sinceMs ?? nowMs;
     this.writeBatchAfter(Math.min(BATCH.quietMs, sinceMs + BATCH.maxAgeMs - nowMs), sinceMs, 0);
   }
@@ -146,7 +146,7 @@ export class RecordStore {
   }
 
   private adopt({ state, fractionOfLimit }: { state: RecordState; fractionOfLimit: number }): void {
-    for (const [key, verdicts] of this.batch) putVerdicts(state, key, verdicts);
+    for (const [key, verdicts] of this.batch) putProblems(state, key, verdicts);
     this.current = state;
     this.fractionOfLimit = fractionOfLimit;
   }
@@ -223,6 +223,6 @@ export class RecordStore {
   }
 }
 
-function putVerdicts(state: RecordState, key: string, verdicts: Verdict[]): void {
+function putProblems(state: RecordState, key: string, verdicts: Problem[]): void {
   setEntry(state.verdicts, key, verdicts.length > 0 ? verdicts : undefined);
 }

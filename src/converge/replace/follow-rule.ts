@@ -7,10 +7,10 @@ import type { Decision } from '../decide/decision.js';
 import { narrowDown, pathsOf, tryUpdate } from '../decide/immutability.js';
 import { FOLLOW_THE_SOURCE, ruleFor, ruleToPaste } from './rules.js';
 import type { Update } from '../decide/update.js';
-import { naming } from '../decide/problems.js';
+import { listFields } from '../decide/problems.js';
 
-function ruleOf({ situation, comparison }: Update, paths: readonly FieldPath[]): ReplaceRuleConfig | undefined {
-  const { facts, policy, claim } = situation;
+function ruleOf({ input, comparison }: Update, paths: readonly FieldPath[]): ReplaceRuleConfig | undefined {
+  const { facts, policy, ownerOf: claim } = input;
   const isOutlived = claim(comparison.live).is === 'outlived';
   return ruleFor(policy.rules, facts, policy.subject, paths) ?? (isOutlived ? FOLLOW_THE_SOURCE : undefined);
 }
@@ -38,7 +38,7 @@ function* ignore(update: Update, frozen: readonly Difference[]): Inquiry<Decisio
 
 /** Does what the first matching rule says about the `frozen` changes. `denial` is why a create would not be let in. */
 export function* followRule(update: Update, frozen: readonly Difference[], denial?: Refusal): Inquiry<Decision> {
-  const { facts, policy } = update.situation;
+  const { facts, policy } = update.input;
   const paths = pathsOf(frozen);
   const fields = [...new Set(paths.map(formatPath))].sort();
   const rule = ruleOf(update, paths);
@@ -54,6 +54,6 @@ export function* followRule(update: Update, frozen: readonly Difference[], denia
     return update.block(fields, why);
   }
   if (denial) return update.refused(denial);
-  const reason = `${naming(fields)} cannot change in place${rule === FOLLOW_THE_SOURCE ? ', and the source was re-created' : ''}`;
+  const reason = `${listFields(fields)} cannot change in place${rule === FOLLOW_THE_SOURCE ? ', and the source was re-created' : ''}`;
   return yield* decideReplace(update, { ...rule, strategy }, { paths, fields, reason });
 }

@@ -1,8 +1,8 @@
 import { readinessOf } from '../../kinds/catalog.js';
 import { get, type Inquiry } from '../../kinds/inquiry.js';
 import type { KubeObject } from '../../kube/object.js';
-import type { Decision, Situation, Step, Wait } from '../decide/decision.js';
-import type { Intent, Verdict } from '../record/record.js';
+import type { Decision, DecisionInput, ReplaceStep, Wait } from '../decide/decision.js';
+import type { ReplaceIntent, Problem } from '../record/record.js';
 
 export function terminating({ kind, metadata }: KubeObject): Wait {
   const finalizers = metadata.finalizers?.length ? `, held by the finalizers ${metadata.finalizers.join(', ')}` : '';
@@ -14,12 +14,23 @@ export function terminating({ kind, metadata }: KubeObject): Wait {
 }
 
 /** The next step towards deleting a replaced object: whatever its kind needs first, and then the delete. */
-export function* retire({ facts }: Situation, old: KubeObject, propagation: 'Background' | 'Orphan'): Inquiry<Step> {
+export function* retire(
+  { facts }: DecisionInput,
+  old: KubeObject,
+  propagation: 'Background' | 'Orphan',
+): Inquiry<ReplaceStep> {
   return (facts.release ? yield* facts.release(old) : undefined) ?? { do: 'retire', object: old, propagation };
 }
 
 /** The objects under other names that a replace has yet to be rid of, oldest first. */
-export function* survivors({ intent, live, apiVersion, facts, namespace, claim }: Situation): Inquiry<KubeObject[]> {
+export function* survivors({
+  intent,
+  live,
+  apiVersion,
+  facts,
+  namespace,
+  ownerOf: claim,
+}: DecisionInput): Inquiry<KubeObject[]> {
   const found = [];
   for (const { name, uid } of intent?.retiring ?? []) {
     const old =
@@ -32,24 +43,24 @@ export function* survivors({ intent, live, apiVersion, facts, namespace, claim }
 
 /** What is left of a recorded replace, now that the live object is as wanted. */
 export function* finishReplace(
-  situation: Situation,
+  input: DecisionInput,
   live: KubeObject,
-  intent: Intent,
-  verdicts: readonly Verdict[],
+  intent: ReplaceIntent,
+  verdicts: readonly Problem[],
 ): Inquiry<Decision> {
-  const { facts } = situation;
-  const [old] = yield* survivors(situation);
-  if (old?.metadata.deletionTimestamp) return { action: 'wait', wait: terminating(old), verdicts };
+  const { facts } = input;
+  const [old] = yield* survivors(input);
+  if (old?.metadata.deletionTimestamp) return { action: 'wait', wait: terminating(old), problems: verdicts };
   if (old) {
     const readiness = readinessOf(live);
     if (readiness.is === 'ready')
-      return { action: 'finish', step: yield* retire(situation, old, 'Background'), verdicts };
+      return { action: 'finish', step: yield* retire(input, old, 'Background'), problems: verdicts };
     const reason = `${old.metadata.name} stays until ${live.metadata.name} is ready: ${readiness.reason}`;
-    return { action: 'wait', wait: { reason, stage: 'readiness' }, verdicts };
+    return { action: 'wait', wait: { reason, stage: 'readiness' }, problems: verdicts };
   }
   // The wanted state went back before the old object was deleted.
   const isAbandoned = intent.retiring.some(({ uid }) => uid === live.metadata.uid);
   const settles = facts.settle && !isAbandoned && intent.strategy !== 'create-first';
   const step = settles ? yield* facts.settle(live, intent) : undefined;
-  return step ? { action: 'finish', step, verdicts } : { action: 'close', isAbandoned, verdicts };
+  return step ? { action: 'finish', step, problems: verdicts } : { action: 'close', isAbandoned, problems: verdicts };
 }

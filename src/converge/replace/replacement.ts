@@ -3,10 +3,10 @@ import { parseJson, stringifyJson } from '../../json/text.js';
 import { at, equal, withValueAt } from '../../json/value.js';
 import type { KubeObject, StringMap } from '../../kube/object.js';
 import type { Wanted } from '../decide/comparison.js';
-import type { Intent } from '../record/record.js';
+import type { ReplaceIntent } from '../record/record.js';
 import type { Update } from '../decide/update.js';
 
-type Kept = Intent['kept'];
+type Kept = ReplaceIntent['kept'];
 
 /** Labels and annotations that speak of one incarnation of an object. The last may hold a Secret's values. */
 const BOOKKEEPING =
@@ -18,14 +18,14 @@ const OWNERS: FieldPath = ['metadata', 'ownerReferences'];
 const isOneField = (path: FieldPath): path is string[] => path.every((step) => typeof step === 'string');
 
 /** What others have given the live object, and a patch would have left in place. */
-export function keptFrom({ situation, comparison, changes }: Update, strategy: Intent['strategy']): Kept {
+export function keptFrom({ input, comparison, changes }: Update, strategy: ReplaceIntent['strategy']): Kept {
   const patched = comparison.after(changes);
   const wanted = comparison.wanted.object;
   const added = (all: StringMap = {}, ours: StringMap = {}): StringMap =>
     Object.fromEntries(Object.entries(all).filter(([key]) => !Object.hasOwn(ours, key) && !BOOKKEEPING.test(key)));
   // All the labels or all the annotations would take in the old object's marks.
-  const hostOwned = situation.policy.compare.ignored.filter((path) => path[0] !== 'metadata' || path.length > 2);
-  const paths = [OWNERS, ...(situation.facts.carriedOver?.(strategy) ?? []), ...hostOwned];
+  const hostOwned = input.policy.compare.ignored.filter((path) => path[0] !== 'metadata' || path.length > 2);
+  const paths = [OWNERS, ...(input.facts.carriedOver?.(strategy) ?? []), ...hostOwned];
   return {
     labels: added(patched.metadata.labels, wanted.metadata.labels),
     annotations: added(patched.metadata.annotations, wanted.metadata.annotations),
@@ -42,7 +42,7 @@ export function keepsNothing({ labels, annotations, fields }: Kept): boolean {
 }
 
 /** The object to create. Where the wanted state has moved on since the intent, it wins over what was kept. */
-export function replacement(wanted: Wanted, intent: Intent | undefined): KubeObject {
+export function replacement(wanted: Wanted, intent: ReplaceIntent | undefined): KubeObject {
   const isSame = intent?.wanted === wanted.fingerprint;
   return (intent?.kept.fields ?? [])
     .filter(({ path }) => isSame || at(wanted.object, ...path) === undefined)

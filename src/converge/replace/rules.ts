@@ -6,7 +6,7 @@ import type { Json } from '../../json/value.js';
 import { KNOWN_KINDS } from '../../kinds/catalog.js';
 import type { KindFacts } from '../../kinds/facts.js';
 import { matchesLabels } from '../../kinds/selector.js';
-import type { Subject } from '../target.js';
+import type { RuleSubject } from '../target.js';
 
 export const DEFAULT_TIMEOUT_MS = 5 * 60_000;
 
@@ -29,7 +29,7 @@ function isFor({ group, kind }: { group?: string | undefined; kind?: string | un
 }
 
 /** The rules that could apply to an object, whichever fields differ. */
-function candidates(rules: RulesConfig, facts: KindFacts, subject: Subject): ReplaceRuleConfig[] {
+function candidates(rules: RulesConfig, facts: KindFacts, subject: RuleSubject): ReplaceRuleConfig[] {
   return rules.replaceRules.filter(
     ({ match }) =>
       isFor(match, facts) &&
@@ -42,7 +42,7 @@ function candidates(rules: RulesConfig, facts: KindFacts, subject: Subject): Rep
 export function ruleFor(
   rules: RulesConfig,
   facts: KindFacts,
-  subject: Subject,
+  subject: RuleSubject,
   fields: readonly FieldPath[],
 ): ReplaceRuleConfig | undefined {
   return candidates(rules, facts, subject).find(({ match }) =>
@@ -55,7 +55,7 @@ export function declaredImmutable(rules: RulesConfig, facts: KindFacts): FieldPa
 }
 
 /** The rules as far as they concern one object, so that a change to any other leaves its verdict standing. */
-export function rulesText(rules: RulesConfig, facts: KindFacts, subject: Subject): string {
+export function rulesText(rules: RulesConfig, facts: KindFacts, subject: RuleSubject): string {
   const relevant = candidates(rules, facts, subject).map(({ match, timeout, ...rest }): Json => ({
     ...rest,
     // Whether it names the kind decides whether it may replace one that holds data.
@@ -66,7 +66,7 @@ export function rulesText(rules: RulesConfig, facts: KindFacts, subject: Subject
 }
 
 /** A rule for this one object, as a line of `replaceRules`. */
-export function ruleToPaste(facts: KindFacts, { name, namespace, tenant, bundle }: Subject): string {
+export function ruleToPaste(facts: KindFacts, { name, namespace, tenant, bundle }: RuleSubject): string {
   // A custom kind may share its name with a built-in one.
   const group = KNOWN_KINDS.includes(facts) || facts.group === '' ? undefined : facts.group;
   const match = Object.entries({ group, tenant, bundle, namespace, name }).flatMap(([key, value]) =>

@@ -20,8 +20,8 @@ function ruledPaths(value: Json, shape: Shape, path: FieldPath = []): FieldPath[
 }
 
 /** A hash of the immutable fields alone: the known ones, and the `refused` ones besides. */
-function immutableHash({ situation, comparison: { wanted } }: Update, refused: readonly FieldPath[]): string {
-  const { facts, policy } = situation;
+function immutableHash({ input, comparison: { wanted } }: Update, refused: readonly FieldPath[]): string {
+  const { facts, policy } = input;
   const whole = (path: FieldPath): Row => ({ path, except: [] });
   const listed: Row[] = [
     ...(facts.immutable ?? []),
@@ -44,10 +44,10 @@ function immutableHash({ situation, comparison: { wanted } }: Update, refused: r
  * replaced may hold this name already. Then the hash is hashed again.
  */
 export function hashedName(update: Update, refused: readonly FieldPath[], survivors: readonly KubeObject[]): string {
-  const { situation, comparison } = update;
+  const { input, comparison } = update;
   const holders = [comparison.live, ...survivors].filter(({ metadata }) => !metadata.deletionTimestamp);
   for (let hash = immutableHash(update, refused); ; hash = nameHash(hash)) {
-    const name = suffixed(situation.plainName, hash, situation.facts.maxNameLength);
+    const name = suffixed(input.plainName, hash, input.facts.maxNameLength);
     if (holders.every(({ metadata }) => metadata.name !== name)) return name;
   }
 }
@@ -58,11 +58,11 @@ export function fittingPredecessor(
   refused: readonly FieldPath[],
   survivors: readonly KubeObject[],
 ): string | undefined {
-  const { situation, comparison } = update;
+  const { input, comparison } = update;
   return survivors.find((old) => {
     if (old.metadata.deletionTimestamp) return false;
-    const isOurs = situation.claim(old).is !== 'unmarked';
-    const against = new Comparison(comparison.wanted, old, situation.policy.compare, isOurs);
+    const isOurs = input.ownerOf(old).is !== 'unmarked';
+    const against = new Comparison(comparison.wanted, old, input.policy.compare, isOurs);
     const { differences } = against;
     return touching(differences, [...refused, ...pathsOf(knownImmutable(against, differences))]).length === 0;
   })?.metadata.name;

@@ -22,7 +22,7 @@ export type InformerState =
   | { readonly phase: 'watching' }
   | { readonly phase: 'failing'; readonly error: unknown };
 
-export interface Change extends Difference {
+export interface CacheEvent extends Difference {
   readonly via: 'list' | 'watch';
 }
 
@@ -35,7 +35,7 @@ export interface InformerOptions extends Watched, Pick<Subscriber, 'family'> {
    * Called after the cache is updated, and must not throw. A re-created object is a removal and then an addition. A
    * list reports only real differences, once all of it is in the cache. After `observe`, `get` may be ahead of `after`.
    */
-  onChange: (change: Change) => void;
+  onChange: (change: CacheEvent) => void;
   onState?: (state: InformerState) => void;
   /** Called before the changes of a list are reported, if that list is older than a revision already seen. */
   onOlderList?: ((view: OlderView) => void) | undefined;
@@ -250,7 +250,7 @@ export class Informer {
     return this.#options.transform?.(object) ?? object;
   }
 
-  #report(differences: readonly Difference[], via: Change['via']): void {
+  #report(differences: readonly Difference[], via: CacheEvent['via']): void {
     for (const difference of differences) this.#options.onChange({ ...difference, via });
   }
 

@@ -1,87 +1,92 @@
 import { liveForm } from '../../converge/decide/cached-form.js';
-import type { Site } from '../../converge/cluster-client.js';
+import type { ClusterClient } from '../../converge/cluster-client.js';
 import { targetKey } from '../../converge/target.js';
 import type { Budget } from '../../kube/informer/budget.js';
-import { Informer, type Change, type InformerOptions, type InformerState } from '../../kube/informer/informer.js';
+import { Informer, type CacheEvent, type InformerOptions, type InformerState } from '../../kube/informer/informer.js';
 import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { olderView, type OlderView } from '../../kube/informer/revision-history.js';
 import { selects } from '../../kube/selector.js';
 import { marksOnly, nameOnly, sourceForm } from './cached-forms.js';
 import { Untranslatable } from '../kind.js';
 import type { References } from './references.js';
-import type { Route, Side } from '../mapping/sync-spec.js';
-import { Traces } from './tombstones.js';
+import type { SyncSpec, Side } from '../mapping/sync-spec.js';
+import { Tombstones } from './tombstones.js';
 import { linked } from '../mapping/translate.js';
 
-export interface FlowEnd extends Pick<InformerOptions, 'beforeList' | 'watches' | 'budget' | 'epoch'> {
-  readonly site: Site;
+export interface ClusterConnection extends Pick<InformerOptions, 'beforeList' | 'watches' | 'budget' | 'epoch'> {
+  readonly client: ClusterClient;
   readonly watchTimeoutMs: number;
   /** Called when a list or a read of sources is older than a revision already seen. */
   readonly onOlderView?: (view: OlderView) => void;
 }
 
 /** How a change became known. Our own `write` is known before any watch tells of it. */
-export type Via = Change['via'] | 'write';
+export type Via = CacheEvent['via'] | 'write';
 
-export interface FlowListener {
+export interface SyncerListener {
   /** A key has something to do. `witnessed`: its source was seen to change, which no list can vouch for. */
   onKey(key: string, via: Via, witnessed: boolean): void;
   /** Something that a kind may have looked up has changed. */
-  onTopic(topic: string, via: Via): void;
+  onDependencyChange(dependencyKey: string, via: Via): void;
   onState(state: InformerState): void;
 }
 
-export interface FlowOptions {
-  readonly ends: Readonly<Record<Side, FlowEnd>>;
+export interface ResourceSyncerOptions {
+  readonly connections: Readonly<Record<Side, ClusterConnection>>;
   readonly references: References;
   /** Counts the cached copies that are on the host. */
   readonly hostCopies: Budget;
   /** The name that the copy of a source has now. */
-  readonly copyName: (flow: Flow, source: ObjectName) => ObjectName;
-  readonly listener: FlowListener;
-  readonly parent?: Flow | undefined;
+  readonly copyName: (syncer: ResourceSyncer, source: ObjectName) => ObjectName;
+  readonly listener: SyncerListener;
+  readonly parent?: ResourceSyncer | undefined;
 }
 
 /** The topic under which it is told that a key has gained its first referrer, or lost its last. */
-export const referenceTopic = (key: string): string => `referenced ${key}`;
+export const referenceDependency = (key: string): string => `referenced ${key}`;
 
 /** The key in `References` for an object that a live copy names, by that object's name on the host. */
 export const HOST_REFERENCE_PREFIX = 'host:';
 
 /** A route at work: its sources, their copies, and which of them belong together. */
-export class Flow {
-  readonly from: Site;
-  readonly to: Site;
+export class ResourceSyncer {
+  readonly from: ClusterClient;
+  readonly to: ClusterClient;
   /** Undefined where every source is a stand-in. A companion shares its parent's. */
   readonly sources: Informer | undefined;
   readonly copies: Informer;
-  readonly traces = new Traces();
+  readonly tombstones = new Tombstones();
   /** Sources and copies are then cached without their content, and read when needed. */
   readonly onlyReferenced: boolean;
   /** Where only referenced sources are mirrored, the name of each source by the key that its copy would have. */
   private readonly sourceNameByCopyKey = new Map<string, ObjectName>();
-  private readonly companions: Flow[] = [];
+  private readonly companions: ResourceSyncer[] = [];
   /** The UIDs of sources that our own write has removed, until the watch says so too. */
   private readonly gone: Set<string | undefined>;
 
   constructor(
-    readonly route: Route,
-    private readonly options: FlowOptions,
+    readonly syncSpec: SyncSpec,
+    private readonly options: ResourceSyncerOptions,
   ) {
-    const { kind, config, naming, from, to } = route;
-    const { ends, listener, parent } = options;
-    const on = (side: Side): Omit<FlowEnd, 'site'> & { cluster: Site['cluster']; onState: FlowListener['onState'] } => {
-      const { site, ...end } = ends[side];
-      return { ...end, cluster: site.cluster, onState: (state) => listener.onState(state) };
+    const { kind, config, naming, from, to } = syncSpec;
+    const { connections, listener, parent } = options;
+    const on = (
+      side: Side,
+    ): Omit<ClusterConnection, 'client'> & {
+      cluster: ClusterClient['cluster'];
+      onState: SyncerListener['onState'];
+    } => {
+      const { client, ...end } = connections[side];
+      return { ...end, cluster: client.cluster, onState: (state) => listener.onState(state) };
     };
-    this.from = ends[from.side].site;
-    this.to = ends[to.side].site;
+    this.from = connections[from.side].client;
+    this.to = connections[to.side].client;
     this.onlyReferenced = kind.onlyReferenced === true && !(config.all ?? config.selector !== undefined);
     parent?.companions.push(this);
     this.gone = parent?.gone ?? new Set();
     this.sources =
       parent?.sources ??
-      (route.onlyStandIns
+      (syncSpec.onlyStandIns
         ? undefined
         : new Informer({
             ...on(from.side),
@@ -90,13 +95,13 @@ export class Flow {
             metadataOnly: this.onlyReferenced,
             transform: (source) => (this.onlyReferenced ? nameOnly(source) : sourceForm(source, kind.readsOwners)),
             onChange: (change) => this.onSource(change, change.via),
-            onOlderList: ends[from.side].onOlderView,
+            onOlderList: connections[from.side].onOlderView,
           }));
     this.copies = new Informer({
       ...on(to.side),
       ...{ resource: to.resource, namespace: naming.options.namespace, labelSelector: naming.copySelector },
       family: naming.familySelector,
-      budget: to.side === 'host' ? options.hostCopies : ends.virtual.budget,
+      budget: to.side === 'host' ? options.hostCopies : connections.virtual.budget,
       metadataOnly: this.onlyReferenced,
       transform: this.onlyReferenced ? marksOnly : liveForm(kind.bulk),
       onChange: (change) => this.onCopy(change),
@@ -119,15 +124,15 @@ export class Flow {
 
   /** Whether an absent source can mean that some other kind's cache is not full yet. */
   get dependsOnReferences(): boolean {
-    return this.onlyReferenced || this.route.kind.standIn !== undefined;
+    return this.onlyReferenced || this.syncSpec.kind.standIn !== undefined;
   }
 
   keyOf(source: ObjectName): string {
-    return `${this.route.id}/${keyOf(source)}`;
+    return `${this.syncSpec.id}/${keyOf(source)}`;
   }
 
   /** The topic under which a change to the copy of this name is told. */
-  copyTopic(copy: ObjectName): string {
+  copyDependency(copy: ObjectName): string {
     return `copy ${this.keyOf(copy)}`;
   }
 
@@ -145,12 +150,12 @@ export class Flow {
   /** The same by a live read, past the cache. */
   async readSource(name: ObjectName): Promise<KubeObject | undefined> {
     if (!this.isNeeded(name)) return undefined;
-    const { sources, route } = this;
+    const { sources, syncSpec } = this;
     if (!sources) return this.standIn(name);
     const seenRevision = sources.get(keyOf(name))?.metadata.resourceVersion ?? '0';
-    const object = await this.from.cluster.get(route.kind.resource, name);
+    const object = await this.from.cluster.get(syncSpec.kind.resource, name);
     const older = olderView(sources.subject, seenRevision, object?.metadata.resourceVersion);
-    if (older) this.options.ends[route.from.side].onOlderView?.(older);
+    if (older) this.options.connections[syncSpec.from.side].onOlderView?.(older);
     return this.asSource(object) ?? this.standIn(name);
   }
 
@@ -167,13 +172,13 @@ export class Flow {
 
   /** For a kind that is never renamed by `create-first`. */
   cachedCopyAtPlainName(source: ObjectName): KubeObject | undefined {
-    return this.copies.get(keyOf(this.route.naming.copyOf(source)));
+    return this.copies.get(keyOf(this.syncSpec.naming.copyOf(source)));
   }
 
   /** The source whose copy has this key, or would have, unless a synced source refers to it anyway. */
   sourceNeededOnlyByCopies(copyKey: string): ObjectName | undefined {
     const copy = this.copies.get(copyKey);
-    const source = copy ? this.route.naming.sourceOf(copy) : this.sourceNameByCopyKey.get(copyKey);
+    const source = copy ? this.syncSpec.naming.sourceOf(copy) : this.sourceNameByCopyKey.get(copyKey);
     return source && this.onlyReferenced && !this.isReferenced(source) ? source : undefined;
   }
 
@@ -184,7 +189,7 @@ export class Flow {
 
   /** An answer of the server, in the form of a source. Undefined where the route does not select it. */
   asSource(object: KubeObject | undefined): KubeObject | undefined {
-    const { from, kind } = this.route;
+    const { from, kind } = this.syncSpec;
     return object && selects({ labelSelector: from.labelSelector }, object)
       ? sourceForm(object, kind.readsOwners)
       : undefined;
@@ -192,7 +197,7 @@ export class Flow {
 
   /** The source of each copy in the cache that is not being deleted, nor kept for another host namespace. */
   *copied(): Iterable<ObjectName> {
-    const { naming } = this.route;
+    const { naming } = this.syncSpec;
     for (const copy of this.copies.values()) {
       const source = naming.sourceOf(copy);
       if (source && !copy.metadata.deletionTimestamp && !naming.otherHomeOf(copy)) yield source;
@@ -213,10 +218,10 @@ export class Flow {
 
   /** Notes that a source, or its absence, has been acted on. Whatever mounts it may be waiting for that. */
   noteSettled(name: ObjectName, source: KubeObject | undefined): void {
-    if (!source) this.traces.forget(name);
-    if (!source || !this.route.kind.isMounted || this.traces.isSettled(source)) return;
-    this.traces.noteSettled(source);
-    this.options.listener.onTopic(this.keyOf(name), 'write');
+    if (!source) this.tombstones.forget(name);
+    if (!source || !this.syncSpec.kind.isMounted || this.tombstones.isSettled(source)) return;
+    this.tombstones.noteSettled(source);
+    this.options.listener.onDependencyChange(this.keyOf(name), 'write');
   }
 
   noteRemoval({ metadata }: KubeObject): void {
@@ -229,30 +234,30 @@ export class Flow {
   }
 
   private isReferenced(name: ObjectName): boolean {
-    return this.options.references.has(targetKey(this.route.kind.resource, name));
+    return this.options.references.has(targetKey(this.syncSpec.kind.resource, name));
   }
 
   private isNeeded(name: ObjectName): boolean {
     if (!this.onlyReferenced || this.isReferenced(name)) return true;
     const { references, copyName } = this.options;
-    const { naming, to } = this.route;
+    const { naming, to } = this.syncSpec;
     const onHost = copyName(this, name);
     if (!references.has(HOST_REFERENCE_PREFIX + targetKey(to.resource, onHost))) return false;
     // Under `naming: keep`, sources of any namespace share this name, and only the one that has the copy is meant.
     const copy = naming.options.isHashed ? undefined : this.copies.get(keyOf(onHost));
-    return naming.options.isHashed || (copy !== undefined && naming.claim(copy, name, undefined).is === 'ours');
+    return naming.options.isHashed || (copy !== undefined && naming.ownerOf(copy, name, undefined).is === 'ours');
   }
 
   private standIn(name: ObjectName): KubeObject | undefined {
-    return this.isReferenced(name) ? this.route.kind.standIn?.(name) : undefined;
+    return this.isReferenced(name) ? this.syncSpec.kind.standIn?.(name) : undefined;
   }
 
-  private onSource({ before, after }: Omit<Change, 'via'>, via: Via): void {
+  private onSource({ before, after }: Omit<CacheEvent, 'via'>, via: Via): void {
     const name = (after ?? before)?.metadata;
     if (!name) return;
     if (!after) this.gone.delete(before?.metadata.uid);
-    if (this.onlyReferenced && this.route.naming.options.isHashed && !(before && after)) {
-      const copyKey = keyOf(this.route.naming.copyOf(name));
+    if (this.onlyReferenced && this.syncSpec.naming.options.isHashed && !(before && after)) {
+      const copyKey = keyOf(this.syncSpec.naming.copyOf(name));
       if (after) this.sourceNameByCopyKey.set(copyKey, { namespace: name.namespace, name: name.name });
       else this.sourceNameByCopyKey.delete(copyKey);
     }
@@ -264,15 +269,15 @@ export class Flow {
     const { listener, parent } = this.options;
     if (parent) return;
     for (const companion of this.companions) listener.onKey(companion.keyOf(name), via, via !== 'list');
-    listener.onTopic(this.keyOf(name), via);
-    listener.onTopic(this.route.id, via);
+    listener.onDependencyChange(this.keyOf(name), via);
+    listener.onDependencyChange(this.syncSpec.id, via);
     this.setReferences(this.keyOf(name), source && !this.onlyReferenced ? this.referencesOf(source) : [], via);
   }
 
   private referencesOf(source: KubeObject): string[] {
     const keys: string[] = [];
     try {
-      linked(this.route, source, (resource, name) => {
+      linked(this.syncSpec, source, (resource, name) => {
         keys.push(targetKey(resource, name));
         return name;
       });
@@ -283,13 +288,13 @@ export class Flow {
     return keys;
   }
 
-  private onCopy({ before, after, via }: Change): void {
-    const last = this.route.kind.isSpent && (after ?? before);
-    const name = last && this.route.naming.sourceOf(last);
+  private onCopy({ before, after, via }: CacheEvent): void {
+    const last = this.syncSpec.kind.isSpent && (after ?? before);
+    const name = last && this.syncSpec.naming.sourceOf(last);
     const owner = name && this.lookUp(name);
-    if (owner) this.traces.noteCopy(owner, { before, after, via });
+    if (owner) this.tombstones.noteCopy(owner, { before, after, via });
     for (const copy of [before, after]) {
-      const source = copy && this.route.naming.sourceOf(copy);
+      const source = copy && this.syncSpec.naming.sourceOf(copy);
       if (!source) continue;
       this.options.listener.onKey(this.keyOf(source), via, false);
       this.tellOfCopy(source, copy.metadata, after && this.copies.get(keyOf(after.metadata)), via);
@@ -298,20 +303,20 @@ export class Flow {
 
   private tellOfCopy(source: ObjectName, name: ObjectName | undefined, copy: KubeObject | undefined, via: Via): void {
     const { listener } = this.options;
-    const { vouchesFor } = this.route.kind;
-    listener.onTopic(this.keyOf(source), via);
-    if (name) listener.onTopic(this.copyTopic(name), via);
-    if (name && this.route.to.side === 'host') {
+    const { vouchesFor } = this.syncSpec.kind;
+    listener.onDependencyChange(this.keyOf(source), via);
+    if (name) listener.onDependencyChange(this.copyDependency(name), via);
+    if (name && this.syncSpec.to.side === 'host') {
       // After an edit that was refused or blocked, the copy still names what its source no longer does.
       const isLive = copy && !copy.metadata.deletionTimestamp && !this.onlyReferenced;
       const named = isLive ? this.referencesOf(copy).map((key) => HOST_REFERENCE_PREFIX + key) : [];
       this.setReferences(HOST_REFERENCE_PREFIX + this.keyOf(name), named, via);
     }
-    if (vouchesFor) this.setReferences(this.copyTopic(source), copy ? vouchesFor(copy) : [], via);
+    if (vouchesFor) this.setReferences(this.copyDependency(source), copy ? vouchesFor(copy) : [], via);
   }
 
   private setReferences(referrer: string, keys: readonly string[], via: Via): void {
     for (const changed of this.options.references.set(referrer, keys))
-      this.options.listener.onTopic(referenceTopic(changed), via);
+      this.options.listener.onDependencyChange(referenceDependency(changed), via);
   }
 }

@@ -1,13 +1,13 @@
 import type { Clock } from '../../queue/clock.js';
 import type { Brake } from '../brake.js';
-import type { Flow } from './resource-syncer.js';
+import type { ResourceSyncer } from './resource-syncer.js';
 
 /** How long a kind that is still listing holds up the others. Their overwrites are safer after a full census. */
 const GRACE_MS = 3_000;
 const CENSUS_RETRY_MS = 1_000;
 
-export interface GateOptions {
-  readonly flows: readonly Flow[];
+export interface CacheSyncBarrierOptions {
+  readonly syncers: readonly ResourceSyncer[];
   readonly brake: Brake;
   readonly clock: Clock;
   readonly signal: AbortSignal;
@@ -17,8 +17,8 @@ export interface GateOptions {
 }
 
 /** Lets work through only where the caches are current, and only once the brake has seen them. */
-export class Gate {
-  private open = new Set<Flow>();
+export class CacheSyncBarrier {
+  private open = new Set<ResourceSyncer>();
   private readonly deferred = new Set<string>();
   private readonly witnessed = new Set<string>();
   /** Orphans deleted under the operator's consent. The cache shows them until the watch has caught up. */
@@ -27,22 +27,22 @@ export class Gate {
   private running = false;
   private stale = false;
 
-  constructor(private readonly options: GateOptions) {
+  constructor(private readonly options: CacheSyncBarrierOptions) {
     options.signal.addEventListener('abort', () => this.cancelTimer?.(), { once: true });
   }
 
   /** Whether every cache is current and counted. */
   get isComplete(): boolean {
-    return this.open.size === this.options.flows.length;
+    return this.open.size === this.options.syncers.length;
   }
 
   /** Whether the gate will change no more unless a failing kind recovers. */
   get isSettled(): boolean {
-    return !this.running && this.options.flows.every((flow) => flow.phase === 'failing' || this.open.has(flow));
+    return !this.running && this.options.syncers.every((syncer) => syncer.phase === 'failing' || this.open.has(syncer));
   }
 
-  admits(flow: Flow): boolean {
-    return this.open.has(flow);
+  admits(syncer: ResourceSyncer): boolean {
+    return this.open.has(syncer);
   }
 
   /** An orphan that only a list shows needs every cache. A deletion that a watch saw needs only its own kind's. */
@@ -71,33 +71,33 @@ export class Gate {
 
   /** Lets the brake count the orphans. With none left, that ends the operator's consent. */
   async census(): Promise<void> {
-    const { flows, brake } = this.options;
-    await brake.census(flows, (key) => this.witnessed.has(key) || this.cleared.has(key));
+    const { syncers, brake } = this.options;
+    await brake.census(syncers, (key) => this.witnessed.has(key) || this.cleared.has(key));
     if (!brake.isReleased) this.cleared.clear();
   }
 
   /** Call when a cache changes its state, or the record its brake. */
   review(): void {
-    const { flows, clock, signal } = this.options;
-    for (const flow of flows) if (flow.phase !== 'watching') this.open.delete(flow);
+    const { syncers, clock, signal } = this.options;
+    for (const syncer of syncers) if (syncer.phase !== 'watching') this.open.delete(syncer);
     if (signal.aborted) return;
-    if (flows.some((flow) => flow.phase === 'listing'))
+    if (syncers.some((syncer) => syncer.phase === 'listing'))
       this.cancelTimer ??= clock.after(GRACE_MS, () => void this.count());
     else void this.count();
   }
 
   private async count(): Promise<void> {
-    const { flows, brake, clock, signal, onOpen, onError } = this.options;
+    const { syncers, brake, clock, signal, onOpen, onError } = this.options;
     this.cancelTimer?.();
     this.cancelTimer = undefined;
     this.stale = this.running;
     if (this.running) return;
     this.running = true;
-    const current = brake.awaitsFirstList(flows) ? [] : flows.filter((flow) => flow.phase === 'watching');
+    const current = brake.awaitsFirstList(syncers) ? [] : syncers.filter((syncer) => syncer.phase === 'watching');
     try {
       await this.census();
       this.open = new Set(
-        current.filter((flow) => flow.phase === 'watching' && (!this.isStale() || this.open.has(flow))),
+        current.filter((syncer) => syncer.phase === 'watching' && (!this.isStale() || this.open.has(syncer))),
       );
       const keys = [...this.deferred];
       this.deferred.clear();

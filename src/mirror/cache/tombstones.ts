@@ -1,5 +1,5 @@
 import { textAt } from '../../json/value.js';
-import type { Change } from '../../kube/informer/informer.js';
+import type { CacheEvent } from '../../kube/informer/informer.js';
 import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { UID_MARK } from '../mapping/names.js';
 
@@ -7,12 +7,12 @@ import { UID_MARK } from '../mapping/names.js';
  * What this process has seen of one route's sources beyond what its caches hold. An entry goes with its source, and
  * having none is always the cautious answer, so a restart may lose them all.
  */
-export class Traces {
+export class Tombstones {
   private readonly departed = new Map<string, KubeObject>();
   private readonly settled = new Map<string, string | undefined>();
 
   /** Only a watch shows a copy's last state. A list may have missed any number of them. */
-  noteCopy(source: KubeObject, { before, after, via }: Change): void {
+  noteCopy(source: KubeObject, { before, after, via }: CacheEvent): void {
     const last = after ?? (via === 'watch' ? before : undefined);
     if (last && (!after || after.metadata.deletionTimestamp)) this.departed.set(keyOf(source.metadata), last);
     else this.departed.delete(keyOf(source.metadata));

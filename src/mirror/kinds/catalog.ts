@@ -1,5 +1,5 @@
 import type { Resource } from '../../kube/object.js';
-import type { MirroredKind } from '../kind.js';
+import type { KindSync } from '../kind.js';
 import { serviceAccounts } from './service-accounts.js';
 import { claims } from './storage/claims.js';
 import { configMaps, secrets } from './config-data.js';
@@ -22,7 +22,7 @@ import {
   STORAGE_CLASSES,
 } from '../resources.js';
 
-export const WORKLOADS_TO_HOST: readonly MirroredKind[] = [
+export const WORKLOADS_TO_HOST: readonly KindSync[] = [
   pods,
   services,
   endpoints,
@@ -31,9 +31,9 @@ export const WORKLOADS_TO_HOST: readonly MirroredKind[] = [
   configMaps,
   secrets,
 ];
-export const WORKLOADS_FROM_HOST: readonly MirroredKind[] = [nodes, events];
+export const WORKLOADS_FROM_HOST: readonly KindSync[] = [nodes, events];
 
-export const TO_HOST: readonly MirroredKind[] = [
+export const TO_HOST: readonly KindSync[] = [
   ...WORKLOADS_TO_HOST,
   budgets,
   ingresses,
@@ -44,7 +44,7 @@ export const TO_HOST: readonly MirroredKind[] = [
   volumes,
 ];
 
-export const FROM_HOST: readonly MirroredKind[] = [
+export const FROM_HOST: readonly KindSync[] = [
   ...WORKLOADS_FROM_HOST,
   configMaps,
   importedSecrets,
@@ -67,6 +67,6 @@ export function spellingsOf({ group, version, plural, kind }: Resource): string[
   return qualifiers.flatMap((qualifier) => names.map((name) => name + qualifier));
 }
 
-export function kindSpelled(kinds: readonly MirroredKind[], spelling: string): MirroredKind | undefined {
+export function kindSpelled(kinds: readonly KindSync[], spelling: string): KindSync | undefined {
   return kinds.find(({ resource }) => spellingsOf(resource).includes(spelling.toLowerCase()));
 }

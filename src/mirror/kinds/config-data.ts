@@ -2,7 +2,7 @@ import { RECORD_TYPE, SECRETS } from '../../converge/record/store.js';
 import { parsePaths } from '../../json/path.js';
 import { withValueAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
-import { annotation, type MirroredKind } from '../kind.js';
+import { annotation, type KindSync } from '../kind.js';
 import { CONFIG_MAPS } from '../resources.js';
 import { keepsNames } from '../mapping/translate.js';
 import { withCertificateOnHost } from './traffic/cert-manager.js';
@@ -20,7 +20,7 @@ function disowned(copy: KubeObject): KubeObject {
   return copy.metadata.labels?.owner === 'helm' ? withValueAt(copy, ['metadata', 'labels', 'owner'], undefined) : copy;
 }
 
-export const configMaps: MirroredKind = {
+export const configMaps: KindSync = {
   resource: CONFIG_MAPS,
   onlyReferenced: true,
   isMounted: true,
@@ -37,7 +37,7 @@ export function inertSecret(copy: KubeObject): KubeObject {
   return disowned(ACTIVE_TYPES.some((type) => type === copy.type) ? { ...copy, type: 'Opaque' } : copy);
 }
 
-export const secrets: MirroredKind = {
+export const secrets: KindSync = {
   resource: SECRETS,
   onlyReferenced: true,
   isMounted: true,
@@ -47,5 +47,5 @@ export const secrets: MirroredKind = {
     annotation('kubernetes.io/service-account.name'),
     annotation('kubernetes.io/service-account.uid'),
   ],
-  translate: (copy, scene) => inertSecret(keepsNames(scene, SECRETS) ? copy : withCertificateOnHost(copy, scene)),
+  translate: (copy, context) => inertSecret(keepsNames(context, SECRETS) ? copy : withCertificateOnHost(copy, context)),
 };

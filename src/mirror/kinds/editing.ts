@@ -3,7 +3,7 @@ import { matchesGlob } from '../../converge/replace/rules.js';
 import { mapValuesAt, parsePath, type FieldPath } from '../../json/path.js';
 import { at, isObject, numberAt, type Json, type JsonObject } from '../../json/value.js';
 import type { KubeObject, Resource } from '../../kube/object.js';
-import { Untranslatable, type Refer, type Scene, type Want } from '../kind.js';
+import { Untranslatable, type Refer, type SyncContext, type Write } from '../kind.js';
 
 // The steps that declarations of kinds are made of.
 
@@ -55,13 +55,26 @@ export function isInRanges(ranges: readonly string[], address: string): boolean 
 type ClassKey = 'storageClasses' | 'ingressClasses' | 'runtimeClasses' | 'priorityClasses' | 'gatewayClasses';
 
 /** The host's name for a class: the tenant's own mirrored one, or a host class that is imported or allowed. */
-export function findClass(scene: Scene, resource: Resource, allowed: ClassKey, name: string): string | undefined {
-  if (scene.counterpart(resource, { name })?.source) return scene.refer(resource, { name }).name;
-  return scene.isImported(resource, name) || isListed(scene.tenant.isolation.allow[allowed], name) ? name : undefined;
+export function findClass(
+  context: SyncContext,
+  resource: Resource,
+  allowed: ClassKey,
+  name: string,
+): string | undefined {
+  if (context.counterpart(resource, { name })?.source) return context.refer(resource, { name }).name;
+  return context.isImported(resource, name) || isListed(context.tenant.isolation.allow[allowed], name)
+    ? name
+    : undefined;
 }
 
-export function requireClass(scene: Scene, resource: Resource, allowed: ClassKey, field: string, name: string): string {
-  const found = findClass(scene, resource, allowed, name);
+export function requireClass(
+  context: SyncContext,
+  resource: Resource,
+  allowed: ClassKey,
+  field: string,
+  name: string,
+): string {
+  const found = findClass(context, resource, allowed, name);
   if (found !== undefined) return found;
   throw new Untranslatable(
     field,
@@ -86,18 +99,18 @@ export function restated(status: Json | undefined, from: KubeObject, to: KubeObj
 }
 
 /** Makes each want the fallback for those before it. */
-export function inOrderOfPreference(wants: readonly Want[]): Want[] {
+export function inOrderOfPreference(wants: readonly Write[]): Write[] {
   return wants.map((want, index) => ({ ...want, fallbackFor: wants.slice(0, index).map(({ label }) => label) }));
 }
 
-export function wantStatus(on: Want['on'], object: KubeObject, status: Json | undefined): Want {
+export function wantStatus(on: Write['on'], object: KubeObject, status: Json | undefined): Write {
   return { on, label: 'its status', do: 'set', object, next: { ...object, status }, subresource: 'status' };
 }
 
 /** The copy's status, for its source. */
 export function statusBack(
-  { source, copy }: Scene,
+  { source, copy }: SyncContext,
   edit: (status: Json | undefined) => Json | undefined = (status) => status,
-): Want | undefined {
+): Write | undefined {
   return copy && wantStatus('source', source, edit(restated(at(copy, 'status'), copy, source)));
 }

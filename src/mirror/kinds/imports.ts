@@ -2,18 +2,18 @@ import { RECORD_TYPE } from '../../converge/record/store.js';
 import { parsePaths } from '../../json/path.js';
 import { objectAt, textAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
-import type { MirroredKind, Scene } from '../kind.js';
+import type { KindSync, SyncContext } from '../kind.js';
 import { UID_MARK } from '../mapping/names.js';
 import { EVENTS, NAMESPACES, PRIORITY_CLASSES } from '../resources.js';
 import { inertSecret, secrets } from './config-data.js';
 import { isSystemClass } from './priority-classes.js';
 
-export const importedSecrets: MirroredKind = {
+export const importedSecrets: KindSync = {
   ...secrets,
   translate: (copy) => (copy.type === RECORD_TYPE ? undefined : inertSecret(copy)),
 };
 
-export const importedPriorityClasses: MirroredKind = {
+export const importedPriorityClasses: KindSync = {
   resource: PRIORITY_CLASSES,
   translate: (copy) => (isSystemClass(copy.metadata.name) ? undefined : copy),
 };
@@ -29,18 +29,18 @@ function lastSeen(event: KubeObject): string | undefined {
 }
 
 /** Such a namespace takes no Event, and each of its Pods causes some as it stops. */
-function isBeingDeleted(namespace: string, scene: Scene): boolean {
-  return scene.metadataOf(NAMESPACES, { name: namespace })?.metadata.deletionTimestamp !== undefined;
+function isBeingDeleted(namespace: string, context: SyncContext): boolean {
+  return context.metadataOf(NAMESPACES, { name: namespace })?.metadata.deletionTimestamp !== undefined;
 }
 
-function translateEvent(event: KubeObject, scene: Scene): KubeObject | undefined {
+function translateEvent(event: KubeObject, context: SyncContext): KubeObject | undefined {
   const involved = objectAt(event, 'involvedObject');
   const text = (key: string): string => textAt(involved, key) ?? '';
-  const about = scene.origin(
+  const about = context.origin(
     { apiVersion: text('apiVersion'), kind: text('kind') },
     { namespace: text('namespace'), name: text('name') },
   );
-  const time = lastSeen(event) ?? scene.source.metadata.creationTimestamp ?? '';
+  const time = lastSeen(event) ?? context.source.metadata.creationTimestamp ?? '';
   if (
     !about?.source ||
     (text('uid') !== '' && text('uid') !== about.copy?.metadata.uid) ||
@@ -53,14 +53,14 @@ function translateEvent(event: KubeObject, scene: Scene): KubeObject | undefined
     metadata: { namespace, name, uid },
   } = about.source;
   if (textAt(about.copy?.metadata.annotations, UID_MARK) !== uid) return undefined;
-  if (namespace && isBeingDeleted(namespace, scene)) return undefined;
+  if (namespace && isBeingDeleted(namespace, context)) return undefined;
   return {
     ...{ apiVersion: 'v1', kind: 'Event', metadata: { name: event.metadata.name, namespace: namespace ?? 'default' } },
     involvedObject: { apiVersion, kind, namespace, name, uid, fieldPath: involved.fieldPath },
     ...{
       type: event.type,
       reason: event.reason,
-      message: scene.inTenantTerms(textAt(event, 'message') ?? '', about.source),
+      message: context.inTenantTerms(textAt(event, 'message') ?? '', about.source),
     },
     source: {
       component: textAt(event, 'source', 'component') ?? event.reportingComponent,
@@ -74,11 +74,11 @@ function translateEvent(event: KubeObject, scene: Scene): KubeObject | undefined
   };
 }
 
-export const events: MirroredKind = {
+export const events: KindSync = {
   resource: EVENTS,
   incidental: true,
   reads: [NAMESPACES],
   // These never change, and an Event that was imported without them is not worth a write.
   hostOwned: parsePaths('source.host', 'action', 'reportingComponent'),
-  translate: (event, scene) => (event.reason === FALSE_ALARM ? undefined : translateEvent(event, scene)),
+  translate: (event, context) => (event.reason === FALSE_ALARM ? undefined : translateEvent(event, context)),
 };

@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import type { GatewayAddress } from '../../config/gateway-schema.js';
 import { objectAt, type JsonObject } from '../../json/value.js';
 import { editAt, wantStatus } from './editing.js';
-import type { MirroredKind } from '../kind.js';
+import type { KindSync } from '../kind.js';
 import { NODES } from '../resources.js';
 
 const ROOMY = { cpu: '1k', memory: '1Pi', 'ephemeral-storage': '1Pi', pods: '10k' };
@@ -16,7 +16,7 @@ function kubeletAt({ host, port }: GatewayAddress): JsonObject {
 }
 
 /** A node that one of the tenant's Pods is on. A stand-in tells the node's name and nothing else. */
-export const nodes: MirroredKind = {
+export const nodes: KindSync = {
   resource: NODES,
   unmarked: 'stays',
   incidental: true,

@@ -1,11 +1,11 @@
 import { numberAt, type JsonObject } from '../../json/value.js';
 import { editAt } from './editing.js';
-import type { MirroredKind, Scene } from '../kind.js';
+import type { KindSync, SyncContext } from '../kind.js';
 import { BUDGETS, NETWORK_POLICIES } from '../resources.js';
 import { hostSelector } from '../mapping/selectors.js';
 
 export const inOwnNamespace =
-  ({ tenant, source }: Scene) =>
+  ({ tenant, source }: SyncContext) =>
   (selector: JsonObject | undefined): JsonObject =>
     hostSelector(tenant.name, selector, { names: [source.metadata.namespace ?? ''] });
 
@@ -13,7 +13,7 @@ export const inOwnNamespace =
  * A copy has no controller whose scale the host could take a share of, and such a budget would refuse every eviction.
  * So it gets the number of Pods that the tenant's own controller has worked out.
  */
-function inPods(spec: JsonObject, { source }: Scene): JsonObject {
+function inPods(spec: JsonObject, { source }: SyncContext): JsonObject {
   const minAvailable = numberAt(source, 'status', 'desiredHealthy');
   const isWorkedOut = (numberAt(source, 'status', 'expectedPods') ?? 0) > 0;
   return isWorkedOut && typeof spec.minAvailable !== 'number'
@@ -22,26 +22,26 @@ function inPods(spec: JsonObject, { source }: Scene): JsonObject {
 }
 
 /** Its status is worked out by the tenant's own controller, from the same Pods. */
-export const budgets: MirroredKind = {
+export const budgets: KindSync = {
   resource: BUDGETS,
-  translate: (copy, scene) =>
-    editAt(editAt(copy, 'spec.selector', inOwnNamespace(scene)), 'spec', (spec) => inPods(spec, scene)),
+  translate: (copy, context) =>
+    editAt(editAt(copy, 'spec.selector', inOwnNamespace(context)), 'spec', (spec) => inPods(spec, context)),
 };
 
-function hostPeer(peer: JsonObject, { tenant, source }: Scene): JsonObject {
+function hostPeer(peer: JsonObject, { tenant, source }: SyncContext): JsonObject {
   const { ipBlock, podSelector, namespaceSelector } = peer;
   const reach = namespaceSelector ? { selector: namespaceSelector } : { names: [source.metadata.namespace ?? ''] };
   return ipBlock ? peer : { podSelector: hostSelector(tenant.name, podSelector, reach) };
 }
 
-export const networkPolicies: MirroredKind = {
+export const networkPolicies: KindSync = {
   resource: NETWORK_POLICIES,
-  translate: (copy, scene) =>
+  translate: (copy, context) =>
     ['spec.ingress[*].from[*]', 'spec.egress[*].to[*]'].reduce(
-      (policy, path) => editAt(policy, path, (peer) => hostPeer(peer, scene)),
+      (policy, path) => editAt(policy, path, (peer) => hostPeer(peer, context)),
       editAt(copy, 'spec', (spec) => ({
         ...spec,
-        podSelector: inOwnNamespace(scene)(spec.podSelector as JsonObject | undefined),
+        podSelector: inOwnNamespace(context)(spec.podSelector as JsonObject | undefined),
       })),
     ),
 };

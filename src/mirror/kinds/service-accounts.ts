@@ -1,11 +1,11 @@
 import { SECRETS } from '../../converge/record/store.js';
 import { parsePaths } from '../../json/path.js';
 import { namesAt } from './editing.js';
-import { annotation, type MirroredKind } from '../kind.js';
+import { annotation, type KindSync } from '../kind.js';
 import { SERVICE_ACCOUNTS } from '../resources.js';
 
 /** For a cloud's workload identity, which goes by the annotations of the account that a Pod runs as. */
-export const serviceAccounts: MirroredKind = {
+export const serviceAccounts: KindSync = {
   resource: SERVICE_ACCOUNTS,
   // The tenant's server has enforced its list of Secrets. With none, the host's would refuse every Pod.
   withheld: [...parsePaths('secrets'), annotation('kubernetes.io/enforce-mountable-secrets')],

@@ -1,5 +1,5 @@
 import { nameHash, plainNameOf, suffixed } from '../../converge/names.js';
-import type { Claim } from '../../converge/target.js';
+import type { Owner } from '../../converge/target.js';
 import { textAt } from '../../json/value.js';
 import type { KubeObject, ObjectName, StringMap } from '../../kube/object.js';
 
@@ -45,7 +45,7 @@ export function finalizerOf(tenant: string): string {
   return `${tenant}.vcsync.io/copy`;
 }
 
-export interface NamingOptions {
+export interface NameMapperOptions {
   readonly tenant: string;
   readonly on: 'host' | 'virtual';
   /** The full name of the copies' resource. */
@@ -63,10 +63,10 @@ export interface NamingOptions {
 }
 
 /** Where one tenant's objects of one kind go, and how a copy tells whose it is. */
-export class Naming {
+export class NameMapper {
   private readonly label: string;
 
-  constructor(readonly options: NamingOptions) {
+  constructor(readonly options: NameMapperOptions) {
     this.label = options.on === 'host' ? TENANT_LABEL : IMPORTED_LABEL;
   }
 
@@ -118,7 +118,7 @@ export class Naming {
     return marked === this.options.home ? undefined : marked;
   }
 
-  claim(live: KubeObject, source: ObjectName, uid: string | undefined): Claim {
+  ownerOf(live: KubeObject, source: ObjectName, uid: string | undefined): Owner {
     const tenant = textAt(live.metadata.labels, this.label);
     if (tenant !== undefined && tenant !== this.options.tenant) return { is: 'foreign', owner: 'another tenant' };
     const marked = this.sourceOf(live);

@@ -4,18 +4,18 @@ import type { TenantConfig } from '../../config/schema.js';
 import { nameHash } from '../../converge/names.js';
 import { selectorText } from '../../kinds/selector.js';
 import { nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
-import type { Companion, MirroredKind } from '../kind.js';
-import { IMPORTED_LABEL, Naming, TENANT_LABEL, translatedName } from './names.js';
+import type { Companion, KindSync } from '../kind.js';
+import { IMPORTED_LABEL, NameMapper, TENANT_LABEL, translatedName } from './names.js';
 
 export type Side = 'host' | 'virtual';
 
 /** One way that objects travel: from which objects on one side, to which names on the other. It is plain data. */
-export interface Route {
+export interface SyncSpec {
   /** Unique within a tenant, and the start of its keys in the record. For a plain mirror, the resource's name. */
   readonly id: string;
-  readonly kind: MirroredKind;
+  readonly kind: KindSync;
   readonly config: ToHostConfig;
-  readonly naming: Naming;
+  readonly naming: NameMapper;
   readonly from: {
     readonly side: Side;
     readonly namespace?: string | undefined;
@@ -32,7 +32,7 @@ export interface Route {
   /** The same for a CRD that the tenant had installed itself. */
   readonly ownCrdRevision?: string | undefined;
   /** For a companion, the route whose sources it shares. */
-  readonly parent?: Route;
+  readonly parent?: SyncSpec;
 }
 
 const joined = (...terms: (string | false)[]): string | undefined => terms.filter(Boolean).join(',') || undefined;
@@ -45,12 +45,16 @@ export function companionId(parentId: string, purpose: string): string {
   return `${parentId}:${purpose}`;
 }
 
-function companionRoute(tenant: TenantConfig, parent: Route, { purpose, on, resource, ...kind }: Companion): Route {
+function companionSyncSpec(
+  tenant: TenantConfig,
+  parent: SyncSpec,
+  { purpose, on, resource, ...kind }: Companion,
+): SyncSpec {
   return {
     id: companionId(parent.id, purpose),
     kind: { ...kind, resource: parent.kind.resource, incidental: true },
     config: { ...toHostOptionsSchema.parse({}), selector: parent.config.selector, prune: parent.config.prune },
-    naming: new Naming({
+    naming: new NameMapper({
       ...{
         tenant: tenant.name,
         on,
@@ -69,12 +73,12 @@ function companionRoute(tenant: TenantConfig, parent: Route, { purpose, on, reso
 }
 
 /** The route of a kind to the host, and those of its companions. */
-export function routesToHost(tenant: TenantConfig, kind: MirroredKind, config: ToHostConfig): Route[] {
+export function syncSpecsToHost(tenant: TenantConfig, kind: KindSync, config: ToHostConfig): SyncSpec[] {
   const { resource } = kind;
   const isHashed = config.naming === 'translate';
-  const route: Route = {
+  const syncSpec: SyncSpec = {
     ...{ id: resourceName(resource), kind, config },
-    naming: new Naming({
+    naming: new NameMapper({
       ...{ tenant: tenant.name, on: 'host', resource: resourceName(resource), isHashed },
       home: resource.namespaced ? undefined : tenant.hostNamespace,
       namespace: resource.namespaced ? tenant.hostNamespace : undefined,
@@ -88,29 +92,29 @@ export function routesToHost(tenant: TenantConfig, kind: MirroredKind, config: T
     },
     to: { side: 'host', resource },
   };
-  return [route, ...(kind.companions ?? []).map((companion) => companionRoute(tenant, route, companion))];
+  return [syncSpec, ...(kind.companions ?? []).map((companion) => companionSyncSpec(tenant, syncSpec, companion))];
 }
 
 /** Which host objects are imported, and where they go. A part that is left out means any, or the same as on the host. */
-export interface Mapping {
+export interface ImportMapping {
   readonly from?: Partial<ObjectName>;
   readonly to?: Partial<ObjectName>;
   /** Names get a hash, since several namespaces meet in one. */
   readonly isHashed?: boolean;
 }
 
-export function mappingsOf({ mappings }: FromHostConfig): Mapping[] {
+export function mappingsOf({ mappings }: FromHostConfig): ImportMapping[] {
   const end = (text: string): Partial<ObjectName> =>
     text.endsWith('/*') ? { namespace: nameOfKey(text).namespace } : nameOfKey(text);
   return Object.entries(mappings).map(([from, to]) => ({ from: end(from), to: end(to) }));
 }
 
-export function routeFromHost(
+export function syncSpecFromHost(
   tenant: TenantConfig,
-  kind: MirroredKind,
+  kind: KindSync,
   options: FromHostConfig,
-  { from = {}, to = {}, isHashed = false }: Mapping,
-): Route {
+  { from = {}, to = {}, isHashed = false }: ImportMapping,
+): SyncSpec {
   const { resource } = kind;
   const { mappings, heartbeat, ...shared } = options;
   const scope = [from.namespace, from.name, to.namespace, to.name];
@@ -118,7 +122,7 @@ export function routeFromHost(
     id: importId(resource) + (scope.some(Boolean) ? `:${nameHash(JSON.stringify(scope))}` : ''),
     kind,
     config: { ...toHostOptionsSchema.parse({}), ...shared, all: shared.all ?? true },
-    naming: new Naming({
+    naming: new NameMapper({
       ...{ tenant: tenant.name, on: 'virtual', resource: resourceName(resource), namespace: to.namespace, isHashed },
       nameOf: (source) => to.name ?? (isHashed ? translatedName(tenant.name, source) : source.name),
       covers: ({ namespace, name }) =>

@@ -4,8 +4,8 @@ import { EVERY, mapValuesAt } from '../../json/path.js';
 import { isObject, withValueAt } from '../../json/value.js';
 import { ECHOES } from '../../kinds/config-data.js';
 import { apiVersionOf, type KubeObject, type Resource, type StringMap } from '../../kube/object.js';
-import type { Refer, Scene } from '../kind.js';
-import type { Route } from './sync-spec.js';
+import type { Refer, SyncContext } from '../kind.js';
+import type { SyncSpec } from './sync-spec.js';
 
 /** Tools' notes, mostly on what they last applied. */
 const APPLY_NOTES = new Set([MEMORY, ...ECHOES]);
@@ -24,15 +24,15 @@ export function escaped<Value>(map: Readonly<Record<string, Value>> | undefined)
 }
 
 /** Between two ordinary clusters, what a cluster-wide object names means the same on both sides. */
-export function linked({ kind, config }: Route, source: KubeObject, refer: Refer): KubeObject {
+export function linked({ kind, config }: SyncSpec, source: KubeObject, refer: Refer): KubeObject {
   return kind.references && (config.naming === 'translate' || kind.resource.namespaced)
     ? kind.references(source, refer)
     : source;
 }
 
 /** Whether the resource is mirrored under `naming: keep`. Any translated name has a hash, and so differs. */
-export function keepsNames(scene: Pick<Scene, 'refer'>, resource: Resource): boolean {
-  return scene.refer(resource, { name: '' }).name === '';
+export function keepsNames(context: Pick<SyncContext, 'refer'>, resource: Resource): boolean {
+  return context.refer(resource, { name: '' }).name === '';
 }
 
 function patched(object: KubeObject, { path, set, match, replace = '' }: PatchConfig): KubeObject {
@@ -46,27 +46,27 @@ function patched(object: KubeObject, { path, set, match, replace = '' }: PatchCo
   );
 }
 
-export function withPatches({ config }: Route, object: KubeObject): KubeObject {
+export function withPatches({ config }: SyncSpec, object: KubeObject): KubeObject {
   return config.patches.reduce(patched, object);
 }
 
 /** The copy that a source calls for. Owner references and finalizers belong to the source's cluster, and stay there. */
-export async function translate(route: Route, scene: Scene): Promise<KubeObject | undefined> {
-  const { kind, naming, to, parent } = route;
-  const { source } = scene;
+export async function translate(syncSpec: SyncSpec, context: SyncContext): Promise<KubeObject | undefined> {
+  const { kind, naming, to, parent } = syncSpec;
+  const { source } = context;
   const shown = (kind.withheld ?? []).reduce((object, path) => mapValuesAt(object, path, () => undefined), source);
   const base: KubeObject = parent
     ? { apiVersion: apiVersionOf(to.resource), kind: to.resource.kind, metadata: { name: '' } }
-    : linked(route, shown, scene.refer);
+    : linked(syncSpec, shown, context.refer);
   const { labels, annotations } = base.metadata;
   const metadata = {
     ...naming.copyOf(source.metadata),
     labels: escaped(labels),
     annotations: escaped(withoutApplyNotes(annotations)),
   };
-  const translated = kind.translate ? await kind.translate({ ...base, metadata }, scene) : { ...base, metadata };
+  const translated = kind.translate ? await kind.translate({ ...base, metadata }, context) : { ...base, metadata };
   if (!translated) return undefined;
-  const copy = withPatches(route, translated);
+  const copy = withPatches(syncSpec, translated);
   const marks = naming.marks(source);
   return {
     ...copy,

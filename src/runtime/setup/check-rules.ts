@@ -1,5 +1,5 @@
 import { distance } from 'fastest-levenshtein';
-import type { Problem } from '../../yaml/input-error.js';
+import type { InputProblem } from '../../yaml/input-error.js';
 import type { Loaded } from '../../config/load.js';
 import type { ReplaceRuleConfig, RulesConfig } from '../../config/schema.js';
 import { matchesGlob } from '../../converge/replace/rules.js';
@@ -125,8 +125,8 @@ function consentFaults({ match, strategy, ...allows }: ReplaceRuleConfig): Fault
 }
 
 /** Rules that can match nothing, and strategies that do not suit their kind. */
-export function ruleProblems({ value, positionOf }: Loaded<RulesConfig>, audience: RuleAudience): Problem[] {
-  const problems = (list: string, index: number, faults: readonly Fault[]): Problem[] =>
+export function ruleProblems({ value, positionOf }: Loaded<RulesConfig>, audience: RuleAudience): InputProblem[] {
+  const problems = (list: string, index: number, faults: readonly Fault[]): InputProblem[] =>
     faults.map(([path, message]) => ({
       position: positionOf([list, index, ...path]),
       message: `${list}[${index}].${path.join('.')} ${message}`,

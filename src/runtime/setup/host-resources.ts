@@ -1,4 +1,4 @@
-import { CRDS, type Site } from '../../converge/cluster-client.js';
+import { CRDS, type ClusterClient } from '../../converge/cluster-client.js';
 import { UnknownResourceError } from '../../kube/discovery/discovery.js';
 import { resourceName, type KubeObject, type Resource } from '../../kube/object.js';
 
@@ -12,7 +12,7 @@ export class HostResources {
   private readonly resources = new Map<string, Resource>();
   private readonly crds = new Map<string, KubeObject>();
 
-  constructor(private readonly host: () => Promise<Site>) {}
+  constructor(private readonly host: () => Promise<ClusterClient>) {}
 
   /** Throws an `UnknownResourceError` for one that the host has never had. */
   async spelled(spelling: string): Promise<Resource> {

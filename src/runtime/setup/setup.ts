@@ -1,17 +1,17 @@
-import { InputError, type Problem } from '../../yaml/input-error.js';
+import { InputError, type InputProblem } from '../../yaml/input-error.js';
 import { loadConfig, type Loaded } from '../../config/load.js';
 import type { ClusterConfig, Config } from '../../config/schema.js';
-import type { Site } from '../../converge/cluster-client.js';
+import type { ClusterClient } from '../../converge/cluster-client.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { KubeconfigError } from '../../kube/errors.js';
-import type { FlowEnd } from '../../mirror/cache/resource-syncer.js';
-import type { Route } from '../../mirror/mapping/sync-spec.js';
+import type { ClusterConnection } from '../../mirror/cache/resource-syncer.js';
+import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
 import type { TenantOptions } from '../../mirror/tenant.js';
 import { ruleProblems } from './check-rules.js';
 import { HostResources } from './host-resources.js';
-import { faultsAt, resourceProblems, routesOf, type AddedKinds } from './sync-specs.js';
+import { faultsAt, resourceProblems, syncSpecsOf, type AddedKinds } from './sync-specs.js';
 import { areSameCluster } from './same-cluster.js';
-import { Sites } from './cluster-clients.js';
+import { ClusterClients } from './cluster-clients.js';
 
 /** A config whose meaning has been checked, with its clusters ready to be called. */
 export interface Setup {
@@ -19,13 +19,13 @@ export interface Setup {
   readonly tenants: readonly TenantSetup[];
 }
 
-export type TenantSetup = Pick<TenantOptions, 'tenant' | 'routes' | 'virtual' | 'host' | 'tenantsSharingCluster'>;
+export type TenantSetup = Pick<TenantOptions, 'tenant' | 'syncSpecs' | 'virtual' | 'host' | 'tenantsSharingCluster'>;
 
 /** For a command that may not need both clusters, and so must not need their kubeconfigs. */
-export type UnopenedTenant = Pick<TenantSetup, 'tenant' | 'routes'> &
-  Record<'host' | 'virtual', () => Promise<FlowEnd>> & {
+export type UnopenedTenant = Pick<TenantSetup, 'tenant' | 'syncSpecs'> &
+  Record<'host' | 'virtual', () => Promise<ClusterConnection>> & {
     /** The routes, for work that follows them. Throws an `InputError` if they lead from a cluster to itself. */
-    readonly routesToFollow: TenantSetup['routes'];
+    readonly syncSpecsToRun: TenantSetup['syncSpecs'];
   };
 
 export interface SetupOptions {
@@ -33,7 +33,7 @@ export interface SetupOptions {
   /** Closes the clusters. */
   readonly signal: AbortSignal;
   /** Clusters that outlive this reading of the config. The signal does not close them. */
-  readonly sites?: Sites;
+  readonly clients?: ClusterClients;
   /** Kinds beyond the built-in ones. */
   readonly kinds?: AddedKinds | undefined;
   /** Only this tenant. */
@@ -42,16 +42,16 @@ export interface SetupOptions {
 
 function connector(
   { positionOf }: Loaded<Config>,
-  { env, signal, sites = new Sites({ env, signal }) }: SetupOptions,
-): (config: ClusterConfig, label: string, path: readonly (string | number)[]) => Promise<FlowEnd> {
-  const opened = new Map<string, Site>();
+  { env, signal, clients = new ClusterClients({ env, signal }) }: SetupOptions,
+): (config: ClusterConfig, label: string, path: readonly (string | number)[]) => Promise<ClusterConnection> {
+  const opened = new Map<string, ClusterClient>();
   return async ({ kubeconfig, context, rateLimit, requestTimeout, watchTimeout }, label, path) => {
     const options = { label, kubeconfig, context, ...rateLimit, requestTimeoutMs: requestTimeout.ms };
     const key = JSON.stringify(options);
     try {
-      const site = opened.get(key) ?? (await sites.open(options));
-      opened.set(key, site);
-      return { site, watchTimeoutMs: watchTimeout.ms };
+      const client = opened.get(key) ?? (await clients.open(options));
+      opened.set(key, client);
+      return { client, watchTimeoutMs: watchTimeout.ms };
     } catch (error) {
       if (!(error instanceof KubeconfigError)) throw error;
       throw new InputError([{ position: positionOf([...path, 'kubeconfig']), message: error.message }]);
@@ -67,7 +67,7 @@ export async function checkConfig(
   const loaded = await loadConfig(file);
   const { value: config, positionOf } = loaded;
   const names = config.tenants.map(({ name }) => name);
-  const problems: Problem[] = config.tenants.flatMap((tenant, index) =>
+  const problems: InputProblem[] = config.tenants.flatMap((tenant, index) =>
     resourceProblems(tenant, faultsAt(positionOf, index)),
   );
   const bundles = new Set(config.tenants.flatMap((tenant) => tenant.bundles.map(({ name }) => name)));
@@ -82,20 +82,21 @@ export async function checkConfig(
 
   const open = connector(loaded, options);
   const tenants = config.tenants.map((tenant, index): UnopenedTenant => {
-    const host = async (): Promise<FlowEnd> =>
+    const host = async (): Promise<ClusterConnection> =>
       open(tenant.host ?? config.host, 'the host', tenant.host ? ['tenants', index, 'host'] : ['host']);
-    const virtual = async (): Promise<FlowEnd> => open(tenant, `the cluster of ${tenant.name}`, ['tenants', index]);
-    const resources = new HostResources(async () => (await host()).site);
-    const routesFor = async (cluster?: Cluster): Promise<Route[]> =>
-      routesOf(tenant, { host: resources, virtual: cluster }, faultsAt(positionOf, index), options.kinds);
-    const routesToFollow = async (): Promise<Route[]> => {
-      const { cluster } = (await virtual()).site;
-      const found = await routesFor(cluster);
-      if (found.length === 0 || !(await areSameCluster((await host()).site.cluster, cluster))) return found;
+    const virtual = async (): Promise<ClusterConnection> =>
+      open(tenant, `the cluster of ${tenant.name}`, ['tenants', index]);
+    const resources = new HostResources(async () => (await host()).client);
+    const syncSpecsFor = async (cluster?: Cluster): Promise<SyncSpec[]> =>
+      syncSpecsOf(tenant, { host: resources, virtual: cluster }, faultsAt(positionOf, index), options.kinds);
+    const syncSpecsToRun = async (): Promise<SyncSpec[]> => {
+      const { cluster } = (await virtual()).client;
+      const found = await syncSpecsFor(cluster);
+      if (found.length === 0 || !(await areSameCluster((await host()).client.cluster, cluster))) return found;
       const message = `the cluster of ${tenant.name} is its host, so copies would be copied without end; correct a kubeconfig or a context`;
       throw new InputError([{ position: positionOf(['tenants', index, 'kubeconfig']), message }]);
     };
-    return { tenant, host, virtual, routes: async () => routesFor(), routesToFollow };
+    return { tenant, host, virtual, syncSpecs: async () => syncSpecsFor(), syncSpecsToRun };
   });
   return { config, tenants: tenants.filter(({ tenant }) => (options.tenant ?? tenant.name) === tenant.name) };
 }
@@ -104,14 +105,14 @@ export async function checkConfig(
 export async function setUp(file: string, options: SetupOptions): Promise<Setup> {
   const { config, tenants: unopened } = await checkConfig(file, options);
   const tenants: TenantSetup[] = [];
-  for (const { tenant, host, virtual, routesToFollow } of unopened) {
+  for (const { tenant, host, virtual, syncSpecsToRun } of unopened) {
     const tenantsSharingCluster = config.tenants
       .filter(({ kubeconfig, context }) => kubeconfig === tenant.kubeconfig && context === tenant.context)
       .map(({ name }) => name);
     tenants.push({
       tenant,
       tenantsSharingCluster,
-      routes: routesToFollow,
+      syncSpecs: syncSpecsToRun,
       host: await host(),
       virtual: await virtual(),
     });

@@ -1,5 +1,5 @@
 import { distance } from 'fastest-levenshtein';
-import { InputError, type Position, type Problem } from '../../yaml/input-error.js';
+import { InputError, type Position, type InputProblem } from '../../yaml/input-error.js';
 import {
   fromHostOptionsSchema,
   toHostOptionsSchema,
@@ -22,17 +22,17 @@ import {
   WORKLOADS_FROM_HOST,
   WORKLOADS_TO_HOST,
 } from '../../mirror/kinds/catalog.js';
-import type { MirroredKind } from '../../mirror/kind.js';
+import type { KindSync } from '../../mirror/kind.js';
 import { statusFromCopy, statusFromSource } from '../../mirror/kinds/custom/status.js';
 import { declared } from '../../mirror/kinds/custom/declared-references.js';
 import { definitions, isImportedCrd, ownCrdRevision, versionToMirror } from '../../mirror/kinds/custom/definitions.js';
 import { GATEWAY_KINDS } from '../../mirror/kinds/traffic/gateways.js';
 import { CSI_CAPACITIES, EVENTS, GATEWAYS, NODES, PODS } from '../../mirror/resources.js';
-import { mappingsOf, routeFromHost, routesToHost, type Route } from '../../mirror/mapping/sync-spec.js';
+import { mappingsOf, syncSpecFromHost, syncSpecsToHost, type SyncSpec } from '../../mirror/mapping/sync-spec.js';
 import type { HostResources } from './host-resources.js';
 
 type Section = 'toHost' | 'fromHost';
-type Fault = (section: Section, spelling: string, message: string) => Problem;
+type Fault = (section: Section, spelling: string, message: string) => InputProblem;
 
 interface Clusters {
   readonly host: HostResources;
@@ -41,7 +41,7 @@ interface Clusters {
 }
 
 /** A program's own kinds. Like any other, one is mirrored where a config lists its resource. */
-export type AddedKinds = Readonly<Partial<Record<Section, readonly MirroredKind[]>>>;
+export type AddedKinds = Readonly<Partial<Record<Section, readonly KindSync[]>>>;
 
 const BUILT_IN = { toHost: TO_HOST, fromHost: FROM_HOST };
 
@@ -66,7 +66,7 @@ function optionFault(
 }
 
 /** What is wrong with a tenant's resources, as far as that shows without asking the host. */
-export function resourceProblems(tenant: TenantConfig, fault: Fault): Problem[] {
+export function resourceProblems(tenant: TenantConfig, fault: Fault): InputProblem[] {
   return (['toHost', 'fromHost'] as const).flatMap((section) => {
     const spellings = Object.keys(tenant[section]);
     return Object.entries<ToHostConfig | FromHostConfig | false>(tenant[section]).flatMap(([spelling, config]) => {
@@ -96,7 +96,7 @@ export function resourceProblems(tenant: TenantConfig, fault: Fault): Problem[] 
 
 /** Finds the kinds that a config names. A custom resource comes with the route of its CRD. */
 class Resolver {
-  readonly definitions = new Map<string, Route>();
+  readonly definitions = new Map<string, SyncSpec>();
 
   constructor(
     private readonly tenant: TenantConfig,
@@ -117,7 +117,7 @@ class Resolver {
     }
   }
 
-  async kind(section: Section, spelling: string): Promise<MirroredKind> {
+  async kind(section: Section, spelling: string): Promise<KindSync> {
     const builtIn = kindSpelled(BUILT_IN[section], spelling);
     if (builtIn) return builtIn;
     const found = await this.resource(section, spelling);
@@ -136,7 +136,7 @@ class Resolver {
     });
   }
 
-  private async custom(section: Section, spelling: string, served: Resource): Promise<MirroredKind> {
+  private async custom(section: Section, spelling: string, served: Resource): Promise<KindSync> {
     const name = resourceName(served);
     const crd = await this.clusters.host.crdOf(served);
     // Copied blindly, a Deployment or a RoleBinding would act on the host with nothing translated.
@@ -152,7 +152,7 @@ class Resolver {
     const version = versionToMirror(crd, held, served.version);
     const resource = { ...served, version: textAt(version, 'name') ?? served.version };
     this.definitions.set(name, {
-      ...routeFromHost(this.tenant, definitions, fromHostOptionsSchema.parse({ prune: false }), { from: { name } }),
+      ...syncSpecFromHost(this.tenant, definitions, fromHostOptionsSchema.parse({ prune: false }), { from: { name } }),
       definition: crd.metadata,
       ownCrdRevision: ownCrdRevision(held, this.tenant.name),
     });
@@ -168,9 +168,9 @@ class Resolver {
   async section<Options>(
     section: Section,
     listed: Record<string, Options | false>,
-    preset: readonly MirroredKind[],
+    preset: readonly KindSync[],
     defaults: Options,
-  ): Promise<{ kind: MirroredKind; config: Options; spelling: string }[]> {
+  ): Promise<{ kind: KindSync; config: Options; spelling: string }[]> {
     const chosen = new Map(
       preset.map((kind) => [resourceName(kind.resource), { kind, config: defaults, spelling: kind.resource.plural }]),
     );
@@ -185,17 +185,21 @@ class Resolver {
 
 function importRoutes(
   tenant: TenantConfig,
-  kind: MirroredKind,
+  kind: KindSync,
   config: FromHostConfig,
-  toHost: readonly Route[],
-): Route[] {
+  toHost: readonly SyncSpec[],
+): SyncSpec[] {
   const { resource } = kind;
   if (resource === NODES) {
     const onlyStandIns = !(config.all ?? config.selector !== undefined);
     // Without their Nodes, the tenant's cluster would delete the Pods that were placed while Pods were mirrored.
-    const prune = config.prune && toHost.some((route) => route.kind.resource === PODS);
+    const prune = config.prune && toHost.some((syncSpec) => syncSpec.kind.resource === PODS);
     return [
-      { ...routeFromHost(tenant, kind, { ...config, prune }, {}), onlyStandIns, heartbeat: config.heartbeat ?? true },
+      {
+        ...syncSpecFromHost(tenant, kind, { ...config, prune }, {}),
+        onlyStandIns,
+        heartbeat: config.heartbeat ?? true,
+      },
     ];
   }
   if (resource === EVENTS) {
@@ -204,7 +208,7 @@ function importRoutes(
       toHost.flatMap(({ to }) => (to.side !== 'host' ? [] : to.resource.namespaced ? tenant.hostNamespace : 'default')),
     );
     return [...namespaces].map((namespace) =>
-      routeFromHost(
+      syncSpecFromHost(
         tenant,
         kind,
         { ...config, prune: false, onDrift: 'report' },
@@ -214,19 +218,19 @@ function importRoutes(
   }
   const whole = resource === CSI_CAPACITIES ? { to: { namespace: 'kube-system' }, isHashed: true } : {};
   const mappings = mappingsOf(config);
-  return (mappings.length > 0 ? mappings : [whole]).map((mapping) => routeFromHost(tenant, kind, config, mapping));
+  return (mappings.length > 0 ? mappings : [whole]).map((mapping) => syncSpecFromHost(tenant, kind, config, mapping));
 }
 
 /** Every route of a tenant. Only custom resources make it ask a cluster. */
-export async function routesOf(
+export async function syncSpecsOf(
   tenant: TenantConfig,
   clusters: Clusters,
   fault: Fault,
   added: AddedKinds = {},
-): Promise<Route[]> {
+): Promise<SyncSpec[]> {
   const resolver = new Resolver(tenant, clusters, fault, added);
   const hasWorkloads = tenant.preset === 'workloads';
-  const toHost: Route[] = [];
+  const toHost: SyncSpec[] = [];
   const chosen = await resolver.section(
     'toHost',
     tenant.toHost,
@@ -243,7 +247,7 @@ export async function routesOf(
         resource: await resolver.resource('toHost', one.resource, spelling),
       })),
     );
-    toHost.push(...routesToHost(tenant, declared(kind, references, config), config));
+    toHost.push(...syncSpecsToHost(tenant, declared(kind, references, config), config));
   }
   const imports = await resolver.section(
     'fromHost',

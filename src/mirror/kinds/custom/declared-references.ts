@@ -3,7 +3,7 @@ import { mapValuesAt } from '../../../json/path.js';
 import { entries, isObject, textAt, withKey, type JsonObject } from '../../../json/value.js';
 import type { KubeObject, Resource } from '../../../kube/object.js';
 import { renameAt } from '../editing.js';
-import type { MirroredKind, Refer } from '../../kind.js';
+import type { KindSync, Refer } from '../../kind.js';
 import { hostLabelMap, hostSelector } from '../../mapping/selectors.js';
 
 export type DeclaredReference = Omit<ToHostConfig['references'][number], 'resource'> & { readonly resource: Resource };
@@ -49,17 +49,17 @@ function follow(source: KubeObject, references: readonly DeclaredReference[], re
 
 /** A kind with the references and selectors that a config declares for it, on top of its own. */
 export function declared(
-  kind: MirroredKind,
+  kind: KindSync,
   references: readonly DeclaredReference[],
   { selectors }: ToHostConfig,
-): MirroredKind {
+): KindSync {
   if (references.length + selectors.length === 0) return kind;
   return {
     ...kind,
     references: (source, refer) => follow(kind.references?.(source, refer) ?? source, references, refer),
-    translate(copy, scene) {
-      const { name } = scene.tenant;
-      const { namespace } = scene.source.metadata;
+    translate(copy, context) {
+      const { name } = context.tenant;
+      const { namespace } = context.source.metadata;
       const selected = selectors.reduce(
         (object, path) =>
           mapValuesAt(object, path, (selector) => {
@@ -70,7 +70,7 @@ export function declared(
           }),
         copy,
       );
-      return kind.translate ? kind.translate(selected, scene) : selected;
+      return kind.translate ? kind.translate(selected, context) : selected;
     },
   };
 }

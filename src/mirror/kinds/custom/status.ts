@@ -3,7 +3,7 @@ import { shapeFromCrd } from '../../../compare/shape.js';
 import { at, listAt, textAt, type Json } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { restated, wantStatus } from '../editing.js';
-import type { MirroredKind, Scene, Want } from '../../kind.js';
+import type { KindSync, SyncContext, Write } from '../../kind.js';
 
 // A custom resource's status always travels from the host to the tenant's cluster. So the CRD in the tenant's cluster
 // decides how it is written: through the status subresource, or as an ordinary field.
@@ -19,7 +19,7 @@ export interface CrdPair {
 }
 
 /** Replaces the host's names in a status with the tenant's. */
-export type TranslateStatus = (status: Json | undefined, scene: Scene) => Json | undefined;
+export type TranslateStatus = (status: Json | undefined, context: SyncContext) => Json | undefined;
 
 function hasStatusSubresource(crd: KubeObject, version: string): boolean {
   const served = listAt(crd, 'spec', 'versions').find((one) => textAt(one, 'name') === version);
@@ -29,8 +29,8 @@ function hasStatusSubresource(crd: KubeObject, version: string): boolean {
 /** Returns a function that gives the writes which put `status`, from the host's object, on the tenant's object. */
 function statusWriter(
   { version, host, tenant = host, isImported }: CrdPair,
-  on: Want['on'],
-): (status: Json | undefined, from: KubeObject, to: KubeObject, scene: Scene) => Want[] {
+  on: Write['on'],
+): (status: Json | undefined, from: KubeObject, to: KubeObject, context: SyncContext) => Write[] {
   const target = isImported ? host : tenant;
   const usesSubresource = hasStatusSubresource(target, version);
   // The imported CRD is about to gain or lose the subresource, and a status write may come before or after that.
@@ -39,7 +39,7 @@ function statusWriter(
   const generationLag = hasStatusSubresource(host, version) ? 0 : 1;
   const shape = usesSubresource ? undefined : shapeFromCrd(target, version);
 
-  return (status, from, to, scene) => {
+  return (status, from, to, context) => {
     const generation = (from.metadata.generation ?? 0) - generationLag;
     // A status that is an ordinary field raises the generation when it is written, so restating it would never end.
     const wanted = usesSubresource
@@ -48,8 +48,8 @@ function statusWriter(
     // The API server prunes fields that the schema lacks. Sending them would repeat the write at every start.
     const stored = shape ? normalize({ status: wanted }, shape).status : wanted;
     if (on === 'source' && wanted && stored === undefined)
-      scene.warn('status', "the host's status is not shown, because this cluster's CRD has no status field; add one");
-    const asField: Want = { on, label: 'its status field', do: 'set', object: to, next: { ...to, status: stored } };
+      context.warn('status', "the host's status is not shown, because this cluster's CRD has no status field; add one");
+    const asField: Write = { on, label: 'its status field', do: 'set', object: to, next: { ...to, status: stored } };
     const asSubresource = wantStatus(on, to, stored);
     if (isChanging) return [asField, asSubresource];
     return usesSubresource ? [asSubresource] : [{ ...asField, label: asSubresource.label }];
@@ -60,19 +60,21 @@ function statusWriter(
 export function statusFromCopy(
   crds: CrdPair,
   translateStatus: TranslateStatus = (status) => status,
-): Pick<MirroredKind, 'withheld' | 'wants'> {
+): Pick<KindSync, 'withheld' | 'wants'> {
   const write = statusWriter(crds, 'source');
   return {
     withheld: [['status']],
-    wants: (scene) =>
-      scene.copy ? write(translateStatus(scene.copy.status, scene), scene.copy, scene.source, scene) : [],
+    wants: (context) =>
+      context.copy ? write(translateStatus(context.copy.status, context), context.copy, context.source, context) : [],
   };
 }
 
 /** For a custom resource under `fromHost`. A status that is no subresource for the tenant is copied like any field. */
-export function statusFromSource(crds: CrdPair): Pick<MirroredKind, 'wants'> {
+export function statusFromSource(crds: CrdPair): Pick<KindSync, 'wants'> {
   const { version, host, tenant = host, isImported } = crds;
   if (![tenant, isImported ? host : tenant].some((crd) => hasStatusSubresource(crd, version))) return {};
   const write = statusWriter(crds, 'copy');
-  return { wants: (scene) => (scene.copy ? write(scene.source.status, scene.source, scene.copy, scene) : []) };
+  return {
+    wants: (context) => (context.copy ? write(context.source.status, context.source, context.copy, context) : []),
+  };
 }

@@ -1,7 +1,7 @@
 import { Ownership } from '../../../compare/ownership.js';
 import { at, entries, equal, listAt, own, textAt, withValueAt, type Json } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
-import type { Scene } from '../../kind.js';
+import type { SyncContext } from '../../kind.js';
 import { APP_ARMOR, CONTAINER_LISTS, DEFAULT_CAPABILITIES } from './security.js';
 
 // An older API server drops fields that it does not know, and a webhook can change any field. Neither is an error, so
@@ -158,10 +158,10 @@ export function weakenedFields(wanted: KubeObject, copy: KubeObject): string[] {
 }
 
 /** Warns of each field in which the host has made a Pod less confined than it was sent. */
-export function warnOfWeakenedFields(scene: Scene, copy: KubeObject): void {
-  const { source, tenant } = scene;
+export function warnOfWeakenedFields(context: SyncContext, copy: KubeObject): void {
+  const { source, tenant } = context;
   const forcedClass = tenant.isolation.force.runtimeClassName;
-  const configured = scene.patched(
+  const configured = context.patched(
     forcedClass ? withValueAt(source, ['spec', 'runtimeClassName'], forcedClass) : source,
   );
   const weakened = weakenedFields(configured, copy);
@@ -171,14 +171,14 @@ export function warnOfWeakenedFields(scene: Scene, copy: KubeObject): void {
     weakenedFields(source, copy).includes(field) ||
     (valueOf(copy, field) === undefined && new Ownership(copy.metadata.managedFields).isOurs(field.split('.')));
   for (const field of weakened.filter(wasSent)) {
-    scene.warn(
+    context.warn(
       field,
       'the host dropped or weakened this field, so the Pod is less confined than it should be; ' +
         "ask the operator to check the host's Kubernetes version and admission webhooks",
     );
   }
-  if (at(copy, 'spec', 'automountServiceAccountToken') !== false && !operatorMountsToken(scene)) {
-    scene.warn(
+  if (at(copy, 'spec', 'automountServiceAccountToken') !== false && !operatorMountsToken(context)) {
+    context.warn(
       'spec.automountServiceAccountToken',
       "the host dropped or changed this field, so the Pod may hold a token of the host's ServiceAccount; " +
         "ask the operator to check the host's admission webhooks",
@@ -187,7 +187,7 @@ export function warnOfWeakenedFields(scene: Scene, copy: KubeObject): void {
 }
 
 /** Every copy is sent with `automountServiceAccountToken: false`, unless the operator's patches change that. */
-function operatorMountsToken(scene: Scene): boolean {
+function operatorMountsToken(context: SyncContext): boolean {
   const path = ['spec', 'automountServiceAccountToken'];
-  return at(scene.patched(withValueAt(scene.source, path, false)), ...path) !== false;
+  return at(context.patched(withValueAt(context.source, path, false)), ...path) !== false;
 }

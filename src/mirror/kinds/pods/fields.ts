@@ -5,13 +5,13 @@ import { Untranslatable } from '../../kind.js';
  * What becomes of a field. `guarded`: copied, unless the isolation refuses or drops it. `derived`: admission works it
  * out, on the host as it did for the tenant.
  */
-export type Fate = 'copied' | 'translated' | 'guarded' | 'derived' | 'refused';
+export type FieldHandling = 'copied' | 'translated' | 'guarded' | 'derived' | 'refused';
 
 export interface FieldTable {
-  readonly [field: string]: Fate | FieldTable;
+  readonly [field: string]: FieldHandling | FieldTable;
 }
 
-function all(fate: Fate, fields: string): FieldTable {
+function all(fate: FieldHandling, fields: string): FieldTable {
   return Object.fromEntries(fields.split(/\s+/).map((field) => [field, fate]));
 }
 

@@ -1,7 +1,7 @@
 import { at, entries, listAt, own, put, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt } from '../editing.js';
-import type { Scene } from '../../kind.js';
+import type { SyncContext } from '../../kind.js';
 
 /** On the copy: `{ CONTAINER: [the tenant's image, the one sent] }`, for each image that a patch has rewritten. */
 const REWRITTEN = 'vcsync.io/images';
@@ -25,7 +25,7 @@ function imageIn(pod: KubeObject | undefined, list: string, name: string): strin
  * A translation in which an image stays as it was sent until the tenant changes it. The kubelet restarts a container
  * whose image changes, whatever its restart policy, and a change to the operator's patches must not do that.
  */
-export function withImages(translated: KubeObject, { source, copy }: Scene): KubeObject {
+export function withImages(translated: KubeObject, { source, copy }: SyncContext): KubeObject {
   const earlier = notesOf(copy);
   const notes: JsonObject = {};
   const pod = ['initContainers', 'containers'].reduce(

@@ -13,7 +13,7 @@ import {
 import { holds } from '../../../kinds/readiness.js';
 import { FIELD_MANAGER, keyOf, type KubeObject } from '../../../kube/object.js';
 import { renameAt, restated, wantStatus } from '../editing.js';
-import type { Scene, Want } from '../../kind.js';
+import type { SyncContext, Write } from '../../kind.js';
 import { PODS } from '../../resources.js';
 
 const LOST = 'HostPodLost';
@@ -53,7 +53,7 @@ export function isPastWaiting(pod: KubeObject): boolean {
 }
 
 /** A copy that went unseen may have had its whole life meanwhile. That matters only where containers are not restarted. */
-export function isSpent({ source, copy, departed }: Scene): boolean {
+export function isSpent({ source, copy, departed }: SyncContext): boolean {
   const last = copy ?? departed;
   return isPastWaiting(source) || (last ? textAt(last, 'spec', 'nodeName') !== undefined : holds(source, HANDED_OVER));
 }
@@ -64,7 +64,7 @@ export function placedBy(pod: KubeObject): string | undefined {
 }
 
 /** Whether a Pod has been on a node that we did not put it on. Such a Pod is some other kubelet's, and is left alone. */
-function isStranger({ source: pod, tenant, formerTenants }: Scene): boolean {
+function isStranger({ source: pod, tenant, formerTenants }: SyncContext): boolean {
   const { metadata } = pod;
   const placer = metadata.annotations?.[PLACED_BY];
   // No syncer runs under a former name any more, so nobody else would finish this deletion.
@@ -76,19 +76,19 @@ function isStranger({ source: pod, tenant, formerTenants }: Scene): boolean {
 }
 
 /** Whether its copy was made under another `hostNamespace` or `naming`, where it may well be running. */
-function isElsewhere({ source: { metadata }, refer }: Scene): boolean {
+function isElsewhere({ source: { metadata }, refer }: SyncContext): boolean {
   const place = metadata.annotations?.[PLACED_AS];
   return place !== undefined && !metadata.deletionTimestamp && place !== nameHash(keyOf(refer(PODS, metadata)));
 }
 
-export function loss(scene: Scene): string | undefined {
-  if (hasEnded(scene.source)) return undefined;
-  if (!isStranger(scene)) {
-    return isElsewhere(scene)
+export function loss(context: SyncContext): string | undefined {
+  if (hasEnded(context.source)) return undefined;
+  if (!isStranger(context)) {
+    return isElsewhere(context)
       ? 'it was placed under other settings, and its copy is no longer followed; delete it to have it run under these'
       : undefined;
   }
-  const placer = scene.source.metadata.annotations?.[PLACED_BY];
+  const placer = context.source.metadata.annotations?.[PLACED_BY];
   return placer
     ? `it was placed for the tenant ${placer}, and is left alone; delete it to have it run for this tenant`
     : "it was placed by another scheduler, and is left alone; a tenant's cluster must run none";
@@ -99,10 +99,10 @@ function gatesOf(pod: KubeObject): Json[] {
 }
 
 /** The host's status, without the containers that the host added, and with the conditions that are the tenant's. */
-function statusFor(scene: Scene, copy: KubeObject): JsonObject {
-  const { source } = scene;
+function statusFor(context: SyncContext, copy: KubeObject): JsonObject {
+  const { source } = context;
   const status = HOST_MESSAGES.reduce(
-    (object, path) => renameAt(object, path, (text) => scene.inTenantTerms(text, source)),
+    (object, path) => renameAt(object, path, (text) => context.inTenantTerms(text, source)),
     objectAt(restated(copy.status, copy, source)),
   );
   const gates = gatesOf(source);
@@ -131,7 +131,7 @@ function statusFor(scene: Scene, copy: KubeObject): JsonObject {
   };
 }
 
-function gatesToHost(source: KubeObject, copy: KubeObject): Want {
+function gatesToHost(source: KubeObject, copy: KubeObject): Write {
   const gates = gatesOf(source);
   const own = listAt(source, 'status', 'conditions').filter((condition) => gates.includes(typeOf(condition)));
   const onHost = listAt(copy, 'status', 'conditions');
@@ -144,10 +144,10 @@ function gatesToHost(source: KubeObject, copy: KubeObject): Want {
 }
 
 /** A Pod that has no copy and never will again. One that had started goes, as it would with its node. */
-function aftermath(scene: Scene): Want[] {
-  const { source, departed } = scene;
+function aftermath(context: SyncContext): Write[] {
+  const { source, departed } = context;
   // With no grace left, only a finalizer holds it, and another delete would change nothing.
-  const gone: Want[] =
+  const gone: Write[] =
     graceOf(source) === 0 && source.metadata.finalizers?.length
       ? []
       : [{ on: 'source', label: 'its removal', do: 'delete', object: source, gracePeriodSeconds: 0 }];
@@ -157,7 +157,7 @@ function aftermath(scene: Scene): Want[] {
       ? gone
       : [];
   if (departed && hasEnded(departed) && runsOnce(source))
-    return [wantStatus('source', source, statusFor(scene, departed))];
+    return [wantStatus('source', source, statusFor(context, departed))];
   const message = "the host's Pod is gone, and a Pod is never run twice";
   const conditions = listAt(source, 'status', 'conditions')
     .filter((condition) => typeOf(condition) !== HANDED_OVER)
@@ -180,7 +180,7 @@ function aftermath(scene: Scene): Want[] {
 }
 
 /** A deletion on either side reaches the other with its grace period. The tenant's Pod goes last. */
-function deletion(source: KubeObject, copy: KubeObject): Want | undefined {
+function deletion(source: KubeObject, copy: KubeObject): Write | undefined {
   const label = 'its deletion';
   if (source.metadata.deletionTimestamp) {
     // The tenant's server gives no grace to a Pod that it takes to have no node.
@@ -205,7 +205,7 @@ function deletion(source: KubeObject, copy: KubeObject): Want | undefined {
 }
 
 /** A Pod that named its node gets no binding to bring it the notes, and may have those of the Pod it was cloned from. */
-function placement({ source, tenant }: Scene, copy: KubeObject): Want | undefined {
+function placement({ source, tenant }: SyncContext, copy: KubeObject): Write | undefined {
   const nodeName = textAt(copy, 'spec', 'nodeName');
   if (!nodeName || source.metadata.deletionTimestamp) return undefined;
   const annotations = { [PLACED_BY]: tenant.name, [PLACED_AS]: nameHash(keyOf(copy.metadata)) };
@@ -222,7 +222,7 @@ function placement({ source, tenant }: Scene, copy: KubeObject): Want | undefine
  * Whether the copy is in an earlier state than the tenant's Pod has already shown, as after a restore of the host's
  * etcd. The host would run such a copy a second time.
  */
-function wouldRunAgain({ source, tenant }: Scene, copy: KubeObject): boolean {
+function wouldRunAgain({ source, tenant }: SyncContext, copy: KubeObject): boolean {
   if (hasEnded(copy) || copy.metadata.deletionTimestamp || source.metadata.deletionTimestamp) return false;
   if (hasEnded(source)) return (placedBy(source) ?? tenant.name) === tenant.name;
   const wasPlacedAsThisCopy = source.metadata.annotations?.[PLACED_AS] === nameHash(keyOf(copy.metadata));
@@ -233,7 +233,7 @@ function wouldRunAgain({ source, tenant }: Scene, copy: KubeObject): boolean {
   );
 }
 
-function stopCopy(source: KubeObject, copy: KubeObject): Want {
+function stopCopy(source: KubeObject, copy: KubeObject): Write {
   const message =
     `the host's Pod is ${phaseOf(copy)} although this Pod has already ${hasEnded(source) ? 'ended' : 'had a node'}, ` +
     "as after a restore of the host; vcsync deleted the host's Pod, so that it does not run twice";
@@ -249,18 +249,18 @@ function stopCopy(source: KubeObject, copy: KubeObject): Want {
 }
 
 /** Binding comes before status, since a binding overwrites conditions. */
-export function lifecycleWants(scene: Scene): (Want | undefined)[] {
-  const { source, copy } = scene;
-  if (!copy) return isSpent(scene) && !isStranger(scene) && !isElsewhere(scene) ? aftermath(scene) : [];
-  if (wouldRunAgain(scene, copy)) return [stopCopy(source, copy)];
+export function lifecycleWants(context: SyncContext): (Write | undefined)[] {
+  const { source, copy } = context;
+  if (!copy) return isSpent(context) && !isStranger(context) && !isElsewhere(context) ? aftermath(context) : [];
+  if (wouldRunAgain(context, copy)) return [stopCopy(source, copy)];
   // Where one cluster feeds several hosts, the Pod shows the status of the copy that gave it its node.
-  const isPlacedByAnother = (placedBy(source) ?? scene.tenant.name) !== scene.tenant.name;
+  const isPlacedByAnother = (placedBy(source) ?? context.tenant.name) !== context.tenant.name;
   const wouldGoBack = hasEnded(source) ? phaseOf(copy) !== phaseOf(source) : hasStarted(source) && !hasStarted(copy);
   const keepsStatus = isPlacedByAnother || wouldGoBack;
   return [
-    placement(scene, copy),
+    placement(context, copy),
     deletion(source, copy),
-    keepsStatus ? undefined : wantStatus('source', source, statusFor(scene, copy)),
+    keepsStatus ? undefined : wantStatus('source', source, statusFor(context, copy)),
     gatesToHost(source, copy),
   ];
 }

@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { at, listAt, objectAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import { nameOfKey } from '../../../kube/object.js';
-import type { Counterpart, Scene } from '../../kind.js';
+import type { Counterpart, SyncContext } from '../../kind.js';
 import { SERVICES } from '../../resources.js';
 import { addressesOf } from '../services/reservations.js';
 import { addressForPods } from '../services/address-for-pods.js';
@@ -14,15 +14,15 @@ function whyNoNameserver(dns: Counterpart | undefined): string {
 }
 
 /** The tenant's DNS in place of the host's, merged with the Pod's own settings as the kubelet merges them. */
-function dnsOf(spec: JsonObject, scene: Scene): JsonObject {
-  const { clusterDomain, dnsService } = scene.tenant;
+function dnsOf(spec: JsonObject, context: SyncContext): JsonObject {
+  const { clusterDomain, dnsService } = context.tenant;
   const policy = textAt(spec, 'dnsPolicy') ?? 'ClusterFirst';
   if (policy === 'None' || policy === 'Default') return {};
   if (policy === 'ClusterFirst' && spec.hostNetwork === true) return { dnsPolicy: 'Default' };
-  const dns = scene.counterpart(SERVICES, nameOfKey(dnsService));
-  const nameserver = dns && addressForPods(dns, scene);
+  const dns = context.counterpart(SERVICES, nameOfKey(dnsService));
+  const nameserver = dns && addressForPods(dns, context);
   if (!nameserver) {
-    scene.warn(
+    context.warn(
       'spec.dnsPolicy',
       `the DNS Service ${dnsService} ${whyNoNameserver(dns)}, so this Pod uses its node's resolver and cannot look up Services`,
     );
@@ -30,7 +30,7 @@ function dnsOf(spec: JsonObject, scene: Scene): JsonObject {
   }
   const own = (key: string): Json[] => listAt(spec, 'dnsConfig', key);
   const domains = [
-    `${scene.source.metadata.namespace ?? ''}.svc.${clusterDomain}`,
+    `${context.source.metadata.namespace ?? ''}.svc.${clusterDomain}`,
     `svc.${clusterDomain}`,
     clusterDomain,
   ];
@@ -47,7 +47,7 @@ function dnsOf(spec: JsonObject, scene: Scene): JsonObject {
   };
 }
 
-function aliasesOf(spec: JsonObject, { tenant: { apiAddress, clusterDomain } }: Scene): Json | undefined {
+function aliasesOf(spec: JsonObject, { tenant: { apiAddress, clusterDomain } }: SyncContext): Json | undefined {
   if (!apiAddress || !isIP(apiAddress.host)) return spec.hostAliases;
   const hostnames = ['kubernetes.default', 'kubernetes.default.svc', `kubernetes.default.svc.${clusterDomain}`];
   const own = listAt(spec, 'hostAliases');
@@ -59,8 +59,8 @@ function aliasesOf(spec: JsonObject, { tenant: { apiAddress, clusterDomain } }: 
 }
 
 /** The names that a Pod has and looks up. */
-export function networkOf(scene: Scene): JsonObject {
-  const spec = objectAt(scene.source, 'spec');
-  const ownName = scene.source.metadata.name.replaceAll('.', '-').slice(0, 63).replace(/-+$/, '');
-  return { ...dnsOf(spec, scene), hostAliases: aliasesOf(spec, scene), hostname: spec.hostname ?? ownName };
+export function networkOf(context: SyncContext): JsonObject {
+  const spec = objectAt(context.source, 'spec');
+  const ownName = context.source.metadata.name.replaceAll('.', '-').slice(0, 63).replace(/-+$/, '');
+  return { ...dnsOf(spec, context), hostAliases: aliasesOf(spec, context), hostname: spec.hostname ?? ownName };
 }

@@ -1,7 +1,7 @@
 import { at, equal, listAt, objectAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import { matchesLabels } from '../../../kinds/selector.js';
 import { editAt, findClass, isListed, requireClass } from '../editing.js';
-import type { Scene } from '../../kind.js';
+import type { SyncContext } from '../../kind.js';
 import { PRIORITY_CLASSES, RUNTIME_CLASSES } from '../../resources.js';
 import { hostSelector, type Reach } from '../../mapping/selectors.js';
 import { escapedKey } from '../../mapping/translate.js';
@@ -17,7 +17,7 @@ export function isTolerable({
   tenant: {
     isolation: { allow },
   },
-}: Scene): (toleration: Json) => boolean {
+}: SyncContext): (toleration: Json) => boolean {
   return (toleration) => {
     const key = textAt(toleration, 'key') ?? '';
     // With no key, it tolerates every taint.
@@ -26,16 +26,16 @@ export function isTolerable({
   };
 }
 
-function tolerationsOf(scene: Scene): Json[] {
-  const { force } = scene.tenant.isolation;
-  const isKept = isTolerable(scene);
-  const own = listAt(scene.source, 'spec', 'tolerations');
+function tolerationsOf(context: SyncContext): Json[] {
+  const { force } = context.tenant.isolation;
+  const isKept = isTolerable(context);
+  const own = listAt(context.source, 'spec', 'tolerations');
   const dropped = own.filter(
     (toleration) => !isKept(toleration) && !force.tolerations.some((forced) => equal(forced, toleration)),
   );
   if (dropped.length > 0) {
     const keys = dropped.map((toleration) => textAt(toleration, 'key') ?? '(any taint)').join(', ');
-    scene.warn(
+    context.warn(
       'spec.tolerations',
       `dropped the tolerations of ${keys}; the operator can allow them with isolation.allow.tolerations`,
     );
@@ -44,17 +44,17 @@ function tolerationsOf(scene: Scene): Json[] {
 }
 
 /** A term reaches the namespaces that it lists and those that its selector matches. With neither, its Pod's own. */
-function reachOf(term: JsonObject, scene: Scene): Reach {
+function reachOf(term: JsonObject, context: SyncContext): Reach {
   const names = listAt(term, 'namespaces').filter((name) => typeof name === 'string');
   const selector = term.namespaceSelector;
-  if (!selector) return { names: names.length > 0 ? names : [scene.source.metadata.namespace ?? ''] };
+  if (!selector) return { names: names.length > 0 ? names : [context.source.metadata.namespace ?? ''] };
   if (names.length === 0 || equal(selector, {})) return { selector };
   // One selector cannot say "either", so the namespaces that match now are listed.
-  const matching = scene.namespaces().filter(({ metadata }) => matchesLabels(selector, metadata.labels));
+  const matching = context.namespaces().filter(({ metadata }) => matchesLabels(selector, metadata.labels));
   return { names: [...new Set([...names, ...matching.map(({ metadata }) => metadata.name)])] };
 }
 
-function hostTerm(term: JsonObject, reach: Reach, scene: Scene): JsonObject {
+function hostTerm(term: JsonObject, reach: Reach, context: SyncContext): JsonObject {
   const { labelSelector, namespaces, namespaceSelector, ...rest } = term;
   // Newer servers have merged these keys into the selector already, and the host would do so again.
   const unmerged = (field: string): Json[] | undefined => {
@@ -66,22 +66,22 @@ function hostTerm(term: JsonObject, reach: Reach, scene: Scene): JsonObject {
   };
   return {
     ...rest,
-    labelSelector: labelSelector && hostSelector(scene.tenant.name, labelSelector, reach),
+    labelSelector: labelSelector && hostSelector(context.tenant.name, labelSelector, reach),
     matchLabelKeys: unmerged('matchLabelKeys'),
     mismatchLabelKeys: unmerged('mismatchLabelKeys'),
   };
 }
 
-function priorityClassOf(name: string | undefined, scene: Scene): string | undefined {
+function priorityClassOf(name: string | undefined, context: SyncContext): string | undefined {
   if (!name) return undefined;
-  const allowed = scene.tenant.isolation.allow.priorityClasses;
+  const allowed = context.tenant.isolation.allow.priorityClasses;
   const found = isSystemClass(name)
     ? isListed(allowed, name)
       ? name
       : undefined
-    : findClass(scene, PRIORITY_CLASSES, 'priorityClasses', name);
+    : findClass(context, PRIORITY_CLASSES, 'priorityClasses', name);
   if (!found)
-    scene.warn(
+    context.warn(
       'spec.priorityClassName',
       `dropped "${name}"; the operator can allow it with isolation.allow.priorityClasses`,
     );
@@ -89,25 +89,25 @@ function priorityClassOf(name: string | undefined, scene: Scene): string | undef
 }
 
 /** A spec with all that decides where and how it runs restated for the host. */
-export function placed(spec: JsonObject, scene: Scene): JsonObject {
-  const { force, allow } = scene.tenant.isolation;
+export function placed(spec: JsonObject, context: SyncContext): JsonObject {
+  const { force, allow } = context.tenant.isolation;
   const { overhead, priority, preemptionPolicy, schedulerName = 'default-scheduler', ...rest } = spec;
   if (schedulerName !== 'default-scheduler')
-    scene.warn('spec.schedulerName', "dropped; the host's default scheduler places this Pod");
+    context.warn('spec.schedulerName', "dropped; the host's default scheduler places this Pod");
   const runtime = textAt(spec, 'runtimeClassName');
-  const own: Reach = { names: [scene.source.metadata.namespace ?? ''] };
+  const own: Reach = { names: [context.source.metadata.namespace ?? ''] };
   const terms = TERMS.reduce(
-    (object, path) => editAt(object, path, (term) => hostTerm(term, reachOf(term, scene), scene)),
+    (object, path) => editAt(object, path, (term) => hostTerm(term, reachOf(term, context), context)),
     rest,
   );
   return {
-    ...editAt(terms, 'topologySpreadConstraints[*]', (constraint) => hostTerm(constraint, own, scene)),
+    ...editAt(terms, 'topologySpreadConstraints[*]', (constraint) => hostTerm(constraint, own, context)),
     nodeName: allow.nodeName ? spec.nodeName : undefined,
     nodeSelector: { ...objectAt(spec, 'nodeSelector'), ...force.nodeSelector },
-    tolerations: tolerationsOf(scene),
-    priorityClassName: priorityClassOf(textAt(spec, 'priorityClassName'), scene),
+    tolerations: tolerationsOf(context),
+    priorityClassName: priorityClassOf(textAt(spec, 'priorityClassName'), context),
     runtimeClassName:
       force.runtimeClassName ??
-      (runtime && requireClass(scene, RUNTIME_CLASSES, 'runtimeClasses', 'spec.runtimeClassName', runtime)),
+      (runtime && requireClass(context, RUNTIME_CLASSES, 'runtimeClasses', 'spec.runtimeClassName', runtime)),
   };
 }

@@ -5,7 +5,7 @@ import { stableJson } from '../../../json/text.js';
 import { at, listAt, objectAt, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt } from '../editing.js';
-import { annotation, Awaiting, type MirroredKind, type Scene, type Want } from '../../kind.js';
+import { annotation, Awaiting, type KindSync, type SyncContext, type Write } from '../../kind.js';
 import { NAMESPACES, NODES, PODS, SERVICE_ACCOUNTS } from '../../resources.js';
 import { namespaceLabels } from '../../mapping/selectors.js';
 import { warnOfWeakenedFields } from './confinement.js';
@@ -33,55 +33,55 @@ function sizeDigest(pod: KubeObject): string {
   );
 }
 
-function accountOnHost(scene: Scene): string | undefined {
-  const name = { namespace: scene.source.metadata.namespace, name: accountOf(scene.source) };
-  const account = scene.counterpart(SERVICE_ACCOUNTS, name);
-  if (account?.source && !account.copy && !account.isStopped && !scene.isPlan)
+function accountOnHost(context: SyncContext): string | undefined {
+  const name = { namespace: context.source.metadata.namespace, name: accountOf(context.source) };
+  const account = context.counterpart(SERVICE_ACCOUNTS, name);
+  if (account?.source && !account.copy && !account.isStopped && !context.isPlan)
     throw new Awaiting('its ServiceAccount is on its way to the host');
-  return scene.tenant.isolation.force.serviceAccountName ?? account?.copy?.metadata.name;
+  return context.tenant.isolation.force.serviceAccountName ?? account?.copy?.metadata.name;
 }
 
 /** A container reads its environment once, and starts without whatever is optional and not there yet. */
-function awaitConfig(scene: Scene): void {
-  references(scene.source, (resource, name) => {
-    if (scene.isOnItsWay(resource, name))
+function awaitConfig(context: SyncContext): void {
+  references(context.source, (resource, name) => {
+    if (context.isOnItsWay(resource, name))
       throw new Awaiting(`the ${resource.kind} ${name.name} is on its way to the host`);
     return name;
   });
 }
 
-async function specToCreate(spec: JsonObject, scene: Scene): Promise<JsonObject> {
-  awaitConfig(scene);
-  const { serviceAccount, ephemeralContainers, ...rest } = placed(spec, scene);
-  const variables = serviceVariables(scene);
+async function specToCreate(spec: JsonObject, context: SyncContext): Promise<JsonObject> {
+  awaitConfig(context);
+  const { serviceAccount, ephemeralContainers, ...rest } = placed(spec, context);
+  const variables = serviceVariables(context);
   return {
-    ...withTokens({ ...rest, ...networkOf(scene) }, scene),
-    initContainers: await withVariables(rest, 'initContainers', variables, scene),
-    containers: await withVariables(rest, 'containers', variables, scene),
-    ...{ serviceAccountName: accountOnHost(scene), automountServiceAccountToken: false, enableServiceLinks: false },
+    ...withTokens({ ...rest, ...networkOf(context) }, context),
+    initContainers: await withVariables(rest, 'initContainers', variables, context),
+    containers: await withVariables(rest, 'containers', variables, context),
+    ...{ serviceAccountName: accountOnHost(context), automountServiceAccountToken: false, enableServiceLinks: false },
   };
 }
 
 /** A Pod is translated once. For one that exists, only what `compared` takes is worked out. */
-async function translate(copy: KubeObject, scene: Scene): Promise<KubeObject> {
-  const { source, tenant } = scene;
-  if (!scene.copy) admit(source, tenant.isolation);
-  const namespace = scene.metadataOf(NAMESPACES, { name: source.metadata.namespace ?? '' });
+async function translate(copy: KubeObject, context: SyncContext): Promise<KubeObject> {
+  const { source, tenant } = context;
+  if (!context.copy) admit(source, tenant.isolation);
+  const namespace = context.metadataOf(NAMESPACES, { name: source.metadata.namespace ?? '' });
   if (!namespace) throw new Awaiting('its namespace is not in the cache yet');
   const labels = { ...copy.metadata.labels, ...namespaceLabels(namespace.metadata.labels) };
   const pod = withDownwardApi({ ...copy, metadata: { ...copy.metadata, labels } }, source);
   const spec = objectAt(pod, 'spec');
-  if (scene.copy) return withAdmittedAnnotations(pod, scene);
+  if (context.copy) return withAdmittedAnnotations(pod, context);
   return withValueAt(
-    { ...pod, spec: await specToCreate(spec, scene) },
+    { ...pod, spec: await specToCreate(spec, context) },
     ['metadata', 'annotations', SIZED_FOR],
     sizeDigest(source),
   );
 }
 
 /** The fields that a plain patch may change either way. */
-function compared(translated: KubeObject, scene: Scene): KubeObject {
-  const pod = withImages(translated, scene);
+function compared(translated: KubeObject, context: SyncContext): KubeObject {
+  const pod = withImages(translated, context);
   const { activeDeadlineSeconds, schedulingGates } = objectAt(pod, 'spec');
   const images = RESIZABLE.map((list) => [
     list,
@@ -94,10 +94,10 @@ function compared(translated: KubeObject, scene: Scene): KubeObject {
   );
 }
 
-function resize(scene: Scene, copy: KubeObject): Want[] {
-  const digest = sizeDigest(scene.source);
+function resize(context: SyncContext, copy: KubeObject): Write[] {
+  const digest = sizeDigest(context.source);
   if (textAt(copy.metadata.annotations, SIZED_FOR) === digest) return [];
-  const source = scene.patched(scene.source);
+  const source = context.patched(context.source);
   const next = RESIZABLE.reduce(
     (pod, list) =>
       editAt(pod, `spec.${list}[*]`, (container) => {
@@ -123,15 +123,15 @@ function resize(scene: Scene, copy: KubeObject): Want[] {
 }
 
 /** Tolerations can only be added, and placement can only be narrowed, and only behind a scheduling gate. */
-function narrowing(scene: Scene, copy: KubeObject): Want {
+function narrowing(context: SyncContext, copy: KubeObject): Write {
   const onHost = listAt(copy, 'spec', 'tolerations');
   const same =
     (a: Json) =>
     (b: Json): boolean =>
       ['key', 'value', 'effect'].every((key) => at(a, key) === at(b, key));
-  const source = scene.patched(scene.source);
+  const source = context.patched(context.source);
   const added = listAt(source, 'spec', 'tolerations')
-    .filter(isTolerable(scene))
+    .filter(isTolerable(context))
     .filter((toleration) => !onHost.some(same(toleration)));
   const isGated = listAt(copy, 'spec', 'schedulingGates').length > 0;
   const nodeAffinity = at(source, 'spec', 'affinity', 'nodeAffinity');
@@ -146,8 +146,8 @@ function narrowing(scene: Scene, copy: KubeObject): Want {
   return { on: 'copy', label: 'its placement', do: 'set', object: copy, next: { ...copy, spec } };
 }
 
-function debugContainers(scene: Scene, copy: KubeObject): Want | undefined {
-  const { source, tenant } = scene;
+function debugContainers(context: SyncContext, copy: KubeObject): Write | undefined {
+  const { source, tenant } = context;
   const onHost = listAt(copy, 'spec', 'ephemeralContainers');
   const isNew = (container: Json): boolean => !onHost.some((other) => nameOf(other) === nameOf(container));
   const added = listAt(source, 'spec', 'ephemeralContainers')
@@ -155,12 +155,12 @@ function debugContainers(scene: Scene, copy: KubeObject): Want | undefined {
     .filter((container) => {
       const spec = { hostUsers: at(copy, 'spec', 'hostUsers'), ephemeralContainers: [container] };
       const alone = { ...source, metadata: { name: '' }, spec };
-      return scene.tries(() => admit(alone, tenant.isolation));
+      return context.tries(() => admit(alone, tenant.isolation));
     });
   if (added.length === 0) return undefined;
-  const pod = withDownwardApi(references({ ...source, spec: { ephemeralContainers: added } }, scene.refer), source);
-  const variables = serviceVariables(scene).map(([name, value]) => ({ name, value }));
-  const containers = listAt(scene.patched(pod), 'spec', 'ephemeralContainers').map((container) => ({
+  const pod = withDownwardApi(references({ ...source, spec: { ephemeralContainers: added } }, context.refer), source);
+  const variables = serviceVariables(context).map(([name, value]) => ({ name, value }));
+  const containers = listAt(context.patched(pod), 'spec', 'ephemeralContainers').map((container) => ({
     ...objectAt(container),
     env: [...variables, ...listAt(container, 'env')],
   }));
@@ -175,11 +175,11 @@ function debugContainers(scene: Scene, copy: KubeObject): Want | undefined {
   };
 }
 
-function wants(scene: Scene): (Want | undefined)[] {
-  const { copy } = scene;
-  if (copy) warnOfWeakenedFields(scene, copy);
+function wants(context: SyncContext): (Write | undefined)[] {
+  const { copy } = context;
+  if (copy) warnOfWeakenedFields(context, copy);
   const isLive = copy && !copy.metadata.deletionTimestamp && !hasEnded(copy);
-  return [...lifecycleWants(scene), ...(isLive ? [debugContainers(scene, copy), ...resize(scene, copy)] : [])];
+  return [...lifecycleWants(context), ...(isLive ? [debugContainers(context, copy), ...resize(context, copy)] : [])];
 }
 
 function vouchesFor(copy: KubeObject): string[] {
@@ -192,13 +192,13 @@ function vouchesFor(copy: KubeObject): string[] {
   return node ? [targetKey(NODES, { name: node }), ...ips] : ips;
 }
 
-export const pods: MirroredKind = {
+export const pods: KindSync = {
   resource: PODS,
   ...{ references, vouchesFor, translate, compared, isSpent, loss, wants },
   placedBy,
   // Before the copy's own patch, which may lift the gate that placement needs.
-  wantsFirst: (scene) => [
-    scene.copy && !scene.copy.metadata.deletionTimestamp ? narrowing(scene, scene.copy) : undefined,
+  wantsFirst: (context) => [
+    context.copy && !context.copy.metadata.deletionTimestamp ? narrowing(context, context.copy) : undefined,
   ],
   supersedes: () => parsePath('metadata.uid'),
   companions: [tokens],

@@ -3,7 +3,7 @@ import { formatPath, parsePath, valuesAt } from '../../../json/path.js';
 import { at, entries, listAt, own, textAt, type Json } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { isListed, without } from '../editing.js';
-import { annotation, Untranslatable, type Scene } from '../../kind.js';
+import { annotation, Untranslatable, type SyncContext } from '../../kind.js';
 import { OUTSIDE_VOLUMES, refuseUnknown } from './fields.js';
 
 export const CONTAINER_LISTS = ['initContainers', 'containers', 'ephemeralContainers'] as const;
@@ -77,13 +77,13 @@ function refusePrivileged(pod: KubeObject): void {
 }
 
 /** Annotations can be added after a Pod was admitted, and before it starts. Those that the copy has already stay. */
-export function withAdmittedAnnotations(pod: KubeObject, scene: Scene): KubeObject {
-  if (scene.tenant.isolation.allow.privileged) return pod;
+export function withAdmittedAnnotations(pod: KubeObject, context: SyncContext): KubeObject {
+  if (context.tenant.isolation.allow.privileged) return pod;
   const refused = Object.entries(pod.metadata.annotations ?? {})
     .filter(isPrivilegedAnnotation)
-    .filter(([key, value]) => textAt(scene.copy?.metadata.annotations, key) !== value)
+    .filter(([key, value]) => textAt(context.copy?.metadata.annotations, key) !== value)
     .map(([key]) => annotation(key));
-  for (const path of refused) scene.refusePart(formatPath(path), FOR_THE_HOST);
+  for (const path of refused) context.refusePart(formatPath(path), FOR_THE_HOST);
   return without(pod, refused);
 }
 

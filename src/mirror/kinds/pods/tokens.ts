@@ -7,7 +7,7 @@ import { atMost } from '../../../kube/bounded.js';
 import { hasCode } from '../../../kube/errors.js';
 import type { KubeObject, ObjectName } from '../../../kube/object.js';
 import { editAt } from '../editing.js';
-import { Awaiting, Untranslatable, type Companion, type Scene } from '../../kind.js';
+import { Awaiting, Untranslatable, type Companion, type SyncContext } from '../../kind.js';
 import { UID_MARK } from '../../mapping/names.js';
 import { PODS, SERVICE_ACCOUNTS } from '../../resources.js';
 import { hasEnded, isPastWaiting } from './lifecycle.js';
@@ -63,21 +63,21 @@ function renewalMs(stored: string | undefined, accountUid: string | undefined, l
 }
 
 /** Undefined where the tenant's server refuses. */
-async function newToken(account: ObjectName, spec: JsonObject, scene: Scene): Promise<string | undefined> {
+async function newToken(account: ObjectName, spec: JsonObject, context: SyncContext): Promise<string | undefined> {
   try {
-    return Buffer.from(scene.isPlan ? 'a new token' : await scene.requestToken(account, spec)).toString('base64');
+    return Buffer.from(context.isPlan ? 'a new token' : await context.requestToken(account, spec)).toString('base64');
   } catch (error) {
     if (!hasCode(error, 400, 403, 422)) throw error;
-    scene.refusePart('spec.serviceAccountName', `no token was issued: ${asRefusal(error).message}`);
+    context.refusePart('spec.serviceAccountName', `no token was issued: ${asRefusal(error).message}`);
     return undefined;
   }
 }
 
-async function tokenFor(key: string, projection: Json, scene: Scene): Promise<string | undefined> {
-  const { source: pod, copy } = scene;
+async function tokenFor(key: string, projection: Json, context: SyncContext): Promise<string | undefined> {
+  const { source: pod, copy } = context;
   const { namespace, name, uid } = pod.metadata;
   const account = { namespace, name: accountOf(pod) };
-  const accountUid = scene.metadataOf(SERVICE_ACCOUNTS, account)?.metadata.uid;
+  const accountUid = context.metadataOf(SERVICE_ACCOUNTS, account)?.metadata.uid;
   const expirationSeconds = numberAt(projection, 'expirationSeconds') ?? 3600;
   let token = textAt(copy, 'data', key);
   if (token !== undefined && (accountUid === undefined || hasEnded(pod))) return token;
@@ -90,19 +90,19 @@ async function tokenFor(key: string, projection: Json, scene: Scene): Promise<st
       audiences: audience ? [audience] : undefined,
       boundObjectRef: { apiVersion: 'v1', kind: 'Pod', name, uid },
     };
-    const issued = await newToken(account, spec, scene);
-    if (issued !== undefined && isDue(issued) && !scene.isPlan) resting.set(key, true);
+    const issued = await newToken(account, spec, context);
+    if (issued !== undefined && isDue(issued) && !context.isPlan) resting.set(key, true);
     token = issued ?? token;
   }
   const dueMs = renewalMs(token, accountUid, expirationSeconds);
   // A token that is still due means a refusal, or a clock that is far off. Neither must make this a loop.
-  scene.lookAgainAt(dueMs > Date.now() ? dueMs : Date.now() + REST_MS);
+  context.lookAgainAt(dueMs > Date.now() ? dueMs : Date.now() + REST_MS);
   return token;
 }
 
-function isAdmitted(scene: Scene): boolean {
-  const { source, tenant } = scene;
-  const copy = scene.counterpart(PODS, source.metadata)?.copy;
+function isAdmitted(context: SyncContext): boolean {
+  const { source, tenant } = context;
+  const copy = context.counterpart(PODS, source.metadata)?.copy;
   if (textAt(copy?.metadata.annotations, UID_MARK) === source.metadata.uid) return true;
   try {
     admit(source, tenant.isolation);
@@ -116,12 +116,12 @@ function isAdmitted(scene: Scene): boolean {
 /** The Secret that holds a Pod's tokens. They are the tenant's own, and bound to the tenant's Pod. */
 export const tokens: Companion = {
   ...{ purpose: PURPOSE, on: 'host', resource: SECRETS, whole: parsePaths('data'), reads: [SERVICE_ACCOUNTS] },
-  async translate(secret, scene): Promise<KubeObject | undefined> {
-    const projections = projectionsOf(scene.source);
-    if (projections.length === 0 || !isAdmitted(scene)) return undefined;
+  async translate(secret, context): Promise<KubeObject | undefined> {
+    const projections = projectionsOf(context.source);
+    if (projections.length === 0 || !isAdmitted(context)) return undefined;
     const data: JsonObject = {};
     for (const { key, projection } of projections) {
-      const token = await tokenFor(key, projection, scene);
+      const token = await tokenFor(key, projection, context);
       if (token !== undefined) data[key] = token;
     }
     return { ...secret, type: 'Opaque', data };
@@ -138,12 +138,12 @@ function modeOf(spec: JsonObject, projected: JsonObject): number | undefined {
 }
 
 /** A spec that mounts the tenant's tokens where it asked for the host's. It waits until they are there. */
-export function withTokens(spec: JsonObject, scene: Scene): JsonObject {
-  const { source } = scene;
+export function withTokens(spec: JsonObject, context: SyncContext): JsonObject {
+  const { source } = context;
   const projections = projectionsOf(source);
   if (projections.length === 0) return spec;
-  const { name, live } = scene.companion(PURPOSE);
-  if (!scene.isPlan && projections.some(({ key }) => at(live, 'data', key) === undefined))
+  const { name, live } = context.companion(PURPOSE);
+  if (!context.isPlan && projections.some(({ key }) => at(live, 'data', key) === undefined))
     throw new Awaiting('its tokens are on their way to the host');
   return editAt(spec, 'volumes[*]', (volume) =>
     editAt(volume, 'projected', (projected) => ({

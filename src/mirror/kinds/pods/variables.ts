@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { SECRETS } from '../../../converge/record/store.js';
 import { at, entries, listAt, numberAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
-import type { Scene } from '../../kind.js';
+import type { SyncContext } from '../../kind.js';
 import { CONFIG_MAPS, SERVICES } from '../../resources.js';
 import { addressForPods } from '../services/address-for-pods.js';
 import { isApiService } from '../services/services.js';
@@ -38,15 +38,15 @@ function variablesOf(name: string, host: string, ports: readonly Json[]): Variab
 }
 
 /** The host's kubelet always sets the API server's variables, so those are always set over it. */
-export function serviceVariables(scene: Scene): Variable[] {
-  const { apiAddress = { host: 'kubernetes.default.svc', port: 443 } } = scene.tenant;
+export function serviceVariables(context: SyncContext): Variable[] {
+  const { apiAddress = { host: 'kubernetes.default.svc', port: 443 } } = context.tenant;
   const api = variablesOf('kubernetes', apiAddress.host, [{ name: 'https', port: apiAddress.port }]);
   const hidden = variablesOf('kubernetes', apiAddress.host, [{ port: 443 }]).filter(([name]) => name.includes('_443_'));
-  const linked = at(scene.source, 'spec', 'enableServiceLinks') === false ? [] : scene.neighbours(SERVICES);
+  const linked = at(context.source, 'spec', 'enableServiceLinks') === false ? [] : context.neighbours(SERVICES);
   const services = linked.flatMap((service) => {
     const { source } = service;
     if (!source || isApiService(source)) return [];
-    const address = addressForPods(service, scene);
+    const address = addressForPods(service, context);
     return address ? variablesOf(source.metadata.name, address, listAt(source, 'spec', 'ports')) : [];
   });
   const https = `tcp://${isIP(apiAddress.host) === 6 ? `[${apiAddress.host}]` : apiAddress.host}:${apiAddress.port}`;
@@ -58,13 +58,15 @@ export function serviceVariables(scene: Scene): Variable[] {
 }
 
 /** The names that a container sets itself. Those from `envFrom` would otherwise lose to a Service's variable. */
-async function ownNames(container: Json | undefined, scene: Scene): Promise<Set<string | undefined>> {
+async function ownNames(container: Json | undefined, context: SyncContext): Promise<Set<string | undefined>> {
   const names = new Set(listAt(container, 'env').map((variable) => textAt(variable, 'name')));
   for (const from of listAt(container, 'envFrom')) {
     const [resource, name] = at(from, 'secretRef')
       ? [SECRETS, textAt(from, 'secretRef', 'name')]
       : [CONFIG_MAPS, textAt(from, 'configMapRef', 'name')];
-    const object = name ? await scene.read(resource, { namespace: scene.source.metadata.namespace, name }) : undefined;
+    const object = name
+      ? await context.read(resource, { namespace: context.source.metadata.namespace, name })
+      : undefined;
     for (const [key] of entries(object?.data)) names.add((textAt(from, 'prefix') ?? '') + key);
   }
   return names;
@@ -75,10 +77,10 @@ export async function withVariables(
   spec: JsonObject,
   list: string,
   variables: readonly Variable[],
-  scene: Scene,
+  context: SyncContext,
 ): Promise<Json[] | undefined> {
   const containers = listAt(spec, list).map(async (container, index) => {
-    const own = await ownNames(listAt(scene.source, 'spec', list)[index], scene);
+    const own = await ownNames(listAt(context.source, 'spec', list)[index], context);
     const added = variables.filter(([name]) => !own.has(name)).map(([name, value]) => ({ name, value }));
     return { ...(container as JsonObject), env: [...added, ...listAt(container, 'env')] };
   });

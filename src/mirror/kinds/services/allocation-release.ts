@@ -1,7 +1,7 @@
 import { listAt, numberAt } from '../../../json/value.js';
 import { pause } from '../../../kube/abort.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { Awaiting, type Scene } from '../../kind.js';
+import { Awaiting, type SyncContext } from '../../kind.js';
 import { SERVICES } from '../../resources.js';
 import { addressesOf } from './reservations.js';
 
@@ -11,17 +11,17 @@ import { addressesOf } from './reservations.js';
 const RELEASE_TIMEOUT_MS = 5000;
 const RELEASE_POLL_MS = 20;
 
-/** One key for each cluster IP and node port of a Service, for `Scene.isVouchedFor`. */
+/** One key for each cluster IP and node port of a Service, for `SyncContext.isVouchedFor`. */
 export function allocationKeys(service: KubeObject): string[] {
   const nodePorts = listAt(service, 'spec', 'ports').flatMap((port) => numberAt(port, 'nodePort') ?? []);
   return [...addressesOf(service), ...nodePorts].map((value) => `service-allocation/${value}`);
 }
 
-function isHeldByAnotherCopy(scene: Scene): boolean {
-  const { source } = scene;
+function isHeldByAnotherCopy(context: SyncContext): boolean {
+  const { source } = context;
   try {
-    const isHeld = allocationKeys(source).some((key) => scene.isVouchedFor(key));
-    return isHeld && !scene.counterpart(SERVICES, source.metadata)?.copy;
+    const isHeld = allocationKeys(source).some((key) => context.isVouchedFor(key));
+    return isHeld && !context.counterpart(SERVICES, source.metadata)?.copy;
   } catch (error) {
     // A kind that cannot be listed, such as Pods, must not keep Services from being created.
     if (error instanceof Awaiting) return false;
@@ -33,8 +33,8 @@ function isHeldByAnotherCopy(scene: Scene): boolean {
  * Delays the creation of a copy while another of the tenant's copies holds one of its values. It does not throw
  * `Awaiting`, which has no deadline: a finalizer or the deletion brake can keep the other copy for ever.
  */
-export async function waitForRelease(scene: Scene): Promise<void> {
-  if (scene.copy || scene.isPlan) return;
+export async function waitForRelease(context: SyncContext): Promise<void> {
+  if (context.copy || context.isPlan) return;
   const deadline = performance.now() + RELEASE_TIMEOUT_MS;
-  while (isHeldByAnotherCopy(scene) && performance.now() < deadline) await pause(RELEASE_POLL_MS);
+  while (isHeldByAnotherCopy(context) && performance.now() < deadline) await pause(RELEASE_POLL_MS);
 }

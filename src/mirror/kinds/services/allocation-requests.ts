@@ -10,7 +10,7 @@ import {
 } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { inOrderOfPreference } from '../editing.js';
-import type { Scene, Want } from '../../kind.js';
+import type { SyncContext, Write } from '../../kind.js';
 import { addressesOf, portLike, RESERVED_PORTS_ANNOTATION, typeOf } from './reservations.js';
 
 // A copy asks for the tenant's cluster IPs and node ports when it is created, and they are not compared afterwards.
@@ -35,7 +35,7 @@ function withSpec(service: KubeObject, fields: JsonObject): KubeObject {
   return { ...service, spec: { ...objectAt(service, 'spec'), ...fields } };
 }
 
-function request(label: string, copy: KubeObject, next: KubeObject): Want {
+function request(label: string, copy: KubeObject, next: KubeObject): Write {
   return { on: 'copy', label, do: 'set', object: copy, next };
 }
 
@@ -50,7 +50,7 @@ function portFields(source: KubeObject, copy: KubeObject, isRequested: (nodePort
 }
 
 /** Each request asks for less than the one before, and is sent only if the host has refused that one. */
-function addressRequests(source: KubeObject, copy: KubeObject): Want[] {
+function addressRequests(source: KubeObject, copy: KubeObject): Write[] {
   const [wanted, held] = [addressesOf(source), addressesOf(copy)];
   const gainsFirst = typeOf(copy) === 'ExternalName' && wanted.length > 0;
   const gainsSecond = wanted.length === 2 && equal(held, wanted.slice(0, 1)) && !hostRefusedAddresses(source, copy);
@@ -69,7 +69,7 @@ function addressRequests(source: KubeObject, copy: KubeObject): Want[] {
   ]);
 }
 
-function nodePortRequests(source: KubeObject, copy: KubeObject): Want[] {
+function nodePortRequests(source: KubeObject, copy: KubeObject): Write[] {
   const reserved = textAt(source.metadata.annotations, RESERVED_PORTS_ANNOTATION)?.split(',') ?? [];
   const isReserved = (nodePort?: number): boolean => reserved.includes(String(nodePort));
   const isDue = listAt(source, 'spec', 'ports').some(
@@ -80,15 +80,15 @@ function nodePortRequests(source: KubeObject, copy: KubeObject): Want[] {
     : [];
 }
 
-export function allocationRequests(scene: Scene): Want[] {
-  const { copy } = scene;
+export function allocationRequests(context: SyncContext): Write[] {
+  const { copy } = context;
   if (!copy) return [];
-  const source = scene.patched(scene.source);
+  const source = context.patched(context.source);
   return typeOf(source) === 'ExternalName' ? [] : [...addressRequests(source, copy), ...nodePortRequests(source, copy)];
 }
 
 /** The gateway's note on node ports is acted on once, so that a host that changes them is not asked again and again. */
-export function removePortsAnnotation({ source, copy }: Scene): Want | undefined {
+export function removePortsAnnotation({ source, copy }: SyncContext): Write | undefined {
   if (!copy || textAt(source.metadata.annotations, RESERVED_PORTS_ANNOTATION) === undefined) return undefined;
   const next = withValueAt(source, ['metadata', 'annotations', RESERVED_PORTS_ANNOTATION], undefined);
   return { on: 'source', label: 'the annotation on its new node ports', do: 'set', object: source, next };

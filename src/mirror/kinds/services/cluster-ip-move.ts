@@ -3,7 +3,7 @@ import { jsonIn } from '../../../kube/client/transport.js';
 import { at, listAt, objectAt, textAt, withValueAt, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt, inOrderOfPreference } from '../editing.js';
-import type { Want } from '../../kind.js';
+import type { Write } from '../../kind.js';
 import { addressesOf, portLike, typeOf } from './reservations.js';
 
 // Gives a tenant's Service the cluster IPs of its copy, and keeps its UID. A cluster IP is immutable except across a
@@ -70,7 +70,7 @@ const withoutNodePorts = (service: KubeObject): KubeObject =>
   editAt(service, 'spec.ports[*]', (port) => ({ ...port, nodePort: undefined }));
 
 /** The first write. Undefined where this move has been tried already. */
-export function beginMove(source: KubeObject, copy: KubeObject, needsOwnerAction: boolean): Want | undefined {
+export function beginMove(source: KubeObject, copy: KubeObject, needsOwnerAction: boolean): Write | undefined {
   const target = addressesOf(copy).join();
   const tried = moveOf(source)?.tried ?? [];
   if (tried.includes(target) || tried.length >= MAX_MOVES || source.metadata.deletionTimestamp) return undefined;
@@ -91,10 +91,10 @@ export function beginMove(source: KubeObject, copy: KubeObject, needsOwnerAction
 }
 
 /** The second write. Each one is sent only if the tenant's API server has refused the one before. */
-export function finishMove(source: KubeObject, copy: KubeObject | undefined): Want[] {
+export function finishMove(source: KubeObject, copy: KubeObject | undefined): Write[] {
   const original = beforeMove(source);
   if (original === source) return [];
-  const write = (label: string, service: KubeObject, fields: JsonObject = {}): Want => ({
+  const write = (label: string, service: KubeObject, fields: JsonObject = {}): Write => ({
     on: 'source',
     label,
     do: 'set',

@@ -1,9 +1,9 @@
 import type { TenantConfig } from '../../../config/schema.js';
-import type { Scene } from '../../kind.js';
+import type { SyncContext } from '../../kind.js';
 import { SERVICES } from '../../resources.js';
 
-/** What the translation of a DNS name needs to know. A `Scene` has all of it. */
-export interface DnsNameContext extends Pick<Scene, 'source' | 'refer' | 'counterpart'> {
+/** What the translation of a DNS name needs to know. A `SyncContext` has all of it. */
+export interface DnsNameContext extends Pick<SyncContext, 'source' | 'refer' | 'counterpart'> {
   readonly tenant: Pick<TenantConfig, 'clusterDomain' | 'hostNamespace'>;
 }
 

@@ -4,7 +4,7 @@ import { nameHash } from '../../../converge/names.js';
 import { textAt, withValueAt } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { isInRanges } from '../editing.js';
-import type { Scene, Want } from '../../kind.js';
+import type { SyncContext, Write } from '../../kind.js';
 import { PODS } from '../../resources.js';
 import { addressesOf, addressOf } from './reservations.js';
 import { beginMove, finishMove, isMoving, MOVE_ANNOTATION, moveOf } from './cluster-ip-move.js';
@@ -23,8 +23,8 @@ export const isHiddenFromDns = ({ metadata }: KubeObject): boolean =>
  * The label's value says which tenant set it, and on which object. One cluster can be several tenants, and none may
  * remove another's label. A label that came along with an export, or that is a former tenant name's, is removed.
  */
-function setHidden(scene: Scene, isHidden: boolean): Want | undefined {
-  const { source, tenant, formerTenants } = scene;
+function setHidden(context: SyncContext, isHidden: boolean): Write | undefined {
+  const { source, tenant, formerTenants } = context;
   const suffix = `.${nameHash(source.metadata.uid ?? '')}`;
   const ours = nameHash(tenant.name) + suffix;
   const current = textAt(source.metadata.labels, HIDDEN_LABEL);
@@ -33,7 +33,7 @@ function setHidden(scene: Scene, isHidden: boolean): Want | undefined {
   const isOurs = [tenant.name, ...formerTenants].some((name) => current === nameHash(name) + suffix);
   if (!isOurs && current?.endsWith(suffix)) {
     if (!isHidden)
-      scene.warn(
+      context.warn(
         `metadata.labels["${HIDDEN_LABEL}"]`,
         'another vcsync tenant has hidden this Service from DNS. If that tenant no longer mirrors this cluster, remove the label',
       );
@@ -55,11 +55,11 @@ function mayShareRange(a: string, b: string): boolean {
 }
 
 /** Stands until the owner removes the annotation, since only they know which clients still use the old address. */
-function reportFinishedMove(scene: Scene): void {
-  const move = moveOf(scene.source);
-  const [before, now] = [addressesOf({ spec: move?.spec }).join(', '), addressesOf(scene.source).join(', ')];
+function reportFinishedMove(context: SyncContext): void {
+  const move = moveOf(context.source);
+  const [before, now] = [addressesOf({ spec: move?.spec }).join(', '), addressesOf(context.source).join(', ')];
   if (!move?.needsOwnerAction || before === now || now === '') return;
-  scene.blockPart(
+  context.blockPart(
     'spec.clusterIP',
     `the host did not give this Service the cluster IP ${before}, so its cluster IP was changed. Pods reach this Service at ${now}. ` +
       `If a manifest or client names ${before}, remove it there. Then remove the annotation ${MOVE_ANNOTATION}`,
@@ -67,19 +67,19 @@ function reportFinishedMove(scene: Scene): void {
 }
 
 /** For a Service whose copy could not be written, or is still that of an earlier Service of its name. */
-export function hideWhileCopyIsPending(scene: Scene): (Want | undefined)[] {
-  const { source, copy, isPlan } = scene;
+export function hideWhileCopyIsPending(context: SyncContext): (Write | undefined)[] {
+  const { source, copy, isPlan } = context;
   const isHeld = addressesOf(source).every((address) => addressesOf(copy).includes(address));
-  return isHeld || isPlan || !scene.counterpart(PODS, source.metadata) ? [] : [setHidden(scene, true)];
+  return isHeld || isPlan || !context.counterpart(PODS, source.metadata) ? [] : [setHidden(context, true)];
 }
 
 /** Reports a Service whose cluster IPs are not its copy's, and returns the writes that keep DNS from giving them out. */
-export function dnsSafetyWants(scene: Scene): (Want | undefined)[] {
-  const { source, copy, isPlan } = scene;
+export function dnsSafetyWants(context: SyncContext): (Write | undefined)[] {
+  const { source, copy, isPlan } = context;
   if (isMoving(source)) {
-    if (scene.counterpart(PODS, source.metadata)) return finishMove(source, copy);
+    if (context.counterpart(PODS, source.metadata)) return finishMove(source, copy);
     // A move is for the tenant whose Pods use the address, and this tenant's copy may have another one.
-    scene.warn(
+    context.warn(
       'spec.type',
       'this Service is of type ExternalName while its cluster IP is being changed. Only a tenant that mirrors Pods ' +
         'finishes the change. If there is none, delete and re-create the Service',
@@ -88,8 +88,8 @@ export function dnsSafetyWants(scene: Scene): (Want | undefined)[] {
   }
   const unheld = addressesOf(source).filter((address) => !addressesOf(copy).includes(address));
   if (unheld.length === 0) {
-    reportFinishedMove(scene);
-    return [setHidden(scene, false)];
+    reportFinishedMove(context);
+    return [setHidden(context, false)];
   }
   // A plan makes no copy, and asks the host for no address.
   if (isPlan && addressOf(copy) === undefined) return [];
@@ -97,17 +97,17 @@ export function dnsSafetyWants(scene: Scene): (Want | undefined)[] {
   const hostAddresses = addressesOf(copy).join(', ');
   const problem = `the host did not give this Service the cluster IP ${unheld.join(', ')}`;
   // Without mirrored Pods, the tenant's DNS serves a network of its own, in which the address is right.
-  if (!scene.counterpart(PODS, source.metadata)) {
+  if (!context.counterpart(PODS, source.metadata)) {
     if (hostAddresses)
-      scene.warn('spec.clusterIP', `${problem}. The host's Pods reach this Service at ${hostAddresses}`);
-    return [setHidden(scene, false)];
+      context.warn('spec.clusterIP', `${problem}. The host's Pods reach this Service at ${hostAddresses}`);
+    return [setHidden(context, false)];
   }
 
-  const hide = setHidden(scene, true);
+  const hide = setHidden(context, true);
   if (!copy || !hostAddresses) {
     // In the other cases, whatever keeps the copy from being created or updated has been reported.
     if (addressOf(copy) === 'None')
-      scene.blockPart(
+      context.blockPart(
         'spec.clusterIP',
         `${problem}, because its copy is headless. Delete the Service and create it again`,
       );
@@ -116,14 +116,14 @@ export function dnsSafetyWants(scene: Scene): (Want | undefined)[] {
   const reach = `${problem}, so its DNS name does not work. Pods reach this Service at ${hostAddresses}.`;
   if (addressOf(source) === addressOf(copy)) {
     // Only the second IP family differs, as on a single-stack host. Clients of the first address notice no change.
-    scene.warn('spec.clusterIPs', `${reach} Set ipFamilyPolicy to SingleStack`);
+    context.warn('spec.clusterIPs', `${reach} Set ipFamilyPolicy to SingleStack`);
     return [hide, beginMove(source, copy, false)];
   }
   if (!mayShareRange(addressOf(source) ?? '', addressOf(copy) ?? '')) {
-    scene.warn('spec.clusterIP', `${reach} Give both clusters the same Service range`);
+    context.warn('spec.clusterIP', `${reach} Give both clusters the same Service range`);
     return [hide];
   }
-  scene.blockPart(
+  context.blockPart(
     'spec.clusterIP',
     `${reach} Delete and re-create the Service, with no clusterIP set, and check that both clusters have the same Service range`,
   );

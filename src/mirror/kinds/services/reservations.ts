@@ -1,7 +1,7 @@
 import { at, listAt, textAt, type Json } from '../../../json/value.js';
 import { pause } from '../../../kube/abort.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { Awaiting, type Scene } from '../../kind.js';
+import { Awaiting, type SyncContext } from '../../kind.js';
 import { PURPOSE_LABEL, TENANT_LABEL } from '../../mapping/names.js';
 import { SERVICES } from '../../resources.js';
 
@@ -55,14 +55,14 @@ export function portLike(port: Json, service: Json | undefined): Json | undefine
 }
 
 /** Throws `Awaiting` once the gateway has handed over. Returns if it does not, or has nothing to hand over. */
-export async function awaitHandover(scene: Scene): Promise<void> {
-  const { source, copy, tenant, isPlan } = scene;
+export async function awaitHandover(context: SyncContext): Promise<void> {
+  const { source, copy, tenant, isPlan } = context;
   if (copy || isPlan || !tenant.gateway || !claimsReservation(source)) return;
   if (Date.now() - Date.parse(source.metadata.creationTimestamp ?? '') > MARK_LIFE_MS) return;
   // `Awaiting` at once would wait for ever if the reservation were lost, since nothing would tell of that.
   const end = performance.now() + HANDOVER_MS;
   while (performance.now() < end) {
-    const now = scene.counterpart(SERVICES, source.metadata);
+    const now = context.counterpart(SERVICES, source.metadata);
     if (now?.copy || !claimsReservation(now?.source)) throw new Awaiting('its reservation is being handed over');
     await pause(HANDOVER_POLL_MS);
   }

@@ -7,7 +7,7 @@ import { at, listAt, own, type Json, type JsonObject } from '../../../json/value
 import type { Refusal } from '../../../kinds/inquiry.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt, isInRanges, renameAt, statusBack, without } from '../editing.js';
-import { annotation, Untranslatable, type MirroredKind, type Scene, type Want } from '../../kind.js';
+import { annotation, Untranslatable, type KindSync, type SyncContext, type Write } from '../../kind.js';
 import { SERVICES } from '../../resources.js';
 import { hostLabelMap } from '../../mapping/selectors.js';
 import {
@@ -58,8 +58,8 @@ export function forbiddenAddress(service: KubeObject, tenant: TenantConfig): Jso
   );
 }
 
-async function translate(base: KubeObject, scene: Scene): Promise<KubeObject | undefined> {
-  const { source, tenant } = scene;
+async function translate(base: KubeObject, context: SyncContext): Promise<KubeObject | undefined> {
+  const { source, tenant } = context;
   if (isApiService(source)) return undefined;
   // A move of the tenant's Service that was interrupted must not turn its copy into an ExternalName Service.
   const original = beforeMove(source);
@@ -70,18 +70,18 @@ async function translate(base: KubeObject, scene: Scene): Promise<KubeObject | u
       'spec.externalIPs',
       `${JSON.stringify(outside)} is not in isolation.allow.externalIPs, and could take other traffic`,
     );
-  await awaitHandover(scene);
-  await waitForRelease(scene);
+  await awaitHandover(context);
+  await waitForRelease(context);
   // The host answers a clash of this port with a 500, and the tenant's could not be changed to show another.
-  const service = withServiceAnnotationsOnHost(isAskedFor(source) ? copy : without(copy, [HEALTH_PORT]), scene);
-  const renamed = renameAt(service, parsePath('spec.externalName'), (target) => translateDnsName(target, scene));
+  const service = withServiceAnnotationsOnHost(isAskedFor(source) ? copy : without(copy, [HEALTH_PORT]), context);
+  const renamed = renameAt(service, parsePath('spec.externalName'), (target) => translateDnsName(target, context));
   return editAt(renamed, 'spec.selector', (labels) =>
     hostLabelMap(tenant.name, labels, source.metadata.namespace ?? ''),
   );
 }
 
 /** Addresses and ports that the tenant's server picked are wishes: asked for at creation, and the host's from then on. */
-function compared(copy: KubeObject, { source }: Scene): KubeObject {
+function compared(copy: KubeObject, { source }: SyncContext): KubeObject {
   const wishes = [...FAMILIES, ...ADDRESSES.slice(addressOf(copy) === 'None' ? 1 : 0)];
   return editAt(without(copy, wishes), 'spec.ports[*]', (port) =>
     isAskedFor(source, port) ? port : { ...port, nodePort: undefined },
@@ -114,7 +114,7 @@ function concede(service: KubeObject, { causes }: Refusal, kept: KubeObject): Ku
       }));
 }
 
-function nodePortsBack({ source, copy }: Scene): Want {
+function nodePortsBack({ source, copy }: SyncContext): Write {
   const next = editAt(source, 'spec.ports[*]', (port) => {
     const nodePort = own(portLike(port, copy), 'nodePort');
     return nodePort === undefined || port.nodePort === undefined || isAskedFor(source, port)
@@ -124,14 +124,17 @@ function nodePortsBack({ source, copy }: Scene): Want {
   return { on: 'source', label: 'its node ports', do: 'set', object: source, next };
 }
 
-function wants(scene: Scene): (Want | undefined)[] {
-  const { source, copy } = scene;
+function wants(context: SyncContext): (Write | undefined)[] {
+  const { source, copy } = context;
   if (isApiService(source)) return [];
-  const status = typeOf(source) === 'LoadBalancer' ? statusBack(scene) : undefined;
-  return [...dnsSafetyWants(scene), ...(copy ? [nodePortsBack(scene), removePortsAnnotation(scene), status] : [])];
+  const status = typeOf(source) === 'LoadBalancer' ? statusBack(context) : undefined;
+  return [
+    ...dnsSafetyWants(context),
+    ...(copy ? [nodePortsBack(context), removePortsAnnotation(context), status] : []),
+  ];
 }
 
-export const services: MirroredKind = {
+export const services: KindSync = {
   resource: SERVICES,
   readsOwners: 'fields',
   withheld: [
@@ -145,6 +148,6 @@ export const services: MirroredKind = {
   concede,
   wantsFirst: allocationRequests,
   wants,
-  wantsWhileCopyIsPending: (scene) => (isApiService(scene.source) ? [] : hideWhileCopyIsPending(scene)),
+  wantsWhileCopyIsPending: (context) => (isApiService(context.source) ? [] : hideWhileCopyIsPending(context)),
   supersedes: (source, copy) => (addressOf(source) === addressOf(copy) ? undefined : ADDRESSES[0]),
 };

@@ -5,7 +5,7 @@ import { exceeds } from '../../../kinds/quantity.js';
 import { isBound, sizeOf } from '../../../kinds/volumes.js';
 import type { KubeObject, Resource } from '../../../kube/object.js';
 import { editAt, isListed, requireClass, statusBack, wantStatus, without } from '../editing.js';
-import { annotation, Untranslatable, type Companion, type MirroredKind, type Scene, type Want } from '../../kind.js';
+import { annotation, Untranslatable, type Companion, type KindSync, type SyncContext, type Write } from '../../kind.js';
 import { finalizerOf, RETAINED_MARK, translatedName } from '../../mapping/names.js';
 import { CLAIMS, STORAGE_CLASSES, VOLUMES } from '../../resources.js';
 import { hostSelector } from '../../mapping/selectors.js';
@@ -45,27 +45,27 @@ const SIZE_AT = ['spec', 'resources', 'requests', 'storage'];
 export const classOf = (object: KubeObject): string | undefined =>
   textAt(object.metadata.annotations, BETA_CLASS) ?? textAt(object, 'spec', 'storageClassName');
 
-function hostDataSource(reference: JsonObject, scene: Scene): JsonObject {
+function hostDataSource(reference: JsonObject, context: SyncContext): JsonObject {
   const resource = [CLAIMS, SNAPSHOTS].find(
     ({ group, kind }) => kind === reference.kind && group === (reference.apiGroup ?? ''),
   );
-  const { namespace } = scene.source.metadata;
+  const { namespace } = context.source.metadata;
   if (!resource || (reference.namespace ?? namespace) !== namespace) {
     throw new Untranslatable('spec.dataSource', 'only a claim or a snapshot of the same namespace can be a source');
   }
   return {
     ...reference,
     namespace: undefined,
-    name: scene.refer(resource, { namespace, name: textAt(reference, 'name') ?? '' }).name,
+    name: context.refer(resource, { namespace, name: textAt(reference, 'name') ?? '' }).name,
   };
 }
 
 /** Whether the tenant's controller may be about to bind the claim to one of the tenant's own volumes. */
-function hasOwnVolume(scene: Scene): boolean {
-  const { source: claim } = scene;
+function hasOwnVolume(context: SyncContext): boolean {
+  const { source: claim } = context;
   // Without one, the claim may be refused for its class.
-  scene.follow(VOLUMES);
-  return scene.neighbours(VOLUMES).some(({ source: volume }) => {
+  context.follow(VOLUMES);
+  return context.neighbours(VOLUMES).some(({ source: volume }) => {
     const reserved = at(volume, 'spec', 'claimRef');
     if (reserved)
       return (
@@ -83,16 +83,16 @@ function hasOwnVolume(scene: Scene): boolean {
 }
 
 /** The class, the volume and the selector, such that the claim binds only to what is the tenant's or is allowed. */
-function binding(scene: Scene): JsonObject {
-  const { source, tenant } = scene;
+function binding(context: SyncContext): JsonObject {
+  const { source, tenant } = context;
   const named = textAt(source, 'spec', 'volumeName');
-  const name = named === scene.companion(PURPOSE).name ? undefined : named;
+  const name = named === context.companion(PURPOSE).name ? undefined : named;
   const className = classOf(source);
   const selector = at(source, 'spec', 'selector');
-  if (name && scene.counterpart(VOLUMES, { name })?.source) {
+  if (name && context.counterpart(VOLUMES, { name })?.source) {
     return {
-      volumeName: scene.refer(VOLUMES, { name }).name,
-      storageClassName: staticClass(scene, className),
+      volumeName: context.refer(VOLUMES, { name }).name,
+      storageClassName: staticClass(context, className),
       selector: undefined,
     };
   }
@@ -102,17 +102,17 @@ function binding(scene: Scene): JsonObject {
       `"${name}" is neither a mirrored volume of the tenant nor in isolation.allow.volumeNames`,
     );
   }
-  if (!name && (selector !== undefined || className === '' || hasOwnVolume(scene))) {
+  if (!name && (selector !== undefined || className === '' || hasOwnVolume(context))) {
     // A class that keeps its name may be one of the host's, and then only the selector limits the claim.
-    const isLimitedByClass = selector === undefined && className && !keepsNames(scene, VOLUMES);
+    const isLimitedByClass = selector === undefined && className && !keepsNames(context, VOLUMES);
     return {
       volumeName: undefined,
-      storageClassName: staticClass(scene, className),
+      storageClassName: staticClass(context, className),
       selector: isLimitedByClass ? undefined : hostSelector(tenant.name, selector, { selector: {} }),
     };
   }
   const storageClassName =
-    className && requireClass(scene, STORAGE_CLASSES, 'storageClasses', 'spec.storageClassName', className);
+    className && requireClass(context, STORAGE_CLASSES, 'storageClasses', 'spec.storageClassName', className);
   return { volumeName: name, storageClassName, selector: undefined };
 }
 
@@ -121,11 +121,11 @@ function binding(scene: Scene): JsonObject {
  * empty: any claim of that class on the host could take the volume, and write its data where the tenant reads it.
  * Volumes under `naming: keep` have their own class on the host, and so must their claims.
  */
-export function staticClass(scene: Scene, name: string | undefined): string {
-  if (keepsNames(scene, VOLUMES)) return name ?? '';
+export function staticClass(context: SyncContext, name: string | undefined): string {
+  if (keepsNames(context, VOLUMES)) return name ?? '';
   return name
-    ? scene.refer(STORAGE_CLASSES, { name }).name
-    : translatedName(scene.tenant.name, { name: 'class' }, 'no');
+    ? context.refer(STORAGE_CLASSES, { name }).name
+    : translatedName(context.tenant.name, { name: 'class' }, 'no');
 }
 
 export function refuseAttributesClass(copy: KubeObject): void {
@@ -133,28 +133,28 @@ export function refuseAttributesClass(copy: KubeObject): void {
     throw new Untranslatable('spec.volumeAttributesClassName', 'these classes are not mirrored');
 }
 
-function translate(copy: KubeObject, scene: Scene): KubeObject {
+function translate(copy: KubeObject, context: SyncContext): KubeObject {
   const annotations = Object.fromEntries(
     Object.entries(copy.metadata.annotations ?? {}).filter(([key]) => !NOTES.test(key)),
   );
   const claim = { ...copy, metadata: { ...copy.metadata, annotations } };
   refuseAttributesClass(copy);
   // Of a claim that exists only the size can change, and only upwards: one that is linked again may be larger.
-  if (scene.copy)
-    return exceeds(sizeOf(scene.copy), sizeOf(claim)) ? withValueAt(claim, SIZE_AT, sizeOf(scene.copy)) : claim;
+  if (context.copy)
+    return exceeds(sizeOf(context.copy), sizeOf(claim)) ? withValueAt(claim, SIZE_AT, sizeOf(context.copy)) : claim;
   const sourced = ['spec.dataSource', 'spec.dataSourceRef'].reduce(
-    (object, path) => editAt(object, path, (reference) => hostDataSource(reference, scene)),
+    (object, path) => editAt(object, path, (reference) => hostDataSource(reference, context)),
     claim,
   );
-  return editAt(sourced, 'spec', (spec) => ({ ...spec, ...binding(scene) }));
+  return editAt(sourced, 'spec', (spec) => ({ ...spec, ...binding(context) }));
 }
 
 const wasRetained = (copy: KubeObject | undefined): boolean => at(copy?.metadata.annotations, RETAINED_MARK) === 'true';
 
 /** Read live, since the tenant may have set it just before deleting the claim. */
-async function isRetained(scene: Scene): Promise<boolean> {
-  const standIn = await scene.read(VOLUMES, { name: scene.companion(PURPOSE).name });
-  return standIn ? valuesAt(standIn, RECLAIM_POLICY).includes('Retain') : wasRetained(scene.copy);
+async function isRetained(context: SyncContext): Promise<boolean> {
+  const standIn = await context.read(VOLUMES, { name: context.companion(PURPOSE).name });
+  return standIn ? valuesAt(standIn, RECLAIM_POLICY).includes('Retain') : wasRetained(context.copy);
 }
 
 /**
@@ -163,11 +163,11 @@ async function isRetained(scene: Scene): Promise<boolean> {
  */
 const standInVolume: Companion = {
   ...{ purpose: PURPOSE, on: 'virtual', resource: VOLUMES, hostOwned: [RECLAIM_POLICY] },
-  translate(volume, scene): KubeObject | undefined {
-    const { source, copy: live } = scene;
+  translate(volume, context): KubeObject | undefined {
+    const { source, copy: live } = context;
     const { namespace, name, uid } = source.metadata;
     if ((textAt(source, 'spec', 'volumeName') ?? volume.metadata.name) !== volume.metadata.name) return undefined;
-    const claim = scene.counterpart(CLAIMS, source.metadata)?.copy;
+    const claim = context.counterpart(CLAIMS, source.metadata)?.copy;
     const capacity =
       (claim && isBound(claim) && !claim.metadata.deletionTimestamp
         ? (at(claim, 'status', 'capacity') ?? { storage: sizeOf(claim) })
@@ -199,7 +199,7 @@ const boundToValue = (tenant: string, volume: string): string => `v1 ${tenant} $
 const volumeDigestOf = (copy: KubeObject): string => nameHash(textAt(copy, 'spec', 'volumeName') ?? '');
 
 /** Whether a copy that was once bound has no volume now, or another one. */
-function hasLostBinding({ source, tenant }: Scene, copy: KubeObject): boolean {
+function hasLostBinding({ source, tenant }: SyncContext, copy: KubeObject): boolean {
   const { annotations = {}, finalizers = [] } = source.metadata;
   const { [WAS_BOUND]: wasBound, [BOUND_TO]: boundTo } = annotations;
   if (wasBound === undefined || copy.metadata.deletionTimestamp) return false;
@@ -212,14 +212,14 @@ function hasLostBinding({ source, tenant }: Scene, copy: KubeObject): boolean {
 }
 
 /** The loss is noted on the tenant's claim, so that it is still reported once the host has provisioned a new volume. */
-function reportLostBinding(scene: Scene): Want {
-  const { source } = scene;
-  scene.refusePart(
+function reportLostBinding(context: SyncContext): Write {
+  const { source } = context;
+  context.refusePart(
     'spec.volumeName',
     "the host's claim lost the volume that it was bound to, as after a restore of the host, and its data may be gone; " +
       `check the data, then remove the annotation ${BOUND_TO} from this claim, or delete the claim and make it again`,
   );
-  const next = withValueAt(source, ['metadata', 'annotations', BOUND_TO], boundToValue(scene.tenant.name, 'lost'));
+  const next = withValueAt(source, ['metadata', 'annotations', BOUND_TO], boundToValue(context.tenant.name, 'lost'));
   return { on: 'source', label: `the annotation ${BOUND_TO}`, do: 'set', object: source, next, needsProof: true };
 }
 
@@ -238,7 +238,7 @@ function withTenantConditions(status: Json | undefined, source: KubeObject): Jso
   return { ...objectAt(status), conditions: conditions.length > 0 ? conditions : undefined };
 }
 
-function loss({ source, tenant, formerTenants }: Scene): string {
+function loss({ source, tenant, formerTenants }: SyncContext): string {
   const former = formerTenants.find((name) => source.metadata.finalizers?.includes(finalizerOf(name)));
   return former
     ? `it was bound for the tenant ${former}, and the tenant ${tenant.name} has no claim for it on the host; to get a new, empty volume, ` +
@@ -246,19 +246,19 @@ function loss({ source, tenant, formerTenants }: Scene): string {
     : "the host's claim was deleted, and its data may be gone; no empty volume takes its place until this claim is deleted and made again";
 }
 
-function wants(scene: Scene): (Want | undefined)[] {
-  const { source, copy } = scene;
+function wants(context: SyncContext): (Write | undefined)[] {
+  const { source, copy } = context;
   if (textAt(copy, 'status', 'phase') === 'Lost')
-    scene.warn('status.phase', "the host's claim has lost its volume, and its data may be gone");
+    context.warn('status.phase', "the host's claim has lost its volume, and its data may be gone");
   if (!copy || source.metadata.deletionTimestamp) return [];
-  const lost = hasLostBinding(scene, copy) ? reportLostBinding(scene) : undefined;
+  const lost = hasLostBinding(context, copy) ? reportLostBinding(context) : undefined;
   if (!isBound(copy)) return [lost];
-  const standIn = scene.companion(PURPOSE).live;
+  const standIn = context.companion(PURPOSE).live;
   const volumeName = textAt(source, 'spec', 'volumeName') ?? standIn?.metadata.name;
   // Bound to a volume that is not there yet, the tenant's controller would call the claim lost.
   const bound = volumeName && { 'pv.kubernetes.io/bind-completed': 'yes' };
   const isFirstBinding = source.metadata.annotations?.[WAS_BOUND] === undefined;
-  const boundTo = isFirstBinding ? { [BOUND_TO]: boundToValue(scene.tenant.name, volumeDigestOf(copy)) } : undefined;
+  const boundTo = isFirstBinding ? { [BOUND_TO]: boundToValue(context.tenant.name, volumeDigestOf(copy)) } : undefined;
   const annotations = { ...source.metadata.annotations, ...bound, ...boundTo, [WAS_BOUND]: 'true' };
   const next = withValueAt(
     { ...source, metadata: { ...source.metadata, annotations } },
@@ -268,11 +268,11 @@ function wants(scene: Scene): (Want | undefined)[] {
   if (!volumeName) return [];
   return [
     { on: 'source', label: 'its binding', do: 'set', object: source, next },
-    statusBack(scene, (status) => withTenantConditions(status, source)),
+    statusBack(context, (status) => withTenantConditions(status, source)),
   ];
 }
 
-export const claims: MirroredKind = {
+export const claims: KindSync = {
   resource: CLAIMS,
   withheld: [WAS_BOUND, BOUND_TO].map(annotation),
   ...{ translate, wants, finalizer: true, isRetained, companions: [standInVolume] },

@@ -1,9 +1,9 @@
 import { parsePaths } from '../../../json/path.js';
-import { annotation, type MirroredKind } from '../../kind.js';
+import { annotation, type KindSync } from '../../kind.js';
 import { STORAGE_CLASSES } from '../../resources.js';
 import { withDriverSecrets } from './driver-secrets.js';
 
-export const storageClasses: MirroredKind = {
+export const storageClasses: KindSync = {
   resource: STORAGE_CLASSES,
   // A tenant's default must not become the host's default.
   withheld: [

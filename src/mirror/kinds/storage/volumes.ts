@@ -3,7 +3,7 @@ import { parsePath } from '../../../json/path.js';
 import { at, entries, isObject, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
 import { keyOf, type KubeObject, type ObjectName } from '../../../kube/object.js';
 import { editAt } from '../editing.js';
-import { annotation, Untranslatable, type MirroredKind, type Refer, type Scene, type Want } from '../../kind.js';
+import { annotation, Untranslatable, type KindSync, type Refer, type SyncContext, type Write } from '../../kind.js';
 import { CLAIMS, VOLUMES } from '../../resources.js';
 import { keepsNames } from '../../mapping/translate.js';
 import { BETA_CLASS, classOf, refuseAttributesClass, staticClass } from './claims.js';
@@ -45,83 +45,83 @@ function claimNameOf(volume: KubeObject): ObjectName | undefined {
  * The claimRef for the copy. Under `naming: keep` it names the same claim as the source's, but has no UID: the host
  * would find no claim with the UID from the tenant's cluster, and would release the volume.
  */
-function hostClaimRef(scene: Scene): Json | undefined {
-  const { source } = scene;
-  if (!keepsNames(scene, VOLUMES)) return at(references(source, scene.refer), 'spec', 'claimRef');
+function hostClaimRef(context: SyncContext): Json | undefined {
+  const { source } = context;
+  if (!keepsNames(context, VOLUMES)) return at(references(source, context.refer), 'spec', 'claimRef');
   const kept = editAt(source, 'spec.claimRef', ({ uid, resourceVersion, ...claimRef }) => claimRef);
   return at(kept, 'spec', 'claimRef');
 }
 
-function translate(copy: KubeObject, scene: Scene): KubeObject {
-  const refused = [...UNTRANSLATED, ...(scene.tenant.isolation.allow.privileged ? [] : ON_THE_NODE)];
+function translate(copy: KubeObject, context: SyncContext): KubeObject {
+  const refused = [...UNTRANSLATED, ...(context.tenant.isolation.allow.privileged ? [] : ON_THE_NODE)];
   const type = entries(copy.spec).find(([key]) => refused.includes(key))?.[0];
   if (type) throw new Untranslatable(`spec.${type}`, "it would reach a node's disk or the host's own objects");
   refuseAttributesClass(copy);
-  const className = classOf(scene.source);
+  const className = classOf(context.source);
   return editAt(copy, 'spec', (spec) => ({
     ...spec,
-    claimRef: hostClaimRef(scene),
-    storageClassName: keepsNames(scene, VOLUMES) ? className : staticClass(scene, className),
+    claimRef: hostClaimRef(context),
+    storageClassName: keepsNames(context, VOLUMES) ? className : staticClass(context, className),
   }));
 }
 
 /** Whether the source is bound, or released, under a claim that is not a live, mirrored claim of the tenant. */
-function isHeldByUnknownClaim(scene: Scene): boolean {
-  const [name, uid] = [claimNameOf(scene.source), textAt(scene.source, 'spec', 'claimRef', 'uid')];
+function isHeldByUnknownClaim(context: SyncContext): boolean {
+  const [name, uid] = [claimNameOf(context.source), textAt(context.source, 'spec', 'claimRef', 'uid')];
   if (!name || !uid) return false;
-  const claim = scene.counterpart(CLAIMS, name)?.source?.metadata;
+  const claim = context.counterpart(CLAIMS, name)?.source?.metadata;
   return claim?.uid !== uid || claim.deletionTimestamp !== undefined;
 }
 
 /** Under `naming: keep`, the name on the host of a mirrored claim that the kept claimRef therefore misses. */
-function missedClaimCopy(scene: Scene): ObjectName | undefined {
-  const name = claimNameOf(scene.source);
-  if (!name || !keepsNames(scene, VOLUMES) || !scene.counterpart(CLAIMS, name)?.source) return undefined;
-  const onHost = scene.refer(CLAIMS, name);
+function missedClaimCopy(context: SyncContext): ObjectName | undefined {
+  const name = claimNameOf(context.source);
+  if (!name || !keepsNames(context, VOLUMES) || !context.counterpart(CLAIMS, name)?.source) return undefined;
+  const onHost = context.refer(CLAIMS, name);
   return keyOf(onHost) === keyOf(name) ? undefined : onHost;
 }
 
 /** Whether the copy of a retained volume must be given `claimRef`. A copy that the host has bound never is. */
-function needsClaimRef(scene: Scene, copy: KubeObject, claimRef: Json | undefined): boolean {
+function needsClaimRef(context: SyncContext, copy: KubeObject, claimRef: Json | undefined): boolean {
   const current = at(copy, 'spec', 'claimRef');
   const [phase, uid] = [textAt(copy, 'status', 'phase'), textAt(current, 'uid')];
   if (phase === 'Bound') return false;
   // No claim on the host can have the UID of the tenant's claim.
   if (uid)
     return (
-      uid === at(scene.source, 'spec', 'claimRef', 'uid') || (phase === 'Released' && !isHeldByUnknownClaim(scene))
+      uid === at(context.source, 'spec', 'claimRef', 'uid') || (phase === 'Released' && !isHeldByUnknownClaim(context))
     );
   // The claim's copy asks for this volume by name, and a reservation would only keep it out.
-  if (current === undefined && missedClaimCopy(scene)) return false;
+  if (current === undefined && missedClaimCopy(context)) return false;
   const isForAnother = ['namespace', 'name'].some((key) => at(current, key) !== at(claimRef, key));
-  return (isForAnother || phase === 'Released') && (keepsNames(scene, VOLUMES) || !isHeldByUnknownClaim(scene));
+  return (isForAnother || phase === 'Released') && (keepsNames(context, VOLUMES) || !isHeldByUnknownClaim(context));
 }
 
 /** A retained volume stays released until its `claimRef` is cleared, which the tenant can do only on its own side. */
-function reuse(scene: Scene, copy: KubeObject): Want | undefined {
-  if (textAt(scene.source, 'spec', 'persistentVolumeReclaimPolicy') !== 'Retain') return undefined;
-  const claimRef = hostClaimRef(scene);
-  if (!needsClaimRef(scene, copy, claimRef)) return undefined;
+function reuse(context: SyncContext, copy: KubeObject): Write | undefined {
+  if (textAt(context.source, 'spec', 'persistentVolumeReclaimPolicy') !== 'Retain') return undefined;
+  const claimRef = hostClaimRef(context);
+  if (!needsClaimRef(context, copy, claimRef)) return undefined;
   const next = withValueAt(copy, ['spec', 'claimRef'], claimRef);
   return { on: 'copy', label: 'its claim', do: 'set', object: copy, next };
 }
 
-function wants(scene: Scene): (Want | undefined)[] {
-  const { copy } = scene;
+function wants(context: SyncContext): (Write | undefined)[] {
+  const { copy } = context;
   if (!copy) return [];
-  const [missed, reserved] = [missedClaimCopy(scene), claimNameOf(copy)];
+  const [missed, reserved] = [missedClaimCopy(context), claimNameOf(copy)];
   if (missed && reserved && keyOf(reserved) !== keyOf(missed)) {
-    scene.warn(
+    context.warn(
       'spec.claimRef',
       `under naming: keep the host's volume is reserved for ${keyOf(reserved)}, so the claim's copy ${keyOf(missed)} ` +
         'cannot bind to it; ask the operator to use naming: translate for PersistentVolumes',
     );
   }
-  return [reuse(scene, copy)];
+  return [reuse(context, copy)];
 }
 
 /** Each cluster's own controller binds it, and keeps its status. */
-export const volumes: MirroredKind = {
+export const volumes: KindSync = {
   resource: VOLUMES,
   withheld: [
     'pv.kubernetes.io/bound-by-controller',

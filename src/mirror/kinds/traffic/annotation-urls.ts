@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { listAt, textAt } from '../../../json/value.js';
 import { isInRanges } from '../editing.js';
-import { Untranslatable, type Scene } from '../../kind.js';
+import { Untranslatable, type SyncContext } from '../../kind.js';
 import { isCountryCode, translateDnsName } from '../services/dns-names.js';
 
 /** The authority ends where the path begins. The nginx variables `$request_uri` and `$uri` begin with the path. */
@@ -35,20 +35,20 @@ function addressIn(host: string): string | undefined {
 }
 
 /** Whether the name is in the cluster's DNS zone for Services (`svc`) or for Pod addresses (`pod`). */
-function isInZone(zone: 'svc' | 'pod', host: string, { tenant }: Scene): boolean {
+function isInZone(zone: 'svc' | 'pod', host: string, { tenant }: SyncContext): boolean {
   const name = host.toLowerCase().replace(/\.$/, '');
   return ['', '.cluster.local', `.${tenant.clusterDomain}`].some((domain) => name.endsWith(`.${zone}${domain}`));
 }
 
 /** Returns the host that a controller must connect to, or undefined if the tenant may not send it there. */
-function translateHost(host: string, isHttps: boolean, scene: Scene): string | undefined {
+function translateHost(host: string, isHttps: boolean, context: SyncContext): string | undefined {
   const address = addressIn(host);
   if (address !== undefined) {
-    const isAllowed = isInRanges(scene.tenant.isolation.allow.endpointRanges, address);
+    const isAllowed = isInRanges(context.tenant.isolation.allow.endpointRanges, address);
     return isAllowed || !isInRanges(INTERNAL_RANGES, address) ? host : undefined;
   }
-  if (isInZone('pod', host, scene)) return undefined;
-  const translated = translateDnsName(host, scene);
+  if (isInZone('pod', host, context)) return undefined;
+  const translated = translateDnsName(host, context);
   // A final dot would go into the TLS server name and the Host header of a site such as `login.acme.dev`.
   return isHttps && translated === `${host}.` && host.split('.').length > 2 ? host : translated;
 }
@@ -63,8 +63,8 @@ function isApexDomain(host: string): boolean {
  * nginx sets `$host` from the request. That is safe only where the Ingress takes requests for outside names alone.
  * Returns the first host that is no such name. An empty string means that the Ingress takes requests for any host.
  */
-function firstUnsafeHost(scene: Scene): string | undefined {
-  const { source } = scene;
+function firstUnsafeHost(context: SyncContext): string | undefined {
+  const { source } = context;
   const aliases = textAt(source.metadata.annotations, 'nginx.ingress.kubernetes.io/server-alias')?.split(',') ?? [];
   const rules = listAt(source, 'spec', 'rules').map((rule) => textAt(rule, 'host') ?? '');
   const isOutside = (host: string): boolean =>
@@ -72,14 +72,14 @@ function firstUnsafeHost(scene: Scene): string | undefined {
     (/^(\*\.)?[\w.-]+$/.test(host) &&
       ['a', 'a.b', 'a.b.svc'].every((labels) => {
         const name = host.replace('*', labels);
-        return translateHost(name, true, scene) === name;
+        return translateHost(name, true, context) === name;
       }));
   if (rules.length === 0) return '';
   return [...rules, ...aliases].map((host) => host.trim()).find((host) => !isOutside(host));
 }
 
 /** Translates a URL that the host's ingress controller sends requests to. Throws `Untranslatable` for `field`. */
-export function translateUpstreamUrl(url: string, field: string, scene: Scene): string {
+export function translateUpstreamUrl(url: string, field: string, context: SyncContext): string {
   const [, scheme, authority = '', rest = ''] = URL_PARTS.exec(url.trim()) ?? [];
   const [, host, port = ''] = AUTHORITY.exec(authority) ?? [];
   if (scheme === undefined || host === undefined || NGINX_SYNTAX.test(rest)) {
@@ -90,7 +90,7 @@ export function translateUpstreamUrl(url: string, field: string, scene: Scene): 
     );
   }
   if (host.startsWith('$')) {
-    const unsafeHost = firstUnsafeHost(scene);
+    const unsafeHost = firstUnsafeHost(context);
     if (unsafeHost === undefined) return url;
     throw new Untranslatable(
       field,
@@ -98,7 +98,7 @@ export function translateUpstreamUrl(url: string, field: string, scene: Scene): 
         "give every rule and server alias a public host name, or use the Service's DNS name here",
     );
   }
-  const translated = translateHost(host, scheme.toLowerCase() === 'https://', scene);
+  const translated = translateHost(host, scheme.toLowerCase() === 'https://', context);
   if (translated === undefined) {
     throw new Untranslatable(
       field,
@@ -113,8 +113,8 @@ export function translateUpstreamUrl(url: string, field: string, scene: Scene): 
  * Translates the full DNS name of a Service in a `HOST[:PORT]` or a URL that the controller only passes on, in a header
  * or a redirect. Any other host is left as it is, since it is not the controller that looks it up.
  */
-export function translateServiceHost(text: string, scene: Scene): string {
+export function translateServiceHost(text: string, context: SyncContext): string {
   return text.replace(/^(\s*(?:[\w$]+:\/\/(?:[^/?#]*@)?)?)([\w.-]+)/, (whole, before: string, host: string) =>
-    isInZone('svc', host, scene) ? before + translateDnsName(host, scene) : whole,
+    isInZone('svc', host, context) ? before + translateDnsName(host, context) : whole,
   );
 }

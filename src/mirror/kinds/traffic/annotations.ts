@@ -3,7 +3,7 @@ import { formatPath } from '../../../json/path.js';
 import { at, entries, textAt, withValueAt } from '../../../json/value.js';
 import { keyOf, nameOfKey, type KubeObject, type Resource } from '../../../kube/object.js';
 import { renameAt, requireClass } from '../editing.js';
-import { annotation, Untranslatable, type Refer, type Scene } from '../../kind.js';
+import { annotation, Untranslatable, type Refer, type SyncContext } from '../../kind.js';
 import { CONFIG_MAPS, INGRESS_CLASSES, INGRESSES, SERVICES } from '../../resources.js';
 import { translatedName } from '../../mapping/names.js';
 import { keepsNames } from '../../mapping/translate.js';
@@ -43,21 +43,21 @@ const SERVICE_IN_KEY = /(?<=^alb\.ingress\.kubernetes\.io\/(?:conditions|transfo
 const MAX_KEY_NAME_LENGTH = 63;
 
 /** Returns the value for the host, or throws `Untranslatable` for `field`. */
-type TranslateValue = (value: string, field: string, scene: Scene) => string;
+type TranslateValue = (value: string, field: string, context: SyncContext) => string;
 
-const serviceHost: TranslateValue = (value, _field, scene) => translateServiceHost(value, scene);
+const serviceHost: TranslateValue = (value, _field, context) => translateServiceHost(value, context);
 
-const ingressClass: TranslateValue = (name, field, scene) =>
-  requireClass(scene, INGRESS_CLASSES, 'ingressClasses', field, name);
+const ingressClass: TranslateValue = (name, field, context) =>
+  requireClass(context, INGRESS_CLASSES, 'ingressClasses', field, name);
 
 /**
  * Ingresses of one group share a load balancer across all namespaces, and can override each other's rules. A copy that
  * is already in the group stays there, because a move would give it a new load balancer with a new address.
  */
-const ingressGroup: TranslateValue = (name, _field, scene) =>
-  keepsNames(scene, INGRESSES) || textAt(scene.copy?.metadata.annotations, `${ALB}/group.name`) === name
+const ingressGroup: TranslateValue = (name, _field, context) =>
+  keepsNames(context, INGRESSES) || textAt(context.copy?.metadata.annotations, `${ALB}/group.name`) === name
     ? name
-    : translatedName(scene.tenant.name, { name });
+    : translatedName(context.tenant.name, { name });
 
 /** cert-manager puts the template's labels and annotations on a host Secret. A JSON escape could hide a key. */
 const secretTemplate: TranslateValue = (template, field) => {
@@ -115,7 +115,7 @@ export function annotationReferences(source: KubeObject, refer: Refer): KubeObje
   );
 }
 
-function translateAnnotation(key: string, value: string, scene: Scene): string {
+function translateAnnotation(key: string, value: string, context: SyncContext): string {
   const field = formatPath(annotation(key));
   if (isOpenEnded(key)) throw new Untranslatable(field, UNTRANSLATABLE);
   if (SERVICE_IN_KEY.test(key) && key.length - `${ALB}/`.length > MAX_KEY_NAME_LENGTH) {
@@ -125,7 +125,7 @@ function translateAnnotation(key: string, value: string, scene: Scene): string {
     );
   }
   const translate = Object.hasOwn(VALUE_TRANSLATIONS, key) ? VALUE_TRANSLATIONS[key] : undefined;
-  return translate && value !== '' ? translate(value, field, scene) : value;
+  return translate && value !== '' ? translate(value, field, context) : value;
 }
 
 function mapAnnotations(copy: KubeObject, change: (key: string, value: string) => string | undefined): KubeObject {
@@ -137,21 +137,21 @@ function mapAnnotations(copy: KubeObject, change: (key: string, value: string) =
 }
 
 /** Translates what `annotationReferences` has left. Throws `Untranslatable` for an annotation that cannot be translated. */
-export function withHostAnnotations(copy: KubeObject, scene: Scene): KubeObject {
-  return mapAnnotations(withIssuerOnHost(copy, scene), (key, value) => translateAnnotation(key, value, scene));
+export function withHostAnnotations(copy: KubeObject, context: SyncContext): KubeObject {
+  return mapAnnotations(withIssuerOnHost(copy, context), (key, value) => translateAnnotation(key, value, context));
 }
 
 /**
  * The same for a Service, which loses such an annotation and gets a warning. Pods need the Service, and the annotation
  * may be meant for a controller in the tenant's cluster.
  */
-export function withServiceAnnotationsOnHost(copy: KubeObject, scene: Scene): KubeObject {
-  return mapAnnotations(withIssuerOnHost(copy, scene), (key, value) => {
+export function withServiceAnnotationsOnHost(copy: KubeObject, context: SyncContext): KubeObject {
+  return mapAnnotations(withIssuerOnHost(copy, context), (key, value) => {
     try {
-      return translateAnnotation(key, value, scene);
+      return translateAnnotation(key, value, context);
     } catch (error) {
       if (!(error instanceof Untranslatable)) throw error;
-      scene.warn(error.field, `left out: ${error.reason}`);
+      context.warn(error.field, `left out: ${error.reason}`);
       return undefined;
     }
   });

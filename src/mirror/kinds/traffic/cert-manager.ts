@@ -1,7 +1,7 @@
 import { textAt } from '../../../json/value.js';
 import type { KubeObject, Resource } from '../../../kube/object.js';
 import { renameAt } from '../editing.js';
-import { annotation, type Scene } from '../../kind.js';
+import { annotation, type SyncContext } from '../../kind.js';
 
 const GROUP = 'cert-manager.io';
 
@@ -20,22 +20,23 @@ function issuerResourceOf({ metadata }: KubeObject): Resource {
 }
 
 /** A cluster-scoped issuer is the host's, unless the tenant has a mirrored one of that name. */
-function withNameOnHost(copy: KubeObject, key: string, resource: Resource, scene: Scene): KubeObject {
+function withNameOnHost(copy: KubeObject, key: string, resource: Resource, context: SyncContext): KubeObject {
   return renameAt(copy, annotation(`${GROUP}/${key}`), (text) => {
     const name = text.trim();
-    if (resource.namespaced) return scene.refer(resource, { namespace: scene.source.metadata.namespace, name }).name;
-    return scene.counterpart(resource, { name })?.source ? scene.refer(resource, { name }).name : text;
+    if (resource.namespaced)
+      return context.refer(resource, { namespace: context.source.metadata.namespace, name }).name;
+    return context.counterpart(resource, { name })?.source ? context.refer(resource, { name }).name : text;
   });
 }
 
 /** Translates the issuer that an Ingress or a Gateway asks for. */
-export function withIssuerOnHost(copy: KubeObject, scene: Scene): KubeObject {
-  const translated = withNameOnHost(copy, 'issuer', issuerResourceOf(copy), scene);
-  return withNameOnHost(translated, 'cluster-issuer', resourceOf('ClusterIssuer'), scene);
+export function withIssuerOnHost(copy: KubeObject, context: SyncContext): KubeObject {
+  const translated = withNameOnHost(copy, 'issuer', issuerResourceOf(copy), context);
+  return withNameOnHost(translated, 'cluster-issuer', resourceOf('ClusterIssuer'), context);
 }
 
 /** Translates the Certificate and the issuer that cert-manager has noted on a Secret. */
-export function withCertificateOnHost(secret: KubeObject, scene: Scene): KubeObject {
-  const translated = withNameOnHost(secret, 'issuer-name', issuerResourceOf(secret), scene);
-  return withNameOnHost(translated, 'certificate-name', resourceOf('Certificate'), scene);
+export function withCertificateOnHost(secret: KubeObject, context: SyncContext): KubeObject {
+  const translated = withNameOnHost(secret, 'issuer-name', issuerResourceOf(secret), context);
+  return withNameOnHost(translated, 'certificate-name', resourceOf('Certificate'), context);
 }

@@ -3,7 +3,7 @@ import { parsePath, valuesAt } from '../../../json/path.js';
 import { equal, isObject, listAt, own, textAt, type JsonObject } from '../../../json/value.js';
 import { keyOf, type KubeObject, type Resource } from '../../../kube/object.js';
 import { editAt, isListed, renameAt, requireClass } from '../editing.js';
-import { Untranslatable, type MirroredKind, type Refer, type Scene } from '../../kind.js';
+import { Untranslatable, type KindSync, type Refer, type SyncContext } from '../../kind.js';
 import { CONFIG_MAPS, GATEWAY_CLASSES, GATEWAYS, SERVICES } from '../../resources.js';
 import { escaped } from '../../mapping/translate.js';
 import type { TranslateStatus } from '../custom/status.js';
@@ -11,7 +11,7 @@ import { refusePrivilegedAnnotations } from '../pods/security.js';
 import { annotationReferences, refuseNamingAnnotations, withHostAnnotations } from './annotations.js';
 
 /** The resource and the way to write status depend on the CRDs, and are added when those have been read. */
-interface GatewayKind extends Pick<MirroredKind, 'references' | 'translate'> {
+interface GatewayKind extends Pick<KindSync, 'references' | 'translate'> {
   readonly translateStatus?: TranslateStatus;
 }
 
@@ -44,7 +44,7 @@ function refuseAny(object: KubeObject, ...paths: string[]): void {
 }
 
 /** The host's controller puts these labels and annotations on the Pods and Services that it makes for the Gateway. */
-function withInfrastructure(gateway: KubeObject, { tenant }: Scene): KubeObject {
+function withInfrastructure(gateway: KubeObject, { tenant }: SyncContext): KubeObject {
   if (!tenant.isolation.allow.privileged) refusePrivilegedAnnotations(gateway, 'spec', 'infrastructure', 'annotations');
   refuseNamingAnnotations(gateway, 'spec', 'infrastructure', 'annotations');
   return editAt(editAt(gateway, 'spec.infrastructure.labels', escaped), 'spec.infrastructure.annotations', escaped);
@@ -57,7 +57,7 @@ const gateways: GatewayKind = {
     onHost('spec.backendTLS.clientCertificateRef', [SECRETS]),
     annotationReferences,
   ),
-  translate(copy, scene): KubeObject {
+  translate(copy, context): KubeObject {
     refuseAny(
       copy,
       'spec.infrastructure.parametersRef',
@@ -66,27 +66,27 @@ const gateways: GatewayKind = {
       'spec.allowedListeners',
       'spec.defaultScope',
     );
-    const annotated = withHostAnnotations(copy, scene);
+    const annotated = withHostAnnotations(copy, context);
     // All the tenant's routes are in one host namespace, and no other namespace's may attach.
-    const fenced = editAt(withInfrastructure(annotated, scene), 'spec.listeners[*].allowedRoutes.namespaces', () => ({
+    const fenced = editAt(withInfrastructure(annotated, context), 'spec.listeners[*].allowedRoutes.namespaces', () => ({
       from: 'Same',
     }));
     return renameAt(fenced, parsePath('spec.gatewayClassName'), (name) =>
-      requireClass(scene, GATEWAY_CLASSES, 'gatewayClasses', 'spec.gatewayClassName', name),
+      requireClass(context, GATEWAY_CLASSES, 'gatewayClasses', 'spec.gatewayClassName', name),
     );
   },
 };
 
-function hostParent(parent: JsonObject, scene: Scene): JsonObject {
+function hostParent(parent: JsonObject, context: SyncContext): JsonObject {
   if ((parent.kind ?? GATEWAYS.kind) !== GATEWAYS.kind)
     throw new Untranslatable('spec.parentRefs', 'only a Gateway can be a parent');
   const name = {
-    namespace: textAt(parent, 'namespace') ?? scene.source.metadata.namespace,
+    namespace: textAt(parent, 'namespace') ?? context.source.metadata.namespace,
     name: textAt(parent, 'name') ?? '',
   };
   const isShared =
-    !scene.counterpart(GATEWAYS, name)?.source && isListed(scene.tenant.isolation.allow.gateways, keyOf(name));
-  return { ...parent, ...(isShared ? name : scene.refer(GATEWAYS, name)) };
+    !context.counterpart(GATEWAYS, name)?.source && isListed(context.tenant.isolation.allow.gateways, keyOf(name));
+  return { ...parent, ...(isShared ? name : context.refer(GATEWAYS, name)) };
 }
 
 const FILTERS = ['spec.rules[*].filters[*]', 'spec.rules[*].backendRefs[*].filters[*]'];
@@ -98,16 +98,16 @@ const routes: GatewayKind = {
     ),
     annotationReferences,
   ),
-  translate(copy, scene): KubeObject {
+  translate(copy, context): KubeObject {
     refuseAny(
       copy,
       'spec.useDefaultGateways',
       ...FILTERS.flatMap((filter) => [`${filter}.extensionRef`, `${filter}.externalAuth`]),
     );
-    return editAt(withHostAnnotations(copy, scene), 'spec.parentRefs[*]', (parent) => hostParent(parent, scene));
+    return editAt(withHostAnnotations(copy, context), 'spec.parentRefs[*]', (parent) => hostParent(parent, context));
   },
-  translateStatus(status, scene) {
-    const [ours, theirs] = [scene.source, scene.copy].map((route) => listAt(route, 'spec', 'parentRefs'));
+  translateStatus(status, context) {
+    const [ours, theirs] = [context.source, context.copy].map((route) => listAt(route, 'spec', 'parentRefs'));
     const same =
       (a: JsonObject) =>
       (b: unknown): boolean =>

@@ -2,7 +2,7 @@ import { SECRETS } from '../../../converge/record/store.js';
 import { formatPath, parsePath, parsePaths, valuesAt } from '../../../json/path.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { namesAt, renameAt, requireClass, statusBack } from '../editing.js';
-import { annotation, Untranslatable, type MirroredKind, type Scene } from '../../kind.js';
+import { annotation, Untranslatable, type KindSync, type SyncContext } from '../../kind.js';
 import { INGRESS_CLASSES, INGRESSES, SERVICES } from '../../resources.js';
 import { annotationReferences, withHostAnnotations } from './annotations.js';
 
@@ -12,22 +12,24 @@ const backends = namesAt({
   'spec.tls[*].secretName': SECRETS,
 });
 
-function translate(copy: KubeObject, scene: Scene): KubeObject {
-  const annotated = withHostAnnotations(copy, scene);
+function translate(copy: KubeObject, context: SyncContext): KubeObject {
+  const annotated = withHostAnnotations(copy, context);
   const other = parsePaths('spec.defaultBackend.resource', 'spec.rules[*].http.paths[*].backend.resource').find(
     (path) => valuesAt(copy, path).length > 0,
   );
   if (other) throw new Untranslatable(formatPath(other), 'only a Service can be a backend');
   return [parsePath('spec.ingressClassName'), annotation('kubernetes.io/ingress.class')].reduce(
     (object, path) =>
-      renameAt(object, path, (name) => requireClass(scene, INGRESS_CLASSES, 'ingressClasses', formatPath(path), name)),
+      renameAt(object, path, (name) =>
+        requireClass(context, INGRESS_CLASSES, 'ingressClasses', formatPath(path), name),
+      ),
     annotated,
   );
 }
 
-export const ingresses: MirroredKind = {
+export const ingresses: KindSync = {
   resource: INGRESSES,
   references: (ingress, refer) => annotationReferences(backends(ingress, refer), refer),
   translate,
-  wants: (scene) => [statusBack(scene)],
+  wants: (context) => [statusBack(context)],
 };
