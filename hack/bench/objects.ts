@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
 
 export const configMap = (of: string, name: string): object => ({
-  ...{ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name, labels: { of } } },
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { name, labels: { of } },
   data: { text: randomBytes(512).toString('hex') },
 });
 
@@ -16,7 +18,9 @@ export const pod = (of: string, name: string): object => ({
   spec: {
     containers: [
       {
-        ...{ name: 'app', image: 'example.test/app:1', ports: [{ containerPort: 8080 }] },
+        name: 'app',
+        image: 'example.test/app:1',
+        ports: [{ containerPort: 8080 }],
         env: [{ name: 'MODE', value: 'fast' }],
         resources: { requests: { cpu: '10m', memory: '32Mi' } },
       },

@@ -47,7 +47,10 @@ export function targetOf(bundle: Bundle, { key, resource, name }: Tracked, objec
   const { id, tenant, client, rules, adopt, onDrift } = bundle;
   const subject = { ...name, labels: object?.metadata.labels, tenant, bundle: id.name };
   return {
-    ...{ key, client, resource, name },
+    key,
+    client,
+    resource,
+    name,
     wanted: object && marked(object, id),
     policy: { adopt, onDrift, rules, subject, compare: { style: 'manifest', whole: [], ignored: [] } },
     ownerOf: (live) => {

@@ -121,7 +121,8 @@ function fishScript(outlines: readonly Outline[]): string {
         ...inCommand,
         ...flag.spellings.map((spelling) => spelling.replace(/^--/, '-l ').replace(/^-(?=\w$)/, '-s ')),
         ...(flag.values ? ['-r', ...offer(flag.values)] : []),
-        ...['-d', quoted(flag.description)],
+        '-d',
+        quoted(flag.description),
       ]),
     ];
   });

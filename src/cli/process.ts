@@ -20,7 +20,11 @@ export async function runAsProcess(kinds?: Io['kinds']): Promise<void> {
       return process.stdin;
     },
     onHangUp: (listener) => process.on('SIGHUP', listener).off('SIGHUP', abort),
-    ...{ stdout, stderr, env, kinds, signal: stop.signal },
+    stdout,
+    stderr,
+    env,
+    kinds,
+    signal: stop.signal,
   });
   stop.abort();
 }

@@ -37,7 +37,9 @@ const applyOptions = (): Option[] => [
   new Option('--timeout <duration>', "the longest that any one wait may last (default: 5m, or a replace rule's)"),
   new Option('--validate <mode>', 'whether an unknown field is an error').choices(['strict', 'warn']).default('strict'),
   new Option('--dry-run', 'show what would be done, and change nothing'),
-  ...[exitCodeOption(), retryOption(), outputOption()],
+  exitCodeOption(),
+  retryOption(),
+  outputOption(),
 ];
 
 /** Registers a command. Commander has checked its options against the declarations. */

@@ -122,7 +122,9 @@ export async function applyOnce(options: ApplyOptions): Promise<Report> {
     },
     scope: { mode, record, pacing: new Pacing(systemClock), retry: options.retry ? 'all' : 'refused' },
     limit: async (task) => queue.add(task),
-    ...{ observer, onWait, signal },
+    observer,
+    onWait,
+    signal,
   };
   try {
     await record.load();

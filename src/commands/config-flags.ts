@@ -30,8 +30,10 @@ export function placeOf(flags: PlaceFlags, folder: string): Place {
       (dnsLabelSchema.optional().safeParse(value).error?.issues ?? []).map(({ message }) => ({ flag, message })),
   );
   const empty = Object.entries({
-    ...{ '--kubeconfig': kubeconfig, '--context': context },
-    ...{ '--host-kubeconfig': hostKubeconfig, '--host-context': hostContext },
+    '--kubeconfig': kubeconfig,
+    '--context': context,
+    '--host-kubeconfig': hostKubeconfig,
+    '--host-context': hostContext,
   }).flatMap(([flag, value]) => (value === '' ? [{ flag, message: 'must not be empty' }] : []));
   const problems = [...labels, ...empty].map(({ flag, message }) => ({ position: { file: flag }, message }));
   if (problems.length > 0) throw new InputError(problems);
@@ -41,7 +43,8 @@ export function placeOf(flags: PlaceFlags, folder: string): Place {
     return { kubeconfig: isAbsolute(path) || path.startsWith('~/') ? path : relative(folder, path), context: chosen };
   };
   return {
-    ...{ name, hostNamespace },
+    name,
+    hostNamespace,
     virtual: keysOf(name, kubeconfig, context),
     host: keysOf('host', hostKubeconfig, hostContext),
   };

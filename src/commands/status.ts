@@ -11,7 +11,10 @@ const kindSchema = z.object({
   apiVersion: z.string(),
   direction: z.enum(['toHost', 'fromHost', 'bundle']),
   bundle: z.string().optional(),
-  ...{ inSync: z.int(), pending: z.int(), blocked: z.int(), refused: z.int() },
+  inSync: z.int(),
+  pending: z.int(),
+  blocked: z.int(),
+  refused: z.int(),
   objects: z
     .array(
       z.object({

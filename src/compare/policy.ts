@@ -14,8 +14,10 @@ export interface ComparePolicy {
 }
 
 const MARKED_MAPS = parsePaths(
-  ...['metadata.labels', 'metadata.annotations'],
-  ...['spec.template.metadata.annotations', 'spec.jobTemplate.spec.template.metadata.annotations'],
+  'metadata.labels',
+  'metadata.annotations',
+  'spec.template.metadata.annotations',
+  'spec.jobTemplate.spec.template.metadata.annotations',
 );
 const OUR_KEY = /^(?:[^/]*\.)?vcsync\.io\//;
 

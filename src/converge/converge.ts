@@ -121,7 +121,11 @@ class Convergence {
     const { state } = scope.record;
     const { key, policy } = target;
     return {
-      ...{ facts, live, refusal, ownerOf: target.ownerOf, toEqual: target.toEqual },
+      facts,
+      live,
+      refusal,
+      ownerOf: target.ownerOf,
+      toEqual: target.toEqual,
       wanted: target.wanted && new Wanted(renamed(target.wanted, this.name), this.shape, facts, state.digestKey),
       plainName: target.name.name,
       namespace: target.name.namespace,

@@ -18,7 +18,14 @@ interface Endpoint {
 const same = (...keys: string[]): [string, string][] => keys.map((key) => [key, key]);
 const STREAMS = Object.entries({ input: 'stdin', output: 'stdout', error: 'stderr', tty: 'tty' });
 const LOG_OPTIONS = same(
-  ...['follow', 'previous', 'timestamps', 'sinceSeconds', 'sinceTime', 'tailLines', 'limitBytes', 'stream'],
+  'follow',
+  'previous',
+  'timestamps',
+  'sinceSeconds',
+  'sinceTime',
+  'tailLines',
+  'limitBytes',
+  'stream',
 );
 
 const ENDPOINTS = new Map<string, Endpoint>([
@@ -45,7 +52,9 @@ export function parseKubeletCall(url: string): KubeletCall {
     return renamed === undefined ? [] : [[renamed, value] as const];
   });
   return {
-    ...{ subresource: endpoint.subresource, pod: { namespace, name }, container },
+    subresource: endpoint.subresource,
+    pod: { namespace, name },
+    container,
     query: container === undefined ? options : [['container', container], ...options],
   };
 }

@@ -57,7 +57,9 @@ function slim({ apiVersion, kind, metadata, spec }: KubeObject): KubeObject {
   const { namespace, name, uid, resourceVersion } = metadata;
   const { type, clusterIP, clusterIPs, healthCheckNodePort } = objectAt(spec);
   return {
-    ...{ apiVersion, kind, spec: { type, clusterIP, clusterIPs, healthCheckNodePort, ports: listAt(spec, 'ports') } },
+    apiVersion,
+    kind,
+    spec: { type, clusterIP, clusterIPs, healthCheckNodePort, ports: listAt(spec, 'ports') },
     metadata: { namespace, name, uid, resourceVersion },
   };
 }
@@ -78,7 +80,10 @@ export class Reservations {
   ) {
     const { tenant, host, virtual, observer } = options;
     const watching = ({ client, watchTimeoutMs }: ClusterConnection): InformerOptions => ({
-      ...{ cluster: client.cluster, resource: SERVICES, watchTimeoutMs, onChange: () => this.review() },
+      cluster: client.cluster,
+      resource: SERVICES,
+      watchTimeoutMs,
+      onChange: () => this.review(),
       onState: (state) => {
         if (state.phase === 'failing') observer.failed(explain(state.error));
       },

@@ -62,8 +62,12 @@ export class GatewayServer {
     this.server = createServer({
       ...secureContextOptions(identity),
       // The certificate is judged by `authenticate`, which can say what is wrong with it.
-      ...{ requestCert: true, rejectUnauthorized: false, handshakeTimeout: HANDSHAKE_MS },
-      ...{ keepAliveTimeout: KEEP_ALIVE_MS, keepAlive: true, keepAliveInitialDelay: PROBE_AFTER_MS },
+      requestCert: true,
+      rejectUnauthorized: false,
+      handshakeTimeout: HANDSHAKE_MS,
+      keepAliveTimeout: KEEP_ALIVE_MS,
+      keepAlive: true,
+      keepAliveInitialDelay: PROBE_AFTER_MS,
       // The command of an exec is in its URL.
       maxHeaderSize: 256 * 1024,
     });

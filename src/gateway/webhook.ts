@@ -8,8 +8,11 @@ import { ADMISSION_PATH } from './admission.js';
 import type { GatewayOptions } from './context.js';
 
 const WEBHOOKS: Resource = {
-  ...{ group: 'admissionregistration.k8s.io', version: 'v1', namespaced: false },
-  ...{ kind: 'MutatingWebhookConfiguration', plural: 'mutatingwebhookconfigurations' },
+  group: 'admissionregistration.k8s.io',
+  version: 'v1',
+  namespaced: false,
+  kind: 'MutatingWebhookConfiguration',
+  plural: 'mutatingwebhookconfigurations',
 };
 
 const nameOf = (tenant: string): string => `vcsync-${tenant}`;
@@ -35,9 +38,14 @@ function webhookOf({ gateway }: GatewayOptions, ca: string): JsonObject {
     // An update that leaves the spec alone allocates nothing, and must not wait for a gateway that is down.
     matchConditions: [{ name: 'spec-changes', expression: 'oldObject == null || object.spec != oldObject.spec' }],
     // Services are created without us, and this is the longest that they wait.
-    ...{ failurePolicy: 'Ignore', timeoutSeconds: 5 },
-    ...{ sideEffects: 'NoneOnDryRun', admissionReviewVersions: ['v1'], reinvocationPolicy: 'Never' },
-    ...{ matchPolicy: 'Equivalent', namespaceSelector: {}, objectSelector: {} },
+    failurePolicy: 'Ignore',
+    timeoutSeconds: 5,
+    sideEffects: 'NoneOnDryRun',
+    admissionReviewVersions: ['v1'],
+    reinvocationPolicy: 'Never',
+    matchPolicy: 'Equivalent',
+    namespaceSelector: {},
+    objectSelector: {},
   };
 }
 

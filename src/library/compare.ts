@@ -127,12 +127,21 @@ export function* decide({ wanted, live, shape, rules = {}, adopt = 'never', dige
   const wantedAs = (as: string): Wanted | undefined =>
     wanted && new Wanted(renamed(wanted, as), shape, facts, digestKey ?? '');
   const step = yield* decideSituation({
-    ...{ facts, live, namespace, plainName: name, apiVersion: object.apiVersion },
-    ...{ knownProblems: [], intent: undefined, replacedFor: undefined },
+    facts,
+    live,
+    namespace,
+    plainName: name,
+    apiVersion: object.apiVersion,
+    knownProblems: [],
+    intent: undefined,
+    replacedFor: undefined,
     wanted: wantedAs(live?.metadata.name ?? name),
     ownerOf: (found) => ({ is: isOurs(found) ? 'ours' : 'unmarked' }),
     policy: {
-      ...{ adopt, onDrift: 'revert', compare: AS_MANIFEST, subject: { name, namespace, labels } },
+      adopt,
+      onDrift: 'revert',
+      compare: AS_MANIFEST,
+      subject: { name, namespace, labels },
       rules: validate(rulesSchema, { value: rules, positionOf: () => ({ file: 'rules' }) }),
     },
   });

@@ -46,12 +46,16 @@ function mirrored({ resource, withheld = [], hostOwned = [], references, transla
   if ([...TO_HOST, ...FROM_HOST].some((kind) => resourceName(kind.resource) === name))
     throw new RangeError(`${name} is a built-in kind; change its copies with patches in the config`);
   return {
-    ...{ resource, withheld: parsePaths(...withheld), hostOwned: parsePaths(...hostOwned) },
+    resource,
+    withheld: parsePaths(...withheld),
+    hostOwned: parsePaths(...hostOwned),
     ...(references && { references: namesAt(references) }),
     ...(translate && {
       translate: (copy, context) =>
         translate(copy, {
-          ...{ tenant: context.tenant.name, source: context.source, refuse },
+          tenant: context.tenant.name,
+          source: context.source,
+          refuse,
           refer: (of, object) => context.refer(of, object),
           warn: (field, message) => context.warn(field, message),
         }),

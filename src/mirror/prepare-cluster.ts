@@ -36,13 +36,11 @@ async function serve(
     };
     const outcome = await converge(
       {
-        ...{
-          key: `${syncSpec.id}/${name.name}`,
-          client: virtual.client,
-          resource: CRDS,
-          name,
-          wanted: { ...shown, metadata },
-        },
+        key: `${syncSpec.id}/${name.name}`,
+        client: virtual.client,
+        resource: CRDS,
+        name,
+        wanted: { ...shown, metadata },
         policy: {
           adopt: 'never',
           onDrift: 'revert',

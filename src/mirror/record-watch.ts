@@ -42,7 +42,10 @@ export function watchRecord(record: RecordStore, { host, signal, onNews, onError
     onNews();
   };
   new Informer({
-    ...{ cluster: host.client.cluster, resource: SECRETS, watchTimeoutMs: host.watchTimeoutMs, metadataOnly: true },
+    cluster: host.client.cluster,
+    resource: SECRETS,
+    watchTimeoutMs: host.watchTimeoutMs,
+    metadataOnly: true,
     namespace: record.name.namespace,
     fieldSelector: `metadata.name=${record.name.name}`,
     onChange: ({ after }) => void heed(after?.metadata.resourceVersion),

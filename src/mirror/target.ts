@@ -110,7 +110,11 @@ export function targetOf(
   const wanted = translation?.compared;
   const told = to.side === 'host' ? source : copy;
   return {
-    ...{ key, wanted, client: syncer.to, resource: to.resource, cache: cacheOf(pair) },
+    key,
+    wanted,
+    client: syncer.to,
+    resource: to.resource,
+    cache: cacheOf(pair),
     toEqual: kind.isSpent && translation?.whole,
     concede: wanted && ((object, refusal) => kind.concede?.(object, refusal, wanted)),
     name: wanted ? { namespace: wanted.metadata.namespace, name: wanted.metadata.name } : naming.copyOf(name),

@@ -65,7 +65,9 @@ class Daemon {
     private readonly firstConfig: Config,
   ) {
     this.services = {
-      ...{ env: options.env, log: options.log, signal: this.stop.signal },
+      env: options.env,
+      log: options.log,
+      signal: this.stop.signal,
       queue: new WorkQueue({ concurrency: firstConfig.concurrency }),
       metrics: new Metrics(this.tenants),
       spread: new Spread(`${hostname()}_${randomBytes(4).toString('hex')}`),

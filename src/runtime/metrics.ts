@@ -58,7 +58,9 @@ export class Metrics {
     this.lag = new Histogram({
       name: 'vcsync_lag_seconds',
       help: 'From when a change was seen to the end of the work on it.',
-      ...{ labelNames: ['tenant'], buckets: LAG_BUCKETS, registers },
+      labelNames: ['tenant'],
+      buckets: LAG_BUCKETS,
+      registers,
     });
     this.lastReload = new Gauge({
       name: 'vcsync_config_last_reload_successful',
@@ -68,7 +70,10 @@ export class Metrics {
     });
     for (const [name, [help, read]] of Object.entries(GAUGES)) {
       new Gauge({
-        ...{ name: `vcsync_${name}`, help, registers, labelNames: ['tenant'] },
+        name: `vcsync_${name}`,
+        help,
+        registers,
+        labelNames: ['tenant'],
         collect() {
           this.reset();
           for (const [tenant, measured] of tenants) {

@@ -110,12 +110,14 @@ export class ServedTenant {
     const clients = [setup.host.client, setup.virtual.client];
     const shared = { ...setup, mode: 'run', rules, queue, clock: systemClock, observer } as const;
     const job = (part: string, own: Omit<TenantJob, 'key' | 'clients'> & { clients?: ClusterClient[] }): TenantJob => ({
-      ...{ key: this.keyOf(part), clients },
+      key: this.keyOf(part),
+      clients,
       ...own,
     });
     const jobs = [
       job('mirror', {
-        ...{ settings, needsLease: true },
+        settings,
+        needsLease: true,
         run: async (signal, cut) => {
           const options = { ...shared, ...this.connectionsFor(setup, cut, this.term), signal };
           while (!signal.aborted) await this.runMirror(options, cut);
@@ -123,7 +125,8 @@ export class ServedTenant {
       }),
       bundles.length > 0 &&
         job('bundles', {
-          ...{ settings: { ...settings, bundles }, needsLease: true },
+          settings: { ...settings, bundles },
+          needsLease: true,
           run: async (signal, cut) => {
             const part = new TenantBundles({
               ...shared,
@@ -137,17 +140,16 @@ export class ServedTenant {
         }),
       gateway !== undefined &&
         job('gateway', {
-          ...{ settings: { ...tenant, gateway, host }, needsLease: false },
+          settings: { ...tenant, gateway, host },
+          needsLease: false,
           run: async (signal, cut) =>
             runGateway({ ...setup, ...this.connectionsFor(setup, cut), gateway, observer, log, signal }),
         }),
       leaderElection &&
         job('lease', {
-          ...{
-            settings: [host, tenant.hostNamespace, leaderElection],
-            clients: [setup.host.client],
-            needsLease: false,
-          },
+          settings: [host, tenant.hostNamespace, leaderElection],
+          clients: [setup.host.client],
+          needsLease: false,
           run: async (signal) => {
             const election = this.electionOn(setup, leaderElection.leaseDuration.ms);
             return this.runPart('election', election, election.run(signal));
@@ -198,7 +200,10 @@ export class ServedTenant {
 
   private electionOn({ host, tenant }: TenantSetup, durationMs: number): Election {
     return new Election({
-      ...{ tenant: this.name, cluster: host.client.cluster, watchTimeoutMs: host.watchTimeoutMs, durationMs },
+      tenant: this.name,
+      cluster: host.client.cluster,
+      watchTimeoutMs: host.watchTimeoutMs,
+      durationMs,
       name: recordName(tenant),
       spread: this.services.spread,
       lead: async (term) => {

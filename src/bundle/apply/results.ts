@@ -14,7 +14,11 @@ export function entryOf({ id, tenant }: Bundle, object: Tracked | Member, outcom
   const field = outcome.problems.find(({ state }) => STOPPING.has(state))?.fields[0] ?? '';
   const position = 'positionOf' in object ? object.positionOf(pathIn(object.object, field)) : undefined;
   return {
-    ...{ tenant, bundle: id.name, direction: 'bundle', apiVersion: apiVersionOf(resource), kind: resource.kind },
+    tenant,
+    bundle: id.name,
+    direction: 'bundle',
+    apiVersion: apiVersionOf(resource),
+    kind: resource.kind,
     source: { ...name, file: position?.file, line: position?.line },
     target: { ...name, name: outcome.name },
     outcome,

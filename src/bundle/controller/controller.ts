@@ -154,7 +154,9 @@ export class BundleController {
     if (!applied || this.watch?.of === applied) return;
     await this.stopWatch();
     const drift = new DriftWatch(applied, {
-      ...{ queue, observer, watchTimeoutMs: this.options.virtual.watchTimeoutMs },
+      queue,
+      observer,
+      watchTimeoutMs: this.options.virtual.watchTimeoutMs,
       beforeList: async () => {
         await runner.identify();
         if (!runner.isNewCluster) return;
@@ -180,7 +182,10 @@ export class BundleController {
     const { record, observer } = this.runner;
     const { host, signal } = this.options;
     new Informer({
-      ...{ cluster: host.client.cluster, resource: SECRETS, watchTimeoutMs: host.watchTimeoutMs, metadataOnly: true },
+      cluster: host.client.cluster,
+      resource: SECRETS,
+      watchTimeoutMs: host.watchTimeoutMs,
+      metadataOnly: true,
       namespace: record.name.namespace,
       fieldSelector: `metadata.name=${record.name.name}`,
       onState: (state) => {

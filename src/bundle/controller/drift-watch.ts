@@ -75,7 +75,11 @@ export class DriftWatch {
       targetKey(resource, { ...live.metadata, name: plainNameOf(live, factsOf(resource).maxNameLength) });
     let hasListed = false;
     const informer = new Informer({
-      ...{ cluster: run.bundle.client.cluster, resource, watchTimeoutMs, beforeList, transform: liveForm() },
+      cluster: run.bundle.client.cluster,
+      resource,
+      watchTimeoutMs,
+      beforeList,
+      transform: liveForm(),
       labelSelector: `${BUNDLE_LABEL}=${run.bundle.id.name}`,
       onChange: ({ before, after, via }) => {
         const live = after ?? before;

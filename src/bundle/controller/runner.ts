@@ -236,15 +236,16 @@ export class Runner {
       onDrift === 'report' && !isStale && record.state.runs?.made?.[member.key] === digestOf(member);
     const run: Run = {
       bundle: {
-        ...{
-          id: tenantBundleId(tenant.name, name),
-          tenant: tenant.name,
-          client: virtual.client,
-          rules,
-          adopt,
-          onDrift,
-        },
-        ...{ rollOnConfigChange, wait, prune: prune && !isStale, timeoutMs: timeout.ms },
+        id: tenantBundleId(tenant.name, name),
+        tenant: tenant.name,
+        client: virtual.client,
+        rules,
+        adopt,
+        onDrift,
+        rollOnConfigChange,
+        wait,
+        prune: prune && !isStale,
+        timeoutMs: timeout.ms,
         ignoreRules: { ignoreFields, staysDeleted },
       },
       scope: { mode: mode === 'plan' ? 'plan' : 'execute', record, pacing, retry: retryRefused ? 'all' : retry },
@@ -254,7 +255,8 @@ export class Runner {
           return task();
         }),
       onWait: () => (this.hasWaited = true),
-      ...{ observer: tally, signal },
+      observer: tally,
+      signal,
     };
     // A repair may have made an object again that another process was pruning, and has since forgotten.
     if (this.applied) await track(record, this.applied.members);

@@ -69,7 +69,16 @@ export async function applyCommand(flags: ApplyFlags, io: Io): Promise<number> {
   const stdin = flags.filename.includes('-') ? await readStdin(io, 'manifests') : new Uint8Array();
   const progress = new Progress(io, dryRun ? 'Planning' : 'Applying');
   const applying = applyOnce({
-    ...{ name, namespace, kubeconfig, context, validate, adopt, prune, allowEmpty, wait, retry },
+    name,
+    namespace,
+    kubeconfig,
+    context,
+    validate,
+    adopt,
+    prune,
+    allowEmpty,
+    wait,
+    retry,
     paths: flags.filename,
     readStdin: async () => Promise.resolve(stdin),
     rollOnConfigChange: flags.roll,

@@ -35,7 +35,10 @@ function settingsOf({
   const isRange = (text: string): boolean => isIP(/^(.*)\/\d{1,3}$/.exec(text)?.[1] ?? '') !== 0;
   if (serviceCidr?.split(',').every(isRange) === false) throw badFlag('--service-cidr', 'must be like 10.96.0.0/12');
   return {
-    ...{ lifetimeMs: days * DAY_MS, clusterDomain, names: name, serviceCidr },
+    lifetimeMs: days * DAY_MS,
+    clusterDomain,
+    names: name,
+    serviceCidr,
     url: url === undefined ? undefined : parseServerUrl('--url', url),
   };
 }

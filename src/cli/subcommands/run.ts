@@ -33,7 +33,10 @@ export async function runCommand(options: { config: string; logLevel: string }, 
   io.onHangUp?.(() => reloads.request());
   await runDaemon({
     setUp: async (clients) => setUp(options.config, { ...setupOptionsOf(io), clients }),
-    ...{ reloads, env, log, signal },
+    reloads,
+    env,
+    log,
+    signal,
   }).finally(output.flush);
   return EXIT.done;
 }

@@ -8,7 +8,9 @@ import { checkBundles, checkGateway } from './files.js';
 import { failures, skipped, type Check } from './result.js';
 
 const NO_API_ADDRESS: Check = {
-  ...{ subject: 'config', result: 'warning', message: "the tenant's Pods will run, but cannot call their API server" },
+  subject: 'config',
+  result: 'warning',
+  message: "the tenant's Pods will run, but cannot call their API server",
   remedy: 'set apiAddress to the IP:PORT at which Pods on the host reach it, or apiService to its Service there',
 };
 

@@ -57,7 +57,8 @@ export async function checkNamespace({ cluster }: Login, tenant: TenantConfig): 
   if (state === 'unknown') return skipped('namespace', `with no rights there, the namespace ${name} cannot be seen`);
   const create = `on the host, run: kubectl create namespace ${name}`;
   return {
-    ...{ subject: 'namespace', result: 'failed' },
+    subject: 'namespace',
+    result: 'failed',
     message: state === 'missing' ? `the host has no namespace ${name}` : `the namespace ${name} is being deleted`,
     remedy: state === 'missing' ? create : `wait until it is gone; then, ${create}`,
   };
@@ -82,7 +83,10 @@ export async function checkHostRights(
   const grantee = account ? ['--service-account', `${namespace ?? ''}/${account}`] : ['--user', user];
   const command = ['vcsync', 'rbac', '-c', file, '--tenant', tenant.name, ...grantee].map(shellWord).join(' ');
   return {
-    ...{ subject: 'hostRights', result: 'failed', message: 'the host denies rights that are needed', missing },
+    subject: 'hostRights',
+    result: 'failed',
+    message: 'the host denies rights that are needed',
+    missing,
     remedy: `as an administrator of the host, run: ${command} | kubectl apply -f -`,
   };
 }
@@ -100,7 +104,9 @@ export async function checkClusterRights(
   return missing.length > 0
     ? { subject, result: 'failed', message: `${cluster.label} denies rights that are needed`, missing, remedy }
     : {
-        ...{ subject, result: 'warning', remedy },
+        subject,
+        result: 'warning',
+        remedy,
         message: `${cluster.label} does not grant every right, so status, Events or bundles may be denied`,
       };
 }

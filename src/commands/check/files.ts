@@ -21,7 +21,9 @@ async function checkProgram(program: string, env: NodeJS.ProcessEnv): Promise<Ch
   return locate(program, env).then(
     (path): Check => ({ subject: 'program', result: 'ok', message: `${program} is ${path}` }),
     (): Check => ({
-      ...{ subject: 'program', result: 'failed', message: `a bundle needs ${program}, which is not on PATH` },
+      subject: 'program',
+      result: 'failed',
+      message: `a bundle needs ${program}, which is not on PATH`,
       remedy: `install ${program}, or add its folder to PATH`,
     }),
   );

@@ -31,7 +31,11 @@ async function identityOf(release: Release, settings: CertificateSettings, roots
   if (addresses[0] === undefined) throw new Error(`the host has no Service ${release.nameOf('api').name} yet`);
   const inTenant = ['', '.default', '.default.svc', `.default.svc.${settings.clusterDomain}`];
   const hosts = [
-    ...['localhost', '127.0.0.1', release.dnsNameOf('api'), ...addresses, ...settings.names],
+    'localhost',
+    '127.0.0.1',
+    release.dnsNameOf('api'),
+    ...addresses,
+    ...settings.names,
     ...inTenant.map((suffix) => `kubernetes${suffix}`),
     ...(settings.url ? [new URL(settings.url).hostname.replace(/^\[|\]$/g, '')] : []),
   ];

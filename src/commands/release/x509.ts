@@ -70,7 +70,9 @@ export async function authority(commonName: string, present: Pair | undefined, t
   const key = present?.key ?? newKey();
   const keys = await keysOf(key);
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
-    ...{ ...validity(term), keys, signingAlgorithm: ALGORITHM },
+    ...validity(term),
+    keys,
+    signingAlgorithm: ALGORITHM,
     name: present ? new x509.X509Certificate(present.certificate).subjectName : nameOf({ commonName }),
     extensions: [
       new x509.BasicConstraintsExtension(true, undefined, true),
@@ -111,7 +113,10 @@ export async function leaf(subject: Subject, issuer: Pair, present: Pair | undef
   const key = newKey();
   const signer = await keysOf(issuer.key);
   const certificate = await x509.X509CertificateGenerator.create({
-    ...{ ...validity(term), subject: nameOf(subject), signingKey: signer.privateKey, signingAlgorithm: ALGORITHM },
+    ...validity(term),
+    subject: nameOf(subject),
+    signingKey: signer.privateKey,
+    signingAlgorithm: ALGORITHM,
     issuer: new x509.X509Certificate(issuer.certificate).subjectName,
     publicKey: (await keysOf(key)).publicKey,
     extensions: [

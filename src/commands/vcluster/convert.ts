@@ -77,7 +77,10 @@ export function convertVcluster(documents: readonly YamlDocument[], file: string
   const deploy = root.at('experimental', 'deploy', 'vcluster');
   const bundles = [...manifestBundles(deploy, place), ...chartBundles(deploy.at('helm'))];
   const tenant = {
-    ...{ name: place.name, ...place.virtual, hostNamespace: place.hostNamespace, preset: 'workloads' },
+    name: place.name,
+    ...place.virtual,
+    hostNamespace: place.hostNamespace,
+    preset: 'workloads',
     clusterDomain: root.at('networking', 'advanced', 'clusterDomain').text(),
     toHost: unlessEmpty(sync.toHost),
     fromHost: unlessEmpty(sync.fromHost),

@@ -5,11 +5,21 @@ import type { Key } from './values.js';
 
 // The defaults of vcluster's chart, which Helm merges into the file's values.
 const QUOTA = {
-  ...{ 'requests.cpu': '10', 'requests.memory': '20Gi', 'requests.storage': '100Gi' },
-  ...{ 'requests.ephemeral-storage': '60Gi', 'limits.cpu': '20', 'limits.memory': '40Gi' },
-  ...{ 'limits.ephemeral-storage': '160Gi', 'services.nodeports': '0', 'services.loadbalancers': '1' },
-  ...{ 'count/endpoints': '40', 'count/pods': '20', 'count/services': '20', 'count/secrets': '100' },
-  ...{ 'count/configmaps': '100', 'count/persistentvolumeclaims': '20' },
+  'requests.cpu': '10',
+  'requests.memory': '20Gi',
+  'requests.storage': '100Gi',
+  'requests.ephemeral-storage': '60Gi',
+  'limits.cpu': '20',
+  'limits.memory': '40Gi',
+  'limits.ephemeral-storage': '160Gi',
+  'services.nodeports': '0',
+  'services.loadbalancers': '1',
+  'count/endpoints': '40',
+  'count/pods': '20',
+  'count/services': '20',
+  'count/secrets': '100',
+  'count/configmaps': '100',
+  'count/persistentvolumeclaims': '20',
 };
 const LIMITS = {
   default: { 'ephemeral-storage': '8Gi', memory: '512Mi', cpu: '1' },

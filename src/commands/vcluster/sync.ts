@@ -17,8 +17,13 @@ const DEFAULT_TO_HOST = [
   'secrets',
 ];
 const OPTIONAL_TO_HOST = [
-  ...['ingresses', 'networkPolicies', 'persistentVolumes', 'podDisruptionBudgets'],
-  ...['priorityClasses', 'serviceAccounts', 'storageClasses'],
+  'ingresses',
+  'networkPolicies',
+  'persistentVolumes',
+  'podDisruptionBudgets',
+  'priorityClasses',
+  'serviceAccounts',
+  'storageClasses',
 ];
 /** `auto` turns these on only for a scheduler in the tenant's cluster, which vcsync does not have. */
 const CSI_IMPORTS = ['csiDrivers', 'csiNodes', 'csiStorageCapacities'];

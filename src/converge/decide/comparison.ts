@@ -109,7 +109,12 @@ export class Comparison {
       live: comparable(normalize(withValueAt(live, MEMORY_AT, undefined), shape) as KubeObject),
       ownership: new Ownership(managedFields),
       stored: this.stored,
-      ...{ shape, spelled, memory, digest, alias, policy },
+      shape,
+      spelled,
+      memory,
+      digest,
+      alias,
+      policy,
     }));
   }
 

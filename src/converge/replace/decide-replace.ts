@@ -72,7 +72,10 @@ export function* decideReplace(update: Update, rule: ReplacingRule, cause: Cause
     first?: ReplaceStep,
   ): Decision => ({
     action: 'replace',
-    ...{ intent, successorName, first, consequences },
+    intent,
+    successorName,
+    first,
+    consequences,
     differences: changes,
     reason: cause.reason,
     problems: [],

@@ -23,7 +23,10 @@ export async function openStream(
 ): Promise<IncomingMessage> {
   const pairs = query.map(([key, value]) => `${encodeURIComponent(key)}=${encodeURIComponent(value)}`);
   return cluster.open({
-    ...{ method, headers, signal, accept: 'application/json, */*' },
+    method,
+    headers,
+    signal,
+    accept: 'application/json, */*',
     path: `${objectPath(resource, namespace, name, subresource)}?${pairs.join('&')}`,
     attempt: {
       verb: method === 'GET' ? 'get' : 'create',

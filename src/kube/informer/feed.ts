@@ -33,8 +33,15 @@ export function ownFeed(watched: Watched, signal: AbortSignal): Feed {
     for (;;) {
       const sentAtMs = performance.now();
       await cluster.watch(resource, {
-        ...{ namespace, labelSelector, fieldSelector, metadataOnly },
-        ...{ resourceVersion, timeoutSeconds, signal, onOpen: handlers.onOpen, onEvent },
+        namespace,
+        labelSelector,
+        fieldSelector,
+        metadataOnly,
+        resourceVersion,
+        timeoutSeconds,
+        signal,
+        onOpen: handlers.onOpen,
+        onEvent,
       });
       if (performance.now() - sentAtMs < timeoutSeconds * 1000 * 0.95) {
         throw new ConnectionError(cluster, 'ECONNRESET', `the watch of ${resourceName(resource)} ended early`);

@@ -103,7 +103,10 @@ class Stream {
     const { cluster, resource, namespace, fieldSelector } = this.watched;
     const path = collectionPath(resource, namespace);
     const page = await cluster.request({
-      ...{ method: 'GET', path, query: { fieldSelector, limit: '1' }, signal: this.ended },
+      method: 'GET',
+      path,
+      query: { fieldSelector, limit: '1' },
+      signal: this.ended,
       accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json',
     });
     const version = textAt(page, 'metadata', 'resourceVersion');

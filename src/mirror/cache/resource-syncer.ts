@@ -90,7 +90,9 @@ export class ResourceSyncer {
         ? undefined
         : new Informer({
             ...on(from.side),
-            ...{ resource: kind.resource, namespace: from.namespace, labelSelector: from.labelSelector },
+            resource: kind.resource,
+            namespace: from.namespace,
+            labelSelector: from.labelSelector,
             fieldSelector: from.name && `metadata.name=${from.name}`,
             metadataOnly: this.onlyReferenced,
             transform: (source) => (this.onlyReferenced ? nameOnly(source) : sourceForm(source, kind.readsOwners)),
@@ -99,7 +101,9 @@ export class ResourceSyncer {
           }));
     this.copies = new Informer({
       ...on(to.side),
-      ...{ resource: to.resource, namespace: naming.options.namespace, labelSelector: naming.copySelector },
+      resource: to.resource,
+      namespace: naming.options.namespace,
+      labelSelector: naming.copySelector,
       family: naming.familySelector,
       budget: to.side === 'host' ? options.hostCopies : connections.virtual.budget,
       metadataOnly: this.onlyReferenced,

@@ -59,7 +59,10 @@ export class ResourceSyncers {
     const { client, ...end } = connections.virtual;
     for (const resource of syncSpecs.flatMap(({ kind }) => kind.reads ?? [])) {
       const informer = new Informer({
-        ...{ ...end, cluster: client.cluster, resource, metadataOnly: true },
+        ...end,
+        cluster: client.cluster,
+        resource,
+        metadataOnly: true,
         transform: ({ metadata: { annotations, managedFields, ...metadata }, ...object }) => ({ ...object, metadata }),
         onChange: ({ before, after, via }) =>
           this.onDependencyChange(metadataDependency(resource, (after ?? before)?.metadata ?? { name: '' }), via),

@@ -54,9 +54,20 @@ export const FROM_HOST: readonly KindSync[] = [
 ];
 
 const SHORT_NAMES: Readonly<Record<string, string>> = {
-  ...{ configmaps: 'cm', endpoints: 'ep', events: 'ev', ingresses: 'ing', networkpolicies: 'netpol', nodes: 'no' },
-  ...{ persistentvolumeclaims: 'pvc', persistentvolumes: 'pv', poddisruptionbudgets: 'pdb', pods: 'po' },
-  ...{ priorityclasses: 'pc', serviceaccounts: 'sa', services: 'svc', storageclasses: 'sc' },
+  configmaps: 'cm',
+  endpoints: 'ep',
+  events: 'ev',
+  ingresses: 'ing',
+  networkpolicies: 'netpol',
+  nodes: 'no',
+  persistentvolumeclaims: 'pvc',
+  persistentvolumes: 'pv',
+  poddisruptionbudgets: 'pdb',
+  pods: 'po',
+  priorityclasses: 'pc',
+  serviceaccounts: 'sa',
+  services: 'svc',
+  storageclasses: 'sc',
 };
 
 /** Every way that kubectl takes a built-in resource, in lower case. The usual one comes first. */

@@ -55,13 +55,13 @@ function translateEvent(event: KubeObject, context: SyncContext): KubeObject | u
   if (textAt(about.copy?.metadata.annotations, UID_MARK) !== uid) return undefined;
   if (namespace && isBeingDeleted(namespace, context)) return undefined;
   return {
-    ...{ apiVersion: 'v1', kind: 'Event', metadata: { name: event.metadata.name, namespace: namespace ?? 'default' } },
+    apiVersion: 'v1',
+    kind: 'Event',
+    metadata: { name: event.metadata.name, namespace: namespace ?? 'default' },
     involvedObject: { apiVersion, kind, namespace, name, uid, fieldPath: involved.fieldPath },
-    ...{
-      type: event.type,
-      reason: event.reason,
-      message: context.inTenantTerms(textAt(event, 'message') ?? '', about.source),
-    },
+    type: event.type,
+    reason: event.reason,
+    message: context.inTenantTerms(textAt(event, 'message') ?? '', about.source),
     source: {
       component: textAt(event, 'source', 'component') ?? event.reportingComponent,
       host: textAt(event, 'source', 'host'),

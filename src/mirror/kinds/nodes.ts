@@ -21,13 +21,11 @@ export const nodes: KindSync = {
   unmarked: 'stays',
   incidental: true,
   standIn: ({ name }) => ({
-    ...{
-      apiVersion: 'v1',
-      kind: 'Node',
-      metadata: {
-        name,
-        labels: { 'kubernetes.io/hostname': name.slice(0, 63).replace(/[-.]+$/, ''), 'kubernetes.io/os': 'linux' },
-      },
+    apiVersion: 'v1',
+    kind: 'Node',
+    metadata: {
+      name,
+      labels: { 'kubernetes.io/hostname': name.slice(0, 63).replace(/[-.]+$/, ''), 'kubernetes.io/os': 'linux' },
     },
     status: {
       capacity: ROOMY,

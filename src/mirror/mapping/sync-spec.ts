@@ -55,14 +55,12 @@ function companionSyncSpec(
     kind: { ...kind, resource: parent.kind.resource, incidental: true },
     config: { ...toHostOptionsSchema.parse({}), selector: parent.config.selector, prune: parent.config.prune },
     naming: new NameMapper({
-      ...{
-        tenant: tenant.name,
-        on,
-        resource: resourceName(resource),
-        purpose,
-        isHashed: true,
-        covers: parent.naming.options.covers,
-      },
+      tenant: tenant.name,
+      on,
+      resource: resourceName(resource),
+      purpose,
+      isHashed: true,
+      covers: parent.naming.options.covers,
       namespace: resource.namespaced ? tenant.hostNamespace : undefined,
       nameOf: (source) => translatedName(tenant.name, source, purpose),
     }),
@@ -77,9 +75,14 @@ export function syncSpecsToHost(tenant: TenantConfig, kind: KindSync, config: To
   const { resource } = kind;
   const isHashed = config.naming === 'translate';
   const syncSpec: SyncSpec = {
-    ...{ id: resourceName(resource), kind, config },
+    id: resourceName(resource),
+    kind,
+    config,
     naming: new NameMapper({
-      ...{ tenant: tenant.name, on: 'host', resource: resourceName(resource), isHashed },
+      tenant: tenant.name,
+      on: 'host',
+      resource: resourceName(resource),
+      isHashed,
       home: resource.namespaced ? undefined : tenant.hostNamespace,
       namespace: resource.namespaced ? tenant.hostNamespace : undefined,
       nameOf: (source) => (isHashed ? translatedName(tenant.name, source) : source.name),
@@ -123,7 +126,11 @@ export function syncSpecFromHost(
     kind,
     config: { ...toHostOptionsSchema.parse({}), ...shared, all: shared.all ?? true },
     naming: new NameMapper({
-      ...{ tenant: tenant.name, on: 'virtual', resource: resourceName(resource), namespace: to.namespace, isHashed },
+      tenant: tenant.name,
+      on: 'virtual',
+      resource: resourceName(resource),
+      namespace: to.namespace,
+      isHashed,
       nameOf: (source) => to.name ?? (isHashed ? translatedName(tenant.name, source) : source.name),
       covers: ({ namespace, name }) =>
         (namespace !== undefined) === resource.namespaced &&

@@ -51,7 +51,10 @@ export class Election {
     this.cluster = cluster.usedBy({ signal: cluster.closed, urgentWithinMs: Math.max(durationMs / 6, 1_000) });
     this.writer = new LeaseWriter(this.cluster, name, this.identity);
     this.informer = new Informer({
-      ...{ cluster, resource: LEASES, namespace: name.namespace, watchTimeoutMs },
+      cluster,
+      resource: LEASES,
+      namespace: name.namespace,
+      watchTimeoutMs,
       fieldSelector: `metadata.name=${name.name}`,
       transform: (lease) => ({ ...lease, metadata: { ...lease.metadata, managedFields: undefined } }),
       onChange: () => this.see(),

@@ -84,7 +84,10 @@ export const POD_SPEC: FieldTable = {
   ...all('guarded', 'hostIPC hostNetwork hostPID nodeName schedulerName tolerations'),
   ...all('derived', 'overhead preemptionPolicy priority'),
   affinity: { nodeAffinity: 'copied', ...all('translated', 'podAffinity podAntiAffinity') },
-  ...{ containers: CONTAINER, ephemeralContainers: CONTAINER, initContainers: CONTAINER, volumes: VOLUME },
+  containers: CONTAINER,
+  ephemeralContainers: CONTAINER,
+  initContainers: CONTAINER,
+  volumes: VOLUME,
   ...all('refused', 'resourceClaims schedulingGroup'),
   resources: { ...all('copied', 'limits requests'), claims: 'refused' },
   securityContext: {

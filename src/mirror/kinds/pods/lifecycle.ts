@@ -127,7 +127,9 @@ function statusFor(context: SyncContext, copy: KubeObject): JsonObject {
     ...Object.fromEntries(containers.map(([key, list]) => [key, list.length > 0 ? list : undefined])),
     conditions: [...fromHost, ...own].sort((a, b) => rank(a) - rank(b)),
     qosClass: at(source, 'status', 'qosClass'),
-    ...{ nominatedNodeName: undefined, resourceClaimStatuses: undefined, extendedResourceClaimStatus: undefined },
+    nominatedNodeName: undefined,
+    resourceClaimStatuses: undefined,
+    extendedResourceClaimStatus: undefined,
   };
 }
 

@@ -58,7 +58,9 @@ async function specToCreate(spec: JsonObject, context: SyncContext): Promise<Jso
     ...withTokens({ ...rest, ...networkOf(context) }, context),
     initContainers: await withVariables(rest, 'initContainers', variables, context),
     containers: await withVariables(rest, 'containers', variables, context),
-    ...{ serviceAccountName: accountOnHost(context), automountServiceAccountToken: false, enableServiceLinks: false },
+    serviceAccountName: accountOnHost(context),
+    automountServiceAccountToken: false,
+    enableServiceLinks: false,
   };
 }
 
@@ -194,7 +196,13 @@ function vouchesFor(copy: KubeObject): string[] {
 
 export const pods: KindSync = {
   resource: PODS,
-  ...{ references, vouchesFor, translate, compared, isSpent, loss, wants },
+  references,
+  vouchesFor,
+  translate,
+  compared,
+  isSpent,
+  loss,
+  wants,
   placedBy,
   // Before the copy's own patch, which may lift the gate that placement needs.
   wantsFirst: (context) => [

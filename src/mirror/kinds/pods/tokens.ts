@@ -115,7 +115,11 @@ function isAdmitted(context: SyncContext): boolean {
 
 /** The Secret that holds a Pod's tokens. They are the tenant's own, and bound to the tenant's Pod. */
 export const tokens: Companion = {
-  ...{ purpose: PURPOSE, on: 'host', resource: SECRETS, whole: parsePaths('data'), reads: [SERVICE_ACCOUNTS] },
+  purpose: PURPOSE,
+  on: 'host',
+  resource: SECRETS,
+  whole: parsePaths('data'),
+  reads: [SERVICE_ACCOUNTS],
   async translate(secret, context): Promise<KubeObject | undefined> {
     const projections = projectionsOf(context.source);
     if (projections.length === 0 || !isAdmitted(context)) return undefined;

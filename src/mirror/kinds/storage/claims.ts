@@ -162,7 +162,10 @@ async function isRetained(context: SyncContext): Promise<boolean> {
  * reclaim policy is the tenant's to change, and says whether the host's claim goes with the tenant's.
  */
 const standInVolume: Companion = {
-  ...{ purpose: PURPOSE, on: 'virtual', resource: VOLUMES, hostOwned: [RECLAIM_POLICY] },
+  purpose: PURPOSE,
+  on: 'virtual',
+  resource: VOLUMES,
+  hostOwned: [RECLAIM_POLICY],
   translate(volume, context): KubeObject | undefined {
     const { source, copy: live } = context;
     const { namespace, name, uid } = source.metadata;
@@ -174,13 +177,11 @@ const standInVolume: Companion = {
         : undefined) ?? at(live, 'spec', 'capacity');
     const { accessModes, volumeMode } = objectAt(source, 'spec');
     const spec = {
-      ...{
-        capacity,
-        accessModes,
-        volumeMode,
-        storageClassName: classOf(source),
-        persistentVolumeReclaimPolicy: wasRetained(claim) ? 'Retain' : 'Delete',
-      },
+      capacity,
+      accessModes,
+      volumeMode,
+      storageClassName: classOf(source),
+      persistentVolumeReclaimPolicy: wasRetained(claim) ? 'Retain' : 'Delete',
       claimRef: { apiVersion: 'v1', kind: CLAIMS.kind, namespace, name, uid },
       csi: { driver: DRIVER, volumeHandle: volume.metadata.name },
     };
@@ -275,7 +276,11 @@ function wants(context: SyncContext): (Write | undefined)[] {
 export const claims: KindSync = {
   resource: CLAIMS,
   withheld: [WAS_BOUND, BOUND_TO].map(annotation),
-  ...{ translate, wants, finalizer: true, isRetained, companions: [standInVolume] },
+  translate,
+  wants,
+  finalizer: true,
+  isRetained,
+  companions: [standInVolume],
   compared: (copy) => ({
     ...without(copy, parsePaths('spec')),
     spec: { resources: { requests: { storage: sizeOf(copy) } } },
