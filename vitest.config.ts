@@ -4,9 +4,10 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     exclude: ['test/node/**'],
-    // Each file that needs clusters starts its own, and an API server wants most of a core while it starts.
-    maxWorkers: 2,
-    // Loading the source anew for each file would take a fifth of the whole time.
+    setupFiles: 'test/support/fast-tls.cjs',
+    // Many tests wait for a timer, so there are more workers than the 2 cores of the smallest machine.
+    maxWorkers: 4,
+    // A worker keeps its pool of API servers, and the source that it has loaded, from file to file.
     isolate: false,
     // Node loads the build itself. Through Vite it would run far slower.
     server: { deps: { external: [/\/dist\/[^/]+\.js$/] } },

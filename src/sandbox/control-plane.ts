@@ -1,3 +1,4 @@
+import { truncate } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { AUDIT_POLICY, type AuditedWrite, AuditLog } from './audit.js';
 import { SandboxUsageError } from './errors.js';
@@ -53,6 +54,8 @@ export interface ControlPlane {
   backUp(): Promise<EtcdBackup>;
   /** Stores the objects of a backup, which may be another cluster's, with their UIDs. Other objects stay. */
   restore(backup: EtcdBackup): Promise<void>;
+  /** Returns to the cluster's own backup without a restart. Other objects go, and `writes` starts again from nothing. */
+  resetTo(backup: EtcdBackup): Promise<void>;
 }
 
 /** What the clusters of a sandbox share. */
@@ -111,8 +114,8 @@ class LocalControlPlane implements ControlPlane {
   readonly caPem: string;
   kubeconfig = '';
   readonly #admin: Endpoint;
-  readonly #audit: AuditLog;
   readonly #etcdPrefix: string;
+  #audit: AuditLog;
   #apiServer: Running | undefined;
   #controllerManager: Running | undefined;
   #kubeconfigCount = 0;
@@ -184,6 +187,18 @@ class LocalControlPlane implements ControlPlane {
 
   restore(backup: EtcdBackup): Promise<void> {
     return this.surroundings.etcd.write(this.#etcdPrefix, backup);
+  }
+
+  async resetTo(backup: EtcdBackup): Promise<void> {
+    const { etcd } = this.surroundings;
+    const stored = await this.backUp();
+    await etcd.remove(
+      this.#etcdPrefix,
+      [...stored.keys()].filter((key) => !backup.has(key)),
+    );
+    await this.restore(new Map([...backup].filter(([key, value]) => stored.get(key) !== value)));
+    await truncate(this.identity.files.auditLog);
+    this.#audit = new AuditLog(this.identity.files.auditLog, this.#logOf('kube-apiserver'));
   }
 
   #logOf(component: string): string {

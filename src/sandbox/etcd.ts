@@ -23,6 +23,8 @@ export interface Etcd {
   read(prefix: string): Promise<EtcdBackup>;
   /** Writes keys below `prefix/`, with as few revisions as etcd allows. */
   write(prefix: string, backup: EtcdBackup): Promise<void>;
+  /** Deletes some keys below `prefix/`, named as in a backup. */
+  remove(prefix: string, keys: readonly string[]): Promise<void>;
 }
 
 const MAX_TRANSACTION_OPERATIONS = 128;
@@ -90,7 +92,11 @@ export async function startEtcd(workspace: Workspace, program: string): Promise<
       },
       async write(prefix, backup) {
         const puts = [...backup].map(([key, value]) => ({ request_put: { key: btoa(prefix + key), value } }));
-        while (puts.length > 0) await call(endpoint, 'txn', { success: puts.splice(0, MAX_TRANSACTION_OPERATIONS) });
+        await transact(endpoint, puts);
+      },
+      async remove(prefix, keys) {
+        const deletes = keys.map((key) => ({ request_delete_range: { key: btoa(prefix + key) } }));
+        await transact(endpoint, deletes);
       },
     };
   });
@@ -98,6 +104,12 @@ export async function startEtcd(workspace: Workspace, program: string): Promise<
 
 /** '0' is the character after '/'. */
 const keysBelow = (prefix: string): Json => ({ key: btoa(`${prefix}/`), range_end: btoa(`${prefix}0`) });
+
+async function transact(endpoint: Endpoint, operations: readonly Json[]): Promise<void> {
+  for (let start = 0; start < operations.length; start += MAX_TRANSACTION_OPERATIONS) {
+    await call(endpoint, 'txn', { success: operations.slice(start, start + MAX_TRANSACTION_OPERATIONS) });
+  }
+}
 
 async function compact(endpoint: Endpoint): Promise<void> {
   const revision = textAt(await call(endpoint, 'range', { key: btoa('/') }), 'header', 'revision');

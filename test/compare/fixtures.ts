@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
-import { afterAll, beforeAll, expect, onTestFinished, vi } from 'vitest';
+import { beforeAll, expect, onTestFinished, vi } from 'vitest';
 import type { ComparePolicy } from '../../src/compare/diff.js';
 import { digestManagedFields } from '../../src/compare/ownership.js';
 import { Comparison, Wanted } from '../../src/converge/decide/comparison.js';
@@ -11,11 +11,9 @@ import { formatPath } from '../../src/json/path.js';
 import { parseJson } from '../../src/json/text.js';
 import { factsOf } from '../../src/kinds/catalog.js';
 import type { Cluster, WriteOptions } from '../../src/kube/client/cluster.js';
-import { connect } from '../../src/kube/client/connect.js';
 import type { KubeObject, Resource } from '../../src/kube/object.js';
 import { createServingCertificate } from '../../src/sandbox/pki.js';
-import { findPrograms } from '../../src/sandbox/programs.js';
-import { startSandbox, type Sandbox } from '../../src/sandbox/sandbox.js';
+import { useClusters } from '../support/clusters.js';
 
 export const COPY: ComparePolicy = { style: 'copy', whole: [['data'], ['binaryData']], ignored: [] };
 export const MANIFEST: ComparePolicy = { style: 'manifest', whole: [], ignored: [] };
@@ -177,17 +175,11 @@ export class Server {
 /** One real API server for the tests around the call. */
 export function useServer(version: '1.34' | '1.30' = '1.34'): Server {
   const server = new Server();
-  let sandbox: Sandbox;
+  const world = useClusters({ host: version === '1.34' ? {} : { version } });
   beforeAll(async () => {
-    sandbox = await startSandbox({ programs: await findPrograms({ env: process.env, version }) });
-    const { kubeconfig } = await sandbox.addCluster({ name: 'host' });
-    server.cluster = await connect({ label: 'the host', kubeconfig, env: {} });
+    server.cluster = world.host.cluster;
     server.client = new ClusterClient(server.cluster);
     await server.createAsOther({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default' } });
-  });
-  afterAll(async () => {
-    server.cluster.close();
-    await sandbox.stop();
   });
   return server;
 }

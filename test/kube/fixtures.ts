@@ -7,8 +7,8 @@ import type { Cluster } from '../../src/kube/client/cluster.js';
 import { connect, type ConnectOptions } from '../../src/kube/client/connect.js';
 import type { KubeObject, Resource } from '../../src/kube/object.js';
 import type { ControlPlane } from '../../src/sandbox/control-plane.js';
-import { findPrograms } from '../../src/sandbox/programs.js';
-import { startSandbox, type Sandbox } from '../../src/sandbox/sandbox.js';
+import type { Sandbox } from '../../src/sandbox/sandbox.js';
+import { useClusters, type ClusterSpec } from '../support/clusters.js';
 import { startProxy, type FaultProxy } from '../support/proxy.js';
 
 export function core(kind: string, namespaced = true): Resource {
@@ -31,23 +31,18 @@ export interface Bench {
 }
 
 /** One real API server for the tests of a file. */
-export function useBench(): Bench {
+export function useBench(spec: ClusterSpec = {}): Bench {
+  const world = useClusters({ host: spec });
   const bench = {} as Bench;
   beforeAll(async () => {
-    bench.sandbox = await startSandbox({ programs: await findPrograms({ env: process.env }) });
-    bench.plane = await bench.sandbox.addCluster({ name: 'host' });
-    bench.admin = await connect({ label: 'the host', kubeconfig: bench.plane.kubeconfig, env: {} });
-    bench.proxy = await startProxy(bench.plane);
+    const { plane, cluster } = world.host;
+    Object.assign(bench, { sandbox: world.sandbox, plane, admin: cluster, proxy: await startProxy(plane) });
   });
   afterEach(() => {
     bench.proxy.heal();
     bench.proxy.clearRequests();
   });
-  afterAll(async () => {
-    bench.admin.close();
-    await bench.proxy.close();
-    await bench.sandbox.stop();
-  });
+  afterAll(async () => bench.proxy.close());
   return bench;
 }
 

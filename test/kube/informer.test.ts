@@ -7,7 +7,7 @@ import { SharedWatches } from '../../src/kube/informer/shared-watches.js';
 import { startProxy } from '../support/proxy.js';
 import { configMap, configMaps, core, newNamespace, open, useBench } from './fixtures.js';
 
-const bench = useBench();
+const bench = useBench({ dedicated: true });
 
 /** An informer on a namespace of its own, through the proxy, and ways to write to that namespace around the proxy. */
 async function setUp(options: Partial<InformerOptions> = {}) {

@@ -3,7 +3,7 @@ import { vcsync } from '../support/program.js';
 import { startProxy } from '../support/proxy.js';
 import { newTenant, useClusters, type Tenant } from '../support/world.js';
 
-const world = useClusters({ host: {}, virtual: {}, other: {} });
+const world = useClusters({ host: {}, virtual: {}, other: { dedicated: true } });
 
 const many = async (tenant: Tenant, count: number) =>
   Promise.all(Array.from({ length: count }, async (_, i) => tenant.configMap(`c${i}`, { data: { a: '1' } })));

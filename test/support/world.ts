@@ -1,38 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { afterAll, beforeAll, expect } from 'vitest';
-import { findPrograms, type KubernetesVersion } from '../../src/sandbox/programs.js';
-import { startSandbox, type Sandbox } from '../../src/sandbox/sandbox.js';
-import { apiOf, type Api } from './api.js';
+import { expect } from 'vitest';
+import type { Sandbox } from '../../src/sandbox/sandbox.js';
+import type { Api } from './api.js';
 import { spawnVcsync, vcsync } from './program.js';
 
-export interface ClusterSpec {
-  version?: KubernetesVersion;
-  controllerManager?: boolean | string[];
-  serviceCidr?: string;
-  flags?: string[];
-}
-
-/** Real control planes for the tests of one file, by name. They are there from the first test on. */
-export function useClusters<Name extends string>(
-  specs: Record<Name, ClusterSpec>,
-): Record<Name, Api> & { sandbox: Sandbox } {
-  const world: any = {};
-  const programsOf = async (version: KubernetesVersion = '1.34') =>
-    findPrograms({ env: process.env, version, controllerManager: true });
-  beforeAll(async () => {
-    const sandbox = (world.sandbox = await startSandbox({ programs: await programsOf() }));
-    await Promise.all(
-      Object.entries<ClusterSpec>(specs).map(async ([name, { version, ...spec }]) => {
-        world[name] = await apiOf(await sandbox.addCluster({ name, programs: await programsOf(version), ...spec }));
-      }),
-    );
-  });
-  afterAll(async () => {
-    for (const name of Object.keys(specs)) world[name]?.cluster.close();
-    await world.sandbox?.stop();
-  });
-  return world;
-}
+export { useClusters } from './clusters.js';
 
 export const uniqueName = (stem: string): string => `${stem}-${randomBytes(4).toString('hex')}`;
 

@@ -6,7 +6,7 @@ import { bind, bindClaim, newWorkloads, startPod, statusOf, type Workloads } fro
 
 const world = useClusters({ host: {}, virtual: {} });
 /** It has an etcd of its own, whose revision stays below that of the other two. */
-const spare = useClusters({ older: {} });
+const spare = useClusters({ older: { ownEtcd: true } });
 
 type Side = 'host' | 'virtual';
 
