@@ -5,8 +5,8 @@ import type { ClusterClient } from '../converge/cluster-client.js';
 import type { ConvergePolicy, Target } from '../converge/target.js';
 import type { KubeObject } from '../kube/object.js';
 import type { IgnoreRules } from './apply/ignore-rules.js';
-import { claimOf, isNamedFor, marked, type BundleId } from './apply/marks.js';
-import type { Member } from './apply/members.js';
+import { ownerByMarks, isNamedFor, withOwnershipMarks, type BundleId } from './ownership-marks.js';
+import type { ResolvedManifest } from './apply/resolve-manifests.js';
 
 /** How one set of manifests is kept in a cluster. It says nothing of where they come from. */
 export interface Bundle {
@@ -28,9 +28,9 @@ export interface Bundle {
 }
 
 /** What every step of one run shares. */
-export interface Run {
+export interface BundleRun {
   readonly bundle: Bundle;
-  readonly scope: ConvergeContext;
+  readonly context: ConvergeContext;
   readonly observer: Observer;
   /** Runs a task that talks to the cluster, once there is room for it. */
   readonly limit: <T>(task: () => Promise<T>) => Promise<T>;
@@ -40,10 +40,14 @@ export interface Run {
 }
 
 /** An object that the bundle has, or once had. */
-export type Tracked = Pick<Member, 'key' | 'resource' | 'name'>;
+export type InventoryObject = Pick<ResolvedManifest, 'key' | 'resource' | 'name'>;
 
 /** `object` is undefined for one that should not exist. */
-export function targetOf(bundle: Bundle, { key, resource, name }: Tracked, object: KubeObject | undefined): Target {
+export function targetOf(
+  bundle: Bundle,
+  { key, resource, name }: InventoryObject,
+  object: KubeObject | undefined,
+): Target {
   const { id, tenant, client, rules, adopt, onDrift } = bundle;
   const subject = { ...name, labels: object?.metadata.labels, tenant, bundle: id.name };
   return {
@@ -51,13 +55,13 @@ export function targetOf(bundle: Bundle, { key, resource, name }: Tracked, objec
     client,
     resource,
     name,
-    wanted: object && marked(object, id),
+    wanted: object && withOwnershipMarks(object, id),
     policy: { adopt, onDrift, rules, subject, compare: { style: 'manifest', whole: [], ignored: [] } },
     ownerOf: (live) => {
-      const claim = claimOf(live, id, name.name);
+      const owner = ownerByMarks(live, id, name.name);
       // A replace may delete an unmarked object that the record names, so the record's word alone must not do.
-      const isStranger = claim.is === 'unmarked' && !(object && isNamedFor(live, name.name));
-      return isStranger ? { is: 'foreign', owner: 'an object that the bundle never applied' } : claim;
+      const isUnrelated = owner.is === 'unmarked' && !(object && isNamedFor(live, name.name));
+      return isUnrelated ? { is: 'foreign', owner: 'an object that the bundle never applied' } : owner;
     },
   };
 }

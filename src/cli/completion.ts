@@ -3,23 +3,23 @@ import { EXIT } from '../runtime/exit-status.js';
 import type { Io } from './io.js';
 
 /** What may be typed at one place: one of some words, a path, or anything. */
-type Values = readonly string[] | 'path' | 'any';
+type CompletionValues = readonly string[] | 'path' | 'any';
 
-interface Flag {
+interface FlagSpec {
   readonly spellings: readonly string[];
   readonly description: string;
   /** Undefined for a switch. */
-  readonly values: Values | undefined;
+  readonly values: CompletionValues | undefined;
 }
 
-interface Outline {
+interface CommandSpec {
   readonly name: string;
   readonly description: string;
-  readonly flags: readonly Flag[];
-  readonly operands: Values;
+  readonly flags: readonly FlagSpec[];
+  readonly operands: CompletionValues;
 }
 
-function flagOf({ short, long, description, required, argChoices, flags }: Option): Flag {
+function flagOf({ short, long, description, required, argChoices, flags }: Option): FlagSpec {
   const values = argChoices ?? (/<(file|path)>/.test(flags) ? 'path' : 'any');
   return {
     spellings: [short, long].filter((one) => one !== undefined),
@@ -28,7 +28,7 @@ function flagOf({ short, long, description, required, argChoices, flags }: Optio
   };
 }
 
-function outlinesOf(program: Command): Outline[] {
+function commandSpecsOf(program: Command): CommandSpec[] {
   const help = program.createHelp();
   const commands = help.visibleCommands(program);
   return commands.map((command) => {
@@ -44,10 +44,10 @@ function outlinesOf(program: Command): Outline[] {
 }
 
 /** Keeps to what bash 3.2, which macOS ships, can do. */
-function bashScript(outlines: readonly Outline[]): string {
-  const offer = (values: Values): string =>
+function bashScript(commandSpecs: readonly CommandSpec[]): string {
+  const offer = (values: CompletionValues): string =>
     values === 'path' ? 'paths=1' : `words='${values === 'any' ? '' : values.join(' ')}'`;
-  const cases = outlines.flatMap(({ name, flags, operands }) => [
+  const cases = commandSpecs.flatMap(({ name, flags, operands }) => [
     ...flags.flatMap(({ spellings, values }) =>
       values ? [`${spellings.map((spelling) => `'${name} ${spelling} '*`).join(' | ')}) ${offer(values)} ;;`] : [],
     ),
@@ -59,7 +59,7 @@ function bashScript(outlines: readonly Outline[]): string {
   # Bash splits --output=json into three words.
   if [[ $word == = ]]; then word=; elif [[ $before == = ]]; then before=\${COMP_WORDS[COMP_CWORD-2]}; fi
   if ((COMP_CWORD == 1)); then
-    ${offer([...outlines.map(({ name }) => name), '--help', '--version'])}
+    ${offer([...commandSpecs.map(({ name }) => name), '--help', '--version'])}
   else
     case "\${COMP_WORDS[1]} $before \${word:0:1}" in
 ${cases.map((line) => `      ${line}`).join('\n')}
@@ -74,17 +74,17 @@ complete -o filenames -F _vcsync vcsync
 `;
 }
 
-function zshScript(outlines: readonly Outline[]): string {
+function zshScript(commandSpecs: readonly CommandSpec[]): string {
   const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
-  const action = (values: Values): string =>
+  const action = (values: CompletionValues): string =>
     values === 'path' ? '_files' : values === 'any' ? ' ' : `(${values.join(' ')})`;
-  const specs = ({ spellings, description, values }: Flag): string[] =>
+  const specs = ({ spellings, description, values }: FlagSpec): string[] =>
     spellings.map((spelling) => {
       const joint = values && (spelling.startsWith('--') ? '=' : '+');
       const help = description.replace(/[[\]:\\]/g, '\\$&');
       return quoted(`*${spelling}${joint ?? ''}[${help}]${values ? `:value:${action(values)}` : ''}`);
     });
-  const cases = outlines.map(({ name, flags, operands }) => {
+  const cases = commandSpecs.map(({ name, flags, operands }) => {
     const all = [...flags.flatMap(specs), quoted(`*:operand:${action(operands)}`)];
     return `    ${name}) _arguments \\\n${all.map((spec) => `      ${spec}`).join(' \\\n')} ;;`;
   });
@@ -92,7 +92,7 @@ function zshScript(outlines: readonly Outline[]): string {
 _vcsync() {
   if ((CURRENT == 2)); then
     local -a names=(
-${outlines.map(({ name, description }) => `      ${quoted(`${name}:${description}`)}`).join('\n')}
+${commandSpecs.map(({ name, description }) => `      ${quoted(`${name}:${description}`)}`).join('\n')}
     )
     _describe command names
     return
@@ -108,11 +108,11 @@ if [[ $funcstack[1] == _vcsync ]]; then _vcsync "$@"; else compdef _vcsync vcsyn
 `;
 }
 
-function fishScript(outlines: readonly Outline[]): string {
+function fishScript(commandSpecs: readonly CommandSpec[]): string {
   const quoted = (text: string): string => `'${text.replace(/['\\]/g, '\\$&')}'`;
-  const offer = (values: Values): string[] =>
+  const offer = (values: CompletionValues): string[] =>
     values === 'path' ? ['-F'] : values === 'any' ? ['-f'] : ['-f', '-a', quoted(values.join(' '))];
-  const rules = outlines.flatMap(({ name, description, flags, operands }) => {
+  const rules = commandSpecs.flatMap(({ name, description, flags, operands }) => {
     const inCommand = ['-n', quoted(`__vcsync_in ${name}`)];
     return [
       ['-n', '__fish_use_subcommand', ...offer([name]), '-d', quoted(description)],
@@ -137,6 +137,6 @@ ${rules.map((rule) => `complete -c vcsync ${rule.join(' ')}`).join('\n')}
 /** The script knows the commands as they are declared, and runs no program when Tab is pressed. */
 export function completionCommand(program: Command, [shell]: string[], io: Io): number {
   const script = shell === 'zsh' ? zshScript : shell === 'fish' ? fishScript : bashScript;
-  io.stdout.write(script(outlinesOf(program)));
+  io.stdout.write(script(commandSpecsOf(program)));
   return EXIT.done;
 }

@@ -4,11 +4,12 @@ import { EXIT } from '../runtime/exit-status.js';
 import { formatPosition, InputError } from '../yaml/input-error.js';
 import { escapeControlsInLines } from '../json/text.js';
 import { explain } from '../kube/errors.js';
+import type { AddCommand } from './add-command.js';
 import { examplesText } from './examples.js';
 import type { Io } from './io.js';
 import { configOption, outputOption, tenantOption } from './options.js';
 import { addReleaseCommands } from './release-commands.js';
-import { addStartCommands, addToolCommands } from './start-commands.js';
+import { addConfigCommands, addToolCommands } from './config-commands.js';
 import { complain } from './terminal.js';
 
 // Each command is imported when it runs, so that `--help` loads none of them.
@@ -42,15 +43,7 @@ const applyOptions = (): Option[] => [
   outputOption(),
 ];
 
-/** Registers a command. Commander has checked its options against the declarations. */
-export type Register = (
-  name: string,
-  description: string,
-  options: readonly Option[],
-  action: (options: never, operands: string[]) => Promise<number>,
-) => Command;
-
-function addCommands(add: Register, io: Io): void {
+function addCommands(add: AddCommand, io: Io): void {
   add(
     'run',
     'sync until stopped',
@@ -101,7 +94,7 @@ function addCommands(add: Register, io: Io): void {
   );
 }
 
-function addTenantCommands(add: Register, io: Io): void {
+function addTenantCommands(add: AddCommand, io: Io): void {
   add(
     'status',
     'per tenant and kind: in sync, pending, blocked, refused, and why',
@@ -143,7 +136,7 @@ function addTenantCommands(add: Register, io: Io): void {
   );
 }
 
-function addBundleCommands(add: Register, io: Io): void {
+function addBundleCommands(add: AddCommand, io: Io): void {
   const choice = (): Option[] => [
     configOption(),
     new Option('--tenant <name>', 'the tenant').makeOptionMandatory(),
@@ -173,14 +166,14 @@ export function createProgram(io: Io, onStatus: (status: number) => void): Comma
       'after',
       '\nExit status: 0 done, 1 failed, 2 bad usage or input, 3 something is blocked, 4 changes are pending.',
     );
-  const add: Register = (name, description, options, action) => {
+  const add: AddCommand = (name, description, options, action) => {
     const command = program.command(name).description(description).addHelpText('after', examplesText(name));
     for (const option of options) command.addOption(option);
     return command.action(async () => {
       onStatus(await action(command.opts<never>(), command.args));
     });
   };
-  addStartCommands(add, io);
+  addConfigCommands(add, io);
   addCommands(add, io);
   addTenantCommands(add, io);
   addReleaseCommands(add, io);

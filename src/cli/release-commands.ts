@@ -1,6 +1,6 @@
 import { Option } from 'commander';
 import type { Io } from './io.js';
-import type { Register } from './program.js';
+import type { AddCommand } from './add-command.js';
 
 const hostOptions = (): Option[] => [
   new Option('-n, --namespace <name>', "the release's namespace on the host (default: the context's)"),
@@ -10,7 +10,7 @@ const hostOptions = (): Option[] => [
 const RELEASE = ['<release>', 'the name that the chart was installed under'] as const;
 
 /** The commands that go with the Helm chart. */
-export function addReleaseCommands(add: Register, io: Io): void {
+export function addReleaseCommands(add: AddCommand, io: Io): void {
   add(
     'connect',
     "get the kubeconfig of a chart's cluster, forwarding a port where needed",

@@ -1,11 +1,11 @@
 import PQueue from 'p-queue';
-import type { Bundle, Run } from '../bundle/bundle.js';
+import type { Bundle, BundleRun } from '../bundle/bundle.js';
 import { readPath, type SourceFile } from '../bundle/manifest/files.js';
-import { Findings } from '../bundle/apply/findings.js';
-import { idleEntries } from '../bundle/apply/ignore-rules.js';
+import { InputProblemCollector } from '../bundle/manifest/input-problems.js';
+import { unmatchedIgnoreFields } from '../bundle/apply/ignore-rules.js';
 import type { Manifest } from '../bundle/manifest/manifests.js';
-import { recordNameOf } from '../bundle/apply/marks.js';
-import { membersOf, type Destination } from '../bundle/apply/members.js';
+import { recordNameOf } from '../bundle/ownership-marks.js';
+import { resolveManifests, type ResolveOptions } from '../bundle/apply/resolve-manifests.js';
 import { readManifests } from '../bundle/manifest/read-manifests.js';
 import { runBundle } from '../bundle/apply/run.js';
 import { InputError } from '../yaml/input-error.js';
@@ -21,7 +21,7 @@ import { ruleProblems } from '../runtime/setup/check-rules.js';
 import { Report, type OnEntry } from '../runtime/report.js';
 
 export interface ApplyOptions
-  extends Pick<Bundle, 'prune' | 'wait' | 'timeoutMs' | 'rollOnConfigChange'>, Pick<Run, 'onWait' | 'signal'> {
+  extends Pick<Bundle, 'prune' | 'wait' | 'timeoutMs' | 'rollOnConfigChange'>, Pick<BundleRun, 'onWait' | 'signal'> {
   /** Files and folders. `-` is what `readStdin` gives. */
   readonly paths: readonly string[];
   readonly readStdin: () => Promise<Uint8Array>;
@@ -30,7 +30,7 @@ export interface ApplyOptions
   readonly kubeconfig?: string | undefined;
   readonly context?: string | undefined;
   readonly rulesFile?: string | undefined;
-  readonly validate: Destination['validate'];
+  readonly validate: ResolveOptions['validate'];
   readonly adopt: boolean;
   readonly allowEmpty: boolean;
   readonly mode: 'plan' | 'execute';
@@ -44,36 +44,36 @@ const STDIN = '<stdin>';
 const CONCURRENCY = 16;
 const NO_RULES: RulesFile = { replaceRules: [], immutableFields: [] };
 
-async function readRules({ rulesFile, name }: ApplyOptions, findings: Findings): Promise<RulesFile> {
+async function readRules({ rulesFile, name }: ApplyOptions, inputProblems: InputProblemCollector): Promise<RulesFile> {
   if (rulesFile === undefined) return NO_RULES;
   try {
     const loaded = await loadRules(rulesFile);
-    findings.fault(...ruleProblems(loaded, { tenants: [], bundles: [name] }));
+    inputProblems.addError(...ruleProblems(loaded, { tenants: [], bundles: [name] }));
     return loaded.value;
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
-    findings.fault(...error.problems);
+    inputProblems.addError(...error.problems);
     return NO_RULES;
   }
 }
 
 /** An empty source is more often a failed render or checkout than a wish, above all where it would prune. */
-async function readSources(options: ApplyOptions, findings: Findings): Promise<Manifest[]> {
+async function readSources(options: ApplyOptions, inputProblems: InputProblemCollector): Promise<Manifest[]> {
   const sources = new Map<string, Manifest[]>();
   for (const path of new Set(options.paths)) {
     const files: SourceFile[] =
-      path === '-' ? [{ name: STDIN, bytes: await options.readStdin() }] : await readPath(path, findings);
-    sources.set(path === '-' ? STDIN : path, await readManifests(files, findings, options.signal));
+      path === '-' ? [{ name: STDIN, bytes: await options.readStdin() }] : await readPath(path, inputProblems);
+    sources.set(path === '-' ? STDIN : path, await readManifests(files, inputProblems, options.signal));
   }
   const all = [...sources.values()].flat();
-  if (!options.allowEmpty && !findings.hasFaults && (options.prune || all.length === 0)) {
+  if (!options.allowEmpty && !inputProblems.hasErrors && (options.prune || all.length === 0)) {
     const message = `holds no manifests; if that is meant, ${options.prune ? 'consent to pruning with' : 'pass'} --allow-empty`;
-    for (const [file, { length }] of sources) if (length === 0) findings.fault({ position: { file }, message });
+    for (const [file, { length }] of sources) if (length === 0) inputProblems.addError({ position: { file }, message });
   }
   return all;
 }
 
-async function openSite({ kubeconfig, context, env, signal }: ApplyOptions): Promise<ClusterClient> {
+async function openCluster({ kubeconfig, context, env, signal }: ApplyOptions): Promise<ClusterClient> {
   try {
     return new ClusterClient(
       await connect({ label: 'the cluster', prefer: 'kubeconfig', kubeconfig, context, env, signal }),
@@ -89,25 +89,25 @@ export async function applyOnce(options: ApplyOptions): Promise<Report> {
   const { name, validate, mode, prune, wait, timeoutMs, rollOnConfigChange, onWait, signal } = options;
   const report = new Report(options.onEntry);
   const observer = report.observer();
-  const findings = new Findings((message) => observer.warned(message));
-  const rules = await readRules(options, findings);
+  const inputProblems = new InputProblemCollector((message) => observer.warned(message));
+  const rules = await readRules(options, inputProblems);
   const ignoreFields = rules.ignoreFields ?? [];
-  const manifests = await readSources(options, findings);
+  const parsed = await readSources(options, inputProblems);
   // A cluster that is out of reach must not hide what is already known to be wrong.
-  const faultsFirst = (error: unknown): never => {
-    findings.throwFaults();
+  const inputErrorsFirst = (error: unknown): never => {
+    inputProblems.throwIfErrors();
     throw error;
   };
-  const client = await openSite(options).catch(faultsFirst);
+  const client = await openCluster(options).catch(inputErrorsFirst);
   const id = { name, namespace: options.namespace ?? client.cluster.defaultNamespace };
-  const members = await membersOf(manifests, { client, id, validate }, findings).catch(faultsFirst);
-  findings.throwFaults();
-  for (const index of idleEntries(ignoreFields, members))
+  const manifests = await resolveManifests(parsed, { client, id, validate }, inputProblems).catch(inputErrorsFirst);
+  inputProblems.throwIfErrors();
+  for (const index of unmatchedIgnoreFields(ignoreFields, manifests))
     observer.warned(`ignoreFields[${index}] matches none of the manifests`);
 
   const record = new RecordStore(client.cluster, recordNameOf(id));
   const queue = new PQueue({ concurrency: CONCURRENCY });
-  const run: Run = {
+  const run: BundleRun = {
     bundle: {
       id,
       client,
@@ -120,7 +120,7 @@ export async function applyOnce(options: ApplyOptions): Promise<Report> {
       onDrift: 'revert',
       ignoreRules: { ignoreFields, enforcesReplicas: true, staysDeleted: () => false },
     },
-    scope: { mode, record, pacing: new Pacing(systemClock), retry: options.retry ? 'all' : 'refused' },
+    context: { mode, record, pacing: new Pacing(systemClock), retry: options.retry ? 'all' : 'refused' },
     limit: async (task) => queue.add(task),
     observer,
     onWait,
@@ -128,7 +128,7 @@ export async function applyOnce(options: ApplyOptions): Promise<Report> {
   };
   try {
     await record.load();
-    await runBundle(run, members);
+    await runBundle(run, manifests);
   } catch (error) {
     observer.failed(signal.aborted ? 'interrupted; run it again to finish' : explain(error));
   }

@@ -8,7 +8,7 @@ import { recordName } from '../mirror/mapping/names.js';
 import { checkConfig, type SetupOptions, type TenantSetup } from '../runtime/setup/setup.js';
 import type { BundleStatus } from './status.js';
 
-export interface BundleChoice {
+export interface BundleFlags {
   readonly config: string;
   readonly tenant: string;
   readonly bundle: string;
@@ -21,16 +21,16 @@ export function recordNamesOf(tenant: TenantConfig): string[] {
 
 /** Loads the record of the bundle that a command names. It asks the host only. */
 export async function loadBundleRecord(
-  choice: BundleChoice,
+  flags: BundleFlags,
   { env, signal }: SetupOptions,
 ): Promise<{ bundle: BundleConfig; record: RecordStore }> {
-  const [setup] = (await checkConfig(choice.config, { env, signal, tenant: choice.tenant })).tenants;
+  const [setup] = (await checkConfig(flags.config, { env, signal, tenant: flags.tenant })).tenants;
   const bundles = setup?.tenant.bundles ?? [];
-  const bundle = bundles.find(({ name }) => name === choice.bundle);
+  const bundle = bundles.find(({ name }) => name === flags.bundle);
   if (!setup || !bundle) {
     const known = bundles.map(({ name }) => name).join(', ') || 'none';
-    const message = `the tenant ${choice.tenant} has no bundle ${JSON.stringify(choice.bundle)}; it has ${known}`;
-    throw new InputError([{ position: { file: choice.config }, message }]);
+    const message = `the tenant ${flags.tenant} has no bundle ${JSON.stringify(flags.bundle)}; it has ${known}`;
+    throw new InputError([{ position: { file: flags.config }, message }]);
   }
   const record = bundleRecord((await setup.host()).client.cluster, setup.tenant, bundle);
   await record.load();

@@ -3,7 +3,7 @@ import { InputError } from '../yaml/input-error.js';
 import { dnsLabelSchema } from '../config/schema-parts.js';
 
 /** The flags of a command that writes a config. */
-export interface PlaceFlags {
+export interface TenantLocationFlags {
   readonly tenant: string;
   readonly kubeconfig?: string;
   readonly context?: string;
@@ -15,7 +15,7 @@ export interface PlaceFlags {
 type ClusterKeys = Readonly<Partial<Record<'kubeconfig' | 'context', string>>>;
 
 /** Who a new config's tenant is, and where its clusters are. */
-export interface Place {
+export interface TenantLocation {
   readonly name: string;
   readonly hostNamespace: string;
   readonly virtual: ClusterKeys;
@@ -23,7 +23,7 @@ export interface Place {
 }
 
 /** Paths are restated from `folder`, where the config will lie. Throws an `InputError` that names the flag. */
-export function placeOf(flags: PlaceFlags, folder: string): Place {
+export function tenantLocationOf(flags: TenantLocationFlags, folder: string): TenantLocation {
   const { tenant: name, hostNamespace = name, kubeconfig, context, hostKubeconfig, hostContext } = flags;
   const labels = Object.entries({ '--tenant': name, '--host-namespace': flags.hostNamespace }).flatMap(
     ([flag, value]) =>

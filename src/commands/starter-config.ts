@@ -1,7 +1,7 @@
 import type { TenantConfig } from '../config/schema.js';
 import { yamlText } from '../yaml/text.js';
 import type { JsonObject } from '../json/value.js';
-import type { Place } from './config-flags.js';
+import type { TenantLocation } from './config-flags.js';
 
 const indented = (keys: JsonObject, spaces: number): string =>
   yamlText(keys).trimEnd().replace(/^/gm, ' '.repeat(spaces));
@@ -17,7 +17,10 @@ const FOR_PODS = `
 `;
 
 /** A valid config. Each setting that is commented out is valid too, once its `# ` is removed. */
-export function starterConfig({ name, hostNamespace, host, virtual }: Place, preset: TenantConfig['preset']): string {
+export function starterConfig(
+  { name, hostNamespace, host, virtual }: TenantLocation,
+  preset: TenantConfig['preset'],
+): string {
   return `# Try this file with "vcsync check -c FILE". Its paths are relative to its own folder.
 # For help in an editor, run "vcsync schema > vcsync.schema.json", and make the first line of this file
 # "# yaml-language-server: $schema=vcsync.schema.json".

@@ -4,7 +4,7 @@ import { at, isObject, objectAt, textAt, type Json, type JsonObject } from '../j
 import type { StatusCause } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
 import { jsonIn } from '../kube/client/transport.js';
-import { Rejection } from './context.js';
+import { GatewayHttpError } from './context.js';
 
 export const ADMISSION_PATH = '/admit/services';
 
@@ -20,7 +20,7 @@ export interface ServiceReview {
   readonly isDryRun: boolean;
 }
 
-export interface Admission {
+export interface AdmissionDecision {
   /** The Service with its name, annotations and spec as they should be. */
   readonly service?: KubeObject;
   /** Shown to whoever writes it. */
@@ -30,16 +30,16 @@ export interface Admission {
 }
 
 async function readReview(request: IncomingMessage): Promise<JsonObject> {
-  if (request.method !== 'POST') throw new Rejection(405, 'a review is sent with POST');
+  if (request.method !== 'POST') throw new GatewayHttpError(405, 'a review is sent with POST');
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of request as AsyncIterable<Buffer>) {
     bytes += chunk.length;
     if (bytes <= MAX_REVIEW_BYTES) chunks.push(chunk);
   }
-  if (bytes > MAX_REVIEW_BYTES) throw new Rejection(413, 'the review is over 8 MiB');
+  if (bytes > MAX_REVIEW_BYTES) throw new GatewayHttpError(413, 'the review is over 8 MiB');
   const review = objectAt(jsonIn(Buffer.concat(chunks).toString()), 'request');
-  if (textAt(review, 'uid') === undefined) throw new Rejection(400, 'the body is no AdmissionReview');
+  if (textAt(review, 'uid') === undefined) throw new GatewayHttpError(400, 'the body is no AdmissionReview');
   return review;
 }
 
@@ -73,7 +73,7 @@ function patchTo(service: KubeObject): Json[] {
 export async function answerReview(
   request: IncomingMessage,
   response: ServerResponse,
-  admit: (review: ServiceReview) => Promise<Admission | undefined>,
+  admit: (review: ServiceReview) => Promise<AdmissionDecision | undefined>,
 ): Promise<void> {
   const review = await readReview(request);
   const written = serviceAt(review, 'object');

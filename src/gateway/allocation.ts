@@ -22,7 +22,7 @@ export function needsAllocation(service: KubeObject): boolean {
 }
 
 /** The cluster IPs and node ports that a Service holds. */
-export function holdingsOf(service: KubeObject): Json[] {
+export function allocatedValuesOf(service: KubeObject): Json[] {
   return [
     ...addressesOf(service),
     ...portsOf(service).flatMap((port) => numberAt(port, 'nodePort') ?? []),
@@ -31,8 +31,8 @@ export function holdingsOf(service: KubeObject): Json[] {
 }
 
 /** The Service without the cluster IPs and node ports that `holder` has, and that therefore need no allocation. */
-export function withoutHoldingsOf(holder: KubeObject | undefined, service: KubeObject): KubeObject {
-  const held = holder ? holdingsOf(holder) : [];
+export function withoutValuesHeldBy(holder: KubeObject | undefined, service: KubeObject): KubeObject {
+  const held = holder ? allocatedValuesOf(holder) : [];
   const unheld = (value: Json | undefined): Json | undefined => (held.includes(value ?? null) ? undefined : value);
   const spec = objectAt(service, 'spec');
   const addresses = addressesOf(service).filter(unheld);
@@ -75,7 +75,11 @@ export function reservationSpec(service: KubeObject): JsonObject {
 }
 
 /** The Service with the host's values wherever the tenant gave none. */
-export function filledIn(service: KubeObject, onHost: KubeObject, range: GatewayConfig['nodePortRange']): KubeObject {
+export function withHostValues(
+  service: KubeObject,
+  onHost: KubeObject,
+  range: GatewayConfig['nodePortRange'],
+): KubeObject {
   const { clusterIP, clusterIPs } = objectAt(onHost, 'spec');
   const ports = portsOf(service).map((port) => {
     const nodePort = numberAt(portLike(port, onHost), 'nodePort') ?? 0;

@@ -13,12 +13,12 @@ export interface GatewayOptions extends Pick<TenantOptions, 'tenant' | 'syncSpec
 }
 
 /** Undefined where the resource is not mirrored to the host. */
-export function routeOf(syncSpecs: readonly SyncSpec[], resource: Resource): SyncSpec | undefined {
+export function syncSpecOf(syncSpecs: readonly SyncSpec[], resource: Resource): SyncSpec | undefined {
   return syncSpecs.find(({ id }) => id === resourceName(resource));
 }
 
 /** A call is refused. The message is for the tenant, and so holds nothing of the host's. */
-export class Rejection extends Error {
+export class GatewayHttpError extends Error {
   override readonly name = 'Rejection';
 
   constructor(

@@ -5,8 +5,8 @@ import { explain } from '../kube/errors.js';
 import { PODS, SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import { ADMISSION_PATH, answerReview } from './admission.js';
-import { routeOf, type GatewayOptions } from './context.js';
-import { checkIdentity, readIdentity, type Identity } from './identity.js';
+import { syncSpecOf, type GatewayOptions } from './context.js';
+import { checkTlsFiles, readTlsFiles, type TlsFiles } from './tls-files.js';
 import { KubeletApi } from './kubelet.js';
 import { Reservations } from './reservations.js';
 import { GatewayServer } from './server.js';
@@ -24,7 +24,11 @@ async function tick(signal: AbortSignal): Promise<boolean> {
 }
 
 /** Routes of custom resources need the host, which may be away. Undefined once the signal has come. */
-async function awaitRoutes({ syncSpecs, observer, signal }: GatewayOptions): Promise<readonly SyncSpec[] | undefined> {
+async function waitForSyncSpecs({
+  syncSpecs,
+  observer,
+  signal,
+}: GatewayOptions): Promise<readonly SyncSpec[] | undefined> {
   do {
     try {
       return await unlessAborted(syncSpecs(), signal);
@@ -37,12 +41,12 @@ async function awaitRoutes({ syncSpecs, observer, signal }: GatewayOptions): Pro
 }
 
 /** The files as they are now. A renewal writes them one by one, so a set that is no good leaves the last in use. */
-async function renewed({ gateway, observer }: GatewayOptions, current: Identity): Promise<Identity> {
+async function reloadTlsFiles({ gateway, observer }: GatewayOptions, current: TlsFiles): Promise<TlsFiles> {
   try {
-    const identity = await readIdentity(gateway);
-    if (isDeepStrictEqual(identity, current)) return current;
-    checkIdentity(gateway, identity);
-    return identity;
+    const tlsFiles = await readTlsFiles(gateway);
+    if (isDeepStrictEqual(tlsFiles, current)) return current;
+    checkTlsFiles(gateway, tlsFiles);
+    return tlsFiles;
   } catch (error) {
     observer.warned(`the gateway keeps its last certificate: ${explain(error)}`);
     return current;
@@ -50,11 +54,11 @@ async function renewed({ gateway, observer }: GatewayOptions, current: Identity)
 }
 
 /** Keeps the webhook registered, with the CA that is in use. */
-async function keepWebhook(options: GatewayOptions, identity: () => Identity): Promise<void> {
+async function keepWebhookRegistered(options: GatewayOptions, tlsFiles: () => TlsFiles): Promise<void> {
   const { observer, signal } = options;
   let last: { ca: string; atMs: number } | undefined;
   do {
-    const { ca } = identity();
+    const { ca } = tlsFiles();
     if (last?.ca === ca && performance.now() - last.atMs < WEBHOOK_CHECK_MS) continue;
     try {
       await unlessAborted(registerWebhook(options, ca), signal);
@@ -68,31 +72,31 @@ async function keepWebhook(options: GatewayOptions, identity: () => Identity): P
 /** Serves one tenant's API server until the signal. It shares nothing with the mirror, so any replica may run it. */
 export async function runGateway(options: GatewayOptions): Promise<void> {
   const { gateway, log, signal } = options;
-  let identity = await readIdentity(gateway);
-  checkIdentity(gateway, identity);
-  const syncSpecs = await awaitRoutes(options);
+  let tlsFiles = await readTlsFiles(gateway);
+  checkTlsFiles(gateway, tlsFiles);
+  const syncSpecs = await waitForSyncSpecs(options);
   if (!syncSpecs) return;
-  const kubelet = new KubeletApi(options, routeOf(syncSpecs, PODS));
-  const services = routeOf(syncSpecs, SERVICES);
+  const kubelet = new KubeletApi(options, syncSpecOf(syncSpecs, PODS));
+  const services = syncSpecOf(syncSpecs, SERVICES);
   const reservations = services && new Reservations(options, services);
   const admission = reservations && new ServiceAdmission(options, services, reservations);
-  const server = new GatewayServer(options, identity, {
-    request: async (request, response, gone) =>
+  const server = new GatewayServer(options, tlsFiles, {
+    request: async (request, response, disconnected) =>
       request.url?.split('?')[0] === ADMISSION_PATH
-        ? answerReview(request, response, async (review) => admission?.admit(review, gone))
-        : kubelet.logs(request, response, gone),
-    upgrade: async (request, socket, gone) => kubelet.session(request, socket, gone),
+        ? answerReview(request, response, async (review) => admission?.admit(review, disconnected))
+        : kubelet.logs(request, response, disconnected),
+    upgrade: async (request, socket, disconnected) => kubelet.session(request, socket, disconnected),
   });
   await server.listen();
   reservations?.start();
-  const registered = services && keepWebhook(options, () => identity);
+  const registered = services && keepWebhookRegistered(options, () => tlsFiles);
   try {
     while (await tick(signal)) {
-      reservations?.review();
-      const next = await renewed(options, identity);
-      if (next === identity) continue;
-      identity = next;
-      server.renew(identity);
+      reservations?.reconcileAll();
+      const next = await reloadTlsFiles(options, tlsFiles);
+      if (next === tlsFiles) continue;
+      tlsFiles = next;
+      server.renew(tlsFiles);
       log.info('gateway certificate reloaded');
     }
   } finally {

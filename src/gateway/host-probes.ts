@@ -7,7 +7,7 @@ import { addressesOf } from '../mirror/kinds/services/reservations.js';
 import { TENANT_LABEL } from '../mirror/mapping/names.js';
 import { SERVICES } from '../mirror/resources.js';
 import { AllocationRefused } from './allocation-refusal.js';
-import { holdingsOf } from './allocation.js';
+import { allocatedValuesOf } from './allocation.js';
 import type { GatewayOptions } from './context.js';
 import type { Reservations } from './reservations.js';
 
@@ -38,7 +38,7 @@ export class HostProbes {
    * at once, so that the copy can ask for them. A probe that a crash leaves behind expires like any reservation.
    */
   async allocate(service: KubeObject): Promise<KubeObject> {
-    const probe = await this.reservations.make(asProbe(service));
+    const probe = await this.reservations.create(asProbe(service));
     await this.reservations.release(probe);
     return probe;
   }
@@ -49,7 +49,7 @@ export class HostProbes {
     for (const address of addressesOf(service)) {
       if (await this.isKnownToBeAllocated(address)) throw new AllocationRefused(address);
     }
-    await this.reservations.make(asProbe(service), { dryRun: true });
+    await this.reservations.create(asProbe(service), { dryRun: true });
   }
 
   /** Whether one of this tenant's own copies or reservations holds the value. */
@@ -61,7 +61,7 @@ export class HostProbes {
   private async holderInHostNamespace(value: string | number): Promise<KubeObject | undefined> {
     const { host, tenant } = this.options;
     const services = await host.client.cluster.list(SERVICES, { namespace: tenant.hostNamespace });
-    return services.find((service) => holdingsOf(service).includes(value));
+    return services.find((service) => allocatedValuesOf(service).includes(value));
   }
 
   /** IPAddress objects exist from Kubernetes 1.33 on, and reading them is an optional RBAC permission. */

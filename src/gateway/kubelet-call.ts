@@ -1,4 +1,4 @@
-import { Rejection } from './context.js';
+import { GatewayHttpError } from './context.js';
 
 /** A call to the kubelet API, in the terms of the API server's Pod subresources. */
 export interface KubeletCall {
@@ -9,7 +9,7 @@ export interface KubeletCall {
   readonly query: readonly (readonly [string, string])[];
 }
 
-interface Endpoint {
+interface KubeletEndpoint {
   readonly subresource: KubeletCall['subresource'];
   /** From the kubelet's name of an option to the API server's. Any other is dropped, so none can choose a container. */
   readonly options: ReadonlyMap<string, string>;
@@ -28,7 +28,7 @@ const LOG_OPTIONS = same(
   'stream',
 );
 
-const ENDPOINTS = new Map<string, Endpoint>([
+const ENDPOINTS = new Map<string, KubeletEndpoint>([
   ['containerLogs', { subresource: 'log', options: new Map(LOG_OPTIONS) }],
   ['exec', { subresource: 'exec', options: new Map([...STREAMS, ...same('command')]) }],
   ['attach', { subresource: 'attach', options: new Map(STREAMS) }],
@@ -46,7 +46,7 @@ export function parseKubeletCall(url: string): KubeletCall {
   const endpoint = ENDPOINTS.get(verb);
   const length = endpoint?.subresource === 'portforward' ? 2 : 3;
   if (!endpoint || names.length !== length || !names.every((one) => NAME.test(one)))
-    throw new Rejection(404, 'vcsync serves only logs, exec, attach and port-forward of the kubelet API');
+    throw new GatewayHttpError(404, 'vcsync serves only logs, exec, attach and port-forward of the kubelet API');
   const options = [...new URLSearchParams(search)].flatMap(([key, value]) => {
     const renamed = endpoint.options.get(key);
     return renamed === undefined ? [] : [[renamed, value] as const];

@@ -12,7 +12,7 @@ import { openStream, type StreamRequest } from '../kube/client/stream.js';
 import type { KindSync } from '../mirror/kind.js';
 import { PODS } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
-import { Rejection, routeOf, type GatewayOptions } from './context.js';
+import { GatewayHttpError, syncSpecOf, type GatewayOptions } from './context.js';
 import { parseKubeletCall, type KubeletCall } from './kubelet-call.js';
 import { responseHead } from './server.js';
 
@@ -23,7 +23,7 @@ const HANDSHAKE_HEADER = /^(?:upgrade|x-stream-protocol-version|sec-websocket-[a
 
 /** What the kubelet API needs in the host namespace. A WebSocket is a `get`, and SPDY a `create`. */
 export function kubeletRights(syncSpecs: readonly SyncSpec[]): NonNullable<KindSync['hostRights']> {
-  if (!routeOf(syncSpecs, PODS)) return [];
+  if (!syncSpecOf(syncSpecs, PODS)) return [];
   return [
     { resource: PODS, subresource: 'log', verbs: ['get'] },
     ...['exec', 'attach', 'portforward'].map((subresource) => ({
@@ -43,7 +43,7 @@ function handshakeOf({ headersDistinct }: IncomingMessage): Record<string, strin
  * Whether the host's container of this name is the one that the tenant wrote. A tenant can add an ephemeral container
  * of any name at any time, so a sidecar's name, or that of a host administrator's debug container, is no proof.
  */
-function isTenants(container: string, source: KubeObject, copy: KubeObject): boolean {
+function isTenantContainer(container: string, source: KubeObject, copy: KubeObject): boolean {
   const list = CONTAINER_LISTS.find((key) =>
     [source, copy].every((pod) => listAt(pod, 'spec', key).some((one) => textAt(one, 'name') === container)),
   );
@@ -69,8 +69,8 @@ export class KubeletApi {
 
   async logs(request: IncomingMessage, response: ServerResponse, signal: AbortSignal): Promise<void> {
     const call = parseKubeletCall(request.url ?? '');
-    if (call.subresource !== 'log') throw new Rejection(400, 'this call needs an upgrade to SPDY or WebSocket');
-    if (request.method !== 'GET') throw new Rejection(405, 'logs are read with GET');
+    if (call.subresource !== 'log') throw new GatewayHttpError(400, 'this call needs an upgrade to SPDY or WebSocket');
+    if (request.method !== 'GET') throw new GatewayHttpError(405, 'logs are read with GET');
     const logs = await this.open(call, { method: 'GET', signal });
     response.writeHead(200, { 'content-type': 'text/plain' }).flushHeaders();
     // A failure cuts the other side, which is all that a stream can say.
@@ -81,8 +81,8 @@ export class KubeletApi {
   async session(request: IncomingMessage, caller: Duplex, signal: AbortSignal): Promise<void> {
     const call = parseKubeletCall(request.url ?? '');
     const { method } = request;
-    if (call.subresource === 'log') throw new Rejection(400, 'logs take no upgrade');
-    if (method !== 'GET' && method !== 'POST') throw new Rejection(405, 'a session starts with GET or POST');
+    if (call.subresource === 'log') throw new GatewayHttpError(400, 'logs take no upgrade');
+    if (method !== 'GET' && method !== 'POST') throw new GatewayHttpError(405, 'a session starts with GET or POST');
     const answer = await this.open(call, { method, headers: handshakeOf(request), signal });
     if (answer.statusCode !== 101) {
       answer.destroy();
@@ -106,11 +106,11 @@ export class KubeletApi {
     } catch (error) {
       // A status may lag, so it only explains a failure, and never causes one.
       if (hasCode(error, 404, 500) && subresource !== 'log' && container && !isRunning(container, copy))
-        throw new Rejection(400, `container "${container}" in pod "${pod.name}" is not running`);
+        throw new GatewayHttpError(400, `container "${container}" in pod "${pod.name}" is not running`);
       // These tell of the Pod, as that its container has not started. Any other tells of the host.
       if (!hasCode(error, 400, 404, 422)) throw error;
       const message = error.message.replaceAll(keyOf(name), keyOf(pod)).replaceAll(name.name, pod.name);
-      throw new Rejection(400, message);
+      throw new GatewayHttpError(400, message);
     }
   }
 
@@ -118,16 +118,16 @@ export class KubeletApi {
   private async copyFor({ pod, container }: KubeletCall): Promise<KubeObject> {
     const { virtual, host } = this.options;
     const naming = this.syncSpec?.naming;
-    if (!naming) throw new Rejection(400, "this cluster's Pods are not mirrored to a host");
+    if (!naming) throw new GatewayHttpError(400, "this cluster's Pods are not mirrored to a host");
     const name = naming.copyOf(pod);
     const [source, copy] = await Promise.all([
       virtual.client.cluster.get(PODS, pod),
       host.client.cluster.get(PODS, name),
     ]);
     if (!source || !copy || naming.ownerOf(copy, pod, source.metadata.uid).is !== 'ours')
-      throw new Rejection(400, `pod "${pod.name}" is not on the host`);
-    if (container !== undefined && !isTenants(container, source, copy))
-      throw new Rejection(400, `container "${container}" in pod "${pod.name}" is not available`);
+      throw new GatewayHttpError(400, `pod "${pod.name}" is not on the host`);
+    if (container !== undefined && !isTenantContainer(container, source, copy))
+      throw new GatewayHttpError(400, `container "${container}" in pod "${pod.name}" is not available`);
     return copy;
   }
 }

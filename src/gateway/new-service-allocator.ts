@@ -5,15 +5,15 @@ import { keyOf, type KubeObject } from '../kube/object.js';
 import { addressOf, RESERVED_MARK } from '../mirror/kinds/services/reservations.js';
 import { SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
-import type { Admission } from './admission.js';
-import { filledIn, hasAddress, holdingsOf, withoutHoldingsOf } from './allocation.js';
+import type { AdmissionDecision } from './admission.js';
+import { withHostValues, hasAddress, allocatedValuesOf, withoutValuesHeldBy } from './allocation.js';
 import type { GatewayOptions } from './context.js';
 import type { HostProbes } from './host-probes.js';
 import type { Reservations } from './reservations.js';
 import { admissionAfterDryRun, dryRunInTenant, UNRESERVED } from './tenant-dry-run.js';
 
 /** How long the copy of a Service that was just deleted is given to go. */
-const REMOVAL_MS = 1000;
+const COPY_DELETION_TIMEOUT_MS = 1000;
 const POLL_MS = 50;
 
 /** Gives a new Service the host's cluster IP and node ports. In any doubt it leaves the Service as it is. */
@@ -26,20 +26,20 @@ export class NewServiceAllocator {
   ) {}
 
   /** Undefined where another try may do better. */
-  async attempt(service: KubeObject, signal: AbortSignal): Promise<Admission | undefined> {
+  async attempt(service: KubeObject, signal: AbortSignal): Promise<AdmissionDecision | undefined> {
     const { reservations, options } = this;
     // The API server will refuse this one, and what is on the host belongs to the one that exists.
     if (await options.virtual.client.cluster.get(SERVICES, service.metadata)) return {};
-    const holder = await this.holderFor(service, signal);
+    const holder = await this.reserveOrFindHolder(service, signal);
     if (!holder) return undefined;
     const isReserved = reservations.reservedFor(holder) !== undefined;
     if (!isReserved && !(this.isCopy(holder, service) && hasAddress(holder))) return UNRESERVED;
     // The copy of an earlier Service of this name proves nothing about the values that it does not hold.
-    if (!isReserved && !holdingsOf(service).every((value) => holdingsOf(holder).includes(value))) {
-      await this.probes.allocate(withoutHoldingsOf(holder, service));
+    if (!isReserved && !allocatedValuesOf(service).every((value) => allocatedValuesOf(holder).includes(value))) {
+      await this.probes.allocate(withoutValuesHeldBy(holder, service));
     }
-    const filled = filledIn(service, holder, options.gateway.nodePortRange);
-    const offered = holdingsOf(filled).filter((value) => !holdingsOf(service).includes(value));
+    const filled = withHostValues(service, holder, options.gateway.nodePortRange);
+    const offered = allocatedValuesOf(filled).filter((value) => !allocatedValuesOf(service).includes(value));
     const isTaken = reservations.isAnyTaken(offered, service.metadata);
     const refusal = isTaken || offered.length === 0 ? undefined : await dryRunInTenant(options, filled);
     if (!isTaken && !refusal) {
@@ -54,9 +54,9 @@ export class NewServiceAllocator {
   }
 
   /** A reservation, or what is in its way. Undefined where another create of this name came between. */
-  private async holderFor(service: KubeObject, signal: AbortSignal): Promise<KubeObject | undefined> {
+  private async reserveOrFindHolder(service: KubeObject, signal: AbortSignal): Promise<KubeObject | undefined> {
     const { reservations } = this;
-    const present = await this.occupantOf(service, signal);
+    const present = await this.hostServiceAtCopyName(service, signal);
     if (present) {
       const reservedFor = reservations.reservedFor(present);
       const isOurs = reservedFor !== undefined && keyOf(reservedFor) === keyOf(service.metadata);
@@ -65,16 +65,16 @@ export class NewServiceAllocator {
       await reservations.release(present);
     }
     signal.throwIfAborted();
-    return reservations.make(service).catch((error: unknown) => {
+    return reservations.create(service).catch((error: unknown) => {
       if (hasCode(error, 409)) return undefined;
       throw error;
     });
   }
 
   /** What the host has at the copy's name. An earlier Service's copy that stays passes its addresses on. */
-  private async occupantOf(service: KubeObject, signal: AbortSignal): Promise<KubeObject | undefined> {
+  private async hostServiceAtCopyName(service: KubeObject, signal: AbortSignal): Promise<KubeObject | undefined> {
     const name = this.syncSpec.naming.copyOf(service.metadata);
-    for (const end = performance.now() + REMOVAL_MS; ;) {
+    for (const end = performance.now() + COPY_DELETION_TIMEOUT_MS; ;) {
       const present = await this.options.host.client.cluster.get(SERVICES, name);
       if (!present || !this.isCopy(present, service) || performance.now() > end) return present;
       await pause(POLL_MS, signal);

@@ -13,19 +13,19 @@ import { SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import type { RemainingObject } from '../mirror/teardown.js';
 import { allocationRefusalIn } from './allocation-refusal.js';
-import { canBecomeCopy, holdingsOf, reservationSpec } from './allocation.js';
+import { canBecomeCopy, allocatedValuesOf, reservationSpec } from './allocation.js';
 import type { GatewayOptions } from './context.js';
 
 /** NAMESPACE/NAME of the Service to come. It stands in for the name mark, whose absence keeps the mirror away. */
-const FOR_MARK = 'vcsync.io/reserved-for';
+const RESERVED_FOR_ANNOTATION = 'vcsync.io/reserved-for';
 /** Stands for the source's UID, which does not exist yet at admission. */
 const RESERVED_UID = 'reserved';
 /** A digest of what was asked of the host. */
-const REQUEST_MARK = 'vcsync.io/reserved-as';
+const REQUEST_DIGEST_ANNOTATION = 'vcsync.io/reserved-as';
 /** How long the tenant's API server has to store the Service. One that comes later still asks for its address. */
-const LIFE_MS = 10_000;
+const RESERVATION_TTL_MS = 10_000;
 
-const requestOf = (service: KubeObject): string => nameHash(stableJson(reservationSpec(service)));
+const requestDigestOf = (service: KubeObject): string => nameHash(stableJson(reservationSpec(service)));
 
 const selectorOf = ({ naming }: SyncSpec): string =>
   `${TENANT_LABEL}=${naming.options.tenant},${PURPOSE_LABEL}=${RESERVATION_PURPOSE}`;
@@ -33,7 +33,7 @@ const selectorOf = ({ naming }: SyncSpec): string =>
 /** The Service that a host object is reserved for. Undefined unless its marks agree with its own name. */
 function reservedFor({ naming }: SyncSpec, { metadata }: KubeObject): ObjectName | undefined {
   const { name, labels, annotations } = metadata;
-  const source = nameOfKey(textAt(annotations, FOR_MARK) ?? '');
+  const source = nameOfKey(textAt(annotations, RESERVED_FOR_ANNOTATION) ?? '');
   const isOurs =
     textAt(labels, TENANT_LABEL) === naming.options.tenant && textAt(labels, PURPOSE_LABEL) === RESERVATION_PURPOSE;
   return isOurs && source.namespace && naming.copyOf(source).name === name ? source : undefined;
@@ -53,7 +53,7 @@ export async function findReservations(syncSpecs: readonly SyncSpec[], host: Clu
 }
 
 /** Of the tenant's Services, only what they hold is kept. */
-function slim({ apiVersion, kind, metadata, spec }: KubeObject): KubeObject {
+function trimService({ apiVersion, kind, metadata, spec }: KubeObject): KubeObject {
   const { namespace, name, uid, resourceVersion } = metadata;
   const { type, clusterIP, clusterIPs, healthCheckNodePort } = objectAt(spec);
   return {
@@ -69,10 +69,10 @@ function slim({ apiVersion, kind, metadata, spec }: KubeObject): KubeObject {
  * appears, or deleted when that does not. All state is on the host, so any replica finishes what another began.
  */
 export class Reservations {
-  private readonly held: Informer;
-  private readonly services: Informer;
+  private readonly hostReservations: Informer;
+  private readonly tenantServices: Informer;
   /** By UID. Age counts from first sight, so that no two clocks need agree. */
-  private readonly sightings = new Map<string | undefined, { readonly atMs: number; tendedVersion?: string }>();
+  private readonly firstSeen = new Map<string | undefined, { readonly atMs: number; reconciledVersion?: string }>();
 
   constructor(
     private readonly options: GatewayOptions,
@@ -83,39 +83,40 @@ export class Reservations {
       cluster: client.cluster,
       resource: SERVICES,
       watchTimeoutMs,
-      onChange: () => this.review(),
+      onChange: () => this.reconcileAll(),
       onState: (state) => {
         if (state.phase === 'failing') observer.failed(explain(state.error));
       },
     });
     const labelSelector = selectorOf(syncSpec);
-    this.held = new Informer({ ...watching(host), namespace: tenant.hostNamespace, labelSelector });
+    this.hostReservations = new Informer({ ...watching(host), namespace: tenant.hostNamespace, labelSelector });
     const budget = new Budget(
       tenant.limits,
       (limit) => `the Services of ${virtual.client.cluster.label} are past limits.${limit}, so no address is reserved`,
     );
-    this.services = new Informer({ ...watching(virtual), transform: slim, budget });
+    this.tenantServices = new Informer({ ...watching(virtual), transform: trimService, budget });
   }
 
   start(): void {
-    this.held.start(this.options.signal);
-    this.services.start(this.options.signal);
+    this.hostReservations.start(this.options.signal);
+    this.tenantServices.start(this.options.signal);
   }
 
   get isReady(): boolean {
-    return this.services.filled;
+    return this.tenantServices.filled;
   }
 
   /** Whether it is of no use to wait until it is ready, or to trust what it knows of taken addresses. */
   get isPastLimit(): boolean {
-    const { state } = this.services;
+    const { state } = this.tenantServices;
     return state.phase === 'failing' && state.error instanceof LimitError;
   }
 
   /** Whether another of the tenant's Services holds one of these cluster IPs or node ports. */
   isAnyTaken(values: readonly Json[], by: ObjectName): boolean {
-    return [...this.services.values()].some(
-      (other) => keyOf(other.metadata) !== keyOf(by) && holdingsOf(other).some((value) => values.includes(value)),
+    return [...this.tenantServices.values()].some(
+      (other) =>
+        keyOf(other.metadata) !== keyOf(by) && allocatedValuesOf(other).some((value) => values.includes(value)),
     );
   }
 
@@ -125,16 +126,23 @@ export class Reservations {
 
   /** Whether a reservation from another attempt to create the Service will do, and will last. */
   canReuse({ metadata }: KubeObject, service: KubeObject): boolean {
-    const ageMs = performance.now() - (this.sightings.get(metadata.uid)?.atMs ?? performance.now());
-    return textAt(metadata.annotations, REQUEST_MARK) === requestOf(service) && ageMs < LIFE_MS / 2;
+    const ageMs = performance.now() - (this.firstSeen.get(metadata.uid)?.atMs ?? performance.now());
+    return (
+      textAt(metadata.annotations, REQUEST_DIGEST_ANNOTATION) === requestDigestOf(service) &&
+      ageMs < RESERVATION_TTL_MS / 2
+    );
   }
 
   /** Throws `AllocationRefused` where the host cannot give a cluster IP or node port that the Service names. */
-  async make(service: KubeObject, { dryRun = false } = {}): Promise<KubeObject> {
+  async create(service: KubeObject, { dryRun = false } = {}): Promise<KubeObject> {
     const { naming } = this.syncSpec;
     const { labels, annotations } = naming.marks(service);
     const { [NAME_MARK]: name, ...marks } = annotations;
-    const notes = { [UID_MARK]: RESERVED_UID, [FOR_MARK]: keyOf(service.metadata), [REQUEST_MARK]: requestOf(service) };
+    const notes = {
+      [UID_MARK]: RESERVED_UID,
+      [RESERVED_FOR_ANNOTATION]: keyOf(service.metadata),
+      [REQUEST_DIGEST_ANNOTATION]: requestDigestOf(service),
+    };
     const wanted = {
       apiVersion: 'v1',
       kind: 'Service',
@@ -150,7 +158,7 @@ export class Reservations {
       .catch((error: unknown) => {
         throw allocationRefusalIn(error, wanted) ?? error;
       });
-    if (!dryRun) this.held.observe(reservation);
+    if (!dryRun) this.hostReservations.observe(reservation);
     return reservation;
   }
 
@@ -165,21 +173,21 @@ export class Reservations {
   }
 
   /** Sees to each reservation whose Service has come or is overdue. Watches call it, and the clock must too. */
-  review(): void {
+  reconcileAll(): void {
     const { observer, signal } = this.options;
-    const held = [...this.held.values()];
+    const held = [...this.hostReservations.values()];
     const uids = new Set(held.map(({ metadata }) => metadata.uid));
-    for (const uid of this.sightings.keys()) if (!uids.has(uid)) this.sightings.delete(uid);
+    for (const uid of this.firstSeen.keys()) if (!uids.has(uid)) this.firstSeen.delete(uid);
     for (const reservation of held) {
       const { uid, resourceVersion, deletionTimestamp } = reservation.metadata;
-      const sighting = this.sightings.get(uid) ?? { atMs: performance.now() };
-      this.sightings.set(uid, sighting);
+      const seen = this.firstSeen.get(uid) ?? { atMs: performance.now() };
+      this.firstSeen.set(uid, seen);
       const name = this.reservedFor(reservation);
-      if (!name || deletionTimestamp || sighting.tendedVersion === resourceVersion) continue;
-      const isOverdue = performance.now() - sighting.atMs > LIFE_MS;
-      if (!isOverdue && !this.services.get(keyOf(name))) continue;
-      sighting.tendedVersion = resourceVersion;
-      void this.tend(reservation, name, isOverdue)
+      if (!name || deletionTimestamp || seen.reconciledVersion === resourceVersion) continue;
+      const isOverdue = performance.now() - seen.atMs > RESERVATION_TTL_MS;
+      if (!isOverdue && !this.tenantServices.get(keyOf(name))) continue;
+      seen.reconciledVersion = resourceVersion;
+      void this.reconcile(reservation, name, isOverdue)
         .catch((error: unknown) => {
           // Another replica was quicker, or the watch has news.
           if (hasCode(error, 404, 409)) return true;
@@ -187,20 +195,20 @@ export class Reservations {
           return false;
         })
         .then((isDone) => {
-          if (!isDone) sighting.tendedVersion = undefined;
+          if (!isDone) seen.reconciledVersion = undefined;
         });
     }
   }
 
   /** False where it is too early to say. */
-  private async tend(reservation: KubeObject, name: ObjectName, isOverdue: boolean): Promise<boolean> {
+  private async reconcile(reservation: KubeObject, name: ObjectName, isOverdue: boolean): Promise<boolean> {
     const { cluster } = this.options.virtual.client;
-    const cached = this.services.get(keyOf(name));
+    const cached = this.tenantServices.get(keyOf(name));
     // A delete rests on a live read: the cache may hold an earlier Service of this name, or lack the new one.
     const source = cached && canBecomeCopy(reservation, cached) ? cached : await cluster.get(SERVICES, name);
     if (!source && !isOverdue) return false;
     if (source && canBecomeCopy(reservation, source)) {
-      await this.handOver(reservation, name);
+      await this.convertToCopy(reservation, name);
       return true;
     }
     await this.release(reservation);
@@ -212,12 +220,12 @@ export class Reservations {
     return true;
   }
 
-  private async handOver({ metadata }: KubeObject, { name }: ObjectName): Promise<void> {
+  private async convertToCopy({ metadata }: KubeObject, { name }: ObjectName): Promise<void> {
     await this.options.host.client.cluster.patch(SERVICES, metadata, {
       metadata: {
         resourceVersion: metadata.resourceVersion,
         labels: { [PURPOSE_LABEL]: null },
-        annotations: { [NAME_MARK]: name, [FOR_MARK]: null, [REQUEST_MARK]: null },
+        annotations: { [NAME_MARK]: name, [RESERVED_FOR_ANNOTATION]: null, [REQUEST_DIGEST_ANNOTATION]: null },
       },
     });
   }

@@ -6,12 +6,12 @@ import type { Duplex } from 'node:stream';
 import { TLSSocket } from 'node:tls';
 import { InputError } from '../yaml/input-error.js';
 import { errnoOf, explain } from '../kube/errors.js';
-import { Rejection, type GatewayOptions } from './context.js';
-import type { Identity } from './identity.js';
+import { GatewayHttpError, type GatewayOptions } from './context.js';
+import type { TlsFiles } from './tls-files.js';
 import { isClientOf } from './release-binding.js';
 
 /** Only calls of the tenant's API server get here. The signal aborts when the caller has gone. */
-export interface Handlers {
+export interface GatewayHandlers {
   request(request: IncomingMessage, response: ServerResponse, signal: AbortSignal): Promise<void>;
   upgrade(request: IncomingMessage, socket: Duplex, signal: AbortSignal): Promise<void>;
 }
@@ -31,8 +31,8 @@ const TRUSTED_FOR_CLIENTS = Buffer.from('300c300a06082b06010505070302', 'hex');
  * Lets gateway.ca be an intermediate CA without its root. A server of Node 20 ignores `allowPartialTrustChain`, so each
  * intermediate is given as a TRUSTED CERTIFICATE, at which OpenSSL ends a client's chain.
  */
-export function secureContextOptions(identity: Identity): Identity {
-  const ca = identity.ca.replace(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g, (pem) => {
+export function secureContextOptions(tlsFiles: TlsFiles): TlsFiles {
+  const ca = tlsFiles.ca.replace(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g, (pem) => {
     try {
       const { raw, subject, issuer } = new X509Certificate(pem);
       if (subject === issuer) return pem;
@@ -45,7 +45,7 @@ export function secureContextOptions(identity: Identity): Identity {
       return pem;
     }
   });
-  return { ...identity, ca };
+  return { ...tlsFiles, ca };
 }
 
 /** The HTTPS listener, and the one check of who is calling. */
@@ -56,11 +56,11 @@ export class GatewayServer {
 
   constructor(
     private readonly options: GatewayOptions,
-    private identity: Identity,
-    handlers: Handlers,
+    private tlsFiles: TlsFiles,
+    handlers: GatewayHandlers,
   ) {
     this.server = createServer({
-      ...secureContextOptions(identity),
+      ...secureContextOptions(tlsFiles),
       // The certificate is judged by `authenticate`, which can say what is wrong with it.
       requestCert: true,
       rejectUnauthorized: false,
@@ -77,9 +77,9 @@ export class GatewayServer {
       this.sockets.add(socket.on('close', () => this.sockets.delete(socket)));
     });
     this.server.on('request', (request, response) => {
-      const { ca } = this.identity;
+      const { ca } = this.tlsFiles;
       response.on('finish', () => {
-        if (ca !== this.identity.ca) request.socket.destroySoon();
+        if (ca !== this.tlsFiles.ca) request.socket.destroySoon();
       });
       void this.serve(request, response, async (signal) => handlers.request(request, response, signal)).then(
         (rejection) => {
@@ -114,10 +114,10 @@ export class GatewayServer {
   }
 
   /** Sessions go on. After a change of CA no connection takes another call, since the old CA vouched for it. */
-  renew(identity: Identity): void {
-    this.server.setSecureContext(secureContextOptions(identity));
-    if (identity.ca !== this.identity.ca) this.server.closeIdleConnections();
-    this.identity = identity;
+  renew(tlsFiles: TlsFiles): void {
+    this.server.setSecureContext(secureContextOptions(tlsFiles));
+    if (tlsFiles.ca !== this.tlsFiles.ca) this.server.closeIdleConnections();
+    this.tlsFiles = tlsFiles;
   }
 
   async close(): Promise<void> {
@@ -130,17 +130,17 @@ export class GatewayServer {
     request: IncomingMessage,
     caller: ServerResponse | Duplex,
     handle: (signal: AbortSignal) => Promise<void>,
-  ): Promise<Rejection | undefined> {
-    const gone = new AbortController();
-    caller.on('close', () => gone.abort());
+  ): Promise<GatewayHttpError | undefined> {
+    const disconnected = new AbortController();
+    caller.on('close', () => disconnected.abort());
     try {
       this.authenticate(request);
-      await handle(gone.signal);
+      await handle(disconnected.signal);
       return undefined;
     } catch (error) {
-      if (error instanceof Rejection) return error;
-      if (!gone.signal.aborted) this.options.observer.failed(`a call to the gateway failed: ${explain(error)}`);
-      return new Rejection(500, "vcsync could not pass the call to the host; the reason is in vcsync's log");
+      if (error instanceof GatewayHttpError) return error;
+      if (!disconnected.signal.aborted) this.options.observer.failed(`a call to the gateway failed: ${explain(error)}`);
+      return new GatewayHttpError(500, "vcsync could not pass the call to the host; the reason is in vcsync's log");
     }
   }
 
@@ -148,9 +148,9 @@ export class GatewayServer {
     if (!(socket instanceof TLSSocket)) throw new Error('a call came without TLS');
     const { gateway, observer } = this.options;
     const certificate = socket.getPeerCertificate() as Partial<ReturnType<TLSSocket['getPeerCertificate']>> | null;
-    const refuse = (code: number, reason: string): Rejection => {
+    const refuse = (code: number, reason: string): GatewayHttpError => {
       observer.warned(`the gateway refused a call: ${reason}`);
-      return new Rejection(code, reason);
+      return new GatewayHttpError(code, reason);
     };
     if (!certificate?.raw) throw refuse(401, 'it came with no client certificate');
     if (!socket.authorized)
@@ -158,7 +158,7 @@ export class GatewayServer {
     if (certificate.subject?.CN !== gateway.clientName)
       throw refuse(403, "its client certificate's common name is not gateway.clientName");
     if (
-      !isClientOf(new X509Certificate(certificate.raw), new X509Certificate(this.identity.cert), gateway.address.host)
+      !isClientOf(new X509Certificate(certificate.raw), new X509Certificate(this.tlsFiles.cert), gateway.address.host)
     )
       throw refuse(
         403,
@@ -167,7 +167,7 @@ export class GatewayServer {
   }
 }
 
-function headersOf({ message }: Rejection): Record<string, string> {
+function headersOf({ message }: GatewayHttpError): Record<string, string> {
   return {
     'content-type': 'text/plain; charset=utf-8',
     'content-length': String(Buffer.byteLength(message)),

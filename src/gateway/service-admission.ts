@@ -9,9 +9,15 @@ import { isMoving } from '../mirror/kinds/services/cluster-ip-move.js';
 import { forbiddenAddress, isApiService } from '../mirror/kinds/services/services.js';
 import { SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
-import type { Admission, ServiceReview } from './admission.js';
+import type { AdmissionDecision, ServiceReview } from './admission.js';
 import { AllocationRefused } from './allocation-refusal.js';
-import { filledIn, holdingsOf, needsAllocation, reservationSpec, withoutHoldingsOf } from './allocation.js';
+import {
+  withHostValues,
+  allocatedValuesOf,
+  needsAllocation,
+  reservationSpec,
+  withoutValuesHeldBy,
+} from './allocation.js';
 import type { GatewayOptions } from './context.js';
 import { asProbe, HostProbes } from './host-probes.js';
 import type { Reservations } from './reservations.js';
@@ -28,7 +34,7 @@ const RELEASE_POLL_MS = 300;
 const NAME_ALPHABET = 'bcdfghjklmnpqrstvwxz2456789';
 
 /** The API server makes a name up only after admission, and the reservation needs it before. Its rule is the same. */
-function named(service: KubeObject): KubeObject {
+function withGeneratedName(service: KubeObject): KubeObject {
   const stem = textAt(service.metadata, 'generateName');
   if (service.metadata.name || !stem) return service;
   const suffix = Array.from({ length: 5 }, () => NAME_ALPHABET.charAt(randomInt(NAME_ALPHABET.length))).join('');
@@ -36,14 +42,14 @@ function named(service: KubeObject): KubeObject {
 }
 
 /** Undefined where another attempt may do better. */
-type Attempt = () => Promise<Admission | undefined>;
+type AdmissionAttempt = () => Promise<AdmissionDecision | undefined>;
 
 /**
  * Makes a Service's cluster IPs and node ports agree with the host's. It fills in those that the Service leaves open,
  * and refuses those that it names and the host cannot give. In any doubt it leaves the Service as it is.
  */
 export class ServiceAdmission {
-  private readonly turns = new PQueue({ concurrency: CONCURRENCY });
+  private readonly queue = new PQueue({ concurrency: CONCURRENCY });
   private readonly probes: HostProbes;
   private readonly newServices: NewServiceAllocator;
 
@@ -57,12 +63,12 @@ export class ServiceAdmission {
   }
 
   /** The signal aborts when the API server has stopped waiting. */
-  async admit(review: ServiceReview, signal: AbortSignal): Promise<Admission> {
-    const service = named(review.service);
+  async admit(review: ServiceReview, signal: AbortSignal): Promise<AdmissionDecision> {
+    const service = withGeneratedName(review.service);
     const attempt = this.attemptFor({ ...review, service }, signal);
     if (!attempt) return {};
     try {
-      return await this.turns.add(async () => this.repeat(attempt, service, signal));
+      return await this.queue.add(async () => this.retry(attempt, service, signal));
     } catch (error) {
       const reason = signal.aborted ? 'the API server stopped waiting' : explain(error);
       this.options.observer.warned(`no address was reserved for the Service ${keyOf(service.metadata)}: ${reason}`);
@@ -71,7 +77,7 @@ export class ServiceAdmission {
   }
 
   /** Undefined where the host need not be asked. */
-  private attemptFor({ service, old, isDryRun }: ServiceReview, signal: AbortSignal): Attempt | undefined {
+  private attemptFor({ service, old, isDryRun }: ServiceReview, signal: AbortSignal): AdmissionAttempt | undefined {
     const isMirrored =
       selects(this.syncSpec.from, service) &&
       !isApiService(service) &&
@@ -82,7 +88,7 @@ export class ServiceAdmission {
     if (old && !allocation) return undefined;
     if (isDryRun) {
       const request = allocation?.request ?? service;
-      return isOwnDryRun(service) || holdingsOf(request).length === 0
+      return isOwnDryRun(service) || allocatedValuesOf(request).length === 0
         ? undefined
         : async () => this.checkDryRun(request);
     }
@@ -91,7 +97,7 @@ export class ServiceAdmission {
       : async () => this.newServices.attempt(service, signal);
   }
 
-  private async repeat(attempt: Attempt, service: KubeObject, signal: AbortSignal): Promise<Admission> {
+  private async retry(attempt: AdmissionAttempt, service: KubeObject, signal: AbortSignal): Promise<AdmissionDecision> {
     const { reservations } = this;
     while (!reservations.isReady && !reservations.isPastLimit) await pause(READY_POLL_MS, signal);
     let firstRefusal: AllocationRefused | undefined;
@@ -116,12 +122,12 @@ export class ServiceAdmission {
     const { naming } = this.syncSpec;
     const present = await this.options.host.client.cluster.get(SERVICES, naming.copyOf(request.metadata));
     const isCopy = present && naming.ownerOf(present, request.metadata, undefined).is === 'ours';
-    return withoutHoldingsOf(isCopy ? present : undefined, request);
+    return withoutValuesHeldBy(isCopy ? present : undefined, request);
   }
 
-  private async checkDryRun(request: KubeObject): Promise<Admission> {
+  private async checkDryRun(request: KubeObject): Promise<AdmissionDecision> {
     const unallocated = await this.withoutValuesOfCopy(request);
-    if (holdingsOf(unallocated).length > 0) await this.probes.checkWithoutWriting(unallocated);
+    if (allocatedValuesOf(unallocated).length > 0) await this.probes.checkWithoutWriting(unallocated);
     return {};
   }
 
@@ -129,15 +135,15 @@ export class ServiceAdmission {
     service: KubeObject,
     old: KubeObject,
     allocation: UpdateAllocation,
-  ): Promise<Admission | undefined> {
+  ): Promise<AdmissionDecision | undefined> {
     const { options } = this;
     const request = { ...allocation.request, spec: reservationSpec(allocation.request) };
     const unallocated = await this.withoutValuesOfCopy(allocation.request);
     const namesAll = allocation.ports.every((port) => numberAt(port, 'nodePort'));
-    if (allocation.address === 'none' && namesAll && holdingsOf(unallocated).length === 0) return {};
+    if (allocation.address === 'none' && namesAll && allocatedValuesOf(unallocated).length === 0) return {};
 
     // A Service that only prefers a second IP family gets none where either cluster lacks it.
-    const withOneFamily = async (): Promise<Admission | undefined> => {
+    const withOneFamily = async (): Promise<AdmissionDecision | undefined> => {
       const rest = allocationOf(service, old, false);
       return rest ? this.allocateForUpdate(service, old, rest) : {};
     };
@@ -147,9 +153,11 @@ export class ServiceAdmission {
     });
     if (!onHost) return withOneFamily();
 
-    const filled = filledIn(request, onHost, options.gateway.nodePortRange);
+    const filled = withHostValues(request, onHost, options.gateway.nodePortRange);
     const updated = withAllocatedValues(service, old, allocation, filled);
-    const offered = holdingsOf(updated).filter((value) => ![service, old].flatMap(holdingsOf).includes(value));
+    const offered = allocatedValuesOf(updated).filter(
+      (value) => ![service, old].flatMap(allocatedValuesOf).includes(value),
+    );
     if (offered.length === 0) return {};
     if (this.reservations.isAnyTaken(offered, service.metadata)) return undefined;
     if (allocation.address === 'none') return { service: updated };

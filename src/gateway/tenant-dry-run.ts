@@ -2,7 +2,7 @@ import { textAt, withValueAt } from '../json/value.js';
 import { ApiError, explain, lacksRight } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
 import { SERVICES } from '../mirror/resources.js';
-import type { Admission } from './admission.js';
+import type { AdmissionDecision } from './admission.js';
 import type { GatewayOptions } from './context.js';
 
 // Before the gateway offers the host's addresses, it checks with a dry run that the tenant's cluster can take them.
@@ -10,7 +10,7 @@ import type { GatewayOptions } from './context.js';
 /** The dry run passes through the gateway too, which knows it by this annotation. */
 const DRY_RUN_ANNOTATION = 'vcsync.io/trial';
 
-export const UNRESERVED: Admission = {
+export const UNRESERVED: AdmissionDecision = {
   warning: 'the host reserved no address, so this Service may have another one there',
 };
 
@@ -34,7 +34,7 @@ export const concernsAddresses = ({ causes }: ApiError): boolean =>
   causes.some(({ field = '' }) => /^spec\.(clusterIP|ipFamil)/.test(field));
 
 /** Most refusals are of the Service itself, and its author is about to get the same. */
-export function admissionAfterDryRun({ observer }: GatewayOptions, refusal: ApiError): Admission {
+export function admissionAfterDryRun({ observer }: GatewayOptions, refusal: ApiError): AdmissionDecision {
   if (!concernsAddresses(refusal) && !lacksRight(refusal)) return {};
   const reason = lacksRight(refusal) ? explain(refusal) : "give the tenant's cluster the host's Service range";
   observer.warned(`the tenant's cluster cannot be given the host's cluster IPs: ${reason}`);

@@ -12,7 +12,7 @@ import {
 } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { addressesOf, portLike, RESERVED_PORTS_ANNOTATION, typeOf } from '../mirror/kinds/services/reservations.js';
-import { getsNodePorts, holdingsOf, needsAllocation } from './allocation.js';
+import { getsNodePorts, allocatedValuesOf, needsAllocation } from './allocation.js';
 
 // Pure: what an update of a Service makes its API server allocate, and how the host's answer fills that in.
 
@@ -37,7 +37,7 @@ function keepsNodePort(port: Json, service: KubeObject, old: KubeObject): boolea
 
 function gainsNodePort(port: Json, service: KubeObject, old: KubeObject): boolean {
   const named = nodePortOf(port);
-  if (named !== undefined) return usesNodePorts(service) && !holdingsOf(old).includes(named);
+  if (named !== undefined) return usesNodePorts(service) && !allocatedValuesOf(old).includes(named);
   return getsNodePorts(service) && !keepsNodePort(port, service, old);
 }
 
@@ -64,7 +64,7 @@ export function allocationOf(service: KubeObject, old: KubeObject, isDualStack =
   const address = typeOf(old) === 'ExternalName' ? 'first' : second;
   const ports = portsOf(service).filter((port) => gainsNodePort(port, service, old));
   const named = typeOf(service) === 'LoadBalancer' ? numberAt(service, 'spec', 'healthCheckNodePort') : undefined;
-  const healthCheckNodePort = named && !holdingsOf(old).includes(named) ? named : undefined;
+  const healthCheckNodePort = named && !allocatedValuesOf(old).includes(named) ? named : undefined;
   if (address === 'none' && ports.length === 0 && !healthCheckNodePort) return undefined;
 
   const spec = {

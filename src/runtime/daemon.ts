@@ -7,16 +7,16 @@ import type { Config } from '../config/schema.js';
 import { WorkQueue } from '../queue/queue.js';
 import { onAbort, pause } from '../kube/abort.js';
 import { explain } from '../kube/errors.js';
-import { Spread } from './election/spread.js';
+import { LeaseBalancer } from './election/lease-balancer.js';
 import { Health } from './health.js';
-import { listen } from './listener.js';
+import { serveHealthAndMetrics } from './http-server.js';
 import { Metrics } from './metrics.js';
 import type { ReloadTrigger } from './reload.js';
-import { ServedTenant, type SharedServices, type TenantJob } from './served-tenant.js';
+import { ServedTenant, type SharedServices, type TenantJob } from './tenants/managed-tenant.js';
 import type { Setup, TenantSetup } from './setup/setup.js';
 import { ClusterClients } from './setup/cluster-clients.js';
-import { StartLine } from './start-line.js';
-import type { Job } from './supervisor.js';
+import { StartupLimiter } from './tenants/startup-limiter.js';
+import type { Job } from './tenants/supervisor.js';
 
 export interface DaemonOptions {
   /** Reads the config. */
@@ -70,8 +70,8 @@ class Daemon {
       signal: this.stop.signal,
       queue: new WorkQueue({ concurrency: firstConfig.concurrency }),
       metrics: new Metrics(this.tenants),
-      spread: new Spread(`${hostname()}_${randomBytes(4).toString('hex')}`),
-      starts: new StartLine(),
+      balancer: new LeaseBalancer(`${hostname()}_${randomBytes(4).toString('hex')}`),
+      starts: new StartupLimiter(),
       onError: (job, error, hasCaughtUp) => this.onJobError(job, error, hasCaughtUp),
     };
   }
@@ -80,8 +80,8 @@ class Daemon {
     const { log, reloads, signal } = this.options;
     const { metrics } = this.services;
     const address = setup.config.listen;
-    const server = address && (await listen(address, new Health(this.tenants), metrics.registry));
-    if (server) metrics.includeProcess();
+    const server = address && (await serveHealthAndMetrics(address, new Health(this.tenants), metrics.registry));
+    if (server) metrics.addProcessMetrics();
     log.info({ tenants: setup.tenants.length, listen: server?.address() }, 'started');
     onAbort([signal], () => this.stop.abort());
     try {
@@ -116,12 +116,12 @@ class Daemon {
     const jobsOf = new Map(plans.map(({ tenant, jobs }) => [tenant, jobs]));
     for (const { tenant } of plans) this.tenants.set(tenant.name, tenant);
     // Before the jobs start, since one of them may yet find a fault in its settings.
-    this.services.metrics.noteReload(this.tenants.keys(), 'accepted');
+    this.services.metrics.recordReload(this.tenants.keys(), 'accepted');
     await Promise.all(
       [...this.tenants.values()].map(async (tenant) => {
         if (!jobsOf.has(tenant)) this.tenants.delete(tenant.name);
         await tenant.update(jobsOf.get(tenant) ?? []);
-        if (!jobsOf.has(tenant)) await this.services.metrics.forget(tenant.name);
+        if (!jobsOf.has(tenant)) await this.services.metrics.removeTenant(tenant.name);
       }),
     );
     this.closeUnusedSites();
@@ -147,7 +147,7 @@ class Daemon {
     } catch (error) {
       if (this.stop.signal.aborted) return;
       this.closeUnusedSites();
-      this.services.metrics.noteReload(this.tenants.keys(), 'rejected');
+      this.services.metrics.recordReload(this.tenants.keys(), 'rejected');
       log.error({ reason }, `the config is invalid, so the last good one stays in force: ${explain(error)}`);
     }
   }
@@ -172,7 +172,7 @@ class Daemon {
     const isAtStart = !hasCaughtUp && this.firstJobs.has(job) && performance.now() - this.startedAtMs < START_MS;
     if (error instanceof InputError && !isAtStart) {
       const owners = [...this.tenants.values()].filter(({ jobs }) => jobs.some(({ key }) => key === job.key));
-      this.services.metrics.noteReload(
+      this.services.metrics.recordReload(
         owners.map(({ name }) => name),
         'rejected',
       );

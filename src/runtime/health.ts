@@ -1,46 +1,49 @@
 /** What health needs to know of a tenant. */
-export interface Watched {
+export interface TenantHealth {
   readonly name: string;
   readonly isReady: boolean;
   /** The watches that are not running, each with its cluster and resource. */
   readonly deadWatches: readonly string[];
   /** Whether they fail for a cause that no restart removes, such as a limit, while the other kinds are served. */
-  readonly isTurnedAway: boolean;
+  readonly hasPermanentWatchErrors: boolean;
 }
 
-export interface Diagnosis {
+export interface ProbeResult {
   readonly ok: boolean;
   readonly lines: readonly string[];
 }
 
 /** Longer than any backoff of a watch, so a cluster that is back has been tried again by then. */
-const HOPELESS_MS = 120_000;
+const LIVENESS_TIMEOUT_MS = 120_000;
 
-const linesOf = (tenants: readonly Watched[]): string[] =>
+const deadWatchLines = (tenants: readonly TenantHealth[]): string[] =>
   tenants.flatMap(({ name, deadWatches }) => deadWatches.map((watch) => `${name}: no watch of ${watch}`));
 
 export class Health {
   private allDeadSinceMs: number | undefined;
 
   constructor(
-    private readonly tenants: ReadonlyMap<string, Watched>,
+    private readonly tenants: ReadonlyMap<string, TenantHealth>,
     private readonly nowMs: () => number = () => performance.now(),
   ) {}
 
   /** Fails only where a restart could help and would harm no tenant: all of them have had dead watches for long. */
-  liveness(): Diagnosis {
+  liveness(): ProbeResult {
     const all = [...this.tenants.values()];
-    const isAllDead = all.length > 0 && all.every((one) => one.deadWatches.length > 0 && !one.isTurnedAway);
+    const isAllDead = all.length > 0 && all.every((one) => one.deadWatches.length > 0 && !one.hasPermanentWatchErrors);
     this.allDeadSinceMs = isAllDead ? (this.allDeadSinceMs ?? this.nowMs()) : undefined;
-    const ok = this.nowMs() - (this.allDeadSinceMs ?? Infinity) < HOPELESS_MS;
-    return { ok, lines: [ok ? 'ok' : 'no tenant has had all of its watches for two minutes', ...linesOf(all)] };
+    const ok = this.nowMs() - (this.allDeadSinceMs ?? Infinity) < LIVENESS_TIMEOUT_MS;
+    return { ok, lines: [ok ? 'ok' : 'no tenant has had all of its watches for two minutes', ...deadWatchLines(all)] };
   }
 
   /** Of every tenant, or of the named one. Undefined where there is none of that name. */
-  readiness(name?: string): Diagnosis | undefined {
+  readiness(name?: string): ProbeResult | undefined {
     if (name !== undefined && !this.tenants.has(name)) return undefined;
     const unready = [...this.tenants.values()].filter((one) => (name ?? one.name) === one.name && !one.isReady);
     if (unready.length === 0) return { ok: true, lines: ['ok'] };
-    return { ok: false, lines: [`not ready: ${unready.map((one) => one.name).join(', ')}`, ...linesOf(unready)] };
+    return {
+      ok: false,
+      lines: [`not ready: ${unready.map((one) => one.name).join(', ')}`, ...deadWatchLines(unready)],
+    };
   }
 }

@@ -29,9 +29,9 @@ export function loggingObserver(log: Logger): Observer {
     return true;
   };
   return {
-    converged({ bundle, direction, kind, source, target, outcome: { change, newProblems: fresh, waiting } }) {
+    converged({ bundle, direction, kind, source, target, outcome: { change, newProblems, waiting } }) {
       const object = { bundle, direction, kind, source: keyOf(source), target: keyOf(target) };
-      for (const { state, fields, message } of fresh) log.warn({ ...object, state, fields }, message);
+      for (const { state, fields, message } of newProblems) log.warn({ ...object, state, fields }, message);
       if (waiting !== undefined) {
         if (isNew(waiting)) log.info({ ...object, action: change?.action }, `waiting: ${waiting}`);
       } else if (change) {

@@ -3,11 +3,11 @@ import type { ObjectOutcome, Observer } from '../converge/entry.js';
 import { STOPPING } from '../converge/decide/problems.js';
 import type { Caller } from '../kube/client/caller.js';
 import type { TenantMirror } from '../mirror/tenant.js';
-import type { Watched } from './health.js';
+import type { TenantHealth } from './health.js';
 import { actionOf } from './report.js';
 
 /** What the gauges read of a tenant. */
-export interface Measured extends Watched {
+export interface TenantGauges extends TenantHealth {
   readonly leads: boolean;
   readonly parts: { readonly mirror?: TenantMirror | undefined };
 }
@@ -23,7 +23,7 @@ const COUNTERS = {
 } as const;
 
 /** Undefined: this replica has nothing to say of the tenant. */
-const GAUGES: Record<string, [help: string, read: (tenant: Measured) => number | boolean | undefined]> = {
+const GAUGES: Record<string, [help: string, read: (tenant: TenantGauges) => number | boolean | undefined]> = {
   ready: ['Whether every cache is current, or on a standby the watch of the Lease.', ({ isReady }) => isReady],
   leader: ['Whether this replica writes for the tenant.', ({ leads }) => leads],
   dead_watches: ['Watches that are not running.', ({ deadWatches }) => deadWatches.length],
@@ -49,7 +49,7 @@ export class Metrics {
   private readonly lag: Histogram<'tenant'>;
   private readonly lastReload: Gauge<'tenant'>;
 
-  constructor(tenants: ReadonlyMap<string, Measured>) {
+  constructor(tenants: ReadonlyMap<string, TenantGauges>) {
     const registers = [this.registry];
     for (const [name, [help, ...labels]] of Object.entries(COUNTERS)) {
       const labelNames = ['tenant', ...labels];
@@ -76,8 +76,8 @@ export class Metrics {
         labelNames: ['tenant'],
         collect() {
           this.reset();
-          for (const [tenant, measured] of tenants) {
-            const value = read(measured);
+          for (const [tenant, gauges] of tenants) {
+            const value = read(gauges);
             if (value !== undefined) this.set({ tenant }, Number(value));
           }
         },
@@ -86,15 +86,15 @@ export class Metrics {
   }
 
   /** Those of the process cost a little CPU when idle, so they are gathered only where they are served. */
-  includeProcess(): void {
+  addProcessMetrics(): void {
     collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 1000 });
   }
 
-  counting(tenant: string, inner: Observer): Observer {
+  countingObserver(tenant: string, inner: Observer): Observer {
     return {
       ...inner,
       converged: (entry) => {
-        this.countEntry(tenant, entry);
+        this.countOutcome(tenant, entry);
         inner.converged(entry);
       },
       failed: (message, about) => {
@@ -104,35 +104,35 @@ export class Metrics {
     };
   }
 
-  writesOf(tenant: string, cluster: string): Caller['afterWrite'] {
+  writeCounter(tenant: string, cluster: string): Caller['afterWrite'] {
     return (verb, outcome) => this.count('writes', { tenant, cluster, verb, outcome });
   }
 
-  lagOf(tenant: string): (ms: number) => void {
+  lagRecorder(tenant: string): (ms: number) => void {
     return (ms) => this.lag.observe({ tenant }, ms / 1000);
   }
 
-  noteReload(tenants: Iterable<string>, outcome: 'accepted' | 'rejected'): void {
+  recordReload(tenants: Iterable<string>, outcome: 'accepted' | 'rejected'): void {
     for (const tenant of tenants) this.lastReload.set({ tenant }, Number(outcome === 'accepted'));
   }
 
   /** Drops the series of a tenant that has left the config. */
-  async forget(tenant: string): Promise<void> {
+  async removeTenant(tenant: string): Promise<void> {
     this.lag.remove({ tenant });
     this.lastReload.remove({ tenant });
     for (const counter of this.counters.values())
       for (const { labels } of (await counter.get()).values) if (labels.tenant === tenant) counter.remove(labels);
   }
 
-  private countEntry(tenant: string, entry: ObjectOutcome): void {
+  private countOutcome(tenant: string, entry: ObjectOutcome): void {
     const { kind, outcome } = entry;
-    const { change, waiting, newProblems: fresh } = outcome;
+    const { change, waiting, newProblems } = outcome;
     const action = waiting === undefined ? (actionOf(entry) ?? 'none') : 'wait';
     this.count('converged', { tenant, kind, action });
     if (action === 'none') this.count('skipped_writes', { tenant, kind });
     if (action === 'replace') this.count('replaces', { tenant, kind, strategy: change?.strategy ?? '' });
     if (change?.drift !== undefined) this.count('drift_reverted', { tenant, kind });
-    if (fresh.some(({ state }) => state === 'drifted')) this.count('drift_reported', { tenant, kind });
+    if (newProblems.some(({ state }) => state === 'drifted')) this.count('drift_reported', { tenant, kind });
   }
 
   private count(name: keyof typeof COUNTERS, labels: Record<string, string>): void {

@@ -4,13 +4,13 @@ import { errnoOf } from '../kube/errors.js';
 
 const POLL_MS = 500;
 /** A file that has stood still for this long is taken to be written whole. */
-const SETTLE_MS = 150;
+const DEBOUNCE_MS = 150;
 
 /** Follows symlinks, so a swap anywhere on the way shows as another file. A pipe never changes. */
 async function versionOf(file: string): Promise<string> {
   try {
-    const facts = await stat(file, { bigint: true });
-    return facts.isFile() ? [facts.dev, facts.ino, facts.size, facts.mtimeNs, facts.ctimeNs].join() : 'no file';
+    const stats = await stat(file, { bigint: true });
+    return stats.isFile() ? [stats.dev, stats.ino, stats.size, stats.mtimeNs, stats.ctimeNs].join() : 'no file';
   } catch (error) {
     return errnoOf(error);
   }
@@ -35,7 +35,7 @@ export class ReloadTrigger {
   /** Why the next reload is due, or undefined once the signal has aborted. What piles up meanwhile counts once. */
   async next(signal: AbortSignal): Promise<string | undefined> {
     for (let last = this.version; ;) {
-      await pause(last === this.version ? POLL_MS : SETTLE_MS, signal).catch(() => undefined);
+      await pause(last === this.version ? POLL_MS : DEBOUNCE_MS, signal).catch(() => undefined);
       if (signal.aborted) return undefined;
       const now = await versionOf(this.file);
       if (now === last && (this.isRequested || now !== this.version)) {

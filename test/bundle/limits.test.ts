@@ -1,15 +1,15 @@
 import { expect, it } from 'vitest';
-import { Findings } from '../../src/bundle/apply/findings.js';
+import { InputProblemCollector } from '../../src/bundle/manifest/input-problems.js';
 import { manifestsWithinLimits } from '../../src/bundle/manifest/limits.js';
 
 const named = (name: string, rest = '') => `{apiVersion: v1, kind: Pod, metadata: {name: ${name}}${rest}}\n`;
 const list = (item: string, length: number) => `[${Array(length).fill(item).join()}]`;
 
 async function read(...texts: string[]) {
-  const findings = new Findings(() => undefined);
+  const inputProblems = new InputProblemCollector(() => undefined);
   const files = texts.map((text) => ({ name: 'a.yaml', bytes: Buffer.from(text) }));
-  const manifests = await manifestsWithinLimits(files, findings, new AbortController().signal);
-  findings.throwSummary();
+  const manifests = await manifestsWithinLimits(files, inputProblems, new AbortController().signal);
+  inputProblems.throwSummary();
   return manifests;
 }
 
@@ -64,7 +64,7 @@ it('gives the line of a field in a large List, and keeps large integers and __pr
 it('stops a read when its signal aborts', async () => {
   const stop = new AbortController();
   const files = [{ name: 'a.yaml', bytes: Buffer.from(`a: ${list('0', 600_000)}`) }];
-  const reading = manifestsWithinLimits(files, new Findings(() => undefined), stop.signal);
+  const reading = manifestsWithinLimits(files, new InputProblemCollector(() => undefined), stop.signal);
   stop.abort(new Error('stopped'));
   await expect(reading).rejects.toThrow('stopped');
 });

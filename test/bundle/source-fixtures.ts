@@ -6,27 +6,32 @@ import type { AddressInfo } from 'node:net';
 import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
-import { Findings } from '../../src/bundle/apply/findings.js';
+import { InputProblemCollector } from '../../src/bundle/manifest/input-problems.js';
 import { manifestsIn } from '../../src/bundle/manifest/manifests.js';
-import { openSource, type Source } from '../../src/bundle/source/source.js';
+import { openSource, type BundleSource } from '../../src/bundle/source/source.js';
 import { bundlesSchema } from '../../src/config/bundle-schema.js';
 import { createServingCertificate } from '../../src/sandbox/pki.js';
 import { folderOf, textOf, type Input } from './fixtures.js';
 
 /** A source with a home folder, and so a cache, of its own unless `env` gives one. */
-export function sourceOf(source: object, env: NodeJS.ProcessEnv = {}, signal = new AbortController().signal): Source {
+export function sourceOf(
+  source: object,
+  env: NodeJS.ProcessEnv = {},
+  signal = new AbortController().signal,
+): BundleSource {
   const [bundle] = bundlesSchema.parse([{ name: 'base', namespace: 'shop', source }]);
   return openSource(bundle!, { env: { PATH: process.env.PATH, HOME: folderOf({}), ...env }, signal });
 }
 
-export async function manifestsOf(source: Source) {
-  const findings = new Findings(() => undefined);
-  const manifests = (await source.read()).documents.flatMap((file) => manifestsIn(file, findings));
-  findings.throwFaults();
+export async function manifestsOf(source: BundleSource) {
+  const inputProblems = new InputProblemCollector(() => undefined);
+  const manifests = (await source.read()).documents.flatMap((file) => manifestsIn(file, inputProblems));
+  inputProblems.throwIfErrors();
   return manifests;
 }
 
-export const namesIn = async (source: Source) => (await manifestsOf(source)).map(({ object }) => object.metadata.name);
+export const namesIn = async (source: BundleSource) =>
+  (await manifestsOf(source)).map(({ object }) => object.metadata.name);
 
 export const CHART_YAML = 'apiVersion: v2\nname: shop\nversion: 1.0.0\n';
 export const LFS_POINTER = `version https://git-lfs.github.com/spec/v1\noid sha256:${'a'.repeat(64)}\nsize 12345\n`;

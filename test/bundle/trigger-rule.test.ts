@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { repeats } from '../../src/bundle/controller/history.js';
-import { triggerOf, type TriggerFacts } from '../../src/bundle/controller/trigger.js';
+import { repeatsLastRun } from '../../src/bundle/controller/history.js';
+import { decideTrigger, type TriggerInput } from '../../src/bundle/controller/trigger.js';
 import type { RunEntry } from '../../src/converge/record/runs.js';
 
 const last: RunEntry = {
@@ -14,12 +14,12 @@ const last: RunEntry = {
   count: 1,
 };
 const runs = { asked: 0, answered: 0, accepted: { revision: 'a', spec: 's', asked: 0 }, history: [last] };
-const calm: TriggerFacts = {
-  ...{ suspend: false, follows: true, runs, spec: 's', poll: { is: 'at', revision: 'a' } },
+const calm: TriggerInput = {
+  ...{ suspend: false, followsSource: true, runs, spec: 's', poll: { is: 'succeeded', revision: 'a' } },
   ...{ isNewCluster: false, isResyncDue: false, isRetryDue: false },
 };
-const CAUSES: Record<string, Partial<TriggerFacts>> = {
-  revision: { poll: { is: 'at', revision: 'b' } },
+const CAUSES: Record<string, Partial<TriggerInput>> = {
+  revision: { poll: { is: 'succeeded', revision: 'b' } },
   spec: { spec: 't' },
   cluster: { isNewCluster: true },
   asked: { runs: { ...runs, asked: 1 } },
@@ -29,27 +29,29 @@ const subsets = Object.keys(CAUSES).reduce<string[][]>(
   (all, one) => all.flatMap((rest) => [rest, [...rest, one]]),
   [[]],
 );
-const factsWith = (names: string[], rest: Partial<TriggerFacts> = {}): TriggerFacts =>
+const factsWith = (names: string[], rest: Partial<TriggerInput> = {}): TriggerInput =>
   Object.assign({}, calm, ...names.map((name) => CAUSES[name]), rest);
 
 describe('any set of causes', () => {
   it('makes one run that names them all, and none makes none', () => {
-    expect(subsets.map((names) => triggerOf(factsWith(names)))).toMatchObject(
-      subsets.map((reasons) => (reasons.length > 0 ? { is: 'run', reasons, takes: 'newest' } : { why: 'unchanged' })),
+    expect(subsets.map((names) => decideTrigger(factsWith(names)))).toMatchObject(
+      subsets.map((reasons) =>
+        reasons.length > 0 ? { is: 'run', reasons, revisionToUse: 'newest' } : { why: 'unchanged' },
+      ),
     );
   });
 
   it('makes none while the bundle is suspended', () => {
     for (const names of subsets)
-      expect(triggerOf(factsWith(names, { suspend: true }))).toEqual({ is: 'idle', why: 'suspended' });
+      expect(decideTrigger(factsWith(names, { suspend: true }))).toEqual({ is: 'idle', why: 'suspended' });
   });
 
   it('with polling off, takes a newer revision only for a spec or a command', () => {
     for (const names of subsets) {
       const reasons = names.filter((name) => name !== 'revision');
-      const takes = names.includes('spec') || names.includes('asked') ? 'newest' : 'accepted';
-      expect(triggerOf(factsWith(names, { follows: false }))).toMatchObject(
-        reasons.length > 0 ? { reasons, takes } : { is: 'idle' },
+      const revisionToUse = names.includes('spec') || names.includes('asked') ? 'newest' : 'accepted';
+      expect(decideTrigger(factsWith(names, { followsSource: false }))).toMatchObject(
+        reasons.length > 0 ? { reasons, revisionToUse } : { is: 'idle' },
       );
     }
   });
@@ -60,15 +62,15 @@ describe('after a failure', () => {
   const failed = { runs: { ...runs, history: [failure] } };
 
   it('a run waits for the backoff, unless there is news', () => {
-    expect(triggerOf(factsWith(['resync'], failed))).toEqual({ is: 'idle', why: 'backoff' });
-    expect(triggerOf(factsWith([], { ...failed, isRetryDue: true }))).toMatchObject({ reasons: ['retry'] });
-    expect(triggerOf(factsWith(['revision'], { ...failed, isRetryDue: true }))).toMatchObject({
+    expect(decideTrigger(factsWith(['resync'], failed))).toEqual({ is: 'idle', why: 'backoff' });
+    expect(decideTrigger(factsWith([], { ...failed, isRetryDue: true }))).toMatchObject({ reasons: ['retry'] });
+    expect(decideTrigger(factsWith(['revision'], { ...failed, isRetryDue: true }))).toMatchObject({
       reasons: ['revision'],
     });
   });
 
   it('the same cause with other figures is no new entry', () => {
-    expect(repeats(failure, { ...failure, cause: 'no answer after 12 ms' })).toBe(true);
-    expect(repeats(failure, { ...failure, cause: 'no such branch' })).toBe(false);
+    expect(repeatsLastRun(failure, { ...failure, cause: 'no answer after 12 ms' })).toBe(true);
+    expect(repeatsLastRun(failure, { ...failure, cause: 'no such branch' })).toBe(false);
   });
 });

@@ -17,7 +17,7 @@ export const GUARDS: Record<string, Guard> = {
   /** A key whose work has failed is tried again. */
   retry: { file: 'queue/lane.ts', text: 'if (failures < maxAttempts)', without: 'if (false)' },
   /** A replica reads the clock before each write. */
-  fence: { file: 'runtime/served-tenant.ts', text: 'term?.check()', without: 'undefined' },
+  fence: { file: 'runtime/tenants/managed-tenant.ts', text: 'heldLease?.assertHeld()', without: 'undefined' },
 };
 
 /** Throws if the guard is no longer where it was. */

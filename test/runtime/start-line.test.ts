@@ -1,16 +1,16 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, it } from 'vitest';
-import { StartLine } from '../../src/runtime/start-line.js';
+import { StartupLimiter } from '../../src/runtime/tenants/startup-limiter.js';
 
 function queueUp(count: number, isReady = false) {
-  const line = new StartLine();
+  const line = new StartupLimiter();
   const tenants = Array.from({ length: count }, () => ({
     hasBegun: false,
     isReady,
     stop: new AbortController(),
   }));
   for (const tenant of tenants)
-    void line.wait(() => tenant.isReady, tenant.stop.signal).then(() => (tenant.hasBegun = true));
+    void line.waitForTurn(() => tenant.isReady, tenant.stop.signal).then(() => (tenant.hasBegun = true));
   return { tenants, begun: () => tenants.flatMap(({ hasBegun }, index) => (hasBegun ? index : [])) };
 }
 

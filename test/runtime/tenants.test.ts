@@ -123,7 +123,12 @@ describe('metrics', () => {
 });
 
 it('liveness fails only once every tenant has had a dead watch for two minutes', () => {
-  const tenantOf = (name: string) => ({ name, isReady: false, isTurnedAway: false, deadWatches: ['pods in the host'] });
+  const tenantOf = (name: string) => ({
+    name,
+    isReady: false,
+    hasPermanentWatchErrors: false,
+    deadWatches: ['pods in the host'],
+  });
   const tenants = new Map(['a', 'b'].map((name) => [name, tenantOf(name)]));
   let nowMs = 0;
   const health = new Health(tenants, () => nowMs);
@@ -133,6 +138,6 @@ it('liveness fails only once every tenant has had a dead watch for two minutes',
   expect(liveAt(500)).toBe(true);
   tenants.set('a', tenantOf('a'));
   expect([liveAt(501), liveAt(621)]).toEqual([true, false]);
-  tenants.get('a')!.isTurnedAway = true;
+  tenants.get('a')!.hasPermanentWatchErrors = true;
   expect([liveAt(622), liveAt(999)]).toEqual([true, true]);
 });

@@ -3,18 +3,18 @@ import type { Outcome } from '../../converge/outcome.js';
 import type { Target } from '../../converge/target.js';
 import { storeProblems } from '../../converge/decide/problems.js';
 import type { KubeObject } from '../../kube/object.js';
-import { CREATE_ONLY, marked, type BundleId } from './marks.js';
+import { CREATE_ONLY_ANNOTATION, withOwnershipMarks, type BundleId } from '../ownership-marks.js';
 
 /** Creates the object if it is absent. One that exists keeps all that it has: adopting it only adds the marks. */
-export async function convergeCreateOnly(target: Target, scope: ConvergeContext, bundle: BundleId): Promise<Outcome> {
-  const outcome = await converge({ ...target, policy: { ...target.policy, hold: CREATE_ONLY } }, scope);
+export async function convergeCreateOnly(target: Target, context: ConvergeContext, bundle: BundleId): Promise<Outcome> {
+  const outcome = await converge({ ...target, policy: { ...target.policy, hold: CREATE_ONLY_ANNOTATION } }, context);
   const { live } = outcome;
   if (!live || !outcome.problems.some(({ state }) => state === 'held')) return outcome;
   if (target.ownerOf(live).is === 'unmarked') {
     const { apiVersion, kind } = live;
     const bare: KubeObject = { apiVersion, kind, metadata: { ...target.name } };
-    return converge({ ...target, wanted: marked(bare, bundle) }, scope);
+    return converge({ ...target, wanted: withOwnershipMarks(bare, bundle) }, context);
   }
-  if (scope.mode === 'execute') await storeProblems(scope.record, target.key, []);
+  if (context.mode === 'execute') await storeProblems(context.record, target.key, []);
   return { ...outcome, differences: [], problems: [] };
 }

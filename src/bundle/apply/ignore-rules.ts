@@ -4,7 +4,7 @@ import { matchesGlob } from '../../converge/replace/rules.js';
 import type { FieldPath } from '../../json/path.js';
 import { at, textAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
-import type { Member } from './members.js';
+import type { ResolvedManifest } from './resolve-manifests.js';
 
 /** What others may do to the objects of a bundle that is kept applied. */
 export interface IgnoreRules {
@@ -12,25 +12,25 @@ export interface IgnoreRules {
   /** Whether `spec.replicas` is set back even where an autoscaler controls it, as `apply` does. */
   readonly enforcesReplicas?: boolean;
   /** Whether the member's object, should it be gone, is reported and not made again. */
-  readonly staysDeleted: (member: Member) => boolean;
+  readonly staysDeleted: (manifest: ResolvedManifest) => boolean;
 }
 
 const REPLICAS = ['spec', 'replicas'];
 const AUTOSCALERS = ['HorizontalPodAutoscaler', 'ScaledObject'];
 
-export function setsReplicas({ object }: Member): boolean {
+export function setsReplicas({ object }: ResolvedManifest): boolean {
   return at(object, ...REPLICAS) !== undefined;
 }
 
 /** `kubectl scale` uses the scale subresource too, but that is a person's edit. */
-function isAutoscaled(referrers: readonly Member[], live: KubeObject | undefined): boolean {
+function isAutoscaled(referrers: readonly ResolvedManifest[], live: KubeObject | undefined): boolean {
   const programs = live?.metadata.managedFields?.filter((entry) => !textAt(entry, 'manager')?.startsWith('kubectl'));
   return (
     referrers.some(({ resource }) => AUTOSCALERS.includes(resource.kind)) || new Ownership(programs).isScaled(REPLICAS)
   );
 }
 
-function matches(entry: IgnoreFieldsConfig, { resource, name }: Member): boolean {
+function matches(entry: IgnoreFieldsConfig, { resource, name }: ResolvedManifest): boolean {
   return (
     (['group', 'kind'] as const).every((key) => (entry[key] ?? resource[key]) === resource[key]) &&
     (['name', 'namespace'] as const).every((key) => matchesGlob(entry[key], name[key]))
@@ -38,22 +38,27 @@ function matches(entry: IgnoreFieldsConfig, { resource, name }: Member): boolean
 }
 
 /** The indexes of the entries that match no member. */
-export function idleEntries(ignoreFields: readonly IgnoreFieldsConfig[], members: readonly Member[]): number[] {
-  return ignoreFields.flatMap((entry, index) => (members.some((member) => matches(entry, member)) ? [] : [index]));
+export function unmatchedIgnoreFields(
+  ignoreFields: readonly IgnoreFieldsConfig[],
+  manifests: readonly ResolvedManifest[],
+): number[] {
+  return ignoreFields.flatMap((entry, index) =>
+    manifests.some((manifest) => matches(entry, manifest)) ? [] : [index],
+  );
 }
 
-export function declaredOn(ignoreRules: IgnoreRules | undefined, member: Member): FieldPath[] {
-  return (ignoreRules?.ignoreFields ?? []).filter((entry) => matches(entry, member)).flatMap(({ fields }) => fields);
+export function configuredIgnoredFields(ignoreRules: IgnoreRules | undefined, manifest: ResolvedManifest): FieldPath[] {
+  return (ignoreRules?.ignoreFields ?? []).filter((entry) => matches(entry, manifest)).flatMap(({ fields }) => fields);
 }
 
 /** The fields that are set at creation, and never compared. */
-export function ignoredOn(
+export function ignoredFieldsOf(
   ignoreRules: IgnoreRules,
-  member: Member,
-  referrers: readonly Member[],
+  manifest: ResolvedManifest,
+  referrers: readonly ResolvedManifest[],
   live: KubeObject | undefined,
 ): FieldPath[] {
   const scaled =
-    !ignoreRules.enforcesReplicas && setsReplicas(member) && isAutoscaled(referrers, live) ? [REPLICAS] : [];
-  return [...declaredOn(ignoreRules, member), ...scaled];
+    !ignoreRules.enforcesReplicas && setsReplicas(manifest) && isAutoscaled(referrers, live) ? [REPLICAS] : [];
+  return [...configuredIgnoredFields(ignoreRules, manifest), ...scaled];
 }

@@ -4,22 +4,22 @@ import type { ClusterClient } from '../../converge/cluster-client.js';
 import { splitTargetKey } from '../../converge/target.js';
 import { UnknownResourceError } from '../../kube/discovery/discovery.js';
 import { apiVersionOf, nameOfKey, resourceName, type Resource } from '../../kube/object.js';
-import type { Tracked } from '../bundle.js';
-import { asksToBeKept } from './marks.js';
-import type { Member } from './members.js';
+import type { InventoryObject } from '../bundle.js';
+import { hasKeepPolicy } from '../ownership-marks.js';
+import type { ResolvedManifest } from './resolve-manifests.js';
 
 /** Stores the record, with these in its inventory. It comes before any create, so that a crash orphans nothing. */
-export async function track(record: RecordStore, members: readonly Member[]): Promise<void> {
+export async function addToInventory(record: RecordStore, manifests: readonly ResolvedManifest[]): Promise<void> {
   await record.update(({ inventory }) => {
-    for (const { key, resource, object } of members) {
+    for (const { key, resource, object } of manifests) {
       // The annotation never reaches a live object that is create-only or blocked.
-      const keep = asksToBeKept(object) || undefined;
+      const keep = hasKeepPolicy(object) || undefined;
       inventory[key] = { apiVersion: apiVersionOf(resource), kind: resource.kind, keep };
     }
   });
 }
 
-export async function untrack(record: RecordStore, keys: readonly string[]): Promise<void> {
+export async function removeFromInventory(record: RecordStore, keys: readonly string[]): Promise<void> {
   if (keys.length === 0) return;
   await record.update((draft) => {
     for (const key of keys) {
@@ -40,17 +40,22 @@ export async function ifServed(lookUp: Promise<Resource>): Promise<Resource | un
 }
 
 /** The resource of that full name, in whichever version the cluster prefers. */
-export async function servedAs({ discovery }: ClusterClient, name: string): Promise<Resource | undefined> {
+export async function findServedResource({ discovery }: ClusterClient, name: string): Promise<Resource | undefined> {
   const found = await ifServed(discovery.resource(name));
   return found && resourceName(found) === name ? found : undefined;
 }
 
 /** The object behind a key of the inventory. Undefined where its kind is gone from the cluster, and so it is too. */
-export async function trackedAt(client: ClusterClient, record: RecordStore, key: string): Promise<Tracked | undefined> {
+export async function inventoryObjectAt(
+  client: ClusterClient,
+  record: RecordStore,
+  key: string,
+): Promise<InventoryObject | undefined> {
   const { resource: plural, objectKey } = splitTargetKey(key);
   const { apiVersion = '', kind = '' } = record.state.inventory[key] ?? {};
   const asApplied = await ifServed(client.discovery.kind(apiVersion, kind));
-  const resource = asApplied && resourceName(asApplied) === plural ? asApplied : await servedAs(client, plural);
+  const resource =
+    asApplied && resourceName(asApplied) === plural ? asApplied : await findServedResource(client, plural);
   const name = nameOfKey(objectKey);
   return resource?.namespaced === (name.namespace !== undefined) ? { key, resource, name } : undefined;
 }

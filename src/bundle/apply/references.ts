@@ -3,18 +3,18 @@ import { isObject, textAt, withKey, type JsonObject } from '../../json/value.js'
 import { groupOf, type KubeObject } from '../../kube/object.js';
 
 /** An object that another one names. For a kind that has no namespace, `namespace` means nothing. */
-export interface Referent {
+export interface ReferencedObject {
   readonly group: string;
   readonly kind: string;
   readonly namespace: string | undefined;
   readonly name: string;
 }
 
-interface Reference {
+interface ReferenceField {
   /** The map that holds the name. Its own `kind`, group and `namespace` count, where it has them. */
   readonly holder: FieldPath;
   readonly field: string;
-  readonly to: Pick<Referent, 'group' | 'kind'>;
+  readonly to: Pick<ReferencedObject, 'group' | 'kind'>;
 }
 
 const CONFIG_MAP = 'ConfigMap';
@@ -23,13 +23,13 @@ const CLAIM = 'PersistentVolumeClaim';
 const STORAGE_CLASS = 'StorageClass.storage.k8s.io';
 
 /** `to` is `Kind` or `Kind.group`. */
-function reference(path: string, to: string): Reference {
+function reference(path: string, to: string): ReferenceField {
   const steps = parsePath(path);
   const [kind = '', ...group] = to.split('.');
   return { holder: steps.slice(0, -1), field: String(steps.at(-1)), to: { kind, group: group.join('.') } };
 }
 
-function inPodSpec(spec: string): Reference[] {
+function inPodSpec(spec: string): ReferenceField[] {
   return [
     reference(`${spec}.serviceAccountName`, 'ServiceAccount'),
     reference(`${spec}.priorityClassName`, 'PriorityClass.scheduling.k8s.io'),
@@ -46,7 +46,7 @@ function inPodSpec(spec: string): Reference[] {
   ];
 }
 
-function inClaimSpec(spec: string): Reference[] {
+function inClaimSpec(spec: string): ReferenceField[] {
   return [
     reference(`${spec}.storageClassName`, STORAGE_CLASS),
     reference(`${spec}.volumeAttributesClassName`, 'VolumeAttributesClass.storage.k8s.io'),
@@ -61,7 +61,7 @@ const IN_ROUTE = [reference('spec.rules[*].backendRefs[*].name', SERVICE)];
 const IN_SCALER = [reference('spec.scaleTargetRef.name', 'Deployment.apps')];
 
 /** By `Kind.group` of the object that refers. Each referent is applied in an earlier stage than its referrer. */
-const REFERENCES = new Map<string, readonly Reference[]>(
+const REFERENCES = new Map<string, readonly ReferenceField[]>(
   Object.entries({
     Pod: inPodSpec('spec'),
     ReplicationController: IN_TEMPLATE,
@@ -95,7 +95,12 @@ const REFERENCES = new Map<string, readonly Reference[]>(
   }),
 );
 
-function referentIn(holder: JsonObject, { to }: Reference, name: string, namespace: string | undefined): Referent {
+function referentIn(
+  holder: JsonObject,
+  { to }: ReferenceField,
+  name: string,
+  namespace: string | undefined,
+): ReferencedObject {
   const apiVersion = textAt(holder, 'apiVersion');
   const group = apiVersion ? groupOf(apiVersion) : textAt(holder, 'apiGroup') || textAt(holder, 'group');
   return {
@@ -107,7 +112,7 @@ function referentIn(holder: JsonObject, { to }: Reference, name: string, namespa
 }
 
 /** A copy in which each name of another object is what `rename` gives for it. */
-export function mapReferences(object: KubeObject, rename: (referent: Referent) => string): KubeObject {
+export function mapReferences(object: KubeObject, rename: (referent: ReferencedObject) => string): KubeObject {
   const group = groupOf(object.apiVersion);
   return (REFERENCES.get(`${object.kind}${group && `.${group}`}`) ?? []).reduce(
     (current, one) =>
@@ -121,8 +126,8 @@ export function mapReferences(object: KubeObject, rename: (referent: Referent) =
 }
 
 /** Whether the object names one of that kind by any of these names. */
-export function refersTo(object: KubeObject, to: Reference['to'], names: readonly string[]): boolean {
-  const found: Referent[] = [];
+export function refersTo(object: KubeObject, to: ReferenceField['to'], names: readonly string[]): boolean {
+  const found: ReferencedObject[] = [];
   mapReferences(object, (referent) => {
     found.push(referent);
     return referent.name;

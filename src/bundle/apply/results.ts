@@ -4,12 +4,16 @@ import type { Outcome } from '../../converge/outcome.js';
 import { STOPPING } from '../../converge/decide/problems.js';
 import { ApiError, explain } from '../../kube/errors.js';
 import { apiVersionOf, type KubeObject } from '../../kube/object.js';
-import type { Bundle, Run, Tracked } from '../bundle.js';
+import type { Bundle, BundleRun, InventoryObject } from '../bundle.js';
 import { pathIn } from '../manifest/field-line.js';
-import { describe, isCrd, type Member } from './members.js';
-import { isStopped } from './waiting.js';
+import { describeObject, isCrd, type ResolvedManifest } from './resolve-manifests.js';
+import { isBlockedOrFailed } from './waiting.js';
 
-export function entryOf({ id, tenant }: Bundle, object: Tracked | Member, outcome: Outcome): ObjectOutcome {
+export function objectOutcomeOf(
+  { id, tenant }: Bundle,
+  object: InventoryObject | ResolvedManifest,
+  outcome: Outcome,
+): ObjectOutcome {
   const { resource, name } = object;
   const field = outcome.problems.find(({ state }) => STOPPING.has(state))?.fields[0] ?? '';
   const position = 'positionOf' in object ? object.positionOf(pathIn(object.object, field)) : undefined;
@@ -26,49 +30,49 @@ export function entryOf({ id, tenant }: Bundle, object: Tracked | Member, outcom
 }
 
 /** What has become of each object in one run. The observer hears of it in the order of the manifests. */
-export class Results {
+export class RunResults {
   private readonly outcomes = new Map<string, Outcome>();
   private readonly errored = new Set<string>();
 
-  constructor(private readonly run: Run) {}
+  constructor(private readonly run: BundleRun) {}
 
   /** Whether every object so far is as it should be. */
-  get areSound(): boolean {
-    return this.errored.size === 0 && ![...this.outcomes.values()].some(isStopped);
+  get allSucceeded(): boolean {
+    return this.errored.size === 0 && ![...this.outcomes.values()].some(isBlockedOrFailed);
   }
 
   /** The object as this run last saw it, whatever the verdict. See `trimmed` for how much of it is kept. */
-  live({ key }: Tracked): KubeObject | undefined {
+  live({ key }: InventoryObject): KubeObject | undefined {
     return this.outcomes.get(key)?.live;
   }
 
   /** Undefined unless the object has been gone over, and is as it should be. */
-  sound({ key }: Tracked): Outcome | undefined {
+  successOf({ key }: InventoryObject): Outcome | undefined {
     const outcome = this.outcomes.get(key);
-    return outcome && !isStopped(outcome) && !this.errored.has(key) ? outcome : undefined;
+    return outcome && !isBlockedOrFailed(outcome) && !this.errored.has(key) ? outcome : undefined;
   }
 
   /**
    * Works on the objects side by side. An error of the server fails one object only. Any other, such as a lost
    * connection, is thrown once all have ended. Work that gives no outcome is not reported.
    */
-  async gather<T extends Tracked | Member>(
+  async runAll<T extends InventoryObject | ResolvedManifest>(
     objects: readonly T[],
     work: (object: T) => Promise<Outcome | undefined>,
   ): Promise<void> {
     const { bundle, observer } = this.run;
-    const ended = await Promise.allSettled(objects.map(async (object) => this.trimmed(await work(object))));
+    const settled = await Promise.allSettled(objects.map(async (object) => this.trimmed(await work(object))));
     const fatal: unknown[] = [];
     for (const [index, object] of objects.entries()) {
-      const result = ended[index];
+      const result = settled[index];
       if (result?.status === 'fulfilled' && result.value) {
         this.outcomes.set(object.key, result.value);
-        observer.converged(entryOf(bundle, object, result.value));
+        observer.converged(objectOutcomeOf(bundle, object, result.value));
       } else if (result?.status === 'rejected') {
         this.errored.add(object.key);
         const place = 'positionOf' in object ? `${formatPosition(object.positionOf([]))}: ` : '';
         if (concernsOneObject(result.reason))
-          observer.failed(explain(result.reason), place + describe(object.resource.kind, object.name));
+          observer.failed(explain(result.reason), place + describeObject(object.resource.kind, object.name));
         else fatal.push(result.reason);
       }
     }
@@ -83,7 +87,7 @@ export class Results {
   private trimmed(outcome: Outcome | undefined): Outcome | undefined {
     const live = outcome?.live;
     if (!live || isCrd(live) || live.kind === 'Job' || outcome.problems.length > 0) return outcome;
-    if (Object.keys(this.run.scope.record.state.replacing).length > 0) return outcome;
+    if (Object.keys(this.run.context.record.state.replacing).length > 0) return outcome;
     const { name, namespace, uid } = live.metadata;
     return { ...outcome, live: { apiVersion: live.apiVersion, kind: live.kind, metadata: { name, namespace, uid } } };
   }

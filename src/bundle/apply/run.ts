@@ -3,18 +3,18 @@ import type { Outcome } from '../../converge/outcome.js';
 import { hasCode } from '../../kube/errors.js';
 import { NAMESPACES } from '../../kube/namespaces.js';
 import { Applier } from './applier.js';
-import { targetOf, type Run } from '../bundle.js';
-import { Graph } from './graph.js';
-import { track } from './inventory.js';
-import type { Member } from './members.js';
+import { targetOf, type BundleRun } from '../bundle.js';
+import { DependencyGraph } from './dependency-graph.js';
+import { addToInventory } from './inventory.js';
+import type { ResolvedManifest } from './resolve-manifests.js';
 import { inStages } from './order.js';
 import { prune } from './prune.js';
-import { Results } from './results.js';
-import { awaitReady, isStopped } from './waiting.js';
+import { RunResults } from './results.js';
+import { waitUntilReady, isBlockedOrFailed } from './waiting.js';
 
 /** False only where the server says so. Many users may write in a namespace that they may not read. */
-async function recordHasHome({ bundle: { client, id, tenant }, scope }: Run): Promise<boolean> {
-  if (scope.record.exists || tenant !== undefined) return true;
+async function recordNamespaceExists({ bundle: { client, id, tenant }, context }: BundleRun): Promise<boolean> {
+  if (context.record.exists || tenant !== undefined) return true;
   try {
     return (await client.cluster.get(NAMESPACES, { name: id.namespace })) !== undefined;
   } catch (error) {
@@ -24,47 +24,50 @@ async function recordHasHome({ bundle: { client, id, tenant }, scope }: Run): Pr
 }
 
 /** Creates the record's Namespace. A refusal has no record to be stored in yet, so a dry run looks for one first. */
-async function createHome({ bundle, scope }: Run, home: Member): Promise<Outcome> {
-  const target = targetOf(bundle, home, home.object);
-  const rehearsal = await converge(target, { ...scope, mode: 'plan' });
-  return isStopped(rehearsal) || scope.mode === 'plan' ? rehearsal : converge(target, scope);
+async function createRecordNamespace({ bundle, context }: BundleRun, namespace: ResolvedManifest): Promise<Outcome> {
+  const target = targetOf(bundle, namespace, namespace.object);
+  const dryRun = await converge(target, { ...context, mode: 'plan' });
+  return isBlockedOrFailed(dryRun) || context.mode === 'plan' ? dryRun : converge(target, context);
 }
 
 /**
  * Makes the cluster hold these members, or in a plan says what that takes. The record must be loaded. Everything is
  * told to the observer; only an error that is not about one object, such as a lost connection, is thrown.
  */
-export async function runBundle(run: Run, members: readonly Member[]): Promise<{ applier: Applier; results: Results }> {
-  const { bundle, scope } = run;
-  const graph = new Graph(members);
-  const results = new Results(run);
+export async function runBundle(
+  run: BundleRun,
+  manifests: readonly ResolvedManifest[],
+): Promise<{ applier: Applier; results: RunResults }> {
+  const { bundle, context } = run;
+  const graph = new DependencyGraph(manifests);
+  const results = new RunResults(run);
   const applier = new Applier(run, graph, results);
 
-  if (!(await recordHasHome(run))) {
-    const home = graph.namespace(bundle.id.namespace);
-    if (!home) {
+  if (!(await recordNamespaceExists(run))) {
+    const namespace = graph.namespace(bundle.id.namespace);
+    if (!namespace) {
       throw new Error(
         `the namespace ${bundle.id.namespace}, which is to hold the bundle's record, does not exist; create it, or add it to the manifests`,
       );
     }
-    await results.gather([home], async () => createHome(run, home));
-    if (!results.areSound) return { applier, results };
+    await results.runAll([namespace], async () => createRecordNamespace(run, namespace));
+    if (!results.allSucceeded) return { applier, results };
   }
-  if (scope.mode === 'execute') await track(scope.record, members);
+  if (context.mode === 'execute') await addToInventory(context.record, manifests);
 
-  const stages = inStages(members.filter((member) => !results.sound(member)));
-  for (const stage of stages) await results.gather(stage, async (member) => applier.apply(member));
-  if (scope.mode === 'execute') {
+  const stages = inStages(manifests.filter((manifest) => !results.successOf(manifest)));
+  for (const stage of stages) await results.runAll(stage, async (manifest) => applier.apply(manifest));
+  if (context.mode === 'execute') {
     if (bundle.wait) {
-      await results.gather(members, async (member) => {
-        const outcome = results.sound(member);
-        const awaited = outcome && (await awaitReady(run, member, outcome));
+      await results.runAll(manifests, async (manifest) => {
+        const outcome = results.successOf(manifest);
+        const awaited = outcome && (await waitUntilReady(run, manifest, outcome));
         return awaited === outcome ? undefined : awaited;
       });
     }
-    for (const stage of stages.toReversed()) await results.gather(stage, async (one) => applier.finishHandover(one));
+    for (const stage of stages.toReversed()) await results.runAll(stage, async (one) => applier.finishCreateFirst(one));
   }
   await prune(run, graph, results);
-  await scope.record.writeBatch();
+  await context.record.writeBatch();
   return { applier, results };
 }

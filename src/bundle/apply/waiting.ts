@@ -6,39 +6,39 @@ import { STOPPING, problem } from '../../converge/decide/problems.js';
 import { readinessOf } from '../../kinds/catalog.js';
 import type { Readiness } from '../../kinds/facts.js';
 import { pause } from '../../kube/abort.js';
-import type { Run, Tracked } from '../bundle.js';
-import { describe } from './members.js';
+import type { BundleRun, InventoryObject } from '../bundle.js';
+import { describeObject } from './resolve-manifests.js';
 import { explainAbsence, explainFailure, explainPending, isClaim } from './wait-causes.js';
 
 const POLL_MS = { least: 50, most: 2_000 };
 const EXPLAIN_INTERVAL_MS = 5_000;
 
-export function isStopped({ problems: verdicts }: Outcome): boolean {
-  return verdicts.some(({ state }) => STOPPING.has(state));
+export function isBlockedOrFailed({ problems }: Outcome): boolean {
+  return problems.some(({ state }) => STOPPING.has(state));
 }
 
 /** The verdict on an object that `onDrift: report` leaves deleted. */
 export const LEFT_DELETED = problem('drifted', 'deleted', [], 'it has been deleted; left as it is');
 
-function failedAs(outcome: Outcome, message: string): Outcome {
+function withStuckProblem(outcome: Outcome, message: string): Outcome {
   return { ...outcome, waiting: undefined, problems: [problem('stuck', '', [], message), ...outcome.problems] };
 }
 
 /** Of several outcomes for one object, the first change says the most, and the last verdicts stand. */
-export function after(earlier: Outcome | undefined, later: Outcome): Outcome {
+export function mergeOutcomes(earlier: Outcome | undefined, later: Outcome): Outcome {
   return earlier?.change ? { ...later, change: earlier.change, differences: earlier.differences } : later;
 }
 
 /** Looks again, less and less often, until `isDone` or the deadline. Returns the last look. */
 export async function poll<T>(
-  { signal }: Run,
+  { signal }: BundleRun,
   timeoutMs: number,
-  look: () => Promise<T>,
+  attempt: () => Promise<T>,
   isDone: (seen: T) => boolean,
 ): Promise<T> {
   const startMs = performance.now();
   for (;;) {
-    const seen = await look();
+    const seen = await attempt();
     const waitedMs = performance.now() - startMs;
     if (isDone(seen) || waitedMs >= timeoutMs) return seen;
     await pause(Math.min(timeoutMs - waitedMs, POLL_MS.most, Math.max(POLL_MS.least, waitedMs / 4)), signal);
@@ -52,33 +52,33 @@ function willNeverBeReady({ waiting, live }: Outcome): boolean {
 }
 
 /** One go at an object, which waits for nothing. */
-export type Step = (target: Target) => Promise<Outcome>;
+export type ConvergeAttempt = (target: Target) => Promise<Outcome>;
 
 /** Converges one object until it waits for nothing. A plan takes one look. */
-export async function settle(
-  run: Run,
+export async function convergeAndWait(
+  run: BundleRun,
   target: Target,
-  step: Step = async () => converge(target, run.scope),
+  step: ConvergeAttempt = async () => converge(target, run.context),
 ): Promise<Outcome> {
   let earlier: Outcome | undefined;
-  const look = async (): Promise<Outcome> => {
-    earlier = after(earlier, await run.limit(async () => step(target)));
+  const attempt = async (): Promise<Outcome> => {
+    earlier = mergeOutcomes(earlier, await run.limit(async () => step(target)));
     return earlier;
   };
-  if (run.scope.mode === 'plan') return look();
-  const outcome = await poll(run, run.bundle.timeoutMs ?? Infinity, look, (seen) => {
-    if (seen.waiting !== undefined) run.onWait(describe(target.resource.kind, target.name), seen.waiting);
+  if (run.context.mode === 'plan') return attempt();
+  const outcome = await poll(run, run.bundle.timeoutMs ?? Infinity, attempt, (seen) => {
+    if (seen.waiting !== undefined) run.onWait(describeObject(target.resource.kind, target.name), seen.waiting);
     return seen.waiting === undefined || willNeverBeReady(seen);
   });
   if (outcome.waiting === undefined) return outcome;
   const lead = willNeverBeReady(outcome) ? 'the new object will not become ready' : 'the deadline has passed';
-  return failedAs(outcome, `${lead}: ${outcome.waiting}`);
+  return withStuckProblem(outcome, `${lead}: ${outcome.waiting}`);
 }
 
 /** Reads an object's readiness. The related objects that explain a wait cost more to read, so they are read less often. */
 function readinessReader(
-  run: Run,
-  { resource, name }: Tracked,
+  run: BundleRun,
+  { resource, name }: InventoryObject,
   outcome: Outcome,
 ): (isLast: boolean) => Promise<Readiness> {
   const { client } = run.bundle;
@@ -101,10 +101,14 @@ function readinessReader(
 }
 
 /** The outcome once its object is ready or idle, or with the verdict that it has failed or is late. */
-export async function awaitReady(run: Run, tracked: Tracked, outcome: Outcome): Promise<Outcome> {
+export async function waitUntilReady(
+  run: BundleRun,
+  inventoryObject: InventoryObject,
+  outcome: Outcome,
+): Promise<Outcome> {
   if (outcome.problems.includes(LEFT_DELETED)) return outcome;
-  const about = describe(tracked.resource.kind, tracked.name);
-  const read = readinessReader(run, tracked, outcome);
+  const about = describeObject(inventoryObject.resource.kind, inventoryObject.name);
+  const read = readinessReader(run, inventoryObject, outcome);
   const polled = await poll(
     run,
     run.bundle.timeoutMs ?? DEFAULT_TIMEOUT_MS,
@@ -118,5 +122,5 @@ export async function awaitReady(run: Run, tracked: Tracked, outcome: Outcome): 
   if (readiness.is === 'idle') run.observer.warned(`not waiting for ${about}: ${readiness.reason}`);
   if (readiness.is === 'ready' || readiness.is === 'idle') return outcome;
   const lead = readiness.is === 'failed' ? 'it will not become ready' : 'it is not ready, and the deadline has passed';
-  return failedAs(outcome, `${lead}: ${readiness.reason}`);
+  return withStuckProblem(outcome, `${lead}: ${readiness.reason}`);
 }

@@ -5,34 +5,34 @@ import { onAbort } from '../../kube/abort.js';
 import { explain } from '../../kube/errors.js';
 import { Informer } from '../../kube/informer/informer.js';
 import { DriftWatch } from './drift-watch.js';
-import type { BundlesOptions, Runner } from './runner.js';
-import { haveSameInputs } from './supply.js';
-import { isUpToDate, triggerOf, type Poll, type Trigger } from './trigger.js';
+import type { BundlesOptions, BundleRunner } from './runner.js';
+import { haveSameInputs } from './source-reader.js';
+import { isUpToDate, decideTrigger, type PollResult, type TriggerDecision } from './trigger.js';
 
 const RETRY = { baseMs: 1_000, capMs: 5 * 60_000 };
 const OUTAGE_RETRY = { baseMs: 250, capMs: 30_000 };
 /** For so long after a start, a failure that is on record is retried without a write. */
-const INHERITED_FAILURE_MS = 10 * 60_000;
+const QUIET_RETRY_AFTER_START_MS = 10 * 60_000;
 
 /** Keeps one bundle applied: it holds the clocks, follows the trigger, and watches for drift between runs. */
 export class BundleController {
-  private hasLooked = false;
+  private hasReconciled = false;
   private isLoaded = false;
-  private watch: { readonly of: Runner['applied']; readonly drift: DriftWatch } | undefined;
+  private watch: { readonly of: BundleRunner['applied']; readonly drift: DriftWatch } | undefined;
   private readonly dueMs = { poll: 0, resync: Infinity, retry: 0 };
-  private inherited: { readonly number: number | undefined; readonly untilMs: number } | undefined;
+  private runBeforeStart: { readonly number: number | undefined; readonly untilMs: number } | undefined;
   private failures = 0;
   private isWoken = false;
   private endSleep: (() => void) | undefined;
 
   constructor(
-    private readonly runner: Runner,
+    private readonly runner: BundleRunner,
     private readonly options: BundlesOptions,
     private readonly queue: WorkQueue,
   ) {}
 
   get isReady(): boolean {
-    return this.hasLooked || this.runner.hasWaited;
+    return this.hasReconciled || this.runner.hasWaited;
   }
 
   async run(): Promise<void> {
@@ -42,13 +42,13 @@ export class BundleController {
     for (let errors = 0; !isOver();) {
       this.isWoken = false;
       try {
-        await this.look();
+        await this.reconcile();
         errors = 0;
       } catch (error) {
         if (!isOver()) this.runner.observer.failed(explain(error));
         errors++;
       }
-      this.hasLooked = true;
+      this.hasReconciled = true;
       const dueInMs = Math.min(...Object.values(this.dueMs)) - clock.nowMs();
       const backoff = errors > 0 ? backoffMs(errors, OUTAGE_RETRY) : Infinity;
       await this.sleep(errors > 0 && dueInMs <= 0 ? backoff : Math.min(dueInMs, backoff));
@@ -77,23 +77,23 @@ export class BundleController {
     return ms > 0 ? this.options.clock.nowMs() + ms : Infinity;
   }
 
-  private async look(): Promise<void> {
+  private async reconcile(): Promise<void> {
     const { runner, dueMs } = this;
     if (!this.isLoaded) await this.load();
-    await runner.identify();
+    await runner.identifyCluster();
     const nowMs = this.options.clock.nowMs();
     const due = { isResyncDue: dueMs.resync <= nowMs, isRetryDue: dueMs.retry <= nowMs };
-    let poll: Poll = { is: 'unasked' };
-    let trigger = triggerOf(runner.facts(poll, due));
-    if (trigger.is === 'run' ? trigger.takes === 'newest' : dueMs.poll <= nowMs) {
-      poll = await runner.supply.poll();
+    let poll: PollResult = { is: 'notPolled' };
+    let trigger = decideTrigger(runner.triggerInput(poll, due));
+    if (trigger.is === 'run' ? trigger.revisionToUse === 'newest' : dueMs.poll <= nowMs) {
+      poll = await runner.source.poll();
       dueMs.poll = this.dueAfter(runner.bundle.pollInterval);
-      trigger = triggerOf(runner.facts(poll, due));
+      trigger = decideTrigger(runner.triggerInput(poll, due));
     }
     if (due.isResyncDue) dueMs.resync = this.dueAfter(runner.bundle.resyncInterval);
     try {
-      if (trigger.is === 'run') await this.follow(trigger, poll);
-      await this.guard();
+      if (trigger.is === 'run') await this.startRun(trigger, poll);
+      await this.ensureDriftWatch();
     } finally {
       this.scheduleRetry();
     }
@@ -106,20 +106,23 @@ export class BundleController {
     this.isLoaded = true;
     if (runner.bundle.pollInterval.ms === 0) dueMs.poll = Infinity;
     dueMs.resync = this.dueAfter(runner.bundle.resyncInterval);
-    this.inherited = { number: runner.runs.history[0]?.number, untilMs: this.dueAfter({ ms: INHERITED_FAILURE_MS }) };
+    this.runBeforeStart = {
+      number: runner.runs.history[0]?.number,
+      untilMs: this.dueAfter({ ms: QUIET_RETRY_AFTER_START_MS }),
+    };
     this.watchRecord();
   }
 
-  private async follow(trigger: Trigger & { is: 'run' }, poll: Poll): Promise<void> {
-    const { runner, inherited, dueMs } = this;
+  private async startRun(trigger: TriggerDecision & { is: 'run' }, poll: PollResult): Promise<void> {
+    const { runner, runBeforeStart, dueMs } = this;
     const isRetry = trigger.reasons.join() === 'retry';
-    const isInherited =
-      inherited !== undefined &&
-      inherited.number === runner.runs.history[0]?.number &&
-      this.options.clock.nowMs() < inherited.untilMs;
+    const failedBeforeStart =
+      runBeforeStart !== undefined &&
+      runBeforeStart.number === runner.runs.history[0]?.number &&
+      this.options.clock.nowMs() < runBeforeStart.untilMs;
     // A source that is out of reach is no reason to stop repairing.
-    if (poll.is !== 'failing') await this.stopWatch();
-    await runner.run(trigger, poll, isRetry && isInherited);
+    if (poll.is !== 'failed') await this.stopWatch();
+    await runner.run(trigger, poll, isRetry && failedBeforeStart);
     if (!isRetry) this.failures = 0;
     dueMs.retry = Infinity;
     dueMs.resync = this.dueAfter(runner.bundle.resyncInterval);
@@ -136,7 +139,7 @@ export class BundleController {
   }
 
   /** Watches the accepted revision, after a pass over it if this process has made none. */
-  private async guard(): Promise<void> {
+  private async ensureDriftWatch(): Promise<void> {
     const { runner, queue } = this;
     const { accepted, history } = runner.runs;
     if (accepted?.isUnfinished && history[0]?.result === 'succeeded') {
@@ -144,11 +147,11 @@ export class BundleController {
       if (this.dueMs.retry === Infinity) this.dueMs.retry = this.dueAfter(runner.bundle.timeout);
       return this.stopWatch();
     }
-    if (accepted?.spec !== runner.supply.spec) return;
+    if (accepted?.spec !== runner.source.specDigest) return;
     if (accepted.isForOtherCluster) return this.stopWatch();
     if (!haveSameInputs(runner.applied, accepted)) {
       await this.stopWatch();
-      await runner.check();
+      await runner.verifyAcceptedRevision();
     }
     const { applied, observer } = runner;
     if (!applied || this.watch?.of === applied) return;
@@ -158,13 +161,13 @@ export class BundleController {
       observer,
       watchTimeoutMs: this.options.virtual.watchTimeoutMs,
       beforeList: async () => {
-        await runner.identify();
+        await runner.identifyCluster();
         if (!runner.isNewCluster) return;
         this.wake();
         throw new Error('drift is not repaired until the bundle has run on the new cluster');
       },
-      onCorrection: async (entry) => runner.count(entry),
-      onMended: () => {
+      onCorrection: async (entry) => runner.recordCorrection(entry),
+      onUnblocked: () => {
         this.dueMs.retry = 0;
         this.wake();
       },
@@ -194,7 +197,7 @@ export class BundleController {
       onChange: ({ after }) => {
         const news = record.isOtherVersion(after?.metadata.resourceVersion) ? record.refresh() : Promise.resolve();
         news.then(
-          () => this.heed(),
+          () => this.wakeIfRecordChanged(),
           (error: unknown) => {
             if (!signal.aborted) observer.failed(explain(error));
             this.wake();
@@ -204,7 +207,7 @@ export class BundleController {
     }).start(signal);
   }
 
-  private heed(): void {
+  private wakeIfRecordChanged(): void {
     const { runs, applied } = this.runner;
     if (runs.asked !== runs.answered || (applied && !haveSameInputs(applied, runs.accepted))) this.wake();
   }

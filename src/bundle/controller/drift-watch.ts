@@ -9,20 +9,20 @@ import { explain } from '../../kube/errors.js';
 import { Informer } from '../../kube/informer/informer.js';
 import { apiVersionOf, keyOf, type KubeObject, type Resource } from '../../kube/object.js';
 import type { Applier } from '../apply/applier.js';
-import type { Run } from '../bundle.js';
-import { BUNDLE_LABEL } from '../apply/marks.js';
-import { describe, type Member } from '../apply/members.js';
-import { entryOf } from '../apply/results.js';
-import { isStopped } from '../apply/waiting.js';
+import type { BundleRun } from '../bundle.js';
+import { BUNDLE_LABEL } from '../ownership-marks.js';
+import { describeObject, type ResolvedManifest } from '../apply/resolve-manifests.js';
+import { objectOutcomeOf } from '../apply/results.js';
+import { isBlockedOrFailed } from '../apply/waiting.js';
 
 /** What one pass over a bundle leaves to be guarded. */
-export interface Applied {
-  readonly run: Run;
-  readonly members: readonly Member[];
+export interface AppliedBundle {
+  readonly run: BundleRun;
+  readonly manifests: readonly ResolvedManifest[];
   readonly applier: Applier;
 }
 
-export interface DriftOptions {
+export interface DriftWatchOptions {
   readonly queue: WorkQueue;
   readonly observer: Observer;
   readonly watchTimeoutMs?: number | undefined;
@@ -30,7 +30,7 @@ export interface DriftOptions {
   readonly beforeList: () => Promise<void>;
   readonly onCorrection: (entry: ObjectOutcome) => Promise<void>;
   /** An object that was blocked or refused no longer is. */
-  readonly onMended: () => void;
+  readonly onUnblocked: () => void;
 }
 
 const kindKey = (resource: Resource): string => `${apiVersionOf(resource)}/${resource.plural}`;
@@ -38,18 +38,18 @@ const kindKey = (resource: Resource): string => `${apiVersionOf(resource)}/${res
 /** Converges each object of a bundle again whenever a watch tells of it. It lasts from one run to the next. */
 export class DriftWatch {
   private readonly ending = new AbortController();
-  private readonly members: ReadonlyMap<string, Member>;
+  private readonly manifests: ReadonlyMap<string, ResolvedManifest>;
   private readonly informers = new Map<string, Informer>();
-  private readonly stopped = new Set<string>();
+  private readonly blockedKeys = new Set<string>();
   private readonly lane: Lane;
   private readonly stopListening: () => void;
 
   constructor(
-    private readonly applied: Applied,
-    private readonly options: DriftOptions,
+    private readonly applied: AppliedBundle,
+    private readonly options: DriftWatchOptions,
   ) {
-    const { run, members } = applied;
-    this.members = new Map(members.map((member) => [member.key, member]));
+    const { run, manifests } = applied;
+    this.manifests = new Map(manifests.map((manifest) => [manifest.key, manifest]));
     this.stopListening = onAbort([run.signal], (reason) => this.ending.abort(reason));
     this.lane = options.queue.lane({
       name: run.bundle.id.name,
@@ -58,7 +58,7 @@ export class DriftWatch {
       onError: (key, error) => options.observer.failed(explain(error), key),
       signal: this.ending.signal,
     });
-    for (const { resource } of members) if (!this.informers.has(kindKey(resource))) this.watch(resource);
+    for (const { resource } of manifests) if (!this.informers.has(kindKey(resource))) this.watch(resource);
   }
 
   /** Resolves once no repair is under way. */
@@ -69,7 +69,7 @@ export class DriftWatch {
   }
 
   private watch(resource: Resource): void {
-    const { run, members } = this.applied;
+    const { run, manifests } = this.applied;
     const { observer, watchTimeoutMs, beforeList } = this.options;
     const keyFor = (live: KubeObject): string =>
       targetKey(resource, { ...live.metadata, name: plainNameOf(live, factsOf(resource).maxNameLength) });
@@ -83,14 +83,15 @@ export class DriftWatch {
       labelSelector: `${BUNDLE_LABEL}=${run.bundle.id.name}`,
       onChange: ({ before, after, via }) => {
         const live = after ?? before;
-        if (live && (hasListed || via === 'watch') && this.members.has(keyFor(live))) this.lane.add(keyFor(live));
+        if (live && (hasListed || via === 'watch') && this.manifests.has(keyFor(live))) this.lane.add(keyFor(live));
       },
       onState: (state) => {
         if (state.phase === 'failing') observer.failed(explain(state.error));
         if (state.phase !== 'watching' || hasListed) return;
         hasListed = true;
         // The first list says nothing of what was deleted since the run.
-        for (const member of members) if (kindKey(member.resource) === kindKey(resource)) this.lane.add(member.key);
+        for (const manifest of manifests)
+          if (kindKey(manifest.resource) === kindKey(resource)) this.lane.add(manifest.key);
       },
     });
     this.informers.set(kindKey(resource), informer);
@@ -99,28 +100,28 @@ export class DriftWatch {
 
   private async repair(key: string): Promise<{ requeueAfterMs?: number } | undefined> {
     const { run, applier } = this.applied;
-    const { pacing, record } = run.scope;
-    const { observer, onCorrection, onMended } = this.options;
-    const member = this.members.get(key);
-    const cache = member && this.informers.get(kindKey(member.resource));
-    if (!member || !cache) return undefined;
+    const { pacing, record } = run.context;
+    const { observer, onCorrection, onUnblocked } = this.options;
+    const manifest = this.manifests.get(key);
+    const cache = manifest && this.informers.get(kindKey(manifest.resource));
+    if (!manifest || !cache) return undefined;
     const pauseMs = pacing.fight(key)?.pauseMs ?? 0;
-    if (pauseMs > 0 && !cache.get(keyOf({ ...member.name, name: record.state.names[key] ?? member.name.name }))) {
+    if (pauseMs > 0 && !cache.get(keyOf({ ...manifest.name, name: record.state.names[key] ?? manifest.name.name }))) {
       observer.warned(
-        `${describe(member.resource.kind, member.name)} is deleted again and again; corrections are slowed down`,
+        `${describeObject(manifest.resource.kind, manifest.name)} is deleted again and again; corrections are slowed down`,
       );
       return { requeueAfterMs: pauseMs };
     }
-    const outcome = await applier.repair(member, cache);
-    const entry = entryOf(run.bundle, member, outcome);
+    const outcome = await applier.repair(manifest, cache);
+    const entry = objectOutcomeOf(run.bundle, manifest, outcome);
     observer.converged(entry);
-    if (isStopped(outcome)) {
-      this.stopped.add(key);
+    if (isBlockedOrFailed(outcome)) {
+      this.blockedKeys.add(key);
       return { requeueAfterMs: outcome.requeueAfterMs ?? (outcome.live ? undefined : pacing.noteRefusal(key, true)) };
     }
     if (outcome.change?.action === 'create') pacing.noteCorrection(key);
     if (outcome.change && outcome.waiting === undefined) await onCorrection(entry);
-    if (this.stopped.delete(key)) onMended();
+    if (this.blockedKeys.delete(key)) onUnblocked();
     return { requeueAfterMs: outcome.requeueAfterMs };
   }
 }

@@ -5,14 +5,14 @@ import type { RecordState } from '../../converge/record/record.js';
 import type { Correction, RunEntry, Runs } from '../../converge/record/runs.js';
 import { RecordStore } from '../../converge/record/store.js';
 import type { Cluster } from '../../kube/client/cluster.js';
-import { describe } from '../apply/members.js';
+import { describeObject } from '../apply/resolve-manifests.js';
 
 const MAX_RECENT = 10;
 const MAX_FIELDS = 10;
 const MAX_TEXT_LENGTH = 200;
-const WRITERS_LEAD = ' changed by ';
+const WRITERS_PREFIX = ' changed by ';
 
-export type Ended = Omit<RunEntry, 'number' | 'count' | 'lastAt' | 'corrections'>;
+export type FinishedRun = Omit<RunEntry, 'number' | 'count' | 'lastAt' | 'corrections'>;
 
 /** A stored format. */
 export function bundleRecordName(tenant: TenantConfig, bundle: BundleConfig): string {
@@ -35,30 +35,30 @@ export async function editRuns(record: RecordStore, bundle: BundleConfig, edit: 
 }
 
 /** Whether a run tells nothing that the newest entry does not. */
-export function repeats(last: RunEntry | undefined, ended: Ended): boolean {
-  const isIdleResync = ({ reasons, changed }: Ended): boolean => reasons.join() === 'resync' && changed === 0;
+export function repeatsLastRun(last: RunEntry | undefined, finished: FinishedRun): boolean {
+  const isIdleResync = ({ reasons, changed }: FinishedRun): boolean => reasons.join() === 'resync' && changed === 0;
   // One cause is told with other figures each time, as in git's "after 3 ms".
-  const gistOf = ({ cause }: Ended): string | undefined => cause?.replace(/\d+/g, '');
-  if (!last || (['result', 'revision', 'spec'] as const).some((key) => last[key] !== ended[key])) return false;
-  if (gistOf(last) !== gistOf(ended)) return false;
-  return ended.result !== 'succeeded' || (isIdleResync(last) && isIdleResync(ended));
+  const withoutNumbers = ({ cause }: FinishedRun): string | undefined => cause?.replace(/\d+/g, '');
+  if (!last || (['result', 'revision', 'spec'] as const).some((key) => last[key] !== finished[key])) return false;
+  if (withoutNumbers(last) !== withoutNumbers(finished)) return false;
+  return finished.result !== 'succeeded' || (isIdleResync(last) && isIdleResync(finished));
 }
 
-export function withRun(runs: Runs, ended: Ended): Runs {
+export function withRun(runs: Runs, finished: FinishedRun): Runs {
   const [last, ...older] = runs.history;
-  if (last && repeats(last, ended)) {
-    const counted = { ...last, count: last.count + 1, changed: last.changed + ended.changed, lastAt: ended.at };
-    return { ...runs, history: [{ ...counted, cause: ended.cause }, ...older] };
+  if (last && repeatsLastRun(last, finished)) {
+    const counted = { ...last, count: last.count + 1, changed: last.changed + finished.changed, lastAt: finished.at };
+    return { ...runs, history: [{ ...counted, cause: finished.cause }, ...older] };
   }
-  return { ...runs, history: [{ number: (last?.number ?? 0) + 1, ...ended, count: 1 }, ...runs.history] };
+  return { ...runs, history: [{ number: (last?.number ?? 0) + 1, ...finished, count: 1 }, ...runs.history] };
 }
 
 /** Undefined where nothing was written. It holds names and paths, and no value. */
 export function correctionOf({ kind, source, outcome: { change } }: ObjectOutcome): Correction | undefined {
   if (!change) return undefined;
   const fields = change.fields.slice(0, MAX_FIELDS).map((field) => field.slice(0, MAX_TEXT_LENGTH));
-  const writer = change.drift?.split(WRITERS_LEAD).at(-1)?.slice(0, MAX_TEXT_LENGTH);
-  return { object: describe(kind, source), action: change.action, fields, writer };
+  const writer = change.drift?.split(WRITERS_PREFIX).at(-1)?.slice(0, MAX_TEXT_LENGTH);
+  return { object: describeObject(kind, source), action: change.action, fields, writer };
 }
 
 export function withCorrection(runs: Runs, correction: Correction, at: string): Runs {

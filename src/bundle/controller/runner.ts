@@ -12,38 +12,38 @@ import { stableJson } from '../../json/text.js';
 import { equal } from '../../json/value.js';
 import { explain } from '../../kube/errors.js';
 import { requireAnchor } from '../../kube/namespaces.js';
-import type { Run } from '../bundle.js';
-import type { Applied } from './drift-watch.js';
-import { Findings } from '../apply/findings.js';
+import type { BundleRun } from '../bundle.js';
+import type { AppliedBundle } from './drift-watch.js';
+import { InputProblemCollector } from '../manifest/input-problems.js';
 import {
   bundleRecord,
   correctionOf,
   editRuns,
-  repeats,
+  repeatsLastRun,
   runsOf,
   withCorrection,
   withRun,
-  type Ended,
+  type FinishedRun,
 } from './history.js';
-import { track } from '../apply/inventory.js';
-import { idleEntries } from '../apply/ignore-rules.js';
+import { addToInventory } from '../apply/inventory.js';
+import { unmatchedIgnoreFields } from '../apply/ignore-rules.js';
 import { manifestsWithinLimits } from '../manifest/limits.js';
-import { tenantBundleId } from '../apply/marks.js';
-import { membersOf, type Member } from '../apply/members.js';
+import { tenantBundleId } from '../ownership-marks.js';
+import { resolveManifests, type ResolvedManifest } from '../apply/resolve-manifests.js';
 import { runBundle } from '../apply/run.js';
-import { haveSameInputs, Supply, type Rendered, type RenderInputs } from './supply.js';
-import { Tally } from './tally.js';
-import { isUpToDate, type Poll, type Reason, type Trigger, type TriggerFacts } from './trigger.js';
+import { haveSameInputs, SourceReader, type RenderedSource, type RenderInputs } from './source-reader.js';
+import { RunSummarizer } from './run-summarizer.js';
+import { isUpToDate, type PollResult, type RunReason, type TriggerDecision, type TriggerInput } from './trigger.js';
 
-interface End {
+interface BundleCluster {
   readonly client: ClusterClient;
   readonly watchTimeoutMs?: number | undefined;
 }
 
 export interface BundlesOptions {
   readonly tenant: TenantConfig;
-  readonly virtual: End;
-  readonly host: End;
+  readonly virtual: BundleCluster;
+  readonly host: BundleCluster;
   readonly rules: RulesConfig;
   /** `run` follows its triggers for ever. The others go over each bundle once. */
   readonly mode: 'run' | 'sync' | 'plan';
@@ -60,12 +60,12 @@ export interface BundlesOptions {
 const CONCURRENCY = 16;
 
 /** Carries out the runs of one bundle of a tenant, and keeps their account. It does not say when. */
-export class Runner {
+export class BundleRunner {
   readonly record: RecordStore;
-  readonly supply: Supply;
+  readonly source: SourceReader;
   readonly observer: Observer;
   /** The last pass that went over every object. */
-  applied: (Applied & RenderInputs) | undefined;
+  applied: (AppliedBundle & RenderInputs) | undefined;
   isNewCluster = false;
   hasWaited = false;
   private readonly pacing: Pacing;
@@ -76,7 +76,7 @@ export class Runner {
   ) {
     const { host, tenant, env, signal, observer } = options;
     this.record = bundleRecord(host.client.cluster, tenant, bundle);
-    this.supply = new Supply(bundle, this.record, options.virtual.client.cluster, { env, signal });
+    this.source = new SourceReader(bundle, this.record, options.virtual.client.cluster, { env, signal });
     this.pacing = new Pacing(options.clock);
     this.observer = {
       converged: (entry) => observer.converged(entry),
@@ -89,14 +89,14 @@ export class Runner {
     return runsOf(this.record.state, this.bundle);
   }
 
-  facts(poll: Poll, due: Pick<TriggerFacts, 'isResyncDue' | 'isRetryDue'>): TriggerFacts {
+  triggerInput(poll: PollResult, due: Pick<TriggerInput, 'isResyncDue' | 'isRetryDue'>): TriggerInput {
     const { bundle, runs, isNewCluster } = this;
-    const follows = this.options.mode !== 'run' || bundle.pollInterval.ms > 0;
-    return { suspend: bundle.suspend, spec: this.supply.spec, follows, runs, poll, isNewCluster, ...due };
+    const followsSource = this.options.mode !== 'run' || bundle.pollInterval.ms > 0;
+    return { suspend: bundle.suspend, spec: this.source.specDigest, followsSource, runs, poll, isNewCluster, ...due };
   }
 
   /** Reads which cluster the tenant's is. What was applied to another one says nothing about this one. */
-  async identify(): Promise<void> {
+  async identifyCluster(): Promise<void> {
     const { uid } = (await requireAnchor(this.options.virtual.client.cluster)).metadata;
     if ((this.record.state.identity ?? uid) !== uid) {
       this.isNewCluster = true;
@@ -116,29 +116,38 @@ export class Runner {
   }
 
   /** One run. A quiet one sends nothing again that was refused, and does not count a failure that is on record. */
-  async run({ reasons, takes, answers: asked }: Trigger & { is: 'run' }, poll: Poll, isQuiet: boolean): Promise<void> {
+  async run(
+    { reasons, revisionToUse, requestCount: asked }: TriggerDecision & { is: 'run' },
+    poll: PollResult,
+    isQuiet: boolean,
+  ): Promise<void> {
     const { accepted } = this.runs;
-    const tally = new Tally(this.observer);
+    const summarizer = new RunSummarizer(this.observer);
     const retry = reasons.includes('asked') ? 'all' : isQuiet ? undefined : 'refused';
-    let revision = takes === 'accepted' ? accepted?.revision : poll.is === 'at' ? poll.revision : undefined;
+    let revision =
+      revisionToUse === 'accepted' ? accepted?.revision : poll.is === 'succeeded' ? poll.revision : undefined;
     let read: Runs['accepted'];
     try {
-      if (takes === 'newest' && poll.is === 'failing') throw new Error(poll.cause);
+      if (revisionToUse === 'newest' && poll.is === 'failed') throw new Error(poll.cause);
       const snapshot =
-        takes === 'accepted'
-          ? await this.recall()
-          : await this.newest(revision ?? '', asked, reasons.includes('asked'));
+        revisionToUse === 'accepted'
+          ? await this.readAccepted()
+          : await this.readNewest(revision ?? '', asked, reasons.includes('asked'));
       const { capabilities } = snapshot;
       revision = snapshot.revision;
-      const members = await this.membersOf(snapshot);
-      read = { revision, spec: this.supply.spec, asked, ...(capabilities && { capabilities }) };
-      if (accepted && !haveSameInputs(accepted, read)) await this.begin(read);
-      await this.pass(snapshot, members, tally, { retry, prune: this.bundle.prune, wait: this.bundle.wait });
+      const manifests = await this.manifestsOf(snapshot);
+      read = { revision, spec: this.source.specDigest, asked, ...(capabilities && { capabilities }) };
+      if (accepted && !haveSameInputs(accepted, read)) await this.recordRunStart(read);
+      await this.applyManifests(snapshot, manifests, summarizer, {
+        retry,
+        prune: this.bundle.prune,
+        wait: this.bundle.wait,
+      });
     } catch (error) {
       this.options.signal.throwIfAborted();
-      tally.failed(explain(error));
+      summarizer.failed(explain(error));
     }
-    await this.conclude(this.ended(reasons, revision, tally), isQuiet, {
+    await this.recordRunEnd(this.finished(reasons, revision, summarizer), isQuiet, {
       answered: asked,
       ...(read && { accepted: read }),
     });
@@ -146,26 +155,30 @@ export class Runner {
   }
 
   /** Goes over the accepted revision, which is no run: what it writes is a correction. Only a failure makes an entry. */
-  async check(): Promise<void> {
+  async verifyAcceptedRevision(): Promise<void> {
     const { bundle, options } = this;
     const isCurrent = isUpToDate(this.runs);
-    const tally = new Tally(this.observer);
-    const snapshot = await this.recall();
+    const summarizer = new RunSummarizer(this.observer);
+    const snapshot = await this.readAccepted();
     const [prune, wait] = [bundle.prune && isCurrent, bundle.wait && options.mode !== 'run'];
-    await this.pass(snapshot, await this.membersOf(snapshot), tally, { retry: undefined, prune, wait });
+    await this.applyManifests(snapshot, await this.manifestsOf(snapshot), summarizer, {
+      retry: undefined,
+      prune,
+      wait,
+    });
     if (options.mode === 'plan') return;
-    await Promise.all([...tally.changes.values()].map(async (entry) => this.count(entry)));
-    if (isCurrent && tally.summary.result !== 'succeeded')
-      await this.conclude(this.ended(['repair'], snapshot.revision, tally), false, {});
+    await Promise.all([...summarizer.changes.values()].map(async (entry) => this.recordCorrection(entry)));
+    if (isCurrent && summarizer.summary.result !== 'succeeded')
+      await this.recordRunEnd(this.finished(['repair'], snapshot.revision, summarizer), false, {});
   }
 
-  async count(entry: ObjectOutcome): Promise<void> {
+  async recordCorrection(entry: ObjectOutcome): Promise<void> {
     const correction = correctionOf(entry);
     const at = new Date().toISOString();
     if (correction) await editRuns(this.record, this.bundle, (runs) => withCorrection(runs, correction, at));
   }
 
-  private async begin(read: NonNullable<Runs['accepted']>): Promise<void> {
+  private async recordRunStart(read: NonNullable<Runs['accepted']>): Promise<void> {
     if (this.options.mode === 'plan') return;
     await editRuns(this.record, this.bundle, (runs) => ({ ...runs, accepted: { ...read, isUnfinished: true } }));
   }
@@ -177,53 +190,53 @@ export class Runner {
   private async inputsFor(revision: string, asked: number): Promise<RenderInputs> {
     const { accepted } = this.runs;
     const isAccepted =
-      accepted?.revision === revision && accepted.spec === this.supply.spec && accepted.asked === asked;
+      accepted?.revision === revision && accepted.spec === this.source.specDigest && accepted.asked === asked;
     const isCurrent = isAccepted && !accepted.isForOtherCluster && !this.isNewCluster;
-    return { revision, capabilities: isCurrent ? accepted.capabilities : await this.supply.discover() };
+    return { revision, capabilities: isCurrent ? accepted.capabilities : await this.source.capabilities() };
   }
 
-  private async newest(polled: string, asked: number, isAsked: boolean): Promise<Rendered> {
+  private async readNewest(polled: string, asked: number, isAsked: boolean): Promise<RenderedSource> {
     const inputs = await this.inputsFor(polled, asked);
-    const rendered = (isAsked ? undefined : this.supply.inHand(inputs)) ?? (await this.supply.read(inputs));
+    const rendered = (isAsked ? undefined : this.source.cached(inputs)) ?? (await this.source.read(inputs));
     if (rendered.revision === polled || !this.bundle.source.helm) return rendered;
     // The source has moved on since the poll, and the stored capabilities are only for the revision that they came with.
-    return this.supply.read(await this.inputsFor(rendered.revision, asked));
+    return this.source.read(await this.inputsFor(rendered.revision, asked));
   }
 
-  private async recall(): Promise<Rendered> {
+  private async readAccepted(): Promise<RenderedSource> {
     const { revision = '', asked = 0 } = this.runs.accepted ?? {};
     const inputs = await this.inputsFor(revision, asked);
-    const rendered = this.supply.inHand(inputs) ?? (await this.supply.read(inputs));
+    const rendered = this.source.cached(inputs) ?? (await this.source.read(inputs));
     if (rendered.revision === revision) return rendered;
     throw new Error(
       `the source no longer has the revision that was applied, so drift is not repaired until the next run; ask for one with: vcsync trigger -c FILE --tenant ${this.options.tenant.name} --bundle ${this.bundle.name}`,
     );
   }
 
-  private async membersOf({ documents }: Rendered): Promise<Member[]> {
+  private async manifestsOf({ documents }: RenderedSource): Promise<ResolvedManifest[]> {
     const { bundle, options } = this;
-    const findings = new Findings((message) => this.observer.warned(message));
-    const manifests = await manifestsWithinLimits(documents, findings, options.signal);
-    findings.throwSummary();
-    if (manifests.length === 0 && !bundle.allowEmpty)
+    const inputProblems = new InputProblemCollector((message) => this.observer.warned(message));
+    const parsed = await manifestsWithinLimits(documents, inputProblems, options.signal);
+    inputProblems.throwSummary();
+    if (parsed.length === 0 && !bundle.allowEmpty)
       throw new Error('the source holds no manifests; if that is meant, set allowEmpty: true');
     const id = tenantBundleId(options.tenant.name, bundle.name);
     const { client } = options.virtual;
-    const members = await membersOf(
-      manifests,
+    const manifests = await resolveManifests(
+      parsed,
       { client, id, namespace: bundle.namespace, validate: 'strict' },
-      findings,
+      inputProblems,
     );
-    findings.throwSummary();
-    for (const index of idleEntries(bundle.ignoreFields, members))
+    inputProblems.throwSummary();
+    for (const index of unmatchedIgnoreFields(bundle.ignoreFields, manifests))
       this.observer.warned(`ignoreFields[${index}] matches none of the manifests`);
-    return members;
+    return manifests;
   }
 
-  private async pass(
-    snapshot: Rendered,
-    members: readonly Member[],
-    tally: Tally,
+  private async applyManifests(
+    snapshot: RenderedSource,
+    manifests: readonly ResolvedManifest[],
+    summarizer: RunSummarizer,
     { retry, prune, wait }: { retry: ConvergeContext['retry']; prune: boolean; wait: boolean },
   ): Promise<void> {
     const { tenant, virtual, rules, mode, retryRefused, signal } = this.options;
@@ -231,10 +244,10 @@ export class Runner {
     const { record, pacing } = this;
     const isStale = this.isNewCluster && mode === 'plan';
     const queue = new PQueue({ concurrency: CONCURRENCY });
-    const digestOf = ({ object }: Member): string => this.supply.digest(stableJson(object));
-    const staysDeleted = (member: Member): boolean =>
-      onDrift === 'report' && !isStale && record.state.runs?.made?.[member.key] === digestOf(member);
-    const run: Run = {
+    const digestOf = ({ object }: ResolvedManifest): string => this.source.digest(stableJson(object));
+    const staysDeleted = (manifest: ResolvedManifest): boolean =>
+      onDrift === 'report' && !isStale && record.state.runs?.made?.[manifest.key] === digestOf(manifest);
+    const run: BundleRun = {
       bundle: {
         id: tenantBundleId(tenant.name, name),
         tenant: tenant.name,
@@ -248,47 +261,58 @@ export class Runner {
         timeoutMs: timeout.ms,
         ignoreRules: { ignoreFields, staysDeleted },
       },
-      scope: { mode: mode === 'plan' ? 'plan' : 'execute', record, pacing, retry: retryRefused ? 'all' : retry },
+      context: { mode: mode === 'plan' ? 'plan' : 'execute', record, pacing, retry: retryRefused ? 'all' : retry },
       limit: async (task) =>
         queue.add(async () => {
           signal.throwIfAborted();
           return task();
         }),
       onWait: () => (this.hasWaited = true),
-      observer: tally,
+      observer: summarizer,
       signal,
     };
     // A repair may have made an object again that another process was pruning, and has since forgotten.
-    if (this.applied) await track(record, this.applied.members);
+    if (this.applied) await addToInventory(record, this.applied.manifests);
     this.applied = undefined;
-    this.supply.keep(snapshot);
-    const { applier, results } = await runBundle(run, members);
+    this.source.setCached(snapshot);
+    const { applier, results } = await runBundle(run, manifests);
     signal.throwIfAborted();
-    this.applied = { run, members, applier, revision: snapshot.revision, capabilities: snapshot.capabilities };
+    this.applied = { run, manifests, applier, revision: snapshot.revision, capabilities: snapshot.capabilities };
     if (mode === 'plan') return;
-    const isMade = (member: Member): boolean => staysDeleted(member) || results.sound(member) !== undefined;
-    const made = onDrift === 'report' ? members.filter(isMade).map((one) => [one.key, digestOf(one)] as const) : [];
+    const isMade = (manifest: ResolvedManifest): boolean =>
+      staysDeleted(manifest) || results.successOf(manifest) !== undefined;
+    const made = onDrift === 'report' ? manifests.filter(isMade).map((one) => [one.key, digestOf(one)] as const) : [];
     await editRuns(record, this.bundle, ({ made: earlier, ...runs }) =>
       made.length > 0 ? { ...runs, made: Object.fromEntries(made) } : runs,
     );
   }
 
-  private ended(reasons: readonly Reason[], revision: string | undefined, tally: Tally): Ended {
-    return { reasons: [...reasons], revision, spec: this.supply.spec, at: new Date().toISOString(), ...tally.summary };
+  private finished(
+    reasons: readonly RunReason[],
+    revision: string | undefined,
+    summarizer: RunSummarizer,
+  ): FinishedRun {
+    return {
+      reasons: [...reasons],
+      revision,
+      spec: this.source.specDigest,
+      at: new Date().toISOString(),
+      ...summarizer.summary,
+    };
   }
 
-  private async conclude(ended: Ended, isQuiet: boolean, learnt: Partial<Runs>): Promise<void> {
+  private async recordRunEnd(finished: FinishedRun, isQuiet: boolean, updates: Partial<Runs>): Promise<void> {
     if (this.options.mode === 'plan') return;
     // To be blocked still is no news, and costs no write.
-    const isUncounted = isQuiet || (ended.result === 'blocked' && ended.reasons.join() === 'retry');
+    const isUncounted = isQuiet || (finished.result === 'blocked' && finished.reasons.join() === 'retry');
     const { history, accepted } = this.runs;
-    const isKnown = repeats(history[0], ended) && equal(learnt.accepted ?? accepted, accepted);
-    if (isUncounted && ended.changed === 0 && isKnown) return;
-    await editRuns(this.record, this.bundle, (runs) => withRun({ ...runs, ...learnt }, ended));
-    const { spec, at, ...details } = ended;
+    const isKnown = repeatsLastRun(history[0], finished) && equal(updates.accepted ?? accepted, accepted);
+    if (isUncounted && finished.changed === 0 && isKnown) return;
+    await editRuns(this.record, this.bundle, (runs) => withRun({ ...runs, ...updates }, finished));
+    const { spec, at, ...details } = finished;
     this.options.log?.info(
       { bundle: this.bundle.name, ...details },
-      `run ${ended.result}: ${ended.reasons.join(', ')}`,
+      `run ${finished.result}: ${finished.reasons.join(', ')}`,
     );
   }
 }

@@ -1,8 +1,8 @@
 import { WorkQueue } from '../../queue/queue.js';
 import { explain } from '../../kube/errors.js';
 import { BundleController } from './controller.js';
-import { Runner, type BundlesOptions } from './runner.js';
-import { triggerOf } from './trigger.js';
+import { BundleRunner, type BundlesOptions } from './runner.js';
+import { decideTrigger } from './trigger.js';
 
 export type { BundlesOptions } from './runner.js';
 
@@ -10,12 +10,14 @@ const REPAIR_CONCURRENCY = 16;
 
 /** The bundles of one tenant. A suspended one is left out of everything. */
 export class TenantBundles {
-  private readonly runners: readonly Runner[];
+  private readonly runners: readonly BundleRunner[];
   private readonly controllers: readonly BundleController[];
 
   constructor(private readonly options: BundlesOptions) {
     const queue = new WorkQueue({ concurrency: REPAIR_CONCURRENCY, clock: options.clock });
-    this.runners = options.tenant.bundles.filter(({ suspend }) => !suspend).map((one) => new Runner(one, options));
+    this.runners = options.tenant.bundles
+      .filter(({ suspend }) => !suspend)
+      .map((one) => new BundleRunner(one, options));
     this.controllers = this.runners.map((runner) => new BundleController(runner, options, queue));
   }
 
@@ -34,11 +36,11 @@ export class TenantBundles {
     for (const runner of this.runners) {
       try {
         await runner.record.load();
-        await runner.identify();
-        const poll = await runner.supply.poll();
-        const trigger = triggerOf(runner.facts(poll, { isResyncDue: false, isRetryDue: true }));
+        await runner.identifyCluster();
+        const poll = await runner.source.poll();
+        const trigger = decideTrigger(runner.triggerInput(poll, { isResyncDue: false, isRetryDue: true }));
         if (trigger.is === 'run') await runner.run(trigger, poll, trigger.reasons.join() === 'retry');
-        else await runner.check();
+        else await runner.verifyAcceptedRevision();
       } catch (error) {
         this.options.signal.throwIfAborted();
         runner.observer.failed(explain(error));

@@ -1,69 +1,74 @@
 import type { RunEntry, Runs } from '../../converge/record/runs.js';
 
-export type Reason = RunEntry['reasons'][number];
+export type RunReason = RunEntry['reasons'][number];
 
 /** What the source said when it was last asked for its revision. */
-export type Poll =
-  | { readonly is: 'unasked' }
-  | { readonly is: 'at'; readonly revision: string }
-  | { readonly is: 'failing'; readonly cause: string };
+export type PollResult =
+  | { readonly is: 'notPolled' }
+  | { readonly is: 'succeeded'; readonly revision: string }
+  | { readonly is: 'failed'; readonly cause: string };
 
-export interface TriggerFacts {
+export interface TriggerInput {
   readonly suspend: boolean;
   /** Whether a new revision is reason enough. Not so with `pollInterval: 0`. */
-  readonly follows: boolean;
+  readonly followsSource: boolean;
   readonly runs: Omit<Runs, 'limit'>;
   readonly spec: string;
-  readonly poll: Poll;
+  readonly poll: PollResult;
   readonly isNewCluster: boolean;
   readonly isResyncDue: boolean;
   /** Whether the backoff after a run that did not succeed has passed. */
   readonly isRetryDue: boolean;
 }
 
-export type Trigger =
+export type TriggerDecision =
   | { readonly is: 'idle'; readonly why: 'suspended' | 'unchanged' | 'backoff' }
   | {
       readonly is: 'run';
-      readonly reasons: readonly Reason[];
+      readonly reasons: readonly RunReason[];
       /** `accepted` is the revision that the bundle is at already. */
-      readonly takes: 'newest' | 'accepted';
+      readonly revisionToUse: 'newest' | 'accepted';
       /** How many requests by command it has taken into account. A later one gets a run of its own. */
-      readonly answers: number;
+      readonly requestCount: number;
     };
 
 /** Whether the last run that began has succeeded, on this cluster. One that was cut short has no entry. */
-export function isUpToDate({ history, accepted }: TriggerFacts['runs']): boolean {
+export function isUpToDate({ history, accepted }: TriggerInput['runs']): boolean {
   return history[0]?.result === 'succeeded' && !accepted?.isUnfinished && !accepted?.isForOtherCluster;
 }
 
 /** A retry is a reason only where there is no other. */
-function reasonsAfter(last: RunEntry, facts: TriggerFacts): Reason[] {
-  const { runs, spec, poll, follows } = facts;
+function reasonsAfter(last: RunEntry, input: TriggerInput): RunReason[] {
+  const { runs, spec, poll, followsSource } = input;
   const hasSucceeded = isUpToDate(runs);
-  const polled = follows && poll.is === 'at' ? poll.revision : undefined;
-  const holds: readonly (readonly [Reason, boolean])[] = [
+  const polled = followsSource && poll.is === 'succeeded' ? poll.revision : undefined;
+  const conditions: readonly (readonly [RunReason, boolean])[] = [
     ['revision', polled !== undefined && polled !== (last.revision ?? runs.accepted?.revision)],
     ['spec', spec !== last.spec],
-    ['cluster', facts.isNewCluster],
+    ['cluster', input.isNewCluster],
     ['asked', runs.asked !== runs.answered],
-    ['resync', facts.isResyncDue && hasSucceeded],
-    ['poll', hasSucceeded && follows && poll.is === 'failing'],
+    ['resync', input.isResyncDue && hasSucceeded],
+    ['poll', hasSucceeded && followsSource && poll.is === 'failed'],
   ];
-  const reasons = holds.flatMap(([reason, isSo]) => (isSo ? [reason] : []));
+  const reasons = conditions.flatMap(([reason, isMet]) => (isMet ? [reason] : []));
   if (reasons.length > 0 || hasSucceeded) return reasons;
-  const isBackInReach = polled !== undefined && last.revision === undefined;
-  return facts.isRetryDue || isBackInReach ? ['retry'] : [];
+  const isReachableAgain = polled !== undefined && last.revision === undefined;
+  return input.isRetryDue || isReachableAgain ? ['retry'] : [];
 }
 
 /** Whether a bundle is to run now, for which reasons, and on which revision. */
-export function triggerOf(facts: TriggerFacts): Trigger {
-  const { accepted, asked, history } = facts.runs;
+export function decideTrigger(input: TriggerInput): TriggerDecision {
+  const { accepted, asked, history } = input.runs;
   const [last] = history;
-  if (facts.suspend) return { is: 'idle', why: 'suspended' };
-  if (!last) return { is: 'run', reasons: ['first'], takes: 'newest', answers: asked };
-  const reasons = reasonsAfter(last, facts);
-  if (reasons.length === 0) return { is: 'idle', why: isUpToDate(facts.runs) ? 'unchanged' : 'backoff' };
-  const isOwed = accepted?.spec !== facts.spec || accepted.asked !== asked;
-  return { is: 'run', reasons, takes: facts.follows || isOwed ? 'newest' : 'accepted', answers: asked };
+  if (input.suspend) return { is: 'idle', why: 'suspended' };
+  if (!last) return { is: 'run', reasons: ['first'], revisionToUse: 'newest', requestCount: asked };
+  const reasons = reasonsAfter(last, input);
+  if (reasons.length === 0) return { is: 'idle', why: isUpToDate(input.runs) ? 'unchanged' : 'backoff' };
+  const needsNewest = accepted?.spec !== input.spec || accepted.asked !== asked;
+  return {
+    is: 'run',
+    reasons,
+    revisionToUse: input.followsSource || needsNewest ? 'newest' : 'accepted',
+    requestCount: asked,
+  };
 }

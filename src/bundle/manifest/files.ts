@@ -1,7 +1,7 @@
 import { readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { errnoOf, explain } from '../../kube/errors.js';
-import type { Findings } from '../apply/findings.js';
+import type { InputProblemCollector } from './input-problems.js';
 import { isUninitializedSubmodule } from '../source/file-store.js';
 
 /** The bytes of one file or stream of manifests, with the name that messages give it. */
@@ -22,7 +22,7 @@ const FAILURES: Partial<Record<string, string>> = {
  * A file of any name, or the YAML and JSON files under a folder, in the order of their names. Hidden entries are
  * passed over, and a file that several links lead to is read once.
  */
-export async function readPath(root: string, findings: Findings): Promise<SourceFile[]> {
+export async function readPath(root: string, inputProblems: InputProblemCollector): Promise<SourceFile[]> {
   const files: SourceFile[] = [];
   const seen = new Set<string>();
   const visit = async (path: string): Promise<void> => {
@@ -35,7 +35,7 @@ export async function readPath(root: string, findings: Findings): Promise<Source
       seen.add(real);
       if (isFolder && (await isUninitializedSubmodule(real))) {
         const message = 'this is a git submodule that is not checked out; run: git submodule update --init';
-        findings.fault({ position: { file: path }, message });
+        inputProblems.addError({ position: { file: path }, message });
       }
       if (!isFolder) files.push({ name: path, bytes: await readFile(path) });
       const names = isFolder ? await readdir(path) : [];
@@ -45,7 +45,7 @@ export async function readPath(root: string, findings: Findings): Promise<Source
       const message = /^https?:\/\//.test(path)
         ? 'a URL is not read; download it, or pipe it to -f -'
         : (FAILURES[errnoOf(error)] ?? `cannot be read: ${explain(error)}`);
-      findings.fault({ position: { file: path }, message });
+      inputProblems.addError({ position: { file: path }, message });
     }
   };
   await visit(root);

@@ -1,5 +1,5 @@
 import type { SourceFile } from './files.js';
-import type { Findings } from '../apply/findings.js';
+import type { InputProblemCollector } from './input-problems.js';
 import type { Manifest } from './manifests.js';
 import { readManifests, type ReadLimits } from './read-manifests.js';
 
@@ -13,15 +13,15 @@ const BUNDLE_LIMITS: ReadLimits = {
   // This leaves room for the indentation and escapes of the largest value that fits in an object.
   scalarMib: 6,
   // A file of mere noise has a fault in every line.
-  findings: 1000,
+  inputProblems: 1000,
   heapMib: 384,
 };
 
 /** Reads a bundle's files in a process that serves others too. Throws where a limit is passed. */
 export async function manifestsWithinLimits(
   files: readonly SourceFile[],
-  findings: Findings,
+  inputProblems: InputProblemCollector,
   signal: AbortSignal,
 ): Promise<Manifest[]> {
-  return readManifests(files, findings, signal, BUNDLE_LIMITS);
+  return readManifests(files, inputProblems, signal, BUNDLE_LIMITS);
 }

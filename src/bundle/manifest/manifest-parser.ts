@@ -3,7 +3,7 @@ import { deflateRawSync } from 'node:zlib';
 import type { InputProblem } from '../../yaml/input-error.js';
 import { stringifyJson } from '../../json/text.js';
 import type { SourceFile } from './files.js';
-import { Findings } from '../apply/findings.js';
+import { InputProblemCollector } from './input-problems.js';
 import { documentsIn, type ParsedManifest } from './manifests.js';
 
 export const MIB = 2 ** 20;
@@ -16,7 +16,7 @@ export interface ParseLimits {
   /** Of one value, as it is written. */
   readonly scalarMib: number;
   /** Parsing stops at this many faults, and further warnings are only counted. */
-  readonly findings: number;
+  readonly inputProblems: number;
 }
 
 export interface ParseRequest {
@@ -32,14 +32,14 @@ export interface PackedManifest {
   readonly line: number | undefined;
   /** The line of each field, as deflated JSON in base64. Only an error message needs it. */
   readonly fieldLines: string;
-  readonly sizeFault?: InputProblem | undefined;
+  readonly sizeError?: InputProblem | undefined;
 }
 
 export type ParseResult =
   | {
       readonly is: 'parsed';
       readonly manifests: PackedManifest[];
-      readonly faults: readonly InputProblem[];
+      readonly errors: readonly InputProblem[];
       readonly warnings: string[];
     }
   /** `excess` completes "the manifests …". */
@@ -50,7 +50,7 @@ const NO_LIMITS: ParseLimits = {
   objects: Infinity,
   objectMib: Infinity,
   scalarMib: Infinity,
-  findings: Infinity,
+  inputProblems: Infinity,
 };
 
 function pack({ object, positionOf, fieldLines }: ParsedManifest): PackedManifest {
@@ -63,7 +63,7 @@ function pack({ object, positionOf, fieldLines }: ParsedManifest): PackedManifes
   };
 }
 
-function sizeFaultOf({ object, positionOf }: ParsedManifest, maxMib: number): InputProblem | undefined {
+function sizeErrorOf({ object, positionOf }: ParsedManifest, maxMib: number): InputProblem | undefined {
   if (maxMib === Infinity || Buffer.byteLength(stringifyJson(object)) <= maxMib * MIB) return undefined;
   const message = `${object.kind} ${object.metadata.name} is larger than ${maxMib} MiB as JSON, which no API server accepts; make it smaller`;
   return { position: positionOf([]), message };
@@ -74,24 +74,24 @@ export function parseManifests({ files, limits = NO_LIMITS }: ParseRequest): Par
   const manifests: PackedManifest[] = [];
   const warnings: string[] = [];
   let unshownWarnings = 0;
-  const findings = new Findings((message) => {
-    if (warnings.length < limits.findings) warnings.push(message);
+  const inputProblems = new InputProblemCollector((message) => {
+    if (warnings.length < limits.inputProblems) warnings.push(message);
     else unshownWarnings++;
-  }, limits.findings);
+  }, limits.inputProblems);
   let totalBytes = 0;
   for (const file of files) {
-    if (findings.isFull) break;
-    for (const document of documentsIn(file, findings, limits.scalarMib)) {
+    if (inputProblems.isFull) break;
+    for (const document of documentsIn(file, inputProblems, limits.scalarMib)) {
       totalBytes += document.expandedBytes;
       if (totalBytes > limits.expandedMib * MIB)
         return { is: 'tooLarge', excess: `take more than ${limits.expandedMib} MiB with their aliases expanded` };
       for (const manifest of document.manifests) {
         if (manifests.length >= limits.objects)
           return { is: 'tooLarge', excess: `hold more than ${limits.objects} objects` };
-        manifests.push({ ...pack(manifest), sizeFault: sizeFaultOf(manifest, limits.objectMib) });
+        manifests.push({ ...pack(manifest), sizeError: sizeErrorOf(manifest, limits.objectMib) });
       }
     }
   }
   if (unshownWarnings > 0) warnings.push(`${unshownWarnings} more warnings about the manifests are not shown`);
-  return { is: 'parsed', manifests, faults: findings.faults, warnings };
+  return { is: 'parsed', manifests, errors: inputProblems.errors, warnings };
 }

@@ -8,17 +8,17 @@ import { yamlDocuments, type ParsedDocument, type YamlDocument } from '../../yam
 import type { Lines } from '../../yaml/position.js';
 import { at, isObject, objectAt, own, textAt, type Json, type JsonObject } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
-import { asAuthored } from './authored.js';
+import { withoutServerFields } from './server-fields.js';
 import type { SourceFile } from './files.js';
-import type { Findings } from '../apply/findings.js';
-import { isSecret, secretKeyFaults } from './secret-keys.js';
+import type { InputProblemCollector } from './input-problems.js';
+import { isSecret, secretKeyErrors } from './secret-keys.js';
 
 /** One object as its author wrote it, less what a server or an earlier apply added. Only its identity is checked. */
 export interface Manifest {
   readonly object: KubeObject;
   readonly positionOf: YamlDocument['positionOf'];
   /** Set for an object that is too large to be validated or applied. */
-  readonly sizeFault?: InputProblem | undefined;
+  readonly sizeError?: InputProblem | undefined;
 }
 
 export interface ParsedManifest extends Manifest {
@@ -30,8 +30,8 @@ const HELM_HOOK = 'helm.sh/hook';
 const SEVERAL_WORDS = /\S\s+\S/;
 
 /** The objects in one file, parsed on this thread. Lists are unwrapped, and Helm's hooks are left out with a warning. */
-export function manifestsIn(file: SourceFile, findings: Findings): Manifest[] {
-  return [...documentsIn(file, findings)].flatMap(({ manifests }) => [...manifests]);
+export function manifestsIn(file: SourceFile, inputProblems: InputProblemCollector): Manifest[] {
+  return [...documentsIn(file, inputProblems)].flatMap(({ manifests }) => [...manifests]);
 }
 
 /**
@@ -40,7 +40,7 @@ export function manifestsIn(file: SourceFile, findings: Findings): Manifest[] {
  */
 export function* documentsIn(
   { name, bytes }: SourceFile,
-  findings: Findings,
+  inputProblems: InputProblemCollector,
   maxScalarMib?: number,
 ): Generator<{ manifests: Iterable<ParsedManifest>; expandedBytes: number }> {
   const repeated: InputProblem[] = [];
@@ -52,53 +52,56 @@ export function* documentsIn(
         identities.some(({ line, column }) => line === position.line && column === position.column),
       );
       for (const { position, message } of joined)
-        findings.fault({ position, message: `${message}, or put "---" between the two objects` });
-      if (joined.length === 0) for (const problem of problems) findings.warn(problem);
-      yield { manifests: joined.length > 0 ? [] : unwrap(document, findings), expandedBytes: document.expandedBytes };
-      if (findings.isFull) return;
+        inputProblems.addError({ position, message: `${message}, or put "---" between the two objects` });
+      if (joined.length === 0) for (const problem of problems) inputProblems.warn(problem);
+      yield {
+        manifests: joined.length > 0 ? [] : unwrap(document, inputProblems),
+        expandedBytes: document.expandedBytes,
+      };
+      if (inputProblems.isFull) return;
     }
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
-    findings.fault(...error.problems);
+    inputProblems.addError(...error.problems);
   }
 }
 
 /** One object at a time, so that a caller with limits can stop in the middle of a List. */
-function* unwrap(document: ParsedDocument, findings: Findings): Generator<ParsedManifest> {
+function* unwrap(document: ParsedDocument, inputProblems: InputProblemCollector): Generator<ParsedManifest> {
   const { value, positionOf, lacksColon, linesUnder } = document;
   const kind = textAt(value, 'kind') ?? '';
   const items = own(value, 'items');
   const isList =
     kind === 'List' || (kind.endsWith('List') && items !== undefined && !textAt(value, 'metadata', 'name'));
   if (!isList) {
-    yield* manifestOf(document, findings);
+    yield* manifestOf(document, inputProblems);
     return;
   }
   if (items !== null && !Array.isArray(items)) {
-    findings.fault({ position: positionOf(['items']), message: `a ${kind} needs a list under items` });
+    inputProblems.addError({ position: positionOf(['items']), message: `a ${kind} needs a list under items` });
     return;
   }
   // The server leaves out the kind of each item of a typed list.
   const implied = kind === 'List' ? {} : { apiVersion: own(value, 'apiVersion'), kind: kind.slice(0, -'List'.length) };
   for (const [index, item] of (items ?? []).entries()) {
-    if (findings.isFull) return;
+    if (inputProblems.isFull) return;
     const itemDocument: ParsedDocument = {
       value: isObject(item) ? { ...implied, ...item } : item,
       positionOf: (path) => positionOf(['items', index, ...path]),
       lacksColon: (path) => lacksColon(['items', index, ...path]),
       linesUnder: (path) => linesUnder(['items', index, ...path]),
     };
-    yield* unwrap(itemDocument, findings);
+    yield* unwrap(itemDocument, inputProblems);
   }
 }
 
 /** Empty for a Helm hook, and for a document with a fault. */
 function manifestOf(
   { value, positionOf, lacksColon, linesUnder }: ParsedDocument,
-  findings: Findings,
+  inputProblems: InputProblemCollector,
 ): ParsedManifest[] {
   const fault = (path: KeyPath, message: string): [] => {
-    findings.fault({ position: positionOf(path), message });
+    inputProblems.addError({ position: positionOf(path), message });
     return [];
   };
   if (!isObject(value)) return fault([], 'this is no Kubernetes object; a manifest is a map with apiVersion and kind');
@@ -107,21 +110,21 @@ function manifestOf(
   const hook = textAt(value, 'metadata', 'annotations', HELM_HOOK);
   if (hook !== undefined) {
     const message = `${textAt(value, 'kind') ?? ''} ${name} is a Helm hook (${hook}), and is skipped`;
-    findings.warn({ position: positionOf([]), message });
+    inputProblems.warn({ position: positionOf([]), message });
     return [];
   }
-  const foreign = otherToolsFile(value, positionOf([]).file);
+  const foreign = nonManifestMessage(value, positionOf([]).file);
   if (foreign !== undefined) return fault([], foreign);
-  const faults = identityFaults(value);
-  for (const [path, complaint] of faults) fault(path, `${formatKeyPath(path)} ${complaint}`);
-  if (faults.length > 0) return [];
-  const keyFaults = secretKeyFaults(value, lacksColon);
-  for (const [path, complaint] of keyFaults) fault(path, `Secret ${name}: ${complaint}`);
-  if (keyFaults.length > 0) return [];
-  return [{ object: asAuthored(value) as KubeObject, positionOf, fieldLines: () => linesUnder([]) }];
+  const errors = identityErrors(value);
+  for (const [path, complaint] of errors) fault(path, `${formatKeyPath(path)} ${complaint}`);
+  if (errors.length > 0) return [];
+  const keyErrors = secretKeyErrors(value, lacksColon);
+  for (const [path, complaint] of keyErrors) fault(path, `Secret ${name}: ${complaint}`);
+  if (keyErrors.length > 0) return [];
+  return [{ object: withoutServerFields(value) as KubeObject, positionOf, fieldLines: () => linesUnder([]) }];
 }
 
-function otherToolsFile(value: JsonObject, file: string): string | undefined {
+function nonManifestMessage(value: JsonObject, file: string): string | undefined {
   const isNameless = value.kind === undefined;
   if (
     textAt(value, 'apiVersion')?.startsWith('kustomize.config.k8s.io/') ||
@@ -133,26 +136,26 @@ function otherToolsFile(value: JsonObject, file: string): string | undefined {
   return undefined;
 }
 
-function identityFaults(value: JsonObject): (readonly [KeyPath, string])[] {
+function identityErrors(value: JsonObject): (readonly [KeyPath, string])[] {
   const paths = [['apiVersion'], ['kind'], ['metadata', 'name'], ['metadata', 'namespace']];
   return paths.flatMap((path) => {
     const found = at(value, ...path) ?? '';
-    const complaint = found === '' ? absenceComplaint(value, path) : presenceComplaint(value, found, path);
+    const complaint = found === '' ? missingFieldMessage(value, path) : invalidFieldMessage(value, found, path);
     return complaint === undefined ? [] : [[path, complaint] as const];
   });
 }
 
-function absenceComplaint(value: JsonObject, path: readonly string[]): string | undefined {
+function missingFieldMessage(value: JsonObject, path: readonly string[]): string | undefined {
   if (path.at(-1) === 'namespace') return undefined;
   if (path.at(-1) === 'name' && at(value, 'metadata', 'generateName') !== undefined)
     return 'is missing; generateName cannot stand in, since the next apply must find the object again';
   const depth = path.findIndex((_, index) => at(value, ...path.slice(0, index + 1)) === undefined);
   const others = Object.keys(objectAt(value, ...path.slice(0, depth))).filter((key) => key !== 'namespace');
-  const slip = depth < 0 ? undefined : nearest(path[depth] ?? '', others);
-  return slip === undefined ? 'is missing' : `is missing; "${shownKey(slip)}" may be a slip for "${path[depth] ?? ''}"`;
+  const typo = depth < 0 ? undefined : nearest(path[depth] ?? '', others);
+  return typo === undefined ? 'is missing' : `is missing; "${shownKey(typo)}" may be a slip for "${path[depth] ?? ''}"`;
 }
 
-function presenceComplaint(value: JsonObject, found: Json, path: readonly string[]): string | undefined {
+function invalidFieldMessage(value: JsonObject, found: Json, path: readonly string[]): string | undefined {
   if (typeof found !== 'string') return textComplaint(found);
   // The names of some kinds, such as Roles, may have spaces.
   if ((path[0] !== 'metadata' || isSecret(value)) && SEVERAL_WORDS.test(found))

@@ -4,7 +4,7 @@ import PQueue from 'p-queue';
 import { lineAt, type Lines } from '../../yaml/position.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { SourceFile } from './files.js';
-import type { Findings } from '../apply/findings.js';
+import type { InputProblemCollector } from './input-problems.js';
 import { MIB, parseManifests, type PackedManifest, type ParseLimits, type ParseResult } from './manifest-parser.js';
 import type { Manifest } from './manifests.js';
 import { parseInThread } from './parser-thread.js';
@@ -29,11 +29,11 @@ function mayHaveAliases({ bytes }: SourceFile): boolean {
   return bytes.includes('&'.charCodeAt(0)) && bytes.includes('*'.charCodeAt(0));
 }
 
-function unpack({ object, file, line, fieldLines, sizeFault }: PackedManifest): Manifest {
+function unpack({ object, file, line, fieldLines, sizeError }: PackedManifest): Manifest {
   let inflated: WeakRef<{ lines: Lines }> | undefined;
   return {
     object: deserialize(object) as KubeObject,
-    sizeFault,
+    sizeError,
     positionOf: (path) => {
       if (path.length === 0) return { file, line };
       const held = inflated?.deref() ?? {
@@ -45,35 +45,39 @@ function unpack({ object, file, line, fieldLines, sizeFault }: PackedManifest): 
   };
 }
 
-async function accept(result: ParseResult, findings: Findings, signal: AbortSignal): Promise<Manifest[]> {
+async function unpackResult(
+  result: ParseResult,
+  inputProblems: InputProblemCollector,
+  signal: AbortSignal,
+): Promise<Manifest[]> {
   if (result.is === 'tooLarge') throw new Error(`the manifests ${result.excess}; split the bundle`);
-  for (const fault of result.faults) findings.fault(fault);
-  for (const warning of result.warnings) findings.onWarning(warning);
+  for (const fault of result.errors) inputProblems.addError(fault);
+  for (const warning of result.warnings) inputProblems.onWarning(warning);
   const manifests: Manifest[] = [];
-  const giveWay = timeSlicer();
+  const yieldToEventLoop = timeSlicer();
   for (const packed of result.manifests) {
     manifests.push(unpack(packed));
-    await giveWay();
+    await yieldToEventLoop();
     signal.throwIfAborted();
   }
   return manifests;
 }
 
-/** The objects in these files, read without blocking the process. Faults go to `findings`. Throws where a limit is passed. */
+/** The objects in these files, read without blocking the process. Faults go to `inputProblems`. Throws where a limit is passed. */
 export async function readManifests(
   files: readonly SourceFile[],
-  findings: Findings,
+  inputProblems: InputProblemCollector,
   signal: AbortSignal,
   limits?: ReadLimits,
 ): Promise<Manifest[]> {
   const textBytes = files.reduce((sum, { bytes }) => sum + bytes.length, 0);
   if (limits && textBytes > limits.textMib * MIB)
-    return accept({ is: 'tooLarge', excess: `are larger than ${limits.textMib} MiB` }, findings, signal);
+    return unpackResult({ is: 'tooLarge', excess: `are larger than ${limits.textMib} MiB` }, inputProblems, signal);
   if (textBytes <= MAX_BYTES_WITHOUT_THREAD && !files.some(mayHaveAliases))
-    return accept(parseManifests({ files, limits }), findings, signal);
+    return unpackResult(parseManifests({ files, limits }), inputProblems, signal);
   const queue = textBytes <= MAX_SMALL_BYTES ? smallReads : largeReads;
   return queue.add(
-    async () => accept(await parseInThread({ files, limits }, limits?.heapMib, signal), findings, signal),
+    async () => unpackResult(await parseInThread({ files, limits }, limits?.heapMib, signal), inputProblems, signal),
     { signal },
   );
 }

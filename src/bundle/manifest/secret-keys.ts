@@ -13,7 +13,7 @@ export function isSecret({ apiVersion, kind }: JsonObject): boolean {
  * Finds the keys of a Secret that are probably a value or a part of one, as in `{password:hunter2}` and
  * `{password: hun,ter2}`. The API server and a plan would print such a key, so it must not reach them.
  */
-export function secretKeyFaults(object: JsonObject, lacksColon: ParsedDocument['lacksColon']): [KeyPath, string][] {
+export function secretKeyErrors(object: JsonObject, lacksColon: ParsedDocument['lacksColon']): [KeyPath, string][] {
   if (!isSecret(object)) return [];
   return ['data', 'stringData'].flatMap((field) =>
     entries(own(object, field)).flatMap(([key]): [KeyPath, string][] => {

@@ -13,7 +13,7 @@ export interface SourceContext {
   readonly signal: AbortSignal;
 }
 
-export interface Command {
+export interface ExternalCommand {
   readonly program: 'git' | 'helm' | 'kustomize';
   readonly args: readonly string[];
   /** Its whole environment. */
@@ -30,7 +30,7 @@ export interface Command {
 const MAX_OUTPUT_MIB = 32;
 const MAX_STDERR_LENGTH = 64 * 1024;
 
-export async function locate(program: string, { PATH = '' }: NodeJS.ProcessEnv): Promise<string> {
+export async function findExecutable(program: string, { PATH = '' }: NodeJS.ProcessEnv): Promise<string> {
   for (const folder of PATH.split(delimiter).filter((one) => isAbsolute(one))) {
     const path = join(folder, program);
     if (
@@ -53,15 +53,15 @@ function killGroup(pid: number | undefined): void {
 }
 
 /** The standard output of a program that succeeds. A renderer waits for its turn, and its deadline starts after that. */
-export async function outputOf(command: Command, context: SourceContext): Promise<string> {
+export async function outputOf(command: ExternalCommand, context: SourceContext): Promise<string> {
   if (command.program === 'git') return run(command, context);
   return queueRender(async () => run(command, context), context.signal);
 }
 
 /** The program has no terminal to prompt on, and its children end with it. */
-async function run(command: Command, { env, signal }: SourceContext): Promise<string> {
+async function run(command: ExternalCommand, { env, signal }: SourceContext): Promise<string> {
   const { program, args, input, timeoutMs, explain } = command;
-  const path = await locate(program, env);
+  const path = await findExecutable(program, env);
   signal.throwIfAborted();
   const memoryMib = program === 'git' ? undefined : rendererMemoryMib();
   // Both renderers are Go programs. This makes them collect garbage before they reach the limit.
@@ -76,9 +76,9 @@ async function run(command: Command, { env, signal }: SourceContext): Promise<st
   const chunks: Buffer[] = [];
   let outputBytes = 0;
   let stderr = '';
-  let cutShort: string | undefined;
+  let killReason: string | undefined;
   const stop = (why: string): void => {
-    cutShort ??= why;
+    killReason ??= why;
     killGroup(child.pid);
     // A descendant that has left the group may hold the pipes open.
     child.stdout.destroy();
@@ -112,6 +112,6 @@ async function run(command: Command, { env, signal }: SourceContext): Promise<st
   stopWatching?.();
   signal.removeEventListener('abort', interrupt);
   signal.throwIfAborted();
-  if (status === 0 && cutShort === undefined) return Buffer.concat(chunks).toString();
-  throw new SourceError(await explain(cutShort ?? (stderr.trim() || `${program} ended with ${String(status)}`)));
+  if (status === 0 && killReason === undefined) return Buffer.concat(chunks).toString();
+  throw new SourceError(await explain(killReason ?? (stderr.trim() || `${program} ended with ${String(status)}`)));
 }

@@ -5,10 +5,10 @@ import { stableJson } from '../../json/text.js';
 import type { Json } from '../../json/value.js';
 import type { SourceFile } from '../manifest/files.js';
 import type { SourceContext } from './command.js';
-import type { Source } from './contract.js';
+import type { BundleSource } from './bundle-source.js';
 import { SourceError } from './errors.js';
 import { render } from './render/render.js';
-import { Tree } from './tree.js';
+import { SourceTree } from './tree.js';
 
 const READ_ATTEMPTS = 3;
 
@@ -18,7 +18,7 @@ function digestOf(files: readonly SourceFile[]): string {
   return digest.digest('hex');
 }
 
-export function inlineSource(inline: string | readonly Json[]): Source {
+export function inlineSource(inline: string | readonly Json[]): BundleSource {
   const documents =
     typeof inline === 'string'
       ? [{ name: 'inline', bytes: Buffer.from(inline) }]
@@ -30,10 +30,10 @@ export function inlineSource(inline: string | readonly Json[]): Source {
   };
 }
 
-export function folderSource(path: string, bundle: BundleConfig, context: SourceContext): Source {
+export function folderSource(path: string, bundle: BundleConfig, context: SourceContext): BundleSource {
   const { helm, kustomize } = bundle.source;
   const revision = async (): Promise<string> => {
-    const { tree, entry } = await Tree.open(path);
+    const { tree, entry } = await SourceTree.open(path);
     // Those of a packaged chart lie beside it.
     const valuesFiles = (helm?.valuesFiles ?? []).map((file) => resolve(tree.root, entry, file));
     const selection = { of: helm || kustomize ? 'revision' : 'manifests' } as const;
@@ -53,7 +53,7 @@ export function folderSource(path: string, bundle: BundleConfig, context: Source
     read: async ({ capabilities } = {}) => {
       for (let attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
         const before = await revision();
-        const { tree, entry } = await Tree.open(path);
+        const { tree, entry } = await SourceTree.open(path);
         const documents = await render(tree, entry, bundle, context, capabilities);
         if ((await revision()) === before) return { revision: before, documents };
       }

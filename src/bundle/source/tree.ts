@@ -21,7 +21,7 @@ const NOT_FOUND = ['ENOENT', 'ENOTDIR'];
  *   submodule is no error. The folders behind a mounted ConfigMap are left out, since their names keep changing.
  * - `chart`: those that Helm loads. A file is listed under each name that leads to it.
  */
-export type Selection =
+export type FileSelection =
   | { readonly of: 'manifests' | 'revision' }
   | { readonly of: 'chart'; readonly isIgnored: (path: string, isFolder: boolean) => boolean };
 
@@ -31,7 +31,7 @@ export interface TreeEntry extends FileInfo {
   readonly realPath: string;
 }
 
-function isSkipped(name: string, { of }: Selection): boolean {
+function isSkipped(name: string, { of }: FileSelection): boolean {
   // A mounted ConfigMap keeps its files under `..data`, and links to each from the top.
   if (of === 'manifests') return name.startsWith('.');
   return name === '.git' || (of === 'revision' && name.startsWith('..'));
@@ -42,7 +42,7 @@ export function totalBytesOf(files: readonly TreeEntry[]): number {
 }
 
 /** The files of a source. No path and no symlink leads out of it, and no file is used without its real content. */
-export class Tree {
+export class SourceTree {
   /** The size of each file that has been checked out, by its real path. */
   private readonly checkedOut = new Map<string, number>();
   private checkedOutBytes = 0;
@@ -55,12 +55,12 @@ export class Tree {
   ) {}
 
   /** The tree at a local `path`, and the name in it of what `path` names: `.`, unless that is a single file. */
-  static async open(path: string): Promise<{ tree: Tree; entry: string }> {
+  static async open(path: string): Promise<{ tree: SourceTree; entry: string }> {
     try {
       const real = await realpath(path);
       return (await stat(real)).isDirectory()
-        ? { tree: new Tree(real, path, localFiles), entry: '.' }
-        : { tree: new Tree(dirname(real), path, localFiles), entry: basename(real) };
+        ? { tree: new SourceTree(real, path, localFiles), entry: '.' }
+        : { tree: new SourceTree(dirname(real), path, localFiles), entry: basename(real) };
     } catch (error) {
       const code = errnoOf(error);
       throw new SourceError(`${path} ${code === 'ENOENT' ? 'does not exist' : `cannot be read (${code})`}`);
@@ -81,7 +81,7 @@ export class Tree {
   /** Like `locate`, but undefined for a path that does not exist in the tree. */
   async find(path: string): Promise<TreeEntry | undefined> {
     const full = resolve(this.root, path);
-    if (!this.holds(full) || full.includes('\0')) return undefined;
+    if (!this.contains(full) || full.includes('\0')) return undefined;
     try {
       await this.store.realpath(full);
     } catch (error) {
@@ -91,7 +91,7 @@ export class Tree {
   }
 
   /** A file of any name, or the files under a folder in the order of their names. Nothing is read yet. */
-  async list(start: string, selection: Selection): Promise<TreeEntry[]> {
+  async list(start: string, selection: FileSelection): Promise<TreeEntry[]> {
     const files: TreeEntry[] = [];
     const seen = new Set<string>();
     let visits = 0;
@@ -110,7 +110,7 @@ export class Tree {
       this.requireReadable(entry);
       seen.add(entry.realPath);
       if (!isFolder) files.push(entry);
-      const names = isFolder ? await this.attempt(path, async () => this.store.readdir(entry.realPath)) : [];
+      const names = isFolder ? await this.withFileErrors(path, async () => this.store.readdir(entry.realPath)) : [];
       for (const name of names.sort()) if (!isSkipped(name, selection)) await visit(join(path, name));
       if (selection.of === 'chart') seen.delete(entry.realPath);
     };
@@ -128,7 +128,7 @@ export class Tree {
       this.count(entry.realPath, entry.sizeBytes);
     }
     await this.store.checkOut(entries.map(({ realPath }) => realPath));
-    for (const file of files.values()) await this.attempt(file.name, async () => this.verify(file));
+    for (const file of files.values()) await this.withFileErrors(file.name, async () => this.verify(file));
   }
 
   /** The caller checks first that the files are small enough to be held in memory. */
@@ -136,29 +136,29 @@ export class Tree {
     await this.checkOut(files);
     const contents: SourceFile[] = [];
     for (const { name, realPath } of files)
-      contents.push({ name, bytes: await this.attempt(name, async () => readFile(realPath)) });
+      contents.push({ name, bytes: await this.withFileErrors(name, async () => readFile(realPath)) });
     return contents;
   }
 
   /** Passes on the content of a local file piece by piece, so that it is never in memory as a whole. */
   async stream({ name, realPath }: TreeEntry, onChunk: (chunk: Buffer) => void): Promise<void> {
-    await this.attempt(name, async () => {
+    await this.withFileErrors(name, async () => {
       for await (const chunk of createReadStream(realPath)) onChunk(chunk as Buffer);
     });
   }
 
   /** The text with the tree's place on this machine left out, which for a checkout differs each time. */
-  shorten(text: string): string {
+  withoutRoot(text: string): string {
     return text.replaceAll(this.root + sep, '').replaceAll(this.root, '.');
   }
 
   private async inspect(path: string): Promise<TreeEntry> {
     const full = resolve(this.root, path);
     const name = this.nameOf(full);
-    if (!this.holds(full)) throw new SourceError(`${name} is outside ${this.label}, and is refused`);
-    const realPath = await this.attempt(full, async () => this.store.realpath(full));
+    if (!this.contains(full)) throw new SourceError(`${name} is outside ${this.label}, and is refused`);
+    const realPath = await this.withFileErrors(full, async () => this.store.realpath(full));
     this.requireInside(name, realPath);
-    return { name, realPath, ...(await this.attempt(full, async () => this.store.stat(realPath))) };
+    return { name, realPath, ...(await this.withFileErrors(full, async () => this.store.stat(realPath))) };
   }
 
   private async verify({ name, realPath }: TreeEntry): Promise<void> {
@@ -193,7 +193,8 @@ export class Tree {
   }
 
   private requireInside(name: string, realPath: string): void {
-    if (!this.holds(realPath)) throw new SourceError(`${name} leads out of ${this.label} by a symlink, and is refused`);
+    if (!this.contains(realPath))
+      throw new SourceError(`${name} leads out of ${this.label} by a symlink, and is refused`);
   }
 
   private requireReadable({ name, realPath, type }: TreeEntry): void {
@@ -208,12 +209,12 @@ export class Tree {
     throw new SourceError(`${name} in ${this.label} ${relation}, and vcsync does not fetch submodules; ${remedy}`);
   }
 
-  private holds(path: string): boolean {
+  private contains(path: string): boolean {
     const inner = relative(this.root, path);
     return inner.split(sep)[0] !== '..' && !isAbsolute(inner);
   }
 
-  private async attempt<T>(path: string, step: () => Promise<T>): Promise<T> {
+  private async withFileErrors<T>(path: string, step: () => Promise<T>): Promise<T> {
     try {
       return await step();
     } catch (error) {

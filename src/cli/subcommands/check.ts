@@ -22,8 +22,13 @@ function checksText({ checks }: Checks, colors: Colors): string {
     ...(check.tenant && check.tenant !== checks[index - 1]?.tenant ? ['', colors.bold(check.tenant)] : []),
     ...linesOf(check, colors),
   ]);
-  const faults = checks.filter(({ result }) => result === 'failed').length;
-  return [...lines, '', faults === 0 ? 'No faults.' : `${faults} ${faults === 1 ? 'fault' : 'faults'}.`, ''].join('\n');
+  const failedCount = checks.filter(({ result }) => result === 'failed').length;
+  return [
+    ...lines,
+    '',
+    failedCount === 0 ? 'No faults.' : `${failedCount} ${failedCount === 1 ? 'fault' : 'faults'}.`,
+    '',
+  ].join('\n');
 }
 
 export async function checkCommand(

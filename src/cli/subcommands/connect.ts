@@ -24,7 +24,7 @@ import { SERVICES } from '../../mirror/resources.js';
 import type { Io } from '../io.js';
 import { complain } from '../terminal.js';
 
-export interface ConnectOptions extends ReleaseChoice {
+export interface ConnectFlags extends ReleaseChoice {
   readonly server?: string;
   readonly forward?: boolean;
   readonly port?: string;
@@ -94,7 +94,7 @@ async function runWith(kubeconfig: string, [program = '', ...args]: readonly str
 }
 
 export async function connectCommand(
-  options: ConnectOptions,
+  options: ConnectFlags,
   [name = '', ...command]: string[],
   io: Io,
 ): Promise<number> {

@@ -1,5 +1,5 @@
 import { EXIT } from '../../runtime/exit-status.js';
-import { placeOf, type PlaceFlags } from '../../commands/config-flags.js';
+import { tenantLocationOf, type TenantLocationFlags } from '../../commands/config-flags.js';
 import { convertVcluster } from '../../commands/vcluster/convert.js';
 import { formatPosition } from '../../yaml/input-error.js';
 import { shownKey } from '../../yaml/shown-key.js';
@@ -16,16 +16,16 @@ function withoutJoinedValues(path: string): string {
 }
 
 export async function fromVclusterCommand(
-  options: PlaceFlags & { output?: Output },
+  options: TenantLocationFlags & { output?: Output },
   [path = '']: string[],
   io: Io,
 ): Promise<number> {
-  const place = placeOf(options, '.');
+  const location = tenantLocationOf(options, '.');
   const file = path === '-' ? '<stdin>' : path;
   const strictly = { repeatedKeys: 'error' } as const;
   const documents =
     path === '-' ? parseYaml(await readStdin(io, 'the values'), file, strictly) : await readYamlFile(path, strictly);
-  const { config, notes, omitted: asWritten } = convertVcluster(documents, file, place);
+  const { config, notes, omitted: asWritten } = convertVcluster(documents, file, location);
   const omitted = asWritten.map((one) => ({ ...one, key: withoutJoinedValues(one.key) }));
   if (options.output === 'json') {
     io.stdout.write(`${escapeControls(stringifyJson({ config, omitted, notes: [...notes] }))}\n`);

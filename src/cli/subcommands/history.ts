@@ -1,4 +1,4 @@
-import { loadBundleRecord, type BundleChoice } from '../../commands/bundle-record.js';
+import { loadBundleRecord, type BundleFlags } from '../../commands/bundle-record.js';
 import { EXIT } from '../../runtime/exit-status.js';
 import type { RunEntry } from '../../converge/record/runs.js';
 import type { Io } from '../io.js';
@@ -18,7 +18,7 @@ function linesOf({ number, at, result, reasons, revision, changed, count, cause,
   ];
 }
 
-export async function historyCommand(options: BundleChoice & { output?: Output }, io: Io): Promise<number> {
+export async function historyCommand(options: BundleFlags & { output?: Output }, io: Io): Promise<number> {
   const { bundle, record } = await loadBundleRecord(options, io);
   const history = record.state.runs?.history.slice(0, bundle.historyLimit) ?? [];
   const lines = history.length > 0 ? history.flatMap(linesOf) : [`The bundle ${bundle.name} has not run yet.`];

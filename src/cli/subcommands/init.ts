@@ -1,7 +1,7 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { EXIT } from '../../runtime/exit-status.js';
-import { placeOf, type PlaceFlags } from '../../commands/config-flags.js';
+import { tenantLocationOf, type TenantLocationFlags } from '../../commands/config-flags.js';
 import { shellWord } from '../../commands/shell-word.js';
 import { starterConfig } from '../../commands/starter-config.js';
 import { InputError } from '../../yaml/input-error.js';
@@ -10,7 +10,7 @@ import { errnoOf } from '../../kube/errors.js';
 import type { Io } from '../io.js';
 import { printable } from '../terminal.js';
 
-export interface InitOptions extends PlaceFlags {
+export interface InitOptions extends TenantLocationFlags {
   readonly config: string;
   readonly preset: TenantConfig['preset'];
   readonly force?: boolean;
@@ -18,7 +18,7 @@ export interface InitOptions extends PlaceFlags {
 
 export async function initCommand(options: InitOptions, io: Io): Promise<number> {
   const { config: file, preset, force } = options;
-  const text = starterConfig(placeOf(options, dirname(file)), preset);
+  const text = starterConfig(tenantLocationOf(options, dirname(file)), preset);
   if (file === '-') {
     io.stdout.write(text);
     return EXIT.done;

@@ -1,10 +1,10 @@
-import { loadBundleRecord, type BundleChoice } from '../../commands/bundle-record.js';
+import { loadBundleRecord, type BundleFlags } from '../../commands/bundle-record.js';
 import { EXIT } from '../../runtime/exit-status.js';
 import { editRuns } from '../../bundle/controller/history.js';
 import type { Io } from '../io.js';
 import { complain } from '../terminal.js';
 
-export async function triggerCommand(options: BundleChoice, io: Io): Promise<number> {
+export async function triggerCommand(options: BundleFlags, io: Io): Promise<number> {
   const { bundle, record } = await loadBundleRecord(options, io);
   if (bundle.suspend) {
     complain(io, `the bundle ${bundle.name} is suspended; remove its suspend setting first`);

@@ -1,8 +1,14 @@
 import { InputError } from '../../yaml/input-error.js';
 import type { ClusterConnection } from '../../mirror/cache/resource-syncer.js';
 import { PODS } from '../../mirror/resources.js';
-import { checkConfig, type SetupOptions, type UnopenedTenant } from '../../runtime/setup/setup.js';
-import { checkClusterRights, checkHostRights, checkNamespace, logIn, type Login } from './clusters.js';
+import { checkConfig, type SetupOptions, type LazyTenantSetup } from '../../runtime/setup/setup.js';
+import {
+  checkClusterPermissions,
+  checkHostPermissions,
+  checkNamespace,
+  authenticate,
+  type AuthenticatedCluster,
+} from './clusters.js';
 import { checkTenantConfig, checkTenantsAreKept } from './config-only.js';
 import { checkBundles, checkGateway } from './files.js';
 import { failures, skipped, type Check } from './result.js';
@@ -15,8 +21,8 @@ const NO_API_ADDRESS: Check = {
 };
 
 async function checkTenant(
-  { tenant, host, virtual, syncSpecs: findRoutes, syncSpecsToRun }: UnopenedTenant,
-  rights: { file: string; hasLease: boolean },
+  { tenant, host, virtual, syncSpecs: findSyncSpecs, syncSpecsToRun }: LazyTenantSetup,
+  rbacOptions: { file: string; hasLease: boolean },
   options: SetupOptions,
 ): Promise<Check[]> {
   const checks: Check[] = [];
@@ -26,14 +32,14 @@ async function checkTenant(
   const reach = async (
     subject: 'host' | 'cluster',
     open: () => Promise<ClusterConnection>,
-  ): Promise<Login | undefined> => {
-    const step = open().then(async ({ client }) => logIn(client.cluster));
-    const login = await attempt(subject, 'correct its kubeconfig, or the path to it', step);
-    if (!login) return undefined;
-    const { cluster, version, user } = login;
+  ): Promise<AuthenticatedCluster | undefined> => {
+    const step = open().then(async ({ client }) => authenticate(client.cluster));
+    const authenticated = await attempt(subject, 'correct its kubeconfig, or the path to it', step);
+    if (!authenticated) return undefined;
+    const { cluster, version, user } = authenticated;
     const message = `${cluster.label} is ${version} at ${cluster.server}${user ? `, and knows us as ${user}` : ''}`;
     checks.push({ subject, result: 'ok', message });
-    return login;
+    return authenticated;
   };
   const ask = async (subject: Check['subject'], what: string, step: Promise<Check> | undefined): Promise<void> => {
     const remedy = "look at the API server's health and its logs";
@@ -49,18 +55,18 @@ async function checkTenant(
     ? await attempt(
         'resources',
         'install its CRD on the host, or correct the config',
-        onVirtual ? syncSpecsToRun() : findRoutes(),
+        onVirtual ? syncSpecsToRun() : findSyncSpecs(),
       )
-    : await findRoutes().catch(() => undefined);
+    : await findSyncSpecs().catch(() => undefined);
   await ask(
     'hostRights',
     'the rights on the host were',
-    onHost && syncSpecs && checkHostRights(onHost, tenant, syncSpecs, rights),
+    onHost && syncSpecs && checkHostPermissions(onHost, tenant, syncSpecs, rbacOptions),
   );
   await ask(
     'clusterRights',
     "the rights in the tenant's cluster were",
-    onVirtual && checkClusterRights(onVirtual, syncSpecs ?? []),
+    onVirtual && checkClusterPermissions(onVirtual, syncSpecs ?? []),
   );
   if (syncSpecs?.some(({ kind }) => kind.resource === PODS) && !tenant.apiAddress && !tenant.apiService)
     checks.push(NO_API_ADDRESS);
@@ -83,10 +89,10 @@ export async function checkAll(file: string, options: SetupOptions, scope: Check
     return error;
   });
   if (read instanceof InputError) return failures('config', read, 'correct the config, or write one with vcsync init');
-  const rights = { file, hasLease: read.config.leaderElection !== false };
+  const rbacOptions = { file, hasLease: read.config.leaderElection !== false };
   const checks = await Promise.all(
     read.tenants.map(async (tenant) =>
-      scope.configOnly ? checkTenantConfig(tenant) : checkTenant(tenant, rights, options),
+      scope.configOnly ? checkTenantConfig(tenant) : checkTenant(tenant, rbacOptions, options),
     ),
   );
   const renames = scope.previous === undefined ? [] : await checkTenantsAreKept(read.config, scope.previous);

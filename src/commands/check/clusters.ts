@@ -10,16 +10,16 @@ import { recordNamesOf } from '../bundle-record.js';
 import { hostRbac } from '../rbac.js';
 import { shellWord } from '../shell-word.js';
 import { skipped, type Check } from './result.js';
-import { accessesIn, accessesOfRoutes, denied, EVERYTHING, userOf } from './rights.js';
+import { permissionsIn, permissionsOfSyncSpecs, deniedPermissions, EVERYTHING, userOf } from './permissions.js';
 
 /** A cluster that has accepted our credential. */
-export interface Login {
+export interface AuthenticatedCluster {
   readonly cluster: Cluster;
   readonly version: string;
   readonly user: string | undefined;
 }
 
-export async function logIn(cluster: Cluster): Promise<Login> {
+export async function authenticate(cluster: Cluster): Promise<AuthenticatedCluster> {
   const version = textAt(await cluster.request({ method: 'GET', path: '/version' }), 'gitVersion');
   if (version === undefined) throw new Error(`${cluster.server} does not answer as a Kubernetes API server`);
   const user = await userOf(cluster).catch((error: unknown) => {
@@ -31,29 +31,32 @@ export async function logIn(cluster: Cluster): Promise<Login> {
 }
 
 /** Without the right to read the namespace, a dry run of creating the tenant's record tells. */
-async function namespaceState(host: Cluster, tenant: TenantConfig): Promise<'there' | 'missing' | 'going' | 'unknown'> {
+async function namespaceState(
+  host: Cluster,
+  tenant: TenantConfig,
+): Promise<'exists' | 'missing' | 'terminating' | 'unknown'> {
   try {
     const found = await host.get(NAMESPACES, { name: tenant.hostNamespace });
-    return !found ? 'missing' : found.metadata.deletionTimestamp ? 'going' : 'there';
+    return !found ? 'missing' : found.metadata.deletionTimestamp ? 'terminating' : 'exists';
   } catch (error) {
     if (!lacksRight(error)) throw error;
   }
   try {
     const metadata = recordName(tenant);
     await host.create(SECRETS, { apiVersion: 'v1', kind: 'Secret', metadata }, { dryRun: true });
-    return 'there';
+    return 'exists';
   } catch (error) {
     if (lacksRight(error)) return 'unknown';
     if (!hasCode(error, 400, 403, 404, 409, 422)) throw error;
-    if (error.causes.some(({ reason }) => reason === 'NamespaceTerminating')) return 'going';
-    return error.code === 404 ? 'missing' : 'there';
+    if (error.causes.some(({ reason }) => reason === 'NamespaceTerminating')) return 'terminating';
+    return error.code === 404 ? 'missing' : 'exists';
   }
 }
 
-export async function checkNamespace({ cluster }: Login, tenant: TenantConfig): Promise<Check> {
+export async function checkNamespace({ cluster }: AuthenticatedCluster, tenant: TenantConfig): Promise<Check> {
   const name = tenant.hostNamespace;
   const state = await namespaceState(cluster, tenant);
-  if (state === 'there') return { subject: 'namespace', result: 'ok', message: `the host has the namespace ${name}` };
+  if (state === 'exists') return { subject: 'namespace', result: 'ok', message: `the host has the namespace ${name}` };
   if (state === 'unknown') return skipped('namespace', `with no rights there, the namespace ${name} cannot be seen`);
   const create = `on the host, run: kubectl create namespace ${name}`;
   return {
@@ -65,14 +68,16 @@ export async function checkNamespace({ cluster }: Login, tenant: TenantConfig): 
 }
 
 /** Reviews each right that `vcsync rbac` prints. */
-export async function checkHostRights(
-  { cluster, user = 'USER' }: Login,
+export async function checkHostPermissions(
+  { cluster, user = 'USER' }: AuthenticatedCluster,
   tenant: TenantConfig,
   syncSpecs: readonly SyncSpec[],
   { file, hasLease }: { file: string; hasLease: boolean },
 ): Promise<Check> {
-  const needed = accessesIn(hostRbac(tenant, syncSpecs, recordNamesOf(tenant), hasLease, { kind: 'User', name: user }));
-  const missing = await denied(cluster, needed);
+  const needed = permissionsIn(
+    hostRbac(tenant, syncSpecs, recordNamesOf(tenant), hasLease, { kind: 'User', name: user }),
+  );
+  const missing = await deniedPermissions(cluster, needed);
   if (missing.length === 0)
     return {
       subject: 'hostRights',
@@ -92,14 +97,14 @@ export async function checkHostRights(
 }
 
 /** Bundles, tokens and Events can need any right, so less than all of them is worth a warning. */
-export async function checkClusterRights(
-  { cluster, user = 'USER' }: Login,
+export async function checkClusterPermissions(
+  { cluster, user = 'USER' }: AuthenticatedCluster,
   syncSpecs: readonly SyncSpec[],
 ): Promise<Check> {
   const subject = 'clusterRights';
-  if ((await denied(cluster, [EVERYTHING])).length === 0)
+  if ((await deniedPermissions(cluster, [EVERYTHING])).length === 0)
     return { subject, result: 'ok', message: `${cluster.label} grants every right` };
-  const missing = await denied(cluster, accessesOfRoutes(syncSpecs));
+  const missing = await deniedPermissions(cluster, permissionsOfSyncSpecs(syncSpecs));
   const remedy = `in that cluster, run: kubectl create clusterrolebinding vcsync --clusterrole cluster-admin --user ${shellWord(user)}`;
   return missing.length > 0
     ? { subject, result: 'failed', message: `${cluster.label} denies rights that are needed`, missing, remedy }

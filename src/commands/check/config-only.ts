@@ -3,10 +3,10 @@ import { GATEWAY_FILES } from '../../config/gateway-schema.js';
 import { InputError } from '../../yaml/input-error.js';
 import type { Config } from '../../config/schema.js';
 import { readYamlFile } from '../../yaml/documents.js';
-import { checkIdentity, readIdentity } from '../../gateway/identity.js';
+import { checkTlsFiles, readTlsFiles } from '../../gateway/tls-files.js';
 import { listAt, textAt } from '../../json/value.js';
 import { explain } from '../../kube/errors.js';
-import type { UnopenedTenant } from '../../runtime/setup/setup.js';
+import type { LazyTenantSetup } from '../../runtime/setup/setup.js';
 import { failures, skipped, type Check } from './result.js';
 
 /** As in `run`, only an `InputError` rejects the config. A cluster that is out of reach does not. */
@@ -21,18 +21,18 @@ async function rejectionsBy(subject: Check['subject'], step: () => Promise<unkno
 }
 
 /** Finds what would make `run` reject a tenant. Credentials that do not exist yet, as before an install, are skipped. */
-export async function checkTenantConfig(unopened: UnopenedTenant): Promise<Check[]> {
-  const { name, kubeconfig, gateway } = unopened.tenant;
+export async function checkTenantConfig(lazyTenant: LazyTenantSetup): Promise<Check[]> {
+  const { name, kubeconfig, gateway } = lazyTenant.tenant;
   const hasKubeconfig = kubeconfig === undefined || existsSync(kubeconfig);
   const checks = await rejectionsBy('resources', async () => {
-    await unopened.host();
-    await unopened.syncSpecs();
+    await lazyTenant.host();
+    await lazyTenant.syncSpecs();
   });
   if (!hasKubeconfig) checks.push(skipped('cluster', `the kubeconfig ${kubeconfig} is not here, so it was not read`));
   else if (checks.every(({ result }) => result !== 'failed'))
-    checks.push(...(await rejectionsBy('cluster', unopened.syncSpecsToRun)));
+    checks.push(...(await rejectionsBy('cluster', lazyTenant.syncSpecsToRun)));
   if (gateway && GATEWAY_FILES.some((key) => existsSync(gateway[key])))
-    checks.push(...(await rejectionsBy('gateway', async () => checkIdentity(gateway, await readIdentity(gateway)))));
+    checks.push(...(await rejectionsBy('gateway', async () => checkTlsFiles(gateway, await readTlsFiles(gateway)))));
   else if (gateway) checks.push(skipped('gateway', "the gateway's certificate is not here, so it was not read"));
   return checks.map((check) => ({ tenant: name, ...check }));
 }

@@ -1,14 +1,14 @@
-import { Findings } from '../../bundle/apply/findings.js';
+import { InputProblemCollector } from '../../bundle/manifest/input-problems.js';
 import { bundleRecord } from '../../bundle/controller/history.js';
 import { manifestsWithinLimits } from '../../bundle/manifest/limits.js';
-import { locate, type SourceContext } from '../../bundle/source/command.js';
+import { findExecutable, type SourceContext } from '../../bundle/source/command.js';
 import { discoverCapabilities, openSource } from '../../bundle/source/source.js';
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { GatewayConfig } from '../../config/gateway-schema.js';
 import type { TenantConfig } from '../../config/schema.js';
 import { transportOf } from '../../config/source-schema.js';
 import type { HelmCapabilities } from '../../converge/record/runs.js';
-import { checkIdentity, readIdentity } from '../../gateway/identity.js';
+import { checkTlsFiles, readTlsFiles } from '../../gateway/tls-files.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { failures, skipped, type Check } from './result.js';
 
@@ -18,7 +18,7 @@ function programsOf({ source: { git, helm, kustomize } }: BundleConfig): string[
 }
 
 async function checkProgram(program: string, env: NodeJS.ProcessEnv): Promise<Check> {
-  return locate(program, env).then(
+  return findExecutable(program, env).then(
     (path): Check => ({ subject: 'program', result: 'ok', message: `${program} is ${path}` }),
     (): Check => ({
       subject: 'program',
@@ -30,7 +30,7 @@ async function checkProgram(program: string, env: NodeJS.ProcessEnv): Promise<Ch
 }
 
 /** The clusters that could be reached. */
-interface Clusters {
+interface ReachableClusters {
   readonly host: Cluster | undefined;
   readonly virtual: Cluster | undefined;
 }
@@ -38,7 +38,7 @@ interface Clusters {
 async function capabilitiesFor(
   tenant: TenantConfig,
   bundle: BundleConfig,
-  { host, virtual }: Clusters,
+  { host, virtual }: ReachableClusters,
 ): Promise<HelmCapabilities | undefined> {
   // A cluster that is out of reach has been reported. A chart is then rendered with Helm's built-in capabilities.
   if (!bundle.source.helm || !virtual) return undefined;
@@ -53,17 +53,19 @@ async function checkSource(
   tenant: TenantConfig,
   bundle: BundleConfig,
   context: SourceContext,
-  clusters: Clusters,
+  clusters: ReachableClusters,
 ): Promise<Check[]> {
   const warnings: Check[] = [];
-  const findings = new Findings((message) => warnings.push({ subject: 'bundle', result: 'warning', message }));
+  const inputProblems = new InputProblemCollector((message) =>
+    warnings.push({ subject: 'bundle', result: 'warning', message }),
+  );
   try {
     const capabilities = await capabilitiesFor(tenant, bundle, clusters);
     const { documents } = await openSource(bundle, context).read({ capabilities });
-    const manifests = await manifestsWithinLimits(documents, findings, context.signal);
-    for (const { sizeFault } of manifests) if (sizeFault) findings.fault(sizeFault);
+    const manifests = await manifestsWithinLimits(documents, inputProblems, context.signal);
+    for (const { sizeError } of manifests) if (sizeError) inputProblems.addError(sizeError);
     const count = manifests.length;
-    findings.throwFaults();
+    inputProblems.throwIfErrors();
     const message = `its source has ${count} ${count === 1 ? 'manifest' : 'manifests'}`;
     const remedy = 'correct its source, or set allowEmpty: true';
     return count > 0 || bundle.allowEmpty
@@ -74,7 +76,11 @@ async function checkSource(
   }
 }
 
-export async function checkBundles(tenant: TenantConfig, context: SourceContext, clusters: Clusters): Promise<Check[]> {
+export async function checkBundles(
+  tenant: TenantConfig,
+  context: SourceContext,
+  clusters: ReachableClusters,
+): Promise<Check[]> {
   const { bundles } = tenant;
   const programs = new Map<string, Check>();
   for (const program of new Set(bundles.flatMap(programsOf)))
@@ -92,7 +98,7 @@ export async function checkBundles(tenant: TenantConfig, context: SourceContext,
 
 export async function checkGateway(gateway: GatewayConfig): Promise<Check[]> {
   try {
-    checkIdentity(gateway, await readIdentity(gateway));
+    checkTlsFiles(gateway, await readTlsFiles(gateway));
     return [{ subject: 'gateway', result: 'ok', message: `the gateway's certificate is for ${gateway.address.host}` }];
   } catch (error) {
     return failures('gateway', error, 'put the right file there, or correct its path');

@@ -3,11 +3,11 @@ import { InputError } from '../../yaml/input-error.js';
 import { onlyDocument } from '../../config/load.js';
 import type { YamlDocument } from '../../yaml/documents.js';
 import { entries, isObject, own, type JsonObject } from '../../json/value.js';
-import type { Place } from '../config-flags.js';
+import type { TenantLocation } from '../config-flags.js';
 import { bundleOf, chartBundles, manifestBundles } from './deploy.js';
 import { hostPolicies, podSecurityOf } from './policies.js';
 import { syncOf } from './sync.js';
-import { Key, type Omission } from './values.js';
+import { ValuesKey, type Omission } from './values.js';
 
 export const conversionSchema = z
   .object({
@@ -32,22 +32,22 @@ const MAX_NAME_LENGTH = 63;
 
 const unlessEmpty = (map: JsonObject): JsonObject | undefined => (entries(map).length > 0 ? map : undefined);
 
-function rootOf(documents: readonly YamlDocument[], file: string): Key {
+function rootOf(documents: readonly YamlDocument[], file: string): ValuesKey {
   const document = onlyDocument(documents) ?? { value: {}, positionOf: () => ({ file }) };
   if (!isObject(document.value) || own(document.value, 'apiVersion') !== undefined)
     throw new InputError([
       { position: { file }, message: "this is not a vcluster.yaml, which holds a chart's values" },
     ]);
-  return Key.rootOf(document);
+  return ValuesKey.rootOf(document);
 }
 
 /** Bundles go into a tenant's cluster, so those for the host get a tenant whose cluster the host is. */
-function hostTenant(root: Key, place: Place): JsonObject | undefined {
-  const { name, hostNamespace, host } = place;
-  const inline = hostPolicies(root.at('policies'), place);
+function hostTenant(root: ValuesKey, location: TenantLocation): JsonObject | undefined {
+  const { name, hostNamespace, host } = location;
+  const inline = hostPolicies(root.at('policies'), location);
   const bundles = [
     ...(inline.length > 0 ? [bundleOf('policies', { inline }, hostNamespace)] : []),
-    ...manifestBundles(root.at('experimental', 'deploy', 'host'), place, hostNamespace),
+    ...manifestBundles(root.at('experimental', 'deploy', 'host'), location, hostNamespace),
   ];
   const stem = name.slice(0, MAX_NAME_LENGTH - HOST_SUFFIX.length - 1);
   return bundles.length > 0 ? { name: stem + HOST_SUFFIX, ...host, hostNamespace, preset: 'none', bundles } : undefined;
@@ -70,16 +70,20 @@ function notesOn({ toHost, fromHost }: Record<'toHost' | 'fromHost', JsonObject>
 }
 
 /** Throws an `InputError` for a value that vcluster would not take either. */
-export function convertVcluster(documents: readonly YamlDocument[], file: string, place: Place): Conversion {
+export function convertVcluster(
+  documents: readonly YamlDocument[],
+  file: string,
+  location: TenantLocation,
+): Conversion {
   const root = rootOf(documents, file);
-  const { force, ...sync } = syncOf(root.at('sync'), place.hostNamespace);
-  const podSecurity = podSecurityOf(root.at('policies'), place);
+  const { force, ...sync } = syncOf(root.at('sync'), location.hostNamespace);
+  const podSecurity = podSecurityOf(root.at('policies'), location);
   const deploy = root.at('experimental', 'deploy', 'vcluster');
-  const bundles = [...manifestBundles(deploy, place), ...chartBundles(deploy.at('helm'))];
+  const bundles = [...manifestBundles(deploy, location), ...chartBundles(deploy.at('helm'))];
   const tenant = {
-    name: place.name,
-    ...place.virtual,
-    hostNamespace: place.hostNamespace,
+    name: location.name,
+    ...location.virtual,
+    hostNamespace: location.hostNamespace,
     preset: 'workloads',
     clusterDomain: root.at('networking', 'advanced', 'clusterDomain').text(),
     toHost: unlessEmpty(sync.toHost),
@@ -90,7 +94,7 @@ export function convertVcluster(documents: readonly YamlDocument[], file: string
     }),
     bundles: bundles.length > 0 ? bundles : undefined,
   };
-  const forHost = hostTenant(root, place);
+  const forHost = hostTenant(root, location);
   for (const key of root.children()) if (!SECTIONS.includes(key.name)) key.omitRest(OUTSIDE);
   for (const key of root.at('experimental').children()) if (key.name !== 'deploy') key.omit(OUTSIDE);
   const hostNote = "The second tenant stands for the host itself, and keeps vcluster's objects there applied";
@@ -98,7 +102,7 @@ export function convertVcluster(documents: readonly YamlDocument[], file: string
     config: {
       apiVersion: 'vcsync.io/v1alpha1',
       kind: 'Config',
-      host: place.host,
+      host: location.host,
       tenants: [tenant, ...(forHost ? [forHost] : [])],
     },
     omitted: root.omitRest('vcsync does not know this key'),

@@ -4,11 +4,11 @@ import { InputError } from '../../yaml/input-error.js';
 import { dnsLabelSchema } from '../../config/schema-parts.js';
 import { parseYaml } from '../../yaml/documents.js';
 import { isObject, textAt, type Json, type JsonObject } from '../../json/value.js';
-import type { Place } from '../config-flags.js';
+import type { TenantLocation } from '../config-flags.js';
 import { shellWord } from '../shell-word.js';
-import type { Key } from './values.js';
+import type { ValuesKey } from './values.js';
 
-const STANDING_NAMESPACES = ['default', 'kube-system', 'kube-public', 'kube-node-lease'];
+const BUILT_IN_NAMESPACES = ['default', 'kube-system', 'kube-public', 'kube-node-lease'];
 
 /** In a cluster that vcluster has served, the objects exist and have no marks of ours. */
 export function bundleOf(name: string, source: JsonObject, namespace?: string): JsonObject {
@@ -16,7 +16,7 @@ export function bundleOf(name: string, source: JsonObject, namespace?: string): 
 }
 
 /** Of a template, only the release's name and namespace can be known. */
-function rendered(template: Key, { name, hostNamespace }: Place): string | undefined {
+function rendered(template: ValuesKey, { name, hostNamespace }: TenantLocation): string | undefined {
   const text = template
     .text()
     ?.replace(/\{\{\s*\.Release\.(Name|Namespace)\s*\}\}/g, (_, part) => (part === 'Name' ? name : hostNamespace));
@@ -27,8 +27,8 @@ function rendered(template: Key, { name, hostNamespace }: Place): string | undef
   return undefined;
 }
 
-export function manifestBundles(side: Key, place: Place, namespace?: string): JsonObject[] {
-  const texts = { manifests: side.at('manifests').text(), template: rendered(side.at('manifestsTemplate'), place) };
+export function manifestBundles(side: ValuesKey, location: TenantLocation, namespace?: string): JsonObject[] {
+  const texts = { manifests: side.at('manifests').text(), template: rendered(side.at('manifestsTemplate'), location) };
   return Object.entries(texts).flatMap(([name, inline]) =>
     inline?.trim() ? [bundleOf(name, { inline }, namespace)] : [],
   );
@@ -46,10 +46,10 @@ function valuesIn(text: string): Json | undefined {
 const valuesSchema = z.string().refine((text) => isObject(valuesIn(text)), { error: 'must be the YAML of a map' });
 
 /** Says how to get the chart, with no credential, and returns the folder that it will be in. */
-function omitChart(entry: Key, folder: string): string {
+function omitChart(entry: ValuesKey, folder: string): string {
   const [name = 'CHART', written, version] = ['name', 'repo', 'version'].map((key) => entry.at('chart', key).text());
   if (entry.at('bundle').isSet) {
-    entry.at('chart').settle();
+    entry.at('chart').markHandled();
     entry
       .at('bundle')
       .omit(`a chart is read from a folder or from git; decode it, and unpack its files into ${folder}`);
@@ -75,7 +75,7 @@ function omitChart(entry: Key, folder: string): string {
 }
 
 /** A bundle for each release, after one that makes their namespaces. */
-export function chartBundles(helm: Key): JsonObject[] {
+export function chartBundles(helm: ValuesKey): JsonObject[] {
   const taken = new Set(['manifests', 'template', 'namespaces']);
   const bundles = helm.items().flatMap((entry) => {
     const releaseName = entry.at('release', 'name').text() ?? entry.at('chart', 'name').text() ?? '';
@@ -96,7 +96,7 @@ export function chartBundles(helm: Key): JsonObject[] {
     return [{ ...bundleOf(name, source, namespace), timeout: entry.at('timeout').text(deadlineSchema) }];
   });
   const inline = [...new Set(bundles.map((bundle) => textAt(bundle, 'namespace') ?? 'default'))]
-    .filter((name) => !STANDING_NAMESPACES.includes(name))
+    .filter((name) => !BUILT_IN_NAMESPACES.includes(name))
     .map((name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } }));
   return [...(inline.length > 0 ? [{ ...bundleOf('namespaces', { inline }), prune: false }] : []), ...bundles];
 }

@@ -1,7 +1,7 @@
 import { fieldPathSchema } from '../../config/schema-parts.js';
 import type { JsonObject } from '../../json/value.js';
 import { groupOf } from '../../kube/object.js';
-import type { Key } from './values.js';
+import type { ValuesKey } from './values.js';
 
 /** vcluster's `[*]` also goes over the entries of a map. */
 const OVER_A_MAP = /(labels|annotations|[dD]ata)\[\*\]/;
@@ -11,7 +11,7 @@ function isPath(text: string): boolean {
   return fieldPathSchema.safeParse(text).success && !OVER_A_MAP.test(text);
 }
 
-function referenceOf(reference: Key, base: string): JsonObject | undefined {
+function referenceOf(reference: ValuesKey, base: string): JsonObject | undefined {
   const [apiVersion, kind, namePath] = ['apiVersion', 'kind', 'namePath'].map((name) => reference.at(name).text());
   const path = [base, namePath].filter(Boolean).join('.');
   if (!apiVersion || !kind || !isPath(path)) {
@@ -32,7 +32,7 @@ function referenceOf(reference: Key, base: string): JsonObject | undefined {
 }
 
 /** The `references` and `selectors` that stand for the patches of a resource that goes to the host. */
-export function declarationsOf(patches: Key): JsonObject {
+export function declarationsOf(patches: ValuesKey): JsonObject {
   const references: JsonObject[] = [];
   const selectors: string[] = [];
   for (const patch of patches.items()) {
@@ -52,7 +52,7 @@ export function declarationsOf(patches: Key): JsonObject {
   };
 }
 
-export function omitImportPatches(patches: Key): void {
+export function omitImportPatches(patches: ValuesKey): void {
   for (const patch of patches.items())
     patch.omit('an import takes only patches with set, remove, or match and replace');
 }

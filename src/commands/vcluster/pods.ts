@@ -1,12 +1,12 @@
 import * as z from 'zod';
 import type { JsonObject } from '../../json/value.js';
-import type { Key } from './values.js';
+import type { ValuesKey } from './values.js';
 
 const CONTAINER_LISTS = ['containers', 'initContainers', 'ephemeralContainers'];
 const TOLERATION = /^([^=:]*)(?:=([^=:]*))?(?::(NoSchedule|PreferNoSchedule|NoExecute))?$/;
 const tolerationSchema = z.string().regex(TOLERATION, { error: 'must be KEY, KEY=VALUE, either with :EFFECT, or *' });
 
-function imagePatches(images: Key): JsonObject[] {
+function imagePatches(images: ValuesKey): JsonObject[] {
   return images.children().flatMap((image) => {
     const target = image.text();
     if (target === undefined || target === image.name) return [];
@@ -28,7 +28,7 @@ function tolerationOf(text: string): JsonObject {
 }
 
 /** What vcluster's settings for Pods become: patches of the resource, and parts of `isolation.force`. */
-export function podSettings(pods: Key): { patches: JsonObject[]; force: JsonObject } {
+export function podSettings(pods: ValuesKey): { patches: JsonObject[]; force: JsonObject } {
   const priorityClass = pods.at('priorityClassName').text();
   const tolerations = pods
     .at('enforceTolerations')

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { entries, type JsonObject } from '../../json/value.js';
-import type { Place } from '../config-flags.js';
-import type { Key } from './values.js';
+import type { TenantLocation } from '../config-flags.js';
+import type { ValuesKey } from './values.js';
 
 // The defaults of vcluster's chart, which Helm merges into the file's values.
 const QUOTA = {
@@ -30,42 +30,42 @@ const LIMITS = {
 
 const quantitySchema = z.union([z.string(), z.number()], { error: 'must be a quantity, such as 10 or 20Gi' });
 
-function merged(key: Key, defaults: JsonObject, values: z.ZodType): JsonObject | undefined {
+function merged(key: ValuesKey, defaults: JsonObject, values: z.ZodType): JsonObject | undefined {
   const kept = entries({ ...defaults, ...key.map(values) }).filter(([, value]) => value !== null);
   return kept.length > 0 && key.value !== null ? Object.fromEntries(kept) : undefined;
 }
 
-function manifestOf(kind: string, key: Key, { name }: Place, spec: JsonObject): JsonObject {
+function manifestOf(kind: string, key: ValuesKey, { name }: TenantLocation, spec: JsonObject): JsonObject {
   const [labels, annotations] = ['labels', 'annotations'].map((part) => merged(key.at(part), {}, z.string()));
   return { apiVersion: 'v1', kind, metadata: { name, labels, annotations }, spec };
 }
 
 /** The ResourceQuota and the LimitRange for the host namespace. Each is on by `auto` where the other is on. */
-export function hostPolicies(policies: Key, place: Place): JsonObject[] {
+export function hostPolicies(policies: ValuesKey, location: TenantLocation): JsonObject[] {
   const [quota, range] = [policies.at('resourceQuota'), policies.at('limitRange')];
   const [quotaFlag, rangeFlag] = [quota.at('enabled').flag(), range.at('enabled').flag()];
   const manifests: JsonObject[] = [];
   if (quotaFlag ?? rangeFlag) {
     manifests.push(
-      manifestOf('ResourceQuota', quota, place, {
+      manifestOf('ResourceQuota', quota, location, {
         hard: merged(quota.at('quota'), QUOTA, quantitySchema),
         scopes: quota.at('scopes').take(z.array(z.string())),
         scopeSelector: quota.at('scopeSelector').take(z.object({})),
       }),
     );
-  } else quota.settleOff();
+  } else quota.markDisabled();
   if (rangeFlag ?? quotaFlag) {
     const parts = Object.entries(LIMITS).map(
       ([part, defaults]) => [part, merged(range.at(part), defaults, quantitySchema)] as const,
     );
     manifests.push(
-      manifestOf('LimitRange', range, place, { limits: [{ type: 'Container', ...Object.fromEntries(parts) }] }),
+      manifestOf('LimitRange', range, location, { limits: [{ type: 'Container', ...Object.fromEntries(parts) }] }),
     );
-  } else range.settleOff();
+  } else range.markDisabled();
   policies
     .at('networkPolicy')
     .omitIfOn(
-      `vcsync does not isolate the network; turn on networkPolicy in its chart, or write one for the label vcsync.io/tenant=${place.name}`,
+      `vcsync does not isolate the network; turn on networkPolicy in its chart, or write one for the label vcsync.io/tenant=${location.name}`,
     );
   policies
     .at('centralAdmission')
@@ -74,7 +74,7 @@ export function hostPolicies(policies: Key, place: Place): JsonObject[] {
 }
 
 /** The level that the file asks for, if any. */
-export function podSecurityOf(policies: Key, { hostNamespace }: Place): string | undefined {
+export function podSecurityOf(policies: ValuesKey, { hostNamespace }: TenantLocation): string | undefined {
   const key = policies.at('podSecurityStandard');
   const level = key.text(z.enum(['privileged', 'baseline', 'restricted']));
   if (level === 'restricted') {

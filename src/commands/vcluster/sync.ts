@@ -4,7 +4,7 @@ import { labelSelectorSchema } from '../../config/selector-schema.js';
 import { entries, put, type Json, type JsonObject } from '../../json/value.js';
 import { declarationsOf, omitImportPatches } from './patches.js';
 import { podSettings } from './pods.js';
-import type { Key } from './values.js';
+import type { ValuesKey } from './values.js';
 
 /** On unless they are turned off, in vcluster and in the preset `workloads` alike. */
 const DEFAULT_TO_HOST = [
@@ -40,10 +40,10 @@ const UNSUPPORTED_TO_HOST = {
 };
 
 /** Sets what differs from the preset. `options` is asked only for a resource that is on. */
-function carry(
+function convertResource(
   section: JsonObject,
   name: string,
-  key: Key,
+  key: ValuesKey,
   inPreset: boolean,
   options: () => JsonObject | undefined,
 ): void {
@@ -52,17 +52,17 @@ function carry(
     const chosen = options();
     if (chosen && (!inPreset || entries(chosen).length > 0)) put<Json | undefined>(section, name, chosen);
   } else {
-    key.settleOff();
+    key.markDisabled();
     if (inPreset) section[name] = false;
   }
 }
 
 /** vcluster writes a version as `widgets.example.io/v1`, and kubectl as `widgets.v1.example.io`. */
-function customResourcesOf(side: Key): [string, Key][] {
+function customResourcesOf(side: ValuesKey): [string, ValuesKey][] {
   return side
     .at('customResources')
     .children()
-    .flatMap((key): [string, Key][] => {
+    .flatMap((key): [string, ValuesKey][] => {
       const [, plural, group, version] = /^([a-z0-9-]+)\.([a-z0-9-]+\.[a-z0-9.-]+)(?:\/(\w+))?$/.exec(key.name) ?? [];
       if (plural) return [[[plural, version, group].filter(Boolean).join('.'), key]];
       key.omit('this is not the name of a CRD, such as certificates.cert-manager.io');
@@ -70,12 +70,12 @@ function customResourcesOf(side: Key): [string, Key][] {
     });
 }
 
-function toHostOf(side: Key): { toHost: JsonObject; force: JsonObject } {
+function toHostOf(side: ValuesKey): { toHost: JsonObject; force: JsonObject } {
   const toHost: JsonObject = {};
   let force: JsonObject = {};
   for (const name of [...DEFAULT_TO_HOST, ...OPTIONAL_TO_HOST]) {
     const key = side.at(name);
-    carry(toHost, name.toLowerCase(), key, DEFAULT_TO_HOST.includes(name), () => {
+    convertResource(toHost, name.toLowerCase(), key, DEFAULT_TO_HOST.includes(name), () => {
       const pods = name === 'pods' ? podSettings(key) : undefined;
       force = pods?.force ?? force;
       const all = (name === 'configMaps' || name === 'secrets') && key.at('all').flag();
@@ -87,14 +87,14 @@ function toHostOf(side: Key): { toHost: JsonObject; force: JsonObject } {
   if (toHost.endpoints === false && !side.at('endpointSlices').isSet) toHost.endpointslices = false;
   for (const [name, key] of customResourcesOf(side)) {
     key.at('scope').text();
-    carry(toHost, name, key, false, () => declarationsOf(key.at('patches')));
+    convertResource(toHost, name, key, false, () => declarationsOf(key.at('patches')));
   }
   for (const [name, reason] of Object.entries(UNSUPPORTED_TO_HOST)) side.at(name).omitIfOn(reason);
   return { toHost, force };
 }
 
 /** Undefined where none is left, since a namespaced import needs one. An empty namespace is vcluster's own. */
-function mappedImport(key: Key, hostNamespace: string): JsonObject | undefined {
+function mappedImport(key: ValuesKey, hostNamespace: string): JsonObject | undefined {
   const pairs = key
     .at('mappings', 'byName')
     .children()
@@ -111,7 +111,7 @@ function mappedImport(key: Key, hostNamespace: string): JsonObject | undefined {
 }
 
 /** vcluster also holds Pods to the nodes that these labels select. */
-function nodesOf(nodes: Key): { options: JsonObject | undefined; nodeSelector: Json | undefined } {
+function nodesOf(nodes: ValuesKey): { options: JsonObject | undefined; nodeSelector: Json | undefined } {
   const matchLabels = nodes.at('selector', 'labels').take(labelSelectorSchema.shape.matchLabels);
   const all = nodes.at('selector', 'all').flag();
   nodes.at('syncBackChanges').omitIfOn("a tenant cannot change the host's nodes");
@@ -125,10 +125,10 @@ function nodesOf(nodes: Key): { options: JsonObject | undefined; nodeSelector: J
   return { options, nodeSelector: matchLabels };
 }
 
-function fromHostOf(side: Key, hostNamespace: string): JsonObject {
+function fromHostOf(side: ValuesKey, hostNamespace: string): JsonObject {
   const fromHost: JsonObject = {};
-  const imported = (name: string, key: Key, options: () => JsonObject | undefined): void =>
-    carry(fromHost, name, key, name === 'events', () => {
+  const imported = (name: string, key: ValuesKey, options: () => JsonObject | undefined): void =>
+    convertResource(fromHost, name, key, name === 'events', () => {
       omitImportPatches(key.at('patches'));
       return options();
     });
@@ -150,7 +150,7 @@ function fromHostOf(side: Key, hostNamespace: string): JsonObject {
 }
 
 /** vcluster's `sync`, as changes to the preset `workloads`. */
-export function syncOf(sync: Key, hostNamespace: string): Record<'toHost' | 'fromHost' | 'force', JsonObject> {
+export function syncOf(sync: ValuesKey, hostNamespace: string): Record<'toHost' | 'fromHost' | 'force', JsonObject> {
   for (const key of sync.children().filter(({ name }) => !/^(to|from)Host$/i.test(name)))
     key.omit(
       'sync has only toHost and fromHost; a file from before vcluster 0.20 needs "vcluster convert config" first',

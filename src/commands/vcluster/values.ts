@@ -12,9 +12,9 @@ export interface Omission {
 }
 
 /** What the keys of one file share: which of them have been dealt with, and why any was left out. */
-interface Tally {
+interface ConversionState {
   readonly document: YamlDocument;
-  readonly settled: Set<string>;
+  readonly handled: Set<string>;
   readonly omissions: Omission[];
 }
 
@@ -32,15 +32,15 @@ function isBlank(value: Json | undefined): boolean {
  * One key of a vcluster.yaml, present or not. Reading a key settles it, so whatever no converter has read can be
  * listed at the end, and nothing is lost in silence. A value of the wrong type throws an `InputError`.
  */
-export class Key {
+export class ValuesKey {
   private constructor(
-    private readonly tally: Tally,
+    private readonly state: ConversionState,
     private readonly path: KeyPath,
     readonly value: Json | undefined,
   ) {}
 
-  static rootOf(document: YamlDocument): Key {
-    return new Key({ document, settled: new Set(), omissions: [] }, [], document.value);
+  static rootOf(document: YamlDocument): ValuesKey {
+    return new ValuesKey({ document, handled: new Set(), omissions: [] }, [], document.value);
   }
 
   get name(): string {
@@ -52,28 +52,28 @@ export class Key {
     return !isBlank(this.value);
   }
 
-  at(...names: string[]): Key {
-    return names.reduce<Key>((parent, name) => {
+  at(...names: string[]): ValuesKey {
+    return names.reduce<ValuesKey>((parent, name) => {
       if (!isObject(parent.value)) parent.check(z.object({}));
-      return new Key(this.tally, [...parent.path, name], own(parent.value, name));
+      return new ValuesKey(this.state, [...parent.path, name], own(parent.value, name));
     }, this);
   }
 
-  children(): Key[] {
+  children(): ValuesKey[] {
     this.check(z.object({}));
     return entries(this.value).map(([name]) => this.at(name));
   }
 
-  items(): Key[] {
+  items(): ValuesKey[] {
     this.check(z.array(z.unknown()));
     return (Array.isArray(this.value) ? this.value : []).map(
-      (item, index) => new Key(this.tally, [...this.path, index], item),
+      (item, index) => new ValuesKey(this.state, [...this.path, index], item),
     );
   }
 
   /** The value as it is written, if it is set and the schema takes it. */
   take(schema: z.ZodType): Json | undefined {
-    this.settle();
+    this.markHandled();
     if (!this.isSet) return undefined;
     this.check(schema);
     return this.value;
@@ -86,7 +86,7 @@ export class Key {
 
   /** The whole map, with its nulls, which unset a default in Helm's values. */
   map(values: z.ZodType): JsonObject {
-    this.settle();
+    this.markHandled();
     this.check(z.record(z.string(), values.nullable()));
     return isObject(this.value) ? this.value : {};
   }
@@ -98,45 +98,45 @@ export class Key {
   }
 
   /** Marks it, with all under it, as needing nothing more. */
-  settle(): void {
-    this.tally.settled.add(formatKeyPath(this.path));
+  markHandled(): void {
+    this.state.handled.add(formatKeyPath(this.path));
   }
 
   /** Lists it as not carried over, unless it says nothing. */
   omit(reason: string): void {
-    this.settle();
-    const { line } = this.tally.document.positionOf(this.path);
-    if (this.isSet) this.tally.omissions.push({ key: formatKeyPath(this.path), line, reason });
+    this.markHandled();
+    const { line } = this.state.document.positionOf(this.path);
+    if (this.isSet) this.state.omissions.push({ key: formatKeyPath(this.path), line, reason });
   }
 
   /** The same for a feature that has a switch. One that is off needs nothing. */
   omitIfOn(reason: string, byDefault = false): void {
     const flag = isObject(this.value) ? this.at('enabled').flag() : this.flag();
     if (flag ?? byDefault) this.omit(reason);
-    else this.settleOff();
+    else this.markDisabled();
   }
 
   /** For a feature that is off. One that has settings but no switch was perhaps meant to be on, and is listed. */
-  settleOff(): void {
+  markDisabled(): void {
     if (isObject(this.value) && this.at('enabled').value === undefined)
       this.omit('it is off, since it does not say enabled: true');
-    else this.settle();
+    else this.markHandled();
   }
 
   /** Omits all under it that nothing has read, and returns every omission in the order of the file. */
   omitRest(reason: string): Omission[] {
     const here = formatKeyPath(this.path);
-    const { settled, omissions } = this.tally;
+    const { handled, omissions } = this.state;
     const isEntered =
-      here === '' || [...settled].some((key) => key.startsWith(`${here}.`) || key.startsWith(`${here}[`));
-    if (settled.has(here) || !this.isSet) this.settle();
+      here === '' || [...handled].some((key) => key.startsWith(`${here}.`) || key.startsWith(`${here}[`));
+    if (handled.has(here) || !this.isSet) this.markHandled();
     else if (!isEntered) this.omit(reason);
     else for (const key of Array.isArray(this.value) ? this.items() : this.children()) key.omitRest(reason);
     return omissions.toSorted((a, b) => (a.line ?? 0) - (b.line ?? 0));
   }
 
   private check(schema: z.ZodType): void {
-    const { value = null, path, tally } = this;
-    if (value !== null) validate(schema, { value, positionOf: tally.document.positionOf }, path);
+    const { value = null, path, state } = this;
+    if (value !== null) validate(schema, { value, positionOf: state.document.positionOf }, path);
   }
 }

@@ -4,12 +4,14 @@ import { apiVersionOf, microTime, type KubeObject, type ObjectName } from '../..
 import { LEASES } from '../../mirror/resources.js';
 
 /** Names a replica that has fewer tenants than the holder, and asks for this one. */
-const WANTED_BY = 'vcsync.io/wanted-by';
+const WANTED_BY_ANNOTATION = 'vcsync.io/wanted-by';
 const LABELS = { 'app.kubernetes.io/managed-by': 'vcsync' };
 
-const present = (text: string | undefined): string | undefined => (text === '' ? undefined : text);
-export const holderOf = (lease?: KubeObject): string | undefined => present(textAt(lease, 'spec', 'holderIdentity'));
-export const askerOf = (lease?: KubeObject): string | undefined => lease?.metadata.annotations?.[WANTED_BY];
+const unlessEmpty = (text: string | undefined): string | undefined => (text === '' ? undefined : text);
+export const holderOf = (lease?: KubeObject): string | undefined =>
+  unlessEmpty(textAt(lease, 'spec', 'holderIdentity'));
+export const requesterOf = (lease?: KubeObject): string | undefined =>
+  lease?.metadata.annotations?.[WANTED_BY_ANNOTATION];
 
 /** The writes to one tenant's Lease. Each fails where the Lease is not as its caller believes. */
 export class LeaseWriter {
@@ -33,25 +35,25 @@ export class LeaseWriter {
       return this.cluster.create(LEASES, { apiVersion: apiVersionOf(LEASES), kind: LEASES.kind, metadata, spec });
     }
     const { resourceVersion } = seen.metadata;
-    const metadata = { resourceVersion, labels: LABELS, annotations: { [WANTED_BY]: null } };
+    const metadata = { resourceVersion, labels: LABELS, annotations: { [WANTED_BY_ANNOTATION]: null } };
     return this.cluster.patch(LEASES, this.name, { metadata, spec });
   }
 
-  async ask({ metadata: { resourceVersion } }: KubeObject): Promise<KubeObject> {
-    const metadata = { resourceVersion, annotations: { [WANTED_BY]: this.identity } };
+  async request({ metadata: { resourceVersion } }: KubeObject): Promise<KubeObject> {
+    const metadata = { resourceVersion, annotations: { [WANTED_BY_ANNOTATION]: this.identity } };
     return this.cluster.patch(LEASES, this.name, { metadata });
   }
 
   async renew(taken: KubeObject): Promise<KubeObject> {
-    return this.whileHeld(taken, { op: 'replace', path: '/spec/renewTime', value: microTime() });
+    return this.patchIfStillHeld(taken, { op: 'replace', path: '/spec/renewTime', value: microTime() });
   }
 
   async release(taken: KubeObject): Promise<KubeObject> {
-    return this.whileHeld(taken, { op: 'replace', path: '/spec/holderIdentity', value: '' });
+    return this.patchIfStillHeld(taken, { op: 'replace', path: '/spec/holderIdentity', value: '' });
   }
 
   /** Tests the term and not the version, so that another replica's asking does not make it fail. */
-  private async whileHeld(taken: KubeObject, step: Json): Promise<KubeObject> {
+  private async patchIfStillHeld(taken: KubeObject, step: Json): Promise<KubeObject> {
     const tests = ['holderIdentity', 'acquireTime'].map((field) => ({
       op: 'test',
       path: `/spec/${field}`,

@@ -8,32 +8,33 @@ import { KNOWN_KINDS } from '../../kinds/catalog.js';
 import type { KindFacts } from '../../kinds/facts.js';
 
 /** The names that a rule's `tenant` and `bundle` can match. */
-export interface RuleAudience {
+export interface RuleTargetNames {
   readonly tenants: readonly string[];
   readonly bundles: readonly string[];
 }
 
-type Fault = readonly [path: readonly string[], message: string];
-type Match = ReplaceRuleConfig['match'];
-type Named = Pick<Match, 'group' | 'kind'>;
+type RuleProblem = readonly [path: readonly string[], message: string];
+type RuleMatch = ReplaceRuleConfig['match'];
+type RuleGroupKind = Pick<RuleMatch, 'group' | 'kind'>;
 
 /** A custom resource's group always has a dot. */
 const DOTLESS_GROUPS = ['', 'apps', 'autoscaling', 'batch', 'policy'];
 /** Among shorter names, one letter often makes another word. */
 const MIN_MISSPELLED_LENGTH = 6;
 
-const nothing = (key: string, why: string): Fault[] => [[[key], `matches nothing: ${why}`]];
+const matchesNothing = (key: string, why: string): RuleProblem[] => [[[key], `matches nothing: ${why}`]];
 
 /** With no group, a built-in kind's name is taken to mean that kind. */
-function factsNamed({ group, kind }: Named): KindFacts | undefined {
+function factsNamed({ group, kind }: RuleGroupKind): KindFacts | undefined {
   return KNOWN_KINDS.find((facts) => facts.kind === kind && (group === undefined || group === facts.group));
 }
 
 /** What is said of a built-in kind may not hold for a custom one, and the group tells the two apart. */
-const unlessCustom = ({ group }: Named): string => (group === undefined ? ' (for a custom kind, give its group)' : '');
+const unlessCustom = ({ group }: RuleGroupKind): string =>
+  group === undefined ? ' (for a custom kind, give its group)' : '';
 
 /** Another case, the plural, one wrong letter or two swapped ones. */
-function isSlipFor(written: string, kind: string): boolean {
+function isTypoOf(written: string, kind: string): boolean {
   const [typed, meant] = [written.toLowerCase(), kind.toLowerCase()];
   if ([meant, `${meant}s`, `${meant}es`].includes(typed)) return true;
   const letters = (word: string): string => word.split('').sort().join('');
@@ -42,36 +43,39 @@ function isSlipFor(written: string, kind: string): boolean {
 }
 
 /** Any name may be a custom kind's, so nothing is a fault under a group that is not built in. */
-function kindFaults({ group, kind }: Named): Fault[] {
+function kindProblems({ group, kind }: RuleGroupKind): RuleProblem[] {
   const isBuiltIn = (name: string): boolean =>
     DOTLESS_GROUPS.includes(name) || KNOWN_KINDS.some((facts) => facts.group === name);
   if (group !== undefined && !isBuiltIn(group)) {
-    return group.includes('.') ? [] : nothing('group', `there is no group "${group}"; the core group is ""`);
+    return group.includes('.') ? [] : matchesNothing('group', `there is no group "${group}"; the core group is ""`);
   }
   if (kind === undefined || factsNamed({ group, kind })) return [];
-  const namesake = factsNamed({ kind });
-  if (namesake) return nothing('group', `${kind} is in the group "${namesake.group}"`);
+  const sameKind = factsNamed({ kind });
+  if (sameKind) return matchesNothing('group', `${kind} is in the group "${sameKind.group}"`);
   const [stem = ''] = kind.split('.');
-  const meant = KNOWN_KINDS.find((facts) => isSlipFor(stem, facts.kind))?.kind;
+  const meant = KNOWN_KINDS.find((facts) => isTypoOf(stem, facts.kind))?.kind;
   if (meant === undefined && /^[A-Z][^.]*$/.test(kind)) return [];
   const advice = meant ? `did you mean "${meant}"?` : 'write it as a manifest does, such as StorageClass';
-  return nothing('kind', `"${kind}" is not a built-in kind; ${advice}${unlessCustom({ group })}`);
+  return matchesNothing('kind', `"${kind}" is not a built-in kind; ${advice}${unlessCustom({ group })}`);
 }
 
 /** A built-in kind has its fields either under `spec` or at the top, and its status is never written. */
-function fieldFaults(named: Named, fields: readonly FieldPath[] = []): Fault[] {
+function fieldProblems(named: RuleGroupKind, fields: readonly FieldPath[] = []): RuleProblem[] {
   const facts = factsNamed(named);
   const example = facts?.immutable?.[0]?.path;
   if (!example) return [];
-  const stray = fields.find(
+  const unwritten = fields.find(
     ([top]) => top !== 'metadata' && (top === 'status' || (top === 'spec') !== (example[0] === 'spec')),
   );
-  if (!stray) return [];
+  if (!unwritten) return [];
   const advice = `start at the top of the object, as in ${formatPath(example)}${unlessCustom(named)}`;
-  return nothing('fields', `${formatPath(stray)} is not a field that is written to a ${facts.kind}; ${advice}`);
+  return matchesNothing(
+    'fields',
+    `${formatPath(unwritten)} is not a field that is written to a ${facts.kind}; ${advice}`,
+  );
 }
 
-function contradicts({ selector }: Match): boolean {
+function hasContradictorySelector({ selector }: RuleMatch): boolean {
   const tests = [
     ...Object.entries(selector?.matchLabels ?? {}).map(([key, value]) => ({ key, operator: 'In', values: [value] })),
     ...(selector?.matchExpressions ?? []),
@@ -86,27 +90,31 @@ function contradicts({ selector }: Match): boolean {
   });
 }
 
-function audienceFaults(key: 'tenant' | 'bundle', glob: string | undefined, names: readonly string[]): Fault[] {
+function targetNameProblems(
+  key: 'tenant' | 'bundle',
+  glob: string | undefined,
+  names: readonly string[],
+): RuleProblem[] {
   if (glob === undefined || names.some((name) => matchesGlob(glob, name))) return [];
-  return nothing(key, names.length > 0 ? `the ${key}s are ${names.join(', ')}` : `there is no ${key} here`);
+  return matchesNothing(key, names.length > 0 ? `the ${key}s are ${names.join(', ')}` : `there is no ${key} here`);
 }
 
-function matchFaults(match: Match, audience: RuleAudience): Fault[] {
+function matchProblems(match: RuleMatch, targetNames: RuleTargetNames): RuleProblem[] {
   const facts = factsNamed(match);
   return [
-    ...kindFaults(match),
-    ...audienceFaults('tenant', match.tenant, audience.tenants),
-    ...audienceFaults('bundle', match.bundle, audience.bundles),
-    ...(match.name?.includes('/') ? nothing('name', 'no name holds a slash; give the namespace apart') : []),
+    ...kindProblems(match),
+    ...targetNameProblems('tenant', match.tenant, targetNames.tenants),
+    ...targetNameProblems('bundle', match.bundle, targetNames.bundles),
+    ...(match.name?.includes('/') ? matchesNothing('name', 'no name holds a slash; give the namespace apart') : []),
     ...(facts?.clusterScoped && match.namespace !== undefined
-      ? nothing('namespace', `a ${facts.kind} has no namespace${unlessCustom(match)}`)
+      ? matchesNothing('namespace', `a ${facts.kind} has no namespace${unlessCustom(match)}`)
       : []),
-    ...(contradicts(match) ? nothing('selector', 'no labels can pass all its tests') : []),
-    ...fieldFaults(match, match.fields),
+    ...(hasContradictorySelector(match) ? matchesNothing('selector', 'no labels can pass all its tests') : []),
+    ...fieldProblems(match, match.fields),
   ].map(([path, message]) => [['match', ...path], message]);
 }
 
-function unsuitedFaults({ match, strategy }: ReplaceRuleConfig): Fault[] {
+function strategyProblems({ match, strategy }: ReplaceRuleConfig): RuleProblem[] {
   const facts = factsNamed(match);
   if (!facts) return [];
   const hasNoOrphans = strategy === 'orphan' && facts.ownsNothing === true;
@@ -114,7 +122,7 @@ function unsuitedFaults({ match, strategy }: ReplaceRuleConfig): Fault[] {
   return why ? [[['strategy'], `${strategy} does not suit a ${facts.kind}: ${why}${unlessCustom(match)}`]] : [];
 }
 
-function consentFaults({ match, strategy, ...allows }: ReplaceRuleConfig): Fault[] {
+function allowFlagProblems({ match, strategy, ...allows }: ReplaceRuleConfig): RuleProblem[] {
   const replaces = strategy !== 'block' && strategy !== 'ignore';
   const misplaced = [
     ['allowDataLoss', replaces && match.kind === undefined, 'needs a rule that names the kind'],
@@ -125,21 +133,21 @@ function consentFaults({ match, strategy, ...allows }: ReplaceRuleConfig): Fault
 }
 
 /** Rules that can match nothing, and strategies that do not suit their kind. */
-export function ruleProblems({ value, positionOf }: Loaded<RulesConfig>, audience: RuleAudience): InputProblem[] {
-  const problems = (list: string, index: number, faults: readonly Fault[]): InputProblem[] =>
-    faults.map(([path, message]) => ({
+export function ruleProblems({ value, positionOf }: Loaded<RulesConfig>, targetNames: RuleTargetNames): InputProblem[] {
+  const problems = (list: string, index: number, found: readonly RuleProblem[]): InputProblem[] =>
+    found.map(([path, message]) => ({
       position: positionOf([list, index, ...path]),
       message: `${list}[${index}].${path.join('.')} ${message}`,
     }));
   return [
     ...value.immutableFields.flatMap((entry, index) =>
-      problems('immutableFields', index, [...kindFaults(entry), ...fieldFaults(entry, entry.fields)]),
+      problems('immutableFields', index, [...kindProblems(entry), ...fieldProblems(entry, entry.fields)]),
     ),
     ...value.replaceRules.flatMap((rule, index) =>
       problems('replaceRules', index, [
-        ...matchFaults(rule.match, audience),
-        ...unsuitedFaults(rule),
-        ...consentFaults(rule),
+        ...matchProblems(rule.match, targetNames),
+        ...strategyProblems(rule),
+        ...allowFlagProblems(rule),
       ]),
     ),
   ];

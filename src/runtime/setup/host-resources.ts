@@ -15,7 +15,7 @@ export class HostResources {
   constructor(private readonly host: () => Promise<ClusterClient>) {}
 
   /** Throws an `UnknownResourceError` for one that the host has never had. */
-  async spelled(spelling: string): Promise<Resource> {
+  async resolve(spelling: string): Promise<Resource> {
     const resource = await (await this.host()).discovery.resource(spelling).catch((error: unknown) => {
       const last = this.resources.get(spelling);
       if (last && error instanceof UnknownResourceError) return last;

@@ -9,7 +9,7 @@ import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
 import type { TenantOptions } from '../../mirror/tenant.js';
 import { ruleProblems } from './check-rules.js';
 import { HostResources } from './host-resources.js';
-import { faultsAt, resourceProblems, syncSpecsOf, type AddedKinds } from './sync-specs.js';
+import { problemLocator, resourceProblems, syncSpecsOf, type AddedKinds } from './sync-specs.js';
 import { areSameCluster } from './same-cluster.js';
 import { ClusterClients } from './cluster-clients.js';
 
@@ -22,7 +22,7 @@ export interface Setup {
 export type TenantSetup = Pick<TenantOptions, 'tenant' | 'syncSpecs' | 'virtual' | 'host' | 'tenantsSharingCluster'>;
 
 /** For a command that may not need both clusters, and so must not need their kubeconfigs. */
-export type UnopenedTenant = Pick<TenantSetup, 'tenant' | 'syncSpecs'> &
+export type LazyTenantSetup = Pick<TenantSetup, 'tenant' | 'syncSpecs'> &
   Record<'host' | 'virtual', () => Promise<ClusterConnection>> & {
     /** The routes, for work that follows them. Throws an `InputError` if they lead from a cluster to itself. */
     readonly syncSpecsToRun: TenantSetup['syncSpecs'];
@@ -63,12 +63,12 @@ function connector(
 export async function checkConfig(
   file: string,
   options: SetupOptions,
-): Promise<{ config: Config; tenants: UnopenedTenant[] }> {
+): Promise<{ config: Config; tenants: LazyTenantSetup[] }> {
   const loaded = await loadConfig(file);
   const { value: config, positionOf } = loaded;
   const names = config.tenants.map(({ name }) => name);
   const problems: InputProblem[] = config.tenants.flatMap((tenant, index) =>
-    resourceProblems(tenant, faultsAt(positionOf, index)),
+    resourceProblems(tenant, problemLocator(positionOf, index)),
   );
   const bundles = new Set(config.tenants.flatMap((tenant) => tenant.bundles.map(({ name }) => name)));
   problems.push(...ruleProblems(loaded, { tenants: names, bundles: [...bundles] }));
@@ -81,14 +81,14 @@ export async function checkConfig(
   if (problems.length > 0) throw new InputError(problems);
 
   const open = connector(loaded, options);
-  const tenants = config.tenants.map((tenant, index): UnopenedTenant => {
+  const tenants = config.tenants.map((tenant, index): LazyTenantSetup => {
     const host = async (): Promise<ClusterConnection> =>
       open(tenant.host ?? config.host, 'the host', tenant.host ? ['tenants', index, 'host'] : ['host']);
     const virtual = async (): Promise<ClusterConnection> =>
       open(tenant, `the cluster of ${tenant.name}`, ['tenants', index]);
     const resources = new HostResources(async () => (await host()).client);
     const syncSpecsFor = async (cluster?: Cluster): Promise<SyncSpec[]> =>
-      syncSpecsOf(tenant, { host: resources, virtual: cluster }, faultsAt(positionOf, index), options.kinds);
+      syncSpecsOf(tenant, { host: resources, virtual: cluster }, problemLocator(positionOf, index), options.kinds);
     const syncSpecsToRun = async (): Promise<SyncSpec[]> => {
       const { cluster } = (await virtual()).client;
       const found = await syncSpecsFor(cluster);
@@ -103,9 +103,9 @@ export async function checkConfig(
 
 /** The same, with every kubeconfig read too. */
 export async function setUp(file: string, options: SetupOptions): Promise<Setup> {
-  const { config, tenants: unopened } = await checkConfig(file, options);
+  const { config, tenants: lazyTenants } = await checkConfig(file, options);
   const tenants: TenantSetup[] = [];
-  for (const { tenant, host, virtual, syncSpecsToRun } of unopened) {
+  for (const { tenant, host, virtual, syncSpecsToRun } of lazyTenants) {
     const tenantsSharingCluster = config.tenants
       .filter(({ kubeconfig, context }) => kubeconfig === tenant.kubeconfig && context === tenant.context)
       .map(({ name }) => name);

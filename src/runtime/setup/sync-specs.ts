@@ -31,29 +31,32 @@ import { CSI_CAPACITIES, EVENTS, GATEWAYS, NODES, PODS } from '../../mirror/reso
 import { mappingsOf, syncSpecFromHost, syncSpecsToHost, type SyncSpec } from '../../mirror/mapping/sync-spec.js';
 import type { HostResources } from './host-resources.js';
 
-type Section = 'toHost' | 'fromHost';
-type Fault = (section: Section, spelling: string, message: string) => InputProblem;
+type MirrorSection = 'toHost' | 'fromHost';
+type ProblemLocator = (section: MirrorSection, spelling: string, message: string) => InputProblem;
 
-interface Clusters {
+interface SyncSpecClusters {
   readonly host: HostResources;
   /** For routes that are to be followed, whose versions the tenant's cluster must serve too. */
   readonly virtual?: Cluster | undefined;
 }
 
 /** A program's own kinds. Like any other, one is mirrored where a config lists its resource. */
-export type AddedKinds = Readonly<Partial<Record<Section, readonly KindSync[]>>>;
+export type AddedKinds = Readonly<Partial<Record<MirrorSection, readonly KindSync[]>>>;
 
 const BUILT_IN = { toHost: TO_HOST, fromHost: FROM_HOST };
 
-export function faultsAt(positionOf: (path: readonly (string | number)[]) => Position, index: number): Fault {
+export function problemLocator(
+  positionOf: (path: readonly (string | number)[]) => Position,
+  index: number,
+): ProblemLocator {
   return (section, spelling, message) => ({
     position: positionOf(['tenants', index, section, spelling]),
     message: `tenants[${index}].${section}.${spelling} ${message}`,
   });
 }
 
-function optionFault(
-  section: Section,
+function optionProblem(
+  section: MirrorSection,
   resource: Resource,
   config: ToHostConfig | FromHostConfig | false,
 ): string | undefined {
@@ -66,20 +69,20 @@ function optionFault(
 }
 
 /** What is wrong with a tenant's resources, as far as that shows without asking the host. */
-export function resourceProblems(tenant: TenantConfig, fault: Fault): InputProblem[] {
+export function resourceProblems(tenant: TenantConfig, problemAt: ProblemLocator): InputProblem[] {
   return (['toHost', 'fromHost'] as const).flatMap((section) => {
     const spellings = Object.keys(tenant[section]);
     return Object.entries<ToHostConfig | FromHostConfig | false>(tenant[section]).flatMap(([spelling, config]) => {
       const kind = kindSpelled(BUILT_IN[section], spelling);
       const first = kind && spellings.find((other) => kindSpelled([kind], other));
       if (first !== undefined && first !== spelling)
-        return [fault(section, spelling, `is the same resource as "${first}"; keep one of them`)];
+        return [problemAt(section, spelling, `is the same resource as "${first}"; keep one of them`)];
       const guess = nearest(
         spelling.toLowerCase(),
         BUILT_IN[section].flatMap(({ resource }) => spellingsOf(resource)),
       );
       // Any other word may be a custom resource, which only the host can tell.
-      const isSlip =
+      const isTypo =
         !kind &&
         guess !== undefined &&
         spelling.length > 5 &&
@@ -87,37 +90,37 @@ export function resourceProblems(tenant: TenantConfig, fault: Fault): InputProbl
       const other =
         !kind && kindSpelled([...TO_HOST, ...FROM_HOST], spelling) ? `cannot be mirrored under ${section}` : undefined;
       const message = kind
-        ? optionFault(section, kind.resource, config)
-        : (other ?? (isSlip ? `is not a known resource; did you mean "${guess}"?` : undefined));
-      return message === undefined ? [] : [fault(section, spelling, message)];
+        ? optionProblem(section, kind.resource, config)
+        : (other ?? (isTypo ? `is not a known resource; did you mean "${guess}"?` : undefined));
+      return message === undefined ? [] : [problemAt(section, spelling, message)];
     });
   });
 }
 
 /** Finds the kinds that a config names. A custom resource comes with the route of its CRD. */
-class Resolver {
+class KindResolver {
   readonly definitions = new Map<string, SyncSpec>();
 
   constructor(
     private readonly tenant: TenantConfig,
-    private readonly clusters: Clusters,
-    private readonly fault: Fault,
+    private readonly clusters: SyncSpecClusters,
+    private readonly problemAt: ProblemLocator,
     private readonly added: AddedKinds,
   ) {}
 
-  async resource(section: Section, spelling: string, within = spelling): Promise<Resource> {
+  async resource(section: MirrorSection, spelling: string, within = spelling): Promise<Resource> {
     try {
       return (
-        kindSpelled([...TO_HOST, ...FROM_HOST], spelling)?.resource ?? (await this.clusters.host.spelled(spelling))
+        kindSpelled([...TO_HOST, ...FROM_HOST], spelling)?.resource ?? (await this.clusters.host.resolve(spelling))
       );
     } catch (error) {
       throw error instanceof UnknownResourceError
-        ? new InputError([this.fault(section, within, `names an unknown resource: ${error.message}`)])
+        ? new InputError([this.problemAt(section, within, `names an unknown resource: ${error.message}`)])
         : error;
     }
   }
 
-  async kind(section: Section, spelling: string): Promise<KindSync> {
+  async kind(section: MirrorSection, spelling: string): Promise<KindSync> {
     const builtIn = kindSpelled(BUILT_IN[section], spelling);
     if (builtIn) return builtIn;
     const found = await this.resource(section, spelling);
@@ -128,7 +131,7 @@ class Resolver {
     return { ...plain, ...added, withheld: [...(plain.withheld ?? []), ...(added.withheld ?? [])] };
   }
 
-  private async heldCrd(name: string): Promise<KubeObject | undefined> {
+  private async tenantCrd(name: string): Promise<KubeObject | undefined> {
     return this.clusters.virtual?.get(CRDS, { name }).catch((error: unknown) => {
       // The work that needs this right says so, and `check` gives the remedy.
       if (lacksRight(error)) return undefined;
@@ -136,28 +139,28 @@ class Resolver {
     });
   }
 
-  private async custom(section: Section, spelling: string, served: Resource): Promise<KindSync> {
+  private async custom(section: MirrorSection, spelling: string, served: Resource): Promise<KindSync> {
     const name = resourceName(served);
     const crd = await this.clusters.host.crdOf(served);
     // Copied blindly, a Deployment or a RoleBinding would act on the host with nothing translated.
     if (!crd)
       throw new InputError([
-        this.fault(
+        this.problemAt(
           section,
           spelling,
           'is a built-in resource that cannot be mirrored; only custom resources can be added',
         ),
       ]);
-    const held = await this.heldCrd(name);
-    const version = versionToMirror(crd, held, served.version);
+    const tenantCrd = await this.tenantCrd(name);
+    const version = versionToMirror(crd, tenantCrd, served.version);
     const resource = { ...served, version: textAt(version, 'name') ?? served.version };
     this.definitions.set(name, {
       ...syncSpecFromHost(this.tenant, definitions, fromHostOptionsSchema.parse({ prune: false }), { from: { name } }),
       definition: crd.metadata,
-      ownCrdRevision: ownCrdRevision(held, this.tenant.name),
+      ownCrdRevision: ownCrdRevision(tenantCrd, this.tenant.name),
     });
-    const isImported = !held || isImportedCrd(held, this.tenant.name);
-    const crds = { version: resource.version, host: crd, tenant: held, isImported };
+    const isImported = !tenantCrd || isImportedCrd(tenantCrd, this.tenant.name);
+    const crds = { version: resource.version, host: crd, tenant: tenantCrd, isImported };
     if (section === 'fromHost') return { resource, ...statusFromSource(crds) };
     const known = resource.group === GATEWAYS.group ? GATEWAY_KINDS.get(resource.plural) : undefined;
     const { translateStatus, ...kind } = known ?? {};
@@ -166,7 +169,7 @@ class Resolver {
 
   /** The preset's kinds and the listed ones, less those that are turned off. */
   async section<Options>(
-    section: Section,
+    section: MirrorSection,
     listed: Record<string, Options | false>,
     preset: readonly KindSync[],
     defaults: Options,
@@ -183,7 +186,7 @@ class Resolver {
   }
 }
 
-function importRoutes(
+function importSyncSpecs(
   tenant: TenantConfig,
   kind: KindSync,
   config: FromHostConfig,
@@ -224,11 +227,11 @@ function importRoutes(
 /** Every route of a tenant. Only custom resources make it ask a cluster. */
 export async function syncSpecsOf(
   tenant: TenantConfig,
-  clusters: Clusters,
-  fault: Fault,
+  clusters: SyncSpecClusters,
+  problemAt: ProblemLocator,
   added: AddedKinds = {},
 ): Promise<SyncSpec[]> {
-  const resolver = new Resolver(tenant, clusters, fault, added);
+  const resolver = new KindResolver(tenant, clusters, problemAt, added);
   const hasWorkloads = tenant.preset === 'workloads';
   const toHost: SyncSpec[] = [];
   const chosen = await resolver.section(
@@ -256,13 +259,13 @@ export async function syncSpecsOf(
     fromHostOptionsSchema.parse({}),
   );
   const problems = imports.flatMap(({ kind, config, spelling }) => {
-    const message = optionFault('fromHost', kind.resource, config);
-    return message === undefined ? [] : [fault('fromHost', spelling, message)];
+    const message = optionProblem('fromHost', kind.resource, config);
+    return message === undefined ? [] : [problemAt('fromHost', spelling, message)];
   });
   if (problems.length > 0) throw new InputError(problems);
   return [
     ...resolver.definitions.values(),
     ...toHost,
-    ...imports.flatMap(({ kind, config }) => importRoutes(tenant, kind, config, toHost)),
+    ...imports.flatMap(({ kind, config }) => importSyncSpecs(tenant, kind, config, toHost)),
   ];
 }

@@ -7,7 +7,7 @@ import { errnoOf } from '../../../kube/errors.js';
 import { SourceError } from '../errors.js';
 
 /** How one git command reaches the remote. Credentials travel in its environment only. */
-export interface Access {
+export interface GitAccess {
   readonly env: NodeJS.ProcessEnv;
   readonly settings: readonly string[];
   readonly secrets: readonly string[];
@@ -34,7 +34,7 @@ async function contentOf(git: GitConfig, key: (typeof GIT_FILES)[number]): Promi
   return text;
 }
 
-async function overHttp(git: GitConfig): Promise<Access> {
+async function overHttp(git: GitConfig): Promise<GitAccess> {
   const url = new URL(git.url);
   const username = (await contentOf(git, 'usernameFile'))?.trim() ?? unescape(url.username);
   const password = (await contentOf(git, 'passwordFile'))?.trim() ?? unescape(url.password);
@@ -51,7 +51,7 @@ async function overHttp(git: GitConfig): Promise<Access> {
 }
 
 /** ssh refuses a key that others may read, as a mounted Secret's is, and one whose last line has no end. */
-async function usableKey(path: string, key: string): Promise<Pick<Access, 'release'> & { path: string }> {
+async function usableKey(path: string, key: string): Promise<Pick<GitAccess, 'release'> & { path: string }> {
   if (((await stat(path)).mode & 0o077) === 0 && key.endsWith('\n')) return { path };
   const folder = await mkdtemp(join(tmpdir(), 'vcsync-ssh-'));
   await writeFile(join(folder, 'key'), `${key.trimEnd()}\n`, { mode: 0o600 });
@@ -64,7 +64,7 @@ function pathOption(name: string, path: string): string {
   return `-o '${name}=${quoted.replaceAll("'", `'\\''`)}'`;
 }
 
-async function overSsh(git: GitConfig): Promise<Access> {
+async function overSsh(git: GitConfig): Promise<GitAccess> {
   const words = ['ssh -o BatchMode=yes -o StrictHostKeyChecking=yes -o UpdateHostKeys=no'];
   if (git.knownHostsFile !== undefined) {
     await contentOf(git, 'knownHostsFile');
@@ -81,7 +81,7 @@ async function overSsh(git: GitConfig): Promise<Access> {
   };
 }
 
-export async function accessTo(git: GitConfig): Promise<Access> {
+export async function accessTo(git: GitConfig): Promise<GitAccess> {
   const transport = transportOf(git.url);
   if (transport === undefined) throw new SourceError('the git URL is neither a path, nor HTTPS, nor SSH');
   if (transport === 'http') return overHttp(git);

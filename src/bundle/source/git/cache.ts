@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { readdir, rename, stat, utimes } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { isAbsolute, join } from 'node:path';
-import { remove, SCRATCH, withScratch } from '../scratch.js';
+import { remove, TEMP_DIR_PREFIX, withTempDir } from '../temp-dir.js';
 
 const MAX_COMMITS_OF_A_REF = 2;
 const MAX_COMMITS = 64;
@@ -31,8 +31,8 @@ export class GitCache {
   }
 
   /** Lends a private folder on the cache's file system. */
-  async withScratch<T>(work: (scratch: string) => Promise<T>): Promise<T> {
-    return withScratch(this.folder, 'XDG_CACHE_HOME', work);
+  async withTempDir<T>(work: (tempDir: string) => Promise<T>): Promise<T> {
+    return withTempDir(this.folder, 'XDG_CACHE_HOME', work);
   }
 
   /** The repository with that commit, which now counts as recently used. */
@@ -50,13 +50,13 @@ export class GitCache {
   }
 
   /** Moves the repository in, unless another process was first, and evicts the least recently used. */
-  async keep(commit: string, repository: string): Promise<void> {
+  async add(commit: string, repository: string): Promise<void> {
     await rename(repository, this.pathOf(commit)).catch(() => undefined);
     const dated = async (name: string): Promise<{ name: string; usedMs: number }> => ({
       name,
       usedMs: (await stat(join(this.folder, name)).catch(() => undefined))?.mtimeMs ?? 0,
     });
-    const names = (await readdir(this.folder).catch(() => [])).filter((name) => !name.startsWith(SCRATCH));
+    const names = (await readdir(this.folder).catch(() => [])).filter((name) => !name.startsWith(TEMP_DIR_PREFIX));
     const all = (await Promise.all(names.map(dated))).sort((a, b) => b.usedMs - a.usedMs);
     const evicted = [
       ...all.filter(({ name }) => name.startsWith(this.prefix)).slice(MAX_COMMITS_OF_A_REF),

@@ -4,10 +4,10 @@ import { join } from 'node:path';
 import type { GitConfig } from '../../../config/source-schema.js';
 import { outputOf, type SourceContext } from '../command.js';
 import { causeLine, RepositoryReadError, SourceError } from '../errors.js';
-import { accessTo, publicUrl, type Access } from './access.js';
+import { accessTo, publicUrl, type GitAccess } from './access.js';
 
 /** A ref of the remote, by its full name, and the commit that it stands for. */
-export interface Tip {
+export interface ResolvedRef {
   readonly ref: string;
   readonly commit: string;
 }
@@ -36,7 +36,7 @@ const UNATTENDED = {
   LC_ALL: 'C',
 };
 /** The user's filters and line endings must not change what a commit holds. */
-const OFFLINE: Access = {
+const OFFLINE: GitAccess = {
   env: { GIT_CONFIG_GLOBAL: devNull, GIT_CONFIG_NOSYSTEM: '1' },
   settings: [`core.attributesFile=${devNull}`],
   secrets: [],
@@ -67,35 +67,38 @@ export class GitClient {
   }
 
   /** Asks the remote, unless the ref is a commit. */
-  async tip(): Promise<Tip> {
+  async resolveRef(): Promise<ResolvedRef> {
     const { ref } = this.git;
     if (this.isPinned) return { ref: ref.toLowerCase(), commit: ref.toLowerCase() };
     const names = ref === 'HEAD' || ref.startsWith('refs/') ? [ref] : [`refs/heads/${ref}`, `refs/tags/${ref}`];
     const patterns = names.flatMap((name) => [name, `${name}^{}`]);
-    const listing = await this.online(['ls-remote', '--', this.url, ...patterns], `cannot read ${this.url}`);
+    const listing = await this.runWithCredentials(
+      ['ls-remote', '--', this.url, ...patterns],
+      `cannot read ${this.url}`,
+    );
     const ids = new Map(listing.split('\n').map((line) => [line.split('\t')[1], line.split('\t')[0]]));
-    const [tip, other] = names.flatMap((name) => {
+    const [resolved, other] = names.flatMap((name) => {
       const commit = ids.get(`${name}^{}`) ?? ids.get(name) ?? '';
       return COMMIT_ID.test(commit) ? [{ ref: name, commit }] : [];
     });
-    if (!tip) {
+    if (!resolved) {
       const hint = /^[\da-f]{7,}$/i.test(ref) ? '; give a commit by its full ID' : '';
       throw new SourceError(
         `${this.url} has no ${ref === 'HEAD' ? 'default branch; set ref' : `branch or tag ${ref}`}${hint}`,
       );
     }
-    if (other && other.commit !== tip.commit)
-      throw new SourceError(`${ref} is both a branch and a tag of ${this.url}; write ${tip.ref} or ${other.ref}`);
-    return tip;
+    if (other && other.commit !== resolved.commit)
+      throw new SourceError(`${ref} is both a branch and a tag of ${this.url}; write ${resolved.ref} or ${other.ref}`);
+    return resolved;
   }
 
   /** Makes a bare repository with that one commit, and gives its ID, which is newer if the ref has just moved. */
-  async fetch({ ref, commit }: Tip, repository: string): Promise<string> {
+  async fetch({ ref, commit }: ResolvedRef, repository: string): Promise<string> {
     const failure = `cannot fetch ${this.git.ref} from ${this.url}`;
     const format = commit.length === 64 ? 'sha256' : 'sha1';
     await this.run(['init', '--quiet', '--bare', '--template=', `--object-format=${format}`, repository], failure);
     const flags = ['--quiet', '--depth=1', '--no-tags', '--no-recurse-submodules', '--no-write-fetch-head'];
-    await this.online(
+    await this.runWithCredentials(
       [...FETCH_SETTINGS, `--git-dir=${repository}`, 'fetch', ...flags, '--', this.url, `+${ref}:${FETCHED}`],
       failure,
     );
@@ -132,10 +135,10 @@ export class GitClient {
 
   /**
    * Writes only these files and symlinks under `files`, by checking out a tree that holds nothing else. That tree and
-   * the index are kept in `scratch`, so the repository is only read.
+   * the index are kept in `tempDir`, so the repository is only read.
    */
-  async checkOut(repository: string, entries: readonly GitEntry[], files: string, scratch: string): Promise<void> {
-    const objects = await mkdtemp(join(scratch, 'objects-'));
+  async checkOut(repository: string, entries: readonly GitEntry[], files: string, tempDir: string): Promise<void> {
+    const objects = await mkdtemp(join(tempDir, 'objects-'));
     await mkdir(join(objects, 'info'));
     await writeFile(join(objects, 'info', 'alternates'), `${join(repository, 'objects')}\n`);
     const env = { GIT_INDEX_FILE: join(objects, 'index'), GIT_OBJECT_DIRECTORY: objects, GIT_WORK_TREE: files };
@@ -159,7 +162,7 @@ export class GitClient {
     }
   }
 
-  private async online(args: readonly string[], failure: string): Promise<string> {
+  private async runWithCredentials(args: readonly string[], failure: string): Promise<string> {
     const access = await accessTo(this.git);
     try {
       return await this.run(args, failure, access);

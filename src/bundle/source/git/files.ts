@@ -17,7 +17,7 @@ const MAX_SYMLINK_BYTES = 4096;
 /** A small repository can name the same large folder any number of times. */
 const MAX_LISTED_ENTRIES = 250_000;
 
-type Folder = Map<string, GitEntry>;
+type GitFolder = Map<string, GitEntry>;
 
 function fileError(code: string): Error {
   return Object.assign(new Error(code), { code });
@@ -25,7 +25,7 @@ function fileError(code: string): Error {
 
 /** The files of one commit. They are looked up in the repository, and written under `root` only when they are needed. */
 export class GitFiles implements FileStore {
-  private readonly folders = new Map<string, Folder>();
+  private readonly folders = new Map<string, GitFolder>();
   private readonly symlinkTargets = new Map<string, string>();
   /** The symlinks that were followed, and the folders that they lead through. */
   private readonly followed = new Set<string>();
@@ -36,7 +36,7 @@ export class GitFiles implements FileStore {
     private readonly client: GitClient,
     private readonly commit: { readonly repository: string; readonly id: string },
     private readonly root: string,
-    private readonly scratch: string,
+    private readonly tempDir: string,
   ) {}
 
   async realpath(path: string): Promise<string> {
@@ -82,7 +82,7 @@ export class GitFiles implements FileStore {
       if (TYPES[entry.mode] === 'folder') await mkdir(path, { recursive: true });
       else entries.push({ ...entry, path: relative(this.root, path) });
     }
-    if (entries.length > 0) await this.client.checkOut(this.commit.repository, entries, this.root, this.scratch);
+    if (entries.length > 0) await this.client.checkOut(this.commit.repository, entries, this.root, this.tempDir);
     for (const path of paths) this.written.add(path);
     this.followed.clear();
   }
@@ -109,7 +109,7 @@ export class GitFiles implements FileStore {
     return entry;
   }
 
-  private async list(realFolder: string, isRecursive: boolean): Promise<Folder> {
+  private async list(realFolder: string, isRecursive: boolean): Promise<GitFolder> {
     const known = this.folders.get(realFolder);
     if (known) return known;
     const { id } = await this.entryAt(realFolder);
@@ -117,7 +117,7 @@ export class GitFiles implements FileStore {
     this.listedEntries += entries.length;
     if (this.listedEntries > MAX_LISTED_ENTRIES)
       throw new SourceError(`the source has more than ${MAX_LISTED_ENTRIES} files and folders; set a narrower path`);
-    const top: Folder = new Map();
+    const top: GitFolder = new Map();
     const listed = new Map([[realFolder, top]]);
     for (const entry of entries) {
       const names = entry.path.split('/');

@@ -4,14 +4,14 @@ const MAX_PATTERNS = 1000;
 /** More stars could make a match very slow. */
 const MAX_STARS = 3;
 
-interface Pattern {
+interface IgnorePattern {
   readonly expression: RegExp;
   readonly isForFolders: boolean;
   /** A pattern without a slash matches the last part of a path, at any depth. */
   readonly isForBaseName: boolean;
 }
 
-function patternOf(line: string): Pattern[] {
+function patternOf(line: string): IgnorePattern[] {
   const isUnderstood = /^[ -~]+$/.test(line) && !/^[#!]|[[\\]|\*\*/.test(line);
   if (!isUnderstood || line.split('*').length > MAX_STARS + 1) return [];
   const glob = line.replace(/\/$/, '');

@@ -11,7 +11,7 @@ import { outputOf, type SourceContext } from '../command.js';
 import { causeLine } from '../errors.js';
 import { helmIgnore } from './helm-ignore.js';
 import { readSmallYaml, YamlTooLargeError } from './small-yaml.js';
-import type { Tree, TreeEntry } from '../tree.js';
+import type { SourceTree, TreeEntry } from '../tree.js';
 
 /** Masking shorter values would blot out parts of ordinary words. */
 const MIN_MASKED_LENGTH = 4;
@@ -56,7 +56,7 @@ function byTemplate(output: string): SourceFile[] {
 }
 
 /** Helm loads every file of a chart that its `.helmignore` does not exclude, and follows any symlink. */
-async function filesOfChart(tree: Tree, chart: TreeEntry): Promise<TreeEntry[]> {
+async function filesOfChart(tree: SourceTree, chart: TreeEntry): Promise<TreeEntry[]> {
   if (chart.type !== 'folder') return [chart];
   const ignoreFile = await tree.find(join(chart.realPath, '.helmignore'));
   const rules = ignoreFile?.type === 'file' ? [ignoreFile] : [];
@@ -78,7 +78,7 @@ function capabilityFlags(helm: HelmConfig, capabilities: HelmCapabilities | unde
 /** Helm's error with each given value masked. Without the values to mask, only the place of the error is safe to show. */
 async function maskedError(
   error: string,
-  tree: Tree,
+  tree: SourceTree,
   values: Json,
   valuesFiles: readonly TreeEntry[],
 ): Promise<string> {
@@ -97,7 +97,7 @@ async function maskedError(
 
 /** `helm template` of a chart in the tree, with its CRDs. It sees no cluster, plugin or repository. */
 export async function renderChart(
-  tree: Tree,
+  tree: SourceTree,
   entry: string,
   { name, namespace, timeout, helm }: BundleConfig & { readonly helm: HelmConfig },
   context: SourceContext,
@@ -119,7 +119,7 @@ export async function renderChart(
   ];
   const explain = async (stderr: string): Promise<string> => {
     const error = stderr.slice(Math.max(0, stderr.search(/^Error: /m))).replace(/^Error: |Use --debug flag.*/g, '');
-    return `helm template failed: ${await maskedError(tree.shorten(error), tree, helm.values, valuesFiles)}`;
+    return `helm template failed: ${await maskedError(tree.withoutRoot(error), tree, helm.values, valuesFiles)}`;
   };
   const env = { HOME: '/nonexistent', KUBECONFIG: devNull };
   const input = stableJson(helm.values);

@@ -3,7 +3,7 @@ import { InputError } from '../../../yaml/input-error.js';
 import { entries, type Json } from '../../../json/value.js';
 import { SourceError } from '../errors.js';
 import { parseSmallYaml, readSmallYaml } from './small-yaml.js';
-import type { Tree, TreeEntry } from '../tree.js';
+import type { SourceTree, TreeEntry } from '../tree.js';
 
 const FILE_NAMES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
 /** Their items are configs of built-in plugins: inline, in a file, or built from a folder. A config may name files. */
@@ -15,14 +15,14 @@ const URL_KEYS = ['path', 'files', 'envs', 'env', 'crds', 'configurations', 'pat
 const FILE_KEYS = [...URL_KEYS, 'patches', 'paths', 'targetfilepath'];
 const REMOTE = /^(?:[^=\n]*=)?(?:[a-z][\w+]*(?::\/\/|::)|[\w.-]+@[\w.-]+:|github\.com[/:])/i;
 
-interface Text {
+interface KeyedString {
   readonly key: string;
   readonly depth: number;
   readonly text: string;
 }
 
 /** Every string, with the key above it as Go reads keys: in any case. */
-function textsIn(value: Json, key = '', depth = 0): Text[] {
+function textsIn(value: Json, key = '', depth = 0): KeyedString[] {
   if (typeof value === 'string') return [{ key: key.toUpperCase().toLowerCase(), depth, text: value }];
   if (Array.isArray(value)) return value.flatMap((item) => textsIn(item, key, depth));
   return entries(value).flatMap(([name, item]) => textsIn(item, name, depth + 1));
@@ -38,7 +38,7 @@ class InputFinder {
   readonly inputs = new Map<string, TreeEntry>();
   private readonly visited = new Set<string>();
 
-  constructor(private readonly tree: Tree) {}
+  constructor(private readonly tree: SourceTree) {}
 
   /**
    * `pluginBaseFolder` is set if this folder builds plugin configs. It is the folder of the kustomization that uses those
@@ -58,7 +58,7 @@ class InputFinder {
   }
 
   private async addItem(
-    item: Text,
+    item: KeyedString,
     file: TreeEntry,
     folder: string,
     pluginBaseFolder: string | undefined,
@@ -97,7 +97,7 @@ class InputFinder {
   }
 
   /** `path` is also the key of a field path, so a text that names no file is no error here. */
-  private async filesNamedBy({ key, text }: Text, folder: string): Promise<TreeEntry[]> {
+  private async filesNamedBy({ key, text }: KeyedString, folder: string): Promise<TreeEntry[]> {
     if (!FILE_KEYS.includes(key)) return [];
     const path = key === 'files' ? text.slice(text.indexOf('=') + 1) : text;
     const entry = await this.tree.find(resolve(folder, path));
@@ -109,7 +109,7 @@ class InputFinder {
  * The files and folders that `kustomize build` reads for a folder. If one were overlooked, the build would fail: it has
  * no patterns and no optional files. Throws for a base that is remote, outside the tree, or in a submodule.
  */
-export async function inputsOfKustomization(tree: Tree, folder: TreeEntry): Promise<TreeEntry[]> {
+export async function inputsOfKustomization(tree: SourceTree, folder: TreeEntry): Promise<TreeEntry[]> {
   if (folder.type !== 'folder') return [folder];
   const finder = new InputFinder(tree);
   await finder.addFolder(folder, undefined);

@@ -3,7 +3,7 @@ import type { SourceFile } from '../../manifest/files.js';
 import { outputOf, type SourceContext } from '../command.js';
 import { causeLine } from '../errors.js';
 import { inputsOfKustomization } from './kustomize-inputs.js';
-import type { Tree } from '../tree.js';
+import type { SourceTree } from '../tree.js';
 
 /** kustomize quotes the object or the line that it stumbles on, which may be a Secret's. */
 function withoutContent(stderr: string): string {
@@ -17,7 +17,7 @@ function withoutContent(stderr: string): string {
 
 /** `kustomize build` of a folder in the tree, without plugins or remote bases. */
 export async function buildKustomization(
-  tree: Tree,
+  tree: SourceTree,
   entry: string,
   timeoutMs: number,
   context: SourceContext,
@@ -31,7 +31,7 @@ export async function buildKustomization(
       // With no PATH it can start no git, and a generator finds no variable to copy.
       env: {},
       timeoutMs,
-      explain: (cause) => `kustomize build failed: ${causeLine(withoutContent(tree.shorten(cause)))}`,
+      explain: (cause) => `kustomize build failed: ${causeLine(withoutContent(tree.withoutRoot(cause)))}`,
     },
     context,
   );

@@ -6,11 +6,11 @@ import type { SourceContext } from '../command.js';
 import { SourceError } from '../errors.js';
 import { renderChart } from './helm.js';
 import { buildKustomization } from './kustomize.js';
-import { totalBytesOf, type Tree } from '../tree.js';
+import { totalBytesOf, type SourceTree } from '../tree.js';
 
 const MAX_MANIFESTS_MIB = 32;
 
-async function readManifestFiles(tree: Tree, entry: string): Promise<SourceFile[]> {
+async function readManifestFiles(tree: SourceTree, entry: string): Promise<SourceFile[]> {
   const files = await tree.list(entry, { of: 'manifests' });
   if (totalBytesOf(files) > MAX_MANIFESTS_MIB * 2 ** 20)
     throw new SourceError(`the manifests are larger than ${MAX_MANIFESTS_MIB} MiB; split the bundle`);
@@ -19,7 +19,7 @@ async function readManifestFiles(tree: Tree, entry: string): Promise<SourceFile[
 
 /** The manifests at one place in a tree, rendered if the bundle says so. */
 export async function render(
-  tree: Tree,
+  tree: SourceTree,
   entry: string,
   bundle: BundleConfig,
   context: SourceContext,

@@ -2,7 +2,7 @@ import { parseYaml } from '../../../yaml/documents.js';
 import type { Json } from '../../../json/value.js';
 import type { SourceFile } from '../../manifest/files.js';
 import { SourceError } from '../errors.js';
-import type { Tree, TreeEntry } from '../tree.js';
+import type { SourceTree, TreeEntry } from '../tree.js';
 
 const MAX_MIB = 4;
 const MAX_SEPARATORS = 100_000;
@@ -25,7 +25,7 @@ export function parseSmallYaml({ name, bytes }: SourceFile): Json[] {
 }
 
 /** The documents of a file that configures a renderer, such as a kustomization. */
-export async function readSmallYaml(tree: Tree, file: TreeEntry): Promise<Json[]> {
+export async function readSmallYaml(tree: SourceTree, file: TreeEntry): Promise<Json[]> {
   if (file.sizeBytes > MAX_MIB * 2 ** 20) throw new YamlTooLargeError(file.name);
   return (await tree.read([file])).flatMap(parseSmallYaml);
 }

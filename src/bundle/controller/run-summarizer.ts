@@ -1,22 +1,22 @@
 import type { ObjectOutcome, Observer } from '../../converge/entry.js';
 import type { RunEntry } from '../../converge/record/runs.js';
 import { STOPPING } from '../../converge/decide/problems.js';
-import { describe } from '../apply/members.js';
+import { describeObject } from '../apply/resolve-manifests.js';
 
 const MAX_CAUSE_LENGTH = 1000;
 
 /** Passes on what one run tells, and sums it up. */
-export class Tally implements Observer {
+export class RunSummarizer implements Observer {
   /** The first change to each object. */
   readonly changes = new Map<string, ObjectOutcome>();
   private readonly errors = new Set<string>();
-  private readonly stops = new Map<string, { readonly isFailure: boolean; readonly message: string }>();
+  private readonly blocked = new Map<string, { readonly isFailure: boolean; readonly message: string }>();
 
   constructor(private readonly inner: Observer) {}
 
   get summary(): Pick<RunEntry, 'result' | 'cause' | 'changed'> {
     const changed = this.changes.size;
-    const stops = [...this.stops.values()];
+    const stops = [...this.blocked.values()];
     const failures = [...this.errors, ...stops.filter(({ isFailure }) => isFailure).map(({ message }) => message)];
     const [first, ...others] = failures.length > 0 ? failures : stops.map(({ message }) => message);
     if (first === undefined) return { result: 'succeeded', changed };
@@ -25,12 +25,12 @@ export class Tally implements Observer {
   }
 
   converged(entry: ObjectOutcome): void {
-    const object = describe(entry.kind, entry.source);
+    const object = describeObject(entry.kind, entry.source);
     const key = `${entry.apiVersion} ${object}`;
     const stop = entry.outcome.problems.find(({ state }) => STOPPING.has(state));
     if (stop) {
       const isFailure = stop.state === 'refused' || stop.state === 'stuck';
-      this.stops.set(key, { isFailure, message: `${object}: ${stop.message}` });
+      this.blocked.set(key, { isFailure, message: `${object}: ${stop.message}` });
     } else if (entry.outcome.change && !this.changes.has(key)) {
       this.changes.set(key, entry);
     }

@@ -5,22 +5,26 @@ import type { ListenAddress } from '../config/schema.js';
 import { errnoOf } from '../kube/errors.js';
 import type { Health } from './health.js';
 
-async function answer(
+async function responseTo(
   path: string,
   health: Health,
   registry: Registry,
 ): Promise<{ status: number; body: string; type?: string }> {
   if (path === '/metrics') return { status: 200, body: await registry.metrics(), type: registry.contentType };
   const readyz = /^\/readyz(?:\/(.+))?$/.exec(path);
-  const diagnosis = path === '/healthz' ? health.liveness() : readyz && health.readiness(readyz[1]);
-  if (!diagnosis) return { status: 404, body: 'not found; try /healthz, /readyz, /readyz/TENANT or /metrics\n' };
-  return { status: diagnosis.ok ? 200 : 503, body: `${diagnosis.lines.join('\n')}\n` };
+  const probe = path === '/healthz' ? health.liveness() : readyz && health.readiness(readyz[1]);
+  if (!probe) return { status: 404, body: 'not found; try /healthz, /readyz, /readyz/TENANT or /metrics\n' };
+  return { status: probe.ok ? 200 : 503, body: `${probe.lines.join('\n')}\n` };
 }
 
 /** Serves /healthz, /readyz and /metrics. */
-export async function listen({ host, port }: ListenAddress, health: Health, registry: Registry): Promise<Server> {
+export async function serveHealthAndMetrics(
+  { host, port }: ListenAddress,
+  health: Health,
+  registry: Registry,
+): Promise<Server> {
   const server = createServer((request, response) => {
-    answer((request.url ?? '').replace(/\?.*/s, ''), health, registry).then(
+    responseTo((request.url ?? '').replace(/\?.*/s, ''), health, registry).then(
       ({ status, body, type = 'text/plain; charset=utf-8' }) =>
         response.writeHead(status, { 'content-type': type }).end(body),
       () => response.writeHead(500).end(),

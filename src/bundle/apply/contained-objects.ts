@@ -3,11 +3,11 @@ import { fetchGroups, fetchResources } from '../../kube/discovery/api-groups.js'
 import type { Cluster } from '../../kube/client/cluster.js';
 import { hasCode } from '../../kube/errors.js';
 import { groupOf, resourceName, type KubeObject, type Resource } from '../../kube/object.js';
-import type { Run } from '../bundle.js';
+import type { BundleRun } from '../bundle.js';
 
 /** What the control plane puts in every namespace, as `apiVersion kind name`. */
-const FURNITURE = ['v1 ServiceAccount default', 'v1 ConfigMap kube-root-ca.crt'];
-const PASSING = ['events', 'events.events.k8s.io'];
+const DEFAULT_OBJECTS = ['v1 ServiceAccount default', 'v1 ConfigMap kube-root-ca.crt'];
+const EVENT_RESOURCES = ['events', 'events.events.k8s.io'];
 
 async function namespacedResources(cluster: Cluster): Promise<Resource[]> {
   const versions = [{ group: '', version: 'v1', resources: undefined }, ...(await fetchGroups(cluster))];
@@ -19,10 +19,12 @@ async function namespacedResources(cluster: Cluster): Promise<Resource[]> {
       .reverse()
       .map(({ resource }) => [resourceName(resource), resource]),
   );
-  return [...byName].flatMap(([name, resource]) => (resource.namespaced && !PASSING.includes(name) ? [resource] : []));
+  return [...byName].flatMap(([name, resource]) =>
+    resource.namespaced && !EVENT_RESOURCES.includes(name) ? [resource] : [],
+  );
 }
 
-async function listed(run: Run, resource: Resource, namespace?: string): Promise<KubeObject[]> {
+async function listStored(run: BundleRun, resource: Resource, namespace?: string): Promise<KubeObject[]> {
   try {
     const objects = await run.limit(async () =>
       run.bundle.client.cluster.list(resource, { namespace, metadataOnly: true }),
@@ -36,14 +38,14 @@ async function listed(run: Run, resource: Resource, namespace?: string): Promise
   }
 }
 
-/** Those that are not deleted, by us or by a controller once their owners have gone. `going` holds UIDs. */
-function staying(
+/** Those that are not deleted, by us or by a controller once their owners have gone. `pruned` holds UIDs. */
+function remainingObjects(
   objects: readonly KubeObject[],
   searched: readonly Resource[],
-  going: ReadonlySet<string>,
+  pruned: ReadonlySet<string>,
 ): KubeObject[] {
   const kinds = new Set(searched.map(({ group, kind }) => `${group} ${kind}`));
-  let rest = objects.filter(({ metadata }) => !metadata.deletionTimestamp && !going.has(metadata.uid ?? ''));
+  let rest = objects.filter(({ metadata }) => !metadata.deletionTimestamp && !pruned.has(metadata.uid ?? ''));
   for (let count = Infinity; rest.length < count;) {
     count = rest.length;
     const uids = new Set(rest.map(({ metadata }) => metadata.uid));
@@ -51,7 +53,7 @@ function staying(
       const hasOwnerLeft = ownerReferences.some((owner) => {
         const uid = textAt(owner, 'uid') ?? '';
         const wasSearched = kinds.has(`${groupOf(textAt(owner, 'apiVersion') ?? '')} ${textAt(owner, 'kind') ?? ''}`);
-        return wasSearched ? uids.has(uid) : !going.has(uid);
+        return wasSearched ? uids.has(uid) : !pruned.has(uid);
       });
       return ownerReferences.length === 0 || hasOwnerLeft;
     });
@@ -60,33 +62,33 @@ function staying(
 }
 
 /** The objects, ours or anyone's, that deleting a Namespace would take along. Any doubt is thrown. */
-export async function occupantsOfNamespace(
-  run: Run,
+export async function objectsInNamespace(
+  run: BundleRun,
   name: string,
-  going: readonly KubeObject[],
+  pruned: readonly KubeObject[],
 ): Promise<KubeObject[]> {
   const resources = await namespacedResources(run.bundle.client.cluster);
-  const objects = (await Promise.all(resources.map(async (resource) => listed(run, resource, name)))).flat();
+  const objects = (await Promise.all(resources.map(async (resource) => listStored(run, resource, name)))).flat();
   const idOf = ({ apiVersion, kind, metadata }: KubeObject): string => `${apiVersion} ${kind} ${metadata.name}`;
   // A Service's Endpoints go with it, though they do not name it as their owner.
-  const endpoints = going
+  const endpoints = pruned
     .filter(
       ({ apiVersion, kind, metadata }) => apiVersion === 'v1' && kind === 'Service' && metadata.namespace === name,
     )
     .map((service) => idOf({ ...service, kind: 'Endpoints' }));
-  const expendable = new Set([...FURNITURE, ...endpoints]);
-  return staying(
+  const expendable = new Set([...DEFAULT_OBJECTS, ...endpoints]);
+  return remainingObjects(
     objects.filter((object) => !expendable.has(idOf(object))),
     resources,
-    uidsOf(going),
+    uidsOf(pruned),
   );
 }
 
 /** The custom resources that deleting their CRD would take along. Undefined where no version is served to list them. */
-export async function occupantsOfCrd(
-  run: Run,
+export async function customResourcesOf(
+  run: BundleRun,
   crd: KubeObject,
-  going: readonly KubeObject[],
+  pruned: readonly KubeObject[],
 ): Promise<KubeObject[] | undefined> {
   const version = textAt(
     listAt(crd, 'spec', 'versions').find((one) => at(one, 'served') === true),
@@ -96,7 +98,7 @@ export async function occupantsOfCrd(
   const text = (...keys: string[]): string => textAt(crd, 'spec', ...keys) ?? '';
   const names = { group: text('group'), kind: text('names', 'kind'), plural: text('names', 'plural') };
   const resource = { ...names, version, namespaced: text('scope') === 'Namespaced' };
-  return staying(await listed(run, resource), [resource], uidsOf(going));
+  return remainingObjects(await listStored(run, resource), [resource], uidsOf(pruned));
 }
 
 function uidsOf(objects: readonly KubeObject[]): Set<string> {

@@ -1,9 +1,9 @@
 import { Argument, Option, type Command } from 'commander';
 import type { Io } from './io.js';
 import { configOption, outputOption, tenantOption } from './options.js';
-import type { Register } from './program.js';
+import type { AddCommand } from './add-command.js';
 
-const placeOptions = (): Option[] => [
+const tenantLocationOptions = (): Option[] => [
   new Option('--tenant <name>', "the tenant's name").default('team-a'),
   new Option('--kubeconfig <file>', "the tenant's kubeconfig (default: TENANT.kubeconfig, unless --context is given)"),
   new Option('--context <name>', "the context of the tenant's cluster"),
@@ -16,13 +16,13 @@ const placeOptions = (): Option[] => [
 ];
 
 /** The commands that lead to a config that works. */
-export function addStartCommands(add: Register, io: Io): void {
+export function addConfigCommands(add: AddCommand, io: Io): void {
   add(
     'init',
     'write a commented config to start from',
     [
       new Option('-c, --config <file>', 'the file to write, or - for standard output').default('vcsync.yaml'),
-      ...placeOptions(),
+      ...tenantLocationOptions(),
       new Option('--preset <name>', 'what is mirrored without being listed')
         .choices(['workloads', 'none'])
         .default('workloads'),
@@ -33,7 +33,7 @@ export function addStartCommands(add: Register, io: Io): void {
   add(
     'from-vcluster',
     'print the config that matches a vcluster.yaml, and list what could not be carried over',
-    [...placeOptions(), outputOption()],
+    [...tenantLocationOptions(), outputOption()],
     async (options, operands) =>
       (await import('./subcommands/from-vcluster.js')).fromVclusterCommand(options, operands, io),
   ).argument('<file>', 'a vcluster.yaml, or - for standard input');
@@ -52,7 +52,7 @@ export function addStartCommands(add: Register, io: Io): void {
 }
 
 /** The commands that set up a shell or an editor. */
-export function addToolCommands(add: Register, io: Io): void {
+export function addToolCommands(add: AddCommand, io: Io): void {
   add('schema', 'print the JSON Schema of a file or an output', [], async (_, operands) =>
     (await import('./subcommands/schema.js')).schemaCommand(operands, io),
   ).argument('[name]', 'config (the default), rules, or an output such as report');

@@ -1,31 +1,31 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
-import { TenantBundles } from '../bundle/controller/tenant-bundles.js';
-import type { Config } from '../config/schema.js';
-import { systemClock } from '../queue/clock.js';
-import type { WorkQueue } from '../queue/queue.js';
-import type { Observer } from '../converge/entry.js';
-import type { ClusterClient } from '../converge/cluster-client.js';
-import { runGateway } from '../gateway/gateway.js';
-import { onAbort, unlessAborted } from '../kube/abort.js';
-import type { ClusterConnection } from '../mirror/cache/resource-syncer.js';
-import { recordName } from '../mirror/mapping/names.js';
-import { TenantMirror, type TenantOptions } from '../mirror/tenant.js';
-import { Election } from './election/election.js';
-import type { Spread } from './election/spread.js';
-import type { Term } from './election/term.js';
-import { loggingObserver } from './log.js';
-import type { Metrics } from './metrics.js';
-import type { TenantSetup } from './setup/setup.js';
-import type { StartLine } from './start-line.js';
+import { TenantBundles } from '../../bundle/controller/tenant-bundles.js';
+import type { Config } from '../../config/schema.js';
+import { systemClock } from '../../queue/clock.js';
+import type { WorkQueue } from '../../queue/queue.js';
+import type { Observer } from '../../converge/entry.js';
+import type { ClusterClient } from '../../converge/cluster-client.js';
+import { runGateway } from '../../gateway/gateway.js';
+import { onAbort, unlessAborted } from '../../kube/abort.js';
+import type { ClusterConnection } from '../../mirror/cache/resource-syncer.js';
+import { recordName } from '../../mirror/mapping/names.js';
+import { TenantMirror, type TenantOptions } from '../../mirror/tenant.js';
+import { LeaderElection } from '../election/leader-election.js';
+import type { LeaseBalancer } from '../election/lease-balancer.js';
+import type { HeldLease } from '../election/held-lease.js';
+import { loggingObserver } from '../log.js';
+import type { Metrics } from '../metrics.js';
+import type { TenantSetup } from '../setup/setup.js';
+import type { StartupLimiter } from './startup-limiter.js';
 import { Supervisor, type Job } from './supervisor.js';
 
 /** What the tenants of a process share. */
 export interface SharedServices {
   readonly queue: WorkQueue;
   readonly metrics: Metrics;
-  readonly spread: Spread;
-  readonly starts: StartLine;
+  readonly balancer: LeaseBalancer;
+  readonly starts: StartupLimiter;
   readonly env: NodeJS.ProcessEnv;
   readonly log: Logger;
   readonly signal: AbortSignal;
@@ -47,7 +47,7 @@ const isSame = (a: TenantJob, b: TenantJob): boolean =>
 interface Parts {
   mirror?: TenantMirror | undefined;
   bundles?: TenantBundles | undefined;
-  election?: Election | undefined;
+  election?: LeaderElection | undefined;
 }
 
 /** One tenant in a running process: its jobs, and when they may run. */
@@ -59,7 +59,7 @@ export class ServedTenant {
   private readonly writing: Supervisor;
   private readonly log: Logger;
   private readonly observer: Observer;
-  private term: Term | undefined;
+  private heldLease: HeldLease | undefined;
   private hasCaughtUp = false;
 
   constructor(
@@ -70,7 +70,7 @@ export class ServedTenant {
     this.always = new Supervisor(services.signal, onError);
     this.writing = new Supervisor(services.signal, onError);
     this.log = services.log.child({ tenant: name });
-    const observer = services.metrics.counting(name, loggingObserver(this.log));
+    const observer = services.metrics.countingObserver(name, loggingObserver(this.log));
     const caughtUp = (): void => {
       this.hasCaughtUp = true;
       observer.caughtUp?.();
@@ -80,7 +80,9 @@ export class ServedTenant {
 
   /** Whether this replica is the one to write for the tenant. */
   get leads(): boolean {
-    return this.term ? !this.term.ending.aborted : !this.jobs.some(({ key }) => key === this.keyOf('lease'));
+    return this.heldLease
+      ? !this.heldLease.draining.aborted
+      : !this.jobs.some(({ key }) => key === this.keyOf('lease'));
   }
 
   get isReady(): boolean {
@@ -94,7 +96,7 @@ export class ServedTenant {
     return this.leads ? [...lease, ...(mirror?.deadWatches ?? ['anything yet'])] : lease;
   }
 
-  get isTurnedAway(): boolean {
+  get hasPermanentWatchErrors(): boolean {
     return this.parts.mirror?.isTurnedAway === true;
   }
 
@@ -118,32 +120,32 @@ export class ServedTenant {
       job('mirror', {
         settings,
         needsLease: true,
-        run: async (signal, cut) => {
-          const options = { ...shared, ...this.connectionsFor(setup, cut, this.term), signal };
-          while (!signal.aborted) await this.runMirror(options, cut);
+        run: async (signal, forceStop) => {
+          const options = { ...shared, ...this.connectionsFor(setup, forceStop, this.heldLease), signal };
+          while (!signal.aborted) await this.runMirror(options, forceStop);
         },
       }),
       bundles.length > 0 &&
         job('bundles', {
           settings: { ...settings, bundles },
           needsLease: true,
-          run: async (signal, cut) => {
+          run: async (signal, forceStop) => {
             const part = new TenantBundles({
               ...shared,
-              ...this.connectionsFor(setup, cut, this.term),
+              ...this.connectionsFor(setup, forceStop, this.heldLease),
               env,
               log,
               signal,
             });
-            return this.runPart('bundles', part, unlessAborted(part.run(), cut));
+            return this.runPart('bundles', part, unlessAborted(part.run(), forceStop));
           },
         }),
       gateway !== undefined &&
         job('gateway', {
           settings: { ...tenant, gateway, host },
           needsLease: false,
-          run: async (signal, cut) =>
-            runGateway({ ...setup, ...this.connectionsFor(setup, cut), gateway, observer, log, signal }),
+          run: async (signal, forceStop) =>
+            runGateway({ ...setup, ...this.connectionsFor(setup, forceStop), gateway, observer, log, signal }),
         }),
       leaderElection &&
         job('lease', {
@@ -175,7 +177,7 @@ export class ServedTenant {
   }
 
   /** Until the signal, or until a CRD of the host has changed. */
-  private async runMirror(options: TenantOptions, cut: AbortSignal): Promise<void> {
+  private async runMirror(options: TenantOptions, forceStop: AbortSignal): Promise<void> {
     const { metrics, starts } = this.services;
     const ending = new AbortController();
     const { signal } = ending;
@@ -184,9 +186,9 @@ export class ServedTenant {
       this.log.info('a CRD has changed, so the mirror starts again');
       ending.abort();
     };
-    const mirror = new TenantMirror({ ...options, onLag: metrics.lagOf(this.name), onOutdated, signal });
-    const running = starts.wait(() => mirror.isReady, signal).then(async () => mirror.run());
-    await this.runPart('mirror', mirror, unlessAborted(running, cut)).finally(stopListening);
+    const mirror = new TenantMirror({ ...options, onLag: metrics.lagRecorder(this.name), onOutdated, signal });
+    const running = starts.waitForTurn(() => mirror.isReady, signal).then(async () => mirror.run());
+    await this.runPart('mirror', mirror, unlessAborted(running, forceStop)).finally(stopListening);
   }
 
   private async runPart<Key extends keyof Parts>(key: Key, part: Parts[Key], running: Promise<void>): Promise<void> {
@@ -198,24 +200,24 @@ export class ServedTenant {
     }
   }
 
-  private electionOn({ host, tenant }: TenantSetup, durationMs: number): Election {
-    return new Election({
+  private electionOn({ host, tenant }: TenantSetup, durationMs: number): LeaderElection {
+    return new LeaderElection({
       tenant: this.name,
       cluster: host.client.cluster,
       watchTimeoutMs: host.watchTimeoutMs,
       durationMs,
       name: recordName(tenant),
-      spread: this.services.spread,
-      lead: async (term) => {
-        this.term = term;
+      balancer: this.services.balancer,
+      lead: async (heldLease) => {
+        this.heldLease = heldLease;
         await this.updateWriting();
-        await new Promise((resolve) => onAbort([term.ending], resolve));
+        await new Promise((resolve) => onAbort([heldLease.draining], resolve));
         await this.updateWriting();
-        this.term = undefined;
+        this.heldLease = undefined;
         // The config may have turned the election off.
         if (this.leads) await this.updateWriting();
       },
-      log: (message) => this.log.info({ replica: this.services.spread.identity }, message),
+      log: (message) => this.log.info({ replica: this.services.balancer.identity }, message),
       onError: (message) => this.observer.failed(message),
     });
   }
@@ -226,17 +228,17 @@ export class ServedTenant {
    */
   private connectionsFor(
     setup: TenantSetup,
-    cut: AbortSignal,
-    term?: Term,
+    forceStop: AbortSignal,
+    heldLease?: HeldLease,
   ): Record<'host' | 'virtual', ClusterConnection> {
     const closed = new AbortController();
-    onAbort([cut, term?.over], (reason) => closed.abort(reason));
+    onAbort([forceStop, heldLease?.ended], (reason) => closed.abort(reason));
     const end = (side: 'host' | 'virtual'): ClusterConnection => ({
       ...setup[side],
       client: setup[side].client.usedBy({
         signal: closed.signal,
-        beforeWrite: () => term?.check(),
-        afterWrite: this.services.metrics.writesOf(this.name, side),
+        beforeWrite: () => heldLease?.assertHeld(),
+        afterWrite: this.services.metrics.writeCounter(this.name, side),
       }),
     });
     return { host: end('host'), virtual: end('virtual') };

@@ -18,14 +18,14 @@ import {
   type ObjectName,
   type Resource,
 } from '../../kube/object.js';
-import type { Findings } from './findings.js';
+import type { InputProblemCollector } from '../manifest/input-problems.js';
 import type { Manifest } from '../manifest/manifests.js';
-import { recordNameOf, type BundleId } from './marks.js';
+import { recordNameOf, type BundleId } from '../ownership-marks.js';
 import { isSecret } from '../manifest/secret-keys.js';
 import { timeSlicer } from '../manifest/time-slice.js';
 
 /** A manifest that has passed every check, with its place in the cluster. */
-export interface Member extends Manifest {
+export interface ResolvedManifest extends Manifest {
   /** Its key in the record: the same in every API version and in every file. */
   readonly key: string;
   readonly resource: Resource;
@@ -34,7 +34,7 @@ export interface Member extends Manifest {
   readonly shape: Shape;
 }
 
-export interface Destination {
+export interface ResolveOptions {
   readonly client: ClusterClient;
   readonly id: BundleId;
   /** For the manifests that name none. Omitted: that of `id`. */
@@ -44,9 +44,9 @@ export interface Destination {
 }
 
 /** Validation stops after the object that brings it to this many faults. */
-const MAX_FAULTS = 1000;
+const MAX_ERRORS = 1000;
 
-type Kind = Pick<Member, 'resource' | 'shape'>;
+type ResolvedKind = Pick<ResolvedManifest, 'resource' | 'shape'>;
 
 export function isCrd({ apiVersion, kind }: KubeObject): boolean {
   return kind === CRDS.kind && groupOf(apiVersion) === CRDS.group;
@@ -56,7 +56,7 @@ export function crdKeyOf(resource: Resource): string {
   return targetKey(CRDS, { name: resourceName(resource) });
 }
 
-export function describe(kind: string, name: ObjectName): string {
+export function describeObject(kind: string, name: ObjectName): string {
   return `${kind} ${keyOf(name)}`;
 }
 
@@ -65,19 +65,19 @@ async function kindOf(
   { apiVersion, kind }: KubeObject,
   crds: readonly KubeObject[],
   client: ClusterClient,
-): Promise<Kind | string> {
+): Promise<ResolvedKind | string> {
   const group = groupOf(apiVersion);
   const ofGroup = crds.filter((crd) => textAt(crd, 'spec', 'group') === group);
   const kinds = ofGroup.map((crd) => textAt(crd, 'spec', 'names', 'kind') ?? '');
   const crd = ofGroup[kinds.indexOf(kind)];
-  if (crd) return definedBy(crd, { group, version: apiVersion.slice(group.length + 1), kind });
+  if (crd) return kindFromCrd(crd, { group, version: apiVersion.slice(group.length + 1), kind });
   try {
     const resource = await client.discovery.kind(apiVersion, kind);
     return { resource, shape: await client.shapeOf(resource) };
   } catch (error) {
     if (!(error instanceof UnknownResourceError)) throw error;
-    const slip = nearest(kind, kinds);
-    if (slip !== undefined) return `no CRD defines the kind ${kind} in ${group}; did you mean "${slip}"?`;
+    const suggestion = nearest(kind, kinds);
+    if (suggestion !== undefined) return `no CRD defines the kind ${kind} in ${group}; did you mean "${suggestion}"?`;
     const elsewhere = await client.discovery.resource(kind).catch(() => undefined);
     return elsewhere?.kind === kind
       ? `${client.cluster.label} does not serve the kind ${kind} in ${apiVersion}; did you mean ${apiVersionOf(elsewhere)}?`
@@ -85,7 +85,7 @@ async function kindOf(
   }
 }
 
-function definedBy(crd: KubeObject, of: Pick<Resource, 'group' | 'version' | 'kind'>): Kind | string {
+function kindFromCrd(crd: KubeObject, of: Pick<Resource, 'group' | 'version' | 'kind'>): ResolvedKind | string {
   const served = listAt(crd, 'spec', 'versions')
     .filter((version) => at(version, 'served') === true)
     .map((version) => textAt(version, 'name'));
@@ -98,7 +98,11 @@ function definedBy(crd: KubeObject, of: Pick<Resource, 'group' | 'version' | 'ki
   return { resource, shape: shapeFromCrd(crd, of.version) ?? UNKNOWN_KIND };
 }
 
-function placed({ object, positionOf }: Manifest, { resource, shape }: Kind, fallback: string): Member {
+function withNamespace(
+  { object, positionOf }: Manifest,
+  { resource, shape }: ResolvedKind,
+  fallback: string,
+): ResolvedManifest {
   const namespace = resource.namespaced ? textAt(object, 'metadata', 'namespace') || fallback : undefined;
   const name = { namespace, name: object.metadata.name };
   const key = targetKey(resource, name);
@@ -106,7 +110,7 @@ function placed({ object, positionOf }: Manifest, { resource, shape }: Kind, fal
 }
 
 /** In a Secret, an unknown key is shown only if it looks like a field. Anything else may be a misplaced value. */
-function describeFault({ object }: Member, { is, path, complaint }: Fault): string {
+function describeFieldError({ object }: ResolvedManifest, { is, path, complaint }: Fault): string {
   if (is !== 'unknown') return `${shownPath(path)} ${complaint}`;
   if (!isSecret(object)) return `${shownPath(path)} ${complaint}${colonAdvice(path)}`;
   const key = String(path.at(-1));
@@ -119,55 +123,59 @@ function describeFault({ object }: Member, { is, path, complaint }: Fault): stri
   return `${shownPath(shown)} ${complaint}${colonAdvice(path)}`;
 }
 
-function checkFields(member: Member, validate: Destination['validate'], findings: Findings): void {
-  const faults = check(member.object, member.shape);
-  for (const fault of validate === 'strict' ? faults.slice(0, MAX_FAULTS) : faults) {
+function checkFields(
+  manifest: ResolvedManifest,
+  validate: ResolveOptions['validate'],
+  inputProblems: InputProblemCollector,
+): void {
+  const faults = check(manifest.object, manifest.shape);
+  for (const fault of validate === 'strict' ? faults.slice(0, MAX_ERRORS) : faults) {
     const { is, path } = fault;
-    const message = `${describe(member.resource.kind, member.name)}: ${describeFault(member, fault)}`;
-    const problem = { position: member.positionOf(path), message };
-    if (is === 'unknown' && validate === 'warn') findings.warn(problem);
-    else findings.fault(problem);
+    const message = `${describeObject(manifest.resource.kind, manifest.name)}: ${describeFieldError(manifest, fault)}`;
+    const problem = { position: manifest.positionOf(path), message };
+    if (is === 'unknown' && validate === 'warn') inputProblems.warn(problem);
+    else inputProblems.addError(problem);
   }
 }
 
-/** Places and checks each manifest. It only reads from the cluster. What is wrong goes to `findings`. */
-export async function membersOf(
-  manifests: readonly Manifest[],
-  { client, id, namespace = id.namespace, validate }: Destination,
-  findings: Findings,
-): Promise<Member[]> {
-  const crds = manifests.map(({ object }) => object).filter(isCrd);
+/** Places and checks each manifest. It only reads from the cluster. What is wrong goes to `inputProblems`. */
+export async function resolveManifests(
+  parsedManifests: readonly Manifest[],
+  { client, id, namespace = id.namespace, validate }: ResolveOptions,
+  inputProblems: InputProblemCollector,
+): Promise<ResolvedManifest[]> {
+  const crds = parsedManifests.map(({ object }) => object).filter(isCrd);
   const kindKey = ({ object }: Manifest): string => `${object.apiVersion} ${object.kind}`;
-  const samples = new Map(manifests.map((manifest) => [kindKey(manifest), manifest.object]));
+  const samples = new Map(parsedManifests.map((parsed) => [kindKey(parsed), parsed.object]));
   const kinds = new Map(
     await Promise.all([...samples].map(async ([key, object]) => [key, await kindOf(object, crds, client)] as const)),
   );
-  const members = new Map<string, Member>();
-  const maxFaults = findings.faults.length + MAX_FAULTS;
-  const giveWay = timeSlicer();
-  for (const manifest of manifests) {
-    await giveWay();
-    if (findings.faults.length >= maxFaults) break;
-    if (manifest.sizeFault) {
-      findings.fault(manifest.sizeFault);
+  const manifests = new Map<string, ResolvedManifest>();
+  const maxErrors = inputProblems.errors.length + MAX_ERRORS;
+  const yieldToEventLoop = timeSlicer();
+  for (const parsed of parsedManifests) {
+    await yieldToEventLoop();
+    if (inputProblems.errors.length >= maxErrors) break;
+    if (parsed.sizeError) {
+      inputProblems.addError(parsed.sizeError);
       continue;
     }
-    const kind = kinds.get(kindKey(manifest)) ?? '';
+    const kind = kinds.get(kindKey(parsed)) ?? '';
     if (typeof kind === 'string') {
-      findings.fault({ position: manifest.positionOf(['kind']), message: kind });
+      inputProblems.addError({ position: parsed.positionOf(['kind']), message: kind });
       continue;
     }
-    const member = placed(manifest, kind, namespace);
-    checkFields(member, validate, findings);
+    const manifest = withNamespace(parsed, kind, namespace);
+    checkFields(manifest, validate, inputProblems);
     const fault = (complaint: string): void =>
-      findings.fault({
-        position: member.positionOf(['metadata', 'name']),
-        message: `${describe(member.resource.kind, member.name)} ${complaint}`,
+      inputProblems.addError({
+        position: manifest.positionOf(['metadata', 'name']),
+        message: `${describeObject(manifest.resource.kind, manifest.name)} ${complaint}`,
       });
-    const twin = members.get(member.key);
-    if (twin) fault(`is also at ${formatPosition(twin.positionOf(['metadata', 'name']))}; keep one`);
-    else if (member.key === targetKey(SECRETS, recordNameOf(id))) fault("is this bundle's own record; leave it out");
-    else members.set(member.key, member);
+    const duplicate = manifests.get(manifest.key);
+    if (duplicate) fault(`is also at ${formatPosition(duplicate.positionOf(['metadata', 'name']))}; keep one`);
+    else if (manifest.key === targetKey(SECRETS, recordNameOf(id))) fault("is this bundle's own record; leave it out");
+    else manifests.set(manifest.key, manifest);
   }
-  return [...members.values()];
+  return [...manifests.values()];
 }

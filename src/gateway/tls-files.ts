@@ -6,47 +6,47 @@ import type { GATEWAY_FILES, GatewayConfig } from '../config/gateway-schema.js';
 import { InputError } from '../yaml/input-error.js';
 import { errnoOf } from '../kube/errors.js';
 
-type FileKey = (typeof GATEWAY_FILES)[number];
+type TlsFileKey = (typeof GATEWAY_FILES)[number];
 
 /** The gateway's three files, as PEM. */
-export interface Identity {
+export interface TlsFiles {
   readonly cert: string;
   readonly key: string;
   readonly ca: string;
 }
 
-function fault(config: GatewayConfig, key: FileKey, message: string): InputError {
+function fileError(config: GatewayConfig, key: TlsFileKey, message: string): InputError {
   return new InputError([{ position: { file: config[key] }, message: `gateway.${key} ${message}` }]);
 }
 
 /** Throws an `InputError` for a file that cannot be read. */
-export async function readIdentity(config: GatewayConfig): Promise<Identity> {
-  const read = async (key: FileKey): Promise<string> =>
+export async function readTlsFiles(config: GatewayConfig): Promise<TlsFiles> {
+  const read = async (key: TlsFileKey): Promise<string> =>
     readFile(config[key], 'utf8').catch((error: unknown) => {
-      throw fault(config, key, `cannot be read (${errnoOf(error)})`);
+      throw fileError(config, key, `cannot be read (${errnoOf(error)})`);
     });
   return { cert: await read('certificate'), key: await read('key'), ca: await read('ca') };
 }
 
 /** Throws an `InputError` unless the gateway can serve with it. */
-export function checkIdentity(config: GatewayConfig, identity: Identity): void {
-  const parsed = (key: FileKey, pem: string): X509Certificate => {
+export function checkTlsFiles(config: GatewayConfig, tlsFiles: TlsFiles): void {
+  const parsed = (key: TlsFileKey, pem: string): X509Certificate => {
     try {
       return new X509Certificate(pem);
     } catch {
-      throw fault(config, key, 'holds no PEM certificate');
+      throw fileError(config, key, 'holds no PEM certificate');
     }
   };
   // Given an empty CA, Node would trust the public ones.
-  parsed('ca', identity.ca);
-  const certificate = parsed('certificate', identity.cert);
+  parsed('ca', tlsFiles.ca);
+  const certificate = parsed('certificate', tlsFiles.cert);
   const { host } = config.address;
   if (!(isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host, { subject: 'never' })))
-    throw fault(config, 'certificate', `is not valid for ${host}, the host of gateway.address`);
-  const badKey = fault(config, 'key', 'is not the PEM private key of gateway.certificate');
+    throw fileError(config, 'certificate', `is not valid for ${host}, the host of gateway.address`);
+  const badKey = fileError(config, 'key', 'is not the PEM private key of gateway.certificate');
   try {
-    createSecureContext(identity);
-    if (certificate.checkPrivateKey(createPrivateKey(identity.key))) return;
+    createSecureContext(tlsFiles);
+    if (certificate.checkPrivateKey(createPrivateKey(tlsFiles.key))) return;
   } catch {
     throw badKey;
   }

@@ -7,16 +7,16 @@ import { ClusterClient } from '../../converge/cluster-client.js';
 import { problem } from '../../converge/decide/problems.js';
 import { hasCode } from '../../kube/errors.js';
 import { apiVersionOf, resourceName, type KubeObject } from '../../kube/object.js';
-import type { Run } from '../bundle.js';
+import type { BundleRun } from '../bundle.js';
 import { ifServed } from './inventory.js';
-import type { Member } from './members.js';
+import type { ResolvedManifest } from './resolve-manifests.js';
 import { poll } from './waiting.js';
 
 /** How long the server may take to act on a CRD that it has accepted. */
-const UPTAKE_MS = { served: 30_000, schema: 3_000 };
+const CRD_TIMEOUT_MS = { served: 30_000, schema: 3_000 };
 
 /** A cluster in which one kind goes by a CRD in hand: one that is only planned, or newer than the published schema. */
-export class SiteUnderCrd extends ClusterClient {
+export class ClientWithCrdSchema extends ClusterClient {
   constructor(
     { cluster }: ClusterClient,
     private readonly shape: Shape,
@@ -29,37 +29,44 @@ export class SiteUnderCrd extends ClusterClient {
   }
 }
 
-export async function isServed({ bundle: { client }, limit }: Run, { resource }: Member): Promise<boolean> {
+export async function isServed(
+  { bundle: { client }, limit }: BundleRun,
+  { resource }: ResolvedManifest,
+): Promise<boolean> {
   return (
     (await limit(async () => ifServed(client.discovery.kind(apiVersionOf(resource), resource.kind)))) !== undefined
   );
 }
 
 /** Waits until the server goes by a CRD that was just written. Under the old schema it would drop new fields. */
-export async function awaitUptake(run: Run, member: Member, schemaHasChanged: boolean): Promise<void> {
-  await poll(run, UPTAKE_MS.served, async () => isServed(run, member), Boolean);
+export async function waitForCrd(run: BundleRun, manifest: ResolvedManifest, schemaHasChanged: boolean): Promise<void> {
+  await poll(run, CRD_TIMEOUT_MS.served, async () => isServed(run, manifest), Boolean);
   if (!schemaHasChanged) return;
-  const object = normalize(member.object, member.shape) as KubeObject;
+  const object = normalize(manifest.object, manifest.shape) as KubeObject;
   const passes = async (): Promise<boolean> =>
-    run.bundle.client.cluster.create(member.resource, object, { dryRun: true, fieldValidation: 'Strict' }).then(
+    run.bundle.client.cluster.create(manifest.resource, object, { dryRun: true, fieldValidation: 'Strict' }).then(
       () => true,
       (error: unknown) => !hasCode(error, 400, 404, 422),
     );
-  await poll(run, UPTAKE_MS.schema, async () => run.limit(passes), Boolean);
+  await poll(run, CRD_TIMEOUT_MS.schema, async () => run.limit(passes), Boolean);
 }
 
 /** Why a member cannot be applied under the cluster's CRD, which is not the bundle's if that was blocked or held. */
-export async function misfitOf(run: Run, member: Member, client: ClusterClient): Promise<Problem | undefined> {
-  const lead = `the CRD ${resourceName(member.resource)} is not as in the manifests`;
-  if (!(await isServed(run, member)))
+export async function crdMismatchOf(
+  run: BundleRun,
+  manifest: ResolvedManifest,
+  client: ClusterClient,
+): Promise<Problem | undefined> {
+  const lead = `the CRD ${resourceName(manifest.resource)} is not as in the manifests`;
+  if (!(await isServed(run, manifest)))
     return problem(
       'refused',
       '',
       ['kind'],
-      `${lead}, and ${apiVersionOf(member.resource)} ${member.resource.kind} is not served`,
+      `${lead}, and ${apiVersionOf(manifest.resource)} ${manifest.resource.kind} is not served`,
     );
-  const shape = await client.shapeOf(member.resource);
-  const fields = check(normalize(member.object, member.shape), shape).map(({ path }) => formatKeyPath(path));
+  const shape = await client.shapeOf(manifest.resource);
+  const fields = check(normalize(manifest.object, manifest.shape), shape).map(({ path }) => formatKeyPath(path));
   return fields.length > 0
     ? problem('refused', '', fields, `${lead}, and does not take ${fields.join(', ')}`)
     : undefined;

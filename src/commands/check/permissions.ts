@@ -5,7 +5,7 @@ import { resourceName, type KubeObject } from '../../kube/object.js';
 import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
 
 /** The attributes of one access review. */
-export interface Access extends JsonObject {
+export interface ResourceAttributes extends JsonObject {
   verb: string;
   group: string;
   resource: string;
@@ -15,13 +15,13 @@ export interface Access extends JsonObject {
   name?: string | undefined;
 }
 
-export const EVERYTHING: Access = { verb: '*', group: '*', resource: '*' };
+export const EVERYTHING: ResourceAttributes = { verb: '*', group: '*', resource: '*' };
 
 const CONCURRENT_REVIEWS = 8;
 const READ = ['get', 'list', 'watch'];
 
 /** All that these roles allow. Their rules are as `hostRbac` writes them, each for one resource. */
-export function accessesIn(roles: readonly KubeObject[]): Access[] {
+export function permissionsIn(roles: readonly KubeObject[]): ResourceAttributes[] {
   const texts = (rule: Json, key: string): string[] => listAt(rule, key).filter((one) => typeof one === 'string');
   return roles.flatMap(({ rules, metadata: { namespace } }) =>
     listAt(rules).flatMap((rule) => {
@@ -34,7 +34,7 @@ export function accessesIn(roles: readonly KubeObject[]): Access[] {
 }
 
 /** What the routes cannot work without in the tenant's cluster: reading sources, and writing imports. */
-export function accessesOfRoutes(syncSpecs: readonly SyncSpec[]): Access[] {
+export function permissionsOfSyncSpecs(syncSpecs: readonly SyncSpec[]): ResourceAttributes[] {
   return syncSpecs.flatMap(({ kind, from, to, naming }) => {
     const reads =
       from.side === 'virtual' ? READ.map((verb) => ({ verb, of: kind.resource, namespace: undefined })) : [];
@@ -45,7 +45,7 @@ export function accessesOfRoutes(syncSpecs: readonly SyncSpec[]): Access[] {
   });
 }
 
-async function isAllowed(cluster: Cluster, resourceAttributes: Access): Promise<boolean> {
+async function isAllowed(cluster: Cluster, resourceAttributes: ResourceAttributes): Promise<boolean> {
   const answer = await cluster.request({
     method: 'POST',
     path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
@@ -55,13 +55,16 @@ async function isAllowed(cluster: Cluster, resourceAttributes: Access): Promise<
 }
 
 /** The accesses that the cluster denies, one line a resource, as `get, list secrets in namespace team-a`. */
-export async function denied(cluster: Cluster, accesses: readonly Access[]): Promise<string[]> {
+export async function deniedPermissions(
+  cluster: Cluster,
+  permissions: readonly ResourceAttributes[],
+): Promise<string[]> {
   const queue = new PQueue({ concurrency: CONCURRENT_REVIEWS });
   const answers = await queue
-    .addAll(accesses.map((access) => async () => isAllowed(cluster, access)))
+    .addAll(permissions.map((permission) => async () => isAllowed(cluster, permission)))
     .finally(() => queue.clear());
   const verbs = new Map<string, Set<string>>();
-  for (const { verb, group, resource, subresource, namespace, name } of accesses.filter((_, i) => !answers[i])) {
+  for (const { verb, group, resource, subresource, namespace, name } of permissions.filter((_, i) => !answers[i])) {
     const what = [resourceName({ group, plural: resource }), subresource].filter(Boolean).join('/');
     const key = [what, name && `named ${name}`, namespace ? `in namespace ${namespace}` : 'cluster-wide'];
     const text = key.filter(Boolean).join(' ');

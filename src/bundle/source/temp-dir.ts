@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { errnoOf } from '../../kube/errors.js';
 import { SourceError } from './errors.js';
 
-export const SCRATCH = 'vcsync-scratch-';
+export const TEMP_DIR_PREFIX = 'vcsync-scratch-';
 /** A scratch folder of this age was left by a process that was killed. */
 const ABANDONED_MS = 6 * 3_600_000;
 
@@ -11,29 +11,29 @@ export async function remove(path: string): Promise<void> {
   await rm(path, { recursive: true, force: true }).catch(() => undefined);
 }
 
-async function sweep(parent: string): Promise<void> {
+async function removeAbandoned(parent: string): Promise<void> {
   for (const name of await readdir(parent).catch(() => [])) {
-    const facts = name.startsWith(SCRATCH) ? await lstat(join(parent, name)).catch(() => undefined) : undefined;
-    const isOwn = facts?.uid === (process.getuid?.() ?? facts?.uid);
-    if (facts && isOwn && Date.now() - facts.mtimeMs > ABANDONED_MS) await remove(join(parent, name));
+    const stats = name.startsWith(TEMP_DIR_PREFIX) ? await lstat(join(parent, name)).catch(() => undefined) : undefined;
+    const isOwn = stats?.uid === (process.getuid?.() ?? stats?.uid);
+    if (stats && isOwn && Date.now() - stats.mtimeMs > ABANDONED_MS) await remove(join(parent, name));
   }
 }
 
 /** Lends a private folder in `parent`. `variable` is the one by which a user chooses another parent. */
-export async function withScratch<T>(
+export async function withTempDir<T>(
   parent: string,
   variable: string,
-  work: (scratch: string) => Promise<T>,
+  work: (tempDir: string) => Promise<T>,
 ): Promise<T> {
-  const scratch = await mkdir(parent, { recursive: true, mode: 0o700 })
-    .then(async () => mkdtemp(join(parent, SCRATCH)))
+  const tempDir = await mkdir(parent, { recursive: true, mode: 0o700 })
+    .then(async () => mkdtemp(join(parent, TEMP_DIR_PREFIX)))
     .catch((error: unknown) => {
       throw new SourceError(`cannot write to ${parent} (${errnoOf(error)}); set ${variable}`);
     });
   try {
-    await sweep(parent);
-    return await work(scratch);
+    await removeAbandoned(parent);
+    return await work(tempDir);
   } finally {
-    await remove(scratch);
+    await remove(tempDir);
   }
 }

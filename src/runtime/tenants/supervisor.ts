@@ -1,4 +1,4 @@
-import { onAbort } from '../kube/abort.js';
+import { onAbort } from '../../kube/abort.js';
 
 /** How long requests that are under way may take to end, once their job is told to stop. */
 const DRAIN_MS = 5_000;
@@ -6,11 +6,11 @@ const DRAIN_MS = 5_000;
 /** Something that runs until it is told to stop. */
 export interface Job {
   readonly key: string;
-  /** At `signal` it takes no more work. At `cut`, which follows, its requests must be abandoned. */
-  readonly run: (signal: AbortSignal, cut: AbortSignal) => Promise<void>;
+  /** At `signal` it takes no more work. At `forceStop`, which follows, its requests must be abandoned. */
+  readonly run: (signal: AbortSignal, forceStop: AbortSignal) => Promise<void>;
 }
 
-interface Slot {
+interface RunningJob {
   readonly job: Job;
   readonly stop: AbortController;
   readonly ended: Promise<void>;
@@ -19,7 +19,7 @@ interface Slot {
 /** Keeps a set of jobs running. No two of one key ever run at once. */
 export class Supervisor {
   /** Holds a job until it has ended. */
-  private readonly slots = new Map<string, Slot>();
+  private readonly slots = new Map<string, RunningJob>();
 
   /** A job that fails is forgotten, so the next `update` starts it again. */
   constructor(
@@ -38,19 +38,19 @@ export class Supervisor {
   private start(job: Job): void {
     const earlier = this.slots.get(job.key);
     const stop = new AbortController();
-    const cut = new AbortController();
+    const forceStop = new AbortController();
     const unlink = onAbort([this.signal], () => stop.abort());
     let deadline: NodeJS.Timeout | undefined;
-    onAbort([stop.signal], () => (deadline = setTimeout(() => cut.abort(), DRAIN_MS)));
+    onAbort([stop.signal], () => (deadline = setTimeout(() => forceStop.abort(), DRAIN_MS)));
     const run = async (): Promise<void> => {
       try {
         await earlier?.ended;
-        if (!stop.signal.aborted) await job.run(stop.signal, cut.signal);
+        if (!stop.signal.aborted) await job.run(stop.signal, forceStop.signal);
       } catch (error) {
         if (!stop.signal.aborted) this.onError(job, error);
       }
       stop.abort();
-      cut.abort();
+      forceStop.abort();
       clearTimeout(deadline);
       unlink();
       if (this.slots.get(job.key)?.stop === stop) this.slots.delete(job.key);

@@ -1,14 +1,14 @@
 import { at, textAt, withValueAt, type JsonObject } from '../../json/value.js';
-import { BOOKKEEPING } from '../apply/marks.js';
+import { OWN_METADATA_PATHS } from '../ownership-marks.js';
 
 /** What `kubectl get -o yaml` shows beyond what was applied. */
-const NOT_AUTHORED: readonly (readonly string[])[] = [
+const SERVER_SET_PATHS: readonly (readonly string[])[] = [
   ...['uid', 'resourceVersion', 'generation', 'managedFields', 'selfLink', 'generateName'].map((key) => [key]),
   ...['creationTimestamp', 'deletionTimestamp', 'deletionGracePeriodSeconds'].map((key) => [key]),
   ['annotations', 'kubectl.kubernetes.io/last-applied-configuration'],
   ['annotations', 'deployment.kubernetes.io/revision'],
   ['annotations', 'deprecated.daemonset.template.generation'],
-  ...BOOKKEEPING,
+  ...OWN_METADATA_PATHS,
 ].map((path) => ['metadata', ...path]);
 
 /** The server gives a Job these from its UID, and refuses them in a new one. */
@@ -23,7 +23,7 @@ const GENERATED_FOR_JOB = [
 ];
 
 /** What ties an export to the object that it was read from. In another cluster, an unknown owner gets it collected. */
-function tiesOf(value: JsonObject): (readonly string[])[] {
+function clusterSpecificPaths(value: JsonObject): (readonly string[])[] {
   if (textAt(value, 'metadata', 'uid') === undefined) return [];
   const isJob = value.apiVersion === 'batch/v1' && value.kind === 'Job';
   return [
@@ -33,7 +33,7 @@ function tiesOf(value: JsonObject): (readonly string[])[] {
 }
 
 /** A manifest, less what a server or an earlier apply added. */
-export function asAuthored(value: JsonObject): JsonObject {
-  const paths = [...NOT_AUTHORED, ...tiesOf(value)];
+export function withoutServerFields(value: JsonObject): JsonObject {
+  const paths = [...SERVER_SET_PATHS, ...clusterSpecificPaths(value)];
   return paths.reduce((rest, path) => withValueAt(rest, path, undefined), value);
 }

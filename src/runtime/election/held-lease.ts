@@ -4,65 +4,65 @@ export class LeaseLostError extends Error {
 }
 
 /** A moment by both clocks: the monotonic one stands still while the machine sleeps, and the other can be set back. */
-export interface Moment {
+export interface ClockReading {
   readonly monotonicMs: number;
   readonly wallMs: number;
 }
 
-export const now = (): Moment => ({ monotonicMs: performance.now(), wallMs: Date.now() });
+export const readClocks = (): ClockReading => ({ monotonicMs: performance.now(), wallMs: Date.now() });
 
 /** One unbroken time for which this replica holds a tenant's Lease. */
-export class Term {
+export class HeldLease {
   readonly #ending = new AbortController();
   readonly #over = new AbortController();
   #timer: NodeJS.Timeout | undefined;
-  #renewedAt: Moment;
+  #renewedAt: ClockReading;
 
   /** It lapses `validMs` after the last renewal that succeeded was sent. */
   constructor(
     private readonly validMs: number,
-    sentAt: Moment,
+    sentAt: ClockReading,
   ) {
     this.#renewedAt = sentAt;
     this.extend(sentAt);
   }
 
   /** No more work may begin. What is in hand may finish, unless the term is `over`. */
-  get ending(): AbortSignal {
+  get draining(): AbortSignal {
     return this.#ending.signal;
   }
 
   /** Nothing more may be sent. */
-  get over(): AbortSignal {
+  get ended(): AbortSignal {
     return this.#over.signal;
   }
 
   /** Throws unless a write may be sent now. It reads the clocks, since a frozen process wakes before its timers fire. */
-  check(): void {
+  assertHeld(): void {
     if (this.#leftMs() <= 0) this.#lapse();
-    this.over.throwIfAborted();
+    this.ended.throwIfAborted();
   }
 
-  extend(sentAt: Moment): void {
+  extend(sentAt: ClockReading): void {
     if (this.#leftMs() <= 0) this.#lapse();
-    if (this.over.aborted) return;
+    if (this.ended.aborted) return;
     this.#renewedAt = sentAt;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#lapse(), this.#leftMs());
   }
 
-  windDown(): void {
+  startDraining(): void {
     this.#ending.abort();
   }
 
-  close(why: string): void {
+  end(why: string): void {
     clearTimeout(this.#timer);
     this.#ending.abort();
     this.#over.abort(new LeaseLostError(why));
   }
 
   #lapse(): void {
-    this.close('the Lease was not renewed in time');
+    this.end('the Lease was not renewed in time');
   }
 
   #leftMs(): number {

@@ -1,21 +1,21 @@
-import { MEMORY } from '../../converge/decide/comparison.js';
-import { PLAIN_NAME, plainNameOf } from '../../converge/names.js';
-import type { Owner } from '../../converge/target.js';
-import { objectAt, textAt } from '../../json/value.js';
-import { factsOf } from '../../kinds/catalog.js';
-import { groupOf, type KubeObject, type StringMap } from '../../kube/object.js';
+import { MEMORY } from '../converge/decide/comparison.js';
+import { PLAIN_NAME, plainNameOf } from '../converge/names.js';
+import type { Owner } from '../converge/target.js';
+import { objectAt, textAt } from '../json/value.js';
+import { factsOf } from '../kinds/catalog.js';
+import { groupOf, type KubeObject, type StringMap } from '../kube/object.js';
 
 // The marks and the record's name are a stored format: every later release must find what this one applied.
 
 export const BUNDLE_LABEL = 'vcsync.io/bundle';
-export const MEMBER_MARK = 'vcsync.io/member';
-export const CREATE_ONLY = 'vcsync.io/create-only';
-export const HELM_POLICY = 'helm.sh/resource-policy';
+export const MEMBER_ANNOTATION = 'vcsync.io/member';
+export const CREATE_ONLY_ANNOTATION = 'vcsync.io/create-only';
+export const HELM_POLICY_ANNOTATION = 'helm.sh/resource-policy';
 
 /** Under `metadata`: all that vcsync adds to a bundle's object. */
-export const BOOKKEEPING: readonly (readonly string[])[] = [
+export const OWN_METADATA_PATHS: readonly (readonly string[])[] = [
   ['labels', BUNDLE_LABEL],
-  ...[MEMBER_MARK, MEMORY, PLAIN_NAME].map((key) => ['annotations', key]),
+  ...[MEMBER_ANNOTATION, MEMORY, PLAIN_NAME].map((key) => ['annotations', key]),
 ];
 
 const TENANT_LABEL = 'vcsync.io/tenant';
@@ -45,11 +45,11 @@ export function recordNameOf({ namespace, name }: BundleId): BundleId {
 }
 
 export function isCreateOnly({ metadata }: KubeObject): boolean {
-  return (textAt(metadata.annotations, CREATE_ONLY) ?? 'false') !== 'false';
+  return (textAt(metadata.annotations, CREATE_ONLY_ANNOTATION) ?? 'false') !== 'false';
 }
 
-export function asksToBeKept({ metadata }: KubeObject): boolean {
-  return textAt(metadata.annotations, HELM_POLICY) === 'keep';
+export function hasKeepPolicy({ metadata }: KubeObject): boolean {
+  return textAt(metadata.annotations, HELM_POLICY_ANNOTATION) === 'keep';
 }
 
 /** `Deployment.apps/shop/web`, `Namespace//shop`. No part can hold a slash. */
@@ -68,13 +68,13 @@ function labelsOf(object: KubeObject): StringMap {
 }
 
 /** Only the object's own metadata is marked, so marking restarts no Pod. */
-export function marked(object: KubeObject, bundle: BundleId): KubeObject {
+export function withOwnershipMarks(object: KubeObject, bundle: BundleId): KubeObject {
   const { metadata } = object;
   const mark = `${bundle.namespace}/${bundle.name}/${identityOf(object, metadata.name)}`;
   const labels = { ...labelsOf(object), [BUNDLE_LABEL]: bundle.name };
   return {
     ...object,
-    metadata: { ...metadata, labels, annotations: { ...metadata.annotations, [MEMBER_MARK]: mark } },
+    metadata: { ...metadata, labels, annotations: { ...metadata.annotations, [MEMBER_ANNOTATION]: mark } },
   };
 }
 
@@ -89,9 +89,9 @@ export function isNamedFor(live: KubeObject, plainName: string): boolean {
 }
 
 /** Whose the live object is that stands for `plainName`. Marks that were inherited or copied count for nothing. */
-export function claimOf(live: KubeObject, bundle: BundleId, plainName: string): Owner {
+export function ownerByMarks(live: KubeObject, bundle: BundleId, plainName: string): Owner {
   const { labels, annotations } = live.metadata;
-  const [namespace, name, ...identity] = (textAt(annotations, MEMBER_MARK) ?? '').split('/');
+  const [namespace, name, ...identity] = (textAt(annotations, MEMBER_ANNOTATION) ?? '').split('/');
   const livePlainName = plainNameIn(live);
   if (identity.join('/') !== identityOf(live, livePlainName)) {
     const tenant = textAt(labels, TENANT_LABEL);

@@ -7,22 +7,22 @@ import { stableJson } from '../../json/text.js';
 import { at, objectAt, textAt, withValueAt, type Json } from '../../json/value.js';
 import { secret } from '../../kinds/config-data.js';
 import { resourceName, type KubeObject } from '../../kube/object.js';
-import type { Run } from '../bundle.js';
-import type { Graph } from './graph.js';
-import { declaredOn } from './ignore-rules.js';
-import { isCreateOnly } from './marks.js';
-import type { Member } from './members.js';
-import type { Results } from './results.js';
+import type { BundleRun } from '../bundle.js';
+import type { DependencyGraph } from './dependency-graph.js';
+import { configuredIgnoredFields } from './ignore-rules.js';
+import { isCreateOnly } from '../ownership-marks.js';
+import type { ResolvedManifest } from './resolve-manifests.js';
+import type { RunResults } from './results.js';
 
 // Both annotations are a stored format.
 
 /** In the Pod template. It changes when the Pods must roll, and at no other time. */
-const STAMP = 'vcsync.io/config-digest';
+const CONFIG_DIGEST_ANNOTATION = 'vcsync.io/config-digest';
 /** On the workload itself: the content that its Pods have, as `configmaps/NAME=DIGEST,…`. It rolls nothing. */
-const SEEN_AT = ['metadata', 'annotations', 'vcsync.io/config-seen'];
+const CONFIG_SEEN_PATH = ['metadata', 'annotations', 'vcsync.io/config-seen'];
 
 /** The kinds whose template can be patched, and whose controller then acts on it. */
-const TEMPLATES = new Map([
+const POD_TEMPLATE_PATHS = new Map([
   ['deployments.apps', ['spec', 'template']],
   ['statefulsets.apps', ['spec', 'template']],
   ['daemonsets.apps', ['spec', 'template']],
@@ -47,7 +47,7 @@ const USES = Object.entries({
 });
 
 /** The keys of the ConfigMaps and Secrets that a Pod template names, in order. */
-function usedBy(template: Json | undefined, namespace: string | undefined): string[] {
+function configKeysUsedBy(template: Json | undefined, namespace: string | undefined): string[] {
   const keys = USES.flatMap(([plural, paths]) =>
     paths
       .flatMap((path) => valuesAt(template, path))
@@ -68,50 +68,50 @@ function changesContent({ change, differences }: Outcome): boolean {
  * Gives a workload a rolling update when a ConfigMap or Secret of the bundle that it uses has new content. What its
  * Pods have is kept on the workload and changes in the same patch as the template, so a crash loses no roll.
  */
-export class Rolls {
-  private readonly annotations = new Map<Member, { at: string[]; text: string | undefined }[]>();
+export class ConfigRollouts {
+  private readonly annotations = new Map<ResolvedManifest, { at: string[]; text: string | undefined }[]>();
 
   constructor(
-    private readonly run: Run,
-    private readonly graph: Graph,
-    private readonly results: Results,
+    private readonly run: BundleRun,
+    private readonly graph: DependencyGraph,
+    private readonly results: RunResults,
   ) {}
 
   /** Reads the live workload, once the earlier stages have ended. After one success it does nothing. */
-  async prepare(member: Member): Promise<void> {
-    const { bundle, scope, limit } = this.run;
-    const { key, resource, name, object } = member;
-    const templateAt = TEMPLATES.get(resourceName(resource));
-    const used = templateAt ? usedBy(at(object, ...templateAt), name.namespace) : [];
-    if (!templateAt || used.length === 0 || this.annotations.has(member)) return;
-    const liveName = { ...name, name: scope.record.state.names[key] ?? name.name };
+  async prepare(manifest: ResolvedManifest): Promise<void> {
+    const { bundle, context, limit } = this.run;
+    const { key, resource, name, object } = manifest;
+    const templatePath = POD_TEMPLATE_PATHS.get(resourceName(resource));
+    const used = templatePath ? configKeysUsedBy(at(object, ...templatePath), name.namespace) : [];
+    if (!templatePath || used.length === 0 || this.annotations.has(manifest)) return;
+    const liveName = { ...name, name: context.record.state.names[key] ?? name.name };
     const live = await limit(async () => bundle.client.cluster.get(resource, liveName));
     const configs = (bundle.rollOnConfigChange === false ? [] : used)
-      .flatMap((one) => this.graph.member(one) ?? [])
+      .flatMap((one) => this.graph.manifest(one) ?? [])
       .filter((config) => !isCreateOnly(config.object));
     const states = configs.map((config) => this.stateOf(config, live));
     const seen = states.map(({ entry }) => entry).join(',') || undefined;
-    const stampAt = [...templateAt, 'metadata', 'annotations', STAMP];
-    const rolls = !live || states.some(({ isNew }) => isNew);
-    this.annotations.set(member, [
-      { at: SEEN_AT, text: seen },
-      { at: stampAt, text: rolls ? seen && digester()(seen) : textAt(live, ...stampAt) },
+    const digestPath = [...templatePath, 'metadata', 'annotations', CONFIG_DIGEST_ANNOTATION];
+    const needsRollout = !live || states.some(({ isNew }) => isNew);
+    this.annotations.set(manifest, [
+      { at: CONFIG_SEEN_PATH, text: seen },
+      { at: digestPath, text: needsRollout ? seen && digester()(seen) : textAt(live, ...digestPath) },
     ]);
   }
 
   /** The member's object, with what `prepare` has found for it. */
-  stamped(member: Member, object: KubeObject): KubeObject {
-    return (this.annotations.get(member) ?? []).reduce((rest, one) => withValueAt(rest, one.at, one.text), object);
+  withAnnotations(manifest: ResolvedManifest, object: KubeObject): KubeObject {
+    return (this.annotations.get(manifest) ?? []).reduce((rest, one) => withValueAt(rest, one.at, one.text), object);
   }
 
-  private stateOf(config: Member, workload: KubeObject | undefined): { entry: string; isNew: boolean } {
-    const key = config.resource.plural === SECRETS.plural ? this.run.scope.record.state.digestKey : undefined;
+  private stateOf(config: ResolvedManifest, workload: KubeObject | undefined): { entry: string; isNew: boolean } {
+    const key = config.resource.plural === SECRETS.plural ? this.run.context.record.state.digestKey : undefined;
     const digest = digester(key);
-    const ignored = declaredOn(this.run.bundle.ignoreRules, config).filter(isContent);
+    const ignored = configuredIgnoredFields(this.run.bundle.ignoreRules, config).filter(isContent);
     // The entry names its terms, since a digest under a key that was lost, or of other fields, says nothing.
-    const terms =
+    const digestScheme =
       key === undefined && ignored.length === 0 ? '' : `${digest(['key', ...ignored.map(formatPath)].join())}.`;
-    const prefix = `${config.resource.plural}/${config.name.name}=${terms}`;
+    const prefix = `${config.resource.plural}/${config.name.name}=${digestScheme}`;
     const entryOf = (object: KubeObject): string => {
       const applied = ignored.reduce<Json>(
         (rest, path) => mapValuesAt(rest, path, () => undefined),
@@ -119,10 +119,10 @@ export class Rolls {
       );
       return prefix + digest(stableJson([objectAt(applied, 'data'), objectAt(applied, 'binaryData')]));
     };
-    const seen = textAt(workload, ...SEEN_AT)
+    const seen = textAt(workload, ...CONFIG_SEEN_PATH)
       ?.split(',')
       .find((entry) => entry.startsWith(prefix) && !entry.includes('.', prefix.length));
-    const outcome = this.results.sound(config);
+    const outcome = this.results.successOf(config);
     if (!outcome || outcome.problems.some(({ state }) => state === 'ignored' || state === 'held'))
       return { entry: seen ?? entryOf(this.results.live(config) ?? config.object), isNew: false };
     const entry = entryOf(config.object);
