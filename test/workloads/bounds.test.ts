@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import PQueue from 'p-queue';
 import { describe, expect, it } from 'vitest';
 import { RecordStore } from '../../src/converge/record/store.js';
-import { storeProblems, verdict } from '../../src/converge/decide/problems.js';
+import { storeProblems, problem } from '../../src/converge/decide/problems.js';
 import { collectionPath } from '../../src/kube/client/urls.js';
 import { spawnVcsync } from '../support/program.js';
 import { newTenant, useClusters } from '../support/world.js';
@@ -85,7 +85,7 @@ describe('the record', () => {
         announced++;
         return Promise.resolve();
       };
-      for (const key of keys) await storeProblems(record, key, [verdict('refused', key, [], noise(300))], announce);
+      for (const key of keys) await storeProblems(record, key, [problem('refused', key, [], noise(300))], announce);
       await record.writeBatch();
       return { announced, isFull: record.isFull };
     };
