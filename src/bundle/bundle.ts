@@ -8,7 +8,7 @@ import type { IgnoreRules } from './apply/ignore-rules.js';
 import { ownerByMarks, isNamedFor, withOwnershipMarks, type BundleId } from './ownership-marks.js';
 import type { ResolvedManifest } from './apply/resolve-manifests.js';
 
-/** How one set of manifests is kept in a cluster. It says nothing of where they come from. */
+/** The settings with which one set of manifests is applied. They do not depend on the source of the manifests. */
 export interface Bundle {
   readonly id: BundleId;
   readonly tenant?: string | undefined;
@@ -17,32 +17,32 @@ export interface Bundle {
   readonly adopt: ConvergePolicy['adopt'];
   readonly onDrift: ConvergePolicy['onDrift'];
   readonly prune: boolean;
-  /** Omitted: every field of the manifests is set back, and every object is made again. */
+  /** If this is omitted, all drift is reverted and every deleted object is created again. */
   readonly ignoreRules?: IgnoreRules | undefined;
-  /** Whether workloads roll when their ConfigMaps or Secrets change. Omitted: they do. */
+  /** Whether workloads are rolled when their ConfigMaps or Secrets change. The default is true. */
   readonly rollOnConfigChange?: boolean | undefined;
   /** Whether a run lasts until every object is ready. */
   readonly wait: boolean;
-  /** The longest that any one wait may last. Without it, a replace goes by its rule, and all else by the default. */
+  /** The timeout of each wait. If it is omitted, a replace uses its rule's timeout and other waits use the default. */
   readonly timeoutMs?: number | undefined;
 }
 
-/** What every step of one run shares. */
+/** The context that all steps of one run share. */
 export interface BundleRun {
   readonly bundle: Bundle;
   readonly context: ConvergeContext;
   readonly observer: Observer;
-  /** Runs a task that talks to the cluster, once there is room for it. */
+  /** Runs a task that calls the cluster, within the run's limit on concurrency. */
   readonly limit: <T>(task: () => Promise<T>) => Promise<T>;
-  /** Told what an object is waiting for, each time that it is looked at. */
+  /** Called with the reason each time that an object is found to be waiting. */
   readonly onWait: (about: string, reason: string) => void;
   readonly signal: AbortSignal;
 }
 
-/** An object that the bundle has, or once had. */
+/** An object that is in the bundle's inventory, whether or not it still has a manifest. */
 export type InventoryObject = Pick<ResolvedManifest, 'key' | 'resource' | 'name'>;
 
-/** `object` is undefined for one that should not exist. */
+/** Builds the target for `converge`. Pass no `object` if the object should be deleted. */
 export function targetOf(
   bundle: Bundle,
   { key, resource, name }: InventoryObject,
@@ -59,7 +59,8 @@ export function targetOf(
     policy: { adopt, onDrift, rules, subject, compare: { style: 'manifest', whole: [], ignored: [] } },
     ownerOf: (live) => {
       const owner = ownerByMarks(live, id, name.name);
-      // A replace may delete an unmarked object that the record names, so the record's word alone must not do.
+      // A replace may delete an unmarked object that the record names. The name must therefore fit the manifest too, so
+      // that an edited record cannot get an unrelated object deleted.
       const isUnrelated = owner.is === 'unmarked' && !(object && isNamedFor(live, name.name));
       return isUnrelated ? { is: 'foreign', owner: 'an object that the bundle never applied' } : owner;
     },

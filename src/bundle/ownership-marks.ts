@@ -5,14 +5,15 @@ import { objectAt, textAt } from '../json/value.js';
 import { factsOf } from '../kinds/catalog.js';
 import { groupOf, type KubeObject, type StringMap } from '../kube/object.js';
 
-// The marks and the record's name are a stored format: every later release must find what this one applied.
+// Marks are the label and the annotation that say which bundle owns an object. They and the record's name are a stored
+// format: every later release must find the objects that this release applied.
 
 export const BUNDLE_LABEL = 'vcsync.io/bundle';
 export const MEMBER_ANNOTATION = 'vcsync.io/member';
 export const CREATE_ONLY_ANNOTATION = 'vcsync.io/create-only';
 export const HELM_POLICY_ANNOTATION = 'helm.sh/resource-policy';
 
-/** Under `metadata`: all that vcsync adds to a bundle's object. */
+/** The paths under `metadata` that vcsync adds to a bundle's object. */
 export const OWN_METADATA_PATHS: readonly (readonly string[])[] = [
   ['labels', BUNDLE_LABEL],
   ...[MEMBER_ANNOTATION, MEMORY, PLAIN_NAME].map((key) => ['annotations', key]),
@@ -20,16 +21,16 @@ export const OWN_METADATA_PATHS: readonly (readonly string[])[] = [
 
 const TENANT_LABEL = 'vcsync.io/tenant';
 
-/** A bundle is known by its name, and by the namespace of its record. */
+/** A bundle is identified by its name and by the namespace of its record. */
 export interface BundleId {
   readonly namespace: string;
   readonly name: string;
 }
 
-/** No namespace holds a dot, so a tenant's bundle is never taken for one of `apply`. */
+/** A namespace cannot contain a dot, so a tenant's bundle never has the same ID as a bundle of `vcsync apply`. */
 const TENANT_PREFIX = 'tenant.';
 
-/** A bundle in a config file is known by its tenant, wherever that tenant's records lie. */
+/** A bundle in a config file is identified by its tenant, whichever host namespace holds its record. */
 export function tenantBundleId(tenant: string, name: string): BundleId {
   return { namespace: TENANT_PREFIX + tenant, name };
 }
@@ -52,13 +53,16 @@ export function hasKeepPolicy({ metadata }: KubeObject): boolean {
   return textAt(metadata.annotations, HELM_POLICY_ANNOTATION) === 'keep';
 }
 
-/** `Deployment.apps/shop/web`, `Namespace//shop`. No part can hold a slash. */
+/** Returns a text such as `Deployment.apps/shop/web` or `Namespace//shop`. No part can contain a slash. */
 function identityOf({ apiVersion, kind, metadata }: KubeObject, name: string): string {
   const group = groupOf(apiVersion);
   return `${kind}${group && `.${group}`}/${metadata.namespace ?? ''}/${name}`;
 }
 
-/** The server gives these kinds the labels of their Pods if they have none, which our label would prevent. */
+/**
+ * The API server copies the Pod template's labels to these kinds only if they have no labels. Our label would prevent
+ * that, so copy them here.
+ */
 function labelsOf(object: KubeObject): StringMap {
   const labels = object.metadata.labels ?? {};
   const inherits = ['batch/v1 Job', 'v1 ReplicationController'].includes(`${object.apiVersion} ${object.kind}`);
@@ -67,7 +71,7 @@ function labelsOf(object: KubeObject): StringMap {
     : labels;
 }
 
-/** Only the object's own metadata is marked, so marking restarts no Pod. */
+/** Adds the marks to the object's own metadata. The Pod template is not changed, so no Pod restarts. */
 export function withOwnershipMarks(object: KubeObject, bundle: BundleId): KubeObject {
   const { metadata } = object;
   const mark = `${bundle.namespace}/${bundle.name}/${identityOf(object, metadata.name)}`;
@@ -82,13 +86,13 @@ function plainNameIn(live: KubeObject): string {
   return plainNameOf(live, factsOf({ group: groupOf(live.apiVersion), kind: live.kind }).maxNameLength);
 }
 
-/** Whether the object has that name, or one that `create-first` could have made of it. Its marks do not count. */
+/** Whether the object has this name, or a name that `create-first` derives from it. Its marks are not read. */
 export function isNamedFor(live: KubeObject, plainName: string): boolean {
   const metadata = { name: live.metadata.name, annotations: { [PLAIN_NAME]: plainName } };
   return plainNameIn({ ...live, metadata }) === plainName;
 }
 
-/** Whose the live object is that stands for `plainName`. Marks that were inherited or copied count for nothing. */
+/** Finds the owner of the live object for `plainName`. Marks that were copied from another object are ignored. */
 export function ownerByMarks(live: KubeObject, bundle: BundleId, plainName: string): Owner {
   const { labels, annotations } = live.metadata;
   const [namespace, name, ...identity] = (textAt(annotations, MEMBER_ANNOTATION) ?? '').split('/');

@@ -2,13 +2,13 @@ import type { Command, Option } from 'commander';
 import { EXIT } from '../runtime/exit-status.js';
 import type { Io } from './io.js';
 
-/** What may be typed at one place: one of some words, a path, or anything. */
+/** The values that can be completed: one of a list of words, a path, or anything. */
 type CompletionValues = readonly string[] | 'path' | 'any';
 
 interface FlagSpec {
   readonly spellings: readonly string[];
   readonly description: string;
-  /** Undefined for a switch. */
+  /** Undefined for a flag that takes no value. */
   readonly values: CompletionValues | undefined;
 }
 
@@ -43,7 +43,7 @@ function commandSpecsOf(program: Command): CommandSpec[] {
   });
 }
 
-/** Keeps to what bash 3.2, which macOS ships, can do. */
+/** The script must work in bash 3.2, which macOS ships. */
 function bashScript(commandSpecs: readonly CommandSpec[]): string {
   const offer = (values: CompletionValues): string =>
     values === 'path' ? 'paths=1' : `words='${values === 'any' ? '' : values.join(' ')}'`;
@@ -134,7 +134,7 @@ ${rules.map((rule) => `complete -c vcsync ${rule.join(' ')}`).join('\n')}
 `;
 }
 
-/** The script knows the commands as they are declared, and runs no program when Tab is pressed. */
+/** Prints a script that is generated from the declared commands. It runs no program when Tab is pressed. */
 export function completionCommand(program: Command, [shell]: string[], io: Io): number {
   const script = shell === 'zsh' ? zshScript : shell === 'fish' ? fishScript : bashScript;
   io.stdout.write(script(commandSpecsOf(program)));

@@ -15,7 +15,7 @@ const tenantLocationOptions = (): Option[] => [
   new Option('--host-namespace <name>', "the host namespace for the tenant's copies (default: the tenant's name)"),
 ];
 
-/** The commands that lead to a config that works. */
+/** Adds the commands that write or check a config. */
 export function addConfigCommands(add: AddCommand, io: Io): void {
   add(
     'init',

@@ -1,4 +1,4 @@
-/** By command: what an example does, and its command line. */
+/** The examples of each command, as a map from a description to a command line. */
 const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>>>> = {
   vcsync: {
     'Write a config': 'vcsync init',
@@ -65,7 +65,7 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
   },
 };
 
-/** The end of a command's help. */
+/** Returns the examples that end a command's help. */
 export function examplesText(command: string): string {
   const examples = Object.entries(EXAMPLES[command] ?? {}).map(([purpose, line]) => `  # ${purpose}\n  ${line}`);
   return examples.length > 0 ? `\nExamples:\n${examples.join('\n\n')}` : '';

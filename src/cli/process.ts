@@ -3,19 +3,20 @@ import { runProgram } from './program.js';
 
 /** Runs the process's own command line, with its streams and signals, and sets its exit status. */
 export async function runAsProcess(kinds?: Io['kinds']): Promise<void> {
-  // Newer versions of Node warn of what a dependency imports, which is not for users to mend and would break JSON logs.
+  // Newer versions of Node print deprecation warnings about dependencies. Users cannot fix those, and they would break
+  // JSON logs.
   process.noDeprecation = true;
 
   const stop = new AbortController();
   const abort = (): void => stop.abort();
-  // Each is heard once, so a second Ctrl-C ends the process at once.
+  // Each signal is handled only once, so a second Ctrl-C ends the process immediately.
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.once(signal, abort);
-  // A reader that has gone, such as `head`, is no reason to abandon work on a cluster.
+  // Ignore a closed pipe, as with `head`, so that work on a cluster is not left half done.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => undefined);
 
   const { stdout, stderr, env } = process;
   process.exitCode = await runProgram(process.argv.slice(2), {
-    // Touching standard input makes Node take it over, which few commands need.
+    // Node opens standard input on first access, so access it only in the commands that need it.
     get stdin() {
       return process.stdin;
     },

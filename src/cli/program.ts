@@ -150,7 +150,7 @@ function addBundleCommands(add: AddCommand, io: Io): void {
   );
 }
 
-/** Every command. The one that runs tells its exit status. */
+/** Builds the program with every command. The command that runs passes its exit status to `onStatus`. */
 export function createProgram(io: Io, onStatus: (status: number) => void): Command {
   const program = new Command('vcsync')
     .description('Keeps a virtual Kubernetes cluster and its host in step.')

@@ -3,12 +3,12 @@ import { keyOf } from '../kube/object.js';
 import type { Io } from './io.js';
 import { printable } from './terminal.js';
 
-/** Work that is over sooner shows nothing. */
+/** No progress is shown for work that ends sooner than this. */
 const QUIET_MS = 700;
 const REDRAW_MS = 100;
 const ERASE_LINE = '\r\u001b[K';
 
-/** One line on a terminal that says how far some work has come. Anywhere else it writes nothing. */
+/** Shows one line of progress on a terminal. It writes nothing if stderr is not a terminal. */
 export class Progress {
   private state = 'reading the clusters';
   private shown: string | undefined;
@@ -18,7 +18,7 @@ export class Progress {
     private readonly verb: string,
   ) {}
 
-  /** The line is gone when this settles. */
+  /** Shows progress until `work` ends, and then erases the line. */
   async during<Result>(work: Promise<Result>): Promise<Result> {
     if (!this.io.stderr.isTTY || this.io.env.TERM === 'dumb') return work;
     const startMs = performance.now();
@@ -35,7 +35,7 @@ export class Progress {
     this.state = `${count} ${count === 1 ? 'object' : 'objects'}, last ${kind} ${keyOf(source)}`;
   };
 
-  /** Makes room for a line that stays. */
+  /** Erases the progress line, so that another line can be printed. */
   erase(): void {
     if (this.shown !== undefined) this.io.stderr.write(ERASE_LINE);
     this.shown = undefined;
@@ -43,7 +43,7 @@ export class Progress {
 
   private draw(elapsedMs: number): void {
     const { columns = 0 } = this.io.stderr;
-    // A line that wraps cannot be erased. A terminal that does not know its width says 0.
+    // A line that wraps cannot be erased. A terminal that does not know its width reports 0.
     const width = (columns > 0 ? columns : 80) - 1;
     const line = printable(`${this.verb} (${Math.floor(elapsedMs / 1000)}s): ${this.state}`).slice(0, width);
     if (elapsedMs < QUIET_MS || line === this.shown) return;

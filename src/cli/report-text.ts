@@ -37,7 +37,7 @@ export function titleOf({ tenant, bundle, kind, source, target }: ObjectOutcome)
   );
 }
 
-/** Long values are cut to the part where they begin to differ. */
+/** Returns both values as text. Long values are shortened to the part where they begin to differ. */
 function shownValues({ before, after }: FieldDifference): (string | undefined)[] {
   const textOf = (value: Json | undefined): string | undefined =>
     value === undefined ? undefined : value === MASK ? MASK : stringifyJson(value);

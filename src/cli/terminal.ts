@@ -12,7 +12,7 @@ export function colorsFor(stream: Io['stdout'], env: NodeJS.ProcessEnv): Colors 
   return picocolors.createColors(!env.NO_COLOR && (isForced || (stream.isTTY === true && env.TERM !== 'dumb')));
 }
 
-/** Text from a cluster stays text: control characters and direction overrides are shown, not obeyed. */
+/** Escapes control characters and direction overrides, so that text from a cluster cannot control the terminal. */
 export function printable(text: string): string {
   return escapeControls(text);
 }
@@ -25,13 +25,13 @@ export function complain(io: Io, message: string): void {
   io.stderr.write(`vcsync: ${printable(message)}\n`);
 }
 
-/** All of standard input. `what` names it, as a plural, to someone who may not have meant to type it. */
+/** Reads all of standard input. `what` is a plural noun for the prompt that a terminal user sees. */
 export async function readStdin(io: Io, what: string): Promise<Uint8Array> {
   if (io.stdin.isTTY) complain(io, `reading ${what} from the terminal; end them with Ctrl-D`);
   return unlessAborted(buffer(io.stdin), io.signal).finally(() => io.stdin.pause());
 }
 
-/** Anything but yes, and the end of the input too, is no. */
+/** Asks a question. Every answer except yes means no, and so does the end of the input. */
 export async function confirm(io: Io, question: string): Promise<boolean> {
   io.stderr.write(`${printable(question)} [y/N] `);
   const lines = createInterface({ input: io.stdin, signal: io.signal });
@@ -44,7 +44,7 @@ export async function confirm(io: Io, question: string): Promise<boolean> {
   }
 }
 
-/** A JSON log line as a person reads it. */
+/** Formats a JSON log line for a terminal. */
 export function readableLog(line: string, colors: Colors): string {
   const { level, time, msg, ...rest } = JSON.parse(line) as Record<string, unknown>;
   const paint = level === 'error' ? colors.red : level === 'warn' ? colors.yellow : colors.green;

@@ -22,7 +22,7 @@ import { Report, type OnEntry } from '../runtime/report.js';
 
 export interface ApplyOptions
   extends Pick<Bundle, 'prune' | 'wait' | 'timeoutMs' | 'rollOnConfigChange'>, Pick<BundleRun, 'onWait' | 'signal'> {
-  /** Files and folders. `-` is what `readStdin` gives. */
+  /** The files and folders to read. `-` stands for the result of `readStdin`. */
   readonly paths: readonly string[];
   readonly readStdin: () => Promise<Uint8Array>;
   readonly name: string;
@@ -34,7 +34,7 @@ export interface ApplyOptions
   readonly adopt: boolean;
   readonly allowEmpty: boolean;
   readonly mode: 'plan' | 'execute';
-  /** Asks the server again about what is blocked too. What it has refused is always sent again. */
+  /** Whether blocked objects are tried again. Refused writes are always sent again. */
   readonly retry: boolean;
   readonly onEntry?: OnEntry;
   readonly env: NodeJS.ProcessEnv;
@@ -57,7 +57,7 @@ async function readRules({ rulesFile, name }: ApplyOptions, inputProblems: Input
   }
 }
 
-/** An empty source is more often a failed render or checkout than a wish, above all where it would prune. */
+/** An empty source is an error, because it usually means a failed render or checkout, and would prune everything. */
 async function readSources(options: ApplyOptions, inputProblems: InputProblemCollector): Promise<Manifest[]> {
   const sources = new Map<string, Manifest[]>();
   for (const path of new Set(options.paths)) {
@@ -84,7 +84,7 @@ async function openCluster({ kubeconfig, context, env, signal }: ApplyOptions): 
   }
 }
 
-/** One run of one bundle. Throws an `InputError`, with nothing written, for every fault that needs no write to find. */
+/** Runs one bundle once. Invalid input throws an `InputError` before anything is written. */
 export async function applyOnce(options: ApplyOptions): Promise<Report> {
   const { name, validate, mode, prune, wait, timeoutMs, rollOnConfigChange, onWait, signal } = options;
   const report = new Report(options.onEntry);
@@ -93,7 +93,7 @@ export async function applyOnce(options: ApplyOptions): Promise<Report> {
   const rules = await readRules(options, inputProblems);
   const ignoreFields = rules.ignoreFields ?? [];
   const parsed = await readSources(options, inputProblems);
-  // A cluster that is out of reach must not hide what is already known to be wrong.
+  // Report errors in the input even if the cluster is unreachable.
   const inputErrorsFirst = (error: unknown): never => {
     inputProblems.throwIfErrors();
     throw error;

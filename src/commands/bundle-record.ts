@@ -14,12 +14,12 @@ export interface BundleFlags {
   readonly bundle: string;
 }
 
-/** The Secrets in a tenant's host namespace that hold its records: those of its bundles, and then its own. */
+/** Returns the names of a tenant's record Secrets on the host: first those of its bundles, then its own. */
 export function recordNamesOf(tenant: TenantConfig): string[] {
   return [...tenant.bundles.map((bundle) => bundleRecordName(tenant, bundle)), recordName(tenant).name];
 }
 
-/** Loads the record of the bundle that a command names. It asks the host only. */
+/** Loads the record of the bundle that a command names. It contacts only the host. */
 export async function loadBundleRecord(
   flags: BundleFlags,
   { env, signal }: SetupOptions,
@@ -37,7 +37,10 @@ export async function loadBundleRecord(
   return { bundle, record };
 }
 
-/** What the records say. A plan cannot tell that a run has passed a deadline, or that the syncer lacks a credential. */
+/**
+ * Reads each bundle's last run from its record. A plan alone cannot show that a run timed out, or that the running
+ * syncer lacks a credential.
+ */
 export async function bundleStatuses(
   { tenant, host }: TenantSetup,
   onError: (message: string) => void,

@@ -14,7 +14,7 @@ export interface TenantLocationFlags {
 
 type ClusterKeys = Readonly<Partial<Record<'kubeconfig' | 'context', string>>>;
 
-/** Who a new config's tenant is, and where its clusters are. */
+/** The tenant's name and the locations of its two clusters, for a new config. */
 export interface TenantLocation {
   readonly name: string;
   readonly hostNamespace: string;
@@ -22,7 +22,7 @@ export interface TenantLocation {
   readonly host: ClusterKeys;
 }
 
-/** Paths are restated from `folder`, where the config will lie. Throws an `InputError` that names the flag. */
+/** Makes paths relative to `folder`, where the config will be written. Throws an `InputError` that names the flag. */
 export function tenantLocationOf(flags: TenantLocationFlags, folder: string): TenantLocation {
   const { tenant: name, hostNamespace = name, kubeconfig, context, hostKubeconfig, hostContext } = flags;
   const labels = Object.entries({ '--tenant': name, '--host-namespace': flags.hostNamespace }).flatMap(

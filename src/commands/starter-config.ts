@@ -16,7 +16,7 @@ const FOR_PODS = `
     #   force: { nodeSelector: { pool: tenants } }
 `;
 
-/** A valid config. Each setting that is commented out is valid too, once its `# ` is removed. */
+/** Returns a valid config. Each setting that is commented out is also valid when its `# ` is removed. */
 export function starterConfig(
   { name, hostNamespace, host, virtual }: TenantLocation,
   preset: TenantConfig['preset'],

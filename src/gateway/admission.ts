@@ -8,12 +8,12 @@ import { GatewayHttpError } from './context.js';
 
 export const ADMISSION_PATH = '/admit/services';
 
-/** The API server takes 3 MiB, and adds field managers to that. */
+/** The API server accepts objects of 3 MiB, and adds managed fields to them. */
 const MAX_REVIEW_BYTES = 8 * 2 ** 20;
 
 /** A create or an update of a Service, as the tenant's API server is about to store it. */
 export interface ServiceReview {
-  /** Its name is empty if the server is to make one up. */
+  /** The name is empty if the Service has `generateName`. */
   readonly service: KubeObject;
   /** The stored Service, for an update. */
   readonly old: KubeObject | undefined;
@@ -21,11 +21,11 @@ export interface ServiceReview {
 }
 
 export interface AdmissionDecision {
-  /** The Service with its name, annotations and spec as they should be. */
+  /** The Service with the name, annotations and spec that should be stored. */
   readonly service?: KubeObject;
-  /** Shown to whoever writes it. */
+  /** A warning for the client that writes the Service. */
   readonly warning?: string;
-  /** The Service is refused as invalid, for this field. */
+  /** Rejects the Service as invalid, because of this field. */
   readonly denial?: Required<StatusCause>;
 }
 
@@ -69,7 +69,7 @@ function patchTo(service: KubeObject): Json[] {
   });
 }
 
-/** Speaks AdmissionReview. */
+/** Reads an AdmissionReview request, and writes the response for the decision of `admit`. */
 export async function answerReview(
   request: IncomingMessage,
   response: ServerResponse,

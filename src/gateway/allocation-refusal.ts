@@ -3,7 +3,7 @@ import { hasCode, type StatusCause } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
 import { addressesOf } from '../mirror/kinds/services/reservations.js';
 
-/** The host cannot give a cluster IP or node port that a Service names. Nothing in it says who holds the value. */
+/** The host cannot allocate a cluster IP or node port that a Service names. The error does not reveal who holds it. */
 export class AllocationRefused extends Error {
   override readonly name = 'AllocationRefused';
 
@@ -14,7 +14,7 @@ export class AllocationRefused extends Error {
     super(reason);
   }
 
-  /** The cause as an API server words it, on the field of the tenant's Service that has the value. */
+  /** Returns the cause in the API server's wording, for the field of the tenant's Service that has the value. */
   causeIn(service: KubeObject): Required<StatusCause> {
     const { value, message } = this;
     const reason = 'FieldValueInvalid';
@@ -32,13 +32,12 @@ export class AllocationRefused extends Error {
   }
 }
 
-// Only its wording tells an allocator's refusal from a validation error on the same field. A cluster IP outside the
-// host's range is not refused: no other Service can hold it, and refusing it would reject every
-// Service that names an address when the two clusters have different ranges.
+// Only the message tells an allocation failure from a validation error on the same field. A cluster IP outside the
+// host's range is accepted: no other Service can hold it, and the two clusters may have different ranges.
 const TAKEN_IP = /failed to allocate IP (\S+): provided IP is already allocated/;
 const REFUSED_PORT = /provided port is (already allocated|not in the valid range[^:]*)$/;
 
-/** Undefined unless the error is an allocator's refusal of a value that `sent` names. */
+/** Returns undefined unless the error says that a value in `sent` cannot be allocated. */
 export function allocationRefusalIn(error: unknown, sent: KubeObject): AllocationRefused | undefined {
   for (const { field = '', message = '' } of hasCode(error, 422) ? error.causes : []) {
     const address = TAKEN_IP.exec(message)?.[1];

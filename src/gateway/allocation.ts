@@ -3,7 +3,7 @@ import { at, listAt, numberAt, objectAt, type Json, type JsonObject } from '../j
 import type { KubeObject } from '../kube/object.js';
 import { addressesOf, addressOf, portLike, typeOf } from '../mirror/kinds/services/reservations.js';
 
-// Pure: what a new Service leaves to its server to allocate, and how the host's answer fills that in.
+// Pure functions that find what must be allocated for a new Service, and fill in the values from the host.
 
 const portsOf = (service: KubeObject): Json[] => listAt(service, 'spec', 'ports');
 
@@ -15,7 +15,7 @@ export function getsNodePorts(service: KubeObject): boolean {
   return isBalanced || typeOf(service) === 'NodePort';
 }
 
-/** Whether the Service gets a cluster IP, be it one that it names or one that its server picks. */
+/** Whether the Service gets a cluster IP, either one that it names or one that the API server picks. */
 export function needsAllocation(service: KubeObject): boolean {
   const [first = addressOf(service)] = listAt(service, 'spec', 'clusterIPs');
   return typeOf(service) !== 'ExternalName' && first !== 'None';
@@ -60,7 +60,7 @@ function healthCheckPort(others: readonly JsonObject[], nodePort: number): JsonO
   return { name: 'health-check', port, protocol: 'TCP', nodePort };
 }
 
-/** Allocates what the Service would, and does nothing else: it selects no Pod, and calls for no load balancer. */
+/** Returns a spec that allocates the same values as the Service, but selects no Pod and requests no load balancer. */
 export function reservationSpec(service: KubeObject): JsonObject {
   const { clusterIP, clusterIPs, ipFamilies, ipFamilyPolicy } = objectAt(service, 'spec');
   const ports = portsOf(service).map((one) => {
@@ -92,7 +92,10 @@ export function withHostValues(
   return { ...service, spec };
 }
 
-/** Whether a patch makes the reservation the copy. A load balancer is created, since clouds set one up only then. */
+/**
+ * Whether the reservation can be patched into the Service's copy. A LoadBalancer Service cannot, because some clouds
+ * set up the load balancer only on a create.
+ */
 export function canBecomeCopy(reservation: KubeObject, source: KubeObject): boolean {
   return (
     addressOf(reservation) === addressOf(source) &&

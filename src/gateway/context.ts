@@ -12,12 +12,12 @@ export interface GatewayOptions extends Pick<TenantOptions, 'tenant' | 'syncSpec
   readonly signal: AbortSignal;
 }
 
-/** Undefined where the resource is not mirrored to the host. */
+/** Returns undefined if the resource is not mirrored to the host. */
 export function syncSpecOf(syncSpecs: readonly SyncSpec[], resource: Resource): SyncSpec | undefined {
   return syncSpecs.find(({ id }) => id === resourceName(resource));
 }
 
-/** A call is refused. The message is for the tenant, and so holds nothing of the host's. */
+/** An HTTP error response. The tenant sees the message, so it must reveal nothing about the host. */
 export class GatewayHttpError extends Error {
   override readonly name = 'Rejection';
 

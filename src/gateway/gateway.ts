@@ -17,13 +17,13 @@ const TICK_MS = 1000;
 /** How often the webhook's registration is read. */
 const WEBHOOK_CHECK_MS = 10_000;
 
-/** Whether the time has passed with no signal. */
+/** Waits one tick. Returns false if the signal has aborted. */
 async function tick(signal: AbortSignal): Promise<boolean> {
   await pause(TICK_MS, signal).catch(() => undefined);
   return !signal.aborted;
 }
 
-/** Routes of custom resources need the host, which may be away. Undefined once the signal has come. */
+/** Retries until the host answers, which custom resources need. Returns undefined if the signal aborts. */
 async function waitForSyncSpecs({
   syncSpecs,
   observer,
@@ -40,7 +40,7 @@ async function waitForSyncSpecs({
   return undefined;
 }
 
-/** The files as they are now. A renewal writes them one by one, so a set that is no good leaves the last in use. */
+/** Reads the TLS files again. A renewal writes them one by one, so an invalid set keeps the current one in use. */
 async function reloadTlsFiles({ gateway, observer }: GatewayOptions, current: TlsFiles): Promise<TlsFiles> {
   try {
     const tlsFiles = await readTlsFiles(gateway);
@@ -69,7 +69,9 @@ async function keepWebhookRegistered(options: GatewayOptions, tlsFiles: () => Tl
   } while (await tick(signal));
 }
 
-/** Serves one tenant's API server until the signal. It shares nothing with the mirror, so any replica may run it. */
+/**
+ * Serves one tenant's API server until the signal aborts. It needs no state of the mirror, so every replica runs it.
+ */
 export async function runGateway(options: GatewayOptions): Promise<void> {
   const { gateway, log, signal } = options;
   let tlsFiles = await readTlsFiles(gateway);

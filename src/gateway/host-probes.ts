@@ -19,14 +19,14 @@ const IP_ADDRESSES: Resource = {
   namespaced: false,
 };
 
-/** The Service under a name that no other has, and with none of the metadata that a server sets. */
+/** Returns the Service with a unique name, and without the metadata that a server sets. */
 export function asProbe(service: KubeObject): KubeObject {
   const { namespace, labels } = service.metadata;
   const metadata = { namespace, name: `vcsync-probe-${randomBytes(6).toString('hex')}`, labels };
   return { apiVersion: 'v1', kind: 'Service', metadata, spec: service.spec };
 }
 
-/** Asks the host about cluster IPs and node ports where no reservation can take the name of the Service's copy. */
+/** Asks the host about cluster IPs and node ports when the copy's name is taken, so that no reservation can use it. */
 export class HostProbes {
   constructor(
     private readonly options: GatewayOptions,
@@ -43,9 +43,9 @@ export class HostProbes {
     return probe;
   }
 
-  /** Throws `AllocationRefused` where that can be known with no write to the host. */
+  /** Throws `AllocationRefused` if reads and a dry run show that a value is taken. */
   async checkWithoutWriting(service: KubeObject): Promise<void> {
-    // A dry run on the host notices a node port that is taken, but no cluster IP.
+    // A dry run on the host detects a node port that is taken, but not a cluster IP.
     for (const address of addressesOf(service)) {
       if (await this.isKnownToBeAllocated(address)) throw new AllocationRefused(address);
     }

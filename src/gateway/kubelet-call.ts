@@ -4,14 +4,14 @@ import { GatewayHttpError } from './context.js';
 export interface KubeletCall {
   readonly subresource: 'log' | 'exec' | 'attach' | 'portforward';
   readonly pod: { readonly namespace: string; readonly name: string };
-  /** A port-forward has none. */
+  /** Undefined for a port-forward. */
   readonly container: string | undefined;
   readonly query: readonly (readonly [string, string])[];
 }
 
 interface KubeletEndpoint {
   readonly subresource: KubeletCall['subresource'];
-  /** From the kubelet's name of an option to the API server's. Any other is dropped, so none can choose a container. */
+  /** Maps the kubelet's option names to the API server's. Other options are dropped, so none can select a container. */
   readonly options: ReadonlyMap<string, string>;
 }
 
@@ -35,10 +35,10 @@ const ENDPOINTS = new Map<string, KubeletEndpoint>([
   ['portForward', { subresource: 'portforward', options: new Map([['port', 'ports']]) }],
 ]);
 
-/** Namespaces, Pods and containers all have such names, and none needs an escape. */
+/** Matches the names of namespaces, Pods and containers. Such a name needs no escaping in a URL. */
 const NAME = /^[a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?$/;
 
-/** Throws a `Rejection` for anything but the four calls that an API server makes for a Pod. */
+/** Parses one of the four calls that an API server makes for a Pod. Throws a `GatewayHttpError` for any other. */
 export function parseKubeletCall(url: string): KubeletCall {
   const [, path = '', search = ''] = /^\/([^?]*)\??(.*)$/s.exec(url) ?? [];
   const [verb = '', ...names] = path.split('/');

@@ -18,10 +18,10 @@ import { responseHead } from './server.js';
 
 const CONTAINER_LISTS = ['containers', 'initContainers', 'ephemeralContainers'];
 const CONTAINERS: ListShape = { type: 'list', typed: true, identity: ['name'], items: { type: 'any', typed: false } };
-/** All that SPDY and WebSocket need. No other header passes, so none can speak for us to the host. */
+/** The headers that SPDY and WebSocket need. No other header is forwarded, so a caller cannot impersonate anyone. */
 const HANDSHAKE_HEADER = /^(?:upgrade|x-stream-protocol-version|sec-websocket-[a-z]+)$/;
 
-/** What the kubelet API needs in the host namespace. A WebSocket is a `get`, and SPDY a `create`. */
+/** The RBAC permissions that the kubelet API needs in the host namespace. WebSocket needs `get`, and SPDY `create`. */
 export function kubeletRights(syncSpecs: readonly SyncSpec[]): NonNullable<KindSync['hostRights']> {
   if (!syncSpecOf(syncSpecs, PODS)) return [];
   return [
@@ -40,8 +40,8 @@ function handshakeOf({ headersDistinct }: IncomingMessage): Record<string, strin
 }
 
 /**
- * Whether the host's container of this name is the one that the tenant wrote. A tenant can add an ephemeral container
- * of any name at any time, so a sidecar's name, or that of a host administrator's debug container, is no proof.
+ * Whether the tenant wrote the host's container of this name. The name alone is no proof: a tenant can add an ephemeral
+ * container with the name of a sidecar, or of a host administrator's debug container.
  */
 function isTenantContainer(container: string, source: KubeObject, copy: KubeObject): boolean {
   const list = CONTAINER_LISTS.find((key) =>
@@ -50,7 +50,7 @@ function isTenantContainer(container: string, source: KubeObject, copy: KubeObje
   if (list !== 'ephemeralContainers') return list !== undefined;
   const item = { list: CONTAINERS, key: '', identity: identityOf({ name: container }, CONTAINERS), order: [] };
   const ownership = new Ownership(copy.metadata.managedFields);
-  // That no other manager is named proves nothing: the record of managers can be cleared, or merged away.
+  // Require our own entry. The absence of other managers proves nothing, because managedFields can be cleared.
   return ownership.isOurs(['spec', list, item]) && ownership.others(['spec', list, item]).length === 0;
 }
 
@@ -60,7 +60,7 @@ function isRunning(container: string, pod: KubeObject): boolean {
     .some((status) => textAt(status, 'name') === container && at(status, 'state', 'running') !== undefined);
 }
 
-/** Passes logs, exec, attach and port-forward to the host. It reads both Pods live, and so needs no cache. */
+/** Forwards logs, exec, attach and port-forward to the host. It reads both Pods live, so it needs no cache. */
 export class KubeletApi {
   constructor(
     private readonly options: GatewayOptions,
@@ -73,11 +73,11 @@ export class KubeletApi {
     if (request.method !== 'GET') throw new GatewayHttpError(405, 'logs are read with GET');
     const logs = await this.open(call, { method: 'GET', signal });
     response.writeHead(200, { 'content-type': 'text/plain' }).flushHeaders();
-    // A failure cuts the other side, which is all that a stream can say.
+    // On a failure, `pipeline` closes the other side. The headers are sent, so no error can be reported.
     await pipeline(logs, response).catch(() => undefined);
   }
 
-  /** Past the handshake, bytes pass unread in both directions. */
+  /** Opens a session on the host. After the handshake, bytes are forwarded unchanged in both directions. */
   async session(request: IncomingMessage, caller: Duplex, signal: AbortSignal): Promise<void> {
     const call = parseKubeletCall(request.url ?? '');
     const { method } = request;
@@ -91,7 +91,7 @@ export class KubeletApi {
     const host = answer.socket.setTimeout(0).setNoDelay();
     caller.write(responseHead(101, handshakeOf(answer)));
     caller.pipe(host).pipe(caller);
-    // Each side gets what is still on its way to it before it is closed.
+    // Flush the buffered data to each side before closing it.
     host.on('close', () => caller.end(() => caller.destroy()));
     if (host.destroyed) caller.destroy();
     onAbort([signal], () => host.destroySoon());
@@ -104,17 +104,17 @@ export class KubeletApi {
     try {
       return await openStream(this.options.host.client.cluster, PODS, name, { ...how, subresource, query });
     } catch (error) {
-      // A status may lag, so it only explains a failure, and never causes one.
+      // The Pod's status may be out of date, so it is used only to explain a failure.
       if (hasCode(error, 404, 500) && subresource !== 'log' && container && !isRunning(container, copy))
         throw new GatewayHttpError(400, `container "${container}" in pod "${pod.name}" is not running`);
-      // These tell of the Pod, as that its container has not started. Any other tells of the host.
+      // These codes describe the Pod, so the tenant may see the message. Other errors may describe the host.
       if (!hasCode(error, 400, 404, 422)) throw error;
       const message = error.message.replaceAll(keyOf(name), keyOf(pod)).replaceAll(name.name, pod.name);
       throw new GatewayHttpError(400, message);
     }
   }
 
-  /** The API server shows the text of a 400 to its user, and drops that of a 404. */
+  /** Finds the Pod's copy. Errors use code 400, because the API server hides the message of a 404 from its user. */
   private async copyFor({ pod, container }: KubeletCall): Promise<KubeObject> {
     const { virtual, host } = this.options;
     const naming = this.syncSpec?.naming;

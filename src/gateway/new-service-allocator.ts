@@ -12,11 +12,13 @@ import type { HostProbes } from './host-probes.js';
 import type { Reservations } from './reservations.js';
 import { admissionAfterDryRun, dryRunInTenant, UNRESERVED } from './tenant-dry-run.js';
 
-/** How long the copy of a Service that was just deleted is given to go. */
+/** How long to wait for the copy of a just-deleted Service to disappear. */
 const COPY_DELETION_TIMEOUT_MS = 1000;
 const POLL_MS = 50;
 
-/** Gives a new Service the host's cluster IP and node ports. In any doubt it leaves the Service as it is. */
+/**
+ * Gives a new Service the host's cluster IP and node ports. If that is not certain to work, the Service is unchanged.
+ */
 export class NewServiceAllocator {
   constructor(
     private readonly options: GatewayOptions,
@@ -25,16 +27,16 @@ export class NewServiceAllocator {
     private readonly probes: HostProbes,
   ) {}
 
-  /** Undefined where another try may do better. */
+  /** Returns undefined if the caller should try again. */
   async attempt(service: KubeObject, signal: AbortSignal): Promise<AdmissionDecision | undefined> {
     const { reservations, options } = this;
-    // The API server will refuse this one, and what is on the host belongs to the one that exists.
+    // The API server will reject this duplicate, and the host's Service belongs to the existing one.
     if (await options.virtual.client.cluster.get(SERVICES, service.metadata)) return {};
     const holder = await this.reserveOrFindHolder(service, signal);
     if (!holder) return undefined;
     const isReserved = reservations.reservedFor(holder) !== undefined;
     if (!isReserved && !(this.isCopy(holder, service) && hasAddress(holder))) return UNRESERVED;
-    // The copy of an earlier Service of this name proves nothing about the values that it does not hold.
+    // This is the copy of an earlier Service of this name. Values that it does not hold must be checked separately.
     if (!isReserved && !allocatedValuesOf(service).every((value) => allocatedValuesOf(holder).includes(value))) {
       await this.probes.allocate(withoutValuesHeldBy(holder, service));
     }
@@ -46,14 +48,14 @@ export class NewServiceAllocator {
       const mark = isReserved ? addressOf(holder) : undefined;
       return { service: mark ? withValueAt(filled, ['metadata', 'annotations', RESERVED_MARK], mark) : filled };
     }
-    // A create of the same name has just won, perhaps with this very reservation.
+    // A concurrent create of the same name has succeeded, and may be using this reservation.
     if (refusal?.code === 409) return {};
     if (isReserved) await reservations.release(holder);
     if (refusal) return admissionAfterDryRun(options, refusal);
     return isReserved ? undefined : UNRESERVED;
   }
 
-  /** A reservation, or what is in its way. Undefined where another create of this name came between. */
+  /** Returns a reservation, or the Service that already has its name. Undefined after a race with another create. */
   private async reserveOrFindHolder(service: KubeObject, signal: AbortSignal): Promise<KubeObject | undefined> {
     const { reservations } = this;
     const present = await this.hostServiceAtCopyName(service, signal);
@@ -71,7 +73,7 @@ export class NewServiceAllocator {
     });
   }
 
-  /** What the host has at the copy's name. An earlier Service's copy that stays passes its addresses on. */
+  /** Reads the host's Service with the copy's name. If an earlier Service's copy stays, its addresses are reused. */
   private async hostServiceAtCopyName(service: KubeObject, signal: AbortSignal): Promise<KubeObject | undefined> {
     const name = this.syncSpec.naming.copyOf(service.metadata);
     for (const end = performance.now() + COPY_DELETION_TIMEOUT_MS; ;) {

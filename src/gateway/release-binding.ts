@@ -20,7 +20,7 @@ export function gatewayOrganizationIn(certificate: X509Certificate | undefined):
   return subjectField(certificate, 'O', ORGANIZATION_PREFIX);
 }
 
-/** The organizational unit (OU) by which a gateway's certificate admits one client that has no such organization. */
+/** The organizational unit (OU) with which a gateway's certificate accepts one client that lacks the organization. */
 export function clientPin(client: X509Certificate): string {
   return UNIT_PREFIX + client.fingerprint256.replaceAll(':', '').toLowerCase();
 }
@@ -29,7 +29,10 @@ export function clientPinIn(gateway: X509Certificate | undefined): string | unde
   return subjectField(gateway, 'OU', UNIT_PREFIX);
 }
 
-/** A gateway whose own certificate has no such organization, such as one made by hand, does not demand one. */
+/**
+ * Whether the client belongs to this gateway. A gateway certificate without the organization, such as a manually issued
+ * one, accepts clients without it.
+ */
 export function isClientOf(client: X509Certificate, gateway: X509Certificate, gatewayHost: string): boolean {
   const organization = gatewayOrganizationIn(client);
   if (organization !== undefined) return organization === gatewayOrganization(gatewayHost);

@@ -16,13 +16,13 @@ import { allocationRefusalIn } from './allocation-refusal.js';
 import { canBecomeCopy, allocatedValuesOf, reservationSpec } from './allocation.js';
 import type { GatewayOptions } from './context.js';
 
-/** NAMESPACE/NAME of the Service to come. It stands in for the name mark, whose absence keeps the mirror away. */
+/** Holds NAMESPACE/NAME of the future Service. A reservation has no name annotation, so the mirror ignores it. */
 const RESERVED_FOR_ANNOTATION = 'vcsync.io/reserved-for';
-/** Stands for the source's UID, which does not exist yet at admission. */
+/** A placeholder for the source's UID, which does not exist yet during admission. */
 const RESERVED_UID = 'reserved';
-/** A digest of what was asked of the host. */
+/** Holds a digest of the requested spec. */
 const REQUEST_DIGEST_ANNOTATION = 'vcsync.io/reserved-as';
-/** How long the tenant's API server has to store the Service. One that comes later still asks for its address. */
+/** How long the tenant's API server has to store the Service. After that, the copy must request the address again. */
 const RESERVATION_TTL_MS = 10_000;
 
 const requestDigestOf = (service: KubeObject): string => nameHash(stableJson(reservationSpec(service)));
@@ -30,7 +30,7 @@ const requestDigestOf = (service: KubeObject): string => nameHash(stableJson(res
 const selectorOf = ({ naming }: SyncSpec): string =>
   `${TENANT_LABEL}=${naming.options.tenant},${PURPOSE_LABEL}=${RESERVATION_PURPOSE}`;
 
-/** The Service that a host object is reserved for. Undefined unless its marks agree with its own name. */
+/** Returns the Service that a host object is reserved for, if the object's labels, annotation and name agree. */
 function reservedFor({ naming }: SyncSpec, { metadata }: KubeObject): ObjectName | undefined {
   const { name, labels, annotations } = metadata;
   const source = nameOfKey(textAt(annotations, RESERVED_FOR_ANNOTATION) ?? '');
@@ -39,7 +39,7 @@ function reservedFor({ naming }: SyncSpec, { metadata }: KubeObject): ObjectName
   return isOurs && source.namespace && naming.copyOf(source).name === name ? source : undefined;
 }
 
-/** Those that a gateway has left behind. */
+/** Lists the reservations that a gateway has left on the host. */
 export async function findReservations(syncSpecs: readonly SyncSpec[], host: Cluster): Promise<RemainingObject[]> {
   const syncSpec = syncSpecs.find(({ to }) => to.side === 'host' && to.resource === SERVICES);
   if (!syncSpec) return [];
@@ -52,7 +52,7 @@ export async function findReservations(syncSpecs: readonly SyncSpec[], host: Clu
     .map((object) => ({ resource: SERVICES, object, holdsData: false }));
 }
 
-/** Of the tenant's Services, only what they hold is kept. */
+/** Reduces a tenant's Service to its name and its allocated values, for the cache. */
 function trimService({ apiVersion, kind, metadata, spec }: KubeObject): KubeObject {
   const { namespace, name, uid, resourceVersion } = metadata;
   const { type, clusterIP, clusterIPs, healthCheckNodePort } = objectAt(spec);
@@ -65,13 +65,13 @@ function trimService({ apiVersion, kind, metadata, spec }: KubeObject): KubeObje
 }
 
 /**
- * The host Services that hold addresses for Services being created. Each is handed to the mirror when its Service
- * appears, or deleted when that does not. All state is on the host, so any replica finishes what another began.
+ * A reservation is a host Service that holds addresses while the tenant's Service is being created. It becomes the copy
+ * when that Service appears, and is deleted otherwise. All state is on the host, so any replica can finish.
  */
 export class Reservations {
   private readonly hostReservations: Informer;
   private readonly tenantServices: Informer;
-  /** By UID. Age counts from first sight, so that no two clocks need agree. */
+  /** When each reservation was first seen, by UID. Its age is counted from then, so no two clocks need to agree. */
   private readonly firstSeen = new Map<string | undefined, { readonly atMs: number; reconciledVersion?: string }>();
 
   constructor(
@@ -106,7 +106,7 @@ export class Reservations {
     return this.tenantServices.filled;
   }
 
-  /** Whether it is of no use to wait until it is ready, or to trust what it knows of taken addresses. */
+  /** Whether the tenant has too many Services to cache. The cache then never gets ready, and cannot be trusted. */
   get isPastLimit(): boolean {
     const { state } = this.tenantServices;
     return state.phase === 'failing' && state.error instanceof LimitError;
@@ -124,7 +124,7 @@ export class Reservations {
     return reservedFor(this.syncSpec, object);
   }
 
-  /** Whether a reservation from another attempt to create the Service will do, and will last. */
+  /** Whether a reservation from an earlier attempt requests the same values, and has enough time left. */
   canReuse({ metadata }: KubeObject, service: KubeObject): boolean {
     const ageMs = performance.now() - (this.firstSeen.get(metadata.uid)?.atMs ?? performance.now());
     return (
@@ -162,7 +162,7 @@ export class Reservations {
     return reservation;
   }
 
-  /** Does nothing if it has changed since it was read, as by being handed over. */
+  /** Deletes a reservation, unless it has changed since it was read, for example by becoming the copy. */
   async release({ metadata }: KubeObject): Promise<void> {
     const { uid = '', resourceVersion } = metadata;
     try {
@@ -172,7 +172,7 @@ export class Reservations {
     }
   }
 
-  /** Sees to each reservation whose Service has come or is overdue. Watches call it, and the clock must too. */
+  /** Reconciles each reservation whose Service exists or is overdue. Call it on watch events and on a timer. */
   reconcileAll(): void {
     const { observer, signal } = this.options;
     const held = [...this.hostReservations.values()];
@@ -189,7 +189,7 @@ export class Reservations {
       seen.reconciledVersion = resourceVersion;
       void this.reconcile(reservation, name, isOverdue)
         .catch((error: unknown) => {
-          // Another replica was quicker, or the watch has news.
+          // Another replica was faster, or the watch is about to deliver a newer version.
           if (hasCode(error, 404, 409)) return true;
           if (!signal.aborted) observer.failed(`a reservation was not seen to: ${explain(error)}`, keyOf(name));
           return false;
@@ -200,11 +200,11 @@ export class Reservations {
     }
   }
 
-  /** False where it is too early to say. */
+  /** Converts or deletes one reservation. Returns false if its Service may still appear. */
   private async reconcile(reservation: KubeObject, name: ObjectName, isOverdue: boolean): Promise<boolean> {
     const { cluster } = this.options.virtual.client;
     const cached = this.tenantServices.get(keyOf(name));
-    // A delete rests on a live read: the cache may hold an earlier Service of this name, or lack the new one.
+    // Read the Service live before a delete. The cache may hold an earlier Service of this name, or lack the new one.
     const source = cached && canBecomeCopy(reservation, cached) ? cached : await cluster.get(SERVICES, name);
     if (!source && !isOverdue) return false;
     if (source && canBecomeCopy(reservation, source)) {
@@ -213,7 +213,7 @@ export class Reservations {
     }
     await this.release(reservation);
     if (source && claimsReservation(source)) {
-      // The mirror waits for a handover until this mark has gone.
+      // The mirror does not create the copy until this annotation is removed.
       const metadata = { uid: source.metadata.uid, annotations: { [RESERVED_MARK]: null } };
       await cluster.patch(SERVICES, name, { metadata });
     }

@@ -10,21 +10,23 @@ import { GatewayHttpError, type GatewayOptions } from './context.js';
 import type { TlsFiles } from './tls-files.js';
 import { isClientOf } from './release-binding.js';
 
-/** Only calls of the tenant's API server get here. The signal aborts when the caller has gone. */
+/** The handlers for authenticated calls of the tenant's API server. The signal aborts when the caller disconnects. */
 export interface GatewayHandlers {
   request(request: IncomingMessage, response: ServerResponse, signal: AbortSignal): Promise<void>;
   upgrade(request: IncomingMessage, socket: Duplex, signal: AbortSignal): Promise<void>;
 }
 
-/** Above the 90 s after which the API server drops an idle connection, so that it never sends on one that we closed. */
+/** The API server closes an idle connection after 90 s. We wait longer, so it never uses one that we have closed. */
 const KEEP_ALIVE_MS = 120_000;
-/** A session may be quiet for hours. Probes tell it from one whose caller has vanished. */
+/** A session may be idle for hours. TCP keep-alive probes detect a caller that has disappeared. */
 const PROBE_AFTER_MS = 30_000;
 const HANDSHAKE_MS = 10_000;
-/** Each session and each followed log takes one. No tenant may use up the files that the process can open. */
+/**
+ * Each session and each followed log uses one connection. One tenant must not use up the process's file descriptors.
+ */
 const MAX_CONNECTIONS = 1024;
 
-/** OpenSSL's trust settings, which follow a certificate: in DER, a list of trusted uses that has only clientAuth. */
+/** OpenSSL's trust settings, which are appended to a certificate. This DER lists clientAuth as the only trusted use. */
 const TRUSTED_FOR_CLIENTS = Buffer.from('300c300a06082b06010505070302', 'hex');
 
 /**
@@ -48,10 +50,10 @@ export function secureContextOptions(tlsFiles: TlsFiles): TlsFiles {
   return { ...tlsFiles, ca };
 }
 
-/** The HTTPS listener, and the one check of who is calling. */
+/** The gateway's HTTPS server. It authenticates every call before a handler sees it. */
 export class GatewayServer {
   private readonly server: Server;
-  /** Upgraded ones too, which the server itself forgets. */
+  /** All open sockets, including upgraded ones, which Node's server no longer tracks. */
   private readonly sockets = new Set<Duplex>();
 
   constructor(
@@ -61,7 +63,7 @@ export class GatewayServer {
   ) {
     this.server = createServer({
       ...secureContextOptions(tlsFiles),
-      // The certificate is judged by `authenticate`, which can say what is wrong with it.
+      // `authenticate` verifies the certificate, so that it can report what is wrong.
       requestCert: true,
       rejectUnauthorized: false,
       handshakeTimeout: HANDSHAKE_MS,
@@ -113,7 +115,7 @@ export class GatewayServer {
     log.info({ listen: this.server.address() }, 'gateway started');
   }
 
-  /** Sessions go on. After a change of CA no connection takes another call, since the old CA vouched for it. */
+  /** Switches to new TLS files. Sessions continue. If the CA has changed, existing connections accept no more calls. */
   renew(tlsFiles: TlsFiles): void {
     this.server.setSecureContext(secureContextOptions(tlsFiles));
     if (tlsFiles.ca !== this.tlsFiles.ca) this.server.closeIdleConnections();
@@ -175,7 +177,7 @@ function headersOf({ message }: GatewayHttpError): Record<string, string> {
   };
 }
 
-/** The start of an answer, for a socket that Node no longer speaks HTTP on. */
+/** Formats the status line and headers of a response, for a socket that Node has released for an upgrade. */
 export function responseHead(code: number, headers: Record<string, string | readonly string[]>): string {
   const lines = Object.entries(headers).flatMap(([name, values]) => [values].flat().map((one) => `${name}: ${one}`));
   return [`HTTP/1.1 ${code} ${STATUS_CODES[code] ?? ''}`, ...lines, '', ''].join('\r\n');

@@ -33,7 +33,9 @@ const READY_POLL_MS = 50;
 const RELEASE_POLL_MS = 300;
 const NAME_ALPHABET = 'bcdfghjklmnpqrstvwxz2456789';
 
-/** The API server makes a name up only after admission, and the reservation needs it before. Its rule is the same. */
+/**
+ * Applies `generateName` as the API server would. It does so only after admission, but the reservation needs the name.
+ */
 function withGeneratedName(service: KubeObject): KubeObject {
   const stem = textAt(service.metadata, 'generateName');
   if (service.metadata.name || !stem) return service;
@@ -41,12 +43,12 @@ function withGeneratedName(service: KubeObject): KubeObject {
   return withValueAt(service, ['metadata', 'name'], stem.slice(0, 58) + suffix);
 }
 
-/** Undefined where another attempt may do better. */
+/** Returns undefined if the caller should try again. */
 type AdmissionAttempt = () => Promise<AdmissionDecision | undefined>;
 
 /**
- * Makes a Service's cluster IPs and node ports agree with the host's. It fills in those that the Service leaves open,
- * and refuses those that it names and the host cannot give. In any doubt it leaves the Service as it is.
+ * Makes a Service's cluster IPs and node ports agree with the host's. It fills in those that the Service omits, and
+ * rejects those that the host cannot allocate. After any other failure, it admits the Service unchanged.
  */
 export class ServiceAdmission {
   private readonly queue = new PQueue({ concurrency: CONCURRENCY });
@@ -76,14 +78,14 @@ export class ServiceAdmission {
     }
   }
 
-  /** Undefined where the host need not be asked. */
+  /** Returns undefined if the host does not need to be asked. */
   private attemptFor({ service, old, isDryRun }: ServiceReview, signal: AbortSignal): AdmissionAttempt | undefined {
     const isMirrored =
       selects(this.syncSpec.from, service) &&
       !isApiService(service) &&
       forbiddenAddress(service, this.options.tenant) === undefined;
     if (!isMirrored || !needsAllocation(service) || !/^[a-z0-9-]{1,63}$/.test(service.metadata.name)) return undefined;
-    // The mirror must be able to finish a move, even if that is back to an address which the host refuses.
+    // Let the mirror finish moving a Service to another cluster IP, even back to one that the host refuses.
     const allocation = old && !isMoving(old) ? allocationOf(service, old) : undefined;
     if (old && !allocation) return undefined;
     if (isDryRun) {
@@ -108,7 +110,7 @@ export class ServiceAdmission {
         if (admission) return admission;
       } catch (error) {
         if (!(error instanceof AllocationRefused)) throw error;
-        // The tenant's own copy may have gone between the refusal and the search for it, so a denial takes two refusals.
+        // The tenant's own copy may have been deleted between the refusal and the lookup, so deny only the second time.
         if (firstRefusal?.value === error.value) return { denial: error.causeIn(service) };
         if (await this.probes.isHeldByTenant(error.value)) await pause(RELEASE_POLL_MS, signal);
         else firstRefusal = error;
@@ -117,7 +119,7 @@ export class ServiceAdmission {
     return firstRefusal ? { denial: firstRefusal.causeIn(service) } : UNRESERVED;
   }
 
-  /** The request without the values that the Service's copy has already, as when the mirror writes them back. */
+  /** Removes the values that the Service's copy already holds. They appear when the mirror writes them back. */
   private async withoutValuesOfCopy(request: KubeObject): Promise<KubeObject> {
     const { naming } = this.syncSpec;
     const present = await this.options.host.client.cluster.get(SERVICES, naming.copyOf(request.metadata));
@@ -142,7 +144,7 @@ export class ServiceAdmission {
     const namesAll = allocation.ports.every((port) => numberAt(port, 'nodePort'));
     if (allocation.address === 'none' && namesAll && allocatedValuesOf(unallocated).length === 0) return {};
 
-    // A Service that only prefers a second IP family gets none where either cluster lacks it.
+    // A Service that only prefers a second IP family gets none if either cluster lacks that family.
     const withOneFamily = async (): Promise<AdmissionDecision | undefined> => {
       const rest = allocationOf(service, old, false);
       return rest ? this.allocateForUpdate(service, old, rest) : {};
@@ -162,7 +164,7 @@ export class ServiceAdmission {
     if (this.reservations.isAnyTaken(offered, service.metadata)) return undefined;
     if (allocation.address === 'none') return { service: updated };
 
-    // Any other refusal is of the probe, and says nothing about the update.
+    // Any other refusal concerns the probe Service only, so the update is admitted.
     const refusal = await dryRunInTenant(options, asProbe(filled));
     if (!refusal || !(concernsAddresses(refusal) || lacksRight(refusal))) return { service: updated };
     return allocation.address === 'second' ? withOneFamily() : admissionAfterDryRun(options, refusal);

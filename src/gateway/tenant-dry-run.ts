@@ -7,7 +7,7 @@ import type { GatewayOptions } from './context.js';
 
 // Before the gateway offers the host's addresses, it checks with a dry run that the tenant's cluster can take them.
 
-/** The dry run passes through the gateway too, which knows it by this annotation. */
+/** The dry run also passes through the gateway's webhook, which recognizes it by this annotation. */
 const DRY_RUN_ANNOTATION = 'vcsync.io/trial';
 
 export const UNRESERVED: AdmissionDecision = {
@@ -17,7 +17,7 @@ export const UNRESERVED: AdmissionDecision = {
 export const isOwnDryRun = ({ metadata }: KubeObject): boolean =>
   textAt(metadata.annotations, DRY_RUN_ANNOTATION) !== undefined;
 
-/** A dry run tells whether an address is in the tenant's range, though not whether it is free. */
+/** A dry run shows whether an address is in the tenant's range, but not whether it is free. */
 export async function dryRunInTenant({ virtual }: GatewayOptions, service: KubeObject): Promise<ApiError | undefined> {
   const marked = withValueAt(service, ['metadata', 'annotations', DRY_RUN_ANNOTATION], 'true');
   const request = withValueAt(marked, ['metadata', 'managedFields'], undefined);
@@ -33,7 +33,7 @@ export async function dryRunInTenant({ virtual }: GatewayOptions, service: KubeO
 export const concernsAddresses = ({ causes }: ApiError): boolean =>
   causes.some(({ field = '' }) => /^spec\.(clusterIP|ipFamil)/.test(field));
 
-/** Most refusals are of the Service itself, and its author is about to get the same. */
+/** Usually the Service itself is invalid, and the API server will tell its author. Only other refusals are logged. */
 export function admissionAfterDryRun({ observer }: GatewayOptions, refusal: ApiError): AdmissionDecision {
   if (!concernsAddresses(refusal) && !lacksRight(refusal)) return {};
   const reason = lacksRight(refusal) ? explain(refusal) : "give the tenant's cluster the host's Service range";

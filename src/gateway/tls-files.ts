@@ -8,7 +8,7 @@ import { errnoOf } from '../kube/errors.js';
 
 type TlsFileKey = (typeof GATEWAY_FILES)[number];
 
-/** The gateway's three files, as PEM. */
+/** The content of the gateway's three PEM files. */
 export interface TlsFiles {
   readonly cert: string;
   readonly key: string;
@@ -28,7 +28,7 @@ export async function readTlsFiles(config: GatewayConfig): Promise<TlsFiles> {
   return { cert: await read('certificate'), key: await read('key'), ca: await read('ca') };
 }
 
-/** Throws an `InputError` unless the gateway can serve with it. */
+/** Throws an `InputError` unless the gateway can serve with these files. */
 export function checkTlsFiles(config: GatewayConfig, tlsFiles: TlsFiles): void {
   const parsed = (key: TlsFileKey, pem: string): X509Certificate => {
     try {

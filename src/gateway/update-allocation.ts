@@ -14,7 +14,7 @@ import type { KubeObject } from '../kube/object.js';
 import { addressesOf, portLike, RESERVED_PORTS_ANNOTATION, typeOf } from '../mirror/kinds/services/reservations.js';
 import { getsNodePorts, allocatedValuesOf, needsAllocation } from './allocation.js';
 
-// Pure: what an update of a Service makes its API server allocate, and how the host's answer fills that in.
+// Pure functions that find what an update of a Service allocates, and fill in the values from the host.
 
 const nodePortOf = (port: Json | undefined): number | undefined => numberAt(port, 'nodePort') || undefined;
 const portsOf = (service: KubeObject): Json[] => listAt(service, 'spec', 'ports');
@@ -56,7 +56,7 @@ function addressFields(address: UpdateAllocation['address'], service: KubeObject
   return { clusterIP: addressesOf(service)[1], ipFamilies: [otherFamily] };
 }
 
-/** Undefined where the update allocates nothing. `isDualStack` is false once a cluster is known to have one IP family. */
+/** Returns undefined if the update allocates nothing. `isDualStack` is false if a cluster has only one IP family. */
 export function allocationOf(service: KubeObject, old: KubeObject, isDualStack = true): UpdateAllocation | undefined {
   const isOldHeadless = typeOf(old) !== 'ExternalName' && !needsAllocation(old);
   if (!needsAllocation(service) || isOldHeadless) return undefined;
@@ -92,12 +92,12 @@ export function withAllocatedValues(
     offered.push(nodePort);
     return { ...objectAt(port), nodePort };
   });
-  // A first address that the update changes is left for the API server to refuse.
+  // If the update changes the first address, leave it for the API server to reject.
   const isFillable =
     allocation.address !== 'none' && addressesOf(service).every((one, index) => one === clusterIPs[index]);
   const spec = { ...objectAt(service, 'spec'), ports, ...(isFillable && { clusterIP: clusterIPs[0], clusterIPs }) };
   if (offered.length === 0) return { ...service, spec };
-  // Ports from an earlier update that the copy has yet to ask for stay in the annotation.
+  // Keep the ports of an earlier update in the annotation, because the copy may not have requested them yet.
   const pending = (textAt(old.metadata.annotations, RESERVED_PORTS_ANNOTATION) ?? '').split(',');
   const noted = ports.map(nodePortOf).filter((one) => one && (offered.includes(one) || pending.includes(String(one))));
   return withValueAt({ ...service, spec }, ['metadata', 'annotations', RESERVED_PORTS_ANNOTATION], noted.join());

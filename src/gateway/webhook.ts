@@ -17,7 +17,7 @@ const WEBHOOKS: Resource = {
 
 const nameOf = (tenant: string): string => `vcsync-${tenant}`;
 
-/** Every field that the server would default is spelled out, so that what is stored equals it. */
+/** Sets every field that the API server would default, so that the stored webhook equals this one. */
 function webhookOf({ gateway }: GatewayOptions, ca: string): JsonObject {
   const { host, port } = gateway.address;
   return {
@@ -37,7 +37,7 @@ function webhookOf({ gateway }: GatewayOptions, ca: string): JsonObject {
     ],
     // An update that leaves the spec alone allocates nothing, and must not wait for a gateway that is down.
     matchConditions: [{ name: 'spec-changes', expression: 'oldObject == null || object.spec != oldObject.spec' }],
-    // Services are created without us, and this is the longest that they wait.
+    // If the gateway is down, Services are created without it, after this timeout.
     failurePolicy: 'Ignore',
     timeoutSeconds: 5,
     sideEffects: 'NoneOnDryRun',
@@ -49,7 +49,7 @@ function webhookOf({ gateway }: GatewayOptions, ca: string): JsonObject {
   };
 }
 
-/** Has the tenant's API server ask the gateway about new and changed Services. Writes only if that is not so already. */
+/** Registers the Service webhook in the tenant's cluster. It writes only if the stored configuration differs. */
 export async function registerWebhook(options: GatewayOptions, ca: string): Promise<void> {
   const { cluster } = options.virtual.client;
   const metadata = { name: nameOf(options.tenant.name) };
@@ -61,7 +61,7 @@ export async function registerWebhook(options: GatewayOptions, ca: string): Prom
     else
       await cluster.create(WEBHOOKS, { apiVersion: apiVersionOf(WEBHOOKS), kind: WEBHOOKS.kind, metadata, webhooks });
   } catch (error) {
-    // Another replica was quicker.
+    // Another replica was faster.
     if (!hasCode(error, 409)) throw error;
   }
   options.log.info(`registered the webhook ${metadata.name}`);

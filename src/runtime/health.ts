@@ -1,10 +1,10 @@
-/** What health needs to know of a tenant. */
+/** The state of a tenant that the health endpoints read. */
 export interface TenantHealth {
   readonly name: string;
   readonly isReady: boolean;
   /** The watches that are not running, each with its cluster and resource. */
   readonly deadWatches: readonly string[];
-  /** Whether they fail for a cause that no restart removes, such as a limit, while the other kinds are served. */
+  /** Whether each dead watch fails for a reason that a restart cannot fix, such as a limit or an RBAC permission. */
   readonly hasPermanentWatchErrors: boolean;
 }
 
@@ -13,7 +13,7 @@ export interface ProbeResult {
   readonly lines: readonly string[];
 }
 
-/** Longer than any backoff of a watch, so a cluster that is back has been tried again by then. */
+/** This is longer than any backoff of a watch, so a cluster that has recovered has been retried by then. */
 const LIVENESS_TIMEOUT_MS = 120_000;
 
 const deadWatchLines = (tenants: readonly TenantHealth[]): string[] =>
@@ -27,7 +27,7 @@ export class Health {
     private readonly nowMs: () => number = () => performance.now(),
   ) {}
 
-  /** Fails only where a restart could help and would harm no tenant: all of them have had dead watches for long. */
+  /** Fails only if every tenant has had dead watches for a long time. A restart may then help, and harms no tenant. */
   liveness(): ProbeResult {
     const all = [...this.tenants.values()];
     const isAllDead = all.length > 0 && all.every((one) => one.deadWatches.length > 0 && !one.hasPermanentWatchErrors);
@@ -36,7 +36,7 @@ export class Health {
     return { ok, lines: [ok ? 'ok' : 'no tenant has had all of its watches for two minutes', ...deadWatchLines(all)] };
   }
 
-  /** Of every tenant, or of the named one. Undefined where there is none of that name. */
+  /** Reports on every tenant, or on the named one. Returns undefined if there is no tenant of that name. */
   readiness(name?: string): ProbeResult | undefined {
     if (name !== undefined && !this.tenants.has(name)) return undefined;
     const unready = [...this.tenants.values()].filter((one) => (name ?? one.name) === one.name && !one.isReady);

@@ -5,7 +5,7 @@ import { escapeControlsInLines } from '../json/text.js';
 import { atMost } from '../kube/bounded.js';
 import { keyOf } from '../kube/object.js';
 
-/** An error that goes on is logged again this often. */
+/** A repeated error is logged at most this often. */
 const REPEAT_MS = 60_000;
 
 export function createLogger(level: string, write: (line: string) => void): Logger {
@@ -20,7 +20,7 @@ export function createLogger(level: string, write: (line: string) => void): Logg
   );
 }
 
-/** Logs what changes and what is new. An object that needs nothing is logged at debug level only. */
+/** Logs changes and new problems. An unchanged object is logged at debug level only. */
 export function loggingObserver(log: Logger): Observer {
   const logged = new LRUCache<string, true>({ ...atMost(1000), ttl: REPEAT_MS });
   const isNew = (message: string): boolean => {

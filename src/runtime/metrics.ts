@@ -6,7 +6,7 @@ import type { TenantMirror } from '../mirror/tenant.js';
 import type { TenantHealth } from './health.js';
 import { actionOf } from './report.js';
 
-/** What the gauges read of a tenant. */
+/** The state of a tenant that the gauges read. */
 export interface TenantGauges extends TenantHealth {
   readonly leads: boolean;
   readonly parts: { readonly mirror?: TenantMirror | undefined };
@@ -22,7 +22,7 @@ const COUNTERS = {
   errors: ['Errors that left work to be retried.'],
 } as const;
 
-/** Undefined: this replica has nothing to say of the tenant. */
+/** A gauge has no series for a tenant if `read` returns undefined, as on a standby replica. */
 const GAUGES: Record<string, [help: string, read: (tenant: TenantGauges) => number | boolean | undefined]> = {
   ready: ['Whether every cache is current, or on a standby the watch of the Lease.', ({ isReady }) => isReady],
   leader: ['Whether this replica writes for the tenant.', ({ leads }) => leads],
@@ -85,7 +85,7 @@ export class Metrics {
     }
   }
 
-  /** Those of the process cost a little CPU when idle, so they are gathered only where they are served. */
+  /** Adds Node's process metrics. They use some CPU even when idle, so call this only if metrics are served. */
   addProcessMetrics(): void {
     collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 1000 });
   }

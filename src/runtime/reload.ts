@@ -3,10 +3,10 @@ import { pause } from '../kube/abort.js';
 import { errnoOf } from '../kube/errors.js';
 
 const POLL_MS = 500;
-/** A file that has stood still for this long is taken to be written whole. */
+/** A changed file is read only after it has stayed the same for this long, so that it is not read half written. */
 const DEBOUNCE_MS = 150;
 
-/** Follows symlinks, so a swap anywhere on the way shows as another file. A pipe never changes. */
+/** Identifies the file's version. It follows symlinks, so swapping one counts as a change. A pipe never changes. */
 async function versionOf(file: string): Promise<string> {
   try {
     const stats = await stat(file, { bigint: true });
@@ -16,14 +16,14 @@ async function versionOf(file: string): Promise<string> {
   }
 }
 
-/** Says when the config file is to be read again. It polls, since file events miss symlink swaps and some mounts. */
+/** Signals when to reload the config file. It polls, because file events miss symlink swaps and some mounts. */
 export class ReloadTrigger {
   private version: string | undefined;
   private isRequested = false;
 
   constructor(private readonly file: string) {}
 
-  /** Call it before the file is first read, so that no change falls between the two. */
+  /** Call this before the file is first read, so that no change is missed. */
   async start(): Promise<void> {
     this.version = await versionOf(this.file);
   }
@@ -32,7 +32,9 @@ export class ReloadTrigger {
     this.isRequested = true;
   }
 
-  /** Why the next reload is due, or undefined once the signal has aborted. What piles up meanwhile counts once. */
+  /**
+   * Waits for the next reload and returns its reason, or undefined if the signal aborts. Several changes count as one.
+   */
   async next(signal: AbortSignal): Promise<string | undefined> {
     for (let last = this.version; ;) {
       await pause(last === this.version ? POLL_MS : DEBOUNCE_MS, signal).catch(() => undefined);

@@ -59,7 +59,7 @@ export function notesOf({ outcome }: ObjectOutcome): Problem[] {
   return outcome.problems.filter(({ state }) => !STOPPING.has(state));
 }
 
-/** Undefined for an object that needed nothing. One that a plan finds terminating is made again once it has gone. */
+/** Returns undefined for an unchanged object. A terminating object counts as a create, which follows its deletion. */
 export function actionOf(entry: ObjectOutcome): Action | undefined {
   const stop = stopOf(entry)?.state;
   if (stop) return stop === 'refused' ? 'refused' : stop === 'stuck' ? 'failed' : 'blocked';
@@ -70,16 +70,16 @@ export function reasonOf(entry: ObjectOutcome): string {
   return stopOf(entry)?.message ?? entry.outcome.change?.reason ?? entry.outcome.waiting ?? '';
 }
 
-/** Gathers what one pass of `plan`, `sync` or `apply` did. */
+/** Collects the outcomes of one pass of `plan`, `sync` or `apply`. */
 export class Report {
   readonly errors = new Set<string>();
   readonly warnings = new Set<string>();
   private readonly byObject = new Map<string, ObjectOutcome>();
 
-  /** `onEntry` hears of each outcome as it comes, with the number of objects so far. */
+  /** `onEntry` is called for each outcome, with the number of objects so far. */
   constructor(private readonly onEntry?: OnEntry) {}
 
-  /** `prefix` tells whose errors they are. */
+  /** `prefix` is put before each error and warning, to name the tenant. */
   observer(prefix = ''): Observer {
     return {
       converged: (entry) => {
@@ -137,7 +137,7 @@ export class Report {
     };
   }
 
-  /** An object can be converged several times in a pass. Its first change says the most, and its last verdicts stand. */
+  /** An object can be converged several times in a pass. Keep its first change and its latest problems. */
   private add(entry: ObjectOutcome): void {
     const key = JSON.stringify([
       entry.tenant,

@@ -22,10 +22,10 @@ import type { RunResults } from './results.js';
 import { ConfigRollouts } from './config-rollouts.js';
 import { mergeOutcomes, waitUntilReady, isBlockedOrFailed, LEFT_DELETED, poll, convergeAndWait } from './waiting.js';
 
-/** How long admission may take to see an object that was just made, or a controller to furnish it. */
+/** How long admission may take to see a new object, or a controller to initialize it. */
 const ADMISSION_LAG_MS = 5_000;
 
-/** Applies one member at a time, given what has become of those in earlier stages. */
+/** Applies one manifest at a time, using the results of the earlier stages. */
 export class Applier {
   private readonly oldNamesInUse = new Map<ResolvedManifest, string>();
   private readonly rollouts: ConfigRollouts;
@@ -49,7 +49,7 @@ export class Applier {
     }
   }
 
-  /** One go at a member after the run, which waits for nothing and sends nothing again that was refused. */
+  /** Converges one object after the run has ended. It does not wait, and does not resend a refused write. */
   async repair(manifest: ResolvedManifest, cache: Target['cache']): Promise<Outcome> {
     await this.rollouts.prepare(manifest);
     return this.convergeOnce(
@@ -97,12 +97,12 @@ export class Applier {
     return this.run.context.record.state.names[key] ?? name.name;
   }
 
-  /** The name by which others refer to it. */
+  /** The name that references to this object must use. It differs from the manifest's after `create-first`. */
   private nameInUse(manifest: ResolvedManifest): string {
     return this.oldNamesInUse.get(manifest) ?? this.results.successOf(manifest)?.name ?? this.liveName(manifest);
   }
 
-  /** While a `create-first` replace fails, the old object stands in, unless it has gone or is going. */
+  /** While a `create-first` replace is failing, references keep the old name, unless the old object is deleted. */
   private async findOldObjectInUse(manifest: ResolvedManifest): Promise<void> {
     const { bundle, context, limit } = this.run;
     for (const { name, uid } of createFirstIntentOf(context.record.state, manifest.key)?.retiring ?? []) {
@@ -127,7 +127,7 @@ export class Applier {
     return cache?.get(keyOf(name)) ?? client.cluster.get(manifest.resource, name);
   }
 
-  /** The target, less the fields that the bundle leaves to others. */
+  /** Returns the target with the fields that must not be compared: `ignoreFields`, and autoscaled replicas. */
   private async withIgnoredFields(manifest: ResolvedManifest, target: Target): Promise<Target> {
     const { ignoreRules } = this.run.bundle;
     if (!ignoreRules) return target;
@@ -137,7 +137,7 @@ export class Applier {
     return { ...target, policy: { ...target.policy, compare: { ...target.policy.compare, ignored } } };
   }
 
-  /** Undefined unless the object is gone, and is to stay so. */
+  /** Returns an outcome if the object was deleted and `onDrift: report` leaves it deleted. */
   private async outcomeIfLeftDeleted(
     manifest: ResolvedManifest,
     target: Target,
@@ -163,14 +163,14 @@ export class Applier {
       if (isCreateOnly(manifest.object)) return await convergeCreateOnly(target, context, this.run.bundle.id);
       return await (this.graph.referrersOf(manifest).length > 0 ? convergeKeepingOld : converge)(target, context);
     } catch (error) {
-      // The server refuses with a 404 where something that the object names is absent.
+      // The API server answers a create with 404 if the object's namespace, or another dependency, is missing.
       if (!hasCode(error, 404) || error.subject.name === undefined || error.verb !== 'create') throw error;
       const fields = error.subject.kind === NAMESPACES.plural ? ['metadata.namespace'] : [];
       return unchangedOutcome(this.liveName(manifest), [problem('refused', '', fields, error.message)]);
     }
   }
 
-  /** The member, new in this run, whose absence the server gives as its reason for refusing. */
+  /** Finds the object that the server's refusal calls missing, although this run has just created it. */
   private missingDependencyOf(manifest: ResolvedManifest, { problems }: Outcome): ResolvedManifest | undefined {
     const reason = problems.find(({ state }) => state === 'refused')?.message.replace(/^.*? is forbidden: /, '') ?? '';
     if (!/not found|was found|status unknown for quota/.test(reason)) return undefined;
@@ -204,7 +204,7 @@ export class Applier {
     return planned ? plannedOutcome(outcome, planned) : outcome;
   }
 
-  /** The plan for a custom resource whose CRD is itself due to change. */
+  /** Plans a custom resource whose CRD the same plan would change. */
   private async planUnderChangedCrd(crd: ResolvedManifest, manifest: ResolvedManifest): Promise<Outcome> {
     const { client } = this.run.bundle;
     const isCrdReplaced = this.results.successOf(crd)?.change?.action === 'replace';

@@ -16,12 +16,15 @@ import type { RunResults } from './results.js';
 
 // Both annotations are a stored format.
 
-/** In the Pod template. It changes when the Pods must roll, and at no other time. */
+/** This annotation is in the Pod template. It changes only when the Pods must be rolled. */
 const CONFIG_DIGEST_ANNOTATION = 'vcsync.io/config-digest';
-/** On the workload itself: the content that its Pods have, as `configmaps/NAME=DIGEST,…`. It rolls nothing. */
+/**
+ * This annotation is on the workload, so changing it rolls no Pod. It lists the content that the Pods were started
+ * with, as `configmaps/NAME=DIGEST,…`.
+ */
 const CONFIG_SEEN_PATH = ['metadata', 'annotations', 'vcsync.io/config-seen'];
 
-/** The kinds whose template can be patched, and whose controller then acts on it. */
+/** The path of the Pod template, for each kind whose controller acts on a changed template. */
 const POD_TEMPLATE_PATHS = new Map([
   ['deployments.apps', ['spec', 'template']],
   ['statefulsets.apps', ['spec', 'template']],
@@ -46,7 +49,7 @@ const USES = Object.entries({
   ),
 });
 
-/** The keys of the ConfigMaps and Secrets that a Pod template names, in order. */
+/** Returns the sorted record keys of the ConfigMaps and Secrets that a Pod template refers to. */
 function configKeysUsedBy(template: Json | undefined, namespace: string | undefined): string[] {
   const keys = USES.flatMap(([plural, paths]) =>
     paths
@@ -65,8 +68,8 @@ function changesContent({ change, differences }: Outcome): boolean {
 }
 
 /**
- * Gives a workload a rolling update when a ConfigMap or Secret of the bundle that it uses has new content. What its
- * Pods have is kept on the workload and changes in the same patch as the template, so a crash loses no roll.
+ * Starts a rolling update of a workload when a ConfigMap or Secret of the bundle that it uses has changed. The digests
+ * of the content are stored on the workload, in the same patch as the template, so a crash cannot lose a rollout.
  */
 export class ConfigRollouts {
   private readonly annotations = new Map<ResolvedManifest, { at: string[]; text: string | undefined }[]>();
@@ -77,7 +80,7 @@ export class ConfigRollouts {
     private readonly results: RunResults,
   ) {}
 
-  /** Reads the live workload, once the earlier stages have ended. After one success it does nothing. */
+  /** Reads the live workload and computes its annotations, once for each run. Call it after the earlier stages. */
   async prepare(manifest: ResolvedManifest): Promise<void> {
     const { bundle, context, limit } = this.run;
     const { key, resource, name, object } = manifest;
@@ -99,7 +102,7 @@ export class ConfigRollouts {
     ]);
   }
 
-  /** The member's object, with what `prepare` has found for it. */
+  /** Returns the object with the annotations that `prepare` computed. */
   withAnnotations(manifest: ResolvedManifest, object: KubeObject): KubeObject {
     return (this.annotations.get(manifest) ?? []).reduce((rest, one) => withValueAt(rest, one.at, one.text), object);
   }
@@ -108,7 +111,7 @@ export class ConfigRollouts {
     const key = config.resource.plural === SECRETS.plural ? this.run.context.record.state.digestKey : undefined;
     const digest = digester(key);
     const ignored = configuredIgnoredFields(this.run.bundle.ignoreRules, config).filter(isContent);
-    // The entry names its terms, since a digest under a key that was lost, or of other fields, says nothing.
+    // Digests can be compared only if they used the same key and ignored the same fields. The prefix identifies both.
     const digestScheme =
       key === undefined && ignored.length === 0 ? '' : `${digest(['key', ...ignored.map(formatPath)].join())}.`;
     const prefix = `${config.resource.plural}/${config.name.name}=${digestScheme}`;

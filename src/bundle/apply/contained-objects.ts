@@ -5,14 +5,14 @@ import { hasCode } from '../../kube/errors.js';
 import { groupOf, resourceName, type KubeObject, type Resource } from '../../kube/object.js';
 import type { BundleRun } from '../bundle.js';
 
-/** What the control plane puts in every namespace, as `apiVersion kind name`. */
+/** The objects that the control plane creates in every namespace, as `apiVersion kind name`. */
 const DEFAULT_OBJECTS = ['v1 ServiceAccount default', 'v1 ConfigMap kube-root-ca.crt'];
 const EVENT_RESOURCES = ['events', 'events.events.k8s.io'];
 
 async function namespacedResources(cluster: Cluster): Promise<Resource[]> {
   const versions = [{ group: '', version: 'v1', resources: undefined }, ...(await fetchGroups(cluster))];
   const served = await Promise.all(versions.map(async (one) => one.resources ?? fetchResources(cluster, one)));
-  // The preferred version comes first, and so wins.
+  // Discovery lists the preferred version first. Reversing the list makes that version win in the map.
   const byName = new Map(
     served
       .flat()
@@ -29,16 +29,16 @@ async function listStored(run: BundleRun, resource: Resource, namespace?: string
     const objects = await run.limit(async () =>
       run.bundle.client.cluster.list(resource, { namespace, metadataOnly: true }),
     );
-    // What has no UID, such as a Pod's metrics, is not stored.
+    // An object without a UID, such as a Pod's metrics, is not stored, so it cannot be lost.
     return objects.filter(({ metadata }) => metadata.uid);
   } catch (error) {
-    // Reviews and bindings can only be created.
+    // Some resources, such as reviews and bindings, cannot be listed.
     if (hasCode(error, 405)) return [];
     throw error;
   }
 }
 
-/** Those that are not deleted, by us or by a controller once their owners have gone. `pruned` holds UIDs. */
+/** Returns the objects that neither pruning nor the garbage collector will delete. `pruned` holds UIDs. */
 function remainingObjects(
   objects: readonly KubeObject[],
   searched: readonly Resource[],
@@ -61,7 +61,7 @@ function remainingObjects(
   return rest;
 }
 
-/** The objects, ours or anyone's, that deleting a Namespace would take along. Any doubt is thrown. */
+/** Lists the objects of any owner that would be deleted with a Namespace. Throws if the list may be incomplete. */
 export async function objectsInNamespace(
   run: BundleRun,
   name: string,
@@ -70,7 +70,7 @@ export async function objectsInNamespace(
   const resources = await namespacedResources(run.bundle.client.cluster);
   const objects = (await Promise.all(resources.map(async (resource) => listStored(run, resource, name)))).flat();
   const idOf = ({ apiVersion, kind, metadata }: KubeObject): string => `${apiVersion} ${kind} ${metadata.name}`;
-  // A Service's Endpoints go with it, though they do not name it as their owner.
+  // A Service's Endpoints are deleted with it, although they have no owner reference.
   const endpoints = pruned
     .filter(
       ({ apiVersion, kind, metadata }) => apiVersion === 'v1' && kind === 'Service' && metadata.namespace === name,
@@ -84,7 +84,7 @@ export async function objectsInNamespace(
   );
 }
 
-/** The custom resources that deleting their CRD would take along. Undefined where no version is served to list them. */
+/** Lists the custom resources that would be deleted with their CRD. Returns undefined if no version is served. */
 export async function customResourcesOf(
   run: BundleRun,
   crd: KubeObject,

@@ -6,15 +6,15 @@ import type { Target } from '../../converge/target.js';
 import { listFields } from '../../converge/decide/problems.js';
 import { CLAIM } from '../../kinds/volumes.js';
 
-/** The `create-first` replace of this object that has yet to delete its old one, if there is one. */
+/** Returns the object's `create-first` replace, if one has not deleted the old object yet. */
 export function createFirstIntentOf({ replacing }: RecordState, key: string): ReplaceIntent | undefined {
   const intent = replacing[key];
   return intent?.strategy === 'create-first' ? intent : undefined;
 }
 
 /**
- * As `converge`, for an object that others refer to: `create-first` stops short of deleting the old one, so that they
- * can move to the new name while both exist. Converging it again finishes the replace.
+ * Converges an object that other objects refer to. A `create-first` replace stops before it deletes the old object, so
+ * that the references can move to the new name while both exist. A later `converge` finishes the replace.
  */
 export async function convergeKeepingOld(target: Target, context: ConvergeContext): Promise<Outcome> {
   const currentIntent = (): ReplaceIntent | undefined => createFirstIntentOf(context.record.state, target.key);
@@ -22,7 +22,7 @@ export async function convergeKeepingOld(target: Target, context: ConvergeContex
   const nameBefore = currentName();
   try {
     const outcome = await converge({ ...target, confirm: async () => Promise.resolve(!currentIntent()) }, context);
-    // A claim may not be bound until a Pod uses it.
+    // Do not wait for a PersistentVolumeClaim (PVC): it may stay unbound until a Pod uses it.
     const needsReferrer = context.mode === 'execute' && target.resource.kind === CLAIM.kind && currentIntent();
     return needsReferrer ? { ...outcome, waiting: undefined } : outcome;
   } catch (error) {

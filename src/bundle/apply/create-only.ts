@@ -5,7 +5,7 @@ import { storeProblems } from '../../converge/decide/problems.js';
 import type { KubeObject } from '../../kube/object.js';
 import { CREATE_ONLY_ANNOTATION, withOwnershipMarks, type BundleId } from '../ownership-marks.js';
 
-/** Creates the object if it is absent. One that exists keeps all that it has: adopting it only adds the marks. */
+/** Creates the object if it is missing. An existing object is never changed, except that adoption adds our marks. */
 export async function convergeCreateOnly(target: Target, context: ConvergeContext, bundle: BundleId): Promise<Outcome> {
   const outcome = await converge({ ...target, policy: { ...target.policy, hold: CREATE_ONLY_ANNOTATION } }, context);
   const { live } = outcome;

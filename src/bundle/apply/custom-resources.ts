@@ -15,7 +15,7 @@ import { poll } from './waiting.js';
 /** How long the server may take to act on a CRD that it has accepted. */
 const CRD_TIMEOUT_MS = { served: 30_000, schema: 3_000 };
 
-/** A cluster in which one kind goes by a CRD in hand: one that is only planned, or newer than the published schema. */
+/** A client that takes one kind's schema from a given CRD, which is only planned or is newer than the published one. */
 export class ClientWithCrdSchema extends ClusterClient {
   constructor(
     { cluster }: ClusterClient,
@@ -38,7 +38,7 @@ export async function isServed(
   );
 }
 
-/** Waits until the server goes by a CRD that was just written. Under the old schema it would drop new fields. */
+/** Waits until the API server uses a CRD that was just written. With the old schema, it would drop new fields. */
 export async function waitForCrd(run: BundleRun, manifest: ResolvedManifest, schemaHasChanged: boolean): Promise<void> {
   await poll(run, CRD_TIMEOUT_MS.served, async () => isServed(run, manifest), Boolean);
   if (!schemaHasChanged) return;
@@ -51,7 +51,10 @@ export async function waitForCrd(run: BundleRun, manifest: ResolvedManifest, sch
   await poll(run, CRD_TIMEOUT_MS.schema, async () => run.limit(passes), Boolean);
 }
 
-/** Why a member cannot be applied under the cluster's CRD, which is not the bundle's if that was blocked or held. */
+/**
+ * Says why a custom resource does not fit the CRD in the cluster. That CRD differs from the bundle's if its update was
+ * blocked.
+ */
 export async function crdMismatchOf(
   run: BundleRun,
   manifest: ResolvedManifest,

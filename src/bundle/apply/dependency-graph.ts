@@ -12,7 +12,7 @@ function addTo<Key>(table: Map<Key, Set<ResolvedManifest>>, key: Key, manifest: 
   table.set(key, (table.get(key) ?? new Set<ResolvedManifest>()).add(manifest));
 }
 
-/** How the members of one bundle depend on each other. */
+/** Records which manifests of a bundle refer to each other. */
 export class DependencyGraph {
   private readonly byKey = new Map<string, ResolvedManifest>();
   private readonly byReferent = new Map<string, ResolvedManifest>();
@@ -56,7 +56,7 @@ export class DependencyGraph {
     return [...(this.referrers.get(manifest) ?? [])];
   }
 
-  /** The members that admission may look for when this one is written. */
+  /** Returns the manifests whose objects admission may require when this object is written. */
   dependenciesOf(manifest: ResolvedManifest): ResolvedManifest[] {
     const { namespace } = manifest.name;
     return [
@@ -66,7 +66,7 @@ export class DependencyGraph {
     ].filter((needed) => needed !== undefined);
   }
 
-  /** The member's object, with each other member that it refers to under the name that `nameOf` gives. */
+  /** Returns the manifest's object, with each reference to another manifest set to the name that `nameOf` gives. */
   withReferencesRenamed(manifest: ResolvedManifest, nameOf: (referent: ResolvedManifest) => string): KubeObject {
     return mapReferences(manifest.object, (referent) => {
       const found =

@@ -6,12 +6,12 @@ import { at, textAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { ResolvedManifest } from './resolve-manifests.js';
 
-/** What others may do to the objects of a bundle that is kept applied. */
+/** The changes by other writers that a bundle does not revert. */
 export interface IgnoreRules {
   readonly ignoreFields: readonly IgnoreFieldsConfig[];
-  /** Whether `spec.replicas` is set back even where an autoscaler controls it, as `apply` does. */
+  /** Whether `spec.replicas` is reverted even if an autoscaler controls it. `apply` sets this. */
   readonly enforcesReplicas?: boolean;
-  /** Whether the member's object, should it be gone, is reported and not made again. */
+  /** Whether the object, if someone deleted it, is only reported and not created again. */
   readonly staysDeleted: (manifest: ResolvedManifest) => boolean;
 }
 
@@ -22,7 +22,7 @@ export function setsReplicas({ object }: ResolvedManifest): boolean {
   return at(object, ...REPLICAS) !== undefined;
 }
 
-/** `kubectl scale` uses the scale subresource too, but that is a person's edit. */
+/** `kubectl scale` uses the scale subresource too, but it counts as a manual edit and not as an autoscaler. */
 function isAutoscaled(referrers: readonly ResolvedManifest[], live: KubeObject | undefined): boolean {
   const programs = live?.metadata.managedFields?.filter((entry) => !textAt(entry, 'manager')?.startsWith('kubectl'));
   return (
@@ -37,7 +37,7 @@ function matches(entry: IgnoreFieldsConfig, { resource, name }: ResolvedManifest
   );
 }
 
-/** The indexes of the entries that match no member. */
+/** Returns the indexes of the `ignoreFields` entries that match no manifest. */
 export function unmatchedIgnoreFields(
   ignoreFields: readonly IgnoreFieldsConfig[],
   manifests: readonly ResolvedManifest[],
@@ -51,7 +51,7 @@ export function configuredIgnoredFields(ignoreRules: IgnoreRules | undefined, ma
   return (ignoreRules?.ignoreFields ?? []).filter((entry) => matches(entry, manifest)).flatMap(({ fields }) => fields);
 }
 
-/** The fields that are set at creation, and never compared. */
+/** Returns the fields that are set when the object is created, and are never compared afterwards. */
 export function ignoredFieldsOf(
   ignoreRules: IgnoreRules,
   manifest: ResolvedManifest,

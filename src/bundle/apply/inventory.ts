@@ -8,11 +8,11 @@ import type { InventoryObject } from '../bundle.js';
 import { hasKeepPolicy } from '../ownership-marks.js';
 import type { ResolvedManifest } from './resolve-manifests.js';
 
-/** Stores the record, with these in its inventory. It comes before any create, so that a crash orphans nothing. */
+/** Adds the manifests to the stored inventory. Call it before any create, so that a crash leaves no unknown object. */
 export async function addToInventory(record: RecordStore, manifests: readonly ResolvedManifest[]): Promise<void> {
   await record.update(({ inventory }) => {
     for (const { key, resource, object } of manifests) {
-      // The annotation never reaches a live object that is create-only or blocked.
+      // Store the keep policy here too, because a create-only or blocked object never gets the annotation.
       const keep = hasKeepPolicy(object) || undefined;
       inventory[key] = { apiVersion: apiVersionOf(resource), kind: resource.kind, keep };
     }
@@ -29,7 +29,7 @@ export async function removeFromInventory(record: RecordStore, keys: readonly st
   });
 }
 
-/** Undefined where the cluster says that it does not serve the resource. Any doubt is thrown. */
+/** Returns undefined if the cluster says that it does not serve the resource. Other errors are thrown. */
 export async function ifServed(lookUp: Promise<Resource>): Promise<Resource | undefined> {
   try {
     return await lookUp;
@@ -39,13 +39,13 @@ export async function ifServed(lookUp: Promise<Resource>): Promise<Resource | un
   }
 }
 
-/** The resource of that full name, in whichever version the cluster prefers. */
+/** Finds a resource by its full name, in the version that the cluster prefers. */
 export async function findServedResource({ discovery }: ClusterClient, name: string): Promise<Resource | undefined> {
   const found = await ifServed(discovery.resource(name));
   return found && resourceName(found) === name ? found : undefined;
 }
 
-/** The object behind a key of the inventory. Undefined where its kind is gone from the cluster, and so it is too. */
+/** Resolves a key of the inventory. Returns undefined if the kind is no longer served, and so has no objects. */
 export async function inventoryObjectAt(
   client: ClusterClient,
   record: RecordStore,

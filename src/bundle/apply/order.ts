@@ -3,7 +3,7 @@ import { resourceName, type Resource } from '../../kube/object.js';
 const BUILT_IN = 'every other built-in resource';
 const CUSTOM = 'every other resource';
 
-/** Whatever an object needs or names is in an earlier stage. */
+/** The order in which resources are applied. Everything that an object refers to is in an earlier stage. */
 const STAGES: readonly (readonly string[])[] = [
   ['namespaces'],
   ['customresourcedefinitions.apiextensions.k8s.io'],
@@ -22,19 +22,19 @@ const STAGES: readonly (readonly string[])[] = [
     'configmaps',
   ],
   [
-    // A token Secret is deleted unless its account exists.
+    // The token controller deletes a token Secret whose ServiceAccount does not exist.
     'secrets',
     'rolebindings.rbac.authorization.k8s.io',
     'clusterrolebindings.rbac.authorization.k8s.io',
     'persistentvolumes',
     'services',
   ],
-  // A new quota refuses all that it counts until its controller has seen it, so it comes as late as Pods allow.
+  // A new ResourceQuota rejects creates until its controller has counted the usage, so it comes just before Pods.
   ['persistentvolumeclaims', 'resourcequotas'],
   [BUILT_IN],
   [CUSTOM],
   ['horizontalpodautoscalers.autoscaling', 'verticalpodautoscalers.autoscaling.k8s.io', 'scaledobjects.keda.sh'],
-  // These put a server in the way of other requests, so it must be there first.
+  // These send other requests to a server, so that server must be deployed first.
   [
     'apiservices.apiregistration.k8s.io',
     'mutatingwebhookconfigurations.admissionregistration.k8s.io',
@@ -52,7 +52,7 @@ function stageOf(resource: Resource): number {
   return listed >= 0 ? listed : find(BUILT_IN_GROUP.test(resource.group) ? BUILT_IN : CUSTOM);
 }
 
-/** The stages in which these are applied. Within a stage, they keep their order and do not depend on each other. */
+/** Groups the items by stage. Items of one stage keep their order, and do not depend on each other. */
 export function inStages<T extends { readonly resource: Resource }>(items: readonly T[]): T[][] {
   const stages = STAGES.map((): T[] => []);
   for (const item of items) stages[stageOf(item.resource)]?.push(item);

@@ -2,7 +2,7 @@ import type { Outcome } from '../../converge/outcome.js';
 import { formatPath } from '../../json/path.js';
 import { describeObject, type ResolvedManifest } from './resolve-manifests.js';
 
-/** What a plan says of an object that the server cannot judge yet, because something that it needs is only planned. */
+/** The planned outcome for an object that a dry run cannot check, because its dependency does not exist yet. */
 export function plannedOutcome(outcome: Outcome, needed: ResolvedManifest): Outcome {
   const fields = [...new Set(outcome.differences.map(({ path }) => formatPath(path)))].sort();
   const caveat = `the server cannot check it before ${describeObject(needed.resource.kind, needed.name)} is applied`;

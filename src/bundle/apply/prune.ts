@@ -13,12 +13,15 @@ import { inStages } from './order.js';
 import type { RunResults } from './results.js';
 import { isBlockedOrFailed, convergeAndWait } from './waiting.js';
 
-/** An object of ours that is in the inventory and not in the manifests. Mid-replace, there may be only an old one. */
+/**
+ * An object of this bundle that is in the inventory but no longer in the manifests. `live` is undefined if only the old
+ * object of an unfinished replace is left.
+ */
 interface PruneCandidate extends InventoryObject {
   readonly live: KubeObject | undefined;
 }
 
-/** Undefined where nothing of ours is left under that key. */
+/** Returns undefined if the cluster has no object of this bundle under that key. */
 async function readCandidate(
   { bundle, context: { record } }: BundleRun,
   key: string,
@@ -32,7 +35,7 @@ async function readCandidate(
   return key in record.state.replacing ? { ...inventoryObject, live: undefined } : undefined;
 }
 
-/** A 404 for a whole kind means that discovery remembers a CRD or a version that has gone. */
+/** A 404 for a whole kind means that cached discovery still lists a deleted CRD or version, so refresh it. */
 async function findCandidate(run: BundleRun, key: string): Promise<PruneCandidate | undefined> {
   return readCandidate(run, key).catch(async (error: unknown) => {
     if (!hasCode(error, 404)) throw error;
@@ -41,7 +44,7 @@ async function findCandidate(run: BundleRun, key: string): Promise<PruneCandidat
   });
 }
 
-/** Why the object must not be deleted, if it must not. `pruned` is all that earlier stages have pruned. */
+/** Returns the reason not to delete the object, if there is one. `pruned` holds what earlier stages deleted. */
 async function reasonToKeep(
   run: BundleRun,
   graph: DependencyGraph,
@@ -72,8 +75,8 @@ async function reasonToKeep(
 }
 
 /**
- * Deletes what has left the manifests, in the reverse of the order of applying, if the bundle prunes and the run has
- * gone well. Whatever is not deleted stays in the inventory, and is named in a warning or a verdict.
+ * Deletes the objects that were removed from the manifests, in reverse order of the stages. It does so only if pruning
+ * is on and the run has succeeded. An object that is not deleted stays in the inventory, and is reported.
  */
 export async function prune(run: BundleRun, graph: DependencyGraph, results: RunResults): Promise<void> {
   const { bundle, context, observer } = run;

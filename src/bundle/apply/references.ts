@@ -2,7 +2,7 @@ import { mapValuesAt, parsePath, type FieldPath } from '../../json/path.js';
 import { isObject, textAt, withKey, type JsonObject } from '../../json/value.js';
 import { groupOf, type KubeObject } from '../../kube/object.js';
 
-/** An object that another one names. For a kind that has no namespace, `namespace` means nothing. */
+/** The object that a reference points to. `namespace` is ignored for a cluster-scoped kind. */
 export interface ReferencedObject {
   readonly group: string;
   readonly kind: string;
@@ -11,7 +11,7 @@ export interface ReferencedObject {
 }
 
 interface ReferenceField {
-  /** The map that holds the name. Its own `kind`, group and `namespace` count, where it has them. */
+  /** The path of the map that holds the name. A `kind`, group or `namespace` in that map overrides the default. */
   readonly holder: FieldPath;
   readonly field: string;
   readonly to: Pick<ReferencedObject, 'group' | 'kind'>;
@@ -60,7 +60,7 @@ const IN_WEBHOOKS = [reference('webhooks[*].clientConfig.service.name', SERVICE)
 const IN_ROUTE = [reference('spec.rules[*].backendRefs[*].name', SERVICE)];
 const IN_SCALER = [reference('spec.scaleTargetRef.name', 'Deployment.apps')];
 
-/** By `Kind.group` of the object that refers. Each referent is applied in an earlier stage than its referrer. */
+/** The references of each kind, by `Kind.group`. Each referenced kind is applied in an earlier stage. */
 const REFERENCES = new Map<string, readonly ReferenceField[]>(
   Object.entries({
     Pod: inPodSpec('spec'),
@@ -111,7 +111,7 @@ function referentIn(
   };
 }
 
-/** A copy in which each name of another object is what `rename` gives for it. */
+/** Returns a copy of the object in which each reference has the name that `rename` gives. */
 export function mapReferences(object: KubeObject, rename: (referent: ReferencedObject) => string): KubeObject {
   const group = groupOf(object.apiVersion);
   return (REFERENCES.get(`${object.kind}${group && `.${group}`}`) ?? []).reduce(
@@ -125,7 +125,7 @@ export function mapReferences(object: KubeObject, rename: (referent: ReferencedO
   );
 }
 
-/** Whether the object names one of that kind by any of these names. */
+/** Whether the object refers to an object of that kind with one of these names. */
 export function refersTo(object: KubeObject, to: ReferenceField['to'], names: readonly string[]): boolean {
   const found: ReferencedObject[] = [];
   mapReferences(object, (referent) => {

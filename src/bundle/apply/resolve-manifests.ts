@@ -24,26 +24,26 @@ import { recordNameOf, type BundleId } from '../ownership-marks.js';
 import { isSecret } from '../manifest/secret-keys.js';
 import { timeSlicer } from '../manifest/time-slice.js';
 
-/** A manifest that has passed every check, with its place in the cluster. */
+/** A manifest that has passed validation, with its resource and namespace resolved. */
 export interface ResolvedManifest extends Manifest {
-  /** Its key in the record: the same in every API version and in every file. */
+  /** Its key in the record. The key does not depend on the API version or on the file. */
   readonly key: string;
   readonly resource: Resource;
   readonly name: ObjectName;
-  /** What it was checked against: the bundle's own CRD, where that defines its kind. */
+  /** The schema that it was validated against. If the bundle has the CRD of its kind, the schema comes from there. */
   readonly shape: Shape;
 }
 
 export interface ResolveOptions {
   readonly client: ClusterClient;
   readonly id: BundleId;
-  /** For the manifests that name none. Omitted: that of `id`. */
+  /** The namespace for manifests that have none. It defaults to the namespace of `id`. */
   readonly namespace?: string;
-  /** Whether an unknown field is a fault, or is left out with a warning. */
+  /** Whether an unknown field is an error, or is dropped with a warning. */
   readonly validate: 'strict' | 'warn';
 }
 
-/** Validation stops after the object that brings it to this many faults. */
+/** Validation stops after the object that brings the number of errors to this limit. */
 const MAX_ERRORS = 1000;
 
 type ResolvedKind = Pick<ResolvedManifest, 'resource' | 'shape'>;
@@ -60,7 +60,7 @@ export function describeObject(kind: string, name: ObjectName): string {
   return `${kind} ${keyOf(name)}`;
 }
 
-/** A kind, or why there is no such kind. */
+/** Returns the resource and schema of the object's kind, or an error message if the kind is unknown. */
 async function kindOf(
   { apiVersion, kind }: KubeObject,
   crds: readonly KubeObject[],
@@ -109,7 +109,7 @@ function withNamespace(
   return { key, resource, name, shape, positionOf, object: withValueAt(object, ['metadata', 'namespace'], namespace) };
 }
 
-/** In a Secret, an unknown key is shown only if it looks like a field. Anything else may be a misplaced value. */
+/** In a Secret, an unknown key is shown only if it looks like a field name. Another key may be a secret value. */
 function describeFieldError({ object }: ResolvedManifest, { is, path, complaint }: Fault): string {
   if (is !== 'unknown') return `${shownPath(path)} ${complaint}`;
   if (!isSecret(object)) return `${shownPath(path)} ${complaint}${colonAdvice(path)}`;
@@ -138,7 +138,7 @@ function checkFields(
   }
 }
 
-/** Places and checks each manifest. It only reads from the cluster. What is wrong goes to `inputProblems`. */
+/** Resolves and validates each manifest, with reads only. Errors and warnings go to `inputProblems`. */
 export async function resolveManifests(
   parsedManifests: readonly Manifest[],
   { client, id, namespace = id.namespace, validate }: ResolveOptions,

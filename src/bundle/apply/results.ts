@@ -29,32 +29,32 @@ export function objectOutcomeOf(
   };
 }
 
-/** What has become of each object in one run. The observer hears of it in the order of the manifests. */
+/** The outcome of each object in one run. The observer receives them in the order of the manifests. */
 export class RunResults {
   private readonly outcomes = new Map<string, Outcome>();
   private readonly errored = new Set<string>();
 
   constructor(private readonly run: BundleRun) {}
 
-  /** Whether every object so far is as it should be. */
+  /** Whether no object so far has failed or is blocked. */
   get allSucceeded(): boolean {
     return this.errored.size === 0 && ![...this.outcomes.values()].some(isBlockedOrFailed);
   }
 
-  /** The object as this run last saw it, whatever the verdict. See `trimmed` for how much of it is kept. */
+  /** The object as this run last read it, even if it is blocked. `trimmed` says which fields are kept. */
   live({ key }: InventoryObject): KubeObject | undefined {
     return this.outcomes.get(key)?.live;
   }
 
-  /** Undefined unless the object has been gone over, and is as it should be. */
+  /** Returns the object's outcome if it has been applied successfully. */
   successOf({ key }: InventoryObject): Outcome | undefined {
     const outcome = this.outcomes.get(key);
     return outcome && !isBlockedOrFailed(outcome) && !this.errored.has(key) ? outcome : undefined;
   }
 
   /**
-   * Works on the objects side by side. An error of the server fails one object only. Any other, such as a lost
-   * connection, is thrown once all have ended. Work that gives no outcome is not reported.
+   * Runs `work` on the objects concurrently. An API error fails only its object. Any other error, such as a lost
+   * connection, is thrown after all work has ended. Work that returns no outcome is not reported.
    */
   async runAll<T extends InventoryObject | ResolvedManifest>(
     objects: readonly T[],
@@ -80,9 +80,9 @@ export class RunResults {
   }
 
   /**
-   * An outcome is kept until the next run, and a live object is several times as large as its manifest. So only the
-   * identity is kept, unless a later step reads more: a CRD's schema, a Job's TTL, the content of a ConfigMap that
-   * stays as it is, or the references that a replace waits for.
+   * Reduces the live object to its name and UID, because outcomes stay in memory until the next run. The whole object
+   * is kept if a later step reads it: a CRD's schema, a Job's TTL, the content of an unchanged ConfigMap, or the
+   * references that a replace waits for.
    */
   private trimmed(outcome: Outcome | undefined): Outcome | undefined {
     const live = outcome?.live;

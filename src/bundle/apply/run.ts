@@ -12,7 +12,7 @@ import { prune } from './prune.js';
 import { RunResults } from './results.js';
 import { waitUntilReady, isBlockedOrFailed } from './waiting.js';
 
-/** False only where the server says so. Many users may write in a namespace that they may not read. */
+/** Returns false only if the server says so. Many users may write in a Namespace that they may not read. */
 async function recordNamespaceExists({ bundle: { client, id, tenant }, context }: BundleRun): Promise<boolean> {
   if (context.record.exists || tenant !== undefined) return true;
   try {
@@ -23,7 +23,7 @@ async function recordNamespaceExists({ bundle: { client, id, tenant }, context }
   }
 }
 
-/** Creates the record's Namespace. A refusal has no record to be stored in yet, so a dry run looks for one first. */
+/** Creates the record's Namespace. A dry run comes first, because there is no record yet to store a refusal in. */
 async function createRecordNamespace({ bundle, context }: BundleRun, namespace: ResolvedManifest): Promise<Outcome> {
   const target = targetOf(bundle, namespace, namespace.object);
   const dryRun = await converge(target, { ...context, mode: 'plan' });
@@ -31,8 +31,8 @@ async function createRecordNamespace({ bundle, context }: BundleRun, namespace: 
 }
 
 /**
- * Makes the cluster hold these members, or in a plan says what that takes. The record must be loaded. Everything is
- * told to the observer; only an error that is not about one object, such as a lost connection, is thrown.
+ * Applies the manifests and prunes, or plans both. The record must be loaded. Outcomes and errors of single objects go
+ * to the observer. Other errors, such as a lost connection, are thrown.
  */
 export async function runBundle(
   run: BundleRun,

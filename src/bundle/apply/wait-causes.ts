@@ -29,7 +29,9 @@ const POD_OWNERS = new Set([
 const SELECTED_NODE = 'volume.kubernetes.io/selected-node';
 const AWAITS_CONSUMER = idle('its StorageClass binds it only when the first Pod that uses it is scheduled');
 
-/** These reads only explain a wait, and need RBAC permissions that applying does not. A refusal gives `unreadable`. */
+/**
+ * These reads only explain a wait, and may need RBAC permissions that vcsync lacks. An API error gives `unreadable`.
+ */
 async function ifReadable<T>(read: Promise<T>): Promise<T | 'unreadable'> {
   try {
     return await read;
@@ -72,7 +74,7 @@ export function isClaim({ apiVersion, kind }: KubeObject): boolean {
   return apiVersion === CLAIM.apiVersion && kind === CLAIM.kind;
 }
 
-/** Why a PVC is not bound, where its StorageClass tells. A Pod that needs the PVC is waited for in its own right. */
+/** Explains from its StorageClass why a PVC is not bound. A Pod that needs the PVC is waited for separately. */
 async function explainClaim(client: ClusterClient, claim: KubeObject, reason: string): Promise<Readiness | undefined> {
   const volumeName = textAt(claim, 'spec', 'volumeName');
   if (volumeName) return pending(`${reason}; it waits for the PersistentVolume ${volumeName}`);
@@ -100,7 +102,7 @@ async function explainClaim(client: ClusterClient, claim: KubeObject, reason: st
   );
 }
 
-/** What the related objects say about one that is pending for `reason`: its StorageClass, its Pods and its Events. */
+/** Explains why an object is pending, from its StorageClass, its Pods and its Events. */
 export async function explainPending(client: ClusterClient, live: KubeObject, reason: string): Promise<Readiness> {
   const ofClaim = isClaim(live) ? await explainClaim(client, live, reason) : undefined;
   return (
@@ -109,7 +111,7 @@ export async function explainPending(client: ClusterClient, live: KubeObject, re
   );
 }
 
-/** The result for an object that has gone. A Job with a TTL is deleted when it ends, and only its Events say how it ended. */
+/** Explains why an object is missing. A Job with a TTL is deleted when it ends, and only its Events keep the result. */
 export async function explainAbsence(client: ClusterClient, lastSeen: KubeObject | undefined): Promise<Readiness> {
   const hasTtl = lastSeen?.kind === 'Job' && numberAt(lastSeen, 'spec', 'ttlSecondsAfterFinished') !== undefined;
   if (!hasTtl) return { is: 'failed', reason: 'it has been deleted' };
@@ -119,7 +121,7 @@ export async function explainAbsence(client: ClusterClient, lastSeen: KubeObject
   return { is: 'failed', reason: withDetail('it was deleted before it was seen to complete', detail) };
 }
 
-/** A workload's own status says that it has failed. Its Pods may say why. */
+/** Explains a workload whose status says that it has failed, from the status of its Pods. */
 export async function explainFailure(client: ClusterClient, live: KubeObject, reason: string): Promise<Readiness> {
   return { is: 'failed', reason: withDetail(reason, await blockedPod(client, live)) };
 }

@@ -17,19 +17,19 @@ export function isBlockedOrFailed({ problems }: Outcome): boolean {
   return problems.some(({ state }) => STOPPING.has(state));
 }
 
-/** The verdict on an object that `onDrift: report` leaves deleted. */
+/** The problem that is reported for an object that `onDrift: report` leaves deleted. */
 export const LEFT_DELETED = problem('drifted', 'deleted', [], 'it has been deleted; left as it is');
 
 function withStuckProblem(outcome: Outcome, message: string): Outcome {
   return { ...outcome, waiting: undefined, problems: [problem('stuck', '', [], message), ...outcome.problems] };
 }
 
-/** Of several outcomes for one object, the first change says the most, and the last verdicts stand. */
+/** Combines two outcomes of one object. It keeps the first change, which has the cause, and the latest problems. */
 export function mergeOutcomes(earlier: Outcome | undefined, later: Outcome): Outcome {
   return earlier?.change ? { ...later, change: earlier.change, differences: earlier.differences } : later;
 }
 
-/** Looks again, less and less often, until `isDone` or the deadline. Returns the last look. */
+/** Calls `attempt` at growing intervals until `isDone` or the timeout. Returns the last result. */
 export async function poll<T>(
   { signal }: BundleRun,
   timeoutMs: number,
@@ -51,10 +51,10 @@ function willNeverBeReady({ waiting, live }: Outcome): boolean {
   return (readiness?.is === 'failed' || readiness?.is === 'idle') && waiting?.endsWith(readiness.reason) === true;
 }
 
-/** One go at an object, which waits for nothing. */
+/** Converges an object once, without waiting. */
 export type ConvergeAttempt = (target: Target) => Promise<Outcome>;
 
-/** Converges one object until it waits for nothing. A plan takes one look. */
+/** Converges one object repeatedly, until it no longer waits for anything. A plan makes only one attempt. */
 export async function convergeAndWait(
   run: BundleRun,
   target: Target,
@@ -100,7 +100,7 @@ function readinessReader(
   };
 }
 
-/** The outcome once its object is ready or idle, or with the verdict that it has failed or is late. */
+/** Waits until the object is ready or idle. If it fails or the timeout passes, the outcome gets a `stuck` problem. */
 export async function waitUntilReady(
   run: BundleRun,
   inventoryObject: InventoryObject,

@@ -11,10 +11,10 @@ import { isUpToDate, decideTrigger, type PollResult, type TriggerDecision } from
 
 const RETRY = { baseMs: 1_000, capMs: 5 * 60_000 };
 const OUTAGE_RETRY = { baseMs: 250, capMs: 30_000 };
-/** For so long after a start, a failure that is on record is retried without a write. */
+/** For this long after a start, a run that failed before the start is retried without sending a write. */
 const QUIET_RETRY_AFTER_START_MS = 10 * 60_000;
 
-/** Keeps one bundle applied: it holds the clocks, follows the trigger, and watches for drift between runs. */
+/** Keeps one bundle applied. It schedules polls, resyncs and retries, and watches for drift between runs. */
 export class BundleController {
   private hasReconciled = false;
   private isLoaded = false;
@@ -99,7 +99,7 @@ export class BundleController {
     }
   }
 
-  /** A start goes over every object, so it stands in for a resync. */
+  /** Loads the record. A start compares every object, so the resync interval begins now. */
   private async load(): Promise<void> {
     const { runner, dueMs } = this;
     await runner.record.load();
@@ -120,7 +120,7 @@ export class BundleController {
       runBeforeStart !== undefined &&
       runBeforeStart.number === runner.runs.history[0]?.number &&
       this.options.clock.nowMs() < runBeforeStart.untilMs;
-    // A source that is out of reach is no reason to stop repairing.
+    // Keep repairing drift while the source is unreachable.
     if (poll.is !== 'failed') await this.stopWatch();
     await runner.run(trigger, poll, isRetry && failedBeforeStart);
     if (!isRetry) this.failures = 0;
@@ -138,12 +138,15 @@ export class BundleController {
     }
   }
 
-  /** Watches the accepted revision, after a pass over it if this process has made none. */
+  /**
+   * Starts the drift watch on the accepted revision. If this process has not applied that revision, it verifies it
+   * first.
+   */
   private async ensureDriftWatch(): Promise<void> {
     const { runner, queue } = this;
     const { accepted, history } = runner.runs;
     if (accepted?.isUnfinished && history[0]?.result === 'succeeded') {
-      // A `sync` is at work. If it does not end in time, a retry here takes over.
+      // A `vcsync sync` is running. If it does not finish within the timeout, a retry in this process takes over.
       if (this.dueMs.retry === Infinity) this.dueMs.retry = this.dueAfter(runner.bundle.timeout);
       return this.stopWatch();
     }
@@ -180,7 +183,7 @@ export class BundleController {
     this.watch = undefined;
   }
 
-  /** `trigger` and `sync` run in other processes, and speak through the record. */
+  /** `vcsync trigger` and `vcsync sync` run in other processes, and communicate through the record. */
   private watchRecord(): void {
     const { record, observer } = this.runner;
     const { host, signal } = this.options;

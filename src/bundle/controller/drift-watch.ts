@@ -15,7 +15,7 @@ import { describeObject, type ResolvedManifest } from '../apply/resolve-manifest
 import { objectOutcomeOf } from '../apply/results.js';
 import { isBlockedOrFailed } from '../apply/waiting.js';
 
-/** What one pass over a bundle leaves to be guarded. */
+/** The result of applying a bundle, which the drift watch needs to repair its objects. */
 export interface AppliedBundle {
   readonly run: BundleRun;
   readonly manifests: readonly ResolvedManifest[];
@@ -26,16 +26,16 @@ export interface DriftWatchOptions {
   readonly queue: WorkQueue;
   readonly observer: Observer;
   readonly watchTimeoutMs?: number | undefined;
-  /** Throws if the cluster is another one, which needs a run in stages and not repairs one by one. */
+  /** Throws if the cluster was replaced. A new cluster needs a full run in stages, not single repairs. */
   readonly beforeList: () => Promise<void>;
   readonly onCorrection: (entry: ObjectOutcome) => Promise<void>;
-  /** An object that was blocked or refused no longer is. */
+  /** Called when an object that was blocked or refused has been applied. */
   readonly onUnblocked: () => void;
 }
 
 const kindKey = (resource: Resource): string => `${apiVersionOf(resource)}/${resource.plural}`;
 
-/** Converges each object of a bundle again whenever a watch tells of it. It lasts from one run to the next. */
+/** Watches a bundle's objects between two runs, and converges an object again whenever it changes. */
 export class DriftWatch {
   private readonly ending = new AbortController();
   private readonly manifests: ReadonlyMap<string, ResolvedManifest>;
@@ -61,7 +61,7 @@ export class DriftWatch {
     for (const { resource } of manifests) if (!this.informers.has(kindKey(resource))) this.watch(resource);
   }
 
-  /** Resolves once no repair is under way. */
+  /** Resolves when no repair is running. */
   async stop(): Promise<void> {
     this.stopListening();
     this.ending.abort();
@@ -89,7 +89,7 @@ export class DriftWatch {
         if (state.phase === 'failing') observer.failed(explain(state.error));
         if (state.phase !== 'watching' || hasListed) return;
         hasListed = true;
-        // The first list says nothing of what was deleted since the run.
+        // The initial list does not show objects that were deleted since the run, so check every manifest.
         for (const manifest of manifests)
           if (kindKey(manifest.resource) === kindKey(resource)) this.lane.add(manifest.key);
       },

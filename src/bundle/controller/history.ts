@@ -14,12 +14,12 @@ const WRITERS_PREFIX = ' changed by ';
 
 export type FinishedRun = Omit<RunEntry, 'number' | 'count' | 'lastAt' | 'corrections'>;
 
-/** A stored format. */
+/** This name is a stored format. */
 export function bundleRecordName(tenant: TenantConfig, bundle: BundleConfig): string {
   return `vcsync.tenant.${tenant.name}.bundle.${bundle.name}`;
 }
 
-/** It lies on the host, out of the tenant's reach. */
+/** A bundle's record is stored on the host, where the tenant cannot edit it. */
 export function bundleRecord(host: Cluster, tenant: TenantConfig, bundle: BundleConfig): RecordStore {
   return new RecordStore(host, { namespace: tenant.hostNamespace, name: bundleRecordName(tenant, bundle) });
 }
@@ -34,10 +34,10 @@ export async function editRuns(record: RecordStore, bundle: BundleConfig, edit: 
   });
 }
 
-/** Whether a run tells nothing that the newest entry does not. */
+/** Whether a run ended in the same way as the newest history entry, and so can share that entry. */
 export function repeatsLastRun(last: RunEntry | undefined, finished: FinishedRun): boolean {
   const isIdleResync = ({ reasons, changed }: FinishedRun): boolean => reasons.join() === 'resync' && changed === 0;
-  // One cause is told with other figures each time, as in git's "after 3 ms".
+  // The same cause can have different numbers each time, as in git's "after 3 ms".
   const withoutNumbers = ({ cause }: FinishedRun): string | undefined => cause?.replace(/\d+/g, '');
   if (!last || (['result', 'revision', 'spec'] as const).some((key) => last[key] !== finished[key])) return false;
   if (withoutNumbers(last) !== withoutNumbers(finished)) return false;
@@ -53,7 +53,7 @@ export function withRun(runs: Runs, finished: FinishedRun): Runs {
   return { ...runs, history: [{ number: (last?.number ?? 0) + 1, ...finished, count: 1 }, ...runs.history] };
 }
 
-/** Undefined where nothing was written. It holds names and paths, and no value. */
+/** Describes a correction for the history, with names and paths but no values. Undefined if nothing was written. */
 export function correctionOf({ kind, source, outcome: { change } }: ObjectOutcome): Correction | undefined {
   if (!change) return undefined;
   const fields = change.fields.slice(0, MAX_FIELDS).map((field) => field.slice(0, MAX_TEXT_LENGTH));

@@ -5,7 +5,7 @@ import { describeObject } from '../apply/resolve-manifests.js';
 
 const MAX_CAUSE_LENGTH = 1000;
 
-/** Passes on what one run tells, and sums it up. */
+/** Forwards the outcomes of one run to another observer, and summarizes them for the history. */
 export class RunSummarizer implements Observer {
   /** The first change to each object. */
   readonly changes = new Map<string, ObjectOutcome>();

@@ -45,26 +45,26 @@ export interface BundlesOptions {
   readonly virtual: BundleCluster;
   readonly host: BundleCluster;
   readonly rules: RulesConfig;
-  /** `run` follows its triggers for ever. The others go over each bundle once. */
+  /** `run` keeps the bundles applied until it is stopped. `sync` and `plan` process each bundle once. */
   readonly mode: 'run' | 'sync' | 'plan';
   readonly retryRefused?: boolean | undefined;
-  /** For git, kustomize and helm. */
+  /** The environment for git, kustomize and helm. */
   readonly env: NodeJS.ProcessEnv;
   readonly clock: Clock;
   readonly observer: Observer;
-  /** Told of each run, with its reasons. */
+  /** Receives one line for each run, with its reasons. */
   readonly log?: { info(details: object, message: string): void } | undefined;
   readonly signal: AbortSignal;
 }
 
 const CONCURRENCY = 16;
 
-/** Carries out the runs of one bundle of a tenant, and keeps their account. It does not say when. */
+/** Runs one bundle of a tenant and records its history. `BundleController` decides when it runs. */
 export class BundleRunner {
   readonly record: RecordStore;
   readonly source: SourceReader;
   readonly observer: Observer;
-  /** The last pass that went over every object. */
+  /** The result of the last pass that reached every object. */
   applied: (AppliedBundle & RenderInputs) | undefined;
   isNewCluster = false;
   hasWaited = false;
@@ -95,7 +95,9 @@ export class BundleRunner {
     return { suspend: bundle.suspend, spec: this.source.specDigest, followsSource, runs, poll, isNewCluster, ...due };
   }
 
-  /** Reads which cluster the tenant's is. What was applied to another one says nothing about this one. */
+  /**
+   * Checks whether the tenant's cluster was replaced. If so, the old inventory is dropped, so nothing is pruned by it.
+   */
   async identifyCluster(): Promise<void> {
     const { uid } = (await requireAnchor(this.options.virtual.client.cluster)).metadata;
     if ((this.record.state.identity ?? uid) !== uid) {
@@ -115,7 +117,10 @@ export class BundleRunner {
     });
   }
 
-  /** One run. A quiet one sends nothing again that was refused, and does not count a failure that is on record. */
+  /**
+   * Performs one run. A quiet run does not resend refused writes, and does not count a failure that is already
+   * recorded.
+   */
   async run(
     { reasons, revisionToUse, requestCount: asked }: TriggerDecision & { is: 'run' },
     poll: PollResult,
@@ -154,7 +159,10 @@ export class BundleRunner {
     this.isNewCluster = false;
   }
 
-  /** Goes over the accepted revision, which is no run: what it writes is a correction. Only a failure makes an entry. */
+  /**
+   * Compares every object with the accepted revision. This is not a run: its writes count as corrections, and it adds a
+   * history entry only if it fails.
+   */
   async verifyAcceptedRevision(): Promise<void> {
     const { bundle, options } = this;
     const isCurrent = isUpToDate(this.runs);
@@ -199,7 +207,7 @@ export class BundleRunner {
     const inputs = await this.inputsFor(polled, asked);
     const rendered = (isAsked ? undefined : this.source.cached(inputs)) ?? (await this.source.read(inputs));
     if (rendered.revision === polled || !this.bundle.source.helm) return rendered;
-    // The source has moved on since the poll, and the stored capabilities are only for the revision that they came with.
+    // The source has changed since the poll. The stored capabilities are valid only for their own revision.
     return this.source.read(await this.inputsFor(rendered.revision, asked));
   }
 
@@ -271,7 +279,7 @@ export class BundleRunner {
       observer: summarizer,
       signal,
     };
-    // A repair may have made an object again that another process was pruning, and has since forgotten.
+    // A repair may have recreated an object that another process pruned and removed from the inventory.
     if (this.applied) await addToInventory(record, this.applied.manifests);
     this.applied = undefined;
     this.source.setCached(snapshot);
@@ -303,7 +311,7 @@ export class BundleRunner {
 
   private async recordRunEnd(finished: FinishedRun, isQuiet: boolean, updates: Partial<Runs>): Promise<void> {
     if (this.options.mode === 'plan') return;
-    // To be blocked still is no news, and costs no write.
+    // A retry that is still blocked changes nothing, so it must not cause a write to the record.
     const isUncounted = isQuiet || (finished.result === 'blocked' && finished.reasons.join() === 'retry');
     const { history, accepted } = this.runs;
     const isKnown = repeatsLastRun(history[0], finished) && equal(updates.accepted ?? accepted, accepted);

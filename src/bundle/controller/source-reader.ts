@@ -12,7 +12,7 @@ import type { PollResult } from './trigger.js';
 
 const DIGEST_LENGTH = 16;
 
-/** With the spec, all that decides which manifests a source yields. */
+/** These and the bundle's spec determine the manifests that a source produces. */
 export interface RenderInputs {
   readonly revision: string;
   readonly capabilities?: HelmCapabilities | undefined;
@@ -24,7 +24,7 @@ export function haveSameInputs(one: RenderInputs | undefined, other: RenderInput
   return one?.revision === other?.revision && equal(one?.capabilities, other?.capabilities);
 }
 
-/** A bundle's source and spec as they may be stored and shown: either may hold a secret, so digests are keyed. */
+/** Reads a bundle's source. The source and the spec may contain secrets, so only keyed digests of them are stored. */
 export class SourceReader {
   private readonly source: BundleSource;
   private lastApplied: RenderedSource | undefined;
@@ -38,7 +38,7 @@ export class SourceReader {
     this.source = openSource(bundle, context);
   }
 
-  /** Stands for every setting that bears on what a run does, as against when it happens. */
+  /** A digest of the settings that affect what a run does. Settings that only schedule runs are left out. */
   get specDigest(): string {
     const { pollInterval, resyncInterval, historyLimit, suspend, ...settings } = this.bundle;
     return this.digest(stableJson(settings as unknown as Json));
@@ -57,7 +57,7 @@ export class SourceReader {
     }
   }
 
-  /** What a chart would see of the target cluster now. Undefined for a source that is no chart. */
+  /** Discovers the `.Capabilities` that a chart would see now. Returns undefined if the source is not a chart. */
   async capabilities(): Promise<HelmCapabilities | undefined> {
     return this.bundle.source.helm && discoverCapabilities(this.target, this.record.state);
   }
@@ -66,12 +66,12 @@ export class SourceReader {
     this.lastApplied = rendered;
   }
 
-  /** The manifests that were last applied, if they have those inputs. A second render need not give the same. */
+  /** Returns the last applied manifests if they came from these inputs. Rendering again might give another result. */
   cached(inputs: RenderInputs): RenderedSource | undefined {
     return haveSameInputs(this.lastApplied, inputs) ? this.lastApplied : undefined;
   }
 
-  /** Reads that revision if the source keeps its past, as git does. Otherwise the result has the newest revision. */
+  /** Reads the given revision if the source has old revisions, as git does. Otherwise it reads the newest. */
   async read(inputs: RenderInputs): Promise<RenderedSource> {
     const { revision, documents } = await this.source.read(inputs);
     return { revision: this.storedRevision(revision), documents, capabilities: inputs.capabilities };

@@ -8,7 +8,7 @@ export type { BundlesOptions } from './runner.js';
 
 const REPAIR_CONCURRENCY = 16;
 
-/** The bundles of one tenant. A suspended one is left out of everything. */
+/** The bundles of one tenant, except the suspended ones. */
 export class TenantBundles {
   private readonly runners: readonly BundleRunner[];
   private readonly controllers: readonly BundleController[];
@@ -21,17 +21,20 @@ export class TenantBundles {
     this.controllers = this.runners.map((runner) => new BundleController(runner, options, queue));
   }
 
-  /** Whether each bundle has been looked at. One that fails counts, so that a broken source takes nothing else down. */
+  /**
+   * Whether each bundle has been reconciled once. A failure counts, so a broken source does not make the tenant
+   * unready.
+   */
   get isReady(): boolean {
     return this.controllers.every(({ isReady }) => isReady);
   }
 
-  /** Keeps the bundles applied, side by side, until the signal. Whatever fails is retried. */
+  /** Keeps the bundles applied concurrently until the signal aborts. Every failure is retried. */
   async run(): Promise<void> {
     await Promise.all(this.controllers.map(async (controller) => controller.run()));
   }
 
-  /** Goes over the newest revision of each bundle, in the order of the config. */
+  /** Applies or plans the newest revision of each bundle, in the order of the config. */
   async once(): Promise<void> {
     for (const runner of this.runners) {
       try {

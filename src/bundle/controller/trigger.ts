@@ -2,7 +2,7 @@ import type { RunEntry, Runs } from '../../converge/record/runs.js';
 
 export type RunReason = RunEntry['reasons'][number];
 
-/** What the source said when it was last asked for its revision. */
+/** The result of asking the source for its newest revision. */
 export type PollResult =
   | { readonly is: 'notPolled' }
   | { readonly is: 'succeeded'; readonly revision: string }
@@ -10,7 +10,7 @@ export type PollResult =
 
 export interface TriggerInput {
   readonly suspend: boolean;
-  /** Whether a new revision is reason enough. Not so with `pollInterval: 0`. */
+  /** Whether a new revision starts a run. It is false with `pollInterval: 0`. */
   readonly followsSource: boolean;
   readonly runs: Omit<Runs, 'limit'>;
   readonly spec: string;
@@ -26,18 +26,18 @@ export type TriggerDecision =
   | {
       readonly is: 'run';
       readonly reasons: readonly RunReason[];
-      /** `accepted` is the revision that the bundle is at already. */
+      /** `accepted` is the revision that was applied last. */
       readonly revisionToUse: 'newest' | 'accepted';
-      /** How many requests by command it has taken into account. A later one gets a run of its own. */
+      /** The number of `vcsync trigger` requests that this run covers. A later request gets its own run. */
       readonly requestCount: number;
     };
 
-/** Whether the last run that began has succeeded, on this cluster. One that was cut short has no entry. */
+/** Whether the last run that started has succeeded on this cluster. An interrupted run has no history entry. */
 export function isUpToDate({ history, accepted }: TriggerInput['runs']): boolean {
   return history[0]?.result === 'succeeded' && !accepted?.isUnfinished && !accepted?.isForOtherCluster;
 }
 
-/** A retry is a reason only where there is no other. */
+/** Lists the reasons for a run. `retry` is listed only if there is no other reason. */
 function reasonsAfter(last: RunEntry, input: TriggerInput): RunReason[] {
   const { runs, spec, poll, followsSource } = input;
   const hasSucceeded = isUpToDate(runs);
@@ -56,7 +56,7 @@ function reasonsAfter(last: RunEntry, input: TriggerInput): RunReason[] {
   return input.isRetryDue || isReachableAgain ? ['retry'] : [];
 }
 
-/** Whether a bundle is to run now, for which reasons, and on which revision. */
+/** Decides whether a bundle runs now, for which reasons, and on which revision. */
 export function decideTrigger(input: TriggerInput): TriggerDecision {
   const { accepted, asked, history } = input.runs;
   const [last] = history;

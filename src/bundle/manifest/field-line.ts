@@ -4,7 +4,7 @@ import type { KubeObject } from '../../kube/object.js';
 
 const STEP = /\[("(?:[^"\\]|\\.)*")\]|\[([^\]]*)\]|([^.[]+)/g;
 
-/** Reads our spelling, `ports[*].port` or `data["a.b"]`, and the server's, `ports[0].port` or `data[a.b]`. */
+/** Splits a path in our notation (`ports[*].port`, `data["a.b"]`) or the server's (`ports[0].port`, `data[a.b]`). */
 function stepsOf(field: string): string[] {
   return [...field.matchAll(STEP)].map(([, quoted, bracketed, plain]) =>
     quoted === undefined ? (bracketed ?? plain ?? '') : unquoted(quoted),
@@ -25,12 +25,12 @@ function follow(value: Json | undefined, [step, ...rest]: readonly string[]): Ke
   if (!Array.isArray(value)) return [];
   const paths = value.flatMap((item, i) => (step === '*' || step === String(i) ? [[i, ...follow(item, rest)]] : []));
   const whole = paths.filter(({ length }) => length > rest.length);
-  // Where several items could be meant, the list's own line misleads least.
+  // If several items match, point at the list, because any one item might be the wrong one.
   const [only, other] = whole.length > 0 ? whole : paths;
   return only && !other ? only : [];
 }
 
-/** As much of a field's path as the manifest has. */
+/** Returns the longest prefix of a field's path that exists in the manifest. */
 export function pathIn(object: KubeObject, field: string): KeyPath {
   const steps = stepsOf(field);
   const direct = follow(object, steps);

@@ -19,8 +19,8 @@ const FAILURES: Partial<Record<string, string>> = {
 };
 
 /**
- * A file of any name, or the YAML and JSON files under a folder, in the order of their names. Hidden entries are
- * passed over, and a file that several links lead to is read once.
+ * Reads one file of any name, or the YAML and JSON files under a folder in the order of their names. Hidden entries are
+ * skipped, and a file with several symlinks is read once.
  */
 export async function readPath(root: string, inputProblems: InputProblemCollector): Promise<SourceFile[]> {
   const files: SourceFile[] = [];
@@ -41,7 +41,7 @@ export async function readPath(root: string, inputProblems: InputProblemCollecto
       const names = isFolder ? await readdir(path) : [];
       for (const name of names.filter((one) => !one.startsWith('.')).sort()) await visit(join(path, name));
     } catch (error) {
-      // Whatever cannot be read may have held manifests, which must not look dropped.
+      // An unreadable path is an error. If it were skipped, its manifests would look removed and be pruned.
       const message = /^https?:\/\//.test(path)
         ? 'a URL is not read; download it, or pipe it to -f -'
         : (FAILURES[errnoOf(error)] ?? `cannot be read: ${explain(error)}`);

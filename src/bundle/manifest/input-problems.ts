@@ -2,11 +2,11 @@ import { formatPosition, InputError, type InputProblem } from '../../yaml/input-
 
 const MAX_IN_SUMMARY = 20;
 
-/** What is wrong with a bundle's input, gathered over every step of reading it, so that one run reports it all. */
+/** Collects the errors and warnings from every step of reading a bundle, so that one run reports all of them. */
 export class InputProblemCollector {
   private readonly found: InputProblem[] = [];
 
-  /** Faults beyond `maxErrors` are dropped. */
+  /** Errors beyond `maxErrors` are dropped. */
   constructor(
     readonly onWarning: (message: string) => void,
     private readonly maxErrors = Infinity,
@@ -32,12 +32,12 @@ export class InputProblemCollector {
     this.onWarning(`${formatPosition(position)}: ${message}`);
   }
 
-  /** Throws an `InputError` with every fault. */
+  /** Throws an `InputError` with every collected error, if there is one. */
   throwIfErrors(): void {
     if (this.hasErrors) throw new InputError(this.sorted());
   }
 
-  /** Throws the first few faults as one line, for a log or a record. */
+  /** Throws the first few errors as one line, for a log or a record. */
   throwSummary(): void {
     if (!this.hasErrors) return;
     const told = this.sorted()

@@ -6,18 +6,18 @@ import { readManifests, type ReadLimits } from './read-manifests.js';
 const BUNDLE_LIMITS: ReadLimits = {
   textMib: 32,
   expandedMib: 64,
-  // Their inventory must fit the record, which is one Secret.
+  // The inventory of all objects must fit in the record, which is one Secret.
   objects: 10_000,
   // The API server refuses a larger request, and comparing such an object would block the process.
   objectMib: 3,
   // This leaves room for the indentation and escapes of the largest value that fits in an object.
   scalarMib: 6,
-  // A file of mere noise has a fault in every line.
+  // A file that is not YAML at all has an error in every line.
   inputProblems: 1000,
   heapMib: 384,
 };
 
-/** Reads a bundle's files in a process that serves others too. Throws where a limit is passed. */
+/** Reads a bundle's files with limits, because the process serves other tenants too. Throws if a limit is exceeded. */
 export async function manifestsWithinLimits(
   files: readonly SourceFile[],
   inputProblems: InputProblemCollector,

@@ -11,11 +11,11 @@ export const MIB = 2 ** 20;
 export interface ParseLimits {
   readonly expandedMib: number;
   readonly objects: number;
-  /** Of one object, as JSON. */
+  /** The maximum size of one object as JSON. */
   readonly objectMib: number;
-  /** Of one value, as it is written. */
+  /** The maximum size of one value as it is written. */
   readonly scalarMib: number;
-  /** Parsing stops at this many faults, and further warnings are only counted. */
+  /** Parsing stops at this many errors. Warnings beyond this number are only counted. */
   readonly inputProblems: number;
 }
 
@@ -26,7 +26,7 @@ export interface ParseRequest {
 
 /** A manifest in a form that is cheap to pass between threads, and that can be unpacked on its own. */
 export interface PackedManifest {
-  /** From `v8.serialize`. */
+  /** The result of `v8.serialize`. */
   readonly object: Uint8Array;
   readonly file: string;
   readonly line: number | undefined;
@@ -42,7 +42,7 @@ export type ParseResult =
       readonly errors: readonly InputProblem[];
       readonly warnings: string[];
     }
-  /** `excess` completes "the manifests …". */
+  /** `excess` completes the sentence "the manifests …". */
   | { readonly is: 'tooLarge'; readonly excess: string };
 
 const NO_LIMITS: ParseLimits = {
@@ -69,7 +69,9 @@ function sizeErrorOf({ object, positionOf }: ParsedManifest, maxMib: number): In
   return { position: positionOf([]), message };
 }
 
-/** Parses the files in one go. It may take seconds and hundreds of MiB, so `readManifests` runs it in a worker thread. */
+/**
+ * Parses the files synchronously. This may take seconds and hundreds of MiB, so `readManifests` uses a worker thread.
+ */
 export function parseManifests({ files, limits = NO_LIMITS }: ParseRequest): ParseResult {
   const manifests: PackedManifest[] = [];
   const warnings: string[] = [];

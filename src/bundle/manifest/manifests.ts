@@ -13,7 +13,10 @@ import type { SourceFile } from './files.js';
 import type { InputProblemCollector } from './input-problems.js';
 import { isSecret, secretKeyErrors } from './secret-keys.js';
 
-/** One object as its author wrote it, less what a server or an earlier apply added. Only its identity is checked. */
+/**
+ * One object as its author wrote it, without the fields that a server or an earlier apply added. Only its apiVersion,
+ * kind, name and namespace have been validated.
+ */
 export interface Manifest {
   readonly object: KubeObject;
   readonly positionOf: YamlDocument['positionOf'];
@@ -35,8 +38,8 @@ export function manifestsIn(file: SourceFile, inputProblems: InputProblemCollect
 }
 
 /**
- * The same, one document at a time. A repeated key is read as kubectl reads it, except at the top, where a lost `---`
- * would hide a whole object.
+ * Parses a file one document at a time. A repeated key is read as kubectl reads it. A repeated `kind` or `metadata` is
+ * an error, because a missing `---` would hide a whole object.
  */
 export function* documentsIn(
   { name, bytes }: SourceFile,
@@ -66,7 +69,7 @@ export function* documentsIn(
   }
 }
 
-/** One object at a time, so that a caller with limits can stop in the middle of a List. */
+/** Yields the objects of a document one at a time, so that a caller with limits can stop inside a List. */
 function* unwrap(document: ParsedDocument, inputProblems: InputProblemCollector): Generator<ParsedManifest> {
   const { value, positionOf, lacksColon, linesUnder } = document;
   const kind = textAt(value, 'kind') ?? '';
@@ -95,7 +98,7 @@ function* unwrap(document: ParsedDocument, inputProblems: InputProblemCollector)
   }
 }
 
-/** Empty for a Helm hook, and for a document with a fault. */
+/** Returns an empty list for a Helm hook, and for a document with an error. */
 function manifestOf(
   { value, positionOf, lacksColon, linesUnder }: ParsedDocument,
   inputProblems: InputProblemCollector,
@@ -160,6 +163,6 @@ function invalidFieldMessage(value: JsonObject, found: Json, path: readonly stri
   // The names of some kinds, such as Roles, may have spaces.
   if ((path[0] !== 'metadata' || isSecret(value)) && SEVERAL_WORDS.test(found))
     return 'must be one word; check the indentation of the next line';
-  // No request can address such a name, so the server cannot be left to refuse it.
+  // Such a name cannot be part of a request path, so the server would never get to reject it.
   return path[0] === 'metadata' && /^\.\.?$|[/%]/.test(found) ? 'cannot be "." or "..", or hold "/" or "%"' : undefined;
 }

@@ -12,7 +12,7 @@ import { timeSlicer } from './time-slice.js';
 
 export interface ReadLimits extends ParseLimits {
   readonly textMib: number;
-  /** Of the thread that parses. */
+  /** The heap limit of the thread that parses. */
   readonly heapMib: number;
 }
 
@@ -63,7 +63,7 @@ async function unpackResult(
   return manifests;
 }
 
-/** The objects in these files, read without blocking the process. Faults go to `inputProblems`. Throws where a limit is passed. */
+/** Parses the files without blocking the process. Errors go to `inputProblems`. Throws if a limit is exceeded. */
 export async function readManifests(
   files: readonly SourceFile[],
   inputProblems: InputProblemCollector,

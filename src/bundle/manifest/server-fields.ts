@@ -1,7 +1,7 @@
 import { at, textAt, withValueAt, type JsonObject } from '../../json/value.js';
 import { OWN_METADATA_PATHS } from '../ownership-marks.js';
 
-/** What `kubectl get -o yaml` shows beyond what was applied. */
+/** The fields that `kubectl get -o yaml` shows although no author wrote them. */
 const SERVER_SET_PATHS: readonly (readonly string[])[] = [
   ...['uid', 'resourceVersion', 'generation', 'managedFields', 'selfLink', 'generateName'].map((key) => [key]),
   ...['creationTimestamp', 'deletionTimestamp', 'deletionGracePeriodSeconds'].map((key) => [key]),
@@ -11,7 +11,7 @@ const SERVER_SET_PATHS: readonly (readonly string[])[] = [
   ...OWN_METADATA_PATHS,
 ].map((path) => ['metadata', ...path]);
 
-/** The server gives a Job these from its UID, and refuses them in a new one. */
+/** The API server generates these fields of a Job from its UID, and rejects them in a new Job. */
 const GENERATED_FOR_JOB = [
   ['spec', 'selector'],
   ...['controller-uid', 'job-name'].flatMap((name) =>
@@ -22,7 +22,10 @@ const GENERATED_FOR_JOB = [
   ),
 ];
 
-/** What ties an export to the object that it was read from. In another cluster, an unknown owner gets it collected. */
+/**
+ * The fields of an exported object that are valid only in its original cluster. In another cluster, an owner reference
+ * would make the garbage collector delete the object.
+ */
 function clusterSpecificPaths(value: JsonObject): (readonly string[])[] {
   if (textAt(value, 'metadata', 'uid') === undefined) return [];
   const isJob = value.apiVersion === 'batch/v1' && value.kind === 'Job';
@@ -32,7 +35,7 @@ function clusterSpecificPaths(value: JsonObject): (readonly string[])[] {
   ];
 }
 
-/** A manifest, less what a server or an earlier apply added. */
+/** Returns the manifest without the fields that a server or an earlier apply added. */
 export function withoutServerFields(value: JsonObject): JsonObject {
   const paths = [...SERVER_SET_PATHS, ...clusterSpecificPaths(value)];
   return paths.reduce((rest, path) => withValueAt(rest, path, undefined), value);

@@ -3,20 +3,20 @@ import type { SourceFile } from '../manifest/files.js';
 
 export interface SourceSnapshot {
   readonly revision: string;
-  /** For `manifestsIn`. Names are relative to the source. */
+  /** The files to parse. Their names are relative to the source. */
   readonly documents: SourceFile[];
 }
 
 export interface SourceReadOptions {
-  /** The revision to read, if the source keeps its past. Omitted: the newest. */
+  /** The revision to read, if the source has old revisions. The default is the newest. */
   readonly revision?: string | undefined;
-  /** What a chart is told about the target cluster. Omitted: Helm's built-in values. */
+  /** What a chart is told about the target cluster. The default is Helm's built-in values. */
   readonly capabilities?: HelmCapabilities | undefined;
 }
 
 /** Both methods throw a `SourceError` or an `InputError`, or the signal's reason. */
 export interface BundleSource {
-  /** Cheap enough for a poll: the commit, or else an unkeyed digest of the content, which must be kept secret. */
+  /** Returns the commit, or an unkeyed digest of the content, which must be kept secret. It is cheap enough to poll. */
   revision(): Promise<string>;
   read(options?: SourceReadOptions): Promise<SourceSnapshot>;
 }

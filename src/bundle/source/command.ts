@@ -16,17 +16,17 @@ export interface SourceContext {
 export interface ExternalCommand {
   readonly program: 'git' | 'helm' | 'kustomize';
   readonly args: readonly string[];
-  /** Its whole environment. */
+  /** The complete environment of the program. Nothing is inherited. */
   readonly env: NodeJS.ProcessEnv;
   readonly input?: string;
   readonly timeoutMs: number;
-  /** The cause to give if the output passes its limit. */
+  /** Returns the cause to report if the output exceeds its limit. */
   readonly describeExcess?: ((limitMib: number) => string) | undefined;
-  /** The error's message, given standard error or another cause. */
+  /** Builds the error message from standard error, or from another cause. */
   readonly explain: (cause: string) => string | Promise<string>;
 }
 
-/** The same as the limit on a bundle's manifests, which a renderer's output becomes. */
+/** A renderer's output becomes the bundle's manifests, so it has the same limit. */
 const MAX_OUTPUT_MIB = 32;
 const MAX_STDERR_LENGTH = 64 * 1024;
 
@@ -48,17 +48,19 @@ function killGroup(pid: number | undefined): void {
   try {
     if (pid !== undefined) process.kill(-pid, 'SIGKILL');
   } catch {
-    // It has ended already.
+    // The process has already exited.
   }
 }
 
-/** The standard output of a program that succeeds. A renderer waits for its turn, and its deadline starts after that. */
+/** Runs a program and returns its standard output. A renderer is queued, and its timeout starts when it does. */
 export async function outputOf(command: ExternalCommand, context: SourceContext): Promise<string> {
   if (command.program === 'git') return run(command, context);
   return queueRender(async () => run(command, context), context.signal);
 }
 
-/** The program has no terminal to prompt on, and its children end with it. */
+/**
+ * The program runs in its own process group, so it cannot prompt on a terminal, and its children are killed with it.
+ */
 async function run(command: ExternalCommand, { env, signal }: SourceContext): Promise<string> {
   const { program, args, input, timeoutMs, explain } = command;
   const path = await findExecutable(program, env);
@@ -66,10 +68,10 @@ async function run(command: ExternalCommand, { env, signal }: SourceContext): Pr
   const memoryMib = program === 'git' ? undefined : rendererMemoryMib();
   // Both renderers are Go programs. This makes them collect garbage before they reach the limit.
   const memoryEnv = memoryMib === undefined ? {} : { GOMEMLIMIT: `${Math.floor(memoryMib * 0.8)}MiB` };
-  // The working folder is none in which a program would find settings of its own.
+  // Run in the root folder, so that the program finds no local config files.
   const child = spawn(path, args, { env: { ...command.env, ...memoryEnv }, cwd: '/', detached: true });
   if (child.pid === undefined) {
-    // With no file descriptor left, it does not even have its pipes.
+    // When no file descriptor is left, the child has no pipes, so handle this before they are used.
     const [error] = (await once(child, 'error')) as [Error];
     throw new SourceError(await explain(`${program} cannot be started (${errnoOf(error)})`));
   }

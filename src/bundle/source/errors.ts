@@ -8,15 +8,15 @@ export class RepositoryReadError extends SourceError {}
 
 const MAX_CAUSE_LENGTH = 600;
 
-/** What a program said, as one line of bounded length without these secrets. */
+/** Turns a program's output into one line of limited length, with these secrets masked. */
 export function causeLine(text: string, secrets: readonly string[] = []): string {
   const line = secrets
     .filter((secret) => secret !== '')
     .toSorted((a, b) => b.length - a.length)
     .reduce((rest, secret) => rest.replaceAll(secret, '***'), text)
-    // A YAML parser takes an unquoted value that begins with a star for an alias, and names it.
+    // The YAML parser reads an unquoted value that begins with a star as an alias, and prints it.
     .replace(/unknown anchor '.*?' referenced/g, "unknown anchor '***' referenced")
-    // It reads `{{password: hunter2}}` as a map whose key is a map, and prints that key.
+    // The parser reads `{{password: hunter2}}` as a map whose key is a map, and prints that key.
     .replace(/(?<=invalid map key).*/s, '')
     .replace(/[\s\p{Cc}]+/gu, ' ')
     .trim();

@@ -34,7 +34,7 @@ export function folderSource(path: string, bundle: BundleConfig, context: Source
   const { helm, kustomize } = bundle.source;
   const revision = async (): Promise<string> => {
     const { tree, entry } = await SourceTree.open(path);
-    // Those of a packaged chart lie beside it.
+    // The values files of a packaged chart are in the same folder as the archive.
     const valuesFiles = (helm?.valuesFiles ?? []).map((file) => resolve(tree.root, entry, file));
     const selection = { of: helm || kustomize ? 'revision' : 'manifests' } as const;
     // The result is stored as the applied revision, so the way in which it is computed must not change.
@@ -49,7 +49,7 @@ export function folderSource(path: string, bundle: BundleConfig, context: Source
   };
   return {
     revision,
-    // A folder that changes under the reader would give half of each revision, and the rest would look dropped.
+    // Read again if the folder changed meanwhile. A mix of two revisions could lack manifests, which would be pruned.
     read: async ({ capabilities } = {}) => {
       for (let attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
         const before = await revision();

@@ -8,7 +8,7 @@ export { discoverCapabilities } from './render/capabilities.js';
 export type { BundleSource, SourceSnapshot } from './bundle-source.js';
 export { SourceError } from './errors.js';
 
-/** Reads nothing yet. Whether the manifests parse, and whether there are any, is for the caller to judge. */
+/** Creates the source without reading it. The caller parses the manifests and checks that there are some. */
 export function openSource(bundle: BundleConfig, context: SourceContext): BundleSource {
   const { git, path, inline = [] } = bundle.source;
   if (git) return gitSource(git, bundle, context);

@@ -4,7 +4,7 @@ import { errnoOf } from '../../kube/errors.js';
 import { SourceError } from './errors.js';
 
 export const TEMP_DIR_PREFIX = 'vcsync-scratch-';
-/** A scratch folder of this age was left by a process that was killed. */
+/** A temporary folder of this age was left by a process that was killed. */
 const ABANDONED_MS = 6 * 3_600_000;
 
 export async function remove(path: string): Promise<void> {
@@ -19,7 +19,7 @@ async function removeAbandoned(parent: string): Promise<void> {
   }
 }
 
-/** Lends a private folder in `parent`. `variable` is the one by which a user chooses another parent. */
+/** Runs `work` with a private folder in `parent`. `variable` is the environment variable that an error suggests. */
 export async function withTempDir<T>(
   parent: string,
   variable: string,

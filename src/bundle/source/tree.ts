@@ -41,7 +41,9 @@ export function totalBytesOf(files: readonly TreeEntry[]): number {
   return files.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);
 }
 
-/** The files of a source. No path and no symlink leads out of it, and no file is used without its real content. */
+/**
+ * The files of a source. Paths and symlinks that lead outside it are rejected, and so are pointer files such as LFS's.
+ */
 export class SourceTree {
   /** The size of each file that has been checked out, by its real path. */
   private readonly checkedOut = new Map<string, number>();
@@ -49,12 +51,12 @@ export class SourceTree {
 
   constructor(
     readonly root: string,
-    /** What messages call it. */
+    /** The name of the source in messages. */
     private readonly label: string,
     private readonly store: FileStore,
   ) {}
 
-  /** The tree at a local `path`, and the name in it of what `path` names: `.`, unless that is a single file. */
+  /** Opens the tree at a local path. `entry` is `.` for a folder, and the file's name for a single file. */
   static async open(path: string): Promise<{ tree: SourceTree; entry: string }> {
     try {
       const real = await realpath(path);
@@ -71,7 +73,9 @@ export class SourceTree {
     return relative(this.root, resolve(this.root, path)) || '.';
   }
 
-  /** A file or folder that must exist in the tree. A relative path starts at the root. It may not be on disk yet. */
+  /**
+   * Finds a file or folder that must exist. A relative path starts at the root. The file may not be checked out yet.
+   */
   async locate(path: string): Promise<TreeEntry> {
     const entry = await this.inspect(path);
     this.requireReadable(entry);
@@ -90,7 +94,7 @@ export class SourceTree {
     return this.locate(full);
   }
 
-  /** A file of any name, or the files under a folder in the order of their names. Nothing is read yet. */
+  /** Lists one file of any name, or the files under a folder in the order of their names. No content is read. */
   async list(start: string, selection: FileSelection): Promise<TreeEntry[]> {
     const files: TreeEntry[] = [];
     const seen = new Set<string>();
@@ -119,7 +123,7 @@ export class SourceTree {
     return files;
   }
 
-  /** Puts files, or empty folders, on disk for a renderer. Throws if a file only stands in for its content. */
+  /** Puts files, or empty folders, on disk for a renderer. Throws if a file is a pointer of a git filter. */
   async checkOut(entries: readonly TreeEntry[]): Promise<void> {
     const files = new Map<string, TreeEntry>();
     for (const entry of entries) {
@@ -147,7 +151,7 @@ export class SourceTree {
     });
   }
 
-  /** The text with the tree's place on this machine left out, which for a checkout differs each time. */
+  /** Removes the tree's local path from a text, because that path differs for each checkout. */
   withoutRoot(text: string): string {
     return text.replaceAll(this.root + sep, '').replaceAll(this.root, '.');
   }

@@ -27,7 +27,7 @@ export interface ApplyFlags {
   readonly output?: Output;
 }
 
-/** A shorter wait is not worth a line. */
+/** A wait that is shorter than this is not printed. */
 const QUIET_MS = 1_000;
 
 function checkLabel(flag: string, value: string | undefined): void {
@@ -45,7 +45,7 @@ function timeoutMsOf(text: string | undefined): number | undefined {
   }
 }
 
-/** Says what each object is waiting for, once that has lasted a moment and whenever it changes. */
+/** Returns a function that prints what an object waits for, after `QUIET_MS` and whenever the reason changes. */
 function waitPrinter(io: Io, progress: Progress): (about: string, reason: string) => void {
   const waits = new Map<string, { sinceMs: number; shown?: string }>();
   return (about, reason) => {
@@ -65,7 +65,7 @@ export async function applyCommand(flags: ApplyFlags, io: Io): Promise<number> {
   checkLabel('--namespace', namespace);
   if (flags.exitCode && !dryRun) throw badFlag('--exit-code', 'needs --dry-run, since an apply leaves nothing pending');
   const timeoutMs = timeoutMsOf(flags.timeout);
-  // Read first, so that no progress is drawn over what is being typed.
+  // Read standard input first, so that the progress line does not overwrite what the user types.
   const stdin = flags.filename.includes('-') ? await readStdin(io, 'manifests') : new Uint8Array();
   const progress = new Progress(io, dryRun ? 'Planning' : 'Applying');
   const applying = applyOnce({

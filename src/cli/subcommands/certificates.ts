@@ -16,7 +16,7 @@ export interface CertificatesOptions extends ReleaseChoice {
 }
 
 const DAY_MS = 24 * 3_600_000;
-/** An authority always has more than this left. */
+/** A certificate must not outlive its CA, and the CA always has more than this many days left. */
 const MAX_DAYS = 1200;
 
 function settingsOf({

@@ -24,7 +24,7 @@ function leftoversOf(release: Release, withData: boolean): [Resource, ObjectName
   return [...derived, [CLAIMS, claim], [SECRETS, release.nameOf('authority')]];
 }
 
-/** The chart's hook after `helm uninstall`. */
+/** The chart runs this as a hook after `helm uninstall`. */
 export async function cleanupCommand(
   options: { config: string; tenant: string; deleteData?: boolean },
   [name = '']: string[],
@@ -35,7 +35,7 @@ export async function cleanupCommand(
   for (const { tenant, host } of tenants) {
     const { cluster } = (await host()).client;
     const release = new Release(cluster, tenant.hostNamespace, name);
-    // `helm template` prints hooks along with the rest, and so one may be applied as an ordinary Job.
+    // `helm template` prints hooks too, so this hook may have been applied as an ordinary Job of a running release.
     const syncer = await cluster.get(DEPLOYMENTS, release.nameOf('syncer'));
     if (syncer && !syncer.metadata.deletionTimestamp) {
       io.stdout.write(`${name} is still installed, so nothing was deleted.\n`);

@@ -45,7 +45,7 @@ async function credentialsOf(release: Release): Promise<Files> {
   );
 }
 
-/** The address that the chart's values give, else that of its load balancer. */
+/** Returns the URL from the chart's values, or else the address of the API server's load balancer. */
 async function publicUrlOf(release: Release, { url }: Files): Promise<string | undefined> {
   if (url !== `https://${release.dnsNameOf('api')}`) return url;
   const [ingress] = listAt(
@@ -63,7 +63,7 @@ function portOf(text = '0'): number {
   throw badFlag('--port', 'must be a number up to 65535');
 }
 
-/** By a rename, so that no reader finds half of it, and a file that others could read is not reused. */
+/** Writes a new file and renames it. No reader sees a partial file, and an old file's permissions are not reused. */
 async function writePrivately(file: string, content: string): Promise<void> {
   const partial = `${file}.${randomUUID()}`;
   try {

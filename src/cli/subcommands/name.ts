@@ -29,7 +29,7 @@ export async function nameCommand(
       to: { resource },
     } = syncSpec;
     if (options.fromHost) {
-      // A hash cannot be undone, so the copy's marks are read.
+      // A hashed name cannot be reversed, so read the source's name from the copy's annotations.
       const copy = await cluster.get(resource, { namespace: naming.options.namespace, name: given.name });
       const source = copy && naming.sourceOf(copy);
       if (source) print(source, tenant.name);

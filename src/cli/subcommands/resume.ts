@@ -13,7 +13,7 @@ export async function resumeCommand(
   const setup = await setUp(options.config, setupOptionsOf(io, options));
   const { report, mirrors } = await convergeOnce(setup, { mode: 'plan', signal: io.signal });
   for (const error of report.errors) complain(io, error);
-  // What could not be seen cannot be agreed to.
+  // After an error, the list of held changes may be incomplete, so do not ask the user to approve it.
   if (report.errors.size > 0) return EXIT.failed;
   const brake = mirrors[0]?.brake;
   if (brake?.cause === undefined) {

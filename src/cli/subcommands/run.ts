@@ -8,7 +8,7 @@ import { colorsFor, readableLog } from '../terminal.js';
 
 const BATCH_MS = 10;
 
-/** A system call for each line would be a good part of what it costs to mirror an object. */
+/** Batches log lines. One system call for each line would be a large part of the cost of mirroring an object. */
 function batched(stream: Io['stderr']): { write: (text: string) => void; flush: () => void } {
   let pending = '';
   const flush = (): void => {

@@ -54,7 +54,7 @@ function versionOf(text: string | undefined): KubernetesVersion | undefined {
   throw new SandboxUsageError(`--kubernetes takes ${KUBERNETES_VERSIONS.join(' or ')}, not "${text}"`);
 }
 
-/** One line, so that a script can read it while the command goes on running. */
+/** The JSON is one line, so that a script can read it while the command keeps running. */
 function asJson({ sandbox, host, virtual, config }: Pair, programs: Programs): string {
   return `${JSON.stringify({
     directory: sandbox.directory,

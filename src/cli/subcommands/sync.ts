@@ -12,7 +12,7 @@ export interface SyncOptions {
   readonly exitCode?: boolean;
 }
 
-/** `sync`, and `plan`, which is the same pass with nothing executed. */
+/** Runs `sync` or `plan`. A plan is the same pass, but it executes nothing. */
 export async function syncCommand(mode: 'sync' | 'plan', options: SyncOptions, io: Io): Promise<number> {
   const setup = await setUp(options.config, setupOptionsOf(io, options));
   const progress = new Progress(io, mode === 'plan' ? 'Planning' : 'Syncing');

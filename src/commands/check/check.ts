@@ -26,7 +26,7 @@ async function checkTenant(
   options: SetupOptions,
 ): Promise<Check[]> {
   const checks: Check[] = [];
-  /** Undefined after a failure, which is noted. */
+  /** Adds a failed check and returns undefined if the step throws. */
   const attempt = async <T>(subject: Check['subject'], remedy: string, step: Promise<T>): Promise<T | undefined> =>
     step.catch((error: unknown) => void checks.push(...failures(subject, error, remedy)));
   const reach = async (
@@ -50,7 +50,7 @@ async function checkTenant(
   const onHost = await reach('host', host);
   const onVirtual = await reach('cluster', virtual);
   await ask('namespace', 'the host namespace was', onHost && checkNamespace(onHost, tenant));
-  // Only custom resources need the host, and its fault has been told.
+  // Only custom resources need the host, and an unreachable host has been reported already.
   const syncSpecs = onHost
     ? await attempt(
         'resources',
@@ -82,7 +82,7 @@ export interface CheckScope {
   readonly previous?: string | undefined;
 }
 
-/** Tries all that a config rests on, and goes on past a fault wherever it can. It changes nothing in any cluster. */
+/** Checks everything that a config depends on, and continues after a failure if it can. It changes no cluster. */
 export async function checkAll(file: string, options: SetupOptions, scope: CheckScope = {}): Promise<Check[]> {
   const read = await checkConfig(file, options).catch((error: unknown) => {
     if (!(error instanceof InputError)) throw error;

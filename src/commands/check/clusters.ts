@@ -23,14 +23,14 @@ export async function authenticate(cluster: Cluster): Promise<AuthenticatedClust
   const version = textAt(await cluster.request({ method: 'GET', path: '/version' }), 'gitVersion');
   if (version === undefined) throw new Error(`${cluster.server} does not answer as a Kubernetes API server`);
   const user = await userOf(cluster).catch((error: unknown) => {
-    // Before 1.28 a server does not tell.
+    // Kubernetes before 1.28 does not serve SelfSubjectReview.
     if (hasCode(error, 404)) return undefined;
     throw error;
   });
   return { cluster, version, user };
 }
 
-/** Without the right to read the namespace, a dry run of creating the tenant's record tells. */
+/** Without the RBAC permission to read the Namespace, a dry run that creates the tenant's record shows its state. */
 async function namespaceState(
   host: Cluster,
   tenant: TenantConfig,
@@ -67,7 +67,7 @@ export async function checkNamespace({ cluster }: AuthenticatedCluster, tenant: 
   };
 }
 
-/** Reviews each right that `vcsync rbac` prints. */
+/** Checks each RBAC permission that `vcsync rbac` prints. */
 export async function checkHostPermissions(
   { cluster, user = 'USER' }: AuthenticatedCluster,
   tenant: TenantConfig,
@@ -96,7 +96,7 @@ export async function checkHostPermissions(
   };
 }
 
-/** Bundles, tokens and Events can need any right, so less than all of them is worth a warning. */
+/** Bundles, tokens and Events can need any RBAC permission, so anything less than cluster-admin gets a warning. */
 export async function checkClusterPermissions(
   { cluster, user = 'USER' }: AuthenticatedCluster,
   syncSpecs: readonly SyncSpec[],

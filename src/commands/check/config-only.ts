@@ -9,7 +9,7 @@ import { explain } from '../../kube/errors.js';
 import type { LazyTenantSetup } from '../../runtime/setup/setup.js';
 import { failures, skipped, type Check } from './result.js';
 
-/** As in `run`, only an `InputError` rejects the config. A cluster that is out of reach does not. */
+/** As in `run`, only an `InputError` rejects the config. An unreachable cluster does not. */
 async function rejectionsBy(subject: Check['subject'], step: () => Promise<unknown>): Promise<Check[]> {
   try {
     await step();

@@ -40,15 +40,15 @@ async function capabilitiesFor(
   bundle: BundleConfig,
   { host, virtual }: ReachableClusters,
 ): Promise<HelmCapabilities | undefined> {
-  // A cluster that is out of reach has been reported. A chart is then rendered with Helm's built-in capabilities.
+  // An unreachable cluster has been reported already. A chart is then rendered with Helm's built-in capabilities.
   if (!bundle.source.helm || !virtual) return undefined;
   const record = host && bundleRecord(host, tenant, bundle);
-  // The record only excuses the bundle's own APIServices. Without it, every unreadable API group is reported.
+  // The record is needed only to tolerate the bundle's own unavailable APIServices, so continue without it.
   await record?.load().catch(() => undefined);
   return discoverCapabilities(virtual, record?.state);
 }
 
-/** Reads the newest revision, as a run would. Whether the cluster takes the manifests is for `plan` to say. */
+/** Reads and parses the newest revision, as a run would. Only `plan` checks that the cluster accepts the manifests. */
 async function checkSource(
   tenant: TenantConfig,
   bundle: BundleConfig,

@@ -10,7 +10,7 @@ export interface ResourceAttributes extends JsonObject {
   group: string;
   resource: string;
   subresource?: string | undefined;
-  /** Undefined: cluster-wide. */
+  /** Undefined for a cluster-wide permission. */
   namespace?: string | undefined;
   name?: string | undefined;
 }
@@ -20,7 +20,7 @@ export const EVERYTHING: ResourceAttributes = { verb: '*', group: '*', resource:
 const CONCURRENT_REVIEWS = 8;
 const READ = ['get', 'list', 'watch'];
 
-/** All that these roles allow. Their rules are as `hostRbac` writes them, each for one resource. */
+/** Lists the permissions in these roles. Each rule must have one resource, as `hostRbac` writes it. */
 export function permissionsIn(roles: readonly KubeObject[]): ResourceAttributes[] {
   const texts = (rule: Json, key: string): string[] => listAt(rule, key).filter((one) => typeof one === 'string');
   return roles.flatMap(({ rules, metadata: { namespace } }) =>
@@ -33,7 +33,7 @@ export function permissionsIn(roles: readonly KubeObject[]): ResourceAttributes[
   );
 }
 
-/** What the routes cannot work without in the tenant's cluster: reading sources, and writing imports. */
+/** Lists the permissions that the mirror needs in the tenant's cluster, to read sources and to write imports. */
 export function permissionsOfSyncSpecs(syncSpecs: readonly SyncSpec[]): ResourceAttributes[] {
   return syncSpecs.flatMap(({ kind, from, to, naming }) => {
     const reads =
@@ -54,7 +54,7 @@ async function isAllowed(cluster: Cluster, resourceAttributes: ResourceAttribute
   return at(answer, 'status', 'allowed') === true;
 }
 
-/** The accesses that the cluster denies, one line a resource, as `get, list secrets in namespace team-a`. */
+/** Returns one line for each resource with denied verbs, such as `get, list secrets in namespace team-a`. */
 export async function deniedPermissions(
   cluster: Cluster,
   permissions: readonly ResourceAttributes[],
@@ -73,7 +73,7 @@ export async function deniedPermissions(
   return [...verbs].map(([what, all]) => `${[...all].join(', ')} ${what}`);
 }
 
-/** The name that the cluster knows our credential by. */
+/** Returns the user name that the cluster gives our credential. */
 export async function userOf(cluster: Cluster): Promise<string | undefined> {
   const answer = await cluster.request({
     method: 'POST',

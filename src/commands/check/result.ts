@@ -21,7 +21,7 @@ export const checksSchema = z
 export type Check = z.output<typeof checkSchema>;
 export type Checks = z.output<typeof checksSchema>;
 
-/** An error as failed checks. Our own messages end in their remedy where they know one; `remedy` serves the others. */
+/** Turns an error into failed checks. If our own message ends in a remedy, that is used instead of `remedy`. */
 export function failures(subject: Check['subject'], error: unknown, remedy: string): Check[] {
   const isOurs = [InputError, ApiError, ConnectionError, KubeconfigError].some((type) => error instanceof type);
   const lines =

@@ -41,7 +41,7 @@ function rootOf(documents: readonly YamlDocument[], file: string): ValuesKey {
   return ValuesKey.rootOf(document);
 }
 
-/** Bundles go into a tenant's cluster, so those for the host get a tenant whose cluster the host is. */
+/** A bundle is applied to a tenant's cluster. Bundles for the host therefore get a tenant whose cluster is the host. */
 function hostTenant(root: ValuesKey, location: TenantLocation): JsonObject | undefined {
   const { name, hostNamespace, host } = location;
   const inline = hostPolicies(root.at('policies'), location);
@@ -69,7 +69,7 @@ function notesOn({ toHost, fromHost }: Record<'toHost' | 'fromHost', JsonObject>
   ].filter((note) => note !== false);
 }
 
-/** Throws an `InputError` for a value that vcluster would not take either. */
+/** Converts a vcluster.yaml. Throws an `InputError` for a value that vcluster would reject too. */
 export function convertVcluster(
   documents: readonly YamlDocument[],
   file: string,

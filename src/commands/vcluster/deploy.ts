@@ -10,12 +10,12 @@ import type { ValuesKey } from './values.js';
 
 const BUILT_IN_NAMESPACES = ['default', 'kube-system', 'kube-public', 'kube-node-lease'];
 
-/** In a cluster that vcluster has served, the objects exist and have no marks of ours. */
+/** The bundle adopts objects, because vcluster has created them already, without our marks. */
 export function bundleOf(name: string, source: JsonObject, namespace?: string): JsonObject {
   return { name, namespace, adopt: 'always', prune: true, source };
 }
 
-/** Of a template, only the release's name and namespace can be known. */
+/** Renders a template that uses only the release's name and namespace. Any other template is omitted. */
 function rendered(template: ValuesKey, { name, hostNamespace }: TenantLocation): string | undefined {
   const text = template
     .text()
@@ -45,7 +45,7 @@ function valuesIn(text: string): Json | undefined {
 
 const valuesSchema = z.string().refine((text) => isObject(valuesIn(text)), { error: 'must be the YAML of a map' });
 
-/** Says how to get the chart, with no credential, and returns the folder that it will be in. */
+/** Notes how to download the chart, with credentials removed, and returns the folder that it will be in. */
 function omitChart(entry: ValuesKey, folder: string): string {
   const [name = 'CHART', written, version] = ['name', 'repo', 'version'].map((key) => entry.at('chart', key).text());
   if (entry.at('bundle').isSet) {
@@ -74,7 +74,7 @@ function omitChart(entry: ValuesKey, folder: string): string {
   return `${folder}/${name.split('/').at(-1) ?? name}`;
 }
 
-/** A bundle for each release, after one that makes their namespaces. */
+/** Returns one bundle for each Helm release, after a bundle that creates their namespaces. */
 export function chartBundles(helm: ValuesKey): JsonObject[] {
   const taken = new Set(['manifests', 'template', 'namespaces']);
   const bundles = helm.items().flatMap((entry) => {

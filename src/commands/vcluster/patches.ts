@@ -3,7 +3,7 @@ import type { JsonObject } from '../../json/value.js';
 import { groupOf } from '../../kube/object.js';
 import type { ValuesKey } from './values.js';
 
-/** vcluster's `[*]` also goes over the entries of a map. */
+/** In vcluster, `[*]` also matches the entries of a map. In vcsync it matches only list items. */
 const OVER_A_MAP = /(labels|annotations|[dD]ata)\[\*\]/;
 const NO_EXPRESSIONS = 'vcsync runs no JavaScript; write it under patches, with set, remove, or match and replace';
 
@@ -31,7 +31,7 @@ function referenceOf(reference: ValuesKey, base: string): JsonObject | undefined
   };
 }
 
-/** The `references` and `selectors` that stand for the patches of a resource that goes to the host. */
+/** Converts vcluster's patches of a `toHost` resource to `references` and `selectors`. */
 export function declarationsOf(patches: ValuesKey): JsonObject {
   const references: JsonObject[] = [];
   const selectors: string[] = [];

@@ -20,14 +20,16 @@ function imagePatches(images: ValuesKey): JsonObject[] {
   });
 }
 
-/** As vcluster reads it: a bare key tolerates only an empty value, and a key with an effect tolerates any. */
+/**
+ * Parses a toleration as vcluster does: a bare key tolerates only an empty value, and a key with an effect any value.
+ */
 function tolerationOf(text: string): JsonObject {
   if (text === '*') return { operator: 'Exists' };
   const [, key, value, effect] = TOLERATION.exec(text) ?? [];
   return { key, operator: effect && value === undefined ? 'Exists' : 'Equal', value, effect };
 }
 
-/** What vcluster's settings for Pods become: patches of the resource, and parts of `isolation.force`. */
+/** Converts vcluster's Pod settings to patches and to parts of `isolation.force`. */
 export function podSettings(pods: ValuesKey): { patches: JsonObject[]; force: JsonObject } {
   const priorityClass = pods.at('priorityClassName').text();
   const tolerations = pods

@@ -40,7 +40,7 @@ function manifestOf(kind: string, key: ValuesKey, { name }: TenantLocation, spec
   return { apiVersion: 'v1', kind, metadata: { name, labels, annotations }, spec };
 }
 
-/** The ResourceQuota and the LimitRange for the host namespace. Each is on by `auto` where the other is on. */
+/** Builds the ResourceQuota and the LimitRange for the host namespace. With `auto`, each is on if the other is on. */
 export function hostPolicies(policies: ValuesKey, location: TenantLocation): JsonObject[] {
   const [quota, range] = [policies.at('resourceQuota'), policies.at('limitRange')];
   const [quotaFlag, rangeFlag] = [quota.at('enabled').flag(), range.at('enabled').flag()];
@@ -73,7 +73,7 @@ export function hostPolicies(policies: ValuesKey, location: TenantLocation): Jso
   return manifests;
 }
 
-/** The level that the file asks for, if any. */
+/** Returns the Pod Security Standard that the file asks for, if any. */
 export function podSecurityOf(policies: ValuesKey, { hostNamespace }: TenantLocation): string | undefined {
   const key = policies.at('podSecurityStandard');
   const level = key.text(z.enum(['privileged', 'baseline', 'restricted']));

@@ -6,7 +6,7 @@ import { declarationsOf, omitImportPatches } from './patches.js';
 import { podSettings } from './pods.js';
 import type { ValuesKey } from './values.js';
 
-/** On unless they are turned off, in vcluster and in the preset `workloads` alike. */
+/** These are on by default, both in vcluster and in the preset `workloads`. */
 const DEFAULT_TO_HOST = [
   'pods',
   'services',
@@ -39,7 +39,7 @@ const UNSUPPORTED_TO_HOST = {
   resourceClaimTemplates: NO_DEVICES,
 };
 
-/** Sets what differs from the preset. `options` is asked only for a resource that is on. */
+/** Adds a resource's setting if it differs from the preset. `options` is called only if the resource is enabled. */
 function convertResource(
   section: JsonObject,
   name: string,
@@ -83,7 +83,7 @@ function toHostOf(side: ValuesKey): { toHost: JsonObject; force: JsonObject } {
       return { all: all === true ? true : undefined, ...declarationsOf(key.at('patches')), patches };
     });
   }
-  // Releases that have no key for slices sync none.
+  // vcluster releases that have no `endpointSlices` key do not sync EndpointSlices.
   if (toHost.endpoints === false && !side.at('endpointSlices').isSet) toHost.endpointslices = false;
   for (const [name, key] of customResourcesOf(side)) {
     key.at('scope').text();
@@ -93,7 +93,10 @@ function toHostOf(side: ValuesKey): { toHost: JsonObject; force: JsonObject } {
   return { toHost, force };
 }
 
-/** Undefined where none is left, since a namespaced import needs one. An empty namespace is vcluster's own. */
+/**
+ * Returns undefined if no mapping is valid, because a namespaced import needs one. An empty namespace in a mapping
+ * means vcluster's own namespace.
+ */
 function mappedImport(key: ValuesKey, hostNamespace: string): JsonObject | undefined {
   const pairs = key
     .at('mappings', 'byName')
@@ -110,7 +113,7 @@ function mappedImport(key: ValuesKey, hostNamespace: string): JsonObject | undef
   return undefined;
 }
 
-/** vcluster also holds Pods to the nodes that these labels select. */
+/** Converts the Node settings. vcluster also uses the selector's labels as a node selector for Pods. */
 function nodesOf(nodes: ValuesKey): { options: JsonObject | undefined; nodeSelector: Json | undefined } {
   const matchLabels = nodes.at('selector', 'labels').take(labelSelectorSchema.shape.matchLabels);
   const all = nodes.at('selector', 'all').flag();
@@ -149,7 +152,7 @@ function fromHostOf(side: ValuesKey, hostNamespace: string): JsonObject {
   return fromHost;
 }
 
-/** vcluster's `sync`, as changes to the preset `workloads`. */
+/** Converts vcluster's `sync` section to changes of the preset `workloads`. */
 export function syncOf(sync: ValuesKey, hostNamespace: string): Record<'toHost' | 'fromHost' | 'force', JsonObject> {
   for (const key of sync.children().filter(({ name }) => !/^(to|from)Host$/i.test(name)))
     key.omit(

@@ -11,7 +11,7 @@ export interface Omission {
   readonly reason: string;
 }
 
-/** What the keys of one file share: which of them have been dealt with, and why any was left out. */
+/** The state that all keys of one file share: which keys have been handled, and why some were omitted. */
 interface ConversionState {
   readonly document: YamlDocument;
   readonly handled: Set<string>;
@@ -29,8 +29,8 @@ function isBlank(value: Json | undefined): boolean {
 }
 
 /**
- * One key of a vcluster.yaml, present or not. Reading a key settles it, so whatever no converter has read can be
- * listed at the end, and nothing is lost in silence. A value of the wrong type throws an `InputError`.
+ * One key of a vcluster.yaml, which may be absent. Reading a key marks it as handled, so the keys that no converter
+ * read can be reported at the end. A value of the wrong type throws an `InputError`.
  */
 export class ValuesKey {
   private constructor(
@@ -47,7 +47,7 @@ export class ValuesKey {
     return String(this.path.at(-1));
   }
 
-  /** Whether it holds more than nulls, empty texts and empty collections. */
+  /** Whether the value contains more than nulls, empty strings and empty collections. */
   get isSet(): boolean {
     return !isBlank(this.value);
   }
@@ -71,7 +71,7 @@ export class ValuesKey {
     );
   }
 
-  /** The value as it is written, if it is set and the schema takes it. */
+  /** Validates the value against the schema and returns it unchanged. Returns undefined if it is not set. */
   take(schema: z.ZodType): Json | undefined {
     this.markHandled();
     if (!this.isSet) return undefined;
@@ -91,39 +91,39 @@ export class ValuesKey {
     return isObject(this.value) ? this.value : {};
   }
 
-  /** Undefined where it is left out or `auto`. */
+  /** Returns undefined if the key is absent or `auto`. */
   flag(): boolean | undefined {
     const value = this.take(switchSchema);
     return value === undefined || value === 'auto' ? undefined : value === true || value === 'true';
   }
 
-  /** Marks it, with all under it, as needing nothing more. */
+  /** Marks this key, and every key under it, as handled. */
   markHandled(): void {
     this.state.handled.add(formatKeyPath(this.path));
   }
 
-  /** Lists it as not carried over, unless it says nothing. */
+  /** Reports this key as not converted, unless it is empty. */
   omit(reason: string): void {
     this.markHandled();
     const { line } = this.state.document.positionOf(this.path);
     if (this.isSet) this.state.omissions.push({ key: formatKeyPath(this.path), line, reason });
   }
 
-  /** The same for a feature that has a switch. One that is off needs nothing. */
+  /** Reports a feature as not converted if it is enabled. */
   omitIfOn(reason: string, byDefault = false): void {
     const flag = isObject(this.value) ? this.at('enabled').flag() : this.flag();
     if (flag ?? byDefault) this.omit(reason);
     else this.markDisabled();
   }
 
-  /** For a feature that is off. One that has settings but no switch was perhaps meant to be on, and is listed. */
+  /** Handles a disabled feature. If it has settings but no `enabled` key, it is reported, as that may be a mistake. */
   markDisabled(): void {
     if (isObject(this.value) && this.at('enabled').value === undefined)
       this.omit('it is off, since it does not say enabled: true');
     else this.markHandled();
   }
 
-  /** Omits all under it that nothing has read, and returns every omission in the order of the file. */
+  /** Reports every unread key under this one, and returns all omissions in the order of the file. */
   omitRest(reason: string): Omission[] {
     const here = formatKeyPath(this.path);
     const { handled, omissions } = this.state;

@@ -1,9 +1,9 @@
-/** A write was not sent, since this replica may no longer be the only one to serve the tenant. */
+/** A write was not sent, because another replica may have taken over the tenant. */
 export class LeaseLostError extends Error {
   override readonly name = 'LeaseLostError';
 }
 
-/** A moment by both clocks: the monotonic one stands still while the machine sleeps, and the other can be set back. */
+/** A reading of both clocks. The monotonic clock stops while the machine sleeps, and the wall clock can be set back. */
 export interface ClockReading {
   readonly monotonicMs: number;
   readonly wallMs: number;
@@ -11,14 +11,14 @@ export interface ClockReading {
 
 export const readClocks = (): ClockReading => ({ monotonicMs: performance.now(), wallMs: Date.now() });
 
-/** One unbroken time for which this replica holds a tenant's Lease. */
+/** One continuous period in which this replica holds a tenant's Lease. */
 export class HeldLease {
   readonly #ending = new AbortController();
   readonly #over = new AbortController();
   #timer: NodeJS.Timeout | undefined;
   #renewedAt: ClockReading;
 
-  /** It lapses `validMs` after the last renewal that succeeded was sent. */
+  /** The period ends `validMs` after the last successful renewal was sent. */
   constructor(
     private readonly validMs: number,
     sentAt: ClockReading,
@@ -27,17 +27,20 @@ export class HeldLease {
     this.extend(sentAt);
   }
 
-  /** No more work may begin. What is in hand may finish, unless the term is `over`. */
+  /** Aborts when no new work may start. Running work may finish, unless `ended` has aborted too. */
   get draining(): AbortSignal {
     return this.#ending.signal;
   }
 
-  /** Nothing more may be sent. */
+  /** Aborts when no more requests may be sent. */
   get ended(): AbortSignal {
     return this.#over.signal;
   }
 
-  /** Throws unless a write may be sent now. It reads the clocks, since a frozen process wakes before its timers fire. */
+  /**
+   * Throws unless a write may be sent now. It reads the clocks, because a paused process resumes before its timers
+   * fire.
+   */
   assertHeld(): void {
     if (this.#leftMs() <= 0) this.#lapse();
     this.ended.throwIfAborted();

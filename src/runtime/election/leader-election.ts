@@ -17,22 +17,22 @@ export interface LeaderElectionOptions {
   readonly durationMs: number;
   readonly watchTimeoutMs: number;
   readonly balancer: LeaseBalancer;
-  /** Serves the tenant. It resolves once the term is ending and the work in hand has ended. */
+  /** Serves the tenant. It must resolve after the Lease starts draining and the running work has ended. */
   readonly lead: (heldLease: HeldLease) => Promise<void>;
   readonly log: (message: string) => void;
   readonly onError: (message: string) => void;
 }
 
-/** Replicas go for a free Lease at random moments within this, so that each wins its share. */
+/** Replicas try to take a free Lease after a random delay up to this, so that the tenants are spread over them. */
 const JITTER_MS = 200;
-/** How long a free Lease is left to the replica that asked for it. */
+/** How long other replicas leave a free Lease to the replica that requested it. */
 const REQUESTER_GRACE_MS = 1_000;
 const RETRY = { baseMs: 100, capMs: 2_000 };
 
 /**
- * This replica's part in the choice of who serves one tenant. The holder renews after a third of the Lease's duration
- * and stops writing after two thirds, which leaves a third for its last writes to land. The others count the whole
- * duration from when they saw the last renewal, so no two clocks are ever compared.
+ * Elects the replica that serves one tenant. The holder renews after a third of the Lease's duration, and stops writing
+ * after two thirds, so its last writes have time to arrive. The other replicas count the whole duration from when they
+ * saw the last renewal, so no two clocks are ever compared.
  */
 export class LeaderElection {
   private readonly informer: Informer;
@@ -40,7 +40,7 @@ export class LeaderElection {
   private readonly writer: LeaseWriter;
   private readonly identity: string;
   private lastRenewal: string | undefined;
-  /** By the monotonic clock. */
+  /** When the Lease may be taken, by the monotonic clock. */
   private freeAtMs = 0;
   private heldLease: HeldLease | undefined;
   private wakeUp = new AbortController();
@@ -65,12 +65,12 @@ export class LeaderElection {
     });
   }
 
-  /** Whether this replica would learn that the Lease is free. */
+  /** Whether the watch of the Lease is running, so that this replica would notice a free Lease. */
   get isWatching(): boolean {
     return this.informer.state.phase === 'watching';
   }
 
-  /** Ends at the signal, with the Lease given up. */
+  /** Takes part in the election until the signal aborts, and then releases the Lease. */
   async run(signal: AbortSignal): Promise<void> {
     const { tenant, balancer, onError } = this.options;
     const stopped = (): boolean => signal.aborted;
@@ -107,7 +107,7 @@ export class LeaderElection {
       this.observeLease(await this.writer.request(lease));
     } else {
       this.wakeUp = new AbortController();
-      // Whoever writes the Lease can give it a duration that overflows a timer, which would then fire at once.
+      // Limit the wait. Another writer can set a duration that overflows the timer, which would then fire at once.
       await pause(Math.min(waitMs, durationMs), signal, this.wakeUp.signal).catch(() => undefined);
     }
   }
@@ -149,14 +149,14 @@ export class LeaderElection {
     }
   }
 
-  /** After a failed write, the cache may be behind a watch that has gone mute. */
+  /** Reads the Lease live after a failed write, because a stalled watch may have left the cache out of date. */
   private async reread(): Promise<void> {
     const lease = await this.cluster.get(LEASES, this.options.name);
     if (this.lease && lease?.metadata.uid !== this.lease.metadata.uid) this.informer.relist();
     this.observeLease(lease);
   }
 
-  /** Takes in the newest state of the Lease, from the watch or from an answer. */
+  /** Processes the newest state of the Lease, from the watch or from the response to a request. */
   private observeLease(answer?: KubeObject): void {
     if (answer) this.informer.observe(answer);
     const { lease, identity, heldLease } = this;
@@ -164,7 +164,7 @@ export class LeaderElection {
     this.options.balancer.setOwner(this.options.tenant, requester ?? holder);
     if (holder !== identity) heldLease?.end('the Lease was taken or deleted');
     else if (requester !== undefined) heldLease?.startDraining();
-    // A Lease that was deleted under its holder is not free before that holder has had time to notice.
+    // A deleted Lease does not become free sooner, because its holder needs time to notice the deletion.
     const renewal = lease && JSON.stringify([holder, textAt(lease, 'spec', 'renewTime')]);
     if (lease && renewal !== this.lastRenewal) this.freeAtMs = performance.now() + this.msUntilFree(lease);
     this.lastRenewal = renewal;

@@ -1,4 +1,4 @@
-/** Which replica has, or has asked for, each tenant of this process's config. */
+/** Counts the tenants that each replica holds or has requested, to spread them evenly. */
 export class LeaseBalancer {
   private readonly owners = new Map<string, string>();
   private readonly loads = new Map<string, number>();
@@ -12,7 +12,7 @@ export class LeaseBalancer {
     else this.owners.set(tenant, owner);
   }
 
-  /** Whether taking this tenant from its owner would even the load. At a difference of one it would only swap it. */
+  /** Whether taking this tenant would even the load. With a difference of one, it would only reverse the imbalance. */
   shouldRequest(tenant: string): boolean {
     return this.loadOf(this.owners.get(tenant)) - this.loadOf(this.identity) >= 2;
   }

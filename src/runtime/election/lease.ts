@@ -3,7 +3,7 @@ import type { Cluster } from '../../kube/client/cluster.js';
 import { apiVersionOf, microTime, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { LEASES } from '../../mirror/resources.js';
 
-/** Names a replica that has fewer tenants than the holder, and asks for this one. */
+/** Names a replica that has fewer tenants than the holder, and requests this tenant. */
 const WANTED_BY_ANNOTATION = 'vcsync.io/wanted-by';
 const LABELS = { 'app.kubernetes.io/managed-by': 'vcsync' };
 
@@ -13,7 +13,7 @@ export const holderOf = (lease?: KubeObject): string | undefined =>
 export const requesterOf = (lease?: KubeObject): string | undefined =>
   lease?.metadata.annotations?.[WANTED_BY_ANNOTATION];
 
-/** The writes to one tenant's Lease. Each fails where the Lease is not as its caller believes. */
+/** Writes one tenant's Lease. Each write has a precondition, and fails if the Lease has changed. */
 export class LeaseWriter {
   constructor(
     private readonly cluster: Cluster,
@@ -52,7 +52,9 @@ export class LeaseWriter {
     return this.patchIfStillHeld(taken, { op: 'replace', path: '/spec/holderIdentity', value: '' });
   }
 
-  /** Tests the term and not the version, so that another replica's asking does not make it fail. */
+  /**
+   * Tests the holder and acquire time, not the resourceVersion, so that another replica's request causes no conflict.
+   */
   private async patchIfStillHeld(taken: KubeObject, step: Json): Promise<KubeObject> {
     const tests = ['holderIdentity', 'acquireTime'].map((field) => ({
       op: 'test',

@@ -19,21 +19,21 @@ type RuleGroupKind = Pick<RuleMatch, 'group' | 'kind'>;
 
 /** A custom resource's group always has a dot. */
 const DOTLESS_GROUPS = ['', 'apps', 'autoscaling', 'batch', 'policy'];
-/** Among shorter names, one letter often makes another word. */
+/** In shorter names, one different letter often gives another real word. */
 const MIN_MISSPELLED_LENGTH = 6;
 
 const matchesNothing = (key: string, why: string): RuleProblem[] => [[[key], `matches nothing: ${why}`]];
 
-/** With no group, a built-in kind's name is taken to mean that kind. */
+/** Finds a built-in kind. Without a group, the kind's name alone selects it. */
 function factsNamed({ group, kind }: RuleGroupKind): KindFacts | undefined {
   return KNOWN_KINDS.find((facts) => facts.kind === kind && (group === undefined || group === facts.group));
 }
 
-/** What is said of a built-in kind may not hold for a custom one, and the group tells the two apart. */
+/** A custom kind may have a built-in kind's name. This hint says that the group tells them apart. */
 const unlessCustom = ({ group }: RuleGroupKind): string =>
   group === undefined ? ' (for a custom kind, give its group)' : '';
 
-/** Another case, the plural, one wrong letter or two swapped ones. */
+/** Detects a different case, the plural, one wrong letter or two swapped letters. */
 function isTypoOf(written: string, kind: string): boolean {
   const [typed, meant] = [written.toLowerCase(), kind.toLowerCase()];
   if ([meant, `${meant}s`, `${meant}es`].includes(typed)) return true;
@@ -42,7 +42,7 @@ function isTypoOf(written: string, kind: string): boolean {
   return meant.length >= MIN_MISSPELLED_LENGTH && edits <= (letters(typed) === letters(meant) ? 2 : 1);
 }
 
-/** Any name may be a custom kind's, so nothing is a fault under a group that is not built in. */
+/** A group that is not built in can have kinds of any name, so those are not checked. */
 function kindProblems({ group, kind }: RuleGroupKind): RuleProblem[] {
   const isBuiltIn = (name: string): boolean =>
     DOTLESS_GROUPS.includes(name) || KNOWN_KINDS.some((facts) => facts.group === name);
@@ -132,7 +132,7 @@ function allowFlagProblems({ match, strategy, ...allows }: ReplaceRuleConfig): R
   return misplaced.filter(([key, isWrong]) => allows[key] && isWrong).map(([key, , message]) => [[key], message]);
 }
 
-/** Rules that can match nothing, and strategies that do not suit their kind. */
+/** Finds rules that cannot match anything, and strategies that do not suit their kind. */
 export function ruleProblems({ value, positionOf }: Loaded<RulesConfig>, targetNames: RuleTargetNames): InputProblem[] {
   const problems = (list: string, index: number, found: readonly RuleProblem[]): InputProblem[] =>
     found.map(([path, message]) => ({

@@ -4,16 +4,16 @@ import { locate } from '../../kube/auth/locate.js';
 import { sharedDocuments } from '../../kube/discovery/openapi.js';
 import { SharedWatches } from '../../kube/informer/shared-watches.js';
 
-/** The clusters of a process. Each is opened once, so tenants and readings of the config share it. */
+/** Caches the process's cluster clients, so that tenants and reloads of the config share their connections. */
 export class ClusterClients {
   private readonly documents = sharedDocuments();
   private readonly opened = new Map<string, ClusterClient>();
   private readonly watches = new WeakMap<ClusterClient, SharedWatches>();
 
-  /** The signal closes them all. */
+  /** The signal closes every client. */
   constructor(private readonly shared: Pick<ConnectOptions, 'env' | 'signal'>) {}
 
-  /** A kubeconfig that has changed since gives another site. Throws `KubeconfigError`. */
+  /** Returns the cached client, or a new one if the kubeconfig has changed. Throws a `KubeconfigError`. */
   async open(options: Omit<ConnectOptions, 'env' | 'signal'>): Promise<ClusterClient> {
     const all = { ...options, ...this.shared };
     const key = JSON.stringify([options, await locate(all)]);

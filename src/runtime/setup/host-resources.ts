@@ -5,8 +5,8 @@ import { resourceName, type KubeObject, type Resource } from '../../kube/object.
 const BUILT_IN_GROUP = /^([^.]*|(rbac\.authorization|admissionregistration|apiextensions)\.k8s\.io)$/;
 
 /**
- * Asks the host about the resources that one tenant's config names. One that the host has had and has no longer keeps
- * its last answer, so a mirror that starts again while an operator is being reinstalled goes on with its other kinds.
+ * Resolves the resources of one tenant's config on the host. If a resource disappears, its last result is reused, so a
+ * mirror that restarts while an operator is being reinstalled continues with its other kinds.
  */
 export class HostResources {
   private readonly resources = new Map<string, Resource>();
@@ -14,7 +14,7 @@ export class HostResources {
 
   constructor(private readonly host: () => Promise<ClusterClient>) {}
 
-  /** Throws an `UnknownResourceError` for one that the host has never had. */
+  /** Throws an `UnknownResourceError` for a resource that the host has never served. */
   async resolve(spelling: string): Promise<Resource> {
     const resource = await (await this.host()).discovery.resource(spelling).catch((error: unknown) => {
       const last = this.resources.get(spelling);
@@ -25,7 +25,7 @@ export class HostResources {
     return resource;
   }
 
-  /** Undefined for a built-in resource. */
+  /** Returns undefined for a built-in resource. */
   async crdOf(resource: Resource): Promise<KubeObject | undefined> {
     if (BUILT_IN_GROUP.test(resource.group)) return undefined;
     const name = resourceName(resource);

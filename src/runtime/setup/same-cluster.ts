@@ -11,7 +11,7 @@ async function identityOf(cluster: Cluster): Promise<string | undefined> {
   }
 }
 
-/** Neither sign is enough alone: an access proxy has one URL for many clusters, and a restored clone has the UID. */
+/** Both the URL and the UID must match. An access proxy has one URL for many clusters, and a clone has the same UID. */
 export async function areSameCluster(one: Cluster, other: Cluster): Promise<boolean> {
   if (one.server !== other.server) return false;
   const [ours, theirs] = await Promise.all([identityOf(one), identityOf(other)]);

@@ -13,7 +13,7 @@ import { problemLocator, resourceProblems, syncSpecsOf, type AddedKinds } from '
 import { areSameCluster } from './same-cluster.js';
 import { ClusterClients } from './cluster-clients.js';
 
-/** A config whose meaning has been checked, with its clusters ready to be called. */
+/** A validated config, with clients for its clusters. */
 export interface Setup {
   readonly config: Config;
   readonly tenants: readonly TenantSetup[];
@@ -21,22 +21,24 @@ export interface Setup {
 
 export type TenantSetup = Pick<TenantOptions, 'tenant' | 'syncSpecs' | 'virtual' | 'host' | 'tenantsSharingCluster'>;
 
-/** For a command that may not need both clusters, and so must not need their kubeconfigs. */
+/** A tenant whose clusters are opened on demand, so that a command needs only the kubeconfigs that it uses. */
 export type LazyTenantSetup = Pick<TenantSetup, 'tenant' | 'syncSpecs'> &
   Record<'host' | 'virtual', () => Promise<ClusterConnection>> & {
-    /** The routes, for work that follows them. Throws an `InputError` if they lead from a cluster to itself. */
+    /**
+     * Like `syncSpecs`, but it contacts the tenant's cluster too. Throws an `InputError` if that cluster is the host.
+     */
     readonly syncSpecsToRun: TenantSetup['syncSpecs'];
   };
 
 export interface SetupOptions {
   readonly env: NodeJS.ProcessEnv;
-  /** Closes the clusters. */
+  /** Closes the cluster clients. */
   readonly signal: AbortSignal;
-  /** Clusters that outlive this reading of the config. The signal does not close them. */
+  /** Clients that are kept across reloads of the config. The signal does not close these. */
   readonly clients?: ClusterClients;
   /** Kinds beyond the built-in ones. */
   readonly kinds?: AddedKinds | undefined;
-  /** Only this tenant. */
+  /** Selects one tenant of the config. */
   readonly tenant?: string | undefined;
 }
 
@@ -59,7 +61,7 @@ function connector(
   };
 }
 
-/** Reads the config file only. Throws an `InputError` with all that is wrong in it. */
+/** Reads and validates the config file, without contacting a cluster. Throws an `InputError` with every error. */
 export async function checkConfig(
   file: string,
   options: SetupOptions,
@@ -101,7 +103,7 @@ export async function checkConfig(
   return { config, tenants: tenants.filter(({ tenant }) => (options.tenant ?? tenant.name) === tenant.name) };
 }
 
-/** The same, with every kubeconfig read too. */
+/** Like `checkConfig`, but it also reads every kubeconfig. */
 export async function setUp(file: string, options: SetupOptions): Promise<Setup> {
   const { config, tenants: lazyTenants } = await checkConfig(file, options);
   const tenants: TenantSetup[] = [];

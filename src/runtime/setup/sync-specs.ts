@@ -36,11 +36,11 @@ type ProblemLocator = (section: MirrorSection, spelling: string, message: string
 
 interface SyncSpecClusters {
   readonly host: HostResources;
-  /** For routes that are to be followed, whose versions the tenant's cluster must serve too. */
+  /** If this is given, each custom resource uses a version that the tenant's cluster serves too. */
   readonly virtual?: Cluster | undefined;
 }
 
-/** A program's own kinds. Like any other, one is mirrored where a config lists its resource. */
+/** Kinds that a program adds through the library. Each is mirrored only if a config lists its resource. */
 export type AddedKinds = Readonly<Partial<Record<MirrorSection, readonly KindSync[]>>>;
 
 const BUILT_IN = { toHost: TO_HOST, fromHost: FROM_HOST };
@@ -68,7 +68,7 @@ function optionProblem(
     : `takes no mappings under ${section}`;
 }
 
-/** What is wrong with a tenant's resources, as far as that shows without asking the host. */
+/** Finds the errors in a tenant's `toHost` and `fromHost` that can be found without asking the host. */
 export function resourceProblems(tenant: TenantConfig, problemAt: ProblemLocator): InputProblem[] {
   return (['toHost', 'fromHost'] as const).flatMap((section) => {
     const spellings = Object.keys(tenant[section]);
@@ -81,7 +81,7 @@ export function resourceProblems(tenant: TenantConfig, problemAt: ProblemLocator
         spelling.toLowerCase(),
         BUILT_IN[section].flatMap(({ resource }) => spellingsOf(resource)),
       );
-      // Any other word may be a custom resource, which only the host can tell.
+      // A name that is not close to a built-in one may be a custom resource, which only the host can confirm.
       const isTypo =
         !kind &&
         guess !== undefined &&
@@ -97,7 +97,7 @@ export function resourceProblems(tenant: TenantConfig, problemAt: ProblemLocator
   });
 }
 
-/** Finds the kinds that a config names. A custom resource comes with the route of its CRD. */
+/** Resolves the kinds that a config names. For a custom resource, it also adds a sync spec that imports the CRD. */
 class KindResolver {
   readonly definitions = new Map<string, SyncSpec>();
 
@@ -133,7 +133,7 @@ class KindResolver {
 
   private async tenantCrd(name: string): Promise<KubeObject | undefined> {
     return this.clusters.virtual?.get(CRDS, { name }).catch((error: unknown) => {
-      // The work that needs this right says so, and `check` gives the remedy.
+      // The sync that needs this RBAC permission reports the error, and `vcsync check` gives the remedy.
       if (lacksRight(error)) return undefined;
       throw error;
     });
@@ -142,7 +142,7 @@ class KindResolver {
   private async custom(section: MirrorSection, spelling: string, served: Resource): Promise<KindSync> {
     const name = resourceName(served);
     const crd = await this.clusters.host.crdOf(served);
-    // Copied blindly, a Deployment or a RoleBinding would act on the host with nothing translated.
+    // A built-in kind such as Deployment or RoleBinding would act on the host with no reference translated.
     if (!crd)
       throw new InputError([
         this.problemAt(
@@ -167,7 +167,7 @@ class KindResolver {
     return { ...kind, resource, ...statusFromCopy(crds, translateStatus) };
   }
 
-  /** The preset's kinds and the listed ones, less those that are turned off. */
+  /** Returns the preset's kinds and the listed kinds, without those that are turned off. */
   async section<Options>(
     section: MirrorSection,
     listed: Record<string, Options | false>,
@@ -195,7 +195,7 @@ function importSyncSpecs(
   const { resource } = kind;
   if (resource === NODES) {
     const onlyStandIns = !(config.all ?? config.selector !== undefined);
-    // Without their Nodes, the tenant's cluster would delete the Pods that were placed while Pods were mirrored.
+    // Keep the Nodes when Pods are no longer mirrored. The tenant's cluster deletes Pods whose Node is missing.
     const prune = config.prune && toHost.some((syncSpec) => syncSpec.kind.resource === PODS);
     return [
       {
@@ -224,7 +224,7 @@ function importSyncSpecs(
   return (mappings.length > 0 ? mappings : [whole]).map((mapping) => syncSpecFromHost(tenant, kind, config, mapping));
 }
 
-/** Every route of a tenant. Only custom resources make it ask a cluster. */
+/** Returns every sync spec of a tenant. It contacts a cluster only for custom resources. */
 export async function syncSpecsOf(
   tenant: TenantConfig,
   clusters: SyncSpecClusters,
@@ -240,7 +240,7 @@ export async function syncSpecsOf(
     hasWorkloads ? WORKLOADS_TO_HOST : [],
     toHostOptionsSchema.parse({}),
   );
-  // The Pods that still run on the host mount what nothing else may refer to.
+  // With Pods turned off, their copies still run on the host. Do not prune the ConfigMaps and Secrets that they mount.
   const arePodsOff = hasWorkloads && !chosen.some(({ kind }) => kind.resource === PODS);
   for (const { kind, config: listed, spelling } of chosen) {
     const config = arePodsOff && kind.onlyReferenced ? { ...listed, prune: false } : listed;

@@ -6,13 +6,13 @@ const MAX_TURN_MS = 1000;
 const POLL_MS = 20;
 
 /**
- * Lets a few tenants fill their caches at a time. A hundred at once open thousands of connections, and the renewals of
- * their Leases then come too late. A turn is short, so a tenant that is down or large delays the others only a little.
+ * Limits how many tenants fill their caches at once. A hundred would open thousands of connections, and their Leases
+ * would be renewed too late. A turn is short, so a tenant that is down or large delays the others only a little.
  */
 export class StartupLimiter {
   private readonly turns = new PQueue({ concurrency: CONCURRENCY });
 
-  /** Resolves when the turn begins, or at the signal. The turn lasts until `isReady`. */
+  /** Resolves when the tenant's turn begins, or when the signal aborts. The turn ends when `isReady` returns true. */
   async waitForTurn(isReady: () => boolean, signal: AbortSignal): Promise<void> {
     return new Promise((begin) => {
       const turn = async (): Promise<void> => {

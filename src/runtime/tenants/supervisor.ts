@@ -1,12 +1,12 @@
 import { onAbort } from '../../kube/abort.js';
 
-/** How long requests that are under way may take to end, once their job is told to stop. */
+/** How long running requests may take to finish after their job is told to stop. */
 const DRAIN_MS = 5_000;
 
-/** Something that runs until it is told to stop. */
+/** A task that runs until it is told to stop. */
 export interface Job {
   readonly key: string;
-  /** At `signal` it takes no more work. At `forceStop`, which follows, its requests must be abandoned. */
+  /** When `signal` aborts, the job starts no new work. When `forceStop` aborts later, it must abandon its requests. */
   readonly run: (signal: AbortSignal, forceStop: AbortSignal) => Promise<void>;
 }
 
@@ -16,18 +16,18 @@ interface RunningJob {
   readonly ended: Promise<void>;
 }
 
-/** Keeps a set of jobs running. No two of one key ever run at once. */
+/** Keeps a set of jobs running. Two jobs with the same key never run at once. */
 export class Supervisor {
-  /** Holds a job until it has ended. */
+  /** A job stays in this map until it has ended. */
   private readonly slots = new Map<string, RunningJob>();
 
-  /** A job that fails is forgotten, so the next `update` starts it again. */
+  /** A job that fails is removed, so the next `update` starts it again. */
   constructor(
     private readonly signal: AbortSignal,
     private readonly onError: (job: Job, error: unknown) => void,
   ) {}
 
-  /** Makes these the only jobs. The others are told at once, and it resolves when they have ended. */
+  /** Starts these jobs and stops all others. Resolves when the stopped jobs have ended. */
   async update(jobs: readonly Job[]): Promise<void> {
     const ending = [...this.slots.values()].filter(({ job }) => !jobs.includes(job));
     for (const { stop } of ending) stop.abort();

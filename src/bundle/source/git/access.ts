@@ -6,7 +6,7 @@ import { transportOf, type GIT_FILES, type GitConfig } from '../../../config/sou
 import { errnoOf } from '../../../kube/errors.js';
 import { SourceError } from '../errors.js';
 
-/** How one git command reaches the remote. Credentials travel in its environment only. */
+/** The settings with which one git command reaches the remote. Credentials are passed only in its environment. */
 export interface GitAccess {
   readonly env: NodeJS.ProcessEnv;
   readonly settings: readonly string[];
@@ -23,7 +23,7 @@ export function publicUrl(url: string): string {
   return origin + pathname;
 }
 
-/** Read for each command, so that a rotated credential is used at once. */
+/** Reads a credential file. This happens for each command, so that a rotated credential is used at once. */
 async function contentOf(git: GitConfig, key: (typeof GIT_FILES)[number]): Promise<string | undefined> {
   const path = git[key];
   if (path === undefined) return undefined;
@@ -43,14 +43,18 @@ async function overHttp(git: GitConfig): Promise<GitAccess> {
   if (username + password === '') return { env: trust, settings: [], secrets: [] };
   return {
     env: { ...trust, VCSYNC_GIT_USERNAME: username || 'git', VCSYNC_GIT_PASSWORD: password },
-    // The user's own helpers would store the password, and a host that we are redirected to must not get it.
+    // Disable the user's helpers, which would store the password. Ours is limited to the origin, so that a redirect
+    // does not get the password.
     settings: ['credential.helper=', `credential.${url.origin}.helper=${CREDENTIAL_HELPER}`],
-    // A name with no password is a token.
+    // A user name without a password is a token.
     secrets: [password || username],
   };
 }
 
-/** ssh refuses a key that others may read, as a mounted Secret's is, and one whose last line has no end. */
+/**
+ * ssh rejects a key file that others may read, such as a mounted Secret, or that lacks a final newline. Such a key is
+ * copied.
+ */
 async function usableKey(path: string, key: string): Promise<Pick<GitAccess, 'release'> & { path: string }> {
   if (((await stat(path)).mode & 0o077) === 0 && key.endsWith('\n')) return { path };
   const folder = await mkdtemp(join(tmpdir(), 'vcsync-ssh-'));

@@ -17,8 +17,8 @@ async function sizeOf(repository: string): Promise<number> {
 }
 
 /**
- * Bare repositories of one commit each. One arrives whole, by a rename, and never changes, so there is no lock to
- * wait for or to leave behind. git notices one that is damaged or is evicted in use, and it is then fetched again.
+ * A cache of bare repositories with one commit each. A repository is added by a rename and never changes, so no lock is
+ * needed. If one is damaged, or is evicted while in use, git fails and the commit is fetched again.
  */
 export class GitCache {
   private readonly folder: string;
@@ -30,12 +30,12 @@ export class GitCache {
     this.prefix = `${hash('sha256', JSON.stringify([url, ref])).slice(0, 16)}-`;
   }
 
-  /** Lends a private folder on the cache's file system. */
+  /** Runs `work` with a temporary folder on the cache's file system. */
   async withTempDir<T>(work: (tempDir: string) => Promise<T>): Promise<T> {
     return withTempDir(this.folder, 'XDG_CACHE_HOME', work);
   }
 
-  /** The repository with that commit, which now counts as recently used. */
+  /** Returns the path of the repository with that commit, and marks it as recently used. */
   async find(commit: string): Promise<string | undefined> {
     const path = this.pathOf(commit);
     const now = new Date();
@@ -49,7 +49,7 @@ export class GitCache {
     await remove(this.pathOf(commit));
   }
 
-  /** Moves the repository in, unless another process was first, and evicts the least recently used. */
+  /** Moves the repository into the cache unless it is there already, and evicts the least recently used ones. */
   async add(commit: string, repository: string): Promise<void> {
     await rename(repository, this.pathOf(commit)).catch(() => undefined);
     const dated = async (name: string): Promise<{ name: string; usedMs: number }> => ({

@@ -6,7 +6,7 @@ import { outputOf, type SourceContext } from '../command.js';
 import { causeLine, RepositoryReadError, SourceError } from '../errors.js';
 import { accessTo, publicUrl, type GitAccess } from './access.js';
 
-/** A ref of the remote, by its full name, and the commit that it stands for. */
+/** The full name of a remote ref, and the commit that it points to. */
 export interface ResolvedRef {
   readonly ref: string;
   readonly commit: string;
@@ -22,7 +22,7 @@ export interface GitEntry {
 
 export const COMMIT_ID = /^(?:[\da-f]{40}|[\da-f]{64})$/i;
 const FETCHED = 'refs/vcsync/fetched';
-/** Any other variable of git's may point at another repository, or trace a credential. */
+/** Only these git variables are inherited. Others could select another repository or trace a credential. */
 const INHERITED_OF_GIT = /^GIT_(?:SSL_CA|CONFIG_(?:GLOBAL|SYSTEM|NOSYSTEM)$|EXEC_PATH$)/;
 const SETTINGS = [`core.hooksPath=${devNull}`, 'gc.auto=0', 'maintenance.auto=false', 'protocol.version=2'];
 /** With these, a fetch stores a large file compressed as it arrives, and does not unpack it in memory. */
@@ -50,9 +50,9 @@ function causeOf(stderr: string): string {
     .replace(/^(?:fatal|error): /gm, '');
 }
 
-/** The few git commands that a source needs. What the user wrote comes after `--`, or after `refs/`. */
+/** The git commands that a source needs. User input always follows `--` or `refs/`, so it cannot be an option. */
 export class GitClient {
-  /** Safe to show. */
+  /** The URL without credentials, which is safe to show. */
   readonly url: string;
 
   constructor(
@@ -66,7 +66,7 @@ export class GitClient {
     return COMMIT_ID.test(this.git.ref);
   }
 
-  /** Asks the remote, unless the ref is a commit. */
+  /** Asks the remote which commit the ref points to, unless the ref is a commit ID. */
   async resolveRef(): Promise<ResolvedRef> {
     const { ref } = this.git;
     if (this.isPinned) return { ref: ref.toLowerCase(), commit: ref.toLowerCase() };
@@ -92,7 +92,7 @@ export class GitClient {
     return resolved;
   }
 
-  /** Makes a bare repository with that one commit, and gives its ID, which is newer if the ref has just moved. */
+  /** Fetches one commit into a new bare repository and returns its ID. The ID is newer if the ref has just moved. */
   async fetch({ ref, commit }: ResolvedRef, repository: string): Promise<string> {
     const failure = `cannot fetch ${this.git.ref} from ${this.url}`;
     const format = commit.length === 64 ? 'sha256' : 'sha1';

@@ -126,7 +126,7 @@ export class GitFiles implements FileStore {
       const siblings = listed.get(dirname(path));
       if (!siblings || names.some((one) => ['', '.', '..'].includes(one)))
         throw new SourceError(`the commit has the path ${JSON.stringify(entry.path)}, which git cannot check out`);
-      // Two entries with one name cannot both be read, so that name is no regular file.
+      // A name that appears twice is ambiguous, so it is treated as not being a regular file.
       siblings.set(name, siblings.has(name) ? { ...entry, mode: '' } : entry);
       if (isRecursive && TYPES[entry.mode] === 'folder') listed.set(path, new Map());
     }

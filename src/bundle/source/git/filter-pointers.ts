@@ -11,7 +11,7 @@ const FORMATS: readonly (readonly [description: string, start: RegExp])[] = [
   ['a git-fat pointer', /^#\$# git-fat [\da-f]{40}/],
 ];
 
-/** Says what a file is, if it is only what a git filter commits in place of the real content. */
+/** Describes the file if it is a pointer that a git filter, such as LFS, committed in place of the content. */
 export function describeFilterPointer(start: Buffer): string | undefined {
   const text = start.toString('latin1', 0, POINTER_BYTES);
   return FORMATS.find(([, pattern]) => pattern.test(text))?.[0];

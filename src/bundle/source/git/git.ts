@@ -15,8 +15,8 @@ import { withTempDir } from '../temp-dir.js';
 import { SourceTree } from '../tree.js';
 
 /**
- * A poll lists refs and fetches nothing. Each read checks out the files that it needs, and no others. The checkout lies
- * outside the cache, which may be deleted at any time: files missing from a checkout would look dropped, and be pruned.
+ * A poll lists refs and fetches nothing. A read checks out only the files that it needs. The checkout is outside the
+ * cache, because the cache may be deleted at any time, and the objects of a missing file would be pruned.
  */
 export function gitSource(git: GitConfig, bundle: BundleConfig, context: SourceContext): BundleSource {
   const client = new GitClient(git, context);
@@ -38,7 +38,7 @@ export function gitSource(git: GitConfig, bundle: BundleConfig, context: SourceC
       if (!(error instanceof RepositoryReadError)) throw error;
       await cache.drop(wanted);
     }
-    // Not every server gives out a commit by its ID, so the ref is asked for while it is there.
+    // Not every server lets a client fetch by commit ID, so fetch the ref while it still points to that commit.
     resolved ??= await client.resolveRef();
     const toFetch = resolved.commit === wanted ? resolved : { ref: wanted, commit: wanted };
     return cache.withTempDir(async (incoming) => {
@@ -47,7 +47,7 @@ export function gitSource(git: GitConfig, bundle: BundleConfig, context: SourceC
       try {
         return await from(repository, commit);
       } finally {
-        // Also after a failure, so that a retry does not fetch the commit again.
+        // Cache the commit after a failure too, so that a retry does not fetch it again.
         await cache.add(commit, repository);
       }
     });

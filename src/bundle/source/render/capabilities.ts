@@ -10,7 +10,7 @@ import { apiVersionOf } from '../../../kube/object.js';
 import { groupVersionPath } from '../../../kube/client/urls.js';
 import { SourceError } from '../errors.js';
 
-/** They must fit on Helm's command line, and in the bundle's record beside its inventory. */
+/** The capabilities must fit on Helm's command line, and in the bundle's record beside its inventory. */
 const MAX_CAPABILITIES_KIB = 512;
 const DISCOVERY_CONCURRENCY = 8;
 const API_SERVICES = { group: 'apiregistration.k8s.io', plural: 'apiservices' };

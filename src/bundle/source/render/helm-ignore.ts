@@ -31,7 +31,7 @@ function patternOf(line: string): IgnorePattern[] {
  */
 export function helmIgnore(text: string): (path: string, isFolder: boolean) => boolean {
   const lines = text.split('\n', MAX_PATTERNS).map((line) => line.trim());
-  // Helm always adds the last one.
+  // Helm always adds the pattern for hidden templates.
   const patterns = [...lines, 'templates/.?*'].flatMap(patternOf);
   return (path, isFolder) =>
     patterns.some(

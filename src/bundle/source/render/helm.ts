@@ -13,13 +13,13 @@ import { helmIgnore } from './helm-ignore.js';
 import { readSmallYaml, YamlTooLargeError } from './small-yaml.js';
 import type { SourceTree, TreeEntry } from '../tree.js';
 
-/** Masking shorter values would blot out parts of ordinary words. */
+/** Masking shorter values would hide parts of ordinary words. */
 const MIN_MASKED_LENGTH = 4;
 const MAX_HELMIGNORE_BYTES = 64 * 1024;
 /** Linux limits one argument to 128 KiB, and a kind's full name has at most 400 bytes. */
 const API_VERSIONS_PER_FLAG = 200;
 
-/** As it is, and as a template's `quote` and `b64enc` or Go's printing of a large number would give it. */
+/** Returns the forms in which Helm may print a value: plain, after `quote` or `b64enc`, or in exponent notation. */
 function spellingsOf(value: string | number | bigint): string[] {
   const text = String(value);
   if (text.length < MIN_MASKED_LENGTH) return [];
@@ -47,7 +47,7 @@ function listItem(text: string): string {
   return `"${text.replaceAll('"', '""')}"`;
 }
 
-/** One file for each document, named after its template. Lines count from Helm's own comment. */
+/** Splits Helm's output into one file for each document, named after its template. Line 1 is Helm's comment. */
 function byTemplate(output: string): SourceFile[] {
   return output.split(/^---\n(?=# Source: )/m).map((text) => ({
     name: `${/^# Source: (.*)/.exec(text)?.[1] ?? 'the chart'} (rendered)`,
@@ -75,7 +75,7 @@ function capabilityFlags(helm: HelmConfig, capabilities: HelmCapabilities | unde
   return flags;
 }
 
-/** Helm's error with each given value masked. Without the values to mask, only the place of the error is safe to show. */
+/** Returns Helm's error with every given value masked. If the values cannot be read, only its position is shown. */
 async function maskedError(
   error: string,
   tree: SourceTree,
@@ -95,7 +95,7 @@ async function maskedError(
   return causeLine(error, [...secrets]);
 }
 
-/** `helm template` of a chart in the tree, with its CRDs. It sees no cluster, plugin or repository. */
+/** Runs `helm template` on a chart in the tree, including its CRDs. Helm sees no cluster, plugin or repository. */
 export async function renderChart(
   tree: SourceTree,
   entry: string,

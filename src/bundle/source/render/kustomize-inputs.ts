@@ -6,7 +6,7 @@ import { parseSmallYaml, readSmallYaml } from './small-yaml.js';
 import type { SourceTree, TreeEntry } from '../tree.js';
 
 const FILE_NAMES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
-/** Their items are configs of built-in plugins: inline, in a file, or built from a folder. A config may name files. */
+/** The items of these keys configure built-in plugins, inline or in a file or folder. Such a config may name files. */
 const PLUGIN_KEYS = ['generators', 'transformers', 'validators'];
 /** The keys whose items may be folders. kustomize itself keeps every file inside the folder that names it. */
 const FOLDER_KEYS = ['resources', 'bases', 'components', ...PLUGIN_KEYS];
@@ -21,14 +21,14 @@ interface KeyedString {
   readonly text: string;
 }
 
-/** Every string, with the key above it as Go reads keys: in any case. */
+/** Lists every string with its key. Keys are lowercased, because Go matches them in any case. */
 function textsIn(value: Json, key = '', depth = 0): KeyedString[] {
   if (typeof value === 'string') return [{ key: key.toUpperCase().toLowerCase(), depth, text: value }];
   if (Array.isArray(value)) return value.flatMap((item) => textsIn(item, key, depth));
   return entries(value).flatMap(([name, item]) => textsIn(item, name, depth + 1));
 }
 
-/** kustomize reports a plugin config that is not valid YAML. */
+/** An invalid plugin config is ignored here, because kustomize reports it. */
 function ignoreInvalidYaml(error: unknown): Json[] {
   if (error instanceof InputError) return [];
   throw error;
@@ -106,8 +106,9 @@ class InputFinder {
 }
 
 /**
- * The files and folders that `kustomize build` reads for a folder. If one were overlooked, the build would fail: it has
- * no patterns and no optional files. Throws for a base that is remote, outside the tree, or in a submodule.
+ * Lists the files and folders that `kustomize build` reads. A missed file would fail the build rather than change its
+ * output, because kustomize has no globs or optional files. Throws for a base that is remote, outside the tree, or in a
+ * submodule.
  */
 export async function inputsOfKustomization(tree: SourceTree, folder: TreeEntry): Promise<TreeEntry[]> {
   if (folder.type !== 'folder') return [folder];

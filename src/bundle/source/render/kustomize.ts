@@ -5,7 +5,7 @@ import { causeLine } from '../errors.js';
 import { inputsOfKustomization } from './kustomize-inputs.js';
 import type { SourceTree } from '../tree.js';
 
-/** kustomize quotes the object or the line that it stumbles on, which may be a Secret's. */
+/** Removes the object or line that kustomize quotes in an error, because it may belong to a Secret. */
 function withoutContent(stderr: string): string {
   const error = stderr.slice(Math.max(0, stderr.search(/^Error: /m))).replace(/^Error: /, '');
   const withShownKeys = error.replace(/(?<=(?:unknown field|key) ")(?:[^"\\]|\\.)*/g, shownKey);
@@ -28,7 +28,7 @@ export async function buildKustomization(
     {
       program: 'kustomize',
       args: ['build', '--load-restrictor=LoadRestrictionsRootOnly', folder.realPath],
-      // With no PATH it can start no git, and a generator finds no variable to copy.
+      // Without PATH, kustomize cannot start git. Without other variables, a generator cannot copy one into a manifest.
       env: {},
       timeoutMs,
       explain: (cause) => `kustomize build failed: ${causeLine(withoutContent(tree.withoutRoot(cause)))}`,

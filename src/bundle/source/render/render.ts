@@ -17,7 +17,7 @@ async function readManifestFiles(tree: SourceTree, entry: string): Promise<Sourc
   return tree.read(files);
 }
 
-/** The manifests at one place in a tree, rendered if the bundle says so. */
+/** Returns the manifests at one path of a tree. They are rendered if the bundle uses Helm or kustomize. */
 export async function render(
   tree: SourceTree,
   entry: string,
