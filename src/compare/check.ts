@@ -1,4 +1,4 @@
-import { formatKeyPath, type KeyPath } from '../config/key-hints.js';
+import { formatKeyPath, type KeyPath } from '../json/key-path.js';
 import { nearest } from '../config/nearest.js';
 import { entries, isObject, type Json, type JsonObject } from '../json/value.js';
 import { quantityNanos } from '../kinds/quantity.js';

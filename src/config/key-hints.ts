@@ -1,20 +1,12 @@
 import * as z from 'zod';
 import { at, entries, listAt, own, textAt, type Json } from '../json/value.js';
-import { formatPath } from '../json/path.js';
+import { formatKeyPath, type KeyPath } from '../json/key-path.js';
 import { nearest } from './nearest.js';
-
-export type KeyPath = readonly (string | number)[];
 
 export interface KeyHint {
   text: string;
   /** The key that was probably meant. Its absence is then no second problem. */
   meant?: KeyPath;
-}
-
-/** `tenants[0].toHost["widgets.example.io"]`. */
-export function formatKeyPath(path: KeyPath): string {
-  const steps = path.map((step) => (typeof step === 'number' ? `[${step}]` : formatPath([step])));
-  return steps.map((step, index) => (index === 0 || step.startsWith('[') ? step : `.${step}`)).join('');
 }
 
 /** The keys that a schema knows, read from its JSON Schema so as not to depend on the insides of zod. */

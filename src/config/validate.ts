@@ -1,7 +1,8 @@
 import type * as z from 'zod';
 import { entries, isObject, own, type Json } from '../json/value.js';
 import { InputError } from '../yaml/input-error.js';
-import { formatKeyPath, KnownKeys, type KeyPath } from './key-hints.js';
+import { formatKeyPath, type KeyPath } from '../json/key-path.js';
+import { KnownKeys } from './key-hints.js';
 import { nearest } from './nearest.js';
 import { colonAdvice, shownPath } from '../yaml/shown-key.js';
 import type { YamlDocument } from '../yaml/documents.js';

@@ -1,47 +1,14 @@
 import PQueue from 'p-queue';
 import { systemClock, type Clock } from './clock.js';
-import { KeyedLane } from './lane.js';
+import { KeyedLane, type Lane, type LaneOptions } from './lane.js';
+
+export type { Lane, LaneOptions } from './lane.js';
 
 export interface QueueOptions {
   /** How many keys may run at once, over all lanes. */
   concurrency: number;
   clock?: Clock;
   random?: () => number;
-}
-
-export interface LaneOptions {
-  name: string;
-  /** Never runs twice at once for one key. A throw is retried with backoff, from 100 ms to 30 s. */
-  work: (key: string) => Promise<{ requeueAfterMs?: number } | undefined>;
-  /** The groups of a lane take turns. */
-  groupOf: (key: string) => string;
-  /** Told of each throw before the abort, with the key's failures in a row. Must not throw. */
-  onError: (key: string, error: unknown, failures: number) => void;
-  /** Told, when work succeeds, how long it is since the key was added. Failed tries count towards that. */
-  onLag?: ((ms: number) => void) | undefined;
-  /** After this many failures in a row, a key is forgotten until it is added again. Omitted: never. */
-  maxAttempts?: number;
-  /** Drops queued keys and timers. Running work must watch the signal itself. */
-  signal: AbortSignal;
-}
-
-export interface Lane {
-  readonly name: string;
-  /** Keys that wait for a slot. */
-  readonly depth: number;
-  readonly running: number;
-  /** Keys that wait out a backoff. */
-  readonly retrying: number;
-  /** Runs the key soon: once if it is queued already, again if it is running, and at once if it is in backoff. */
-  add(key: string): void;
-  /** Adds the key later. A key has one timer, and the earliest wins. */
-  addAfter(key: string, ms: number): void;
-  /** Takes back what `addAfter` asked for. A retry stays. */
-  cancelLater(key: string): void;
-  /** Resolves when no key is queued, running or in backoff, or on abort. Timers that were asked for do not count. */
-  idle(): Promise<void>;
-  /** Resolves when the lane is aborted and its running work has ended. */
-  drained(): Promise<void>;
 }
 
 /**

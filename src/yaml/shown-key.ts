@@ -1,4 +1,4 @@
-import { formatKeyPath, type KeyPath } from '../config/key-hints.js';
+import { formatKeyPath, type KeyPath } from '../json/key-path.js';
 
 export const HIDDEN_KEY = '(hidden)';
 

@@ -1,7 +1,7 @@
 import { check } from '../../compare/check.js';
 import { normalize } from '../../compare/normalize.js';
 import type { Shape } from '../../compare/shape.js';
-import { formatKeyPath } from '../../config/key-hints.js';
+import { formatKeyPath } from '../../json/key-path.js';
 import type { Problem } from '../../converge/record/record.js';
 import { ClusterClient } from '../../converge/cluster-client.js';
 import { problem } from '../../converge/decide/problems.js';

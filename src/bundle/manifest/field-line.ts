@@ -1,4 +1,4 @@
-import type { KeyPath } from '../../config/key-hints.js';
+import type { KeyPath } from '../../json/key-path.js';
 import { isObject, own, type Json } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 

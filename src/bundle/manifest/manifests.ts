@@ -1,7 +1,7 @@
 import { basename } from 'node:path';
 import { textComplaint } from '../../compare/check.js';
 import { InputError, type InputProblem } from '../../yaml/input-error.js';
-import { formatKeyPath, type KeyPath } from '../../config/key-hints.js';
+import { formatKeyPath, type KeyPath } from '../../json/key-path.js';
 import { nearest } from '../../config/nearest.js';
 import { HIDDEN_KEY, shownKey } from '../../yaml/shown-key.js';
 import { yamlDocuments, type ParsedDocument, type YamlDocument } from '../../yaml/documents.js';

@@ -1,4 +1,4 @@
-import type { KeyPath } from '../../config/key-hints.js';
+import type { KeyPath } from '../../json/key-path.js';
 import type { ParsedDocument } from '../../yaml/documents.js';
 import { entries, own, type JsonObject } from '../../json/value.js';
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { formatKeyPath, type KeyPath } from '../../config/key-hints.js';
+import { formatKeyPath, type KeyPath } from '../../json/key-path.js';
 import { validate } from '../../config/validate.js';
 import type { YamlDocument } from '../../yaml/documents.js';
 import { entries, isObject, own, type Json, type JsonObject } from '../../json/value.js';
