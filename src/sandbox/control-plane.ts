@@ -4,8 +4,10 @@ import { AUDIT_POLICY, type AuditedWrite, AuditLog } from './audit.js';
 import { SandboxUsageError } from './errors.js';
 import type { Etcd, EtcdBackup } from './etcd.js';
 import { apiServerFlags, type ClusterFiles, controllerManagerFlags } from './flags.js';
-import { formatKubeconfig } from './kubeconfig.js';
-import { type Authority, createAuthority, createSigningKey, type Credentials } from './pki.js';
+import { formatKubeconfig } from '../kube/auth/format-kubeconfig.js';
+import { type InMemoryAuthority, createAuthority } from '../pki/in-memory-authority.js';
+import type { KeyPair } from '../pki/issuer.js';
+import { newEcdsaKey } from '../pki/keys.js';
 import { freePort, retryingPortRaces } from './ports.js';
 import { type Running, type StopSignal, untilReady } from './process.js';
 import type { Programs } from './programs.js';
@@ -35,7 +37,7 @@ export interface ControlPlane {
   /** The path of a kubeconfig for the user `admin`, in `system:masters`. */
   readonly kubeconfig: string;
   /** With no groups, the user has only the rights that RBAC gives it. */
-  credentialsFor(user: string, groups?: string[]): Promise<Credentials>;
+  credentialsFor(user: string, groups?: string[]): Promise<KeyPair>;
   /** The path of a new kubeconfig. `server` stands in for the cluster's URL, as for a proxy. */
   kubeconfigFor(user: string, options?: { groups?: string[]; server?: string }): Promise<string>;
   /**
@@ -85,7 +87,7 @@ export async function startControlPlane(surroundings: Surroundings, options: Clu
   });
 }
 
-async function storeFiles(workspace: Workspace, name: string, authority: Authority): Promise<ClusterFiles> {
+async function storeFiles(workspace: Workspace, name: string, authority: InMemoryAuthority): Promise<ClusterFiles> {
   const store = (file: string, content: string): string => workspace.store(join('clusters', name, file), content);
   const serving = await authority.issueServing(['kubernetes.default.svc', 'kubernetes.default.svc.cluster.local']);
   const ca = store('ca.crt', authority.caPem);
@@ -94,7 +96,7 @@ async function storeFiles(workspace: Workspace, name: string, authority: Authori
     ca,
     servingCert: store('serving.crt', serving.certPem),
     servingKey: store('serving.key', serving.keyPem),
-    signingKey: store('service-accounts.key', await createSigningKey()),
+    signingKey: store('service-accounts.key', newEcdsaKey()),
     auditPolicy: store('audit-policy.json', JSON.stringify(AUDIT_POLICY)),
     auditLog: store('audit.log', ''),
   };
@@ -102,8 +104,8 @@ async function storeFiles(workspace: Workspace, name: string, authority: Authori
 
 /** What stays the same across restarts and wipes. */
 interface Identity {
-  readonly authority: Authority;
-  readonly admin: Credentials;
+  readonly authority: InMemoryAuthority;
+  readonly admin: KeyPair;
   readonly files: ClusterFiles;
   readonly port: number;
 }
@@ -146,7 +148,7 @@ class LocalControlPlane implements ControlPlane {
     }
   }
 
-  credentialsFor(user: string, groups?: string[]): Promise<Credentials> {
+  credentialsFor(user: string, groups?: string[]): Promise<KeyPair> {
     return this.identity.authority.issueClient(user, groups);
   }
 

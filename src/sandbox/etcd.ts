@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { parseJson } from '../json/text.js';
 import { type Json, listAt, textAt } from '../json/value.js';
 import { SandboxError } from './errors.js';
-import { createAuthority } from './pki.js';
+import { createAuthority } from '../pki/in-memory-authority.js';
 import { freePort, retryingPortRaces } from './ports.js';
 import { type Running, untilReady } from './process.js';
 import { answersOk, type Endpoint, request } from './request.js';

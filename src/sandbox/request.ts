@@ -2,10 +2,10 @@ import { request as httpsRequest } from 'node:https';
 import { text } from 'node:stream/consumers';
 import { stringifyJson } from '../json/text.js';
 import type { Json } from '../json/value.js';
-import type { Credentials } from './pki.js';
+import type { KeyPair } from '../pki/issuer.js';
 
 /** A server, and the client certificate to present to it. */
-export interface Endpoint extends Credentials {
+export interface Endpoint extends KeyPair {
   readonly url: string;
   readonly caPem: string;
 }

@@ -10,7 +10,7 @@ import { InputProblemCollector } from '../../src/bundle/manifest/input-problems.
 import { manifestsIn } from '../../src/bundle/manifest/manifests.js';
 import { openSource, type BundleSource } from '../../src/bundle/source/source.js';
 import { bundlesSchema } from '../../src/config/bundle-schema.js';
-import { createServingCertificate } from '../../src/sandbox/pki.js';
+import { createServingCertificate } from '../../src/pki/in-memory-authority.js';
 import { folderOf, textOf, type Input } from './fixtures.js';
 
 /** A source with a home folder, and so a cache, of its own unless `env` gives one. */

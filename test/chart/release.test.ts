@@ -5,7 +5,7 @@ import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { renewCertificates } from '../../src/commands/release/certificates.js';
 import { filesOf, Release } from '../../src/commands/release/release.js';
-import { leaf } from '../../src/commands/release/x509.js';
+import { issueCertificate } from '../../src/pki/issuer.js';
 import { freePort } from '../../src/sandbox/ports.js';
 import { spawnVcsync, vcsync } from '../support/program.js';
 import { newTenant, uniqueName, useClusters } from '../support/world.js';
@@ -155,22 +155,25 @@ describe('the gateway of a release', () => {
     const release = await newRelease();
     await release.command('certificates');
     const roots = await release.files('authority');
-    const issuer = { certificate: roots['gateway-ca.crt']!, key: roots['gateway-ca.key']! };
+    const issuer = { certPem: roots['gateway-ca.crt']!, keyPem: roots['gateway-ca.key']! };
     for (const [part, stem, subject] of [
       ['control-plane', 'kubelet-client', { commonName: 'kube-apiserver-kubelet-client' }],
       ['syncer', 'gateway', { commonName: 'vcsync-gateway', hosts: [`a-gateway.${release.namespace}.svc`] }],
     ] as const) {
-      const { certificate, key } = await leaf(subject, issuer, undefined, { ...SETTINGS, nowMs: Date.now() });
+      const { certPem: certificate, keyPem: key } = await issueCertificate(subject, issuer, {
+        ...SETTINGS,
+        nowMs: Date.now(),
+      });
       const stringData = { [`${stem}.crt`]: certificate, [`${stem}.key`]: key };
       await world.host.patch(await world.host.get('secrets', release.namespace, `a-${part}`), { stringData });
     }
     const old = await release.files('control-plane');
 
-    const other = await leaf({ commonName: 'kube-apiserver-kubelet-client' }, issuer, undefined, {
+    const other = await issueCertificate({ commonName: 'kube-apiserver-kubelet-client' }, issuer, {
       ...SETTINGS,
       nowMs: Date.now(),
     });
-    const oldClone = { 'kubelet-client.crt': other.certificate, 'kubelet-client.key': other.key };
+    const oldClone = { 'kubelet-client.crt': other.certPem, 'kubelet-client.key': other.keyPem };
     const clone = await cloneOf(release, undefined, 'a', ['authority', 'control-plane', 'syncer']);
 
     expect((await release.command('certificates')).stdout).toBe('Wrote a-syncer.\n');

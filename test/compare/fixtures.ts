@@ -12,7 +12,7 @@ import { parseJson } from '../../src/json/text.js';
 import { factsOf } from '../../src/kinds/catalog.js';
 import type { Cluster, WriteOptions } from '../../src/kube/client/cluster.js';
 import type { KubeObject, Resource } from '../../src/kube/object.js';
-import { createServingCertificate } from '../../src/sandbox/pki.js';
+import { createServingCertificate } from '../../src/pki/in-memory-authority.js';
 import { useClusters } from '../support/clusters.js';
 
 export const COPY: ComparePolicy = { style: 'copy', whole: [['data'], ['binaryData']], ignored: [] };

@@ -1,7 +1,8 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
-import { createAuthority, type Authority, type Credentials } from '../../src/sandbox/pki.js';
+import { createAuthority, type InMemoryAuthority } from '../../src/pki/in-memory-authority.js';
+import type { KeyPair } from '../../src/pki/issuer.js';
 import { freePort } from '../../src/sandbox/ports.js';
 import { findPrograms } from '../../src/sandbox/programs.js';
 import { startSandbox, type Sandbox } from '../../src/sandbox/sandbox.js';
@@ -22,8 +23,8 @@ export interface World {
   apart: Api;
   kubectl: string;
   kubelet: Awaited<ReturnType<typeof startKubelet>>;
-  authority: Authority;
-  client: Credentials;
+  authority: InMemoryAuthority;
+  client: KeyPair;
   port: number;
 }
 

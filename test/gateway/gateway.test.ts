@@ -6,7 +6,8 @@ import { text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
 import { openStream } from '../../src/kube/client/stream.js';
 import { PODS, SERVICES } from '../../src/mirror/resources.js';
-import { createAuthority, type Credentials } from '../../src/sandbox/pki.js';
+import { createAuthority } from '../../src/pki/in-memory-authority.js';
+import type { KeyPair } from '../../src/pki/issuer.js';
 import { request } from '../../src/sandbox/request.js';
 import { startWebhook } from '../support/webhook.js';
 import { NO_WRITES, uniqueName } from '../support/world.js';
@@ -17,7 +18,7 @@ import { serviceEvents } from './service-events.js';
 const world = useWorld();
 type Tenant = Awaited<ReturnType<typeof newGatewayTenant>>;
 
-const call = async (path: string, client: Credentials = world.client, body?: any, caPem = world.authority.caPem) =>
+const call = async (path: string, client: KeyPair = world.client, body?: any, caPem = world.authority.caPem) =>
   request({ url: `https://127.0.0.1:${world.port}`, caPem, ...client }, path, { body });
 
 async function runningPod(tenant: Tenant) {

@@ -4,7 +4,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { createServingCertificate } from '../../src/sandbox/pki.js';
+import { createServingCertificate } from '../../src/pki/in-memory-authority.js';
 
 const [SYN_STREAM, SYN_REPLY, FIN] = [1, 2, 1];
 

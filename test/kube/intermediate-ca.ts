@@ -1,5 +1,5 @@
 import { KeyObject, webcrypto } from 'node:crypto';
-import { x509 } from '../../src/sandbox/certificate-library.js';
+import { x509 } from '../../src/pki/x509-library.js';
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 

@@ -3,7 +3,7 @@ import { delimiter, join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { KubeconfigError } from '../../src/kube/errors.js';
 import { chooseProxy } from '../../src/kube/client/proxy-choice.js';
-import { createAuthority } from '../../src/sandbox/pki.js';
+import { createAuthority } from '../../src/pki/in-memory-authority.js';
 import { failureOf, kubeconfigOf, open, scratch } from './fixtures.js';
 
 // Nothing here sends a request.

@@ -6,7 +6,7 @@ import { connect, createServer } from 'node:tls';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import type { Cluster } from '../../src/kube/client/cluster.js';
 import { explain, KubeconfigError } from '../../src/kube/errors.js';
-import { createAuthority } from '../../src/sandbox/pki.js';
+import { createAuthority } from '../../src/pki/in-memory-authority.js';
 import { vcsync } from '../support/program.js';
 import { core, failureOf, kubeconfigOf, newNamespace, open, scratch, useBench } from './fixtures.js';
 import { createChain } from './intermediate-ca.js';

@@ -8,8 +8,8 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ControlPlane } from '../../src/sandbox/control-plane.js';
-import { formatKubeconfig } from '../../src/sandbox/kubeconfig.js';
-import { createServingCertificate } from '../../src/sandbox/pki.js';
+import { formatKubeconfig } from '../../src/kube/auth/format-kubeconfig.js';
+import { createServingCertificate } from '../../src/pki/in-memory-authority.js';
 
 export interface ProxiedRequest {
   readonly method: string;

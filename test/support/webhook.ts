@@ -4,7 +4,7 @@ import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { expect, onTestFinished } from 'vitest';
-import { createServingCertificate } from '../../src/sandbox/pki.js';
+import { createServingCertificate } from '../../src/pki/in-memory-authority.js';
 import type { Api } from './api.js';
 
 /** A JSON patch, a denial, or nothing. */

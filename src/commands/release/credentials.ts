@@ -1,8 +1,16 @@
 import { X509Certificate } from 'node:crypto';
 import { clientPin, clientPinIn, gatewayOrganization, gatewayOrganizationIn } from '../../gateway/release-binding.js';
-import { formatKubeconfig } from '../../sandbox/kubeconfig.js';
+import { formatKubeconfig } from '../../kube/auth/format-kubeconfig.js';
 import type { Files, SecretPart } from './release.js';
-import { authority, leaf, newSigningKey, stillServes, type Pair, type Subject, type Term } from './x509.js';
+import {
+  ensureAuthority,
+  isStillValid,
+  issueCertificate,
+  type CertificateSubject,
+  type KeyPair,
+  type Validity,
+} from '../../pki/issuer.js';
+import { newRsaKey } from '../../pki/keys.js';
 
 /** What the certificates of one control plane depend on. */
 export interface Identity {
@@ -27,24 +35,26 @@ export const SERVICE_CIDR = 'service-cidr';
 const MASTERS = 'system:masters';
 const KUBELET_CLIENT = 'kubelet-client';
 
-function pairIn(files: Files, stem: string): Pair | undefined {
-  const [certificate, key] = [files[`${stem}.crt`], files[`${stem}.key`]];
-  return certificate === undefined || key === undefined ? undefined : { certificate, key };
+function pairIn(files: Files, stem: string): KeyPair | undefined {
+  const [certPem, keyPem] = [files[`${stem}.crt`], files[`${stem}.key`]];
+  return certPem === undefined || keyPem === undefined ? undefined : { certPem, keyPem };
 }
 
-const filesFor = (stem: string, { certificate, key }: Pair): Files => ({
-  [`${stem}.crt`]: certificate,
-  [`${stem}.key`]: key,
+const filesFor = (stem: string, { certPem, keyPem }: KeyPair): Files => ({
+  [`${stem}.crt`]: certPem,
+  [`${stem}.key`]: keyPem,
 });
 
 /** The root of all trust. No key in it is ever replaced. */
 export async function authorityFiles(identity: Identity, present: Files, nowMs: number): Promise<Files> {
-  const files = { [SIGNING_KEY]: present[SIGNING_KEY] ?? newSigningKey(), [SERVICE_CIDR]: identity.serviceCidr };
+  const files = { [SIGNING_KEY]: present[SIGNING_KEY] ?? newRsaKey(), [SERVICE_CIDR]: identity.serviceCidr };
   for (const stem of AUTHORITIES) {
     const term = { nowMs, lifetimeMs: AUTHORITY_LIFETIME_MS };
-    const pair = await authority(`${identity.name} ${stem}`, pairIn(present, stem), term).catch((cause: unknown) => {
-      throw new Error(`${stem}.crt or ${stem}.key of the authority's Secret is damaged; restore it`, { cause });
-    });
+    const pair = await ensureAuthority(`${identity.name} ${stem}`, pairIn(present, stem), term).catch(
+      (cause: unknown) => {
+        throw new Error(`${stem}.crt or ${stem}.key of the authority's Secret is damaged; restore it`, { cause });
+      },
+    );
     Object.assign(files, filesFor(stem, pair));
   }
   return files;
@@ -53,7 +63,7 @@ export async function authorityFiles(identity: Identity, present: Files, nowMs: 
 interface Contents {
   /** Files of the authority that this part may have. */
   readonly shared: readonly string[];
-  readonly leaves: Readonly<Record<string, readonly [AuthorityName, Subject]>>;
+  readonly leaves: Readonly<Record<string, readonly [AuthorityName, CertificateSubject]>>;
 }
 
 function certificateIn(files: Files, stem: string): X509Certificate | undefined {
@@ -83,7 +93,7 @@ export function oldClientPin(
 
 function contentsOf(identity: Identity): Record<Exclude<SecretPart, 'authority'>, Contents> {
   const { apiHosts, gatewayHost } = identity;
-  const group = gatewayOrganization(gatewayHost);
+  const organizations = [gatewayOrganization(gatewayHost)];
   return {
     'control-plane': {
       // The controller manager signs the tenant's certificate requests with ca.key.
@@ -94,20 +104,25 @@ function contentsOf(identity: Identity): Record<Exclude<SecretPart, 'authority'>
         etcd: ['etcd-ca', { commonName: 'etcd', hosts: ['127.0.0.1'], isPeer: true }],
         'etcd-client': ['etcd-ca', { commonName: 'kube-apiserver-etcd-client' }],
         'front-proxy-client': ['front-proxy-ca', { commonName: 'front-proxy-client' }],
-        [KUBELET_CLIENT]: ['gateway-ca', { commonName: 'kube-apiserver-kubelet-client', group }],
+        [KUBELET_CLIENT]: ['gateway-ca', { commonName: 'kube-apiserver-kubelet-client', organizations }],
       },
     },
     syncer: {
       shared: ['ca.crt', 'gateway-ca.crt'],
       leaves: {
-        client: ['ca', { commonName: 'vcsync', group: MASTERS }],
+        client: ['ca', { commonName: 'vcsync', organizations: [MASTERS] }],
         gateway: [
           'gateway-ca',
-          { commonName: 'vcsync-gateway', hosts: [gatewayHost], group, unit: identity.oldClientPin },
+          {
+            commonName: 'vcsync-gateway',
+            hosts: [gatewayHost],
+            organizations,
+            organizationalUnit: identity.oldClientPin,
+          },
         ],
       },
     },
-    kubeconfig: { shared: ['ca.crt'], leaves: { admin: ['ca', { commonName: 'admin', group: MASTERS }] } },
+    kubeconfig: { shared: ['ca.crt'], leaves: { admin: ['ca', { commonName: 'admin', organizations: [MASTERS] }] } },
   };
 }
 
@@ -121,7 +136,7 @@ export function adminKubeconfig(name: string, files: Files, url: string, serverN
 export async function derivedFiles(
   part: Exclude<SecretPart, 'authority'>,
   { identity, roots, present }: { identity: Identity; roots: Files; present: Files },
-  term: Term,
+  term: Validity,
 ): Promise<Files> {
   const { shared, leaves } = contentsOf(identity)[part];
   const files = Object.fromEntries(shared.map((file) => [file, roots[file] ?? '']));
@@ -131,8 +146,9 @@ export async function derivedFiles(
     const pair = pairIn(present, stem);
     const certificate = certificateIn(present, stem);
     const isPinned = certificate !== undefined && clientPin(certificate) === identity.oldClientPin;
-    const isKept = pair && isPinned && stillServes(pair, { ...subject, group: undefined }, issuer, term);
-    Object.assign(files, filesFor(stem, isKept ? pair : await leaf(subject, issuer, pair, term)));
+    const required = isPinned ? { ...subject, organizations: [] } : subject;
+    const isKept = pair && isStillValid(pair, required, issuer, term);
+    Object.assign(files, filesFor(stem, isKept ? pair : await issueCertificate(subject, issuer, term)));
   }
   if (part !== 'kubeconfig') return files;
   return { ...files, url: identity.url, kubeconfig: adminKubeconfig(identity.name, files, identity.url) };

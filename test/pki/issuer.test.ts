@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
-import { createServingCertificate } from '../../src/sandbox/pki.js';
+import { createServingCertificate } from '../../src/pki/in-memory-authority.js';
 import { request } from '../../src/sandbox/request.js';
 
 test('a serving certificate is good for 127.0.0.1 under its own CA, and under no other', async () => {

@@ -1,14 +1,24 @@
 import { stringify } from 'yaml';
-import type { Endpoint } from './request.js';
 
-/** A kubeconfig that needs no other file. Its cluster and its context are both called `name`. */
+/** An API server, and the client certificate to present to it. */
+export interface ServerWithClientCertificate {
+  readonly url: string;
+  readonly caPem: string;
+  readonly certPem: string;
+  readonly keyPem: string;
+}
+
+/**
+ * Formats a self-contained kubeconfig whose cluster and context are both called `name`. The chart stores this YAML in a
+ * Secret, so `KubeConfig.exportConfig` of @kubernetes/client-node, which writes JSON, cannot replace it.
+ */
 export function formatKubeconfig(
   name: string,
   user: string,
-  { url, caPem, certPem, keyPem }: Endpoint,
+  { url, caPem, certPem, keyPem }: ServerWithClientCertificate,
   serverName?: string,
 ): string {
-  // Unique across clusters, so that several of these can be merged in KUBECONFIG.
+  // The user's entry includes the cluster's name, so that several of these files can be merged in KUBECONFIG.
   const userEntry = `${user}@${name}`;
   return stringify(
     {
