@@ -11,9 +11,10 @@ const layers = [
   'converge',
   'compare',
   'kinds',
+  'config',
+  'pki',
   'queue',
   'kube',
-  'config',
   'yaml',
   'json',
 ];
@@ -28,7 +29,20 @@ export default {
     })),
     { name: 'every-folder-is-a-layer', severity: 'error', from: {}, to: { path: `^src/(?!(${layers.join('|')})/)` } },
     {
+      name: 'only-the-sandbox-command-imports-sandbox',
+      severity: 'error',
+      from: { pathNot: ['^src/sandbox/', '^src/(cli|commands)\\b.*/sandbox[./]'] },
+      to: { path: '^src/sandbox/' },
+    },
+    {
       name: 'no-cycles',
+      severity: 'error',
+      from: { pathNot: '^src/(mirror|converge|bundle|runtime|gateway|commands|cli)/' },
+      to: { circular: true },
+    },
+    {
+      // This also covers the folders that `no-cycles` leaves out, which may still have cycles of types.
+      name: 'no-runtime-cycles',
       severity: 'error',
       from: {},
       to: { circular: true, viaOnly: { dependencyTypesNot: ['type-only'] } },
