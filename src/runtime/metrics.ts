@@ -8,8 +8,8 @@ import { actionOf } from './report.js';
 
 /** The state of a tenant that the gauges read. */
 export interface TenantGauges extends TenantHealth {
-  readonly leads: boolean;
-  readonly parts: { readonly mirror?: TenantMirror | undefined };
+  readonly isLeader: boolean;
+  readonly mirror: TenantMirror | undefined;
 }
 
 const COUNTERS = {
@@ -25,18 +25,18 @@ const COUNTERS = {
 /** A gauge has no series for a tenant if `read` returns undefined, as on a standby replica. */
 const GAUGES: Record<string, [help: string, read: (tenant: TenantGauges) => number | boolean | undefined]> = {
   ready: ['Whether every cache is current, or on a standby the watch of the Lease.', ({ isReady }) => isReady],
-  leader: ['Whether this replica writes for the tenant.', ({ leads }) => leads],
+  leader: ['Whether this replica writes for the tenant.', ({ isLeader }) => isLeader],
   dead_watches: ['Watches that are not running.', ({ deadWatches }) => deadWatches.length],
-  queue_depth: ['Objects that wait for their turn.', ({ parts }) => parts.mirror?.queueDepth],
-  cached_objects: ['Objects that count towards limits.objects.', ({ parts }) => parts.mirror?.budget.total.objects],
-  cached_bytes: ['Bytes that count towards limits.bytes.', ({ parts }) => parts.mirror?.budget.total.bytes],
+  queue_depth: ['Objects that wait for their turn.', ({ mirror }) => mirror?.queueDepth],
+  cached_objects: ['Objects that count towards limits.objects.', ({ mirror }) => mirror?.budget.total.objects],
+  cached_bytes: ['Bytes that count towards limits.bytes.', ({ mirror }) => mirror?.budget.total.bytes],
   brake_set: [
     'Whether deletes and overwrites are held back.',
-    ({ parts: { mirror } }) => mirror && mirror.brake.reason !== undefined,
+    ({ mirror }) => mirror && mirror.brake.reason !== undefined,
   ],
   blocked_objects: [
     'Mirrored objects that are blocked or refused.',
-    ({ parts }) => parts.mirror?.verdicts.filter((its) => its.some(({ state }) => STOPPING.has(state))).length,
+    ({ mirror }) => mirror?.verdicts.filter((its) => its.some(({ state }) => STOPPING.has(state))).length,
   ],
 };
 

@@ -13,8 +13,8 @@ export const readClocks = (): ClockReading => ({ monotonicMs: performance.now(),
 
 /** One continuous period in which this replica holds a tenant's Lease. */
 export class HeldLease {
-  readonly #ending = new AbortController();
-  readonly #over = new AbortController();
+  readonly #draining = new AbortController();
+  readonly #ended = new AbortController();
   #timer: NodeJS.Timeout | undefined;
   #renewedAt: ClockReading;
 
@@ -29,12 +29,12 @@ export class HeldLease {
 
   /** Aborts when no new work may start. Running work may finish, unless `ended` has aborted too. */
   get draining(): AbortSignal {
-    return this.#ending.signal;
+    return this.#draining.signal;
   }
 
   /** Aborts when no more requests may be sent. */
   get ended(): AbortSignal {
-    return this.#over.signal;
+    return this.#ended.signal;
   }
 
   /**
@@ -42,29 +42,29 @@ export class HeldLease {
    * fire.
    */
   assertHeld(): void {
-    if (this.#leftMs() <= 0) this.#lapse();
+    if (this.#leftMs() <= 0) this.#expire();
     this.ended.throwIfAborted();
   }
 
   extend(sentAt: ClockReading): void {
-    if (this.#leftMs() <= 0) this.#lapse();
+    if (this.#leftMs() <= 0) this.#expire();
     if (this.ended.aborted) return;
     this.#renewedAt = sentAt;
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#lapse(), this.#leftMs());
+    this.#timer = setTimeout(() => this.#expire(), this.#leftMs());
   }
 
-  startDraining(): void {
-    this.#ending.abort();
+  startDraining(why: string): void {
+    this.#draining.abort(new Error(why));
   }
 
   end(why: string): void {
     clearTimeout(this.#timer);
-    this.#ending.abort();
-    this.#over.abort(new LeaseLostError(why));
+    this.startDraining(why);
+    this.#ended.abort(new LeaseLostError(why));
   }
 
-  #lapse(): void {
+  #expire(): void {
     this.end('the Lease was not renewed in time');
   }
 

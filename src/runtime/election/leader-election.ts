@@ -115,7 +115,7 @@ export class LeaderElection {
   private async leadWhileHeld(taken: KubeObject, sentAt: ClockReading, signal: AbortSignal): Promise<void> {
     const { durationMs, lead, log, onError } = this.options;
     const heldLease = (this.heldLease = new HeldLease((durationMs * 2) / 3, sentAt));
-    const unlink = onAbort([signal], () => heldLease.startDraining());
+    const unlink = onAbort([signal], () => heldLease.startDraining('this replica is leaving the election'));
     this.observeLease();
     log('took the Lease');
     void this.keepRenewing(taken, heldLease);
@@ -163,7 +163,7 @@ export class LeaderElection {
     const [holder, requester] = [holderOf(lease), requesterOf(lease)];
     this.options.balancer.setOwner(this.options.tenant, requester ?? holder);
     if (holder !== identity) heldLease?.end('the Lease was taken or deleted');
-    else if (requester !== undefined) heldLease?.startDraining();
+    else if (requester !== undefined) heldLease?.startDraining('another replica has requested the Lease');
     // A deleted Lease does not become free sooner, because its holder needs time to notice the deletion.
     const renewal = lease && JSON.stringify([holder, textAt(lease, 'spec', 'renewTime')]);
     if (lease && renewal !== this.lastRenewal) this.freeAtMs = performance.now() + this.msUntilFree(lease);

@@ -3,58 +3,66 @@ import { onAbort } from '../../kube/abort.js';
 /** How long running requests may take to finish after their job is told to stop. */
 const DRAIN_MS = 5_000;
 
-/** A task that runs until it is told to stop. */
-export interface Job {
-  readonly key: string;
-  /** When `signal` aborts, the job starts no new work. When `forceStop` aborts later, it must abandon its requests. */
-  readonly run: (signal: AbortSignal, forceStop: AbortSignal) => Promise<void>;
+export interface JobSignals {
+  /** When this aborts, the job starts no new work. */
+  readonly signal: AbortSignal;
+  /** This aborts after `signal`. The job must then abandon its requests. */
+  readonly forceStop: AbortSignal;
 }
 
-interface RunningJob {
+export interface SupervisorOptions<Job> {
+  /** Runs a job until it is told to stop. */
+  readonly run: (job: Job, signals: JobSignals) => Promise<void>;
+  /** Called if a job throws before it is told to stop. The next `update` starts that job again. */
+  readonly onError: (job: Job, error: unknown) => void;
+  /** Stops every job. */
+  readonly signal: AbortSignal;
+}
+
+interface StartedJob<Job> {
   readonly job: Job;
   readonly stop: AbortController;
   readonly ended: Promise<void>;
 }
 
 /** Keeps a set of jobs running. Two jobs with the same key never run at once. */
-export class Supervisor {
-  /** A job stays in this map until it has ended. */
-  private readonly slots = new Map<string, RunningJob>();
+export class Supervisor<Job extends { readonly key: string }> {
+  /** A job stays in this map until it has ended, or until the next job with its key is waiting for it. */
+  private readonly started = new Map<string, StartedJob<Job>>();
 
-  /** A job that fails is removed, so the next `update` starts it again. */
-  constructor(
-    private readonly signal: AbortSignal,
-    private readonly onError: (job: Job, error: unknown) => void,
-  ) {}
+  constructor(private readonly options: SupervisorOptions<Job>) {}
 
   /** Starts these jobs and stops all others. Resolves when the stopped jobs have ended. */
   async update(jobs: readonly Job[]): Promise<void> {
-    const ending = [...this.slots.values()].filter(({ job }) => !jobs.includes(job));
-    for (const { stop } of ending) stop.abort();
-    for (const job of jobs) if (this.slots.get(job.key)?.stop.signal.aborted ?? true) this.start(job);
-    await Promise.all(ending.map(async ({ ended }) => ended));
+    const unwanted = [...this.started.values()].filter(({ job }) => !jobs.includes(job));
+    for (const { stop } of unwanted) stop.abort();
+    for (const job of jobs) {
+      const previous = this.started.get(job.key);
+      if (!previous || previous.stop.signal.aborted) this.start(job, previous);
+    }
+    await Promise.all(unwanted.map(async ({ ended }) => ended));
   }
 
-  private start(job: Job): void {
-    const earlier = this.slots.get(job.key);
+  private start(job: Job, previous: StartedJob<Job> | undefined): void {
+    const { run, onError, signal } = this.options;
     const stop = new AbortController();
     const forceStop = new AbortController();
-    const unlink = onAbort([this.signal], () => stop.abort());
+    const stopListening = onAbort([signal], () => stop.abort());
     let deadline: NodeJS.Timeout | undefined;
     onAbort([stop.signal], () => (deadline = setTimeout(() => forceStop.abort(), DRAIN_MS)));
-    const run = async (): Promise<void> => {
+    const runAfterPrevious = async (): Promise<void> => {
       try {
-        await earlier?.ended;
-        if (!stop.signal.aborted) await job.run(stop.signal, forceStop.signal);
+        await previous?.ended;
+        if (!stop.signal.aborted) await run(job, { signal: stop.signal, forceStop: forceStop.signal });
       } catch (error) {
-        if (!stop.signal.aborted) this.onError(job, error);
+        if (!stop.signal.aborted) onError(job, error);
       }
       stop.abort();
       forceStop.abort();
       clearTimeout(deadline);
-      unlink();
-      if (this.slots.get(job.key)?.stop === stop) this.slots.delete(job.key);
+      stopListening();
+      if (this.started.get(job.key)?.stop === stop) this.started.delete(job.key);
     };
-    this.slots.set(job.key, { job, stop, ended: run() });
+    this.started.set(job.key, { job, stop, ended: runAfterPrevious() });
   }
 }
