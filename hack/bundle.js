@@ -1,6 +1,5 @@
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
-import { fastSpread } from './fast-spread.js';
 import { slimClient } from './slim-client.js';
 
 /** One tree-shaken bundle starts far sooner than the modules it is made of. */
@@ -25,6 +24,6 @@ export async function bundle(outdir, plugins = []) {
       js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
     },
     logLevel: 'warning',
-    plugins: [...plugins, slimClient, fastSpread],
+    plugins: [...plugins, slimClient],
   });
 }

@@ -71,7 +71,13 @@ export function shaped(object: KubeObject, resource: Resource, metadataOnly = fa
   const apiVersion = apiVersionOf(resource);
   const { kind } = resource;
   if (metadataOnly) return { apiVersion, kind, metadata: object.metadata };
-  return object.kind === kind && object.apiVersion === apiVersion ? object : { ...object, apiVersion, kind };
+  if (object.kind === kind && object.apiVersion === apiVersion) return object;
+  // The keys come first for speed. On Node 20, `{ ...object, newKey }` gives every result its own hidden class, which
+  // slows down all code that later reads these objects.
+  const copy = { apiVersion, kind, ...(object as JsonObject) } as KubeObject;
+  copy.apiVersion = apiVersion;
+  copy.kind = kind;
+  return copy;
 }
 
 /** The name that our writes have in `managedFields`. */

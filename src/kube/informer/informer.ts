@@ -251,7 +251,7 @@ export class Informer {
   }
 
   #report(differences: readonly Difference[], via: CacheEvent['via']): void {
-    for (const difference of differences) this.#options.onChange({ ...difference, via });
+    for (const difference of differences) this.#options.onChange({ via, ...difference });
   }
 
   #announce(state: InformerState): void {
