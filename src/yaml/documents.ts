@@ -61,10 +61,10 @@ export function* yamlDocuments(
   onRepeatedKey: (problem: InputProblem) => void,
   options?: SyntaxOptions,
 ): Generator<ParsedDocument & { expandedBytes: number }> {
-  const { text, lossy } = decodeText(bytes);
+  const { text, mayBeLossy } = decodeText(bytes);
   const positionAt = positionsIn(text, file);
   const reader = new ValueReader({
-    lossy,
+    mayBeLossy,
     onRepeatedKey: (key, offset, firstOffset, isBare) => {
       const remedy = /^(true|false)$/.test(key) ? 'YAML reads on, off, yes, no, y and n so; quote them' : 'keep one';
       const shown = isBare || /\s/.test(key) ? HIDDEN_KEY : shownKey(key);

@@ -1,26 +1,18 @@
 import { isUtf8 } from 'node:buffer';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 
 export interface DecodedText {
   text: string;
-  /** Whether bytes that are not text in the file's encoding became U+FFFD. */
-  lossy: boolean;
+  /** The input was not valid UTF-8, so a U+FFFD in `text` may have replaced bytes that could not be decoded. */
+  mayBeLossy: boolean;
 }
 
-/** Reads UTF-8 or UTF-16, with or without a byte order mark. Every line ends in a bare line feed. */
+/** Decodes UTF-8, or UTF-16 with a byte order mark, as kubectl does. Converts every line ending to a line feed. */
 export function decodeText(input: Uint8Array | string): DecodedText {
-  const { text, lossy } = typeof input === 'string' ? { text: input, lossy: false } : decodeBytes(input);
-  // Files joined with `cat` keep their marks, at the start of a line.
-  return { text: text.replace(/\r\n?/g, '\n').replace(/(^|\n)\uFEFF+/g, '$1'), lossy };
-}
-
-function decodeBytes(input: Uint8Array): DecodedText {
-  const bytes = Buffer.from(input.buffer, input.byteOffset, input.byteLength);
-  const [first, second] = bytes;
-  const bigEndian = (first === 0xfe && second === 0xff) || (first === 0 && second !== 0);
-  const littleEndian = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
-  if (!bigEndian && !littleEndian) return { text: bytes.toString('utf8'), lossy: !isUtf8(bytes) };
-  const units = Buffer.from(bytes.subarray(0, bytes.length - (bytes.length % 2)));
-  const text = (bigEndian ? units.swap16() : units).toString('utf16le');
-  const lossy = units.length < bytes.length;
-  return { text: lossy ? `${text}\uFFFD` : text, lossy };
+  const text = typeof input === 'string' ? input : legacyHookDecode(input);
+  return {
+    // Files that were joined with `cat` keep their byte order marks, each at the start of a line.
+    text: text.replace(/\r\n?/g, '\n').replace(/(^|\n)\uFEFF+/g, '$1'),
+    mayBeLossy: typeof input !== 'string' && !isUtf8(input),
+  };
 }

@@ -22,6 +22,9 @@ export interface SyntaxOptions {
 export const MAX_DEPTH = 200;
 export const TOO_DEEP = 'lists and maps are nested too deeply';
 
+const HAS_NUL =
+  'not valid YAML: there is a NUL control character, as in UTF-16 without a byte order mark; save the file as UTF-8';
+
 const MAX_DOCUMENTS = 50_000;
 const MAX_TOKENS = 2_000_000;
 const TOO_LONG = 'one document has more than 2 million tokens; split it';
@@ -57,6 +60,7 @@ const PASTING_FAULTS: [sign: RegExp, cause: string][] = [
 export function* syntaxTrees(text: string, options: SyntaxOptions = {}): Generator<SyntaxNode> {
   // eslint-disable-next-line no-control-regex
   const control = text.search(/[\x00-\x08\x0b\x0c\x0e-\x1f]/);
+  if (text[control] === '\0') throw new YamlFault(control, HAS_NUL);
   if (control >= 0) throw new YamlFault(control, 'not valid YAML: there is a control character; is this a text file?');
   for (const [start, end] of jsonValueRanges(text) ?? [[0, text.length]])
     yield* compose(text.slice(start, end), start, options);

@@ -14,7 +14,7 @@ export interface ValueRules {
   /** Told of a key that stands twice in one map. The last value is kept. */
   onRepeatedKey: (key: string, offset: number, firstOffset: number, lacksColon: boolean) => void;
   /** Whether U+FFFD stands for bytes that could not be read. */
-  lossy: boolean;
+  mayBeLossy: boolean;
 }
 
 interface Anchored extends PlacedValue {
@@ -93,7 +93,7 @@ export class ValueReader {
   }
 
   private scalar({ source, tag, type, offset }: ScalarNode): ScalarValue {
-    if (this.rules.lossy && source.includes('\uFFFD')) {
+    if (this.rules.mayBeLossy && source.includes('\uFFFD')) {
       throw new YamlFault(offset, 'the text is neither UTF-8 nor UTF-16; save the file as UTF-8');
     }
     if (tag === undefined) return type === 'plain' ? plainScalar(source) : source;

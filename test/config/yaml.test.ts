@@ -90,7 +90,6 @@ describe('files as people save them', () => {
     ['CRLF', Buffer.from(text.replaceAll('\n', '\r\n'))],
     ['UTF-16 from PowerShell', utf16(`\uFEFF${text.replaceAll('\n', '\r\n')}`)],
     ['big-endian UTF-16', utf16(`\uFEFF${text}`).swap16()],
-    ['UTF-16 and no mark', utf16(text)],
     ['Latin-1 in a comment', Buffer.concat([Buffer.from(text), Buffer.from('# café', 'latin1')])],
   ])('reads a file with %s', (_form, bytes) => {
     expect(values(bytes)).toEqual([{ a: 'é😀', b: 'x\ny\n' }]);
@@ -98,6 +97,24 @@ describe('files as people save them', () => {
 
   it('reads joined files that each have a byte order mark', () => {
     expect(values('\uFEFFa: 1\n\uFEFF---\nb: 2\n')).toEqual([{ a: 1 }, { b: 2 }]);
+  });
+
+  it.each([
+    ['little-endian', utf16(text)],
+    ['big-endian', utf16(text).swap16()],
+  ])('refuses %s UTF-16 without a byte order mark, and names the cause', (_form, bytes) => {
+    expect(refusal(bytes)).toMatch(/^f.yaml:1: .*UTF-16 without a byte order mark; save the file as UTF-8/);
+  });
+
+  it.each([
+    ['half of a surrogate pair', utf16('\uFEFFa: \uD83D')],
+    ['half of a code unit', utf16('\uFEFFa: xy').subarray(0, -1)],
+  ])('refuses a UTF-16 value that ends in %s', (_form, bytes) => {
+    expect(refusal(bytes)).toMatch(/^f.yaml:1: .*save the file as UTF-8/);
+  });
+
+  it('keeps a replacement character that valid UTF-8 contains', () => {
+    expect(values(Buffer.from('a: \uFFFD'))).toEqual([{ a: '\uFFFD' }]);
   });
 
   it('refuses a Latin-1 value, which would arrive changed', () => {
