@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import { PatchStrategy } from '@kubernetes/client-node/dist/patch.js';
 import { stringifyJson } from '../../json/text.js';
 import { at, isObject, textAt, type Json } from '../../json/value.js';
 import type { Caller } from './caller.js';
@@ -11,9 +12,9 @@ import { collectionPath, objectPath, withQuery, type Query } from './urls.js';
 import { readWatch, type WatchHandlers } from './watch.js';
 
 const PATCH_TYPES = {
-  merge: 'application/merge-patch+json',
-  json: 'application/json-patch+json',
-  strategic: 'application/strategic-merge-patch+json',
+  merge: PatchStrategy.MergePatch,
+  json: PatchStrategy.JsonPatch,
+  strategic: PatchStrategy.StrategicMergePatch,
 };
 
 export interface RequestOptions {
