@@ -2,10 +2,11 @@ import { digester } from '../../compare/memory.js';
 import type { Outcome } from '../../converge/outcome.js';
 import { SECRETS } from '../../converge/record/store.js';
 import { targetKey } from '../../converge/target.js';
-import { formatPath, mapValuesAt, parsePaths, valuesAt, type FieldPath } from '../../json/path.js';
+import { formatPath, mapValuesAt, parsePath, valuesAt, type FieldPath } from '../../json/path.js';
 import { stableJson } from '../../json/text.js';
 import { at, objectAt, textAt, withValueAt, type Json } from '../../json/value.js';
 import { secret } from '../../kinds/config-data.js';
+import { POD_REFERENCES } from '../../kinds/pod-references.js';
 import { resourceName, type KubeObject } from '../../kube/object.js';
 import type { BundleRun } from '../bundle.js';
 import type { DependencyGraph } from './dependency-graph.js';
@@ -32,28 +33,16 @@ const POD_TEMPLATE_PATHS = new Map([
   ['cronjobs.batch', ['spec', 'jobTemplate', 'spec', 'template']],
 ]);
 
-const inContainers = (path: string): string[] => [`spec.containers[*].${path}`, `spec.initContainers[*].${path}`];
-
-const USES = Object.entries({
-  configmaps: parsePaths(
-    ...inContainers('env[*].valueFrom.configMapKeyRef.name'),
-    ...inContainers('envFrom[*].configMapRef.name'),
-    'spec.volumes[*].configMap.name',
-    'spec.volumes[*].projected.sources[*].configMap.name',
-  ),
-  secrets: parsePaths(
-    ...inContainers('env[*].valueFrom.secretKeyRef.name'),
-    ...inContainers('envFrom[*].secretRef.name'),
-    'spec.volumes[*].secret.secretName',
-    'spec.volumes[*].projected.sources[*].secret.name',
-  ),
-});
+/** The paths in a Pod template that name a ConfigMap or a Secret whose data the containers read. */
+const CONFIG_REFERENCES = POD_REFERENCES.filter(({ isReadByContainers }) => isReadByContainers).map(({ path, to }) => ({
+  path: parsePath(`spec.${path}`),
+  plural: to === 'Secret' ? 'secrets' : 'configmaps',
+}));
 
 /** Returns the sorted record keys of the ConfigMaps and Secrets that a Pod template refers to. */
 function configKeysUsedBy(template: Json | undefined, namespace: string | undefined): string[] {
-  const keys = USES.flatMap(([plural, paths]) =>
-    paths
-      .flatMap((path) => valuesAt(template, path))
+  const keys = CONFIG_REFERENCES.flatMap(({ path, plural }) =>
+    valuesAt(template, path)
       .filter((name) => typeof name === 'string')
       .map((name) => targetKey({ group: '', plural }, { namespace, name })),
   );

@@ -1,5 +1,6 @@
 import { mapValuesAt, parsePath, type FieldPath } from '../../json/path.js';
 import { isObject, textAt, withKey, type JsonObject } from '../../json/value.js';
+import { POD_REFERENCES } from '../../kinds/pod-references.js';
 import { groupOf, type KubeObject } from '../../kube/object.js';
 
 /** The object that a reference points to. `namespace` is ignored for a cluster-scoped kind. */
@@ -17,9 +18,7 @@ interface ReferenceField {
   readonly to: Pick<ReferencedObject, 'group' | 'kind'>;
 }
 
-const CONFIG_MAP = 'ConfigMap';
 const SERVICE = 'Service';
-const CLAIM = 'PersistentVolumeClaim';
 const STORAGE_CLASS = 'StorageClass.storage.k8s.io';
 
 /** `to` is `Kind` or `Kind.group`. */
@@ -29,20 +28,11 @@ function reference(path: string, to: string): ReferenceField {
   return { holder: steps.slice(0, -1), field: String(steps.at(-1)), to: { kind, group: group.join('.') } };
 }
 
+/** Secrets are left out, because `create-first` never renames one. */
 function inPodSpec(spec: string): ReferenceField[] {
   return [
-    reference(`${spec}.serviceAccountName`, 'ServiceAccount'),
-    reference(`${spec}.priorityClassName`, 'PriorityClass.scheduling.k8s.io'),
-    reference(`${spec}.runtimeClassName`, 'RuntimeClass.node.k8s.io'),
-    reference(`${spec}.subdomain`, SERVICE),
-    reference(`${spec}.volumes[*].configMap.name`, CONFIG_MAP),
-    reference(`${spec}.volumes[*].projected.sources[*].configMap.name`, CONFIG_MAP),
-    reference(`${spec}.volumes[*].persistentVolumeClaim.claimName`, CLAIM),
+    ...POD_REFERENCES.filter(({ to }) => to !== 'Secret').map(({ path, to }) => reference(`${spec}.${path}`, to)),
     ...inClaimSpec(`${spec}.volumes[*].ephemeral.volumeClaimTemplate.spec`),
-    ...['containers', 'initContainers'].flatMap((list) => [
-      reference(`${spec}.${list}[*].env[*].valueFrom.configMapKeyRef.name`, CONFIG_MAP),
-      reference(`${spec}.${list}[*].envFrom[*].configMapRef.name`, CONFIG_MAP),
-    ]),
   ];
 }
 
