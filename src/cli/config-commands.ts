@@ -39,7 +39,7 @@ export function addConfigCommands(add: AddCommand, io: Io): void {
   ).argument('<file>', 'a vcluster.yaml, or - for standard input');
   add(
     'check',
-    'try a config, its connections, rights and sources, and say how to mend each fault',
+    'test a config, its connections, RBAC permissions and sources, and say how to fix each error',
     [
       configOption(),
       tenantOption(),

@@ -4,7 +4,7 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
     'Write a config': 'vcsync init',
     'Try it against the clusters': 'vcsync check -c vcsync.yaml',
     'See what would change': 'vcsync plan -c vcsync.yaml',
-    'Keep the clusters in step': 'vcsync run -c vcsync.yaml',
+    'Keep the clusters in sync': 'vcsync run -c vcsync.yaml',
   },
   init: {
     'Write vcsync.yaml, to edit by hand': 'vcsync init',
@@ -41,7 +41,7 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
     'Find the source of a copy': 'vcsync name -c vcsync.yaml --from-host pod COPY',
   },
   rbac: {
-    'Grant the rights to the ServiceAccount vcsync': 'vcsync rbac -c vcsync.yaml | kubectl apply -f -',
+    'Grant the RBAC permissions to the ServiceAccount vcsync': 'vcsync rbac -c vcsync.yaml | kubectl apply -f -',
     'Print them for a user': 'vcsync rbac -c vcsync.yaml --user syncer',
   },
   teardown: {

@@ -111,7 +111,7 @@ function addTenantCommands(add: AddCommand, io: Io): void {
     .argument('<name>', 'NAMESPACE/NAME, or NAME');
   add(
     'rbac',
-    'print the least rights on the host that a config needs',
+    'print the least RBAC permissions on the host that a config needs',
     [
       configOption(),
       tenantOption(),
@@ -128,7 +128,7 @@ function addTenantCommands(add: AddCommand, io: Io): void {
     [
       configOption(),
       new Option('--tenant <name>', 'the tenant').makeOptionMandatory(),
-      new Option('--delete-volumes', 'also delete claims and volumes, with their data'),
+      new Option('--delete-volumes', 'also delete PVCs and PersistentVolumes, with their data'),
       new Option('--host-only', "leave the tenant's cluster alone, as when it is gone"),
       new Option('-y, --yes', 'do not ask'),
     ],
@@ -153,7 +153,7 @@ function addBundleCommands(add: AddCommand, io: Io): void {
 /** Builds the program with every command. The command that runs passes its exit status to `onStatus`. */
 export function createProgram(io: Io, onStatus: (status: number) => void): Command {
   const program = new Command('vcsync')
-    .description('Keeps a virtual Kubernetes cluster and its host in step.')
+    .description('Keeps a virtual Kubernetes cluster and its host in sync.')
     .version(packageJson.version)
     .exitOverride()
     .configureOutput({

@@ -51,7 +51,7 @@ export function addReleaseCommands(add: AddCommand, io: Io): void {
     [
       new Option('-c, --config <file>', "the chart's config file").makeOptionMandatory(),
       new Option('--tenant <name>', 'its tenant').makeOptionMandatory(),
-      new Option('--delete-data', "also delete the tenant's claims, etcd's claim and the certificate authorities"),
+      new Option('--delete-data', "also delete the tenant's PVCs, etcd's PVC and the certificate authorities"),
     ],
     async (options, operands) => (await import('./subcommands/cleanup.js')).cleanupCommand(options, operands, io),
   ).argument(...RELEASE);

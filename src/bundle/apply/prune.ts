@@ -105,6 +105,8 @@ export async function prune(run: BundleRun, graph: DependencyGraph, results: Run
     why = 'an object that could not be pruned may need them';
   }
   const left = stages.flat().map(({ resource, name }) => describeObject(resource.kind, name));
-  if (left.length > 0) observer.warned(`no longer in the manifests, and kept since ${why}: ${listFields(left)}`);
+  const setting = bundle.tenant === undefined ? 'pass --prune' : 'set prune: true';
+  const hint = bundle.prune ? '' : `; to delete them, ${setting}`;
+  if (left.length > 0) observer.warned(`no longer in the manifests, and kept since ${why}: ${listFields(left)}${hint}`);
   if (context.mode === 'execute') await removeFromInventory(context.record, finished);
 }

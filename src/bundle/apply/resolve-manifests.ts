@@ -128,10 +128,10 @@ function checkFields(
   validate: ResolveOptions['validate'],
   inputProblems: InputProblemCollector,
 ): void {
-  const faults = check(manifest.object, manifest.shape);
-  for (const fault of validate === 'strict' ? faults.slice(0, MAX_ERRORS) : faults) {
-    const { is, path } = fault;
-    const message = `${describeObject(manifest.resource.kind, manifest.name)}: ${describeFieldError(manifest, fault)}`;
+  const fieldErrors = check(manifest.object, manifest.shape);
+  for (const fieldError of validate === 'strict' ? fieldErrors.slice(0, MAX_ERRORS) : fieldErrors) {
+    const { is, path } = fieldError;
+    const message = `${describeObject(manifest.resource.kind, manifest.name)}: ${describeFieldError(manifest, fieldError)}`;
     const problem = { position: manifest.positionOf(path), message };
     if (is === 'unknown' && validate === 'warn') inputProblems.warn(problem);
     else inputProblems.addError(problem);
@@ -167,14 +167,14 @@ export async function resolveManifests(
     }
     const manifest = withNamespace(parsed, kind, namespace);
     checkFields(manifest, validate, inputProblems);
-    const fault = (complaint: string): void =>
+    const reject = (complaint: string): void =>
       inputProblems.addError({
         position: manifest.positionOf(['metadata', 'name']),
         message: `${describeObject(manifest.resource.kind, manifest.name)} ${complaint}`,
       });
     const duplicate = manifests.get(manifest.key);
-    if (duplicate) fault(`is also at ${formatPosition(duplicate.positionOf(['metadata', 'name']))}; keep one`);
-    else if (manifest.key === targetKey(SECRETS, recordNameOf(id))) fault("is this bundle's own record; leave it out");
+    if (duplicate) reject(`is also at ${formatPosition(duplicate.positionOf(['metadata', 'name']))}; keep one`);
+    else if (manifest.key === targetKey(SECRETS, recordNameOf(id))) reject("is this bundle's own record; leave it out");
     else manifests.set(manifest.key, manifest);
   }
   return [...manifests.values()];

@@ -47,7 +47,7 @@ export async function runBundle(
     const namespace = graph.namespace(bundle.id.namespace);
     if (!namespace) {
       throw new Error(
-        `the namespace ${bundle.id.namespace}, which is to hold the bundle's record, does not exist; create it, or add it to the manifests`,
+        `the namespace ${bundle.id.namespace}, which is to hold the bundle's record, does not exist; create it, add it to the manifests, or choose another with --namespace`,
       );
     }
     await results.runAll([namespace], async () => createRecordNamespace(run, namespace));

@@ -20,6 +20,10 @@ export function isBlockedOrFailed({ problems }: Outcome): boolean {
 /** The problem that is reported for an object that `onDrift: report` leaves deleted. */
 export const LEFT_DELETED = problem('drifted', 'deleted', [], 'it has been deleted; left as it is');
 
+function timeoutHint({ bundle }: BundleRun): string {
+  return `to wait longer, raise ${bundle.tenant === undefined ? '--timeout' : "the bundle's timeout"}`;
+}
+
 function withStuckProblem(outcome: Outcome, message: string): Outcome {
   return { ...outcome, waiting: undefined, problems: [problem('stuck', '', [], message), ...outcome.problems] };
 }
@@ -71,8 +75,9 @@ export async function convergeAndWait(
     return seen.waiting === undefined || willNeverBeReady(seen);
   });
   if (outcome.waiting === undefined) return outcome;
-  const lead = willNeverBeReady(outcome) ? 'the new object will not become ready' : 'the deadline has passed';
-  return withStuckProblem(outcome, `${lead}: ${outcome.waiting}`);
+  if (willNeverBeReady(outcome))
+    return withStuckProblem(outcome, `the new object will not become ready: ${outcome.waiting}`);
+  return withStuckProblem(outcome, `the deadline has passed: ${outcome.waiting}; ${timeoutHint(run)}`);
 }
 
 /** Reads an object's readiness. The related objects that explain a wait cost more to read, so they are read less often. */
@@ -121,6 +126,7 @@ export async function waitUntilReady(
   const readiness = polled.is === 'pending' ? await run.limit(async () => read(true)) : polled;
   if (readiness.is === 'idle') run.observer.warned(`not waiting for ${about}: ${readiness.reason}`);
   if (readiness.is === 'ready' || readiness.is === 'idle') return outcome;
-  const lead = readiness.is === 'failed' ? 'it will not become ready' : 'it is not ready, and the deadline has passed';
-  return withStuckProblem(outcome, `${lead}: ${readiness.reason}`);
+  if (readiness.is === 'failed') return withStuckProblem(outcome, `it will not become ready: ${readiness.reason}`);
+  const message = `it is not ready, and the deadline has passed: ${readiness.reason}; ${timeoutHint(run)}`;
+  return withStuckProblem(outcome, message);
 }

@@ -103,11 +103,11 @@ function manifestOf(
   { value, positionOf, lacksColon, linesUnder }: ParsedDocument,
   inputProblems: InputProblemCollector,
 ): ParsedManifest[] {
-  const fault = (path: KeyPath, message: string): [] => {
+  const reject = (path: KeyPath, message: string): [] => {
     inputProblems.addError({ position: positionOf(path), message });
     return [];
   };
-  if (!isObject(value)) return fault([], 'this is no Kubernetes object; a manifest is a map with apiVersion and kind');
+  if (!isObject(value)) return reject([], 'this is no Kubernetes object; a manifest is a map with apiVersion and kind');
   const written = textAt(value, 'metadata', 'name') ?? textAt(value, 'metadata', 'generateName') ?? '';
   const name = SEVERAL_WORDS.test(written) ? HIDDEN_KEY : written;
   const hook = textAt(value, 'metadata', 'annotations', HELM_HOOK);
@@ -117,12 +117,12 @@ function manifestOf(
     return [];
   }
   const foreign = nonManifestMessage(value, positionOf([]).file);
-  if (foreign !== undefined) return fault([], foreign);
+  if (foreign !== undefined) return reject([], foreign);
   const errors = identityErrors(value);
-  for (const [path, complaint] of errors) fault(path, `${formatKeyPath(path)} ${complaint}`);
+  for (const [path, complaint] of errors) reject(path, `${formatKeyPath(path)} ${complaint}`);
   if (errors.length > 0) return [];
   const keyErrors = secretKeyErrors(value, lacksColon);
-  for (const [path, complaint] of keyErrors) fault(path, `Secret ${name}: ${complaint}`);
+  for (const [path, complaint] of keyErrors) reject(path, `Secret ${name}: ${complaint}`);
   if (keyErrors.length > 0) return [];
   return [{ object: withoutServerFields(value) as KubeObject, positionOf, fieldLines: () => linesUnder([]) }];
 }

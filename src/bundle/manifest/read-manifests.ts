@@ -51,7 +51,7 @@ async function unpackResult(
   signal: AbortSignal,
 ): Promise<Manifest[]> {
   if (result.is === 'tooLarge') throw new Error(`the manifests ${result.excess}; split the bundle`);
-  for (const fault of result.errors) inputProblems.addError(fault);
+  for (const error of result.errors) inputProblems.addError(error);
   for (const warning of result.warnings) inputProblems.onWarning(warning);
   const manifests: Manifest[] = [];
   const yieldToEventLoop = timeSlicer();

@@ -19,10 +19,12 @@ export function secretKeyErrors(object: JsonObject, lacksColon: ParsedDocument['
     entries(own(object, field)).flatMap(([key]): [KeyPath, string][] => {
       const path = [field, key];
       if (VALID_DATA_KEY.test(key) && !lacksColon(path)) return [];
-      const fault = lacksColon(path)
+      const mistake = lacksColon(path)
         ? 'an entry that is not `key: value`'
         : 'a key with characters other than letters, digits, "-", "_" and "."';
-      return [[path, `${field} has ${fault}. The key is not shown, because it may contain a secret value. ${ADVICE}`]];
+      return [
+        [path, `${field} has ${mistake}. The key is not shown, because it may contain a secret value. ${ADVICE}`],
+      ];
     }),
   );
 }

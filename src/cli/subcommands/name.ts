@@ -43,7 +43,8 @@ export async function nameCommand(
       status = EXIT.done;
     }
   }
-  if (status === EXIT.badInput) complain(io, `"${spelling}" is not mirrored to the host by this config`);
+  if (status === EXIT.badInput)
+    complain(io, `"${spelling}" is not mirrored to the host by this config; list it under toHost`);
   if (status === EXIT.failed) complain(io, `the host has no copy named ${given.name} of a tenant in this config`);
   return status;
 }

@@ -7,7 +7,7 @@ import { complain } from '../terminal.js';
 export async function triggerCommand(options: BundleFlags, io: Io): Promise<number> {
   const { bundle, record } = await loadBundleRecord(options, io);
   if (bundle.suspend) {
-    complain(io, `the bundle ${bundle.name} is suspended; remove its suspend setting first`);
+    complain(io, `the bundle ${bundle.name} is suspended; remove suspend: true from its config first`);
     return EXIT.blocked;
   }
   await editRuns(record, bundle, (runs) => ({ ...runs, asked: runs.asked + 1 }));

@@ -95,7 +95,7 @@ export async function checkConfig(
       const { cluster } = (await virtual()).client;
       const found = await syncSpecsFor(cluster);
       if (found.length === 0 || !(await areSameCluster((await host()).client.cluster, cluster))) return found;
-      const message = `the cluster of ${tenant.name} is its host, so copies would be copied without end; correct a kubeconfig or a context`;
+      const message = `the cluster of ${tenant.name} is its host, so copies would be copied without end; correct its kubeconfig or context, or host.kubeconfig or host.context`;
       throw new InputError([{ position: positionOf(['tenants', index, 'kubeconfig']), message }]);
     };
     return { tenant, host, virtual, syncSpecs: async () => syncSpecsFor(), syncSpecsToRun };
