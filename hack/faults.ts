@@ -25,7 +25,7 @@ const options = new Command('npm run faults --')
   .opts<{ faults: number; seed?: number; replicas: number; lease: number; trace?: string; without?: string }>();
 const { faults, seed = randomInt(1_000_000), replicas, lease, without } = options;
 
-// A build of its own, so that dist/ never lacks a guard, and may be rebuilt during the run.
+// Use a separate build, so that dist/ never lacks a guard and can be rebuilt during the run.
 const directory = mkdtempSync(join(tmpdir(), 'vcsync-faults-'));
 await bundle(join(directory, 'dist'), without ? [withoutGuard(without)] : []);
 writeFileSync(join(directory, 'package.json'), '{ "type": "module" }');

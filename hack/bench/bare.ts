@@ -7,7 +7,7 @@ import { createSecureContext } from 'node:tls';
 import type { KubeObject } from '../../src/kube/object.js';
 import type { ControlPlane } from '../../src/sandbox/control-plane.js';
 
-/** As many as the syncer's default. */
+/** The same as the syncer's default concurrency. */
 const CONCURRENCY = 16;
 
 export async function inParallel(count: number, work: (index: number) => Promise<unknown>): Promise<void> {
@@ -42,7 +42,7 @@ export class Bare {
     return (JSON.parse(await this.send('GET', path)) as { items: KubeObject[] }).items;
   }
 
-  /** Follows a collection until `close`, and gives a way to wait for an event whose text holds a mark. */
+  /** Watches a collection until `close`. Returns a function that waits for an event whose text contains a marker. */
   async watch(path: string): Promise<(mark: string) => Promise<number>> {
     const waiting = new Map<string, (atMs: number) => void>();
     createInterface({ input: await this.open('GET', `${path}?watch=1`) })

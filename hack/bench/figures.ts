@@ -3,9 +3,9 @@ import type { RigOptions } from './rig.js';
 export interface Figure {
   readonly what: string;
   readonly value: number;
-  /** Met by a value no higher than this. */
+  /** The highest value that meets the target. */
   readonly target?: number | undefined;
-  /** The target must hold in every run, so the worst run stands for them. */
+  /** The target must hold in every run, so the worst run is reported instead of the median. */
   readonly isBound?: boolean;
 }
 
@@ -25,7 +25,9 @@ export function percentile(values: readonly number[], share: number): number {
   return values.toSorted((a, b) => a - b)[Math.ceil(share * values.length) - 1] ?? NaN;
 }
 
-/** Measures so many times, and gives the median of each figure; of an even number, the worse of the middle two. */
+/**
+ * Repeats a measurement, and returns the median of each figure. For an even count, it takes the higher middle value.
+ */
 export async function medians(runs: number, measure: (run: number) => Promise<Figure[]>): Promise<Figure[]> {
   const samples: Figure[][] = [];
   for (let run = 0; run < runs; run++) samples.push(await measure(run));

@@ -1,12 +1,12 @@
 import { figure, type Figure } from './figures.js';
 
-/** Each of these works is another at ten times the size. */
+/** Maps each large benchmark to the one that has a tenth of its size. */
 const TENTH_OF: Record<string, string> = { 'cold-20000': 'cold-2000', 'restart-x10': 'restart' };
 
 const valueOf = (figures: readonly Figure[], name: string): number =>
   figures.find(({ what }) => what === name)?.value ?? NaN;
 
-/** How a work's figures compare with those of its tenth, if that has run too. */
+/** Compares a benchmark's figures with those of the benchmark at a tenth of its size, if that one has run. */
 export function growthOf(work: string, large: readonly Figure[], results: Record<string, Figure[]>): Figure[] {
   const small = results[TENTH_OF[work] ?? ''];
   if (!small) return [];

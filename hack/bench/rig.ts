@@ -13,11 +13,11 @@ export const pathOf = (namespace: string, plural: string): string => `/api/v1/na
 
 export interface RigOptions {
   readonly programs: Programs;
-  /** For the syncer's `node`. */
+  /** Flags for the `node` process that runs the syncer. */
   readonly nodeFlags: readonly string[];
 }
 
-/** A host and a virtual cluster that no other work has touched. */
+/** A new host and a new virtual cluster for one benchmark. */
 export class Rig {
   private readonly syncers: Syncer[] = [];
   private files = 0;
@@ -69,7 +69,10 @@ export class Rig {
     await this.virtual.send('POST', pathOf('kube-system', 'services'), service('dns', 'kube-dns'));
   }
 
-  /** A tenant's entry in the config, with a new host namespace. With no preset, it mirrors the ConfigMaps of `from`. */
+  /**
+   * Creates a host namespace, and returns a tenant's config entry. With the preset `none`, it mirrors the ConfigMaps of
+   * the namespace `from`.
+   */
   async tenant(name: string, preset: 'none' | 'workloads', from = name): Promise<object> {
     await this.namespace(this.host, name);
     const toHost = { configmaps: preset === 'none' ? { selector: { matchLabels: { of: from } } } : { all: true } };
@@ -93,7 +96,7 @@ export class Rig {
     return syncer;
   }
 
-  /** The `host` key for a user who has only the rights that `vcsync rbac` prints for these tenants. */
+  /** Returns the config's `host` key for a user who has only the RBAC permissions that `vcsync rbac` prints. */
   async leastRights(tenants: readonly object[], rest: object): Promise<object> {
     const args = [PROGRAM, 'rbac', '--user', 'least', '-c', this.config(tenants, rest)];
     for (const document of parseAllDocuments(execFileSync(process.execPath, args, { encoding: 'utf8' }))) {
@@ -109,7 +112,7 @@ export class Rig {
     return this.file({ apiVersion: 'vcsync.io/v1alpha1', kind: 'Config', host, tenants, ...rest });
   }
 
-  /** The syncer's writes since the last call, dry runs among them, by the two servers' audit logs. */
+  /** Counts the syncer's writes since the last call, including dry runs, from both servers' audit logs. */
   async newWrites(): Promise<number> {
     const before = this.writes;
     this.writes = (await this.host.plane.writes(USER)).length + (await this.virtual.plane.writes(USER)).length;

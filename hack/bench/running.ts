@@ -1,4 +1,4 @@
-// What a syncer does once it has caught up.
+// Benchmarks of a syncer that has finished its initial sync.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startProxy } from '../../test/support/proxy.js';
 import { inParallel } from './bare.js';
@@ -10,7 +10,7 @@ const CHANGES = 500;
 const IDLE_SECONDS = 120;
 let marks = 0;
 
-/** Gives a way to time one change of the seeded ConfigMap, in ms up to the host's watch event. */
+/** Returns functions that time one change of a ConfigMap, in milliseconds until the host's watch event. */
 async function stopwatch(rig: Rig, tenant: string): Promise<Record<'mirrored' | 'bare', () => Promise<number>>> {
   const path = pathOf(tenant, 'configmaps');
   await rig.host.send('POST', path, configMap(tenant, 'bare'));
@@ -60,7 +60,7 @@ export const idle: Work = async (settings) =>
       listen: '127.0.0.1:0',
     });
     await syncer.caughtUp();
-    // Until the collector has tidied up after the sync.
+    // Wait until the garbage collector has finished its work after the initial sync.
     await sleep(30_000);
     for (const proxy of [host, virtual]) proxy.clearRequests();
     const before = await syncer.usage();
@@ -93,7 +93,7 @@ export const neighbour: Work = async (settings) =>
       return [
         figure('p50 ms', percentile(lags, 0.5)),
         figure('p99 ms', percentile(lags, 0.99), 500),
-        // The changes go one after another, so a stall is only one of them.
+        // The changes are sequential, so a stall delays only one of them and the percentiles can hide it.
         figure('longest ms', Math.max(...lags)),
         figure('changes', lags.length),
       ];
@@ -146,7 +146,7 @@ export const manyTenants =
       });
     });
 
-/** Objects under ever new names come, change and go, while 100 ConfigMaps and 100 Pods live at any time. */
+/** Continuously creates, updates and deletes objects with new names. 100 ConfigMaps and 100 Pods exist at any time. */
 export const churn: Work = async (settings) =>
   Rig.use(settings, async (rig) => {
     await rig.seedDns();

@@ -16,7 +16,7 @@ async function measureStart(rig: Rig, tenant: object, targets: Targets): Promise
   const syncer = rig.run([tenant]);
   const seconds = await syncer.caughtUp();
   const { cpuSeconds, peakMiB } = await syncer.usage();
-  // A write that a timer sends counts too.
+  // Wait, so that writes which a timer triggers are counted too.
   await sleep(2000);
   await syncer.stop();
   return [
@@ -56,7 +56,7 @@ export const coldConfigMaps =
         return { seconds, cpuSeconds: (user + system) / 1e6 };
       };
       return medians(settings.runs, async (run) => {
-        // They take turns to meet the fuller server.
+        // Alternate the order, because the client that runs second finds more objects on the server.
         const early = run % 2 === 1 ? await bareClient(`bare-${run}`) : undefined;
         const figures = await syncer(`sync-${run}`);
         const bare = early ?? (await bareClient(`bare-${run}`));
@@ -97,7 +97,7 @@ export const restart =
       return medians(settings.runs, async () => measureStart(rig, tenant, { ...targets, writes: 0 }));
     });
 
-/** The heap that a running syncer keeps for each further Pod: its source, its copy, and its token's Secret. */
+/** Measures the syncer's heap for each additional Pod, which covers its source, its copy and its token's Secret. */
 export const podMemory: Work = async (settings) =>
   Rig.use(settings, async (rig) => {
     await rig.seedDns();

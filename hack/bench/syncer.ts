@@ -34,13 +34,13 @@ export class Syncer {
     });
   }
 
-  /** The seconds from the start of the process until so many tenants had been over all of their objects. */
+  /** Returns the seconds from process start until that many tenants have finished their initial sync. */
   async caughtUp(tenants = 1): Promise<number> {
     while (this.caughtUpTenants.size < tenants) await this.unlessExited(once(this.news, 'caughtUp'));
     return (performance.now() - this.startedAtMs) / 1000;
   }
 
-  /** `collect`: after a full garbage collection. */
+  /** Returns the process's resource usage. With `collect`, it runs a full garbage collection first. */
   async usage(collect = false): Promise<Usage> {
     this.child.send({ collect });
     return ((await this.unlessExited(once(this.child, 'message'))) as [Usage])[0];

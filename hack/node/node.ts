@@ -14,7 +14,7 @@ import { directoriesOf, executablesIn } from '../../src/sandbox/install/search.j
 const HERE = dirname(fileURLToPath(import.meta.url));
 const VITEST = [join(HERE, '../../node_modules/vitest/vitest.mjs'), 'run', '--config', 'vitest.node.config.ts'];
 
-// The first two are the cache entries that `npm test` has too.
+// `npm test` uses the first two cache entries too.
 const KUBERNETES: CondaSet = {
   name: 'kubernetes-1.34.3',
   packages: ['kubernetes-server=1.34.3', 'kubernetes-client=1.34.3', 'etcd=3.4.16'],
@@ -100,7 +100,7 @@ async function testOnOwnNode(args: string[]): Promise<void> {
 }
 
 async function testOnNamedCluster(args: string[]): Promise<void> {
-  // Asking for this too keeps the suite off a cluster that KUBECONFIG only happens to name.
+  // Requiring this variable too prevents the suite from running by accident on the cluster that KUBECONFIG names.
   if (!process.env.VCSYNC_TEST_IMAGE) {
     throw new Error('KUBECONFIG is set: set VCSYNC_TEST_IMAGE to an image that its cluster can run, or unset it');
   }

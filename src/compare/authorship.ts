@@ -8,53 +8,56 @@ import { liesIn, type ComparePolicy } from './policy.js';
 import { itemStep, pathOf, valueAt, type Step } from './steps.js';
 
 export interface Evidence {
-  /** Normalized. */
+  /** The wanted object, normalized. */
   readonly wanted: JsonObject;
-  /** The wanted object as its author spelled it, with its nulls and zero values. */
+  /** The wanted object as its author wrote it, including nulls and zero values. */
   readonly spelled: JsonObject;
   readonly digest: Digest;
   readonly ownership: Ownership;
-  /** The field that another manager writes to set this one, as `stringData` sets `data`. */
+  /** Returns the other field through which a manager can set this one, as `stringData` sets a Secret's `data`. */
   readonly alias?: ((steps: readonly Step[]) => readonly Step[] | undefined) | undefined;
   readonly policy: ComparePolicy;
 }
 
-/** Says whose a live value is: ours, another writer's, or the server's. */
+/** Decides who is responsible for a live value: vcsync, another field manager, or the API server. */
 export class Authorship {
   constructor(private readonly evidence: Evidence) {}
 
-  /** Another manager that wrote the field, or something inside it. */
+  /** Returns another field manager that wrote the field or something inside it. */
   writerOf(field: Field): string | undefined {
     return this.evidence.ownership.others(field.ownedAt ?? field.steps)[0] ?? this.aliasWriterOf(field);
   }
 
-  /** Whether the last write to the field was ours, whatever admission made of it. */
+  /** Whether vcsync wrote the field last, even if admission changed the value during that write. */
   isOurs(field: Field): boolean {
     const { ownership } = this.evidence;
     const { shape, steps, wanted, ownedAt } = field;
     if (ownedAt || shape.type !== 'list' || shape.identity === undefined || !Array.isArray(wanted)) {
       return ownership.isOurs(ownedAt ?? steps) && this.aliasWriterOf(field) === undefined;
     }
-    // A keyed list has owners item by item, even where a repeated key makes it one value to us.
+    // `managedFields` records an owner for each item of a keyed list, even if a duplicate key makes us compare the list
+    // as one value.
     const items = wanted.map((item) => [...steps, itemStep(item, shape)]);
     return ownership.isOurs(steps) && items.every((item) => ownership.isOurs(item) && !ownership.others(item)[0]);
   }
 
-  /** Whether a live value that is not wanted is there because it once was, and is ours to remove. */
+  /**
+   * Whether vcsync should remove a live field, because an earlier version of the source had it and this one does not.
+   */
   isDropped(field: Field): boolean {
     const { past, live } = field;
     const { policy, ownership, digest } = this.evidence;
     if (past.is === 'changed') return this.isOurs(field);
-    // The server counts the defaults of our write as ours too.
+    // `managedFields` also lists server defaults as ours, so only map entries and list items can safely be removed.
     if (past.is === 'unknown') return field.isEntry === true && this.isOurs(field);
     if (past.is !== 'known') return false;
     const isScalar = typeof past.memory === 'string' && !isCoarse(past.memory) && !Array.isArray(live);
     if (policy.style === 'copy' || !isScalar || this.isOurs(field) || this.writerOf(field) === undefined) return true;
-    // An adopted field that we never had to write still names its first writer.
+    // In an adopted object, a field that vcsync never had to write is still owned by its original manager.
     return past.memory === leafOf(live ?? null, digest) && !ownership.isScaled(field.steps);
   }
 
-  /** Whether a dropped struct, map or list holds something that must outlive our part of it. */
+  /** Whether a struct, map or list that the source dropped contains ignored fields or fields of other managers. */
   isShared(field: Field): boolean {
     const { steps, past, live } = field;
     const { ownership, policy } = this.evidence;
@@ -64,12 +67,12 @@ export class Authorship {
     if (policy.ignored.some((kept) => within(kept, path) && valuesAt(live, kept.slice(path.length)).length > 0)) {
       return true;
     }
-    // Whoever wrote our values before we adopted them also owns the defaults beside them.
+    // The manager that wrote our values before adoption also owns the defaults next to them, so it does not count.
     const coauthors = new Set(this.coauthorsOf(field));
     return ownership.others(steps).some((manager) => !coauthors.has(manager));
   }
 
-  /** Whether a field that was never wanted is drift: another writer added it to something that is all ours. */
+  /** Whether a field that was never wanted is drift, because another manager added it to a value that we fully own. */
   isIntruder(field: Field): boolean {
     const { policy, ownership, wanted } = this.evidence;
     const { steps, ownedAt } = field;
@@ -81,14 +84,17 @@ export class Authorship {
     return field.shape.type === 'list' && !extendsSelector(valueAt(wanted, ownedAt.slice(0, -1)));
   }
 
-  /** `paused: false` is stored as absence, yet it forbids `true`. Other zero values ask for a default. */
+  /**
+   * The server does not store `paused: false`, but it still means that `true` is drift. Other zero values ask for the
+   * server's default.
+   */
   private isSpelledAsZero({ shape, steps }: Field): boolean {
     if (shape.type !== 'scalar' || (shape.format !== 'boolean' && shape.default !== 0)) return false;
     const spelled = valueAt(this.evidence.spelled, steps);
     return spelled === false || spelled === 0;
   }
 
-  /** The other managers that hold a value which we wanted, unchanged. */
+  /** Returns the other field managers that own a value which is still exactly what vcsync last applied. */
   private coauthorsOf(field: Field): string[] {
     const { ownership, digest } = this.evidence;
     const { past, live } = field;

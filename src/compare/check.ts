@@ -5,7 +5,7 @@ import { quantityNanos } from '../kinds/quantity.js';
 import { canonicalBytes } from './normalize.js';
 import type { ScalarShape, Shape, StructShape } from './shape.js';
 
-/** Something in an object that its schema does not allow. It quotes no value, since that may be secret. */
+/** A field or value that the schema does not allow. It never quotes the value, which may be secret. */
 export interface Fault {
   readonly is: 'unknown' | 'malformed';
   readonly path: KeyPath;
@@ -13,16 +13,19 @@ export interface Fault {
   readonly complaint: string;
 }
 
-/** Working out a hint is slow, and an object can have any number of unknown fields. */
+/** Hints are slow to compute, and an object can have any number of unknown fields. */
 const MAX_HINTS = 100;
 
-/** A struct, and where it stands in the object. */
+/** The shape of a struct, and its path in the object. */
 interface Home {
   readonly shape: StructShape;
   readonly path: KeyPath;
 }
 
-/** Every field that the server would drop, and every value that it could not decode. A root `status` is no fault. */
+/**
+ * Finds every field that the server would drop and every value that it could not decode. A top-level `status` is
+ * allowed.
+ */
 export function check(object: JsonObject, shape: Shape): Fault[] {
   return faultsIn(object, shape, [], [], { left: MAX_HINTS }).filter(
     ({ is, path }) => is !== 'unknown' || path.join() !== 'status',
@@ -49,7 +52,7 @@ function faultsIn(value: Json, shape: Shape, path: KeyPath, above: readonly Home
   });
 }
 
-/** A slip of case is the likeliest, then one of indentation, then one of spelling. */
+/** Guesses why a key is unknown. Wrong letter case is most likely, then wrong indentation, then wrong spelling. */
 function hint(key: string, here: Home, above: readonly Home[]): string {
   const close = nearest(key, here.shape.fieldNames);
   const respelled = close === undefined ? '' : `; did you mean "${close}"?`;
@@ -69,7 +72,7 @@ function mustBe(wanted: string, value: Json): string {
   return `must be ${wanted}, not ${Array.isArray(value) ? 'a list' : isObject(value) ? 'a map' : scalar}`;
 }
 
-/** What is wrong with a value where text is needed, if anything. */
+/** Explains why a value is not a string. Returns undefined for a string. */
 export function textComplaint(value: Json): string | undefined {
   if (typeof value === 'string') return undefined;
   return `${mustBe('a string', value)}${typeof value === 'object' ? '' : '; quote it'}`;

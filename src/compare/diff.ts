@@ -13,37 +13,40 @@ export type { ComparePolicy } from './policy.js';
 
 export type Edit =
   | { readonly op: 'set'; readonly value: Json }
-  /** `also` names a field beside it, from which the server would fill it in again. */
+  /** `also` names a sibling field that must be removed too, because the server would restore this field from it. */
   | { readonly op: 'remove'; readonly also?: string }
   | { readonly op: 'reorder'; readonly list: ListShape; readonly order: readonly string[] };
 
-/** One edit that would bring the live object closer to the wanted one, and why it is due. */
+/** One edit that brings the live object closer to the wanted object, with its cause. */
 export interface Difference {
   readonly steps: readonly Step[];
   readonly edit: Edit;
   readonly cause: 'source' | 'drift';
-  /** Who made the drift. Nobody is named for a field that was removed. */
+  /** The field manager that caused the drift. `managedFields` does not record who removed a field. */
   readonly writer?: string | undefined;
   readonly fields: readonly FieldDifference[];
 }
 
 export interface DiffInput extends Evidence {
-  /** Normalized. */
+  /** The live object, normalized. */
   readonly live: JsonObject;
   readonly shape: Shape;
-  /** The memory of `wanted`. */
+  /** The field digests of `wanted`. */
   readonly memory: Memory;
-  /** The memory on the live object. Without one, every wanted field counts as changed. */
+  /** The field digests from the live object's annotation. Without them, every wanted field counts as changed. */
   readonly stored: Memory | undefined;
 }
 
 export interface Diff {
   readonly differences: readonly Difference[];
-  /** The source changed in a way that the live object meets already, but that its memory must learn. */
+  /** The source changed and the live object already matches it, but the stored digests must still be updated. */
   readonly memoryIsStale: boolean;
 }
 
-/** Compares by meaning, and tells a change at the source from drift and from what admission did to our own write. */
+/**
+ * Compares two objects semantically, and distinguishes a change in the source from drift and from changes that
+ * admission made to our own write.
+ */
 export function diff(input: DiffInput): Diff {
   const { shape, wanted, live, memory, stored } = input;
   const walk = new Walk(input);
@@ -85,7 +88,7 @@ class Walk {
     for (const child of childrenOf(field, this.evidence.digest)) this.visit(child);
   }
 
-  /** Nobody owns the order of a keyed list, so it is mended only when the source has changed it. */
+  /** No field manager owns the order of a keyed list, so the order is corrected only when the source changes it. */
   private visitItems({ steps }: Field, { list, fields, wantedOrder, liveOrder, pastOrder }: Items): void {
     for (const item of fields) this.visit(item);
     if (pastOrder && equal([...pastOrder], [...wantedOrder])) return;
@@ -96,7 +99,7 @@ class Walk {
     this.differences.push({ steps, edit, cause: 'source', fields: [{ path: pathOf(steps), before, after }] });
   }
 
-  /** A value that is written whole: a scalar, a list without keys, or a struct that the live object lacks. */
+  /** Compares a value that is written as a whole: a scalar, an atomic list, or a struct that the live object lacks. */
   private visitValue(field: Field, wanted: Json): void {
     const changed = hasChanged(field, this.evidence.digest);
     const { ours, theirs } = sharesOf(field, this.evidence);
@@ -111,14 +114,18 @@ class Walk {
   private meets(live: Json | undefined, wanted: Json, field: Field, changed: boolean): boolean {
     const { past, steps, shape } = field;
     if (equal(live, wanted)) return true;
-    // A null in a map is stored as '' by a create, and dropped by `kubectl apply`.
+    // For a null in a map, a create stores '' and `kubectl apply` stores nothing. Both match the null.
     if (live === undefined) return wanted === '' && valueAt(this.evidence.spelled, steps) === null;
-    // Where a value that we wrote has changed, what the live one holds beyond it may be a dropped field, not a default.
+    // If we wrote this value and the source has changed it, extra live fields may be ones that the source dropped. They
+    // cannot be accepted as defaults.
     const weWroteIt = past.is === 'unknown' ? this.authorship.isOurs(field) : past.is !== 'new';
     return !(changed && weWroteIt) && covers(live, wanted, shape);
   }
 
-  /** A default that is now spelled out needs no memory: were it dropped again, it would stay as it is. */
+  /**
+   * Whether the source now states a value that the server had defaulted. The field needs no digest, because removing it
+   * from the source again would not change the live object.
+   */
   private isSpelledOutDefault(field: Field): boolean {
     return (
       field.past.is === 'new' &&
@@ -133,7 +140,7 @@ class Walk {
     if (past.is === 'known') this.memoryIsStale = true;
     if (live === undefined) return;
     const items = itemsOf(field, this.evidence.digest);
-    // Where the server does not tell an empty container from none, there is nothing to remove but its contents.
+    // If the server treats an empty container as absent, or others have fields in it, remove only its contents.
     if ((items || isObject(live)) && (shape.omitsEmpty || this.authorship.isShared(field))) {
       if (items) this.visitItems(field, items);
       else this.visitChildren(field);
@@ -154,19 +161,22 @@ class Walk {
   }
 }
 
-/** Whether it is compared key by key, and not as one value. */
+/** Whether the field is compared key by key, and not as one value. */
 function hasChildren({ wanted, live, shape }: Field): boolean {
   return isObject(wanted) && (isObject(live) || (live === undefined && shape.omitsEmpty === true));
 }
 
-/** The default account is left to come back: it means what none does, and a Pod would refuse to lose it. */
+/**
+ * Builds the edit that removes a field. For the `default` ServiceAccount the deprecated field is kept: it means the
+ * same as no ServiceAccount, and the server rejects its removal from a Pod.
+ */
 function removalOf({ shape: { formerName }, live }: Field): Edit {
   return formerName === undefined || live === SERVICE_ACCOUNT.default
     ? { op: 'remove' }
     : { op: 'remove', also: formerName };
 }
 
-/** Whether the keys that both have come in the same order. */
+/** Whether the keys that both lists share are in the same order. */
 function sameOrder(a: readonly string[], b: readonly string[]): boolean {
   const [inA, inB] = [new Set(a), new Set(b)];
   return equal(

@@ -7,15 +7,15 @@ import { groupedByStep, type ItemStep } from './steps.js';
 type Change = Pick<Difference, 'steps' | 'edit'>;
 
 /**
- * The live object with the edits made, and all else as it is: defaults and other writers' fields and items. What no
- * edit reaches is shared with `live`.
+ * Returns the live object with the edits applied. Defaults and other managers' fields and items are kept. The result
+ * shares every unedited subtree with `live`.
  */
 export function applyEdits(live: JsonObject, changes: readonly Change[]): JsonObject {
   const result = edited(live, changes, 0);
   return isObject(result) ? result : {};
 }
 
-/** The edits inside a value come first, and then those of the value itself. */
+/** Applies the edits inside a value first, and then the edits to the value itself. */
 function edited(value: Json | undefined, changes: readonly Change[], depth: number): Json | undefined {
   const groups = groupedByStep(changes, depth);
   const step = changes.find(({ steps }) => steps.length > depth)?.steps[depth];
@@ -43,7 +43,10 @@ function withFields(value: Json | undefined, groups: ReadonlyMap<string, Change[
   return copy;
 }
 
-/** A new item follows the one before it in the wanted list. With none before it, it leads our items. */
+/**
+ * Edits a keyed list. A new item is inserted after its predecessor in the wanted list. If it has no predecessor, it is
+ * inserted before our first item.
+ */
 function withItems(
   items: readonly Json[],
   { list, order }: ItemStep,
@@ -68,7 +71,7 @@ function withItems(
   return runs.toSpliced(firstOfOurs < 0 ? runs.length : firstOfOurs, 0, leading).flat();
 }
 
-/** Puts our items in order, in the places that they hold between other writers' items. */
+/** Sorts our items into the wanted order. Other managers' items keep their positions. */
 function reordered(items: readonly Json[], list: ListShape, order: readonly string[]): Json[] {
   const byKey = new Map(items.map((item) => [itemKey(item, list), item]));
   const ours = new Set(order);

@@ -4,53 +4,53 @@ import { isCoarse, recall, remember, sameMemory, type Digest, type Memory } from
 import { ANY, childOf, type ListShape, type Shape } from './shape.js';
 import { itemStep, type Step } from './steps.js';
 
-/** What the stored memory says of a value. */
+/** What the stored field digests say about the value that vcsync last applied. */
 export type Past =
   | { readonly is: 'known'; readonly memory: Memory }
-  /** It was not wanted. */
+  /** The last applied object did not have this field. */
   | { readonly is: 'new' }
-  /** It lies under a coarse digest, which tells only whether anything beneath it has changed. */
+  /** The field is inside a collapsed subtree, whose one digest tells only whether anything in the subtree changed. */
   | { readonly is: 'same' | 'changed' }
-  /** The live object has no memory. */
+  /** The live object has no stored digests. */
   | { readonly is: 'unknown' };
 
-/** One place in an object, as it is wanted, as it is live, and as it was wanted before. */
+/** One field of an object, with its wanted, live and last applied state. */
 export interface Field {
   readonly steps: readonly Step[];
   readonly shape: Shape;
   readonly wanted: Json | undefined;
   readonly live: Json | undefined;
-  /** The memory of `wanted`. */
+  /** The field digests of `wanted`. */
   readonly memory: Memory | undefined;
   readonly past: Past;
-  /** The atomic value that this one lies in, which is where `managedFields` names its owner. */
+  /** The path of the atomic value that contains this field. `managedFields` records the owner at that path. */
   readonly ownedAt?: readonly Step[] | undefined;
-  /** An entry of a map or an item of a list, as against a field of a struct, which may be a default. */
+  /** True for a map entry or a list item. False for a struct field, which may hold a server default. */
   readonly isEntry?: boolean;
 }
 
-/** A keyed list's items, and their keys in each order. */
+/** The items of a keyed list, and the order of their keys in the wanted, live and last applied list. */
 export interface Items {
   readonly list: ListShape;
   readonly fields: readonly Field[];
   readonly wantedOrder: readonly string[];
   readonly liveOrder: readonly string[];
-  /** Undefined where it is not remembered. */
+  /** Undefined if the stored digests do not record the order. */
   readonly pastOrder: readonly string[] | undefined;
 }
 
-/** Whether what is wanted here is, or may be, other than what was. */
+/** Whether the wanted value differs from the last applied value. True if that cannot be determined. */
 export function hasChanged({ past, memory }: Field, digest: Digest): boolean {
   if (past.is !== 'known') return past.is !== 'same';
   return memory === undefined || !sameMemory(past.memory, memory, digest);
 }
 
-/** The past of what lies inside a field. */
+/** Returns the last applied state from which the states of a field's children are looked up. */
 function pastInside(field: Field, digest: Digest): Past {
   const { past, live, shape } = field;
   if (past.is !== 'known' || typeof past.memory !== 'string') return past;
   if (!hasChanged(field, digest)) return { is: 'same' };
-  // A live value that still has the coarse digest is what we wrote, and so gives the detail back.
+  // If the live value still matches the collapsed digest, it is what we wrote. Digesting it recovers each field.
   const written = remember(live ?? null, shape, digest);
   return typeof written !== 'string' && sameMemory(past.memory, written, digest)
     ? { is: 'known', memory: written }
@@ -63,7 +63,7 @@ function pastOf(inside: Past, key: string): Past {
   return memory === undefined ? { is: 'new' } : { is: 'known', memory };
 }
 
-/** The fields of a struct or the entries of a map: those that are wanted, live or remembered. */
+/** Returns each field of a struct, or entry of a map, that is wanted, live or last applied. */
 export function childrenOf(field: Field, digest: Digest): Field[] {
   const { steps, shape, wanted, live, memory } = field;
   const inside = pastInside(field, digest);
@@ -82,13 +82,13 @@ export function childrenOf(field: Field, digest: Digest): Field[] {
   }));
 }
 
-/** Undefined where the field is not a list that can be compared item by item. */
+/** Returns the items of a list. Returns undefined if the field cannot be compared item by item. */
 export function itemsOf(field: Field, digest: Digest): Items | undefined {
   const { steps, shape: list, past, ownedAt } = field;
   if (list.type !== 'list' || (field.live === undefined && !list.omitsEmpty)) return undefined;
   const wanted = keyedItems(field.wanted === undefined ? [] : field.wanted, list);
   const live = keyedItems(field.live === undefined ? [] : field.live, list);
-  // A list that repeated a key when we last wrote it is remembered as one value.
+  // A list that had a duplicate key at our last write has one digest for the whole list.
   const wasOneValue = past.is === 'known' && typeof past.memory === 'string' && !isCoarse(past.memory);
   if (!wanted || !live || wasOneValue) return undefined;
   const inside = pastInside(field, digest);

@@ -2,7 +2,7 @@ import { stableJson } from '../json/text.js';
 import { own, type Json } from '../json/value.js';
 import { childOf, type ListShape, type Shape } from './shape.js';
 
-/** What identifies a list item, as `managedFields` has it: its key fields with their defaults, or its value. */
+/** Returns what identifies a list item in `managedFields`: its key fields with their defaults, or its whole value. */
 export function identityOf(item: Json, { identity, items }: ListShape): Json {
   if (identity === undefined || identity === 'value') return item;
   return Object.fromEntries(
@@ -10,7 +10,7 @@ export function identityOf(item: Json, { identity, items }: ListShape): Json {
   );
 }
 
-/** A short name for an item, such as `=app` or `=80/TCP`. It is part of the stored memory format. */
+/** Returns a short key for a list item, such as `=app` or `=80/TCP`. These keys are stored in the field digests. */
 export function itemKey(item: Json, shape: ListShape): string {
   const identity = identityOf(item, shape);
   const parts =
@@ -18,7 +18,7 @@ export function itemKey(item: Json, shape: ListShape): string {
   return `=${parts.map((part) => (typeof part === 'string' ? part : stableJson(part))).join('/')}`;
 }
 
-/** The items by key, in order. Undefined where the list is one value: it has no keys, or repeats one. */
+/** Indexes a list's items by key, in order. Returns undefined if the list is atomic or has a duplicate key. */
 export function keyedItems(value: Json | undefined, shape: Shape): Map<string, Json> | undefined {
   if (shape.type !== 'list' || shape.identity === undefined || !Array.isArray(value)) return undefined;
   const items = new Map(value.map((item) => [itemKey(item, shape), item]));

@@ -6,8 +6,10 @@ import { ANY, childOf, type Shape } from './shape.js';
 import { groupedByStep, type Step } from './steps.js';
 
 /**
- * What was wanted of an object: its paths, with a short digest of each value. A leaf is the digest, followed by `:N`
- * for a list of N items. A leaf that starts with `~` is the digest of a whole subtree that was too large to keep.
+ * The paths of a wanted object, with a short digest of each value. The `vcsync.io/wanted` annotation stores them.
+ *
+ * A leaf is a digest, followed by `:N` for a list of N items. A leaf that starts with `~` is collapsed: it is the
+ * digest of a whole subtree that was too large to store.
  */
 export type Memory = string | MemoryTree;
 
@@ -19,10 +21,12 @@ export type Digest = (text: string) => string;
 
 const FORMAT_VERSION = 1;
 const DIGEST_LENGTH = 8;
-/** Stands where nothing is remembered, and equals no digest. */
+/** The placeholder for a value whose digest is unknown. It never equals a real digest. */
 const UNKNOWN_VALUE = '!';
 
-/** With a key, no reader of the digest can test guesses against it. */
+/**
+ * Creates the digest function. With a key it is an HMAC, so that a reader cannot test guessed values against a digest.
+ */
 export function digester(key?: string): Digest {
   if (key === undefined) return (text) => hash('sha256', text, 'base64url').slice(0, DIGEST_LENGTH);
   return (text) => createHmac('sha256', key).update(text).digest('base64url').slice(0, DIGEST_LENGTH);
@@ -32,7 +36,7 @@ export function leafOf(value: Json, digest: Digest): string {
   return digest(stableJson(value)) + (Array.isArray(value) ? `:${value.length}` : '');
 }
 
-/** The number of items, for the leaf of a list. */
+/** Returns the number of items that a list's digest records. */
 export function lengthOf(leaf: string): number | undefined {
   const length = /:(\d+)$/.exec(leaf)?.[1];
   return length === undefined ? undefined : Number(length);
@@ -42,7 +46,7 @@ export function isCoarse(memory: Memory): boolean {
   return typeof memory === 'string' && memory.startsWith('~');
 }
 
-/** The memory of a normalized value. */
+/** Computes the field digests of a normalized value. */
 export function remember(value: Json, shape: Shape, digest: Digest): Memory {
   const tree: MemoryTree = {};
   const items = keyedItems(value, shape);
@@ -62,7 +66,7 @@ export function recall(memory: Memory | undefined, key: string): Memory | undefi
   return own(memory, key) as Memory | undefined;
 }
 
-/** `memory`, with what `stored` says at each of the places. */
+/** Returns `memory`, with the digests of the given fields taken from `stored`. */
 export function withStoredAt(
   memory: Memory | undefined,
   stored: Memory | undefined,
@@ -81,7 +85,7 @@ function collapse(memory: Memory, digest: Digest): string {
   return typeof memory === 'string' ? memory : `~${digest(JSON.stringify(memory))}`;
 }
 
-/** Whether a stored memory, which may be coarse in places, is that of `current`. */
+/** Whether stored digests, which may have collapsed subtrees, describe the same value as `current`. */
 export function sameMemory(stored: Memory | undefined, current: Memory, digest: Digest): boolean {
   if (stored === undefined) return false;
   if (typeof stored === 'string') return stored === collapse(current, digest);
@@ -98,7 +102,7 @@ function bytesOf(memory: Memory): number {
   return Buffer.byteLength(JSON.stringify(memory));
 }
 
-/** Collapses the largest subtrees, and as little of each as will do, until the text fits. */
+/** Collapses subtrees until the JSON text fits. It starts with the largest, and collapses as little as possible. */
 function coarsen(memory: Memory, maxBytes: number, digest: Digest): Memory {
   if (typeof memory === 'string') return memory;
   let excess = bytesOf(memory) - maxBytes;
@@ -115,7 +119,7 @@ function coarsen(memory: Memory, maxBytes: number, digest: Digest): Memory {
   return collapse(memory, digest);
 }
 
-/** Never longer than `maxBytes`, unless that is less than one digest needs. */
+/** Encodes the annotation's value in at most `maxBytes`, unless even a single digest is longer than that. */
 export function encodeMemory(memory: Memory, maxBytes: number, digest: Digest): string {
   const wrapped = (f: Memory): string => JSON.stringify({ v: FORMAT_VERSION, f });
   return wrapped(coarsen(memory, maxBytes - (wrapped({}).length - bytesOf({})), digest));
@@ -125,7 +129,7 @@ function isMemory(value: unknown): value is Memory {
   return typeof value === 'string' || (isObject(value) && Object.values(value).every(isMemory));
 }
 
-/** Undefined where the text is missing, damaged or of a format that this release does not know. */
+/** Decodes the annotation's value. Returns undefined if it is missing, damaged or has an unknown format version. */
 export function decodeMemory(text: string | undefined): Memory | undefined {
   if (text === undefined) return undefined;
   try {

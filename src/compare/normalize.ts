@@ -5,12 +5,13 @@ import { childOf, type ListShape, type ScalarShape, type Shape } from './shape.j
 
 const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.(\d+))?(?:Z|[+-]\d\d:\d\d)$/;
 const MILLI_IN_NANOS = 1_000_000n;
-/** Frozen lists, which objects in a cache share, that have proved to be in normal form. */
+/** Frozen lists that are known to be normalized. Cached objects share such lists, so each is checked only once. */
 const normalLists = new WeakMap<Json[], ListShape>();
 
 /**
- * The one spelling of an object: values in canonical form, and no field that the server owns, does not know or would
- * not store. The result can be sent to the server. A value of the wrong type is kept, for the server to refuse.
+ * Returns the canonical form of an object. Values are in canonical form, and fields that the server owns, does not know
+ * or would not store are removed. The result can be sent to the server. A value of the wrong type is kept, so that the
+ * server rejects it.
  */
 export function normalize(object: JsonObject, shape: Shape): JsonObject {
   const result: JsonObject = {};
@@ -23,7 +24,7 @@ export function normalize(object: JsonObject, shape: Shape): JsonObject {
   return underCurrentName(result, shape);
 }
 
-/** Where both names are given, the server goes by the current one. */
+/** Moves `serviceAccount` to `serviceAccountName`. If both are set, `serviceAccountName` wins, as on the server. */
 function underCurrentName(object: JsonObject, shape: Shape): JsonObject {
   const { name, formerName } = SERVICE_ACCOUNT;
   if (!Object.hasOwn(object, formerName) || childOf(shape, name)?.formerName === undefined) return object;
@@ -54,7 +55,7 @@ function normalizeList(list: Json[], shape: ListShape): Json[] {
   return normal;
 }
 
-/** A null leaves a Go struct's field unset, but makes an entry of a Go map or list with the zero value. */
+/** Returns what the server stores for a null: nothing in a Go struct, and the zero value in a Go map or list. */
 function readNull(shape: Shape, isEntry: boolean): Json | undefined {
   if (!shape.typed) return shape.nullable ? null : undefined;
   if (!isEntry) return undefined;
@@ -83,11 +84,11 @@ function canonical(value: Json, { format }: ScalarShape): Json {
   return format === 'time' || format === 'microTime' ? canonicalTime(value, format) : value;
 }
 
-/** Undefined for text that Go would not decode. Node's own decoder skips what it does not understand. */
+/** Returns canonical base64, or undefined if Go would reject the text. Node's decoder would skip invalid characters. */
 export function canonicalBytes(text: string): string | undefined {
   const joined = text.replace(/[\r\n]/g, '');
   if (joined.length % 4 !== 0 || !/^[A-Za-z0-9+/]*={0,2}$/.test(joined)) return undefined;
-  // Only the last group can hold spare bits.
+  // Only the last group of four characters can have unused bits.
   return joined.endsWith('=')
     ? joined.slice(0, -4) + Buffer.from(joined.slice(-4), 'base64').toString('base64')
     : joined;
@@ -97,7 +98,7 @@ function canonicalTime(text: string, format: 'time' | 'microTime'): string {
   const match = RFC_3339.exec(text);
   const time = new Date(text);
   if (!match || Number.isNaN(time.getTime())) return text;
-  // Date rolls 30 February over into March, where Go refuses it.
+  // `Date` reads 30 February as a day in March, but Go rejects it.
   const asWritten = new Date(`${text.slice(0, 19)}Z`).toISOString().slice(0, 19);
   if (!text.startsWith(asWritten) || !RFC_3339.test(time.toISOString())) return text;
   const fraction = format === 'time' ? '' : `.${(match[1] ?? '').padEnd(6, '0').slice(0, 6)}`;

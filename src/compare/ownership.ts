@@ -4,10 +4,10 @@ import { entries, isObject, own, textAt, type Json, type JsonObject } from '../j
 import { FIELD_MANAGER, type KubeObject } from '../kube/object.js';
 import type { Step } from './steps.js';
 
-/** The server merges the oldest managers under this name once there are more than ten. Ours may be among them. */
+/** When an object has more than ten managers, the server merges the oldest under this name. That may include ours. */
 const MERGED_MANAGERS = 'ancient-changes';
 
-/** A manager's fields, with nothing left of what lies inside the path. */
+/** Returns a manager's `fieldsV1` without the entries below the path. */
 function cutAt(fields: Json, [step, ...rest]: FieldPath): Json {
   if (step === undefined) return {};
   if (step !== EVERY) return mapValuesAt(fields, [`f:${step}`], (inner) => cutAt(inner, rest));
@@ -15,8 +15,8 @@ function cutAt(fields: Json, [step, ...rest]: FieldPath): Json {
 }
 
 /**
- * Shrinks `managedFields` for a cache: each manager's fields become one string, which is parsed only when a field
- * differs. `intern` lets objects that were written alike share it. Who owns what inside `unasked` is forgotten.
+ * Shrinks `managedFields` for a cache. Each manager's fields become one string, which is parsed only when a field
+ * differs. `intern` lets objects with equal fields share that string. Ownership below the `unasked` paths is dropped.
  */
 export function digestManagedFields(
   object: KubeObject,
@@ -33,26 +33,28 @@ export function digestManagedFields(
   return { ...object, metadata: { ...object.metadata, managedFields } };
 }
 
-/** `managedFields` leaves out a key field that an item lacks. */
+/** Formats a list item's identity for comparison. `managedFields` omits a key field that the item does not have. */
 function identityText(identity: Json): string {
   return stableJson(
     isObject(identity) ? Object.fromEntries(entries(identity).filter(([, value]) => value !== null)) : identity,
   );
 }
 
-/** Who last wrote each field of a live object, by its `managedFields`. */
+/** Answers which field manager last wrote each field of a live object, from its `managedFields`. */
 export class Ownership {
   private readonly entries: readonly JsonObject[];
-  /** An entry's fields are parsed only if a question concerns its manager. Ours are the largest, and rarely asked for. */
+  /** Each entry's fields are parsed on first use. Our own entry is the largest, and is rarely needed. */
   private readonly parsed = new Map<JsonObject, Json>();
-  /** For each list in a manager's fields, its items by identity. */
+  /** An index of the items by identity, for each list in a manager's fields. */
   private readonly lists = new Map<Json, Map<string, Json>>();
 
   constructor(managedFields: readonly JsonObject[] = []) {
     this.entries = managedFields.filter((entry) => entry.subresource !== 'status');
   }
 
-  /** False once our entry has been cleared or merged away: from then on, nothing tells admission from drift. */
+  /**
+   * False if our entry was cleared or merged into another. Admission can then no longer be distinguished from drift.
+   */
   get tracksUs(): boolean {
     return this.entries.some(({ manager }) => manager === FIELD_MANAGER);
   }
@@ -62,7 +64,7 @@ export class Ownership {
     return this.entries.some((entry) => entry.manager === FIELD_MANAGER && this.owns(entry, steps));
   }
 
-  /** The other managers that own the field or something inside it. */
+  /** Returns the other managers that own the field or something inside it. */
   others(steps: readonly Step[]): string[] {
     return this.entries
       .filter(

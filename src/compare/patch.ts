@@ -7,10 +7,10 @@ export interface Patch {
   readonly body: Json;
 }
 
-/** `generate` is quadratic in an object's keys, so it gets this many at a time. */
+/** `generate` takes quadratic time in the number of keys, so it is called with this many keys at a time. */
 const KEYS_PER_SLICE = 64;
 
-/** The patch from `live` to `next`. It fails with a conflict if the object has changed since `live` was read. */
+/** Builds the patch from `live` to `next`. The server rejects it with a conflict if `live` is out of date. */
 export function patchBetween(live: JsonObject, next: JsonObject): Patch {
   const version = own(live.metadata, 'resourceVersion');
   if (setsNull(live, next)) {
@@ -21,13 +21,18 @@ export function patchBetween(live: JsonObject, next: JsonObject): Patch {
   return { type: 'merge', body: withValueAt(mergePatch(live, next), ['metadata', 'resourceVersion'], version) };
 }
 
-/** The keys whose values are not the very same. An edited object shares all else with the one that it came from. */
+/**
+ * Returns the keys whose values are not identical. This is enough because an edited object shares its unedited subtrees
+ * with the original.
+ */
 function touchedKeys(before: Json | undefined, after: Json | undefined): string[] {
   const keys = new Set([...entries(before), ...entries(after)].map(([key]) => key));
   return [...keys].filter((key) => own(before, key) !== own(after, key));
 }
 
-/** A merge patch reads a null as "remove". The server's does so inside the lists that it is sent, too. */
+/**
+ * Whether the change stores a null. A merge patch cannot do that: the server reads null as "remove", even in a list.
+ */
 function setsNull(before: Json | undefined, after: Json | undefined): boolean {
   if (before === after) return false;
   if (Array.isArray(after)) return after.some((item) => setsNull(undefined, item)) && !equal(before, after);
@@ -35,8 +40,8 @@ function setsNull(before: Json | undefined, after: Json | undefined): boolean {
 }
 
 /**
- * Fields in a form that `generate` is safe with. It misses `__proto__` and calls methods that a key can shadow, so
- * each key gets a prefix and each value is boxed as text.
+ * Escapes fields for `generate`, which misses `__proto__` and calls methods that a key can shadow. Each key gets a
+ * prefix, and each value becomes JSON text.
  */
 function boxed(object: JsonObject, keys: readonly string[]): Record<string, string> {
   return Object.fromEntries(
@@ -47,7 +52,9 @@ function boxed(object: JsonObject, keys: readonly string[]): Record<string, stri
   );
 }
 
-/** RFC 7386, one level at a time: `generate` says which fields are added, changed and removed. */
+/**
+ * Builds a JSON merge patch (RFC 7386). `generate` finds the added, changed and removed fields, one level at a time.
+ */
 function mergePatch(before: JsonObject, after: JsonObject): JsonObject {
   const patch: JsonObject = {};
   const values: string[] = [];
@@ -68,8 +75,9 @@ function mergePatch(before: JsonObject, after: JsonObject): JsonObject {
 }
 
 /**
- * RFC 6902, in operations that cannot fail: the server applies them before it looks at `resourceVersion`, and would
- * answer a missing path with 422 where a conflict is the truth. So each changed section is sent whole.
+ * Builds a JSON patch (RFC 6902) whose operations cannot fail, by sending each changed top-level field as a whole. The
+ * server applies the operations before it checks `resourceVersion`, so a missing path would turn a conflict into a
+ * misleading 422.
  */
 function jsonPatch(before: JsonObject, after: JsonObject): Json[] {
   const operations = (from: Json | undefined, to: Json | undefined, parent: string): Json[] =>

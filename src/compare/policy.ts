@@ -3,13 +3,13 @@ import { pathOf, type Step } from './steps.js';
 
 export interface ComparePolicy {
   /**
-   * A `copy` keeps what others append to its lists, and loses a dropped field whoever holds it now.
-   * A `manifest` says all of each list, and leaves a dropped field to a manager that has taken it over.
+   * For a `copy`, items that others append to a list are kept, and a field that the source drops is always removed. For
+   * a `manifest`, appended items are drift, and a dropped field is kept if another manager has taken it over.
    */
   readonly style: 'copy' | 'manifest';
-  /** Where a field that another writer added is drift. */
+  /** The paths under which any field that another manager adds is drift. */
   readonly whole: readonly FieldPath[];
-  /** Never compared, but for our own labels and annotations inside them. */
+  /** The paths that are not compared, except for vcsync's own labels and annotations under them. */
   readonly ignored: readonly FieldPath[];
 }
 

@@ -3,21 +3,21 @@ import { at, entries, isObject, listAt, own, textAt, type Json, type JsonObject 
 import { zeroMeansAbsent } from '../kinds/zero-values.js';
 import { formerNameOf, isFilledIn } from './defaults.js';
 
-/** What comparing needs to know of a value, taken from the cluster's own schema. */
+/** What the comparison needs to know about a value. It is compiled from the cluster's OpenAPI schema. */
 export type Shape = StructShape | MapShape | ListShape | ScalarShape | AnyShape;
 
 interface Traits {
-  /** Held in a Go type, which drops empty maps and lists and reads a null as the zero value. */
+  /** The server decodes the value into a Go type, which drops empty maps and lists and reads null as the zero value. */
   readonly typed: boolean;
   /** One manager owns the whole value. */
   readonly atomic?: boolean;
   readonly nullable?: boolean;
   readonly default?: Json | undefined;
-  /** The server does not tell this field's empty value from its absence. */
+  /** The server treats this field's empty value as absent. */
   readonly omitsEmpty?: boolean;
-  /** The server may fill in this struct or map, or add to it. */
+  /** The server may default this struct or map, or add entries to it. */
   readonly filledIn?: boolean;
-  /** An older name of this field. The server stores the value under both, and fills in this one from that. */
+  /** A deprecated name of this field. The server stores the value under both names, and defaults this field from it. */
   readonly formerName?: string | undefined;
   /** A CRD rule says `self == oldSelf`. */
   readonly immutable?: boolean;
@@ -26,7 +26,7 @@ interface Traits {
 export interface StructShape extends Traits {
   readonly type: 'struct';
   readonly fieldNames: readonly string[];
-  /** Undefined for a field that the server would drop. */
+  /** Returns the shape of a field, or undefined if the server would drop that field. */
   field(name: string): Shape | undefined;
 }
 
@@ -38,7 +38,7 @@ export interface MapShape extends Traits {
 export interface ListShape extends Traits {
   readonly type: 'list';
   readonly items: Shape;
-  /** The fields that identify an item; `value` for a set; undefined for a list that is one value. */
+  /** The key fields of an item. It is `value` for a set, and undefined for an atomic list. */
   readonly identity: readonly string[] | 'value' | undefined;
 }
 
@@ -61,7 +61,7 @@ export interface AnyShape extends Traits {
   readonly type: 'any';
 }
 
-/** A value that no schema describes. The server stores it as it is, a null too. */
+/** A value that no schema describes. The server stores it unchanged, even a null. */
 export const ANY: AnyShape = { type: 'any', typed: false, nullable: true };
 
 const TEXT: Shape = { type: 'scalar', format: 'string', typed: true };
@@ -79,7 +79,7 @@ function struct(fields: ReadonlyMap<string, Shape>, traits: Traits): StructShape
   return { ...traits, type: 'struct', fieldNames: [...fields.keys()], field: (name) => fields.get(name) };
 }
 
-/** The part of an object's metadata that its author owns. It is the same for every kind. */
+/** The metadata fields that an object's author sets. They are the same for every kind. */
 export const METADATA: StructShape = struct(
   new Map<string, Shape>([
     ['name', { ...TEXT, omitsEmpty: true }],
@@ -98,7 +98,7 @@ export const METADATA: StructShape = struct(
 interface Place {
   readonly definitions: JsonObject;
   readonly typed: boolean;
-  /** The Go type in hand, with its package and without its version: `core.PodSpec`. */
+  /** The Go type that is being compiled, with its package and without its version, as in `core.PodSpec`. */
   readonly goType: string;
 }
 
@@ -143,7 +143,7 @@ function identityOf(schema: Json): ListShape['identity'] {
   if (listType === 'set') return 'value';
   const keys = listAt(schema, 'x-kubernetes-list-map-keys').filter((key) => typeof key === 'string');
   if (listType !== undefined) return listType === 'map' && keys.length > 0 ? keys : undefined;
-  // For a list of no declared type, the server goes by how a strategic patch would merge it.
+  // If a list declares no type, the server uses its strategic merge patch key.
   if (!textAt(schema, 'x-kubernetes-patch-strategy')?.includes('merge')) return undefined;
   const mergeKey = textAt(schema, 'x-kubernetes-patch-merge-key');
   return mergeKey === undefined ? 'value' : [mergeKey];
@@ -162,7 +162,7 @@ function compileObject(schema: Json, place: Place, traits: Traits): Shape {
   if (properties.size === 0 && (open || place.typed)) return { ...traits, type: 'any' };
   const embedded = own(schema, 'x-kubernetes-embedded-resource') === true;
   const frozen = new Set(rulesOf(schema).flatMap((rule) => UNCHANGING_FIELD.exec(rule)?.slice(1) ?? []));
-  // Fields are compiled on first use: a schema can be recursive, and most of a Pod's is never reached.
+  // Fields are compiled on first use, because a schema can be recursive and most of a Pod's schema is never needed.
   const compiled = new Map<string, Shape>();
   const field = (name: string): Shape | undefined => {
     if (embedded && ['apiVersion', 'kind', 'metadata'].includes(name)) return ANY;
@@ -179,7 +179,7 @@ function compileField(name: string, property: Json, place: Place, frozen: boolea
   const shape = compile(property, place);
   if (!place.typed) return frozen ? { ...shape, immutable: true } : shape;
   if (shape.type === 'any') return shape;
-  // A struct that is not a pointer is published with the default `{}`, and a required scalar with its zero value.
+  // OpenAPI gives a non-pointer struct the default `{}`, and a required scalar its zero value as the default.
   const omitsEmpty =
     shape.type === 'scalar'
       ? shape.default === 0 || shape.default === false || zeroMeansAbsent(place.goType, name, textAt(property, 'type'))
@@ -202,7 +202,7 @@ function asRoot(shape: Shape, keepsStatus: boolean): StructShape {
   return { type: 'struct', typed: shape.typed, fieldNames: shape.type === 'struct' ? shape.fieldNames : [], field };
 }
 
-/** The shape of a kind in `components.schemas` of an OpenAPI v3 document, less its status. */
+/** Compiles the shape of a kind, without its status, from `components.schemas` of an OpenAPI v3 document. */
 export function shapeFromOpenApi(
   definitions: JsonObject,
   of: { group: string; version: string; kind: string },
@@ -229,7 +229,7 @@ export function shapeFromCrd(crd: JsonObject, version: string): StructShape | un
   );
 }
 
-/** For a kind whose server publishes no schema. */
+/** The shape to use when the server publishes no schema for a kind. */
 export const UNKNOWN_KIND: StructShape = asRoot(ANY, false);
 
 /** The shape of a struct's field or a map's entry. */
@@ -238,7 +238,7 @@ export function childOf(shape: Shape, key: string): Shape | undefined {
   return shape.type === 'map' ? shape.values : ANY;
 }
 
-/** The start of a path up to the first field that a CRD declares unchanging, if there is one. */
+/** Returns the path up to the first field that a CRD declares immutable, or undefined if there is no such field. */
 export function frozenPart(shape: Shape, path: FieldPath): FieldPath | undefined {
   let current: Shape | undefined = shape;
   for (const [index, step] of path.entries()) {

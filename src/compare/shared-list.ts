@@ -8,18 +8,18 @@ import type { ListShape } from './shape.js';
 import { itemStep } from './steps.js';
 import { covers } from './values.js';
 
-/** Lists that admission and controllers add to by design, also in a manifest. */
+/** Admission plugins and controllers routinely append to these lists, so that is not drift even in a manifest. */
 const ADDED_TO = new Set<unknown>(['tolerations', 'taints']);
 
-/** A live value in two parts. */
+/** A live value, split into our part and the list items of other managers. */
 export interface Shares {
-  /** What is compared with the wanted value. */
+  /** The part that is compared with the wanted value. */
   readonly ours: Json | undefined;
-  /** The items that others added to a list, which a write of the whole list must carry along. */
+  /** The items that others added. A write of the whole list must include them. */
   readonly theirs: readonly Json[];
 }
 
-/** Divides a live value that is written whole. Only a list can have a part that is not ours. */
+/** Splits a live value that is written as a whole. Only a list can have a part that belongs to other managers. */
 export function sharesOf(field: Field, evidence: Evidence): Shares {
   const { shape, live } = field;
   const wanted = field.wanted === undefined ? [] : field.wanted;
@@ -31,14 +31,14 @@ export function sharesOf(field: Field, evidence: Evidence): Shares {
   const length = lengthOfOurs(field, wanted, live, evidence);
   const appended = live.slice(length);
   if (appended.length === 0) return { ours: live, theirs: [] };
-  // An item of theirs that the source now wants too becomes ours.
+  // If the source now wants an item that someone else appended, the item becomes ours.
   const taken = new Set(wanted.map(stableJson));
   const theirs = appended.filter((item) => !taken.has(stableJson(item)));
   const isInPlace = covers(live.slice(0, wanted.length), wanted, shape);
   return { ours: live.slice(0, isInPlace ? Math.max(length, wanted.length) : length), theirs };
 }
 
-/** In a keyed list that repeats a key, an item is theirs if its key is not wanted and never was. */
+/** For a keyed list with a duplicate key. An item belongs to someone else if its key is not wanted and never was. */
 function foreignItemTest(field: Field, wanted: Json[], list: ListShape, evidence: Evidence): (item: Json) => boolean {
   const { past, steps } = field;
   const keys = new Set(wanted.map((item) => itemKey(item, list)));
@@ -53,7 +53,7 @@ function foreignItemTest(field: Field, wanted: Json[], list: ListShape, evidence
   };
 }
 
-/** How many items at the start of a list without keys are ours. All, unless the rest was provably appended. */
+/** Counts our items at the start of an atomic list. All items are ours unless the rest were provably appended. */
 function lengthOfOurs(field: Field, wanted: Json[], live: Json[], { policy, digest }: Evidence): number {
   const { past, shape, steps } = field;
   const isAddedTo = ADDED_TO.has(steps.at(-1));
@@ -64,7 +64,7 @@ function lengthOfOurs(field: Field, wanted: Json[], live: Json[], { policy, dige
     const length = lengthOf(past.memory) ?? live.length;
     return leafOf(live.slice(0, length), digest) === past.memory ? length : live.length;
   }
-  // With no memory of what we wrote, a longer list is another list, unless it is one that is always added to.
+  // Without a digest of what we wrote, a longer list counts as a different list, unless others routinely append to it.
   if (isAddedTo && past.is === 'new') return 0;
   return isAddedTo && past.is === 'unknown' && startsAsWanted ? wanted.length : live.length;
 }

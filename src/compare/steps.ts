@@ -7,18 +7,18 @@ export interface ItemStep {
   readonly list: ListShape;
   readonly key: string;
   readonly identity: Json;
-  /** The keys of the wanted list, which tell where a new item goes. */
+  /** The keys of the wanted list in order. They determine where a new item is inserted. */
   readonly order: readonly string[];
 }
 
-/** One step of the way to a value: a key, or one particular item of a keyed list. */
+/** One step of the path to a value: a key, or one specific item of a keyed list. */
 export type Step = string | ItemStep;
 
 export function itemStep(item: Json, list: ListShape, order: readonly string[] = []): ItemStep {
   return { list, key: itemKey(item, list), identity: identityOf(item, list), order };
 }
 
-/** Sorts things that have steps by the key of the step at `depth`. Those that end before it are left out. */
+/** Groups values by the key of their path step at `depth`. Values with a shorter path are left out. */
 export function groupedByStep<T extends { readonly steps: readonly Step[] }>(
   all: readonly T[],
   depth: number,

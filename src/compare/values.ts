@@ -10,7 +10,7 @@ export interface FieldDifference {
   readonly after: Json | undefined;
 }
 
-/** Which of the fields that only the live value has are passed over. */
+/** Which fields are ignored if only the live value has them. */
 type Excused = 'none' | 'defaults' | 'all';
 
 function mayBeDefault(parent: Shape, field: Shape): boolean {
@@ -19,7 +19,7 @@ function mayBeDefault(parent: Shape, field: Shape): boolean {
   return field.typed ? field.type === 'scalar' || field.filledIn === true : field.default !== undefined;
 }
 
-/** The innermost fields where `live` does not hold `wanted`. */
+/** Finds the innermost fields in which `live` does not match `wanted`. */
 function differing(
   wanted: Json | undefined,
   live: Json | undefined,
@@ -47,19 +47,22 @@ function differing(
   });
 }
 
-/** A live selector less the expressions that follow the wanted ones. */
+/** Returns a live selector without the expressions that the server appended after the wanted ones. */
 function withoutAddedExpressions(live: Json | undefined, wanted: Json | undefined): Json | undefined {
   if (!isObject(live)) return live;
   const kept = listAt(live, 'matchExpressions').slice(0, listAt(wanted, 'matchExpressions').length);
   return { ...live, matchExpressions: kept.length > 0 ? kept : undefined };
 }
 
-/** Whether `live` is `wanted` plus, at most, what the server may have filled in. */
+/** Whether `live` equals `wanted`, apart from fields that the server may have defaulted. */
 export function covers(live: Json | undefined, wanted: Json, shape: Shape): boolean {
   return differing(wanted, live, shape, [], 'defaults').length === 0;
 }
 
-/** Names what differs inside a value that is written whole. Defaults are named only where nothing else differs. */
+/**
+ * Lists the fields that differ inside a value that is written as a whole. Defaults are listed only if nothing else
+ * differs.
+ */
 export function describe(
   wanted: Json | undefined,
   live: Json | undefined,

@@ -8,7 +8,7 @@ export interface Duration {
 const MS_PER_UNIT: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
 const PART = String.raw`(\d+(?:\.\d+)?|\.\d+)(ms|s|m|h)`;
 const DURATION = new RegExp(`^(?:0|(?:${PART})+)$`);
-// A timer of more than 2^31 ms, which is 596 hours, fires at once.
+// Node fires a timer of more than 2^31 ms (596 hours) immediately.
 const MAX_HOURS = 500;
 
 /** Reads `90s`, `1h30m`, `500ms` or 0. Throws a `SyntaxError` whose message completes "the value …". */

@@ -51,7 +51,7 @@ export const gatewaySchema = z.strictObject({
     .describe("The API server's --service-node-port-range, which it does not tell. No port outside it is offered."),
 });
 
-/** A check that no two tenants' gateways would bind one port. */
+/** Checks that no two tenants' gateways listen on the same port. */
 export function distinctGatewayPorts(tenants: unknown, context: z.RefinementCtx): void {
   const listeners = listAt(tenants as Json).map((tenant) => ({
     host: textAt(tenant, 'gateway', 'listen', 'host')?.replace(/^(0\.0\.0\.0|::)$/, '') ?? '',

@@ -5,11 +5,11 @@ import { nearest } from './nearest.js';
 
 export interface KeyHint {
   text: string;
-  /** The key that was probably meant. Its absence is then no second problem. */
+  /** The key that the user probably meant. It is not also reported as missing. */
   meant?: KeyPath;
 }
 
-/** The keys that a schema knows, read from its JSON Schema so as not to depend on the insides of zod. */
+/** The keys that a schema accepts. They are read from its JSON Schema, to avoid depending on zod's internals. */
 export class KnownKeys {
   private readonly root: Json;
 
@@ -17,13 +17,13 @@ export class KnownKeys {
     this.root = z.toJSONSchema(schema, { io: 'input' }) as Json;
   }
 
-  /** The only values that a key takes, if it has such a list. */
+  /** Returns the allowed values of a key that is an enum or a constant. */
   valuesAt(path: KeyPath): string[] {
     const node = this.nodeAt(path);
     return [...listAt(node, 'enum'), own(node, 'const')].filter((value) => typeof value === 'string');
   }
 
-  /** What an unknown key in the map at `path` was probably meant to be. */
+  /** Suggests what the user meant by an unknown key in the map at `path`. */
   hint(path: KeyPath, key: string): KeyHint {
     const keys = this.keysAt(path);
     const close = nearest(key, keys);
@@ -32,7 +32,7 @@ export class KnownKeys {
     return this.misplaced(path, key) ?? respelled ?? { text: `the keys here are ${keys.join(', ')}` };
   }
 
-  /** Where a key belongs that is known further up, or one level down. */
+  /** Suggests the right parent for a key that is valid in an ancestor map, or one level down. */
   private misplaced(path: KeyPath, key: string): KeyHint | undefined {
     const above = path.map((_, index) => path.slice(0, path.length - 1 - index));
     const below = this.keysAt(path).map((child) => this.firstMapUnder([...path, child]));
@@ -45,7 +45,7 @@ export class KnownKeys {
     return { text: `it belongs ${places.join(' or ')}; check its indentation`, meant: [...home, key] };
   }
 
-  /** Steps into the items of a list, or the values of a map whose keys are free. */
+  /** Extends the path to the first item of a list, or to a value of a map with user-chosen keys. */
   private firstMapUnder(path: KeyPath): KeyPath {
     const node = this.nodeAt(path);
     if (textAt(node, 'type') === 'array') return [...path, 0];

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { parsedBy } from './schema-parts.js';
 
 export interface ListenAddress {
-  /** Absent: every interface. */
+  /** If omitted, the server listens on every interface. */
   host?: string;
   port: number;
 }

@@ -10,17 +10,17 @@ import { readYamlFile, type YamlDocument } from '../yaml/documents.js';
 
 export interface Loaded<T> {
   value: T;
-  /** The line of that key or item, else of its nearest ancestor. */
+  /** Returns the position of a key or list item, or of its nearest ancestor if it is absent. */
   positionOf: (path: readonly (string | number)[]) => Position;
 }
 
-/** The config with its defaults filled in and its paths made absolute. Throws an `InputError` with every problem. */
+/** Loads a config, fills in defaults and makes paths absolute. Throws an `InputError` that lists every problem. */
 export async function loadConfig(file: string): Promise<Loaded<Config>> {
   const document = await readOnlyDocument(file);
   if (!document) {
     throw new InputError([{ position: { file }, message: 'the file is empty; it needs apiVersion, kind and tenants' }]);
   }
-  // A kubeconfig is a `kind: Config` too, and lies in the same folder.
+  // A kubeconfig also has `kind: Config` and is often in the same folder, so the two are easy to confuse.
   if (own(document.value, 'clusters') !== undefined && own(document.value, 'contexts') !== undefined) {
     throw new InputError([{ position: { file }, message: 'this is a kubeconfig, not a vcsync config' }]);
   }
@@ -35,7 +35,7 @@ export async function loadConfig(file: string): Promise<Loaded<Config>> {
   return { value: { ...config, host: located(config.host), tenants }, positionOf: document.positionOf };
 }
 
-/** The rules of `apply --rules`. An empty file has none. Throws an `InputError` with every problem. */
+/** Loads the file of `apply --rules`, which may be empty. Throws an `InputError` that lists every problem. */
 export async function loadRules(file: string): Promise<Loaded<RulesFile>> {
   const document = (await readOnlyDocument(file)) ?? { value: {}, positionOf: () => ({ file }) };
   if (own(document.value, 'tenants') !== undefined) {
@@ -50,7 +50,7 @@ async function readOnlyDocument(file: string): Promise<YamlDocument | undefined>
   return onlyDocument(await readYamlFile(file, { repeatedKeys: 'error' }));
 }
 
-/** Undefined for an empty file. Throws an `InputError` where there are two. */
+/** Returns a file's only document, or undefined if the file is empty. Throws an `InputError` if it has several. */
 export function onlyDocument([first, second]: readonly YamlDocument[]): YamlDocument | undefined {
   if (!second) return first;
   const message = 'a second document starts here; this file takes one, so join them or remove the "---"';

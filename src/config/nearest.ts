@@ -1,6 +1,6 @@
 import { distance } from 'fastest-levenshtein';
 
-/** The candidate that `word` is most likely a slip for, if any is close. Case, `-` and `_` make no difference. */
+/** Returns the candidate of which `word` is most likely a misspelling, if any. Case, `-` and `_` are ignored. */
 export function nearest(word: string, candidates: Iterable<string>): string | undefined {
   const typed = fold(word);
   let best: string | undefined;
@@ -21,7 +21,7 @@ function costOfSlip(typed: string, meant: string): number {
   const swapsTwoLetters = edits === 2 && typed.split('').sort().join('') === meant.split('').sort().join('');
   if (swapsTwoLetters) return 1;
   if (edits <= Math.min(3, Math.max(typed.length, meant.length) / 3)) return edits;
-  // Half of a name (`namespace` for `hostNamespace`) is a weaker sign than any misspelling.
+  // A partial name (`namespace` for `hostNamespace`) ranks below every misspelling.
   const [shorter, longer] = typed.length < meant.length ? [typed, meant] : [meant, typed];
   const isHalf = shorter.length >= 4 && shorter.length * 2 >= longer.length;
   return isHalf && (longer.startsWith(shorter) || longer.endsWith(shorter)) ? 3 + edits : Infinity;

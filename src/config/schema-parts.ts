@@ -4,7 +4,7 @@ import { listAt, textAt, type Json } from '../json/value.js';
 
 // Every message in a schema completes a sentence that starts with the key's path.
 
-/** A transform from a parser that throws a `SyntaxError` on bad input. */
+/** Makes a zod transform from a parser that throws a `SyntaxError` on bad input. */
 export function parsedBy<In, Out>(parse: (input: In) => Out): (input: In, context: z.RefinementCtx) => Out {
   return (input, context) => {
     try {
@@ -17,7 +17,7 @@ export function parsedBy<In, Out>(parse: (input: In) => Out): (input: In, contex
   };
 }
 
-/** A list or map that may be left out, or left with nothing under it, as when all of it is commented out. */
+/** Lets a list or map be omitted or null. YAML reads a key as null when all of its content is commented out. */
 export function orEmpty<T extends z.ZodType>(
   schema: T,
   empty: never[] | Record<string, never>,
@@ -27,7 +27,7 @@ export function orEmpty<T extends z.ZodType>(
 
 export const textSchema = z.string().min(1);
 
-/** Unlike `z.int()`, its failure does not stop the checks of what holds it. */
+/** An integer. Unlike with `z.int()`, a failure does not skip the checks of the enclosing object. */
 export const wholeNumberSchema = z
   .number()
   .refine(Number.isSafeInteger, { error: 'must be a whole number' })
@@ -57,10 +57,12 @@ export const kindSchema = z.string().regex(/^[A-Za-z](?:[-A-Za-z0-9.]*[A-Za-z0-9
   error: 'must be the name of one kind, such as StorageClass',
 });
 
-/** Runs a check beside other faults too, so that one run reports everything. The value may then be anything. */
+/**
+ * Runs a check even after other checks failed, so that one run reports every problem. The check must accept any value.
+ */
 export const evenIfInvalid = { when: (): boolean => true };
 
-/** A check that no two items of a list have one name. */
+/** Checks that no two items of a list have the same name. */
 export function distinctNames(noun: string): (items: unknown, context: z.RefinementCtx) => void {
   return (items, context) => {
     const names = listAt(items as Json).map((item) => textAt(item, 'name'));

@@ -156,7 +156,7 @@ const replaceRuleSchema = z.strictObject({
   timeout: durationSchema.prefault('5m').describe('How long a replace waits for a deletion or for readiness.'),
 });
 
-/** The file that `apply --rules` takes. */
+/** The rules that a config file and the file of `apply --rules` have in common. */
 export const rulesSchema = z.strictObject({
   immutableFields: orEmpty(z.array(immutableFieldsSchema), []).describe('Immutable fields beyond the known ones.'),
   replaceRules: orEmpty(z.array(replaceRuleSchema), []).describe(

@@ -11,10 +11,13 @@ export type Transport = 'path' | 'file' | 'http' | 'ssh';
 
 const HTTP_FILES = ['usernameFile', 'passwordFile', 'caFile'] as const;
 const SSH_FILES = ['sshKeyFile', 'knownHostsFile'] as const;
-/** The keys under `git` that name a file beside the config. */
+/** The keys under `git` whose values are file paths, relative to the config file. */
 export const GIT_FILES = [...HTTP_FILES, ...SSH_FILES] as const;
 
-/** How git reaches a URL. Undefined for one that could run a program, or that git or ssh could take for an option. */
+/**
+ * Returns the transport that git uses for a URL. Returns undefined for an unsafe URL: one that could run a program, or
+ * that git or ssh could read as an option.
+ */
 export function transportOf(url: string): Transport | undefined {
   if (/\p{Cc}/u.test(url)) return undefined;
   if (/^https?:\/\//.test(url)) return URL.canParse(url) ? 'http' : undefined;

@@ -30,8 +30,8 @@ const TYPE_NAMES: Partial<Record<string, string>> = {
 const UNWORDED = '?';
 
 /**
- * The document as the schema reads it. Throws an `InputError` with every problem, in the order of the file. Where the
- * value is only a part of its file, `base` is the way to it.
+ * Parses a document with a schema. Throws an `InputError` that lists every problem in file order. If the value is only
+ * a part of its file, `base` is the path to that part.
  */
 export function validate<T>(schema: z.ZodType<T>, { value, positionOf }: YamlDocument, base: KeyPath = []): T {
   const result = schema.safeParse(value, { error: () => UNWORDED });
@@ -39,7 +39,7 @@ export function validate<T>(schema: z.ZodType<T>, { value, positionOf }: YamlDoc
   if (result.success && dropped.length === 0) return result.data;
   const known = new KnownKeys(schema);
   const findings = (result.error?.issues ?? []).flatMap((issue) => explain(issue, [], value, known));
-  // A key that is misspelled or misplaced is not missing as well.
+  // Do not also report a misspelled or misplaced key as missing.
   const meant = new Set(
     findings.flatMap(({ meant = [] }) => meant.map((_, i) => formatKeyPath(meant.slice(0, i + 1)))),
   );
@@ -58,7 +58,7 @@ export function validate<T>(schema: z.ZodType<T>, { value, positionOf }: YamlDoc
   );
 }
 
-/** zod passes over a key named `__proto__` in silence, which would widen a selector. */
+/** Finds keys named `__proto__`. zod drops them silently, which would make a label selector match more objects. */
 function droppedKeys(value: Json, path: KeyPath): Finding[] {
   if (Array.isArray(value)) return value.flatMap((item, index) => droppedKeys(item, [...path, index]));
   return entries(value).flatMap(([key, item]) =>

@@ -18,7 +18,7 @@ export function formatPath(path: FieldPath): string {
     .join('');
 }
 
-/** Throws a `SyntaxError` that shows the right form. */
+/** Parses a field path. Throws a `SyntaxError` whose message shows the correct syntax. */
 export function parsePath(text: string): FieldPath {
   const step = /(?:^\.?|\.)([\w-]+)|\[("(?:[ !#-[\]-\uffff]|\\["\\/bfnrt]|\\u[\da-fA-F]{4})*")\]|\['([^']*)'\]|\[\*\]/y;
   const path: (string | typeof EVERY)[] = [];
@@ -39,12 +39,12 @@ export function within(path: FieldPath, outer: FieldPath): boolean {
   return outer.length <= path.length && outer.every((step, index) => step === path[index]);
 }
 
-/** Whether one of the two holds the other. */
+/** Whether either path contains the other. */
 export function overlaps(a: FieldPath, b: FieldPath): boolean {
   return within(a, b) || within(b, a);
 }
 
-/** Every value that a path reaches. */
+/** Returns every value at a path. A path with `[*]` can match several. */
 export function valuesAt(value: Json | undefined, path: FieldPath): Json[] {
   const found: Json[] = [];
   const visit = (current: Json | undefined, depth: number): void => {
@@ -58,7 +58,7 @@ export function valuesAt(value: Json | undefined, path: FieldPath): Json[] {
   return found;
 }
 
-/** Replaces every value that the path reaches, or removes it where `change` gives `undefined`. Copies only what changes. */
+/** Replaces every value at a path, or removes it if `change` returns `undefined`. Unchanged subtrees are shared. */
 export function mapValuesAt<T extends Json>(value: T, path: FieldPath, change: (found: Json) => Json | undefined): T {
   const visit = (current: Json, depth: number): Json | undefined => {
     const step = path[depth];
@@ -81,7 +81,10 @@ export function parsePaths(...texts: string[]): FieldPath[] {
   return texts.map(parsePath);
 }
 
-/** A field as an API server names it, such as `spec.ports[0]` or `data[a.b]`, in our form. Ours stays as it is. */
+/**
+ * Converts a field path from an API server's error, such as `spec.ports[0]` or `data[a.b]`, to vcsync's syntax. A path
+ * that already has that syntax is returned unchanged.
+ */
 export function restatedPath(text: string): string {
   const quoted = text.replace(/\[("(?:[^"\\]|\\.)*"|[^\]]*)\]/g, (step, key: string) =>
     /^(\d+|\*)$/.test(key) ? '[*]' : key.startsWith('"') ? step : `[${JSON.stringify(key)}]`,

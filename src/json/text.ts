@@ -11,7 +11,7 @@ export function parseJson(text: string): Json {
   const tagged = text.replace(STRING_OR_NUMBER, (token) =>
     /^-?[1-9]\d*$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${tag}${token}"` : token,
   );
-  // A reviver would recurse, and run out of stack on a deeply nested value.
+  // This loop replaces a reviver, which would recurse and overflow the stack on a deeply nested value.
   const root: JsonObject = { value: JSON.parse(tagged) as Json };
   const unvisited = [root];
   for (let holder = unvisited.pop(); holder; holder = unvisited.pop()) {
@@ -32,7 +32,7 @@ export function stringifyJson(value: Json): string {
   }
 }
 
-/** JSON with sorted keys: equal values give equal text. Stored digests depend on this form. */
+/** Formats JSON with sorted keys, so that equal values give equal text. Stored digests depend on this format. */
 export function stableJson(value: Json): string {
   if (typeof value === 'bigint') return value.toString();
   if (Array.isArray(value)) return `[${value.map(stableJson).join(',')}]`;
@@ -41,7 +41,10 @@ export function stableJson(value: Json): string {
   return `{${sorted.map(([key, item]) => `${JSON.stringify(key)}:${stableJson(item)}`).join(',')}}`;
 }
 
-/** Writes control characters, line separators and direction overrides as `\u` escapes, so that no terminal obeys them. */
+/**
+ * Replaces control characters, line separators and direction overrides with `\u` escapes, so that a terminal does not
+ * interpret them.
+ */
 export function escapeControls(text: string): string {
   return text.replace(
     /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu,
@@ -50,8 +53,8 @@ export function escapeControls(text: string): string {
 }
 
 /**
- * The same, but keeps the line feeds. JSON text still parses to the same value: apart from line feeds, such characters
- * occur only inside its strings.
+ * Like `escapeControls`, but keeps line feeds. JSON text still parses to the same value, because the other escaped
+ * characters can occur only inside its strings.
  */
 export function escapeControlsInLines(text: string): string {
   return text.split('\n').map(escapeControls).join('\n');

@@ -15,7 +15,7 @@ export function own(value: Json | undefined, key: string): Json | undefined {
   return isObject(value) && Object.hasOwn(value, key) ? value[key] : undefined;
 }
 
-/** Reads down a chain of own keys. */
+/** Returns the value at a path of own keys. */
 export function at(value: Json | undefined, ...keys: readonly string[]): Json | undefined {
   return down(value, keys);
 }
@@ -48,7 +48,7 @@ export function objectAt(value: Json | undefined, ...keys: readonly string[]): J
   return isObject(found) ? found : {};
 }
 
-/** The present entries of an object; none for any other value. */
+/** Returns an object's entries, without those whose value is `undefined`. Any other value has no entries. */
 export function entries(value: Json | undefined): [string, Json][] {
   const present: [string, Json][] = [];
   if (!isObject(value)) return present;
@@ -56,14 +56,14 @@ export function entries(value: Json | undefined): [string, Json][] {
   return present;
 }
 
-/** Sets an own key in place, `__proto__` included. For objects under construction only. */
+/** Sets an own key in place, even `__proto__`. Use it only on an object that is still being built. */
 export function put<T>(object: Record<string, T>, key: string, value: T): void {
   if (key === '__proto__')
     Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
   else object[key] = value;
 }
 
-/** A copy with one key set, or removed where the value is `undefined`. */
+/** Returns a copy with one key set, or removed if the value is `undefined`. */
 export function withKey(object: JsonObject, key: string, value: Json | undefined): JsonObject {
   // Deleting a key would turn the copy into a hash table, which is slower and several times as large.
   const copy: JsonObject = value === undefined ? {} : { ...object };
@@ -72,14 +72,14 @@ export function withKey(object: JsonObject, key: string, value: Json | undefined
   return copy;
 }
 
-/** A copy with the value at the keys set or removed. Objects on the way are made where a value is set. */
+/** Returns a copy with the value at a path set or removed. Setting a value creates any missing parent objects. */
 export function withValueAt<T extends JsonObject>(object: T, keys: readonly string[], value: Json | undefined): T {
   const [key, ...rest] = keys;
   if (key === undefined || (value === undefined && down(object, keys) === undefined)) return object;
   return withKey(object, key, rest.length === 0 ? value : withValueAt(objectAt(object, key), rest, value)) as T;
 }
 
-/** Deep equality, whatever the order of keys. */
+/** Deep equality that ignores the order of keys. */
 export function equal(a: Json | undefined, b: Json | undefined): boolean {
   if (a === b) return true;
   if (Array.isArray(a)) return Array.isArray(b) && a.length === b.length && a.every((item, i) => equal(item, b[i]));

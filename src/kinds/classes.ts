@@ -7,7 +7,7 @@ export const priorityClass: KindFacts = {
   kind: 'PriorityClass',
   clusterScoped: true,
   immutable: alwaysFrozen('value', 'preemptionPolicy'),
-  // Only one class may be the default, and the live one still is.
+  // Only one PriorityClass may be the default, and the live one still is during the dry run.
   besideLive: (wanted, live) =>
     live.globalDefault === true ? (withKey(wanted, 'globalDefault', undefined) as KubeObject) : wanted,
   ownsNothing: true,

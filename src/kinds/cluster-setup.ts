@@ -12,7 +12,10 @@ export const namespace: KindFacts = {
   unsuited: { 'create-first': 'its contents cannot move to another name' },
 };
 
-/** The condition has no generation. It is out of date if the CRD no longer asks for any name that it quotes. */
+/**
+ * Whether a NamesAccepted condition is out of date. It has no generation, so it counts as out of date if the CRD no
+ * longer requests any of the names that its message quotes.
+ */
 function isAboutFormerNames(live: KubeObject, message: string): boolean {
   const quoted = [...message.matchAll(/"([^"]+)"/g)].map(([, name]) => name);
   const asked = entries(at(live, 'spec', 'names')).flatMap(([, value]) => value);

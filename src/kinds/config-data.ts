@@ -12,7 +12,7 @@ export const configMap: KindFacts = {
   ownsNothing: true,
 };
 
-/** The server folds `stringData` into `data`, and never stores it. */
+/** Merges `stringData` into `data`, as the server does. The server never stores `stringData`. */
 function foldStringData({ stringData, ...manifest }: KubeObject): KubeObject {
   const encoded = entries(stringData).map(
     ([key, text]) => [key, typeof text === 'string' ? Buffer.from(text).toString('base64') : text] as const,

@@ -11,7 +11,7 @@ function controllerOf(object: KubeObject): string | undefined {
   );
 }
 
-/** The objects of a kind that a workload's selector matches, whoever controls them. */
+/** Lists the objects of a kind that match a workload's selector, whichever controller owns them. */
 export function* selectedBy(workload: KubeObject, of: KindName): Inquiry<readonly KubeObject[]> {
   return yield* list(of, workload.metadata.namespace, selectorText(at(workload, 'spec', 'selector')));
 }
@@ -20,7 +20,7 @@ export function* controlledBy(workload: KubeObject, of: KindName): Inquiry<KubeO
   return (yield* selectedBy(workload, of)).filter((object) => controllerOf(object) === workload.metadata.uid);
 }
 
-/** Why the wanted workload could not adopt these, if it could not. */
+/** Returns the reason why the wanted workload cannot adopt these objects, or undefined if it can. */
 export function adoptionRefusal(wanted: KubeObject, dependents: readonly KubeObject[]): string | undefined {
   const stray = dependents.find(({ metadata }) => !matchesLabels(at(wanted, 'spec', 'selector'), metadata.labels));
   return (

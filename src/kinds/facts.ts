@@ -4,63 +4,66 @@ import type { JsonObject } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Inquiry } from './inquiry.js';
 
-/** What the schema does not say about a kind. Every fact is optional: a kind with none works too. */
+/** What vcsync knows about a kind beyond its OpenAPI schema. Every fact is optional, and a kind needs none to work. */
 export interface KindFacts {
   readonly group: string;
   readonly kind: string;
   readonly clusterScoped?: boolean;
   readonly immutable?: readonly ImmutableRow[];
-  /** Fields that admission freezes, which it says with a 403 and not a 422. */
+  /** Fields that an admission plugin makes immutable. The server rejects a change to them with 403 instead of 422. */
   readonly frozenByAdmission?: (live: KubeObject) => Inquiry<readonly FieldPath[]>;
-  /** Fields that an update cannot drop: the server takes it and keeps them, though a create would not set them so. */
+  /**
+   * Fields that an update cannot remove. The server accepts the update, but keeps a value that a create would not set.
+   */
   readonly undroppable?: (live: KubeObject) => readonly FieldPath[];
-  /** Deleting one destroys data. */
+  /** Deleting an object of this kind destroys data. */
   readonly holdsData?: boolean;
-  /** Values that are never shown, and whose digests are keyed. */
+  /** Fields whose values are never shown, and whose digests use an HMAC key. */
   readonly secretFields?: readonly FieldPath[];
-  /** Rewrites a manifest as the server would store it, where the schema cannot tell how. */
+  /** Converts a manifest to the form that the server stores, for conversions that the schema does not describe. */
   readonly prepare?: (manifest: KubeObject) => KubeObject;
   /** Top-level fields that can also be set through another field. */
   readonly aliases?: Readonly<Record<string, string>>;
-  /** 253 unless given. */
+  /** The longest valid name. The default is 253. */
   readonly maxNameLength?: number;
-  /** The strategies that cannot work, each with the reason. */
+  /** The replace strategies that cannot work for this kind, each with the reason. */
   readonly unsuited?: Partial<Record<Strategy, string>>;
-  /** The strategy that a blocked object's report suggests. `recreate` unless given. */
+  /** The replace strategy to suggest when an object is blocked. The default is `recreate`. */
   readonly gentlestStrategy?: Strategy;
-  /** Fields that the replacement gets as a patch would have left them, with what other writers put there. */
+  /** Fields in which the replacement keeps what other managers wrote to the live object, as a patch would. */
   readonly carriedOver?: (strategy: Strategy) => readonly FieldPath[];
-  /** Nothing belongs to an object of this kind, so `orphan` has nothing to keep. */
+  /** An object of this kind owns no other objects, so the `orphan` strategy has nothing to keep. */
   readonly ownsNothing?: boolean;
-  /** The fields whose change may make the replacement take more of a quota than the live object does. */
+  /** Fields whose change may make the replacement use more of a ResourceQuota than the live object does. */
   readonly quotaFields?: (wanted: KubeObject, live: KubeObject) => readonly FieldPath[];
-  /** The replacement less what only the live object's existence would make a dry run refuse. */
+  /** Returns the replacement without the values that would fail a dry run only because the live object still exists. */
   readonly besideLive?: (wanted: KubeObject, live: KubeObject) => KubeObject;
   readonly readiness?: (live: KubeObject) => Readiness;
-  /** What a change does beyond the object itself, for a plan. */
+  /** Describes the side effects of patching these fields, for display in a plan. */
   readonly patchConsequences?: (fields: readonly FieldPath[]) => readonly string[];
-  /** Whether a replace is safe beyond what a dry run shows, and what it will do. */
+  /** Checks what a dry run cannot: refuses an unsafe replace, or describes its consequences. */
   readonly assess?: (swap: Swap) => Inquiry<Assessment>;
-  /** The next thing to do before a replaced object may be deleted. */
+  /** Returns the next step that must happen before the old object is deleted, or undefined if none is left. */
   readonly release?: (old: KubeObject) => Inquiry<MigrationStep | undefined>;
-  /** The next thing to do before a replace under the same name is complete. */
+  /** Returns the next step after the replacement was created under the same name, or undefined if none is left. */
   readonly settle?: (successor: KubeObject, course: Course) => Inquiry<MigrationStep | undefined>;
 }
 
 export interface ImmutableRow {
   readonly path: FieldPath;
   readonly except: readonly FieldPath[];
-  /** Whether the row holds for an update from `live` to `next`. */
+  /** Whether the field is immutable in an update from `live` to `next`. */
   readonly when: (live: KubeObject, next: KubeObject) => boolean;
 }
 
 /**
- * `failed` will never be ready. `idle` is not ready, by design, until someone acts, like a paused Deployment: a wait
- * skips it, but it cannot take over from an object that it replaces.
+ * A `failed` object will never be ready. An `idle` object, such as a paused Deployment, is intentionally not ready
+ * until someone acts. A wait skips an idle object, but that object cannot take over from one that it replaces.
  */
 export type Readiness =
   { readonly is: 'ready' } | { readonly is: 'pending' | 'idle' | 'failed'; readonly reason: string };
 
+/** The strategy of the matching replace rule, and the risks that the rule accepts. */
 export interface Consent {
   readonly strategy: Strategy;
   readonly allowDataLoss: boolean;
@@ -68,6 +71,7 @@ export interface Consent {
   readonly allowPodRestart: boolean;
 }
 
+/** A replace that is being considered. */
 export interface Swap {
   readonly wanted: KubeObject;
   readonly live: KubeObject;
@@ -77,13 +81,13 @@ export interface Swap {
 export type Assessment =
   { readonly refusal: string } | { readonly consequences: readonly string[]; readonly restartsPods?: boolean };
 
-/** What was settled on when a replace began. */
+/** What was decided when a replace started. */
 export interface Course {
   readonly strategy: Strategy;
   readonly restartsPods: boolean;
 }
 
-/** One step around a replace. Each follows from the cluster's state alone, so a crash loses nothing. */
+/** One step before or after a replace. Each step is derived from cluster state alone, so it survives a crash. */
 export type MigrationStep =
   | { readonly do: 'patch'; readonly object: KubeObject; readonly patch: JsonObject }
   | { readonly do: 'delete'; readonly object: KubeObject }

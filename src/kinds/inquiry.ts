@@ -7,7 +7,7 @@ export interface KindName {
   readonly kind: string;
 }
 
-/** Something that pure code needs to know of a cluster. No probe changes anything. */
+/** A read or a dry run that pure code asks its caller to perform. A probe never changes the cluster. */
 export type Probe =
   | { readonly ask: 'get'; readonly of: KindName; readonly namespace?: string | undefined; readonly name: string }
   | {
@@ -23,7 +23,10 @@ export type Probe =
       readonly patch: { readonly type: 'merge' | 'json'; readonly body: Json };
     };
 
-/** The server's "no" to one object. An outage or a missing right is an error instead, and decides nothing. */
+/**
+ * The server's rejection of one object. An outage or a missing RBAC permission is an error instead of a refusal,
+ * because it says nothing about the object.
+ */
 export interface Refusal {
   readonly code: number;
   readonly reason: string;
@@ -36,7 +39,9 @@ export interface Answer {
   readonly refusal?: Refusal;
 }
 
-/** Pure reasoning that stops for probes: it yields each as data, and goes on with the answer. */
+/**
+ * A pure computation that needs data from a cluster. It yields each probe, and the caller resumes it with the answer.
+ */
 export type Inquiry<Result> = Generator<Probe, Result, Answer>;
 
 export function* get(of: KindName, namespace: string | undefined, name: string): Inquiry<KubeObject | undefined> {

@@ -15,7 +15,7 @@ const isUnstarted = (live: KubeObject): boolean =>
   at(live, 'spec', 'suspend') === true && at(live, 'status', 'startTime') === undefined;
 
 function readiness(live: KubeObject): Readiness {
-  // FailureTarget comes first, while the Job's Pods are still terminating.
+  // The FailureTarget condition appears before Failed, while the Job's Pods are still terminating.
   const failure = ['Failed', 'FailureTarget'].find((type) => holds(live, type));
   if (failure) return { is: 'failed', reason: messageOf(conditionOf(live, failure)) ?? 'the Job has failed' };
   return holds(live, 'Complete') || at(live, 'spec', 'suspend') === true ? READY : pending('the Job is not complete');

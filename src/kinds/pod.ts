@@ -6,7 +6,7 @@ import { conditionOf, holds, messageOf, READY, withDetail } from './readiness.js
 
 export const POD = { apiVersion: 'v1', kind: 'Pod' };
 
-/** Some of these change one way only, which is left for the server to say. */
+/** The mutable fields of a Pod's spec. Some allow only certain changes, which the server checks. */
 const MUTABLE = [
   'spec.containers[*].image',
   'spec.initContainers[*].image',
@@ -26,7 +26,10 @@ function containerStatuses(live: KubeObject): Json[] {
   return [...listAt(live, 'status', 'initContainerStatuses'), ...listAt(live, 'status', 'containerStatuses')];
 }
 
-/** What keeps a Pod from running, if its status tells. A container's termination message is its own output, and is left out. */
+/**
+ * Explains why a Pod is not running, if its status shows a reason. A container's termination message is left out,
+ * because it is the container's own output.
+ */
 export function podObstacle(live: KubeObject): string | undefined {
   if (isGated(live)) return 'it has scheduling gates, which must be removed first';
   const scheduled = conditionOf(live, 'PodScheduled');
@@ -47,7 +50,7 @@ function readiness(live: KubeObject): Readiness {
   if (phase === 'Failed')
     return { is: 'failed', reason: withDetail('the Pod has failed', messageOf(live.status) ?? podObstacle(live)) };
   if (phase === 'Succeeded' || holds(live, 'Ready')) return READY;
-  // A crash or a failed pull may pass. An image name that does not parse never will.
+  // A crash or a failed image pull may be temporary, but an invalid image name is permanent.
   const hasInvalidImageName = containerStatuses(live).some(
     (one) => textAt(one, 'state', 'waiting', 'reason') === 'InvalidImageName' && isCurrentImage(live, one),
   );
@@ -57,7 +60,7 @@ function readiness(live: KubeObject): Readiness {
   };
 }
 
-/** False where the image has been corrected since the kubelet wrote this status. */
+/** Whether a container status is about an image that is still in the spec. The user may have corrected the image. */
 function isCurrentImage(live: KubeObject, status: Json): boolean {
   const containers = [...listAt(live, 'spec', 'initContainers'), ...listAt(live, 'spec', 'containers')];
   return containers.some((container) => textAt(container, 'image') === textAt(status, 'image'));

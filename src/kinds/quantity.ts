@@ -11,8 +11,8 @@ function divideRoundingUp(value: bigint, by: bigint): bigint {
 }
 
 /**
- * A quantity's value in billionths, rounded away from zero to `stepNanos` as the server rounds it.
- * Undefined for anything that is not a quantity.
+ * Parses a quantity into billionths, rounded away from zero to a multiple of `stepNanos` as the server does. Returns
+ * undefined for any other value. `quantityToScalar` of @kubernetes/client-node uses floats, so it is not exact.
  */
 export function quantityNanos(value: Json | undefined, stepNanos = 1n): bigint | undefined {
   if (typeof value !== 'string' && typeof value !== 'number' && typeof value !== 'bigint') return undefined;
@@ -32,7 +32,7 @@ function withSuffix(value: bigint, base: bigint, suffixes: readonly string[]): s
   return `${rest.toString()}${suffixes[index] ?? ''}`;
 }
 
-/** The one spelling of a value: the shorter of its decimal and binary forms. */
+/** Formats a quantity in canonical form, which is the shorter of its decimal and binary forms. */
 export function formatQuantity(nanos: bigint): string {
   if (nanos === 0n) return '0';
   const decimal = withSuffix(nanos, 1000n, DECIMAL);
@@ -41,7 +41,7 @@ export function formatQuantity(nanos: bigint): string {
   return binary.length <= decimal.length ? binary : decimal;
 }
 
-/** Whether `a` is the larger. False unless both are quantities. */
+/** Whether `a` is larger than `b`. False unless both are quantities. */
 export function exceeds(a: Json | undefined, b: Json | undefined): boolean {
   const [left, right] = [quantityNanos(a), quantityNanos(b)];
   return left !== undefined && right !== undefined && left > right;

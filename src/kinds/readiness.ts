@@ -14,7 +14,7 @@ export function idle(reason: string): Readiness {
 
 const MAX_DETAIL_LENGTH = 400;
 
-/** Adds what a controller has said, which may be long, to a reason of ours. */
+/** Appends a controller's message to our own reason. The message may be long, so it is truncated. */
 export function withDetail(reason: string, detail: string | undefined): string {
   return detail ? `${reason}; ${detail.slice(0, MAX_DETAIL_LENGTH)}` : reason;
 }
@@ -31,14 +31,14 @@ export function holds(object: KubeObject, type: string): boolean {
   return textAt(conditionOf(object, type), 'status') === 'True';
 }
 
-/** Whether the object's controller has yet to report on its current spec. */
+/** Whether the object's controller has not yet observed its current generation. */
 export function isUnobserved(object: KubeObject): boolean {
   return (numberAt(object, 'status', 'observedGeneration') ?? 0) < (object.metadata.generation ?? 0);
 }
 
 export const UNOBSERVED = pending('its controller has not seen it yet');
 
-/** Pending until each of the status counters has reached `wanted`. */
+/** Reports pending until each of the status counters has reached `wanted`. */
 export function counted(object: KubeObject, wanted: number, counters: Readonly<Record<string, string>>): Readiness {
   if (isUnobserved(object)) return UNOBSERVED;
   const refusal = holds(object, 'ReplicaFailure') ? messageOf(conditionOf(object, 'ReplicaFailure')) : undefined;
@@ -51,7 +51,7 @@ export function counted(object: KubeObject, wanted: number, counters: Readonly<R
 
 export const replicasOf = (workload: KubeObject): number => numberAt(workload, 'spec', 'replicas') ?? 1;
 
-/** Pending until each of the counters has reached `spec.replicas`, and no further Pod is left. */
+/** Reports pending until each of the status counters has reached `spec.replicas` and no extra Pod is left. */
 export function replicaReadiness(object: KubeObject, counters: Readonly<Record<string, string>>): Readiness {
   const readiness = counted(object, replicasOf(object), counters);
   const hasSurplus = (numberAt(object, 'status', 'replicas') ?? 0) > replicasOf(object);
@@ -73,8 +73,8 @@ function readinessByConditions(object: KubeObject, readyType: string): Readiness
 }
 
 /**
- * For a kind with no rule of its own. It goes by `observedGeneration` and by the conditions Stalled, Reconciling and
- * Ready, where the object has them.
+ * The readiness of a kind that has no rule of its own. It uses `observedGeneration` and the conditions Stalled,
+ * Reconciling and Ready, if the object has them.
  */
 export function conventionalReadiness(object: KubeObject): Readiness {
   const { apiVersion, kind } = object;

@@ -26,7 +26,7 @@ export function matchesLabels(selector: Json | undefined, labels: Json | undefin
   });
 }
 
-/** A selector as a query takes it. Its keys and values must be valid, as those of a config or a stored object are. */
+/** Formats a label selector for a query string. Nothing is escaped, so its keys and values must already be valid. */
 export function selectorText(selector: Json | undefined): string {
   return requirementsOf(selector)
     .map(({ key, operator, values }) => {

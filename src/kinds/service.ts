@@ -28,7 +28,7 @@ function nodePortQuota(service: KubeObject): number {
   return listAt(service, 'spec', 'ports').filter((port) => isAllocated || at(port, 'nodePort')).length;
 }
 
-/** A dry run notices neither that another Service holds the address, nor that a node port is out of range. */
+/** Checks for what a dry run misses: a cluster IP that another Service uses, or a node port that is out of range. */
 function* unprovenClaim({ wanted, live, consent }: Swap): Inquiry<string | undefined> {
   const freed = consent.strategy === 'create-first' ? [] : addressesOf(live);
   const addresses = addressesOf(wanted).filter((address) => !freed.includes(address));

@@ -4,7 +4,7 @@ import type { MigrationStep } from './facts.js';
 import { holds, isUnobserved } from './readiness.js';
 import { replicasOf } from './readiness.js';
 
-/** A set's claim templates, by name. */
+/** Returns a StatefulSet's volume claim templates by name. */
 export function templatesOf(set: KubeObject): Map<string, Json> {
   return new Map(
     listAt(set, 'spec', 'volumeClaimTemplates').map((template) => [
@@ -14,13 +14,16 @@ export function templatesOf(set: KubeObject): Map<string, Json> {
   );
 }
 
-/** The controller tries to give such a Pod the volume, is refused, and does nothing for the Pods above it. */
+/**
+ * Whether a Pod lacks the volume of a claim template. The StatefulSet controller tries to add the volume, the server
+ * rejects that, and the controller then makes no progress on Pods with higher ordinals.
+ */
 function lacksVolume(pod: KubeObject, set: KubeObject): boolean {
   const claims = listAt(pod, 'spec', 'volumes').map((volume) => textAt(volume, 'persistentVolumeClaim', 'claimName'));
   return [...templatesOf(set).keys()].some((name) => !claims.includes(`${name}-${pod.metadata.name}`));
 }
 
-/** Whether a Pod has another subdomain or other volumes than the set would give it. Neither can be changed in place. */
+/** Whether a Pod's subdomain or volumes differ from what the StatefulSet specifies. Both are immutable in a Pod. */
 export function isMisfit(pod: KubeObject, set: KubeObject): boolean {
   return (
     (textAt(pod, 'spec', 'subdomain') ?? '') !== (textAt(set, 'spec', 'serviceName') ?? '') || lacksVolume(pod, set)
@@ -30,7 +33,7 @@ export function isMisfit(pod: KubeObject, set: KubeObject): boolean {
 const isUp = (pod: KubeObject | undefined): boolean =>
   pod !== undefined && !pod.metadata.deletionTimestamp && holds(pod, 'Ready');
 
-/** Whether the controller is restarting Pods itself, for a changed template. A restart of ours would make it two. */
+/** Whether the controller is performing a rolling update. Restarting a Pod now would take two Pods down at once. */
 function isRolling(set: KubeObject, members: readonly (KubeObject | undefined)[]): boolean {
   if (textAt(set, 'spec', 'updateStrategy', 'type') === 'OnDelete') return false;
   const partition = numberAt(set, 'spec', 'updateStrategy', 'rollingUpdate', 'partition') ?? 0;
@@ -41,8 +44,11 @@ function isRolling(set: KubeObject, members: readonly (KubeObject | undefined)[]
 }
 
 /**
- * The next step in restarting the misfits, lowest ordinal first, each once every other Pod is up. Two are not waited
- * for: a Pod that the wedged controller cannot make yet, and an unready misfit while the next one is unready too.
+ * Returns the next step in restarting the Pods that no longer match their StatefulSet. They restart in order of their
+ * ordinals, each when every other Pod is ready.
+ *
+ * Two kinds of Pod are not waited for: a Pod that the stuck controller cannot create yet, and an unready Pod that needs
+ * a restart itself, if the next Pod to restart is unready too.
  */
 export function restartMisfit(set: KubeObject, pods: readonly KubeObject[]): MigrationStep | undefined {
   const start = numberAt(set, 'spec', 'ordinals', 'start') ?? 0;

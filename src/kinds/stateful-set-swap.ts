@@ -15,7 +15,7 @@ function ordinalOf(object: KubeObject, prefix: string): number | undefined {
   return name.startsWith(`${prefix}-`) && /^\d+$/.test(rest) ? Number(rest) : undefined;
 }
 
-/** The set's claims, scaled-down ones too, each with its template. */
+/** Lists a StatefulSet's PersistentVolumeClaims with their templates, including the claims of scaled-down Pods. */
 function* claimsOf(set: KubeObject): Inquiry<{ claim: KubeObject; template: Json }[]> {
   const templates = [...templatesOf(set)];
   if (templates.length === 0) return [];
@@ -93,7 +93,7 @@ export function* assess(swap: Swap): Inquiry<Assessment> {
   return { ...pods, consequences: [...pods.consequences, ...claims] };
 }
 
-/** Frees the claims from the old set, so that the garbage collector has no reason to delete them. */
+/** Removes the old StatefulSet's ownership of its PersistentVolumeClaims, so that the garbage collector keeps them. */
 export function* release(old: KubeObject): Inquiry<MigrationStep | undefined> {
   if (textAt(old, 'spec', 'persistentVolumeClaimRetentionPolicy', 'whenDeleted') === 'Delete') {
     return {
@@ -104,11 +104,11 @@ export function* release(old: KubeObject): Inquiry<MigrationStep | undefined> {
   }
   const claims = (yield* claimsOf(old)).map(({ claim }) => claim);
   if (claims.length === 0) return undefined;
-  // Until the controller has seen Retain, it may still add references.
+  // Until the controller has observed the Retain policy, it may still add owner references.
   if (isUnobserved(old) && numberAt(old, 'status', 'observedGeneration') !== undefined) {
     return { do: 'wait', reason: 'its controller has not seen that the claims are to be retained' };
   }
-  // The controller frees only the claims of Pods that exist.
+  // The controller removes owner references only from the claims of existing Pods, so we remove the others.
   const owned = claims.find((claim) => claim.metadata.ownerReferences?.some(({ uid }) => uid === old.metadata.uid));
   const ownerReferences = owned?.metadata.ownerReferences?.filter(({ uid }) => uid !== old.metadata.uid);
   return owned && { do: 'patch', object: owned, patch: { metadata: { ownerReferences } } };

@@ -21,7 +21,7 @@ export const statefulSet: KindFacts = {
   group: 'apps',
   kind: 'StatefulSet',
   immutable: alwaysFrozen('spec.selector', 'spec.serviceName', 'spec.podManagementPolicy', 'spec.volumeClaimTemplates'),
-  // Each Pod has a label of 63 characters at most, which holds the set's name and a revision hash.
+  // Each Pod gets a label value with the StatefulSet's name and a revision hash, which must fit in 63 characters.
   maxNameLength: 52,
   gentlestStrategy: 'orphan',
   carriedOver: scaleAndTemplate,

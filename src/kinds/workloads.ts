@@ -18,8 +18,9 @@ export function rollsPods(fields: readonly FieldPath[]): string[] {
 }
 
 /**
- * Without the count that an autoscaler set, a replacement would scale down to one. Without what others put in the
- * template, as `kubectl rollout restart` does, it would restart the Pods that it adopts.
+ * The fields that a workload's replacement preserves. Without the replica count that an autoscaler set, it would scale
+ * down to one Pod. Without changes that others made to the template, such as by `kubectl rollout restart`, it would
+ * restart the Pods that it adopts.
  */
 export function scaleAndTemplate(strategy: Strategy): FieldPath[] {
   return strategy === 'orphan' ? [REPLICAS, TEMPLATE] : [REPLICAS];
@@ -55,7 +56,7 @@ function deploymentReadiness(live: KubeObject): Readiness {
   return { is: 'failed', reason: withDetail('its rollout has passed its progress deadline', detail) };
 }
 
-/** Under OnDelete, a Pod that its old template keeps from being ready stays so, whatever the new template says. */
+/** Adds a hint for the OnDelete update strategy, under which a corrected template does not replace an unready Pod. */
 export function withOnDeleteHint(live: KubeObject, readiness: Readiness): Readiness {
   return readiness.is === 'pending' && !isUnobserved(live)
     ? pending(`${readiness.reason}; its update strategy is OnDelete, so a Pod is updated only when you delete it`)

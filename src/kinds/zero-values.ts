@@ -1,7 +1,7 @@
 /**
- * The schema does not say whether a built-in field stores its zero value. In Go terms: a pointer field does, and a
- * plain one omits it. Most optional booleans and integers are pointers and most strings are plain, so these tables hold
- * the exceptions, by Go type. A test checks them against real servers, field by field.
+ * The OpenAPI schema does not say whether a built-in field stores its zero value. A Go pointer field stores it, and a
+ * non-pointer field omits it. Most optional booleans and integers are pointers and most strings are not, so these
+ * tables list the exceptions by Go type. A test checks every field against real API servers.
  */
 type FieldsByType = Readonly<Partial<Record<string, readonly string[]>>>;
 

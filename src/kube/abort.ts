@@ -1,8 +1,9 @@
 import { setMaxListeners } from 'node:events';
 
 /**
- * Calls back when one of the signals aborts, at once if one has. Returns the way to stop listening. `AbortSignal.any`
- * would do, but on Node 20 a long-lived signal keeps a trace of each one derived from it.
+ * Calls `callback` when one of the signals aborts, or immediately if one already has. Returns a function that stops
+ * listening. This replaces `AbortSignal.any`, which on Node 20 leaks memory for each signal derived from a long-lived
+ * one.
  */
 export function onAbort(signals: readonly (AbortSignal | undefined)[], callback: (reason: Error) => void): () => void {
   const present = signals.filter((signal) => signal !== undefined);
@@ -16,7 +17,7 @@ export function onAbort(signals: readonly (AbortSignal | undefined)[], callback:
     for (const signal of present) signal.removeEventListener('abort', listener);
   };
   for (const signal of present) {
-    // One signal rightly stands over any number of requests and informers.
+    // Any number of requests and informers may share one signal, so Node's warning about listener leaks does not apply.
     setMaxListeners(0, signal);
     signal.addEventListener('abort', listener);
   }
@@ -24,7 +25,7 @@ export function onAbort(signals: readonly (AbortSignal | undefined)[], callback:
   return stop;
 }
 
-/** Settles as the promise does, or rejects as soon as a signal aborts. The work behind the promise goes on. */
+/** Waits for a promise, but rejects as soon as a signal aborts. It does not cancel the work behind the promise. */
 export function unlessAborted<T>(promise: Promise<T>, ...signals: (AbortSignal | undefined)[]): Promise<T> {
   return new Promise((resolve, reject) => {
     const stop = onAbort(signals, reject);
@@ -32,7 +33,7 @@ export function unlessAborted<T>(promise: Promise<T>, ...signals: (AbortSignal |
   });
 }
 
-/** Waits, or rejects as soon as a signal aborts, and then leaves no timer. */
+/** Sleeps for `ms`. If a signal aborts first, it clears its timer and rejects. */
 export async function pause(ms: number, ...signals: (AbortSignal | undefined)[]): Promise<void> {
   let timer: NodeJS.Timeout | undefined;
   try {

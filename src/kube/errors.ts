@@ -1,9 +1,9 @@
 import { at, listAt, textAt, type Json } from '../json/value.js';
 
-/** What a request asked for, in the words of RBAC. */
+/** The verb, resource and namespace of a request, as RBAC names them. */
 export interface Attempt {
   readonly verb: string;
-  /** `configmaps`, `pods/status`, or a URL path where the request was for no resource. */
+  /** Such as `configmaps` or `pods/status`. For a non-resource request, this is the URL path. */
   readonly resource: string;
   readonly namespace?: string | undefined;
 }
@@ -14,14 +14,14 @@ export interface StatusCause {
   message?: string;
 }
 
-/** The server, or something in front of it, answered with a refusal. The message may quote the refused object. */
+/** An error response from the API server or from a proxy in front of it. The message may quote the rejected object. */
 export class ApiError extends Error {
   override readonly name = 'ApiError';
   readonly code: number;
-  /** Empty where the answer was no `Status`. */
+  /** Empty if the response was not a `Status`. */
   readonly reason: string;
   readonly causes: StatusCause[];
-  /** The object that the `Status` is about, where it names one. */
+  /** The object that the `Status` refers to, if it names one. */
   readonly subject: { readonly name?: string; readonly kind?: string };
   readonly cluster: string;
   readonly verb: string;
@@ -46,12 +46,15 @@ export class ApiError extends Error {
   }
 }
 
-/** No usable answer came. A write that ends so may have landed all the same. */
+/** No usable response arrived. If the request was a write, the server may still have applied it. */
 export class ConnectionError extends Error {
   override readonly name = 'ConnectionError';
   readonly cluster: string;
   readonly server: string;
-  /** Node's code, such as `ECONNREFUSED`. `ETIMEDOUT` for a deadline, `EBADANSWER` for an answer that makes no sense. */
+  /**
+   * Node's error code, such as `ECONNREFUSED`. It is `ETIMEDOUT` for a timeout, and `EBADANSWER` for a malformed
+   * response.
+   */
   readonly errno: string;
   readonly detail: string;
 
@@ -64,7 +67,7 @@ export class ConnectionError extends Error {
   }
 }
 
-/** The way to a cluster is described wrongly, or yields no credential. The message is one line, with the remedy. */
+/** A kubeconfig is invalid or provides no credential. The message is one line, and says how to fix the problem. */
 export class KubeconfigError extends Error {
   override readonly name = 'KubeconfigError';
 }
@@ -73,12 +76,13 @@ export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
   return error instanceof ApiError && codes.includes(error.code);
 }
 
-/** The `code` of one of Node's errors; empty for any other. */
+/** Returns the `code` of a Node system error, or an empty string for any other error. */
 export function errnoOf(error: unknown): string {
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : '';
 }
 
-// Authorization, admission and quota all answer 403 Forbidden. Only this wording tells the first from the others.
+// Authorization, admission and quota all respond with 403 Forbidden. Only this wording identifies an authorization
+// denial.
 const DENIAL =
   /^(?:\S+ (?:"[^"]*" )?is )?forbidden: User "(?<user>.*?)" cannot (?<verb>\S+) (?:path "(?<path>[^"]*)"|resource "(?<resource>[^"]*)" in API group "(?<group>[^"]*)"(?: in the namespace "(?<namespace>[^"]*)")?)/;
 
@@ -86,12 +90,12 @@ function denialOf(error: unknown): Partial<Record<string, string>> | undefined {
   return hasCode(error, 403) ? DENIAL.exec(error.message)?.groups : undefined;
 }
 
-/** Whether this is a 403 from authorization, as against one from admission or quota. */
+/** Whether the error is a 403 for a missing RBAC permission, and not one from admission or quota. */
 export function lacksRight(error: unknown): boolean {
   return denialOf(error) !== undefined;
 }
 
-/** One line that says what went wrong and, for the faults of a set-up, what to do. It holds no credential. */
+/** Describes an error in one line, and says how to fix it if it is a setup problem. The line contains no credential. */
 export function explain(error: unknown): string {
   return describe(error).replace(/\s+/g, ' ').trim();
 }

@@ -9,12 +9,12 @@ export const NAMESPACES: Resource = {
   namespaced: false,
 };
 
-/** The `kube-system` namespace, whose UID is the cluster's identity. */
+/** Gets the `kube-system` namespace, whose UID identifies the cluster. */
 export async function findAnchor(cluster: Cluster): Promise<KubeObject | undefined> {
   return cluster.get(NAMESPACES, { name: 'kube-system' });
 }
 
-/** The same, for work that cannot go on without it. */
+/** Gets the `kube-system` namespace, and throws if it does not exist yet. */
 export async function requireAnchor(cluster: Cluster): Promise<KubeObject> {
   const anchor = await findAnchor(cluster);
   if (!anchor) throw new Error(`${cluster.label} has no kube-system namespace yet`);

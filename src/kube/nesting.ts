@@ -1,14 +1,14 @@
 import type { Json, JsonObject } from '../json/value.js';
 import type { KubeObject } from './object.js';
 
-/** The API server accepts 10,000 levels. Code that walks an object would run out of stack long before that. */
+/** The API server accepts 10,000 levels of nesting, but recursive code would overflow the stack long before that. */
 export const MAX_NESTING = 500;
-/** `managedFields` repeats the structure of the object, starting a few levels down. */
+/** Extra levels for `metadata`, because `managedFields` repeats the object's structure a few levels down. */
 const METADATA_ALLOWANCE = 8;
-/** The key in `metadata` that names the field whose content was cut. No server ever sends or receives it. */
+/** The key in `metadata` that records which field was truncated. It is never sent to a server. */
 const CUT_FIELD = 'vcsyncCutField';
 
-/** Replaces, in place, each list or map that is nested too deeply by null. Returns whether there was one. */
+/** Replaces each list or map that is nested too deeply with null, in place. Returns whether it replaced any. */
 function cut(value: Json[] | JsonObject, levelsLeft: number): boolean {
   const children = value as JsonObject;
   let wasCut = false;
@@ -21,7 +21,10 @@ function cut(value: Json[] | JsonObject, levelsLeft: number): boolean {
   return wasCut;
 }
 
-/** Makes an object that has just been parsed safe to walk. It changes its argument, which nothing else holds yet. */
+/**
+ * Truncates excessive nesting, so that recursive code is safe. It mutates the object, so call it directly after
+ * parsing.
+ */
 export function limitNesting(object: KubeObject): KubeObject {
   for (const [field, value] of Object.entries(object)) {
     const levelsLeft = MAX_NESTING - 1 + (field === 'metadata' ? METADATA_ALLOWANCE : 0);

@@ -17,7 +17,7 @@ export interface Metadata extends JsonObject {
   managedFields?: JsonObject[];
 }
 
-/** Any Kubernetes object, as plain JSON, so that fields unknown to us survive. */
+/** Any Kubernetes object as plain JSON, so that unknown fields are preserved. */
 export interface KubeObject extends JsonObject {
   apiVersion: string;
   kind: string;
@@ -34,7 +34,7 @@ export interface Resource {
   readonly namespaced: boolean;
 }
 
-/** Where an object is, within its resource. */
+/** The namespace and name that identify an object within its resource. */
 export interface ObjectName {
   readonly namespace?: string | undefined;
   readonly name: string;
@@ -48,12 +48,12 @@ export function groupOf(apiVersion: string): string {
   return apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
 }
 
-/** `configmaps`, `storageclasses.storage.k8s.io`: the same for every version. */
+/** Returns a version-independent name, such as `configmaps` or `storageclasses.storage.k8s.io`. */
 export function resourceName({ group, plural }: Pick<Resource, 'group' | 'plural'>): string {
   return group === '' ? plural : `${plural}.${group}`;
 }
 
-/** `namespace/name`, or the name alone. Unambiguous, since neither part can hold a slash. */
+/** Returns `namespace/name`, or only the name. The key is unambiguous because neither part can contain a slash. */
 export function keyOf({ namespace, name }: ObjectName): string {
   return namespace ? `${namespace}/${name}` : name;
 }
@@ -63,10 +63,10 @@ export function nameOfKey(key: string): ObjectName {
   return slash < 0 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) };
 }
 
-/** Now, as a Lease gives its times. */
+/** Returns the current time in the MicroTime format that a Lease uses. */
 export const microTime = (): string => new Date().toISOString().replace('Z', '000Z');
 
-/** Gives an object its resource's `apiVersion` and `kind`, which list items and metadata-only answers lack. */
+/** Sets `apiVersion` and `kind` from the resource, because list items and metadata-only responses lack them. */
 export function shaped(object: KubeObject, resource: Resource, metadataOnly = false): KubeObject {
   const apiVersion = apiVersionOf(resource);
   const { kind } = resource;
@@ -80,5 +80,5 @@ export function shaped(object: KubeObject, resource: Resource, metadataOnly = fa
   return copy;
 }
 
-/** The name that our writes have in `managedFields`. */
+/** The field manager of vcsync's writes, as it appears in `managedFields`. */
 export const FIELD_MANAGER = 'vcsync';

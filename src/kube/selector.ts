@@ -6,7 +6,10 @@ const TERM = /^(?<absent>!)?\s*(?<key>[^\s!=(]+)\s*(?:(?<operator>!=|==?|in\b|no
 
 type Test = (object: KubeObject) => boolean;
 
-/** Tests whether a list or watch with this selection would show an object. What cannot be parsed selects nothing. */
+/**
+ * Builds a test of whether a list or watch with these selectors includes an object. An invalid selector matches
+ * nothing.
+ */
 export function selector({ namespace, labelSelector, fieldSelector }: Selection): Test {
   const tests: Test[] = [
     ({ metadata }) => !namespace || !metadata.namespace || metadata.namespace === namespace,

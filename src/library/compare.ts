@@ -15,13 +15,13 @@ import type { KindFacts } from '../kinds/facts.js';
 import type { Inquiry, KindName } from '../kinds/inquiry.js';
 import { groupOf, type KubeObject } from '../kube/object.js';
 
-/** One field that differs in meaning. */
+/** One field that differs semantically. */
 export interface Difference {
   /** Such as `spec.ports[*].port`. */
   readonly field: string;
   readonly live: Json | undefined;
   readonly wanted: Json | undefined;
-  /** `source`: what is wanted has changed. `drift`: another writer has changed the live object. */
+  /** The cause is `source` if the wanted value changed, and `drift` if another writer changed the live object. */
   readonly cause: 'source' | 'drift';
   readonly writer?: string | undefined;
 }
@@ -37,7 +37,7 @@ export type Decision =
   | {
       readonly action: 'replace';
       readonly strategy: 'recreate' | 'orphan' | 'create-first';
-      /** The replacement, which the server has found valid. */
+      /** The replacement object. It has passed a dry run on the server. */
       readonly object: KubeObject;
       readonly differences: readonly Difference[];
       readonly reason: string;
@@ -45,15 +45,18 @@ export type Decision =
   | { readonly action: 'blocked' | 'wait'; readonly reason: string };
 
 export interface Question {
-  /** Undefined where the object should not exist. */
+  /** Undefined if the object should not exist. */
   readonly wanted: KubeObject | undefined;
   readonly live: KubeObject | undefined;
   readonly shape: Shape;
   /** `replaceRules` and `immutableFields`, as in a config file. */
   readonly rules?: JsonObject;
-  /** Whether a live object that no decision has written is taken over. The default is `never`. */
+  /** Whether to take over a live object that was not written from an earlier decision. The default is `never`. */
   readonly adopt?: 'never' | 'ifEqual' | 'always';
-  /** For a Secret: a random text that you keep. Its annotation then holds digests that nobody can test a guess against. */
+  /**
+   * Required for a Secret: a random string that you store. It is the HMAC key of the digests in the Secret's
+   * annotation, so that a reader cannot test guessed values against them.
+   */
   readonly digestKey?: string;
 }
 
@@ -68,7 +71,7 @@ function differencesOf(edits: readonly Edit[]): Difference[] {
   );
 }
 
-/** What comparing needs to know of a kind, from its CRD or from its group's document under `/openapi/v3`. */
+/** Compiles the shape of a kind from its CRD, or from its API group's document under `/openapi/v3`. */
 export function shapeOf({ apiVersion, kind }: KindName, schema: JsonObject): Shape {
   const version = apiVersion.slice(apiVersion.indexOf('/') + 1);
   const shape =
@@ -79,12 +82,15 @@ export function shapeOf({ apiVersion, kind }: KindName, schema: JsonObject): Sha
   return shape;
 }
 
-/** The one spelling of an object: canonical values, and no field that the server owns or would not store. */
+/** Returns the canonical form of an object, without the fields that the server owns or would not store. */
 export function normalize(object: KubeObject, shape: Shape): KubeObject {
   return normalizeByShape(factsFor(object).prepare?.(object) ?? object, shape) as KubeObject;
 }
 
-/** The fields of `live` that do not mean what `wanted` says. Defaults, spellings and others' fields are not among them. */
+/**
+ * Lists the fields in which `live` differs semantically from `wanted`. Defaults, equivalent spellings and fields of
+ * other managers are not differences.
+ */
 export function diff(wanted: KubeObject, live: KubeObject, shape: Shape, digestKey = ''): Difference[] {
   const prepared = new Wanted(wanted, shape, factsFor(wanted), digestKey);
   return differencesOf(new Comparison(prepared, live, AS_MANIFEST, isOurs(live)).differences);
@@ -115,8 +121,8 @@ function decisionOf(step: Step, wantedAs: (name: string) => Wanted | undefined):
 }
 
 /**
- * The least that must happen to one object. It touches no cluster: where it needs a read or a dry run it yields a
- * probe, and goes on with the answer. Throws an `InputError` for rules that are not valid.
+ * Decides the smallest action that one object needs. It does no I/O: it yields a probe for each read or dry run, and
+ * the caller resumes it with the answer. Throws an `InputError` if the rules are invalid.
  */
 export function* decide({ wanted, live, shape, rules = {}, adopt = 'never', digestKey }: Question): Inquiry<Decision> {
   const object = wanted ?? live;

@@ -1,11 +1,12 @@
 export interface Clock {
-  /** Milliseconds since some fixed moment. Never goes back. */
+  /** Returns monotonic time in milliseconds. */
   nowMs(): number;
-  /** Calls back once, unless the returned function is called first. */
+  /** Calls `callback` after `ms`. Returns a function that cancels the timer. */
   after(ms: number, callback: () => void): () => void;
 }
 
-// Node fires a longer timer at once. Early is harmless, since work only looks again.
+// Node fires a longer timer immediately. Firing early at this limit is harmless, because it only reconciles a key
+// again.
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export const systemClock: Clock = {

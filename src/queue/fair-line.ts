@@ -3,7 +3,7 @@ interface Link<T> {
   next?: Link<T>;
 }
 
-/** Linked, because taking the first item of a large array or `Set` is not constant time. */
+/** A linked list, because removing the first item of a large array or `Set` does not take constant time. */
 class Fifo<T> {
   private first?: Link<T>;
   private last?: Link<T>;
@@ -27,7 +27,7 @@ class Fifo<T> {
   }
 }
 
-/** A waiting line in which groups take turns, and the keys of a group keep their order. A key stands in it once. */
+/** A queue of unique keys. Groups are served round-robin, and the keys of one group are served in order. */
 export class FairLine {
   private readonly keys = new Set<string>();
   private readonly groups = new Map<string, Fifo<string>>();

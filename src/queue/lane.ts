@@ -6,44 +6,50 @@ const RETRY: Backoff = { baseMs: 100, capMs: 30_000 };
 
 export interface LaneOptions {
   name: string;
-  /** Never runs twice at once for one key. A throw is retried with backoff, from 100 ms to 30 s. */
+  /**
+   * Processes one key, and never runs concurrently for the same key. An error is retried with a backoff of 100 ms to 30
+   * s.
+   */
   work: (key: string) => Promise<{ requeueAfterMs?: number } | undefined>;
-  /** The groups of a lane take turns. */
+  /** Returns a key's group. The groups of a sub-queue are served round-robin. */
   groupOf: (key: string) => string;
-  /** Told of each throw before the abort, with the key's failures in a row. Must not throw. */
+  /**
+   * Called for each error until the signal aborts, with the key's number of consecutive failures. It must not throw.
+   */
   onError: (key: string, error: unknown, failures: number) => void;
-  /** Told, when work succeeds, how long it is since the key was added. Failed tries count towards that. */
+  /** Called after each success with the time since the key was added, including failed attempts. */
   onLag?: ((ms: number) => void) | undefined;
-  /** After this many failures in a row, a key is forgotten until it is added again. Omitted: never. */
+  /** After this many consecutive failures, a key is dropped until it is added again. The default is no limit. */
   maxAttempts?: number;
-  /** Drops queued keys and timers. Running work must watch the signal itself. */
+  /** Aborting drops queued keys and timers. Work that is already running must check the signal itself. */
   signal: AbortSignal;
 }
 
+/** One user's part of a `WorkQueue`. Like client-go's workqueue, it holds each key once and retries with backoff. */
 export interface Lane {
   readonly name: string;
-  /** Keys that wait for a slot. */
+  /** The number of keys that are waiting for a worker slot. */
   readonly depth: number;
   readonly running: number;
-  /** Keys that wait out a backoff. */
+  /** The number of keys that are waiting for a retry. */
   readonly retrying: number;
-  /** Runs the key soon: once if it is queued already, again if it is running, and at once if it is in backoff. */
+  /** Queues a key. A queued key is not duplicated, a running key runs again afterwards, and a backoff is cut short. */
   add(key: string): void;
-  /** Adds the key later. A key has one timer, and the earliest wins. */
+  /** Adds a key after a delay. Each key has one timer, and the earliest time wins. */
   addAfter(key: string, ms: number): void;
-  /** Takes back what `addAfter` asked for. A retry stays. */
+  /** Cancels the timer that `addAfter` set for a key. A pending retry is not cancelled. */
   cancelLater(key: string): void;
-  /** Resolves when no key is queued, running or in backoff, or on abort. Timers that were asked for do not count. */
+  /** Resolves when no key is queued, running or waiting for a retry, or on abort. `addAfter` timers do not count. */
   idle(): Promise<void>;
-  /** Resolves when the lane is aborted and its running work has ended. */
+  /** Resolves when the signal has aborted and all running work has ended. */
   drained(): Promise<void>;
 }
 
-/** What a lane needs of its queue. */
+/** What a sub-queue needs from its `WorkQueue`. */
 export interface LaneHost {
   clock: Clock;
   random: () => number;
-  /** The lane has a key that could run. */
+  /** Called when the sub-queue has a key that is ready to run. */
   onReady: () => void;
 }
 
@@ -53,7 +59,7 @@ interface Timer {
   cancel: () => void;
 }
 
-/** The state of each key of one lane. When a key runs is the queue's choice. */
+/** Tracks the state of each key in one sub-queue. The `WorkQueue` decides when a key runs. */
 export class KeyedLane implements Lane {
   private readonly line: FairLine;
   private readonly active = new Set<string>();
@@ -125,7 +131,7 @@ export class KeyedLane implements Lane {
     return this.wait(this.drainWaiters);
   }
 
-  /** Takes the key whose turn it is, and runs it. Rejects only if `onError` throws. */
+  /** Runs the next key. Rejects only if `onError` throws. */
   async runNext(): Promise<void> {
     const key = this.line.take();
     if (key === undefined) return;
@@ -168,7 +174,7 @@ export class KeyedLane implements Lane {
     const dueMs = clock.nowMs() + ms;
     const standing = this.timers.get(key);
     if (standing && standing.dueMs <= dueMs) {
-      // The timer now stands for the request too, and so must outlive an `add` that ends the backoff.
+      // The existing timer now also serves `addAfter`, so an `add` that ends the backoff must not cancel it.
       if (cause === 'request') standing.cause = cause;
       return;
     }

@@ -5,23 +5,24 @@ import { KeyedLane, type Lane, type LaneOptions } from './lane.js';
 export type { Lane, LaneOptions } from './lane.js';
 
 export interface QueueOptions {
-  /** How many keys may run at once, over all lanes. */
+  /** The number of keys that may run concurrently, across all sub-queues. */
   concurrency: number;
   clock?: Clock;
   random?: () => number;
 }
 
 /**
- * Shares a fixed number of slots between lanes, in turn.
+ * Shares a fixed number of worker slots between sub-queues, round-robin.
  *
- * The last free slots go only to lanes that have nothing running, so lanes whose work hangs cannot stop the rest.
- * One is kept for each such lane: at least one, for a lane yet to be made, and at most a quarter of all.
+ * The last free slots are reserved for sub-queues that have nothing running, so that work which hangs cannot block the
+ * other sub-queues. One slot is reserved for each such sub-queue, up to a quarter of all slots. At least one is always
+ * reserved, for a sub-queue that is created later.
  */
 export class WorkQueue {
   private readonly pool: PQueue;
   private readonly lanes = new Set<KeyedLane>();
   private readonly busy = new Set<KeyedLane>();
-  /** Lanes with queued keys, in the order of their turns. */
+  /** The sub-queues that have queued keys, in the order in which they will be served. */
   private readonly ready = new Set<KeyedLane>();
   private isDispatchDue = false;
 
@@ -46,7 +47,7 @@ export class WorkQueue {
     return lane;
   }
 
-  /** Work starts only from a fresh turn of the event loop, so work with no I/O cannot starve timers and sockets. */
+  /** Starts work in the next iteration of the event loop, so that work without I/O cannot starve timers and sockets. */
   private dispatchSoon(): void {
     if (this.isDispatchDue || this.ready.size === 0) return;
     this.isDispatchDue = true;
@@ -61,14 +62,17 @@ export class WorkQueue {
     const free = concurrency - pending;
     if (free <= 0) return undefined;
     const kept = Math.max(1, Math.min(this.lanes.size - this.busy.size, Math.floor(concurrency / 4)));
-    // Passes over busy lanes only, and there are no more of those than slots.
+    // This loop is short: it skips only busy sub-queues, and there are no more of those than slots.
     for (const lane of this.ready) {
       if (free > kept || lane.running === 0) return lane;
     }
     return undefined;
   }
 
-  /** The pool has a free slot, so the task starts within `add` and none ever waits there. */
+  /**
+   * Runs a sub-queue's next key. The pool has a free slot, so the task starts synchronously and never waits in the
+   * pool.
+   */
   private start(lane: KeyedLane): void {
     this.busy.add(lane);
     void this.pool

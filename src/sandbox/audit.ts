@@ -3,7 +3,7 @@ import { at, type Json, listAt, numberAt, textAt } from '../json/value.js';
 import { SandboxError } from './errors.js';
 import { followLines } from './follow.js';
 
-/** A create, update, patch, delete or deletecollection that the server answered, whether or not it allowed it. */
+/** A create, update, patch, delete or deletecollection request that the server answered, even with an error. */
 export interface AuditedWrite {
   verb: string;
   /** The plural, without its group. */
@@ -13,7 +13,7 @@ export interface AuditedWrite {
   name?: string;
   dryRun: boolean;
   code: number;
-  /** The request body of a patch or a delete. Never given for Secrets. */
+  /** The request body of a patch or a delete. It is omitted for Secrets. */
   body?: Json;
 }
 
@@ -26,7 +26,7 @@ export const AUDIT_POLICY = {
   omitStages: ['RequestReceived', 'ResponseStarted'],
   rules: [
     { level: 'None', users: ['system:apiserver'] },
-    // A delete's body holds only options, and is the one place that says whether it was a dry run.
+    // A delete's body contains only options, and only the body shows whether the delete was a dry run.
     { level: 'Request', verbs: DELETES },
     { level: 'Metadata', verbs: ['patch'], resources: [{ group: '', resources: ['secrets'] }] },
     { level: 'Request', verbs: ['patch'] },
@@ -34,7 +34,7 @@ export const AUDIT_POLICY = {
   ],
 };
 
-// A patch whose body is not JSON cannot be put into an entry. The server then prints this line to its own log instead.
+// The server cannot audit a patch whose body is not JSON. It prints this line to its own log instead.
 const LOST_ENTRY = / AUDIT: .* user="([^"]*)" .* uri="([^"]*)"/;
 
 /** Follows an API server's audit log. Each line is parsed once. */
@@ -53,7 +53,9 @@ export class AuditLog {
     ];
   }
 
-  /** All of the user's writes so far, oldest first. Throws if one is missing, since a short count would mislead. */
+  /**
+   * Returns the user's writes so far, oldest first. Throws if one was not audited, because the count would be too low.
+   */
   async writes(user: string): Promise<AuditedWrite[]> {
     await Promise.all(this.#followers.map((catchUp) => catchUp()));
     const lost = this.#lostUriByUser.get(user);

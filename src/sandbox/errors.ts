@@ -3,7 +3,7 @@ export class SandboxError extends Error {
   override readonly name: string = 'SandboxError';
 }
 
-/** The caller asked for something that cannot be done as given. */
+/** The caller's options or arguments are invalid. */
 export class SandboxUsageError extends SandboxError {
   override readonly name = 'SandboxUsageError';
 }

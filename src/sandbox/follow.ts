@@ -1,6 +1,9 @@
 import { createReadStream } from 'node:fs';
 
-/** Returns a function that hands `onLine` each whole line that the file has gained. Calls may overlap. */
+/**
+ * Returns a function that calls `onLine` for each complete line added to the file since the last call. Calls may
+ * overlap.
+ */
 export function followLines(path: string, onLine: (line: string) => void): () => Promise<void> {
   let offset = 0;
   let reading = Promise.resolve();

@@ -1,24 +1,24 @@
 import { spawn } from 'node:child_process';
 import { Socket } from 'node:net';
 
-/** What must not outlive this process. */
+/** The processes and files that must not outlive this process. */
 export interface Remains {
-  /** Killed. A negative id is a process group. */
+  /** The processes to kill. A negative ID is a process group. */
   readonly pids: readonly number[];
-  /** Removed, with all that they hold. */
+  /** The files and directories to remove recursively. */
   readonly paths: readonly string[];
-  /** Removed in this order, if they are empty. */
+  /** The directories to remove, in this order, if they are empty. */
   readonly directories: readonly string[];
 }
 
 export interface Guardian {
-  /** Replaces what the guardian would clear away. */
+  /** Replaces the list of things to clean up. */
   watch(remains: Remains): void;
-  /** Ends the guardian, and leaves everything as it is. */
+  /** Stops the cleanup process without cleaning anything up. */
   dismiss(): Promise<void>;
 }
 
-// Text, not a module, so that it runs the same from the sources and from the bundle.
+// The script is a string instead of a module, so that it runs the same way from the sources and from the bundle.
 const SCRIPT = `
 const fs = require('node:fs');
 const attempt = (step) => { try { step(); } catch {} };
@@ -34,18 +34,18 @@ require('node:readline').createInterface({ input: process.stdin })
 `;
 
 /**
- * Starts a small process that cleans up when its pipe from us closes. The kernel closes that pipe however we end, so
- * this covers exits, crashes and every signal, SIGKILL included, with no signal handler in the caller's process.
+ * Starts a small process that cleans up when its stdin pipe closes. The kernel closes that pipe however this process
+ * ends, so this covers exits, crashes and every signal, including SIGKILL, without a signal handler.
  */
 export function startGuardian(): Guardian {
   const child = spawn(process.execPath, ['-e', SCRIPT], {
-    // A session of its own keeps it out of reach of a signal sent to our process group.
+    // In its own session, the child does not receive signals that are sent to our process group.
     detached: true,
     stdio: ['pipe', 'ignore', 'ignore'],
     env: { ...process.env, NODE_OPTIONS: '' },
   });
   const ended = new Promise((resolve) => child.on('exit', resolve).on('error', resolve));
-  // The guardian is only a fallback: an orderly stop cleans up without it.
+  // Ignore pipe errors. The cleanup process is only a fallback, and a normal stop cleans up without it.
   child.stdin.on('error', () => undefined);
   child.unref();
   if (child.stdin instanceof Socket) child.stdin.unref();

@@ -8,14 +8,14 @@ import type { InstallContext } from './install/context.js';
 import { directoriesOf, executablesIn } from './install/search.js';
 import { controllerManagerPath, envtestPath, installControllerManager, installEnvtest } from './install/upstream.js';
 
-/** Absolute paths. */
+/** The absolute paths of the programs that a control plane needs. */
 export interface Programs {
   etcd: string;
   apiServer: string;
-  /** Always there if it was asked for. */
+  /** Always set if the caller asked for the controller manager. */
   controllerManager?: string;
   kubectl?: string;
-  /** The API server's, such as `1.34.3`. */
+  /** The API server's version, such as `1.34.3`. */
   version: string;
 }
 
@@ -30,7 +30,7 @@ export type KubernetesVersion = keyof typeof PINNED;
 export const KUBERNETES_VERSIONS = Object.keys(PINNED) as KubernetesVersion[];
 
 export interface ProgramOptions extends InstallContext {
-  /** Accept only this minor version. Default: any from 1.30 on that is present, else 1.34. */
+  /** The required minor version. By default, any installed version from 1.30 on is used, or else 1.34 is installed. */
   version?: KubernetesVersion;
   /** Whether kube-controller-manager is needed. */
   controllerManager?: boolean;
@@ -53,7 +53,7 @@ export async function findPrograms(options: ProgramOptions): Promise<Programs> {
   }
 }
 
-/** Upstream's releases, after a conda install has failed. If they fail too, the error tells of both. */
+/** Tries the upstream releases after a conda install failed. If that fails too, the error describes both failures. */
 async function fallBack(version: string, options: ProgramOptions, first: SandboxError): Promise<Programs> {
   options.progress?.("The conda install has failed; trying upstream's releases");
   try {
@@ -84,7 +84,7 @@ async function firstOfMinor(programs: readonly string[], minor: number): Promise
   return undefined;
 }
 
-/** Nothing for a program that does not run here. */
+/** Returns a program's Kubernetes version, or undefined if the program does not run on this machine. */
 async function versionOf(program: string): Promise<{ text: string; minor: number } | undefined> {
   const output = await promisify(execFile)(program, ['--version'], { timeout: 30_000 }).catch(() => undefined);
   const [, text, minor] = /\bv(1\.(\d+)\.\d+)/.exec(output?.stdout ?? '') ?? [];

@@ -17,7 +17,10 @@ export interface Answer {
 
 const TIMEOUT_MS = 30_000;
 
-/** One request on a connection of its own, so that none outlives a restart. A text body is sent as it is. */
+/**
+ * Sends one request on a new connection, so that no connection outlives a server restart. A string body is sent
+ * unchanged.
+ */
 export function request(
   { url, caPem, certPem, keyPem }: Endpoint,
   path: string,
@@ -43,7 +46,7 @@ export function request(
   });
 }
 
-/** Whether every path answers 200 now. A server that is not there yet is not an error. */
+/** Whether every path responds with 200. Returns false, instead of throwing, if the server is not listening yet. */
 export async function answersOk(endpoint: Endpoint, ...paths: readonly string[]): Promise<boolean> {
   for (const path of paths) {
     const answer = await request(endpoint, path, { timeoutMs: 5_000 }).catch(() => undefined);

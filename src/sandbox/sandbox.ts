@@ -7,16 +7,19 @@ import { Workspace } from './workspace.js';
 
 export interface SandboxOptions {
   programs: Programs;
-  /** Made if it is missing; only our own files are removed from it. Default: a temporary one, removed whole. */
+  /**
+   * The directory for the sandbox's files. It is created if necessary, and only the sandbox's own files are removed
+   * from it. The default is a temporary directory, which is removed completely.
+   */
   directory?: string;
-  /** Stops the sandbox, while it starts or at any time after. */
+  /** Aborting this signal stops the sandbox, even during startup. */
   signal?: AbortSignal;
 }
 
-/** Real control planes on loopback, which share one etcd. Nothing of it outlives this process. */
+/** Real control planes on loopback that share one etcd. Their processes and files do not outlive this process. */
 export interface Sandbox {
   readonly directory: string;
-  /** Resolves, with the tail of its log, if a program ends unasked. Never rejects. */
+  /** Resolves if a program exits unexpectedly, with an error that has the end of its log. Never rejects. */
   readonly crashed: Promise<SandboxError>;
   /** Resolves once the cluster is ready. Safe to call concurrently. */
   addCluster(options: ClusterOptions): Promise<ControlPlane>;

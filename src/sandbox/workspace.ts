@@ -6,9 +6,9 @@ import { codeOf, messageOf, SandboxError, SandboxUsageError } from './errors.js'
 import { startGuardian } from './guardian.js';
 import { type Command, type Running, spawnLogged } from './process.js';
 
-/** The files and processes of one sandbox. It removes exactly what it made, however this process ends. */
+/** The files and processes of one sandbox. It removes exactly what it created, however this process ends. */
 export class Workspace {
-  /** Where the files for the user go. */
+  /** The directory for files that the user needs, such as kubeconfigs. */
   readonly directory: string;
   /** A private folder for data, keys and logs. */
   readonly state: string;
@@ -19,7 +19,7 @@ export class Workspace {
   readonly #closing = new AbortController();
   #closed: Promise<void> | undefined;
 
-  /** With no directory, it makes a temporary one, which goes with all that it holds. */
+  /** Without a directory, it creates a temporary one, which is later removed with all of its contents. */
   constructor(directory?: string) {
     try {
       if (directory === undefined) {
@@ -43,7 +43,7 @@ export class Workspace {
     return this.#closing.signal;
   }
 
-  /** Writes a new file into the directory, and returns its path. It never overwrites one. */
+  /** Writes a new file into `directory`, and returns its path. It never overwrites a file. */
   publish(name: string, content: string): string {
     this.signal.throwIfAborted();
     const path = join(this.directory, name);
@@ -79,7 +79,7 @@ export class Workspace {
     return running;
   }
 
-  /** Safe to call at any moment, and more than once. Work in progress fails with `reason`. */
+  /** Stops all processes and removes the files. It can be called repeatedly. Work in progress fails with `reason`. */
   close(reason: unknown = new SandboxError('the sandbox has stopped')): Promise<void> {
     this.#closing.abort(reason);
     return (this.#closed ??= this.#clear());
@@ -89,7 +89,7 @@ export class Workspace {
     await Promise.all([...this.#processes].map((running) => running.stop()));
     try {
       for (const path of this.#paths) await rm(path, { recursive: true, force: true, maxRetries: 5 });
-      // One that holds someone else's files stays.
+      // A directory that contains someone else's files is kept.
       for (const path of this.#madeDirectories) await rmdir(path).catch(() => undefined);
     } finally {
       await this.#guardian.dismiss();
@@ -105,7 +105,7 @@ export class Workspace {
   }
 }
 
-/** Returns the directories that had to be made, innermost first. */
+/** Creates a directory and its parents. Returns the directories that it created, innermost first. */
 function makeDirectories(directory: string): string[] {
   const outermost = mkdirSync(directory, { recursive: true });
   const made: string[] = [];

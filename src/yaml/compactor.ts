@@ -12,9 +12,9 @@ export function newComposer(): Composer {
 }
 
 /**
- * Keeps the memory for one large document small. The library holds every token and every node until a document ends,
- * at over 1 KiB for each value. So the finished items of each open list and map are composed early, by the library
- * itself, and one placeholder item takes their place in the parser's stack.
+ * Limits the memory that one large document needs. The yaml library keeps every token and node until a document ends,
+ * at over 1 KiB for each value. This class has the library compose the finished items of each open list and map early,
+ * and replaces those items in the parser's stack with one placeholder.
  */
 export class Compactor {
   private readonly finished = new Map<string, ListNode | MapNode>();
@@ -24,14 +24,14 @@ export class Compactor {
     return parser.stack.some((token) => 'items' in token && hasFinishedItems(token));
   }
 
-  /** Returns the errors in the items that it has composed. */
+  /** Composes the finished items, and returns the errors that it found in them. */
   compact(parser: Parser): YAMLError[] {
     return parser.stack.flatMap((token) =>
       'items' in token && hasFinishedItems(token) ? this.compactItems(token) : [],
     );
   }
 
-  /** The tree of a composed node, with the items that its placeholders stand for. */
+  /** Converts a composed node to a syntax tree, and replaces each placeholder with its original items. */
   treeOf(node: ParsedNode): SyntaxNode {
     return syntaxTreeOf(node, (first) => {
       if (!isScalar(first) || first.type !== 'PLAIN') return undefined;
@@ -54,7 +54,10 @@ export class Compactor {
   }
 }
 
-/** Outside brackets, the parser may go back to the previous item while the last holds only comments and spaces. */
+/**
+ * Whether a collection has items that can be composed now. In block style, the parser may still return to the previous
+ * item while the last item has only comments and spaces.
+ */
 function hasFinishedItems({ type, items }: Collection): boolean {
   const [previous, last] = items.slice(-2);
   if (!previous || !last || !hasContent(previous)) return false;

@@ -9,20 +9,23 @@ import { ValueReader } from './value.js';
 
 export interface YamlDocument {
   value: Json;
-  /** The line of that key or item, else of its nearest ancestor. Inside an alias, it is the line under the anchor. */
+  /**
+   * Returns the position of a key or list item, or of its nearest ancestor if it is absent. For a value inside an
+   * alias, it is the position under the anchor.
+   */
   positionOf: (path: readonly (string | number)[]) => Position;
 }
 
-/** A document with what only its parser knows. */
+/** A document, with details that are available only during parsing. */
 export interface ParsedDocument extends YamlDocument {
   /** Whether that key is written with no colon and no value, like `b` in `{a: 1, b}`. */
   lacksColon: (path: readonly (string | number)[]) => boolean;
-  /** The lines of everything under that path, in a form that outlives the parser's memory. */
+  /** Returns the line numbers of everything under a path as plain JSON, which can be kept after the parser is freed. */
   linesUnder: (path: readonly (string | number)[]) => Lines;
 }
 
 export interface YamlOptions {
-  /** What a key that stands twice in one map means. The default is kubectl's, `lastWins`. */
+  /** How to handle a duplicate key in a map. The default is `lastWins`, as in kubectl. */
   repeatedKeys?: 'lastWins' | 'error';
 }
 
@@ -54,7 +57,7 @@ export function parseYaml(bytes: Uint8Array | string, file: string, options: Yam
   return documents;
 }
 
-/** The same, one document at a time. `expandedBytes` is an estimate of its size with every alias expanded. */
+/** Like `parseYaml`, but yields one document at a time. `expandedBytes` estimates its size with aliases expanded. */
 export function* yamlDocuments(
   bytes: Uint8Array | string,
   file: string,
@@ -90,7 +93,7 @@ export function* yamlDocuments(
   }
 }
 
-/** `parseYaml` of a file. One that cannot be read is an `InputError` too. */
+/** Reads a file and calls `parseYaml`. It also throws an `InputError` if the file cannot be read. */
 export async function readYamlFile(path: string, options: YamlOptions = {}): Promise<YamlDocument[]> {
   const bytes = await readFile(path).catch((error: unknown) => {
     const { code = '', message } = error as NodeJS.ErrnoException;
@@ -100,11 +103,11 @@ export async function readYamlFile(path: string, options: YamlOptions = {}): Pro
 }
 
 function positionsIn(text: string, file: string): (offset: number) => Required<Position> {
-  // A fault at the very end belongs to the last line, not to the empty one after it.
+  // An error at the end of the text is reported on the last line, not on the empty line after it.
   const nextStart = (start: number): number => (text.indexOf('\n', start) + 1) % Math.max(text.length, 1);
   let count = 1;
   for (let start = nextStart(0); start > 0; start = nextStart(start)) count++;
-  // A typed array, because a file may have millions of lines.
+  // This is a typed array because a file may have millions of lines.
   const starts = new Uint32Array(count);
   for (let line = 1; line < count; line++) starts[line] = nextStart(starts[line - 1] ?? 0);
   return (offset) => {

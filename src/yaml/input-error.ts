@@ -1,4 +1,4 @@
-/** A place in a file. Lines and columns count from 1. */
+/** A position in a file. Lines and columns start at 1. */
 export interface Position {
   file: string;
   line?: number;
@@ -10,7 +10,10 @@ export interface InputProblem {
   message: string;
 }
 
-/** A fault in what the user wrote, which no retry mends. Its message has one `file:line: message` line a problem. */
+/**
+ * A mistake in the user's input, which a retry cannot fix. The message has a `file:line: message` line for each
+ * problem.
+ */
 export class InputError extends Error {
   override readonly name = 'InputError';
   readonly problems: InputProblem[];

@@ -2,7 +2,7 @@ import { Lexer } from 'yaml';
 
 type Step = () => Generator<string, unknown>;
 
-/** Private members of the lexer, and a reason why yaml is pinned to a minor version. The tests cover their use. */
+/** Private members of the yaml library's lexer. Because we use them, yaml is pinned to a minor version. */
 interface LexerInsides {
   indentNext: number;
   parseFlowCollection: Step;

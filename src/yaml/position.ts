@@ -2,19 +2,19 @@ import { isObject, own, put, type Json, type JsonObject } from '../json/value.js
 
 type Path = readonly (string | number)[];
 
-/** Where a value is written: the offset of its key or list item. A number alone is enough for most values. */
+/** The text offset of a value's key or list item, and the offsets of its children if it has any. */
 export type Place = number | DetailedPlace;
 
 interface DetailedPlace {
   readonly offset: number;
-  /** The places of a list's items, or of a map's values. */
+  /** The offsets of a list's items or of a map's values. */
   readonly inside: readonly Place[] | ReadonlyMap<string, Place> | undefined;
 }
 
-/** The `inside` of a key that has no colon and no value, like `b` in `{a: 1, b}`. */
+/** Marks a key that has no colon and no value, like `b` in `{a: 1, b}`. */
 export const NO_COLON: readonly Place[] = [];
 
-/** The lines of a value and of what it holds, as JSON: `line`, or `[line, {key or index: lines}]`. */
+/** The line numbers of a value and its children, as JSON: `line`, or `[line, {key or index: lines}]`. */
 export type Lines = Json;
 
 export function offsetOf(place: Place): number {
@@ -30,7 +30,7 @@ export function placeInside(place: Place, step: string | number): Place | undefi
   return 'get' in place.inside ? place.inside.get(String(step)) : place.inside[Number(step)];
 }
 
-/** The place of that key or item, else of its nearest ancestor. */
+/** Returns the offsets of a key or list item, or of its nearest ancestor if it is absent. */
 export function placeAt(root: Place, path: Path): Place {
   let place = root;
   for (const step of path) {
@@ -45,7 +45,7 @@ export function lacksColon(place: Place): boolean {
   return typeof place !== 'number' && place.inside === NO_COLON;
 }
 
-/** Leaves out whatever stands on the same line as its parent. */
+/** Converts offsets to line numbers. Children on the same line as their parent are left out. */
 export function linesOf(place: Place, lineOfOffset: (offset: number) => number): Lines {
   const line = lineOfOffset(offsetOf(place));
   let inside: JsonObject | undefined;
@@ -56,7 +56,7 @@ export function linesOf(place: Place, lineOfOffset: (offset: number) => number):
   return inside ? [line, inside] : line;
 }
 
-/** The line of that key or item, else of its nearest ancestor. */
+/** Returns the line of a key or list item, or of its nearest ancestor if it is absent. */
 export function lineAt(root: Lines, path: Path): number {
   let lines = root;
   for (const step of path) {

@@ -8,7 +8,7 @@ const NOT_A_NUMBER = /^\.(?:nan|NaN|NAN)$/;
 const INTEGER = /^([-+]?)(0x[\da-f]+|0o?[0-7]+|0b[01]+|0|[1-9]\d*)$/i;
 const FLOAT = /^[-+]?(?:\.\d+|\d+(?:\.\d*)?)(?:e[-+]?\d+)?$/i;
 
-/** What unquoted text means to kubectl, which follows neither YAML 1.1 nor 1.2 to the letter. */
+/** Parses an unquoted scalar as kubectl does, which matches neither YAML 1.1 nor YAML 1.2 exactly. */
 export function plainScalar(text: string): ScalarValue {
   if (NULL.test(text)) return null;
   if (TRUE.test(text)) return true;
@@ -18,14 +18,19 @@ export function plainScalar(text: string): ScalarValue {
   return integer(text) ?? float(text) ?? text;
 }
 
-/** The key that kubectl makes of unquoted text: `yes` is "true", and `0x10` is "16". A null makes none. */
+/**
+ * Parses an unquoted key as kubectl does: `yes` becomes "true", and `0x10` becomes "16". Returns undefined for null.
+ */
 export function plainKey(text: string): string | undefined {
   const value = plainScalar(text);
   if (value === null) return undefined;
   return typeof value === 'number' && integer(text) === undefined ? floatKey(Math.fround(value)) : String(value);
 }
 
-/** An underscore may stand anywhere after a leading sign or digit, but after a leading dot only between digits. */
+/**
+ * Removes digit separators. After a leading sign or digit an underscore may be anywhere, but after a leading dot it
+ * must be between digits.
+ */
 function withoutSeparators(text: string): string {
   if (/^[-+\d]/.test(text)) return text.replaceAll('_', '');
   return text.replace(/(?<=\d)_(?=\d)/g, '');
@@ -48,7 +53,7 @@ function float(text: string): number | undefined {
   return value === 0 ? 0 : value;
 }
 
-/** Go's shortest `%g` of a 32-bit float. */
+/** Formats a 32-bit float as Go's `%g` does, with the fewest digits. */
 function floatKey(value: number): string {
   if (Number.isNaN(value)) return '.nan';
   if (!Number.isFinite(value)) return value > 0 ? '.inf' : '-.inf';

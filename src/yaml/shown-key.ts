@@ -3,8 +3,8 @@ import { formatKeyPath, type KeyPath } from '../json/key-path.js';
 export const HIDDEN_KEY = '(hidden)';
 
 /**
- * A key as a message may show it. YAML reads `{password:hunter2}` as one key, because no space follows the colon.
- * So the rest of a key after a colon may be a secret value, and so may any key with `=` or `@`.
+ * Redacts a key for use in a message. YAML reads `{password:hunter2}` as one key, because no space follows the colon.
+ * So the text after a colon may be a secret value, and so may any key that contains `=` or `@`.
  */
 export function shownKey(key: string): string {
   const name = /^[\w./-]*:(?=.)/s.exec(key)?.[0];
@@ -12,12 +12,12 @@ export function shownKey(key: string): string {
   return /:.|[=@]/s.test(key) ? HIDDEN_KEY : key;
 }
 
-/** Formats a path for a message, without the values that a typing mistake has joined to its keys. */
+/** Formats a path for a message, with each key redacted. */
 export function shownPath(path: KeyPath): string {
   return formatKeyPath(path.map((step) => (typeof step === 'string' ? shownKey(step) : step)));
 }
 
-/** The advice to add to a message about an unknown key, if that key lacks the space after its colon. */
+/** Returns advice for the message about an unknown key, if the space after the key's colon is missing. */
 export function colonAdvice(path: KeyPath): string {
   return /^[\w./-]+:\S/.test(String(path.at(-1))) ? '; put a space after the colon' : '';
 }

@@ -3,7 +3,7 @@ import { Compactor, newComposer } from './compactor.js';
 import { lenientLexer } from './lexer.js';
 import type { SyntaxNode } from './tree.js';
 
-/** A fault at an offset in the text. Its message never quotes the text, which may hold a Secret's values. */
+/** An error at an offset in the text. Its message never quotes the text, which may contain a Secret's values. */
 export class YamlFault extends Error {
   constructor(
     readonly offset: number,
@@ -14,7 +14,10 @@ export class YamlFault extends Error {
 }
 
 export interface SyntaxOptions {
-  /** The library needs up to 100 bytes for each character of one value, in pieces too large for a heap limit to stop. */
+  /**
+   * The maximum size of one scalar. The yaml library needs up to 100 bytes for each character, in allocations so large
+   * that a heap limit cannot stop them.
+   */
   readonly maxScalarMib?: number | undefined;
   readonly compactionInterval?: number;
 }
@@ -31,7 +34,7 @@ const TOO_LONG = 'one document has more than 2 million tokens; split it';
 /** The parser's state is compacted each time that it has read this many characters of one document. */
 const COMPACTION_INTERVAL = 8192;
 
-// The library's own messages quote the source, so each code has a text of ours.
+// The yaml library's messages quote the source, which may be secret, so each error code has our own message.
 const CAUSES: Partial<Record<ErrorCode, string>> = {
   BAD_ALIAS: 'an anchor or alias has no name; quote a value that starts with * or &',
   BAD_DIRECTIVE: 'a line that starts with % is not a known directive',
@@ -48,7 +51,7 @@ const CAUSES: Partial<Record<ErrorCode, string>> = {
   TAG_RESOLVE_FAILED: 'a tag cannot be read; quote a value that starts with !',
 };
 
-// Where a line that fails shows one of these, it is the likelier cause.
+// If the line with an error matches one of these patterns, that mistake is more likely than the library's diagnosis.
 const PASTING_FAULTS: [sign: RegExp, cause: string][] = [
   [/^\s*```/, 'a Markdown code fence is left in the file; remove it'],
   [/^(?:<{7}|={7}|>{7})/, 'a merge conflict is left in the file; resolve it'],
@@ -56,7 +59,7 @@ const PASTING_FAULTS: [sign: RegExp, cause: string][] = [
   [/^\s*\{\{/, 'this looks like a template that was not rendered'],
 ];
 
-/** The syntax tree of each document. Scalars are left as text, and aliases and merge keys as they stand. */
+/** Yields the syntax tree of each document. Scalars stay text, and aliases and merge keys are not resolved. */
 export function* syntaxTrees(text: string, options: SyntaxOptions = {}): Generator<SyntaxNode> {
   // eslint-disable-next-line no-control-regex
   const control = text.search(/[\x00-\x08\x0b\x0c\x0e-\x1f]/);
@@ -66,7 +69,7 @@ export function* syntaxTrees(text: string, options: SyntaxOptions = {}): Generat
     yield* compose(text.slice(start, end), start, options);
 }
 
-/** One tree at a time, so that a long stream is never held whole. */
+/** Yields one tree at a time, so that a long stream is never in memory at once. */
 function* compose(text: string, offset: number, options: SyntaxOptions): Generator<SyntaxNode> {
   let given = 0;
   let strictFault: YamlFault | undefined;
@@ -81,11 +84,11 @@ function* compose(text: string, offset: number, options: SyntaxOptions): Generat
     given = seen;
     strictFault ??= fault;
   }
-  // Leniency lets an open quote or bracket run on, so the strict reading points nearer to it.
+  // The lenient lexer reads past an unclosed quote or bracket, so the strict lexer's error is closer to the mistake.
   if (strictFault) throw strictFault;
 }
 
-/** Ends after the first fault. */
+/** Yields the trees that one lexer produces. At the first error, it yields that error and ends. */
 function* composeWith(
   lexer: Lexer,
   text: string,
@@ -96,7 +99,8 @@ function* composeWith(
   const parser = new Parser();
   parser.offset = offset;
   const compactor = new Compactor();
-  // An open quote is reported where its text ends, which may be the end of the file.
+  // The library reports an unclosed quote at the end of its text, which may be the end of the file. We report its
+  // start.
   const quoteStartByEnd = new Map<number, number>();
   const faultIn = (errors: readonly YAMLError[]): YamlFault | undefined => {
     const error = errors.find((found) => !isToleratedByKubectl(found, text[found.pos[0] - offset]));
@@ -109,7 +113,7 @@ function* composeWith(
     let isUnquoted = false;
     let count = 0;
     let compactedAt = offset;
-    // Items that are composed apart from their document would lack its tag handles.
+    // Items that are composed separately from their document would not see its %TAG directives.
     const canCompact = !/^%TAG/m.test(text);
     for (const lexeme of lexer.lex(text)) {
       count = !isUnquoted && lexeme === '---' ? 0 : count + 1;
@@ -129,7 +133,8 @@ function* composeWith(
       if (!canCompact || parser.offset - compactedAt < compactionInterval || !compactor.canCompact(parser)) continue;
       compactedAt = parser.offset;
       earlyFault = faultIn(compactor.compact(parser));
-      // The composer holds the document before this one back until it sees the end of the input.
+      // The composer yields the previous document only when its input ends, so end the input before reporting the
+      // error.
       if (earlyFault) return;
     }
     yield* parser.end();
@@ -147,7 +152,9 @@ function* composeWith(
   if (earlyFault) yield earlyFault;
 }
 
-/** A quote that lacks its end runs to the next quote of the same kind, or to the end of the text. */
+/**
+ * Whether a quoted scalar may be unclosed. It would then extend to the next matching quote or to the end of the text.
+ */
 function mayLackClosingQuote(lexeme: string): boolean {
   return /^["']/.test(lexeme) && (lexeme.length === 1 || lexeme.at(-1) !== lexeme[0] || lexeme.includes('\n'));
 }
@@ -162,19 +169,19 @@ function causeOf(code: ErrorCode, line: string): string {
   return pasted?.[1] ?? CAUSES[code] ?? 'unexpected text; check the indentation, quotes and brackets';
 }
 
-/** kubectl takes `\'` in double quotes, which the specification does not. */
+/** Unescapes `\'` in double quotes. kubectl accepts that escape, although the YAML specification does not. */
 function withoutEscapedApostrophes(quoted: string): string {
   return quoted.replace(/\\./g, (escape) => (escape === "\\'" ? "'" : escape));
 }
 
-/** A comment with no space before it, after a closing quote or bracket. */
+/** kubectl accepts a comment directly after a closing quote or bracket, with no space before it. */
 function isToleratedByKubectl({ code, message }: YAMLError, character: string | undefined): boolean {
   return code === 'MISSING_CHAR' && character === '#' && message.startsWith('Comments');
 }
 
 /**
- * Where each value lies, if the text starts as JSON objects one after another, as `jq` prints them.
- * What follows the last whole object is a range too.
+ * Returns the range of each object if the text starts with concatenated JSON objects, as `jq` prints them. Any text
+ * after the last complete object is part of the last range.
  */
 function jsonValueRanges(text: string): [number, number][] | undefined {
   if (!/^\s*\{\s*["}]/.test(text)) return undefined;

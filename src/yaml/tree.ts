@@ -1,6 +1,6 @@
 import { isAlias, isMap, isScalar, type ParsedNode } from 'yaml';
 
-/** A YAML node in a fraction of the memory that the library's nodes take. Scalars are text, and aliases are unresolved. */
+/** A YAML node that needs far less memory than the library's nodes. Scalars are text, and aliases are unresolved. */
 export type SyntaxNode = ScalarNode | AliasNode | ListNode | MapNode;
 
 export interface ScalarNode {
@@ -37,7 +37,7 @@ export interface Pair {
   readonly value: SyntaxNode | undefined;
 }
 
-/** Gives the earlier items of a collection, if this first item or key is a placeholder for them. */
+/** Returns the compacted items of a collection, if its first item or key is the placeholder for them. */
 export type EarlierItems = (first: ParsedNode) => ListNode | MapNode | undefined;
 
 export function syntaxTreeOf(node: ParsedNode, earlierItems: EarlierItems): SyntaxNode {
@@ -45,7 +45,8 @@ export function syntaxTreeOf(node: ParsedNode, earlierItems: EarlierItems): Synt
   if (isAlias(node)) return { type: 'alias', offset, source: node.source };
   const { anchor } = node;
   if (isScalar(node)) {
-    // The library builds a quoted string one character at a time. Reading it makes V8 join the pieces.
+    // The library builds a quoted string one character at a time. Reading it makes V8 flatten it, which frees the
+    // pieces.
     node.source.charCodeAt(0);
     return { type: node.type === 'PLAIN' ? 'plain' : 'quoted', offset, anchor, tag: node.tag, source: node.source };
   }
@@ -61,7 +62,7 @@ export function syntaxTreeOf(node: ParsedNode, earlierItems: EarlierItems): Synt
   return { type: 'list', offset, anchor, items: earlier?.type === 'list' ? appended(earlier.items, items) : items };
 }
 
-/** Appends in place, because copying a long list for each few items would take quadratic time. */
+/** Appends in place, because copying a long list at every compaction would take quadratic time. */
 function appended<T>(list: T[], more: readonly T[]): T[] {
   for (const item of more) list.push(item);
   return list;

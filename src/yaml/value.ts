@@ -11,9 +11,9 @@ export interface PlacedValue {
 }
 
 export interface ValueRules {
-  /** Told of a key that stands twice in one map. The last value is kept. */
+  /** Called for each duplicate key in a map. The last value is kept. */
   onRepeatedKey: (key: string, offset: number, firstOffset: number, lacksColon: boolean) => void;
-  /** Whether U+FFFD stands for bytes that could not be read. */
+  /** Whether a U+FFFD in the text may have replaced bytes that could not be decoded. */
   mayBeLossy: boolean;
 }
 
@@ -32,7 +32,9 @@ const TYPES_OF_TAG: Partial<Record<string, string[]>> = {
   [`${STANDARD_TAG}float`]: ['number', 'bigint'],
 };
 
-/** Turns the syntax trees of one file into JSON as kubectl does, and empties them on the way. Throws `YamlFault`. */
+/**
+ * Converts the syntax trees of one file to JSON as kubectl does. It empties each tree as it reads. Throws `YamlFault`.
+ */
 export class ValueReader {
   private readonly anchors = new Map<string, Anchored | 'open'>();
   /** A running estimate of the size of all values so far, with aliases expanded. */
@@ -69,7 +71,8 @@ export class ValueReader {
     if (typeof value === 'number' && !Number.isFinite(value)) {
       throw new YamlFault(offset, 'JSON has no infinity and no NaN; quote the value if it is text');
     }
-    // A server answers 1e18 as an integer, which reads as a bigint. The two must compare equal.
+    // The server returns 1e18 as an integer, which we parse as a bigint. Parse it as one here too, so that they are
+    // equal.
     const isLarge = typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
     return { value: isLarge ? parseJson(String(value)) : value, place: offset };
   }
@@ -160,7 +163,7 @@ function isMergeKey(node: SyntaxNode): boolean {
   return node.tag === undefined ? node.type === 'plain' : node.tag === `${STANDARD_TAG}merge`;
 }
 
-/** As in kubectl, a merge overwrites the keys above it, and of several merged maps the first wins. */
+/** Applies a `<<` key as kubectl does: it overwrites the keys above it, and the first of several merged maps wins. */
 function merge(merged: PlacedValue, object: JsonObject, inside: Map<string, Place>): void {
   const { value, place } = merged;
   const sources = Array.isArray(value)

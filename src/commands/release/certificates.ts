@@ -14,10 +14,10 @@ import { findServiceRange } from './service-range.js';
 export interface CertificateSettings {
   readonly lifetimeMs: number;
   readonly clusterDomain: string;
-  /** Further DNS names and IP addresses of the API server. */
+  /** Extra DNS names and IP addresses for the API server's certificate. */
   readonly names: readonly string[];
   readonly url?: string | undefined;
-  /** Omitted: the one in use, or at first the host's. */
+  /** If omitted, the stored range is kept. On the first run, the host's range is detected. */
   readonly serviceCidr?: string | undefined;
 }
 
@@ -48,7 +48,10 @@ async function identityOf(release: Release, settings: CertificateSettings, roots
   };
 }
 
-/** Whether it wrote. It fails where another wrote first, so no two authorities can ever be in use. */
+/**
+ * Writes a Secret if its data differs, and returns whether it did. The write fails if another process wrote first, so
+ * two different CAs can never be in use.
+ */
 async function store(release: Release, part: SecretPart, live: KubeObject | undefined, files: Files): Promise<boolean> {
   if (live && isDeepStrictEqual(filesOf(live), files)) return false;
   const data = Object.fromEntries(
@@ -60,7 +63,7 @@ async function store(release: Release, part: SecretPart, live: KubeObject | unde
   return true;
 }
 
-/** Makes what is missing and renews what is due. Returns the names of the Secrets that it wrote. */
+/** Creates missing certificates and renews those that are due. Returns the names of the Secrets that it wrote. */
 export async function renewCertificates(
   release: Release,
   settings: CertificateSettings,
@@ -85,7 +88,7 @@ export async function renewCertificates(
   return written.map((part) => release.nameOf(part).name);
 }
 
-/** Does so until the signal, and retries every fault. */
+/** Calls `renewCertificates` periodically until the signal aborts, and retries after every error. */
 export async function keepCertificates(
   release: Release,
   settings: CertificateSettings,

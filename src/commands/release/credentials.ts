@@ -12,20 +12,20 @@ import {
 } from '../../pki/issuer.js';
 import { newRsaKey } from '../../pki/keys.js';
 
-/** What the certificates of one control plane depend on. */
+/** The names and addresses from which one control plane's certificates are generated. */
 export interface Identity {
   readonly name: string;
   /** The DNS names and IP addresses of its API server. */
   readonly apiHosts: readonly string[];
-  /** Where users reach it. */
+  /** The URL at which users reach the API server. */
   readonly url: string;
   readonly gatewayHost: string;
   readonly serviceCidr: string;
-  /** Set where the gateway also accepts one client certificate that names no gateway. See `oldClientPin`. */
+  /** Set if the gateway must also accept one client certificate that does not name the gateway. See `oldClientPin`. */
   readonly oldClientPin?: string | undefined;
 }
 
-/** Each purpose has its own, so that a certificate which the tenant can get signed opens nothing else. */
+/** Each purpose has its own CA, so that a certificate which the tenant gets signed is not valid for another purpose. */
 const AUTHORITIES = ['ca', 'etcd-ca', 'front-proxy-ca', 'gateway-ca'] as const;
 type AuthorityName = (typeof AUTHORITIES)[number];
 
@@ -45,7 +45,7 @@ const filesFor = (stem: string, { certPem, keyPem }: KeyPair): Files => ({
   [`${stem}.key`]: keyPem,
 });
 
-/** The root of all trust. No key in it is ever replaced. */
+/** Returns the data of the `authority` Secret: the CAs and the ServiceAccount signing key. No key is ever replaced. */
 export async function authorityFiles(identity: Identity, present: Files, nowMs: number): Promise<Files> {
   const files = { [SIGNING_KEY]: present[SIGNING_KEY] ?? newRsaKey(), [SERVICE_CIDR]: identity.serviceCidr };
   for (const stem of AUTHORITIES) {
@@ -61,7 +61,7 @@ export async function authorityFiles(identity: Identity, present: Files, nowMs: 
 }
 
 interface Contents {
-  /** Files of the authority that this part may have. */
+  /** The files that this Secret copies from the `authority` Secret. */
   readonly shared: readonly string[];
   readonly leaves: Readonly<Record<string, readonly [AuthorityName, CertificateSubject]>>;
 }
@@ -75,16 +75,19 @@ function certificateIn(files: Files, stem: string): X509Certificate | undefined 
 }
 
 /**
- * The first version of vcsync issued client certificates that name no gateway. An API server cuts its connections when
- * it loads another, so an upgrade keeps the one in use, and the gateway's certificate pins it. The pin outlasts that
- * certificate's renewal, since the API server needs a few minutes to load the next.
+ * Returns the fingerprint of a kubelet client certificate that the gateway must keep accepting.
+ *
+ * The first version of vcsync issued client certificates that do not name a gateway. An API server drops its
+ * connections when it loads a new client certificate, so an upgrade keeps the old one, and the gateway's certificate
+ * pins it. The pin stays after the client certificate is renewed, because the API server takes a few minutes to load
+ * the new one.
  */
 export function oldClientPin(
   hosts: { api: string; gateway: string },
   present: { controlPlane: Files; syncer: Files },
 ): string | undefined {
   const client = certificateIn(present.controlPlane, KUBELET_CLIENT);
-  // In Secrets that were copied from another release, the servers' certificates have that release's names.
+  // If the Secrets were copied from another release, the serving certificates have that release's host names.
   const isOurs = certificateIn(present.controlPlane, 'apiserver')?.checkHost(hosts.api, { wildcards: false });
   if (client && isOurs && gatewayOrganizationIn(client) === undefined) return clientPin(client);
   const gateway = certificateIn(present.syncer, 'gateway');
@@ -96,7 +99,7 @@ function contentsOf(identity: Identity): Record<Exclude<SecretPart, 'authority'>
   const organizations = [gatewayOrganization(gatewayHost)];
   return {
     'control-plane': {
-      // The controller manager signs the tenant's certificate requests with ca.key.
+      // The controller manager needs ca.key to sign the tenant's CertificateSigningRequests.
       shared: [...AUTHORITIES.map((stem) => `${stem}.crt`), 'ca.key', SIGNING_KEY, SERVICE_CIDR],
       leaves: {
         apiserver: ['ca', { commonName: 'kube-apiserver', hosts: apiHosts }],
@@ -126,13 +129,16 @@ function contentsOf(identity: Identity): Record<Exclude<SecretPart, 'authority'>
   };
 }
 
-/** A kubeconfig for the tenant's administrator, from the files of the `kubeconfig` part. */
+/** Builds the kubeconfig of the tenant's administrator from the data of the `kubeconfig` Secret. */
 export function adminKubeconfig(name: string, files: Files, url: string, serverName?: string): string {
   const [caPem = '', certPem = '', keyPem = ''] = [files['ca.crt'], files['admin.crt'], files['admin.key']];
   return formatKubeconfig(name, 'admin', { url, caPem, certPem, keyPem }, serverName);
 }
 
-/** What one part's Secret should hold. Whatever still serves is kept, so that with nothing due it equals `present`. */
+/**
+ * Returns the data that one Secret should have. Valid certificates are kept, so the result equals `present` if no
+ * renewal is due.
+ */
 export async function derivedFiles(
   part: Exclude<SecretPart, 'authority'>,
   { identity, roots, present }: { identity: Identity; roots: Files; present: Files },

@@ -16,7 +16,7 @@ import { objectPath } from '../../kube/client/urls.js';
 import { PODS } from '../../mirror/resources.js';
 import { API_SERVER_PORT, COMPONENT_LABEL, RELEASE_LABEL, type Release } from './release.js';
 
-// In this protocol each message starts with its channel. The first of each channel holds only the port.
+// In this protocol, each message starts with its channel number. The first message on a channel contains only the port.
 const PROTOCOL = 'v4.channel.k8s.io';
 const DATA_CHANNEL = 0;
 const HANDSHAKE_TIMEOUT_MS = 30_000;
@@ -24,7 +24,9 @@ const HANDSHAKE_TIMEOUT_MS = 30_000;
 const isReady = (pod: KubeObject): boolean =>
   listAt(pod, 'status', 'conditions').some((one) => at(one, 'type') === 'Ready' && at(one, 'status') === 'True');
 
-/** The Pod is looked up for each connection, so the forwarding outlives it. */
+/**
+ * Finds the control plane's Pod. This runs for each connection, so that forwarding continues after the Pod is replaced.
+ */
 async function controlPlanePod({ host, namespace, name }: Release): Promise<string> {
   const labelSelector = `${RELEASE_LABEL}=${name},${COMPONENT_LABEL}=control-plane`;
   const pods = await host.list(PODS, { namespace, labelSelector });
@@ -33,7 +35,12 @@ async function controlPlanePod({ host, namespace, name }: Release): Promise<stri
   throw new Error(`the control plane of ${name} is not running; see: kubectl -n ${namespace} get pods`);
 }
 
-/** Makes tunnels to the API server. Each is open and paused when it is handed over. */
+/**
+ * Returns a function that opens a tunnel to the API server. Each tunnel is paused until the caller resumes it.
+ *
+ * The `PortForward` of @kubernetes/client-node is not used. It ignores backpressure, and it takes its credentials from
+ * a `KubeConfig`, which ignores `tokenFile` and `as-groups`.
+ */
 async function tunneller(release: Release, where: Whereabouts): Promise<() => Promise<WebSocket>> {
   const { host, namespace } = release;
   const profile = await locate(where);
@@ -83,16 +90,16 @@ function join(client: Socket, tunnel: WebSocket, onError: (error: unknown) => vo
 
 export interface ForwardOptions {
   readonly where: Whereabouts;
-  /** 0 is any that is free. */
+  /** The local port, or 0 for any free port. */
   readonly port: number;
-  /** Hears why one connection failed. */
+  /** Called with the error when one connection fails. */
   readonly onError: (error: unknown) => void;
 }
 
-/** Forwards a port on loopback to the release's API server, until its host is closed. Returns the port. */
+/** Forwards a loopback port to the release's API server until the host's client is closed. Returns the port. */
 export async function forwardToApiServer(release: Release, { where, port, onError }: ForwardOptions): Promise<number> {
   const open = await tunneller(release, where);
-  // A missing right or Pod is told now, and not as a cut connection.
+  // Open one tunnel now, so that a missing RBAC permission or Pod gives a clear error instead of a closed connection.
   (await open()).terminate();
   const server = createServer({ noDelay: true }, (client) => {
     const stopListening = onAbort([release.host.closed], () => client.destroy());

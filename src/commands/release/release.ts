@@ -7,7 +7,7 @@ import { KubeconfigError } from '../../kube/errors.js';
 import type { Whereabouts } from '../../kube/auth/locate.js';
 import type { KubeObject, ObjectName } from '../../kube/object.js';
 
-// These names and labels are the chart's too, and a stored format: an upgrade must find what an install made.
+// The chart uses these names and labels too. They must not change, because an upgrade must find the installed objects.
 
 export const RELEASE_LABEL = 'vcsync.io/release';
 export const COMPONENT_LABEL = 'vcsync.io/component';
@@ -16,7 +16,7 @@ export const API_SERVER_PORT = 6443;
 export type SecretPart = 'authority' | 'control-plane' | 'syncer' | 'kubeconfig';
 type Part = SecretPart | 'api' | 'gateway';
 
-/** The files of a Secret, as text. */
+/** The data of a Secret, decoded to text. */
 export type Files = Readonly<Record<string, string>>;
 
 export interface ReleaseChoice {
@@ -25,7 +25,7 @@ export interface ReleaseChoice {
   readonly namespace?: string;
 }
 
-/** One installation of the chart, on its host. */
+/** One Helm release of the chart on a host cluster. */
 export class Release {
   constructor(
     readonly host: Cluster,
@@ -37,7 +37,7 @@ export class Release {
     return { namespace: this.namespace, name: `${this.name}-${part}` };
   }
 
-  /** What the host's DNS calls one of its Services. */
+  /** Returns the DNS name of one of the release's Services in the host cluster. */
   dnsNameOf(part: 'api' | 'gateway'): string {
     return `${this.name}-${part}.${this.namespace}.svc`;
   }
@@ -46,7 +46,7 @@ export class Release {
     return textAt(metadata.labels, RELEASE_LABEL) === this.name;
   }
 
-  /** Throws where the name is taken by a Secret that is not the release's. */
+  /** Gets one of the release's Secrets. Throws if a Secret with that name exists but does not belong to the release. */
   async secret(part: SecretPart): Promise<KubeObject | undefined> {
     const secret = await this.host.get(SECRETS, this.nameOf(part));
     if (!secret || this.owns(secret)) return secret;
@@ -61,14 +61,14 @@ export function filesOf(secret: KubeObject | undefined): Files {
   return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]));
 }
 
-/** With no slash at its end. */
+/** Validates a flag's HTTPS URL, and returns it without a trailing slash. */
 export function parseServerUrl(flag: string, text: string): string {
   const url = URL.parse(text);
   if (url?.protocol !== 'https:') throw badFlag(flag, 'must be a URL such as https://team-a.example.com:6443');
   return url.origin + url.pathname.replace(/\/+$/, '');
 }
 
-/** Finds the host as kubectl does. */
+/** Returns the options that find the host's kubeconfig in the same order as kubectl does. */
 export function hostWhereabouts({ kubeconfig, context }: ReleaseChoice, env: NodeJS.ProcessEnv): Whereabouts {
   return { label: 'the host', kubeconfig, context, env, prefer: 'kubeconfig' };
 }

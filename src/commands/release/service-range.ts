@@ -6,7 +6,7 @@ import type { Release } from './release.js';
 
 const WIDEST_PREFIX = 8;
 const NARROWEST_PREFIX = 27;
-/** An address inside the range is refused too if it is taken, so several are tried. */
+/** The host also rejects an address that is in range but in use, so several addresses are tried. */
 const SAMPLES = 8;
 
 const numberOf = (address: string): number => address.split('.').reduce((sum, part) => sum * 256 + Number(part), 0);
@@ -28,11 +28,12 @@ async function isGranted({ host, namespace, name }: Release, clusterIP: string):
 }
 
 /**
- * The host's range of Service addresses, from one address in it. No API tells it to one who has rights in a namespace
- * only, so this asks by dry runs: the range is the widest block whose other half holds an address that the host grants.
+ * Detects the host's Service CIDR from one address in it. No API reveals the CIDR to a user who has permissions in only
+ * one namespace, so this creates Services as dry runs. For each block around the known address, widest first, it tries
+ * addresses in the half that does not contain the known address. The first block with an accepted address is the CIDR.
  */
 export async function findServiceRange(release: Release, known: string): Promise<string> {
-  // A host that grants even an address kept for documentation checks nothing in a dry run.
+  // If the host accepts even an address that is reserved for documentation, its dry runs do not check the range.
   if (isIPv4(known) && !(await isGranted(release, '192.0.2.77'))) {
     for (let prefix = WIDEST_PREFIX; prefix <= NARROWEST_PREFIX; prefix++) {
       const half = 2 ** (31 - prefix);

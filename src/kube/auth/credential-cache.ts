@@ -3,7 +3,7 @@ import type { Credential } from './credential.js';
 
 const RETRY_AFTER_FAILURE_MS = 1_000;
 
-/** Holds a cluster's credential, and loads it once however many requests need it. */
+/** Caches a cluster's credential. Concurrent requests share one load. */
 export class CredentialCache {
   readonly #load: (why: 'stale' | 'refused') => Promise<Credential>;
   #held: Credential | undefined;
@@ -15,12 +15,15 @@ export class CredentialCache {
     this.#held = initial;
   }
 
-  /** The credential, if it needs no loading. */
+  /** The cached credential, or undefined if it must be loaded first. */
   get fresh(): Credential | undefined {
     return this.#held && Date.now() < this.#held.staleAt ? this.#held : undefined;
   }
 
-  /** Where renewal fails, the stale credential stays in use: only the server can tell that it is no good. */
+  /**
+   * Loads the credential again. If that fails, the stale credential stays in use, because the server may still accept
+   * it.
+   */
   async renew(): Promise<Credential> {
     try {
       return await this.#reload('stale');
@@ -30,14 +33,14 @@ export class CredentialCache {
     }
   }
 
-  /** After a 401 or a failed handshake: whether there now is another credential to try. */
+  /** Call after a 401 or a failed TLS handshake. Reloads the credential, and returns whether it has changed. */
   async replace(refused: Credential): Promise<boolean> {
     const next = this.#held && this.#held !== refused ? this.#held : await this.#reload('refused');
     return !isDeepStrictEqual([next.headers, next.tls], [refused.headers, refused.tls]);
   }
 
   async #reload(why: 'stale' | 'refused'): Promise<Credential> {
-    // A broken plugin is not run again for each request of a burst.
+    // Reuse a recent failure, so that a burst of requests does not run a broken exec plugin once for each request.
     if (this.#failure && Date.now() < this.#failure.until) throw this.#failure.error;
     this.#loading ??= this.#load(why)
       .then(

@@ -18,15 +18,15 @@ export interface TlsSettings {
   readonly rejectUnauthorized?: boolean;
 }
 
-/** What a request presents to the server, and what it trusts. */
+/** The authentication headers and TLS settings of a request. */
 export interface Credential {
   readonly headers: OutgoingHttpHeaders;
   readonly tls: TlsSettings;
-  /** Epoch milliseconds from which it should be loaded again. */
+  /** The time, in epoch milliseconds, at which the credential should be loaded again. */
   readonly staleAt: number;
 }
 
-/** The credential that a profile and its files hold. Runs no plugin. */
+/** Reads the credential from a client config and the files that it names. It does not run an exec plugin. */
 export async function readCredential(profile: Profile): Promise<Credential> {
   const { origin, authority } = profile;
   const login = usableLogin(profile);
@@ -38,7 +38,8 @@ export async function readCredential(profile: Profile): Promise<Credential> {
   ]);
   const config = new KubeConfig();
   config.loadFromClusterAndUser(
-    // Only TLS options are taken, and KubeConfig refuses to give any for an http server.
+    // KubeConfig gives no options for an http server. We use only its TLS options and headers, so the scheme is always
+    // https.
     {
       name: 'cluster',
       server: `https://${profile.server.host}`,
@@ -67,13 +68,13 @@ export async function readCredential(profile: Profile): Promise<Credential> {
   });
 }
 
-/** Whether the credential comes from a plugin. As with kubectl, one in the kubeconfig itself comes first. */
+/** Whether the exec plugin must run. As in kubectl, a credential in the kubeconfig itself takes precedence. */
 export function needsPlugin(profile: Profile): boolean {
   const { exec, token, tokenFile, username, certificate } = usableLogin(profile);
   return exec !== undefined && (token ?? tokenFile ?? username ?? certificate) === undefined;
 }
 
-/** The whole credential, with the plugin's part where one is needed. */
+/** Loads the complete credential, and runs the exec plugin if one is needed. */
 export async function loadCredential(
   profile: Profile,
   env: NodeJS.ProcessEnv,
@@ -94,7 +95,7 @@ export async function loadCredential(
   });
 }
 
-/** As with kubectl, no credential travels over plain HTTP. */
+/** Drops the credentials for a plain HTTP server, as kubectl does. */
 function usableLogin({ server, login }: Profile): Login {
   return server.protocol === 'https:' ? login : { impersonation: login.impersonation };
 }
@@ -122,7 +123,7 @@ async function base64Of(pem: Pem | undefined, place: string): Promise<string | u
   );
 }
 
-/** Finds now, and in our own words, what Node would refuse in the middle of a request. */
+/** Rejects TLS settings and headers that Node would reject during a request, with a message that names the cause. */
 function checked(origin: string, credential: Credential): Credential {
   try {
     createSecureContext(credential.tls);
@@ -141,7 +142,7 @@ function checked(origin: string, credential: Credential): Credential {
   return credential;
 }
 
-/** Node writes each character of a header as one byte, and the server reads UTF-8. */
+/** Encodes header values as UTF-8, which the server expects. Node writes each character of a header as one byte. */
 function inUtf8(headers: Login['impersonation'] = {}): OutgoingHttpHeaders {
   const encode = (value: string): string => Buffer.from(value).toString('latin1');
   return Object.fromEntries(Object.entries(headers).map(([name, values]) => [name, [values].flat().map(encode)]));

@@ -4,14 +4,14 @@ import { at, textAt, type Json } from '../../json/value.js';
 import { KubeconfigError } from '../errors.js';
 import type { ExecPlugin, Profile } from './profile.js';
 
-/** Long enough for a login in a browser. */
+/** This is long enough for the user to log in with a browser. */
 const TIMEOUT_MS = 120_000;
 
 export interface PluginCredential {
   readonly token?: string;
   readonly cert?: string;
   readonly key?: string;
-  /** Epoch milliseconds; infinite where the plugin gave no expiry. */
+  /** The expiry in epoch milliseconds, or `Infinity` if the plugin gave none. */
   readonly expiresAt: number;
 }
 
@@ -22,7 +22,12 @@ export interface PluginSetting {
   readonly signal: AbortSignal;
 }
 
-/** Runs a credential plugin once: https://kubernetes.io/docs/reference/config-api/client-authentication.v1/ */
+/**
+ * Runs a credential plugin once: https://kubernetes.io/docs/reference/config-api/client-authentication.v1/
+ *
+ * The `ExecAuth` of @kubernetes/client-node is not used, because it does not set `KUBERNETES_EXEC_INFO`, and it spawns
+ * the plugin once for each concurrent request.
+ */
 export async function runPlugin(plugin: ExecPlugin, setting: PluginSetting): Promise<PluginCredential> {
   const { profile, signal } = setting;
   const subject = `${profile.origin}: the exec plugin ${plugin.command}`;
@@ -75,7 +80,7 @@ function describeFailure({ installHint }: ExecPlugin, error: ExecFileException, 
   }
   if (error.code === 'EACCES') return 'is not executable; correct its permissions';
   if (error.killed) return `did not finish in ${TIMEOUT_MS / 1000} s; run it by hand to see what it waits for`;
-  // Its last words usually hold the remedy. Anything long enough to be a credential is left out.
+  // The last line of stderr usually says how to fix the failure. Any word long enough to be a credential is redacted.
   const lastWords = (stderr.trim().split('\n').at(-1) ?? '').replace(/[\w+/=.~-]{20,}/g, '…').slice(0, 300);
   return `failed with ${String(error.code ?? error.signal)}${lastWords && ` (${lastWords})`}; log in again, or run it by hand to see why`;
 }

@@ -12,7 +12,7 @@ interface Source {
   readonly value: Json;
 }
 
-// kubectl writes null or '' for what is not set.
+// kubectl writes null or '' for a field that is not set.
 const text = z
   .string()
   .nullish()
@@ -60,8 +60,11 @@ const userSchema = z.object({
 type Entry<Schema> = z.infer<Schema> & { readonly file: string; readonly place: string };
 
 /**
- * Reads one context from kubeconfig files, merged as kubectl does: the first file to set a name or the current context
- * wins. Entries that the context does not use are not checked.
+ * Reads one context from kubeconfig files, merged as kubectl does: the first file that sets a name or the current
+ * context wins. Entries that the context does not use are not validated.
+ *
+ * The `KubeConfig` of @kubernetes/client-node cannot load these files for us: it throws when two files repeat a name,
+ * and it ignores `tokenFile` and `as-groups`.
  */
 export async function readKubeconfig(files: readonly string[], contextName?: string): Promise<Profile> {
   const sources = await Promise.all(files.map(readSource));

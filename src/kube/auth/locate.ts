@@ -9,17 +9,17 @@ import type { Profile } from './profile.js';
 const SERVICE_ACCOUNT_DIRECTORY = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 export interface Whereabouts {
-  /** Names the cluster in messages: "the host". */
+  /** The cluster's name in messages, such as "the host". */
   readonly label: string;
   readonly kubeconfig?: string;
   readonly context?: string;
   readonly env: NodeJS.ProcessEnv;
-  /** Which comes first where no kubeconfig is named. The default is `inCluster`; kubectl's order is `kubeconfig`. */
+  /** Which source to try first if no kubeconfig is named. The default is `inCluster`; kubectl prefers `kubeconfig`. */
   readonly prefer?: 'inCluster' | 'kubeconfig';
   readonly serviceAccountDirectory?: string;
 }
 
-/** Finds the way to a cluster: the named kubeconfig, a Pod's service account, `KUBECONFIG` or `~/.kube/config`. */
+/** Loads a client config from the named kubeconfig, the Pod's ServiceAccount, `KUBECONFIG` or `~/.kube/config`. */
 export async function locate(where: Whereabouts): Promise<Profile> {
   const { label, kubeconfig, context, env } = where;
   if (kubeconfig !== undefined) {
@@ -45,6 +45,7 @@ function defaultFiles(env: NodeJS.ProcessEnv): string[] {
   return home ? [join(home, '.kube', 'config')] : [];
 }
 
+/** `KubeConfig.loadFromCluster` is not used, because it reads the global `process.env` instead of the given `env`. */
 async function inCluster(env: NodeJS.ProcessEnv, directory: string): Promise<Profile | undefined> {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
   const tokenFile = join(directory, 'token');

@@ -15,6 +15,7 @@ export interface ExecPlugin {
   readonly clusterConfig?: unknown;
 }
 
+/** How a user authenticates. It corresponds to a `user` entry of a kubeconfig. */
 export interface Login {
   readonly certificate?: Pem;
   readonly key?: Pem;
@@ -27,9 +28,11 @@ export interface Login {
   readonly impersonation?: Readonly<Record<string, string | string[]>>;
 }
 
-/** Where one cluster is and how to log in, from a kubeconfig or from a Pod's service account. Paths are absolute. */
+/**
+ * A cluster's address and how to authenticate to it, from a kubeconfig or a Pod's ServiceAccount. Paths are absolute.
+ */
 export interface Profile {
-  /** Where this was read, for messages. */
+  /** The file or directory that this config came from, for use in messages. */
   readonly origin: string;
   readonly context?: string;
   readonly server: URL;

@@ -1,14 +1,16 @@
-/** How one attempt at a write ended. After `lost` it may have landed all the same. */
+/** How one attempt at a write ended. A `lost` write got no response, so the server may have applied it. */
 export type WriteOutcome = 'ok' | 'conflict' | 'refused' | 'throttled' | 'error' | 'lost';
 
-/** One of several users of a cluster's connections, with terms of its own. */
+/** The settings of one user of a cluster's shared connections, such as one tenant. */
 export interface Caller {
-  /** Cuts its requests and watches, and no others. */
+  /** Aborts the requests and watches of this scope only. */
   readonly signal: AbortSignal;
-  /** Called before each attempt at a write, and again once that has a connection. A throw stops it from being sent. */
+  /**
+   * Called before each attempt at a write, and again when the attempt has a connection. If it throws, nothing is sent.
+   */
   readonly beforeWrite?: (() => void) | undefined;
   readonly afterWrite?: ((verb: string, outcome: WriteOutcome) => void) | undefined;
-  /** Its requests pass the rate limit and the line for a socket by, and have this deadline in place of the cluster's. */
+  /** Gives requests priority: they skip the rate limit, use their own connection pool, and have this timeout. */
   readonly urgentWithinMs?: number | undefined;
 }
 

@@ -19,7 +19,7 @@ const PATCH_TYPES = {
 
 export interface RequestOptions {
   method: string;
-  /** Already escaped, and without the server's own path prefix. */
+  /** The escaped path, without the path prefix of the server's URL. */
   path: string;
   query?: Query;
   body?: Json;
@@ -50,13 +50,13 @@ export interface Selection {
   namespace?: string;
   labelSelector?: string;
   fieldSelector?: string;
-  /** Objects hold only `apiVersion`, `kind` and `metadata`. */
+  /** If true, objects contain only `apiVersion`, `kind` and `metadata`. */
   metadataOnly?: boolean;
 }
 
 export interface ListOptions extends Selection {
   pageSize?: number;
-  /** Applied page by page, so that what it drops is never held for the whole list. */
+  /** Applied to each page as it arrives, so that the fields it drops are never in memory for the whole list. */
   transform?: (object: KubeObject) => KubeObject;
   signal?: AbortSignal;
 }
@@ -67,7 +67,13 @@ export interface WatchOptions extends Selection, WatchHandlers {
   signal: AbortSignal;
 }
 
-/** One API server. Calls throw `ApiError`, `ConnectionError`, `KubeconfigError` or an abort signal's reason. */
+/**
+ * A client for one API server. Methods throw `ApiError`, `ConnectionError`, `KubeconfigError` or an abort signal's
+ * reason.
+ *
+ * The typed APIs and `KubernetesObjectApi` of @kubernetes/client-node are not used. They drop fields, open a TLS
+ * connection for each request, have no timeout and do not retry a 429.
+ */
 export class Cluster {
   readonly label: string;
   readonly server: string;
@@ -83,17 +89,17 @@ export class Cluster {
     this.#caller = caller;
   }
 
-  /** Aborts when the cluster is closed, or for one that is `usedBy` a caller, at that caller's signal. */
+  /** Aborts when this client is closed. For a client from `usedBy`, this is the signal of its scope. */
   get closed(): AbortSignal {
     return this.#caller?.signal ?? this.#transport.closed;
   }
 
-  /** The same connections, on a caller's own terms. */
+  /** Returns a client that shares these connections, and applies a scope to its own requests. */
   usedBy(caller: Caller): Cluster {
     return new Cluster(this.#transport, this.defaultNamespace, caller);
   }
 
-  /** Any request that is answered with JSON. An empty answer is `null`. */
+  /** Sends any request that has a JSON response. Returns `null` for an empty response. */
   async request(options: RequestOptions): Promise<Json> {
     const text = await this.requestText(options);
     return text === '' ? null : this.#parse(text);
@@ -104,12 +110,12 @@ export class Cluster {
     return this.#transport.send(callOf(options, attempt, this.#caller));
   }
 
-  /** An answer that is read as it comes. After an upgrade, its socket is the caller's. See `openStream`. */
+  /** Opens a streaming response. After a protocol upgrade, the caller must close the socket. See `openStream`. */
   async open(call: Call): Promise<IncomingMessage> {
     return this.#transport.open(call);
   }
 
-  /** `undefined` only when the server says that this very object is not found. Any other 404 throws. */
+  /** Gets an object. Returns `undefined` only if the server's 404 names this object; any other 404 is thrown. */
   async get(resource: Resource, { namespace, name }: ObjectName): Promise<KubeObject | undefined> {
     try {
       const path = objectPath(resource, namespace, name);
@@ -126,7 +132,7 @@ export class Cluster {
     return (await this.snapshot(resource, options)).items;
   }
 
-  /** A consistent list, with the version to watch from. */
+  /** Returns a consistent list, and the resourceVersion from which to watch. */
   async snapshot(resource: Resource, options: ListOptions): Promise<{ items: KubeObject[]; resourceVersion: string }> {
     const { namespace, labelSelector, fieldSelector, metadataOnly, pageSize, transform, signal } = options;
     const path = collectionPath(resource, namespace);
@@ -154,7 +160,7 @@ export class Cluster {
     }
   }
 
-  /** Lists the metadata of at most one object, with the etcd revision from which the server answered. */
+  /** Lists the metadata of at most one object. Also returns the etcd revision of the response. */
   async listOne(
     resource: Resource,
     { namespace, name }: Partial<ObjectName>,
@@ -167,7 +173,7 @@ export class Cluster {
     return { item: this.#itemsOf(page, resource)[0], revision: page.metadata.resourceVersion };
   }
 
-  /** One watch request. It resolves when the server ends it cleanly, and throws however else it ends. */
+  /** Sends one watch request. Resolves if the server ends the watch cleanly, and throws if it ends in any other way. */
   async watch(resource: Resource, options: WatchOptions): Promise<void> {
     const { namespace, labelSelector, fieldSelector, metadataOnly, resourceVersion, timeoutSeconds, signal } = options;
     const query = {
@@ -180,7 +186,7 @@ export class Cluster {
     };
     const accept = metadataOnly ? acceptAs('PartialObjectMetadata') : undefined;
     const request = { method: 'GET', path: collectionPath(resource, namespace), query, accept, signal };
-    // A cut connection may mean another server, which the caller must hear of.
+    // Never retry a watch here. A new connection may reach another server, so the informer must list again.
     const call = { ...callOf(request, attemptAt('watch', resource, namespace), this.#caller), repeatable: false };
     await readWatch(this.#transport, call, timeoutSeconds * 1000, {
       onOpen: options.onOpen,
@@ -189,7 +195,7 @@ export class Cluster {
     });
   }
 
-  /** With a subresource, posts to that of the named object, and returns whatever it answers: often a `Status`. */
+  /** Creates an object. With a subresource, it posts to that subresource, whose response is often a `Status`. */
   async create(resource: Resource, object: KubeObject, options: WriteOptions = {}): Promise<KubeObject> {
     const { namespace, name } = object.metadata;
     const path = options.subresource
@@ -206,7 +212,7 @@ export class Cluster {
     return this.#send({ method: 'PUT', path, query: writeQuery(options), body: object }, attempt);
   }
 
-  /** The default type is `merge`. */
+  /** Patches an object. The default patch type is `merge`. */
   async patch(
     resource: Resource,
     { namespace, name }: ObjectName,
@@ -219,7 +225,7 @@ export class Cluster {
     return this.#send({ method: 'PATCH', path, query: writeQuery(options), body: patch, contentType }, attempt);
   }
 
-  /** Throws a 404 where the object is gone, and a 409 where it has another UID or version. */
+  /** Deletes an object. Throws a 404 if it is gone, and a 409 if its UID or resourceVersion differs. */
   async delete(resource: Resource, { namespace, name }: ObjectName, options: DeleteOptions): Promise<void> {
     if (!options.uid) throw new RangeError(`deleting ${resource.kind} "${name}" needs its UID`);
     const body = {
@@ -228,7 +234,8 @@ export class Cluster {
       preconditions: { uid: options.uid, resourceVersion: options.resourceVersion },
       propagationPolicy: options.propagation ?? 'Background',
       gracePeriodSeconds: options.gracePeriodSeconds,
-      // A delete that has a body ignores `dryRun` in its query, and really deletes.
+      // `dryRun` must be in the body. If a delete has a body, the server ignores the query and really deletes the
+      // object.
       dryRun: options.dryRun ? ['All'] : undefined,
     };
     const request = { method: 'DELETE', path: objectPath(resource, namespace, name), body };
@@ -256,7 +263,7 @@ export class Cluster {
     return value;
   }
 
-  /** An answer that is no list must not pass for an empty one. */
+  /** Returns a list's items. Throws if the response is not a list, so that it is not mistaken for an empty list. */
   #itemsOf({ items }: KubeObject, resource: Resource): KubeObject[] {
     if (items === null) return [];
     if (Array.isArray(items) && items.every((item) => textAt(item, 'metadata', 'name'))) return items as KubeObject[];

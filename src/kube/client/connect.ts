@@ -11,17 +11,22 @@ import { Transport } from './transport.js';
 const REQUEST_TIMEOUT_MS = 30_000;
 
 export interface ConnectOptions extends Whereabouts {
-  /** 0 or omitted: unlimited. Watches do not count. */
+  /** The client-side rate limit, which does not apply to watches. If it is 0 or omitted, there is no limit. */
   readonly requestsPerSecond?: number;
   /** The default is twice the rate. */
   readonly burst?: number;
-  /** For each attempt at a request, from when the rate limit lets it go to the end of the answer. */
+  /**
+   * The timeout of each attempt at a request. It starts after any wait for the rate limit, and covers the whole
+   * response.
+   */
   readonly requestTimeoutMs?: number;
-  /** Closes the cluster. */
+  /** Aborting this signal closes the client. */
   readonly signal?: AbortSignal;
 }
 
-/** Reads and checks the files that describe a cluster. It sends nothing and runs no plugin. Throws `KubeconfigError`. */
+/**
+ * Creates a client from a validated kubeconfig. It sends no request and runs no exec plugin. Throws `KubeconfigError`.
+ */
 export async function connect(options: ConnectOptions): Promise<Cluster> {
   const { label, env, requestsPerSecond, burst, requestTimeoutMs = REQUEST_TIMEOUT_MS } = options;
   let profile = await locate(options);
@@ -50,7 +55,7 @@ export async function connect(options: ConnectOptions): Promise<Cluster> {
   return new Cluster(transport, profile.namespace);
 }
 
-/** Picks up a kubeconfig that was renewed on disk, but never another context or the credential of another server. */
+/** Reads the kubeconfig again, in case it was renewed. It never switches to another context or another server. */
 async function reread(profile: Profile, where: Whereabouts): Promise<Profile> {
   const next = await locate({ ...where, context: profile.context }).catch(() => profile);
   return next.server.href === profile.server.href ? next : profile;

@@ -7,9 +7,9 @@ import { errnoOf } from '../errors.js';
 type OnSocket = (error: Error | null, socket: Duplex) => void;
 
 /**
- * An agent for an `https://` proxy, whose own certificate may come from the system's CAs or from the kubeconfig's.
- * kubectl verifies the proxy with the kubeconfig's CA. Node has no portable way to add one CA to the system's, so the
- * kubeconfig's CA is tried when those have refused the proxy.
+ * An agent for an `https://` proxy, whose certificate may be signed by a system CA or by the kubeconfig's CA. kubectl
+ * verifies the proxy with the kubeconfig's CA. Node has no portable way to add one CA to the system CAs, so this agent
+ * tries the system CAs first and the kubeconfig's CA second.
  */
 export class TlsProxyAgent extends HttpsProxyAgent {
   readonly #withClusterCa: HttpsProxyAgent;

@@ -2,16 +2,21 @@ import { ConnectionError, hasCode } from '../errors.js';
 
 const FIRST_SIZE = 50;
 const MAX_SIZE = 500;
-/** What a page of this size leaves behind is collected while young, and does not grow the heap. */
+/**
+ * The target size of a page. V8 frees the garbage from such a page in its young generation, so the heap does not grow.
+ */
 const PAGE_BYTES = 2 * 2 ** 20;
 const MAX_EXPIRIES = 3;
-/** A page is held as bytes, as text and parsed before any limit can count it, and 500 objects can be 750 MiB. */
+/**
+ * The hard limit for a page. A page is in memory as bytes, text and objects before any cache limit applies to it, and
+ * 500 objects can take 750 MiB.
+ */
 const MAX_PAGE_BYTES = 32 * 2 ** 20;
 const SHRINK_BY = 8;
 
-/** Where one list stands, and how large its next page may be. */
+/** Tracks the continue token of one paginated list, and chooses the size of its next page. */
 export class Paging {
-  /** Undefined for the first page. */
+  /** The continue token. It is undefined for the first page. */
   token: string | undefined;
   #size: number;
   #maxSize: number;
@@ -22,23 +27,26 @@ export class Paging {
     this.#size = Math.min(FIRST_SIZE, maxSize);
   }
 
-  /** Where paging is too slow for the server's compaction, only one whole answer can finish. */
+  /**
+   * The `limit` parameter. It is undefined after the continue token has expired repeatedly, because only an unpaginated
+   * list can then finish before the server compacts etcd.
+   */
   get limit(): string | undefined {
     return this.#expiries < MAX_EXPIRIES ? String(this.#size) : undefined;
   }
 
-  /** Undefined where no smaller page could be asked for. */
+  /** The size limit for the next response. It is undefined if no smaller page could be requested instead. */
   get maxBytes(): number | undefined {
     return this.limit !== undefined && this.#size > 1 ? MAX_PAGE_BYTES : undefined;
   }
 
-  /** Moves on from a page of so many objects and bytes. */
+  /** Records a page that was received, and sizes the next page from its average object size. */
   advance(token: string | undefined, count: number, bytes: number): void {
     this.token = token;
     if (count > 0) this.#size = Math.min(this.#maxSize, Math.ceil((PAGE_BYTES * count) / bytes));
   }
 
-  /** Makes ready for another try after a page has failed, or throws the error. With no token, the list begins anew. */
+  /** Prepares to retry a failed page, or rethrows the error. If `token` is then undefined, the list starts again. */
   recoverFrom(error: unknown): void {
     if (error instanceof ConnectionError && error.errno === 'EMSGSIZE' && this.maxBytes !== undefined) {
       this.#size = this.#maxSize = Math.ceil(this.#size / SHRINK_BY);

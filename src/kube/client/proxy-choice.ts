@@ -4,7 +4,10 @@ import type { Profile } from '../auth/profile.js';
 
 const SCHEMES = ['http:', 'https:', 'socks5:', 'socks5h:'];
 
-/** The proxy for a server, by kubectl's rules: `proxy-url`, else the environment's unless `NO_PROXY` or loopback. */
+/**
+ * Chooses the proxy as kubectl does. `proxy-url` wins. Otherwise the environment's proxy applies, except to loopback
+ * and to servers in `NO_PROXY`.
+ */
 export function chooseProxy(
   { server, proxyUrl, origin }: Pick<Profile, 'server' | 'proxyUrl' | 'origin'>,
   env: NodeJS.ProcessEnv,
@@ -17,7 +20,7 @@ export function chooseProxy(
   return exempt.some((pattern) => covers(pattern.trim(), server)) ? undefined : parseProxy(proxy, variable);
 }
 
-/** The host of a URL as a socket takes it: an IPv6 address has no brackets. */
+/** Returns a URL's host in the form that a socket needs, without the brackets of an IPv6 address. */
 export function hostOf(url: URL): string {
   return url.hostname.replace(/^\[|\]$/g, '');
 }

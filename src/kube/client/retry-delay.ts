@@ -4,10 +4,11 @@ export const MAX_RETRIES = 5;
 const MAX_DELAY_MS = 30_000;
 
 /**
- * How long to wait before a refused request is sent again, or `undefined` if it must not be. A 429, or a 503 with
- * `Retry-After`, was not acted on. After another 5xx a write may have landed.
+ * Returns the delay before a rejected request is sent again, or `undefined` if it must not be retried. After a 429, or
+ * a 503 with `Retry-After`, the server has not acted on the request. After any other 5xx, it may have applied a write.
  *
- * A long `Retry-After` is cut short, not given up on: the wait holds the caller's slot, which is what slows it down.
+ * A long `Retry-After` is shortened instead of failing the request. The waiting request keeps its worker slot, which
+ * slows the queue down as the server asked.
  */
 export function retryDelayMs(
   { statusCode = 0, headers }: Pick<IncomingMessage, 'statusCode' | 'headers'>,

@@ -7,10 +7,13 @@ import { SocksProxyAgent } from 'socks-proxy-agent';
 import type { TlsSettings } from '../auth/credential.js';
 import { TlsProxyAgent } from './https-proxy-agent.js';
 
-/** Below the 60 s after which common load balancers drop an idle connection. */
+/** Common load balancers drop a connection that is idle for 60 s, so we close it before that. */
 const IDLE_TIMEOUT_MS = 50_000;
 
-/** Kept-alive connections to one server. A new certificate gets new connections; those in use finish their work. */
+/**
+ * Keep-alive connections to one server. When the certificate changes, new requests get new connections and running
+ * requests finish on the old ones. The agents that @kubernetes/client-node creates do not keep connections alive.
+ */
 export class SocketPool {
   readonly #server: URL;
   readonly #proxy: URL | undefined;
@@ -32,7 +35,7 @@ export class SocketPool {
     return this.#current.agent;
   }
 
-  /** Closes the idle connections now, and the others as they come free. */
+  /** Closes idle connections now, and each other connection when its request ends. */
   retire(): void {
     const agent = this.#current?.agent;
     if (!agent) return;
@@ -45,15 +48,16 @@ export class SocketPool {
     const options = {
       keepAlive: true,
       maxSockets: this.#maxSockets,
-      // Given the PEM itself, an agent would copy it into a pool key for every request.
-      // As for kubectl, every certificate in the kubeconfig's CA is trusted, even if it is not a self-signed root.
+      // Pass a secure context, because an agent would copy PEM options into its pool key for every request. As in
+      // kubectl, every certificate in the kubeconfig's CA is trusted, even if it is not a self-signed root.
       secureContext: createSecureContext({ ca, cert, key, allowPartialTrustChain: ca !== undefined }),
       rejectUnauthorized: rejectUnauthorized ?? true,
       ...(servername === undefined ? {} : { servername }),
     };
     const proxy = this.#proxy;
     if (proxy?.protocol.startsWith('socks')) {
-      // The proxy resolves the name, as it does for kubectl. This agent's timeout would cut a quiet watch.
+      // The proxy resolves the host name, as it does for kubectl. No timeout is set, because this agent would apply it
+      // to a quiet watch too.
       return new SocksProxyAgent(proxy.href.replace(/^socks5:/, 'socks5h:'), options);
     }
     const timed = { ...options, timeout: IDLE_TIMEOUT_MS };

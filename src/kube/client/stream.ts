@@ -6,15 +6,15 @@ import { objectPath } from './urls.js';
 export interface StreamRequest {
   readonly method: 'GET' | 'POST';
   readonly subresource: string;
-  /** A key may come more than once, as `command` does. */
+  /** The query parameters. A key may be repeated, as `command` is for `exec`. */
   readonly query: readonly (readonly [string, string])[];
-  /** With `upgrade` among them, a 101 is a success. Node gives header names in lower case, and so must the caller. */
+  /** Extra headers, with lower-case names. If they include `upgrade`, a 101 response is a success. */
   readonly headers?: OutgoingHttpHeaders;
-  /** Cuts a plain stream. An upgraded socket is the caller's to close. */
+  /** Aborts a plain stream. After a protocol upgrade, the caller must close the socket. */
   readonly signal: AbortSignal;
 }
 
-/** Opens a subresource that streams, such as a Pod's `log` or `exec`. Resolves once the answer's headers are in. */
+/** Opens a streaming subresource, such as a Pod's `log` or `exec`. Resolves when the response headers arrive. */
 export async function openStream(
   cluster: Cluster,
   resource: Resource,
@@ -33,7 +33,7 @@ export async function openStream(
       resource: `${resourceName(resource)}/${subresource}`,
       namespace,
     },
-    // An upgrade may start a command.
+    // An upgrade request may start a command, so it must not be sent twice.
     repeatable: method === 'GET' && headers?.upgrade === undefined,
   });
 }

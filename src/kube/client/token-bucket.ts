@@ -1,4 +1,4 @@
-/** A rate limit that allows a burst, and serves those who wait in order. */
+/** A rate limiter that allows a burst, and serves waiting requests in order. */
 export class TokenBucket {
   readonly #perMs: number;
   readonly #burst: number;
@@ -10,7 +10,7 @@ export class TokenBucket {
     this.#burst = this.#tokens = Math.max(1, burst);
   }
 
-  /** Takes a token, on credit if there is none, and says how many milliseconds to wait before using it. */
+  /** Reserves a token, even if none is available yet. Returns the milliseconds to wait before using it. */
   reserve(nowMs: number): number {
     const earned = (nowMs - (this.#countedAtMs ?? nowMs)) * this.#perMs;
     this.#tokens = Math.min(this.#burst, this.#tokens + earned) - 1;

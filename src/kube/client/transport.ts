@@ -17,18 +17,18 @@ const MAX_ANSWER_BYTES = 500 * 2 ** 20;
 
 export interface Call {
   readonly method: string;
-  /** Escaped, with its query. */
+  /** The escaped path, including the query string. */
   readonly path: string;
   readonly attempt: Attempt;
-  /** Bytes, since Node would encode the headers along with a string. */
+  /** The body is a Buffer because Node would apply a string body's encoding to the headers too. */
   readonly body?: Buffer;
   readonly contentType?: string;
   readonly accept?: string;
-  /** A longer answer is cut off, with a `ConnectionError` of `EMSGSIZE`. */
+  /** A larger response fails with a `ConnectionError` whose `errno` is `EMSGSIZE`. */
   readonly maxBytes?: number | undefined;
-  /** Further headers, such as those of an upgrade. */
+  /** Extra headers, such as those of a protocol upgrade. */
   readonly headers?: http.OutgoingHttpHeaders;
-  /** Whether sending it twice does no harm. */
+  /** Whether the request can safely be sent twice. */
   readonly repeatable: boolean;
   readonly signal?: AbortSignal;
   readonly caller?: Caller | undefined;
@@ -41,25 +41,25 @@ export interface TransportOptions {
   readonly credentials: CredentialCache;
   readonly limit?: TokenBucket;
   readonly requestTimeoutMs: number;
-  /** Aborting it closes the transport, and closing the transport aborts it. */
+  /** Aborting this controller closes the transport, and closing the transport aborts this controller. */
   readonly lifetime: AbortController;
 }
 
 type Mode = 'whole' | 'stream';
 
 type Outcome =
-  /** `text` is empty for a stream that has opened. */
+  /** For a streaming response, `text` is empty. */
   | { readonly type: 'answer'; readonly code: number; readonly response: IncomingMessage; readonly text: string }
   | { readonly type: 'staleSocket' };
 
-/** HTTP to one API server: credentials, deadlines, the rate limit, and the retries that are safe for any caller. */
+/** Sends HTTP requests to one API server. It handles credentials, timeouts, the rate limit and safe retries. */
 export class Transport {
   readonly label: string;
-  /** The server's URL, without any password and with no slash at the end. */
+  /** The server's URL, without a password or a trailing slash. */
   readonly server: string;
   readonly #options: TransportOptions;
   readonly #address: { protocol: string; hostname: string; port: string; prefix: string; request: typeof http.request };
-  /** So that no number of watches can starve the requests, and no crowd of requests the renewal of a Lease. */
+  /** Separate pools, so that watches cannot starve requests, and ordinary requests cannot delay a Lease renewal. */
   readonly #pools: Record<Mode | 'urgent', SocketPool>;
   readonly #inFlight = new Set<(reason: Error) => void>();
 
@@ -86,17 +86,23 @@ export class Transport {
     return this.#options.lifetime.signal;
   }
 
-  /** The body of a successful answer. */
+  /** Sends a request, and returns the body of its successful response. */
   async send(call: Call): Promise<string> {
     return (await this.#succeed(call, 'whole')).text;
   }
 
-  /** A successful answer, as soon as its headers are in. The deadline ends there; the signal still cuts the stream. */
+  /**
+   * Returns a successful response when its headers arrive. The timeout ends then, but the signal can still abort the
+   * stream.
+   */
   async open(call: Call): Promise<IncomingMessage> {
     return (await this.#succeed(call, 'stream')).response;
   }
 
-  /** Makes later requests connect afresh. Where one connection went mute, the idle ones have most likely done so too. */
+  /**
+   * Makes later requests use new connections. If one connection has stopped responding, the idle ones probably have
+   * too.
+   */
   distrustSockets(): void {
     for (const pool of Object.values(this.#pools)) pool.retire();
   }
@@ -118,7 +124,8 @@ export class Transport {
       for (const signal of signals) signal?.throwIfAborted();
       const outcome = await this.#attempt(call, mode, credential, call.repeatable && retries < MAX_RETRIES).catch(
         async (error: unknown): Promise<Outcome> => {
-          // Nothing was sent, and the kubeconfig may have been renewed with another authority.
+          // The TLS handshake failed, so nothing was sent. The kubeconfig on disk may now have a new CA: reload it and
+          // retry once.
           if (!isCertificateFault(error) || replacedCredential) throw error;
           replacedCredential = true;
           if (!(await unlessAborted(credentials.replace(credential), ...signals))) throw error;
@@ -137,7 +144,7 @@ export class Transport {
     }
   }
 
-  /** One exchange, of which the caller hears before and after if it is a write. */
+  /** Makes one attempt at a request. For a write, it calls the scope's `beforeWrite` and `afterWrite`. */
   #attempt(call: Call, mode: Mode, credential: Credential, mayRepeat: boolean): Promise<Outcome> {
     const caller = call.method === 'GET' ? undefined : call.caller;
     caller?.beforeWrite?.();
@@ -156,7 +163,7 @@ export class Transport {
     return new Promise((resolve, reject) => {
       const requestTimeoutMs = call.caller?.urgentWithinMs ?? this.#options.requestTimeoutMs;
       const request = this.#start(call, mode, credential);
-      // A request that still waits for a socket reports nothing when it is destroyed, so this settles by itself.
+      // Reject here, because a request that is still waiting for a socket emits no event when it is destroyed.
       const cancel = (reason: Error): void => {
         release();
         reject(reason);
@@ -234,7 +241,10 @@ export class Transport {
   }
 }
 
-/** A write may wait long for a socket, or for its handshake, so its caller is asked again when that wait ends. */
+/**
+ * Calls `beforeWrite` again when the request gets its socket and when that socket connects. Either wait can be long,
+ * and the write may no longer be allowed afterwards.
+ */
 function askBeforeSending(
   { method, caller }: Call,
   request: http.ClientRequest,
@@ -255,7 +265,9 @@ function askBeforeSending(
   });
 }
 
-/** `undefined` for what is not JSON. The parser's own message would quote the text, which may be a Secret's. */
+/**
+ * Parses JSON, or returns `undefined`. The parser's error is dropped because it quotes the text, which may be secret.
+ */
 export function jsonIn(text: string): Json | undefined {
   try {
     return parseJson(text);

@@ -2,12 +2,15 @@ import type { Resource } from '../object.js';
 
 export type Query = Record<string, string | undefined>;
 
-/** `/api/v1`, `/apis/apps/v1`. */
+/** Returns a path such as `/api/v1` or `/apis/apps/v1`. */
 export function groupVersionPath({ group, version }: Pick<Resource, 'group' | 'version'>): string {
   return group === '' ? `/api/${segment(version)}` : `/apis/${segment(group)}/${segment(version)}`;
 }
 
-/** With no namespace, the objects of all namespaces. A cluster-scoped resource ignores the namespace. */
+/**
+ * Returns the path of a collection. Without a namespace it covers all namespaces. A cluster-scoped resource ignores the
+ * namespace.
+ */
 export function collectionPath(resource: Resource, namespace: string | undefined): string {
   const scope = resource.namespaced && namespace ? `/namespaces/${segment(namespace)}` : '';
   return `${groupVersionPath(resource)}${scope}/${segment(resource.plural)}`;
@@ -31,8 +34,8 @@ export function withQuery(path: string, query: Query = {}): string {
 }
 
 /**
- * The server decodes a path before it routes it, so no escape keeps a slash, a dot segment or an empty name from
- * addressing something else, such as the whole collection. No object can have such a name.
+ * Escapes one path segment, and rejects a name that no object can have. The server decodes a path before routing it, so
+ * even an escaped slash, dot segment or empty name could address something else, such as the whole collection.
  */
 function segment(name: string): string {
   if (!name || name === '.' || name === '..' || name.includes('/')) {

@@ -9,17 +9,19 @@ const EVENT_TYPES = ['ADDED', 'MODIFIED', 'DELETED', 'BOOKMARK'] as const;
 
 export interface WatchEvent {
   readonly type: (typeof EVENT_TYPES)[number];
-  /** That of a bookmark holds only a resourceVersion. */
+  /** In a bookmark event, the object has only a resourceVersion. */
   readonly object: KubeObject;
 }
 
 export interface WatchHandlers {
-  /** The server has accepted the watch. */
+  /** Called when the server has accepted the watch. */
   readonly onOpen?: (() => void) | undefined;
   readonly onEvent: (event: WatchEvent) => void;
 }
 
-/** Cuts a byte stream into lines. `readline` would also cut at U+2028, which any string in an object may hold. */
+/**
+ * Splits a byte stream into lines. `readline` would also split at U+2028, which any string in an object may contain.
+ */
 export class LineSplitter {
   #pending: Buffer[] = [];
   #pendingBytes = 0;
@@ -29,7 +31,7 @@ export class LineSplitter {
     return this.#pendingBytes;
   }
 
-  /** The lines that this chunk completes. */
+  /** Returns the lines that this chunk completes. */
   push(chunk: Buffer): string[] {
     const lines: string[] = [];
     let start = 0;
@@ -47,8 +49,8 @@ export class LineSplitter {
 }
 
 /**
- * Delivers the events of one watch until the server ends it. The server must do so after `timeoutMs`, which makes a
- * heartbeat of that end: a connection that is silent past it is dead.
+ * Delivers the events of one watch until the server ends it. The server must end the watch after `timeoutMs`, so a
+ * connection that is still open and silent after that time is treated as dead.
  */
 export async function readWatch(transport: Transport, call: Call, timeoutMs: number, on: WatchHandlers): Promise<void> {
   const response = await transport.open(call);

@@ -16,13 +16,16 @@ export interface ServedResource {
 export interface GroupVersion {
   readonly group: string;
   readonly version: string;
-  /** Absent where the version must be asked itself: the server is old, or could not reach the one behind it. */
+  /**
+   * Undefined if this version needs its own discovery request: either the server has no aggregated discovery, or it
+   * could not reach the extension API server.
+   */
   readonly resources?: readonly ServedResource[];
-  /** The kinds of its resources and of their subresources, such as `Scale`. Absent where `resources` is. */
+  /** The kinds of its resources and subresources, such as `Scale`. Undefined whenever `resources` is undefined. */
   readonly kinds?: readonly string[];
 }
 
-/** Every version of every group but the core one, in the server's order of preference. One request. */
+/** Fetches every version of every non-core group in one request, in the server's order of preference. */
 export async function fetchGroups(cluster: Cluster): Promise<GroupVersion[]> {
   const answer = await cluster.request({ method: 'GET', path: '/apis', accept: AGGREGATED });
   if (at(answer, 'kind') === 'APIGroupDiscoveryList') return listAt(answer, 'items').flatMap(aggregatedVersions);
@@ -35,7 +38,7 @@ export async function fetchGroups(cluster: Cluster): Promise<GroupVersion[]> {
   });
 }
 
-/** The resources of one version, without subresources. One request. */
+/** Fetches the resources of one group version in one request. Subresources are left out. */
 export async function fetchResources(cluster: Cluster, { group, version }: GroupVersion): Promise<ServedResource[]> {
   const path = groupVersionPath({ group, version });
   const answer = await cluster.request({ method: 'GET', path });

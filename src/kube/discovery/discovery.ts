@@ -9,7 +9,7 @@ import { apiVersionOf, groupOf, resourceName, type Resource } from '../object.js
 
 const CORE: GroupVersion = { group: '', version: 'v1' };
 
-/** Discovery worked, and the cluster does not serve this. */
+/** Discovery succeeded, and showed that the cluster does not serve the resource or kind. */
 export class UnknownResourceError extends Error {
   override readonly name = 'UnknownResourceError';
   readonly suggestion?: string;
@@ -21,13 +21,13 @@ export class UnknownResourceError extends Error {
   }
 }
 
-/** What a cluster serves. Hits come from memory; a miss asks the server again before it is believed. */
+/** A cached discovery client. After a cache miss, it asks the server again before it reports a resource as unknown. */
 export class Discovery {
   readonly #cluster: Cluster;
   readonly #groups: Fetched<GroupVersion[]>;
   readonly #versions = new LRUCache<string, Fetched<ServedResource[]>>(atMost(1000));
 
-  /** What was fetched before this `performance.now()` is no longer believed. */
+  /** Data that was fetched before this `performance.now()` time is stale. */
   #trustedSinceMs = 0;
 
   constructor(cluster: Cluster) {
@@ -35,14 +35,15 @@ export class Discovery {
     this.#groups = new Fetched(() => fetchGroups(cluster));
   }
 
-  /** Call when the server no longer serves something that was a hit. */
+  /** Invalidates the cache. Call it when the server no longer serves a resource that discovery returned. */
   forget(): void {
     this.#trustedSinceMs = performance.now();
   }
 
   /**
-   * Resolves any spelling that kubectl takes: plural, singular, kind or short name, in any case, with `.group` or
-   * `.version.group`. Where a group that might hold it cannot be read, that error is thrown, and not "unknown".
+   * Resolves any name that kubectl accepts: plural, singular, kind or short name, in any case, with an optional
+   * `.group` or `.version.group`. If a group that might have the resource cannot be read, that error is thrown instead
+   * of `UnknownResourceError`.
    */
   async resource(spelling: string): Promise<Resource> {
     const askedAtMs = performance.now();
@@ -75,12 +76,12 @@ export class Discovery {
 
   async #search(name: string, qualifier: string, sinceMs: number): Promise<Resource | undefined> {
     if (['', 'v1', 'v1.'].includes(qualifier)) {
-      // A failure here must end the search: `pods` and `services` exist in other groups too.
+      // If the core group cannot be read, the search must fail, because other groups also have `pods` and `services`.
       const core = named(await this.#resources(CORE, sinceMs), name);
       if (core || qualifier !== '') return core;
     }
     const versions = qualified(await this.#groups.since(sinceMs), qualifier);
-    // A name without a group need not wait for an aggregated server that is down, if a sound group has it.
+    // If a group that is already listed has the name, do not wait for an extension API server that may be down.
     const firstOfGroup = (listed: GroupVersion): GroupVersion =>
       versions.find((v) => v.group === listed.group) ?? listed;
     const atHand = versions.flatMap((listed) => (firstOfGroup(listed).resources && listed.resources) ?? []);
@@ -91,11 +92,11 @@ export class Discovery {
     const readable = versions.flatMap(({ group }, index) => {
       const result = results[index];
       if (result?.status === 'rejected') failures.set(group, result.reason);
-      // After a group's preferred version has failed, a lesser one must not stand in for it.
+      // If a group's preferred version failed, do not fall back to a less preferred version.
       return result?.status === 'fulfilled' && !failures.has(group) ? result.value : [];
     });
     const found = named(readable, name);
-    // What failed in a cached list of groups may since have been removed, so only a fresh one settles it.
+    // A group that failed may have been removed since the list was cached, so throw only if the list is fresh.
     if (!found && failures.size > 0 && sinceMs > this.#trustedSinceMs) throw [...failures.values()][0];
     return found;
   }
@@ -108,7 +109,10 @@ export class Discovery {
     return fetched.since(sinceMs);
   }
 
-  /** A 404 may come from a proxy, so it means "not served" only if the list of groups agrees. */
+  /**
+   * Returns no resources if the version is not served. A 404 may come from a proxy, so the list of groups must confirm
+   * it.
+   */
   async #resourcesIfServed(wanted: GroupVersion, sinceMs: number): Promise<readonly ServedResource[]> {
     try {
       return await this.#resources(wanted, sinceMs);
@@ -133,7 +137,10 @@ export class Discovery {
   }
 }
 
-/** As kubectl reads what follows the first dot: `version.group`, else a group, else the start of a group's name. */
+/**
+ * Filters by the text after the first dot, as kubectl does: first as `version.group`, then as a group, and then as a
+ * prefix of a group.
+ */
 function qualified(versions: readonly GroupVersion[], qualifier: string): readonly GroupVersion[] {
   const readings = [
     versions.filter(({ group, version }) => `${version}.${group}` === qualifier),
@@ -150,7 +157,7 @@ function named(resources: readonly ServedResource[], name: string): Resource | u
   return found?.resource;
 }
 
-/** The first of the closest candidates, if it is close enough to be what a typing slip meant. */
+/** Returns the first of the closest candidates, if the text is close enough to be a misspelling of it. */
 function nearest<T>(
   text: string,
   candidates: readonly T[],

@@ -1,4 +1,4 @@
-/** A value that is fetched when first needed. Concurrent callers share one fetch, and a failure is not kept. */
+/** A value that is fetched on first use. Concurrent callers share one fetch, and a failure is not cached. */
 export class Fetched<T> {
   readonly #fetch: () => Promise<T>;
   #latest: { value: Promise<T>; sentAtMs: number } | undefined;
@@ -7,7 +7,7 @@ export class Fetched<T> {
     this.#fetch = fetch;
   }
 
-  /** The value from a fetch that began at or after that `performance.now()`. */
+  /** Returns the value from a fetch that started at or after the given `performance.now()` time. */
   since(earliestMs: number): Promise<T> {
     if (this.#latest && this.#latest.sentAtMs >= earliestMs) return this.#latest.value;
     const latest = { sentAtMs: performance.now(), value: this.#fetch() };

@@ -11,7 +11,7 @@ import { groupVersionPath } from '../client/urls.js';
 
 const INDEX_LIFETIME_MS = 600_000;
 
-/** Schemas by the hashed URL of their document, for clusters of one version to share. */
+/** Schemas by the URL of their document, which includes its hash. Clusters of the same version share them. */
 export type SharedDocuments = LRUCache<string, JsonObject>;
 
 export function sharedDocuments(max = 200): SharedDocuments {
@@ -20,7 +20,7 @@ export function sharedDocuments(max = 200): SharedDocuments {
 
 interface Document {
   readonly schemas: JsonObject;
-  /** `apiVersion kind` of each kind that it describes. */
+  /** The kinds that the document describes, each as `apiVersion kind`. */
   readonly kinds: ReadonlySet<string>;
 }
 
@@ -38,8 +38,8 @@ export class OpenApi {
   }
 
   /**
-   * `components.schemas` of the resource's group and version, or `undefined` if none is published. It is the same
-   * object for as long as the server's hash is the same. A call that does not find the kind reads the index again.
+   * Returns `components.schemas` for the resource's group and version, or `undefined` if the server publishes none. It
+   * returns the same object while the server's hash is unchanged. If the kind is missing, it reads the index again.
    */
   async document(resource: Resource): Promise<JsonObject | undefined> {
     const askedAtMs = performance.now();
@@ -54,7 +54,7 @@ export class OpenApi {
         throw error;
       })
       .catch(async (error: unknown) => {
-        // The index lags behind a changed CRD. Asked with no hash, the server gives the document that it has now.
+        // The index can be out of date after a CRD changes. A request without a hash returns the current document.
         if (hasCode(error, 301)) return this.#fetchDocument(`/openapi/v3${groupVersionPath(resource)}`, '');
         throw error;
       });
@@ -90,7 +90,7 @@ export class OpenApi {
     const text = await this.#cluster.requestText({ method: 'GET', path: url });
     const schemas = at(jsonIn(text), 'components', 'schemas');
     if (!isObject(schemas)) throw new ConnectionError(this.#cluster, 'EBADANSWER', `${path} holds no schemas`);
-    // A tenant's server could claim any hash, so a document is shared only if the hash is really its own.
+    // A tenant's API server could claim any hash, so a document is shared only if its content matches the hash.
     if (!this.#shared || createHash('sha512').update(text).digest('hex') !== hash.toLowerCase())
       return indexed(schemas);
     const first = this.#shared.get(url) ?? schemas;
@@ -99,7 +99,9 @@ export class OpenApi {
   }
 }
 
-/** Whether a document has changed or gone since the index named it. The server redirects from an old hash. */
+/**
+ * Whether a document was changed or removed after the index was read. The server redirects a request for an old hash.
+ */
 function isOutdated(error: unknown): boolean {
   return hasCode(error, 301, 404);
 }

@@ -7,12 +7,12 @@ export interface Usage {
 
 export const NO_USAGE: Usage = { objects: 0, bytes: 0 };
 
-/** A cache may not grow. The message names the limit and the remedy. */
+/** The caches have reached their size limit. The message names the limit and says what to do. */
 export class LimitError extends Error {
   override readonly name = 'LimitError';
 }
 
-/** About the length of the JSON text, without making it. */
+/** Estimates the length of a value's JSON text without serializing it. */
 export function bytesOf(value: Json | undefined): number {
   if (value === undefined) return 0;
   if (typeof value === 'string') return value.length + 2;
@@ -23,7 +23,7 @@ export function bytesOf(value: Json | undefined): number {
   return bytes;
 }
 
-/** The usage once `before` has given way to `after`. */
+/** Returns the usage after the object `before` is replaced with `after`. */
 export function exchanged(usage: Usage, before: Json | undefined, after: Json | undefined): Usage {
   return {
     objects: usage.objects + Number(after !== undefined) - Number(before !== undefined),
@@ -31,7 +31,7 @@ export function exchanged(usage: Usage, before: Json | undefined, after: Json | 
   };
 }
 
-/** What several caches may hold between them. */
+/** A size limit that several caches share. */
 export class Budget {
   readonly #shares = new Map<object, Usage>();
   #total = NO_USAGE;
@@ -45,7 +45,7 @@ export class Budget {
     return this.#total;
   }
 
-  /** Sets the share of one cache. Where that would pass a limit it throws `LimitError`, and the share stays. */
+  /** Sets the usage of one cache. If the total would exceed a limit, it throws `LimitError` and changes nothing. */
   claim(owner: object, usage: Usage): void {
     const { objects, bytes } = this.#shares.get(owner) ?? NO_USAGE;
     const total = {

@@ -7,13 +7,13 @@ export interface ConfirmedRead {
   readonly object: KubeObject | undefined;
   /** Whether the `get` and the list showed the same object, or both showed none. */
   readonly isConfirmed: boolean;
-  /** Set if either answer is older than a revision that had been seen before the read. */
+  /** Set if either response is older than a revision that was seen before the read. */
   readonly olderView: OlderView | undefined;
 }
 
 /**
- * Gets an object, and then lists it. The answer to a `get` has no revision when the object is not found, so only the
- * list can date an absence. A load balancer may send the two requests to different servers, so they must also agree.
+ * Gets an object, and then lists it by name. A 404 has no revision, so only the list shows at which revision the object
+ * was absent. A load balancer may send the two requests to different servers, so the responses must also agree.
  */
 export async function confirmedRead(
   { cluster, resource }: { readonly cluster: Cluster; readonly resource: Resource },

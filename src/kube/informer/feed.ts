@@ -5,20 +5,20 @@ import type { WatchEvent, WatchHandlers } from '../client/watch.js';
 
 const WATCH_TIMEOUT_MS = 60_000;
 
-/** What to watch, and where. */
+/** The cluster, resource and selectors of a watch. */
 export interface Watched extends Selection {
   readonly cluster: Cluster;
   readonly resource: Resource;
-  /** How long one watch request lasts, and so about how long a mute connection goes unseen. */
+  /** The duration of one watch request. A dead connection goes unnoticed for about this long. */
   readonly watchTimeoutMs?: number | undefined;
 }
 
-/** Delivers every event after a version. It ends only by a throw, after which its caller must list again. */
+/** Delivers every event after a resourceVersion. It ends only by throwing, and the caller must then list again. */
 export type Feed = (version: string, handlers: WatchHandlers) => Promise<never>;
 
 /**
- * A feed on a connection of its own. Only a watch that ran its full time is resumed. After anything else the server may
- * have been wiped or restored, and a watch from a version in its future just hangs.
+ * Creates a watch stream with its own connection. It resumes a watch only if that watch lasted until its timeout. After
+ * any other end, the server may have been wiped or restored, and a watch from a future resourceVersion would hang.
  */
 export function ownFeed(watched: Watched, signal: AbortSignal): Feed {
   const { cluster, resource, watchTimeoutMs = WATCH_TIMEOUT_MS } = watched;

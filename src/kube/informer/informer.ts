@@ -11,12 +11,12 @@ import { selector } from '../selector.js';
 import type { SharedWatches, Subscriber } from './shared-watches.js';
 import type { WatchEvent } from '../client/watch.js';
 
-/** A watch that lasts this long was sound, and its end starts the backoff afresh. */
+/** A watch that lasts this long counts as healthy, and resets the backoff. */
 const SOUND_WATCH_MS = 10_000;
-/** One broken watch is routine. This many in a row are a failure. */
+/** A single broken watch is normal. This many in a row put the informer in the `failing` phase. */
 const TOLERATED_BREAKS = 3;
 
-/** While it retries after a failure it stays `failing`, and announces each new error. */
+/** After a failure, the informer stays in the `failing` phase while it retries, and reports each new error. */
 export type InformerState =
   | { readonly phase: 'listing' }
   | { readonly phase: 'watching' }
@@ -27,28 +27,37 @@ export interface CacheEvent extends Difference {
 }
 
 export interface InformerOptions extends Watched, Pick<Subscriber, 'family'> {
-  /** Applied on the way into the cache. It must keep the name, namespace, UID and resourceVersion. */
+  /** Applied to each object before it is cached. It must keep the name, namespace, UID and resourceVersion. */
   transform?: (object: KubeObject) => KubeObject;
-  /** Awaited before every list. A throw counts as a failed list. */
+  /** Awaited before every list. If it throws, the list counts as failed. */
   beforeList?: () => Promise<void>;
   /**
-   * Called after the cache is updated, and must not throw. A re-created object is a removal and then an addition. A
-   * list reports only real differences, once all of it is in the cache. After `observe`, `get` may be ahead of `after`.
+   * Called after the cache is updated, and must not throw. A re-created object is reported as a removal and then an
+   * addition. A list reports only the objects that changed, after the whole list is cached. After `observe`, `get` may
+   * return a newer version than `after`.
    */
   onChange: (change: CacheEvent) => void;
   onState?: (state: InformerState) => void;
   /** Called before the changes of a list are reported, if that list is older than a revision already seen. */
   onOlderList?: ((view: OlderView) => void) | undefined;
-  /** Whenever its value changes, the revisions seen so far are forgotten. */
+  /** When the returned value changes, the informer forgets the revisions that it has seen. */
   epoch?: (() => string) | undefined;
-  /** Omitted: it has a watch of its own. */
+  /** Watches to share with other informers. If omitted, the informer opens its own watch. */
   watches?: SharedWatches | undefined;
-  /** Past it, the informer is `failing` with a `LimitError`, and keeps what it has. */
+  /**
+   * If the budget is exceeded, the informer keeps its cached objects and enters the `failing` phase with a
+   * `LimitError`.
+   */
   budget?: Budget | undefined;
   pageSize?: number;
 }
 
-/** A cache of one resource, kept current by list and watch. */
+/**
+ * A cache of one resource, kept current by list and watch.
+ *
+ * The informer of @kubernetes/client-node is not used. It does not paginate, does not reconnect after a connection
+ * reset, does not notice a frozen connection, and reports a re-created object as an update.
+ */
 export class Informer {
   readonly #options: InformerOptions;
   readonly #selection: Selection;
@@ -58,7 +67,7 @@ export class Informer {
   #state: InformerState = { phase: 'listing' };
   #started = false;
   #revisions = new RevisionHistory(undefined);
-  /** Aborted by `relist`. There is a new one for each list. */
+  /** Controls the current list and its watch. `relist` aborts it, and each list gets a new one. */
   #trust = new AbortController();
 
   constructor(options: InformerOptions) {
@@ -68,17 +77,17 @@ export class Informer {
     this.#selects = selector(this.#selection);
   }
 
-  /** `watching` comes only after the list's changes are reported, and the server has accepted the watch. */
+  /** The phase becomes `watching` only after the list's changes are reported and the server has accepted the watch. */
   get state(): InformerState {
     return this.#state;
   }
 
-  /** For messages: `pods in the host`. */
+  /** A description for messages, such as `pods in the host`. */
   get subject(): string {
     return `${resourceName(this.#options.resource)} in ${this.#options.cluster.label}`;
   }
 
-  /** Whether a list has ever completed. */
+  /** Whether the initial list has completed. */
   get filled(): boolean {
     return this.#cache.version !== undefined;
   }
@@ -100,7 +109,7 @@ export class Informer {
     return this.#cache.values();
   }
 
-  /** Runs until the signal aborts or the cluster is closed, retrying for ever. */
+  /** Starts to list and watch. It retries every failure until the signal aborts or the cluster is closed. */
   start(signal: AbortSignal): void {
     if (this.#started) throw new Error('an informer starts only once');
     this.#started = true;
@@ -113,8 +122,9 @@ export class Informer {
   }
 
   /**
-   * Puts the answer of a write or a read into the cache, unless the stream has passed it or would never show it.
-   * Older events and lists do not undo it. It reports no change; the watch event for that version still does.
+   * Caches an object from the response to a write or read, unless the cache has a newer revision or the selectors
+   * exclude the object. Older events and lists do not overwrite it. `onChange` is not called now, but when the watch
+   * event for that version arrives.
    */
   observe(object: KubeObject): void {
     this.#history.note(object.metadata.resourceVersion);
@@ -130,7 +140,10 @@ export class Informer {
     return { ...read, olderView: this.#history.olderListOf(keyOf(name)) ?? read.olderView };
   }
 
-  /** Leaves `watching` at once, and returns to it only after a list that began later than this call. */
+  /**
+   * Forces a new list. The informer leaves the `watching` phase now, and returns to it only after a list that started
+   * after this call.
+   */
   relist(): void {
     this.#trust.abort();
     if (this.#state.phase === 'watching') this.#announce({ phase: 'listing' });
@@ -201,7 +214,7 @@ export class Informer {
           `the list of ${resourceName(resource)} has no resourceVersion`,
         );
       }
-      // A list that had to begin again has counted some objects twice.
+      // If pagination restarted, some objects were counted twice, so count again.
       const isExact = !budget || usage.objects === list.items.length;
       this.#usage = isExact ? usage : list.items.reduce((sum, item) => exchanged(sum, undefined, item), NO_USAGE);
       const differences = this.#cache.replace(list.items, list.resourceVersion);
@@ -218,7 +231,7 @@ export class Informer {
     }
   }
 
-  /** Takes events until something calls for a fresh list. */
+  /** Applies watch events until the watch fails and a new list is needed. */
   async #follow(feed: Feed, trust: AbortSignal): Promise<{ error: unknown; accepted: boolean; lastedMs: number }> {
     let openedAtMs: number | undefined;
     const onOpen = (): void => {
@@ -264,7 +277,10 @@ function isRefusal(error: unknown): boolean {
   return error instanceof ConnectionError && error.errno === 'ECONNREFUSED';
 }
 
-/** A server that refuses connections bears no load from retries, so those may be `eager`. */
+/**
+ * Returns the delay before a retry. `eager` lowers the cap, for retries that put no load on the server, such as while
+ * it refuses connections.
+ */
 function backoffMs(failures: number, eager: boolean): number {
   return Math.min(eager ? 5_000 : 30_000, 100 * 2 ** (failures - 1)) * (0.5 + Math.random() / 2);
 }

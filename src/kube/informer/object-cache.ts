@@ -1,24 +1,30 @@
 import { equal } from '../../json/value.js';
 import { keyOf, type KubeObject } from '../object.js';
 
-/** An addition has no `before`, and a removal no `after`. Where it has both, they have one UID. */
+/**
+ * A change to one cached object. An addition has no `before`, and a removal has no `after`. If it has both, they have
+ * the same UID.
+ */
 export interface Difference {
   readonly before?: KubeObject;
   readonly after?: KubeObject;
 }
 
 /**
- * What lists and watches have shown, and over that what the caller has seen since. Differences describe the first of
- * the two, so each `before` is an earlier `after`, but for an observed object that the stream never confirms.
+ * An informer's store, in two layers: the objects from lists and watches, and above them newer objects that the caller
+ * observed in responses.
+ *
+ * Deltas describe the lower layer, so each `before` is the `after` of an earlier delta. The exception is an observed
+ * object that no list or watch confirms.
  */
 export class ObjectCache {
   #streamed = new Map<string, KubeObject>();
-  /** Answers that are ahead of the stream, each with the number of lists that had begun when it came. */
+  /** Observed objects that are newer than the watch. `lists` is the number of lists that had started at that time. */
   readonly #observed = new Map<string, { object: KubeObject; lists: number }>();
   #lists = 0;
   #version: string | undefined;
 
-  /** How far the stream has come; `undefined` before the first list. */
+  /** The resourceVersion of the latest list or watch event. It is `undefined` before the first list. */
   get version(): string | undefined {
     return this.#version;
   }
@@ -33,7 +39,7 @@ export class ObjectCache {
     return this.#observed.get(key)?.object ?? this.#streamed.get(key);
   }
 
-  /** The same, less what was observed. */
+  /** Like `get`, but ignores observed objects. */
   streamed(key: string): KubeObject | undefined {
     return this.#streamed.get(key);
   }
@@ -43,7 +49,7 @@ export class ObjectCache {
     for (const [key, { object }] of this.#observed) if (!this.#streamed.has(key)) yield object;
   }
 
-  /** Whether this version of an object is newer than the stream and than what is held. */
+  /** Whether an object is newer than the latest list or watch event, and newer than any observed version of it. */
   isNews({ metadata }: KubeObject): boolean {
     const held = this.#observed.get(keyOf(metadata))?.object.metadata.resourceVersion;
     return isLater(metadata.resourceVersion, this.#version ?? '0') && isLater(metadata.resourceVersion, held ?? '0');
@@ -53,7 +59,7 @@ export class ObjectCache {
     this.#observed.set(keyOf(object.metadata), { object, lists: this.#lists });
   }
 
-  /** Takes one watch event. `after` is absent for a deletion. */
+  /** Applies one watch event. `after` is undefined for a deletion. */
   apply(key: string, after: KubeObject | undefined, version: string): Difference[] {
     const observed = this.#observed.get(key)?.object;
     const caughtUp = observed !== undefined && !isLater(observed.metadata.resourceVersion, version);
@@ -65,18 +71,18 @@ export class ObjectCache {
     return differences(before, after);
   }
 
-  /** Takes a bookmark. */
+  /** Applies a bookmark event. */
   advance(version: string): Difference[] {
     this.#version = version;
     return this.#dropObserved(0, new Set());
   }
 
-  /** Call before sending a list, whose answer is then known to be newer than all that was observed until now. */
+  /** Call this before sending a list request. The list's response then supersedes every object observed so far. */
   beginList(): void {
     this.#lists++;
   }
 
-  /** Takes a whole list. An object that has not changed keeps its identity. */
+  /** Replaces the contents with a complete list. For an unchanged object, the cached instance is kept. */
   replace(items: readonly KubeObject[], version: string): Difference[] {
     const previous = this.#streamed;
     const changed = new Set<string>();
@@ -85,7 +91,7 @@ export class ObjectCache {
     for (const item of items) {
       const key = keyOf(item.metadata);
       const held = previous.get(key);
-      // A restored server hands out old versions again, so an equal version proves nothing.
+      // Compare the contents, because a server that was restored from a backup reuses resourceVersions.
       const same = held !== undefined && equal(held, item);
       this.#streamed.set(key, same ? held : item);
       if (!same) changed.add(key);
@@ -95,7 +101,10 @@ export class ObjectCache {
     return found.concat(this.#dropObserved(this.#lists, changed));
   }
 
-  /** Drops what the stream has passed, and what came before a list began: a wiped server's versions start again. */
+  /**
+   * Drops the observed objects that the watch has caught up with. It also drops those that were observed before the
+   * given list started, because a wiped server restarts its resourceVersions from a low number.
+   */
   #dropObserved(beforeList: number, reported: ReadonlySet<string>): Difference[] {
     const found: Difference[] = [];
     for (const [key, { object, lists }] of this.#observed) {
@@ -115,7 +124,10 @@ function differences(before: KubeObject | undefined, after: KubeObject | undefin
   return after ? [{ after }] : [];
 }
 
-/** Versions of one resource are decimal numbers of any length. One that is not is never taken for later. */
+/**
+ * Whether resourceVersion `a` is later than `b`. They are decimal numbers of any length; for other text it returns
+ * false.
+ */
 export function isLater(a = '', b = ''): boolean {
   if (!/^\d+$/.test(a) || !/^\d+$/.test(b)) return false;
   return a.length === b.length ? a > b : a.length > b.length;

@@ -1,11 +1,11 @@
 import { isLater } from './object-cache.js';
 
-/** A server answered from an older etcd revision than one that it had already shown. */
+/** A response came from an older etcd revision than one that the cluster had already returned. */
 export interface OlderView {
-  /** For messages: `pods in the host`. */
+  /** A description for messages, such as `pods in the host`. */
   readonly subject: string;
   readonly seenRevision: string;
-  /** Absent where the answer had no revision, but lacked an object that it should have had. */
+  /** Undefined if the response had no revision, but lacked an object that should have existed. */
   readonly answeredRevision?: string;
 }
 
@@ -17,7 +17,9 @@ export function olderView(subject: string, seenRevision: string, answeredRevisio
   return isLater(seenRevision, answeredRevision) ? { subject, seenRevision, answeredRevision } : undefined;
 }
 
-/** The revisions that one informer has seen. Each resource has its own, since it may be stored in its own etcd. */
+/**
+ * The revisions that one informer has seen. They are tracked per resource, because each may be stored in its own etcd.
+ */
 export class RevisionHistory {
   highest = '0';
   readonly #changedByOlderList = new Map<string, OlderView>();
@@ -28,13 +30,15 @@ export class RevisionHistory {
     this.highest = latestRevision(this.highest, revision);
   }
 
-  /** Takes the keys of the cached objects that a list changed or removed. `view` is set if the list was an older one. */
+  /**
+   * Records the keys of the cached objects that a list changed or removed. `view` is set if the list was out of date.
+   */
   noteList(keys: readonly string[], view: OlderView | undefined): void {
     if (view) for (const key of keys) this.#changedByOlderList.set(key, view);
     else this.#changedByOlderList.clear();
   }
 
-  /** The older list, if any, that has changed or removed this object since the last list that was up to date. */
+  /** Returns the out-of-date list, if any, that changed or removed this object since the last up-to-date list. */
   olderListOf(key: string): OlderView | undefined {
     return this.#changedByOlderList.get(key);
   }

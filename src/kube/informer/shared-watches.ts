@@ -10,17 +10,20 @@ import { selector } from '../selector.js';
 import { collectionPath } from '../client/urls.js';
 import type { WatchEvent, WatchHandlers } from '../client/watch.js';
 
-/** How long a refused watch is not asked for again. */
+/** After a 403, the same watch is not requested again for this long. */
 const REFUSAL_LIFE_MS = 600_000;
 
 export interface Subscriber extends Watched {
-  /** A label selector that takes in all that this subscriber selects, and the same of other tenants. */
+  /** A wider label selector that matches this subscriber's objects and the corresponding objects of other tenants. */
   readonly family?: string | undefined;
-  /** Whether its cache has the object of this key. */
+  /** Whether the subscriber's cache has an object with this key. */
   readonly holds: (key: string) => boolean;
 }
 
-/** One subscriber's part of a stream. It keeps what comes until it is told the version of the subscriber's list. */
+/**
+ * One informer's subscription to a shared watch. It buffers events until it is given the resourceVersion of the
+ * informer's list.
+ */
 class Tap {
   readonly #selects: (object: KubeObject) => boolean;
   readonly #end = new AbortController();
@@ -57,7 +60,7 @@ class Tap {
     if (!isLater(object.metadata.resourceVersion, version)) return;
     try {
       if (type === 'BOOKMARK' || this.#selects(object)) handlers.onEvent(event);
-      // A watch of its own would tell so of an object that leaves the selection.
+      // A dedicated watch would also send DELETED for an object that no longer matches the selectors.
       else if (this.subscriber.holds(keyOf(object.metadata))) handlers.onEvent({ type: 'DELETED', object });
     } catch (error) {
       this.end(error);
@@ -65,11 +68,11 @@ class Tap {
   }
 }
 
-/** One watch at the server, for as long as it has a tap. When it breaks, each of them lists again. */
+/** One watch on the server, which stays open while it has subscriptions. If it breaks, every subscriber lists again. */
 class Stream {
   readonly opened: Promise<void>;
   readonly #end = new AbortController();
-  /** By the namespace that they select, which is empty for any. */
+  /** The subscriptions, by the namespace that they select. The key is empty for all namespaces. */
   readonly #taps = new Map<string, Set<Tap>>();
 
   constructor(private readonly watched: Watched) {
@@ -121,7 +124,7 @@ class Stream {
   }
 }
 
-/** The watches of one cluster that several informers follow. Each still makes its own lists. */
+/** Lets several informers share the watches of one cluster. Each informer still makes its own list requests. */
 export class SharedWatches {
   readonly #streams = new Map<string, Stream>();
   readonly #refused = new LRUCache<string, true>({ max: 10_000, ttl: REFUSAL_LIFE_MS });
@@ -129,8 +132,8 @@ export class SharedWatches {
   constructor(private readonly cluster: Cluster) {}
 
   /**
-   * Joins the widest watch that the rights allow, until the signal. A list that begins after this resolves misses
-   * nothing: what it does not show, the feed does.
+   * Subscribes to the widest watch that the RBAC permissions allow, until the signal aborts. Start the list after this
+   * resolves: the stream then delivers every change that the list does not include.
    */
   async join(subscriber: Subscriber, signal: AbortSignal): Promise<Feed> {
     const { namespace, labelSelector, fieldSelector, family } = subscriber;

@@ -7,15 +7,15 @@ import { startGuardian } from '../guardian.js';
 
 /** An install in progress. */
 export interface Staging {
-  /** Does not exist yet. What is made here becomes the entry. */
+  /** The directory for the installer to create. It becomes the cache entry. */
   readonly target: string;
-  /** An empty directory, thrown away afterwards. */
+  /** An empty temporary directory, which is removed afterwards. */
   readonly scratch: string;
-  /** Names the processes to kill should this one die. A negative id is a process group. */
+  /** Sets the processes to kill if this process dies. A negative ID is a process group. */
   guard(pids: readonly number[]): void;
 }
 
-/** Where an entry of the user's cache is, or would be. */
+/** Returns the path of an entry in the user's cache, whether or not the entry exists. */
 export function cachePath(env: NodeJS.ProcessEnv, name: string): string {
   const { XDG_CACHE_HOME: configured = '', HOME: home = homedir() } = env;
   const root = isAbsolute(configured) ? configured : join(home, '.cache');
@@ -23,8 +23,8 @@ export function cachePath(env: NodeJS.ProcessEnv, name: string): string {
 }
 
 /**
- * Makes the entry unless it is there. It appears by one rename, so it is whole or absent. Processes that race each
- * build their own, and the first rename wins; there is no lock to go stale.
+ * Builds a cache entry unless it exists. The entry is renamed into place, so it is never incomplete. Concurrent
+ * processes each build their own copy and the first rename wins, so no lock is needed.
  */
 export async function ensureCached(path: string, build: (staging: Staging) => Promise<void>): Promise<void> {
   if (existsSync(path)) return;
@@ -44,7 +44,7 @@ export async function ensureCached(path: string, build: (staging: Staging) => Pr
   }
 }
 
-/** Throws unless the entry still holds what it was installed with. */
+/** Throws if one of the installed files is missing from a cache entry. */
 export function checkCached(path: string, files: readonly string[]): void {
   const missing = files.find((file) => !existsSync(join(path, file)));
   if (missing !== undefined) throw new SandboxError(`${path} lacks ${missing}; remove that directory and try again`);

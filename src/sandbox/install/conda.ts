@@ -6,13 +6,13 @@ import { cachePath, checkCached, ensureCached, type Staging } from './cache.js';
 import type { InstallContext } from './context.js';
 import { directoriesOf, executablesIn, isExecutable } from './search.js';
 
-/** Pinned conda-forge packages. Their programs must run from any directory, as Go programs do. */
+/** Pinned conda-forge packages. Their programs must still run after their directory is renamed, as Go programs do. */
 export interface CondaSet {
-  /** The name of the cache entry. Other packages need another name. */
+  /** The name of the cache entry. Change it whenever the packages change. */
   readonly name: string;
   /** Such as `etcd=3.4.16`. */
   readonly packages: readonly string[];
-  /** The programs that they must yield. */
+  /** The programs that the packages must install. */
   readonly programs: readonly string[];
 }
 
@@ -28,7 +28,7 @@ export function isCondaSetCached(set: CondaSet, env: NodeJS.ProcessEnv): boolean
   return existsSync(cachePath(env, set.name));
 }
 
-/** Returns the directory that holds the set's programs, and installs it first if the cache lacks it. */
+/** Returns the directory with the packages' programs. It installs the packages first if they are not cached. */
 export async function installWithConda(set: CondaSet, context: InstallContext): Promise<string> {
   const path = cachePath(context.env, set.name);
   const files = set.programs.map((program) => join('bin', program));
@@ -57,7 +57,7 @@ async function runClient(client: string, set: CondaSet, staging: Staging, contex
       args: ['create', '--yes', '--prefix', staging.target, ...channel, ...set.packages],
       env: {
         ...env,
-        // Clients that race can spoil a shared package cache.
+        // Concurrent conda clients can corrupt a shared package cache.
         CONDA_PKGS_DIRS: staging.scratch,
         // The prefix is about to be renamed, so it must not be listed among the user's environments.
         CONDA_REGISTER_ENVS: 'false',

@@ -15,7 +15,10 @@ export function downloadText(url: string, { signal }: InstallContext): Promise<s
   return fetching(url, signal, (response) => response.text());
 }
 
-/** Saves a file, and throws unless it arrives whole and matches the checksum. The caller discards a failed one. */
+/**
+ * Downloads a file, and throws unless it is complete and matches the checksum. After an error, the caller removes the
+ * file.
+ */
 export async function downloadFile(
   url: string,
   path: string,

@@ -1,12 +1,12 @@
 import { accessSync, constants, statSync } from 'node:fs';
 import { delimiter, resolve } from 'node:path';
 
-/** The directories of a list such as PATH. */
+/** Splits a list of directories, such as PATH. */
 export function directoriesOf(list: string | undefined): string[] {
   return (list ?? '').split(delimiter).filter((directory) => directory !== '');
 }
 
-/** The absolute path of each executable file of that name, in the order of the directories. */
+/** Returns the absolute path of each executable with that name, in the order of the directories. */
 export function executablesIn(directories: readonly string[], name: string): string[] {
   return [...new Set(directories.map((directory) => resolve(directory, name)))].filter(isExecutable);
 }

@@ -8,7 +8,7 @@ import type { InstallContext } from './context.js';
 import { downloadFile, downloadText } from './download.js';
 import { isExecutable } from './search.js';
 
-/** Each can be set in the environment, to use a mirror. */
+/** An environment variable of the same name overrides each URL, for example to use a mirror. */
 const DEFAULT_URLS = {
   VCSYNC_ENVTEST_INDEX_URL:
     'https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml',
@@ -82,7 +82,7 @@ async function publishedSha512(version: string, name: string, context: InstallCo
   return hex;
 }
 
-/** Takes only the programs, by their names, wherever they lie in the archive. */
+/** Extracts only the envtest programs, from any directory in the archive. */
 async function unpack(archive: string, target: string): Promise<void> {
   const { extract } = await import('tar');
   await mkdir(target);
