@@ -34,7 +34,7 @@ function bundledPackages() {
   return [...new Set([...heads].map(([, folder]) => folder))].sort();
 }
 
-function noticeOf(folder) {
+function eventFor(folder) {
   const { name, version, license } = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
   const files = readdirSync(folder).filter((file) => /^(licen[cs]e|notice|copying)/i.test(file));
   return [
@@ -47,6 +47,6 @@ declare('src/index.ts');
 writeFileSync(
   'dist/THIRD-PARTY-LICENSES.txt',
   `${bundledPackages()
-    .map(noticeOf)
+    .map(eventFor)
     .join(`\n\n${'-'.repeat(80)}\n\n`)}\n`,
 );

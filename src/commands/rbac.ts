@@ -24,16 +24,16 @@ interface Right {
 const READ = ['get', 'list', 'watch'];
 const API_VERSION = 'rbac.authorization.k8s.io/v1';
 
-function rightsOf({ kind, naming, from, to, onlyStandIns }: SyncSpec, tenant: TenantConfig): Right[] {
+function rightsOf({ kind, naming, from, to, onlyPlaceholders }: SyncSpec, tenant: TenantConfig): Right[] {
   const within = (resource: Resource): string | undefined => (resource.namespaced ? tenant.hostNamespace : undefined);
   if (from.side === 'host')
-    return onlyStandIns ? [] : [{ ...from, namespace: from.namespace, resource: kind.resource, verbs: READ }];
+    return onlyPlaceholders ? [] : [{ ...from, namespace: from.namespace, resource: kind.resource, verbs: READ }];
   if (to.side !== 'host') return [];
   const { namespace } = naming.options;
   return [
     // Also with `prune: false`: a replace and a teardown delete.
     { namespace, resource: to.resource, verbs: [...READ, 'create', 'patch', 'delete'] },
-    ...(kind.hostRights ?? []).map((right) => ({ ...right, namespace: within(right.resource) })),
+    ...(kind.hostPermissions ?? []).map((right) => ({ ...right, namespace: within(right.resource) })),
     // To tell whether a replacement fits a full quota once the old object is gone.
     ...(namespace === undefined
       ? []

@@ -32,6 +32,8 @@ export interface Outcome {
   readonly newProblems: readonly Problem[];
   /** What the object is waiting for. It is not done until this is gone. */
   readonly waiting?: string | undefined;
+  /** A wait for a dependency or a failing request that has lasted long enough to be reported. */
+  readonly delayed?: Problem | undefined;
   /** When to converge it again, even if no event comes. */
   readonly requeueAfterMs?: number | undefined;
 }
@@ -49,6 +51,15 @@ export function resumed({ strategy, fields }: ReplaceIntent): ObjectChange {
     consequences: [],
   };
 }
+
+/** The copy of an earlier source of the same name is deleted, and a new one is created. */
+export const RECREATED: ObjectChange = {
+  action: 'replace',
+  strategy: 'recreate',
+  fields: [],
+  reason: 'the source was re-created',
+  consequences: [],
+};
 
 export function lossOf(facts: KindFacts): string[] {
   return facts.holdsData ? ['the data that it holds is lost'] : [];
@@ -91,6 +102,6 @@ export function changeOf(decision: Decision, facts: KindFacts): ObjectChange | u
 }
 
 /** The outcome for an object that needs no look at the cluster. */
-export function unchangedOutcome(name: string, verdicts: readonly Problem[] = []): Outcome {
-  return { name, differences: [], problems: verdicts, newProblems: [] };
+export function unchangedOutcome(name: string, problems: readonly Problem[] = []): Outcome {
+  return { name, differences: [], problems: problems, newProblems: [] };
 }

@@ -4,6 +4,7 @@ import type { Clock } from '../queue/clock.js';
 import { atMost } from '../kube/bounded.js';
 
 const MAX_TRACKED = 10_000;
+const MAX_TOKENS_TRACKED = 100_000;
 /** This many corrections, each soon after the last, are a fight. */
 const FIGHT_CORRECTIONS = 3;
 const FIGHT_MEMORY_MS = 30_000;
@@ -20,6 +21,8 @@ export class Pacing {
   private readonly corrections = new LRUCache<string, Streak>(atMost(MAX_TRACKED));
   private readonly refusals = new LRUCache<string, Streak & { readonly wasDue?: true }>(atMost(MAX_TRACKED));
   private readonly waits = new LRUCache<string, { stages: Set<string>; sinceMs: number }>(atMost(MAX_TRACKED));
+  private readonly dependencyWaits = new LRUCache<string, number>(atMost(MAX_TRACKED));
+  private readonly issuedTokens = new LRUCache<string, number>(atMost(MAX_TOKENS_TRACKED));
 
   constructor(private readonly clock: Clock) {}
 
@@ -66,6 +69,31 @@ export class Pacing {
     wait.stages.add(stage);
     wait.sinceMs = nowMs;
     return 0;
+  }
+
+  /** How long the object has been waiting for dependencies without a break. */
+  dependencyWaitMs(key: string): number {
+    const nowMs = this.clock.nowMs();
+    return nowMs - (this.dependencyWaits.get(key) ?? nowMs);
+  }
+
+  /** Returns `dependencyWaitMs`. */
+  noteDependencyWait(key: string): number {
+    if (!this.dependencyWaits.has(key)) this.dependencyWaits.set(key, this.clock.nowMs());
+    return this.dependencyWaitMs(key);
+  }
+
+  noteDependenciesReady(key: string): void {
+    this.dependencyWaits.delete(key);
+  }
+
+  noteIssuedToken(key: string): void {
+    this.issuedTokens.set(key, this.clock.nowMs());
+  }
+
+  /** Infinity if this process has had no token issued for the object. */
+  msSinceIssuedToken(key: string): number {
+    return this.clock.nowMs() - (this.issuedTokens.get(key) ?? -Infinity);
   }
 
   noteSuccess(key: string): void {

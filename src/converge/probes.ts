@@ -1,26 +1,33 @@
 import type { Answer, Inquiry, Probe, Refusal } from '../kinds/inquiry.js';
 import { hasCode, lacksRight } from '../kube/errors.js';
 import { apiVersionOf, type KubeObject, type Resource } from '../kube/object.js';
-import type { Target } from './target.js';
+import type { ClusterClient } from './cluster-client.js';
 
-/** The server's verdict on the object itself. Anything else says nothing about it, and is thrown again. */
+/** Where an object's probes go. */
+interface ProbeTarget {
+  readonly client: ClusterClient;
+  readonly resource: Resource;
+}
+
+/** Returns the error as a refusal if the server rejected the object itself. Any other error is thrown again. */
 export function asRefusal(error: unknown): Refusal {
-  const isVerdict = hasCode(error, 400, 403, 413, 422) || (hasCode(error, 409) && error.reason === 'AlreadyExists');
-  if (!isVerdict || lacksRight(error) || error.causes.some(({ reason }) => reason === 'NamespaceTerminating'))
+  const isRefusal = hasCode(error, 400, 403, 413, 422) || (hasCode(error, 409) && error.reason === 'AlreadyExists');
+  if (!isRefusal || lacksRight(error) || error.causes.some(({ reason }) => reason === 'NamespaceTerminating'))
     throw error;
   const { code, reason, message, causes } = error;
   return { code, reason, message, causes };
 }
 
 export async function resourceOf(
-  { client, resource }: Target,
+  { client, resource }: ProbeTarget,
   { apiVersion, kind }: Pick<KubeObject, 'apiVersion' | 'kind'>,
 ): Promise<Resource> {
   const isOwn = kind === resource.kind && apiVersion === apiVersionOf(resource);
   return isOwn ? resource : client.discovery.kind(apiVersion, kind);
 }
 
-async function answer(target: Target, probe: Probe): Promise<Answer> {
+/** Sends one live read or dry run. */
+export async function sendProbe(target: ProbeTarget, probe: Probe): Promise<Answer> {
   const { cluster } = target.client;
   if (probe.ask === 'get') {
     const object = await cluster.get(await resourceOf(target, probe.of), probe);
@@ -43,16 +50,12 @@ async function answer(target: Target, probe: Probe): Promise<Answer> {
   }
 }
 
-/** Runs an inquiry to its result, answering its probes from the target's cluster. */
-export async function inquire<Result>(
-  target: Target,
+/** Runs a pure function that yields probes, and returns its result. */
+export async function answerProbes<Result>(
   inquiry: Inquiry<Result>,
-  clean: (refusal: Refusal) => Refusal,
+  answer: (probe: Probe) => Promise<Answer>,
 ): Promise<Result> {
   let step = inquiry.next({ objects: [] });
-  while (!step.done) {
-    const { objects, refusal } = await answer(target, step.value);
-    step = inquiry.next({ objects, refusal: refusal && clean(refusal) });
-  }
+  while (!step.done) step = inquiry.next(await answer(step.value));
   return step.value;
 }

@@ -3,6 +3,7 @@ import { stringifyJson } from '../json/text.js';
 import { entries, isObject, type Json } from '../json/value.js';
 import type { FieldDifference } from '../compare/values.js';
 import type { KindFacts } from '../kinds/facts.js';
+import { ApiError } from '../kube/errors.js';
 
 export const MASK = '(hidden)';
 
@@ -30,4 +31,9 @@ export function redacted(facts: KindFacts, message: string, objects: readonly (J
     .flatMap((text) => [text, text.trim(), JSON.stringify(text).slice(1, -1)])
     .filter((text) => text.length >= MIN_HIDDEN_LENGTH);
   return forms.sort((a, b) => b.length - a.length).reduce((text, form) => text.replaceAll(form, MASK), message);
+}
+
+/** Removes those values from the message of a server's error, in place, since the error is thrown on. */
+export function redactError(facts: KindFacts, error: unknown, objects: readonly (Json | undefined)[]): void {
+  if (error instanceof ApiError) error.message = redacted(facts, error.message, objects);
 }

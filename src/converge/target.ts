@@ -9,7 +9,6 @@ import {
   type Resource,
   type StringMap,
 } from '../kube/object.js';
-import type { Problem } from './record/record.js';
 import type { ClusterClient } from './cluster-client.js';
 
 /** Whose a live object is, by its marks. */
@@ -41,35 +40,50 @@ export interface ConvergePolicy {
   readonly hold?: string | undefined;
 }
 
-/** One object as it should be, and the way to the live one. The mirror and bundles both come down to these. */
-export interface Target {
+/** One object as it should be. It is all that a plan needs to know of the source or the manifest. */
+export interface WantedState {
+  /** Its plain name. After `create-first`, the live object has another. */
+  readonly name: ObjectName;
+  /** The object with its marks. Undefined where it should not exist. */
+  readonly wanted: KubeObject | undefined;
+  /**
+   * Set when the live object must be deleted so that another can take its name. `wanted` is undefined until it is gone.
+   * With a `successor`, nothing is deleted unless the server accepts that object in a dry run.
+   */
+  readonly recreate?: { readonly successor?: KubeObject | undefined } | undefined;
+  /** What an unmarked object must equal for `adopt: ifEqual`, where `wanted` has only the fields that can change. */
+  readonly toEqual?: KubeObject | undefined;
+  readonly policy: ConvergePolicy;
+  readonly ownerOf: (live: KubeObject) => Owner;
+  /** Adds the fields that are sent at creation and never compared. */
+  readonly complete?: ((object: KubeObject) => KubeObject) | undefined;
+  /** Called when the server rejects a create. Returns the object without optional requests, to be sent instead. */
+  readonly withoutRefused?: ((object: KubeObject, refusal: Refusal) => KubeObject | undefined) | undefined;
+}
+
+/** How to read and write the live object. */
+export interface TargetAccess {
   /** Its key in the record. */
   readonly key: string;
   readonly client: ClusterClient;
   readonly resource: Resource;
-  /** Its plain name. After `create-first`, the live object has another. */
   readonly name: ObjectName;
-  /** With its marks. Undefined where it should not exist. */
-  readonly wanted: KubeObject | undefined;
-  /** What an unmarked object must equal for `ifEqual`, where `wanted` says too little. */
-  readonly toEqual?: KubeObject | undefined;
-  readonly policy: ConvergePolicy;
-  readonly ownerOf: (live: KubeObject) => Owner;
   /** Holds our own objects only. Without a cache, the live object is read. */
   readonly cache?: {
     readonly get: (key: string) => KubeObject | undefined;
     readonly observe: (object: KubeObject) => void;
   };
-  /** The name is unlikely to be taken, so a create need not look first. */
+  /** The name is unlikely to be taken, so a create needs no read first. */
   readonly nameIsUnique?: boolean;
-  /** Adds what is sent at creation and never compared. */
-  readonly complete?: ((object: KubeObject) => KubeObject) | undefined;
-  /** The object without a wish that the server has refused, to be created in its place. */
-  readonly concede?: ((object: KubeObject, refusal: Refusal) => KubeObject | undefined) | undefined;
-  /** Asked before every delete: a live read that the source is still as `wanted` assumes. */
+  /** Called before every delete. It reads the source live, and says whether the delete is still right. */
   readonly confirm?: () => Promise<boolean>;
-  /** Told of each new verdict before it is recorded, so that a crash cannot swallow it. */
-  readonly announce?: (problem: Problem) => Promise<void>;
+  /** Why the deletion brake forbids a patch or a delete at this moment, if it does. */
+  readonly brakeReason?: () => string | undefined;
+}
+
+export interface Target extends WantedState, TargetAccess {
+  /** The object that gets the Events about this one. */
+  readonly eventSubject?: (live: KubeObject | undefined) => KubeObject | undefined;
 }
 
 export function targetKey(resource: Pick<Resource, 'group' | 'plural'>, name: ObjectName): string {

@@ -22,7 +22,7 @@ const CONTAINERS: ListShape = { type: 'list', typed: true, identity: ['name'], i
 const HANDSHAKE_HEADER = /^(?:upgrade|x-stream-protocol-version|sec-websocket-[a-z]+)$/;
 
 /** The RBAC permissions that the kubelet API needs in the host namespace. WebSocket needs `get`, and SPDY `create`. */
-export function kubeletRights(syncSpecs: readonly SyncSpec[]): NonNullable<KindSync['hostRights']> {
+export function kubeletRights(syncSpecs: readonly SyncSpec[]): NonNullable<KindSync['hostPermissions']> {
   if (!syncSpecOf(syncSpecs, PODS)) return [];
   return [
     { resource: PODS, subresource: 'log', verbs: ['get'] },

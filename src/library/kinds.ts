@@ -3,7 +3,8 @@ import { parsePaths } from '../json/path.js';
 import { resourceName, type KubeObject, type ObjectName, type Resource } from '../kube/object.js';
 import { FROM_HOST, TO_HOST } from '../mirror/kinds/catalog.js';
 import { namesAt } from '../mirror/kinds/editing.js';
-import { Untranslatable, type KindSync } from '../mirror/kind.js';
+import { Untranslatable } from '../mirror/untranslatable.js';
+import type { KindImport, KindSync, Translate } from '../mirror/kind.js';
 
 /** What a translation may know and do. */
 export interface Translation {
@@ -41,29 +42,46 @@ function refuse(field: string, reason: string): never {
   throw new Untranslatable(field, reason);
 }
 
-function mirrored({ resource, withheld = [], hostOwned = [], references, translate }: Kind): KindSync {
+function basicsOf({
+  resource,
+  withheld = [],
+  hostOwned = [],
+}: Kind): Pick<KindSync, 'resource' | 'lifecycle' | 'fields'> {
   const name = resourceName(resource);
   if ([...TO_HOST, ...FROM_HOST].some((kind) => resourceName(kind.resource) === name))
     throw new RangeError(`${name} is a built-in kind; change its copies with patches in the config`);
   return {
     resource,
-    withheld: parsePaths(...withheld),
-    hostOwned: parsePaths(...hostOwned),
-    ...(references && { references: namesAt(references) }),
-    ...(translate && {
-      translate: (copy, context) =>
-        translate(copy, {
-          tenant: context.tenant.name,
-          source: context.source,
-          refuse,
-          refer: (of, object) => context.refer(of, object),
-          warn: (field, message) => context.warn(field, message),
-        }),
-    }),
+    lifecycle: 'plain',
+    fields: { withheld: parsePaths(...withheld), hostOwned: parsePaths(...hostOwned) },
   };
+}
+
+function adapt(translate: NonNullable<Kind['translate']>): Translate {
+  return (copy, { tenant, source, refer, problems }) =>
+    translate(copy, {
+      tenant: tenant.name,
+      source,
+      refer,
+      refuse,
+      warn: (field, message) => problems.warn(field, message),
+    });
+}
+
+function asKindSync(kind: Kind): KindSync {
+  const { references, translate } = kind;
+  return {
+    ...basicsOf(kind),
+    ...(references && { references: namesAt(references) }),
+    ...(translate && { toHost: adapt(translate) }),
+  };
+}
+
+function asKindImport(kind: Kind): KindImport {
+  return { ...basicsOf(kind), toVirtual: kind.translate && adapt(kind.translate) };
 }
 
 /** Makes this process a `vcsync`, with every command, that knows these kinds too. It sets the exit status. */
 export async function main({ toHost = [], fromHost = [] }: Kinds = {}): Promise<void> {
-  await runAsProcess({ toHost: toHost.map(mirrored), fromHost: fromHost.map(mirrored) });
+  await runAsProcess({ toHost: toHost.map(asKindSync), fromHost: fromHost.map(asKindImport) });
 }

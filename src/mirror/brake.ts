@@ -4,9 +4,10 @@ import type { Cluster } from '../kube/client/cluster.js';
 import type { Informer } from '../kube/informer/informer.js';
 import { requireAnchor } from '../kube/namespaces.js';
 import { isLater } from '../kube/informer/object-cache.js';
-import type { KubeObject, ObjectName } from '../kube/object.js';
+import { keyOf, type KubeObject, type ObjectName } from '../kube/object.js';
 import { latestRevision, olderView, type OlderView } from '../kube/informer/revision-history.js';
 import type { ResourceSyncer } from './cache/resource-syncer.js';
+import { lifecycleOf } from './lifecycle/lifecycles.js';
 import { UID_MARK } from './mapping/names.js';
 import type { Side } from './mapping/sync-spec.js';
 import { sourceRevisionOf } from './mapping/source-revision.js';
@@ -104,7 +105,7 @@ export class Brake {
   awaitsFirstList(syncers: readonly ResourceSyncer[]): boolean {
     return (
       this.isFirstStart &&
-      syncers.some(({ syncSpec, informers }) => syncSpec.kind.placedBy && informers.some(isInFirstList))
+      syncers.some(({ syncSpec, informers }) => lifecycleOf(syncSpec).placedBy && informers.some(isInFirstList))
     );
   }
 
@@ -185,11 +186,11 @@ export class Brake {
     const { tenant, tenantsSharingCluster, scope } = this.options;
     const known = [tenant.name, ...tenantsSharingCluster, ...(scope.record.state.formerTenants ?? [])];
     const found = new Set<string>();
-    for (const syncer of syncers.filter(({ syncSpec }) => syncSpec.kind.placedBy)) {
+    for (const syncer of syncers.filter(({ syncSpec }) => lifecycleOf(syncSpec).placedBy)) {
       for (const source of syncer.sources?.values() ?? []) {
-        const placedBy = syncer.syncSpec.kind.placedBy?.(source);
+        const placedBy = lifecycleOf(syncer.syncSpec).placedBy?.(source);
         if (placedBy === undefined || known.includes(placedBy) || source.metadata.deletionTimestamp) continue;
-        const copy = syncer.cachedCopyAtPlainName(source.metadata);
+        const copy = syncer.copies.get(keyOf(syncer.syncSpec.naming.copyOf(source.metadata)));
         if (syncer.copies.filled && copy?.metadata.annotations?.[UID_MARK] !== source.metadata.uid) found.add(placedBy);
       }
     }
@@ -235,10 +236,10 @@ export class Brake {
     const counted = syncers.filter((syncer) => syncer.phase === 'watching');
     const copies = counted
       .filter(
-        ({ syncSpec: { config, kind, to } }) =>
-          to.side === 'host' && config.prune && !kind.finalizer && !kind.incidental,
+        ({ syncSpec: { config, kind, to, isDerived } }) =>
+          to.side === 'host' && config.prune && kind.lifecycle !== 'holdsData' && !isDerived,
       )
-      .flatMap((syncer) => [...syncer.copied()].map((name) => ({ syncer, name })));
+      .flatMap((syncer) => sourceNamesOfCopies(syncer).map((name) => ({ syncer, name })));
     const orphans = copies.filter(({ syncer, name }) => !syncer.cachedSource(name) && !isWitnessed(syncer.keyOf(name)));
     const { record, mode } = this.options.scope;
     const { brake } = record.state;
@@ -274,6 +275,13 @@ export class Brake {
     }
     return true;
   }
+}
+
+/** The source of each cached copy that is not being deleted, nor kept for another host namespace. */
+function sourceNamesOfCopies({ copies, syncSpec: { naming } }: ResourceSyncer): ObjectName[] {
+  return [...copies.values()].flatMap((copy) =>
+    copy.metadata.deletionTimestamp || naming.otherHomeOf(copy) ? [] : (naming.sourceOf(copy) ?? []),
+  );
 }
 
 function isInFirstList(informer: Informer): boolean {

@@ -1,36 +1,33 @@
-import type { Outcome } from '../converge/outcome.js';
 import { CRDS } from '../converge/cluster-client.js';
+import type { Outcome } from '../converge/outcome.js';
 import { isLater } from '../kube/informer/object-cache.js';
 import type { KubeObject } from '../kube/object.js';
 import { ownCrdRevision } from './kinds/custom/definitions.js';
-import type { Pair } from './pair.js';
+import type { SourceAndCopy } from './pass/source-and-copy.js';
+import type { TenantContext } from './tenant-context.js';
 
-/** A cache can lag behind the live read that the route rests on. */
-function isLaterThan({ metadata }: KubeObject, basis: KubeObject['metadata']): boolean {
-  return metadata.uid === basis.uid
-    ? (metadata.generation ?? 0) > (basis.generation ?? 0)
-    : isLater(metadata.resourceVersion, basis.resourceVersion);
+/** The cache can be older than the live read that the sync spec was made from. */
+function isLaterThan({ metadata }: KubeObject, known: KubeObject['metadata']): boolean {
+  return metadata.uid === known.uid
+    ? (metadata.generation ?? 0) > (known.generation ?? 0)
+    : isLater(metadata.resourceVersion, known.resourceVersion);
 }
 
-/** Whether the tenant has installed, edited or removed a CRD of its own since the route was worked out. */
-function hasOwnCrdChanged({ syncer, name, tenantContext }: Pair): boolean {
-  const crds = tenantContext.syncers.metadataOf(CRDS);
-  return (
-    crds?.filled === true &&
-    ownCrdRevision(crds.get(name.name), tenantContext.tenant.name) !== syncer.syncSpec.ownCrdRevision
-  );
+/** Whether the tenant has installed, edited or removed a CRD of its own since the sync spec was made. */
+function hasOwnCrdChanged({ syncers, tenant }: TenantContext, { syncer, name }: SourceAndCopy): boolean {
+  const crds = syncers.metadataOf(CRDS);
+  return crds?.filled === true && ownCrdRevision(crds.get(name.name), tenant.name) !== syncer.syncSpec.ownCrdRevision;
 }
 
 /**
- * A custom kind's route and schemas rest on its CRD as it was at the start. This tells when they no longer hold.
- * Ask after each pass, by when the tenant's CRD has followed the host's.
+ * The sync spec and the schemas of a custom resource are made from its CRD at the start. This says whether the CRD has
+ * changed since. Call it after a pass over the CRD, by when the tenant's CRD has followed the host's.
  */
-export function isRedefinition(pair: Pair, { change }: Outcome): boolean {
-  const { syncer, source } = pair;
-  const { definition } = syncer.syncSpec;
-  if (!definition || !source) return false;
-  // The tenant's may have been behind since before the start.
-  const hasFollowed =
+export function isRedefinition(context: TenantContext, objects: SourceAndCopy, { change }: Outcome): boolean {
+  const { definition } = objects.syncer.syncSpec;
+  if (!definition || !objects.source) return false;
+  // The tenant's CRD may have been out of date since before the start.
+  const wasSpecPatched =
     change?.action === 'patch' && change.drift === undefined && change.fields.some((field) => field.startsWith('spec'));
-  return hasFollowed || isLaterThan(source, definition) || hasOwnCrdChanged(pair);
+  return wasSpecPatched || isLaterThan(objects.source, definition) || hasOwnCrdChanged(context, objects);
 }

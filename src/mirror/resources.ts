@@ -1,5 +1,6 @@
 import type { Resource } from '../kube/object.js';
 
+export { EVENTS } from '../converge/report/events.js';
 export { NAMESPACES } from '../kube/namespaces.js';
 
 function of(apiVersion: string, kind: string, plural: string, scope: 'namespaced' | 'cluster'): Resource {
@@ -10,7 +11,6 @@ function of(apiVersion: string, kind: string, plural: string, scope: 'namespaced
 export const CLAIMS = of('v1', 'PersistentVolumeClaim', 'persistentvolumeclaims', 'namespaced');
 export const CONFIG_MAPS = of('v1', 'ConfigMap', 'configmaps', 'namespaced');
 export const ENDPOINTS = of('v1', 'Endpoints', 'endpoints', 'namespaced');
-export const EVENTS = of('v1', 'Event', 'events', 'namespaced');
 export const NODES = of('v1', 'Node', 'nodes', 'cluster');
 export const PODS = of('v1', 'Pod', 'pods', 'namespaced');
 export const SERVICE_ACCOUNTS = of('v1', 'ServiceAccount', 'serviceaccounts', 'namespaced');

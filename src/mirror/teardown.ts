@@ -1,5 +1,6 @@
 import { toHostOptionsSchema } from '../config/mirror-schema.js';
 import type { TenantConfig } from '../config/schema.js';
+import { executeOrThrow } from '../converge/executor.js';
 import { factsOf } from '../kinds/catalog.js';
 import type { Cluster } from '../kube/client/cluster.js';
 import { hasCode, lacksRight } from '../kube/errors.js';
@@ -64,12 +65,12 @@ export async function findCopies(
   return found;
 }
 
-export async function deleteIfThere(cluster: Cluster, resource: Resource, { metadata }: KubeObject): Promise<void> {
+export async function deleteIfThere(cluster: Cluster, resource: Resource, object: KubeObject): Promise<void> {
   try {
-    await cluster.delete(resource, metadata, { uid: metadata.uid ?? '' });
+    await executeOrThrow({ cluster, resource, operation: { do: 'delete', object } });
   } catch (error) {
-    // Gone, or another object by now.
-    if (!hasCode(error, 404, 409)) throw error;
+    // The UID precondition has failed, so the object at this name is another one by now.
+    if (!hasCode(error, 409)) throw error;
   }
 }
 
@@ -81,21 +82,20 @@ export async function releaseSources(
 ): Promise<number> {
   const ours = finalizerOf(tenant.name);
   let count = 0;
-  for (const { syncSpec, isOn } of everySyncSpec(tenant, syncSpecs).filter(({ syncSpec }) => syncSpec.kind.finalizer)) {
+  for (const { syncSpec, isOn } of everySyncSpec(tenant, syncSpecs).filter(
+    ({ syncSpec }) => syncSpec.kind.lifecycle === 'holdsData',
+  )) {
     const { resource } = syncSpec.kind;
     for (const { metadata } of await listIfAllowed(isOn, virtual.list(resource, { metadataOnly: true }))) {
       const index = metadata.finalizers?.indexOf(ours) ?? -1;
       if (index < 0) continue;
       const path = `/metadata/finalizers/${index}`;
-      await virtual.patch(
-        resource,
-        metadata,
-        [
-          { op: 'test', path, value: ours },
-          { op: 'remove', path },
-        ],
-        { type: 'json' },
-      );
+      const body = [
+        { op: 'test', path, value: ours },
+        { op: 'remove', path },
+      ];
+      const operation = { do: 'patch', name: metadata, patch: { type: 'json', body } } as const;
+      await executeOrThrow({ cluster: virtual, resource, operation });
       count++;
     }
   }

@@ -3,14 +3,15 @@ import type { RulesConfig, TenantConfig } from '../config/schema.js';
 import { backoffMs } from '../queue/backoff.js';
 import type { ConvergeContext } from '../converge/converge.js';
 import { Pacing } from '../converge/pacing.js';
-import type { Problem } from '../converge/record/record.js';
+import { objectKeyOf, type Problem } from '../converge/record/record.js';
 import { RecordStore } from '../converge/record/store.js';
 import { pause } from '../kube/abort.js';
 import { Budget, LimitError } from '../kube/informer/budget.js';
 import { ApiError, explain, hasCode, lacksRight } from '../kube/errors.js';
 import { apiAddressOf } from './api-address.js';
 import { Brake } from './brake.js';
-import { Events } from './events.js';
+import { reportWarning } from '../converge/report/reporter.js';
+import { EventRecorder } from '../converge/report/events.js';
 import type { ClusterConnection } from './cache/resource-syncer.js';
 import { createNamespace, mappedNamespaces, prepareCluster } from './prepare-cluster.js';
 import { beat } from './heartbeat.js';
@@ -18,10 +19,10 @@ import { recordName } from './mapping/names.js';
 import { watchRecord } from './record-watch.js';
 import { NAMESPACES, NODES, PODS } from './resources.js';
 import { importId, type SyncSpec, type Side } from './mapping/sync-spec.js';
-import { Worker, type WorkerOptions } from './worker.js';
+import { MirrorController, type ControllerOptions } from './controller.js';
 
 export interface TenantOptions extends Pick<
-  WorkerOptions,
+  ControllerOptions,
   'mode' | 'queue' | 'clock' | 'observer' | 'onLag' | 'onOutdated' | 'signal'
 > {
   readonly tenant: TenantConfig;
@@ -42,8 +43,7 @@ export class TenantMirror {
   readonly brake: Brake;
   readonly budget: Budget;
   private readonly scope: ConvergeContext;
-  private readonly events: Events;
-  private worker: Worker | undefined;
+  private controller: MirrorController | undefined;
 
   constructor(private readonly options: TenantOptions) {
     const { tenant, virtual, host, mode, clock } = options;
@@ -53,21 +53,19 @@ export class TenantMirror {
       record,
       pacing: new Pacing(clock),
       retry: options.retryRefused ? 'all' : undefined,
+      events: new EventRecorder(virtual.client.cluster, {
+        onError: (error) => options.observer.warned(`an Event was not written: ${explain(error)}`),
+        retriesUntil: mode === 'run' ? options.signal : undefined,
+      }),
+      observer: options.observer,
     };
-    this.events = new Events(virtual.client.cluster, {
-      onError: (error) => options.observer.warned(`an Event was not written: ${explain(error)}`),
-      retriesUntil: mode === 'run' ? options.signal : undefined,
-    });
     this.brake = new Brake({
       tenant,
       tenantsSharingCluster: options.tenantsSharingCluster ?? [],
       cluster: virtual.client.cluster,
       scope: this.scope,
-      onCause: () => this.worker?.barrier.review(),
-      announce: async (message) => {
-        const { anchor } = this.brake;
-        if (anchor) await this.events.emit(anchor, { type: 'Warning', reason: 'BrakeSet', message });
-      },
+      onCause: () => this.controller?.barrier.review(),
+      announce: async (message) => reportWarning(this.brake.anchor, { reason: 'BrakeSet', message }, this.scope),
     });
     this.budget = new Budget(
       tenant.limits,
@@ -79,29 +77,32 @@ export class TenantMirror {
 
   /** Whether every cache is current. */
   get isReady(): boolean {
-    return this.worker?.isReady ?? false;
+    return this.controller?.isReady ?? false;
   }
 
   /** Undefined until both clusters have been reached. */
   get deadWatches(): string[] | undefined {
-    const informers = this.worker && new Set(this.worker.tenantContext.syncers.informers);
+    const informers = this.controller && new Set(this.controller.context.syncers.informers);
     return informers && [...informers].filter(({ state }) => state.phase !== 'watching').map(({ subject }) => subject);
   }
 
   /** Whether some watches are dead, and each for a limit, a missing right or a kind that is not served. */
   get isTurnedAway(): boolean {
-    const states = this.worker?.tenantContext.syncers.informers.map(({ state }) => state) ?? [];
+    const states = this.controller?.context.syncers.informers.map(({ state }) => state) ?? [];
     const errors = states.flatMap((state) => (state.phase === 'failing' ? [state.error] : []));
     return errors.length > 0 && errors.every((error) => error instanceof LimitError || hasCode(error, 403, 404));
   }
 
-  /** Those that stand, object by object. */
+  /** The recorded problems of each object that has any. */
   get verdicts(): Problem[][] {
-    return Object.values(this.scope.record.state.verdicts);
+    const byObject = new Map<string, Problem[]>();
+    for (const [key, problems] of Object.entries(this.scope.record.state.verdicts))
+      byObject.set(objectKeyOf(key), [...(byObject.get(objectKeyOf(key)) ?? []), ...problems]);
+    return [...byObject.values()];
   }
 
   get queueDepth(): number {
-    return this.worker?.lane.depth ?? 0;
+    return this.controller?.lane.depth ?? 0;
   }
 
   /** Follows both clusters until the signal, retrying whatever fails. */
@@ -110,15 +111,15 @@ export class TenantMirror {
     for (let failures = 1; !signal.aborted && !(await this.start()); failures++) {
       await pause(backoffMs(failures, START_RETRY), signal).catch(() => undefined);
     }
-    const { worker } = this;
-    if (!worker) return;
+    const { controller } = this;
+    if (!controller) return;
     watchRecord(this.scope.record, {
       host,
       signal,
-      onNews: () => worker.barrier.review(),
+      onNews: () => controller.barrier.review(),
       onError: (error) => this.fail(error),
     });
-    const nodes = worker.tenantContext.syncers.get(importId(NODES));
+    const nodes = controller.context.syncers.get(importId(NODES));
     const beating = nodes?.syncSpec.heartbeat
       ? beat(
           virtual.client.cluster,
@@ -127,17 +128,17 @@ export class TenantMirror {
           signal,
         )
       : undefined;
-    await Promise.all([worker.lane.drained(), beating]);
+    await Promise.all([controller.lane.drained(), beating]);
     await this.scope.record.writeBatch().catch((error: unknown) => this.fail(error));
   }
 
   /** Converges what the first lists show, and resolves when nothing is left that can be done. */
   async once(): Promise<void> {
-    if (await this.start()) await this.worker?.runUntilIdle();
+    if (await this.start()) await this.controller?.runUntilIdle();
   }
 
   private async start(): Promise<boolean> {
-    const { options, scope, brake, events } = this;
+    const { options, scope, brake } = this;
     const { tenant, virtual, host, observer, rules } = options;
     let syncSpecs: readonly SyncSpec[];
     let apiAddress: TenantConfig['apiAddress'];
@@ -166,11 +167,11 @@ export class TenantMirror {
         onOlderView: (view) => brake.noteOlderView('virtual', view),
       },
     };
-    this.worker = new Worker(
-      { tenant: { ...tenant, apiAddress }, virtual: virtual.client, rules, scope, brake, events },
+    this.controller = new MirrorController(
+      { tenant: { ...tenant, apiAddress }, virtual: virtual.client, rules, converge: scope, brake },
       { ...options, syncSpecs, connections, fail: (error, about) => this.failOrRestore(syncSpecs, error, about) },
     );
-    this.worker.start();
+    this.controller.start();
     return true;
   }
 

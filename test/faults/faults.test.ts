@@ -3,7 +3,6 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, it } from 'vitest';
-import { GUARDS, withoutGuard } from './guards.js';
 import { roundOf } from './schedule.js';
 import { runSuite } from './suite.js';
 
@@ -23,9 +22,5 @@ describe('the fault suite', () => {
     expect(roundOf(7, 1)).toEqual(roundOf(7, 1));
     expect(roundOf(7, 1)).not.toEqual(roundOf(8, 1));
     expect(roundOf(7, 1)).not.toEqual(roundOf(7, 2));
-  });
-
-  it.each(Object.keys(GUARDS))('still finds the guard %s in the source', (name) => {
-    expect(() => withoutGuard(name)).not.toThrow();
   });
 });

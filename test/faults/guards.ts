@@ -3,34 +3,41 @@ import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import type { Plugin } from 'esbuild';
 
-interface Guard {
+interface Removal {
   readonly file: string;
   readonly text: string;
   readonly without: string;
 }
 
-export const GUARDS: Record<string, Guard> = {
+export const GUARDS: Record<string, Removal[]> = {
   /** An unmarked object at a copy's name is left alone. */
-  ownership: { file: 'converge/decide/decide.ts', text: "policy.adopt === 'never'", without: 'false' },
-  /** A Pod that has had a node, or a claim that has had a volume, gets no second copy. */
-  spent: { file: 'mirror/reconcile.ts', text: 'return await lose(pair, source);', without: ';' },
+  ownership: [{ file: 'converge/decide/decide.ts', text: "policy.adopt === 'never'", without: 'false' }],
+  /** A Pod that has had a node, or a PVC that has had a volume, gets no second copy. */
+  spent: [
+    { file: 'mirror/lifecycle/run-once.ts', text: 'if (isCopyGone && mayHaveRun(context))', without: 'if (false)' },
+    { file: 'mirror/lifecycle/holds-data.ts', text: 'if (isCopyGone && wasBound(source))', without: 'if (false)' },
+  ],
   /** A key whose work has failed is tried again. */
-  retry: { file: 'queue/lane.ts', text: 'if (failures < maxAttempts)', without: 'if (false)' },
+  retry: [{ file: 'queue/lane.ts', text: 'if (failures < maxAttempts)', without: 'if (false)' }],
   /** A replica reads the clock before each write. */
-  fence: { file: 'runtime/tenants/managed-tenant.ts', text: 'heldLease?.assertHeld()', without: 'undefined' },
+  fence: [{ file: 'runtime/tenants/managed-tenant.ts', text: 'heldLease?.assertHeld()', without: 'undefined' }],
 };
 
 /** Throws if the guard is no longer where it was. */
 export function withoutGuard(name: string): Plugin {
-  const { file, text, without } = GUARDS[name]!;
-  const path = fileURLToPath(new URL(`../../src/${file}`, import.meta.url));
-  const parts = readFileSync(path, 'utf8').split(text);
-  if (parts.length !== 2) throw new Error(`src/${file} must have "${text}" once; update test/faults/guards.ts`);
+  const edited = new Map(
+    GUARDS[name]!.map(({ file, text, without }) => {
+      const path = fileURLToPath(new URL(`../../src/${file}`, import.meta.url));
+      const parts = readFileSync(path, 'utf8').split(text);
+      if (parts.length !== 2) throw new Error(`src/${file} must have "${text}" once; update test/faults/guards.ts`);
+      return [path, parts.join(without)];
+    }),
+  );
   return {
     name: `without-${name}`,
     setup: (build) =>
-      build.onLoad({ filter: /\.ts$/ }, (loaded) =>
-        loaded.path === path ? { contents: parts.join(without), loader: 'ts' } : undefined,
+      build.onLoad({ filter: /\.ts$/ }, ({ path }) =>
+        edited.has(path) ? { contents: edited.get(path), loader: 'ts' } : undefined,
       ),
   };
 }

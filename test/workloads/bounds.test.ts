@@ -3,7 +3,10 @@ import { randomBytes } from 'node:crypto';
 import PQueue from 'p-queue';
 import { describe, expect, it } from 'vitest';
 import { RecordStore } from '../../src/converge/record/store.js';
-import { storeProblems, problem } from '../../src/converge/decide/problems.js';
+import { problem } from '../../src/converge/decide/problems.js';
+import { Pacing } from '../../src/converge/pacing.js';
+import { recordProblems } from '../../src/converge/report/reporter.js';
+import { systemClock } from '../../src/queue/clock.js';
 import { collectionPath } from '../../src/kube/client/urls.js';
 import { spawnVcsync } from '../support/program.js';
 import { newTenant, useClusters } from '../support/world.js';
@@ -81,11 +84,13 @@ describe('the record', () => {
       const record = new RecordStore(world.host.cluster, { namespace, name: 'record' });
       await record.load();
       let announced = 0;
-      const announce = async () => {
+      const emit = async () => {
         announced++;
         return Promise.resolve();
       };
-      for (const key of keys) await storeProblems(record, key, [problem('refused', key, [], noise(300))], announce);
+      const context = { mode: 'execute', record, pacing: new Pacing(systemClock), events: { emit } } as const;
+      const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'web' } };
+      for (const key of keys) await recordProblems(key, [problem('refused', key, [], noise(300))], context, pod);
       await record.writeBatch();
       return { announced, isFull: record.isFull };
     };

@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { isolationSchema } from '../../src/config/isolation-schema.js';
 import { selectorText } from '../../src/kinds/selector.js';
-import { POD_SPEC, refuseUnknown } from '../../src/mirror/kinds/pods/fields.js';
-import { admit } from '../../src/mirror/kinds/pods/security.js';
+import { POD_SPEC, unknownOrRefusedFields } from '../../src/mirror/kinds/pods/fields.js';
+import { isolationRefusals } from '../../src/mirror/kinds/pods/security.js';
 import { startWebhook } from '../support/webhook.js';
 import { useClusters } from '../support/world.js';
 import { newWorkloads, type Workloads } from './fixtures.js';
@@ -39,9 +39,9 @@ describe("the server's Pod schema", () => {
   });
 
   it('may grow, and a field that we do not know is then refused', () => {
-    expect(() => refuseUnknown(container({ secretFromTheFuture: 'x' }))).toThrow(
-      'spec.containers[*].secretFromTheFuture',
-    );
+    expect(unknownOrRefusedFields(container({ secretFromTheFuture: 'x' }))).toMatchObject([
+      { field: 'spec.containers[*].secretFromTheFuture' },
+    ]);
   });
 });
 
@@ -105,7 +105,9 @@ describe('a Pod', () => {
     expect((await tenant.copyOf(nested)).spec.ephemeralContainers).toMatchObject(ephemeralContainers);
     // A current API server rejects this Pod itself.
     const withoutUserNamespace = { ...nested, spec: container(unmasked) };
-    expect(() => admit(withoutUserNamespace, isolationSchema.parse({}))).toThrow('securityContext.procMount');
+    expect(isolationRefusals(withoutUserNamespace, isolationSchema.parse({}))).toMatchObject([
+      { field: 'spec.containers[*].securityContext.procMount' },
+    ]);
   });
 
   it('loses its own tolerations and a system priority with a warning, and gets what the operator forces', async () => {

@@ -8,11 +8,13 @@ function tenantWith(clusterDomain: string): DnsNameContext {
     source,
     tenant: { clusterDomain, hostNamespace: 'home' },
     refer: (_, { namespace = '', name }) => ({ namespace: 'home', name: `${name}-x-${namespace}` }),
-    counterpart: (_, { namespace, name }) => ({
-      source: ['stock', 'qa', 'info', 'example'].includes(namespace ?? '') && name === 'queue' ? source : undefined,
-      copy: undefined,
-      isStopped: false,
-    }),
+    cache: {
+      counterpart: (_, { namespace, name }) => ({
+        source: ['stock', 'qa', 'info', 'example'].includes(namespace ?? '') && name === 'queue' ? source : undefined,
+        copy: undefined,
+        isStopped: false,
+      }),
+    },
   };
 }
 

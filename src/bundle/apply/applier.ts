@@ -2,7 +2,8 @@ import { shapeFromCrd } from '../../compare/shape.js';
 import { converge, type ConvergeContext } from '../../converge/converge.js';
 import { unchangedOutcome, type Outcome } from '../../converge/outcome.js';
 import type { Target } from '../../converge/target.js';
-import { storeProblems, problem } from '../../converge/decide/problems.js';
+import { problem } from '../../converge/decide/problems.js';
+import { recordProblems } from '../../converge/report/reporter.js';
 import { textAt } from '../../json/value.js';
 import { hasCode } from '../../kube/errors.js';
 import { NAMESPACES } from '../../kube/namespaces.js';
@@ -141,13 +142,13 @@ export class Applier {
   private async outcomeIfLeftDeleted(
     manifest: ResolvedManifest,
     target: Target,
-    { mode, record }: ConvergeContext,
+    context: ConvergeContext,
   ): Promise<Outcome | undefined> {
-    if (!this.run.bundle.ignoreRules?.staysDeleted(manifest) || manifest.key in record.state.replacing)
+    if (!this.run.bundle.ignoreRules?.staysDeleted(manifest) || manifest.key in context.record.state.replacing)
       return undefined;
     if (await this.liveOf(manifest, target)) return undefined;
     const problems = [LEFT_DELETED];
-    const newProblems = mode === 'execute' ? await storeProblems(record, manifest.key, problems) : [];
+    const newProblems = await recordProblems(manifest.key, problems, context);
     return { ...unchangedOutcome(this.liveName(manifest), problems), newProblems };
   }
 

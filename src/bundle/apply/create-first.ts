@@ -1,5 +1,5 @@
 import { converge, type ConvergeContext } from '../../converge/converge.js';
-import { StaleError } from '../../converge/execute.js';
+import { StaleError } from '../../converge/executor.js';
 import { resumed, unchangedOutcome, type Outcome } from '../../converge/outcome.js';
 import type { ReplaceIntent, RecordState } from '../../converge/record/record.js';
 import type { Target } from '../../converge/target.js';

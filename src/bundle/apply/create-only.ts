@@ -1,7 +1,7 @@
 import { converge, type ConvergeContext } from '../../converge/converge.js';
 import type { Outcome } from '../../converge/outcome.js';
 import type { Target } from '../../converge/target.js';
-import { storeProblems } from '../../converge/decide/problems.js';
+import { recordProblems } from '../../converge/report/reporter.js';
 import type { KubeObject } from '../../kube/object.js';
 import { CREATE_ONLY_ANNOTATION, withOwnershipMarks, type BundleId } from '../ownership-marks.js';
 
@@ -15,6 +15,6 @@ export async function convergeCreateOnly(target: Target, context: ConvergeContex
     const bare: KubeObject = { apiVersion, kind, metadata: { ...target.name } };
     return converge({ ...target, wanted: withOwnershipMarks(bare, bundle) }, context);
   }
-  if (context.mode === 'execute') await storeProblems(context.record, target.key, []);
+  await recordProblems(target.key, [], context);
   return { ...outcome, differences: [], problems: [] };
 }

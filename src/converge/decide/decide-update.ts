@@ -11,8 +11,8 @@ import { refusalOfReplacement } from './validation.js';
 
 /** A verdict that still stands is given again, with no dry run. */
 function* recalled(update: Update): Inquiry<Decision | undefined> {
-  const { knownProblems: verdicts, refusal } = update.input;
-  for (const earlier of verdicts) {
+  const { knownProblems: problems, refusal } = update.input;
+  for (const earlier of problems) {
     if (earlier.state === 'blocked' || earlier.state === 'refused') {
       if (earlier.basis === update.basis()) return update.stop(earlier);
       const obstacle = earlier.state === 'blocked' && (yield* standingObstacle(update, earlier.fields.map(parsePath)));

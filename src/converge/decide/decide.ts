@@ -3,6 +3,7 @@ import type { Inquiry } from '../../kinds/inquiry.js';
 import { tooDeepField } from '../../kube/nesting.js';
 import type { KubeObject } from '../../kube/object.js';
 import { Comparison, type Wanted } from './comparison.js';
+import { refusalOfReplacement } from './validation.js';
 import { decideUpdate } from './decide-update.js';
 import type { Decision, DecisionInput } from './decision.js';
 import { nameHash } from '../names.js';
@@ -74,17 +75,33 @@ function* decideRemoval(input: DecisionInput): Inquiry<Decision> {
       ? { action: 'finish', step: yield* retire(input, old, 'Background'), problems: [] }
       : held(policy.hold, 'delete');
   }
-  const claim = live && input.ownerOf(live);
-  if (!live || (claim?.is !== 'ours' && claim?.is !== 'outlived') || live.metadata.deletionTimestamp)
-    return { action: 'none', problems: [] };
+  const owner = live && input.ownerOf(live).is;
+  if (!live || (owner !== 'ours' && owner !== 'outlived')) return { action: 'none', problems: [] };
+  if (live.metadata.deletionTimestamp)
+    return input.recreate
+      ? { action: 'wait', wait: terminating(live), problems: [] }
+      : { action: 'none', problems: [] };
   if (policy.hold !== undefined) return held(policy.hold, 'delete');
   const basis = `delete ${live.metadata.uid ?? ''}`;
   const refused = refusal
     ? problem('refused', basis, [], refusal.message)
-    : input.knownProblems.find((earlier) => earlier.basis === basis);
+    : (input.knownProblems.find((earlier) => earlier.basis === basis) ?? (yield* refusalOfSuccessor(input, live)));
   return refused
     ? { action: 'blocked', differences: [], problems: [refused] }
     : { action: 'delete', live, problems: [] };
+}
+
+/** Why the server would refuse the object that is to take the live one's name. A known refusal saves the dry run. */
+function* refusalOfSuccessor(input: DecisionInput, live: KubeObject): Inquiry<Problem | undefined> {
+  const successor = input.recreate?.successor;
+  if (!successor) return undefined;
+  const basis = `successor ${successor.fingerprint}`;
+  const known = input.knownProblems.find((earlier) => earlier.basis === basis);
+  if (known) return known;
+  const comparison = new Comparison(successor, live, input.policy.compare, true);
+  const refusal = yield* refusalOfReplacement(comparison, successor.toCreate(), comparison.differences);
+  const fields = refusal?.causes.flatMap(({ field }) => field ?? []) ?? [];
+  return refusal && problem('refused', basis, fields, refusal.message);
 }
 
 /** Whether an unmarked object differs by more than metadata that it lacks. */
@@ -125,9 +142,9 @@ function* decideExisting(input: DecisionInput, wanted: Wanted, live: KubeObject)
   const reported =
     claim.is === 'unmarked' || policy.onDrift === 'revert' ? [] : open.filter(({ cause }) => cause === 'drift');
   const changes = reported.length > 0 ? open.filter(({ cause }) => cause === 'source') : open;
-  const verdicts = reported.length > 0 ? [...hopeless, driftProblem(live, wanted, reported)] : hopeless;
-  if (changes.length === 0 && !comparison.patch([])) return { action: 'none', problems: verdicts };
+  const problems = reported.length > 0 ? [...hopeless, driftProblem(live, wanted, reported)] : hopeless;
+  if (changes.length === 0 && !comparison.patch([])) return { action: 'none', problems: problems };
   if (policy.hold !== undefined) return held(policy.hold, 'overwrite', changes);
   const decision = yield* decideUpdate(input, comparison, changes);
-  return { ...decision, problems: [...decision.problems, ...verdicts] };
+  return { ...decision, problems: [...decision.problems, ...problems] };
 }

@@ -12,6 +12,8 @@ export interface DecisionInput {
   readonly facts: KindFacts;
   /** Under the name that the object has now. Undefined where it should not exist. */
   readonly wanted: Wanted | undefined;
+  /** The live object must be deleted so that another can take its name. */
+  readonly recreate?: { readonly successor: Wanted | undefined } | undefined;
   readonly toEqual?: KubeObject | undefined;
   readonly plainName: string;
   readonly namespace: string | undefined;

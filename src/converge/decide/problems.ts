@@ -106,22 +106,3 @@ export function reusableProblems(record: RecordStore, key: string, mode: 'plan' 
   const recorded = record.state.verdicts[key] ?? [];
   return mode === 'plan' ? recorded.filter((one) => !lacksMessage(one) || one.state === 'notConverging') : recorded;
 }
-
-/**
- * Makes these the recorded verdicts of a target, and returns the new ones, each of which is announced first. What a
- * full record cannot take is not announced, because every restart would announce it again.
- */
-export async function storeProblems(
-  record: RecordStore,
-  key: string,
-  verdicts: readonly Problem[],
-  announce?: (problem: Problem) => Promise<void>,
-): Promise<Problem[]> {
-  const recorded = record.state.verdicts[key] ?? [];
-  const fresh = verdicts.filter((one) => !recorded.some((earlier) => sameProblem(earlier, one)));
-  if (fresh.length === 0 && verdicts.length === recorded.length) return [];
-  if (recorded.length === 0 && record.isFull) return [];
-  for (const one of fresh) await announce?.(one);
-  await record.setProblems(key, verdicts);
-  return fresh;
-}

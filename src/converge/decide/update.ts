@@ -35,12 +35,12 @@ export class Update {
     );
   }
 
-  patch(changes = this.changes, withheld: readonly Difference[] = [], verdicts: readonly Problem[] = []): Decision {
+  patch(changes = this.changes, withheld: readonly Difference[] = [], problems: readonly Problem[] = []): Decision {
     const { live } = this.comparison;
     const patch = this.comparison.patch(changes, withheld);
-    if (!patch) return { action: 'none', problems: verdicts };
+    if (!patch) return { action: 'none', problems: problems };
     const action = this.input.ownerOf(live).is === 'unmarked' ? 'adopt' : 'patch';
-    return { action, live, patch, differences: changes, problems: verdicts };
+    return { action, live, patch, differences: changes, problems: problems };
   }
 
   stop(why: Problem): Decision {

@@ -111,6 +111,15 @@ export function hasReplaceEntries({ replacing, replaced, names }: RecordState, k
   return [replacing, replaced, names].some((table) => key in table);
 }
 
+/** The key of the problems with an object's other writes, such as its status. The suffix is a stored format. */
+export const updatesKey = (key: string): string => `${key}#`;
+
+/** The key of an object's lasting wait or failure. The suffix is a stored format. */
+export const delayKey = (key: string): string => `${key}#delay.v1`;
+
+/** The key of the object that an entry of the record is about. */
+export const objectKeyOf = (recordKey: string): string => recordKey.replace(/#(delay\.v1)?$/, '');
+
 /** The keys of every target that the record says something about. */
 export function recordedKeys(state: RecordState): string[] {
   return tablesOf(state).flatMap((table) => Object.keys(table));

@@ -121,8 +121,14 @@ export class RecordStore {
     const isBurst = this.writtenAtMs.filter((atMs) => nowMs - atMs < BURST.windowMs).length >= BURST.writes;
     if (!isBurst && this.batch.size === 0) return this.update((draft) => putProblems(draft, key, [...verdicts]));
     if (this.batch.size >= BATCH.maxProblems) await this.writeBatch();
-    this.batch.set(key, [...verdicts]);
-    putProblems(this.current, key, [...verdicts]);
+    this.setProblemsLater(key, verdicts);
+  }
+
+  /** Replaces the problems of one object in memory. They are stored with the next batch, which is retried. */
+  setProblemsLater(key: string, problems: readonly Problem[]): void {
+    const nowMs = performance.now();
+    this.batch.set(key, [...problems]);
+    putProblems(this.current, key, [...problems]);
     const sinceMs = this.batchTimer?.sinceMs ?? nowMs;
     this.writeBatchAfter(Math.min(BATCH.quietMs, sinceMs + BATCH.maxAgeMs - nowMs), sinceMs, 0);
   }

@@ -46,21 +46,21 @@ export function* finishReplace(
   input: DecisionInput,
   live: KubeObject,
   intent: ReplaceIntent,
-  verdicts: readonly Problem[],
+  problems: readonly Problem[],
 ): Inquiry<Decision> {
   const { facts } = input;
   const [old] = yield* survivors(input);
-  if (old?.metadata.deletionTimestamp) return { action: 'wait', wait: terminating(old), problems: verdicts };
+  if (old?.metadata.deletionTimestamp) return { action: 'wait', wait: terminating(old), problems: problems };
   if (old) {
     const readiness = readinessOf(live);
     if (readiness.is === 'ready')
-      return { action: 'finish', step: yield* retire(input, old, 'Background'), problems: verdicts };
+      return { action: 'finish', step: yield* retire(input, old, 'Background'), problems: problems };
     const reason = `${old.metadata.name} stays until ${live.metadata.name} is ready: ${readiness.reason}`;
-    return { action: 'wait', wait: { reason, stage: 'readiness' }, problems: verdicts };
+    return { action: 'wait', wait: { reason, stage: 'readiness' }, problems: problems };
   }
   // The wanted state went back before the old object was deleted.
   const isAbandoned = intent.retiring.some(({ uid }) => uid === live.metadata.uid);
   const settles = facts.settle && !isAbandoned && intent.strategy !== 'create-first';
   const step = settles ? yield* facts.settle(live, intent) : undefined;
-  return step ? { action: 'finish', step, problems: verdicts } : { action: 'close', isAbandoned, problems: verdicts };
+  return step ? { action: 'finish', step, problems: problems } : { action: 'close', isAbandoned, problems: problems };
 }

@@ -1,10 +1,10 @@
 // What the mirror's caches keep of an object.
 import { MEMORY } from '../../converge/decide/comparison.js';
 import type { KubeObject, StringMap } from '../../kube/object.js';
-import type { KindSync } from '../kind.js';
+import type { CacheOptions } from '../kind.js';
 import { withoutApplyNotes } from '../mapping/translate.js';
 
-export function sourceForm({ metadata, ...object }: KubeObject, owners: KindSync['readsOwners']): KubeObject {
+export function sourceForm({ metadata, ...object }: KubeObject, owners: CacheOptions['managedFields']): KubeObject {
   const managers = owners === 'managers' ? metadata.managedFields?.map(({ manager }) => ({ manager })) : undefined;
   const managedFields = owners === 'fields' ? metadata.managedFields : managers;
   return { ...object, metadata: { ...metadata, managedFields, annotations: withoutApplyNotes(metadata.annotations) } };

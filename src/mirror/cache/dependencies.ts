@@ -1,23 +1,60 @@
-/** What each key looked up when it was last worked on, so that it can be worked on again when that changes. */
+import { targetKey } from '../../converge/target.js';
+import type { ObjectName, Resource } from '../../kube/object.js';
+
+/**
+ * Dependency keys. Beside these, an object's own key stands for any change of its source or copy, and a sync spec's id
+ * stands for any change of any of its sources.
+ */
+export const dependencyOn = {
+  /** The source or the copy under this key is created or deleted. */
+  identity: (key: string): string => `identity ${key}`,
+  /** The copy with this name on the host changes. */
+  copy: (copyKey: string): string => `copy ${copyKey}`,
+  /** A key in `References` gains its first referrer, or loses its last. */
+  reference: (key: string): string => `referenced ${key}`,
+  metadata: (resource: Resource, name: ObjectName): string => `metadata ${targetKey(resource, name)}`,
+};
+
+/** What each object looked up in its last plan, so that it can be planned again when that changes. */
 export class Dependencies {
-  private readonly ofKey = new Map<string, Set<string>>();
-  private readonly onTopic = new Map<string, Set<string>>();
+  private readonly byObject = new Map<string, Set<string>>();
+  private readonly byDependency = new Map<string, Set<string>>();
+  /** The dependencies that must all change before an object can go on. */
+  private readonly awaited = new Map<string, Set<string>>();
+  private readonly outOfDate = new Set<string>();
 
-  add(key: string, dependencyKey: string): void {
-    this.ofKey.set(key, (this.ofKey.get(key) ?? new Set<string>()).add(dependencyKey));
-    this.onTopic.set(dependencyKey, (this.onTopic.get(dependencyKey) ?? new Set<string>()).add(key));
+  add(key: string, dependency: string): void {
+    this.byObject.set(key, (this.byObject.get(key) ?? new Set<string>()).add(dependency));
+    this.byDependency.set(dependency, (this.byDependency.get(dependency) ?? new Set<string>()).add(key));
   }
 
+  await(key: string, dependency: string): void {
+    this.awaited.set(key, (this.awaited.get(key) ?? new Set<string>()).add(dependency));
+  }
+
+  /** Call before each plan of the object. */
   clear(key: string): void {
-    for (const dependencyKey of this.ofKey.get(key) ?? []) {
-      const keys = this.onTopic.get(dependencyKey);
+    for (const dependency of this.byObject.get(key) ?? []) {
+      const keys = this.byDependency.get(dependency);
       keys?.delete(key);
-      if (keys?.size === 0) this.onTopic.delete(dependencyKey);
+      if (keys?.size === 0) this.byDependency.delete(dependency);
     }
-    this.ofKey.delete(key);
+    this.byObject.delete(key);
+    this.awaited.delete(key);
+    this.outOfDate.delete(key);
   }
 
-  dependents(dependencyKey: string): string[] {
-    return [...(this.onTopic.get(dependencyKey) ?? [])];
+  /** Whether something that the object looked up has changed since its last plan. */
+  hasChanged(key: string): boolean {
+    return this.outOfDate.has(key);
+  }
+
+  /** Returns the objects to plan again. One that waits for several things is returned when the last of them changes. */
+  noteChange(dependency: string): string[] {
+    return [...(this.byDependency.get(dependency) ?? [])].filter((key) => {
+      this.outOfDate.add(key);
+      const awaited = this.awaited.get(key);
+      return !awaited?.delete(dependency) || awaited.size === 0;
+    });
   }
 }

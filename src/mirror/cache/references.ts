@@ -1,3 +1,6 @@
+/** Starts the key of an object that a live copy refers to, by that object's name on the host. */
+export const HOST_REFERENCE_PREFIX = 'host:';
+
 /** Which objects the synced objects refer to. Keys are target keys. */
 export class References {
   private readonly from = new Map<string, readonly string[]>();

@@ -1,18 +1,20 @@
-import { liveForm } from '../../converge/decide/cached-form.js';
 import type { ClusterClient } from '../../converge/cluster-client.js';
+import { liveForm } from '../../converge/decide/cached-form.js';
 import { targetKey } from '../../converge/target.js';
 import type { Budget } from '../../kube/informer/budget.js';
 import { Informer, type CacheEvent, type InformerOptions, type InformerState } from '../../kube/informer/informer.js';
-import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { olderView, type OlderView } from '../../kube/informer/revision-history.js';
+import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { selects } from '../../kube/selector.js';
+import { UID_MARK } from '../mapping/names.js';
+import type { Side, SyncSpec } from '../mapping/sync-spec.js';
+import { referencedKeys } from '../mapping/translate.js';
 import { marksOnly, nameOnly, sourceForm } from './cached-forms.js';
-import { Untranslatable } from '../kind.js';
-import type { References } from './references.js';
-import type { SyncSpec, Side } from '../mapping/sync-spec.js';
+import { dependencyOn } from './dependencies.js';
+import { HOST_REFERENCE_PREFIX, type References } from './references.js';
 import { Tombstones } from './tombstones.js';
-import { linked } from '../mapping/translate.js';
 
+/** A cluster, with the options for every informer on it. */
 export interface ClusterConnection extends Pick<InformerOptions, 'beforeList' | 'watches' | 'budget' | 'epoch'> {
   readonly client: ClusterClient;
   readonly watchTimeoutMs: number;
@@ -20,14 +22,20 @@ export interface ClusterConnection extends Pick<InformerOptions, 'beforeList' | 
   readonly onOlderView?: (view: OlderView) => void;
 }
 
-/** How a change became known. Our own `write` is known before any watch tells of it. */
+/** How a change became known. Our own `write` is known before any watch shows it. */
 export type Via = CacheEvent['via'] | 'write';
 
+export interface KeyEvent {
+  readonly via: Via;
+  /** The source was seen to change, which is better evidence for a delete than its absence from a list. */
+  readonly isSourceChange?: boolean;
+  /** The key must be planned even if its source and its copy have the versions that were last planned. */
+  readonly mustPlan?: boolean;
+}
+
 export interface SyncerListener {
-  /** A key has something to do. `witnessed`: its source was seen to change, which no list can vouch for. */
-  onKey(key: string, via: Via, witnessed: boolean): void;
-  /** Something that a kind may have looked up has changed. */
-  onDependencyChange(dependencyKey: string, via: Via): void;
+  onKey(key: string, event: KeyEvent): void;
+  onDependencyChange(dependency: string, via: Via): void;
   onState(state: InformerState): void;
 }
 
@@ -42,73 +50,67 @@ export interface ResourceSyncerOptions {
   readonly parent?: ResourceSyncer | undefined;
 }
 
-/** The topic under which it is told that a key has gained its first referrer, or lost its last. */
-export const referenceDependency = (key: string): string => `referenced ${key}`;
+/** Tells a copy from any other at its name, including the same object once it has been linked to a new source. */
+const identityOf = (copy: KubeObject | undefined): string =>
+  `${copy?.metadata.uid ?? ''} ${copy?.metadata.annotations?.[UID_MARK] ?? ''}`;
 
-/** The key in `References` for an object that a live copy names, by that object's name on the host. */
-export const HOST_REFERENCE_PREFIX = 'host:';
-
-/** A route at work: its sources, their copies, and which of them belong together. */
+/** The informers of one sync spec. It turns their events into keys for the queue. */
 export class ResourceSyncer {
   readonly from: ClusterClient;
   readonly to: ClusterClient;
-  /** Undefined where every source is a stand-in. A companion shares its parent's. */
+  /** Undefined if every source is a placeholder. A companion shares its parent's. */
   readonly sources: Informer | undefined;
   readonly copies: Informer;
   readonly tombstones = new Tombstones();
-  /** Sources and copies are then cached without their content, and read when needed. */
-  readonly onlyReferenced: boolean;
-  /** Where only referenced sources are mirrored, the name of each source by the key that its copy would have. */
+  /** Where only referenced sources are mirrored: the name of each source, by the key that its copy would have. */
   private readonly sourceNameByCopyKey = new Map<string, ObjectName>();
+  /** For a kind that Pods mount: the version of each source for which all has been done that can be. */
+  private readonly syncedVersions = new Map<string, string | undefined>();
   private readonly companions: ResourceSyncer[] = [];
-  /** The UIDs of sources that our own write has removed, until the watch says so too. */
-  private readonly gone: Set<string | undefined>;
+  /** The UIDs of sources that our own write has removed, until the watch shows that too. */
+  private readonly removedUids: Set<string | undefined>;
 
   constructor(
     readonly syncSpec: SyncSpec,
     private readonly options: ResourceSyncerOptions,
   ) {
-    const { kind, config, naming, from, to } = syncSpec;
+    const { kind, naming, from, to, onlyReferenced, onlyPlaceholders } = syncSpec;
     const { connections, listener, parent } = options;
-    const on = (
-      side: Side,
-    ): Omit<ClusterConnection, 'client'> & {
-      cluster: ClusterClient['cluster'];
-      onState: SyncerListener['onState'];
-    } => {
-      const { client, ...end } = connections[side];
-      return { ...end, cluster: client.cluster, onState: (state) => listener.onState(state) };
-    };
-    this.from = connections[from.side].client;
-    this.to = connections[to.side].client;
-    this.onlyReferenced = kind.onlyReferenced === true && !(config.all ?? config.selector !== undefined);
+    const { client: fromClient, ...fromOptions } = connections[from.side];
+    const { client: toClient, ...toOptions } = connections[to.side];
+    const onState = (state: InformerState): void => listener.onState(state);
+    this.from = fromClient;
+    this.to = toClient;
     parent?.companions.push(this);
-    this.gone = parent?.gone ?? new Set();
+    this.removedUids = parent?.removedUids ?? new Set();
     this.sources =
-      parent?.sources ??
-      (syncSpec.onlyStandIns
-        ? undefined
+      parent || onlyPlaceholders
+        ? parent?.sources
         : new Informer({
-            ...on(from.side),
+            ...fromOptions,
+            cluster: fromClient.cluster,
             resource: kind.resource,
             namespace: from.namespace,
             labelSelector: from.labelSelector,
             fieldSelector: from.name && `metadata.name=${from.name}`,
-            metadataOnly: this.onlyReferenced,
-            transform: (source) => (this.onlyReferenced ? nameOnly(source) : sourceForm(source, kind.readsOwners)),
-            onChange: (change) => this.onSource(change, change.via),
-            onOlderList: connections[from.side].onOlderView,
-          }));
+            metadataOnly: onlyReferenced,
+            transform: (source) => (onlyReferenced ? nameOnly(source) : sourceForm(source, kind.cache?.managedFields)),
+            onChange: (event) => this.onSourceEvent(event, event.via),
+            onOlderList: fromOptions.onOlderView,
+            onState,
+          });
     this.copies = new Informer({
-      ...on(to.side),
+      ...toOptions,
+      cluster: toClient.cluster,
       resource: to.resource,
       namespace: naming.options.namespace,
       labelSelector: naming.copySelector,
       family: naming.familySelector,
       budget: to.side === 'host' ? options.hostCopies : connections.virtual.budget,
-      metadataOnly: this.onlyReferenced,
-      transform: this.onlyReferenced ? marksOnly : liveForm(kind.bulk),
-      onChange: (change) => this.onCopy(change),
+      metadataOnly: onlyReferenced,
+      transform: onlyReferenced ? marksOnly : liveForm(kind.fields?.bulk),
+      onChange: (event) => this.onCopyEvent(event),
+      onState,
     });
   }
 
@@ -116,125 +118,192 @@ export class ResourceSyncer {
     return this.sources ? [this.sources, this.copies] : [this.copies];
   }
 
-  start(signal: AbortSignal): void {
-    if (!this.options.parent) this.sources?.start(signal);
-    this.copies.start(signal);
-  }
-
   get phase(): InformerState['phase'] {
     const phases = this.informers.map(({ state }) => state.phase);
     return phases.find((phase) => phase === 'failing') ?? phases.find((phase) => phase === 'listing') ?? 'watching';
   }
 
-  /** Whether an absent source can mean that some other kind's cache is not full yet. */
+  /** Whether a source can be missing only because the cache of another kind has not synced yet. */
   get dependsOnReferences(): boolean {
-    return this.onlyReferenced || this.syncSpec.kind.standIn !== undefined;
+    return this.syncSpec.onlyReferenced || this.syncSpec.kind.cache?.placeholder !== undefined;
   }
 
+  start(signal: AbortSignal): void {
+    if (!this.options.parent) this.sources?.start(signal);
+    this.copies.start(signal);
+  }
+
+  /** The key of a source in the queue and in the record. */
   keyOf(source: ObjectName): string {
     return `${this.syncSpec.id}/${keyOf(source)}`;
   }
 
-  /** The topic under which a change to the copy of this name is told. */
-  copyDependency(copy: ObjectName): string {
-    return `copy ${this.keyOf(copy)}`;
+  /** A text that changes whenever the source or the copy does, in a way that matters to this syncer. */
+  versionsOf(source: KubeObject | undefined, copy: KubeObject | undefined): string {
+    const sourceVersion =
+      source && (this.syncSpec.sourceVersion?.(source) ?? source.metadata.resourceVersion ?? 'placeholder');
+    return [sourceVersion, copy?.metadata.resourceVersion].join();
   }
 
   /** The source as the cache has it, if it calls for a copy. */
   cachedSource(name: ObjectName): KubeObject | undefined {
-    return this.isNeeded(name) ? (this.lookUp(name) ?? this.standIn(name)) : undefined;
+    return this.isNeeded(name) ? (this.lookUp(name) ?? this.placeholder(name)) : undefined;
   }
 
-  /** The same, but whole. */
+  /** The whole source. It is read live where the cache has only its name. */
   async source(name: ObjectName): Promise<KubeObject | undefined> {
     const cached = this.cachedSource(name);
-    return cached && this.onlyReferenced ? this.readSource(name) : cached;
+    return cached && this.syncSpec.onlyReferenced ? this.readSource(name) : cached;
   }
 
-  /** The same by a live read, past the cache. */
   async readSource(name: ObjectName): Promise<KubeObject | undefined> {
     if (!this.isNeeded(name)) return undefined;
     const { sources, syncSpec } = this;
-    if (!sources) return this.standIn(name);
+    if (!sources) return this.placeholder(name);
     const seenRevision = sources.get(keyOf(name))?.metadata.resourceVersion ?? '0';
     const object = await this.from.cluster.get(syncSpec.kind.resource, name);
     const older = olderView(sources.subject, seenRevision, object?.metadata.resourceVersion);
     if (older) this.options.connections[syncSpec.from.side].onOlderView?.(older);
-    return this.asSource(object) ?? this.standIn(name);
+    return this.asSource(object) ?? this.placeholder(name);
   }
 
-  /** The same before a delete. `isConfirmed` is false if the answer cannot be relied on. */
+  /** Reads the source live before a delete. `isConfirmed` is false if the answer cannot be relied on. */
   async confirmSource(
     name: ObjectName,
     seenRevision: string | undefined,
   ): Promise<{ source: KubeObject | undefined; isConfirmed: boolean; olderView?: OlderView | undefined }> {
     if (!this.isNeeded(name)) return { source: undefined, isConfirmed: true };
-    if (!this.sources) return { source: this.standIn(name), isConfirmed: true };
+    if (!this.sources) return { source: this.placeholder(name), isConfirmed: true };
     const { object, ...read } = await this.sources.readConfirmed(name, seenRevision);
-    return { ...read, source: this.asSource(object) ?? this.standIn(name) };
+    return { ...read, source: this.asSource(object) ?? this.placeholder(name) };
   }
 
-  /** For a kind that is never renamed by `create-first`. */
-  cachedCopyAtPlainName(source: ObjectName): KubeObject | undefined {
-    return this.copies.get(keyOf(this.syncSpec.naming.copyOf(source)));
+  /** An answer of the server in the form that the cache keeps. Undefined if the sync spec does not select it. */
+  asSource(object: KubeObject | undefined): KubeObject | undefined {
+    const { from, kind } = this.syncSpec;
+    const isSelected = object && selects({ labelSelector: from.labelSelector }, object);
+    return isSelected ? sourceForm(object, kind.cache?.managedFields) : undefined;
   }
 
-  /** The source whose copy has this key, or would have, unless a synced source refers to it anyway. */
+  /** The source whose copy has this key, or would have it, unless a synced source refers to it anyway. */
   sourceNeededOnlyByCopies(copyKey: string): ObjectName | undefined {
     const copy = this.copies.get(copyKey);
     const source = copy ? this.syncSpec.naming.sourceOf(copy) : this.sourceNameByCopyKey.get(copyKey);
-    return source && this.onlyReferenced && !this.isReferenced(source) ? source : undefined;
+    return source && this.syncSpec.onlyReferenced && !this.isReferenced(source) ? source : undefined;
   }
 
-  /** For a plan, in which a copy that would be patched or deleted must stop keeping what it names now. */
+  /** For `vcsync plan`: a copy that would be patched or deleted no longer keeps the objects that it refers to now. */
   dropReferencesOf(copy: KubeObject): void {
     this.setReferences(HOST_REFERENCE_PREFIX + this.keyOf(copy.metadata), [], 'write');
   }
 
-  /** An answer of the server, in the form of a source. Undefined where the route does not select it. */
-  asSource(object: KubeObject | undefined): KubeObject | undefined {
-    const { from, kind } = this.syncSpec;
-    return object && selects({ labelSelector: from.labelSelector }, object)
-      ? sourceForm(object, kind.readsOwners)
-      : undefined;
+  /** Tells the dependents of a source and its copy that we have written one of them. */
+  noteWrite(name: ObjectName, copy: KubeObject | undefined, before: KubeObject | undefined): void {
+    if (identityOf(copy) !== identityOf(before)) this.notify(dependencyOn.identity(this.keyOf(name)), 'write');
+    this.notifyOfCopy(name, (copy ?? before)?.metadata, copy, 'write');
+    this.notifyOfSource(name, this.lookUp(name), 'write');
   }
 
-  /** The source of each copy in the cache that is not being deleted, nor kept for another host namespace. */
-  *copied(): Iterable<ObjectName> {
-    const { naming } = this.syncSpec;
-    for (const copy of this.copies.values()) {
-      const source = naming.sourceOf(copy);
-      if (source && !copy.metadata.deletionTimestamp && !naming.otherHomeOf(copy)) yield source;
-    }
-  }
-
-  /** Tells all who depend on a source or its copy that we have written one of them. */
-  noteWrite(name: ObjectName, copy: KubeObject | undefined, earlier: KubeObject | undefined): void {
-    this.tellOfCopy(name, (copy ?? earlier)?.metadata, copy, 'write');
-    this.tellOfSource(name, this.lookUp(name), 'write');
-  }
-
-  /** Takes in a source that another flow has written, such as an imported Secret. */
+  /** Takes in a source that another syncer has written, such as an imported Secret. */
   noteSource(object: KubeObject): void {
     this.sources?.observe(object);
-    this.onSource({ after: object }, 'write');
-  }
-
-  /** Notes that a source, or its absence, has been acted on. Whatever mounts it may be waiting for that. */
-  noteSettled(name: ObjectName, source: KubeObject | undefined): void {
-    if (!source) this.tombstones.forget(name);
-    if (!source || !this.syncSpec.kind.isMounted || this.tombstones.isSettled(source)) return;
-    this.tombstones.noteSettled(source);
-    this.options.listener.onDependencyChange(this.keyOf(name), 'write');
+    this.onSourceEvent({ after: object }, 'write');
   }
 
   noteRemoval({ metadata }: KubeObject): void {
-    if (this.lookUp(metadata)?.metadata.uid === metadata.uid) this.gone.add(metadata.uid);
+    if (this.lookUp(metadata)?.metadata.uid === metadata.uid) this.removedUids.add(metadata.uid);
+  }
+
+  /** Notes that a source, or its absence, has been acted on. A Pod that mounts it may be waiting for that. */
+  noteSynced(name: ObjectName, source: KubeObject | undefined): void {
+    if (!source) {
+      this.tombstones.forget(name);
+      this.syncedVersions.delete(keyOf(name));
+    } else if (this.syncSpec.kind.cache?.isMounted && !this.isSynced(source)) {
+      this.syncedVersions.set(keyOf(name), source.metadata.resourceVersion);
+      this.notify(this.keyOf(name), 'write');
+    }
+  }
+
+  isSynced({ metadata }: KubeObject): boolean {
+    return this.syncedVersions.get(keyOf(metadata)) === metadata.resourceVersion;
+  }
+
+  private onSourceEvent({ before, after }: Omit<CacheEvent, 'via'>, via: Via): void {
+    const name = (after ?? before)?.metadata;
+    if (!name) return;
+    const { onlyReferenced, naming } = this.syncSpec;
+    const isUpdate = before && after;
+    if (!after) this.removedUids.delete(before?.metadata.uid);
+    if (onlyReferenced && naming.options.isHashed && !isUpdate) {
+      const copyKey = keyOf(naming.copyOf(name));
+      if (after) this.sourceNameByCopyKey.set(copyKey, { namespace: name.namespace, name: name.name });
+      else this.sourceNameByCopyKey.delete(copyKey);
+    }
+    if (this.isNeeded(name)) this.options.listener.onKey(this.keyOf(name), { via, isSourceChange: via !== 'list' });
+    if (!isUpdate) this.notify(dependencyOn.identity(this.keyOf(name)), via);
+    this.notifyOfSource(name, after && this.lookUp(name), via);
+  }
+
+  private onCopyEvent(event: CacheEvent): void {
+    const { before, after, via } = event;
+    const { kind, naming } = this.syncSpec;
+    const last = kind.lifecycle === 'runOnce' ? (after ?? before) : undefined;
+    const sourceName = last && naming.sourceOf(last);
+    const owner = sourceName && this.lookUp(sourceName);
+    if (owner) this.tombstones.noteCopyEvent(owner, event);
+    // An edit of its marks can move a copy from one source to another, or to none.
+    for (const copy of [before, after]) {
+      const source = copy && naming.sourceOf(copy);
+      if (!source) continue;
+      this.options.listener.onKey(this.keyOf(source), { via, mustPlan: !after });
+      const isSameCopy =
+        identityOf(before) === identityOf(after) &&
+        before &&
+        after &&
+        naming.sourceOf(copy === before ? after : before);
+      if (!isSameCopy) this.notify(dependencyOn.identity(this.keyOf(source)), via);
+      this.notifyOfCopy(source, copy.metadata, after && this.copies.get(keyOf(after.metadata)), via);
+    }
+  }
+
+  private notifyOfSource(name: ObjectName, source: KubeObject | undefined, via: Via): void {
+    const { listener, parent } = this.options;
+    if (parent) return;
+    for (const companion of this.companions)
+      listener.onKey(companion.keyOf(name), { via, isSourceChange: via !== 'list' });
+    this.notify(this.keyOf(name), via);
+    this.notify(this.syncSpec.id, via);
+    const isWhole = source && !this.syncSpec.onlyReferenced;
+    this.setReferences(this.keyOf(name), isWhole ? referencedKeys(this.syncSpec, source) : [], via);
+  }
+
+  private notifyOfCopy(source: ObjectName, name: ObjectName | undefined, copy: KubeObject | undefined, via: Via): void {
+    const { kind, to, onlyReferenced } = this.syncSpec;
+    this.notify(this.keyOf(source), via);
+    if (name) this.notify(dependencyOn.copy(this.keyOf(name)), via);
+    if (name && to.side === 'host') {
+      // After an edit that was refused or blocked, the copy still refers to objects that its source no longer does.
+      const isLive = copy && !copy.metadata.deletionTimestamp && !onlyReferenced;
+      const keys = isLive ? referencedKeys(this.syncSpec, copy).map((key) => HOST_REFERENCE_PREFIX + key) : [];
+      this.setReferences(HOST_REFERENCE_PREFIX + this.keyOf(name), keys, via);
+    }
+    const indexKeys = kind.cache?.indexKeys;
+    if (indexKeys) this.setReferences(dependencyOn.copy(this.keyOf(source)), copy ? indexKeys(copy) : [], via);
+  }
+
+  private setReferences(referrer: string, keys: readonly string[], via: Via): void {
+    for (const changed of this.options.references.set(referrer, keys))
+      this.notify(dependencyOn.reference(changed), via);
+  }
+
+  private notify(dependency: string, via: Via): void {
+    this.options.listener.onDependencyChange(dependency, via);
   }
 
   private lookUp(name: ObjectName): KubeObject | undefined {
     const source = this.sources?.get(keyOf(name));
-    return source && !this.gone.has(source.metadata.uid) ? source : undefined;
+    return source && !this.removedUids.has(source.metadata.uid) ? source : undefined;
   }
 
   private isReferenced(name: ObjectName): boolean {
@@ -242,85 +311,17 @@ export class ResourceSyncer {
   }
 
   private isNeeded(name: ObjectName): boolean {
-    if (!this.onlyReferenced || this.isReferenced(name)) return true;
-    const { references, copyName } = this.options;
-    const { naming, to } = this.syncSpec;
-    const onHost = copyName(this, name);
-    if (!references.has(HOST_REFERENCE_PREFIX + targetKey(to.resource, onHost))) return false;
+    const { naming, to, onlyReferenced } = this.syncSpec;
+    if (!onlyReferenced || this.isReferenced(name)) return true;
+    const onHost = this.options.copyName(this, name);
+    if (!this.options.references.has(HOST_REFERENCE_PREFIX + targetKey(to.resource, onHost))) return false;
+    if (naming.options.isHashed) return true;
     // Under `naming: keep`, sources of any namespace share this name, and only the one that has the copy is meant.
-    const copy = naming.options.isHashed ? undefined : this.copies.get(keyOf(onHost));
-    return naming.options.isHashed || (copy !== undefined && naming.ownerOf(copy, name, undefined).is === 'ours');
+    const copy = this.copies.get(keyOf(onHost));
+    return copy !== undefined && naming.ownerOf(copy, name, undefined).is === 'ours';
   }
 
-  private standIn(name: ObjectName): KubeObject | undefined {
-    return this.isReferenced(name) ? this.syncSpec.kind.standIn?.(name) : undefined;
-  }
-
-  private onSource({ before, after }: Omit<CacheEvent, 'via'>, via: Via): void {
-    const name = (after ?? before)?.metadata;
-    if (!name) return;
-    if (!after) this.gone.delete(before?.metadata.uid);
-    if (this.onlyReferenced && this.syncSpec.naming.options.isHashed && !(before && after)) {
-      const copyKey = keyOf(this.syncSpec.naming.copyOf(name));
-      if (after) this.sourceNameByCopyKey.set(copyKey, { namespace: name.namespace, name: name.name });
-      else this.sourceNameByCopyKey.delete(copyKey);
-    }
-    if (this.isNeeded(name)) this.options.listener.onKey(this.keyOf(name), via, via !== 'list');
-    this.tellOfSource(name, after && this.lookUp(name), via);
-  }
-
-  private tellOfSource(name: ObjectName, source: KubeObject | undefined, via: Via): void {
-    const { listener, parent } = this.options;
-    if (parent) return;
-    for (const companion of this.companions) listener.onKey(companion.keyOf(name), via, via !== 'list');
-    listener.onDependencyChange(this.keyOf(name), via);
-    listener.onDependencyChange(this.syncSpec.id, via);
-    this.setReferences(this.keyOf(name), source && !this.onlyReferenced ? this.referencesOf(source) : [], via);
-  }
-
-  private referencesOf(source: KubeObject): string[] {
-    const keys: string[] = [];
-    try {
-      linked(this.syncSpec, source, (resource, name) => {
-        keys.push(targetKey(resource, name));
-        return name;
-      });
-    } catch (error) {
-      // Its owner hears of it when the object itself is converged.
-      if (!(error instanceof Untranslatable)) throw error;
-    }
-    return keys;
-  }
-
-  private onCopy({ before, after, via }: CacheEvent): void {
-    const last = this.syncSpec.kind.isSpent && (after ?? before);
-    const name = last && this.syncSpec.naming.sourceOf(last);
-    const owner = name && this.lookUp(name);
-    if (owner) this.tombstones.noteCopy(owner, { before, after, via });
-    for (const copy of [before, after]) {
-      const source = copy && this.syncSpec.naming.sourceOf(copy);
-      if (!source) continue;
-      this.options.listener.onKey(this.keyOf(source), via, false);
-      this.tellOfCopy(source, copy.metadata, after && this.copies.get(keyOf(after.metadata)), via);
-    }
-  }
-
-  private tellOfCopy(source: ObjectName, name: ObjectName | undefined, copy: KubeObject | undefined, via: Via): void {
-    const { listener } = this.options;
-    const { vouchesFor } = this.syncSpec.kind;
-    listener.onDependencyChange(this.keyOf(source), via);
-    if (name) listener.onDependencyChange(this.copyDependency(name), via);
-    if (name && this.syncSpec.to.side === 'host') {
-      // After an edit that was refused or blocked, the copy still names what its source no longer does.
-      const isLive = copy && !copy.metadata.deletionTimestamp && !this.onlyReferenced;
-      const named = isLive ? this.referencesOf(copy).map((key) => HOST_REFERENCE_PREFIX + key) : [];
-      this.setReferences(HOST_REFERENCE_PREFIX + this.keyOf(name), named, via);
-    }
-    if (vouchesFor) this.setReferences(this.copyDependency(source), copy ? vouchesFor(copy) : [], via);
-  }
-
-  private setReferences(referrer: string, keys: readonly string[], via: Via): void {
-    for (const changed of this.options.references.set(referrer, keys))
-      this.options.listener.onDependencyChange(referenceDependency(changed), via);
+  private placeholder(name: ObjectName): KubeObject | undefined {
+    return this.isReferenced(name) ? this.syncSpec.kind.cache?.placeholder?.(name) : undefined;
   }
 }

@@ -1,18 +1,18 @@
 import type { Resource } from '../../kube/object.js';
-import type { KindSync } from '../kind.js';
+import type { KindImport, KindSync } from '../kind.js';
 import { serviceAccounts } from './service-accounts.js';
-import { claims } from './storage/claims.js';
-import { configMaps, secrets } from './config-data.js';
+import { persistentVolumeClaims } from './storage/claims.js';
+import { configMaps, importedConfigMaps, importedSecrets, secrets } from './config-data.js';
 import { endpoints, endpointSlices } from './services/endpoints.js';
-import { events, importedPriorityClasses, importedSecrets } from './imports.js';
+import { events } from './events.js';
 import { ingresses } from './traffic/ingresses.js';
 import { nodes } from './nodes.js';
 import { pods } from './pods/pods.js';
 import { budgets, networkPolicies } from './policies.js';
-import { priorityClasses } from './priority-classes.js';
+import { importedPriorityClasses, priorityClasses } from './priority-classes.js';
 import { services } from './services/services.js';
 import { storageClasses } from './storage/storage-classes.js';
-import { volumes } from './storage/volumes.js';
+import { persistentVolumes } from './storage/volumes.js';
 import {
   CSI_CAPACITIES,
   CSI_DRIVERS,
@@ -27,11 +27,11 @@ export const WORKLOADS_TO_HOST: readonly KindSync[] = [
   services,
   endpoints,
   endpointSlices,
-  claims,
+  persistentVolumeClaims,
   configMaps,
   secrets,
 ];
-export const WORKLOADS_FROM_HOST: readonly KindSync[] = [nodes, events];
+export const WORKLOADS_FROM_HOST: readonly KindImport[] = [nodes, events];
 
 export const TO_HOST: readonly KindSync[] = [
   ...WORKLOADS_TO_HOST,
@@ -41,16 +41,19 @@ export const TO_HOST: readonly KindSync[] = [
   priorityClasses,
   serviceAccounts,
   storageClasses,
-  volumes,
+  persistentVolumes,
 ];
 
-export const FROM_HOST: readonly KindSync[] = [
+export const FROM_HOST: readonly KindImport[] = [
   ...WORKLOADS_FROM_HOST,
-  configMaps,
+  importedConfigMaps,
   importedSecrets,
   importedPriorityClasses,
-  { resource: STORAGE_CLASSES, whole: storageClasses.whole },
-  ...[INGRESS_CLASSES, RUNTIME_CLASSES, CSI_DRIVERS, CSI_NODES, CSI_CAPACITIES].map((resource) => ({ resource })),
+  { resource: STORAGE_CLASSES, lifecycle: 'plain', fields: { whole: storageClasses.fields?.whole } },
+  ...[INGRESS_CLASSES, RUNTIME_CLASSES, CSI_DRIVERS, CSI_NODES, CSI_CAPACITIES].map((resource): KindImport => ({
+    resource,
+    lifecycle: 'plain',
+  })),
 ];
 
 const SHORT_NAMES: Readonly<Record<string, string>> = {
@@ -78,6 +81,9 @@ export function spellingsOf({ group, version, plural, kind }: Resource): string[
   return qualifiers.flatMap((qualifier) => names.map((name) => name + qualifier));
 }
 
-export function kindSpelled(kinds: readonly KindSync[], spelling: string): KindSync | undefined {
+export function kindSpelled<Kind extends { readonly resource: Resource }>(
+  kinds: readonly Kind[],
+  spelling: string,
+): Kind | undefined {
   return kinds.find(({ resource }) => spellingsOf(resource).includes(spelling.toLowerCase()));
 }

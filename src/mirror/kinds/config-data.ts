@@ -2,7 +2,7 @@ import { RECORD_TYPE, SECRETS } from '../../converge/record/store.js';
 import { parsePaths } from '../../json/path.js';
 import { withValueAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
-import { annotation, type KindSync } from '../kind.js';
+import { annotation, type KindImport, type KindSync } from '../kind.js';
 import { CONFIG_MAPS } from '../resources.js';
 import { keepsNames } from '../mapping/translate.js';
 import { withCertificateOnHost } from './traffic/cert-manager.js';
@@ -16,36 +16,53 @@ export const REPLICATION_KEYS = [
 const REPLICATION = REPLICATION_KEYS.map(annotation);
 
 /** Helm takes any object with this label for a release of the namespace, and acts on it with its user's rights. */
-function disowned(copy: KubeObject): KubeObject {
+function withoutHelmOwner(copy: KubeObject): KubeObject {
   return copy.metadata.labels?.owner === 'helm' ? withValueAt(copy, ['metadata', 'labels', 'owner'], undefined) : copy;
 }
 
 export const configMaps: KindSync = {
   resource: CONFIG_MAPS,
-  onlyReferenced: true,
-  isMounted: true,
-  withheld: REPLICATION,
-  whole: parsePaths('data', 'binaryData'),
-  translate: disowned,
+  lifecycle: 'plain',
+  fields: { withheld: REPLICATION, whole: parsePaths('data', 'binaryData') },
+  cache: { onlyReferenced: true, isMounted: true },
+  toHost: withoutHelmOwner,
+};
+
+export const importedConfigMaps: KindImport = {
+  resource: CONFIG_MAPS,
+  lifecycle: 'plain',
+  fields: configMaps.fields,
+  cache: configMaps.cache,
+  toVirtual: withoutHelmOwner,
 };
 
 /** The receiving cluster would act on these: fill in a token of its own, accept one as a login, or read a record. */
 const ACTIVE_TYPES = ['kubernetes.io/service-account-token', 'bootstrap.kubernetes.io/token', RECORD_TYPE];
 
 /** A Secret on which the receiving cluster and its tools do not act. */
-export function inertSecret(copy: KubeObject): KubeObject {
-  return disowned(ACTIVE_TYPES.some((type) => type === copy.type) ? { ...copy, type: 'Opaque' } : copy);
+function inertSecret(copy: KubeObject): KubeObject {
+  return withoutHelmOwner(ACTIVE_TYPES.some((type) => type === copy.type) ? { ...copy, type: 'Opaque' } : copy);
 }
 
 export const secrets: KindSync = {
   resource: SECRETS,
-  onlyReferenced: true,
-  isMounted: true,
-  whole: parsePaths('data'),
-  withheld: [
-    ...REPLICATION,
-    annotation('kubernetes.io/service-account.name'),
-    annotation('kubernetes.io/service-account.uid'),
-  ],
-  translate: (copy, context) => inertSecret(keepsNames(context, SECRETS) ? copy : withCertificateOnHost(copy, context)),
+  lifecycle: 'plain',
+  fields: {
+    whole: parsePaths('data'),
+    withheld: [
+      ...REPLICATION,
+      annotation('kubernetes.io/service-account.name'),
+      annotation('kubernetes.io/service-account.uid'),
+    ],
+  },
+  cache: { onlyReferenced: true, isMounted: true },
+  toHost: (copy, context) => inertSecret(keepsNames(context, SECRETS) ? copy : withCertificateOnHost(copy, context)),
+};
+
+export const importedSecrets: KindImport = {
+  resource: SECRETS,
+  lifecycle: 'plain',
+  fields: secrets.fields,
+  cache: secrets.cache,
+  toVirtual: (secret) => (secret.type === RECORD_TYPE ? undefined : inertSecret(secret)),
 };

@@ -3,9 +3,11 @@ import { matchesGlob } from '../../converge/replace/rules.js';
 import { mapValuesAt, parsePath, type FieldPath } from '../../json/path.js';
 import { at, isObject, numberAt, type Json, type JsonObject } from '../../json/value.js';
 import type { KubeObject, Resource } from '../../kube/object.js';
-import { Untranslatable, type Refer, type SyncContext, type Write } from '../kind.js';
+import { Untranslatable } from '../untranslatable.js';
+import type { Refer, SyncContext } from '../sync-context.js';
+import type { Write } from '../write.js';
 
-// The steps that declarations of kinds are made of.
+// The small edits that translations are made of.
 
 /** A copy with each object at the path changed, or removed where `change` gives `undefined`. */
 export function editAt<T extends JsonObject>(
@@ -61,8 +63,8 @@ export function findClass(
   allowed: ClassKey,
   name: string,
 ): string | undefined {
-  if (context.counterpart(resource, { name })?.source) return context.refer(resource, { name }).name;
-  return context.isImported(resource, name) || isListed(context.tenant.isolation.allow[allowed], name)
+  if (context.cache.counterpart(resource, { name })?.source) return context.refer(resource, { name }).name;
+  return context.cache.isImported(resource, name) || isListed(context.tenant.isolation.allow[allowed], name)
     ? name
     : undefined;
 }
@@ -82,8 +84,8 @@ export function requireClass(
   );
 }
 
-/** A status with the generations of one object restated as those of its counterpart. */
-export function restated(status: Json | undefined, from: KubeObject, to: KubeObject): Json | undefined {
+/** Rewrites each `observedGeneration` in the status of `from` in terms of the generations of `to`. */
+export function withGenerationsOf(to: KubeObject, status: Json | undefined, from: KubeObject): Json | undefined {
   const { generation } = to.metadata;
   const restate = (value: Json): Json => {
     if (Array.isArray(value)) return value.map(restate);
@@ -91,26 +93,27 @@ export function restated(status: Json | undefined, from: KubeObject, to: KubeObj
     const inner = Object.fromEntries(Object.entries(value).map(([key, child]) => [key, child && restate(child)]));
     const observed = numberAt(value, 'observedGeneration');
     if (observed === undefined) return inner;
-    // Any earlier generation of the one is told as the one before of the other.
+    // Any generation of `from` before its current one becomes the generation of `to` before its current one.
     const isCurrent = observed >= (from.metadata.generation ?? 0);
     return { ...inner, observedGeneration: generation && (isCurrent ? generation : generation - 1 || undefined) };
   };
   return status && restate(status);
 }
 
-/** Makes each want the fallback for those before it. */
-export function inOrderOfPreference(wants: readonly Write[]): Write[] {
-  return wants.map((want, index) => ({ ...want, fallbackFor: wants.slice(0, index).map(({ label }) => label) }));
+/** Makes each write the fallback for those before it. */
+export function inOrderOfPreference(writes: readonly Write[]): Write[] {
+  return writes.map((write, index) => ({ ...write, fallbackFor: writes.slice(0, index).map(({ label }) => label) }));
 }
 
-export function wantStatus(on: Write['on'], object: KubeObject, status: Json | undefined): Write {
-  return { on, label: 'its status', do: 'set', object, next: { ...object, status }, subresource: 'status' };
+export function statusWrite(on: Write['on'], object: KubeObject, status: Json | undefined): Write {
+  return { on, label: 'its status', do: 'update', object, next: { ...object, status }, subresource: 'status' };
 }
 
-/** The copy's status, for its source. */
-export function statusBack(
-  { source, copy }: SyncContext,
-  edit: (status: Json | undefined) => Json | undefined = (status) => status,
-): Write | undefined {
-  return copy && wantStatus('source', source, edit(restated(at(copy, 'status'), copy, source)));
+/** Gives a source the status of its copy. */
+export function copyStatus(
+  source: KubeObject,
+  copy: KubeObject,
+  edit: (status: Json | undefined, source: KubeObject) => Json | undefined = (status) => status,
+): Write {
+  return statusWrite('source', source, edit(withGenerationsOf(source, at(copy, 'status'), copy), source));
 }

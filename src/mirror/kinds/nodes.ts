@@ -1,11 +1,14 @@
 import { isIP } from 'node:net';
 import type { GatewayAddress } from '../../config/gateway-schema.js';
 import { objectAt, type JsonObject } from '../../json/value.js';
-import { editAt, wantStatus } from './editing.js';
-import type { KindSync } from '../kind.js';
+import { editAt, statusWrite } from './editing.js';
+import type { KubeObject, ObjectName } from '../../kube/object.js';
+import type { KindImport } from '../kind.js';
+import type { SyncContext } from '../sync-context.js';
+import type { Write } from '../write.js';
 import { NODES } from '../resources.js';
 
-const ROOMY = { cpu: '1k', memory: '1Pi', 'ephemeral-storage': '1Pi', pods: '10k' };
+const LARGE_CAPACITY = { cpu: '1k', memory: '1Pi', 'ephemeral-storage': '1Pi', pods: '10k' };
 
 /** One address only, since the API server calls whichever kind of address it prefers. */
 function kubeletAt({ host, port }: GatewayAddress): JsonObject {
@@ -15,48 +18,52 @@ function kubeletAt({ host, port }: GatewayAddress): JsonObject {
   };
 }
 
-/** A node that one of the tenant's Pods is on. A stand-in tells the node's name and nothing else. */
-export const nodes: KindSync = {
-  resource: NODES,
-  unmarked: 'stays',
-  incidental: true,
-  standIn: ({ name }) => ({
+/** A Node that tells its name and nothing else. */
+function placeholderNode({ name }: ObjectName): KubeObject {
+  const labels = { 'kubernetes.io/hostname': name.slice(0, 63).replace(/[-.]+$/, ''), 'kubernetes.io/os': 'linux' };
+  return {
     apiVersion: 'v1',
     kind: 'Node',
-    metadata: {
-      name,
-      labels: { 'kubernetes.io/hostname': name.slice(0, 63).replace(/[-.]+$/, ''), 'kubernetes.io/os': 'linux' },
-    },
+    metadata: { name, labels },
     status: {
-      capacity: ROOMY,
-      allocatable: ROOMY,
+      capacity: LARGE_CAPACITY,
+      allocatable: LARGE_CAPACITY,
       conditions: [{ type: 'Ready', status: 'True', reason: 'StandIn', message: 'a stand-in for a node of the host' }],
     },
+  };
+}
+
+function nodeStatus(source: KubeObject, copy: KubeObject, { tenant }: SyncContext): Write {
+  const { capacity, allocatable, addresses, nodeInfo, conditions } = objectAt(source, 'status');
+  const { features, declaredFeatures, runtimeHandlers } = objectAt(source, 'status');
+  const status = {
+    ...objectAt(copy, 'status'),
+    capacity,
+    allocatable,
+    addresses,
+    features,
+    declaredFeatures,
+    runtimeHandlers,
+    ...(nodeInfo && { nodeInfo }),
+    ...(tenant.gateway && kubeletAt(tenant.gateway.address)),
+    conditions,
+  };
+  // A heartbeat is not worth a write, since the Node's Lease shows it.
+  const withoutHeartbeat = (condition: JsonObject): JsonObject => ({ ...condition, lastHeartbeatTime: undefined });
+  return statusWrite('copy', copy, editAt(status, 'conditions[*]', withoutHeartbeat));
+}
+
+/** The nodes that the tenant's Pods are on. Unless the config imports the real ones, each is a placeholder. */
+export const nodes: KindImport = {
+  resource: NODES,
+  lifecycle: 'plain',
+  unmarked: 'stays',
+  cache: { placeholder: placeholderNode },
+  // Taints, address ranges and the annotations of controllers are each cluster's own.
+  toVirtual: (node) => ({
+    ...node,
+    metadata: { ...node.metadata, annotations: {} },
+    spec: { unschedulable: objectAt(node, 'spec').unschedulable },
   }),
-  // Taints and address ranges are each cluster's own, and so is what its controllers note in annotations.
-  translate: (copy) => ({
-    ...copy,
-    metadata: { ...copy.metadata, annotations: {} },
-    spec: { unschedulable: objectAt(copy, 'spec').unschedulable },
-  }),
-  wants({ source, copy, tenant }) {
-    if (!copy) return [];
-    const { capacity, allocatable, addresses, nodeInfo, conditions } = objectAt(source, 'status');
-    const { features, declaredFeatures, runtimeHandlers } = objectAt(source, 'status');
-    // A heartbeat is no change, and the Lease tells of it.
-    const quiet = (condition: JsonObject): JsonObject => ({ ...condition, lastHeartbeatTime: undefined });
-    const status = {
-      ...objectAt(copy, 'status'),
-      capacity,
-      allocatable,
-      addresses,
-      features,
-      declaredFeatures,
-      runtimeHandlers,
-      ...(nodeInfo && { nodeInfo }),
-      ...(tenant.gateway && kubeletAt(tenant.gateway.address)),
-      conditions,
-    };
-    return [wantStatus('copy', copy, editAt(status, 'conditions[*]', quiet))];
-  },
+  updateCopy: (source, copy, context) => [nodeStatus(source, copy, context)],
 };

@@ -1,6 +1,7 @@
 import { numberAt, type JsonObject } from '../../json/value.js';
 import { editAt } from './editing.js';
-import type { KindSync, SyncContext } from '../kind.js';
+import type { KindSync } from '../kind.js';
+import type { SyncContext } from '../sync-context.js';
 import { BUDGETS, NETWORK_POLICIES } from '../resources.js';
 import { hostSelector } from '../mapping/selectors.js';
 
@@ -24,7 +25,8 @@ function inPods(spec: JsonObject, { source }: SyncContext): JsonObject {
 /** Its status is worked out by the tenant's own controller, from the same Pods. */
 export const budgets: KindSync = {
   resource: BUDGETS,
-  translate: (copy, context) =>
+  lifecycle: 'plain',
+  toHost: (copy, context) =>
     editAt(editAt(copy, 'spec.selector', inOwnNamespace(context)), 'spec', (spec) => inPods(spec, context)),
 };
 
@@ -36,7 +38,8 @@ function hostPeer(peer: JsonObject, { tenant, source }: SyncContext): JsonObject
 
 export const networkPolicies: KindSync = {
   resource: NETWORK_POLICIES,
-  translate: (copy, context) =>
+  lifecycle: 'plain',
+  toHost: (copy, context) =>
     ['spec.ingress[*].from[*]', 'spec.egress[*].to[*]'].reduce(
       (policy, path) => editAt(policy, path, (peer) => hostPeer(peer, context)),
       editAt(copy, 'spec', (spec) => ({

@@ -7,8 +7,9 @@ import { SERVICE_ACCOUNTS } from '../resources.js';
 /** For a cloud's workload identity, which goes by the annotations of the account that a Pod runs as. */
 export const serviceAccounts: KindSync = {
   resource: SERVICE_ACCOUNTS,
-  // The tenant's server has enforced its list of Secrets. With none, the host's would refuse every Pod.
-  withheld: [...parsePaths('secrets'), annotation('kubernetes.io/enforce-mountable-secrets')],
+  lifecycle: 'plain',
+  // The tenant's API server has already enforced the list of Secrets. With no list, the host would refuse every Pod.
+  fields: { withheld: [...parsePaths('secrets'), annotation('kubernetes.io/enforce-mountable-secrets')] },
   references: namesAt({ 'imagePullSecrets[*].name': SECRETS }),
-  translate: (copy) => ({ ...copy, automountServiceAccountToken: false }),
+  toHost: (account) => ({ ...account, automountServiceAccountToken: false }),
 };

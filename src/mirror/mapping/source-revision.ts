@@ -9,7 +9,11 @@ import type { NameMapper } from './names.js';
 const SOURCE_REVISION = 'vcsync.io/source-revision';
 const FORMAT = 'v1';
 
-export function withSourceRevision(copy: KubeObject, source: KubeObject, record: RecordState): KubeObject {
+export function withSourceRevision(
+  copy: KubeObject,
+  source: KubeObject,
+  record: Pick<RecordState, 'revisionsResetAt'>,
+): KubeObject {
   const value = [FORMAT, source.metadata.resourceVersion, record.revisionsResetAt].join(' ').trimEnd();
   return withValueAt(copy, ['metadata', 'annotations', SOURCE_REVISION], value);
 }

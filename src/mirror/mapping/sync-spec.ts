@@ -4,16 +4,18 @@ import type { TenantConfig } from '../../config/schema.js';
 import { nameHash } from '../../converge/names.js';
 import { selectorText } from '../../kinds/selector.js';
 import { nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
-import type { Companion, KindSync } from '../kind.js';
+import type { Companion, KindImport, KindSync, Translate } from '../kind.js';
 import { IMPORTED_LABEL, NameMapper, TENANT_LABEL, translatedName } from './names.js';
 
 export type Side = 'host' | 'virtual';
 
-/** One way that objects travel: from which objects on one side, to which names on the other. It is plain data. */
+/** What one `ResourceSyncer` does: which objects it reads on one side, and what it makes of them on the other. */
 export interface SyncSpec {
   /** Unique within a tenant, and the start of its keys in the record. For a plain mirror, the resource's name. */
   readonly id: string;
   readonly kind: KindSync;
+  /** Makes the copy: the kind's `toHost`, an imported kind's `toVirtual`, or a companion's `translate`. */
+  readonly translate?: Translate | undefined;
   readonly config: ToHostConfig;
   readonly naming: NameMapper;
   readonly from: {
@@ -23,19 +25,31 @@ export interface SyncSpec {
     readonly labelSelector?: string | undefined;
   };
   readonly to: { readonly side: Side; readonly resource: Resource };
-  /** No source is read: every one is a stand-in. */
-  readonly onlyStandIns?: boolean;
+  /** Only sources that a synced object refers to are mirrored. The caches then keep no content. */
+  readonly onlyReferenced: boolean;
+  /** No source is read, and every one is a placeholder. */
+  readonly onlyPlaceholders?: boolean;
+  /**
+   * Nobody has asked for the copies: they are companions, placeholder nodes or imported Events. They are listed only
+   * when they change, need no replace rule, and do not count for the deletion brake.
+   */
+  readonly isDerived: boolean;
+  readonly sourceVersion?: Companion['sourceVersion'];
   /** The copies are nodes, whose Leases are renewed. */
   readonly heartbeat?: boolean;
-  /** For a CRD, its metadata on the host when the route of its kind was worked out. */
+  /** For a CRD, its metadata on the host when the sync spec of its kind was made. */
   readonly definition?: KubeObject['metadata'];
   /** The same for a CRD that the tenant had installed itself. */
   readonly ownCrdRevision?: string | undefined;
-  /** For a companion, the route whose sources it shares. */
+  /** For a companion, the sync spec whose sources it shares. */
   readonly parent?: SyncSpec;
 }
 
 const joined = (...terms: (string | false)[]): string | undefined => terms.filter(Boolean).join(',') || undefined;
+
+function isOnlyReferenced({ cache }: Pick<KindSync, 'cache'>, { all, selector }: ToHostConfig): boolean {
+  return cache?.onlyReferenced === true && !(all ?? selector !== undefined);
+}
 
 export function importId(resource: Resource): string {
   return `fromHost:${resourceName(resource)}`;
@@ -48,11 +62,15 @@ export function companionId(parentId: string, purpose: string): string {
 function companionSyncSpec(
   tenant: TenantConfig,
   parent: SyncSpec,
-  { purpose, on, resource, ...kind }: Companion,
+  { purpose, on, resource, translate, sourceVersion, ...kind }: Companion,
 ): SyncSpec {
   return {
     id: companionId(parent.id, purpose),
-    kind: { ...kind, resource: parent.kind.resource, incidental: true },
+    kind: { ...kind, resource: parent.kind.resource, lifecycle: 'plain' },
+    translate,
+    sourceVersion,
+    onlyReferenced: false,
+    isDerived: true,
     config: { ...toHostOptionsSchema.parse({}), selector: parent.config.selector, prune: parent.config.prune },
     naming: new NameMapper({
       tenant: tenant.name,
@@ -70,14 +88,17 @@ function companionSyncSpec(
   };
 }
 
-/** The route of a kind to the host, and those of its companions. */
+/** The sync spec of a kind to the host, and those of its companions. */
 export function syncSpecsToHost(tenant: TenantConfig, kind: KindSync, config: ToHostConfig): SyncSpec[] {
   const { resource } = kind;
   const isHashed = config.naming === 'translate';
   const syncSpec: SyncSpec = {
     id: resourceName(resource),
     kind,
+    translate: kind.toHost,
     config,
+    onlyReferenced: isOnlyReferenced(kind, config),
+    isDerived: false,
     naming: new NameMapper({
       tenant: tenant.name,
       on: 'host',
@@ -114,17 +135,21 @@ export function mappingsOf({ mappings }: FromHostConfig): ImportMapping[] {
 
 export function syncSpecFromHost(
   tenant: TenantConfig,
-  kind: KindSync,
+  { toVirtual, ...kind }: KindImport,
   options: FromHostConfig,
   { from = {}, to = {}, isHashed = false }: ImportMapping,
 ): SyncSpec {
   const { resource } = kind;
   const { mappings, heartbeat, ...shared } = options;
+  const config = { ...toHostOptionsSchema.parse({}), ...shared, all: shared.all ?? true };
   const scope = [from.namespace, from.name, to.namespace, to.name];
   return {
     id: importId(resource) + (scope.some(Boolean) ? `:${nameHash(JSON.stringify(scope))}` : ''),
     kind,
-    config: { ...toHostOptionsSchema.parse({}), ...shared, all: shared.all ?? true },
+    translate: toVirtual,
+    config,
+    onlyReferenced: isOnlyReferenced(kind, config),
+    isDerived: kind.lifecycle === 'appendOnly' || kind.cache?.placeholder !== undefined,
     naming: new NameMapper({
       tenant: tenant.name,
       on: 'virtual',

@@ -1,10 +1,12 @@
 import type { PatchConfig } from '../../config/mirror-schema.js';
 import { MEMORY } from '../../converge/decide/comparison.js';
+import { targetKey } from '../../converge/target.js';
 import { EVERY, mapValuesAt } from '../../json/path.js';
 import { isObject, withValueAt } from '../../json/value.js';
 import { ECHOES } from '../../kinds/config-data.js';
 import { apiVersionOf, type KubeObject, type Resource, type StringMap } from '../../kube/object.js';
-import type { Refer, SyncContext } from '../kind.js';
+import type { Refer, SyncContext } from '../sync-context.js';
+import { refusalsOf } from '../untranslatable.js';
 import type { SyncSpec } from './sync-spec.js';
 
 /** Tools' notes, mostly on what they last applied. */
@@ -24,10 +26,22 @@ export function escaped<Value>(map: Readonly<Record<string, Value>> | undefined)
 }
 
 /** Between two ordinary clusters, what a cluster-wide object names means the same on both sides. */
-export function linked({ kind, config }: SyncSpec, source: KubeObject, refer: Refer): KubeObject {
+export function withReferences({ kind, config }: SyncSpec, source: KubeObject, refer: Refer): KubeObject {
   return kind.references && (config.naming === 'translate' || kind.resource.namespaced)
     ? kind.references(source, refer)
     : source;
+}
+
+/** The target keys of the objects that this one refers to. A reference that is refused is reported by its plan. */
+export function referencedKeys(syncSpec: SyncSpec, object: KubeObject): string[] {
+  const keys: string[] = [];
+  refusalsOf(() =>
+    withReferences(syncSpec, object, (resource, name) => {
+      keys.push(targetKey(resource, name));
+      return name;
+    }),
+  );
+  return keys;
 }
 
 /** Whether the resource is mirrored under `naming: keep`. Any translated name has a hash, and so differs. */
@@ -50,25 +64,34 @@ export function withPatches({ config }: SyncSpec, object: KubeObject): KubeObjec
   return config.patches.reduce(patched, object);
 }
 
+export interface Translation {
+  /** What is sent at creation. */
+  readonly whole: KubeObject;
+  /** The part of it that is kept in sync. */
+  readonly compared: KubeObject;
+}
+
 /** The copy that a source calls for. Owner references and finalizers belong to the source's cluster, and stay there. */
-export async function translate(syncSpec: SyncSpec, context: SyncContext): Promise<KubeObject | undefined> {
+export function translate(syncSpec: SyncSpec, context: SyncContext): Translation | undefined {
   const { kind, naming, to, parent } = syncSpec;
   const { source } = context;
-  const shown = (kind.withheld ?? []).reduce((object, path) => mapValuesAt(object, path, () => undefined), source);
+  const shown = (kind.fields?.withheld ?? []).reduce(
+    (object, path) => mapValuesAt(object, path, () => undefined),
+    source,
+  );
   const base: KubeObject = parent
     ? { apiVersion: apiVersionOf(to.resource), kind: to.resource.kind, metadata: { name: '' } }
-    : linked(syncSpec, shown, context.refer);
-  const { labels, annotations } = base.metadata;
+    : withReferences(syncSpec, shown, context.refer);
   const metadata = {
     ...naming.copyOf(source.metadata),
-    labels: escaped(labels),
-    annotations: escaped(withoutApplyNotes(annotations)),
+    labels: escaped(base.metadata.labels),
+    annotations: escaped(withoutApplyNotes(base.metadata.annotations)),
   };
-  const translated = kind.translate ? await kind.translate({ ...base, metadata }, context) : { ...base, metadata };
+  const translated = syncSpec.translate ? syncSpec.translate({ ...base, metadata }, context) : { ...base, metadata };
   if (!translated) return undefined;
   const copy = withPatches(syncSpec, translated);
   const marks = naming.marks(source);
-  return {
+  const whole = {
     ...copy,
     metadata: {
       ...copy.metadata,
@@ -76,4 +99,5 @@ export async function translate(syncSpec: SyncSpec, context: SyncContext): Promi
       annotations: { ...copy.metadata.annotations, ...marks.annotations },
     },
   };
+  return { whole, compared: kind.fields?.compared?.(whole, context) ?? whole };
 }

@@ -22,8 +22,8 @@ import {
   WORKLOADS_FROM_HOST,
   WORKLOADS_TO_HOST,
 } from '../../mirror/kinds/catalog.js';
-import type { KindSync } from '../../mirror/kind.js';
-import { statusFromCopy, statusFromSource } from '../../mirror/kinds/custom/status.js';
+import type { KindImport, KindSync } from '../../mirror/kind.js';
+import { statusFromCopy, statusFromSource, type CrdPair } from '../../mirror/kinds/custom/status.js';
 import { declared } from '../../mirror/kinds/custom/declared-references.js';
 import { definitions, isImportedCrd, ownCrdRevision, versionToMirror } from '../../mirror/kinds/custom/definitions.js';
 import { GATEWAY_KINDS } from '../../mirror/kinds/traffic/gateways.js';
@@ -40,10 +40,26 @@ interface SyncSpecClusters {
   readonly virtual?: Cluster | undefined;
 }
 
-/** Kinds that a program adds through the library. Each is mirrored only if a config lists its resource. */
-export type AddedKinds = Readonly<Partial<Record<MirrorSection, readonly KindSync[]>>>;
+interface KindIn {
+  readonly toHost: KindSync;
+  readonly fromHost: KindImport;
+}
+type KindLists = { readonly [Section in MirrorSection]: readonly KindIn[Section][] };
 
-const BUILT_IN = { toHost: TO_HOST, fromHost: FROM_HOST };
+/** Kinds that a program adds through the library. Each is mirrored only if a config lists its resource. */
+export type AddedKinds = Partial<KindLists>;
+
+/** How a custom resource is mirrored if no program has added a kind for it. */
+const CUSTOM_KINDS: { [Section in MirrorSection]: (resource: Resource, crds: CrdPair) => KindIn[Section] } = {
+  toHost: (resource, crds) => {
+    const known = resource.group === GATEWAYS.group ? GATEWAY_KINDS.get(resource.plural) : undefined;
+    const { translateStatus, ...kind } = known ?? {};
+    return { ...kind, resource, lifecycle: 'plain', ...statusFromCopy(crds, translateStatus) };
+  },
+  fromHost: (resource, crds) => ({ resource, lifecycle: 'plain', ...statusFromSource(crds) }),
+};
+
+const BUILT_IN: KindLists = { toHost: TO_HOST, fromHost: FROM_HOST };
 
 export function problemLocator(
   positionOf: (path: readonly (string | number)[]) => Position,
@@ -73,7 +89,7 @@ export function resourceProblems(tenant: TenantConfig, problemAt: ProblemLocator
   return (['toHost', 'fromHost'] as const).flatMap((section) => {
     const spellings = Object.keys(tenant[section]);
     return Object.entries<ToHostConfig | FromHostConfig | false>(tenant[section]).flatMap(([spelling, config]) => {
-      const kind = kindSpelled(BUILT_IN[section], spelling);
+      const kind = kindSpelled<KindSync | KindImport>(BUILT_IN[section], spelling);
       const first = kind && spellings.find((other) => kindSpelled([kind], other));
       if (first !== undefined && first !== spelling)
         return [problemAt(section, spelling, `is the same resource as "${first}"; keep one of them`)];
@@ -120,7 +136,7 @@ class KindResolver {
     }
   }
 
-  async kind(section: MirrorSection, spelling: string): Promise<KindSync> {
+  async kind<Section extends MirrorSection>(section: Section, spelling: string): Promise<KindIn[Section]> {
     const builtIn = kindSpelled(BUILT_IN[section], spelling);
     if (builtIn) return builtIn;
     const found = await this.resource(section, spelling);
@@ -128,7 +144,8 @@ class KindResolver {
     if (!added) return this.custom(section, spelling, found);
     if (!(await this.clusters.host.crdOf(added.resource))) return added;
     const plain = await this.custom(section, spelling, added.resource);
-    return { ...plain, ...added, withheld: [...(plain.withheld ?? []), ...(added.withheld ?? [])] };
+    const withheld = [...(plain.fields?.withheld ?? []), ...(added.fields?.withheld ?? [])];
+    return { ...plain, ...added, fields: { ...added.fields, withheld } };
   }
 
   private async tenantCrd(name: string): Promise<KubeObject | undefined> {
@@ -139,7 +156,11 @@ class KindResolver {
     });
   }
 
-  private async custom(section: MirrorSection, spelling: string, served: Resource): Promise<KindSync> {
+  private async custom<Section extends MirrorSection>(
+    section: Section,
+    spelling: string,
+    served: Resource,
+  ): Promise<KindIn[Section]> {
     const name = resourceName(served);
     const crd = await this.clusters.host.crdOf(served);
     // A built-in kind such as Deployment or RoleBinding would act on the host with no reference translated.
@@ -161,19 +182,16 @@ class KindResolver {
     });
     const isImported = !tenantCrd || isImportedCrd(tenantCrd, this.tenant.name);
     const crds = { version: resource.version, host: crd, tenant: tenantCrd, isImported };
-    if (section === 'fromHost') return { resource, ...statusFromSource(crds) };
-    const known = resource.group === GATEWAYS.group ? GATEWAY_KINDS.get(resource.plural) : undefined;
-    const { translateStatus, ...kind } = known ?? {};
-    return { ...kind, resource, ...statusFromCopy(crds, translateStatus) };
+    return CUSTOM_KINDS[section](resource, crds);
   }
 
   /** Returns the preset's kinds and the listed kinds, without those that are turned off. */
-  async section<Options>(
-    section: MirrorSection,
+  async section<Section extends MirrorSection, Options>(
+    section: Section,
     listed: Record<string, Options | false>,
-    preset: readonly KindSync[],
+    preset: readonly KindIn[Section][],
     defaults: Options,
-  ): Promise<{ kind: KindSync; config: Options; spelling: string }[]> {
+  ): Promise<{ kind: KindIn[Section]; config: Options; spelling: string }[]> {
     const chosen = new Map(
       preset.map((kind) => [resourceName(kind.resource), { kind, config: defaults, spelling: kind.resource.plural }]),
     );
@@ -188,19 +206,19 @@ class KindResolver {
 
 function importSyncSpecs(
   tenant: TenantConfig,
-  kind: KindSync,
+  kind: KindImport,
   config: FromHostConfig,
   toHost: readonly SyncSpec[],
 ): SyncSpec[] {
   const { resource } = kind;
   if (resource === NODES) {
-    const onlyStandIns = !(config.all ?? config.selector !== undefined);
+    const onlyPlaceholders = !(config.all ?? config.selector !== undefined);
     // Keep the Nodes when Pods are no longer mirrored. The tenant's cluster deletes Pods whose Node is missing.
     const prune = config.prune && toHost.some((syncSpec) => syncSpec.kind.resource === PODS);
     return [
       {
         ...syncSpecFromHost(tenant, kind, { ...config, prune }, {}),
-        onlyStandIns,
+        onlyPlaceholders,
         heartbeat: config.heartbeat ?? true,
       },
     ];
@@ -211,12 +229,7 @@ function importSyncSpecs(
       toHost.flatMap(({ to }) => (to.side !== 'host' ? [] : to.resource.namespaced ? tenant.hostNamespace : 'default')),
     );
     return [...namespaces].map((namespace) =>
-      syncSpecFromHost(
-        tenant,
-        kind,
-        { ...config, prune: false, onDrift: 'report' },
-        { from: { namespace }, isHashed: true },
-      ),
+      syncSpecFromHost(tenant, kind, config, { from: { namespace }, isHashed: true }),
     );
   }
   const whole = resource === CSI_CAPACITIES ? { to: { namespace: 'kube-system' }, isHashed: true } : {};
@@ -243,7 +256,7 @@ export async function syncSpecsOf(
   // With Pods turned off, their copies still run on the host. Do not prune the ConfigMaps and Secrets that they mount.
   const arePodsOff = hasWorkloads && !chosen.some(({ kind }) => kind.resource === PODS);
   for (const { kind, config: listed, spelling } of chosen) {
-    const config = arePodsOff && kind.onlyReferenced ? { ...listed, prune: false } : listed;
+    const config = arePodsOff && kind.cache?.onlyReferenced ? { ...listed, prune: false } : listed;
     const references = await Promise.all(
       config.references.map(async (one) => ({
         ...one,

@@ -3,7 +3,8 @@ import { mapValuesAt } from '../../../json/path.js';
 import { entries, isObject, textAt, withKey, type JsonObject } from '../../../json/value.js';
 import type { KubeObject, Resource } from '../../../kube/object.js';
 import { renameAt } from '../editing.js';
-import type { KindSync, Refer } from '../../kind.js';
+import type { KindSync } from '../../kind.js';
+import type { Refer } from '../../sync-context.js';
 import { hostLabelMap, hostSelector } from '../../mapping/selectors.js';
 
 export type DeclaredReference = Omit<ToHostConfig['references'][number], 'resource'> & { readonly resource: Resource };
@@ -57,7 +58,7 @@ export function declared(
   return {
     ...kind,
     references: (source, refer) => follow(kind.references?.(source, refer) ?? source, references, refer),
-    translate(copy, context) {
+    toHost(copy, context) {
       const { name } = context.tenant;
       const { namespace } = context.source.metadata;
       const selected = selectors.reduce(
@@ -70,7 +71,7 @@ export function declared(
           }),
         copy,
       );
-      return kind.translate ? kind.translate(selected, context) : selected;
+      return kind.toHost ? kind.toHost(selected, context) : selected;
     },
   };
 }

@@ -1,7 +1,7 @@
 import { CRDS } from '../../../converge/cluster-client.js';
 import { listAt, objectAt, own, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
-import type { KindSync } from '../../kind.js';
+import type { KindImport } from '../../kind.js';
 import { IMPORTED_LABEL } from '../../mapping/names.js';
 import { withoutApplyNotes } from '../../mapping/translate.js';
 
@@ -54,12 +54,13 @@ export function ownCrdRevision(crd: KubeObject | undefined, tenant: string): str
 }
 
 /** A CRD that the tenant has installed itself is left to it. */
-export const definitions: KindSync = {
+export const definitions: KindImport = {
   resource: CRDS,
-  reads: [CRDS],
-  translate(crd, context): KubeObject {
+  lifecycle: 'plain',
+  cache: { readsMetadataOf: [CRDS] },
+  toVirtual(crd, context): KubeObject {
     // The lookup has this CRD reconciled whenever the tenant's own changes. `isRedefinition` then compares it.
-    context.metadataOf(CRDS, { name: crd.metadata.name });
+    context.cache.metadataOf(CRDS, { name: crd.metadata.name });
     return shownCrd(crd, context.copy);
   },
   unmarked: 'stays',

@@ -2,8 +2,10 @@ import { normalize } from '../../../compare/normalize.js';
 import { shapeFromCrd } from '../../../compare/shape.js';
 import { at, listAt, textAt, type Json } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { restated, wantStatus } from '../editing.js';
-import type { KindSync, SyncContext, Write } from '../../kind.js';
+import { withGenerationsOf, statusWrite } from '../editing.js';
+import type { KindSync } from '../../kind.js';
+import type { SyncContext } from '../../sync-context.js';
+import type { Write } from '../../write.js';
 
 // A custom resource's status always travels from the host to the tenant's cluster. So the CRD in the tenant's cluster
 // decides how it is written: through the status subresource, or as an ordinary field.
@@ -43,14 +45,17 @@ function statusWriter(
     const generation = (from.metadata.generation ?? 0) - generationLag;
     // A status that is an ordinary field raises the generation when it is written, so restating it would never end.
     const wanted = usesSubresource
-      ? restated(status, { ...from, metadata: { ...from.metadata, generation } }, to)
+      ? withGenerationsOf(to, status, { ...from, metadata: { ...from.metadata, generation } })
       : status;
     // The API server prunes fields that the schema lacks. Sending them would repeat the write at every start.
     const stored = shape ? normalize({ status: wanted }, shape).status : wanted;
     if (on === 'source' && wanted && stored === undefined)
-      context.warn('status', "the host's status is not shown, because this cluster's CRD has no status field; add one");
-    const asField: Write = { on, label: 'its status field', do: 'set', object: to, next: { ...to, status: stored } };
-    const asSubresource = wantStatus(on, to, stored);
+      context.problems.warn(
+        'status',
+        "the host's status is not shown, because this cluster's CRD has no status field; add one",
+      );
+    const asField: Write = { on, label: 'its status field', do: 'update', object: to, next: { ...to, status: stored } };
+    const asSubresource = statusWrite(on, to, stored);
     if (isChanging) return [asField, asSubresource];
     return usesSubresource ? [asSubresource] : [{ ...asField, label: asSubresource.label }];
   };
@@ -60,21 +65,18 @@ function statusWriter(
 export function statusFromCopy(
   crds: CrdPair,
   translateStatus: TranslateStatus = (status) => status,
-): Pick<KindSync, 'withheld' | 'wants'> {
+): Pick<KindSync, 'fields' | 'toVirtual'> {
   const write = statusWriter(crds, 'source');
   return {
-    withheld: [['status']],
-    wants: (context) =>
-      context.copy ? write(translateStatus(context.copy.status, context), context.copy, context.source, context) : [],
+    fields: { withheld: [['status']] },
+    toVirtual: (source, copy, context) => write(translateStatus(copy.status, context), copy, source, context),
   };
 }
 
 /** For a custom resource under `fromHost`. A status that is no subresource for the tenant is copied like any field. */
-export function statusFromSource(crds: CrdPair): Pick<KindSync, 'wants'> {
+export function statusFromSource(crds: CrdPair): Pick<KindSync, 'updateCopy'> {
   const { version, host, tenant = host, isImported } = crds;
   if (![tenant, isImported ? host : tenant].some((crd) => hasStatusSubresource(crd, version))) return {};
   const write = statusWriter(crds, 'copy');
-  return {
-    wants: (context) => (context.copy ? write(context.source.status, context.source, context.copy, context) : []),
-  };
+  return { updateCopy: (source, copy, context) => write(source.status, source, copy, context) };
 }

@@ -1,7 +1,7 @@
 import { Ownership } from '../../../compare/ownership.js';
 import { at, entries, equal, listAt, own, textAt, withValueAt, type Json } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
-import type { SyncContext } from '../../kind.js';
+import type { SyncContext } from '../../sync-context.js';
 import { APP_ARMOR, CONTAINER_LISTS, DEFAULT_CAPABILITIES } from './security.js';
 
 // An older API server drops fields that it does not know, and a webhook can change any field. Neither is an error, so
@@ -161,7 +161,7 @@ export function weakenedFields(wanted: KubeObject, copy: KubeObject): string[] {
 export function warnOfWeakenedFields(context: SyncContext, copy: KubeObject): void {
   const { source, tenant } = context;
   const forcedClass = tenant.isolation.force.runtimeClassName;
-  const configured = context.patched(
+  const configured = context.withPatches(
     forcedClass ? withValueAt(source, ['spec', 'runtimeClassName'], forcedClass) : source,
   );
   const weakened = weakenedFields(configured, copy);
@@ -171,14 +171,14 @@ export function warnOfWeakenedFields(context: SyncContext, copy: KubeObject): vo
     weakenedFields(source, copy).includes(field) ||
     (valueOf(copy, field) === undefined && new Ownership(copy.metadata.managedFields).isOurs(field.split('.')));
   for (const field of weakened.filter(wasSent)) {
-    context.warn(
+    context.problems.warn(
       field,
       'the host dropped or weakened this field, so the Pod is less confined than it should be; ' +
         "ask the operator to check the host's Kubernetes version and admission webhooks",
     );
   }
   if (at(copy, 'spec', 'automountServiceAccountToken') !== false && !operatorMountsToken(context)) {
-    context.warn(
+    context.problems.warn(
       'spec.automountServiceAccountToken',
       "the host dropped or changed this field, so the Pod may hold a token of the host's ServiceAccount; " +
         "ask the operator to check the host's admission webhooks",
@@ -189,5 +189,5 @@ export function warnOfWeakenedFields(context: SyncContext, copy: KubeObject): vo
 /** Every copy is sent with `automountServiceAccountToken: false`, unless the operator's patches change that. */
 function operatorMountsToken(context: SyncContext): boolean {
   const path = ['spec', 'automountServiceAccountToken'];
-  return at(context.patched(withValueAt(context.source, path, false)), ...path) !== false;
+  return at(context.withPatches(withValueAt(context.source, path, false)), ...path) !== false;
 }

@@ -1,5 +1,5 @@
 import { entries, isObject, own, type Json } from '../../../json/value.js';
-import { Untranslatable } from '../../kind.js';
+import type { FieldRefusal } from '../../untranslatable.js';
 
 /**
  * What becomes of a field. `guarded`: copied, unless the isolation refuses or drops it. `derived`: admission works it
@@ -98,17 +98,16 @@ export const POD_SPEC: FieldTable = {
 };
 
 /** A field from a newer Kubernetes could name anything, so it is refused until the table has it. */
-export function refuseUnknown(value: Json | undefined, table: FieldTable = POD_SPEC, path = 'spec'): void {
-  if (Array.isArray(value)) {
-    for (const item of value) refuseUnknown(item, table, `${path}[*]`);
-    return;
-  }
-  for (const [field, child] of entries(value)) {
-    const fate = own(table, field);
-    if (isObject(fate)) refuseUnknown(child, fate as FieldTable, `${path}.${field}`);
-    else if (fate === 'refused')
-      throw new Untranslatable(`${path}.${field}`, "it would use the host's own objects or credentials");
-    else if (fate === undefined)
-      throw new Untranslatable(`${path}.${field}`, 'this release of vcsync does not know the field');
-  }
+export function unknownOrRefusedFields(
+  value: Json | undefined,
+  table: FieldTable = POD_SPEC,
+  path = 'spec',
+): FieldRefusal[] {
+  if (Array.isArray(value)) return value.flatMap((item) => unknownOrRefusedFields(item, table, `${path}[*]`));
+  return entries(value).flatMap(([key, child]) => {
+    const [handling, field] = [own(table, key), `${path}.${key}`];
+    if (isObject(handling)) return unknownOrRefusedFields(child, handling as FieldTable, field);
+    if (handling === 'refused') return [{ field, reason: "it would use the host's own objects or credentials" }];
+    return handling === undefined ? [{ field, reason: 'this release of vcsync does not know the field' }] : [];
+  });
 }

@@ -1,7 +1,7 @@
 import { at, entries, listAt, own, put, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt } from '../editing.js';
-import type { SyncContext } from '../../kind.js';
+import type { SyncContext } from '../../sync-context.js';
 
 /** On the copy: `{ CONTAINER: [the tenant's image, the one sent] }`, for each image that a patch has rewritten. */
 const REWRITTEN = 'vcsync.io/images';

@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { at, listAt, objectAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import { nameOfKey } from '../../../kube/object.js';
-import type { Counterpart, SyncContext } from '../../kind.js';
+import type { Counterpart, SyncContext } from '../../sync-context.js';
 import { SERVICES } from '../../resources.js';
 import { addressesOf } from '../services/reservations.js';
 import { addressForPods } from '../services/address-for-pods.js';
@@ -19,10 +19,10 @@ function dnsOf(spec: JsonObject, context: SyncContext): JsonObject {
   const policy = textAt(spec, 'dnsPolicy') ?? 'ClusterFirst';
   if (policy === 'None' || policy === 'Default') return {};
   if (policy === 'ClusterFirst' && spec.hostNetwork === true) return { dnsPolicy: 'Default' };
-  const dns = context.counterpart(SERVICES, nameOfKey(dnsService));
+  const dns = context.cache.counterpart(SERVICES, nameOfKey(dnsService));
   const nameserver = dns && addressForPods(dns, context);
   if (!nameserver) {
-    context.warn(
+    context.problems.warn(
       'spec.dnsPolicy',
       `the DNS Service ${dnsService} ${whyNoNameserver(dns)}, so this Pod uses its node's resolver and cannot look up Services`,
     );

@@ -1,7 +1,7 @@
 import { at, equal, listAt, objectAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import { matchesLabels } from '../../../kinds/selector.js';
 import { editAt, findClass, isListed, requireClass } from '../editing.js';
-import type { SyncContext } from '../../kind.js';
+import type { SyncContext } from '../../sync-context.js';
 import { PRIORITY_CLASSES, RUNTIME_CLASSES } from '../../resources.js';
 import { hostSelector, type Reach } from '../../mapping/selectors.js';
 import { escapedKey } from '../../mapping/translate.js';
@@ -35,7 +35,7 @@ function tolerationsOf(context: SyncContext): Json[] {
   );
   if (dropped.length > 0) {
     const keys = dropped.map((toleration) => textAt(toleration, 'key') ?? '(any taint)').join(', ');
-    context.warn(
+    context.problems.warn(
       'spec.tolerations',
       `dropped the tolerations of ${keys}; the operator can allow them with isolation.allow.tolerations`,
     );
@@ -50,7 +50,7 @@ function reachOf(term: JsonObject, context: SyncContext): Reach {
   if (!selector) return { names: names.length > 0 ? names : [context.source.metadata.namespace ?? ''] };
   if (names.length === 0 || equal(selector, {})) return { selector };
   // One selector cannot say "either", so the namespaces that match now are listed.
-  const matching = context.namespaces().filter(({ metadata }) => matchesLabels(selector, metadata.labels));
+  const matching = context.cache.namespaces().filter(({ metadata }) => matchesLabels(selector, metadata.labels));
   return { names: [...new Set([...names, ...matching.map(({ metadata }) => metadata.name)])] };
 }
 
@@ -81,11 +81,17 @@ function priorityClassOf(name: string | undefined, context: SyncContext): string
       : undefined
     : findClass(context, PRIORITY_CLASSES, 'priorityClasses', name);
   if (!found)
-    context.warn(
+    context.problems.warn(
       'spec.priorityClassName',
       `dropped "${name}"; the operator can allow it with isolation.allow.priorityClasses`,
     );
   return found;
+}
+
+export function runtimeClassOf(context: SyncContext): string | undefined {
+  const name = textAt(context.source, 'spec', 'runtimeClassName');
+  const forced = context.tenant.isolation.force.runtimeClassName;
+  return forced ?? (name && requireClass(context, RUNTIME_CLASSES, 'runtimeClasses', 'spec.runtimeClassName', name));
 }
 
 /** A spec with all that decides where and how it runs restated for the host. */
@@ -93,8 +99,7 @@ export function placed(spec: JsonObject, context: SyncContext): JsonObject {
   const { force, allow } = context.tenant.isolation;
   const { overhead, priority, preemptionPolicy, schedulerName = 'default-scheduler', ...rest } = spec;
   if (schedulerName !== 'default-scheduler')
-    context.warn('spec.schedulerName', "dropped; the host's default scheduler places this Pod");
-  const runtime = textAt(spec, 'runtimeClassName');
+    context.problems.warn('spec.schedulerName', "dropped; the host's default scheduler places this Pod");
   const own: Reach = { names: [context.source.metadata.namespace ?? ''] };
   const terms = TERMS.reduce(
     (object, path) => editAt(object, path, (term) => hostTerm(term, reachOf(term, context), context)),
@@ -106,8 +111,6 @@ export function placed(spec: JsonObject, context: SyncContext): JsonObject {
     nodeSelector: { ...objectAt(spec, 'nodeSelector'), ...force.nodeSelector },
     tolerations: tolerationsOf(context),
     priorityClassName: priorityClassOf(textAt(spec, 'priorityClassName'), context),
-    runtimeClassName:
-      force.runtimeClassName ??
-      (runtime && requireClass(context, RUNTIME_CLASSES, 'runtimeClasses', 'spec.runtimeClassName', runtime)),
+    runtimeClassName: runtimeClassOf(context),
   };
 }

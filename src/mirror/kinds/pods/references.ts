@@ -2,7 +2,7 @@ import { SECRETS } from '../../../converge/record/store.js';
 import { textAt } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt, namesAt } from '../editing.js';
-import type { Refer } from '../../kind.js';
+import type { Refer } from '../../sync-context.js';
 import { CLAIMS, CONFIG_MAPS, NODES } from '../../resources.js';
 import { withDriverSecrets } from '../storage/driver-secrets.js';
 import { CONTAINER_LISTS } from './security.js';

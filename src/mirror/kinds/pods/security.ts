@@ -3,8 +3,10 @@ import { formatPath, parsePath, valuesAt } from '../../../json/path.js';
 import { at, entries, listAt, own, textAt, type Json } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { isListed, without } from '../editing.js';
-import { annotation, Untranslatable, type SyncContext } from '../../kind.js';
-import { OUTSIDE_VOLUMES, refuseUnknown } from './fields.js';
+import { annotation } from '../../kind.js';
+import { refuseAll, type FieldRefusal } from '../../untranslatable.js';
+import type { SyncContext } from '../../sync-context.js';
+import { OUTSIDE_VOLUMES, unknownOrRefusedFields } from './fields.js';
 
 export const CONTAINER_LISTS = ['initContainers', 'containers', 'ephemeralContainers'] as const;
 
@@ -56,24 +58,36 @@ const HOST_PLUGINS =
 const NOT_BASELINE =
   'the baseline Pod Security Standard forbids it; the operator can allow it with isolation.allow.privileged';
 const FOR_THE_HOST = "the host's plugins would act on it; the operator can allow it with isolation.allow.privileged";
+const OUTSIDE_STORAGE =
+  'it reaches storage outside the cluster; the operator can allow it with isolation.allow.volumeTypes';
+const HOST_SCHEDULES =
+  "the host's scheduler chooses the node; the operator can allow a choice with isolation.allow.nodeName";
 
 function isPrivilegedAnnotation([key, value]: readonly [string, Json]): boolean {
   const isConfined = typeof value === 'string' && /^($|runtime\/default$|localhost\/)/.test(value);
   return HOST_PLUGINS.test(key) || (key.startsWith(APP_ARMOR) && !isConfined);
 }
 
-export function refusePrivilegedAnnotations(object: KubeObject, ...keys: string[]): void {
-  const [key] = entries(at(object, ...keys)).find(isPrivilegedAnnotation) ?? [];
-  if (key) throw new Untranslatable(formatPath([...keys, key]), HOST_PLUGINS.test(key) ? FOR_THE_HOST : NOT_BASELINE);
+function privilegedAnnotations(object: KubeObject, ...keys: string[]): FieldRefusal[] {
+  return entries(at(object, ...keys))
+    .filter(isPrivilegedAnnotation)
+    .map(([key]) => ({
+      field: formatPath([...keys, key]),
+      reason: HOST_PLUGINS.test(key) ? FOR_THE_HOST : NOT_BASELINE,
+    }));
 }
 
-function refusePrivileged(pod: KubeObject): void {
+export function refusePrivilegedAnnotations(object: KubeObject, ...keys: string[]): void {
+  refuseAll(privilegedAnnotations(object, ...keys));
+}
+
+function privilegedFields(pod: KubeObject): FieldRefusal[] {
   // A Pod in its own user namespace may unmask /proc. A host that dropped hostUsers would reject that procMount.
   const hasUserNamespace = at(pod, 'spec', 'hostUsers') === false;
-  const controls = BASELINE.filter(({ path }) => !(hasUserNamespace && path.at(-1) === 'procMount'));
-  const broken = controls.find(({ path, allowed }) => valuesAt(pod, path).some((value) => !allowed.includes(value)));
-  if (broken) throw new Untranslatable(formatPath(broken.path), NOT_BASELINE);
-  refusePrivilegedAnnotations(pod, 'metadata', 'annotations');
+  const broken = BASELINE.filter(({ path }) => !(hasUserNamespace && path.at(-1) === 'procMount'))
+    .filter(({ path, allowed }) => valuesAt(pod, path).some((value) => !allowed.includes(value)))
+    .map(({ path }) => ({ field: formatPath(path), reason: NOT_BASELINE }));
+  return [...broken, ...privilegedAnnotations(pod, 'metadata', 'annotations')];
 }
 
 /** Annotations can be added after a Pod was admitted, and before it starts. Those that the copy has already stay. */
@@ -83,26 +97,20 @@ export function withAdmittedAnnotations(pod: KubeObject, context: SyncContext): 
     .filter(isPrivilegedAnnotation)
     .filter(([key, value]) => textAt(context.copy?.metadata.annotations, key) !== value)
     .map(([key]) => annotation(key));
-  for (const path of refused) context.refusePart(formatPath(path), FOR_THE_HOST);
+  for (const path of refused) context.problems.refusePart(formatPath(path), FOR_THE_HOST);
   return without(pod, refused);
 }
 
-/** Throws `Untranslatable` for a Pod that would reach outside its tenant. */
-export function admit(pod: KubeObject, { allow }: IsolationConfig): void {
-  if (!allow.privileged) refusePrivileged(pod);
-  refuseUnknown(pod.spec);
-  const type = OUTSIDE_VOLUMES.find(
-    (one) => !isListed(allow.volumeTypes, one) && listAt(pod, 'spec', 'volumes').some((volume) => own(volume, one)),
+/** Every field by which a Pod would reach outside its tenant. */
+export function isolationRefusals(pod: KubeObject, { allow }: IsolationConfig): FieldRefusal[] {
+  const outsideVolumes = OUTSIDE_VOLUMES.filter(
+    (type) => !isListed(allow.volumeTypes, type) && listAt(pod, 'spec', 'volumes').some((volume) => own(volume, type)),
   );
-  if (type)
-    throw new Untranslatable(
-      `spec.volumes[*].${type}`,
-      'it reaches storage outside the cluster; the operator can allow it with isolation.allow.volumeTypes',
-    );
-  if (textAt(pod, 'spec', 'nodeName') && !allow.nodeName) {
-    throw new Untranslatable(
-      'spec.nodeName',
-      "the host's scheduler chooses the node; the operator can allow a choice with isolation.allow.nodeName",
-    );
-  }
+  const namesNode = textAt(pod, 'spec', 'nodeName') && !allow.nodeName;
+  return [
+    ...(allow.privileged ? [] : privilegedFields(pod)),
+    ...unknownOrRefusedFields(pod.spec),
+    ...outsideVolumes.map((type) => ({ field: `spec.volumes[*].${type}`, reason: OUTSIDE_STORAGE })),
+    ...(namesNode ? [{ field: 'spec.nodeName', reason: HOST_SCHEDULES }] : []),
+  ];
 }

@@ -1,29 +1,25 @@
-import { LRUCache } from 'lru-cache';
-import { asRefusal } from '../../../converge/probes.js';
 import { SECRETS } from '../../../converge/record/store.js';
 import { parsePaths } from '../../../json/path.js';
 import { at, listAt, numberAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
-import { atMost } from '../../../kube/bounded.js';
-import { hasCode } from '../../../kube/errors.js';
-import type { KubeObject, ObjectName } from '../../../kube/object.js';
+import type { KubeObject } from '../../../kube/object.js';
 import { editAt } from '../editing.js';
-import { Awaiting, Untranslatable, type Companion, type SyncContext } from '../../kind.js';
-import { UID_MARK } from '../../mapping/names.js';
+import type { Companion } from '../../kind.js';
+import type { SyncContext } from '../../sync-context.js';
 import { PODS, SERVICE_ACCOUNTS } from '../../resources.js';
-import { hasEnded, isPastWaiting } from './lifecycle.js';
-import { admit } from './security.js';
+import { hasEnded, isPastScheduling } from './state.js';
+import { isolationRefusals } from './security.js';
 
 const PURPOSE = 'tokens';
 /** As the kubelet does: at four fifths of a token's life, and daily at least. */
 const RENEW_AT = 0.8;
 const MAX_AGE_SECONDS = 24 * 3600;
 const READABLE = 0o444;
-const REST_MS = 60_000;
-
-/** The keys of tokens that were due as soon as they were issued, since our clock is far ahead of the server's. */
-const resting = new LRUCache<string, true>({ ...atMost(100_000), ttl: REST_MS });
+/** The least time between two requests for a token that is still due, as after a refusal, or if our clock is far off. */
+const RETRY_MS = 60_000;
 
 export const accountOf = (pod: KubeObject): string => textAt(pod, 'spec', 'serviceAccountName') ?? 'default';
+
+const lifeSecondsOf = (projection: Json): number => numberAt(projection, 'expirationSeconds') ?? 3600;
 
 /** With the Pod's UID in it, so that a re-created Pod can never mount the token of the one before. */
 function keyOf(pod: KubeObject, volume: Json, index: number): string {
@@ -62,74 +58,72 @@ function renewalMs(stored: string | undefined, accountUid: string | undefined, l
   );
 }
 
-/** Undefined where the tenant's server refuses. */
-async function newToken(account: ObjectName, spec: JsonObject, context: SyncContext): Promise<string | undefined> {
-  try {
-    return Buffer.from(context.isPlan ? 'a new token' : await context.requestToken(account, spec)).toString('base64');
-  } catch (error) {
-    if (!hasCode(error, 400, 403, 422)) throw error;
-    context.refusePart('spec.serviceAccountName', `no token was issued: ${asRefusal(error).message}`);
-    return undefined;
-  }
-}
-
-async function tokenFor(key: string, projection: Json, context: SyncContext): Promise<string | undefined> {
-  const { source: pod, copy } = context;
+/** Undefined if the tenant's API server refuses, or has not been asked yet. */
+function newToken(key: string, projection: Json, { source: pod, needs, problems }: SyncContext): string | undefined {
   const { namespace, name, uid } = pod.metadata;
-  const account = { namespace, name: accountOf(pod) };
-  const accountUid = context.metadataOf(SERVICE_ACCOUNTS, account)?.metadata.uid;
-  const expirationSeconds = numberAt(projection, 'expirationSeconds') ?? 3600;
-  let token = textAt(copy, 'data', key);
-  if (token !== undefined && (accountUid === undefined || hasEnded(pod))) return token;
-  if (accountUid === undefined) throw new Awaiting(`the ServiceAccount ${account.name} does not exist`);
-  const isDue = (one: string | undefined): boolean => renewalMs(one, accountUid, expirationSeconds) <= Date.now();
-  if (isDue(token) && !(token !== undefined && resting.has(key))) {
-    const audience = textAt(projection, 'audience');
-    const spec = {
-      expirationSeconds,
+  const audience = textAt(projection, 'audience');
+  const answer = needs.requestToken(
+    key,
+    { namespace, name: accountOf(pod) },
+    {
+      expirationSeconds: lifeSecondsOf(projection),
       audiences: audience ? [audience] : undefined,
       boundObjectRef: { apiVersion: 'v1', kind: 'Pod', name, uid },
-    };
-    const issued = await newToken(account, spec, context);
-    if (issued !== undefined && isDue(issued) && !context.isPlan) resting.set(key, true);
-    token = issued ?? token;
+    },
+  );
+  if (answer && 'refusal' in answer)
+    problems.refusePart('spec.serviceAccountName', `no token was issued: ${answer.refusal}`);
+  return answer && 'token' in answer ? Buffer.from(answer.token).toString('base64') : undefined;
+}
+
+function tokenFor(key: string, projection: Json, context: SyncContext): string | undefined {
+  const { source: pod, copy, nowMs, history, cache, needs } = context;
+  const account = { namespace: pod.metadata.namespace, name: accountOf(pod) };
+  const accountUid = cache.metadataOf(SERVICE_ACCOUNTS, account)?.metadata.uid;
+  const stored = textAt(copy, 'data', key);
+  if (stored !== undefined && (accountUid === undefined || hasEnded(pod))) return stored;
+  if (accountUid === undefined) {
+    needs.waitFor(`the ServiceAccount ${account.name} does not exist`);
+    return undefined;
   }
-  const dueMs = renewalMs(token, accountUid, expirationSeconds);
-  // A token that is still due means a refusal, or a clock that is far off. Neither must make this a loop.
-  context.lookAgainAt(dueMs > Date.now() ? dueMs : Date.now() + REST_MS);
+  const dueMsOf = (token: string | undefined): number => renewalMs(token, accountUid, lifeSecondsOf(projection));
+  // A sound token that is due so soon after it was issued means that our clock is far ahead of the server's.
+  const isJustIssued = dueMsOf(stored) > 0 && history.msSinceIssuedToken < RETRY_MS;
+  const isDue = dueMsOf(stored) <= nowMs && !isJustIssued;
+  const token = (isDue ? newToken(key, projection, context) : undefined) ?? stored;
+  needs.requeueAfter(dueMsOf(token) > nowMs ? dueMsOf(token) - nowMs : RETRY_MS);
   return token;
 }
 
-function isAdmitted(context: SyncContext): boolean {
-  const { source, tenant } = context;
-  const copy = context.counterpart(PODS, source.metadata)?.copy;
-  if (textAt(copy?.metadata.annotations, UID_MARK) === source.metadata.uid) return true;
-  try {
-    admit(source, tenant.isolation);
-    return !isPastWaiting(source);
-  } catch (error) {
-    if (error instanceof Untranslatable) return false;
-    throw error;
-  }
+/** Only a Pod that runs, or that may still get a copy, is given tokens. */
+function needsTokens({ source, tenant, cache }: SyncContext): boolean {
+  return (
+    cache.hasCopy(PODS, source) ||
+    (!isPastScheduling(source) && isolationRefusals(source, tenant.isolation).length === 0)
+  );
 }
 
-/** The Secret that holds a Pod's tokens. They are the tenant's own, and bound to the tenant's Pod. */
+function translate(secret: KubeObject, context: SyncContext): KubeObject | undefined {
+  const projections = projectionsOf(context.source);
+  if (projections.length === 0 || !needsTokens(context)) return undefined;
+  const data: JsonObject = {};
+  for (const { key, projection } of projections) {
+    const token = tokenFor(key, projection, context);
+    if (token !== undefined) data[key] = token;
+  }
+  return { ...secret, type: 'Opaque', data };
+}
+
+/** The Secret that holds a Pod's tokens. The tenant's API server issues them, bound to the tenant's Pod. */
 export const tokens: Companion = {
   purpose: PURPOSE,
   on: 'host',
   resource: SECRETS,
-  whole: parsePaths('data'),
-  reads: [SERVICE_ACCOUNTS],
-  async translate(secret, context): Promise<KubeObject | undefined> {
-    const projections = projectionsOf(context.source);
-    if (projections.length === 0 || !isAdmitted(context)) return undefined;
-    const data: JsonObject = {};
-    for (const { key, projection } of projections) {
-      const token = await tokenFor(key, projection, context);
-      if (token !== undefined) data[key] = token;
-    }
-    return { ...secret, type: 'Opaque', data };
-  },
+  fields: { whole: parsePaths('data') },
+  cache: { readsMetadataOf: [SERVICE_ACCOUNTS] },
+  translate,
+  // Once a Pod is scheduled, only its end matters for its tokens.
+  sourceVersion: (pod) => (isPastScheduling(pod) ? [pod.metadata.uid, hasEnded(pod)].join() : undefined),
 };
 
 /** The kubelet gives a token to the one user that all containers run as. A Secret's file stays root's. */
@@ -146,9 +140,9 @@ export function withTokens(spec: JsonObject, context: SyncContext): JsonObject {
   const { source } = context;
   const projections = projectionsOf(source);
   if (projections.length === 0) return spec;
-  const { name, live } = context.companion(PURPOSE);
-  if (!context.isPlan && projections.some(({ key }) => at(live, 'data', key) === undefined))
-    throw new Awaiting('its tokens are on their way to the host');
+  const { name, live } = context.cache.companion(PURPOSE);
+  if (!context.isDryRun && projections.some(({ key }) => at(live, 'data', key) === undefined))
+    context.needs.waitFor('its tokens are on their way to the host');
   return editAt(spec, 'volumes[*]', (volume) =>
     editAt(volume, 'projected', (projected) => ({
       ...projected,

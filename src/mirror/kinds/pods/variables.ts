@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { SECRETS } from '../../../converge/record/store.js';
 import { at, entries, listAt, numberAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
-import type { SyncContext } from '../../kind.js';
+import type { SyncContext } from '../../sync-context.js';
 import { CONFIG_MAPS, SERVICES } from '../../resources.js';
 import { addressForPods } from '../services/address-for-pods.js';
 import { isApiService } from '../services/services.js';
@@ -42,7 +42,10 @@ export function serviceVariables(context: SyncContext): Variable[] {
   const { apiAddress = { host: 'kubernetes.default.svc', port: 443 } } = context.tenant;
   const api = variablesOf('kubernetes', apiAddress.host, [{ name: 'https', port: apiAddress.port }]);
   const hidden = variablesOf('kubernetes', apiAddress.host, [{ port: 443 }]).filter(([name]) => name.includes('_443_'));
-  const linked = at(context.source, 'spec', 'enableServiceLinks') === false ? [] : context.neighbours(SERVICES);
+  const linked =
+    at(context.source, 'spec', 'enableServiceLinks') === false
+      ? []
+      : context.cache.counterpartsInNamespace(SERVICES, context.source.metadata.namespace);
   const services = linked.flatMap((service) => {
     const { source } = service;
     if (!source || isApiService(source)) return [];
@@ -58,14 +61,14 @@ export function serviceVariables(context: SyncContext): Variable[] {
 }
 
 /** The names that a container sets itself. Those from `envFrom` would otherwise lose to a Service's variable. */
-async function ownNames(container: Json | undefined, context: SyncContext): Promise<Set<string | undefined>> {
+function ownNames(container: Json | undefined, context: SyncContext): Set<string | undefined> {
   const names = new Set(listAt(container, 'env').map((variable) => textAt(variable, 'name')));
   for (const from of listAt(container, 'envFrom')) {
     const [resource, name] = at(from, 'secretRef')
       ? [SECRETS, textAt(from, 'secretRef', 'name')]
       : [CONFIG_MAPS, textAt(from, 'configMapRef', 'name')];
     const object = name
-      ? await context.read(resource, { namespace: context.source.metadata.namespace, name })
+      ? context.needs.readLive(resource, { namespace: context.source.metadata.namespace, name })
       : undefined;
     for (const [key] of entries(object?.data)) names.add((textAt(from, 'prefix') ?? '') + key);
   }
@@ -73,16 +76,16 @@ async function ownNames(container: Json | undefined, context: SyncContext): Prom
 }
 
 /** The containers of one list, each with the Services' variables before its own, which may refer to them. */
-export async function withVariables(
+export function withVariables(
   spec: JsonObject,
   list: string,
   variables: readonly Variable[],
   context: SyncContext,
-): Promise<Json[] | undefined> {
-  const containers = listAt(spec, list).map(async (container, index) => {
-    const own = await ownNames(listAt(context.source, 'spec', list)[index], context);
+): Json[] | undefined {
+  const containers = listAt(spec, list).map((container, index) => {
+    const own = ownNames(listAt(context.source, 'spec', list)[index], context);
     const added = variables.filter(([name]) => !own.has(name)).map(([name, value]) => ({ name, value }));
     return { ...(container as JsonObject), env: [...added, ...listAt(container, 'env')] };
   });
-  return containers.length > 0 ? Promise.all(containers) : undefined;
+  return containers.length > 0 ? containers : undefined;
 }

@@ -1,6 +1,6 @@
 import { textAt } from '../../../json/value.js';
 import { keyOf, type KubeObject } from '../../../kube/object.js';
-import { Awaiting, type Counterpart, type SyncContext } from '../../kind.js';
+import type { Counterpart, SyncContext } from '../../sync-context.js';
 import { UID_MARK } from '../../mapping/names.js';
 import { SERVICES } from '../../resources.js';
 import { addressesOf, addressOf } from './reservations.js';
@@ -19,12 +19,12 @@ function isStale(copy: KubeObject, source: KubeObject): boolean {
 export function addressForPods({ source, copy, isStopped }: Counterpart, context: SyncContext): string | undefined {
   if (!source || addressesOf(beforeMove(source)).length === 0) return undefined;
   if (copy && !isStale(copy, source)) return addressesOf(copy)[0];
-  if (context.isPlan) return addressOf(source);
+  if (context.isDryRun) return addressOf(source);
   // A passing error on the host also hides a Service. A Pod can start without its variables, but keeps its DNS server
   // for life, so it goes on waiting for the DNS Service.
   const canStartWithout = isHiddenFromDns(source) && keyOf(source.metadata) !== context.tenant.dnsService;
   if (context.copy || isStopped || canStartWithout) return addressesOf(copy)[0];
-  // The lookup has the Pod worked on again when the Service or its copy changes.
-  context.counterpart(SERVICES, source.metadata);
-  throw new Awaiting(`the Service ${source.metadata.name} is on its way to the host`);
+  context.cache.counterpart(SERVICES, source.metadata);
+  context.needs.waitFor(`the Service ${source.metadata.name} is on its way to the host`);
+  return undefined;
 }

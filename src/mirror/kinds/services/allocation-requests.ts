@@ -10,7 +10,8 @@ import {
 } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { inOrderOfPreference } from '../editing.js';
-import type { SyncContext, Write } from '../../kind.js';
+import type { SyncContext } from '../../sync-context.js';
+import type { Write } from '../../write.js';
 import { addressesOf, portLike, RESERVED_PORTS_ANNOTATION, typeOf } from './reservations.js';
 
 // A copy asks for the tenant's cluster IPs and node ports when it is created, and they are not compared afterwards.
@@ -36,7 +37,7 @@ function withSpec(service: KubeObject, fields: JsonObject): KubeObject {
 }
 
 function request(label: string, copy: KubeObject, next: KubeObject): Write {
-  return { on: 'copy', label, do: 'set', object: copy, next };
+  return { on: 'copy', label, do: 'update', object: copy, next };
 }
 
 /** The type stays short of LoadBalancer, because a cloud must see that together with the Service's annotations. */
@@ -80,16 +81,14 @@ function nodePortRequests(source: KubeObject, copy: KubeObject): Write[] {
     : [];
 }
 
-export function allocationRequests(context: SyncContext): Write[] {
-  const { copy } = context;
-  if (!copy) return [];
-  const source = context.patched(context.source);
+export function allocationRequests(service: KubeObject, copy: KubeObject, context: SyncContext): Write[] {
+  const source = context.withPatches(service);
   return typeOf(source) === 'ExternalName' ? [] : [...addressRequests(source, copy), ...nodePortRequests(source, copy)];
 }
 
 /** The gateway's note on node ports is acted on once, so that a host that changes them is not asked again and again. */
-export function removePortsAnnotation({ source, copy }: SyncContext): Write | undefined {
-  if (!copy || textAt(source.metadata.annotations, RESERVED_PORTS_ANNOTATION) === undefined) return undefined;
+export function removePortsAnnotation(source: KubeObject): Write | undefined {
+  if (textAt(source.metadata.annotations, RESERVED_PORTS_ANNOTATION) === undefined) return undefined;
   const next = withValueAt(source, ['metadata', 'annotations', RESERVED_PORTS_ANNOTATION], undefined);
-  return { on: 'source', label: 'the annotation on its new node ports', do: 'set', object: source, next };
+  return { on: 'source', label: 'the annotation on its new node ports', do: 'update', object: source, next };
 }

@@ -3,7 +3,7 @@ import { jsonIn } from '../../../kube/client/transport.js';
 import { at, listAt, objectAt, textAt, withValueAt, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt, inOrderOfPreference } from '../editing.js';
-import type { Write } from '../../kind.js';
+import type { Write } from '../../write.js';
 import { addressesOf, portLike, typeOf } from './reservations.js';
 
 // Gives a tenant's Service the cluster IPs of its copy, and keeps its UID. A cluster IP is immutable except across a
@@ -87,7 +87,7 @@ export function beginMove(source: KubeObject, copy: KubeObject, needsOwnerAction
     ['metadata', 'annotations', MOVE_ANNOTATION],
     JSON.stringify(move),
   );
-  return { on: 'source', label: 'releasing its cluster IP', do: 'set', object: source, next, needsProof: true };
+  return { on: 'source', label: 'releasing its cluster IP', do: 'update', object: source, next, needsLiveRead: true };
 }
 
 /** The second write. Each one is sent only if the tenant's API server has refused the one before. */
@@ -97,7 +97,7 @@ export function finishMove(source: KubeObject, copy: KubeObject | undefined): Wr
   const write = (label: string, service: KubeObject, fields: JsonObject = {}): Write => ({
     on: 'source',
     label,
-    do: 'set',
+    do: 'update',
     object: source,
     next: editAt(service, 'spec', (spec) => ({ ...spec, ...fields })),
   });
@@ -120,6 +120,6 @@ export function finishMove(source: KubeObject, copy: KubeObject | undefined): Wr
   });
   const message = `The cluster IP changed from ${addressesOf(original).join(', ')} to ${clusterIPs.join(', ')}, where Pods reach this Service.`;
   // A blocked Service gets an Event that says more.
-  const notice = moveOf(source)?.needsOwnerAction ? undefined : { reason: 'ClusterIPChanged', message };
-  return inOrderOfPreference([{ ...toCopy, notice }, ...fallbacks]);
+  const event = moveOf(source)?.needsOwnerAction ? undefined : { reason: 'ClusterIPChanged', message };
+  return inOrderOfPreference([{ ...toCopy, event }, ...fallbacks]);
 }

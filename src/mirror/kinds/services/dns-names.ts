@@ -1,9 +1,10 @@
 import type { TenantConfig } from '../../../config/schema.js';
-import type { SyncContext } from '../../kind.js';
+import type { SyncContext } from '../../sync-context.js';
 import { SERVICES } from '../../resources.js';
 
 /** What the translation of a DNS name needs to know. A `SyncContext` has all of it. */
-export interface DnsNameContext extends Pick<SyncContext, 'source' | 'refer' | 'counterpart'> {
+export interface DnsNameContext extends Pick<SyncContext, 'source' | 'refer'> {
+  readonly cache: Pick<SyncContext['cache'], 'counterpart'>;
   readonly tenant: Pick<TenantConfig, 'clusterDomain' | 'hostNamespace'>;
 }
 
@@ -55,7 +56,7 @@ export function translateDnsName(dnsName: string, context: DnsNameContext): stri
   if (!isShortName) return dnsName;
   if (labels.length === 1) return nameOnHost([name, context.source.metadata.namespace ?? ''], '.svc', context);
   const [service = '', namespace = ''] = labels.slice(-2);
-  const isOwnService = context.counterpart(SERVICES, { namespace, name: service })?.source !== undefined;
+  const isOwnService = context.cache.counterpart(SERVICES, { namespace, name: service })?.source !== undefined;
   if (isOwnService) return nameOnHost(labels, '.svc', context);
   return isPublicName(labels) ? dnsName : `${dnsName}.`;
 }

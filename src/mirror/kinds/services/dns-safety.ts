@@ -4,7 +4,8 @@ import { nameHash } from '../../../converge/names.js';
 import { textAt, withValueAt } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { isInRanges } from '../editing.js';
-import type { SyncContext, Write } from '../../kind.js';
+import type { SyncContext } from '../../sync-context.js';
+import type { Write, Writes } from '../../write.js';
 import { PODS } from '../../resources.js';
 import { addressesOf, addressOf } from './reservations.js';
 import { beginMove, finishMove, isMoving, MOVE_ANNOTATION, moveOf } from './cluster-ip-move.js';
@@ -24,16 +25,16 @@ export const isHiddenFromDns = ({ metadata }: KubeObject): boolean =>
  * remove another's label. A label that came along with an export, or that is a former tenant name's, is removed.
  */
 function setHidden(context: SyncContext, isHidden: boolean): Write | undefined {
-  const { source, tenant, formerTenants } = context;
+  const { source, tenant, history } = context;
   const suffix = `.${nameHash(source.metadata.uid ?? '')}`;
   const ours = nameHash(tenant.name) + suffix;
   const current = textAt(source.metadata.labels, HIDDEN_LABEL);
   const value = isHidden ? ours : undefined;
   if (current === value) return undefined;
-  const isOurs = [tenant.name, ...formerTenants].some((name) => current === nameHash(name) + suffix);
+  const isOurs = [tenant.name, ...history.formerTenants].some((name) => current === nameHash(name) + suffix);
   if (!isOurs && current?.endsWith(suffix)) {
     if (!isHidden)
-      context.warn(
+      context.problems.warn(
         `metadata.labels["${HIDDEN_LABEL}"]`,
         'another vcsync tenant has hidden this Service from DNS. If that tenant no longer mirrors this cluster, remove the label',
       );
@@ -43,7 +44,7 @@ function setHidden(context: SyncContext, isHidden: boolean): Write | undefined {
   return {
     on: 'source',
     label: isHidden ? 'hiding it from DNS' : 'showing it in DNS',
-    do: 'set',
+    do: 'update',
     object: source,
     next,
   };
@@ -59,7 +60,7 @@ function reportFinishedMove(context: SyncContext): void {
   const move = moveOf(context.source);
   const [before, now] = [addressesOf({ spec: move?.spec }).join(', '), addressesOf(context.source).join(', ')];
   if (!move?.needsOwnerAction || before === now || now === '') return;
-  context.blockPart(
+  context.problems.blockPart(
     'spec.clusterIP',
     `the host did not give this Service the cluster IP ${before}, so its cluster IP was changed. Pods reach this Service at ${now}. ` +
       `If a manifest or client names ${before}, remove it there. Then remove the annotation ${MOVE_ANNOTATION}`,
@@ -67,19 +68,19 @@ function reportFinishedMove(context: SyncContext): void {
 }
 
 /** For a Service whose copy could not be written, or is still that of an earlier Service of its name. */
-export function hideWhileCopyIsPending(context: SyncContext): (Write | undefined)[] {
-  const { source, copy, isPlan } = context;
+export function hideWhileCopyIsPending(context: SyncContext): Writes {
+  const { source, copy, isDryRun } = context;
   const isHeld = addressesOf(source).every((address) => addressesOf(copy).includes(address));
-  return isHeld || isPlan || !context.counterpart(PODS, source.metadata) ? [] : [setHidden(context, true)];
+  return isHeld || isDryRun || !context.cache.counterpart(PODS, source.metadata) ? [] : [setHidden(context, true)];
 }
 
 /** Reports a Service whose cluster IPs are not its copy's, and returns the writes that keep DNS from giving them out. */
-export function dnsSafetyWants(context: SyncContext): (Write | undefined)[] {
-  const { source, copy, isPlan } = context;
+export function dnsSafetyWrites(context: SyncContext): Writes {
+  const { source, copy, isDryRun } = context;
   if (isMoving(source)) {
-    if (context.counterpart(PODS, source.metadata)) return finishMove(source, copy);
+    if (context.cache.counterpart(PODS, source.metadata)) return finishMove(source, copy);
     // A move is for the tenant whose Pods use the address, and this tenant's copy may have another one.
-    context.warn(
+    context.problems.warn(
       'spec.type',
       'this Service is of type ExternalName while its cluster IP is being changed. Only a tenant that mirrors Pods ' +
         'finishes the change. If there is none, delete and re-create the Service',
@@ -92,14 +93,14 @@ export function dnsSafetyWants(context: SyncContext): (Write | undefined)[] {
     return [setHidden(context, false)];
   }
   // A plan makes no copy, and asks the host for no address.
-  if (isPlan && addressOf(copy) === undefined) return [];
+  if (isDryRun && addressOf(copy) === undefined) return [];
 
   const hostAddresses = addressesOf(copy).join(', ');
   const problem = `the host did not give this Service the cluster IP ${unheld.join(', ')}`;
   // Without mirrored Pods, the tenant's DNS serves a network of its own, in which the address is right.
-  if (!context.counterpart(PODS, source.metadata)) {
+  if (!context.cache.counterpart(PODS, source.metadata)) {
     if (hostAddresses)
-      context.warn('spec.clusterIP', `${problem}. The host's Pods reach this Service at ${hostAddresses}`);
+      context.problems.warn('spec.clusterIP', `${problem}. The host's Pods reach this Service at ${hostAddresses}`);
     return [setHidden(context, false)];
   }
 
@@ -107,7 +108,7 @@ export function dnsSafetyWants(context: SyncContext): (Write | undefined)[] {
   if (!copy || !hostAddresses) {
     // In the other cases, whatever keeps the copy from being created or updated has been reported.
     if (addressOf(copy) === 'None')
-      context.blockPart(
+      context.problems.blockPart(
         'spec.clusterIP',
         `${problem}, because its copy is headless. Delete the Service and create it again`,
       );
@@ -116,14 +117,14 @@ export function dnsSafetyWants(context: SyncContext): (Write | undefined)[] {
   const reach = `${problem}, so its DNS name does not work. Pods reach this Service at ${hostAddresses}.`;
   if (addressOf(source) === addressOf(copy)) {
     // Only the second IP family differs, as on a single-stack host. Clients of the first address notice no change.
-    context.warn('spec.clusterIPs', `${reach} Set ipFamilyPolicy to SingleStack`);
+    context.problems.warn('spec.clusterIPs', `${reach} Set ipFamilyPolicy to SingleStack`);
     return [hide, beginMove(source, copy, false)];
   }
   if (!mayShareRange(addressOf(source) ?? '', addressOf(copy) ?? '')) {
-    context.warn('spec.clusterIP', `${reach} Give both clusters the same Service range`);
+    context.problems.warn('spec.clusterIP', `${reach} Give both clusters the same Service range`);
     return [hide];
   }
-  context.blockPart(
+  context.problems.blockPart(
     'spec.clusterIP',
     `${reach} Delete and re-create the Service, with no clusterIP set, and check that both clusters have the same Service range`,
   );

@@ -2,7 +2,8 @@ import { parsePaths, valuesAt } from '../../../json/path.js';
 import { at, listAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt, isInRanges } from '../editing.js';
-import type { KindSync, SyncContext } from '../../kind.js';
+import type { KindSync } from '../../kind.js';
+import type { SyncContext } from '../../sync-context.js';
 import { ENDPOINT_SLICES, ENDPOINTS, PODS, SERVICES } from '../../resources.js';
 import { addressKey } from '../pods/pods.js';
 import { isApiService } from './services.js';
@@ -13,7 +14,8 @@ const ADDRESS_LISTS = ['addresses', 'notReadyAddresses'];
 
 /** The host works out the endpoints of a Service with a selector by itself. */
 function isSelectorless(context: SyncContext, name: string | undefined): boolean {
-  const service = name && context.counterpart(SERVICES, { namespace: context.source.metadata.namespace, name })?.source;
+  const service =
+    name && context.cache.counterpart(SERVICES, { namespace: context.source.metadata.namespace, name })?.source;
   return !!service && !isApiService(service) && at(service, 'spec', 'selector') === undefined;
 }
 
@@ -21,10 +23,10 @@ function isSelectorless(context: SyncContext, name: string | undefined): boolean
 function admitted(context: SyncContext, field: string, addresses: readonly Json[]): Set<Json | undefined> {
   const { endpointRanges } = context.tenant.isolation.allow;
   const isOwn = (ip: Json): boolean =>
-    typeof ip === 'string' && (isInRanges(endpointRanges, ip) || context.isVouchedFor(addressKey(ip)));
+    typeof ip === 'string' && (isInRanges(endpointRanges, ip) || context.cache.isHeldByCopy(PODS, addressKey(ip)));
   const outside = addresses.filter((ip) => !isOwn(ip));
   if (outside.length > 0)
-    context.refusePart(
+    context.problems.refusePart(
       field,
       `left out, as neither the tenant's Pods nor in isolation.allow.endpointRanges: ${JSON.stringify(outside)}`,
     );
@@ -40,9 +42,10 @@ function withHostTarget({ targetRef, ...endpoint }: JsonObject, context: SyncCon
 
 export const endpoints: KindSync = {
   resource: ENDPOINTS,
+  lifecycle: 'plain',
   // The host's controller leaves one behind when our Service loses its selector.
   unmarked: 'taken',
-  translate(copy, context): KubeObject | undefined {
+  toHost(copy, context): KubeObject | undefined {
     if (!isSelectorless(context, context.source.metadata.name)) return undefined;
     const all = parsePaths(...ADDRESS_LISTS.map((list) => `subsets[*].${list}[*].ip`)).flatMap((path) =>
       valuesAt(copy, path),
@@ -64,14 +67,15 @@ export const endpoints: KindSync = {
 
 export const endpointSlices: KindSync = {
   resource: ENDPOINT_SLICES,
-  translate(copy, context): KubeObject | undefined {
+  lifecycle: 'plain',
+  toHost(copy, context): KubeObject | undefined {
     const { labels = {}, namespace } = context.source.metadata;
     const name = labels[SERVICE_NAME];
     // A slice that Kubernetes derived is derived again on the host.
     if (!name || labels[MANAGED_BY]?.endsWith('-controller.k8s.io') || !isSelectorless(context, name)) return undefined;
     if (copy.addressType === 'FQDN') {
       // To refuse the whole would leave an earlier copy, whose addresses may by now be another's.
-      context.refusePart('addressType', 'a name could lead anywhere; use IP addresses');
+      context.problems.refusePart('addressType', 'a name could lead anywhere; use IP addresses');
       return undefined;
     }
     const all = listAt(copy, 'endpoints').flatMap((endpoint) => listAt(endpoint, 'addresses'));

@@ -1,7 +1,6 @@
 import { at, listAt, textAt, type Json } from '../../../json/value.js';
-import { pause } from '../../../kube/abort.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { Awaiting, type SyncContext } from '../../kind.js';
+import type { SyncContext } from '../../sync-context.js';
 import { PURPOSE_LABEL, TENANT_LABEL } from '../../mapping/names.js';
 import { SERVICES } from '../../resources.js';
 
@@ -19,7 +18,7 @@ export const RESERVED_PORTS_ANNOTATION = 'vcsync.io/reserved-node-ports';
 /** The gateway deletes a reservation after 10 s. The rest is room for two clocks that differ. */
 const RESERVATION_WAIT_MS = 30_000;
 const HANDOVER_MS = 5000;
-const HANDOVER_POLL_MS = 10;
+const RESERVATION_POLL_MS = 1000;
 /** In a Service older than this, the mark is history. There is room for two clocks that differ. */
 const MARK_LIFE_MS = 60_000;
 
@@ -36,10 +35,10 @@ export function addressesOf(service: Json | undefined): string[] {
 }
 
 /** Whether the gateway has just made this Service to hold an address, and will either hand it over or delete it. */
-export function isFreshReservation({ metadata }: KubeObject, tenant: string): boolean {
+function isFreshReservation({ metadata }: KubeObject, { tenant, nowMs }: SyncContext): boolean {
   const { [TENANT_LABEL]: owner, [PURPOSE_LABEL]: purpose } = metadata.labels ?? {};
-  const ageMs = Date.now() - Date.parse(metadata.creationTimestamp ?? '');
-  return owner === tenant && purpose === RESERVATION_PURPOSE && ageMs < RESERVATION_WAIT_MS;
+  const ageMs = nowMs - Date.parse(metadata.creationTimestamp ?? '');
+  return owner === tenant.name && purpose === RESERVATION_PURPOSE && ageMs < RESERVATION_WAIT_MS;
 }
 
 export function claimsReservation(source: KubeObject | undefined): boolean {
@@ -54,16 +53,14 @@ export function portLike(port: Json, service: Json | undefined): Json | undefine
   );
 }
 
-/** Throws `Awaiting` once the gateway has handed over. Returns if it does not, or has nothing to hand over. */
-export async function awaitHandover(context: SyncContext): Promise<void> {
-  const { source, copy, tenant, isPlan } = context;
-  if (copy || isPlan || !tenant.gateway || !claimsReservation(source)) return;
-  if (Date.now() - Date.parse(source.metadata.creationTimestamp ?? '') > MARK_LIFE_MS) return;
-  // `Awaiting` at once would wait for ever if the reservation were lost, since nothing would tell of that.
-  const end = performance.now() + HANDOVER_MS;
-  while (performance.now() < end) {
-    const now = context.counterpart(SERVICES, source.metadata);
-    if (now?.copy || !claimsReservation(now?.source)) throw new Awaiting('its reservation is being handed over');
-    await pause(HANDOVER_POLL_MS);
-  }
+/** Waits until the gateway has turned its reservation into the copy, if it has made one for this Service. */
+export function waitForHandover(context: SyncContext): void {
+  const { source, copy, otherAtCopyName, tenant, isDryRun, nowMs, cache, needs } = context;
+  const reason = 'its reservation is being handed over';
+  if (otherAtCopyName && isFreshReservation(otherAtCopyName, context)) needs.waitFor(reason, RESERVATION_POLL_MS);
+  if (copy || isDryRun || !tenant.gateway || !claimsReservation(source)) return;
+  if (nowMs - Date.parse(source.metadata.creationTimestamp ?? '') > MARK_LIFE_MS) return;
+  // This lookup ends the wait when the copy appears. Nothing would show a lost reservation, so the wait has a limit.
+  cache.counterpart(SERVICES, source.metadata);
+  needs.waitAtMost(HANDOVER_MS, reason);
 }

@@ -6,21 +6,24 @@ import { parsePath, parsePaths, type FieldPath } from '../../../json/path.js';
 import { at, listAt, own, type Json, type JsonObject } from '../../../json/value.js';
 import type { Refusal } from '../../../kinds/inquiry.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { editAt, isInRanges, renameAt, statusBack, without } from '../editing.js';
-import { annotation, Untranslatable, type KindSync, type SyncContext, type Write } from '../../kind.js';
+import { editAt, isInRanges, renameAt, copyStatus, without } from '../editing.js';
+import { annotation, type KindSync } from '../../kind.js';
+import { Untranslatable } from '../../untranslatable.js';
+import type { SyncContext } from '../../sync-context.js';
+import type { Write, Writes } from '../../write.js';
 import { SERVICES } from '../../resources.js';
 import { hostLabelMap } from '../../mapping/selectors.js';
 import {
   addressesOf,
   addressOf,
-  awaitHandover,
+  waitForHandover,
   portLike,
   RESERVED_MARK,
   RESERVED_PORTS_ANNOTATION,
   typeOf,
 } from './reservations.js';
 import { translateDnsName } from './dns-names.js';
-import { dnsSafetyWants, HIDDEN_LABEL, hideWhileCopyIsPending } from './dns-safety.js';
+import { dnsSafetyWrites, HIDDEN_LABEL, hideWhileCopyIsPending } from './dns-safety.js';
 import { beforeMove, MOVE_ANNOTATION } from './cluster-ip-move.js';
 import { allocationKeys, waitForRelease } from './allocation-release.js';
 import { allocationRequests, removePortsAnnotation, withRefusedAddresses } from './allocation-requests.js';
@@ -58,7 +61,7 @@ export function forbiddenAddress(service: KubeObject, tenant: TenantConfig): Jso
   );
 }
 
-async function translate(base: KubeObject, context: SyncContext): Promise<KubeObject | undefined> {
+function translateService(base: KubeObject, context: SyncContext): KubeObject | undefined {
   const { source, tenant } = context;
   if (isApiService(source)) return undefined;
   // A move of the tenant's Service that was interrupted must not turn its copy into an ExternalName Service.
@@ -70,8 +73,8 @@ async function translate(base: KubeObject, context: SyncContext): Promise<KubeOb
       'spec.externalIPs',
       `${JSON.stringify(outside)} is not in isolation.allow.externalIPs, and could take other traffic`,
     );
-  await awaitHandover(context);
-  await waitForRelease(context);
+  waitForHandover(context);
+  waitForRelease(context);
   // The host answers a clash of this port with a 500, and the tenant's could not be changed to show another.
   const service = withServiceAnnotationsOnHost(isAskedFor(source) ? copy : without(copy, [HEALTH_PORT]), context);
   const renamed = renameAt(service, parsePath('spec.externalName'), (target) => translateDnsName(target, context));
@@ -80,15 +83,15 @@ async function translate(base: KubeObject, context: SyncContext): Promise<KubeOb
   );
 }
 
-/** Addresses and ports that the tenant's server picked are wishes: asked for at creation, and the host's from then on. */
+/** Addresses and ports that the tenant's API server picked are requested at creation. After that, the host owns them. */
 function compared(copy: KubeObject, { source }: SyncContext): KubeObject {
-  const wishes = [...FAMILIES, ...ADDRESSES.slice(addressOf(copy) === 'None' ? 1 : 0)];
-  return editAt(without(copy, wishes), 'spec.ports[*]', (port) =>
+  const requested = [...FAMILIES, ...ADDRESSES.slice(addressOf(copy) === 'None' ? 1 : 0)];
+  return editAt(without(copy, requested), 'spec.ports[*]', (port) =>
     isAskedFor(source, port) ? port : { ...port, nodePort: undefined },
   );
 }
 
-function concede(service: KubeObject, { causes }: Refusal, kept: KubeObject): KubeObject | undefined {
+function withoutRefused(service: KubeObject, { causes }: Refusal, kept: KubeObject): KubeObject | undefined {
   const fields = causes.map(({ field = '' }) => field);
   const has = (path: FieldPath): boolean =>
     at(service, ...(path as string[])) !== undefined && at(kept, ...(path as string[])) === undefined;
@@ -96,8 +99,8 @@ function concede(service: KubeObject, { causes }: Refusal, kept: KubeObject): Ku
     fields.some((field) => pattern.test(field)) ? paths.filter(has) : [];
   const paths = [...refused(/^spec\.(clusterIP|ipFamil)/, ADDRESSES), ...refused(/^spec\.ipFamil/, FAMILIES)];
   if (paths.length > 0) {
-    const lesser = without(service, paths);
-    return addressesOf(service).length > 0 ? withRefusedAddresses(lesser, service) : lesser;
+    const reduced = without(service, paths);
+    return addressesOf(service).length > 0 ? withRefusedAddresses(reduced, service) : reduced;
   }
   const ports = listAt(service, 'spec', 'ports');
   const index = ports.findIndex(
@@ -114,40 +117,43 @@ function concede(service: KubeObject, { causes }: Refusal, kept: KubeObject): Ku
       }));
 }
 
-function nodePortsBack({ source, copy }: SyncContext): Write {
+function copyNodePorts(source: KubeObject, copy: KubeObject): Write {
   const next = editAt(source, 'spec.ports[*]', (port) => {
     const nodePort = own(portLike(port, copy), 'nodePort');
     return nodePort === undefined || port.nodePort === undefined || isAskedFor(source, port)
       ? port
       : { ...port, nodePort };
   });
-  return { on: 'source', label: 'its node ports', do: 'set', object: source, next };
+  return { on: 'source', label: 'its node ports', do: 'update', object: source, next };
 }
 
-function wants(context: SyncContext): (Write | undefined)[] {
-  const { source, copy } = context;
+function toVirtual(source: KubeObject, copy: KubeObject, context: SyncContext): Writes {
   if (isApiService(source)) return [];
-  const status = typeOf(source) === 'LoadBalancer' ? statusBack(context) : undefined;
-  return [
-    ...dnsSafetyWants(context),
-    ...(copy ? [nodePortsBack(context), removePortsAnnotation(context), status] : []),
-  ];
+  const status = typeOf(source) === 'LoadBalancer' ? copyStatus(source, copy) : undefined;
+  return [...dnsSafetyWrites(context), copyNodePorts(source, copy), removePortsAnnotation(source), status];
+}
+
+function withoutCopy(context: SyncContext, why: 'absent' | 'pending'): Writes {
+  if (isApiService(context.source)) return [];
+  return why === 'pending' ? hideWhileCopyIsPending(context) : dnsSafetyWrites(context);
 }
 
 export const services: KindSync = {
   resource: SERVICES,
-  readsOwners: 'fields',
-  withheld: [
-    ...[RESERVED_MARK, RESERVED_PORTS_ANNOTATION, MOVE_ANNOTATION].map(annotation),
-    ['metadata', 'labels', HIDDEN_LABEL],
-  ],
+  lifecycle: 'plain',
+  fields: {
+    withheld: [
+      ...[RESERVED_MARK, RESERVED_PORTS_ANNOTATION, MOVE_ANNOTATION].map(annotation),
+      ['metadata', 'labels', HIDDEN_LABEL],
+    ],
+    identity: parsePath('spec.clusterIP'),
+    compared,
+    withoutRefused,
+  },
+  cache: { managedFields: 'fields', indexKeys: allocationKeys },
   references: annotationReferences,
-  vouchesFor: allocationKeys,
-  translate,
-  compared,
-  concede,
-  wantsFirst: allocationRequests,
-  wants,
-  wantsWhileCopyIsPending: (context) => (isApiService(context.source) ? [] : hideWhileCopyIsPending(context)),
-  supersedes: (source, copy) => (addressOf(source) === addressOf(copy) ? undefined : ADDRESSES[0]),
+  toHost: translateService,
+  updateCopyFirst: allocationRequests,
+  toVirtual,
+  withoutCopy,
 };

@@ -3,7 +3,8 @@ import { formatPath, parsePath } from '../../../json/path.js';
 import { entries, textAt, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt } from '../editing.js';
-import { Untranslatable, type Refer } from '../../kind.js';
+import { Untranslatable } from '../../untranslatable.js';
+import type { Refer } from '../../sync-context.js';
 
 /** `csi.storage.k8s.io/provisioner-secret-name`, and the older `adminSecretName`. The namespace is in its twin. */
 const SECRET_KEY = /^(.*secret-?name)(?:space)?$/i;

@@ -5,11 +5,14 @@ import { withDriverSecrets } from './driver-secrets.js';
 
 export const storageClasses: KindSync = {
   resource: STORAGE_CLASSES,
-  // A tenant's default must not become the host's default.
-  withheld: [
-    annotation('storageclass.kubernetes.io/is-default-class'),
-    annotation('storageclass.beta.kubernetes.io/is-default-class'),
-  ],
-  whole: parsePaths('parameters'),
+  lifecycle: 'plain',
+  fields: {
+    // A tenant's default must not become the host's default.
+    withheld: [
+      annotation('storageclass.kubernetes.io/is-default-class'),
+      annotation('storageclass.beta.kubernetes.io/is-default-class'),
+    ],
+    whole: parsePaths('parameters'),
+  },
   references: (storageClass, refer) => withDriverSecrets(storageClass, 'parameters', refer),
 };

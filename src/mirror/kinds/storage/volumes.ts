@@ -3,10 +3,13 @@ import { parsePath } from '../../../json/path.js';
 import { at, entries, isObject, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
 import { keyOf, type KubeObject, type ObjectName } from '../../../kube/object.js';
 import { editAt } from '../editing.js';
-import { annotation, Untranslatable, type KindSync, type Refer, type SyncContext, type Write } from '../../kind.js';
+import { annotation, type KindSync } from '../../kind.js';
+import { Untranslatable } from '../../untranslatable.js';
+import type { Refer, SyncContext } from '../../sync-context.js';
+import type { Write, Writes } from '../../write.js';
 import { CLAIMS, VOLUMES } from '../../resources.js';
 import { keepsNames } from '../../mapping/translate.js';
-import { BETA_CLASS, classOf, refuseAttributesClass, staticClass } from './claims.js';
+import { BETA_CLASS, classOf, refuseAttributesClass, staticClass } from './claim-translation.js';
 import { withDriverSecrets } from './driver-secrets.js';
 
 /** These are a node's own disk. */
@@ -69,14 +72,14 @@ function translate(copy: KubeObject, context: SyncContext): KubeObject {
 function isHeldByUnknownClaim(context: SyncContext): boolean {
   const [name, uid] = [claimNameOf(context.source), textAt(context.source, 'spec', 'claimRef', 'uid')];
   if (!name || !uid) return false;
-  const claim = context.counterpart(CLAIMS, name)?.source?.metadata;
+  const claim = context.cache.counterpart(CLAIMS, name)?.source?.metadata;
   return claim?.uid !== uid || claim.deletionTimestamp !== undefined;
 }
 
 /** Under `naming: keep`, the name on the host of a mirrored claim that the kept claimRef therefore misses. */
 function missedClaimCopy(context: SyncContext): ObjectName | undefined {
   const name = claimNameOf(context.source);
-  if (!name || !keepsNames(context, VOLUMES) || !context.counterpart(CLAIMS, name)?.source) return undefined;
+  if (!name || !keepsNames(context, VOLUMES) || !context.cache.counterpart(CLAIMS, name)?.source) return undefined;
   const onHost = context.refer(CLAIMS, name);
   return keyOf(onHost) === keyOf(name) ? undefined : onHost;
 }
@@ -103,15 +106,13 @@ function reuse(context: SyncContext, copy: KubeObject): Write | undefined {
   const claimRef = hostClaimRef(context);
   if (!needsClaimRef(context, copy, claimRef)) return undefined;
   const next = withValueAt(copy, ['spec', 'claimRef'], claimRef);
-  return { on: 'copy', label: 'its claim', do: 'set', object: copy, next };
+  return { on: 'copy', label: 'its claim', do: 'update', object: copy, next };
 }
 
-function wants(context: SyncContext): (Write | undefined)[] {
-  const { copy } = context;
-  if (!copy) return [];
+function updateCopy(_source: KubeObject, copy: KubeObject, context: SyncContext): Writes {
   const [missed, reserved] = [missedClaimCopy(context), claimNameOf(copy)];
   if (missed && reserved && keyOf(reserved) !== keyOf(missed)) {
-    context.warn(
+    context.problems.warn(
       'spec.claimRef',
       `under naming: keep the host's volume is reserved for ${keyOf(reserved)}, so the claim's copy ${keyOf(missed)} ` +
         'cannot bind to it; ask the operator to use naming: translate for PersistentVolumes',
@@ -121,18 +122,20 @@ function wants(context: SyncContext): (Write | undefined)[] {
 }
 
 /** Each cluster's own controller binds it, and keeps its status. */
-export const volumes: KindSync = {
+export const persistentVolumes: KindSync = {
   resource: VOLUMES,
-  withheld: [
-    'pv.kubernetes.io/bound-by-controller',
-    'pv.kubernetes.io/provisioned-by',
-    BETA_CLASS,
-    'volume.kubernetes.io/provisioner-deletion-secret-name',
-    'volume.kubernetes.io/provisioner-deletion-secret-namespace',
-  ].map(annotation),
-  hostOwned: [parsePath('spec.claimRef')],
+  lifecycle: 'holdsData',
+  fields: {
+    withheld: [
+      'pv.kubernetes.io/bound-by-controller',
+      'pv.kubernetes.io/provisioned-by',
+      BETA_CLASS,
+      'volume.kubernetes.io/provisioner-deletion-secret-name',
+      'volume.kubernetes.io/provisioner-deletion-secret-namespace',
+    ].map(annotation),
+    hostOwned: [parsePath('spec.claimRef')],
+  },
   references,
-  translate,
-  finalizer: true,
-  wants,
+  toHost: translate,
+  updateCopy,
 };

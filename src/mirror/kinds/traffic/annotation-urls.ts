@@ -1,7 +1,8 @@
 import { isIP } from 'node:net';
 import { listAt, textAt } from '../../../json/value.js';
 import { isInRanges } from '../editing.js';
-import { Untranslatable, type SyncContext } from '../../kind.js';
+import { Untranslatable } from '../../untranslatable.js';
+import type { SyncContext } from '../../sync-context.js';
 import { isCountryCode, translateDnsName } from '../services/dns-names.js';
 
 /** The authority ends where the path begins. The nginx variables `$request_uri` and `$uri` begin with the path. */

@@ -3,7 +3,9 @@ import { formatPath } from '../../../json/path.js';
 import { at, entries, textAt, withValueAt } from '../../../json/value.js';
 import { keyOf, nameOfKey, type KubeObject, type Resource } from '../../../kube/object.js';
 import { renameAt, requireClass } from '../editing.js';
-import { annotation, Untranslatable, type Refer, type SyncContext } from '../../kind.js';
+import { annotation } from '../../kind.js';
+import { Untranslatable } from '../../untranslatable.js';
+import type { Refer, SyncContext } from '../../sync-context.js';
 import { CONFIG_MAPS, INGRESS_CLASSES, INGRESSES, SERVICES } from '../../resources.js';
 import { translatedName } from '../../mapping/names.js';
 import { keepsNames } from '../../mapping/translate.js';
@@ -151,7 +153,7 @@ export function withServiceAnnotationsOnHost(copy: KubeObject, context: SyncCont
       return translateAnnotation(key, value, context);
     } catch (error) {
       if (!(error instanceof Untranslatable)) throw error;
-      context.warn(error.field, `left out: ${error.reason}`);
+      context.problems.warn(error.field, `left out: ${error.reason}`);
       return undefined;
     }
   });

@@ -1,7 +1,8 @@
 import { textAt } from '../../../json/value.js';
 import type { KubeObject, Resource } from '../../../kube/object.js';
 import { renameAt } from '../editing.js';
-import { annotation, type SyncContext } from '../../kind.js';
+import { annotation } from '../../kind.js';
+import type { SyncContext } from '../../sync-context.js';
 
 const GROUP = 'cert-manager.io';
 
@@ -25,7 +26,7 @@ function withNameOnHost(copy: KubeObject, key: string, resource: Resource, conte
     const name = text.trim();
     if (resource.namespaced)
       return context.refer(resource, { namespace: context.source.metadata.namespace, name }).name;
-    return context.counterpart(resource, { name })?.source ? context.refer(resource, { name }).name : text;
+    return context.cache.counterpart(resource, { name })?.source ? context.refer(resource, { name }).name : text;
   });
 }
 

@@ -3,7 +3,9 @@ import { parsePath, valuesAt } from '../../../json/path.js';
 import { equal, isObject, listAt, own, textAt, type JsonObject } from '../../../json/value.js';
 import { keyOf, type KubeObject, type Resource } from '../../../kube/object.js';
 import { editAt, isListed, renameAt, requireClass } from '../editing.js';
-import { Untranslatable, type KindSync, type Refer, type SyncContext } from '../../kind.js';
+import { Untranslatable } from '../../untranslatable.js';
+import type { KindSync } from '../../kind.js';
+import type { Refer, SyncContext } from '../../sync-context.js';
 import { CONFIG_MAPS, GATEWAY_CLASSES, GATEWAYS, SERVICES } from '../../resources.js';
 import { escaped } from '../../mapping/translate.js';
 import type { TranslateStatus } from '../custom/status.js';
@@ -11,7 +13,7 @@ import { refusePrivilegedAnnotations } from '../pods/security.js';
 import { annotationReferences, refuseNamingAnnotations, withHostAnnotations } from './annotations.js';
 
 /** The resource and the way to write status depend on the CRDs, and are added when those have been read. */
-interface GatewayKind extends Pick<KindSync, 'references' | 'translate'> {
+interface GatewayKind extends Pick<KindSync, 'references' | 'toHost'> {
   readonly translateStatus?: TranslateStatus;
 }
 
@@ -57,7 +59,7 @@ const gateways: GatewayKind = {
     onHost('spec.backendTLS.clientCertificateRef', [SECRETS]),
     annotationReferences,
   ),
-  translate(copy, context): KubeObject {
+  toHost(copy, context): KubeObject {
     refuseAny(
       copy,
       'spec.infrastructure.parametersRef',
@@ -85,7 +87,8 @@ function hostParent(parent: JsonObject, context: SyncContext): JsonObject {
     name: textAt(parent, 'name') ?? '',
   };
   const isShared =
-    !context.counterpart(GATEWAYS, name)?.source && isListed(context.tenant.isolation.allow.gateways, keyOf(name));
+    !context.cache.counterpart(GATEWAYS, name)?.source &&
+    isListed(context.tenant.isolation.allow.gateways, keyOf(name));
   return { ...parent, ...(isShared ? name : context.refer(GATEWAYS, name)) };
 }
 
@@ -98,7 +101,7 @@ const routes: GatewayKind = {
     ),
     annotationReferences,
   ),
-  translate(copy, context): KubeObject {
+  toHost(copy, context): KubeObject {
     refuseAny(
       copy,
       'spec.useDefaultGateways',

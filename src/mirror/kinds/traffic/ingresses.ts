@@ -1,8 +1,10 @@
 import { SECRETS } from '../../../converge/record/store.js';
 import { formatPath, parsePath, parsePaths, valuesAt } from '../../../json/path.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { namesAt, renameAt, requireClass, statusBack } from '../editing.js';
-import { annotation, Untranslatable, type KindSync, type SyncContext } from '../../kind.js';
+import { namesAt, renameAt, requireClass, copyStatus } from '../editing.js';
+import { annotation, type KindSync } from '../../kind.js';
+import { Untranslatable } from '../../untranslatable.js';
+import type { SyncContext } from '../../sync-context.js';
 import { INGRESS_CLASSES, INGRESSES, SERVICES } from '../../resources.js';
 import { annotationReferences, withHostAnnotations } from './annotations.js';
 
@@ -29,7 +31,8 @@ function translate(copy: KubeObject, context: SyncContext): KubeObject {
 
 export const ingresses: KindSync = {
   resource: INGRESSES,
+  lifecycle: 'plain',
   references: (ingress, refer) => annotationReferences(backends(ingress, refer), refer),
-  translate,
-  wants: (context) => [statusBack(context)],
+  toHost: translate,
+  toVirtual: (ingress, copy) => [copyStatus(ingress, copy)],
 };

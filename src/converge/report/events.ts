@@ -1,14 +1,15 @@
 import { LRUCache } from 'lru-cache';
-import { backoffMs } from '../queue/backoff.js';
-import { nameHash, suffixed } from '../converge/names.js';
-import type { Problem } from '../converge/record/record.js';
-import { numberAt } from '../json/value.js';
-import { pause } from '../kube/abort.js';
-import { atMost } from '../kube/bounded.js';
-import type { Cluster } from '../kube/client/cluster.js';
-import { ApiError, hasCode } from '../kube/errors.js';
-import type { KubeObject } from '../kube/object.js';
-import { EVENTS } from './resources.js';
+import { backoffMs } from '../../queue/backoff.js';
+import { nameHash, suffixed } from '../names.js';
+import type { Problem } from '../record/record.js';
+import { numberAt } from '../../json/value.js';
+import { pause } from '../../kube/abort.js';
+import { atMost } from '../../kube/bounded.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import { ApiError, hasCode } from '../../kube/errors.js';
+import type { KubeObject, Resource } from '../../kube/object.js';
+
+export const EVENTS: Resource = { group: '', version: 'v1', kind: 'Event', plural: 'events', namespaced: true };
 
 /** The same Event is written at most this often; repeats in between are counted. */
 const REPEAT_MS = 60_000;
@@ -24,13 +25,13 @@ export interface EventsOptions {
 
 const isOutage = (error: unknown): boolean => !(error instanceof ApiError) || error.code >= 500 || error.code === 429;
 
-export interface Notice {
+export interface EventMessage {
   readonly type: 'Normal' | 'Warning';
   readonly reason: string;
   readonly message: string;
 }
 
-export function noticeOf({ state, message }: Problem): Notice {
+export function eventFor({ state, message }: Problem): EventMessage {
   return {
     type: state === 'ignored' ? 'Normal' : 'Warning',
     reason: state === 'warning' ? 'MirroredInPart' : state.charAt(0).toUpperCase() + state.slice(1),
@@ -39,7 +40,7 @@ export function noticeOf({ state, message }: Problem): Notice {
 }
 
 /** Events on a tenant's objects. One that repeats is one object with a count, across restarts too. */
-export class Events {
+export class EventRecorder {
   private readonly recent = new LRUCache<string, { writtenAtMs: number; unwritten: number }>(atMost(1000));
   private retrying = 0;
 
@@ -49,7 +50,7 @@ export class Events {
   ) {}
 
   /** Never throws: an Event that cannot be written must not stop the work that it tells of. */
-  async emit(about: KubeObject, notice: Notice): Promise<void> {
+  async emit(about: KubeObject, notice: EventMessage): Promise<void> {
     const { apiVersion, kind, metadata } = about;
     const { namespace, name, uid } = metadata;
     const hash = nameHash(JSON.stringify([uid, notice.reason, notice.message]));

@@ -1,22 +1,10 @@
-import { RECORD_TYPE } from '../../converge/record/store.js';
 import { parsePaths } from '../../json/path.js';
 import { objectAt, textAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
-import type { KindSync, SyncContext } from '../kind.js';
+import type { KindImport } from '../kind.js';
+import type { SyncContext } from '../sync-context.js';
 import { UID_MARK } from '../mapping/names.js';
-import { EVENTS, NAMESPACES, PRIORITY_CLASSES } from '../resources.js';
-import { inertSecret, secrets } from './config-data.js';
-import { isSystemClass } from './priority-classes.js';
-
-export const importedSecrets: KindSync = {
-  ...secrets,
-  translate: (copy) => (copy.type === RECORD_TYPE ? undefined : inertSecret(copy)),
-};
-
-export const importedPriorityClasses: KindSync = {
-  resource: PRIORITY_CLASSES,
-  translate: (copy) => (isSystemClass(copy.metadata.name) ? undefined : copy),
-};
+import { EVENTS, NAMESPACES } from '../resources.js';
 
 /** The tenant's server expires its copy of an Event by itself. One this old is not brought back. */
 const MAX_EVENT_AGE_MS = 30 * 60_000;
@@ -30,13 +18,13 @@ function lastSeen(event: KubeObject): string | undefined {
 
 /** Such a namespace takes no Event, and each of its Pods causes some as it stops. */
 function isBeingDeleted(namespace: string, context: SyncContext): boolean {
-  return context.metadataOf(NAMESPACES, { name: namespace })?.metadata.deletionTimestamp !== undefined;
+  return context.cache.metadataOf(NAMESPACES, { name: namespace })?.metadata.deletionTimestamp !== undefined;
 }
 
 function translateEvent(event: KubeObject, context: SyncContext): KubeObject | undefined {
   const involved = objectAt(event, 'involvedObject');
   const text = (key: string): string => textAt(involved, key) ?? '';
-  const about = context.origin(
+  const about = context.cache.counterpartOfCopy(
     { apiVersion: text('apiVersion'), kind: text('kind') },
     { namespace: text('namespace'), name: text('name') },
   );
@@ -44,7 +32,7 @@ function translateEvent(event: KubeObject, context: SyncContext): KubeObject | u
   if (
     !about?.source ||
     (text('uid') !== '' && text('uid') !== about.copy?.metadata.uid) ||
-    Date.now() - Date.parse(time) > MAX_EVENT_AGE_MS
+    context.nowMs - Date.parse(time) > MAX_EVENT_AGE_MS
   )
     return undefined;
   const {
@@ -61,7 +49,7 @@ function translateEvent(event: KubeObject, context: SyncContext): KubeObject | u
     involvedObject: { apiVersion, kind, namespace, name, uid, fieldPath: involved.fieldPath },
     type: event.type,
     reason: event.reason,
-    message: context.inTenantTerms(textAt(event, 'message') ?? '', about.source),
+    message: context.cache.withTenantNames(textAt(event, 'message') ?? '', about.source),
     source: {
       component: textAt(event, 'source', 'component') ?? event.reportingComponent,
       host: textAt(event, 'source', 'host'),
@@ -74,11 +62,11 @@ function translateEvent(event: KubeObject, context: SyncContext): KubeObject | u
   };
 }
 
-export const events: KindSync = {
+export const events: KindImport = {
   resource: EVENTS,
-  incidental: true,
-  reads: [NAMESPACES],
+  lifecycle: 'appendOnly',
+  cache: { readsMetadataOf: [NAMESPACES] },
   // These never change, and an Event that was imported without them is not worth a write.
-  hostOwned: parsePaths('source.host', 'action', 'reportingComponent'),
-  translate: (event, context) => (event.reason === FALSE_ALARM ? undefined : translateEvent(event, context)),
+  fields: { hostOwned: parsePaths('source.host', 'action', 'reportingComponent') },
+  toVirtual: (event, context) => (event.reason === FALSE_ALARM ? undefined : translateEvent(event, context)),
 };

@@ -1,0 +1,104 @@
+import type { Difference } from '../compare/diff.js';
+import type { Shape } from '../compare/shape.js';
+import { equal } from '../json/value.js';
+import type { KindFacts } from '../kinds/facts.js';
+import type { Inquiry, Refusal } from '../kinds/inquiry.js';
+import type { KubeObject } from '../kube/object.js';
+import { Wanted } from './decide/comparison.js';
+import { decide } from './decide/decide.js';
+import type { Decision, DecisionInput, Wait } from './decide/decision.js';
+import { renamed } from './names.js';
+import type { Problem, ReplaceIntent } from './record/record.js';
+import type { WantedState } from './target.js';
+
+/** What must happen to one object, as data. */
+export interface Plan<Write> {
+  /** They are sent in order, until one of them makes the rest out of date. */
+  readonly writes: readonly Write[];
+  readonly waitsFor?: Wait | undefined;
+  readonly problems: readonly Problem[];
+  /** When to plan the object again, even if no watch event comes. */
+  readonly requeueAfterMs?: number | undefined;
+}
+
+/** A create, patch or delete of the object itself, or a step of its replace, as `decide` has chosen it. */
+export interface SpecWrite {
+  readonly do: 'applyDecision';
+  readonly decision: Exclude<Decision, { action: 'none' | 'blocked' | 'wait' }>;
+  readonly input: DecisionInput;
+}
+
+/** How the work on an object's spec has ended, for this pass. */
+export type SpecResult = Pick<Plan<never>, 'problems' | 'waitsFor'>;
+
+/** All that `planSpec` knows about the live object. */
+export interface SpecSnapshot {
+  readonly facts: KindFacts;
+  readonly shape: Shape;
+  readonly apiVersion: string;
+  readonly digestKey: string;
+  /** The name that the object has now, which differs from the wanted one after `create-first`. */
+  readonly name: string;
+  /** The object at that name, whether or not it is ours. */
+  readonly live: KubeObject | undefined;
+  /** Recorded problems that are not to be tried again yet. */
+  readonly knownProblems: readonly Problem[];
+  readonly intent?: ReplaceIntent | undefined;
+  readonly replacedFor?: string | undefined;
+  /** Another writer keeps undoing our corrections, so drift is only reported for now. */
+  readonly areCorrectionsPaused?: boolean;
+  /** What came of the last plan of this pass. It counts only while the same object is wanted. */
+  readonly previous?: {
+    readonly wanted: KubeObject | undefined;
+    readonly refusal: Refusal | undefined;
+    readonly result: SpecResult | undefined;
+  };
+}
+
+export interface SpecPlan extends Plan<SpecWrite> {
+  readonly state: WantedState;
+  /** The differences that a blocked decision leaves as they are. */
+  readonly blockedDifferences?: readonly Difference[] | undefined;
+}
+
+/** Ignores the status, because a status write on a source must not have its copy compared again. */
+function isSameObject(a: KubeObject | undefined, b: KubeObject | undefined): boolean {
+  return equal(a && { ...a, status: null }, b && { ...b, status: null });
+}
+
+/** Plans the create, patch, replace or delete of one object. */
+export function* planSpec(state: WantedState, snapshot: SpecSnapshot): Inquiry<SpecPlan> {
+  const { facts, shape, digestKey, name } = snapshot;
+  const previous = isSameObject(snapshot.previous?.wanted, state.wanted) ? snapshot.previous : undefined;
+  if (previous?.result) return { state, writes: [], ...previous.result };
+  const normalized = (object: KubeObject | undefined): Wanted | undefined =>
+    object && new Wanted(renamed(object, name), shape, facts, digestKey);
+  const input: DecisionInput = {
+    facts,
+    live: snapshot.live,
+    wanted: normalized(state.wanted),
+    recreate: state.recreate && { successor: normalized(state.recreate.successor) },
+    toEqual: state.toEqual,
+    ownerOf: state.ownerOf,
+    plainName: state.name.name,
+    namespace: state.name.namespace,
+    apiVersion: snapshot.apiVersion,
+    policy: snapshot.areCorrectionsPaused ? { ...state.policy, onDrift: 'report' } : state.policy,
+    knownProblems: snapshot.knownProblems,
+    intent: snapshot.intent,
+    replacedFor: snapshot.replacedFor,
+    refusal: previous?.refusal,
+  };
+  const decision = yield* decide(input);
+  const { problems } = decision;
+  switch (decision.action) {
+    case 'none':
+      return { state, writes: [], problems };
+    case 'blocked':
+      return { state, writes: [], problems, blockedDifferences: decision.differences };
+    case 'wait':
+      return { state, writes: [], problems, waitsFor: decision.wait };
+    default:
+      return { state, writes: [{ do: 'applyDecision', decision, input }], problems };
+  }
+}

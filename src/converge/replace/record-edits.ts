@@ -1,0 +1,29 @@
+import type { Decision } from '../decide/decision.js';
+import { setEntry, type RecordState } from '../record/record.js';
+
+/** What the record must say before a step of a replace is taken, so that a restart can finish the replace. */
+export function recordEditFor(
+  decision: Decision,
+  key: string,
+  plainName: string,
+): ((draft: RecordState) => void) | undefined {
+  const rename = (draft: RecordState, name: string): void =>
+    setEntry(draft.names, key, name === plainName ? undefined : name);
+  switch (decision.action) {
+    case 'replace':
+      return (draft) => {
+        draft.replacing[key] = decision.intent;
+        rename(draft, decision.successorName);
+      };
+    case 'fallBack':
+      return (draft) => rename(draft, decision.successorName);
+    case 'close':
+      return (draft) => {
+        const wanted = draft.replacing[key]?.wanted;
+        if (wanted !== undefined && !decision.isAbandoned) draft.replaced[key] = wanted;
+        setEntry(draft.replacing, key, undefined);
+      };
+    default:
+      return undefined;
+  }
+}

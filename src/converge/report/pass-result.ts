@@ -1,0 +1,56 @@
+import type { Difference } from '../../compare/diff.js';
+import type { KindFacts } from '../../kinds/facts.js';
+import type { KubeObject } from '../../kube/object.js';
+import type { ObjectOutcome } from '../entry.js';
+import type { ObjectChange } from '../outcome.js';
+import type { SpecResult } from '../plan.js';
+import type { Problem } from '../record/record.js';
+import type { ConvergePolicy } from '../target.js';
+
+/** Why a pass could not do its work, through no fault of the object. */
+export type Delay =
+  /** Something that the object depends on is not ready. */
+  | {
+      readonly is: 'waiting';
+      readonly reason: string;
+      /** Added to the message. Unlike the reason, it can vary without making the wait a new one. */
+      readonly detail?: string;
+      readonly requeueAfterMs?: number | undefined;
+    }
+  /** A request failed. `isPersistent` says that it has failed too often to be a passing error. */
+  | { readonly is: 'failing'; readonly error: unknown; readonly isPersistent: boolean };
+
+/** All that happened to one object in one pass. The reporter makes an `Outcome` of it. */
+export interface PassResult {
+  /** The object's key in the record. */
+  readonly key: string;
+  readonly name: string;
+  readonly live: KubeObject | undefined;
+  readonly facts: KindFacts;
+  readonly change: ObjectChange | undefined;
+  readonly differences: readonly Difference[];
+  /** Undefined if the pass did not reach a result for the spec. The recorded problems then stay. */
+  readonly spec:
+    | (SpecResult & {
+        readonly policy?: ConvergePolicy | undefined;
+        /** The object should not exist, so the record forgets it once it is gone. */
+        readonly isRemoval: boolean;
+        /** A request of this pass was refused, as opposed to a refusal known from the record. */
+        readonly wasRefused: boolean;
+      })
+    | undefined;
+  /** The same for the writes beside the spec, such as a status or a binding. */
+  readonly updates?: { readonly problems: readonly Problem[]; readonly wasRefused: boolean } | undefined;
+  /** What a translation dropped. These are not recorded, so they get an Event only along with a change. */
+  readonly warnings?: readonly Problem[];
+  readonly delay?: Delay | undefined;
+  readonly requeueAfterMs?: number | undefined;
+  /** The object in the tenant's cluster that gets the Events. */
+  readonly eventSubject?: KubeObject | undefined;
+  /** How the object is named to the observer. Without it, the caller tells the observer. */
+  readonly identity?: Omit<ObjectOutcome, 'outcome'>;
+  /** Whether the observer is to hear of it even when there is nothing to say. */
+  readonly isListedWhenUnchanged?: boolean;
+  /** What was written to the source of a mirrored object. */
+  readonly sourceChange?: (Omit<ObjectOutcome, 'outcome'> & { readonly change: ObjectChange }) | undefined;
+}

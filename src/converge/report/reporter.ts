@@ -1,0 +1,235 @@
+// The only code that turns what happened to an object into Events, entries of the record, and the outcome from which
+// logs, metrics and `vcsync status` are made. A problem gets its Event before it is recorded, and never a second one.
+import { parsePath } from '../../json/path.js';
+import { explain } from '../../kube/errors.js';
+import type { KubeObject } from '../../kube/object.js';
+import type { ConvergeContext } from '../context.js';
+import type { Wait } from '../decide/decision.js';
+import { fieldsOf, problem, sameProblem } from '../decide/problems.js';
+import { nameHash } from '../names.js';
+import { RECREATED, resumed, shownDifferences, unchangedOutcome, type Outcome } from '../outcome.js';
+import { delayKey, forgetTarget, hasReplaceEntries, updatesKey, type Problem } from '../record/record.js';
+import { DEFAULT_TIMEOUT_MS, ruleFor } from '../replace/rules.js';
+import { eventFor, type EventMessage } from './events.js';
+import type { Delay, PassResult } from './pass-result.js';
+
+const WAIT_POLL_MS = { least: 100, most: 5_000 };
+/** No watch of ours shows an object that is not ours, so its deletion is found by polling. */
+export const CONFLICT_POLL_MS = 4_000;
+/** An object that has waited this long for a dependency is reported as stuck. It goes on waiting. */
+export const DEPENDENCY_DEADLINE_MS = 30_000;
+/** The server gives times in whole seconds. */
+const TIMESTAMP_STEP_MS = 1000;
+
+type ReportedPart = Partial<
+  Pick<Outcome, 'problems' | 'newProblems' | 'waiting' | 'requeueAfterMs' | 'change' | 'delayed'>
+>;
+type FinishedSpec = NonNullable<PassResult['spec']>;
+
+export function soonest(...delaysMs: (number | undefined)[]): number | undefined {
+  const least = Math.min(...delaysMs.map((delayMs) => delayMs ?? Infinity));
+  return least === Infinity ? undefined : least;
+}
+
+export async function report(result: PassResult, context: ConvergeContext): Promise<Outcome> {
+  const spec = result.spec ? await reportSpec(result, result.spec, context) : {};
+  const change = result.change ?? spec.change;
+  if (change && result.spec && !result.spec.waitsFor) await reportChange(result, context);
+  const updates = await reportUpdates(result, context);
+  const delay = await reportDelay(result, context);
+  const parts = [spec, { problems: result.warnings }, updates, delay] as ReportedPart[];
+  const outcome: Outcome = {
+    name: result.name,
+    live: result.live,
+    change,
+    differences: shownDifferences(result.facts, result.differences),
+    problems: parts.flatMap(({ problems = [] }) => problems),
+    newProblems: parts.flatMap(({ newProblems = [] }) => newProblems),
+    waiting: spec.waiting ?? delay.waiting,
+    delayed: delay.delayed,
+    requeueAfterMs: soonest(result.requeueAfterMs, ...parts.map(({ requeueAfterMs }) => requeueAfterMs)),
+  };
+  tellObserver(result, outcome, context);
+  return outcome;
+}
+
+/** Writes a Warning Event about something that vcsync has just done, or that concerns the whole tenant. */
+export async function reportWarning(
+  subject: KubeObject | undefined,
+  message: Omit<EventMessage, 'type'>,
+  context: ConvergeContext,
+): Promise<void> {
+  await emit(subject, { type: 'Warning', ...message }, context);
+}
+
+/**
+ * Makes these the recorded problems under a key, and returns the new ones. What a full record cannot take gets no
+ * Event, because every restart would repeat that Event.
+ */
+export async function recordProblems(
+  key: string,
+  problems: readonly Problem[],
+  context: ConvergeContext,
+  eventSubject?: KubeObject,
+): Promise<Problem[]> {
+  const { record, mode } = context;
+  const recorded = record.state.verdicts[key] ?? [];
+  const added = problems.filter((one) => !recorded.some((earlier) => sameProblem(earlier, one)));
+  if (mode === 'plan' || (added.length === 0 && problems.length === recorded.length)) return [];
+  if (recorded.length === 0 && record.isFull) return [];
+  for (const one of added) await emit(eventSubject, eventFor(one), context);
+  await record.setProblems(key, problems);
+  return added;
+}
+
+async function emit(subject: KubeObject | undefined, message: EventMessage, context: ConvergeContext): Promise<void> {
+  if (subject && context.mode === 'execute') await context.events?.emit(subject, message);
+}
+
+async function reportSpec(result: PassResult, spec: FinishedSpec, context: ConvergeContext): Promise<ReportedPart> {
+  if (spec.waitsFor) return reportSpecWait(result, spec, spec.waitsFor, context);
+  const { key, eventSubject } = result;
+  const { pacing, record, mode } = context;
+  const fight = pacing.fight(key);
+  const problems = fight ? withContested(result, spec.problems, context) : spec.problems;
+  const has = (state: Problem['state']): boolean => problems.some((one) => one.state === state);
+  let newProblems: Problem[] = [];
+  if (spec.isRemoval && problems.length === 0 && mode === 'execute' && hasReplaceEntries(record.state, key))
+    await record.update((draft) => forgetTarget(draft, key));
+  // The brake is recorded once for the tenant, and not for each object that it holds.
+  else if (!has('held')) newProblems = await recordProblems(key, problems, context, eventSubject);
+
+  let requeueAfterMs = fight && (fight.pauseMs || fight.endsInMs);
+  if (has('refused')) requeueAfterMs = pacing.noteRefusal(key, spec.wasRefused);
+  else pacing.noteSuccess(key);
+  return { problems, newProblems, requeueAfterMs: has('conflict') ? CONFLICT_POLL_MS : requeueAfterMs };
+}
+
+/** For a replace or a deletion that is under way. Past its deadline it is reported as stuck. */
+async function reportSpecWait(
+  { key, live, facts, eventSubject }: PassResult,
+  { problems, policy }: FinishedSpec,
+  { reason, stage = reason, since }: Wait,
+  context: ConvergeContext,
+): Promise<ReportedPart> {
+  const { record, pacing } = context;
+  const uid = live?.metadata.uid ?? '';
+  const intent = record.state.replacing[key];
+  const waitedMs = Math.max(
+    pacing.waitedMs(key, `${uid} ${stage}`),
+    since === undefined ? 0 : Date.now() - Date.parse(since) - TIMESTAMP_STEP_MS,
+  );
+  // The current rule sets the deadline, so that an operator can give a running replace more time.
+  const rule = policy && ruleFor(policy.rules, facts, policy.subject, intent?.fields.map(parsePath) ?? []);
+  const isLate = waitedMs > (rule?.timeout.ms ?? intent?.timeoutMs ?? DEFAULT_TIMEOUT_MS);
+  const stuck = problem('stuck', uid, intent?.fields ?? [], `the deadline has passed: ${reason}`);
+  // A restart measures the wait from zero again. A wait that was already reported as stuck stays in the record.
+  const late = isLate ? [stuck] : (record.state.verdicts[key] ?? []).filter((one) => sameProblem(one, stuck));
+  return {
+    newProblems: await recordProblems(key, [...problems, ...late], context, eventSubject),
+    problems: isLate ? [...problems, stuck] : problems,
+    change: intent && resumed(intent),
+    waiting: isLate ? undefined : reason,
+    requeueAfterMs: Math.min(WAIT_POLL_MS.most, Math.max(WAIT_POLL_MS.least, waitedMs / 5)),
+  };
+}
+
+/** While another writer keeps undoing our corrections, one `contested` problem is reported in place of each drift. */
+function withContested(
+  { key, live, change, differences }: PassResult,
+  problems: readonly Problem[],
+  { record }: ConvergeContext,
+): readonly Problem[] {
+  const fields = fieldsOf(differences.filter(({ cause }) => cause === 'drift'));
+  const message = change?.drift && `${change.drift} again and again; corrections are slowed down`;
+  const contested =
+    record.state.verdicts[key]?.find(({ state }) => state === 'contested') ??
+    (message ? problem('contested', live?.metadata.uid ?? '', fields, message) : undefined);
+  return contested ? [...problems.filter(({ state }) => state !== 'drifted'), contested] : problems;
+}
+
+/** The Events about a change that was made to a copy on the host. */
+async function reportChange(result: PassResult, context: ConvergeContext): Promise<void> {
+  const { key, change, warnings = [], eventSubject, identity } = result;
+  if (!change || identity?.direction !== 'toHost') return;
+  for (const warning of warnings) await emit(eventSubject, eventFor(warning), context);
+  if (change.drift !== undefined) {
+    const message = `${change.drift} on the host; reverted`;
+    await emit(eventSubject, { type: 'Warning', reason: 'DriftReverted', message }, context);
+  }
+  if (change.action === 'replace' && change !== RECREATED && !(key in context.record.state.replacing)) {
+    const message = `the host's copy was replaced (${change.strategy ?? ''}) to change ${change.fields.join(', ')}`;
+    await emit(eventSubject, { type: 'Normal', reason: 'Replaced', message }, context);
+  }
+}
+
+async function reportUpdates(
+  { key, updates, eventSubject }: PassResult,
+  context: ConvergeContext,
+): Promise<ReportedPart> {
+  if (!updates) return {};
+  const { problems, wasRefused } = updates;
+  const toRecord = problems.filter(({ state }) => state !== 'held');
+  const newProblems = await recordProblems(updatesKey(key), toRecord, context, eventSubject);
+  if (problems.some(({ state }) => state === 'refused'))
+    return { problems, newProblems, requeueAfterMs: context.pacing.noteRefusal(updatesKey(key), wasRefused) };
+  context.pacing.noteSuccess(updatesKey(key));
+  return { problems, newProblems };
+}
+
+/** Reports a wait for a dependency, or a request that keeps failing, once it has lasted. A later success clears it. */
+async function reportDelay({ key, delay, eventSubject }: PassResult, context: ConvergeContext): Promise<ReportedPart> {
+  const { record, pacing, mode } = context;
+  const [recorded] = record.state.verdicts[delayKey(key)] ?? [];
+  if (!delay) {
+    pacing.noteDependenciesReady(key);
+    await recordProblems(delayKey(key), [], context);
+    // A plan neither waits nor writes, so only the record tells it what keeps the running syncer from this object.
+    return { delayed: mode === 'plan' ? recorded : undefined };
+  }
+  const leftMs = delay.is === 'waiting' ? DEPENDENCY_DEADLINE_MS - pacing.noteDependencyWait(key) : 0;
+  const isDue = delay.is === 'waiting' ? leftMs <= 0 : delay.isPersistent;
+  const delayed = isDue ? delayProblem(delay, eventSubject) : recorded;
+  const newProblems = isDue && delayed && eventSubject ? await recordDelay(key, delayed, context, eventSubject) : [];
+  if (delay.is === 'failing') return { delayed, newProblems };
+  const requeueAfterMs = soonest(delay.requeueAfterMs, isDue ? undefined : leftMs);
+  return { delayed, newProblems, waiting: delay.reason, requeueAfterMs };
+}
+
+/** The record is on the host, which may be what is failing. The problem is then kept in memory until it can be stored. */
+async function recordDelay(
+  key: string,
+  delayed: Problem,
+  context: ConvergeContext,
+  subject: KubeObject,
+): Promise<Problem[]> {
+  try {
+    return await recordProblems(delayKey(key), [delayed], context, subject);
+  } catch {
+    context.record.setProblemsLater(delayKey(key), [delayed]);
+    return [delayed];
+  }
+}
+
+function delayProblem(delay: Delay, subject: KubeObject | undefined): Problem {
+  const uid = subject?.metadata.uid ?? '';
+  if (delay.is === 'failing')
+    return problem(
+      'stuck',
+      `failing ${uid}`,
+      [],
+      `vcsync keeps failing to sync it, and goes on trying: ${explain(delay.error)}`,
+    );
+  const reason = delay.detail === undefined ? delay.reason : `${delay.reason}: ${delay.detail}`;
+  const message = `it has waited for more than ${DEPENDENCY_DEADLINE_MS / 1000} s, and goes on waiting: ${reason}`;
+  return problem('stuck', `waiting ${nameHash(`${uid} ${delay.reason}`)}`, [], message);
+}
+
+function tellObserver(result: PassResult, outcome: Outcome, { observer }: ConvergeContext): void {
+  const { identity, isListedWhenUnchanged, sourceChange, delay } = result;
+  const hasNews = (outcome.change ?? outcome.waiting ?? outcome.problems[0] ?? outcome.delayed) !== undefined;
+  if (identity && (hasNews || (isListedWhenUnchanged && !delay))) observer?.converged({ ...identity, outcome });
+  if (!sourceChange) return;
+  const { change, ...source } = sourceChange;
+  observer?.converged({ ...source, outcome: { ...unchangedOutcome(source.target.name), change } });
+}

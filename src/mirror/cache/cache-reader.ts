@@ -1,0 +1,181 @@
+import type { TenantConfig } from '../../config/schema.js';
+import { STOPPING } from '../../converge/decide/problems.js';
+import type { RecordStore } from '../../converge/record/store.js';
+import type { Informer } from '../../kube/informer/informer.js';
+import { groupOf, keyOf, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
+import { translatedName, UID_MARK } from '../mapping/names.js';
+import { companionId, importId } from '../mapping/sync-spec.js';
+import { withReferences } from '../mapping/translate.js';
+import { NAMESPACES } from '../resources.js';
+import type { CacheReader, Counterpart, Refer } from '../sync-context.js';
+import { dependencyOn } from './dependencies.js';
+import type { ResourceSyncer } from './resource-syncer.js';
+import type { ResourceSyncers } from './resource-syncers.js';
+
+export interface CacheReaderOptions {
+  readonly tenant: TenantConfig;
+  readonly syncers: ResourceSyncers;
+  readonly record: RecordStore;
+  /** The object that is being planned. */
+  readonly syncer: ResourceSyncer;
+  readonly name: ObjectName;
+  /** Whether a replace rule can give a copy another name. */
+  readonly canRename: boolean;
+  readonly onUnsynced: (reason: string) => void;
+}
+
+/** Reads the informers' caches for one object, and registers each lookup as a dependency of that object. */
+export class InformerCacheReader implements CacheReader {
+  private readonly key: string;
+  private lastDependency: string | undefined;
+
+  constructor(private readonly options: CacheReaderOptions) {
+    this.key = options.syncer.keyOf(options.name);
+  }
+
+  /** If the resource is not mirrored, the name is one that no host object has, and so reaches nothing. */
+  readonly refer: Refer = (resource, name) => {
+    const { syncers, tenant, canRename } = this.options;
+    const syncer = syncers.get(resourceName(resource));
+    if (!syncer)
+      return {
+        namespace: resource.namespaced ? tenant.hostNamespace : undefined,
+        name: translatedName(tenant.name, name),
+      };
+    if (canRename) this.dependOn(syncer.keyOf(name));
+    return syncers.copyName(syncer, name);
+  };
+
+  counterpart(resource: Resource, name: ObjectName): Counterpart | undefined {
+    const syncer = this.syncedSyncer(resourceName(resource));
+    if (syncer) this.dependOn(syncer.keyOf(name));
+    return syncer && this.counterpartIn(syncer, name);
+  }
+
+  counterpartsInNamespace(resource: Resource, namespace: string | undefined): Counterpart[] {
+    const syncer = this.syncedSyncer(resourceName(resource));
+    if (!syncer?.sources) return [];
+    return [...syncer.sources.values()]
+      .filter(({ metadata }) => metadata.namespace === namespace)
+      .map(({ metadata }) => this.counterpartIn(syncer, metadata));
+  }
+
+  dependOnAll(resource: Resource): void {
+    this.dependOn(resourceName(resource));
+  }
+
+  hasCopy(resource: Resource, { metadata }: KubeObject): boolean {
+    const syncer = this.syncedSyncer(resourceName(resource));
+    if (!syncer) return false;
+    this.dependOn(dependencyOn.identity(syncer.keyOf(metadata)));
+    return this.options.syncers.copyOf(syncer, metadata)?.metadata.annotations?.[UID_MARK] === metadata.uid;
+  }
+
+  counterpartOfCopy(
+    { apiVersion, kind }: Pick<KubeObject, 'apiVersion' | 'kind'>,
+    name: ObjectName,
+  ): Counterpart | undefined {
+    const syncer = this.options.syncers.all.find(
+      ({ syncSpec: { to, parent } }) =>
+        !parent && to.side === 'host' && to.resource.kind === kind && to.resource.group === groupOf(apiVersion),
+    );
+    if (!syncer) return undefined;
+    this.requireSynced(syncer.informers);
+    const copy = syncer.copies.get(keyOf(name));
+    const source = copy && syncer.syncSpec.naming.sourceOf(copy);
+    this.dependOn(source ? dependencyOn.identity(syncer.keyOf(source)) : dependencyOn.copy(syncer.keyOf(name)));
+    return source && this.counterpartIn(syncer, source);
+  }
+
+  isAwaitingSync(resource: Resource, name: ObjectName): boolean {
+    const syncer = this.options.syncers.get(resourceName(resource));
+    // A kind that cannot be listed must not hold up another.
+    if (!syncer?.syncSpec.kind.cache?.isMounted || syncer.phase === 'failing') return false;
+    this.requireSynced(syncer.informers);
+    this.dependOn(syncer.keyOf(name));
+    const source = syncer.cachedSource(name);
+    return source !== undefined && !syncer.isSynced(source);
+  }
+
+  companion(purpose: string): { name: string; live: KubeObject | undefined } {
+    const { tenant, syncers, syncer: parent, name } = this.options;
+    const syncer = this.syncedSyncer(companionId(parent.syncSpec.id, purpose));
+    if (syncer) this.dependOn(syncer.keyOf(name));
+    return { name: translatedName(tenant.name, name, purpose), live: syncer && syncers.copyOf(syncer, name) };
+  }
+
+  isImported(resource: Resource, name: string): boolean {
+    const syncer = this.syncedSyncer(importId(resource));
+    if (syncer) this.dependOn(syncer.keyOf({ name }));
+    return syncer?.cachedSource({ name }) !== undefined;
+  }
+
+  isHeldByCopy(resource: Resource, indexKey: string): boolean {
+    const { syncers } = this.options;
+    const syncer = syncers.get(resourceName(resource));
+    this.requireSynced(syncer ? [syncer.copies] : []);
+    this.dependOn(dependencyOn.reference(indexKey));
+    return syncers.references.has(indexKey);
+  }
+
+  metadataOf(resource: Resource, name: ObjectName): KubeObject | undefined {
+    const informer = this.options.syncers.metadataOf(resource);
+    if (!informer) throw new Error(`${resourceName(resource)} is not in the kind's readsMetadataOf`);
+    this.dependOn(dependencyOn.metadata(resource, name));
+    this.requireSynced([informer]);
+    return informer.get(keyOf(name));
+  }
+
+  namespaces(): KubeObject[] {
+    return [...(this.options.syncers.metadataOf(NAMESPACES)?.values() ?? [])];
+  }
+
+  withTenantNames(text: string, about: KubeObject): string {
+    const { syncers, tenant } = this.options;
+    const syncer = syncers.all.find(
+      ({ syncSpec: { parent, to, kind } }) => !parent && to.side === 'host' && kind.resource.kind === about.kind,
+    );
+    if (!syncer) return text;
+    const names = new Map<string, ObjectName>([[syncers.copyName(syncer, about.metadata).name, about.metadata]]);
+    withReferences(syncer.syncSpec, about, (resource, name) => {
+      names.set(this.refer(resource, name).name, name);
+      return name;
+    });
+    // Matches `NAMESPACE/NAME`, `NAME_NAMESPACE` as the kubelet writes it, or a bare name.
+    // The name of a namespace has no character that is special in a regular expression.
+    const { hostNamespace } = tenant;
+    const mention = new RegExp(`(${hostNamespace}/)?([a-z0-9](?:[-a-z0-9.]*[a-z0-9])?)(_${hostNamespace})?`, 'g');
+    return text.replace(mention, (whole, before: string | undefined, word: string, after: string | undefined) => {
+      const { name, namespace = '' } = names.get(word) ?? {};
+      return name === undefined ? whole : `${before ? `${namespace}/` : ''}${name}${after ? `_${namespace}` : ''}`;
+    });
+  }
+
+  /** Says that the object cannot go on until what it looked up last has changed. */
+  awaitLastLookup(): void {
+    if (this.lastDependency !== undefined) this.options.syncers.dependencies.await(this.key, this.lastDependency);
+  }
+
+  private dependOn(dependency: string): void {
+    this.lastDependency = dependency;
+    this.options.syncers.dependencies.add(this.key, dependency);
+  }
+
+  /** Wait for the initial list. Until then, a cache miss does not prove that the object is absent. */
+  private requireSynced(informers: readonly Informer[]): void {
+    const unsynced = informers.find((informer) => !informer.filled);
+    if (unsynced) this.options.onUnsynced(`the ${unsynced.subject} have not been listed yet`);
+  }
+
+  private syncedSyncer(id: string): ResourceSyncer | undefined {
+    const syncer = this.options.syncers.get(id);
+    this.requireSynced(syncer?.informers ?? []);
+    return syncer;
+  }
+
+  private counterpartIn(syncer: ResourceSyncer, name: ObjectName): Counterpart {
+    const { syncers, record } = this.options;
+    const isStopped = record.state.verdicts[syncer.keyOf(name)]?.some(({ state }) => STOPPING.has(state)) ?? false;
+    return { source: syncer.cachedSource(name), copy: syncers.copyOf(syncer, name), isStopped };
+  }
+}

@@ -1,0 +1,292 @@
+import { STOPPING } from '../converge/decide/problems.js';
+import type { Observer } from '../converge/entry.js';
+import type { Outcome } from '../converge/outcome.js';
+import { objectKeyOf, recordedKeys } from '../converge/record/record.js';
+import type { Delay, PassResult } from '../converge/report/pass-result.js';
+import { DEPENDENCY_DEADLINE_MS, report, reportWarning } from '../converge/report/reporter.js';
+import { splitTargetKey } from '../converge/target.js';
+import { textAt } from '../json/value.js';
+import { pause } from '../kube/abort.js';
+import { explain } from '../kube/errors.js';
+import { LimitError } from '../kube/informer/budget.js';
+import type { InformerState } from '../kube/informer/informer.js';
+import { nameOfKey, type KubeObject, type ObjectName } from '../kube/object.js';
+import type { Clock } from '../queue/clock.js';
+import type { Lane, WorkQueue } from '../queue/queue.js';
+import { PlannedVersions } from './cache/planned-versions.js';
+import type { KeyEvent, ResourceSyncer, ResourceSyncerOptions } from './cache/resource-syncer.js';
+import { ResourceSyncers } from './cache/resource-syncers.js';
+import { CacheSyncBarrier } from './cache/sync-barrier.js';
+import { isRedefinition } from './crd-changes.js';
+import { Failures, MAX_ATTEMPTS } from './failures.js';
+import type { SyncSpec } from './mapping/sync-spec.js';
+import { MirrorPass } from './pass.js';
+import type { TenantContext } from './tenant-context.js';
+
+export interface ControllerOptions {
+  readonly syncSpecs: readonly SyncSpec[];
+  readonly connections: ResourceSyncerOptions['connections'];
+  /** `run` follows changes for ever. The others go once over what their first lists show, and what follows from that. */
+  readonly mode: 'run' | 'sync' | 'plan';
+  readonly queue: WorkQueue;
+  readonly clock: Clock;
+  readonly observer: Observer;
+  readonly onLag?: ((ms: number) => void) | undefined;
+  /** A CRD has changed, so the sync specs must be worked out again, for a new controller. */
+  readonly onOutdated?: (() => void) | undefined;
+  readonly fail: (error: unknown, about?: string) => void;
+  readonly signal: AbortSignal;
+}
+
+type QueueResult = { readonly requeueAfterMs?: number | undefined } | undefined;
+
+const IDLE_POLL_MS = 10;
+const RECORD_FULL =
+  "so many objects are refused or blocked that the tenant's record is full, and further ones get no Event; " +
+  'run vcsync status to see them all, and correct or delete some';
+
+/** Takes one tenant's keys from the informers, through the queue, to a pass of the pipeline and then the reporter. */
+export class MirrorController {
+  readonly context: TenantContext;
+  readonly barrier: CacheSyncBarrier;
+  readonly lane: Lane;
+  private readonly planned: PlannedVersions;
+  private readonly failures: Failures;
+  /** For `sync`: the keys that it polls, such as those whose replace is under way. */
+  private readonly polled = new Set<string>();
+  /** For `sync`: the keys that wait for a dependency, with the reason. */
+  private readonly unfinished = new Map<string, string>();
+  private isCatchingUp = false;
+  private wasRecordFull = false;
+  private loggedBrakeReason: string | undefined;
+
+  constructor(
+    shared: Omit<TenantContext, 'syncers'>,
+    private readonly options: ControllerOptions,
+  ) {
+    const { syncSpecs, connections, mode, clock, signal } = options;
+    const syncers = new ResourceSyncers(syncSpecs, connections, shared.converge.record, {
+      onKey: (key, event) => this.enqueue(key, event),
+      onState: (state) => this.onInformerState(state),
+    });
+    this.context = { ...shared, syncers };
+    this.planned = new PlannedVersions(clock);
+    this.failures = new Failures(syncers, options);
+    this.barrier = new CacheSyncBarrier({
+      syncers: syncers.all,
+      brake: shared.brake,
+      clock,
+      signal,
+      onOpen: (keys) => this.onBarrierOpen(keys),
+      onError: (error) => this.failures.noteUntrustedCache(error),
+    });
+    this.lane = options.queue.lane({
+      name: shared.tenant.name,
+      work: async (key) => this.reconcile(key),
+      groupOf: (key) => nameOfKey(splitTargetKey(key).objectKey).namespace ?? '',
+      onError: (key, error, count) => this.failures.note(key, error, count),
+      onLag: options.onLag,
+      maxAttempts: mode === 'run' ? undefined : MAX_ATTEMPTS,
+      signal,
+    });
+  }
+
+  get isReady(): boolean {
+    return this.barrier.isComplete && this.context.syncers.informers.every(({ state }) => state.phase === 'watching');
+  }
+
+  start(): void {
+    const { syncers, converge } = this.context;
+    this.wasRecordFull = converge.record.isFull;
+    if (this.wasRecordFull) this.options.observer.warned(RECORD_FULL);
+    for (const key of recordedKeys(converge.record.state)) this.barrier.defer(objectKeyOf(key));
+    syncers.start(this.options.signal);
+    this.barrier.review();
+  }
+
+  /** For `sync` and `plan`. Resolves when nothing is left that can be done. */
+  async runUntilIdle(): Promise<void> {
+    const { lane, barrier } = this;
+    const { syncers, converge, brake } = this.context;
+    const isIdle = (): boolean =>
+      barrier.isSettled &&
+      syncers.informers.every(({ state }) => state.phase !== 'listing') &&
+      lane.depth + lane.running + lane.retrying + this.polled.size === 0;
+    do {
+      await pause(IDLE_POLL_MS, this.options.signal);
+      await lane.idle();
+    } while (!isIdle() && !this.failures.hasGivenUp);
+    for (const { state } of syncers.informers) if (state.phase === 'failing') this.options.fail(state.error);
+    for (const [key, reason] of this.unfinished) this.options.fail(new Error(`not done: ${reason}`), key);
+    if (converge.mode === 'execute' && brake.isReleased) await barrier.census();
+    await this.flushRecord();
+  }
+
+  private enqueue(key: string, { via, isSourceChange, mustPlan }: KeyEvent): void {
+    if (via === 'watch' && this.options.mode !== 'run') return;
+    if (isSourceChange) this.barrier.witness(key, true);
+    if (mustPlan || via === 'list') this.planned.force(key);
+    if (via === 'list') this.barrier.defer(key);
+    else this.lane.add(key);
+  }
+
+  /** The queue calls this for one key at a time. */
+  private async reconcile(key: string): Promise<QueueResult> {
+    const { syncers, converge } = this.context;
+    const { resource, objectKey } = splitTargetKey(key);
+    const [syncer, name] = [syncers.get(resource), nameOfKey(objectKey)];
+    if (!syncer) return undefined;
+    const upToDate = this.planned.upToDate(key, syncers.cachedVersions(syncer, name));
+    if (upToDate && !syncers.dependencies.hasChanged(key)) return this.options.mode === 'run' ? upToDate : undefined;
+    this.planned.forget(key);
+    this.polled.delete(key);
+    this.unfinished.delete(key);
+
+    const source = this.barrier.admits(syncer) ? await syncer.source(name) : undefined;
+    if (!this.mayPlan(syncer, key, source)) return this.defer(syncer, name);
+    const pass = new MirrorPass(this.context, syncer, name, source);
+    const cachedCopy = pass.objects.copy;
+    try {
+      await pass.run();
+    } catch (error) {
+      if (this.options.signal.aborted) throw error;
+      // The error goes back to the queue, which retries the key. An error in reporting it would only hide it.
+      await report(pass.result(this.failures.delayFor(key, error)), converge).catch(() => undefined);
+      throw error;
+    }
+    const result = pass.result();
+    const outcome = await report(result, converge);
+    this.failures.noteSuccess(key);
+    this.tellDependents(pass, cachedCopy, result, outcome);
+    await this.reportFullRecord();
+    return this.schedule(pass, result.delay, outcome);
+  }
+
+  /** A key without a source may lead to a delete, and so needs more of the caches to have synced. */
+  private mayPlan(syncer: ResourceSyncer, key: string, source: KubeObject | undefined): boolean {
+    const { barrier } = this;
+    if (!barrier.admits(syncer) || (this.context.brake.stopsAllWrites && syncer.syncSpec.isDerived)) return false;
+    return source !== undefined || (syncer.dependsOnReferences ? barrier.isComplete : barrier.admitsDelete(key));
+  }
+
+  /** Keeps a key until the barrier opens. If the host cannot be listed, the object's owner is told in time. */
+  private async defer(syncer: ResourceSyncer, name: ObjectName): Promise<QueueResult> {
+    const { from, isDerived } = syncer.syncSpec;
+    const { state } = syncer.copies;
+    const source = syncer.cachedSource(name);
+    this.barrier.defer(syncer.keyOf(name));
+    this.failures.noteSuccess(syncer.keyOf(name));
+    if (this.options.mode !== 'run' || state.phase !== 'failing' || from.side !== 'virtual' || isDerived || !source)
+      return undefined;
+    const delay = {
+      is: 'waiting',
+      reason: `the ${syncer.copies.subject} cannot be listed`,
+      detail: explain(state.error),
+    } as const;
+    const { requeueAfterMs } = await report(
+      new MirrorPass(this.context, syncer, name, source).result(delay),
+      this.context.converge,
+    );
+    return { requeueAfterMs };
+  }
+
+  /** Our own writes are passed on at once, without waiting for the watch. `sync` and `plan` follow no watch. */
+  private tellDependents(
+    { objects }: MirrorPass,
+    before: KubeObject | undefined,
+    result: PassResult,
+    outcome: Outcome,
+  ): void {
+    const { syncers } = this.context;
+    const { syncer, name, source, copy } = objects;
+    if (result.spec) syncer.noteSynced(name, source);
+    if (this.options.mode === 'plan') {
+      const wouldChange = outcome.change && !outcome.problems.some(({ state }) => STOPPING.has(state));
+      if (before && wouldChange) syncer.dropReferencesOf(before);
+    } else {
+      const hasCopyChanged = copy?.metadata.resourceVersion !== before?.metadata.resourceVersion;
+      if (hasCopyChanged || result.sourceChange || outcome.newProblems.length > 0)
+        syncers.noteWrite(syncer, name, copy, before);
+    }
+    if (!isRedefinition(this.context, objects, outcome)) return;
+    for (const client of [syncer.from, syncer.to]) client.forgetShapes(textAt(source, 'spec', 'group'));
+    this.options.onOutdated?.();
+  }
+
+  /** Decides when the key is next worked on. */
+  private schedule(pass: MirrorPass, delay: Delay | undefined, outcome: Outcome): QueueResult {
+    const { barrier, lane } = this;
+    const { brake, converge } = this.context;
+    const { key, syncer, source, copy, spec } = pass.objects;
+    const { problems, waiting, change, requeueAfterMs } = outcome;
+    const isHeld = problems.some(({ state }) => state === 'held');
+    if (isHeld || delay) barrier.defer(key);
+    if (!isHeld) barrier.witness(key, false);
+    if (brake.isReleased && change?.action === 'delete') {
+      barrier.noteCleared(key);
+      if (lane.depth === 0) barrier.review();
+    }
+    if (source ?? copy) {
+      const isUpToDate = pass.isComplete && !isHeld && waiting === undefined;
+      if (isUpToDate) this.planned.remember(key, syncer.versionsOf(source, spec.live), requeueAfterMs);
+    } else if (problems.length === 0 && waiting === undefined && barrier.admits(syncer)) {
+      // Otherwise every name that has come and gone would keep a timer and a place at the barrier.
+      barrier.forget(key);
+      lane.cancelLater(key);
+    }
+    if (this.options.mode === 'run') return { requeueAfterMs };
+    if (this.options.mode === 'plan' || waiting === undefined) return undefined;
+
+    if (delay?.is === 'waiting') {
+      this.unfinished.set(key, delay.reason);
+      if (delay.requeueAfterMs === undefined || converge.pacing.dependencyWaitMs(key) >= DEPENDENCY_DEADLINE_MS)
+        return undefined;
+    }
+    this.polled.add(key);
+    return { requeueAfterMs };
+  }
+
+  private onInformerState(state: InformerState): void {
+    const { brake, converge } = this.context;
+    if (state.phase === 'failing' && this.options.mode === 'run') {
+      const { error } = state;
+      this.options.fail(error);
+      if (error instanceof LimitError)
+        void reportWarning(brake.anchor, { reason: 'LimitExceeded', message: error.message }, converge);
+    }
+    this.barrier.review();
+  }
+
+  private onBarrierOpen(keys: readonly string[]): void {
+    const { reason } = this.context.brake;
+    if (reason !== undefined && reason !== this.loggedBrakeReason) this.options.observer.warned(reason);
+    this.loggedBrakeReason = reason;
+    for (const key of keys) {
+      this.planned.force(key);
+      this.lane.add(key);
+    }
+    if (this.isReady && !this.isCatchingUp) void this.catchUp();
+  }
+
+  private async catchUp(): Promise<void> {
+    this.isCatchingUp = true;
+    await this.lane.idle();
+    await this.flushRecord();
+    this.isCatchingUp = false;
+    if (this.isReady && !this.options.signal.aborted) this.options.observer.caughtUp?.();
+  }
+
+  private async flushRecord(): Promise<void> {
+    await this.context.converge.record.writeBatch().catch((error: unknown) => this.options.fail(error));
+  }
+
+  /** A record that was already full at the start gets no second Event. */
+  private async reportFullRecord(): Promise<void> {
+    const { converge, brake } = this.context;
+    const { wasRecordFull } = this;
+    this.wasRecordFull = converge.record.isFull;
+    if (!converge.record.isFull || wasRecordFull) return;
+    this.options.observer.warned(RECORD_FULL);
+    await reportWarning(brake.anchor, { reason: 'LimitExceeded', message: RECORD_FULL }, converge);
+  }
+}

@@ -1,0 +1,70 @@
+import { StaleError } from '../converge/executor.js';
+import type { Delay } from '../converge/report/pass-result.js';
+import { splitTargetKey } from '../converge/target.js';
+import { ConnectionError, hasCode, lacksRight } from '../kube/errors.js';
+import type { ResourceSyncers } from './cache/resource-syncers.js';
+
+/** For `sync` and `plan`, which must end. */
+export const MAX_ATTEMPTS = 4;
+/** In `run`, the owner is told after this many failures in a row. With the queue's backoff, that takes a few seconds. */
+const PERSISTENT_FAILURES = 6;
+
+export interface FailuresOptions {
+  readonly mode: 'run' | 'sync' | 'plan';
+  readonly fail: (error: unknown, about?: string) => void;
+}
+
+/** Decides which errors of a tenant's passes are reported, and when `sync` gives up. */
+export class Failures {
+  /** `sync` has met caches that cannot be trusted too often. */
+  hasGivenUp = false;
+  private untrustedCaches = 0;
+  private readonly inARow = new Map<string, number>();
+
+  constructor(
+    private readonly syncers: ResourceSyncers,
+    private readonly options: FailuresOptions,
+  ) {}
+
+  /** Describes the error of a pass to the reporter. Call it before the queue hears of the error. */
+  delayFor(key: string, error: unknown): Delay {
+    const { from, isDerived } = this.syncers.get(splitTargetKey(key).resource)?.syncSpec ?? {};
+    const count = (this.inARow.get(key) ?? 0) + 1;
+    // Imported Events and nodes have no owner to tell, and could fill the record.
+    const hasOwner = !(isDerived && from?.side === 'host');
+    const limit = this.options.mode === 'run' ? PERSISTENT_FAILURES : MAX_ATTEMPTS;
+    return { is: 'failing', error, isPersistent: hasOwner && count >= limit && !(error instanceof StaleError) };
+  }
+
+  noteSuccess(key: string): void {
+    this.inARow.delete(key);
+  }
+
+  /** The queue calls this with the number of failures of the key in a row. */
+  note(key: string, error: unknown, count: number): void {
+    const { mode, fail } = this.options;
+    const syncer = this.syncers.get(splitTargetKey(key).resource);
+    const isLastAttempt = mode !== 'run' && count >= MAX_ATTEMPTS;
+    this.inARow.set(key, count);
+    if (syncer && error instanceof StaleError && error.of === 'source') {
+      // The first time, the watch may just be late. The second time, the cache is wrong.
+      const isCacheWrong = count >= 2 && syncer.sources?.state.phase === 'watching';
+      if (!isCacheWrong && !isLastAttempt) return;
+      if (isCacheWrong) syncer.sources.relist();
+      const list = `the list of ${syncer.syncSpec.kind.resource.plural} in ${syncer.from.cluster.label}`;
+      this.noteUntrustedCache(new Error(`${list} disagrees with a live read; nothing is deleted`), isLastAttempt);
+    } else if (mode === 'run' ? !(error instanceof StaleError) || count > 1 : isLastAttempt) {
+      const concernsAllObjects = error instanceof ConnectionError || lacksRight(error) || hasCode(error, 401, 404);
+      fail(error, concernsAllObjects ? undefined : key);
+    }
+  }
+
+  /** `sync` gives up after a few of these, or when one has cost a key its last attempt. */
+  noteUntrustedCache(error: unknown, isFinal = false): void {
+    if (this.options.mode !== 'run') {
+      if (this.hasGivenUp || (++this.untrustedCaches < MAX_ATTEMPTS && !isFinal)) return;
+      this.hasGivenUp = true;
+    }
+    this.options.fail(error);
+  }
+}

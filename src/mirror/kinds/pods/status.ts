@@ -1,0 +1,115 @@
+// What comes back to the tenant's Pod: its node and its status. Only readiness gates go the other way.
+import { nameHash } from '../../../converge/names.js';
+import { parsePaths } from '../../../json/path.js';
+import { at, listAt, objectAt, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
+import { holds } from '../../../kinds/readiness.js';
+import { keyOf, type KubeObject } from '../../../kube/object.js';
+import type { SyncContext } from '../../sync-context.js';
+import type { Write, Writes } from '../../write.js';
+import { renameAt, statusWrite, withGenerationsOf } from '../editing.js';
+import { mirroredConditionType } from './refusal-status.js';
+import {
+  conditionType,
+  HANDED_OVER,
+  hasEnded,
+  hasStarted,
+  isNeverRestarted,
+  phaseOf,
+  PLACED_AS,
+  PLACED_BY,
+  placedBy,
+  wouldRunAgain,
+} from './state.js';
+
+/** These are removed once the host no longer has them. Any other condition that only the tenant's Pod has stays. */
+const TEMPORARY_CONDITIONS = ['PodResizePending', 'PodResizeInProgress', HANDED_OVER];
+const STATUS_LISTS = {
+  initContainerStatuses: 'initContainers',
+  containerStatuses: 'containers',
+  ephemeralContainerStatuses: 'ephemeralContainers',
+};
+/** These messages can name a Secret, ConfigMap or PVC by its name on the host. */
+const HOST_MESSAGES = parsePaths(
+  'conditions[*].message',
+  ...Object.keys(STATUS_LISTS).map((list) => `${list}[*].state.waiting.message`),
+);
+
+function readinessGatesOf(pod: KubeObject): string[] {
+  return listAt(pod, 'spec', 'readinessGates').map((gate) => textAt(gate, 'conditionType') ?? '');
+}
+
+/** The host's status, without the containers that the host added, and with the conditions that are the tenant's. */
+export function statusForTenant(copy: KubeObject, { source, tenant, cache }: SyncContext): JsonObject {
+  const status = HOST_MESSAGES.reduce(
+    (object, path) => renameAt(object, path, (text) => cache.withTenantNames(text, source)),
+    objectAt(withGenerationsOf(source, copy.status, copy)),
+  );
+  const gates = readinessGatesOf(source);
+  const handedOver = { type: HANDED_OVER, status: 'True', message: 'the host has this Pod, and has yet to place it' };
+  const fromHost = [
+    ...listAt(status, 'conditions').filter((condition) => ![...gates, HANDED_OVER].includes(conditionType(condition))),
+    ...(isNeverRestarted(source) && !holds(copy, 'PodScheduled') && !hasStarted(copy) ? [handedOver] : []),
+  ];
+  const replaced = [...fromHost.map(conditionType), ...TEMPORARY_CONDITIONS, mirroredConditionType(tenant.name)];
+  const own = listAt(source, 'status', 'conditions').filter((one) => !replaced.includes(conditionType(one)));
+  const containers = Object.entries(STATUS_LISTS).map(([statuses, list]) => {
+    const names = listAt(source, 'spec', list).map((container) => at(container, 'name'));
+    return [statuses, listAt(status, statuses).filter((container) => names.includes(at(container, 'name')))] as const;
+  });
+  // The order of conditions means nothing, so the tenant's is kept.
+  const order = listAt(source, 'status', 'conditions').map(conditionType);
+  const rank = (condition: Json): number =>
+    order.includes(conditionType(condition)) ? order.indexOf(conditionType(condition)) : order.length;
+  return {
+    ...status,
+    ...Object.fromEntries(containers.map(([key, list]) => [key, list.length > 0 ? list : undefined])),
+    conditions: [...fromHost, ...own].sort((a, b) => rank(a) - rank(b)),
+    qosClass: at(source, 'status', 'qosClass'),
+    nominatedNodeName: undefined,
+    resourceClaimStatuses: undefined,
+    extendedResourceClaimStatus: undefined,
+  };
+}
+
+/** Binds the tenant's Pod to its copy's node. A Pod that named its node gets only the annotations of a Binding. */
+function bindToNode(source: KubeObject, copy: KubeObject, tenant: string): Write | undefined {
+  const nodeName = textAt(copy, 'spec', 'nodeName');
+  if (!nodeName || source.metadata.deletionTimestamp) return undefined;
+  const annotations = { [PLACED_BY]: tenant, [PLACED_AS]: nameHash(keyOf(copy.metadata)) };
+  const write = { on: 'source', label: 'its node', object: source } as const;
+  if (!textAt(source, 'spec', 'nodeName')) return { ...write, do: 'bind', nodeName, annotations };
+  // Two tenants of one cluster must not take turns. A name that came with an export is replaced when the copy starts.
+  const isExported = placedBy(source) === undefined && (hasStarted(copy) || holds(copy, 'PodScheduled'));
+  if ((source.metadata.annotations?.[PLACED_BY] ?? tenant) !== tenant && !isExported) return undefined;
+  const next = withValueAt(source, ['metadata', 'annotations'], { ...source.metadata.annotations, ...annotations });
+  return { ...write, do: 'update', next };
+}
+
+/** The Binding comes before the status, because it overwrites conditions. */
+export function nodeAndStatus(source: KubeObject, copy: KubeObject, context: SyncContext): Writes {
+  if (wouldRunAgain(context, copy)) return [];
+  const tenant = context.tenant.name;
+  // Where one cluster feeds several hosts, the Pod shows the status of the copy that gave it its node.
+  const isPlacedByAnother = (placedBy(source) ?? tenant) !== tenant;
+  const wouldGoBack = hasEnded(source) ? phaseOf(copy) !== phaseOf(source) : hasStarted(source) && !hasStarted(copy);
+  if (isPlacedByAnother || wouldGoBack) return [bindToNode(source, copy, tenant)];
+  // If the copy is being deleted, a Pod that this status shows as started must be deleted too.
+  const needsNoNewPlan = !copy.metadata.deletionTimestamp || source.metadata.deletionTimestamp !== undefined;
+  const status = statusWrite('source', source, statusForTenant(copy, context));
+  return [bindToNode(source, copy, tenant), { ...status, needsNoNewPlan }];
+}
+
+/** Gives the copy the conditions that the tenant's controllers have set for its readiness gates. */
+export function readinessGatesToHost(source: KubeObject, copy: KubeObject): Write {
+  const gates = readinessGatesOf(source);
+  const own = listAt(source, 'status', 'conditions')
+    .filter((condition) => gates.includes(conditionType(condition)))
+    .map((condition): Json => ({ ...objectAt(condition), observedGeneration: undefined }));
+  const onHost = listAt(copy, 'status', 'conditions');
+  const sameTypeAs = (a: Json) => (b: Json) => conditionType(a) === conditionType(b);
+  const conditions = [
+    ...onHost.map((condition) => own.find(sameTypeAs(condition)) ?? condition),
+    ...own.filter((condition) => !onHost.some(sameTypeAs(condition))),
+  ];
+  return { ...statusWrite('copy', copy, { ...objectAt(copy, 'status'), conditions }), label: 'its readiness gates' };
+}

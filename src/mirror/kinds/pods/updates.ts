@@ -1,0 +1,108 @@
+// The changes to a running Pod that an ordinary patch of its copy cannot make.
+import { nameHash } from '../../../converge/names.js';
+import { stableJson } from '../../../json/text.js';
+import { at, listAt, objectAt, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
+import type { KubeObject } from '../../../kube/object.js';
+import type { SyncContext } from '../../sync-context.js';
+import type { Write } from '../../write.js';
+import { editAt } from '../editing.js';
+import { withDownwardApi } from './downward.js';
+import { isTolerable } from './placement.js';
+import { references } from './references.js';
+import { isolationRefusals } from './security.js';
+import { serviceVariables } from './variables.js';
+
+/** On the copy: a digest of the resources as last sent, so that a change by the host's admission is not a resize. */
+export const SIZED_FOR = 'vcsync.io/sized-for';
+export const RESIZABLE = ['initContainers', 'containers'];
+
+const nameOf = (container: Json): Json | undefined => at(container, 'name');
+
+export function sizeDigest(pod: KubeObject): string {
+  return nameHash(
+    stableJson(RESIZABLE.map((list) => listAt(pod, 'spec', list).map((container) => at(container, 'resources') ?? {}))),
+  );
+}
+
+export function resize(context: SyncContext, copy: KubeObject): Write[] {
+  const digest = sizeDigest(context.source);
+  if (textAt(copy.metadata.annotations, SIZED_FOR) === digest) return [];
+  const source = context.withPatches(context.source);
+  const next = RESIZABLE.reduce(
+    (pod, list) =>
+      editAt(pod, `spec.${list}[*]`, (container) => {
+        const wanted = at(
+          listAt(source, 'spec', list).find((other) => nameOf(other) === container.name),
+          'resources',
+        );
+        const merged = (key: string): JsonObject => ({
+          ...objectAt(container, 'resources', key),
+          ...objectAt(wanted, key),
+        });
+        return wanted
+          ? { ...container, resources: { limits: merged('limits'), requests: merged('requests') } }
+          : container;
+      }),
+    copy,
+  );
+  const noted = withValueAt(copy, ['metadata', 'annotations', SIZED_FOR], digest);
+  return [
+    { on: 'copy', label: 'its resize', do: 'update', object: copy, next, subresource: 'resize' },
+    { on: 'copy', label: 'the note of its size', do: 'update', object: copy, next: noted, after: ['its resize'] },
+  ];
+}
+
+/** Tolerations can only be added, and placement can only be narrowed, and only behind a scheduling gate. */
+export function narrowPlacement(context: SyncContext, copy: KubeObject): Write {
+  const onHost = listAt(copy, 'spec', 'tolerations');
+  const same =
+    (a: Json) =>
+    (b: Json): boolean =>
+      ['key', 'value', 'effect'].every((key) => at(a, key) === at(b, key));
+  const source = context.withPatches(context.source);
+  const added = listAt(source, 'spec', 'tolerations')
+    .filter(isTolerable(context))
+    .filter((toleration) => !onHost.some(same(toleration)));
+  const isGated = listAt(copy, 'spec', 'schedulingGates').length > 0;
+  const nodeAffinity = at(source, 'spec', 'affinity', 'nodeAffinity');
+  const spec = {
+    ...objectAt(copy, 'spec'),
+    ...(added.length > 0 && { tolerations: [...onHost, ...added] }),
+    ...(isGated && {
+      nodeSelector: { ...objectAt(source, 'spec', 'nodeSelector'), ...objectAt(copy, 'spec', 'nodeSelector') },
+    }),
+    ...(isGated && nodeAffinity && { affinity: { ...objectAt(copy, 'spec', 'affinity'), nodeAffinity } }),
+  };
+  return { on: 'copy', label: 'its placement', do: 'update', object: copy, next: { ...copy, spec } };
+}
+
+export function addEphemeralContainers(context: SyncContext, copy: KubeObject): Write | undefined {
+  const { source, tenant } = context;
+  const onHost = listAt(copy, 'spec', 'ephemeralContainers');
+  const isNew = (container: Json): boolean => !onHost.some((other) => nameOf(other) === nameOf(container));
+  const added = listAt(source, 'spec', 'ephemeralContainers')
+    .filter(isNew)
+    .filter((container) => {
+      const spec = { hostUsers: at(copy, 'spec', 'hostUsers'), ephemeralContainers: [container] };
+      const alone = { ...source, metadata: { name: '' }, spec };
+      const refusals = isolationRefusals(alone, tenant.isolation);
+      for (const { field, reason } of refusals) context.problems.refusePart(field, reason);
+      return refusals.length === 0;
+    });
+  if (added.length === 0) return undefined;
+  const pod = withDownwardApi(references({ ...source, spec: { ephemeralContainers: added } }, context.refer), source);
+  const variables = serviceVariables(context).map(([name, value]) => ({ name, value }));
+  const containers = listAt(context.withPatches(pod), 'spec', 'ephemeralContainers').map((container) => ({
+    ...objectAt(container),
+    env: [...variables, ...listAt(container, 'env')],
+  }));
+  const next = withValueAt(copy, ['spec', 'ephemeralContainers'], [...onHost, ...containers]);
+  return {
+    on: 'copy',
+    label: 'its ephemeral containers',
+    do: 'update',
+    object: copy,
+    next,
+    subresource: 'ephemeralcontainers',
+  };
+}

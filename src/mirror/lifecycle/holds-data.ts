@@ -1,0 +1,99 @@
+// For PersistentVolumeClaims (PVCs) and PersistentVolumes. A copy is deleted only when our finalizer has seen its source
+// being deleted. A PVC that has had a volume never gets a second copy, since that would be a new, empty volume.
+import { problem } from '../../converge/decide/problems.js';
+import { withValueAt } from '../../json/value.js';
+import { selects } from '../../kube/selector.js';
+import type { KubeObject } from '../../kube/object.js';
+import { wasBound } from '../kinds/storage/binding.js';
+import { isRetained } from '../kinds/storage/placeholder-volume.js';
+import { finalizerOf, RETAINED_MARK } from '../mapping/names.js';
+import { CLAIMS } from '../resources.js';
+import { hasStaleCopy, type Snapshot } from '../snapshot.js';
+import type { Needs, SyncContext } from '../sync-context.js';
+import { COPY_LABEL, type Write } from '../write.js';
+import type { Lifecycle, LifecyclePlan } from './lifecycle.js';
+
+/** Ours, the garbage collector's, and those that the host has too for as long as a copy is in use. */
+const IGNORED_FINALIZER = /\.vcsync\.io\/copy$|^(foregroundDeletion|orphan|kubernetes\.io\/pvc?-protection)$/;
+const RETENTION_LABEL = 'its retention';
+const WATCH_POLL_MS = 100;
+
+const isClaim = ({ kind }: KubeObject): boolean => kind === CLAIMS.kind;
+
+function hasOurFinalizer({ source, tenant }: SyncContext): boolean {
+  return source.metadata.finalizers?.includes(finalizerOf(tenant.name)) === true;
+}
+
+function setFinalizer(tenant: string, source: KubeObject, isWanted: boolean): Write {
+  const ours = finalizerOf(tenant);
+  const present = source.metadata.finalizers ?? [];
+  const finalizers = isWanted ? [...new Set([...present, ours])] : present.filter((one) => one !== ours);
+  const next = { ...source, metadata: { ...source.metadata, finalizers } };
+  return { on: 'source', label: 'our finalizer', do: 'update', object: source, next };
+}
+
+/** The copy must say that it is retained. Otherwise deleting the next PVC of this name would delete the data. */
+function markRetained(copy: KubeObject): Write {
+  const next = withValueAt(copy, ['metadata', 'annotations', RETAINED_MARK], 'true');
+  return { on: 'copy', label: RETENTION_LABEL, do: 'update', object: copy, next };
+}
+
+function describeLoss({ source, tenant, history }: SyncContext): string {
+  const former = history.formerTenants.find((name) => source.metadata.finalizers?.includes(finalizerOf(name)));
+  return former
+    ? `it was bound for the tenant ${former}, and the tenant ${tenant.name} has no claim for it on the host; to get a new, empty volume, ` +
+        `remove its finalizer ${finalizerOf(former)}, delete it and make it again`
+    : "the host's claim was deleted, and its data may be gone; no empty volume takes its place until this claim is deleted and made again";
+}
+
+function planDeletion(context: SyncContext, snapshot: Snapshot): LifecyclePlan {
+  const { source, copy, tenant } = context;
+  if (!hasOurFinalizer(context)) return { action: { do: 'keep' } };
+  // Another finalizer may still need the data, as for a last backup.
+  const other = source.metadata.finalizers?.find((one) => !IGNORED_FINALIZER.test(one));
+  if (other && copy && !copy.metadata.deletionTimestamp) {
+    const message = `the copy is kept until the finalizer ${other} is removed`;
+    return { action: { do: 'keep', problem: problem('kept', other, [], message) } };
+  }
+  const release = { ...setFinalizer(tenant.name, source, false), after: [COPY_LABEL, RETENTION_LABEL] };
+  // A copy that was made for an earlier source does not hold this source's data.
+  if (hasStaleCopy(snapshot)) return { action: { do: 'keep' }, writesAfter: [release] };
+  if (isClaim(source) && isRetained(context))
+    return { action: { do: 'keep' }, writesAfter: [copy && markRetained(copy), release] };
+  return { action: { do: 'delete' }, writesAfter: [release] };
+}
+
+function plan(context: SyncContext, snapshot: Snapshot): LifecyclePlan {
+  const { source, copy, tenant, history, needs } = context;
+  if (source.metadata.deletionTimestamp) return planDeletion(context, snapshot);
+  const isCopyGone = !copy || copy.metadata.deletionTimestamp !== undefined;
+  if (isCopyGone && wasBound(source)) {
+    const lost = problem('refused', `lost ${source.metadata.uid ?? ''}`, [], describeLoss(context));
+    return { action: { do: 'keep', problem: lost } };
+  }
+  if (isClaim(source) && history.isDeletionUnseen) needs.waitFor('its copy has just been deleted', WATCH_POLL_MS);
+  // The finalizer is added before the copy is created, so that no deletion of the source can go unseen.
+  return {
+    action: { do: 'sync', isIrreplaceable: isClaim(source) },
+    writesBefore: [setFinalizer(tenant.name, source, true)],
+  };
+}
+
+function planOrphan({ copy, name, tenant, syncSpec }: Snapshot, needs: Needs): LifecyclePlan {
+  // A source that the selector no longer matches still exists, and our finalizer must not hold up its deletion.
+  const live = needs.readLive(syncSpec.kind.resource, name);
+  const isDeselected = live && !selects({ labelSelector: syncSpec.from.labelSelector }, live);
+  const writesAfter = [isDeselected ? setFinalizer(tenant.name, live, false) : undefined];
+  if (!copy || copy.metadata.deletionTimestamp) return { action: { do: 'keep' }, writesAfter };
+  const message =
+    'its source was retained, or went without our finalizer seeing it deleted, so the copy is kept; it is linked again if the name returns';
+  return { action: { do: 'keep', problem: problem('kept', copy.metadata.uid ?? '', [], message) }, writesAfter };
+}
+
+export const holdsData: Lifecycle = {
+  plan,
+  planOrphan,
+  // A copy whose create got no answer may be in no cache yet.
+  needsLiveRead: (context) =>
+    context.source.metadata.deletionTimestamp ? hasOurFinalizer(context) : !context.copy && wasBound(context.source),
+};

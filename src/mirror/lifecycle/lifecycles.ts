@@ -1,0 +1,13 @@
+import type { LifecycleName } from '../kind.js';
+import type { SyncSpec } from '../mapping/sync-spec.js';
+import { appendOnly } from './append-only.js';
+import { holdsData } from './holds-data.js';
+import type { Lifecycle } from './lifecycle.js';
+import { plain } from './plain.js';
+import { runOnce } from './run-once.js';
+
+const LIFECYCLES: Readonly<Record<LifecycleName, Lifecycle>> = { plain, runOnce, holdsData, appendOnly };
+
+export function lifecycleOf({ kind }: SyncSpec): Lifecycle {
+  return LIFECYCLES[kind.lifecycle];
+}

@@ -1,0 +1,35 @@
+import { problem } from '../../converge/decide/problems.js';
+import { ruleFor } from '../../converge/replace/rules.js';
+import { valuesAt } from '../../json/path.js';
+import { equal } from '../../json/value.js';
+import type { KubeObject } from '../../kube/object.js';
+import { hasStaleCopy, type Snapshot } from '../snapshot.js';
+import type { Lifecycle, LifecyclePlan } from './lifecycle.js';
+
+/**
+ * The copy of an earlier source is normally patched for the new one. It is re-created if the two differ in the kind's
+ * identity field, unless a replace rule says `block` or `ignore` for that field.
+ */
+function mustRecreate(snapshot: Snapshot, source: KubeObject): boolean {
+  const { syncSpec, copy, rules, spec, name, tenant } = snapshot;
+  const field = syncSpec.kind.fields?.identity;
+  if (!field || !hasStaleCopy(snapshot) || equal(valuesAt(source, field), valuesAt(copy, field))) return false;
+  const rule = ruleFor(rules, spec.facts, { ...name, labels: source.metadata.labels, tenant: tenant.name }, [field]);
+  return rule?.strategy !== 'block' && rule?.strategy !== 'ignore';
+}
+
+/** Deletes a copy that has no source, unless another config with the same tenant name has made it. */
+export function deleteOrphan({ copy, syncSpec }: Snapshot): LifecyclePlan {
+  const hostNamespace = copy && syncSpec.naming.otherHomeOf(copy);
+  if (!hostNamespace) return { action: { do: 'delete' } };
+  const message = `it was made for a tenant of this name in the host namespace ${hostNamespace}, and is kept`;
+  return { action: { do: 'keep', problem: problem('kept', hostNamespace, [], message) } };
+}
+
+/** The copy exists for as long as its source does. A copy that is lost is created again. */
+export const plain: Lifecycle = {
+  plan: ({ source }, snapshot) => ({
+    action: mustRecreate(snapshot, source) ? { do: 'recreate', validatesSuccessor: true } : { do: 'sync' },
+  }),
+  planOrphan: deleteOrphan,
+};

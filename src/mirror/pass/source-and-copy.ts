@@ -1,0 +1,98 @@
+import { StaleError } from '../../converge/executor.js';
+import { SpecPass } from '../../converge/spec-pass.js';
+import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
+import type { ResourceSyncer } from '../cache/resource-syncer.js';
+import { sourceRevisionOf } from '../mapping/source-revision.js';
+import type { TenantContext } from '../tenant-context.js';
+
+/** A source and its copy during one pass. They start as the caches have them, and follow each live read and write. */
+export class SourceAndCopy {
+  readonly key: string;
+  /** Holds the object at the copy's name, and does the work on its spec. */
+  readonly spec: SpecPass;
+  hasReadCopy = false;
+  hasReadBoth = false;
+  private isAbsenceConfirmed = false;
+
+  constructor(
+    private readonly context: TenantContext,
+    readonly syncer: ResourceSyncer,
+    readonly name: ObjectName,
+    public source: KubeObject | undefined,
+    isDeleteStillRight: (liveSource: KubeObject | undefined) => boolean,
+  ) {
+    const { to, naming } = syncer.syncSpec;
+    this.key = syncer.keyOf(name);
+    this.spec = new SpecPass(
+      {
+        key: this.key,
+        client: syncer.to,
+        resource: to.resource,
+        name: naming.copyOf(name),
+        cache: syncer.copies,
+        confirm: async () => {
+          const confirmed = await this.confirmSource();
+          return confirmed !== undefined && isDeleteStillRight(confirmed.source);
+        },
+        brakeReason: () => this.brakeReason,
+      },
+      context.converge,
+    );
+    this.spec.live = syncer.copies.get(keyOf(context.syncers.copyName(syncer, name)));
+  }
+
+  /** The object at the copy's name, if its marks say that it is the copy for this name. */
+  get copy(): KubeObject | undefined {
+    const { live } = this.spec;
+    const marked = live && this.syncer.syncSpec.naming.sourceOf(live);
+    return marked && keyOf(marked) === keyOf(this.name) ? live : undefined;
+  }
+
+  /** Why the copy must not be deleted or overwritten. The brake does not hold what vcsync derives for the tenant. */
+  get brakeReason(): string | undefined {
+    const { to, isDerived } = this.syncer.syncSpec;
+    return to.side === 'virtual' && isDerived ? undefined : this.context.brake.reasonToHoldWrites(to.side);
+  }
+
+  async readCopy(): Promise<void> {
+    await this.spec.readLive();
+    this.hasReadCopy = true;
+  }
+
+  async readBoth(): Promise<void> {
+    await this.readCopy();
+    this.acceptSource(await this.syncer.readSource(this.name));
+    this.hasReadBoth = true;
+  }
+
+  /** Takes the server's latest answer about the source. */
+  acceptSource(source: KubeObject | undefined): void {
+    if (source) this.syncer.sources?.observe(source);
+    this.source = source;
+  }
+
+  /** Sets the brake if a source is about to be given up only because an older view of the host does not show its copy. */
+  async confirmAbsenceOfCopy(): Promise<void> {
+    const { syncer, name, source } = this;
+    const { brake, syncers } = this.context;
+    if (this.copy || this.isAbsenceConfirmed || !source || source.metadata.deletionTimestamp) return;
+    if (brake.reason !== undefined) return;
+    const { object, isConfirmed, olderView } = await syncer.copies.readConfirmed(syncers.copyName(syncer, name));
+    if (olderView) brake.noteOlderView(syncer.syncSpec.to.side, olderView);
+    else if (!this.spec.live && (object || !isConfirmed)) throw new StaleError('object');
+    this.isAbsenceConfirmed = true;
+  }
+
+  /** Reads the source live before a delete. Undefined if the answer proves nothing. An older view also sets the brake. */
+  private async confirmSource(): Promise<{ source: KubeObject | undefined } | undefined> {
+    const { syncer, name, copy } = this;
+    const { brake, converge } = this.context;
+    const { from, naming, isDerived } = syncer.syncSpec;
+    const seenRevision = copy && sourceRevisionOf(copy, naming, converge.record.state);
+    const { source, isConfirmed, olderView } = await syncer.confirmSource(name, seenRevision);
+    // This comes after the read, so that the answer cannot be from a cluster that was swapped in unnoticed.
+    await brake.identify();
+    if (olderView && !(from.side === 'host' && isDerived)) brake.noteOlderView(from.side, olderView);
+    return isConfirmed && this.brakeReason === undefined ? { source } : undefined;
+  }
+}

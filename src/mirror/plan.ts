@@ -1,0 +1,207 @@
+// Plans one source and its copy. It does no I/O, so tables can test it.
+import { problem, tooDeepProblem } from '../converge/decide/problems.js';
+import { nameHash } from '../converge/names.js';
+import { planSpec, type Plan, type SpecPlan, type SpecWrite } from '../converge/plan.js';
+import type { Problem } from '../converge/record/record.js';
+import { CONFLICT_POLL_MS, soonest } from '../converge/report/reporter.js';
+import type { WantedState } from '../converge/target.js';
+import type { Inquiry } from '../kinds/inquiry.js';
+import { tooDeepField } from '../kube/nesting.js';
+import type { KubeObject } from '../kube/object.js';
+import type { CopyAction, LifecyclePlan } from './lifecycle/lifecycle.js';
+import { lifecycleOf } from './lifecycle/lifecycles.js';
+import { translate } from './mapping/translate.js';
+import { Collector, type LiveRead } from './planning/collector.js';
+import { copyBackWrite } from './planning/copy-back.js';
+import { COPY_LIMIT_RETRY_MS, refusalOverLimit } from './planning/copy-limit.js';
+import { dueWrites } from './planning/due-writes.js';
+import { stateWithCopy, stateWithoutCopy } from './planning/wanted-state.js';
+import { hasStaleCopy, type Snapshot } from './snapshot.js';
+import { Untranslatable } from './untranslatable.js';
+import { COPY_LABEL, type Write, type Writes } from './write.js';
+
+/** `problems` are those of the copy. `waitsFor` is a dependency; a wait for a replace is in `spec`. */
+export interface MirrorPlan extends Plan<SpecWrite | Write> {
+  /** Live reads that must be answered before there can be a plan. */
+  readonly reads?: readonly LiveRead[];
+  /** What is to become of the copy. Undefined if the plan has not got that far. */
+  readonly copyAction?: CopyAction;
+  /** What `decide` made of the copy. Undefined also if the copy is left as it is. */
+  readonly spec?: SpecPlan | undefined;
+  /** What the translation dropped. */
+  readonly warnings?: readonly Problem[];
+  /** The problems of parts of the object, and of its other writes. */
+  readonly partProblems?: readonly Problem[];
+  /** A write was accepted and is still wanted, so the next watch event must not be skipped. */
+  readonly hasUnstoredWrite?: boolean;
+}
+
+/** The copy is either brought to a wanted state, or left as it is. */
+interface CopyPlan extends LifecyclePlan {
+  readonly state?: WantedState | undefined;
+  readonly problems?: readonly Problem[] | undefined;
+}
+
+export function* plan(snapshot: Snapshot): Inquiry<MirrorPlan> {
+  if (snapshot.brake.stopReason !== undefined) return planWhileStopped(snapshot, snapshot.brake.stopReason);
+  if (snapshot.progress.hasCopyFailed) return planOtherWrites(snapshot, { writes: [], problems: [] }, []);
+
+  // 1. The lifecycle says what is to become of the copy, and the kind translates the source.
+  const collected = new Collector(snapshot);
+  const copy = planCopy(snapshot, collected);
+  if (collected.isIncomplete) return planForNeeds(collected);
+
+  // 2. Some writes must come first, such as adding a finalizer.
+  const first = dueWrites(copy.writesBefore ?? [], snapshot);
+  if (first.writes.length > 0) return { writes: first.writes, problems: [] };
+
+  // 3. `decide` compares the wanted copy with the live one.
+  if (copy.state && !snapshot.progress.hasReadCopy && needsLiveCopy(snapshot, copy.state))
+    return { writes: [], problems: [], reads: ['copy'] };
+  const spec = copy.state && (yield* planSpec(copy.state, snapshot.spec));
+  const planned: MirrorPlan = {
+    writes: spec?.writes ?? [],
+    problems: spec?.problems ?? copy.problems ?? [],
+    requeueAfterMs: collected.requeueAfterMs,
+    copyAction: copy.action,
+    spec,
+    warnings: snapshot.syncSpec.from.side === 'virtual' ? collected.warnings : [],
+    partProblems: [...collected.refusedParts, ...first.knownRefusals],
+    hasUnstoredWrite: first.hasUnstoredWrite,
+  };
+
+  // 4. Once the copy needs nothing more, the rest follows: a binding, a status, the removal of a finalizer.
+  return planned.writes.length > 0 ? planned : planOtherWrites(snapshot, planned, copy.writesAfter ?? []);
+}
+
+function planCopy(snapshot: Snapshot, collected: Collector): CopyPlan {
+  const { source, syncSpec } = snapshot;
+  const lifecycle = lifecycleOf(syncSpec);
+  const lifecyclePlan = source
+    ? lifecycle.plan(collected.contextFor(source), snapshot)
+    : lifecycle.planOrphan(snapshot, collected);
+  const { action } = lifecyclePlan;
+  const keep = (...problems: Problem[]): CopyPlan => ({ ...lifecyclePlan, writesBefore: [], problems });
+  if (action.do === 'keep') return keep(...(action.problem ? [action.problem] : []));
+  if (action.do === 'delete' || !source)
+    return syncSpec.config.prune ? { ...lifecyclePlan, state: stateWithoutCopy(snapshot) } : keep();
+  const tooDeep = tooDeepField(source);
+  if (tooDeep) return keep(tooDeepProblem(source, tooDeep, 'the object'));
+  try {
+    if (action.do === 'sync') return planSync(snapshot, collected, source, { ...lifecyclePlan, action });
+    const isValidated = action.validatesSuccessor && !snapshot.copy?.metadata.deletionTimestamp;
+    const successor = isValidated ? translate(syncSpec, collected.contextFor(source))?.compared : undefined;
+    return { ...lifecyclePlan, state: { ...stateWithoutCopy(snapshot), recreate: { successor } } };
+  } catch (error) {
+    return keep(refusalOf(source, error));
+  }
+}
+
+function planSync(
+  snapshot: Snapshot,
+  collected: Collector,
+  source: KubeObject,
+  lifecyclePlan: LifecyclePlan & { action: { do: 'sync' } },
+): CopyPlan {
+  const { syncSpec, copy, progress, isDryRun } = snapshot;
+  const { kind, config } = syncSpec;
+  const { action } = lifecyclePlan;
+  const context = collected.contextFor(source);
+  const translation = translate(syncSpec, context);
+  const leftAsItIs = { ...lifecyclePlan, writesBefore: [] };
+  if (collected.isIncomplete) return leftAsItIs;
+  if (!translation)
+    return config.prune && !action.neverDeletes ? { ...leftAsItIs, state: stateWithoutCopy(snapshot) } : leftAsItIs;
+
+  const overLimit = refusalOverLimit(snapshot, translation.whole);
+  if (overLimit) {
+    collected.requeueAfter(COPY_LIMIT_RETRY_MS);
+    return { ...leftAsItIs, problems: [overLimit] };
+  }
+  if (kind.unmarked === 'stays' && config.adopt === 'never' && !copy) {
+    if (!progress.hasReadCopy) collected.reads.push('copy');
+    if (context.otherAtCopyName) collected.requeueAfter(CONFLICT_POLL_MS);
+    if (context.otherAtCopyName) return leftAsItIs;
+  }
+
+  let state = stateWithCopy(snapshot, translation, action);
+  const copyBack = copyBackWrite(snapshot, state);
+  // An edit that could not be carried back must not be reverted. One that the tenant's admission has undone is.
+  if (copyBack && (isDryRun || !progress.sent.has(copyBack.label)))
+    state = { ...state, policy: { ...state.policy, onDrift: 'report' } };
+  const copyUpdates = copy && !hasStaleCopy(snapshot) ? (kind.updateCopyFirst?.(source, copy, context) ?? []) : [];
+  return { ...lifecyclePlan, state, writesBefore: [copyBack, ...(lifecyclePlan.writesBefore ?? []), ...copyUpdates] };
+}
+
+/** A cache miss does not prove that the name is free, unless the name has a hash and no conflict is on record. */
+function needsLiveCopy({ spec, syncSpec, record }: Snapshot, { wanted }: WantedState): boolean {
+  const canTrustMiss = !wanted || (syncSpec.naming.options.isHashed && record.problems.length === 0);
+  return spec.intent !== undefined || (!spec.live && !canTrustMiss);
+}
+
+function planOtherWrites(snapshot: Snapshot, planned: MirrorPlan, lifecycleWrites: Writes): MirrorPlan {
+  const { source, copy } = snapshot;
+  if (tooDeepField(source) || tooDeepField(copy)) return planned;
+  const collected = new Collector(snapshot);
+  let wanted = lifecycleWrites;
+  try {
+    if (source) wanted = [...lifecycleWrites, ...kindWrites(snapshot, collected, source, planned.problems)];
+  } catch (error) {
+    collected.refusedParts.push(refusalOf(source, error));
+  }
+  if (collected.isIncomplete) return { ...planned, ...planForNeeds(collected), problems: planned.problems };
+  const due = dueWrites(wanted, snapshot, planned.problems.length > 0 ? [COPY_LABEL] : []);
+  return {
+    ...planned,
+    writes: due.writes,
+    requeueAfterMs: soonest(planned.requeueAfterMs, collected.requeueAfterMs),
+    partProblems: [
+      ...(planned.partProblems ?? []),
+      ...due.knownRefusals,
+      ...collected.refusedParts,
+      ...collected.warnings,
+    ],
+    hasUnstoredWrite: planned.hasUnstoredWrite === true || due.hasUnstoredWrite,
+  };
+}
+
+function kindWrites(
+  snapshot: Snapshot,
+  collected: Collector,
+  source: KubeObject,
+  problems: readonly Problem[],
+): Writes {
+  const { copy, syncSpec, progress } = snapshot;
+  const { kind } = syncSpec;
+  const context = collected.contextFor(source);
+  if (progress.hasCopyFailed || hasStaleCopy(snapshot)) return kind.withoutCopy?.(context, 'pending') ?? [];
+  if (copy)
+    return [...(kind.toVirtual?.(source, copy, context) ?? []), ...(kind.updateCopy?.(source, copy, context) ?? [])];
+  return [
+    ...(kind.withoutCopy?.(context, 'absent') ?? []),
+    lifecycleOf(syncSpec).showProblems?.(context, problems, snapshot),
+  ];
+}
+
+/** The plan of an object that waits, or that needs a live read or a token first. */
+function planForNeeds({ waitsFor, reads, tokenRequests, requeueAfterMs }: Collector): MirrorPlan {
+  if (waitsFor) return { writes: [], problems: [], waitsFor, requeueAfterMs };
+  return reads.length > 0 ? { writes: [], problems: [], reads } : { writes: tokenRequests, problems: [] };
+}
+
+/** While the brake stops all writes, a Pod that another tenant has placed also gives its own reason. */
+function planWhileStopped(snapshot: Snapshot, reason: string): MirrorPlan {
+  const { source, copy, syncSpec } = snapshot;
+  const lifecycle = lifecycleOf(syncSpec);
+  const isPlaced = source && !copy && lifecycle.placedBy?.(source) !== undefined;
+  const action = isPlaced ? lifecycle.plan(new Collector(snapshot).contextFor(source), snapshot).action : undefined;
+  const own = action?.do === 'keep' && action.problem ? [action.problem] : [];
+  return { writes: [], problems: [...own, problem('held', 'mirror', [], reason)], copyAction: { do: 'keep' } };
+}
+
+/** Any error but `Untranslatable` is thrown again. */
+function refusalOf(source: KubeObject | undefined, error: unknown): Problem {
+  if (!(error instanceof Untranslatable)) throw error;
+  const fields = [...new Set(error.refusals.map(({ field }) => field))];
+  return problem('refused', nameHash(`${source?.metadata.uid ?? ''} ${error.message}`), fields, error.message);
+}

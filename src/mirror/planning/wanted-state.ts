@@ -1,0 +1,67 @@
+// Turns a translation into the wanted state that `decide` compares with the live copy.
+import type { RulesConfig } from '../../config/schema.js';
+import { FOLLOW_THE_SOURCE } from '../../converge/replace/rules.js';
+import type { ConvergePolicy, WantedState } from '../../converge/target.js';
+import type { KubeObject } from '../../kube/object.js';
+import type { SyncRules } from '../lifecycle/lifecycle.js';
+import { withSourceRevision } from '../mapping/source-revision.js';
+import type { Translation } from '../mapping/translate.js';
+import type { Snapshot } from '../snapshot.js';
+
+/** An object that vcsync derives holds nothing of the tenant's, so it is replaced without a rule of the operator's. */
+function rulesForDerived(kind: string): RulesConfig {
+  return { immutableFields: [], replaceRules: [{ ...FOLLOW_THE_SOURCE, match: { kind }, allowDataLoss: true }] };
+}
+
+function policyOf(snapshot: Snapshot, { isIrreplaceable, keepsDrift }: SyncRules): ConvergePolicy {
+  const { tenant, name, source, rules, brake } = snapshot;
+  const { kind, config, to, naming, isDerived } = snapshot.syncSpec;
+  const { whole = [], hostOwned = [], bulk = [] } = kind.fields ?? {};
+  return {
+    adopt: kind.unmarked === 'taken' && naming.options.isHashed ? 'always' : config.adopt,
+    onDrift: keepsDrift || config.onDrift === 'report' ? 'report' : 'revert',
+    compare: {
+      style: to.side === 'host' ? 'copy' : 'manifest',
+      whole,
+      ignored: [...hostOwned, ...bulk, ...config.hostOwned],
+    },
+    rules: isDerived ? rulesForDerived(to.resource.kind) : isIrreplaceable ? { ...rules, replaceRules: [] } : rules,
+    isIrreplaceable,
+    subject: { ...name, uid: source?.metadata.uid, labels: source?.metadata.labels, tenant: tenant.name },
+    hold: brake.holdReason,
+  };
+}
+
+/** What is sent to create a copy: the compared part, the rest of the translation, and the source's revision. */
+function objectToCreate(snapshot: Snapshot, translation: Translation, compared: KubeObject): KubeObject {
+  const { source, syncSpec, brake, record } = snapshot;
+  const whole = translation.whole === translation.compared ? compared : translation.whole;
+  const annotations = { ...whole.metadata.annotations, ...compared.metadata.annotations };
+  const copy = { ...whole, metadata: { ...compared.metadata, annotations } };
+  // While the brake is set, the revision may be that of another cluster.
+  const notesRevision = source && syncSpec.to.side === 'host' && brake.holdReason === undefined;
+  return notesRevision ? withSourceRevision(copy, source, record) : copy;
+}
+
+/** The state in which the copy does not exist. */
+export function stateWithoutCopy(snapshot: Snapshot, rules: SyncRules = {}): WantedState {
+  const { name, source, syncSpec } = snapshot;
+  return {
+    name: syncSpec.naming.copyOf(name),
+    wanted: undefined,
+    policy: policyOf(snapshot, rules),
+    ownerOf: (live) => syncSpec.naming.ownerOf(live, name, source?.metadata.uid),
+  };
+}
+
+export function stateWithCopy(snapshot: Snapshot, translation: Translation, rules: SyncRules): WantedState {
+  const { whole, compared } = translation;
+  return {
+    ...stateWithoutCopy(snapshot, rules),
+    name: { namespace: compared.metadata.namespace, name: compared.metadata.name },
+    wanted: compared,
+    toEqual: rules.isIrreplaceable ? whole : undefined,
+    complete: (object) => objectToCreate(snapshot, translation, object),
+    withoutRefused: (object, refusal) => snapshot.syncSpec.kind.fields?.withoutRefused?.(object, refusal, compared),
+  };
+}

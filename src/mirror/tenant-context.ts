@@ -1,0 +1,15 @@
+import type { RulesConfig, TenantConfig } from '../config/schema.js';
+import type { ClusterClient } from '../converge/cluster-client.js';
+import type { ConvergeContext } from '../converge/context.js';
+import type { Brake } from './brake.js';
+import type { ResourceSyncers } from './cache/resource-syncers.js';
+
+/** What the passes over all of one tenant's objects share. */
+export interface TenantContext {
+  readonly tenant: TenantConfig;
+  readonly rules: RulesConfig;
+  readonly virtual: ClusterClient;
+  readonly syncers: ResourceSyncers;
+  readonly brake: Brake;
+  readonly converge: ConvergeContext;
+}
