@@ -1,4 +1,4 @@
-import { actionOf, notesOf, reasonOf, type Action, type Report } from '../runtime/report.js';
+import { actionOf, isUnchanged, notesOf, reasonOf, type Action, type Report } from '../runtime/report.js';
 import type { FieldDifference } from '../compare/values.js';
 import type { ObjectOutcome } from '../converge/entry.js';
 import { MASK } from '../converge/redact.js';
@@ -94,13 +94,15 @@ function entryLines(entry: ObjectOutcome, isPlan: boolean, colors: Colors): stri
 export function reportText(report: Report, isPlan: boolean, colors: Colors): string {
   const { entries } = report;
   const actions = entries.map(actionOf);
-  const count = (action: string | undefined): number => actions.filter((one) => one === action).length;
+  const count = (action: string): number => actions.filter((one) => one === action).length;
   const counts = Object.entries(STYLES).flatMap(([action, { planned, done }]) =>
     count(action) > 0 ? [`${count(action)} ${isPlan ? planned : done}`] : [],
   );
   const lines = entries.flatMap((entry) => entryLines(entry, isPlan, colors));
+  const unchanged = entries.filter(isUnchanged).length;
+  const stuck = actions.filter((action) => action === undefined).length - unchanged;
   const summary =
-    [...counts, `${count(undefined)} unchanged`].join(', ') +
+    [...counts, ...(stuck > 0 ? [`${stuck} stuck`] : []), `${unchanged} unchanged`].join(', ') +
     (report.errors.size > 0 ? '; errors left some work undone' : '');
   return [...lines, ...(lines.length > 0 ? [''] : []), `${isPlan ? 'Plan: ' : ''}${summary}.`, ''].join('\n');
 }

@@ -55,8 +55,15 @@ type KindStatus = z.output<typeof kindSchema>;
 
 function stateOf(entry: ObjectOutcome): (typeof STATES)[number] {
   const action = actionOf(entry);
-  if (action === undefined) return 'inSync';
-  return action === 'refused' ? action : action === 'blocked' || action === 'failed' ? 'blocked' : 'pending';
+  if (action === 'refused') return 'refused';
+  if (action === 'blocked' || action === 'failed' || entry.outcome.delayed) return 'blocked';
+  return action === undefined ? 'inSync' : 'pending';
+}
+
+/** A lasting wait or failure is the reason why a change is still pending, so it takes the place of the change's own. */
+function reasonsOf(entry: ObjectOutcome): string[] {
+  const reason = entry.outcome.delayed && !stopOf(entry) ? '' : reasonOf(entry);
+  return [reason, ...notesOf(entry).map(({ message }) => message)].filter(Boolean);
 }
 
 function kindsOf(entries: readonly ObjectOutcome[]): KindStatus[] {
@@ -84,7 +91,7 @@ function kindsOf(entries: readonly ObjectOutcome[]): KindStatus[] {
     kinds.set(key, status);
     const state = stateOf(entry);
     status[state]++;
-    const reason = [reasonOf(entry), ...notesOf(entry).map(({ message }) => message)].filter(Boolean).join('; ');
+    const reason = reasonsOf(entry).join('; ');
     const fields =
       stopOf(entry)?.fields ?? entry.outcome.change?.fields ?? notesOf(entry).flatMap((note) => note.fields);
     if (reason !== '') status.objects.push({ namespace, name, state, fields: [...fields], reason });

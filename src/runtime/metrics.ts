@@ -4,7 +4,7 @@ import { STOPPING } from '../converge/decide/problems.js';
 import type { Caller } from '../kube/client/caller.js';
 import type { TenantMirror } from '../mirror/tenant.js';
 import type { TenantHealth } from './health.js';
-import { actionOf } from './report.js';
+import { actionOf, isUnchanged } from './report.js';
 
 /** The state of a tenant that the gauges read. */
 export interface TenantGauges extends TenantHealth {
@@ -127,7 +127,7 @@ export class Metrics {
   private countOutcome(tenant: string, entry: ObjectOutcome): void {
     const { kind, outcome } = entry;
     const { change, waiting, newProblems } = outcome;
-    const action = waiting === undefined ? (actionOf(entry) ?? 'none') : 'wait';
+    const action = waiting === undefined ? (actionOf(entry) ?? (isUnchanged(entry) ? 'none' : 'failed')) : 'wait';
     this.count('converged', { tenant, kind, action });
     if (action === 'none') this.count('skipped_writes', { tenant, kind });
     if (action === 'replace') this.count('replaces', { tenant, kind, strategy: change?.strategy ?? '' });

@@ -39,7 +39,7 @@ export const reportSchema = z
     ),
     notes: z
       .array(z.object({ state: z.string(), ...objectShape }))
-      .describe('Differences that are reported and left as they are.'),
+      .describe('What is reported and left as it is. `stuck` is a lasting wait or a request that keeps failing.'),
     warnings: z.array(z.string()),
     errors: z.array(z.string()).describe('Failures that left work undone.'),
   })
@@ -55,15 +55,21 @@ export function stopOf({ outcome }: ObjectOutcome): Problem | undefined {
   return stop && { ...stop, fields: [...new Set(stop.fields.map(restatedPath))] };
 }
 
-export function notesOf({ outcome }: ObjectOutcome): Problem[] {
-  return outcome.problems.filter(({ state }) => !STOPPING.has(state));
+/** What is reported about an object without deciding its action. A lasting wait or failure comes first. */
+export function notesOf({ outcome: { problems, delayed } }: ObjectOutcome): Problem[] {
+  return [...(delayed ? [delayed] : []), ...problems.filter(({ state }) => !STOPPING.has(state))];
 }
 
-/** Returns undefined for an unchanged object. A terminating object counts as a create, which follows its deletion. */
+/** Returns undefined if there is nothing to do. A terminating object counts as a create, which follows its deletion. */
 export function actionOf(entry: ObjectOutcome): Action | undefined {
   const stop = stopOf(entry)?.state;
   if (stop) return stop === 'refused' ? 'refused' : stop === 'stuck' ? 'failed' : 'blocked';
   return entry.outcome.change?.action ?? (entry.outcome.waiting === undefined ? undefined : 'create');
+}
+
+/** An object whose requests keep failing may have no action, but nobody knows that it needs nothing. */
+export function isUnchanged(entry: ObjectOutcome): boolean {
+  return actionOf(entry) === undefined && entry.outcome.delayed === undefined;
 }
 
 export function reasonOf(entry: ObjectOutcome): string {
@@ -129,7 +135,7 @@ export class Report {
       return notesOf(entry).map(({ state, fields, message }) => ({ state, ...object, fields, reason: message }));
     });
     return {
-      unchanged: entries.length - changes.length,
+      unchanged: entries.filter(isUnchanged).length,
       changes,
       notes,
       warnings: [...this.warnings],

@@ -178,14 +178,15 @@ async function reportUpdates(
 }
 
 /** Reports a wait for a dependency, or a request that keeps failing, once it has lasted. A later success clears it. */
-async function reportDelay({ key, delay, eventSubject }: PassResult, context: ConvergeContext): Promise<ReportedPart> {
+async function reportDelay(result: PassResult, context: ConvergeContext): Promise<ReportedPart> {
+  const { key, live, delay, eventSubject } = result;
   const { record, pacing, mode } = context;
   const [recorded] = record.state.verdicts[delayKey(key)] ?? [];
   if (!delay) {
     pacing.noteDependenciesReady(key);
     await recordProblems(delayKey(key), [], context);
     // A plan neither waits nor writes, so only the record tells it what keeps the running syncer from this object.
-    return { delayed: mode === 'plan' ? recorded : undefined };
+    return { delayed: mode === 'plan' && (eventSubject ?? live) ? recorded : undefined };
   }
   const leftMs = delay.is === 'waiting' ? DEPENDENCY_DEADLINE_MS - pacing.noteDependencyWait(key) : 0;
   const isDue = delay.is === 'waiting' ? leftMs <= 0 : delay.isPersistent;
