@@ -24,12 +24,12 @@ interface Right {
 const READ = ['get', 'list', 'watch'];
 const API_VERSION = 'rbac.authorization.k8s.io/v1';
 
-function rightsOf({ kind, naming, from, to, onlyPlaceholders }: SyncSpec, tenant: TenantConfig): Right[] {
+function rightsOf({ kind, mapper, from, to, onlyPlaceholders }: SyncSpec, tenant: TenantConfig): Right[] {
   const within = (resource: Resource): string | undefined => (resource.namespaced ? tenant.hostNamespace : undefined);
   if (from.side === 'host')
     return onlyPlaceholders ? [] : [{ ...from, namespace: from.namespace, resource: kind.resource, verbs: READ }];
   if (to.side !== 'host') return [];
-  const { namespace } = naming.options;
+  const namespace = mapper.copyNamespace;
   return [
     // Also with `prune: false`: a replace and a teardown delete.
     { namespace, resource: to.resource, verbs: [...READ, 'create', 'patch', 'delete'] },

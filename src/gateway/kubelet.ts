@@ -117,14 +117,14 @@ export class KubeletApi {
   /** Finds the Pod's copy. Errors use code 400, because the API server hides the message of a 404 from its user. */
   private async copyFor({ pod, container }: KubeletCall): Promise<KubeObject> {
     const { virtual, host } = this.options;
-    const naming = this.syncSpec?.naming;
-    if (!naming) throw new GatewayHttpError(400, "this cluster's Pods are not mirrored to a host");
-    const name = naming.copyOf(pod);
+    const mapper = this.syncSpec?.mapper;
+    if (!mapper) throw new GatewayHttpError(400, "this cluster's Pods are not mirrored to a host");
+    const name = mapper.copyOf(pod);
     const [source, copy] = await Promise.all([
       virtual.client.cluster.get(PODS, pod),
       host.client.cluster.get(PODS, name),
     ]);
-    if (!source || !copy || naming.ownerOf(copy, pod, source.metadata.uid).is !== 'ours')
+    if (!source || !copy || mapper.ownerOf(copy, pod, source.metadata.uid).is !== 'ours')
       throw new GatewayHttpError(400, `pod "${pod.name}" is not on the host`);
     if (container !== undefined && !isTenantContainer(container, source, copy))
       throw new GatewayHttpError(400, `container "${container}" in pod "${pod.name}" is not available`);

@@ -75,7 +75,7 @@ export class NewServiceAllocator {
 
   /** Reads the host's Service with the copy's name. If an earlier Service's copy stays, its addresses are reused. */
   private async hostServiceAtCopyName(service: KubeObject, signal: AbortSignal): Promise<KubeObject | undefined> {
-    const name = this.syncSpec.naming.copyOf(service.metadata);
+    const name = this.syncSpec.mapper.copyOf(service.metadata);
     for (const end = performance.now() + COPY_DELETION_TIMEOUT_MS; ;) {
       const present = await this.options.host.client.cluster.get(SERVICES, name);
       if (!present || !this.isCopy(present, service) || performance.now() > end) return present;
@@ -84,6 +84,6 @@ export class NewServiceAllocator {
   }
 
   private isCopy(object: KubeObject, { metadata }: KubeObject): boolean {
-    return this.syncSpec.naming.ownerOf(object, metadata, undefined).is === 'ours';
+    return this.syncSpec.mapper.ownerOf(object, metadata, undefined).is === 'ours';
   }
 }

@@ -27,16 +27,16 @@ const RESERVATION_TTL_MS = 10_000;
 
 const requestDigestOf = (service: KubeObject): string => nameHash(stableJson(reservationSpec(service)));
 
-const selectorOf = ({ naming }: SyncSpec): string =>
-  `${TENANT_LABEL}=${naming.options.tenant},${PURPOSE_LABEL}=${RESERVATION_PURPOSE}`;
+const selectorOf = ({ mapper }: SyncSpec): string =>
+  `${TENANT_LABEL}=${mapper.tenant},${PURPOSE_LABEL}=${RESERVATION_PURPOSE}`;
 
 /** Returns the Service that a host object is reserved for, if the object's labels, annotation and name agree. */
-function reservedFor({ naming }: SyncSpec, { metadata }: KubeObject): ObjectName | undefined {
+function reservedFor({ mapper }: SyncSpec, { metadata }: KubeObject): ObjectName | undefined {
   const { name, labels, annotations } = metadata;
   const source = nameOfKey(textAt(annotations, RESERVED_FOR_ANNOTATION) ?? '');
   const isOurs =
-    textAt(labels, TENANT_LABEL) === naming.options.tenant && textAt(labels, PURPOSE_LABEL) === RESERVATION_PURPOSE;
-  return isOurs && source.namespace && naming.copyOf(source).name === name ? source : undefined;
+    textAt(labels, TENANT_LABEL) === mapper.tenant && textAt(labels, PURPOSE_LABEL) === RESERVATION_PURPOSE;
+  return isOurs && source.namespace && mapper.copyOf(source).name === name ? source : undefined;
 }
 
 /** Lists the reservations that a gateway has left on the host. */
@@ -44,7 +44,7 @@ export async function findReservations(syncSpecs: readonly SyncSpec[], host: Clu
   const syncSpec = syncSpecs.find(({ to }) => to.side === 'host' && to.resource === SERVICES);
   if (!syncSpec) return [];
   const listed = await host.list(SERVICES, {
-    namespace: syncSpec.naming.options.namespace,
+    namespace: syncSpec.mapper.copyNamespace,
     labelSelector: selectorOf(syncSpec),
   });
   return listed
@@ -135,8 +135,8 @@ export class Reservations {
 
   /** Throws `AllocationRefused` where the host cannot give a cluster IP or node port that the Service names. */
   async create(service: KubeObject, { dryRun = false } = {}): Promise<KubeObject> {
-    const { naming } = this.syncSpec;
-    const { labels, annotations } = naming.marks(service);
+    const { mapper } = this.syncSpec;
+    const { labels, annotations } = mapper.marks(service);
     const { [NAME_MARK]: name, ...marks } = annotations;
     const notes = {
       [UID_MARK]: RESERVED_UID,
@@ -147,7 +147,7 @@ export class Reservations {
       apiVersion: 'v1',
       kind: 'Service',
       metadata: {
-        ...naming.copyOf(service.metadata),
+        ...mapper.copyOf(service.metadata),
         labels: { ...labels, [PURPOSE_LABEL]: RESERVATION_PURPOSE },
         annotations: { ...marks, ...notes },
       },

@@ -121,9 +121,9 @@ export class ServiceAdmission {
 
   /** Removes the values that the Service's copy already holds. They appear when the mirror writes them back. */
   private async withoutValuesOfCopy(request: KubeObject): Promise<KubeObject> {
-    const { naming } = this.syncSpec;
-    const present = await this.options.host.client.cluster.get(SERVICES, naming.copyOf(request.metadata));
-    const isCopy = present && naming.ownerOf(present, request.metadata, undefined).is === 'ours';
+    const { mapper } = this.syncSpec;
+    const present = await this.options.host.client.cluster.get(SERVICES, mapper.copyOf(request.metadata));
+    const isCopy = present && mapper.ownerOf(present, request.metadata, undefined).is === 'ours';
     return withoutValuesHeldBy(isCopy ? present : undefined, request);
   }
 

@@ -9,7 +9,7 @@ import { latestRevision, olderView, type OlderView } from '../kube/informer/revi
 import type { ResourceSyncer } from './cache/resource-syncer.js';
 import { lifecycleOf } from './lifecycle/lifecycles.js';
 import { UID_MARK } from './mapping/names.js';
-import type { Side } from './mapping/sync-spec.js';
+import type { Side } from './mapping/name-mapper.js';
 import { sourceRevisionOf } from './mapping/source-revision.js';
 
 /** So many orphans are read live before the brake is set, in case a list was wrongly empty. */
@@ -190,7 +190,7 @@ export class Brake {
       for (const source of syncer.sources?.values() ?? []) {
         const placedBy = lifecycleOf(syncer.syncSpec).placedBy?.(source);
         if (placedBy === undefined || known.includes(placedBy) || source.metadata.deletionTimestamp) continue;
-        const copy = syncer.copies.get(keyOf(syncer.syncSpec.naming.copyOf(source.metadata)));
+        const copy = syncer.copies.get(keyOf(syncer.syncSpec.mapper.copyOf(source.metadata)));
         if (syncer.copies.filled && copy?.metadata.annotations?.[UID_MARK] !== source.metadata.uid) found.add(placedBy);
       }
     }
@@ -202,7 +202,7 @@ export class Brake {
     const { cluster, scope } = this.options;
     let seen = '0';
     for (const copy of copies.values())
-      seen = latestRevision(seen, sourceRevisionOf(copy, syncSpec.naming, scope.record.state));
+      seen = latestRevision(seen, sourceRevisionOf(copy, syncSpec.mapper, scope.record.state));
     if (!sources || !isLater(seen, sources.revision) || this.isAnotherCluster || this.olderViewCause('virtual')) return;
     const view = olderView(sources.subject, seen, (await cluster.listOne(syncSpec.kind.resource, {})).revision);
     if (view) this.olderViews.set('virtual', { cause: describeOlderView(view), epoch: this.epochOf('virtual') });
@@ -278,9 +278,9 @@ export class Brake {
 }
 
 /** The source of each cached copy that is not being deleted, nor kept for another host namespace. */
-function sourceNamesOfCopies({ copies, syncSpec: { naming } }: ResourceSyncer): ObjectName[] {
+function sourceNamesOfCopies({ copies, syncSpec: { mapper } }: ResourceSyncer): ObjectName[] {
   return [...copies.values()].flatMap((copy) =>
-    copy.metadata.deletionTimestamp || naming.otherHomeOf(copy) ? [] : (naming.sourceOf(copy) ?? []),
+    copy.metadata.deletionTimestamp || mapper.otherHostNamespaceOf(copy) ? [] : (mapper.sourceOf(copy) ?? []),
   );
 }
 

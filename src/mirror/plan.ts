@@ -135,7 +135,7 @@ function planSync(
 
 /** A cache miss does not prove that the name is free, unless the name has a hash and no conflict is on record. */
 function needsLiveCopy({ spec, syncSpec, record }: Snapshot, { wanted }: WantedState): boolean {
-  const canTrustMiss = !wanted || (syncSpec.naming.options.isHashed && record.problems.length === 0);
+  const canTrustMiss = !wanted || (syncSpec.mapper.hasUniqueNames && record.problems.length === 0);
   return spec.intent !== undefined || (!spec.live && !canTrustMiss);
 }
 

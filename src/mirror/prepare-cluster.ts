@@ -26,9 +26,9 @@ async function serve(
   const read = async (): Promise<KubeObject | undefined> => virtual.client.cluster.get(CRDS, name);
   const source = (await read()) ? undefined : await host.client.cluster.get(CRDS, name);
   if (source) {
-    const { naming } = syncSpec;
+    const { mapper } = syncSpec;
     const shown = shownCrd(source);
-    const marks = naming.marks(source);
+    const marks = mapper.marks(source);
     const metadata = {
       ...name,
       labels: marks.labels,
@@ -48,7 +48,7 @@ async function serve(
           rules,
           subject: name,
         },
-        ownerOf: (live) => naming.ownerOf(live, name, source.metadata.uid),
+        ownerOf: (live) => mapper.ownerOf(live, name, source.metadata.uid),
       },
       scope,
     );
@@ -71,9 +71,7 @@ async function serve(
 }
 
 export function mappedNamespaces(syncSpecs: readonly SyncSpec[]): Set<string> {
-  return new Set(
-    syncSpecs.flatMap(({ to, naming }) => (to.side === 'virtual' ? (naming.options.namespace ?? []) : [])),
-  );
+  return new Set(syncSpecs.flatMap(({ to, mapper }) => (to.side === 'virtual' ? (mapper.copyNamespace ?? []) : [])));
 }
 
 export async function createNamespace(cluster: Cluster, name: string): Promise<void> {
@@ -103,7 +101,7 @@ export async function prepareCluster(syncSpecs: readonly SyncSpec[], context: Co
   for (const name of missing)
     context.observer.warned(`the namespace ${name ?? ''} is yet to be created, so its imports are not shown`);
   return syncSpecs.filter(
-    ({ kind, to, naming }) =>
-      !unserved.has(resourceName(kind.resource)) && !(to.side === 'virtual' && missing.has(naming.options.namespace)),
+    ({ kind, to, mapper }) =>
+      !unserved.has(resourceName(kind.resource)) && !(to.side === 'virtual' && missing.has(mapper.copyNamespace)),
   );
 }

@@ -2,6 +2,7 @@
 import type { TenantConfig } from '../config/schema.js';
 import type { JsonObject } from '../json/value.js';
 import type { KubeObject, ObjectName, Resource } from '../kube/object.js';
+import type { NameMapper } from './mapping/name-mapper.js';
 
 /** Gives the host's name for an object of the tenant. */
 export type Refer = (resource: Resource, name: ObjectName) => ObjectName;
@@ -20,6 +21,8 @@ export interface Counterpart {
  */
 export interface CacheReader {
   readonly refer: Refer;
+  /** Undefined if that resource is not mirrored to the host. */
+  mapperOf(resource: Resource): NameMapper | undefined;
   /** Undefined if that resource is not mirrored to the host. */
   counterpart(resource: Resource, name: ObjectName): Counterpart | undefined;
   counterpartsInNamespace(resource: Resource, namespace: string | undefined): Counterpart[];
@@ -93,6 +96,10 @@ export interface SyncContext {
   readonly isDryRun: boolean;
   readonly nowMs: number;
   readonly history: History;
+  /** The mapper of the object that is being planned. Use it for selectors, and `refer` for the names of other objects. */
+  readonly mapper: NameMapper;
+  /** Whether that resource is mirrored to the host, and its copies have the names of their sources. */
+  readonly keepsNames: (resource: Resource) => boolean;
   readonly refer: Refer;
   /** Applies the config's `patches`, for a part that is sent apart from the translation. */
   readonly withPatches: (object: KubeObject) => KubeObject;

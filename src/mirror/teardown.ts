@@ -44,21 +44,21 @@ export async function findCopies(
     ({ syncSpec }) => syncSpec.to.side === 'host',
   )) {
     const {
-      naming,
+      mapper,
       to: { resource },
     } = syncSpec;
     const objects = await listIfAllowed(
       isOn,
       host.list(resource, {
-        namespace: naming.options.namespace,
-        labelSelector: naming.copySelector,
+        namespace: mapper.copyNamespace,
+        labelSelector: mapper.copySelector,
         metadataOnly: true,
       }),
     );
     const holdsData = factsOf(resource).holdsData === true;
     found.push(
       ...objects
-        .filter((object) => naming.sourceOf(object) && !naming.otherHomeOf(object))
+        .filter((object) => mapper.sourceOf(object) && !mapper.otherHostNamespaceOf(object))
         .map((object) => ({ resource, object, holdsData })),
     );
   }

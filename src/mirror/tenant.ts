@@ -18,7 +18,8 @@ import { beat } from './heartbeat.js';
 import { recordName } from './mapping/names.js';
 import { watchRecord } from './record-watch.js';
 import { NAMESPACES, NODES, PODS } from './resources.js';
-import { importId, type SyncSpec, type Side } from './mapping/sync-spec.js';
+import { importId, type SyncSpec } from './mapping/sync-spec.js';
+import type { Side } from './mapping/name-mapper.js';
 import { MirrorController, type ControllerOptions } from './controller.js';
 
 export interface TenantOptions extends Pick<

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { recordName, translatedName } from '../../src/mirror/mapping/names.js';
 import { References } from '../../src/mirror/cache/references.js';
-import { escapedKey } from '../../src/mirror/mapping/translate.js';
+import { escapedKey } from '../../src/mirror/mapping/escaped-keys.js';
 
 const seeded = { seed: 20261225, numRuns: 2000 };
 const label = fc.stringMatching(/^[a-z0-9]([-a-z0-9]{0,40}[a-z0-9])?$/);

@@ -25,20 +25,20 @@ export async function nameCommand(
     if (!syncSpec) continue;
     const { cluster } = (await host()).client;
     const {
-      naming,
+      mapper,
       to: { resource },
     } = syncSpec;
     if (options.fromHost) {
       // A hashed name cannot be reversed, so read the source's name from the copy's annotations.
-      const copy = await cluster.get(resource, { namespace: naming.options.namespace, name: given.name });
-      const source = copy && naming.sourceOf(copy);
+      const copy = await cluster.get(resource, { namespace: mapper.copyNamespace, name: given.name });
+      const source = copy && mapper.sourceOf(copy);
       if (source) print(source, tenant.name);
       status = source || status === EXIT.done ? EXIT.done : EXIT.failed;
     } else {
       const source = { namespace: resource.namespaced ? (given.namespace ?? 'default') : undefined, name: given.name };
       const record = new RecordStore(cluster, recordName(tenant));
       await record.load();
-      const plain = naming.copyOf(source);
+      const plain = mapper.copyOf(source);
       print({ ...plain, name: record.state.names[`${syncSpec.id}/${keyOf(source)}`] ?? plain.name }, tenant.name);
       status = EXIT.done;
     }

@@ -35,11 +35,11 @@ export function permissionsIn(roles: readonly KubeObject[]): ResourceAttributes[
 
 /** Lists the permissions that the mirror needs in the tenant's cluster, to read sources and to write imports. */
 export function permissionsOfSyncSpecs(syncSpecs: readonly SyncSpec[]): ResourceAttributes[] {
-  return syncSpecs.flatMap(({ kind, from, to, naming }) => {
+  return syncSpecs.flatMap(({ kind, from, to, mapper }) => {
     const reads =
       from.side === 'virtual' ? READ.map((verb) => ({ verb, of: kind.resource, namespace: undefined })) : [];
     const writes = to.side === 'virtual' ? [...READ, 'create', 'patch', 'delete'] : [];
-    return [...reads, ...writes.map((verb) => ({ verb, of: to.resource, namespace: naming.options.namespace }))].map(
+    return [...reads, ...writes.map((verb) => ({ verb, of: to.resource, namespace: mapper.copyNamespace }))].map(
       ({ verb, of, namespace }) => ({ verb, group: of.group, resource: of.plural, namespace }),
     );
   });

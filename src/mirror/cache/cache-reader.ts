@@ -3,6 +3,7 @@ import { STOPPING } from '../../converge/decide/problems.js';
 import type { RecordStore } from '../../converge/record/store.js';
 import type { Informer } from '../../kube/informer/informer.js';
 import { groupOf, keyOf, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
+import type { NameMapper } from '../mapping/name-mapper.js';
 import { translatedName, UID_MARK } from '../mapping/names.js';
 import { companionId, importId } from '../mapping/sync-spec.js';
 import { withReferences } from '../mapping/translate.js';
@@ -46,6 +47,10 @@ export class InformerCacheReader implements CacheReader {
     return syncers.copyName(syncer, name);
   };
 
+  mapperOf(resource: Resource): NameMapper | undefined {
+    return this.options.syncers.get(resourceName(resource))?.syncSpec.mapper;
+  }
+
   counterpart(resource: Resource, name: ObjectName): Counterpart | undefined {
     const syncer = this.syncedSyncer(resourceName(resource));
     if (syncer) this.dependOn(syncer.keyOf(name));
@@ -82,7 +87,7 @@ export class InformerCacheReader implements CacheReader {
     if (!syncer) return undefined;
     this.requireSynced(syncer.informers);
     const copy = syncer.copies.get(keyOf(name));
-    const source = copy && syncer.syncSpec.naming.sourceOf(copy);
+    const source = copy && syncer.syncSpec.mapper.sourceOf(copy);
     this.dependOn(source ? dependencyOn.identity(syncer.keyOf(source)) : dependencyOn.copy(syncer.keyOf(name)));
     return source && this.counterpartIn(syncer, source);
   }

@@ -7,7 +7,8 @@ import { olderView, type OlderView } from '../../kube/informer/revision-history.
 import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { selects } from '../../kube/selector.js';
 import { UID_MARK } from '../mapping/names.js';
-import type { Side, SyncSpec } from '../mapping/sync-spec.js';
+import type { SyncSpec } from '../mapping/sync-spec.js';
+import type { Side } from '../mapping/name-mapper.js';
 import { referencedKeys } from '../mapping/translate.js';
 import { marksOnly, nameOnly, sourceForm } from './cached-forms.js';
 import { dependencyOn } from './dependencies.js';
@@ -74,7 +75,7 @@ export class ResourceSyncer {
     readonly syncSpec: SyncSpec,
     private readonly options: ResourceSyncerOptions,
   ) {
-    const { kind, naming, from, to, onlyReferenced, onlyPlaceholders } = syncSpec;
+    const { kind, mapper, from, to, onlyReferenced, onlyPlaceholders } = syncSpec;
     const { connections, listener, parent } = options;
     const { client: fromClient, ...fromOptions } = connections[from.side];
     const { client: toClient, ...toOptions } = connections[to.side];
@@ -103,9 +104,9 @@ export class ResourceSyncer {
       ...toOptions,
       cluster: toClient.cluster,
       resource: to.resource,
-      namespace: naming.options.namespace,
-      labelSelector: naming.copySelector,
-      family: naming.familySelector,
+      namespace: mapper.copyNamespace,
+      labelSelector: mapper.copySelector,
+      family: mapper.allTenantsSelector,
       budget: to.side === 'host' ? options.hostCopies : connections.virtual.budget,
       metadataOnly: onlyReferenced,
       transform: onlyReferenced ? marksOnly : liveForm(kind.fields?.bulk),
@@ -188,7 +189,7 @@ export class ResourceSyncer {
   /** The source whose copy has this key, or would have it, unless a synced source refers to it anyway. */
   sourceNeededOnlyByCopies(copyKey: string): ObjectName | undefined {
     const copy = this.copies.get(copyKey);
-    const source = copy ? this.syncSpec.naming.sourceOf(copy) : this.sourceNameByCopyKey.get(copyKey);
+    const source = copy ? this.syncSpec.mapper.sourceOf(copy) : this.sourceNameByCopyKey.get(copyKey);
     return source && this.syncSpec.onlyReferenced && !this.isReferenced(source) ? source : undefined;
   }
 
@@ -232,11 +233,11 @@ export class ResourceSyncer {
   private onSourceEvent({ before, after }: Omit<CacheEvent, 'via'>, via: Via): void {
     const name = (after ?? before)?.metadata;
     if (!name) return;
-    const { onlyReferenced, naming } = this.syncSpec;
+    const { onlyReferenced, mapper } = this.syncSpec;
     const isUpdate = before && after;
     if (!after) this.removedUids.delete(before?.metadata.uid);
-    if (onlyReferenced && naming.options.isHashed && !isUpdate) {
-      const copyKey = keyOf(naming.copyOf(name));
+    if (onlyReferenced && mapper.hasUniqueNames && !isUpdate) {
+      const copyKey = keyOf(mapper.copyOf(name));
       if (after) this.sourceNameByCopyKey.set(copyKey, { namespace: name.namespace, name: name.name });
       else this.sourceNameByCopyKey.delete(copyKey);
     }
@@ -247,21 +248,21 @@ export class ResourceSyncer {
 
   private onCopyEvent(event: CacheEvent): void {
     const { before, after, via } = event;
-    const { kind, naming } = this.syncSpec;
+    const { kind, mapper } = this.syncSpec;
     const last = kind.lifecycle === 'runOnce' ? (after ?? before) : undefined;
-    const sourceName = last && naming.sourceOf(last);
+    const sourceName = last && mapper.sourceOf(last);
     const owner = sourceName && this.lookUp(sourceName);
     if (owner) this.tombstones.noteCopyEvent(owner, event);
     // An edit of its marks can move a copy from one source to another, or to none.
     for (const copy of [before, after]) {
-      const source = copy && naming.sourceOf(copy);
+      const source = copy && mapper.sourceOf(copy);
       if (!source) continue;
       this.options.listener.onKey(this.keyOf(source), { via, mustPlan: !after });
       const isSameCopy =
         identityOf(before) === identityOf(after) &&
         before &&
         after &&
-        naming.sourceOf(copy === before ? after : before);
+        mapper.sourceOf(copy === before ? after : before);
       if (!isSameCopy) this.notify(dependencyOn.identity(this.keyOf(source)), via);
       this.notifyOfCopy(source, copy.metadata, after && this.copies.get(keyOf(after.metadata)), via);
     }
@@ -311,14 +312,14 @@ export class ResourceSyncer {
   }
 
   private isNeeded(name: ObjectName): boolean {
-    const { naming, to, onlyReferenced } = this.syncSpec;
+    const { mapper, to, onlyReferenced } = this.syncSpec;
     if (!onlyReferenced || this.isReferenced(name)) return true;
     const onHost = this.options.copyName(this, name);
     if (!this.options.references.has(HOST_REFERENCE_PREFIX + targetKey(to.resource, onHost))) return false;
-    if (naming.options.isHashed) return true;
+    if (mapper.hasUniqueNames) return true;
     // Under `naming: keep`, sources of any namespace share this name, and only the one that has the copy is meant.
     const copy = this.copies.get(keyOf(onHost));
-    return copy !== undefined && naming.ownerOf(copy, name, undefined).is === 'ours';
+    return copy !== undefined && mapper.ownerOf(copy, name, undefined).is === 'ours';
   }
 
   private placeholder(name: ObjectName): KubeObject | undefined {

@@ -78,14 +78,14 @@ export class ResourceSyncers {
 
   /** The name that a source's copy has now. After `create-first` it is not the plain one. */
   copyName(syncer: ResourceSyncer, source: ObjectName): ObjectName {
-    const plain = syncer.syncSpec.naming.copyOf(source);
+    const plain = syncer.syncSpec.mapper.copyOf(source);
     return { ...plain, name: this.record.state.names[syncer.keyOf(source)] ?? plain.name };
   }
 
   /** The cached object at the copy's name, if its marks say that it is the copy for this source's name. */
   copyOf(syncer: ResourceSyncer, source: ObjectName): KubeObject | undefined {
     const live = syncer.copies.get(keyOf(this.copyName(syncer, source)));
-    const marked = live && syncer.syncSpec.naming.sourceOf(live);
+    const marked = live && syncer.syncSpec.mapper.sourceOf(live);
     return marked && keyOf(marked) === keyOf(source) ? live : undefined;
   }
 

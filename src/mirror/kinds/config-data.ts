@@ -4,7 +4,6 @@ import { withValueAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import { annotation, type KindImport, type KindSync } from '../kind.js';
 import { CONFIG_MAPS } from '../resources.js';
-import { keepsNames } from '../mapping/translate.js';
 import { withCertificateOnHost } from './traffic/cert-manager.js';
 
 /** A replicator on the host would copy the object into other namespaces, or fill it from one. */
@@ -56,7 +55,7 @@ export const secrets: KindSync = {
     ],
   },
   cache: { onlyReferenced: true, isMounted: true },
-  toHost: (copy, context) => inertSecret(keepsNames(context, SECRETS) ? copy : withCertificateOnHost(copy, context)),
+  toHost: (copy, context) => inertSecret(context.keepsNames(SECRETS) ? copy : withCertificateOnHost(copy, context)),
 };
 
 export const importedSecrets: KindImport = {

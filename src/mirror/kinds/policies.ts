@@ -3,12 +3,11 @@ import { editAt } from './editing.js';
 import type { KindSync } from '../kind.js';
 import type { SyncContext } from '../sync-context.js';
 import { BUDGETS, NETWORK_POLICIES } from '../resources.js';
-import { hostSelector } from '../mapping/selectors.js';
 
 export const inOwnNamespace =
-  ({ tenant, source }: SyncContext) =>
+  ({ mapper, source }: SyncContext) =>
   (selector: JsonObject | undefined): JsonObject =>
-    hostSelector(tenant.name, selector, { names: [source.metadata.namespace ?? ''] });
+    mapper.translateSelector(selector, { names: [source.metadata.namespace ?? ''] });
 
 /**
  * A copy has no controller whose scale the host could take a share of, and such a budget would refuse every eviction.
@@ -30,10 +29,10 @@ export const budgets: KindSync = {
     editAt(editAt(copy, 'spec.selector', inOwnNamespace(context)), 'spec', (spec) => inPods(spec, context)),
 };
 
-function hostPeer(peer: JsonObject, { tenant, source }: SyncContext): JsonObject {
+function hostPeer(peer: JsonObject, { mapper, source }: SyncContext): JsonObject {
   const { ipBlock, podSelector, namespaceSelector } = peer;
   const reach = namespaceSelector ? { selector: namespaceSelector } : { names: [source.metadata.namespace ?? ''] };
-  return ipBlock ? peer : { podSelector: hostSelector(tenant.name, podSelector, reach) };
+  return ipBlock ? peer : { podSelector: mapper.translateSelector(podSelector, reach) };
 }
 
 export const networkPolicies: KindSync = {

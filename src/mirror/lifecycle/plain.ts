@@ -20,7 +20,7 @@ function mustRecreate(snapshot: Snapshot, source: KubeObject): boolean {
 
 /** Deletes a copy that has no source, unless another config with the same tenant name has made it. */
 export function deleteOrphan({ copy, syncSpec }: Snapshot): LifecyclePlan {
-  const hostNamespace = copy && syncSpec.naming.otherHomeOf(copy);
+  const hostNamespace = copy && syncSpec.mapper.otherHostNamespaceOf(copy);
   if (!hostNamespace) return { action: { do: 'delete' } };
   const message = `it was made for a tenant of this name in the host namespace ${hostNamespace}, and is kept`;
   return { action: { do: 'keep', problem: problem('kept', hostNamespace, [], message) } };

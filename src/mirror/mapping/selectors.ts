@@ -1,11 +1,10 @@
+// Label selectors for copies that come from many namespaces and share one. Kinds use them through a `NameMapper`.
 import { nameHash } from '../../converge/names.js';
 import { entries, listAt, own, textAt, type Json, type JsonObject } from '../../json/value.js';
 import type { StringMap } from '../../kube/object.js';
-import { NAMESPACE_MARK, TENANT_LABEL } from './names.js';
-import { escapedKey } from './translate.js';
-
-/** Which of the tenant's namespaces a selector reaches: some by name, or those that a selector of their own matches. */
-export type Reach = { readonly names: readonly string[] } | { readonly selector: Json };
+import { escapedKey } from './escaped-keys.js';
+import type { SelectedNamespaces } from './name-mapper.js';
+import { NAMESPACE_MARK } from './names.js';
 
 const NAME_LABEL = 'kubernetes.io/metadata.name';
 
@@ -31,24 +30,26 @@ function rekeyed(
   };
 }
 
-function naming(names: readonly string[]): Json {
+function selectorOfNames(names: readonly string[]): Json {
   return names.length === 1
     ? { matchLabels: { [NAME_LABEL]: names[0] } }
     : { matchExpressions: [{ key: NAME_LABEL, operator: 'In', values: [...names] }] };
 }
 
 /** A label selector that matches the copies of just what `selector` matches in those namespaces. */
-export function hostSelector(tenant: string, selector: Json | undefined, reach: Reach): JsonObject {
+export function selectorInSharedNamespace(
+  selector: Json | undefined,
+  selected: SelectedNamespaces,
+  ownerLabels: StringMap,
+): JsonObject {
   const pods = rekeyed(selector, escapedKey);
-  const namespaces = rekeyed('names' in reach ? naming(reach.names) : reach.selector, namespaceLabelKey);
+  const namespaces = rekeyed(
+    'names' in selected ? selectorOfNames(selected.names) : selected.selector,
+    namespaceLabelKey,
+  );
   const matchExpressions = [...pods.expressions, ...namespaces.expressions];
   return {
-    matchLabels: { ...pods.labels, ...namespaces.labels, [TENANT_LABEL]: tenant },
+    matchLabels: { ...pods.labels, ...namespaces.labels, ...ownerLabels },
     matchExpressions: matchExpressions.length > 0 ? matchExpressions : undefined,
   };
-}
-
-/** The same for the plain map that a Service has. */
-export function hostLabelMap(tenant: string, labels: Json, namespace: string): Json {
-  return hostSelector(tenant, { matchLabels: labels }, { names: [namespace] }).matchLabels ?? {};
 }

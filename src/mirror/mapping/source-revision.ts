@@ -4,7 +4,7 @@
 import type { RecordState } from '../../converge/record/record.js';
 import { textAt, withValueAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
-import type { NameMapper } from './names.js';
+import type { NameMapper } from './name-mapper.js';
 
 const SOURCE_REVISION = 'vcsync.io/source-revision';
 const FORMAT = 'v1';
@@ -19,7 +19,9 @@ export function withSourceRevision(
 }
 
 /** Undefined also for a copy of another tenant that has the same name, since its revisions are from another etcd. */
-export function sourceRevisionOf(copy: KubeObject, naming: NameMapper, record: RecordState): string | undefined {
+export function sourceRevisionOf(copy: KubeObject, mapper: NameMapper, record: RecordState): string | undefined {
   const [format, revision, time] = textAt(copy.metadata.annotations, SOURCE_REVISION)?.split(' ') ?? [];
-  return format === FORMAT && time === record.revisionsResetAt && !naming.otherHomeOf(copy) ? revision : undefined;
+  return format === FORMAT && time === record.revisionsResetAt && !mapper.otherHostNamespaceOf(copy)
+    ? revision
+    : undefined;
 }

@@ -5,9 +5,9 @@ import { nameHash } from '../../converge/names.js';
 import { selectorText } from '../../kinds/selector.js';
 import { nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
 import type { Companion, KindImport, KindSync, Translate } from '../kind.js';
-import { IMPORTED_LABEL, NameMapper, TENANT_LABEL, translatedName } from './names.js';
-
-export type Side = 'host' | 'virtual';
+import { ImportMapper, toHostMapper, type ImportMapping } from './mappers.js';
+import type { NameMapper, Side, ToHostMapper } from './name-mapper.js';
+import { IMPORTED_LABEL, TENANT_LABEL } from './names.js';
 
 /** What one `ResourceSyncer` does: which objects it reads on one side, and what it makes of them on the other. */
 export interface SyncSpec {
@@ -17,7 +17,7 @@ export interface SyncSpec {
   /** Makes the copy: the kind's `toHost`, an imported kind's `toVirtual`, or a companion's `translate`. */
   readonly translate?: Translate | undefined;
   readonly config: ToHostConfig;
-  readonly naming: NameMapper;
+  readonly mapper: NameMapper;
   readonly from: {
     readonly side: Side;
     readonly namespace?: string | undefined;
@@ -60,8 +60,8 @@ export function companionId(parentId: string, purpose: string): string {
 }
 
 function companionSyncSpec(
-  tenant: TenantConfig,
   parent: SyncSpec,
+  parentMapper: ToHostMapper,
   { purpose, on, resource, translate, sourceVersion, ...kind }: Companion,
 ): SyncSpec {
   return {
@@ -72,16 +72,7 @@ function companionSyncSpec(
     onlyReferenced: false,
     isDerived: true,
     config: { ...toHostOptionsSchema.parse({}), selector: parent.config.selector, prune: parent.config.prune },
-    naming: new NameMapper({
-      tenant: tenant.name,
-      on,
-      resource: resourceName(resource),
-      purpose,
-      isHashed: true,
-      covers: parent.naming.options.covers,
-      namespace: resource.namespaced ? tenant.hostNamespace : undefined,
-      nameOf: (source) => translatedName(tenant.name, source, purpose),
-    }),
+    mapper: parentMapper.forCompanion({ purpose, on, resource }),
     from: parent.from,
     to: { side: on, resource },
     parent,
@@ -91,7 +82,7 @@ function companionSyncSpec(
 /** The sync spec of a kind to the host, and those of its companions. */
 export function syncSpecsToHost(tenant: TenantConfig, kind: KindSync, config: ToHostConfig): SyncSpec[] {
   const { resource } = kind;
-  const isHashed = config.naming === 'translate';
+  const mapper = toHostMapper(tenant, resource, config.naming);
   const syncSpec: SyncSpec = {
     id: resourceName(resource),
     kind,
@@ -99,16 +90,7 @@ export function syncSpecsToHost(tenant: TenantConfig, kind: KindSync, config: To
     config,
     onlyReferenced: isOnlyReferenced(kind, config),
     isDerived: false,
-    naming: new NameMapper({
-      tenant: tenant.name,
-      on: 'host',
-      resource: resourceName(resource),
-      isHashed,
-      home: resource.namespaced ? undefined : tenant.hostNamespace,
-      namespace: resource.namespaced ? tenant.hostNamespace : undefined,
-      nameOf: (source) => (isHashed ? translatedName(tenant.name, source) : source.name),
-      covers: ({ namespace }) => (namespace !== undefined) === resource.namespaced,
-    }),
+    mapper,
     // An imported class is on the host already. An imported Secret is not in the namespace where a Pod needs it.
     from: {
       side: 'virtual',
@@ -116,15 +98,7 @@ export function syncSpecsToHost(tenant: TenantConfig, kind: KindSync, config: To
     },
     to: { side: 'host', resource },
   };
-  return [syncSpec, ...(kind.companions ?? []).map((companion) => companionSyncSpec(tenant, syncSpec, companion))];
-}
-
-/** Which host objects are imported, and where they go. A part that is left out means any, or the same as on the host. */
-export interface ImportMapping {
-  readonly from?: Partial<ObjectName>;
-  readonly to?: Partial<ObjectName>;
-  /** Names get a hash, since several namespaces meet in one. */
-  readonly isHashed?: boolean;
+  return [syncSpec, ...(kind.companions ?? []).map((companion) => companionSyncSpec(syncSpec, mapper, companion))];
 }
 
 export function mappingsOf({ mappings }: FromHostConfig): ImportMapping[] {
@@ -137,9 +111,10 @@ export function syncSpecFromHost(
   tenant: TenantConfig,
   { toVirtual, ...kind }: KindImport,
   options: FromHostConfig,
-  { from = {}, to = {}, isHashed = false }: ImportMapping,
+  mapping: ImportMapping,
 ): SyncSpec {
   const { resource } = kind;
+  const { from = {}, to = {} } = mapping;
   const { mappings, heartbeat, ...shared } = options;
   const config = { ...toHostOptionsSchema.parse({}), ...shared, all: shared.all ?? true };
   const scope = [from.namespace, from.name, to.namespace, to.name];
@@ -150,18 +125,7 @@ export function syncSpecFromHost(
     config,
     onlyReferenced: isOnlyReferenced(kind, config),
     isDerived: kind.lifecycle === 'appendOnly' || kind.cache?.placeholder !== undefined,
-    naming: new NameMapper({
-      tenant: tenant.name,
-      on: 'virtual',
-      resource: resourceName(resource),
-      namespace: to.namespace,
-      isHashed,
-      nameOf: (source) => to.name ?? (isHashed ? translatedName(tenant.name, source) : source.name),
-      covers: ({ namespace, name }) =>
-        (namespace !== undefined) === resource.namespaced &&
-        (from.namespace ?? namespace) === namespace &&
-        (from.name ?? name) === name,
-    }),
+    mapper: new ImportMapper(tenant.name, resource, mapping),
     // No tenant's copies are the host's to share.
     from: { side: 'host', ...from, labelSelector: joined(selectorText(options.selector), `!${TENANT_LABEL}`) },
     to: { side: 'virtual', resource },

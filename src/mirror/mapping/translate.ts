@@ -4,32 +4,22 @@ import { targetKey } from '../../converge/target.js';
 import { EVERY, mapValuesAt } from '../../json/path.js';
 import { isObject, withValueAt } from '../../json/value.js';
 import { ECHOES } from '../../kinds/config-data.js';
-import { apiVersionOf, type KubeObject, type Resource, type StringMap } from '../../kube/object.js';
+import { apiVersionOf, type KubeObject, type StringMap } from '../../kube/object.js';
 import type { Refer, SyncContext } from '../sync-context.js';
 import { refusalsOf } from '../untranslatable.js';
+import { withEscapedKeys } from './escaped-keys.js';
 import type { SyncSpec } from './sync-spec.js';
 
 /** Tools' notes, mostly on what they last applied. */
 const APPLY_NOTES = new Set([MEMORY, ...ECHOES]);
 
-/** A tenant's own use of our keys, as by a virtual cluster nested in it, moves one level down and overrides nothing. */
-export function escapedKey(key: string): string {
-  return /^([^/]+\.)?vcsync\.io\//.test(key) ? `nested.${key}` : key;
-}
-
 export function withoutApplyNotes(annotations: StringMap | undefined): StringMap {
   return Object.fromEntries(Object.entries(annotations ?? {}).filter(([key]) => !APPLY_NOTES.has(key)));
 }
 
-export function escaped<Value>(map: Readonly<Record<string, Value>> | undefined): Record<string, Value> {
-  return Object.fromEntries(Object.entries(map ?? {}).map(([key, value]) => [escapedKey(key), value]));
-}
-
 /** Between two ordinary clusters, what a cluster-wide object names means the same on both sides. */
-export function withReferences({ kind, config }: SyncSpec, source: KubeObject, refer: Refer): KubeObject {
-  return kind.references && (config.naming === 'translate' || kind.resource.namespaced)
-    ? kind.references(source, refer)
-    : source;
+export function withReferences({ kind, mapper }: SyncSpec, source: KubeObject, refer: Refer): KubeObject {
+  return kind.references && (!mapper.keepsNames || kind.resource.namespaced) ? kind.references(source, refer) : source;
 }
 
 /** The target keys of the objects that this one refers to. A reference that is refused is reported by its plan. */
@@ -42,11 +32,6 @@ export function referencedKeys(syncSpec: SyncSpec, object: KubeObject): string[]
     }),
   );
   return keys;
-}
-
-/** Whether the resource is mirrored under `naming: keep`. Any translated name has a hash, and so differs. */
-export function keepsNames(context: Pick<SyncContext, 'refer'>, resource: Resource): boolean {
-  return context.refer(resource, { name: '' }).name === '';
 }
 
 function patched(object: KubeObject, { path, set, match, replace = '' }: PatchConfig): KubeObject {
@@ -73,7 +58,7 @@ export interface Translation {
 
 /** The copy that a source calls for. Owner references and finalizers belong to the source's cluster, and stay there. */
 export function translate(syncSpec: SyncSpec, context: SyncContext): Translation | undefined {
-  const { kind, naming, to, parent } = syncSpec;
+  const { kind, mapper, to, parent } = syncSpec;
   const { source } = context;
   const shown = (kind.fields?.withheld ?? []).reduce(
     (object, path) => mapValuesAt(object, path, () => undefined),
@@ -83,14 +68,14 @@ export function translate(syncSpec: SyncSpec, context: SyncContext): Translation
     ? { apiVersion: apiVersionOf(to.resource), kind: to.resource.kind, metadata: { name: '' } }
     : withReferences(syncSpec, shown, context.refer);
   const metadata = {
-    ...naming.copyOf(source.metadata),
-    labels: escaped(base.metadata.labels),
-    annotations: escaped(withoutApplyNotes(base.metadata.annotations)),
+    ...mapper.copyOf(source.metadata),
+    labels: withEscapedKeys(base.metadata.labels),
+    annotations: withEscapedKeys(withoutApplyNotes(base.metadata.annotations)),
   };
   const translated = syncSpec.translate ? syncSpec.translate({ ...base, metadata }, context) : { ...base, metadata };
   if (!translated) return undefined;
   const copy = withPatches(syncSpec, translated);
-  const marks = naming.marks(source);
+  const marks = mapper.marks(source);
   const whole = {
     ...copy,
     metadata: {

@@ -2,7 +2,7 @@ import type { ObjectOutcome } from '../../converge/entry.js';
 import type { ObjectChange } from '../../converge/outcome.js';
 import type { PassResult } from '../../converge/report/pass-result.js';
 import { apiVersionOf, type Resource } from '../../kube/object.js';
-import type { Side } from '../mapping/sync-spec.js';
+import type { Side } from '../mapping/name-mapper.js';
 import type { SourceAndCopy } from './source-and-copy.js';
 
 /** How the reporter names a source and its copy, and which of the two gets the Events. */
@@ -11,14 +11,14 @@ export function describePass(
   { syncer, name, source, copy, spec }: SourceAndCopy,
   sourceChange: ObjectChange | undefined,
 ): Pick<PassResult, 'identity' | 'isListedWhenUnchanged' | 'sourceChange' | 'eventSubject'> {
-  const { from, to, kind, naming, isDerived } = syncer.syncSpec;
+  const { from, to, kind, mapper, isDerived } = syncer.syncSpec;
   const writtenTo = (side: Side, resource: Resource): Omit<ObjectOutcome, 'source' | 'target' | 'outcome'> => ({
     tenant,
     direction: side === 'host' ? 'toHost' : 'fromHost',
     apiVersion: apiVersionOf(resource),
     kind: resource.kind,
   });
-  const copyName = { namespace: spec.live?.metadata.namespace ?? naming.options.namespace, name: spec.name };
+  const copyName = { namespace: spec.live?.metadata.namespace ?? mapper.copyNamespace, name: spec.name };
   return {
     identity: { ...writtenTo(to.side, to.resource), source: name, target: copyName },
     isListedWhenUnchanged: copy !== undefined && !isDerived,

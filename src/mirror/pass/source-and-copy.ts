@@ -21,14 +21,14 @@ export class SourceAndCopy {
     public source: KubeObject | undefined,
     isDeleteStillRight: (liveSource: KubeObject | undefined) => boolean,
   ) {
-    const { to, naming } = syncer.syncSpec;
+    const { to, mapper } = syncer.syncSpec;
     this.key = syncer.keyOf(name);
     this.spec = new SpecPass(
       {
         key: this.key,
         client: syncer.to,
         resource: to.resource,
-        name: naming.copyOf(name),
+        name: mapper.copyOf(name),
         cache: syncer.copies,
         confirm: async () => {
           const confirmed = await this.confirmSource();
@@ -44,7 +44,7 @@ export class SourceAndCopy {
   /** The object at the copy's name, if its marks say that it is the copy for this name. */
   get copy(): KubeObject | undefined {
     const { live } = this.spec;
-    const marked = live && this.syncer.syncSpec.naming.sourceOf(live);
+    const marked = live && this.syncer.syncSpec.mapper.sourceOf(live);
     return marked && keyOf(marked) === keyOf(this.name) ? live : undefined;
   }
 
@@ -87,8 +87,8 @@ export class SourceAndCopy {
   private async confirmSource(): Promise<{ source: KubeObject | undefined } | undefined> {
     const { syncer, name, copy } = this;
     const { brake, converge } = this.context;
-    const { from, naming, isDerived } = syncer.syncSpec;
-    const seenRevision = copy && sourceRevisionOf(copy, naming, converge.record.state);
+    const { from, mapper, isDerived } = syncer.syncSpec;
+    const seenRevision = copy && sourceRevisionOf(copy, mapper, converge.record.state);
     const { source, isConfirmed, olderView } = await syncer.confirmSource(name, seenRevision);
     // This comes after the read, so that the answer cannot be from a cluster that was swapped in unnoticed.
     await brake.identify();

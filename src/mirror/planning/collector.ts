@@ -43,6 +43,8 @@ export class Collector implements ProblemCollector, Needs {
       isDryRun,
       nowMs,
       history,
+      mapper: syncSpec.mapper,
+      keepsNames: (resource) => this.cache.mapperOf(resource)?.keepsNames === true,
       refer: this.cache.refer,
       withPatches: (object) => withPatches(syncSpec, object),
       cache: this.cache,

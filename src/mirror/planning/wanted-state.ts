@@ -15,10 +15,10 @@ function rulesForDerived(kind: string): RulesConfig {
 
 function policyOf(snapshot: Snapshot, { isIrreplaceable, keepsDrift }: SyncRules): ConvergePolicy {
   const { tenant, name, source, rules, brake } = snapshot;
-  const { kind, config, to, naming, isDerived } = snapshot.syncSpec;
+  const { kind, config, to, mapper, isDerived } = snapshot.syncSpec;
   const { whole = [], hostOwned = [], bulk = [] } = kind.fields ?? {};
   return {
-    adopt: kind.unmarked === 'taken' && naming.options.isHashed ? 'always' : config.adopt,
+    adopt: kind.unmarked === 'taken' && mapper.hasUniqueNames ? 'always' : config.adopt,
     onDrift: keepsDrift || config.onDrift === 'report' ? 'report' : 'revert',
     compare: {
       style: to.side === 'host' ? 'copy' : 'manifest',
@@ -47,10 +47,10 @@ function objectToCreate(snapshot: Snapshot, translation: Translation, compared: 
 export function stateWithoutCopy(snapshot: Snapshot, rules: SyncRules = {}): WantedState {
   const { name, source, syncSpec } = snapshot;
   return {
-    name: syncSpec.naming.copyOf(name),
+    name: syncSpec.mapper.copyOf(name),
     wanted: undefined,
     policy: policyOf(snapshot, rules),
-    ownerOf: (live) => syncSpec.naming.ownerOf(live, name, source?.metadata.uid),
+    ownerOf: (live) => syncSpec.mapper.ownerOf(live, name, source?.metadata.uid),
   };
 }
 

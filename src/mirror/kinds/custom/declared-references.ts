@@ -5,7 +5,6 @@ import type { KubeObject, Resource } from '../../../kube/object.js';
 import { renameAt } from '../editing.js';
 import type { KindSync } from '../../kind.js';
 import type { Refer } from '../../sync-context.js';
-import { hostLabelMap, hostSelector } from '../../mapping/selectors.js';
 
 export type DeclaredReference = Omit<ToHostConfig['references'][number], 'resource'> & { readonly resource: Resource };
 
@@ -59,15 +58,15 @@ export function declared(
     ...kind,
     references: (source, refer) => follow(kind.references?.(source, refer) ?? source, references, refer),
     toHost(copy, context) {
-      const { name } = context.tenant;
+      const { mapper } = context;
       const { namespace } = context.source.metadata;
       const selected = selectors.reduce(
         (object, path) =>
           mapValuesAt(object, path, (selector) => {
             const isPlainMap = entries(selector).some(([, value]) => typeof value === 'string');
             return isPlainMap
-              ? hostLabelMap(name, selector, namespace ?? '')
-              : hostSelector(name, selector, namespace ? { names: [namespace] } : { selector: {} });
+              ? mapper.translateLabelMap(selector, namespace ?? '')
+              : mapper.translateSelector(selector, namespace ? { names: [namespace] } : { selector: {} });
           }),
         copy,
       );

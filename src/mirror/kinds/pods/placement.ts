@@ -3,8 +3,8 @@ import { matchesLabels } from '../../../kinds/selector.js';
 import { editAt, findClass, isListed, requireClass } from '../editing.js';
 import type { SyncContext } from '../../sync-context.js';
 import { PRIORITY_CLASSES, RUNTIME_CLASSES } from '../../resources.js';
-import { hostSelector, type Reach } from '../../mapping/selectors.js';
-import { escapedKey } from '../../mapping/translate.js';
+import type { SelectedNamespaces } from '../../mapping/name-mapper.js';
+import { escapedKey } from '../../mapping/escaped-keys.js';
 import { isSystemClass } from '../priority-classes.js';
 
 const STANDARD_TOLERATIONS = ['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable'];
@@ -44,7 +44,7 @@ function tolerationsOf(context: SyncContext): Json[] {
 }
 
 /** A term reaches the namespaces that it lists and those that its selector matches. With neither, its Pod's own. */
-function reachOf(term: JsonObject, context: SyncContext): Reach {
+function reachOf(term: JsonObject, context: SyncContext): SelectedNamespaces {
   const names = listAt(term, 'namespaces').filter((name) => typeof name === 'string');
   const selector = term.namespaceSelector;
   if (!selector) return { names: names.length > 0 ? names : [context.source.metadata.namespace ?? ''] };
@@ -54,7 +54,7 @@ function reachOf(term: JsonObject, context: SyncContext): Reach {
   return { names: [...new Set([...names, ...matching.map(({ metadata }) => metadata.name)])] };
 }
 
-function hostTerm(term: JsonObject, reach: Reach, context: SyncContext): JsonObject {
+function hostTerm(term: JsonObject, reach: SelectedNamespaces, context: SyncContext): JsonObject {
   const { labelSelector, namespaces, namespaceSelector, ...rest } = term;
   // Newer servers have merged these keys into the selector already, and the host would do so again.
   const unmerged = (field: string): Json[] | undefined => {
@@ -66,7 +66,7 @@ function hostTerm(term: JsonObject, reach: Reach, context: SyncContext): JsonObj
   };
   return {
     ...rest,
-    labelSelector: labelSelector && hostSelector(context.tenant.name, labelSelector, reach),
+    labelSelector: labelSelector && context.mapper.translateSelector(labelSelector, reach),
     matchLabelKeys: unmerged('matchLabelKeys'),
     mismatchLabelKeys: unmerged('mismatchLabelKeys'),
   };
@@ -100,7 +100,7 @@ export function placed(spec: JsonObject, context: SyncContext): JsonObject {
   const { overhead, priority, preemptionPolicy, schedulerName = 'default-scheduler', ...rest } = spec;
   if (schedulerName !== 'default-scheduler')
     context.problems.warn('spec.schedulerName', "dropped; the host's default scheduler places this Pod");
-  const own: Reach = { names: [context.source.metadata.namespace ?? ''] };
+  const own: SelectedNamespaces = { names: [context.source.metadata.namespace ?? ''] };
   const terms = TERMS.reduce(
     (object, path) => editAt(object, path, (term) => hostTerm(term, reachOf(term, context), context)),
     rest,

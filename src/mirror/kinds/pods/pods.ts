@@ -3,7 +3,6 @@ import { parsePath } from '../../../json/path.js';
 import { at, listAt, objectAt, textAt, withValueAt, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { annotation, type KindSync } from '../../kind.js';
-import { namespaceLabels } from '../../mapping/selectors.js';
 import { NAMESPACES, NODES, PODS, SERVICE_ACCOUNTS } from '../../resources.js';
 import type { SyncContext } from '../../sync-context.js';
 import { refusalsOf, refuseAll } from '../../untranslatable.js';
@@ -66,7 +65,7 @@ function translatePod(object: KubeObject, context: SyncContext): KubeObject | un
     needs.waitFor('its namespace is not in the cache yet');
     return undefined;
   }
-  const labels = { ...object.metadata.labels, ...namespaceLabels(namespace.metadata.labels) };
+  const labels = { ...object.metadata.labels, ...context.mapper.translateNamespaceLabels(namespace.metadata.labels) };
   const pod = withDownwardApi({ ...object, metadata: { ...object.metadata, labels } }, source);
   if (copy) return withAdmittedAnnotations(pod, context);
   const spec = specToCreate(objectAt(pod, 'spec'), context);

@@ -12,7 +12,6 @@ import { Untranslatable } from '../../untranslatable.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write, Writes } from '../../write.js';
 import { SERVICES } from '../../resources.js';
-import { hostLabelMap } from '../../mapping/selectors.js';
 import {
   addressesOf,
   addressOf,
@@ -79,7 +78,7 @@ function translateService(base: KubeObject, context: SyncContext): KubeObject | 
   const service = withServiceAnnotationsOnHost(isAskedFor(source) ? copy : without(copy, [HEALTH_PORT]), context);
   const renamed = renameAt(service, parsePath('spec.externalName'), (target) => translateDnsName(target, context));
   return editAt(renamed, 'spec.selector', (labels) =>
-    hostLabelMap(tenant.name, labels, source.metadata.namespace ?? ''),
+    context.mapper.translateLabelMap(labels, source.metadata.namespace ?? ''),
   );
 }
 

@@ -5,8 +5,6 @@ import { exceeds } from '../../../kinds/quantity.js';
 import { sizeOf } from '../../../kinds/volumes.js';
 import type { KubeObject, Resource } from '../../../kube/object.js';
 import { translatedName } from '../../mapping/names.js';
-import { hostSelector } from '../../mapping/selectors.js';
-import { keepsNames } from '../../mapping/translate.js';
 import { CLAIMS, STORAGE_CLASSES, VOLUMES } from '../../resources.js';
 import type { SyncContext } from '../../sync-context.js';
 import { Untranslatable } from '../../untranslatable.js';
@@ -89,11 +87,11 @@ function volumeChoice(context: SyncContext): JsonObject {
   }
   if (!name && (selector !== undefined || className === '' || hasOwnVolume(context))) {
     // A class that keeps its name may be one of the host's, and then only the selector limits the claim.
-    const isLimitedByClass = selector === undefined && className && !keepsNames(context, VOLUMES);
+    const isLimitedByClass = selector === undefined && className && !context.keepsNames(VOLUMES);
     return {
       volumeName: undefined,
       storageClassName: staticClass(context, className),
-      selector: isLimitedByClass ? undefined : hostSelector(tenant.name, selector, { selector: {} }),
+      selector: isLimitedByClass ? undefined : context.mapper.translateSelector(selector, { selector: {} }),
     };
   }
   const storageClassName =
@@ -107,7 +105,7 @@ function volumeChoice(context: SyncContext): JsonObject {
  * Volumes under `naming: keep` have their own class on the host, and so must their claims.
  */
 export function staticClass(context: SyncContext, name: string | undefined): string {
-  if (keepsNames(context, VOLUMES)) return name ?? '';
+  if (context.keepsNames(VOLUMES)) return name ?? '';
   return name
     ? context.refer(STORAGE_CLASSES, { name }).name
     : translatedName(context.tenant.name, { name: 'class' }, 'no');

@@ -8,7 +8,6 @@ import { Untranslatable } from '../../untranslatable.js';
 import type { Refer, SyncContext } from '../../sync-context.js';
 import type { Write, Writes } from '../../write.js';
 import { CLAIMS, VOLUMES } from '../../resources.js';
-import { keepsNames } from '../../mapping/translate.js';
 import { BETA_CLASS, classOf, refuseAttributesClass, staticClass } from './claim-translation.js';
 import { withDriverSecrets } from './driver-secrets.js';
 
@@ -50,7 +49,7 @@ function claimNameOf(volume: KubeObject): ObjectName | undefined {
  */
 function hostClaimRef(context: SyncContext): Json | undefined {
   const { source } = context;
-  if (!keepsNames(context, VOLUMES)) return at(references(source, context.refer), 'spec', 'claimRef');
+  if (!context.keepsNames(VOLUMES)) return at(references(source, context.refer), 'spec', 'claimRef');
   const kept = editAt(source, 'spec.claimRef', ({ uid, resourceVersion, ...claimRef }) => claimRef);
   return at(kept, 'spec', 'claimRef');
 }
@@ -64,7 +63,7 @@ function translate(copy: KubeObject, context: SyncContext): KubeObject {
   return editAt(copy, 'spec', (spec) => ({
     ...spec,
     claimRef: hostClaimRef(context),
-    storageClassName: keepsNames(context, VOLUMES) ? className : staticClass(context, className),
+    storageClassName: context.keepsNames(VOLUMES) ? className : staticClass(context, className),
   }));
 }
 
@@ -79,7 +78,7 @@ function isHeldByUnknownClaim(context: SyncContext): boolean {
 /** Under `naming: keep`, the name on the host of a mirrored claim that the kept claimRef therefore misses. */
 function missedClaimCopy(context: SyncContext): ObjectName | undefined {
   const name = claimNameOf(context.source);
-  if (!name || !keepsNames(context, VOLUMES) || !context.cache.counterpart(CLAIMS, name)?.source) return undefined;
+  if (!name || !context.keepsNames(VOLUMES) || !context.cache.counterpart(CLAIMS, name)?.source) return undefined;
   const onHost = context.refer(CLAIMS, name);
   return keyOf(onHost) === keyOf(name) ? undefined : onHost;
 }
@@ -97,7 +96,7 @@ function needsClaimRef(context: SyncContext, copy: KubeObject, claimRef: Json | 
   // The claim's copy asks for this volume by name, and a reservation would only keep it out.
   if (current === undefined && missedClaimCopy(context)) return false;
   const isForAnother = ['namespace', 'name'].some((key) => at(current, key) !== at(claimRef, key));
-  return (isForAnother || phase === 'Released') && (keepsNames(context, VOLUMES) || !isHeldByUnknownClaim(context));
+  return (isForAnother || phase === 'Released') && (context.keepsNames(VOLUMES) || !isHeldByUnknownClaim(context));
 }
 
 /** A retained volume stays released until its `claimRef` is cleared, which the tenant can do only on its own side. */

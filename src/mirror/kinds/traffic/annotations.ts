@@ -8,7 +8,6 @@ import { Untranslatable } from '../../untranslatable.js';
 import type { Refer, SyncContext } from '../../sync-context.js';
 import { CONFIG_MAPS, INGRESS_CLASSES, INGRESSES, SERVICES } from '../../resources.js';
 import { translatedName } from '../../mapping/names.js';
-import { keepsNames } from '../../mapping/translate.js';
 import { translateServiceHost, translateUpstreamUrl } from './annotation-urls.js';
 import { withIssuerOnHost } from './cert-manager.js';
 import { REPLICATION_KEYS } from '../config-data.js';
@@ -57,7 +56,7 @@ const ingressClass: TranslateValue = (name, field, context) =>
  * is already in the group stays there, because a move would give it a new load balancer with a new address.
  */
 const ingressGroup: TranslateValue = (name, _field, context) =>
-  keepsNames(context, INGRESSES) || textAt(context.copy?.metadata.annotations, `${ALB}/group.name`) === name
+  context.keepsNames(INGRESSES) || textAt(context.copy?.metadata.annotations, `${ALB}/group.name`) === name
     ? name
     : translatedName(context.tenant.name, { name });
 

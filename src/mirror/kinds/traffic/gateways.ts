@@ -7,7 +7,7 @@ import { Untranslatable } from '../../untranslatable.js';
 import type { KindSync } from '../../kind.js';
 import type { Refer, SyncContext } from '../../sync-context.js';
 import { CONFIG_MAPS, GATEWAY_CLASSES, GATEWAYS, SERVICES } from '../../resources.js';
-import { escaped } from '../../mapping/translate.js';
+import { withEscapedKeys } from '../../mapping/escaped-keys.js';
 import type { TranslateStatus } from '../custom/status.js';
 import { refusePrivilegedAnnotations } from '../pods/security.js';
 import { annotationReferences, refuseNamingAnnotations, withHostAnnotations } from './annotations.js';
@@ -49,7 +49,11 @@ function refuseAny(object: KubeObject, ...paths: string[]): void {
 function withInfrastructure(gateway: KubeObject, { tenant }: SyncContext): KubeObject {
   if (!tenant.isolation.allow.privileged) refusePrivilegedAnnotations(gateway, 'spec', 'infrastructure', 'annotations');
   refuseNamingAnnotations(gateway, 'spec', 'infrastructure', 'annotations');
-  return editAt(editAt(gateway, 'spec.infrastructure.labels', escaped), 'spec.infrastructure.annotations', escaped);
+  return editAt(
+    editAt(gateway, 'spec.infrastructure.labels', withEscapedKeys),
+    'spec.infrastructure.annotations',
+    withEscapedKeys,
+  );
 }
 
 const gateways: GatewayKind = {
