@@ -1,6 +1,6 @@
 import type { RulesConfig } from '../config/schema.js';
 import type { ConvergeContext } from '../converge/converge.js';
-import type { Observer } from '../converge/entry.js';
+import type { Observer } from '../converge/observer.js';
 import type { ClusterClient } from '../converge/cluster-client.js';
 import type { ConvergePolicy, Target } from '../converge/target.js';
 import type { KubeObject } from '../kube/object.js';

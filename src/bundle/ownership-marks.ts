@@ -1,5 +1,5 @@
-import { MEMORY } from '../converge/decide/comparison.js';
-import { PLAIN_NAME, plainNameOf } from '../converge/names.js';
+import { MEMORY_ANNOTATION } from '../converge/decide/comparison.js';
+import { PLAIN_NAME_ANNOTATION, plainNameOf } from '../converge/names.js';
 import type { Owner } from '../converge/target.js';
 import { objectAt, textAt } from '../json/value.js';
 import { factsOf } from '../kinds/catalog.js';
@@ -16,7 +16,7 @@ export const HELM_POLICY_ANNOTATION = 'helm.sh/resource-policy';
 /** The paths under `metadata` that vcsync adds to a bundle's object. */
 export const OWN_METADATA_PATHS: readonly (readonly string[])[] = [
   ['labels', BUNDLE_LABEL],
-  ...[MEMBER_ANNOTATION, MEMORY, PLAIN_NAME].map((key) => ['annotations', key]),
+  ...[MEMBER_ANNOTATION, MEMORY_ANNOTATION, PLAIN_NAME_ANNOTATION].map((key) => ['annotations', key]),
 ];
 
 const TENANT_LABEL = 'vcsync.io/tenant';
@@ -88,7 +88,7 @@ function plainNameIn(live: KubeObject): string {
 
 /** Whether the object has this name, or a name that `create-first` derives from it. Its marks are not read. */
 export function isNamedFor(live: KubeObject, plainName: string): boolean {
-  const metadata = { name: live.metadata.name, annotations: { [PLAIN_NAME]: plainName } };
+  const metadata = { name: live.metadata.name, annotations: { [PLAIN_NAME_ANNOTATION]: plainName } };
   return plainNameIn({ ...live, metadata }) === plainName;
 }
 

@@ -1,4 +1,4 @@
-import type { ObjectOutcome } from '../converge/entry.js';
+import type { ObjectOutcome } from '../converge/observer.js';
 import { keyOf } from '../kube/object.js';
 import type { Io } from './io.js';
 import { printable } from './terminal.js';

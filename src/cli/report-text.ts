@@ -1,6 +1,6 @@
 import { actionOf, isUnchanged, notesOf, reasonOf, type Action, type Report } from '../runtime/report.js';
 import type { FieldDifference } from '../compare/values.js';
-import type { ObjectOutcome } from '../converge/entry.js';
+import type { ObjectOutcome } from '../converge/observer.js';
 import { MASK } from '../converge/redact.js';
 import { formatPath } from '../json/path.js';
 import { stringifyJson } from '../json/text.js';

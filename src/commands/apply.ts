@@ -12,7 +12,7 @@ import { InputError } from '../yaml/input-error.js';
 import { loadRules } from '../config/load.js';
 import type { RulesFile } from '../config/schema.js';
 import { systemClock } from '../queue/clock.js';
-import { Pacing } from '../converge/pacing.js';
+import { BackoffTracker } from '../converge/backoff-tracker.js';
 import { RecordStore } from '../converge/record/store.js';
 import { ClusterClient } from '../converge/cluster-client.js';
 import { connect } from '../kube/client/connect.js';
@@ -120,7 +120,7 @@ export async function applyOnce(options: ApplyOptions): Promise<Report> {
       onDrift: 'revert',
       ignoreRules: { ignoreFields, enforcesReplicas: true, staysDeleted: () => false },
     },
-    context: { mode, record, pacing: new Pacing(systemClock), retry: options.retry ? 'all' : 'refused' },
+    context: { mode, record, backoff: new BackoffTracker(systemClock), retry: options.retry ? 'all' : 'refused' },
     limit: async (task) => queue.add(task),
     observer,
     onWait,

@@ -2,7 +2,7 @@ import { TenantBundles } from '../bundle/controller/tenant-bundles.js';
 import { systemClock } from '../queue/clock.js';
 import { WorkQueue } from '../queue/queue.js';
 import { onAbort } from '../kube/abort.js';
-import { TenantMirror } from '../mirror/tenant.js';
+import { TenantMirror } from '../mirror/tenant/tenant-mirror.js';
 import { Report, type OnEntry } from '../runtime/report.js';
 import type { Setup } from '../runtime/setup/setup.js';
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { ObjectOutcome } from '../converge/entry.js';
+import type { ObjectOutcome } from '../converge/observer.js';
 import { runSchema } from '../converge/record/runs.js';
 import { EXIT } from '../runtime/exit-status.js';
 import { actionOf, notesOf, reasonOf, stopOf, type Report } from '../runtime/report.js';

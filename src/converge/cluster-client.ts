@@ -17,7 +17,7 @@ export const CRDS: Resource = {
   namespaced: false,
 };
 
-const SHAPE_LIFE_MS = 10 * 60_000;
+const SHAPE_TTL_MS = 10 * 60_000;
 
 /** A cluster, with what it says of its own kinds. */
 export class ClusterClient {
@@ -29,20 +29,20 @@ export class ClusterClient {
     readonly cluster: Cluster,
     documents?: SharedDocuments,
     /** The site whose knowledge this one shares. */
-    private readonly origin?: ClusterClient,
+    private readonly parent?: ClusterClient,
   ) {
-    this.discovery = origin?.discovery ?? new Discovery(cluster);
-    this.openApi = origin?.openApi ?? new OpenApi(cluster, documents);
-    this.shapes = origin?.shapes ?? new LRUCache({ ...atMost(500), ttl: SHAPE_LIFE_MS });
+    this.discovery = parent?.discovery ?? new Discovery(cluster);
+    this.openApi = parent?.openApi ?? new OpenApi(cluster, documents);
+    this.shapes = parent?.shapes ?? new LRUCache({ ...atMost(500), ttl: SHAPE_TTL_MS });
   }
 
   usedBy(caller: Caller): ClusterClient {
-    return new ClusterClient(this.cluster.usedBy(caller), undefined, this.origin ?? this);
+    return new ClusterClient(this.cluster.usedBy(caller), undefined, this.parent ?? this);
   }
 
   async shapeOf(resource: Resource): Promise<Shape> {
     const key = `${apiVersionOf(resource)}/${resource.kind}`;
-    const shape = this.shapes.get(key) ?? (this.origin ?? this).fetchShape(resource);
+    const shape = this.shapes.get(key) ?? (this.parent ?? this).fetchShape(resource);
     if (!this.shapes.has(key)) this.shapes.set(key, shape);
     return shape.catch((error: unknown) => {
       this.shapes.delete(key);

@@ -1,5 +1,5 @@
-import type { Observer } from './entry.js';
-import type { Pacing } from './pacing.js';
+import type { Observer } from './observer.js';
+import type { BackoffTracker } from './backoff-tracker.js';
 import type { RecordStore } from './record/store.js';
 import type { EventRecorder } from './report/events.js';
 
@@ -8,7 +8,7 @@ export interface ConvergeContext {
   /** `plan` decides as usual, but sends only reads and dry runs. */
   readonly mode: 'plan' | 'execute';
   readonly record: RecordStore;
-  readonly pacing: Pacing;
+  readonly backoff: BackoffTracker;
   /** `refused` sends again what the server has refused. `all` also reconsiders what was blocked or ignored. */
   readonly retry?: 'refused' | 'all' | undefined;
   /** Without it, no Event is written. */

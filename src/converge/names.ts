@@ -3,7 +3,7 @@ import { own, withValueAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 
 /** On an object that `create-first` has renamed: the name that it would otherwise have. */
-export const PLAIN_NAME = 'vcsync.io/plain-name';
+export const PLAIN_NAME_ANNOTATION = 'vcsync.io/plain-name';
 
 const ALPHABET = 'abcdefghijklmnopqrstuvwxyz234567';
 const HASH_LENGTH = 11;
@@ -17,23 +17,23 @@ export function nameHash(text: string): string {
 }
 
 /** `STEM-HASH`, with the stem cut to fit and left ending in a letter or digit. */
-export function suffixed(stem: string, suffix: string, maxLength = 253): string {
+export function withSuffix(stem: string, suffix: string, maxLength = 253): string {
   return `${stem.slice(0, maxLength - suffix.length - 1).replace(/[-.]+$/, '')}-${suffix}`;
 }
 
-export function renamed(object: KubeObject, name: string): KubeObject {
+export function withName(object: KubeObject, name: string): KubeObject {
   if (name === object.metadata.name) return object;
   return withValueAt(
     { ...object, metadata: { ...object.metadata, name } },
-    ['metadata', 'annotations', PLAIN_NAME],
+    ['metadata', 'annotations', PLAIN_NAME_ANNOTATION],
     object.metadata.name,
   );
 }
 
 /** The name that a live object's marks must agree with. The annotation counts only if the real name follows from it. */
 export function plainNameOf({ metadata }: KubeObject, maxLength?: number): string {
-  const plain = own(metadata.annotations, PLAIN_NAME);
-  return typeof plain === 'string' && suffixed(plain, metadata.name.slice(-HASH_LENGTH), maxLength) === metadata.name
+  const plain = own(metadata.annotations, PLAIN_NAME_ANNOTATION);
+  return typeof plain === 'string' && withSuffix(plain, metadata.name.slice(-HASH_LENGTH), maxLength) === metadata.name
     ? plain
     : metadata.name;
 }

@@ -5,7 +5,7 @@ import type { KubeObject } from '../kube/object.js';
 import type { Decision } from './decide/decision.js';
 import { pathsOf } from './decide/immutability.js';
 import type { ReplaceIntent, Problem } from './record/record.js';
-import { masked } from './redact.js';
+import { maskField } from './redact.js';
 import { describeDrift, fieldsOf } from './decide/problems.js';
 
 /** What was done to one object, or in a plan what would be. */
@@ -38,11 +38,11 @@ export interface Outcome {
   readonly requeueAfterMs?: number | undefined;
 }
 
-export function shownDifferences(facts: KindFacts, differences: readonly Difference[]): FieldDifference[] {
-  return differences.flatMap(({ fields }) => fields.map((field) => masked(facts, field)));
+export function maskedDifferences(facts: KindFacts, differences: readonly Difference[]): FieldDifference[] {
+  return differences.flatMap(({ fields }) => fields.map((field) => maskField(facts, field)));
 }
 
-export function resumed({ strategy, fields }: ReplaceIntent): ObjectChange {
+export function resumedReplace({ strategy, fields }: ReplaceIntent): ObjectChange {
   return {
     action: 'replace',
     strategy,
@@ -61,12 +61,12 @@ export const RECREATED: ObjectChange = {
   consequences: [],
 };
 
-export function lossOf(facts: KindFacts): string[] {
+export function dataLossOf(facts: KindFacts): string[] {
   return facts.holdsData ? ['the data that it holds is lost'] : [];
 }
 
-export function removal(facts: KindFacts): ObjectChange {
-  return { action: 'delete', fields: [], reason: 'it is no longer wanted', consequences: lossOf(facts) };
+export function deletionChange(facts: KindFacts): ObjectChange {
+  return { action: 'delete', fields: [], reason: 'it is no longer wanted', consequences: dataLossOf(facts) };
 }
 
 /** How a decision is reported. Undefined for one that changes nothing, or is only a step of a replace. */
@@ -75,9 +75,9 @@ export function changeOf(decision: Decision, facts: KindFacts): ObjectChange | u
     case 'create':
       return { action: 'create', fields: [], reason: 'it does not exist', consequences: [] };
     case 'delete':
-      return removal(facts);
+      return deletionChange(facts);
     case 'replace':
-      return { ...resumed(decision.intent), reason: decision.reason, consequences: decision.consequences };
+      return { ...resumedReplace(decision.intent), reason: decision.reason, consequences: decision.consequences };
     case 'patch':
     case 'adopt': {
       const { action, differences } = decision;
@@ -103,5 +103,5 @@ export function changeOf(decision: Decision, facts: KindFacts): ObjectChange | u
 
 /** The outcome for an object that needs no look at the cluster. */
 export function unchangedOutcome(name: string, problems: readonly Problem[] = []): Outcome {
-  return { name, differences: [], problems: problems, newProblems: [] };
+  return { name, differences: [], problems, newProblems: [] };
 }

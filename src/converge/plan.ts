@@ -4,10 +4,10 @@ import { equal } from '../json/value.js';
 import type { KindFacts } from '../kinds/facts.js';
 import type { Inquiry, Refusal } from '../kinds/inquiry.js';
 import type { KubeObject } from '../kube/object.js';
-import { Wanted } from './decide/comparison.js';
+import { WantedObject } from './decide/comparison.js';
 import { decide } from './decide/decide.js';
 import type { Decision, DecisionInput, Wait } from './decide/decision.js';
-import { renamed } from './names.js';
+import { withName } from './names.js';
 import type { Problem, ReplaceIntent } from './record/record.js';
 import type { WantedState } from './target.js';
 
@@ -71,14 +71,14 @@ export function* planSpec(state: WantedState, snapshot: SpecSnapshot): Inquiry<S
   const { facts, shape, digestKey, name } = snapshot;
   const previous = isSameObject(snapshot.previous?.wanted, state.wanted) ? snapshot.previous : undefined;
   if (previous?.result) return { state, writes: [], ...previous.result };
-  const normalized = (object: KubeObject | undefined): Wanted | undefined =>
-    object && new Wanted(renamed(object, name), shape, facts, digestKey);
+  const normalized = (object: KubeObject | undefined): WantedObject | undefined =>
+    object && new WantedObject(withName(object, name), shape, facts, digestKey);
   const input: DecisionInput = {
     facts,
     live: snapshot.live,
     wanted: normalized(state.wanted),
     recreate: state.recreate && { successor: normalized(state.recreate.successor) },
-    toEqual: state.toEqual,
+    objectForAdoption: state.objectForAdoption,
     ownerOf: state.ownerOf,
     plainName: state.name.name,
     namespace: state.name.namespace,

@@ -10,7 +10,7 @@ export const MASK = '(hidden)';
 /** A shorter text would be found all over any message, and hiding it there would give it away. */
 const MIN_HIDDEN_LENGTH = 4;
 
-export function masked(facts: KindFacts, field: FieldDifference): FieldDifference {
+export function maskField(facts: KindFacts, field: FieldDifference): FieldDifference {
   if (!facts.secretFields?.some((secret) => overlaps(field.path, secret))) return field;
   return {
     path: field.path,
@@ -20,7 +20,7 @@ export function masked(facts: KindFacts, field: FieldDifference): FieldDifferenc
 }
 
 /** A message of the server or a webhook, which may quote the object, without the secret values of these objects. */
-export function redacted(facts: KindFacts, message: string, objects: readonly (Json | undefined)[]): string {
+export function redactMessage(facts: KindFacts, message: string, objects: readonly (Json | undefined)[]): string {
   const values = (facts.secretFields ?? [])
     .flatMap((path) => objects.flatMap((object) => valuesAt(object, path)))
     .flatMap((field) => (isObject(field) ? entries(field).map(([, value]) => value) : [field]))
@@ -35,5 +35,5 @@ export function redacted(facts: KindFacts, message: string, objects: readonly (J
 
 /** Removes those values from the message of a server's error, in place, since the error is thrown on. */
 export function redactError(facts: KindFacts, error: unknown, objects: readonly (Json | undefined)[]): void {
-  if (error instanceof ApiError) error.message = redacted(facts, error.message, objects);
+  if (error instanceof ApiError) error.message = redactMessage(facts, error.message, objects);
 }

@@ -5,15 +5,15 @@ import type { KindFacts } from '../kinds/facts.js';
 import type { Answer, Probe, Refusal } from '../kinds/inquiry.js';
 import { apiVersionOf, type KubeObject } from '../kube/object.js';
 import type { ConvergeContext } from './context.js';
-import { refusedForGood } from './decide/decide.js';
+import { finalRefusal } from './decide/decide.js';
 import type { ReplaceStep } from './decide/decision.js';
-import { problem, reusableProblems, unmet } from './decide/problems.js';
+import { problem, reusableProblems, notConvergingAfterWrite } from './decide/problems.js';
 import { StaleError, type Operation, type WriteRequest, type WriteResult } from './executor.js';
-import { changeOf, RECREATED, removal, resumed, type ObjectChange } from './outcome.js';
+import { changeOf, RECREATED, deletionChange, resumedReplace, type ObjectChange } from './outcome.js';
 import type { SpecPlan, SpecResult, SpecSnapshot, SpecWrite } from './plan.js';
 import { resourceOf, sendProbe } from './probes.js';
 import { setEntry, type Problem } from './record/record.js';
-import { redacted, redactError } from './redact.js';
+import { redactMessage, redactError } from './redact.js';
 import { recordEditFor } from './replace/record-edits.js';
 import type { PassResult } from './report/pass-result.js';
 import type { TargetAccess, WantedState } from './target.js';
@@ -68,7 +68,7 @@ export class SpecPass {
 
   async snapshot(): Promise<SpecSnapshot> {
     const { key, client, resource } = this.target;
-    const { record, pacing, retry } = this.context;
+    const { record, backoff, retry } = this.context;
     const shape = await client.shapeOf(resource);
     return {
       facts: this.facts,
@@ -80,7 +80,7 @@ export class SpecPass {
       knownProblems: this.foundProblems ?? this.recordedProblems(),
       intent: record.state.replacing[key],
       replacedFor: retry === 'all' ? undefined : record.state.replaced[key],
-      areCorrectionsPaused: (pacing.fight(key)?.pauseMs ?? 0) > 0,
+      areCorrectionsPaused: (backoff.driftLoop(key)?.pauseMs ?? 0) > 0,
       previous: this.plan && { wanted: this.plan.state.wanted, refusal: this.refusal, result: this.result },
     };
   }
@@ -90,7 +90,10 @@ export class SpecPass {
     try {
       const { objects, refusal } = await sendProbe(this.target, probe);
       this.wasRefused ||= refusal !== undefined;
-      return { objects, refusal: refusal && { ...refusal, message: redacted(this.facts, refusal.message, sensitive) } };
+      return {
+        objects,
+        refusal: refusal && { ...refusal, message: redactMessage(this.facts, refusal.message, sensitive) },
+      };
     } catch (error) {
       redactError(this.facts, error, sensitive);
       throw error;
@@ -134,7 +137,7 @@ export class SpecPass {
     const step = stepOf(decision);
     if (!step || step.do === 'wait') return undefined;
     const { object } = step;
-    if (step.do === 'retire') {
+    if (step.do === 'deleteOldObject') {
       const isStillUnwanted = (live: KubeObject): boolean => state?.ownerOf(live).is === state?.ownerOf(object).is;
       const operation = { do: 'delete', object, propagation: step.propagation, isStillUnwanted } as const;
       return { ...request(operation), confirm: this.target.confirm };
@@ -157,13 +160,13 @@ export class SpecPass {
     } else if (result.is === 'refused') {
       this.wasRefused = true;
       // Deciding again can find another way only after the first refusal of a plain write.
-      const isFinal = input.refusal !== undefined || action === 'replace' || action === 'finish';
-      if (isFinal) this.result = { problems: [refusedForGood(input, result.refusal.message)] };
+      const isFinal = input.refusal !== undefined || action === 'replace' || action === 'continueReplace';
+      if (isFinal) this.result = { problems: [finalRefusal(input, result.refusal.message)] };
       else this.refusal = result.refusal;
     } else {
       this.noteChange(write);
-      if (action === 'replace' || action === 'fallBack') this.name = decision.successorName;
-      if (this.context.mode === 'plan' && action !== 'fallBack') this.result = { problems: decision.problems };
+      if (action === 'replace' || action === 'keepOldObject') this.name = decision.successorName;
+      if (this.context.mode === 'plan' && action !== 'keepOldObject') this.result = { problems: decision.problems };
       else if (result.object && !stepOf(decision)) await this.noteStoredObject(write, result.object);
       else await this.noteStep(write);
     }
@@ -189,10 +192,10 @@ export class SpecPass {
   }
 
   private recordedProblems(): readonly Problem[] {
-    const { retry, pacing, record, mode } = this.context;
+    const { retry, backoff, record, mode } = this.context;
     const { key } = this.target;
     if (retry === 'all') return [];
-    const retriesRefusals = retry === 'refused' || pacing.isRetryDue(key);
+    const retriesRefusals = retry === 'refused' || backoff.isRetryDue(key);
     return reusableProblems(record, key, mode).filter(({ state }) => !retriesRefusals || state !== 'refused');
   }
 
@@ -200,19 +203,20 @@ export class SpecPass {
   private noteChange({ decision, input: { intent, wanted, recreate } }: SpecWrite): void {
     const { action } = decision;
     if (recreate) this.change ??= RECREATED;
-    if (action === 'finish' && !wanted) this.change ??= removal(this.facts);
-    const isStep = action === 'create' || action === 'finish' || (action === 'close' && !decision.isAbandoned);
-    this.change ??= intent && isStep ? resumed(intent) : changeOf(decision, this.facts);
+    if (action === 'continueReplace' && !wanted) this.change ??= deletionChange(this.facts);
+    const isStep =
+      action === 'create' || action === 'continueReplace' || (action === 'endReplace' && !decision.isAbandoned);
+    this.change ??= intent && isStep ? resumedReplace(intent) : changeOf(decision, this.facts);
     if ('differences' in decision && this.differences.length === 0) this.differences = decision.differences;
   }
 
   private async noteStoredObject({ decision, input }: SpecWrite, stored: KubeObject): Promise<void> {
     const { key } = this.target;
-    const { record, pacing } = this.context;
+    const { record, backoff } = this.context;
     const sent = 'differences' in decision ? decision.differences : undefined;
-    this.foundProblems = [...decision.problems, ...unmet(input, sent, stored)];
+    this.foundProblems = [...decision.problems, ...notConvergingAfterWrite(input, sent, stored)];
     this.accept(stored);
-    if (changeOf(decision, this.facts)?.drift !== undefined) pacing.noteCorrection(key);
+    if (changeOf(decision, this.facts)?.drift !== undefined) backoff.noteCorrection(key);
     // The object has left the state that it was replaced for. A later return to that state may replace it again.
     const replacedFor = record.state.replaced[key];
     if (replacedFor !== undefined && replacedFor !== input.wanted?.fingerprint && !(key in record.state.replacing))
@@ -224,7 +228,7 @@ export class SpecPass {
     const { action, problems } = decision;
     const step = stepOf(decision);
     if (action === 'delete' && !input.recreate) this.live = undefined;
-    if (action === 'close' || (action === 'delete' && !input.recreate)) this.result = { problems };
+    if (action === 'endReplace' || (action === 'delete' && !input.recreate)) this.result = { problems };
     else if (step?.do === 'wait') this.result = { problems, waitsFor: step };
     else await this.readLive();
   }
@@ -234,7 +238,7 @@ const UNFINISHED: SpecResult = { problems: [], waitsFor: { reason: 'a replace is
 
 /** The delete or the step of a replace that a decision calls for, if any. */
 function stepOf(decision: SpecWrite['decision']): ReplaceStep | undefined {
-  if (decision.action === 'delete') return { do: 'retire', object: decision.live, propagation: 'Background' };
+  if (decision.action === 'delete') return { do: 'deleteOldObject', object: decision.live, propagation: 'Background' };
   if (decision.action === 'replace') return decision.first;
-  return decision.action === 'finish' ? decision.step : undefined;
+  return decision.action === 'continueReplace' ? decision.step : undefined;
 }

@@ -15,7 +15,7 @@ import type { ClusterClient } from './cluster-client.js';
 export type Owner =
   | { readonly is: 'ours' }
   /** Ours, but made for an earlier source of the same name. */
-  | { readonly is: 'outlived' }
+  | { readonly is: 'stale' }
   | { readonly is: 'unmarked' }
   | { readonly is: 'foreign'; readonly owner: string };
 
@@ -37,7 +37,7 @@ export interface ConvergePolicy {
   /** No rule replaces it, so a refused patch is reported as the server gave it. */
   readonly isIrreplaceable?: boolean;
   /** Why nothing may be deleted or overwritten just now. */
-  readonly hold?: string | undefined;
+  readonly holdReason?: string | undefined;
 }
 
 /** One object as it should be. It is all that a plan needs to know of the source or the manifest. */
@@ -52,7 +52,7 @@ export interface WantedState {
    */
   readonly recreate?: { readonly successor?: KubeObject | undefined } | undefined;
   /** What an unmarked object must equal for `adopt: ifEqual`, where `wanted` has only the fields that can change. */
-  readonly toEqual?: KubeObject | undefined;
+  readonly objectForAdoption?: KubeObject | undefined;
   readonly policy: ConvergePolicy;
   readonly ownerOf: (live: KubeObject) => Owner;
   /** Adds the fields that are sent at creation and never compared. */

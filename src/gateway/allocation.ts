@@ -1,7 +1,7 @@
 import type { GatewayConfig } from '../config/gateway-schema.js';
 import { at, listAt, numberAt, objectAt, type Json, type JsonObject } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { addressesOf, addressOf, portLike, typeOf } from '../mirror/kinds/services/reservations.js';
+import { addressesOf, addressOf, matchingPort, typeOf } from '../mirror/kinds/services/reservations.js';
 
 // Pure functions that find what must be allocated for a new Service, and fill in the values from the host.
 
@@ -82,7 +82,7 @@ export function withHostValues(
 ): KubeObject {
   const { clusterIP, clusterIPs } = objectAt(onHost, 'spec');
   const ports = portsOf(service).map((port) => {
-    const nodePort = numberAt(portLike(port, onHost), 'nodePort') ?? 0;
+    const nodePort = numberAt(matchingPort(port, onHost), 'nodePort') ?? 0;
     const isOffered = getsNodePorts(service) && nodePort >= range.first && nodePort <= range.last;
     return isOffered && !at(port, 'nodePort') ? { ...objectAt(port), nodePort } : port;
   });
@@ -100,6 +100,6 @@ export function canBecomeCopy(reservation: KubeObject, source: KubeObject): bool
   return (
     addressOf(reservation) === addressOf(source) &&
     typeOf(source) !== 'LoadBalancer' &&
-    portsOf(reservation).every((port) => portLike(port, source))
+    portsOf(reservation).every((port) => matchingPort(port, source))
   );
 }

@@ -1,9 +1,9 @@
 import type { Logger } from 'pino';
 import type { GatewayConfig } from '../config/gateway-schema.js';
-import type { Observer } from '../converge/entry.js';
+import type { Observer } from '../converge/observer.js';
 import { resourceName, type Resource } from '../kube/object.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
-import type { TenantOptions } from '../mirror/tenant.js';
+import type { TenantOptions } from '../mirror/tenant/tenant-mirror.js';
 
 export interface GatewayOptions extends Pick<TenantOptions, 'tenant' | 'syncSpecs' | 'virtual' | 'host'> {
   readonly gateway: GatewayConfig;

@@ -7,7 +7,7 @@ import { explain, hasCode } from '../kube/errors.js';
 import { Informer, type InformerOptions } from '../kube/informer/informer.js';
 import { keyOf, nameOfKey, type KubeObject, type ObjectName } from '../kube/object.js';
 import type { ClusterConnection } from '../mirror/cache/resource-syncer.js';
-import { claimsReservation, RESERVED_MARK, RESERVATION_PURPOSE } from '../mirror/kinds/services/reservations.js';
+import { hasReservedAddress, RESERVED_MARK, RESERVATION_PURPOSE } from '../mirror/kinds/services/reservations.js';
 import { NAME_MARK, PURPOSE_LABEL, TENANT_LABEL, UID_MARK } from '../mirror/mapping/names.js';
 import { SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
@@ -212,7 +212,7 @@ export class Reservations {
       return true;
     }
     await this.release(reservation);
-    if (source && claimsReservation(source)) {
+    if (source && hasReservedAddress(source)) {
       // The mirror does not create the copy until this annotation is removed.
       const metadata = { uid: source.metadata.uid, annotations: { [RESERVED_MARK]: null } };
       await cluster.patch(SERVICES, name, { metadata });

@@ -11,7 +11,7 @@ import {
   type JsonObject,
 } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { addressesOf, portLike, RESERVED_PORTS_ANNOTATION, typeOf } from '../mirror/kinds/services/reservations.js';
+import { addressesOf, matchingPort, RESERVED_PORTS_ANNOTATION, typeOf } from '../mirror/kinds/services/reservations.js';
 import { getsNodePorts, allocatedValuesOf, needsAllocation } from './allocation.js';
 
 // Pure functions that find what an update of a Service allocates, and fill in the values from the host.
@@ -87,7 +87,7 @@ export function withAllocatedValues(
   const offered: Json[] = [];
   const ports = portsOf(service).map((port) => {
     const nodePort =
-      allocation.ports.includes(port) && !nodePortOf(port) ? nodePortOf(portLike(port, filled)) : undefined;
+      allocation.ports.includes(port) && !nodePortOf(port) ? nodePortOf(matchingPort(port, filled)) : undefined;
     if (nodePort === undefined) return port;
     offered.push(nodePort);
     return { ...objectAt(port), nodePort };

@@ -3,7 +3,7 @@ import { equal, type JsonObject } from '../json/value.js';
 import type { Cluster } from '../kube/client/cluster.js';
 import { hasCode } from '../kube/errors.js';
 import { apiVersionOf, type Resource } from '../kube/object.js';
-import { deleteIfThere } from '../mirror/teardown.js';
+import { deleteIfPresent } from '../mirror/teardown.js';
 import { ADMISSION_PATH } from './admission.js';
 import type { GatewayOptions } from './context.js';
 
@@ -69,5 +69,5 @@ export async function registerWebhook(options: GatewayOptions, ca: string): Prom
 
 export async function removeWebhook(tenant: string, cluster: Cluster): Promise<void> {
   const live = await cluster.get(WEBHOOKS, { name: nameOf(tenant) });
-  if (live) await deleteIfThere(cluster, WEBHOOKS, live);
+  if (live) await deleteIfPresent(cluster, WEBHOOKS, live);
 }

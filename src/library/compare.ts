@@ -3,10 +3,10 @@ import { normalize as normalizeByShape } from '../compare/normalize.js';
 import { shapeFromCrd, shapeFromOpenApi, type Shape } from '../compare/shape.js';
 import { rulesSchema } from '../config/schema.js';
 import { validate } from '../config/validate.js';
-import { Comparison, MEMORY, Wanted } from '../converge/decide/comparison.js';
+import { Comparison, MEMORY_ANNOTATION, WantedObject } from '../converge/decide/comparison.js';
 import { decide as decideSituation } from '../converge/decide/decide.js';
 import type { Decision as Step } from '../converge/decide/decision.js';
-import { renamed } from '../converge/names.js';
+import { withName } from '../converge/names.js';
 import { replacement } from '../converge/replace/replacement.js';
 import { formatPath } from '../json/path.js';
 import { objectAt, textAt, type Json, type JsonObject } from '../json/value.js';
@@ -63,7 +63,7 @@ export interface Question {
 const AS_MANIFEST: ComparePolicy = { style: 'manifest', whole: [], ignored: [] };
 
 const factsFor = ({ apiVersion, kind }: KindName): KindFacts => factsOf({ group: groupOf(apiVersion), kind });
-const isOurs = (live: KubeObject): boolean => textAt(live.metadata.annotations, MEMORY) !== undefined;
+const isOurs = (live: KubeObject): boolean => textAt(live.metadata.annotations, MEMORY_ANNOTATION) !== undefined;
 
 function differencesOf(edits: readonly Edit[]): Difference[] {
   return edits.flatMap(({ fields, cause, writer }) =>
@@ -92,11 +92,11 @@ export function normalize(object: KubeObject, shape: Shape): KubeObject {
  * other managers are not differences.
  */
 export function diff(wanted: KubeObject, live: KubeObject, shape: Shape, digestKey = ''): Difference[] {
-  const prepared = new Wanted(wanted, shape, factsFor(wanted), digestKey);
+  const prepared = new WantedObject(wanted, shape, factsFor(wanted), digestKey);
   return differencesOf(new Comparison(prepared, live, AS_MANIFEST, isOurs(live)).differences);
 }
 
-function decisionOf(step: Step, wantedAs: (name: string) => Wanted | undefined): Decision {
+function decisionOf(step: Step, wantedAs: (name: string) => WantedObject | undefined): Decision {
   switch (step.action) {
     case 'none':
     case 'delete':
@@ -130,8 +130,8 @@ export function* decide({ wanted, live, shape, rules = {}, adopt = 'never', dige
   const facts = factsFor(object);
   if (wanted && facts.secretFields && !digestKey) throw new RangeError(`a ${facts.kind} needs a digestKey`);
   const { name, namespace, labels } = object.metadata;
-  const wantedAs = (as: string): Wanted | undefined =>
-    wanted && new Wanted(renamed(wanted, as), shape, facts, digestKey ?? '');
+  const wantedAs = (as: string): WantedObject | undefined =>
+    wanted && new WantedObject(withName(wanted, as), shape, facts, digestKey ?? '');
   const step = yield* decideSituation({
     facts,
     live,

@@ -1,5 +1,5 @@
-import { STOPPING } from '../converge/decide/problems.js';
-import type { Observer } from '../converge/entry.js';
+import { BLOCKING_STATES } from '../converge/decide/problems.js';
+import type { Observer } from '../converge/observer.js';
 import type { Outcome } from '../converge/outcome.js';
 import { objectKeyOf, recordedKeys } from '../converge/record/record.js';
 import type { Delay, PassResult } from '../converge/report/pass-result.js';
@@ -17,8 +17,8 @@ import { PlannedVersions } from './cache/planned-versions.js';
 import type { KeyEvent, ResourceSyncer, ResourceSyncerOptions } from './cache/resource-syncer.js';
 import { ResourceSyncers } from './cache/resource-syncers.js';
 import { CacheSyncBarrier } from './cache/sync-barrier.js';
-import { isRedefinition } from './crd-changes.js';
-import { Failures, MAX_ATTEMPTS } from './failures.js';
+import { hasCrdChanged } from './crd-changes.js';
+import { FailureTracker, MAX_ATTEMPTS } from './failure-tracker.js';
 import type { SyncSpec } from './mapping/sync-spec.js';
 import { MirrorPass } from './pass.js';
 import type { TenantContext } from './tenant-context.js';
@@ -51,7 +51,7 @@ export class MirrorController {
   readonly barrier: CacheSyncBarrier;
   readonly lane: Lane;
   private readonly planned: PlannedVersions;
-  private readonly failures: Failures;
+  private readonly failures: FailureTracker;
   /** For `sync`: the keys that it polls, such as those whose replace is under way. */
   private readonly polled = new Set<string>();
   /** For `sync`: the keys that wait for a dependency, with the reason. */
@@ -71,7 +71,7 @@ export class MirrorController {
     });
     this.context = { ...shared, syncers };
     this.planned = new PlannedVersions(clock);
-    this.failures = new Failures(syncers, options);
+    this.failures = new FailureTracker(syncers, options);
     this.barrier = new CacheSyncBarrier({
       syncers: syncers.all,
       brake: shared.brake,
@@ -101,7 +101,7 @@ export class MirrorController {
     if (this.wasRecordFull) this.options.observer.warned(RECORD_FULL);
     for (const key of recordedKeys(converge.record.state)) this.barrier.defer(objectKeyOf(key));
     syncers.start(this.options.signal);
-    this.barrier.review();
+    this.barrier.recheck();
   }
 
   /** For `sync` and `plan`. Resolves when nothing is left that can be done. */
@@ -118,13 +118,13 @@ export class MirrorController {
     } while (!isIdle() && !this.failures.hasGivenUp);
     for (const { state } of syncers.informers) if (state.phase === 'failing') this.options.fail(state.error);
     for (const [key, reason] of this.unfinished) this.options.fail(new Error(`not done: ${reason}`), key);
-    if (converge.mode === 'execute' && brake.isReleased) await barrier.census();
+    if (converge.mode === 'execute' && brake.isReleased) await barrier.checkBrake();
     await this.flushRecord();
   }
 
   private enqueue(key: string, { via, isSourceChange, mustPlan }: KeyEvent): void {
     if (via === 'watch' && this.options.mode !== 'run') return;
-    if (isSourceChange) this.barrier.witness(key, true);
+    if (isSourceChange) this.barrier.setSourceChangeSeen(key, true);
     if (mustPlan || via === 'list') this.planned.force(key);
     if (via === 'list') this.barrier.defer(key);
     else this.lane.add(key);
@@ -201,14 +201,14 @@ export class MirrorController {
     const { syncer, name, source, copy } = objects;
     if (result.spec) syncer.noteSynced(name, source);
     if (this.options.mode === 'plan') {
-      const wouldChange = outcome.change && !outcome.problems.some(({ state }) => STOPPING.has(state));
+      const wouldChange = outcome.change && !outcome.problems.some(({ state }) => BLOCKING_STATES.has(state));
       if (before && wouldChange) syncer.dropReferencesOf(before);
     } else {
       const hasCopyChanged = copy?.metadata.resourceVersion !== before?.metadata.resourceVersion;
       if (hasCopyChanged || result.sourceChange || outcome.newProblems.length > 0)
         syncers.noteWrite(syncer, name, copy, before);
     }
-    if (!isRedefinition(this.context, objects, outcome)) return;
+    if (!hasCrdChanged(this.context, objects, outcome)) return;
     for (const client of [syncer.from, syncer.to]) client.forgetShapes(textAt(source, 'spec', 'group'));
     this.options.onOutdated?.();
   }
@@ -221,10 +221,10 @@ export class MirrorController {
     const { problems, waiting, change, requeueAfterMs } = outcome;
     const isHeld = problems.some(({ state }) => state === 'held');
     if (isHeld || delay) barrier.defer(key);
-    if (!isHeld) barrier.witness(key, false);
+    if (!isHeld) barrier.setSourceChangeSeen(key, false);
     if (brake.isReleased && change?.action === 'delete') {
-      barrier.noteCleared(key);
-      if (lane.depth === 0) barrier.review();
+      barrier.noteOrphanDeleted(key);
+      if (lane.depth === 0) barrier.recheck();
     }
     if (source ?? copy) {
       const isUpToDate = pass.isComplete && !isHeld && waiting === undefined;
@@ -239,7 +239,7 @@ export class MirrorController {
 
     if (delay?.is === 'waiting') {
       this.unfinished.set(key, delay.reason);
-      if (delay.requeueAfterMs === undefined || converge.pacing.dependencyWaitMs(key) >= DEPENDENCY_DEADLINE_MS)
+      if (delay.requeueAfterMs === undefined || converge.backoff.dependencyWaitMs(key) >= DEPENDENCY_DEADLINE_MS)
         return undefined;
     }
     this.polled.add(key);
@@ -252,9 +252,9 @@ export class MirrorController {
       const { error } = state;
       this.options.fail(error);
       if (error instanceof LimitError)
-        void reportWarning(brake.anchor, { reason: 'LimitExceeded', message: error.message }, converge);
+        void reportWarning(brake.kubeSystemNamespace, { reason: 'LimitExceeded', message: error.message }, converge);
     }
-    this.barrier.review();
+    this.barrier.recheck();
   }
 
   private onBarrierOpen(keys: readonly string[]): void {
@@ -287,6 +287,6 @@ export class MirrorController {
     this.wasRecordFull = converge.record.isFull;
     if (!converge.record.isFull || wasRecordFull) return;
     this.options.observer.warned(RECORD_FULL);
-    await reportWarning(brake.anchor, { reason: 'LimitExceeded', message: RECORD_FULL }, converge);
+    await reportWarning(brake.kubeSystemNamespace, { reason: 'LimitExceeded', message: RECORD_FULL }, converge);
   }
 }

@@ -2,7 +2,7 @@ import { CRDS } from '../converge/cluster-client.js';
 import type { Outcome } from '../converge/outcome.js';
 import { isLater } from '../kube/informer/object-cache.js';
 import type { KubeObject } from '../kube/object.js';
-import { ownCrdRevision } from './kinds/custom/definitions.js';
+import { ownCrdRevision } from './kinds/custom/crds.js';
 import type { SourceAndCopy } from './pass/source-and-copy.js';
 import type { TenantContext } from './tenant-context.js';
 
@@ -23,7 +23,7 @@ function hasOwnCrdChanged({ syncers, tenant }: TenantContext, { syncer, name }: 
  * The sync spec and the schemas of a custom resource are made from its CRD at the start. This says whether the CRD has
  * changed since. Call it after a pass over the CRD, by when the tenant's CRD has followed the host's.
  */
-export function isRedefinition(context: TenantContext, objects: SourceAndCopy, { change }: Outcome): boolean {
+export function hasCrdChanged(context: TenantContext, objects: SourceAndCopy, { change }: Outcome): boolean {
   const { definition } = objects.syncer.syncSpec;
   if (!definition || !objects.source) return false;
   // The tenant's CRD may have been out of date since before the start.

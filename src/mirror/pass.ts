@@ -48,7 +48,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
       return this.lastSnapshot !== undefined && isDeleteStillRight(this.lastSnapshot, planned, liveSource);
     });
     this.otherWrites = new OtherWrites(context, this.objects, async () => this.readBoth());
-    this.msSinceIssuedToken = context.converge.pacing.msSinceIssuedToken(this.objects.key);
+    this.msSinceIssuedToken = context.converge.backoff.msSinceIssuedToken(this.objects.key);
   }
 
   /** Whether nothing is left to do until the source, the copy or a dependency changes. */
@@ -59,7 +59,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   async run(): Promise<void> {
     const { objects } = this;
     const { kind, onlyReferenced } = objects.syncer.syncSpec;
-    await this.context.converge.record.reloadIfInDoubt();
+    await this.context.converge.record.reloadAfterUnconfirmedWrite();
     // The cache has such a copy without its content.
     if (onlyReferenced && objects.spec.live) await objects.readCopy();
     try {
@@ -168,13 +168,13 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
 
   private async takeSnapshot(): Promise<Snapshot> {
     const { tenant, rules, syncers, brake, converge } = this.context;
-    const { record, pacing, retry, mode } = converge;
+    const { record, backoff, retry, mode } = converge;
     const spec = await this.objects.spec.snapshot();
     const { syncer, name, key, source, copy, hasReadCopy, brakeReason } = this.objects;
     const { syncSpec } = syncer;
     const { sent, stopped, tokens } = this.otherWrites;
     const cachedCopy = copy ? undefined : syncers.copyOf(syncer, name);
-    const retriesRefusals = retry !== undefined || pacing.isRetryDue(updatesKey(key));
+    const retriesRefusals = retry !== undefined || backoff.isRetryDue(updatesKey(key));
     const canRename = rules.replaceRules.some(({ strategy }) => strategy === 'create-first');
     return {
       tenant,
@@ -201,7 +201,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
         revisionsResetAt: record.state.revisionsResetAt,
       },
       hostCopyBytes: syncers.hostCopies.total.bytes,
-      waitedMs: pacing.dependencyWaitMs(key),
+      waitedMs: backoff.dependencyWaitMs(key),
       progress: { hasReadCopy, hasCopyFailed: this.hasCopyFailed, liveReads: this.liveReads, sent, stopped, tokens },
       readCaches: (onUnsynced) =>
         new InformerCacheReader({ tenant, syncers, record, syncer, name, canRename, onUnsynced }),

@@ -8,17 +8,22 @@ function of(apiVersion: string, kind: string, plural: string, scope: 'namespaced
   return { group, version, kind, plural, namespaced: scope === 'namespaced' };
 }
 
-export const CLAIMS = of('v1', 'PersistentVolumeClaim', 'persistentvolumeclaims', 'namespaced');
+export const PERSISTENT_VOLUME_CLAIMS = of('v1', 'PersistentVolumeClaim', 'persistentvolumeclaims', 'namespaced');
 export const CONFIG_MAPS = of('v1', 'ConfigMap', 'configmaps', 'namespaced');
 export const ENDPOINTS = of('v1', 'Endpoints', 'endpoints', 'namespaced');
 export const NODES = of('v1', 'Node', 'nodes', 'cluster');
 export const PODS = of('v1', 'Pod', 'pods', 'namespaced');
 export const SERVICE_ACCOUNTS = of('v1', 'ServiceAccount', 'serviceaccounts', 'namespaced');
 export const SERVICES = of('v1', 'Service', 'services', 'namespaced');
-export const VOLUMES = of('v1', 'PersistentVolume', 'persistentvolumes', 'cluster');
+export const PERSISTENT_VOLUMES = of('v1', 'PersistentVolume', 'persistentvolumes', 'cluster');
 
-export const BUDGETS = of('policy/v1', 'PodDisruptionBudget', 'poddisruptionbudgets', 'namespaced');
-export const CSI_CAPACITIES = of('storage.k8s.io/v1', 'CSIStorageCapacity', 'csistoragecapacities', 'namespaced');
+export const POD_DISRUPTION_BUDGETS = of('policy/v1', 'PodDisruptionBudget', 'poddisruptionbudgets', 'namespaced');
+export const CSI_STORAGE_CAPACITIES = of(
+  'storage.k8s.io/v1',
+  'CSIStorageCapacity',
+  'csistoragecapacities',
+  'namespaced',
+);
 export const CSI_DRIVERS = of('storage.k8s.io/v1', 'CSIDriver', 'csidrivers', 'cluster');
 export const CSI_NODES = of('storage.k8s.io/v1', 'CSINode', 'csinodes', 'cluster');
 export const ENDPOINT_SLICES = of('discovery.k8s.io/v1', 'EndpointSlice', 'endpointslices', 'namespaced');

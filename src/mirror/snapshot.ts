@@ -66,5 +66,5 @@ export function hasStaleCopy({
   name,
   syncSpec,
 }: Pick<Snapshot, 'copy' | 'source' | 'name' | 'syncSpec'>): boolean {
-  return copy !== undefined && syncSpec.mapper.ownerOf(copy, name, source?.metadata.uid).is === 'outlived';
+  return copy !== undefined && syncSpec.mapper.ownerOf(copy, name, source?.metadata.uid).is === 'stale';
 }

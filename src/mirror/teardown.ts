@@ -16,19 +16,22 @@ export interface RemainingObject {
 }
 
 /** The configured routes, and those of every built-in kind that is off, since it may once have been on. */
-function everySyncSpec(tenant: TenantConfig, configured: readonly SyncSpec[]): { syncSpec: SyncSpec; isOn: boolean }[] {
+function everySyncSpec(
+  tenant: TenantConfig,
+  configured: readonly SyncSpec[],
+): { syncSpec: SyncSpec; isEnabled: boolean }[] {
   const off = TO_HOST.flatMap((kind) => syncSpecsToHost(tenant, kind, toHostOptionsSchema.parse({}))).filter(
     ({ id }) => !configured.some((syncSpec) => syncSpec.id === id),
   );
   return [
-    ...configured.map((syncSpec) => ({ syncSpec, isOn: true })),
-    ...off.map((syncSpec) => ({ syncSpec, isOn: false })),
+    ...configured.map((syncSpec) => ({ syncSpec, isEnabled: true })),
+    ...off.map((syncSpec) => ({ syncSpec, isEnabled: false })),
   ];
 }
 
-async function listIfAllowed(isOn: boolean, list: Promise<KubeObject[]>): Promise<KubeObject[]> {
+async function listIfAllowed(isEnabled: boolean, list: Promise<KubeObject[]>): Promise<KubeObject[]> {
   return list.catch((error: unknown) => {
-    if (!isOn && lacksRight(error)) return [];
+    if (!isEnabled && lacksRight(error)) return [];
     throw error;
   });
 }
@@ -40,7 +43,7 @@ export async function findCopies(
   host: Cluster,
 ): Promise<RemainingObject[]> {
   const found: RemainingObject[] = [];
-  for (const { syncSpec, isOn } of everySyncSpec(tenant, syncSpecs).filter(
+  for (const { syncSpec, isEnabled } of everySyncSpec(tenant, syncSpecs).filter(
     ({ syncSpec }) => syncSpec.to.side === 'host',
   )) {
     const {
@@ -48,7 +51,7 @@ export async function findCopies(
       to: { resource },
     } = syncSpec;
     const objects = await listIfAllowed(
-      isOn,
+      isEnabled,
       host.list(resource, {
         namespace: mapper.copyNamespace,
         labelSelector: mapper.copySelector,
@@ -65,7 +68,7 @@ export async function findCopies(
   return found;
 }
 
-export async function deleteIfThere(cluster: Cluster, resource: Resource, object: KubeObject): Promise<void> {
+export async function deleteIfPresent(cluster: Cluster, resource: Resource, object: KubeObject): Promise<void> {
   try {
     await executeOrThrow({ cluster, resource, operation: { do: 'delete', object } });
   } catch (error) {
@@ -75,18 +78,18 @@ export async function deleteIfThere(cluster: Cluster, resource: Resource, object
 }
 
 /** Takes our finalizer off every object of the tenant's cluster. Returns how many had it. */
-export async function releaseSources(
+export async function removeOurFinalizers(
   tenant: TenantConfig,
   syncSpecs: readonly SyncSpec[],
   virtual: Cluster,
 ): Promise<number> {
   const ours = finalizerOf(tenant.name);
   let count = 0;
-  for (const { syncSpec, isOn } of everySyncSpec(tenant, syncSpecs).filter(
+  for (const { syncSpec, isEnabled } of everySyncSpec(tenant, syncSpecs).filter(
     ({ syncSpec }) => syncSpec.kind.lifecycle === 'holdsData',
   )) {
     const { resource } = syncSpec.kind;
-    for (const { metadata } of await listIfAllowed(isOn, virtual.list(resource, { metadataOnly: true }))) {
+    for (const { metadata } of await listIfAllowed(isEnabled, virtual.list(resource, { metadataOnly: true }))) {
       const index = metadata.finalizers?.indexOf(ours) ?? -1;
       if (index < 0) continue;
       const path = `/metadata/finalizers/${index}`;

@@ -1,7 +1,7 @@
 import type { RulesConfig, TenantConfig } from '../config/schema.js';
 import type { ClusterClient } from '../converge/cluster-client.js';
 import type { ConvergeContext } from '../converge/context.js';
-import type { Brake } from './brake.js';
+import type { DeletionBrake } from './brake/deletion-brake.js';
 import type { ResourceSyncers } from './cache/resource-syncers.js';
 
 /** What the passes over all of one tenant's objects share. */
@@ -10,6 +10,6 @@ export interface TenantContext {
   readonly rules: RulesConfig;
   readonly virtual: ClusterClient;
   readonly syncers: ResourceSyncers;
-  readonly brake: Brake;
+  readonly brake: DeletionBrake;
   readonly converge: ConvergeContext;
 }

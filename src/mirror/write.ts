@@ -4,7 +4,7 @@ import type { KubeObject, ObjectName, StringMap } from '../kube/object.js';
 /** The label that stands for the copy's own create, patch or delete in `Write.after`. */
 export const COPY_LABEL = 'its copy';
 
-type Change =
+type WriteAction =
   /** Patches the fields in which `next` differs from `object`. These fields have one owner, so no digest is kept. */
   | {
       readonly do: 'update';
@@ -22,7 +22,7 @@ type Change =
   | { readonly do: 'requestToken'; readonly serviceAccount: ObjectName; readonly spec: JsonObject };
 
 /** A write to a source or its copy, other than the create, patch or delete that keeps the copy's spec in sync. */
-export type Write = Change & {
+export type Write = WriteAction & {
   readonly on: 'source' | 'copy';
   readonly object: KubeObject;
   /** What it is, for people, such as `its status`. It is unique among one object's writes, and is a stored format. */

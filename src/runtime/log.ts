@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import { pino, type Logger } from 'pino';
-import type { Observer } from '../converge/entry.js';
+import type { Observer } from '../converge/observer.js';
 import { escapeControlsInLines } from '../json/text.js';
 import { atMost } from '../kube/bounded.js';
 import { keyOf } from '../kube/object.js';

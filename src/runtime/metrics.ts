@@ -1,8 +1,8 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { ObjectOutcome, Observer } from '../converge/entry.js';
-import { STOPPING } from '../converge/decide/problems.js';
+import type { ObjectOutcome, Observer } from '../converge/observer.js';
+import { BLOCKING_STATES } from '../converge/decide/problems.js';
 import type { Caller } from '../kube/client/caller.js';
-import type { TenantMirror } from '../mirror/tenant.js';
+import type { TenantMirror } from '../mirror/tenant/tenant-mirror.js';
 import type { TenantHealth } from './health.js';
 import { actionOf, isUnchanged } from './report.js';
 
@@ -36,7 +36,8 @@ const GAUGES: Record<string, [help: string, read: (tenant: TenantGauges) => numb
   ],
   blocked_objects: [
     'Mirrored objects that are blocked or refused.',
-    ({ mirror }) => mirror?.verdicts.filter((its) => its.some(({ state }) => STOPPING.has(state))).length,
+    ({ mirror }) =>
+      mirror?.problemsByObject.filter((its) => its.some(({ state }) => BLOCKING_STATES.has(state))).length,
   ],
 };
 

@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import type { ObjectOutcome, Observer } from '../converge/entry.js';
+import type { ObjectOutcome, Observer } from '../converge/observer.js';
 import type { Problem } from '../converge/record/record.js';
-import { STOPPING } from '../converge/decide/problems.js';
+import { BLOCKING_STATES } from '../converge/decide/problems.js';
 import { restatedPath } from '../json/path.js';
 import { keyOf } from '../kube/object.js';
 import { EXIT } from './exit-status.js';
@@ -51,13 +51,13 @@ export type Action = ReportJson['changes'][number]['action'];
 export type OnEntry = (entry: ObjectOutcome, count: number) => void;
 
 export function stopOf({ outcome }: ObjectOutcome): Problem | undefined {
-  const stop = outcome.problems.find(({ state }) => STOPPING.has(state));
+  const stop = outcome.problems.find(({ state }) => BLOCKING_STATES.has(state));
   return stop && { ...stop, fields: [...new Set(stop.fields.map(restatedPath))] };
 }
 
 /** What is reported about an object without deciding its action. A lasting wait or failure comes first. */
 export function notesOf({ outcome: { problems, delayed } }: ObjectOutcome): Problem[] {
-  return [...(delayed ? [delayed] : []), ...problems.filter(({ state }) => !STOPPING.has(state))];
+  return [...(delayed ? [delayed] : []), ...problems.filter(({ state }) => !BLOCKING_STATES.has(state))];
 }
 
 /** Returns undefined if there is nothing to do. A terminating object counts as a create, which follows its deletion. */

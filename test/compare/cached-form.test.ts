@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { normalize } from '../../src/compare/normalize.js';
 import { Ownership } from '../../src/compare/ownership.js';
 import { shapeFromOpenApi } from '../../src/compare/shape.js';
-import { liveForm } from '../../src/converge/decide/cached-form.js';
+import { liveObjectTransform } from '../../src/converge/decide/cached-form.js';
 import { parsePaths } from '../../src/json/path.js';
 
 function podOf(name: string, value: string): any {
@@ -16,7 +16,7 @@ function podOf(name: string, value: string): any {
 
 it('copies share a list only where it is the same, and keep all their values and every other owner', () => {
   const sources = [podOf('a', 'one'), podOf('b', 'one'), podOf('c', 'two')];
-  const cached: any[] = structuredClone(sources).map(liveForm(parsePaths('spec.containers[*].env')));
+  const cached: any[] = structuredClone(sources).map(liveObjectTransform(parsePaths('spec.containers[*].env')));
   expect(cached.map(({ spec }) => spec)).toEqual(sources.map(({ spec }) => spec));
   expect(cached[0].spec.containers[0].env).toBe(cached[1].spec.containers[0].env);
   expect(cached[0].metadata.managedFields).toEqual(cached[2].metadata.managedFields);

@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers';
 import { beforeAll, expect, onTestFinished, vi } from 'vitest';
 import type { ComparePolicy } from '../../src/compare/diff.js';
 import { digestManagedFields } from '../../src/compare/ownership.js';
-import { Comparison, Wanted } from '../../src/converge/decide/comparison.js';
+import { Comparison, WantedObject } from '../../src/converge/decide/comparison.js';
 import { ClusterClient } from '../../src/converge/cluster-client.js';
 import { formatPath } from '../../src/json/path.js';
 import { parseJson } from '../../src/json/text.js';
@@ -94,9 +94,9 @@ export class Server {
     return this.client.discovery.kind(apiVersion, kind);
   }
 
-  async wanted(manifest: any): Promise<Wanted> {
+  async wanted(manifest: any): Promise<WantedObject> {
     const resource = await this.resourceOf(manifest);
-    return new Wanted(manifest, await this.client.shapeOf(resource), factsOf(resource), 'a key');
+    return new WantedObject(manifest, await this.client.shapeOf(resource), factsOf(resource), 'a key');
   }
 
   /** With a new name unless it has one, and a namespace if its kind needs one. */

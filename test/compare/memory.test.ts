@@ -2,13 +2,18 @@ import { createHash, createHmac } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { decodeMemory } from '../../src/compare/memory.js';
 import { shapeFromCrd, UNKNOWN_KIND } from '../../src/compare/shape.js';
-import { Wanted } from '../../src/converge/decide/comparison.js';
-import { PLAIN_NAME } from '../../src/converge/names.js';
+import { WantedObject } from '../../src/converge/decide/comparison.js';
+import { PLAIN_NAME_ANNOTATION } from '../../src/converge/names.js';
 import { secret } from '../../src/kinds/config-data.js';
 import { widget, WIDGETS } from './fixtures.js';
 
 const wantedOf = (spec: any, metadata: any = {}) =>
-  new Wanted(widget(spec, { name: 'w', ...metadata }), shapeFromCrd(WIDGETS, 'v1')!, { group: '', kind: 'Widget' }, '');
+  new WantedObject(
+    widget(spec, { name: 'w', ...metadata }),
+    shapeFromCrd(WIDGETS, 'v1')!,
+    { group: '', kind: 'Widget' },
+    '',
+  );
 const digest = (text: string) => createHash('sha256').update(text).digest('base64url').slice(0, 8);
 
 // Copies in clusters hold this format. A change to it needs a new version, and a reader for the old one.
@@ -46,7 +51,7 @@ test("a Secret's digests are keyed", () => {
     .update(`"${btoa('1234')}"`)
     .digest('base64url')
     .slice(0, 8);
-  expect(new Wanted(manifest, UNKNOWN_KIND, secret, 'the key').encode()).toBe(
+  expect(new WantedObject(manifest, UNKNOWN_KIND, secret, 'the key').encode()).toBe(
     `{"v":1,"f":{"data":{"pin":"${keyed}"},"metadata":{}}}`,
   );
 });
@@ -58,7 +63,9 @@ test.each(['', '{"v":1', 'null', '[]', '{"v":2,"f":{}}', '{"v":1}', '{"v":1,"f":
 
 test('a fingerprint follows the wanted state, and not the name that it goes by', () => {
   const { fingerprint } = wantedOf({ count: 1 });
-  expect(wantedOf({ count: 1 }, { name: 'w-1', annotations: { [PLAIN_NAME]: 'w' } }).fingerprint).toBe(fingerprint);
+  expect(wantedOf({ count: 1 }, { name: 'w-1', annotations: { [PLAIN_NAME_ANNOTATION]: 'w' } }).fingerprint).toBe(
+    fingerprint,
+  );
   expect(wantedOf({ count: 1 }, { annotations: { a: 'w' } }).fingerprint).not.toBe(fingerprint);
   expect(wantedOf({ count: 2 }).fingerprint).not.toBe(fingerprint);
 });

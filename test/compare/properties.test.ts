@@ -4,7 +4,7 @@ import type { ComparePolicy } from '../../src/compare/diff.js';
 import { normalize } from '../../src/compare/normalize.js';
 import { patchBetween, type Patch } from '../../src/compare/patch.js';
 import { shapeFromCrd, type ScalarShape, type Shape } from '../../src/compare/shape.js';
-import { Comparison, MEMORY, Wanted } from '../../src/converge/decide/comparison.js';
+import { Comparison, MEMORY_ANNOTATION, WantedObject } from '../../src/converge/decide/comparison.js';
 import { parseJson, stableJson } from '../../src/json/text.js';
 import { formatQuantity, quantityNanos } from '../../src/kinds/quantity.js';
 import { awkwardText, json, jsonObject, SEEDED } from '../json/arbitraries.js';
@@ -12,7 +12,7 @@ import { COPY, MANIFEST, STYLES, summary, widget, WIDGETS } from './fixtures.js'
 
 const shape = shapeFromCrd(WIDGETS, 'v1')!;
 const wantedOf = (spec: any, metadata: any = {}) =>
-  new Wanted(widget(spec, { name: 'w', ...metadata }), shape, { group: 'example.test', kind: 'Widget' }, '');
+  new WantedObject(widget(spec, { name: 'w', ...metadata }), shape, { group: 'example.test', kind: 'Widget' }, '');
 
 const isMap = (value: any) => typeof value === 'object' && value !== null && !Array.isArray(value);
 
@@ -54,7 +54,7 @@ function frozen<T>(value: T): T {
   return value;
 }
 
-function mended(wanted: Wanted, live: any, style: ComparePolicy): any {
+function mended(wanted: WantedObject, live: any, style: ComparePolicy): any {
   frozen([wanted.object, wanted.memory, live]);
   const comparison = new Comparison(wanted, live, style, true);
   const next = patched(live, comparison.patch(comparison.differences));
@@ -244,7 +244,7 @@ describe.each(STYLES)('for a $style', (style) => {
     const wanted = wantedOf(first);
     const memory = wanted.encode(wanted.memory, { a: 'a'.repeat(250 * 1024 - 1 - bytes) });
     expect(Buffer.byteLength(memory)).toBeLessThanOrEqual(bytes);
-    return { ...wanted.toCreate(), metadata: { name: 'w', annotations: { [MEMORY]: memory } } };
+    return { ...wanted.toCreate(), metadata: { name: 'w', annotations: { [MEMORY_ANNOTATION]: memory } } };
   }
   const bytes = fc.integer({ min: 23, max: 300 });
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { recordName, translatedName } from '../../src/mirror/mapping/names.js';
-import { References } from '../../src/mirror/cache/references.js';
+import { ReferenceIndex } from '../../src/mirror/cache/reference-index.js';
 import { escapedKey } from '../../src/mirror/mapping/escaped-keys.js';
 
 const seeded = { seed: 20261225, numRuns: 2000 };
@@ -68,7 +68,7 @@ it("a tenant's keys never become ours, and never collide", () => {
 });
 
 it('an object is referred to for as long as any referrer names it', () => {
-  const references = new References();
+  const references = new ReferenceIndex();
   expect(references.set('one', ['a', 'b', 'a'])).toEqual(['a', 'b']);
   expect(references.set('two', ['b'])).toEqual([]);
   expect(references.set('one', ['c'])).toEqual(['a', 'c']);

@@ -4,7 +4,7 @@ import PQueue from 'p-queue';
 import { describe, expect, it } from 'vitest';
 import { RecordStore } from '../../src/converge/record/store.js';
 import { problem } from '../../src/converge/decide/problems.js';
-import { Pacing } from '../../src/converge/pacing.js';
+import { BackoffTracker } from '../../src/converge/backoff-tracker.js';
 import { recordProblems } from '../../src/converge/report/reporter.js';
 import { systemClock } from '../../src/queue/clock.js';
 import { collectionPath } from '../../src/kube/client/urls.js';
@@ -88,7 +88,7 @@ describe('the record', () => {
         announced++;
         return Promise.resolve();
       };
-      const context = { mode: 'execute', record, pacing: new Pacing(systemClock), events: { emit } } as const;
+      const context = { mode: 'execute', record, backoff: new BackoffTracker(systemClock), events: { emit } } as const;
       const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'web' } };
       for (const key of keys) await recordProblems(key, [problem('refused', key, [], noise(300))], context, pod);
       await record.writeBatch();

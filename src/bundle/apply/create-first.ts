@@ -1,6 +1,6 @@
 import { converge, type ConvergeContext } from '../../converge/converge.js';
 import { StaleError } from '../../converge/executor.js';
-import { resumed, unchangedOutcome, type Outcome } from '../../converge/outcome.js';
+import { resumedReplace, unchangedOutcome, type Outcome } from '../../converge/outcome.js';
 import type { ReplaceIntent, RecordState } from '../../converge/record/record.js';
 import type { Target } from '../../converge/target.js';
 import { listFields } from '../../converge/decide/problems.js';
@@ -33,7 +33,7 @@ export async function convergeKeepingOld(target: Target, context: ConvergeContex
     const reason = `${listFields(intent.fields)} cannot change in place`;
     return {
       ...unchangedOutcome(name),
-      change: { ...resumed(intent), reason, consequences: [`it is named ${name} from now on`] },
+      change: { ...resumedReplace(intent), reason, consequences: [`it is named ${name} from now on`] },
     };
   }
 }

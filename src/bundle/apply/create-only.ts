@@ -7,7 +7,10 @@ import { CREATE_ONLY_ANNOTATION, withOwnershipMarks, type BundleId } from '../ow
 
 /** Creates the object if it is missing. An existing object is never changed, except that adoption adds our marks. */
 export async function convergeCreateOnly(target: Target, context: ConvergeContext, bundle: BundleId): Promise<Outcome> {
-  const outcome = await converge({ ...target, policy: { ...target.policy, hold: CREATE_ONLY_ANNOTATION } }, context);
+  const outcome = await converge(
+    { ...target, policy: { ...target.policy, holdReason: CREATE_ONLY_ANNOTATION } },
+    context,
+  );
   const { live } = outcome;
   if (!live || !outcome.problems.some(({ state }) => state === 'held')) return outcome;
   if (target.ownerOf(live).is === 'unmarked') {

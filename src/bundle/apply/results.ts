@@ -1,7 +1,7 @@
 import { formatPosition } from '../../yaml/input-error.js';
-import type { ObjectOutcome } from '../../converge/entry.js';
+import type { ObjectOutcome } from '../../converge/observer.js';
 import type { Outcome } from '../../converge/outcome.js';
-import { STOPPING } from '../../converge/decide/problems.js';
+import { BLOCKING_STATES } from '../../converge/decide/problems.js';
 import { ApiError, explain } from '../../kube/errors.js';
 import { apiVersionOf, type KubeObject } from '../../kube/object.js';
 import type { Bundle, BundleRun, InventoryObject } from '../bundle.js';
@@ -15,7 +15,7 @@ export function objectOutcomeOf(
   outcome: Outcome,
 ): ObjectOutcome {
   const { resource, name } = object;
-  const field = outcome.problems.find(({ state }) => STOPPING.has(state))?.fields[0] ?? '';
+  const field = outcome.problems.find(({ state }) => BLOCKING_STATES.has(state))?.fields[0] ?? '';
   const position = 'positionOf' in object ? object.positionOf(pathIn(object.object, field)) : undefined;
   return {
     tenant,

@@ -2,7 +2,7 @@ import { converge } from '../../converge/converge.js';
 import type { Outcome } from '../../converge/outcome.js';
 import { DEFAULT_TIMEOUT_MS } from '../../converge/replace/rules.js';
 import type { Target } from '../../converge/target.js';
-import { STOPPING, problem } from '../../converge/decide/problems.js';
+import { BLOCKING_STATES, problem } from '../../converge/decide/problems.js';
 import { readinessOf } from '../../kinds/catalog.js';
 import type { Readiness } from '../../kinds/facts.js';
 import { pause } from '../../kube/abort.js';
@@ -14,7 +14,7 @@ const POLL_MS = { least: 50, most: 2_000 };
 const EXPLAIN_INTERVAL_MS = 5_000;
 
 export function isBlockedOrFailed({ problems }: Outcome): boolean {
-  return problems.some(({ state }) => STOPPING.has(state));
+  return problems.some(({ state }) => BLOCKING_STATES.has(state));
 }
 
 /** The problem that is reported for an object that `onDrift: report` leaves deleted. */

@@ -1,6 +1,6 @@
 import type { Lane, WorkQueue } from '../../queue/queue.js';
-import { liveForm } from '../../converge/decide/cached-form.js';
-import type { ObjectOutcome, Observer } from '../../converge/entry.js';
+import { liveObjectTransform } from '../../converge/decide/cached-form.js';
+import type { ObjectOutcome, Observer } from '../../converge/observer.js';
 import { plainNameOf } from '../../converge/names.js';
 import { targetKey } from '../../converge/target.js';
 import { factsOf } from '../../kinds/catalog.js';
@@ -79,7 +79,7 @@ export class DriftWatch {
       resource,
       watchTimeoutMs,
       beforeList,
-      transform: liveForm(),
+      transform: liveObjectTransform(),
       labelSelector: `${BUNDLE_LABEL}=${run.bundle.id.name}`,
       onChange: ({ before, after, via }) => {
         const live = after ?? before;
@@ -100,12 +100,12 @@ export class DriftWatch {
 
   private async repair(key: string): Promise<{ requeueAfterMs?: number } | undefined> {
     const { run, applier } = this.applied;
-    const { pacing, record } = run.context;
+    const { backoff, record } = run.context;
     const { observer, onCorrection, onUnblocked } = this.options;
     const manifest = this.manifests.get(key);
     const cache = manifest && this.informers.get(kindKey(manifest.resource));
     if (!manifest || !cache) return undefined;
-    const pauseMs = pacing.fight(key)?.pauseMs ?? 0;
+    const pauseMs = backoff.driftLoop(key)?.pauseMs ?? 0;
     if (pauseMs > 0 && !cache.get(keyOf({ ...manifest.name, name: record.state.names[key] ?? manifest.name.name }))) {
       observer.warned(
         `${describeObject(manifest.resource.kind, manifest.name)} is deleted again and again; corrections are slowed down`,
@@ -117,9 +117,9 @@ export class DriftWatch {
     observer.converged(entry);
     if (isBlockedOrFailed(outcome)) {
       this.blockedKeys.add(key);
-      return { requeueAfterMs: outcome.requeueAfterMs ?? (outcome.live ? undefined : pacing.noteRefusal(key, true)) };
+      return { requeueAfterMs: outcome.requeueAfterMs ?? (outcome.live ? undefined : backoff.noteRefusal(key, true)) };
     }
-    if (outcome.change?.action === 'create') pacing.noteCorrection(key);
+    if (outcome.change?.action === 'create') backoff.noteCorrection(key);
     if (outcome.change && outcome.waiting === undefined) await onCorrection(entry);
     if (this.blockedKeys.delete(key)) onUnblocked();
     return { requeueAfterMs: outcome.requeueAfterMs };

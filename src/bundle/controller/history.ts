@@ -1,6 +1,6 @@
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { TenantConfig } from '../../config/schema.js';
-import type { ObjectOutcome } from '../../converge/entry.js';
+import type { ObjectOutcome } from '../../converge/observer.js';
 import type { RecordState } from '../../converge/record/record.js';
 import type { Correction, RunEntry, Runs } from '../../converge/record/runs.js';
 import { RecordStore } from '../../converge/record/store.js';

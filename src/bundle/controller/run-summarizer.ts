@@ -1,6 +1,6 @@
-import type { ObjectOutcome, Observer } from '../../converge/entry.js';
+import type { ObjectOutcome, Observer } from '../../converge/observer.js';
 import type { RunEntry } from '../../converge/record/runs.js';
-import { STOPPING } from '../../converge/decide/problems.js';
+import { BLOCKING_STATES } from '../../converge/decide/problems.js';
 import { describeObject } from '../apply/resolve-manifests.js';
 
 const MAX_CAUSE_LENGTH = 1000;
@@ -27,7 +27,7 @@ export class RunSummarizer implements Observer {
   converged(entry: ObjectOutcome): void {
     const object = describeObject(entry.kind, entry.source);
     const key = `${entry.apiVersion} ${object}`;
-    const stop = entry.outcome.problems.find(({ state }) => STOPPING.has(state));
+    const stop = entry.outcome.problems.find(({ state }) => BLOCKING_STATES.has(state));
     if (stop) {
       const isFailure = stop.state === 'refused' || stop.state === 'stuck';
       this.blocked.set(key, { isFailure, message: `${object}: ${stop.message}` });

@@ -3,8 +3,8 @@ import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { RulesConfig, TenantConfig } from '../../config/schema.js';
 import type { Clock } from '../../queue/clock.js';
 import type { ConvergeContext } from '../../converge/converge.js';
-import type { ObjectOutcome, Observer } from '../../converge/entry.js';
-import { Pacing } from '../../converge/pacing.js';
+import type { ObjectOutcome, Observer } from '../../converge/observer.js';
+import { BackoffTracker } from '../../converge/backoff-tracker.js';
 import type { Runs } from '../../converge/record/runs.js';
 import type { RecordStore } from '../../converge/record/store.js';
 import type { ClusterClient } from '../../converge/cluster-client.js';
@@ -68,7 +68,7 @@ export class BundleRunner {
   applied: (AppliedBundle & RenderInputs) | undefined;
   isNewCluster = false;
   hasWaited = false;
-  private readonly pacing: Pacing;
+  private readonly backoff: BackoffTracker;
 
   constructor(
     readonly bundle: BundleConfig,
@@ -77,7 +77,7 @@ export class BundleRunner {
     const { host, tenant, env, signal, observer } = options;
     this.record = bundleRecord(host.client.cluster, tenant, bundle);
     this.source = new SourceReader(bundle, this.record, options.virtual.client.cluster, { env, signal });
-    this.pacing = new Pacing(options.clock);
+    this.backoff = new BackoffTracker(options.clock);
     this.observer = {
       converged: (entry) => observer.converged(entry),
       failed: (message, about) => observer.failed(`bundle ${bundle.name}: ${message}`, about),
@@ -249,7 +249,7 @@ export class BundleRunner {
   ): Promise<void> {
     const { tenant, virtual, rules, mode, retryRefused, signal } = this.options;
     const { name, adopt, onDrift, rollOnConfigChange, ignoreFields, timeout } = this.bundle;
-    const { record, pacing } = this;
+    const { record, backoff } = this;
     const isStale = this.isNewCluster && mode === 'plan';
     const queue = new PQueue({ concurrency: CONCURRENCY });
     const digestOf = ({ object }: ResolvedManifest): string => this.source.digest(stableJson(object));
@@ -269,7 +269,7 @@ export class BundleRunner {
         timeoutMs: timeout.ms,
         ignoreRules: { ignoreFields, staysDeleted },
       },
-      context: { mode: mode === 'plan' ? 'plan' : 'execute', record, pacing, retry: retryRefused ? 'all' : retry },
+      context: { mode: mode === 'plan' ? 'plan' : 'execute', record, backoff, retry: retryRefused ? 'all' : retry },
       limit: async (task) =>
         queue.add(async () => {
           signal.throwIfAborted();

@@ -4,8 +4,8 @@ import { Release } from '../../commands/release/release.js';
 import { checkConfig } from '../../runtime/setup/setup.js';
 import { SECRETS } from '../../converge/record/store.js';
 import type { ObjectName, Resource } from '../../kube/object.js';
-import { CLAIMS } from '../../mirror/resources.js';
-import { deleteIfThere } from '../../mirror/teardown.js';
+import { PERSISTENT_VOLUME_CLAIMS } from '../../mirror/resources.js';
+import { deleteIfPresent } from '../../mirror/teardown.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { teardownCommand } from './teardown.js';
 
@@ -21,7 +21,7 @@ function leftoversOf(release: Release, withData: boolean): [Resource, ObjectName
   const derived = DERIVED_PARTS.map((part): [Resource, ObjectName] => [SECRETS, release.nameOf(part)]);
   if (!withData) return derived;
   const claim = { namespace: release.namespace, name: `data-${release.nameOf('control-plane').name}-0` };
-  return [...derived, [CLAIMS, claim], [SECRETS, release.nameOf('authority')]];
+  return [...derived, [PERSISTENT_VOLUME_CLAIMS, claim], [SECRETS, release.nameOf('authority')]];
 }
 
 /** The chart runs this as a hook after `helm uninstall`. */
@@ -44,7 +44,7 @@ export async function cleanupCommand(
     await teardownCommand({ config, tenant: tenant.name, hostOnly: true, yes: true, deleteVolumes: deleteData }, io);
     for (const [resource, objectName] of leftoversOf(release, deleteData)) {
       const object = await cluster.get(resource, objectName);
-      if (object && release.owns(object)) await deleteIfThere(cluster, resource, object);
+      if (object && release.owns(object)) await deleteIfPresent(cluster, resource, object);
     }
   }
   return EXIT.done;

@@ -7,7 +7,7 @@ import { removeWebhook } from '../../gateway/webhook.js';
 import { keyOf } from '../../kube/object.js';
 import { recordName } from '../../mirror/mapping/names.js';
 import { LEASES } from '../../mirror/resources.js';
-import { deleteIfThere, findCopies, releaseSources, type RemainingObject } from '../../mirror/teardown.js';
+import { deleteIfPresent, findCopies, removeOurFinalizers, type RemainingObject } from '../../mirror/teardown.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { complain, confirm, printable } from '../terminal.js';
 
@@ -44,14 +44,16 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
       complain(io, 'nothing was deleted; answer yes, or pass --yes, to go on');
       return EXIT.blocked;
     }
-    const released = options.hostOnly ? 0 : await releaseSources(tenant, syncSpecs, (await virtual()).client.cluster);
+    const released = options.hostOnly
+      ? 0
+      : await removeOurFinalizers(tenant, syncSpecs, (await virtual()).client.cluster);
     if (tenant.gateway && !options.hostOnly) await removeWebhook(tenant.name, (await virtual()).client.cluster);
-    for (const { resource, object } of doomed) await deleteIfThere(cluster, resource, object);
+    for (const { resource, object } of doomed) await deleteIfPresent(cluster, resource, object);
     const lease = config.leaderElection && (await cluster.get(LEASES, recordName(tenant)));
-    if (lease) await deleteIfThere(cluster, LEASES, lease);
+    if (lease) await deleteIfPresent(cluster, LEASES, lease);
     for (const name of recordNamesOf(tenant)) {
       const record = await cluster.get(SECRETS, { namespace: tenant.hostNamespace, name });
-      if (record?.type === RECORD_TYPE) await deleteIfThere(cluster, SECRETS, record);
+      if (record?.type === RECORD_TYPE) await deleteIfPresent(cluster, SECRETS, record);
     }
     const volumes =
       kept.length > 0 ? ` ${kept.length} that hold data are kept; --delete-volumes deletes them too.` : '';

@@ -17,18 +17,18 @@ import type { Step } from '../../compare/steps.js';
 import { at, entries, textAt, withValueAt, type JsonObject } from '../../json/value.js';
 import type { KindFacts } from '../../kinds/facts.js';
 import { FIELD_MANAGER, type KubeObject, type StringMap } from '../../kube/object.js';
-import { PLAIN_NAME } from '../names.js';
+import { PLAIN_NAME_ANNOTATION } from '../names.js';
 
 /** The annotation that holds an object's memory. */
-export const MEMORY = 'vcsync.io/wanted';
+export const MEMORY_ANNOTATION = 'vcsync.io/wanted';
 
-const MEMORY_AT = ['metadata', 'annotations', MEMORY];
+const MEMORY_PATH = ['metadata', 'annotations', MEMORY_ANNOTATION];
 const MAX_MEMORY_BYTES = 32 * 1024;
 /** The server's limit on all of an object's annotations, less some room for other writers. */
 const ANNOTATION_ROOM_BYTES = 250 * 1024;
 
 /** A wanted object, normalized once, with its memory. */
-export class Wanted {
+export class WantedObject {
   readonly object: KubeObject;
   readonly spelled: KubeObject;
   readonly memory: Memory;
@@ -40,20 +40,22 @@ export class Wanted {
     readonly facts: KindFacts,
     private readonly digestKey: string,
   ) {
-    this.spelled = withValueAt(facts.prepare?.(manifest) ?? manifest, MEMORY_AT, undefined);
+    this.spelled = withValueAt(facts.prepare?.(manifest) ?? manifest, MEMORY_PATH, undefined);
     this.object = normalize(this.spelled, shape) as KubeObject;
     this.digest = digester(facts.secretFields ? digestKey : undefined);
-    this.memory = remember(comparable(this.object), shape, this.digest);
+    this.memory = remember(withoutIdentity(this.object), shape, this.digest);
   }
 
   /** Another object of the same kind. */
-  like(manifest: KubeObject): Wanted {
-    return new Wanted(manifest, this.shape, this.facts, this.digestKey);
+  forManifest(manifest: KubeObject): WantedObject {
+    return new WantedObject(manifest, this.shape, this.facts, this.digestKey);
   }
 
   /** Stands for the whole wanted state, under whichever name. */
   get fingerprint(): string {
-    const annotations = entries(at(this.memory, 'metadata', 'annotations')).filter(([key]) => key !== PLAIN_NAME);
+    const annotations = entries(at(this.memory, 'metadata', 'annotations')).filter(
+      ([key]) => key !== PLAIN_NAME_ANNOTATION,
+    );
     return this.digest(
       JSON.stringify([withValueAt(this.memory as JsonObject, ['metadata', 'annotations'], undefined), annotations]),
     );
@@ -62,7 +64,7 @@ export class Wanted {
   /** The text of the memory annotation, made to fit beside the object's other annotations. */
   encode(memory = this.memory, beside: StringMap | undefined = this.object.metadata.annotations): string {
     const takenBytes = Object.entries(beside ?? {})
-      .filter(([key]) => key !== MEMORY)
+      .filter(([key]) => key !== MEMORY_ANNOTATION)
       .reduce((sum, [key, value]) => sum + Buffer.byteLength(key + value), 0);
     return encodeMemory(memory, Math.min(MAX_MEMORY_BYTES, ANNOTATION_ROOM_BYTES - takenBytes), this.digest);
   }
@@ -72,13 +74,18 @@ export class Wanted {
     const { metadata } = this.object;
     const labels = { ...kept?.labels, ...metadata.labels };
     const annotations = { ...kept?.annotations, ...metadata.annotations };
-    annotations[MEMORY] = this.encode(this.memory, annotations);
+    annotations[MEMORY_ANNOTATION] = this.encode(this.memory, annotations);
     return { ...this.object, metadata: { ...metadata, labels, annotations } };
   }
 }
 
 /** Without what names an object, which is the same on both sides or differs by API version only. */
-function comparable({ apiVersion, kind, metadata: { name, namespace, ...metadata }, ...rest }: KubeObject): KubeObject {
+function withoutIdentity({
+  apiVersion,
+  kind,
+  metadata: { name, namespace, ...metadata },
+  ...rest
+}: KubeObject): KubeObject {
   return { ...rest, metadata } as KubeObject;
 }
 
@@ -90,13 +97,13 @@ export class Comparison {
 
   /** A memory on an object that is not ours, such as a copy of one of ours, says nothing about it. */
   constructor(
-    readonly wanted: Wanted,
+    readonly wanted: WantedObject,
     readonly live: KubeObject,
     policy: ComparePolicy,
     isOurs: boolean,
   ) {
     const { shape, spelled, memory, digest, facts } = wanted;
-    this.stored = isOurs ? decodeMemory(textAt(live, ...MEMORY_AT)) : undefined;
+    this.stored = isOurs ? decodeMemory(textAt(live, ...MEMORY_PATH)) : undefined;
     const managedFields = live.metadata.managedFields?.map((entry) =>
       isOurs || entry.manager !== FIELD_MANAGER ? entry : { ...entry, manager: 'another vcsync' },
     );
@@ -105,8 +112,8 @@ export class Comparison {
       return other === undefined ? undefined : [other, ...rest];
     };
     ({ differences: this.differences, memoryIsStale: this.memoryIsStale } = diff({
-      wanted: comparable(wanted.object),
-      live: comparable(normalize(withValueAt(live, MEMORY_AT, undefined), shape) as KubeObject),
+      wanted: withoutIdentity(wanted.object),
+      live: withoutIdentity(normalize(withValueAt(live, MEMORY_PATH, undefined), shape) as KubeObject),
       ownership: new Ownership(managedFields),
       stored: this.stored,
       shape,
@@ -131,7 +138,7 @@ export class Comparison {
     if (changes.length === 0 && !this.memoryIsStale) return undefined;
     const next = this.after(changes);
     const text = this.wanted.encode(withStoredAt(this.wanted.memory, this.stored, withheld), next.metadata.annotations);
-    if (changes.length === 0 && text === textAt(this.live, ...MEMORY_AT)) return undefined;
-    return patchBetween(this.live, withValueAt(next, MEMORY_AT, text));
+    if (changes.length === 0 && text === textAt(this.live, ...MEMORY_PATH)) return undefined;
+    return patchBetween(this.live, withValueAt(next, MEMORY_PATH, text));
   }
 }

@@ -2,41 +2,41 @@ import type { Difference } from '../../compare/diff.js';
 import type { Inquiry } from '../../kinds/inquiry.js';
 import { tooDeepField } from '../../kube/nesting.js';
 import type { KubeObject } from '../../kube/object.js';
-import { Comparison, type Wanted } from './comparison.js';
+import { Comparison, type WantedObject } from './comparison.js';
 import { refusalOfReplacement } from './validation.js';
 import { decideUpdate } from './decide-update.js';
 import type { Decision, DecisionInput } from './decision.js';
 import { nameHash } from '../names.js';
 import type { Problem } from '../record/record.js';
-import { finishReplace, retire, survivors, terminating } from '../replace/replace-steps.js';
+import { finishReplace, nextDeleteStep, remainingOldObjects, waitForTermination } from '../replace/replace-steps.js';
 import { replacement } from '../replace/replacement.js';
 import { rulesText } from '../replace/rules.js';
-import { driftProblem, notConverging, sameProblem, tooDeepProblem, problem, fieldsOf } from './problems.js';
+import { driftProblem, notConvergingProblem, sameProblem, tooDeepProblem, problem, fieldsOf } from './problems.js';
 
 /** Given what is wanted and what is live, the least that must happen. Pure: what else it needs, it asks by probe. */
 export function* decide(input: DecisionInput): Inquiry<Decision> {
   const { wanted, live, intent, policy } = input;
   const refused = input.knownProblems.find(
-    (earlier) => earlier.state === 'refused' && sameProblem(earlier, refusedForGood(input, '')),
+    (earlier) => earlier.state === 'refused' && sameProblem(earlier, finalRefusal(input, '')),
   );
   if (refused) return { action: 'blocked', differences: [], problems: [refused] };
   if (!wanted) return yield* decideRemoval(input);
   if (!live) return yield* decideCreate(input, wanted);
   const decision = yield* decideExisting(input, wanted, live);
   if (decision.action !== 'none' || !intent) return decision;
-  if (policy.hold !== undefined) return held(policy.hold, 'delete');
+  if (policy.holdReason !== undefined) return heldByBrake(policy.holdReason, 'delete');
   return yield* finishReplace(input, live, intent, decision.problems);
 }
 
 /** For a refusal that no other decision could avoid. It stands until the object, what is wanted or a rule changes. */
-export function refusedForGood({ wanted, live, policy, facts, intent }: DecisionInput, message: string): Problem {
+export function finalRefusal({ wanted, live, policy, facts, intent }: DecisionInput, message: string): Problem {
   const { uid, generation, resourceVersion } = live?.metadata ?? {};
   const rules = rulesText(policy.rules, facts, policy.subject);
   const basis = nameHash(JSON.stringify([wanted?.fingerprint, uid, generation ?? resourceVersion, rules]));
   return problem('refused', basis, intent?.fields ?? [], message);
 }
 
-function held(reason: string, what: 'delete' | 'overwrite', differences: readonly Difference[] = []): Decision {
+function heldByBrake(reason: string, what: 'delete' | 'overwrite', differences: readonly Difference[] = []): Decision {
   return { action: 'blocked', differences, problems: [problem('held', what, fieldsOf(differences), reason)] };
 }
 
@@ -49,11 +49,11 @@ function conflict({ policy }: DecisionInput, live: KubeObject, message: string):
   };
 }
 
-function* decideCreate(input: DecisionInput, wanted: Wanted): Inquiry<Decision> {
+function* decideCreate(input: DecisionInput, wanted: WantedObject): Inquiry<Decision> {
   const { refusal, intent } = input;
   if (intent?.strategy === 'create-first' && intent.wanted !== wanted.fingerprint) {
-    const old = (yield* survivors(input)).findLast(({ metadata }) => !metadata.deletionTimestamp);
-    if (old) return { action: 'fallBack', successorName: old.metadata.name, problems: [] };
+    const old = (yield* remainingOldObjects(input)).findLast(({ metadata }) => !metadata.deletionTimestamp);
+    if (old) return { action: 'keepOldObject', successorName: old.metadata.name, problems: [] };
   }
   if (!refusal) return { action: 'create', object: replacement(wanted, intent), problems: [] };
   // Admission goes on counting the deleted object, in a quota or as the default class, until its caches catch up.
@@ -69,19 +69,19 @@ function* decideCreate(input: DecisionInput, wanted: Wanted): Inquiry<Decision> 
 
 function* decideRemoval(input: DecisionInput): Inquiry<Decision> {
   const { live, policy, refusal } = input;
-  const old = (yield* survivors(input)).find(({ metadata }) => !metadata.deletionTimestamp);
+  const old = (yield* remainingOldObjects(input)).find(({ metadata }) => !metadata.deletionTimestamp);
   if (old) {
-    return policy.hold === undefined
-      ? { action: 'finish', step: yield* retire(input, old, 'Background'), problems: [] }
-      : held(policy.hold, 'delete');
+    return policy.holdReason === undefined
+      ? { action: 'continueReplace', step: yield* nextDeleteStep(input, old, 'Background'), problems: [] }
+      : heldByBrake(policy.holdReason, 'delete');
   }
   const owner = live && input.ownerOf(live).is;
-  if (!live || (owner !== 'ours' && owner !== 'outlived')) return { action: 'none', problems: [] };
+  if (!live || (owner !== 'ours' && owner !== 'stale')) return { action: 'none', problems: [] };
   if (live.metadata.deletionTimestamp)
     return input.recreate
-      ? { action: 'wait', wait: terminating(live), problems: [] }
+      ? { action: 'wait', wait: waitForTermination(live), problems: [] }
       : { action: 'none', problems: [] };
-  if (policy.hold !== undefined) return held(policy.hold, 'delete');
+  if (policy.holdReason !== undefined) return heldByBrake(policy.holdReason, 'delete');
   const basis = `delete ${live.metadata.uid ?? ''}`;
   const refused = refusal
     ? problem('refused', basis, [], refusal.message)
@@ -105,46 +105,57 @@ function* refusalOfSuccessor(input: DecisionInput, live: KubeObject): Inquiry<Pr
 }
 
 /** Whether an unmarked object differs by more than metadata that it lacks. */
-function isUnequal({ policy, toEqual }: DecisionInput, wanted: Wanted, live: KubeObject): boolean {
+function differsFromWanted(
+  { policy, objectForAdoption }: DecisionInput,
+  wanted: WantedObject,
+  live: KubeObject,
+): boolean {
   const sections = Object.keys(live).filter((key) => key !== 'metadata' && key !== 'spec');
   const compare =
     policy.compare.style === 'copy'
       ? { ...policy.compare, whole: [...policy.compare.whole, ...sections.map((key) => [key])] }
       : policy.compare;
-  return new Comparison(toEqual ? wanted.like(toEqual) : wanted, live, compare, false).differences.some(
+  return new Comparison(
+    objectForAdoption ? wanted.forManifest(objectForAdoption) : wanted,
+    live,
+    compare,
+    false,
+  ).differences.some(
     ({ steps, fields }) => steps[0] !== 'metadata' || fields.some(({ before }) => before !== undefined),
   );
 }
 
-function* decideExisting(input: DecisionInput, wanted: Wanted, live: KubeObject): Inquiry<Decision> {
+function* decideExisting(input: DecisionInput, wanted: WantedObject, live: KubeObject): Inquiry<Decision> {
   const { policy } = input;
-  const claim = input.ownerOf(live);
-  if (claim.is === 'foreign') return conflict(input, live, `an object of ${claim.owner}`);
-  if (claim.is === 'unmarked') {
+  const owner = input.ownerOf(live);
+  if (owner.is === 'foreign') return conflict(input, live, `an object of ${owner.owner}`);
+  if (owner.is === 'unmarked') {
     if (policy.adopt === 'never') return conflict(input, live, 'an object that is not ours; remove it, or adopt it');
-    if (policy.adopt === 'ifEqual' && isUnequal(input, wanted, live))
+    if (policy.adopt === 'ifEqual' && differsFromWanted(input, wanted, live))
       return conflict(input, live, 'an object that is not ours, and differs');
   }
-  if (live.metadata.deletionTimestamp) return { action: 'wait', wait: terminating(live), problems: [] };
+  if (live.metadata.deletionTimestamp) return { action: 'wait', wait: waitForTermination(live), problems: [] };
 
   const tooDeep = tooDeepField(live);
   if (tooDeep)
     return { action: 'blocked', differences: [], problems: [tooDeepProblem(live, tooDeep, 'the live object')] };
-  const comparison = new Comparison(wanted, live, policy.compare, claim.is !== 'unmarked');
-  const hopeless = input.knownProblems.filter(
-    (earlier) => earlier.state === 'notConverging' && sameProblem(earlier, notConverging(live, wanted, earlier.fields)),
+  const comparison = new Comparison(wanted, live, policy.compare, owner.is !== 'unmarked');
+  const knownNotConverging = input.knownProblems.filter(
+    (earlier) =>
+      earlier.state === 'notConverging' && sameProblem(earlier, notConvergingProblem(live, wanted, earlier.fields)),
   );
-  const open = comparison.differences.filter(
+  const actionable = comparison.differences.filter(
     (difference) =>
       difference.cause === 'source' ||
-      !hopeless.some(({ fields }) => fieldsOf([difference]).every((field) => fields.includes(field))),
+      !knownNotConverging.some(({ fields }) => fieldsOf([difference]).every((field) => fields.includes(field))),
   );
   const reported =
-    claim.is === 'unmarked' || policy.onDrift === 'revert' ? [] : open.filter(({ cause }) => cause === 'drift');
-  const changes = reported.length > 0 ? open.filter(({ cause }) => cause === 'source') : open;
-  const problems = reported.length > 0 ? [...hopeless, driftProblem(live, wanted, reported)] : hopeless;
-  if (changes.length === 0 && !comparison.patch([])) return { action: 'none', problems: problems };
-  if (policy.hold !== undefined) return held(policy.hold, 'overwrite', changes);
+    owner.is === 'unmarked' || policy.onDrift === 'revert' ? [] : actionable.filter(({ cause }) => cause === 'drift');
+  const changes = reported.length > 0 ? actionable.filter(({ cause }) => cause === 'source') : actionable;
+  const problems =
+    reported.length > 0 ? [...knownNotConverging, driftProblem(live, wanted, reported)] : knownNotConverging;
+  if (changes.length === 0 && !comparison.patch([])) return { action: 'none', problems };
+  if (policy.holdReason !== undefined) return heldByBrake(policy.holdReason, 'overwrite', changes);
   const decision = yield* decideUpdate(input, comparison, changes);
   return { ...decision, problems: [...decision.problems, ...problems] };
 }

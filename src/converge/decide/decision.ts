@@ -3,7 +3,7 @@ import type { Patch } from '../../compare/patch.js';
 import type { MigrationStep, KindFacts } from '../../kinds/facts.js';
 import type { Refusal } from '../../kinds/inquiry.js';
 import type { KubeObject } from '../../kube/object.js';
-import type { Wanted } from './comparison.js';
+import type { WantedObject } from './comparison.js';
 import type { ReplaceIntent, Problem } from '../record/record.js';
 import type { Owner, ConvergePolicy } from '../target.js';
 
@@ -11,10 +11,10 @@ import type { Owner, ConvergePolicy } from '../target.js';
 export interface DecisionInput {
   readonly facts: KindFacts;
   /** Under the name that the object has now. Undefined where it should not exist. */
-  readonly wanted: Wanted | undefined;
+  readonly wanted: WantedObject | undefined;
   /** The live object must be deleted so that another can take its name. */
-  readonly recreate?: { readonly successor: Wanted | undefined } | undefined;
-  readonly toEqual?: KubeObject | undefined;
+  readonly recreate?: { readonly successor: WantedObject | undefined } | undefined;
+  readonly objectForAdoption?: KubeObject | undefined;
   readonly plainName: string;
   readonly namespace: string | undefined;
   readonly apiVersion: string;
@@ -52,16 +52,17 @@ export type Decision = { readonly problems: readonly Problem[] } & (
       readonly consequences: readonly string[];
     }
   /** A later step of the replace in the record. */
-  | { readonly action: 'finish'; readonly step: ReplaceStep }
+  | { readonly action: 'continueReplace'; readonly step: ReplaceStep }
   /** The successor that `create-first` was about to make is not wanted any more. This older object stands in. */
-  | { readonly action: 'fallBack'; readonly successorName: string }
+  | { readonly action: 'keepOldObject'; readonly successorName: string }
   /** The replace is over. An abandoned one has deleted nothing. */
-  | { readonly action: 'close'; readonly isAbandoned: boolean }
+  | { readonly action: 'endReplace'; readonly isAbandoned: boolean }
   | { readonly action: 'wait'; readonly wait: Wait }
 );
 
 export type ReplaceStep =
-  MigrationStep | { readonly do: 'retire'; readonly object: KubeObject; readonly propagation: 'Background' | 'Orphan' };
+  | MigrationStep
+  | { readonly do: 'deleteOldObject'; readonly object: KubeObject; readonly propagation: 'Background' | 'Orphan' };
 
 export interface Wait {
   readonly reason: string;

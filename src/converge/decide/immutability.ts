@@ -17,13 +17,13 @@ export function* dryPatch(comparison: Comparison, changes: readonly Difference[]
 }
 
 /** The changes that alter a value at one of the paths. */
-export function touching(changes: readonly Difference[], paths: readonly FieldPath[]): Difference[] {
+export function changesAt(changes: readonly Difference[], paths: readonly FieldPath[]): Difference[] {
   return changes.filter(({ fields }) =>
     fields.some(({ path, before, after }) =>
-      paths.some((frozen) => {
-        const inner = frozen.slice(path.length);
+      paths.some((target) => {
+        const inner = target.slice(path.length);
         return (
-          overlaps(path, frozen) && (inner.length === 0 || !equal(valuesAt(before, inner), valuesAt(after, inner)))
+          overlaps(path, target) && (inner.length === 0 || !equal(valuesAt(before, inner), valuesAt(after, inner)))
         );
       }),
     ),
@@ -38,18 +38,18 @@ export function knownImmutable(comparison: Comparison, changes: readonly Differe
   const { live, wanted } = comparison;
   const next = comparison.after(changes);
   const rows = (wanted.facts.immutable ?? []).filter((row) => row.when(live, next));
-  const isFrozen = (path: FieldPath): boolean => {
-    const ruled = frozenPart(wanted.shape, path);
+  const isImmutable = (path: FieldPath): boolean => {
+    const crdRulePath = frozenPart(wanted.shape, path);
     // A CRD's rule is not evaluated where the field was absent.
-    if (ruled && valuesAt(live, ruled).length > 0) return true;
+    if (crdRulePath && valuesAt(live, crdRulePath).length > 0) return true;
     return rows.some((row) => isCoveredBy(row, path));
   };
-  return changes.filter(({ edit, fields }) => edit.op !== 'remove' && fields.some(({ path }) => isFrozen(path)));
+  return changes.filter(({ edit, fields }) => edit.op !== 'remove' && fields.some(({ path }) => isImmutable(path)));
 }
 
 /** Edits that make each of the places as it is wanted, with no default or other writer's field left in it. */
-function asWanted({ wanted, live }: Comparison, places: readonly (readonly Step[])[]): Difference[] {
-  return places
+function editsToWanted({ wanted, live }: Comparison, locations: readonly (readonly Step[])[]): Difference[] {
+  return locations
     .map((steps) => ({ steps, value: valueAt(wanted.object, steps) }))
     .filter(({ steps, value }) => !equal(value, valueAt(live, steps)))
     .map(({ steps, value }) => ({
@@ -71,17 +71,19 @@ export function* bestUpdate(
   refusal: Refusal,
 ): Inquiry<Difference[] | undefined> {
   const isWanted = (steps: readonly Step[]): boolean => valueAt(comparison.wanted.object, steps) !== undefined;
-  const blamed = refusal.causes.map(({ field = '' }) => field.replace(/\[\d+\]/g, '[*]'));
-  const named = blamed
+  const causeFields = refusal.causes.map(({ field = '' }) => field.replace(/\[\d+\]/g, '[*]'));
+  const named = causeFields
     .map((field) => field.split('.'))
     .filter((steps) => steps.length > 1 && steps[0] === 'spec' && !isWanted(steps));
-  const around = changes
+  const parents = changes
     .flatMap(({ steps }) => (steps.length > 2 && steps[0] !== 'metadata' ? [steps.slice(0, -1)] : []))
     .filter(isWanted);
-  const near = around.filter((steps) => blamed.some((field) => field.startsWith(formatPath(pathOf(steps)))));
+  const namedParents = parents.filter((steps) =>
+    causeFields.some((field) => field.startsWith(formatPath(pathOf(steps)))),
+  );
   let tried = 0;
-  for (const places of [named, [...near, ...named], [...around, ...named]]) {
-    const extra = asWanted(comparison, places);
+  for (const locations of [named, [...namedParents, ...named], [...parents, ...named]]) {
+    const extra = editsToWanted(comparison, locations);
     if (extra.length > tried && !(yield* dryPatch(comparison, [...changes, ...extra]))) return [...changes, ...extra];
     tried = extra.length;
   }
@@ -114,7 +116,7 @@ function sharesCauses(part: Refusal, whole: Refusal | undefined): boolean {
  * Which of `changes` the server refuses, found by halving. `whole` is its refusal of the full update. Out of probes,
  * all that is left counts as immutable, which can only make a rule's `fields` stricter.
  */
-export function* narrowDown(
+export function* findRefusedChanges(
   comparison: Comparison,
   changes: readonly Difference[],
   whole?: Refusal,

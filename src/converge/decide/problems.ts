@@ -5,7 +5,7 @@ import { stableJson } from '../../json/text.js';
 import { equal } from '../../json/value.js';
 import { MAX_NESTING } from '../../kube/nesting.js';
 import type { KubeObject } from '../../kube/object.js';
-import { Comparison, type Wanted } from './comparison.js';
+import { Comparison, type WantedObject } from './comparison.js';
 import type { DecisionInput } from './decision.js';
 import { lacksMessage } from '../record/packing.js';
 import type { Problem } from '../record/record.js';
@@ -14,11 +14,17 @@ import type { RecordStore } from '../record/store.js';
 const MAX_FIELDS = 50;
 const MAX_NAMED_FIELDS = 8;
 /** So that long keys cannot push the rule to paste out of a message. */
-const MAX_NAMING_LENGTH = 300;
+const MAX_FIELD_LIST_LENGTH = 300;
 const MAX_MESSAGE_LENGTH = 1000;
 
 /** The states that mean an object is not as its owner asked, with nothing that vcsync may do about it. */
-export const STOPPING: ReadonlySet<Problem['state']> = new Set(['blocked', 'conflict', 'refused', 'stuck', 'held']);
+export const BLOCKING_STATES: ReadonlySet<Problem['state']> = new Set([
+  'blocked',
+  'conflict',
+  'refused',
+  'stuck',
+  'held',
+]);
 
 export function problem(state: Problem['state'], basis: string, fields: readonly string[], message: string): Problem {
   const short = message.length > MAX_MESSAGE_LENGTH ? `${message.slice(0, MAX_MESSAGE_LENGTH - 1)}…` : message;
@@ -36,7 +42,7 @@ export function fieldsOf(differences: readonly Difference[]): string[] {
 
 export function listFields(fields: readonly string[]): string {
   const named = fields.slice(0, MAX_NAMED_FIELDS);
-  while (named.length > 1 && named.join(', ').length > MAX_NAMING_LENGTH) named.pop();
+  while (named.length > 1 && named.join(', ').length > MAX_FIELD_LIST_LENGTH) named.pop();
   const more = fields.length - named.length;
   return named.join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
@@ -47,7 +53,7 @@ export function describeDrift(drift: readonly Difference[]): string {
   return `${listFields(fieldsOf(drift))} changed by ${writers.join(' and ')}`;
 }
 
-export function driftProblem(live: KubeObject, wanted: Wanted, drift: readonly Difference[]): Problem {
+export function driftProblem(live: KubeObject, wanted: WantedObject, drift: readonly Difference[]): Problem {
   const fields = fieldsOf(drift);
   return problem(
     'drifted',
@@ -63,7 +69,7 @@ export function tooDeepProblem({ metadata }: KubeObject, field: string, subject:
 }
 
 /** It stands while both sides keep their values of those fields. */
-export function notConverging(live: KubeObject, wanted: Wanted, fields: readonly string[]): Problem {
+export function notConvergingProblem(live: KubeObject, wanted: WantedObject, fields: readonly string[]): Problem {
   const values = fields
     .slice(0, MAX_FIELDS)
     .flatMap((field) => [live, wanted.object].map((side) => valuesAt(side, parsePath(field))));
@@ -72,16 +78,16 @@ export function notConverging(live: KubeObject, wanted: Wanted, fields: readonly
 }
 
 /** The fields that were dropped, and that the server has kept. The memory has let go of them, so only this tells. */
-function undropped(wanted: Wanted, sent: readonly Difference[], written: KubeObject): Problem[] {
+function fieldsKeptByServer(wanted: WantedObject, sent: readonly Difference[], written: KubeObject): Problem[] {
   const dropped = fieldsOf(sent.filter(({ edit }) => edit.op === 'remove'));
   const fields = (wanted.facts.undroppable?.(written) ?? []).map(formatPath).filter((field) => dropped.includes(field));
   if (fields.length === 0) return [];
   const message = `not converging: the server keeps ${listFields(fields)}, which is no longer wanted; to be rid of it, delete the object and have it made again`;
-  return [{ ...notConverging(written, wanted, fields), message }];
+  return [{ ...notConvergingProblem(written, wanted, fields), message }];
 }
 
 /** Fields that the server took and did not store, which would otherwise be sent again for ever. A create sends all. */
-export function unmet(
+export function notConvergingAfterWrite(
   { wanted, live, policy }: DecisionInput,
   sent: readonly Difference[] | undefined,
   written: KubeObject,
@@ -91,13 +97,13 @@ export function unmet(
   const remaining = fieldsOf(
     new Comparison(wanted, written, policy.compare, true).differences.filter(({ cause }) => cause === 'drift'),
   ).filter((field) => !sent || sentFields.has(field));
-  const unmoved = (sent ?? []).filter(
+  const unchanged = (sent ?? []).filter(
     ({ cause, steps }) => cause === 'drift' && equal(valueAt(written, steps), valueAt(live, steps)),
   );
-  const fields = [...new Set([...remaining, ...fieldsOf(unmoved)])].sort();
+  const fields = [...new Set([...remaining, ...fieldsOf(unchanged)])].sort();
   return [
-    ...(fields.length > 0 ? [notConverging(written, wanted, fields)] : []),
-    ...undropped(wanted, sent ?? [], written),
+    ...(fields.length > 0 ? [notConvergingProblem(written, wanted, fields)] : []),
+    ...fieldsKeptByServer(wanted, sent ?? [], written),
   ];
 }
 

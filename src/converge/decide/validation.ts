@@ -4,10 +4,10 @@ import { list, type Inquiry, type Refusal } from '../../kinds/inquiry.js';
 import { exceeds } from '../../kinds/quantity.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { Comparison } from './comparison.js';
-import { touching } from './immutability.js';
+import { changesAt } from './immutability.js';
 
 /** Whether a quota is full only because the live object still counts, so that deleting it makes room. */
-function* fitsOnceFreed(
+function* fitsQuotaAfterDelete(
   { wanted, live }: Comparison,
   replacement: KubeObject,
   refusal: Refusal,
@@ -15,7 +15,7 @@ function* fitsOnceFreed(
 ): Inquiry<boolean> {
   // Quota is the last step of admission, so all else has passed. Its refusal has no reason code of its own.
   if (refusal.code !== 403 || !/^\S+ "[^"]*" is forbidden: exceeded quota: /.test(refusal.message)) return false;
-  if (touching(changes, wanted.facts.quotaFields?.(replacement, live) ?? []).length > 0) return false;
+  if (changesAt(changes, wanted.facts.quotaFields?.(replacement, live) ?? []).length > 0) return false;
   // A Pod that has ended holds no quota to give back.
   if (['Succeeded', 'Failed'].some((phase) => at(live, 'status', 'phase') === phase)) return false;
   const quotas = yield* list({ apiVersion: 'v1', kind: 'ResourceQuota' }, live.metadata.namespace);
@@ -35,7 +35,7 @@ export function* refusalOfReplacement(
   if (
     !refusal ||
     refusal.reason === 'AlreadyExists' ||
-    (yield* fitsOnceFreed(comparison, replacement, refusal, changes))
+    (yield* fitsQuotaAfterDelete(comparison, replacement, refusal, changes))
   )
     return undefined;
   return refusal;

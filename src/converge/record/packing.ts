@@ -53,10 +53,10 @@ export function packToFit(draft: RecordState): PackedRecord {
     const packed = pack(draft);
     if (!isFull(packed)) return packed;
     const all = Object.entries(draft.verdicts);
-    const detailed = all.filter(([, verdicts]) => !verdicts.every(lacksMessage));
+    const detailed = all.filter(([, problems]) => !problems.every(lacksMessage));
     if (detailed.length > 0) {
-      for (const [key, verdicts] of detailed.slice(0, Math.max(100, detailed.length / 2)))
-        draft.verdicts[key] = verdicts.map(shortened);
+      for (const [key, problems] of detailed.slice(0, Math.max(100, detailed.length / 2)))
+        draft.verdicts[key] = problems.map(shortened);
     } else if (packed.fractionOfLimit > 1 && all.length > 0) {
       draft.verdicts = Object.fromEntries(all.slice(0, all.length * 0.9));
     } else {

@@ -125,7 +125,7 @@ export function recordedKeys(state: RecordState): string[] {
   return tablesOf(state).flatMap((table) => Object.keys(table));
 }
 
-export function dropOldest(draft: RecordState): void {
+export function trimToLimits(draft: RecordState): void {
   if (draft.runs) draft.runs = { ...draft.runs, history: draft.runs.history.slice(0, draft.runs.limit) };
   for (const key of Object.keys(draft.replaced).slice(0, -MAX_REPLACED)) setEntry(draft.replaced, key, undefined);
 }

@@ -5,7 +5,7 @@ import { ApiError, hasCode } from '../../kube/errors.js';
 import { keyOf, type KubeObject, type Resource } from '../../kube/object.js';
 import { isFull, packToFit, unpack } from './packing.js';
 import {
-  dropOldest,
+  trimToLimits,
   emptyRecord,
   RECORD_VERSION,
   recordSchema,
@@ -26,7 +26,7 @@ const BURST = { writes: 16, windowMs: 30_000 };
 const BATCH = { quietMs: 250, maxAgeMs: 5_000, maxProblems: 1_000 };
 const BATCH_RETRY = { baseMs: 500, capMs: 30_000 };
 
-interface Edit {
+interface RecordEdit {
   readonly apply: (draft: RecordState) => void;
   readonly resolve: () => void;
   readonly reject: (error: unknown) => void;
@@ -40,11 +40,11 @@ export class RecordStore {
   private current = emptyRecord();
   private secret: KubeObject | undefined;
   private fractionOfLimit = 0;
-  private waiting: Edit[] = [];
+  private pendingEdits: RecordEdit[] = [];
   private flushing = false;
   private isStale = false;
   /** A write has had no clear answer, so what is stored may be ahead of `state`. */
-  private isInDoubt = false;
+  private hasUnconfirmedWrite = false;
   private writtenAtMs: number[] = [];
   /** Verdicts that `state` has and the Secret does not, by key. An empty list removes an entry. */
   private readonly batch = new Map<string, Problem[]>();
@@ -86,8 +86,8 @@ export class RecordStore {
   }
 
   /** Call before acting on `state`. It reads the record again if one of our writes may have landed unheard. */
-  async reloadIfInDoubt(): Promise<void> {
-    if (this.isInDoubt) await this.refresh();
+  async reloadAfterUnconfirmedWrite(): Promise<void> {
+    if (this.hasUnconfirmedWrite) await this.refresh();
   }
 
   /** Where the Secret is gone, the state in hand stays, and the next update stores it again. */
@@ -96,9 +96,9 @@ export class RecordStore {
     this.isStale = false;
     try {
       const secret = await this.cluster.get(SECRETS, this.name);
-      if (secret) this.adopt(this.decode(secret));
+      if (secret) this.setState(this.decode(secret));
       this.secret = secret;
-      this.isInDoubt = false;
+      this.hasUnconfirmedWrite = false;
     } catch (error) {
       this.isStale = true;
       throw error;
@@ -106,8 +106,8 @@ export class RecordStore {
   }
 
   /** Resolves once the edit is stored. It may be applied more than once, each time to the newest state. */
-  async update(apply: Edit['apply']): Promise<void> {
-    const stored = new Promise<void>((resolve, reject) => this.waiting.push({ apply, resolve, reject }));
+  async update(apply: RecordEdit['apply']): Promise<void> {
+    const stored = new Promise<void>((resolve, reject) => this.pendingEdits.push({ apply, resolve, reject }));
     if (!this.flushing) void this.flush();
     return stored;
   }
@@ -116,12 +116,12 @@ export class RecordStore {
    * Replaces the verdicts on one object. In a burst it resolves before they are stored. A crash then loses them, which
    * only causes their Events to be repeated.
    */
-  async setProblems(key: string, verdicts: readonly Problem[]): Promise<void> {
+  async setProblems(key: string, problems: readonly Problem[]): Promise<void> {
     const nowMs = performance.now();
     const isBurst = this.writtenAtMs.filter((atMs) => nowMs - atMs < BURST.windowMs).length >= BURST.writes;
-    if (!isBurst && this.batch.size === 0) return this.update((draft) => putProblems(draft, key, [...verdicts]));
+    if (!isBurst && this.batch.size === 0) return this.update((draft) => putProblems(draft, key, [...problems]));
     if (this.batch.size >= BATCH.maxProblems) await this.writeBatch();
-    this.setProblemsLater(key, verdicts);
+    this.setProblemsLater(key, problems);
   }
 
   /** Replaces the problems of one object in memory. They are stored with the next batch, which is retried. */
@@ -151,17 +151,17 @@ export class RecordStore {
     this.batchTimer = { timer: setTimeout(write, delayMs).unref(), sinceMs };
   }
 
-  private adopt({ state, fractionOfLimit }: { state: RecordState; fractionOfLimit: number }): void {
-    for (const [key, verdicts] of this.batch) putProblems(state, key, verdicts);
+  private setState({ state, fractionOfLimit }: { state: RecordState; fractionOfLimit: number }): void {
+    for (const [key, problems] of this.batch) putProblems(state, key, problems);
     this.current = state;
     this.fractionOfLimit = fractionOfLimit;
   }
 
   private async flush(): Promise<void> {
     this.flushing = true;
-    while (this.waiting.length > 0) {
-      const edits = this.waiting;
-      this.waiting = [];
+    while (this.pendingEdits.length > 0) {
+      const edits = this.pendingEdits;
+      this.pendingEdits = [];
       try {
         await this.store(edits);
         for (const edit of edits) edit.resolve();
@@ -172,13 +172,13 @@ export class RecordStore {
     this.flushing = false;
   }
 
-  private async store(edits: readonly Edit[]): Promise<void> {
+  private async store(edits: readonly RecordEdit[]): Promise<void> {
     for (let attempt = 1; ; attempt++) {
       if (this.isStale) await this.load();
       const draft = structuredClone(this.current);
       const batch = [...this.batch];
       for (const edit of edits) edit.apply(draft);
-      dropOldest(draft);
+      trimToLimits(draft);
       if (this.secret && batch.length === 0 && equal(draft as Json, this.current as Json)) return;
       const { data, fractionOfLimit } = packToFit(draft);
       if (fractionOfLimit > 1)
@@ -187,12 +187,12 @@ export class RecordStore {
         );
       try {
         await this.write(data);
-        for (const [key, verdicts] of batch) if (this.batch.get(key) === verdicts) this.batch.delete(key);
-        this.adopt({ state: draft, fractionOfLimit });
+        for (const [key, problems] of batch) if (this.batch.get(key) === problems) this.batch.delete(key);
+        this.setState({ state: draft, fractionOfLimit });
         return;
       } catch (error) {
         this.isStale = true;
-        this.isInDoubt = !(error instanceof ApiError && error.code < 500);
+        this.hasUnconfirmedWrite = !(error instanceof ApiError && error.code < 500);
         const isRace = hasCode(error, 409) || (this.secret !== undefined && hasCode(error, 404));
         if (!isRace || attempt === MAX_ATTEMPTS) throw error;
       }
@@ -229,6 +229,6 @@ export class RecordStore {
   }
 }
 
-function putProblems(state: RecordState, key: string, verdicts: Problem[]): void {
-  setEntry(state.verdicts, key, verdicts.length > 0 ? verdicts : undefined);
+function putProblems(state: RecordState, key: string, problems: Problem[]): void {
+  setEntry(state.verdicts, key, problems.length > 0 ? problems : undefined);
 }

@@ -15,9 +15,9 @@ export function recordEditFor(
         draft.replacing[key] = decision.intent;
         rename(draft, decision.successorName);
       };
-    case 'fallBack':
+    case 'keepOldObject':
       return (draft) => rename(draft, decision.successorName);
-    case 'close':
+    case 'endReplace':
       return (draft) => {
         const wanted = draft.replacing[key]?.wanted;
         if (wanted !== undefined && !decision.isAbandoned) draft.replaced[key] = wanted;

@@ -4,7 +4,7 @@ import type { KubeObject } from '../../kube/object.js';
 import type { Decision, DecisionInput, ReplaceStep, Wait } from '../decide/decision.js';
 import type { ReplaceIntent, Problem } from '../record/record.js';
 
-export function terminating({ kind, metadata }: KubeObject): Wait {
+export function waitForTermination({ kind, metadata }: KubeObject): Wait {
   const finalizers = metadata.finalizers?.length ? `, held by the finalizers ${metadata.finalizers.join(', ')}` : '';
   return {
     reason: `the old ${kind} ${metadata.name} is still terminating${finalizers}`,
@@ -14,29 +14,29 @@ export function terminating({ kind, metadata }: KubeObject): Wait {
 }
 
 /** The next step towards deleting a replaced object: whatever its kind needs first, and then the delete. */
-export function* retire(
+export function* nextDeleteStep(
   { facts }: DecisionInput,
   old: KubeObject,
   propagation: 'Background' | 'Orphan',
 ): Inquiry<ReplaceStep> {
-  return (facts.release ? yield* facts.release(old) : undefined) ?? { do: 'retire', object: old, propagation };
+  return (facts.release ? yield* facts.release(old) : undefined) ?? { do: 'deleteOldObject', object: old, propagation };
 }
 
 /** The objects under other names that a replace has yet to be rid of, oldest first. */
-export function* survivors({
+export function* remainingOldObjects({
   intent,
   live,
   apiVersion,
   facts,
   namespace,
-  ownerOf: claim,
+  ownerOf,
 }: DecisionInput): Inquiry<KubeObject[]> {
   const found = [];
   for (const { name, uid } of intent?.retiring ?? []) {
     const old =
       name === live?.metadata.name ? undefined : yield* get({ apiVersion, kind: facts.kind }, namespace, name);
     // One that was being adopted has no marks. Its UID says that it is the one that the rule was followed for.
-    if (old?.metadata.uid === uid && claim(old).is !== 'foreign') found.push(old);
+    if (old?.metadata.uid === uid && ownerOf(old).is !== 'foreign') found.push(old);
   }
   return found;
 }
@@ -49,18 +49,18 @@ export function* finishReplace(
   problems: readonly Problem[],
 ): Inquiry<Decision> {
   const { facts } = input;
-  const [old] = yield* survivors(input);
-  if (old?.metadata.deletionTimestamp) return { action: 'wait', wait: terminating(old), problems: problems };
+  const [old] = yield* remainingOldObjects(input);
+  if (old?.metadata.deletionTimestamp) return { action: 'wait', wait: waitForTermination(old), problems };
   if (old) {
     const readiness = readinessOf(live);
     if (readiness.is === 'ready')
-      return { action: 'finish', step: yield* retire(input, old, 'Background'), problems: problems };
+      return { action: 'continueReplace', step: yield* nextDeleteStep(input, old, 'Background'), problems };
     const reason = `${old.metadata.name} stays until ${live.metadata.name} is ready: ${readiness.reason}`;
-    return { action: 'wait', wait: { reason, stage: 'readiness' }, problems: problems };
+    return { action: 'wait', wait: { reason, stage: 'readiness' }, problems };
   }
   // The wanted state went back before the old object was deleted.
   const isAbandoned = intent.retiring.some(({ uid }) => uid === live.metadata.uid);
   const settles = facts.settle && !isAbandoned && intent.strategy !== 'create-first';
   const step = settles ? yield* facts.settle(live, intent) : undefined;
-  return step ? { action: 'finish', step, problems: problems } : { action: 'close', isAbandoned, problems: problems };
+  return step ? { action: 'continueReplace', step, problems } : { action: 'endReplace', isAbandoned, problems };
 }

@@ -11,7 +11,7 @@ import type { RuleSubject } from '../target.js';
 export const DEFAULT_TIMEOUT_MS = 5 * 60_000;
 
 /** What the host does, with no rule, when a tenant has deleted its object and made it again. */
-export const FOLLOW_THE_SOURCE: ReplaceRuleConfig = {
+export const RECREATED_SOURCE_RULE: ReplaceRuleConfig = {
   match: {},
   strategy: 'recreate',
   allowDataLoss: false,
@@ -66,7 +66,7 @@ export function rulesText(rules: RulesConfig, facts: KindFacts, subject: RuleSub
 }
 
 /** A rule for this one object, as a line of `replaceRules`. */
-export function ruleToPaste(facts: KindFacts, { name, namespace, tenant, bundle }: RuleSubject): string {
+export function suggestedRule(facts: KindFacts, { name, namespace, tenant, bundle }: RuleSubject): string {
   // A custom kind may share its name with a built-in one.
   const group = KNOWN_KINDS.includes(facts) || facts.group === '' ? undefined : facts.group;
   const match = Object.entries({ group, tenant, bundle, namespace, name }).flatMap(([key, value]) =>

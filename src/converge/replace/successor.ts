@@ -5,35 +5,36 @@ import { entries, listAt, type Json } from '../../json/value.js';
 import { isCoveredBy, type ImmutableRow } from '../../kinds/facts.js';
 import type { KubeObject } from '../../kube/object.js';
 import { Comparison } from '../decide/comparison.js';
-import { knownImmutable, pathsOf, touching } from '../decide/immutability.js';
-import { nameHash, suffixed } from '../names.js';
+import { knownImmutable, pathsOf, changesAt } from '../decide/immutability.js';
+import { nameHash, withSuffix } from '../names.js';
 import { declaredImmutable } from './rules.js';
-import type { Update } from '../decide/update.js';
+import type { PendingUpdate } from '../decide/pending-update.js';
 
-type Row = Pick<ImmutableRow, 'path' | 'except'>;
+type ImmutablePath = Pick<ImmutableRow, 'path' | 'except'>;
 
 /** The fields of a value that its CRD declares unchanging. */
-function ruledPaths(value: Json, shape: Shape, path: FieldPath = []): FieldPath[] {
+function crdImmutablePaths(value: Json, shape: Shape, path: FieldPath = []): FieldPath[] {
   if (shape.immutable) return [path];
-  if (shape.type === 'list') return listAt(value).flatMap((item) => ruledPaths(item, shape.items, [...path, EVERY]));
-  return entries(value).flatMap(([key, child]) => ruledPaths(child, childOf(shape, key) ?? ANY, [...path, key]));
+  if (shape.type === 'list')
+    return listAt(value).flatMap((item) => crdImmutablePaths(item, shape.items, [...path, EVERY]));
+  return entries(value).flatMap(([key, child]) => crdImmutablePaths(child, childOf(shape, key) ?? ANY, [...path, key]));
 }
 
 /** A hash of the immutable fields alone: the known ones, and the `refused` ones besides. */
-function immutableHash({ input, comparison: { wanted } }: Update, refused: readonly FieldPath[]): string {
+function immutableHash({ input, comparison: { wanted } }: PendingUpdate, refused: readonly FieldPath[]): string {
   const { facts, policy } = input;
-  const whole = (path: FieldPath): Row => ({ path, except: [] });
-  const listed: Row[] = [
+  const whole = (path: FieldPath): ImmutablePath => ({ path, except: [] });
+  const listed: ImmutablePath[] = [
     ...(facts.immutable ?? []),
-    ...[...ruledPaths(wanted.object, wanted.shape), ...declaredImmutable(policy.rules, facts)].map(whole),
+    ...[...crdImmutablePaths(wanted.object, wanted.shape), ...declaredImmutable(policy.rules, facts)].map(whole),
   ];
   const rows = [...listed, ...refused.filter((path) => !listed.some((row) => isCoveredBy(row, path))).map(whole)];
   const parts = rows.flatMap(({ path, except }) => {
-    const frozen = except.reduce<Json>(
+    const immutablePart = except.reduce<Json>(
       (object, mutable) => mapValuesAt(object, mutable, () => undefined),
       wanted.object,
     );
-    const values = valuesAt(frozen, path);
+    const values = valuesAt(immutablePart, path);
     return values.length > 0 ? [`${formatPath(path)}=${stableJson(values)}`] : [];
   });
   return nameHash([...new Set(parts)].sort().join('\n'));
@@ -43,27 +44,31 @@ function immutableHash({ input, comparison: { wanted } }: Update, refused: reado
  * `NAME-HASH`. A lost object is made again under its name, whatever its fields are by then, so one that is to be
  * replaced may hold this name already. Then the hash is hashed again.
  */
-export function hashedName(update: Update, refused: readonly FieldPath[], survivors: readonly KubeObject[]): string {
+export function hashedName(
+  update: PendingUpdate,
+  refused: readonly FieldPath[],
+  oldObjects: readonly KubeObject[],
+): string {
   const { input, comparison } = update;
-  const holders = [comparison.live, ...survivors].filter(({ metadata }) => !metadata.deletionTimestamp);
+  const existing = [comparison.live, ...oldObjects].filter(({ metadata }) => !metadata.deletionTimestamp);
   for (let hash = immutableHash(update, refused); ; hash = nameHash(hash)) {
-    const name = suffixed(input.plainName, hash, input.facts.maxNameLength);
-    if (holders.every(({ metadata }) => metadata.name !== name)) return name;
+    const name = withSuffix(input.plainName, hash, input.facts.maxNameLength);
+    if (existing.every(({ metadata }) => metadata.name !== name)) return name;
   }
 }
 
 /** The name of an object that is still waiting to be retired, and whose immutable fields are the wanted ones. */
-export function fittingPredecessor(
-  update: Update,
+export function reusableOldObjectName(
+  update: PendingUpdate,
   refused: readonly FieldPath[],
-  survivors: readonly KubeObject[],
+  oldObjects: readonly KubeObject[],
 ): string | undefined {
   const { input, comparison } = update;
-  return survivors.find((old) => {
+  return oldObjects.find((old) => {
     if (old.metadata.deletionTimestamp) return false;
     const isOurs = input.ownerOf(old).is !== 'unmarked';
     const against = new Comparison(comparison.wanted, old, input.policy.compare, isOurs);
     const { differences } = against;
-    return touching(differences, [...refused, ...pathsOf(knownImmutable(against, differences))]).length === 0;
+    return changesAt(differences, [...refused, ...pathsOf(knownImmutable(against, differences))]).length === 0;
   })?.metadata.name;
 }

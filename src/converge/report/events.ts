@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import { backoffMs } from '../../queue/backoff.js';
-import { nameHash, suffixed } from '../names.js';
+import { nameHash, withSuffix } from '../names.js';
 import type { Problem } from '../record/record.js';
 import { numberAt } from '../../json/value.js';
 import { pause } from '../../kube/abort.js';
@@ -50,10 +50,10 @@ export class EventRecorder {
   ) {}
 
   /** Never throws: an Event that cannot be written must not stop the work that it tells of. */
-  async emit(about: KubeObject, notice: EventMessage): Promise<void> {
+  async emit(about: KubeObject, eventMessage: EventMessage): Promise<void> {
     const { apiVersion, kind, metadata } = about;
     const { namespace, name, uid } = metadata;
-    const hash = nameHash(JSON.stringify([uid, notice.reason, notice.message]));
+    const hash = nameHash(JSON.stringify([uid, eventMessage.reason, eventMessage.message]));
     const earlier = this.recent.get(hash);
     if (earlier && Date.now() - earlier.writtenAtMs < REPEAT_MS) {
       earlier.unwritten++;
@@ -65,10 +65,10 @@ export class EventRecorder {
       kind: 'Event',
       metadata: {
         namespace: namespace ?? 'default',
-        name: suffixed(name.toLowerCase().replace(/[^a-z0-9]+/g, '-'), hash),
+        name: withSuffix(name.toLowerCase().replace(/[^a-z0-9]+/g, '-'), hash),
       },
       involvedObject: { apiVersion, kind, namespace, name, uid },
-      ...notice,
+      ...eventMessage,
       source: { component: 'vcsync' },
       reportingComponent: 'vcsync',
       firstTimestamp: now,

@@ -1,7 +1,7 @@
 import type { Difference } from '../../compare/diff.js';
 import type { KindFacts } from '../../kinds/facts.js';
 import type { KubeObject } from '../../kube/object.js';
-import type { ObjectOutcome } from '../entry.js';
+import type { ObjectOutcome } from '../observer.js';
 import type { ObjectChange } from '../outcome.js';
 import type { SpecResult } from '../plan.js';
 import type { Problem } from '../record/record.js';

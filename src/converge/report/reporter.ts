@@ -7,7 +7,7 @@ import type { ConvergeContext } from '../context.js';
 import type { Wait } from '../decide/decision.js';
 import { fieldsOf, problem, sameProblem } from '../decide/problems.js';
 import { nameHash } from '../names.js';
-import { RECREATED, resumed, shownDifferences, unchangedOutcome, type Outcome } from '../outcome.js';
+import { RECREATED, resumedReplace, maskedDifferences, unchangedOutcome, type Outcome } from '../outcome.js';
 import { delayKey, forgetTarget, hasReplaceEntries, updatesKey, type Problem } from '../record/record.js';
 import { DEFAULT_TIMEOUT_MS, ruleFor } from '../replace/rules.js';
 import { eventFor, type EventMessage } from './events.js';
@@ -42,7 +42,7 @@ export async function report(result: PassResult, context: ConvergeContext): Prom
     name: result.name,
     live: result.live,
     change,
-    differences: shownDifferences(result.facts, result.differences),
+    differences: maskedDifferences(result.facts, result.differences),
     problems: parts.flatMap(({ problems = [] }) => problems),
     newProblems: parts.flatMap(({ newProblems = [] }) => newProblems),
     waiting: spec.waiting ?? delay.waiting,
@@ -89,9 +89,9 @@ async function emit(subject: KubeObject | undefined, message: EventMessage, cont
 async function reportSpec(result: PassResult, spec: FinishedSpec, context: ConvergeContext): Promise<ReportedPart> {
   if (spec.waitsFor) return reportSpecWait(result, spec, spec.waitsFor, context);
   const { key, eventSubject } = result;
-  const { pacing, record, mode } = context;
-  const fight = pacing.fight(key);
-  const problems = fight ? withContested(result, spec.problems, context) : spec.problems;
+  const { backoff, record, mode } = context;
+  const driftLoop = backoff.driftLoop(key);
+  const problems = driftLoop ? withContested(result, spec.problems, context) : spec.problems;
   const has = (state: Problem['state']): boolean => problems.some((one) => one.state === state);
   let newProblems: Problem[] = [];
   if (spec.isRemoval && problems.length === 0 && mode === 'execute' && hasReplaceEntries(record.state, key))
@@ -99,9 +99,9 @@ async function reportSpec(result: PassResult, spec: FinishedSpec, context: Conve
   // The brake is recorded once for the tenant, and not for each object that it holds.
   else if (!has('held')) newProblems = await recordProblems(key, problems, context, eventSubject);
 
-  let requeueAfterMs = fight && (fight.pauseMs || fight.endsInMs);
-  if (has('refused')) requeueAfterMs = pacing.noteRefusal(key, spec.wasRefused);
-  else pacing.noteSuccess(key);
+  let requeueAfterMs = driftLoop && (driftLoop.pauseMs || driftLoop.endsInMs);
+  if (has('refused')) requeueAfterMs = backoff.noteRefusal(key, spec.wasRefused);
+  else backoff.noteSuccess(key);
   return { problems, newProblems, requeueAfterMs: has('conflict') ? CONFLICT_POLL_MS : requeueAfterMs };
 }
 
@@ -112,11 +112,11 @@ async function reportSpecWait(
   { reason, stage = reason, since }: Wait,
   context: ConvergeContext,
 ): Promise<ReportedPart> {
-  const { record, pacing } = context;
+  const { record, backoff } = context;
   const uid = live?.metadata.uid ?? '';
   const intent = record.state.replacing[key];
   const waitedMs = Math.max(
-    pacing.waitedMs(key, `${uid} ${stage}`),
+    backoff.waitedMs(key, `${uid} ${stage}`),
     since === undefined ? 0 : Date.now() - Date.parse(since) - TIMESTAMP_STEP_MS,
   );
   // The current rule sets the deadline, so that an operator can give a running replace more time.
@@ -128,7 +128,7 @@ async function reportSpecWait(
   return {
     newProblems: await recordProblems(key, [...problems, ...late], context, eventSubject),
     problems: isLate ? [...problems, stuck] : problems,
-    change: intent && resumed(intent),
+    change: intent && resumedReplace(intent),
     waiting: isLate ? undefined : reason,
     requeueAfterMs: Math.min(WAIT_POLL_MS.most, Math.max(WAIT_POLL_MS.least, waitedMs / 5)),
   };
@@ -172,23 +172,23 @@ async function reportUpdates(
   const toRecord = problems.filter(({ state }) => state !== 'held');
   const newProblems = await recordProblems(updatesKey(key), toRecord, context, eventSubject);
   if (problems.some(({ state }) => state === 'refused'))
-    return { problems, newProblems, requeueAfterMs: context.pacing.noteRefusal(updatesKey(key), wasRefused) };
-  context.pacing.noteSuccess(updatesKey(key));
+    return { problems, newProblems, requeueAfterMs: context.backoff.noteRefusal(updatesKey(key), wasRefused) };
+  context.backoff.noteSuccess(updatesKey(key));
   return { problems, newProblems };
 }
 
 /** Reports a wait for a dependency, or a request that keeps failing, once it has lasted. A later success clears it. */
 async function reportDelay(result: PassResult, context: ConvergeContext): Promise<ReportedPart> {
   const { key, live, delay, eventSubject } = result;
-  const { record, pacing, mode } = context;
+  const { record, backoff, mode } = context;
   const [recorded] = record.state.verdicts[delayKey(key)] ?? [];
   if (!delay) {
-    pacing.noteDependenciesReady(key);
+    backoff.noteDependenciesReady(key);
     await recordProblems(delayKey(key), [], context);
     // A plan neither waits nor writes, so only the record tells it what keeps the running syncer from this object.
     return { delayed: mode === 'plan' && (eventSubject ?? live) ? recorded : undefined };
   }
-  const leftMs = delay.is === 'waiting' ? DEPENDENCY_DEADLINE_MS - pacing.noteDependencyWait(key) : 0;
+  const leftMs = delay.is === 'waiting' ? DEPENDENCY_DEADLINE_MS - backoff.noteDependencyWait(key) : 0;
   const isDue = delay.is === 'waiting' ? leftMs <= 0 : delay.isPersistent;
   const delayed = isDue ? delayProblem(delay, eventSubject) : recorded;
   const newProblems = isDue && delayed && eventSubject ? await recordDelay(key, delayed, context, eventSubject) : [];

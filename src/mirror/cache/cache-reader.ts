@@ -1,5 +1,5 @@
 import type { TenantConfig } from '../../config/schema.js';
-import { STOPPING } from '../../converge/decide/problems.js';
+import { BLOCKING_STATES } from '../../converge/decide/problems.js';
 import type { RecordStore } from '../../converge/record/store.js';
 import type { Informer } from '../../kube/informer/informer.js';
 import { groupOf, keyOf, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
@@ -180,7 +180,8 @@ export class InformerCacheReader implements CacheReader {
 
   private counterpartIn(syncer: ResourceSyncer, name: ObjectName): Counterpart {
     const { syncers, record } = this.options;
-    const isStopped = record.state.verdicts[syncer.keyOf(name)]?.some(({ state }) => STOPPING.has(state)) ?? false;
+    const isStopped =
+      record.state.verdicts[syncer.keyOf(name)]?.some(({ state }) => BLOCKING_STATES.has(state)) ?? false;
     return { source: syncer.cachedSource(name), copy: syncers.copyOf(syncer, name), isStopped };
   }
 }

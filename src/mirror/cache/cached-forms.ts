@@ -1,13 +1,13 @@
 // What the mirror's caches keep of an object.
-import { MEMORY } from '../../converge/decide/comparison.js';
+import { MEMORY_ANNOTATION } from '../../converge/decide/comparison.js';
 import type { KubeObject, StringMap } from '../../kube/object.js';
 import type { CacheOptions } from '../kind.js';
-import { withoutApplyNotes } from '../mapping/translate.js';
+import { withoutLastApplied } from '../mapping/translate.js';
 
 export function sourceForm({ metadata, ...object }: KubeObject, owners: CacheOptions['managedFields']): KubeObject {
   const managers = owners === 'managers' ? metadata.managedFields?.map(({ manager }) => ({ manager })) : undefined;
   const managedFields = owners === 'fields' ? metadata.managedFields : managers;
-  return { ...object, metadata: { ...metadata, managedFields, annotations: withoutApplyNotes(metadata.annotations) } };
+  return { ...object, metadata: { ...metadata, managedFields, annotations: withoutLastApplied(metadata.annotations) } };
 }
 
 /** Of an object that may never be needed, only what tells that it has changed. */
@@ -23,7 +23,9 @@ export function nameOnly({
 export function marksOnly(copy: KubeObject): KubeObject {
   const { labels, annotations, deletionTimestamp } = copy.metadata;
   const marks = (map: StringMap = {}): StringMap =>
-    Object.fromEntries(Object.entries(map).filter(([key]) => key.startsWith('vcsync.io/') && key !== MEMORY));
+    Object.fromEntries(
+      Object.entries(map).filter(([key]) => key.startsWith('vcsync.io/') && key !== MEMORY_ANNOTATION),
+    );
   const { metadata, ...object } = nameOnly(copy);
   return {
     ...object,

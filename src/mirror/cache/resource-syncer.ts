@@ -1,5 +1,5 @@
 import type { ClusterClient } from '../../converge/cluster-client.js';
-import { liveForm } from '../../converge/decide/cached-form.js';
+import { liveObjectTransform } from '../../converge/decide/cached-form.js';
 import { targetKey } from '../../converge/target.js';
 import type { Budget } from '../../kube/informer/budget.js';
 import { Informer, type CacheEvent, type InformerOptions, type InformerState } from '../../kube/informer/informer.js';
@@ -12,7 +12,7 @@ import type { Side } from '../mapping/name-mapper.js';
 import { referencedKeys } from '../mapping/translate.js';
 import { marksOnly, nameOnly, sourceForm } from './cached-forms.js';
 import { dependencyOn } from './dependencies.js';
-import { HOST_REFERENCE_PREFIX, type References } from './references.js';
+import { HOST_REFERENCE_PREFIX, type ReferenceIndex } from './reference-index.js';
 import { Tombstones } from './tombstones.js';
 
 /** A cluster, with the options for every informer on it. */
@@ -24,10 +24,10 @@ export interface ClusterConnection extends Pick<InformerOptions, 'beforeList' | 
 }
 
 /** How a change became known. Our own `write` is known before any watch shows it. */
-export type Via = CacheEvent['via'] | 'write';
+export type ChangeOrigin = CacheEvent['via'] | 'write';
 
 export interface KeyEvent {
-  readonly via: Via;
+  readonly via: ChangeOrigin;
   /** The source was seen to change, which is better evidence for a delete than its absence from a list. */
   readonly isSourceChange?: boolean;
   /** The key must be planned even if its source and its copy have the versions that were last planned. */
@@ -36,13 +36,13 @@ export interface KeyEvent {
 
 export interface SyncerListener {
   onKey(key: string, event: KeyEvent): void;
-  onDependencyChange(dependency: string, via: Via): void;
+  onDependencyChange(dependency: string, via: ChangeOrigin): void;
   onState(state: InformerState): void;
 }
 
 export interface ResourceSyncerOptions {
   readonly connections: Readonly<Record<Side, ClusterConnection>>;
-  readonly references: References;
+  readonly references: ReferenceIndex;
   /** Counts the cached copies that are on the host. */
   readonly hostCopies: Budget;
   /** The name that the copy of a source has now. */
@@ -109,7 +109,7 @@ export class ResourceSyncer {
       family: mapper.allTenantsSelector,
       budget: to.side === 'host' ? options.hostCopies : connections.virtual.budget,
       metadataOnly: onlyReferenced,
-      transform: onlyReferenced ? marksOnly : liveForm(kind.fields?.bulk),
+      transform: onlyReferenced ? marksOnly : liveObjectTransform(kind.fields?.bulk),
       onChange: (event) => this.onCopyEvent(event),
       onState,
     });
@@ -230,7 +230,7 @@ export class ResourceSyncer {
     return this.syncedVersions.get(keyOf(metadata)) === metadata.resourceVersion;
   }
 
-  private onSourceEvent({ before, after }: Omit<CacheEvent, 'via'>, via: Via): void {
+  private onSourceEvent({ before, after }: Omit<CacheEvent, 'via'>, via: ChangeOrigin): void {
     const name = (after ?? before)?.metadata;
     if (!name) return;
     const { onlyReferenced, mapper } = this.syncSpec;
@@ -268,7 +268,7 @@ export class ResourceSyncer {
     }
   }
 
-  private notifyOfSource(name: ObjectName, source: KubeObject | undefined, via: Via): void {
+  private notifyOfSource(name: ObjectName, source: KubeObject | undefined, via: ChangeOrigin): void {
     const { listener, parent } = this.options;
     if (parent) return;
     for (const companion of this.companions)
@@ -279,7 +279,12 @@ export class ResourceSyncer {
     this.setReferences(this.keyOf(name), isWhole ? referencedKeys(this.syncSpec, source) : [], via);
   }
 
-  private notifyOfCopy(source: ObjectName, name: ObjectName | undefined, copy: KubeObject | undefined, via: Via): void {
+  private notifyOfCopy(
+    source: ObjectName,
+    name: ObjectName | undefined,
+    copy: KubeObject | undefined,
+    via: ChangeOrigin,
+  ): void {
     const { kind, to, onlyReferenced } = this.syncSpec;
     this.notify(this.keyOf(source), via);
     if (name) this.notify(dependencyOn.copy(this.keyOf(name)), via);
@@ -293,12 +298,12 @@ export class ResourceSyncer {
     if (indexKeys) this.setReferences(dependencyOn.copy(this.keyOf(source)), copy ? indexKeys(copy) : [], via);
   }
 
-  private setReferences(referrer: string, keys: readonly string[], via: Via): void {
+  private setReferences(referrer: string, keys: readonly string[], via: ChangeOrigin): void {
     for (const changed of this.options.references.set(referrer, keys))
       this.notify(dependencyOn.reference(changed), via);
   }
 
-  private notify(dependency: string, via: Via): void {
+  private notify(dependency: string, via: ChangeOrigin): void {
     this.options.listener.onDependencyChange(dependency, via);
   }
 

@@ -5,12 +5,17 @@ import { Informer } from '../../kube/informer/informer.js';
 import { keyOf, nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
 import type { SyncSpec } from '../mapping/sync-spec.js';
 import { Dependencies, dependencyOn } from './dependencies.js';
-import { HOST_REFERENCE_PREFIX, References } from './references.js';
-import { ResourceSyncer, type ResourceSyncerOptions, type SyncerListener, type Via } from './resource-syncer.js';
+import { HOST_REFERENCE_PREFIX, ReferenceIndex } from './reference-index.js';
+import {
+  ResourceSyncer,
+  type ResourceSyncerOptions,
+  type SyncerListener,
+  type ChangeOrigin,
+} from './resource-syncer.js';
 
 /** All of one tenant's informers. It passes a change in one of them on to the keys that depend on it. */
 export class ResourceSyncers {
-  readonly references = new References();
+  readonly references = new ReferenceIndex();
   readonly dependencies = new Dependencies();
   /**
    * Counts the copies on the host, and has no limit. A cache of copies that stopped at a limit would also stop the
@@ -109,7 +114,7 @@ export class ResourceSyncers {
     if (copy && toHost?.asSource(copy)) toHost.noteSource(copy);
   }
 
-  private onDependencyChange(dependency: string, via: Via): void {
+  private onDependencyChange(dependency: string, via: ChangeOrigin): void {
     // `sync` and `plan` ignore watch events, but they follow a change that an object has looked up.
     for (const key of this.dependencies.noteChange(dependency))
       this.controller.onKey(key, { via: via === 'list' ? via : 'write' });
@@ -118,7 +123,7 @@ export class ResourceSyncers {
   }
 
   /** An object that is mirrored only while it is referred to has gained its first referrer, or lost its last. */
-  private onReferenceChange(referenceKey: string, via: Via): void {
+  private onReferenceChange(referenceKey: string, via: ChangeOrigin): void {
     const isOnHost = referenceKey.startsWith(HOST_REFERENCE_PREFIX);
     const { resource, objectKey } = splitTargetKey(referenceKey.slice(isOnHost ? HOST_REFERENCE_PREFIX.length : 0));
     for (const syncer of this.all) {

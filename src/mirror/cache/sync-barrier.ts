@@ -1,14 +1,14 @@
 import type { Clock } from '../../queue/clock.js';
-import type { Brake } from '../brake.js';
+import type { DeletionBrake } from '../brake/deletion-brake.js';
 import type { ResourceSyncer } from './resource-syncer.js';
 
 /** How long a kind that is still listing holds up the others. Their overwrites are safer after a full census. */
 const GRACE_MS = 3_000;
-const CENSUS_RETRY_MS = 1_000;
+const CHECK_RETRY_MS = 1_000;
 
 export interface CacheSyncBarrierOptions {
   readonly syncers: readonly ResourceSyncer[];
-  readonly brake: Brake;
+  readonly brake: DeletionBrake;
   readonly clock: Clock;
   readonly signal: AbortSignal;
   /** A census is over, and these keys may be tried again. */
@@ -20,9 +20,9 @@ export interface CacheSyncBarrierOptions {
 export class CacheSyncBarrier {
   private open = new Set<ResourceSyncer>();
   private readonly deferred = new Set<string>();
-  private readonly witnessed = new Set<string>();
+  private readonly seenSourceChanges = new Set<string>();
   /** Orphans deleted under the operator's consent. The cache shows them until the watch has caught up. */
-  private readonly cleared = new Set<string>();
+  private readonly deletedOrphans = new Set<string>();
   private cancelTimer: (() => void) | undefined;
   private running = false;
   private stale = false;
@@ -47,7 +47,7 @@ export class CacheSyncBarrier {
 
   /** An orphan that only a list shows needs every cache. A deletion that a watch saw needs only its own kind's. */
   admitsDelete(key: string): boolean {
-    return this.isComplete || this.witnessed.has(key);
+    return this.isComplete || this.seenSourceChanges.has(key);
   }
 
   /** Keeps a key for after the next census. */
@@ -60,33 +60,33 @@ export class CacheSyncBarrier {
     this.deferred.delete(key);
   }
 
-  witness(key: string, isWitnessed: boolean): void {
-    if (isWitnessed) this.witnessed.add(key);
-    else this.witnessed.delete(key);
+  setSourceChangeSeen(key: string, isChangeSeen: boolean): void {
+    if (isChangeSeen) this.seenSourceChanges.add(key);
+    else this.seenSourceChanges.delete(key);
   }
 
-  noteCleared(key: string): void {
-    this.cleared.add(key);
+  noteOrphanDeleted(key: string): void {
+    this.deletedOrphans.add(key);
   }
 
   /** Lets the brake count the orphans. With none left, that ends the operator's consent. */
-  async census(): Promise<void> {
+  async checkBrake(): Promise<void> {
     const { syncers, brake } = this.options;
-    await brake.census(syncers, (key) => this.witnessed.has(key) || this.cleared.has(key));
-    if (!brake.isReleased) this.cleared.clear();
+    await brake.checkCaches(syncers, (key) => this.seenSourceChanges.has(key) || this.deletedOrphans.has(key));
+    if (!brake.isReleased) this.deletedOrphans.clear();
   }
 
   /** Call when a cache changes its state, or the record its brake. */
-  review(): void {
+  recheck(): void {
     const { syncers, clock, signal } = this.options;
     for (const syncer of syncers) if (syncer.phase !== 'watching') this.open.delete(syncer);
     if (signal.aborted) return;
     if (syncers.some((syncer) => syncer.phase === 'listing'))
-      this.cancelTimer ??= clock.after(GRACE_MS, () => void this.count());
-    else void this.count();
+      this.cancelTimer ??= clock.after(GRACE_MS, () => void this.checkAndOpen());
+    else void this.checkAndOpen();
   }
 
-  private async count(): Promise<void> {
+  private async checkAndOpen(): Promise<void> {
     const { syncers, brake, clock, signal, onOpen, onError } = this.options;
     this.cancelTimer?.();
     this.cancelTimer = undefined;
@@ -95,7 +95,7 @@ export class CacheSyncBarrier {
     this.running = true;
     const current = brake.awaitsFirstList(syncers) ? [] : syncers.filter((syncer) => syncer.phase === 'watching');
     try {
-      await this.census();
+      await this.checkBrake();
       this.open = new Set(
         current.filter((syncer) => syncer.phase === 'watching' && (!this.isStale() || this.open.has(syncer))),
       );
@@ -103,12 +103,12 @@ export class CacheSyncBarrier {
       this.deferred.clear();
       this.running = false;
       onOpen(keys);
-      if (this.isStale()) this.review();
+      if (this.isStale()) this.recheck();
     } catch (error) {
       this.running = false;
       if (signal.aborted) return;
       onError(error);
-      this.cancelTimer ??= clock.after(CENSUS_RETRY_MS, () => void this.count());
+      this.cancelTimer ??= clock.after(CHECK_RETRY_MS, () => void this.checkAndOpen());
     }
   }
 

@@ -1,20 +1,20 @@
 import type { Resource } from '../../kube/object.js';
 import type { KindImport, KindSync } from '../kind.js';
 import { serviceAccounts } from './service-accounts.js';
-import { persistentVolumeClaims } from './storage/claims.js';
+import { persistentVolumeClaims } from './storage/persistent-volume-claims.js';
 import { configMaps, importedConfigMaps, importedSecrets, secrets } from './config-data.js';
 import { endpoints, endpointSlices } from './services/endpoints.js';
 import { events } from './events.js';
 import { ingresses } from './traffic/ingresses.js';
 import { nodes } from './nodes.js';
 import { pods } from './pods/pods.js';
-import { budgets, networkPolicies } from './policies.js';
+import { podDisruptionBudgets, networkPolicies } from './policies.js';
 import { importedPriorityClasses, priorityClasses } from './priority-classes.js';
 import { services } from './services/services.js';
 import { storageClasses } from './storage/storage-classes.js';
-import { persistentVolumes } from './storage/volumes.js';
+import { persistentVolumes } from './storage/persistent-volumes.js';
 import {
-  CSI_CAPACITIES,
+  CSI_STORAGE_CAPACITIES,
   CSI_DRIVERS,
   CSI_NODES,
   INGRESS_CLASSES,
@@ -35,7 +35,7 @@ export const WORKLOADS_FROM_HOST: readonly KindImport[] = [nodes, events];
 
 export const TO_HOST: readonly KindSync[] = [
   ...WORKLOADS_TO_HOST,
-  budgets,
+  podDisruptionBudgets,
   ingresses,
   networkPolicies,
   priorityClasses,
@@ -50,7 +50,7 @@ export const FROM_HOST: readonly KindImport[] = [
   importedSecrets,
   importedPriorityClasses,
   { resource: STORAGE_CLASSES, lifecycle: 'plain', fields: { whole: storageClasses.fields?.whole } },
-  ...[INGRESS_CLASSES, RUNTIME_CLASSES, CSI_DRIVERS, CSI_NODES, CSI_CAPACITIES].map((resource): KindImport => ({
+  ...[INGRESS_CLASSES, RUNTIME_CLASSES, CSI_DRIVERS, CSI_NODES, CSI_STORAGE_CAPACITIES].map((resource): KindImport => ({
     resource,
     lifecycle: 'plain',
   })),
@@ -81,7 +81,7 @@ export function spellingsOf({ group, version, plural, kind }: Resource): string[
   return qualifiers.flatMap((qualifier) => names.map((name) => name + qualifier));
 }
 
-export function kindSpelled<Kind extends { readonly resource: Resource }>(
+export function findKindBySpelling<Kind extends { readonly resource: Resource }>(
   kinds: readonly Kind[],
   spelling: string,
 ): Kind | undefined {

@@ -39,7 +39,7 @@ export const importedConfigMaps: KindImport = {
 const ACTIVE_TYPES = ['kubernetes.io/service-account-token', 'bootstrap.kubernetes.io/token', RECORD_TYPE];
 
 /** A Secret on which the receiving cluster and its tools do not act. */
-function inertSecret(copy: KubeObject): KubeObject {
+function inactiveSecret(copy: KubeObject): KubeObject {
   return withoutHelmOwner(ACTIVE_TYPES.some((type) => type === copy.type) ? { ...copy, type: 'Opaque' } : copy);
 }
 
@@ -55,7 +55,7 @@ export const secrets: KindSync = {
     ],
   },
   cache: { onlyReferenced: true, isMounted: true },
-  toHost: (copy, context) => inertSecret(context.keepsNames(SECRETS) ? copy : withCertificateOnHost(copy, context)),
+  toHost: (copy, context) => inactiveSecret(context.keepsNames(SECRETS) ? copy : withCertificateOnHost(copy, context)),
 };
 
 export const importedSecrets: KindImport = {
@@ -63,5 +63,5 @@ export const importedSecrets: KindImport = {
   lifecycle: 'plain',
   fields: secrets.fields,
   cache: secrets.cache,
-  toVirtual: (secret) => (secret.type === RECORD_TYPE ? undefined : inertSecret(secret)),
+  toVirtual: (secret) => (secret.type === RECORD_TYPE ? undefined : inactiveSecret(secret)),
 };

@@ -10,7 +10,7 @@ import { EVENTS, NAMESPACES } from '../resources.js';
 const MAX_EVENT_AGE_MS = 30 * 60_000;
 
 /** The host's API server says this of a healthy new Service, where its own caches race, and mends it unasked. */
-const FALSE_ALARM = 'ClusterIPNotAllocated';
+const SPURIOUS_REASON = 'ClusterIPNotAllocated';
 
 function lastSeen(event: KubeObject): string | undefined {
   return textAt(event, 'series', 'lastObservedTime') ?? textAt(event, 'lastTimestamp') ?? textAt(event, 'eventTime');
@@ -24,14 +24,14 @@ function isBeingDeleted(namespace: string, context: SyncContext): boolean {
 function translateEvent(event: KubeObject, context: SyncContext): KubeObject | undefined {
   const involved = objectAt(event, 'involvedObject');
   const text = (key: string): string => textAt(involved, key) ?? '';
-  const about = context.cache.counterpartOfCopy(
+  const counterpart = context.cache.counterpartOfCopy(
     { apiVersion: text('apiVersion'), kind: text('kind') },
     { namespace: text('namespace'), name: text('name') },
   );
   const time = lastSeen(event) ?? context.source.metadata.creationTimestamp ?? '';
   if (
-    !about?.source ||
-    (text('uid') !== '' && text('uid') !== about.copy?.metadata.uid) ||
+    !counterpart?.source ||
+    (text('uid') !== '' && text('uid') !== counterpart.copy?.metadata.uid) ||
     context.nowMs - Date.parse(time) > MAX_EVENT_AGE_MS
   )
     return undefined;
@@ -39,8 +39,8 @@ function translateEvent(event: KubeObject, context: SyncContext): KubeObject | u
     apiVersion,
     kind,
     metadata: { namespace, name, uid },
-  } = about.source;
-  if (textAt(about.copy?.metadata.annotations, UID_MARK) !== uid) return undefined;
+  } = counterpart.source;
+  if (textAt(counterpart.copy?.metadata.annotations, UID_MARK) !== uid) return undefined;
   if (namespace && isBeingDeleted(namespace, context)) return undefined;
   return {
     apiVersion: 'v1',
@@ -49,7 +49,7 @@ function translateEvent(event: KubeObject, context: SyncContext): KubeObject | u
     involvedObject: { apiVersion, kind, namespace, name, uid, fieldPath: involved.fieldPath },
     type: event.type,
     reason: event.reason,
-    message: context.cache.withTenantNames(textAt(event, 'message') ?? '', about.source),
+    message: context.cache.withTenantNames(textAt(event, 'message') ?? '', counterpart.source),
     source: {
       component: textAt(event, 'source', 'component') ?? event.reportingComponent,
       host: textAt(event, 'source', 'host'),
@@ -68,5 +68,5 @@ export const events: KindImport = {
   cache: { readsMetadataOf: [NAMESPACES] },
   // These never change, and an Event that was imported without them is not worth a write.
   fields: { hostOwned: parsePaths('source.host', 'action', 'reportingComponent') },
-  toVirtual: (event, context) => (event.reason === FALSE_ALARM ? undefined : translateEvent(event, context)),
+  toVirtual: (event, context) => (event.reason === SPURIOUS_REASON ? undefined : translateEvent(event, context)),
 };

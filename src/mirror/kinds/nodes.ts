@@ -11,7 +11,7 @@ import { NODES } from '../resources.js';
 const LARGE_CAPACITY = { cpu: '1k', memory: '1Pi', 'ephemeral-storage': '1Pi', pods: '10k' };
 
 /** One address only, since the API server calls whichever kind of address it prefers. */
-function kubeletAt({ host, port }: GatewayAddress): JsonObject {
+function kubeletStatus({ host, port }: GatewayAddress): JsonObject {
   return {
     addresses: [{ type: isIP(host) ? 'InternalIP' : 'InternalDNS', address: host }],
     daemonEndpoints: { kubeletEndpoint: { Port: port } },
@@ -45,7 +45,7 @@ function nodeStatus(source: KubeObject, copy: KubeObject, { tenant }: SyncContex
     declaredFeatures,
     runtimeHandlers,
     ...(nodeInfo && { nodeInfo }),
-    ...(tenant.gateway && kubeletAt(tenant.gateway.address)),
+    ...(tenant.gateway && kubeletStatus(tenant.gateway.address)),
     conditions,
   };
   // A heartbeat is not worth a write, since the Node's Lease shows it.

@@ -7,7 +7,7 @@ import type { KubeObject } from '../../kube/object.js';
 import { wasBound } from '../kinds/storage/binding.js';
 import { isRetained } from '../kinds/storage/placeholder-volume.js';
 import { finalizerOf, RETAINED_MARK } from '../mapping/names.js';
-import { CLAIMS } from '../resources.js';
+import { PERSISTENT_VOLUME_CLAIMS } from '../resources.js';
 import { hasStaleCopy, type Snapshot } from '../snapshot.js';
 import type { Needs, SyncContext } from '../sync-context.js';
 import { COPY_LABEL, type Write } from '../write.js';
@@ -18,7 +18,7 @@ const IGNORED_FINALIZER = /\.vcsync\.io\/copy$|^(foregroundDeletion|orphan|kuber
 const RETENTION_LABEL = 'its retention';
 const WATCH_POLL_MS = 100;
 
-const isClaim = ({ kind }: KubeObject): boolean => kind === CLAIMS.kind;
+const isClaim = ({ kind }: KubeObject): boolean => kind === PERSISTENT_VOLUME_CLAIMS.kind;
 
 function hasOurFinalizer({ source, tenant }: SyncContext): boolean {
   return source.metadata.finalizers?.includes(finalizerOf(tenant.name)) === true;

@@ -102,7 +102,7 @@ export abstract class MarkingMapper implements NameMapper {
       return { is: 'foreign', owner: `the namespace ${marked.namespace ?? ''}` };
     }
     const markedUid = textAt(live.metadata.annotations, UID_MARK);
-    return { is: uid === undefined || !markedUid || markedUid === uid ? 'ours' : 'outlived' };
+    return { is: uid === undefined || !markedUid || markedUid === uid ? 'ours' : 'stale' };
   }
 
   otherHostNamespaceOf({ metadata }: KubeObject): string | undefined {

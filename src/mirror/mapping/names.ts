@@ -1,5 +1,5 @@
 // Names and marks are a stored format: every later release must find the copies that this one made.
-import { nameHash, suffixed } from '../../converge/names.js';
+import { nameHash, withSuffix } from '../../converge/names.js';
 import type { ObjectName } from '../../kube/object.js';
 
 /** On a copy on the host. */
@@ -21,7 +21,7 @@ const MAX_NAME_LENGTH = 63;
 /** A companion's name has its `purpose` in it, so that it is not the name of any source's own copy. */
 export function translatedName(tenant: string, { namespace = '', name }: ObjectName, purpose?: string): string {
   const stem = [purpose, name, namespace, tenant].filter(Boolean).join('-');
-  return suffixed(
+  return withSuffix(
     stem,
     nameHash(JSON.stringify([tenant, namespace, name, ...(purpose ? [purpose] : [])])),
     MAX_NAME_LENGTH,

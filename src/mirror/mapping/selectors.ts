@@ -17,7 +17,7 @@ export function namespaceLabels(labels: StringMap | undefined): StringMap {
   return Object.fromEntries(Object.entries(labels ?? {}).map(([key, value]) => [namespaceLabelKey(key), value]));
 }
 
-function rekeyed(
+function withRenamedKeys(
   selector: Json | undefined,
   rename: (key: string) => string,
 ): { labels: JsonObject; expressions: Json[] } {
@@ -42,8 +42,8 @@ export function selectorInSharedNamespace(
   selected: SelectedNamespaces,
   ownerLabels: StringMap,
 ): JsonObject {
-  const pods = rekeyed(selector, escapedKey);
-  const namespaces = rekeyed(
+  const pods = withRenamedKeys(selector, escapedKey);
+  const namespaces = withRenamedKeys(
     'names' in selected ? selectorOfNames(selected.names) : selected.selector,
     namespaceLabelKey,
   );

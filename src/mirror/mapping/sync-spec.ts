@@ -102,9 +102,9 @@ export function syncSpecsToHost(tenant: TenantConfig, kind: KindSync, config: To
 }
 
 export function mappingsOf({ mappings }: FromHostConfig): ImportMapping[] {
-  const end = (text: string): Partial<ObjectName> =>
+  const parseName = (text: string): Partial<ObjectName> =>
     text.endsWith('/*') ? { namespace: nameOfKey(text).namespace } : nameOfKey(text);
-  return Object.entries(mappings).map(([from, to]) => ({ from: end(from), to: end(to) }));
+  return Object.entries(mappings).map(([from, to]) => ({ from: parseName(from), to: parseName(to) }));
 }
 
 export function syncSpecFromHost(
@@ -117,9 +117,9 @@ export function syncSpecFromHost(
   const { from = {}, to = {} } = mapping;
   const { mappings, heartbeat, ...shared } = options;
   const config = { ...toHostOptionsSchema.parse({}), ...shared, all: shared.all ?? true };
-  const scope = [from.namespace, from.name, to.namespace, to.name];
+  const mappingParts = [from.namespace, from.name, to.namespace, to.name];
   return {
-    id: importId(resource) + (scope.some(Boolean) ? `:${nameHash(JSON.stringify(scope))}` : ''),
+    id: importId(resource) + (mappingParts.some(Boolean) ? `:${nameHash(JSON.stringify(mappingParts))}` : ''),
     kind,
     translate: toVirtual,
     config,

@@ -1,5 +1,5 @@
 import type { PatchConfig } from '../../config/mirror-schema.js';
-import { MEMORY } from '../../converge/decide/comparison.js';
+import { MEMORY_ANNOTATION } from '../../converge/decide/comparison.js';
 import { targetKey } from '../../converge/target.js';
 import { EVERY, mapValuesAt } from '../../json/path.js';
 import { isObject, withValueAt } from '../../json/value.js';
@@ -11,10 +11,10 @@ import { withEscapedKeys } from './escaped-keys.js';
 import type { SyncSpec } from './sync-spec.js';
 
 /** Tools' notes, mostly on what they last applied. */
-const APPLY_NOTES = new Set([MEMORY, ...ECHOES]);
+const LAST_APPLIED_ANNOTATIONS = new Set([MEMORY_ANNOTATION, ...ECHOES]);
 
-export function withoutApplyNotes(annotations: StringMap | undefined): StringMap {
-  return Object.fromEntries(Object.entries(annotations ?? {}).filter(([key]) => !APPLY_NOTES.has(key)));
+export function withoutLastApplied(annotations: StringMap | undefined): StringMap {
+  return Object.fromEntries(Object.entries(annotations ?? {}).filter(([key]) => !LAST_APPLIED_ANNOTATIONS.has(key)));
 }
 
 /** Between two ordinary clusters, what a cluster-wide object names means the same on both sides. */
@@ -49,7 +49,7 @@ export function withPatches({ config }: SyncSpec, object: KubeObject): KubeObjec
   return config.patches.reduce(patched, object);
 }
 
-export interface Translation {
+export interface TranslatedCopy {
   /** What is sent at creation. */
   readonly whole: KubeObject;
   /** The part of it that is kept in sync. */
@@ -57,20 +57,20 @@ export interface Translation {
 }
 
 /** The copy that a source calls for. Owner references and finalizers belong to the source's cluster, and stay there. */
-export function translate(syncSpec: SyncSpec, context: SyncContext): Translation | undefined {
+export function translate(syncSpec: SyncSpec, context: SyncContext): TranslatedCopy | undefined {
   const { kind, mapper, to, parent } = syncSpec;
   const { source } = context;
-  const shown = (kind.fields?.withheld ?? []).reduce(
+  const withoutWithheld = (kind.fields?.withheld ?? []).reduce(
     (object, path) => mapValuesAt(object, path, () => undefined),
     source,
   );
   const base: KubeObject = parent
     ? { apiVersion: apiVersionOf(to.resource), kind: to.resource.kind, metadata: { name: '' } }
-    : withReferences(syncSpec, shown, context.refer);
+    : withReferences(syncSpec, withoutWithheld, context.refer);
   const metadata = {
     ...mapper.copyOf(source.metadata),
     labels: withEscapedKeys(base.metadata.labels),
-    annotations: withEscapedKeys(withoutApplyNotes(base.metadata.annotations)),
+    annotations: withEscapedKeys(withoutLastApplied(base.metadata.annotations)),
   };
   const translated = syncSpec.translate ? syncSpec.translate({ ...base, metadata }, context) : { ...base, metadata };
   if (!translated) return undefined;

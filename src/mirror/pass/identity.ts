@@ -1,4 +1,4 @@
-import type { ObjectOutcome } from '../../converge/entry.js';
+import type { ObjectOutcome } from '../../converge/observer.js';
 import type { ObjectChange } from '../../converge/outcome.js';
 import type { PassResult } from '../../converge/report/pass-result.js';
 import { apiVersionOf, type Resource } from '../../kube/object.js';

@@ -116,7 +116,7 @@ export class OtherWrites {
     if (result.is === 'refused') this.tokens.set(id, { refusal: result.refusal.message });
     if (result.is !== 'done') return 'planAgain';
     this.tokens.set(id, { token: textAt(result.object, 'status', 'token') ?? '' });
-    this.context.converge.pacing.noteIssuedToken(this.objects.key);
+    this.context.converge.backoff.noteIssuedToken(this.objects.key);
     return 'planAgain';
   }
 

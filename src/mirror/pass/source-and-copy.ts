@@ -91,7 +91,7 @@ export class SourceAndCopy {
     const seenRevision = copy && sourceRevisionOf(copy, mapper, converge.record.state);
     const { source, isConfirmed, olderView } = await syncer.confirmSource(name, seenRevision);
     // This comes after the read, so that the answer cannot be from a cluster that was swapped in unnoticed.
-    await brake.identify();
+    await brake.readIdentity();
     if (olderView && !(from.side === 'host' && isDerived)) brake.noteOlderView(from.side, olderView);
     return isConfirmed && this.brakeReason === undefined ? { source } : undefined;
   }

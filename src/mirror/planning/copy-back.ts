@@ -1,6 +1,6 @@
 import { applyEdits } from '../../compare/edits.js';
 import { valueAt } from '../../compare/steps.js';
-import { Comparison, Wanted } from '../../converge/decide/comparison.js';
+import { Comparison, WantedObject } from '../../converge/decide/comparison.js';
 import type { WantedState } from '../../converge/target.js';
 import { equal } from '../../json/value.js';
 import { tooDeepField } from '../../kube/nesting.js';
@@ -16,8 +16,8 @@ export function copyBackWrite(snapshot: Snapshot, { wanted, policy }: WantedStat
   const { source, copy, syncSpec, spec } = snapshot;
   if (syncSpec.config.onDrift !== 'copyBack' || !source || !copy || !wanted) return undefined;
   if (hasStaleCopy(snapshot) || tooDeepField(copy)) return undefined;
-  const translated = new Wanted(wanted, spec.shape, spec.facts, spec.digestKey);
-  const own = new Wanted(source, spec.shape, spec.facts, spec.digestKey).object;
+  const translated = new WantedObject(wanted, spec.shape, spec.facts, spec.digestKey);
+  const own = new WantedObject(source, spec.shape, spec.facts, spec.digestKey).object;
   const edits = new Comparison(translated, copy, policy.compare, true).differences
     .filter(({ cause, steps }) => cause === 'drift' && equal(valueAt(translated.object, steps), valueAt(own, steps)))
     .map(({ steps }) => {

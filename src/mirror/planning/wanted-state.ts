@@ -1,16 +1,16 @@
 // Turns a translation into the wanted state that `decide` compares with the live copy.
 import type { RulesConfig } from '../../config/schema.js';
-import { FOLLOW_THE_SOURCE } from '../../converge/replace/rules.js';
+import { RECREATED_SOURCE_RULE } from '../../converge/replace/rules.js';
 import type { ConvergePolicy, WantedState } from '../../converge/target.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { SyncRules } from '../lifecycle/lifecycle.js';
 import { withSourceRevision } from '../mapping/source-revision.js';
-import type { Translation } from '../mapping/translate.js';
+import type { TranslatedCopy } from '../mapping/translate.js';
 import type { Snapshot } from '../snapshot.js';
 
 /** An object that vcsync derives holds nothing of the tenant's, so it is replaced without a rule of the operator's. */
 function rulesForDerived(kind: string): RulesConfig {
-  return { immutableFields: [], replaceRules: [{ ...FOLLOW_THE_SOURCE, match: { kind }, allowDataLoss: true }] };
+  return { immutableFields: [], replaceRules: [{ ...RECREATED_SOURCE_RULE, match: { kind }, allowDataLoss: true }] };
 }
 
 function policyOf(snapshot: Snapshot, { isIrreplaceable, keepsDrift }: SyncRules): ConvergePolicy {
@@ -28,12 +28,12 @@ function policyOf(snapshot: Snapshot, { isIrreplaceable, keepsDrift }: SyncRules
     rules: isDerived ? rulesForDerived(to.resource.kind) : isIrreplaceable ? { ...rules, replaceRules: [] } : rules,
     isIrreplaceable,
     subject: { ...name, uid: source?.metadata.uid, labels: source?.metadata.labels, tenant: tenant.name },
-    hold: brake.holdReason,
+    holdReason: brake.holdReason,
   };
 }
 
 /** What is sent to create a copy: the compared part, the rest of the translation, and the source's revision. */
-function objectToCreate(snapshot: Snapshot, translation: Translation, compared: KubeObject): KubeObject {
+function objectToCreate(snapshot: Snapshot, translation: TranslatedCopy, compared: KubeObject): KubeObject {
   const { source, syncSpec, brake, record } = snapshot;
   const whole = translation.whole === translation.compared ? compared : translation.whole;
   const annotations = { ...whole.metadata.annotations, ...compared.metadata.annotations };
@@ -54,13 +54,13 @@ export function stateWithoutCopy(snapshot: Snapshot, rules: SyncRules = {}): Wan
   };
 }
 
-export function stateWithCopy(snapshot: Snapshot, translation: Translation, rules: SyncRules): WantedState {
+export function stateWithCopy(snapshot: Snapshot, translation: TranslatedCopy, rules: SyncRules): WantedState {
   const { whole, compared } = translation;
   return {
     ...stateWithoutCopy(snapshot, rules),
     name: { namespace: compared.metadata.namespace, name: compared.metadata.name },
     wanted: compared,
-    toEqual: rules.isIrreplaceable ? whole : undefined,
+    objectForAdoption: rules.isIrreplaceable ? whole : undefined,
     complete: (object) => objectToCreate(snapshot, translation, object),
     withoutRefused: (object, refusal) => snapshot.syncSpec.kind.fields?.withoutRefused?.(object, refusal, compared),
   };

@@ -6,7 +6,7 @@ import type { Cluster } from '../../kube/client/cluster.js';
 import { KubeconfigError } from '../../kube/errors.js';
 import type { ClusterConnection } from '../../mirror/cache/resource-syncer.js';
 import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
-import type { TenantOptions } from '../../mirror/tenant.js';
+import type { TenantOptions } from '../../mirror/tenant/tenant-mirror.js';
 import { ruleProblems } from './check-rules.js';
 import { HostResources } from './host-resources.js';
 import { problemLocator, resourceProblems, syncSpecsOf, type AddedKinds } from './sync-specs.js';

@@ -16,7 +16,7 @@ import { lacksRight } from '../../kube/errors.js';
 import { resourceName, type KubeObject, type Resource } from '../../kube/object.js';
 import {
   FROM_HOST,
-  kindSpelled,
+  findKindBySpelling,
   spellingsOf,
   TO_HOST,
   WORKLOADS_FROM_HOST,
@@ -24,10 +24,10 @@ import {
 } from '../../mirror/kinds/catalog.js';
 import type { KindImport, KindSync } from '../../mirror/kind.js';
 import { statusFromCopy, statusFromSource, type CrdPair } from '../../mirror/kinds/custom/status.js';
-import { declared } from '../../mirror/kinds/custom/declared-references.js';
-import { definitions, isImportedCrd, ownCrdRevision, versionToMirror } from '../../mirror/kinds/custom/definitions.js';
+import { withDeclaredReferences } from '../../mirror/kinds/custom/declared-references.js';
+import { importedCrds, isImportedCrd, ownCrdRevision, versionToMirror } from '../../mirror/kinds/custom/crds.js';
 import { GATEWAY_KINDS } from '../../mirror/kinds/traffic/gateways.js';
-import { CSI_CAPACITIES, EVENTS, GATEWAYS, NODES, PODS } from '../../mirror/resources.js';
+import { CSI_STORAGE_CAPACITIES, EVENTS, GATEWAYS, NODES, PODS } from '../../mirror/resources.js';
 import { mappingsOf, syncSpecFromHost, syncSpecsToHost, type SyncSpec } from '../../mirror/mapping/sync-spec.js';
 import type { HostResources } from './host-resources.js';
 
@@ -77,7 +77,7 @@ function optionProblem(
   config: ToHostConfig | FromHostConfig | false,
 ): string | undefined {
   if (!config || !('mappings' in config)) return undefined;
-  const needsMappings = resource.namespaced && resource !== EVENTS && resource !== CSI_CAPACITIES;
+  const needsMappings = resource.namespaced && resource !== EVENTS && resource !== CSI_STORAGE_CAPACITIES;
   if (needsMappings === Object.keys(config.mappings).length > 0) return undefined;
   return needsMappings
     ? 'needs mappings, such as { mappings: { host-namespace/name: tenant-namespace/name } }'
@@ -89,8 +89,8 @@ export function resourceProblems(tenant: TenantConfig, problemAt: ProblemLocator
   return (['toHost', 'fromHost'] as const).flatMap((section) => {
     const spellings = Object.keys(tenant[section]);
     return Object.entries<ToHostConfig | FromHostConfig | false>(tenant[section]).flatMap(([spelling, config]) => {
-      const kind = kindSpelled<KindSync | KindImport>(BUILT_IN[section], spelling);
-      const first = kind && spellings.find((other) => kindSpelled([kind], other));
+      const kind = findKindBySpelling<KindSync | KindImport>(BUILT_IN[section], spelling);
+      const first = kind && spellings.find((other) => findKindBySpelling([kind], other));
       if (first !== undefined && first !== spelling)
         return [problemAt(section, spelling, `is the same resource as "${first}"; keep one of them`)];
       const guess = nearest(
@@ -104,7 +104,9 @@ export function resourceProblems(tenant: TenantConfig, problemAt: ProblemLocator
         spelling.length > 5 &&
         distance(spelling.toLowerCase(), guess) <= (spelling.length > 8 ? 2 : 1);
       const other =
-        !kind && kindSpelled([...TO_HOST, ...FROM_HOST], spelling) ? `cannot be mirrored under ${section}` : undefined;
+        !kind && findKindBySpelling([...TO_HOST, ...FROM_HOST], spelling)
+          ? `cannot be mirrored under ${section}`
+          : undefined;
       const message = kind
         ? optionProblem(section, kind.resource, config)
         : (other ?? (isTypo ? `is not a known resource; did you mean "${guess}"?` : undefined));
@@ -127,7 +129,8 @@ class KindResolver {
   async resource(section: MirrorSection, spelling: string, within = spelling): Promise<Resource> {
     try {
       return (
-        kindSpelled([...TO_HOST, ...FROM_HOST], spelling)?.resource ?? (await this.clusters.host.resolve(spelling))
+        findKindBySpelling([...TO_HOST, ...FROM_HOST], spelling)?.resource ??
+        (await this.clusters.host.resolve(spelling))
       );
     } catch (error) {
       throw error instanceof UnknownResourceError
@@ -137,7 +140,7 @@ class KindResolver {
   }
 
   async kind<Section extends MirrorSection>(section: Section, spelling: string): Promise<KindIn[Section]> {
-    const builtIn = kindSpelled(BUILT_IN[section], spelling);
+    const builtIn = findKindBySpelling(BUILT_IN[section], spelling);
     if (builtIn) return builtIn;
     const found = await this.resource(section, spelling);
     const added = this.added[section]?.find(({ resource }) => resourceName(resource) === resourceName(found));
@@ -176,7 +179,7 @@ class KindResolver {
     const version = versionToMirror(crd, tenantCrd, served.version);
     const resource = { ...served, version: textAt(version, 'name') ?? served.version };
     this.definitions.set(name, {
-      ...syncSpecFromHost(this.tenant, definitions, fromHostOptionsSchema.parse({ prune: false }), { from: { name } }),
+      ...syncSpecFromHost(this.tenant, importedCrds, fromHostOptionsSchema.parse({ prune: false }), { from: { name } }),
       definition: crd.metadata,
       ownCrdRevision: ownCrdRevision(tenantCrd, this.tenant.name),
     });
@@ -196,7 +199,8 @@ class KindResolver {
       preset.map((kind) => [resourceName(kind.resource), { kind, config: defaults, spelling: kind.resource.plural }]),
     );
     for (const [spelling, config] of Object.entries(listed)) {
-      const kind = config === false ? kindSpelled(BUILT_IN[section], spelling) : await this.kind(section, spelling);
+      const kind =
+        config === false ? findKindBySpelling(BUILT_IN[section], spelling) : await this.kind(section, spelling);
       if (kind && config !== false) chosen.set(resourceName(kind.resource), { kind, config, spelling });
       else if (kind) chosen.delete(resourceName(kind.resource));
     }
@@ -232,7 +236,7 @@ function importSyncSpecs(
       syncSpecFromHost(tenant, kind, config, { from: { namespace }, isHashed: true }),
     );
   }
-  const whole = resource === CSI_CAPACITIES ? { to: { namespace: 'kube-system' }, isHashed: true } : {};
+  const whole = resource === CSI_STORAGE_CAPACITIES ? { to: { namespace: 'kube-system' }, isHashed: true } : {};
   const mappings = mappingsOf(config);
   return (mappings.length > 0 ? mappings : [whole]).map((mapping) => syncSpecFromHost(tenant, kind, config, mapping));
 }
@@ -263,7 +267,7 @@ export async function syncSpecsOf(
         resource: await resolver.resource('toHost', one.resource, spelling),
       })),
     );
-    toHost.push(...syncSpecsToHost(tenant, declared(kind, references, config), config));
+    toHost.push(...syncSpecsToHost(tenant, withDeclaredReferences(kind, references, config), config));
   }
   const imports = await resolver.section(
     'fromHost',

@@ -1,12 +1,12 @@
 import type { Logger } from 'pino';
 import { TenantBundles } from '../../bundle/controller/tenant-bundles.js';
-import type { Observer } from '../../converge/entry.js';
+import type { Observer } from '../../converge/observer.js';
 import { runGateway } from '../../gateway/gateway.js';
 import { onAbort, unlessAborted } from '../../kube/abort.js';
 import { explain } from '../../kube/errors.js';
 import type { ClusterConnection } from '../../mirror/cache/resource-syncer.js';
 import { recordName } from '../../mirror/mapping/names.js';
-import { TenantMirror, type TenantOptions } from '../../mirror/tenant.js';
+import { TenantMirror, type TenantOptions } from '../../mirror/tenant/tenant-mirror.js';
 import { systemClock } from '../../queue/clock.js';
 import type { WorkQueue } from '../../queue/queue.js';
 import type { HeldLease } from '../election/held-lease.js';
@@ -94,11 +94,11 @@ export class ManagedTenant {
 
   get deadWatches(): string[] {
     const lease = this.election?.isWatching === false ? ['its Lease in the host'] : [];
-    return this.isLeader ? [...lease, ...(this.mirror?.deadWatches ?? ['anything yet'])] : lease;
+    return this.isLeader ? [...lease, ...(this.mirror?.inactiveWatches ?? ['anything yet'])] : lease;
   }
 
   get hasPermanentWatchErrors(): boolean {
-    return this.mirror?.isTurnedAway ?? false;
+    return this.mirror?.areWatchesRejected ?? false;
   }
 
   /** Makes these the tenant's jobs. Resolves when the jobs that are no longer required have ended. */

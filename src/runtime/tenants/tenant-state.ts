@@ -1,5 +1,5 @@
 // The states of one tenant in a running process, and the transitions between them. This file does no I/O.
-import type { TenantMirror } from '../../mirror/tenant.js';
+import type { TenantMirror } from '../../mirror/tenant/tenant-mirror.js';
 import type { HeldLease } from '../election/held-lease.js';
 
 /** What allows this replica to write for a tenant: its Lease, or a config without leader election. */

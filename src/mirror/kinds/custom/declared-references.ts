@@ -9,20 +9,20 @@ import type { Refer } from '../../sync-context.js';
 export type DeclaredReference = Omit<ToHostConfig['references'][number], 'resource'> & { readonly resource: Resource };
 
 /** Changes each object that has the reference among its keys. A name in a list has none. */
-function editHolders(
+function editParents(
   object: KubeObject,
   { path, resource, namespaceKey }: DeclaredReference,
-  change: (holder: JsonObject, key: string, namespace: string | undefined) => JsonObject,
+  change: (parent: JsonObject, key: string, namespace: string | undefined) => JsonObject,
 ): KubeObject {
   const key = path.at(-1);
   if (typeof key !== 'string') return object;
-  return mapValuesAt(object, path.slice(0, -1), (holder) =>
-    isObject(holder) ? change(holder, key, resource.namespaced ? textAt(holder, namespaceKey) : undefined) : holder,
+  return mapValuesAt(object, path.slice(0, -1), (parent) =>
+    isObject(parent) ? change(parent, key, resource.namespaced ? textAt(parent, namespaceKey) : undefined) : parent,
   );
 }
 
 /** Names come first and namespaces after, since several names may share one namespace key. */
-function follow(source: KubeObject, references: readonly DeclaredReference[], refer: Refer): KubeObject {
+function translateDeclared(source: KubeObject, references: readonly DeclaredReference[], refer: Refer): KubeObject {
   let hostNamespace: string | undefined;
   const named = references.reduce((object, reference) => {
     const { path, resource } = reference;
@@ -33,22 +33,22 @@ function follow(source: KubeObject, references: readonly DeclaredReference[], re
       return found.name;
     };
     if (typeof path.at(-1) !== 'string') return renameAt(object, path, onHost);
-    return editHolders(object, reference, (holder, key, namespace) =>
-      renameAt(holder, [key], (name) => onHost(name, namespace)),
+    return editParents(object, reference, (parent, key, namespace) =>
+      renameAt(parent, [key], (name) => onHost(name, namespace)),
     );
   }, source);
   // Also where the name is left to a default: the namespace must not be one of the host's.
   return references.reduce(
     (object, reference) =>
-      editHolders(object, reference, (holder, _key, namespace) =>
-        namespace ? withKey(holder, reference.namespaceKey, hostNamespace) : holder,
+      editParents(object, reference, (parent, _key, namespace) =>
+        namespace ? withKey(parent, reference.namespaceKey, hostNamespace) : parent,
       ),
     named,
   );
 }
 
 /** A kind with the references and selectors that a config declares for it, on top of its own. */
-export function declared(
+export function withDeclaredReferences(
   kind: KindSync,
   references: readonly DeclaredReference[],
   { selectors }: ToHostConfig,
@@ -56,7 +56,7 @@ export function declared(
   if (references.length + selectors.length === 0) return kind;
   return {
     ...kind,
-    references: (source, refer) => follow(kind.references?.(source, refer) ?? source, references, refer),
+    references: (source, refer) => translateDeclared(kind.references?.(source, refer) ?? source, references, refer),
     toHost(copy, context) {
       const { mapper } = context;
       const { namespace } = context.source.metadata;

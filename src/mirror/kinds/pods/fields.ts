@@ -11,8 +11,8 @@ export interface FieldTable {
   readonly [field: string]: FieldHandling | FieldTable;
 }
 
-function all(fate: FieldHandling, fields: string): FieldTable {
-  return Object.fromEntries(fields.split(/\s+/).map((field) => [field, fate]));
+function all(handling: FieldHandling, fields: string): FieldTable {
+  return Object.fromEntries(fields.split(/\s+/).map((field) => [field, handling]));
 }
 
 const SHARED_SECURITY: FieldTable = {
@@ -51,14 +51,14 @@ const CONTAINER: FieldTable = {
 };
 
 /** These reach storage outside the cluster, with the node's own rights. */
-export const OUTSIDE_VOLUMES =
+export const EXTERNAL_VOLUME_TYPES =
   `awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc flexVolume flocker gcePersistentDisk gitRepo
   iscsi nfs photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume`.split(/\s+/);
 
 const VOLUME: FieldTable = {
   ...all('copied', 'emptyDir image name'),
   ...all('translated', 'configMap downwardAPI ephemeral persistentVolumeClaim secret'),
-  ...all('guarded', ['hostPath', ...OUTSIDE_VOLUMES].join(' ')),
+  ...all('guarded', ['hostPath', ...EXTERNAL_VOLUME_TYPES].join(' ')),
   glusterfs: 'refused',
   projected: {
     defaultMode: 'copied',

@@ -4,11 +4,11 @@ import { editAt } from '../editing.js';
 import type { SyncContext } from '../../sync-context.js';
 
 /** On the copy: `{ CONTAINER: [the tenant's image, the one sent] }`, for each image that a patch has rewritten. */
-const REWRITTEN = 'vcsync.io/images';
+const IMAGES_ANNOTATION = 'vcsync.io/images';
 
-function notesOf(copy: KubeObject | undefined): Json {
+function rewrittenImagesOf(copy: KubeObject | undefined): Json {
   try {
-    return JSON.parse(textAt(copy?.metadata.annotations, REWRITTEN) ?? '{}') as Json;
+    return JSON.parse(textAt(copy?.metadata.annotations, IMAGES_ANNOTATION) ?? '{}') as Json;
   } catch {
     return {};
   }
@@ -26,21 +26,22 @@ function imageIn(pod: KubeObject | undefined, list: string, name: string): strin
  * whose image changes, whatever its restart policy, and a change to the operator's patches must not do that.
  */
 export function withImages(translated: KubeObject, { source, copy }: SyncContext): KubeObject {
-  const earlier = notesOf(copy);
-  const notes: JsonObject = {};
+  const earlier = rewrittenImagesOf(copy);
+  const rewritten: JsonObject = {};
   const pod = ['initContainers', 'containers'].reduce(
     (object, list) =>
       editAt(object, `spec.${list}[*]`, (container) => {
         const name = textAt(container, 'name') ?? '';
-        const [asked, live] = [imageIn(source, list, name), imageIn(copy, list, name)];
+        const [requested, live] = [imageIn(source, list, name), imageIn(copy, list, name)];
         const [before = live, sent = live] = listAt(own(earlier, name));
-        const image = (before === asked ? sent : undefined) ?? container.image;
-        if (asked !== undefined && image !== undefined && image !== asked) put(notes, name, [asked, image]);
+        const image = (before === requested ? sent : undefined) ?? container.image;
+        if (requested !== undefined && image !== undefined && image !== requested)
+          put(rewritten, name, [requested, image]);
         return { ...container, image };
       }),
     translated,
   );
-  return entries(notes).length > 0
-    ? withValueAt(pod, ['metadata', 'annotations', REWRITTEN], JSON.stringify(notes))
+  return entries(rewritten).length > 0
+    ? withValueAt(pod, ['metadata', 'annotations', IMAGES_ANNOTATION], JSON.stringify(rewritten))
     : pod;
 }

@@ -59,7 +59,7 @@ function aliasesOf(spec: JsonObject, { tenant: { apiAddress, clusterDomain } }: 
 }
 
 /** The names that a Pod has and looks up. */
-export function networkOf(context: SyncContext): JsonObject {
+export function networkFields(context: SyncContext): JsonObject {
   const spec = objectAt(context.source, 'spec');
   const ownName = context.source.metadata.name.replaceAll('.', '-').slice(0, 63).replace(/-+$/, '');
   return { ...dnsOf(spec, context), hostAliases: aliasesOf(spec, context), hostname: spec.hostname ?? ownName };

@@ -7,25 +7,32 @@ import { NAMESPACES, NODES, PODS, SERVICE_ACCOUNTS } from '../../resources.js';
 import type { SyncContext } from '../../sync-context.js';
 import { refusalsOf, refuseAll } from '../../untranslatable.js';
 import type { Writes } from '../../write.js';
-import { warnOfWeakenedFields } from './confinement.js';
-import { withDownwardApi } from './downward.js';
+import { warnOfWeakenedFields } from './weakened-security.js';
+import { withDownwardApi } from './downward-api.js';
 import { withImages } from './images.js';
-import { networkOf } from './network.js';
-import { placed, runtimeClassOf } from './placement.js';
+import { networkFields } from './network.js';
+import { withHostScheduling, runtimeClassOf } from './scheduling.js';
 import { references } from './references.js';
 import { isolationRefusals, withAdmittedAnnotations } from './security.js';
 import { hasEnded, PLACED_AS, PLACED_BY } from './state.js';
 import { nodeAndStatus, readinessGatesToHost } from './status.js';
-import { accountOf, tokens, withTokens } from './tokens.js';
-import { addEphemeralContainers, narrowPlacement, RESIZABLE, resize, SIZED_FOR, sizeDigest } from './updates.js';
-import { serviceVariables, withVariables } from './variables.js';
+import { serviceAccountNameOf, tokens, withTokens } from './tokens.js';
+import {
+  addEphemeralContainers,
+  narrowPlacement,
+  RESIZABLE_CONTAINER_LISTS,
+  resize,
+  RESOURCES_DIGEST_ANNOTATION,
+  sizeDigest,
+} from './updates.js';
+import { serviceVariables, withVariables } from './service-env.js';
 
 export const addressKey = (ip: string): string => `address/${ip}`;
 
 function serviceAccountOnHost({ source, tenant, isDryRun, cache, needs }: SyncContext): string | undefined {
   const account = cache.counterpart(SERVICE_ACCOUNTS, {
     namespace: source.metadata.namespace,
-    name: accountOf(source),
+    name: serviceAccountNameOf(source),
   });
   if (account?.source && !account.copy && !account.isStopped && !isDryRun)
     needs.waitFor('its ServiceAccount is on its way to the host');
@@ -44,10 +51,10 @@ function waitForConfig({ source, isDryRun, cache, needs }: SyncContext): void {
 
 function specToCreate(spec: JsonObject, context: SyncContext): JsonObject {
   waitForConfig(context);
-  const { serviceAccount, ephemeralContainers, ...rest } = placed(spec, context);
+  const { serviceAccount, ephemeralContainers, ...rest } = withHostScheduling(spec, context);
   const variables = serviceVariables(context);
   return {
-    ...withTokens({ ...rest, ...networkOf(context) }, context),
+    ...withTokens({ ...rest, ...networkFields(context) }, context),
     initContainers: withVariables(rest, 'initContainers', variables, context),
     containers: withVariables(rest, 'containers', variables, context),
     serviceAccountName: serviceAccountOnHost(context),
@@ -69,20 +76,20 @@ function translatePod(object: KubeObject, context: SyncContext): KubeObject | un
   const pod = withDownwardApi({ ...object, metadata: { ...object.metadata, labels } }, source);
   if (copy) return withAdmittedAnnotations(pod, context);
   const spec = specToCreate(objectAt(pod, 'spec'), context);
-  return withValueAt({ ...pod, spec }, ['metadata', 'annotations', SIZED_FOR], sizeDigest(source));
+  return withValueAt({ ...pod, spec }, ['metadata', 'annotations', RESOURCES_DIGEST_ANNOTATION], sizeDigest(source));
 }
 
 /** The fields of a Pod that an ordinary patch can change. */
 function mutableFields(translated: KubeObject, context: SyncContext): KubeObject {
   const pod = withImages(translated, context);
   const { activeDeadlineSeconds, schedulingGates } = objectAt(pod, 'spec');
-  const images = RESIZABLE.map((list) => [
+  const images = RESIZABLE_CONTAINER_LISTS.map((list) => [
     list,
     listAt(pod, 'spec', list).map((container) => ({ name: at(container, 'name'), image: at(container, 'image') })),
   ]);
   return withValueAt(
     { ...pod, spec: { ...Object.fromEntries(images), activeDeadlineSeconds, schedulingGates } as JsonObject },
-    ['metadata', 'annotations', SIZED_FOR],
+    ['metadata', 'annotations', RESOURCES_DIGEST_ANNOTATION],
     undefined,
   );
 }
@@ -113,7 +120,7 @@ export const pods: KindSync = {
   fields: {
     withheld: [PLACED_BY, PLACED_AS].map(annotation),
     // With seven variables for each Service of the namespace, these are most of a copy.
-    bulk: RESIZABLE.map((list) => parsePath(`spec.${list}[*].env`)),
+    bulk: RESIZABLE_CONTAINER_LISTS.map((list) => parsePath(`spec.${list}[*].env`)),
     compared: mutableFields,
   },
   cache: { indexKeys: nodeAndAddresses, readsMetadataOf: [NAMESPACES], managedFields: 'managers' },

@@ -3,7 +3,7 @@ import { textAt } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt, namesAt } from '../editing.js';
 import type { Refer } from '../../sync-context.js';
-import { CLAIMS, CONFIG_MAPS, NODES } from '../../resources.js';
+import { PERSISTENT_VOLUME_CLAIMS, CONFIG_MAPS, NODES } from '../../resources.js';
 import { withDriverSecrets } from '../storage/driver-secrets.js';
 import { CONTAINER_LISTS } from './security.js';
 
@@ -15,7 +15,7 @@ const names = namesAt({
   'spec.volumes[*].secret.secretName': SECRETS,
   'spec.volumes[*].projected.sources[*].configMap.name': CONFIG_MAPS,
   'spec.volumes[*].projected.sources[*].secret.name': SECRETS,
-  'spec.volumes[*].persistentVolumeClaim.claimName': CLAIMS,
+  'spec.volumes[*].persistentVolumeClaim.claimName': PERSISTENT_VOLUME_CLAIMS,
   'spec.volumes[*].csi.nodePublishSecretRef.name': SECRETS,
   'spec.volumes[*].azureFile.secretName': SECRETS,
   ...Object.fromEntries(WITH_SECRET_REF.map((type) => [`spec.volumes[*].${type}.secretRef.name`, SECRETS])),
@@ -34,10 +34,10 @@ export function references(pod: KubeObject, refer: Refer): KubeObject {
   const node = textAt(pod, 'spec', 'nodeName');
   if (node) refer(NODES, { name: node });
   // The tenant's own controller makes the claim of an ephemeral volume, under this name.
-  const claimed = editAt(pod, 'spec.volumes[*]', ({ ephemeral, ...volume }) =>
+  const withEphemeralClaims = editAt(pod, 'spec.volumes[*]', ({ ephemeral, ...volume }) =>
     ephemeral
       ? { ...volume, persistentVolumeClaim: { claimName: `${pod.metadata.name}-${textAt(volume, 'name') ?? ''}` } }
       : volume,
   );
-  return names(withDriverSecrets(claimed, 'spec.volumes[*].csi.volumeAttributes', refer), refer);
+  return names(withDriverSecrets(withEphemeralClaims, 'spec.volumes[*].csi.volumeAttributes', refer), refer);
 }

@@ -1,5 +1,5 @@
 // An Event expires after an hour. A refused Pod also shows the reasons in its status, for `kubectl get` and `describe`.
-import { sameProblem, STOPPING } from '../../../converge/decide/problems.js';
+import { sameProblem, BLOCKING_STATES } from '../../../converge/decide/problems.js';
 import { lacksMessage } from '../../../converge/record/packing.js';
 import type { Problem } from '../../../converge/record/record.js';
 import { at, listAt, objectAt } from '../../../json/value.js';
@@ -21,7 +21,7 @@ export function showRefusal(
 ): Write | undefined {
   // The wording of one problem can vary, as the figures of a quota do. The recorded wording saves a write.
   const message = problems
-    .filter(({ state }) => STOPPING.has(state) && state !== 'held')
+    .filter(({ state }) => BLOCKING_STATES.has(state) && state !== 'held')
     .map((one) => (recorded.find((other) => sameProblem(one, other) && !lacksMessage(other)) ?? one).message)
     .join('. ');
   const type = mirroredConditionType(tenant.name);

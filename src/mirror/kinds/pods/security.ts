@@ -6,7 +6,7 @@ import { isListed, without } from '../editing.js';
 import { annotation } from '../../kind.js';
 import { refuseAll, type FieldRefusal } from '../../untranslatable.js';
 import type { SyncContext } from '../../sync-context.js';
-import { OUTSIDE_VOLUMES, unknownOrRefusedFields } from './fields.js';
+import { EXTERNAL_VOLUME_TYPES, unknownOrRefusedFields } from './fields.js';
 
 export const CONTAINER_LISTS = ['initContainers', 'containers', 'ephemeralContainers'] as const;
 
@@ -21,9 +21,9 @@ const SYSCTLS = `kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv4.ip
 const HANDLERS = ['livenessProbe', 'readinessProbe', 'startupProbe', 'lifecycle.postStart', 'lifecycle.preStop'];
 export const APP_ARMOR = 'container.apparmor.security.beta.kubernetes.io/';
 
-type Control = readonly [path: string, allowed: readonly Json[]];
+type BaselineControl = readonly [path: string, allowed: readonly Json[]];
 
-const SECURITY_CONTEXT: readonly Control[] = [
+const SECURITY_CONTEXT: readonly BaselineControl[] = [
   ['windowsOptions.hostProcess', [false]],
   ['appArmorProfile.type', ['RuntimeDefault', 'Localhost']],
   ['seccompProfile.type', ['RuntimeDefault', 'Localhost']],
@@ -32,35 +32,38 @@ const SECURITY_CONTEXT: readonly Control[] = [
   ['seLinuxOptions.role', ['']],
 ];
 
-const CONTAINER: readonly Control[] = [
-  ...SECURITY_CONTEXT.map(([path, allowed]): Control => [`securityContext.${path}`, allowed]),
+const CONTAINER: readonly BaselineControl[] = [
+  ...SECURITY_CONTEXT.map(([path, allowed]): BaselineControl => [`securityContext.${path}`, allowed]),
   ['securityContext.privileged', [false]],
   ['securityContext.capabilities.add[*]', CAPABILITIES.split(' ')],
   ['securityContext.procMount', ['Default']],
   ['ports[*].hostPort', [0]],
   ...HANDLERS.flatMap((handler) =>
-    ['httpGet', 'tcpSocket'].map((action): Control => [`${handler}.${action}.host`, ['']]),
+    ['httpGet', 'tcpSocket'].map((action): BaselineControl => [`${handler}.${action}.host`, ['']]),
   ),
 ];
 
 /** The baseline Pod Security Standard of Kubernetes 1.37: each field with the values that it may have. */
 const BASELINE = [
-  ...['hostNetwork', 'hostPID', 'hostIPC'].map((field): Control => [field, [false]]),
-  ['volumes[*].hostPath', []] as Control,
-  ['securityContext.sysctls[*].name', SYSCTLS.split(/\s+/)] as Control,
-  ...SECURITY_CONTEXT.map(([path, allowed]): Control => [`securityContext.${path}`, allowed]),
-  ...CONTAINER_LISTS.flatMap((list) => CONTAINER.map(([path, allowed]): Control => [`${list}[*].${path}`, allowed])),
+  ...['hostNetwork', 'hostPID', 'hostIPC'].map((field): BaselineControl => [field, [false]]),
+  ['volumes[*].hostPath', []] as BaselineControl,
+  ['securityContext.sysctls[*].name', SYSCTLS.split(/\s+/)] as BaselineControl,
+  ...SECURITY_CONTEXT.map(([path, allowed]): BaselineControl => [`securityContext.${path}`, allowed]),
+  ...CONTAINER_LISTS.flatMap((list) =>
+    CONTAINER.map(([path, allowed]): BaselineControl => [`${list}[*].${path}`, allowed]),
+  ),
 ].map(([path, allowed]) => ({ path: parsePath(`spec.${path}`), allowed }));
 
 /** Annotations by which the host's plugins give a Pod other networks, an address of its choice, or a cloud role. */
 const HOST_PLUGINS =
   /^(k8s\.v1\.cni\.cncf\.io|v1\.multus-cni\.io|cni\.projectcalico\.org|k8s\.ovn\.org|iam\.amazonaws\.com)\//;
-const NOT_BASELINE =
+const BASELINE_REASON =
   'the baseline Pod Security Standard forbids it; the operator can allow it with isolation.allow.privileged';
-const FOR_THE_HOST = "the host's plugins would act on it; the operator can allow it with isolation.allow.privileged";
-const OUTSIDE_STORAGE =
+const HOST_PLUGIN_REASON =
+  "the host's plugins would act on it; the operator can allow it with isolation.allow.privileged";
+const EXTERNAL_STORAGE_REASON =
   'it reaches storage outside the cluster; the operator can allow it with isolation.allow.volumeTypes';
-const HOST_SCHEDULES =
+const NODE_NAME_REASON =
   "the host's scheduler chooses the node; the operator can allow a choice with isolation.allow.nodeName";
 
 function isPrivilegedAnnotation([key, value]: readonly [string, Json]): boolean {
@@ -73,7 +76,7 @@ function privilegedAnnotations(object: KubeObject, ...keys: string[]): FieldRefu
     .filter(isPrivilegedAnnotation)
     .map(([key]) => ({
       field: formatPath([...keys, key]),
-      reason: HOST_PLUGINS.test(key) ? FOR_THE_HOST : NOT_BASELINE,
+      reason: HOST_PLUGINS.test(key) ? HOST_PLUGIN_REASON : BASELINE_REASON,
     }));
 }
 
@@ -86,7 +89,7 @@ function privilegedFields(pod: KubeObject): FieldRefusal[] {
   const hasUserNamespace = at(pod, 'spec', 'hostUsers') === false;
   const broken = BASELINE.filter(({ path }) => !(hasUserNamespace && path.at(-1) === 'procMount'))
     .filter(({ path, allowed }) => valuesAt(pod, path).some((value) => !allowed.includes(value)))
-    .map(({ path }) => ({ field: formatPath(path), reason: NOT_BASELINE }));
+    .map(({ path }) => ({ field: formatPath(path), reason: BASELINE_REASON }));
   return [...broken, ...privilegedAnnotations(pod, 'metadata', 'annotations')];
 }
 
@@ -97,20 +100,20 @@ export function withAdmittedAnnotations(pod: KubeObject, context: SyncContext): 
     .filter(isPrivilegedAnnotation)
     .filter(([key, value]) => textAt(context.copy?.metadata.annotations, key) !== value)
     .map(([key]) => annotation(key));
-  for (const path of refused) context.problems.refusePart(formatPath(path), FOR_THE_HOST);
+  for (const path of refused) context.problems.refusePart(formatPath(path), HOST_PLUGIN_REASON);
   return without(pod, refused);
 }
 
 /** Every field by which a Pod would reach outside its tenant. */
 export function isolationRefusals(pod: KubeObject, { allow }: IsolationConfig): FieldRefusal[] {
-  const outsideVolumes = OUTSIDE_VOLUMES.filter(
+  const externalVolumes = EXTERNAL_VOLUME_TYPES.filter(
     (type) => !isListed(allow.volumeTypes, type) && listAt(pod, 'spec', 'volumes').some((volume) => own(volume, type)),
   );
   const namesNode = textAt(pod, 'spec', 'nodeName') && !allow.nodeName;
   return [
     ...(allow.privileged ? [] : privilegedFields(pod)),
     ...unknownOrRefusedFields(pod.spec),
-    ...outsideVolumes.map((type) => ({ field: `spec.volumes[*].${type}`, reason: OUTSIDE_STORAGE })),
-    ...(namesNode ? [{ field: 'spec.nodeName', reason: HOST_SCHEDULES }] : []),
+    ...externalVolumes.map((type) => ({ field: `spec.volumes[*].${type}`, reason: EXTERNAL_STORAGE_REASON })),
+    ...(namesNode ? [{ field: 'spec.nodeName', reason: NODE_NAME_REASON }] : []),
   ];
 }

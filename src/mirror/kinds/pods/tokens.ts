@@ -17,9 +17,9 @@ const READABLE = 0o444;
 /** The least time between two requests for a token that is still due, as after a refusal, or if our clock is far off. */
 const RETRY_MS = 60_000;
 
-export const accountOf = (pod: KubeObject): string => textAt(pod, 'spec', 'serviceAccountName') ?? 'default';
+export const serviceAccountNameOf = (pod: KubeObject): string => textAt(pod, 'spec', 'serviceAccountName') ?? 'default';
 
-const lifeSecondsOf = (projection: Json): number => numberAt(projection, 'expirationSeconds') ?? 3600;
+const lifetimeSecondsOf = (projection: Json): number => numberAt(projection, 'expirationSeconds') ?? 3600;
 
 /** With the Pod's UID in it, so that a re-created Pod can never mount the token of the one before. */
 function keyOf(pod: KubeObject, volume: Json, index: number): string {
@@ -36,7 +36,7 @@ function projectionsOf(pod: KubeObject): { key: string; projection: Json }[] {
 }
 
 /** When a stored token is to be renewed: at once where it is missing, damaged or of another account. */
-function renewalMs(stored: string | undefined, accountUid: string | undefined, lifeSeconds: number): number {
+function renewalMs(stored: string | undefined, accountUid: string | undefined, lifetimeSeconds: number): number {
   let claims: Json;
   try {
     claims = JSON.parse(
@@ -53,7 +53,8 @@ function renewalMs(stored: string | undefined, accountUid: string | undefined, l
   const issued = numberAt(claims, 'iat') ?? 0;
   if (textAt(claims, 'kubernetes.io', 'serviceaccount', 'uid') !== accountUid) return 0;
   return (
-    (issued + Math.min(MAX_AGE_SECONDS, RENEW_AT * Math.min(lifeSeconds, (numberAt(claims, 'exp') ?? 0) - issued))) *
+    (issued +
+      Math.min(MAX_AGE_SECONDS, RENEW_AT * Math.min(lifetimeSeconds, (numberAt(claims, 'exp') ?? 0) - issued))) *
     1000
   );
 }
@@ -64,9 +65,9 @@ function newToken(key: string, projection: Json, { source: pod, needs, problems 
   const audience = textAt(projection, 'audience');
   const answer = needs.requestToken(
     key,
-    { namespace, name: accountOf(pod) },
+    { namespace, name: serviceAccountNameOf(pod) },
     {
-      expirationSeconds: lifeSecondsOf(projection),
+      expirationSeconds: lifetimeSecondsOf(projection),
       audiences: audience ? [audience] : undefined,
       boundObjectRef: { apiVersion: 'v1', kind: 'Pod', name, uid },
     },
@@ -78,7 +79,7 @@ function newToken(key: string, projection: Json, { source: pod, needs, problems 
 
 function tokenFor(key: string, projection: Json, context: SyncContext): string | undefined {
   const { source: pod, copy, nowMs, history, cache, needs } = context;
-  const account = { namespace: pod.metadata.namespace, name: accountOf(pod) };
+  const account = { namespace: pod.metadata.namespace, name: serviceAccountNameOf(pod) };
   const accountUid = cache.metadataOf(SERVICE_ACCOUNTS, account)?.metadata.uid;
   const stored = textAt(copy, 'data', key);
   if (stored !== undefined && (accountUid === undefined || hasEnded(pod))) return stored;
@@ -86,7 +87,7 @@ function tokenFor(key: string, projection: Json, context: SyncContext): string |
     needs.waitFor(`the ServiceAccount ${account.name} does not exist`);
     return undefined;
   }
-  const dueMsOf = (token: string | undefined): number => renewalMs(token, accountUid, lifeSecondsOf(projection));
+  const dueMsOf = (token: string | undefined): number => renewalMs(token, accountUid, lifetimeSecondsOf(projection));
   // A sound token that is due so soon after it was issued means that our clock is far ahead of the server's.
   const isJustIssued = dueMsOf(stored) > 0 && history.msSinceIssuedToken < RETRY_MS;
   const isDue = dueMsOf(stored) <= nowMs && !isJustIssued;

@@ -6,29 +6,33 @@ import type { KubeObject } from '../../../kube/object.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write } from '../../write.js';
 import { editAt } from '../editing.js';
-import { withDownwardApi } from './downward.js';
-import { isTolerable } from './placement.js';
+import { withDownwardApi } from './downward-api.js';
+import { isTolerationAllowed } from './scheduling.js';
 import { references } from './references.js';
 import { isolationRefusals } from './security.js';
-import { serviceVariables } from './variables.js';
+import { serviceVariables } from './service-env.js';
 
 /** On the copy: a digest of the resources as last sent, so that a change by the host's admission is not a resize. */
-export const SIZED_FOR = 'vcsync.io/sized-for';
-export const RESIZABLE = ['initContainers', 'containers'];
+export const RESOURCES_DIGEST_ANNOTATION = 'vcsync.io/sized-for';
+export const RESIZABLE_CONTAINER_LISTS = ['initContainers', 'containers'];
 
 const nameOf = (container: Json): Json | undefined => at(container, 'name');
 
 export function sizeDigest(pod: KubeObject): string {
   return nameHash(
-    stableJson(RESIZABLE.map((list) => listAt(pod, 'spec', list).map((container) => at(container, 'resources') ?? {}))),
+    stableJson(
+      RESIZABLE_CONTAINER_LISTS.map((list) =>
+        listAt(pod, 'spec', list).map((container) => at(container, 'resources') ?? {}),
+      ),
+    ),
   );
 }
 
 export function resize(context: SyncContext, copy: KubeObject): Write[] {
   const digest = sizeDigest(context.source);
-  if (textAt(copy.metadata.annotations, SIZED_FOR) === digest) return [];
+  if (textAt(copy.metadata.annotations, RESOURCES_DIGEST_ANNOTATION) === digest) return [];
   const source = context.withPatches(context.source);
-  const next = RESIZABLE.reduce(
+  const next = RESIZABLE_CONTAINER_LISTS.reduce(
     (pod, list) =>
       editAt(pod, `spec.${list}[*]`, (container) => {
         const wanted = at(
@@ -45,7 +49,7 @@ export function resize(context: SyncContext, copy: KubeObject): Write[] {
       }),
     copy,
   );
-  const noted = withValueAt(copy, ['metadata', 'annotations', SIZED_FOR], digest);
+  const noted = withValueAt(copy, ['metadata', 'annotations', RESOURCES_DIGEST_ANNOTATION], digest);
   return [
     { on: 'copy', label: 'its resize', do: 'update', object: copy, next, subresource: 'resize' },
     { on: 'copy', label: 'the note of its size', do: 'update', object: copy, next: noted, after: ['its resize'] },
@@ -61,7 +65,7 @@ export function narrowPlacement(context: SyncContext, copy: KubeObject): Write {
       ['key', 'value', 'effect'].every((key) => at(a, key) === at(b, key));
   const source = context.withPatches(context.source);
   const added = listAt(source, 'spec', 'tolerations')
-    .filter(isTolerable(context))
+    .filter(isTolerationAllowed(context))
     .filter((toleration) => !onHost.some(same(toleration)));
   const isGated = listAt(copy, 'spec', 'schedulingGates').length > 0;
   const nodeAffinity = at(source, 'spec', 'affinity', 'nodeAffinity');

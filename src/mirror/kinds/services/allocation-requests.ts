@@ -12,7 +12,7 @@ import type { KubeObject } from '../../../kube/object.js';
 import { inOrderOfPreference } from '../editing.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write } from '../../write.js';
-import { addressesOf, portLike, RESERVED_PORTS_ANNOTATION, typeOf } from './reservations.js';
+import { addressesOf, matchingPort, RESERVED_PORTS_ANNOTATION, typeOf } from './reservations.js';
 
 // A copy asks for the tenant's cluster IPs and node ports when it is created, and they are not compared afterwards.
 // These writes ask for the ones that a Service gains by an update. They come before the copy's own patch, which would
@@ -44,7 +44,7 @@ function request(label: string, copy: KubeObject, next: KubeObject): Write {
 function portFields(source: KubeObject, copy: KubeObject, isRequested: (nodePort?: number) => boolean): JsonObject {
   const ports = listAt(source, 'spec', 'ports').map((port) => ({
     ...objectAt(port),
-    nodePort: nodePortOf(isRequested(nodePortOf(port)) ? port : portLike(port, copy)),
+    nodePort: nodePortOf(isRequested(nodePortOf(port)) ? port : matchingPort(port, copy)),
   }));
   if (usesNodePorts(copy)) return { ports };
   return { type: ports.some(nodePortOf) ? 'NodePort' : 'ClusterIP', ports };
@@ -52,9 +52,9 @@ function portFields(source: KubeObject, copy: KubeObject, isRequested: (nodePort
 
 /** Each request asks for less than the one before, and is sent only if the host has refused that one. */
 function addressRequests(source: KubeObject, copy: KubeObject): Write[] {
-  const [wanted, held] = [addressesOf(source), addressesOf(copy)];
+  const [wanted, current] = [addressesOf(source), addressesOf(copy)];
   const gainsFirst = typeOf(copy) === 'ExternalName' && wanted.length > 0;
-  const gainsSecond = wanted.length === 2 && equal(held, wanted.slice(0, 1)) && !hostRefusedAddresses(source, copy);
+  const gainsSecond = wanted.length === 2 && equal(current, wanted.slice(0, 1)) && !hostRefusedAddresses(source, copy);
   if (!gainsFirst && !gainsSecond) return [];
 
   const { clusterIP, clusterIPs, ipFamilies, ipFamilyPolicy } = objectAt(source, 'spec');
@@ -74,7 +74,7 @@ function nodePortRequests(source: KubeObject, copy: KubeObject): Write[] {
   const reserved = textAt(source.metadata.annotations, RESERVED_PORTS_ANNOTATION)?.split(',') ?? [];
   const isReserved = (nodePort?: number): boolean => reserved.includes(String(nodePort));
   const isDue = listAt(source, 'spec', 'ports').some(
-    (port) => isReserved(nodePortOf(port)) && nodePortOf(port) !== nodePortOf(portLike(port, copy)),
+    (port) => isReserved(nodePortOf(port)) && nodePortOf(port) !== nodePortOf(matchingPort(port, copy)),
   );
   return isDue && usesNodePorts(source) && addressesOf(copy).length > 0
     ? [request('its new node ports', copy, withSpec(copy, portFields(source, copy, isReserved)))]

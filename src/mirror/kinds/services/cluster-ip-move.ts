@@ -4,7 +4,7 @@ import { at, listAt, objectAt, textAt, withValueAt, type JsonObject } from '../.
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt, inOrderOfPreference } from '../editing.js';
 import type { Write } from '../../write.js';
-import { addressesOf, portLike, typeOf } from './reservations.js';
+import { addressesOf, matchingPort, typeOf } from './reservations.js';
 
 // Gives a tenant's Service the cluster IPs of its copy, and keeps its UID. A cluster IP is immutable except across a
 // change of type, so this takes two writes: to ExternalName, and back. The first saves what the second needs in an
@@ -42,10 +42,10 @@ const moveSchema = z.object({
   spec: z.record(z.string(), z.json()),
 });
 
-export type Move = z.infer<typeof moveSchema>;
+export type ClusterIpMove = z.infer<typeof moveSchema>;
 
 /** The last move that was begun for this Service. */
-export function moveOf({ metadata }: KubeObject): Move | undefined {
+export function moveOf({ metadata }: KubeObject): ClusterIpMove | undefined {
   const { data } = moveSchema.safeParse(jsonIn(textAt(metadata.annotations, MOVE_ANNOTATION) ?? ''));
   return data?.uid === metadata.uid ? data : undefined;
 }
@@ -61,7 +61,7 @@ export function beforeMove(service: KubeObject): KubeObject {
   const fields = Object.fromEntries(['type', ...CLEARED_FIELDS].map((field) => [field, saved[field]]));
   const ports = listAt(service, 'spec', 'ports').map((port) => ({
     ...objectAt(port),
-    nodePort: at(portLike(port, { spec: saved }), 'nodePort'),
+    nodePort: at(matchingPort(port, { spec: saved }), 'nodePort'),
   }));
   return editAt(service, 'spec', (spec) => ({ ...spec, ...fields, ports, externalName: undefined }));
 }

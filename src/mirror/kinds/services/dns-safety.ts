@@ -70,8 +70,8 @@ function reportFinishedMove(context: SyncContext): void {
 /** For a Service whose copy could not be written, or is still that of an earlier Service of its name. */
 export function hideWhileCopyIsPending(context: SyncContext): Writes {
   const { source, copy, isDryRun } = context;
-  const isHeld = addressesOf(source).every((address) => addressesOf(copy).includes(address));
-  return isHeld || isDryRun || !context.cache.counterpart(PODS, source.metadata) ? [] : [setHidden(context, true)];
+  const isOnCopy = addressesOf(source).every((address) => addressesOf(copy).includes(address));
+  return isOnCopy || isDryRun || !context.cache.counterpart(PODS, source.metadata) ? [] : [setHidden(context, true)];
 }
 
 /** Reports a Service whose cluster IPs are not its copy's, and returns the writes that keep DNS from giving them out. */
@@ -87,8 +87,8 @@ export function dnsSafetyWrites(context: SyncContext): Writes {
     );
     return [];
   }
-  const unheld = addressesOf(source).filter((address) => !addressesOf(copy).includes(address));
-  if (unheld.length === 0) {
+  const missingOnHost = addressesOf(source).filter((address) => !addressesOf(copy).includes(address));
+  if (missingOnHost.length === 0) {
     reportFinishedMove(context);
     return [setHidden(context, false)];
   }
@@ -96,7 +96,7 @@ export function dnsSafetyWrites(context: SyncContext): Writes {
   if (isDryRun && addressOf(copy) === undefined) return [];
 
   const hostAddresses = addressesOf(copy).join(', ');
-  const problem = `the host did not give this Service the cluster IP ${unheld.join(', ')}`;
+  const problem = `the host did not give this Service the cluster IP ${missingOnHost.join(', ')}`;
   // Without mirrored Pods, the tenant's DNS serves a network of its own, in which the address is right.
   if (!context.cache.counterpart(PODS, source.metadata)) {
     if (hostAddresses)
@@ -114,19 +114,19 @@ export function dnsSafetyWrites(context: SyncContext): Writes {
       );
     return [hide];
   }
-  const reach = `${problem}, so its DNS name does not work. Pods reach this Service at ${hostAddresses}.`;
+  const explanation = `${problem}, so its DNS name does not work. Pods reach this Service at ${hostAddresses}.`;
   if (addressOf(source) === addressOf(copy)) {
     // Only the second IP family differs, as on a single-stack host. Clients of the first address notice no change.
-    context.problems.warn('spec.clusterIPs', `${reach} Set ipFamilyPolicy to SingleStack`);
+    context.problems.warn('spec.clusterIPs', `${explanation} Set ipFamilyPolicy to SingleStack`);
     return [hide, beginMove(source, copy, false)];
   }
   if (!mayShareRange(addressOf(source) ?? '', addressOf(copy) ?? '')) {
-    context.problems.warn('spec.clusterIP', `${reach} Give both clusters the same Service range`);
+    context.problems.warn('spec.clusterIP', `${explanation} Give both clusters the same Service range`);
     return [hide];
   }
   context.problems.blockPart(
     'spec.clusterIP',
-    `${reach} Delete and re-create the Service, with no clusterIP set, and check that both clusters have the same Service range`,
+    `${explanation} Delete and re-create the Service, with no clusterIP set, and check that both clusters have the same Service range`,
   );
   const isChosen = new Ownership(source.metadata.managedFields).others(['spec', 'clusterIP']).length > 0;
   return [hide, beginMove(source, copy, isChosen || hostRefusedAddresses(source, copy))];

@@ -20,7 +20,7 @@ function isSelectorless(context: SyncContext, name: string | undefined): boolean
 }
 
 /** A Pod's address is taken from the host, since a tenant can write any status that it likes. */
-function admitted(context: SyncContext, field: string, addresses: readonly Json[]): Set<Json | undefined> {
+function allowedAddresses(context: SyncContext, field: string, addresses: readonly Json[]): Set<Json | undefined> {
   const { endpointRanges } = context.tenant.isolation.allow;
   const isOwn = (ip: Json): boolean =>
     typeof ip === 'string' && (isInRanges(endpointRanges, ip) || context.cache.isHeldByCopy(PODS, addressKey(ip)));
@@ -50,7 +50,7 @@ export const endpoints: KindSync = {
     const all = parsePaths(...ADDRESS_LISTS.map((list) => `subsets[*].${list}[*].ip`)).flatMap((path) =>
       valuesAt(copy, path),
     );
-    const allowed = admitted(context, 'subsets', all);
+    const allowed = allowedAddresses(context, 'subsets', all);
     const filtered = ADDRESS_LISTS.reduce(
       (object, list) =>
         editAt(object, `subsets[*].${list}[*]`, (address) =>
@@ -79,7 +79,7 @@ export const endpointSlices: KindSync = {
       return undefined;
     }
     const all = listAt(copy, 'endpoints').flatMap((endpoint) => listAt(endpoint, 'addresses'));
-    const allowed = admitted(context, 'endpoints', all);
+    const allowed = allowedAddresses(context, 'endpoints', all);
     if (allowed.size === 0 && all.length > 0) return undefined;
     const filtered = editAt(copy, 'endpoints[*]', (endpoint) =>
       listAt(endpoint, 'addresses').every((ip) => allowed.has(ip)) ? withHostTarget(endpoint, context) : undefined,

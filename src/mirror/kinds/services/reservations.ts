@@ -20,7 +20,7 @@ const RESERVATION_WAIT_MS = 30_000;
 const HANDOVER_MS = 5000;
 const RESERVATION_POLL_MS = 1000;
 /** In a Service older than this, the mark is history. There is room for two clocks that differ. */
-const MARK_LIFE_MS = 60_000;
+const MARK_MAX_AGE_MS = 60_000;
 
 export const addressOf = (service: Json | undefined): string | undefined => textAt(service, 'spec', 'clusterIP');
 
@@ -41,13 +41,13 @@ function isFreshReservation({ metadata }: KubeObject, { tenant, nowMs }: SyncCon
   return owner === tenant.name && purpose === RESERVATION_PURPOSE && ageMs < RESERVATION_WAIT_MS;
 }
 
-export function claimsReservation(source: KubeObject | undefined): boolean {
+export function hasReservedAddress(source: KubeObject | undefined): boolean {
   const reserved = textAt(source?.metadata.annotations, RESERVED_MARK);
   return reserved !== undefined && reserved === addressOf(source);
 }
 
 /** The Service's port that has this one's number and protocol. */
-export function portLike(port: Json, service: Json | undefined): Json | undefined {
+export function matchingPort(port: Json, service: Json | undefined): Json | undefined {
   return listAt(service, 'spec', 'ports').find((other) =>
     ['port', 'protocol'].every((key) => at(other, key) === at(port, key)),
   );
@@ -58,8 +58,8 @@ export function waitForHandover(context: SyncContext): void {
   const { source, copy, otherAtCopyName, tenant, isDryRun, nowMs, cache, needs } = context;
   const reason = 'its reservation is being handed over';
   if (otherAtCopyName && isFreshReservation(otherAtCopyName, context)) needs.waitFor(reason, RESERVATION_POLL_MS);
-  if (copy || isDryRun || !tenant.gateway || !claimsReservation(source)) return;
-  if (nowMs - Date.parse(source.metadata.creationTimestamp ?? '') > MARK_LIFE_MS) return;
+  if (copy || isDryRun || !tenant.gateway || !hasReservedAddress(source)) return;
+  if (nowMs - Date.parse(source.metadata.creationTimestamp ?? '') > MARK_MAX_AGE_MS) return;
   // This lookup ends the wait when the copy appears. Nothing would show a lost reservation, so the wait has a limit.
   cache.counterpart(SERVICES, source.metadata);
   needs.waitAtMost(HANDOVER_MS, reason);

@@ -16,7 +16,7 @@ import {
   addressesOf,
   addressOf,
   waitForHandover,
-  portLike,
+  matchingPort,
   RESERVED_MARK,
   RESERVED_PORTS_ANNOTATION,
   typeOf,
@@ -45,7 +45,7 @@ export const isApiService = ({ metadata }: KubeObject): boolean =>
   metadata.namespace === 'default' && metadata.name === 'kubernetes';
 
 /** A port that the server allocated has no manager, and one that we wrote back has only us. */
-function isAskedFor(source: KubeObject, port?: Json): boolean {
+function isSetByTenant(source: KubeObject, port?: Json): boolean {
   const steps =
     port === undefined
       ? ['spec', 'healthCheckNodePort']
@@ -75,7 +75,7 @@ function translateService(base: KubeObject, context: SyncContext): KubeObject | 
   waitForHandover(context);
   waitForRelease(context);
   // The host answers a clash of this port with a 500, and the tenant's could not be changed to show another.
-  const service = withServiceAnnotationsOnHost(isAskedFor(source) ? copy : without(copy, [HEALTH_PORT]), context);
+  const service = withServiceAnnotationsOnHost(isSetByTenant(source) ? copy : without(copy, [HEALTH_PORT]), context);
   const renamed = renameAt(service, parsePath('spec.externalName'), (target) => translateDnsName(target, context));
   return editAt(renamed, 'spec.selector', (labels) =>
     context.mapper.translateLabelMap(labels, source.metadata.namespace ?? ''),
@@ -86,7 +86,7 @@ function translateService(base: KubeObject, context: SyncContext): KubeObject | 
 function compared(copy: KubeObject, { source }: SyncContext): KubeObject {
   const requested = [...FAMILIES, ...ADDRESSES.slice(addressOf(copy) === 'None' ? 1 : 0)];
   return editAt(without(copy, requested), 'spec.ports[*]', (port) =>
-    isAskedFor(source, port) ? port : { ...port, nodePort: undefined },
+    isSetByTenant(source, port) ? port : { ...port, nodePort: undefined },
   );
 }
 
@@ -118,8 +118,8 @@ function withoutRefused(service: KubeObject, { causes }: Refusal, kept: KubeObje
 
 function copyNodePorts(source: KubeObject, copy: KubeObject): Write {
   const next = editAt(source, 'spec.ports[*]', (port) => {
-    const nodePort = own(portLike(port, copy), 'nodePort');
-    return nodePort === undefined || port.nodePort === undefined || isAskedFor(source, port)
+    const nodePort = own(matchingPort(port, copy), 'nodePort');
+    return nodePort === undefined || port.nodePort === undefined || isSetByTenant(source, port)
       ? port
       : { ...port, nodePort };
   });

@@ -5,7 +5,7 @@ import { exceeds } from '../../../kinds/quantity.js';
 import { sizeOf } from '../../../kinds/volumes.js';
 import type { KubeObject, Resource } from '../../../kube/object.js';
 import { translatedName } from '../../mapping/names.js';
-import { CLAIMS, STORAGE_CLASSES, VOLUMES } from '../../resources.js';
+import { PERSISTENT_VOLUME_CLAIMS, STORAGE_CLASSES, PERSISTENT_VOLUMES } from '../../resources.js';
 import type { SyncContext } from '../../sync-context.js';
 import { Untranslatable } from '../../untranslatable.js';
 import { editAt, isListed, requireClass, without } from '../editing.js';
@@ -29,7 +29,7 @@ export const classOf = (object: KubeObject): string | undefined =>
   textAt(object.metadata.annotations, BETA_CLASS) ?? textAt(object, 'spec', 'storageClassName');
 
 function hostDataSource(reference: JsonObject, context: SyncContext): JsonObject {
-  const resource = [CLAIMS, SNAPSHOTS].find(
+  const resource = [PERSISTENT_VOLUME_CLAIMS, SNAPSHOTS].find(
     ({ group, kind }) => kind === reference.kind && group === (reference.apiGroup ?? ''),
   );
   const { namespace } = context.source.metadata;
@@ -47,8 +47,8 @@ function hostDataSource(reference: JsonObject, context: SyncContext): JsonObject
 function hasOwnVolume(context: SyncContext): boolean {
   const { source: claim } = context;
   // Until such a volume exists, the claim may be refused for its class. So a new volume must have it planned again.
-  context.cache.dependOnAll(VOLUMES);
-  return context.cache.counterpartsInNamespace(VOLUMES, undefined).some(({ source: volume }) => {
+  context.cache.dependOnAll(PERSISTENT_VOLUMES);
+  return context.cache.counterpartsInNamespace(PERSISTENT_VOLUMES, undefined).some(({ source: volume }) => {
     const reserved = at(volume, 'spec', 'claimRef');
     if (reserved)
       return (
@@ -66,16 +66,16 @@ function hasOwnVolume(context: SyncContext): boolean {
 }
 
 /** The class, the volume and the selector, such that the claim binds only to what is the tenant's or is allowed. */
-function volumeChoice(context: SyncContext): JsonObject {
+function volumeSelectionFields(context: SyncContext): JsonObject {
   const { source, tenant } = context;
   const named = textAt(source, 'spec', 'volumeName');
   const name = named === context.cache.companion(VOLUME_PURPOSE).name ? undefined : named;
   const className = classOf(source);
   const selector = at(source, 'spec', 'selector');
-  if (name && context.cache.counterpart(VOLUMES, { name })?.source) {
+  if (name && context.cache.counterpart(PERSISTENT_VOLUMES, { name })?.source) {
     return {
-      volumeName: context.refer(VOLUMES, { name }).name,
-      storageClassName: staticClass(context, className),
+      volumeName: context.refer(PERSISTENT_VOLUMES, { name }).name,
+      storageClassName: staticVolumeClass(context, className),
       selector: undefined,
     };
   }
@@ -87,10 +87,10 @@ function volumeChoice(context: SyncContext): JsonObject {
   }
   if (!name && (selector !== undefined || className === '' || hasOwnVolume(context))) {
     // A class that keeps its name may be one of the host's, and then only the selector limits the claim.
-    const isLimitedByClass = selector === undefined && className && !context.keepsNames(VOLUMES);
+    const isLimitedByClass = selector === undefined && className && !context.keepsNames(PERSISTENT_VOLUMES);
     return {
       volumeName: undefined,
-      storageClassName: staticClass(context, className),
+      storageClassName: staticVolumeClass(context, className),
       selector: isLimitedByClass ? undefined : context.mapper.translateSelector(selector, { selector: {} }),
     };
   }
@@ -104,8 +104,8 @@ function volumeChoice(context: SyncContext): JsonObject {
  * empty: any claim of that class on the host could take the volume, and write its data where the tenant reads it.
  * Volumes under `naming: keep` have their own class on the host, and so must their claims.
  */
-export function staticClass(context: SyncContext, name: string | undefined): string {
-  if (context.keepsNames(VOLUMES)) return name ?? '';
+export function staticVolumeClass(context: SyncContext, name: string | undefined): string {
+  if (context.keepsNames(PERSISTENT_VOLUMES)) return name ?? '';
   return name
     ? context.refer(STORAGE_CLASSES, { name }).name
     : translatedName(context.tenant.name, { name: 'class' }, 'no');
@@ -125,11 +125,11 @@ export function translateClaim(copy: KubeObject, context: SyncContext): KubeObje
   // Of a claim that exists only the size can change, and only upwards: one that is linked again may be larger.
   if (context.copy)
     return exceeds(sizeOf(context.copy), sizeOf(claim)) ? withValueAt(claim, SIZE_AT, sizeOf(context.copy)) : claim;
-  const sourced = ['spec.dataSource', 'spec.dataSourceRef'].reduce(
+  const withDataSource = ['spec.dataSource', 'spec.dataSourceRef'].reduce(
     (object, path) => editAt(object, path, (reference) => hostDataSource(reference, context)),
     claim,
   );
-  return editAt(sourced, 'spec', (spec) => ({ ...spec, ...volumeChoice(context) }));
+  return editAt(withDataSource, 'spec', (spec) => ({ ...spec, ...volumeSelectionFields(context) }));
 }
 
 /** Only the size of an existing PVC can change. */

@@ -4,7 +4,7 @@ import { isBound, sizeOf } from '../../../kinds/volumes.js';
 import type { KubeObject } from '../../../kube/object.js';
 import type { Companion } from '../../kind.js';
 import { RETAINED_MARK } from '../../mapping/names.js';
-import { CLAIMS, VOLUMES } from '../../resources.js';
+import { PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES } from '../../resources.js';
 import type { SyncContext } from '../../sync-context.js';
 import { statusWrite } from '../editing.js';
 import { classOf, VOLUME_PURPOSE } from './claim-translation.js';
@@ -16,14 +16,14 @@ const wasRetained = (copy: KubeObject | undefined): boolean => at(copy?.metadata
 
 /** Whether the host's PVC is to outlive the tenant's. The tenant may have just set the policy, so it is read live. */
 export function isRetained({ copy, cache, needs }: SyncContext): boolean {
-  const volume = needs.readLive(VOLUMES, { name: cache.companion(VOLUME_PURPOSE).name });
+  const volume = needs.readLive(PERSISTENT_VOLUMES, { name: cache.companion(VOLUME_PURPOSE).name });
   return volume ? valuesAt(volume, RECLAIM_POLICY).includes('Retain') : wasRetained(copy);
 }
 
 function translate(volume: KubeObject, { source: claim, copy: live, cache }: SyncContext): KubeObject | undefined {
   const { namespace, name, uid } = claim.metadata;
   if ((textAt(claim, 'spec', 'volumeName') ?? volume.metadata.name) !== volume.metadata.name) return undefined;
-  const hostClaim = cache.counterpart(CLAIMS, claim.metadata)?.copy;
+  const hostClaim = cache.counterpart(PERSISTENT_VOLUME_CLAIMS, claim.metadata)?.copy;
   const capacity =
     hostClaim && isBound(hostClaim) && !hostClaim.metadata.deletionTimestamp
       ? (at(hostClaim, 'status', 'capacity') ?? { storage: sizeOf(hostClaim) })
@@ -40,7 +40,7 @@ function translate(volume: KubeObject, { source: claim, copy: live, cache }: Syn
       volumeMode,
       storageClassName: classOf(claim),
       persistentVolumeReclaimPolicy: wasRetained(hostClaim) ? 'Retain' : 'Delete',
-      claimRef: { apiVersion: 'v1', kind: CLAIMS.kind, namespace, name, uid },
+      claimRef: { apiVersion: 'v1', kind: PERSISTENT_VOLUME_CLAIMS.kind, namespace, name, uid },
       csi: { driver: DRIVER, volumeHandle: volume.metadata.name },
     },
   };
@@ -53,7 +53,7 @@ function translate(volume: KubeObject, { source: claim, copy: live, cache }: Syn
 export const placeholderVolume: Companion = {
   purpose: VOLUME_PURPOSE,
   on: 'virtual',
-  resource: VOLUMES,
+  resource: PERSISTENT_VOLUMES,
   fields: { hostOwned: [RECLAIM_POLICY] },
   translate,
   updateCopy: (_claim, volume) => [statusWrite('copy', volume, { ...objectAt(volume, 'status'), phase: 'Bound' })],

@@ -21,17 +21,21 @@ const ACME = 'acme.cert-manager.io';
 const HAPROXY_INGRESS = ['haproxy-ingress.github.io', 'ingress.kubernetes.io'];
 
 /** A table with the same entry for `PREFIX/NAME` of each prefix and each name. */
-function each<Entry>(prefixes: readonly string[], names: readonly string[], entry: Entry): Record<string, Entry> {
+function entriesFor<Entry>(prefixes: readonly string[], names: readonly string[], entry: Entry): Record<string, Entry> {
   return Object.fromEntries(prefixes.flatMap((prefix) => names.map((name) => [`${prefix}/${name}`, entry])));
 }
 
 /** The value is `NAME` or `NAMESPACE/NAME`. */
 const OBJECT_IN_VALUE: Readonly<Record<string, Resource>> = {
-  ...each([NGINX], ['auth-secret', 'auth-tls-secret', 'proxy-ssl-secret', 'secure-verify-ca-secret'], SECRETS),
-  ...each([NGINX], ['auth-proxy-set-headers', 'custom-headers', 'fastcgi-params-configmap'], CONFIG_MAPS),
+  ...entriesFor([NGINX], ['auth-secret', 'auth-tls-secret', 'proxy-ssl-secret', 'secure-verify-ca-secret'], SECRETS),
+  ...entriesFor([NGINX], ['auth-proxy-set-headers', 'custom-headers', 'fastcgi-params-configmap'], CONFIG_MAPS),
   [`${NGINX}/default-backend`]: SERVICES,
-  ...each(['haproxy.org'], ['auth-secret', 'server-ca', 'server-crt'], SECRETS),
-  ...each(HAPROXY_INGRESS, ['auth-secret', 'auth-tls-secret', 'secure-crt-secret', 'secure-verify-ca-secret'], SECRETS),
+  ...entriesFor(['haproxy.org'], ['auth-secret', 'server-ca', 'server-crt'], SECRETS),
+  ...entriesFor(
+    HAPROXY_INGRESS,
+    ['auth-secret', 'auth-tls-secret', 'secure-crt-secret', 'secure-verify-ca-secret'],
+    SECRETS,
+  ),
   'nginx.org/basic-auth-secret': SECRETS,
   'nginx.com/jwt-key': SECRETS,
   'konghq.com/client-cert': SECRETS,
@@ -71,18 +75,22 @@ const secretTemplate: TranslateValue = (template, field) => {
 
 /** These values need more than a new name. */
 const VALUE_TRANSLATIONS: Readonly<Record<string, TranslateValue>> = {
-  ...each([NGINX, ...HAPROXY_INGRESS], ['auth-url'], translateUpstreamUrl),
+  ...entriesFor([NGINX, ...HAPROXY_INGRESS], ['auth-url'], translateUpstreamUrl),
   [`${NGINX}/mirror-target`]: translateUpstreamUrl,
-  ...each([NGINX], ['upstream-vhost', 'mirror-host'], serviceHost),
-  ...each([NGINX], ['auth-signin', 'auth-tls-error-page', 'permanent-redirect', 'temporal-redirect'], serviceHost),
-  ...each([ACME], ['http01-ingress-class', 'http01-ingress-ingressclassname'], ingressClass),
-  ...each([ACME], ['http01-override-ingress-class', 'http01-override-ingress-ingressclassname'], ingressClass),
+  ...entriesFor([NGINX], ['upstream-vhost', 'mirror-host'], serviceHost),
+  ...entriesFor(
+    [NGINX],
+    ['auth-signin', 'auth-tls-error-page', 'permanent-redirect', 'temporal-redirect'],
+    serviceHost,
+  ),
+  ...entriesFor([ACME], ['http01-ingress-class', 'http01-ingress-ingressclassname'], ingressClass),
+  ...entriesFor([ACME], ['http01-override-ingress-class', 'http01-override-ingress-ingressclassname'], ingressClass),
   'cert-manager.io/secret-template': secretTemplate,
   [`${ALB}/group.name`]: ingressGroup,
 };
 
 /** These can name any host object, in a form that cannot be translated. Traefik ignores the case of its keys. */
-const OPEN_ENDED = [
+const UNTRANSLATABLE_KEYS = [
   /[-/]snippets?$/,
   /^nginx\.ingress\.kubernetes\.io\/influxdb-host$/,
   /^alb\.ingress\.kubernetes\.io\/(actions\.|auth-idp-oidc$)/,
@@ -96,7 +104,7 @@ const OPEN_ENDED = [
 
 const UNTRANSLATABLE = "it can name the host's objects, and cannot be translated";
 
-const isOpenEnded = (key: string): boolean => OPEN_ENDED.some((pattern) => pattern.test(key));
+const isUntranslatableKey = (key: string): boolean => UNTRANSLATABLE_KEYS.some((pattern) => pattern.test(key));
 
 /** Passes each object that an annotation names, in its value or its key, through `refer`. It never throws. */
 export function annotationReferences(source: KubeObject, refer: Refer): KubeObject {
@@ -118,7 +126,7 @@ export function annotationReferences(source: KubeObject, refer: Refer): KubeObje
 
 function translateAnnotation(key: string, value: string, context: SyncContext): string {
   const field = formatPath(annotation(key));
-  if (isOpenEnded(key)) throw new Untranslatable(field, UNTRANSLATABLE);
+  if (isUntranslatableKey(key)) throw new Untranslatable(field, UNTRANSLATABLE);
   if (SERVICE_IN_KEY.test(key) && key.length - `${ALB}/`.length > MAX_KEY_NAME_LENGTH) {
     throw new Untranslatable(
       field,
@@ -159,9 +167,9 @@ export function withServiceAnnotationsOnHost(copy: KubeObject, context: SyncCont
 }
 
 /** For annotations that a host controller passes on to objects of its own, where vcsync does not translate them. */
-export function refuseNamingAnnotations(object: KubeObject, ...keys: string[]): void {
+export function refuseReferenceAnnotations(object: KubeObject, ...keys: string[]): void {
   const namesSomething = (key: string): boolean =>
-    isOpenEnded(key) || Object.hasOwn(OBJECT_IN_VALUE, key) || Object.hasOwn(VALUE_TRANSLATIONS, key);
+    isUntranslatableKey(key) || Object.hasOwn(OBJECT_IN_VALUE, key) || Object.hasOwn(VALUE_TRANSLATIONS, key);
   const [key] = entries(at(object, ...keys)).find(([one]) => namesSomething(one)) ?? [];
   if (key) throw new Untranslatable(formatPath([...keys, key]), UNTRANSLATABLE);
 }

@@ -10,7 +10,7 @@ import { CONFIG_MAPS, GATEWAY_CLASSES, GATEWAYS, SERVICES } from '../../resource
 import { withEscapedKeys } from '../../mapping/escaped-keys.js';
 import type { TranslateStatus } from '../custom/status.js';
 import { refusePrivilegedAnnotations } from '../pods/security.js';
-import { annotationReferences, refuseNamingAnnotations, withHostAnnotations } from './annotations.js';
+import { annotationReferences, refuseReferenceAnnotations, withHostAnnotations } from './annotations.js';
 
 /** The resource and the way to write status depend on the CRDs, and are added when those have been read. */
 interface GatewayKind extends Pick<KindSync, 'references' | 'toHost'> {
@@ -18,7 +18,7 @@ interface GatewayKind extends Pick<KindSync, 'references' | 'toHost'> {
 }
 
 /** A Gateway API reference, whose kind must be one of `resources`. The first is the default. */
-function onHost(path: string, resources: readonly [Resource, ...Resource[]]) {
+function referenceAt(path: string, resources: readonly [Resource, ...Resource[]]) {
   return (object: KubeObject, refer: Refer): KubeObject =>
     editAt(object, path, (reference) => {
       const resource = resources.find(
@@ -36,7 +36,7 @@ function onHost(path: string, resources: readonly [Resource, ...Resource[]]) {
     });
 }
 
-function inTurn(...steps: ReturnType<typeof onHost>[]): ReturnType<typeof onHost> {
+function chain(...steps: ReturnType<typeof referenceAt>[]): ReturnType<typeof referenceAt> {
   return (source, refer) => steps.reduce((object, step) => step(object, refer), source);
 }
 
@@ -48,7 +48,7 @@ function refuseAny(object: KubeObject, ...paths: string[]): void {
 /** The host's controller puts these labels and annotations on the Pods and Services that it makes for the Gateway. */
 function withInfrastructure(gateway: KubeObject, { tenant }: SyncContext): KubeObject {
   if (!tenant.isolation.allow.privileged) refusePrivilegedAnnotations(gateway, 'spec', 'infrastructure', 'annotations');
-  refuseNamingAnnotations(gateway, 'spec', 'infrastructure', 'annotations');
+  refuseReferenceAnnotations(gateway, 'spec', 'infrastructure', 'annotations');
   return editAt(
     editAt(gateway, 'spec.infrastructure.labels', withEscapedKeys),
     'spec.infrastructure.annotations',
@@ -57,10 +57,10 @@ function withInfrastructure(gateway: KubeObject, { tenant }: SyncContext): KubeO
 }
 
 const gateways: GatewayKind = {
-  references: inTurn(
-    onHost('spec.listeners[*].tls.certificateRefs[*]', [SECRETS]),
-    onHost('spec.listeners[*].tls.frontendValidation.caCertificateRefs[*]', [CONFIG_MAPS, SECRETS]),
-    onHost('spec.backendTLS.clientCertificateRef', [SECRETS]),
+  references: chain(
+    referenceAt('spec.listeners[*].tls.certificateRefs[*]', [SECRETS]),
+    referenceAt('spec.listeners[*].tls.frontendValidation.caCertificateRefs[*]', [CONFIG_MAPS, SECRETS]),
+    referenceAt('spec.backendTLS.clientCertificateRef', [SECRETS]),
     annotationReferences,
   ),
   toHost(copy, context): KubeObject {
@@ -74,10 +74,14 @@ const gateways: GatewayKind = {
     );
     const annotated = withHostAnnotations(copy, context);
     // All the tenant's routes are in one host namespace, and no other namespace's may attach.
-    const fenced = editAt(withInfrastructure(annotated, context), 'spec.listeners[*].allowedRoutes.namespaces', () => ({
-      from: 'Same',
-    }));
-    return renameAt(fenced, parsePath('spec.gatewayClassName'), (name) =>
+    const restricted = editAt(
+      withInfrastructure(annotated, context),
+      'spec.listeners[*].allowedRoutes.namespaces',
+      () => ({
+        from: 'Same',
+      }),
+    );
+    return renameAt(restricted, parsePath('spec.gatewayClassName'), (name) =>
       requireClass(context, GATEWAY_CLASSES, 'gatewayClasses', 'spec.gatewayClassName', name),
     );
   },
@@ -99,9 +103,9 @@ function hostParent(parent: JsonObject, context: SyncContext): JsonObject {
 const FILTERS = ['spec.rules[*].filters[*]', 'spec.rules[*].backendRefs[*].filters[*]'];
 
 const routes: GatewayKind = {
-  references: inTurn(
+  references: chain(
     ...['spec.rules[*].backendRefs[*]', ...FILTERS.map((filter) => `${filter}.requestMirror.backendRef`)].map((path) =>
-      onHost(path, [SERVICES]),
+      referenceAt(path, [SERVICES]),
     ),
     annotationReferences,
   ),

@@ -1,11 +1,11 @@
 import { annotation, type KindSync } from '../../kind.js';
-import { CLAIMS, STORAGE_CLASSES } from '../../resources.js';
+import { PERSISTENT_VOLUME_CLAIMS, STORAGE_CLASSES } from '../../resources.js';
 import { bindToPlaceholderVolume, BOUND_TO, copyStatusOnceBound, reportLostVolume, WAS_BOUND } from './binding.js';
 import { sizeOnly, translateClaim } from './claim-translation.js';
 import { placeholderVolume } from './placeholder-volume.js';
 
 export const persistentVolumeClaims: KindSync = {
-  resource: CLAIMS,
+  resource: PERSISTENT_VOLUME_CLAIMS,
   lifecycle: 'holdsData',
   fields: { withheld: [WAS_BOUND, BOUND_TO].map(annotation), compared: sizeOnly },
   toHost: translateClaim,

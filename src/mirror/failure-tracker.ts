@@ -9,27 +9,27 @@ export const MAX_ATTEMPTS = 4;
 /** In `run`, the owner is told after this many failures in a row. With the queue's backoff, that takes a few seconds. */
 const PERSISTENT_FAILURES = 6;
 
-export interface FailuresOptions {
+export interface FailureTrackerOptions {
   readonly mode: 'run' | 'sync' | 'plan';
   readonly fail: (error: unknown, about?: string) => void;
 }
 
 /** Decides which errors of a tenant's passes are reported, and when `sync` gives up. */
-export class Failures {
+export class FailureTracker {
   /** `sync` has met caches that cannot be trusted too often. */
   hasGivenUp = false;
   private untrustedCaches = 0;
-  private readonly inARow = new Map<string, number>();
+  private readonly consecutiveFailures = new Map<string, number>();
 
   constructor(
     private readonly syncers: ResourceSyncers,
-    private readonly options: FailuresOptions,
+    private readonly options: FailureTrackerOptions,
   ) {}
 
   /** Describes the error of a pass to the reporter. Call it before the queue hears of the error. */
   delayFor(key: string, error: unknown): Delay {
     const { from, isDerived } = this.syncers.get(splitTargetKey(key).resource)?.syncSpec ?? {};
-    const count = (this.inARow.get(key) ?? 0) + 1;
+    const count = (this.consecutiveFailures.get(key) ?? 0) + 1;
     // Imported Events and nodes have no owner to tell, and could fill the record.
     const hasOwner = !(isDerived && from?.side === 'host');
     const limit = this.options.mode === 'run' ? PERSISTENT_FAILURES : MAX_ATTEMPTS;
@@ -37,7 +37,7 @@ export class Failures {
   }
 
   noteSuccess(key: string): void {
-    this.inARow.delete(key);
+    this.consecutiveFailures.delete(key);
   }
 
   /** The queue calls this with the number of failures of the key in a row. */
@@ -45,7 +45,7 @@ export class Failures {
     const { mode, fail } = this.options;
     const syncer = this.syncers.get(splitTargetKey(key).resource);
     const isLastAttempt = mode !== 'run' && count >= MAX_ATTEMPTS;
-    this.inARow.set(key, count);
+    this.consecutiveFailures.set(key, count);
     if (syncer && error instanceof StaleError && error.of === 'source') {
       // The first time, the watch may just be late. The second time, the cache is wrong.
       const isCacheWrong = count >= 2 && syncer.sources?.state.phase === 'watching';

@@ -1,8 +1,8 @@
-import { pause } from '../kube/abort.js';
-import type { Cluster } from '../kube/client/cluster.js';
-import { hasCode } from '../kube/errors.js';
-import { microTime, type KubeObject } from '../kube/object.js';
-import { LEASES } from './resources.js';
+import { pause } from '../../kube/abort.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import { hasCode } from '../../kube/errors.js';
+import { microTime, type KubeObject } from '../../kube/object.js';
+import { LEASES } from '../resources.js';
 
 /** Well inside the 40 s after which a node lifecycle controller takes a node for dead and marks its Pods unready. */
 const INTERVAL_MS = 15_000;
@@ -24,7 +24,7 @@ async function renew(cluster: Cluster, { apiVersion, kind, metadata: { name, uid
 }
 
 /** Renews the Leases of the nodes that we show the tenant, as their kubelets would, until the signal. */
-export async function beat(
+export async function renewNodeLeases(
   cluster: Cluster,
   nodes: () => Iterable<KubeObject>,
   onError: (error: unknown) => void,

@@ -3,37 +3,43 @@ import { listAt, objectAt, own, textAt, type Json, type JsonObject } from '../..
 import type { KubeObject } from '../../../kube/object.js';
 import type { KindImport } from '../../kind.js';
 import { IMPORTED_LABEL } from '../../mapping/names.js';
-import { withoutApplyNotes } from '../../mapping/translate.js';
+import { withoutLastApplied } from '../../mapping/translate.js';
 
 const versionsOf = (crd: KubeObject | undefined, flag: 'served' | 'storage'): Json[] =>
   listAt(crd, 'spec', 'versions').filter((version) => own(version, flag) === true);
 
-function servedByBoth(crd: KubeObject, tenants: readonly Json[]): Json[] {
-  return versionsOf(crd, 'served').filter((one) => tenants.some((other) => own(other, 'name') === own(one, 'name')));
+function servedByBoth(crd: KubeObject, tenantVersions: readonly Json[]): Json[] {
+  return versionsOf(crd, 'served').filter((one) =>
+    tenantVersions.some((other) => own(other, 'name') === own(one, 'name')),
+  );
 }
 
 /**
  * The tenant's server cannot call the host's conversion webhook, so it gets one version. Nor can it convert what it
  * has stored, so that version stays for as long as the host serves it.
  */
-function shownVersions(crd: KubeObject, held: KubeObject | undefined): Json[] {
+function versionsForTenant(crd: KubeObject, tenantCrd: KubeObject | undefined): Json[] {
   if (textAt(crd, 'spec', 'conversion', 'strategy') !== 'Webhook') return listAt(crd, 'spec', 'versions');
-  const [stored] = servedByBoth(crd, versionsOf(held, 'storage'));
+  const [stored] = servedByBoth(crd, versionsOf(tenantCrd, 'storage'));
   return stored ? [{ ...objectAt(stored), storage: true }] : versionsOf(crd, 'storage');
 }
 
-/** The version in which objects travel. `held` is the CRD that the tenant's cluster has, ours or its own. */
-export function versionToMirror(crd: KubeObject, held: KubeObject | undefined, preferred: string): Json | undefined {
-  const common = servedByBoth(crd, versionsOf(held, 'served'));
-  const versions = common.length > 0 ? common : servedByBoth(crd, shownVersions(crd, held));
+/** The version in which objects travel. `tenantCrd` is the CRD that the tenant's cluster has, ours or its own. */
+export function versionToMirror(
+  crd: KubeObject,
+  tenantCrd: KubeObject | undefined,
+  preferred: string,
+): Json | undefined {
+  const common = servedByBoth(crd, versionsOf(tenantCrd, 'served'));
+  const versions = common.length > 0 ? common : servedByBoth(crd, versionsForTenant(crd, tenantCrd));
   return versions.find((one) => own(one, 'name') === preferred) ?? versions[0];
 }
 
 /** A host's CRD as the tenant gets it. */
-export function shownCrd(crd: KubeObject, held?: KubeObject): KubeObject {
+export function crdForTenant(crd: KubeObject, tenantCrd?: KubeObject): KubeObject {
   const { conversion, ...spec } = objectAt(crd, 'spec');
-  const versions = shownVersions(crd, held);
-  const annotations = Object.entries(withoutApplyNotes(crd.metadata.annotations)).filter(
+  const versions = versionsForTenant(crd, tenantCrd);
+  const annotations = Object.entries(withoutLastApplied(crd.metadata.annotations)).filter(
     ([key]) => !key.startsWith('cert-manager.io/inject-'),
   );
   return {
@@ -54,14 +60,14 @@ export function ownCrdRevision(crd: KubeObject | undefined, tenant: string): str
 }
 
 /** A CRD that the tenant has installed itself is left to it. */
-export const definitions: KindImport = {
+export const importedCrds: KindImport = {
   resource: CRDS,
   lifecycle: 'plain',
   cache: { readsMetadataOf: [CRDS] },
   toVirtual(crd, context): KubeObject {
-    // The lookup has this CRD reconciled whenever the tenant's own changes. `isRedefinition` then compares it.
+    // The lookup has this CRD reconciled whenever the tenant's own changes. `hasCrdChanged` then compares it.
     context.cache.metadataOf(CRDS, { name: crd.metadata.name });
-    return shownCrd(crd, context.copy);
+    return crdForTenant(crd, context.copy);
   },
   unmarked: 'stays',
 };

@@ -1,26 +1,26 @@
-import { InputError } from '../yaml/input-error.js';
-import type { RulesConfig, TenantConfig } from '../config/schema.js';
-import { backoffMs } from '../queue/backoff.js';
-import type { ConvergeContext } from '../converge/converge.js';
-import { Pacing } from '../converge/pacing.js';
-import { objectKeyOf, type Problem } from '../converge/record/record.js';
-import { RecordStore } from '../converge/record/store.js';
-import { pause } from '../kube/abort.js';
-import { Budget, LimitError } from '../kube/informer/budget.js';
-import { ApiError, explain, hasCode, lacksRight } from '../kube/errors.js';
+import { InputError } from '../../yaml/input-error.js';
+import type { RulesConfig, TenantConfig } from '../../config/schema.js';
+import { backoffMs } from '../../queue/backoff.js';
+import type { ConvergeContext } from '../../converge/converge.js';
+import { BackoffTracker } from '../../converge/backoff-tracker.js';
+import { objectKeyOf, type Problem } from '../../converge/record/record.js';
+import { RecordStore } from '../../converge/record/store.js';
+import { pause } from '../../kube/abort.js';
+import { Budget, LimitError } from '../../kube/informer/budget.js';
+import { ApiError, explain, hasCode, lacksRight } from '../../kube/errors.js';
 import { apiAddressOf } from './api-address.js';
-import { Brake } from './brake.js';
-import { reportWarning } from '../converge/report/reporter.js';
-import { EventRecorder } from '../converge/report/events.js';
-import type { ClusterConnection } from './cache/resource-syncer.js';
+import { DeletionBrake } from '../brake/deletion-brake.js';
+import { reportWarning } from '../../converge/report/reporter.js';
+import { EventRecorder } from '../../converge/report/events.js';
+import type { ClusterConnection } from '../cache/resource-syncer.js';
 import { createNamespace, mappedNamespaces, prepareCluster } from './prepare-cluster.js';
-import { beat } from './heartbeat.js';
-import { recordName } from './mapping/names.js';
-import { watchRecord } from './record-watch.js';
-import { NAMESPACES, NODES, PODS } from './resources.js';
-import { importId, type SyncSpec } from './mapping/sync-spec.js';
-import type { Side } from './mapping/name-mapper.js';
-import { MirrorController, type ControllerOptions } from './controller.js';
+import { renewNodeLeases } from './node-leases.js';
+import { recordName } from '../mapping/names.js';
+import { watchRecord } from '../brake/record-watch.js';
+import { NAMESPACES, NODES, PODS } from '../resources.js';
+import { importId, type SyncSpec } from '../mapping/sync-spec.js';
+import type { Side } from '../mapping/name-mapper.js';
+import { MirrorController, type ControllerOptions } from '../controller.js';
 
 export interface TenantOptions extends Pick<
   ControllerOptions,
@@ -41,18 +41,18 @@ const START_RETRY = { baseMs: 250, capMs: 5_000 };
 
 /** One tenant's mirror, from its first contact with the clusters to its last write. */
 export class TenantMirror {
-  readonly brake: Brake;
+  readonly brake: DeletionBrake;
   readonly budget: Budget;
-  private readonly scope: ConvergeContext;
+  private readonly convergeContext: ConvergeContext;
   private controller: MirrorController | undefined;
 
   constructor(private readonly options: TenantOptions) {
     const { tenant, virtual, host, mode, clock } = options;
     const record = new RecordStore(host.client.cluster, recordName(tenant), (error) => this.fail(error));
-    this.scope = {
+    this.convergeContext = {
       mode: mode === 'plan' ? 'plan' : 'execute',
       record,
-      pacing: new Pacing(clock),
+      backoff: new BackoffTracker(clock),
       retry: options.retryRefused ? 'all' : undefined,
       events: new EventRecorder(virtual.client.cluster, {
         onError: (error) => options.observer.warned(`an Event was not written: ${explain(error)}`),
@@ -60,13 +60,14 @@ export class TenantMirror {
       }),
       observer: options.observer,
     };
-    this.brake = new Brake({
+    this.brake = new DeletionBrake({
       tenant,
       tenantsSharingCluster: options.tenantsSharingCluster ?? [],
       cluster: virtual.client.cluster,
-      scope: this.scope,
-      onCause: () => this.controller?.barrier.review(),
-      announce: async (message) => reportWarning(this.brake.anchor, { reason: 'BrakeSet', message }, this.scope),
+      convergeContext: this.convergeContext,
+      onCause: () => this.controller?.barrier.recheck(),
+      reportCause: async (message) =>
+        reportWarning(this.brake.kubeSystemNamespace, { reason: 'BrakeSet', message }, this.convergeContext),
     });
     this.budget = new Budget(
       tenant.limits,
@@ -82,22 +83,22 @@ export class TenantMirror {
   }
 
   /** Undefined until both clusters have been reached. */
-  get deadWatches(): string[] | undefined {
+  get inactiveWatches(): string[] | undefined {
     const informers = this.controller && new Set(this.controller.context.syncers.informers);
     return informers && [...informers].filter(({ state }) => state.phase !== 'watching').map(({ subject }) => subject);
   }
 
   /** Whether some watches are dead, and each for a limit, a missing right or a kind that is not served. */
-  get isTurnedAway(): boolean {
+  get areWatchesRejected(): boolean {
     const states = this.controller?.context.syncers.informers.map(({ state }) => state) ?? [];
     const errors = states.flatMap((state) => (state.phase === 'failing' ? [state.error] : []));
     return errors.length > 0 && errors.every((error) => error instanceof LimitError || hasCode(error, 403, 404));
   }
 
   /** The recorded problems of each object that has any. */
-  get verdicts(): Problem[][] {
+  get problemsByObject(): Problem[][] {
     const byObject = new Map<string, Problem[]>();
-    for (const [key, problems] of Object.entries(this.scope.record.state.verdicts))
+    for (const [key, problems] of Object.entries(this.convergeContext.record.state.verdicts))
       byObject.set(objectKeyOf(key), [...(byObject.get(objectKeyOf(key)) ?? []), ...problems]);
     return [...byObject.values()];
   }
@@ -114,23 +115,23 @@ export class TenantMirror {
     }
     const { controller } = this;
     if (!controller) return;
-    watchRecord(this.scope.record, {
+    watchRecord(this.convergeContext.record, {
       host,
       signal,
-      onNews: () => controller.barrier.review(),
+      onBrakeChange: () => controller.barrier.recheck(),
       onError: (error) => this.fail(error),
     });
     const nodes = controller.context.syncers.get(importId(NODES));
-    const beating = nodes?.syncSpec.heartbeat
-      ? beat(
+    const leaseRenewal = nodes?.syncSpec.heartbeat
+      ? renewNodeLeases(
           virtual.client.cluster,
           () => nodes.copies.values(),
           (error) => this.fail(error),
           signal,
         )
       : undefined;
-    await Promise.all([controller.lane.drained(), beating]);
-    await this.scope.record.writeBatch().catch((error: unknown) => this.fail(error));
+    await Promise.all([controller.lane.drained(), leaseRenewal]);
+    await this.convergeContext.record.writeBatch().catch((error: unknown) => this.fail(error));
   }
 
   /** Converges what the first lists show, and resolves when nothing is left that can be done. */
@@ -139,17 +140,17 @@ export class TenantMirror {
   }
 
   private async start(): Promise<boolean> {
-    const { options, scope, brake } = this;
+    const { options, convergeContext, brake } = this;
     const { tenant, virtual, host, observer, rules } = options;
     let syncSpecs: readonly SyncSpec[];
     let apiAddress: TenantConfig['apiAddress'];
     try {
       const configured = await options.syncSpecs();
-      await scope.record.load();
-      if (!scope.record.exists) await this.checkNamespace();
+      await convergeContext.record.load();
+      if (!convergeContext.record.exists) await this.checkNamespace();
       apiAddress = await apiAddressOf(tenant, host.client.cluster);
-      await brake.enrol();
-      syncSpecs = await prepareCluster(configured, { ...options, scope });
+      await brake.recordIdentity();
+      syncSpecs = await prepareCluster(configured, { ...options, convergeContext });
     } catch (error) {
       if (error instanceof InputError) throw error;
       this.fail(error);
@@ -163,14 +164,19 @@ export class TenantMirror {
       virtual: {
         ...virtual,
         budget: this.budget,
-        beforeList: async () => brake.identify(),
+        beforeList: async () => brake.readIdentity(),
         epoch: () => brake.epochOf('virtual'),
         onOlderView: (view) => brake.noteOlderView('virtual', view),
       },
     };
     this.controller = new MirrorController(
-      { tenant: { ...tenant, apiAddress }, virtual: virtual.client, rules, converge: scope, brake },
-      { ...options, syncSpecs, connections, fail: (error, about) => this.failOrRestore(syncSpecs, error, about) },
+      { tenant: { ...tenant, apiAddress }, virtual: virtual.client, rules, converge: convergeContext, brake },
+      {
+        ...options,
+        syncSpecs,
+        connections,
+        fail: (error, about) => this.failOrRecreateNamespace(syncSpecs, error, about),
+      },
     );
     this.controller.start();
     return true;
@@ -183,11 +189,11 @@ export class TenantMirror {
       if (lacksRight(error)) return true;
       throw error;
     });
-    if (!found) throw new Error(lacking(host.client.cluster.label, tenant.hostNamespace));
+    if (!found) throw new Error(missingNamespaceMessage(host.client.cluster.label, tenant.hostNamespace));
   }
 
   /** The tenant may delete a namespace that a mapping leads to. The import that missed it is retried. */
-  private failOrRestore(syncSpecs: readonly SyncSpec[], error: unknown, about?: string): void {
+  private failOrRecreateNamespace(syncSpecs: readonly SyncSpec[], error: unknown, about?: string): void {
     const { cluster } = this.options.virtual.client;
     const missing = missingNamespace(error);
     if (
@@ -202,15 +208,18 @@ export class TenantMirror {
   private fail(error: unknown, about?: string): void {
     if (this.options.signal.aborted) return;
     const missing = missingNamespace(error);
-    this.options.observer.failed(missing ? lacking(missing.cluster, missing.name) : explain(error), about);
+    this.options.observer.failed(
+      missing ? missingNamespaceMessage(missing.cluster, missing.name) : explain(error),
+      about,
+    );
   }
 }
 
 function missingNamespace(error: unknown): { cluster: string; name: string } | undefined {
-  const isSo = error instanceof ApiError && error.subject.kind === 'namespaces' && error.code === 404;
-  return isSo ? { cluster: error.cluster, name: error.subject.name ?? '' } : undefined;
+  const isMissing = error instanceof ApiError && error.subject.kind === 'namespaces' && error.code === 404;
+  return isMissing ? { cluster: error.cluster, name: error.subject.name ?? '' } : undefined;
 }
 
-function lacking(cluster: string, namespace: string): string {
+function missingNamespaceMessage(cluster: string, namespace: string): string {
   return `${cluster} has no namespace ${namespace}; create it with: kubectl create namespace ${namespace}`;
 }

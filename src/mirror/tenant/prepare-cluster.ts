@@ -1,38 +1,38 @@
-import { converge, type ConvergeContext } from '../converge/converge.js';
-import { CRDS } from '../converge/cluster-client.js';
-import { readinessOf } from '../kinds/catalog.js';
-import { pause } from '../kube/abort.js';
-import type { Cluster } from '../kube/client/cluster.js';
-import { hasCode } from '../kube/errors.js';
-import { apiVersionOf, resourceName, type KubeObject } from '../kube/object.js';
-import { shownCrd } from './kinds/custom/definitions.js';
-import { NAMESPACES } from './resources.js';
-import type { SyncSpec } from './mapping/sync-spec.js';
-import type { TenantOptions } from './tenant.js';
+import { converge, type ConvergeContext } from '../../converge/converge.js';
+import { CRDS } from '../../converge/cluster-client.js';
+import { readinessOf } from '../../kinds/catalog.js';
+import { pause } from '../../kube/abort.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import { hasCode } from '../../kube/errors.js';
+import { apiVersionOf, resourceName, type KubeObject } from '../../kube/object.js';
+import { crdForTenant } from '../kinds/custom/crds.js';
+import { NAMESPACES } from '../resources.js';
+import type { SyncSpec } from '../mapping/sync-spec.js';
+import type { TenantOptions } from './tenant-mirror.js';
 
-type Context = Pick<TenantOptions, 'tenant' | 'virtual' | 'host' | 'rules' | 'observer' | 'signal'> & {
-  readonly scope: ConvergeContext;
+type PrepareContext = Pick<TenantOptions, 'tenant' | 'virtual' | 'host' | 'rules' | 'observer' | 'signal'> & {
+  readonly convergeContext: ConvergeContext;
 };
 
 const ESTABLISH_POLL_MS = 50;
 const ESTABLISH_POLLS = 600;
 
 /** Makes the first copy of a CRD, which its route keeps in step from then on. False where a plan finds none yet. */
-async function serve(
+async function importCrd(
   syncSpec: SyncSpec,
-  { tenant, virtual, host, rules, scope, observer, signal }: Context,
+  { tenant, virtual, host, rules, convergeContext, observer, signal }: PrepareContext,
 ): Promise<boolean> {
   const name = { name: syncSpec.from.name ?? '' };
   const read = async (): Promise<KubeObject | undefined> => virtual.client.cluster.get(CRDS, name);
   const source = (await read()) ? undefined : await host.client.cluster.get(CRDS, name);
   if (source) {
     const { mapper } = syncSpec;
-    const shown = shownCrd(source);
+    const tenantCrd = crdForTenant(source);
     const marks = mapper.marks(source);
     const metadata = {
       ...name,
       labels: marks.labels,
-      annotations: { ...shown.metadata.annotations, ...marks.annotations },
+      annotations: { ...tenantCrd.metadata.annotations, ...marks.annotations },
     };
     const outcome = await converge(
       {
@@ -40,7 +40,7 @@ async function serve(
         client: virtual.client,
         resource: CRDS,
         name,
-        wanted: { ...shown, metadata },
+        wanted: { ...tenantCrd, metadata },
         policy: {
           adopt: 'never',
           onDrift: 'revert',
@@ -50,7 +50,7 @@ async function serve(
         },
         ownerOf: (live) => mapper.ownerOf(live, name, source.metadata.uid),
       },
-      scope,
+      convergeContext,
     );
     observer.converged({
       tenant: tenant.name,
@@ -86,16 +86,16 @@ export async function createNamespace(cluster: Cluster, name: string): Promise<v
  * Gives the tenant's cluster what must be there before its objects can be listed or imported: CRDs, and the namespaces
  * that mappings lead to. Returns the routes that can run.
  */
-export async function prepareCluster(syncSpecs: readonly SyncSpec[], context: Context): Promise<SyncSpec[]> {
+export async function prepareCluster(syncSpecs: readonly SyncSpec[], context: PrepareContext): Promise<SyncSpec[]> {
   const unserved = new Set<string | undefined>();
   for (const syncSpec of syncSpecs.filter(({ kind }) => kind.resource === CRDS)) {
-    if (!(await serve(syncSpec, context))) unserved.add(syncSpec.from.name);
+    if (!(await importCrd(syncSpec, context))) unserved.add(syncSpec.from.name);
   }
   const { cluster } = context.virtual.client;
   const missing = new Set<string | undefined>();
   for (const name of mappedNamespaces(syncSpecs)) {
     if (await cluster.get(NAMESPACES, { name })) continue;
-    if (context.scope.mode === 'execute') await createNamespace(cluster, name);
+    if (context.convergeContext.mode === 'execute') await createNamespace(cluster, name);
     else missing.add(name);
   }
   for (const name of missing)

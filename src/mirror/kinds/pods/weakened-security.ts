@@ -10,7 +10,7 @@ import { APP_ARMOR, CONTAINER_LISTS, DEFAULT_CAPABILITIES } from './security.js'
 /** Whether the value on the host confines a Pod less than the wanted one. */
 type IsWeaker = (wanted: Json | undefined, onHost: Json | undefined) => boolean;
 /** By field. A dot in a key leads to a nested field. */
-type Rules = Readonly<Record<string, IsWeaker>>;
+type WeakeningRules = Readonly<Record<string, IsWeaker>>;
 
 function mustStay(value: Json): IsWeaker {
   return (wanted, onHost) => wanted === value && onHost !== value;
@@ -50,7 +50,7 @@ const gainsCapability: IsWeaker = (wanted, onHost) => {
   return [...DEFAULT_CAPABILITIES, ...names(onHost, 'add')].some((name) => holds(onHost, name) && !holds(wanted, name));
 };
 
-const POD: Rules = {
+const POD: WeakeningRules = {
   hostUsers: mustStay(false),
   hostNetwork: mustNotBecome(true),
   hostPID: mustNotBecome(true),
@@ -64,7 +64,7 @@ const POD: Rules = {
 };
 
 /** A container that does not set one of these has its Pod's value. */
-const INHERITED: Rules = {
+const INHERITED: WeakeningRules = {
   'securityContext.runAsNonRoot': mustStay(true),
   'securityContext.runAsUser': mayBecomeRoot,
   'securityContext.runAsGroup': mayBecomeRoot,
@@ -78,7 +78,7 @@ const INHERITED: Rules = {
   'securityContext.windowsOptions.hostProcess': mustNotBecome(true),
 };
 
-const CONTAINER: Rules = {
+const CONTAINER: WeakeningRules = {
   'securityContext.allowPrivilegeEscalation': mustStay(false),
   'securityContext.readOnlyRootFilesystem': mustStay(true),
   'securityContext.privileged': mustNotBecome(true),
@@ -89,7 +89,7 @@ const CONTAINER: Rules = {
 
 const RECURSIVE_READ_ONLY: readonly (Json | undefined)[] = ['IfPossible', 'Enabled'];
 
-const VOLUME_MOUNT: Rules = {
+const VOLUME_MOUNT: WeakeningRules = {
   readOnly: mustStay(true),
   recursiveReadOnly: (wanted, onHost) => RECURSIVE_READ_ONLY.indexOf(onHost) < RECURSIVE_READ_ONLY.indexOf(wanted),
   bindMountOptions: lacksItem,
@@ -98,11 +98,16 @@ const VOLUME_MOUNT: Rules = {
 };
 
 /** For whichever source a volume has, such as `persistentVolumeClaim` or `emptyDir`. */
-const VOLUME_SOURCE: Rules = { readOnly: mustStay(true), sizeLimit: isDropped, mode: isDropped };
+const VOLUME_SOURCE: WeakeningRules = { readOnly: mustStay(true), sizeLimit: isDropped, mode: isDropped };
 
-const valueOf = (holder: Json | undefined, field: string): Json | undefined => at(holder, ...field.split('.'));
+const valueOf = (parent: Json | undefined, field: string): Json | undefined => at(parent, ...field.split('.'));
 
-function brokenRules(rules: Rules, prefix: string, wanted: Json | undefined, onHost: Json | undefined): string[] {
+function brokenRules(
+  rules: WeakeningRules,
+  prefix: string,
+  wanted: Json | undefined,
+  onHost: Json | undefined,
+): string[] {
   return Object.entries(rules)
     .filter(([field, isWeaker]) => isWeaker(valueOf(wanted, field), valueOf(onHost, field)))
     .map(([field]) => `${prefix}.${field}`);

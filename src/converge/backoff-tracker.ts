@@ -6,20 +6,20 @@ import { atMost } from '../kube/bounded.js';
 const MAX_TRACKED = 10_000;
 const MAX_TOKENS_TRACKED = 100_000;
 /** This many corrections, each soon after the last, are a fight. */
-const FIGHT_CORRECTIONS = 3;
-const FIGHT_MEMORY_MS = 30_000;
-const FIGHT_PAUSE = { baseMs: 2_000, capMs: 5 * 60_000 };
+const DRIFT_LOOP_CORRECTIONS = 3;
+const DRIFT_LOOP_RESET_MS = 30_000;
+const DRIFT_LOOP_BACKOFF = { baseMs: 2_000, capMs: 5 * 60_000 };
 const REFUSAL_RETRY = { baseMs: 1_000, capMs: 10 * 60_000 };
 
-interface Streak {
+interface BackoffState {
   readonly count: number;
   readonly dueMs: number;
 }
 
 /** When to act again, for objects in trouble. It lives in the process only: losing it costs a few early retries. */
-export class Pacing {
-  private readonly corrections = new LRUCache<string, Streak>(atMost(MAX_TRACKED));
-  private readonly refusals = new LRUCache<string, Streak & { readonly wasDue?: true }>(atMost(MAX_TRACKED));
+export class BackoffTracker {
+  private readonly corrections = new LRUCache<string, BackoffState>(atMost(MAX_TRACKED));
+  private readonly refusals = new LRUCache<string, BackoffState & { readonly wasDue?: true }>(atMost(MAX_TRACKED));
   private readonly waits = new LRUCache<string, { stages: Set<string>; sinceMs: number }>(atMost(MAX_TRACKED));
   private readonly dependencyWaits = new LRUCache<string, number>(atMost(MAX_TRACKED));
   private readonly issuedTokens = new LRUCache<string, number>(atMost(MAX_TOKENS_TRACKED));
@@ -27,17 +27,18 @@ export class Pacing {
   constructor(private readonly clock: Clock) {}
 
   noteCorrection(key: string): void {
-    const count = (this.streakOf(key)?.count ?? 0) + 1;
-    const pauseMs = count < FIGHT_CORRECTIONS ? 0 : backoffMs(count - FIGHT_CORRECTIONS + 1, FIGHT_PAUSE);
+    const count = (this.recentCorrections(key)?.count ?? 0) + 1;
+    const pauseMs =
+      count < DRIFT_LOOP_CORRECTIONS ? 0 : backoffMs(count - DRIFT_LOOP_CORRECTIONS + 1, DRIFT_LOOP_BACKOFF);
     this.corrections.set(key, { count, dueMs: this.clock.nowMs() + pauseMs });
   }
 
   /** Undefined unless another writer keeps undoing our corrections. */
-  fight(key: string): { readonly pauseMs: number; readonly endsInMs: number } | undefined {
-    const streak = this.streakOf(key);
-    if (!streak || streak.count < FIGHT_CORRECTIONS) return undefined;
-    const leftMs = streak.dueMs - this.clock.nowMs();
-    return { pauseMs: Math.max(0, leftMs), endsInMs: leftMs + FIGHT_MEMORY_MS };
+  driftLoop(key: string): { readonly pauseMs: number; readonly endsInMs: number } | undefined {
+    const recent = this.recentCorrections(key);
+    if (!recent || recent.count < DRIFT_LOOP_CORRECTIONS) return undefined;
+    const leftMs = recent.dueMs - this.clock.nowMs();
+    return { pauseMs: Math.max(0, leftMs), endsInMs: leftMs + DRIFT_LOOP_RESET_MS };
   }
 
   /** Whether a refused write is to be tried again. One known only from the record is not, so a restart sends nothing. */
@@ -101,8 +102,8 @@ export class Pacing {
     this.waits.delete(key);
   }
 
-  private streakOf(key: string): Streak | undefined {
-    const streak = this.corrections.get(key);
-    return streak && this.clock.nowMs() < streak.dueMs + FIGHT_MEMORY_MS ? streak : undefined;
+  private recentCorrections(key: string): BackoffState | undefined {
+    const recent = this.corrections.get(key);
+    return recent && this.clock.nowMs() < recent.dueMs + DRIFT_LOOP_RESET_MS ? recent : undefined;
   }
 }

@@ -7,14 +7,14 @@ import { annotation, type KindSync } from '../../kind.js';
 import { Untranslatable } from '../../untranslatable.js';
 import type { Refer, SyncContext } from '../../sync-context.js';
 import type { Write, Writes } from '../../write.js';
-import { CLAIMS, VOLUMES } from '../../resources.js';
-import { BETA_CLASS, classOf, refuseAttributesClass, staticClass } from './claim-translation.js';
+import { PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES } from '../../resources.js';
+import { BETA_CLASS, classOf, refuseAttributesClass, staticVolumeClass } from './claim-translation.js';
 import { withDriverSecrets } from './driver-secrets.js';
 
 /** These are a node's own disk. */
-const ON_THE_NODE = ['hostPath', 'local', 'flexVolume'];
+const NODE_LOCAL_TYPES = ['hostPath', 'local', 'flexVolume'];
 /** These name host objects in ways of their own. */
-const UNTRANSLATED = ['azureFile', 'glusterfs'];
+const UNTRANSLATABLE_TYPES = ['azureFile', 'glusterfs'];
 
 function references(volume: KubeObject, refer: Refer): KubeObject {
   const claimNamespace = textAt(volume, 'spec', 'claimRef', 'namespace') ?? 'default';
@@ -32,7 +32,10 @@ function references(volume: KubeObject, refer: Refer): KubeObject {
       : source;
   return editAt(withDriverSecrets(volume, 'spec.csi.volumeAttributes', refer), 'spec', (spec) =>
     Object.fromEntries(
-      entries(spec).map(([key, value]) => [key, key === 'claimRef' ? onHost(CLAIMS, value) : withSecrets(value)]),
+      entries(spec).map(([key, value]) => [
+        key,
+        key === 'claimRef' ? onHost(PERSISTENT_VOLUME_CLAIMS, value) : withSecrets(value),
+      ]),
     ),
   );
 }
@@ -49,13 +52,13 @@ function claimNameOf(volume: KubeObject): ObjectName | undefined {
  */
 function hostClaimRef(context: SyncContext): Json | undefined {
   const { source } = context;
-  if (!context.keepsNames(VOLUMES)) return at(references(source, context.refer), 'spec', 'claimRef');
+  if (!context.keepsNames(PERSISTENT_VOLUMES)) return at(references(source, context.refer), 'spec', 'claimRef');
   const kept = editAt(source, 'spec.claimRef', ({ uid, resourceVersion, ...claimRef }) => claimRef);
   return at(kept, 'spec', 'claimRef');
 }
 
 function translate(copy: KubeObject, context: SyncContext): KubeObject {
-  const refused = [...UNTRANSLATED, ...(context.tenant.isolation.allow.privileged ? [] : ON_THE_NODE)];
+  const refused = [...UNTRANSLATABLE_TYPES, ...(context.tenant.isolation.allow.privileged ? [] : NODE_LOCAL_TYPES)];
   const type = entries(copy.spec).find(([key]) => refused.includes(key))?.[0];
   if (type) throw new Untranslatable(`spec.${type}`, "it would reach a node's disk or the host's own objects");
   refuseAttributesClass(copy);
@@ -63,7 +66,7 @@ function translate(copy: KubeObject, context: SyncContext): KubeObject {
   return editAt(copy, 'spec', (spec) => ({
     ...spec,
     claimRef: hostClaimRef(context),
-    storageClassName: context.keepsNames(VOLUMES) ? className : staticClass(context, className),
+    storageClassName: context.keepsNames(PERSISTENT_VOLUMES) ? className : staticVolumeClass(context, className),
   }));
 }
 
@@ -71,15 +74,20 @@ function translate(copy: KubeObject, context: SyncContext): KubeObject {
 function isHeldByUnknownClaim(context: SyncContext): boolean {
   const [name, uid] = [claimNameOf(context.source), textAt(context.source, 'spec', 'claimRef', 'uid')];
   if (!name || !uid) return false;
-  const claim = context.cache.counterpart(CLAIMS, name)?.source?.metadata;
+  const claim = context.cache.counterpart(PERSISTENT_VOLUME_CLAIMS, name)?.source?.metadata;
   return claim?.uid !== uid || claim.deletionTimestamp !== undefined;
 }
 
 /** Under `naming: keep`, the name on the host of a mirrored claim that the kept claimRef therefore misses. */
-function missedClaimCopy(context: SyncContext): ObjectName | undefined {
+function claimCopyMissedByRef(context: SyncContext): ObjectName | undefined {
   const name = claimNameOf(context.source);
-  if (!name || !context.keepsNames(VOLUMES) || !context.cache.counterpart(CLAIMS, name)?.source) return undefined;
-  const onHost = context.refer(CLAIMS, name);
+  if (
+    !name ||
+    !context.keepsNames(PERSISTENT_VOLUMES) ||
+    !context.cache.counterpart(PERSISTENT_VOLUME_CLAIMS, name)?.source
+  )
+    return undefined;
+  const onHost = context.refer(PERSISTENT_VOLUME_CLAIMS, name);
   return keyOf(onHost) === keyOf(name) ? undefined : onHost;
 }
 
@@ -94,13 +102,15 @@ function needsClaimRef(context: SyncContext, copy: KubeObject, claimRef: Json | 
       uid === at(context.source, 'spec', 'claimRef', 'uid') || (phase === 'Released' && !isHeldByUnknownClaim(context))
     );
   // The claim's copy asks for this volume by name, and a reservation would only keep it out.
-  if (current === undefined && missedClaimCopy(context)) return false;
+  if (current === undefined && claimCopyMissedByRef(context)) return false;
   const isForAnother = ['namespace', 'name'].some((key) => at(current, key) !== at(claimRef, key));
-  return (isForAnother || phase === 'Released') && (context.keepsNames(VOLUMES) || !isHeldByUnknownClaim(context));
+  return (
+    (isForAnother || phase === 'Released') && (context.keepsNames(PERSISTENT_VOLUMES) || !isHeldByUnknownClaim(context))
+  );
 }
 
 /** A retained volume stays released until its `claimRef` is cleared, which the tenant can do only on its own side. */
-function reuse(context: SyncContext, copy: KubeObject): Write | undefined {
+function updateClaimRef(context: SyncContext, copy: KubeObject): Write | undefined {
   if (textAt(context.source, 'spec', 'persistentVolumeReclaimPolicy') !== 'Retain') return undefined;
   const claimRef = hostClaimRef(context);
   if (!needsClaimRef(context, copy, claimRef)) return undefined;
@@ -109,7 +119,7 @@ function reuse(context: SyncContext, copy: KubeObject): Write | undefined {
 }
 
 function updateCopy(_source: KubeObject, copy: KubeObject, context: SyncContext): Writes {
-  const [missed, reserved] = [missedClaimCopy(context), claimNameOf(copy)];
+  const [missed, reserved] = [claimCopyMissedByRef(context), claimNameOf(copy)];
   if (missed && reserved && keyOf(reserved) !== keyOf(missed)) {
     context.problems.warn(
       'spec.claimRef',
@@ -117,12 +127,12 @@ function updateCopy(_source: KubeObject, copy: KubeObject, context: SyncContext)
         'cannot bind to it; ask the operator to use naming: translate for PersistentVolumes',
     );
   }
-  return [reuse(context, copy)];
+  return [updateClaimRef(context, copy)];
 }
 
 /** Each cluster's own controller binds it, and keeps its status. */
 export const persistentVolumes: KindSync = {
-  resource: VOLUMES,
+  resource: PERSISTENT_VOLUMES,
   lifecycle: 'holdsData',
   fields: {
     withheld: [

@@ -2,7 +2,7 @@
 export const HOST_REFERENCE_PREFIX = 'host:';
 
 /** Which objects the synced objects refer to. Keys are target keys. */
-export class References {
+export class ReferenceIndex {
   private readonly from = new Map<string, readonly string[]>();
   private readonly counts = new Map<string, number>();
 

@@ -12,7 +12,7 @@ const FIELD_PATHS = parsePaths(
 );
 
 /** As the kubelet writes a whole map into a file. */
-function listing(map: StringMap = {}): string {
+function formatAsFile(map: StringMap = {}): string {
   return Object.entries(map)
     .sort(([a], [b]) => (a < b ? -1 : 1))
     .map(([key, value]) => `${key}=${JSON.stringify(value)}`)
@@ -20,12 +20,12 @@ function listing(map: StringMap = {}): string {
 }
 
 /** The annotation of the copy that holds each field as the tenant has it, with its value unless it is a mark. */
-const KEPT_IN = new Map<string, { key: string; read?: (pod: KubeObject) => string }>([
+const ANNOTATION_FOR_FIELD = new Map<string, { key: string; read?: (pod: KubeObject) => string }>([
   ['metadata.name', { key: NAME_MARK }],
   ['metadata.namespace', { key: NAMESPACE_MARK }],
   ['metadata.uid', { key: UID_MARK }],
-  ['metadata.labels', { key: 'vcsync.io/labels', read: (pod) => listing(pod.metadata.labels) }],
-  ['metadata.annotations', { key: 'vcsync.io/annotations', read: (pod) => listing(pod.metadata.annotations) }],
+  ['metadata.labels', { key: 'vcsync.io/labels', read: (pod) => formatAsFile(pod.metadata.labels) }],
+  ['metadata.annotations', { key: 'vcsync.io/annotations', read: (pod) => formatAsFile(pod.metadata.annotations) }],
   [
     'spec.serviceAccountName',
     { key: 'vcsync.io/service-account', read: (pod) => textAt(pod, 'spec', 'serviceAccountName') ?? 'default' },
@@ -33,14 +33,14 @@ const KEPT_IN = new Map<string, { key: string; read?: (pod: KubeObject) => strin
 ]);
 
 function hostFieldPath(fieldPath: string): string {
-  const key = KEPT_IN.get(fieldPath)?.key;
+  const key = ANNOTATION_FOR_FIELD.get(fieldPath)?.key;
   return key ? `metadata.annotations['${key}']` : fieldPath.replace(/(?<=\[').*(?='\]$)/, escapedKey);
 }
 
 /** Makes the downward API tell a Pod what the tenant's cluster would tell it. */
 export function withDownwardApi(copy: KubeObject, source: KubeObject): KubeObject {
   const used = FIELD_PATHS.flatMap((path) => valuesAt(source, path));
-  const kept = [...KEPT_IN].flatMap(([fieldPath, { key, read }]) =>
+  const kept = [...ANNOTATION_FOR_FIELD].flatMap(([fieldPath, { key, read }]) =>
     read && used.includes(fieldPath) ? [[key, read(source)] as const] : [],
   );
   const annotated = {

@@ -1,16 +1,16 @@
-import type { TenantConfig } from '../config/schema.js';
-import type { ConvergeContext } from '../converge/converge.js';
-import type { Cluster } from '../kube/client/cluster.js';
-import type { Informer } from '../kube/informer/informer.js';
-import { requireAnchor } from '../kube/namespaces.js';
-import { isLater } from '../kube/informer/object-cache.js';
-import { keyOf, type KubeObject, type ObjectName } from '../kube/object.js';
-import { latestRevision, olderView, type OlderView } from '../kube/informer/revision-history.js';
-import type { ResourceSyncer } from './cache/resource-syncer.js';
-import { lifecycleOf } from './lifecycle/lifecycles.js';
-import { UID_MARK } from './mapping/names.js';
-import type { Side } from './mapping/name-mapper.js';
-import { sourceRevisionOf } from './mapping/source-revision.js';
+import type { TenantConfig } from '../../config/schema.js';
+import type { ConvergeContext } from '../../converge/converge.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import type { Informer } from '../../kube/informer/informer.js';
+import { requireAnchor } from '../../kube/namespaces.js';
+import { isLater } from '../../kube/informer/object-cache.js';
+import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
+import { latestRevision, olderView, type OlderView } from '../../kube/informer/revision-history.js';
+import type { ResourceSyncer } from '../cache/resource-syncer.js';
+import { lifecycleOf } from '../lifecycle/lifecycles.js';
+import { UID_MARK } from '../mapping/names.js';
+import type { Side } from '../mapping/name-mapper.js';
+import { sourceRevisionOf } from '../mapping/source-revision.js';
 
 /** So many orphans are read live before the brake is set, in case a list was wrongly empty. */
 const SAMPLE_SIZE = 3;
@@ -21,11 +21,11 @@ export interface BrakeOptions {
   /** The other tenants in the config that use the same cluster. Each may place Pods there. */
   readonly tenantsSharingCluster: readonly string[];
   readonly cluster: Cluster;
-  readonly scope: ConvergeContext;
+  readonly convergeContext: ConvergeContext;
   /** Called when a new cause is found outside a census. The next census records it. */
   readonly onCause: () => void;
   /** Called once, before a cause other than the number of orphans is recorded. */
-  readonly announce: (message: string) => Promise<void>;
+  readonly reportCause: (message: string) => Promise<void>;
 }
 
 function describeOlderView({ subject, seenRevision, answeredRevision }: OlderView): string {
@@ -41,13 +41,13 @@ function describeOlderView({ subject, seenRevision, answeredRevision }: OlderVie
  * from: another cluster, a wiped one, or an earlier state of it. When it is the host that shows an earlier state, the
  * brake protects the tenant's objects instead. When the cluster's Pods belong to another tenant, it stops all writes.
  */
-export class Brake {
+export class DeletionBrake {
   /** The `kube-system` namespace, whose UID is the cluster's identity. */
-  anchor: KubeObject | undefined;
+  kubeSystemNamespace: KubeObject | undefined;
   /** Orphans found by the last census. */
   orphans = 0;
   /** A hold that is not recorded: the census is not complete, or this is a plan. */
-  private suspicion: string | undefined;
+  private unrecordedCause: string | undefined;
   /** The last older view of each side, with the epoch in which it was found. */
   private readonly olderViews = new Map<Side, { readonly cause: string; readonly epoch: string }>();
   /** The tenants under whose names the last census found Pods placed. */
@@ -64,12 +64,12 @@ export class Brake {
 
   /** Whether the operator's consent is in force. */
   get isReleased(): boolean {
-    return this.options.scope.record.state.brake?.is === 'released';
+    return this.options.convergeContext.record.state.brake?.is === 'released';
   }
 
   /** Whether nothing at all may be written, not even a new copy. */
   get stopsAllWrites(): boolean {
-    const { brake } = this.options.scope.record.state;
+    const { brake } = this.options.convergeContext.record.state;
     return this.otherTenants.length > 0 || (brake?.is === 'set' && brake.stopsAllWrites === true);
   }
 
@@ -90,9 +90,11 @@ export class Brake {
   /** Revisions can be compared only within one epoch. A resume starts a new one, and so does another cluster. */
   epochOf(side: Side): string {
     // A restore of the host can take the record back to before a resume. That is no resume.
-    const { resumedAt = '' } = this.options.scope.record.state;
+    const { resumedAt = '' } = this.options.convergeContext.record.state;
     if (resumedAt > this.lastResumedAt) this.lastResumedAt = resumedAt;
-    return side === 'host' ? this.lastResumedAt : `${this.lastResumedAt} ${this.anchor?.metadata.uid ?? ''}`;
+    return side === 'host'
+      ? this.lastResumedAt
+      : `${this.lastResumedAt} ${this.kubeSystemNamespace?.metadata.uid ?? ''}`;
   }
 
   noteOlderView(side: Side, view: OlderView): void {
@@ -109,38 +111,38 @@ export class Brake {
     );
   }
 
-  async identify(): Promise<void> {
-    this.anchor = await requireAnchor(this.options.cluster);
+  async readIdentity(): Promise<void> {
+    this.kubeSystemNamespace = await requireAnchor(this.options.cluster);
   }
 
   /** Records the identity at a tenant's first start. */
-  async enrol(): Promise<void> {
-    await this.identify();
-    const { record, mode } = this.options.scope;
+  async recordIdentity(): Promise<void> {
+    await this.readIdentity();
+    const { record, mode } = this.options.convergeContext;
     this.isFirstStart ||= !record.exists || record.state.identity === undefined;
     if (mode === 'plan' || !this.isFirstStart) return;
     await record.update((draft) => {
-      draft.identity ??= this.anchor?.metadata.uid;
+      draft.identity ??= this.kubeSystemNamespace?.metadata.uid;
     });
   }
 
   /** Looks for each cause in the caches, and records what it finds. */
-  async census(syncers: readonly ResourceSyncer[], isWitnessed: (key: string) => boolean): Promise<void> {
+  async checkCaches(syncers: readonly ResourceSyncer[], isChangeSeen: (key: string) => boolean): Promise<void> {
     const toHost = syncers.filter(({ syncSpec }) => syncSpec.to.side === 'host' && !syncSpec.parent);
     this.otherTenants = this.findOtherTenants(toHost);
     for (const syncer of toHost) if (syncer.phase === 'watching') await this.checkSourceRevisions(syncer);
-    if (this.options.scope.mode === 'execute') await this.recordCauses();
-    await this.countOrphans(syncers, isWitnessed);
+    if (this.options.convergeContext.mode === 'execute') await this.recordCauses();
+    await this.countOrphans(syncers, isChangeSeen);
   }
 
   /** Accepts the clusters as they were last seen, with the orphans that were counted. */
   async release(): Promise<void> {
-    const { anchor, orphans, otherTenants } = this;
+    const { kubeSystemNamespace: anchor, orphans, otherTenants } = this;
     const resetsRevisions = this.isAnotherCluster || this.olderViewCause('virtual') !== undefined;
     // It must be later than the last, which may have come from a machine whose clock is ahead.
-    const lastMs = Date.parse(this.options.scope.record.state.resumedAt ?? '') || 0;
+    const lastMs = Date.parse(this.options.convergeContext.record.state.resumedAt ?? '') || 0;
     const resumedAt = new Date(Math.max(Date.now(), lastMs + 1)).toISOString();
-    await this.options.scope.record.update((draft) => {
+    await this.options.convergeContext.record.update((draft) => {
       draft.identity = anchor?.metadata.uid;
       draft.resumedAt = resumedAt;
       if (resetsRevisions) draft.revisionsResetAt = resumedAt;
@@ -153,19 +155,23 @@ export class Brake {
   }
 
   private get isAnotherCluster(): boolean {
-    const { identity } = this.options.scope.record.state;
-    return this.anchor !== undefined && identity !== undefined && identity !== this.anchor.metadata.uid;
+    const { identity } = this.options.convergeContext.record.state;
+    return (
+      this.kubeSystemNamespace !== undefined &&
+      identity !== undefined &&
+      identity !== this.kubeSystemNamespace.metadata.uid
+    );
   }
 
   private get tenantCause(): string | undefined {
-    const { brake } = this.options.scope.record.state;
+    const { brake } = this.options.convergeContext.record.state;
     if (this.isAnotherCluster) return "the tenant's cluster is another one than before, or was wiped";
     const recorded = brake?.is === 'set' ? brake.reason : undefined;
-    return this.otherTenantsCause ?? recorded ?? this.olderViewCause('virtual') ?? this.suspicion;
+    return this.otherTenantsCause ?? recorded ?? this.olderViewCause('virtual') ?? this.unrecordedCause;
   }
 
   private get hostCause(): string | undefined {
-    return this.options.scope.record.state.hostRollbackReason ?? this.olderViewCause('host');
+    return this.options.convergeContext.record.state.hostRollbackReason ?? this.olderViewCause('host');
   }
 
   private get otherTenantsCause(): string | undefined {
@@ -183,8 +189,8 @@ export class Brake {
 
   /** Skips a Pod that this tenant also has a copy of: its cluster feeds several hosts. */
   private findOtherTenants(syncers: readonly ResourceSyncer[]): string[] {
-    const { tenant, tenantsSharingCluster, scope } = this.options;
-    const known = [tenant.name, ...tenantsSharingCluster, ...(scope.record.state.formerTenants ?? [])];
+    const { tenant, tenantsSharingCluster, convergeContext } = this.options;
+    const known = [tenant.name, ...tenantsSharingCluster, ...(convergeContext.record.state.formerTenants ?? [])];
     const found = new Set<string>();
     for (const syncer of syncers.filter(({ syncSpec }) => lifecycleOf(syncSpec).placedBy)) {
       for (const source of syncer.sources?.values() ?? []) {
@@ -199,10 +205,10 @@ export class Brake {
 
   /** A copy that was made from a later revision than the cache's may only be ahead of the watch, so a read decides. */
   private async checkSourceRevisions({ copies, sources, syncSpec }: ResourceSyncer): Promise<void> {
-    const { cluster, scope } = this.options;
+    const { cluster, convergeContext } = this.options;
     let seen = '0';
     for (const copy of copies.values())
-      seen = latestRevision(seen, sourceRevisionOf(copy, syncSpec.mapper, scope.record.state));
+      seen = latestRevision(seen, sourceRevisionOf(copy, syncSpec.mapper, convergeContext.record.state));
     if (!sources || !isLater(seen, sources.revision) || this.isAnotherCluster || this.olderViewCause('virtual')) return;
     const view = olderView(sources.subject, seen, (await cluster.listOne(syncSpec.kind.resource, {})).revision);
     if (view) this.olderViews.set('virtual', { cause: describeOlderView(view), epoch: this.epochOf('virtual') });
@@ -210,21 +216,21 @@ export class Brake {
 
   /** Another cluster is never recorded as a cause, so that the brake lifts when the right one comes back. */
   private async recordCauses(): Promise<void> {
-    const { scope, announce } = this.options;
-    const { record } = scope;
+    const { convergeContext, reportCause } = this.options;
+    const { record } = convergeContext;
     const { brake, hostRollbackReason } = record.state;
     const stopsAllWrites = this.otherTenants.length > 0 || undefined;
     const reason = this.otherTenantsCause ?? this.olderViewCause('virtual');
     const isRecorded = brake?.is === 'set' && (!stopsAllWrites || brake.stopsAllWrites === true);
     if (reason !== undefined && !isRecorded && !this.isAnotherCluster) {
-      await announce(this.reasonToHoldWrites('host') ?? reason);
+      await reportCause(this.reasonToHoldWrites('host') ?? reason);
       await record.update((draft) => {
         draft.brake = { is: 'set', reason, stopsAllWrites };
       });
     }
     const hostReason = this.olderViewCause('host');
     if (hostReason !== undefined && hostRollbackReason === undefined) {
-      await announce(this.reasonToHoldWrites('virtual') ?? hostReason);
+      await reportCause(this.reasonToHoldWrites('virtual') ?? hostReason);
       await record.update((draft) => {
         draft.hostRollbackReason = hostReason;
       });
@@ -232,7 +238,10 @@ export class Brake {
   }
 
   /** Counts the copies whose source went with no watch to see it go. Only flows with current caches can be counted. */
-  private async countOrphans(syncers: readonly ResourceSyncer[], isWitnessed: (key: string) => boolean): Promise<void> {
+  private async countOrphans(
+    syncers: readonly ResourceSyncer[],
+    isChangeSeen: (key: string) => boolean,
+  ): Promise<void> {
     const counted = syncers.filter((syncer) => syncer.phase === 'watching');
     const copies = counted
       .filter(
@@ -240,17 +249,19 @@ export class Brake {
           to.side === 'host' && config.prune && kind.lifecycle !== 'holdsData' && !isDerived,
       )
       .flatMap((syncer) => sourceNamesOfCopies(syncer).map((name) => ({ syncer, name })));
-    const orphans = copies.filter(({ syncer, name }) => !syncer.cachedSource(name) && !isWitnessed(syncer.keyOf(name)));
-    const { record, mode } = this.options.scope;
+    const orphans = copies.filter(
+      ({ syncer, name }) => !syncer.cachedSource(name) && !isChangeSeen(syncer.keyOf(name)),
+    );
+    const { record, mode } = this.options.convergeContext;
     const { brake } = record.state;
     const { count, fraction } = this.options.tenant.brake;
     const allowed = Math.max(count, fraction * copies.length, brake?.is === 'released' ? brake.orphans : 0);
     const reason = `${orphans.length} of ${copies.length} copies have lost their source, as after a restore`;
     this.orphans = orphans.length;
-    this.suspicion = orphans.length > allowed ? reason : undefined;
+    this.unrecordedCause = orphans.length > allowed ? reason : undefined;
     if (mode === 'plan' || counted.length < syncers.length) return;
-    if (this.suspicion === undefined) {
-      if (orphans.length === 0 && brake?.is === 'released') await this.spendRelease();
+    if (this.unrecordedCause === undefined) {
+      if (orphans.length === 0 && brake?.is === 'released') await this.endRelease();
     } else if (brake?.is !== 'set' && (await this.areReallyGone(orphans.slice(0, SAMPLE_SIZE)))) {
       await record.update((draft) => {
         draft.brake = { is: 'set', reason };
@@ -259,8 +270,8 @@ export class Brake {
   }
 
   /** Consent covers the orphans that the operator saw. Once they are gone, it must not cover the next lot. */
-  private async spendRelease(): Promise<void> {
-    await this.options.scope.record.update((draft) => {
+  private async endRelease(): Promise<void> {
+    await this.options.convergeContext.record.update((draft) => {
       if (draft.brake?.is === 'released') delete draft.brake;
     });
   }

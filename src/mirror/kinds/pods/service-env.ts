@@ -6,21 +6,21 @@ import { CONFIG_MAPS, SERVICES } from '../../resources.js';
 import { addressForPods } from '../services/address-for-pods.js';
 import { isApiService } from '../services/services.js';
 
-type Variable = readonly [name: string, value: string];
+type EnvVariable = readonly [name: string, value: string];
 
 const upper = (name: string): string => name.toUpperCase().replaceAll('-', '_');
 
 /** What the kubelet sets for one Service, Docker's link variables included. */
-function variablesOf(name: string, host: string, ports: readonly Json[]): Variable[] {
+function variablesOf(name: string, host: string, ports: readonly Json[]): EnvVariable[] {
   const prefix = upper(name);
   const portOf = (port: Json | undefined): string => String(numberAt(port, 'port') ?? '');
   const protocolOf = (port: Json | undefined): string => textAt(port, 'protocol') ?? 'TCP';
   const urlOf = (port: Json | undefined): string =>
     `${protocolOf(port).toLowerCase()}://${isIP(host) === 6 ? `[${host}]` : host}:${portOf(port)}`;
-  const each = ports.flatMap((port): Variable[] => {
+  const each = ports.flatMap((port): EnvVariable[] => {
     const link = `${prefix}_PORT_${portOf(port)}_${protocolOf(port)}`;
     const portName = textAt(port, 'name');
-    const named: Variable[] = portName ? [[`${prefix}_SERVICE_PORT_${upper(portName)}`, portOf(port)]] : [];
+    const named: EnvVariable[] = portName ? [[`${prefix}_SERVICE_PORT_${upper(portName)}`, portOf(port)]] : [];
     return [
       ...named,
       [link, urlOf(port)],
@@ -38,7 +38,7 @@ function variablesOf(name: string, host: string, ports: readonly Json[]): Variab
 }
 
 /** The host's kubelet always sets the API server's variables, so those are always set over it. */
-export function serviceVariables(context: SyncContext): Variable[] {
+export function serviceVariables(context: SyncContext): EnvVariable[] {
   const { apiAddress = { host: 'kubernetes.default.svc', port: 443 } } = context.tenant;
   const api = variablesOf('kubernetes', apiAddress.host, [{ name: 'https', port: apiAddress.port }]);
   const hidden = variablesOf('kubernetes', apiAddress.host, [{ port: 443 }]).filter(([name]) => name.includes('_443_'));
@@ -53,7 +53,7 @@ export function serviceVariables(context: SyncContext): Variable[] {
     return address ? variablesOf(source.metadata.name, address, listAt(source, 'spec', 'ports')) : [];
   });
   const https = `tcp://${isIP(apiAddress.host) === 6 ? `[${apiAddress.host}]` : apiAddress.host}:${apiAddress.port}`;
-  const redirected = hidden.map(([name, value]): Variable => [
+  const redirected = hidden.map(([name, value]): EnvVariable => [
     name,
     name.endsWith('_TCP') ? https : name.endsWith('_PORT') ? String(apiAddress.port) : value,
   ]);
@@ -79,7 +79,7 @@ function ownNames(container: Json | undefined, context: SyncContext): Set<string
 export function withVariables(
   spec: JsonObject,
   list: string,
-  variables: readonly Variable[],
+  variables: readonly EnvVariable[],
   context: SyncContext,
 ): Json[] | undefined {
   const containers = listAt(spec, list).map((container, index) => {

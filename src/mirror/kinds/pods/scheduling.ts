@@ -8,12 +8,12 @@ import { escapedKey } from '../../mapping/escaped-keys.js';
 import { isSystemClass } from '../priority-classes.js';
 
 const STANDARD_TOLERATIONS = ['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable'];
-const TERMS = ['podAffinity', 'podAntiAffinity'].flatMap((type) => [
+const AFFINITY_TERM_PATHS = ['podAffinity', 'podAntiAffinity'].flatMap((type) => [
   `affinity.${type}.requiredDuringSchedulingIgnoredDuringExecution[*]`,
   `affinity.${type}.preferredDuringSchedulingIgnoredDuringExecution[*].podAffinityTerm`,
 ]);
 
-export function isTolerable({
+export function isTolerationAllowed({
   tenant: {
     isolation: { allow },
   },
@@ -28,7 +28,7 @@ export function isTolerable({
 
 function tolerationsOf(context: SyncContext): Json[] {
   const { force } = context.tenant.isolation;
-  const isKept = isTolerable(context);
+  const isKept = isTolerationAllowed(context);
   const own = listAt(context.source, 'spec', 'tolerations');
   const dropped = own.filter(
     (toleration) => !isKept(toleration) && !force.tolerations.some((forced) => equal(forced, toleration)),
@@ -44,7 +44,7 @@ function tolerationsOf(context: SyncContext): Json[] {
 }
 
 /** A term reaches the namespaces that it lists and those that its selector matches. With neither, its Pod's own. */
-function reachOf(term: JsonObject, context: SyncContext): SelectedNamespaces {
+function selectedNamespacesOf(term: JsonObject, context: SyncContext): SelectedNamespaces {
   const names = listAt(term, 'namespaces').filter((name) => typeof name === 'string');
   const selector = term.namespaceSelector;
   if (!selector) return { names: names.length > 0 ? names : [context.source.metadata.namespace ?? ''] };
@@ -54,7 +54,7 @@ function reachOf(term: JsonObject, context: SyncContext): SelectedNamespaces {
   return { names: [...new Set([...names, ...matching.map(({ metadata }) => metadata.name)])] };
 }
 
-function hostTerm(term: JsonObject, reach: SelectedNamespaces, context: SyncContext): JsonObject {
+function hostTerm(term: JsonObject, selectedNamespaces: SelectedNamespaces, context: SyncContext): JsonObject {
   const { labelSelector, namespaces, namespaceSelector, ...rest } = term;
   // Newer servers have merged these keys into the selector already, and the host would do so again.
   const unmerged = (field: string): Json[] | undefined => {
@@ -66,7 +66,7 @@ function hostTerm(term: JsonObject, reach: SelectedNamespaces, context: SyncCont
   };
   return {
     ...rest,
-    labelSelector: labelSelector && context.mapper.translateSelector(labelSelector, reach),
+    labelSelector: labelSelector && context.mapper.translateSelector(labelSelector, selectedNamespaces),
     matchLabelKeys: unmerged('matchLabelKeys'),
     mismatchLabelKeys: unmerged('mismatchLabelKeys'),
   };
@@ -95,14 +95,14 @@ export function runtimeClassOf(context: SyncContext): string | undefined {
 }
 
 /** A spec with all that decides where and how it runs restated for the host. */
-export function placed(spec: JsonObject, context: SyncContext): JsonObject {
+export function withHostScheduling(spec: JsonObject, context: SyncContext): JsonObject {
   const { force, allow } = context.tenant.isolation;
   const { overhead, priority, preemptionPolicy, schedulerName = 'default-scheduler', ...rest } = spec;
   if (schedulerName !== 'default-scheduler')
     context.problems.warn('spec.schedulerName', "dropped; the host's default scheduler places this Pod");
   const own: SelectedNamespaces = { names: [context.source.metadata.namespace ?? ''] };
-  const terms = TERMS.reduce(
-    (object, path) => editAt(object, path, (term) => hostTerm(term, reachOf(term, context), context)),
+  const terms = AFFINITY_TERM_PATHS.reduce(
+    (object, path) => editAt(object, path, (term) => hostTerm(term, selectedNamespacesOf(term, context), context)),
     rest,
   );
   return {

@@ -8,7 +8,7 @@ import { rulesText } from '../replace/rules.js';
 import { fieldsOf, listFields, problem } from './problems.js';
 
 /** An update that is due, and the ways to end its decision. */
-export class Update {
+export class PendingUpdate {
   constructor(
     readonly input: DecisionInput,
     readonly comparison: Comparison,
@@ -19,7 +19,7 @@ export class Update {
    * The wanted state, the live UID, the rules, and those conditions of the live object that immutability rests on.
    * `finding` is what reading other objects has shown, where the verdict rests on that too.
    */
-  basis(concerned = this.changes, finding = ''): string {
+  basis(relevantChanges = this.changes, finding = ''): string {
     const { wanted, live } = this.comparison;
     const { facts, policy } = this.input;
     const next = this.comparison.after(this.changes);
@@ -29,7 +29,7 @@ export class Update {
         live.metadata.uid ?? '',
         rulesText(policy.rules, facts, policy.subject),
         (facts.immutable ?? []).map((row) => row.when(live, next)),
-        fieldsOf(concerned),
+        fieldsOf(relevantChanges),
         finding,
       ]),
     );
@@ -38,23 +38,23 @@ export class Update {
   patch(changes = this.changes, withheld: readonly Difference[] = [], problems: readonly Problem[] = []): Decision {
     const { live } = this.comparison;
     const patch = this.comparison.patch(changes, withheld);
-    if (!patch) return { action: 'none', problems: problems };
+    if (!patch) return { action: 'none', problems };
     const action = this.input.ownerOf(live).is === 'unmarked' ? 'adopt' : 'patch';
-    return { action, live, patch, differences: changes, problems: problems };
+    return { action, live, patch, differences: changes, problems };
   }
 
-  stop(why: Problem): Decision {
+  blockWith(why: Problem): Decision {
     return { action: 'blocked', differences: this.changes, problems: [why] };
   }
 
   block(fields: readonly string[], why: string, finding?: string): Decision {
     const message = `${listFields(fields)} cannot change in place, and ${why}`;
-    return this.stop(problem('blocked', this.basis(this.changes, finding), fields, message));
+    return this.blockWith(problem('blocked', this.basis(this.changes, finding), fields, message));
   }
 
   refused({ message, causes }: Refusal): Decision {
     const named = causes.flatMap(({ field }) => field ?? []);
-    return this.stop(problem('refused', this.basis(), named.length > 0 ? named : fieldsOf(this.changes), message));
+    return this.blockWith(problem('refused', this.basis(), named.length > 0 ? named : fieldsOf(this.changes), message));
   }
 
   without(withheld: readonly Difference[]): Difference[] {

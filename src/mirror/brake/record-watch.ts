@@ -1,9 +1,9 @@
-import { backoffMs } from '../queue/backoff.js';
-import { SECRETS, type RecordStore } from '../converge/record/store.js';
-import { stableJson } from '../json/text.js';
-import { pause } from '../kube/abort.js';
-import { Informer } from '../kube/informer/informer.js';
-import type { ClusterConnection } from './cache/resource-syncer.js';
+import { backoffMs } from '../../queue/backoff.js';
+import { SECRETS, type RecordStore } from '../../converge/record/store.js';
+import { stableJson } from '../../json/text.js';
+import { pause } from '../../kube/abort.js';
+import { Informer } from '../../kube/informer/informer.js';
+import type { ClusterConnection } from '../cache/resource-syncer.js';
 
 const READ_RETRY = { baseMs: 250, capMs: 30_000 };
 
@@ -11,19 +11,19 @@ export interface RecordWatchOptions {
   readonly host: ClusterConnection;
   readonly signal: AbortSignal;
   /** What the record says of the brake may have changed. */
-  readonly onNews: () => void;
+  readonly onBrakeChange: () => void;
   readonly onError: (error: unknown) => void;
 }
 
 /** `resume` runs in another process, and speaks through the record. */
-export function watchRecord(record: RecordStore, { host, signal, onNews, onError }: RecordWatchOptions): void {
-  const brakeInHand = (): string => {
+export function watchRecord(record: RecordStore, { host, signal, onBrakeChange, onError }: RecordWatchOptions): void {
+  const brakeState = (): string => {
     const { brake, identity, resumedAt } = record.state;
     return stableJson({ brake, identity, resumedAt });
   };
-  let told = brakeInHand();
+  let lastReported = brakeState();
   let changes = 0;
-  const heed = async (version: string | undefined): Promise<void> => {
+  const handleChange = async (version: string | undefined): Promise<void> => {
     const change = ++changes;
     const isOtherVersion = record.isOtherVersion(version);
     for (let failures = 1; isOtherVersion; failures++) {
@@ -37,9 +37,9 @@ export function watchRecord(record: RecordStore, { host, signal, onNews, onError
       }
     }
     // A write of our own that lost a race has read the news before the watch told of it.
-    if (!isOtherVersion && brakeInHand() === told) return;
-    told = brakeInHand();
-    onNews();
+    if (!isOtherVersion && brakeState() === lastReported) return;
+    lastReported = brakeState();
+    onBrakeChange();
   };
   new Informer({
     cluster: host.client.cluster,
@@ -48,6 +48,6 @@ export function watchRecord(record: RecordStore, { host, signal, onNews, onError
     metadataOnly: true,
     namespace: record.name.namespace,
     fieldSelector: `metadata.name=${record.name.name}`,
-    onChange: ({ after }) => void heed(after?.metadata.resourceVersion),
+    onChange: ({ after }) => void handleChange(after?.metadata.resourceVersion),
   }).start(signal);
 }
