@@ -192,12 +192,8 @@ class LocalControlPlane implements ControlPlane {
   }
 
   async resetTo(backup: EtcdBackup): Promise<void> {
-    const { etcd } = this.surroundings;
+    await this.surroundings.etcd.erase(this.#etcdPrefix, backup);
     const stored = await this.backUp();
-    await etcd.remove(
-      this.#etcdPrefix,
-      [...stored.keys()].filter((key) => !backup.has(key)),
-    );
     await this.restore(new Map([...backup].filter(([key, value]) => stored.get(key) !== value)));
     await truncate(this.identity.files.auditLog);
     this.#audit = new AuditLog(this.identity.files.auditLog, this.#logOf('kube-apiserver'));

@@ -17,14 +17,12 @@ export interface Etcd {
   readonly clientFlags: readonly string[];
   /** Drops all history before the current revision. */
   compact(): Promise<void>;
-  /** Deletes every key below `prefix/`. */
-  erase(prefix: string): Promise<void>;
+  /** Deletes every key below `prefix/`, except those that the backup has. */
+  erase(prefix: string, except?: EtcdBackup): Promise<void>;
   /** Reads every key below `prefix/`. */
   read(prefix: string): Promise<EtcdBackup>;
   /** Writes keys below `prefix/`, with as few revisions as etcd allows. */
   write(prefix: string, backup: EtcdBackup): Promise<void>;
-  /** Deletes some keys below `prefix/`, named as in a backup. */
-  remove(prefix: string, keys: readonly string[]): Promise<void>;
 }
 
 const MAX_TRANSACTION_OPERATIONS = 128;
@@ -81,8 +79,12 @@ export async function startEtcd(workspace: Workspace, program: string): Promise<
         `--etcd-keyfile=${key}`,
       ],
       compact: () => compact(endpoint),
-      async erase(prefix) {
-        await call(endpoint, 'deleterange', keysBelow(prefix));
+      async erase(prefix, except) {
+        const ranges = rangesAround(prefix, [...(except?.keys() ?? [])]);
+        await transact(
+          endpoint,
+          ranges.map((range) => ({ request_delete_range: range })),
+        );
       },
       async read(prefix) {
         const stored = listAt(await call(endpoint, 'range', keysBelow(prefix)), 'kvs');
@@ -94,16 +96,22 @@ export async function startEtcd(workspace: Workspace, program: string): Promise<
         const puts = [...backup].map(([key, value]) => ({ request_put: { key: btoa(prefix + key), value } }));
         await transact(endpoint, puts);
       },
-      async remove(prefix, keys) {
-        const deletes = keys.map((key) => ({ request_delete_range: { key: btoa(prefix + key) } }));
-        await transact(endpoint, deletes);
-      },
     };
   });
 }
 
 /** '0' is the character after '/'. */
 const keysBelow = (prefix: string): Json => ({ key: btoa(`${prefix}/`), range_end: btoa(`${prefix}0`) });
+
+/** The ranges that hold every key below `prefix/` but the given ones. A range includes its start and not its end. */
+function rangesAround(prefix: string, keys: readonly string[]): Json[] {
+  const sorted = keys.toSorted();
+  const starts = ['/', ...sorted.map((key) => `${key}\0`)];
+  return starts.map((start, index) => ({
+    key: btoa(prefix + start),
+    range_end: btoa(prefix + (sorted[index] ?? '0')),
+  }));
+}
 
 async function transact(endpoint: Endpoint, operations: readonly Json[]): Promise<void> {
   for (let start = 0; start < operations.length; start += MAX_TRANSACTION_OPERATIONS) {

@@ -183,6 +183,22 @@ test('a restart keeps the data, and a wipe empties that cluster alone', async ()
   expect(await plain.writes('keeper')).toHaveLength(1);
 });
 
+test('a reset returns to a backup with no restart, however much was stored since, and forgets the writes', async () => {
+  const api = await clientOf(plain, 'filler');
+  const { metadata } = (await api(CONFIGMAPS, named('earlier'))).body;
+  const backup = await plain.backUp();
+  await api(`${CONFIGMAPS}/earlier`, { ...MERGE, body: { data: { a: 'changed' } } });
+  // More than etcd gives in one answer, with names on both sides of the key that stays.
+  for (const name of ['a', 'earlie', 'earlier-2', 'y', 'z'])
+    await api(CONFIGMAPS, { body: { metadata: { name }, data: { a: 'x'.repeat(1_000_000) } } });
+
+  await plain.resetTo(backup);
+  const { items } = (await api(CONFIGMAPS)).body;
+  expect(items.map((one: any) => [one.metadata.uid, one.data])).toEqual([[metadata.uid, undefined]]);
+  await api(CONFIGMAPS, named('later'));
+  expect(await plain.writes('filler')).toMatchObject([{ name: 'later' }]);
+});
+
 test('SIGTERM stops a cluster too, and no stop counts as a crash', async () => {
   await plain.stop('SIGTERM');
   expect(await isListening(plain.url)).toBe(false);

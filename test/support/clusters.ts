@@ -42,7 +42,12 @@ export function useClusters<Name extends string>(
     );
   });
   afterAll(async () => {
-    for (const cleanUp of cleanups.splice(0).reverse()) await cleanUp();
+    const errors: unknown[] = [];
+    for (const cleanUp of cleanups.splice(0).reverse())
+      await Promise.resolve()
+        .then(cleanUp)
+        .catch((error: unknown) => errors.push(error));
+    if (errors.length > 0) throw errors[0];
   });
   return world;
 }
