@@ -1,10 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { ManualClock } from '../queue/manual-clock.js';
 import { spawnVcsync, vcsync } from '../support/program.js';
-import { startProxy } from '../support/proxy.js';
 import { startWebhook } from '../support/webhook.js';
 import { NO_WRITES, useClusters } from '../support/world.js';
 import { actionsOf, configMap, deployment, folderOf, objectOf } from './fixtures.js';
@@ -233,9 +232,7 @@ it('follows a sync from another process, and leaves nothing behind that the sync
 it('does not undo a sync that ended while a run of its own was failing to read', async () => {
   const kept = await newKept(world, [settings('1')], { pollInterval: '1m' });
   const direct = kept.config.host.kubeconfig;
-  const proxy = await startProxy(world.host.plane, { user: kept.name });
-  onTestFinished(async () => proxy.close());
-  kept.config.host.kubeconfig = proxy.kubeconfig;
+  const proxy = await kept.proxy('host');
   const clock = new ManualClock();
   const { runs } = await kept.keep(clock);
   kept.config.host.kubeconfig = direct;
@@ -354,7 +351,10 @@ describe('a bundle beyond the limits', () => {
     };
     for (const [name, text] of Object.entries(texts))
       kept.entry.bundles.push({ name, namespace: kept.name, source: { path: folderOf({ 'all.yaml': text }) } });
-    const running = spawnVcsync(['run', '-c', kept.file()], { ...kept.env, NODE_OPTIONS: '--max-old-space-size=8000' });
+    const running = spawnVcsync(['run', '-c', await kept.grantedFile()], {
+      ...kept.env,
+      NODE_OPTIONS: '--max-old-space-size=8000',
+    });
     const causes = () =>
       Object.fromEntries(
         running.logs().flatMap(({ bundle, result, cause }) => (result ? [[bundle, cause ?? result]] : [])),

@@ -43,7 +43,7 @@ export async function newKept(world: Parameters<typeof newTenant>[0], input: Inp
   const source = { git: { url, ref: 'main' } };
   const bundle: any = { name: 'base', source, namespace: tenant.name, pollInterval: '200ms', prune: true, ...options };
   Object.assign(tenant.entry, { toHost: {}, bundles: [bundle] });
-  tenant.command = async (command, ...args) => vcsync([command, '-c', tenant.file(), ...args], { env });
+  tenant.command = async (command, ...args) => vcsync([command, '-c', await tenant.grantedFile(), ...args], { env });
   const about = async (command: string, ...args: string[]) =>
     tenant.command(command, '--tenant', tenant.name, '--bundle', 'base', ...args);
   const get = async (name = 'settings', resource = 'configmaps') => world.virtual.get(resource, tenant.name, name);
@@ -52,7 +52,7 @@ export async function newKept(world: Parameters<typeof newTenant>[0], input: Inp
   const record = async () =>
     JSON.parse(gunzipSync(Buffer.from((await secret()).data['record.json.gz'], 'base64')).toString());
   const history = async (): Promise<any[]> => (await record()).runs.history;
-  const begin = async (clock = systemClock) => keep(tenant.file(), env, clock);
+  const begin = async (clock = systemClock) => keep(await tenant.grantedFile(), env, clock);
   return {
     ...tenant,
     ...{ bundle, url, first, env, about, recordName, record, history, get, begin },
@@ -74,8 +74,8 @@ export async function newKept(world: Parameters<typeof newTenant>[0], input: Inp
       return keeping;
     },
     /** The same, with the built program. */
-    serve: async (file = tenant.file()) => {
-      const process = spawnVcsync(['run', '-c', file], env);
+    serve: async (file?: string) => {
+      const process = spawnVcsync(['run', '-c', file ?? (await tenant.grantedFile())], env);
       await expect.poll(async () => (await process.fetch('/readyz')).status).toBe(200);
       return process;
     },

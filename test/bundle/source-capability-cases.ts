@@ -129,7 +129,7 @@ export function describeChartCapabilities(world: Parameters<typeof newTenant>[0]
       const { kept, setCrd } = await newChart();
       await setCrd(true);
       await kept.sync();
-      kept.entry.kubeconfig = kept.config.host.kubeconfig;
+      kept.entry.kubeconfig = world.host.plane.kubeconfig;
       expect(actionsOf((await kept.command('sync', '-o', 'json')).json)).toEqual(['create ConfigMap version']);
       expect(actionsOf((await kept.command('sync', '-o', 'json')).json)).toEqual([]);
     });

@@ -47,7 +47,7 @@ describe('a bundle runs', () => {
 
   it('once for a command, once for a reloaded spec, and once for those and a commit while it was down', async () => {
     const kept = await newKept(world, [settings('1')], { historyLimit: 9 });
-    const file = kept.file();
+    const file = await kept.grantedFile();
     const process = await kept.serve(file);
     const { uid } = (await kept.get()).metadata;
     const logged = () => process.logs().flatMap(({ reasons }) => reasons ?? []);
@@ -261,7 +261,7 @@ describe('what is not ours', () => {
     kept.commit([settings('1', 'c'), settings('1', 'd')]);
     expect(actionsOf(await kept.sync())).toEqual(['delete ConfigMap a']);
 
-    kept.entry.kubeconfig = kept.config.host.kubeconfig;
+    kept.entry.kubeconfig = world.host.plane.kubeconfig;
     kept.commit([settings('1', 'd')]);
     expect(actionsOf((await kept.command('sync', '-o', 'json')).json)).toEqual(['create ConfigMap d']);
     expect((await world.host.read(twin)).metadata.uid).toBe(twin.metadata.uid);

@@ -245,6 +245,8 @@ describe('the Job before an upgrade', () => {
       virtual: { ...host, createNamespace: async () => Promise.resolve() },
       sandbox,
     });
+    // The check compares the UIDs of `kube-system`, which the printed permissions do not let it read on the host.
+    tenant.useHostAdmin();
     const check = async () => tenant.command('check', '--config-only');
     expect(await check()).toMatchObject({ status: 2, stdout: expect.stringContaining('is its host') });
     tenant.entry.kubeconfig = await host.plane.kubeconfigFor('a', { server: `https://127.0.0.1:${await freePort()}` });

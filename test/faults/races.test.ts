@@ -1,6 +1,5 @@
 // Races of the kind that the fault suite looks for, each forced by hand.
-import { describe, expect, it, onTestFinished } from 'vitest';
-import { startProxy } from '../support/proxy.js';
+import { describe, expect, it } from 'vitest';
 import { useClusters } from '../support/world.js';
 import { bind, newWorkloads, startPod } from '../workloads/fixtures.js';
 
@@ -8,15 +7,7 @@ const world = useClusters({ host: {}, virtual: {} });
 
 async function proxiedTenant() {
   const tenant = await newWorkloads(world);
-  const [host, virtual] = await Promise.all([
-    startProxy(world.host.plane, { user: tenant.name }),
-    startProxy(world.virtual.plane, { user: tenant.name }),
-  ]);
-  onTestFinished(async () => {
-    await Promise.all([host.close(), virtual.close()]);
-  });
-  tenant.config.host.kubeconfig = host.kubeconfig;
-  tenant.entry.kubeconfig = virtual.kubeconfig;
+  const [host, virtual] = [await tenant.proxy('host'), await tenant.proxy('virtual')];
   return { tenant, host, virtual, syncer: await tenant.run() };
 }
 

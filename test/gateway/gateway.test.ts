@@ -35,7 +35,6 @@ describe('the kubelet API', () => {
 
   test('kubectl reads logs, and runs exec, attach and port-forward over both protocols, on the printed rights', async () => {
     const tenant = await newGatewayTenant(world);
-    await tenant.restrict();
     await tenant.run();
     const { onHost, pod } = await runningPod(tenant);
 
@@ -198,7 +197,6 @@ describe('Service admission', () => {
 
   test("a Service is created with the host's cluster IP and node ports, and a restart writes nothing", async () => {
     const tenant = await newGatewayTenant(world);
-    await tenant.restrict();
     const process = await tenant.serve();
     await tenant.writes();
     const spec = { selector: { app: 'web' }, ports: [{ port: 80, targetPort: 'http' }], sessionAffinity: 'ClientIP' };
@@ -267,7 +265,6 @@ describe('Service admission', () => {
 
   test('a cluster IP or node port that someone else holds on the host is refused, as by a real cluster', async () => {
     const tenant = await newGatewayTenant(world);
-    await tenant.restrict();
     await tenant.serve();
     const theirs = await world.host.create({
       apiVersion: 'v1',
@@ -325,7 +322,6 @@ describe('Service admission', () => {
 
   test("each update that allocates an address or a node port gets the host's", async () => {
     const tenant = await newGatewayTenant(world);
-    await tenant.restrict();
     const process = await tenant.serve();
     const external = { type: 'ExternalName', externalName: 'db.example.test' };
     const service = await tenant.service('web', { ...external, ports: [{ name: 'a', port: 80 }] });

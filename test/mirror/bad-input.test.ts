@@ -102,6 +102,8 @@ describe('a fault in the set-up', () => {
 
   it('is one line for a missing host namespace, and run goes on once it is there', async () => {
     const tenant = await tenantWithOrphan();
+    // A Role needs its namespace.
+    tenant.useHostAdmin();
     const hostNamespace = (tenant.entry.hostNamespace = uniqueName('later'));
     await expectOneLine(
       tenant,

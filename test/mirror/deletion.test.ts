@@ -1,6 +1,5 @@
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { vcsync } from '../support/program.js';
-import { startProxy } from '../support/proxy.js';
 import { newTenant, useClusters, type Tenant } from '../support/world.js';
 
 const world = useClusters({ host: {}, virtual: {}, other: { dedicated: true } });
@@ -9,19 +8,12 @@ const many = async (tenant: Tenant, count: number) =>
   Promise.all(Array.from({ length: count }, async (_, i) => tenant.configMap(`c${i}`, { data: { a: '1' } })));
 const uids = async (tenant: Tenant) => (await tenant.copies('cm')).map(({ metadata }) => metadata.uid);
 const resume = async (tenant: Tenant, stdin: string) =>
-  vcsync(['resume', '-c', tenant.file(), '--tenant', tenant.name], { stdin });
-
-async function proxied(tenant: Tenant, side: 'host' | 'virtual') {
-  const proxy = await startProxy(world[side].plane, { user: tenant.name });
-  onTestFinished(async () => proxy.close());
-  (side === 'host' ? tenant.config.host : tenant.entry).kubeconfig = proxy.kubeconfig;
-  return proxy;
-}
+  vcsync(['resume', '-c', await tenant.grantedFile(), '--tenant', tenant.name], { stdin });
 
 describe('a copy', () => {
   it('goes when its source is deleted or deselected, by UID and after a live read', async () => {
     const tenant = await newTenant(world);
-    const proxy = await proxied(tenant, 'virtual');
+    const proxy = await tenant.proxy('virtual');
     const [deleted, deselected] = await many(tenant, 2);
     await tenant.run();
     const before = await uids(tenant);
@@ -84,7 +76,7 @@ describe('an outage', () => {
     'in which a list of %i objects comes back wrongly empty deletes nothing, and sets no brake',
     async (count) => {
       const tenant = await newTenant(world);
-      const proxy = await proxied(tenant, 'virtual');
+      const proxy = await tenant.proxy('virtual');
       const [last] = (await many(tenant, count)).sort(
         (a, b) => b.metadata.resourceVersion - a.metadata.resourceVersion,
       );
@@ -108,7 +100,7 @@ describe('an outage', () => {
 
   it("in which one kind's list fails holds back every orphan, and the other kinds keep syncing", async () => {
     const tenant = await newTenant(world);
-    const proxy = await proxied(tenant, 'virtual');
+    const proxy = await tenant.proxy('virtual');
     const [orphan, edited, deleted] = await many(tenant, 3);
     const storageClass = await tenant.storageClass('efs');
     await tenant.sync();
@@ -132,7 +124,7 @@ describe('an outage', () => {
 
   it("in which one kind's cache fills late deletes nothing, not even what only that kind refers to", async () => {
     const tenant = await newTenant(world);
-    const proxy = await proxied(tenant, 'virtual');
+    const proxy = await tenant.proxy('virtual');
     tenant.entry.toHost.secrets = {};
     await tenant.secret('key');
     await tenant.storageClass('ceph', { parameters: { secretName: 'key', secretNamespace: tenant.name } });
@@ -150,7 +142,7 @@ describe('an outage', () => {
 
   it('of the host is retried, marks nothing as failed, and loses nothing', async () => {
     const tenant = await newTenant(world);
-    const proxy = await proxied(tenant, 'host');
+    const proxy = await tenant.proxy('host');
     const [edited, deleted] = await many(tenant, 2);
     const syncer = await tenant.run();
     const outage = proxy.on(() => true, { status: 500 });
@@ -167,7 +159,7 @@ describe('an outage', () => {
 
   it('that cuts the reply to a create leaves one copy', async () => {
     const tenant = await newTenant(world);
-    const proxy = await proxied(tenant, 'host');
+    const proxy = await tenant.proxy('host');
     const source = await tenant.configMap('settings');
     const cut = proxy.on({ verb: 'create', resource: 'configmaps' }, { cutReply: true, times: 1 });
     await tenant.sync();
@@ -181,7 +173,7 @@ describe('an outage', () => {
 
   it('of a watch, mute or expired, is recovered from, and readiness tells the truth meanwhile', async () => {
     const tenant = await newTenant(world);
-    const proxy = await proxied(tenant, 'virtual');
+    const proxy = await tenant.proxy('virtual');
     tenant.entry.watchTimeout = '1s';
     const [source] = await many(tenant, 1);
     const syncer = await tenant.run();
@@ -239,7 +231,7 @@ describe('the brake', () => {
     await tenant.sync();
     await Promise.all(lost.map(async (source) => world.virtual.delete(source)));
     const direct = tenant.config.host.kubeconfig;
-    const proxy = await proxied(tenant, 'host');
+    const proxy = await tenant.proxy('host');
     const process = await tenant.run();
     const fault = proxy.on({ verb: 'get', resource: 'secrets' }, { status: 500 });
     tenant.config.host.kubeconfig = direct;
@@ -253,7 +245,7 @@ describe('the brake', () => {
   it('spends the consent with the last delete, though the watch has not shown it', async () => {
     const tenant = await newTenant(world);
     tenant.entry.brake = { count: 1 };
-    const proxy = await proxied(tenant, 'host');
+    const proxy = await tenant.proxy('host');
     const lost = await many(tenant, 3);
     await tenant.sync();
     await Promise.all(lost.map(async (source) => world.virtual.delete(source)));
@@ -332,7 +324,7 @@ describe('the brake', () => {
 describe('Secrets that nothing refers to', () => {
   it('are listed and watched by name only, and never read', async () => {
     const tenant = await newTenant(world);
-    const proxy = await proxied(tenant, 'virtual');
+    const proxy = await tenant.proxy('virtual');
     tenant.entry.toHost.secrets = {};
     await tenant.secret('large', { stringData: { blob: 'x'.repeat(500_000) } });
     await tenant.sync();

@@ -1,7 +1,6 @@
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { parse as parseYaml } from 'yaml';
 import { spawnVcsync, vcsync } from '../support/program.js';
-import { startProxy } from '../support/proxy.js';
 import { startWebhook } from '../support/webhook.js';
 import { newTenant, useClusters, type Tenant } from '../support/world.js';
 import { always, realWrites } from './bundle.js';
@@ -144,9 +143,7 @@ describe('an immutable field of a copy', () => {
   it('is not made again under its create-first name once the record has dropped that name unheard', async () => {
     const tenant = await tenantWith(always('create-first'));
     const { source, name } = await withFrozenCopy(tenant);
-    const proxy = await startProxy(world.host.plane, { user: tenant.name });
-    onTestFinished(async () => proxy.close());
-    tenant.config.host.kubeconfig = proxy.kubeconfig;
+    const proxy = await tenant.proxy('host');
     await tenant.run();
     await expect.poll(() => proxy.openWatches({ resource: 'secrets' }).length).toBe(2);
     proxy.freezeWatches({ resource: 'secrets' });
@@ -184,13 +181,11 @@ describe('a replace of a copy', () => {
       const tenant = await tenantWith(always(strategy));
       const { copy } = await withFrozenCopy(tenant);
       await world.host.patch(copy, { metadata: { labels: { team: 'x' } } });
-      const proxy = await startProxy(world.host.plane, { user: tenant.name });
-      onTestFinished(async () => proxy.close());
-      tenant.config.host.kubeconfig = proxy.kubeconfig;
+      const proxy = await tenant.proxy('host');
 
       for (let step = 0; step < 4; step++) {
         proxy.on({ write: true }, { times: 1, after: async () => process.stop('SIGKILL') });
-        const process = spawnVcsync(['run', '-c', tenant.file()]);
+        const process = spawnVcsync(['run', '-c', await tenant.grantedFile()]);
         await process.exited;
       }
       expect((await hostWrites(tenant)).map((write) => write.split(' ')[0]).sort()).toEqual(['create', 'delete']);

@@ -3,12 +3,13 @@ import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { configMap, folderOf } from '../bundle/fixtures.js';
 import { spawnVcsync } from '../support/program.js';
-import { newTenant, NO_WRITES, useClusters } from '../support/world.js';
+import { newTenant, NO_WRITES, useClusters, type Tenant } from '../support/world.js';
 
 const world = useClusters({ host: {}, virtual: {} });
 
 /** Starts `run` on a file that is laid out as a mounted ConfigMap is. */
-async function started(config: object) {
+async function started({ config, grantedFile }: Tenant) {
+  await grantedFile();
   const folder = folderOf({});
   const file = join(folder, 'config.yaml');
   let version = 0;
@@ -38,10 +39,11 @@ describe('a running syncer', () => {
   it('adds, restarts and removes only the tenant that has changed, and deletes nothing', async () => {
     const [a, b] = await Promise.all([newTenant(world), newTenant(world)]);
     const [ofA, ofB] = await Promise.all([a.configMap('one'), b.configMap('one')]);
-    const run = await started(a.config);
+    const run = await started(a);
     await a.awaitCopy(ofA);
     await a.writes();
 
+    await b.grantedFile();
     b.entry.host = b.config.host;
     a.config.tenants.push(b.entry);
     expect(await run.after(run.swap)).toMatchObject({ started: [`${b.name}/mirror`], stopped: [] });
@@ -65,13 +67,14 @@ describe('a running syncer', () => {
   it('keeps the mirror running when only bundles change, and the objects of a bundle that is removed', async () => {
     const tenant = await newTenant(world);
     const { name } = tenant;
-    const run = await started(tenant.config);
+    const run = await started(tenant);
     const applied = async () => world.virtual.get('configmaps', name, 'base');
     const uids = new Set();
     for (const mode of ['one', 'two']) {
       tenant.entry.bundles = [
         { name: 'base', namespace: name, prune: true, source: { inline: [configMap('base', { data: { mode } })] } },
       ];
+      await tenant.grantedFile();
       expect(await run.after(run.swap)).toMatchObject({ started: [`${name}/bundles`], stopped: [] });
       await expect.poll(applied).toMatchObject({ data: { mode } });
       uids.add((await applied()).metadata.uid);
@@ -84,7 +87,7 @@ describe('a running syncer', () => {
 
   it('keeps the last good config while the file is invalid, and reloads on each SIGHUP', async () => {
     const tenant = await newTenant(world);
-    const run = await started(tenant.config);
+    const run = await started(tenant);
     const lastReload = async () =>
       /^vcsync_config_last_reload_successful\{.+\} (\d)$/m.exec((await run.fetch('/metrics')).text)?.[1];
     expect(await lastReload()).toBe('1');

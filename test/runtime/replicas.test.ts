@@ -1,6 +1,4 @@
 import { describe, expect, it } from 'vitest';
-import { parseAllDocuments } from 'yaml';
-import { startProxy } from '../support/proxy.js';
 import { newTenant, useClusters, type Tenant } from '../support/world.js';
 
 const world = useClusters({ host: {}, virtual: {} });
@@ -47,10 +45,6 @@ describe('replicas', () => {
   it('take over from one that was killed, with exactly the rights that rbac prints', async () => {
     const tenant = await newTenant(world);
     tenant.config.leaderElection = { leaseDuration: '4s' };
-    const user = `${tenant.name}-least`;
-    const { stdout } = await tenant.command('rbac', '--user', user);
-    for (const document of parseAllDocuments(stdout)) await world.host.create(document.toJS());
-    tenant.config.host.kubeconfig = await world.host.plane.kubeconfigFor(user);
     const a = await tenant.run();
     const b = await tenant.start();
     await expect.poll(async () => (await b.fetch('/readyz')).status).toBe(200);
@@ -65,9 +59,8 @@ describe('replicas', () => {
   it('send nothing that was due when they were frozen past the Lease', async () => {
     const tenant = await newTenant(world);
     tenant.config.leaderElection = { leaseDuration: '4s' };
-    const direct = tenant.config.host;
-    const proxy = await startProxy(world.host.plane);
-    tenant.config.host = { kubeconfig: proxy.kubeconfig };
+    const direct = tenant.config.host.kubeconfig;
+    const proxy = await tenant.proxy('host');
     const a = await tenant.run();
     // A write that waits out a Retry-After is due at the moment of waking.
     const throttle = proxy.on({ verb: 'create', resource: 'configmaps' }, { status: 429, retryAfterSeconds: 3 });
@@ -75,7 +68,7 @@ describe('replicas', () => {
     await expect.poll(() => throttle.hits[0]?.status).toBe(429);
     a.child.kill('SIGSTOP');
 
-    tenant.config.host = direct;
+    tenant.config.host.kubeconfig = direct;
     const b = await tenant.run();
     await tenant.awaitCopy(one);
     await world.virtual.delete(one);
@@ -94,8 +87,7 @@ describe('replicas', () => {
   it('stop when the Lease cannot be renewed or is taken, and go on once they hold it again', async () => {
     const tenant = await newTenant(world);
     tenant.config.leaderElection = { leaseDuration: '3s' };
-    const proxy = await startProxy(world.host.plane);
-    tenant.config.host = { kubeconfig: proxy.kubeconfig };
+    const proxy = await tenant.proxy('host');
     const run = await tenant.run();
     const refusal = proxy.on({ verb: 'patch', resource: 'leases' }, { status: 500 });
     const metrics = async () => (await run.fetch('/metrics')).text;

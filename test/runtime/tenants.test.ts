@@ -21,8 +21,9 @@ async function neighbours() {
 describe('tenants in one process', () => {
   it('share one watch of each kind of copy, and the schemas', async () => {
     const [a, b] = await neighbours();
-    const host = await proxyTo(world.host);
-    a.config.host = { kubeconfig: host.kubeconfig };
+    // One watch for several tenants spans their namespaces, which the printed Roles do not allow.
+    a.useHostAdmin();
+    const host = await a.proxy('host');
     await a.run();
     for (const tenant of [a, b]) {
       const source = await tenant.configMap('one', { data: { mode: 'wanted' } });

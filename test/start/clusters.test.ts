@@ -22,6 +22,8 @@ describe('check', () => {
 
   it('passes a config that works, and sends nothing but reads and reviews', async () => {
     const tenant = await newTenant(world);
+    // Without the permission to read its namespace, it tries a dry run there, as a later test shows.
+    tenant.useHostAdmin();
     tenant.entry.bundles = [
       { name: 'base', source: { inline: 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}' } },
     ];
@@ -41,6 +43,8 @@ describe('check', () => {
 
   it('refuses, as sync and run do, a tenant whose cluster is its host, unless it mirrors nothing', async () => {
     const tenant = await newTenant(world);
+    // The check compares the UIDs of `kube-system`, which the printed permissions do not let it read on the host.
+    tenant.useHostAdmin();
     tenant.entry.kubeconfig = await world.host.plane.kubeconfigFor(tenant.name, { groups: ['system:masters'] });
     expect((await check(tenant)).faults).toMatchObject([{ message: expect.stringContaining('is its host') }]);
     for (const command of ['sync', 'run'])
@@ -131,8 +135,8 @@ describe('check', () => {
 });
 
 it("a converted vcluster.yaml syncs, with vcluster's policies on the host", async () => {
-  const { name, config, entry } = await newTenant(world);
-  const flags = ['--tenant', name, '--kubeconfig', entry.kubeconfig, '--host-kubeconfig', config.host.kubeconfig];
+  const { name, entry } = await newTenant(world);
+  const flags = ['--tenant', name, '--kubeconfig', entry.kubeconfig, '--host-kubeconfig', world.host.plane.kubeconfig];
   const { stdout } = await vcsync(['from-vcluster', 'test/fixtures/vcluster.yaml', ...flags]);
   const file = world.sandbox.addFile(`${name}.yaml`, stdout);
   for (const tenant of [name, `${name}-host`]) {

@@ -6,14 +6,8 @@ import { expect, onTestFinished } from 'vitest';
 import type * as Program from '../../src/cli/program.js';
 
 const BUILT = fileURLToPath(new URL('../../dist/vcsync.js', import.meta.url));
+const FAST_TLS = fileURLToPath(new URL('fast-tls.cjs', import.meta.url));
 const { runProgram }: typeof Program = await import(new URL('program.js', pathToFileURL(BUILT)).href);
-
-/** They save about a third of the CPU time of a process that lives for a second or two. */
-const NODE_FLAGS = [
-  `--require=${fileURLToPath(new URL('fast-tls.cjs', import.meta.url))}`,
-  '--no-opt',
-  '--single-threaded-gc',
-];
 
 export interface Result {
   status: number;
@@ -56,7 +50,7 @@ export type Process = ReturnType<typeof spawnVcsync>;
 
 /** Starts the built program as a process of its own. It is killed when the test ends. */
 export function spawnVcsync(args: string[], env: NodeJS.ProcessEnv = {}) {
-  const child = spawn(process.execPath, [...NODE_FLAGS, BUILT, ...args], {
+  const child = spawn(process.execPath, ['--require', FAST_TLS, BUILT, ...args], {
     env: { PATH: process.env.PATH, ...env },
     stdio: ['ignore', 'pipe', 'pipe'],
   });

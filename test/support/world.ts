@@ -1,8 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { expect } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import type { Sandbox } from '../../src/sandbox/sandbox.js';
 import type { Api } from './api.js';
+import { HostPermissions } from './permissions.js';
 import { spawnVcsync, vcsync } from './program.js';
+import { startProxy } from './proxy.js';
 
 export { useClusters } from './clusters.js';
 
@@ -13,11 +15,18 @@ export type Tenant = Awaited<ReturnType<typeof newTenant>>;
 /**
  * A tenant that shares its clusters with other tests and sees none of their objects. Its name is also that of its user,
  * of its namespace on both sides, and of the label value that its `toHost` selects.
+ *
+ * On the host, each of its commands has only the permissions that `vcsync rbac` prints for the config at that moment.
+ * A test that needs more calls `useHostAdmin`.
  */
 export async function newTenant({ host, virtual, sandbox }: { host: Api; virtual: Api; sandbox: Sandbox }) {
   const name = uniqueName('t');
   const kubeconfigOf = async ({ plane }: Api) => plane.kubeconfigFor(name, { groups: ['system:masters'] });
   await Promise.all([host.createNamespace(name), virtual.createNamespace(name)]);
+  const hostAdmin = await kubeconfigOf(host);
+  const hostUser = await host.plane.kubeconfigFor(name);
+  /** The kubeconfigs of the host's user that carry no permission of their own. */
+  const restricted = new Set([hostUser]);
   const selector = { matchLabels: { case: name } };
   const entry: any = {
     name,
@@ -31,10 +40,18 @@ export async function newTenant({ host, virtual, sandbox }: { host: Api; virtual
     apiVersion: 'vcsync.io/v1alpha1',
     kind: 'Config',
     listen: '127.0.0.1:0',
-    host: { kubeconfig: await kubeconfigOf(host) },
+    host: { kubeconfig: hostUser },
     tenants: [entry],
   };
-  const file = () => sandbox.addFile(`${uniqueName(name)}.json`, JSON.stringify(config, undefined, 2));
+  const textOf = (value: object) => JSON.stringify(value, undefined, 2);
+  const write = (text: string) => sandbox.addFile(`${uniqueName(name)}.json`, text);
+  const asAdmin = () => ({ ...config, host: { ...config.host, kubeconfig: hostAdmin } });
+  const permissions = new HostPermissions(host, name, write);
+  const grantedFile = async () => {
+    const file = write(textOf(config));
+    if (restricted.has(config.host?.kubeconfig)) await permissions.grantPrinted(textOf(asAdmin()));
+    return file;
+  };
   const source = async (object: any, metadata: any) =>
     virtual.create({
       ...object,
@@ -43,7 +60,27 @@ export async function newTenant({ host, virtual, sandbox }: { host: Api; virtual
   const seen = { host: 0, virtual: 0 };
 
   const tenant = {
-    ...{ name, config, entry, selector, file },
+    name,
+    config,
+    entry,
+    selector,
+    /** Writes the config to a new file, and grants the permissions that `vcsync rbac` prints for it. */
+    grantedFile,
+    /** Writes the config to a new file for a command that an administrator of the host runs. */
+    file: () => write(textOf(config.host?.kubeconfig === hostUser ? asAdmin() : config)),
+    /** From here on, the tenant's commands have every permission on the host. */
+    useHostAdmin: () => void (config.host.kubeconfig = hostAdmin),
+    /** Leads the tenant's later commands to one cluster through a proxy, which is closed when the test ends. */
+    proxy: async (side: 'host' | 'virtual') => {
+      const isRestricted = side === 'host' && restricted.has(config.host.kubeconfig);
+      const groups = isRestricted ? [] : ['system:masters'];
+      const proxy = await startProxy({ host, virtual }[side].plane, { user: name, groups });
+      onTestFinished(async () => proxy.close());
+      if (isRestricted) restricted.add(proxy.kubeconfig);
+      (side === 'host' ? config.host : entry).kubeconfig = proxy.kubeconfig;
+      return proxy;
+    },
+
     configMap: async (id: string, rest: any = {}) =>
       source({ apiVersion: 'v1', kind: 'ConfigMap', ...rest }, { name: id, namespace: name }),
     secret: async (id: string, rest: any = {}) =>
@@ -67,7 +104,7 @@ export async function newTenant({ host, virtual, sandbox }: { host: Api; virtual
       return tenant.copyOf(object);
     },
 
-    command: async (command: string, ...args: string[]) => vcsync([command, '-c', file(), ...args]),
+    command: async (command: string, ...args: string[]) => vcsync([command, '-c', await grantedFile(), ...args]),
     /** Runs `sync -o json`, and checks its exit status. */
     sync: async (status = 0, ...args: string[]) => {
       const result = await tenant.command('sync', '-o', 'json', ...args);
@@ -76,7 +113,7 @@ export async function newTenant({ host, virtual, sandbox }: { host: Api; virtual
     },
     /** Starts `run`. `caughtUp` resolves when it has been over everything that it found. */
     start: async () => {
-      const process = spawnVcsync(['run', '-c', file()]);
+      const process = spawnVcsync(['run', '-c', await grantedFile()]);
       const count = (message: string) => process.logs().filter(({ msg }) => msg === message).length;
       await expect.poll(() => count('started')).toBe(1);
       const caughtUp = async () => expect.poll(() => count('caught up')).toBeGreaterThanOrEqual(config.tenants.length);

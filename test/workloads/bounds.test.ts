@@ -30,7 +30,7 @@ describe('the copies on the host', () => {
     }));
     await tenant.pod('web', { volumes });
     for (const unchanged of [0, 101]) {
-      const sync = spawnVcsync(['sync', '-c', tenant.file(), '-o', 'json'], {
+      const sync = spawnVcsync(['sync', '-c', await tenant.grantedFile(), '-o', 'json'], {
         NODE_OPTIONS: '--max-old-space-size=128',
       });
       expect(await sync.exited, sync.output.stderr.slice(0, 500)).toBe(0);

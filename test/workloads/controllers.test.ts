@@ -9,7 +9,6 @@ describe("under the tenant's real controller manager, with only the rights that 
     const tenant = await newWorkloads(world);
     // All of the tenant's cluster, as the preset has it.
     tenant.entry.toHost = { pdb: {} };
-    await tenant.restrict();
     playHost(world.host, tenant.name);
     await tenant.service('dns', { selector: { app: 'dns' }, ports: [{ port: 53, protocol: 'UDP' }] });
     await tenant.configMap('settings', { data: { mode: 'on' } });

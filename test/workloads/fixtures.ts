@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, onTestFinished } from 'vitest';
-import { parseYaml } from '../../src/yaml/documents.js';
+import { onTestFinished } from 'vitest';
 import type { Api } from '../support/api.js';
 import { newTenant } from '../support/world.js';
 
@@ -9,7 +8,7 @@ const SELECTED = ['pods', 'services', 'endpoints', 'endpointslices', 'persistent
 
 export type Workloads = Awaited<ReturnType<typeof newWorkloads>>;
 
-/** A tenant with the `workloads` preset. On the host it has exactly the rights that `vcsync rbac` prints, given at each command. */
+/** A tenant with the `workloads` preset. */
 export async function newWorkloads(world: Parameters<typeof newTenant>[0], extra: string[] = []) {
   const tenant = await newTenant(world);
   const { name, entry, selector } = tenant;
@@ -50,14 +49,6 @@ export async function newWorkloads(world: Parameters<typeof newTenant>[0], extra
       ),
     reasons: async (object: any) =>
       (await virtual.events(object)).map(({ reason, message }) => `${reason}: ${message}`),
-    /** From here on, the syncer has only the host rights that `vcsync rbac` prints for the config as it is now. */
-    async restrict() {
-      const { stdout, status, stderr } = await tenant.command('rbac', '--user', name);
-      expect(status, stderr).toBe(0);
-      for (const { value } of parseYaml(stdout, 'rbac')) await host.create(value);
-      tenant.config.host.kubeconfig = await host.plane.kubeconfigFor(name);
-      await expect.poll(async () => (await tenant.command('plan')).stderr).not.toContain('does not let');
-    },
   });
 }
 

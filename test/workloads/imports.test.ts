@@ -37,7 +37,6 @@ describe('an import', () => {
       csinodes: shared,
       csistoragecapacities: shared,
     };
-    await tenant.restrict();
     const own = await tenant.storageClass('own');
     const metadata = { name: `gold-${tenant.name}`, labels: { shared: tenant.name, case: tenant.name } };
     const gold = await world.host.create({
@@ -85,7 +84,6 @@ describe('an import', () => {
       secrets: { mappings: { [`${from}/pull`]: `${tenant.name}/registry` } },
       configmaps: { mappings: { [`${from}/*`]: `${tenant.name}-new/*` } },
     };
-    await tenant.restrict();
     for (const name of ['pull', 'private'])
       await world.host.create({
         apiVersion: 'v1',
@@ -112,7 +110,6 @@ describe('an import', () => {
   it('shows real nodes by selector, a stand-in for any other that a Pod is on, and renews their Leases', async () => {
     const tenant = await newWorkloads(world);
     tenant.entry.fromHost = { nodes: { selector: { matchLabels: { pool: tenant.name } } } };
-    await tenant.restrict();
     const runtimeHandlers = [{ name: 'runc', features: { userNamespaces: true } }];
     const node = async (name: string, labels: object) =>
       world.host.create({
@@ -139,7 +136,6 @@ describe('an import', () => {
 
   it("brings the host's Events, with the tenant's names, for the tenant's objects only", async () => {
     const tenant = await newWorkloads(world);
-    await tenant.restrict();
     const pod = await tenant.pod('web', { volumes: [{ name: 'v', secret: { secretName: 'missing' } }] });
     await tenant.run();
     const {
@@ -267,7 +263,6 @@ describe('a custom resource', () => {
       'widgets.b.example.test': {},
     });
     tenant.entry.fromHost = { plans: {} };
-    await tenant.restrict();
     const plan = await world.host.setStatus(
       await world.host.create({
         apiVersion: 'a.example.test/v1',

@@ -370,7 +370,6 @@ describe('a selector', () => {
 describe('other kinds', () => {
   it('an Ingress has its backends, Secrets and naming annotations translated, and gets its status', async () => {
     const tenant = await newWorkloads(world, ['ingresses']);
-    await tenant.restrict();
     const replicateTo = 'replicator.v1.mittwald.de/replicate-to';
     const service = await tenant.service('web');
     const secret = await tenant.secret('tls', { metadata: { annotations: { [replicateTo]: 'kube-system' } } });
@@ -410,7 +409,6 @@ describe('other kinds', () => {
 
   it("a Pod uses the tenant's mirrored account and priority class, which is never the host's default", async () => {
     const tenant = await newWorkloads(world, ['serviceaccounts', 'priorityclasses']);
-    await tenant.restrict();
     const account = await tenant.make({
       apiVersion: 'v1',
       kind: 'ServiceAccount',

@@ -13,7 +13,6 @@ const hostService = async (namespace: string, spec: object) =>
 describe('a Service', () => {
   it('gets the address that the tenant gave, and edits made during downtime', async () => {
     const tenant = await newWorkloads(world);
-    await tenant.restrict();
     const service = await tenant.service('web', { selector: { app: 'web' } });
     const headless = await tenant.service('peers', { selector: { app: 'web' }, clusterIP: 'None' });
     await tenant.sync();
@@ -413,7 +412,6 @@ describe('a claim', () => {
 
   async function bound() {
     const tenant = await newWorkloads(world, ['storageclasses']);
-    await tenant.restrict();
     const storageClass = await tenant.storageClass('fast', { allowVolumeExpansion: true });
     const claim = await tenant.claim('data', { storageClassName: storageClass.metadata.name });
     await tenant.sync();

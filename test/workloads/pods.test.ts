@@ -12,7 +12,6 @@ const envOf = (copy: any) =>
 
 async function running(spec: any = {}, on = world) {
   const tenant = await newWorkloads(on);
-  await tenant.restrict();
   const pod = await tenant.pod('web', spec);
   await tenant.sync();
   const copy = await startPod(world.host, await tenant.copyOf(pod));
@@ -23,7 +22,6 @@ async function running(spec: any = {}, on = world) {
 describe("a Pod's copy", () => {
   it("has every reference translated, and sees its names, DNS and Services as the tenant's cluster has them", async () => {
     const tenant = await newWorkloads(world);
-    await tenant.restrict();
     const [settings, login, unused] = [
       await tenant.configMap('settings', { data: { DB_PORT: '1' } }),
       await tenant.secret('login'),
@@ -140,9 +138,7 @@ describe("a Pod's copy", () => {
 
   it('is not made before an edit to a ConfigMap that it reads has arrived', async () => {
     const tenant = await newWorkloads(world);
-    const proxy = await startProxy(world.host.plane);
-    onTestFinished(async () => proxy.close());
-    tenant.config.host.kubeconfig = proxy.kubeconfig;
+    const proxy = await tenant.proxy('host');
     const settings = await tenant.configMap('settings', { data: { mode: 'old' } });
     const volumes = [{ name: 'v', configMap: { name: 'settings' } }];
     await tenant.pod('earlier', { volumes });

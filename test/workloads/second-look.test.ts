@@ -1,22 +1,14 @@
 // What `run` has judged once, it judges again when the grounds change. So it never differs from a fresh start.
-import { expect, it, onTestFinished } from 'vitest';
+import { expect, it } from 'vitest';
 import { spawnVcsync } from '../support/program.js';
-import { startProxy } from '../support/proxy.js';
-import { newTenant, useClusters, type Tenant } from '../support/world.js';
+import { newTenant, useClusters } from '../support/world.js';
 import { bind, bindClaim, newWorkloads, statusOf } from './fixtures.js';
 
 const world = useClusters({ host: {}, virtual: {} });
 
-async function proxied(tenant: Tenant, side: 'host' | 'virtual') {
-  const proxy = await startProxy(world[side].plane, { user: tenant.name });
-  onTestFinished(async () => proxy.close());
-  (side === 'host' ? tenant.config.host : tenant.entry).kubeconfig = proxy.kubeconfig;
-  return proxy;
-}
-
 it("brings an Event that came while its object was not yet marked as the present source's copy", async () => {
   const tenant = await newWorkloads(world);
-  const proxy = await proxied(tenant, 'host');
+  const proxy = await tenant.proxy('host');
   const [earlier, other] = [await tenant.service('web', { clusterIP: 'None' }), await tenant.service('other')];
   await tenant.sync();
   // Like a reservation that has just been handed over, the copy stays and gets the new source's UID by a patch.
@@ -43,7 +35,7 @@ it("brings an Event that came while its object was not yet marked as the present
 
 it('stops vouching for the address and the node of a Pod that went while its status was being written', async () => {
   const tenant = await newWorkloads(world);
-  const proxy = await proxied(tenant, 'virtual');
+  const proxy = await tenant.proxy('virtual');
   const pod = await tenant.pod('web');
   await tenant.service('db');
   await tenant.run();
@@ -118,7 +110,7 @@ it('mirrors a claim that was refused for its class once the tenant has a volume 
 
 it("sends a refusal's Event again after an outage", async () => {
   const tenant = await newWorkloads(world);
-  const proxy = await proxied(tenant, 'virtual');
+  const proxy = await tenant.proxy('virtual');
   const fault = proxy.on({ verb: 'create', resource: 'events' }, { status: 500, times: 1 });
   const pod = await tenant.pod('web', { hostNetwork: true });
   await tenant.run();
@@ -134,7 +126,7 @@ it("does not renew a token again and again where its clock is far ahead of the s
     volumes: [{ name: 'v', projected: { sources } }],
   });
   const ahead = world.sandbox.addFile('ahead.cjs', 'const { now } = Date; Date.now = () => now() + 9 * 60_000;');
-  spawnVcsync(['run', '-c', tenant.file()], { NODE_OPTIONS: `--require ${ahead}` });
+  spawnVcsync(['run', '-c', await tenant.grantedFile()], { NODE_OPTIONS: `--require ${ahead}` });
   await tenant.awaitCopy(pod);
   for (const name of ['later', 'last']) await tenant.awaitCopy(await tenant.service(name));
   expect((await tenant.writes()).virtual.filter((write) => write.includes('token'))).toHaveLength(1);
@@ -218,7 +210,7 @@ it("gives a Pod no other namespace's Secret under naming: keep", async () => {
 
 it("waits for the gateway's reservation at a Service's name, and reports no conflict", async () => {
   const tenant = await newWorkloads(world);
-  const proxy = await proxied(tenant, 'host');
+  const proxy = await tenant.proxy('host');
   const service = await tenant.service('web');
   const name = (await tenant.command('plan', '-o', 'json')).json.changes[0].target.name;
   const labels = { 'vcsync.io/tenant': tenant.name, 'vcsync.io/purpose': 'reservation' };

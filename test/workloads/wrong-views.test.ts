@@ -1,6 +1,5 @@
 // A cluster that has gone back in time, or is a clone, must cost no object and repeat no work.
-import { describe, expect, it, onTestFinished } from 'vitest';
-import { startProxy } from '../support/proxy.js';
+import { describe, expect, it } from 'vitest';
 import { uniqueName, useClusters } from '../support/world.js';
 import { bind, bindClaim, newWorkloads, startPod, statusOf, type Workloads } from './fixtures.js';
 
@@ -12,9 +11,9 @@ type Side = 'host' | 'virtual';
 
 /** An address of one cluster, which a test can lead to a server that has a backup of that cluster. */
 async function addressOf(tenant: Workloads, side: Side) {
-  const proxy = await startProxy(world[side].plane, { user: tenant.name });
-  onTestFinished(async () => proxy.close());
-  (side === 'host' ? tenant.config.host : tenant.entry).kubeconfig = proxy.kubeconfig;
+  // The server with the backup may lack the roles that were granted later.
+  if (side === 'host') tenant.useHostAdmin();
+  const proxy = await tenant.proxy(side);
   return {
     ...proxy,
     backUp: async () => spare.older.plane.restore(await world[side].plane.backUp()),
