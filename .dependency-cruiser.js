@@ -37,7 +37,7 @@ export default {
     {
       name: 'no-cycles',
       severity: 'error',
-      from: { pathNot: '^src/(mirror|converge|bundle|runtime|gateway|commands|cli)/' },
+      from: { pathNot: '^src/(bundle|runtime|gateway|commands|cli)/' },
       to: { circular: true },
     },
     {

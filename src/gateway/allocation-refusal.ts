@@ -1,7 +1,7 @@
 import { listAt, numberAt } from '../json/value.js';
 import { hasCode, type StatusCause } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
-import { addressesOf } from '../mirror/kinds/services/reservations.js';
+import { addressesOf } from '../mirror/kinds/services/service-fields.js';
 
 /** The host cannot allocate a cluster IP or node port that a Service names. The error does not reveal who holds it. */
 export class AllocationRefused extends Error {

@@ -3,7 +3,7 @@ import { isIP } from 'node:net';
 import { textAt } from '../json/value.js';
 import { lacksRight } from '../kube/errors.js';
 import type { KubeObject, Resource } from '../kube/object.js';
-import { addressesOf } from '../mirror/kinds/services/reservations.js';
+import { addressesOf } from '../mirror/kinds/services/service-fields.js';
 import { TENANT_LABEL } from '../mirror/mapping/names.js';
 import { SERVICES } from '../mirror/resources.js';
 import { AllocationRefused } from './allocation-refusal.js';

@@ -6,7 +6,7 @@ import type { Cluster } from '../kube/client/cluster.js';
 import { explain, hasCode } from '../kube/errors.js';
 import { Informer, type InformerOptions } from '../kube/informer/informer.js';
 import { keyOf, nameOfKey, type KubeObject, type ObjectName } from '../kube/object.js';
-import type { ClusterConnection } from '../mirror/cache/resource-syncer.js';
+import type { ClusterConnection } from '../mirror/cache/cluster-connection.js';
 import { hasReservedAddress, RESERVED_MARK, RESERVATION_PURPOSE } from '../mirror/kinds/services/reservations.js';
 import { NAME_MARK, PURPOSE_LABEL, TENANT_LABEL, UID_MARK } from '../mirror/mapping/names.js';
 import { SERVICES } from '../mirror/resources.js';

@@ -11,7 +11,8 @@ import {
   type JsonObject,
 } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { addressesOf, matchingPort, RESERVED_PORTS_ANNOTATION, typeOf } from '../mirror/kinds/services/reservations.js';
+import { RESERVED_PORTS_ANNOTATION } from '../mirror/kinds/services/reservations.js';
+import { addressesOf, matchingPort, typeOf } from '../mirror/kinds/services/service-fields.js';
 import { getsNodePorts, allocatedValuesOf, needsAllocation } from './allocation.js';
 
 // Pure functions that find what an update of a Service allocates, and fill in the values from the host.

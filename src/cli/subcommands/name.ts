@@ -2,7 +2,7 @@ import { EXIT } from '../../runtime/exit-status.js';
 import { checkConfig } from '../../runtime/setup/setup.js';
 import { RecordStore } from '../../converge/record/store.js';
 import { keyOf, nameOfKey, resourceName, type ObjectName } from '../../kube/object.js';
-import { spellingsOf } from '../../mirror/kinds/catalog.js';
+import { spellingsOf } from '../../mirror/kinds/resource-spellings.js';
 import { recordName } from '../../mirror/mapping/names.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { complain, printable } from '../terminal.js';

@@ -1,5 +1,5 @@
 import { InputError } from '../../yaml/input-error.js';
-import type { ClusterConnection } from '../../mirror/cache/resource-syncer.js';
+import type { ClusterConnection } from '../../mirror/cache/cluster-connection.js';
 import { PODS } from '../../mirror/resources.js';
 import { checkConfig, type SetupOptions, type LazyTenantSetup } from '../../runtime/setup/setup.js';
 import {

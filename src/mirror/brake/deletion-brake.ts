@@ -4,13 +4,13 @@ import type { Cluster } from '../../kube/client/cluster.js';
 import type { Informer } from '../../kube/informer/informer.js';
 import { requireAnchor } from '../../kube/namespaces.js';
 import { isLater } from '../../kube/informer/object-cache.js';
-import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
+import type { KubeObject, ObjectName } from '../../kube/object.js';
 import { latestRevision, olderView, type OlderView } from '../../kube/informer/revision-history.js';
 import type { ResourceSyncer } from '../cache/resource-syncer.js';
 import { lifecycleOf } from '../lifecycle/lifecycles.js';
-import { UID_MARK } from '../mapping/names.js';
 import type { Side } from '../mapping/name-mapper.js';
 import { sourceRevisionOf } from '../mapping/source-revision.js';
+import { findOtherTenants, prunableCopies } from './cache-scans.js';
 
 /** So many orphans are read live before the brake is set, in case a list was wrongly empty. */
 const SAMPLE_SIZE = 3;
@@ -129,9 +129,11 @@ export class DeletionBrake {
   /** Looks for each cause in the caches, and records what it finds. */
   async checkCaches(syncers: readonly ResourceSyncer[], isChangeSeen: (key: string) => boolean): Promise<void> {
     const toHost = syncers.filter(({ syncSpec }) => syncSpec.to.side === 'host' && !syncSpec.parent);
-    this.otherTenants = this.findOtherTenants(toHost);
+    const { tenant, tenantsSharingCluster, convergeContext } = this.options;
+    const knownTenants = [tenant.name, ...tenantsSharingCluster, ...(convergeContext.record.state.formerTenants ?? [])];
+    this.otherTenants = findOtherTenants(toHost, knownTenants).slice(0, MAX_OTHER_TENANTS);
     for (const syncer of toHost) if (syncer.phase === 'watching') await this.checkSourceRevisions(syncer);
-    if (this.options.convergeContext.mode === 'execute') await this.recordCauses();
+    if (convergeContext.mode === 'execute') await this.recordCauses();
     await this.countOrphans(syncers, isChangeSeen);
   }
 
@@ -187,22 +189,6 @@ export class DeletionBrake {
     return found?.epoch === this.epochOf(side) ? found.cause : undefined;
   }
 
-  /** Skips a Pod that this tenant also has a copy of: its cluster feeds several hosts. */
-  private findOtherTenants(syncers: readonly ResourceSyncer[]): string[] {
-    const { tenant, tenantsSharingCluster, convergeContext } = this.options;
-    const known = [tenant.name, ...tenantsSharingCluster, ...(convergeContext.record.state.formerTenants ?? [])];
-    const found = new Set<string>();
-    for (const syncer of syncers.filter(({ syncSpec }) => lifecycleOf(syncSpec).placedBy)) {
-      for (const source of syncer.sources?.values() ?? []) {
-        const placedBy = lifecycleOf(syncer.syncSpec).placedBy?.(source);
-        if (placedBy === undefined || known.includes(placedBy) || source.metadata.deletionTimestamp) continue;
-        const copy = syncer.copies.get(keyOf(syncer.syncSpec.mapper.copyOf(source.metadata)));
-        if (syncer.copies.filled && copy?.metadata.annotations?.[UID_MARK] !== source.metadata.uid) found.add(placedBy);
-      }
-    }
-    return [...found].sort().slice(0, MAX_OTHER_TENANTS);
-  }
-
   /** A copy that was made from a later revision than the cache's may only be ahead of the watch, so a read decides. */
   private async checkSourceRevisions({ copies, sources, syncSpec }: ResourceSyncer): Promise<void> {
     const { cluster, convergeContext } = this.options;
@@ -243,12 +229,7 @@ export class DeletionBrake {
     isChangeSeen: (key: string) => boolean,
   ): Promise<void> {
     const counted = syncers.filter((syncer) => syncer.phase === 'watching');
-    const copies = counted
-      .filter(
-        ({ syncSpec: { config, kind, to, isDerived } }) =>
-          to.side === 'host' && config.prune && kind.lifecycle !== 'holdsData' && !isDerived,
-      )
-      .flatMap((syncer) => sourceNamesOfCopies(syncer).map((name) => ({ syncer, name })));
+    const copies = prunableCopies(counted);
     const orphans = copies.filter(
       ({ syncer, name }) => !syncer.cachedSource(name) && !isChangeSeen(syncer.keyOf(name)),
     );
@@ -286,13 +267,6 @@ export class DeletionBrake {
     }
     return true;
   }
-}
-
-/** The source of each cached copy that is not being deleted, nor kept for another host namespace. */
-function sourceNamesOfCopies({ copies, syncSpec: { mapper } }: ResourceSyncer): ObjectName[] {
-  return [...copies.values()].flatMap((copy) =>
-    copy.metadata.deletionTimestamp || mapper.otherHostNamespaceOf(copy) ? [] : (mapper.sourceOf(copy) ?? []),
-  );
 }
 
 function isInFirstList(informer: Informer): boolean {

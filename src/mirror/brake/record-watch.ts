@@ -3,7 +3,7 @@ import { SECRETS, type RecordStore } from '../../converge/record/store.js';
 import { stableJson } from '../../json/text.js';
 import { pause } from '../../kube/abort.js';
 import { Informer } from '../../kube/informer/informer.js';
-import type { ClusterConnection } from '../cache/resource-syncer.js';
+import type { ClusterConnection } from '../cache/cluster-connection.js';
 
 const READ_RETRY = { baseMs: 250, capMs: 30_000 };
 

@@ -2,7 +2,7 @@ import type { ClusterClient } from '../../converge/cluster-client.js';
 import { liveObjectTransform } from '../../converge/decide/cached-form.js';
 import { targetKey } from '../../converge/target.js';
 import type { Budget } from '../../kube/informer/budget.js';
-import { Informer, type CacheEvent, type InformerOptions, type InformerState } from '../../kube/informer/informer.js';
+import { Informer, type CacheEvent, type InformerState } from '../../kube/informer/informer.js';
 import { olderView, type OlderView } from '../../kube/informer/revision-history.js';
 import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { selects } from '../../kube/selector.js';
@@ -14,31 +14,8 @@ import { marksOnly, nameOnly, sourceForm } from './cached-forms.js';
 import { dependencyOn } from './dependencies.js';
 import { HOST_REFERENCE_PREFIX, type ReferenceIndex } from './reference-index.js';
 import { Tombstones } from './tombstones.js';
-
-/** A cluster, with the options for every informer on it. */
-export interface ClusterConnection extends Pick<InformerOptions, 'beforeList' | 'watches' | 'budget' | 'epoch'> {
-  readonly client: ClusterClient;
-  readonly watchTimeoutMs: number;
-  /** Called when a list or a read of sources is older than a revision already seen. */
-  readonly onOlderView?: (view: OlderView) => void;
-}
-
-/** How a change became known. Our own `write` is known before any watch shows it. */
-export type ChangeOrigin = CacheEvent['via'] | 'write';
-
-export interface KeyEvent {
-  readonly via: ChangeOrigin;
-  /** The source was seen to change, which is better evidence for a delete than its absence from a list. */
-  readonly isSourceChange?: boolean;
-  /** The key must be planned even if its source and its copy have the versions that were last planned. */
-  readonly mustPlan?: boolean;
-}
-
-export interface SyncerListener {
-  onKey(key: string, event: KeyEvent): void;
-  onDependencyChange(dependency: string, via: ChangeOrigin): void;
-  onState(state: InformerState): void;
-}
+import type { ClusterConnection } from './cluster-connection.js';
+import type { ChangeOrigin, SyncerListener } from './syncer-listener.js';
 
 export interface ResourceSyncerOptions {
   readonly connections: Readonly<Record<Side, ClusterConnection>>;

@@ -6,12 +6,8 @@ import { keyOf, nameOfKey, resourceName, type KubeObject, type ObjectName, type 
 import type { SyncSpec } from '../mapping/sync-spec.js';
 import { Dependencies, dependencyOn } from './dependencies.js';
 import { HOST_REFERENCE_PREFIX, ReferenceIndex } from './reference-index.js';
-import {
-  ResourceSyncer,
-  type ResourceSyncerOptions,
-  type SyncerListener,
-  type ChangeOrigin,
-} from './resource-syncer.js';
+import { ResourceSyncer, type ResourceSyncerOptions } from './resource-syncer.js';
+import type { SyncerListener, ChangeOrigin } from './syncer-listener.js';
 
 /** All of one tenant's informers. It passes a change in one of them on to the keys that depend on it. */
 export class ResourceSyncers {

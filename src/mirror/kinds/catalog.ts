@@ -1,4 +1,3 @@
-import type { Resource } from '../../kube/object.js';
 import type { KindImport, KindSync } from '../kind.js';
 import { serviceAccounts } from './service-accounts.js';
 import { persistentVolumeClaims } from './storage/persistent-volume-claims.js';
@@ -55,35 +54,3 @@ export const FROM_HOST: readonly KindImport[] = [
     lifecycle: 'plain',
   })),
 ];
-
-const SHORT_NAMES: Readonly<Record<string, string>> = {
-  configmaps: 'cm',
-  endpoints: 'ep',
-  events: 'ev',
-  ingresses: 'ing',
-  networkpolicies: 'netpol',
-  nodes: 'no',
-  persistentvolumeclaims: 'pvc',
-  persistentvolumes: 'pv',
-  poddisruptionbudgets: 'pdb',
-  pods: 'po',
-  priorityclasses: 'pc',
-  serviceaccounts: 'sa',
-  services: 'svc',
-  storageclasses: 'sc',
-};
-
-/** Every way that kubectl takes a built-in resource, in lower case. The usual one comes first. */
-export function spellingsOf({ group, version, plural, kind }: Resource): string[] {
-  const qualifiers =
-    group === '' ? ['', '.', `.${version}`, `.${version}.`] : ['', `.${group}`, `.${version}.${group}`];
-  const names = [plural, kind.toLowerCase(), SHORT_NAMES[plural] ?? plural];
-  return qualifiers.flatMap((qualifier) => names.map((name) => name + qualifier));
-}
-
-export function findKindBySpelling<Kind extends { readonly resource: Resource }>(
-  kinds: readonly Kind[],
-  spelling: string,
-): Kind | undefined {
-  return kinds.find(({ resource }) => spellingsOf(resource).includes(spelling.toLowerCase()));
-}

@@ -1,7 +1,8 @@
 import { isIP } from 'node:net';
 import type { GatewayAddress } from '../../config/gateway-schema.js';
 import { objectAt, type JsonObject } from '../../json/value.js';
-import { editAt, statusWrite } from './editing.js';
+import { editAt } from './editing.js';
+import { statusWrite } from './write-builders.js';
 import type { KubeObject, ObjectName } from '../../kube/object.js';
 import type { KindImport } from '../kind.js';
 import type { SyncContext } from '../sync-context.js';

@@ -4,7 +4,7 @@ import { nameHash } from '../../converge/names.js';
 import { at, listAt, numberAt, objectAt, textAt, withValueAt } from '../../json/value.js';
 import { holds } from '../../kinds/readiness.js';
 import { FIELD_MANAGER, keyOf, type KubeObject } from '../../kube/object.js';
-import { statusWrite } from '../kinds/editing.js';
+import { statusWrite } from '../kinds/write-builders.js';
 import { showRefusal } from '../kinds/pods/refusal-status.js';
 import {
   conditionType,

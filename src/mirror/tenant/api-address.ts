@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import type { TenantConfig } from '../../config/schema.js';
 import { listAt, numberAt } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
-import { addressOf } from '../kinds/services/services.js';
+import { addressOf } from '../kinds/services/service-fields.js';
 import { SERVICES } from '../resources.js';
 
 /** Where Pods reach the tenant's API server. Throws while `apiService` gives no address, since a Pod is translated once. */

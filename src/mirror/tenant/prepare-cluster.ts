@@ -8,11 +8,19 @@ import { apiVersionOf, resourceName, type KubeObject } from '../../kube/object.j
 import { crdForTenant } from '../kinds/custom/crds.js';
 import { NAMESPACES } from '../resources.js';
 import type { SyncSpec } from '../mapping/sync-spec.js';
-import type { TenantOptions } from './tenant-mirror.js';
+import type { RulesConfig, TenantConfig } from '../../config/schema.js';
+import type { Observer } from '../../converge/observer.js';
+import type { ClusterConnection } from '../cache/cluster-connection.js';
 
-type PrepareContext = Pick<TenantOptions, 'tenant' | 'virtual' | 'host' | 'rules' | 'observer' | 'signal'> & {
+interface PrepareContext {
+  readonly tenant: TenantConfig;
+  readonly virtual: ClusterConnection;
+  readonly host: ClusterConnection;
+  readonly rules: RulesConfig;
+  readonly observer: Observer;
+  readonly signal: AbortSignal;
   readonly convergeContext: ConvergeContext;
-};
+}
 
 const ESTABLISH_POLL_MS = 50;
 const ESTABLISH_POLLS = 600;

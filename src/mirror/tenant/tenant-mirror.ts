@@ -12,7 +12,7 @@ import { apiAddressOf } from './api-address.js';
 import { DeletionBrake } from '../brake/deletion-brake.js';
 import { reportWarning } from '../../converge/report/reporter.js';
 import { EventRecorder } from '../../converge/report/events.js';
-import type { ClusterConnection } from '../cache/resource-syncer.js';
+import type { ClusterConnection } from '../cache/cluster-connection.js';
 import { createNamespace, mappedNamespaces, prepareCluster } from './prepare-cluster.js';
 import { renewNodeLeases } from './node-leases.js';
 import { recordName } from '../mapping/names.js';

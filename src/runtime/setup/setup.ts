@@ -4,7 +4,7 @@ import type { ClusterConfig, Config } from '../../config/schema.js';
 import type { ClusterClient } from '../../converge/cluster-client.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { KubeconfigError } from '../../kube/errors.js';
-import type { ClusterConnection } from '../../mirror/cache/resource-syncer.js';
+import type { ClusterConnection } from '../../mirror/cache/cluster-connection.js';
 import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
 import type { TenantOptions } from '../../mirror/tenant/tenant-mirror.js';
 import { ruleProblems } from './check-rules.js';

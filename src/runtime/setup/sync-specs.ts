@@ -14,14 +14,8 @@ import type { Cluster } from '../../kube/client/cluster.js';
 import { UnknownResourceError } from '../../kube/discovery/discovery.js';
 import { lacksRight } from '../../kube/errors.js';
 import { resourceName, type KubeObject, type Resource } from '../../kube/object.js';
-import {
-  FROM_HOST,
-  findKindBySpelling,
-  spellingsOf,
-  TO_HOST,
-  WORKLOADS_FROM_HOST,
-  WORKLOADS_TO_HOST,
-} from '../../mirror/kinds/catalog.js';
+import { FROM_HOST, TO_HOST, WORKLOADS_FROM_HOST, WORKLOADS_TO_HOST } from '../../mirror/kinds/catalog.js';
+import { findKindBySpelling, spellingsOf } from '../../mirror/kinds/resource-spellings.js';
 import type { KindImport, KindSync } from '../../mirror/kind.js';
 import { statusFromCopy, statusFromSource, type CrdPair } from '../../mirror/kinds/custom/status.js';
 import { withDeclaredReferences } from '../../mirror/kinds/custom/declared-references.js';

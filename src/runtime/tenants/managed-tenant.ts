@@ -4,7 +4,7 @@ import type { Observer } from '../../converge/observer.js';
 import { runGateway } from '../../gateway/gateway.js';
 import { onAbort, unlessAborted } from '../../kube/abort.js';
 import { explain } from '../../kube/errors.js';
-import type { ClusterConnection } from '../../mirror/cache/resource-syncer.js';
+import type { ClusterConnection } from '../../mirror/cache/cluster-connection.js';
 import { recordName } from '../../mirror/mapping/names.js';
 import { TenantMirror, type TenantOptions } from '../../mirror/tenant/tenant-mirror.js';
 import { systemClock } from '../../queue/clock.js';

@@ -2,7 +2,7 @@ import { normalize } from '../../../compare/normalize.js';
 import { shapeFromCrd } from '../../../compare/shape.js';
 import { at, listAt, textAt, type Json } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { withGenerationsOf, statusWrite } from '../editing.js';
+import { withGenerationsOf, statusWrite } from '../write-builders.js';
 import type { KindSync } from '../../kind.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write } from '../../write.js';

@@ -3,7 +3,7 @@ import { at, listAt, objectAt, textAt, type Json, type JsonObject } from '../../
 import { nameOfKey } from '../../../kube/object.js';
 import type { Counterpart, SyncContext } from '../../sync-context.js';
 import { SERVICES } from '../../resources.js';
-import { addressesOf } from '../services/reservations.js';
+import { addressesOf } from '../services/service-fields.js';
 import { addressForPods } from '../services/address-for-pods.js';
 
 const MAX_NAMESERVERS = 3;

@@ -1,6 +1,7 @@
 import { at, equal, listAt, objectAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import { matchesLabels } from '../../../kinds/selector.js';
-import { editAt, findClass, isListed, requireClass } from '../editing.js';
+import { editAt } from '../editing.js';
+import { findClass, isListed, requireClass } from '../allow-lists.js';
 import type { SyncContext } from '../../sync-context.js';
 import { PRIORITY_CLASSES, RUNTIME_CLASSES } from '../../resources.js';
 import type { SelectedNamespaces } from '../../mapping/name-mapper.js';

@@ -6,7 +6,8 @@ import { holds } from '../../../kinds/readiness.js';
 import { keyOf, type KubeObject } from '../../../kube/object.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write, Writes } from '../../write.js';
-import { renameAt, statusWrite, withGenerationsOf } from '../editing.js';
+import { renameAt } from '../editing.js';
+import { statusWrite, withGenerationsOf } from '../write-builders.js';
 import { mirroredConditionType } from './refusal-status.js';
 import {
   conditionType,

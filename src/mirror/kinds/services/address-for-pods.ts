@@ -3,7 +3,7 @@ import { keyOf, type KubeObject } from '../../../kube/object.js';
 import type { Counterpart, SyncContext } from '../../sync-context.js';
 import { UID_MARK } from '../../mapping/names.js';
 import { SERVICES } from '../../resources.js';
-import { addressesOf, addressOf } from './reservations.js';
+import { addressesOf, addressOf } from './service-fields.js';
 import { isHiddenFromDns } from './dns-safety.js';
 import { beforeMove } from './cluster-ip-move.js';
 

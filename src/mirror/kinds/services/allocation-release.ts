@@ -2,7 +2,7 @@ import { listAt, numberAt } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import type { SyncContext } from '../../sync-context.js';
 import { SERVICES } from '../../resources.js';
-import { addressesOf } from './reservations.js';
+import { addressesOf } from './service-fields.js';
 
 // The tenant's API server frees a deleted Service's cluster IPs and node ports at once. The host frees them only when
 // the copy has been deleted too, so a new Service that reuses them must let that deletion go first.

@@ -9,10 +9,11 @@ import {
   type JsonObject,
 } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { inOrderOfPreference } from '../editing.js';
+import { inOrderOfPreference } from '../write-builders.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write } from '../../write.js';
-import { addressesOf, matchingPort, RESERVED_PORTS_ANNOTATION, typeOf } from './reservations.js';
+import { RESERVED_PORTS_ANNOTATION } from './reservations.js';
+import { addressesOf, matchingPort, typeOf } from './service-fields.js';
 
 // A copy asks for the tenant's cluster IPs and node ports when it is created, and they are not compared afterwards.
 // These writes ask for the ones that a Service gains by an update. They come before the copy's own patch, which would

@@ -2,9 +2,10 @@ import { z } from 'zod';
 import { jsonIn } from '../../../kube/client/transport.js';
 import { at, listAt, objectAt, textAt, withValueAt, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { editAt, inOrderOfPreference } from '../editing.js';
+import { editAt } from '../editing.js';
+import { inOrderOfPreference } from '../write-builders.js';
 import type { Write } from '../../write.js';
-import { addressesOf, matchingPort, typeOf } from './reservations.js';
+import { addressesOf, matchingPort, typeOf } from './service-fields.js';
 
 // Gives a tenant's Service the cluster IPs of its copy, and keeps its UID. A cluster IP is immutable except across a
 // change of type, so this takes two writes: to ExternalName, and back. The first saves what the second needs in an

@@ -3,11 +3,11 @@ import { Ownership } from '../../../compare/ownership.js';
 import { nameHash } from '../../../converge/names.js';
 import { textAt, withValueAt } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { isInRanges } from '../editing.js';
+import { isInRanges } from '../allow-lists.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write, Writes } from '../../write.js';
 import { PODS } from '../../resources.js';
-import { addressesOf, addressOf } from './reservations.js';
+import { addressesOf, addressOf } from './service-fields.js';
 import { beginMove, finishMove, isMoving, MOVE_ANNOTATION, moveOf } from './cluster-ip-move.js';
 import { hostRefusedAddresses } from './allocation-requests.js';
 

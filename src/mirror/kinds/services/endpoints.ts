@@ -1,7 +1,8 @@
 import { parsePaths, valuesAt } from '../../../json/path.js';
 import { at, listAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { editAt, isInRanges } from '../editing.js';
+import { editAt } from '../editing.js';
+import { isInRanges } from '../allow-lists.js';
 import type { KindSync } from '../../kind.js';
 import type { SyncContext } from '../../sync-context.js';
 import { ENDPOINT_SLICES, ENDPOINTS, PODS, SERVICES } from '../../resources.js';

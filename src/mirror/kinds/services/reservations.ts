@@ -1,8 +1,9 @@
-import { at, listAt, textAt, type Json } from '../../../json/value.js';
+import { textAt } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import type { SyncContext } from '../../sync-context.js';
 import { PURPOSE_LABEL, TENANT_LABEL } from '../../mapping/names.js';
 import { SERVICES } from '../../resources.js';
+import { addressOf } from './service-fields.js';
 
 // A reservation is a host Service that the gateway makes at admission, to hold a cluster IP and node ports. It has the
 // copy's name, and gets the copy's marks once the tenant's Service exists. The mirror then takes it for the copy of an
@@ -22,18 +23,6 @@ const RESERVATION_POLL_MS = 1000;
 /** In a Service older than this, the mark is history. There is room for two clocks that differ. */
 const MARK_MAX_AGE_MS = 60_000;
 
-export const addressOf = (service: Json | undefined): string | undefined => textAt(service, 'spec', 'clusterIP');
-
-export const typeOf = (service: Json | undefined): string => textAt(service, 'spec', 'type') ?? 'ClusterIP';
-
-/** The Service's cluster IPs. A headless Service has none. */
-export function addressesOf(service: Json | undefined): string[] {
-  const listed = listAt(service, 'spec', 'clusterIPs');
-  return (listed.length > 0 ? listed : [addressOf(service)]).filter(
-    (address): address is string => typeof address === 'string' && !['', 'None'].includes(address),
-  );
-}
-
 /** Whether the gateway has just made this Service to hold an address, and will either hand it over or delete it. */
 function isFreshReservation({ metadata }: KubeObject, { tenant, nowMs }: SyncContext): boolean {
   const { [TENANT_LABEL]: owner, [PURPOSE_LABEL]: purpose } = metadata.labels ?? {};
@@ -44,13 +33,6 @@ function isFreshReservation({ metadata }: KubeObject, { tenant, nowMs }: SyncCon
 export function hasReservedAddress(source: KubeObject | undefined): boolean {
   const reserved = textAt(source?.metadata.annotations, RESERVED_MARK);
   return reserved !== undefined && reserved === addressOf(source);
-}
-
-/** The Service's port that has this one's number and protocol. */
-export function matchingPort(port: Json, service: Json | undefined): Json | undefined {
-  return listAt(service, 'spec', 'ports').find((other) =>
-    ['port', 'protocol'].every((key) => at(other, key) === at(port, key)),
-  );
 }
 
 /** Waits until the gateway has turned its reservation into the copy, if it has made one for this Service. */

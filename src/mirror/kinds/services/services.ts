@@ -6,21 +6,16 @@ import { parsePath, parsePaths, type FieldPath } from '../../../json/path.js';
 import { at, listAt, own, type Json, type JsonObject } from '../../../json/value.js';
 import type { Refusal } from '../../../kinds/inquiry.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { editAt, isInRanges, renameAt, copyStatus, without } from '../editing.js';
+import { editAt, renameAt, without } from '../editing.js';
+import { copyStatus } from '../write-builders.js';
+import { isInRanges } from '../allow-lists.js';
 import { annotation, type KindSync } from '../../kind.js';
 import { Untranslatable } from '../../untranslatable.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write, Writes } from '../../write.js';
 import { SERVICES } from '../../resources.js';
-import {
-  addressesOf,
-  addressOf,
-  waitForHandover,
-  matchingPort,
-  RESERVED_MARK,
-  RESERVED_PORTS_ANNOTATION,
-  typeOf,
-} from './reservations.js';
+import { waitForHandover, RESERVED_MARK, RESERVED_PORTS_ANNOTATION } from './reservations.js';
+import { addressesOf, addressOf, matchingPort, typeOf } from './service-fields.js';
 import { translateDnsName } from './dns-names.js';
 import { dnsSafetyWrites, HIDDEN_LABEL, hideWhileCopyIsPending } from './dns-safety.js';
 import { beforeMove, MOVE_ANNOTATION } from './cluster-ip-move.js';
@@ -37,8 +32,6 @@ const PORTS: ListShape = {
   identity: ['port', 'protocol'],
   items: { type: 'any', typed: false },
 };
-
-export { addressOf };
 
 /** The tenant's API server keeps this one, and its endpoints, for itself. */
 export const isApiService = ({ metadata }: KubeObject): boolean =>

@@ -6,7 +6,7 @@ import type { KubeObject } from '../../../kube/object.js';
 import { finalizerOf } from '../../mapping/names.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write } from '../../write.js';
-import { copyStatus } from '../editing.js';
+import { copyStatus } from '../write-builders.js';
 import { VOLUME_PURPOSE } from './claim-translation.js';
 
 /** On the tenant's claim, once its copy has been bound. */

@@ -8,7 +8,8 @@ import { translatedName } from '../../mapping/names.js';
 import { PERSISTENT_VOLUME_CLAIMS, STORAGE_CLASSES, PERSISTENT_VOLUMES } from '../../resources.js';
 import type { SyncContext } from '../../sync-context.js';
 import { Untranslatable } from '../../untranslatable.js';
-import { editAt, isListed, requireClass, without } from '../editing.js';
+import { editAt, without } from '../editing.js';
+import { isListed, requireClass } from '../allow-lists.js';
 
 const SNAPSHOTS: Resource = {
   group: 'snapshot.storage.k8s.io',

@@ -6,7 +6,7 @@ import type { Companion } from '../../kind.js';
 import { RETAINED_MARK } from '../../mapping/names.js';
 import { PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES } from '../../resources.js';
 import type { SyncContext } from '../../sync-context.js';
-import { statusWrite } from '../editing.js';
+import { statusWrite } from '../write-builders.js';
 import { classOf, VOLUME_PURPOSE } from './claim-translation.js';
 
 const DRIVER = 'vcsync.io';

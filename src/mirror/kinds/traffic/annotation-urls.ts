@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 import { listAt, textAt } from '../../../json/value.js';
-import { isInRanges } from '../editing.js';
+import { isInRanges } from '../allow-lists.js';
 import { Untranslatable } from '../../untranslatable.js';
 import type { SyncContext } from '../../sync-context.js';
 import { isCountryCode, translateDnsName } from '../services/dns-names.js';

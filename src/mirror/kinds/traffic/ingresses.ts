@@ -1,7 +1,9 @@
 import { SECRETS } from '../../../converge/record/store.js';
 import { formatPath, parsePath, parsePaths, valuesAt } from '../../../json/path.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { namesAt, renameAt, requireClass, copyStatus } from '../editing.js';
+import { namesAt, renameAt } from '../editing.js';
+import { copyStatus } from '../write-builders.js';
+import { requireClass } from '../allow-lists.js';
 import { annotation, type KindSync } from '../../kind.js';
 import { Untranslatable } from '../../untranslatable.js';
 import type { SyncContext } from '../../sync-context.js';

@@ -1,0 +1,36 @@
+// Searches the informers' caches for the facts that can set the deletion brake.
+import { keyOf, type ObjectName } from '../../kube/object.js';
+import type { ResourceSyncer } from '../cache/resource-syncer.js';
+import { lifecycleOf } from '../lifecycle/lifecycles.js';
+import { UID_MARK } from '../mapping/names.js';
+
+/** Skips a Pod that this tenant also has a copy of: its cluster feeds several hosts. */
+export function findOtherTenants(syncers: readonly ResourceSyncer[], knownTenants: readonly string[]): string[] {
+  const found = new Set<string>();
+  for (const syncer of syncers.filter(({ syncSpec }) => lifecycleOf(syncSpec).placedBy)) {
+    for (const source of syncer.sources?.values() ?? []) {
+      const placedBy = lifecycleOf(syncer.syncSpec).placedBy?.(source);
+      if (placedBy === undefined || knownTenants.includes(placedBy) || source.metadata.deletionTimestamp) continue;
+      const copy = syncer.copies.get(keyOf(syncer.syncSpec.mapper.copyOf(source.metadata)));
+      if (syncer.copies.filled && copy?.metadata.annotations?.[UID_MARK] !== source.metadata.uid) found.add(placedBy);
+    }
+  }
+  return [...found].sort();
+}
+
+/** Returns the copies on the host that would be deleted if their sources were gone. */
+export function prunableCopies(syncers: readonly ResourceSyncer[]): { syncer: ResourceSyncer; name: ObjectName }[] {
+  return syncers
+    .filter(
+      ({ syncSpec: { config, kind, to, isDerived } }) =>
+        to.side === 'host' && config.prune && kind.lifecycle !== 'holdsData' && !isDerived,
+    )
+    .flatMap((syncer) => sourceNamesOfCopies(syncer).map((name) => ({ syncer, name })));
+}
+
+/** The source of each cached copy that is not being deleted, nor kept for another host namespace. */
+function sourceNamesOfCopies({ copies, syncSpec: { mapper } }: ResourceSyncer): ObjectName[] {
+  return [...copies.values()].flatMap((copy) =>
+    copy.metadata.deletionTimestamp || mapper.otherHostNamespaceOf(copy) ? [] : (mapper.sourceOf(copy) ?? []),
+  );
+}

@@ -1,0 +1,21 @@
+// Reads the type, the cluster IPs and the ports of a Service.
+import { at, listAt, textAt, type Json } from '../../../json/value.js';
+
+export const addressOf = (service: Json | undefined): string | undefined => textAt(service, 'spec', 'clusterIP');
+
+export const typeOf = (service: Json | undefined): string => textAt(service, 'spec', 'type') ?? 'ClusterIP';
+
+/** The Service's cluster IPs. A headless Service has none. */
+export function addressesOf(service: Json | undefined): string[] {
+  const listed = listAt(service, 'spec', 'clusterIPs');
+  return (listed.length > 0 ? listed : [addressOf(service)]).filter(
+    (address): address is string => typeof address === 'string' && !['', 'None'].includes(address),
+  );
+}
+
+/** The Service's port that has this one's number and protocol. */
+export function matchingPort(port: Json, service: Json | undefined): Json | undefined {
+  return listAt(service, 'spec', 'ports').find((other) =>
+    ['port', 'protocol'].every((key) => at(other, key) === at(port, key)),
+  );
+}
