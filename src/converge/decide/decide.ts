@@ -2,6 +2,7 @@ import type { Difference } from '../../compare/diff.js';
 import type { Inquiry } from '../../kinds/inquiry.js';
 import { tooDeepField } from '../../kube/nesting.js';
 import type { KubeObject } from '../../kube/object.js';
+import type { ConvergePolicy } from '../target.js';
 import { Comparison, type WantedObject } from './comparison.js';
 import { refusalOfReplacement } from './validation.js';
 import { decideUpdate } from './decide-update.js';
@@ -47,6 +48,13 @@ function conflict({ policy }: DecisionInput, live: KubeObject, message: string):
     differences: [],
     problems: [problem('conflict', basis, [], `the name ${live.metadata.name} is taken by ${message}`)],
   };
+}
+
+/** Names the flag or key that takes over an unmarked object. It depends on where the wanted object comes from. */
+function adoptSetting({ subject: { tenant, bundle }, compare }: ConvergePolicy): string {
+  if (tenant === undefined) return bundle === undefined ? 'adopt: always' : '--adopt';
+  if (bundle !== undefined) return `adopt: always on the bundle ${bundle} in the config`;
+  return `adopt: always on its resource under ${compare.style === 'copy' ? 'toHost' : 'fromHost'} in the config`;
 }
 
 function* decideCreate(input: DecisionInput, wanted: WantedObject): Inquiry<Decision> {
@@ -130,9 +138,10 @@ function* decideExisting(input: DecisionInput, wanted: WantedObject, live: KubeO
   const owner = input.ownerOf(live);
   if (owner.is === 'foreign') return conflict(input, live, `an object of ${owner.owner}`);
   if (owner.is === 'unmarked') {
-    if (policy.adopt === 'never') return conflict(input, live, 'an object that is not ours; remove it, or adopt it');
+    const remedy = `remove it, or adopt it with ${adoptSetting(policy)}`;
+    if (policy.adopt === 'never') return conflict(input, live, `an object that is not ours; ${remedy}`);
     if (policy.adopt === 'ifEqual' && differsFromWanted(input, wanted, live))
-      return conflict(input, live, 'an object that is not ours, and differs');
+      return conflict(input, live, `an object that is not ours, and differs; ${remedy}`);
   }
   if (live.metadata.deletionTimestamp) return { action: 'wait', wait: waitForTermination(live), problems: [] };
 

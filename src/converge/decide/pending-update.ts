@@ -63,7 +63,7 @@ export class PendingUpdate {
 
   ignore(withheld: readonly Difference[], rest: readonly Difference[] = this.without(withheld)): Decision {
     const fields = fieldsOf(withheld);
-    const message = `${listFields(fields)} cannot change; a rule keeps the live value`;
+    const message = `${listFields(fields)} cannot change; a rule in replaceRules with strategy: ignore keeps the live value`;
     return this.patch(rest, withheld, [problem('ignored', this.basis(withheld), fields, message)]);
   }
 }

@@ -88,7 +88,11 @@ export function* decideReplace(update: PendingUpdate, rule: ReplacingRule, cause
 
   const unsuited = facts.unsuited?.[strategy];
   if (unsuited) return blocker(unsuited);
-  if (isRepeat(update)) return blocker('it has been replaced once for this wanted state already, and differs again');
+  if (isRepeat(update)) {
+    // `--retry` disregards an earlier replace that has ended, but not one that is still in progress.
+    const hint = input.intent ? '' : '; to replace it again, run vcsync sync or vcsync apply with --retry';
+    return blocker(`it has been replaced once for this wanted state already, and differs again${hint}`);
+  }
   const oldObjects = strategy === 'create-first' ? yield* remainingOldObjects(input) : [];
   const reusableName = reusableOldObjectName(update, cause.paths, oldObjects);
   if (reusableName !== undefined) {

@@ -157,7 +157,9 @@ export class TenantMirror {
       return false;
     }
     if (!apiAddress && syncSpecs.some(({ kind }) => kind.resource === PODS)) {
-      observer.warned("apiAddress is not set, so Pods cannot reach the tenant's API server");
+      observer.warned(
+        "apiAddress is not set, so Pods cannot reach the tenant's API server; set apiAddress or apiService",
+      );
     }
     const connections: Record<Side, ClusterConnection> = {
       host: { ...host, epoch: () => brake.epochOf('host') },
