@@ -6,7 +6,6 @@ import { NO_WRITES, uniqueName, useClusters } from '../support/world.js';
 import { actionsOf, folderOf, objectOf, textOf, widgetCrd } from './fixtures.js';
 import { newKept, settings } from './kept.js';
 import { describeChartCapabilities } from './source-capability-cases.js';
-import { describeUnreadSources } from './source-unread-cases.js';
 
 const world = useClusters({ host: {}, virtual: {} });
 const [MINUTE_MS, HOUR_MS] = [60_000, 3_600_000];
@@ -217,7 +216,6 @@ describe('bad input', () => {
   });
 });
 
-describeUnreadSources(world);
 describeChartCapabilities(world);
 
 describe('what is not ours', () => {

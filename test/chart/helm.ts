@@ -61,3 +61,7 @@ export function podSpecsIn(objects: any[]): any[] {
   const bundled = parse(configIn(objects)).tenants[0].bundles.flatMap(({ source }: any) => objectsIn(source.inline));
   return [...objects, ...bundled].flatMap(({ spec }) => spec?.template?.spec ?? []);
 }
+
+/** An object that has one value under each of these names. */
+export const each = (names: string, value: unknown) =>
+  Object.fromEntries(names.split(' ').map((name) => [name, value]));
