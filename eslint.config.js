@@ -1,6 +1,17 @@
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import ts from 'typescript-eslint';
+import { onlyExecutorWrites } from './hack/only-executor-writes.js';
+
+/** These write objects that are vcsync's own, and that no source or manifest describes. */
+const WRITERS_OF_OWN_OBJECTS = [
+  'src/converge/record/store.ts', // The record.
+  'src/converge/report/events.ts', // Events.
+  'src/runtime/election/lease*.ts', // The tenant's Lease.
+  'src/mirror/tenant/node-leases.ts', // The Leases of placeholder nodes.
+  'src/gateway/webhook.ts', // The gateway's webhook configuration.
+  'src/commands/release/certificates.ts', // The chart's certificates.
+];
 
 export default defineConfig(
   { ignores: ['dist'] },
@@ -26,6 +37,12 @@ export default defineConfig(
       'no-console': 'error',
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
     },
+  },
+  {
+    files: ['src/**/*.ts'],
+    ignores: ['src/converge/executor.ts', ...WRITERS_OF_OWN_OBJECTS],
+    plugins: { vcsync: { rules: { 'only-executor-writes': onlyExecutorWrites } } },
+    rules: { 'vcsync/only-executor-writes': 'error' },
   },
   {
     // Tests read untyped answers from real servers, and need no annotations.

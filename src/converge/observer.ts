@@ -18,6 +18,8 @@ export interface ObjectOutcome {
 export interface Observer {
   /** Called each time that an object has been converged. */
   converged(entry: ObjectOutcome): void;
+  /** Called after each pass of the mirror, with the number of plans that it took. */
+  planned?(kind: string, count: number): void;
   /** An error that left work undone. `about` names the object, where the error concerns only one. */
   failed(message: string, about?: string): void;
   /** Something that the operator should know, which is no failure. */

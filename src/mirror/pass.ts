@@ -25,8 +25,7 @@ type PlannedWrite = SpecWrite | Write;
 /** One turn of one source and its copy in the pipeline: it takes the snapshots, and keeps what each write did. */
 export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   readonly objects: SourceAndCopy;
-  /** How many plans the pass has made. */
-  plans = 0;
+  private plans = 0;
   private readonly otherWrites: OtherWrites;
   private readonly liveReads = new Map<string, KubeObject | undefined>();
   /** The warnings of the translations that were sent. Later ones leave out what is sent at creation only. */
@@ -150,6 +149,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
       warnings: [...this.sentWarnings.values(), ...warnings.filter(({ basis }) => !this.sentWarnings.has(basis))],
       delay: failure ?? (waitsFor && { is: 'waiting', reason: waitsFor.reason, requeueAfterMs }),
       requeueAfterMs,
+      plans: this.plans,
     };
   }
 

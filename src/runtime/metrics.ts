@@ -14,6 +14,7 @@ export interface TenantGauges extends TenantHealth {
 
 const COUNTERS = {
   converged: ['Objects converged, by what that took.', 'kind', 'action'],
+  plans: ['Plans that the mirror has made.', 'kind'],
   writes: ['Attempts at a write, dry runs among them.', 'cluster', 'verb', 'outcome'],
   skipped_writes: ['Objects that were compared and needed no write.', 'kind'],
   drift_reverted: ['Corrections of drift.', 'kind'],
@@ -98,6 +99,7 @@ export class Metrics {
         this.countOutcome(tenant, entry);
         inner.converged(entry);
       },
+      planned: (kind, count) => this.count('plans', { tenant, kind }, count),
       failed: (message, about) => {
         this.count('errors', { tenant });
         inner.failed(message, about);
@@ -136,7 +138,7 @@ export class Metrics {
     if (newProblems.some(({ state }) => state === 'drifted')) this.count('drift_reported', { tenant, kind });
   }
 
-  private count(name: keyof typeof COUNTERS, labels: Record<string, string>): void {
-    this.counters.get(name)?.inc(labels);
+  private count(name: keyof typeof COUNTERS, labels: Record<string, string>, amount = 1): void {
+    this.counters.get(name)?.inc(labels, amount);
   }
 }

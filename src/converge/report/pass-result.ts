@@ -43,6 +43,8 @@ export interface PassResult {
   readonly updates?: { readonly problems: readonly Problem[]; readonly wasRefused: boolean } | undefined;
   /** What a translation dropped. These are not recorded, so they get an Event only along with a change. */
   readonly warnings?: readonly Problem[];
+  /** How many plans the pass took. */
+  readonly plans?: number;
   readonly delay?: Delay | undefined;
   readonly requeueAfterMs?: number | undefined;
   /** The object in the tenant's cluster that gets the Events. */

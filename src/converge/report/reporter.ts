@@ -228,6 +228,7 @@ function delayProblem(delay: Delay, subject: KubeObject | undefined): Problem {
 
 function tellObserver(result: PassResult, outcome: Outcome, { observer }: ConvergeContext): void {
   const { identity, isListedWhenUnchanged, sourceChange, delay } = result;
+  if (identity && result.plans) observer?.planned?.(identity.kind, result.plans);
   const hasNews = (outcome.change ?? outcome.waiting ?? outcome.problems[0] ?? outcome.delayed) !== undefined;
   if (identity && (hasNews || (isListedWhenUnchanged && !delay))) observer?.converged({ ...identity, outcome });
   if (!sourceChange) return;

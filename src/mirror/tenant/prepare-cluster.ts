@@ -1,5 +1,6 @@
 import { converge, type ConvergeContext } from '../../converge/converge.js';
 import { CRDS } from '../../converge/cluster-client.js';
+import { executeOrThrow } from '../../converge/executor.js';
 import { readinessOf } from '../../kinds/catalog.js';
 import { pause } from '../../kube/abort.js';
 import type { Cluster } from '../../kube/client/cluster.js';
@@ -84,7 +85,8 @@ export function mappedNamespaces(syncSpecs: readonly SyncSpec[]): Set<string> {
 
 export async function createNamespace(cluster: Cluster, name: string): Promise<void> {
   try {
-    await cluster.create(NAMESPACES, { apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
+    const object = { apiVersion: 'v1', kind: 'Namespace', metadata: { name } };
+    await executeOrThrow({ cluster, resource: NAMESPACES, operation: { do: 'create', object } });
   } catch (error) {
     if (!hasCode(error, 409)) throw error;
   }

@@ -1,0 +1,85 @@
+import { expect, it } from 'vitest';
+import { useClusters } from '../support/world.js';
+import { newWorkloads, startPod, statusOf } from './fixtures.js';
+
+const world = useClusters({ host: {}, virtual: {} });
+
+it('plans a Pod at most 3 times when it is created, once for a status change, never for an Event, and at most 4 times when it is deleted', async () => {
+  const { host, virtual } = world;
+  const tenant = await newWorkloads(world);
+  await tenant.configMap('kube-root-ca.crt');
+  await tenant.service('dns');
+  delete tenant.entry.toHost.configmaps;
+  tenant.config.concurrency = 1;
+  const run = await tenant.run();
+  const plansOf = async (kind: string) =>
+    Number(
+      new RegExp(`^vcsync_plans_total\\{.*kind="${kind}"\\} (\\d+)$`, 'm').exec(
+        (await run.fetch('/metrics')).text,
+      )?.[1] ?? 0,
+    );
+
+  // Watch events arrive in order, and there is one worker. So once a change of another Pod has gone each way, the work
+  // on all earlier changes is done.
+  const marker = await tenant.pod('marker', { automountServiceAccountToken: false });
+  const markerCopy = await startPod(host, await tenant.awaitCopy(marker));
+  const markerPatches = () =>
+    run
+      .logs()
+      .filter(
+        ({ source, direction, action }) => source?.endsWith('/marker') && direction === 'toHost' && action === 'patch',
+      );
+  let marks = 0;
+  let seen = { pod: 0, token: 0 };
+  const plansSinceLastCall = async () => {
+    const message = `mark ${++marks}`;
+    await host.setStatus(markerCopy, { message });
+    await expect.poll(async () => (await virtual.read(marker)).status.message).toBe(message);
+    await virtual.patch(marker, { metadata: { annotations: { mark: message } } });
+    await expect.poll(markerPatches).toHaveLength(marks);
+    const before = seen;
+    seen = { pod: await plansOf('Pod'), token: await plansOf('Secret') };
+    return { pod: seen.pod - before.pod, token: seen.token - before.token };
+  };
+  await plansSinceLastCall();
+  const markerCost = (await plansSinceLastCall()).pod;
+  const cost = async () => {
+    const { pod, token } = await plansSinceLastCall();
+    return { pod: pod - markerCost, token };
+  };
+
+  const pod = await tenant.pod('web');
+  const copy = await tenant.awaitCopy(pod);
+  expect((await cost()).pod).toBeLessThanOrEqual(3);
+
+  await startPod(host, copy);
+  await expect.poll(async () => (await virtual.read(pod)).status.phase).toBe('Running');
+  await cost();
+  for (const index of [1, 2, 3, 4, 5]) {
+    const involvedObject = {
+      apiVersion: 'v1',
+      kind: 'Pod',
+      namespace: tenant.name,
+      name: copy.metadata.name,
+      uid: copy.metadata.uid,
+    };
+    const metadata = { namespace: tenant.name, name: `event-${index}` };
+    await host.create({ apiVersion: 'v1', kind: 'Event', metadata, involvedObject, reason: 'Pulled' });
+  }
+  await expect
+    .poll(async () => (await virtual.list('events', tenant.name)).filter(({ reason }) => reason === 'Pulled'))
+    .toHaveLength(5);
+  expect(await cost()).toEqual({ pod: 0, token: 0 });
+
+  const eventPlans = await plansOf('Event');
+  await host.setStatus(copy, { ...statusOf(copy, 'Running'), message: 'changed' });
+  await expect.poll(async () => (await virtual.read(pod)).status.message).toBe('changed');
+  expect(await cost()).toEqual({ pod: 1, token: 0 });
+  expect(await plansOf('Event')).toBe(eventPlans);
+
+  await virtual.delete(pod);
+  await expect.poll(async () => (await host.read(copy)).metadata.deletionTimestamp).toBeDefined();
+  await host.delete(copy, 0);
+  await expect.poll(async () => virtual.read(pod)).toBeUndefined();
+  expect((await cost()).pod).toBeLessThanOrEqual(4);
+});
