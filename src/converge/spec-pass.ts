@@ -23,6 +23,7 @@ const REPLACE_MANAGER = 'vcsync-replace';
 
 /** The part of a pass that concerns one object's spec: it sends what `planSpec` asks for, and keeps the results. */
 export class SpecPass {
+  namespace: string | undefined;
   /** The name that the object has now. */
   name: string;
   /** The object at that name, whether or not it is ours. */
@@ -42,6 +43,7 @@ export class SpecPass {
     private readonly context: ConvergeContext,
   ) {
     this.facts = factsOf(target.resource);
+    this.namespace = target.name.namespace;
     this.name = context.record.state.names[target.key] ?? target.name.name;
   }
 
@@ -54,8 +56,8 @@ export class SpecPass {
   }
 
   async readLive(): Promise<void> {
-    const { client, resource, name } = this.target;
-    this.accept(await client.cluster.get(resource, { namespace: name.namespace, name: this.name }));
+    const { client, resource } = this.target;
+    this.accept(await client.cluster.get(resource, { namespace: this.namespace, name: this.name }));
   }
 
   /** Takes the server's latest answer about the object. If it is another version, the spec is decided again. */

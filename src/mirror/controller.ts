@@ -143,6 +143,7 @@ export class MirrorController {
     this.polled.delete(key);
     this.unfinished.delete(key);
 
+    await converge.record.reloadAfterUnconfirmedWrite();
     const source = this.barrier.admits(syncer) ? await syncer.source(name) : undefined;
     if (!this.mayPlan(syncer, key, source)) return this.defer(syncer, name);
     const pass = new MirrorPass(this.context, syncer, name, source);

@@ -58,7 +58,6 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   async run(): Promise<void> {
     const { objects } = this;
     const { kind, onlyReferenced } = objects.syncer.syncSpec;
-    await this.context.converge.record.reloadAfterUnconfirmedWrite();
     // The cache has such a copy without its content.
     if (onlyReferenced && objects.spec.live) await objects.readCopy();
     try {
@@ -69,6 +68,8 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
       // The first error is the one to report. Its retry repeats these writes too.
       if (this.hasCopyFailed) await runPass(this).catch(() => undefined);
       throw error;
+    } finally {
+      objects.syncer.keepIndexKeys(objects.name, undefined);
     }
   }
 
@@ -97,6 +98,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   async notePlan(planned: MirrorPlan): Promise<Next> {
     const { reads = [], spec, warnings = [] } = planned;
     this.lastPlan = planned;
+    this.objects.spec.namespace ??= planned.copyNamespace;
     if (spec) this.objects.spec.notePlan(spec);
     if (spec?.writes.length) for (const warning of warnings) this.sentWarnings.set(warning.basis, warning);
     for (const read of reads) {

@@ -24,6 +24,8 @@ import { COPY_LABEL, type Write, type Writes } from './write.js';
 export interface MirrorPlan extends Plan<SpecWrite | Write> {
   /** Live reads that must be answered before there can be a plan. */
   readonly reads?: readonly LiveRead[];
+  /** The namespace that the translation gives the copy. */
+  readonly copyNamespace?: string | undefined;
   /** What is to become of the copy. Undefined if the plan has not got that far. */
   readonly copyAction?: CopyAction;
   /** What `decide` made of the copy. Undefined also if the copy is left as it is. */
@@ -56,13 +58,15 @@ export function* plan(snapshot: Snapshot): Inquiry<MirrorPlan> {
   if (first.writes.length > 0) return { writes: first.writes, problems: [] };
 
   // 3. `decide` compares the wanted copy with the live one.
+  const copyNamespace = copy.state?.name.namespace;
   if (copy.state && !snapshot.progress.hasReadCopy && needsLiveCopy(snapshot, copy.state))
-    return { writes: [], problems: [], reads: ['copy'] };
+    return { writes: [], problems: [], reads: ['copy'], copyNamespace };
   const spec = copy.state && (yield* planSpec(copy.state, snapshot.spec));
   const planned: MirrorPlan = {
     writes: spec?.writes ?? [],
     problems: spec?.problems ?? copy.problems ?? [],
     requeueAfterMs: collected.requeueAfterMs,
+    copyNamespace,
     copyAction: copy.action,
     spec,
     warnings: snapshot.syncSpec.from.side === 'virtual' ? collected.warnings : [],

@@ -204,6 +204,8 @@ describe('the brake', () => {
     await world.virtual.patch(edited, { data: { a: 'old' } });
 
     expect((await tenant.sync(3)).changes[0].reason).toContain('22 of 23 copies');
+    const events = await world.virtual.list('events', 'default');
+    expect(events.filter(({ message }) => message.includes(tenant.name))).toMatchObject([{ reason: 'BrakeSet' }]);
     await tenant.expectQuietRestart(3);
     const declined = await resume(tenant, 'n\n');
     expect(declined.status).toBe(3);

@@ -24,7 +24,7 @@ export interface BrakeOptions {
   readonly convergeContext: ConvergeContext;
   /** Called when a new cause is found outside a census. The next census records it. */
   readonly onCause: () => void;
-  /** Called once, before a cause other than the number of orphans is recorded. */
+  /** Called once for each cause, before it is recorded. */
   readonly reportCause: (message: string) => Promise<void>;
 }
 
@@ -244,6 +244,7 @@ export class DeletionBrake {
     if (this.unrecordedCause === undefined) {
       if (orphans.length === 0 && brake?.is === 'released') await this.endRelease();
     } else if (brake?.is !== 'set' && (await this.areReallyGone(orphans.slice(0, SAMPLE_SIZE)))) {
+      await this.options.reportCause(this.reasonToHoldWrites('host') ?? reason);
       await record.update((draft) => {
         draft.brake = { is: 'set', reason };
       });

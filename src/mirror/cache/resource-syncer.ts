@@ -40,6 +40,8 @@ export class ResourceSyncer {
   readonly sources: Informer | undefined;
   readonly copies: Informer;
   readonly tombstones = new Tombstones();
+  /** By source: the namespace of each copy for which the translation chooses that, as it does for an Event. */
+  readonly copyNamespaces = new Map<string, string>();
   /** Where only referenced sources are mirrored: the name of each source, by the key that its copy would have. */
   private readonly sourceNameByCopyKey = new Map<string, ObjectName>();
   /** For a kind that Pods mount: the version of each source for which all has been done that can be. */
@@ -188,6 +190,15 @@ export class ResourceSyncer {
     this.onSourceEvent({ after: object }, 'write');
   }
 
+  /**
+   * Keeps a copy's index keys until this is called again with no copy. The watch can show a deletion before the API
+   * server has freed what the object held, such as a cluster IP, so the keys stay until the delete has been answered.
+   */
+  keepIndexKeys(source: ObjectName, copy: KubeObject | undefined): void {
+    const indexKeys = this.syncSpec.kind.cache?.indexKeys;
+    if (indexKeys) this.setReferences(`deleting ${this.keyOf(source)}`, copy ? indexKeys(copy) : [], 'write');
+  }
+
   noteRemoval({ metadata }: KubeObject): void {
     if (this.lookUp(metadata)?.metadata.uid === metadata.uid) this.removedUids.add(metadata.uid);
   }
@@ -262,7 +273,10 @@ export class ResourceSyncer {
     copy: KubeObject | undefined,
     via: ChangeOrigin,
   ): void {
-    const { kind, to, onlyReferenced } = this.syncSpec;
+    const { kind, to, mapper, onlyReferenced } = this.syncSpec;
+    if (mapper.copyNamespace === undefined && copy?.metadata.namespace)
+      this.copyNamespaces.set(keyOf(source), copy.metadata.namespace);
+    else this.copyNamespaces.delete(keyOf(source));
     this.notify(this.keyOf(source), via);
     if (name) this.notify(dependencyOn.copy(this.keyOf(name)), via);
     if (name && to.side === 'host') {

@@ -80,7 +80,10 @@ export class ResourceSyncers {
   /** The name that a source's copy has now. After `create-first` it is not the plain one. */
   copyName(syncer: ResourceSyncer, source: ObjectName): ObjectName {
     const plain = syncer.syncSpec.mapper.copyOf(source);
-    return { ...plain, name: this.record.state.names[syncer.keyOf(source)] ?? plain.name };
+    return {
+      namespace: plain.namespace ?? syncer.copyNamespaces.get(keyOf(source)),
+      name: this.record.state.names[syncer.keyOf(source)] ?? plain.name,
+    };
   }
 
   /** The cached object at the copy's name, if its marks say that it is the copy for this source's name. */

@@ -11,14 +11,14 @@ export function describePass(
   { syncer, name, source, copy, spec }: SourceAndCopy,
   sourceChange: ObjectChange | undefined,
 ): Pick<PassResult, 'identity' | 'isListedWhenUnchanged' | 'sourceChange' | 'eventSubject'> {
-  const { from, to, kind, mapper, isDerived } = syncer.syncSpec;
+  const { from, to, kind, isDerived } = syncer.syncSpec;
   const writtenTo = (side: Side, resource: Resource): Omit<ObjectOutcome, 'source' | 'target' | 'outcome'> => ({
     tenant,
     direction: side === 'host' ? 'toHost' : 'fromHost',
     apiVersion: apiVersionOf(resource),
     kind: resource.kind,
   });
-  const copyName = { namespace: spec.live?.metadata.namespace ?? mapper.copyNamespace, name: spec.name };
+  const copyName = { namespace: spec.namespace, name: spec.name };
   return {
     identity: { ...writtenTo(to.side, to.resource), source: name, target: copyName },
     isListedWhenUnchanged: copy !== undefined && !isDerived,
@@ -28,6 +28,7 @@ export function describePass(
       target: name,
       change: sourceChange,
     },
-    eventSubject: from.side === 'virtual' ? source : copy,
+    // An imported Event gets no Event of its own.
+    eventSubject: from.side === 'virtual' ? source : kind.lifecycle === 'appendOnly' ? undefined : copy,
   };
 }

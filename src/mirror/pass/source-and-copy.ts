@@ -22,23 +22,25 @@ export class SourceAndCopy {
     isDeleteStillRight: (liveSource: KubeObject | undefined) => boolean,
   ) {
     const { to, mapper } = syncer.syncSpec;
+    const copyName = context.syncers.copyName(syncer, name);
     this.key = syncer.keyOf(name);
     this.spec = new SpecPass(
       {
         key: this.key,
         client: syncer.to,
         resource: to.resource,
-        name: mapper.copyOf(name),
+        name: { namespace: copyName.namespace, name: mapper.copyOf(name).name },
         cache: syncer.copies,
         confirm: async () => {
           const confirmed = await this.confirmSource();
+          syncer.keepIndexKeys(name, this.copy);
           return confirmed !== undefined && isDeleteStillRight(confirmed.source);
         },
         brakeReason: () => this.brakeReason,
       },
       context.converge,
     );
-    this.spec.live = syncer.copies.get(keyOf(context.syncers.copyName(syncer, name)));
+    this.spec.live = syncer.copies.get(keyOf(copyName));
   }
 
   /** The object at the copy's name, if its marks say that it is the copy for this name. */
