@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { problem } from '../../src/converge/decide/problems.js';
-import { persistentVolumeClaims } from '../../src/mirror/kinds/storage/claims.js';
+import { persistentVolumeClaims } from '../../src/mirror/kinds/storage/persistent-volume-claims.js';
 import { translatedName } from '../../src/mirror/mapping/names.js';
 import { copyOf, edited, NOW, objectOf, summaryOf, toHost, type Given } from './fixtures.js';
 

@@ -60,7 +60,7 @@ describe('a host that keeps failing', () => {
     ['list', 'cannot be listed'],
   ])('is reported when the permission to %s Pods is revoked', async (verb, text) => {
     const tenant = await newWorkloads(world);
-    await tenant.restrict();
+    await tenant.grantedFile();
     const [role] = await world.host.list('roles', tenant.name);
     const rules = role.rules.map((rule: any) =>
       rule.resources.includes('pods') ? { ...rule, verbs: rule.verbs.filter((one: string) => one !== verb) } : rule,
