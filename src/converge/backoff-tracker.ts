@@ -5,7 +5,7 @@ import { atMost } from '../kube/bounded.js';
 
 const MAX_TRACKED = 10_000;
 const MAX_TOKENS_TRACKED = 100_000;
-/** This many corrections, each soon after the last, are a fight. */
+/** After this many corrections in quick succession, we assume that another writer keeps undoing them. */
 const DRIFT_LOOP_CORRECTIONS = 3;
 const DRIFT_LOOP_RESET_MS = 30_000;
 const DRIFT_LOOP_BACKOFF = { baseMs: 2_000, capMs: 5 * 60_000 };
@@ -16,7 +16,10 @@ interface BackoffState {
   readonly dueMs: number;
 }
 
-/** When to act again, for objects in trouble. It lives in the process only: losing it costs a few early retries. */
+/**
+ * Tracks when to retry objects that are refused, waiting or drifting. It is kept in memory only, because losing it only
+ * causes a few early retries.
+ */
 export class BackoffTracker {
   private readonly corrections = new LRUCache<string, BackoffState>(atMost(MAX_TRACKED));
   private readonly refusals = new LRUCache<string, BackoffState & { readonly wasDue?: true }>(atMost(MAX_TRACKED));
@@ -33,7 +36,7 @@ export class BackoffTracker {
     this.corrections.set(key, { count, dueMs: this.clock.nowMs() + pauseMs });
   }
 
-  /** Undefined unless another writer keeps undoing our corrections. */
+  /** Returns the backoff for an object whose corrections another writer keeps undoing. Undefined for any other. */
   driftLoop(key: string): { readonly pauseMs: number; readonly endsInMs: number } | undefined {
     const recent = this.recentCorrections(key);
     if (!recent || recent.count < DRIFT_LOOP_CORRECTIONS) return undefined;
@@ -41,7 +44,9 @@ export class BackoffTracker {
     return { pauseMs: Math.max(0, leftMs), endsInMs: leftMs + DRIFT_LOOP_RESET_MS };
   }
 
-  /** Whether a refused write is to be tried again. One known only from the record is not, so a restart sends nothing. */
+  /**
+   * Whether to send a refused write again. False for a refusal from before a restart, so that a restart sends nothing.
+   */
   isRetryDue(key: string): boolean {
     return (this.refusals.get(key)?.dueMs ?? Infinity) <= this.clock.nowMs();
   }
@@ -51,7 +56,8 @@ export class BackoffTracker {
     const earlier = this.refusals.get(key);
     const nowMs = this.clock.nowMs();
     if (earlier && !wasSent && !earlier.wasDue) {
-      // The pass may have begun just before its time. If the next sends nothing either, there is nothing to send.
+      // The pass may have started just before the retry was due. If the next pass also sends nothing, no retry is
+      // needed.
       if (earlier.dueMs <= nowMs) this.refusals.set(key, { ...earlier, wasDue: true });
       return Math.max(0, earlier.dueMs - nowMs);
     }
@@ -61,7 +67,9 @@ export class BackoffTracker {
     return delayMs;
   }
 
-  /** The time since the last progress, which is a stage that has not been met before. Flapping between two is none. */
+  /**
+   * Returns the time since the wait last reached a new stage. A return to an earlier stage does not count as progress.
+   */
   waitedMs(key: string, stage: string): number {
     const nowMs = this.clock.nowMs();
     const wait = this.waits.get(key) ?? { stages: new Set<string>(), sinceMs: nowMs };
@@ -78,7 +86,7 @@ export class BackoffTracker {
     return nowMs - (this.dependencyWaits.get(key) ?? nowMs);
   }
 
-  /** Returns `dependencyWaitMs`. */
+  /** Starts the wait for dependencies unless it has started already, and returns how long it has lasted. */
   noteDependencyWait(key: string): number {
     if (!this.dependencyWaits.has(key)) this.dependencyWaits.set(key, this.clock.nowMs());
     return this.dependencyWaitMs(key);
@@ -92,7 +100,7 @@ export class BackoffTracker {
     this.issuedTokens.set(key, this.clock.nowMs());
   }
 
-  /** Infinity if this process has had no token issued for the object. */
+  /** Returns Infinity if this process has not requested a token for the object. */
   msSinceIssuedToken(key: string): number {
     return this.clock.nowMs() - (this.issuedTokens.get(key) ?? -Infinity);
   }

@@ -19,7 +19,7 @@ export const CRDS: Resource = {
 
 const SHAPE_TTL_MS = 10 * 60_000;
 
-/** A cluster, with what it says of its own kinds. */
+/** A client for one cluster, with its discovery and the cached schemas of its kinds. */
 export class ClusterClient {
   readonly discovery: Discovery;
   private readonly openApi: OpenApi;
@@ -28,7 +28,7 @@ export class ClusterClient {
   constructor(
     readonly cluster: Cluster,
     documents?: SharedDocuments,
-    /** The site whose knowledge this one shares. */
+    /** The client whose discovery and schema caches this one shares. */
     private readonly parent?: ClusterClient,
   ) {
     this.discovery = parent?.discovery ?? new Discovery(cluster);
@@ -50,19 +50,21 @@ export class ClusterClient {
     });
   }
 
-  /** Call after a CRD has changed, with its group. */
+  /** Drops the cached schemas of one API group. Call it after a CRD of that group has changed. */
   forgetShapes(group = ''): void {
     for (const key of [...this.shapes.keys()]) if (key.startsWith(`${group}/`)) this.shapes.delete(key);
   }
 
-  /** A CRD is read itself where the rights allow, since the published schema lags behind it. */
+  /**
+   * Reads the CRD itself if our RBAC permissions allow it, because the published OpenAPI schema lags behind the CRD.
+   */
   private async fetchShape(resource: Resource): Promise<Shape> {
     const definitions = await this.openApi.document(resource);
     const published = definitions && shapeFromOpenApi(definitions, resource);
     if (published?.typed) return published;
     const crd = resource.group.includes('.') ? await this.readCrd(resource) : undefined;
     const shape = (crd && shapeFromCrd(crd, resource.version)) ?? published;
-    // Comparing a built-in kind without its schema would take spellings for differences.
+    // Without the schema, two spellings of one value, such as `1Gi` and `1024Mi`, would count as a difference.
     if (!shape && /^[^.]*$|\.k8s\.io$/.test(resource.group)) {
       throw new Error(`${this.cluster.label} publishes no schema for ${resourceName(resource)} at /openapi/v3`);
     }

@@ -5,13 +5,13 @@ import type { EventRecorder } from './report/events.js';
 
 /** What all passes over the objects of one tenant or bundle share. */
 export interface ConvergeContext {
-  /** `plan` decides as usual, but sends only reads and dry runs. */
+  /** In `plan` mode the decisions are the same, but only reads and dry runs are sent. */
   readonly mode: 'plan' | 'execute';
   readonly record: RecordStore;
   readonly backoff: BackoffTracker;
-  /** `refused` sends again what the server has refused. `all` also reconsiders what was blocked or ignored. */
+  /** `refused` resends writes that the server has refused. `all` also decides again on blocked and ignored changes. */
   readonly retry?: 'refused' | 'all' | undefined;
-  /** Without it, no Event is written. */
+  /** If this is omitted, no Event is written. */
   readonly events?: Pick<EventRecorder, 'emit'> | undefined;
   /** Gets each outcome that has an `identity`, for logs, metrics and the output of commands. */
   readonly observer?: Observer | undefined;

@@ -2,13 +2,13 @@ import { hash } from 'node:crypto';
 import { own, withValueAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 
-/** On an object that `create-first` has renamed: the name that it would otherwise have. */
+/** On an object that `create-first` has renamed, this annotation holds the original name. */
 export const PLAIN_NAME_ANNOTATION = 'vcsync.io/plain-name';
 
 const ALPHABET = 'abcdefghijklmnopqrstuvwxyz234567';
 const HASH_LENGTH = 11;
 
-/** 55 bits of SHA-256, in letters and digits that any name may hold. Stored names depend on it. */
+/** Returns 55 bits of the SHA-256, in characters that are valid in any name. Stored names depend on this function. */
 export function nameHash(text: string): string {
   const bytes = hash('sha256', text, 'binary');
   let letters = '';
@@ -16,7 +16,7 @@ export function nameHash(text: string): string {
   return letters;
 }
 
-/** `STEM-HASH`, with the stem cut to fit and left ending in a letter or digit. */
+/** Returns `STEM-SUFFIX`. The stem is shortened to fit, and always ends in a letter or a digit. */
 export function withSuffix(stem: string, suffix: string, maxLength = 253): string {
   return `${stem.slice(0, maxLength - suffix.length - 1).replace(/[-.]+$/, '')}-${suffix}`;
 }
@@ -30,7 +30,7 @@ export function withName(object: KubeObject, name: string): KubeObject {
   );
 }
 
-/** The name that a live object's marks must agree with. The annotation counts only if the real name follows from it. */
+/** Returns an object's name from before `create-first` renamed it. The annotation counts only if the name fits it. */
 export function plainNameOf({ metadata }: KubeObject, maxLength?: number): string {
   const plain = own(metadata.annotations, PLAIN_NAME_ANNOTATION);
   return typeof plain === 'string' && withSuffix(plain, metadata.name.slice(-HASH_LENGTH), maxLength) === metadata.name

@@ -8,15 +8,15 @@ import type { ReplaceIntent, Problem } from './record/record.js';
 import { maskField } from './redact.js';
 import { describeDrift, fieldsOf } from './decide/problems.js';
 
-/** What was done to one object, or in a plan what would be. */
+/** What was done to one object. In a plan, it is what would be done. */
 export interface ObjectChange {
   readonly action: 'create' | 'patch' | 'adopt' | 'replace' | 'delete';
   readonly strategy?: ReplaceIntent['strategy'];
-  /** For a replace, the immutable fields that call for it. */
+  /** The changed fields. For a replace, they are the immutable fields that made it necessary. */
   readonly fields: readonly string[];
   readonly reason: string;
   readonly consequences: readonly string[];
-  /** The drift that it undoes, with the writers. */
+  /** Describes the drift that the change reverts, and who caused it. */
   readonly drift?: string | undefined;
 }
 
@@ -25,16 +25,16 @@ export interface Outcome {
   readonly name: string;
   readonly live?: KubeObject | undefined;
   readonly change?: ObjectChange | undefined;
-  /** The values behind the change or the verdict, with secret ones masked. */
+  /** The values behind the change or the problem. Secret values are masked. */
   readonly differences: readonly FieldDifference[];
   readonly problems: readonly Problem[];
-  /** Those of the verdicts that had not been reported before. */
+  /** The problems that had not been reported before this pass. */
   readonly newProblems: readonly Problem[];
-  /** What the object is waiting for. It is not done until this is gone. */
+  /** What the object is waiting for. The object is not done while this is set. */
   readonly waiting?: string | undefined;
   /** A wait for a dependency or a failing request that has lasted long enough to be reported. */
   readonly delayed?: Problem | undefined;
-  /** When to converge it again, even if no event comes. */
+  /** When to plan the object again, even if no watch event comes. */
   readonly requeueAfterMs?: number | undefined;
 }
 
@@ -69,7 +69,7 @@ export function deletionChange(facts: KindFacts): ObjectChange {
   return { action: 'delete', fields: [], reason: 'it is no longer wanted', consequences: dataLossOf(facts) };
 }
 
-/** How a decision is reported. Undefined for one that changes nothing, or is only a step of a replace. */
+/** Describes a decision for reports. Undefined if the decision changes nothing, or is only a step of a replace. */
 export function changeOf(decision: Decision, facts: KindFacts): ObjectChange | undefined {
   switch (decision.action) {
     case 'create':
@@ -101,7 +101,7 @@ export function changeOf(decision: Decision, facts: KindFacts): ObjectChange | u
   }
 }
 
-/** The outcome for an object that needs no look at the cluster. */
+/** The outcome for an object that was neither read nor written. */
 export function unchangedOutcome(name: string, problems: readonly Problem[] = []): Outcome {
   return { name, differences: [], problems, newProblems: [] };
 }

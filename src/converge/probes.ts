@@ -3,7 +3,7 @@ import { hasCode, lacksRight } from '../kube/errors.js';
 import { apiVersionOf, type KubeObject, type Resource } from '../kube/object.js';
 import type { ClusterClient } from './cluster-client.js';
 
-/** Where an object's probes go. */
+/** The cluster and the resource that an object's probes are sent to. */
 interface ProbeTarget {
   readonly client: ClusterClient;
   readonly resource: Resource;

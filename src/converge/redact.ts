@@ -7,7 +7,7 @@ import { ApiError } from '../kube/errors.js';
 
 export const MASK = '(hidden)';
 
-/** A shorter text would be found all over any message, and hiding it there would give it away. */
+/** Shorter values are not masked. They would match all over a message, and the masked places would reveal them. */
 const MIN_HIDDEN_LENGTH = 4;
 
 export function maskField(facts: KindFacts, field: FieldDifference): FieldDifference {
@@ -19,12 +19,12 @@ export function maskField(facts: KindFacts, field: FieldDifference): FieldDiffer
   };
 }
 
-/** A message of the server or a webhook, which may quote the object, without the secret values of these objects. */
+/** Masks the secret values of these objects in a message. The server or a webhook may quote the object in it. */
 export function redactMessage(facts: KindFacts, message: string, objects: readonly (Json | undefined)[]): string {
   const values = (facts.secretFields ?? [])
     .flatMap((path) => objects.flatMap((object) => valuesAt(object, path)))
     .flatMap((field) => (isObject(field) ? entries(field).map(([, value]) => value) : [field]))
-    // A password that YAML has read as a number is invalid, and is the very value that a refusal quotes.
+    // A password that YAML has read as a number is invalid, so a refusal is likely to quote exactly that value.
     .map((value) => (typeof value === 'string' ? value : stringifyJson(value)));
   const forms = values
     .flatMap((value) => [value, Buffer.from(value, 'base64').toString(), Buffer.from(value).toString('base64')])
@@ -33,7 +33,9 @@ export function redactMessage(facts: KindFacts, message: string, objects: readon
   return forms.sort((a, b) => b.length - a.length).reduce((text, form) => text.replaceAll(form, MASK), message);
 }
 
-/** Removes those values from the message of a server's error, in place, since the error is thrown on. */
+/**
+ * Masks the secret values in the message of an API error. It edits the error in place, because the caller rethrows it.
+ */
 export function redactError(facts: KindFacts, error: unknown, objects: readonly (Json | undefined)[]): void {
   if (error instanceof ApiError) error.message = redactMessage(facts, error.message, objects);
 }

@@ -11,17 +11,17 @@ import {
 } from '../kube/object.js';
 import type { ClusterClient } from './cluster-client.js';
 
-/** Whose a live object is, by its marks. */
+/** Who owns a live object, according to its labels and annotations. */
 export type Owner =
   | { readonly is: 'ours' }
-  /** Ours, but made for an earlier source of the same name. */
+  /** The object is ours, but it was made for an earlier source of the same name. */
   | { readonly is: 'stale' }
   | { readonly is: 'unmarked' }
   | { readonly is: 'foreign'; readonly owner: string };
 
-/** What a rule's `match` is tested against: the object as its owner knows it. */
+/** What a rule's `match` is tested against. For a mirrored object, this describes the source and not the copy. */
 export interface RuleSubject extends ObjectName {
-  /** No rule matches it. It tells a source from an earlier one of the same name. */
+  /** Rules do not match on the UID. It distinguishes a source from an earlier one of the same name. */
   readonly uid?: string | undefined;
   readonly labels?: StringMap | undefined;
   readonly tenant?: string | undefined;
@@ -34,24 +34,24 @@ export interface ConvergePolicy {
   readonly compare: ComparePolicy;
   readonly rules: RulesConfig;
   readonly subject: RuleSubject;
-  /** No rule replaces it, so a refused patch is reported as the server gave it. */
+  /** No replace rule applies to the object, so a refused patch is reported with the server's own message. */
   readonly isIrreplaceable?: boolean;
-  /** Why nothing may be deleted or overwritten just now. */
+  /** Why nothing may be deleted or overwritten at the moment, if that is so. */
   readonly holdReason?: string | undefined;
 }
 
 /** One object as it should be. It is all that a plan needs to know of the source or the manifest. */
 export interface WantedState {
-  /** Its plain name. After `create-first`, the live object has another. */
+  /** The object's original name. After a `create-first` replace, the live object has another name. */
   readonly name: ObjectName;
-  /** The object with its marks. Undefined where it should not exist. */
+  /** The wanted object, including our marks. Undefined if the object should not exist. */
   readonly wanted: KubeObject | undefined;
   /**
    * Set when the live object must be deleted so that another can take its name. `wanted` is undefined until it is gone.
    * With a `successor`, nothing is deleted unless the server accepts that object in a dry run.
    */
   readonly recreate?: { readonly successor?: KubeObject | undefined } | undefined;
-  /** What an unmarked object must equal for `adopt: ifEqual`, where `wanted` has only the fields that can change. */
+  /** What an unmarked object must equal for `adopt: ifEqual`. It is set if `wanted` has only the mutable fields. */
   readonly objectForAdoption?: KubeObject | undefined;
   readonly policy: ConvergePolicy;
   readonly ownerOf: (live: KubeObject) => Owner;
@@ -63,17 +63,17 @@ export interface WantedState {
 
 /** How to read and write the live object. */
 export interface TargetAccess {
-  /** Its key in the record. */
+  /** The object's key in the record. */
   readonly key: string;
   readonly client: ClusterClient;
   readonly resource: Resource;
   readonly name: ObjectName;
-  /** Holds our own objects only. Without a cache, the live object is read. */
+  /** The cache holds only our own objects. Without a cache, the object is read live. */
   readonly cache?: {
     readonly get: (key: string) => KubeObject | undefined;
     readonly observe: (object: KubeObject) => void;
   };
-  /** The name is unlikely to be taken, so a create needs no read first. */
+  /** Set if no other object is likely to have the name, so that a create needs no read first. */
   readonly nameIsUnique?: boolean;
   /** Called before every delete. It reads the source live, and says whether the delete is still right. */
   readonly confirm?: () => Promise<boolean>;

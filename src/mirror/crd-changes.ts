@@ -6,7 +6,7 @@ import { ownCrdRevision } from './kinds/custom/crds.js';
 import type { SourceAndCopy } from './pass/source-and-copy.js';
 import type { TenantContext } from './tenant-context.js';
 
-/** The cache can be older than the live read that the sync spec was made from. */
+/** The versions are ordered, because the cache can be older than the live read that the sync spec was made from. */
 function isLaterThan({ metadata }: KubeObject, known: KubeObject['metadata']): boolean {
   return metadata.uid === known.uid
     ? (metadata.generation ?? 0) > (known.generation ?? 0)
@@ -20,13 +20,13 @@ function hasOwnCrdChanged({ syncers, tenant }: TenantContext, { syncer, name }: 
 }
 
 /**
- * The sync spec and the schemas of a custom resource are made from its CRD at the start. This says whether the CRD has
- * changed since. Call it after a pass over the CRD, by when the tenant's CRD has followed the host's.
+ * Whether a CRD has changed since the sync spec and the schemas of its custom resource were built from it. Call it
+ * after a pass over the CRD, when the tenant's CRD has been updated from the host's.
  */
 export function hasCrdChanged(context: TenantContext, objects: SourceAndCopy, { change }: Outcome): boolean {
   const { definition } = objects.syncer.syncSpec;
   if (!definition || !objects.source) return false;
-  // The tenant's CRD may have been out of date since before the start.
+  // A patch counts too, because the tenant's CRD may already have been out of date at the start.
   const wasSpecPatched =
     change?.action === 'patch' && change.drift === undefined && change.fields.some((field) => field.startsWith('spec'));
   return wasSpecPatched || isLaterThan(objects.source, definition) || hasOwnCrdChanged(context, objects);

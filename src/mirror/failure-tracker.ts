@@ -4,9 +4,11 @@ import { splitTargetKey } from '../converge/target.js';
 import { ConnectionError, hasCode, lacksRight } from '../kube/errors.js';
 import type { ResourceSyncers } from './cache/resource-syncers.js';
 
-/** For `sync` and `plan`, which must end. */
+/** The limit on attempts for one key in `sync` and `plan`, which must end. */
 export const MAX_ATTEMPTS = 4;
-/** In `run`, the owner is told after this many failures in a row. With the queue's backoff, that takes a few seconds. */
+/**
+ * In `run`, the owner is told after this many failures in a row. With the queue's backoff, that takes a few seconds.
+ */
 const PERSISTENT_FAILURES = 6;
 
 export interface FailureTrackerOptions {
@@ -16,7 +18,7 @@ export interface FailureTrackerOptions {
 
 /** Decides which errors of a tenant's passes are reported, and when `sync` gives up. */
 export class FailureTracker {
-  /** `sync` has met caches that cannot be trusted too often. */
+  /** Set when `sync` has found too often that a cache cannot be trusted. */
   hasGivenUp = false;
   private untrustedCaches = 0;
   private readonly consecutiveFailures = new Map<string, number>();
@@ -47,7 +49,7 @@ export class FailureTracker {
     const isLastAttempt = mode !== 'run' && count >= MAX_ATTEMPTS;
     this.consecutiveFailures.set(key, count);
     if (syncer && error instanceof StaleError && error.of === 'source') {
-      // The first time, the watch may just be late. The second time, the cache is wrong.
+      // After one failure, the watch may just be late. After two, the cache is wrong.
       const isCacheWrong = count >= 2 && syncer.sources?.state.phase === 'watching';
       if (!isCacheWrong && !isLastAttempt) return;
       if (isCacheWrong) syncer.sources.relist();
@@ -59,7 +61,7 @@ export class FailureTracker {
     }
   }
 
-  /** `sync` gives up after a few of these, or when one has cost a key its last attempt. */
+  /** Notes that a cache cannot be trusted. `sync` gives up after a few of these, or if it was a key's last attempt. */
   noteUntrustedCache(error: unknown, isFinal = false): void {
     if (this.options.mode !== 'run') {
       if (this.hasGivenUp || (++this.untrustedCaches < MAX_ATTEMPTS && !isFinal)) return;

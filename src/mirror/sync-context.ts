@@ -96,7 +96,7 @@ export interface SyncContext {
   readonly isDryRun: boolean;
   readonly nowMs: number;
   readonly history: History;
-  /** The mapper of the object that is being planned. Use it for selectors, and `refer` for the names of other objects. */
+  /** The mapper of this object's resource. Use it for selectors, and use `refer` for the names of other objects. */
   readonly mapper: NameMapper;
   /** Whether that resource is mirrored to the host, and its copies have the names of their sources. */
   readonly keepsNames: (resource: Resource) => boolean;

@@ -15,7 +15,10 @@ export interface RemainingObject {
   readonly holdsData: boolean;
 }
 
-/** The configured routes, and those of every built-in kind that is off, since it may once have been on. */
+/**
+ * Returns the configured sync specs, and those of every disabled built-in kind, because it may have been enabled
+ * before.
+ */
 function everySyncSpec(
   tenant: TenantConfig,
   configured: readonly SyncSpec[],
@@ -36,7 +39,7 @@ async function listIfAllowed(isEnabled: boolean, list: Promise<KubeObject[]>): P
   });
 }
 
-/** The tenant's copies on the host: those whose marks agree with their names. */
+/** Lists the tenant's copies on the host. An object counts only if its marks agree with its name. */
 export async function findCopies(
   tenant: TenantConfig,
   syncSpecs: readonly SyncSpec[],
@@ -77,7 +80,7 @@ export async function deleteIfPresent(cluster: Cluster, resource: Resource, obje
   }
 }
 
-/** Takes our finalizer off every object of the tenant's cluster. Returns how many had it. */
+/** Removes our finalizer from every object in the tenant's cluster. Returns how many objects had it. */
 export async function removeOurFinalizers(
   tenant: TenantConfig,
   syncSpecs: readonly SyncSpec[],

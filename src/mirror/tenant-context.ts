@@ -4,7 +4,7 @@ import type { ConvergeContext } from '../converge/context.js';
 import type { DeletionBrake } from './brake/deletion-brake.js';
 import type { ResourceSyncers } from './cache/resource-syncers.js';
 
-/** What the passes over all of one tenant's objects share. */
+/** The context that all passes over one tenant's objects share. */
 export interface TenantContext {
   readonly tenant: TenantConfig;
   readonly rules: RulesConfig;

@@ -7,7 +7,7 @@ import type { KubeObject } from '../../kube/object.js';
 
 const MAX_SHARED_CHARACTERS = 2 ** 20;
 
-/** Gives back the first value that came with the same text, as far as it remembers. */
+/** Returns a function that deduplicates values: for a text that it has seen recently, it returns the earlier value. */
 function createInterner<T extends object | string>(): (text: string, value: T) => T {
   const known = new LRUCache<string, T>({
     maxSize: MAX_SHARED_CHARACTERS,
@@ -21,8 +21,9 @@ function createInterner<T extends object | string>(): (text: string, value: T) =
 }
 
 /**
- * A transform for an informer of live objects. Those that were written alike share the text of their owners, and the
- * lists at `bulk`, which are frozen for that and must never be compared.
+ * Returns the transform for an informer of live objects. To save memory, objects with equal managedFields share one
+ * digest of them, and equal lists at the `bulk` paths are stored once. Those lists are frozen, and must never be
+ * compared.
  */
 export function liveObjectTransform(bulk: readonly FieldPath[] = []): (object: KubeObject) => KubeObject {
   const [texts, lists] = [createInterner<string>(), createInterner<Json[]>()];

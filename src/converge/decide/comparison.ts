@@ -19,15 +19,15 @@ import type { KindFacts } from '../../kinds/facts.js';
 import { FIELD_MANAGER, type KubeObject, type StringMap } from '../../kube/object.js';
 import { PLAIN_NAME_ANNOTATION } from '../names.js';
 
-/** The annotation that holds an object's memory. */
+/** The annotation that holds an object's memory: a digest of each field as vcsync last wanted it. */
 export const MEMORY_ANNOTATION = 'vcsync.io/wanted';
 
 const MEMORY_PATH = ['metadata', 'annotations', MEMORY_ANNOTATION];
 const MAX_MEMORY_BYTES = 32 * 1024;
-/** The server's limit on all of an object's annotations, less some room for other writers. */
+/** The API server's limit on the total size of an object's annotations, minus some room for other writers. */
 const ANNOTATION_ROOM_BYTES = 250 * 1024;
 
-/** A wanted object, normalized once, with its memory. */
+/** A wanted object in normalized form, with the digests of its fields. */
 export class WantedObject {
   readonly object: KubeObject;
   readonly spelled: KubeObject;
@@ -46,12 +46,12 @@ export class WantedObject {
     this.memory = remember(withoutIdentity(this.object), shape, this.digest);
   }
 
-  /** Another object of the same kind. */
+  /** Normalizes another manifest of the same kind. */
   forManifest(manifest: KubeObject): WantedObject {
     return new WantedObject(manifest, this.shape, this.facts, this.digestKey);
   }
 
-  /** Stands for the whole wanted state, under whichever name. */
+  /** A digest of the whole wanted state. It does not depend on the object's name. */
   get fingerprint(): string {
     const annotations = entries(at(this.memory, 'metadata', 'annotations')).filter(
       ([key]) => key !== PLAIN_NAME_ANNOTATION,
@@ -61,7 +61,7 @@ export class WantedObject {
     );
   }
 
-  /** The text of the memory annotation, made to fit beside the object's other annotations. */
+  /** Returns the value of the memory annotation, shortened if needed to fit next to the object's other annotations. */
   encode(memory = this.memory, beside: StringMap | undefined = this.object.metadata.annotations): string {
     const takenBytes = Object.entries(beside ?? {})
       .filter(([key]) => key !== MEMORY_ANNOTATION)
@@ -69,7 +69,7 @@ export class WantedObject {
     return encodeMemory(memory, Math.min(MAX_MEMORY_BYTES, ANNOTATION_ROOM_BYTES - takenBytes), this.digest);
   }
 
-  /** The object to create, with the metadata that others added to the one that it replaces. */
+  /** Returns the object to create. `kept` is the metadata that other writers added to the object that it replaces. */
   toCreate(kept?: Pick<KubeObject['metadata'], 'labels' | 'annotations'>): KubeObject {
     const { metadata } = this.object;
     const labels = { ...kept?.labels, ...metadata.labels };
@@ -79,7 +79,7 @@ export class WantedObject {
   }
 }
 
-/** Without what names an object, which is the same on both sides or differs by API version only. */
+/** Removes the name, namespace, kind and apiVersion. They are equal on both sides, or differ only by API version. */
 function withoutIdentity({
   apiVersion,
   kind,
@@ -89,13 +89,15 @@ function withoutIdentity({
   return { ...rest, metadata } as KubeObject;
 }
 
-/** A wanted object against a live one. */
+/** The differences between a wanted object and a live one. */
 export class Comparison {
   readonly differences: readonly Difference[];
   private readonly memoryIsStale: boolean;
   private readonly stored: Memory | undefined;
 
-  /** A memory on an object that is not ours, such as a copy of one of ours, says nothing about it. */
+  /**
+   * The memory annotation of an object that is not ours is ignored, because it may have been copied from one of ours.
+   */
   constructor(
     readonly wanted: WantedObject,
     readonly live: KubeObject,
@@ -125,14 +127,14 @@ export class Comparison {
     }));
   }
 
-  /** The live object with these differences mended. */
+  /** Returns the live object with these changes applied. */
   after(changes: readonly Difference[]): KubeObject {
     return applyEdits(this.live, changes) as KubeObject;
   }
 
   /**
-   * The patch that mends `changes`, or undefined where there is nothing to send. The memory of `withheld` differences
-   * stays as it was, so that they are still seen next time.
+   * Returns the patch that applies `changes`, or undefined if there is nothing to send. The stored digests of the
+   * `withheld` differences stay as they are, so that the next comparison still finds those differences.
    */
   patch(changes: readonly Difference[], withheld: readonly Difference[] = []): Patch | undefined {
     if (changes.length === 0 && !this.memoryIsStale) return undefined;

@@ -9,7 +9,7 @@ import { declaredImmutable } from '../replace/rules.js';
 import { PendingUpdate } from './pending-update.js';
 import { refusalOfReplacement } from './validation.js';
 
-/** A verdict that still stands is given again, with no dry run. */
+/** Repeats the decision behind a recorded problem whose basis has not changed. This needs no dry run. */
 function* decisionFromRecord(update: PendingUpdate): Inquiry<Decision | undefined> {
   const { knownProblems: problems, refusal } = update.input;
   for (const earlier of problems) {
@@ -20,7 +20,7 @@ function* decisionFromRecord(update: PendingUpdate): Inquiry<Decision | undefine
       if (blocker && earlier.basis === update.basis(update.changes, blocker)) return update.blockWith(earlier);
     }
     if (earlier.state === 'ignored' && !refusal) {
-      // A verdict lists only so many fields, so all the changes are tried as well.
+      // A problem lists a limited number of fields, so the basis is also checked against all the changes.
       const withheld = [update.changes, changesAt(update.changes, earlier.fields.map(parsePath))].find(
         (changes) => earlier.basis === update.basis(changes),
       );
@@ -31,23 +31,26 @@ function* decisionFromRecord(update: PendingUpdate): Inquiry<Decision | undefine
 }
 
 /**
- * The changes that the server will not take although the wanted object is valid. There are none where the refusal has
- * another cause: a policy against any update or against our marks, or a check that a dry run leaves out.
+ * Returns the changes that the server rejects although the wanted object is valid. The list is empty if the refusal has
+ * another cause, such as a policy against any update or against our marks, or a check that a dry run skips.
  */
 function* refusedChanges({ comparison, changes }: PendingUpdate, refusal: Refusal): Inquiry<readonly Difference[]> {
   const content = changes.filter(({ steps }) => steps[0] !== 'metadata');
   if (content.length === 0 || (yield* dryPatch(comparison, []))) return [];
   const found = yield* findRefusedChanges(comparison, content, refusal);
-  // Some changes are refused only together.
+  // Some changes are refused only when they are sent together.
   return found.length > 0 || (yield* dryPatch(comparison, content))?.code !== 422 ? found : content;
 }
 
-/** The wanted object is validated before any field is called immutable. `predicted` are those known to be so. */
+/**
+ * Finds out why an update cannot be made. It validates the wanted object before it calls any field immutable.
+ * `predicted` are the changes that are already known to be immutable.
+ */
 function* diagnose(update: PendingUpdate, predicted: readonly Difference[], refusal?: Refusal): Inquiry<Decision> {
   const { comparison, changes, input } = update;
   if (refusal && input.policy.isIrreplaceable) return update.refused(refusal);
   const invalid = yield* refusalOfReplacement(comparison, comparison.wanted.toCreate(), changes);
-  // A denial of the create, as by a full quota, stops a replace. It does not stop `block` or `ignore`.
+  // If the create is forbidden, as by a full quota, a replace cannot start. `block` and `ignore` still apply.
   if (invalid && (invalid.code !== 403 || predicted.length === 0)) return update.refused(invalid);
   if (refusal && predicted.length === 0) {
     const found = yield* refusedChanges(update, refusal);
@@ -57,7 +60,7 @@ function* diagnose(update: PendingUpdate, predicted: readonly Difference[], refu
   return yield* followRule(update, [...predicted, ...others], invalid);
 }
 
-/** Patches where the server allows it. Otherwise finds out whether an immutable field or a mistake is the cause. */
+/** Patches the object if the server allows it. Otherwise it finds out whether a field is immutable or invalid. */
 export function* decideUpdate(
   input: DecisionInput,
   comparison: Comparison,
@@ -73,7 +76,7 @@ export function* decideUpdate(
   const declared = changesAt(changes, declaredImmutable(policy.rules, facts));
   if (declared.length > 0) return yield* diagnose(update, plusKnown(declared));
 
-  // The table only predicts. Nothing is replaced unless the server itself refuses the best update that there is.
+  // The built-in table is only a prediction. A replace needs the server itself to refuse the best update we can build.
   const refusal = input.refusal ?? (known.length > 0 ? yield* dryPatch(comparison, changes) : undefined);
   if (!refusal) return update.patch();
   if (refusal.code === 422) {

@@ -14,7 +14,7 @@ import { replacement } from '../replace/replacement.js';
 import { rulesText } from '../replace/rules.js';
 import { driftProblem, notConvergingProblem, sameProblem, tooDeepProblem, problem, fieldsOf } from './problems.js';
 
-/** Given what is wanted and what is live, the least that must happen. Pure: what else it needs, it asks by probe. */
+/** Returns the least that must happen to make the live object as wanted. It does no I/O, and yields a probe instead. */
 export function* decide(input: DecisionInput): Inquiry<Decision> {
   const { wanted, live, intent, policy } = input;
   const refused = input.knownProblems.find(
@@ -29,7 +29,7 @@ export function* decide(input: DecisionInput): Inquiry<Decision> {
   return yield* finishReplace(input, live, intent, decision.problems);
 }
 
-/** For a refusal that no other decision could avoid. It stands until the object, what is wanted or a rule changes. */
+/** The problem for a refusal that no other decision avoids. It lasts until the object, its source or a rule changes. */
 export function finalRefusal({ wanted, live, policy, facts, intent }: DecisionInput, message: string): Problem {
   const { uid, generation, resourceVersion } = live?.metadata ?? {};
   const rules = rulesText(policy.rules, facts, policy.subject);
@@ -64,7 +64,7 @@ function* decideCreate(input: DecisionInput, wanted: WantedObject): Inquiry<Deci
     if (old) return { action: 'keepOldObject', successorName: old.metadata.name, problems: [] };
   }
   if (!refusal) return { action: 'create', object: replacement(wanted, intent), problems: [] };
-  // Admission goes on counting the deleted object, in a quota or as the default class, until its caches catch up.
+  // Admission still counts the deleted object, in a quota or as the default class, until its own caches catch up.
   if (intent && refusal.code === 403)
     return { action: 'wait', wait: { reason: refusal.message, stage: 'admission' }, problems: [] };
   const fields = refusal.causes.flatMap(({ field }) => field ?? []);
@@ -99,7 +99,10 @@ function* decideRemoval(input: DecisionInput): Inquiry<Decision> {
     : { action: 'delete', live, problems: [] };
 }
 
-/** Why the server would refuse the object that is to take the live one's name. A known refusal saves the dry run. */
+/**
+ * Checks by dry run that the server accepts the object that will take the live one's name. A recorded refusal is
+ * reused.
+ */
 function* refusalOfSuccessor(input: DecisionInput, live: KubeObject): Inquiry<Problem | undefined> {
   const successor = input.recreate?.successor;
   if (!successor) return undefined;
@@ -112,7 +115,7 @@ function* refusalOfSuccessor(input: DecisionInput, live: KubeObject): Inquiry<Pr
   return refusal && problem('refused', basis, fields, refusal.message);
 }
 
-/** Whether an unmarked object differs by more than metadata that it lacks. */
+/** Whether an unmarked object differs from the wanted one by more than missing labels and annotations. */
 function differsFromWanted(
   { policy, objectForAdoption }: DecisionInput,
   wanted: WantedObject,

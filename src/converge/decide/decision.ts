@@ -7,10 +7,10 @@ import type { WantedObject } from './comparison.js';
 import type { ReplaceIntent, Problem } from '../record/record.js';
 import type { Owner, ConvergePolicy } from '../target.js';
 
-/** All that `decide` knows. */
+/** Everything that `decide` needs to know about one object. */
 export interface DecisionInput {
   readonly facts: KindFacts;
-  /** Under the name that the object has now. Undefined where it should not exist. */
+  /** The wanted object, under the name that the live object has now. Undefined if the object should not exist. */
   readonly wanted: WantedObject | undefined;
   /** The live object must be deleted so that another can take its name. */
   readonly recreate?: { readonly successor: WantedObject | undefined } | undefined;
@@ -21,15 +21,15 @@ export interface DecisionInput {
   readonly live: KubeObject | undefined;
   readonly ownerOf: (live: KubeObject) => Owner;
   readonly policy: ConvergePolicy;
-  /** What the record says of this object. */
+  /** The problems that the record has for this object. */
   readonly knownProblems: readonly Problem[];
   readonly intent: ReplaceIntent | undefined;
   readonly replacedFor: string | undefined;
-  /** The server's answer to the write that the previous decision made. */
+  /** Set if the server has refused the write of the previous decision. */
   readonly refusal?: Refusal | undefined;
 }
 
-/** The least that must happen. Every decision carries the verdicts that stand once it is carried out. */
+/** The least that must happen. `problems` are those that remain after the decision has been carried out. */
 export type Decision = { readonly problems: readonly Problem[] } & (
   | { readonly action: 'none' }
   | { readonly action: 'blocked'; readonly differences: readonly Difference[] }
@@ -41,7 +41,7 @@ export type Decision = { readonly problems: readonly Problem[] } & (
       readonly differences: readonly Difference[];
     }
   | { readonly action: 'delete'; readonly live: KubeObject }
-  /** Begins a replace or goes on with it: `first` is done once the intent is recorded. */
+  /** Starts or resumes a replace. The step `first` is taken once the intent is stored in the record. */
   | {
       readonly action: 'replace';
       readonly intent: ReplaceIntent;
@@ -51,11 +51,11 @@ export type Decision = { readonly problems: readonly Problem[] } & (
       readonly reason: string;
       readonly consequences: readonly string[];
     }
-  /** A later step of the replace in the record. */
+  /** A later step of the replace that is stored in the record. */
   | { readonly action: 'continueReplace'; readonly step: ReplaceStep }
-  /** The successor that `create-first` was about to make is not wanted any more. This older object stands in. */
+  /** The object that `create-first` was about to create is no longer wanted, so this older object stays in use. */
   | { readonly action: 'keepOldObject'; readonly successorName: string }
-  /** The replace is over. An abandoned one has deleted nothing. */
+  /** The replace is over. If it was abandoned, nothing has been deleted. */
   | { readonly action: 'endReplace'; readonly isAbandoned: boolean }
   | { readonly action: 'wait'; readonly wait: Wait }
 );
@@ -66,8 +66,8 @@ export type ReplaceStep =
 
 export interface Wait {
   readonly reason: string;
-  /** What is waited for, where the reason's wording varies. Each new stage has the whole deadline. */
+  /** A stable name for what is awaited, if the wording of `reason` varies. Each new stage restarts the deadline. */
   readonly stage?: string;
-  /** When the wait began, where the cluster says so. Otherwise it begins when it is first met. */
+  /** When the wait began, if the cluster records that. Otherwise the wait is counted from when we first see it. */
   readonly since?: string | undefined;
 }

@@ -8,7 +8,7 @@ import { isCoveredBy } from '../../kinds/facts.js';
 import type { Inquiry, Refusal } from '../../kinds/inquiry.js';
 import type { Comparison } from './comparison.js';
 
-/** Groups of changes that may be tried in finding which fields the server objects to. */
+/** The most groups of changes that are tried by dry run to find the fields that the server rejects. */
 const MAX_NARROWING_PROBES = 24;
 
 export function* dryPatch(comparison: Comparison, changes: readonly Difference[]): Inquiry<Refusal | undefined> {
@@ -16,7 +16,7 @@ export function* dryPatch(comparison: Comparison, changes: readonly Difference[]
   return (yield { ask: 'dryPatch', object: live, patch: patchBetween(live, comparison.after(changes)) }).refusal;
 }
 
-/** The changes that alter a value at one of the paths. */
+/** Returns the changes that alter a value at one of the paths. */
 export function changesAt(changes: readonly Difference[], paths: readonly FieldPath[]): Difference[] {
   return changes.filter(({ fields }) =>
     fields.some(({ path, before, after }) =>
@@ -31,8 +31,8 @@ export function changesAt(changes: readonly Difference[], paths: readonly FieldP
 }
 
 /**
- * The changes that the built-in table or the CRD's rules call immutable. A removal is left for the server to judge:
- * the field may go back to a default that it has already.
+ * Returns the changes that the built-in table or the CRD's rules call immutable. The server is left to judge a removed
+ * field, because its default may equal the value that it has now.
  */
 export function knownImmutable(comparison: Comparison, changes: readonly Difference[]): Difference[] {
   const { live, wanted } = comparison;
@@ -40,14 +40,14 @@ export function knownImmutable(comparison: Comparison, changes: readonly Differe
   const rows = (wanted.facts.immutable ?? []).filter((row) => row.when(live, next));
   const isImmutable = (path: FieldPath): boolean => {
     const crdRulePath = frozenPart(wanted.shape, path);
-    // A CRD's rule is not evaluated where the field was absent.
+    // The server does not evaluate a CRD's `self == oldSelf` rule if the field was absent before.
     if (crdRulePath && valuesAt(live, crdRulePath).length > 0) return true;
     return rows.some((row) => isCoveredBy(row, path));
   };
   return changes.filter(({ edit, fields }) => edit.op !== 'remove' && fields.some(({ path }) => isImmutable(path)));
 }
 
-/** Edits that make each of the places as it is wanted, with no default or other writer's field left in it. */
+/** Returns edits that set each location to exactly the wanted value, without defaults or other writers' fields. */
 function editsToWanted({ wanted, live }: Comparison, locations: readonly (readonly Step[])[]): Difference[] {
   return locations
     .map((steps) => ({ steps, value: valueAt(wanted.object, steps) }))
@@ -61,9 +61,9 @@ function editsToWanted({ wanted, live }: Comparison, locations: readonly (readon
 }
 
 /**
- * A wider update that the server takes in place of the one that it refused, if there is one. Making the surroundings of
- * a change as wanted clears a default that belonged to a changed choice, such as `rollingUpdate` under `Recreate`.
- * Those that the refusal points at come first. Directly under `spec`, only what it names is cleared.
+ * Looks for a wider update that the server accepts instead of the refused one. Setting the parent of a changed field to
+ * its wanted value clears a default that belonged to the old choice, such as `rollingUpdate` under `Recreate`. Parents
+ * that the refusal names are tried first. Directly under `spec`, only the fields that the refusal names are cleared.
  */
 export function* bestUpdate(
   comparison: Comparison,
@@ -90,7 +90,7 @@ export function* bestUpdate(
   return undefined;
 }
 
-/** The form in which the server takes these changes, or its refusal of them. */
+/** Tries the changes by dry run. Returns the update that the server accepts, which may be wider, or the refusal. */
 export function* tryUpdate(
   comparison: Comparison,
   changes: readonly Difference[],
@@ -101,7 +101,10 @@ export function* tryUpdate(
   return accepted ? { accepted } : { refusal };
 }
 
-/** A field that is refused alone only for other causes depends on its neighbours, as labels do on a selector. */
+/**
+ * Whether a part of an update is refused for the same cause as the whole. If it is not, the part only depends on
+ * another change, as a template's labels depend on the selector.
+ */
 function sharesCauses(part: Refusal, whole: Refusal | undefined): boolean {
   return (
     whole === undefined ||
@@ -113,8 +116,8 @@ function sharesCauses(part: Refusal, whole: Refusal | undefined): boolean {
 }
 
 /**
- * Which of `changes` the server refuses, found by halving. `whole` is its refusal of the full update. Out of probes,
- * all that is left counts as immutable, which can only make a rule's `fields` stricter.
+ * Finds the changes that the server refuses, by bisection. `whole` is its refusal of the full update. If the probes run
+ * out, all remaining changes count as immutable, which can only make a rule's `fields` harder to match.
  */
 export function* findRefusedChanges(
   comparison: Comparison,

@@ -7,7 +7,7 @@ import type { Problem } from '../record/record.js';
 import { rulesText } from '../replace/rules.js';
 import { fieldsOf, listFields, problem } from './problems.js';
 
-/** An update that is due, and the ways to end its decision. */
+/** The changes that a live object needs. Each method builds one of the possible decisions about them. */
 export class PendingUpdate {
   constructor(
     readonly input: DecisionInput,
@@ -16,8 +16,8 @@ export class PendingUpdate {
   ) {}
 
   /**
-   * The wanted state, the live UID, the rules, and those conditions of the live object that immutability rests on.
-   * `finding` is what reading other objects has shown, where the verdict rests on that too.
+   * Returns a digest of what a problem depends on: the wanted state, the live UID, the rules, and the conditions that
+   * make fields immutable. `finding` is what a read of other objects showed, if the problem depends on that too.
    */
   basis(relevantChanges = this.changes, finding = ''): string {
     const { wanted, live } = this.comparison;

@@ -13,11 +13,11 @@ import type { RecordStore } from '../record/store.js';
 
 const MAX_FIELDS = 50;
 const MAX_NAMED_FIELDS = 8;
-/** So that long keys cannot push the rule to paste out of a message. */
+/** Limits the list of fields, so that long keys cannot push the suggested rule out of a message. */
 const MAX_FIELD_LIST_LENGTH = 300;
 const MAX_MESSAGE_LENGTH = 1000;
 
-/** The states that mean an object is not as its owner asked, with nothing that vcsync may do about it. */
+/** The states in which an object is not as its owner asked, and vcsync is not allowed to correct that. */
 export const BLOCKING_STATES: ReadonlySet<Problem['state']> = new Set([
   'blocked',
   'conflict',
@@ -31,7 +31,7 @@ export function problem(state: Problem['state'], basis: string, fields: readonly
   return { state, basis, fields: fields.slice(0, MAX_FIELDS), message: short };
 }
 
-/** The wording may vary, as a quota's figures do, without making a verdict new. */
+/** The message is not compared, because it can vary for one problem, as the figures of a quota do. */
 export function sameProblem(a: Problem, b: Problem): boolean {
   return a.state === b.state && a.basis === b.basis;
 }
@@ -47,7 +47,7 @@ export function listFields(fields: readonly string[]): string {
   return named.join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
 
-/** `data.a, data.b changed by kubectl-edit`. The server keeps no name for whoever removed a field. */
+/** Returns a text such as `data.a changed by kubectl-edit`. The server does not record who removed a field. */
 export function describeDrift(drift: readonly Difference[]): string {
   const writers = [...new Set(drift.map(({ writer }) => writer ?? 'an unnamed writer'))].sort();
   return `${listFields(fieldsOf(drift))} changed by ${writers.join(' and ')}`;
@@ -68,7 +68,7 @@ export function tooDeepProblem({ metadata }: KubeObject, field: string, subject:
   return problem('refused', `nesting ${metadata.uid ?? ''}`, [field], message);
 }
 
-/** It stands while both sides keep their values of those fields. */
+/** The problem lasts as long as the live and the wanted values of those fields stay the same. */
 export function notConvergingProblem(live: KubeObject, wanted: WantedObject, fields: readonly string[]): Problem {
   const values = fields
     .slice(0, MAX_FIELDS)
@@ -77,7 +77,9 @@ export function notConvergingProblem(live: KubeObject, wanted: WantedObject, fie
   return problem('notConverging', wanted.digest(stableJson([live.metadata.uid ?? '', values])), fields, message);
 }
 
-/** The fields that were dropped, and that the server has kept. The memory has let go of them, so only this tells. */
+/**
+ * Reports fields that we removed and the server kept. They are no longer in the memory, so no later diff shows them.
+ */
 function fieldsKeptByServer(wanted: WantedObject, sent: readonly Difference[], written: KubeObject): Problem[] {
   const dropped = fieldsOf(sent.filter(({ edit }) => edit.op === 'remove'));
   const fields = (wanted.facts.undroppable?.(written) ?? []).map(formatPath).filter((field) => dropped.includes(field));
@@ -86,7 +88,10 @@ function fieldsKeptByServer(wanted: WantedObject, sent: readonly Difference[], w
   return [{ ...notConvergingProblem(written, wanted, fields), message }];
 }
 
-/** Fields that the server took and did not store, which would otherwise be sent again for ever. A create sends all. */
+/**
+ * Reports fields that the server accepted but did not store, which would otherwise be sent again for ever. `sent` is
+ * undefined after a create, which sends every field.
+ */
 export function notConvergingAfterWrite(
   { wanted, live, policy }: DecisionInput,
   sent: readonly Difference[] | undefined,
@@ -107,7 +112,7 @@ export function notConvergingAfterWrite(
   ];
 }
 
-/** The recorded verdicts that need not be tried again. A plan tries again to learn a message that the record lacks. */
+/** Returns the recorded problems that need no new attempt. A plan does try again if the record has lost the message. */
 export function reusableProblems(record: RecordStore, key: string, mode: 'plan' | 'execute'): readonly Problem[] {
   const recorded = record.state.verdicts[key] ?? [];
   return mode === 'plan' ? recorded.filter((one) => !lacksMessage(one) || one.state === 'notConverging') : recorded;

@@ -6,17 +6,17 @@ import type { KubeObject } from '../../kube/object.js';
 import type { Comparison } from './comparison.js';
 import { changesAt } from './immutability.js';
 
-/** Whether a quota is full only because the live object still counts, so that deleting it makes room. */
+/** Whether a ResourceQuota is full only because it still counts the live object, so that the delete makes room. */
 function* fitsQuotaAfterDelete(
   { wanted, live }: Comparison,
   replacement: KubeObject,
   refusal: Refusal,
   changes: readonly Difference[],
 ): Inquiry<boolean> {
-  // Quota is the last step of admission, so all else has passed. Its refusal has no reason code of its own.
+  // Quota is the last step of admission, so every other step has passed. Only the message identifies its refusal.
   if (refusal.code !== 403 || !/^\S+ "[^"]*" is forbidden: exceeded quota: /.test(refusal.message)) return false;
   if (changesAt(changes, wanted.facts.quotaFields?.(replacement, live) ?? []).length > 0) return false;
-  // A Pod that has ended holds no quota to give back.
+  // A Pod that has ended no longer counts against a quota, so deleting it frees nothing.
   if (['Succeeded', 'Failed'].some((phase) => at(live, 'status', 'phase') === phase)) return false;
   const quotas = yield* list({ apiVersion: 'v1', kind: 'ResourceQuota' }, live.metadata.namespace);
   return quotas.every((quota) =>
@@ -24,7 +24,7 @@ function* fitsQuotaAfterDelete(
   );
 }
 
-/** Why the server would refuse the replacement, were the live object gone. `AlreadyExists` means that it would not. */
+/** Dry-runs the create of a replacement, and returns the refusal. `AlreadyExists` means that the object is valid. */
 export function* refusalOfReplacement(
   comparison: Comparison,
   replacement: KubeObject,

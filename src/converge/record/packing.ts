@@ -1,4 +1,4 @@
-// The stored form of a record, and how it is kept within the size of a Secret.
+// Compresses a record for storage, and keeps it within the size limit of a Secret.
 import { gunzipSync, gzipSync } from 'node:zlib';
 import type { Json } from '../../json/value.js';
 import type { RecordState, Problem } from './record.js';
@@ -6,7 +6,9 @@ import type { RecordState, Problem } from './record.js';
 /** The API server's limit on the data of a Secret. */
 const MAX_PACKED_BYTES = 2 ** 20;
 const MAX_UNPACKED_BYTES = 32 * 2 ** 20;
-/** The fraction of both limits above which verdicts lose their messages. The rest is room for what must not be lost. */
+/**
+ * Above this fraction of either limit, problems lose their messages. The rest is reserved for state that must be kept.
+ */
 const FULL_AT_FRACTION = 0.6;
 
 const OMITTED_MESSAGE = 'the reason was omitted to keep the record small; run vcsync status to see it';
@@ -15,11 +17,11 @@ export const lacksMessage = ({ message }: Problem): boolean => message === OMITT
 
 export interface PackedRecord {
   readonly data: Buffer;
-  /** The larger of its fractions of the two limits. Above 1, it cannot be stored. */
+  /** The size as a fraction of the packed or the unpacked limit, whichever is larger. Above 1, it cannot be stored. */
   readonly fractionOfLimit: number;
 }
 
-/** Whether a record takes no verdicts on further objects. */
+/** Whether the record is too large to take the problems of more objects. */
 export const isFull = ({ fractionOfLimit }: Pick<PackedRecord, 'fractionOfLimit'>): boolean =>
   fractionOfLimit > FULL_AT_FRACTION;
 
@@ -38,15 +40,15 @@ export function unpack(data: Buffer): { stored: Json; fractionOfLimit: number } 
   return { stored: JSON.parse(text.toString()) as Json, fractionOfLimit: fractionOf(data, text) };
 }
 
-/** What is left tells a restart that the verdict has been reported. Other states need their fields to be recognised. */
+/** Keeps only what a restart needs to know that the problem was reported. Most states need their fields for that. */
 function shortened(problem: Problem): Problem {
   const fields = problem.state === 'refused' || problem.state === 'warning' ? [] : problem.fields;
   return { ...problem, fields, message: OMITTED_MESSAGE };
 }
 
 /**
- * Packs a draft, and changes it where it is too large. The oldest verdicts lose their messages first. If that is not
- * enough to store it, the newest verdicts are dropped.
+ * Packs a draft, and shrinks it in place if it is too large. The oldest problems lose their messages first. If the
+ * draft is still too large to store, the newest problems are dropped.
  */
 export function packToFit(draft: RecordState): PackedRecord {
   for (;;) {

@@ -4,7 +4,7 @@ import { runsSchema } from './runs.js';
 
 export const RECORD_VERSION = 1;
 
-/** Beyond this, the oldest entries go. A lost entry allows one more replace. */
+/** The limit on the entries of `replaced`. The oldest are dropped, which allows one more replace of those objects. */
 const MAX_REPLACED = 2000;
 
 const problemSchema = z.object({
@@ -21,7 +21,7 @@ const problemSchema = z.object({
     'kept',
     'warning',
   ]),
-  /** A digest of all that the verdict rests on. It stands until that changes. */
+  /** A digest of everything that caused the problem. The problem lasts until the digest changes. */
   basis: z.string(),
   fields: z.array(z.string()),
   message: z.string(),
@@ -31,15 +31,15 @@ const stringMap = z.custom<Record<string, string>>((value) => typeof value === '
 
 const intentSchema = z.object({
   strategy: z.enum(['recreate', 'orphan', 'create-first']),
-  /** Adopted Pods do not fit the replacement, and the rule lets them be restarted. */
+  /** Set if adopted Pods do not match the replacement, and the rule allows restarting them. */
   restartsPods: z.boolean(),
   timeoutMs: z.number(),
   /** A digest of the wanted state. */
   wanted: z.string(),
   fields: z.array(z.string()),
-  /** The objects that go. `create-first` can gather several, when a successor is itself replaced. */
+  /** The old objects to delete. Under `create-first` there are several if a replacement is itself replaced. */
   retiring: z.array(z.object({ name: z.string(), uid: z.string() })),
-  /** What others gave the old object, which the replacement gets too. A field's value is JSON text. */
+  /** What other writers added to the old object, which the replacement gets too. A field's value is JSON text. */
   kept: z.object({
     labels: stringMap,
     annotations: stringMap,
@@ -49,33 +49,36 @@ const intentSchema = z.object({
 
 const brakeSchema = z.discriminatedUnion('is', [
   z.object({ is: z.literal('set'), reason: z.string(), stopsAllWrites: z.literal(true).optional() }),
-  /** The operator has agreed to this many orphans. */
+  /** The operator has allowed this many orphans to be deleted, with `vcsync resume`. */
   z.object({ is: z.literal('released'), orphans: z.number() }),
 ]);
 
 export const recordSchema = z.looseObject({
   version: z.literal(RECORD_VERSION),
-  /** The key of every digest of a Secret. */
+  /** The HMAC key for all digests of Secret values. */
   digestKey: z.string(),
   /** The UID of the source cluster's `kube-system` namespace. */
   identity: z.string().optional(),
   brake: brakeSchema.optional(),
-  /** Set while the host has shown an older revision than before, with the message that says so. */
+  /** Set when the host has answered with an older revision than before. The value is the message for the operator. */
   hostRollbackReason: z.string().optional(),
   /** When `vcsync resume` last released the brake. */
   resumedAt: z.string().optional(),
-  /** When it last accepted an older state of the tenant's cluster, or another cluster. */
+  /** When `vcsync resume` last accepted an older state of the tenant's cluster, or another cluster. */
   revisionsResetAt: z.string().optional(),
-  /** The other tenant names under which Pods of this cluster were placed, as accepted by `vcsync resume`. */
+  /** Other tenant names under which Pods of this cluster were bound to nodes, and that `vcsync resume` has accepted. */
   formerTenants: z.array(z.string()).optional(),
+  /** The problems of each object that have been reported. The field's name is a stored format. */
   verdicts: z.record(z.string(), z.array(problemSchema)).default({}),
-  /** Replaces in progress. */
+  /** The replaces that are in progress. */
   replacing: z.record(z.string(), intentSchema).default({}),
-  /** The wanted state that each object was last replaced for. */
+  /** For each object, a digest of the wanted state that it was last replaced for. */
   replaced: z.record(z.string(), z.string()).default({}),
-  /** The names that `create-first` has given. */
+  /** The current name of each object that `create-first` has renamed. */
   names: z.record(z.string(), z.string()).default({}),
-  /** By resource, the status fields that the receiving server drops or fills in. They are no difference. */
+  /**
+   * For each resource, the status fields that the receiving server drops or fills in. They do not count as differences.
+   */
   unstored: z.record(z.string(), z.array(z.string())).default({}),
   /** A bundle's objects, each with the apiVersion and kind that it was applied as, and whether it asked to be kept. */
   inventory: z
@@ -84,7 +87,7 @@ export const recordSchema = z.looseObject({
   runs: runsSchema.optional(),
 });
 
-/** All that is remembered of one tenant or bundle, beside the memory on each object. Keys are those of targets. */
+/** The stored state of one tenant or bundle, apart from the annotations on its objects. The tables use target keys. */
 export type RecordState = z.output<typeof recordSchema>;
 export type Problem = z.output<typeof problemSchema>;
 export type ReplaceIntent = z.output<typeof intentSchema>;
@@ -114,13 +117,13 @@ export function hasReplaceEntries({ replacing, replaced, names }: RecordState, k
 /** The key of the problems with an object's other writes, such as its status. The suffix is a stored format. */
 export const updatesKey = (key: string): string => `${key}#`;
 
-/** The key of an object's lasting wait or failure. The suffix is a stored format. */
+/** The key under which an object's long wait or repeated failure is recorded. The suffix is a stored format. */
 export const delayKey = (key: string): string => `${key}#delay.v1`;
 
 /** The key of the object that an entry of the record is about. */
 export const objectKeyOf = (recordKey: string): string => recordKey.replace(/#(delay\.v1)?$/, '');
 
-/** The keys of every target that the record says something about. */
+/** Returns every key that has an entry in one of the record's tables. */
 export function recordedKeys(state: RecordState): string[] {
   return tablesOf(state).flatMap((table) => Object.keys(table));
 }

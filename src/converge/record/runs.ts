@@ -39,14 +39,14 @@ const helmCapabilitiesSchema = z.object({
   apiVersions: z.array(z.string()),
 });
 
-/** What a bundle in a config file remembers of its runs. */
+/** The state that a bundle from a config file keeps between its runs. */
 export const runsSchema = z.object({
-  /** The store cuts `history` to this on every write. */
+  /** The store shortens `history` to this length on every write. */
   limit: z.int().min(1),
-  /** How often a run has been asked for by command, and how many of those requests a run has followed. */
+  /** `asked` counts the runs that were requested by command, and `answered` counts those that have been run. */
   asked: z.int(),
   answered: z.int(),
-  /** The last revision that could be read, with the spec and the request that it was read for. */
+  /** The last revision that could be read, with the spec and the value of `asked` at that time. */
   accepted: z
     .object({
       revision: z.string(),
@@ -56,13 +56,15 @@ export const runsSchema = z.object({
       capabilities: helmCapabilitiesSchema.optional(),
       /** The chart was rendered for a cluster that has since been replaced, so it needs new capabilities. */
       isForOtherCluster: z.literal(true).optional(),
-      /** Its run has begun to write, and has not ended. So no start goes back to the revision before. */
+      /**
+       * A run of this revision has started to write and has not ended, so a restart must not apply the previous one.
+       */
       isUnfinished: z.literal(true).optional(),
     })
     .optional(),
-  /** Under `onDrift: report`, a digest of each manifest whose object has existed. */
+  /** Under `onDrift: report`, this has a digest of each manifest whose object has existed at some time. */
   made: z.record(z.string(), z.string()).optional(),
-  /** Newest first. */
+  /** The newest run comes first. */
   history: z.array(runSchema),
 });
 

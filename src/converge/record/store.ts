@@ -20,9 +20,9 @@ export const RECORD_TYPE = 'vcsync.io/record';
 const DATA_KEY = 'record.json.gz';
 const MAX_ATTEMPTS = 5;
 
-/** After this many writes within the window, changes of verdicts are gathered into batches. */
+/** After this many writes within the window, changed problems are written in batches. */
 const BURST = { writes: 16, windowMs: 30_000 };
-/** A batch is written when no verdict has come for `quietMs`, or when it is as old or as large as it may be. */
+/** A batch is written when no problem has changed for `quietMs`, or when it reaches its age limit or size limit. */
 const BATCH = { quietMs: 250, maxAgeMs: 5_000, maxProblems: 1_000 };
 const BATCH_RETRY = { baseMs: 500, capMs: 30_000 };
 
@@ -33,8 +33,8 @@ interface RecordEdit {
 }
 
 /**
- * One record, in a Secret, since it holds the digest key. It is written only when it changes, and edits that come
- * during a write share the next one.
+ * Stores one record. It uses a Secret, because the record holds the digest key. The Secret is written only when the
+ * record changes, and edits that arrive during a write are combined into the next write.
  */
 export class RecordStore {
   private current = emptyRecord();
@@ -43,21 +43,21 @@ export class RecordStore {
   private pendingEdits: RecordEdit[] = [];
   private flushing = false;
   private isStale = false;
-  /** A write has had no clear answer, so what is stored may be ahead of `state`. */
+  /** A write has failed without a clear answer, so the Secret may be newer than `state`. */
   private hasUnconfirmedWrite = false;
   private writtenAtMs: number[] = [];
-  /** Verdicts that `state` has and the Secret does not, by key. An empty list removes an entry. */
+  /** The problems that are in `state` but not yet in the Secret, by key. An empty list removes the entry. */
   private readonly batch = new Map<string, Problem[]>();
   private batchTimer: { readonly timer: NodeJS.Timeout; readonly sinceMs: number } | undefined;
 
   constructor(
     private readonly cluster: Cluster,
     readonly name: { readonly namespace: string; readonly name: string },
-    /** Hears of a batch that could not be written. The write is tried again. */
+    /** Called when a batch could not be written. The write is retried. */
     private readonly onBatchError?: (error: unknown) => void,
   ) {}
 
-  /** What is stored, with the batch of verdicts that is about to be, or an empty record where nothing is. */
+  /** The stored record, including the batch that is not written yet. It is an empty record if nothing is stored. */
   get state(): RecordState {
     return this.current;
   }
@@ -66,33 +66,33 @@ export class RecordStore {
     return this.secret !== undefined;
   }
 
-  /** Whether there is no room for verdicts on further objects. */
+  /** Whether the record is too large to take the problems of more objects. */
   get isFull(): boolean {
     return isFull({ fractionOfLimit: this.fractionOfLimit });
   }
 
   /**
-   * Whether a watch reports a version other than the one in memory. Undefined stands for a deletion. The versions are
-   * not ordered, because they go down when the host's etcd is restored.
+   * Whether a watch reports a version other than the one in memory. Pass undefined for a deletion. The versions are
+   * only tested for equality, because they go down when the host's etcd is restored.
    */
   isOtherVersion(resourceVersion: string | undefined): boolean {
     return resourceVersion === undefined || resourceVersion !== this.secret?.metadata.resourceVersion;
   }
 
-  /** Takes in what another process has stored, in turn with our own writes. A deleted record is stored again. */
+  /** Reads what another process has stored, in sequence with our own writes. A deleted record is stored again. */
   async refresh(): Promise<void> {
     this.isStale = true;
     await this.update(() => undefined);
   }
 
-  /** Call before acting on `state`. It reads the record again if one of our writes may have landed unheard. */
+  /** Call this before acting on `state`. It reads the record again if a write that failed may have been stored. */
   async reloadAfterUnconfirmedWrite(): Promise<void> {
     if (this.hasUnconfirmedWrite) await this.refresh();
   }
 
-  /** Where the Secret is gone, the state in hand stays, and the next update stores it again. */
+  /** Reads the Secret. If it is gone, the state in memory is kept, and the next update stores it again. */
   async load(): Promise<void> {
-    // Cleared first, so that a `refresh` during the read is not taken for answered by it.
+    // The flag is cleared first, so that a `refresh` during this read causes another read.
     this.isStale = false;
     try {
       const secret = await this.cluster.get(SECRETS, this.name);
@@ -105,7 +105,7 @@ export class RecordStore {
     }
   }
 
-  /** Resolves once the edit is stored. It may be applied more than once, each time to the newest state. */
+  /** Resolves once the edit is stored. After a conflict the edit is applied again, to the newest state. */
   async update(apply: RecordEdit['apply']): Promise<void> {
     const stored = new Promise<void>((resolve, reject) => this.pendingEdits.push({ apply, resolve, reject }));
     if (!this.flushing) void this.flush();
@@ -113,8 +113,8 @@ export class RecordStore {
   }
 
   /**
-   * Replaces the verdicts on one object. In a burst it resolves before they are stored. A crash then loses them, which
-   * only causes their Events to be repeated.
+   * Replaces the problems of one object. During a burst of writes it resolves before they are stored. A crash can then
+   * lose them, which only causes their Events to be repeated.
    */
   async setProblems(key: string, problems: readonly Problem[]): Promise<void> {
     const nowMs = performance.now();
@@ -133,7 +133,7 @@ export class RecordStore {
     this.writeBatchAfter(Math.min(BATCH.quietMs, sinceMs + BATCH.maxAgeMs - nowMs), sinceMs, 0);
   }
 
-  /** Stores the verdicts that are waiting in a batch. Call it when the work is done. */
+  /** Stores the problems that are waiting in the batch. Call it when the work is done. */
   async writeBatch(): Promise<void> {
     if (this.batch.size > 0) await this.update(() => undefined);
   }

@@ -26,7 +26,7 @@ export function* assessReplace({ input: { facts }, comparison }: PendingUpdate, 
   return facts.assess ? yield* facts.assess({ wanted: wanted.object, live, consent }) : { consequences: [] };
 }
 
-/** The wanted object is valid already. This asks about the very object that will be created, where that is another. */
+/** Dry-runs the create of the actual replacement if that differs from the wanted object, which is already validated. */
 function* refusalOfSuccessor(update: PendingUpdate, intent: ReplaceIntent, name: string): Inquiry<Refusal | undefined> {
   const { comparison, input, changes } = update;
   const object = replacement(comparison.wanted, intent);
@@ -62,7 +62,7 @@ function intentOf(
   };
 }
 
-/** The start of a replace that a rule calls for, or what stands in its way. */
+/** Decides the first step of a replace that a rule asks for, or reports what blocks the replace. */
 export function* decideReplace(update: PendingUpdate, rule: ReplacingRule, cause: ReplaceCause): Inquiry<Decision> {
   const { input, comparison, changes } = update;
   const { facts } = input;

@@ -15,7 +15,9 @@ function ruleOf({ input, comparison }: PendingUpdate, paths: readonly FieldPath[
   return ruleFor(policy.rules, facts, policy.subject, paths) ?? (isStale ? RECREATED_SOURCE_RULE : undefined);
 }
 
-/** What other objects put in the way of the rule for these fields. Only reads are needed to see that it is gone. */
+/**
+ * Returns the reason why other objects block the replace for these fields, if they do. It needs reads, but no dry run.
+ */
 export function* currentReplaceBlocker(
   update: PendingUpdate,
   paths: readonly FieldPath[],
@@ -26,7 +28,10 @@ export function* currentReplaceBlocker(
   return 'refusal' in assessment ? assessment.refusal : undefined;
 }
 
-/** Patches the rest. What cannot change without a frozen field, as a template's labels without the selector, stays too. */
+/**
+ * Patches everything except the immutable changes. A change that depends on one of those is left out too, as a
+ * template's labels depend on the selector.
+ */
 function* ignore(update: PendingUpdate, immutableChanges: readonly Difference[]): Inquiry<Decision> {
   const { comparison } = update;
   if (update.without(immutableChanges).length === 0) return update.ignore(immutableChanges);
@@ -39,7 +44,7 @@ function* ignore(update: PendingUpdate, immutableChanges: readonly Difference[])
   return 'refusal' in attempt ? update.refused(attempt.refusal) : update.ignore(withheld, attempt.accepted);
 }
 
-/** Does what the first matching rule says about the `immutableChanges` changes. `denial` is why a create would not be let in. */
+/** Applies the first rule that matches the immutable changes. `denial` is set if admission forbids the create. */
 export function* followRule(
   update: PendingUpdate,
   immutableChanges: readonly Difference[],

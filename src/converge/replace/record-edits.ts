@@ -1,7 +1,7 @@
 import type { Decision } from '../decide/decision.js';
 import { setEntry, type RecordState } from '../record/record.js';
 
-/** What the record must say before a step of a replace is taken, so that a restart can finish the replace. */
+/** Returns the edit to store in the record before a step of a replace, so that a restart can finish the replace. */
 export function recordEditFor(
   decision: Decision,
   key: string,

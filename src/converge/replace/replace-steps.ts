@@ -13,7 +13,7 @@ export function waitForTermination({ kind, metadata }: KubeObject): Wait {
   };
 }
 
-/** The next step towards deleting a replaced object: whatever its kind needs first, and then the delete. */
+/** Returns the next step in deleting a replaced object: first any preparation that its kind needs, then the delete. */
 export function* nextDeleteStep(
   { facts }: DecisionInput,
   old: KubeObject,
@@ -22,7 +22,7 @@ export function* nextDeleteStep(
   return (facts.release ? yield* facts.release(old) : undefined) ?? { do: 'deleteOldObject', object: old, propagation };
 }
 
-/** The objects under other names that a replace has yet to be rid of, oldest first. */
+/** Reads the old objects under other names that a replace still has to delete. The oldest comes first. */
 export function* remainingOldObjects({
   intent,
   live,
@@ -35,13 +35,13 @@ export function* remainingOldObjects({
   for (const { name, uid } of intent?.retiring ?? []) {
     const old =
       name === live?.metadata.name ? undefined : yield* get({ apiVersion, kind: facts.kind }, namespace, name);
-    // One that was being adopted has no marks. Its UID says that it is the one that the rule was followed for.
+    // An object that was replaced during its adoption has no marks. The UID proves that the rule was applied to it.
     if (old?.metadata.uid === uid && ownerOf(old).is !== 'foreign') found.push(old);
   }
   return found;
 }
 
-/** What is left of a recorded replace, now that the live object is as wanted. */
+/** Decides the remaining steps of a recorded replace, once the live object is as wanted. */
 export function* finishReplace(
   input: DecisionInput,
   live: KubeObject,
@@ -58,7 +58,7 @@ export function* finishReplace(
     const reason = `${old.metadata.name} stays until ${live.metadata.name} is ready: ${readiness.reason}`;
     return { action: 'wait', wait: { reason, stage: 'readiness' }, problems };
   }
-  // The wanted state went back before the old object was deleted.
+  // The replace is abandoned if the wanted state was changed back before the old object was deleted.
   const isAbandoned = intent.retiring.some(({ uid }) => uid === live.metadata.uid);
   const settles = facts.settle && !isAbandoned && intent.strategy !== 'create-first';
   const step = settles ? yield* facts.settle(live, intent) : undefined;

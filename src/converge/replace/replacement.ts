@@ -8,16 +8,16 @@ import type { PendingUpdate } from '../decide/pending-update.js';
 
 type CarriedOver = ReplaceIntent['kept'];
 
-/** Labels and annotations that speak of one incarnation of an object. The last may hold a Secret's values. */
+/** Labels and annotations that belong to one instance of an object. The last-applied one can hold a Secret's values. */
 const PER_OBJECT_KEYS =
   /^(vcsync\.io\/|(pv|volume|volume\.beta|deployment|batch)\.kubernetes\.io\/|deprecated\.daemonset\.|(controller-uid|job-name)$|kubectl\.kubernetes\.io\/last-applied)/;
 
-/** Finalizers are not carried over: each had to be taken off for the old object to go. */
+/** Owner references are carried over. Finalizers are not, because each had to be removed for the old object to go. */
 const OWNERS: FieldPath = ['metadata', 'ownerReferences'];
 
 const hasNoWildcard = (path: FieldPath): path is string[] => path.every((step) => typeof step === 'string');
 
-/** What others have given the live object, and a patch would have left in place. */
+/** Collects what other writers have added to the live object, and what a patch would therefore have left in place. */
 export function carriedOverFrom(
   { input, comparison, changes }: PendingUpdate,
   strategy: ReplaceIntent['strategy'],
@@ -26,7 +26,7 @@ export function carriedOverFrom(
   const wanted = comparison.wanted.object;
   const added = (all: StringMap = {}, ours: StringMap = {}): StringMap =>
     Object.fromEntries(Object.entries(all).filter(([key]) => !Object.hasOwn(ours, key) && !PER_OBJECT_KEYS.test(key)));
-  // All the labels or all the annotations would take in the old object's marks.
+  // A path to all labels or all annotations is skipped, because it would carry over the old object's marks.
   const hostOwned = input.policy.compare.ignored.filter((path) => path[0] !== 'metadata' || path.length > 2);
   const paths = [OWNERS, ...(input.facts.carriedOver?.(strategy) ?? []), ...hostOwned];
   return {
@@ -44,7 +44,7 @@ export function carriesNothingOver({ labels, annotations, fields }: CarriedOver)
   return Object.keys(labels).length + Object.keys(annotations).length + fields.length === 0;
 }
 
-/** The object to create. Where the wanted state has moved on since the intent, it wins over what was kept. */
+/** Returns the object to create. If the wanted state has changed since the intent, it overrides carried-over fields. */
 export function replacement(wanted: WantedObject, intent: ReplaceIntent | undefined): KubeObject {
   const isSame = intent?.wanted === wanted.fingerprint;
   return (intent?.kept.fields ?? [])

@@ -10,7 +10,7 @@ import type { RuleSubject } from '../target.js';
 
 export const DEFAULT_TIMEOUT_MS = 5 * 60_000;
 
-/** What the host does, with no rule, when a tenant has deleted its object and made it again. */
+/** The rule that applies by default when a tenant has deleted its object and created it again. */
 export const RECREATED_SOURCE_RULE: ReplaceRuleConfig = {
   match: {},
   strategy: 'recreate',
@@ -28,7 +28,7 @@ function isFor({ group, kind }: { group?: string | undefined; kind?: string | un
   return (group === undefined || group === facts.group) && (kind === undefined || kind === facts.kind);
 }
 
-/** The rules that could apply to an object, whichever fields differ. */
+/** Returns the rules that match an object, without regard to their `fields`. */
 function candidates(rules: RulesConfig, facts: KindFacts, subject: RuleSubject): ReplaceRuleConfig[] {
   return rules.replaceRules.filter(
     ({ match }) =>
@@ -38,7 +38,7 @@ function candidates(rules: RulesConfig, facts: KindFacts, subject: RuleSubject):
   );
 }
 
-/** The first rule that matches, given the immutable fields that differ. */
+/** Returns the first rule that matches the object and covers all the immutable fields that differ. */
 export function ruleFor(
   rules: RulesConfig,
   facts: KindFacts,
@@ -54,20 +54,22 @@ export function declaredImmutable(rules: RulesConfig, facts: KindFacts): FieldPa
   return rules.immutableFields.filter((entry) => isFor(entry, facts)).flatMap(({ fields }) => fields);
 }
 
-/** The rules as far as they concern one object, so that a change to any other leaves its verdict standing. */
+/**
+ * Serializes the rules that apply to one object, so that a change to any other rule leaves its problems as they are.
+ */
 export function rulesText(rules: RulesConfig, facts: KindFacts, subject: RuleSubject): string {
   const relevant = candidates(rules, facts, subject).map(({ match, timeout, ...rest }): Json => ({
     ...rest,
-    // Whether it names the kind decides whether it may replace one that holds data.
+    // A rule may replace an object that holds data only if it names the kind, so this is part of the text.
     kind: match.kind,
     fields: match.fields?.map(formatPath),
   }));
   return stableJson([relevant, declaredImmutable(rules, facts).map(formatPath)]);
 }
 
-/** A rule for this one object, as a line of `replaceRules`. */
+/** Returns a rule for this one object, as a line that the operator can paste into `replaceRules`. */
 export function suggestedRule(facts: KindFacts, { name, namespace, tenant, bundle }: RuleSubject): string {
-  // A custom kind may share its name with a built-in one.
+  // The group is added for a custom kind, because a built-in kind can have the same name.
   const group = KNOWN_KINDS.includes(facts) || facts.group === '' ? undefined : facts.group;
   const match = Object.entries({ group, tenant, bundle, namespace, name }).flatMap(([key, value]) =>
     value === undefined ? [] : [`${key}: ${JSON.stringify(value)}`],

@@ -12,7 +12,7 @@ import type { PendingUpdate } from '../decide/pending-update.js';
 
 type ImmutablePath = Pick<ImmutableRow, 'path' | 'except'>;
 
-/** The fields of a value that its CRD declares unchanging. */
+/** Returns the paths in a value that its CRD declares immutable. */
 function crdImmutablePaths(value: Json, shape: Shape, path: FieldPath = []): FieldPath[] {
   if (shape.immutable) return [path];
   if (shape.type === 'list')
@@ -20,7 +20,7 @@ function crdImmutablePaths(value: Json, shape: Shape, path: FieldPath = []): Fie
   return entries(value).flatMap(([key, child]) => crdImmutablePaths(child, childOf(shape, key) ?? ANY, [...path, key]));
 }
 
-/** A hash of the immutable fields alone: the known ones, and the `refused` ones besides. */
+/** Hashes only the immutable fields: the known ones, and those that the server has `refused` to change. */
 function immutableHash({ input, comparison: { wanted } }: PendingUpdate, refused: readonly FieldPath[]): string {
   const { facts, policy } = input;
   const whole = (path: FieldPath): ImmutablePath => ({ path, except: [] });
@@ -41,8 +41,8 @@ function immutableHash({ input, comparison: { wanted } }: PendingUpdate, refused
 }
 
 /**
- * `NAME-HASH`. A lost object is made again under its name, whatever its fields are by then, so one that is to be
- * replaced may hold this name already. Then the hash is hashed again.
+ * Returns `NAME-HASH` for a replacement. The object to replace can already have that name, because a lost object is
+ * created again under its old name with the current fields. In that case the hash is hashed again.
  */
 export function hashedName(
   update: PendingUpdate,
@@ -57,7 +57,9 @@ export function hashedName(
   }
 }
 
-/** The name of an object that is still waiting to be retired, and whose immutable fields are the wanted ones. */
+/**
+ * Returns the name of an old object that has not been deleted yet and has the wanted immutable fields, if there is one.
+ */
 export function reusableOldObjectName(
   update: PendingUpdate,
   refused: readonly FieldPath[],

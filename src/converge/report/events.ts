@@ -11,7 +11,7 @@ import type { KubeObject, Resource } from '../../kube/object.js';
 
 export const EVENTS: Resource = { group: '', version: 'v1', kind: 'Event', plural: 'events', namespaced: true };
 
-/** The same Event is written at most this often; repeats in between are counted. */
+/** The same Event is written at most this often. Repeats in between only raise its count. */
 const REPEAT_MS = 60_000;
 const RETRY = { baseMs: 1_000, capMs: 60_000 };
 const MAX_RETRIES = 10;
@@ -19,7 +19,7 @@ const MAX_RETRYING = 1000;
 
 export interface EventsOptions {
   readonly onError: (error: unknown) => void;
-  /** Until this, an Event that an outage has kept from the server is sent again. */
+  /** Until this signal is aborted, an Event that failed because of an outage is sent again. */
   readonly retriesUntil: AbortSignal | undefined;
 }
 
@@ -39,7 +39,7 @@ export function eventFor({ state, message }: Problem): EventMessage {
   };
 }
 
-/** Events on a tenant's objects. One that repeats is one object with a count, across restarts too. */
+/** Writes Events about a tenant's objects. A repeated Event is one object with a count, also across restarts. */
 export class EventRecorder {
   private readonly recent = new LRUCache<string, { writtenAtMs: number; unwritten: number }>(atMost(1000));
   private retrying = 0;
@@ -49,7 +49,7 @@ export class EventRecorder {
     private readonly options: EventsOptions,
   ) {}
 
-  /** Never throws: an Event that cannot be written must not stop the work that it tells of. */
+  /** This never throws, because an Event that cannot be written must not stop the work that it reports. */
   async emit(about: KubeObject, eventMessage: EventMessage): Promise<void> {
     const { apiVersion, kind, metadata } = about;
     const { namespace, name, uid } = metadata;
@@ -85,7 +85,7 @@ export class EventRecorder {
     });
   }
 
-  /** A verdict is announced only once, so no later pass would make up for its Event. */
+  /** A problem gets its Event only once, so no later pass would send an Event that was lost. */
   private async retry(send: () => Promise<void>): Promise<void> {
     const signal = this.options.retriesUntil;
     if (!signal || this.retrying >= MAX_RETRYING) return;

@@ -7,17 +7,17 @@ import type { SpecResult } from '../plan.js';
 import type { Problem } from '../record/record.js';
 import type { ConvergePolicy } from '../target.js';
 
-/** Why a pass could not do its work, through no fault of the object. */
+/** Why a pass could not do its work, when the object itself is not the cause. */
 export type Delay =
   /** Something that the object depends on is not ready. */
   | {
       readonly is: 'waiting';
       readonly reason: string;
-      /** Added to the message. Unlike the reason, it can vary without making the wait a new one. */
+      /** This is added to the message. Unlike `reason`, it can change without counting as a new wait. */
       readonly detail?: string;
       readonly requeueAfterMs?: number | undefined;
     }
-  /** A request failed. `isPersistent` says that it has failed too often to be a passing error. */
+  /** A request failed. `isPersistent` is set once it has failed too often to be a temporary error. */
   | { readonly is: 'failing'; readonly error: unknown; readonly isPersistent: boolean };
 
 /** All that happened to one object in one pass. The reporter makes an `Outcome` of it. */
@@ -35,13 +35,15 @@ export interface PassResult {
         readonly policy?: ConvergePolicy | undefined;
         /** The object should not exist, so the record forgets it once it is gone. */
         readonly isRemoval: boolean;
-        /** A request of this pass was refused, as opposed to a refusal known from the record. */
+        /**
+         * The server refused a request during this pass. It is false for a refusal that is only known from the record.
+         */
         readonly wasRefused: boolean;
       })
     | undefined;
-  /** The same for the writes beside the spec, such as a status or a binding. */
+  /** The result of the other writes, such as a status update or a Binding. */
   readonly updates?: { readonly problems: readonly Problem[]; readonly wasRefused: boolean } | undefined;
-  /** What a translation dropped. These are not recorded, so they get an Event only along with a change. */
+  /** What a translation dropped. These are not recorded, so they get an Event only when the copy changes. */
   readonly warnings?: readonly Problem[];
   /** How many plans the pass took. */
   readonly plans?: number;
@@ -51,7 +53,7 @@ export interface PassResult {
   readonly eventSubject?: KubeObject | undefined;
   /** How the object is named to the observer. Without it, the caller tells the observer. */
   readonly identity?: Omit<ObjectOutcome, 'outcome'>;
-  /** Whether the observer is to hear of it even when there is nothing to say. */
+  /** Whether the observer is also called when the object has no change and no problem. */
   readonly isListedWhenUnchanged?: boolean;
   /** What was written to the source of a mirrored object. */
   readonly sourceChange?: (Omit<ObjectOutcome, 'outcome'> & { readonly change: ObjectChange }) | undefined;

@@ -4,7 +4,10 @@ import type { ResourceSyncer } from '../cache/resource-syncer.js';
 import { lifecycleOf } from '../lifecycle/lifecycles.js';
 import { UID_MARK } from '../mapping/names.js';
 
-/** Skips a Pod that this tenant also has a copy of: its cluster feeds several hosts. */
+/**
+ * Returns the unknown tenants that have bound Pods of this cluster. A Pod that this tenant also has a copy of is
+ * skipped, because it shows that one cluster is mirrored to several hosts.
+ */
 export function findOtherTenants(syncers: readonly ResourceSyncer[], knownTenants: readonly string[]): string[] {
   const found = new Set<string>();
   for (const syncer of syncers.filter(({ syncSpec }) => lifecycleOf(syncSpec).placedBy)) {
@@ -28,7 +31,9 @@ export function prunableCopies(syncers: readonly ResourceSyncer[]): { syncer: Re
     .flatMap((syncer) => sourceNamesOfCopies(syncer).map((name) => ({ syncer, name })));
 }
 
-/** The source of each cached copy that is not being deleted, nor kept for another host namespace. */
+/**
+ * Returns the source's name for each cached copy, except copies that are terminating or are another host namespace's.
+ */
 function sourceNamesOfCopies({ copies, syncSpec: { mapper } }: ResourceSyncer): ObjectName[] {
   return [...copies.values()].flatMap((copy) =>
     copy.metadata.deletionTimestamp || mapper.otherHostNamespaceOf(copy) ? [] : (mapper.sourceOf(copy) ?? []),

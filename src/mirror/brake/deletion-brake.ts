@@ -12,17 +12,17 @@ import type { Side } from '../mapping/name-mapper.js';
 import { sourceRevisionOf } from '../mapping/source-revision.js';
 import { findOtherTenants, prunableCopies } from './cache-scans.js';
 
-/** So many orphans are read live before the brake is set, in case a list was wrongly empty. */
+/** This many orphans have their source read live before the brake is set, in case a list was wrongly empty. */
 const SAMPLE_SIZE = 3;
 const MAX_OTHER_TENANTS = 20;
 
 export interface BrakeOptions {
   readonly tenant: Pick<TenantConfig, 'name' | 'brake'>;
-  /** The other tenants in the config that use the same cluster. Each may place Pods there. */
+  /** The other tenants in the config that use the same cluster. Each of them may bind that cluster's Pods. */
   readonly tenantsSharingCluster: readonly string[];
   readonly cluster: Cluster;
   readonly convergeContext: ConvergeContext;
-  /** Called when a new cause is found outside a census. The next census records it. */
+  /** Called when a new cause is found outside `checkCaches`. The next call of `checkCaches` records it. */
   readonly onCause: () => void;
   /** Called once for each cause, before it is recorded. */
   readonly reportCause: (message: string) => Promise<void>;
@@ -37,20 +37,22 @@ function describeOlderView({ subject, seenRevision, answeredRevision }: OlderVie
 }
 
 /**
- * The deletion brake. It stops deletes and overwrites when the tenant's cluster is not the one that the copies came
- * from: another cluster, a wiped one, or an earlier state of it. When it is the host that shows an earlier state, the
- * brake protects the tenant's objects instead. When the cluster's Pods belong to another tenant, it stops all writes.
+ * Stops deletes and overwrites when the tenant's cluster is not the one that the copies came from, because it is
+ * another cluster, was wiped, or was restored to an earlier state. When the host shows an earlier state, the brake
+ * protects the tenant's objects instead. When the cluster's Pods belong to another tenant, it stops all writes.
  */
 export class DeletionBrake {
   /** The `kube-system` namespace, whose UID is the cluster's identity. */
   kubeSystemNamespace: KubeObject | undefined;
-  /** Orphans found by the last census. */
+  /** How many copies had no source at the last `checkCaches`. */
   orphans = 0;
-  /** A hold that is not recorded: the census is not complete, or this is a plan. */
+  /**
+   * Set while there are too many orphans. It applies before it is recorded, as in a plan or while caches are listing.
+   */
   private unrecordedCause: string | undefined;
-  /** The last older view of each side, with the epoch in which it was found. */
+  /** For each side, the last answer that was older than a revision already seen, and the epoch in which it came. */
   private readonly olderViews = new Map<Side, { readonly cause: string; readonly epoch: string }>();
-  /** The tenants under whose names the last census found Pods placed. */
+  /** The other tenants that have bound Pods of this cluster, as of the last `checkCaches`. */
   private otherTenants: readonly string[] = [];
   private isFirstStart = false;
   private lastResumedAt = '';
@@ -62,7 +64,7 @@ export class DeletionBrake {
     return this.tenantCause ?? this.hostCause;
   }
 
-  /** Whether the operator's consent is in force. */
+  /** Whether `vcsync resume` has allowed the current orphans to be deleted. */
   get isReleased(): boolean {
     return this.options.convergeContext.record.state.brake?.is === 'released';
   }
@@ -73,12 +75,14 @@ export class DeletionBrake {
     return this.otherTenants.length > 0 || (brake?.is === 'set' && brake.stopsAllWrites === true);
   }
 
-  /** The cause with the remedy. */
+  /** The cause of the brake, with the command that releases it. */
   get reason(): string | undefined {
     return this.reasonToHoldWrites('host') ?? this.reasonToHoldWrites('virtual');
   }
 
-  /** Why the copies on one side must not be deleted or overwritten, if that is so. The other side is in doubt then. */
+  /**
+   * Returns why the copies on one side must not be deleted or overwritten, which is when the other side is not trusted.
+   */
   reasonToHoldWrites(side: Side): string | undefined {
     const cause = side === 'host' ? this.tenantCause : this.hostCause;
     const effect = this.stopsAllWrites ? 'nothing is mirrored' : 'nothing is deleted or overwritten';
@@ -87,9 +91,11 @@ export class DeletionBrake {
     return cause && `${cause}; ${effect}${where} until you run: ${command}`;
   }
 
-  /** Revisions can be compared only within one epoch. A resume starts a new one, and so does another cluster. */
+  /**
+   * Revisions can be compared only within one epoch. `vcsync resume` starts a new epoch, and so does another cluster.
+   */
   epochOf(side: Side): string {
-    // A restore of the host can take the record back to before a resume. That is no resume.
+    // A restore of the host can take the record back to before a resume. That must not count as a new epoch.
     const { resumedAt = '' } = this.options.convergeContext.record.state;
     if (resumedAt > this.lastResumedAt) this.lastResumedAt = resumedAt;
     return side === 'host'
@@ -103,7 +109,7 @@ export class DeletionBrake {
     this.options.onCause();
   }
 
-  /** At a first start, no kind is mirrored before the list of Pods has shown whose cluster this is. */
+  /** At the first start, nothing is mirrored until the list of Pods has shown which tenant the cluster belongs to. */
   awaitsFirstList(syncers: readonly ResourceSyncer[]): boolean {
     return (
       this.isFirstStart &&
@@ -115,7 +121,7 @@ export class DeletionBrake {
     this.kubeSystemNamespace = await requireAnchor(this.options.cluster);
   }
 
-  /** Records the identity at a tenant's first start. */
+  /** Reads the cluster's identity, and records it if this is the tenant's first start. */
   async recordIdentity(): Promise<void> {
     await this.readIdentity();
     const { record, mode } = this.options.convergeContext;
@@ -126,7 +132,7 @@ export class DeletionBrake {
     });
   }
 
-  /** Looks for each cause in the caches, and records what it finds. */
+  /** Checks the caches for each cause of the brake, and records what it finds. */
   async checkCaches(syncers: readonly ResourceSyncer[], isChangeSeen: (key: string) => boolean): Promise<void> {
     const toHost = syncers.filter(({ syncSpec }) => syncSpec.to.side === 'host' && !syncSpec.parent);
     const { tenant, tenantsSharingCluster, convergeContext } = this.options;
@@ -137,15 +143,15 @@ export class DeletionBrake {
     await this.countOrphans(syncers, isChangeSeen);
   }
 
-  /** Accepts the clusters as they were last seen, with the orphans that were counted. */
+  /** Accepts the clusters in the state in which they were last seen, and allows the counted orphans to be deleted. */
   async release(): Promise<void> {
-    const { kubeSystemNamespace: anchor, orphans, otherTenants } = this;
+    const { kubeSystemNamespace, orphans, otherTenants } = this;
     const resetsRevisions = this.isAnotherCluster || this.olderViewCause('virtual') !== undefined;
-    // It must be later than the last, which may have come from a machine whose clock is ahead.
+    // The new time must be later than the previous one, which may have come from a machine whose clock is ahead.
     const lastMs = Date.parse(this.options.convergeContext.record.state.resumedAt ?? '') || 0;
     const resumedAt = new Date(Math.max(Date.now(), lastMs + 1)).toISOString();
     await this.options.convergeContext.record.update((draft) => {
-      draft.identity = anchor?.metadata.uid;
+      draft.identity = kubeSystemNamespace?.metadata.uid;
       draft.resumedAt = resumedAt;
       if (resetsRevisions) draft.revisionsResetAt = resumedAt;
       if (otherTenants.length > 0)
@@ -189,7 +195,10 @@ export class DeletionBrake {
     return found?.epoch === this.epochOf(side) ? found.cause : undefined;
   }
 
-  /** A copy that was made from a later revision than the cache's may only be ahead of the watch, so a read decides. */
+  /**
+   * Checks whether a copy was made from a later revision than the cache has. The watch may just be late, so a live read
+   * decides.
+   */
   private async checkSourceRevisions({ copies, sources, syncSpec }: ResourceSyncer): Promise<void> {
     const { cluster, convergeContext } = this.options;
     let seen = '0';
@@ -200,7 +209,7 @@ export class DeletionBrake {
     if (view) this.olderViews.set('virtual', { cause: describeOlderView(view), epoch: this.epochOf('virtual') });
   }
 
-  /** Another cluster is never recorded as a cause, so that the brake lifts when the right one comes back. */
+  /** A change of cluster is never recorded, so that the brake is released when the right cluster comes back. */
   private async recordCauses(): Promise<void> {
     const { convergeContext, reportCause } = this.options;
     const { record } = convergeContext;
@@ -223,7 +232,9 @@ export class DeletionBrake {
     }
   }
 
-  /** Counts the copies whose source went with no watch to see it go. Only flows with current caches can be counted. */
+  /**
+   * Counts the copies whose source disappeared without a watch event. It counts only syncers whose caches are current.
+   */
   private async countOrphans(
     syncers: readonly ResourceSyncer[],
     isChangeSeen: (key: string) => boolean,
@@ -251,7 +262,9 @@ export class DeletionBrake {
     }
   }
 
-  /** Consent covers the orphans that the operator saw. Once they are gone, it must not cover the next lot. */
+  /**
+   * A release covers only the orphans that the operator saw. It ends once they are gone, so that it covers no others.
+   */
   private async endRelease(): Promise<void> {
     await this.options.convergeContext.record.update((draft) => {
       if (draft.brake?.is === 'released') delete draft.brake;

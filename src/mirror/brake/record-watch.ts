@@ -10,12 +10,12 @@ const READ_RETRY = { baseMs: 250, capMs: 30_000 };
 export interface RecordWatchOptions {
   readonly host: ClusterConnection;
   readonly signal: AbortSignal;
-  /** What the record says of the brake may have changed. */
+  /** Called when the state of the brake in the record may have changed. */
   readonly onBrakeChange: () => void;
   readonly onError: (error: unknown) => void;
 }
 
-/** `resume` runs in another process, and speaks through the record. */
+/** Watches the record, because `vcsync resume` runs in another process and releases the brake by writing to it. */
 export function watchRecord(record: RecordStore, { host, signal, onBrakeChange, onError }: RecordWatchOptions): void {
   const brakeState = (): string => {
     const { brake, identity, resumedAt } = record.state;
@@ -36,7 +36,7 @@ export function watchRecord(record: RecordStore, { host, signal, onBrakeChange, 
         if (signal.aborted || change !== changes) return;
       }
     }
-    // A write of our own that lost a race has read the news before the watch told of it.
+    // After a conflict, one of our own writes may have read the new state before the watch showed it.
     if (!isOtherVersion && brakeState() === lastReported) return;
     lastReported = brakeState();
     onBrakeChange();

@@ -34,7 +34,7 @@ export class InformerCacheReader implements CacheReader {
     this.key = options.syncer.keyOf(options.name);
   }
 
-  /** If the resource is not mirrored, the name is one that no host object has, and so reaches nothing. */
+  /** If the resource is not mirrored, this returns a name that no host object has, so the reference reaches nothing. */
   readonly refer: Refer = (resource, name) => {
     const { syncers, tenant, canRename } = this.options;
     const syncer = syncers.get(resourceName(resource));
@@ -94,7 +94,7 @@ export class InformerCacheReader implements CacheReader {
 
   isAwaitingSync(resource: Resource, name: ObjectName): boolean {
     const syncer = this.options.syncers.get(resourceName(resource));
-    // A kind that cannot be listed must not hold up another.
+    // A kind that cannot be listed must not block the objects of another kind.
     if (!syncer?.syncSpec.kind.cache?.isMounted || syncer.phase === 'failing') return false;
     this.requireSynced(syncer.informers);
     this.dependOn(syncer.keyOf(name));
@@ -156,7 +156,7 @@ export class InformerCacheReader implements CacheReader {
     });
   }
 
-  /** Says that the object cannot go on until what it looked up last has changed. */
+  /** Marks the last lookup as awaited: the object cannot go on until that dependency changes. */
   awaitLastLookup(): void {
     if (this.lastDependency !== undefined) this.options.syncers.dependencies.await(this.key, this.lastDependency);
   }

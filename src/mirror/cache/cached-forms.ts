@@ -1,4 +1,4 @@
-// What the mirror's caches keep of an object.
+// Reduces objects to the parts that the mirror's caches need, to save memory.
 import { MEMORY_ANNOTATION } from '../../converge/decide/comparison.js';
 import type { KubeObject, StringMap } from '../../kube/object.js';
 import type { CacheOptions } from '../kind.js';
@@ -10,7 +10,7 @@ export function sourceForm({ metadata, ...object }: KubeObject, owners: CacheOpt
   return { ...object, metadata: { ...metadata, managedFields, annotations: withoutLastApplied(metadata.annotations) } };
 }
 
-/** Of an object that may never be needed, only what tells that it has changed. */
+/** Keeps only the name and the version of a source that may never be mirrored. */
 export function nameOnly({
   apiVersion,
   kind,
@@ -19,7 +19,7 @@ export function nameOnly({
   return { apiVersion, kind, metadata: { namespace, name, uid, resourceVersion } };
 }
 
-/** Of a copy that may be large, only what tells whose it is. */
+/** Keeps only the marks of a copy that may be large. They are enough to find its owner. */
 export function marksOnly(copy: KubeObject): KubeObject {
   const { labels, annotations, deletionTimestamp } = copy.metadata;
   const marks = (map: StringMap = {}): StringMap =>

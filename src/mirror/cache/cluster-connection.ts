@@ -2,7 +2,7 @@ import type { ClusterClient } from '../../converge/cluster-client.js';
 import type { InformerOptions } from '../../kube/informer/informer.js';
 import type { OlderView } from '../../kube/informer/revision-history.js';
 
-/** A cluster, with the options for every informer on it. */
+/** A cluster's client, with the options for every informer on that cluster. */
 export interface ClusterConnection extends Pick<InformerOptions, 'beforeList' | 'watches' | 'budget' | 'epoch'> {
   readonly client: ClusterClient;
   readonly watchTimeoutMs: number;

@@ -2,15 +2,15 @@ import { targetKey } from '../../converge/target.js';
 import type { ObjectName, Resource } from '../../kube/object.js';
 
 /**
- * Dependency keys. Beside these, an object's own key stands for any change of its source or copy, and a sync spec's id
- * stands for any change of any of its sources.
+ * Builds dependency keys. There are two more forms: an object's own key means any change of its source or copy, and a
+ * sync spec's id means any change of any of its sources.
  */
 export const dependencyOn = {
   /** The source or the copy under this key is created or deleted. */
   identity: (key: string): string => `identity ${key}`,
   /** The copy with this name on the host changes. */
   copy: (copyKey: string): string => `copy ${copyKey}`,
-  /** A key in `References` gains its first referrer, or loses its last. */
+  /** A key in the `ReferenceIndex` gains its first referrer, or loses its last one. */
   reference: (key: string): string => `referenced ${key}`,
   metadata: (resource: Resource, name: ObjectName): string => `metadata ${targetKey(resource, name)}`,
 };
@@ -32,7 +32,7 @@ export class Dependencies {
     this.awaited.set(key, (this.awaited.get(key) ?? new Set<string>()).add(dependency));
   }
 
-  /** Call before each plan of the object. */
+  /** Forgets an object's dependencies. Call it before each plan of that object. */
   clear(key: string): void {
     for (const dependency of this.byObject.get(key) ?? []) {
       const keys = this.byDependency.get(dependency);

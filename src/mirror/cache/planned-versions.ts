@@ -1,8 +1,8 @@
 import type { Clock } from '../../queue/clock.js';
 
 /**
- * The versions of each source and copy that the last pass ended with. Our own writes come back as watch events, and
- * this is how those are recognised, so that they cause no further plan.
+ * Remembers the versions of each source and copy at the end of its last pass. Our own writes come back as watch events,
+ * and these versions identify such events, so that they cause no further plan.
  */
 export class PlannedVersions {
   private readonly planned = new Map<string, { readonly versions: string; readonly dueMs: number | undefined }>();
@@ -23,7 +23,7 @@ export class PlannedVersions {
     return requeueAfterMs === undefined || requeueAfterMs > 0 ? { requeueAfterMs } : undefined;
   }
 
-  /** Call when a pass begins. Unless it ends with `remember`, the key is planned the next time too. */
+  /** Call this when a pass begins. Unless the pass ends with `remember`, the key is planned the next time too. */
   forget(key: string): void {
     this.planned.delete(key);
     this.forced.delete(key);

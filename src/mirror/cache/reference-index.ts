@@ -1,7 +1,7 @@
-/** Starts the key of an object that a live copy refers to, by that object's name on the host. */
+/** The prefix of keys for objects that a live copy refers to. Such a key has the object's name on the host. */
 export const HOST_REFERENCE_PREFIX = 'host:';
 
-/** Which objects the synced objects refer to. Keys are target keys. */
+/** Tracks which objects the synced objects refer to. The keys are target keys. */
 export class ReferenceIndex {
   private readonly from = new Map<string, readonly string[]>();
   private readonly counts = new Map<string, number>();

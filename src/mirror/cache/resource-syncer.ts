@@ -22,13 +22,13 @@ export interface ResourceSyncerOptions {
   readonly references: ReferenceIndex;
   /** Counts the cached copies that are on the host. */
   readonly hostCopies: Budget;
-  /** The name that the copy of a source has now. */
+  /** Returns the current name of a source's copy. */
   readonly copyName: (syncer: ResourceSyncer, source: ObjectName) => ObjectName;
   readonly listener: SyncerListener;
   readonly parent?: ResourceSyncer | undefined;
 }
 
-/** Tells a copy from any other at its name, including the same object once it has been linked to a new source. */
+/** Identifies a copy. The value changes if the copy is re-created, or is linked to a new source. */
 const identityOf = (copy: KubeObject | undefined): string =>
   `${copy?.metadata.uid ?? ''} ${copy?.metadata.annotations?.[UID_MARK] ?? ''}`;
 
@@ -36,18 +36,18 @@ const identityOf = (copy: KubeObject | undefined): string =>
 export class ResourceSyncer {
   readonly from: ClusterClient;
   readonly to: ClusterClient;
-  /** Undefined if every source is a placeholder. A companion shares its parent's. */
+  /** Undefined if every source is a placeholder. A companion's syncer uses the informer of its parent. */
   readonly sources: Informer | undefined;
   readonly copies: Informer;
   readonly tombstones = new Tombstones();
   /** By source: the namespace of each copy for which the translation chooses that, as it does for an Event. */
   readonly copyNamespaces = new Map<string, string>();
-  /** Where only referenced sources are mirrored: the name of each source, by the key that its copy would have. */
+  /** If only referenced sources are mirrored, this maps the key that each copy would have to the name of its source. */
   private readonly sourceNameByCopyKey = new Map<string, ObjectName>();
-  /** For a kind that Pods mount: the version of each source for which all has been done that can be. */
+  /** For a kind that Pods mount, this has the last version of each source that was mirrored or refused. */
   private readonly syncedVersions = new Map<string, string | undefined>();
   private readonly companions: ResourceSyncer[] = [];
-  /** The UIDs of sources that our own write has removed, until the watch shows that too. */
+  /** The UIDs of sources that we have deleted. Each stays here until the watch shows the deletion. */
   private readonly removedUids: Set<string | undefined>;
 
   constructor(
@@ -103,7 +103,7 @@ export class ResourceSyncer {
     return phases.find((phase) => phase === 'failing') ?? phases.find((phase) => phase === 'listing') ?? 'watching';
   }
 
-  /** Whether a source can be missing only because the cache of another kind has not synced yet. */
+  /** Whether a source can seem to be missing only because the cache of another kind has not synced yet. */
   get dependsOnReferences(): boolean {
     return this.syncSpec.onlyReferenced || this.syncSpec.kind.cache?.placeholder !== undefined;
   }
@@ -118,19 +118,19 @@ export class ResourceSyncer {
     return `${this.syncSpec.id}/${keyOf(source)}`;
   }
 
-  /** A text that changes whenever the source or the copy does, in a way that matters to this syncer. */
+  /** Returns a text that changes whenever the source or the copy changes in a way that matters to this syncer. */
   versionsOf(source: KubeObject | undefined, copy: KubeObject | undefined): string {
     const sourceVersion =
       source && (this.syncSpec.sourceVersion?.(source) ?? source.metadata.resourceVersion ?? 'placeholder');
     return [sourceVersion, copy?.metadata.resourceVersion].join();
   }
 
-  /** The source as the cache has it, if it calls for a copy. */
+  /** Returns the cached source, if it is to be mirrored. */
   cachedSource(name: ObjectName): KubeObject | undefined {
     return this.isNeeded(name) ? (this.lookUp(name) ?? this.placeholder(name)) : undefined;
   }
 
-  /** The whole source. It is read live where the cache has only its name. */
+  /** Returns the whole source. It is read live if the cache has only its name. */
   async source(name: ObjectName): Promise<KubeObject | undefined> {
     const cached = this.cachedSource(name);
     return cached && this.syncSpec.onlyReferenced ? this.readSource(name) : cached;
@@ -158,21 +158,25 @@ export class ResourceSyncer {
     return { ...read, source: this.asSource(object) ?? this.placeholder(name) };
   }
 
-  /** An answer of the server in the form that the cache keeps. Undefined if the sync spec does not select it. */
+  /**
+   * Converts an object from the server to the form that the cache keeps. Undefined if the sync spec does not select it.
+   */
   asSource(object: KubeObject | undefined): KubeObject | undefined {
     const { from, kind } = this.syncSpec;
     const isSelected = object && selects({ labelSelector: from.labelSelector }, object);
     return isSelected ? sourceForm(object, kind.cache?.managedFields) : undefined;
   }
 
-  /** The source whose copy has this key, or would have it, unless a synced source refers to it anyway. */
+  /**
+   * Returns the source for a copy's key, if only copies on the host can still need it: no synced source refers to it.
+   */
   sourceNeededOnlyByCopies(copyKey: string): ObjectName | undefined {
     const copy = this.copies.get(copyKey);
     const source = copy ? this.syncSpec.mapper.sourceOf(copy) : this.sourceNameByCopyKey.get(copyKey);
     return source && this.syncSpec.onlyReferenced && !this.isReferenced(source) ? source : undefined;
   }
 
-  /** For `vcsync plan`: a copy that would be patched or deleted no longer keeps the objects that it refers to now. */
+  /** Used by `vcsync plan`. A copy that would be patched or deleted no longer keeps the objects that it refers to. */
   dropReferencesOf(copy: KubeObject): void {
     this.setReferences(HOST_REFERENCE_PREFIX + this.keyOf(copy.metadata), [], 'write');
   }
@@ -184,7 +188,7 @@ export class ResourceSyncer {
     this.notifyOfSource(name, this.lookUp(name), 'write');
   }
 
-  /** Takes in a source that another syncer has written, such as an imported Secret. */
+  /** Adds a source that another syncer has just written, such as an imported Secret, to the cache. */
   noteSource(object: KubeObject): void {
     this.sources?.observe(object);
     this.onSourceEvent({ after: object }, 'write');
@@ -203,7 +207,7 @@ export class ResourceSyncer {
     if (this.lookUp(metadata)?.metadata.uid === metadata.uid) this.removedUids.add(metadata.uid);
   }
 
-  /** Notes that a source, or its absence, has been acted on. A Pod that mounts it may be waiting for that. */
+  /** Notes that a source, or its deletion, has been processed. A Pod that mounts it may be waiting for that. */
   noteSynced(name: ObjectName, source: KubeObject | undefined): void {
     if (!source) {
       this.tombstones.forget(name);
@@ -241,7 +245,7 @@ export class ResourceSyncer {
     const sourceName = last && mapper.sourceOf(last);
     const owner = sourceName && this.lookUp(sourceName);
     if (owner) this.tombstones.noteCopyEvent(owner, event);
-    // An edit of its marks can move a copy from one source to another, or to none.
+    // An edit of a copy's marks can move the copy to another source, or to none, so both versions are checked.
     for (const copy of [before, after]) {
       const source = copy && mapper.sourceOf(copy);
       if (!source) continue;
@@ -313,7 +317,7 @@ export class ResourceSyncer {
     const onHost = this.options.copyName(this, name);
     if (!this.options.references.has(HOST_REFERENCE_PREFIX + targetKey(to.resource, onHost))) return false;
     if (mapper.hasUniqueNames) return true;
-    // Under `naming: keep`, sources of any namespace share this name, and only the one that has the copy is meant.
+    // Under `naming: keep`, sources in any namespace map to this name. Only the source that owns the copy is needed.
     const copy = this.copies.get(keyOf(onHost));
     return copy !== undefined && mapper.ownerOf(copy, name, undefined).is === 'ours';
   }

@@ -77,7 +77,7 @@ export class ResourceSyncers {
     return this.metadata.get(resourceName(resource));
   }
 
-  /** The name that a source's copy has now. After `create-first` it is not the plain one. */
+  /** Returns the current name of a source's copy. After a `create-first` replace, it differs from the mapper's name. */
   copyName(syncer: ResourceSyncer, source: ObjectName): ObjectName {
     const plain = syncer.syncSpec.mapper.copyOf(source);
     return {
@@ -86,7 +86,7 @@ export class ResourceSyncers {
     };
   }
 
-  /** The cached object at the copy's name, if its marks say that it is the copy for this source's name. */
+  /** Returns the cached object at the copy's name, if its marks name this source. */
   copyOf(syncer: ResourceSyncer, source: ObjectName): KubeObject | undefined {
     const live = syncer.copies.get(keyOf(this.copyName(syncer, source)));
     const marked = live && syncer.syncSpec.mapper.sourceOf(live);
@@ -107,28 +107,30 @@ export class ResourceSyncers {
     // The cache is at least as new as the pass, except that it still has a copy that the pass has just deleted.
     const cached = this.copyOf(syncer, name);
     syncer.noteWrite(name, !copy && cached?.metadata.uid === before?.metadata.uid ? undefined : cached, before);
-    // An imported object can itself be a source, as a Secret is that a Pod mounts.
+    // An imported object can itself be a source. For example, an imported Secret is mirrored back when a Pod mounts it.
     const { to } = syncer.syncSpec;
     const toHost = to.side === 'virtual' ? this.get(resourceName(to.resource)) : undefined;
     if (copy && toHost?.asSource(copy)) toHost.noteSource(copy);
   }
 
   private onDependencyChange(dependency: string, via: ChangeOrigin): void {
-    // `sync` and `plan` ignore watch events, but they follow a change that an object has looked up.
+    // `sync` and `plan` ignore watch events, but must follow a changed dependency, so it is passed on as a write.
     for (const key of this.dependencies.noteChange(dependency))
       this.controller.onKey(key, { via: via === 'list' ? via : 'write' });
     const prefix = dependencyOn.reference('');
     if (dependency.startsWith(prefix)) this.onReferenceChange(dependency.slice(prefix.length), via);
   }
 
-  /** An object that is mirrored only while it is referred to has gained its first referrer, or lost its last. */
+  /**
+   * Queues an object that is mirrored only while it is referenced, when it gains its first referrer or loses its last.
+   */
   private onReferenceChange(referenceKey: string, via: ChangeOrigin): void {
     const isOnHost = referenceKey.startsWith(HOST_REFERENCE_PREFIX);
     const { resource, objectKey } = splitTargetKey(referenceKey.slice(isOnHost ? HOST_REFERENCE_PREFIX.length : 0));
     for (const syncer of this.all) {
       if (!syncer.dependsOnReferences || resourceName(syncer.syncSpec.kind.resource) !== resource) continue;
       const source = isOnHost ? syncer.sourceNeededOnlyByCopies(objectKey) : nameOfKey(objectKey);
-      // The watch can show our own patch of a copy before its answer comes, and `sync` must follow that too.
+      // The watch can show our own patch of a copy before the response arrives, and `sync` must follow that change too.
       const event = { via: isOnHost && via === 'watch' ? 'write' : via, isSourceChange: via !== 'list' };
       if (source) this.controller.onKey(syncer.keyOf(source), event);
     }

@@ -2,7 +2,10 @@ import type { Clock } from '../../queue/clock.js';
 import type { DeletionBrake } from '../brake/deletion-brake.js';
 import type { ResourceSyncer } from './resource-syncer.js';
 
-/** How long a kind that is still listing holds up the others. Their overwrites are safer after a full census. */
+/**
+ * How long the other kinds wait for a kind that is still listing. Overwrites are safer once the brake has seen all
+ * caches.
+ */
 const GRACE_MS = 3_000;
 const CHECK_RETRY_MS = 1_000;
 
@@ -11,17 +14,17 @@ export interface CacheSyncBarrierOptions {
   readonly brake: DeletionBrake;
   readonly clock: Clock;
   readonly signal: AbortSignal;
-  /** A census is over, and these keys may be tried again. */
+  /** Called after each check by the brake, with the deferred keys, which may now be tried again. */
   readonly onOpen: (keys: readonly string[]) => void;
   readonly onError: (error: unknown) => void;
 }
 
-/** Lets work through only where the caches are current, and only once the brake has seen them. */
+/** Admits the keys of a syncer only when its caches are current, and the deletion brake has checked them. */
 export class CacheSyncBarrier {
   private open = new Set<ResourceSyncer>();
   private readonly deferred = new Set<string>();
   private readonly seenSourceChanges = new Set<string>();
-  /** Orphans deleted under the operator's consent. The cache shows them until the watch has caught up. */
+  /** Orphans that were deleted after `vcsync resume`. The cache still has them until the watch catches up. */
   private readonly deletedOrphans = new Set<string>();
   private cancelTimer: (() => void) | undefined;
   private running = false;
@@ -31,12 +34,12 @@ export class CacheSyncBarrier {
     options.signal.addEventListener('abort', () => this.cancelTimer?.(), { once: true });
   }
 
-  /** Whether every cache is current and counted. */
+  /** Whether every cache is current, and has been checked by the brake. */
   get isComplete(): boolean {
     return this.open.size === this.options.syncers.length;
   }
 
-  /** Whether the gate will change no more unless a failing kind recovers. */
+  /** Whether the barrier has reached its final state, unless a kind that is failing recovers. */
   get isSettled(): boolean {
     return !this.running && this.options.syncers.every((syncer) => syncer.phase === 'failing' || this.open.has(syncer));
   }
@@ -45,17 +48,20 @@ export class CacheSyncBarrier {
     return this.open.has(syncer);
   }
 
-  /** An orphan that only a list shows needs every cache. A deletion that a watch saw needs only its own kind's. */
+  /**
+   * Deleting an orphan that only a list shows needs all caches. If a watch saw the deletion, its own kind's caches are
+   * enough.
+   */
   admitsDelete(key: string): boolean {
     return this.isComplete || this.seenSourceChanges.has(key);
   }
 
-  /** Keeps a key for after the next census. */
+  /** Keeps a key until after the brake's next check. */
   defer(key: string): void {
     this.deferred.add(key);
   }
 
-  /** For a key that has neither a source nor a copy. */
+  /** Drops a deferred key. Call it for a key that has neither a source nor a copy. */
   forget(key: string): void {
     this.deferred.delete(key);
   }
@@ -69,14 +75,14 @@ export class CacheSyncBarrier {
     this.deletedOrphans.add(key);
   }
 
-  /** Lets the brake count the orphans. With none left, that ends the operator's consent. */
+  /** Has the brake check the caches and count the orphans. If none is left, a release by `vcsync resume` ends. */
   async checkBrake(): Promise<void> {
     const { syncers, brake } = this.options;
     await brake.checkCaches(syncers, (key) => this.seenSourceChanges.has(key) || this.deletedOrphans.has(key));
     if (!brake.isReleased) this.deletedOrphans.clear();
   }
 
-  /** Call when a cache changes its state, or the record its brake. */
+  /** Call this when an informer changes its state, or when the brake in the record changes. */
   recheck(): void {
     const { syncers, clock, signal } = this.options;
     for (const syncer of syncers) if (syncer.phase !== 'watching') this.open.delete(syncer);
@@ -112,7 +118,7 @@ export class CacheSyncBarrier {
     }
   }
 
-  /** Whether a cache changed its state while the census waited for the cluster. */
+  /** Whether an informer changed its state while the brake's check was waiting for the cluster. */
   private isStale(): boolean {
     return this.stale;
   }

@@ -2,7 +2,10 @@ import type { CacheEvent } from '../../kube/informer/informer.js';
 import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { UID_MARK } from '../mapping/names.js';
 
-/** The last state of each deleted copy whose source still exists. A restart loses them, which is the cautious side. */
+/**
+ * Keeps the last state of each deleted copy whose source still exists. A restart loses these, and a Pod that may have
+ * run is then not run again.
+ */
 export class Tombstones {
   private readonly bySource = new Map<string, KubeObject>();
 

@@ -20,7 +20,9 @@ export function isInRanges(ranges: readonly string[], address: string): boolean 
 
 type ClassKey = 'storageClasses' | 'ingressClasses' | 'runtimeClasses' | 'priorityClasses' | 'gatewayClasses';
 
-/** The host's name for a class: the tenant's own mirrored one, or a host class that is imported or allowed. */
+/**
+ * Returns the host's name for a class. The class must be mirrored from the tenant, imported from the host, or allowed.
+ */
 export function findClass(
   context: SyncContext,
   resource: Resource,

@@ -6,7 +6,7 @@ import { annotation, type KindImport, type KindSync } from '../kind.js';
 import { CONFIG_MAPS } from '../resources.js';
 import { withCertificateOnHost } from './traffic/cert-manager.js';
 
-/** A replicator on the host would copy the object into other namespaces, or fill it from one. */
+/** With these annotations, a replicator on the host would copy the object to other namespaces, or fill it from one. */
 export const REPLICATION_KEYS = [
   ...['replicate-from', 'replicate-to', 'replicate-to-matching'].map((key) => `replicator.v1.mittwald.de/${key}`),
   ...['reflects', 'reflection-auto-enabled'].map((key) => `reflector.v1.k8s.emberstack.com/${key}`),
@@ -14,7 +14,10 @@ export const REPLICATION_KEYS = [
 ];
 const REPLICATION = REPLICATION_KEYS.map(annotation);
 
-/** Helm takes any object with this label for a release of the namespace, and acts on it with its user's rights. */
+/**
+ * Removes the label `owner: helm`. Helm treats an object with it as a release, and applies it with its user's
+ * permissions.
+ */
 function withoutHelmOwner(copy: KubeObject): KubeObject {
   return copy.metadata.labels?.owner === 'helm' ? withValueAt(copy, ['metadata', 'labels', 'owner'], undefined) : copy;
 }
@@ -35,10 +38,12 @@ export const importedConfigMaps: KindImport = {
   toVirtual: withoutHelmOwner,
 };
 
-/** The receiving cluster would act on these: fill in a token of its own, accept one as a login, or read a record. */
+/**
+ * The receiving cluster acts on Secrets of these types. It fills in its own token, accepts a login, or reads a record.
+ */
 const ACTIVE_TYPES = ['kubernetes.io/service-account-token', 'bootstrap.kubernetes.io/token', RECORD_TYPE];
 
-/** A Secret on which the receiving cluster and its tools do not act. */
+/** Changes a Secret's type and labels so that the receiving cluster and its tools do not act on it. */
 function inactiveSecret(copy: KubeObject): KubeObject {
   return withoutHelmOwner(ACTIVE_TYPES.some((type) => type === copy.type) ? { ...copy, type: 'Opaque' } : copy);
 }

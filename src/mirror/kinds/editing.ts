@@ -4,7 +4,7 @@ import { isObject, type Json, type JsonObject } from '../../json/value.js';
 import type { KubeObject, Resource } from '../../kube/object.js';
 import type { Refer } from '../sync-context.js';
 
-/** A copy with each object at the path changed, or removed where `change` gives `undefined`. */
+/** Applies `change` to each object at the path. An object is removed if `change` returns undefined. */
 export function editAt<T extends JsonObject>(
   object: T,
   path: string,
@@ -25,7 +25,7 @@ export function without<T extends JsonObject>(object: T, paths: readonly FieldPa
   return paths.reduce((rest, path) => mapValuesAt(rest, path, () => undefined), object);
 }
 
-/** `references` for fields that hold the name of an object in the same namespace. */
+/** Builds a kind's `references` from the fields that hold the name of an object in the same namespace. */
 export function namesAt(fields: Readonly<Record<string, Resource>>): (source: KubeObject, refer: Refer) => KubeObject {
   const paths = Object.entries(fields).map(([path, resource]) => [parsePath(path), resource] as const);
   return (source, refer) =>

@@ -6,17 +6,19 @@ import type { SyncContext } from '../sync-context.js';
 import { UID_MARK } from '../mapping/names.js';
 import { EVENTS, NAMESPACES } from '../resources.js';
 
-/** The tenant's server expires its copy of an Event by itself. One this old is not brought back. */
+/** The tenant's API server expires its copy of an Event. An Event older than this is not imported again. */
 const MAX_EVENT_AGE_MS = 30 * 60_000;
 
-/** The host's API server says this of a healthy new Service, where its own caches race, and mends it unasked. */
+/**
+ * The host's API server reports this for a healthy new Service when its own caches race, and then repairs it by itself.
+ */
 const SPURIOUS_REASON = 'ClusterIPNotAllocated';
 
 function lastSeen(event: KubeObject): string | undefined {
   return textAt(event, 'series', 'lastObservedTime') ?? textAt(event, 'lastTimestamp') ?? textAt(event, 'eventTime');
 }
 
-/** Such a namespace takes no Event, and each of its Pods causes some as it stops. */
+/** A terminating namespace accepts no new Event, and each of its Pods causes some while it stops. */
 function isBeingDeleted(namespace: string, context: SyncContext): boolean {
   return context.cache.metadataOf(NAMESPACES, { name: namespace })?.metadata.deletionTimestamp !== undefined;
 }
@@ -66,7 +68,7 @@ export const events: KindImport = {
   resource: EVENTS,
   lifecycle: 'appendOnly',
   cache: { readsMetadataOf: [NAMESPACES] },
-  // These never change, and an Event that was imported without them is not worth a write.
+  // These fields never change, and adding them to an Event that is already imported is not worth a write.
   fields: { hostOwned: parsePaths('source.host', 'action', 'reportingComponent') },
   toVirtual: (event, context) => (event.reason === SPURIOUS_REASON ? undefined : translateEvent(event, context)),
 };

@@ -11,7 +11,7 @@ import { NODES } from '../resources.js';
 
 const LARGE_CAPACITY = { cpu: '1k', memory: '1Pi', 'ephemeral-storage': '1Pi', pods: '10k' };
 
-/** One address only, since the API server calls whichever kind of address it prefers. */
+/** The Node gets only the gateway's address, because the API server calls whichever type of address it prefers. */
 function kubeletStatus({ host, port }: GatewayAddress): JsonObject {
   return {
     addresses: [{ type: isIP(host) ? 'InternalIP' : 'InternalDNS', address: host }],
@@ -19,7 +19,7 @@ function kubeletStatus({ host, port }: GatewayAddress): JsonObject {
   };
 }
 
-/** A Node that tells its name and nothing else. */
+/** Returns a Node that reveals nothing about the host's node except its name. */
 function placeholderNode({ name }: ObjectName): KubeObject {
   const labels = { 'kubernetes.io/hostname': name.slice(0, 63).replace(/[-.]+$/, ''), 'kubernetes.io/os': 'linux' };
   return {
@@ -29,6 +29,7 @@ function placeholderNode({ name }: ObjectName): KubeObject {
     status: {
       capacity: LARGE_CAPACITY,
       allocatable: LARGE_CAPACITY,
+      // Existing Nodes have this reason and message, so changing them would cause a write after an upgrade.
       conditions: [{ type: 'Ready', status: 'True', reason: 'StandIn', message: 'a stand-in for a node of the host' }],
     },
   };
@@ -49,18 +50,18 @@ function nodeStatus(source: KubeObject, copy: KubeObject, { tenant }: SyncContex
     ...(tenant.gateway && kubeletStatus(tenant.gateway.address)),
     conditions,
   };
-  // A heartbeat is not worth a write, since the Node's Lease shows it.
+  // `lastHeartbeatTime` is left out to save writes. The Node's Lease shows that it is alive.
   const withoutHeartbeat = (condition: JsonObject): JsonObject => ({ ...condition, lastHeartbeatTime: undefined });
   return statusWrite('copy', copy, editAt(status, 'conditions[*]', withoutHeartbeat));
 }
 
-/** The nodes that the tenant's Pods are on. Unless the config imports the real ones, each is a placeholder. */
+/** Imports the nodes that the tenant's Pods run on. Each is a placeholder, unless the config imports the real nodes. */
 export const nodes: KindImport = {
   resource: NODES,
   lifecycle: 'plain',
   unmarked: 'stays',
   cache: { placeholder: placeholderNode },
-  // Taints, address ranges and the annotations of controllers are each cluster's own.
+  // Taints, Pod CIDRs and the annotations of controllers are not imported, because each cluster has its own.
   toVirtual: (node) => ({
     ...node,
     metadata: { ...node.metadata, annotations: {} },

@@ -10,8 +10,8 @@ export const selectorInOwnNamespace =
     mapper.translateSelector(selector, { names: [source.metadata.namespace ?? ''] });
 
 /**
- * A copy has no controller whose scale the host could take a share of, and such a budget would refuse every eviction.
- * So it gets the number of Pods that the tenant's own controller has worked out.
+ * Converts a PodDisruptionBudget to the number of Pods that the tenant's controller has computed. The copies of Pods
+ * have no controller whose scale the host could read, so a percentage or `maxUnavailable` would refuse every eviction.
  */
 function withAbsoluteMinAvailable(spec: JsonObject, { source }: SyncContext): JsonObject {
   const minAvailable = numberAt(source, 'status', 'desiredHealthy');
@@ -21,7 +21,7 @@ function withAbsoluteMinAvailable(spec: JsonObject, { source }: SyncContext): Js
     : spec;
 }
 
-/** Its status is worked out by the tenant's own controller, from the same Pods. */
+/** The status is not copied back, because the tenant's own controller computes it from the same Pods. */
 export const podDisruptionBudgets: KindSync = {
   resource: POD_DISRUPTION_BUDGETS,
   lifecycle: 'plain',

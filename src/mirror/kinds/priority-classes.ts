@@ -2,7 +2,7 @@ import { parsePaths } from '../../json/path.js';
 import type { KindImport, KindSync } from '../kind.js';
 import { PRIORITY_CLASSES } from '../resources.js';
 
-/** Every cluster has these of its own. */
+/** Every cluster has its own system PriorityClasses, so they are neither mirrored nor imported. */
 export const isSystemClass = (name: string): boolean => name.startsWith('system-');
 
 export const priorityClasses: KindSync = {

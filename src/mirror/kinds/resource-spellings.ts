@@ -17,7 +17,7 @@ const SHORT_NAMES: Readonly<Record<string, string>> = {
   storageclasses: 'sc',
 };
 
-/** Every way that kubectl takes a built-in resource, in lower case. The usual one comes first. */
+/** Returns every spelling of a built-in resource that kubectl accepts, in lower case. The usual one comes first. */
 export function spellingsOf({ group, version, plural, kind }: Resource): string[] {
   const qualifiers =
     group === '' ? ['', '.', `.${version}`, `.${version}.`] : ['', `.${group}`, `.${version}.${group}`];

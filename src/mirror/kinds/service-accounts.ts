@@ -4,7 +4,9 @@ import { namesAt } from './editing.js';
 import { annotation, type KindSync } from '../kind.js';
 import { SERVICE_ACCOUNTS } from '../resources.js';
 
-/** For a cloud's workload identity, which goes by the annotations of the account that a Pod runs as. */
+/**
+ * ServiceAccounts are mirrored for a cloud's workload identity, which reads the annotations of a Pod's ServiceAccount.
+ */
 export const serviceAccounts: KindSync = {
   resource: SERVICE_ACCOUNTS,
   lifecycle: 'plain',

@@ -3,7 +3,7 @@ import { at, isObject, numberAt, type Json } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { Write } from '../write.js';
 
-/** Rewrites each `observedGeneration` in the status of `from` in terms of the generations of `to`. */
+/** Translates each `observedGeneration` in a status from the generations of `from` to the generations of `to`. */
 export function withGenerationsOf(to: KubeObject, status: Json | undefined, from: KubeObject): Json | undefined {
   const { generation } = to.metadata;
   const restate = (value: Json): Json => {
@@ -12,14 +12,14 @@ export function withGenerationsOf(to: KubeObject, status: Json | undefined, from
     const inner = Object.fromEntries(Object.entries(value).map(([key, child]) => [key, child && restate(child)]));
     const observed = numberAt(value, 'observedGeneration');
     if (observed === undefined) return inner;
-    // Any generation of `from` before its current one becomes the generation of `to` before its current one.
+    // If the status is behind the generation of `from`, it is shown as one generation behind `to`.
     const isCurrent = observed >= (from.metadata.generation ?? 0);
     return { ...inner, observedGeneration: generation && (isCurrent ? generation : generation - 1 || undefined) };
   };
   return status && restate(status);
 }
 
-/** Makes each write the fallback for those before it. */
+/** Makes each write a fallback for the writes before it. */
 export function inOrderOfPreference(writes: readonly Write[]): Write[] {
   return writes.map((write, index) => ({ ...write, fallbackFor: writes.slice(0, index).map(({ label }) => label) }));
 }
@@ -28,7 +28,7 @@ export function statusWrite(on: Write['on'], object: KubeObject, status: Json | 
   return { on, label: 'its status', do: 'update', object, next: { ...object, status }, subresource: 'status' };
 }
 
-/** Gives a source the status of its copy. */
+/** Returns the write that gives a source the status of its copy. */
 export function copyStatus(
   source: KubeObject,
   copy: KubeObject,

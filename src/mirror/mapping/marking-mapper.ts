@@ -7,7 +7,9 @@ import type { Marks, NameMapper, SelectedNamespaces, Side } from './name-mapper.
 import { IMPORTED_LABEL, NAME_MARK, NAMESPACE_MARK, PURPOSE_LABEL, TENANT_LABEL, UID_MARK } from './names.js';
 import { namespaceLabels, selectorInSharedNamespace } from './selectors.js';
 
-/** Names the copy's own resource, because an operator may pass a copy's name and marks on to a child of another kind. */
+/**
+ * Names the copy's own resource, because an operator may pass a copy's name and marks on to a child of another kind.
+ */
 const RESOURCE_MARK = 'vcsync.io/resource';
 /** Names the tenant's host namespace on a cluster-scoped copy. */
 const HOST_NAMESPACE_MARK = 'vcsync.io/host-namespace';

@@ -46,7 +46,9 @@ export interface NameMapper {
   translateSelector(selector: Json | undefined, namespaces: SelectedNamespaces): JsonObject;
   /** Like `translateSelector`, for a selector that is a plain map of labels, as in a Service. */
   translateLabelMap(labels: Json, namespace: string): Json;
-  /** Returns the labels that a copy needs so that a translated selector can match the labels of its source's namespace. */
+  /**
+   * Returns the labels that a copy needs so that a translated selector can match the labels of its source's namespace.
+   */
   translateNamespaceLabels(labels: StringMap | undefined): StringMap;
 
   marks(source: KubeObject): Marks;

@@ -2,23 +2,26 @@
 import { nameHash, withSuffix } from '../../converge/names.js';
 import type { ObjectName } from '../../kube/object.js';
 
-/** On a copy on the host. */
+/** The label on a copy on the host. Its value is the tenant's name. */
 export const TENANT_LABEL = 'vcsync.io/tenant';
-/** On a copy in the tenant's cluster. */
+/** The label on a copy in the tenant's cluster. Its value is the tenant's name. */
 export const IMPORTED_LABEL = 'vcsync.io/imported';
-/** On a companion, such as a Pod's token Secret. */
+/** The label on a companion, such as a Pod's token Secret. */
 export const PURPOSE_LABEL = 'vcsync.io/purpose';
 export const NAME_MARK = 'vcsync.io/name';
-/** An annotation, and on the host a label too, for selectors. */
+/** The source's namespace. It is an annotation, and on the host also a label, so that selectors can use it. */
 export const NAMESPACE_MARK = 'vcsync.io/namespace';
 export const UID_MARK = 'vcsync.io/uid';
-/** On a copy that the tenant has asked to outlive its source. */
+/** The annotation on a copy that the tenant has asked to keep after its source is deleted. */
 export const RETAINED_MARK = 'vcsync.io/retained';
 
-/** Short enough for any kind, and for a label's value. */
+/** This length is valid for the name of any kind, and for a label value. */
 const MAX_NAME_LENGTH = 63;
 
-/** A companion's name has its `purpose` in it, so that it is not the name of any source's own copy. */
+/**
+ * Returns a unique name for a copy. A companion's name also contains its `purpose`, so it differs from every copy's
+ * name.
+ */
 export function translatedName(tenant: string, { namespace = '', name }: ObjectName, purpose?: string): string {
   const stem = [purpose, name, namespace, tenant].filter(Boolean).join('-');
   return withSuffix(
@@ -28,12 +31,12 @@ export function translatedName(tenant: string, { namespace = '', name }: ObjectN
   );
 }
 
-/** Of the tenant's record on the host, and of its Lease. */
+/** Returns the namespace and name of the tenant's record on the host. The tenant's Lease has the same name. */
 export function recordName(tenant: { name: string; hostNamespace: string }): { namespace: string; name: string } {
   return { namespace: tenant.hostNamespace, name: `vcsync.tenant.${tenant.name}` };
 }
 
-/** Has the tenant in it, since one cluster can be several tenants. */
+/** The finalizer contains the tenant's name, because several tenants can share one cluster. */
 export function finalizerOf(tenant: string): string {
   return `${tenant}.vcsync.io/copy`;
 }

@@ -8,7 +8,10 @@ import { NAMESPACE_MARK } from './names.js';
 
 const NAME_LABEL = 'kubernetes.io/metadata.name';
 
-/** A Pod's copy carries each label of its namespace under this key, since all copies share one host namespace. */
+/**
+ * Returns the key under which a Pod's copy carries a label of its namespace, because all copies share one host
+ * namespace.
+ */
 function namespaceLabelKey(key: string): string {
   return key === NAME_LABEL ? NAMESPACE_MARK : `ns.vcsync.io/${nameHash(key)}`;
 }
@@ -36,7 +39,7 @@ function selectorOfNames(names: readonly string[]): Json {
     : { matchExpressions: [{ key: NAME_LABEL, operator: 'In', values: [...names] }] };
 }
 
-/** A label selector that matches the copies of just what `selector` matches in those namespaces. */
+/** Returns a label selector that matches exactly the copies of what `selector` matches in the selected namespaces. */
 export function selectorInSharedNamespace(
   selector: Json | undefined,
   selected: SelectedNamespaces,

@@ -1,6 +1,7 @@
-// A new copy notes the resourceVersion of its source. After a restart, this is how vcsync knows a revision that the
-// tenant's cluster has already reached. The value is `v1 REVISION`, followed by the record's `revisionsResetAt` if that
-// is set. When `vcsync resume` accepts an older or another cluster it sets that time, and so voids all earlier notes.
+// A new copy is annotated with the resourceVersion of its source. After a restart, this tells vcsync a revision that
+// the tenant's cluster has already reached. The value is `v1 REVISION`, followed by the record's `revisionsResetAt` if
+// that is set. `vcsync resume` sets that time when it accepts an older or another cluster, which invalidates earlier
+// values.
 import type { RecordState } from '../../converge/record/record.js';
 import { textAt, withValueAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
@@ -18,7 +19,9 @@ export function withSourceRevision(
   return withValueAt(copy, ['metadata', 'annotations', SOURCE_REVISION], value);
 }
 
-/** Undefined also for a copy of another tenant that has the same name, since its revisions are from another etcd. */
+/**
+ * Returns undefined for a copy of another tenant with the same name too, because its revisions are from another etcd.
+ */
 export function sourceRevisionOf(copy: KubeObject, mapper: NameMapper, record: RecordState): string | undefined {
   const [format, revision, time] = textAt(copy.metadata.annotations, SOURCE_REVISION)?.split(' ') ?? [];
   return format === FORMAT && time === record.revisionsResetAt && !mapper.otherHostNamespaceOf(copy)

@@ -11,7 +11,10 @@ import { IMPORTED_LABEL, TENANT_LABEL } from './names.js';
 
 /** What one `ResourceSyncer` does: which objects it reads on one side, and what it makes of them on the other. */
 export interface SyncSpec {
-  /** Unique within a tenant, and the start of its keys in the record. For a plain mirror, the resource's name. */
+  /**
+   * The id is unique within a tenant, and is the prefix of its keys in the record. Under `toHost`, it is the resource's
+   * name.
+   */
   readonly id: string;
   readonly kind: KindSync;
   /** Makes the copy: the kind's `toHost`, an imported kind's `toVirtual`, or a companion's `translate`. */
@@ -27,19 +30,19 @@ export interface SyncSpec {
   readonly to: { readonly side: Side; readonly resource: Resource };
   /** Only sources that a synced object refers to are mirrored. The caches then keep no content. */
   readonly onlyReferenced: boolean;
-  /** No source is read, and every one is a placeholder. */
+  /** Set if no source is read from the cluster, and every source is a placeholder. */
   readonly onlyPlaceholders?: boolean;
   /**
-   * Nobody has asked for the copies: they are companions, placeholder nodes or imported Events. They are listed only
-   * when they change, need no replace rule, and do not count for the deletion brake.
+   * Set if no user asked for the copies, because they are companions, placeholder nodes or imported Events. They are
+   * listed only when they change, need no replace rule, and do not count for the deletion brake.
    */
   readonly isDerived: boolean;
   readonly sourceVersion?: Companion['sourceVersion'];
-  /** The copies are nodes, whose Leases are renewed. */
+  /** Set if the copies are Nodes whose Leases vcsync renews. */
   readonly heartbeat?: boolean;
-  /** For a CRD, its metadata on the host when the sync spec of its kind was made. */
+  /** If the source is a CRD, this is its metadata on the host at the time when the sync specs were built. */
   readonly definition?: KubeObject['metadata'];
-  /** The same for a CRD that the tenant had installed itself. */
+  /** The version of the CRD that the tenant had installed itself at that time, if it had one. */
   readonly ownCrdRevision?: string | undefined;
   /** For a companion, the sync spec whose sources it shares. */
   readonly parent?: SyncSpec;
@@ -79,7 +82,7 @@ function companionSyncSpec(
   };
 }
 
-/** The sync spec of a kind to the host, and those of its companions. */
+/** Returns the sync spec for a kind that is mirrored to the host, followed by those of its companions. */
 export function syncSpecsToHost(tenant: TenantConfig, kind: KindSync, config: ToHostConfig): SyncSpec[] {
   const { resource } = kind;
   const mapper = toHostMapper(tenant, resource, config.naming);
@@ -91,7 +94,8 @@ export function syncSpecsToHost(tenant: TenantConfig, kind: KindSync, config: To
     onlyReferenced: isOnlyReferenced(kind, config),
     isDerived: false,
     mapper,
-    // An imported class is on the host already. An imported Secret is not in the namespace where a Pod needs it.
+    // An imported class is skipped, because the host already has it. An imported Secret is mirrored, because a Pod
+    // needs it in the host namespace.
     from: {
       side: 'virtual',
       labelSelector: joined(selectorText(config.selector), !resource.namespaced && `${IMPORTED_LABEL}!=${tenant.name}`),
@@ -126,7 +130,7 @@ export function syncSpecFromHost(
     onlyReferenced: isOnlyReferenced(kind, config),
     isDerived: kind.lifecycle === 'appendOnly' || kind.cache?.placeholder !== undefined,
     mapper: new ImportMapper(tenant.name, resource, mapping),
-    // No tenant's copies are the host's to share.
+    // The copies that any tenant has on the host are never imported.
     from: { side: 'host', ...from, labelSelector: joined(selectorText(options.selector), `!${TENANT_LABEL}`) },
     to: { side: 'virtual', resource },
   };

@@ -10,19 +10,25 @@ import { refusalsOf } from '../untranslatable.js';
 import { withEscapedKeys } from './escaped-keys.js';
 import type { SyncSpec } from './sync-spec.js';
 
-/** Tools' notes, mostly on what they last applied. */
+/** Annotations in which tools such as kubectl keep what they last applied. They are not copied. */
 const LAST_APPLIED_ANNOTATIONS = new Set([MEMORY_ANNOTATION, ...ECHOES]);
 
 export function withoutLastApplied(annotations: StringMap | undefined): StringMap {
   return Object.fromEntries(Object.entries(annotations ?? {}).filter(([key]) => !LAST_APPLIED_ANNOTATIONS.has(key)));
 }
 
-/** Between two ordinary clusters, what a cluster-wide object names means the same on both sides. */
+/**
+ * Translates a source's references. A cluster-scoped object that keeps its name also keeps its references, because
+ * between two ordinary clusters they mean the same on both sides.
+ */
 export function withReferences({ kind, mapper }: SyncSpec, source: KubeObject, refer: Refer): KubeObject {
   return kind.references && (!mapper.keepsNames || kind.resource.namespaced) ? kind.references(source, refer) : source;
 }
 
-/** The target keys of the objects that this one refers to. A reference that is refused is reported by its plan. */
+/**
+ * Returns the target keys of the objects that this one refers to. A refused reference is ignored here: the plan reports
+ * it.
+ */
 export function referencedKeys(syncSpec: SyncSpec, object: KubeObject): string[] {
   const keys: string[] = [];
   refusalsOf(() =>
@@ -37,7 +43,7 @@ export function referencedKeys(syncSpec: SyncSpec, object: KubeObject): string[]
 function patched(object: KubeObject, { path, set, match, replace = '' }: PatchConfig): KubeObject {
   if (match)
     return mapValuesAt(object, path, (text) => (typeof text === 'string' ? text.replace(match, replace) : text));
-  // Objects on the way to the field are made, but no item of a list is.
+  // `set` creates missing objects on the way to the field, but never an item of a list.
   const existing = path.lastIndexOf(EVERY) + 1;
   const keys = path.slice(existing).filter((step) => step !== EVERY);
   return mapValuesAt(object, path.slice(0, existing), (found) =>
@@ -50,13 +56,16 @@ export function withPatches({ config }: SyncSpec, object: KubeObject): KubeObjec
 }
 
 export interface TranslatedCopy {
-  /** What is sent at creation. */
+  /** The object that is sent at creation. */
   readonly whole: KubeObject;
-  /** The part of it that is kept in sync. */
+  /** The part of `whole` that is kept in sync afterwards. */
   readonly compared: KubeObject;
 }
 
-/** The copy that a source calls for. Owner references and finalizers belong to the source's cluster, and stay there. */
+/**
+ * Returns the wanted copy of a source. Owner references and finalizers belong to the source's cluster, and are not
+ * copied.
+ */
 export function translate(syncSpec: SyncSpec, context: SyncContext): TranslatedCopy | undefined {
   const { kind, mapper, to, parent } = syncSpec;
   const { source } = context;

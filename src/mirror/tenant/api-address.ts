@@ -5,7 +5,10 @@ import type { Cluster } from '../../kube/client/cluster.js';
 import { addressOf } from '../kinds/services/service-fields.js';
 import { SERVICES } from '../resources.js';
 
-/** Where Pods reach the tenant's API server. Throws while `apiService` gives no address, since a Pod is translated once. */
+/**
+ * Returns the address at which Pods reach the tenant's API server. It throws while `apiService` has no cluster IP,
+ * because the address cannot be added to a Pod later.
+ */
 export async function apiAddressOf(tenant: TenantConfig, host: Cluster): Promise<TenantConfig['apiAddress']> {
   const { apiAddress, apiService, hostNamespace } = tenant;
   if (apiAddress || apiService === undefined) return apiAddress;

@@ -4,7 +4,7 @@ import { hasCode } from '../../kube/errors.js';
 import { microTime, type KubeObject } from '../../kube/object.js';
 import { LEASES } from '../resources.js';
 
-/** Well inside the 40 s after which a node lifecycle controller takes a node for dead and marks its Pods unready. */
+/** The node lifecycle controller marks a node and its Pods as not ready after 40 s without a renewal. */
 const INTERVAL_MS = 15_000;
 
 async function renew(cluster: Cluster, { apiVersion, kind, metadata: { name, uid } }: KubeObject): Promise<void> {
@@ -23,7 +23,7 @@ async function renew(cluster: Cluster, { apiVersion, kind, metadata: { name, uid
   }
 }
 
-/** Renews the Leases of the nodes that we show the tenant, as their kubelets would, until the signal. */
+/** Renews the Lease of each node that we show to the tenant, as a kubelet would, until the signal is aborted. */
 export async function renewNodeLeases(
   cluster: Cluster,
   nodes: () => Iterable<KubeObject>,

@@ -26,7 +26,10 @@ interface PrepareContext {
 const ESTABLISH_POLL_MS = 50;
 const ESTABLISH_POLLS = 600;
 
-/** Makes the first copy of a CRD, which its route keeps in step from then on. False where a plan finds none yet. */
+/**
+ * Creates the first copy of a CRD, and waits until it is established. Its syncer keeps it in sync afterwards. Returns
+ * false if the CRD does not exist in the tenant's cluster, as in a plan.
+ */
 async function importCrd(
   syncSpec: SyncSpec,
   { tenant, virtual, host, rules, convergeContext, observer, signal }: PrepareContext,
@@ -93,8 +96,8 @@ export async function createNamespace(cluster: Cluster, name: string): Promise<v
 }
 
 /**
- * Gives the tenant's cluster what must be there before its objects can be listed or imported: CRDs, and the namespaces
- * that mappings lead to. Returns the routes that can run.
+ * Creates what the tenant's cluster needs before its objects can be listed or imported: CRDs, and the target namespaces
+ * of `mappings`. Returns the sync specs that can run.
  */
 export async function prepareCluster(syncSpecs: readonly SyncSpec[], context: PrepareContext): Promise<SyncSpec[]> {
   const unserved = new Set<string | undefined>();

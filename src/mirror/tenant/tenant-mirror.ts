@@ -27,7 +27,10 @@ export interface TenantOptions extends Pick<
   'mode' | 'queue' | 'clock' | 'observer' | 'onLag' | 'onOutdated' | 'signal'
 > {
   readonly tenant: TenantConfig;
-  /** Asks the host about custom resources. An `InputError` says that one is not known there. */
+  /**
+   * Builds the sync specs, which reads the host's CRDs. It throws an `InputError` if the host lacks a configured
+   * resource.
+   */
   readonly syncSpecs: () => Promise<readonly SyncSpec[]>;
   readonly virtual: ClusterConnection;
   readonly host: ClusterConnection;
@@ -39,7 +42,7 @@ export interface TenantOptions extends Pick<
 
 const START_RETRY = { baseMs: 250, capMs: 5_000 };
 
-/** One tenant's mirror, from its first contact with the clusters to its last write. */
+/** Runs the mirror of one tenant: it prepares both clusters, and then starts the controller. */
 export class TenantMirror {
   readonly brake: DeletionBrake;
   readonly budget: Budget;
@@ -82,13 +85,16 @@ export class TenantMirror {
     return this.controller?.isReady ?? false;
   }
 
-  /** Undefined until both clusters have been reached. */
+  /** The watches that are not running. Undefined until both clusters have been reached. */
   get inactiveWatches(): string[] | undefined {
     const informers = this.controller && new Set(this.controller.context.syncers.informers);
     return informers && [...informers].filter(({ state }) => state.phase !== 'watching').map(({ subject }) => subject);
   }
 
-  /** Whether some watches are dead, and each for a limit, a missing right or a kind that is not served. */
+  /**
+   * Whether some watches are failing, and all of them because of a limit, a missing RBAC permission or an unserved
+   * kind.
+   */
   get areWatchesRejected(): boolean {
     const states = this.controller?.context.syncers.informers.map(({ state }) => state) ?? [];
     const errors = states.flatMap((state) => (state.phase === 'failing' ? [state.error] : []));
@@ -107,7 +113,7 @@ export class TenantMirror {
     return this.controller?.lane.depth ?? 0;
   }
 
-  /** Follows both clusters until the signal, retrying whatever fails. */
+  /** Watches both clusters and retries whatever fails, until the signal is aborted. */
   async run(): Promise<void> {
     const { signal, virtual, host } = this.options;
     for (let failures = 1; !signal.aborted && !(await this.start()); failures++) {
@@ -134,7 +140,7 @@ export class TenantMirror {
     await this.convergeContext.record.writeBatch().catch((error: unknown) => this.fail(error));
   }
 
-  /** Converges what the first lists show, and resolves when nothing is left that can be done. */
+  /** Syncs the objects of the first lists, and resolves when nothing is left that can be done. */
   async once(): Promise<void> {
     if (await this.start()) await this.controller?.runUntilIdle();
   }
@@ -187,14 +193,16 @@ export class TenantMirror {
   private async checkNamespace(): Promise<void> {
     const { host, tenant } = this.options;
     const found = await host.client.cluster.get(NAMESPACES, { name: tenant.hostNamespace }).catch((error: unknown) => {
-      // The right is not needed: without it, the first write tells.
+      // This RBAC permission is optional. Without it, the first write shows whether the namespace exists.
       if (lacksRight(error)) return true;
       throw error;
     });
     if (!found) throw new Error(missingNamespaceMessage(host.client.cluster.label, tenant.hostNamespace));
   }
 
-  /** The tenant may delete a namespace that a mapping leads to. The import that missed it is retried. */
+  /**
+   * The tenant can delete a target namespace of `mappings`. It is then created again, and the failed import is retried.
+   */
   private failOrRecreateNamespace(syncSpecs: readonly SyncSpec[], error: unknown, about?: string): void {
     const { cluster } = this.options.virtual.client;
     const missing = missingNamespace(error);

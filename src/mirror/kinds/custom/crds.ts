@@ -15,8 +15,8 @@ function servedByBoth(crd: KubeObject, tenantVersions: readonly Json[]): Json[] 
 }
 
 /**
- * The tenant's server cannot call the host's conversion webhook, so it gets one version. Nor can it convert what it
- * has stored, so that version stays for as long as the host serves it.
+ * Returns the versions for the tenant's CRD. The tenant's API server cannot call the host's conversion webhook, so such
+ * a CRD gets one version. Stored objects cannot be converted either, so that version stays while the host serves it.
  */
 function versionsForTenant(crd: KubeObject, tenantCrd: KubeObject | undefined): Json[] {
   if (textAt(crd, 'spec', 'conversion', 'strategy') !== 'Webhook') return listAt(crd, 'spec', 'versions');
@@ -24,7 +24,7 @@ function versionsForTenant(crd: KubeObject, tenantCrd: KubeObject | undefined): 
   return stored ? [{ ...objectAt(stored), storage: true }] : versionsOf(crd, 'storage');
 }
 
-/** The version in which objects travel. `tenantCrd` is the CRD that the tenant's cluster has, ours or its own. */
+/** Picks the version in which objects are mirrored. `tenantCrd` is the CRD in the tenant's cluster, imported or not. */
 export function versionToMirror(
   crd: KubeObject,
   tenantCrd: KubeObject | undefined,
@@ -35,7 +35,7 @@ export function versionToMirror(
   return versions.find((one) => own(one, 'name') === preferred) ?? versions[0];
 }
 
-/** A host's CRD as the tenant gets it. */
+/** Converts a CRD of the host to the one that is imported into the tenant's cluster. */
 export function crdForTenant(crd: KubeObject, tenantCrd?: KubeObject): KubeObject {
   const { conversion, ...spec } = objectAt(crd, 'spec');
   const versions = versionsForTenant(crd, tenantCrd);
@@ -54,18 +54,18 @@ export function isImportedCrd(crd: KubeObject, tenant: string): boolean {
   return crd.metadata.labels?.[IMPORTED_LABEL] === tenant;
 }
 
-/** Stands for the spec of a CRD that the tenant has installed itself. Undefined for any other, and for none. */
+/** Identifies the version of a CRD that the tenant has installed itself. Undefined if the CRD is imported or absent. */
 export function ownCrdRevision(crd: KubeObject | undefined, tenant: string): string | undefined {
   return crd && !isImportedCrd(crd, tenant) ? `${crd.metadata.uid ?? ''} ${crd.metadata.generation ?? 0}` : undefined;
 }
 
-/** A CRD that the tenant has installed itself is left to it. */
+/** Imports the host's CRDs. A CRD that the tenant has installed itself is left alone. */
 export const importedCrds: KindImport = {
   resource: CRDS,
   lifecycle: 'plain',
   cache: { readsMetadataOf: [CRDS] },
   toVirtual(crd, context): KubeObject {
-    // The lookup has this CRD reconciled whenever the tenant's own changes. `hasCrdChanged` then compares it.
+    // The lookup causes a new pass whenever the tenant's CRD changes. `hasCrdChanged` runs after that pass.
     context.cache.metadataOf(CRDS, { name: crd.metadata.name });
     return crdForTenant(crd, context.copy);
   },

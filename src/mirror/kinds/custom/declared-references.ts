@@ -8,7 +8,7 @@ import type { Refer } from '../../sync-context.js';
 
 export type DeclaredReference = Omit<ToHostConfig['references'][number], 'resource'> & { readonly resource: Resource };
 
-/** Changes each object that has the reference among its keys. A name in a list has none. */
+/** Edits each object that has the reference's field as a key. A name that is an item of a list has no such parent. */
 function editParents(
   object: KubeObject,
   { path, resource, namespaceKey }: DeclaredReference,
@@ -21,7 +21,7 @@ function editParents(
   );
 }
 
-/** Names come first and namespaces after, since several names may share one namespace key. */
+/** Translates all the names first and the namespaces afterwards, because several names can share one namespace key. */
 function translateDeclared(source: KubeObject, references: readonly DeclaredReference[], refer: Refer): KubeObject {
   let hostNamespace: string | undefined;
   const named = references.reduce((object, reference) => {
@@ -37,7 +37,7 @@ function translateDeclared(source: KubeObject, references: readonly DeclaredRefe
       renameAt(parent, [key], (name) => onHost(name, namespace)),
     );
   }, source);
-  // Also where the name is left to a default: the namespace must not be one of the host's.
+  // The namespace is translated even if the name is omitted, because it must not point to another host namespace.
   return references.reduce(
     (object, reference) =>
       editParents(object, reference, (parent, _key, namespace) =>
@@ -47,7 +47,7 @@ function translateDeclared(source: KubeObject, references: readonly DeclaredRefe
   );
 }
 
-/** A kind with the references and selectors that a config declares for it, on top of its own. */
+/** Adds the references and selectors that the config declares to those that the kind already has. */
 export function withDeclaredReferences(
   kind: KindSync,
   references: readonly DeclaredReference[],

@@ -28,7 +28,7 @@ function hasStatusSubresource(crd: KubeObject, version: string): boolean {
   return at(served, 'subresources', 'status') !== undefined;
 }
 
-/** Returns a function that gives the writes which put `status`, from the host's object, on the tenant's object. */
+/** Returns a function that builds the writes which put the host object's `status` on the tenant's object. */
 function statusWriter(
   { version, host, tenant = host, isImported }: CrdPair,
   on: Write['on'],
@@ -43,7 +43,7 @@ function statusWriter(
 
   return (status, from, to, context) => {
     const generation = (from.metadata.generation ?? 0) - generationLag;
-    // A status that is an ordinary field raises the generation when it is written, so restating it would never end.
+    // Writing a status that is an ordinary field raises the generation, so translating observedGeneration would loop.
     const wanted = usesSubresource
       ? withGenerationsOf(to, status, { ...from, metadata: { ...from.metadata, generation } })
       : status;
@@ -73,7 +73,7 @@ export function statusFromCopy(
   };
 }
 
-/** For a custom resource under `fromHost`. A status that is no subresource for the tenant is copied like any field. */
+/** For a custom resource under `fromHost`. Without a status subresource, the status is copied like any other field. */
 export function statusFromSource(crds: CrdPair): Pick<KindSync, 'updateCopy'> {
   const { version, host, tenant = host, isImported } = crds;
   if (![tenant, isImported ? host : tenant].some((crd) => hasStatusSubresource(crd, version))) return {};

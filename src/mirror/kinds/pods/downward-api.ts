@@ -11,7 +11,7 @@ const FIELD_PATHS = parsePaths(
   ...CONTAINER_LISTS.map((list) => `spec.${list}[*].env[*].valueFrom.fieldRef.fieldPath`),
 );
 
-/** As the kubelet writes a whole map into a file. */
+/** Formats labels or annotations as the kubelet does in a downward API file. */
 function formatAsFile(map: StringMap = {}): string {
   return Object.entries(map)
     .sort(([a], [b]) => (a < b ? -1 : 1))
@@ -19,7 +19,9 @@ function formatAsFile(map: StringMap = {}): string {
     .join('\n');
 }
 
-/** The annotation of the copy that holds each field as the tenant has it, with its value unless it is a mark. */
+/**
+ * For each field, the annotation on the copy that holds the tenant's value. `read` is absent if a mark has the value.
+ */
 const ANNOTATION_FOR_FIELD = new Map<string, { key: string; read?: (pod: KubeObject) => string }>([
   ['metadata.name', { key: NAME_MARK }],
   ['metadata.namespace', { key: NAMESPACE_MARK }],
@@ -37,7 +39,7 @@ function hostFieldPath(fieldPath: string): string {
   return key ? `metadata.annotations['${key}']` : fieldPath.replace(/(?<=\[').*(?='\]$)/, escapedKey);
 }
 
-/** Makes the downward API tell a Pod what the tenant's cluster would tell it. */
+/** Rewrites a Pod's downward API fields, so that its containers see the values of the tenant's Pod. */
 export function withDownwardApi(copy: KubeObject, source: KubeObject): KubeObject {
   const used = FIELD_PATHS.flatMap((path) => valuesAt(source, path));
   const kept = [...ANNOTATION_FOR_FIELD].flatMap(([fieldPath, { key, read }]) =>

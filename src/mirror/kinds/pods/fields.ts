@@ -2,8 +2,8 @@ import { entries, isObject, own, type Json } from '../../../json/value.js';
 import type { FieldRefusal } from '../../untranslatable.js';
 
 /**
- * What becomes of a field. `guarded`: copied, unless the isolation refuses or drops it. `derived`: admission works it
- * out, on the host as it did for the tenant.
+ * What happens to a field on its way to the host. A `guarded` field is copied, unless the isolation settings refuse or
+ * drop it. A `derived` field is not sent, because the host's admission computes it again.
  */
 export type FieldHandling = 'copied' | 'translated' | 'guarded' | 'derived' | 'refused';
 
@@ -50,7 +50,7 @@ const CONTAINER: FieldTable = {
   },
 };
 
-/** These reach storage outside the cluster, with the node's own rights. */
+/** These volume types reach storage outside the cluster, with the node's own credentials. */
 export const EXTERNAL_VOLUME_TYPES =
   `awsElasticBlockStore azureDisk azureFile cephfs cinder csi fc flexVolume flocker gcePersistentDisk gitRepo
   iscsi nfs photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume`.split(/\s+/);
@@ -69,7 +69,7 @@ const VOLUME: FieldTable = {
   },
 };
 
-/** Every field of a Pod's spec. A test holds it against the server's schema. */
+/** Lists every field of a Pod's spec. A test compares this table with the API server's schema. */
 export const POD_SPEC: FieldTable = {
   ...all(
     'copied',
@@ -97,7 +97,7 @@ export const POD_SPEC: FieldTable = {
   },
 };
 
-/** A field from a newer Kubernetes could name anything, so it is refused until the table has it. */
+/** A field from a newer Kubernetes could refer to any host object, so it is refused until the table lists it. */
 export function unknownOrRefusedFields(
   value: Json | undefined,
   table: FieldTable = POD_SPEC,

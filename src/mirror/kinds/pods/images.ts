@@ -3,7 +3,10 @@ import type { KubeObject } from '../../../kube/object.js';
 import { editAt } from '../editing.js';
 import type { SyncContext } from '../../sync-context.js';
 
-/** On the copy: `{ CONTAINER: [the tenant's image, the one sent] }`, for each image that a patch has rewritten. */
+/**
+ * An annotation on the copy, with `{ CONTAINER: [TENANT_IMAGE, SENT_IMAGE] }` for each image that a patch has
+ * rewritten.
+ */
 const IMAGES_ANNOTATION = 'vcsync.io/images';
 
 function rewrittenImagesOf(copy: KubeObject | undefined): Json {
@@ -22,8 +25,8 @@ function imageIn(pod: KubeObject | undefined, list: string, name: string): strin
 }
 
 /**
- * A translation in which an image stays as it was sent until the tenant changes it. The kubelet restarts a container
- * whose image changes, whatever its restart policy, and a change to the operator's patches must not do that.
+ * Keeps each image as it was sent until the tenant changes it. The kubelet restarts a container whose image changes,
+ * whatever its restart policy is, and an edit of the operator's patches must not cause that.
  */
 export function withImages(translated: KubeObject, { source, copy }: SyncContext): KubeObject {
   const earlier = rewrittenImagesOf(copy);

@@ -13,7 +13,7 @@ function whyNoNameserver(dns: Counterpart | undefined): string {
   return addressesOf(dns.source).length > 0 ? 'has no copy with a cluster IP on the host' : 'has no cluster IP';
 }
 
-/** The tenant's DNS in place of the host's, merged with the Pod's own settings as the kubelet merges them. */
+/** Points a Pod at the tenant's DNS Service, and merges the Pod's own `dnsConfig` as the kubelet would. */
 function dnsOf(spec: JsonObject, context: SyncContext): JsonObject {
   const { clusterDomain, dnsService } = context.tenant;
   const policy = textAt(spec, 'dnsPolicy') ?? 'ClusterFirst';
@@ -58,7 +58,7 @@ function aliasesOf(spec: JsonObject, { tenant: { apiAddress, clusterDomain } }: 
   ];
 }
 
-/** The names that a Pod has and looks up. */
+/** Returns the copy's fields for DNS, host aliases and the hostname. */
 export function networkFields(context: SyncContext): JsonObject {
   const spec = objectAt(context.source, 'spec');
   const ownName = context.source.metadata.name.replaceAll('.', '-').slice(0, 63).replace(/-+$/, '');

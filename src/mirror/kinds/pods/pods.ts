@@ -39,7 +39,9 @@ function serviceAccountOnHost({ source, tenant, isDryRun, cache, needs }: SyncCo
   return tenant.isolation.force.serviceAccountName ?? account?.copy?.metadata.name;
 }
 
-/** A container reads its environment once, and starts without an optional ConfigMap or Secret that is not there yet. */
+/**
+ * Waits for the Pod's ConfigMaps and Secrets. A container would start without an optional one, and never read it again.
+ */
 function waitForConfig({ source, isDryRun, cache, needs }: SyncContext): void {
   if (isDryRun) return;
   references(source, (resource, name) => {
@@ -79,7 +81,7 @@ function translatePod(object: KubeObject, context: SyncContext): KubeObject | un
   return withValueAt({ ...pod, spec }, ['metadata', 'annotations', RESOURCES_DIGEST_ANNOTATION], sizeDigest(source));
 }
 
-/** The fields of a Pod that an ordinary patch can change. */
+/** Returns only the fields of a Pod that an ordinary patch can change. */
 function mutableFields(translated: KubeObject, context: SyncContext): KubeObject {
   const pod = withImages(translated, context);
   const { activeDeadlineSeconds, schedulingGates } = objectAt(pod, 'spec');
@@ -103,10 +105,13 @@ function updateCopy(source: KubeObject, copy: KubeObject, context: SyncContext):
   ];
 }
 
-/** The node of a copy, which keeps its placeholder in the tenant's cluster, and its addresses, which endpoints may use. */
+/**
+ * Returns a copy's index keys. Its node's key keeps the placeholder Node, and its IP addresses may be used in
+ * endpoints.
+ */
 function nodeAndAddresses(copy: KubeObject): string[] {
   const node = textAt(copy, 'spec', 'nodeName');
-  // A Pod that has ended has given its address back, and one on the host's network has the node's.
+  // A Pod that has ended has released its IP address, and a Pod with `hostNetwork` has the node's address.
   const ips =
     hasEnded(copy) || at(copy, 'spec', 'hostNetwork')
       ? []
@@ -119,7 +124,7 @@ export const pods: KindSync = {
   lifecycle: 'runOnce',
   fields: {
     withheld: [PLACED_BY, PLACED_AS].map(annotation),
-    // With seven variables for each Service of the namespace, these are most of a copy.
+    // Each Service of the namespace adds seven variables, so these lists make up most of a copy's size.
     bulk: RESIZABLE_CONTAINER_LISTS.map((list) => parsePath(`spec.${list}[*].env`)),
     compared: mutableFields,
   },

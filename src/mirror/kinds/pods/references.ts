@@ -30,10 +30,10 @@ const names = namesAt({
 });
 
 export function references(pod: KubeObject, refer: Refer): KubeObject {
-  // A node has one name on both sides. Naming it keeps its stand-in for as long as the Pod is there.
+  // A node has the same name on both sides. The reference keeps its placeholder Node for as long as the Pod exists.
   const node = textAt(pod, 'spec', 'nodeName');
   if (node) refer(NODES, { name: node });
-  // The tenant's own controller makes the claim of an ephemeral volume, under this name.
+  // The tenant's own controller creates the PVC of an ephemeral volume, and gives it this name.
   const withEphemeralClaims = editAt(pod, 'spec.volumes[*]', ({ ephemeral, ...volume }) =>
     ephemeral
       ? { ...volume, persistentVolumeClaim: { claimName: `${pod.metadata.name}-${textAt(volume, 'name') ?? ''}` } }

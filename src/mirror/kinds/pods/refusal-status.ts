@@ -8,10 +8,14 @@ import type { Write } from '../../write.js';
 import { conditionType, isPastScheduling } from './state.js';
 
 const REASON = 'Refused';
-/** Our usual field manager on a Pod's status says that vcsync ran the Pod, which is not so for a refused one. */
+/**
+ * Our usual field manager on a Pod's status means that vcsync ran the Pod, so a refusal is written under another one.
+ */
 const FIELD_MANAGER = 'vcsync-refusal';
 
-/** Has the tenant's name in it, because one cluster can be several tenants, and they must not undo each other's. */
+/**
+ * The type contains the tenant's name, because several tenants can share a cluster and must not overwrite each other.
+ */
 export const mirroredConditionType = (tenant: string): string => `${tenant}.vcsync.io/Mirrored`;
 
 export function showRefusal(
@@ -19,7 +23,7 @@ export function showRefusal(
   problems: readonly Problem[],
   recorded: readonly Problem[],
 ): Write | undefined {
-  // The wording of one problem can vary, as the figures of a quota do. The recorded wording saves a write.
+  // The message of one problem can vary, as the figures of a quota do. Using the recorded message saves a write.
   const message = problems
     .filter(({ state }) => BLOCKING_STATES.has(state) && state !== 'held')
     .map((one) => (recorded.find((other) => sameProblem(one, other) && !lacksMessage(other)) ?? one).message)

@@ -21,7 +21,7 @@ export function isTolerationAllowed({
 }: SyncContext): (toleration: Json) => boolean {
   return (toleration) => {
     const key = textAt(toleration, 'key') ?? '';
-    // With no key, it tolerates every taint.
+    // A toleration without a key tolerates every taint, so only `*` allows it.
     const isStandard = STANDARD_TOLERATIONS.includes(key) && textAt(toleration, 'effect') === 'NoExecute';
     return isStandard || allow.tolerations.includes('*') || (key !== '' && isListed(allow.tolerations, key));
   };
@@ -44,20 +44,22 @@ function tolerationsOf(context: SyncContext): Json[] {
   return [...force.tolerations, ...own.filter(isKept)];
 }
 
-/** A term reaches the namespaces that it lists and those that its selector matches. With neither, its Pod's own. */
+/**
+ * An affinity term applies to the namespaces that it lists and to those that it selects. The default is the Pod's own.
+ */
 function selectedNamespacesOf(term: JsonObject, context: SyncContext): SelectedNamespaces {
   const names = listAt(term, 'namespaces').filter((name) => typeof name === 'string');
   const selector = term.namespaceSelector;
   if (!selector) return { names: names.length > 0 ? names : [context.source.metadata.namespace ?? ''] };
   if (names.length === 0 || equal(selector, {})) return { selector };
-  // One selector cannot say "either", so the namespaces that match now are listed.
+  // One selector cannot express a union, so the namespaces that match now are added to the list of names.
   const matching = context.cache.namespaces().filter(({ metadata }) => matchesLabels(selector, metadata.labels));
   return { names: [...new Set([...names, ...matching.map(({ metadata }) => metadata.name)])] };
 }
 
 function hostTerm(term: JsonObject, selectedNamespaces: SelectedNamespaces, context: SyncContext): JsonObject {
   const { labelSelector, namespaces, namespaceSelector, ...rest } = term;
-  // Newer servers have merged these keys into the selector already, and the host would do so again.
+  // A newer API server has already merged these keys into the selector, and the host would merge them again.
   const unmerged = (field: string): Json[] | undefined => {
     const tested = listAt(labelSelector, 'matchExpressions').map((test) => at(test, 'key'));
     const keys = listAt(term, field).flatMap((key) =>
@@ -95,7 +97,9 @@ export function runtimeClassOf(context: SyncContext): string | undefined {
   return forced ?? (name && requireClass(context, RUNTIME_CLASSES, 'runtimeClasses', 'spec.runtimeClassName', name));
 }
 
-/** A spec with all that decides where and how it runs restated for the host. */
+/**
+ * Translates the scheduling fields of a Pod's spec: affinity, tolerations, node selection, priority and runtime class.
+ */
 export function withHostScheduling(spec: JsonObject, context: SyncContext): JsonObject {
   const { force, allow } = context.tenant.isolation;
   const { overhead, priority, preemptionPolicy, schedulerName = 'default-scheduler', ...rest } = spec;

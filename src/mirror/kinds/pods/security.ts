@@ -13,7 +13,7 @@ export const CONTAINER_LISTS = ['initContainers', 'containers', 'ephemeralContai
 
 const CAPABILITIES =
   'AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT';
-/** What a container runtime gives a container that asks for nothing. The standard forbids adding NET_RAW. */
+/** The capabilities that a container gets by default. NET_RAW is one, but the baseline standard forbids adding it. */
 export const DEFAULT_CAPABILITIES = [...CAPABILITIES.split(' '), 'NET_RAW'];
 const SYSCTLS = `kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv4.ip_local_reserved_ports net.ipv4.ip_unprivileged_port_start
   net.ipv4.ping_group_range net.ipv4.tcp_fin_timeout net.ipv4.tcp_keepalive_intvl net.ipv4.tcp_keepalive_probes
@@ -55,7 +55,7 @@ const BASELINE = [
   ),
 ].map(([path, allowed]) => ({ path: parsePath(`spec.${path}`), allowed }));
 
-/** Annotations by which the host's plugins give a Pod other networks, an address of its choice, or a cloud role. */
+/** With these annotations, the host's plugins give a Pod other networks, a chosen IP address, or a cloud role. */
 const HOST_PLUGINS =
   /^(k8s\.v1\.cni\.cncf\.io|v1\.multus-cni\.io|cni\.projectcalico\.org|k8s\.ovn\.org|iam\.amazonaws\.com)\//;
 const BASELINE_REASON =
@@ -94,7 +94,7 @@ function privilegedFields(pod: KubeObject): FieldRefusal[] {
   return [...broken, ...privilegedAnnotations(pod, 'metadata', 'annotations')];
 }
 
-/** Annotations can be added after a Pod was admitted, and before it starts. Those that the copy has already stay. */
+/** Removes privileged annotations that were added after the Pod was admitted. Those that the copy already has stay. */
 export function withAdmittedAnnotations(pod: KubeObject, context: SyncContext): KubeObject {
   if (context.tenant.isolation.allow.privileged) return pod;
   const refused = Object.entries(pod.metadata.annotations ?? {})
@@ -105,7 +105,7 @@ export function withAdmittedAnnotations(pod: KubeObject, context: SyncContext): 
   return without(pod, refused);
 }
 
-/** Every field by which a Pod would reach outside its tenant. */
+/** Returns a refusal for every field through which a Pod would reach outside its tenant. */
 export function isolationRefusals(pod: KubeObject, { allow }: IsolationConfig): FieldRefusal[] {
   const externalVolumes = EXTERNAL_VOLUME_TYPES.filter(
     (type) => !isListed(allow.volumeTypes, type) && listAt(pod, 'spec', 'volumes').some((volume) => own(volume, type)),

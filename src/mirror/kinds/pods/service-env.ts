@@ -10,7 +10,7 @@ type EnvVariable = readonly [name: string, value: string];
 
 const upper = (name: string): string => name.toUpperCase().replaceAll('-', '_');
 
-/** What the kubelet sets for one Service, Docker's link variables included. */
+/** Returns the environment variables that the kubelet sets for one Service, including Docker's link variables. */
 function variablesOf(name: string, host: string, ports: readonly Json[]): EnvVariable[] {
   const prefix = upper(name);
   const portOf = (port: Json | undefined): string => String(numberAt(port, 'port') ?? '');
@@ -37,7 +37,9 @@ function variablesOf(name: string, host: string, ports: readonly Json[]): EnvVar
   ];
 }
 
-/** The host's kubelet always sets the API server's variables, so those are always set over it. */
+/**
+ * Returns the variables for all Services. Those of the API server are always included, to override the host kubelet's.
+ */
 export function serviceVariables(context: SyncContext): EnvVariable[] {
   const { apiAddress = { host: 'kubernetes.default.svc', port: 443 } } = context.tenant;
   const api = variablesOf('kubernetes', apiAddress.host, [{ name: 'https', port: apiAddress.port }]);
@@ -60,7 +62,9 @@ export function serviceVariables(context: SyncContext): EnvVariable[] {
   return [...new Map([...redirected, ...api, ...services])].sort(([a], [b]) => (a < b ? -1 : 1));
 }
 
-/** The names that a container sets itself. Those from `envFrom` would otherwise lose to a Service's variable. */
+/**
+ * Returns the variables that a container sets itself. A Service's variable would otherwise override one from `envFrom`.
+ */
 function ownNames(container: Json | undefined, context: SyncContext): Set<string | undefined> {
   const names = new Set(listAt(container, 'env').map((variable) => textAt(variable, 'name')));
   for (const from of listAt(container, 'envFrom')) {
@@ -75,7 +79,9 @@ function ownNames(container: Json | undefined, context: SyncContext): Set<string
   return names;
 }
 
-/** The containers of one list, each with the Services' variables before its own, which may refer to them. */
+/**
+ * Adds the Services' variables to each container of a list. They come first, because its own variables may use them.
+ */
 export function withVariables(
   spec: JsonObject,
   list: string,

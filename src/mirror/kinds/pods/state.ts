@@ -5,11 +5,11 @@ import { holds } from '../../../kinds/readiness.js';
 import { keyOf, type KubeObject } from '../../../kube/object.js';
 import type { SyncContext } from '../../sync-context.js';
 
-/** On the tenant's Pod: the tenant that bound it. The server copies it there from our Binding, so it costs no write. */
+/** An annotation on the tenant's Pod that names the tenant that bound it. The API server copies it from our Binding. */
 export const PLACED_BY = 'vcsync.io/placed-by';
-/** Beside it: a digest of the copy's namespace and name. */
+/** An annotation that is set with `PLACED_BY`. It holds a digest of the copy's namespace and name. */
 export const PLACED_AS = 'vcsync.io/placed-as';
-/** A condition of a Pod that is never restarted. It is set from when the Pod has a copy until that copy has a node. */
+/** A condition on a Pod that is never restarted. It is set while the Pod has a copy that has no node yet. */
 export const HANDED_OVER = 'vcsync.io/HandedOver';
 
 export const phaseOf = (pod: KubeObject): string => textAt(pod, 'status', 'phase') ?? 'Pending';
@@ -24,12 +24,14 @@ export const hasStarted = (pod: KubeObject): boolean =>
 export const isNeverRestarted = (pod: KubeObject): boolean =>
   ['Never', 'OnFailure'].includes(textAt(pod, 'spec', 'restartPolicy') ?? '');
 
-/** Whether the Pod has had a node or is being deleted. With a node, it may have run without our seeing it. */
+/** Whether the Pod has had a node or is being deleted. A Pod with a node may have run without vcsync seeing it. */
 export function isPastScheduling(pod: KubeObject): boolean {
   return hasStarted(pod) || holds(pod, 'PodScheduled') || pod.metadata.deletionTimestamp !== undefined;
 }
 
-/** A manifest that was exported from another tenant has the annotation too, but it has no status. */
+/**
+ * Returns the tenant that bound the Pod. The status is checked, because an exported manifest has the annotation too.
+ */
 export function placedBy(pod: KubeObject): string | undefined {
   return hasStarted(pod) || holds(pod, 'PodScheduled') ? pod.metadata.annotations?.[PLACED_BY] : undefined;
 }

@@ -1,4 +1,4 @@
-// What comes back to the tenant's Pod: its node and its status. Only readiness gates go the other way.
+// Copies a Pod's node and status from the host to the tenant's cluster. Only readiness gates go the other way.
 import { nameHash } from '../../../converge/names.js';
 import { parsePaths } from '../../../json/path.js';
 import { at, listAt, objectAt, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
@@ -39,7 +39,10 @@ function readinessGatesOf(pod: KubeObject): string[] {
   return listAt(pod, 'spec', 'readinessGates').map((gate) => textAt(gate, 'conditionType') ?? '');
 }
 
-/** The host's status, without the containers that the host added, and with the conditions that are the tenant's. */
+/**
+ * Returns the host's status for the tenant's Pod. It omits containers that the host added, and keeps the tenant's
+ * conditions.
+ */
 export function statusForTenant(copy: KubeObject, { source, tenant, cache }: SyncContext): JsonObject {
   const status = HOST_MESSAGES.reduce(
     (object, path) => renameAt(object, path, (text) => cache.withTenantNames(text, source)),
@@ -57,7 +60,7 @@ export function statusForTenant(copy: KubeObject, { source, tenant, cache }: Syn
     const names = listAt(source, 'spec', list).map((container) => at(container, 'name'));
     return [statuses, listAt(status, statuses).filter((container) => names.includes(at(container, 'name')))] as const;
   });
-  // The order of conditions means nothing, so the tenant's is kept.
+  // The order of conditions has no meaning, so the tenant's order is kept to save a write.
   const order = listAt(source, 'status', 'conditions').map(conditionType);
   const rank = (condition: Json): number =>
     order.includes(conditionType(condition)) ? order.indexOf(conditionType(condition)) : order.length;
@@ -79,18 +82,19 @@ function bindToNode(source: KubeObject, copy: KubeObject, tenant: string): Write
   const annotations = { [PLACED_BY]: tenant, [PLACED_AS]: nameHash(keyOf(copy.metadata)) };
   const write = { on: 'source', label: 'its node', object: source } as const;
   if (!textAt(source, 'spec', 'nodeName')) return { ...write, do: 'bind', nodeName, annotations };
-  // Two tenants of one cluster must not take turns. A name that came with an export is replaced when the copy starts.
+  // Two tenants of one cluster must not keep overwriting each other's name. A name from an exported manifest is
+  // replaced when the copy starts.
   const isExported = placedBy(source) === undefined && (hasStarted(copy) || holds(copy, 'PodScheduled'));
   if ((source.metadata.annotations?.[PLACED_BY] ?? tenant) !== tenant && !isExported) return undefined;
   const next = withValueAt(source, ['metadata', 'annotations'], { ...source.metadata.annotations, ...annotations });
   return { ...write, do: 'update', next };
 }
 
-/** The Binding comes before the status, because it overwrites conditions. */
+/** The Binding is sent before the status, because a Binding overwrites conditions. */
 export function nodeAndStatus(source: KubeObject, copy: KubeObject, context: SyncContext): Writes {
   if (wouldRunAgain(context, copy)) return [];
   const tenant = context.tenant.name;
-  // Where one cluster feeds several hosts, the Pod shows the status of the copy that gave it its node.
+  // If one cluster is mirrored to several hosts, the Pod shows the status of the copy that gave it its node.
   const isPlacedByAnother = (placedBy(source) ?? tenant) !== tenant;
   const wouldGoBack = hasEnded(source) ? phaseOf(copy) !== phaseOf(source) : hasStarted(source) && !hasStarted(copy);
   if (isPlacedByAnother || wouldGoBack) return [bindToNode(source, copy, tenant)];

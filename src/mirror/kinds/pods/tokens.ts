@@ -10,18 +10,18 @@ import { hasEnded, isPastScheduling } from './state.js';
 import { isolationRefusals } from './security.js';
 
 const PURPOSE = 'tokens';
-/** As the kubelet does: at four fifths of a token's life, and daily at least. */
+/** A token is renewed as the kubelet does it: after 80% of its lifetime, and at least once a day. */
 const RENEW_AT = 0.8;
 const MAX_AGE_SECONDS = 24 * 3600;
 const READABLE = 0o444;
-/** The least time between two requests for a token that is still due, as after a refusal, or if our clock is far off. */
+/** The minimum time between two requests for one token. It matters after a refusal, or if our clock is wrong. */
 const RETRY_MS = 60_000;
 
 export const serviceAccountNameOf = (pod: KubeObject): string => textAt(pod, 'spec', 'serviceAccountName') ?? 'default';
 
 const lifetimeSecondsOf = (projection: Json): number => numberAt(projection, 'expirationSeconds') ?? 3600;
 
-/** With the Pod's UID in it, so that a re-created Pod can never mount the token of the one before. */
+/** The key contains the Pod's UID, so that a re-created Pod can never mount the token of the earlier Pod. */
 function keyOf(pod: KubeObject, volume: Json, index: number): string {
   return `${pod.metadata.uid ?? ''}.${textAt(volume, 'name') ?? ''}.${index}`;
 }
@@ -35,7 +35,7 @@ function projectionsOf(pod: KubeObject): { key: string; projection: Json }[] {
   );
 }
 
-/** When a stored token is to be renewed: at once where it is missing, damaged or of another account. */
+/** Returns when to renew a stored token. It is 0 if the token is missing, damaged, or for another ServiceAccount. */
 function renewalMs(stored: string | undefined, accountUid: string | undefined, lifetimeSeconds: number): number {
   let claims: Json;
   try {
@@ -59,7 +59,7 @@ function renewalMs(stored: string | undefined, accountUid: string | undefined, l
   );
 }
 
-/** Undefined if the tenant's API server refuses, or has not been asked yet. */
+/** Requests a token. Returns undefined if the tenant's API server refuses, or has not answered yet. */
 function newToken(key: string, projection: Json, { source: pod, needs, problems }: SyncContext): string | undefined {
   const { namespace, name, uid } = pod.metadata;
   const audience = textAt(projection, 'audience');
@@ -88,7 +88,7 @@ function tokenFor(key: string, projection: Json, context: SyncContext): string |
     return undefined;
   }
   const dueMsOf = (token: string | undefined): number => renewalMs(token, accountUid, lifetimeSecondsOf(projection));
-  // A sound token that is due so soon after it was issued means that our clock is far ahead of the server's.
+  // If a valid token is due so soon after it was issued, our clock is far ahead of the server's.
   const isJustIssued = dueMsOf(stored) > 0 && history.msSinceIssuedToken < RETRY_MS;
   const isDue = dueMsOf(stored) <= nowMs && !isJustIssued;
   const token = (isDue ? newToken(key, projection, context) : undefined) ?? stored;
@@ -96,7 +96,7 @@ function tokenFor(key: string, projection: Json, context: SyncContext): string |
   return token;
 }
 
-/** Only a Pod that runs, or that may still get a copy, is given tokens. */
+/** Only a Pod that has a copy, or that may still get one, is given tokens. */
 function needsTokens({ source, tenant, cache }: SyncContext): boolean {
   return (
     cache.hasCopy(PODS, source) ||
@@ -123,11 +123,14 @@ export const tokens: Companion = {
   fields: { whole: parsePaths('data') },
   cache: { readsMetadataOf: [SERVICE_ACCOUNTS] },
   translate,
-  // Once a Pod is scheduled, only its end matters for its tokens.
+  // Once a Pod is scheduled, its tokens depend only on whether it has ended.
   sourceVersion: (pod) => (isPastScheduling(pod) ? [pod.metadata.uid, hasEnded(pod)].join() : undefined),
 };
 
-/** The kubelet gives a token to the one user that all containers run as. A Secret's file stays root's. */
+/**
+ * Returns the file mode for a token. If all containers run as one user, the kubelet makes that user the owner of a
+ * projected token. A file from a Secret stays owned by root, so it must be made readable.
+ */
 function modeOf(spec: JsonObject, projected: JsonObject): number | undefined {
   const userOf = (holder: Json): number | undefined => numberAt(holder, 'securityContext', 'runAsUser');
   const containers = [...listAt(spec, 'initContainers'), ...listAt(spec, 'containers')];
@@ -136,7 +139,7 @@ function modeOf(spec: JsonObject, projected: JsonObject): number | undefined {
   return user && others.length === 0 && !isReadable ? READABLE : undefined;
 }
 
-/** A spec that mounts the tenant's tokens where it asked for the host's. It waits until they are there. */
+/** Replaces each projected ServiceAccount token with the tenant's token from the Secret. It waits for that Secret. */
 export function withTokens(spec: JsonObject, context: SyncContext): JsonObject {
   const { source } = context;
   const projections = projectionsOf(source);

@@ -12,7 +12,10 @@ import { references } from './references.js';
 import { isolationRefusals } from './security.js';
 import { serviceVariables } from './service-env.js';
 
-/** On the copy: a digest of the resources as last sent, so that a change by the host's admission is not a resize. */
+/**
+ * An annotation on the copy, with a digest of the resources last sent. A change by the host's admission is thus no
+ * resize.
+ */
 export const RESOURCES_DIGEST_ANNOTATION = 'vcsync.io/sized-for';
 export const RESIZABLE_CONTAINER_LISTS = ['initContainers', 'containers'];
 
@@ -56,7 +59,10 @@ export function resize(context: SyncContext, copy: KubeObject): Write[] {
   ];
 }
 
-/** Tolerations can only be added, and placement can only be narrowed, and only behind a scheduling gate. */
+/**
+ * Updates a copy's scheduling fields. Kubernetes only allows adding tolerations, and narrowing the choice of nodes
+ * while the Pod has a scheduling gate.
+ */
 export function narrowPlacement(context: SyncContext, copy: KubeObject): Write {
   const onHost = listAt(copy, 'spec', 'tolerations');
   const same =

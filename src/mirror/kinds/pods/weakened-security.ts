@@ -4,12 +4,12 @@ import type { KubeObject } from '../../../kube/object.js';
 import type { SyncContext } from '../../sync-context.js';
 import { APP_ARMOR, CONTAINER_LISTS, DEFAULT_CAPABILITIES } from './security.js';
 
-// An older API server drops fields that it does not know, and a webhook can change any field. Neither is an error, so
-// the copy is compared with what was asked for. A default or a stricter value is not reported.
+// Finds security settings of a Pod that the host has weakened. An older API server drops fields that it does not know,
+// and a webhook can change any field, both without an error. A default or a stricter value is not reported.
 
 /** Whether the value on the host confines a Pod less than the wanted one. */
 type IsWeaker = (wanted: Json | undefined, onHost: Json | undefined) => boolean;
-/** By field. A dot in a key leads to a nested field. */
+/** The check for each field. A key with dots is the path to a nested field. */
 type WeakeningRules = Readonly<Record<string, IsWeaker>>;
 
 function mustStay(value: Json): IsWeaker {
@@ -63,7 +63,7 @@ const POD: WeakeningRules = {
   'securityContext.sysctls': lacksItem,
 };
 
-/** A container that does not set one of these has its Pod's value. */
+/** A container inherits these fields from its Pod, unless it sets them itself. */
 const INHERITED: WeakeningRules = {
   'securityContext.runAsNonRoot': mustStay(true),
   'securityContext.runAsUser': mayBecomeRoot,
@@ -97,7 +97,7 @@ const VOLUME_MOUNT: WeakeningRules = {
   subPathExpr: isDropped,
 };
 
-/** For whichever source a volume has, such as `persistentVolumeClaim` or `emptyDir`. */
+/** These rules apply to every type of volume source, such as `persistentVolumeClaim` or `emptyDir`. */
 const VOLUME_SOURCE: WeakeningRules = { readOnly: mustStay(true), sizeLimit: isDropped, mode: isDropped };
 
 const valueOf = (parent: Json | undefined, field: string): Json | undefined => at(parent, ...field.split('.'));
@@ -113,7 +113,7 @@ function brokenRules(
     .map(([field]) => `${prefix}.${field}`);
 }
 
-/** The items of a list that both sides have, matched by `key`. */
+/** Pairs the items of a list that are on both sides. Items are matched by `key`. */
 function matchItems(wanted: Json | undefined, onHost: Json | undefined, list: string, key: string): [Json, Json][] {
   const hostItems = new Map(listAt(onHost, list).map((item) => [at(item, key), item]));
   return listAt(wanted, list).flatMap((item) => {
@@ -122,7 +122,7 @@ function matchItems(wanted: Json | undefined, onHost: Json | undefined, list: st
   });
 }
 
-/** The profile that the older AppArmor annotation gives a container, in the form of the field. */
+/** Converts a container's deprecated AppArmor annotation to the form of the `appArmorProfile` field. */
 function annotatedProfile(pod: KubeObject, container: Json): Json | undefined {
   const profile = textAt(pod.metadata.annotations, APP_ARMOR + (textAt(container, 'name') ?? ''));
   if (!profile) return undefined;
@@ -151,7 +151,7 @@ function weakenedInContainers(wanted: KubeObject, copy: KubeObject, list: string
   ]);
 }
 
-/** The paths of the fields in which `copy` is less confined than `wanted`. */
+/** Returns the paths of the fields in which `copy` is less confined than `wanted`. */
 export function weakenedFields(wanted: KubeObject, copy: KubeObject): string[] {
   const inVolumes = matchItems(wanted.spec, copy.spec, 'volumes', 'name').flatMap(([volume, onHost]) =>
     entries(volume).flatMap(([type, source]) =>
@@ -170,8 +170,8 @@ export function warnOfWeakenedFields(context: SyncContext, copy: KubeObject): vo
     forcedClass ? withValueAt(source, ['spec', 'runtimeClassName'], forcedClass) : source,
   );
   const weakened = weakenedFields(configured, copy);
-  // A setting that is newer than the copy was never sent. What admission removed from our write is still ours in
-  // managedFields.
+  // A setting that was configured after the copy was created was never sent. A field that admission removed from our
+  // write is still listed as ours in managedFields.
   const wasSent = (field: string): boolean =>
     weakenedFields(source, copy).includes(field) ||
     (valueOf(copy, field) === undefined && new Ownership(copy.metadata.managedFields).isOurs(field.split('.')));

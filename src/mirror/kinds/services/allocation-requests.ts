@@ -15,11 +15,11 @@ import type { Write } from '../../write.js';
 import { RESERVED_PORTS_ANNOTATION } from './reservations.js';
 import { addressesOf, matchingPort, typeOf } from './service-fields.js';
 
-// A copy asks for the tenant's cluster IPs and node ports when it is created, and they are not compared afterwards.
-// These writes ask for the ones that a Service gains by an update. They come before the copy's own patch, which would
-// leave the choice to the host.
+// A copy requests the tenant's cluster IPs and node ports when it is created, and they are not compared afterwards. The
+// writes in this file request the values that a Service gains in an update. They are sent before the copy's own patch,
+// which would let the host choose.
 
-/** On a copy: the tenant's cluster IPs that the host was asked for and did not give. */
+/** An annotation on a copy. It lists the tenant's cluster IPs that were requested from the host and refused. */
 const REFUSED_IPS_ANNOTATION = 'vcsync.io/refused-cluster-ips';
 
 export function withRefusedAddresses(copy: KubeObject, service: KubeObject): KubeObject {
@@ -41,7 +41,9 @@ function request(label: string, copy: KubeObject, next: KubeObject): Write {
   return { on: 'copy', label, do: 'update', object: copy, next };
 }
 
-/** The type stays short of LoadBalancer, because a cloud must see that together with the Service's annotations. */
+/**
+ * The type is not set to LoadBalancer here, because a cloud must see that type together with the Service's annotations.
+ */
 function portFields(source: KubeObject, copy: KubeObject, isRequested: (nodePort?: number) => boolean): JsonObject {
   const ports = listAt(source, 'spec', 'ports').map((port) => ({
     ...objectAt(port),
@@ -87,7 +89,10 @@ export function allocationRequests(service: KubeObject, copy: KubeObject, contex
   return typeOf(source) === 'ExternalName' ? [] : [...addressRequests(source, copy), ...nodePortRequests(source, copy)];
 }
 
-/** The gateway's note on node ports is acted on once, so that a host that changes them is not asked again and again. */
+/**
+ * Removes the gateway's annotation once it has been used, so that a host that changes the node ports is not asked
+ * again.
+ */
 export function removePortsAnnotation(source: KubeObject): Write | undefined {
   if (textAt(source.metadata.annotations, RESERVED_PORTS_ANNOTATION) === undefined) return undefined;
   const next = withValueAt(source, ['metadata', 'annotations', RESERVED_PORTS_ANNOTATION], undefined);

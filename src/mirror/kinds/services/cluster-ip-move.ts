@@ -7,14 +7,14 @@ import { inOrderOfPreference } from '../write-builders.js';
 import type { Write } from '../../write.js';
 import { addressesOf, matchingPort, typeOf } from './service-fields.js';
 
-// Gives a tenant's Service the cluster IPs of its copy, and keeps its UID. A cluster IP is immutable except across a
-// change of type, so this takes two writes: to ExternalName, and back. The first saves what the second needs in an
-// annotation, so any later pass can finish the move.
+// Gives a tenant's Service the cluster IPs of its copy, and keeps its UID. A cluster IP can change only along with the
+// type, so this takes two writes: to ExternalName, and back. The first write saves the old spec in an annotation, so
+// that any later pass can finish the move.
 
 export const MOVE_ANNOTATION = 'vcsync.io/cluster-ip-move';
 /** The external name between the two writes. It never resolves. */
 const PLACEHOLDER_NAME = 'cluster-ip-move.vcsync.invalid';
-/** Ends a contest with another writer, such as a second host that mirrors the same Service. */
+/** The limit ends a loop with another writer, such as a second host that mirrors the same Service. */
 const MAX_MOVES = 3;
 
 /** The fields that an ExternalName Service cannot have. */
@@ -33,11 +33,13 @@ const CLEARED_FIELDS = [
 
 const moveSchema = z.object({
   version: z.literal(1),
-  /** An export carries the annotation to other Services, for which it means nothing. */
+  /** The Service's UID. An exported manifest carries the annotation to other Services, where it must be ignored. */
   uid: z.string(),
   /** Each set of addresses is tried once. */
   tried: z.array(z.string()),
-  /** Whether the host refused the old addresses or the owner had chosen them. The owner must then look into it. */
+  /**
+   * Whether the host refused the old addresses, or the owner had chosen them. The owner must then check its clients.
+   */
   needsOwnerAction: z.boolean(),
   /** The part of the spec that the first write changed, as it was before. */
   spec: z.record(z.string(), z.json()),
@@ -45,7 +47,7 @@ const moveSchema = z.object({
 
 export type ClusterIpMove = z.infer<typeof moveSchema>;
 
-/** The last move that was begun for this Service. */
+/** Returns the last move that was started for this Service. */
 export function moveOf({ metadata }: KubeObject): ClusterIpMove | undefined {
   const { data } = moveSchema.safeParse(jsonIn(textAt(metadata.annotations, MOVE_ANNOTATION) ?? ''));
   return data?.uid === metadata.uid ? data : undefined;
@@ -55,7 +57,10 @@ export function isMoving(service: KubeObject): boolean {
   return typeOf(service) === 'ExternalName' && textAt(service, 'spec', 'externalName') === PLACEHOLDER_NAME;
 }
 
-/** A Service that is between the two writes, as it was before them. Any other is returned as it is. */
+/**
+ * If a Service is between the two writes, this returns it as it was before them. Any other Service is returned as it
+ * is.
+ */
 export function beforeMove(service: KubeObject): KubeObject {
   const saved: JsonObject | undefined = isMoving(service) ? moveOf(service)?.spec : undefined;
   if (!saved) return service;
@@ -70,7 +75,7 @@ export function beforeMove(service: KubeObject): KubeObject {
 const withoutNodePorts = (service: KubeObject): KubeObject =>
   editAt(service, 'spec.ports[*]', (port) => ({ ...port, nodePort: undefined }));
 
-/** The first write. Undefined where this move has been tried already. */
+/** Returns the first write. Undefined if this move has already been tried. */
 export function beginMove(source: KubeObject, copy: KubeObject, needsOwnerAction: boolean): Write | undefined {
   const target = addressesOf(copy).join();
   const tried = moveOf(source)?.tried ?? [];
@@ -91,7 +96,9 @@ export function beginMove(source: KubeObject, copy: KubeObject, needsOwnerAction
   return { on: 'source', label: 'releasing its cluster IP', do: 'update', object: source, next, needsLiveRead: true };
 }
 
-/** The second write. Each one is sent only if the tenant's API server has refused the one before. */
+/**
+ * Returns the alternatives for the second write. Each is sent only if the tenant's API server refuses the previous one.
+ */
 export function finishMove(source: KubeObject, copy: KubeObject | undefined): Write[] {
   const original = beforeMove(source);
   if (original === source) return [];
@@ -120,7 +127,7 @@ export function finishMove(source: KubeObject, copy: KubeObject | undefined): Wr
     ...(clusterIPs.length < addressesOf(original).length && { ipFamilyPolicy: 'SingleStack' }),
   });
   const message = `The cluster IP changed from ${addressesOf(original).join(', ')} to ${clusterIPs.join(', ')}, where Pods reach this Service.`;
-  // A blocked Service gets an Event that says more.
+  // If the owner must act, the Service is reported as blocked, and that Event has more detail.
   const event = moveOf(source)?.needsOwnerAction ? undefined : { reason: 'ClusterIPChanged', message };
   return inOrderOfPreference([{ ...toCopy, event }, ...fallbacks]);
 }

@@ -25,7 +25,7 @@ function isPublicName(labels: readonly string[]): boolean {
   return PUBLIC_DOMAIN.test(labels.join('.')) || (isCountry && labels.length > 2);
 }
 
-/** `labels` is `SERVICE, NAMESPACE`, after any labels that pick one Pod or port of the Service. */
+/** `labels` ends with the Service and its namespace. Any labels before those pick one Pod or port of the Service. */
 function nameOnHost(labels: readonly string[], suffix: string, { refer, tenant }: DnsNameContext): string {
   const [name = '', namespace = ''] = labels.slice(-2);
   const copy = refer(SERVICES, { namespace, name });
@@ -33,8 +33,8 @@ function nameOnHost(labels: readonly string[], suffix: string, { refer, tenant }
 }
 
 /**
- * Returns the DNS name that a controller on the host must look up to reach what `dnsName` means in the tenant's cluster.
- * Apply it once: it does not recognize a name that it has already translated.
+ * Returns the DNS name that a controller on the host must look up to reach what `dnsName` means in the tenant's
+ * cluster. Apply it once: it does not recognize a name that it has already translated.
  *
  * - A name that ends in `.svc`, `.svc.CLUSTER_DOMAIN` or `.svc.cluster.local` becomes the name of that Service's copy.
  * - So does a single label, and `[HOSTNAME.]SERVICE.NAMESPACE` if the tenant has that Service.

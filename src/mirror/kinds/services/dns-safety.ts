@@ -12,8 +12,9 @@ import { beginMove, finishMove, isMoving, MOVE_ANNOTATION, moveOf } from './clus
 import { hostRefusedAddresses } from './allocation-requests.js';
 
 // The tenant's DNS answers with the cluster IP of the tenant's Service, and Pods use that address on the host's
-// network. Unless the Service's copy holds it there, it may be someone else's. Such a Service is hidden from CoreDNS by
-// a label. Where it can be, it is then moved to its copy's address, which protects clients of any DNS server.
+// network. Unless the Service's copy has that address, it may belong to someone else. Such a Service is hidden from
+// CoreDNS by a label. If possible, it is then moved to its copy's address, which protects the clients of any DNS
+// server.
 
 export const HIDDEN_LABEL = 'vcsync.io/hidden-from-dns';
 
@@ -21,8 +22,8 @@ export const isHiddenFromDns = ({ metadata }: KubeObject): boolean =>
   textAt(metadata.labels, HIDDEN_LABEL) !== undefined;
 
 /**
- * The label's value says which tenant set it, and on which object. One cluster can be several tenants, and none may
- * remove another's label. A label that came along with an export, or that is a former tenant name's, is removed.
+ * Sets or removes the label. Its value identifies the tenant and the object, because several tenants can share a
+ * cluster and must not remove each other's label. A label from an exported manifest or a former tenant name is removed.
  */
 function setHidden(context: SyncContext, isHidden: boolean): Write | undefined {
   const { source, tenant, history } = context;
@@ -50,12 +51,15 @@ function setHidden(context: SyncContext, isHidden: boolean): Write | undefined {
   };
 }
 
-/** Neither cluster tells its Service range to every client. The largest usual ones are a /12 and a /64. */
+/**
+ * Guesses whether two addresses are in one Service range, which not every client can read. The largest usual ranges are
+ * a /12 and a /64.
+ */
 function mayShareRange(a: string, b: string): boolean {
   return isInRanges([`${a}/${isIP(a) === 6 ? 64 : 12}`], b);
 }
 
-/** Stands until the owner removes the annotation, since only they know which clients still use the old address. */
+/** The problem stays until the owner removes the annotation. Only the owner knows which clients use the old address. */
 function reportFinishedMove(context: SyncContext): void {
   const move = moveOf(context.source);
   const [before, now] = [addressesOf({ spec: move?.spec }).join(', '), addressesOf(context.source).join(', ')];
@@ -67,19 +71,22 @@ function reportFinishedMove(context: SyncContext): void {
   );
 }
 
-/** For a Service whose copy could not be written, or is still that of an earlier Service of its name. */
+/**
+ * Hides a Service from DNS while its copy cannot be written, or still belongs to an earlier Service of the same name.
+ */
 export function hideWhileCopyIsPending(context: SyncContext): Writes {
   const { source, copy, isDryRun } = context;
   const isOnCopy = addressesOf(source).every((address) => addressesOf(copy).includes(address));
   return isOnCopy || isDryRun || !context.cache.counterpart(PODS, source.metadata) ? [] : [setHidden(context, true)];
 }
 
-/** Reports a Service whose cluster IPs are not its copy's, and returns the writes that keep DNS from giving them out. */
+/** Reports a Service whose cluster IPs differ from its copy's, and returns the writes that keep them out of DNS. */
 export function dnsSafetyWrites(context: SyncContext): Writes {
   const { source, copy, isDryRun } = context;
   if (isMoving(source)) {
     if (context.cache.counterpart(PODS, source.metadata)) return finishMove(source, copy);
-    // A move is for the tenant whose Pods use the address, and this tenant's copy may have another one.
+    // Only the tenant whose Pods use the address may finish a move, because this tenant's copy may have another
+    // address.
     context.problems.warn(
       'spec.type',
       'this Service is of type ExternalName while its cluster IP is being changed. Only a tenant that mirrors Pods ' +
@@ -92,12 +99,12 @@ export function dnsSafetyWrites(context: SyncContext): Writes {
     reportFinishedMove(context);
     return [setHidden(context, false)];
   }
-  // A plan makes no copy, and asks the host for no address.
+  // `vcsync plan` creates no copy, so the host has not been asked for an address.
   if (isDryRun && addressOf(copy) === undefined) return [];
 
   const hostAddresses = addressesOf(copy).join(', ');
   const problem = `the host did not give this Service the cluster IP ${missingOnHost.join(', ')}`;
-  // Without mirrored Pods, the tenant's DNS serves a network of its own, in which the address is right.
+  // If Pods are not mirrored, the tenant's DNS serves the tenant's own network, where the address is correct.
   if (!context.cache.counterpart(PODS, source.metadata)) {
     if (hostAddresses)
       context.problems.warn('spec.clusterIP', `${problem}. The host's Pods reach this Service at ${hostAddresses}`);
@@ -106,7 +113,7 @@ export function dnsSafetyWrites(context: SyncContext): Writes {
 
   const hide = setHidden(context, true);
   if (!copy || !hostAddresses) {
-    // In the other cases, whatever keeps the copy from being created or updated has been reported.
+    // In all other cases, the reason why the copy was not created or updated has already been reported.
     if (addressOf(copy) === 'None')
       context.problems.blockPart(
         'spec.clusterIP',

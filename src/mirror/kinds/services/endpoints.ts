@@ -13,14 +13,16 @@ const SERVICE_NAME = 'kubernetes.io/service-name';
 const MANAGED_BY = 'endpointslice.kubernetes.io/managed-by';
 const ADDRESS_LISTS = ['addresses', 'notReadyAddresses'];
 
-/** The host works out the endpoints of a Service with a selector by itself. */
+/** Only a Service without a selector has its endpoints mirrored. The host computes the endpoints of the others. */
 function isSelectorless(context: SyncContext, name: string | undefined): boolean {
   const service =
     name && context.cache.counterpart(SERVICES, { namespace: context.source.metadata.namespace, name })?.source;
   return !!service && !isApiService(service) && at(service, 'spec', 'selector') === undefined;
 }
 
-/** A Pod's address is taken from the host, since a tenant can write any status that it likes. */
+/**
+ * Returns the addresses that the tenant may use. Pod IPs come from the host, because a tenant can write any Pod status.
+ */
 function allowedAddresses(context: SyncContext, field: string, addresses: readonly Json[]): Set<Json | undefined> {
   const { endpointRanges } = context.tenant.isolation.allow;
   const isOwn = (ip: Json): boolean =>
@@ -34,7 +36,10 @@ function allowedAddresses(context: SyncContext, field: string, addresses: readon
   return new Set(addresses.filter((ip) => !outside.includes(ip)));
 }
 
-/** `nodeName` stays: a node has one name on both sides, and a traffic policy of `Local` goes by it. */
+/**
+ * Translates `targetRef`. `nodeName` is kept, because it is the same on both sides and the `Local` traffic policy uses
+ * it.
+ */
 function withHostTarget({ targetRef, ...endpoint }: JsonObject, context: SyncContext): JsonObject {
   const name = textAt(targetRef, 'kind') === 'Pod' ? textAt(targetRef, 'name') : undefined;
   const namespace = textAt(targetRef, 'namespace') ?? context.source.metadata.namespace;
@@ -44,7 +49,7 @@ function withHostTarget({ targetRef, ...endpoint }: JsonObject, context: SyncCon
 export const endpoints: KindSync = {
   resource: ENDPOINTS,
   lifecycle: 'plain',
-  // The host's controller leaves one behind when our Service loses its selector.
+  // The host's controller leaves an Endpoints object behind when our Service loses its selector.
   unmarked: 'taken',
   toHost(copy, context): KubeObject | undefined {
     if (!isSelectorless(context, context.source.metadata.name)) return undefined;
@@ -72,10 +77,10 @@ export const endpointSlices: KindSync = {
   toHost(copy, context): KubeObject | undefined {
     const { labels = {}, namespace } = context.source.metadata;
     const name = labels[SERVICE_NAME];
-    // A slice that Kubernetes derived is derived again on the host.
+    // An EndpointSlice that a Kubernetes controller manages is not mirrored, because the host creates its own.
     if (!name || labels[MANAGED_BY]?.endsWith('-controller.k8s.io') || !isSelectorless(context, name)) return undefined;
     if (copy.addressType === 'FQDN') {
-      // To refuse the whole would leave an earlier copy, whose addresses may by now be another's.
+      // Refusing the whole object would keep an earlier copy, whose addresses may belong to someone else by now.
       context.problems.refusePart('addressType', 'a name could lead anywhere; use IP addresses');
       return undefined;
     }

@@ -5,22 +5,24 @@ import { PURPOSE_LABEL, TENANT_LABEL } from '../../mapping/names.js';
 import { SERVICES } from '../../resources.js';
 import { addressOf } from './service-fields.js';
 
-// A reservation is a host Service that the gateway makes at admission, to hold a cluster IP and node ports. It has the
-// copy's name, and gets the copy's marks once the tenant's Service exists. The mirror then takes it for the copy of an
-// earlier source, and patches it. One that no patch can make the copy is deleted instead, and the source loses its mark.
+// A reservation is a host Service that the gateway creates during admission, to hold a cluster IP and node ports. It
+// has the copy's name, and gets the copy's marks once the tenant's Service exists. The mirror then treats it as a stale
+// copy, and patches it. If no patch can turn it into the copy, it is deleted, and the source loses its annotation.
 
 /** The value of a reservation's purpose label. */
 export const RESERVATION_PURPOSE = 'reservation';
-/** On the tenant's Service: the address that a reservation was made for. */
+/** An annotation on the tenant's Service. It holds the address that was reserved. */
 export const RESERVED_MARK = 'vcsync.io/reserved-ip';
-/** On the tenant's Service: the node ports that the gateway found free on the host for an update. */
+/**
+ * An annotation on the tenant's Service. It lists the node ports that the gateway found free on the host for an update.
+ */
 export const RESERVED_PORTS_ANNOTATION = 'vcsync.io/reserved-node-ports';
 
-/** The gateway deletes a reservation after 10 s. The rest is room for two clocks that differ. */
+/** The gateway deletes a reservation after 10 s. The rest of this time allows for clock skew. */
 const RESERVATION_WAIT_MS = 30_000;
 const HANDOVER_MS = 5000;
 const RESERVATION_POLL_MS = 1000;
-/** In a Service older than this, the mark is history. There is room for two clocks that differ. */
+/** The annotation is ignored on a Service that is older than this. The time allows for clock skew. */
 const MARK_MAX_AGE_MS = 60_000;
 
 /** Whether the gateway has just made this Service to hold an address, and will either hand it over or delete it. */

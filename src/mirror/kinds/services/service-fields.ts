@@ -5,7 +5,7 @@ export const addressOf = (service: Json | undefined): string | undefined => text
 
 export const typeOf = (service: Json | undefined): string => textAt(service, 'spec', 'type') ?? 'ClusterIP';
 
-/** The Service's cluster IPs. A headless Service has none. */
+/** Returns the Service's cluster IPs. A headless Service has none. */
 export function addressesOf(service: Json | undefined): string[] {
   const listed = listAt(service, 'spec', 'clusterIPs');
   return (listed.length > 0 ? listed : [addressOf(service)]).filter(
@@ -13,7 +13,7 @@ export function addressesOf(service: Json | undefined): string[] {
   );
 }
 
-/** The Service's port that has this one's number and protocol. */
+/** Returns the Service's port that has the same number and protocol as `port`. */
 export function matchingPort(port: Json, service: Json | undefined): Json | undefined {
   return listAt(service, 'spec', 'ports').find((other) =>
     ['port', 'protocol'].every((key) => at(other, key) === at(port, key)),

@@ -33,11 +33,14 @@ const PORTS: ListShape = {
   items: { type: 'any', typed: false },
 };
 
-/** The tenant's API server keeps this one, and its endpoints, for itself. */
+/** The tenant's API server manages this Service and its endpoints itself, so they are not mirrored. */
 export const isApiService = ({ metadata }: KubeObject): boolean =>
   metadata.namespace === 'default' && metadata.name === 'kubernetes';
 
-/** A port that the server allocated has no manager, and one that we wrote back has only us. */
+/**
+ * Whether the tenant chose a node port. An allocated port has no field manager, and one that we copied back has only
+ * ours.
+ */
 function isSetByTenant(source: KubeObject, port?: Json): boolean {
   const steps =
     port === undefined
@@ -46,7 +49,7 @@ function isSetByTenant(source: KubeObject, port?: Json): boolean {
   return new Ownership(source.metadata.managedFields).others(steps).length > 0;
 }
 
-/** The first of a Service's external addresses that the tenant may not use. */
+/** Returns the first of a Service's external IPs that the tenant may not use. */
 export function forbiddenAddress(service: KubeObject, tenant: TenantConfig): Json | undefined {
   return listAt(service, 'spec', 'externalIPs').find(
     (ip) => typeof ip !== 'string' || !isInRanges(tenant.isolation.allow.externalIPs, ip),
@@ -67,7 +70,8 @@ function translateService(base: KubeObject, context: SyncContext): KubeObject | 
     );
   waitForHandover(context);
   waitForRelease(context);
-  // The host answers a clash of this port with a 500, and the tenant's could not be changed to show another.
+  // The host chooses healthCheckNodePort unless the tenant set it. The host answers a conflict on it with a 500, and
+  // the field is immutable, so the host's choice cannot be copied back.
   const service = withServiceAnnotationsOnHost(isSetByTenant(source) ? copy : without(copy, [HEALTH_PORT]), context);
   const renamed = renameAt(service, parsePath('spec.externalName'), (target) => translateDnsName(target, context));
   return editAt(renamed, 'spec.selector', (labels) =>
@@ -75,7 +79,9 @@ function translateService(base: KubeObject, context: SyncContext): KubeObject | 
   );
 }
 
-/** Addresses and ports that the tenant's API server picked are requested at creation. After that, the host owns them. */
+/**
+ * Addresses and ports that the tenant's API server picked are requested at creation. After that, the host owns them.
+ */
 function compared(copy: KubeObject, { source }: SyncContext): KubeObject {
   const requested = [...FAMILIES, ...ADDRESSES.slice(addressOf(copy) === 'None' ? 1 : 0)];
   return editAt(without(copy, requested), 'spec.ports[*]', (port) =>

@@ -9,9 +9,12 @@ import type { Write } from '../../write.js';
 import { copyStatus } from '../write-builders.js';
 import { VOLUME_PURPOSE } from './claim-translation.js';
 
-/** On the tenant's claim, once its copy has been bound. */
+/** An annotation on the tenant's PVC. It is set once the copy has been bound. */
 export const WAS_BOUND = 'vcsync.io/bound';
-/** Beside it, `v1 TENANT DIGEST` for the name of the host's volume, or `v1 TENANT lost` once the copy has lost it. */
+/**
+ * An annotation that is set with `WAS_BOUND`. It is `v1 TENANT DIGEST`, with a digest of the name of the host's volume,
+ * or `v1 TENANT lost` once the copy has lost that volume.
+ */
 export const BOUND_TO = 'vcsync.io/bound-to';
 /** The conditions that report work on the volume, which only the host does. */
 const HOST_CONDITIONS = [
@@ -39,7 +42,7 @@ function hasLostBinding({ source, tenant }: SyncContext, copy: KubeObject): bool
   const isUnbound = textAt(copy, 'status', 'phase') === 'Pending';
   if (boundTo?.startsWith(boundToValue(tenant.name, '')))
     return isUnbound || boundTo !== boundToValue(tenant.name, volumeDigestOf(copy));
-  // Where one cluster feeds several hosts, the copy that was bound may be another tenant's.
+  // If one cluster is mirrored to several hosts, the copy that was bound may belong to another tenant.
   const isShared = finalizers.some((one) => one.endsWith(finalizerOf('')) && one !== finalizerOf(tenant.name));
   return isUnbound && boundTo === undefined && !isShared;
 }
@@ -61,8 +64,8 @@ export function reportLostVolume(claim: KubeObject, copy: KubeObject, context: S
 }
 
 /**
- * The volume for the tenant's PVC, once the copy is bound. Undefined until that volume exists, because the tenant's
- * controller marks a PVC as lost if it is bound to a volume that is not there.
+ * Returns the volume for the tenant's PVC, once the copy is bound. It is undefined until that volume exists, because
+ * the tenant's controller marks a PVC as lost if it is bound to a missing volume.
  */
 function volumeToBind(claim: KubeObject, copy: KubeObject, { cache }: SyncContext): string | undefined {
   if (claim.metadata.deletionTimestamp || !isBound(copy)) return undefined;
@@ -86,7 +89,10 @@ export function bindToPlaceholderVolume(claim: KubeObject, copy: KubeObject, con
   return { on: 'source', label: 'its binding', do: 'update', object: claim, next };
 }
 
-/** The host's status, with the conditions that the tenant's own controllers have set left as they are, in their order. */
+/**
+ * Returns the host's status, plus the conditions that the tenant's own controllers have set. The tenant's order is
+ * kept.
+ */
 function withTenantConditions(status: Json | undefined, source: KubeObject): Json {
   const typeOf = (condition: Json): string => textAt(condition, 'type') ?? '';
   const fromHost = listAt(status, 'conditions').filter((condition) => typeOf(condition) !== UNUSED);

@@ -1,4 +1,4 @@
-// The host's PersistentVolumeClaim (PVC) for a tenant's PVC. It can bind only to what is the tenant's, or is allowed.
+// Translates a PersistentVolumeClaim (PVC) for the host. The copy can bind only to the tenant's own or allowed volumes.
 import { parsePaths } from '../../../json/path.js';
 import { at, listAt, textAt, withValueAt, type JsonObject } from '../../../json/value.js';
 import { exceeds } from '../../../kinds/quantity.js';
@@ -21,11 +21,11 @@ const SNAPSHOTS: Resource = {
 /** The purpose of a PVC's companion, the placeholder PersistentVolume. */
 export const VOLUME_PURPOSE = 'volume';
 export const BETA_CLASS = 'volume.beta.kubernetes.io/storage-class';
-/** What each cluster's own controllers note on a claim. */
+/** Each cluster's own controllers set these annotations on a PVC, so they are not copied. */
 const CONTROLLER_ANNOTATIONS = /^(pv|volume|volume\.beta)\.kubernetes\.io\//;
 const SIZE_AT = ['spec', 'resources', 'requests', 'storage'];
 
-/** The class of a claim or a volume. As in Kubernetes, the older annotation comes before the field. */
+/** Returns the StorageClass of a PVC or a volume. As in Kubernetes, the beta annotation overrides the field. */
 export const classOf = (object: KubeObject): string | undefined =>
   textAt(object.metadata.annotations, BETA_CLASS) ?? textAt(object, 'spec', 'storageClassName');
 
@@ -44,10 +44,10 @@ function hostDataSource(reference: JsonObject, context: SyncContext): JsonObject
   };
 }
 
-/** Whether the tenant's controller may be about to bind the claim to one of the tenant's own volumes. */
+/** Whether the tenant's controller may be about to bind the PVC to one of the tenant's own PersistentVolumes. */
 function hasOwnVolume(context: SyncContext): boolean {
   const { source: claim } = context;
-  // Until such a volume exists, the claim may be refused for its class. So a new volume must have it planned again.
+  // Until such a volume exists, the PVC may be refused for its class. So any new volume must cause a new plan.
   context.cache.dependOnAll(PERSISTENT_VOLUMES);
   return context.cache.counterpartsInNamespace(PERSISTENT_VOLUMES, undefined).some(({ source: volume }) => {
     const reserved = at(volume, 'spec', 'claimRef');
@@ -66,7 +66,10 @@ function hasOwnVolume(context: SyncContext): boolean {
   });
 }
 
-/** The class, the volume and the selector, such that the claim binds only to what is the tenant's or is allowed. */
+/**
+ * Returns the class, volume name and selector for the copy, so that it binds only to the tenant's own or allowed
+ * volumes.
+ */
 function volumeSelectionFields(context: SyncContext): JsonObject {
   const { source, tenant } = context;
   const named = textAt(source, 'spec', 'volumeName');
@@ -87,7 +90,7 @@ function volumeSelectionFields(context: SyncContext): JsonObject {
     );
   }
   if (!name && (selector !== undefined || className === '' || hasOwnVolume(context))) {
-    // A class that keeps its name may be one of the host's, and then only the selector limits the claim.
+    // Under `naming: keep`, the class may be one of the host's, so the PVC needs the selector to limit it.
     const isLimitedByClass = selector === undefined && className && !context.keepsNames(PERSISTENT_VOLUMES);
     return {
       volumeName: undefined,
@@ -101,9 +104,9 @@ function volumeSelectionFields(context: SyncContext): JsonObject {
 }
 
 /**
- * The class that pairs a volume made by hand with its claims. It need not exist, and is never one of the host's, nor
- * empty: any claim of that class on the host could take the volume, and write its data where the tenant reads it.
- * Volumes under `naming: keep` have their own class on the host, and so must their claims.
+ * Returns the class that matches a statically provisioned volume with its PVCs. The class need not exist. It is never
+ * empty or one of the host's, because any host PVC of that class could then bind the volume and write data that the
+ * tenant can read. Under `naming: keep`, volumes keep their class on the host, and so must their PVCs.
  */
 export function staticVolumeClass(context: SyncContext, name: string | undefined): string {
   if (context.keepsNames(PERSISTENT_VOLUMES)) return name ?? '';
@@ -123,7 +126,8 @@ export function translateClaim(copy: KubeObject, context: SyncContext): KubeObje
   );
   const claim = { ...copy, metadata: { ...copy.metadata, annotations } };
   refuseAttributesClass(copy);
-  // Of a claim that exists only the size can change, and only upwards: one that is linked again may be larger.
+  // Only the size of an existing PVC can change, and it cannot shrink. A retained copy may be larger than its new
+  // source.
   if (context.copy)
     return exceeds(sizeOf(context.copy), sizeOf(claim)) ? withValueAt(claim, SIZE_AT, sizeOf(context.copy)) : claim;
   const withDataSource = ['spec.dataSource', 'spec.dataSourceRef'].reduce(

@@ -6,12 +6,14 @@ import { editAt } from '../editing.js';
 import { Untranslatable } from '../../untranslatable.js';
 import type { Refer } from '../../sync-context.js';
 
-/** `csi.storage.k8s.io/provisioner-secret-name`, and the older `adminSecretName`. The namespace is in its twin. */
+/**
+ * Matches keys such as `csi.storage.k8s.io/provisioner-secret-name` and `adminSecretName`, and their namespace keys.
+ */
 const SECRET_KEY = /^(.*secret-?name)(?:space)?$/i;
 
 /**
- * Translates the Secrets in a map of settings for a storage driver. The driver reads them with its own rights, so the
- * tenant may name only its own. In a Pod, a Secret with no namespace is one beside it.
+ * Translates the Secrets in a storage driver's parameters. The driver reads them with its own RBAC permissions, so the
+ * tenant may name only its own Secrets. In a Pod, the namespace defaults to that of the Pod.
  */
 export function withDriverSecrets(object: KubeObject, path: string, refer: Refer): KubeObject {
   const translated = (settings: JsonObject, key: string): JsonObject => {

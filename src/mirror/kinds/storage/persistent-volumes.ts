@@ -11,9 +11,9 @@ import { PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES } from '../../resources.js
 import { BETA_CLASS, classOf, refuseAttributesClass, staticVolumeClass } from './claim-translation.js';
 import { withDriverSecrets } from './driver-secrets.js';
 
-/** These are a node's own disk. */
+/** These volume types use a node's own disk. */
 const NODE_LOCAL_TYPES = ['hostPath', 'local', 'flexVolume'];
-/** These name host objects in ways of their own. */
+/** These volume types refer to host objects in ways that vcsync does not translate. */
 const UNTRANSLATABLE_TYPES = ['azureFile', 'glusterfs'];
 
 function references(volume: KubeObject, refer: Refer): KubeObject {
@@ -40,15 +40,15 @@ function references(volume: KubeObject, refer: Refer): KubeObject {
   );
 }
 
-/** The claim that a volume is reserved for or bound to. */
+/** Returns the name of the PVC that a volume is reserved for or bound to. */
 function claimNameOf(volume: KubeObject): ObjectName | undefined {
   const name = textAt(volume, 'spec', 'claimRef', 'name');
   return name ? { namespace: textAt(volume, 'spec', 'claimRef', 'namespace'), name } : undefined;
 }
 
 /**
- * The claimRef for the copy. Under `naming: keep` it names the same claim as the source's, but has no UID: the host
- * would find no claim with the UID from the tenant's cluster, and would release the volume.
+ * Returns the claimRef for the copy. Under `naming: keep` it names the same PVC as the source's, but has no UID. The
+ * host would find no PVC with the UID from the tenant's cluster, and would release the volume.
  */
 function hostClaimRef(context: SyncContext): Json | undefined {
   const { source } = context;
@@ -70,7 +70,7 @@ function translate(copy: KubeObject, context: SyncContext): KubeObject {
   }));
 }
 
-/** Whether the source is bound, or released, under a claim that is not a live, mirrored claim of the tenant. */
+/** Whether the source is bound to, or was released by, a PVC that is not one of the tenant's live, mirrored PVCs. */
 function isHeldByUnknownClaim(context: SyncContext): boolean {
   const [name, uid] = [claimNameOf(context.source), textAt(context.source, 'spec', 'claimRef', 'uid')];
   if (!name || !uid) return false;
@@ -78,7 +78,10 @@ function isHeldByUnknownClaim(context: SyncContext): boolean {
   return claim?.uid !== uid || claim.deletionTimestamp !== undefined;
 }
 
-/** Under `naming: keep`, the name on the host of a mirrored claim that the kept claimRef therefore misses. */
+/**
+ * Under `naming: keep`, the claimRef is not translated. This returns the name of the PVC's copy if the claimRef misses
+ * it.
+ */
 function claimCopyMissedByRef(context: SyncContext): ObjectName | undefined {
   const name = claimNameOf(context.source);
   if (
@@ -91,17 +94,17 @@ function claimCopyMissedByRef(context: SyncContext): ObjectName | undefined {
   return keyOf(onHost) === keyOf(name) ? undefined : onHost;
 }
 
-/** Whether the copy of a retained volume must be given `claimRef`. A copy that the host has bound never is. */
+/** Whether the copy of a retained volume needs a new `claimRef`. A copy that the host has bound is never changed. */
 function needsClaimRef(context: SyncContext, copy: KubeObject, claimRef: Json | undefined): boolean {
   const current = at(copy, 'spec', 'claimRef');
   const [phase, uid] = [textAt(copy, 'status', 'phase'), textAt(current, 'uid')];
   if (phase === 'Bound') return false;
-  // No claim on the host can have the UID of the tenant's claim.
+  // A claimRef with the UID of the tenant's PVC must be replaced, because no PVC on the host has that UID.
   if (uid)
     return (
       uid === at(context.source, 'spec', 'claimRef', 'uid') || (phase === 'Released' && !isHeldByUnknownClaim(context))
     );
-  // The claim's copy asks for this volume by name, and a reservation would only keep it out.
+  // The PVC's copy asks for this volume by name, and a claimRef would only keep it from binding.
   if (current === undefined && claimCopyMissedByRef(context)) return false;
   const isForAnother = ['namespace', 'name'].some((key) => at(current, key) !== at(claimRef, key));
   return (
@@ -109,7 +112,9 @@ function needsClaimRef(context: SyncContext, copy: KubeObject, claimRef: Json | 
   );
 }
 
-/** A retained volume stays released until its `claimRef` is cleared, which the tenant can do only on its own side. */
+/**
+ * A retained volume stays released until its `claimRef` is cleared. The tenant clears its own, and this passes that on.
+ */
 function updateClaimRef(context: SyncContext, copy: KubeObject): Write | undefined {
   if (textAt(context.source, 'spec', 'persistentVolumeReclaimPolicy') !== 'Retain') return undefined;
   const claimRef = hostClaimRef(context);
@@ -130,7 +135,7 @@ function updateCopy(_source: KubeObject, copy: KubeObject, context: SyncContext)
   return [updateClaimRef(context, copy)];
 }
 
-/** Each cluster's own controller binds it, and keeps its status. */
+/** Each cluster's own controller binds its PersistentVolume and writes the status, so nothing is copied back. */
 export const persistentVolumes: KindSync = {
   resource: PERSISTENT_VOLUMES,
   lifecycle: 'holdsData',

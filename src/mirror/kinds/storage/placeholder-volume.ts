@@ -14,7 +14,9 @@ const RECLAIM_POLICY = parsePath('spec.persistentVolumeReclaimPolicy');
 
 const wasRetained = (copy: KubeObject | undefined): boolean => at(copy?.metadata.annotations, RETAINED_MARK) === 'true';
 
-/** Whether the host's PVC is to outlive the tenant's. The tenant may have just set the policy, so it is read live. */
+/**
+ * Whether the host's PVC is kept after the tenant's is deleted. The policy may have just changed, so it is read live.
+ */
 export function isRetained({ copy, cache, needs }: SyncContext): boolean {
   const volume = needs.readLive(PERSISTENT_VOLUMES, { name: cache.companion(VOLUME_PURPOSE).name });
   return volume ? valuesAt(volume, RECLAIM_POLICY).includes('Retain') : wasRetained(copy);
@@ -32,7 +34,7 @@ function translate(volume: KubeObject, { source: claim, copy: live, cache }: Syn
   const { accessModes, volumeMode } = objectAt(claim, 'spec');
   return {
     ...volume,
-    // With this annotation, the tenant's controller leaves it to us to delete a released volume.
+    // With this annotation, the tenant's controller leaves the deletion of a released volume to us.
     metadata: { ...volume.metadata, annotations: { 'pv.kubernetes.io/provisioned-by': DRIVER } },
     spec: {
       capacity,
@@ -47,8 +49,9 @@ function translate(volume: KubeObject, { source: claim, copy: live, cache }: Syn
 }
 
 /**
- * The PersistentVolume that the tenant sees its PVC bound to. It says nothing about the host's volume, and deleting it
- * deletes no data. The tenant can change its reclaim policy, which says whether the host's PVC goes with the tenant's.
+ * The PersistentVolume that the tenant's PVC is bound to. It reveals nothing about the host's volume, and deleting it
+ * deletes no data. The tenant can change its reclaim policy, which decides whether the host's PVC is deleted with the
+ * tenant's.
  */
 export const placeholderVolume: Companion = {
   purpose: VOLUME_PURPOSE,

@@ -10,7 +10,7 @@ const URL_PARTS = /^((?:https?|\$scheme):\/\/)(.*?)((?:[/?#]|\$(?:request_)?uri\
 const AUTHORITY = /^([\w.-]+|\[[\da-f:.]+\]|\$host)(:\d+)?$/i;
 /** These would end the value in the configuration file that nginx is given, and start another directive. */
 const NGINX_SYNTAX = /[\s;"'\\]/;
-/** Addresses that can be those of the controller itself, a node, a Pod, a Service or a cloud's metadata server. */
+/** An address in these ranges can be the controller itself, a node, a Pod, a Service or a cloud's metadata server. */
 const INTERNAL_RANGES = [
   '0.0.0.0/8',
   '10.0.0.0/8',
@@ -24,12 +24,14 @@ const INTERNAL_RANGES = [
   'fe80::/10',
 ];
 
-/** Top-level domains, public or usual in private networks, besides those that `translateDnsName` takes as public. */
+/**
+ * Top-level domains that are public or common in private networks, in addition to those that `translateDnsName` knows.
+ */
 const COMMON_TLDS = new Set(
   'app biz blog cloud corp dev home internal lan local online page pro shop site store tech xyz'.split(' '),
 );
 
-/** The IP address that a URL's host spells, also in a form such as `0x7f.1`. */
+/** Returns the IP address if a URL's host is one, also in a form such as `0x7f.1`. */
 function addressIn(host: string): string | undefined {
   const address = URL.parse(`http://${host}`)?.hostname.replace(/^\[|\]$/g, '');
   return address !== undefined && isIP(address) ? address : undefined;
@@ -61,8 +63,8 @@ function isApexDomain(host: string): boolean {
 }
 
 /**
- * nginx sets `$host` from the request. That is safe only where the Ingress takes requests for outside names alone.
- * Returns the first host that is no such name. An empty string means that the Ingress takes requests for any host.
+ * nginx sets `$host` from the request, which is safe only if the Ingress accepts nothing but public host names. Returns
+ * the first host that is not public. An empty string means that the Ingress accepts any host.
  */
 function firstUnsafeHost(context: SyncContext): string | undefined {
   const { source } = context;
@@ -112,7 +114,7 @@ export function translateUpstreamUrl(url: string, field: string, context: SyncCo
 
 /**
  * Translates the full DNS name of a Service in a `HOST[:PORT]` or a URL that the controller only passes on, in a header
- * or a redirect. Any other host is left as it is, since it is not the controller that looks it up.
+ * or a redirect. Any other host is left as it is, because the controller does not look it up.
  */
 export function translateServiceHost(text: string, context: SyncContext): string {
   return text.replace(/^(\s*(?:[\w$]+:\/\/(?:[^/?#]*@)?)?)([\w.-]+)/, (whole, before: string, host: string) =>

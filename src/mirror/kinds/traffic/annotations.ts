@@ -13,20 +13,20 @@ import { translateServiceHost, translateUpstreamUrl } from './annotation-urls.js
 import { withIssuerOnHost } from './cert-manager.js';
 import { REPLICATION_KEYS } from '../config-data.js';
 
-// Annotations that the host's controllers read on an Ingress, a Gateway, a route, or the Service behind them.
-// docs/isolation.md lists the same tables.
+// Translates the annotations that the host's controllers read on an Ingress, a Gateway, a Gateway API route, or a
+// backend Service. docs/isolation.md lists the same tables.
 
 const NGINX = 'nginx.ingress.kubernetes.io';
 const ALB = 'alb.ingress.kubernetes.io';
 const ACME = 'acme.cert-manager.io';
 const HAPROXY_INGRESS = ['haproxy-ingress.github.io', 'ingress.kubernetes.io'];
 
-/** A table with the same entry for `PREFIX/NAME` of each prefix and each name. */
+/** Returns a table that has the same entry under `PREFIX/NAME` for each prefix and each name. */
 function entriesFor<Entry>(prefixes: readonly string[], names: readonly string[], entry: Entry): Record<string, Entry> {
   return Object.fromEntries(prefixes.flatMap((prefix) => names.map((name) => [`${prefix}/${name}`, entry])));
 }
 
-/** The value is `NAME` or `NAMESPACE/NAME`. */
+/** The value of each of these annotations names an object, as `NAME` or `NAMESPACE/NAME`. */
 const OBJECT_IN_VALUE: Readonly<Record<string, Resource>> = {
   ...entriesFor([NGINX], ['auth-secret', 'auth-tls-secret', 'proxy-ssl-secret', 'secure-verify-ca-secret'], SECRETS),
   ...entriesFor([NGINX], ['auth-proxy-set-headers', 'custom-headers', 'fastcgi-params-configmap'], CONFIG_MAPS),
@@ -43,7 +43,7 @@ const OBJECT_IN_VALUE: Readonly<Record<string, Resource>> = {
   [`${ACME}/http01-override-ingress-name`]: INGRESSES,
 };
 
-/** The key holds the name of a backend Service: `conditions.NAME`, or `target-control-port.NAME.PORT`. */
+/** Matches the name of a backend Service inside a key: `conditions.NAME`, or `target-control-port.NAME.PORT`. */
 const SERVICE_IN_KEY = /(?<=^alb\.ingress\.kubernetes\.io\/(?:conditions|transforms|target-control-port)\.)[^.]+/;
 /** Kubernetes' limit on the part of a key that follows the slash. */
 const MAX_KEY_NAME_LENGTH = 63;
@@ -74,7 +74,7 @@ const secretTemplate: TranslateValue = (template, field) => {
   return template;
 };
 
-/** These values need more than a new name. */
+/** The annotations whose values need more translation than a new object name. */
 const VALUE_TRANSLATIONS: Readonly<Record<string, TranslateValue>> = {
   ...entriesFor([NGINX, ...HAPROXY_INGRESS], ['auth-url'], translateUpstreamUrl),
   [`${NGINX}/mirror-target`]: translateUpstreamUrl,
@@ -90,7 +90,10 @@ const VALUE_TRANSLATIONS: Readonly<Record<string, TranslateValue>> = {
   [`${ALB}/group.name`]: ingressGroup,
 };
 
-/** These can name any host object, in a form that cannot be translated. Traefik ignores the case of its keys. */
+/**
+ * These annotations can name any host object, in a form that cannot be translated. Traefik ignores the case of its
+ * keys.
+ */
 const UNTRANSLATABLE_KEYS = [
   /[-/]snippets?$/,
   /^nginx\.ingress\.kubernetes\.io\/influxdb-host$/,
@@ -146,14 +149,17 @@ function mapAnnotations(copy: KubeObject, change: (key: string, value: string) =
   return withValueAt(copy, ['metadata', 'annotations'], Object.fromEntries(changed));
 }
 
-/** Translates what `annotationReferences` has left. Throws `Untranslatable` for an annotation that cannot be translated. */
+/**
+ * Translates the annotations that `annotationReferences` does not. It throws `Untranslatable` if one cannot be
+ * translated.
+ */
 export function withHostAnnotations(copy: KubeObject, context: SyncContext): KubeObject {
   return mapAnnotations(withIssuerOnHost(copy, context), (key, value) => translateAnnotation(key, value, context));
 }
 
 /**
- * The same for a Service, which loses such an annotation and gets a warning. Pods need the Service, and the annotation
- * may be meant for a controller in the tenant's cluster.
+ * Like `withHostAnnotations`, but an untranslatable annotation is dropped with a warning. Pods need the Service, and
+ * the annotation may be meant for a controller in the tenant's cluster.
  */
 export function withServiceAnnotationsOnHost(copy: KubeObject, context: SyncContext): KubeObject {
   return mapAnnotations(withIssuerOnHost(copy, context), (key, value) => {
@@ -167,7 +173,7 @@ export function withServiceAnnotationsOnHost(copy: KubeObject, context: SyncCont
   });
 }
 
-/** For annotations that a host controller passes on to objects of its own, where vcsync does not translate them. */
+/** Refuses annotations that name objects, in a map that a host controller copies to its own objects untranslated. */
 export function refuseReferenceAnnotations(object: KubeObject, ...keys: string[]): void {
   const namesSomething = (key: string): boolean =>
     isUntranslatableKey(key) || Object.hasOwn(OBJECT_IN_VALUE, key) || Object.hasOwn(VALUE_TRANSLATIONS, key);

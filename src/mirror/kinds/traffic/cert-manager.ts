@@ -8,19 +8,20 @@ const GROUP = 'cert-manager.io';
 
 /**
  * Only the plural and the group are used, to find out whether the resource is mirrored. No annotation gives a kind's
- * scope, but by convention a cluster-scoped issuer has `Cluster` in its kind: `AWSPCAClusterIssuer`, `ClusterOriginIssuer`.
+ * scope, but by convention a cluster-scoped issuer has `Cluster` in its kind: `AWSPCAClusterIssuer`,
+ * `ClusterOriginIssuer`.
  */
 function resourceOf(kind: string, group = GROUP): Resource {
   return { group, version: 'v1', kind, plural: `${kind.toLowerCase()}s`, namespaced: !kind.includes('Cluster') };
 }
 
-/** The resource that `cert-manager.io/issuer-kind` and `cert-manager.io/issuer-group` select. */
+/** Returns the resource that `cert-manager.io/issuer-kind` and `cert-manager.io/issuer-group` select. */
 function issuerResourceOf({ metadata }: KubeObject): Resource {
   const [kind, group] = ['kind', 'group'].map((key) => textAt(metadata.annotations, `${GROUP}/issuer-${key}`));
   return resourceOf(kind === undefined || kind === '' ? 'Issuer' : kind, group === '' ? undefined : group);
 }
 
-/** A cluster-scoped issuer is the host's, unless the tenant has a mirrored one of that name. */
+/** The name of a cluster-scoped issuer refers to the host's, unless the tenant has a mirrored issuer of that name. */
 function withNameOnHost(copy: KubeObject, key: string, resource: Resource, context: SyncContext): KubeObject {
   return renameAt(copy, annotation(`${GROUP}/${key}`), (text) => {
     const name = text.trim();

@@ -13,12 +13,14 @@ import type { TranslateStatus } from '../custom/status.js';
 import { refusePrivilegedAnnotations } from '../pods/security.js';
 import { annotationReferences, refuseReferenceAnnotations, withHostAnnotations } from './annotations.js';
 
-/** The resource and the way to write status depend on the CRDs, and are added when those have been read. */
+/** The resource and the status writes depend on the CRDs, so they are added after the CRDs have been read. */
 interface GatewayKind extends Pick<KindSync, 'references' | 'toHost'> {
   readonly translateStatus?: TranslateStatus;
 }
 
-/** A Gateway API reference, whose kind must be one of `resources`. The first is the default. */
+/**
+ * Translates the Gateway API references at a path. Their kind must be one of `resources`, and defaults to the first.
+ */
 function referenceAt(path: string, resources: readonly [Resource, ...Resource[]]) {
   return (object: KubeObject, refer: Refer): KubeObject =>
     editAt(object, path, (reference) => {
@@ -74,7 +76,7 @@ const gateways: GatewayKind = {
       'spec.defaultScope',
     );
     const annotated = withHostAnnotations(copy, context);
-    // All the tenant's routes are in one host namespace, and no other namespace's may attach.
+    // All the tenant's routes are in one host namespace, and routes from other namespaces must not attach.
     const restricted = editAt(
       withInfrastructure(annotated, context),
       'spec.listeners[*].allowedRoutes.namespaces',
@@ -129,7 +131,7 @@ const routes: GatewayKind = {
   },
 };
 
-/** By plural. Their versions are the host's to say. */
+/** The Gateway API kinds, by plural. Their versions come from the host's CRDs. */
 export const GATEWAY_KINDS: ReadonlyMap<string, GatewayKind> = new Map([
   ['gateways', gateways],
   ...['httproutes', 'grpcroutes', 'tlsroutes', 'tcproutes', 'udproutes'].map((plural) => [plural, routes] as const),
