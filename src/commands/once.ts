@@ -6,7 +6,7 @@ import { TenantMirror } from '../mirror/tenant/tenant-mirror.js';
 import { Report, type OnEntry } from '../runtime/report.js';
 import type { Setup } from '../runtime/setup/setup.js';
 
-export interface Pass {
+export interface OneShotResult {
   readonly report: Report;
   readonly mirrors: readonly TenantMirror[];
 }
@@ -24,7 +24,7 @@ export interface PassOptions {
 export async function convergeOnce(
   { config, tenants }: Setup,
   { env, onEntry, ...options }: PassOptions,
-): Promise<Pass> {
+): Promise<OneShotResult> {
   const report = new Report(onEntry);
   const queue = new WorkQueue({ concurrency: config.concurrency });
   const mirrors = await Promise.all(

@@ -2,7 +2,7 @@ import type { Difference } from '../compare/diff.js';
 import type { FieldDifference } from '../compare/values.js';
 import type { KindFacts } from '../kinds/facts.js';
 import type { KubeObject } from '../kube/object.js';
-import type { Decision } from './decide/decision.js';
+import type { ConvergeDecision } from './decide/decision.js';
 import { pathsOf } from './decide/immutability.js';
 import type { ReplaceIntent, Problem } from './record/record.js';
 import { maskField } from './redact.js';
@@ -70,7 +70,7 @@ export function deletionChange(facts: KindFacts): ObjectChange {
 }
 
 /** Describes a decision for reports. Undefined if the decision changes nothing, or is only a step of a replace. */
-export function changeOf(decision: Decision, facts: KindFacts): ObjectChange | undefined {
+export function changeOf(decision: ConvergeDecision, facts: KindFacts): ObjectChange | undefined {
   switch (decision.action) {
     case 'create':
       return { action: 'create', fields: [], reason: 'it does not exist', consequences: [] };

@@ -6,7 +6,7 @@ import type { Inquiry, Refusal } from '../kinds/inquiry.js';
 import type { KubeObject } from '../kube/object.js';
 import { WantedObject } from './decide/comparison.js';
 import { decide } from './decide/decide.js';
-import type { Decision, DecisionInput, Wait } from './decide/decision.js';
+import type { ConvergeDecision, DecisionInput, Wait } from './decide/decision.js';
 import { withName } from './names.js';
 import type { Problem, ReplaceIntent } from './record/record.js';
 import type { WantedState } from './target.js';
@@ -24,7 +24,7 @@ export interface Plan<Write> {
 /** A create, patch or delete of the object itself, or a step of its replace, as `decide` has chosen it. */
 export interface SpecWrite {
   readonly do: 'applyDecision';
-  readonly decision: Exclude<Decision, { action: 'none' | 'blocked' | 'wait' }>;
+  readonly decision: Exclude<ConvergeDecision, { action: 'none' | 'blocked' | 'wait' }>;
   readonly input: DecisionInput;
 }
 

@@ -5,7 +5,7 @@ import { rulesSchema } from '../config/schema.js';
 import { validate } from '../config/validate.js';
 import { Comparison, MEMORY_ANNOTATION, WantedObject } from '../converge/decide/comparison.js';
 import { decide as decideSituation } from '../converge/decide/decide.js';
-import type { Decision as Step } from '../converge/decide/decision.js';
+import type { ConvergeDecision } from '../converge/decide/decision.js';
 import { withName } from '../converge/names.js';
 import { replacement } from '../converge/replace/replacement.js';
 import { formatPath } from '../json/path.js';
@@ -96,7 +96,7 @@ export function diff(wanted: KubeObject, live: KubeObject, shape: Shape, digestK
   return differencesOf(new Comparison(prepared, live, AS_MANIFEST, isOurs(live)).differences);
 }
 
-function decisionOf(step: Step, wantedAs: (name: string) => WantedObject | undefined): Decision {
+function decisionOf(step: ConvergeDecision, wantedAs: (name: string) => WantedObject | undefined): Decision {
   switch (step.action) {
     case 'none':
     case 'delete':

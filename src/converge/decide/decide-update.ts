@@ -2,7 +2,7 @@ import type { Difference } from '../../compare/diff.js';
 import { parsePath } from '../../json/path.js';
 import type { Inquiry, Refusal } from '../../kinds/inquiry.js';
 import type { Comparison } from './comparison.js';
-import type { Decision, DecisionInput } from './decision.js';
+import type { ConvergeDecision, DecisionInput } from './decision.js';
 import { followRule, currentReplaceBlocker } from '../replace/follow-rule.js';
 import { bestUpdate, dryPatch, knownImmutable, findRefusedChanges, changesAt } from './immutability.js';
 import { declaredImmutable } from '../replace/rules.js';
@@ -10,7 +10,7 @@ import { PendingUpdate } from './pending-update.js';
 import { refusalOfReplacement } from './validation.js';
 
 /** Repeats the decision behind a recorded problem whose basis has not changed. This needs no dry run. */
-function* decisionFromRecord(update: PendingUpdate): Inquiry<Decision | undefined> {
+function* decisionFromRecord(update: PendingUpdate): Inquiry<ConvergeDecision | undefined> {
   const { knownProblems: problems, refusal } = update.input;
   for (const earlier of problems) {
     if (earlier.state === 'blocked' || earlier.state === 'refused') {
@@ -46,7 +46,11 @@ function* refusedChanges({ comparison, changes }: PendingUpdate, refusal: Refusa
  * Finds out why an update cannot be made. It validates the wanted object before it calls any field immutable.
  * `predicted` are the changes that are already known to be immutable.
  */
-function* diagnose(update: PendingUpdate, predicted: readonly Difference[], refusal?: Refusal): Inquiry<Decision> {
+function* diagnose(
+  update: PendingUpdate,
+  predicted: readonly Difference[],
+  refusal?: Refusal,
+): Inquiry<ConvergeDecision> {
   const { comparison, changes, input } = update;
   if (refusal && input.policy.isIrreplaceable) return update.refused(refusal);
   const invalid = yield* refusalOfReplacement(comparison, comparison.wanted.toCreate(), changes);
@@ -65,7 +69,7 @@ export function* decideUpdate(
   input: DecisionInput,
   comparison: Comparison,
   changes: readonly Difference[],
-): Inquiry<Decision> {
+): Inquiry<ConvergeDecision> {
   const { facts, policy } = input;
   const update = new PendingUpdate(input, comparison, changes);
   const recorded = yield* decisionFromRecord(update);

@@ -6,7 +6,7 @@ import type { ConvergePolicy } from '../target.js';
 import { Comparison, type WantedObject } from './comparison.js';
 import { refusalOfReplacement } from './validation.js';
 import { decideUpdate } from './decide-update.js';
-import type { Decision, DecisionInput } from './decision.js';
+import type { ConvergeDecision, DecisionInput } from './decision.js';
 import { nameHash } from '../names.js';
 import type { Problem } from '../record/record.js';
 import { finishReplace, nextDeleteStep, remainingOldObjects, waitForTermination } from '../replace/replace-steps.js';
@@ -15,7 +15,7 @@ import { rulesText } from '../replace/rules.js';
 import { driftProblem, notConvergingProblem, sameProblem, tooDeepProblem, problem, fieldsOf } from './problems.js';
 
 /** Returns the least that must happen to make the live object as wanted. It does no I/O, and yields a probe instead. */
-export function* decide(input: DecisionInput): Inquiry<Decision> {
+export function* decide(input: DecisionInput): Inquiry<ConvergeDecision> {
   const { wanted, live, intent, policy } = input;
   const refused = input.knownProblems.find(
     (earlier) => earlier.state === 'refused' && sameProblem(earlier, finalRefusal(input, '')),
@@ -37,11 +37,15 @@ export function finalRefusal({ wanted, live, policy, facts, intent }: DecisionIn
   return problem('refused', basis, intent?.fields ?? [], message);
 }
 
-function heldByBrake(reason: string, what: 'delete' | 'overwrite', differences: readonly Difference[] = []): Decision {
+function heldByBrake(
+  reason: string,
+  what: 'delete' | 'overwrite',
+  differences: readonly Difference[] = [],
+): ConvergeDecision {
   return { action: 'blocked', differences, problems: [problem('held', what, fieldsOf(differences), reason)] };
 }
 
-function conflict({ policy }: DecisionInput, live: KubeObject, message: string): Decision {
+function conflict({ policy }: DecisionInput, live: KubeObject, message: string): ConvergeDecision {
   const basis = [live.metadata.uid, policy.subject.uid].join(' ').trim();
   return {
     action: 'blocked',
@@ -57,7 +61,7 @@ function adoptSetting({ subject: { tenant, bundle }, compare }: ConvergePolicy):
   return `adopt: always on its resource under ${compare.style === 'copy' ? 'toHost' : 'fromHost'} in the config`;
 }
 
-function* decideCreate(input: DecisionInput, wanted: WantedObject): Inquiry<Decision> {
+function* decideCreate(input: DecisionInput, wanted: WantedObject): Inquiry<ConvergeDecision> {
   const { refusal, intent } = input;
   if (intent?.strategy === 'create-first' && intent.wanted !== wanted.fingerprint) {
     const old = (yield* remainingOldObjects(input)).findLast(({ metadata }) => !metadata.deletionTimestamp);
@@ -75,7 +79,7 @@ function* decideCreate(input: DecisionInput, wanted: WantedObject): Inquiry<Deci
   };
 }
 
-function* decideRemoval(input: DecisionInput): Inquiry<Decision> {
+function* decideRemoval(input: DecisionInput): Inquiry<ConvergeDecision> {
   const { live, policy, refusal } = input;
   const old = (yield* remainingOldObjects(input)).find(({ metadata }) => !metadata.deletionTimestamp);
   if (old) {
@@ -136,7 +140,7 @@ function differsFromWanted(
   );
 }
 
-function* decideExisting(input: DecisionInput, wanted: WantedObject, live: KubeObject): Inquiry<Decision> {
+function* decideExisting(input: DecisionInput, wanted: WantedObject, live: KubeObject): Inquiry<ConvergeDecision> {
   const { policy } = input;
   const owner = input.ownerOf(live);
   if (owner.is === 'foreign') return conflict(input, live, `an object of ${owner.owner}`);

@@ -30,7 +30,7 @@ export interface DecisionInput {
 }
 
 /** The least that must happen. `problems` are those that remain after the decision has been carried out. */
-export type Decision = { readonly problems: readonly Problem[] } & (
+export type ConvergeDecision = { readonly problems: readonly Problem[] } & (
   | { readonly action: 'none' }
   | { readonly action: 'blocked'; readonly differences: readonly Difference[] }
   | { readonly action: 'create'; readonly object: KubeObject }

@@ -2,7 +2,7 @@ import type { Difference } from '../../compare/diff.js';
 import { stableJson } from '../../json/text.js';
 import type { Refusal } from '../../kinds/inquiry.js';
 import type { Comparison } from './comparison.js';
-import type { Decision, DecisionInput } from './decision.js';
+import type { ConvergeDecision, DecisionInput } from './decision.js';
 import type { Problem } from '../record/record.js';
 import { rulesText } from '../replace/rules.js';
 import { fieldsOf, listFields, problem } from './problems.js';
@@ -35,7 +35,11 @@ export class PendingUpdate {
     );
   }
 
-  patch(changes = this.changes, withheld: readonly Difference[] = [], problems: readonly Problem[] = []): Decision {
+  patch(
+    changes = this.changes,
+    withheld: readonly Difference[] = [],
+    problems: readonly Problem[] = [],
+  ): ConvergeDecision {
     const { live } = this.comparison;
     const patch = this.comparison.patch(changes, withheld);
     if (!patch) return { action: 'none', problems };
@@ -43,16 +47,16 @@ export class PendingUpdate {
     return { action, live, patch, differences: changes, problems };
   }
 
-  blockWith(why: Problem): Decision {
+  blockWith(why: Problem): ConvergeDecision {
     return { action: 'blocked', differences: this.changes, problems: [why] };
   }
 
-  block(fields: readonly string[], why: string, finding?: string): Decision {
+  block(fields: readonly string[], why: string, finding?: string): ConvergeDecision {
     const message = `${listFields(fields)} cannot change in place, and ${why}`;
     return this.blockWith(problem('blocked', this.basis(this.changes, finding), fields, message));
   }
 
-  refused({ message, causes }: Refusal): Decision {
+  refused({ message, causes }: Refusal): ConvergeDecision {
     const named = causes.flatMap(({ field }) => field ?? []);
     return this.blockWith(problem('refused', this.basis(), named.length > 0 ? named : fieldsOf(this.changes), message));
   }
@@ -61,7 +65,7 @@ export class PendingUpdate {
     return this.changes.filter((change) => !withheld.includes(change));
   }
 
-  ignore(withheld: readonly Difference[], rest: readonly Difference[] = this.without(withheld)): Decision {
+  ignore(withheld: readonly Difference[], rest: readonly Difference[] = this.without(withheld)): ConvergeDecision {
     const fields = fieldsOf(withheld);
     const message = `${listFields(fields)} cannot change; a rule in replaceRules with strategy: ignore keeps the live value`;
     return this.patch(rest, withheld, [problem('ignored', this.basis(withheld), fields, message)]);

@@ -2,7 +2,7 @@ import type { ReplaceRuleConfig } from '../../config/schema.js';
 import type { FieldPath } from '../../json/path.js';
 import type { Assessment, Consent } from '../../kinds/facts.js';
 import type { Inquiry, Refusal } from '../../kinds/inquiry.js';
-import type { Decision, ReplaceStep } from '../decide/decision.js';
+import type { ConvergeDecision, ReplaceStep } from '../decide/decision.js';
 import { pathsOf } from '../decide/immutability.js';
 import { withName } from '../names.js';
 import { dataLossOf } from '../outcome.js';
@@ -63,19 +63,23 @@ function intentOf(
 }
 
 /** Decides the first step of a replace that a rule asks for, or reports what blocks the replace. */
-export function* decideReplace(update: PendingUpdate, rule: ReplacingRule, cause: ReplaceCause): Inquiry<Decision> {
+export function* decideReplace(
+  update: PendingUpdate,
+  rule: ReplacingRule,
+  cause: ReplaceCause,
+): Inquiry<ConvergeDecision> {
   const { input, comparison, changes } = update;
   const { facts } = input;
   const { live } = comparison;
   const { strategy } = rule;
-  const blocker = (why: string, finding?: string): Decision =>
+  const blocker = (why: string, finding?: string): ConvergeDecision =>
     update.block(cause.fields, `${strategy} is refused: ${why}`, finding);
   const begin = (
     intent: ReplaceIntent,
     successorName: string,
     consequences: string[],
     first?: ReplaceStep,
-  ): Decision => ({
+  ): ConvergeDecision => ({
     action: 'replace',
     intent,
     successorName,

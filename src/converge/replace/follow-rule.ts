@@ -3,7 +3,7 @@ import type { ReplaceRuleConfig } from '../../config/schema.js';
 import { formatPath, type FieldPath } from '../../json/path.js';
 import type { Inquiry, Refusal } from '../../kinds/inquiry.js';
 import { assessReplace, decideReplace } from './decide-replace.js';
-import type { Decision } from '../decide/decision.js';
+import type { ConvergeDecision } from '../decide/decision.js';
 import { findRefusedChanges, pathsOf, tryUpdate } from '../decide/immutability.js';
 import { RECREATED_SOURCE_RULE, ruleFor, suggestedRule } from './rules.js';
 import type { PendingUpdate } from '../decide/pending-update.js';
@@ -32,7 +32,7 @@ export function* currentReplaceBlocker(
  * Patches everything except the immutable changes. A change that depends on one of those is left out too, as a
  * template's labels depend on the selector.
  */
-function* ignore(update: PendingUpdate, immutableChanges: readonly Difference[]): Inquiry<Decision> {
+function* ignore(update: PendingUpdate, immutableChanges: readonly Difference[]): Inquiry<ConvergeDecision> {
   const { comparison } = update;
   if (update.without(immutableChanges).length === 0) return update.ignore(immutableChanges);
   let withheld = immutableChanges;
@@ -49,7 +49,7 @@ export function* followRule(
   update: PendingUpdate,
   immutableChanges: readonly Difference[],
   denial?: Refusal,
-): Inquiry<Decision> {
+): Inquiry<ConvergeDecision> {
   const { facts, policy } = update.input;
   const paths = pathsOf(immutableChanges);
   const fields = [...new Set(paths.map(formatPath))].sort();

@@ -1,9 +1,9 @@
-import type { Decision } from '../decide/decision.js';
+import type { ConvergeDecision } from '../decide/decision.js';
 import { setEntry, type RecordState } from '../record/record.js';
 
 /** Returns the edit to store in the record before a step of a replace, so that a restart can finish the replace. */
 export function recordEditFor(
-  decision: Decision,
+  decision: ConvergeDecision,
   key: string,
   plainName: string,
 ): ((draft: RecordState) => void) | undefined {

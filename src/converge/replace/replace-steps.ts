@@ -1,7 +1,7 @@
 import { readinessOf } from '../../kinds/catalog.js';
 import { get, type Inquiry } from '../../kinds/inquiry.js';
 import type { KubeObject } from '../../kube/object.js';
-import type { Decision, DecisionInput, ReplaceStep, Wait } from '../decide/decision.js';
+import type { ConvergeDecision, DecisionInput, ReplaceStep, Wait } from '../decide/decision.js';
 import type { ReplaceIntent, Problem } from '../record/record.js';
 
 export function waitForTermination({ kind, metadata }: KubeObject): Wait {
@@ -47,7 +47,7 @@ export function* finishReplace(
   live: KubeObject,
   intent: ReplaceIntent,
   problems: readonly Problem[],
-): Inquiry<Decision> {
+): Inquiry<ConvergeDecision> {
   const { facts } = input;
   const [old] = yield* remainingOldObjects(input);
   if (old?.metadata.deletionTimestamp) return { action: 'wait', wait: waitForTermination(old), problems };

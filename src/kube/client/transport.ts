@@ -47,7 +47,7 @@ export interface TransportOptions {
 
 type Mode = 'whole' | 'stream';
 
-type Outcome =
+type AttemptResult =
   /** For a streaming response, `text` is empty. */
   | { readonly type: 'answer'; readonly code: number; readonly response: IncomingMessage; readonly text: string }
   | { readonly type: 'staleSocket' };
@@ -123,7 +123,7 @@ export class Transport {
       const credential = credentials.fresh ?? (await unlessAborted(credentials.renew(), ...signals));
       for (const signal of signals) signal?.throwIfAborted();
       const outcome = await this.#attempt(call, mode, credential, call.repeatable && retries < MAX_RETRIES).catch(
-        async (error: unknown): Promise<Outcome> => {
+        async (error: unknown): Promise<AttemptResult> => {
           // The TLS handshake failed, so nothing was sent. The kubeconfig on disk may now have a new CA: reload it and
           // retry once.
           if (!isCertificateFault(error) || replacedCredential) throw error;
@@ -145,7 +145,7 @@ export class Transport {
   }
 
   /** Makes one attempt at a request. For a write, it calls the scope's `beforeWrite` and `afterWrite`. */
-  #attempt(call: Call, mode: Mode, credential: Credential, mayRepeat: boolean): Promise<Outcome> {
+  #attempt(call: Call, mode: Mode, credential: Credential, mayRepeat: boolean): Promise<AttemptResult> {
     const caller = call.method === 'GET' ? undefined : call.caller;
     caller?.beforeWrite?.();
     const exchange = this.#exchange(call, mode, credential, mayRepeat);
@@ -159,7 +159,7 @@ export class Transport {
     return exchange;
   }
 
-  #exchange(call: Call, mode: Mode, credential: Credential, mayRepeat: boolean): Promise<Outcome> {
+  #exchange(call: Call, mode: Mode, credential: Credential, mayRepeat: boolean): Promise<AttemptResult> {
     return new Promise((resolve, reject) => {
       const requestTimeoutMs = call.caller?.urgentWithinMs ?? this.#options.requestTimeoutMs;
       const request = this.#start(call, mode, credential);
