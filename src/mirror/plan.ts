@@ -17,6 +17,7 @@ import { COPY_LIMIT_RETRY_MS, refusalOverLimit } from './planning/copy-limit.js'
 import { dueWrites } from './planning/due-writes.js';
 import { stateWithCopy, stateWithoutCopy } from './planning/wanted-state.js';
 import { hasStaleCopy, type Snapshot } from './snapshot.js';
+import type { SyncContext } from './sync-context.js';
 import { Untranslatable } from './untranslatable.js';
 import { COPY_LABEL, type Write, type Writes } from './write.js';
 
@@ -147,11 +148,14 @@ function planOtherWrites(snapshot: Snapshot, planned: MirrorPlan, lifecycleWrite
   const { source, copy } = snapshot;
   if (tooDeepField(source) || tooDeepField(copy)) return planned;
   const collected = new Collector(snapshot);
-  let wanted = lifecycleWrites;
-  try {
-    if (source) wanted = [...lifecycleWrites, ...kindWrites(snapshot, collected, source, planned.problems)];
-  } catch (error) {
-    collected.refusedParts.push(refusalOf(source, error));
+  const wanted = [...lifecycleWrites];
+  // If one part cannot be translated, such as the status, that is reported and the other parts go on.
+  for (const planPart of source ? kindParts(snapshot, collected.contextFor(source), planned.problems) : []) {
+    try {
+      wanted.push(...(planPart() ?? []));
+    } catch (error) {
+      collected.refusedParts.push(refusalOf(source, error));
+    }
   }
   if (collected.isIncomplete) return { ...planned, ...planForNeeds(collected), problems: planned.problems };
   const due = dueWrites(wanted, snapshot, planned.problems.length > 0 ? [COPY_LABEL] : []);
@@ -169,21 +173,20 @@ function planOtherWrites(snapshot: Snapshot, planned: MirrorPlan, lifecycleWrite
   };
 }
 
-function kindWrites(
+/** The functions that give the kind's writes beside the copy's spec. */
+function kindParts(
   snapshot: Snapshot,
-  collected: Collector,
-  source: KubeObject,
+  context: SyncContext,
   problems: readonly Problem[],
-): Writes {
-  const { copy, syncSpec, progress } = snapshot;
+): (() => Writes | undefined)[] {
+  const { syncSpec, progress } = snapshot;
+  const { source, copy } = context;
   const { kind } = syncSpec;
-  const context = collected.contextFor(source);
-  if (progress.hasCopyFailed || hasStaleCopy(snapshot)) return kind.withoutCopy?.(context, 'pending') ?? [];
-  if (copy)
-    return [...(kind.toVirtual?.(source, copy, context) ?? []), ...(kind.updateCopy?.(source, copy, context) ?? [])];
+  if (progress.hasCopyFailed || hasStaleCopy(snapshot)) return [() => kind.withoutCopy?.(context, 'pending')];
+  if (copy) return [() => kind.toVirtual?.(source, copy, context), () => kind.updateCopy?.(source, copy, context)];
   return [
-    ...(kind.withoutCopy?.(context, 'absent') ?? []),
-    lifecycleOf(syncSpec).showProblems?.(context, problems, snapshot),
+    () => kind.withoutCopy?.(context, 'absent'),
+    () => [lifecycleOf(syncSpec).showProblems?.(context, problems, snapshot)],
   ];
 }
 

@@ -3,6 +3,7 @@ import { rulesSchema } from '../../src/config/schema.js';
 import { configMaps } from '../../src/mirror/kinds/config-data.js';
 import { events } from '../../src/mirror/kinds/events.js';
 import { services } from '../../src/mirror/kinds/services/services.js';
+import { Untranslatable } from '../../src/mirror/untranslatable.js';
 import { copyOf, edited, fromHost, NOW, objectOf, summaryOf, TERMINATING, toHost, type Given } from './fixtures.js';
 
 type Case = [what: string, given: Given, expected: unknown[]];
@@ -42,6 +43,17 @@ describe('the plain lifecycle', () => {
 
   it('keeps a copy that has no source under prune: false', () => {
     expect(summaryOf(toHost(configMaps, { all: true, prune: false })[0]!, { copy })).toEqual([]);
+  });
+
+  it('reports a status that cannot be translated, and goes on with the other writes', () => {
+    const toVirtual = () => {
+      throw new Untranslatable('status.name', 'it names an object of the host');
+    };
+    const updateCopy = () => [
+      { on: 'copy', label: 'its size', do: 'update', object: copy, next: { ...copy, size: 1 } },
+    ];
+    const [odd] = toHost({ ...configMaps, toVirtual, updateCopy }, { all: true });
+    expect(summaryOf(odd!, { source, copy })).toEqual(['update copy: its size', 'refused']);
   });
 
   it('reads before it creates under a name that has no hash', () => {

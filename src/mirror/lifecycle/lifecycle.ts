@@ -42,5 +42,5 @@ export interface Lifecycle {
   /** A write that shows, on a source that has no copy, why it has none. */
   showProblems?(context: SyncContext, problems: readonly Problem[], snapshot: Snapshot): Write | undefined;
   /** The name of the tenant that gave this source its node. The brake stops all writes if it finds another tenant's. */
-  placedBy?(source: KubeObject): string | undefined;
+  readonly placedBy?: (source: KubeObject) => string | undefined;
 }
