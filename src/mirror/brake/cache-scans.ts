@@ -10,7 +10,7 @@ import { UID_MARK } from '../mapping/names.js';
  */
 export function findOtherTenants(syncers: readonly ResourceSyncer[], knownTenants: readonly string[]): string[] {
   const found = new Set<string>();
-  for (const syncer of syncers.filter(({ syncSpec }) => lifecycleOf(syncSpec).placedBy)) {
+  for (const syncer of syncers.filter(({ syncSpec }) => lifecycleOf(syncSpec).placedBy !== undefined)) {
     for (const source of syncer.sources?.values() ?? []) {
       const placedBy = lifecycleOf(syncer.syncSpec).placedBy?.(source);
       if (placedBy === undefined || knownTenants.includes(placedBy) || source.metadata.deletionTimestamp) continue;
