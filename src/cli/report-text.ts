@@ -99,10 +99,12 @@ export function reportText(report: Report, isPlan: boolean, colors: Colors): str
     count(action) > 0 ? [`${count(action)} ${isPlan ? planned : done}`] : [],
   );
   const lines = entries.flatMap((entry) => entryLines(entry, isPlan, colors));
-  const unchanged = entries.filter(isUnchanged).length;
-  const stuck = actions.filter((action) => action === undefined).length - unchanged;
+  const others = Object.entries({
+    stuck: entries.filter((entry) => !actionOf(entry) && entry.outcome.delayed).length,
+    'not mirrored': entries.filter(({ outcome }) => outcome.notMirrored).length,
+  }).flatMap(([label, number]) => (number > 0 ? [`${number} ${label}`] : []));
   const summary =
-    [...counts, ...(stuck > 0 ? [`${stuck} stuck`] : []), `${unchanged} unchanged`].join(', ') +
+    [...counts, ...others, `${entries.filter(isUnchanged).length} unchanged`].join(', ') +
     (report.errors.size > 0 ? '; errors left some work undone' : '');
   return [...lines, ...(lines.length > 0 ? [''] : []), `${isPlan ? 'Plan: ' : ''}${summary}.`, ''].join('\n');
 }

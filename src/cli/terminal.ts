@@ -17,6 +17,18 @@ export function printable(text: string): string {
   return escapeControls(text);
 }
 
+/** Pads each cell to the width of its column. Color codes count as width, so only the last column may have any. */
+export function alignedColumns(rows: readonly (readonly string[])[]): string[] {
+  const widths: number[] = [];
+  for (const row of rows) row.forEach((cell, column) => (widths[column] = Math.max(widths[column] ?? 0, cell.length)));
+  return rows.map((row) =>
+    row
+      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+      .join('  ')
+      .trimEnd(),
+  );
+}
+
 export function jsonText(value: object): string {
   return `${escapeControlsInLines(JSON.stringify(value, undefined, 2))}\n`;
 }

@@ -28,6 +28,21 @@ const kindSchema = z.object({
     .describe('Each object that is not in sync, or of which something is to be said.'),
 });
 
+const objectShape = {
+  kind: z.string(),
+  apiVersion: z.string(),
+  namespace: z.string().optional(),
+  name: z.string(),
+  reason: z.string(),
+};
+
+const healthSchema = z.object({
+  ...objectShape,
+  direction: kindSchema.shape.direction,
+  bundle: z.string().optional(),
+  state: z.enum(['notReady', 'unhealthy']),
+});
+
 const bundleSchema = z.object({
   name: z.string(),
   suspended: z.boolean(),
@@ -42,6 +57,10 @@ export const statusSchema = z
         brake: z.string().optional().describe('Why the brake is set, if it is.'),
         kinds: z.array(kindSchema),
         bundles: z.array(bundleSchema),
+        health: z.array(healthSchema).describe('Each object that is not ready yet, or has a fault. It may be in sync.'),
+        notMirrored: z
+          .array(z.object(objectShape))
+          .describe('Each Ingress, NetworkPolicy and PodDisruptionBudget whose kind is not mirrored.'),
       }),
     ),
     warnings: z.array(z.string()),
@@ -51,9 +70,10 @@ export const statusSchema = z
 
 export type Status = z.output<typeof statusSchema>;
 export type BundleStatus = z.output<typeof bundleSchema>;
+export type TenantStatus = Status['tenants'][number];
 type KindStatus = z.output<typeof kindSchema>;
 
-function stateOf(entry: ObjectOutcome): (typeof STATES)[number] {
+export function stateOf(entry: ObjectOutcome): (typeof STATES)[number] {
   const action = actionOf(entry);
   if (action === 'refused') return 'refused';
   if (action === 'blocked' || action === 'failed' || entry.outcome.delayed) return 'blocked';
@@ -99,19 +119,33 @@ function kindsOf(entries: readonly ObjectOutcome[]): KindStatus[] {
   return [...kinds.values()];
 }
 
+function objectsOf(entries: readonly ObjectOutcome[]): Pick<TenantStatus, 'kinds' | 'health' | 'notMirrored'> {
+  return {
+    kinds: kindsOf(entries.filter(({ outcome }) => !outcome.notMirrored)),
+    health: entries.flatMap(
+      ({ kind, apiVersion, direction, bundle, source: { namespace, name }, outcome: { health } }) =>
+        health && health.state !== 'healthy' ? { kind, apiVersion, namespace, name, direction, bundle, ...health } : [],
+    ),
+    notMirrored: entries.flatMap(({ kind, apiVersion, source: { namespace, name }, outcome: { notMirrored } }) =>
+      notMirrored ? { kind, apiVersion, namespace, name, reason: notMirrored.message } : [],
+    ),
+  };
+}
+
 /** A plan, counted by tenant and kind. */
-export function statusOf(report: Report, tenants: readonly Omit<Status['tenants'][number], 'kinds'>[]): Status {
+export function statusOf(report: Report, tenants: readonly Pick<TenantStatus, 'name' | 'brake' | 'bundles'>[]): Status {
   const { entries } = report;
   return {
     tenants: tenants.map((tenant) => ({
       ...tenant,
-      kinds: kindsOf(entries.filter((entry) => entry.tenant === tenant.name)),
+      ...objectsOf(entries.filter((entry) => entry.tenant === tenant.name)),
     })),
     warnings: [...report.warnings],
     errors: [...report.errors],
   };
 }
 
+/** Health and kinds that are not mirrored do not count, because vcsync has done all that the config asks of it. */
 export function exitStatusOf({ tenants, errors }: Status): number {
   if (errors.length > 0) return EXIT.failed;
   if (tenants.some(({ kinds }) => kinds.some(({ blocked, refused }) => blocked + refused > 0))) return EXIT.blocked;

@@ -39,6 +39,8 @@ export interface KindFacts {
   /** Returns the replacement without the values that would fail a dry run only because the live object still exists. */
   readonly besideLive?: (wanted: KubeObject, live: KubeObject) => KubeObject;
   readonly readiness?: (live: KubeObject) => Readiness;
+  /** For an object that is not ready: what has gone wrong, if it is not just starting. It may still recover. */
+  readonly fault?: (live: KubeObject) => string | undefined;
   /** Describes the side effects of patching these fields, for display in a plan. */
   readonly patchConsequences?: (fields: readonly FieldPath[]) => readonly string[];
   /** Checks what a dry run cannot: refuses an unsafe replace, or describes its consequences. */

@@ -1,5 +1,5 @@
 import { parsePaths } from '../json/path.js';
-import { listAt, numberAt, textAt, type Json } from '../json/value.js';
+import { at, listAt, numberAt, textAt, type Json } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { frozen, type KindFacts, type Readiness } from './facts.js';
 import { conditionOf, holds, messageOf, READY, withDetail } from './readiness.js';
@@ -45,6 +45,25 @@ export function podObstacle(live: KubeObject): string | undefined {
   return undefined;
 }
 
+/** A container that keeps crashing is also running for a moment after each restart, and only its last state tells. */
+function lastCrash(live: KubeObject): string | undefined {
+  for (const status of containerStatuses(live)) {
+    const ended = at(status, 'lastState', 'terminated');
+    const exitCode = numberAt(ended, 'exitCode') ?? 0;
+    if (at(status, 'ready') === true || exitCode === 0) continue;
+    const [restarts, reason] = [numberAt(status, 'restartCount') ?? 0, textAt(ended, 'reason')];
+    const details = [reason, `${restarts} ${restarts === 1 ? 'restart' : 'restarts'}`].filter(Boolean).join(', ');
+    return `container ${textAt(status, 'name') ?? ''} last exited with code ${exitCode} (${details})`;
+  }
+  return undefined;
+}
+
+/** Scheduling gates are no fault, because someone has asked for that wait. */
+function fault(live: KubeObject): string | undefined {
+  const faults = isGated(live) ? [] : [podObstacle(live), lastCrash(live)].filter(Boolean);
+  return faults.length > 0 ? faults.join('; ') : undefined;
+}
+
 function readiness(live: KubeObject): Readiness {
   const phase = textAt(live, 'status', 'phase');
   if (phase === 'Failed')
@@ -85,4 +104,5 @@ export const pod: KindFacts = {
       'spec.affinity',
     ),
   readiness,
+  fault,
 };

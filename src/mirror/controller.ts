@@ -3,7 +3,7 @@ import type { Observer } from '../converge/observer.js';
 import type { Outcome } from '../converge/outcome.js';
 import { objectKeyOf, recordedKeys } from '../converge/record/record.js';
 import type { Delay, PassResult } from '../converge/report/pass-result.js';
-import { DEPENDENCY_DEADLINE_MS, report, reportWarning } from '../converge/report/reporter.js';
+import { DEPENDENCY_DEADLINE_MS, report, reportNotMirrored, reportWarning } from '../converge/report/reporter.js';
 import { splitTargetKey } from '../converge/target.js';
 import { textAt } from '../json/value.js';
 import { pause } from '../kube/abort.js';
@@ -23,6 +23,7 @@ import { FailureTracker, MAX_ATTEMPTS } from './failure-tracker.js';
 import type { SyncSpec } from './mapping/sync-spec.js';
 import { MirrorPass } from './pass.js';
 import type { TenantContext } from './tenant-context.js';
+import { isUnmirroredKey, UnmirroredObjects } from './unmirrored/objects.js';
 
 export interface ControllerOptions {
   readonly syncSpecs: readonly SyncSpec[];
@@ -35,8 +36,16 @@ export interface ControllerOptions {
   readonly onLag?: ((ms: number) => void) | undefined;
   /** A CRD has changed, so the sync specs must be worked out again, for a new controller. */
   readonly onOutdated?: (() => void) | undefined;
+  /** For `vcsync explain`. Every cache is filled as usual, but only some objects are planned. */
+  readonly only?: ObjectFilter | undefined;
   readonly fail: (error: unknown, about?: string) => void;
   readonly signal: AbortSignal;
+}
+
+export interface ObjectFilter {
+  includes(syncSpec: SyncSpec, source: ObjectName): boolean;
+  /** Called after each pass that has ended without an error. */
+  onPass(pass: MirrorPass, outcome: Outcome): void;
 }
 
 type QueueResult = { readonly requeueAfterMs?: number | undefined } | undefined;
@@ -51,6 +60,7 @@ export class MirrorController {
   readonly context: TenantContext;
   readonly barrier: CacheSyncBarrier;
   readonly lane: Lane;
+  readonly unmirrored: UnmirroredObjects;
   private readonly planned: PlannedVersions;
   private readonly failures: FailureTracker;
   /** For `sync`: the keys that it polls, such as those whose replace is under way. */
@@ -71,6 +81,13 @@ export class MirrorController {
       onState: (state) => this.onInformerState(state),
     });
     this.context = { ...shared, syncers };
+    this.unmirrored = new UnmirroredObjects({
+      tenant: shared.tenant,
+      virtual: connections.virtual,
+      record: shared.converge.record,
+      onKey: (key) => this.lane.add(key),
+      warn: (message) => options.observer.warned(message),
+    });
     this.planned = new PlannedVersions(clock);
     this.failures = new FailureTracker(syncers, options);
     this.barrier = new CacheSyncBarrier({
@@ -102,6 +119,7 @@ export class MirrorController {
     if (this.wasRecordFull) this.options.observer.warned(RECORD_FULL);
     for (const key of recordedKeys(converge.record.state)) this.barrier.defer(objectKeyOf(key));
     syncers.start(this.options.signal);
+    if (!this.options.only) this.unmirrored.start(this.options.signal);
     this.barrier.recheck();
   }
 
@@ -111,6 +129,7 @@ export class MirrorController {
     const { syncers, converge, brake } = this.context;
     const isIdle = (): boolean =>
       barrier.isSettled &&
+      !this.unmirrored.isListing &&
       syncers.informers.every(({ state }) => state.phase !== 'listing') &&
       lane.depth + lane.running + lane.retrying + this.polled.size === 0;
     do {
@@ -136,7 +155,8 @@ export class MirrorController {
     const { syncers, converge } = this.context;
     const { resource, objectKey } = splitTargetKey(key);
     const [syncer, name] = [syncers.get(resource), nameOfKey(objectKey)];
-    if (!syncer) return undefined;
+    if (isUnmirroredKey(key)) return this.reportUnmirrored(key);
+    if (!syncer || this.options.only?.includes(syncer.syncSpec, name) === false) return undefined;
     const upToDate = this.planned.upToDate(key, syncers.cachedVersions(syncer, name));
     if (upToDate && !syncers.dependencies.hasChanged(key)) return this.options.mode === 'run' ? upToDate : undefined;
     this.planned.forget(key);
@@ -159,9 +179,22 @@ export class MirrorController {
     const result = pass.result();
     const outcome = await report(result, converge);
     this.failures.noteSuccess(key);
+    this.options.only?.onPass(pass, outcome);
     this.tellDependents(pass, cachedCopy, result, outcome);
     await this.reportFullRecord();
     return this.schedule(pass, result.delay, outcome);
+  }
+
+  /** Like any write, the Event waits until the brake has seen the cluster, and while the brake stops all writes. */
+  private async reportUnmirrored(key: string): Promise<undefined> {
+    const { syncers, brake, converge } = this.context;
+    const isOpen = this.barrier.isComplete || syncers.all.some((syncer) => this.barrier.admits(syncer));
+    const result = this.unmirrored.resultFor(key);
+    this.planned.forget(key);
+    if (!isOpen || brake.stopsAllWrites) this.barrier.defer(key);
+    else if (result) await reportNotMirrored(result, converge);
+    this.failures.noteSuccess(key);
+    await this.reportFullRecord();
   }
 
   /** A key without a source may lead to a delete, and so needs more of the caches to have synced. */

@@ -25,13 +25,14 @@ type PlannedWrite = SpecWrite | Write;
 /** One turn of one source and its copy in the pipeline: it takes the snapshots, and keeps what each write did. */
 export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   readonly objects: SourceAndCopy;
+  /** What the latest plan was made from. */
+  lastSnapshot: Snapshot | undefined;
   private plans = 0;
   private readonly otherWrites: OtherWrites;
   private readonly liveReads = new Map<string, KubeObject | undefined>();
   /** The warnings of the translations that were sent. Later ones leave out what is sent at creation only. */
   private readonly sentWarnings = new Map<string, Problem>();
   private readonly msSinceIssuedToken: number;
-  private lastSnapshot: Snapshot | undefined;
   private lastPlan: MirrorPlan | undefined;
   private hasCopyFailed = false;
   private isFinished = true;

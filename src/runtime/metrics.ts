@@ -70,6 +70,17 @@ export class Metrics {
       labelNames: ['tenant'],
       registers,
     });
+    new Gauge({
+      name: 'vcsync_not_mirrored_objects',
+      help: 'Ingresses, NetworkPolicies and PodDisruptionBudgets whose kind is not mirrored.',
+      labelNames: ['tenant', 'kind'],
+      registers,
+      collect() {
+        this.reset();
+        for (const [tenant, { mirror }] of tenants)
+          for (const { kind, count } of mirror?.unmirroredCounts ?? []) this.set({ tenant, kind }, count);
+      },
+    });
     for (const [name, [help, read]] of Object.entries(GAUGES)) {
       new Gauge({
         name: `vcsync_${name}`,
@@ -130,6 +141,7 @@ export class Metrics {
   private countOutcome(tenant: string, entry: ObjectOutcome): void {
     const { kind, outcome } = entry;
     const { change, waiting, newProblems } = outcome;
+    if (outcome.notMirrored) return;
     const action = waiting === undefined ? (actionOf(entry) ?? (isUnchanged(entry) ? 'none' : 'failed')) : 'wait';
     this.count('converged', { tenant, kind, action });
     if (action === 'none') this.count('skipped_writes', { tenant, kind });

@@ -1,8 +1,10 @@
 import * as z from 'zod';
 import type { ObjectOutcome, Observer } from '../converge/observer.js';
+import type { Outcome } from '../converge/outcome.js';
 import type { Problem } from '../converge/record/record.js';
 import { BLOCKING_STATES } from '../converge/decide/problems.js';
 import { restatedPath } from '../json/path.js';
+import { healthOf, type Health } from '../kinds/health.js';
 import { keyOf } from '../kube/object.js';
 import { EXIT } from './exit-status.js';
 
@@ -39,7 +41,9 @@ export const reportSchema = z
     ),
     notes: z
       .array(z.object({ state: z.string(), ...objectShape }))
-      .describe('What is reported and left as it is. `stuck` is a lasting wait or a request that keeps failing.'),
+      .describe(
+        'What is reported and left as it is. `stuck` is a lasting wait or a request that keeps failing, and `notMirrored` is an object of a kind that is off.',
+      ),
     warnings: z.array(z.string()),
     errors: z.array(z.string()).describe('Failures that left work undone.'),
   })
@@ -47,6 +51,8 @@ export const reportSchema = z
 
 export type ReportJson = z.output<typeof reportSchema>;
 export type Action = ReportJson['changes'][number]['action'];
+
+type Note = Omit<Problem, 'state'> & { readonly state: Problem['state'] | 'notMirrored' };
 
 export type OnEntry = (entry: ObjectOutcome, count: number) => void;
 
@@ -56,7 +62,8 @@ export function stopOf({ outcome }: ObjectOutcome): Problem | undefined {
 }
 
 /** What is reported about an object without deciding its action. A lasting wait or failure comes first. */
-export function notesOf({ outcome: { problems, delayed } }: ObjectOutcome): Problem[] {
+export function notesOf({ outcome: { problems, delayed, notMirrored } }: ObjectOutcome): Note[] {
+  if (notMirrored) return [{ ...notMirrored, state: 'notMirrored' }];
   return [...(delayed ? [delayed] : []), ...problems.filter(({ state }) => !BLOCKING_STATES.has(state))];
 }
 
@@ -69,11 +76,18 @@ export function actionOf(entry: ObjectOutcome): Action | undefined {
 
 /** An object whose requests keep failing may have no action, but nobody knows that it needs nothing. */
 export function isUnchanged(entry: ObjectOutcome): boolean {
-  return actionOf(entry) === undefined && entry.outcome.delayed === undefined;
+  return actionOf(entry) === undefined && !entry.outcome.delayed && !entry.outcome.notMirrored;
 }
 
 export function reasonOf(entry: ObjectOutcome): string {
   return stopOf(entry)?.message ?? entry.outcome.change?.reason ?? entry.outcome.waiting ?? '';
+}
+
+/** An object that is not ours, or that is to be deleted, says nothing about how the wanted one works. */
+export function healthIn({ live, change, problems }: Outcome): Health | undefined {
+  const isWanted =
+    change?.action !== 'delete' && !problems.some(({ state }) => state === 'conflict' || state === 'kept');
+  return live && isWanted ? healthOf(live) : undefined;
 }
 
 /** Collects the outcomes of one pass of `plan`, `sync` or `apply`. */
@@ -156,6 +170,6 @@ export class Report {
     const earlier = this.byObject.get(key)?.outcome;
     const { outcome } = entry;
     const first = earlier?.change ? { change: earlier.change, differences: earlier.differences } : {};
-    this.byObject.set(key, { ...entry, outcome: { ...outcome, ...first, live: undefined } });
+    this.byObject.set(key, { ...entry, outcome: { ...outcome, ...first, live: undefined, health: healthIn(outcome) } });
   }
 }

@@ -5,6 +5,8 @@ import { newTenant } from '../support/world.js';
 
 export const API_ADDRESS = '10.96.4.2';
 const SELECTED = ['pods', 'services', 'endpoints', 'endpointslices', 'persistentvolumeclaims'];
+/** The tenant of a later test would report these as not mirrored, so each goes when its test ends. */
+const SEEN_BY_EVERY_TENANT = ['Ingress', 'NetworkPolicy', 'PodDisruptionBudget'];
 
 export type Workloads = Awaited<ReturnType<typeof newWorkloads>>;
 
@@ -22,7 +24,7 @@ export async function newWorkloads(world: Parameters<typeof newTenant>[0], extra
 
   const make = async (object: any) => {
     const { namespaced } = await virtual.discovery.kind(object.apiVersion, object.kind);
-    return virtual.create({
+    const made = await virtual.create({
       ...object,
       metadata: {
         namespace: namespaced ? name : undefined,
@@ -30,6 +32,9 @@ export async function newWorkloads(world: Parameters<typeof newTenant>[0], extra
         labels: { case: name, ...object.metadata.labels },
       },
     });
+    if (SEEN_BY_EVERY_TENANT.includes(object.kind))
+      onTestFinished(async () => ((await virtual.read(made)) ? virtual.delete(made) : undefined));
+    return made;
   };
   const core =
     (kind: string) =>

@@ -1,12 +1,12 @@
 import { bundleStatuses } from '../../commands/bundle-record.js';
 import { convergeOnce } from '../../commands/once.js';
 import { setUp } from '../../runtime/setup/setup.js';
-import { exitStatusOf, statusOf, type BundleStatus, type Status } from '../../commands/status.js';
+import { exitStatusOf, statusOf, type BundleStatus, type TenantStatus } from '../../commands/status.js';
 import { keyOf } from '../../kube/object.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { Progress } from '../progress.js';
 import type { Output } from '../report-text.js';
-import { colorsFor, complain, jsonText, printable, type Colors } from '../terminal.js';
+import { alignedColumns, colorsFor, complain, jsonText, printable, type Colors } from '../terminal.js';
 
 const HEADINGS = ['KIND', 'DIRECTION', 'IN SYNC', 'PENDING', 'BLOCKED', 'REFUSED'];
 
@@ -19,36 +19,53 @@ function bundleLine({ name, suspended, lastRun }: BundleStatus, colors: Colors):
   return result === 'succeeded' ? line : colors.red(line);
 }
 
-function tenantText({ name, brake, kinds, bundles }: Status['tenants'][number], colors: Colors): string {
-  const rows = [
-    HEADINGS,
-    ...kinds.map((one) =>
-      [
-        one.kind,
-        one.bundle ? `bundle ${one.bundle}` : one.direction,
-        one.inSync,
-        one.pending,
-        one.blocked,
-        one.refused,
-      ].map((cell) => printable(String(cell))),
-    ),
-  ];
-  const widths = HEADINGS.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0)));
-  const table = rows.map((row) =>
-    `  ${row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join('  ')}`.trimEnd(),
-  );
-  const paint = { inSync: colors.cyan, pending: colors.yellow, blocked: colors.red, refused: colors.red };
-  const details = kinds.flatMap(({ kind, objects }) =>
-    objects.map(
-      ({ state, reason, ...object }) =>
-        `  ${paint[state](state === 'inSync' ? 'note' : state)} ${printable(`${kind} ${keyOf(object)}: ${reason}`)}`,
+function tableLines({ kinds }: TenantStatus): string[] {
+  const rows = kinds.map(({ kind, direction, bundle, inSync, pending, blocked, refused }) =>
+    [kind, bundle ? `bundle ${bundle}` : direction, inSync, pending, blocked, refused].map((cell) =>
+      printable(String(cell)),
     ),
   );
+  return alignedColumns([HEADINGS, ...rows]).map((line) => `  ${line}`);
+}
+
+/** Counts what the table does not show. */
+function summaryLines({ health, notMirrored }: TenantStatus): string[] {
+  const counts = Object.entries({
+    unhealthy: health.filter(({ state }) => state === 'unhealthy').length,
+    'not ready': health.filter(({ state }) => state === 'notReady').length,
+    'not mirrored': notMirrored.length,
+  }).flatMap(([label, count]) => (count > 0 ? `${count} ${label}` : []));
+  return counts.length > 0 ? [`  ${counts.join(', ')}.`] : [];
+}
+
+/** One line for each thing that is to be said about an object. */
+function objectLines({ kinds, health, notMirrored }: TenantStatus, colors: Colors): string[] {
+  const labels = {
+    inSync: colors.cyan('note'),
+    pending: colors.yellow('pending'),
+    blocked: colors.red('blocked'),
+    refused: colors.red('refused'),
+    notMirrored: colors.yellow('not mirrored'),
+    unhealthy: colors.red('unhealthy'),
+    notReady: colors.yellow('not ready'),
+  };
+  return [
+    ...kinds.flatMap(({ kind, objects }) => objects.map((object) => ({ ...object, kind }))),
+    ...notMirrored.map((object) => ({ ...object, state: 'notMirrored' as const })),
+    ...health.filter(({ state }) => state === 'unhealthy'),
+    ...health.filter(({ state }) => state === 'notReady'),
+  ].map(({ state, kind, reason, ...name }) => `  ${labels[state]} ${printable(`${kind} ${keyOf(name)}: ${reason}`)}`);
+}
+
+function tenantText(tenant: TenantStatus, colors: Colors): string {
+  const { name, brake, kinds, bundles } = tenant;
+  const details = objectLines(tenant, colors);
   const lines = [
     ...(brake ? [colors.red(`  The brake is set: ${printable(brake)}`)] : []),
     ...bundles.map((bundle) => bundleLine(bundle, colors)),
-    ...(kinds.length > 0 ? table : []),
+    ...(kinds.length > 0 ? tableLines(tenant) : []),
     ...(kinds.length + bundles.length === 0 ? ['  Nothing to sync.'] : []),
+    ...summaryLines(tenant),
     ...(details.length > 0 ? ['', ...details] : []),
   ];
   return [colors.bold(name), ...lines, ''].join('\n');

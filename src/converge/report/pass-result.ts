@@ -58,3 +58,10 @@ export interface PassResult {
   /** What was written to the source of a mirrored object. */
   readonly sourceChange?: (Omit<ObjectOutcome, 'outcome'> & { readonly change: ObjectChange }) | undefined;
 }
+
+/** For a name of a kind that is not mirrored. Such an object has no pass, since there is nothing to plan. */
+export interface NotMirroredResult {
+  readonly key: string;
+  /** Undefined if the object is gone, or its kind is now mirrored. */
+  readonly found: { readonly tenant: string; readonly object: KubeObject; readonly message: string } | undefined;
+}

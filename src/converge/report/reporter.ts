@@ -11,7 +11,7 @@ import { RECREATED, resumedReplace, maskedDifferences, unchangedOutcome, type Ou
 import { delayKey, forgetTarget, hasReplaceEntries, updatesKey, type Problem } from '../record/record.js';
 import { DEFAULT_TIMEOUT_MS, ruleFor } from '../replace/rules.js';
 import { eventFor, type EventMessage } from './events.js';
-import type { Delay, PassResult } from './pass-result.js';
+import type { Delay, NotMirroredResult, PassResult } from './pass-result.js';
 
 const WAIT_POLL_MS = { least: 100, most: 5_000 };
 /** No watch of ours shows an object that is not ours, so its deletion is found by polling. */
@@ -53,6 +53,23 @@ export async function report(result: PassResult, context: ConvergeContext): Prom
   return outcome;
 }
 
+/** Tells the owner once that an object is not mirrored, and forgets that when it is no longer so. */
+export async function reportNotMirrored({ key, found }: NotMirroredResult, context: ConvergeContext): Promise<void> {
+  if (!found) {
+    await recordProblems(key, [], context);
+    return;
+  }
+  const { tenant, object, message } = found;
+  const { apiVersion, kind, metadata } = object;
+  // The state is one that every release knows, so that the record can still be read after a rollback.
+  const notMirrored = problem('warning', metadata.uid ?? '', [], message);
+  const event = (): EventMessage => ({ type: 'Warning', reason: 'NotMirrored', message });
+  const newProblems = await recordProblems(key, [notMirrored], context, object, event);
+  const name = { namespace: metadata.namespace, name: metadata.name };
+  const outcome = { ...unchangedOutcome(name.name), newProblems, notMirrored };
+  context.observer?.converged({ tenant, direction: 'toHost', apiVersion, kind, source: name, target: name, outcome });
+}
+
 /** Writes a Warning Event about something that vcsync has just done, or that concerns the whole tenant. */
 export async function reportWarning(
   subject: KubeObject | undefined,
@@ -71,13 +88,14 @@ export async function recordProblems(
   problems: readonly Problem[],
   context: ConvergeContext,
   eventSubject?: KubeObject,
+  eventOf = eventFor,
 ): Promise<Problem[]> {
   const { record, mode } = context;
   const recorded = record.state.verdicts[key] ?? [];
   const added = problems.filter((one) => !recorded.some((earlier) => sameProblem(earlier, one)));
   if (mode === 'plan' || (added.length === 0 && problems.length === recorded.length)) return [];
   if (recorded.length === 0 && record.isFull) return [];
-  for (const one of added) await emit(eventSubject, eventFor(one), context);
+  for (const one of added) await emit(eventSubject, eventOf(one), context);
   await record.setProblems(key, problems);
   return added;
 }

@@ -24,7 +24,7 @@ import { MirrorController, type ControllerOptions } from '../controller.js';
 
 export interface TenantOptions extends Pick<
   ControllerOptions,
-  'mode' | 'queue' | 'clock' | 'observer' | 'onLag' | 'onOutdated' | 'signal'
+  'mode' | 'queue' | 'clock' | 'observer' | 'onLag' | 'onOutdated' | 'only' | 'signal'
 > {
   readonly tenant: TenantConfig;
   /**
@@ -107,6 +107,11 @@ export class TenantMirror {
     for (const [key, problems] of Object.entries(this.convergeContext.record.state.verdicts))
       byObject.set(objectKeyOf(key), [...(byObject.get(objectKeyOf(key)) ?? []), ...problems]);
     return [...byObject.values()];
+  }
+
+  /** By kind, the number of objects that are accepted by the tenant's cluster and not mirrored. */
+  get unmirroredCounts(): readonly { kind: string; count: number }[] {
+    return this.controller?.unmirrored.counts ?? [];
   }
 
   get queueDepth(): number {
