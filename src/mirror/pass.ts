@@ -101,7 +101,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     this.lastPlan = planned;
     this.objects.spec.namespace ??= planned.copyNamespace;
     if (spec) this.objects.spec.notePlan(spec);
-    if (spec?.writes.length) for (const warning of warnings) this.sentWarnings.set(warning.basis, warning);
+    if (spec?.writes.length) for (const warning of warnings) this.sentWarnings.set(warning.message, warning);
     for (const read of reads) {
       if (read === 'copy') await this.objects.readCopy();
       else if (!this.liveReads.has(targetKey(read.resource, read.name)))
@@ -149,7 +149,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
       updates: hasUpdates
         ? { problems: [...otherWrites.problems, ...partProblems], wasRefused: otherWrites.wasRefused }
         : undefined,
-      warnings: [...this.sentWarnings.values(), ...warnings.filter(({ basis }) => !this.sentWarnings.has(basis))],
+      warnings: [...this.sentWarnings.values(), ...warnings.filter(({ message }) => !this.sentWarnings.has(message))],
       delay: failure ?? (waitsFor && { is: 'waiting', reason: waitsFor.reason, requeueAfterMs }),
       requeueAfterMs,
       plans: this.plans,
