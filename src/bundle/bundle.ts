@@ -56,7 +56,7 @@ export function targetOf(
     resource,
     name,
     wanted: object && withOwnershipMarks(object, id),
-    policy: { adopt, onDrift, rules, subject, compare: { style: 'manifest', whole: [], ignored: [] } },
+    policy: { adopt, onDrift, rules, subject, compare: { style: 'manifest', fullyOwned: [], ignored: [] } },
     ownerOf: (live) => {
       const owner = ownerByMarks(live, id, name.name);
       // A replace may delete an unmarked object that the record names. The name must therefore fit the manifest too, so

@@ -1,4 +1,4 @@
-import { MEMORY_ANNOTATION } from '../converge/decide/comparison.js';
+import { DIGESTS_ANNOTATION } from '../converge/decide/comparison.js';
 import { PLAIN_NAME_ANNOTATION, plainNameOf } from '../converge/names.js';
 import type { Owner } from '../converge/target.js';
 import { objectAt, textAt } from '../json/value.js';
@@ -16,7 +16,7 @@ export const HELM_POLICY_ANNOTATION = 'helm.sh/resource-policy';
 /** The paths under `metadata` that vcsync adds to a bundle's object. */
 export const OWN_METADATA_PATHS: readonly (readonly string[])[] = [
   ['labels', BUNDLE_LABEL],
-  ...[MEMBER_ANNOTATION, MEMORY_ANNOTATION, PLAIN_NAME_ANNOTATION].map((key) => ['annotations', key]),
+  ...[MEMBER_ANNOTATION, DIGESTS_ANNOTATION, PLAIN_NAME_ANNOTATION].map((key) => ['annotations', key]),
 ];
 
 const TENANT_LABEL = 'vcsync.io/tenant';

@@ -3,7 +3,7 @@ import packageJson from '../../package.json' with { type: 'json' };
 import { EXIT } from '../runtime/exit-status.js';
 import { formatPosition, InputError } from '../yaml/input-error.js';
 import { escapeControlsInLines } from '../json/text.js';
-import { explain } from '../kube/errors.js';
+import { explainError } from '../kube/errors.js';
 import type { AddCommand } from './add-command.js';
 import { examplesText } from './examples.js';
 import type { Io } from './io.js';
@@ -193,7 +193,7 @@ export async function runProgram(argv: readonly string[], io: Io): Promise<numbe
       for (const { position, message } of error.problems) complain(io, `${formatPosition(position)}: ${message}`);
       return EXIT.badInput;
     }
-    complain(io, io.signal.aborted ? 'interrupted; run it again to finish' : explain(error));
+    complain(io, io.signal.aborted ? 'interrupted; run it again to finish' : explainError(error));
     return EXIT.failed;
   }
 }

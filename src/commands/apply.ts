@@ -16,7 +16,7 @@ import { BackoffTracker } from '../converge/backoff-tracker.js';
 import { RecordStore } from '../converge/record/store.js';
 import { ClusterClient } from '../converge/cluster-client.js';
 import { connect } from '../kube/client/connect.js';
-import { explain, KubeconfigError } from '../kube/errors.js';
+import { explainError, KubeconfigError } from '../kube/errors.js';
 import { ruleProblems } from '../runtime/setup/check-rules.js';
 import { Report, type OnEntry } from '../runtime/report.js';
 
@@ -130,7 +130,7 @@ export async function applyOnce(options: ApplyOptions): Promise<Report> {
     await record.load();
     await runBundle(run, manifests);
   } catch (error) {
-    observer.failed(signal.aborted ? 'interrupted; run it again to finish' : explain(error));
+    observer.failed(signal.aborted ? 'interrupted; run it again to finish' : explainError(error));
   }
   return report;
 }

@@ -3,7 +3,7 @@ import type { BundleConfig } from '../config/bundle-schema.js';
 import { InputError } from '../yaml/input-error.js';
 import type { TenantConfig } from '../config/schema.js';
 import type { RecordStore } from '../converge/record/store.js';
-import { explain } from '../kube/errors.js';
+import { explainError } from '../kube/errors.js';
 import { recordName } from '../mirror/mapping/names.js';
 import { checkConfig, type SetupOptions, type TenantSetup } from '../runtime/setup/setup.js';
 import type { BundleStatus } from './status.js';
@@ -47,7 +47,9 @@ export async function bundleStatuses(
 ): Promise<BundleStatus[]> {
   const statuses = tenant.bundles.map(async (bundle) => {
     const record = bundleRecord(host.client.cluster, tenant, bundle);
-    await record.load().catch((error: unknown) => onError(`${tenant.name}: bundle ${bundle.name}: ${explain(error)}`));
+    await record
+      .load()
+      .catch((error: unknown) => onError(`${tenant.name}: bundle ${bundle.name}: ${explainError(error)}`));
     return { name: bundle.name, suspended: bundle.suspend, lastRun: record.state.runs?.history[0] };
   });
   return Promise.all(statuses);

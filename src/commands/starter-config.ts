@@ -1,10 +1,10 @@
 import type { TenantConfig } from '../config/schema.js';
-import { yamlText } from '../yaml/text.js';
+import { formatYaml } from '../yaml/format.js';
 import type { JsonObject } from '../json/value.js';
 import type { TenantLocation } from './config-flags.js';
 
 const indented = (keys: JsonObject, spaces: number): string =>
-  yamlText(keys).trimEnd().replace(/^/gm, ' '.repeat(spaces));
+  formatYaml(keys).trimEnd().replace(/^/gm, ' '.repeat(spaces));
 
 const FOR_PODS = `
     # The tenant's API server as its Pods reach it from the host. Without it they run, but cannot call their API.
@@ -36,7 +36,7 @@ ${indented(host, 2)}
 
 tenants:
   # The name is in the marks of every copy, so another name is another tenant.
-  - ${yamlText({ name }).trimEnd()}
+  - ${formatYaml({ name }).trimEnd()}
 ${indented(virtual, 4)}
 
     # Holds the tenant's copies and vcsync's records. It must exist.

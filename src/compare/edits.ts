@@ -1,39 +1,39 @@
 import { isObject, own, put, type Json, type JsonObject } from '../json/value.js';
-import type { Difference, Edit } from './diff.js';
-import { itemKey } from './items.js';
+import type { DiffEntry, FieldEdit } from './diff.js';
+import { itemKey } from './list-items.js';
 import type { ListShape } from './shape.js';
-import { groupedByStep, type ItemStep } from './steps.js';
+import { groupedByStep, type ListItemStep } from './path-steps.js';
 
-type Change = Pick<Difference, 'steps' | 'edit'>;
+type EditAtPath = Pick<DiffEntry, 'steps' | 'edit'>;
 
 /**
  * Returns the live object with the edits applied. Defaults and other managers' fields and items are kept. The result
  * shares every unedited subtree with `live`.
  */
-export function applyEdits(live: JsonObject, changes: readonly Change[]): JsonObject {
-  const result = edited(live, changes, 0);
+export function applyEdits(live: JsonObject, changes: readonly EditAtPath[]): JsonObject {
+  const result = withEdits(live, changes, 0);
   return isObject(result) ? result : {};
 }
 
 /** Applies the edits inside a value first, and then the edits to the value itself. */
-function edited(value: Json | undefined, changes: readonly Change[], depth: number): Json | undefined {
+function withEdits(value: Json | undefined, changes: readonly EditAtPath[], depth: number): Json | undefined {
   const groups = groupedByStep(changes, depth);
   const step = changes.find(({ steps }) => steps.length > depth)?.steps[depth];
   let result = value;
   if (typeof step === 'string') result = withFields(value, groups, depth + 1);
   else if (step) result = withItems(Array.isArray(value) ? value : [], step, groups, depth + 1);
-  return changes.filter(({ steps }) => steps.length === depth).reduce((last, { edit }) => applied(last, edit), result);
+  return changes.filter(({ steps }) => steps.length === depth).reduce((last, { edit }) => withEdit(last, edit), result);
 }
 
-function applied(value: Json | undefined, edit: Edit): Json | undefined {
+function withEdit(value: Json | undefined, edit: FieldEdit): Json | undefined {
   if (edit.op === 'reorder') return Array.isArray(value) ? reordered(value, edit.list, edit.order) : value;
   return edit.op === 'set' ? edit.value : undefined;
 }
 
-function withFields(value: Json | undefined, groups: ReadonlyMap<string, Change[]>, depth: number): JsonObject {
+function withFields(value: Json | undefined, groups: ReadonlyMap<string, EditAtPath[]>, depth: number): JsonObject {
   const copy = isObject(value) ? { ...value } : {};
   for (const [key, changes] of groups) {
-    const child = edited(own(value, key), changes, depth);
+    const child = withEdits(own(value, key), changes, depth);
     if (child === undefined) Reflect.deleteProperty(copy, key);
     else put(copy, key, child);
     for (const { steps, edit } of changes) {
@@ -49,26 +49,26 @@ function withFields(value: Json | undefined, groups: ReadonlyMap<string, Change[
  */
 function withItems(
   items: readonly Json[],
-  { list, order }: ItemStep,
-  groups: ReadonlyMap<string, Change[]>,
+  { list, order }: ListItemStep,
+  groups: ReadonlyMap<string, EditAtPath[]>,
   depth: number,
 ): Json[] {
   const edit = (key: string, item?: Json): Json[] => {
-    const result = edited(item, groups.get(key) ?? [], depth);
+    const result = withEdits(item, groups.get(key) ?? [], depth);
     return result === undefined ? [] : [result];
   };
   const keyed = items.map((item) => ({ key: itemKey(item, list), item }));
   const present = new Set(keyed.map(({ key }) => key));
   const leading: Json[] = [];
   const following = new Map<string, Json[]>();
-  let run = leading;
+  let insertions = leading;
   for (const key of order) {
-    if (present.has(key)) following.set(key, (run = []));
-    else run.push(...edit(key));
+    if (present.has(key)) following.set(key, (insertions = []));
+    else insertions.push(...edit(key));
   }
-  const runs = keyed.map(({ key, item }) => [...edit(key, item), ...(following.get(key) ?? [])]);
+  const segments = keyed.map(({ key, item }) => [...edit(key, item), ...(following.get(key) ?? [])]);
   const firstOfOurs = keyed.findIndex(({ key }) => following.has(key));
-  return runs.toSpliced(firstOfOurs < 0 ? runs.length : firstOfOurs, 0, leading).flat();
+  return segments.toSpliced(firstOfOurs < 0 ? segments.length : firstOfOurs, 0, leading).flat();
 }
 
 /** Sorts our items into the wanted order. Other managers' items keep their positions. */

@@ -1,12 +1,12 @@
 import { entries, equal, isObject, put, type Json, type JsonObject } from '../json/value.js';
 import { formatQuantity, quantityNanos } from '../kinds/quantity.js';
-import { SERVICE_ACCOUNT } from './defaults.js';
+import { SERVICE_ACCOUNT_FIELD } from './defaults.js';
 import { childOf, type ListShape, type ScalarShape, type Shape } from './shape.js';
 
 const RFC_3339 = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.(\d+))?(?:Z|[+-]\d\d:\d\d)$/;
 const MILLI_IN_NANOS = 1_000_000n;
 /** Frozen lists that are known to be normalized. Cached objects share such lists, so each is checked only once. */
-const normalLists = new WeakMap<Json[], ListShape>();
+const normalizedLists = new WeakMap<Json[], ListShape>();
 
 /**
  * Returns the canonical form of an object. Values are in canonical form, and fields that the server owns, does not know
@@ -18,15 +18,15 @@ export function normalize(object: JsonObject, shape: Shape): JsonObject {
   for (const [key, value] of entries(object)) {
     const child = childOf(shape, key);
     if (!child) continue;
-    const normal = value === null ? readNull(child, shape.type === 'map') : normalizeValue(value, child);
+    const normal = value === null ? storedForNull(child, shape.type === 'map') : normalizeValue(value, child);
     if (normal !== undefined && !(child.omitsEmpty && isEmpty(normal, child))) put(result, key, normal);
   }
-  return underCurrentName(result, shape);
+  return withServiceAccountName(result, shape);
 }
 
 /** Moves `serviceAccount` to `serviceAccountName`. If both are set, `serviceAccountName` wins, as on the server. */
-function underCurrentName(object: JsonObject, shape: Shape): JsonObject {
-  const { name, formerName } = SERVICE_ACCOUNT;
+function withServiceAccountName(object: JsonObject, shape: Shape): JsonObject {
+  const { name, formerName } = SERVICE_ACCOUNT_FIELD;
   if (!Object.hasOwn(object, formerName) || childOf(shape, name)?.formerName === undefined) return object;
   const { [formerName]: value, ...rest } = object;
   return { [name]: value, ...rest };
@@ -47,16 +47,16 @@ function normalizeValue(value: Json, shape: Shape): Json {
 }
 
 function normalizeList(list: Json[], shape: ListShape): Json[] {
-  if (normalLists.get(list) === shape) return list;
+  if (normalizedLists.get(list) === shape) return list;
   const normal = list.map((item) =>
-    item === null ? (readNull(shape.items, true) ?? null) : normalizeValue(item, shape.items),
+    item === null ? (storedForNull(shape.items, true) ?? null) : normalizeValue(item, shape.items),
   );
-  if (Object.isFrozen(list) && equal(list, normal)) normalLists.set(list, shape);
+  if (Object.isFrozen(list) && equal(list, normal)) normalizedLists.set(list, shape);
   return normal;
 }
 
 /** Returns what the server stores for a null: nothing in a Go struct, and the zero value in a Go map or list. */
-function readNull(shape: Shape, isEntry: boolean): Json | undefined {
+function storedForNull(shape: Shape, isEntry: boolean): Json | undefined {
   if (!shape.typed) return shape.nullable ? null : undefined;
   if (!isEntry) return undefined;
   if (shape.type === 'any') return null;

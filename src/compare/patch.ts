@@ -25,7 +25,7 @@ export function patchBetween(live: JsonObject, next: JsonObject): Patch {
  * Returns the keys whose values are not identical. This is enough because an edited object shares its unedited subtrees
  * with the original.
  */
-function touchedKeys(before: Json | undefined, after: Json | undefined): string[] {
+function changedKeys(before: Json | undefined, after: Json | undefined): string[] {
   const keys = new Set([...entries(before), ...entries(after)].map(([key]) => key));
   return [...keys].filter((key) => own(before, key) !== own(after, key));
 }
@@ -43,7 +43,7 @@ function setsNull(before: Json | undefined, after: Json | undefined): boolean {
  * Escapes fields for `generate`, which misses `__proto__` and calls methods that a key can shadow. Each key gets a
  * prefix, and each value becomes JSON text.
  */
-function boxed(object: JsonObject, keys: readonly string[]): Record<string, string> {
+function escapedForGenerate(object: JsonObject, keys: readonly string[]): Record<string, string> {
   return Object.fromEntries(
     keys.flatMap((key) => {
       const value = own(object, key);
@@ -58,7 +58,7 @@ function boxed(object: JsonObject, keys: readonly string[]): Record<string, stri
 function mergePatch(before: JsonObject, after: JsonObject): JsonObject {
   const patch: JsonObject = {};
   const values: string[] = [];
-  for (const key of touchedKeys(before, after)) {
+  for (const key of changedKeys(before, after)) {
     const [from, to] = [own(before, key), own(after, key)];
     const inner = isObject(from) && isObject(to) ? mergePatch(from, to) : undefined;
     if (!inner) values.push(key);
@@ -66,9 +66,11 @@ function mergePatch(before: JsonObject, after: JsonObject): JsonObject {
   }
   for (let start = 0; start < values.length; start += KEYS_PER_SLICE) {
     const keys = values.slice(start, start + KEYS_PER_SLICE);
-    for (const [escaped, box] of entries(generate(boxed(before, keys), boxed(after, keys)))) {
+    for (const [escaped, escapedValue] of entries(
+      generate(escapedForGenerate(before, keys), escapedForGenerate(after, keys)),
+    )) {
       const key = escaped.slice(1);
-      put(patch, key, box === null ? null : own(after, key));
+      put(patch, key, escapedValue === null ? null : own(after, key));
     }
   }
   return patch;
@@ -81,7 +83,7 @@ function mergePatch(before: JsonObject, after: JsonObject): JsonObject {
  */
 function jsonPatch(before: JsonObject, after: JsonObject): Json[] {
   const operations = (from: Json | undefined, to: Json | undefined, parent: string): Json[] =>
-    touchedKeys(from, to).flatMap((key) => {
+    changedKeys(from, to).flatMap((key) => {
       const path = `${parent}/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`;
       const [old, value] = [own(from, key), own(to, key)];
       if (path === '/metadata') return operations(old, value, path);

@@ -1,5 +1,5 @@
 import { parsePaths, within, type FieldPath } from '../json/path.js';
-import { pathOf, type Step } from './steps.js';
+import { pathOf, type PathStep } from './path-steps.js';
 
 export interface ComparePolicy {
   /**
@@ -8,12 +8,12 @@ export interface ComparePolicy {
    */
   readonly style: 'copy' | 'manifest';
   /** The paths under which any field that another manager adds is drift. */
-  readonly whole: readonly FieldPath[];
+  readonly fullyOwned: readonly FieldPath[];
   /** The paths that are not compared, except for vcsync's own labels and annotations under them. */
   readonly ignored: readonly FieldPath[];
 }
 
-const MARKED_MAPS = parsePaths(
+const LABEL_AND_ANNOTATION_PATHS = parsePaths(
   'metadata.labels',
   'metadata.annotations',
   'spec.template.metadata.annotations',
@@ -22,17 +22,17 @@ const MARKED_MAPS = parsePaths(
 const OUR_KEY = /^(?:[^/]*\.)?vcsync\.io\//;
 
 /** Whether the field is a label or an annotation of vcsync's own. */
-export function isMark(steps: readonly Step[]): boolean {
+export function isVcsyncMetadata(steps: readonly PathStep[]): boolean {
   const key = steps.at(-1);
-  return typeof key === 'string' && OUR_KEY.test(key) && liesIn(MARKED_MAPS, steps);
+  return typeof key === 'string' && OUR_KEY.test(key) && isUnderAny(LABEL_AND_ANNOTATION_PATHS, steps);
 }
 
-export function mayHoldMarks(steps: readonly Step[]): boolean {
+export function mayContainVcsyncMetadata(steps: readonly PathStep[]): boolean {
   const path = pathOf(steps);
-  return MARKED_MAPS.some((map) => within(map, path));
+  return LABEL_AND_ANNOTATION_PATHS.some((map) => within(map, path));
 }
 
-export function liesIn(paths: readonly FieldPath[], steps: readonly Step[]): boolean {
+export function isUnderAny(paths: readonly FieldPath[], steps: readonly PathStep[]): boolean {
   if (paths.length === 0) return false;
   const path = pathOf(steps);
   return paths.some((outer) => within(path, outer));

@@ -1,12 +1,12 @@
 import { EVERY, type FieldPath } from '../json/path.js';
 import { at, entries, isObject, listAt, own, textAt, type Json, type JsonObject } from '../json/value.js';
 import { zeroMeansAbsent } from '../kinds/zero-values.js';
-import { formerNameOf, isFilledIn } from './defaults.js';
+import { formerNameOf, isDefaultedByServer } from './defaults.js';
 
 /** What the comparison needs to know about a value. It is compiled from the cluster's OpenAPI schema. */
 export type Shape = StructShape | MapShape | ListShape | ScalarShape | AnyShape;
 
-interface Traits {
+interface ShapeTraits {
   /** The server decodes the value into a Go type, which drops empty maps and lists and reads null as the zero value. */
   readonly typed: boolean;
   /** One manager owns the whole value. */
@@ -23,26 +23,26 @@ interface Traits {
   readonly immutable?: boolean;
 }
 
-export interface StructShape extends Traits {
+export interface StructShape extends ShapeTraits {
   readonly type: 'struct';
   readonly fieldNames: readonly string[];
   /** Returns the shape of a field, or undefined if the server would drop that field. */
   field(name: string): Shape | undefined;
 }
 
-export interface MapShape extends Traits {
+export interface MapShape extends ShapeTraits {
   readonly type: 'map';
   readonly values: Shape;
 }
 
-export interface ListShape extends Traits {
+export interface ListShape extends ShapeTraits {
   readonly type: 'list';
   readonly items: Shape;
   /** The key fields of an item. It is `value` for a set, and undefined for an atomic list. */
   readonly identity: readonly string[] | 'value' | undefined;
 }
 
-export interface ScalarShape extends Traits {
+export interface ScalarShape extends ShapeTraits {
   readonly type: 'scalar';
   readonly format:
     | 'string'
@@ -57,7 +57,7 @@ export interface ScalarShape extends Traits {
     | 'resource';
 }
 
-export interface AnyShape extends Traits {
+export interface AnyShape extends ShapeTraits {
   readonly type: 'any';
 }
 
@@ -72,10 +72,10 @@ const FORMAT_OF_TYPE = new Map<string, ScalarShape['format']>([
   ['MicroTime', 'microTime'],
 ]);
 const BUILT_IN = /^io\.k8s\.(api|apimachinery|apiextensions-apiserver|kube-aggregator)\./;
-const UNCHANGING = /^\s*(self\s*==\s*oldSelf|oldSelf\s*==\s*self)\s*$/;
-const UNCHANGING_FIELD = /^\s*(?:self\.(\w+)\s*==\s*oldSelf\.\1|oldSelf\.(\w+)\s*==\s*self\.\2)\s*$/;
+const IMMUTABLE_RULE = /^\s*(self\s*==\s*oldSelf|oldSelf\s*==\s*self)\s*$/;
+const IMMUTABLE_FIELD_RULE = /^\s*(?:self\.(\w+)\s*==\s*oldSelf\.\1|oldSelf\.(\w+)\s*==\s*self\.\2)\s*$/;
 
-function struct(fields: ReadonlyMap<string, Shape>, traits: Traits): StructShape {
+function struct(fields: ReadonlyMap<string, Shape>, traits: ShapeTraits): StructShape {
   return { ...traits, type: 'struct', fieldNames: [...fields.keys()], field: (name) => fields.get(name) };
 }
 
@@ -95,7 +95,7 @@ export const METADATA: StructShape = struct(
   { typed: true },
 );
 
-interface Place {
+interface SchemaScope {
   readonly definitions: JsonObject;
   readonly typed: boolean;
   /** The Go type that is being compiled, with its package and without its version, as in `core.PodSpec`. */
@@ -106,32 +106,32 @@ function rulesOf(schema: Json): string[] {
   return listAt(schema, 'x-kubernetes-validations').map((rule) => textAt(rule, 'rule') ?? '');
 }
 
-function compile(schema: Json, place: Place): Shape {
+function compile(schema: Json, scope: SchemaScope): Shape {
   const reference = textAt(schema, '$ref') ?? textAt(listAt(schema, 'allOf')[0], '$ref');
   if (reference !== undefined && isObject(schema)) {
     const name = reference.slice(reference.lastIndexOf('/') + 1);
     const { $ref, allOf, ...local } = schema;
-    const definition = own(place.definitions, name);
+    const definition = own(scope.definitions, name);
     const [goPackage = '', , typeName = ''] = name.split('.').slice(-3);
     const format = BUILT_IN.test(name) ? FORMAT_OF_TYPE.get(typeName) : undefined;
     if (format) return { type: 'scalar', format, typed: true };
     return compile(
       { ...(isObject(definition) ? definition : {}), ...local },
-      { ...place, typed: BUILT_IN.test(name), goType: `${goPackage}.${typeName}` },
+      { ...scope, typed: BUILT_IN.test(name), goType: `${goPackage}.${typeName}` },
     );
   }
-  const traits: Traits = {
-    typed: place.typed,
+  const traits: ShapeTraits = {
+    typed: scope.typed,
     atomic: textAt(schema, 'x-kubernetes-map-type') === 'atomic',
     nullable: own(schema, 'nullable') === true,
     default: own(schema, 'default'),
-    immutable: rulesOf(schema).some((rule) => UNCHANGING.test(rule)),
+    immutable: rulesOf(schema).some((rule) => IMMUTABLE_RULE.test(rule)),
   };
   const type = textAt(schema, 'type');
-  if (type === 'object') return compileObject(schema, place, traits);
+  if (type === 'object') return compileObject(schema, scope, traits);
   if (type === 'array')
-    return { ...traits, type: 'list', items: compile(own(schema, 'items') ?? {}, place), identity: identityOf(schema) };
-  if (type === 'string' && place.typed && textAt(schema, 'format') === 'byte')
+    return { ...traits, type: 'list', items: compile(own(schema, 'items') ?? {}, scope), identity: identityOf(schema) };
+  if (type === 'string' && scope.typed && textAt(schema, 'format') === 'byte')
     return { ...traits, type: 'scalar', format: 'bytes' };
   if (type === 'string' || type === 'integer' || type === 'number' || type === 'boolean')
     return { ...traits, type: 'scalar', format: type };
@@ -149,46 +149,46 @@ function identityOf(schema: Json): ListShape['identity'] {
   return mergeKey === undefined ? 'value' : [mergeKey];
 }
 
-function compileObject(schema: Json, place: Place, traits: Traits): Shape {
+function compileObject(schema: Json, scope: SchemaScope, traits: ShapeTraits): Shape {
   const extra = own(schema, 'additionalProperties');
   const properties = new Map(entries(own(schema, 'properties')));
   if (properties.size === 0 && isObject(extra)) {
-    const values = compile(extra, place);
+    const values = compile(extra, scope);
     // Quantities in a resource list are rounded to thousandths.
     const isResourceList = values.type === 'scalar' && values.format === 'quantity';
     return { ...traits, type: 'map', values: isResourceList ? { ...values, format: 'resource' } : values };
   }
   const open = extra === true || own(schema, 'x-kubernetes-preserve-unknown-fields') === true;
-  if (properties.size === 0 && (open || place.typed)) return { ...traits, type: 'any' };
+  if (properties.size === 0 && (open || scope.typed)) return { ...traits, type: 'any' };
   const embedded = own(schema, 'x-kubernetes-embedded-resource') === true;
-  const frozen = new Set(rulesOf(schema).flatMap((rule) => UNCHANGING_FIELD.exec(rule)?.slice(1) ?? []));
+  const frozen = new Set(rulesOf(schema).flatMap((rule) => IMMUTABLE_FIELD_RULE.exec(rule)?.slice(1) ?? []));
   // Fields are compiled on first use, because a schema can be recursive and most of a Pod's schema is never needed.
   const compiled = new Map<string, Shape>();
   const field = (name: string): Shape | undefined => {
     if (embedded && ['apiVersion', 'kind', 'metadata'].includes(name)) return ANY;
     const property = properties.get(name);
     if (property === undefined) return open ? ANY : undefined;
-    const shape = compiled.get(name) ?? compileField(name, property, place, frozen.has(name));
+    const shape = compiled.get(name) ?? compileField(name, property, scope, frozen.has(name));
     compiled.set(name, shape);
     return shape;
   };
   return { ...traits, type: 'struct', fieldNames: [...properties.keys()], field };
 }
 
-function compileField(name: string, property: Json, place: Place, frozen: boolean): Shape {
-  const shape = compile(property, place);
-  if (!place.typed) return frozen ? { ...shape, immutable: true } : shape;
+function compileField(name: string, property: Json, scope: SchemaScope, frozen: boolean): Shape {
+  const shape = compile(property, scope);
+  if (!scope.typed) return frozen ? { ...shape, immutable: true } : shape;
   if (shape.type === 'any') return shape;
   // OpenAPI gives a non-pointer struct the default `{}`, and a required scalar its zero value as the default.
   const omitsEmpty =
     shape.type === 'scalar'
-      ? shape.default === 0 || shape.default === false || zeroMeansAbsent(place.goType, name, textAt(property, 'type'))
+      ? shape.default === 0 || shape.default === false || zeroMeansAbsent(scope.goType, name, textAt(property, 'type'))
       : shape.type !== 'struct' || shape.default !== undefined;
   return {
     ...shape,
     omitsEmpty,
-    filledIn: isFilledIn(place.goType, name),
-    formerName: formerNameOf(place.goType, name),
+    filledIn: isDefaultedByServer(scope.goType, name),
+    formerName: formerNameOf(scope.goType, name),
   };
 }
 
@@ -239,7 +239,7 @@ export function childOf(shape: Shape, key: string): Shape | undefined {
 }
 
 /** Returns the path up to the first field that a CRD declares immutable, or undefined if there is no such field. */
-export function frozenPart(shape: Shape, path: FieldPath): FieldPath | undefined {
+export function immutablePrefix(shape: Shape, path: FieldPath): FieldPath | undefined {
   let current: Shape | undefined = shape;
   for (const [index, step] of path.entries()) {
     if (step === EVERY) current = current.type === 'list' ? current.items : undefined;

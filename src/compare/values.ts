@@ -1,6 +1,6 @@
 import { EVERY, type FieldPath } from '../json/path.js';
 import { entries, equal, isObject, listAt, own, type Json } from '../json/value.js';
-import { extendsSelector } from './defaults.js';
+import { usesMatchLabelKeys } from './defaults.js';
 import { ANY, childOf, type Shape } from './shape.js';
 
 /** One field whose value differs, as it is shown to users. */
@@ -11,7 +11,7 @@ export interface FieldDifference {
 }
 
 /** Which fields are ignored if only the live value has them. */
-type Excused = 'none' | 'defaults' | 'all';
+type IgnoredExtras = 'none' | 'defaults' | 'all';
 
 function mayBeDefault(parent: Shape, field: Shape): boolean {
   if (parent.type !== 'struct') return false;
@@ -20,17 +20,19 @@ function mayBeDefault(parent: Shape, field: Shape): boolean {
 }
 
 /** Finds the innermost fields in which `live` does not match `wanted`. */
-function differing(
+function findDifferences(
   wanted: Json | undefined,
   live: Json | undefined,
   shape: Shape,
   path: FieldPath,
-  excused: Excused,
+  ignoredExtras: IgnoredExtras,
 ): FieldDifference[] {
   if (wanted === live) return [];
   const whole = [{ path, before: live, after: wanted }];
   if (shape.type === 'list' && Array.isArray(wanted) && Array.isArray(live) && wanted.length === live.length) {
-    const inner = wanted.flatMap((item, index) => differing(item, live[index], shape.items, [...path, EVERY], excused));
+    const inner = wanted.flatMap((item, index) =>
+      findDifferences(item, live[index], shape.items, [...path, EVERY], ignoredExtras),
+    );
     return inner.length > 0 && shape.items.type === 'scalar' ? whole : inner;
   }
   const [after, before] = shape.omitsEmpty ? [wanted ?? {}, live ?? {}] : [wanted, live];
@@ -38,12 +40,12 @@ function differing(
   const keys = new Set([...entries(after), ...entries(before)].map(([key]) => key));
   return [...keys].flatMap((key) => {
     const child = childOf(shape, key) ?? ANY;
-    const isExcused = excused === 'all' || (excused === 'defaults' && mayBeDefault(shape, child));
-    if (own(after, key) === undefined && isExcused) return [];
-    const isExtended = excused !== 'none' && key === 'labelSelector' && extendsSelector(after);
+    const isIgnored = ignoredExtras === 'all' || (ignoredExtras === 'defaults' && mayBeDefault(shape, child));
+    if (own(after, key) === undefined && isIgnored) return [];
+    const isExtended = ignoredExtras !== 'none' && key === 'labelSelector' && usesMatchLabelKeys(after);
     const found = isExtended ? withoutAddedExpressions(own(before, key), own(after, key)) : own(before, key);
-    const inside = excused === 'defaults' && child.filledIn ? 'all' : excused;
-    return differing(own(after, key), found, child, [...path, key], inside);
+    const inside = ignoredExtras === 'defaults' && child.filledIn ? 'all' : ignoredExtras;
+    return findDifferences(own(after, key), found, child, [...path, key], inside);
   });
 }
 
@@ -55,20 +57,20 @@ function withoutAddedExpressions(live: Json | undefined, wanted: Json | undefine
 }
 
 /** Whether `live` equals `wanted`, apart from fields that the server may have defaulted. */
-export function covers(live: Json | undefined, wanted: Json, shape: Shape): boolean {
-  return differing(wanted, live, shape, [], 'defaults').length === 0;
+export function matchesWithDefaults(live: Json | undefined, wanted: Json, shape: Shape): boolean {
+  return findDifferences(wanted, live, shape, [], 'defaults').length === 0;
 }
 
 /**
  * Lists the fields that differ inside a value that is written as a whole. Defaults are listed only if nothing else
  * differs.
  */
-export function describe(
+export function differingFields(
   wanted: Json | undefined,
   live: Json | undefined,
   shape: Shape,
   path: FieldPath,
 ): FieldDifference[] {
-  const found = differing(wanted, live, shape, path, 'defaults');
-  return found.length > 0 ? found : differing(wanted, live, shape, path, 'none');
+  const found = findDifferences(wanted, live, shape, path, 'defaults');
+  return found.length > 0 ? found : findDifferences(wanted, live, shape, path, 'none');
 }

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { deadlineSchema, durationSchema } from './duration.js';
+import { positiveDurationSchema, durationSchema } from './duration.js';
 import {
   distinctNames,
   dnsLabelSchema,
@@ -47,7 +47,7 @@ const bundleSchema = z.strictObject({
     .default(true)
     .describe("Gives a workload a rolling update when one of the bundle's ConfigMaps or Secrets that it uses changes."),
   wait: z.boolean().default(false).describe('Makes a run last until every object is ready.'),
-  timeout: deadlineSchema.prefault('5m').describe('The longest that any one wait may last.'),
+  timeout: positiveDurationSchema.prefault('5m').describe('The longest that any one wait may last.'),
   historyLimit: wholeNumberSchema.min(1).max(100).default(2).describe('How many runs the history keeps.'),
 });
 

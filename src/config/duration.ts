@@ -32,4 +32,4 @@ export const durationSchema = z
   })
   .transform(parsedBy(parseDuration));
 
-export const deadlineSchema = durationSchema.refine(({ ms }) => ms > 0, { error: 'must be more than 0' });
+export const positiveDurationSchema = durationSchema.refine(({ ms }) => ms > 0, { error: 'must be more than 0' });

@@ -1,12 +1,12 @@
 import * as z from 'zod';
 import { at, entries, listAt, own, textAt, type Json } from '../json/value.js';
 import { formatKeyPath, type KeyPath } from '../json/key-path.js';
-import { nearest } from './nearest.js';
+import { closestMatch } from './closest-match.js';
 
 export interface KeyHint {
   text: string;
   /** The key that the user probably meant. It is not also reported as missing. */
-  meant?: KeyPath;
+  intended?: KeyPath;
 }
 
 /** The keys that a schema accepts. They are read from its JSON Schema, to avoid depending on zod's internals. */
@@ -26,23 +26,24 @@ export class KnownKeys {
   /** Suggests what the user meant by an unknown key in the map at `path`. */
   hint(path: KeyPath, key: string): KeyHint {
     const keys = this.keysAt(path);
-    const close = nearest(key, keys);
-    const respelled = close === undefined ? undefined : { text: `did you mean "${close}"?`, meant: [...path, close] };
-    if (respelled && close?.toLowerCase() === key.toLowerCase()) return respelled;
-    return this.misplaced(path, key) ?? respelled ?? { text: `the keys here are ${keys.join(', ')}` };
+    const close = closestMatch(key, keys);
+    const spellingHint =
+      close === undefined ? undefined : { text: `did you mean "${close}"?`, intended: [...path, close] };
+    if (spellingHint && close?.toLowerCase() === key.toLowerCase()) return spellingHint;
+    return this.misplaced(path, key) ?? spellingHint ?? { text: `the keys here are ${keys.join(', ')}` };
   }
 
   /** Suggests the right parent for a key that is valid in an ancestor map, or one level down. */
   private misplaced(path: KeyPath, key: string): KeyHint | undefined {
     const above = path.map((_, index) => path.slice(0, path.length - 1 - index));
     const below = this.keysAt(path).map((child) => this.firstMapUnder([...path, child]));
-    const homes = [...below, ...above].filter((home) => this.keysAt(home).includes(key));
-    const [home] = homes;
-    if (!home) return undefined;
-    const places = (home.length > path.length ? homes.filter(({ length }) => length > path.length) : [home]).map(
-      (place) => (place.length === 0 ? 'at the top level' : `under ${formatKeyPath(place)}`),
-    );
-    return { text: `it belongs ${places.join(' or ')}; check its indentation`, meant: [...home, key] };
+    const parents = [...below, ...above].filter((parent) => this.keysAt(parent).includes(key));
+    const [parent] = parents;
+    if (!parent) return undefined;
+    const locations = (
+      parent.length > path.length ? parents.filter(({ length }) => length > path.length) : [parent]
+    ).map((location) => (location.length === 0 ? 'at the top level' : `under ${formatKeyPath(location)}`));
+    return { text: `it belongs ${locations.join(' or ')}; check its indentation`, intended: [...parent, key] };
   }
 
   /** Extends the path to the first item of a list, or to a value of a map with user-chosen keys. */

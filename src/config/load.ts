@@ -3,19 +3,19 @@ import { dirname, join, resolve } from 'node:path';
 import { own } from '../json/value.js';
 import { GATEWAY_FILES, type GatewayConfig } from './gateway-schema.js';
 import { InputError, type Position } from '../yaml/input-error.js';
-import { GIT_FILES, transportOf, type SourceConfig } from './source-schema.js';
+import { GIT_FILES, gitTransportOf, type SourceConfig } from './source-schema.js';
 import { configSchema, rulesFileSchema, type ClusterConfig, type Config, type RulesFile } from './schema.js';
 import { validate } from './validate.js';
 import { readYamlFile, type YamlDocument } from '../yaml/documents.js';
 
-export interface Loaded<T> {
+export interface LoadedFile<T> {
   value: T;
   /** Returns the position of a key or list item, or of its nearest ancestor if it is absent. */
   positionOf: (path: readonly (string | number)[]) => Position;
 }
 
 /** Loads a config, fills in defaults and makes paths absolute. Throws an `InputError` that lists every problem. */
-export async function loadConfig(file: string): Promise<Loaded<Config>> {
+export async function loadConfig(file: string): Promise<LoadedFile<Config>> {
   const document = await readOnlyDocument(file);
   if (!document) {
     throw new InputError([{ position: { file }, message: 'the file is empty; it needs apiVersion, kind and tenants' }]);
@@ -25,18 +25,18 @@ export async function loadConfig(file: string): Promise<Loaded<Config>> {
     throw new InputError([{ position: { file }, message: 'this is a kubeconfig, not a vcsync config' }]);
   }
   const config = validate(configSchema, document);
-  const located = <T extends ClusterConfig>(cluster: T): T =>
+  const withAbsolutePaths = <T extends ClusterConfig>(cluster: T): T =>
     cluster.kubeconfig === undefined ? cluster : { ...cluster, kubeconfig: absolutePath(cluster.kubeconfig, file) };
   const tenants = config.tenants.map((tenant) => ({
-    ...located(tenant.host ? { ...tenant, host: located(tenant.host) } : tenant),
-    ...(tenant.gateway && { gateway: locatedGateway(tenant.gateway, file) }),
-    bundles: tenant.bundles.map((bundle) => ({ ...bundle, source: locatedSource(bundle.source, file) })),
+    ...withAbsolutePaths(tenant.host ? { ...tenant, host: withAbsolutePaths(tenant.host) } : tenant),
+    ...(tenant.gateway && { gateway: gatewayWithAbsolutePaths(tenant.gateway, file) }),
+    bundles: tenant.bundles.map((bundle) => ({ ...bundle, source: sourceWithAbsolutePaths(bundle.source, file) })),
   }));
-  return { value: { ...config, host: located(config.host), tenants }, positionOf: document.positionOf };
+  return { value: { ...config, host: withAbsolutePaths(config.host), tenants }, positionOf: document.positionOf };
 }
 
 /** Loads the file of `apply --rules`, which may be empty. Throws an `InputError` that lists every problem. */
-export async function loadRules(file: string): Promise<Loaded<RulesFile>> {
+export async function loadRules(file: string): Promise<LoadedFile<RulesFile>> {
   const document = (await readOnlyDocument(file)) ?? { value: {}, positionOf: () => ({ file }) };
   if (own(document.value, 'tenants') !== undefined) {
     const message =
@@ -57,19 +57,19 @@ export function onlyDocument([first, second]: readonly YamlDocument[]): YamlDocu
   throw new InputError([{ position: second.positionOf([]), message }]);
 }
 
-function locatedSource(source: SourceConfig, configFile: string): SourceConfig {
+function sourceWithAbsolutePaths(source: SourceConfig, configFile: string): SourceConfig {
   if (source.path !== undefined) return { ...source, path: absolutePath(source.path, configFile) };
   if (!source.git) return source;
   const git = { ...source.git };
-  if (transportOf(git.url) === 'path') git.url = absolutePath(git.url, configFile);
+  if (gitTransportOf(git.url) === 'path') git.url = absolutePath(git.url, configFile);
   for (const key of GIT_FILES) if (git[key] !== undefined) git[key] = absolutePath(git[key], configFile);
   return { ...source, git };
 }
 
-function locatedGateway(gateway: GatewayConfig, configFile: string): GatewayConfig {
-  const located = { ...gateway };
-  for (const key of GATEWAY_FILES) located[key] = absolutePath(gateway[key], configFile);
-  return located;
+function gatewayWithAbsolutePaths(gateway: GatewayConfig, configFile: string): GatewayConfig {
+  const withAbsolutePaths = { ...gateway };
+  for (const key of GATEWAY_FILES) withAbsolutePaths[key] = absolutePath(gateway[key], configFile);
+  return withAbsolutePaths;
 }
 
 function absolutePath(path: string, configFile: string): string {

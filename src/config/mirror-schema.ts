@@ -78,8 +78,8 @@ export const toHostOptionsSchema = z.strictObject({
   ),
 });
 
-const MAPPING_END = /^[a-z0-9](?:[-a-z0-9]*[a-z0-9])?\/(?:\*|[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?)$/;
-const mappingEnd = z.string().regex(MAPPING_END, { error: 'must be NAMESPACE/NAME or NAMESPACE/*' });
+const MAPPING_SIDE = /^[a-z0-9](?:[-a-z0-9]*[a-z0-9])?\/(?:\*|[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?)$/;
+const mappingSide = z.string().regex(MAPPING_SIDE, { error: 'must be NAMESPACE/NAME or NAMESPACE/*' });
 
 export const fromHostOptionsSchema = z.strictObject({
   ...sharedShape,
@@ -89,7 +89,7 @@ export const fromHostOptionsSchema = z.strictObject({
     .describe('What happens when the tenant changes an imported object.'),
   mappings: orEmpty(
     z
-      .record(mappingEnd, mappingEnd)
+      .record(mappingSide, mappingSide)
       .refine((mappings) => Object.entries(mappings).every(([from, to]) => !from.endsWith('*') || to.endsWith('*')), {
         error: 'cannot map many names to one; write NAMESPACE/* on both sides',
       }),
@@ -103,11 +103,11 @@ export const fromHostOptionsSchema = z.strictObject({
     .describe("For nodes: whether their Leases are renewed in the tenant's cluster. The default is true."),
 });
 
-function switchable<Options extends z.ZodObject>(options: Options): z.ZodType<z.output<Options> | false> {
+function booleanOrOptions<Options extends z.ZodObject>(options: Options): z.ZodType<z.output<Options> | false> {
   return z
     .union([options, z.boolean(), z.null()], { error: 'must be true, false or a map of options' })
     .transform((written) => (written === true || written === null ? options.parse({}) : written));
 }
 
-export const toHostSchema = switchable(toHostOptionsSchema);
-export const fromHostSchema = switchable(fromHostOptionsSchema);
+export const toHostSchema = booleanOrOptions(toHostOptionsSchema);
+export const fromHostSchema = booleanOrOptions(fromHostOptionsSchema);

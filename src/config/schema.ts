@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { isObject } from '../json/value.js';
 import { bundlesSchema, ignoreFieldsSchema } from './bundle-schema.js';
-import { deadlineSchema, durationSchema } from './duration.js';
+import { positiveDurationSchema, durationSchema } from './duration.js';
 import { distinctGatewayPorts, gatewaySchema } from './gateway-schema.js';
 import { isolationSchema } from './isolation-schema.js';
 import { listenSchema } from './listen-schema.js';
@@ -28,7 +28,7 @@ export type ClusterConfig = z.output<typeof clusterSchema>;
 export type RulesConfig = z.output<typeof rulesSchema>;
 export type RulesFile = z.output<typeof rulesFileSchema>;
 export type ReplaceRuleConfig = z.output<typeof replaceRuleSchema>;
-export type Strategy = ReplaceRuleConfig['strategy'];
+export type ReplaceStrategy = ReplaceRuleConfig['strategy'];
 
 const clusterSchema = z.strictObject({
   kubeconfig: textSchema
@@ -42,8 +42,8 @@ const clusterSchema = z.strictObject({
     })
     .optional()
     .describe('A limit on the requests that are sent to this cluster.'),
-  requestTimeout: deadlineSchema.prefault('30s').describe('The deadline of one request.'),
-  watchTimeout: deadlineSchema.prefault('60s').describe('How long a watch runs before it is renewed.'),
+  requestTimeout: positiveDurationSchema.prefault('30s').describe('The deadline of one request.'),
+  watchTimeout: positiveDurationSchema.prefault('60s').describe('How long a watch runs before it is renewed.'),
 });
 
 const resourceSchema = textSchema.refine((key) => !Object.hasOwn(toHostOptionsSchema.shape, key), {

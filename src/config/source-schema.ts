@@ -1,13 +1,13 @@
 import { posix } from 'node:path';
 import * as z from 'zod';
 import type { Json, JsonObject } from '../json/value.js';
-import { deadlineSchema } from './duration.js';
+import { positiveDurationSchema } from './duration.js';
 import { orEmpty, textSchema } from './schema-parts.js';
 
 export type SourceConfig = z.output<typeof sourceSchema>;
 export type GitConfig = z.output<typeof gitSchema>;
 export type HelmConfig = z.output<typeof helmSchema>;
-export type Transport = 'path' | 'file' | 'http' | 'ssh';
+export type GitTransport = 'path' | 'file' | 'http' | 'ssh';
 
 const HTTP_FILES = ['usernameFile', 'passwordFile', 'caFile'] as const;
 const SSH_FILES = ['sshKeyFile', 'knownHostsFile'] as const;
@@ -18,7 +18,7 @@ export const GIT_FILES = [...HTTP_FILES, ...SSH_FILES] as const;
  * Returns the transport that git uses for a URL. Returns undefined for an unsafe URL: one that could run a program, or
  * that git or ssh could read as an option.
  */
-export function transportOf(url: string): Transport | undefined {
+export function gitTransportOf(url: string): GitTransport | undefined {
   if (/\p{Cc}/u.test(url)) return undefined;
   if (/^https?:\/\//.test(url)) return URL.canParse(url) ? 'http' : undefined;
   if (url.startsWith('file:///')) return 'file';
@@ -36,7 +36,7 @@ const fileSchema = textSchema.optional();
 const gitSchema = z
   .strictObject({
     url: textSchema
-      .refine((url) => transportOf(url) !== undefined, {
+      .refine((url) => gitTransportOf(url) !== undefined, {
         error: 'must be a path, or a URL such as https://HOST/PATH, ssh://USER@HOST/PATH or USER@HOST:PATH',
       })
       .describe('The repository: an HTTPS or SSH URL, or a path relative to this file.'),
@@ -52,10 +52,10 @@ const gitSchema = z
     caFile: fileSchema.describe("HTTPS: a file with the certificates to trust, in place of the system's."),
     sshKeyFile: fileSchema.describe('SSH: a file with a private key that has no passphrase.'),
     knownHostsFile: fileSchema.describe("SSH: a file with the server's public keys, in place of the user's."),
-    timeout: deadlineSchema.prefault('2m').describe('The deadline of one git command.'),
+    timeout: positiveDurationSchema.prefault('2m').describe('The deadline of one git command.'),
   })
   .superRefine((git, context) => {
-    const transport = transportOf(git.url);
+    const transport = gitTransportOf(git.url);
     const refuse = (keys: readonly (typeof GIT_FILES)[number][], message: string): void => {
       for (const key of keys) if (git[key] !== undefined) context.addIssue({ code: 'custom', path: [key], message });
     };

@@ -3,17 +3,17 @@ import { entries, isObject, own, type Json } from '../json/value.js';
 import { InputError } from '../yaml/input-error.js';
 import { formatKeyPath, type KeyPath } from '../json/key-path.js';
 import { KnownKeys } from './key-hints.js';
-import { nearest } from './nearest.js';
-import { colonAdvice, shownPath } from '../yaml/shown-key.js';
+import { closestMatch } from './closest-match.js';
+import { colonAdvice, redactedPath } from '../yaml/redacted-key.js';
 import type { YamlDocument } from '../yaml/documents.js';
 
-type Issue = z.core.$ZodIssue;
+type SchemaIssue = z.core.$ZodIssue;
 
-interface Finding {
+interface KeyProblem {
   path: KeyPath;
   /** Completes a sentence that starts with the path. */
   complaint: string;
-  meant?: KeyPath;
+  intended?: KeyPath;
 }
 
 const TYPE_NAMES: Partial<Record<string, string>> = {
@@ -27,29 +27,29 @@ const TYPE_NAMES: Partial<Record<string, string>> = {
 };
 
 /** Marks an issue for which the schema has no message of its own. */
-const UNWORDED = '?';
+const NO_CUSTOM_MESSAGE = '?';
 
 /**
  * Parses a document with a schema. Throws an `InputError` that lists every problem in file order. If the value is only
  * a part of its file, `base` is the path to that part.
  */
 export function validate<T>(schema: z.ZodType<T>, { value, positionOf }: YamlDocument, base: KeyPath = []): T {
-  const result = schema.safeParse(value, { error: () => UNWORDED });
+  const result = schema.safeParse(value, { error: () => NO_CUSTOM_MESSAGE });
   const dropped = droppedKeys(value, []);
   if (result.success && dropped.length === 0) return result.data;
   const known = new KnownKeys(schema);
-  const findings = (result.error?.issues ?? []).flatMap((issue) => explain(issue, [], value, known));
+  const keyProblems = (result.error?.issues ?? []).flatMap((issue) => problemsOf(issue, [], value, known));
   // Do not also report a misspelled or misplaced key as missing.
-  const meant = new Set(
-    findings.flatMap(({ meant = [] }) => meant.map((_, i) => formatKeyPath(meant.slice(0, i + 1)))),
+  const intended = new Set(
+    keyProblems.flatMap(({ intended = [] }) => intended.map((_, i) => formatKeyPath(intended.slice(0, i + 1)))),
   );
-  const found = new Set(findings.map(({ path }) => formatKeyPath(path)));
-  const problems = findings
-    .filter(({ path }) => valueAt(value, path) !== undefined || !meant.has(formatKeyPath(path)))
+  const found = new Set(keyProblems.map(({ path }) => formatKeyPath(path)));
+  const problems = keyProblems
+    .filter(({ path }) => valueAt(value, path) !== undefined || !intended.has(formatKeyPath(path)))
     .concat(dropped.filter(({ path }) => !found.has(formatKeyPath(path))))
     .map(({ path, complaint }) => ({
       position: positionOf([...base, ...path]),
-      message: `${shownPath([...base, ...path]) || 'the file'} ${complaint}`,
+      message: `${redactedPath([...base, ...path]) || 'the file'} ${complaint}`,
     }));
   throw new InputError(
     problems.sort(
@@ -59,7 +59,7 @@ export function validate<T>(schema: z.ZodType<T>, { value, positionOf }: YamlDoc
 }
 
 /** Finds keys named `__proto__`. zod drops them silently, which would make a label selector match more objects. */
-function droppedKeys(value: Json, path: KeyPath): Finding[] {
+function droppedKeys(value: Json, path: KeyPath): KeyProblem[] {
   if (Array.isArray(value)) return value.flatMap((item, index) => droppedKeys(item, [...path, index]));
   return entries(value).flatMap(([key, item]) =>
     key === '__proto__'
@@ -75,33 +75,33 @@ function valueAt(root: Json, path: KeyPath): Json | undefined {
   );
 }
 
-function explain(issue: Issue, base: KeyPath, root: Json, known: KnownKeys): Finding[] {
+function problemsOf(issue: SchemaIssue, base: KeyPath, root: Json, known: KnownKeys): KeyProblem[] {
   const path = [...base, ...(issue.path as KeyPath)];
   const value = valueAt(root, path);
   if (issue.code === 'unrecognized_keys') {
     return issue.keys.map((key) => {
-      const { text, meant } = known.hint(path, key);
-      return { path: [...path, key], complaint: `is not a known key${colonAdvice([key]) || `; ${text}`}`, meant };
+      const { text, intended } = known.hint(path, key);
+      return { path: [...path, key], complaint: `is not a known key${colonAdvice([key]) || `; ${text}`}`, intended };
     });
   }
   if (issue.code === 'invalid_union') {
     const ofRightType = issue.errors.find((issues) => !issues.some(isWrongTypeAtRoot));
-    if (ofRightType) return ofRightType.flatMap((inner) => explain(inner, path, root, known));
+    if (ofRightType) return ofRightType.flatMap((inner) => problemsOf(inner, path, root, known));
   }
-  const worded = issue.code === 'invalid_key' ? (issue.issues[0] ?? issue) : issue;
-  if (worded.message !== UNWORDED) return [{ path, complaint: worded.message }];
-  return [{ path, complaint: complaintOf(worded, value, known.valuesAt(path)) }];
+  const cause = issue.code === 'invalid_key' ? (issue.issues[0] ?? issue) : issue;
+  if (cause.message !== NO_CUSTOM_MESSAGE) return [{ path, complaint: cause.message }];
+  return [{ path, complaint: complaintOf(cause, value, known.valuesAt(path)) }];
 }
 
-function isWrongTypeAtRoot(issue: Issue): boolean {
+function isWrongTypeAtRoot(issue: SchemaIssue): boolean {
   return issue.code === 'invalid_type' && issue.path.length === 0;
 }
 
-function complaintOf(issue: Issue, value: Json | undefined, choices: string[]): string {
+function complaintOf(issue: SchemaIssue, value: Json | undefined, choices: string[]): string {
   const oneOf = choices.length > 1 ? `one of ${choices.join(', ')}` : choices[0];
   if (value === undefined) return oneOf === undefined ? 'is missing' : `is missing; set it to ${oneOf}`;
   if (oneOf !== undefined) {
-    const close = typeof value === 'string' && choices.length > 1 ? nearest(value, choices) : undefined;
+    const close = typeof value === 'string' && choices.length > 1 ? closestMatch(value, choices) : undefined;
     return `must be ${oneOf}${close === undefined ? '' : `; did you mean "${close}"?`}`;
   }
   switch (issue.code) {
@@ -125,10 +125,10 @@ function wrongType(expected: string, value: Json): string {
     return `must be a string, but YAML reads it as ${typeof value === 'boolean' ? String(value) : 'a number'}; quote it`;
   }
   const given = typeof value === 'boolean' ? String(value) : TYPE_NAMES[Array.isArray(value) ? 'array' : typeof value];
-  return `must be ${wanted}, not ${given ?? typeof value}${remedyOf(expected, value)}`;
+  return `must be ${wanted}, not ${given ?? typeof value}${hintForType(expected, value)}`;
 }
 
-function remedyOf(expected: string, value: Json): string {
+function hintForType(expected: string, value: Json): string {
   if (expected === 'array') return isObject(value) ? '; start each item with "- "' : '; put it in [ ]';
   if (typeof value !== 'string') return '';
   const isQuoted = expected === 'boolean' ? /^(?:true|false)$/i.test(value) : /^-?\d+(?:\.\d+)?$/.test(value);

@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { backoffMs } from '../queue/backoff.js';
 import type { Clock } from '../queue/clock.js';
-import { atMost } from '../kube/bounded.js';
+import { maxEntries } from '../kube/lru-options.js';
 
 const MAX_TRACKED = 10_000;
 const MAX_TOKENS_TRACKED = 100_000;
@@ -21,11 +21,11 @@ interface BackoffState {
  * causes a few early retries.
  */
 export class BackoffTracker {
-  private readonly corrections = new LRUCache<string, BackoffState>(atMost(MAX_TRACKED));
-  private readonly refusals = new LRUCache<string, BackoffState & { readonly wasDue?: true }>(atMost(MAX_TRACKED));
-  private readonly waits = new LRUCache<string, { stages: Set<string>; sinceMs: number }>(atMost(MAX_TRACKED));
-  private readonly dependencyWaits = new LRUCache<string, number>(atMost(MAX_TRACKED));
-  private readonly issuedTokens = new LRUCache<string, number>(atMost(MAX_TOKENS_TRACKED));
+  private readonly corrections = new LRUCache<string, BackoffState>(maxEntries(MAX_TRACKED));
+  private readonly refusals = new LRUCache<string, BackoffState & { readonly wasDue?: true }>(maxEntries(MAX_TRACKED));
+  private readonly waits = new LRUCache<string, { stages: Set<string>; sinceMs: number }>(maxEntries(MAX_TRACKED));
+  private readonly dependencyWaits = new LRUCache<string, number>(maxEntries(MAX_TRACKED));
+  private readonly issuedTokens = new LRUCache<string, number>(maxEntries(MAX_TOKENS_TRACKED));
 
   constructor(private readonly clock: Clock) {}
 

@@ -1,13 +1,13 @@
 import { LRUCache } from 'lru-cache';
 import { shapeFromCrd, shapeFromOpenApi, UNKNOWN_KIND, type Shape } from '../compare/shape.js';
 import type { JsonObject } from '../json/value.js';
-import { atMost } from '../kube/bounded.js';
-import type { Caller } from '../kube/client/caller.js';
+import { maxEntries } from '../kube/lru-options.js';
+import type { RequestScope } from '../kube/client/request-scope.js';
 import type { Cluster } from '../kube/client/cluster.js';
 import { Discovery } from '../kube/discovery/discovery.js';
 import { hasCode } from '../kube/errors.js';
 import { apiVersionOf, resourceName, type Resource } from '../kube/object.js';
-import { OpenApi, type SharedDocuments } from '../kube/discovery/openapi.js';
+import { OpenApi, type SharedSchemaCache } from '../kube/discovery/openapi.js';
 
 export const CRDS: Resource = {
   group: 'apiextensions.k8s.io',
@@ -27,17 +27,17 @@ export class ClusterClient {
 
   constructor(
     readonly cluster: Cluster,
-    documents?: SharedDocuments,
+    documents?: SharedSchemaCache,
     /** The client whose discovery and schema caches this one shares. */
     private readonly parent?: ClusterClient,
   ) {
     this.discovery = parent?.discovery ?? new Discovery(cluster);
     this.openApi = parent?.openApi ?? new OpenApi(cluster, documents);
-    this.shapes = parent?.shapes ?? new LRUCache({ ...atMost(500), ttl: SHAPE_TTL_MS });
+    this.shapes = parent?.shapes ?? new LRUCache({ ...maxEntries(500), ttl: SHAPE_TTL_MS });
   }
 
-  usedBy(caller: Caller): ClusterClient {
-    return new ClusterClient(this.cluster.usedBy(caller), undefined, this.parent ?? this);
+  usedBy(caller: RequestScope): ClusterClient {
+    return new ClusterClient(this.cluster.withScope(caller), undefined, this.parent ?? this);
   }
 
   async shapeOf(resource: Resource): Promise<Shape> {

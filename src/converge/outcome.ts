@@ -1,4 +1,4 @@
-import type { Difference } from '../compare/diff.js';
+import type { DiffEntry } from '../compare/diff.js';
 import type { FieldDifference } from '../compare/values.js';
 import type { KindFacts } from '../kinds/facts.js';
 import type { Health } from '../kinds/health.js';
@@ -43,7 +43,7 @@ export interface Outcome {
   readonly requeueAfterMs?: number | undefined;
 }
 
-export function maskedDifferences(facts: KindFacts, differences: readonly Difference[]): FieldDifference[] {
+export function maskedDifferences(facts: KindFacts, differences: readonly DiffEntry[]): FieldDifference[] {
   return differences.flatMap(({ fields }) => fields.map((field) => maskField(facts, field)));
 }
 

@@ -1,4 +1,4 @@
-import type { Difference } from '../compare/diff.js';
+import type { DiffEntry } from '../compare/diff.js';
 import type { Shape } from '../compare/shape.js';
 import { equal } from '../json/value.js';
 import type { KindFacts } from '../kinds/facts.js';
@@ -58,7 +58,7 @@ export interface SpecSnapshot {
 export interface SpecPlan extends Plan<SpecWrite> {
   readonly state: WantedState;
   /** The differences that a blocked decision leaves as they are. */
-  readonly blockedDifferences?: readonly Difference[] | undefined;
+  readonly blockedDifferences?: readonly DiffEntry[] | undefined;
 }
 
 /** Ignores the status, because a status write on a source must not have its copy compared again. */

@@ -1,4 +1,4 @@
-import type { Difference } from '../compare/diff.js';
+import type { DiffEntry } from '../compare/diff.js';
 import { withValueAt } from '../json/value.js';
 import { factsOf } from '../kinds/catalog.js';
 import type { KindFacts } from '../kinds/facts.js';
@@ -35,7 +35,7 @@ export class SpecPass {
   /** Problems that a write of this pass has shown. The record does not have them yet. */
   private foundProblems: readonly Problem[] | undefined;
   private change: ObjectChange | undefined;
-  private differences: readonly Difference[] = [];
+  private differences: readonly DiffEntry[] = [];
   private wasRefused = false;
 
   constructor(

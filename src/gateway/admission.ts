@@ -3,7 +3,7 @@ import { stringifyJson } from '../json/text.js';
 import { at, isObject, objectAt, textAt, type Json, type JsonObject } from '../json/value.js';
 import type { StatusCause } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
-import { jsonIn } from '../kube/client/transport.js';
+import { tryParseJson } from '../kube/client/transport.js';
 import { GatewayHttpError } from './context.js';
 
 export const ADMISSION_PATH = '/admit/services';
@@ -38,7 +38,7 @@ async function readReview(request: IncomingMessage): Promise<JsonObject> {
     if (bytes <= MAX_REVIEW_BYTES) chunks.push(chunk);
   }
   if (bytes > MAX_REVIEW_BYTES) throw new GatewayHttpError(413, 'the review is over 8 MiB');
-  const review = objectAt(jsonIn(Buffer.concat(chunks).toString()), 'request');
+  const review = objectAt(tryParseJson(Buffer.concat(chunks).toString()), 'request');
   if (textAt(review, 'uid') === undefined) throw new GatewayHttpError(400, 'the body is no AdmissionReview');
   return review;
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { InputError } from '../yaml/input-error.js';
 import { pause, unlessAborted } from '../kube/abort.js';
-import { explain } from '../kube/errors.js';
+import { explainError } from '../kube/errors.js';
 import { PODS, SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import { ADMISSION_PATH, answerReview } from './admission.js';
@@ -34,7 +34,7 @@ async function waitForSyncSpecs({
       return await unlessAborted(syncSpecs(), signal);
     } catch (error) {
       if (error instanceof InputError) throw error;
-      if (!signal.aborted) observer.failed(explain(error));
+      if (!signal.aborted) observer.failed(explainError(error));
     }
   } while (await tick(signal));
   return undefined;
@@ -48,7 +48,7 @@ async function reloadTlsFiles({ gateway, observer }: GatewayOptions, current: Tl
     checkTlsFiles(gateway, tlsFiles);
     return tlsFiles;
   } catch (error) {
-    observer.warned(`the gateway keeps its last certificate: ${explain(error)}`);
+    observer.warned(`the gateway keeps its last certificate: ${explainError(error)}`);
     return current;
   }
 }
@@ -64,7 +64,7 @@ async function keepWebhookRegistered(options: GatewayOptions, tlsFiles: () => Tl
       await unlessAborted(registerWebhook(options, ca), signal);
       last = { ca, atMs: performance.now() };
     } catch (error) {
-      if (!signal.aborted) observer.failed(`the Service webhook is not registered: ${explain(error)}`);
+      if (!signal.aborted) observer.failed(`the Service webhook is not registered: ${explainError(error)}`);
     }
   } while (await tick(signal));
 }

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { isIP } from 'node:net';
 import { textAt } from '../json/value.js';
-import { lacksRight } from '../kube/errors.js';
+import { lacksPermission } from '../kube/errors.js';
 import type { KubeObject, Resource } from '../kube/object.js';
 import { addressesOf } from '../mirror/kinds/services/service-fields.js';
 import { TENANT_LABEL } from '../mirror/mapping/names.js';
@@ -70,7 +70,7 @@ export class HostProbes {
     const record = await this.options.host.client.cluster
       .get(IP_ADDRESSES, { name: address })
       .catch((error: unknown) => {
-        if (lacksRight(error)) return undefined;
+        if (lacksPermission(error)) return undefined;
         throw error;
       });
     return (record ?? (await this.holderInHostNamespace(address))) !== undefined;

@@ -1,8 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { identityOf } from '../compare/items.js';
-import { Ownership } from '../compare/ownership.js';
+import { identityOf } from '../compare/list-items.js';
+import { FieldOwnership } from '../compare/ownership.js';
 import type { ListShape } from '../compare/shape.js';
 import { at, listAt, textAt } from '../json/value.js';
 import { onAbort } from '../kube/abort.js';
@@ -49,9 +49,9 @@ function isTenantContainer(container: string, source: KubeObject, copy: KubeObje
   );
   if (list !== 'ephemeralContainers') return list !== undefined;
   const item = { list: CONTAINERS, key: '', identity: identityOf({ name: container }, CONTAINERS), order: [] };
-  const ownership = new Ownership(copy.metadata.managedFields);
+  const ownership = new FieldOwnership(copy.metadata.managedFields);
   // Require our own entry. The absence of other managers proves nothing, because managedFields can be cleared.
-  return ownership.isOurs(['spec', list, item]) && ownership.others(['spec', list, item]).length === 0;
+  return ownership.isOurs(['spec', list, item]) && ownership.otherManagers(['spec', list, item]).length === 0;
 }
 
 function isRunning(container: string, pod: KubeObject): boolean {

@@ -1,9 +1,9 @@
 import { nameHash } from '../converge/names.js';
 import { stableJson } from '../json/text.js';
 import { listAt, objectAt, textAt, type Json } from '../json/value.js';
-import { Budget, LimitError } from '../kube/informer/budget.js';
+import { CacheBudget, LimitError } from '../kube/informer/budget.js';
 import type { Cluster } from '../kube/client/cluster.js';
-import { explain, hasCode } from '../kube/errors.js';
+import { explainError, hasCode } from '../kube/errors.js';
 import { Informer, type InformerOptions } from '../kube/informer/informer.js';
 import { keyOf, nameOfKey, type KubeObject, type ObjectName } from '../kube/object.js';
 import type { ClusterConnection } from '../mirror/cache/cluster-connection.js';
@@ -85,12 +85,12 @@ export class Reservations {
       watchTimeoutMs,
       onChange: () => this.reconcileAll(),
       onState: (state) => {
-        if (state.phase === 'failing') observer.failed(explain(state.error));
+        if (state.phase === 'failing') observer.failed(explainError(state.error));
       },
     });
     const labelSelector = selectorOf(syncSpec);
     this.hostReservations = new Informer({ ...watching(host), namespace: tenant.hostNamespace, labelSelector });
-    const budget = new Budget(
+    const budget = new CacheBudget(
       tenant.limits,
       (limit) => `the Services of ${virtual.client.cluster.label} are past limits.${limit}, so no address is reserved`,
     );
@@ -103,7 +103,7 @@ export class Reservations {
   }
 
   get isReady(): boolean {
-    return this.tenantServices.filled;
+    return this.tenantServices.hasSynced;
   }
 
   /** Whether the tenant has too many Services to cache. The cache then never gets ready, and cannot be trusted. */
@@ -191,7 +191,7 @@ export class Reservations {
         .catch((error: unknown) => {
           // Another replica was faster, or the watch is about to deliver a newer version.
           if (hasCode(error, 404, 409)) return true;
-          if (!signal.aborted) observer.failed(`a reservation was not seen to: ${explain(error)}`, keyOf(name));
+          if (!signal.aborted) observer.failed(`a reservation was not seen to: ${explainError(error)}`, keyOf(name));
           return false;
         })
         .then((isDone) => {

@@ -5,7 +5,7 @@ import { createServer, type Server } from 'node:https';
 import type { Duplex } from 'node:stream';
 import { TLSSocket } from 'node:tls';
 import { InputError } from '../yaml/input-error.js';
-import { errnoOf, explain } from '../kube/errors.js';
+import { errnoOf, explainError } from '../kube/errors.js';
 import { GatewayHttpError, type GatewayOptions } from './context.js';
 import type { TlsFiles } from './tls-files.js';
 import { isClientOf } from './release-binding.js';
@@ -111,7 +111,7 @@ export class GatewayServer {
       const message = `cannot listen on ${host ?? ''}:${port} (${errnoOf(error)}); change gateway.listen`;
       throw new InputError([{ position: { file: `tenant ${tenant.name}` }, message }]);
     }
-    this.server.on('error', (error) => observer.failed(`the gateway cannot accept a call: ${explain(error)}`));
+    this.server.on('error', (error) => observer.failed(`the gateway cannot accept a call: ${explainError(error)}`));
     log.info({ listen: this.server.address() }, 'gateway started');
   }
 
@@ -141,7 +141,8 @@ export class GatewayServer {
       return undefined;
     } catch (error) {
       if (error instanceof GatewayHttpError) return error;
-      if (!disconnected.signal.aborted) this.options.observer.failed(`a call to the gateway failed: ${explain(error)}`);
+      if (!disconnected.signal.aborted)
+        this.options.observer.failed(`a call to the gateway failed: ${explainError(error)}`);
       return new GatewayHttpError(500, "vcsync could not pass the call to the host; the reason is in vcsync's log");
     }
   }

@@ -2,7 +2,7 @@ import { randomInt } from 'node:crypto';
 import PQueue from 'p-queue';
 import { numberAt, textAt, withValueAt } from '../json/value.js';
 import { pause } from '../kube/abort.js';
-import { explain, hasCode, lacksRight } from '../kube/errors.js';
+import { explainError, hasCode, lacksPermission } from '../kube/errors.js';
 import { keyOf, type KubeObject } from '../kube/object.js';
 import { selects } from '../kube/selector.js';
 import { isMoving } from '../mirror/kinds/services/cluster-ip-move.js';
@@ -72,7 +72,7 @@ export class ServiceAdmission {
     try {
       return await this.queue.add(async () => this.retry(attempt, service, signal));
     } catch (error) {
-      const reason = signal.aborted ? 'the API server stopped waiting' : explain(error);
+      const reason = signal.aborted ? 'the API server stopped waiting' : explainError(error);
       this.options.observer.warned(`no address was reserved for the Service ${keyOf(service.metadata)}: ${reason}`);
       return UNRESERVED;
     }
@@ -166,7 +166,7 @@ export class ServiceAdmission {
 
     // Any other refusal concerns the probe Service only, so the update is admitted.
     const refusal = await dryRunInTenant(options, asProbe(filled));
-    if (!refusal || !(concernsAddresses(refusal) || lacksRight(refusal))) return { service: updated };
+    if (!refusal || !(concernsAddresses(refusal) || lacksPermission(refusal))) return { service: updated };
     return allocation.address === 'second' ? withOneFamily() : admissionAfterDryRun(options, refusal);
   }
 }

@@ -1,5 +1,5 @@
 import { textAt, withValueAt } from '../json/value.js';
-import { ApiError, explain, lacksRight } from '../kube/errors.js';
+import { ApiError, explainError, lacksPermission } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
 import { SERVICES } from '../mirror/resources.js';
 import type { AdmissionDecision } from './admission.js';
@@ -35,8 +35,10 @@ export const concernsAddresses = ({ causes }: ApiError): boolean =>
 
 /** Usually the Service itself is invalid, and the API server will tell its author. Only other refusals are logged. */
 export function admissionAfterDryRun({ observer }: GatewayOptions, refusal: ApiError): AdmissionDecision {
-  if (!concernsAddresses(refusal) && !lacksRight(refusal)) return {};
-  const reason = lacksRight(refusal) ? explain(refusal) : "give the tenant's cluster the host's Service range";
+  if (!concernsAddresses(refusal) && !lacksPermission(refusal)) return {};
+  const reason = lacksPermission(refusal)
+    ? explainError(refusal)
+    : "give the tenant's cluster the host's Service range";
   observer.warned(`the tenant's cluster cannot be given the host's cluster IPs: ${reason}`);
   return UNRESERVED;
 }

@@ -85,7 +85,7 @@ export function parsePaths(...texts: string[]): FieldPath[] {
  * Converts a field path from an API server's error, such as `spec.ports[0]` or `data[a.b]`, to vcsync's syntax. A path
  * that already has that syntax is returned unchanged.
  */
-export function restatedPath(text: string): string {
+export function fromServerFieldPath(text: string): string {
   const quoted = text.replace(/\[("(?:[^"\\]|\\.)*"|[^\]]*)\]/g, (step, key: string) =>
     /^(\d+|\*)$/.test(key) ? '[*]' : key.startsWith('"') ? step : `[${JSON.stringify(key)}]`,
   );

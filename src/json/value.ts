@@ -17,34 +17,34 @@ export function own(value: Json | undefined, key: string): Json | undefined {
 
 /** Returns the value at a path of own keys. */
 export function at(value: Json | undefined, ...keys: readonly string[]): Json | undefined {
-  return down(value, keys);
+  return valueAtKeys(value, keys);
 }
 
-function down(value: Json | undefined, keys: readonly string[]): Json | undefined {
+function valueAtKeys(value: Json | undefined, keys: readonly string[]): Json | undefined {
   let found = value;
   for (const key of keys) found = own(found, key);
   return found;
 }
 
 export function textAt(value: Json | undefined, ...keys: readonly string[]): string | undefined {
-  const found = down(value, keys);
+  const found = valueAtKeys(value, keys);
   return typeof found === 'string' ? found : undefined;
 }
 
 export function numberAt(value: Json | undefined, ...keys: readonly string[]): number | undefined {
-  const found = down(value, keys);
+  const found = valueAtKeys(value, keys);
   return typeof found === 'number' ? found : undefined;
 }
 
 /** The list at the keys, or an empty one. */
 export function listAt(value: Json | undefined, ...keys: readonly string[]): Json[] {
-  const found = down(value, keys);
+  const found = valueAtKeys(value, keys);
   return Array.isArray(found) ? found : [];
 }
 
 /** The object at the keys, or an empty one. */
 export function objectAt(value: Json | undefined, ...keys: readonly string[]): JsonObject {
-  const found = down(value, keys);
+  const found = valueAtKeys(value, keys);
   return isObject(found) ? found : {};
 }
 
@@ -75,7 +75,7 @@ export function withKey(object: JsonObject, key: string, value: Json | undefined
 /** Returns a copy with the value at a path set or removed. Setting a value creates any missing parent objects. */
 export function withValueAt<T extends JsonObject>(object: T, keys: readonly string[], value: Json | undefined): T {
   const [key, ...rest] = keys;
-  if (key === undefined || (value === undefined && down(object, keys) === undefined)) return object;
+  if (key === undefined || (value === undefined && valueAtKeys(object, keys) === undefined)) return object;
   return withKey(object, key, rest.length === 0 ? value : withValueAt(objectAt(object, key), rest, value)) as T;
 }
 

@@ -1,7 +1,7 @@
 import { at, entries, textAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { alwaysFrozen, frozen, type KindFacts, type Readiness } from './facts.js';
-import { conditionOf, holds, pending, READY } from './readiness.js';
+import { alwaysImmutable, immutableField, type KindFacts, type Readiness } from './facts.js';
+import { conditionOf, isConditionTrue, pending, READY } from './readiness.js';
 
 export const namespace: KindFacts = {
   group: '',
@@ -9,7 +9,7 @@ export const namespace: KindFacts = {
   clusterScoped: true,
   holdsData: true,
   maxNameLength: 63,
-  unsuited: { 'create-first': 'its contents cannot move to another name' },
+  unsupportedStrategies: { 'create-first': 'its contents cannot move to another name' },
 };
 
 /**
@@ -24,7 +24,8 @@ function isAboutFormerNames(live: KubeObject, message: string): boolean {
 
 function crdReadiness(live: KubeObject): Readiness {
   const names = conditionOf(live, 'NamesAccepted');
-  if (textAt(names, 'status') !== 'False') return holds(live, 'Established') ? READY : pending('it is not established');
+  if (textAt(names, 'status') !== 'False')
+    return isConditionTrue(live, 'Established') ? READY : pending('it is not established');
   const message = textAt(names, 'message') ?? 'they clash with those of another CRD';
   return isAboutFormerNames(live, message)
     ? pending('its new names are not accepted yet')
@@ -36,24 +37,24 @@ export const crd: KindFacts = {
   kind: 'CustomResourceDefinition',
   clusterScoped: true,
   immutable: ['spec.scope', 'spec.names.kind'].map((path) =>
-    frozen(path, { when: (live) => holds(live, 'Established') }),
+    immutableField(path, { when: (live) => isConditionTrue(live, 'Established') }),
   ),
   holdsData: true,
-  unsuited: { 'create-first': 'its name follows from its group and plural' },
+  unsupportedStrategies: { 'create-first': 'its name follows from its group and plural' },
   readiness: crdReadiness,
 };
 
 export const resourceQuota: KindFacts = {
   group: '',
   kind: 'ResourceQuota',
-  immutable: alwaysFrozen('spec.scopes'),
-  ownsNothing: true,
+  immutable: alwaysImmutable('spec.scopes'),
+  hasNoDependents: true,
 };
 
 export const roleBindings: KindFacts[] = ['RoleBinding', 'ClusterRoleBinding'].map((kind) => ({
   group: 'rbac.authorization.k8s.io',
   kind,
   clusterScoped: kind === 'ClusterRoleBinding',
-  immutable: alwaysFrozen('roleRef'),
-  ownsNothing: true,
+  immutable: alwaysImmutable('roleRef'),
+  hasNoDependents: true,
 }));

@@ -1,19 +1,23 @@
 import { parsePaths } from '../json/path.js';
 import { entries, objectAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { frozen, type KindFacts } from './facts.js';
+import { immutableField, type KindFacts } from './facts.js';
 
 const when = (live: KubeObject): boolean => live.immutable === true;
 
 export const configMap: KindFacts = {
   group: '',
   kind: 'ConfigMap',
-  immutable: [frozen('data', { when }), frozen('binaryData', { when }), frozen('immutable', { when })],
-  ownsNothing: true,
+  immutable: [
+    immutableField('data', { when }),
+    immutableField('binaryData', { when }),
+    immutableField('immutable', { when }),
+  ],
+  hasNoDependents: true,
 };
 
 /** Merges `stringData` into `data`, as the server does. The server never stores `stringData`. */
-function foldStringData({ stringData, ...manifest }: KubeObject): KubeObject {
+function mergeStringData({ stringData, ...manifest }: KubeObject): KubeObject {
   const encoded = entries(stringData).map(
     ([key, text]) => [key, typeof text === 'string' ? Buffer.from(text).toString('base64') : text] as const,
   );
@@ -23,7 +27,7 @@ function foldStringData({ stringData, ...manifest }: KubeObject): KubeObject {
 }
 
 /** Annotations in which other tools repeat a Secret's values. */
-export const ECHOES = [
+export const ANNOTATIONS_WITH_SECRET_VALUES = [
   'kubectl.kubernetes.io/last-applied-configuration',
   'kapp.k14s.io/original',
   'kapp.k14s.io/original-diff',
@@ -35,10 +39,13 @@ export const ECHOES = [
 export const secret: KindFacts = {
   group: '',
   kind: 'Secret',
-  immutable: [frozen('type'), frozen('data', { when }), frozen('immutable', { when })],
-  secretFields: [...parsePaths('data', 'stringData'), ...ECHOES.map((key) => ['metadata', 'annotations', key])],
-  prepare: foldStringData,
+  immutable: [immutableField('type'), immutableField('data', { when }), immutableField('immutable', { when })],
+  secretFields: [
+    ...parsePaths('data', 'stringData'),
+    ...ANNOTATIONS_WITH_SECRET_VALUES.map((key) => ['metadata', 'annotations', key]),
+  ],
+  toStoredForm: mergeStringData,
   aliases: { data: 'stringData' },
-  unsuited: { 'create-first': 'the new name would be a hash of its values' },
-  ownsNothing: true,
+  unsupportedStrategies: { 'create-first': 'the new name would be a hash of its values' },
+  hasNoDependents: true,
 };

@@ -2,7 +2,7 @@ import { at, textAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import type { MigrationStep } from './facts.js';
 import { list, type Inquiry, type KindName } from './inquiry.js';
-import { matchesLabels, selectorText } from './selector.js';
+import { matchesLabels, selectorText } from './label-selector.js';
 
 function controllerOf(object: KubeObject): string | undefined {
   return textAt(
@@ -22,10 +22,10 @@ export function* controlledBy(workload: KubeObject, of: KindName): Inquiry<KubeO
 
 /** Returns the reason why the wanted workload cannot adopt these objects, or undefined if it can. */
 export function adoptionRefusal(wanted: KubeObject, dependents: readonly KubeObject[]): string | undefined {
-  const stray = dependents.find(({ metadata }) => !matchesLabels(at(wanted, 'spec', 'selector'), metadata.labels));
+  const unmatched = dependents.find(({ metadata }) => !matchesLabels(at(wanted, 'spec', 'selector'), metadata.labels));
   return (
-    stray &&
-    `the new selector does not match the ${stray.kind} ${stray.metadata.name}, which would be left behind; roll out the new labels first`
+    unmatched &&
+    `the new selector does not match the ${unmatched.kind} ${unmatched.metadata.name}, which would be left behind; roll out the new labels first`
   );
 }
 
@@ -34,6 +34,6 @@ export function awaitAdoption(selected: readonly KubeObject[]): MigrationStep | 
   return orphan && { do: 'wait', reason: `the ${orphan.kind} ${orphan.metadata.name} is not adopted yet` };
 }
 
-export function counting(count: number, noun: string): string {
+export function countWithNoun(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }

@@ -1,7 +1,7 @@
 import { at, textAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { alwaysFrozen, frozen, type KindFacts, type Readiness } from './facts.js';
-import { conditionOf, holds, messageOf, pending, READY } from './readiness.js';
+import { alwaysImmutable, immutableField, type KindFacts, type Readiness } from './facts.js';
+import { conditionOf, isConditionTrue, messageOf, pending, READY } from './readiness.js';
 
 const SCHEDULING = [
   'metadata',
@@ -16,22 +16,24 @@ const isUnstarted = (live: KubeObject): boolean =>
 
 function readiness(live: KubeObject): Readiness {
   // The FailureTarget condition appears before Failed, while the Job's Pods are still terminating.
-  const failure = ['Failed', 'FailureTarget'].find((type) => holds(live, type));
+  const failure = ['Failed', 'FailureTarget'].find((type) => isConditionTrue(live, type));
   if (failure) return { is: 'failed', reason: messageOf(conditionOf(live, failure)) ?? 'the Job has failed' };
-  return holds(live, 'Complete') || at(live, 'spec', 'suspend') === true ? READY : pending('the Job is not complete');
+  return isConditionTrue(live, 'Complete') || at(live, 'spec', 'suspend') === true
+    ? READY
+    : pending('the Job is not complete');
 }
 
 export const job: KindFacts = {
   group: 'batch',
   kind: 'Job',
   immutable: [
-    ...alwaysFrozen('spec.selector', 'spec.completionMode', 'spec.backoffLimitPerIndex', 'spec.podFailurePolicy'),
-    frozen('spec.completions', { when: (live) => textAt(live, 'spec', 'completionMode') !== 'Indexed' }),
-    frozen('spec.template', { when: (live) => !isUnstarted(live) }),
-    frozen('spec.template', { except: SCHEDULING.map((field) => `spec.template.${field}`), when: isUnstarted }),
+    ...alwaysImmutable('spec.selector', 'spec.completionMode', 'spec.backoffLimitPerIndex', 'spec.podFailurePolicy'),
+    immutableField('spec.completions', { when: (live) => textAt(live, 'spec', 'completionMode') !== 'Indexed' }),
+    immutableField('spec.template', { when: (live) => !isUnstarted(live) }),
+    immutableField('spec.template', { except: SCHEDULING.map((field) => `spec.template.${field}`), when: isUnstarted }),
   ],
   maxNameLength: 63,
-  unsuited: { orphan: 'a new Job cannot adopt the Pods of the old one' },
+  unsupportedStrategies: { orphan: 'a new Job cannot adopt the Pods of the old one' },
   readiness,
 };
 

@@ -1,8 +1,8 @@
 import { parsePaths } from '../json/path.js';
 import { at, listAt, numberAt, textAt, type Json } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { frozen, type KindFacts, type Readiness } from './facts.js';
-import { conditionOf, holds, messageOf, READY, withDetail } from './readiness.js';
+import { immutableField, type KindFacts, type Readiness } from './facts.js';
+import { conditionOf, isConditionTrue, messageOf, READY, withDetail } from './readiness.js';
 
 export const POD = { apiVersion: 'v1', kind: 'Pod' };
 
@@ -30,7 +30,7 @@ function containerStatuses(live: KubeObject): Json[] {
  * Explains why a Pod is not running, if its status shows a reason. A container's termination message is left out,
  * because it is the container's own output.
  */
-export function podObstacle(live: KubeObject): string | undefined {
+export function whyPodIsNotRunning(live: KubeObject): string | undefined {
   if (isGated(live)) return 'it has scheduling gates, which must be removed first';
   const scheduled = conditionOf(live, 'PodScheduled');
   if (textAt(scheduled, 'status') === 'False') return `it cannot be scheduled: ${messageOf(scheduled) ?? ''}`;
@@ -60,22 +60,25 @@ function lastCrash(live: KubeObject): string | undefined {
 
 /** Scheduling gates are no fault, because someone has asked for that wait. */
 function fault(live: KubeObject): string | undefined {
-  const faults = isGated(live) ? [] : [podObstacle(live), lastCrash(live)].filter(Boolean);
+  const faults = isGated(live) ? [] : [whyPodIsNotRunning(live), lastCrash(live)].filter(Boolean);
   return faults.length > 0 ? faults.join('; ') : undefined;
 }
 
 function readiness(live: KubeObject): Readiness {
   const phase = textAt(live, 'status', 'phase');
   if (phase === 'Failed')
-    return { is: 'failed', reason: withDetail('the Pod has failed', messageOf(live.status) ?? podObstacle(live)) };
-  if (phase === 'Succeeded' || holds(live, 'Ready')) return READY;
+    return {
+      is: 'failed',
+      reason: withDetail('the Pod has failed', messageOf(live.status) ?? whyPodIsNotRunning(live)),
+    };
+  if (phase === 'Succeeded' || isConditionTrue(live, 'Ready')) return READY;
   // A crash or a failed image pull may be temporary, but an invalid image name is permanent.
   const hasInvalidImageName = containerStatuses(live).some(
     (one) => textAt(one, 'state', 'waiting', 'reason') === 'InvalidImageName' && isCurrentImage(live, one),
   );
   return {
     is: hasInvalidImageName ? 'failed' : 'pending',
-    reason: withDetail('the Pod is not ready', podObstacle(live)),
+    reason: withDetail('the Pod is not ready', whyPodIsNotRunning(live)),
   };
 }
 
@@ -89,10 +92,10 @@ export const pod: KindFacts = {
   group: '',
   kind: POD.kind,
   immutable: [
-    frozen('spec', { except: MUTABLE, when: (live) => !isGated(live) }),
-    frozen('spec', { except: [...MUTABLE, ...PLACEMENT], when: isGated }),
+    immutableField('spec', { except: MUTABLE, when: (live) => !isGated(live) }),
+    immutableField('spec', { except: [...MUTABLE, ...PLACEMENT], when: isGated }),
   ],
-  ownsNothing: true,
+  hasNoDependents: true,
   quotaFields: () =>
     parsePaths(
       'spec.containers[*].resources',

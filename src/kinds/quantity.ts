@@ -1,6 +1,6 @@
 import type { Json } from '../json/value.js';
 
-const FORM = /^([+-]?)(\d*)(?:\.(\d*))?(?:([KMGTPE]i)|([numkMGTPE])|[eE]([+-]?\d{1,2}))?$/;
+const QUANTITY_PATTERN = /^([+-]?)(\d*)(?:\.(\d*))?(?:([KMGTPE]i)|([numkMGTPE])|[eE]([+-]?\d{1,2}))?$/;
 const DECIMAL = ['n', 'u', 'm', '', 'k', 'M', 'G', 'T', 'P', 'E'];
 const BINARY = ['', 'Ki', 'Mi', 'Gi', 'Ti', 'Pi', 'Ei'];
 const NANOS = 10n ** 9n;
@@ -16,7 +16,8 @@ function divideRoundingUp(value: bigint, by: bigint): bigint {
  */
 export function quantityNanos(value: Json | undefined, stepNanos = 1n): bigint | undefined {
   if (typeof value !== 'string' && typeof value !== 'number' && typeof value !== 'bigint') return undefined;
-  const [, sign, whole = '', fraction = '', binary, decimal = '', exponent] = FORM.exec(String(value).trim()) ?? [];
+  const [, sign, whole = '', fraction = '', binary, decimal = '', exponent] =
+    QUANTITY_PATTERN.exec(String(value).trim()) ?? [];
   if (whole + fraction === '') return undefined;
   const power = (exponent === undefined ? DECIMAL.indexOf(decimal) * 3 : Number(exponent) + 9) - fraction.length;
   const digits = BigInt(whole + fraction) * 1024n ** BigInt(BINARY.indexOf(binary ?? ''));
@@ -42,7 +43,7 @@ export function formatQuantity(nanos: bigint): string {
 }
 
 /** Whether `a` is larger than `b`. False unless both are quantities. */
-export function exceeds(a: Json | undefined, b: Json | undefined): boolean {
+export function isLargerQuantity(a: Json | undefined, b: Json | undefined): boolean {
   const [left, right] = [quantityNanos(a), quantityNanos(b)];
   return left !== undefined && right !== undefined && left > right;
 }

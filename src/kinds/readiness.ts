@@ -27,7 +27,7 @@ export function conditionOf(object: KubeObject, type: string): Json | undefined 
   return listAt(object, 'status', 'conditions').find((condition) => textAt(condition, 'type') === type);
 }
 
-export function holds(object: KubeObject, type: string): boolean {
+export function isConditionTrue(object: KubeObject, type: string): boolean {
   return textAt(conditionOf(object, type), 'status') === 'True';
 }
 
@@ -39,9 +39,15 @@ export function isUnobserved(object: KubeObject): boolean {
 export const UNOBSERVED = pending('its controller has not seen it yet');
 
 /** Reports pending until each of the status counters has reached `wanted`. */
-export function counted(object: KubeObject, wanted: number, counters: Readonly<Record<string, string>>): Readiness {
+export function counterReadiness(
+  object: KubeObject,
+  wanted: number,
+  counters: Readonly<Record<string, string>>,
+): Readiness {
   if (isUnobserved(object)) return UNOBSERVED;
-  const refusal = holds(object, 'ReplicaFailure') ? messageOf(conditionOf(object, 'ReplicaFailure')) : undefined;
+  const refusal = isConditionTrue(object, 'ReplicaFailure')
+    ? messageOf(conditionOf(object, 'ReplicaFailure'))
+    : undefined;
   for (const [counter, meaning] of Object.entries(counters)) {
     const count = numberAt(object, 'status', counter) ?? 0;
     if (count < wanted) return pending(withDetail(`${count} of ${wanted} Pods are ${meaning}`, refusal));
@@ -53,7 +59,7 @@ export const replicasOf = (workload: KubeObject): number => numberAt(workload, '
 
 /** Reports pending until each of the status counters has reached `spec.replicas` and no extra Pod is left. */
 export function replicaReadiness(object: KubeObject, counters: Readonly<Record<string, string>>): Readiness {
-  const readiness = counted(object, replicasOf(object), counters);
+  const readiness = counterReadiness(object, replicasOf(object), counters);
   const hasSurplus = (numberAt(object, 'status', 'replicas') ?? 0) > replicasOf(object);
   return readiness.is === 'ready' && hasSurplus ? pending('old Pods are still running') : readiness;
 }
@@ -63,12 +69,12 @@ function readinessByConditions(object: KubeObject, readyType: string): Readiness
     (numberAt(status, 'observedGeneration') ?? Infinity) < (object.metadata.generation ?? 0);
   const [stalled, ready] = [conditionOf(object, 'Stalled'), conditionOf(object, readyType)];
   if (isOutdated(object.status)) return UNOBSERVED;
-  if (holds(object, 'Stalled') && !isOutdated(stalled))
+  if (isConditionTrue(object, 'Stalled') && !isOutdated(stalled))
     return { is: 'failed', reason: withDetail('its controller has stalled', messageOf(stalled)) };
-  if (holds(object, 'Reconciling'))
+  if (isConditionTrue(object, 'Reconciling'))
     return pending(messageOf(conditionOf(object, 'Reconciling')) ?? 'its controller is reconciling it');
-  if (isOutdated(ready) || (holds(object, 'Stalled') && ready === undefined)) return UNOBSERVED;
-  if (ready === undefined || holds(object, readyType)) return READY;
+  if (isOutdated(ready) || (isConditionTrue(object, 'Stalled') && ready === undefined)) return UNOBSERVED;
+  if (ready === undefined || isConditionTrue(object, readyType)) return READY;
   return pending(messageOf(ready) ?? `its ${readyType} condition is not true`);
 }
 

@@ -1,7 +1,13 @@
 import { mapValuesAt, parsePath, parsePaths, valuesAt } from '../json/path.js';
 import { at, listAt, textAt, type Json } from '../json/value.js';
 import { keyOf, type KubeObject } from '../kube/object.js';
-import { alwaysFrozen, frozen, type Assessment, type KindFacts, type Swap } from './facts.js';
+import {
+  alwaysImmutable,
+  immutableField,
+  type ReplaceAssessment,
+  type KindFacts,
+  type ReplaceRequest,
+} from './facts.js';
 import { list, type Inquiry } from './inquiry.js';
 import { pending, READY } from './readiness.js';
 
@@ -9,7 +15,7 @@ const NODE_PORTS = parsePaths('spec.ports[*].nodePort', 'spec.healthCheckNodePor
 const USUAL_NODE_PORTS = { least: 30_000, most: 32_767 };
 
 const typeOf = (service: KubeObject): string | undefined => textAt(service, 'spec', 'type');
-const staysBalanced = (live: KubeObject, next: KubeObject): boolean =>
+const staysLoadBalancer = (live: KubeObject, next: KubeObject): boolean =>
   typeOf(live) === 'LoadBalancer' && typeOf(next) === 'LoadBalancer';
 
 function addressesOf(service: KubeObject): Json[] {
@@ -29,8 +35,8 @@ function nodePortQuota(service: KubeObject): number {
 }
 
 /** Checks for what a dry run misses: a cluster IP that another Service uses, or a node port that is out of range. */
-function* unprovenClaim({ wanted, live, consent }: Swap): Inquiry<string | undefined> {
-  const freed = consent.strategy === 'create-first' ? [] : addressesOf(live);
+function* addressOrPortProblem({ wanted, live, options }: ReplaceRequest): Inquiry<string | undefined> {
+  const freed = options.strategy === 'create-first' ? [] : addressesOf(live);
   const addresses = addressesOf(wanted).filter((address) => !freed.includes(address));
   const ports = portsOf(wanted).filter(
     (port) => !portsOf(live).includes(port) && (port < USUAL_NODE_PORTS.least || port > USUAL_NODE_PORTS.most),
@@ -40,16 +46,16 @@ function* unprovenClaim({ wanted, live, consent }: Swap): Inquiry<string | undef
   const holder = services.find((other) => addressesOf(other).some((address) => addresses.includes(address)));
   if (holder) return `the Service ${keyOf(holder.metadata)} holds the cluster IP that the replacement asks for`;
   const inUse = services.flatMap(portsOf);
-  const stray = ports.find((port) => !inUse.some((used) => used < port) || !inUse.some((used) => used > port));
-  return stray === undefined
+  const unverifiedPort = ports.find((port) => !inUse.some((used) => used < port) || !inUse.some((used) => used > port));
+  return unverifiedPort === undefined
     ? undefined
-    : `the node port ${stray} may be outside the cluster's range, which a dry run cannot tell; apply that port on its own first`;
+    : `the node port ${unverifiedPort} may be outside the cluster's range, which a dry run cannot tell; apply that port on its own first`;
 }
 
-function* assess(swap: Swap): Inquiry<Assessment> {
-  const refusal = yield* unprovenClaim(swap);
+function* assessReplace(request: ReplaceRequest): Inquiry<ReplaceAssessment> {
+  const refusal = yield* addressOrPortProblem(request);
   if (refusal !== undefined) return { refusal };
-  const { wanted, live } = swap;
+  const { wanted, live } = request;
   const held = addressesOf(live);
   const asked = addressesOf(wanted);
   const consequences: string[] = [];
@@ -64,23 +70,24 @@ export const service: KindFacts = {
   group: '',
   kind: 'Service',
   immutable: [
-    frozen('spec.clusterIP', {
+    immutableField('spec.clusterIP', {
       when: (live, next) => typeOf(live) !== 'ExternalName' && typeOf(next) !== 'ExternalName',
     }),
-    frozen('spec.loadBalancerClass', { when: staysBalanced }),
-    frozen('spec.healthCheckNodePort', {
+    immutableField('spec.loadBalancerClass', { when: staysLoadBalancer }),
+    immutableField('spec.healthCheckNodePort', {
       when: (live, next) =>
-        staysBalanced(live, next) &&
+        staysLoadBalancer(live, next) &&
         [live, next].every((one) => textAt(one, 'spec', 'externalTrafficPolicy') === 'Local'),
     }),
   ],
-  undroppable: (live) => (textAt(live, 'spec', 'clusterIP') === 'None' ? parsePaths('spec.clusterIP') : []),
+  unremovableFields: (live) => (textAt(live, 'spec', 'clusterIP') === 'None' ? parsePaths('spec.clusterIP') : []),
   maxNameLength: 63,
   quotaFields: (wanted, live) =>
-    nodePortQuota(wanted) > nodePortQuota(live) || (typeOf(wanted) === 'LoadBalancer' && !staysBalanced(live, wanted))
+    nodePortQuota(wanted) > nodePortQuota(live) ||
+    (typeOf(wanted) === 'LoadBalancer' && !staysLoadBalancer(live, wanted))
       ? parsePaths('spec')
       : [],
-  besideLive: (wanted, live) => {
+  forDryRunCreate: (wanted, live) => {
     const held = NODE_PORTS.flatMap((path) => valuesAt(live, path));
     return NODE_PORTS.reduce(
       (object, path) => mapValuesAt(object, path, (port) => (held.includes(port) ? undefined : port)),
@@ -93,12 +100,12 @@ export const service: KindFacts = {
     listAt(live, 'spec', 'externalIPs').length === 0
       ? pending('it has no load-balancer address')
       : READY,
-  assess,
+  assessReplace,
 };
 
 export const endpointSlice: KindFacts = {
   group: 'discovery.k8s.io',
   kind: 'EndpointSlice',
-  immutable: alwaysFrozen('addressType'),
-  ownsNothing: true,
+  immutable: alwaysImmutable('addressType'),
+  hasNoDependents: true,
 };

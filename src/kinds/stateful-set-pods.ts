@@ -1,7 +1,7 @@
 import { listAt, numberAt, textAt, type Json } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import type { MigrationStep } from './facts.js';
-import { holds, isUnobserved } from './readiness.js';
+import { isConditionTrue, isUnobserved } from './readiness.js';
 import { replicasOf } from './readiness.js';
 
 /** Returns a StatefulSet's volume claim templates by name. */
@@ -24,14 +24,14 @@ function lacksVolume(pod: KubeObject, set: KubeObject): boolean {
 }
 
 /** Whether a Pod's subdomain or volumes differ from what the StatefulSet specifies. Both are immutable in a Pod. */
-export function isMisfit(pod: KubeObject, set: KubeObject): boolean {
+export function needsRestart(pod: KubeObject, set: KubeObject): boolean {
   return (
     (textAt(pod, 'spec', 'subdomain') ?? '') !== (textAt(set, 'spec', 'serviceName') ?? '') || lacksVolume(pod, set)
   );
 }
 
-const isUp = (pod: KubeObject | undefined): boolean =>
-  pod !== undefined && !pod.metadata.deletionTimestamp && holds(pod, 'Ready');
+const isReady = (pod: KubeObject | undefined): boolean =>
+  pod !== undefined && !pod.metadata.deletionTimestamp && isConditionTrue(pod, 'Ready');
 
 /** Whether the controller is performing a rolling update. Restarting a Pod now would take two Pods down at once. */
 function isRolling(set: KubeObject, members: readonly (KubeObject | undefined)[]): boolean {
@@ -50,21 +50,21 @@ function isRolling(set: KubeObject, members: readonly (KubeObject | undefined)[]
  * Two kinds of Pod are not waited for: a Pod that the stuck controller cannot create yet, and an unready Pod that needs
  * a restart itself, if the next Pod to restart is unready too.
  */
-export function restartMisfit(set: KubeObject, pods: readonly KubeObject[]): MigrationStep | undefined {
+export function nextRestartStep(set: KubeObject, pods: readonly KubeObject[]): MigrationStep | undefined {
   const start = numberAt(set, 'spec', 'ordinals', 'start') ?? 0;
-  const places = Array.from({ length: replicasOf(set) }, (_, index) => `${set.metadata.name}-${start + index}`);
-  const members = places.map((name) => pods.find((pod) => pod.metadata.name === name));
+  const podNames = Array.from({ length: replicasOf(set) }, (_, index) => `${set.metadata.name}-${start + index}`);
+  const members = podNames.map((name) => pods.find((pod) => pod.metadata.name === name));
   const isDue = (pod: KubeObject | undefined): boolean =>
-    pod !== undefined && !pod.metadata.deletionTimestamp && isMisfit(pod, set);
+    pod !== undefined && !pod.metadata.deletionTimestamp && needsRestart(pod, set);
   const next = members.findIndex(isDue);
   const object = members[next];
-  const isWedged = members.some((pod) => pod && lacksVolume(pod, set));
+  const isControllerStuck = members.some((pod) => pod && lacksVolume(pod, set));
   const down = members.findIndex((pod, index) => {
-    if (index === next || isUp(pod)) return false;
-    return pod ? !isDue(pod) || isUp(object) : !(isWedged && object && index > next);
+    if (index === next || isReady(pod)) return false;
+    return pod ? !isDue(pod) || isReady(object) : !(isControllerStuck && object && index > next);
   });
-  if (down >= 0) return { do: 'wait', reason: `the Pod ${places[down] ?? ''} is not ready` };
-  if (object && !isWedged && isRolling(set, members))
+  if (down >= 0) return { do: 'wait', reason: `the Pod ${podNames[down] ?? ''} is not ready` };
+  if (object && !isControllerStuck && isRolling(set, members))
     return { do: 'wait', reason: `its controller has yet to restart the Pod ${object.metadata.name}` };
   return object && { do: 'delete', object };
 }

@@ -1,9 +1,9 @@
 import { numberAt, textAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { alwaysFrozen, type KindFacts, type Readiness } from './facts.js';
-import { counted, replicasOf, replicaReadiness } from './readiness.js';
-import { assess, release, settle } from './stateful-set-swap.js';
-import { rollsPods, scaleAndTemplate, withOnDeleteHint } from './workloads.js';
+import { alwaysImmutable, type KindFacts, type Readiness } from './facts.js';
+import { counterReadiness, replicasOf, replicaReadiness } from './readiness.js';
+import { assessReplace, stepBeforeDelete, stepAfterCreate } from './stateful-set-replace.js';
+import { podRestartConsequences, replicasAndTemplate, withOnDeleteHint } from './workloads.js';
 
 function readiness(live: KubeObject): Readiness {
   const mustStayReady = (numberAt(live, 'spec', 'minReadySeconds') ?? 0) > 0;
@@ -14,20 +14,25 @@ function readiness(live: KubeObject): Readiness {
   if (textAt(live, 'spec', 'updateStrategy', 'type') === 'OnDelete') return withOnDeleteHint(live, ready);
   if (ready.is !== 'ready') return ready;
   const partition = numberAt(live, 'spec', 'updateStrategy', 'rollingUpdate', 'partition') ?? 0;
-  return counted(live, replicasOf(live) - partition, { updatedReplicas: 'updated' });
+  return counterReadiness(live, replicasOf(live) - partition, { updatedReplicas: 'updated' });
 }
 
 export const statefulSet: KindFacts = {
   group: 'apps',
   kind: 'StatefulSet',
-  immutable: alwaysFrozen('spec.selector', 'spec.serviceName', 'spec.podManagementPolicy', 'spec.volumeClaimTemplates'),
+  immutable: alwaysImmutable(
+    'spec.selector',
+    'spec.serviceName',
+    'spec.podManagementPolicy',
+    'spec.volumeClaimTemplates',
+  ),
   // Each Pod gets a label value with the StatefulSet's name and a revision hash, which must fit in 63 characters.
   maxNameLength: 52,
-  gentlestStrategy: 'orphan',
-  carriedOver: scaleAndTemplate,
+  suggestedStrategy: 'orphan',
+  preservedFields: replicasAndTemplate,
   readiness,
-  patchConsequences: rollsPods,
-  assess,
-  release,
-  settle,
+  patchConsequences: podRestartConsequences,
+  assessReplace,
+  stepBeforeDelete,
+  stepAfterCreate,
 };

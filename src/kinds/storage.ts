@@ -1,4 +1,4 @@
-import { alwaysFrozen, type KindFacts } from './facts.js';
+import { alwaysImmutable, type KindFacts } from './facts.js';
 
 const group = 'storage.k8s.io';
 
@@ -6,30 +6,30 @@ export const storageClass: KindFacts = {
   group,
   kind: 'StorageClass',
   clusterScoped: true,
-  immutable: alwaysFrozen('provisioner', 'parameters', 'reclaimPolicy', 'volumeBindingMode'),
-  ownsNothing: true,
+  immutable: alwaysImmutable('provisioner', 'parameters', 'reclaimPolicy', 'volumeBindingMode'),
+  hasNoDependents: true,
 };
 
 export const volumeAttributesClass: KindFacts = {
   group,
   kind: 'VolumeAttributesClass',
   clusterScoped: true,
-  immutable: alwaysFrozen('driverName', 'parameters'),
-  ownsNothing: true,
+  immutable: alwaysImmutable('driverName', 'parameters'),
+  hasNoDependents: true,
 };
 
 export const csiDriver: KindFacts = {
   group,
   kind: 'CSIDriver',
   clusterScoped: true,
-  immutable: alwaysFrozen('spec.attachRequired', 'spec.volumeLifecycleModes'),
-  unsuited: { 'create-first': "its name is the driver's name" },
-  ownsNothing: true,
+  immutable: alwaysImmutable('spec.attachRequired', 'spec.volumeLifecycleModes'),
+  unsupportedStrategies: { 'create-first': "its name is the driver's name" },
+  hasNoDependents: true,
 };
 
 export const csiStorageCapacity: KindFacts = {
   group,
   kind: 'CSIStorageCapacity',
-  immutable: alwaysFrozen('storageClassName', 'nodeTopology'),
-  ownsNothing: true,
+  immutable: alwaysImmutable('storageClassName', 'nodeTopology'),
+  hasNoDependents: true,
 };

@@ -1,9 +1,9 @@
 import { parsePaths, type FieldPath } from '../json/path.js';
 import { at, textAt, type Json } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { alwaysFrozen, frozen, type KindFacts, type Readiness } from './facts.js';
+import { alwaysImmutable, immutableField, type KindFacts, type Readiness } from './facts.js';
 import { get, type Inquiry } from './inquiry.js';
-import { exceeds } from './quantity.js';
+import { isLargerQuantity } from './quantity.js';
 import { pending, READY } from './readiness.js';
 
 export const CLAIM = { apiVersion: 'v1', kind: 'PersistentVolumeClaim' };
@@ -14,7 +14,7 @@ export const sizeOf = (claim: Json | undefined): Json | undefined =>
   at(claim, 'spec', 'resources', 'requests', 'storage');
 export const isBound = (claim: KubeObject): boolean => textAt(claim, 'status', 'phase') === 'Bound';
 
-export function* canGrow(claim: KubeObject): Inquiry<boolean> {
+export function* canExpand(claim: KubeObject): Inquiry<boolean> {
   const name = textAt(claim, 'spec', 'storageClassName');
   if (!name || !isBound(claim)) return false;
   return (
@@ -23,8 +23,8 @@ export function* canGrow(claim: KubeObject): Inquiry<boolean> {
   );
 }
 
-function* frozenByAdmission(live: KubeObject): Inquiry<FieldPath[]> {
-  return (yield* canGrow(live)) ? [] : parsePaths(SIZE);
+function* immutableByAdmission(live: KubeObject): Inquiry<FieldPath[]> {
+  return (yield* canExpand(live)) ? [] : parsePaths(SIZE);
 }
 
 const wasSet =
@@ -41,16 +41,23 @@ export const claim: KindFacts = {
   group: '',
   kind: CLAIM.kind,
   immutable: [
-    ...alwaysFrozen('spec.accessModes', 'spec.volumeMode', 'spec.selector', 'spec.dataSource', 'spec.resources.limits'),
-    frozen('spec.storageClassName', { when: wasSet('storageClassName') }),
-    frozen('spec.volumeName', { when: wasSet('volumeName') }),
-    frozen(SIZE, {
-      when: (live, next) => !isBound(live) || !exceeds(sizeOf(next), at(live, 'status', 'capacity', 'storage')),
+    ...alwaysImmutable(
+      'spec.accessModes',
+      'spec.volumeMode',
+      'spec.selector',
+      'spec.dataSource',
+      'spec.resources.limits',
+    ),
+    immutableField('spec.storageClassName', { when: wasSet('storageClassName') }),
+    immutableField('spec.volumeName', { when: wasSet('volumeName') }),
+    immutableField(SIZE, {
+      when: (live, next) =>
+        !isBound(live) || !isLargerQuantity(sizeOf(next), at(live, 'status', 'capacity', 'storage')),
     }),
   ],
-  frozenByAdmission,
+  immutableByAdmission,
   holdsData: true,
-  ownsNothing: true,
+  hasNoDependents: true,
   quotaFields: () => parsePaths('spec.resources', 'spec.storageClassName', 'spec.volumeAttributesClassName'),
   readiness: claimReadiness,
 };
@@ -60,7 +67,7 @@ export const volume: KindFacts = {
   kind: 'PersistentVolume',
   clusterScoped: true,
   immutable: [
-    ...alwaysFrozen(
+    ...alwaysImmutable(
       'spec.csi.driver',
       'spec.csi.volumeHandle',
       'spec.csi.volumeAttributes',
@@ -69,8 +76,8 @@ export const volume: KindFacts = {
       'spec.nfs',
       'spec.volumeMode',
     ),
-    frozen('spec.nodeAffinity', { when: wasSet('nodeAffinity') }),
+    immutableField('spec.nodeAffinity', { when: wasSet('nodeAffinity') }),
   ],
   holdsData: true,
-  ownsNothing: true,
+  hasNoDependents: true,
 };

@@ -1,17 +1,31 @@
-import type { Strategy } from '../config/schema.js';
+import type { ReplaceStrategy } from '../config/schema.js';
 import { overlaps, parsePath, type FieldPath } from '../json/path.js';
 import { at, numberAt, textAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { adoptionRefusal, awaitAdoption, controlledBy, counting, selectedBy } from './dependents.js';
-import { alwaysFrozen, type Assessment, type MigrationStep, type KindFacts, type Readiness } from './facts.js';
+import { adoptionRefusal, awaitAdoption, controlledBy, countWithNoun, selectedBy } from './dependents.js';
+import {
+  alwaysImmutable,
+  type ReplaceAssessment,
+  type MigrationStep,
+  type KindFacts,
+  type Readiness,
+} from './facts.js';
 import type { Inquiry, KindName } from './inquiry.js';
 import { POD } from './pod.js';
-import { conditionOf, counted, idle, isUnobserved, pending, replicaReadiness, withDetail } from './readiness.js';
+import {
+  conditionOf,
+  counterReadiness,
+  idle,
+  isUnobserved,
+  pending,
+  replicaReadiness,
+  withDetail,
+} from './readiness.js';
 
 const REPLICAS = parsePath('spec.replicas');
 const TEMPLATE = parsePath('spec.template');
 
-export function rollsPods(fields: readonly FieldPath[]): string[] {
+export function podRestartConsequences(fields: readonly FieldPath[]): string[] {
   return fields.some((field) => overlaps(field, TEMPLATE))
     ? ['its Pods are restarted, as its update strategy says']
     : [];
@@ -22,7 +36,7 @@ export function rollsPods(fields: readonly FieldPath[]): string[] {
  * down to one Pod. Without changes that others made to the template, such as by `kubectl rollout restart`, it would
  * restart the Pods that it adopts.
  */
-export function scaleAndTemplate(strategy: Strategy): FieldPath[] {
+export function replicasAndTemplate(strategy: ReplaceStrategy): FieldPath[] {
   return strategy === 'orphan' ? [REPLICAS, TEMPLATE] : [REPLICAS];
 }
 
@@ -30,17 +44,19 @@ function workload(kind: string, dependents: KindName): KindFacts {
   return {
     group: 'apps',
     kind,
-    immutable: alwaysFrozen('spec.selector'),
-    carriedOver: scaleAndTemplate,
-    *assess({ wanted, live, consent }): Inquiry<Assessment> {
-      if (consent.strategy === 'recreate') return { consequences: ['all its Pods are restarted at once'] };
-      if (consent.strategy !== 'orphan')
+    immutable: alwaysImmutable('spec.selector'),
+    preservedFields: replicasAndTemplate,
+    *assessReplace({ wanted, live, options }): Inquiry<ReplaceAssessment> {
+      if (options.strategy === 'recreate') return { consequences: ['all its Pods are restarted at once'] };
+      if (options.strategy !== 'orphan')
         return { consequences: ['new Pods start, and the old ones stop once those are ready'] };
       const kept = yield* controlledBy(live, dependents);
       const refusal = adoptionRefusal(wanted, kept);
-      return refusal ? { refusal } : { consequences: [`${counting(kept.length, dependents.kind)} kept and adopted`] };
+      return refusal
+        ? { refusal }
+        : { consequences: [`${countWithNoun(kept.length, dependents.kind)} kept and adopted`] };
     },
-    *settle(successor, { strategy }): Inquiry<MigrationStep | undefined> {
+    *stepAfterCreate(successor, { strategy }): Inquiry<MigrationStep | undefined> {
       return strategy === 'orphan' ? awaitAdoption(yield* selectedBy(successor, dependents)) : undefined;
     },
   };
@@ -66,13 +82,13 @@ export function withOnDeleteHint(live: KubeObject, readiness: Readiness): Readin
 function daemonSetReadiness(live: KubeObject): Readiness {
   const wanted = numberAt(live, 'status', 'desiredNumberScheduled') ?? 0;
   return textAt(live, 'spec', 'updateStrategy', 'type') === 'OnDelete'
-    ? withOnDeleteHint(live, counted(live, wanted, { numberAvailable: 'available' }))
-    : counted(live, wanted, { updatedNumberScheduled: 'updated', numberAvailable: 'available' });
+    ? withOnDeleteHint(live, counterReadiness(live, wanted, { numberAvailable: 'available' }))
+    : counterReadiness(live, wanted, { updatedNumberScheduled: 'updated', numberAvailable: 'available' });
 }
 
 export const deployment: KindFacts = {
   ...workload('Deployment', { apiVersion: 'apps/v1', kind: 'ReplicaSet' }),
-  patchConsequences: rollsPods,
+  patchConsequences: podRestartConsequences,
   readiness: deploymentReadiness,
 };
 
@@ -83,6 +99,6 @@ export const replicaSet: KindFacts = {
 
 export const daemonSet: KindFacts = {
   ...workload('DaemonSet', POD),
-  patchConsequences: rollsPods,
+  patchConsequences: podRestartConsequences,
   readiness: daemonSetReadiness,
 };

@@ -1,7 +1,7 @@
 import { at, listAt, textAt, type Json } from '../json/value.js';
 
 /** The verb, resource and namespace of a request, as RBAC names them. */
-export interface Attempt {
+export interface RequestAttributes {
   readonly verb: string;
   /** Such as `configmaps` or `pods/status`. For a non-resource request, this is the URL path. */
   readonly resource: string;
@@ -28,9 +28,9 @@ export class ApiError extends Error {
   readonly resource: string;
   readonly namespace?: string;
 
-  constructor(cluster: string, attempt: Attempt, code: number, body?: Json) {
+  constructor(cluster: string, attributes: RequestAttributes, code: number, body?: Json) {
     const status = at(body, 'kind') === 'Status' ? body : undefined;
-    super(textAt(status, 'message') ?? `${cluster} answered HTTP ${code} to ${attempt.verb} ${attempt.resource}`);
+    super(textAt(status, 'message') ?? `${cluster} answered HTTP ${code} to ${attributes.verb} ${attributes.resource}`);
     this.code = code;
     this.reason = textAt(status, 'reason') ?? '';
     this.causes = listAt(status, 'details', 'causes').map((cause) => ({
@@ -40,9 +40,9 @@ export class ApiError extends Error {
     }));
     this.subject = { name: textAt(status, 'details', 'name'), kind: textAt(status, 'details', 'kind') };
     this.cluster = cluster;
-    this.verb = attempt.verb;
-    this.resource = attempt.resource;
-    this.namespace = attempt.namespace;
+    this.verb = attributes.verb;
+    this.resource = attributes.resource;
+    this.namespace = attributes.namespace;
   }
 }
 
@@ -91,16 +91,16 @@ function denialOf(error: unknown): Partial<Record<string, string>> | undefined {
 }
 
 /** Whether the error is a 403 for a missing RBAC permission, and not one from admission or quota. */
-export function lacksRight(error: unknown): boolean {
+export function lacksPermission(error: unknown): boolean {
   return denialOf(error) !== undefined;
 }
 
 /** Describes an error in one line, and says how to fix it if it is a setup problem. The line contains no credential. */
-export function explain(error: unknown): string {
-  return describe(error).replace(/\s+/g, ' ').trim();
+export function explainError(error: unknown): string {
+  return describeError(error).replace(/\s+/g, ' ').trim();
 }
 
-function describe(error: unknown): string {
+function describeError(error: unknown): string {
   if (error instanceof ConnectionError) return describeConnection(error);
   if (!(error instanceof ApiError)) return error instanceof Error ? error.message : String(error);
   if (error.code === 401) {

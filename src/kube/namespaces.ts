@@ -10,13 +10,13 @@ export const NAMESPACES: Resource = {
 };
 
 /** Gets the `kube-system` namespace, whose UID identifies the cluster. */
-export async function findAnchor(cluster: Cluster): Promise<KubeObject | undefined> {
+export async function findKubeSystem(cluster: Cluster): Promise<KubeObject | undefined> {
   return cluster.get(NAMESPACES, { name: 'kube-system' });
 }
 
 /** Gets the `kube-system` namespace, and throws if it does not exist yet. */
-export async function requireAnchor(cluster: Cluster): Promise<KubeObject> {
-  const anchor = await findAnchor(cluster);
-  if (!anchor) throw new Error(`${cluster.label} has no kube-system namespace yet`);
-  return anchor;
+export async function requireKubeSystem(cluster: Cluster): Promise<KubeObject> {
+  const namespace = await findKubeSystem(cluster);
+  if (!namespace) throw new Error(`${cluster.label} has no kube-system namespace yet`);
+  return namespace;
 }

@@ -6,19 +6,19 @@ export const MAX_NESTING = 500;
 /** Extra levels for `metadata`, because `managedFields` repeats the object's structure a few levels down. */
 const METADATA_ALLOWANCE = 8;
 /** The key in `metadata` that records which field was truncated. It is never sent to a server. */
-const CUT_FIELD = 'vcsyncCutField';
+const TRUNCATED_FIELD = 'vcsyncCutField';
 
 /** Replaces each list or map that is nested too deeply with null, in place. Returns whether it replaced any. */
-function cut(value: Json[] | JsonObject, levelsLeft: number): boolean {
+function truncate(value: Json[] | JsonObject, levelsLeft: number): boolean {
   const children = value as JsonObject;
-  let wasCut = false;
+  let wasTruncated = false;
   for (const key of Array.isArray(value) ? value.keys() : Object.keys(value)) {
     const child = children[key];
     if (typeof child !== 'object' || child === null) continue;
     if (levelsLeft === 0) children[key] = null;
-    if (levelsLeft === 0 || cut(child, levelsLeft - 1)) wasCut = true;
+    if (levelsLeft === 0 || truncate(child, levelsLeft - 1)) wasTruncated = true;
   }
-  return wasCut;
+  return wasTruncated;
 }
 
 /**
@@ -28,13 +28,14 @@ function cut(value: Json[] | JsonObject, levelsLeft: number): boolean {
 export function limitNesting(object: KubeObject): KubeObject {
   for (const [field, value] of Object.entries(object)) {
     const levelsLeft = MAX_NESTING - 1 + (field === 'metadata' ? METADATA_ALLOWANCE : 0);
-    if (typeof value === 'object' && value !== null && cut(value, levelsLeft)) object.metadata[CUT_FIELD] = field;
+    if (typeof value === 'object' && value !== null && truncate(value, levelsLeft))
+      object.metadata[TRUNCATED_FIELD] = field;
   }
   return object;
 }
 
 /** The top-level field that was nested too deeply, if any. Such an object is incomplete, so never copy or patch it. */
 export function tooDeepField(object: KubeObject | undefined): string | undefined {
-  const field = object?.metadata[CUT_FIELD];
+  const field = object?.metadata[TRUNCATED_FIELD];
   return typeof field === 'string' ? field : undefined;
 }

@@ -67,7 +67,7 @@ export function nameOfKey(key: string): ObjectName {
 export const microTime = (): string => new Date().toISOString().replace('Z', '000Z');
 
 /** Sets `apiVersion` and `kind` from the resource, because list items and metadata-only responses lack them. */
-export function shaped(object: KubeObject, resource: Resource, metadataOnly = false): KubeObject {
+export function withTypeMeta(object: KubeObject, resource: Resource, metadataOnly = false): KubeObject {
   const apiVersion = apiVersionOf(resource);
   const { kind } = resource;
   if (metadataOnly) return { apiVersion, kind, metadata: object.metadata };

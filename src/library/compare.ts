@@ -1,9 +1,9 @@
-import type { ComparePolicy, Difference as Edit } from '../compare/diff.js';
+import type { ComparePolicy, DiffEntry as Edit } from '../compare/diff.js';
 import { normalize as normalizeByShape } from '../compare/normalize.js';
 import { shapeFromCrd, shapeFromOpenApi, type Shape } from '../compare/shape.js';
 import { rulesSchema } from '../config/schema.js';
 import { validate } from '../config/validate.js';
-import { Comparison, MEMORY_ANNOTATION, WantedObject } from '../converge/decide/comparison.js';
+import { Comparison, DIGESTS_ANNOTATION, WantedObject } from '../converge/decide/comparison.js';
 import { decide as decideSituation } from '../converge/decide/decide.js';
 import type { ConvergeDecision } from '../converge/decide/decision.js';
 import { withName } from '../converge/names.js';
@@ -60,10 +60,10 @@ export interface Question {
   readonly digestKey?: string;
 }
 
-const AS_MANIFEST: ComparePolicy = { style: 'manifest', whole: [], ignored: [] };
+const AS_MANIFEST: ComparePolicy = { style: 'manifest', fullyOwned: [], ignored: [] };
 
 const factsFor = ({ apiVersion, kind }: KindName): KindFacts => factsOf({ group: groupOf(apiVersion), kind });
-const isOurs = (live: KubeObject): boolean => textAt(live.metadata.annotations, MEMORY_ANNOTATION) !== undefined;
+const isOurs = (live: KubeObject): boolean => textAt(live.metadata.annotations, DIGESTS_ANNOTATION) !== undefined;
 
 function differencesOf(edits: readonly Edit[]): Difference[] {
   return edits.flatMap(({ fields, cause, writer }) =>
@@ -84,7 +84,7 @@ export function shapeOf({ apiVersion, kind }: KindName, schema: JsonObject): Sha
 
 /** Returns the canonical form of an object, without the fields that the server owns or would not store. */
 export function normalize(object: KubeObject, shape: Shape): KubeObject {
-  return normalizeByShape(factsFor(object).prepare?.(object) ?? object, shape) as KubeObject;
+  return normalizeByShape(factsFor(object).toStoredForm?.(object) ?? object, shape) as KubeObject;
 }
 
 /**
@@ -92,28 +92,28 @@ export function normalize(object: KubeObject, shape: Shape): KubeObject {
  * other managers are not differences.
  */
 export function diff(wanted: KubeObject, live: KubeObject, shape: Shape, digestKey = ''): Difference[] {
-  const prepared = new WantedObject(wanted, shape, factsFor(wanted), digestKey);
-  return differencesOf(new Comparison(prepared, live, AS_MANIFEST, isOurs(live)).differences);
+  const wantedState = new WantedObject(wanted, shape, factsFor(wanted), digestKey);
+  return differencesOf(new Comparison(wantedState, live, AS_MANIFEST, isOurs(live)).differences);
 }
 
-function decisionOf(step: ConvergeDecision, wantedAs: (name: string) => WantedObject | undefined): Decision {
-  switch (step.action) {
+function decisionOf(decision: ConvergeDecision, wantedAs: (name: string) => WantedObject | undefined): Decision {
+  switch (decision.action) {
     case 'none':
     case 'delete':
-      return { action: step.action };
+      return { action: decision.action };
     case 'create':
-      return { action: 'create', object: step.object };
+      return { action: 'create', object: decision.object };
     case 'patch':
     case 'adopt':
-      return { action: step.action, patch: step.patch, differences: differencesOf(step.differences) };
+      return { action: decision.action, patch: decision.patch, differences: differencesOf(decision.differences) };
     case 'blocked':
-      return { action: 'blocked', reason: step.problems.map(({ message }) => message).join('; ') };
+      return { action: 'blocked', reason: decision.problems.map(({ message }) => message).join('; ') };
     case 'wait':
-      return { action: 'wait', reason: step.wait.reason };
+      return { action: 'wait', reason: decision.wait.reason };
     default: {
-      const successor = step.action === 'replace' && wantedAs(step.successorName);
-      if (!successor) throw new Error(`"${step.action}" needs a replace that is under way, and none was given`);
-      const { intent, reason, differences } = step;
+      const successor = decision.action === 'replace' && wantedAs(decision.successorName);
+      if (!successor) throw new Error(`"${decision.action}" needs a replace that is under way, and none was given`);
+      const { intent, reason, differences } = decision;
       const object = replacement(successor, intent);
       return { action: 'replace', strategy: intent.strategy, object, differences: differencesOf(differences), reason };
     }
@@ -132,7 +132,7 @@ export function* decide({ wanted, live, shape, rules = {}, adopt = 'never', dige
   const { name, namespace, labels } = object.metadata;
   const wantedAs = (as: string): WantedObject | undefined =>
     wanted && new WantedObject(withName(wanted, as), shape, facts, digestKey ?? '');
-  const step = yield* decideSituation({
+  const decision = yield* decideSituation({
     facts,
     live,
     namespace,
@@ -151,5 +151,5 @@ export function* decide({ wanted, live, shape, rules = {}, adopt = 'never', dige
       rules: validate(rulesSchema, { value: rules, positionOf: () => ({ file: 'rules' }) }),
     },
   });
-  return decisionOf(step, wantedAs);
+  return decisionOf(decision, wantedAs);
 }

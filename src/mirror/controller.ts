@@ -7,12 +7,13 @@ import { DEPENDENCY_DEADLINE_MS, report, reportNotMirrored, reportWarning } from
 import { splitTargetKey } from '../converge/target.js';
 import { textAt } from '../json/value.js';
 import { pause } from '../kube/abort.js';
-import { explain } from '../kube/errors.js';
+import { explainError } from '../kube/errors.js';
 import { LimitError } from '../kube/informer/budget.js';
 import type { InformerState } from '../kube/informer/informer.js';
 import { nameOfKey, type KubeObject, type ObjectName } from '../kube/object.js';
 import type { Clock } from '../queue/clock.js';
-import type { Lane, WorkQueue } from '../queue/queue.js';
+import type { WorkQueue } from '../queue/queue.js';
+import type { SubQueue } from '../queue/sub-queue.js';
 import { PlannedVersions } from './cache/planned-versions.js';
 import type { ResourceSyncer, ResourceSyncerOptions } from './cache/resource-syncer.js';
 import type { KeyEvent } from './cache/syncer-listener.js';
@@ -59,7 +60,7 @@ const RECORD_FULL =
 export class MirrorController {
   readonly context: TenantContext;
   readonly barrier: CacheSyncBarrier;
-  readonly lane: Lane;
+  readonly subQueue: SubQueue;
   readonly unmirrored: UnmirroredObjects;
   private readonly planned: PlannedVersions;
   private readonly failures: FailureTracker;
@@ -85,7 +86,7 @@ export class MirrorController {
       tenant: shared.tenant,
       virtual: connections.virtual,
       record: shared.converge.record,
-      onKey: (key) => this.lane.add(key),
+      onKey: (key) => this.subQueue.add(key),
       warn: (message) => options.observer.warned(message),
     });
     this.planned = new PlannedVersions(clock);
@@ -98,7 +99,7 @@ export class MirrorController {
       onOpen: (keys) => this.onBarrierOpen(keys),
       onError: (error) => this.failures.noteUntrustedCache(error),
     });
-    this.lane = options.queue.lane({
+    this.subQueue = options.queue.subQueue({
       name: shared.tenant.name,
       work: async (key) => this.reconcile(key),
       groupOf: (key) => nameOfKey(splitTargetKey(key).objectKey).namespace ?? '',
@@ -125,16 +126,16 @@ export class MirrorController {
 
   /** For `sync` and `plan`. Resolves when nothing is left that can be done. */
   async runUntilIdle(): Promise<void> {
-    const { lane, barrier } = this;
+    const { subQueue, barrier } = this;
     const { syncers, converge, brake } = this.context;
     const isIdle = (): boolean =>
       barrier.isSettled &&
       !this.unmirrored.isListing &&
       syncers.informers.every(({ state }) => state.phase !== 'listing') &&
-      lane.depth + lane.running + lane.retrying + this.polled.size === 0;
+      subQueue.depth + subQueue.running + subQueue.retrying + this.polled.size === 0;
     do {
       await pause(IDLE_POLL_MS, this.options.signal);
-      await lane.idle();
+      await subQueue.idle();
     } while (!isIdle() && !this.failures.hasGivenUp);
     for (const { state } of syncers.informers) if (state.phase === 'failing') this.options.fail(state.error);
     for (const [key, reason] of this.unfinished) this.options.fail(new Error(`not done: ${reason}`), key);
@@ -147,7 +148,7 @@ export class MirrorController {
     if (isSourceChange) this.barrier.setSourceChangeSeen(key, true);
     if (mustPlan || via === 'list') this.planned.force(key);
     if (via === 'list') this.barrier.defer(key);
-    else this.lane.add(key);
+    else this.subQueue.add(key);
   }
 
   /** The queue calls this for one key at a time. */
@@ -216,7 +217,7 @@ export class MirrorController {
     const delay = {
       is: 'waiting',
       reason: `the ${syncer.copies.subject} cannot be listed`,
-      detail: explain(state.error),
+      detail: explainError(state.error),
     } as const;
     const { requeueAfterMs } = await report(
       new MirrorPass(this.context, syncer, name, source).result(delay),
@@ -250,7 +251,7 @@ export class MirrorController {
 
   /** Decides when the key is next worked on. */
   private schedule(pass: MirrorPass, delay: Delay | undefined, outcome: Outcome): QueueResult {
-    const { barrier, lane } = this;
+    const { barrier, subQueue } = this;
     const { brake, converge } = this.context;
     const { key, syncer, source, copy, spec } = pass.objects;
     const { problems, waiting, change, requeueAfterMs } = outcome;
@@ -259,7 +260,7 @@ export class MirrorController {
     if (!isHeld) barrier.setSourceChangeSeen(key, false);
     if (brake.isReleased && change?.action === 'delete') {
       barrier.noteOrphanDeleted(key);
-      if (lane.depth === 0) barrier.recheck();
+      if (subQueue.depth === 0) barrier.recheck();
     }
     if (source ?? copy) {
       const isUpToDate = pass.isComplete && !isHeld && waiting === undefined;
@@ -267,7 +268,7 @@ export class MirrorController {
     } else if (problems.length === 0 && waiting === undefined && barrier.admits(syncer)) {
       // Otherwise every name that has come and gone would keep a timer and a place at the barrier.
       barrier.forget(key);
-      lane.cancelLater(key);
+      subQueue.cancelAddAfter(key);
     }
     if (this.options.mode === 'run') return { requeueAfterMs };
     if (this.options.mode === 'plan' || waiting === undefined) return undefined;
@@ -298,14 +299,14 @@ export class MirrorController {
     this.loggedBrakeReason = reason;
     for (const key of keys) {
       this.planned.force(key);
-      this.lane.add(key);
+      this.subQueue.add(key);
     }
     if (this.isReady && !this.isCatchingUp) void this.catchUp();
   }
 
   private async catchUp(): Promise<void> {
     this.isCatchingUp = true;
-    await this.lane.idle();
+    await this.subQueue.idle();
     await this.flushRecord();
     this.isCatchingUp = false;
     if (this.isReady && !this.options.signal.aborted) this.options.observer.caughtUp?.();

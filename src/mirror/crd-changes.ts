@@ -16,7 +16,9 @@ function isLaterThan({ metadata }: KubeObject, known: KubeObject['metadata']): b
 /** Whether the tenant has installed, edited or removed a CRD of its own since the sync spec was made. */
 function hasOwnCrdChanged({ syncers, tenant }: TenantContext, { syncer, name }: SourceAndCopy): boolean {
   const crds = syncers.metadataOf(CRDS);
-  return crds?.filled === true && ownCrdRevision(crds.get(name.name), tenant.name) !== syncer.syncSpec.ownCrdRevision;
+  return (
+    crds?.hasSynced === true && ownCrdRevision(crds.get(name.name), tenant.name) !== syncer.syncSpec.ownCrdRevision
+  );
 }
 
 /**

@@ -1,7 +1,7 @@
 import { StaleError } from '../converge/executor.js';
 import type { Delay } from '../converge/report/pass-result.js';
 import { splitTargetKey } from '../converge/target.js';
-import { ConnectionError, hasCode, lacksRight } from '../kube/errors.js';
+import { ConnectionError, hasCode, lacksPermission } from '../kube/errors.js';
 import type { ResourceSyncers } from './cache/resource-syncers.js';
 
 /** The limit on attempts for one key in `sync` and `plan`, which must end. */
@@ -56,7 +56,7 @@ export class FailureTracker {
       const list = `the list of ${syncer.syncSpec.kind.resource.plural} in ${syncer.from.cluster.label}`;
       this.noteUntrustedCache(new Error(`${list} disagrees with a live read; nothing is deleted`), isLastAttempt);
     } else if (mode === 'run' ? !(error instanceof StaleError) || count > 1 : isLastAttempt) {
-      const concernsAllObjects = error instanceof ConnectionError || lacksRight(error) || hasCode(error, 401, 404);
+      const concernsAllObjects = error instanceof ConnectionError || lacksPermission(error) || hasCode(error, 401, 404);
       fail(error, concernsAllObjects ? undefined : key);
     }
   }

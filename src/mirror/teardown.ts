@@ -3,7 +3,7 @@ import type { TenantConfig } from '../config/schema.js';
 import { executeOrThrow } from '../converge/executor.js';
 import { factsOf } from '../kinds/catalog.js';
 import type { Cluster } from '../kube/client/cluster.js';
-import { hasCode, lacksRight } from '../kube/errors.js';
+import { hasCode, lacksPermission } from '../kube/errors.js';
 import type { KubeObject, Resource } from '../kube/object.js';
 import { TO_HOST } from './kinds/catalog.js';
 import { finalizerOf } from './mapping/names.js';
@@ -34,7 +34,7 @@ function everySyncSpec(
 
 async function listIfAllowed(isEnabled: boolean, list: Promise<KubeObject[]>): Promise<KubeObject[]> {
   return list.catch((error: unknown) => {
-    if (!isEnabled && lacksRight(error)) return [];
+    if (!isEnabled && lacksPermission(error)) return [];
     throw error;
   });
 }

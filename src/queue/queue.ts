@@ -1,8 +1,6 @@
 import PQueue from 'p-queue';
 import { systemClock, type Clock } from './clock.js';
-import { KeyedLane, type Lane, type LaneOptions } from './lane.js';
-
-export type { Lane, LaneOptions } from './lane.js';
+import { SubQueueState, type SubQueue, type SubQueueOptions } from './sub-queue.js';
 
 export interface QueueOptions {
   /** The number of keys that may run concurrently, across all sub-queues. */
@@ -20,31 +18,31 @@ export interface QueueOptions {
  */
 export class WorkQueue {
   private readonly pool: PQueue;
-  private readonly lanes = new Set<KeyedLane>();
-  private readonly busy = new Set<KeyedLane>();
+  private readonly subQueues = new Set<SubQueueState>();
+  private readonly busy = new Set<SubQueueState>();
   /** The sub-queues that have queued keys, in the order in which they will be served. */
-  private readonly ready = new Set<KeyedLane>();
+  private readonly ready = new Set<SubQueueState>();
   private isDispatchDue = false;
 
   constructor(private readonly options: QueueOptions) {
     this.pool = new PQueue({ concurrency: options.concurrency });
   }
 
-  lane(options: LaneOptions): Lane {
+  subQueue(options: SubQueueOptions): SubQueue {
     const { clock = systemClock, random = Math.random } = this.options;
     const onReady = (): void => {
-      this.ready.add(lane);
+      this.ready.add(subQueue);
       this.dispatchSoon();
     };
-    const lane = new KeyedLane(options, { clock, random, onReady });
-    if (options.signal.aborted) return lane;
-    this.lanes.add(lane);
+    const subQueue = new SubQueueState(options, { clock, random, onReady });
+    if (options.signal.aborted) return subQueue;
+    this.subQueues.add(subQueue);
     const remove = (): void => {
-      for (const set of [this.lanes, this.busy, this.ready]) set.delete(lane);
+      for (const set of [this.subQueues, this.busy, this.ready]) set.delete(subQueue);
       this.dispatchSoon();
     };
     options.signal.addEventListener('abort', remove, { once: true });
-    return lane;
+    return subQueue;
   }
 
   /** Starts work in the next iteration of the event loop, so that work without I/O cannot starve timers and sockets. */
@@ -53,18 +51,18 @@ export class WorkQueue {
     this.isDispatchDue = true;
     setImmediate(() => {
       this.isDispatchDue = false;
-      for (let lane = this.nextLane(); lane; lane = this.nextLane()) this.start(lane);
+      for (let subQueue = this.nextSubQueue(); subQueue; subQueue = this.nextSubQueue()) this.start(subQueue);
     });
   }
 
-  private nextLane(): KeyedLane | undefined {
+  private nextSubQueue(): SubQueueState | undefined {
     const { concurrency, pending } = this.pool;
     const free = concurrency - pending;
     if (free <= 0) return undefined;
-    const kept = Math.max(1, Math.min(this.lanes.size - this.busy.size, Math.floor(concurrency / 4)));
+    const reserved = Math.max(1, Math.min(this.subQueues.size - this.busy.size, Math.floor(concurrency / 4)));
     // This loop is short: it skips only busy sub-queues, and there are no more of those than slots.
-    for (const lane of this.ready) {
-      if (free > kept || lane.running === 0) return lane;
+    for (const subQueue of this.ready) {
+      if (free > reserved || subQueue.running === 0) return subQueue;
     }
     return undefined;
   }
@@ -73,15 +71,15 @@ export class WorkQueue {
    * Runs a sub-queue's next key. The pool has a free slot, so the task starts synchronously and never waits in the
    * pool.
    */
-  private start(lane: KeyedLane): void {
-    this.busy.add(lane);
+  private start(subQueue: SubQueueState): void {
+    this.busy.add(subQueue);
     void this.pool
-      .add(() => lane.runNext())
+      .add(() => subQueue.runNext())
       .finally(() => {
-        if (lane.running === 0) this.busy.delete(lane);
+        if (subQueue.running === 0) this.busy.delete(subQueue);
         this.dispatchSoon();
       });
-    this.ready.delete(lane);
-    if (lane.depth > 0) this.ready.add(lane);
+    this.ready.delete(subQueue);
+    if (subQueue.depth > 0) this.ready.add(subQueue);
   }
 }

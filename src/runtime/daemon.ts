@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import type { Config } from '../config/schema.js';
 import { onAbort } from '../kube/abort.js';
-import { explain } from '../kube/errors.js';
+import { explainError } from '../kube/errors.js';
 import { serveHealthAndMetrics } from './http-server.js';
 import type { ReloadTrigger } from './reload.js';
 import { ClusterClients } from './setup/cluster-clients.js';
@@ -86,7 +86,7 @@ class Daemon {
     } catch (error) {
       if (this.stop.signal.aborted) return;
       this.tenants.rejectReload();
-      log.error({ reason }, `the config is invalid, so the last good one stays in force: ${explain(error)}`);
+      log.error({ reason }, `the config is invalid, so the last good one stays in force: ${explainError(error)}`);
     }
   }
 }

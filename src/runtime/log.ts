@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { pino, type Logger } from 'pino';
 import type { Observer } from '../converge/observer.js';
 import { escapeControlsInLines } from '../json/text.js';
-import { atMost } from '../kube/bounded.js';
+import { maxEntries } from '../kube/lru-options.js';
 import { keyOf } from '../kube/object.js';
 
 /** A repeated error is logged at most this often. */
@@ -22,7 +22,7 @@ export function createLogger(level: string, write: (line: string) => void): Logg
 
 /** Logs changes and new problems. An unchanged object is logged at debug level only. */
 export function loggingObserver(log: Logger): Observer {
-  const logged = new LRUCache<string, true>({ ...atMost(1000), ttl: REPEAT_MS });
+  const logged = new LRUCache<string, true>({ ...maxEntries(1000), ttl: REPEAT_MS });
   const isNew = (message: string): boolean => {
     if (logged.has(message)) return false;
     logged.set(message, true);

@@ -1,7 +1,7 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { ObjectOutcome, Observer } from '../converge/observer.js';
 import { BLOCKING_STATES } from '../converge/decide/problems.js';
-import type { Caller } from '../kube/client/caller.js';
+import type { RequestScope } from '../kube/client/request-scope.js';
 import type { TenantMirror } from '../mirror/tenant/tenant-mirror.js';
 import type { TenantHealth } from './health.js';
 import { actionOf, isUnchanged } from './report.js';
@@ -118,7 +118,7 @@ export class Metrics {
     };
   }
 
-  writeCounter(tenant: string, cluster: string): Caller['afterWrite'] {
+  writeCounter(tenant: string, cluster: string): RequestScope['afterWrite'] {
     return (verb, outcome) => this.count('writes', { tenant, cluster, verb, outcome });
   }
 

@@ -3,7 +3,7 @@ import type { ObjectOutcome, Observer } from '../converge/observer.js';
 import type { Outcome } from '../converge/outcome.js';
 import type { Problem } from '../converge/record/record.js';
 import { BLOCKING_STATES } from '../converge/decide/problems.js';
-import { restatedPath } from '../json/path.js';
+import { fromServerFieldPath } from '../json/path.js';
 import { healthOf, type Health } from '../kinds/health.js';
 import { keyOf } from '../kube/object.js';
 import { EXIT } from './exit-status.js';
@@ -58,7 +58,7 @@ export type OnEntry = (entry: ObjectOutcome, count: number) => void;
 
 export function stopOf({ outcome }: ObjectOutcome): Problem | undefined {
   const stop = outcome.problems.find(({ state }) => BLOCKING_STATES.has(state));
-  return stop && { ...stop, fields: [...new Set(stop.fields.map(restatedPath))] };
+  return stop && { ...stop, fields: [...new Set(stop.fields.map(fromServerFieldPath))] };
 }
 
 /** What is reported about an object without deciding its action. A lasting wait or failure comes first. */

@@ -2,9 +2,9 @@ import { readFile } from 'node:fs/promises';
 import type { Json } from '../json/value.js';
 import { decodeText } from './encoding.js';
 import { InputError, type Position, type InputProblem } from './input-error.js';
-import { HIDDEN_KEY, shownKey } from './shown-key.js';
-import { lacksColon, linesOf, offsetOf, placeAt, type Lines } from './position.js';
-import { syntaxTrees, YamlFault, type SyntaxOptions } from './syntax.js';
+import { HIDDEN_KEY, redactedKey } from './redacted-key.js';
+import { lacksColon, linesOf, offsetOf, offsetsAt, type LineTree } from './position.js';
+import { syntaxTrees, YamlReadError, type SyntaxOptions } from './syntax.js';
 import { ValueReader } from './value.js';
 
 export interface YamlDocument {
@@ -21,7 +21,7 @@ export interface ParsedDocument extends YamlDocument {
   /** Whether that key is written with no colon and no value, like `b` in `{a: 1, b}`. */
   lacksColon: (path: readonly (string | number)[]) => boolean;
   /** Returns the line numbers of everything under a path as plain JSON, which can be kept after the parser is freed. */
-  linesUnder: (path: readonly (string | number)[]) => Lines;
+  linesUnder: (path: readonly (string | number)[]) => LineTree;
 }
 
 export interface YamlOptions {
@@ -70,25 +70,25 @@ export function* yamlDocuments(
     mayBeLossy,
     onRepeatedKey: (key, offset, firstOffset, isBare) => {
       const remedy = /^(true|false)$/.test(key) ? 'YAML reads on, off, yes, no, y and n so; quote them' : 'keep one';
-      const shown = isBare || /\s/.test(key) ? HIDDEN_KEY : shownKey(key);
+      const shown = isBare || /\s/.test(key) ? HIDDEN_KEY : redactedKey(key);
       const message = `the key ${JSON.stringify(shown)} is already set on line ${positionAt(firstOffset).line}; ${remedy}`;
       onRepeatedKey({ position: positionAt(offset), message });
     },
   });
   try {
     for (const tree of syntaxTrees(text, options)) {
-      const { value, place, bytes: expandedBytes } = reader.document(tree);
+      const { value, offsets, bytes: expandedBytes } = reader.document(tree);
       if (value === null) continue;
       yield {
         value,
         expandedBytes,
-        positionOf: (path) => positionAt(offsetOf(placeAt(place, path))),
-        lacksColon: (path) => lacksColon(placeAt(place, path)),
-        linesUnder: (path) => linesOf(placeAt(place, path), (offset) => positionAt(offset).line),
+        positionOf: (path) => positionAt(offsetOf(offsetsAt(offsets, path))),
+        lacksColon: (path) => lacksColon(offsetsAt(offsets, path)),
+        linesUnder: (path) => linesOf(offsetsAt(offsets, path), (offset) => positionAt(offset).line),
       };
     }
   } catch (error) {
-    if (!(error instanceof YamlFault)) throw error;
+    if (!(error instanceof YamlReadError)) throw error;
     throw new InputError([{ position: positionAt(error.offset), message: error.message }]);
   }
 }

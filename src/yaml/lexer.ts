@@ -1,12 +1,12 @@
 import { Lexer } from 'yaml';
 
-type Step = () => Generator<string, unknown>;
+type LexerMethod = () => Generator<string, unknown>;
 
 /** Private members of the yaml library's lexer. Because we use them, yaml is pinned to a minor version. */
-interface LexerInsides {
+interface LexerInternals {
   indentNext: number;
-  parseFlowCollection: Step;
-  parseQuotedScalar: Step;
+  parseFlowCollection: LexerMethod;
+  parseQuotedScalar: LexerMethod;
 }
 
 /**
@@ -15,14 +15,14 @@ interface LexerInsides {
  */
 export function lenientLexer(): Lexer {
   const lexer = new Lexer();
-  const insides = lexer as unknown as LexerInsides;
+  const internals = lexer as unknown as LexerInternals;
   for (const name of ['parseFlowCollection', 'parseQuotedScalar'] as const) {
-    const step = insides[name].bind(lexer);
-    insides[name] = function* () {
-      const { indentNext } = insides;
-      insides.indentNext = 0;
-      const next = yield* step();
-      insides.indentNext = indentNext;
+    const method = internals[name].bind(lexer);
+    internals[name] = function* () {
+      const { indentNext } = internals;
+      internals.indentNext = 0;
+      const next = yield* method();
+      internals.indentNext = indentNext;
       return next;
     };
   }

@@ -3,61 +3,61 @@ import { isObject, own, put, type Json, type JsonObject } from '../json/value.js
 type Path = readonly (string | number)[];
 
 /** The text offset of a value's key or list item, and the offsets of its children if it has any. */
-export type Place = number | DetailedPlace;
+export type ValueOffsets = number | OffsetsWithChildren;
 
-interface DetailedPlace {
+interface OffsetsWithChildren {
   readonly offset: number;
   /** The offsets of a list's items or of a map's values. */
-  readonly inside: readonly Place[] | ReadonlyMap<string, Place> | undefined;
+  readonly children: readonly ValueOffsets[] | ReadonlyMap<string, ValueOffsets> | undefined;
 }
 
 /** Marks a key that has no colon and no value, like `b` in `{a: 1, b}`. */
-export const NO_COLON: readonly Place[] = [];
+export const NO_COLON: readonly ValueOffsets[] = [];
 
 /** The line numbers of a value and its children, as JSON: `line`, or `[line, {key or index: lines}]`. */
-export type Lines = Json;
+export type LineTree = Json;
 
-export function offsetOf(place: Place): number {
-  return typeof place === 'number' ? place : place.offset;
+export function offsetOf(offsets: ValueOffsets): number {
+  return typeof offsets === 'number' ? offsets : offsets.offset;
 }
 
-export function movedTo(place: Place, offset: number): Place {
-  return typeof place === 'number' ? offset : { offset, inside: place.inside };
+export function movedTo(offsets: ValueOffsets, offset: number): ValueOffsets {
+  return typeof offsets === 'number' ? offset : { offset, children: offsets.children };
 }
 
-export function placeInside(place: Place, step: string | number): Place | undefined {
-  if (typeof place === 'number' || !place.inside) return undefined;
-  return 'get' in place.inside ? place.inside.get(String(step)) : place.inside[Number(step)];
+export function offsetsOfChild(offsets: ValueOffsets, step: string | number): ValueOffsets | undefined {
+  if (typeof offsets === 'number' || !offsets.children) return undefined;
+  return 'get' in offsets.children ? offsets.children.get(String(step)) : offsets.children[Number(step)];
 }
 
 /** Returns the offsets of a key or list item, or of its nearest ancestor if it is absent. */
-export function placeAt(root: Place, path: Path): Place {
-  let place = root;
+export function offsetsAt(root: ValueOffsets, path: Path): ValueOffsets {
+  let offsets = root;
   for (const step of path) {
-    const next = placeInside(place, step);
+    const next = offsetsOfChild(offsets, step);
     if (next === undefined) break;
-    place = next;
+    offsets = next;
   }
-  return place;
+  return offsets;
 }
 
-export function lacksColon(place: Place): boolean {
-  return typeof place !== 'number' && place.inside === NO_COLON;
+export function lacksColon(offsets: ValueOffsets): boolean {
+  return typeof offsets !== 'number' && offsets.children === NO_COLON;
 }
 
 /** Converts offsets to line numbers. Children on the same line as their parent are left out. */
-export function linesOf(place: Place, lineOfOffset: (offset: number) => number): Lines {
-  const line = lineOfOffset(offsetOf(place));
-  let inside: JsonObject | undefined;
-  for (const [step, child] of typeof place === 'number' ? [] : (place.inside?.entries() ?? [])) {
+export function linesOf(offsets: ValueOffsets, lineOfOffset: (offset: number) => number): LineTree {
+  const line = lineOfOffset(offsetOf(offsets));
+  let children: JsonObject | undefined;
+  for (const [step, child] of typeof offsets === 'number' ? [] : (offsets.children?.entries() ?? [])) {
     const lines = linesOf(child, lineOfOffset);
-    if (lines !== line) put((inside ??= {}), String(step), lines);
+    if (lines !== line) put((children ??= {}), String(step), lines);
   }
-  return inside ? [line, inside] : line;
+  return children ? [line, children] : line;
 }
 
 /** Returns the line of a key or list item, or of its nearest ancestor if it is absent. */
-export function lineAt(root: Lines, path: Path): number {
+export function lineAt(root: LineTree, path: Path): number {
   let lines = root;
   for (const step of path) {
     const next = Array.isArray(lines) && isObject(lines[1]) ? own(lines[1], String(step)) : undefined;

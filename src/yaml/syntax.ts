@@ -4,7 +4,7 @@ import { lenientLexer } from './lexer.js';
 import type { SyntaxNode } from './tree.js';
 
 /** An error at an offset in the text. Its message never quotes the text, which may contain a Secret's values. */
-export class YamlFault extends Error {
+export class YamlReadError extends Error {
   constructor(
     readonly offset: number,
     message: string,
@@ -52,7 +52,7 @@ const CAUSES: Partial<Record<ErrorCode, string>> = {
 };
 
 // If the line with an error matches one of these patterns, that mistake is more likely than the library's diagnosis.
-const PASTING_FAULTS: [sign: RegExp, cause: string][] = [
+const PASTING_MISTAKES: [sign: RegExp, cause: string][] = [
   [/^\s*```/, 'a Markdown code fence is left in the file; remove it'],
   [/^(?:<{7}|={7}|>{7})/, 'a merge conflict is left in the file; resolve it'],
   [/(?:^ *|[:-])\u00A0/, 'a no-break space stands for a space, as when text is copied from a web page; retype it'],
@@ -63,29 +63,30 @@ const PASTING_FAULTS: [sign: RegExp, cause: string][] = [
 export function* syntaxTrees(text: string, options: SyntaxOptions = {}): Generator<SyntaxNode> {
   // eslint-disable-next-line no-control-regex
   const control = text.search(/[\x00-\x08\x0b\x0c\x0e-\x1f]/);
-  if (text[control] === '\0') throw new YamlFault(control, HAS_NUL);
-  if (control >= 0) throw new YamlFault(control, 'not valid YAML: there is a control character; is this a text file?');
+  if (text[control] === '\0') throw new YamlReadError(control, HAS_NUL);
+  if (control >= 0)
+    throw new YamlReadError(control, 'not valid YAML: there is a control character; is this a text file?');
   for (const [start, end] of jsonValueRanges(text) ?? [[0, text.length]])
     yield* compose(text.slice(start, end), start, options);
 }
 
 /** Yields one tree at a time, so that a long stream is never in memory at once. */
 function* compose(text: string, offset: number, options: SyntaxOptions): Generator<SyntaxNode> {
-  let given = 0;
-  let strictFault: YamlFault | undefined;
+  let yielded = 0;
+  let strictError: YamlReadError | undefined;
   for (const lexer of [new Lexer(), lenientLexer()]) {
     let seen = 0;
-    let fault: YamlFault | undefined;
+    let readError: YamlReadError | undefined;
     for (const tree of composeWith(lexer, text, offset, options)) {
-      if (tree instanceof YamlFault) fault = tree;
-      else if (++seen > given) yield tree;
+      if (tree instanceof YamlReadError) readError = tree;
+      else if (++seen > yielded) yield tree;
     }
-    if (!fault) return;
-    given = seen;
-    strictFault ??= fault;
+    if (!readError) return;
+    yielded = seen;
+    strictError ??= readError;
   }
   // The lenient lexer reads past an unclosed quote or bracket, so the strict lexer's error is closer to the mistake.
-  if (strictFault) throw strictFault;
+  if (strictError) throw strictError;
 }
 
 /** Yields the trees that one lexer produces. At the first error, it yields that error and ends. */
@@ -94,7 +95,7 @@ function* composeWith(
   text: string,
   offset: number,
   options: SyntaxOptions,
-): Generator<SyntaxNode | YamlFault> {
+): Generator<SyntaxNode | YamlReadError> {
   const { maxScalarMib = Infinity, compactionInterval = COMPACTION_INTERVAL } = options;
   const parser = new Parser();
   parser.offset = offset;
@@ -102,13 +103,13 @@ function* composeWith(
   // The library reports an unclosed quote at the end of its text, which may be the end of the file. We report its
   // start.
   const quoteStartByEnd = new Map<number, number>();
-  const faultIn = (errors: readonly YAMLError[]): YamlFault | undefined => {
+  const firstError = (errors: readonly YAMLError[]): YamlReadError | undefined => {
     const error = errors.find((found) => !isToleratedByKubectl(found, text[found.pos[0] - offset]));
     if (!error) return undefined;
     const at = quoteStartByEnd.get(error.pos[0]) ?? error.pos[0];
-    return new YamlFault(at, `not valid YAML: ${causeOf(error.code, lineAt(text, at - offset))}`);
+    return new YamlReadError(at, `not valid YAML: ${causeOf(error.code, lineAt(text, at - offset))}`);
   };
-  let earlyFault: YamlFault | undefined;
+  let earlyError: YamlReadError | undefined;
   function* tokens(): Generator<CST.Token> {
     let isUnquoted = false;
     let count = 0;
@@ -117,9 +118,9 @@ function* composeWith(
     const canCompact = !/^%TAG/m.test(text);
     for (const lexeme of lexer.lex(text)) {
       count = !isUnquoted && lexeme === '---' ? 0 : count + 1;
-      if (count > MAX_TOKENS) throw new YamlFault(parser.offset, TOO_LONG);
+      if (count > MAX_TOKENS) throw new YamlReadError(parser.offset, TOO_LONG);
       if (lexeme.length > maxScalarMib * 2 ** 20)
-        throw new YamlFault(
+        throw new YamlReadError(
           parser.offset,
           `one value is longer than ${maxScalarMib} MiB; make it smaller, or close its quote`,
         );
@@ -128,28 +129,29 @@ function* composeWith(
       yield* parser.next(standard);
       parser.offset += lexeme.length - standard.length;
       isUnquoted = lexeme === CST.SCALAR;
-      if (parser.stack.length > MAX_DEPTH + 2) throw new YamlFault(parser.offset, TOO_DEEP);
+      if (parser.stack.length > MAX_DEPTH + 2) throw new YamlReadError(parser.offset, TOO_DEEP);
       if (count === 0) compactedAt = parser.offset;
       if (!canCompact || parser.offset - compactedAt < compactionInterval || !compactor.canCompact(parser)) continue;
       compactedAt = parser.offset;
-      earlyFault = faultIn(compactor.compact(parser));
+      earlyError = firstError(compactor.compact(parser));
       // The composer yields the previous document only when its input ends, so end the input before reporting the
       // error.
-      if (earlyFault) return;
+      if (earlyError) return;
     }
     yield* parser.end();
   }
   let documents = 0;
   for (const { errors, contents, range } of newComposer().compose(tokens(), true, offset + text.length)) {
-    if (++documents > MAX_DOCUMENTS) throw new YamlFault(range[0], 'one file has more than 50,000 documents; split it');
-    const fault = faultIn(errors);
-    if (fault) {
-      yield fault;
+    if (++documents > MAX_DOCUMENTS)
+      throw new YamlReadError(range[0], 'one file has more than 50,000 documents; split it');
+    const readError = firstError(errors);
+    if (readError) {
+      yield readError;
       return;
     }
     if (contents) yield compactor.treeOf(contents);
   }
-  if (earlyFault) yield earlyFault;
+  if (earlyError) yield earlyError;
 }
 
 /**
@@ -165,7 +167,7 @@ function lineAt(text: string, index: number): string {
 }
 
 function causeOf(code: ErrorCode, line: string): string {
-  const pasted = PASTING_FAULTS.find(([sign]) => sign.test(line));
+  const pasted = PASTING_MISTAKES.find(([sign]) => sign.test(line));
   return pasted?.[1] ?? CAUSES[code] ?? 'unexpected text; check the indentation, quotes and brackets';
 }
 

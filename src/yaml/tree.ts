@@ -28,11 +28,11 @@ export interface MapNode {
   readonly type: 'map';
   readonly offset: number;
   readonly anchor: string | undefined;
-  readonly items: Pair[];
+  readonly items: MapEntryNode[];
 }
 
 /** The value is undefined for a key with no colon. */
-export interface Pair {
+export interface MapEntryNode {
   readonly key: SyntaxNode;
   readonly value: SyntaxNode | undefined;
 }

@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { normalize } from '../../src/compare/normalize.js';
-import { Ownership } from '../../src/compare/ownership.js';
+import { FieldOwnership } from '../../src/compare/ownership.js';
 import { shapeFromOpenApi } from '../../src/compare/shape.js';
 import { liveObjectTransform } from '../../src/converge/decide/cached-form.js';
 import { parsePaths } from '../../src/json/path.js';
@@ -21,7 +21,7 @@ it('copies share a list only where it is the same, and keep all their values and
   expect(cached[0].spec.containers[0].env).toBe(cached[1].spec.containers[0].env);
   expect(cached[0].metadata.managedFields).toEqual(cached[2].metadata.managedFields);
   const app: any = { identity: { name: 'app' } };
-  expect(new Ownership(cached[2].metadata.managedFields).isOurs(['spec', 'containers', app, 'image'])).toBe(true);
+  expect(new FieldOwnership(cached[2].metadata.managedFields).isOurs(['spec', 'containers', app, 'image'])).toBe(true);
 });
 
 it('a list that was normal once is normalized again, unless it is frozen and the shape is the same', () => {

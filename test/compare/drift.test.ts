@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import type { ComparePolicy } from '../../src/compare/diff.js';
-import { MEMORY_ANNOTATION } from '../../src/converge/decide/comparison.js';
+import { DIGESTS_ANNOTATION } from '../../src/converge/decide/comparison.js';
 import { parsePaths } from '../../src/json/path.js';
 import {
   appOf,
@@ -29,7 +29,7 @@ function content({ type, body: { metadata, ...rest } }: any) {
   expect(type).toBe('merge');
   const {
     resourceVersion,
-    annotations: { [MEMORY_ANNOTATION]: memory, ...annotations } = {} as any,
+    annotations: { [DIGESTS_ANNOTATION]: memory, ...annotations } = {} as any,
     ...others
   } = metadata;
   expect(resourceVersion).toMatch(/^\d+$/);
@@ -134,7 +134,7 @@ describe.each(STYLES)('for a $style', (style: ComparePolicy) => {
 
   test('a lost memory is written again, and keys that we wrote and no longer want still go', async () => {
     const subject = await server.create(configMap({ a: '1', b: '1' }));
-    await subject.patch({ metadata: { annotations: { [MEMORY_ANNOTATION]: '{"v":' } } });
+    await subject.patch({ metadata: { annotations: { [DIGESTS_ANNOTATION]: '{"v":' } } });
     subject.want(({ data }) => delete data.b);
     expect(content(await subject.mend(style))).toEqual({ data: { b: null } });
   });
@@ -440,7 +440,7 @@ describe('a large object', () => {
 
   test('with 20,000 keys keeps a small memory, and is patched in just the keys that differ', async () => {
     const subject = await server.create(configMap(data, { labels: { a: '1' } }));
-    expect(subject.live.metadata.annotations[MEMORY_ANNOTATION].length).toBeLessThan(200);
+    expect(subject.live.metadata.annotations[DIGESTS_ANNOTATION].length).toBeLessThan(200);
     await subject.patch({ data: { 'key-1': 'theirs' } });
     expect(await subject.differences(COPY)).toEqual(['drift set data.key-1 by other']);
     subject.want(({ data }) => ((data['key-2'] = 'new'), delete data['key-3']));

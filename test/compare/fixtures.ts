@@ -4,7 +4,7 @@ import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { beforeAll, expect, onTestFinished, vi } from 'vitest';
 import type { ComparePolicy } from '../../src/compare/diff.js';
-import { digestManagedFields } from '../../src/compare/ownership.js';
+import { compactManagedFields } from '../../src/compare/ownership.js';
 import { Comparison, WantedObject } from '../../src/converge/decide/comparison.js';
 import { ClusterClient } from '../../src/converge/cluster-client.js';
 import { formatPath } from '../../src/json/path.js';
@@ -15,8 +15,8 @@ import type { KubeObject, Resource } from '../../src/kube/object.js';
 import { createServingCertificate } from '../../src/pki/in-memory-authority.js';
 import { useClusters } from '../support/clusters.js';
 
-export const COPY: ComparePolicy = { style: 'copy', whole: [['data'], ['binaryData']], ignored: [] };
-export const MANIFEST: ComparePolicy = { style: 'manifest', whole: [], ignored: [] };
+export const COPY: ComparePolicy = { style: 'copy', fullyOwned: [['data'], ['binaryData']], ignored: [] };
+export const MANIFEST: ComparePolicy = { style: 'manifest', fullyOwned: [], ignored: [] };
 export const STYLES = [COPY, MANIFEST];
 
 export function samples(name: string): any {
@@ -53,7 +53,7 @@ export class Subject {
 
   /** Against the object as a cache holds it. */
   async compare(policy: ComparePolicy, isOurs = true): Promise<Comparison> {
-    const cached = digestManagedFields(this.live, (fields) => fields);
+    const cached = compactManagedFields(this.live, (fields) => fields);
     return new Comparison(await this.server.wanted(this.manifest), cached, policy, isOurs);
   }
 

@@ -149,9 +149,9 @@ describe.each(['1.34', '1.30'] as const)('on Kubernetes %s', (version) => {
       expect(await theirs.differences(style, false)).toEqual(lostOn(id));
     }
     // Normalizing lost nothing: what we created is also what the manifest as it was spelled asks for.
-    const spelled = new Comparison(await server.wanted(theirs.live), ours.live, COPY, false);
+    const asWritten = new Comparison(await server.wanted(theirs.live), ours.live, COPY, false);
     const allocated = /clusterIP|nodePort|NodePort|controller-uid|volumes|volumeMounts/;
-    expect(summary(spelled).filter((line) => !allocated.test(line))).toEqual([]);
+    expect(summary(asWritten).filter((line) => !allocated.test(line))).toEqual([]);
   });
 
   test.each(forms)('%s differs in nothing from its recorded form, with no memory', async (id, form) => {
@@ -172,12 +172,12 @@ describe.each(['1.34', '1.30'] as const)('on Kubernetes %s', (version) => {
   });
 
   test('a StorageClass differs only where its parameters do, however each side was spelled and created', async () => {
-    const spelled = (form: string) => storageClass(parse(REAPPLY.forms[form]) ?? {});
+    const asWritten = (form: string) => storageClass(parse(REAPPLY.forms[form]) ?? {});
     const rows = REAPPLY.rows.filter((row: any) => row.server.startsWith(version));
     expect(rows).toHaveLength(40);
     for (const { first, second, createdBy, storedParameters } of rows) {
-      const subject = await server.create(spelled(first));
-      subject.manifest = { ...spelled(second), metadata: subject.manifest.metadata };
+      const subject = await server.create(asWritten(first));
+      subject.manifest = { ...asWritten(second), metadata: subject.manifest.metadata };
       const isDropped = first === 'only-empty' && second === 'absent';
       for (const style of STYLES) {
         if (isDropped) expect(await subject.differences(style)).toEqual(['source remove parameters.gid']);
@@ -187,7 +187,7 @@ describe.each(['1.34', '1.30'] as const)('on Kubernetes %s', (version) => {
       const parameters = storedParameters === 'absent' ? undefined : storedParameters;
       const recorded = storageClass({ metadata: subject.manifest.metadata, parameters }) as any;
       const lacksKey = first === 'null+real' && second === 'empty+real' && createdBy === 'kubectl-apply';
-      const whole = { ...COPY, whole: [['parameters']] };
+      const whole = { ...COPY, fullyOwned: [['parameters']] };
       expect(summary(new Comparison(await server.wanted(subject.manifest), recorded, whole, false))).toEqual(
         isDropped ? ['drift remove parameters.gid'] : lacksKey ? ['source set parameters.gid'] : [],
       );

@@ -1,6 +1,6 @@
 import { createHash, createHmac } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { decodeMemory } from '../../src/compare/memory.js';
+import { decodeFieldDigests } from '../../src/compare/field-digests.js';
 import { shapeFromCrd, UNKNOWN_KIND } from '../../src/compare/shape.js';
 import { WantedObject } from '../../src/converge/decide/comparison.js';
 import { PLAIN_NAME_ANNOTATION } from '../../src/converge/names.js';
@@ -58,7 +58,7 @@ test("a Secret's digests are keyed", () => {
 
 test.each(['', '{"v":1', 'null', '[]', '{"v":2,"f":{}}', '{"v":1}', '{"v":1,"f":{"a":1}}', '{"v":1,"f":{"a":[]}}'])(
   'the text %j counts as no memory',
-  (text) => expect(decodeMemory(text)).toBeUndefined(),
+  (text) => expect(decodeFieldDigests(text)).toBeUndefined(),
 );
 
 test('a fingerprint follows the wanted state, and not the name that it goes by', () => {

@@ -4,7 +4,7 @@ import type { ComparePolicy } from '../../src/compare/diff.js';
 import { normalize } from '../../src/compare/normalize.js';
 import { patchBetween, type Patch } from '../../src/compare/patch.js';
 import { shapeFromCrd, type ScalarShape, type Shape } from '../../src/compare/shape.js';
-import { Comparison, MEMORY_ANNOTATION, WantedObject } from '../../src/converge/decide/comparison.js';
+import { Comparison, DIGESTS_ANNOTATION, WantedObject } from '../../src/converge/decide/comparison.js';
 import { parseJson, stableJson } from '../../src/json/text.js';
 import { formatQuantity, quantityNanos } from '../../src/kinds/quantity.js';
 import { awkwardText, json, jsonObject, SEEDED } from '../json/arbitraries.js';
@@ -55,7 +55,7 @@ function frozen<T>(value: T): T {
 }
 
 function mended(wanted: WantedObject, live: any, style: ComparePolicy): any {
-  frozen([wanted.object, wanted.memory, live]);
+  frozen([wanted.object, wanted.digests, live]);
   const comparison = new Comparison(wanted, live, style, true);
   const next = patched(live, comparison.patch(comparison.differences));
   const again = new Comparison(wanted, next, style, true);
@@ -166,8 +166,8 @@ describe('normalizing', () => {
 
   test('keeps the value of a quantity', () => {
     fc.assert(
-      fc.property(quantity, (spelled) => {
-        const nanos = quantityNanos(spelled);
+      fc.property(quantity, (asWritten) => {
+        const nanos = quantityNanos(asWritten);
         if (nanos !== undefined) expect(quantityNanos(formatQuantity(nanos))).toBe(nanos);
       }),
       SEEDED,
@@ -242,9 +242,9 @@ describe.each(STYLES)('for a $style', (style) => {
   /** An object whose memory had only so many bytes. */
   function coarse(first: any, bytes: number): any {
     const wanted = wantedOf(first);
-    const memory = wanted.encode(wanted.memory, { a: 'a'.repeat(250 * 1024 - 1 - bytes) });
+    const memory = wanted.encode(wanted.digests, { a: 'a'.repeat(250 * 1024 - 1 - bytes) });
     expect(Buffer.byteLength(memory)).toBeLessThanOrEqual(bytes);
-    return { ...wanted.toCreate(), metadata: { name: 'w', annotations: { [MEMORY_ANNOTATION]: memory } } };
+    return { ...wanted.toCreate(), metadata: { name: 'w', annotations: { [DIGESTS_ANNOTATION]: memory } } };
   }
   const bytes = fc.integer({ min: 23, max: 300 });
 

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { nearest } from '../../src/config/nearest.js';
+import { closestMatch } from '../../src/config/closest-match.js';
 
 const words = ['name', 'naming', 'hostNamespace', 'host', 'kind', 'create-first', 'storageclasses'];
 
@@ -11,9 +11,9 @@ it.each([
   ['createFirst', 'create-first'],
   ['storageclass', 'storageclasses'],
 ])('takes %s for %s', (typed, meant) => {
-  expect(nearest(typed, words)).toBe(meant);
+  expect(closestMatch(typed, words)).toBe(meant);
 });
 
 it.each(['', 'x', 'port', 'replicas'])('suggests nothing for %j', (typed) => {
-  expect(nearest(typed, words)).toBeUndefined();
+  expect(closestMatch(typed, words)).toBeUndefined();
 });

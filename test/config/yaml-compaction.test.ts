@@ -1,19 +1,19 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { stringify } from 'yaml';
-import { syntaxTrees, YamlFault } from '../../src/yaml/syntax.js';
+import { syntaxTrees, YamlReadError } from '../../src/yaml/syntax.js';
 import { ValueReader } from '../../src/yaml/value.js';
 import { jsonObject, SEEDED } from '../json/arbitraries.js';
 
 /** The values and their places, or `fault`. */
 function read(text: string, compactionInterval: number) {
-  const reader = new ValueReader({ lossy: false, onRepeatedKey: () => undefined });
+  const reader = new ValueReader({ mayBeLossy: false, onRepeatedKey: () => undefined });
   try {
     return [...syntaxTrees(text, { compactionInterval })]
       .map((tree) => reader.document(tree))
       .filter(({ value }) => value !== null);
   } catch (error) {
-    if (error instanceof YamlFault) return 'fault';
+    if (error instanceof YamlReadError) return 'fault';
     throw error;
   }
 }

@@ -18,7 +18,7 @@ export const GUARDS: Record<string, Removal[]> = {
     { file: 'mirror/lifecycle/holds-data.ts', text: 'if (isCopyGone && wasBound(source))', without: 'if (false)' },
   ],
   /** A key whose work has failed is tried again. */
-  retry: [{ file: 'queue/lane.ts', text: 'if (failures < maxAttempts)', without: 'if (false)' }],
+  retry: [{ file: 'queue/sub-queue.ts', text: 'if (failures < maxAttempts)', without: 'if (false)' }],
   /** A replica reads the clock before each write. */
   fence: [{ file: 'runtime/tenants/managed-tenant.ts', text: 'heldLease?.assertHeld()', without: 'undefined' }],
 };

@@ -1,6 +1,14 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { EVERY, formatPath, overlaps, parsePath, within, type FieldPath, restatedPath } from '../../src/json/path.js';
+import {
+  EVERY,
+  formatPath,
+  overlaps,
+  parsePath,
+  within,
+  type FieldPath,
+  fromServerFieldPath,
+} from '../../src/json/path.js';
 import { awkwardText, SEEDED } from './arbitraries.js';
 
 it.each<[string, FieldPath]>([
@@ -49,5 +57,5 @@ it.each([
   ['data["0"]', 'data["0"]'],
   ['<nil>', '<nil>'],
 ])("a server's name for a field, %s, is restated as %s", (text, restated) => {
-  expect(restatedPath(text)).toBe(restated);
+  expect(fromServerFieldPath(text)).toBe(restated);
 });

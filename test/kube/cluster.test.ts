@@ -1,5 +1,5 @@
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { ApiError, ConnectionError, explain, lacksRight } from '../../src/kube/errors.js';
+import { ApiError, ConnectionError, explainError, lacksPermission } from '../../src/kube/errors.js';
 import { startProxy } from '../support/proxy.js';
 import { configMap, configMaps, core, failureOf, newNamespace, open, useBench } from './fixtures.js';
 
@@ -55,7 +55,7 @@ describe('reading and writing', () => {
     bench.proxy.on({}, { status: 404, body: '<html>', times: 1 });
     await expect(cluster.get(configMaps, missing)).rejects.toThrow('the host answered HTTP 404 to get configmaps');
     bench.proxy.on({}, { body: '<html>secret', times: 1 });
-    const line = explain(await failureOf(cluster.get(configMaps, missing)));
+    const line = explainError(await failureOf(cluster.get(configMaps, missing)));
     expect(line).toMatch(/does not answer as a Kubernetes API server \(the answer is not JSON\)/);
   });
 
@@ -138,7 +138,9 @@ describe('retries and deadlines', () => {
   it('gives up at the deadline', async () => {
     const { cluster } = await setUp({ requestTimeoutMs: 200 });
     bench.proxy.hold({});
-    expect(explain(await failureOf(cluster.get(configMaps, missing)))).toMatch(/cannot reach .*no answer in 0.2 s/);
+    expect(explainError(await failureOf(cluster.get(configMaps, missing)))).toMatch(
+      /cannot reach .*no answer in 0.2 s/,
+    );
   });
 
   it('aborts requests that are under way, queued for a socket or held back by the rate limit', async () => {
@@ -154,7 +156,7 @@ describe('retries and deadlines', () => {
   it('serves requests however many watches are open', async () => {
     const { cluster, namespace } = await setUp();
     let opened = 0;
-    const { resourceVersion } = await cluster.snapshot(configMaps, { namespace });
+    const { resourceVersion } = await cluster.listWithVersion(configMaps, { namespace });
     const options = {
       namespace,
       resourceVersion,
@@ -188,7 +190,7 @@ describe('a caller with terms of its own', () => {
         held.release();
       });
     };
-    const write = cluster.usedBy({ signal, beforeWrite }).create(configMaps, configMap(namespace, 'a'));
+    const write = cluster.withScope({ signal, beforeWrite }).create(configMaps, configMap(namespace, 'a'));
     await expect(write).rejects.toThrow('the term is over');
     await Promise.all(crowd);
     expect(await cluster.get(configMaps, a)).toBeUndefined();
@@ -200,7 +202,7 @@ describe('a caller with terms of its own', () => {
     const held = bench.proxy.hold({ verb: 'get' });
     const crowd = Array.from({ length: 70 }, async () => cluster.get(configMaps, a));
     await expect.poll(() => held.hits).toHaveLength(64);
-    await cluster.usedBy({ signal, urgentWithinMs: 30_000 }).create(configMaps, configMap(namespace, 'a'));
+    await cluster.withScope({ signal, priorityTimeoutMs: 30_000 }).create(configMaps, configMap(namespace, 'a'));
     held.release();
     expect(await Promise.all(crowd)).toMatchObject(Array(70).fill({ metadata: a }));
   });
@@ -217,14 +219,14 @@ describe('refusals', () => {
         cluster.request({ method: 'GET', path: '/metrics' }),
       ].map(failureOf),
     );
-    expect(errors.map(lacksRight)).toEqual([true, true, true]);
+    expect(errors.map(lacksPermission)).toEqual([true, true, true]);
     expect(errors[0]).toMatchObject({
       cluster: 'the host',
       verb: 'patch',
       resource: 'pods/status',
       namespace: 'default',
     });
-    expect(errors.map(explain)).toEqual([
+    expect(errors.map(explainError)).toEqual([
       'the host does not let user "nobody" patch pods/status in namespace default; grant that right with a Role and a RoleBinding',
       expect.stringContaining('list storageclasses.storage.k8s.io cluster-wide; grant that right with a ClusterRole'),
       expect.stringContaining('get /metrics cluster-wide'),
@@ -235,7 +237,7 @@ describe('refusals', () => {
     const { cluster, a } = await setUp();
     const spec = { serviceAccountName: 'absent', containers: [{ name: 'c', image: 'i' }] };
     const error = await failureOf(cluster.create(core('Pod'), { apiVersion: 'v1', kind: 'Pod', metadata: a, spec }));
-    expect([error.code, lacksRight(error), explain(error)]).toEqual([403, false, error.message]);
+    expect([error.code, lacksPermission(error), explainError(error)]).toEqual([403, false, error.message]);
   });
 
   it('gives the causes of an invalid object', async () => {

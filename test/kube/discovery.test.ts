@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { Discovery, UnknownResourceError } from '../../src/kube/discovery/discovery.js';
 import { ApiError } from '../../src/kube/errors.js';
 import { apiVersionOf } from '../../src/kube/object.js';
-import { OpenApi, sharedDocuments } from '../../src/kube/discovery/openapi.js';
+import { OpenApi, createSharedSchemaCache } from '../../src/kube/discovery/openapi.js';
 import { configMaps, failureOf, open, useBench } from './fixtures.js';
 
 const bench = useBench();
@@ -111,7 +111,7 @@ describe('discovery', () => {
 
 describe('schemas', () => {
   it('fetches a document once for concurrent calls, and for clusters that share', async () => {
-    const [cluster, shared] = [await open(bench.proxy.kubeconfig), sharedDocuments()];
+    const [cluster, shared] = [await open(bench.proxy.kubeconfig), createSharedSchemaCache()];
     const openApi = new OpenApi(cluster, shared);
     const [first, second] = await Promise.all([openApi.document(configMaps), openApi.document(configMaps)]);
     expect(Object.keys(first!)).toContain('io.k8s.api.core.v1.ConfigMap');
@@ -121,7 +121,7 @@ describe('schemas', () => {
   });
 
   it('does not share a document that does not have the hash claimed for it', async () => {
-    const shared = sharedDocuments();
+    const shared = createSharedSchemaCache();
     bench.proxy.on({ path: '/openapi/v3/api/v1' }, { body: { components: { schemas: {} } } });
     expect(await new OpenApi(await open(bench.proxy.kubeconfig), shared).document(configMaps)).toEqual({});
     expect(shared.size).toBe(0);

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, onTestFinished } from 'vitest';
 import type { Cluster } from '../../src/kube/client/cluster.js';
-import { connect, type ConnectOptions } from '../../src/kube/client/connect.js';
+import { connect, type ClusterConnectOptions } from '../../src/kube/client/connect.js';
 import type { KubeObject, Resource } from '../../src/kube/object.js';
 import type { ControlPlane } from '../../src/sandbox/control-plane.js';
 import type { Sandbox } from '../../src/sandbox/sandbox.js';
@@ -47,7 +47,10 @@ export function useBench(spec: ClusterSpec = {}): Bench {
 }
 
 /** A cluster that is closed when the test ends. It sees no environment but the one given. */
-export async function open(kubeconfig: string | undefined, options: Partial<ConnectOptions> = {}): Promise<Cluster> {
+export async function open(
+  kubeconfig: string | undefined,
+  options: Partial<ClusterConnectOptions> = {},
+): Promise<Cluster> {
   const cluster = await connect({ label: 'the host', kubeconfig, env: {}, ...options });
   onTestFinished(() => cluster.close());
   return cluster;

@@ -1,6 +1,6 @@
 import { getEventListeners } from 'node:events';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { explain } from '../../src/kube/errors.js';
+import { explainError } from '../../src/kube/errors.js';
 import { Informer, type CacheEvent, type InformerOptions } from '../../src/kube/informer/informer.js';
 import type { KubeObject } from '../../src/kube/object.js';
 import { SharedWatches } from '../../src/kube/informer/shared-watches.js';
@@ -61,7 +61,7 @@ describe('listing and watching', () => {
     const lastPage = bench.proxy.hold(({ query }) => query.continue !== undefined);
     t.start();
     await expect.poll(() => lastPage.hits).toHaveLength(1);
-    expect([t.informer.filled, t.informer.size, t.timeline]).toEqual([false, 0, []]);
+    expect([t.informer.hasSynced, t.informer.size, t.timeline]).toEqual([false, 0, []]);
     lastPage.release();
     await t.watching();
     await t.edit('b', 'line\u2028separator\n😀'.repeat(20_000));
@@ -164,7 +164,7 @@ describe('failing', () => {
     bench.proxy.on({ verb: 'watch' }, { status: 403 });
     t.start();
     await expect.poll(() => t.timeline.length).toBeGreaterThan(1);
-    expect([t.informer.filled, new Set(t.timeline)]).toEqual([true, new Set(['failing'])]);
+    expect([t.informer.hasSynced, new Set(t.timeline)]).toEqual([true, new Set(['failing'])]);
   });
 
   it('says failing when every watch ends at once', async () => {
@@ -211,7 +211,7 @@ describe('observe', () => {
     t.informer.observe(await t.create('a'));
     reply.release();
     await expect.poll(() => watch.hits).toHaveLength(1);
-    expect([t.informer.filled, t.informer.size]).toEqual([true, 1]);
+    expect([t.informer.hasSynced, t.informer.size]).toEqual([true, 1]);
     watch.release();
     await expect.poll(() => t.timeline).toEqual(['watching', 'watch +a']);
   });
@@ -238,7 +238,9 @@ it('says why a stopped server fails, and starts afresh when it comes back wiped'
   await t.create('a');
   await expect.poll(() => t.informer.size).toBe(1);
   await bench.plane.stop();
-  await expect.poll(() => explain((t.informer.state as any).error)).toMatch(/^cannot reach the host at .*ECONNREFUSED/);
+  await expect
+    .poll(() => explainError((t.informer.state as any).error))
+    .toMatch(/^cannot reach the host at .*ECONNREFUSED/);
   expect(t.informer.size).toBe(1);
   await bench.plane.wipe();
   await t.watching();
@@ -249,7 +251,7 @@ describe('on a shared watch', () => {
   const owned = (owner: string) => ({ metadata: { labels: { owner } } });
   const sharing = async (kubeconfig = bench.proxy.kubeconfig) => {
     const watches = new SharedWatches(await open(kubeconfig));
-    return (owner: string) => ({ watches, family: 'owner', labelSelector: `owner=${owner}` });
+    return (owner: string) => ({ watches, sharedLabelSelector: 'owner', labelSelector: `owner=${owner}` });
   };
 
   it('each informer sees only its own, also what leaves its selection, and the last to stop ends the watch', async () => {

@@ -5,7 +5,7 @@ import { pipeline } from 'node:stream';
 import { connect, createServer } from 'node:tls';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import type { Cluster } from '../../src/kube/client/cluster.js';
-import { explain, KubeconfigError } from '../../src/kube/errors.js';
+import { explainError, KubeconfigError } from '../../src/kube/errors.js';
 import { createAuthority } from '../../src/pki/in-memory-authority.js';
 import { vcsync } from '../support/program.js';
 import { core, failureOf, kubeconfigOf, newNamespace, open, scratch, useBench } from './fixtures.js';
@@ -69,7 +69,7 @@ describe('credentials in files', () => {
     const { write, login } = setUp();
     write('token', 'expired-token\n');
     const cluster = await login({ tokenFile: 'token' });
-    expect(explain(await failureOf(whoIs(cluster)))).toBe(
+    expect(explainError(await failureOf(whoIs(cluster)))).toBe(
       'the host refused the credential (401); renew the token or certificate in its kubeconfig',
     );
     write('token', `${await tokenFor('rotated')}\n`);
@@ -183,7 +183,7 @@ describe('trust', () => {
   it('refuses a certificate from another CA, unless told not to verify', async () => {
     const [user, { caPem }] = await Promise.all([certificateFor('ann'), createAuthority('other')]);
     const other = { 'certificate-authority-data': btoa(caPem) };
-    expect(explain(await failureOf(whoIs(await setUp().login(user, other))))).toMatch(
+    expect(explainError(await failureOf(whoIs(await setUp().login(user, other))))).toMatch(
       /^the certificate of the host at .* is not trusted .*certificate-authority-data/,
     );
     expect(await whoIs(await setUp().login(user, { ...other, 'insecure-skip-tls-verify': true }))).toBe('ann');
@@ -202,11 +202,11 @@ describe('trust', () => {
     const user = await certificateFor('ann');
     expect(await whoIs(await setUp().login(user, { 'tls-server-name': 'kubernetes.default.svc' }))).toBe('ann');
     const wrong = await setUp().login(user, { 'tls-server-name': 'other.example' });
-    expect(explain(await failureOf(whoIs(wrong)))).toMatch(/is for another name/);
+    expect(explainError(await failureOf(whoIs(wrong)))).toMatch(/is for another name/);
   });
 
   it('says so when the context has no credential', async () => {
-    expect(explain(await failureOf(whoIs(await setUp().login({}))))).toMatch(/got no credential/);
+    expect(explainError(await failureOf(whoIs(await setUp().login({}))))).toMatch(/got no credential/);
   });
 });
 
@@ -221,7 +221,7 @@ describe.each(['http', 'socks5'] as const)('through a proxy-url with %s', (schem
     expect([await whoIs(cluster), await whoIs(cluster)]).toEqual(['ann', 'ann']);
     expect(asked).toEqual([`localhost:${port} ${secret}`.trim()]);
     const wrong = await setUp().login(user, { ...through, 'tls-server-name': 'other.example' });
-    const line = explain(await failureOf(whoIs(wrong)));
+    const line = explainError(await failureOf(whoIs(wrong)));
     expect(line).toMatch(/is for another name/);
     expect(line).not.toContain('ann:open');
   });

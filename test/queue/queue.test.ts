@@ -1,7 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { WorkQueue, type LaneOptions } from '../../src/queue/queue.js';
+import { WorkQueue } from '../../src/queue/queue.js';
+import type { SubQueueOptions } from '../../src/queue/sub-queue.js';
 import { SEEDED } from '../json/arbitraries.js';
 import { ManualClock } from './manual-clock.js';
 
@@ -24,8 +25,8 @@ function setUp(concurrency = 4) {
   const controller = new AbortController();
   const runs: string[] = [];
   const failures: number[] = [];
-  const laneOf = (work: LaneOptions['work'], added: string[], more: Partial<LaneOptions> = {}) => {
-    const lane = queue.lane({
+  const laneOf = (work: SubQueueOptions['work'], added: string[], more: Partial<SubQueueOptions> = {}) => {
+    const subQueue = queue.subQueue({
       name: 'tenant',
       work: (key) => (runs.push(key), work(key)),
       groupOf: (key) => key.split('/')[0]!,
@@ -33,8 +34,8 @@ function setUp(concurrency = 4) {
       signal: controller.signal,
       ...more,
     });
-    for (const key of added) lane.add(key);
-    return lane;
+    for (const key of added) subQueue.add(key);
+    return subQueue;
   };
   return { clock, controller, runs, failures, laneOf };
 }
@@ -48,47 +49,47 @@ function gated() {
 describe('keys', () => {
   it('runs a key once however often it was added', async () => {
     const { laneOf, runs } = setUp();
-    const lane = laneOf(succeed, ['a', 'b', 'a', 'a']);
-    expect(lane.depth).toBe(2);
-    await lane.idle();
-    expect([runs, lane.depth]).toEqual([['a', 'b'], 0]);
+    const subQueue = laneOf(succeed, ['a', 'b', 'a', 'a']);
+    expect(subQueue.depth).toBe(2);
+    await subQueue.idle();
+    expect([runs, subQueue.depth]).toEqual([['a', 'b'], 0]);
   });
 
   it('runs a key that was added while it ran once more, afterwards', async () => {
     const { laneOf, runs } = setUp();
     const { open, work } = gated();
-    const lane = laneOf(work, ['a']);
+    const subQueue = laneOf(work, ['a']);
     await settle();
-    lane.add('a');
-    lane.add('a');
+    subQueue.add('a');
+    subQueue.add('a');
     await settle();
     expect(runs).toEqual(['a']);
     open[0]!.resolve(undefined);
-    expect(await isSettled(lane.idle())).toBe(false);
+    expect(await isSettled(subQueue.idle())).toBe(false);
     open[1]!.resolve(undefined);
-    await lane.idle();
+    await subQueue.idle();
     expect(runs).toEqual(['a', 'a']);
   });
 
   it('keeps one timer a key, the earliest, and an add does not cancel it', async () => {
     const { laneOf, runs, clock } = setUp();
-    const lane = laneOf(succeed, []);
-    for (const ms of [500, 200, 900]) lane.addAfter('a', ms);
-    lane.add('a');
-    await lane.idle();
+    const subQueue = laneOf(succeed, []);
+    for (const ms of [500, 200, 900]) subQueue.addAfter('a', ms);
+    subQueue.add('a');
+    await subQueue.idle();
     expect(clock.waitsMs).toEqual([200]);
     clock.advance(200);
-    await lane.idle();
+    await subQueue.idle();
     expect([runs, clock.waitsMs]).toEqual([['a', 'a'], []]);
   });
 
   it('takes back a timer that was asked for, but not a retry', async () => {
     const { laneOf, clock } = setUp();
-    const lane = laneOf(fail, ['failing']);
+    const subQueue = laneOf(fail, ['failing']);
     await settle();
     for (const key of ['gone', 'failing']) {
-      lane.addAfter(key, 3_600_000);
-      lane.cancelLater(key);
+      subQueue.addAfter(key, 3_600_000);
+      subQueue.cancelAddAfter(key);
     }
     expect(clock.waitsMs).toEqual([100]);
   });
@@ -107,19 +108,19 @@ describe('keys', () => {
 
   it('lets timers fire beside endless work with no I/O', async () => {
     const { laneOf, controller } = setUp();
-    const lane = laneOf((key) => (lane.add(key), succeed()), ['a']);
+    const subQueue = laneOf((key) => (subQueue.add(key), succeed()), ['a']);
     setTimeout(() => controller.abort(), 5);
-    await expect(lane.drained()).resolves.toBeUndefined();
+    await expect(subQueue.drained()).resolves.toBeUndefined();
   });
 });
 
 describe('failures', () => {
   it('retries after waits that double from 100 ms to 30 s, and is not idle meanwhile', async () => {
     const { laneOf, clock } = setUp();
-    const lane = laneOf(fail, ['a']);
+    const subQueue = laneOf(fail, ['a']);
     const waitsMs = [];
     for (let attempt = 0; attempt < 11; attempt++) {
-      expect(await isSettled(lane.idle())).toBe(false);
+      expect(await isSettled(subQueue.idle())).toBe(false);
       waitsMs.push(...clock.waitsMs);
       clock.advance(30_000);
     }
@@ -129,19 +130,19 @@ describe('failures', () => {
   it('runs at once on an add during backoff, and counts on until a success', async () => {
     const { laneOf, failures, clock } = setUp();
     const outcomes = [fail, fail, succeed, fail, succeed];
-    const lane = laneOf(() => outcomes.shift()!(), []);
+    const subQueue = laneOf(() => outcomes.shift()!(), []);
     while (outcomes.length > 0) {
-      lane.add('a');
+      subQueue.add('a');
       await settle();
     }
     expect([failures, clock.waitsMs]).toEqual([[1, 2, 1], []]);
-    await lane.idle();
+    await subQueue.idle();
   });
 
   it('gives up after maxAttempts, also where the work throws before it returns a promise', async () => {
     const queue = new WorkQueue({ concurrency: 1 });
     const failures: number[] = [];
-    const lane = queue.lane({
+    const subQueue = queue.subQueue({
       name: 'tenant',
       work: () => {
         throw new Error('refused');
@@ -151,8 +152,8 @@ describe('failures', () => {
       maxAttempts: 2,
       signal: new AbortController().signal,
     });
-    lane.add('a');
-    await lane.idle();
+    subQueue.add('a');
+    await subQueue.idle();
     expect(failures).toEqual([1, 2]);
   });
 });
@@ -180,12 +181,12 @@ describe('fairness', () => {
 
   it('serves a lane while three others hang, one after another', async () => {
     const { laneOf, runs } = setUp(16);
-    const lanes = [hang, hang, hang, succeed].map((work) => laneOf(work, []));
-    for (const [index, lane] of lanes.entries()) {
-      for (const key of keys(`lane${index}`, 50)) lane.add(key);
+    const subQueues = [hang, hang, hang, succeed].map((work) => laneOf(work, []));
+    for (const [index, subQueue] of subQueues.entries()) {
+      for (const key of keys(`lane${index}`, 50)) subQueue.add(key);
       await settle();
     }
-    await lanes[3]!.idle();
+    await subQueues[3]!.idle();
     expect(runs.filter((key) => key.startsWith('lane3'))).toHaveLength(50);
   });
 });
@@ -194,19 +195,19 @@ describe('abort', () => {
   it('drops queued keys and timers, frees waiters, and drains when running work ends', async () => {
     const { laneOf, runs, failures, clock, controller } = setUp(1);
     const { open, work } = gated();
-    const lane = laneOf(work, ['a', 'b']);
-    lane.addAfter('c', 10);
-    const idle = lane.idle();
+    const subQueue = laneOf(work, ['a', 'b']);
+    subQueue.addAfter('c', 10);
+    const idle = subQueue.idle();
     await settle();
     controller.abort();
-    lane.add('d');
-    lane.addAfter('e', 10);
+    subQueue.add('d');
+    subQueue.addAfter('e', 10);
     await idle;
-    expect(await isSettled(lane.drained())).toBe(false);
+    expect(await isSettled(subQueue.drained())).toBe(false);
     open[0]!.reject(new Error('aborted'));
-    await lane.drained();
+    await subQueue.drained();
     await settle();
-    expect([runs, failures, clock.waitsMs, lane.depth]).toEqual([['a'], [], [], 0]);
+    expect([runs, failures, clock.waitsMs, subQueue.depth]).toEqual([['a'], [], [], 0]);
   });
 
   it('leaves the other lanes running', async () => {
@@ -241,11 +242,11 @@ it('never overlaps a key, exceeds its slots or loses an add, in any order of eve
           })
           .finally(() => running.delete(key));
       };
-      const lanes = [laneOf(watched, []), laneOf(watched, [])];
+      const subQueues = [laneOf(watched, []), laneOf(watched, [])];
       for (const [action, n] of script) {
         if (action === 'add' || action === 'addAfter') owed.add(`${n}`);
-        if (action === 'add') lanes[n % 2]!.add(`${n}`);
-        if (action === 'addAfter') lanes[n % 2]!.addAfter(`${n}`, 150);
+        if (action === 'add') subQueues[n % 2]!.add(`${n}`);
+        if (action === 'addAfter') subQueues[n % 2]!.addAfter(`${n}`, 150);
         if (action === 'succeed') open.shift()?.resolve(undefined);
         if (action === 'fail') open.pop()?.reject(new Error('refused'));
         if (action === 'tick') clock.advance(100);
@@ -254,7 +255,7 @@ it('never overlaps a key, exceeds its slots or loses an add, in any order of eve
       do {
         for (const gate of open.splice(0)) gate.resolve(undefined);
         clock.advance(30_000);
-      } while (!(await isSettled(Promise.all(lanes.map((lane) => lane.idle())).then(() => undefined))));
+      } while (!(await isSettled(Promise.all(subQueues.map((subQueue) => subQueue.idle())).then(() => undefined))));
       expect([[...broken], [...owed]]).toEqual([[], []]);
     }),
     SEEDED,

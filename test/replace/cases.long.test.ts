@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { formatPath, parsePath } from '../../src/json/path.js';
 import { KNOWN_KINDS } from '../../src/kinds/catalog.js';
-import { isCoveredBy, type ImmutableRow, type KindFacts } from '../../src/kinds/facts.js';
+import { isCoveredBy, type ImmutableFieldRule, type KindFacts } from '../../src/kinds/facts.js';
 import { hasCode } from '../../src/kube/errors.js';
 import type { Api } from '../support/api.js';
 import { vcsync } from '../support/program.js';
@@ -144,7 +144,7 @@ describe.each([
     await bundle.expectQuietRerun(changed);
 
     // A row is proven by a case that it applies to, and in which nothing else was refused.
-    const proves = (id: string, facts: KindFacts, row: ImmutableRow) =>
+    const proves = (id: string, facts: KindFacts, row: ImmutableFieldRule) =>
       live[id].kind === facts.kind &&
       row.when(live[id], now[id]) &&
       blocked[id].fields.every((field: string) => isCoveredBy(row, parsePath(field)));

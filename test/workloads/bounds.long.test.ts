@@ -135,8 +135,8 @@ describe('a deeply nested custom resource', () => {
         path: collectionPath(resource, tenant.name) + path,
         body: Buffer.from(body),
         contentType: method === 'PATCH' ? 'application/merge-patch+json' : 'application/json',
-        attempt: { verb: method, resource: 'trees' },
-        repeatable: false,
+        attributes: { verb: method, resource: 'trees' },
+        isIdempotent: false,
       });
       answer.resume();
     };

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { isolationSchema } from '../../src/config/isolation-schema.js';
-import { selectorText } from '../../src/kinds/selector.js';
+import { selectorText } from '../../src/kinds/label-selector.js';
 import { POD_SPEC, unknownOrRefusedFields } from '../../src/mirror/kinds/pods/fields.js';
 import { isolationRefusals } from '../../src/mirror/kinds/pods/security.js';
 import { startWebhook } from '../support/webhook.js';

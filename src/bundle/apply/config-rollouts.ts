@@ -1,4 +1,4 @@
-import { digester } from '../../compare/memory.js';
+import { createDigestFunction } from '../../compare/field-digests.js';
 import type { Outcome } from '../../converge/outcome.js';
 import { SECRETS } from '../../converge/record/store.js';
 import { targetKey } from '../../converge/target.js';
@@ -87,7 +87,7 @@ export class ConfigRollouts {
     const needsRollout = !live || states.some(({ isNew }) => isNew);
     this.annotations.set(manifest, [
       { at: CONFIG_SEEN_PATH, text: seen },
-      { at: digestPath, text: needsRollout ? seen && digester()(seen) : textAt(live, ...digestPath) },
+      { at: digestPath, text: needsRollout ? seen && createDigestFunction()(seen) : textAt(live, ...digestPath) },
     ]);
   }
 
@@ -98,7 +98,7 @@ export class ConfigRollouts {
 
   private stateOf(config: ResolvedManifest, workload: KubeObject | undefined): { entry: string; isNew: boolean } {
     const key = config.resource.plural === SECRETS.plural ? this.run.context.record.state.digestKey : undefined;
-    const digest = digester(key);
+    const digest = createDigestFunction(key);
     const ignored = configuredIgnoredFields(this.run.bundle.ignoreRules, config).filter(isContent);
     // Digests can be compared only if they used the same key and ignored the same fields. The prefix identifies both.
     const digestScheme =
@@ -107,7 +107,7 @@ export class ConfigRollouts {
     const entryOf = (object: KubeObject): string => {
       const applied = ignored.reduce<Json>(
         (rest, path) => mapValuesAt(rest, path, () => undefined),
-        secret.prepare?.(object) ?? object,
+        secret.toStoredForm?.(object) ?? object,
       );
       return prefix + digest(stableJson([objectAt(applied, 'data'), objectAt(applied, 'binaryData')]));
     };

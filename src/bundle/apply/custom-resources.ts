@@ -1,4 +1,4 @@
-import { check } from '../../compare/check.js';
+import { findSchemaViolations } from '../../compare/schema-violations.js';
 import { normalize } from '../../compare/normalize.js';
 import type { Shape } from '../../compare/shape.js';
 import { formatKeyPath } from '../../json/key-path.js';
@@ -69,7 +69,9 @@ export async function crdMismatchOf(
       `${lead}, and ${apiVersionOf(manifest.resource)} ${manifest.resource.kind} is not served`,
     );
   const shape = await client.shapeOf(manifest.resource);
-  const fields = check(normalize(manifest.object, manifest.shape), shape).map(({ path }) => formatKeyPath(path));
+  const fields = findSchemaViolations(normalize(manifest.object, manifest.shape), shape).map(({ path }) =>
+    formatKeyPath(path),
+  );
   return fields.length > 0
     ? problem('refused', '', fields, `${lead}, and does not take ${fields.join(', ')}`)
     : undefined;

@@ -1,4 +1,4 @@
-import { Ownership } from '../../compare/ownership.js';
+import { FieldOwnership } from '../../compare/ownership.js';
 import type { IgnoreFieldsConfig } from '../../config/bundle-schema.js';
 import { matchesGlob } from '../../converge/replace/rules.js';
 import type { FieldPath } from '../../json/path.js';
@@ -26,7 +26,8 @@ export function setsReplicas({ object }: ResolvedManifest): boolean {
 function isAutoscaled(referrers: readonly ResolvedManifest[], live: KubeObject | undefined): boolean {
   const programs = live?.metadata.managedFields?.filter((entry) => !textAt(entry, 'manager')?.startsWith('kubectl'));
   return (
-    referrers.some(({ resource }) => AUTOSCALERS.includes(resource.kind)) || new Ownership(programs).isScaled(REPLICAS)
+    referrers.some(({ resource }) => AUTOSCALERS.includes(resource.kind)) ||
+    new FieldOwnership(programs).isScaled(REPLICAS)
   );
 }
 

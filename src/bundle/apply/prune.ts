@@ -1,6 +1,6 @@
 import type { Outcome } from '../../converge/outcome.js';
 import { listFields } from '../../converge/decide/problems.js';
-import { explain, hasCode } from '../../kube/errors.js';
+import { explainError, hasCode } from '../../kube/errors.js';
 import { NAMESPACES } from '../../kube/namespaces.js';
 import { resourceName, type KubeObject } from '../../kube/object.js';
 import { targetOf, type BundleRun, type InventoryObject } from '../bundle.js';
@@ -39,7 +39,7 @@ async function readCandidate(
 async function findCandidate(run: BundleRun, key: string): Promise<PruneCandidate | undefined> {
   return readCandidate(run, key).catch(async (error: unknown) => {
     if (!hasCode(error, 404)) throw error;
-    run.bundle.client.discovery.forget();
+    run.bundle.client.discovery.invalidate();
     return readCandidate(run, key);
   });
 }
@@ -70,7 +70,7 @@ async function reasonToKeep(
     return names.length > 0 ? `it still holds ${listFields(names)}` : undefined;
   } catch (error) {
     run.signal.throwIfAborted();
-    return `what it holds cannot be listed: ${explain(error)}`;
+    return `what it holds cannot be listed: ${explainError(error)}`;
   }
 }
 

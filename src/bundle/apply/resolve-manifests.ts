@@ -1,8 +1,8 @@
-import { check, type Fault } from '../../compare/check.js';
+import { findSchemaViolations, type SchemaViolation } from '../../compare/schema-violations.js';
 import { shapeFromCrd, UNKNOWN_KIND, type Shape } from '../../compare/shape.js';
 import { formatPosition } from '../../yaml/input-error.js';
-import { nearest } from '../../config/nearest.js';
-import { colonAdvice, HIDDEN_KEY, shownPath } from '../../yaml/shown-key.js';
+import { closestMatch } from '../../config/closest-match.js';
+import { colonAdvice, HIDDEN_KEY, redactedPath } from '../../yaml/redacted-key.js';
 import { SECRETS } from '../../converge/record/store.js';
 import { CRDS, type ClusterClient } from '../../converge/cluster-client.js';
 import { targetKey } from '../../converge/target.js';
@@ -76,7 +76,7 @@ async function kindOf(
     return { resource, shape: await client.shapeOf(resource) };
   } catch (error) {
     if (!(error instanceof UnknownResourceError)) throw error;
-    const suggestion = nearest(kind, kinds);
+    const suggestion = closestMatch(kind, kinds);
     if (suggestion !== undefined) return `no CRD defines the kind ${kind} in ${group}; did you mean "${suggestion}"?`;
     const elsewhere = await client.discovery.resource(kind).catch(() => undefined);
     return elsewhere?.kind === kind
@@ -110,9 +110,9 @@ function withNamespace(
 }
 
 /** In a Secret, an unknown key is shown only if it looks like a field name. Another key may be a secret value. */
-function describeFieldError({ object }: ResolvedManifest, { is, path, complaint }: Fault): string {
-  if (is !== 'unknown') return `${shownPath(path)} ${complaint}`;
-  if (!isSecret(object)) return `${shownPath(path)} ${complaint}${colonAdvice(path)}`;
+function describeFieldError({ object }: ResolvedManifest, { is, path, complaint }: SchemaViolation): string {
+  if (is !== 'unknown') return `${redactedPath(path)} ${complaint}`;
+  if (!isSecret(object)) return `${redactedPath(path)} ${complaint}${colonAdvice(path)}`;
   const key = String(path.at(-1));
   const hasValue = valuesAt(
     object,
@@ -120,7 +120,7 @@ function describeFieldError({ object }: ResolvedManifest, { is, path, complaint 
   ).some((value) => value !== null);
   const looksLikeField = /^[\w.-]+$/.test(key) && (hasValue || complaint.includes(';'));
   const shown = looksLikeField ? path : [...path.slice(0, -1), HIDDEN_KEY];
-  return `${shownPath(shown)} ${complaint}${colonAdvice(path)}`;
+  return `${redactedPath(shown)} ${complaint}${colonAdvice(path)}`;
 }
 
 function checkFields(
@@ -128,7 +128,7 @@ function checkFields(
   validate: ResolveOptions['validate'],
   inputProblems: InputProblemCollector,
 ): void {
-  const fieldErrors = check(manifest.object, manifest.shape);
+  const fieldErrors = findSchemaViolations(manifest.object, manifest.shape);
   for (const fieldError of validate === 'strict' ? fieldErrors.slice(0, MAX_ERRORS) : fieldErrors) {
     const { is, path } = fieldError;
     const message = `${describeObject(manifest.resource.kind, manifest.name)}: ${describeFieldError(manifest, fieldError)}`;

@@ -2,7 +2,7 @@ import { formatPosition } from '../../yaml/input-error.js';
 import type { ObjectOutcome } from '../../converge/observer.js';
 import type { Outcome } from '../../converge/outcome.js';
 import { BLOCKING_STATES } from '../../converge/decide/problems.js';
-import { ApiError, explain } from '../../kube/errors.js';
+import { ApiError, explainError } from '../../kube/errors.js';
 import { apiVersionOf, type KubeObject } from '../../kube/object.js';
 import type { Bundle, BundleRun, InventoryObject } from '../bundle.js';
 import { pathIn } from '../manifest/field-line.js';
@@ -72,7 +72,7 @@ export class RunResults {
         this.errored.add(object.key);
         const place = 'positionOf' in object ? `${formatPosition(object.positionOf([]))}: ` : '';
         if (concernsOneObject(result.reason))
-          observer.failed(explain(result.reason), place + describeObject(object.resource.kind, object.name));
+          observer.failed(explainError(result.reason), place + describeObject(object.resource.kind, object.name));
         else fatal.push(result.reason);
       }
     }

@@ -1,9 +1,9 @@
 import type { ClusterClient } from '../../converge/cluster-client.js';
 import { at, numberAt, textAt } from '../../json/value.js';
 import type { Readiness } from '../../kinds/facts.js';
-import { podObstacle } from '../../kinds/pod.js';
+import { whyPodIsNotRunning } from '../../kinds/pod.js';
 import { idle, pending, READY, withDetail } from '../../kinds/readiness.js';
-import { selectorText } from '../../kinds/selector.js';
+import { selectorText } from '../../kinds/label-selector.js';
 import { CLAIM } from '../../kinds/volumes.js';
 import { ApiError } from '../../kube/errors.js';
 import type { KubeObject, Resource } from '../../kube/object.js';
@@ -66,8 +66,8 @@ async function blockedPod({ cluster }: ClusterClient, workload: KubeObject): Pro
   };
   const pods = await ifReadable(cluster.list(PODS, selection));
   const pod =
-    pods === 'unreadable' ? undefined : pods.find((one) => !one.metadata.deletionTimestamp && podObstacle(one));
-  return pod && `Pod ${pod.metadata.name}: ${podObstacle(pod) ?? ''}`;
+    pods === 'unreadable' ? undefined : pods.find((one) => !one.metadata.deletionTimestamp && whyPodIsNotRunning(one));
+  return pod && `Pod ${pod.metadata.name}: ${whyPodIsNotRunning(pod) ?? ''}`;
 }
 
 export function isClaim({ apiVersion, kind }: KubeObject): boolean {

@@ -2,7 +2,7 @@ import { backoffMs } from '../../queue/backoff.js';
 import type { WorkQueue } from '../../queue/queue.js';
 import { SECRETS } from '../../converge/record/store.js';
 import { onAbort } from '../../kube/abort.js';
-import { explain } from '../../kube/errors.js';
+import { explainError } from '../../kube/errors.js';
 import { Informer } from '../../kube/informer/informer.js';
 import { DriftWatch } from './drift-watch.js';
 import type { BundlesOptions, BundleRunner } from './runner.js';
@@ -45,7 +45,7 @@ export class BundleController {
         await this.reconcile();
         errors = 0;
       } catch (error) {
-        if (!isOver()) this.runner.observer.failed(explain(error));
+        if (!isOver()) this.runner.observer.failed(explainError(error));
         errors++;
       }
       this.hasReconciled = true;
@@ -195,14 +195,14 @@ export class BundleController {
       namespace: record.name.namespace,
       fieldSelector: `metadata.name=${record.name.name}`,
       onState: (state) => {
-        if (state.phase === 'failing') observer.failed(`vcsync trigger goes unheard: ${explain(state.error)}`);
+        if (state.phase === 'failing') observer.failed(`vcsync trigger goes unheard: ${explainError(state.error)}`);
       },
       onChange: ({ after }) => {
         const news = record.isOtherVersion(after?.metadata.resourceVersion) ? record.refresh() : Promise.resolve();
         news.then(
           () => this.wakeIfRecordChanged(),
           (error: unknown) => {
-            if (!signal.aborted) observer.failed(explain(error));
+            if (!signal.aborted) observer.failed(explainError(error));
             this.wake();
           },
         );

@@ -1,11 +1,12 @@
-import type { Lane, WorkQueue } from '../../queue/queue.js';
+import type { WorkQueue } from '../../queue/queue.js';
+import type { SubQueue } from '../../queue/sub-queue.js';
 import { liveObjectTransform } from '../../converge/decide/cached-form.js';
 import type { ObjectOutcome, Observer } from '../../converge/observer.js';
 import { plainNameOf } from '../../converge/names.js';
 import { targetKey } from '../../converge/target.js';
 import { factsOf } from '../../kinds/catalog.js';
 import { onAbort } from '../../kube/abort.js';
-import { explain } from '../../kube/errors.js';
+import { explainError } from '../../kube/errors.js';
 import { Informer } from '../../kube/informer/informer.js';
 import { apiVersionOf, keyOf, type KubeObject, type Resource } from '../../kube/object.js';
 import type { Applier } from '../apply/applier.js';
@@ -41,7 +42,7 @@ export class DriftWatch {
   private readonly manifests: ReadonlyMap<string, ResolvedManifest>;
   private readonly informers = new Map<string, Informer>();
   private readonly blockedKeys = new Set<string>();
-  private readonly lane: Lane;
+  private readonly subQueue: SubQueue;
   private readonly stopListening: () => void;
 
   constructor(
@@ -51,11 +52,11 @@ export class DriftWatch {
     const { run, manifests } = applied;
     this.manifests = new Map(manifests.map((manifest) => [manifest.key, manifest]));
     this.stopListening = onAbort([run.signal], (reason) => this.ending.abort(reason));
-    this.lane = options.queue.lane({
+    this.subQueue = options.queue.subQueue({
       name: run.bundle.id.name,
       work: async (key) => this.repair(key),
       groupOf: () => '',
-      onError: (key, error) => options.observer.failed(explain(error), key),
+      onError: (key, error) => options.observer.failed(explainError(error), key),
       signal: this.ending.signal,
     });
     for (const { resource } of manifests) if (!this.informers.has(kindKey(resource))) this.watch(resource);
@@ -65,7 +66,7 @@ export class DriftWatch {
   async stop(): Promise<void> {
     this.stopListening();
     this.ending.abort();
-    await this.lane.drained();
+    await this.subQueue.drained();
   }
 
   private watch(resource: Resource): void {
@@ -83,15 +84,15 @@ export class DriftWatch {
       labelSelector: `${BUNDLE_LABEL}=${run.bundle.id.name}`,
       onChange: ({ before, after, via }) => {
         const live = after ?? before;
-        if (live && (hasListed || via === 'watch') && this.manifests.has(keyFor(live))) this.lane.add(keyFor(live));
+        if (live && (hasListed || via === 'watch') && this.manifests.has(keyFor(live))) this.subQueue.add(keyFor(live));
       },
       onState: (state) => {
-        if (state.phase === 'failing') observer.failed(explain(state.error));
+        if (state.phase === 'failing') observer.failed(explainError(state.error));
         if (state.phase !== 'watching' || hasListed) return;
         hasListed = true;
         // The initial list does not show objects that were deleted since the run, so check every manifest.
         for (const manifest of manifests)
-          if (kindKey(manifest.resource) === kindKey(resource)) this.lane.add(manifest.key);
+          if (kindKey(manifest.resource) === kindKey(resource)) this.subQueue.add(manifest.key);
       },
     });
     this.informers.set(kindKey(resource), informer);

@@ -10,8 +10,8 @@ import type { RecordStore } from '../../converge/record/store.js';
 import type { ClusterClient } from '../../converge/cluster-client.js';
 import { stableJson } from '../../json/text.js';
 import { equal } from '../../json/value.js';
-import { explain } from '../../kube/errors.js';
-import { requireAnchor } from '../../kube/namespaces.js';
+import { explainError } from '../../kube/errors.js';
+import { requireKubeSystem } from '../../kube/namespaces.js';
 import type { BundleRun } from '../bundle.js';
 import type { AppliedBundle } from './drift-watch.js';
 import { InputProblemCollector } from '../manifest/input-problems.js';
@@ -99,7 +99,7 @@ export class BundleRunner {
    * Checks whether the tenant's cluster was replaced. If so, the old inventory is dropped, so nothing is pruned by it.
    */
   async identifyCluster(): Promise<void> {
-    const { uid } = (await requireAnchor(this.options.virtual.client.cluster)).metadata;
+    const { uid } = (await requireKubeSystem(this.options.virtual.client.cluster)).metadata;
     if ((this.record.state.identity ?? uid) !== uid) {
       this.isNewCluster = true;
       this.applied = undefined;
@@ -150,7 +150,7 @@ export class BundleRunner {
       });
     } catch (error) {
       this.options.signal.throwIfAborted();
-      summarizer.failed(explain(error));
+      summarizer.failed(explainError(error));
     }
     await this.recordRunEnd(this.finished(reasons, revision, summarizer), isQuiet, {
       answered: asked,

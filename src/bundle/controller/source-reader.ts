@@ -5,7 +5,7 @@ import type { RecordStore } from '../../converge/record/store.js';
 import { stableJson } from '../../json/text.js';
 import { equal, type Json } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
-import { explain } from '../../kube/errors.js';
+import { explainError } from '../../kube/errors.js';
 import type { SourceContext } from '../source/command.js';
 import { discoverCapabilities, openSource, type SourceSnapshot, type BundleSource } from '../source/source.js';
 import type { PollResult } from './trigger.js';
@@ -53,7 +53,7 @@ export class SourceReader {
       return { is: 'succeeded', revision: this.storedRevision(await this.source.revision()) };
     } catch (error) {
       this.context.signal.throwIfAborted();
-      return { is: 'failed', cause: explain(error) };
+      return { is: 'failed', cause: explainError(error) };
     }
   }
 

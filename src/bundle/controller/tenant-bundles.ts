@@ -1,5 +1,5 @@
 import { WorkQueue } from '../../queue/queue.js';
-import { explain } from '../../kube/errors.js';
+import { explainError } from '../../kube/errors.js';
 import { BundleController } from './controller.js';
 import { BundleRunner, type BundlesOptions } from './runner.js';
 import { decideTrigger } from './trigger.js';
@@ -46,7 +46,7 @@ export class TenantBundles {
         else await runner.verifyAcceptedRevision();
       } catch (error) {
         this.options.signal.throwIfAborted();
-        runner.observer.failed(explain(error));
+        runner.observer.failed(explainError(error));
       }
     }
   }

@@ -1,6 +1,6 @@
 import { readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { errnoOf, explain } from '../../kube/errors.js';
+import { errnoOf, explainError } from '../../kube/errors.js';
 import type { InputProblemCollector } from './input-problems.js';
 import { isUninitializedSubmodule } from '../source/file-store.js';
 
@@ -44,7 +44,7 @@ export async function readPath(root: string, inputProblems: InputProblemCollecto
       // An unreadable path is an error. If it were skipped, its manifests would look removed and be pruned.
       const message = /^https?:\/\//.test(path)
         ? 'a URL is not read; download it, or pipe it to -f -'
-        : (FAILURES[errnoOf(error)] ?? `cannot be read: ${explain(error)}`);
+        : (FAILURES[errnoOf(error)] ?? `cannot be read: ${explainError(error)}`);
       inputProblems.addError({ position: { file: path }, message });
     }
   };

@@ -1,11 +1,11 @@
 import { basename } from 'node:path';
-import { textComplaint } from '../../compare/check.js';
+import { textComplaint } from '../../compare/schema-violations.js';
 import { InputError, type InputProblem } from '../../yaml/input-error.js';
 import { formatKeyPath, type KeyPath } from '../../json/key-path.js';
-import { nearest } from '../../config/nearest.js';
-import { HIDDEN_KEY, shownKey } from '../../yaml/shown-key.js';
+import { closestMatch } from '../../config/closest-match.js';
+import { HIDDEN_KEY, redactedKey } from '../../yaml/redacted-key.js';
 import { yamlDocuments, type ParsedDocument, type YamlDocument } from '../../yaml/documents.js';
-import type { Lines } from '../../yaml/position.js';
+import type { LineTree } from '../../yaml/position.js';
 import { at, isObject, objectAt, own, textAt, type Json, type JsonObject } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import { withoutServerFields } from './server-fields.js';
@@ -25,7 +25,7 @@ export interface Manifest {
 }
 
 export interface ParsedManifest extends Manifest {
-  readonly fieldLines: () => Lines;
+  readonly fieldLines: () => LineTree;
 }
 
 const HELM_HOOK = 'helm.sh/hook';
@@ -154,8 +154,10 @@ function missingFieldMessage(value: JsonObject, path: readonly string[]): string
     return 'is missing; generateName cannot stand in, since the next apply must find the object again';
   const depth = path.findIndex((_, index) => at(value, ...path.slice(0, index + 1)) === undefined);
   const others = Object.keys(objectAt(value, ...path.slice(0, depth))).filter((key) => key !== 'namespace');
-  const typo = depth < 0 ? undefined : nearest(path[depth] ?? '', others);
-  return typo === undefined ? 'is missing' : `is missing; "${shownKey(typo)}" may be a slip for "${path[depth] ?? ''}"`;
+  const typo = depth < 0 ? undefined : closestMatch(path[depth] ?? '', others);
+  return typo === undefined
+    ? 'is missing'
+    : `is missing; "${redactedKey(typo)}" may be a slip for "${path[depth] ?? ''}"`;
 }
 
 function invalidFieldMessage(value: JsonObject, found: Json, path: readonly string[]): string | undefined {

@@ -1,7 +1,7 @@
 import { deserialize } from 'node:v8';
 import { inflateRawSync } from 'node:zlib';
 import PQueue from 'p-queue';
-import { lineAt, type Lines } from '../../yaml/position.js';
+import { lineAt, type LineTree } from '../../yaml/position.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { SourceFile } from './files.js';
 import type { InputProblemCollector } from './input-problems.js';
@@ -30,14 +30,14 @@ function mayHaveAliases({ bytes }: SourceFile): boolean {
 }
 
 function unpack({ object, file, line, fieldLines, sizeError }: PackedManifest): Manifest {
-  let inflated: WeakRef<{ lines: Lines }> | undefined;
+  let inflated: WeakRef<{ lines: LineTree }> | undefined;
   return {
     object: deserialize(object) as KubeObject,
     sizeError,
     positionOf: (path) => {
       if (path.length === 0) return { file, line };
       const held = inflated?.deref() ?? {
-        lines: JSON.parse(inflateRawSync(Buffer.from(fieldLines, 'base64')).toString()) as Lines,
+        lines: JSON.parse(inflateRawSync(Buffer.from(fieldLines, 'base64')).toString()) as LineTree,
       };
       inflated = new WeakRef(held);
       return { file, line: lineAt(held.lines, path) };

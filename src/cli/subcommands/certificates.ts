@@ -1,12 +1,16 @@
 import { isIP } from 'node:net';
 import { EXIT } from '../../runtime/exit-status.js';
 import { createLogger } from '../../runtime/log.js';
-import { keepCertificates, renewCertificates, type CertificateSettings } from '../../commands/release/certificates.js';
-import { openRelease, parseServerUrl, type ReleaseChoice } from '../../commands/release/release.js';
+import {
+  keepCertificatesRenewed,
+  renewCertificates,
+  type CertificateSettings,
+} from '../../commands/release/certificates.js';
+import { openRelease, parseServerUrl, type ReleaseFlags } from '../../commands/release/release.js';
 import { badFlag } from '../../yaml/input-error.js';
 import type { Io } from '../io.js';
 
-export interface CertificatesOptions extends ReleaseChoice {
+export interface CertificatesOptions extends ReleaseFlags {
   readonly lifetimeDays: string;
   readonly clusterDomain: string;
   readonly name?: readonly string[];
@@ -52,7 +56,7 @@ export async function certificatesCommand(
   const release = await openRelease(name, options, io);
   if (options.keep) {
     const log = createLogger('info', (line) => io.stderr.write(line));
-    await keepCertificates(release, settings, { log, signal: io.signal });
+    await keepCertificatesRenewed(release, settings, { log, signal: io.signal });
   } else {
     const written = await renewCertificates(release, settings, Date.now());
     io.stdout.write(written.length > 0 ? `Wrote ${written.join(', ')}.\n` : 'Nothing is due.\n');

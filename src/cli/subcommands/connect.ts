@@ -6,25 +6,25 @@ import { constants, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { EXIT } from '../../runtime/exit-status.js';
 import { adminKubeconfig } from '../../commands/release/credentials.js';
-import { forwardToApiServer } from '../../commands/release/forward.js';
+import { forwardToApiServer } from '../../commands/release/port-forward.js';
 import {
   filesOf,
-  hostWhereabouts,
+  hostLoadingOptions,
   openRelease,
   parseServerUrl,
-  type Files,
+  type SecretFiles,
   type Release,
-  type ReleaseChoice,
+  type ReleaseFlags,
 } from '../../commands/release/release.js';
 import { badFlag } from '../../yaml/input-error.js';
 import { listAt, textAt } from '../../json/value.js';
 import { onAbort } from '../../kube/abort.js';
-import { errnoOf, explain } from '../../kube/errors.js';
+import { errnoOf, explainError } from '../../kube/errors.js';
 import { SERVICES } from '../../mirror/resources.js';
 import type { Io } from '../io.js';
 import { complain } from '../terminal.js';
 
-export interface ConnectFlags extends ReleaseChoice {
+export interface ConnectFlags extends ReleaseFlags {
   readonly server?: string;
   readonly forward?: boolean;
   readonly port?: string;
@@ -34,7 +34,7 @@ export interface ConnectFlags extends ReleaseChoice {
 /** A name that the API server's certificate always has. */
 const SERVER_NAME = 'kubernetes';
 
-async function credentialsOf(release: Release): Promise<Files> {
+async function credentialsOf(release: Release): Promise<SecretFiles> {
   const { name, namespace, host } = release;
   const secret = await release.secret('kubeconfig');
   if (secret) return filesOf(secret);
@@ -46,7 +46,7 @@ async function credentialsOf(release: Release): Promise<Files> {
 }
 
 /** Returns the URL from the chart's values, or else the address of the API server's load balancer. */
-async function publicUrlOf(release: Release, { url }: Files): Promise<string | undefined> {
+async function publicUrlOf(release: Release, { url }: SecretFiles): Promise<string | undefined> {
   if (url !== `https://${release.dnsNameOf('api')}`) return url;
   const [ingress] = listAt(
     await release.host.get(SERVICES, release.nameOf('api')),
@@ -104,9 +104,10 @@ export async function connectCommand(
   const files = await credentialsOf(release);
   const mustForward = options.forward === true || options.port !== undefined;
   const direct = mustForward ? undefined : (given ?? (await publicUrlOf(release, files)));
-  const onError = (error: unknown): void => complain(io, explain(error));
-  const where = hostWhereabouts(options, io.env);
-  const url = direct ?? `https://127.0.0.1:${await forwardToApiServer(release, { where, port, onError })}`;
+  const onError = (error: unknown): void => complain(io, explainError(error));
+  const where = hostLoadingOptions(options, io.env);
+  const url =
+    direct ?? `https://127.0.0.1:${await forwardToApiServer(release, { loadingOptions: where, port, onError })}`;
   const kubeconfig = adminKubeconfig(name, files, url, direct && direct !== files.url ? SERVER_NAME : undefined);
 
   if (options.write !== undefined) await writePrivately(options.write, kubeconfig);

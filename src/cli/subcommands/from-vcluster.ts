@@ -2,9 +2,9 @@ import { EXIT } from '../../runtime/exit-status.js';
 import { tenantLocationOf, type TenantLocationFlags } from '../../commands/config-flags.js';
 import { convertVcluster } from '../../commands/vcluster/convert.js';
 import { formatPosition } from '../../yaml/input-error.js';
-import { shownKey } from '../../yaml/shown-key.js';
+import { redactedKey } from '../../yaml/redacted-key.js';
 import { parseYaml, readYamlFile } from '../../yaml/documents.js';
-import { yamlText } from '../../yaml/text.js';
+import { formatYaml } from '../../yaml/format.js';
 import { escapeControls, stringifyJson } from '../../json/text.js';
 import type { Io } from '../io.js';
 import type { Output } from '../report-text.js';
@@ -12,7 +12,7 @@ import { complain, readStdin } from '../terminal.js';
 
 /** Applies `shownKey` to each quoted step of a formatted path. */
 function withoutJoinedValues(path: string): string {
-  return path.replace(/(?<=\[")(?:[^"\\]|\\.)*(?="\])/g, shownKey);
+  return path.replace(/(?<=\[")(?:[^"\\]|\\.)*(?="\])/g, redactedKey);
 }
 
 export async function fromVclusterCommand(
@@ -31,7 +31,7 @@ export async function fromVclusterCommand(
     io.stdout.write(`${escapeControls(stringifyJson({ config, omitted, notes: [...notes] }))}\n`);
     return EXIT.done;
   }
-  io.stdout.write(notes.map((note) => `# ${escapeControls(note)}.\n`).join('') + yamlText(config));
+  io.stdout.write(notes.map((note) => `# ${escapeControls(note)}.\n`).join('') + formatYaml(config));
   for (const { key, line, reason } of omitted)
     complain(io, `${formatPosition({ file, line })}: ${key} is not carried over: ${reason}`);
   return EXIT.done;

@@ -2,7 +2,7 @@ import { recordNamesOf } from '../../commands/bundle-record.js';
 import { EXIT } from '../../runtime/exit-status.js';
 import { hostRbac, type Grantee } from '../../commands/rbac.js';
 import { checkConfig } from '../../runtime/setup/setup.js';
-import { yamlText } from '../../yaml/text.js';
+import { formatYaml } from '../../yaml/format.js';
 import { nameOfKey } from '../../kube/object.js';
 import { setupOptionsOf, type Io } from '../io.js';
 
@@ -18,7 +18,7 @@ export async function rbacCommand(
   for (const { tenant, syncSpecs } of setup.tenants) {
     const hasLease = setup.config.leaderElection !== false;
     const objects = hostRbac(tenant, await syncSpecs(), recordNamesOf(tenant), hasLease, grantee);
-    io.stdout.write(objects.map((object) => `---\n${yamlText(object)}`).join(''));
+    io.stdout.write(objects.map((object) => `---\n${formatYaml(object)}`).join(''));
   }
   return EXIT.done;
 }

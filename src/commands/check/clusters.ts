@@ -2,7 +2,7 @@ import type { TenantConfig } from '../../config/schema.js';
 import { SECRETS } from '../../converge/record/store.js';
 import { textAt } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
-import { hasCode, lacksRight } from '../../kube/errors.js';
+import { hasCode, lacksPermission } from '../../kube/errors.js';
 import { recordName } from '../../mirror/mapping/names.js';
 import { NAMESPACES } from '../../mirror/resources.js';
 import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
@@ -39,14 +39,14 @@ async function namespaceState(
     const found = await host.get(NAMESPACES, { name: tenant.hostNamespace });
     return !found ? 'missing' : found.metadata.deletionTimestamp ? 'terminating' : 'exists';
   } catch (error) {
-    if (!lacksRight(error)) throw error;
+    if (!lacksPermission(error)) throw error;
   }
   try {
     const metadata = recordName(tenant);
     await host.create(SECRETS, { apiVersion: 'v1', kind: 'Secret', metadata }, { dryRun: true });
     return 'exists';
   } catch (error) {
-    if (lacksRight(error)) return 'unknown';
+    if (lacksPermission(error)) return 'unknown';
     if (!hasCode(error, 400, 403, 404, 409, 422)) throw error;
     if (error.causes.some(({ reason }) => reason === 'NamespaceTerminating')) return 'terminating';
     return error.code === 404 ? 'missing' : 'exists';

@@ -5,7 +5,7 @@ import type { Config } from '../../config/schema.js';
 import { readYamlFile } from '../../yaml/documents.js';
 import { checkTlsFiles, readTlsFiles } from '../../gateway/tls-files.js';
 import { listAt, textAt } from '../../json/value.js';
-import { explain } from '../../kube/errors.js';
+import { explainError } from '../../kube/errors.js';
 import type { LazyTenantSetup } from '../../runtime/setup/setup.js';
 import { failures, skipped, type Check } from './result.js';
 
@@ -16,7 +16,7 @@ async function rejectionsBy(subject: Check['subject'], step: () => Promise<unkno
     return [];
   } catch (error) {
     if (error instanceof InputError) return failures('config', error, 'correct the config');
-    return [{ subject, result: 'warning', message: `this could not be checked completely: ${explain(error)}` }];
+    return [{ subject, result: 'warning', message: `this could not be checked completely: ${explainError(error)}` }];
   }
 }
 

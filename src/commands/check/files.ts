@@ -6,14 +6,14 @@ import { discoverCapabilities, openSource } from '../../bundle/source/source.js'
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { GatewayConfig } from '../../config/gateway-schema.js';
 import type { TenantConfig } from '../../config/schema.js';
-import { transportOf } from '../../config/source-schema.js';
+import { gitTransportOf } from '../../config/source-schema.js';
 import type { HelmCapabilities } from '../../converge/record/runs.js';
 import { checkTlsFiles, readTlsFiles } from '../../gateway/tls-files.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { failures, skipped, type Check } from './result.js';
 
 function programsOf({ source: { git, helm, kustomize } }: BundleConfig): string[] {
-  const needs = { git, ssh: git && transportOf(git.url) === 'ssh', helm, kustomize };
+  const needs = { git, ssh: git && gitTransportOf(git.url) === 'ssh', helm, kustomize };
   return Object.entries(needs).flatMap(([program, isNeeded]) => (isNeeded ? [program] : []));
 }
 

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { formatPosition, InputError } from '../../yaml/input-error.js';
-import { ApiError, ConnectionError, explain, KubeconfigError } from '../../kube/errors.js';
+import { ApiError, ConnectionError, explainError, KubeconfigError } from '../../kube/errors.js';
 
 const checkSchema = z.object({
   tenant: z.string().optional().describe('Absent for the config as a whole.'),
@@ -27,7 +27,7 @@ export function failures(subject: Check['subject'], error: unknown, remedy: stri
   const lines =
     error instanceof InputError
       ? error.problems.map(({ position, message }) => `${formatPosition(position)}: ${message}`)
-      : [explain(error)];
+      : [explainError(error)];
   return lines.map((line) => {
     const [, message = line, own = remedy] = (isOurs && /^(.*); (.*)$/.exec(line)) || [];
     return { subject, result: 'failed', message, remedy: own };

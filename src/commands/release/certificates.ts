@@ -4,11 +4,11 @@ import { backoffMs } from '../../queue/backoff.js';
 import { SECRETS } from '../../converge/record/store.js';
 import { listAt } from '../../json/value.js';
 import { pause } from '../../kube/abort.js';
-import { explain } from '../../kube/errors.js';
+import { explainError } from '../../kube/errors.js';
 import type { KubeObject } from '../../kube/object.js';
 import { SERVICES } from '../../mirror/resources.js';
-import { authorityFiles, derivedFiles, oldClientPin, SERVICE_CIDR, type Identity } from './credentials.js';
-import { filesOf, RELEASE_LABEL, type Files, type Release, type SecretPart } from './release.js';
+import { authorityFiles, derivedFiles, oldClientPin, SERVICE_CIDR, type ControlPlaneIdentity } from './credentials.js';
+import { filesOf, RELEASE_LABEL, type SecretFiles, type Release, type SecretPart } from './release.js';
 import { findServiceRange } from './service-range.js';
 
 export interface CertificateSettings {
@@ -25,7 +25,11 @@ export const DERIVED_PARTS = ['control-plane', 'syncer', 'kubeconfig'] as const;
 const CHECK_EVERY_MS = 60_000;
 const RETRY = { baseMs: 500, capMs: 30_000 };
 
-async function identityOf(release: Release, settings: CertificateSettings, roots: Files): Promise<Identity> {
+async function identityOf(
+  release: Release,
+  settings: CertificateSettings,
+  authorityData: SecretFiles,
+): Promise<ControlPlaneIdentity> {
   const service = await release.host.get(SERVICES, release.nameOf('api'));
   const addresses = listAt(service, 'spec', 'clusterIPs').filter((address) => typeof address === 'string');
   if (addresses[0] === undefined) throw new Error(`the host has no Service ${release.nameOf('api').name} yet`);
@@ -44,7 +48,7 @@ async function identityOf(release: Release, settings: CertificateSettings, roots
     apiHosts: [...new Set(hosts)].sort(),
     url: settings.url ?? `https://${release.dnsNameOf('api')}`,
     gatewayHost: release.dnsNameOf('gateway'),
-    serviceCidr: settings.serviceCidr ?? roots[SERVICE_CIDR] ?? (await findServiceRange(release, addresses[0])),
+    serviceCidr: settings.serviceCidr ?? authorityData[SERVICE_CIDR] ?? (await findServiceRange(release, addresses[0])),
   };
 }
 
@@ -52,7 +56,12 @@ async function identityOf(release: Release, settings: CertificateSettings, roots
  * Writes a Secret if its data differs, and returns whether it did. The write fails if another process wrote first, so
  * two different CAs can never be in use.
  */
-async function store(release: Release, part: SecretPart, live: KubeObject | undefined, files: Files): Promise<boolean> {
+async function writeSecret(
+  release: Release,
+  part: SecretPart,
+  live: KubeObject | undefined,
+  files: SecretFiles,
+): Promise<boolean> {
   if (live && isDeepStrictEqual(filesOf(live), files)) return false;
   const data = Object.fromEntries(
     Object.entries(files).map(([key, text]) => [key, Buffer.from(text).toString('base64')]),
@@ -72,36 +81,36 @@ export async function renewCertificates(
   const written: SecretPart[] = [];
   const stored = await release.secret('authority');
   const identity = await identityOf(release, settings, filesOf(stored));
-  const roots = await authorityFiles(identity, filesOf(stored), nowMs);
-  if (await store(release, 'authority', stored, roots)) written.push('authority');
+  const authorityData = await authorityFiles(identity, filesOf(stored), nowMs);
+  if (await writeSecret(release, 'authority', stored, authorityData)) written.push('authority');
   const secrets = new Map<SecretPart, KubeObject | undefined>();
   for (const part of DERIVED_PARTS) secrets.set(part, await release.secret(part));
-  const present = { controlPlane: filesOf(secrets.get('control-plane')), syncer: filesOf(secrets.get('syncer')) };
+  const existing = { controlPlane: filesOf(secrets.get('control-plane')), syncer: filesOf(secrets.get('syncer')) };
   const hosts = { api: release.dnsNameOf('api'), gateway: identity.gatewayHost };
-  const current = { ...identity, oldClientPin: oldClientPin(hosts, present) };
+  const current = { ...identity, oldClientPin: oldClientPin(hosts, existing) };
   for (const part of DERIVED_PARTS) {
     const live = secrets.get(part);
-    const term = { nowMs, lifetimeMs: settings.lifetimeMs };
-    const files = await derivedFiles(part, { identity: current, roots, present: filesOf(live) }, term);
-    if (await store(release, part, live, files)) written.push(part);
+    const validity = { nowMs, lifetimeMs: settings.lifetimeMs };
+    const files = await derivedFiles(part, { identity: current, authorityData, existing: filesOf(live) }, validity);
+    if (await writeSecret(release, part, live, files)) written.push(part);
   }
   return written.map((part) => release.nameOf(part).name);
 }
 
 /** Calls `renewCertificates` periodically until the signal aborts, and retries after every error. */
-export async function keepCertificates(
+export async function keepCertificatesRenewed(
   release: Release,
   settings: CertificateSettings,
   { log, signal }: { log: Logger; signal: AbortSignal },
 ): Promise<void> {
-  const isOver = (): boolean => signal.aborted;
-  for (let failures = 0; !isOver();) {
+  const isStopped = (): boolean => signal.aborted;
+  for (let failures = 0; !isStopped();) {
     try {
       const secrets = await renewCertificates(release, settings, Date.now());
       if (secrets.length > 0) log.info({ secrets }, 'certificates written');
       failures = 0;
     } catch (error) {
-      if (!isOver()) log.error(explain(error));
+      if (!isStopped()) log.error(explainError(error));
       failures++;
     }
     await pause(failures > 0 ? backoffMs(failures, RETRY) : CHECK_EVERY_MS, signal).catch(() => undefined);

@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { clientPin, clientPinIn, gatewayOrganization, gatewayOrganizationIn } from '../../gateway/release-binding.js';
 import { formatKubeconfig } from '../../kube/auth/format-kubeconfig.js';
-import type { Files, SecretPart } from './release.js';
+import type { SecretFiles, SecretPart } from './release.js';
 import {
   ensureAuthority,
   isStillValid,
@@ -13,7 +13,7 @@ import {
 import { newRsaKey } from '../../pki/keys.js';
 
 /** The names and addresses from which one control plane's certificates are generated. */
-export interface Identity {
+export interface ControlPlaneIdentity {
   readonly name: string;
   /** The DNS names and IP addresses of its API server. */
   readonly apiHosts: readonly string[];
@@ -35,40 +35,46 @@ export const SERVICE_CIDR = 'service-cidr';
 const MASTERS = 'system:masters';
 const KUBELET_CLIENT = 'kubelet-client';
 
-function pairIn(files: Files, stem: string): KeyPair | undefined {
-  const [certPem, keyPem] = [files[`${stem}.crt`], files[`${stem}.key`]];
+function keyPairIn(files: SecretFiles, baseName: string): KeyPair | undefined {
+  const [certPem, keyPem] = [files[`${baseName}.crt`], files[`${baseName}.key`]];
   return certPem === undefined || keyPem === undefined ? undefined : { certPem, keyPem };
 }
 
-const filesFor = (stem: string, { certPem, keyPem }: KeyPair): Files => ({
-  [`${stem}.crt`]: certPem,
-  [`${stem}.key`]: keyPem,
+const filesFor = (baseName: string, { certPem, keyPem }: KeyPair): SecretFiles => ({
+  [`${baseName}.crt`]: certPem,
+  [`${baseName}.key`]: keyPem,
 });
 
 /** Returns the data of the `authority` Secret: the CAs and the ServiceAccount signing key. No key is ever replaced. */
-export async function authorityFiles(identity: Identity, present: Files, nowMs: number): Promise<Files> {
-  const files = { [SIGNING_KEY]: present[SIGNING_KEY] ?? newRsaKey(), [SERVICE_CIDR]: identity.serviceCidr };
-  for (const stem of AUTHORITIES) {
-    const term = { nowMs, lifetimeMs: AUTHORITY_LIFETIME_MS };
-    const pair = await ensureAuthority(`${identity.name} ${stem}`, pairIn(present, stem), term).catch(
+export async function authorityFiles(
+  identity: ControlPlaneIdentity,
+  existing: SecretFiles,
+  nowMs: number,
+): Promise<SecretFiles> {
+  const files = { [SIGNING_KEY]: existing[SIGNING_KEY] ?? newRsaKey(), [SERVICE_CIDR]: identity.serviceCidr };
+  for (const baseName of AUTHORITIES) {
+    const validity = { nowMs, lifetimeMs: AUTHORITY_LIFETIME_MS };
+    const pair = await ensureAuthority(`${identity.name} ${baseName}`, keyPairIn(existing, baseName), validity).catch(
       (cause: unknown) => {
-        throw new Error(`${stem}.crt or ${stem}.key of the authority's Secret is damaged; restore it`, { cause });
+        throw new Error(`${baseName}.crt or ${baseName}.key of the authority's Secret is damaged; restore it`, {
+          cause,
+        });
       },
     );
-    Object.assign(files, filesFor(stem, pair));
+    Object.assign(files, filesFor(baseName, pair));
   }
   return files;
 }
 
-interface Contents {
+interface SecretLayout {
   /** The files that this Secret copies from the `authority` Secret. */
   readonly shared: readonly string[];
-  readonly leaves: Readonly<Record<string, readonly [AuthorityName, CertificateSubject]>>;
+  readonly certificates: Readonly<Record<string, readonly [AuthorityName, CertificateSubject]>>;
 }
 
-function certificateIn(files: Files, stem: string): X509Certificate | undefined {
+function certificateIn(files: SecretFiles, baseName: string): X509Certificate | undefined {
   try {
-    return new X509Certificate(files[`${stem}.crt`] ?? '');
+    return new X509Certificate(files[`${baseName}.crt`] ?? '');
   } catch {
     return undefined;
   }
@@ -84,24 +90,24 @@ function certificateIn(files: Files, stem: string): X509Certificate | undefined 
  */
 export function oldClientPin(
   hosts: { api: string; gateway: string },
-  present: { controlPlane: Files; syncer: Files },
+  existing: { controlPlane: SecretFiles; syncer: SecretFiles },
 ): string | undefined {
-  const client = certificateIn(present.controlPlane, KUBELET_CLIENT);
+  const client = certificateIn(existing.controlPlane, KUBELET_CLIENT);
   // If the Secrets were copied from another release, the serving certificates have that release's host names.
-  const isOurs = certificateIn(present.controlPlane, 'apiserver')?.checkHost(hosts.api, { wildcards: false });
+  const isOurs = certificateIn(existing.controlPlane, 'apiserver')?.checkHost(hosts.api, { wildcards: false });
   if (client && isOurs && gatewayOrganizationIn(client) === undefined) return clientPin(client);
-  const gateway = certificateIn(present.syncer, 'gateway');
+  const gateway = certificateIn(existing.syncer, 'gateway');
   return gateway?.checkHost(hosts.gateway) ? clientPinIn(gateway) : undefined;
 }
 
-function contentsOf(identity: Identity): Record<Exclude<SecretPart, 'authority'>, Contents> {
+function secretLayouts(identity: ControlPlaneIdentity): Record<Exclude<SecretPart, 'authority'>, SecretLayout> {
   const { apiHosts, gatewayHost } = identity;
   const organizations = [gatewayOrganization(gatewayHost)];
   return {
     'control-plane': {
       // The controller manager needs ca.key to sign the tenant's CertificateSigningRequests.
-      shared: [...AUTHORITIES.map((stem) => `${stem}.crt`), 'ca.key', SIGNING_KEY, SERVICE_CIDR],
-      leaves: {
+      shared: [...AUTHORITIES.map((baseName) => `${baseName}.crt`), 'ca.key', SIGNING_KEY, SERVICE_CIDR],
+      certificates: {
         apiserver: ['ca', { commonName: 'kube-apiserver', hosts: apiHosts }],
         'controller-manager': ['ca', { commonName: 'system:kube-controller-manager' }],
         etcd: ['etcd-ca', { commonName: 'etcd', hosts: ['127.0.0.1'], isPeer: true }],
@@ -112,7 +118,7 @@ function contentsOf(identity: Identity): Record<Exclude<SecretPart, 'authority'>
     },
     syncer: {
       shared: ['ca.crt', 'gateway-ca.crt'],
-      leaves: {
+      certificates: {
         client: ['ca', { commonName: 'vcsync', organizations: [MASTERS] }],
         gateway: [
           'gateway-ca',
@@ -125,36 +131,43 @@ function contentsOf(identity: Identity): Record<Exclude<SecretPart, 'authority'>
         ],
       },
     },
-    kubeconfig: { shared: ['ca.crt'], leaves: { admin: ['ca', { commonName: 'admin', organizations: [MASTERS] }] } },
+    kubeconfig: {
+      shared: ['ca.crt'],
+      certificates: { admin: ['ca', { commonName: 'admin', organizations: [MASTERS] }] },
+    },
   };
 }
 
 /** Builds the kubeconfig of the tenant's administrator from the data of the `kubeconfig` Secret. */
-export function adminKubeconfig(name: string, files: Files, url: string, serverName?: string): string {
+export function adminKubeconfig(name: string, files: SecretFiles, url: string, serverName?: string): string {
   const [caPem = '', certPem = '', keyPem = ''] = [files['ca.crt'], files['admin.crt'], files['admin.key']];
   return formatKubeconfig(name, 'admin', { url, caPem, certPem, keyPem }, serverName);
 }
 
 /**
- * Returns the data that one Secret should have. Valid certificates are kept, so the result equals `present` if no
+ * Returns the data that one Secret should have. Valid certificates are kept, so the result equals `existing` if no
  * renewal is due.
  */
 export async function derivedFiles(
   part: Exclude<SecretPart, 'authority'>,
-  { identity, roots, present }: { identity: Identity; roots: Files; present: Files },
-  term: Validity,
-): Promise<Files> {
-  const { shared, leaves } = contentsOf(identity)[part];
-  const files = Object.fromEntries(shared.map((file) => [file, roots[file] ?? '']));
-  for (const [stem, [by, subject]] of Object.entries(leaves)) {
-    const issuer = pairIn(roots, by);
-    if (!issuer) throw new Error(`the authority's Secret lacks ${by}`);
-    const pair = pairIn(present, stem);
-    const certificate = certificateIn(present, stem);
+  {
+    identity,
+    authorityData,
+    existing,
+  }: { identity: ControlPlaneIdentity; authorityData: SecretFiles; existing: SecretFiles },
+  validity: Validity,
+): Promise<SecretFiles> {
+  const { shared, certificates } = secretLayouts(identity)[part];
+  const files = Object.fromEntries(shared.map((file) => [file, authorityData[file] ?? '']));
+  for (const [baseName, [authorityName, subject]] of Object.entries(certificates)) {
+    const issuer = keyPairIn(authorityData, authorityName);
+    if (!issuer) throw new Error(`the authority's Secret lacks ${authorityName}`);
+    const pair = keyPairIn(existing, baseName);
+    const certificate = certificateIn(existing, baseName);
     const isPinned = certificate !== undefined && clientPin(certificate) === identity.oldClientPin;
     const required = isPinned ? { ...subject, organizations: [] } : subject;
-    const isKept = pair && isStillValid(pair, required, issuer, term);
-    Object.assign(files, filesFor(stem, isKept ? pair : await issueCertificate(subject, issuer, term)));
+    const isKept = pair && isStillValid(pair, required, issuer, validity);
+    Object.assign(files, filesFor(baseName, isKept ? pair : await issueCertificate(subject, issuer, validity)));
   }
   if (part !== 'kubeconfig') return files;
   return { ...files, url: identity.url, kubeconfig: adminKubeconfig(identity.name, files, identity.url) };

@@ -4,7 +4,7 @@ import { textAt } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { connect } from '../../kube/client/connect.js';
 import { KubeconfigError } from '../../kube/errors.js';
-import type { Whereabouts } from '../../kube/auth/locate.js';
+import type { ConfigLoadingOptions } from '../../kube/auth/load-client-config.js';
 import type { KubeObject, ObjectName } from '../../kube/object.js';
 
 // The chart uses these names and labels too. They must not change, because an upgrade must find the installed objects.
@@ -14,12 +14,12 @@ export const COMPONENT_LABEL = 'vcsync.io/component';
 export const API_SERVER_PORT = 6443;
 
 export type SecretPart = 'authority' | 'control-plane' | 'syncer' | 'kubeconfig';
-type Part = SecretPart | 'api' | 'gateway';
+type ReleasePart = SecretPart | 'api' | 'gateway';
 
 /** The data of a Secret, decoded to text. */
-export type Files = Readonly<Record<string, string>>;
+export type SecretFiles = Readonly<Record<string, string>>;
 
-export interface ReleaseChoice {
+export interface ReleaseFlags {
   readonly kubeconfig?: string;
   readonly context?: string;
   readonly namespace?: string;
@@ -33,7 +33,7 @@ export class Release {
     readonly name: string,
   ) {}
 
-  nameOf(part: Part): ObjectName {
+  nameOf(part: ReleasePart): ObjectName {
     return { namespace: this.namespace, name: `${this.name}-${part}` };
   }
 
@@ -56,7 +56,7 @@ export class Release {
   }
 }
 
-export function filesOf(secret: KubeObject | undefined): Files {
+export function filesOf(secret: KubeObject | undefined): SecretFiles {
   const data = (secret?.data ?? {}) as Record<string, string>;
   return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]));
 }
@@ -69,20 +69,23 @@ export function parseServerUrl(flag: string, text: string): string {
 }
 
 /** Returns the options that find the host's kubeconfig in the same order as kubectl does. */
-export function hostWhereabouts({ kubeconfig, context }: ReleaseChoice, env: NodeJS.ProcessEnv): Whereabouts {
+export function hostLoadingOptions(
+  { kubeconfig, context }: ReleaseFlags,
+  env: NodeJS.ProcessEnv,
+): ConfigLoadingOptions {
   return { label: 'the host', kubeconfig, context, env, prefer: 'kubeconfig' };
 }
 
 export async function openRelease(
   name: string,
-  choice: ReleaseChoice,
+  flags: ReleaseFlags,
   { env, signal }: { env: NodeJS.ProcessEnv; signal: AbortSignal },
 ): Promise<Release> {
-  const invalid = [name, choice.namespace].find((text) => !/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text ?? name));
+  const invalid = [name, flags.namespace].find((text) => !/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text ?? name));
   if (invalid !== undefined) throw badFlag(JSON.stringify(invalid), 'cannot be the name of a release or a namespace');
   try {
-    const host = await connect({ ...hostWhereabouts(choice, env), signal });
-    return new Release(host, choice.namespace ?? host.defaultNamespace, name);
+    const host = await connect({ ...hostLoadingOptions(flags, env), signal });
+    return new Release(host, flags.namespace ?? host.defaultNamespace, name);
   } catch (error) {
     throw error instanceof KubeconfigError ? badFlag('--kubeconfig', error.message) : error;
   }

@@ -12,7 +12,7 @@ const SAMPLES = 8;
 const numberOf = (address: string): number => address.split('.').reduce((sum, part) => sum * 256 + Number(part), 0);
 const addressOf = (value: number): string => [24, 16, 8, 0].map((shift) => (value >>> shift) & 255).join('.');
 
-async function isGranted({ host, namespace, name }: Release, clusterIP: string): Promise<boolean> {
+async function acceptsClusterIp({ host, namespace, name }: Release, clusterIP: string): Promise<boolean> {
   const metadata = { namespace, name: `${name}-range-probe` };
   try {
     await host.create(
@@ -34,15 +34,15 @@ async function isGranted({ host, namespace, name }: Release, clusterIP: string):
  */
 export async function findServiceRange(release: Release, known: string): Promise<string> {
   // If the host accepts even an address that is reserved for documentation, its dry runs do not check the range.
-  if (isIPv4(known) && !(await isGranted(release, '192.0.2.77'))) {
+  if (isIPv4(known) && !(await acceptsClusterIp(release, '192.0.2.77'))) {
     for (let prefix = WIDEST_PREFIX; prefix <= NARROWEST_PREFIX; prefix++) {
       const half = 2 ** (31 - prefix);
       const offset = numberOf(known) % (2 * half);
       const start = numberOf(known) - offset;
       const otherHalf = offset < half ? start + half : start;
       const samples = Array.from({ length: SAMPLES }, () => addressOf(otherHalf + randomInt(half)));
-      const granted = await Promise.all(samples.map(async (address) => isGranted(release, address)));
-      if (granted.includes(true)) return `${addressOf(start)}/${prefix}`;
+      const accepted = await Promise.all(samples.map(async (address) => acceptsClusterIp(release, address)));
+      if (accepted.includes(true)) return `${addressOf(start)}/${prefix}`;
     }
   }
   throw new Error("cannot find out the host's range of Service addresses; set controlPlane.serviceCidr in the chart");

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { deadlineSchema } from '../../config/duration.js';
+import { positiveDurationSchema } from '../../config/duration.js';
 import { InputError } from '../../yaml/input-error.js';
 import { dnsLabelSchema } from '../../config/schema-parts.js';
 import { parseYaml } from '../../yaml/documents.js';
@@ -93,7 +93,7 @@ export function chartBundles(helm: ValuesKey): JsonObject[] {
       helm: { releaseName, values: values === undefined ? undefined : valuesIn(values) },
     };
     const namespace = entry.at('release', 'namespace').text(dnsLabelSchema);
-    return [{ ...bundleOf(name, source, namespace), timeout: entry.at('timeout').text(deadlineSchema) }];
+    return [{ ...bundleOf(name, source, namespace), timeout: entry.at('timeout').text(positiveDurationSchema) }];
   });
   const inline = [...new Set(bundles.map((bundle) => textAt(bundle, 'namespace') ?? 'default'))]
     .filter((name) => !BUILT_IN_NAMESPACES.includes(name))

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { digestManagedFields } from '../../compare/ownership.js';
+import { compactManagedFields } from '../../compare/ownership.js';
 import { mapValuesAt, type FieldPath } from '../../json/path.js';
 import { stringifyJson } from '../../json/text.js';
 import type { Json } from '../../json/value.js';
@@ -30,7 +30,7 @@ export function liveObjectTransform(bulk: readonly FieldPath[] = []): (object: K
   const shared = (list: Json): Json =>
     Array.isArray(list) ? lists(stringifyJson(list), Object.freeze(list) as Json[]) : list;
   return (object) =>
-    digestManagedFields(
+    compactManagedFields(
       bulk.reduce((rest, path) => mapValuesAt(rest, path, shared), object),
       (text) => texts(text, text),
       bulk,

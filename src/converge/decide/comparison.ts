@@ -1,38 +1,38 @@
-import { diff, type ComparePolicy, type Difference } from '../../compare/diff.js';
+import { diff, type ComparePolicy, type DiffEntry } from '../../compare/diff.js';
 import { applyEdits } from '../../compare/edits.js';
 import {
-  decodeMemory,
-  digester,
-  encodeMemory,
-  remember,
-  withStoredAt,
-  type Digest,
-  type Memory,
-} from '../../compare/memory.js';
+  decodeFieldDigests,
+  createDigestFunction,
+  encodeFieldDigests,
+  digestFields,
+  withStoredDigests,
+  type DigestFunction,
+  type FieldDigests,
+} from '../../compare/field-digests.js';
 import { normalize } from '../../compare/normalize.js';
-import { Ownership } from '../../compare/ownership.js';
+import { FieldOwnership } from '../../compare/ownership.js';
 import { patchBetween, type Patch } from '../../compare/patch.js';
 import type { Shape } from '../../compare/shape.js';
-import type { Step } from '../../compare/steps.js';
+import type { PathStep } from '../../compare/path-steps.js';
 import { at, entries, textAt, withValueAt, type JsonObject } from '../../json/value.js';
 import type { KindFacts } from '../../kinds/facts.js';
 import { FIELD_MANAGER, type KubeObject, type StringMap } from '../../kube/object.js';
 import { PLAIN_NAME_ANNOTATION } from '../names.js';
 
-/** The annotation that holds an object's memory: a digest of each field as vcsync last wanted it. */
-export const MEMORY_ANNOTATION = 'vcsync.io/wanted';
+/** The annotation that holds a digest of each field as vcsync last wanted it. */
+export const DIGESTS_ANNOTATION = 'vcsync.io/wanted';
 
-const MEMORY_PATH = ['metadata', 'annotations', MEMORY_ANNOTATION];
-const MAX_MEMORY_BYTES = 32 * 1024;
+const DIGESTS_PATH = ['metadata', 'annotations', DIGESTS_ANNOTATION];
+const MAX_DIGESTS_BYTES = 32 * 1024;
 /** The API server's limit on the total size of an object's annotations, minus some room for other writers. */
 const ANNOTATION_ROOM_BYTES = 250 * 1024;
 
 /** A wanted object in normalized form, with the digests of its fields. */
 export class WantedObject {
   readonly object: KubeObject;
-  readonly spelled: KubeObject;
-  readonly memory: Memory;
-  readonly digest: Digest;
+  readonly asWritten: KubeObject;
+  readonly digests: FieldDigests;
+  readonly digest: DigestFunction;
 
   constructor(
     manifest: KubeObject,
@@ -40,10 +40,10 @@ export class WantedObject {
     readonly facts: KindFacts,
     private readonly digestKey: string,
   ) {
-    this.spelled = withValueAt(facts.prepare?.(manifest) ?? manifest, MEMORY_PATH, undefined);
-    this.object = normalize(this.spelled, shape) as KubeObject;
-    this.digest = digester(facts.secretFields ? digestKey : undefined);
-    this.memory = remember(withoutIdentity(this.object), shape, this.digest);
+    this.asWritten = withValueAt(facts.toStoredForm?.(manifest) ?? manifest, DIGESTS_PATH, undefined);
+    this.object = normalize(this.asWritten, shape) as KubeObject;
+    this.digest = createDigestFunction(facts.secretFields ? digestKey : undefined);
+    this.digests = digestFields(withoutIdentity(this.object), shape, this.digest);
   }
 
   /** Normalizes another manifest of the same kind. */
@@ -53,20 +53,20 @@ export class WantedObject {
 
   /** A digest of the whole wanted state. It does not depend on the object's name. */
   get fingerprint(): string {
-    const annotations = entries(at(this.memory, 'metadata', 'annotations')).filter(
+    const annotations = entries(at(this.digests, 'metadata', 'annotations')).filter(
       ([key]) => key !== PLAIN_NAME_ANNOTATION,
     );
     return this.digest(
-      JSON.stringify([withValueAt(this.memory as JsonObject, ['metadata', 'annotations'], undefined), annotations]),
+      JSON.stringify([withValueAt(this.digests as JsonObject, ['metadata', 'annotations'], undefined), annotations]),
     );
   }
 
-  /** Returns the value of the memory annotation, shortened if needed to fit next to the object's other annotations. */
-  encode(memory = this.memory, beside: StringMap | undefined = this.object.metadata.annotations): string {
+  /** Returns the value of the digests annotation, shortened if needed to fit next to the object's other annotations. */
+  encode(digests = this.digests, beside: StringMap | undefined = this.object.metadata.annotations): string {
     const takenBytes = Object.entries(beside ?? {})
-      .filter(([key]) => key !== MEMORY_ANNOTATION)
+      .filter(([key]) => key !== DIGESTS_ANNOTATION)
       .reduce((sum, [key, value]) => sum + Buffer.byteLength(key + value), 0);
-    return encodeMemory(memory, Math.min(MAX_MEMORY_BYTES, ANNOTATION_ROOM_BYTES - takenBytes), this.digest);
+    return encodeFieldDigests(digests, Math.min(MAX_DIGESTS_BYTES, ANNOTATION_ROOM_BYTES - takenBytes), this.digest);
   }
 
   /** Returns the object to create. `kept` is the metadata that other writers added to the object that it replaces. */
@@ -74,7 +74,7 @@ export class WantedObject {
     const { metadata } = this.object;
     const labels = { ...kept?.labels, ...metadata.labels };
     const annotations = { ...kept?.annotations, ...metadata.annotations };
-    annotations[MEMORY_ANNOTATION] = this.encode(this.memory, annotations);
+    annotations[DIGESTS_ANNOTATION] = this.encode(this.digests, annotations);
     return { ...this.object, metadata: { ...metadata, labels, annotations } };
   }
 }
@@ -91,12 +91,12 @@ function withoutIdentity({
 
 /** The differences between a wanted object and a live one. */
 export class Comparison {
-  readonly differences: readonly Difference[];
-  private readonly memoryIsStale: boolean;
-  private readonly stored: Memory | undefined;
+  readonly differences: readonly DiffEntry[];
+  private readonly digestsAreStale: boolean;
+  private readonly stored: FieldDigests | undefined;
 
   /**
-   * The memory annotation of an object that is not ours is ignored, because it may have been copied from one of ours.
+   * The digests annotation of an object that is not ours is ignored, because it may have been copied from one of ours.
    */
   constructor(
     readonly wanted: WantedObject,
@@ -104,23 +104,23 @@ export class Comparison {
     policy: ComparePolicy,
     isOurs: boolean,
   ) {
-    const { shape, spelled, memory, digest, facts } = wanted;
-    this.stored = isOurs ? decodeMemory(textAt(live, ...MEMORY_PATH)) : undefined;
+    const { shape, asWritten, digests, digest, facts } = wanted;
+    this.stored = isOurs ? decodeFieldDigests(textAt(live, ...DIGESTS_PATH)) : undefined;
     const managedFields = live.metadata.managedFields?.map((entry) =>
       isOurs || entry.manager !== FIELD_MANAGER ? entry : { ...entry, manager: 'another vcsync' },
     );
-    const alias = ([field, ...rest]: readonly Step[]): Step[] | undefined => {
+    const alias = ([field, ...rest]: readonly PathStep[]): PathStep[] | undefined => {
       const other = typeof field === 'string' ? textAt(facts.aliases, field) : undefined;
       return other === undefined ? undefined : [other, ...rest];
     };
-    ({ differences: this.differences, memoryIsStale: this.memoryIsStale } = diff({
+    ({ differences: this.differences, digestsAreStale: this.digestsAreStale } = diff({
       wanted: withoutIdentity(wanted.object),
-      live: withoutIdentity(normalize(withValueAt(live, MEMORY_PATH, undefined), shape) as KubeObject),
-      ownership: new Ownership(managedFields),
+      live: withoutIdentity(normalize(withValueAt(live, DIGESTS_PATH, undefined), shape) as KubeObject),
+      ownership: new FieldOwnership(managedFields),
       stored: this.stored,
       shape,
-      spelled,
-      memory,
+      asWritten,
+      digests,
       digest,
       alias,
       policy,
@@ -128,7 +128,7 @@ export class Comparison {
   }
 
   /** Returns the live object with these changes applied. */
-  after(changes: readonly Difference[]): KubeObject {
+  after(changes: readonly DiffEntry[]): KubeObject {
     return applyEdits(this.live, changes) as KubeObject;
   }
 
@@ -136,11 +136,14 @@ export class Comparison {
    * Returns the patch that applies `changes`, or undefined if there is nothing to send. The stored digests of the
    * `withheld` differences stay as they are, so that the next comparison still finds those differences.
    */
-  patch(changes: readonly Difference[], withheld: readonly Difference[] = []): Patch | undefined {
-    if (changes.length === 0 && !this.memoryIsStale) return undefined;
+  patch(changes: readonly DiffEntry[], withheld: readonly DiffEntry[] = []): Patch | undefined {
+    if (changes.length === 0 && !this.digestsAreStale) return undefined;
     const next = this.after(changes);
-    const text = this.wanted.encode(withStoredAt(this.wanted.memory, this.stored, withheld), next.metadata.annotations);
-    if (changes.length === 0 && text === textAt(this.live, ...MEMORY_PATH)) return undefined;
-    return patchBetween(this.live, withValueAt(next, MEMORY_PATH, text));
+    const text = this.wanted.encode(
+      withStoredDigests(this.wanted.digests, this.stored, withheld),
+      next.metadata.annotations,
+    );
+    if (changes.length === 0 && text === textAt(this.live, ...DIGESTS_PATH)) return undefined;
+    return patchBetween(this.live, withValueAt(next, DIGESTS_PATH, text));
   }
 }

@@ -1,4 +1,4 @@
-import type { Difference } from '../../compare/diff.js';
+import type { DiffEntry } from '../../compare/diff.js';
 import { parsePath } from '../../json/path.js';
 import type { Inquiry, Refusal } from '../../kinds/inquiry.js';
 import type { Comparison } from './comparison.js';
@@ -34,7 +34,7 @@ function* decisionFromRecord(update: PendingUpdate): Inquiry<ConvergeDecision | 
  * Returns the changes that the server rejects although the wanted object is valid. The list is empty if the refusal has
  * another cause, such as a policy against any update or against our marks, or a check that a dry run skips.
  */
-function* refusedChanges({ comparison, changes }: PendingUpdate, refusal: Refusal): Inquiry<readonly Difference[]> {
+function* refusedChanges({ comparison, changes }: PendingUpdate, refusal: Refusal): Inquiry<readonly DiffEntry[]> {
   const content = changes.filter(({ steps }) => steps[0] !== 'metadata');
   if (content.length === 0 || (yield* dryPatch(comparison, []))) return [];
   const found = yield* findRefusedChanges(comparison, content, refusal);
@@ -48,7 +48,7 @@ function* refusedChanges({ comparison, changes }: PendingUpdate, refusal: Refusa
  */
 function* diagnose(
   update: PendingUpdate,
-  predicted: readonly Difference[],
+  predicted: readonly DiffEntry[],
   refusal?: Refusal,
 ): Inquiry<ConvergeDecision> {
   const { comparison, changes, input } = update;
@@ -68,7 +68,7 @@ function* diagnose(
 export function* decideUpdate(
   input: DecisionInput,
   comparison: Comparison,
-  changes: readonly Difference[],
+  changes: readonly DiffEntry[],
 ): Inquiry<ConvergeDecision> {
   const { facts, policy } = input;
   const update = new PendingUpdate(input, comparison, changes);
@@ -76,7 +76,7 @@ export function* decideUpdate(
   if (recorded) return recorded;
 
   const known = knownImmutable(comparison, changes);
-  const plusKnown = (more: readonly Difference[]): Difference[] => [...new Set([...more, ...known])];
+  const plusKnown = (more: readonly DiffEntry[]): DiffEntry[] => [...new Set([...more, ...known])];
   const declared = changesAt(changes, declaredImmutable(policy.rules, facts));
   if (declared.length > 0) return yield* diagnose(update, plusKnown(declared));
 
@@ -88,8 +88,8 @@ export function* decideUpdate(
     return better ? update.patch(better) : yield* diagnose(update, known, refusal);
   }
   const immutableChanges =
-    refusal.code === 403 && facts.frozenByAdmission
-      ? changesAt(changes, yield* facts.frozenByAdmission(comparison.live))
+    refusal.code === 403 && facts.immutableByAdmission
+      ? changesAt(changes, yield* facts.immutableByAdmission(comparison.live))
       : [];
   return immutableChanges.length > 0
     ? yield* diagnose(update, plusKnown(immutableChanges), refusal)

@@ -1,4 +1,4 @@
-import type { Difference } from '../../compare/diff.js';
+import type { DiffEntry } from '../../compare/diff.js';
 import type { Inquiry } from '../../kinds/inquiry.js';
 import { tooDeepField } from '../../kube/nesting.js';
 import type { KubeObject } from '../../kube/object.js';
@@ -40,7 +40,7 @@ export function finalRefusal({ wanted, live, policy, facts, intent }: DecisionIn
 function heldByBrake(
   reason: string,
   what: 'delete' | 'overwrite',
-  differences: readonly Difference[] = [],
+  differences: readonly DiffEntry[] = [],
 ): ConvergeDecision {
   return { action: 'blocked', differences, problems: [problem('held', what, fieldsOf(differences), reason)] };
 }
@@ -128,7 +128,7 @@ function differsFromWanted(
   const sections = Object.keys(live).filter((key) => key !== 'metadata' && key !== 'spec');
   const compare =
     policy.compare.style === 'copy'
-      ? { ...policy.compare, whole: [...policy.compare.whole, ...sections.map((key) => [key])] }
+      ? { ...policy.compare, fullyOwned: [...policy.compare.fullyOwned, ...sections.map((key) => [key])] }
       : policy.compare;
   return new Comparison(
     objectForAdoption ? wanted.forManifest(objectForAdoption) : wanted,

@@ -1,4 +1,4 @@
-import type { Difference } from '../../compare/diff.js';
+import type { DiffEntry } from '../../compare/diff.js';
 import type { Patch } from '../../compare/patch.js';
 import type { MigrationStep, KindFacts } from '../../kinds/facts.js';
 import type { Refusal } from '../../kinds/inquiry.js';
@@ -32,13 +32,13 @@ export interface DecisionInput {
 /** The least that must happen. `problems` are those that remain after the decision has been carried out. */
 export type ConvergeDecision = { readonly problems: readonly Problem[] } & (
   | { readonly action: 'none' }
-  | { readonly action: 'blocked'; readonly differences: readonly Difference[] }
+  | { readonly action: 'blocked'; readonly differences: readonly DiffEntry[] }
   | { readonly action: 'create'; readonly object: KubeObject }
   | {
       readonly action: 'patch' | 'adopt';
       readonly live: KubeObject;
       readonly patch: Patch;
-      readonly differences: readonly Difference[];
+      readonly differences: readonly DiffEntry[];
     }
   | { readonly action: 'delete'; readonly live: KubeObject }
   /** Starts or resumes a replace. The step `first` is taken once the intent is stored in the record. */
@@ -47,7 +47,7 @@ export type ConvergeDecision = { readonly problems: readonly Problem[] } & (
       readonly intent: ReplaceIntent;
       readonly successorName: string;
       readonly first: ReplaceStep | undefined;
-      readonly differences: readonly Difference[];
+      readonly differences: readonly DiffEntry[];
       readonly reason: string;
       readonly consequences: readonly string[];
     }

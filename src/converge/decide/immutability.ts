@@ -1,7 +1,7 @@
-import type { Difference } from '../../compare/diff.js';
+import type { DiffEntry } from '../../compare/diff.js';
 import { patchBetween } from '../../compare/patch.js';
-import { frozenPart } from '../../compare/shape.js';
-import { pathOf, valueAt, type Step } from '../../compare/steps.js';
+import { immutablePrefix } from '../../compare/shape.js';
+import { pathOf, valueAt, type PathStep } from '../../compare/path-steps.js';
 import { formatPath, overlaps, valuesAt, type FieldPath } from '../../json/path.js';
 import { equal } from '../../json/value.js';
 import { isCoveredBy } from '../../kinds/facts.js';
@@ -11,13 +11,13 @@ import type { Comparison } from './comparison.js';
 /** The most groups of changes that are tried by dry run to find the fields that the server rejects. */
 const MAX_NARROWING_PROBES = 24;
 
-export function* dryPatch(comparison: Comparison, changes: readonly Difference[]): Inquiry<Refusal | undefined> {
+export function* dryPatch(comparison: Comparison, changes: readonly DiffEntry[]): Inquiry<Refusal | undefined> {
   const { live } = comparison;
   return (yield { ask: 'dryPatch', object: live, patch: patchBetween(live, comparison.after(changes)) }).refusal;
 }
 
 /** Returns the changes that alter a value at one of the paths. */
-export function changesAt(changes: readonly Difference[], paths: readonly FieldPath[]): Difference[] {
+export function changesAt(changes: readonly DiffEntry[], paths: readonly FieldPath[]): DiffEntry[] {
   return changes.filter(({ fields }) =>
     fields.some(({ path, before, after }) =>
       paths.some((target) => {
@@ -34,12 +34,12 @@ export function changesAt(changes: readonly Difference[], paths: readonly FieldP
  * Returns the changes that the built-in table or the CRD's rules call immutable. The server is left to judge a removed
  * field, because its default may equal the value that it has now.
  */
-export function knownImmutable(comparison: Comparison, changes: readonly Difference[]): Difference[] {
+export function knownImmutable(comparison: Comparison, changes: readonly DiffEntry[]): DiffEntry[] {
   const { live, wanted } = comparison;
   const next = comparison.after(changes);
   const rows = (wanted.facts.immutable ?? []).filter((row) => row.when(live, next));
   const isImmutable = (path: FieldPath): boolean => {
-    const crdRulePath = frozenPart(wanted.shape, path);
+    const crdRulePath = immutablePrefix(wanted.shape, path);
     // The server does not evaluate a CRD's `self == oldSelf` rule if the field was absent before.
     if (crdRulePath && valuesAt(live, crdRulePath).length > 0) return true;
     return rows.some((row) => isCoveredBy(row, path));
@@ -48,7 +48,7 @@ export function knownImmutable(comparison: Comparison, changes: readonly Differe
 }
 
 /** Returns edits that set each location to exactly the wanted value, without defaults or other writers' fields. */
-function editsToWanted({ wanted, live }: Comparison, locations: readonly (readonly Step[])[]): Difference[] {
+function editsToWanted({ wanted, live }: Comparison, locations: readonly (readonly PathStep[])[]): DiffEntry[] {
   return locations
     .map((steps) => ({ steps, value: valueAt(wanted.object, steps) }))
     .filter(({ steps, value }) => !equal(value, valueAt(live, steps)))
@@ -67,10 +67,10 @@ function editsToWanted({ wanted, live }: Comparison, locations: readonly (readon
  */
 export function* bestUpdate(
   comparison: Comparison,
-  changes: readonly Difference[],
+  changes: readonly DiffEntry[],
   refusal: Refusal,
-): Inquiry<Difference[] | undefined> {
-  const isWanted = (steps: readonly Step[]): boolean => valueAt(comparison.wanted.object, steps) !== undefined;
+): Inquiry<DiffEntry[] | undefined> {
+  const isWanted = (steps: readonly PathStep[]): boolean => valueAt(comparison.wanted.object, steps) !== undefined;
   const causeFields = refusal.causes.map(({ field = '' }) => field.replace(/\[\d+\]/g, '[*]'));
   const named = causeFields
     .map((field) => field.split('.'))
@@ -93,8 +93,8 @@ export function* bestUpdate(
 /** Tries the changes by dry run. Returns the update that the server accepts, which may be wider, or the refusal. */
 export function* tryUpdate(
   comparison: Comparison,
-  changes: readonly Difference[],
-): Inquiry<{ readonly accepted: readonly Difference[] } | { readonly refusal: Refusal }> {
+  changes: readonly DiffEntry[],
+): Inquiry<{ readonly accepted: readonly DiffEntry[] } | { readonly refusal: Refusal }> {
   const refusal = yield* dryPatch(comparison, changes);
   if (!refusal) return { accepted: changes };
   const accepted = refusal.code === 422 ? yield* bestUpdate(comparison, changes, refusal) : undefined;
@@ -121,10 +121,10 @@ function sharesCauses(part: Refusal, whole: Refusal | undefined): boolean {
  */
 export function* findRefusedChanges(
   comparison: Comparison,
-  changes: readonly Difference[],
+  changes: readonly DiffEntry[],
   whole?: Refusal,
-): Inquiry<Difference[]> {
-  const found: Difference[] = [];
+): Inquiry<DiffEntry[]> {
+  const found: DiffEntry[] = [];
   const groups = changes.length > 0 ? [changes] : [];
   for (let probes = 0; probes < MAX_NARROWING_PROBES; probes++) {
     const group = groups.shift();
@@ -138,6 +138,6 @@ export function* findRefusedChanges(
   return [...found, ...groups.flat()];
 }
 
-export function pathsOf(changes: readonly Difference[]): FieldPath[] {
+export function pathsOf(changes: readonly DiffEntry[]): FieldPath[] {
   return changes.flatMap(({ fields, steps }) => (fields.length > 0 ? fields.map(({ path }) => path) : [pathOf(steps)]));
 }

@@ -1,4 +1,4 @@
-import type { Difference } from '../../compare/diff.js';
+import type { DiffEntry } from '../../compare/diff.js';
 import { stableJson } from '../../json/text.js';
 import type { Refusal } from '../../kinds/inquiry.js';
 import type { Comparison } from './comparison.js';
@@ -12,7 +12,7 @@ export class PendingUpdate {
   constructor(
     readonly input: DecisionInput,
     readonly comparison: Comparison,
-    readonly changes: readonly Difference[],
+    readonly changes: readonly DiffEntry[],
   ) {}
 
   /**
@@ -37,7 +37,7 @@ export class PendingUpdate {
 
   patch(
     changes = this.changes,
-    withheld: readonly Difference[] = [],
+    withheld: readonly DiffEntry[] = [],
     problems: readonly Problem[] = [],
   ): ConvergeDecision {
     const { live } = this.comparison;
@@ -61,11 +61,11 @@ export class PendingUpdate {
     return this.blockWith(problem('refused', this.basis(), named.length > 0 ? named : fieldsOf(this.changes), message));
   }
 
-  without(withheld: readonly Difference[]): Difference[] {
+  without(withheld: readonly DiffEntry[]): DiffEntry[] {
     return this.changes.filter((change) => !withheld.includes(change));
   }
 
-  ignore(withheld: readonly Difference[], rest: readonly Difference[] = this.without(withheld)): ConvergeDecision {
+  ignore(withheld: readonly DiffEntry[], rest: readonly DiffEntry[] = this.without(withheld)): ConvergeDecision {
     const fields = fieldsOf(withheld);
     const message = `${listFields(fields)} cannot change; a rule in replaceRules with strategy: ignore keeps the live value`;
     return this.patch(rest, withheld, [problem('ignored', this.basis(withheld), fields, message)]);

@@ -1,5 +1,5 @@
-import type { Difference } from '../../compare/diff.js';
-import { valueAt } from '../../compare/steps.js';
+import type { DiffEntry } from '../../compare/diff.js';
+import { valueAt } from '../../compare/path-steps.js';
 import { formatPath, parsePath, valuesAt } from '../../json/path.js';
 import { stableJson } from '../../json/text.js';
 import { equal } from '../../json/value.js';
@@ -36,7 +36,7 @@ export function sameProblem(a: Problem, b: Problem): boolean {
   return a.state === b.state && a.basis === b.basis;
 }
 
-export function fieldsOf(differences: readonly Difference[]): string[] {
+export function fieldsOf(differences: readonly DiffEntry[]): string[] {
   return [...new Set(differences.flatMap(({ fields }) => fields.map(({ path }) => formatPath(path))))].sort();
 }
 
@@ -48,12 +48,12 @@ export function listFields(fields: readonly string[]): string {
 }
 
 /** Returns a text such as `data.a changed by kubectl-edit`. The server does not record who removed a field. */
-export function describeDrift(drift: readonly Difference[]): string {
+export function describeDrift(drift: readonly DiffEntry[]): string {
   const writers = [...new Set(drift.map(({ writer }) => writer ?? 'an unnamed writer'))].sort();
   return `${listFields(fieldsOf(drift))} changed by ${writers.join(' and ')}`;
 }
 
-export function driftProblem(live: KubeObject, wanted: WantedObject, drift: readonly Difference[]): Problem {
+export function driftProblem(live: KubeObject, wanted: WantedObject, drift: readonly DiffEntry[]): Problem {
   const fields = fieldsOf(drift);
   return problem(
     'drifted',
@@ -78,11 +78,13 @@ export function notConvergingProblem(live: KubeObject, wanted: WantedObject, fie
 }
 
 /**
- * Reports fields that we removed and the server kept. They are no longer in the memory, so no later diff shows them.
+ * Reports fields that we removed and the server kept. Their digests are no longer stored, so no later diff shows them.
  */
-function fieldsKeptByServer(wanted: WantedObject, sent: readonly Difference[], written: KubeObject): Problem[] {
+function fieldsKeptByServer(wanted: WantedObject, sent: readonly DiffEntry[], written: KubeObject): Problem[] {
   const dropped = fieldsOf(sent.filter(({ edit }) => edit.op === 'remove'));
-  const fields = (wanted.facts.undroppable?.(written) ?? []).map(formatPath).filter((field) => dropped.includes(field));
+  const fields = (wanted.facts.unremovableFields?.(written) ?? [])
+    .map(formatPath)
+    .filter((field) => dropped.includes(field));
   if (fields.length === 0) return [];
   const message = `not converging: the server keeps ${listFields(fields)}, which is no longer wanted; to be rid of it, delete the object and have it made again`;
   return [{ ...notConvergingProblem(written, wanted, fields), message }];
@@ -94,7 +96,7 @@ function fieldsKeptByServer(wanted: WantedObject, sent: readonly Difference[], w
  */
 export function notConvergingAfterWrite(
   { wanted, live, policy }: DecisionInput,
-  sent: readonly Difference[] | undefined,
+  sent: readonly DiffEntry[] | undefined,
   written: KubeObject,
 ): Problem[] {
   if (!wanted) return [];

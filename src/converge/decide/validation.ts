@@ -1,7 +1,7 @@
-import type { Difference } from '../../compare/diff.js';
+import type { DiffEntry } from '../../compare/diff.js';
 import { at, entries } from '../../json/value.js';
 import { list, type Inquiry, type Refusal } from '../../kinds/inquiry.js';
-import { exceeds } from '../../kinds/quantity.js';
+import { isLargerQuantity } from '../../kinds/quantity.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { Comparison } from './comparison.js';
 import { changesAt } from './immutability.js';
@@ -11,7 +11,7 @@ function* fitsQuotaAfterDelete(
   { wanted, live }: Comparison,
   replacement: KubeObject,
   refusal: Refusal,
-  changes: readonly Difference[],
+  changes: readonly DiffEntry[],
 ): Inquiry<boolean> {
   // Quota is the last step of admission, so every other step has passed. Only the message identifies its refusal.
   if (refusal.code !== 403 || !/^\S+ "[^"]*" is forbidden: exceeded quota: /.test(refusal.message)) return false;
@@ -20,7 +20,9 @@ function* fitsQuotaAfterDelete(
   if (['Succeeded', 'Failed'].some((phase) => at(live, 'status', 'phase') === phase)) return false;
   const quotas = yield* list({ apiVersion: 'v1', kind: 'ResourceQuota' }, live.metadata.namespace);
   return quotas.every((quota) =>
-    entries(at(quota, 'status', 'used')).every(([name, used]) => !exceeds(used, at(quota, 'status', 'hard', name))),
+    entries(at(quota, 'status', 'used')).every(
+      ([name, used]) => !isLargerQuantity(used, at(quota, 'status', 'hard', name)),
+    ),
   );
 }
 
@@ -28,9 +30,9 @@ function* fitsQuotaAfterDelete(
 export function* refusalOfReplacement(
   comparison: Comparison,
   replacement: KubeObject,
-  changes: readonly Difference[],
+  changes: readonly DiffEntry[],
 ): Inquiry<Refusal | undefined> {
-  const object = comparison.wanted.facts.besideLive?.(replacement, comparison.live) ?? replacement;
+  const object = comparison.wanted.facts.forDryRunCreate?.(replacement, comparison.live) ?? replacement;
   const { refusal } = yield { ask: 'dryCreate', object };
   if (
     !refusal ||

@@ -1,6 +1,6 @@
 import type { ReplaceRuleConfig } from '../../config/schema.js';
 import type { FieldPath } from '../../json/path.js';
-import type { Assessment, Consent } from '../../kinds/facts.js';
+import type { ReplaceAssessment, ReplaceOptions } from '../../kinds/facts.js';
 import type { Inquiry, Refusal } from '../../kinds/inquiry.js';
 import type { ConvergeDecision, ReplaceStep } from '../decide/decision.js';
 import { pathsOf } from '../decide/immutability.js';
@@ -21,9 +21,14 @@ interface ReplaceCause {
   readonly reason: string;
 }
 
-export function* assessReplace({ input: { facts }, comparison }: PendingUpdate, consent: Consent): Inquiry<Assessment> {
+export function* assessReplace(
+  { input: { facts }, comparison }: PendingUpdate,
+  consent: ReplaceOptions,
+): Inquiry<ReplaceAssessment> {
   const { wanted, live } = comparison;
-  return facts.assess ? yield* facts.assess({ wanted: wanted.object, live, consent }) : { consequences: [] };
+  return facts.assessReplace
+    ? yield* facts.assessReplace({ wanted: wanted.object, live, options: consent })
+    : { consequences: [] };
 }
 
 /** Dry-runs the create of the actual replacement if that differs from the wanted object, which is already validated. */
@@ -90,7 +95,7 @@ export function* decideReplace(
     problems: [],
   });
 
-  const unsuited = facts.unsuited?.[strategy];
+  const unsuited = facts.unsupportedStrategies?.[strategy];
   if (unsuited) return blocker(unsuited);
   if (isRepeat(update)) {
     // `--retry` disregards an earlier replace that has ended, but not one that is still in progress.

@@ -1,4 +1,4 @@
-import type { Difference } from '../../compare/diff.js';
+import type { DiffEntry } from '../../compare/diff.js';
 import type { ReplaceRuleConfig } from '../../config/schema.js';
 import { formatPath, type FieldPath } from '../../json/path.js';
 import type { Inquiry, Refusal } from '../../kinds/inquiry.js';
@@ -32,7 +32,7 @@ export function* currentReplaceBlocker(
  * Patches everything except the immutable changes. A change that depends on one of those is left out too, as a
  * template's labels depend on the selector.
  */
-function* ignore(update: PendingUpdate, immutableChanges: readonly Difference[]): Inquiry<ConvergeDecision> {
+function* ignore(update: PendingUpdate, immutableChanges: readonly DiffEntry[]): Inquiry<ConvergeDecision> {
   const { comparison } = update;
   if (update.without(immutableChanges).length === 0) return update.ignore(immutableChanges);
   let withheld = immutableChanges;
@@ -47,7 +47,7 @@ function* ignore(update: PendingUpdate, immutableChanges: readonly Difference[])
 /** Applies the first rule that matches the immutable changes. `denial` is set if admission forbids the create. */
 export function* followRule(
   update: PendingUpdate,
-  immutableChanges: readonly Difference[],
+  immutableChanges: readonly DiffEntry[],
   denial?: Refusal,
 ): Inquiry<ConvergeDecision> {
   const { facts, policy } = update.input;

@@ -19,7 +19,13 @@ export function* nextDeleteStep(
   old: KubeObject,
   propagation: 'Background' | 'Orphan',
 ): Inquiry<ReplaceStep> {
-  return (facts.release ? yield* facts.release(old) : undefined) ?? { do: 'deleteOldObject', object: old, propagation };
+  return (
+    (facts.stepBeforeDelete ? yield* facts.stepBeforeDelete(old) : undefined) ?? {
+      do: 'deleteOldObject',
+      object: old,
+      propagation,
+    }
+  );
 }
 
 /** Reads the old objects under other names that a replace still has to delete. The oldest comes first. */
@@ -60,7 +66,7 @@ export function* finishReplace(
   }
   // The replace is abandoned if the wanted state was changed back before the old object was deleted.
   const isAbandoned = intent.retiring.some(({ uid }) => uid === live.metadata.uid);
-  const settles = facts.settle && !isAbandoned && intent.strategy !== 'create-first';
-  const step = settles ? yield* facts.settle(live, intent) : undefined;
+  const settles = facts.stepAfterCreate && !isAbandoned && intent.strategy !== 'create-first';
+  const step = settles ? yield* facts.stepAfterCreate(live, intent) : undefined;
   return step ? { action: 'continueReplace', step, problems } : { action: 'endReplace', isAbandoned, problems };
 }

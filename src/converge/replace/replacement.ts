@@ -28,7 +28,7 @@ export function carriedOverFrom(
     Object.fromEntries(Object.entries(all).filter(([key]) => !Object.hasOwn(ours, key) && !PER_OBJECT_KEYS.test(key)));
   // A path to all labels or all annotations is skipped, because it would carry over the old object's marks.
   const hostOwned = input.policy.compare.ignored.filter((path) => path[0] !== 'metadata' || path.length > 2);
-  const paths = [OWNERS, ...(input.facts.carriedOver?.(strategy) ?? []), ...hostOwned];
+  const paths = [OWNERS, ...(input.facts.preservedFields?.(strategy) ?? []), ...hostOwned];
   return {
     labels: added(patched.metadata.labels, wanted.metadata.labels),
     annotations: added(patched.metadata.annotations, wanted.metadata.annotations),

@@ -5,7 +5,7 @@ import { stableJson } from '../../json/text.js';
 import type { Json } from '../../json/value.js';
 import { KNOWN_KINDS } from '../../kinds/catalog.js';
 import type { KindFacts } from '../../kinds/facts.js';
-import { matchesLabels } from '../../kinds/selector.js';
+import { matchesLabels } from '../../kinds/label-selector.js';
 import type { RuleSubject } from '../target.js';
 
 export const DEFAULT_TIMEOUT_MS = 5 * 60_000;
@@ -74,6 +74,6 @@ export function suggestedRule(facts: KindFacts, { name, namespace, tenant, bundl
   const match = Object.entries({ group, tenant, bundle, namespace, name }).flatMap(([key, value]) =>
     value === undefined ? [] : [`${key}: ${JSON.stringify(value)}`],
   );
-  const strategy = facts.gentlestStrategy ?? 'recreate';
+  const strategy = facts.suggestedStrategy ?? 'recreate';
   return `- { match: { ${[`kind: ${facts.kind}`, ...match].join(', ')} }, strategy: ${strategy}${facts.holdsData ? ', allowDataLoss: true' : ''} }`;
 }

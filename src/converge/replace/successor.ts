@@ -2,7 +2,7 @@ import { ANY, childOf, type Shape } from '../../compare/shape.js';
 import { EVERY, formatPath, mapValuesAt, valuesAt, type FieldPath } from '../../json/path.js';
 import { stableJson } from '../../json/text.js';
 import { entries, listAt, type Json } from '../../json/value.js';
-import { isCoveredBy, type ImmutableRow } from '../../kinds/facts.js';
+import { isCoveredBy, type ImmutableFieldRule } from '../../kinds/facts.js';
 import type { KubeObject } from '../../kube/object.js';
 import { Comparison } from '../decide/comparison.js';
 import { knownImmutable, pathsOf, changesAt } from '../decide/immutability.js';
@@ -10,7 +10,7 @@ import { nameHash, withSuffix } from '../names.js';
 import { declaredImmutable } from './rules.js';
 import type { PendingUpdate } from '../decide/pending-update.js';
 
-type ImmutablePath = Pick<ImmutableRow, 'path' | 'except'>;
+type ImmutablePath = Pick<ImmutableFieldRule, 'path' | 'except'>;
 
 /** Returns the paths in a value that its CRD declares immutable. */
 function crdImmutablePaths(value: Json, shape: Shape, path: FieldPath = []): FieldPath[] {

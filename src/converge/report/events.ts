@@ -4,7 +4,7 @@ import { nameHash, withSuffix } from '../names.js';
 import type { Problem } from '../record/record.js';
 import { numberAt } from '../../json/value.js';
 import { pause } from '../../kube/abort.js';
-import { atMost } from '../../kube/bounded.js';
+import { maxEntries } from '../../kube/lru-options.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { ApiError, hasCode } from '../../kube/errors.js';
 import type { KubeObject, Resource } from '../../kube/object.js';
@@ -41,7 +41,7 @@ export function eventFor({ state, message }: Problem): EventMessage {
 
 /** Writes Events about a tenant's objects. A repeated Event is one object with a count, also across restarts. */
 export class EventRecorder {
-  private readonly recent = new LRUCache<string, { writtenAtMs: number; unwritten: number }>(atMost(1000));
+  private readonly recent = new LRUCache<string, { writtenAtMs: number; unwritten: number }>(maxEntries(1000));
   private retrying = 0;
 
   constructor(

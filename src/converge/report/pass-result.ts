@@ -1,4 +1,4 @@
-import type { Difference } from '../../compare/diff.js';
+import type { DiffEntry } from '../../compare/diff.js';
 import type { KindFacts } from '../../kinds/facts.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { ObjectOutcome } from '../observer.js';
@@ -28,7 +28,7 @@ export interface PassResult {
   readonly live: KubeObject | undefined;
   readonly facts: KindFacts;
   readonly change: ObjectChange | undefined;
-  readonly differences: readonly Difference[];
+  readonly differences: readonly DiffEntry[];
   /** Undefined if the pass did not reach a result for the spec. The recorded problems then stay. */
   readonly spec:
     | (SpecResult & {

@@ -1,7 +1,7 @@
 // The only code that turns what happened to an object into Events, entries of the record, and the outcome from which
 // logs, metrics and `vcsync status` are made. A problem gets its Event before it is recorded, and never a second one.
 import { parsePath } from '../../json/path.js';
-import { explain } from '../../kube/errors.js';
+import { explainError } from '../../kube/errors.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { ConvergeContext } from '../context.js';
 import type { Wait } from '../decide/decision.js';
@@ -237,7 +237,7 @@ function delayProblem(delay: Delay, subject: KubeObject | undefined): Problem {
       'stuck',
       `failing ${uid}`,
       [],
-      `vcsync keeps failing to sync it, and goes on trying: ${explain(delay.error)}`,
+      `vcsync keeps failing to sync it, and goes on trying: ${explainError(delay.error)}`,
     );
   const reason = delay.detail === undefined ? delay.reason : `${delay.reason}: ${delay.detail}`;
   const message = `it has waited for more than ${DEPENDENCY_DEADLINE_MS / 1000} s, and goes on waiting: ${reason}`;

@@ -5,7 +5,7 @@ import { createSecureContext } from 'node:tls';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { errnoOf, KubeconfigError } from '../errors.js';
 import { runPlugin } from './exec-plugin.js';
-import type { Login, Pem, Profile } from './profile.js';
+import type { AuthInfo, PemSource, ClientConfig } from './client-config.js';
 
 const REREAD_FILES_MS = 60_000;
 const RENEW_EARLY_MS = 10_000;
@@ -27,104 +27,108 @@ export interface Credential {
 }
 
 /** Reads the credential from a client config and the files that it names. It does not run an exec plugin. */
-export async function readCredential(profile: Profile): Promise<Credential> {
-  const { origin, authority } = profile;
-  const login = usableLogin(profile);
+export async function readCredential(clientConfig: ClientConfig): Promise<Credential> {
+  const { origin, certificateAuthority } = clientConfig;
+  const authInfo = usableAuthInfo(clientConfig);
   const [caData, certData, keyData, tokenInFile] = await Promise.all([
-    base64Of(authority, `${origin}: certificate-authority`),
-    base64Of(login.certificate, `${origin}: client-certificate`),
-    base64Of(login.key, `${origin}: client-key`),
-    login.tokenFile && readText(login.tokenFile, `${origin}: tokenFile`),
+    base64Of(certificateAuthority, `${origin}: certificate-authority`),
+    base64Of(authInfo.certificate, `${origin}: client-certificate`),
+    base64Of(authInfo.key, `${origin}: client-key`),
+    authInfo.tokenFile && readText(authInfo.tokenFile, `${origin}: tokenFile`),
   ]);
-  const config = new KubeConfig();
-  config.loadFromClusterAndUser(
+  const kubeConfig = new KubeConfig();
+  kubeConfig.loadFromClusterAndUser(
     // KubeConfig gives no options for an http server. We use only its TLS options and headers, so the scheme is always
     // https.
     {
       name: 'cluster',
-      server: `https://${profile.server.host}`,
+      server: `https://${clientConfig.server.host}`,
       caData,
-      tlsServerName: profile.serverName,
-      skipTLSVerify: profile.insecure,
+      tlsServerName: clientConfig.serverName,
+      skipTLSVerify: clientConfig.insecure,
     },
     {
       name: 'user',
       certData,
       keyData,
-      token: tokenInFile?.trim() ?? login.token,
-      username: login.username,
-      password: login.password ?? '',
+      token: tokenInFile?.trim() ?? authInfo.token,
+      username: authInfo.username,
+      password: authInfo.password ?? '',
     },
   );
   const options: RequestOptions = {};
-  await config.applyToHTTPSOptions(options);
+  await kubeConfig.applyToHTTPSOptions(options);
   const { ca, cert, key, servername, rejectUnauthorized, auth } = options;
   const basic = auth ? { Authorization: `Basic ${Buffer.from(auth).toString('base64')}` } : {};
-  const rotates = [authority?.file, login.certificate?.file, login.key?.file, login.tokenFile].some(Boolean);
-  return checked(origin, {
-    headers: { ...basic, ...(options.headers as OutgoingHttpHeaders), ...inUtf8(login.impersonation) },
+  const rotates = [certificateAuthority?.file, authInfo.certificate?.file, authInfo.key?.file, authInfo.tokenFile].some(
+    Boolean,
+  );
+  return validated(origin, {
+    headers: { ...basic, ...(options.headers as OutgoingHttpHeaders), ...inUtf8(authInfo.impersonation) },
     tls: { ca: pemText(ca), cert: pemText(cert), key: pemText(key), servername, rejectUnauthorized },
     staleAt: rotates ? Date.now() + REREAD_FILES_MS : Infinity,
   });
 }
 
 /** Whether the exec plugin must run. As in kubectl, a credential in the kubeconfig itself takes precedence. */
-export function needsPlugin(profile: Profile): boolean {
-  const { exec, token, tokenFile, username, certificate } = usableLogin(profile);
+export function needsPlugin(clientConfig: ClientConfig): boolean {
+  const { exec, token, tokenFile, username, certificate } = usableAuthInfo(clientConfig);
   return exec !== undefined && (token ?? tokenFile ?? username ?? certificate) === undefined;
 }
 
 /** Loads the complete credential, and runs the exec plugin if one is needed. */
 export async function loadCredential(
-  profile: Profile,
+  clientConfig: ClientConfig,
   env: NodeJS.ProcessEnv,
   signal: AbortSignal,
 ): Promise<Credential> {
-  const read = await readCredential(profile);
-  if (!profile.login.exec || !needsPlugin(profile)) return read;
-  const { token, cert, key, expiresAt } = await runPlugin(profile.login.exec, {
-    profile,
-    authority: read.tls.ca,
+  const fromFiles = await readCredential(clientConfig);
+  if (!clientConfig.authInfo.exec || !needsPlugin(clientConfig)) return fromFiles;
+  const { token, cert, key, expiresAt } = await runPlugin(clientConfig.authInfo.exec, {
+    clientConfig,
+    certificateAuthority: fromFiles.tls.ca,
     env,
     signal,
   });
-  return checked(profile.origin, {
-    headers: token ? { ...read.headers, Authorization: `Bearer ${token}` } : read.headers,
-    tls: { ...read.tls, cert, key },
+  return validated(clientConfig.origin, {
+    headers: token ? { ...fromFiles.headers, Authorization: `Bearer ${token}` } : fromFiles.headers,
+    tls: { ...fromFiles.tls, cert, key },
     staleAt: expiresAt - Math.min(RENEW_EARLY_MS, (expiresAt - Date.now()) / 10),
   });
 }
 
 /** Drops the credentials for a plain HTTP server, as kubectl does. */
-function usableLogin({ server, login }: Profile): Login {
-  return server.protocol === 'https:' ? login : { impersonation: login.impersonation };
+function usableAuthInfo({ server, authInfo }: ClientConfig): AuthInfo {
+  return server.protocol === 'https:' ? authInfo : { impersonation: authInfo.impersonation };
 }
 
 function pemText(value: unknown): string | undefined {
   return Buffer.isBuffer(value) ? value.toString() : undefined;
 }
 
-async function readText(file: string, place: string): Promise<string> {
+async function readText(file: string, location: string): Promise<string> {
   try {
     return await readFile(file, 'utf8');
   } catch (error) {
-    throw new KubeconfigError(`${place}: cannot read ${file} (${errnoOf(error)}); correct the path or its permissions`);
+    throw new KubeconfigError(
+      `${location}: cannot read ${file} (${errnoOf(error)}); correct the path or its permissions`,
+    );
   }
 }
 
-async function base64Of(pem: Pem | undefined, place: string): Promise<string | undefined> {
+async function base64Of(pem: PemSource | undefined, location: string): Promise<string | undefined> {
   if (!pem) return undefined;
-  const text = pem.file ? await readText(pem.file, place) : Buffer.from(pem.data ?? '', 'base64').toString();
+  const text = pem.file ? await readText(pem.file, location) : Buffer.from(pem.data ?? '', 'base64').toString();
   if (text.includes('-----BEGIN ')) return Buffer.from(text).toString('base64');
   throw new KubeconfigError(
     pem.file
-      ? `${place}: ${pem.file} holds no PEM; name a PEM file`
-      : `${place}-data is not PEM in base64; encode it once`,
+      ? `${location}: ${pem.file} holds no PEM; name a PEM file`
+      : `${location}-data is not PEM in base64; encode it once`,
   );
 }
 
 /** Rejects TLS settings and headers that Node would reject during a request, with a message that names the cause. */
-function checked(origin: string, credential: Credential): Credential {
+function validated(origin: string, credential: Credential): Credential {
   try {
     createSecureContext(credential.tls);
   } catch (error) {
@@ -143,7 +147,7 @@ function checked(origin: string, credential: Credential): Credential {
 }
 
 /** Encodes header values as UTF-8, which the server expects. Node writes each character of a header as one byte. */
-function inUtf8(headers: Login['impersonation'] = {}): OutgoingHttpHeaders {
+function inUtf8(headers: AuthInfo['impersonation'] = {}): OutgoingHttpHeaders {
   const encode = (value: string): string => Buffer.from(value).toString('latin1');
   return Object.fromEntries(Object.entries(headers).map(([name, values]) => [name, [values].flat().map(encode)]));
 }

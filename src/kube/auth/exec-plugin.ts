@@ -2,7 +2,7 @@ import { execFile, type ExecFileException } from 'node:child_process';
 import { parseJson } from '../../json/text.js';
 import { at, textAt, type Json } from '../../json/value.js';
 import { KubeconfigError } from '../errors.js';
-import type { ExecPlugin, Profile } from './profile.js';
+import type { ExecPlugin, ClientConfig } from './client-config.js';
 
 /** This is long enough for the user to log in with a browser. */
 const TIMEOUT_MS = 120_000;
@@ -15,9 +15,9 @@ export interface PluginCredential {
   readonly expiresAt: number;
 }
 
-export interface PluginSetting {
-  readonly profile: Profile;
-  readonly authority?: string;
+export interface ExecPluginContext {
+  readonly clientConfig: ClientConfig;
+  readonly certificateAuthority?: string;
   readonly env: NodeJS.ProcessEnv;
   readonly signal: AbortSignal;
 }
@@ -28,10 +28,10 @@ export interface PluginSetting {
  * The `ExecAuth` of @kubernetes/client-node is not used, because it does not set `KUBERNETES_EXEC_INFO`, and it spawns
  * the plugin once for each concurrent request.
  */
-export async function runPlugin(plugin: ExecPlugin, setting: PluginSetting): Promise<PluginCredential> {
-  const { profile, signal } = setting;
-  const subject = `${profile.origin}: the exec plugin ${plugin.command}`;
-  const env = { ...setting.env, ...plugin.env, KUBERNETES_EXEC_INFO: execInfo(plugin, setting) };
+export async function runPlugin(plugin: ExecPlugin, context: ExecPluginContext): Promise<PluginCredential> {
+  const { clientConfig, signal } = context;
+  const subject = `${clientConfig.origin}: the exec plugin ${plugin.command}`;
+  const env = { ...context.env, ...plugin.env, KUBERNETES_EXEC_INFO: execInfo(plugin, context) };
   const output = await new Promise<string>((resolve, reject) => {
     const options = { env, signal, timeout: TIMEOUT_MS, killSignal: 'SIGKILL' } as const;
     execFile(plugin.command, plugin.args, options, (error, stdout, stderr) => {
@@ -52,13 +52,13 @@ export async function runPlugin(plugin: ExecPlugin, setting: PluginSetting): Pro
   return { token, cert, key, expiresAt: Date.parse(textAt(status, 'expirationTimestamp') ?? '') || Infinity };
 }
 
-function execInfo(plugin: ExecPlugin, { profile, authority }: PluginSetting): string {
+function execInfo(plugin: ExecPlugin, { clientConfig, certificateAuthority }: ExecPluginContext): string {
   const cluster = {
-    server: profile.server.href.replace(/\/$/, ''),
-    'tls-server-name': profile.serverName,
-    'insecure-skip-tls-verify': profile.insecure || undefined,
-    'certificate-authority-data': authority && Buffer.from(authority).toString('base64'),
-    'proxy-url': profile.proxyUrl,
+    server: clientConfig.server.href.replace(/\/$/, ''),
+    'tls-server-name': clientConfig.serverName,
+    'insecure-skip-tls-verify': clientConfig.insecure || undefined,
+    'certificate-authority-data': certificateAuthority && Buffer.from(certificateAuthority).toString('base64'),
+    'proxy-url': clientConfig.proxyUrl,
     config: plugin.clusterConfig,
   };
   const spec = { interactive: false, cluster: plugin.provideClusterInfo ? cluster : undefined };
@@ -81,6 +81,6 @@ function describeFailure({ installHint }: ExecPlugin, error: ExecFileException, 
   if (error.code === 'EACCES') return 'is not executable; correct its permissions';
   if (error.killed) return `did not finish in ${TIMEOUT_MS / 1000} s; run it by hand to see what it waits for`;
   // The last line of stderr usually says how to fix the failure. Any word long enough to be a credential is redacted.
-  const lastWords = (stderr.trim().split('\n').at(-1) ?? '').replace(/[\w+/=.~-]{20,}/g, '…').slice(0, 300);
-  return `failed with ${String(error.code ?? error.signal)}${lastWords && ` (${lastWords})`}; log in again, or run it by hand to see why`;
+  const lastLine = (stderr.trim().split('\n').at(-1) ?? '').replace(/[\w+/=.~-]{20,}/g, '…').slice(0, 300);
+  return `failed with ${String(error.code ?? error.signal)}${lastLine && ` (${lastLine})`}; log in again, or run it by hand to see why`;
 }

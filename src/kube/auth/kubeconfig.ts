@@ -3,11 +3,11 @@ import * as z from 'zod';
 import { readYamlFile } from '../../yaml/documents.js';
 import { at, isObject, listAt, textAt, type Json } from '../../json/value.js';
 import { KubeconfigError } from '../errors.js';
-import type { ExecPlugin, Login, Pem, Profile } from './profile.js';
+import type { ExecPlugin, AuthInfo, PemSource, ClientConfig } from './client-config.js';
 
-type Section = 'cluster' | 'context' | 'user';
+type KubeconfigSection = 'cluster' | 'context' | 'user';
 
-interface Source {
+interface KubeconfigFile {
   readonly file: string;
   readonly value: Json;
 }
@@ -57,7 +57,7 @@ const userSchema = z.object({
     .nullish(),
 });
 
-type Entry<Schema> = z.infer<Schema> & { readonly file: string; readonly place: string };
+type NamedEntry<Schema> = z.infer<Schema> & { readonly file: string; readonly location: string };
 
 /**
  * Reads one context from kubeconfig files, merged as kubectl does: the first file that sets a name or the current
@@ -66,31 +66,31 @@ type Entry<Schema> = z.infer<Schema> & { readonly file: string; readonly place: 
  * The `KubeConfig` of @kubernetes/client-node cannot load these files for us: it throws when two files repeat a name,
  * and it ignores `tokenFile` and `as-groups`.
  */
-export async function readKubeconfig(files: readonly string[], contextName?: string): Promise<Profile> {
-  const sources = await Promise.all(files.map(readSource));
+export async function readKubeconfig(files: readonly string[], contextName?: string): Promise<ClientConfig> {
+  const sources = await Promise.all(files.map(readKubeconfigFile));
   const origin = files.join(', ');
   const name = contextName ?? sources.map(({ value }) => textAt(value, 'current-context')).find(Boolean);
   if (name === undefined) {
     throw new KubeconfigError(
-      `${origin} has no current-context; set it, or name a context (${known(sources, 'context')})`,
+      `${origin} has no current-context; set it, or name a context (${knownNames(sources, 'context')})`,
     );
   }
-  const context = entry(sources, 'context', name, contextSchema);
-  const cluster = entry(sources, 'cluster', context.cluster, clusterSchema);
+  const context = findEntry(sources, 'context', name, contextSchema);
+  const cluster = findEntry(sources, 'cluster', context.cluster, clusterSchema);
   return {
     origin,
     context: name,
     server: serverUrl(cluster),
     namespace: context.namespace ?? 'default',
-    authority: pem(cluster.file, cluster['certificate-authority-data'], cluster['certificate-authority']),
+    certificateAuthority: pem(cluster.file, cluster['certificate-authority-data'], cluster['certificate-authority']),
     serverName: cluster['tls-server-name'],
     insecure: cluster['insecure-skip-tls-verify'] ?? false,
     proxyUrl: cluster['proxy-url'],
-    login: context.user === undefined ? {} : login(entry(sources, 'user', context.user, userSchema), cluster),
+    authInfo: context.user === undefined ? {} : authInfo(findEntry(sources, 'user', context.user, userSchema), cluster),
   };
 }
 
-async function readSource(file: string): Promise<Source> {
+async function readKubeconfigFile(file: string): Promise<KubeconfigFile> {
   const documents = await readYamlFile(file).catch((error: unknown) => {
     const reason = error instanceof Error ? error.message : String(error);
     throw new KubeconfigError(`cannot read the kubeconfig: ${reason.split('\n', 1).join('')}`);
@@ -104,56 +104,56 @@ async function readSource(file: string): Promise<Source> {
   return { file, value };
 }
 
-function entry<Schema extends z.ZodObject>(
-  sources: readonly Source[],
-  section: Section,
+function findEntry<Schema extends z.ZodObject>(
+  sources: readonly KubeconfigFile[],
+  section: KubeconfigSection,
   name: string,
   schema: Schema,
-): Entry<Schema> {
+): NamedEntry<Schema> {
   for (const { file, value } of sources) {
     const found = listAt(value, `${section}s`).find((item) => textAt(item, 'name') === name);
     if (found === undefined) continue;
-    const place = `${file}: ${section} "${name}"`;
+    const location = `${file}: ${section} "${name}"`;
     const { data, error } = schema.safeParse(at(found, section) ?? {});
-    if (data) return { ...data, file, place };
+    if (data) return { ...data, file, location };
     const issue = error?.issues[0];
-    throw new KubeconfigError(`${place}: correct ${issue?.path.join('.') || section} (${issue?.message ?? ''})`);
+    throw new KubeconfigError(`${location}: correct ${issue?.path.join('.') || section} (${issue?.message ?? ''})`);
   }
   const origin = sources.map(({ file }) => file).join(', ');
   throw new KubeconfigError(
-    `${origin} has no ${section} "${name}"; add it, or name another (${known(sources, section)})`,
+    `${origin} has no ${section} "${name}"; add it, or name another (${knownNames(sources, section)})`,
   );
 }
 
-function known(sources: readonly Source[], section: Section): string {
+function knownNames(sources: readonly KubeconfigFile[], section: KubeconfigSection): string {
   const names = sources.flatMap(({ value }) =>
     listAt(value, `${section}s`).flatMap((item) => textAt(item, 'name') ?? []),
   );
   return `it has ${names.length === 0 ? 'none' : [...new Set(names)].join(', ')}`;
 }
 
-function serverUrl({ server, place }: Entry<typeof clusterSchema>): URL {
+function serverUrl({ server, location }: NamedEntry<typeof clusterSchema>): URL {
   const url = URL.parse(server.includes('://') ? server : `https://${server.trim()}`);
   if (url?.protocol === 'https:' || url?.protocol === 'http:') return url;
-  throw new KubeconfigError(`${place}: server is not a URL; write it like https://HOST:6443`);
+  throw new KubeconfigError(`${location}: server is not a URL; write it like https://HOST:6443`);
 }
 
-function pem(kubeconfig: string, data: string | undefined, file: string | undefined): Pem | undefined {
+function pem(kubeconfig: string, data: string | undefined, file: string | undefined): PemSource | undefined {
   if (data !== undefined) return { data };
   return file === undefined ? undefined : { file: resolve(dirname(kubeconfig), file) };
 }
 
-function login(user: Entry<typeof userSchema>, cluster: Entry<typeof clusterSchema>): Login {
+function authInfo(user: NamedEntry<typeof userSchema>, cluster: NamedEntry<typeof clusterSchema>): AuthInfo {
   const provider = user['auth-provider'];
   if (provider && (provider.name !== 'oidc' || provider.config?.['id-token'] === undefined)) {
     throw new KubeconfigError(
-      `${user.place}: auth-provider ${provider.name} gives no token; use an exec plugin, such as kubelogin or gke-gcloud-auth-plugin`,
+      `${user.location}: auth-provider ${provider.name} gives no token; use an exec plugin, such as kubelogin or gke-gcloud-auth-plugin`,
     );
   }
   const certificate = pem(user.file, user['client-certificate-data'], user['client-certificate']);
   const key = pem(user.file, user['client-key-data'], user['client-key']);
   if (certificate && !key)
-    throw new KubeconfigError(`${user.place} has a client certificate but no key; add client-key`);
+    throw new KubeconfigError(`${user.location} has a client certificate but no key; add client-key`);
   return {
     certificate,
     key: certificate && key,
@@ -166,11 +166,14 @@ function login(user: Entry<typeof userSchema>, cluster: Entry<typeof clusterSche
   };
 }
 
-function execPlugin(user: Entry<typeof userSchema>, cluster: Entry<typeof clusterSchema>): ExecPlugin | undefined {
+function execPlugin(
+  user: NamedEntry<typeof userSchema>,
+  cluster: NamedEntry<typeof clusterSchema>,
+): ExecPlugin | undefined {
   const { exec } = user;
   if (!exec) return undefined;
   if (exec.interactiveMode === 'Always') {
-    throw new KubeconfigError(`${user.place}: the exec plugin gets no terminal; set interactiveMode to IfAvailable`);
+    throw new KubeconfigError(`${user.location}: the exec plugin gets no terminal; set interactiveMode to IfAvailable`);
   }
   return {
     apiVersion: exec.apiVersion,
@@ -183,7 +186,7 @@ function execPlugin(user: Entry<typeof userSchema>, cluster: Entry<typeof cluste
   };
 }
 
-function impersonation(user: Entry<typeof userSchema>): Login['impersonation'] {
+function impersonation(user: NamedEntry<typeof userSchema>): AuthInfo['impersonation'] {
   const headers: Record<string, string | string[]> = {};
   if (user['as-uid'] !== undefined) headers['Impersonate-Uid'] = user['as-uid'];
   if (user['as-groups']?.length) headers['Impersonate-Group'] = user['as-groups'];
@@ -192,5 +195,5 @@ function impersonation(user: Entry<typeof userSchema>): Login['impersonation'] {
   }
   if (user.as !== undefined) return { 'Impersonate-User': user.as, ...headers };
   if (Object.keys(headers).length === 0) return undefined;
-  throw new KubeconfigError(`${user.place}: as-groups, as-uid and as-user-extra need a user; add "as"`);
+  throw new KubeconfigError(`${user.location}: as-groups, as-uid and as-user-extra need a user; add "as"`);
 }

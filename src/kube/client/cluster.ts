@@ -2,12 +2,19 @@ import type { IncomingMessage } from 'node:http';
 import { PatchStrategy } from '@kubernetes/client-node/dist/patch.js';
 import { stringifyJson } from '../../json/text.js';
 import { at, isObject, textAt, type Json } from '../../json/value.js';
-import type { Caller } from './caller.js';
-import { ApiError, ConnectionError, type Attempt } from '../errors.js';
-import { FIELD_MANAGER, resourceName, shaped, type KubeObject, type ObjectName, type Resource } from '../object.js';
-import { Paging } from './paging.js';
+import type { RequestScope } from './request-scope.js';
+import { ApiError, ConnectionError, type RequestAttributes } from '../errors.js';
+import {
+  FIELD_MANAGER,
+  resourceName,
+  withTypeMeta,
+  type KubeObject,
+  type ObjectName,
+  type Resource,
+} from '../object.js';
+import { ListPager } from './list-pager.js';
 import { limitNesting } from '../nesting.js';
-import { jsonIn, type Call, type Transport } from './transport.js';
+import { tryParseJson, type TransportRequest, type Transport } from './transport.js';
 import { collectionPath, objectPath, withQuery, type Query } from './urls.js';
 import { readWatch, type WatchHandlers } from './watch.js';
 
@@ -46,7 +53,7 @@ export interface DeleteOptions {
   dryRun?: boolean;
 }
 
-export interface Selection {
+export interface ObjectSelection {
   namespace?: string;
   labelSelector?: string;
   fieldSelector?: string;
@@ -54,14 +61,14 @@ export interface Selection {
   metadataOnly?: boolean;
 }
 
-export interface ListOptions extends Selection {
+export interface ListOptions extends ObjectSelection {
   pageSize?: number;
   /** Applied to each page as it arrives, so that the fields it drops are never in memory for the whole list. */
   transform?: (object: KubeObject) => KubeObject;
   signal?: AbortSignal;
 }
 
-export interface WatchOptions extends Selection, WatchHandlers {
+export interface WatchOptions extends ObjectSelection, WatchHandlers {
   resourceVersion: string;
   timeoutSeconds: number;
   signal: AbortSignal;
@@ -79,24 +86,24 @@ export class Cluster {
   readonly server: string;
   readonly defaultNamespace: string;
   readonly #transport: Transport;
-  readonly #caller: Caller | undefined;
+  readonly #scope: RequestScope | undefined;
 
-  constructor(transport: Transport, defaultNamespace: string, caller?: Caller) {
+  constructor(transport: Transport, defaultNamespace: string, scope?: RequestScope) {
     this.label = transport.label;
     this.server = transport.server;
     this.defaultNamespace = defaultNamespace;
     this.#transport = transport;
-    this.#caller = caller;
+    this.#scope = scope;
   }
 
   /** Aborts when this client is closed. For a client from `usedBy`, this is the signal of its scope. */
   get closed(): AbortSignal {
-    return this.#caller?.signal ?? this.#transport.closed;
+    return this.#scope?.signal ?? this.#transport.closed;
   }
 
   /** Returns a client that shares these connections, and applies a scope to its own requests. */
-  usedBy(caller: Caller): Cluster {
-    return new Cluster(this.#transport, this.defaultNamespace, caller);
+  withScope(scope: RequestScope): Cluster {
+    return new Cluster(this.#transport, this.defaultNamespace, scope);
   }
 
   /** Sends any request that has a JSON response. Returns `null` for an empty response. */
@@ -106,12 +113,12 @@ export class Cluster {
   }
 
   async requestText(options: RequestOptions): Promise<string> {
-    const attempt = { verb: options.method.toLowerCase(), resource: options.path };
-    return this.#transport.send(callOf(options, attempt, this.#caller));
+    const attributes = { verb: options.method.toLowerCase(), resource: options.path };
+    return this.#transport.send(transportRequestOf(options, attributes, this.#scope));
   }
 
   /** Opens a streaming response. After a protocol upgrade, the caller must close the socket. See `openStream`. */
-  async open(call: Call): Promise<IncomingMessage> {
+  async open(call: TransportRequest): Promise<IncomingMessage> {
     return this.#transport.open(call);
   }
 
@@ -119,44 +126,49 @@ export class Cluster {
   async get(resource: Resource, { namespace, name }: ObjectName): Promise<KubeObject | undefined> {
     try {
       const path = objectPath(resource, namespace, name);
-      const object = await this.#send({ method: 'GET', path }, attemptAt('get', resource, namespace));
-      if (textAt(object, 'metadata', 'name') !== name) throw this.#badAnswer(`the answer is no ${resource.kind}`);
+      const object = await this.#send({ method: 'GET', path }, attributesOf('get', resource, namespace));
+      if (textAt(object, 'metadata', 'name') !== name) throw this.#badResponse(`the answer is no ${resource.kind}`);
       return object;
     } catch (error) {
-      if (error instanceof ApiError && isAbsence(error, resource, name)) return undefined;
+      if (error instanceof ApiError && isObjectNotFound(error, resource, name)) return undefined;
       throw error;
     }
   }
 
   async list(resource: Resource, options: ListOptions = {}): Promise<KubeObject[]> {
-    return (await this.snapshot(resource, options)).items;
+    return (await this.listWithVersion(resource, options)).items;
   }
 
   /** Returns a consistent list, and the resourceVersion from which to watch. */
-  async snapshot(resource: Resource, options: ListOptions): Promise<{ items: KubeObject[]; resourceVersion: string }> {
+  async listWithVersion(
+    resource: Resource,
+    options: ListOptions,
+  ): Promise<{ items: KubeObject[]; resourceVersion: string }> {
     const { namespace, labelSelector, fieldSelector, metadataOnly, pageSize, transform, signal } = options;
     const path = collectionPath(resource, namespace);
     const accept = metadataOnly ? acceptAs('PartialObjectMetadataList') : undefined;
     let items: KubeObject[] = [];
-    for (const paging = new Paging(pageSize); ;) {
-      const query = { labelSelector, fieldSelector, limit: paging.limit, continue: paging.token };
-      const request = { method: 'GET', path, query, accept, maxBytes: paging.maxBytes, signal };
+    for (const pager = new ListPager(pageSize); ;) {
+      const query = { labelSelector, fieldSelector, limit: pager.limit, continue: pager.token };
+      const request = { method: 'GET', path, query, accept, maxBytes: pager.maxBytes, signal };
       let text: string;
       try {
-        text = await this.#transport.send(callOf(request, attemptAt('list', resource, namespace), this.#caller));
+        text = await this.#transport.send(
+          transportRequestOf(request, attributesOf('list', resource, namespace), this.#scope),
+        );
       } catch (error) {
-        paging.recoverFrom(error);
-        if (!paging.token) items = [];
+        pager.recoverFrom(error);
+        if (!pager.token) items = [];
         continue;
       }
       const page = this.#objectIn(text);
       const listed = this.#itemsOf(page, resource);
       for (const item of listed) {
-        const object = shaped(limitNesting(item), resource, metadataOnly);
+        const object = withTypeMeta(limitNesting(item), resource, metadataOnly);
         items.push(transform ? transform(object) : object);
       }
-      paging.advance(textAt(page, 'metadata', 'continue'), listed.length, text.length);
-      if (!paging.token) return { items, resourceVersion: page.metadata.resourceVersion ?? '' };
+      pager.advance(textAt(page, 'metadata', 'continue'), listed.length, text.length);
+      if (!pager.token) return { items, resourceVersion: page.metadata.resourceVersion ?? '' };
     }
   }
 
@@ -169,7 +181,7 @@ export class Cluster {
     const path = collectionPath(resource, namespace);
     const accept = acceptAs('PartialObjectMetadataList');
     const request = { method: 'GET', path, query: { fieldSelector, limit: '1' }, accept };
-    const page = await this.#send(request, attemptAt('list', resource, namespace));
+    const page = await this.#send(request, attributesOf('list', resource, namespace));
     return { item: this.#itemsOf(page, resource)[0], revision: page.metadata.resourceVersion };
   }
 
@@ -187,11 +199,14 @@ export class Cluster {
     const accept = metadataOnly ? acceptAs('PartialObjectMetadata') : undefined;
     const request = { method: 'GET', path: collectionPath(resource, namespace), query, accept, signal };
     // Never retry a watch here. A new connection may reach another server, so the informer must list again.
-    const call = { ...callOf(request, attemptAt('watch', resource, namespace), this.#caller), repeatable: false };
+    const call = {
+      ...transportRequestOf(request, attributesOf('watch', resource, namespace), this.#scope),
+      isIdempotent: false,
+    };
     await readWatch(this.#transport, call, timeoutSeconds * 1000, {
       onOpen: options.onOpen,
       onEvent: ({ type, object }) =>
-        options.onEvent({ type, object: shaped(limitNesting(object), resource, metadataOnly) }),
+        options.onEvent({ type, object: withTypeMeta(limitNesting(object), resource, metadataOnly) }),
     });
   }
 
@@ -201,15 +216,15 @@ export class Cluster {
     const path = options.subresource
       ? objectPath(resource, namespace, name, options.subresource)
       : collectionPath(resource, namespace);
-    const attempt = attemptAt('create', resource, namespace, options.subresource);
-    return this.#send({ method: 'POST', path, query: writeQuery(options), body: object }, attempt);
+    const attributes = attributesOf('create', resource, namespace, options.subresource);
+    return this.#send({ method: 'POST', path, query: writeQuery(options), body: object }, attributes);
   }
 
   async update(resource: Resource, object: KubeObject, options: WriteOptions = {}): Promise<KubeObject> {
     const { namespace, name } = object.metadata;
     const path = objectPath(resource, namespace, name, options.subresource);
-    const attempt = attemptAt('update', resource, namespace, options.subresource);
-    return this.#send({ method: 'PUT', path, query: writeQuery(options), body: object }, attempt);
+    const attributes = attributesOf('update', resource, namespace, options.subresource);
+    return this.#send({ method: 'PUT', path, query: writeQuery(options), body: object }, attributes);
   }
 
   /** Patches an object. The default patch type is `merge`. */
@@ -221,8 +236,8 @@ export class Cluster {
   ): Promise<KubeObject> {
     const path = objectPath(resource, namespace, name, options.subresource);
     const contentType = PATCH_TYPES[options.type ?? 'merge'];
-    const attempt = attemptAt('patch', resource, namespace, options.subresource);
-    return this.#send({ method: 'PATCH', path, query: writeQuery(options), body: patch, contentType }, attempt);
+    const attributes = attributesOf('patch', resource, namespace, options.subresource);
+    return this.#send({ method: 'PATCH', path, query: writeQuery(options), body: patch, contentType }, attributes);
   }
 
   /** Deletes an object. Throws a 404 if it is gone, and a 409 if its UID or resourceVersion differs. */
@@ -239,7 +254,7 @@ export class Cluster {
       dryRun: options.dryRun ? ['All'] : undefined,
     };
     const request = { method: 'DELETE', path: objectPath(resource, namespace, name), body };
-    await this.#send(request, attemptAt('delete', resource, namespace));
+    await this.#send(request, attributesOf('delete', resource, namespace));
   }
 
   /** Aborts every request, and closes every connection. */
@@ -247,19 +262,21 @@ export class Cluster {
     this.#transport.close();
   }
 
-  async #send(options: RequestOptions, attempt: Attempt): Promise<KubeObject> {
-    return limitNesting(this.#objectIn(await this.#transport.send(callOf(options, attempt, this.#caller))));
+  async #send(options: RequestOptions, attributes: RequestAttributes): Promise<KubeObject> {
+    return limitNesting(
+      this.#objectIn(await this.#transport.send(transportRequestOf(options, attributes, this.#scope))),
+    );
   }
 
   #objectIn(text: string): KubeObject {
     const answer = this.#parse(text);
-    if (!isObject(at(answer, 'metadata'))) throw this.#badAnswer('the answer is no Kubernetes object');
+    if (!isObject(at(answer, 'metadata'))) throw this.#badResponse('the answer is no Kubernetes object');
     return answer as KubeObject;
   }
 
   #parse(text: string): Json {
-    const value = jsonIn(text);
-    if (value === undefined) throw this.#badAnswer('the answer is not JSON');
+    const value = tryParseJson(text);
+    if (value === undefined) throw this.#badResponse('the answer is not JSON');
     return value;
   }
 
@@ -267,31 +284,40 @@ export class Cluster {
   #itemsOf({ items }: KubeObject, resource: Resource): KubeObject[] {
     if (items === null) return [];
     if (Array.isArray(items) && items.every((item) => textAt(item, 'metadata', 'name'))) return items as KubeObject[];
-    throw this.#badAnswer(`the answer is no list of ${resourceName(resource)}`);
+    throw this.#badResponse(`the answer is no list of ${resourceName(resource)}`);
   }
 
-  #badAnswer(detail: string): ConnectionError {
+  #badResponse(detail: string): ConnectionError {
     return new ConnectionError(this, 'EBADANSWER', detail);
   }
 }
 
-function callOf(options: RequestOptions, attempt: Attempt, caller: Caller | undefined): Call {
+function transportRequestOf(
+  options: RequestOptions,
+  attributes: RequestAttributes,
+  scope: RequestScope | undefined,
+): TransportRequest {
   const { method, path, query, body, contentType, accept, maxBytes, signal } = options;
   return {
     method,
     path: withQuery(path, query),
-    attempt,
+    attributes,
     body: body === undefined ? undefined : Buffer.from(stringifyJson(body)),
     contentType,
     accept,
     maxBytes,
-    repeatable: method === 'GET' || (method !== 'DELETE' && query?.dryRun === 'All'),
+    isIdempotent: method === 'GET' || (method !== 'DELETE' && query?.dryRun === 'All'),
     signal,
-    caller,
+    scope,
   };
 }
 
-function attemptAt(verb: string, resource: Resource, namespace: string | undefined, subresource?: string): Attempt {
+function attributesOf(
+  verb: string,
+  resource: Resource,
+  namespace: string | undefined,
+  subresource?: string,
+): RequestAttributes {
   return {
     verb,
     resource: resourceName(resource) + (subresource ? `/${subresource}` : ''),
@@ -307,7 +333,7 @@ function acceptAs(kind: string): string {
   return `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`;
 }
 
-function isAbsence({ code, reason, subject }: ApiError, { plural, kind }: Resource, name: string): boolean {
+function isObjectNotFound({ code, reason, subject }: ApiError, { plural, kind }: Resource, name: string): boolean {
   return (
     code === 404 && reason === 'NotFound' && subject.name === name && [plural, kind].includes(subject.kind ?? kind)
   );

@@ -1,6 +1,6 @@
 import { BlockList, isIP } from 'node:net';
 import { KubeconfigError } from '../errors.js';
-import type { Profile } from '../auth/profile.js';
+import type { ClientConfig } from '../auth/client-config.js';
 
 const SCHEMES = ['http:', 'https:', 'socks5:', 'socks5h:'];
 
@@ -9,7 +9,7 @@ const SCHEMES = ['http:', 'https:', 'socks5:', 'socks5h:'];
  * and to servers in `NO_PROXY`.
  */
 export function chooseProxy(
-  { server, proxyUrl, origin }: Pick<Profile, 'server' | 'proxyUrl' | 'origin'>,
+  { server, proxyUrl, origin }: Pick<ClientConfig, 'server' | 'proxyUrl' | 'origin'>,
   env: NodeJS.ProcessEnv,
 ): URL | undefined {
   if (proxyUrl !== undefined) return parseProxy(proxyUrl, `${origin}: proxy-url`);
@@ -17,7 +17,7 @@ export function chooseProxy(
   const proxy = eitherCase(env, variable);
   if (proxy === undefined) return undefined;
   const exempt = ['localhost', '127.0.0.0/8', '::1', ...(eitherCase(env, 'NO_PROXY') ?? '').toLowerCase().split(',')];
-  return exempt.some((pattern) => covers(pattern.trim(), server)) ? undefined : parseProxy(proxy, variable);
+  return exempt.some((pattern) => matchesNoProxy(pattern.trim(), server)) ? undefined : parseProxy(proxy, variable);
 }
 
 /** Returns a URL's host in the form that a socket needs, without the brackets of an IPv6 address. */
@@ -29,14 +29,14 @@ function eitherCase(env: NodeJS.ProcessEnv, name: string): string | undefined {
   return [env[name], env[name.toLowerCase()]].find(Boolean);
 }
 
-function parseProxy(text: string, place: string): URL {
+function parseProxy(text: string, location: string): URL {
   const url = URL.parse(text.includes('://') ? text : `http://${text}`);
   if (url && SCHEMES.includes(url.protocol)) return url;
   // The value is not shown, since it may hold a password.
-  throw new KubeconfigError(`${place} is not a proxy's URL; write it like http://HOST:3128 or socks5://HOST:1080`);
+  throw new KubeconfigError(`${location} is not a proxy's URL; write it like http://HOST:3128 or socks5://HOST:1080`);
 }
 
-function covers(pattern: string, server: URL): boolean {
+function matchesNoProxy(pattern: string, server: URL): boolean {
   if (pattern === '*') return true;
   const [, bracketed, plain, port] = /^(?:\[(.*)\]|([^:]*))(?::(\d+))?$/.exec(pattern) ?? [];
   if (port !== undefined && port !== (server.port || (server.protocol === 'https:' ? '443' : '80'))) return false;

@@ -13,11 +13,12 @@ const MAX_DELAY_MS = 30_000;
 export function retryDelayMs(
   { statusCode = 0, headers }: Pick<IncomingMessage, 'statusCode' | 'headers'>,
   retries: number,
-  repeatable: boolean,
+  isIdempotent: boolean,
 ): number | undefined {
   const header = headers['retry-after'] ?? '';
-  const askedMs = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
-  const invited = !Number.isNaN(askedMs) && (statusCode === 503 || (statusCode >= 500 && repeatable));
-  if ((statusCode !== 429 && !invited) || retries >= MAX_RETRIES) return undefined;
-  return Math.min(Math.max(askedMs || 0, 100 * 2 ** retries), MAX_DELAY_MS) * (1 + Math.random() / 4);
+  const retryAfterMs = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
+  const serverAskedForRetry =
+    !Number.isNaN(retryAfterMs) && (statusCode === 503 || (statusCode >= 500 && isIdempotent));
+  if ((statusCode !== 429 && !serverAskedForRetry) || retries >= MAX_RETRIES) return undefined;
+  return Math.min(Math.max(retryAfterMs || 0, 100 * 2 ** retries), MAX_DELAY_MS) * (1 + Math.random() / 4);
 }

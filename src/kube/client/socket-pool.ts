@@ -30,13 +30,13 @@ export class SocketPool {
     const current = this.#current;
     if (current?.tls === tls) return current.agent;
     const same = current !== undefined && isDeepStrictEqual(current.tls, tls);
-    if (!same) this.retire();
+    if (!same) this.closeIdleConnections();
     this.#current = { tls, agent: same ? current.agent : this.#createAgent(tls) };
     return this.#current.agent;
   }
 
   /** Closes idle connections now, and each other connection when its request ends. */
-  retire(): void {
+  closeIdleConnections(): void {
     const agent = this.#current?.agent;
     if (!agent) return;
     this.#current = undefined;

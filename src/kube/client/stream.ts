@@ -28,12 +28,12 @@ export async function openStream(
     signal,
     accept: 'application/json, */*',
     path: `${objectPath(resource, namespace, name, subresource)}?${pairs.join('&')}`,
-    attempt: {
+    attributes: {
       verb: method === 'GET' ? 'get' : 'create',
       resource: `${resourceName(resource)}/${subresource}`,
       namespace,
     },
     // An upgrade request may start a command, so it must not be sent twice.
-    repeatable: method === 'GET' && headers?.upgrade === undefined,
+    isIdempotent: method === 'GET' && headers?.upgrade === undefined,
   });
 }

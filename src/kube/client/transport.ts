@@ -3,23 +3,23 @@ import https from 'node:https';
 import { parseJson } from '../../json/text.js';
 import type { Json } from '../../json/value.js';
 import { onAbort, pause, unlessAborted } from '../abort.js';
-import { outcomeOfCode, type Caller } from './caller.js';
+import { outcomeOfCode, type RequestScope } from './request-scope.js';
 import type { CredentialCache } from '../auth/credential-cache.js';
 import type { Credential } from '../auth/credential.js';
-import { ApiError, ConnectionError, errnoOf, type Attempt } from '../errors.js';
+import { ApiError, ConnectionError, errnoOf, type RequestAttributes } from '../errors.js';
 import { hostOf } from './proxy-choice.js';
 import { MAX_RETRIES, retryDelayMs } from './retry-delay.js';
 import { SocketPool } from './socket-pool.js';
 import type { TokenBucket } from './token-bucket.js';
 
 const MAX_REQUEST_SOCKETS = 64;
-const MAX_ANSWER_BYTES = 500 * 2 ** 20;
+const MAX_RESPONSE_BYTES = 500 * 2 ** 20;
 
-export interface Call {
+export interface TransportRequest {
   readonly method: string;
   /** The escaped path, including the query string. */
   readonly path: string;
-  readonly attempt: Attempt;
+  readonly attributes: RequestAttributes;
   /** The body is a Buffer because Node would apply a string body's encoding to the headers too. */
   readonly body?: Buffer;
   readonly contentType?: string;
@@ -29,9 +29,9 @@ export interface Call {
   /** Extra headers, such as those of a protocol upgrade. */
   readonly headers?: http.OutgoingHttpHeaders;
   /** Whether the request can safely be sent twice. */
-  readonly repeatable: boolean;
+  readonly isIdempotent: boolean;
   readonly signal?: AbortSignal;
-  readonly caller?: Caller | undefined;
+  readonly scope?: RequestScope | undefined;
 }
 
 export interface TransportOptions {
@@ -45,12 +45,12 @@ export interface TransportOptions {
   readonly lifetime: AbortController;
 }
 
-type Mode = 'whole' | 'stream';
+type ResponseMode = 'buffered' | 'stream';
 
 type AttemptResult =
   /** For a streaming response, `text` is empty. */
-  | { readonly type: 'answer'; readonly code: number; readonly response: IncomingMessage; readonly text: string }
-  | { readonly type: 'staleSocket' };
+  | { readonly type: 'response'; readonly code: number; readonly response: IncomingMessage; readonly text: string }
+  | { readonly type: 'retry' };
 
 /** Sends HTTP requests to one API server. It handles credentials, timeouts, the rate limit and safe retries. */
 export class Transport {
@@ -60,7 +60,7 @@ export class Transport {
   readonly #options: TransportOptions;
   readonly #address: { protocol: string; hostname: string; port: string; prefix: string; request: typeof http.request };
   /** Separate pools, so that watches cannot starve requests, and ordinary requests cannot delay a Lease renewal. */
-  readonly #pools: Record<Mode | 'urgent', SocketPool>;
+  readonly #pools: Record<ResponseMode | 'priority', SocketPool>;
   readonly #inFlight = new Set<(reason: Error) => void>();
 
   constructor(options: TransportOptions) {
@@ -72,13 +72,13 @@ export class Transport {
     this.#options = options;
     this.#address = { protocol: server.protocol, hostname: hostOf(server), port: server.port, prefix, request };
     this.#pools = {
-      whole: new SocketPool(server, proxy, MAX_REQUEST_SOCKETS),
-      urgent: new SocketPool(server, proxy, MAX_REQUEST_SOCKETS),
+      buffered: new SocketPool(server, proxy, MAX_REQUEST_SOCKETS),
+      priority: new SocketPool(server, proxy, MAX_REQUEST_SOCKETS),
       stream: new SocketPool(server, proxy, Infinity),
     };
     onAbort([options.lifetime.signal], (reason) => {
       for (const cancel of this.#inFlight) cancel(reason);
-      this.distrustSockets();
+      this.closeIdleConnections();
     });
   }
 
@@ -87,34 +87,37 @@ export class Transport {
   }
 
   /** Sends a request, and returns the body of its successful response. */
-  async send(call: Call): Promise<string> {
-    return (await this.#succeed(call, 'whole')).text;
+  async send(call: TransportRequest): Promise<string> {
+    return (await this.#sendWithRetries(call, 'buffered')).text;
   }
 
   /**
    * Returns a successful response when its headers arrive. The timeout ends then, but the signal can still abort the
    * stream.
    */
-  async open(call: Call): Promise<IncomingMessage> {
-    return (await this.#succeed(call, 'stream')).response;
+  async open(call: TransportRequest): Promise<IncomingMessage> {
+    return (await this.#sendWithRetries(call, 'stream')).response;
   }
 
   /**
    * Makes later requests use new connections. If one connection has stopped responding, the idle ones probably have
    * too.
    */
-  distrustSockets(): void {
-    for (const pool of Object.values(this.#pools)) pool.retire();
+  closeIdleConnections(): void {
+    for (const pool of Object.values(this.#pools)) pool.closeIdleConnections();
   }
 
   close(): void {
     this.#options.lifetime.abort();
   }
 
-  async #succeed(call: Call, mode: Mode): Promise<{ response: IncomingMessage; text: string }> {
+  async #sendWithRetries(
+    call: TransportRequest,
+    mode: ResponseMode,
+  ): Promise<{ response: IncomingMessage; text: string }> {
     const { credentials, limit } = this.#options;
-    const signals = [this.closed, call.signal, call.caller?.signal];
-    const isLimited = mode === 'whole' && call.caller?.urgentWithinMs === undefined;
+    const signals = [this.closed, call.signal, call.scope?.signal];
+    const isLimited = mode === 'buffered' && call.scope?.priorityTimeoutMs === undefined;
     let replacedCredential = false;
     for (let retries = 0; ; retries++) {
       this.closed.throwIfAborted();
@@ -122,46 +125,58 @@ export class Transport {
       if (waitMs > 0) await pause(waitMs, ...signals);
       const credential = credentials.fresh ?? (await unlessAborted(credentials.renew(), ...signals));
       for (const signal of signals) signal?.throwIfAborted();
-      const outcome = await this.#attempt(call, mode, credential, call.repeatable && retries < MAX_RETRIES).catch(
+      const outcome = await this.#attempt(call, mode, credential, call.isIdempotent && retries < MAX_RETRIES).catch(
         async (error: unknown): Promise<AttemptResult> => {
           // The TLS handshake failed, so nothing was sent. The kubeconfig on disk may now have a new CA: reload it and
           // retry once.
-          if (!isCertificateFault(error) || replacedCredential) throw error;
+          if (!isCertificateError(error) || replacedCredential) throw error;
           replacedCredential = true;
           if (!(await unlessAborted(credentials.replace(credential), ...signals))) throw error;
-          return { type: 'staleSocket' };
+          return { type: 'retry' };
         },
       );
-      if (outcome.type === 'staleSocket') continue;
+      if (outcome.type === 'retry') continue;
       if (isSuccess(outcome.code)) return outcome;
       if (outcome.code === 401 && !replacedCredential) {
         replacedCredential = true;
         if (await unlessAborted(credentials.replace(credential), ...signals)) continue;
       }
-      const delayMs = retryDelayMs(outcome.response, retries, call.repeatable);
-      if (delayMs === undefined) throw new ApiError(this.label, call.attempt, outcome.code, jsonIn(outcome.text));
+      const delayMs = retryDelayMs(outcome.response, retries, call.isIdempotent);
+      if (delayMs === undefined)
+        throw new ApiError(this.label, call.attributes, outcome.code, tryParseJson(outcome.text));
       await pause(delayMs, ...signals);
     }
   }
 
   /** Makes one attempt at a request. For a write, it calls the scope's `beforeWrite` and `afterWrite`. */
-  #attempt(call: Call, mode: Mode, credential: Credential, mayRepeat: boolean): Promise<AttemptResult> {
-    const caller = call.method === 'GET' ? undefined : call.caller;
-    caller?.beforeWrite?.();
+  #attempt(
+    call: TransportRequest,
+    mode: ResponseMode,
+    credential: Credential,
+    mayRepeat: boolean,
+  ): Promise<AttemptResult> {
+    const scope = call.method === 'GET' ? undefined : call.scope;
+    scope?.beforeWrite?.();
     const exchange = this.#exchange(call, mode, credential, mayRepeat);
-    const { afterWrite } = caller ?? {};
+    const { afterWrite } = scope ?? {};
     if (afterWrite) {
       exchange.then(
-        (outcome) => afterWrite(call.attempt.verb, outcome.type === 'answer' ? outcomeOfCode(outcome.code) : 'lost'),
-        () => afterWrite(call.attempt.verb, 'lost'),
+        (outcome) =>
+          afterWrite(call.attributes.verb, outcome.type === 'response' ? outcomeOfCode(outcome.code) : 'lost'),
+        () => afterWrite(call.attributes.verb, 'lost'),
       );
     }
     return exchange;
   }
 
-  #exchange(call: Call, mode: Mode, credential: Credential, mayRepeat: boolean): Promise<AttemptResult> {
+  #exchange(
+    call: TransportRequest,
+    mode: ResponseMode,
+    credential: Credential,
+    mayRepeat: boolean,
+  ): Promise<AttemptResult> {
     return new Promise((resolve, reject) => {
-      const requestTimeoutMs = call.caller?.urgentWithinMs ?? this.#options.requestTimeoutMs;
+      const requestTimeoutMs = call.scope?.priorityTimeoutMs ?? this.#options.requestTimeoutMs;
       const request = this.#start(call, mode, credential);
       // Reject here, because a request that is still waiting for a socket emits no event when it is destroyed.
       const cancel = (reason: Error): void => {
@@ -171,26 +186,26 @@ export class Transport {
       };
       const deadline = setTimeout(() => {
         cancel(new ConnectionError(this, 'ETIMEDOUT', `no answer in ${requestTimeoutMs / 1000} s`));
-        this.distrustSockets();
+        this.closeIdleConnections();
       }, requestTimeoutMs);
-      const stopListening = (call.signal ?? call.caller) && onAbort([call.signal, call.caller?.signal], cancel);
+      const stopListening = (call.signal ?? call.scope) && onAbort([call.signal, call.scope?.signal], cancel);
       const release = (): void => {
         clearTimeout(deadline);
         stopListening?.();
         this.#inFlight.delete(cancel);
       };
       this.#inFlight.add(cancel);
-      askBeforeSending(call, request, cancel);
+      recheckBeforeSending(call, request, cancel);
       request.on('error', (error) => {
         const stale = request.reusedSocket && ['ECONNRESET', 'EPIPE'].includes(errnoOf(error));
-        if (stale && mayRepeat) resolve({ type: 'staleSocket' });
+        if (stale && mayRepeat) resolve({ type: 'retry' });
         cancel(this.#failure(error));
       });
       if (call.headers?.upgrade) {
         request.on('upgrade', (response, socket, head) => {
           release();
           socket.on('error', () => socket.destroy()).unshift(head);
-          resolve({ type: 'answer', code: 101, response, text: '' });
+          resolve({ type: 'response', code: 101, response, text: '' });
         });
       }
       request.on('response', (response) => {
@@ -198,10 +213,10 @@ export class Transport {
         response.on('error', (error) => cancel(this.#failure(error))).on('close', release);
         if (mode === 'stream' && isSuccess(code)) {
           clearTimeout(deadline);
-          resolve({ type: 'answer', code, response, text: '' });
+          resolve({ type: 'response', code, response, text: '' });
           return;
         }
-        const { maxBytes = MAX_ANSWER_BYTES } = call;
+        const { maxBytes = MAX_RESPONSE_BYTES } = call;
         const chunks: Buffer[] = [];
         let bytes = 0;
         response.on('data', (chunk: Buffer) => {
@@ -209,15 +224,15 @@ export class Transport {
           bytes += chunk.length;
           if (bytes > maxBytes) cancel(new ConnectionError(this, 'EMSGSIZE', `over ${maxBytes / 2 ** 20} MiB`));
         });
-        response.on('end', () => resolve({ type: 'answer', code, response, text: Buffer.concat(chunks).toString() }));
+        response.on('end', () => resolve({ type: 'response', code, response, text: Buffer.concat(chunks).toString() }));
       });
       request.end(call.body);
     });
   }
 
-  #start(call: Call, mode: Mode, credential: Credential): http.ClientRequest {
-    const isUrgent = mode === 'whole' && call.caller?.urgentWithinMs !== undefined;
-    const agent = this.#pools[isUrgent ? 'urgent' : mode].agentFor(credential.tls);
+  #start(call: TransportRequest, mode: ResponseMode, credential: Credential): http.ClientRequest {
+    const hasPriority = mode === 'buffered' && call.scope?.priorityTimeoutMs !== undefined;
+    const agent = this.#pools[hasPriority ? 'priority' : mode].agentFor(credential.tls);
     const { protocol, hostname, port, prefix, request } = this.#address;
     const headers: http.OutgoingHttpHeaders = {
       ...call.headers,
@@ -245,30 +260,30 @@ export class Transport {
  * Calls `beforeWrite` again when the request gets its socket and when that socket connects. Either wait can be long,
  * and the write may no longer be allowed afterwards.
  */
-function askBeforeSending(
-  { method, caller }: Call,
+function recheckBeforeSending(
+  { method, scope }: TransportRequest,
   request: http.ClientRequest,
   cancel: (reason: Error) => void,
 ): void {
-  if (method === 'GET' || !caller?.beforeWrite) return;
-  const ask = (): void => {
+  if (method === 'GET' || !scope?.beforeWrite) return;
+  const recheck = (): void => {
     try {
-      caller.beforeWrite?.();
+      scope.beforeWrite?.();
     } catch (error) {
       cancel(error as Error);
     }
   };
   request.once('socket', (socket) => {
-    socket.prependListener('connect', ask).prependListener('secureConnect', ask);
-    request.once('close', () => socket.off('connect', ask).off('secureConnect', ask));
-    ask();
+    socket.prependListener('connect', recheck).prependListener('secureConnect', recheck);
+    request.once('close', () => socket.off('connect', recheck).off('secureConnect', recheck));
+    recheck();
   });
 }
 
 /**
  * Parses JSON, or returns `undefined`. The parser's error is dropped because it quotes the text, which may be secret.
  */
-export function jsonIn(text: string): Json | undefined {
+export function tryParseJson(text: string): Json | undefined {
   try {
     return parseJson(text);
   } catch {
@@ -276,7 +291,7 @@ export function jsonIn(text: string): Json | undefined {
   }
 }
 
-function isCertificateFault(error: unknown): boolean {
+function isCertificateError(error: unknown): boolean {
   return error instanceof ConnectionError && /CERT|UNABLE_TO_VERIFY|UNKNOWN_CA/.test(error.errno);
 }
 

@@ -1,7 +1,7 @@
 import { at, numberAt, textAt } from '../../json/value.js';
 import { ApiError, ConnectionError, errnoOf } from '../errors.js';
 import type { KubeObject } from '../object.js';
-import { jsonIn, type Call, type Transport } from './transport.js';
+import { tryParseJson, type TransportRequest, type Transport } from './transport.js';
 
 const NEWLINE = 0x0a;
 const MAX_EVENT_BYTES = 64 * 2 ** 20;
@@ -52,24 +52,29 @@ export class LineSplitter {
  * Delivers the events of one watch until the server ends it. The server must end the watch after `timeoutMs`, so a
  * connection that is still open and silent after that time is treated as dead.
  */
-export async function readWatch(transport: Transport, call: Call, timeoutMs: number, on: WatchHandlers): Promise<void> {
+export async function readWatch(
+  transport: Transport,
+  call: TransportRequest,
+  timeoutMs: number,
+  on: WatchHandlers,
+): Promise<void> {
   const response = await transport.open(call);
   const graceMs = Math.min(10_000, Math.max(2_000, timeoutMs / 4));
   const lines = new LineSplitter();
-  let heardAtMs = 0;
-  const checkPulse = (): void => {
-    if (performance.now() - heardAtMs < graceMs) {
-      timer = setTimeout(checkPulse, graceMs);
+  let lastDataAtMs = 0;
+  const checkLiveness = (): void => {
+    if (performance.now() - lastDataAtMs < graceMs) {
+      timer = setTimeout(checkLiveness, graceMs);
       return;
     }
-    response.destroy(new ConnectionError(transport, 'ETIMEDOUT', `the watch of ${call.attempt.resource} went mute`));
-    transport.distrustSockets();
+    response.destroy(new ConnectionError(transport, 'ETIMEDOUT', `the watch of ${call.attributes.resource} went mute`));
+    transport.closeIdleConnections();
   };
-  let timer = setTimeout(checkPulse, timeoutMs + graceMs);
+  let timer = setTimeout(checkLiveness, timeoutMs + graceMs);
   try {
     on.onOpen?.();
     for await (const chunk of response as AsyncIterable<Buffer>) {
-      heardAtMs = performance.now();
+      lastDataAtMs = performance.now();
       for (const line of lines.push(chunk)) {
         call.signal?.throwIfAborted();
         if (line.trim() !== '') on.onEvent(parseEvent(transport, call, line));
@@ -81,18 +86,20 @@ export async function readWatch(transport: Transport, call: Call, timeoutMs: num
     transport.closed.throwIfAborted();
     call.signal?.throwIfAborted();
     const cut = error === response.errored && !(error instanceof ConnectionError) && errnoOf(error) !== '';
-    throw cut ? new ConnectionError(transport, errnoOf(error), `the watch of ${call.attempt.resource} was cut`) : error;
+    throw cut
+      ? new ConnectionError(transport, errnoOf(error), `the watch of ${call.attributes.resource} was cut`)
+      : error;
   } finally {
     clearTimeout(timer);
     response.destroy();
   }
 }
 
-function parseEvent(transport: Transport, { attempt }: Call, line: string): WatchEvent {
-  const event = jsonIn(line);
+function parseEvent(transport: Transport, { attributes }: TransportRequest, line: string): WatchEvent {
+  const event = tryParseJson(line);
   const object = at(event, 'object');
   if (at(event, 'type') === 'ERROR')
-    throw new ApiError(transport.label, attempt, numberAt(object, 'code') ?? 500, object);
+    throw new ApiError(transport.label, attributes, numberAt(object, 'code') ?? 500, object);
   const type = EVENT_TYPES.find((known) => known === at(event, 'type'));
   const named = type === 'BOOKMARK' || textAt(object, 'metadata', 'name');
   if (type && named && textAt(object, 'metadata', 'resourceVersion')) return { type, object: object as KubeObject };

@@ -1,10 +1,10 @@
 import { distance } from 'fastest-levenshtein';
 import { LRUCache } from 'lru-cache';
 import { fetchGroups, fetchResources, type GroupVersion, type ServedResource } from './api-groups.js';
-import { atMost } from '../bounded.js';
+import { maxEntries } from '../lru-options.js';
 import type { Cluster } from '../client/cluster.js';
 import { hasCode } from '../errors.js';
-import { Fetched } from './fetched.js';
+import { CachedFetch } from './cached-fetch.js';
 import { apiVersionOf, groupOf, resourceName, type Resource } from '../object.js';
 
 const CORE: GroupVersion = { group: '', version: 'v1' };
@@ -24,20 +24,20 @@ export class UnknownResourceError extends Error {
 /** A cached discovery client. After a cache miss, it asks the server again before it reports a resource as unknown. */
 export class Discovery {
   readonly #cluster: Cluster;
-  readonly #groups: Fetched<GroupVersion[]>;
-  readonly #versions = new LRUCache<string, Fetched<ServedResource[]>>(atMost(1000));
+  readonly #groups: CachedFetch<GroupVersion[]>;
+  readonly #versions = new LRUCache<string, CachedFetch<ServedResource[]>>(maxEntries(1000));
 
   /** Data that was fetched before this `performance.now()` time is stale. */
-  #trustedSinceMs = 0;
+  #invalidatedAtMs = 0;
 
   constructor(cluster: Cluster) {
     this.#cluster = cluster;
-    this.#groups = new Fetched(() => fetchGroups(cluster));
+    this.#groups = new CachedFetch(() => fetchGroups(cluster));
   }
 
   /** Invalidates the cache. Call it when the server no longer serves a resource that discovery returned. */
-  forget(): void {
-    this.#trustedSinceMs = performance.now();
+  invalidate(): void {
+    this.#invalidatedAtMs = performance.now();
   }
 
   /**
@@ -50,7 +50,7 @@ export class Discovery {
     const [name = '', ...rest] = spelling.trim().toLowerCase().split('.');
     const qualifier = rest.join('.');
     const found =
-      (await this.#search(name, qualifier, this.#trustedSinceMs)) ?? (await this.#search(name, qualifier, askedAtMs));
+      (await this.#search(name, qualifier, this.#invalidatedAtMs)) ?? (await this.#search(name, qualifier, askedAtMs));
     if (found) return found;
     throw new UnknownResourceError(
       this.#cluster.label,
@@ -64,7 +64,7 @@ export class Discovery {
     const group = groupOf(apiVersion);
     const wanted = { group, version: apiVersion.slice(group === '' ? 0 : group.length + 1) };
     let kinds: string[] = [];
-    for (const sinceMs of /^([\w][\w.-]*\/)?\w[\w-]*$/.test(apiVersion) ? [this.#trustedSinceMs, askedAtMs] : []) {
+    for (const sinceMs of /^([\w][\w.-]*\/)?\w[\w-]*$/.test(apiVersion) ? [this.#invalidatedAtMs, askedAtMs] : []) {
       const resources = (await this.#resourcesIfServed(wanted, sinceMs)).map(({ resource }) => resource);
       const found = resources.find((resource) => resource.kind === kind);
       if (found) return found;
@@ -77,15 +77,15 @@ export class Discovery {
   async #search(name: string, qualifier: string, sinceMs: number): Promise<Resource | undefined> {
     if (['', 'v1', 'v1.'].includes(qualifier)) {
       // If the core group cannot be read, the search must fail, because other groups also have `pods` and `services`.
-      const core = named(await this.#resources(CORE, sinceMs), name);
+      const core = findByName(await this.#resources(CORE, sinceMs), name);
       if (core || qualifier !== '') return core;
     }
-    const versions = qualified(await this.#groups.since(sinceMs), qualifier);
+    const versions = filterByQualifier(await this.#groups.fetchedSince(sinceMs), qualifier);
     // If a group that is already listed has the name, do not wait for an extension API server that may be down.
     const firstOfGroup = (listed: GroupVersion): GroupVersion =>
       versions.find((v) => v.group === listed.group) ?? listed;
-    const atHand = versions.flatMap((listed) => (firstOfGroup(listed).resources && listed.resources) ?? []);
-    const quick = named(atHand, name);
+    const alreadyListed = versions.flatMap((listed) => (firstOfGroup(listed).resources && listed.resources) ?? []);
+    const quick = findByName(alreadyListed, name);
     if (quick) return quick;
     const results = await Promise.allSettled(versions.map((listed) => this.#resources(listed, sinceMs)));
     const failures = new Map<string, unknown>();
@@ -95,18 +95,18 @@ export class Discovery {
       // If a group's preferred version failed, do not fall back to a less preferred version.
       return result?.status === 'fulfilled' && !failures.has(group) ? result.value : [];
     });
-    const found = named(readable, name);
+    const found = findByName(readable, name);
     // A group that failed may have been removed since the list was cached, so throw only if the list is fresh.
-    if (!found && failures.size > 0 && sinceMs > this.#trustedSinceMs) throw [...failures.values()][0];
+    if (!found && failures.size > 0 && sinceMs > this.#invalidatedAtMs) throw [...failures.values()][0];
     return found;
   }
 
   async #resources(listed: GroupVersion, sinceMs: number): Promise<readonly ServedResource[]> {
     if (listed.resources) return listed.resources;
     const key = apiVersionOf(listed);
-    const fetched = this.#versions.get(key) ?? new Fetched(() => fetchResources(this.#cluster, listed));
+    const fetched = this.#versions.get(key) ?? new CachedFetch(() => fetchResources(this.#cluster, listed));
     this.#versions.set(key, fetched);
-    return fetched.since(sinceMs);
+    return fetched.fetchedSince(sinceMs);
   }
 
   /**
@@ -118,15 +118,15 @@ export class Discovery {
       return await this.#resources(wanted, sinceMs);
     } catch (error) {
       if (!hasCode(error, 404) || apiVersionOf(wanted) === 'v1') throw error;
-      const groups = await this.#groups.since(sinceMs);
+      const groups = await this.#groups.fetchedSince(sinceMs);
       const listed = groups.find((candidate) => apiVersionOf(candidate) === apiVersionOf(wanted));
-      if (listed && sinceMs > this.#trustedSinceMs) throw error;
+      if (listed && sinceMs > this.#invalidatedAtMs) throw error;
       return [];
     }
   }
 
   async #suggest(name: string, qualifier: string): Promise<string | undefined> {
-    const groups = await this.#groups.since(0).catch(() => []);
+    const groups = await this.#groups.fetchedSince(0).catch(() => []);
     const known = groups.filter((listed) => listed.resources ?? this.#versions.has(apiVersionOf(listed)));
     const all = (
       await Promise.all([CORE, ...known].map((listed) => this.#resources(listed, 0).catch(() => [])))
@@ -141,16 +141,16 @@ export class Discovery {
  * Filters by the text after the first dot, as kubectl does: first as `version.group`, then as a group, and then as a
  * prefix of a group.
  */
-function qualified(versions: readonly GroupVersion[], qualifier: string): readonly GroupVersion[] {
-  const readings = [
+function filterByQualifier(versions: readonly GroupVersion[], qualifier: string): readonly GroupVersion[] {
+  const interpretations = [
     versions.filter(({ group, version }) => `${version}.${group}` === qualifier),
     versions.filter(({ group }) => group === qualifier),
     versions.filter(({ group }) => group.startsWith(qualifier)),
   ];
-  return readings.find((reading) => reading.length > 0) ?? [];
+  return interpretations.find((interpretation) => interpretation.length > 0) ?? [];
 }
 
-function named(resources: readonly ServedResource[], name: string): Resource | undefined {
+function findByName(resources: readonly ServedResource[], name: string): Resource | undefined {
   const found =
     resources.find(({ names }) => names.includes(name)) ??
     resources.find(({ shortNames }) => shortNames.includes(name));

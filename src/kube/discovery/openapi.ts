@@ -1,24 +1,24 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { at, entries, isObject, listAt, objectAt, textAt, type JsonObject } from '../../json/value.js';
-import { atMost } from '../bounded.js';
+import { maxEntries } from '../lru-options.js';
 import type { Cluster } from '../client/cluster.js';
 import { ConnectionError, hasCode } from '../errors.js';
-import { Fetched } from './fetched.js';
+import { CachedFetch } from './cached-fetch.js';
 import { apiVersionOf, type Resource } from '../object.js';
-import { jsonIn } from '../client/transport.js';
+import { tryParseJson } from '../client/transport.js';
 import { groupVersionPath } from '../client/urls.js';
 
 const INDEX_LIFETIME_MS = 600_000;
 
 /** Schemas by the URL of their document, which includes its hash. Clusters of the same version share them. */
-export type SharedDocuments = LRUCache<string, JsonObject>;
+export type SharedSchemaCache = LRUCache<string, JsonObject>;
 
-export function sharedDocuments(max = 200): SharedDocuments {
+export function createSharedSchemaCache(max = 200): SharedSchemaCache {
   return new LRUCache({ max });
 }
 
-interface Document {
+interface SchemaDocument {
   readonly schemas: JsonObject;
   /** The kinds that the document describes, each as `apiVersion kind`. */
   readonly kinds: ReadonlySet<string>;
@@ -27,14 +27,14 @@ interface Document {
 /** The schemas that a cluster publishes at `/openapi/v3`. */
 export class OpenApi {
   readonly #cluster: Cluster;
-  readonly #shared: SharedDocuments | undefined;
-  readonly #index: Fetched<JsonObject>;
-  readonly #documents = new LRUCache<string, { hash: string; document: Fetched<Document> }>(atMost(500));
+  readonly #shared: SharedSchemaCache | undefined;
+  readonly #index: CachedFetch<JsonObject>;
+  readonly #documents = new LRUCache<string, { hash: string; document: CachedFetch<SchemaDocument> }>(maxEntries(500));
 
-  constructor(cluster: Cluster, shared?: SharedDocuments) {
+  constructor(cluster: Cluster, shared?: SharedSchemaCache) {
     this.#cluster = cluster;
     this.#shared = shared;
-    this.#index = new Fetched(() => this.#fetchIndex());
+    this.#index = new CachedFetch(() => this.#fetchIndex());
   }
 
   /**
@@ -61,17 +61,17 @@ export class OpenApi {
     return current?.schemas;
   }
 
-  async #lookUp(resource: Resource, sinceMs: number): Promise<Document | undefined> {
+  async #lookUp(resource: Resource, sinceMs: number): Promise<SchemaDocument | undefined> {
     const path = groupVersionPath(resource);
-    const url = textAt(await this.#index.since(sinceMs), path.slice(1), 'serverRelativeURL');
+    const url = textAt(await this.#index.fetchedSince(sinceMs), path.slice(1), 'serverRelativeURL');
     if (url === undefined) return undefined;
     const hash = /[?&]hash=(\w+)/.exec(url)?.[1] ?? '';
-    let held = this.#documents.get(path);
-    if (held?.hash !== hash) {
-      held = { hash, document: new Fetched(() => this.#fetchDocument(`/openapi/v3${path}`, hash)) };
-      this.#documents.set(path, held);
+    let cached = this.#documents.get(path);
+    if (cached?.hash !== hash) {
+      cached = { hash, document: new CachedFetch(() => this.#fetchDocument(`/openapi/v3${path}`, hash)) };
+      this.#documents.set(path, cached);
     }
-    return held.document.since(hash === '' ? sinceMs : -Infinity);
+    return cached.document.fetchedSince(hash === '' ? sinceMs : -Infinity);
   }
 
   async #fetchIndex(): Promise<JsonObject> {
@@ -83,12 +83,12 @@ export class OpenApi {
     }
   }
 
-  async #fetchDocument(path: string, hash: string): Promise<Document> {
+  async #fetchDocument(path: string, hash: string): Promise<SchemaDocument> {
     const url = hash === '' ? path : `${path}?hash=${hash}`;
     const shared = this.#shared?.get(url);
     if (shared) return indexed(shared);
     const text = await this.#cluster.requestText({ method: 'GET', path: url });
-    const schemas = at(jsonIn(text), 'components', 'schemas');
+    const schemas = at(tryParseJson(text), 'components', 'schemas');
     if (!isObject(schemas)) throw new ConnectionError(this.#cluster, 'EBADANSWER', `${path} holds no schemas`);
     // A tenant's API server could claim any hash, so a document is shared only if its content matches the hash.
     if (!this.#shared || createHash('sha512').update(text).digest('hex') !== hash.toLowerCase())
@@ -106,7 +106,7 @@ function isOutdated(error: unknown): boolean {
   return hasCode(error, 301, 404);
 }
 
-function indexed(schemas: JsonObject): Document {
+function indexed(schemas: JsonObject): SchemaDocument {
   const kinds = entries(schemas)
     .flatMap(([, schema]) => listAt(schema, 'x-kubernetes-group-version-kind'))
     .map((gvk) => {

@@ -1,11 +1,11 @@
 import { isObject, type Json } from '../../json/value.js';
 
-export interface Usage {
+export interface CacheUsage {
   readonly objects: number;
   readonly bytes: number;
 }
 
-export const NO_USAGE: Usage = { objects: 0, bytes: 0 };
+export const NO_USAGE: CacheUsage = { objects: 0, bytes: 0 };
 
 /** The caches have reached their size limit. The message names the limit and says what to do. */
 export class LimitError extends Error {
@@ -24,7 +24,7 @@ export function bytesOf(value: Json | undefined): number {
 }
 
 /** Returns the usage after the object `before` is replaced with `after`. */
-export function exchanged(usage: Usage, before: Json | undefined, after: Json | undefined): Usage {
+export function usageAfterChange(usage: CacheUsage, before: Json | undefined, after: Json | undefined): CacheUsage {
   return {
     objects: usage.objects + Number(after !== undefined) - Number(before !== undefined),
     bytes: usage.bytes + bytesOf(after) - bytesOf(before),
@@ -32,29 +32,29 @@ export function exchanged(usage: Usage, before: Json | undefined, after: Json | 
 }
 
 /** A size limit that several caches share. */
-export class Budget {
-  readonly #shares = new Map<object, Usage>();
+export class CacheBudget {
+  readonly #usageByCache = new Map<object, CacheUsage>();
   #total = NO_USAGE;
 
   constructor(
-    private readonly limits: Usage,
-    private readonly describe: (exceeded: keyof Usage) => string,
+    private readonly limits: CacheUsage,
+    private readonly describe: (exceeded: keyof CacheUsage) => string,
   ) {}
 
-  get total(): Usage {
+  get total(): CacheUsage {
     return this.#total;
   }
 
   /** Sets the usage of one cache. If the total would exceed a limit, it throws `LimitError` and changes nothing. */
-  claim(owner: object, usage: Usage): void {
-    const { objects, bytes } = this.#shares.get(owner) ?? NO_USAGE;
+  setUsage(owner: object, usage: CacheUsage): void {
+    const { objects, bytes } = this.#usageByCache.get(owner) ?? NO_USAGE;
     const total = {
       objects: this.#total.objects - objects + usage.objects,
       bytes: this.#total.bytes - bytes + usage.bytes,
     };
     if (total.objects > this.limits.objects) throw new LimitError(this.describe('objects'));
     if (total.bytes > this.limits.bytes) throw new LimitError(this.describe('bytes'));
-    this.#shares.set(owner, usage);
+    this.#usageByCache.set(owner, usage);
     this.#total = total;
   }
 }

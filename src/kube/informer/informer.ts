@@ -1,20 +1,20 @@
 import { onAbort, pause, unlessAborted } from '../abort.js';
-import { exchanged, NO_USAGE, type Budget } from './budget.js';
-import type { Selection } from '../client/cluster.js';
+import { usageAfterChange, NO_USAGE, type CacheBudget } from './budget.js';
+import type { ObjectSelection } from '../client/cluster.js';
 import { confirmedRead, type ConfirmedRead } from './confirmed-read.js';
 import { ConnectionError, hasCode } from '../errors.js';
-import { ownFeed, type Feed, type Watched } from './feed.js';
-import { ObjectCache, type Difference } from './object-cache.js';
-import { keyOf, resourceName, shaped, type KubeObject, type ObjectName } from '../object.js';
+import { dedicatedWatch, type WatchStream, type WatchTarget } from './watch-stream.js';
+import { ObjectCache, type CacheDelta } from './object-cache.js';
+import { keyOf, resourceName, withTypeMeta, type KubeObject, type ObjectName } from '../object.js';
 import { latestRevision, olderView, RevisionHistory, type OlderView } from './revision-history.js';
-import { selector } from '../selector.js';
-import type { SharedWatches, Subscriber } from './shared-watches.js';
+import { selectionPredicate } from '../selector.js';
+import type { SharedWatches, WatchSubscriber } from './shared-watches.js';
 import type { WatchEvent } from '../client/watch.js';
 
 /** A watch that lasts this long counts as healthy, and resets the backoff. */
-const SOUND_WATCH_MS = 10_000;
+const HEALTHY_WATCH_MS = 10_000;
 /** A single broken watch is normal. This many in a row put the informer in the `failing` phase. */
-const TOLERATED_BREAKS = 3;
+const MAX_WATCH_FAILURES = 3;
 
 /** After a failure, the informer stays in the `failing` phase while it retries, and reports each new error. */
 export type InformerState =
@@ -22,11 +22,11 @@ export type InformerState =
   | { readonly phase: 'watching' }
   | { readonly phase: 'failing'; readonly error: unknown };
 
-export interface CacheEvent extends Difference {
+export interface CacheEvent extends CacheDelta {
   readonly via: 'list' | 'watch';
 }
 
-export interface InformerOptions extends Watched, Pick<Subscriber, 'family'> {
+export interface InformerOptions extends WatchTarget, Pick<WatchSubscriber, 'sharedLabelSelector'> {
   /** Applied to each object before it is cached. It must keep the name, namespace, UID and resourceVersion. */
   transform?: (object: KubeObject) => KubeObject;
   /** Awaited before every list. If it throws, the list counts as failed. */
@@ -48,7 +48,7 @@ export interface InformerOptions extends Watched, Pick<Subscriber, 'family'> {
    * If the budget is exceeded, the informer keeps its cached objects and enters the `failing` phase with a
    * `LimitError`.
    */
-  budget?: Budget | undefined;
+  budget?: CacheBudget | undefined;
   pageSize?: number;
 }
 
@@ -60,7 +60,7 @@ export interface InformerOptions extends Watched, Pick<Subscriber, 'family'> {
  */
 export class Informer {
   readonly #options: InformerOptions;
-  readonly #selection: Selection;
+  readonly #selection: ObjectSelection;
   readonly #selects: (object: KubeObject) => boolean;
   #usage = NO_USAGE;
   readonly #cache = new ObjectCache();
@@ -68,13 +68,13 @@ export class Informer {
   #started = false;
   #revisions = new RevisionHistory(undefined);
   /** Controls the current list and its watch. `relist` aborts it, and each list gets a new one. */
-  #trust = new AbortController();
+  #cycle = new AbortController();
 
   constructor(options: InformerOptions) {
     const { namespace, labelSelector, fieldSelector, metadataOnly } = options;
     this.#options = options;
     this.#selection = { namespace, labelSelector, fieldSelector, metadataOnly };
-    this.#selects = selector(this.#selection);
+    this.#selects = selectionPredicate(this.#selection);
   }
 
   /** The phase becomes `watching` only after the list's changes are reported and the server has accepted the watch. */
@@ -88,7 +88,7 @@ export class Informer {
   }
 
   /** Whether the initial list has completed. */
-  get filled(): boolean {
+  get hasSynced(): boolean {
     return this.#cache.version !== undefined;
   }
 
@@ -116,7 +116,7 @@ export class Informer {
     const running = new AbortController();
     onAbort([signal, this.#options.cluster.closed], (reason) => {
       running.abort(reason);
-      this.#trust.abort(reason);
+      this.#cycle.abort(reason);
     });
     void this.#run(running.signal);
   }
@@ -127,9 +127,9 @@ export class Informer {
    * event for that version arrives.
    */
   observe(object: KubeObject): void {
-    this.#history.note(object.metadata.resourceVersion);
-    if (this.#cache.isNews(object) && this.#selects(object)) {
-      this.#cache.observe(this.#transform(shaped(object, this.#options.resource, this.#selection.metadataOnly)));
+    this.#history.record(object.metadata.resourceVersion);
+    if (this.#cache.isNewerThanCache(object) && this.#selects(object)) {
+      this.#cache.observe(this.#transform(withTypeMeta(object, this.#options.resource, this.#selection.metadataOnly)));
     }
   }
 
@@ -145,8 +145,8 @@ export class Informer {
    * after this call.
    */
   relist(): void {
-    this.#trust.abort();
-    if (this.#state.phase === 'watching') this.#announce({ phase: 'listing' });
+    this.#cycle.abort();
+    if (this.#state.phase === 'watching') this.#setState({ phase: 'listing' });
   }
 
   get #history(): RevisionHistory {
@@ -158,36 +158,37 @@ export class Informer {
   async #run(signal: AbortSignal): Promise<void> {
     const stopped = (): boolean => signal.aborted;
     let failedLists = 0;
-    let breaks = 0;
+    let watchFailures = 0;
     while (!stopped()) {
-      const round = (this.#trust = new AbortController());
-      const trust = round.signal;
+      const cycle = (this.#cycle = new AbortController());
+      const cycleSignal = cycle.signal;
       let delayMs: number;
       try {
-        const feed = await this.#subscribe(trust);
+        const watchStream = await this.#subscribe(cycleSignal);
         await this.#list(signal);
         failedLists = 0;
-        const { error, accepted, lastedMs } = await this.#follow(feed, trust);
+        const { error, accepted, lastedMs } = await this.#watch(watchStream, cycleSignal);
         if (stopped()) return;
-        breaks = lastedMs >= SOUND_WATCH_MS ? 1 : breaks + 1;
-        const routine = hasCode(error, 410) || (accepted && error instanceof ConnectionError);
-        if (!trust.aborted && (!routine || breaks >= TOLERATED_BREAKS)) this.#announce({ phase: 'failing', error });
-        else if (this.#state.phase === 'watching') this.#announce({ phase: 'listing' });
-        delayMs = backoffMs(breaks, trust.aborted || isRefusal(error));
+        watchFailures = lastedMs >= HEALTHY_WATCH_MS ? 1 : watchFailures + 1;
+        const isExpected = hasCode(error, 410) || (accepted && error instanceof ConnectionError);
+        if (!cycleSignal.aborted && (!isExpected || watchFailures >= MAX_WATCH_FAILURES))
+          this.#setState({ phase: 'failing', error });
+        else if (this.#state.phase === 'watching') this.#setState({ phase: 'listing' });
+        delayMs = backoffMs(watchFailures, cycleSignal.aborted || isConnectionRefused(error));
       } catch (error) {
         if (stopped()) return;
-        if (error !== trust.reason) this.#announce({ phase: 'failing', error });
-        delayMs = backoffMs(++failedLists, isRefusal(error));
+        if (error !== cycleSignal.reason) this.#setState({ phase: 'failing', error });
+        delayMs = backoffMs(++failedLists, isConnectionRefused(error));
       }
-      round.abort();
+      cycle.abort();
       await pause(delayMs, signal).catch(() => undefined);
     }
   }
 
-  async #subscribe(signal: AbortSignal): Promise<Feed> {
+  async #subscribe(signal: AbortSignal): Promise<WatchStream> {
     const { watches } = this.#options;
-    const holds = (key: string): boolean => this.get(key) !== undefined;
-    return watches ? watches.join({ ...this.#options, holds }, signal) : ownFeed(this.#options, signal);
+    const hasCached = (key: string): boolean => this.get(key) !== undefined;
+    return watches ? watches.subscribe({ ...this.#options, hasCached }, signal) : dedicatedWatch(this.#options, signal);
   }
 
   async #list(signal: AbortSignal): Promise<void> {
@@ -199,13 +200,13 @@ export class Informer {
     const transform = (listed: KubeObject): KubeObject => {
       const object = this.#transform(listed);
       if (!budget) return object;
-      usage = exchanged(usage, undefined, object);
+      usage = usageAfterChange(usage, undefined, object);
       const { objects, bytes } = this.#usage;
-      budget.claim(this, { objects: Math.max(objects, usage.objects), bytes: Math.max(bytes, usage.bytes) });
+      budget.setUsage(this, { objects: Math.max(objects, usage.objects), bytes: Math.max(bytes, usage.bytes) });
       return object;
     };
     try {
-      const list = await cluster.snapshot(resource, { ...this.#selection, transform, pageSize, signal });
+      const list = await cluster.listWithVersion(resource, { ...this.#selection, transform, pageSize, signal });
       signal.throwIfAborted();
       if (list.resourceVersion === '') {
         throw new ConnectionError(
@@ -216,44 +217,49 @@ export class Informer {
       }
       // If pagination restarted, some objects were counted twice, so count again.
       const isExact = !budget || usage.objects === list.items.length;
-      this.#usage = isExact ? usage : list.items.reduce((sum, item) => exchanged(sum, undefined, item), NO_USAGE);
-      const differences = this.#cache.replace(list.items, list.resourceVersion);
+      this.#usage = isExact
+        ? usage
+        : list.items.reduce((sum, item) => usageAfterChange(sum, undefined, item), NO_USAGE);
+      const deltas = this.#cache.replace(list.items, list.resourceVersion);
       const older = epoch === this.#history.epoch ? olderView(this.subject, highest, list.resourceVersion) : undefined;
-      this.#history.note(list.resourceVersion);
-      this.#history.noteList(
-        differences.flatMap(({ before }) => (before ? keyOf(before.metadata) : [])),
+      this.#history.record(list.resourceVersion);
+      this.#history.recordList(
+        deltas.flatMap(({ before }) => (before ? keyOf(before.metadata) : [])),
         older,
       );
       if (older) this.#options.onOlderList?.(older);
-      this.#report(differences, 'list');
+      this.#report(deltas, 'list');
     } finally {
-      budget?.claim(this, this.#usage);
+      budget?.setUsage(this, this.#usage);
     }
   }
 
   /** Applies watch events until the watch fails and a new list is needed. */
-  async #follow(feed: Feed, trust: AbortSignal): Promise<{ error: unknown; accepted: boolean; lastedMs: number }> {
+  async #watch(
+    watchStream: WatchStream,
+    cycleSignal: AbortSignal,
+  ): Promise<{ error: unknown; accepted: boolean; lastedMs: number }> {
     let openedAtMs: number | undefined;
     const onOpen = (): void => {
       openedAtMs ??= performance.now();
-      if (this.#state.phase !== 'watching' && !trust.aborted) this.#announce({ phase: 'watching' });
+      if (this.#state.phase !== 'watching' && !cycleSignal.aborted) this.#setState({ phase: 'watching' });
     };
-    const onEvent = (event: WatchEvent): void => this.#report(this.#take(event), 'watch');
-    const error = await feed(this.#cache.version ?? '', { onOpen, onEvent }).catch((cause: unknown) => cause);
+    const onEvent = (event: WatchEvent): void => this.#report(this.#applyEvent(event), 'watch');
+    const error = await watchStream(this.#cache.version ?? '', { onOpen, onEvent }).catch((cause: unknown) => cause);
     if (openedAtMs === undefined) return { error, accepted: false, lastedMs: 0 };
     return { error, accepted: true, lastedMs: performance.now() - openedAtMs };
   }
 
-  #take({ type, object }: WatchEvent): Difference[] {
+  #applyEvent({ type, object }: WatchEvent): CacheDelta[] {
     const version = object.metadata.resourceVersion ?? '';
-    this.#history.note(version);
+    this.#history.record(version);
     if (type === 'BOOKMARK') return this.#cache.advance(version);
     const key = keyOf(object.metadata);
     const after = type === 'DELETED' ? undefined : this.#transform(object);
     const { budget } = this.#options;
     if (budget) {
-      const usage = exchanged(this.#usage, this.#cache.streamed(key), after);
-      budget.claim(this, usage);
+      const usage = usageAfterChange(this.#usage, this.#cache.getFromWatch(key), after);
+      budget.setUsage(this, usage);
       this.#usage = usage;
     }
     return this.#cache.apply(key, after, version);
@@ -263,17 +269,17 @@ export class Informer {
     return this.#options.transform?.(object) ?? object;
   }
 
-  #report(differences: readonly Difference[], via: CacheEvent['via']): void {
-    for (const difference of differences) this.#options.onChange({ via, ...difference });
+  #report(deltas: readonly CacheDelta[], via: CacheEvent['via']): void {
+    for (const delta of deltas) this.#options.onChange({ via, ...delta });
   }
 
-  #announce(state: InformerState): void {
+  #setState(state: InformerState): void {
     this.#state = state;
     this.#options.onState?.(state);
   }
 }
 
-function isRefusal(error: unknown): boolean {
+function isConnectionRefused(error: unknown): boolean {
   return error instanceof ConnectionError && error.errno === 'ECONNREFUSED';
 }
 

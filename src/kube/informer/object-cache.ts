@@ -5,7 +5,7 @@ import { keyOf, type KubeObject } from '../object.js';
  * A change to one cached object. An addition has no `before`, and a removal has no `after`. If it has both, they have
  * the same UID.
  */
-export interface Difference {
+export interface CacheDelta {
   readonly before?: KubeObject;
   readonly after?: KubeObject;
 }
@@ -18,7 +18,7 @@ export interface Difference {
  * object that no list or watch confirms.
  */
 export class ObjectCache {
-  #streamed = new Map<string, KubeObject>();
+  #fromWatch = new Map<string, KubeObject>();
   /** Observed objects that are newer than the watch. `lists` is the number of lists that had started at that time. */
   readonly #observed = new Map<string, { object: KubeObject; lists: number }>();
   #lists = 0;
@@ -30,29 +30,29 @@ export class ObjectCache {
   }
 
   get size(): number {
-    let size = this.#streamed.size;
-    for (const key of this.#observed.keys()) if (!this.#streamed.has(key)) size++;
+    let size = this.#fromWatch.size;
+    for (const key of this.#observed.keys()) if (!this.#fromWatch.has(key)) size++;
     return size;
   }
 
   get(key: string): KubeObject | undefined {
-    return this.#observed.get(key)?.object ?? this.#streamed.get(key);
+    return this.#observed.get(key)?.object ?? this.#fromWatch.get(key);
   }
 
   /** Like `get`, but ignores observed objects. */
-  streamed(key: string): KubeObject | undefined {
-    return this.#streamed.get(key);
+  getFromWatch(key: string): KubeObject | undefined {
+    return this.#fromWatch.get(key);
   }
 
   *values(): Iterable<KubeObject> {
-    for (const [key, object] of this.#streamed) yield this.#observed.get(key)?.object ?? object;
-    for (const [key, { object }] of this.#observed) if (!this.#streamed.has(key)) yield object;
+    for (const [key, object] of this.#fromWatch) yield this.#observed.get(key)?.object ?? object;
+    for (const [key, { object }] of this.#observed) if (!this.#fromWatch.has(key)) yield object;
   }
 
   /** Whether an object is newer than the latest list or watch event, and newer than any observed version of it. */
-  isNews({ metadata }: KubeObject): boolean {
-    const held = this.#observed.get(keyOf(metadata))?.object.metadata.resourceVersion;
-    return isLater(metadata.resourceVersion, this.#version ?? '0') && isLater(metadata.resourceVersion, held ?? '0');
+  isNewerThanCache({ metadata }: KubeObject): boolean {
+    const cached = this.#observed.get(keyOf(metadata))?.object.metadata.resourceVersion;
+    return isLater(metadata.resourceVersion, this.#version ?? '0') && isLater(metadata.resourceVersion, cached ?? '0');
   }
 
   observe(object: KubeObject): void {
@@ -60,19 +60,19 @@ export class ObjectCache {
   }
 
   /** Applies one watch event. `after` is undefined for a deletion. */
-  apply(key: string, after: KubeObject | undefined, version: string): Difference[] {
+  apply(key: string, after: KubeObject | undefined, version: string): CacheDelta[] {
     const observed = this.#observed.get(key)?.object;
     const caughtUp = observed !== undefined && !isLater(observed.metadata.resourceVersion, version);
-    const before = this.#streamed.get(key) ?? (caughtUp && !after ? observed : undefined);
+    const before = this.#fromWatch.get(key) ?? (caughtUp && !after ? observed : undefined);
     if (caughtUp) this.#observed.delete(key);
-    if (after) this.#streamed.set(key, after);
-    else this.#streamed.delete(key);
+    if (after) this.#fromWatch.set(key, after);
+    else this.#fromWatch.delete(key);
     this.#version = version;
-    return differences(before, after);
+    return deltasBetween(before, after);
   }
 
   /** Applies a bookmark event. */
-  advance(version: string): Difference[] {
+  advance(version: string): CacheDelta[] {
     this.#version = version;
     return this.#dropObserved(0, new Set());
   }
@@ -83,21 +83,21 @@ export class ObjectCache {
   }
 
   /** Replaces the contents with a complete list. For an unchanged object, the cached instance is kept. */
-  replace(items: readonly KubeObject[], version: string): Difference[] {
-    const previous = this.#streamed;
+  replace(items: readonly KubeObject[], version: string): CacheDelta[] {
+    const previous = this.#fromWatch;
     const changed = new Set<string>();
-    this.#streamed = new Map();
+    this.#fromWatch = new Map();
     this.#version = version;
     for (const item of items) {
       const key = keyOf(item.metadata);
-      const held = previous.get(key);
+      const cached = previous.get(key);
       // Compare the contents, because a server that was restored from a backup reuses resourceVersions.
-      const same = held !== undefined && equal(held, item);
-      this.#streamed.set(key, same ? held : item);
+      const same = cached !== undefined && equal(cached, item);
+      this.#fromWatch.set(key, same ? cached : item);
       if (!same) changed.add(key);
     }
-    for (const key of previous.keys()) if (!this.#streamed.has(key)) changed.add(key);
-    const found = [...changed].flatMap((key) => differences(previous.get(key), this.#streamed.get(key)));
+    for (const key of previous.keys()) if (!this.#fromWatch.has(key)) changed.add(key);
+    const found = [...changed].flatMap((key) => deltasBetween(previous.get(key), this.#fromWatch.get(key)));
     return found.concat(this.#dropObserved(this.#lists, changed));
   }
 
@@ -105,19 +105,19 @@ export class ObjectCache {
    * Drops the observed objects that the watch has caught up with. It also drops those that were observed before the
    * given list started, because a wiped server restarts its resourceVersions from a low number.
    */
-  #dropObserved(beforeList: number, reported: ReadonlySet<string>): Difference[] {
-    const found: Difference[] = [];
+  #dropObserved(beforeList: number, reported: ReadonlySet<string>): CacheDelta[] {
+    const found: CacheDelta[] = [];
     for (const [key, { object, lists }] of this.#observed) {
       if (lists >= beforeList && isLater(object.metadata.resourceVersion, this.#version)) continue;
       this.#observed.delete(key);
-      const streamed = this.#streamed.get(key);
-      if (!reported.has(key) && !equal(object, streamed)) found.push(...differences(object, streamed));
+      const streamed = this.#fromWatch.get(key);
+      if (!reported.has(key) && !equal(object, streamed)) found.push(...deltasBetween(object, streamed));
     }
     return found;
   }
 }
 
-function differences(before: KubeObject | undefined, after: KubeObject | undefined): Difference[] {
+function deltasBetween(before: KubeObject | undefined, after: KubeObject | undefined): CacheDelta[] {
   if (before && after)
     return before.metadata.uid === after.metadata.uid ? [{ before, after }] : [{ before }, { after }];
   if (before) return [{ before }];

@@ -26,14 +26,14 @@ export class RevisionHistory {
 
   constructor(readonly epoch: string | undefined) {}
 
-  note(revision: string | undefined): void {
+  record(revision: string | undefined): void {
     this.highest = latestRevision(this.highest, revision);
   }
 
   /**
    * Records the keys of the cached objects that a list changed or removed. `view` is set if the list was out of date.
    */
-  noteList(keys: readonly string[], view: OlderView | undefined): void {
+  recordList(keys: readonly string[], view: OlderView | undefined): void {
     if (view) for (const key of keys) this.#changedByOlderList.set(key, view);
     else this.#changedByOlderList.clear();
   }

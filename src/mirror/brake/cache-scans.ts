@@ -15,7 +15,8 @@ export function findOtherTenants(syncers: readonly ResourceSyncer[], knownTenant
       const placedBy = lifecycleOf(syncer.syncSpec).placedBy?.(source);
       if (placedBy === undefined || knownTenants.includes(placedBy) || source.metadata.deletionTimestamp) continue;
       const copy = syncer.copies.get(keyOf(syncer.syncSpec.mapper.copyOf(source.metadata)));
-      if (syncer.copies.filled && copy?.metadata.annotations?.[UID_MARK] !== source.metadata.uid) found.add(placedBy);
+      if (syncer.copies.hasSynced && copy?.metadata.annotations?.[UID_MARK] !== source.metadata.uid)
+        found.add(placedBy);
     }
   }
   return [...found].sort();

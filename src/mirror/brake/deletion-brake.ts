@@ -2,7 +2,7 @@ import type { TenantConfig } from '../../config/schema.js';
 import type { ConvergeContext } from '../../converge/converge.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import type { Informer } from '../../kube/informer/informer.js';
-import { requireAnchor } from '../../kube/namespaces.js';
+import { requireKubeSystem } from '../../kube/namespaces.js';
 import { isLater } from '../../kube/informer/object-cache.js';
 import type { KubeObject, ObjectName } from '../../kube/object.js';
 import { latestRevision, olderView, type OlderView } from '../../kube/informer/revision-history.js';
@@ -118,7 +118,7 @@ export class DeletionBrake {
   }
 
   async readIdentity(): Promise<void> {
-    this.kubeSystemNamespace = await requireAnchor(this.options.cluster);
+    this.kubeSystemNamespace = await requireKubeSystem(this.options.cluster);
   }
 
   /** Reads the cluster's identity, and records it if this is the tenant's first start. */
@@ -284,5 +284,5 @@ export class DeletionBrake {
 }
 
 function isInFirstList(informer: Informer): boolean {
-  return !informer.filled && informer.state.phase === 'listing';
+  return !informer.hasSynced && informer.state.phase === 'listing';
 }

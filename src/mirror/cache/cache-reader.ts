@@ -168,7 +168,7 @@ export class InformerCacheReader implements CacheReader {
 
   /** Wait for the initial list. Until then, a cache miss does not prove that the object is absent. */
   private requireSynced(informers: readonly Informer[]): void {
-    const unsynced = informers.find((informer) => !informer.filled);
+    const unsynced = informers.find((informer) => !informer.hasSynced);
     if (unsynced) this.options.onUnsynced(`the ${unsynced.subject} have not been listed yet`);
   }
 

@@ -1,5 +1,5 @@
 // Reduces objects to the parts that the mirror's caches need, to save memory.
-import { MEMORY_ANNOTATION } from '../../converge/decide/comparison.js';
+import { DIGESTS_ANNOTATION } from '../../converge/decide/comparison.js';
 import type { KubeObject, StringMap } from '../../kube/object.js';
 import type { CacheOptions } from '../kind.js';
 import { withoutLastApplied } from '../mapping/translate.js';
@@ -24,7 +24,7 @@ export function marksOnly(copy: KubeObject): KubeObject {
   const { labels, annotations, deletionTimestamp } = copy.metadata;
   const marks = (map: StringMap = {}): StringMap =>
     Object.fromEntries(
-      Object.entries(map).filter(([key]) => key.startsWith('vcsync.io/') && key !== MEMORY_ANNOTATION),
+      Object.entries(map).filter(([key]) => key.startsWith('vcsync.io/') && key !== DIGESTS_ANNOTATION),
     );
   const { metadata, ...object } = nameOnly(copy);
   return {

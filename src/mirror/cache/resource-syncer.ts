@@ -1,7 +1,7 @@
 import type { ClusterClient } from '../../converge/cluster-client.js';
 import { liveObjectTransform } from '../../converge/decide/cached-form.js';
 import { targetKey } from '../../converge/target.js';
-import type { Budget } from '../../kube/informer/budget.js';
+import type { CacheBudget } from '../../kube/informer/budget.js';
 import { Informer, type CacheEvent, type InformerState } from '../../kube/informer/informer.js';
 import { olderView, type OlderView } from '../../kube/informer/revision-history.js';
 import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
@@ -21,7 +21,7 @@ export interface ResourceSyncerOptions {
   readonly connections: Readonly<Record<Side, ClusterConnection>>;
   readonly references: ReferenceIndex;
   /** Counts the cached copies that are on the host. */
-  readonly hostCopies: Budget;
+  readonly hostCopies: CacheBudget;
   /** Returns the current name of a source's copy. */
   readonly copyName: (syncer: ResourceSyncer, source: ObjectName) => ObjectName;
   readonly listener: SyncerListener;
@@ -85,7 +85,7 @@ export class ResourceSyncer {
       resource: to.resource,
       namespace: mapper.copyNamespace,
       labelSelector: mapper.copySelector,
-      family: mapper.allTenantsSelector,
+      sharedLabelSelector: mapper.allTenantsSelector,
       budget: to.side === 'host' ? options.hostCopies : connections.virtual.budget,
       metadataOnly: onlyReferenced,
       transform: onlyReferenced ? marksOnly : liveObjectTransform(kind.fields?.bulk),

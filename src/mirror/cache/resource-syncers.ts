@@ -1,6 +1,6 @@
 import type { RecordStore } from '../../converge/record/store.js';
 import { splitTargetKey } from '../../converge/target.js';
-import { Budget } from '../../kube/informer/budget.js';
+import { CacheBudget } from '../../kube/informer/budget.js';
 import { Informer } from '../../kube/informer/informer.js';
 import { keyOf, nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
 import type { SyncSpec } from '../mapping/sync-spec.js';
@@ -17,7 +17,7 @@ export class ResourceSyncers {
    * Counts the copies on the host, and has no limit. A cache of copies that stopped at a limit would also stop the
    * deletes that make room, so the limit is checked before a copy is written.
    */
-  readonly hostCopies = new Budget({ objects: Infinity, bytes: Infinity }, () => '');
+  readonly hostCopies = new CacheBudget({ objects: Infinity, bytes: Infinity }, () => '');
   readonly all: readonly ResourceSyncer[];
   private readonly byId = new Map<string, ResourceSyncer>();
   /** The informers for `readsMetadataOf`, by resource name. */

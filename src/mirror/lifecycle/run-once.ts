@@ -2,7 +2,7 @@
 import { problem } from '../../converge/decide/problems.js';
 import { nameHash } from '../../converge/names.js';
 import { at, listAt, numberAt, objectAt, textAt, withValueAt } from '../../json/value.js';
-import { holds } from '../../kinds/readiness.js';
+import { isConditionTrue } from '../../kinds/readiness.js';
 import { FIELD_MANAGER, keyOf, type KubeObject } from '../../kube/object.js';
 import { statusWrite } from '../kinds/write-builders.js';
 import { showRefusal } from '../kinds/pods/refusal-status.js';
@@ -36,7 +36,8 @@ const graceOf = (pod: KubeObject): number | undefined => numberAt(pod.metadata, 
 function mayHaveRun({ source, copy, history }: SyncContext): boolean {
   const last = copy ?? history.deletedCopy;
   return (
-    isPastScheduling(source) || (last ? textAt(last, 'spec', 'nodeName') !== undefined : holds(source, HANDED_OVER))
+    isPastScheduling(source) ||
+    (last ? textAt(last, 'spec', 'nodeName') !== undefined : isConditionTrue(source, HANDED_OVER))
   );
 }
 
@@ -49,7 +50,7 @@ function wasPlacedByOthers({ source: pod, tenant, history }: SyncContext): boole
   const isOurs = placer
     ? placer === tenant.name
     : metadata.managedFields?.some(({ manager }) => manager === FIELD_MANAGER);
-  return !isOurs && (hasStarted(pod) || (holds(pod, 'PodScheduled') && !metadata.deletionTimestamp));
+  return !isOurs && (hasStarted(pod) || (isConditionTrue(pod, 'PodScheduled') && !metadata.deletionTimestamp));
 }
 
 /** Why the Pod is left alone, if its copy may be running where this tenant does not look. */

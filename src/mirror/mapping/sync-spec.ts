@@ -2,7 +2,7 @@ import type { FromHostConfig, ToHostConfig } from '../../config/mirror-schema.js
 import { toHostOptionsSchema } from '../../config/mirror-schema.js';
 import type { TenantConfig } from '../../config/schema.js';
 import { nameHash } from '../../converge/names.js';
-import { selectorText } from '../../kinds/selector.js';
+import { selectorText } from '../../kinds/label-selector.js';
 import { nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
 import type { Companion, KindImport, KindSync, Translate } from '../kind.js';
 import { ImportMapper, toHostMapper, type ImportMapping } from './mappers.js';

@@ -1,9 +1,9 @@
 import type { PatchConfig } from '../../config/mirror-schema.js';
-import { MEMORY_ANNOTATION } from '../../converge/decide/comparison.js';
+import { DIGESTS_ANNOTATION } from '../../converge/decide/comparison.js';
 import { targetKey } from '../../converge/target.js';
 import { EVERY, mapValuesAt } from '../../json/path.js';
 import { isObject, withValueAt } from '../../json/value.js';
-import { ECHOES } from '../../kinds/config-data.js';
+import { ANNOTATIONS_WITH_SECRET_VALUES } from '../../kinds/config-data.js';
 import { apiVersionOf, type KubeObject, type StringMap } from '../../kube/object.js';
 import type { Refer, SyncContext } from '../sync-context.js';
 import { refusalsOf } from '../untranslatable.js';
@@ -11,7 +11,7 @@ import { withEscapedKeys } from './escaped-keys.js';
 import type { SyncSpec } from './sync-spec.js';
 
 /** Annotations in which tools such as kubectl keep what they last applied. They are not copied. */
-const LAST_APPLIED_ANNOTATIONS = new Set([MEMORY_ANNOTATION, ...ECHOES]);
+const LAST_APPLIED_ANNOTATIONS = new Set([DIGESTS_ANNOTATION, ...ANNOTATIONS_WITH_SECRET_VALUES]);
 
 export function withoutLastApplied(annotations: StringMap | undefined): StringMap {
   return Object.fromEntries(Object.entries(annotations ?? {}).filter(([key]) => !LAST_APPLIED_ANNOTATIONS.has(key)));

@@ -1,5 +1,5 @@
 import { applyEdits } from '../../compare/edits.js';
-import { valueAt } from '../../compare/steps.js';
+import { valueAt } from '../../compare/path-steps.js';
 import { Comparison, WantedObject } from '../../converge/decide/comparison.js';
 import type { WantedState } from '../../converge/target.js';
 import { equal } from '../../json/value.js';

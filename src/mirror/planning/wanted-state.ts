@@ -22,7 +22,7 @@ function policyOf(snapshot: Snapshot, { isIrreplaceable, keepsDrift }: SyncRules
     onDrift: keepsDrift || config.onDrift === 'report' ? 'report' : 'revert',
     compare: {
       style: to.side === 'host' ? 'copy' : 'manifest',
-      whole,
+      fullyOwned: whole,
       ignored: [...hostOwned, ...bulk, ...config.hostOwned],
     },
     rules: isDerived ? rulesForDerived(to.resource.kind) : isIrreplaceable ? { ...rules, replaceRules: [] } : rules,

@@ -56,7 +56,7 @@ async function importCrd(
         policy: {
           adopt: 'never',
           onDrift: 'revert',
-          compare: { style: 'manifest', whole: [], ignored: [] },
+          compare: { style: 'manifest', fullyOwned: [], ignored: [] },
           rules,
           subject: name,
         },

@@ -6,8 +6,8 @@ import { BackoffTracker } from '../../converge/backoff-tracker.js';
 import { objectKeyOf, type Problem } from '../../converge/record/record.js';
 import { RecordStore } from '../../converge/record/store.js';
 import { pause } from '../../kube/abort.js';
-import { Budget, LimitError } from '../../kube/informer/budget.js';
-import { ApiError, explain, hasCode, lacksRight } from '../../kube/errors.js';
+import { CacheBudget, LimitError } from '../../kube/informer/budget.js';
+import { ApiError, explainError, hasCode, lacksPermission } from '../../kube/errors.js';
 import { apiAddressOf } from './api-address.js';
 import { DeletionBrake } from '../brake/deletion-brake.js';
 import { reportWarning } from '../../converge/report/reporter.js';
@@ -45,7 +45,7 @@ const START_RETRY = { baseMs: 250, capMs: 5_000 };
 /** Runs the mirror of one tenant: it prepares both clusters, and then starts the controller. */
 export class TenantMirror {
   readonly brake: DeletionBrake;
-  readonly budget: Budget;
+  readonly budget: CacheBudget;
   private readonly convergeContext: ConvergeContext;
   private controller: MirrorController | undefined;
 
@@ -58,7 +58,7 @@ export class TenantMirror {
       backoff: new BackoffTracker(clock),
       retry: options.retryRefused ? 'all' : undefined,
       events: new EventRecorder(virtual.client.cluster, {
-        onError: (error) => options.observer.warned(`an Event was not written: ${explain(error)}`),
+        onError: (error) => options.observer.warned(`an Event was not written: ${explainError(error)}`),
         retriesUntil: mode === 'run' ? options.signal : undefined,
       }),
       observer: options.observer,
@@ -72,7 +72,7 @@ export class TenantMirror {
       reportCause: async (message) =>
         reportWarning(this.brake.kubeSystemNamespace, { reason: 'BrakeSet', message }, this.convergeContext),
     });
-    this.budget = new Budget(
+    this.budget = new CacheBudget(
       tenant.limits,
       (limit) =>
         `${virtual.client.cluster.label} is past its limit of ${tenant.limits[limit]} ${limit}, so a kind that grows is ` +
@@ -115,7 +115,7 @@ export class TenantMirror {
   }
 
   get queueDepth(): number {
-    return this.controller?.lane.depth ?? 0;
+    return this.controller?.subQueue.depth ?? 0;
   }
 
   /** Watches both clusters and retries whatever fails, until the signal is aborted. */
@@ -141,7 +141,7 @@ export class TenantMirror {
           signal,
         )
       : undefined;
-    await Promise.all([controller.lane.drained(), leaseRenewal]);
+    await Promise.all([controller.subQueue.drained(), leaseRenewal]);
     await this.convergeContext.record.writeBatch().catch((error: unknown) => this.fail(error));
   }
 
@@ -199,7 +199,7 @@ export class TenantMirror {
     const { host, tenant } = this.options;
     const found = await host.client.cluster.get(NAMESPACES, { name: tenant.hostNamespace }).catch((error: unknown) => {
       // This RBAC permission is optional. Without it, the first write shows whether the namespace exists.
-      if (lacksRight(error)) return true;
+      if (lacksPermission(error)) return true;
       throw error;
     });
     if (!found) throw new Error(missingNamespaceMessage(host.client.cluster.label, tenant.hostNamespace));
@@ -224,7 +224,7 @@ export class TenantMirror {
     if (this.options.signal.aborted) return;
     const missing = missingNamespace(error);
     this.options.observer.failed(
-      missing ? missingNamespaceMessage(missing.cluster, missing.name) : explain(error),
+      missing ? missingNamespaceMessage(missing.cluster, missing.name) : explainError(error),
       about,
     );
   }

@@ -3,8 +3,8 @@ import { recordedKeys } from '../../converge/record/record.js';
 import type { RecordStore } from '../../converge/record/store.js';
 import type { NotMirroredResult } from '../../converge/report/pass-result.js';
 import { splitTargetKey, targetKey } from '../../converge/target.js';
-import { ConnectionError, explain, hasCode, lacksRight } from '../../kube/errors.js';
-import { Budget } from '../../kube/informer/budget.js';
+import { ConnectionError, explainError, hasCode, lacksPermission } from '../../kube/errors.js';
+import { CacheBudget } from '../../kube/informer/budget.js';
 import { Informer } from '../../kube/informer/informer.js';
 import { resourceName, type Resource } from '../../kube/object.js';
 import { nameOnly } from '../cache/cached-forms.js';
@@ -37,7 +37,7 @@ export class UnmirroredObjects {
   constructor(private readonly options: UnmirroredObjectsOptions) {
     const { tenant, virtual, onKey } = options;
     // The budget is their own, so that these objects cannot crowd out the mirrored ones.
-    const budget = new Budget(tenant.limits, (limit) => `they are past limits.${limit}`);
+    const budget = new CacheBudget(tenant.limits, (limit) => `they are past limits.${limit}`);
     for (const resource of unmirroredResources(tenant)) {
       const informer = new Informer({
         cluster: virtual.client.cluster,
@@ -78,7 +78,7 @@ export class UnmirroredObjects {
     const { tenant } = this.options;
     const { resource: name, objectKey } = splitTargetKey(key.slice(KEY_PREFIX.length));
     const [resource, informer] = [...this.informers].find(([one]) => resourceName(one) === name) ?? [];
-    if (informer && !informer.filled) return undefined;
+    if (informer && !informer.hasSynced) return undefined;
     const object = informer?.get(objectKey);
     const found = resource && object && { object, tenant: tenant.name, message: notMirroredMessage(tenant, resource) };
     return { key, found };
@@ -104,9 +104,9 @@ export class UnmirroredObjects {
     if (!first) return;
     for (const { resource } of failures) this.warnedOf.add(resource);
     const names = failures.map(({ resource }) => resourceName(resource)).join(', ');
-    const cause = lacksRight(first.error)
+    const cause = lacksPermission(first.error)
       ? "vcsync lacks the RBAC permissions to list and watch them in the tenant's cluster"
-      : explain(first.error);
+      : explainError(first.error);
     this.options.warn(`the owners of ${names} are not told that these are not mirrored: ${cause}`);
   }
 }

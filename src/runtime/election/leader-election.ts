@@ -2,7 +2,7 @@ import { backoffMs } from '../../queue/backoff.js';
 import { numberAt, textAt } from '../../json/value.js';
 import { onAbort, pause } from '../../kube/abort.js';
 import type { Cluster } from '../../kube/client/cluster.js';
-import { explain, hasCode } from '../../kube/errors.js';
+import { explainError, hasCode } from '../../kube/errors.js';
 import { Informer } from '../../kube/informer/informer.js';
 import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { LEASES } from '../../mirror/resources.js';
@@ -48,7 +48,7 @@ export class LeaderElection {
   constructor(private readonly options: LeaderElectionOptions) {
     const { cluster, name, durationMs, balancer, watchTimeoutMs, onError } = options;
     this.identity = balancer.identity;
-    this.cluster = cluster.usedBy({ signal: cluster.closed, urgentWithinMs: Math.max(durationMs / 6, 1_000) });
+    this.cluster = cluster.withScope({ signal: cluster.closed, priorityTimeoutMs: Math.max(durationMs / 6, 1_000) });
     this.writer = new LeaseWriter(this.cluster, name, this.identity);
     this.informer = new Informer({
       cluster,
@@ -59,7 +59,7 @@ export class LeaderElection {
       transform: (lease) => ({ ...lease, metadata: { ...lease.metadata, managedFields: undefined } }),
       onChange: () => this.observeLease(),
       onState: (state) => {
-        if (state.phase === 'failing') onError(explain(state.error));
+        if (state.phase === 'failing') onError(explainError(state.error));
         this.wakeUp.abort();
       },
     });
@@ -81,7 +81,7 @@ export class LeaderElection {
         failures = 0;
       } catch (error) {
         if (stopped()) break;
-        if (!hasCode(error, 409)) onError(`the Lease of ${tenant}: ${explain(error)}`);
+        if (!hasCode(error, 409)) onError(`the Lease of ${tenant}: ${explainError(error)}`);
         await pause(backoffMs(++failures, RETRY), signal).catch(() => undefined);
         await this.reread().catch(() => undefined);
       }
@@ -96,7 +96,7 @@ export class LeaderElection {
   private async acquireOrWait(signal: AbortSignal): Promise<void> {
     const { tenant, balancer, durationMs } = this.options;
     const { lease, identity } = this;
-    const waitMs = this.informer.filled ? this.freeAtMs - performance.now() : durationMs;
+    const waitMs = this.informer.hasSynced ? this.freeAtMs - performance.now() : durationMs;
     if (waitMs <= 0) {
       const sentAt = readClocks();
       const taken = await this.writer.take(lease, durationMs);
@@ -122,7 +122,7 @@ export class LeaderElection {
     await lead(heldLease);
     unlink();
     this.heldLease = undefined;
-    if (heldLease.ended.aborted) onError(`stopped writing: ${explain(heldLease.ended.reason)}`);
+    if (heldLease.ended.aborted) onError(`stopped writing: ${explainError(heldLease.ended.reason)}`);
     const isHeld = !heldLease.ended.aborted;
     heldLease.end('the Lease was given up');
     if (!isHeld) return;

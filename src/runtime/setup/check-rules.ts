@@ -1,6 +1,6 @@
 import { distance } from 'fastest-levenshtein';
 import type { InputProblem } from '../../yaml/input-error.js';
-import type { Loaded } from '../../config/load.js';
+import type { LoadedFile } from '../../config/load.js';
 import type { ReplaceRuleConfig, RulesConfig } from '../../config/schema.js';
 import { matchesGlob } from '../../converge/replace/rules.js';
 import { formatPath, type FieldPath } from '../../json/path.js';
@@ -117,8 +117,10 @@ function matchProblems(match: RuleMatch, targetNames: RuleTargetNames): RuleProb
 function strategyProblems({ match, strategy }: ReplaceRuleConfig): RuleProblem[] {
   const facts = factsNamed(match);
   if (!facts) return [];
-  const hasNoOrphans = strategy === 'orphan' && facts.ownsNothing === true;
-  const why = hasNoOrphans ? 'nothing belongs to it that could live on; use recreate' : facts.unsuited?.[strategy];
+  const hasNoOrphans = strategy === 'orphan' && facts.hasNoDependents === true;
+  const why = hasNoOrphans
+    ? 'nothing belongs to it that could live on; use recreate'
+    : facts.unsupportedStrategies?.[strategy];
   return why ? [[['strategy'], `${strategy} does not suit a ${facts.kind}: ${why}${unlessCustom(match)}`]] : [];
 }
 
@@ -133,7 +135,10 @@ function allowFlagProblems({ match, strategy, ...allows }: ReplaceRuleConfig): R
 }
 
 /** Finds rules that cannot match anything, and strategies that do not suit their kind. */
-export function ruleProblems({ value, positionOf }: Loaded<RulesConfig>, targetNames: RuleTargetNames): InputProblem[] {
+export function ruleProblems(
+  { value, positionOf }: LoadedFile<RulesConfig>,
+  targetNames: RuleTargetNames,
+): InputProblem[] {
   const problems = (list: string, index: number, found: readonly RuleProblem[]): InputProblem[] =>
     found.map(([path, message]) => ({
       position: positionOf([list, index, ...path]),

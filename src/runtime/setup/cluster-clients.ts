@@ -1,22 +1,22 @@
 import { ClusterClient } from '../../converge/cluster-client.js';
-import { connect, type ConnectOptions } from '../../kube/client/connect.js';
-import { locate } from '../../kube/auth/locate.js';
-import { sharedDocuments } from '../../kube/discovery/openapi.js';
+import { connect, type ClusterConnectOptions } from '../../kube/client/connect.js';
+import { loadClientConfig } from '../../kube/auth/load-client-config.js';
+import { createSharedSchemaCache } from '../../kube/discovery/openapi.js';
 import { SharedWatches } from '../../kube/informer/shared-watches.js';
 
 /** Caches the process's cluster clients, so that tenants and reloads of the config share their connections. */
 export class ClusterClients {
-  private readonly documents = sharedDocuments();
+  private readonly documents = createSharedSchemaCache();
   private readonly opened = new Map<string, ClusterClient>();
   private readonly watches = new WeakMap<ClusterClient, SharedWatches>();
 
   /** The signal closes every client. */
-  constructor(private readonly shared: Pick<ConnectOptions, 'env' | 'signal'>) {}
+  constructor(private readonly shared: Pick<ClusterConnectOptions, 'env' | 'signal'>) {}
 
   /** Returns the cached client, or a new one if the kubeconfig has changed. Throws a `KubeconfigError`. */
-  async open(options: Omit<ConnectOptions, 'env' | 'signal'>): Promise<ClusterClient> {
+  async open(options: Omit<ClusterConnectOptions, 'env' | 'signal'>): Promise<ClusterClient> {
     const all = { ...options, ...this.shared };
-    const key = JSON.stringify([options, await locate(all)]);
+    const key = JSON.stringify([options, await loadClientConfig(all)]);
     const client = this.opened.get(key) ?? new ClusterClient(await connect(all), this.documents);
     this.opened.set(key, client);
     return client;

@@ -1,12 +1,12 @@
 import type { Cluster } from '../../kube/client/cluster.js';
-import { lacksRight } from '../../kube/errors.js';
-import { findAnchor } from '../../kube/namespaces.js';
+import { lacksPermission } from '../../kube/errors.js';
+import { findKubeSystem } from '../../kube/namespaces.js';
 
 async function identityOf(cluster: Cluster): Promise<string | undefined> {
   try {
-    return (await findAnchor(cluster))?.metadata.uid;
+    return (await findKubeSystem(cluster))?.metadata.uid;
   } catch (error) {
-    if (lacksRight(error)) return undefined;
+    if (lacksPermission(error)) return undefined;
     throw error;
   }
 }

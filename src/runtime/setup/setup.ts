@@ -1,5 +1,5 @@
 import { InputError, type InputProblem } from '../../yaml/input-error.js';
-import { loadConfig, type Loaded } from '../../config/load.js';
+import { loadConfig, type LoadedFile } from '../../config/load.js';
 import type { ClusterConfig, Config } from '../../config/schema.js';
 import type { ClusterClient } from '../../converge/cluster-client.js';
 import type { Cluster } from '../../kube/client/cluster.js';
@@ -43,7 +43,7 @@ export interface SetupOptions {
 }
 
 function connector(
-  { positionOf }: Loaded<Config>,
+  { positionOf }: LoadedFile<Config>,
   { env, signal, clients = new ClusterClients({ env, signal }) }: SetupOptions,
 ): (config: ClusterConfig, label: string, path: readonly (string | number)[]) => Promise<ClusterConnection> {
   const opened = new Map<string, ClusterClient>();

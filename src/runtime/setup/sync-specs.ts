@@ -6,13 +6,13 @@ import {
   type FromHostConfig,
   type ToHostConfig,
 } from '../../config/mirror-schema.js';
-import { nearest } from '../../config/nearest.js';
+import { closestMatch } from '../../config/closest-match.js';
 import type { TenantConfig } from '../../config/schema.js';
 import { CRDS } from '../../converge/cluster-client.js';
 import { textAt } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { UnknownResourceError } from '../../kube/discovery/discovery.js';
-import { lacksRight } from '../../kube/errors.js';
+import { lacksPermission } from '../../kube/errors.js';
 import { resourceName, type KubeObject, type Resource } from '../../kube/object.js';
 import { FROM_HOST, TO_HOST, WORKLOADS_FROM_HOST, WORKLOADS_TO_HOST } from '../../mirror/kinds/catalog.js';
 import { findKindBySpelling, spellingsOf } from '../../mirror/kinds/resource-spellings.js';
@@ -87,7 +87,7 @@ export function resourceProblems(tenant: TenantConfig, problemAt: ProblemLocator
       const first = kind && spellings.find((other) => findKindBySpelling([kind], other));
       if (first !== undefined && first !== spelling)
         return [problemAt(section, spelling, `is the same resource as "${first}"; keep one of them`)];
-      const guess = nearest(
+      const guess = closestMatch(
         spelling.toLowerCase(),
         BUILT_IN[section].flatMap(({ resource }) => spellingsOf(resource)),
       );
@@ -148,7 +148,7 @@ class KindResolver {
   private async tenantCrd(name: string): Promise<KubeObject | undefined> {
     return this.clusters.virtual?.get(CRDS, { name }).catch((error: unknown) => {
       // The sync that needs this RBAC permission reports the error, and `vcsync check` gives the remedy.
-      if (lacksRight(error)) return undefined;
+      if (lacksPermission(error)) return undefined;
       throw error;
     });
   }

@@ -3,7 +3,7 @@ import { TenantBundles } from '../../bundle/controller/tenant-bundles.js';
 import type { Observer } from '../../converge/observer.js';
 import { runGateway } from '../../gateway/gateway.js';
 import { onAbort, unlessAborted } from '../../kube/abort.js';
-import { explain } from '../../kube/errors.js';
+import { explainError } from '../../kube/errors.js';
 import type { ClusterConnection } from '../../mirror/cache/cluster-connection.js';
 import { recordName } from '../../mirror/mapping/names.js';
 import { TenantMirror, type TenantOptions } from '../../mirror/tenant/tenant-mirror.js';
@@ -54,7 +54,7 @@ export class ManagedTenant {
       new Supervisor({
         run: async (job, signals) => this.runJob(job, signals),
         onError: (job, error) => {
-          if (job.kind === 'mirror') this.transition({ is: 'mirrorFailed', reason: explain(error) });
+          if (job.kind === 'mirror') this.transition({ is: 'mirrorFailed', reason: explainError(error) });
           services.onJobError(job, error);
         },
         signal: services.signal,
@@ -199,7 +199,7 @@ export class ManagedTenant {
     this.transition({ is: 'leaseAcquired', lease });
     const draining = new Promise<void>((resolve) => {
       onAbort([lease.draining], (reason) => {
-        this.transition({ is: 'leaseDraining', reason: explain(reason) });
+        this.transition({ is: 'leaseDraining', reason: explainError(reason) });
         resolve();
       });
     });

@@ -2,7 +2,7 @@ import { mkdtemp, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { unescape } from 'node:querystring';
-import { transportOf, type GIT_FILES, type GitConfig } from '../../../config/source-schema.js';
+import { gitTransportOf, type GIT_FILES, type GitConfig } from '../../../config/source-schema.js';
 import { errnoOf } from '../../../kube/errors.js';
 import { SourceError } from '../errors.js';
 
@@ -18,7 +18,7 @@ const CREDENTIAL_HELPER = `!f() { test "$1" != get || printf 'username=%s\\npass
 
 /** The URL with no credential in it. */
 export function publicUrl(url: string): string {
-  if (transportOf(url) !== 'http') return url;
+  if (gitTransportOf(url) !== 'http') return url;
   const { origin, pathname } = new URL(url);
   return origin + pathname;
 }
@@ -86,7 +86,7 @@ async function overSsh(git: GitConfig): Promise<GitAccess> {
 }
 
 export async function accessTo(git: GitConfig): Promise<GitAccess> {
-  const transport = transportOf(git.url);
+  const transport = gitTransportOf(git.url);
   if (transport === undefined) throw new SourceError('the git URL is neither a path, nor HTTPS, nor SSH');
   if (transport === 'http') return overHttp(git);
   return transport === 'ssh' ? overSsh(git) : { env: {}, settings: [], secrets: [] };

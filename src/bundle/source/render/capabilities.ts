@@ -5,7 +5,7 @@ import { targetKey } from '../../../converge/target.js';
 import { listAt, textAt } from '../../../json/value.js';
 import { fetchGroups, type GroupVersion } from '../../../kube/discovery/api-groups.js';
 import type { Cluster } from '../../../kube/client/cluster.js';
-import { explain } from '../../../kube/errors.js';
+import { explainError } from '../../../kube/errors.js';
 import { apiVersionOf } from '../../../kube/object.js';
 import { groupVersionPath } from '../../../kube/client/urls.js';
 import { SourceError } from '../errors.js';
@@ -36,7 +36,7 @@ async function namesOf(cluster: Cluster, listed: GroupVersion, record: RecordSta
       return stored.filter((one) => one === apiVersion || one.startsWith(`${apiVersion}/`));
     }
     const remedy = listed.group === '' ? '' : `; repair or delete the APIService ${name}`;
-    throw new Error(`${apiVersion} cannot be read (${explain(error)})${remedy}`, { cause: error });
+    throw new Error(`${apiVersion} cannot be read (${explainError(error)})${remedy}`, { cause: error });
   }
 }
 
@@ -59,7 +59,7 @@ export async function discoverCapabilities(cluster: Cluster, record?: RecordStat
     cluster.request({ method: 'GET', path: '/version' }),
     fetchNames(cluster, record),
   ]).catch((error: unknown) => {
-    throw new SourceError(`the chart was not rendered, because API discovery is incomplete: ${explain(error)}`);
+    throw new SourceError(`the chart was not rendered, because API discovery is incomplete: ${explainError(error)}`);
   });
   const kubeVersion = textAt(version, 'gitVersion');
   if (!kubeVersion) throw new SourceError(`the chart was not rendered, because ${cluster.label} reports no version`);

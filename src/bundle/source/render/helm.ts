@@ -1,7 +1,7 @@
 import { devNull } from 'node:os';
 import { join, resolve } from 'node:path';
 import type { BundleConfig } from '../../../config/bundle-schema.js';
-import { shownKey } from '../../../yaml/shown-key.js';
+import { redactedKey } from '../../../yaml/redacted-key.js';
 import type { HelmConfig } from '../../../config/source-schema.js';
 import type { HelmCapabilities } from '../../../converge/record/runs.js';
 import { stableJson } from '../../../json/text.js';
@@ -37,7 +37,7 @@ function textsIn(value: Json): string[] {
   if (Array.isArray(value)) return value.flatMap(textsIn);
   // A typing mistake can join a value to its key, as in `{password:hunter2}`.
   return entries(value).flatMap(([key, item]) => [
-    ...(shownKey(key) === key ? [] : spellingsOf(key)),
+    ...(redactedKey(key) === key ? [] : spellingsOf(key)),
     ...textsIn(item),
   ]);
 }

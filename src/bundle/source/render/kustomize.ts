@@ -1,4 +1,4 @@
-import { shownKey } from '../../../yaml/shown-key.js';
+import { redactedKey } from '../../../yaml/redacted-key.js';
 import type { SourceFile } from '../../manifest/files.js';
 import { outputOf, type SourceContext } from '../command.js';
 import { causeLine } from '../errors.js';
@@ -8,7 +8,7 @@ import type { SourceTree } from '../tree.js';
 /** Removes the object or line that kustomize quotes in an error, because it may belong to a Secret. */
 function withoutContent(stderr: string): string {
   const error = stderr.slice(Math.max(0, stderr.search(/^Error: /m))).replace(/^Error: /, '');
-  const withShownKeys = error.replace(/(?<=(?:unknown field|key) ")(?:[^"\\]|\\.)*/g, shownKey);
+  const withShownKeys = error.replace(/(?<=(?:unknown field|key) ")(?:[^"\\]|\\.)*/g, redactedKey);
   return withShownKeys.replace(
     /(?:\n|\{|map\[|`|\[[^\]]*=|literal source|invalid utf8|is not a valid key name).*/s,
     '…',

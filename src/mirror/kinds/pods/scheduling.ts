@@ -1,5 +1,5 @@
 import { at, equal, listAt, objectAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
-import { matchesLabels } from '../../../kinds/selector.js';
+import { matchesLabels } from '../../../kinds/label-selector.js';
 import { editAt } from '../editing.js';
 import { findClass, isListed, requireClass } from '../allow-lists.js';
 import type { SyncContext } from '../../sync-context.js';

@@ -1,7 +1,7 @@
 // What a Pod's status and annotations say about how far it has come.
 import { nameHash } from '../../../converge/names.js';
 import { at, textAt, type Json } from '../../../json/value.js';
-import { holds } from '../../../kinds/readiness.js';
+import { isConditionTrue } from '../../../kinds/readiness.js';
 import { keyOf, type KubeObject } from '../../../kube/object.js';
 import type { SyncContext } from '../../sync-context.js';
 
@@ -26,14 +26,14 @@ export const isNeverRestarted = (pod: KubeObject): boolean =>
 
 /** Whether the Pod has had a node or is being deleted. A Pod with a node may have run without vcsync seeing it. */
 export function isPastScheduling(pod: KubeObject): boolean {
-  return hasStarted(pod) || holds(pod, 'PodScheduled') || pod.metadata.deletionTimestamp !== undefined;
+  return hasStarted(pod) || isConditionTrue(pod, 'PodScheduled') || pod.metadata.deletionTimestamp !== undefined;
 }
 
 /**
  * Returns the tenant that bound the Pod. The status is checked, because an exported manifest has the annotation too.
  */
 export function placedBy(pod: KubeObject): string | undefined {
-  return hasStarted(pod) || holds(pod, 'PodScheduled') ? pod.metadata.annotations?.[PLACED_BY] : undefined;
+  return hasStarted(pod) || isConditionTrue(pod, 'PodScheduled') ? pod.metadata.annotations?.[PLACED_BY] : undefined;
 }
 
 /**

@@ -2,7 +2,7 @@
 import { nameHash } from '../../../converge/names.js';
 import { parsePaths } from '../../../json/path.js';
 import { at, listAt, objectAt, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
-import { holds } from '../../../kinds/readiness.js';
+import { isConditionTrue } from '../../../kinds/readiness.js';
 import { keyOf, type KubeObject } from '../../../kube/object.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write, Writes } from '../../write.js';
@@ -52,7 +52,7 @@ export function statusForTenant(copy: KubeObject, { source, tenant, cache }: Syn
   const handedOver = { type: HANDED_OVER, status: 'True', message: 'the host has this Pod, and has yet to place it' };
   const fromHost = [
     ...listAt(status, 'conditions').filter((condition) => ![...gates, HANDED_OVER].includes(conditionType(condition))),
-    ...(isNeverRestarted(source) && !holds(copy, 'PodScheduled') && !hasStarted(copy) ? [handedOver] : []),
+    ...(isNeverRestarted(source) && !isConditionTrue(copy, 'PodScheduled') && !hasStarted(copy) ? [handedOver] : []),
   ];
   const replaced = [...fromHost.map(conditionType), ...TEMPORARY_CONDITIONS, mirroredConditionType(tenant.name)];
   const own = listAt(source, 'status', 'conditions').filter((one) => !replaced.includes(conditionType(one)));
@@ -84,7 +84,7 @@ function bindToNode(source: KubeObject, copy: KubeObject, tenant: string): Write
   if (!textAt(source, 'spec', 'nodeName')) return { ...write, do: 'bind', nodeName, annotations };
   // Two tenants of one cluster must not keep overwriting each other's name. A name from an exported manifest is
   // replaced when the copy starts.
-  const isExported = placedBy(source) === undefined && (hasStarted(copy) || holds(copy, 'PodScheduled'));
+  const isExported = placedBy(source) === undefined && (hasStarted(copy) || isConditionTrue(copy, 'PodScheduled'));
   if ((source.metadata.annotations?.[PLACED_BY] ?? tenant) !== tenant && !isExported) return undefined;
   const next = withValueAt(source, ['metadata', 'annotations'], { ...source.metadata.annotations, ...annotations });
   return { ...write, do: 'update', next };

@@ -1,4 +1,4 @@
-import { Ownership } from '../../../compare/ownership.js';
+import { FieldOwnership } from '../../../compare/ownership.js';
 import { at, entries, equal, listAt, own, textAt, withValueAt, type Json } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import type { SyncContext } from '../../sync-context.js';
@@ -174,7 +174,7 @@ export function warnOfWeakenedFields(context: SyncContext, copy: KubeObject): vo
   // write is still listed as ours in managedFields.
   const wasSent = (field: string): boolean =>
     weakenedFields(source, copy).includes(field) ||
-    (valueOf(copy, field) === undefined && new Ownership(copy.metadata.managedFields).isOurs(field.split('.')));
+    (valueOf(copy, field) === undefined && new FieldOwnership(copy.metadata.managedFields).isOurs(field.split('.')));
   for (const field of weakened.filter(wasSent)) {
     context.problems.warn(
       field,

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { jsonIn } from '../../../kube/client/transport.js';
+import { tryParseJson } from '../../../kube/client/transport.js';
 import { at, listAt, objectAt, textAt, withValueAt, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt } from '../editing.js';
@@ -49,7 +49,7 @@ export type ClusterIpMove = z.infer<typeof moveSchema>;
 
 /** Returns the last move that was started for this Service. */
 export function moveOf({ metadata }: KubeObject): ClusterIpMove | undefined {
-  const { data } = moveSchema.safeParse(jsonIn(textAt(metadata.annotations, MOVE_ANNOTATION) ?? ''));
+  const { data } = moveSchema.safeParse(tryParseJson(textAt(metadata.annotations, MOVE_ANNOTATION) ?? ''));
   return data?.uid === metadata.uid ? data : undefined;
 }
 

@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { Ownership } from '../../../compare/ownership.js';
+import { FieldOwnership } from '../../../compare/ownership.js';
 import { nameHash } from '../../../converge/names.js';
 import { textAt, withValueAt } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
@@ -135,6 +135,6 @@ export function dnsSafetyWrites(context: SyncContext): Writes {
     'spec.clusterIP',
     `${explanation} Delete and re-create the Service, with no clusterIP set, and check that both clusters have the same Service range`,
   );
-  const isChosen = new Ownership(source.metadata.managedFields).others(['spec', 'clusterIP']).length > 0;
+  const isChosen = new FieldOwnership(source.metadata.managedFields).otherManagers(['spec', 'clusterIP']).length > 0;
   return [hide, beginMove(source, copy, isChosen || hostRefusedAddresses(source, copy))];
 }

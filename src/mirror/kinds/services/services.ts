@@ -1,5 +1,5 @@
-import { identityOf } from '../../../compare/items.js';
-import { Ownership } from '../../../compare/ownership.js';
+import { identityOf } from '../../../compare/list-items.js';
+import { FieldOwnership } from '../../../compare/ownership.js';
 import type { ListShape } from '../../../compare/shape.js';
 import type { TenantConfig } from '../../../config/schema.js';
 import { parsePath, parsePaths, type FieldPath } from '../../../json/path.js';
@@ -46,7 +46,7 @@ function isSetByTenant(source: KubeObject, port?: Json): boolean {
     port === undefined
       ? ['spec', 'healthCheckNodePort']
       : ['spec', 'ports', { list: PORTS, key: '', identity: identityOf(port, PORTS), order: [] }, 'nodePort'];
-  return new Ownership(source.metadata.managedFields).others(steps).length > 0;
+  return new FieldOwnership(source.metadata.managedFields).otherManagers(steps).length > 0;
 }
 
 /** Returns the first of a Service's external IPs that the tenant may not use. */

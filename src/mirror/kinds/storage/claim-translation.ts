@@ -1,7 +1,7 @@
 // Translates a PersistentVolumeClaim (PVC) for the host. The copy can bind only to the tenant's own or allowed volumes.
 import { parsePaths } from '../../../json/path.js';
 import { at, listAt, textAt, withValueAt, type JsonObject } from '../../../json/value.js';
-import { exceeds } from '../../../kinds/quantity.js';
+import { isLargerQuantity } from '../../../kinds/quantity.js';
 import { sizeOf } from '../../../kinds/volumes.js';
 import type { KubeObject, Resource } from '../../../kube/object.js';
 import { translatedName } from '../../mapping/names.js';
@@ -61,7 +61,7 @@ function hasOwnVolume(context: SyncContext): boolean {
       (textAt(volume, 'spec', 'storageClassName') ?? '') === (classOf(claim) ?? '') &&
       at(volume, 'spec', 'volumeMode') === at(claim, 'spec', 'volumeMode') &&
       listAt(claim, 'spec', 'accessModes').every((mode) => modes.includes(mode)) &&
-      !exceeds(sizeOf(claim), at(volume, 'spec', 'capacity', 'storage'))
+      !isLargerQuantity(sizeOf(claim), at(volume, 'spec', 'capacity', 'storage'))
     );
   });
 }
@@ -129,7 +129,9 @@ export function translateClaim(copy: KubeObject, context: SyncContext): KubeObje
   // Only the size of an existing PVC can change, and it cannot shrink. A retained copy may be larger than its new
   // source.
   if (context.copy)
-    return exceeds(sizeOf(context.copy), sizeOf(claim)) ? withValueAt(claim, SIZE_AT, sizeOf(context.copy)) : claim;
+    return isLargerQuantity(sizeOf(context.copy), sizeOf(claim))
+      ? withValueAt(claim, SIZE_AT, sizeOf(context.copy))
+      : claim;
   const withDataSource = ['spec.dataSource', 'spec.dataSourceRef'].reduce(
     (object, path) => editAt(object, path, (reference) => hostDataSource(reference, context)),
     claim,

@@ -1,12 +1,12 @@
 import { formatKeyPath, type KeyPath } from '../json/key-path.js';
-import { nearest } from '../config/nearest.js';
+import { closestMatch } from '../config/closest-match.js';
 import { entries, isObject, type Json, type JsonObject } from '../json/value.js';
 import { quantityNanos } from '../kinds/quantity.js';
 import { canonicalBytes } from './normalize.js';
 import type { ScalarShape, Shape, StructShape } from './shape.js';
 
 /** A field or value that the schema does not allow. It never quotes the value, which may be secret. */
-export interface Fault {
+export interface SchemaViolation {
   readonly is: 'unknown' | 'malformed';
   readonly path: KeyPath;
   /** Completes a sentence that starts with the path. */
@@ -17,7 +17,7 @@ export interface Fault {
 const MAX_HINTS = 100;
 
 /** The shape of a struct, and its path in the object. */
-interface Home {
+interface StructAtPath {
   readonly shape: StructShape;
   readonly path: KeyPath;
 }
@@ -26,45 +26,53 @@ interface Home {
  * Finds every field that the server would drop and every value that it could not decode. A top-level `status` is
  * allowed.
  */
-export function check(object: JsonObject, shape: Shape): Fault[] {
-  return faultsIn(object, shape, [], [], { left: MAX_HINTS }).filter(
+export function findSchemaViolations(object: JsonObject, shape: Shape): SchemaViolation[] {
+  return violationsIn(object, shape, [], [], { left: MAX_HINTS }).filter(
     ({ is, path }) => is !== 'unknown' || path.join() !== 'status',
   );
 }
 
-function faultsIn(value: Json, shape: Shape, path: KeyPath, above: readonly Home[], hints: { left: number }): Fault[] {
+function violationsIn(
+  value: Json,
+  shape: Shape,
+  path: KeyPath,
+  ancestors: readonly StructAtPath[],
+  hints: { left: number },
+): SchemaViolation[] {
   if (value === null || shape.type === 'any') return [];
-  const malformed = (complaint: string | undefined): Fault[] =>
+  const malformed = (complaint: string | undefined): SchemaViolation[] =>
     complaint === undefined ? [] : [{ is: 'malformed', path, complaint }];
   if (shape.type === 'scalar') return malformed(scalarComplaint(value, shape.format));
   if (shape.type === 'list') {
     if (Array.isArray(value))
-      return value.flatMap((item, i) => faultsIn(item, shape.items, [...path, i], above, hints));
+      return value.flatMap((item, i) => violationsIn(item, shape.items, [...path, i], ancestors, hints));
     return malformed(`${mustBe('a list', value)}; ${isObject(value) ? 'start each item with "- "' : 'put it in [ ]'}`);
   }
   if (!isObject(value)) return malformed(mustBe('a map', value));
-  return entries(value).flatMap(([key, item]): Fault[] => {
-    if (shape.type === 'map') return faultsIn(item, shape.values, [...path, key], above, hints);
+  return entries(value).flatMap(([key, item]): SchemaViolation[] => {
+    if (shape.type === 'map') return violationsIn(item, shape.values, [...path, key], ancestors, hints);
     const field = shape.field(key);
-    if (field) return faultsIn(item, field, [...path, key], [{ shape, path }, ...above], hints);
-    const complaint = `is not a known field${hints.left-- > 0 ? hint(key, { shape, path }, above) : ''}`;
+    if (field) return violationsIn(item, field, [...path, key], [{ shape, path }, ...ancestors], hints);
+    const complaint = `is not a known field${hints.left-- > 0 ? hint(key, { shape, path }, ancestors) : ''}`;
     return [{ is: 'unknown', path: [...path, key], complaint }];
   });
 }
 
 /** Guesses why a key is unknown. Wrong letter case is most likely, then wrong indentation, then wrong spelling. */
-function hint(key: string, here: Home, above: readonly Home[]): string {
-  const close = nearest(key, here.shape.fieldNames);
-  const respelled = close === undefined ? '' : `; did you mean "${close}"?`;
-  if (close?.toLowerCase() === key.toLowerCase()) return respelled;
-  const below = here.shape.fieldNames.flatMap((name): Home[] => {
+function hint(key: string, here: StructAtPath, ancestors: readonly StructAtPath[]): string {
+  const close = closestMatch(key, here.shape.fieldNames);
+  const spellingHint = close === undefined ? '' : `; did you mean "${close}"?`;
+  if (close?.toLowerCase() === key.toLowerCase()) return spellingHint;
+  const children = here.shape.fieldNames.flatMap((name): StructAtPath[] => {
     const shape = here.shape.field(name);
     return shape?.type === 'struct' ? [{ shape, path: [...here.path, name] }] : [];
   });
-  const home = [...above.slice(0, 1), ...below, ...above.slice(1)].find(({ shape }) => shape.fieldNames.includes(key));
-  if (!home) return respelled;
-  const place = home.path.length === 0 ? 'at the top level' : `under ${formatKeyPath(home.path)}`;
-  return `; there is one ${place}, so check its indentation`;
+  const parent = [...ancestors.slice(0, 1), ...children, ...ancestors.slice(1)].find(({ shape }) =>
+    shape.fieldNames.includes(key),
+  );
+  if (!parent) return spellingHint;
+  const location = parent.path.length === 0 ? 'at the top level' : `under ${formatKeyPath(parent.path)}`;
+  return `; there is one ${location}, so check its indentation`;
 }
 
 function mustBe(wanted: string, value: Json): string {

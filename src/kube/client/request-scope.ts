@@ -2,7 +2,7 @@
 export type WriteOutcome = 'ok' | 'conflict' | 'refused' | 'throttled' | 'error' | 'lost';
 
 /** The settings of one user of a cluster's shared connections, such as one tenant. */
-export interface Caller {
+export interface RequestScope {
   /** Aborts the requests and watches of this scope only. */
   readonly signal: AbortSignal;
   /**
@@ -11,7 +11,7 @@ export interface Caller {
   readonly beforeWrite?: (() => void) | undefined;
   readonly afterWrite?: ((verb: string, outcome: WriteOutcome) => void) | undefined;
   /** Gives requests priority: they skip the rate limit, use their own connection pool, and have this timeout. */
-  readonly urgentWithinMs?: number | undefined;
+  readonly priorityTimeoutMs?: number | undefined;
 }
 
 export function outcomeOfCode(code: number): WriteOutcome {

@@ -6,15 +6,15 @@ export const HIDDEN_KEY = '(hidden)';
  * Redacts a key for use in a message. YAML reads `{password:hunter2}` as one key, because no space follows the colon.
  * So the text after a colon may be a secret value, and so may any key that contains `=` or `@`.
  */
-export function shownKey(key: string): string {
+export function redactedKey(key: string): string {
   const name = /^[\w./-]*:(?=.)/s.exec(key)?.[0];
   if (name !== undefined) return name + HIDDEN_KEY;
   return /:.|[=@]/s.test(key) ? HIDDEN_KEY : key;
 }
 
 /** Formats a path for a message, with each key redacted. */
-export function shownPath(path: KeyPath): string {
-  return formatKeyPath(path.map((step) => (typeof step === 'string' ? shownKey(step) : step)));
+export function redactedPath(path: KeyPath): string {
+  return formatKeyPath(path.map((step) => (typeof step === 'string' ? redactedKey(step) : step)));
 }
 
 /** Returns advice for the message about an unknown key, if the space after the key's colon is missing. */

@@ -1,5 +1,5 @@
 /** A value that is fetched on first use. Concurrent callers share one fetch, and a failure is not cached. */
-export class Fetched<T> {
+export class CachedFetch<T> {
   readonly #fetch: () => Promise<T>;
   #latest: { value: Promise<T>; sentAtMs: number } | undefined;
 
@@ -8,7 +8,7 @@ export class Fetched<T> {
   }
 
   /** Returns the value from a fetch that started at or after the given `performance.now()` time. */
-  since(earliestMs: number): Promise<T> {
+  fetchedSince(earliestMs: number): Promise<T> {
     if (this.#latest && this.#latest.sentAtMs >= earliestMs) return this.#latest.value;
     const latest = { sentAtMs: performance.now(), value: this.#fetch() };
     this.#latest = latest;

@@ -1,4 +1,4 @@
-import type { Cluster, Selection } from '../client/cluster.js';
+import type { Cluster, ObjectSelection } from '../client/cluster.js';
 import { ConnectionError } from '../errors.js';
 import { resourceName, type Resource } from '../object.js';
 import type { WatchEvent, WatchHandlers } from '../client/watch.js';
@@ -6,7 +6,7 @@ import type { WatchEvent, WatchHandlers } from '../client/watch.js';
 const WATCH_TIMEOUT_MS = 60_000;
 
 /** The cluster, resource and selectors of a watch. */
-export interface Watched extends Selection {
+export interface WatchTarget extends ObjectSelection {
   readonly cluster: Cluster;
   readonly resource: Resource;
   /** The duration of one watch request. A dead connection goes unnoticed for about this long. */
@@ -14,15 +14,15 @@ export interface Watched extends Selection {
 }
 
 /** Delivers every event after a resourceVersion. It ends only by throwing, and the caller must then list again. */
-export type Feed = (version: string, handlers: WatchHandlers) => Promise<never>;
+export type WatchStream = (version: string, handlers: WatchHandlers) => Promise<never>;
 
 /**
  * Creates a watch stream with its own connection. It resumes a watch only if that watch lasted until its timeout. After
  * any other end, the server may have been wiped or restored, and a watch from a future resourceVersion would hang.
  */
-export function ownFeed(watched: Watched, signal: AbortSignal): Feed {
-  const { cluster, resource, watchTimeoutMs = WATCH_TIMEOUT_MS } = watched;
-  const { namespace, labelSelector, fieldSelector, metadataOnly } = watched;
+export function dedicatedWatch(target: WatchTarget, signal: AbortSignal): WatchStream {
+  const { cluster, resource, watchTimeoutMs = WATCH_TIMEOUT_MS } = target;
+  const { namespace, labelSelector, fieldSelector, metadataOnly } = target;
   const timeoutSeconds = Math.max(1, Math.round(watchTimeoutMs / 1000));
   return async (version, handlers) => {
     let resourceVersion = version;

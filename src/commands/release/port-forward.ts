@@ -7,11 +7,11 @@ import { onAbort } from '../../kube/abort.js';
 import { CredentialCache } from '../../kube/auth/credential-cache.js';
 import { loadCredential } from '../../kube/auth/credential.js';
 import { ApiError, ConnectionError, errnoOf } from '../../kube/errors.js';
-import { locate, type Whereabouts } from '../../kube/auth/locate.js';
+import { loadClientConfig, type ConfigLoadingOptions } from '../../kube/auth/load-client-config.js';
 import type { KubeObject } from '../../kube/object.js';
 import { chooseProxy } from '../../kube/client/proxy-choice.js';
 import { SocketPool } from '../../kube/client/socket-pool.js';
-import { jsonIn } from '../../kube/client/transport.js';
+import { tryParseJson } from '../../kube/client/transport.js';
 import { objectPath } from '../../kube/client/urls.js';
 import { PODS } from '../../mirror/resources.js';
 import { API_SERVER_PORT, COMPONENT_LABEL, RELEASE_LABEL, type Release } from './release.js';
@@ -41,11 +41,14 @@ async function controlPlanePod({ host, namespace, name }: Release): Promise<stri
  * The `PortForward` of @kubernetes/client-node is not used. It ignores backpressure, and it takes its credentials from
  * a `KubeConfig`, which ignores `tokenFile` and `as-groups`.
  */
-async function tunneller(release: Release, where: Whereabouts): Promise<() => Promise<WebSocket>> {
+async function createTunnelOpener(
+  release: Release,
+  loadingOptions: ConfigLoadingOptions,
+): Promise<() => Promise<WebSocket>> {
   const { host, namespace } = release;
-  const profile = await locate(where);
-  const credentials = new CredentialCache(async () => loadCredential(profile, where.env, host.closed));
-  const pool = new SocketPool(profile.server, chooseProxy(profile, where.env), Infinity);
+  const clientConfig = await loadClientConfig(loadingOptions);
+  const credentials = new CredentialCache(async () => loadCredential(clientConfig, loadingOptions.env, host.closed));
+  const pool = new SocketPool(clientConfig.server, chooseProxy(clientConfig, loadingOptions.env), Infinity);
   return async () => {
     const path = objectPath(PODS, namespace, await controlPlanePod(release), 'portforward');
     const { headers, tls } = credentials.fresh ?? (await credentials.renew());
@@ -56,9 +59,12 @@ async function tunneller(release: Release, where: Whereabouts): Promise<() => Pr
       tunnel.on('close', stopListening);
       tunnel.on('error', (error) => reject(new ConnectionError(host, errnoOf(error), error.message)));
       tunnel.on('unexpected-response', (_, response) => {
-        const attempt = { verb: 'get', resource: 'pods/portforward', namespace };
+        const attributes = { verb: 'get', resource: 'pods/portforward', namespace };
         void text(response)
-          .then((body) => reject(new ApiError(host.label, attempt, response.statusCode ?? 0, jsonIn(body))), reject)
+          .then(
+            (body) => reject(new ApiError(host.label, attributes, response.statusCode ?? 0, tryParseJson(body))),
+            reject,
+          )
           .finally(() => tunnel.terminate());
       });
       tunnel.on('open', () => {
@@ -69,11 +75,11 @@ async function tunneller(release: Release, where: Whereabouts): Promise<() => Pr
   };
 }
 
-function join(client: Socket, tunnel: WebSocket, onError: (error: unknown) => void): void {
-  const announced = new Set<number | undefined>();
+function pipeThroughTunnel(client: Socket, tunnel: WebSocket, onError: (error: unknown) => void): void {
+  const seenChannels = new Set<number | undefined>();
   tunnel.on('message', (message: Buffer) => {
     const [channel] = message;
-    if (!announced.has(channel)) announced.add(channel);
+    if (!seenChannels.has(channel)) seenChannels.add(channel);
     else if (channel !== DATA_CHANNEL) onError(new Error(message.subarray(1).toString()));
     else if (!client.write(message.subarray(1))) tunnel.pause();
   });
@@ -89,7 +95,7 @@ function join(client: Socket, tunnel: WebSocket, onError: (error: unknown) => vo
 }
 
 export interface ForwardOptions {
-  readonly where: Whereabouts;
+  readonly loadingOptions: ConfigLoadingOptions;
   /** The local port, or 0 for any free port. */
   readonly port: number;
   /** Called with the error when one connection fails. */
@@ -97,15 +103,18 @@ export interface ForwardOptions {
 }
 
 /** Forwards a loopback port to the release's API server until the host's client is closed. Returns the port. */
-export async function forwardToApiServer(release: Release, { where, port, onError }: ForwardOptions): Promise<number> {
-  const open = await tunneller(release, where);
+export async function forwardToApiServer(
+  release: Release,
+  { loadingOptions, port, onError }: ForwardOptions,
+): Promise<number> {
+  const open = await createTunnelOpener(release, loadingOptions);
   // Open one tunnel now, so that a missing RBAC permission or Pod gives a clear error instead of a closed connection.
   (await open()).terminate();
   const server = createServer({ noDelay: true }, (client) => {
     const stopListening = onAbort([release.host.closed], () => client.destroy());
     client.on('close', stopListening).on('error', () => client.destroy());
     open().then(
-      (tunnel) => join(client, tunnel, onError),
+      (tunnel) => pipeThroughTunnel(client, tunnel, onError),
       (error: unknown) => {
         if (!client.destroyed) onError(error);
         client.destroy();

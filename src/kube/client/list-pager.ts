@@ -6,7 +6,7 @@ const MAX_SIZE = 500;
  * The target size of a page. V8 frees the garbage from such a page in its young generation, so the heap does not grow.
  */
 const PAGE_BYTES = 2 * 2 ** 20;
-const MAX_EXPIRIES = 3;
+const MAX_EXPIRED_TOKENS = 3;
 /**
  * The hard limit for a page. A page is in memory as bytes, text and objects before any cache limit applies to it, and
  * 500 objects can take 750 MiB.
@@ -15,12 +15,12 @@ const MAX_PAGE_BYTES = 32 * 2 ** 20;
 const SHRINK_BY = 8;
 
 /** Tracks the continue token of one paginated list, and chooses the size of its next page. */
-export class Paging {
+export class ListPager {
   /** The continue token. It is undefined for the first page. */
   token: string | undefined;
   #size: number;
   #maxSize: number;
-  #expiries = 0;
+  #expiredTokens = 0;
 
   constructor(maxSize = MAX_SIZE) {
     this.#maxSize = maxSize;
@@ -32,7 +32,7 @@ export class Paging {
    * list can then finish before the server compacts etcd.
    */
   get limit(): string | undefined {
-    return this.#expiries < MAX_EXPIRIES ? String(this.#size) : undefined;
+    return this.#expiredTokens < MAX_EXPIRED_TOKENS ? String(this.#size) : undefined;
   }
 
   /** The size limit for the next response. It is undefined if no smaller page could be requested instead. */
@@ -52,7 +52,7 @@ export class Paging {
       this.#size = this.#maxSize = Math.ceil(this.#size / SHRINK_BY);
     } else if (this.token && hasCode(error, 410) && this.limit !== undefined) {
       this.token = undefined;
-      this.#expiries++;
+      this.#expiredTokens++;
     } else {
       throw error;
     }

@@ -1,37 +1,37 @@
-interface Link<T> {
+interface LinkedNode<T> {
   item: T;
-  next?: Link<T>;
+  next?: LinkedNode<T>;
 }
 
 /** A linked list, because removing the first item of a large array or `Set` does not take constant time. */
 class Fifo<T> {
-  private first?: Link<T>;
-  private last?: Link<T>;
+  private first?: LinkedNode<T>;
+  private last?: LinkedNode<T>;
 
   get isEmpty(): boolean {
     return this.first === undefined;
   }
 
   push(item: T): void {
-    const link = { item };
-    if (this.last) this.last.next = link;
-    else this.first = link;
-    this.last = link;
+    const node = { item };
+    if (this.last) this.last.next = node;
+    else this.first = node;
+    this.last = node;
   }
 
   shift(): T | undefined {
-    const link = this.first;
-    this.first = link?.next;
+    const node = this.first;
+    this.first = node?.next;
     if (!this.first) this.last = undefined;
-    return link?.item;
+    return node?.item;
   }
 }
 
 /** A queue of unique keys. Groups are served round-robin, and the keys of one group are served in order. */
-export class FairLine {
+export class FairKeyQueue {
   private readonly keys = new Set<string>();
   private readonly groups = new Map<string, Fifo<string>>();
-  private turns = new Fifo<string>();
+  private groupOrder = new Fifo<string>();
 
   constructor(private readonly groupOf: (key: string) => string) {}
 
@@ -45,18 +45,18 @@ export class FairLine {
     const group = this.groups.get(name) ?? new Fifo<string>();
     if (group.isEmpty) {
       this.groups.set(name, group);
-      this.turns.push(name);
+      this.groupOrder.push(name);
     }
     group.push(key);
     this.keys.add(key);
   }
 
   take(): string | undefined {
-    const name = this.turns.shift();
+    const name = this.groupOrder.shift();
     if (name === undefined) return undefined;
     const group = this.groups.get(name);
     const key = group?.shift();
-    if (group?.isEmpty === false) this.turns.push(name);
+    if (group?.isEmpty === false) this.groupOrder.push(name);
     else this.groups.delete(name);
     if (key !== undefined) this.keys.delete(key);
     return key;
@@ -65,6 +65,6 @@ export class FairLine {
   clear(): void {
     this.keys.clear();
     this.groups.clear();
-    this.turns = new Fifo();
+    this.groupOrder = new Fifo();
   }
 }

@@ -1,10 +1,10 @@
 import { backoffMs, type Backoff } from './backoff.js';
 import type { Clock } from './clock.js';
-import { FairLine } from './fair-line.js';
+import { FairKeyQueue } from './fair-key-queue.js';
 
 const RETRY: Backoff = { baseMs: 100, capMs: 30_000 };
 
-export interface LaneOptions {
+export interface SubQueueOptions {
   name: string;
   /**
    * Processes one key, and never runs concurrently for the same key. An error is retried with a backoff of 100 ms to 30
@@ -26,7 +26,7 @@ export interface LaneOptions {
 }
 
 /** One user's part of a `WorkQueue`. Like client-go's workqueue, it holds each key once and retries with backoff. */
-export interface Lane {
+export interface SubQueue {
   readonly name: string;
   /** The number of keys that are waiting for a worker slot. */
   readonly depth: number;
@@ -38,7 +38,7 @@ export interface Lane {
   /** Adds a key after a delay. Each key has one timer, and the earliest time wins. */
   addAfter(key: string, ms: number): void;
   /** Cancels the timer that `addAfter` set for a key. A pending retry is not cancelled. */
-  cancelLater(key: string): void;
+  cancelAddAfter(key: string): void;
   /** Resolves when no key is queued, running or waiting for a retry, or on abort. `addAfter` timers do not count. */
   idle(): Promise<void>;
   /** Resolves when the signal has aborted and all running work has ended. */
@@ -46,7 +46,7 @@ export interface Lane {
 }
 
 /** What a sub-queue needs from its `WorkQueue`. */
-export interface LaneHost {
+export interface SubQueueParent {
   clock: Clock;
   random: () => number;
   /** Called when the sub-queue has a key that is ready to run. */
@@ -55,13 +55,13 @@ export interface LaneHost {
 
 interface Timer {
   dueMs: number;
-  cause: 'retry' | 'request';
+  cause: 'retry' | 'addAfter';
   cancel: () => void;
 }
 
 /** Tracks the state of each key in one sub-queue. The `WorkQueue` decides when a key runs. */
-export class KeyedLane implements Lane {
-  private readonly line: FairLine;
+export class SubQueueState implements SubQueue {
+  private readonly queued: FairKeyQueue;
   private readonly active = new Set<string>();
   private readonly addedWhileActive = new Set<string>();
   private readonly awaitingRetry = new Set<string>();
@@ -72,10 +72,10 @@ export class KeyedLane implements Lane {
   private readonly drainWaiters: (() => void)[] = [];
 
   constructor(
-    private readonly options: LaneOptions,
-    private readonly host: LaneHost,
+    private readonly options: SubQueueOptions,
+    private readonly parent: SubQueueParent,
   ) {
-    this.line = new FairLine(options.groupOf);
+    this.queued = new FairKeyQueue(options.groupOf);
     options.signal.addEventListener('abort', () => this.dropAll(), { once: true });
   }
 
@@ -84,7 +84,7 @@ export class KeyedLane implements Lane {
   }
 
   get depth(): number {
-    return this.line.size;
+    return this.queued.size;
   }
 
   get running(): number {
@@ -97,28 +97,28 @@ export class KeyedLane implements Lane {
 
   add(key: string): void {
     if (this.options.signal.aborted) return;
-    if (!this.addedAtMs.has(key)) this.addedAtMs.set(key, this.host.clock.nowMs());
+    if (!this.addedAtMs.has(key)) this.addedAtMs.set(key, this.parent.clock.nowMs());
     if (this.active.has(key)) {
       this.addedWhileActive.add(key);
       return;
     }
-    this.line.add(key);
+    this.queued.add(key);
     this.awaitingRetry.delete(key);
     const timer = this.timers.get(key);
     if (timer?.cause === 'retry') {
       timer.cancel();
       this.timers.delete(key);
     }
-    this.host.onReady();
+    this.parent.onReady();
   }
 
   addAfter(key: string, ms: number): void {
-    this.setTimer(key, ms, 'request');
+    this.setTimer(key, ms, 'addAfter');
   }
 
-  cancelLater(key: string): void {
+  cancelAddAfter(key: string): void {
     const timer = this.timers.get(key);
-    if (timer?.cause !== 'request' || this.awaitingRetry.has(key)) return;
+    if (timer?.cause !== 'addAfter' || this.awaitingRetry.has(key)) return;
     timer.cancel();
     this.timers.delete(key);
   }
@@ -133,9 +133,9 @@ export class KeyedLane implements Lane {
 
   /** Runs the next key. Rejects only if `onError` throws. */
   async runNext(): Promise<void> {
-    const key = this.line.take();
+    const key = this.queued.take();
     if (key === undefined) return;
-    const { clock } = this.host;
+    const { clock } = this.parent;
     const addedAtMs = this.addedAtMs.get(key) ?? clock.nowMs();
     this.addedAtMs.delete(key);
     this.active.add(key);
@@ -161,7 +161,7 @@ export class KeyedLane implements Lane {
     this.failures.set(key, failures);
     if (failures < maxAttempts) {
       this.awaitingRetry.add(key);
-      this.setTimer(key, backoffMs(failures, RETRY, this.host.random), 'retry');
+      this.setTimer(key, backoffMs(failures, RETRY, this.parent.random), 'retry');
     } else if (!this.addedWhileActive.has(key)) {
       this.failures.delete(key);
     }
@@ -170,26 +170,26 @@ export class KeyedLane implements Lane {
 
   private setTimer(key: string, ms: number, cause: Timer['cause']): void {
     if (this.options.signal.aborted) return;
-    const { clock } = this.host;
+    const { clock } = this.parent;
     const dueMs = clock.nowMs() + ms;
-    const standing = this.timers.get(key);
-    if (standing && standing.dueMs <= dueMs) {
+    const existing = this.timers.get(key);
+    if (existing && existing.dueMs <= dueMs) {
       // The existing timer now also serves `addAfter`, so an `add` that ends the backoff must not cancel it.
-      if (cause === 'request') standing.cause = cause;
+      if (cause === 'addAfter') existing.cause = cause;
       return;
     }
-    standing?.cancel();
+    existing?.cancel();
     const cancel = clock.after(ms, () => {
       this.timers.delete(key);
       this.add(key);
     });
-    this.timers.set(key, { dueMs, cause: standing?.cause === 'request' ? 'request' : cause, cancel });
+    this.timers.set(key, { dueMs, cause: existing?.cause === 'addAfter' ? 'addAfter' : cause, cancel });
   }
 
   private dropAll(): void {
     for (const timer of this.timers.values()) timer.cancel();
-    const { line, timers, addedWhileActive, awaitingRetry, failures, addedAtMs } = this;
-    for (const held of [line, timers, addedWhileActive, awaitingRetry, failures, addedAtMs]) held.clear();
+    const { queued, timers, addedWhileActive, awaitingRetry, failures, addedAtMs } = this;
+    for (const held of [queued, timers, addedWhileActive, awaitingRetry, failures, addedAtMs]) held.clear();
     this.releaseWaiters();
   }
 

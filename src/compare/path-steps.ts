@@ -1,9 +1,9 @@
 import { EVERY, type FieldPath } from '../json/path.js';
 import { own, type Json } from '../json/value.js';
-import { identityOf, itemKey } from './items.js';
+import { identityOf, itemKey } from './list-items.js';
 import type { ListShape } from './shape.js';
 
-export interface ItemStep {
+export interface ListItemStep {
   readonly list: ListShape;
   readonly key: string;
   readonly identity: Json;
@@ -12,14 +12,14 @@ export interface ItemStep {
 }
 
 /** One step of the path to a value: a key, or one specific item of a keyed list. */
-export type Step = string | ItemStep;
+export type PathStep = string | ListItemStep;
 
-export function itemStep(item: Json, list: ListShape, order: readonly string[] = []): ItemStep {
+export function itemStep(item: Json, list: ListShape, order: readonly string[] = []): ListItemStep {
   return { list, key: itemKey(item, list), identity: identityOf(item, list), order };
 }
 
 /** Groups values by the key of their path step at `depth`. Values with a shorter path are left out. */
-export function groupedByStep<T extends { readonly steps: readonly Step[] }>(
+export function groupedByStep<T extends { readonly steps: readonly PathStep[] }>(
   all: readonly T[],
   depth: number,
 ): Map<string, T[]> {
@@ -35,11 +35,11 @@ export function groupedByStep<T extends { readonly steps: readonly Step[] }>(
   return groups;
 }
 
-export function pathOf(steps: readonly Step[]): FieldPath {
+export function pathOf(steps: readonly PathStep[]): FieldPath {
   return steps.map((step) => (typeof step === 'string' ? step : EVERY));
 }
 
-export function valueAt(value: Json | undefined, steps: readonly Step[]): Json | undefined {
+export function valueAt(value: Json | undefined, steps: readonly PathStep[]): Json | undefined {
   return steps.reduce<Json | undefined>((current, step) => {
     if (typeof step === 'string') return own(current, step);
     return Array.isArray(current) ? current.find((item) => itemKey(item, step.list) === step.key) : undefined;

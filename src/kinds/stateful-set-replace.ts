@@ -1,13 +1,13 @@
 import { numberAt, textAt, type Json } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { adoptionRefusal, awaitAdoption, controlledBy, counting, selectedBy } from './dependents.js';
-import type { Assessment, MigrationStep, Course, Swap } from './facts.js';
+import { adoptionRefusal, awaitAdoption, controlledBy, countWithNoun, selectedBy } from './dependents.js';
+import type { ReplaceAssessment, MigrationStep, StartedReplace, ReplaceRequest } from './facts.js';
 import { list, type Inquiry } from './inquiry.js';
 import { POD } from './pod.js';
-import { exceeds } from './quantity.js';
+import { isLargerQuantity } from './quantity.js';
 import { isUnobserved } from './readiness.js';
-import { isMisfit, restartMisfit, templatesOf } from './stateful-set-pods.js';
-import { canGrow, CLAIM, sizeOf } from './volumes.js';
+import { needsRestart, nextRestartStep, templatesOf } from './stateful-set-pods.js';
+import { canExpand, CLAIM, sizeOf } from './volumes.js';
 
 function ordinalOf(object: KubeObject, prefix: string): number | undefined {
   const { name } = object.metadata;
@@ -27,74 +27,82 @@ function* claimsOf(set: KubeObject): Inquiry<{ claim: KubeObject; template: Json
   );
 }
 
-function* claimsToGrow(set: KubeObject): Inquiry<{ claim: KubeObject; size: Json | undefined; can: boolean }[]> {
+function* claimsToExpand(
+  set: KubeObject,
+): Inquiry<{ claim: KubeObject; size: Json | undefined; isExpandable: boolean }[]> {
   const found = [];
   for (const { claim, template } of yield* claimsOf(set)) {
-    if (exceeds(sizeOf(template), sizeOf(claim)))
-      found.push({ claim, size: sizeOf(template), can: yield* canGrow(claim) });
+    if (isLargerQuantity(sizeOf(template), sizeOf(claim)))
+      found.push({ claim, size: sizeOf(template), isExpandable: yield* canExpand(claim) });
   }
   return found;
 }
 
-function strandedData({ wanted, live }: Swap): string | undefined {
+function dataLossReason({ wanted, live }: ReplaceRequest): string | undefined {
   const templates = templatesOf(wanted);
   for (const [name, old] of templatesOf(live)) {
     if (!templates.has(name))
       return `the claim template "${name}" is renamed or removed, so its data would be left behind`;
-    if (exceeds(sizeOf(old), sizeOf(templates.get(name))))
+    if (isLargerQuantity(sizeOf(old), sizeOf(templates.get(name))))
       return `the claim template "${name}" is smaller, and the claims that hold its data cannot shrink`;
   }
   return undefined;
 }
 
-function* assessCreateFirst({ wanted, live, consent }: Swap): Inquiry<Assessment> {
+function* assessCreateFirst({ wanted, live, options }: ReplaceRequest): Inquiry<ReplaceAssessment> {
   const consequences = ['new Pods start under the new name, and the old ones stop once those are ready'];
   if (templatesOf(wanted).size + templatesOf(live).size === 0) return { consequences };
-  if (!consent.allowEmptyVolumes)
+  if (!options.allowEmptyVolumes)
     return { refusal: 'a new name means new, empty volumes; add allowEmptyVolumes: true to the rule, or use orphan' };
   return {
     consequences: [
       ...consequences,
-      `the new volumes start empty; ${counting((yield* claimsOf(live)).length, 'old claim')} kept`,
+      `the new volumes start empty; ${countWithNoun((yield* claimsOf(live)).length, 'old claim')} kept`,
     ],
   };
 }
 
-function* assessPods({ wanted, live, consent }: Swap): Inquiry<Assessment> {
+function* assessPods({ wanted, live, options }: ReplaceRequest): Inquiry<ReplaceAssessment> {
   const pods = yield* controlledBy(live, POD);
-  if (consent.strategy !== 'orphan') return { consequences: [`${counting(pods.length, 'Pod')} restarted at once`] };
+  if (options.strategy !== 'orphan')
+    return { consequences: [`${countWithNoun(pods.length, 'Pod')} restarted at once`] };
   const refusal = adoptionRefusal(wanted, pods);
   if (refusal) return { refusal };
-  const misfits = pods.filter((pod) => isMisfit(pod, wanted));
-  if (misfits.length === 0) return { consequences: [`${counting(pods.length, 'Pod')} kept and adopted`] };
-  if (consent.allowPodRestart)
-    return { consequences: [`${counting(misfits.length, 'Pod')} restarted, one at a time`], restartsPods: true };
+  const podsToRestart = pods.filter((pod) => needsRestart(pod, wanted));
+  if (podsToRestart.length === 0) return { consequences: [`${countWithNoun(pods.length, 'Pod')} kept and adopted`] };
+  if (options.allowPodRestart)
+    return {
+      consequences: [`${countWithNoun(podsToRestart.length, 'Pod')} restarted, one at a time`],
+      restartsPods: true,
+    };
   return {
     refusal:
       'running Pods cannot take a new serviceName or claim template; add allowPodRestart: true to the rule to restart them one at a time',
   };
 }
 
-export function* assess(swap: Swap): Inquiry<Assessment> {
-  if (swap.consent.strategy === 'create-first') return yield* assessCreateFirst(swap);
-  const stranded = strandedData(swap);
-  if (stranded && !(swap.consent.strategy === 'recreate' && swap.consent.allowDataLoss)) return { refusal: stranded };
-  const pods = yield* assessPods(swap);
+export function* assessReplace(request: ReplaceRequest): Inquiry<ReplaceAssessment> {
+  if (request.options.strategy === 'create-first') return yield* assessCreateFirst(request);
+  const dataLoss = dataLossReason(request);
+  if (dataLoss && !(request.options.strategy === 'recreate' && request.options.allowDataLoss))
+    return { refusal: dataLoss };
+  const pods = yield* assessPods(request);
   if ('refusal' in pods) return pods;
-  const growing = yield* claimsToGrow(swap.wanted);
+  const expansions = yield* claimsToExpand(request.wanted);
   const counts = {
-    kept: (yield* claimsOf(swap.live)).length,
-    grown: growing.filter(({ can }) => can).length,
-    'not grown: not bound, or the class does not allow it': growing.filter(({ can }) => !can).length,
+    kept: (yield* claimsOf(request.live)).length,
+    grown: expansions.filter(({ isExpandable }) => isExpandable).length,
+    'not grown: not bound, or the class does not allow it': expansions.filter(({ isExpandable }) => !isExpandable)
+      .length,
   };
-  const claims = Object.entries(counts).flatMap(([fate, count]) =>
-    count > 0 ? [`${counting(count, 'claim')} ${fate}`] : [],
+  const claims = Object.entries(counts).flatMap(([outcome, count]) =>
+    count > 0 ? [`${countWithNoun(count, 'claim')} ${outcome}`] : [],
   );
   return { ...pods, consequences: [...pods.consequences, ...claims] };
 }
 
 /** Removes the old StatefulSet's ownership of its PersistentVolumeClaims, so that the garbage collector keeps them. */
-export function* release(old: KubeObject): Inquiry<MigrationStep | undefined> {
+export function* stepBeforeDelete(old: KubeObject): Inquiry<MigrationStep | undefined> {
   if (textAt(old, 'spec', 'persistentVolumeClaimRetentionPolicy', 'whenDeleted') === 'Delete') {
     return {
       do: 'patch',
@@ -114,15 +122,18 @@ export function* release(old: KubeObject): Inquiry<MigrationStep | undefined> {
   return owned && { do: 'patch', object: owned, patch: { metadata: { ownerReferences } } };
 }
 
-export function* settle(set: KubeObject, { strategy, restartsPods }: Course): Inquiry<MigrationStep | undefined> {
-  const growing = (yield* claimsToGrow(set)).find(({ can }) => can);
-  if (growing)
+export function* stepAfterCreate(
+  set: KubeObject,
+  { strategy, restartsPods }: StartedReplace,
+): Inquiry<MigrationStep | undefined> {
+  const expansions = (yield* claimsToExpand(set)).find(({ isExpandable }) => isExpandable);
+  if (expansions)
     return {
       do: 'patch',
-      object: growing.claim,
-      patch: { spec: { resources: { requests: { storage: growing.size } } } },
+      object: expansions.claim,
+      patch: { spec: { resources: { requests: { storage: expansions.size } } } },
     };
   if (strategy !== 'orphan') return undefined;
   const pods = (yield* selectedBy(set, POD)).filter((pod) => ordinalOf(pod, set.metadata.name) !== undefined);
-  return awaitAdoption(pods) ?? (restartsPods ? restartMisfit(set, pods) : undefined);
+  return awaitAdoption(pods) ?? (restartsPods ? nextRestartStep(set, pods) : undefined);
 }

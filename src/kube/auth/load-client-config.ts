@@ -4,11 +4,11 @@ import { isIPv6 } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { KubeconfigError } from '../errors.js';
 import { readKubeconfig } from './kubeconfig.js';
-import type { Profile } from './profile.js';
+import type { ClientConfig } from './client-config.js';
 
 const SERVICE_ACCOUNT_DIRECTORY = '/var/run/secrets/kubernetes.io/serviceaccount';
 
-export interface Whereabouts {
+export interface ConfigLoadingOptions {
   /** The cluster's name in messages, such as "the host". */
   readonly label: string;
   readonly kubeconfig?: string;
@@ -20,17 +20,17 @@ export interface Whereabouts {
 }
 
 /** Loads a client config from the named kubeconfig, the Pod's ServiceAccount, `KUBECONFIG` or `~/.kube/config`. */
-export async function locate(where: Whereabouts): Promise<Profile> {
-  const { label, kubeconfig, context, env } = where;
+export async function loadClientConfig(options: ConfigLoadingOptions): Promise<ClientConfig> {
+  const { label, kubeconfig, context, env } = options;
   if (kubeconfig !== undefined) {
     if (existsSync(kubeconfig)) return readKubeconfig([kubeconfig], context);
     throw new KubeconfigError(`the kubeconfig of ${label}, ${kubeconfig}, does not exist; correct the path`);
   }
   const candidates = defaultFiles(env);
   const files = candidates.filter((file) => existsSync(file));
-  if (context === undefined && (where.prefer !== 'kubeconfig' || files.length === 0)) {
-    const profile = await inCluster(env, where.serviceAccountDirectory ?? SERVICE_ACCOUNT_DIRECTORY);
-    if (profile) return profile;
+  if (context === undefined && (options.prefer !== 'kubeconfig' || files.length === 0)) {
+    const clientConfig = await inCluster(env, options.serviceAccountDirectory ?? SERVICE_ACCOUNT_DIRECTORY);
+    if (clientConfig) return clientConfig;
   }
   if (files.length > 0) return readKubeconfig(files, context);
   const tried = candidates.length === 0 ? '' : ` at ${candidates.join(' or ')}`;
@@ -46,7 +46,7 @@ function defaultFiles(env: NodeJS.ProcessEnv): string[] {
 }
 
 /** `KubeConfig.loadFromCluster` is not used, because it reads the global `process.env` instead of the given `env`. */
-async function inCluster(env: NodeJS.ProcessEnv, directory: string): Promise<Profile | undefined> {
+async function inCluster(env: NodeJS.ProcessEnv, directory: string): Promise<ClientConfig | undefined> {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
   const tokenFile = join(directory, 'token');
   if (!host || !port || !existsSync(tokenFile)) return undefined;
@@ -61,8 +61,8 @@ async function inCluster(env: NodeJS.ProcessEnv, directory: string): Promise<Pro
     origin: `the service account in ${directory}`,
     server,
     namespace: namespace.trim() || 'default',
-    authority: { file: join(directory, 'ca.crt') },
+    certificateAuthority: { file: join(directory, 'ca.crt') },
     insecure: false,
-    login: { tokenFile },
+    authInfo: { tokenFile },
   };
 }

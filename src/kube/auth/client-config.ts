@@ -1,5 +1,5 @@
 /** PEM text, given in base64 or in a file. */
-export interface Pem {
+export interface PemSource {
   readonly data?: string;
   readonly file?: string;
 }
@@ -16,9 +16,9 @@ export interface ExecPlugin {
 }
 
 /** How a user authenticates. It corresponds to a `user` entry of a kubeconfig. */
-export interface Login {
-  readonly certificate?: Pem;
-  readonly key?: Pem;
+export interface AuthInfo {
+  readonly certificate?: PemSource;
+  readonly key?: PemSource;
   readonly token?: string;
   readonly tokenFile?: string;
   readonly username?: string;
@@ -31,15 +31,15 @@ export interface Login {
 /**
  * A cluster's address and how to authenticate to it, from a kubeconfig or a Pod's ServiceAccount. Paths are absolute.
  */
-export interface Profile {
+export interface ClientConfig {
   /** The file or directory that this config came from, for use in messages. */
   readonly origin: string;
   readonly context?: string;
   readonly server: URL;
   readonly namespace: string;
-  readonly authority?: Pem;
+  readonly certificateAuthority?: PemSource;
   readonly serverName?: string;
   readonly insecure: boolean;
   readonly proxyUrl?: string;
-  readonly login: Login;
+  readonly authInfo: AuthInfo;
 }
