@@ -65,7 +65,7 @@ export class UnmirroredObjects {
 
   /** The number of objects of each kind that could be listed. */
   get counts(): { kind: string; count: number }[] {
-    return [...this.informers].flatMap(([{ kind }, { filled, size }]) => (filled ? { kind, count: size } : []));
+    return [...this.informers].flatMap(([{ kind }, { hasSynced, size }]) => (hasSynced ? { kind, count: size } : []));
   }
 
   start(signal: AbortSignal): void {
