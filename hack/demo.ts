@@ -9,7 +9,7 @@ import { readYamlFile } from '../src/yaml/documents.js';
 import { connect } from '../src/kube/client/connect.js';
 import type { KubeObject } from '../src/kube/object.js';
 import { storageClasses } from '../src/mirror/kinds/storage/storage-classes.js';
-import { startPair, SYNCER_USER } from '../src/sandbox/pair.js';
+import { startClusterPair, SYNCER_USER } from '../src/sandbox/cluster-pair.js';
 import { findPrograms } from '../src/sandbox/programs.js';
 
 const PROGRAM = fileURLToPath(new URL('../dist/vcsync.js', import.meta.url));
@@ -22,7 +22,7 @@ const say = (text: string): void => console.log(text.trimEnd().replace(/^(?=.)/g
 
 step('Starting a host and a virtual cluster (etcd and kube-apiserver, on loopback)');
 const programs = await findPrograms({ env, progress: say });
-const { sandbox, host, virtual, config } = await startPair({ programs });
+const { sandbox, host, virtual, config } = await startClusterPair({ programs });
 const tenant = await connect({ label: 'the virtual cluster', kubeconfig: virtual.kubeconfig, env });
 const admin = await connect({ label: 'the host', kubeconfig: host.kubeconfig, env });
 let syncer: ChildProcess | undefined;

@@ -1,38 +1,38 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { bound, figure, medians, secondsOf, type Work } from './figures.js';
+import { worstCaseFigure, figure, medians, secondsOf, type Benchmark } from './figures.js';
 import { configMap } from './objects.js';
-import { Rig } from './rig.js';
+import { BenchClusters } from './bench-clusters.js';
 import { PROGRAM } from './syncer.js';
 
 const run = promisify(execFile);
 
-export const help: Work = async () =>
+export const help: Benchmark = async () =>
   medians(11, async () => [
     figure('seconds', await secondsOf(async () => run(process.execPath, [PROGRAM, '--help'])), 0.2),
   ]);
 
-export const secondApply: Work = async (settings) =>
-  Rig.use(settings, async (rig) => {
+export const secondApply: Benchmark = async (settings) =>
+  BenchClusters.use(settings, async (clusters) => {
     const items = Array.from({ length: 500 }, (_, index) => configMap('a', `config-${index}`));
     const flags = [
       'apply',
       '-f',
-      rig.file({ apiVersion: 'v1', kind: 'List', items }),
+      clusters.file({ apiVersion: 'v1', kind: 'List', items }),
       '--kubeconfig',
-      rig.kubeconfigs.virtual,
+      clusters.kubeconfigs.virtual,
     ];
-    const cache = `--cache-dir=${rig.sandbox.directory}/kubectl`;
+    const cache = `--cache-dir=${clusters.sandbox.directory}/kubectl`;
     const ours = async () =>
       run(process.execPath, [...settings.nodeFlags, PROGRAM, ...flags, '-n', 'ours', '--name', 'bench']);
     const theirs = async () => run(settings.programs.kubectl ?? 'kubectl', [...flags, '-n', 'theirs', cache]);
-    for (const name of ['ours', 'theirs']) await rig.namespace(rig.virtual, name);
+    for (const name of ['ours', 'theirs']) await clusters.namespace(clusters.virtual, name);
     await Promise.all([ours(), theirs()]);
-    await rig.newWrites();
+    await clusters.newWrites();
     return medians(settings.runs, async () => [
       figure('seconds', await secondsOf(ours)),
-      bound('writes', await rig.newWrites(), 0),
+      worstCaseFigure('writes', await clusters.newWrites(), 0),
       figure('seconds, kubectl apply', await secondsOf(theirs)),
-      figure('writes, kubectl apply', await rig.newWrites()),
+      figure('writes, kubectl apply', await clusters.newWrites()),
     ]);
   });

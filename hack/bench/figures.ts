@@ -1,4 +1,4 @@
-import type { RigOptions } from './rig.js';
+import type { BenchClustersOptions } from './bench-clusters.js';
 
 export interface Figure {
   readonly what: string;
@@ -6,20 +6,25 @@ export interface Figure {
   /** The highest value that meets the target. */
   readonly target?: number | undefined;
   /** The target must hold in every run, so the worst run is reported instead of the median. */
-  readonly isBound?: boolean;
+  readonly isWorstCase?: boolean;
 }
 
-export interface Settings extends RigOptions {
+export interface BenchmarkSettings extends BenchClustersOptions {
   readonly runs: number;
   /** How long the churn lasts. */
   readonly minutes: number;
 }
 
-export type Work = (settings: Settings) => Promise<Figure[]>;
+export type Benchmark = (settings: BenchmarkSettings) => Promise<Figure[]>;
 
 export const figure = (what: string, value: number, target?: number): Figure => ({ what, value, target });
 
-export const bound = (what: string, value: number, target: number): Figure => ({ what, value, target, isBound: true });
+export const worstCaseFigure = (what: string, value: number, target: number): Figure => ({
+  what,
+  value,
+  target,
+  isWorstCase: true,
+});
 
 export function percentile(values: readonly number[], share: number): number {
   return values.toSorted((a, b) => a - b)[Math.ceil(share * values.length) - 1] ?? NaN;
@@ -33,7 +38,7 @@ export async function medians(runs: number, measure: (run: number) => Promise<Fi
   for (let run = 0; run < runs; run++) samples.push(await measure(run));
   return (samples[0] ?? []).map((first, index) => {
     const values = samples.map((sample) => sample[index]?.value ?? NaN).sort((a, b) => a - b);
-    return { ...first, value: values.at(first.isBound ? -1 : Math.floor(runs / 2)) ?? NaN };
+    return { ...first, value: values.at(first.isWorstCase ? -1 : Math.floor(runs / 2)) ?? NaN };
   });
 }
 

@@ -3,12 +3,12 @@ import { cpus, totalmem } from 'node:os';
 import { Argument, Command, InvalidArgumentError } from 'commander';
 import { findPrograms } from '../../src/sandbox/programs.js';
 import { help, secondApply } from './commands.js';
-import type { Figure, Work } from './figures.js';
+import type { Figure, Benchmark } from './figures.js';
 import { growthOf } from './growth.js';
 import { churn, failover, idle, latency, manyTenants, neighbour } from './running.js';
 import { coldConfigMaps, coldPods, podMemory, restart } from './starts.js';
 
-const WORKS: Record<string, Work> = {
+const BENCHMARKS: Record<string, Benchmark> = {
   'cold-2000': coldConfigMaps(2000, 2.5, { cpuSeconds: 2.5, peakMiB: 150 }),
   'cold-20000': coldConfigMaps(20_000, 1.5, {}),
   'cold-pods': coldPods,
@@ -32,14 +32,14 @@ function positive(text: string): number {
   throw new InvalidArgumentError('It must be a number above 0.');
 }
 
-function lineOf(work: string, { what, value, target }: Figure): string {
+function lineOf(benchmark: string, { what, value, target }: Figure): string {
   const verdict = target === undefined ? '' : `${value <= target ? 'meets' : 'MISSES'} ${target}`;
   const shown = Number.isInteger(value) || value >= 100 ? value.toFixed(0) : value.toFixed(2);
-  return `${work.padEnd(14)} ${what.padEnd(26)} ${shown.padStart(8)}  ${verdict}`.trimEnd();
+  return `${benchmark.padEnd(14)} ${what.padEnd(26)} ${shown.padStart(8)}  ${verdict}`.trimEnd();
 }
 
 const command = new Command('npm run bench --')
-  .addArgument(new Argument('[work...]', 'what to measure; default: all').choices(Object.keys(WORKS)))
+  .addArgument(new Argument('[work...]', 'what to measure; default: all').choices(Object.keys(BENCHMARKS)))
   .option('--runs <count>', 'how many runs give a median', positive, 3)
   .option('--minutes <count>', 'how long the churn lasts', positive, 20)
   .option('--profile <directory>', 'write a CPU profile of each syncer there')
@@ -50,9 +50,9 @@ const programs = await findPrograms({ env: process.env, controllerManager: true,
 
 const results: Record<string, Figure[]> = {};
 try {
-  for (const [name, work] of Object.entries(WORKS)) {
+  for (const [name, benchmark] of Object.entries(BENCHMARKS)) {
     if (command.args.length > 0 && !command.args.includes(name)) continue;
-    const figures = await work({ ...options, programs, nodeFlags });
+    const figures = await benchmark({ ...options, programs, nodeFlags });
     results[name] = [...figures, ...growthOf(name, figures, results)];
     for (const one of results[name]) console.error(lineOf(name, one));
   }

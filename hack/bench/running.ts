@@ -1,25 +1,28 @@
 // Benchmarks of a syncer that has finished its initial sync.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startProxy } from '../../test/support/proxy.js';
-import { inParallel } from './bare.js';
-import { bound, figure, medians, percentile, secondsOf, type Work } from './figures.js';
+import { inParallel } from './bare-client.js';
+import { worstCaseFigure, figure, medians, percentile, secondsOf, type Benchmark } from './figures.js';
 import { configMap, pod } from './objects.js';
-import { pathOf, Rig } from './rig.js';
+import { pathOf, BenchClusters } from './bench-clusters.js';
 
 const CHANGES = 500;
 const IDLE_SECONDS = 120;
 let marks = 0;
 
 /** Returns functions that time one change of a ConfigMap, in milliseconds until the host's watch event. */
-async function stopwatch(rig: Rig, tenant: string): Promise<Record<'mirrored' | 'bare', () => Promise<number>>> {
+async function changeTimers(
+  clusters: BenchClusters,
+  tenant: string,
+): Promise<Record<'mirrored' | 'bare', () => Promise<number>>> {
   const path = pathOf(tenant, 'configmaps');
-  await rig.host.send('POST', path, configMap(tenant, 'bare'));
-  const seen = await rig.host.watch(path);
+  await clusters.host.send('POST', path, configMap(tenant, 'bare'));
+  const seen = await clusters.host.watch(path);
   const time = async (isBare: boolean): Promise<number> => {
     const mark = `mark-${marks++}.`;
     const arrival = seen(mark);
     const sentAtMs = performance.now();
-    await (isBare ? rig.host : rig.virtual).send('PATCH', `${path}/${isBare ? 'bare' : 'config-0'}`, {
+    await (isBare ? clusters.host : clusters.virtual).send('PATCH', `${path}/${isBare ? 'bare' : 'config-0'}`, {
       data: { mark },
     });
     const fromMs = isBare ? sentAtMs : performance.now();
@@ -30,11 +33,11 @@ async function stopwatch(rig: Rig, tenant: string): Promise<Record<'mirrored' | 
   return { mirrored: async () => time(false), bare: async () => time(true) };
 }
 
-export const latency: Work = async (settings) =>
-  Rig.use(settings, async (rig) => {
-    await rig.seed('a', { configMaps: 2000 });
-    await rig.run([await rig.tenant('a', 'none')]).caughtUp();
-    const time = await stopwatch(rig, 'a');
+export const latency: Benchmark = async (settings) =>
+  BenchClusters.use(settings, async (clusters) => {
+    await clusters.seed('a', { configMaps: 2000 });
+    await clusters.run([await clusters.tenant('a', 'none')]).caughtUp();
+    const time = await changeTimers(clusters, 'a');
     return medians(settings.runs, async () => {
       const [mirrored, bare]: [number[], number[]] = [[], []];
       for (let change = 0; change < CHANGES; change++) {
@@ -49,12 +52,12 @@ export const latency: Work = async (settings) =>
     });
   });
 
-export const idle: Work = async (settings) =>
-  Rig.use(settings, async (rig) => {
-    await rig.seed('a', { configMaps: 200, pods: 100, services: 5 });
-    const [host, virtual] = await Promise.all([startProxy(rig.host.plane), startProxy(rig.virtual.plane)]);
-    const tenant = { ...(await rig.tenant('a', 'workloads')), kubeconfig: virtual.kubeconfig };
-    const syncer = rig.run([tenant], {
+export const idle: Benchmark = async (settings) =>
+  BenchClusters.use(settings, async (clusters) => {
+    await clusters.seed('a', { configMaps: 200, pods: 100, services: 5 });
+    const [host, virtual] = await Promise.all([startProxy(clusters.host.plane), startProxy(clusters.virtual.plane)]);
+    const tenant = { ...(await clusters.tenant('a', 'workloads')), kubeconfig: virtual.kubeconfig };
+    const syncer = clusters.run([tenant], {
       host: { kubeconfig: host.kubeconfig },
       leaderElection: true,
       listen: '127.0.0.1:0',
@@ -74,18 +77,18 @@ export const idle: Work = async (settings) =>
     return [figure('% of a core', (100 * used) / IDLE_SECONDS, 0.5), figure('other requests', others.length, 0)];
   });
 
-export const neighbour: Work = async (settings) =>
+export const neighbour: Benchmark = async (settings) =>
   medians(settings.runs, async () =>
-    Rig.use(settings, async (rig) => {
-      await rig.seed('quiet', { configMaps: 1 });
-      await rig.seed('loud', {});
-      await rig.run([await rig.tenant('quiet', 'none'), await rig.tenant('loud', 'none')]).caughtUp(2);
-      const time = await stopwatch(rig, 'quiet');
+    BenchClusters.use(settings, async (clusters) => {
+      await clusters.seed('quiet', { configMaps: 1 });
+      await clusters.seed('loud', {});
+      await clusters.run([await clusters.tenant('quiet', 'none'), await clusters.tenant('loud', 'none')]).caughtUp(2);
+      const time = await changeTimers(clusters, 'quiet');
       const path = pathOf('loud', 'configmaps');
-      const last = (await rig.host.watch(path))('"the-last"');
+      const last = (await clusters.host.watch(path))('"the-last"');
       const burst = { isOver: false };
-      void inParallel(4999, async (index) => rig.virtual.send('POST', path, configMap('loud', `burst-${index}`)))
-        .then(async () => rig.virtual.send('POST', path, configMap('loud', 'the-last')))
+      void inParallel(4999, async (index) => clusters.virtual.send('POST', path, configMap('loud', `burst-${index}`)))
+        .then(async () => clusters.virtual.send('POST', path, configMap('loud', 'the-last')))
         .then(async () => last)
         .then(() => (burst.isOver = true));
       const lags: number[] = [];
@@ -100,15 +103,15 @@ export const neighbour: Work = async (settings) =>
     }),
   );
 
-export const failover: Work = async (settings) =>
-  Rig.use(settings, async (rig) => {
-    await rig.seed('a', { configMaps: 200, pods: 100, services: 5 });
-    const tenants = [await rig.tenant('a', 'workloads')];
-    let leader = rig.run(tenants, { leaderElection: true });
+export const failover: Benchmark = async (settings) =>
+  BenchClusters.use(settings, async (clusters) => {
+    await clusters.seed('a', { configMaps: 200, pods: 100, services: 5 });
+    const tenants = [await clusters.tenant('a', 'workloads')];
+    let leader = clusters.run(tenants, { leaderElection: true });
     await leader.caughtUp();
-    const time = await stopwatch(rig, 'a');
+    const time = await changeTimers(clusters, 'a');
     const after = async (signal: NodeJS.Signals): Promise<number> => {
-      const standby = rig.run(tenants, { leaderElection: true });
+      const standby = clusters.run(tenants, { leaderElection: true });
       await sleep(2000 + Math.random() * 5000);
       const seconds = await secondsOf(async () => {
         await leader.stop(signal);
@@ -118,22 +121,25 @@ export const failover: Work = async (settings) =>
       return seconds;
     };
     return medians(settings.runs, async () => [
-      bound('seconds after SIGTERM', await after('SIGTERM'), 2),
-      bound('seconds after kill -9', await after('SIGKILL'), 20),
+      worstCaseFigure('seconds after SIGTERM', await after('SIGTERM'), 2),
+      worstCaseFigure('seconds after kill -9', await after('SIGKILL'), 20),
     ]);
   });
 
 /** The tenants share one API server, but each has its own connections and watches to it. */
 export const manyTenants =
-  (rights: 'wide' | 'least'): Work =>
+  (permissions: 'wide' | 'least'): Benchmark =>
   async (settings) =>
-    Rig.use(settings, async (rig) => {
+    BenchClusters.use(settings, async (clusters) => {
       const tenants: object[] = [];
-      for (let index = 0; index < 100; index++) tenants.push(await rig.tenant(`tenant-${index}`, 'workloads'));
+      for (let index = 0; index < 100; index++) tenants.push(await clusters.tenant(`tenant-${index}`, 'workloads'));
       const election = { leaderElection: true };
-      const rest = { ...election, ...(rights === 'least' && (await rig.leastRights(tenants, election))) };
+      const rest = {
+        ...election,
+        ...(permissions === 'least' && (await clusters.leastPermissions(tenants, election))),
+      };
       const residentWith = async (count: number): Promise<number> => {
-        const syncer = rig.run(tenants.slice(0, count), rest);
+        const syncer = clusters.run(tenants.slice(0, count), rest);
         await syncer.caughtUp(count);
         await sleep(15_000);
         const { residentMiB } = await syncer.usage();
@@ -147,11 +153,11 @@ export const manyTenants =
     });
 
 /** Continuously creates, updates and deletes objects with new names. 100 ConfigMaps and 100 Pods exist at any time. */
-export const churn: Work = async (settings) =>
-  Rig.use(settings, async (rig) => {
-    await rig.seedDns();
-    await rig.seed('a', { pods: 1 });
-    const syncer = rig.run([await rig.tenant('a', 'workloads')], { listen: '127.0.0.1:0' });
+export const churn: Benchmark = async (settings) =>
+  BenchClusters.use(settings, async (clusters) => {
+    await clusters.seedDns();
+    await clusters.seed('a', { pods: 1 });
+    const syncer = clusters.run([await clusters.tenant('a', 'workloads')], { listen: '127.0.0.1:0' });
     await syncer.caughtUp();
     const [maps, pods] = [pathOf('a', 'configmaps'), pathOf('a', 'pods')];
     const figures = [];
@@ -160,12 +166,12 @@ export const churn: Work = async (settings) =>
     for (const quarter of [1, 2, 3, 4]) {
       for (const endMs = performance.now() + settings.minutes * 15_000; performance.now() < endMs; step++) {
         const pace = sleep(100);
-        await rig.virtual.send('POST', maps, configMap('a', `c-${step}`));
-        await rig.virtual.send('POST', pods, pod('a', `c-${step}`));
+        await clusters.virtual.send('POST', maps, configMap('a', `c-${step}`));
+        await clusters.virtual.send('POST', pods, pod('a', `c-${step}`));
         for (const path of [maps, pods]) {
           if (step >= 50)
-            await rig.virtual.send('PATCH', `${path}/c-${step - 50}`, { metadata: { labels: { old: 'yes' } } });
-          if (step >= 100) await rig.virtual.send('DELETE', `${path}/c-${step - 100}`);
+            await clusters.virtual.send('PATCH', `${path}/c-${step - 50}`, { metadata: { labels: { old: 'yes' } } });
+          if (step >= 100) await clusters.virtual.send('DELETE', `${path}/c-${step - 100}`);
         }
         await pace;
       }
@@ -175,5 +181,9 @@ export const churn: Work = async (settings) =>
       figures.push(figure(`heap MiB ${when}`, heapMiB), figure(`resident MiB ${when}`, residentMiB));
     }
     const [, halfway = NaN, , last = NaN] = heaps;
-    return [...figures, figure('heap MiB, second half', last - halfway, 1), figure('writes', await rig.newWrites())];
+    return [
+      ...figures,
+      figure('heap MiB, second half', last - halfway, 1),
+      figure('writes', await clusters.newWrites()),
+    ];
   });

@@ -1,8 +1,8 @@
 // Cold syncs and restarts, each timed from the start of the process.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { inParallel } from './bare.js';
-import { figure, medians, secondsOf, type Figure, type Work } from './figures.js';
-import { pathOf, Rig } from './rig.js';
+import { inParallel } from './bare-client.js';
+import { figure, medians, secondsOf, type Figure, type Benchmark } from './figures.js';
+import { pathOf, BenchClusters } from './bench-clusters.js';
 
 interface Targets {
   readonly seconds?: number;
@@ -11,9 +11,13 @@ interface Targets {
   readonly writes?: number;
 }
 
-async function measureStart(rig: Rig, tenant: object, targets: Targets): Promise<[seconds: Figure, ...Figure[]]> {
-  await rig.newWrites();
-  const syncer = rig.run([tenant]);
+async function measureStart(
+  clusters: BenchClusters,
+  tenant: object,
+  targets: Targets,
+): Promise<[seconds: Figure, ...Figure[]]> {
+  await clusters.newWrites();
+  const syncer = clusters.run([tenant]);
   const seconds = await syncer.caughtUp();
   const { cpuSeconds, peakMiB } = await syncer.usage();
   // Wait, so that writes which a timer triggers are counted too.
@@ -23,34 +27,34 @@ async function measureStart(rig: Rig, tenant: object, targets: Targets): Promise
     figure('seconds', seconds, targets.seconds),
     figure('CPU seconds', cpuSeconds, targets.cpuSeconds),
     figure('peak MiB', peakMiB, targets.peakMiB),
-    { ...figure('writes', await rig.newWrites(), targets.writes), isBound: true },
+    { ...figure('writes', await clusters.newWrites(), targets.writes), isWorstCase: true },
   ];
 }
 
-async function copiesIn(rig: Rig, namespace: string, plural: string, count: number) {
-  const copies = await rig.host.list(pathOf(namespace, plural));
+async function copiesIn(clusters: BenchClusters, namespace: string, plural: string, count: number) {
+  const copies = await clusters.host.list(pathOf(namespace, plural));
   if (copies.length !== count) throw new Error(`the host has ${copies.length} ${plural}, not ${count}`);
   return copies;
 }
 
 export const coldConfigMaps =
-  (count: number, ratio: number, targets: Targets): Work =>
+  (count: number, ratio: number, targets: Targets): Benchmark =>
   async (settings) =>
-    Rig.use(settings, async (rig) => {
-      await rig.seed('source', { configMaps: count });
+    BenchClusters.use(settings, async (clusters) => {
+      await clusters.seed('source', { configMaps: count });
       let bodies: object[] = [];
       const syncer = async (name: string) => {
-        const figures = await measureStart(rig, await rig.tenant(name, 'none', 'source'), targets);
-        bodies = (await copiesIn(rig, name, 'configmaps', count)).map(
+        const figures = await measureStart(clusters, await clusters.tenant(name, 'none', 'source'), targets);
+        bodies = (await copiesIn(clusters, name, 'configmaps', count)).map(
           ({ metadata: { name, labels, annotations }, data }) => ({ metadata: { name, labels, annotations }, data }),
         );
         return figures;
       };
       const bareClient = async (name: string) => {
-        await rig.namespace(rig.host, name);
+        await clusters.namespace(clusters.host, name);
         const usedBefore = process.cpuUsage();
         const seconds = await secondsOf(async () =>
-          inParallel(count, async (at) => rig.host.send('POST', pathOf(name, 'configmaps'), bodies[at])),
+          inParallel(count, async (at) => clusters.host.send('POST', pathOf(name, 'configmaps'), bodies[at])),
         );
         const { user, system } = process.cpuUsage(usedBefore);
         return { seconds, cpuSeconds: (user + system) / 1e6 };
@@ -69,44 +73,47 @@ export const coldConfigMaps =
       });
     });
 
-export const coldPods: Work = async (settings) =>
+export const coldPods: Benchmark = async (settings) =>
   medians(settings.runs, async () =>
-    Rig.use(settings, async (rig) => {
-      await rig.seedDns();
-      await rig.seed('a', { pods: 1000 });
-      const figures = await measureStart(rig, await rig.tenant('a', 'workloads'), { cpuSeconds: 4, peakMiB: 170 });
-      await copiesIn(rig, 'a', 'pods', 1000);
+    BenchClusters.use(settings, async (clusters) => {
+      await clusters.seedDns();
+      await clusters.seed('a', { pods: 1000 });
+      const figures = await measureStart(clusters, await clusters.tenant('a', 'workloads'), {
+        cpuSeconds: 4,
+        peakMiB: 170,
+      });
+      await copiesIn(clusters, 'a', 'pods', 1000);
       return figures;
     }),
   );
 
 /** Each Service in a Pod's own namespace gives it seven variables, so `linked` makes its copy ten times as large. */
 export const restart =
-  (scale: number, services: 'apart' | 'linked', targets: Targets): Work =>
+  (scale: number, services: 'apart' | 'linked', targets: Targets): Benchmark =>
   async (settings) =>
-    Rig.use(settings, async (rig) => {
-      await rig.seedDns();
-      if (services === 'apart') await rig.seed('services', { services: 50 * scale });
+    BenchClusters.use(settings, async (clusters) => {
+      await clusters.seedDns();
+      if (services === 'apart') await clusters.seed('services', { services: 50 * scale });
       for (let part = 0; part < scale; part++)
-        await rig.seed(`part-${part}`, { configMaps: 2000, pods: 1000, services: services === 'linked' ? 50 : 0 });
-      const tenant = await rig.tenant('a', 'workloads');
-      const first = rig.run([tenant]);
+        await clusters.seed(`part-${part}`, { configMaps: 2000, pods: 1000, services: services === 'linked' ? 50 : 0 });
+      const tenant = await clusters.tenant('a', 'workloads');
+      const first = clusters.run([tenant]);
       await first.caughtUp();
       await first.stop();
-      await copiesIn(rig, 'a', 'pods', 1000 * scale);
-      return medians(settings.runs, async () => measureStart(rig, tenant, { ...targets, writes: 0 }));
+      await copiesIn(clusters, 'a', 'pods', 1000 * scale);
+      return medians(settings.runs, async () => measureStart(clusters, tenant, { ...targets, writes: 0 }));
     });
 
 /** Measures the syncer's heap for each additional Pod, which covers its source, its copy and its token's Secret. */
-export const podMemory: Work = async (settings) =>
-  Rig.use(settings, async (rig) => {
-    await rig.seedDns();
-    const tenant = await rig.tenant('a', 'workloads');
+export const podMemory: Benchmark = async (settings) =>
+  BenchClusters.use(settings, async (clusters) => {
+    await clusters.seedDns();
+    const tenant = await clusters.tenant('a', 'workloads');
     const heaps: number[] = [];
     for (const part of ['one', 'two']) {
-      await rig.seed(part, { pods: 1000 });
+      await clusters.seed(part, { pods: 1000 });
       for (const isRestart of [false, true]) {
-        const syncer = rig.run([tenant]);
+        const syncer = clusters.run([tenant]);
         await syncer.caughtUp();
         if (isRestart) heaps.push((await syncer.usage(true)).heapMiB);
         await syncer.stop();

@@ -19,7 +19,7 @@ export class Syncer {
   private readonly startedAtMs = performance.now();
   private readonly child: ChildProcess;
   private readonly exited: Promise<unknown>;
-  private readonly news = new EventEmitter();
+  private readonly events = new EventEmitter();
   private readonly caughtUpTenants = new Set<string>();
 
   constructor(config: string, nodeFlags: readonly string[]) {
@@ -29,14 +29,14 @@ export class Syncer {
     this.exited = once(this.child, 'close');
     createInterface({ input: this.child.stderr as Readable }).on('line', (line) => {
       if (line.includes('"caught up"'))
-        this.news.emit('caughtUp', this.caughtUpTenants.add((JSON.parse(line) as { tenant: string }).tenant));
+        this.events.emit('caughtUp', this.caughtUpTenants.add((JSON.parse(line) as { tenant: string }).tenant));
       else if (!/^\{"level":"(info|warn)"/.test(line)) console.error(line);
     });
   }
 
   /** Returns the seconds from process start until that many tenants have finished their initial sync. */
   async caughtUp(tenants = 1): Promise<number> {
-    while (this.caughtUpTenants.size < tenants) await this.unlessExited(once(this.news, 'caughtUp'));
+    while (this.caughtUpTenants.size < tenants) await this.unlessExited(once(this.events, 'caughtUp'));
     return (performance.now() - this.startedAtMs) / 1000;
   }
 

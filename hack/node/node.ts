@@ -8,21 +8,21 @@ import { chmodSync, mkdirSync, mkdtempSync, openSync, readFileSync, rmSync, syml
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { installWithConda, type CondaSet } from '../../src/sandbox/install/conda.js';
+import { installWithConda, type CondaPackages } from '../../src/sandbox/install/conda.js';
 import { directoriesOf, executablesIn } from '../../src/sandbox/install/search.js';
 
 const HERE = dirname(fileURLToPath(import.meta.url));
 const VITEST = [join(HERE, '../../node_modules/vitest/vitest.mjs'), 'run', '--config', 'vitest.node.config.ts'];
 
 // `npm test` uses the first two cache entries too.
-const KUBERNETES: CondaSet = {
+const KUBERNETES: CondaPackages = {
   name: 'kubernetes-1.34.3',
   packages: ['kubernetes-server=1.34.3', 'kubernetes-client=1.34.3', 'etcd=3.4.16'],
   programs: 'etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy kubectl'.split(' '),
 };
-const HELM: CondaSet = { name: 'helm-4.2.0', packages: ['kubernetes-helm=4.2.0'], programs: ['helm'] };
-const COREDNS: CondaSet = { name: 'coredns-1.8.4', packages: ['coredns=1.8.4'], programs: ['coredns'] };
-const NODEJS: CondaSet = { name: 'nodejs-24', packages: ['nodejs=24'], programs: ['node'] };
+const HELM: CondaPackages = { name: 'helm-4.2.0', packages: ['kubernetes-helm=4.2.0'], programs: ['helm'] };
+const COREDNS: CondaPackages = { name: 'coredns-1.8.4', packages: ['coredns=1.8.4'], programs: ['coredns'] };
+const NODEJS: CondaPackages = { name: 'nodejs-24', packages: ['nodejs=24'], programs: ['node'] };
 
 const stop = new AbortController();
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => stop.abort());
@@ -45,7 +45,7 @@ async function run([program = '', ...args]: string[], options: { env?: object; l
   throw new Error(`${[program, ...args].join(' ')} failed`);
 }
 
-const install = async (set: CondaSet): Promise<string> =>
+const install = async (set: CondaPackages): Promise<string> =>
   installWithConda(set, { env: process.env, progress: say, signal: stop.signal });
 
 async function buildImages(work: string): Promise<void> {

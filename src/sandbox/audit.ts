@@ -1,7 +1,7 @@
 import { parseJson } from '../json/text.js';
 import { at, type Json, listAt, numberAt, textAt } from '../json/value.js';
 import { SandboxError } from './errors.js';
-import { followLines } from './follow.js';
+import { followLines } from './follow-lines.js';
 
 /** A create, update, patch, delete or deletecollection request that the server answered, even with an error. */
 export interface AuditedWrite {

@@ -9,9 +9,9 @@ import { type InMemoryAuthority, createAuthority } from '../pki/in-memory-author
 import type { KeyPair } from '../pki/issuer.js';
 import { newEcdsaKey } from '../pki/keys.js';
 import { freePort, retryingPortRaces } from './ports.js';
-import { type Running, type StopSignal, untilReady } from './process.js';
+import { type RunningProcess, type StopSignal, untilReady } from './process.js';
 import type { Programs } from './programs.js';
-import { answersOk, type Endpoint } from './request.js';
+import { answersOk, type TlsEndpoint } from './request.js';
 import type { Workspace } from './workspace.js';
 
 export type { AuditedWrite } from './audit.js';
@@ -19,13 +19,13 @@ export type { AuditedWrite } from './audit.js';
 export interface ClusterOptions {
   /** A DNS label, unique in the sandbox. */
   name: string;
-  /** Default: those of the sandbox. */
+  /** The default is the sandbox's programs. */
   programs?: Programs;
   /** `true` runs the default controllers; a list is the value of `--controllers`. */
   controllerManager?: boolean | string[];
   /** Default: 10.96.0.0/16. */
   serviceCidr?: string;
-  /** Further flags for the API server. They come last, so they win. */
+  /** Extra flags for the API server. They come last, so they override the others. */
   flags?: string[];
 }
 
@@ -36,9 +36,11 @@ export interface ControlPlane {
   readonly caPem: string;
   /** The path of a kubeconfig for the user `admin`, in `system:masters`. */
   readonly kubeconfig: string;
-  /** With no groups, the user has only the rights that RBAC gives it. */
+  /** Issues a client certificate. With no groups, the user has only the permissions that RBAC bindings give it. */
   credentialsFor(user: string, groups?: string[]): Promise<KeyPair>;
-  /** The path of a new kubeconfig. `server` stands in for the cluster's URL, as for a proxy. */
+  /**
+   * Writes a kubeconfig, and returns its path. `server` replaces the cluster's URL, for example with that of a proxy.
+   */
   kubeconfigFor(user: string, options?: { groups?: string[]; server?: string }): Promise<string>;
   /**
    * The user's writes since the cluster was added, oldest first, from the server's own audit log. Every request that
@@ -46,13 +48,13 @@ export interface ControlPlane {
    * is not JSON, which the server cannot log.
    */
   writes(user: string): Promise<AuditedWrite[]>;
-  /** The default is SIGKILL, which loses nothing, since the data is in etcd. */
+  /** Stops the control plane. The default signal is SIGKILL, which loses nothing because the data is in etcd. */
   stop(signal?: StopSignal): Promise<void>;
-  /** Comes back on the same port with the same data. Does nothing if it is running. */
+  /** Starts the control plane again, on the same port and with the same data. Does nothing if it is running. */
   start(): Promise<void>;
-  /** Comes back empty, at the same address and with the same credentials. */
+  /** Restarts the control plane with no data, at the same address and with the same credentials. */
   wipe(): Promise<void>;
-  /** All that the cluster has in etcd. */
+  /** Reads everything that the cluster has stored in etcd. */
   backUp(): Promise<EtcdBackup>;
   /** Stores the objects of a backup, which may be another cluster's, with their UIDs. Other objects stay. */
   restore(backup: EtcdBackup): Promise<void>;
@@ -61,34 +63,35 @@ export interface ControlPlane {
 }
 
 /** What the clusters of a sandbox share. */
-export interface Surroundings {
+export interface SandboxResources {
   readonly workspace: Workspace;
   readonly etcd: Etcd;
   readonly programs: Programs;
-  /** Hears of a process that ends unasked after it was ready. */
-  readonly onCrash: (running: Running) => void;
+  /** Called when a process exits unexpectedly after it became ready. */
+  readonly onCrash: (running: RunningProcess) => void;
 }
 
 const MASTERS = ['system:masters'];
 
-export async function startControlPlane(surroundings: Surroundings, options: ClusterOptions): Promise<ControlPlane> {
-  const programs = options.programs ?? surroundings.programs;
+export async function startControlPlane(resources: SandboxResources, options: ClusterOptions): Promise<ControlPlane> {
+  const programs = options.programs ?? resources.programs;
   if (options.controllerManager && programs.controllerManager === undefined) {
     throw new SandboxUsageError(`${options.name} needs kube-controller-manager; ask findPrograms for it`);
   }
   const authority = await createAuthority(options.name);
-  const files = await storeFiles(surroundings.workspace, options.name, authority);
+  const files = await storeFiles(resources.workspace, options.name, authority);
   const admin = await authority.issueClient('admin', MASTERS);
   return retryingPortRaces(async () => {
-    const identity = { authority, admin, files, port: await freePort() };
-    const cluster = new LocalControlPlane({ ...surroundings, programs }, options, identity);
+    const setup = { authority, admin, files, port: await freePort() };
+    const cluster = new LocalControlPlane({ ...resources, programs }, options, setup);
     await cluster.open();
     return cluster;
   });
 }
 
 async function storeFiles(workspace: Workspace, name: string, authority: InMemoryAuthority): Promise<ClusterFiles> {
-  const store = (file: string, content: string): string => workspace.store(join('clusters', name, file), content);
+  const store = (file: string, content: string): string =>
+    workspace.writeStateFile(join('clusters', name, file), content);
   const serving = await authority.issueServing(['kubernetes.default.svc', 'kubernetes.default.svc.cluster.local']);
   const ca = store('ca.crt', authority.caPem);
   return {
@@ -102,8 +105,8 @@ async function storeFiles(workspace: Workspace, name: string, authority: InMemor
   };
 }
 
-/** What stays the same across restarts and wipes. */
-interface Identity {
+/** The settings that stay the same across restarts and wipes. */
+interface ControlPlaneSetup {
   readonly authority: InMemoryAuthority;
   readonly admin: KeyPair;
   readonly files: ClusterFiles;
@@ -115,33 +118,35 @@ class LocalControlPlane implements ControlPlane {
   readonly url: string;
   readonly caPem: string;
   kubeconfig = '';
-  readonly #admin: Endpoint;
+  readonly #admin: TlsEndpoint;
   readonly #etcdPrefix: string;
   #audit: AuditLog;
-  #apiServer: Running | undefined;
-  #controllerManager: Running | undefined;
+  #apiServer: RunningProcess | undefined;
+  #controllerManager: RunningProcess | undefined;
   #kubeconfigCount = 0;
   #lastChange: Promise<void> = Promise.resolve();
 
   constructor(
-    private readonly surroundings: Surroundings,
+    private readonly resources: SandboxResources,
     private readonly options: ClusterOptions,
-    private readonly identity: Identity,
+    private readonly setup: ControlPlaneSetup,
   ) {
     this.name = options.name;
-    this.url = `https://127.0.0.1:${identity.port}`;
-    this.caPem = identity.authority.caPem;
-    this.#admin = { url: this.url, caPem: this.caPem, ...identity.admin };
-    this.#audit = new AuditLog(identity.files.auditLog, this.#logOf('kube-apiserver'));
+    this.url = `https://127.0.0.1:${setup.port}`;
+    this.caPem = setup.authority.caPem;
+    this.#admin = { url: this.url, caPem: this.caPem, ...setup.admin };
+    this.#audit = new AuditLog(setup.files.auditLog, this.#logOf('kube-apiserver'));
     this.#etcdPrefix = `/${options.name}`;
   }
 
-  /** The first start. The kubeconfig appears only once the port is certain and the cluster answers. */
+  /**
+   * Starts the control plane for the first time. The kubeconfig is written only when the server responds on its port.
+   */
   async open(): Promise<void> {
     try {
       await this.#start();
       const content = formatKubeconfig(this.name, 'admin', this.#admin);
-      this.kubeconfig = this.surroundings.workspace.publish(`${this.name}.kubeconfig`, content);
+      this.kubeconfig = this.resources.workspace.writeUserFile(`${this.name}.kubeconfig`, content);
     } catch (error) {
       await this.#stop();
       throw error;
@@ -149,61 +154,61 @@ class LocalControlPlane implements ControlPlane {
   }
 
   credentialsFor(user: string, groups?: string[]): Promise<KeyPair> {
-    return this.identity.authority.issueClient(user, groups);
+    return this.setup.authority.issueClient(user, groups);
   }
 
   async kubeconfigFor(user: string, { groups, server }: { groups?: string[]; server?: string } = {}): Promise<string> {
     const endpoint = { url: server ?? this.url, caPem: this.caPem, ...(await this.credentialsFor(user, groups)) };
     const file = `${user.replace(/[^\w-]/g, '_').slice(0, 60)}-${++this.#kubeconfigCount}.kubeconfig`;
-    return this.surroundings.workspace.store(
+    return this.resources.workspace.writeStateFile(
       join('clusters', this.name, file),
       formatKubeconfig(this.name, user, endpoint),
     );
   }
 
   async writes(user: string): Promise<AuditedWrite[]> {
-    // A barrier, for a client that acted on its answer before the response had ended.
+    // Make a round trip first, in case a client acted on a response before the server had finished and audited it.
     if (this.#apiServer) await answersOk(this.#admin, '/livez/ping');
     return this.#audit.writes(user);
   }
 
   stop(signal?: StopSignal): Promise<void> {
-    return this.#inTurn(() => this.#stop(signal));
+    return this.#serialized(() => this.#stop(signal));
   }
 
   start(): Promise<void> {
-    return this.#inTurn(() => retryingPortRaces(() => this.#start()));
+    return this.#serialized(() => retryingPortRaces(() => this.#start()));
   }
 
   wipe(): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#serialized(async () => {
       await this.#stop();
-      await this.surroundings.etcd.erase(this.#etcdPrefix);
+      await this.resources.etcd.erase(this.#etcdPrefix);
       await retryingPortRaces(() => this.#start());
     });
   }
 
   backUp(): Promise<EtcdBackup> {
-    return this.surroundings.etcd.read(this.#etcdPrefix);
+    return this.resources.etcd.read(this.#etcdPrefix);
   }
 
   restore(backup: EtcdBackup): Promise<void> {
-    return this.surroundings.etcd.write(this.#etcdPrefix, backup);
+    return this.resources.etcd.write(this.#etcdPrefix, backup);
   }
 
   async resetTo(backup: EtcdBackup): Promise<void> {
-    await this.surroundings.etcd.erase(this.#etcdPrefix, backup);
+    await this.resources.etcd.erase(this.#etcdPrefix, backup);
     const stored = await this.backUp();
     await this.restore(new Map([...backup].filter(([key, value]) => stored.get(key) !== value)));
-    await truncate(this.identity.files.auditLog);
-    this.#audit = new AuditLog(this.identity.files.auditLog, this.#logOf('kube-apiserver'));
+    await truncate(this.setup.files.auditLog);
+    this.#audit = new AuditLog(this.setup.files.auditLog, this.#logOf('kube-apiserver'));
   }
 
   #logOf(component: string): string {
-    return join(this.identity.files.directory, `${component}.log`);
+    return join(this.setup.files.directory, `${component}.log`);
   }
 
-  #inTurn(change: () => Promise<void>): Promise<void> {
+  #serialized(change: () => Promise<void>): Promise<void> {
     return (this.#lastChange = this.#lastChange.then(change, change));
   }
 
@@ -219,28 +224,28 @@ class LocalControlPlane implements ControlPlane {
     this.#controllerManager ??= await this.#startControllerManager();
   }
 
-  #startApiServer(): Promise<Running> {
-    const { files, port } = this.identity;
+  #startApiServer(): Promise<RunningProcess> {
+    const { files, port } = this.setup;
     const { serviceCidr = '10.96.0.0/16', flags = [] } = this.options;
     const args = [
       ...apiServerFlags(files, { port, etcdPrefix: this.#etcdPrefix, serviceCidr }),
-      ...this.surroundings.etcd.clientFlags,
+      ...this.resources.etcd.clientFlags,
       ...flags,
     ];
-    return this.#launch('kube-apiserver', this.surroundings.programs.apiServer, args, () =>
+    return this.#launch('kube-apiserver', this.resources.programs.apiServer, args, () =>
       answersOk(this.#admin, '/readyz', '/api/v1/namespaces/default', '/api/v1/namespaces/kube-system'),
     );
   }
 
-  async #startControllerManager(): Promise<Running | undefined> {
+  async #startControllerManager(): Promise<RunningProcess | undefined> {
     const wanted = this.options.controllerManager;
-    const program = this.surroundings.programs.controllerManager;
+    const program = this.resources.programs.controllerManager;
     if (!wanted || program === undefined) return undefined;
-    const args = controllerManagerFlags(this.identity.files, {
+    const args = controllerManagerFlags(this.setup.files, {
       kubeconfig: await this.kubeconfigFor('system:kube-controller-manager', { groups: MASTERS }),
       controllers: wanted === true ? ['*'] : wanted,
     });
-    // It has no listener to ask. Pods cannot be created before the default service account is there.
+    // The controller manager has no health endpoint here. Wait for the default ServiceAccount, which Pods need.
     return this.#launch('kube-controller-manager', program, args, async (running) =>
       wanted === true
         ? answersOk(this.#admin, '/api/v1/namespaces/default/serviceaccounts/default')
@@ -252,14 +257,14 @@ class LocalControlPlane implements ControlPlane {
     component: string,
     program: string,
     args: readonly string[],
-    isReady: (running: Running) => Promise<boolean>,
-  ): Promise<Running> {
-    const { workspace, onCrash } = this.surroundings;
+    isReady: (running: RunningProcess) => Promise<boolean>,
+  ): Promise<RunningProcess> {
+    const { workspace, onCrash } = this.resources;
     const running = workspace.spawn({
       title: `${component} of ${this.name}`,
       program,
       args,
-      // Collecting garbage less often trades memory for a quicker start.
+      // Less frequent garbage collection uses more memory, but makes the start faster.
       env: { GOGC: '200' },
       logFile: this.#logOf(component),
     });

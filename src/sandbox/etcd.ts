@@ -4,16 +4,16 @@ import { type Json, listAt, textAt } from '../json/value.js';
 import { SandboxError } from './errors.js';
 import { createAuthority } from '../pki/in-memory-authority.js';
 import { freePort, retryingPortRaces } from './ports.js';
-import { type Running, untilReady } from './process.js';
-import { answersOk, type Endpoint, request } from './request.js';
+import { type RunningProcess, untilReady } from './process.js';
+import { answersOk, type TlsEndpoint, request } from './request.js';
 import type { Workspace } from './workspace.js';
 
 /** Stored values in base64, by their keys without a cluster's prefix. */
 export type EtcdBackup = ReadonlyMap<string, string>;
 
 export interface Etcd {
-  readonly process: Running;
-  /** The flags with which an API server reaches it. */
+  readonly process: RunningProcess;
+  /** The flags that an API server needs to connect to this etcd. */
   readonly clientFlags: readonly string[];
   /** Drops all history before the current revision. */
   compact(): Promise<void>;
@@ -27,7 +27,8 @@ export interface Etcd {
 
 const MAX_TRANSACTION_OPERATIONS = 128;
 
-// Tuning goes by environment: etcd's versions differ in these settings, and only an unknown flag is fatal.
+// Tuning uses environment variables. etcd versions differ in these settings, and etcd exits on an unknown flag but
+// ignores an unknown variable.
 const TUNING = {
   GOGC: '400',
   ETCD_UNSAFE_NO_FSYNC: 'true',
@@ -35,12 +36,12 @@ const TUNING = {
   ETCD_UNSUPPORTED_ARCH: process.arch,
 };
 
-/** It asks for client certificates, since other users of the machine can reach loopback too. */
+/** Starts etcd. It requires client certificates, because other users of the machine can also connect to loopback. */
 export async function startEtcd(workspace: Workspace, program: string): Promise<Etcd> {
   const serving = await (await createAuthority('etcd')).issueServing();
-  const ca = workspace.store('etcd/ca.crt', serving.caPem);
-  const cert = workspace.store('etcd/etcd.crt', serving.certPem);
-  const key = workspace.store('etcd/etcd.key', serving.keyPem);
+  const ca = workspace.writeStateFile('etcd/ca.crt', serving.caPem);
+  const cert = workspace.writeStateFile('etcd/etcd.crt', serving.certPem);
+  const key = workspace.writeStateFile('etcd/etcd.key', serving.keyPem);
 
   return retryingPortRaces(async () => {
     const [port, peerPort] = [await freePort(), await freePort()];
@@ -50,7 +51,7 @@ export async function startEtcd(workspace: Workspace, program: string): Promise<
       title: 'etcd',
       program,
       env: TUNING,
-      logFile: join(workspace.state, 'etcd', 'etcd.log'),
+      logFile: join(workspace.stateDirectory, 'etcd', 'etcd.log'),
       args: [
         `--data-dir=etcd/data-${port}`,
         `--listen-client-urls=${endpoint.url}`,
@@ -64,7 +65,7 @@ export async function startEtcd(workspace: Workspace, program: string): Promise<
           `${side}cert-file=${cert}`,
           `${side}key-file=${key}`,
         ]),
-        // A lone member still waits out an election before it serves.
+        // Even a single member waits for an election before it serves, so keep the election short.
         '--heartbeat-interval=20',
         '--election-timeout=100',
       ],
@@ -100,7 +101,7 @@ export async function startEtcd(workspace: Workspace, program: string): Promise<
   });
 }
 
-/** '0' is the character after '/'. */
+/** Returns the etcd range of all keys below `prefix/`. The range ends at '0', which is the character after '/'. */
 const keysBelow = (prefix: string): Json => ({ key: btoa(`${prefix}/`), range_end: btoa(`${prefix}0`) });
 
 /** The ranges that hold every key below `prefix/` but the given ones. A range includes its start and not its end. */
@@ -113,20 +114,20 @@ function rangesAround(prefix: string, keys: readonly string[]): Json[] {
   }));
 }
 
-async function transact(endpoint: Endpoint, operations: readonly Json[]): Promise<void> {
+async function transact(endpoint: TlsEndpoint, operations: readonly Json[]): Promise<void> {
   for (let start = 0; start < operations.length; start += MAX_TRANSACTION_OPERATIONS) {
     await call(endpoint, 'txn', { success: operations.slice(start, start + MAX_TRANSACTION_OPERATIONS) });
   }
 }
 
-async function compact(endpoint: Endpoint): Promise<void> {
+async function compact(endpoint: TlsEndpoint): Promise<void> {
   const revision = textAt(await call(endpoint, 'range', { key: btoa('/') }), 'header', 'revision');
   await call(endpoint, 'compaction', { revision, physical: true }).catch((error: unknown) => {
     if (!String(error).includes('has been compacted')) throw error;
   });
 }
 
-async function call(endpoint: Endpoint, operation: string, body: Json): Promise<Json> {
+async function call(endpoint: TlsEndpoint, operation: string, body: Json): Promise<Json> {
   const { status, text } = await request(endpoint, `/v3/kv/${operation}`, { body });
   if (status !== 200) throw new SandboxError(`etcd refused ${operation} with ${status}: ${text}`);
   return parseJson(text);

@@ -31,9 +31,9 @@ export function apiServerFlags(
     `--etcd-prefix=${etcdPrefix}`,
     `--audit-policy-file=${files.auditPolicy}`,
     `--audit-log-path=${files.auditLog}`,
-    // The entry is written before the response ends.
+    // Write each audit entry before its response ends.
     '--audit-log-mode=blocking',
-    // In megabytes: the file is never rotated under its reader.
+    // This size, in megabytes, is large enough that the log is never rotated while we read it.
     '--audit-log-maxsize=1000000',
     // Otherwise one open watch holds up a SIGTERM for a minute.
     '--shutdown-watch-termination-grace-period=1s',
@@ -53,7 +53,7 @@ export function controllerManagerFlags(
     '--secure-port=0',
     '--kube-api-qps=1000',
     '--kube-api-burst=2000',
-    // It creates this directory, by default under /usr.
+    // The controller manager creates this directory, and the default is under /usr.
     `--flex-volume-plugin-dir=${files.directory}/volume-plugins`,
   ];
 }

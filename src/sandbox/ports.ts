@@ -6,8 +6,8 @@ import { PortTakenError } from './process.js';
 const ATTEMPTS = 5;
 
 /**
- * A loopback port that is free now. It lies below the range that the kernel hands to outgoing connections and to
- * `listen(0)`, so neither takes it while its server is stopped.
+ * Finds a free loopback port. It is below the kernel's ephemeral range, so outgoing connections and `listen(0)` cannot
+ * take it while its server is stopped.
  */
 export async function freePort(): Promise<number> {
   for (let tries = 0; tries < 100; tries++) {
@@ -17,7 +17,7 @@ export async function freePort(): Promise<number> {
   throw new SandboxError('found no free port on 127.0.0.1');
 }
 
-/** Repeats a start that lost its port to another process between the check and the bind. */
+/** Retries a start that failed because another process took the port between the check and the bind. */
 export async function retryingPortRaces<T>(start: () => Promise<T>): Promise<T> {
   for (let attempt = 1; ; attempt++) {
     try {

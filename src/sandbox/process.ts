@@ -6,8 +6,8 @@ import { SandboxError } from './errors.js';
 
 export type StopSignal = 'SIGTERM' | 'SIGKILL';
 
-export interface Command {
-  /** What messages call it. */
+export interface SpawnOptions {
+  /** The name of the process in messages. */
   readonly title: string;
   readonly program: string;
   readonly args: readonly string[];
@@ -17,28 +17,28 @@ export interface Command {
   readonly logFile: string;
 }
 
-export interface Running {
+export interface RunningProcess {
   readonly title: string;
   readonly pid: number | undefined;
-  /** Resolves with how it ended, in words. Never rejects. */
+  /** Resolves with a description of how the process ended. Never rejects. */
   readonly ended: Promise<string>;
   /** The output of this run. */
   log(): Promise<string>;
-  /** Resolves once it has ended. A SIGTERM that is not heeded is followed by SIGKILL. */
+  /** Stops the process, and resolves when it has ended. If it ignores SIGTERM, it gets SIGKILL. */
   stop(signal?: StopSignal): Promise<void>;
 }
 
 /** The program could not bind its port. */
 export class PortTakenError extends SandboxError {}
 
-/** What `ended` gives for a program that did its job. */
+/** The value of `ended` for a program that succeeded. */
 export const SUCCEEDED = 'exited with status 0';
 
 const GRACE_MS = 20_000;
 const READY_TIMEOUT_MS = 120_000;
 const POLL_MS = 50;
 
-export function spawnLogged({ title, program, args, env = {}, logFile }: Command, cwd: string): Running {
+export function spawnLogged({ title, program, args, env = {}, logFile }: SpawnOptions, cwd: string): RunningProcess {
   const output = openSync(logFile, 'a', 0o600);
   const logStart = fstatSync(output).size;
   // Detached, so that Ctrl-C reaches only us, and we decide when the servers stop.
@@ -62,9 +62,9 @@ export function spawnLogged({ title, program, args, env = {}, logFile }: Command
   };
 }
 
-/** Waits until `isReady` holds. If it never does, the program is ended, and the error shows the tail of its log. */
+/** Waits until `isReady` returns true. Otherwise it stops the process, and throws an error with the end of its log. */
 export async function untilReady(
-  running: Running,
+  running: RunningProcess,
   isReady: () => Promise<boolean>,
   signal: AbortSignal,
 ): Promise<void> {
@@ -84,7 +84,7 @@ export async function untilReady(
   throw failure;
 }
 
-export async function failureOf(running: Running, problem: string): Promise<SandboxError> {
+export async function failureOf(running: RunningProcess, problem: string): Promise<SandboxError> {
   const log = await running.log();
   const message = withTail(`${running.title} ${problem}`, log);
   return log.includes('address already in use') ? new PortTakenError(message) : new SandboxError(message);

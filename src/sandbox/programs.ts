@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { SandboxError, SandboxUsageError } from './errors.js';
-import { type CondaSet, findCondaClient, installWithConda, isCondaSetCached } from './install/conda.js';
+import { type CondaPackages, findCondaClient, installWithConda, areCondaPackagesCached } from './install/conda.js';
 import type { InstallContext } from './install/context.js';
 import { directoriesOf, executablesIn } from './install/search.js';
 import { controllerManagerPath, envtestPath, installControllerManager, installEnvtest } from './install/upstream.js';
@@ -43,7 +43,8 @@ export async function findPrograms(options: ProgramOptions): Promise<Programs> {
   if (present) return present;
   const pinned = PINNED[options.version ?? DEFAULT_VERSION];
   if (chooseInstaller(pinned, options) === 'upstream') return fromUpstream(pinned.upstream, options);
-  const mayFallBack = !options.env.VCSYNC_INSTALLER && !isCondaSetCached(condaSet(pinned.conda), options.env);
+  const mayFallBack =
+    !options.env.VCSYNC_INSTALLER && !areCondaPackagesCached(condaPackages(pinned.conda), options.env);
   try {
     return await fromConda(pinned.conda, options);
   } catch (error) {
@@ -98,14 +99,14 @@ function chooseInstaller(
   const chosen = env.VCSYNC_INSTALLER;
   if (chosen === 'conda' || chosen === 'upstream') return chosen;
   if (chosen) throw new SandboxUsageError(`VCSYNC_INSTALLER is "${chosen}"; set it to conda or upstream`);
-  if (isCondaSetCached(condaSet(pinned.conda), env)) return 'conda';
+  if (areCondaPackagesCached(condaPackages(pinned.conda), env)) return 'conda';
   const hasUpstream =
     existsSync(envtestPath(env, pinned.upstream)) &&
     (!controllerManager || existsSync(controllerManagerPath(env, pinned.upstream)));
   return hasUpstream || findCondaClient(env) === undefined ? 'upstream' : 'conda';
 }
 
-function condaSet(version: string): CondaSet {
+function condaPackages(version: string): CondaPackages {
   return {
     name: `kubernetes-${version}`,
     packages: [`kubernetes-server=${version}`, `kubernetes-client=${version}`, 'etcd=3.4.16'],
@@ -114,7 +115,7 @@ function condaSet(version: string): CondaSet {
 }
 
 async function fromConda(version: string, options: ProgramOptions): Promise<Programs> {
-  const directory = await installWithConda(condaSet(version), options);
+  const directory = await installWithConda(condaPackages(version), options);
   return { ...programsIn(directory, version), controllerManager: join(directory, 'kube-controller-manager') };
 }
 

@@ -5,12 +5,12 @@ import type { Json } from '../json/value.js';
 import type { KeyPair } from '../pki/issuer.js';
 
 /** A server, and the client certificate to present to it. */
-export interface Endpoint extends KeyPair {
+export interface TlsEndpoint extends KeyPair {
   readonly url: string;
   readonly caPem: string;
 }
 
-export interface Answer {
+export interface HttpResponse {
   readonly status: number;
   readonly text: string;
 }
@@ -22,10 +22,10 @@ const TIMEOUT_MS = 30_000;
  * unchanged.
  */
 export function request(
-  { url, caPem, certPem, keyPem }: Endpoint,
+  { url, caPem, certPem, keyPem }: TlsEndpoint,
   path: string,
   options: { method?: string; body?: Json; contentType?: string; timeoutMs?: number } = {},
-): Promise<Answer> {
+): Promise<HttpResponse> {
   const { body, method = body === undefined ? 'GET' : 'POST', contentType = 'application/json' } = options;
   const payload = body === undefined || typeof body === 'string' ? (body ?? '') : stringifyJson(body);
   return new Promise((resolve, reject) => {
@@ -47,7 +47,7 @@ export function request(
 }
 
 /** Whether every path responds with 200. Returns false, instead of throwing, if the server is not listening yet. */
-export async function answersOk(endpoint: Endpoint, ...paths: readonly string[]): Promise<boolean> {
+export async function answersOk(endpoint: TlsEndpoint, ...paths: readonly string[]): Promise<boolean> {
   for (const path of paths) {
     const answer = await request(endpoint, path, { timeoutMs: 5_000 }).catch(() => undefined);
     if (answer?.status !== 200) return false;

@@ -1,7 +1,7 @@
 import { type ClusterOptions, type ControlPlane, startControlPlane } from './control-plane.js';
 import { type SandboxError, SandboxUsageError } from './errors.js';
 import { startEtcd } from './etcd.js';
-import { failureOf, type Running } from './process.js';
+import { failureOf, type RunningProcess } from './process.js';
 import type { Programs } from './programs.js';
 import { Workspace } from './workspace.js';
 
@@ -47,7 +47,7 @@ export async function startSandbox({ programs, directory, signal }: SandboxOptio
 
   let reportCrash: (error: Promise<SandboxError>) => void;
   const crashed = new Promise<SandboxError>((resolve) => (reportCrash = resolve));
-  const onCrash = (running: Running): void => {
+  const onCrash = (running: RunningProcess): void => {
     if (!workspace.signal.aborted) reportCrash(running.ended.then((how) => failureOf(running, how)));
   };
   void etcd.process.ended.then(() => onCrash(etcd.process));
@@ -68,7 +68,7 @@ export async function startSandbox({ programs, directory, signal }: SandboxOptio
         throw error;
       }
     },
-    addFile: (name, content) => workspace.publish(name, content),
+    addFile: (name, content) => workspace.writeUserFile(name, content),
     compact: () => etcd.compact(),
     stop: () => workspace.close(),
   };

@@ -3,19 +3,19 @@ import { rm, rmdir } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { codeOf, messageOf, SandboxError, SandboxUsageError } from './errors.js';
-import { startGuardian } from './guardian.js';
-import { type Command, type Running, spawnLogged } from './process.js';
+import { startCleanupProcess } from './cleanup-process.js';
+import { type SpawnOptions, type RunningProcess, spawnLogged } from './process.js';
 
 /** The files and processes of one sandbox. It removes exactly what it created, however this process ends. */
 export class Workspace {
   /** The directory for files that the user needs, such as kubeconfigs. */
   readonly directory: string;
   /** A private folder for data, keys and logs. */
-  readonly state: string;
+  readonly stateDirectory: string;
   readonly #paths = new Set<string>();
   readonly #madeDirectories: string[] = [];
-  readonly #processes = new Set<Running>();
-  readonly #guardian;
+  readonly #processes = new Set<RunningProcess>();
+  readonly #cleanup;
   readonly #closing = new AbortController();
   #closed: Promise<void> | undefined;
 
@@ -29,13 +29,13 @@ export class Workspace {
         this.directory = resolve(directory);
         this.#madeDirectories = makeDirectories(this.directory);
       }
-      this.state = mkdtempSync(join(this.directory, 'state-'));
+      this.stateDirectory = mkdtempSync(join(this.directory, 'state-'));
     } catch (error) {
       throw new SandboxUsageError(`cannot keep a sandbox in ${directory ?? tmpdir()}: ${messageOf(error)}`);
     }
-    this.#paths.add(this.state);
-    this.#guardian = startGuardian();
-    this.#report();
+    this.#paths.add(this.stateDirectory);
+    this.#cleanup = startCleanupProcess();
+    this.#updateCleanupList();
   }
 
   /** Aborts once the workspace begins to close. */
@@ -44,7 +44,7 @@ export class Workspace {
   }
 
   /** Writes a new file into `directory`, and returns its path. It never overwrites a file. */
-  publish(name: string, content: string): string {
+  writeUserFile(name: string, content: string): string {
     this.signal.throwIfAborted();
     const path = join(this.directory, name);
     try {
@@ -54,27 +54,27 @@ export class Workspace {
       throw new SandboxUsageError(`${path} already exists; remove it, or choose another directory`);
     }
     this.#paths.add(path);
-    this.#report();
+    this.#updateCleanupList();
     return path;
   }
 
   /** Writes a file below the private folder, and returns its path. */
-  store(name: string, content: string): string {
+  writeStateFile(name: string, content: string): string {
     this.signal.throwIfAborted();
-    const path = join(this.state, name);
+    const path = join(this.stateDirectory, name);
     mkdirSync(dirname(path), { recursive: true });
     writeFileSync(path, content, { mode: 0o600 });
     return path;
   }
 
-  spawn(command: Command): Running {
+  spawn(options: SpawnOptions): RunningProcess {
     this.signal.throwIfAborted();
-    const running = spawnLogged(command, this.state);
+    const running = spawnLogged(options, this.stateDirectory);
     this.#processes.add(running);
-    this.#report();
+    this.#updateCleanupList();
     void running.ended.then(() => {
       this.#processes.delete(running);
-      this.#report();
+      this.#updateCleanupList();
     });
     return running;
   }
@@ -92,12 +92,12 @@ export class Workspace {
       // A directory that contains someone else's files is kept.
       for (const path of this.#madeDirectories) await rmdir(path).catch(() => undefined);
     } finally {
-      await this.#guardian.dismiss();
+      await this.#cleanup.stop();
     }
   }
 
-  #report(): void {
-    this.#guardian.watch({
+  #updateCleanupList(): void {
+    this.#cleanup.update({
       pids: [...this.#processes].flatMap(({ pid }) => pid ?? []),
       paths: [...this.#paths],
       directories: this.#madeDirectories,

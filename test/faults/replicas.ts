@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { parse as parseYaml } from 'yaml';
-import { startGuardian } from '../../src/sandbox/guardian.js';
+import { startCleanupProcess } from '../../src/sandbox/cleanup-process.js';
 import { databases, HOST_NAMESPACE, KINDS, pluralOf, REPLACE_RULES, STILL, TENANT } from './kinds.js';
 import { senderOf, SIDES, until, type Side, type Stage } from './stage.js';
 
@@ -80,11 +80,11 @@ function newReplica(stage: Stage, name: string, args: string[], onChange: (crash
 }
 
 export function newReplicas(stage: Stage, deployment: Deployment, onCrash: (message: string) => void) {
-  const guardian = startGuardian();
+  const cleanup = startCleanupProcess();
   const all: Replica[] = Array.from({ length: deployment.replicas }, (_, index) => {
     const name = `replica-${index + 1}`;
     return newReplica(stage, name, [deployment.program, 'run', '-c', configFor(stage, name, deployment)], (crash) => {
-      guardian.watch({ pids: all.flatMap((replica) => replica.pid() ?? []), paths: [], directories: [] });
+      cleanup.update({ pids: all.flatMap((replica) => replica.pid() ?? []), paths: [], directories: [] });
       if (crash) onCrash(crash);
     });
   });
@@ -110,7 +110,7 @@ export function newReplicas(stage: Stage, deployment: Deployment, onCrash: (mess
     },
     async end() {
       await stop('SIGKILL');
-      await guardian.dismiss();
+      await cleanup.stop();
     },
   };
 }

@@ -6,7 +6,7 @@ import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'nod
 import { basename, delimiter, dirname, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { installWithConda } from '../../src/sandbox/install/conda.js';
-import { startPair } from '../../src/sandbox/pair.js';
+import { startClusterPair } from '../../src/sandbox/cluster-pair.js';
 import { findPrograms } from '../../src/sandbox/programs.js';
 import { apiOf } from '../support/api.js';
 
@@ -60,7 +60,7 @@ function publish(folder: string): { tarball: string; repository: string } {
 }
 
 const programs = await findPrograms({ env, progress: console.log });
-const { sandbox, config, ...planes } = await startPair({ programs });
+const { sandbox, config, ...planes } = await startClusterPair({ programs });
 const [host, virtual] = await Promise.all([apiOf(planes.host), apiOf(planes.virtual)]);
 
 /** `vcsync` runs one installation. */

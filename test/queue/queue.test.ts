@@ -159,19 +159,19 @@ describe('failures', () => {
 });
 
 describe('fairness', () => {
-  it('lets the groups of a lane take turns', async () => {
+  it('lets the groups of a sub-queue take turns', async () => {
     const { laneOf, runs } = setUp(1);
     await laneOf(succeed, [...keys('a', 3), ...keys('b', 2)]).idle();
     expect(runs).toEqual(['a/0', 'b/0', 'a/1', 'b/1', 'a/2']);
   });
 
-  it('lets lanes take turns, however many groups each has', async () => {
+  it('lets sub-queues take turns, however many groups each has', async () => {
     const { laneOf, runs } = setUp(1);
     await Promise.all([laneOf(succeed, ['x', 'y', 'z']).idle(), laneOf(succeed, keys('b', 2)).idle()]);
     expect(runs).toEqual(['x', 'b/0', 'y', 'b/1', 'z']);
   });
 
-  it('gives a lone lane all slots but one, which serves a lane that comes later', async () => {
+  it('gives a lone sub-queue all slots but one, which serves a sub-queue that comes later', async () => {
     const { laneOf } = setUp(16);
     const hung = laneOf(hang, keys('hung', 100));
     await settle();
@@ -179,7 +179,7 @@ describe('fairness', () => {
     await laneOf(succeed, keys('later', 50)).idle();
   });
 
-  it('serves a lane while three others hang, one after another', async () => {
+  it('serves a sub-queue while three others hang, one after another', async () => {
     const { laneOf, runs } = setUp(16);
     const subQueues = [hang, hang, hang, succeed].map((work) => laneOf(work, []));
     for (const [index, subQueue] of subQueues.entries()) {
@@ -210,7 +210,7 @@ describe('abort', () => {
     expect([runs, failures, clock.waitsMs, subQueue.depth]).toEqual([['a'], [], [], 0]);
   });
 
-  it('leaves the other lanes running', async () => {
+  it('leaves the other sub-queues running', async () => {
     const { laneOf, runs, controller } = setUp();
     laneOf(succeed, ['gone']);
     const other = laneOf(succeed, ['kept'], { signal: new AbortController().signal });

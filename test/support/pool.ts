@@ -1,4 +1,4 @@
-// The API servers that one test worker keeps from file to file. The sandbox's guardian ends them when the worker ends.
+// The API servers that one test worker keeps from file to file. The sandbox's cleanup process ends them with it.
 import { vi, expect } from 'vitest';
 import type { ControlPlane } from '../../src/sandbox/control-plane.js';
 import type { EtcdBackup } from '../../src/sandbox/etcd.js';

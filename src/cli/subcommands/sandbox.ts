@@ -6,7 +6,7 @@ import { shellWord } from '../../commands/shell-word.js';
 import { directoriesOf, executablesIn } from '../../sandbox/install/search.js';
 import { escapeControlsInLines } from '../../json/text.js';
 import { SandboxError, SandboxUsageError } from '../../sandbox/errors.js';
-import { type Pair, startPair, TENANT } from '../../sandbox/pair.js';
+import { type ClusterPair, startClusterPair, TENANT } from '../../sandbox/cluster-pair.js';
 import { findPrograms, KUBERNETES_VERSIONS, type KubernetesVersion, type Programs } from '../../sandbox/programs.js';
 import type { Io } from '../io.js';
 
@@ -35,7 +35,7 @@ async function serve({ dir, controllerManager, kubernetes, output }: SandboxComm
   const progress = (text: string): void => void io.stderr.write(`${escapeControlsInLines(text)}\n`);
   const programs = await findPrograms({ env, signal, progress, controllerManager, version: versionOf(kubernetes) });
   progress(`Starting two Kubernetes ${programs.version} control planes`);
-  const pair = await startPair({ programs, directory: dir, controllerManager, signal });
+  const pair = await startClusterPair({ programs, directory: dir, controllerManager, signal });
   try {
     const text = output === 'json' ? asJson(pair, programs) : asText(pair, kubectlCommand(programs, env));
     io.stdout.write(escapeControlsInLines(text));
@@ -55,7 +55,7 @@ function versionOf(text: string | undefined): KubernetesVersion | undefined {
 }
 
 /** The JSON is one line, so that a script can read it while the command keeps running. */
-function asJson({ sandbox, host, virtual, config }: Pair, programs: Programs): string {
+function asJson({ sandbox, host, virtual, config }: ClusterPair, programs: Programs): string {
   return `${JSON.stringify({
     directory: sandbox.directory,
     config,
@@ -66,7 +66,7 @@ function asJson({ sandbox, host, virtual, config }: Pair, programs: Programs): s
   } satisfies z.input<typeof sandboxSchema>)}\n`;
 }
 
-function asText({ host, virtual, config }: Pair, kubectl: string): string {
+function asText({ host, virtual, config }: ClusterPair, kubectl: string): string {
   return `The sandbox is ready.
 
   host    ${host.url}  ${host.kubeconfig}

@@ -3,7 +3,7 @@ import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
 import { codeOf, messageOf, SandboxError } from '../errors.js';
-import { startGuardian } from '../guardian.js';
+import { startCleanupProcess } from '../cleanup-process.js';
 
 /** An install in progress. */
 export interface Staging {
@@ -12,7 +12,7 @@ export interface Staging {
   /** An empty temporary directory, which is removed afterwards. */
   readonly scratch: string;
   /** Sets the processes to kill if this process dies. A negative ID is a process group. */
-  guard(pids: readonly number[]): void;
+  killOnExit(pids: readonly number[]): void;
 }
 
 /** Returns the path of an entry in the user's cache, whether or not the entry exists. */
@@ -29,18 +29,18 @@ export function cachePath(env: NodeJS.ProcessEnv, name: string): string {
 export async function ensureCached(path: string, build: (staging: Staging) => Promise<void>): Promise<void> {
   if (existsSync(path)) return;
   const directory = await makeStagingDirectory(path);
-  const guardian = startGuardian();
-  const guard = (pids: readonly number[]): void => guardian.watch({ pids, paths: [directory], directories: [] });
-  guard([]);
+  const cleanup = startCleanupProcess();
+  const killOnExit = (pids: readonly number[]): void => cleanup.update({ pids, paths: [directory], directories: [] });
+  killOnExit([]);
   try {
-    const staging = { target: join(directory, 'target'), scratch: join(directory, 'scratch'), guard };
+    const staging = { target: join(directory, 'target'), scratch: join(directory, 'scratch'), killOnExit };
     await mkdir(staging.scratch);
     await build(staging);
     await rename(staging.target, path).catch((error: unknown) => {
       if (codeOf(error) !== 'ENOTEMPTY' && codeOf(error) !== 'EEXIST') throw error;
     });
   } finally {
-    await rm(directory, { recursive: true, force: true, maxRetries: 5 }).finally(() => guardian.dismiss());
+    await rm(directory, { recursive: true, force: true, maxRetries: 5 }).finally(() => cleanup.stop());
   }
 }
 

@@ -7,7 +7,7 @@ import type { InstallContext } from './context.js';
 import { directoriesOf, executablesIn, isExecutable } from './search.js';
 
 /** Pinned conda-forge packages. Their programs must still run after their directory is renamed, as Go programs do. */
-export interface CondaSet {
+export interface CondaPackages {
   /** The name of the cache entry. Change it whenever the packages change. */
   readonly name: string;
   /** Such as `etcd=3.4.16`. */
@@ -24,12 +24,12 @@ export function findCondaClient(env: NodeJS.ProcessEnv): string | undefined {
   return [...onPath, env.MAMBA_EXE, env.CONDA_EXE].find((path) => path !== undefined && isExecutable(path));
 }
 
-export function isCondaSetCached(set: CondaSet, env: NodeJS.ProcessEnv): boolean {
+export function areCondaPackagesCached(set: CondaPackages, env: NodeJS.ProcessEnv): boolean {
   return existsSync(cachePath(env, set.name));
 }
 
 /** Returns the directory with the packages' programs. It installs the packages first if they are not cached. */
-export async function installWithConda(set: CondaSet, context: InstallContext): Promise<string> {
+export async function installWithConda(set: CondaPackages, context: InstallContext): Promise<string> {
   const path = cachePath(context.env, set.name);
   const files = set.programs.map((program) => join('bin', program));
   await ensureCached(path, async (staging) => {
@@ -46,7 +46,7 @@ export async function installWithConda(set: CondaSet, context: InstallContext): 
   return join(path, 'bin');
 }
 
-async function runClient(client: string, set: CondaSet, staging: Staging, context: InstallContext): Promise<void> {
+async function runClient(client: string, set: CondaPackages, staging: Staging, context: InstallContext): Promise<void> {
   const { env, progress, signal } = context;
   signal?.throwIfAborted();
   const channel = ['--override-channels', '--channel', 'conda-forge'];
@@ -66,7 +66,7 @@ async function runClient(client: string, set: CondaSet, staging: Staging, contex
     },
     staging.scratch,
   );
-  staging.guard(running.pid === undefined ? [] : [-running.pid]);
+  staging.killOnExit(running.pid === undefined ? [] : [-running.pid]);
   const cancel = (): void => void running.stop();
   signal?.addEventListener('abort', cancel);
   let elapsedMs = 0;
@@ -76,7 +76,7 @@ async function runClient(client: string, set: CondaSet, staging: Staging, contex
   const how = await running.ended;
   clearInterval(heartbeat);
   signal?.removeEventListener('abort', cancel);
-  staging.guard([]);
+  staging.killOnExit([]);
   signal?.throwIfAborted();
   if (how !== SUCCEEDED) throw await failureOf(running, how);
 }

@@ -19,16 +19,16 @@ export async function inParallel(count: number, work: (index: number) => Promise
 }
 
 /** The baseline: Node's own HTTPS client on kept-alive connections, and nothing else. */
-export class Bare {
+export class BareClient {
   private constructor(
     readonly plane: ControlPlane,
     private readonly agent: https.Agent,
   ) {}
 
-  static async to(plane: ControlPlane): Promise<Bare> {
+  static async to(plane: ControlPlane): Promise<BareClient> {
     const { certPem: cert, keyPem: key } = await plane.credentialsFor('bare', ['system:masters']);
     const secureContext = createSecureContext({ ca: plane.caPem, cert, key });
-    return new Bare(plane, new https.Agent({ keepAlive: true, secureContext }));
+    return new BareClient(plane, new https.Agent({ keepAlive: true, secureContext }));
   }
 
   async send(method: string, path: string, body?: object): Promise<string> {

@@ -11,7 +11,7 @@ export const TENANT = 'team-a';
 export const SYNCER_USER = 'vcsync';
 
 /** A host and one virtual cluster, ready to be synced. `sandbox.stop()` ends it all. */
-export interface Pair {
+export interface ClusterPair {
   readonly sandbox: Sandbox;
   readonly host: ControlPlane;
   readonly virtual: ControlPlane;
@@ -34,7 +34,9 @@ tenants:
       secrets: { all: true }
 `;
 
-export async function startPair(options: SandboxOptions & { controllerManager?: boolean }): Promise<Pair> {
+export async function startClusterPair(
+  options: SandboxOptions & { controllerManager?: boolean },
+): Promise<ClusterPair> {
   const { controllerManager } = options;
   const sandbox = await startSandbox(options);
   try {

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { Socket } from 'node:net';
 
 /** The processes and files that must not outlive this process. */
-export interface Remains {
+export interface CleanupList {
   /** The processes to kill. A negative ID is a process group. */
   readonly pids: readonly number[];
   /** The files and directories to remove recursively. */
@@ -11,11 +11,11 @@ export interface Remains {
   readonly directories: readonly string[];
 }
 
-export interface Guardian {
+export interface CleanupProcess {
   /** Replaces the list of things to clean up. */
-  watch(remains: Remains): void;
+  update(list: CleanupList): void;
   /** Stops the cleanup process without cleaning anything up. */
-  dismiss(): Promise<void>;
+  stop(): Promise<void>;
 }
 
 // The script is a string instead of a module, so that it runs the same way from the sources and from the bundle.
@@ -37,7 +37,7 @@ require('node:readline').createInterface({ input: process.stdin })
  * Starts a small process that cleans up when its stdin pipe closes. The kernel closes that pipe however this process
  * ends, so this covers exits, crashes and every signal, including SIGKILL, without a signal handler.
  */
-export function startGuardian(): Guardian {
+export function startCleanupProcess(): CleanupProcess {
   const child = spawn(process.execPath, ['-e', SCRIPT], {
     // In its own session, the child does not receive signals that are sent to our process group.
     detached: true,
@@ -50,10 +50,10 @@ export function startGuardian(): Guardian {
   child.unref();
   if (child.stdin instanceof Socket) child.stdin.unref();
   return {
-    watch(remains) {
-      child.stdin.write(`${JSON.stringify(remains)}\n`);
+    update(list) {
+      child.stdin.write(`${JSON.stringify(list)}\n`);
     },
-    async dismiss() {
+    async stop() {
       child.ref();
       child.kill('SIGKILL');
       await ended;

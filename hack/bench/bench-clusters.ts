@@ -3,7 +3,7 @@ import { parseAllDocuments } from 'yaml';
 import type { KubeObject } from '../../src/kube/object.js';
 import type { Programs } from '../../src/sandbox/programs.js';
 import { startSandbox, type Sandbox } from '../../src/sandbox/sandbox.js';
-import { Bare, inParallel } from './bare.js';
+import { BareClient, inParallel } from './bare-client.js';
 import { configMap, pod, service } from './objects.js';
 import { PROGRAM, Syncer } from './syncer.js';
 
@@ -11,44 +11,44 @@ const USER = 'vcsync';
 
 export const pathOf = (namespace: string, plural: string): string => `/api/v1/namespaces/${namespace}/${plural}`;
 
-export interface RigOptions {
+export interface BenchClustersOptions {
   readonly programs: Programs;
   /** Flags for the `node` process that runs the syncer. */
   readonly nodeFlags: readonly string[];
 }
 
 /** A new host and a new virtual cluster for one benchmark. */
-export class Rig {
+export class BenchClusters {
   private readonly syncers: Syncer[] = [];
   private files = 0;
   private writes = 0;
 
   private constructor(
     readonly sandbox: Sandbox,
-    readonly host: Bare,
-    readonly virtual: Bare,
+    readonly host: BareClient,
+    readonly virtual: BareClient,
     readonly kubeconfigs: Record<'host' | 'virtual', string>,
-    private readonly options: RigOptions,
+    private readonly options: BenchClustersOptions,
   ) {}
 
-  static async use<T>(options: RigOptions, work: (rig: Rig) => Promise<T>): Promise<T> {
+  static async use<T>(options: BenchClustersOptions, work: (clusters: BenchClusters) => Promise<T>): Promise<T> {
     const sandbox = await startSandbox(options);
-    const add = async (name: string): Promise<[Bare, string]> => {
+    const add = async (name: string): Promise<[BareClient, string]> => {
       const plane = await sandbox.addCluster({ name });
-      return [await Bare.to(plane), await plane.kubeconfigFor(USER, { groups: ['system:masters'] })];
+      return [await BareClient.to(plane), await plane.kubeconfigFor(USER, { groups: ['system:masters'] })];
     };
     const [host, virtual] = await Promise.all([add('host'), add('virtual')]);
-    const rig = new Rig(sandbox, host[0], virtual[0], { host: host[1], virtual: virtual[1] }, options);
+    const clusters = new BenchClusters(sandbox, host[0], virtual[0], { host: host[1], virtual: virtual[1] }, options);
     try {
-      return await work(rig);
+      return await work(clusters);
     } finally {
-      await Promise.all(rig.syncers.map(async (syncer) => syncer.stop()));
-      for (const bare of [rig.host, rig.virtual]) bare.close();
+      await Promise.all(clusters.syncers.map(async (syncer) => syncer.stop()));
+      for (const bare of [clusters.host, clusters.virtual]) bare.close();
       await sandbox.stop();
     }
   }
 
-  async namespace(on: Bare, name: string): Promise<void> {
+  async namespace(on: BareClient, name: string): Promise<void> {
     await on.send('POST', '/api/v1/namespaces', { metadata: { name } });
     await on.send('POST', pathOf(name, 'serviceaccounts'), { metadata: { name: 'default' } });
   }
@@ -97,7 +97,7 @@ export class Rig {
   }
 
   /** Returns the config's `host` key for a user who has only the RBAC permissions that `vcsync rbac` prints. */
-  async leastRights(tenants: readonly object[], rest: object): Promise<object> {
+  async leastPermissions(tenants: readonly object[], rest: object): Promise<object> {
     const args = [PROGRAM, 'rbac', '--user', 'least', '-c', this.config(tenants, rest)];
     for (const document of parseAllDocuments(execFileSync(process.execPath, args, { encoding: 'utf8' }))) {
       const object = document.toJS() as KubeObject;
