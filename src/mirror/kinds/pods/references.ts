@@ -1,33 +1,22 @@
 import { SECRETS } from '../../../converge/record/store.js';
 import { textAt } from '../../../json/value.js';
+import { POD_REFERENCES } from '../../../kinds/pod-references.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt, namesAt } from '../editing.js';
 import type { Refer } from '../../sync-context.js';
 import { PERSISTENT_VOLUME_CLAIMS, CONFIG_MAPS, NODES } from '../../resources.js';
 import { withDriverSecrets } from '../storage/driver-secrets.js';
-import { CONTAINER_LISTS } from './security.js';
 
-const WITH_SECRET_REF = ['cephfs', 'cinder', 'flexVolume', 'iscsi', 'rbd', 'scaleIO', 'storageos'];
+/** The kinds whose names are mapped here. Other steps of the translation handle a Pod's other references. */
+const RENAMED = [SECRETS, CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS];
 
-const names = namesAt({
-  'spec.imagePullSecrets[*].name': SECRETS,
-  'spec.volumes[*].configMap.name': CONFIG_MAPS,
-  'spec.volumes[*].secret.secretName': SECRETS,
-  'spec.volumes[*].projected.sources[*].configMap.name': CONFIG_MAPS,
-  'spec.volumes[*].projected.sources[*].secret.name': SECRETS,
-  'spec.volumes[*].persistentVolumeClaim.claimName': PERSISTENT_VOLUME_CLAIMS,
-  'spec.volumes[*].csi.nodePublishSecretRef.name': SECRETS,
-  'spec.volumes[*].azureFile.secretName': SECRETS,
-  ...Object.fromEntries(WITH_SECRET_REF.map((type) => [`spec.volumes[*].${type}.secretRef.name`, SECRETS])),
-  ...Object.fromEntries(
-    CONTAINER_LISTS.flatMap((list) => [
-      [`spec.${list}[*].env[*].valueFrom.configMapKeyRef.name`, CONFIG_MAPS],
-      [`spec.${list}[*].env[*].valueFrom.secretKeyRef.name`, SECRETS],
-      [`spec.${list}[*].envFrom[*].configMapRef.name`, CONFIG_MAPS],
-      [`spec.${list}[*].envFrom[*].secretRef.name`, SECRETS],
-    ]),
+const names = namesAt(
+  Object.fromEntries(
+    POD_REFERENCES.flatMap(({ path, to }) =>
+      RENAMED.filter(({ kind }) => kind === to).map((resource) => [`spec.${path}`, resource] as const),
+    ),
   ),
-});
+);
 
 export function references(pod: KubeObject, refer: Refer): KubeObject {
   // A node has the same name on both sides. The reference keeps its placeholder Node for as long as the Pod exists.
