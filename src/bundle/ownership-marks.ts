@@ -10,7 +10,7 @@ import { groupOf, type KubeObject, type StringMap } from '../kube/object.js';
 
 export const BUNDLE_LABEL = 'vcsync.io/bundle';
 export const MEMBER_ANNOTATION = 'vcsync.io/member';
-export const CREATE_ONLY_ANNOTATION = 'vcsync.io/create-only';
+const CREATE_ONLY_ANNOTATION = 'vcsync.io/create-only';
 export const HELM_POLICY_ANNOTATION = 'helm.sh/resource-policy';
 
 /** The paths under `metadata` that vcsync adds to a bundle's object. */

@@ -36,6 +36,8 @@ export interface ConvergePolicy {
   readonly subject: RuleSubject;
   /** No replace rule applies to the object, so a refused patch is reported with the server's own message. */
   readonly isIrreplaceable?: boolean;
+  /** The object is created if it is missing. An existing one is never patched or replaced. */
+  readonly isCreateOnly?: boolean;
   /** Why nothing may be deleted or overwritten at the moment, if that is so. */
   readonly holdReason?: string | undefined;
 }

@@ -115,7 +115,7 @@ export class ConfigRollouts {
       ?.split(',')
       .find((entry) => entry.startsWith(prefix) && !entry.includes('.', prefix.length));
     const outcome = this.results.successOf(config);
-    if (!outcome || outcome.problems.some(({ state }) => state === 'ignored' || state === 'held'))
+    if (!outcome || outcome.problems.some(({ state }) => state === 'ignored'))
       return { entry: seen ?? entryOf(this.results.live(config) ?? config.object), isNew: false };
     const entry = entryOf(config.object);
     return { entry, isNew: seen === undefined ? changesContent(outcome) : seen !== entry };

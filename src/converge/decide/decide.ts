@@ -24,7 +24,7 @@ export function* decide(input: DecisionInput): Inquiry<ConvergeDecision> {
   if (!wanted) return yield* decideRemoval(input);
   if (!live) return yield* decideCreate(input, wanted);
   const decision = yield* decideExisting(input, wanted, live);
-  if (decision.action !== 'none' || !intent) return decision;
+  if (decision.action !== 'none' || !intent || policy.isCreateOnly) return decision;
   if (policy.holdReason !== undefined) return heldByBrake(policy.holdReason, 'delete');
   return yield* finishReplace(input, live, intent, decision.problems);
 }
@@ -171,6 +171,7 @@ function* decideExisting(input: DecisionInput, wanted: WantedObject, live: KubeO
   const problems =
     reported.length > 0 ? [...knownNotConverging, driftProblem(live, wanted, reported)] : knownNotConverging;
   if (changes.length === 0 && !comparison.patch([])) return { action: 'none', problems };
+  if (policy.isCreateOnly) return { action: 'none', problems: [] };
   if (policy.holdReason !== undefined) return heldByBrake(policy.holdReason, 'overwrite', changes);
   const decision = yield* decideUpdate(input, comparison, changes);
   return { ...decision, problems: [...decision.problems, ...problems] };
