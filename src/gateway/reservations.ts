@@ -1,6 +1,7 @@
+import { execute, executeOrThrow } from '../converge/executor.js';
 import { nameHash } from '../converge/names.js';
 import { stableJson } from '../json/text.js';
-import { listAt, objectAt, textAt, type Json } from '../json/value.js';
+import { listAt, objectAt, textAt, type Json, type JsonObject } from '../json/value.js';
 import { CacheBudget, LimitError } from '../kube/informer/budget.js';
 import type { Cluster } from '../kube/client/cluster.js';
 import { explainError, hasCode } from '../kube/errors.js';
@@ -50,6 +51,11 @@ export async function findReservations(syncSpecs: readonly SyncSpec[], host: Clu
   return listed
     .filter((object) => reservedFor(syncSpec, object))
     .map((object) => ({ resource: SERVICES, object, holdsData: false }));
+}
+
+async function patchMetadata(cluster: Cluster, name: ObjectName, metadata: JsonObject): Promise<void> {
+  const patch = { type: 'merge', body: { metadata } } as const;
+  await executeOrThrow({ cluster, resource: SERVICES, operation: { do: 'patch', name, patch } });
 }
 
 /** Reduces a tenant's Service to its name and its allocated values, for the cache. */
@@ -153,22 +159,31 @@ export class Reservations {
       },
       spec: reservationSpec(service),
     };
-    const reservation = await this.options.host.client.cluster
-      .create(SERVICES, wanted, { dryRun })
-      .catch((error: unknown) => {
-        throw allocationRefusalIn(error, wanted) ?? error;
-      });
+    const result = await execute({
+      cluster: this.options.host.client.cluster,
+      resource: SERVICES,
+      operation: { do: 'create', object: wanted },
+      mode: dryRun ? 'dryRun' : 'send',
+    });
+    if (result.is === 'refused') throw allocationRefusalIn(result.error, wanted) ?? result.error;
+    if (result.is !== 'done' || !result.object) throw new Error('the host did not return the reservation');
+    const reservation = result.object;
     if (!dryRun) this.hostReservations.observe(reservation);
     return reservation;
   }
 
   /** Deletes a reservation, unless it has changed since it was read, for example by becoming the copy. */
-  async release({ metadata }: KubeObject): Promise<void> {
-    const { uid = '', resourceVersion } = metadata;
+  async release(reservation: KubeObject): Promise<void> {
+    const { cluster } = this.options.host.client;
+    const { resourceVersion } = reservation.metadata;
     try {
-      await this.options.host.client.cluster.delete(SERVICES, metadata, { uid, resourceVersion });
+      await executeOrThrow({
+        cluster,
+        resource: SERVICES,
+        operation: { do: 'delete', object: reservation, resourceVersion },
+      });
     } catch (error) {
-      if (!hasCode(error, 404, 409)) throw error;
+      if (!hasCode(error, 409)) throw error;
     }
   }
 
@@ -191,7 +206,8 @@ export class Reservations {
         .catch((error: unknown) => {
           // Another replica was faster, or the watch is about to deliver a newer version.
           if (hasCode(error, 404, 409)) return true;
-          if (!signal.aborted) observer.failed(`a reservation was not seen to: ${explainError(error)}`, keyOf(name));
+          if (!signal.aborted)
+            observer.failed(`a reservation was not converted or deleted: ${explainError(error)}`, keyOf(name));
           return false;
         })
         .then((isDone) => {
@@ -215,18 +231,16 @@ export class Reservations {
     if (source && hasReservedAddress(source)) {
       // The mirror does not create the copy until this annotation is removed.
       const metadata = { uid: source.metadata.uid, annotations: { [RESERVED_MARK]: null } };
-      await cluster.patch(SERVICES, name, { metadata });
+      await patchMetadata(cluster, name, metadata);
     }
     return true;
   }
 
   private async convertToCopy({ metadata }: KubeObject, { name }: ObjectName): Promise<void> {
-    await this.options.host.client.cluster.patch(SERVICES, metadata, {
-      metadata: {
-        resourceVersion: metadata.resourceVersion,
-        labels: { [PURPOSE_LABEL]: null },
-        annotations: { [NAME_MARK]: name, [RESERVED_FOR_ANNOTATION]: null, [REQUEST_DIGEST_ANNOTATION]: null },
-      },
+    await patchMetadata(this.options.host.client.cluster, metadata, {
+      resourceVersion: metadata.resourceVersion,
+      labels: { [PURPOSE_LABEL]: null },
+      annotations: { [NAME_MARK]: name, [RESERVED_FOR_ANNOTATION]: null, [REQUEST_DIGEST_ANNOTATION]: null },
     });
   }
 }
