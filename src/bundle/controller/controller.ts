@@ -1,9 +1,8 @@
 import { backoffMs } from '../../queue/backoff.js';
 import type { WorkQueue } from '../../queue/queue.js';
-import { SECRETS } from '../../converge/record/store.js';
+import { watchRecord, type WatchStatus } from '../../converge/record/watch.js';
 import { onAbort } from '../../kube/abort.js';
 import { explainError } from '../../kube/errors.js';
-import { Informer } from '../../kube/informer/informer.js';
 import { DriftWatch } from './drift-watch.js';
 import type { BundlesOptions, BundleRunner } from './runner.js';
 import { haveSameInputs } from './source-reader.js';
@@ -16,8 +15,9 @@ const QUIET_RETRY_AFTER_START_MS = 10 * 60_000;
 
 /** Keeps one bundle applied. It schedules polls, resyncs and retries, and watches for drift between runs. */
 export class BundleController {
+  /** Undefined until the record has been loaded. */
+  recordWatch: WatchStatus | undefined;
   private hasReconciled = false;
-  private isLoaded = false;
   private watch: { readonly of: BundleRunner['applied']; readonly drift: DriftWatch } | undefined;
   private readonly dueMs = { poll: 0, resync: Infinity, retry: 0 };
   private runBeforeStart: { readonly number: number | undefined; readonly untilMs: number } | undefined;
@@ -79,7 +79,7 @@ export class BundleController {
 
   private async reconcile(): Promise<void> {
     const { runner, dueMs } = this;
-    if (!this.isLoaded) await this.load();
+    if (!this.recordWatch) await this.load();
     await runner.identifyCluster();
     const nowMs = this.options.clock.nowMs();
     const due = { isResyncDue: dueMs.resync <= nowMs, isRetryDue: dueMs.retry <= nowMs };
@@ -103,14 +103,21 @@ export class BundleController {
   private async load(): Promise<void> {
     const { runner, dueMs } = this;
     await runner.record.load();
-    this.isLoaded = true;
     if (runner.bundle.pollInterval.ms === 0) dueMs.poll = Infinity;
     dueMs.resync = this.dueAfter(runner.bundle.resyncInterval);
     this.runBeforeStart = {
       number: runner.runs.history[0]?.number,
       untilMs: this.dueAfter({ ms: QUIET_RETRY_AFTER_START_MS }),
     };
-    this.watchRecord();
+    const { host, signal } = this.options;
+    this.recordWatch = watchRecord(runner.record, {
+      cluster: host.client.cluster,
+      watchTimeoutMs: host.watchTimeoutMs,
+      description: `the record of its bundle ${runner.bundle.name}`,
+      onChange: () => this.wakeIfRecordChanged(),
+      onError: (error) => runner.observer.failed(explainError(error)),
+      signal,
+    });
   }
 
   private async startRun(trigger: TriggerDecision & { is: 'run' }, poll: PollResult): Promise<void> {
@@ -184,32 +191,6 @@ export class BundleController {
   }
 
   /** `vcsync trigger` and `vcsync sync` run in other processes, and communicate through the record. */
-  private watchRecord(): void {
-    const { record, observer } = this.runner;
-    const { host, signal } = this.options;
-    new Informer({
-      cluster: host.client.cluster,
-      resource: SECRETS,
-      watchTimeoutMs: host.watchTimeoutMs,
-      metadataOnly: true,
-      namespace: record.name.namespace,
-      fieldSelector: `metadata.name=${record.name.name}`,
-      onState: (state) => {
-        if (state.phase === 'failing') observer.failed(`vcsync trigger goes unheard: ${explainError(state.error)}`);
-      },
-      onChange: ({ after }) => {
-        const news = record.isOtherVersion(after?.metadata.resourceVersion) ? record.refresh() : Promise.resolve();
-        news.then(
-          () => this.wakeIfRecordChanged(),
-          (error: unknown) => {
-            if (!signal.aborted) observer.failed(explainError(error));
-            this.wake();
-          },
-        );
-      },
-    }).start(signal);
-  }
-
   private wakeIfRecordChanged(): void {
     const { runs, applied } = this.runner;
     if (runs.asked !== runs.answered || (applied && !haveSameInputs(applied, runs.accepted))) this.wake();

@@ -1,3 +1,4 @@
+import type { WatchStatus } from '../../converge/record/watch.js';
 import { WorkQueue } from '../../queue/queue.js';
 import { explainError } from '../../kube/errors.js';
 import { BundleController } from './controller.js';
@@ -27,6 +28,10 @@ export class TenantBundles {
    */
   get isReady(): boolean {
     return this.controllers.every(({ isReady }) => isReady);
+  }
+
+  get recordWatches(): WatchStatus[] {
+    return this.controllers.flatMap(({ recordWatch }) => recordWatch ?? []);
   }
 
   /** Keeps the bundles applied concurrently until the signal aborts. Every failure is retried. */

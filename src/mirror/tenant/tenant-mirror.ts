@@ -5,9 +5,11 @@ import type { ConvergeContext } from '../../converge/converge.js';
 import { BackoffTracker } from '../../converge/backoff-tracker.js';
 import { objectKeyOf, type Problem } from '../../converge/record/record.js';
 import { RecordStore } from '../../converge/record/store.js';
+import { watchRecord, type WatchStatus } from '../../converge/record/watch.js';
+import { stableJson } from '../../json/text.js';
 import { pause } from '../../kube/abort.js';
-import { CacheBudget, LimitError } from '../../kube/informer/budget.js';
-import { ApiError, explainError, hasCode, lacksPermission } from '../../kube/errors.js';
+import { CacheBudget } from '../../kube/informer/budget.js';
+import { ApiError, explainError, lacksPermission } from '../../kube/errors.js';
 import { apiAddressOf } from './api-address.js';
 import { DeletionBrake } from '../brake/deletion-brake.js';
 import { reportWarning } from '../../converge/report/reporter.js';
@@ -16,7 +18,6 @@ import type { ClusterConnection } from '../cache/cluster-connection.js';
 import { createNamespace, mappedNamespaces, prepareCluster } from './prepare-cluster.js';
 import { renewNodeLeases } from './node-leases.js';
 import { recordName } from '../mapping/names.js';
-import { watchRecord } from '../brake/record-watch.js';
 import { NAMESPACES, NODES, PODS } from '../resources.js';
 import { importId, type SyncSpec } from '../mapping/sync-spec.js';
 import type { Side } from '../mapping/name-mapper.js';
@@ -48,6 +49,7 @@ export class TenantMirror {
   readonly budget: CacheBudget;
   private readonly convergeContext: ConvergeContext;
   private controller: MirrorController | undefined;
+  private recordWatch: WatchStatus | undefined;
 
   constructor(private readonly options: TenantOptions) {
     const { tenant, virtual, host, mode, clock } = options;
@@ -85,20 +87,10 @@ export class TenantMirror {
     return this.controller?.isReady ?? false;
   }
 
-  /** The watches that are not running. Undefined until both clusters have been reached. */
-  get inactiveWatches(): string[] | undefined {
-    const informers = this.controller && new Set(this.controller.context.syncers.informers);
-    return informers && [...informers].filter(({ state }) => state.phase !== 'watching').map(({ subject }) => subject);
-  }
-
-  /**
-   * Whether some watches are failing, and all of them because of a limit, a missing RBAC permission or an unserved
-   * kind.
-   */
-  get areWatchesRejected(): boolean {
-    const states = this.controller?.context.syncers.informers.map(({ state }) => state) ?? [];
-    const errors = states.flatMap((state) => (state.phase === 'failing' ? [state.error] : []));
-    return errors.length > 0 && errors.every((error) => error instanceof LimitError || hasCode(error, 403, 404));
+  /** Undefined until both clusters have been reached. */
+  get watches(): WatchStatus[] | undefined {
+    if (!this.controller || !this.recordWatch) return undefined;
+    return [...new Set(this.controller.context.syncers.informers), this.recordWatch];
   }
 
   /** The recorded problems of each object that has any. */
@@ -120,18 +112,13 @@ export class TenantMirror {
 
   /** Watches both clusters and retries whatever fails, until the signal is aborted. */
   async run(): Promise<void> {
-    const { signal, virtual, host } = this.options;
+    const { signal, virtual } = this.options;
     for (let failures = 1; !signal.aborted && !(await this.start()); failures++) {
       await pause(backoffMs(failures, START_RETRY), signal).catch(() => undefined);
     }
     const { controller } = this;
     if (!controller) return;
-    watchRecord(this.convergeContext.record, {
-      host,
-      signal,
-      onBrakeChange: () => controller.barrier.recheck(),
-      onError: (error) => this.fail(error),
-    });
+    this.recordWatch = this.watchRecord(controller);
     const nodes = controller.context.syncers.get(importId(NODES));
     const leaseRenewal = nodes?.syncSpec.heartbeat
       ? renewNodeLeases(
@@ -148,6 +135,30 @@ export class TenantMirror {
   /** Syncs the objects of the first lists, and resolves when nothing is left that can be done. */
   async once(): Promise<void> {
     if (await this.start()) await this.controller?.runUntilIdle();
+  }
+
+  /** Checks the brake again when another process, such as `vcsync resume`, has changed the record. */
+  private watchRecord(controller: MirrorController): WatchStatus {
+    const { record } = this.convergeContext;
+    const { host, signal } = this.options;
+    const brakeState = (): string => {
+      const { brake, identity, resumedAt } = record.state;
+      return stableJson({ brake, identity, resumedAt });
+    };
+    let lastChecked = brakeState();
+    return watchRecord(record, {
+      cluster: host.client.cluster,
+      watchTimeoutMs: host.watchTimeoutMs,
+      description: 'its record',
+      onChange: (wasReloaded) => {
+        // One of our own writes may have hit a conflict, and so have read the other process's change before the watch.
+        if (!wasReloaded && brakeState() === lastChecked) return;
+        lastChecked = brakeState();
+        controller.barrier.recheck();
+      },
+      onError: (error) => this.fail(error),
+      signal,
+    });
   }
 
   private async start(): Promise<boolean> {

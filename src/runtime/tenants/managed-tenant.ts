@@ -1,9 +1,11 @@
 import type { Logger } from 'pino';
 import { TenantBundles } from '../../bundle/controller/tenant-bundles.js';
 import type { Observer } from '../../converge/observer.js';
+import type { WatchStatus } from '../../converge/record/watch.js';
 import { runGateway } from '../../gateway/gateway.js';
 import { onAbort, unlessAborted } from '../../kube/abort.js';
-import { explainError } from '../../kube/errors.js';
+import { explainError, hasCode } from '../../kube/errors.js';
+import { LimitError } from '../../kube/informer/budget.js';
 import type { ClusterConnection } from '../../mirror/cache/cluster-connection.js';
 import { recordName } from '../../mirror/mapping/names.js';
 import { TenantMirror, type TenantOptions } from '../../mirror/tenant/tenant-mirror.js';
@@ -94,11 +96,14 @@ export class ManagedTenant {
 
   get deadWatches(): string[] {
     const lease = this.election?.isWatching === false ? ['its Lease in the host'] : [];
-    return this.isLeader ? [...lease, ...(this.mirror?.inactiveWatches ?? ['anything yet'])] : lease;
+    if (!this.isLeader) return lease;
+    const dead = this.watches.filter(({ state }) => state.phase !== 'watching').map(({ subject }) => subject);
+    return [...lease, ...(this.mirror?.watches ? [] : ['anything yet']), ...dead];
   }
 
   get hasPermanentWatchErrors(): boolean {
-    return this.mirror?.areWatchesRejected ?? false;
+    const errors = this.watches.flatMap(({ state }) => (state.phase === 'failing' ? [state.error] : []));
+    return errors.length > 0 && errors.every((error) => error instanceof LimitError || hasCode(error, 403, 404));
   }
 
   /** Makes these the tenant's jobs. Resolves when the jobs that are no longer required have ended. */
@@ -108,6 +113,10 @@ export class ManagedTenant {
     const replicaJobsEnded = this.replicaJobs.update(jobs.filter((job) => !needsLeadership(job)));
     this.transition({ is: 'configured', mode: this.mode });
     await Promise.all([replicaJobsEnded, this.updateLeaderJobs()]);
+  }
+
+  private get watches(): WatchStatus[] {
+    return [...(this.mirror?.watches ?? []), ...(this.bundles?.recordWatches ?? [])];
   }
 
   private get mode(): TenantMode {
