@@ -49,7 +49,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Some changes of {{ $labels.tenant }} are not seen.
-          description: /readyz names the watches. A cluster is down, a right is missing, or a limit is passed.
+          description: /readyz names the watches. A cluster is down, an RBAC permission is missing, or a limit is passed.
       - alert: VcsyncBrakeSet
         expr: max by (tenant) (vcsync_brake_set) == 1
         for: 2m
@@ -64,6 +64,13 @@ groups:
         annotations:
           summary: '{{ $value }} objects of {{ $labels.tenant }} are blocked or refused.'
           description: vcsync status gives the reason for each.
+      - alert: VcsyncBundleFailed
+        expr: max by (tenant, bundle) (vcsync_bundle_failed) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: The bundle {{ $labels.bundle }} of {{ $labels.tenant }} keeps failing.
+          description: It is retried. vcsync status gives the cause, and vcsync history shows its last runs.
       - alert: VcsyncLagging
         expr: histogram_quantile(0.99, sum by (tenant, le) (rate(vcsync_lag_seconds_bucket[5m]))) > 10
         for: 15m
@@ -84,7 +91,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Work for {{ $labels.tenant }} has been failing for half an hour.
-          description: The log has the cause, which may be a bundle's source.
+          description: The log has the cause.
       - alert: VcsyncDriftFight
         expr: sum by (tenant, kind) (increase(vcsync_drift_reverted_total[15m])) > 10
         for: 30m

@@ -3,7 +3,7 @@ import type { ConvergeContext } from '../converge/converge.js';
 import type { Observer } from '../converge/observer.js';
 import type { ClusterClient } from '../converge/cluster-client.js';
 import type { ConvergePolicy, Target } from '../converge/target.js';
-import type { KubeObject } from '../kube/object.js';
+import { apiVersionOf, type KubeObject } from '../kube/object.js';
 import type { IgnoreRules } from './apply/ignore-rules.js';
 import { ownerByMarks, isNamedFor, withOwnershipMarks, type BundleId } from './ownership-marks.js';
 import type { ResolvedManifest } from './apply/resolve-manifests.js';
@@ -42,6 +42,11 @@ export interface BundleRun {
 /** An object that is in the bundle's inventory, whether or not it still has a manifest. */
 export type InventoryObject = Pick<ResolvedManifest, 'key' | 'resource' | 'name'>;
 
+/** The object that gets the Events. One that does not exist is named without a UID, so `kubectl events` finds it. */
+export function eventSubjectOf({ resource, name }: InventoryObject, live: KubeObject | undefined): KubeObject {
+  return live ?? { apiVersion: apiVersionOf(resource), kind: resource.kind, metadata: { ...name } };
+}
+
 /** Builds the target for `converge`. Pass no `object` if the object should be deleted. */
 export function targetOf(
   bundle: Bundle,
@@ -57,6 +62,7 @@ export function targetOf(
     name,
     wanted: object && withOwnershipMarks(object, id),
     policy: { adopt, onDrift, rules, subject, compare: { style: 'manifest', fullyOwned: [], ignored: [] } },
+    eventSubject: (live) => eventSubjectOf({ key, resource, name }, live),
     ownerOf: (live) => {
       const owner = ownerByMarks(live, id, name.name);
       // A replace may delete an unmarked object that the record names. The name must therefore fit the manifest too, so

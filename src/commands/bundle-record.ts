@@ -50,7 +50,8 @@ export async function bundleStatuses(
     await record
       .load()
       .catch((error: unknown) => onError(`${tenant.name}: bundle ${bundle.name}: ${explainError(error)}`));
-    return { name: bundle.name, suspended: bundle.suspend, lastRun: record.state.runs?.history[0] };
+    const { history = [], repairError } = record.state.runs ?? {};
+    return { name: bundle.name, suspended: bundle.suspend, lastRun: history[0], repairError };
   });
   return Promise.all(statuses);
 }

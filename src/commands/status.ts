@@ -47,6 +47,7 @@ const bundleSchema = z.object({
   name: z.string(),
   suspended: z.boolean(),
   lastRun: runSchema.optional().describe('The newest entry of its history. Absent until it has run.'),
+  repairError: z.string().optional().describe('Why the running syncer does not repair drift, if it does not.'),
 });
 
 export const statusSchema = z

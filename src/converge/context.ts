@@ -12,7 +12,7 @@ export interface ConvergeContext {
   /** `refused` resends writes that the server has refused. `all` also decides again on blocked and ignored changes. */
   readonly retry?: 'refused' | 'all' | undefined;
   /** If this is omitted, no Event is written. */
-  readonly events?: Pick<EventRecorder, 'emit'> | undefined;
+  readonly events?: Pick<EventRecorder, 'emit' | 'emitInSeries'> | undefined;
   /** Gets each outcome that has an `identity`, for logs, metrics and the output of commands. */
   readonly observer?: Observer | undefined;
 }

@@ -1,6 +1,6 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { TenantBundles } from '../bundle/controller/tenant-bundles.js';
 import type { ObjectOutcome, Observer } from '../converge/observer.js';
-import { BLOCKING_STATES } from '../converge/decide/problems.js';
 import type { RequestScope } from '../kube/client/request-scope.js';
 import type { TenantMirror } from '../mirror/tenant/tenant-mirror.js';
 import type { TenantHealth } from './health.js';
@@ -10,6 +10,7 @@ import { actionOf, isUnchanged } from './report.js';
 export interface TenantGauges extends TenantHealth {
   readonly isLeader: boolean;
   readonly mirror: TenantMirror | undefined;
+  readonly bundles: TenantBundles | undefined;
 }
 
 const COUNTERS = {
@@ -23,6 +24,11 @@ const COUNTERS = {
   errors: ['Errors that left work to be retried.'],
 } as const;
 
+function countBlocked({ mirror, bundles }: TenantGauges): number | undefined {
+  const counts = [...(mirror ? [mirror] : []), ...(bundles?.health ?? [])].map(({ blockedObjects }) => blockedObjects);
+  return counts.length > 0 ? counts.reduce((sum, count) => sum + count) : undefined;
+}
+
 /** A gauge has no series for a tenant if `read` returns undefined, as on a standby replica. */
 const GAUGES: Record<string, [help: string, read: (tenant: TenantGauges) => number | boolean | undefined]> = {
   ready: ['Whether every cache is current, or on a standby the watch of the Lease.', ({ isReady }) => isReady],
@@ -35,16 +41,12 @@ const GAUGES: Record<string, [help: string, read: (tenant: TenantGauges) => numb
     'Whether deletes and overwrites are held back.',
     ({ mirror }) => mirror && mirror.brake.reason !== undefined,
   ],
-  blocked_objects: [
-    'Mirrored objects that are blocked or refused.',
-    ({ mirror }) =>
-      mirror?.problemsByObject.filter((its) => its.some(({ state }) => BLOCKING_STATES.has(state))).length,
-  ],
+  blocked_objects: ['Objects of the mirror and of bundles that are blocked or refused.', countBlocked],
 };
 
 const LAG_BUCKETS = [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60];
 
-/** Labels are tenants, kinds and fixed words only, so the config bounds their number. */
+/** Labels are tenants, bundles, kinds and fixed words only, so the config bounds their number. */
 export class Metrics {
   readonly registry = new Registry();
   private readonly counters = new Map<string, Counter>();
@@ -79,6 +81,17 @@ export class Metrics {
         this.reset();
         for (const [tenant, { mirror }] of tenants)
           for (const { kind, count } of mirror?.unmirroredCounts ?? []) this.set({ tenant, kind }, count);
+      },
+    });
+    new Gauge({
+      name: 'vcsync_bundle_failed',
+      help: "Whether the bundle's last run failed, or an error keeps it from running or from repairing drift.",
+      labelNames: ['tenant', 'bundle'],
+      registers,
+      collect() {
+        this.reset();
+        for (const [tenant, { bundles }] of tenants)
+          for (const { name, isFailed } of bundles?.health ?? []) this.set({ tenant, bundle: name }, Number(isFailed));
       },
     });
     for (const [name, [help, read]] of Object.entries(GAUGES)) {
@@ -124,6 +137,11 @@ export class Metrics {
 
   lagRecorder(tenant: string): (ms: number) => void {
     return (ms) => this.lag.observe({ tenant }, ms / 1000);
+  }
+
+  /** Counts a deleted object that a bundle has created again. */
+  countRecreated(tenant: string, kind: string): void {
+    this.count('drift_reverted', { tenant, kind });
   }
 
   recordReload(tenants: Iterable<string>, outcome: 'accepted' | 'rejected'): void {

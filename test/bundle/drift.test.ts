@@ -31,7 +31,10 @@ it('only reports an edit and a deletion under onDrift: report, on a resync too',
     .toEqual(['data.value changed by an-editor; left as it is', 'it has been deleted; left as it is']);
   const { length } = runs;
   await expect.poll(() => runs.length).toBeGreaterThan(length + 1);
-  expect((await kept.writes()).virtual).toEqual([]);
+  expect((await kept.writes()).virtual.map((write) => write.replace(/-\w+$/, '')).sort()).toEqual([
+    'create events gone',
+    'create events settings',
+  ]);
   expect((await kept.command('status')).stdout).toContain('settings: data.value changed by an-editor');
   kept.commit([settings('1'), settings('2', 'gone')]);
   await expect.poll(async () => kept.value('gone')).toBe('2');
@@ -128,7 +131,7 @@ it("leaves declared fields and an autoscaler's replicas, and sets back a person'
     { replicas: 5, minReadySeconds: 9 },
     { replicas: 5 },
   ]);
-  expect((await kept.writes()).virtual).toEqual(['patch deployments manual']);
+  expect(await kept.objectWrites()).toEqual(['patch deployments manual']);
 });
 
 it('slows down in a fight, names the controller, and still has the last word', async () => {
@@ -153,10 +156,10 @@ it('rolls a workload for new content, and not for a restart or a correction', as
   const { runs } = await kept.keep();
   await edit(await kept.get());
   await expect.poll(kept.value).toBe('1');
-  expect((await kept.writes()).virtual).toEqual(['patch configmaps settings']);
+  expect(await kept.objectWrites()).toEqual(['patch configmaps settings']);
   kept.commit([settings('2'), web]);
   await expect.poll(() => runs).toEqual(['revision succeeded']);
-  expect((await kept.writes()).virtual).toEqual(['patch configmaps settings', 'patch deployments web']);
+  expect(await kept.objectWrites()).toEqual(['patch configmaps settings', 'patch deployments web']);
   const rolled = await kept.get('web', 'deployments');
   expect(rolled.metadata.uid).toBe(metadata.uid);
   expect(rolled.spec.template).not.toEqual(spec.template);
@@ -245,7 +248,7 @@ describe('a run that is cut short while it waits', () => {
     renameSync(join(kept.url, '.git'), join(kept.url, 'away'));
     await kept.writes();
     await kept.keep();
-    expect([await kept.value(), (await kept.writes()).virtual]).toEqual(['2', []]);
+    expect([await kept.value(), await kept.objectWrites()]).toEqual(['2', []]);
     expect(await kept.runs()).toEqual(['2 retry failed', '1 first succeeded']);
   });
 

@@ -57,6 +57,8 @@ export async function newKept(world: Parameters<typeof newTenant>[0], input: Inp
     ...tenant,
     ...{ bundle, url, first, env, about, recordName, record, history, get, begin },
     commit: (next: Input) => commit({ 'all.yaml': next }),
+    /** The writes in the tenant's cluster since the last look, without the Events that report a failure or a correction. */
+    objectWrites: async () => (await tenant.writes()).virtual.filter((write) => !/^(create|patch) events /.test(write)),
     value: async (name?: string) => (await get(name))?.data.value,
     /** What is stored, newest first, as `2 revision+asked succeeded`. */
     runs: async () =>

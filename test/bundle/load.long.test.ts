@@ -38,10 +38,11 @@ it('restarts over 500 objects with no write, and stores no more for 200 correcti
   const { json: history } = await kept.about('history', '-o', 'json');
   expect([history.length, history[0].corrections.recent.length]).toEqual([1, 10]);
   expect(history[0].corrections.recent[0]).toMatchObject({ fields: ['data.value'], writer: 'an-editor', count: 1 });
-  expect((await kept.writes()).virtual.sort()).toEqual(
+  expect((await kept.objectWrites()).sort()).toEqual(
     edited.map((one) => `patch configmaps ${one.metadata.name}`).sort(),
   );
   expect(await stored()).toEqual(afterOne);
+  expect(await world.virtual.list('events', kept.name)).toMatchObject([{ reason: 'DriftReverted', count: 200 }]);
   expect(process.output.stderr).not.toContain('slowed down');
 });
 

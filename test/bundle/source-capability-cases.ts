@@ -186,7 +186,7 @@ export function describeChartCapabilities(world: Parameters<typeof newTenant>[0]
       expect((await kept.history())[0].cause).toMatch(
         /discovery is incomplete: .* repair or delete the APIService v1\.g-/,
       );
-      expect((await kept.writes()).virtual).toEqual([]);
+      expect(await kept.objectWrites()).toEqual([]);
       const running = await kept.keep();
       await world.virtual.delete(await kept.get('widgets'));
       await expect.poll(async () => kept.value('widgets')).toBe('1');

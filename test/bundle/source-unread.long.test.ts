@@ -39,7 +39,7 @@ async function applied(files: Files, path: string, renderer: object = {}) {
       change(repository);
       await kept.sync(1);
       expect((await kept.history())[0].cause).toMatch(cause);
-      expect((await kept.writes()).virtual).toEqual([]);
+      expect(await kept.objectWrites()).toEqual([]);
       repository.git('reset', '--quiet', '--hard', start);
     }
   };

@@ -8,6 +8,8 @@ import { newKept, settings } from './kept.js';
 import { describeChartCapabilities } from './source-capability-cases.js';
 
 const world = useClusters({ host: {}, virtual: {} });
+
+const FAILURE_EVENT = expect.stringMatching(/^create events kube-system-/);
 const [MINUTE_MS, HOUR_MS] = [60_000, 3_600_000];
 
 /** Moves the clock, and resolves when the bundle has done all that was due and sleeps again. */
@@ -114,7 +116,7 @@ describe('a bundle runs', () => {
     await kept.writes();
     const { errors } = await kept.keep();
     expect(errors[0]).toContain('no longer has the revision that was applied');
-    expect(await kept.writes()).toEqual(NO_WRITES);
+    expect(await kept.writes()).toEqual({ host: [`update secrets ${kept.recordName}`], virtual: [FAILURE_EVENT] });
     await kept.about('trigger');
     await expect.poll(kept.value).toBe('2');
   });
@@ -130,7 +132,7 @@ describe('a bundle runs', () => {
     kept.bundle.suspend = true;
     await kept.expectQuietRestart();
     expect((await kept.about('trigger')).status).toBe(3);
-    expect((await kept.about('history')).stdout).toMatch(/^#1 .* succeeded {2}first .*\n$/);
+    expect((await kept.about('history')).stdout).toMatch(/^#1 .* succeeded {2}first .*\n.*settings: create\n$/);
     expect((await kept.command('status')).stdout).toContain('Bundle base (suspended): run #1 succeeded');
   });
 
@@ -168,7 +170,7 @@ describe('bad input', () => {
       await kept.sync(1);
       await kept.sync(1);
       expect((await kept.history())[0].cause).toMatch(wording);
-      expect(await kept.writes()).toEqual({ host: [`update secrets ${kept.recordName}`], virtual: [] });
+      expect(await kept.writes()).toEqual({ host: [`update secrets ${kept.recordName}`], virtual: [FAILURE_EVENT] });
     }
     expect((await kept.history()).map(({ number }) => number)).toEqual([10, 9]);
 

@@ -50,3 +50,15 @@ tests:
         eval_time: 12m
         exp_samples: [{ labels: '{alertname="VcsyncConfigRejected", tenant="a"}', value: 1 }]
       - { expr: ALERTS, eval_time: 25m, exp_samples: [] }
+
+  - name: One bundle keeps failing until it is corrected, and another fails only briefly.
+    interval: 1m
+    input_series:
+      - { series: 'vcsync_leader{tenant="a"}', values: 1x40 }
+      - { series: 'vcsync_bundle_failed{tenant="a", bundle="base"}', values: 0x2 1x20 0x17 }
+      - { series: 'vcsync_bundle_failed{tenant="a", bundle="dns"}', values: 0x14 1x5 0x20 }
+    promql_expr_test:
+      - expr: count by (alertname, tenant, bundle) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="VcsyncBundleFailed", tenant="a", bundle="base"}', value: 1 }]
+      - { expr: ALERTS, eval_time: 30m, exp_samples: [] }

@@ -8,7 +8,7 @@ import { textAt } from '../../json/value.js';
 import { hasCode } from '../../kube/errors.js';
 import { NAMESPACES } from '../../kube/namespaces.js';
 import { keyOf, resourceName } from '../../kube/object.js';
-import { targetOf, type BundleRun } from '../bundle.js';
+import { eventSubjectOf, targetOf, type BundleRun } from '../bundle.js';
 import { convergeCreateOnly } from './create-only.js';
 import { waitForCrd, isServed, crdMismatchOf, ClientWithCrdSchema } from './custom-resources.js';
 import { plannedOutcome } from './planned-outcome.js';
@@ -25,6 +25,9 @@ import { mergeOutcomes, waitUntilReady, isBlockedOrFailed, LEFT_DELETED, poll, c
 
 /** How long admission may take to see a new object, or a controller to initialize it. */
 const ADMISSION_LAG_MS = 5_000;
+
+/** The basis of the problem that a create was refused because a dependency does not exist. It is stored. */
+export const NOT_FOUND_BASIS = 'not found';
 
 /** Applies one manifest at a time, using the results of the earlier stages. */
 export class Applier {
@@ -148,7 +151,7 @@ export class Applier {
       return undefined;
     if (await this.liveOf(manifest, target)) return undefined;
     const problems = [LEFT_DELETED];
-    const newProblems = await recordProblems(manifest.key, problems, context);
+    const newProblems = await recordProblems(manifest.key, problems, context, eventSubjectOf(manifest, undefined));
     return { ...unchangedOutcome(this.liveName(manifest), problems), newProblems };
   }
 
@@ -167,7 +170,7 @@ export class Applier {
       // The API server answers a create with 404 if the object's namespace, or another dependency, is missing.
       if (!hasCode(error, 404) || error.subject.name === undefined || error.verb !== 'create') throw error;
       const fields = error.subject.kind === NAMESPACES.plural ? ['metadata.namespace'] : [];
-      return unchangedOutcome(this.liveName(manifest), [problem('refused', '', fields, error.message)]);
+      return unchangedOutcome(this.liveName(manifest), [problem('refused', NOT_FOUND_BASIS, fields, error.message)]);
     }
   }
 

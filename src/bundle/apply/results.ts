@@ -31,24 +31,29 @@ export function objectOutcomeOf(
 
 /** The outcome of each object in one run. The observer receives them in the order of the manifests. */
 export class RunResults {
-  private readonly outcomes = new Map<string, Outcome>();
+  private readonly outcomes = new Map<string, { readonly object: InventoryObject; readonly outcome: Outcome }>();
   private readonly errored = new Set<string>();
 
   constructor(private readonly run: BundleRun) {}
 
   /** Whether no object so far has failed or is blocked. */
   get allSucceeded(): boolean {
-    return this.errored.size === 0 && ![...this.outcomes.values()].some(isBlockedOrFailed);
+    return this.errored.size === 0 && !this.all.some(({ outcome }) => isBlockedOrFailed(outcome));
+  }
+
+  /** The latest outcome of each object that has one. */
+  get all(): { readonly object: InventoryObject; readonly outcome: Outcome }[] {
+    return [...this.outcomes.values()];
   }
 
   /** The object as this run last read it, even if it is blocked. `trimmed` says which fields are kept. */
   live({ key }: InventoryObject): KubeObject | undefined {
-    return this.outcomes.get(key)?.live;
+    return this.outcomes.get(key)?.outcome.live;
   }
 
   /** Returns the object's outcome if it has been applied successfully. */
   successOf({ key }: InventoryObject): Outcome | undefined {
-    const outcome = this.outcomes.get(key);
+    const outcome = this.outcomes.get(key)?.outcome;
     return outcome && !isBlockedOrFailed(outcome) && !this.errored.has(key) ? outcome : undefined;
   }
 
@@ -66,7 +71,7 @@ export class RunResults {
     for (const [index, object] of objects.entries()) {
       const result = settled[index];
       if (result?.status === 'fulfilled' && result.value) {
-        this.outcomes.set(object.key, result.value);
+        this.outcomes.set(object.key, { object, outcome: result.value });
         observer.converged(objectOutcomeOf(bundle, object, result.value));
       } else if (result?.status === 'rejected') {
         this.errored.add(object.key);

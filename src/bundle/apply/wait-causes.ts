@@ -53,8 +53,13 @@ async function eventsOf({ cluster }: ClusterClient, { metadata }: KubeObject): P
   return events === 'unreadable' ? [] : events.sort((a, b) => timeOf(b).localeCompare(timeOf(a), 'en'));
 }
 
+/** A bundle's own Event repeats an earlier explanation. Quoting it would make each retry look like a new failure. */
+function isFromBundle(event: KubeObject): boolean {
+  return event.reportingComponent === 'vcsync' && /^bundle \S+: /.test(textAt(event, 'message') ?? '');
+}
+
 function lastWarning(events: readonly KubeObject[]): string | undefined {
-  const event = events.find(({ type }) => type === 'Warning');
+  const event = events.find((one) => one.type === 'Warning' && !isFromBundle(one));
   return event && `its last warning was ${textAt(event, 'reason') ?? ''}: ${textAt(event, 'message') ?? ''}`;
 }
 

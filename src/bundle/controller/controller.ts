@@ -1,10 +1,12 @@
 import { backoffMs } from '../../queue/backoff.js';
 import type { WorkQueue } from '../../queue/queue.js';
+import { countBlockedObjects } from '../../converge/decide/problems.js';
 import { watchRecord, type WatchStatus } from '../../converge/record/watch.js';
 import { onAbort } from '../../kube/abort.js';
 import { explainError } from '../../kube/errors.js';
 import { DriftWatch } from './drift-watch.js';
-import type { BundlesOptions, BundleRunner } from './runner.js';
+import type { BundlesOptions } from './options.js';
+import type { BundleRunner } from './runner.js';
 import { haveSameInputs } from './source-reader.js';
 import { isUpToDate, decideTrigger, type PollResult, type TriggerDecision } from './trigger.js';
 
@@ -12,6 +14,14 @@ const RETRY = { baseMs: 1_000, capMs: 5 * 60_000 };
 const OUTAGE_RETRY = { baseMs: 250, capMs: 30_000 };
 /** For this long after a start, a run that failed before the start is retried without sending a write. */
 const QUIET_RETRY_AFTER_START_MS = 10 * 60_000;
+
+/** The state of one bundle that the metrics show. */
+export interface BundleHealth {
+  readonly name: string;
+  /** Whether its last run failed, or an error keeps it from running or from repairing drift. */
+  readonly isFailed: boolean;
+  readonly blockedObjects: number;
+}
 
 /** Keeps one bundle applied. It schedules polls, resyncs and retries, and watches for drift between runs. */
 export class BundleController {
@@ -21,7 +31,10 @@ export class BundleController {
   private watch: { readonly of: BundleRunner['applied']; readonly drift: DriftWatch } | undefined;
   private readonly dueMs = { poll: 0, resync: Infinity, retry: 0 };
   private runBeforeStart: { readonly number: number | undefined; readonly untilMs: number } | undefined;
+  /** The runs in a row that did not succeed. */
   private failures = 0;
+  /** The reconciles in a row that threw an error, for example because the record cannot be read. */
+  private errors = 0;
   private isWoken = false;
   private endSleep: (() => void) | undefined;
 
@@ -35,20 +48,27 @@ export class BundleController {
     return this.hasReconciled || this.runner.hasWaited;
   }
 
+  get health(): BundleHealth {
+    const { bundle, record, runs } = this.runner;
+    const isFailed = this.errors > 0 || runs.history[0]?.result === 'failed' || runs.repairError !== undefined;
+    return { name: bundle.name, isFailed, blockedObjects: countBlockedObjects(record.state) };
+  }
+
   async run(): Promise<void> {
     const { signal, clock } = this.options;
     const isOver = (): boolean => signal.aborted;
     const stopListening = onAbort([signal], () => this.wake());
-    for (let errors = 0; !isOver();) {
+    while (!isOver()) {
       this.isWoken = false;
       try {
         await this.reconcile();
-        errors = 0;
+        this.errors = 0;
       } catch (error) {
-        if (!isOver()) this.runner.observer.failed(explainError(error));
-        errors++;
+        if (!isOver()) this.runner.reports.observer.failed(explainError(error));
+        this.errors++;
       }
       this.hasReconciled = true;
+      const { errors } = this;
       const dueInMs = Math.min(...Object.values(this.dueMs)) - clock.nowMs();
       const backoff = errors > 0 ? backoffMs(errors, OUTAGE_RETRY) : Infinity;
       await this.sleep(errors > 0 && dueInMs <= 0 ? backoff : Math.min(dueInMs, backoff));
@@ -115,7 +135,7 @@ export class BundleController {
       watchTimeoutMs: host.watchTimeoutMs,
       description: `the record of its bundle ${runner.bundle.name}`,
       onChange: () => this.wakeIfRecordChanged(),
-      onError: (error) => runner.observer.failed(explainError(error)),
+      onError: (error) => runner.reports.observer.failed(explainError(error)),
       signal,
     });
   }
@@ -163,12 +183,12 @@ export class BundleController {
       await this.stopWatch();
       await runner.verifyAcceptedRevision();
     }
-    const { applied, observer } = runner;
+    const { applied, reports } = runner;
     if (!applied || this.watch?.of === applied) return;
     await this.stopWatch();
     const drift = new DriftWatch(applied, {
       queue,
-      observer,
+      reports,
       watchTimeoutMs: this.options.virtual.watchTimeoutMs,
       beforeList: async () => {
         await runner.identifyCluster();
@@ -176,7 +196,6 @@ export class BundleController {
         this.wake();
         throw new Error('drift is not repaired until the bundle has run on the new cluster');
       },
-      onCorrection: async (entry) => runner.recordCorrection(entry),
       onUnblocked: () => {
         this.dueMs.retry = 0;
         this.wake();

@@ -1,7 +1,6 @@
 import type { WorkQueue } from '../../queue/queue.js';
 import type { SubQueue } from '../../queue/sub-queue.js';
 import { liveObjectTransform } from '../../converge/decide/cached-form.js';
-import type { ObjectOutcome, Observer } from '../../converge/observer.js';
 import { plainNameOf } from '../../converge/names.js';
 import { targetKey } from '../../converge/target.js';
 import { factsOf } from '../../kinds/catalog.js';
@@ -15,6 +14,10 @@ import { BUNDLE_LABEL } from '../ownership-marks.js';
 import { describeObject, type ResolvedManifest } from '../apply/resolve-manifests.js';
 import { objectOutcomeOf } from '../apply/results.js';
 import { isBlockedOrFailed } from '../apply/waiting.js';
+import type { BundleReports } from './bundle-reports.js';
+
+/** An object's owner is told after this many failed repairs in a row. With the queue's backoff, that takes seconds. */
+const PERSISTENT_FAILURES = 6;
 
 /** The result of applying a bundle, which the drift watch needs to repair its objects. */
 export interface AppliedBundle {
@@ -25,11 +28,10 @@ export interface AppliedBundle {
 
 export interface DriftWatchOptions {
   readonly queue: WorkQueue;
-  readonly observer: Observer;
+  readonly reports: BundleReports;
   readonly watchTimeoutMs?: number | undefined;
   /** Throws if the cluster was replaced. A new cluster needs a full run in stages, not single repairs. */
   readonly beforeList: () => Promise<void>;
-  readonly onCorrection: (entry: ObjectOutcome) => Promise<void>;
   /** Called when an object that was blocked or refused has been applied. */
   readonly onUnblocked: () => void;
 }
@@ -38,7 +40,7 @@ const kindKey = (resource: Resource): string => `${apiVersionOf(resource)}/${res
 
 /** Watches a bundle's objects between two runs, and converges an object again whenever it changes. */
 export class DriftWatch {
-  private readonly ending = new AbortController();
+  private readonly stopping = new AbortController();
   private readonly manifests: ReadonlyMap<string, ResolvedManifest>;
   private readonly informers = new Map<string, Informer>();
   private readonly blockedKeys = new Set<string>();
@@ -51,13 +53,13 @@ export class DriftWatch {
   ) {
     const { run, manifests } = applied;
     this.manifests = new Map(manifests.map((manifest) => [manifest.key, manifest]));
-    this.stopListening = onAbort([run.signal], (reason) => this.ending.abort(reason));
+    this.stopListening = onAbort([run.signal], (reason) => this.stopping.abort(reason));
     this.subQueue = options.queue.subQueue({
       name: run.bundle.id.name,
       work: async (key) => this.repair(key),
       groupOf: () => '',
-      onError: (key, error) => options.observer.failed(explainError(error), key),
-      signal: this.ending.signal,
+      onError: (key, error, failures) => this.onRepairError(key, error, failures),
+      signal: this.stopping.signal,
     });
     for (const { resource } of manifests) if (!this.informers.has(kindKey(resource))) this.watch(resource);
   }
@@ -65,13 +67,13 @@ export class DriftWatch {
   /** Resolves when no repair is running. */
   async stop(): Promise<void> {
     this.stopListening();
-    this.ending.abort();
+    this.stopping.abort();
     await this.subQueue.drained();
   }
 
   private watch(resource: Resource): void {
     const { run, manifests } = this.applied;
-    const { observer, watchTimeoutMs, beforeList } = this.options;
+    const { reports, watchTimeoutMs, beforeList } = this.options;
     const keyFor = (live: KubeObject): string =>
       targetKey(resource, { ...live.metadata, name: plainNameOf(live, factsOf(resource).maxNameLength) });
     let hasListed = false;
@@ -87,7 +89,7 @@ export class DriftWatch {
         if (live && (hasListed || via === 'watch') && this.manifests.has(keyFor(live))) this.subQueue.add(keyFor(live));
       },
       onState: (state) => {
-        if (state.phase === 'failing') observer.failed(explainError(state.error));
+        if (state.phase === 'failing') reports.observer.failed(explainError(state.error));
         if (state.phase !== 'watching' || hasListed) return;
         hasListed = true;
         // The initial list does not show objects that were deleted since the run, so check every manifest.
@@ -96,32 +98,46 @@ export class DriftWatch {
       },
     });
     this.informers.set(kindKey(resource), informer);
-    informer.start(this.ending.signal);
+    informer.start(this.stopping.signal);
+  }
+
+  private cachedObjectOf({ key, resource, name }: ResolvedManifest): KubeObject | undefined {
+    const liveName = this.applied.run.context.record.state.names[key] ?? name.name;
+    return this.informers.get(kindKey(resource))?.get(keyOf({ ...name, name: liveName }));
+  }
+
+  private onRepairError(key: string, error: unknown, failures: number): void {
+    const { reports } = this.options;
+    reports.observer.failed(explainError(error), key);
+    const manifest = this.manifests.get(key);
+    if (manifest && failures === PERSISTENT_FAILURES)
+      void reports.repairFailed(manifest, this.cachedObjectOf(manifest), error);
   }
 
   private async repair(key: string): Promise<{ requeueAfterMs?: number } | undefined> {
     const { run, applier } = this.applied;
-    const { backoff, record } = run.context;
-    const { observer, onCorrection, onUnblocked } = this.options;
+    const { backoff } = run.context;
+    const { reports, onUnblocked } = this.options;
     const manifest = this.manifests.get(key);
     const cache = manifest && this.informers.get(kindKey(manifest.resource));
     if (!manifest || !cache) return undefined;
     const pauseMs = backoff.driftLoop(key)?.pauseMs ?? 0;
-    if (pauseMs > 0 && !cache.get(keyOf({ ...manifest.name, name: record.state.names[key] ?? manifest.name.name }))) {
-      observer.warned(
+    if (pauseMs > 0 && !this.cachedObjectOf(manifest)) {
+      reports.observer.warned(
         `${describeObject(manifest.resource.kind, manifest.name)} is deleted again and again; corrections are slowed down`,
       );
       return { requeueAfterMs: pauseMs };
     }
     const outcome = await applier.repair(manifest, cache);
-    const entry = objectOutcomeOf(run.bundle, manifest, outcome);
-    observer.converged(entry);
+    const newProblems = [...outcome.newProblems, ...(await reports.repairProblems(manifest, outcome))];
+    const entry = objectOutcomeOf(run.bundle, manifest, { ...outcome, newProblems });
+    reports.observer.converged(entry);
     if (isBlockedOrFailed(outcome)) {
       this.blockedKeys.add(key);
       return { requeueAfterMs: outcome.requeueAfterMs ?? (outcome.live ? undefined : backoff.noteRefusal(key, true)) };
     }
     if (outcome.change?.action === 'create') backoff.noteCorrection(key);
-    if (outcome.change && outcome.waiting === undefined) await onCorrection(entry);
+    if (outcome.change && outcome.waiting === undefined) await reports.correction(entry);
     if (this.blockedKeys.delete(key)) onUnblocked();
     return { requeueAfterMs: outcome.requeueAfterMs };
   }

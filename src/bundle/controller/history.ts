@@ -2,7 +2,7 @@ import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { TenantConfig } from '../../config/schema.js';
 import type { ObjectOutcome } from '../../converge/observer.js';
 import type { RecordState } from '../../converge/record/record.js';
-import type { Correction, RunEntry, Runs } from '../../converge/record/runs.js';
+import type { Correction, RunChange, RunEntry, Runs } from '../../converge/record/runs.js';
 import { RecordStore } from '../../converge/record/store.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { describeObject } from '../apply/resolve-manifests.js';
@@ -10,6 +10,8 @@ import { describeObject } from '../apply/resolve-manifests.js';
 const MAX_RECENT = 10;
 const MAX_FIELDS = 10;
 const MAX_TEXT_LENGTH = 200;
+const MAX_CHANGES = 20;
+const MAX_CHANGE_FIELDS = 3;
 const WRITERS_PREFIX = ' changed by ';
 
 export type FinishedRun = Omit<RunEntry, 'number' | 'count' | 'lastAt' | 'corrections'>;
@@ -44,11 +46,32 @@ export function repeatsLastRun(last: RunEntry | undefined, finished: FinishedRun
   return finished.result !== 'succeeded' || (isIdleResync(last) && isIdleResync(finished));
 }
 
+/** Keeps one entry for each object, up to the limit. Replaces and deletes come first, because they can lose data. */
+function limitChanges(changes: readonly RunChange[]): RunChange[] | undefined {
+  const rank = ({ action }: RunChange): number => (action === 'replace' || action === 'delete' ? 0 : 1);
+  const byObject = new Map<string, RunChange>();
+  for (const change of changes.toSorted((a, b) => rank(a) - rank(b)))
+    if (byObject.size < MAX_CHANGES && !byObject.has(change.object)) byObject.set(change.object, change);
+  return byObject.size > 0 ? [...byObject.values()] : undefined;
+}
+
+/** Describes what a run wrote, for the history, with names and paths but no values. */
+export function changesOf(entries: readonly ObjectOutcome[]): RunChange[] | undefined {
+  return limitChanges(
+    entries.flatMap(({ kind, source, outcome: { change } }) => {
+      if (!change) return [];
+      const fields = change.fields.slice(0, MAX_CHANGE_FIELDS).map((field) => field.slice(0, MAX_TEXT_LENGTH));
+      return { object: describeObject(kind, source), action: change.action, strategy: change.strategy, fields };
+    }),
+  );
+}
+
 export function withRun(runs: Runs, finished: FinishedRun): Runs {
   const [last, ...older] = runs.history;
   if (last && repeatsLastRun(last, finished)) {
     const counted = { ...last, count: last.count + 1, changed: last.changed + finished.changed, lastAt: finished.at };
-    return { ...runs, history: [{ ...counted, cause: finished.cause }, ...older] };
+    const changes = limitChanges([...(finished.changes ?? []), ...(last.changes ?? [])]);
+    return { ...runs, history: [{ ...counted, cause: finished.cause, changes }, ...older] };
   }
   return { ...runs, history: [{ number: (last?.number ?? 0) + 1, ...finished, count: 1 }, ...runs.history] };
 }

@@ -2,6 +2,7 @@ import type { ObjectOutcome, Observer } from '../../converge/observer.js';
 import type { RunEntry } from '../../converge/record/runs.js';
 import { BLOCKING_STATES } from '../../converge/decide/problems.js';
 import { describeObject } from '../apply/resolve-manifests.js';
+import { changesOf } from './history.js';
 
 const MAX_CAUSE_LENGTH = 1000;
 
@@ -14,14 +15,14 @@ export class RunSummarizer implements Observer {
 
   constructor(private readonly inner: Observer) {}
 
-  get summary(): Pick<RunEntry, 'result' | 'cause' | 'changed'> {
-    const changed = this.changes.size;
-    const stops = [...this.blocked.values()];
-    const failures = [...this.errors, ...stops.filter(({ isFailure }) => isFailure).map(({ message }) => message)];
-    const [first, ...others] = failures.length > 0 ? failures : stops.map(({ message }) => message);
-    if (first === undefined) return { result: 'succeeded', changed };
+  get summary(): Pick<RunEntry, 'result' | 'cause' | 'changed' | 'changes'> {
+    const written = { changed: this.changes.size, changes: changesOf([...this.changes.values()]) };
+    const blocked = [...this.blocked.values()];
+    const failures = [...this.errors, ...blocked.filter(({ isFailure }) => isFailure).map(({ message }) => message)];
+    const [first, ...others] = failures.length > 0 ? failures : blocked.map(({ message }) => message);
+    if (first === undefined) return { result: 'succeeded', ...written };
     const cause = first.slice(0, MAX_CAUSE_LENGTH) + (others.length > 0 ? ` (and ${others.length} more)` : '');
-    return { result: failures.length > 0 ? 'failed' : 'blocked', cause, changed };
+    return { result: failures.length > 0 ? 'failed' : 'blocked', cause, ...written };
   }
 
   converged(entry: ObjectOutcome): void {

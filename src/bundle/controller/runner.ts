@@ -1,30 +1,17 @@
 import PQueue from 'p-queue';
 import type { BundleConfig } from '../../config/bundle-schema.js';
-import type { RulesConfig, TenantConfig } from '../../config/schema.js';
-import type { Clock } from '../../queue/clock.js';
 import type { ConvergeContext } from '../../converge/converge.js';
-import type { ObjectOutcome, Observer } from '../../converge/observer.js';
-import { BackoffTracker } from '../../converge/backoff-tracker.js';
 import type { Runs } from '../../converge/record/runs.js';
 import type { RecordStore } from '../../converge/record/store.js';
-import type { ClusterClient } from '../../converge/cluster-client.js';
 import { stableJson } from '../../json/text.js';
-import { equal } from '../../json/value.js';
 import { explainError } from '../../kube/errors.js';
 import { requireKubeSystem } from '../../kube/namespaces.js';
 import type { BundleRun } from '../bundle.js';
 import type { AppliedBundle } from './drift-watch.js';
 import { InputProblemCollector } from '../manifest/input-problems.js';
-import {
-  bundleRecord,
-  correctionOf,
-  editRuns,
-  repeatsLastRun,
-  runsOf,
-  withCorrection,
-  withRun,
-  type FinishedRun,
-} from './history.js';
+import { BundleReports } from './bundle-reports.js';
+import { bundleRecord, editRuns, runsOf, type FinishedRun } from './history.js';
+import type { BundlesOptions } from './options.js';
 import { addToInventory } from '../apply/inventory.js';
 import { unmatchedIgnoreFields } from '../apply/ignore-rules.js';
 import { manifestsWithinLimits } from '../manifest/limits.js';
@@ -35,54 +22,26 @@ import { haveSameInputs, SourceReader, type RenderedSource, type RenderInputs } 
 import { RunSummarizer } from './run-summarizer.js';
 import { isUpToDate, type PollResult, type RunReason, type TriggerDecision, type TriggerInput } from './trigger.js';
 
-interface BundleCluster {
-  readonly client: ClusterClient;
-  readonly watchTimeoutMs?: number | undefined;
-}
-
-export interface BundlesOptions {
-  readonly tenant: TenantConfig;
-  readonly virtual: BundleCluster;
-  readonly host: BundleCluster;
-  readonly rules: RulesConfig;
-  /** `run` keeps the bundles applied until it is stopped. `sync` and `plan` process each bundle once. */
-  readonly mode: 'run' | 'sync' | 'plan';
-  readonly retryRefused?: boolean | undefined;
-  /** The environment for git, kustomize and helm. */
-  readonly env: NodeJS.ProcessEnv;
-  readonly clock: Clock;
-  readonly observer: Observer;
-  /** Receives one line for each run, with its reasons. */
-  readonly log?: { info(details: object, message: string): void } | undefined;
-  readonly signal: AbortSignal;
-}
-
 const CONCURRENCY = 16;
 
-/** Runs one bundle of a tenant and records its history. `BundleController` decides when it runs. */
+/** Runs one bundle of a tenant. `BundleController` decides when it runs. */
 export class BundleRunner {
   readonly record: RecordStore;
   readonly source: SourceReader;
-  readonly observer: Observer;
+  readonly reports: BundleReports;
   /** The result of the last pass that reached every object. */
   applied: (AppliedBundle & RenderInputs) | undefined;
   isNewCluster = false;
   hasWaited = false;
-  private readonly backoff: BackoffTracker;
 
   constructor(
     readonly bundle: BundleConfig,
     private readonly options: BundlesOptions,
   ) {
-    const { host, tenant, env, signal, observer } = options;
+    const { host, tenant, env, signal } = options;
     this.record = bundleRecord(host.client.cluster, tenant, bundle);
     this.source = new SourceReader(bundle, this.record, options.virtual.client.cluster, { env, signal });
-    this.backoff = new BackoffTracker(options.clock);
-    this.observer = {
-      converged: (entry) => observer.converged(entry),
-      failed: (message, about) => observer.failed(`bundle ${bundle.name}: ${message}`, about),
-      warned: (message) => observer.warned(`bundle ${bundle.name}: ${message}`),
-    };
+    this.reports = new BundleReports(bundle, this.record, options);
   }
 
   get runs(): Runs {
@@ -99,11 +58,14 @@ export class BundleRunner {
    * Checks whether the tenant's cluster was replaced. If so, the old inventory is dropped, so nothing is pruned by it.
    */
   async identifyCluster(): Promise<void> {
-    const { uid } = (await requireKubeSystem(this.options.virtual.client.cluster)).metadata;
+    this.reports.kubeSystem = await requireKubeSystem(this.options.virtual.client.cluster);
+    const { uid } = this.reports.kubeSystem.metadata;
     if ((this.record.state.identity ?? uid) !== uid) {
       this.isNewCluster = true;
       this.applied = undefined;
-      this.observer.warned("the tenant's cluster is another one than before; nothing is pruned on the old inventory");
+      this.reports.observer.warned(
+        "the tenant's cluster is another one than before; nothing is pruned on the old inventory",
+      );
     }
     if (this.options.mode === 'plan') return;
     await this.record.update((draft) => {
@@ -127,7 +89,7 @@ export class BundleRunner {
     isQuiet: boolean,
   ): Promise<void> {
     const { accepted } = this.runs;
-    const summarizer = new RunSummarizer(this.observer);
+    const summarizer = new RunSummarizer(this.reports.observer);
     const retry = reasons.includes('asked') ? 'all' : isQuiet ? undefined : 'refused';
     let revision =
       revisionToUse === 'accepted' ? accepted?.revision : poll.is === 'succeeded' ? poll.revision : undefined;
@@ -152,7 +114,8 @@ export class BundleRunner {
       this.options.signal.throwIfAborted();
       summarizer.failed(explainError(error));
     }
-    await this.recordRunEnd(this.finished(reasons, revision, summarizer), isQuiet, {
+    await Promise.all([...summarizer.changes.values()].map(async (entry) => this.reports.revertedDrift(entry)));
+    await this.reports.runEnded(this.finished(reasons, revision, summarizer), isQuiet, {
       answered: asked,
       ...(read && { accepted: read }),
     });
@@ -166,8 +129,12 @@ export class BundleRunner {
   async verifyAcceptedRevision(): Promise<void> {
     const { bundle, options } = this;
     const isCurrent = isUpToDate(this.runs);
-    const summarizer = new RunSummarizer(this.observer);
-    const snapshot = await this.readAccepted();
+    const summarizer = new RunSummarizer(this.reports.observer);
+    const snapshot = await this.readAccepted().catch(async (error: unknown) => {
+      // After a run that did not succeed, that run's history entry has reported the source already.
+      if (isCurrent && options.mode === 'run' && !options.signal.aborted) await this.reports.repairStopped(error);
+      throw error;
+    });
     const [prune, wait] = [bundle.prune && isCurrent, bundle.wait && options.mode !== 'run'];
     await this.applyManifests(snapshot, await this.manifestsOf(snapshot), summarizer, {
       retry: undefined,
@@ -175,15 +142,9 @@ export class BundleRunner {
       wait,
     });
     if (options.mode === 'plan') return;
-    await Promise.all([...summarizer.changes.values()].map(async (entry) => this.recordCorrection(entry)));
+    await Promise.all([...summarizer.changes.values()].map(async (entry) => this.reports.correction(entry)));
     if (isCurrent && summarizer.summary.result !== 'succeeded')
-      await this.recordRunEnd(this.finished(['repair'], snapshot.revision, summarizer), false, {});
-  }
-
-  async recordCorrection(entry: ObjectOutcome): Promise<void> {
-    const correction = correctionOf(entry);
-    const at = new Date().toISOString();
-    if (correction) await editRuns(this.record, this.bundle, (runs) => withCorrection(runs, correction, at));
+      await this.reports.runEnded(this.finished(['repair'], snapshot.revision, summarizer), false, {});
   }
 
   private async recordRunStart(read: NonNullable<Runs['accepted']>): Promise<void> {
@@ -223,7 +184,7 @@ export class BundleRunner {
 
   private async manifestsOf({ documents }: RenderedSource): Promise<ResolvedManifest[]> {
     const { bundle, options } = this;
-    const inputProblems = new InputProblemCollector((message) => this.observer.warned(message));
+    const inputProblems = new InputProblemCollector((message) => this.reports.observer.warned(message));
     const parsed = await manifestsWithinLimits(documents, inputProblems, options.signal);
     inputProblems.throwSummary();
     if (parsed.length === 0 && !bundle.allowEmpty)
@@ -237,7 +198,7 @@ export class BundleRunner {
     );
     inputProblems.throwSummary();
     for (const index of unmatchedIgnoreFields(bundle.ignoreFields, manifests))
-      this.observer.warned(`ignoreFields[${index}] matches none of the manifests`);
+      this.reports.observer.warned(`ignoreFields[${index}] matches none of the manifests`);
     return manifests;
   }
 
@@ -249,7 +210,7 @@ export class BundleRunner {
   ): Promise<void> {
     const { tenant, virtual, rules, mode, retryRefused, signal } = this.options;
     const { name, adopt, onDrift, rollOnConfigChange, ignoreFields, timeout } = this.bundle;
-    const { record, backoff } = this;
+    const { record, reports } = this;
     const isStale = this.isNewCluster && mode === 'plan';
     const queue = new PQueue({ concurrency: CONCURRENCY });
     const digestOf = ({ object }: ResolvedManifest): string => this.source.digest(stableJson(object));
@@ -269,7 +230,7 @@ export class BundleRunner {
         timeoutMs: timeout.ms,
         ignoreRules: { ignoreFields, staysDeleted },
       },
-      context: { mode: mode === 'plan' ? 'plan' : 'execute', record, backoff, retry: retryRefused ? 'all' : retry },
+      context: { ...reports.context, retry: retryRefused ? 'all' : retry },
       limit: async (task) =>
         queue.add(async () => {
           signal.throwIfAborted();
@@ -287,10 +248,11 @@ export class BundleRunner {
     signal.throwIfAborted();
     this.applied = { run, manifests, applier, revision: snapshot.revision, capabilities: snapshot.capabilities };
     if (mode === 'plan') return;
+    await reports.passProblems(manifests, results, wait === this.bundle.wait);
     const isMade = (manifest: ResolvedManifest): boolean =>
       staysDeleted(manifest) || results.successOf(manifest) !== undefined;
     const made = onDrift === 'report' ? manifests.filter(isMade).map((one) => [one.key, digestOf(one)] as const) : [];
-    await editRuns(record, this.bundle, ({ made: earlier, ...runs }) =>
+    await editRuns(record, this.bundle, ({ made: earlier, repairError, ...runs }) =>
       made.length > 0 ? { ...runs, made: Object.fromEntries(made) } : runs,
     );
   }
@@ -307,20 +269,5 @@ export class BundleRunner {
       at: new Date().toISOString(),
       ...summarizer.summary,
     };
-  }
-
-  private async recordRunEnd(finished: FinishedRun, isQuiet: boolean, updates: Partial<Runs>): Promise<void> {
-    if (this.options.mode === 'plan') return;
-    // A retry that is still blocked changes nothing, so it must not cause a write to the record.
-    const isUncounted = isQuiet || (finished.result === 'blocked' && finished.reasons.join() === 'retry');
-    const { history, accepted } = this.runs;
-    const isKnown = repeatsLastRun(history[0], finished) && equal(updates.accepted ?? accepted, accepted);
-    if (isUncounted && finished.changed === 0 && isKnown) return;
-    await editRuns(this.record, this.bundle, (runs) => withRun({ ...runs, ...updates }, finished));
-    const { spec, at, ...details } = finished;
-    this.options.log?.info(
-      { bundle: this.bundle.name, ...details },
-      `run ${finished.result}: ${finished.reasons.join(', ')}`,
-    );
   }
 }

@@ -1,11 +1,10 @@
 import type { WatchStatus } from '../../converge/record/watch.js';
 import { WorkQueue } from '../../queue/queue.js';
 import { explainError } from '../../kube/errors.js';
-import { BundleController } from './controller.js';
-import { BundleRunner, type BundlesOptions } from './runner.js';
+import { BundleController, type BundleHealth } from './controller.js';
+import type { BundlesOptions } from './options.js';
+import { BundleRunner } from './runner.js';
 import { decideTrigger } from './trigger.js';
-
-export type { BundlesOptions } from './runner.js';
 
 const REPAIR_CONCURRENCY = 16;
 
@@ -30,6 +29,10 @@ export class TenantBundles {
     return this.controllers.every(({ isReady }) => isReady);
   }
 
+  get health(): BundleHealth[] {
+    return this.controllers.map(({ health }) => health);
+  }
+
   get recordWatches(): WatchStatus[] {
     return this.controllers.flatMap(({ recordWatch }) => recordWatch ?? []);
   }
@@ -51,7 +54,7 @@ export class TenantBundles {
         else await runner.verifyAcceptedRevision();
       } catch (error) {
         this.options.signal.throwIfAborted();
-        runner.observer.failed(explainError(error));
+        runner.reports.observer.failed(explainError(error));
       }
     }
   }

@@ -5,11 +5,23 @@ import type { Io } from '../io.js';
 import type { Output } from '../report-text.js';
 import { jsonText, printable } from '../terminal.js';
 
-function linesOf({ number, at, result, reasons, revision, changed, count, cause, corrections }: RunEntry): string[] {
+function changeLines({ changed, count, changes = [] }: RunEntry): string[] {
+  const lines = changes.map(({ object, action, strategy, fields }) => {
+    const what = [action, strategy && `(${strategy})`, fields.join(', ')].filter(Boolean).join(' ');
+    return `    ${object}: ${what}`;
+  });
+  // Runs that share an entry may have written one object several times, so their total says nothing about the list.
+  const unlisted = count === 1 && lines.length > 0 ? changed - lines.length : 0;
+  return unlisted > 0 ? [...lines, `    and ${unlisted} more`] : lines;
+}
+
+function linesOf(entry: RunEntry): string[] {
+  const { number, at, result, reasons, revision, changed, count, cause, corrections } = entry;
   const times = count > 1 ? ` ${count} times` : '';
   return [
     `#${number}  ${at}  ${result}${times}  ${reasons.join(', ')}  ${revision?.slice(0, 12) ?? '-'}  ${changed} changed`,
     ...(cause === undefined ? [] : [`    ${cause}`]),
+    ...changeLines(entry),
     ...(corrections ? [`    corrections: ${corrections.count}, the last at ${corrections.lastAt}`] : []),
     ...(corrections?.recent ?? []).map(({ object, action, fields, writer, count }) => {
       const what = [action, fields.join(', '), writer && `after ${writer}`].filter(Boolean).join(' ');

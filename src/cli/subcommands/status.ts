@@ -19,6 +19,15 @@ function bundleLine({ name, suspended, lastRun }: BundleStatus, colors: Colors):
   return result === 'succeeded' ? line : colors.red(line);
 }
 
+function driftLines({ lastRun, repairError }: BundleStatus, colors: Colors): string[] {
+  const { count = 0, lastAt = '', recent = [] } = lastRun?.corrections ?? {};
+  const objects = recent.map(({ object }) => object).join(', ');
+  return [
+    ...(count > 0 ? [printable(`    Corrections of drift: ${count}, the last at ${lastAt}: ${objects}`)] : []),
+    ...(repairError === undefined ? [] : [colors.red(printable(`    Drift is not repaired: ${repairError}`))]),
+  ];
+}
+
 function tableLines({ kinds }: TenantStatus): string[] {
   const rows = kinds.map(({ kind, direction, bundle, inSync, pending, blocked, refused }) =>
     [kind, bundle ? `bundle ${bundle}` : direction, inSync, pending, blocked, refused].map((cell) =>
@@ -62,7 +71,7 @@ function tenantText(tenant: TenantStatus, colors: Colors): string {
   const details = objectLines(tenant, colors);
   const lines = [
     ...(brake ? [colors.red(`  The brake is set: ${printable(brake)}`)] : []),
-    ...bundles.map((bundle) => bundleLine(bundle, colors)),
+    ...bundles.flatMap((bundle) => [bundleLine(bundle, colors), ...driftLines(bundle, colors)]),
     ...(kinds.length > 0 ? tableLines(tenant) : []),
     ...(kinds.length + bundles.length === 0 ? ['  Nothing to sync.'] : []),
     ...summaryLines(tenant),

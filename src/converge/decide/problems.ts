@@ -8,7 +8,7 @@ import type { KubeObject } from '../../kube/object.js';
 import { Comparison, type WantedObject } from './comparison.js';
 import type { DecisionInput } from './decision.js';
 import { lacksMessage } from '../record/packing.js';
-import type { Problem } from '../record/record.js';
+import { objectKeyOf, type Problem, type RecordState } from '../record/record.js';
 import type { RecordStore } from '../record/store.js';
 
 const MAX_FIELDS = 50;
@@ -25,6 +25,14 @@ export const BLOCKING_STATES: ReadonlySet<Problem['state']> = new Set([
   'stuck',
   'held',
 ]);
+
+/** Counts the objects for which a record has a problem in one of those states. */
+export function countBlockedObjects({ verdicts }: RecordState): number {
+  const blocked = Object.entries(verdicts).filter(([, problems]) =>
+    problems.some(({ state }) => BLOCKING_STATES.has(state)),
+  );
+  return new Set(blocked.map(([key]) => objectKeyOf(key))).size;
+}
 
 export function problem(state: Problem['state'], basis: string, fields: readonly string[], message: string): Problem {
   const short = message.length > MAX_MESSAGE_LENGTH ? `${message.slice(0, MAX_MESSAGE_LENGTH - 1)}…` : message;

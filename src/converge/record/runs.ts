@@ -8,6 +8,13 @@ const correctionSchema = z.object({
   count: z.int(),
 });
 
+const changeSchema = z.object({
+  object: z.string().describe('Its kind, namespace and name.'),
+  action: z.string().describe('`create`, `patch`, `adopt`, `replace` or `delete`.'),
+  strategy: z.string().optional().describe('The strategy of a replace.'),
+  fields: z.array(z.string()).describe('The first 3 changed fields. For a replace, the immutable ones.'),
+});
+
 export const runSchema = z.object({
   number: z.int().describe('Counts the entries from 1.'),
   reasons: z
@@ -19,6 +26,10 @@ export const runSchema = z.object({
   result: z.enum(['succeeded', 'blocked', 'failed']),
   cause: z.string().optional().describe('Why it did not succeed.'),
   changed: z.int().describe('How many objects it wrote.'),
+  changes: z
+    .array(changeSchema)
+    .optional()
+    .describe('Up to 20 of those objects, replaced and deleted ones first. Absent in entries of older releases.'),
   count: z.int().describe('How many runs in a row ended this way: the same failure, or resyncs that found nothing.'),
   lastAt: z.string().optional().describe('When the last of those ended.'),
   corrections: z
@@ -64,6 +75,8 @@ export const runsSchema = z.object({
     .optional(),
   /** Under `onDrift: report`, this has a digest of each manifest whose object has existed at some time. */
   made: z.record(z.string(), z.string()).optional(),
+  /** Why drift is not being repaired, although the last run succeeded. */
+  repairError: z.string().optional(),
   /** The newest run comes first. */
   history: z.array(runSchema),
 });
@@ -72,3 +85,4 @@ export type HelmCapabilities = z.output<typeof helmCapabilitiesSchema>;
 export type Runs = z.output<typeof runsSchema>;
 export type RunEntry = z.output<typeof runSchema>;
 export type Correction = Omit<z.output<typeof correctionSchema>, 'count'>;
+export type RunChange = z.output<typeof changeSchema>;

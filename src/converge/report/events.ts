@@ -2,12 +2,12 @@ import { LRUCache } from 'lru-cache';
 import { backoffMs } from '../../queue/backoff.js';
 import { nameHash, withSuffix } from '../names.js';
 import type { Problem } from '../record/record.js';
-import { numberAt } from '../../json/value.js';
+import { at, numberAt, objectAt } from '../../json/value.js';
 import { pause } from '../../kube/abort.js';
 import { maxEntries } from '../../kube/lru-options.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { ApiError, hasCode } from '../../kube/errors.js';
-import type { KubeObject, Resource } from '../../kube/object.js';
+import { keyOf, type KubeObject, type Resource } from '../../kube/object.js';
 
 export const EVENTS: Resource = { group: '', version: 'v1', kind: 'Event', plural: 'events', namespaced: true };
 
@@ -18,6 +18,8 @@ const MAX_RETRIES = 10;
 const MAX_RETRYING = 1000;
 
 export interface EventsOptions {
+  /** Put before each message, to say which bundle it is from. */
+  readonly messagePrefix?: string;
   readonly onError: (error: unknown) => void;
   /** Until this signal is aborted, an Event that failed because of an outage is sent again. */
   readonly retriesUntil: AbortSignal | undefined;
@@ -42,6 +44,8 @@ export function eventFor({ state, message }: Problem): EventMessage {
 /** Writes Events about a tenant's objects. A repeated Event is one object with a count, also across restarts. */
 export class EventRecorder {
   private readonly recent = new LRUCache<string, { writtenAtMs: number; unwritten: number }>(maxEntries(1000));
+  /** By namespace and name, each series that is being written, with the occurrences that wait for its next write. */
+  private readonly series = new Map<string, { waiting: KubeObject[]; written: Promise<void> }>();
   private retrying = 0;
 
   constructor(
@@ -51,34 +55,72 @@ export class EventRecorder {
 
   /** This never throws, because an Event that cannot be written must not stop the work that it reports. */
   async emit(about: KubeObject, eventMessage: EventMessage): Promise<void> {
-    const { apiVersion, kind, metadata } = about;
-    const { namespace, name, uid } = metadata;
-    const hash = nameHash(JSON.stringify([uid, eventMessage.reason, eventMessage.message]));
+    const { kind, metadata } = about;
+    const identity = metadata.uid ?? `${kind} ${keyOf(metadata)}`;
+    const hash = nameHash(
+      JSON.stringify([identity, eventMessage.reason, (this.options.messagePrefix ?? '') + eventMessage.message]),
+    );
     const earlier = this.recent.get(hash);
     if (earlier && Date.now() - earlier.writtenAtMs < REPEAT_MS) {
       earlier.unwritten++;
       return;
     }
+    const name = withSuffix(metadata.name.toLowerCase().replace(/[^a-z0-9]+/g, '-'), hash);
+    const event = this.eventAbout(about, name, eventMessage);
+    const send = async (): Promise<void> => {
+      await this.write(event, 1 + (earlier?.unwritten ?? 0));
+      this.recent.set(hash, { writtenAtMs: Date.now(), unwritten: 0 });
+    };
+    await this.sendOrRetry(send);
+  }
+
+  /**
+   * Keeps one Event for a whole series in each namespace. It counts every occurrence, and shows the object and message
+   * of the latest. Occurrences during a write share the next one. Like `emit`, this never throws.
+   */
+  async emitInSeries(seriesName: string, about: KubeObject, eventMessage: EventMessage): Promise<void> {
+    const event = this.eventAbout(about, withSuffix(seriesName, nameHash(eventMessage.reason)), eventMessage);
+    const key = keyOf(event.metadata);
+    const current = this.series.get(key);
+    if (current) {
+      current.waiting.push(event);
+      return current.written;
+    }
+    const waiting = [event];
+    const writeAll = async (): Promise<void> => {
+      for (let latest = waiting.at(-1); latest; latest = waiting.at(-1)) {
+        const [next, count] = [latest, waiting.splice(0).length];
+        await this.sendOrRetry(async () => this.write(next, count));
+      }
+      this.series.delete(key);
+    };
+    const written = writeAll();
+    this.series.set(key, { waiting, written });
+    return written;
+  }
+
+  private eventAbout(
+    { apiVersion, kind, metadata }: KubeObject,
+    eventName: string,
+    eventMessage: EventMessage,
+  ): KubeObject {
+    const { namespace, name, uid } = metadata;
     const now = new Date().toISOString().replace(/\.\d+/, '');
-    const event = {
+    return {
       apiVersion: 'v1',
       kind: 'Event',
-      metadata: {
-        namespace: namespace ?? 'default',
-        name: withSuffix(name.toLowerCase().replace(/[^a-z0-9]+/g, '-'), hash),
-      },
+      metadata: { namespace: namespace ?? 'default', name: eventName },
       involvedObject: { apiVersion, kind, namespace, name, uid },
       ...eventMessage,
+      message: (this.options.messagePrefix ?? '') + eventMessage.message,
       source: { component: 'vcsync' },
       reportingComponent: 'vcsync',
       firstTimestamp: now,
       lastTimestamp: now,
-      count: 1 + (earlier?.unwritten ?? 0),
     };
-    const send = async (): Promise<void> => {
-      await this.write(event, event.count, now);
-      this.recent.set(hash, { writtenAtMs: Date.now(), unwritten: 0 });
-    };
+  }
+
+  private async sendOrRetry(send: () => Promise<void>): Promise<void> {
     await send().catch((error: unknown) => {
       this.options.onError(error);
       if (isOutage(error)) void this.retry(send);
@@ -98,15 +140,21 @@ export class EventRecorder {
     this.retrying--;
   }
 
-  private async write(event: KubeObject, count: number, lastTimestamp: string): Promise<void> {
+  private async write(event: KubeObject, count: number): Promise<void> {
     try {
-      await this.cluster.create(EVENTS, event);
+      await this.cluster.create(EVENTS, { ...event, count });
     } catch (error) {
       if (!hasCode(error, 409)) throw error;
       const stored = await this.cluster.get(EVENTS, event.metadata);
       await this.cluster.patch(EVENTS, event.metadata, {
         count: (numberAt(stored, 'count') ?? 0) + count,
-        lastTimestamp,
+        lastTimestamp: event.lastTimestamp,
+        message: event.message,
+        // In `default`, a series can move from a namespaced object to a cluster-scoped one.
+        involvedObject: {
+          ...objectAt(event, 'involvedObject'),
+          namespace: at(event, 'involvedObject', 'namespace') ?? null,
+        },
       });
     }
   }

@@ -79,6 +79,27 @@ export async function reportWarning(
   await emit(subject, { type: 'Warning', ...message }, context);
 }
 
+/** Reports drift that a bundle has corrected. All corrections in one namespace share one Event, so they do not pile up. */
+export async function reportBundleDrift(
+  bundle: string,
+  subject: KubeObject | undefined,
+  message: string,
+  { mode, events }: ConvergeContext,
+): Promise<void> {
+  if (!subject || mode === 'plan') return;
+  await events?.emitInSeries(`bundle-${bundle}`, subject, { type: 'Warning', reason: 'DriftReverted', message });
+}
+
+/** Reports an object whose passes keep throwing this error. It never throws itself. */
+export async function reportFailure(
+  key: string,
+  error: unknown,
+  context: ConvergeContext,
+  subject: KubeObject,
+): Promise<void> {
+  await recordDelay(key, delayProblem({ is: 'failing', error, isPersistent: true }, subject), context, subject);
+}
+
 /**
  * Makes these the recorded problems under a key, and returns the new ones. What a full record cannot take gets no
  * Event, because every restart would repeat that Event.

@@ -3,7 +3,7 @@ import type { RulesConfig, TenantConfig } from '../../config/schema.js';
 import { backoffMs } from '../../queue/backoff.js';
 import type { ConvergeContext } from '../../converge/converge.js';
 import { BackoffTracker } from '../../converge/backoff-tracker.js';
-import { objectKeyOf, type Problem } from '../../converge/record/record.js';
+import { countBlockedObjects } from '../../converge/decide/problems.js';
 import { RecordStore } from '../../converge/record/store.js';
 import { watchRecord, type WatchStatus } from '../../converge/record/watch.js';
 import { stableJson } from '../../json/text.js';
@@ -93,12 +93,8 @@ export class TenantMirror {
     return [...new Set(this.controller.context.syncers.informers), this.recordWatch];
   }
 
-  /** The recorded problems of each object that has any. */
-  get problemsByObject(): Problem[][] {
-    const byObject = new Map<string, Problem[]>();
-    for (const [key, problems] of Object.entries(this.convergeContext.record.state.verdicts))
-      byObject.set(objectKeyOf(key), [...(byObject.get(objectKeyOf(key)) ?? []), ...problems]);
-    return [...byObject.values()];
+  get blockedObjects(): number {
+    return countBlockedObjects(this.convergeContext.record.state);
   }
 
   /** By kind, the number of objects that are accepted by the tenant's cluster and not mirrored. */

@@ -144,7 +144,7 @@ export class ManagedTenant {
     }
     const leadership = leadershipOf(this.state);
     if (!leadership) return;
-    const { queue, env } = this.services;
+    const { queue, env, metrics } = this.services;
     const connections = this.connectionsFor(setup, forceStop, leadership.by === 'lease' ? leadership.lease : undefined);
     const { rules } = job;
     const options = {
@@ -161,7 +161,8 @@ export class ManagedTenant {
       while (!signal.aborted) await this.runMirror(options, forceStop);
       return;
     }
-    this.bundles = new TenantBundles({ ...options, env, log });
+    const onRecreated = (kind: string): void => metrics.countRecreated(this.name, kind);
+    this.bundles = new TenantBundles({ ...options, env, log, onRecreated });
     await unlessAborted(this.bundles.run(), forceStop).finally(() => (this.bundles = undefined));
   }
 
