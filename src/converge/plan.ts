@@ -2,7 +2,7 @@ import type { DiffEntry } from '../compare/diff.js';
 import type { Shape } from '../compare/shape.js';
 import { equal } from '../json/value.js';
 import type { KindFacts } from '../kinds/facts.js';
-import type { Inquiry, Refusal } from '../kinds/inquiry.js';
+import type { Inquiry, Probe, Refusal } from '../kinds/inquiry.js';
 import type { KubeObject } from '../kube/object.js';
 import { WantedObject } from './decide/comparison.js';
 import { decide } from './decide/decide.js';
@@ -66,6 +66,18 @@ function isSameObject(a: KubeObject | undefined, b: KubeObject | undefined): boo
   return equal(a && { ...a, status: null }, b && { ...b, status: null });
 }
 
+/** A probe, with the object whose secret values must be removed from the server's answer. */
+export type SpecProbe = Probe & { readonly wanted?: KubeObject | undefined };
+
+function* withWantedObject<Result>(inquiry: Inquiry<Result>, wanted: KubeObject | undefined): Inquiry<Result> {
+  let step = inquiry.next({ objects: [] });
+  while (!step.done) {
+    const probe: SpecProbe = { ...step.value, wanted };
+    step = inquiry.next(yield probe);
+  }
+  return step.value;
+}
+
 /** Plans the create, patch, replace or delete of one object. */
 export function* planSpec(state: WantedState, snapshot: SpecSnapshot): Inquiry<SpecPlan> {
   const { facts, shape, digestKey, name } = snapshot;
@@ -89,7 +101,7 @@ export function* planSpec(state: WantedState, snapshot: SpecSnapshot): Inquiry<S
     replacedFor: snapshot.replacedFor,
     refusal: previous?.refusal,
   };
-  const decision = yield* decide(input);
+  const decision = yield* withWantedObject(decide(input), state.wanted ?? state.recreate?.successor);
   const { problems } = decision;
   switch (decision.action) {
     case 'none':

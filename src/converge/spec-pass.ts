@@ -2,7 +2,7 @@ import type { DiffEntry } from '../compare/diff.js';
 import { withValueAt } from '../json/value.js';
 import { factsOf } from '../kinds/catalog.js';
 import type { KindFacts } from '../kinds/facts.js';
-import type { Answer, Probe, Refusal } from '../kinds/inquiry.js';
+import type { Answer, Refusal } from '../kinds/inquiry.js';
 import { apiVersionOf, type KubeObject } from '../kube/object.js';
 import type { ConvergeContext } from './context.js';
 import { finalRefusal } from './decide/decide.js';
@@ -10,7 +10,7 @@ import type { ReplaceStep } from './decide/decision.js';
 import { problem, reusableProblems, notConvergingAfterWrite } from './decide/problems.js';
 import { StaleError, type Operation, type WriteRequest, type WriteResult } from './executor.js';
 import { changeOf, RECREATED, deletionChange, resumedReplace, type ObjectChange } from './outcome.js';
-import type { SpecPlan, SpecResult, SpecSnapshot, SpecWrite } from './plan.js';
+import type { SpecPlan, SpecProbe, SpecResult, SpecSnapshot, SpecWrite } from './plan.js';
 import { resourceOf, sendProbe } from './probes.js';
 import { setEntry, type Problem } from './record/record.js';
 import { redactMessage, redactError } from './redact.js';
@@ -87,8 +87,8 @@ export class SpecPass {
     };
   }
 
-  async answer(probe: Probe): Promise<Answer> {
-    const sensitive = [this.plan?.state.wanted, this.live, 'object' in probe ? probe.object : undefined];
+  async answer(probe: SpecProbe): Promise<Answer> {
+    const sensitive = [probe.wanted, this.live];
     try {
       const { objects, refusal } = await sendProbe(this.target, probe);
       this.wasRefused ||= refusal !== undefined;

@@ -1,6 +1,7 @@
 import { BLOCKING_STATES } from '../converge/decide/problems.js';
 import type { Observer } from '../converge/observer.js';
 import type { Outcome } from '../converge/outcome.js';
+import { runPass } from '../converge/pipeline.js';
 import { objectKeyOf, recordedKeys } from '../converge/record/record.js';
 import type { Delay, PassResult } from '../converge/report/pass-result.js';
 import { DEPENDENCY_DEADLINE_MS, report, reportNotMirrored, reportWarning } from '../converge/report/reporter.js';
@@ -23,6 +24,7 @@ import { hasCrdChanged } from './crd-changes.js';
 import { FailureTracker, MAX_ATTEMPTS } from './failure-tracker.js';
 import type { SyncSpec } from './mapping/sync-spec.js';
 import { MirrorPass } from './pass.js';
+import { PendingKeys } from './pending-keys.js';
 import type { TenantContext } from './tenant-context.js';
 import { isUnmirroredKey, UnmirroredObjects } from './unmirrored/objects.js';
 
@@ -64,10 +66,7 @@ export class MirrorController {
   readonly unmirrored: UnmirroredObjects;
   private readonly planned: PlannedVersions;
   private readonly failures: FailureTracker;
-  /** For `sync`: the keys that it polls, such as those whose replace is under way. */
-  private readonly polled = new Set<string>();
-  /** For `sync`: the keys that wait for a dependency, with the reason. */
-  private readonly unfinished = new Map<string, string>();
+  private readonly pending = new PendingKeys();
   private isCatchingUp = false;
   private wasRecordFull = false;
   private loggedBrakeReason: string | undefined;
@@ -132,13 +131,14 @@ export class MirrorController {
       barrier.isSettled &&
       !this.unmirrored.isListing &&
       syncers.informers.every(({ state }) => state.phase !== 'listing') &&
-      subQueue.depth + subQueue.running + subQueue.retrying + this.polled.size === 0;
+      subQueue.depth + subQueue.running + subQueue.retrying === 0 &&
+      !this.pending.isPolling;
     do {
       await pause(IDLE_POLL_MS, this.options.signal);
       await subQueue.idle();
     } while (!isIdle() && !this.failures.hasGivenUp);
     for (const { state } of syncers.informers) if (state.phase === 'failing') this.options.fail(state.error);
-    for (const [key, reason] of this.unfinished) this.options.fail(new Error(`not done: ${reason}`), key);
+    for (const [key, reason] of this.pending.waiting) this.options.fail(new Error(`not done: ${reason}`), key);
     if (converge.mode === 'execute' && brake.isReleased) await barrier.checkBrake();
     await this.flushRecord();
   }
@@ -159,31 +159,46 @@ export class MirrorController {
     if (isUnmirroredKey(key)) return this.reportUnmirrored(key);
     if (!syncer || this.options.only?.includes(syncer.syncSpec, name) === false) return undefined;
     const upToDate = this.planned.upToDate(key, syncers.cachedVersions(syncer, name));
-    if (upToDate && !syncers.dependencies.hasChanged(key)) return this.options.mode === 'run' ? upToDate : undefined;
+    if (upToDate && !syncers.dependencies.hasChanged(key)) {
+      // The event has been dealt with. It must not count later as evidence that a watch saw the source being deleted.
+      this.barrier.setSourceChangeSeen(key, false);
+      return this.options.mode === 'run' ? upToDate : undefined;
+    }
     this.planned.forget(key);
-    this.polled.delete(key);
-    this.unfinished.delete(key);
+    this.pending.forget(key);
 
-    await converge.record.reloadAfterUnconfirmedWrite();
-    const source = this.barrier.admits(syncer) ? await syncer.source(name) : undefined;
-    if (!this.mayPlan(syncer, key, source)) return this.defer(syncer, name);
-    const pass = new MirrorPass(this.context, syncer, name, source);
-    const cachedCopy = pass.objects.copy;
+    let pass: MirrorPass | undefined;
     try {
-      await pass.run();
+      await converge.record.reloadAfterUnconfirmedWrite();
+      const source = this.barrier.admits(syncer) ? await syncer.source(name) : undefined;
+      if (!this.mayPlan(syncer, key, source)) return await this.defer(syncer, name);
+      pass = new MirrorPass(this.context, syncer, name, source);
+      pass.finish(await runPass(pass));
     } catch (error) {
-      if (this.options.signal.aborted) throw error;
-      // The error goes back to the queue, which retries the key. An error in reporting it would only hide it.
-      await report(pass.result(this.failures.delayFor(key, error)), converge).catch(() => undefined);
+      await this.reportFailure(pass, syncer, name, error);
       throw error;
     }
     const result = pass.result();
     const outcome = await report(result, converge);
     this.failures.noteSuccess(key);
     this.options.only?.onPass(pass, outcome);
-    this.tellDependents(pass, cachedCopy, result, outcome);
+    this.tellDependents(pass, result, outcome);
     await this.reportFullRecord();
     return this.schedule(pass, result.delay, outcome);
+  }
+
+  /** The queue retries the key. An error in here would only hide the first one, and so is dropped. */
+  private async reportFailure(
+    pass: MirrorPass | undefined,
+    syncer: ResourceSyncer,
+    name: ObjectName,
+    error: unknown,
+  ): Promise<void> {
+    if (pass?.fail()) await runPass(pass).catch(() => undefined);
+    if (this.options.signal.aborted) return;
+    const failed = pass ?? new MirrorPass(this.context, syncer, name, syncer.cachedSource(name));
+    const result = failed.result(this.failures.delayFor(syncer.keyOf(name), error));
+    await report(result, this.context.converge).catch(() => undefined);
   }
 
   /** Like any write, the Event waits until the brake has seen the cluster, and while the brake stops all writes. */
@@ -227,15 +242,10 @@ export class MirrorController {
   }
 
   /** Our own writes are passed on at once, without waiting for the watch. `sync` and `plan` follow no watch. */
-  private tellDependents(
-    { objects }: MirrorPass,
-    before: KubeObject | undefined,
-    result: PassResult,
-    outcome: Outcome,
-  ): void {
-    const { syncers } = this.context;
-    const { syncer, name, source, copy } = objects;
-    if (result.spec) syncer.noteSynced(name, source);
+  private tellDependents({ objects }: MirrorPass, result: PassResult, outcome: Outcome): void {
+    const { syncers, brake } = this.context;
+    const { syncer, name, source, copy, cachedCopy: before } = objects;
+    if (result.spec && !brake.stopsAllWrites) syncer.noteSynced(name, source);
     if (this.options.mode === 'plan') {
       const wouldChange = outcome.change && !outcome.problems.some(({ state }) => BLOCKING_STATES.has(state));
       if (before && wouldChange) syncer.dropReferencesOf(before);
@@ -271,15 +281,9 @@ export class MirrorController {
       subQueue.cancelAddAfter(key);
     }
     if (this.options.mode === 'run') return { requeueAfterMs };
-    if (this.options.mode === 'plan' || waiting === undefined) return undefined;
-
-    if (delay?.is === 'waiting') {
-      this.unfinished.set(key, delay.reason);
-      if (delay.requeueAfterMs === undefined || converge.backoff.dependencyWaitMs(key) >= DEPENDENCY_DEADLINE_MS)
-        return undefined;
-    }
-    this.polled.add(key);
-    return { requeueAfterMs };
+    if (this.options.mode === 'plan') return undefined;
+    const isPastDeadline = converge.backoff.dependencyWaitMs(key) >= DEPENDENCY_DEADLINE_MS;
+    return { requeueAfterMs: this.pending.note(key, outcome, delay, isPastDeadline) };
   }
 
   private onInformerState(state: InformerState): void {

@@ -1,6 +1,6 @@
 import { reusableProblems } from '../converge/decide/problems.js';
 import type { WriteRequest, WriteResult } from '../converge/executor.js';
-import { runPass, type Next, type Pass } from '../converge/pipeline.js';
+import type { Next, Pass } from '../converge/pipeline.js';
 import type { SpecWrite } from '../converge/plan.js';
 import { updatesKey, type Problem } from '../converge/record/record.js';
 import type { Delay, PassResult } from '../converge/report/pass-result.js';
@@ -56,26 +56,29 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     return this.isFinished && this.lastPlan?.copyAction !== undefined && !this.lastPlan.hasUnstoredWrite;
   }
 
-  async run(): Promise<void> {
-    const { objects } = this;
-    const { kind, onlyReferenced } = objects.syncer.syncSpec;
-    // The cache has such a copy without its content.
-    if (onlyReferenced && objects.spec.live) await objects.readCopy();
-    try {
-      this.isFinished = await runPass(this);
-    } catch (error) {
-      const hasReachedCopy = this.lastPlan?.writes.every((write) => write.do !== 'applyDecision');
-      this.hasCopyFailed = kind.withoutCopy !== undefined && !(hasReachedCopy && this.lastPlan?.copyAction);
-      // The first error is the one to report. Its retry repeats these writes too.
-      if (this.hasCopyFailed) await runPass(this).catch(() => undefined);
-      throw error;
-    } finally {
-      objects.syncer.keepIndexKeys(objects.name, undefined);
-    }
+  /** Call this when `runPass` has returned. */
+  finish(isFinished: boolean): void {
+    this.isFinished = isFinished;
+    this.objects.syncer.releaseIndexKeys(this.objects.name);
+  }
+
+  /**
+   * Call this when `runPass` has thrown. Returns true if the copy could not be written and the kind has writes for that
+   * case. Running the pass again then sends only those.
+   */
+  fail(): boolean {
+    const { syncer, name } = this.objects;
+    const wasCopyInSync =
+      this.lastPlan?.copyAction && this.lastPlan.writes.every((write) => write.do !== 'applyDecision');
+    syncer.releaseIndexKeys(name);
+    this.hasCopyFailed = syncer.syncSpec.kind.withoutCopy !== undefined && !wasCopyInSync;
+    return this.hasCopyFailed;
   }
 
   async snapshot(): Promise<Snapshot> {
     const { objects } = this;
+    // The cache has such a copy without its content.
+    if (objects.syncer.syncSpec.onlyReferenced && objects.spec.live && !objects.hasReadCopy) await objects.readCopy();
     let snapshot = await this.takeSnapshot();
     const { source, syncSpec, brake } = snapshot;
     const mayNeedRead = source && !objects.hasReadBoth && brake.stopReason === undefined;
@@ -120,6 +123,9 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   async noteResult(write: PlannedWrite, result: WriteResult): Promise<Next> {
     if (write.do !== 'applyDecision') return this.otherWrites.noteResult(write, result);
     await this.objects.spec.noteResult(write, result);
+    // A token counts as issued only once it is stored. Until then, each retry must request a new one.
+    const hasStoredToken = result.is === 'done' && [...this.otherWrites.tokens.values()].some((one) => 'token' in one);
+    if (hasStoredToken) this.context.converge.backoff.noteIssuedToken(this.objects.key);
     return 'planAgain';
   }
 

@@ -3,7 +3,7 @@ import { problem, tooDeepProblem } from '../converge/decide/problems.js';
 import { nameHash } from '../converge/names.js';
 import { planSpec, type Plan, type SpecPlan, type SpecWrite } from '../converge/plan.js';
 import type { Problem } from '../converge/record/record.js';
-import { CONFLICT_POLL_MS, soonest } from '../converge/report/reporter.js';
+import { CONFLICT_POLL_MS, DEPENDENCY_DEADLINE_MS, soonest } from '../converge/report/reporter.js';
 import type { WantedState } from '../converge/target.js';
 import type { Inquiry } from '../kinds/inquiry.js';
 import { tooDeepField } from '../kube/nesting.js';
@@ -52,6 +52,7 @@ export function* plan(snapshot: Snapshot): Inquiry<MirrorPlan> {
   // 1. The lifecycle says what is to become of the copy, and the kind translates the source.
   const collected = new Collector(snapshot);
   const copy = planCopy(snapshot, collected);
+  if (collected.waitsFor && snapshot.waitedMs >= DEPENDENCY_DEADLINE_MS) return planLongWait(snapshot, collected);
   if (collected.isIncomplete) return planForNeeds(collected);
 
   // 2. Some writes must come first, such as adding a finalizer.
@@ -184,16 +185,20 @@ function kindParts(
   const { kind } = syncSpec;
   if (progress.hasCopyFailed || hasStaleCopy(snapshot)) return [() => kind.withoutCopy?.(context, 'pending')];
   if (copy) return [() => kind.toVirtual?.(source, copy, context), () => kind.updateCopy?.(source, copy, context)];
-  return [
-    () => kind.withoutCopy?.(context, 'absent'),
-    () => [lifecycleOf(syncSpec).showProblems?.(context, problems, snapshot)],
-  ];
+  return [() => kind.withoutCopy?.(context, 'absent'), () => [lifecycleOf(syncSpec).showProblems?.(context, problems)]];
 }
 
 /** The plan of an object that waits, or that needs a live read or a token first. */
 function planForNeeds({ waitsFor, reads, tokenRequests, requeueAfterMs }: Collector): MirrorPlan {
   if (waitsFor) return { writes: [], problems: [], waitsFor, requeueAfterMs };
   return reads.length > 0 ? { writes: [], problems: [], reads } : { writes: tokenRequests, problems: [] };
+}
+
+/** An object that has waited past the deadline is no longer refused, so a refusal in its status is removed. */
+function planLongWait(snapshot: Snapshot, collected: Collector): MirrorPlan {
+  const { source, syncSpec } = snapshot;
+  const removal = source && lifecycleOf(syncSpec).showProblems?.(collected.contextFor(source), []);
+  return { ...planForNeeds(collected), writes: dueWrites([removal], snapshot).writes };
 }
 
 /** While the brake stops all writes, a Pod that another tenant has placed also gives its own reason. */

@@ -121,6 +121,14 @@ describe('the runOnce lifecycle', () => {
     expect(summaryOf(spec!, { source: next })).toEqual(['refused']);
   });
 
+  it('removes a refusal from the status of a Pod that has since waited past the deadline', () => {
+    const conditions = [{ type: 'team.vcsync.io/Mirrored', status: 'False', message: 'no' }];
+    const shown = { ...withToken, status: { phase: 'Pending', reason: 'Refused', message: 'no', conditions } };
+    expect(planOf(spec!, { source: shown }).writes).toEqual([]);
+    const { next }: any = planOf(spec!, { source: shown, waitedMs: 30_000 }).writes[0];
+    expect(next.status).toEqual({ phase: 'Pending', conditions: [] });
+  });
+
   it('removes a refusal from the status once the Pod has a copy', () => {
     const conditions = [{ type: 'team.vcsync.io/Mirrored', status: 'False' }];
     const shown = { ...source, status: { phase: 'Pending', reason: 'Refused', message: 'no', conditions } };

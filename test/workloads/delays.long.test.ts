@@ -2,9 +2,10 @@
 import { describe, expect, it } from 'vitest';
 import { startWebhook } from '../support/webhook.js';
 import { useClusters } from '../support/world.js';
-import { newWorkloads, type Workloads } from './fixtures.js';
+import { newWorkloads, startPod, type Workloads } from './fixtures.js';
 
 const world = useClusters({ host: {}, virtual: {} });
+const NO_TOKEN = { automountServiceAccountToken: false };
 const PAST_THE_DEADLINE = { timeout: 90_000 };
 
 const blockedObjects = async (run: any) =>
@@ -55,6 +56,39 @@ describe('a host that keeps failing', () => {
     await expect.poll(async () => blockedObjects(again)).toBe(0);
   });
 
+  it('is reported for each object, and holds up no other, while the record cannot be written either', async () => {
+    const tenant = await newWorkloads(world);
+    const run = await tenant.run();
+    const running = await tenant.pod('running', NO_TOKEN);
+    const copy = await tenant.awaitCopy(running);
+    await startWebhook(world.host, {
+      resources: ['pods', 'secrets'],
+      rule: ({ namespace }) =>
+        namespace === tenant.name ? { deny: 'the policy engine is down', code: 500 } : undefined,
+    });
+    for (const name of ['first', 'second']) {
+      const pod = await tenant.pod(name, NO_TOKEN);
+      await expect.poll(async () => (await tenant.reasons(pod)).join()).toContain('the policy engine is down');
+    }
+    await startPod(world.host, copy);
+    await expect.poll(async () => (await world.virtual.read(running)).status.phase).toBe('Running');
+    await expect.poll(async () => blockedObjects(run)).toBe(2);
+  });
+
+  it('is reported when a token cannot be stored', async () => {
+    const tenant = await newWorkloads(world);
+    const pod = await tenant.pod('web');
+    await tenant.run();
+    const [secret] = await world.host.list('secrets', tenant.name, 'vcsync.io/purpose=tokens');
+    await startWebhook(world.host, {
+      resources: ['secrets'],
+      rule: ({ name, userInfo }) =>
+        name === secret.metadata.name && userInfo.username === tenant.name ? { deny: 'down', code: 500 } : undefined,
+    });
+    await world.host.patch(secret, { data: null });
+    await expect.poll(async () => (await tenant.reasons(pod)).join()).toContain('keeps failing');
+  });
+
   it.each([
     ['create', 'create pods'],
     ['list', 'cannot be listed'],
@@ -80,7 +114,7 @@ describe('a host that keeps failing', () => {
     const tenant = await newWorkloads(world);
     const run = await tenant.run();
     await world.host.delete(await world.host.get('namespaces', undefined, tenant.name));
-    const pod = await tenant.pod('web', { automountServiceAccountToken: false });
+    const pod = await tenant.pod('web', NO_TOKEN);
     await expectReportedOnce(tenant, run, pod, 'being terminated');
   });
 });

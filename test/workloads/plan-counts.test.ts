@@ -83,3 +83,26 @@ it('plans a Pod at most 3 times when it is created, once for a status change, ne
   await expect.poll(async () => virtual.read(pod)).toBeUndefined();
   expect((await cost()).pod).toBeLessThanOrEqual(4);
 });
+
+it('does not take the late watch event of its own write for having seen a later deletion', async () => {
+  const { host, virtual } = world;
+  const tenant = await newWorkloads(world);
+  tenant.entry.brake = { count: 2, fraction: 0.2 };
+  tenant.config.concurrency = 1;
+  const proxy = await tenant.proxy('virtual');
+  const run = await tenant.run();
+  const noToken = { automountServiceAccountToken: false };
+  const pods = await Promise.all(['a', 'b', 'c', 'd'].map(async (name) => tenant.pod(name, noToken)));
+  const copies = await Promise.all(pods.map(async (pod) => tenant.awaitCopy(pod)));
+  const late = proxy.freezeWatches({ resource: 'pods' });
+  for (const copy of copies) await startPod(host, copy);
+  for (const pod of pods) await expect.poll(async () => (await virtual.read(pod)).status.phase).toBe('Running');
+  late.release();
+  await tenant.awaitCopy(await tenant.pod('after-the-late-events', noToken));
+
+  proxy.freezeWatches({ resource: 'pods' });
+  for (const pod of pods) await virtual.delete(pod, 0);
+  proxy.breakWatches(410, { resource: 'pods' });
+  await expect.poll(() => JSON.stringify(run.logs())).toContain('4 of 5 copies have lost their source');
+  expect((await tenant.copies('pods')).filter(({ metadata }) => !metadata.deletionTimestamp)).toHaveLength(5);
+});

@@ -27,7 +27,8 @@ const BATCH = { quietMs: 250, maxAgeMs: 5_000, maxProblems: 1_000 };
 const BATCH_RETRY = { baseMs: 500, capMs: 30_000 };
 
 interface RecordEdit {
-  readonly apply: (draft: RecordState) => void;
+  /** Undefined for a request that only reads the record again. */
+  readonly apply: ((draft: RecordState) => void) | undefined;
   readonly resolve: () => void;
   readonly reject: (error: unknown) => void;
 }
@@ -87,7 +88,7 @@ export class RecordStore {
 
   /** Call this before acting on `state`. It reads the record again if a write that failed may have been stored. */
   async reloadAfterUnconfirmedWrite(): Promise<void> {
-    if (this.hasUnconfirmedWrite) await this.refresh();
+    if (this.hasUnconfirmedWrite) await this.enqueue(undefined);
   }
 
   /** Reads the Secret. If it is gone, the state in memory is kept, and the next update stores it again. */
@@ -106,7 +107,11 @@ export class RecordStore {
   }
 
   /** Resolves once the edit is stored. After a conflict the edit is applied again, to the newest state. */
-  async update(apply: RecordEdit['apply']): Promise<void> {
+  async update(apply: (draft: RecordState) => void): Promise<void> {
+    return this.enqueue(apply);
+  }
+
+  private async enqueue(apply: RecordEdit['apply']): Promise<void> {
     const stored = new Promise<void>((resolve, reject) => this.pendingEdits.push({ apply, resolve, reject }));
     if (!this.flushing) void this.flush();
     return stored;
@@ -160,10 +165,13 @@ export class RecordStore {
   private async flush(): Promise<void> {
     this.flushing = true;
     while (this.pendingEdits.length > 0) {
-      const edits = this.pendingEdits;
-      this.pendingEdits = [];
+      // Reads go first and alone, so that they do not fail with a write.
+      const reads = this.pendingEdits.filter(({ apply }) => !apply);
+      const edits = reads.length > 0 ? reads : this.pendingEdits;
+      this.pendingEdits = reads.length > 0 ? this.pendingEdits.filter(({ apply }) => apply) : [];
       try {
-        await this.store(edits);
+        if (reads.length === 0) await this.store(edits);
+        else if (this.hasUnconfirmedWrite) await this.load();
         for (const edit of edits) edit.resolve();
       } catch (error) {
         for (const edit of edits) edit.reject(error);
@@ -177,7 +185,7 @@ export class RecordStore {
       if (this.isStale) await this.load();
       const draft = structuredClone(this.current);
       const batch = [...this.batch];
-      for (const edit of edits) edit.apply(draft);
+      for (const edit of edits) edit.apply?.(draft);
       trimToLimits(draft);
       if (this.secret && batch.length === 0 && equal(draft as Json, this.current as Json)) return;
       const { data, fractionOfLimit } = packToFit(draft);

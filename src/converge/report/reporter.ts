@@ -161,7 +161,12 @@ async function reportSpecWait(
   // The current rule sets the deadline, so that an operator can give a running replace more time.
   const rule = policy && ruleFor(policy.rules, facts, policy.subject, intent?.fields.map(parsePath) ?? []);
   const isLate = waitedMs > (rule?.timeout.ms ?? intent?.timeoutMs ?? DEFAULT_TIMEOUT_MS);
-  const stuck = problem('stuck', uid, intent?.fields ?? [], `the deadline has passed: ${reason}`);
+  const stuck = problem(
+    'stuck',
+    uid,
+    intent?.fields ?? [],
+    `the deadline has passed: ${reason}${intent ? '; the timeout of its replace rule sets the deadline' : ''}`,
+  );
   // A restart measures the wait from zero again. A wait that was already reported as stuck stays in the record.
   const late = isLate ? [stuck] : (record.state.verdicts[key] ?? []).filter((one) => sameProblem(one, stuck));
   return {

@@ -195,12 +195,16 @@ export class ResourceSyncer {
   }
 
   /**
-   * Keeps a copy's index keys until this is called again with no copy. The watch can show a deletion before the API
+   * Keeps a copy's index keys until `releaseIndexKeys`. The watch can show a deletion before the API
    * server has freed what the object held, such as a cluster IP, so the keys stay until the delete has been answered.
    */
   keepIndexKeys(source: ObjectName, copy: KubeObject | undefined): void {
     const indexKeys = this.syncSpec.kind.cache?.indexKeys;
     if (indexKeys) this.setReferences(`deleting ${this.keyOf(source)}`, copy ? indexKeys(copy) : [], 'write');
+  }
+
+  releaseIndexKeys(source: ObjectName): void {
+    this.keepIndexKeys(source, undefined);
   }
 
   noteRemoval({ metadata }: KubeObject): void {

@@ -40,7 +40,7 @@ export interface Lifecycle {
   /** Whether the caches are not enough for this plan, because it may take a step that cannot be undone. */
   needsLiveRead?(context: SyncContext): boolean;
   /** A write that shows, on a source that has no copy, why it has none. */
-  showProblems?(context: SyncContext, problems: readonly Problem[], snapshot: Snapshot): Write | undefined;
+  showProblems?(context: SyncContext, problems: readonly Problem[]): Write | undefined;
   /** The name of the tenant that gave this source its node. The brake stops all writes if it finds another tenant's. */
   readonly placedBy?: (source: KubeObject) => string | undefined;
 }

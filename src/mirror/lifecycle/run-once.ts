@@ -77,7 +77,14 @@ function endPod(context: SyncContext): Writes {
   const removal: Write | undefined =
     graceOf(source) === 0 && source.metadata.finalizers?.length
       ? undefined
-      : { on: 'source', label: 'its removal', do: 'delete', object: source, gracePeriodSeconds: 0 };
+      : {
+          on: 'source',
+          label: 'its removal',
+          do: 'delete',
+          object: source,
+          gracePeriodSeconds: 0,
+          needsNoNewPlan: true,
+        };
   if (hasEnded(source)) {
     const wasLostWhileRunning = at(source, 'status', 'reason') === LOST && at(source, 'status', 'startTime');
     return isTerminating || wasLostWhileRunning ? [removal] : [];
@@ -110,7 +117,9 @@ function passOnDeletion(source: KubeObject, copy: KubeObject): Write | undefined
       ? graceOf(source)
       : numberAt(source, 'spec', 'terminationGracePeriodSeconds');
     const isDue = (graceOf(copy) ?? Infinity) > (gracePeriodSeconds ?? 0);
-    return isDue ? { on: 'copy', label, do: 'delete', object: copy, gracePeriodSeconds } : undefined;
+    return isDue
+      ? { on: 'copy', label, do: 'delete', object: copy, gracePeriodSeconds, needsNoNewPlan: true }
+      : undefined;
   }
   if (!copy.metadata.deletionTimestamp || !hasStarted(source) || hasEnded(source)) return undefined;
   // A Job counts a deleted Pod as failed, and would repeat work that is done.
@@ -170,6 +179,6 @@ export const runOnce: Lifecycle = {
   planOrphan: deleteOrphan,
   // A copy whose create got no answer may be in no cache yet.
   needsLiveRead: (context) => !context.copy && mayHaveRun(context),
-  showProblems: (context, problems, { record }) => showRefusal(context, problems, record.problems),
+  showProblems: showRefusal,
   placedBy,
 };

@@ -91,7 +91,7 @@ export class OtherWrites {
     if (write.event) await reportWarning(source, write.event, converge);
     if (converge.mode === 'plan') return 'planAgain';
     const stored = await this.acceptResult(write, result.object);
-    return write.needsNoNewPlan || isPlainDeletion(write, stored) ? 'continue' : 'planAgain';
+    return write.needsNoNewPlan && hasExpectedResult(write, stored) ? 'continue' : 'planAgain';
   }
 
   /** An object at the copy's name that has lost its marks may still be running, so nothing is concluded from it. */
@@ -116,7 +116,6 @@ export class OtherWrites {
     if (result.is === 'refused') this.tokens.set(id, { refusal: result.refusal.message });
     if (result.is !== 'done') return 'planAgain';
     this.tokens.set(id, { token: textAt(result.object, 'status', 'token') ?? '' });
-    this.context.converge.backoff.noteIssuedToken(this.objects.key);
     return 'planAgain';
   }
 
@@ -157,11 +156,13 @@ export class OtherWrites {
   }
 }
 
-/** Whether a delete has removed the source, or has only marked the copy as terminating. Nothing follows from either. */
-function isPlainDeletion({ do: action, on, object }: Write, stored: KubeObject | undefined): boolean {
-  if (action !== 'delete') return false;
+/** A delete has no resourceVersion as a precondition, so the object may have changed in other ways too. */
+function hasExpectedResult({ do: action, on, object }: Write, stored: KubeObject | undefined): boolean {
+  if (action !== 'delete') return true;
   if (on === 'source') return stored === undefined;
   return (
-    stored !== undefined && equal(stored.status, object.status) && textAt(stored, 'spec', 'nodeName') !== undefined
+    stored !== undefined &&
+    equal(stored.status, object.status) &&
+    textAt(stored, 'spec', 'nodeName') === textAt(object, 'spec', 'nodeName')
   );
 }

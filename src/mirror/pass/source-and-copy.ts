@@ -10,6 +10,8 @@ export class SourceAndCopy {
   readonly key: string;
   /** Holds the object at the copy's name, and does the work on its spec. */
   readonly spec: SpecPass;
+  /** The copy as the cache had it when the pass began. */
+  readonly cachedCopy: KubeObject | undefined;
   hasReadCopy = false;
   hasReadBoth = false;
   private isAbsenceConfirmed = false;
@@ -41,6 +43,7 @@ export class SourceAndCopy {
       context.converge,
     );
     this.spec.live = syncer.copies.get(keyOf(copyName));
+    this.cachedCopy = this.copy;
   }
 
   /** The object at the copy's name, if its marks say that it is the copy for this name. */

@@ -2,6 +2,7 @@ import type { Wait } from '../../converge/decide/decision.js';
 import { problem } from '../../converge/decide/problems.js';
 import { nameHash } from '../../converge/names.js';
 import type { Problem } from '../../converge/record/record.js';
+import { DEPENDENCY_DEADLINE_MS } from '../../converge/report/reporter.js';
 import { targetKey } from '../../converge/target.js';
 import type { JsonObject } from '../../json/value.js';
 import type { KubeObject, ObjectName, Resource } from '../../kube/object.js';
@@ -67,8 +68,9 @@ export class Collector implements ProblemCollector, Needs {
 
   waitFor(reason: string, pollMs?: number): void {
     this.waitsFor ??= { reason };
-    if (pollMs === undefined) this.cache.awaitLastLookup();
-    else this.requeueAfter(pollMs);
+    if (pollMs !== undefined) this.requeueAfter(pollMs);
+    // Once the wait has been reported, each change must lead to a plan, so that the reported reason stays true.
+    else if (this.snapshot.waitedMs < DEPENDENCY_DEADLINE_MS) this.cache.awaitLastLookup();
   }
 
   waitAtMost(limitMs: number, reason: string): void {

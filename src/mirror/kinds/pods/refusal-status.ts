@@ -1,8 +1,7 @@
 // An Event expires after an hour. A refused Pod also shows the reasons in its status, for `kubectl get` and `describe`.
-import { sameProblem, BLOCKING_STATES } from '../../../converge/decide/problems.js';
-import { lacksMessage } from '../../../converge/record/packing.js';
+import { BLOCKING_STATES } from '../../../converge/decide/problems.js';
 import type { Problem } from '../../../converge/record/record.js';
-import { at, listAt, objectAt } from '../../../json/value.js';
+import { listAt, objectAt, textAt } from '../../../json/value.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write } from '../../write.js';
 import { conditionType, isPastScheduling } from './state.js';
@@ -18,28 +17,29 @@ const FIELD_MANAGER = 'vcsync-refusal';
  */
 export const mirroredConditionType = (tenant: string): string => `${tenant}.vcsync.io/Mirrored`;
 
-export function showRefusal(
-  { source, tenant }: SyncContext,
-  problems: readonly Problem[],
-  recorded: readonly Problem[],
-): Write | undefined {
-  // The message of one problem can vary, as the figures of a quota do. Using the recorded message saves a write.
+const withoutFigures = (text: string): string => text.replace(/\d+/g, '');
+
+/** The write that shows these problems in the Pod's status. With no problems, it removes an earlier refusal. */
+export function showRefusal({ source, tenant }: SyncContext, problems: readonly Problem[]): Write | undefined {
   const message = problems
     .filter(({ state }) => BLOCKING_STATES.has(state) && state !== 'held')
-    .map((one) => (recorded.find((other) => sameProblem(one, other) && !lacksMessage(other)) ?? one).message)
+    .map((one) => one.message)
     .join('. ');
   const type = mirroredConditionType(tenant.name);
   const conditions = listAt(source, 'status', 'conditions');
-  const isShown = conditions.some((one) => conditionType(one) === type && at(one, 'message') === message);
-  if (message === '' || isShown || isPastScheduling(source)) return undefined;
+  const shown =
+    textAt(
+      conditions.find((one) => conditionType(one) === type),
+      'message',
+    ) ?? '';
+  // The figures in a message can vary, as those of a quota do. That is not worth a write.
+  if (withoutFigures(shown) === withoutFigures(message) || isPastScheduling(source)) return undefined;
+  const refusal = message === '' ? undefined : { type, status: 'False', reason: REASON, message };
   const status = {
     ...objectAt(source, 'status'),
-    reason: REASON,
-    message,
-    conditions: [
-      ...conditions.filter((one) => conditionType(one) !== type),
-      { type, status: 'False', reason: REASON, message },
-    ],
+    reason: refusal?.reason,
+    message: refusal?.message,
+    conditions: [...conditions.filter((one) => conditionType(one) !== type), ...(refusal ? [refusal] : [])],
   };
   return {
     on: 'source',
