@@ -22,7 +22,7 @@ export interface Pass<Snapshot, Write, Plan extends { readonly writes: readonly 
   /** Undefined for a write that only changes the record. */
   prepare(write: Write): Promise<WriteRequest | undefined>;
   noteResult(write: Write, result: WriteResult): Promise<Next>;
-  /** Whether a 404 means that the object of this write has just been deleted. No write stands for a probe. */
+  /** Whether a 404 means that the object of this write has just been deleted. `write` is undefined if a probe got it. */
   expectsObject(write: Write | undefined): boolean;
   /** Called after a conflict, to read live what another writer has changed. */
   readAgain(write: Write | undefined): Promise<void>;

@@ -1,17 +1,16 @@
-import { BLOCKING_STATES } from '../converge/decide/problems.js';
 import type { Observer } from '../converge/observer.js';
 import type { Outcome } from '../converge/outcome.js';
 import { runPass } from '../converge/pipeline.js';
 import { objectKeyOf, recordedKeys } from '../converge/record/record.js';
-import type { Delay, PassResult } from '../converge/report/pass-result.js';
-import { DEPENDENCY_DEADLINE_MS, report, reportNotMirrored, reportWarning } from '../converge/report/reporter.js';
+import type { Delay } from '../converge/report/pass-result.js';
+import { DEPENDENCY_DEADLINE_MS, report, reportNotMirrored } from '../converge/report/reporter.js';
 import { splitTargetKey } from '../converge/target.js';
 import { textAt } from '../json/value.js';
 import { pause } from '../kube/abort.js';
 import { explainError } from '../kube/errors.js';
 import { LimitError } from '../kube/informer/budget.js';
 import type { InformerState } from '../kube/informer/informer.js';
-import { nameOfKey, type KubeObject, type ObjectName } from '../kube/object.js';
+import { nameOfKey, type ObjectName } from '../kube/object.js';
 import type { Clock } from '../queue/clock.js';
 import type { WorkQueue } from '../queue/queue.js';
 import type { SubQueue } from '../queue/sub-queue.js';
@@ -24,8 +23,10 @@ import { hasCrdChanged } from './crd-changes.js';
 import { FailureTracker, MAX_ATTEMPTS } from './failure-tracker.js';
 import type { SyncSpec } from './mapping/sync-spec.js';
 import { MirrorPass } from './pass.js';
+import { notifyDependents } from './pass/dependents.js';
 import { PendingKeys } from './pending-keys.js';
 import type { TenantContext } from './tenant-context.js';
+import { TenantWarnings } from './tenant/tenant-warnings.js';
 import { isUnmirroredKey, UnmirroredObjects } from './unmirrored/objects.js';
 
 export interface ControllerOptions {
@@ -54,9 +55,6 @@ export interface ObjectFilter {
 type QueueResult = { readonly requeueAfterMs?: number | undefined } | undefined;
 
 const IDLE_POLL_MS = 10;
-const RECORD_FULL =
-  "so many objects are refused or blocked that the tenant's record is full, and further ones get no Event; " +
-  'run vcsync status to see them all, and correct or delete some';
 
 /** Takes one tenant's keys from the informers, through the queue, to a pass of the pipeline and then the reporter. */
 export class MirrorController {
@@ -66,10 +64,9 @@ export class MirrorController {
   readonly unmirrored: UnmirroredObjects;
   private readonly planned: PlannedVersions;
   private readonly failures: FailureTracker;
+  private readonly warnings: TenantWarnings;
   private readonly pending = new PendingKeys();
   private isCatchingUp = false;
-  private wasRecordFull = false;
-  private loggedBrakeReason: string | undefined;
 
   constructor(
     shared: Omit<TenantContext, 'syncers'>,
@@ -88,6 +85,7 @@ export class MirrorController {
       onKey: (key) => this.subQueue.add(key),
       warn: (message) => options.observer.warned(message),
     });
+    this.warnings = new TenantWarnings(this.context, options.observer);
     this.planned = new PlannedVersions(clock);
     this.failures = new FailureTracker(syncers, options);
     this.barrier = new CacheSyncBarrier({
@@ -115,8 +113,6 @@ export class MirrorController {
 
   start(): void {
     const { syncers, converge } = this.context;
-    this.wasRecordFull = converge.record.isFull;
-    if (this.wasRecordFull) this.options.observer.warned(RECORD_FULL);
     for (const key of recordedKeys(converge.record.state)) this.barrier.defer(objectKeyOf(key));
     syncers.start(this.options.signal);
     if (!this.options.only) this.unmirrored.start(this.options.signal);
@@ -182,8 +178,9 @@ export class MirrorController {
     const outcome = await report(result, converge);
     this.failures.noteSuccess(key);
     this.options.only?.onPass(pass, outcome);
-    this.tellDependents(pass, result, outcome);
-    await this.reportFullRecord();
+    notifyDependents(this.context, pass.objects, result, outcome);
+    if (hasCrdChanged(this.context, pass.objects, outcome)) this.onCrdChange(pass);
+    await this.warnings.checkRecord();
     return this.schedule(pass, result.delay, outcome);
   }
 
@@ -210,7 +207,7 @@ export class MirrorController {
     if (!isOpen || brake.stopsAllWrites) this.barrier.defer(key);
     else if (result) await reportNotMirrored(result, converge);
     this.failures.noteSuccess(key);
-    await this.reportFullRecord();
+    await this.warnings.checkRecord();
   }
 
   /** A key without a source may lead to a delete, and so needs more of the caches to have synced. */
@@ -241,20 +238,7 @@ export class MirrorController {
     return { requeueAfterMs };
   }
 
-  /** Our own writes are passed on at once, without waiting for the watch. `sync` and `plan` follow no watch. */
-  private tellDependents({ objects }: MirrorPass, result: PassResult, outcome: Outcome): void {
-    const { syncers, brake } = this.context;
-    const { syncer, name, source, copy, cachedCopy: before } = objects;
-    if (result.spec && !brake.stopsAllWrites) syncer.noteSynced(name, source);
-    if (this.options.mode === 'plan') {
-      const wouldChange = outcome.change && !outcome.problems.some(({ state }) => BLOCKING_STATES.has(state));
-      if (before && wouldChange) syncer.dropReferencesOf(before);
-    } else {
-      const hasCopyChanged = copy?.metadata.resourceVersion !== before?.metadata.resourceVersion;
-      if (hasCopyChanged || result.sourceChange || outcome.newProblems.length > 0)
-        syncers.noteWrite(syncer, name, copy, before);
-    }
-    if (!hasCrdChanged(this.context, objects, outcome)) return;
+  private onCrdChange({ objects: { syncer, source } }: MirrorPass): void {
     for (const client of [syncer.from, syncer.to]) client.forgetShapes(textAt(source, 'spec', 'group'));
     this.options.onOutdated?.();
   }
@@ -287,20 +271,16 @@ export class MirrorController {
   }
 
   private onInformerState(state: InformerState): void {
-    const { brake, converge } = this.context;
     if (state.phase === 'failing' && this.options.mode === 'run') {
       const { error } = state;
       this.options.fail(error);
-      if (error instanceof LimitError)
-        void reportWarning(brake.kubeSystemNamespace, { reason: 'LimitExceeded', message: error.message }, converge);
+      if (error instanceof LimitError) void this.warnings.reportLimit(error.message);
     }
     this.barrier.recheck();
   }
 
   private onBarrierOpen(keys: readonly string[]): void {
-    const { reason } = this.context.brake;
-    if (reason !== undefined && reason !== this.loggedBrakeReason) this.options.observer.warned(reason);
-    this.loggedBrakeReason = reason;
+    this.warnings.checkBrake();
     for (const key of keys) {
       this.planned.force(key);
       this.subQueue.add(key);
@@ -318,15 +298,5 @@ export class MirrorController {
 
   private async flushRecord(): Promise<void> {
     await this.context.converge.record.writeBatch().catch((error: unknown) => this.options.fail(error));
-  }
-
-  /** A record that was already full at the start gets no second Event. */
-  private async reportFullRecord(): Promise<void> {
-    const { converge, brake } = this.context;
-    const { wasRecordFull } = this;
-    this.wasRecordFull = converge.record.isFull;
-    if (!converge.record.isFull || wasRecordFull) return;
-    this.options.observer.warned(RECORD_FULL);
-    await reportWarning(brake.kubeSystemNamespace, { reason: 'LimitExceeded', message: RECORD_FULL }, converge);
   }
 }

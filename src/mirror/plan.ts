@@ -27,7 +27,7 @@ export interface MirrorPlan extends Plan<SpecWrite | Write> {
   readonly reads?: readonly LiveRead[];
   /** The namespace that the translation gives the copy. */
   readonly copyNamespace?: string | undefined;
-  /** What is to become of the copy. Undefined if the plan has not got that far. */
+  /** Whether the copy is synced, kept, deleted or re-created. Undefined if the plan has not got that far. */
   readonly copyAction?: CopyAction;
   /** What `decide` made of the copy. Undefined also if the copy is left as it is. */
   readonly spec?: SpecPlan | undefined;
@@ -49,7 +49,7 @@ export function* plan(snapshot: Snapshot): Inquiry<MirrorPlan> {
   if (snapshot.brake.stopReason !== undefined) return planWhileStopped(snapshot, snapshot.brake.stopReason);
   if (snapshot.progress.hasCopyFailed) return planOtherWrites(snapshot, { writes: [], problems: [] }, []);
 
-  // 1. The lifecycle says what is to become of the copy, and the kind translates the source.
+  // 1. The lifecycle says whether the copy is synced, kept, deleted or re-created. The kind translates the source.
   const collected = new Collector(snapshot);
   const copy = planCopy(snapshot, collected);
   if (collected.waitsFor && snapshot.waitedMs >= DEPENDENCY_DEADLINE_MS) return planLongWait(snapshot, collected);

@@ -35,7 +35,7 @@ export type Write = WriteAction & {
   readonly needsLiveRead?: boolean;
   /** It changes nothing that the plan depends on, so the object need not be planned again. */
   readonly needsNoNewPlan?: boolean;
-  /** It only shows problems to the owner, as an Event does. So it is not listed as a change, and a plan leaves it out. */
+  /** It only shows problems to the owner, as an Event does. So it is not listed as a change, and `vcsync plan` leaves it out. */
   readonly isReport?: boolean;
   /** A Warning Event for the source, once the write is done. */
   readonly event?: { readonly reason: string; readonly message: string } | undefined;

@@ -229,7 +229,7 @@ async function reportDelay(result: PassResult, context: ConvergeContext): Promis
   if (!delay) {
     backoff.noteDependenciesReady(key);
     await recordProblems(delayKey(key), [], context);
-    // A plan neither waits nor writes, so only the record tells it what keeps the running syncer from this object.
+    // `vcsync plan` does not wait or retry, so it shows the stall that the running syncer has recorded.
     return { delayed: mode === 'plan' && (eventSubject ?? live) ? recorded : undefined };
   }
   const leftMs = delay.is === 'waiting' ? DEPENDENCY_DEADLINE_MS - backoff.noteDependencyWait(key) : 0;

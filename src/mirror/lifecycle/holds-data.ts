@@ -32,7 +32,7 @@ function setFinalizer(tenant: string, source: KubeObject, isWanted: boolean): Wr
   return { on: 'source', label: 'our finalizer', do: 'update', object: source, next };
 }
 
-/** The copy must say that it is retained. Otherwise deleting the next PVC of this name would delete the data. */
+/** Marks the copy as retained, so that deleting a later PVC of this name does not delete the data. */
 function markRetained(copy: KubeObject): Write {
   const next = withValueAt(copy, ['metadata', 'annotations', RETAINED_MARK], 'true');
   return { on: 'copy', label: RETENTION_LABEL, do: 'update', object: copy, next };

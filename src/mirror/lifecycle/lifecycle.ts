@@ -13,7 +13,7 @@ export interface SyncRules {
   readonly keepsDrift?: boolean;
 }
 
-/** What is to become of the copy. */
+/** Whether the copy is synced, kept, deleted or re-created. */
 export type CopyAction =
   /** Translate the source, and create or patch the copy. */
   | ({ readonly do: 'sync' } & SyncRules)

@@ -30,7 +30,7 @@ export function basisOf(write: Write): string {
   return nameHash(stableJson([write.label, write.object.metadata.uid ?? '', content]));
 }
 
-/** Picks the wanted writes that would change something, and that nothing stands against. */
+/** Picks the wanted writes that would change something, and that were not refused, held or already sent. */
 export function dueWrites(wanted: Writes, snapshot: Snapshot, stoppedLabels: readonly string[] = []): DueWrites {
   const { record, progress, syncSpec, isDryRun } = snapshot;
   const stopped = new Set([...stoppedLabels, ...progress.stopped.keys()]);

@@ -98,7 +98,7 @@ export function nodeAndStatus(source: KubeObject, copy: KubeObject, context: Syn
   const isPlacedByAnother = (placedBy(source) ?? tenant) !== tenant;
   const wouldGoBack = hasEnded(source) ? phaseOf(copy) !== phaseOf(source) : hasStarted(source) && !hasStarted(copy);
   if (isPlacedByAnother || wouldGoBack) return [bindToNode(source, copy, tenant)];
-  // If the copy is being deleted, a Pod that this status shows as started must be deleted too.
+  // If only the copy is terminating, plan again: once the status shows the Pod as started, it must be deleted too.
   const needsNoNewPlan = !copy.metadata.deletionTimestamp || source.metadata.deletionTimestamp !== undefined;
   const status = statusWrite('source', source, statusForTenant(copy, context));
   return [bindToNode(source, copy, tenant), { ...status, needsNoNewPlan }];
