@@ -100,7 +100,7 @@ export function reportText(report: Report, isPlan: boolean, colors: Colors): str
   );
   const lines = entries.flatMap((entry) => entryLines(entry, isPlan, colors));
   const others = Object.entries({
-    stuck: entries.filter((entry) => !actionOf(entry) && entry.outcome.delayed).length,
+    stuck: entries.filter((entry) => !actionOf(entry) && entry.outcome.stalled).length,
     'not mirrored': entries.filter(({ outcome }) => outcome.notMirrored).length,
   }).flatMap(([label, number]) => (number > 0 ? [`${number} ${label}`] : []));
   const summary =

@@ -77,13 +77,13 @@ type KindStatus = z.output<typeof kindSchema>;
 export function stateOf(entry: ObjectOutcome): (typeof STATES)[number] {
   const action = actionOf(entry);
   if (action === 'refused') return 'refused';
-  if (action === 'blocked' || action === 'failed' || entry.outcome.delayed) return 'blocked';
+  if (action === 'blocked' || action === 'failed' || entry.outcome.stalled) return 'blocked';
   return action === undefined ? 'inSync' : 'pending';
 }
 
 /** A lasting wait or failure is the reason why a change is still pending, so it takes the place of the change's own. */
 function reasonsOf(entry: ObjectOutcome): string[] {
-  const reason = entry.outcome.delayed && !stopOf(entry) ? '' : reasonOf(entry);
+  const reason = entry.outcome.stalled && !stopOf(entry) ? '' : reasonOf(entry);
   return [reason, ...notesOf(entry).map(({ message }) => message)].filter(Boolean);
 }
 

@@ -34,7 +34,7 @@ export interface Outcome {
   /** What the object is waiting for. The object is not done while this is set. */
   readonly waiting?: string | undefined;
   /** A wait for a dependency or a failing request that has lasted long enough to be reported. */
-  readonly delayed?: Problem | undefined;
+  readonly stalled?: Problem | undefined;
   /** The object's kind is not mirrored, although its owner may think so. Nothing was planned for it. */
   readonly notMirrored?: Problem | undefined;
   /** The health of the live object. It is set only in the report of a command, which does not keep `live`. */

@@ -2,7 +2,7 @@ import type { Observer } from '../converge/observer.js';
 import type { Outcome } from '../converge/outcome.js';
 import { runPass } from '../converge/pipeline.js';
 import { objectKeyOf, recordedKeys } from '../converge/record/record.js';
-import type { Delay } from '../converge/report/pass-result.js';
+import type { Stall } from '../converge/report/pass-result.js';
 import { DEPENDENCY_DEADLINE_MS, report, reportNotMirrored } from '../converge/report/reporter.js';
 import { splitTargetKey } from '../converge/target.js';
 import { textAt } from '../json/value.js';
@@ -10,7 +10,7 @@ import { pause } from '../kube/abort.js';
 import { explainError } from '../kube/errors.js';
 import { LimitError } from '../kube/informer/budget.js';
 import type { InformerState } from '../kube/informer/informer.js';
-import { nameOfKey, type ObjectName } from '../kube/object.js';
+import { nameOfKey, type KubeObject, type ObjectName } from '../kube/object.js';
 import type { Clock } from '../queue/clock.js';
 import type { WorkQueue } from '../queue/queue.js';
 import type { SubQueue } from '../queue/sub-queue.js';
@@ -181,7 +181,7 @@ export class MirrorController {
     notifyDependents(this.context, pass.objects, result, outcome);
     if (hasCrdChanged(this.context, pass.objects, outcome)) this.onCrdChange(pass);
     await this.warnings.checkRecord();
-    return this.schedule(pass, result.delay, outcome);
+    return this.schedule(pass, result.stall, outcome);
   }
 
   /** The queue retries the key. An error in here would only hide the first one, and so is dropped. */
@@ -194,7 +194,7 @@ export class MirrorController {
     if (pass?.fail()) await runPass(pass).catch(() => undefined);
     if (this.options.signal.aborted) return;
     const failed = pass ?? new MirrorPass(this.context, syncer, name, syncer.cachedSource(name));
-    const result = failed.result(this.failures.delayFor(syncer.keyOf(name), error));
+    const result = failed.result(this.failures.stallFor(syncer.keyOf(name), error));
     await report(result, this.context.converge).catch(() => undefined);
   }
 
@@ -226,13 +226,13 @@ export class MirrorController {
     this.failures.noteSuccess(syncer.keyOf(name));
     if (this.options.mode !== 'run' || state.phase !== 'failing' || from.side !== 'virtual' || isDerived || !source)
       return undefined;
-    const delay = {
+    const stall = {
       is: 'waiting',
       reason: `the ${syncer.copies.subject} cannot be listed`,
       detail: explainError(state.error),
     } as const;
     const { requeueAfterMs } = await report(
-      new MirrorPass(this.context, syncer, name, source).result(delay),
+      new MirrorPass(this.context, syncer, name, source).result(stall),
       this.context.converge,
     );
     return { requeueAfterMs };
@@ -244,13 +244,13 @@ export class MirrorController {
   }
 
   /** Decides when the key is next worked on. */
-  private schedule(pass: MirrorPass, delay: Delay | undefined, outcome: Outcome): QueueResult {
+  private schedule(pass: MirrorPass, stall: Stall | undefined, outcome: Outcome): QueueResult {
     const { barrier, subQueue } = this;
     const { brake, converge } = this.context;
-    const { key, syncer, source, copy, spec } = pass.objects;
+    const { key, syncer, source, copy, copyWriter } = pass.objects;
     const { problems, waiting, change, requeueAfterMs } = outcome;
     const isHeld = problems.some(({ state }) => state === 'held');
-    if (isHeld || delay) barrier.defer(key);
+    if (isHeld || stall) barrier.defer(key);
     if (!isHeld) barrier.setSourceChangeSeen(key, false);
     if (brake.isReleased && change?.action === 'delete') {
       barrier.noteOrphanDeleted(key);
@@ -258,7 +258,7 @@ export class MirrorController {
     }
     if (source ?? copy) {
       const isUpToDate = pass.isComplete && !isHeld && waiting === undefined;
-      if (isUpToDate) this.planned.remember(key, syncer.versionsOf(source, spec.live), requeueAfterMs);
+      if (isUpToDate) this.planned.remember(key, syncer.versionsOf(source, copyWriter.live), requeueAfterMs);
     } else if (problems.length === 0 && waiting === undefined && barrier.admits(syncer)) {
       // Otherwise every name that has come and gone would keep a timer and a place at the barrier.
       barrier.forget(key);
@@ -267,7 +267,7 @@ export class MirrorController {
     if (this.options.mode === 'run') return { requeueAfterMs };
     if (this.options.mode === 'plan') return undefined;
     const isPastDeadline = converge.backoff.dependencyWaitMs(key) >= DEPENDENCY_DEADLINE_MS;
-    return { requeueAfterMs: this.pending.note(key, outcome, delay, isPastDeadline) };
+    return { requeueAfterMs: this.pending.note(key, outcome, stall, isPastDeadline) };
   }
 
   private onInformerState(state: InformerState): void {

@@ -1,5 +1,5 @@
 import { StaleError } from '../converge/executor.js';
-import type { Delay } from '../converge/report/pass-result.js';
+import type { Stall } from '../converge/report/pass-result.js';
 import { splitTargetKey } from '../converge/target.js';
 import { ConnectionError, hasCode, lacksPermission } from '../kube/errors.js';
 import type { ResourceSyncers } from './cache/resource-syncers.js';
@@ -29,7 +29,7 @@ export class FailureTracker {
   ) {}
 
   /** Describes the error of a pass to the reporter. Call it before the queue hears of the error. */
-  delayFor(key: string, error: unknown): Delay {
+  stallFor(key: string, error: unknown): Stall {
     const { from, isDerived } = this.syncers.get(splitTargetKey(key).resource)?.syncSpec ?? {};
     const count = (this.consecutiveFailures.get(key) ?? 0) + 1;
     // Imported Events and nodes have no owner to tell, and could fill the record.

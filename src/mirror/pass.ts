@@ -2,8 +2,8 @@ import { reusableProblems } from '../converge/decide/problems.js';
 import type { WriteRequest, WriteResult } from '../converge/executor.js';
 import type { Next, Pass } from '../converge/pipeline.js';
 import type { SpecWrite } from '../converge/plan.js';
-import { updatesKey, type Problem } from '../converge/record/record.js';
-import type { Delay, PassResult } from '../converge/report/pass-result.js';
+import { extraWritesKey, type Problem } from '../converge/record/record.js';
+import type { Stall, PassResult } from '../converge/report/pass-result.js';
 import { targetKey } from '../converge/target.js';
 import type { Answer, Inquiry, Probe } from '../kinds/inquiry.js';
 import type { KubeObject, ObjectName } from '../kube/object.js';
@@ -11,7 +11,7 @@ import { InformerCacheReader } from './cache/cache-reader.js';
 import type { ResourceSyncer } from './cache/resource-syncer.js';
 import { lifecycleOf } from './lifecycle/lifecycles.js';
 import { describePass } from './pass/identity.js';
-import { OtherWrites } from './pass/other-writes.js';
+import { ExtraWrites } from './pass/extra-writes.js';
 import { SourceAndCopy } from './pass/source-and-copy.js';
 import { plan, type MirrorPlan } from './plan.js';
 import { Collector } from './planning/collector.js';
@@ -28,7 +28,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   /** What the latest plan was made from. */
   lastSnapshot: Snapshot | undefined;
   private plans = 0;
-  private readonly otherWrites: OtherWrites;
+  private readonly extraWrites: ExtraWrites;
   private readonly liveReads = new Map<string, KubeObject | undefined>();
   /** The warnings of the translations that were sent. Later ones leave out what is sent at creation only. */
   private readonly sentWarnings = new Map<string, Problem>();
@@ -44,16 +44,16 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     source: KubeObject | undefined,
   ) {
     this.objects = new SourceAndCopy(context, syncer, name, source, (liveSource) => {
-      const planned = { action: this.lastPlan?.copyAction, wanted: this.lastPlan?.spec?.state.wanted };
+      const planned = { action: this.lastPlan?.copyAction, wanted: this.lastPlan?.copyPlan?.state.wanted };
       return this.lastSnapshot !== undefined && isDeleteStillRight(this.lastSnapshot, planned, liveSource);
     });
-    this.otherWrites = new OtherWrites(context, this.objects, async () => this.readBoth());
+    this.extraWrites = new ExtraWrites(context, this.objects, async () => this.readBoth());
     this.msSinceIssuedToken = context.converge.backoff.msSinceIssuedToken(this.objects.key);
   }
 
   /** Whether nothing is left to do until the source, the copy or a dependency changes. */
   get isComplete(): boolean {
-    return this.isFinished && this.lastPlan?.copyAction !== undefined && !this.lastPlan.hasUnstoredWrite;
+    return this.isFinished && this.lastPlan?.copyAction !== undefined && !this.lastPlan.hasIneffectiveWrite;
   }
 
   /** Call this when `runPass` has returned. */
@@ -78,10 +78,11 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   async snapshot(): Promise<Snapshot> {
     const { objects } = this;
     // The cache has such a copy without its content.
-    if (objects.syncer.syncSpec.onlyReferenced && objects.spec.live && !objects.hasReadCopy) await objects.readCopy();
+    if (objects.syncer.syncSpec.onlyReferenced && objects.copyWriter.live && !objects.hasReadCopy)
+      await objects.readCopy();
     let snapshot = await this.takeSnapshot();
     const { source, syncSpec, brake } = snapshot;
-    const mayNeedRead = source && !objects.hasReadBoth && brake.stopReason === undefined;
+    const mayNeedRead = source && !objects.hasReadBoth && brake.allWritesHeldReason === undefined;
     if (mayNeedRead && lifecycleOf(syncSpec).needsLiveRead?.(new Collector(snapshot).contextFor(source))) {
       await this.readBoth();
       snapshot = await this.takeSnapshot();
@@ -96,15 +97,15 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   }
 
   async answer(probe: Probe): Promise<Answer> {
-    return this.objects.spec.answer(probe);
+    return this.objects.copyWriter.answer(probe);
   }
 
   async notePlan(planned: MirrorPlan): Promise<Next> {
-    const { reads = [], spec, warnings = [] } = planned;
+    const { reads = [], copyPlan, warnings = [] } = planned;
     this.lastPlan = planned;
-    this.objects.spec.namespace ??= planned.copyNamespace;
-    if (spec) this.objects.spec.notePlan(spec);
-    if (spec?.writes.length) for (const warning of warnings) this.sentWarnings.set(warning.message, warning);
+    this.objects.copyWriter.namespace ??= planned.copyNamespace;
+    if (copyPlan) this.objects.copyWriter.notePlan(copyPlan);
+    if (copyPlan?.writes.length) for (const warning of warnings) this.sentWarnings.set(warning.message, warning);
     for (const read of reads) {
       if (read === 'copy') await this.objects.readCopy();
       else if (!this.liveReads.has(targetKey(read.resource, read.name)))
@@ -117,20 +118,22 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   }
 
   async prepare(write: PlannedWrite): Promise<WriteRequest | undefined> {
-    return write.do === 'applyDecision' ? this.objects.spec.prepare(write) : this.otherWrites.requestFor(write);
+    return write.do === 'applyDecision' ? this.objects.copyWriter.prepare(write) : this.extraWrites.requestFor(write);
   }
 
   async noteResult(write: PlannedWrite, result: WriteResult): Promise<Next> {
-    if (write.do !== 'applyDecision') return this.otherWrites.noteResult(write, result);
-    await this.objects.spec.noteResult(write, result);
+    if (write.do !== 'applyDecision') return this.extraWrites.noteResult(write, result);
+    await this.objects.copyWriter.noteResult(write, result);
     // A token counts as issued only once it is stored. Until then, each retry must request a new one.
-    const hasStoredToken = result.is === 'done' && [...this.otherWrites.tokens.values()].some((one) => 'token' in one);
+    const hasStoredToken = result.is === 'done' && [...this.extraWrites.tokens.values()].some((one) => 'token' in one);
     if (hasStoredToken) this.context.converge.backoff.noteIssuedToken(this.objects.key);
     return 'planAgain';
   }
 
   expectsObject(write: PlannedWrite | undefined): boolean {
-    return write && write.do !== 'applyDecision' ? write.do !== 'requestToken' : this.objects.spec.live !== undefined;
+    return write && write.do !== 'applyDecision'
+      ? write.do !== 'requestToken'
+      : this.objects.copyWriter.live !== undefined;
   }
 
   async readAgain(write: PlannedWrite | undefined): Promise<void> {
@@ -140,23 +143,31 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   }
 
   /** What the reporter needs. `failure` is given if the pass has ended with an error. */
-  result(failure?: Delay): PassResult {
-    const { objects, otherWrites, lastPlan } = this;
-    const { copyAction, spec, waitsFor, problems = [], partProblems, warnings = [], requeueAfterMs } = lastPlan ?? {};
-    const ofSpec = objects.spec.resultToReport(this.isFinished);
-    const isLeftAsItIs = copyAction !== undefined && !spec;
-    const hasUpdates = partProblems !== undefined && !waitsFor && !failure;
+  result(failure?: Stall): PassResult {
+    const { objects, extraWrites, lastPlan } = this;
+    const {
+      copyAction,
+      copyPlan,
+      waitsFor,
+      problems = [],
+      extraProblems,
+      warnings = [],
+      requeueAfterMs,
+    } = lastPlan ?? {};
+    const ofSpec = objects.copyWriter.resultToReport(this.isFinished);
+    const isLeftAsItIs = copyAction !== undefined && !copyPlan;
+    const hasUpdates = extraProblems !== undefined && !waitsFor && !failure;
     return {
       ...ofSpec,
-      ...describePass(this.context.tenant.name, objects, otherWrites.changes.source),
+      ...describePass(this.context.tenant.name, objects, extraWrites.changes.source),
       live: isLeftAsItIs ? objects.copy : ofSpec.live,
-      change: ofSpec.change ?? otherWrites.changes.copy,
+      change: ofSpec.change ?? extraWrites.changes.copy,
       spec: isLeftAsItIs ? { problems, isRemoval: false, wasRefused: false } : ofSpec.spec,
-      updates: hasUpdates
-        ? { problems: [...otherWrites.problems, ...partProblems], wasRefused: otherWrites.wasRefused }
+      extraWrites: hasUpdates
+        ? { problems: [...extraWrites.problems, ...extraProblems], wasRefused: extraWrites.wasRefused }
         : undefined,
       warnings: [...this.sentWarnings.values(), ...warnings.filter(({ message }) => !this.sentWarnings.has(message))],
-      delay: failure ?? (waitsFor && { is: 'waiting', reason: waitsFor.reason, requeueAfterMs }),
+      stall: failure ?? (waitsFor && { is: 'waiting', reason: waitsFor.reason, requeueAfterMs }),
       requeueAfterMs,
       plans: this.plans,
     };
@@ -164,26 +175,26 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
 
   /** Returns whether either object has changed. If so, what this pass has done so far may have to be done again. */
   private async readBoth(): Promise<boolean> {
-    const { objects, otherWrites } = this;
+    const { objects, extraWrites } = this;
     const versions = (): string =>
-      [objects.source, objects.spec.live].map((one) => one?.metadata.resourceVersion).join();
+      [objects.source, objects.copyWriter.live].map((one) => one?.metadata.resourceVersion).join();
     const [before, uid] = [versions(), objects.source?.metadata.uid];
     await objects.readBoth();
     if (versions() === before) return false;
-    otherWrites.sent.clear();
-    if (objects.source?.metadata.uid !== uid) otherWrites.stopped.clear();
+    extraWrites.sent.clear();
+    if (objects.source?.metadata.uid !== uid) extraWrites.refusedOrHeld.clear();
     return true;
   }
 
   private async takeSnapshot(): Promise<Snapshot> {
     const { tenant, rules, syncers, brake, converge } = this.context;
     const { record, backoff, retry, mode } = converge;
-    const spec = await this.objects.spec.snapshot();
+    const copyState = await this.objects.copyWriter.snapshot();
     const { syncer, name, key, source, copy, hasReadCopy, brakeReason } = this.objects;
     const { syncSpec } = syncer;
-    const { sent, stopped, tokens } = this.otherWrites;
+    const { sent, refusedOrHeld, tokens } = this.extraWrites;
     const cachedCopy = copy ? undefined : syncers.copyOf(syncer, name);
-    const retriesRefusals = retry !== undefined || backoff.isRetryDue(updatesKey(key));
+    const retriesRefusals = retry !== undefined || backoff.isRetryDue(extraWritesKey(key));
     const canRename = rules.replaceRules.some(({ strategy }) => strategy === 'create-first');
     return {
       tenant,
@@ -194,7 +205,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
       name,
       source,
       copy,
-      spec,
+      copyState,
       history: {
         deletedCopy: source && syncer.tombstones.deletedCopyOf(source),
         isDeletionUnseen:
@@ -202,16 +213,23 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
         formerTenants: record.state.formerTenants ?? [],
         msSinceIssuedToken: this.msSinceIssuedToken,
       },
-      brake: { holdReason: brakeReason, stopReason: brake.stopsAllWrites ? (brake.reason ?? '') : undefined },
+      brake: { holdReason: brakeReason, allWritesHeldReason: brake.stopsAllWrites ? (brake.reason ?? '') : undefined },
       record: {
         problems: record.state.verdicts[key] ?? [],
-        refusedWrites: retriesRefusals ? [] : reusableProblems(record, updatesKey(key), mode),
+        refusedWrites: retriesRefusals ? [] : reusableProblems(record, extraWritesKey(key), mode),
         unstored: record.state.unstored,
         revisionsResetAt: record.state.revisionsResetAt,
       },
       hostCopyBytes: syncers.hostCopies.total.bytes,
       waitedMs: backoff.dependencyWaitMs(key),
-      progress: { hasReadCopy, hasCopyFailed: this.hasCopyFailed, liveReads: this.liveReads, sent, stopped, tokens },
+      progress: {
+        hasReadCopy,
+        hasCopyFailed: this.hasCopyFailed,
+        liveReads: this.liveReads,
+        sent,
+        refusedOrHeld,
+        tokens,
+      },
       readCaches: (onUnsynced) =>
         new InformerCacheReader({ tenant, syncers, record, syncer, name, canRename, onUnsynced }),
     };

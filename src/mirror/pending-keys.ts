@@ -1,5 +1,5 @@
 import type { Outcome } from '../converge/outcome.js';
-import type { Delay } from '../converge/report/pass-result.js';
+import type { Stall } from '../converge/report/pass-result.js';
 
 /** The keys that keep a `vcsync sync` from being done. `run` needs no such list, because it never ends. */
 export class PendingKeys {
@@ -18,11 +18,11 @@ export class PendingKeys {
   }
 
   /** Returns when to plan the key again. A dependency is polled only if its plan asks for that, and not past the deadline. */
-  note(key: string, outcome: Outcome, delay: Delay | undefined, isPastDeadline: boolean): number | undefined {
+  note(key: string, outcome: Outcome, stall: Stall | undefined, isPastDeadline: boolean): number | undefined {
     if (outcome.waiting === undefined) return undefined;
-    if (delay?.is === 'waiting') {
-      this.waiting.set(key, delay.reason);
-      if (delay.requeueAfterMs === undefined || isPastDeadline) return undefined;
+    if (stall?.is === 'waiting') {
+      this.waiting.set(key, stall.reason);
+      if (stall.requeueAfterMs === undefined || isPastDeadline) return undefined;
     }
     this.polled.add(key);
     return outcome.requeueAfterMs;

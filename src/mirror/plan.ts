@@ -21,7 +21,7 @@ import type { SyncContext } from './sync-context.js';
 import { Untranslatable } from './untranslatable.js';
 import { COPY_LABEL, type Write, type Writes } from './write.js';
 
-/** `problems` are those of the copy. `waitsFor` is a dependency; a wait for a replace is in `spec`. */
+/** `problems` are those of the copy. `waitsFor` is a dependency; a wait for a replace is in `copyPlan`. */
 export interface MirrorPlan extends Plan<SpecWrite | Write> {
   /** Live reads that must be answered before there can be a plan. */
   readonly reads?: readonly LiveRead[];
@@ -30,30 +30,31 @@ export interface MirrorPlan extends Plan<SpecWrite | Write> {
   /** Whether the copy is synced, kept, deleted or re-created. Undefined if the plan has not got that far. */
   readonly copyAction?: CopyAction;
   /** What `decide` made of the copy. Undefined also if the copy is left as it is. */
-  readonly spec?: SpecPlan | undefined;
+  readonly copyPlan?: SpecPlan | undefined;
   /** What the translation dropped. */
   readonly warnings?: readonly Problem[];
   /** The problems of parts of the object, and of its other writes. */
-  readonly partProblems?: readonly Problem[];
+  readonly extraProblems?: readonly Problem[];
   /** A write was accepted and is still wanted, so the next watch event must not be skipped. */
-  readonly hasUnstoredWrite?: boolean;
+  readonly hasIneffectiveWrite?: boolean;
 }
 
 /** The copy is either brought to a wanted state, or left as it is. */
-interface CopyPlan extends LifecyclePlan {
+interface CopyGoal extends LifecyclePlan {
   readonly state?: WantedState | undefined;
   readonly problems?: readonly Problem[] | undefined;
 }
 
 export function* plan(snapshot: Snapshot): Inquiry<MirrorPlan> {
-  if (snapshot.brake.stopReason !== undefined) return planWhileStopped(snapshot, snapshot.brake.stopReason);
-  if (snapshot.progress.hasCopyFailed) return planOtherWrites(snapshot, { writes: [], problems: [] }, []);
+  if (snapshot.brake.allWritesHeldReason !== undefined)
+    return planWhileStopped(snapshot, snapshot.brake.allWritesHeldReason);
+  if (snapshot.progress.hasCopyFailed) return planExtraWrites(snapshot, { writes: [], problems: [] }, []);
 
   // 1. The lifecycle says whether the copy is synced, kept, deleted or re-created. The kind translates the source.
   const collected = new Collector(snapshot);
-  const copy = planCopy(snapshot, collected);
+  const copy = chooseCopyGoal(snapshot, collected);
   if (collected.waitsFor && snapshot.waitedMs >= DEPENDENCY_DEADLINE_MS) return planLongWait(snapshot, collected);
-  if (collected.isIncomplete) return planForNeeds(collected);
+  if (collected.isIncomplete) return planForMissingInputs(collected);
 
   // 2. Some writes must come first, such as adding a finalizer.
   const first = dueWrites(copy.writesBefore ?? [], snapshot);
@@ -63,31 +64,31 @@ export function* plan(snapshot: Snapshot): Inquiry<MirrorPlan> {
   const copyNamespace = copy.state?.name.namespace;
   if (copy.state && !snapshot.progress.hasReadCopy && needsLiveCopy(snapshot, copy.state))
     return { writes: [], problems: [], reads: ['copy'], copyNamespace };
-  const spec = copy.state && (yield* planSpec(copy.state, snapshot.spec));
+  const copyPlan = copy.state && (yield* planSpec(copy.state, snapshot.copyState));
   const planned: MirrorPlan = {
-    writes: spec?.writes ?? [],
-    problems: spec?.problems ?? copy.problems ?? [],
+    writes: copyPlan?.writes ?? [],
+    problems: copyPlan?.problems ?? copy.problems ?? [],
     requeueAfterMs: collected.requeueAfterMs,
     copyNamespace,
     copyAction: copy.action,
-    spec,
+    copyPlan,
     warnings: snapshot.syncSpec.from.side === 'virtual' ? collected.warnings : [],
-    partProblems: [...collected.refusedParts, ...first.knownRefusals],
-    hasUnstoredWrite: first.hasUnstoredWrite,
+    extraProblems: [...collected.refusedParts, ...first.knownRefusals],
+    hasIneffectiveWrite: first.hasIneffectiveWrite,
   };
 
   // 4. Once the copy needs nothing more, the rest follows: a binding, a status, the removal of a finalizer.
-  return planned.writes.length > 0 ? planned : planOtherWrites(snapshot, planned, copy.writesAfter ?? []);
+  return planned.writes.length > 0 ? planned : planExtraWrites(snapshot, planned, copy.writesAfter ?? []);
 }
 
-function planCopy(snapshot: Snapshot, collected: Collector): CopyPlan {
+function chooseCopyGoal(snapshot: Snapshot, collected: Collector): CopyGoal {
   const { source, syncSpec } = snapshot;
   const lifecycle = lifecycleOf(syncSpec);
   const lifecyclePlan = source
     ? lifecycle.plan(collected.contextFor(source), snapshot)
     : lifecycle.planOrphan(snapshot, collected);
   const { action } = lifecyclePlan;
-  const keep = (...problems: Problem[]): CopyPlan => ({ ...lifecyclePlan, writesBefore: [], problems });
+  const keep = (...problems: Problem[]): CopyGoal => ({ ...lifecyclePlan, writesBefore: [], problems });
   if (action.do === 'keep') return keep(...(action.problem ? [action.problem] : []));
   if (action.do === 'delete' || !source)
     return syncSpec.config.prune ? { ...lifecyclePlan, state: stateWithoutCopy(snapshot) } : keep();
@@ -108,7 +109,7 @@ function planSync(
   collected: Collector,
   source: KubeObject,
   lifecyclePlan: LifecyclePlan & { action: { do: 'sync' } },
-): CopyPlan {
+): CopyGoal {
   const { syncSpec, copy, progress, isDryRun } = snapshot;
   const { kind, config } = syncSpec;
   const { action } = lifecyclePlan;
@@ -140,12 +141,12 @@ function planSync(
 }
 
 /** A cache miss does not prove that the name is free, unless the name has a hash and no conflict is on record. */
-function needsLiveCopy({ spec, syncSpec, record }: Snapshot, { wanted }: WantedState): boolean {
+function needsLiveCopy({ copyState, syncSpec, record }: Snapshot, { wanted }: WantedState): boolean {
   const canTrustMiss = !wanted || (syncSpec.mapper.hasUniqueNames && record.problems.length === 0);
-  return spec.intent !== undefined || (!spec.live && !canTrustMiss);
+  return copyState.intent !== undefined || (!copyState.live && !canTrustMiss);
 }
 
-function planOtherWrites(snapshot: Snapshot, planned: MirrorPlan, lifecycleWrites: Writes): MirrorPlan {
+function planExtraWrites(snapshot: Snapshot, planned: MirrorPlan, lifecycleWrites: Writes): MirrorPlan {
   const { source, copy } = snapshot;
   if (tooDeepField(source) || tooDeepField(copy)) return planned;
   const collected = new Collector(snapshot);
@@ -158,19 +159,19 @@ function planOtherWrites(snapshot: Snapshot, planned: MirrorPlan, lifecycleWrite
       collected.refusedParts.push(refusalOf(source, error));
     }
   }
-  if (collected.isIncomplete) return { ...planned, ...planForNeeds(collected), problems: planned.problems };
+  if (collected.isIncomplete) return { ...planned, ...planForMissingInputs(collected), problems: planned.problems };
   const due = dueWrites(wanted, snapshot, planned.problems.length > 0 ? [COPY_LABEL] : []);
   return {
     ...planned,
     writes: due.writes,
     requeueAfterMs: soonest(planned.requeueAfterMs, collected.requeueAfterMs),
-    partProblems: [
-      ...(planned.partProblems ?? []),
+    extraProblems: [
+      ...(planned.extraProblems ?? []),
       ...due.knownRefusals,
       ...collected.refusedParts,
       ...collected.warnings,
     ],
-    hasUnstoredWrite: planned.hasUnstoredWrite === true || due.hasUnstoredWrite,
+    hasIneffectiveWrite: planned.hasIneffectiveWrite === true || due.hasIneffectiveWrite,
   };
 }
 
@@ -189,7 +190,7 @@ function kindParts(
 }
 
 /** The plan of an object that waits, or that needs a live read or a token first. */
-function planForNeeds({ waitsFor, reads, tokenRequests, requeueAfterMs }: Collector): MirrorPlan {
+function planForMissingInputs({ waitsFor, reads, tokenRequests, requeueAfterMs }: Collector): MirrorPlan {
   if (waitsFor) return { writes: [], problems: [], waitsFor, requeueAfterMs };
   return reads.length > 0 ? { writes: [], problems: [], reads } : { writes: tokenRequests, problems: [] };
 }
@@ -198,7 +199,7 @@ function planForNeeds({ waitsFor, reads, tokenRequests, requeueAfterMs }: Collec
 function planLongWait(snapshot: Snapshot, collected: Collector): MirrorPlan {
   const { source, syncSpec } = snapshot;
   const removal = source && lifecycleOf(syncSpec).showProblems?.(collected.contextFor(source), []);
-  return { ...planForNeeds(collected), writes: dueWrites([removal], snapshot).writes };
+  return { ...planForMissingInputs(collected), writes: dueWrites([removal], snapshot).writes };
 }
 
 /** While the brake stops all writes, a Pod that another tenant has placed also gives its own reason. */

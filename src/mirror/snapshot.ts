@@ -17,7 +17,7 @@ export interface PassProgress {
   /** The labels of the writes that were sent. None is sent twice, even if the server did not store it. */
   readonly sent: ReadonlySet<string>;
   /** The writes that were refused, or held by the deletion brake, by label. */
-  readonly stopped: ReadonlyMap<string, Problem>;
+  readonly refusedOrHeld: ReadonlyMap<string, Problem>;
 }
 
 /** Everything that `plan` needs for one source and its copy. A test can write one by hand. */
@@ -33,13 +33,13 @@ export interface Snapshot {
   /** The live copy, if the object at its name is ours. It may have been made for an earlier source of this name. */
   readonly copy: KubeObject | undefined;
   /** What `decide` needs to know about the object at the copy's name. */
-  readonly spec: SpecSnapshot;
+  readonly copyState: SpecSnapshot;
   readonly history: History;
   readonly brake: {
     /** Why this copy must not be deleted or overwritten. */
     readonly holdReason: string | undefined;
     /** Why nothing at all may be written. */
-    readonly stopReason: string | undefined;
+    readonly allWritesHeldReason: string | undefined;
   };
   readonly record: {
     /** The problems of the copy that have been reported. */

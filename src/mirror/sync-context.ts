@@ -12,7 +12,7 @@ export interface Counterpart {
   readonly source: KubeObject | undefined;
   readonly copy: KubeObject | undefined;
   /** It is refused or blocked, so there is no point in waiting for its copy. */
-  readonly isStopped: boolean;
+  readonly isBlocked: boolean;
 }
 
 /**
@@ -61,7 +61,7 @@ export type TokenAnswer = { readonly token: string } | { readonly refusal: strin
  * Says what the plan still lacks. After a wait, or a question that has no answer yet, whatever the caller returns is
  * thrown away, and it is called again later.
  */
-export interface Needs {
+export interface PlanRequests {
   /** Waits for a change of the object that was looked up last. With `pollMs`, it also tries again after that time. */
   waitFor(reason: string, pollMs?: number): void;
   /** The same, but does nothing once the object has waited for `limitMs`. */
@@ -105,5 +105,5 @@ export interface SyncContext {
   readonly withPatches: (object: KubeObject) => KubeObject;
   readonly cache: CacheReader;
   readonly problems: ProblemCollector;
-  readonly needs: Needs;
+  readonly needs: PlanRequests;
 }

@@ -34,7 +34,7 @@ export type Write = WriteAction & {
   /** It cannot be undone, so the source and the copy are read live first. A delete always needs that. */
   readonly needsLiveRead?: boolean;
   /** It changes nothing that the plan depends on, so the object need not be planned again. */
-  readonly needsNoNewPlan?: boolean;
+  readonly keepsPlanValid?: boolean;
   /** It only shows problems to the owner, as an Event does. So it is not listed as a change, and `vcsync plan` leaves it out. */
   readonly isReport?: boolean;
   /** A Warning Event for the source, once the write is done. */

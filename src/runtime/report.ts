@@ -62,9 +62,9 @@ export function stopOf({ outcome }: ObjectOutcome): Problem | undefined {
 }
 
 /** What is reported about an object without deciding its action. A lasting wait or failure comes first. */
-export function notesOf({ outcome: { problems, delayed, notMirrored } }: ObjectOutcome): Note[] {
+export function notesOf({ outcome: { problems, stalled, notMirrored } }: ObjectOutcome): Note[] {
   if (notMirrored) return [{ ...notMirrored, state: 'notMirrored' }];
-  return [...(delayed ? [delayed] : []), ...problems.filter(({ state }) => !BLOCKING_STATES.has(state))];
+  return [...(stalled ? [stalled] : []), ...problems.filter(({ state }) => !BLOCKING_STATES.has(state))];
 }
 
 /** Returns undefined if there is nothing to do. A terminating object counts as a create, which follows its deletion. */
@@ -76,7 +76,7 @@ export function actionOf(entry: ObjectOutcome): Action | undefined {
 
 /** An object whose requests keep failing may have no action, but nobody knows that it needs nothing. */
 export function isUnchanged(entry: ObjectOutcome): boolean {
-  return actionOf(entry) === undefined && !entry.outcome.delayed && !entry.outcome.notMirrored;
+  return actionOf(entry) === undefined && !entry.outcome.stalled && !entry.outcome.notMirrored;
 }
 
 export function reasonOf(entry: ObjectOutcome): string {

@@ -90,7 +90,7 @@ function snapshotOf(syncSpec: SyncSpec, given: Given): Snapshot {
     name,
     source,
     copy,
-    spec: {
+    copyState: {
       facts: factsOf(resource),
       shape: resource.kind === 'Pod' ? POD_SHAPE : UNKNOWN_KIND,
       apiVersion: apiVersionOf(resource),
@@ -106,7 +106,7 @@ function snapshotOf(syncSpec: SyncSpec, given: Given): Snapshot {
       msSinceIssuedToken: Infinity,
       ...given.history,
     },
-    brake: { holdReason: undefined, stopReason: undefined, ...given.brake },
+    brake: { holdReason: undefined, allWritesHeldReason: undefined, ...given.brake },
     record: { problems: [], refusedWrites: [], unstored: {} },
     hostCopyBytes: 0,
     waitedMs: given.waitedMs ?? 0,
@@ -116,7 +116,7 @@ function snapshotOf(syncSpec: SyncSpec, given: Given): Snapshot {
       liveReads: new Map(),
       tokens: new Map(),
       sent: new Set(),
-      stopped: new Map(),
+      refusedOrHeld: new Map(),
       ...given.progress,
     },
     readCaches: () => ({
@@ -150,21 +150,21 @@ export function planOf(syncSpec: SyncSpec, given: Given, refusal?: any) {
 
 /** A plan as a list of short lines, for a table to compare with. */
 export function summaryOf(syncSpec: SyncSpec, given: Given, refusal?: any): string[] {
-  const { writes, reads = [], waitsFor, spec, problems, partProblems = [] } = planOf(syncSpec, given, refusal);
-  const wait = waitsFor ?? spec?.waitsFor;
+  const { writes, reads = [], waitsFor, copyPlan, problems, extraProblems = [] } = planOf(syncSpec, given, refusal);
+  const wait = waitsFor ?? copyPlan?.waitsFor;
   return [
     ...reads.map((read) => `read ${read === 'copy' ? read : read.resource.kind}`),
     ...writes.map((write) =>
       write.do === 'applyDecision' ? `${write.decision.action} copy` : `${write.do} ${write.on}: ${write.label}`,
     ),
     ...(wait ? [`wait: ${wait.reason}`] : []),
-    ...[...problems, ...partProblems].map(({ state }) => state),
+    ...[...problems, ...extraProblems].map(({ state }) => state),
   ];
 }
 
 /** The copy that `plan` would create for a source, as the server would store it. */
 export function copyOf(syncSpec: SyncSpec, source: any, given: Given = {}): any {
-  const { writes, spec } = planOf(syncSpec, { ...given, source });
-  const created = spec!.state.complete!((writes[0] as any).decision.object);
+  const { writes, copyPlan } = planOf(syncSpec, { ...given, source });
+  const created = copyPlan!.state.complete!((writes[0] as any).decision.object);
   return edited(created, { metadata: { uid: 'copy-1', resourceVersion: '7' } });
 }

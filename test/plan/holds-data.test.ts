@@ -73,7 +73,10 @@ describe('the holdsData lifecycle', () => {
       {
         source: deleted,
         copy,
-        progress: { ...withPolicy('Retain'), stopped: new Map([['its retention', problem('refused', '', [], 'no')]]) },
+        progress: {
+          ...withPolicy('Retain'),
+          refusedOrHeld: new Map([['its retention', problem('refused', '', [], 'no')]]),
+        },
       },
       [],
     ],

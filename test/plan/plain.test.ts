@@ -31,7 +31,7 @@ describe('the plain lifecycle', () => {
     ['holds a delete under the brake', { copy, brake: { holdReason: 'set' } }, ['held']],
     ['holds a patch under the brake', { source: changed, copy, brake: { holdReason: 'set' } }, ['held']],
     ['still creates under the brake', { source, brake: { holdReason: 'set' } }, ['create copy']],
-    ['creates nothing while all writes are stopped', { source, brake: { stopReason: 'set' } }, ['held']],
+    ['creates nothing while all writes are stopped', { source, brake: { allWritesHeldReason: 'set' } }, ['held']],
     [
       'waits for a copy that is terminating',
       { source, copy: edited(copy, { metadata: TERMINATING }) },
@@ -99,7 +99,7 @@ describe('the appendOnly lifecycle', () => {
   const hostPod = objectOf('Pod', {
     metadata: { uid: 'host-pod', annotations: { 'vcsync.io/uid': pod.metadata.uid } },
   });
-  const cache = { counterpartOfCopy: () => ({ source: pod, copy: hostPod, isStopped: false }) };
+  const cache = { counterpartOfCopy: () => ({ source: pod, copy: hostPod, isBlocked: false }) };
   const source = objectOf('Event', {
     metadata: { namespace: 'home' },
     involvedObject: { apiVersion: 'v1', kind: 'Pod', uid: 'host-pod' },

@@ -12,7 +12,7 @@ function tenantWith(clusterDomain: string): DnsNameContext {
       counterpart: (_, { namespace, name }) => ({
         source: ['stock', 'qa', 'info', 'example'].includes(namespace ?? '') && name === 'queue' ? source : undefined,
         copy: undefined,
-        isStopped: false,
+        isBlocked: false,
       }),
     },
   };

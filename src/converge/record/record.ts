@@ -115,16 +115,16 @@ export function hasReplaceEntries({ replacing, replaced, names }: RecordState, k
 }
 
 /** The key of the problems with an object's other writes, such as its status. The suffix is a stored format. */
-export const updatesKey = (key: string): string => `${key}#`;
+export const extraWritesKey = (key: string): string => `${key}#`;
 
 /** The key under which an object's long wait or repeated failure is recorded. The suffix is a stored format. */
-export const delayKey = (key: string): string => `${key}#delay.v1`;
+export const stallKey = (key: string): string => `${key}#stall.v1`;
 
 /** The key of the problems that a bundle finds outside `converge`. The suffix is a stored format. */
 export const bundleProblemsKey = (key: string): string => `${key}#bundle.v1`;
 
 /** The key of the object that an entry of the record is about. */
-export const objectKeyOf = (recordKey: string): string => recordKey.replace(/#(delay\.v1|bundle\.v1)?$/, '');
+export const objectKeyOf = (recordKey: string): string => recordKey.replace(/#(stall\.v1|bundle\.v1)?$/, '');
 
 /** Returns every key that has an entry in one of the record's tables. */
 export function recordedKeys(state: RecordState): string[] {

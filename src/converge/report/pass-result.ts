@@ -8,7 +8,7 @@ import type { Problem } from '../record/record.js';
 import type { ConvergePolicy } from '../target.js';
 
 /** Why a pass could not do its work, when the object itself is not the cause. */
-export type Delay =
+export type Stall =
   /** Something that the object depends on is not ready. */
   | {
       readonly is: 'waiting';
@@ -42,12 +42,12 @@ export interface PassResult {
       })
     | undefined;
   /** The result of the other writes, such as a status update or a Binding. */
-  readonly updates?: { readonly problems: readonly Problem[]; readonly wasRefused: boolean } | undefined;
+  readonly extraWrites?: { readonly problems: readonly Problem[]; readonly wasRefused: boolean } | undefined;
   /** What a translation dropped. These are not recorded, so they get an Event only when the copy changes. */
   readonly warnings?: readonly Problem[];
   /** How many plans the pass took. */
   readonly plans?: number;
-  readonly delay?: Delay | undefined;
+  readonly stall?: Stall | undefined;
   readonly requeueAfterMs?: number | undefined;
   /** The object in the tenant's cluster that gets the Events. */
   readonly eventSubject?: KubeObject | undefined;

@@ -8,10 +8,10 @@ import type { Wait } from '../decide/decision.js';
 import { fieldsOf, problem, sameProblem } from '../decide/problems.js';
 import { nameHash } from '../names.js';
 import { RECREATED, resumedReplace, maskedDifferences, unchangedOutcome, type Outcome } from '../outcome.js';
-import { delayKey, forgetTarget, hasReplaceEntries, updatesKey, type Problem } from '../record/record.js';
+import { stallKey, forgetTarget, hasReplaceEntries, extraWritesKey, type Problem } from '../record/record.js';
 import { DEFAULT_TIMEOUT_MS, ruleFor } from '../replace/rules.js';
 import { eventFor, type EventMessage } from './events.js';
-import type { Delay, NotMirroredResult, PassResult } from './pass-result.js';
+import type { Stall, NotMirroredResult, PassResult } from './pass-result.js';
 
 const WAIT_POLL_MS = { least: 100, most: 5_000 };
 /** No watch of ours shows an object that is not ours, so its deletion is found by polling. */
@@ -22,7 +22,7 @@ export const DEPENDENCY_DEADLINE_MS = 30_000;
 const TIMESTAMP_STEP_MS = 1000;
 
 type ReportedPart = Partial<
-  Pick<Outcome, 'problems' | 'newProblems' | 'waiting' | 'requeueAfterMs' | 'change' | 'delayed'>
+  Pick<Outcome, 'problems' | 'newProblems' | 'waiting' | 'requeueAfterMs' | 'change' | 'stalled'>
 >;
 type FinishedSpec = NonNullable<PassResult['spec']>;
 
@@ -35,9 +35,9 @@ export async function report(result: PassResult, context: ConvergeContext): Prom
   const spec = result.spec ? await reportSpec(result, result.spec, context) : {};
   const change = result.change ?? spec.change;
   if (change && result.spec && !result.spec.waitsFor) await reportChange(result, context);
-  const updates = await reportUpdates(result, context);
-  const delay = await reportDelay(result, context);
-  const parts = [spec, { problems: result.warnings }, updates, delay] as ReportedPart[];
+  const extraWrites = await reportExtraWrites(result, context);
+  const stall = await reportStall(result, context);
+  const parts = [spec, { problems: result.warnings }, extraWrites, stall] as ReportedPart[];
   const outcome: Outcome = {
     name: result.name,
     live: result.live,
@@ -45,8 +45,8 @@ export async function report(result: PassResult, context: ConvergeContext): Prom
     differences: maskedDifferences(result.facts, result.differences),
     problems: parts.flatMap(({ problems = [] }) => problems),
     newProblems: parts.flatMap(({ newProblems = [] }) => newProblems),
-    waiting: spec.waiting ?? delay.waiting,
-    delayed: delay.delayed,
+    waiting: spec.waiting ?? stall.waiting,
+    stalled: stall.stalled,
     requeueAfterMs: soonest(result.requeueAfterMs, ...parts.map(({ requeueAfterMs }) => requeueAfterMs)),
   };
   tellObserver(result, outcome, context);
@@ -97,7 +97,7 @@ export async function reportFailure(
   context: ConvergeContext,
   subject: KubeObject,
 ): Promise<void> {
-  await recordDelay(key, delayProblem({ is: 'failing', error, isPersistent: true }, subject), context, subject);
+  await recordStall(key, stallProblem({ is: 'failing', error, isPersistent: true }, subject), context, subject);
 }
 
 /**
@@ -207,74 +207,74 @@ async function reportChange(result: PassResult, context: ConvergeContext): Promi
   }
 }
 
-async function reportUpdates(
-  { key, updates, eventSubject }: PassResult,
+async function reportExtraWrites(
+  { key, extraWrites, eventSubject }: PassResult,
   context: ConvergeContext,
 ): Promise<ReportedPart> {
-  if (!updates) return {};
-  const { problems, wasRefused } = updates;
+  if (!extraWrites) return {};
+  const { problems, wasRefused } = extraWrites;
   const toRecord = problems.filter(({ state }) => state !== 'held');
-  const newProblems = await recordProblems(updatesKey(key), toRecord, context, eventSubject);
+  const newProblems = await recordProblems(extraWritesKey(key), toRecord, context, eventSubject);
   if (problems.some(({ state }) => state === 'refused'))
-    return { problems, newProblems, requeueAfterMs: context.backoff.noteRefusal(updatesKey(key), wasRefused) };
-  context.backoff.noteSuccess(updatesKey(key));
+    return { problems, newProblems, requeueAfterMs: context.backoff.noteRefusal(extraWritesKey(key), wasRefused) };
+  context.backoff.noteSuccess(extraWritesKey(key));
   return { problems, newProblems };
 }
 
 /** Reports a wait for a dependency, or a request that keeps failing, once it has lasted. A later success clears it. */
-async function reportDelay(result: PassResult, context: ConvergeContext): Promise<ReportedPart> {
-  const { key, live, delay, eventSubject } = result;
+async function reportStall(result: PassResult, context: ConvergeContext): Promise<ReportedPart> {
+  const { key, live, stall, eventSubject } = result;
   const { record, backoff, mode } = context;
-  const [recorded] = record.state.verdicts[delayKey(key)] ?? [];
-  if (!delay) {
+  const [recorded] = record.state.verdicts[stallKey(key)] ?? [];
+  if (!stall) {
     backoff.noteDependenciesReady(key);
-    await recordProblems(delayKey(key), [], context);
+    await recordProblems(stallKey(key), [], context);
     // `vcsync plan` does not wait or retry, so it shows the stall that the running syncer has recorded.
-    return { delayed: mode === 'plan' && (eventSubject ?? live) ? recorded : undefined };
+    return { stalled: mode === 'plan' && (eventSubject ?? live) ? recorded : undefined };
   }
-  const leftMs = delay.is === 'waiting' ? DEPENDENCY_DEADLINE_MS - backoff.noteDependencyWait(key) : 0;
-  const isDue = delay.is === 'waiting' ? leftMs <= 0 : delay.isPersistent;
-  const delayed = isDue ? delayProblem(delay, eventSubject) : recorded;
-  const newProblems = isDue && delayed && eventSubject ? await recordDelay(key, delayed, context, eventSubject) : [];
-  if (delay.is === 'failing') return { delayed, newProblems };
-  const requeueAfterMs = soonest(delay.requeueAfterMs, isDue ? undefined : leftMs);
-  return { delayed, newProblems, waiting: delay.reason, requeueAfterMs };
+  const leftMs = stall.is === 'waiting' ? DEPENDENCY_DEADLINE_MS - backoff.noteDependencyWait(key) : 0;
+  const isDue = stall.is === 'waiting' ? leftMs <= 0 : stall.isPersistent;
+  const stalled = isDue ? stallProblem(stall, eventSubject) : recorded;
+  const newProblems = isDue && stalled && eventSubject ? await recordStall(key, stalled, context, eventSubject) : [];
+  if (stall.is === 'failing') return { stalled, newProblems };
+  const requeueAfterMs = soonest(stall.requeueAfterMs, isDue ? undefined : leftMs);
+  return { stalled, newProblems, waiting: stall.reason, requeueAfterMs };
 }
 
 /** The record is on the host, which may be what is failing. The problem is then kept in memory until it can be stored. */
-async function recordDelay(
+async function recordStall(
   key: string,
-  delayed: Problem,
+  stalled: Problem,
   context: ConvergeContext,
   subject: KubeObject,
 ): Promise<Problem[]> {
   try {
-    return await recordProblems(delayKey(key), [delayed], context, subject);
+    return await recordProblems(stallKey(key), [stalled], context, subject);
   } catch {
-    context.record.setProblemsLater(delayKey(key), [delayed]);
-    return [delayed];
+    context.record.setProblemsLater(stallKey(key), [stalled]);
+    return [stalled];
   }
 }
 
-function delayProblem(delay: Delay, subject: KubeObject | undefined): Problem {
+function stallProblem(stall: Stall, subject: KubeObject | undefined): Problem {
   const uid = subject?.metadata.uid ?? '';
-  if (delay.is === 'failing')
+  if (stall.is === 'failing')
     return problem(
       'stuck',
       `failing ${uid}`,
       [],
-      `vcsync keeps failing to sync it, and goes on trying: ${explainError(delay.error)}`,
+      `vcsync keeps failing to sync it, and goes on trying: ${explainError(stall.error)}`,
     );
-  const reason = delay.detail === undefined ? delay.reason : `${delay.reason}: ${delay.detail}`;
+  const reason = stall.detail === undefined ? stall.reason : `${stall.reason}: ${stall.detail}`;
   const message = `it has waited for more than ${DEPENDENCY_DEADLINE_MS / 1000} s, and goes on waiting: ${reason}`;
-  return problem('stuck', `waiting ${nameHash(`${uid} ${delay.reason}`)}`, [], message);
+  return problem('stuck', `waiting ${nameHash(`${uid} ${stall.reason}`)}`, [], message);
 }
 
 function tellObserver(result: PassResult, outcome: Outcome, { observer }: ConvergeContext): void {
-  const { identity, isListedWhenUnchanged, sourceChange, delay } = result;
+  const { identity, isListedWhenUnchanged, sourceChange, stall } = result;
   if (identity && result.plans) observer?.planned?.(identity.kind, result.plans);
-  const hasNews = (outcome.change ?? outcome.waiting ?? outcome.problems[0] ?? outcome.delayed) !== undefined;
-  if (identity && (hasNews || (isListedWhenUnchanged && !delay))) observer?.converged({ ...identity, outcome });
+  const hasNews = (outcome.change ?? outcome.waiting ?? outcome.problems[0] ?? outcome.stalled) !== undefined;
+  if (identity && (hasNews || (isListedWhenUnchanged && !stall))) observer?.converged({ ...identity, outcome });
   if (!sourceChange) return;
   const { change, ...source } = sourceChange;
   observer?.converged({ ...source, outcome: { ...unchangedOutcome(source.target.name), change } });

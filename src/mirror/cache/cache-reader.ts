@@ -158,7 +158,7 @@ export class InformerCacheReader implements CacheReader {
 
   /** Marks the last lookup as awaited: the object cannot go on until that dependency changes. */
   awaitLastLookup(): void {
-    if (this.lastDependency !== undefined) this.options.syncers.dependencies.await(this.key, this.lastDependency);
+    if (this.lastDependency !== undefined) this.options.syncers.dependencies.markAwaited(this.key, this.lastDependency);
   }
 
   private dependOn(dependency: string): void {
@@ -180,8 +180,8 @@ export class InformerCacheReader implements CacheReader {
 
   private counterpartIn(syncer: ResourceSyncer, name: ObjectName): Counterpart {
     const { syncers, record } = this.options;
-    const isStopped =
+    const isBlocked =
       record.state.verdicts[syncer.keyOf(name)]?.some(({ state }) => BLOCKING_STATES.has(state)) ?? false;
-    return { source: syncer.cachedSource(name), copy: syncers.copyOf(syncer, name), isStopped };
+    return { source: syncer.cachedSource(name), copy: syncers.copyOf(syncer, name), isBlocked };
   }
 }

@@ -28,7 +28,7 @@ export class Dependencies {
     this.byDependency.set(dependency, (this.byDependency.get(dependency) ?? new Set<string>()).add(key));
   }
 
-  await(key: string, dependency: string): void {
+  markAwaited(key: string, dependency: string): void {
     this.awaited.set(key, (this.awaited.get(key) ?? new Set<string>()).add(dependency));
   }
 

@@ -23,7 +23,7 @@ export interface CacheSyncBarrierOptions {
 export class CacheSyncBarrier {
   private open = new Set<ResourceSyncer>();
   private readonly deferred = new Set<string>();
-  private readonly seenSourceChanges = new Set<string>();
+  private readonly unprocessedSourceEvents = new Set<string>();
   /** Orphans that were deleted after `vcsync resume`. The cache still has them until the watch catches up. */
   private readonly deletedOrphans = new Set<string>();
   private cancelTimer: (() => void) | undefined;
@@ -53,7 +53,7 @@ export class CacheSyncBarrier {
    * enough.
    */
   admitsDelete(key: string): boolean {
-    return this.isComplete || this.seenSourceChanges.has(key);
+    return this.isComplete || this.unprocessedSourceEvents.has(key);
   }
 
   /** Keeps a key until after the brake's next check. */
@@ -67,8 +67,8 @@ export class CacheSyncBarrier {
   }
 
   setSourceChangeSeen(key: string, isChangeSeen: boolean): void {
-    if (isChangeSeen) this.seenSourceChanges.add(key);
-    else this.seenSourceChanges.delete(key);
+    if (isChangeSeen) this.unprocessedSourceEvents.add(key);
+    else this.unprocessedSourceEvents.delete(key);
   }
 
   noteOrphanDeleted(key: string): void {
@@ -78,7 +78,7 @@ export class CacheSyncBarrier {
   /** Has the brake check the caches and count the orphans. If none is left, a release by `vcsync resume` ends. */
   async checkBrake(): Promise<void> {
     const { syncers, brake } = this.options;
-    await brake.checkCaches(syncers, (key) => this.seenSourceChanges.has(key) || this.deletedOrphans.has(key));
+    await brake.checkCaches(syncers, (key) => this.unprocessedSourceEvents.has(key) || this.deletedOrphans.has(key));
     if (!brake.isReleased) this.deletedOrphans.clear();
   }
 

@@ -9,7 +9,7 @@ import { isRetained } from '../kinds/storage/placeholder-volume.js';
 import { finalizerOf, RETAINED_MARK } from '../mapping/names.js';
 import { PERSISTENT_VOLUME_CLAIMS } from '../resources.js';
 import { hasStaleCopy, type Snapshot } from '../snapshot.js';
-import type { Needs, SyncContext } from '../sync-context.js';
+import type { PlanRequests, SyncContext } from '../sync-context.js';
 import { COPY_LABEL, type Write } from '../write.js';
 import type { Lifecycle, LifecyclePlan } from './lifecycle.js';
 
@@ -79,7 +79,7 @@ function plan(context: SyncContext, snapshot: Snapshot): LifecyclePlan {
   };
 }
 
-function planOrphan({ copy, name, tenant, syncSpec }: Snapshot, needs: Needs): LifecyclePlan {
+function planOrphan({ copy, name, tenant, syncSpec }: Snapshot, needs: PlanRequests): LifecyclePlan {
   // A source that the selector no longer matches still exists, and our finalizer must not hold up its deletion.
   const live = needs.readLive(syncSpec.kind.resource, name);
   const isDeselected = live && !selects({ labelSelector: syncSpec.from.labelSelector }, live);

@@ -1,7 +1,7 @@
 import type { Problem } from '../../converge/record/record.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { Snapshot } from '../snapshot.js';
-import type { Needs, SyncContext } from '../sync-context.js';
+import type { PlanRequests, SyncContext } from '../sync-context.js';
 import type { Write, Writes } from '../write.js';
 
 /** Limits on how a copy is kept in sync. */
@@ -36,7 +36,7 @@ export interface LifecyclePlan {
 export interface Lifecycle {
   plan(context: SyncContext, snapshot: Snapshot): LifecyclePlan;
   /** For a name that has no source. It may have a copy. */
-  planOrphan(snapshot: Snapshot, needs: Needs): LifecyclePlan;
+  planOrphan(snapshot: Snapshot, needs: PlanRequests): LifecyclePlan;
   /** Whether the caches are not enough for this plan, because it may take a step that cannot be undone. */
   needsLiveRead?(context: SyncContext): boolean;
   /** A write that shows, on a source that has no copy, why it has none. */

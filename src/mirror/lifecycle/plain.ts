@@ -11,10 +11,12 @@ import type { Lifecycle, LifecyclePlan } from './lifecycle.js';
  * identity field, unless a replace rule says `block` or `ignore` for that field.
  */
 function mustRecreate(snapshot: Snapshot, source: KubeObject): boolean {
-  const { syncSpec, copy, rules, spec, name, tenant } = snapshot;
+  const { syncSpec, copy, rules, copyState, name, tenant } = snapshot;
   const field = syncSpec.kind.fields?.identity;
   if (!field || !hasStaleCopy(snapshot) || equal(valuesAt(source, field), valuesAt(copy, field))) return false;
-  const rule = ruleFor(rules, spec.facts, { ...name, labels: source.metadata.labels, tenant: tenant.name }, [field]);
+  const rule = ruleFor(rules, copyState.facts, { ...name, labels: source.metadata.labels, tenant: tenant.name }, [
+    field,
+  ]);
   return rule?.strategy !== 'block' && rule?.strategy !== 'ignore';
 }
 

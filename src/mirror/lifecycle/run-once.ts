@@ -83,7 +83,7 @@ function endPod(context: SyncContext): Writes {
           do: 'delete',
           object: source,
           gracePeriodSeconds: 0,
-          needsNoNewPlan: true,
+          keepsPlanValid: true,
         };
   if (hasEnded(source)) {
     const wasLostWhileRunning = at(source, 'status', 'reason') === LOST && at(source, 'status', 'startTime');
@@ -105,7 +105,7 @@ function endPod(context: SyncContext): Writes {
     : { reason: LOST, message: "the host's Pod is gone, and a Pod is never run twice" };
   const status = { ...objectAt(source, 'status'), phase: 'Failed', conditions, ...loss };
   const failure = { ...statusWrite('source', source, status), label: 'its end', needsLiveRead: true, event: loss };
-  return isTerminating ? [{ ...failure, needsNoNewPlan: true }, removal] : [failure];
+  return isTerminating ? [{ ...failure, keepsPlanValid: true }, removal] : [failure];
 }
 
 /** A deletion on either side reaches the other with its grace period. The tenant's Pod goes last. */
@@ -118,7 +118,7 @@ function passOnDeletion(source: KubeObject, copy: KubeObject): Write | undefined
       : numberAt(source, 'spec', 'terminationGracePeriodSeconds');
     const isDue = (graceOf(copy) ?? Infinity) > (gracePeriodSeconds ?? 0);
     return isDue
-      ? { on: 'copy', label, do: 'delete', object: copy, gracePeriodSeconds, needsNoNewPlan: true }
+      ? { on: 'copy', label, do: 'delete', object: copy, gracePeriodSeconds, keepsPlanValid: true }
       : undefined;
   }
   if (!copy.metadata.deletionTimestamp || !hasStarted(source) || hasEnded(source)) return undefined;

@@ -8,7 +8,7 @@ import type { SourceAndCopy } from './source-and-copy.js';
 /** How the reporter names a source and its copy, and which of the two gets the Events. */
 export function describePass(
   tenant: string,
-  { syncer, name, source, copy, spec }: SourceAndCopy,
+  { syncer, name, source, copy, copyWriter }: SourceAndCopy,
   sourceChange: ObjectChange | undefined,
 ): Pick<PassResult, 'identity' | 'isListedWhenUnchanged' | 'sourceChange' | 'eventSubject'> {
   const { from, to, kind, isDerived } = syncer.syncSpec;
@@ -18,7 +18,7 @@ export function describePass(
     apiVersion: apiVersionOf(resource),
     kind: resource.kind,
   });
-  const copyName = { namespace: spec.namespace, name: spec.name };
+  const copyName = { namespace: copyWriter.namespace, name: copyWriter.name };
   return {
     identity: { ...writtenTo(to.side, to.resource), source: name, target: copyName },
     isListedWhenUnchanged: copy !== undefined && !isDerived,

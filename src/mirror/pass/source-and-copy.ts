@@ -9,7 +9,7 @@ import type { TenantContext } from '../tenant-context.js';
 export class SourceAndCopy {
   readonly key: string;
   /** Holds the object at the copy's name, and does the work on its spec. */
-  readonly spec: SpecPass;
+  readonly copyWriter: SpecPass;
   /** The copy as the cache had it when the pass began. */
   readonly cachedCopy: KubeObject | undefined;
   hasReadCopy = false;
@@ -26,7 +26,7 @@ export class SourceAndCopy {
     const { to, mapper } = syncer.syncSpec;
     const copyName = context.syncers.copyName(syncer, name);
     this.key = syncer.keyOf(name);
-    this.spec = new SpecPass(
+    this.copyWriter = new SpecPass(
       {
         key: this.key,
         client: syncer.to,
@@ -42,13 +42,13 @@ export class SourceAndCopy {
       },
       context.converge,
     );
-    this.spec.live = syncer.copies.get(keyOf(copyName));
+    this.copyWriter.live = syncer.copies.get(keyOf(copyName));
     this.cachedCopy = this.copy;
   }
 
   /** The object at the copy's name, if its marks say that it is the copy for this name. */
   get copy(): KubeObject | undefined {
-    const { live } = this.spec;
+    const { live } = this.copyWriter;
     const marked = live && this.syncer.syncSpec.mapper.sourceOf(live);
     return marked && keyOf(marked) === keyOf(this.name) ? live : undefined;
   }
@@ -60,7 +60,7 @@ export class SourceAndCopy {
   }
 
   async readCopy(): Promise<void> {
-    await this.spec.readLive();
+    await this.copyWriter.readLive();
     this.hasReadCopy = true;
   }
 
@@ -84,7 +84,7 @@ export class SourceAndCopy {
     if (brake.reason !== undefined) return;
     const { object, isConfirmed, olderView } = await syncer.copies.readConfirmed(syncers.copyName(syncer, name));
     if (olderView) brake.noteOlderView(syncer.syncSpec.to.side, olderView);
-    else if (!this.spec.live && (object || !isConfirmed)) throw new StaleError('object');
+    else if (!this.copyWriter.live && (object || !isConfirmed)) throw new StaleError('object');
     this.isAbsenceConfirmed = true;
   }
 

@@ -8,14 +8,14 @@ import type { JsonObject } from '../../json/value.js';
 import type { KubeObject, ObjectName, Resource } from '../../kube/object.js';
 import { withPatches } from '../mapping/translate.js';
 import type { Snapshot } from '../snapshot.js';
-import type { Needs, ProblemCollector, SyncContext, TokenAnswer } from '../sync-context.js';
+import type { PlanRequests, ProblemCollector, SyncContext, TokenAnswer } from '../sync-context.js';
 import type { Write } from '../write.js';
 
 /** A live read that the plan needs: of the object at the copy's name, or of an object in the tenant's cluster. */
 export type LiveRead = 'copy' | { readonly resource: Resource; readonly name: ObjectName };
 
 /** Builds the `SyncContext` for a snapshot, and collects what a kind or a lifecycle says through it. */
-export class Collector implements ProblemCollector, Needs {
+export class Collector implements ProblemCollector, PlanRequests {
   readonly warnings: Problem[] = [];
   readonly refusedParts: Problem[] = [];
   readonly reads: LiveRead[] = [];
@@ -35,12 +35,12 @@ export class Collector implements ProblemCollector, Needs {
   }
 
   contextFor(source: KubeObject): SyncContext {
-    const { tenant, copy, spec, isDryRun, nowMs, history, syncSpec } = this.snapshot;
+    const { tenant, copy, copyState, isDryRun, nowMs, history, syncSpec } = this.snapshot;
     return {
       tenant,
       source,
       copy,
-      otherAtCopyName: copy ? undefined : spec.live,
+      otherAtCopyName: copy ? undefined : copyState.live,
       isDryRun,
       nowMs,
       history,
@@ -85,11 +85,18 @@ export class Collector implements ProblemCollector, Needs {
     return liveReads.get(key);
   }
 
-  requestToken(id: string, serviceAccount: ObjectName, spec: JsonObject): TokenAnswer | undefined {
+  requestToken(id: string, serviceAccount: ObjectName, copyState: JsonObject): TokenAnswer | undefined {
     const { progress, source, isDryRun } = this.snapshot;
     const answer = isDryRun ? { token: 'a new token' } : progress.tokens.get(id);
     if (!answer && source)
-      this.tokenRequests.push({ do: 'requestToken', on: 'source', object: source, label: id, serviceAccount, spec });
+      this.tokenRequests.push({
+        do: 'requestToken',
+        on: 'source',
+        object: source,
+        label: id,
+        serviceAccount,
+        copyState,
+      });
     return answer;
   }
 

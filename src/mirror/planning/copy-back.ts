@@ -13,11 +13,11 @@ import type { Write } from '../write.js';
  * has changed a field too, the tenant wins. A translated field means nothing in the tenant's cluster, and is reverted.
  */
 export function copyBackWrite(snapshot: Snapshot, { wanted, policy }: WantedState): Write | undefined {
-  const { source, copy, syncSpec, spec } = snapshot;
+  const { source, copy, syncSpec, copyState } = snapshot;
   if (syncSpec.config.onDrift !== 'copyBack' || !source || !copy || !wanted) return undefined;
   if (hasStaleCopy(snapshot) || tooDeepField(copy)) return undefined;
-  const translated = new WantedObject(wanted, spec.shape, spec.facts, spec.digestKey);
-  const own = new WantedObject(source, spec.shape, spec.facts, spec.digestKey).object;
+  const translated = new WantedObject(wanted, copyState.shape, copyState.facts, copyState.digestKey);
+  const own = new WantedObject(source, copyState.shape, copyState.facts, copyState.digestKey).object;
   const edits = new Comparison(translated, copy, policy.compare, true).differences
     .filter(({ cause, steps }) => cause === 'drift' && equal(valueAt(translated.object, steps), valueAt(own, steps)))
     .map(({ steps }) => {

@@ -14,7 +14,7 @@ export interface DueWrites {
   /** Recorded refusals of wanted writes, which are therefore not sent again yet. */
   readonly knownRefusals: readonly Problem[];
   /** A write of this pass was accepted, and is still wanted. */
-  readonly hasUnstoredWrite: boolean;
+  readonly hasIneffectiveWrite: boolean;
 }
 
 export function resourceWritten({ kind, to }: SyncSpec, { on }: Write): Resource {
@@ -31,29 +31,29 @@ export function basisOf(write: Write): string {
 }
 
 /** Picks the wanted writes that would change something, and that were not refused, held or already sent. */
-export function dueWrites(wanted: Writes, snapshot: Snapshot, stoppedLabels: readonly string[] = []): DueWrites {
+export function dueWrites(wanted: Writes, snapshot: Snapshot, refusedLabels: readonly string[] = []): DueWrites {
   const { record, progress, syncSpec, isDryRun } = snapshot;
-  const stopped = new Set([...stoppedLabels, ...progress.stopped.keys()]);
+  const refusedOrHeld = new Set([...refusedLabels, ...progress.refusedOrHeld.keys()]);
   const knownRefusals = new Map<string, Problem>();
   const writes: Write[] = [];
-  let hasUnstoredWrite = false;
+  let hasIneffectiveWrite = false;
   for (const write of wanted) {
-    if (!write || stopped.has(write.label) || (isDryRun && write.isReport)) continue;
-    if (write.after?.some((label) => stopped.has(label))) continue;
+    if (!write || refusedOrHeld.has(write.label) || (isDryRun && write.isReport)) continue;
+    if (write.after?.some((label) => refusedOrHeld.has(label))) continue;
     if (changedFields(write, record.unstored[resourceName(resourceWritten(syncSpec, write))]).length === 0) continue;
     if (progress.sent.has(write.label)) {
-      hasUnstoredWrite = true;
+      hasIneffectiveWrite = true;
       for (const label of write.fallbackFor ?? []) knownRefusals.delete(label);
       continue;
     }
     const basis = record.refusedWrites.length > 0 ? basisOf(write) : undefined;
     const refusal = record.refusedWrites.find((one) => one.basis === basis);
     if (refusal) {
-      stopped.add(write.label);
+      refusedOrHeld.add(write.label);
       knownRefusals.set(write.label, refusal);
     } else {
       writes.push(write);
     }
   }
-  return { writes, knownRefusals: [...knownRefusals.values()], hasUnstoredWrite };
+  return { writes, knownRefusals: [...knownRefusals.values()], hasIneffectiveWrite };
 }

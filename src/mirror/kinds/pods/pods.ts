@@ -34,7 +34,7 @@ function serviceAccountOnHost({ source, tenant, isDryRun, cache, needs }: SyncCo
     namespace: source.metadata.namespace,
     name: serviceAccountNameOf(source),
   });
-  if (account?.source && !account.copy && !account.isStopped && !isDryRun)
+  if (account?.source && !account.copy && !account.isBlocked && !isDryRun)
     needs.waitFor('its ServiceAccount is on its way to the host');
   return tenant.isolation.force.serviceAccountName ?? account?.copy?.metadata.name;
 }

@@ -50,6 +50,6 @@ export function showRefusal({ source, tenant }: SyncContext, problems: readonly 
     subresource: 'status',
     fieldManager: FIELD_MANAGER,
     isReport: true,
-    needsNoNewPlan: true,
+    keepsPlanValid: true,
   };
 }

@@ -99,9 +99,9 @@ export function nodeAndStatus(source: KubeObject, copy: KubeObject, context: Syn
   const wouldGoBack = hasEnded(source) ? phaseOf(copy) !== phaseOf(source) : hasStarted(source) && !hasStarted(copy);
   if (isPlacedByAnother || wouldGoBack) return [bindToNode(source, copy, tenant)];
   // If only the copy is terminating, plan again: once the status shows the Pod as started, it must be deleted too.
-  const needsNoNewPlan = !copy.metadata.deletionTimestamp || source.metadata.deletionTimestamp !== undefined;
+  const keepsPlanValid = !copy.metadata.deletionTimestamp || source.metadata.deletionTimestamp !== undefined;
   const status = statusWrite('source', source, statusForTenant(copy, context));
-  return [bindToNode(source, copy, tenant), { ...status, needsNoNewPlan }];
+  return [bindToNode(source, copy, tenant), { ...status, keepsPlanValid }];
 }
 
 /** Gives the copy the conditions that the tenant's controllers have set for its readiness gates. */

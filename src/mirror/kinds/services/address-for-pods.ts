@@ -16,14 +16,14 @@ function isStale(copy: KubeObject, source: KubeObject): boolean {
  * Returns the Service address to write into a Pod. It is the copy's address, because on the host the tenant's cluster
  * IP may belong to someone else. A Pod that is being created waits until the Service has a copy.
  */
-export function addressForPods({ source, copy, isStopped }: Counterpart, context: SyncContext): string | undefined {
+export function addressForPods({ source, copy, isBlocked }: Counterpart, context: SyncContext): string | undefined {
   if (!source || addressesOf(beforeMove(source)).length === 0) return undefined;
   if (copy && !isStale(copy, source)) return addressesOf(copy)[0];
   if (context.isDryRun) return addressOf(source);
   // A temporary error on the host also hides a Service. A Pod can start without that Service's variables, but its DNS
   // server can never change, so it keeps waiting for the DNS Service.
   const canStartWithout = isHiddenFromDns(source) && keyOf(source.metadata) !== context.tenant.dnsService;
-  if (context.copy || isStopped || canStartWithout) return addressesOf(copy)[0];
+  if (context.copy || isBlocked || canStartWithout) return addressesOf(copy)[0];
   context.cache.counterpart(SERVICES, source.metadata);
   context.needs.waitFor(`the Service ${source.metadata.name} is on its way to the host`);
   return undefined;

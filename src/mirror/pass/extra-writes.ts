@@ -31,14 +31,14 @@ function isGone({ metadata }: KubeObject): boolean {
 }
 
 /** The part of a pass that concerns every `Write`: it builds the request for the executor, and keeps the result. */
-export class OtherWrites {
+export class ExtraWrites {
   readonly sent = new Set<string>();
-  readonly stopped = new Map<string, Problem>();
+  readonly refusedOrHeld = new Map<string, Problem>();
   readonly tokens = new Map<string, TokenAnswer>();
   readonly changes: Partial<Record<Write['on'], ObjectChange>> = {};
   wasRefused = false;
   /** The labels of refused writes for which a fallback has succeeded. */
-  private readonly madeUpFor = new Set<string>();
+  private readonly coveredByFallback = new Set<string>();
 
   constructor(
     private readonly context: TenantContext,
@@ -48,7 +48,7 @@ export class OtherWrites {
   ) {}
 
   get problems(): Problem[] {
-    return [...this.stopped].flatMap(([label, one]) => (this.madeUpFor.has(label) ? [] : [one]));
+    return [...this.refusedOrHeld].flatMap(([label, one]) => (this.coveredByFallback.has(label) ? [] : [one]));
   }
 
   requestFor(write: Write): WriteRequest {
@@ -72,13 +72,13 @@ export class OtherWrites {
     const { source } = this.objects;
     const fields = this.fieldsOf(write);
     if (result.is === 'held')
-      this.stopped.set(
+      this.refusedOrHeld.set(
         write.label,
         problem('held', write.do === 'delete' ? 'delete' : 'overwrite', fields, result.reason),
       );
     if (result.is === 'refused') {
       this.wasRefused = true;
-      this.stopped.set(
+      this.refusedOrHeld.set(
         write.label,
         problem('refused', basisOf(write), fields, `${write.label}: ${result.refusal.message}`),
       );
@@ -86,12 +86,12 @@ export class OtherWrites {
     if (result.is !== 'done') return 'planAgain';
 
     this.sent.add(write.label);
-    for (const label of write.fallbackFor ?? []) this.madeUpFor.add(label);
+    for (const label of write.fallbackFor ?? []) this.coveredByFallback.add(label);
     if (!write.isReport) this.noteChange(write, fields);
     if (write.event) await reportWarning(source, write.event, converge);
     if (converge.mode === 'plan') return 'planAgain';
     const stored = await this.acceptResult(write, result.object);
-    return write.needsNoNewPlan && hasExpectedResult(write, stored) ? 'continue' : 'planAgain';
+    return write.keepsPlanValid && hasExpectedResult(write, stored) ? 'continue' : 'planAgain';
   }
 
   /** An object at the copy's name that has lost its marks may still be running, so nothing is concluded from it. */
@@ -99,7 +99,7 @@ export class OtherWrites {
     const { objects } = this;
     if (!objects.hasReadBoth && (await this.readBoth())) return false;
     await objects.confirmAbsenceOfCopy();
-    if (objects.spec.live === objects.copy) return true;
+    if (objects.copyWriter.live === objects.copy) return true;
     this.sent.add(write.label);
     return false;
   }
@@ -141,7 +141,7 @@ export class OtherWrites {
     const resource = resourceWritten(syncer.syncSpec, write);
     const { cluster } = write.on === 'source' ? syncer.from : syncer.to;
     const stored = answer ? (isGone(answer) ? undefined : answer) : await cluster.get(resource, write.object.metadata);
-    if (write.on === 'copy') objects.spec.accept(stored);
+    if (write.on === 'copy') objects.copyWriter.accept(stored);
     else objects.acceptSource(syncer.asSource(stored));
     if (source && !objects.source) syncer.noteRemoval(source);
 
