@@ -85,7 +85,7 @@ export class Collector implements ProblemCollector, PlanRequests {
     return liveReads.get(key);
   }
 
-  requestToken(id: string, serviceAccount: ObjectName, copyState: JsonObject): TokenAnswer | undefined {
+  requestToken(id: string, serviceAccount: ObjectName, spec: JsonObject): TokenAnswer | undefined {
     const { progress, source, isDryRun } = this.snapshot;
     const answer = isDryRun ? { token: 'a new token' } : progress.tokens.get(id);
     if (!answer && source)
@@ -95,7 +95,7 @@ export class Collector implements ProblemCollector, PlanRequests {
         object: source,
         label: id,
         serviceAccount,
-        copyState,
+        spec,
       });
     return answer;
   }
