@@ -1,4 +1,5 @@
 import type { Command, Option } from 'commander';
+import { FROM_HOST, TO_HOST } from '../mirror/kinds/catalog.js';
 import { EXIT } from '../runtime/exit-status.js';
 import type { Io } from './io.js';
 
@@ -19,6 +20,12 @@ interface CommandSpec {
   readonly operands: CompletionValues;
 }
 
+/** By the name of a command's first operand. Only a cluster knows its custom resources, so those are not offered. */
+const OPERAND_VALUES: Readonly<Record<string, CompletionValues>> = {
+  file: 'path',
+  resource: [...new Set([...TO_HOST, ...FROM_HOST].map(({ resource }) => resource.plural))].sort(),
+};
+
 function flagOf({ short, long, description, required, argChoices, flags }: Option): FlagSpec {
   const values = argChoices ?? (/<(file|path)>/.test(flags) ? 'path' : 'any');
   return {
@@ -33,7 +40,7 @@ function commandSpecsOf(program: Command): CommandSpec[] {
   const commands = help.visibleCommands(program);
   return commands.map((command) => {
     const [operand] = command.registeredArguments;
-    const operands = operand?.argChoices ?? (operand?.name() === 'file' ? 'path' : 'any');
+    const operands = operand?.argChoices ?? OPERAND_VALUES[operand?.name() ?? ''] ?? 'any';
     return {
       name: command.name(),
       description: command.description(),

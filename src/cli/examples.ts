@@ -36,6 +36,10 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
   trigger: { 'Run a bundle now': 'vcsync trigger -c vcsync.yaml --tenant team-a --bundle base' },
   sandbox: { 'Start two clusters, with their kubeconfigs and a config in ./try': 'vcsync sandbox --dir try' },
   status: { 'See why an object has not arrived': 'vcsync status -c vcsync.yaml --tenant team-a' },
+  explain: {
+    'See why a Pod is not running': 'vcsync explain -c vcsync.yaml pod shop/web',
+    'For an object with no namespace, as JSON': 'vcsync explain -c vcsync.yaml --tenant team-a sc fast -o json',
+  },
   name: {
     "Find a Pod's copy on the host": 'vcsync name -c vcsync.yaml pod default/web',
     'Find the source of a copy': 'vcsync name -c vcsync.yaml --from-host pod COPY',

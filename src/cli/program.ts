@@ -97,10 +97,18 @@ function addCommands(add: AddCommand, io: Io): void {
 function addTenantCommands(add: AddCommand, io: Io): void {
   add(
     'status',
-    'per tenant and kind: in sync, pending, blocked, refused, and why',
+    'per tenant and kind: in sync, pending, blocked, refused, and why; also what is unhealthy',
     [configOption(), tenantOption(), outputOption()],
     async (options) => (await import('./subcommands/status.js')).statusCommand(options, io),
   );
+  add(
+    'explain',
+    "tell what became of one of a tenant's objects: its copy, its fields, what it waits for, and its health",
+    [configOption(), new Option('--tenant <name>', 'the tenant, if the config has several'), outputOption()],
+    async (options, operands) => (await import('./subcommands/explain.js')).explainCommand(options, operands, io),
+  )
+    .argument('<resource>', 'as kubectl spells it')
+    .argument('<name>', "NAMESPACE/NAME in the tenant's cluster, or NAME");
   add(
     'name',
     "map a tenant's object to its name on the host, or back",

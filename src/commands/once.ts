@@ -2,6 +2,7 @@ import { TenantBundles } from '../bundle/controller/tenant-bundles.js';
 import { systemClock } from '../queue/clock.js';
 import { WorkQueue } from '../queue/queue.js';
 import { onAbort } from '../kube/abort.js';
+import type { ObjectFilter } from '../mirror/controller.js';
 import { TenantMirror } from '../mirror/tenant/tenant-mirror.js';
 import { Report, type OnEntry } from '../runtime/report.js';
 import type { Setup } from '../runtime/setup/setup.js';
@@ -17,6 +18,8 @@ export interface PassOptions {
   /** The environment that sources are read in. Without one, the pass is the mirror's alone. */
   readonly env?: NodeJS.ProcessEnv;
   readonly onEntry?: OnEntry;
+  /** Limits the mirror's plan to some objects. */
+  readonly only?: ObjectFilter;
   readonly signal: AbortSignal;
 }
 

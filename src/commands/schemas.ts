@@ -3,6 +3,7 @@ import { configSchema, rulesFileSchema } from '../config/schema.js';
 import { runSchema } from '../converge/record/runs.js';
 import { checksSchema } from './check/result.js';
 import { reportSchema } from '../runtime/report.js';
+import { explanationSchema } from './explain/schema.js';
 import { statusSchema } from './status.js';
 import { conversionSchema } from './vcluster/convert.js';
 
@@ -30,6 +31,7 @@ export function publishedSchemas(): Record<string, object> {
     history: historySchema,
     sandbox: sandboxSchema,
     status: statusSchema,
+    explain: explanationSchema,
     check: checksSchema,
     'from-vcluster': conversionSchema,
   };

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { ObjectOutcome } from '../converge/observer.js';
 import { runSchema } from '../converge/record/runs.js';
 import { EXIT } from '../runtime/exit-status.js';
-import { actionOf, notesOf, reasonOf, stopOf, type Report } from '../runtime/report.js';
+import { actionOf, notesOf, reasonOf, stopOf, type Report, type WithOutcome } from '../runtime/report.js';
 
 const STATES = ['inSync', 'pending', 'blocked', 'refused'] as const;
 
@@ -74,7 +74,7 @@ export type BundleStatus = z.output<typeof bundleSchema>;
 export type TenantStatus = Status['tenants'][number];
 type KindStatus = z.output<typeof kindSchema>;
 
-export function stateOf(entry: ObjectOutcome): (typeof STATES)[number] {
+export function stateOf(entry: WithOutcome): (typeof STATES)[number] {
   const action = actionOf(entry);
   if (action === 'refused') return 'refused';
   if (action === 'blocked' || action === 'failed' || entry.outcome.stalled) return 'blocked';

@@ -48,7 +48,7 @@ export interface ControllerOptions {
 
 export interface ObjectFilter {
   includes(syncSpec: SyncSpec, source: ObjectName): boolean;
-  /** Called after each pass that has ended without an error. */
+  /** Called after each pass, also after one that has failed. */
   onPass(pass: MirrorPass, outcome: Outcome): void;
 }
 
@@ -195,7 +195,8 @@ export class MirrorController {
     if (this.options.signal.aborted) return;
     const failed = pass ?? new MirrorPass(this.context, syncer, name, syncer.cachedSource(name));
     const result = failed.result(this.failures.stallFor(syncer.keyOf(name), error));
-    await report(result, this.context.converge).catch(() => undefined);
+    const outcome = await report(result, this.context.converge).catch(() => undefined);
+    if (outcome) this.options.only?.onPass(failed, outcome);
   }
 
   /** Like any write, the Event waits until the brake has seen the cluster, and while the brake stops all writes. */

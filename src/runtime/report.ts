@@ -54,21 +54,23 @@ export type Action = ReportJson['changes'][number]['action'];
 
 type Note = Omit<Problem, 'state'> & { readonly state: Problem['state'] | 'notMirrored' };
 
+export type WithOutcome = Pick<ObjectOutcome, 'outcome'>;
+
 export type OnEntry = (entry: ObjectOutcome, count: number) => void;
 
-export function stopOf({ outcome }: ObjectOutcome): Problem | undefined {
+export function stopOf({ outcome }: WithOutcome): Problem | undefined {
   const stop = outcome.problems.find(({ state }) => BLOCKING_STATES.has(state));
   return stop && { ...stop, fields: [...new Set(stop.fields.map(fromServerFieldPath))] };
 }
 
 /** What is reported about an object without deciding its action. A lasting wait or failure comes first. */
-export function notesOf({ outcome: { problems, stalled, notMirrored } }: ObjectOutcome): Note[] {
+export function notesOf({ outcome: { problems, stalled, notMirrored } }: WithOutcome): Note[] {
   if (notMirrored) return [{ ...notMirrored, state: 'notMirrored' }];
   return [...(stalled ? [stalled] : []), ...problems.filter(({ state }) => !BLOCKING_STATES.has(state))];
 }
 
 /** Returns undefined if there is nothing to do. A terminating object counts as a create, which follows its deletion. */
-export function actionOf(entry: ObjectOutcome): Action | undefined {
+export function actionOf(entry: WithOutcome): Action | undefined {
   const stop = stopOf(entry)?.state;
   if (stop) return stop === 'refused' ? 'refused' : stop === 'stuck' ? 'failed' : 'blocked';
   return entry.outcome.change?.action ?? (entry.outcome.waiting === undefined ? undefined : 'create');
@@ -79,7 +81,7 @@ export function isUnchanged(entry: ObjectOutcome): boolean {
   return actionOf(entry) === undefined && !entry.outcome.stalled && !entry.outcome.notMirrored;
 }
 
-export function reasonOf(entry: ObjectOutcome): string {
+export function reasonOf(entry: WithOutcome): string {
   return stopOf(entry)?.message ?? entry.outcome.change?.reason ?? entry.outcome.waiting ?? '';
 }
 

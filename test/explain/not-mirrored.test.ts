@@ -1,4 +1,5 @@
 // Under `preset: workloads`, the owner of an Ingress, NetworkPolicy or PodDisruptionBudget learns that it has no copy.
+import { readFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
 import { NETWORK_POLICIES } from '../../src/mirror/resources.js';
@@ -33,6 +34,12 @@ describe('the kinds that are watched', () => {
     ['none', { pods: {} }, []],
   ])('under the preset %s with %j are %j', (preset, toHost, expected) => {
     expect(unmirroredResources({ name: 'a', preset, toHost } as any).map(({ plural }) => plural)).toEqual(expected);
+  });
+
+  it("are not in the chart's own bundle, so a new tenant starts without a warning", () => {
+    const bundle = readFileSync('config/chart/templates/_coredns.tpl', 'utf8');
+    expect(bundle).toContain('kind: Deployment');
+    expect(bundle).not.toMatch(/kind: (Ingress|NetworkPolicy|PodDisruptionBudget)/);
   });
 
   it.each([

@@ -18,6 +18,8 @@ describe('a request that keeps failing', () => {
     const stuck = { kind: 'ConfigMap', state: 'stuck', reason: expect.stringContaining('the backend is down') };
     expect(await tenant.sync(1)).toMatchObject({ unchanged: 0, changes: [], notes: [stuck] });
     expect((await tenant.command('plan')).stdout).toContain('Plan: 1 stuck, 0 unchanged');
+    const { json } = await tenant.command('explain', 'cm', `${tenant.name}/settings`, '-o', 'json');
+    expect(json).toMatchObject({ state: 'blocked', reason: stuck.reason });
 
     // Only the record still knows of the failure.
     await webhook.remove();

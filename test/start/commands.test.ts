@@ -100,6 +100,7 @@ it.each([
   [['check', '-c', 'my'], ['my config.yaml']],
   [['check', '--tenant', 'my'], []],
   [['from-vcluster', ''], ['my config.yaml']],
+  [['explain', 'net'], ['networkpolicies']],
   [['completion', 'z'], ['zsh']],
   [['help', 'ini'], ['init']],
 ])('bash completes %j', async (words, expected) => {
