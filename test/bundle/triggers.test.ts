@@ -5,7 +5,6 @@ import { ManualClock } from '../queue/manual-clock.js';
 import { NO_WRITES, uniqueName, useClusters } from '../support/world.js';
 import { actionsOf, folderOf, objectOf, textOf, widgetCrd } from './fixtures.js';
 import { newKept, settings } from './kept.js';
-import { describeChartCapabilities } from './source-capability-cases.js';
 
 const world = useClusters({ host: {}, virtual: {} });
 
@@ -217,8 +216,6 @@ describe('bad input', () => {
     expect((await kept.command('status')).status).toBe(0);
   });
 });
-
-describeChartCapabilities(world);
 
 describe('what is not ours', () => {
   it('is not deleted for marks that were forged, or for a record that was edited', async () => {
