@@ -40,7 +40,9 @@ async function sync() {
   return { report: json, writes };
 }
 
-it('takes over a tenant of format version 1 with no write, and still reports its problems', async () => {
+it('takes over a tenant of format version 1 with one write, and still reports its problems', async () => {
+  // That release did not show a refused Pod's reasons in its status.
+  expect((await sync()).writes).toEqual(['virtual: patch pods/status refused']);
   const { report, writes } = await sync();
   expect(writes).toEqual([]);
   expect(report).toMatchObject({ unchanged: 19, errors: [] });
