@@ -10,7 +10,7 @@ import type { Io } from './io.js';
 import { configOption, outputOption, tenantOption } from './options.js';
 import { addReleaseCommands } from './release-commands.js';
 import { addConfigCommands, addToolCommands } from './config-commands.js';
-import { complain } from './terminal.js';
+import { printError } from './terminal.js';
 
 // Each command is imported when it runs, so that `--help` loads none of them.
 
@@ -198,10 +198,10 @@ export async function runProgram(argv: readonly string[], io: Io): Promise<numbe
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.badInput;
     if (error instanceof InputError) {
-      for (const { position, message } of error.problems) complain(io, `${formatPosition(position)}: ${message}`);
+      for (const { position, message } of error.problems) printError(io, `${formatPosition(position)}: ${message}`);
       return EXIT.badInput;
     }
-    complain(io, io.signal.aborted ? 'interrupted; run it again to finish' : explainError(error));
+    printError(io, io.signal.aborted ? 'interrupted; run it again to finish' : explainError(error));
     return EXIT.failed;
   }
 }

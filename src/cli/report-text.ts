@@ -1,4 +1,4 @@
-import { actionOf, isUnchanged, notesOf, reasonOf, type Action, type Report } from '../runtime/report.js';
+import { actionOf, isUnchanged, notesOf, reasonOf, type ReportedAction, type Report } from '../runtime/report.js';
 import type { FieldDifference } from '../compare/values.js';
 import type { ObjectOutcome } from '../converge/observer.js';
 import { MASK } from '../converge/redact.js';
@@ -7,15 +7,15 @@ import { stringifyJson } from '../json/text.js';
 import type { Json } from '../json/value.js';
 import { keyOf } from '../kube/object.js';
 import type { Io } from './io.js';
-import { colorsFor, complain, jsonText, printable, type Colors } from './terminal.js';
+import { colorsFor, printError, jsonText, printable, type Colors } from './terminal.js';
 
-export type Output = 'text' | 'json';
+export type OutputFormat = 'text' | 'json';
 
 const MAX_VALUE_LENGTH = 200;
 const MAX_SHOWN_FIELDS = 40;
 
 const STYLES: Record<
-  Action,
+  ReportedAction,
   { sign: string; color: 'green' | 'yellow' | 'magenta' | 'red'; planned: string; done: string }
 > = {
   create: { sign: '+', color: 'green', planned: 'to create', done: 'created' },
@@ -110,10 +110,14 @@ export function reportText(report: Report, isPlan: boolean, colors: Colors): str
 }
 
 /** The result goes to stdout. Errors and warnings go to stderr, whatever the format. */
-export function printReport(report: Report, options: { isPlan: boolean; output?: Output | undefined }, io: Io): void {
+export function printReport(
+  report: Report,
+  options: { isPlan: boolean; output?: OutputFormat | undefined },
+  io: Io,
+): void {
   if (options.output === 'json') io.stdout.write(jsonText(report.toJson()));
   else if (report.entries.length > 0 || report.errors.size === 0)
     io.stdout.write(reportText(report, options.isPlan, colorsFor(io.stdout, io.env)));
-  for (const warning of report.warnings) complain(io, `warning: ${warning}`);
-  for (const error of report.errors) complain(io, error);
+  for (const warning of report.warnings) printError(io, `warning: ${warning}`);
+  for (const error of report.errors) printError(io, error);
 }

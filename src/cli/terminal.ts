@@ -33,13 +33,13 @@ export function jsonText(value: object): string {
   return `${escapeControlsInLines(JSON.stringify(value, undefined, 2))}\n`;
 }
 
-export function complain(io: Io, message: string): void {
+export function printError(io: Io, message: string): void {
   io.stderr.write(`vcsync: ${printable(message)}\n`);
 }
 
 /** Reads all of standard input. `what` is a plural noun for the prompt that a terminal user sees. */
 export async function readStdin(io: Io, what: string): Promise<Uint8Array> {
-  if (io.stdin.isTTY) complain(io, `reading ${what} from the terminal; end them with Ctrl-D`);
+  if (io.stdin.isTTY) printError(io, `reading ${what} from the terminal; end them with Ctrl-D`);
   return unlessAborted(buffer(io.stdin), io.signal).finally(() => io.stdin.pause());
 }
 

@@ -18,7 +18,7 @@ import { ClusterClient } from '../converge/cluster-client.js';
 import { connect } from '../kube/client/connect.js';
 import { explainError, KubeconfigError } from '../kube/errors.js';
 import { ruleProblems } from '../runtime/setup/check-rules.js';
-import { Report, type OnEntry } from '../runtime/report.js';
+import { Report, type OutcomeListener } from '../runtime/report.js';
 
 export interface ApplyOptions
   extends Pick<Bundle, 'prune' | 'wait' | 'timeoutMs' | 'rollOnConfigChange'>, Pick<BundleRun, 'onWait' | 'signal'> {
@@ -36,7 +36,7 @@ export interface ApplyOptions
   readonly mode: 'plan' | 'execute';
   /** Whether blocked objects are tried again. Refused writes are always sent again. */
   readonly retry: boolean;
-  readonly onEntry?: OnEntry;
+  readonly onEntry?: OutcomeListener;
   readonly env: NodeJS.ProcessEnv;
 }
 

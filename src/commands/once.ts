@@ -4,7 +4,7 @@ import { WorkQueue } from '../queue/queue.js';
 import { onAbort } from '../kube/abort.js';
 import type { ObjectFilter } from '../mirror/controller.js';
 import { TenantMirror } from '../mirror/tenant/tenant-mirror.js';
-import { Report, type OnEntry } from '../runtime/report.js';
+import { Report, type OutcomeListener } from '../runtime/report.js';
 import type { Setup } from '../runtime/setup/setup.js';
 
 export interface OneShotResult {
@@ -17,7 +17,7 @@ export interface PassOptions {
   readonly retryRefused?: boolean | undefined;
   /** The environment that sources are read in. Without one, the pass is the mirror's alone. */
   readonly env?: NodeJS.ProcessEnv;
-  readonly onEntry?: OnEntry;
+  readonly onEntry?: OutcomeListener;
   /** Limits the mirror's plan to some objects. */
   readonly only?: ObjectFilter;
   readonly signal: AbortSignal;

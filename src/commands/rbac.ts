@@ -1,6 +1,6 @@
 import type { TenantConfig } from '../config/schema.js';
 import { SECRETS } from '../converge/record/store.js';
-import { kubeletRights } from '../gateway/kubelet.js';
+import { kubeletPermissions } from '../gateway/kubelet.js';
 import type { JsonObject } from '../json/value.js';
 import type { KubeObject, Resource } from '../kube/object.js';
 import { recordName } from '../mirror/mapping/names.js';
@@ -97,7 +97,7 @@ export function hostRbac(
     ...(tenant.apiService
       ? [{ namespace: hostNamespace, resource: SERVICES, name: tenant.apiService, verbs: ['get'] }]
       : []),
-    ...(tenant.gateway ? kubeletRights(syncSpecs).map((right) => ({ ...right, namespace: hostNamespace })) : []),
+    ...(tenant.gateway ? kubeletPermissions(syncSpecs).map((right) => ({ ...right, namespace: hostNamespace })) : []),
   ];
   const subject =
     grantee.kind === 'User'

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { ObjectOutcome } from '../converge/observer.js';
 import { runSchema } from '../converge/record/runs.js';
 import { EXIT } from '../runtime/exit-status.js';
-import { actionOf, notesOf, reasonOf, stopOf, type Report, type WithOutcome } from '../runtime/report.js';
+import { actionOf, notesOf, reasonOf, blockingProblemOf, type Report, type WithOutcome } from '../runtime/report.js';
 
 const STATES = ['inSync', 'pending', 'blocked', 'refused'] as const;
 
@@ -83,7 +83,7 @@ export function stateOf(entry: WithOutcome): (typeof STATES)[number] {
 
 /** A lasting wait or failure is the reason why a change is still pending, so it takes the place of the change's own. */
 function reasonsOf(entry: ObjectOutcome): string[] {
-  const reason = entry.outcome.stalled && !stopOf(entry) ? '' : reasonOf(entry);
+  const reason = entry.outcome.stalled && !blockingProblemOf(entry) ? '' : reasonOf(entry);
   return [reason, ...notesOf(entry).map(({ message }) => message)].filter(Boolean);
 }
 
@@ -114,7 +114,7 @@ function kindsOf(entries: readonly ObjectOutcome[]): KindStatus[] {
     status[state]++;
     const reason = reasonsOf(entry).join('; ');
     const fields =
-      stopOf(entry)?.fields ?? entry.outcome.change?.fields ?? notesOf(entry).flatMap((note) => note.fields);
+      blockingProblemOf(entry)?.fields ?? entry.outcome.change?.fields ?? notesOf(entry).flatMap((note) => note.fields);
     if (reason !== '') status.objects.push({ namespace, name, state, fields: [...fields], reason });
   }
   return [...kinds.values()];

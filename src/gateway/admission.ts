@@ -4,7 +4,7 @@ import { at, isObject, objectAt, textAt, type Json, type JsonObject } from '../j
 import type { StatusCause } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
 import { tryParseJson } from '../kube/client/transport.js';
-import { GatewayHttpError } from './context.js';
+import { GatewayHttpError } from './options.js';
 
 export const ADMISSION_PATH = '/admit/services';
 

@@ -5,7 +5,7 @@ import { explainError } from '../kube/errors.js';
 import { PODS, SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import { ADMISSION_PATH, answerReview } from './admission.js';
-import { syncSpecOf, type GatewayOptions } from './context.js';
+import { syncSpecOf, type GatewayOptions } from './options.js';
 import { checkTlsFiles, readTlsFiles, type TlsFiles } from './tls-files.js';
 import { KubeletApi } from './kubelet.js';
 import { Reservations } from './reservations.js';

@@ -8,7 +8,7 @@ import { TENANT_LABEL } from '../mirror/mapping/names.js';
 import { SERVICES } from '../mirror/resources.js';
 import { AllocationRefused } from './allocation-refusal.js';
 import { allocatedValuesOf } from './allocation.js';
-import type { GatewayOptions } from './context.js';
+import type { GatewayOptions } from './options.js';
 import type { Reservations } from './reservations.js';
 
 const IP_ADDRESSES: Resource = {

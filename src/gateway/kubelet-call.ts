@@ -1,4 +1,4 @@
-import { GatewayHttpError } from './context.js';
+import { GatewayHttpError } from './options.js';
 
 /** A call to the kubelet API, in the terms of the API server's Pod subresources. */
 export interface KubeletCall {
@@ -15,9 +15,9 @@ interface KubeletEndpoint {
   readonly options: ReadonlyMap<string, string>;
 }
 
-const same = (...keys: string[]): [string, string][] => keys.map((key) => [key, key]);
+const unrenamed = (...keys: string[]): [string, string][] => keys.map((key) => [key, key]);
 const STREAMS = Object.entries({ input: 'stdin', output: 'stdout', error: 'stderr', tty: 'tty' });
-const LOG_OPTIONS = same(
+const LOG_OPTIONS = unrenamed(
   'follow',
   'previous',
   'timestamps',
@@ -30,7 +30,7 @@ const LOG_OPTIONS = same(
 
 const ENDPOINTS = new Map<string, KubeletEndpoint>([
   ['containerLogs', { subresource: 'log', options: new Map(LOG_OPTIONS) }],
-  ['exec', { subresource: 'exec', options: new Map([...STREAMS, ...same('command')]) }],
+  ['exec', { subresource: 'exec', options: new Map([...STREAMS, ...unrenamed('command')]) }],
   ['attach', { subresource: 'attach', options: new Map(STREAMS) }],
   ['portForward', { subresource: 'portforward', options: new Map([['port', 'ports']]) }],
 ]);

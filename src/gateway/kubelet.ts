@@ -12,7 +12,7 @@ import { openStream, type StreamRequest } from '../kube/client/stream.js';
 import type { KindSync } from '../mirror/kind.js';
 import { PODS } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
-import { GatewayHttpError, syncSpecOf, type GatewayOptions } from './context.js';
+import { GatewayHttpError, syncSpecOf, type GatewayOptions } from './options.js';
 import { parseKubeletCall, type KubeletCall } from './kubelet-call.js';
 import { responseHead } from './server.js';
 
@@ -22,7 +22,7 @@ const CONTAINERS: ListShape = { type: 'list', typed: true, identity: ['name'], i
 const HANDSHAKE_HEADER = /^(?:upgrade|x-stream-protocol-version|sec-websocket-[a-z]+)$/;
 
 /** The RBAC permissions that the kubelet API needs in the host namespace. WebSocket needs `get`, and SPDY `create`. */
-export function kubeletRights(syncSpecs: readonly SyncSpec[]): NonNullable<KindSync['hostPermissions']> {
+export function kubeletPermissions(syncSpecs: readonly SyncSpec[]): NonNullable<KindSync['hostPermissions']> {
   if (!syncSpecOf(syncSpecs, PODS)) return [];
   return [
     { resource: PODS, subresource: 'log', verbs: ['get'] },

@@ -8,7 +8,7 @@ import { SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import type { AdmissionDecision } from './admission.js';
 import { withHostValues, hasAddress, allocatedValuesOf, withoutValuesHeldBy } from './allocation.js';
-import type { GatewayOptions } from './context.js';
+import type { GatewayOptions } from './options.js';
 import type { HostProbes } from './host-probes.js';
 import type { Reservations } from './reservations.js';
 import { admissionAfterDryRun, dryRunInTenant, UNRESERVED } from './tenant-dry-run.js';

@@ -15,7 +15,7 @@ import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import type { RemainingObject } from '../mirror/teardown.js';
 import { allocationRefusalIn } from './allocation-refusal.js';
 import { canBecomeCopy, allocatedValuesOf, reservationSpec } from './allocation.js';
-import type { GatewayOptions } from './context.js';
+import type { GatewayOptions } from './options.js';
 
 /** Holds NAMESPACE/NAME of the future Service. A reservation has no name annotation, so the mirror ignores it. */
 const RESERVED_FOR_ANNOTATION = 'vcsync.io/reserved-for';

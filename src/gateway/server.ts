@@ -6,7 +6,7 @@ import type { Duplex } from 'node:stream';
 import { TLSSocket } from 'node:tls';
 import { InputError } from '../yaml/input-error.js';
 import { errnoOf, explainError } from '../kube/errors.js';
-import { GatewayHttpError, type GatewayOptions } from './context.js';
+import { GatewayHttpError, type GatewayOptions } from './options.js';
 import type { TlsFiles } from './tls-files.js';
 import { isClientOf } from './release-binding.js';
 

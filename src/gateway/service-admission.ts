@@ -18,7 +18,7 @@ import {
   reservationSpec,
   withoutValuesHeldBy,
 } from './allocation.js';
-import type { GatewayOptions } from './context.js';
+import type { GatewayOptions } from './options.js';
 import { asProbe, HostProbes } from './host-probes.js';
 import type { Reservations } from './reservations.js';
 import { NewServiceAllocator } from './new-service-allocator.js';

@@ -3,7 +3,7 @@ import { ApiError, explainError, lacksPermission } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
 import { SERVICES } from '../mirror/resources.js';
 import type { AdmissionDecision } from './admission.js';
-import type { GatewayOptions } from './context.js';
+import type { GatewayOptions } from './options.js';
 
 // Before the gateway offers the host's addresses, it checks with a dry run that the tenant's cluster can take them.
 

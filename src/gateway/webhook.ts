@@ -5,7 +5,7 @@ import { hasCode } from '../kube/errors.js';
 import { apiVersionOf, type Resource } from '../kube/object.js';
 import { deleteIfPresent } from '../mirror/teardown.js';
 import { ADMISSION_PATH } from './admission.js';
-import type { GatewayOptions } from './context.js';
+import type { GatewayOptions } from './options.js';
 
 const WEBHOOKS: Resource = {
   group: 'admissionregistration.k8s.io',

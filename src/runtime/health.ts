@@ -19,7 +19,7 @@ const LIVENESS_TIMEOUT_MS = 120_000;
 const deadWatchLines = (tenants: readonly TenantHealth[]): string[] =>
   tenants.flatMap(({ name, deadWatches }) => deadWatches.map((watch) => `${name}: no watch of ${watch}`));
 
-export class Health {
+export class HealthProbes {
   private allDeadSinceMs: number | undefined;
 
   constructor(

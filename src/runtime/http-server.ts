@@ -3,11 +3,11 @@ import { createServer, type Server } from 'node:http';
 import type { Registry } from 'prom-client';
 import type { ListenAddress } from '../config/schema.js';
 import { errnoOf } from '../kube/errors.js';
-import type { Health } from './health.js';
+import type { HealthProbes } from './health.js';
 
 async function responseTo(
   path: string,
-  health: Health,
+  health: HealthProbes,
   registry: Registry,
 ): Promise<{ status: number; body: string; type?: string }> {
   if (path === '/metrics') return { status: 200, body: await registry.metrics(), type: registry.contentType };
@@ -20,7 +20,7 @@ async function responseTo(
 /** Serves /healthz, /readyz and /metrics. */
 export async function serveHealthAndMetrics(
   { host, port }: ListenAddress,
-  health: Health,
+  health: HealthProbes,
   registry: Registry,
 ): Promise<Server> {
   const server = createServer((request, response) => {

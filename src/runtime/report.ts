@@ -50,17 +50,17 @@ export const reportSchema = z
   .describe('The JSON output of vcsync plan, sync and apply.');
 
 export type ReportJson = z.output<typeof reportSchema>;
-export type Action = ReportJson['changes'][number]['action'];
+export type ReportedAction = ReportJson['changes'][number]['action'];
 
 type Note = Omit<Problem, 'state'> & { readonly state: Problem['state'] | 'notMirrored' };
 
 export type WithOutcome = Pick<ObjectOutcome, 'outcome'>;
 
-export type OnEntry = (entry: ObjectOutcome, count: number) => void;
+export type OutcomeListener = (entry: ObjectOutcome, count: number) => void;
 
-export function stopOf({ outcome }: WithOutcome): Problem | undefined {
-  const stop = outcome.problems.find(({ state }) => BLOCKING_STATES.has(state));
-  return stop && { ...stop, fields: [...new Set(stop.fields.map(fromServerFieldPath))] };
+export function blockingProblemOf({ outcome }: WithOutcome): Problem | undefined {
+  const blocking = outcome.problems.find(({ state }) => BLOCKING_STATES.has(state));
+  return blocking && { ...blocking, fields: [...new Set(blocking.fields.map(fromServerFieldPath))] };
 }
 
 /** What is reported about an object without deciding its action. A lasting wait or failure comes first. */
@@ -70,9 +70,9 @@ export function notesOf({ outcome: { problems, stalled, notMirrored } }: WithOut
 }
 
 /** Returns undefined if there is nothing to do. A terminating object counts as a create, which follows its deletion. */
-export function actionOf(entry: WithOutcome): Action | undefined {
-  const stop = stopOf(entry)?.state;
-  if (stop) return stop === 'refused' ? 'refused' : stop === 'stuck' ? 'failed' : 'blocked';
+export function actionOf(entry: WithOutcome): ReportedAction | undefined {
+  const blocking = blockingProblemOf(entry)?.state;
+  if (blocking) return blocking === 'refused' ? 'refused' : blocking === 'stuck' ? 'failed' : 'blocked';
   return entry.outcome.change?.action ?? (entry.outcome.waiting === undefined ? undefined : 'create');
 }
 
@@ -82,7 +82,7 @@ export function isUnchanged(entry: ObjectOutcome): boolean {
 }
 
 export function reasonOf(entry: WithOutcome): string {
-  return stopOf(entry)?.message ?? entry.outcome.change?.reason ?? entry.outcome.waiting ?? '';
+  return blockingProblemOf(entry)?.message ?? entry.outcome.change?.reason ?? entry.outcome.waiting ?? '';
 }
 
 /** An object that is not ours, or that is to be deleted, says nothing about how the wanted one works. */
@@ -99,7 +99,7 @@ export class Report {
   private readonly byObject = new Map<string, ObjectOutcome>();
 
   /** `onEntry` is called for each outcome, with the number of objects so far. */
-  constructor(private readonly onEntry?: OnEntry) {}
+  constructor(private readonly onEntry?: OutcomeListener) {}
 
   /** `prefix` is put before each error and warning, to name the tenant. */
   observer(prefix = ''): Observer {
@@ -133,7 +133,7 @@ export class Report {
       const { outcome, ...object } = entry;
       const { strategy, consequences = [], fields = [] } = outcome.change ?? {};
       const action = actionOf(entry);
-      const details = { fields: [...(stopOf(entry)?.fields ?? fields)], reason: reasonOf(entry) };
+      const details = { fields: [...(blockingProblemOf(entry)?.fields ?? fields)], reason: reasonOf(entry) };
       return action
         ? [
             {

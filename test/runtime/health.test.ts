@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { Health } from '../../src/runtime/health.js';
+import { HealthProbes } from '../../src/runtime/health.js';
 
 it('liveness fails only once every tenant has had a dead watch for two minutes', () => {
   const tenantOf = (name: string) => ({
@@ -10,7 +10,7 @@ it('liveness fails only once every tenant has had a dead watch for two minutes',
   });
   const tenants = new Map(['a', 'b'].map((name) => [name, tenantOf(name)]));
   let nowMs = 0;
-  const health = new Health(tenants, () => nowMs);
+  const health = new HealthProbes(tenants, () => nowMs);
   const liveAt = (seconds: number) => ((nowMs = seconds * 1000), health.liveness().ok);
   expect([liveAt(0), liveAt(119), liveAt(120)]).toEqual([true, true, false]);
   tenants.get('a')!.deadWatches = [];

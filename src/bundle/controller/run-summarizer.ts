@@ -28,10 +28,10 @@ export class RunSummarizer implements Observer {
   converged(entry: ObjectOutcome): void {
     const object = describeObject(entry.kind, entry.source);
     const key = `${entry.apiVersion} ${object}`;
-    const stop = entry.outcome.problems.find(({ state }) => BLOCKING_STATES.has(state));
-    if (stop) {
-      const isFailure = stop.state === 'refused' || stop.state === 'stuck';
-      this.blocked.set(key, { isFailure, message: `${object}: ${stop.message}` });
+    const blocking = entry.outcome.problems.find(({ state }) => BLOCKING_STATES.has(state));
+    if (blocking) {
+      const isFailure = blocking.state === 'refused' || blocking.state === 'stuck';
+      this.blocked.set(key, { isFailure, message: `${object}: ${blocking.message}` });
     } else if (entry.outcome.change && !this.changes.has(key)) {
       this.changes.set(key, entry);
     }

@@ -19,11 +19,14 @@ function unquoted(text: string): string {
   }
 }
 
-function follow(value: Json | undefined, [step, ...rest]: readonly string[]): KeyPath {
+function longestExistingPath(value: Json | undefined, [step, ...rest]: readonly string[]): KeyPath {
   if (step === undefined) return [];
-  if (isObject(value)) return own(value, step) === undefined ? [] : [step, ...follow(own(value, step), rest)];
+  if (isObject(value))
+    return own(value, step) === undefined ? [] : [step, ...longestExistingPath(own(value, step), rest)];
   if (!Array.isArray(value)) return [];
-  const paths = value.flatMap((item, i) => (step === '*' || step === String(i) ? [[i, ...follow(item, rest)]] : []));
+  const paths = value.flatMap((item, i) =>
+    step === '*' || step === String(i) ? [[i, ...longestExistingPath(item, rest)]] : [],
+  );
   const whole = paths.filter(({ length }) => length > rest.length);
   // If several items match, point at the list, because any one item might be the wrong one.
   const [only, other] = whole.length > 0 ? whole : paths;
@@ -33,7 +36,7 @@ function follow(value: Json | undefined, [step, ...rest]: readonly string[]): Ke
 /** Returns the longest prefix of a field's path that exists in the manifest. */
 export function pathIn(object: KubeObject, field: string): KeyPath {
   const steps = stepsOf(field);
-  const direct = follow(object, steps);
-  const aliased = steps[0] === 'data' ? follow(object, ['stringData', ...steps.slice(1)]) : [];
+  const direct = longestExistingPath(object, steps);
+  const aliased = steps[0] === 'data' ? longestExistingPath(object, ['stringData', ...steps.slice(1)]) : [];
   return aliased.length > direct.length ? aliased : direct;
 }

@@ -4,8 +4,8 @@ import { badFlag } from '../../yaml/input-error.js';
 import { dnsLabelSchema } from '../../config/schema-parts.js';
 import type { Io } from '../io.js';
 import { Progress } from '../progress.js';
-import { printReport, type Output } from '../report-text.js';
-import { complain, readStdin } from '../terminal.js';
+import { printReport, type OutputFormat } from '../report-text.js';
+import { printError, readStdin } from '../terminal.js';
 
 export interface ApplyFlags {
   readonly filename: readonly string[];
@@ -24,7 +24,7 @@ export interface ApplyFlags {
   readonly retry?: boolean;
   readonly dryRun?: boolean;
   readonly exitCode?: boolean;
-  readonly output?: Output;
+  readonly output?: OutputFormat;
 }
 
 /** A wait that is shorter than this is not printed. */
@@ -54,7 +54,7 @@ function waitPrinter(io: Io, progress: Progress): (about: string, reason: string
     if (wait.shown === reason || performance.now() - wait.sinceMs < QUIET_MS) return;
     wait.shown = reason;
     progress.erase();
-    complain(io, `waiting for ${about}: ${reason}`);
+    printError(io, `waiting for ${about}: ${reason}`);
   };
 }
 

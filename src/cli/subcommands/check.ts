@@ -1,15 +1,15 @@
 import { checkAll, type CheckScope } from '../../commands/check/check.js';
-import type { Check, Checks } from '../../commands/check/result.js';
+import type { CheckResult, CheckReport } from '../../commands/check/result.js';
 import { EXIT } from '../../runtime/exit-status.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { Progress } from '../progress.js';
-import type { Output } from '../report-text.js';
+import type { OutputFormat } from '../report-text.js';
 import { colorsFor, jsonText, printable, type Colors } from '../terminal.js';
 
 const COLOR_OF = { ok: 'green', warning: 'yellow', failed: 'red', skipped: 'dim' } as const;
 const RESULT_WIDTH = 9;
 
-function linesOf({ result, message, missing = [], remedy }: Check, colors: Colors): string[] {
+function linesOf({ result, message, missing = [], remedy }: CheckResult, colors: Colors): string[] {
   const details = [...missing.map(printable), ...(remedy ? [`${colors.bold('remedy:')} ${printable(remedy)}`] : [])];
   return [
     colors[COLOR_OF[result]](result.padEnd(RESULT_WIDTH)) + printable(message),
@@ -17,7 +17,7 @@ function linesOf({ result, message, missing = [], remedy }: Check, colors: Color
   ];
 }
 
-function checksText({ checks }: Checks, colors: Colors): string {
+function checksText({ checks }: CheckReport, colors: Colors): string {
   const lines = checks.flatMap((check, index) => [
     ...(check.tenant && check.tenant !== checks[index - 1]?.tenant ? ['', colors.bold(check.tenant)] : []),
     ...linesOf(check, colors),
@@ -32,14 +32,14 @@ function checksText({ checks }: Checks, colors: Colors): string {
 }
 
 export async function checkCommand(
-  options: { config: string; tenant?: string; output?: Output } & CheckScope,
+  options: { config: string; tenant?: string; output?: OutputFormat } & CheckScope,
   io: Io,
 ): Promise<number> {
   const checks = await new Progress(io, 'Checking').during(
     checkAll(options.config, setupOptionsOf(io, options), options),
   );
   const failure = checks.find(({ result }) => result === 'failed');
-  const all: Checks = { ok: !failure, checks };
+  const all: CheckReport = { ok: !failure, checks };
   io.stdout.write(options.output === 'json' ? jsonText(all) : checksText(all, colorsFor(io.stdout, io.env)));
   return !failure ? EXIT.done : failure.subject === 'config' ? EXIT.badInput : EXIT.failed;
 }

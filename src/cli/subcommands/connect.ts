@@ -22,7 +22,7 @@ import { onAbort } from '../../kube/abort.js';
 import { errnoOf, explainError } from '../../kube/errors.js';
 import { SERVICES } from '../../mirror/resources.js';
 import type { Io } from '../io.js';
-import { complain } from '../terminal.js';
+import { printError } from '../terminal.js';
 
 export interface ConnectFlags extends ReleaseFlags {
   readonly server?: string;
@@ -104,7 +104,7 @@ export async function connectCommand(
   const files = await credentialsOf(release);
   const mustForward = options.forward === true || options.port !== undefined;
   const direct = mustForward ? undefined : (given ?? (await publicUrlOf(release, files)));
-  const onError = (error: unknown): void => complain(io, explainError(error));
+  const onError = (error: unknown): void => printError(io, explainError(error));
   const where = hostLoadingOptions(options, io.env);
   const url =
     direct ?? `https://127.0.0.1:${await forwardToApiServer(release, { loadingOptions: where, port, onError })}`;

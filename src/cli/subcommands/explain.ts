@@ -8,8 +8,8 @@ import { setUp, type TenantSetup } from '../../runtime/setup/setup.js';
 import { explanationText } from '../explanation-text.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { Progress } from '../progress.js';
-import type { Output } from '../report-text.js';
-import { colorsFor, complain, jsonText } from '../terminal.js';
+import type { OutputFormat } from '../report-text.js';
+import { colorsFor, printError, jsonText } from '../terminal.js';
 
 const OBJECT_NAME = /^([^/\s]+\/)?[^/\s]+$/;
 
@@ -32,14 +32,14 @@ async function requestOf({ virtual }: TenantSetup, spelling: string, text: strin
 }
 
 export async function explainCommand(
-  options: { config: string; tenant?: string; output?: Output },
+  options: { config: string; tenant?: string; output?: OutputFormat },
   [spelling = '', text = '']: string[],
   io: Io,
 ): Promise<number> {
   const { config, tenants } = await setUp(options.config, setupOptionsOf(io, options));
   const [tenant] = tenants;
   if (!tenant || tenants.length > 1) {
-    complain(
+    printError(
       io,
       `say whose object it is with --tenant; the tenants are ${tenants.map((one) => one.tenant.name).join(', ')}`,
     );
@@ -47,14 +47,14 @@ export async function explainCommand(
   }
   const request = await requestOf(tenant, spelling, text);
   if (typeof request === 'string') {
-    complain(io, request);
+    printError(io, request);
     return EXIT.badInput;
   }
   const explanation = await new Progress(io, 'Planning').during(explainObject(config, tenant, request, io.signal));
   io.stdout.write(
     options.output === 'json' ? jsonText(explanation) : explanationText(explanation, colorsFor(io.stdout, io.env)),
   );
-  for (const warning of explanation.warnings) complain(io, `warning: ${warning}`);
-  for (const error of explanation.errors) complain(io, error);
+  for (const warning of explanation.warnings) printError(io, `warning: ${warning}`);
+  for (const error of explanation.errors) printError(io, error);
   return explanation.errors.length > 0 || explanation.state === 'notFound' ? EXIT.failed : EXIT.done;
 }

@@ -7,8 +7,8 @@ import { parseYaml, readYamlFile } from '../../yaml/documents.js';
 import { formatYaml } from '../../yaml/format.js';
 import { escapeControls, stringifyJson } from '../../json/text.js';
 import type { Io } from '../io.js';
-import type { Output } from '../report-text.js';
-import { complain, readStdin } from '../terminal.js';
+import type { OutputFormat } from '../report-text.js';
+import { printError, readStdin } from '../terminal.js';
 
 /** Applies `shownKey` to each quoted step of a formatted path. */
 function withoutJoinedValues(path: string): string {
@@ -16,7 +16,7 @@ function withoutJoinedValues(path: string): string {
 }
 
 export async function fromVclusterCommand(
-  options: TenantLocationFlags & { output?: Output },
+  options: TenantLocationFlags & { output?: OutputFormat },
   [path = '']: string[],
   io: Io,
 ): Promise<number> {
@@ -33,6 +33,6 @@ export async function fromVclusterCommand(
   }
   io.stdout.write(notes.map((note) => `# ${escapeControls(note)}.\n`).join('') + formatYaml(config));
   for (const { key, line, reason } of omitted)
-    complain(io, `${formatPosition({ file, line })}: ${key} is not carried over: ${reason}`);
+    printError(io, `${formatPosition({ file, line })}: ${key} is not carried over: ${reason}`);
   return EXIT.done;
 }

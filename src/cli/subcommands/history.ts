@@ -2,7 +2,7 @@ import { loadBundleRecord, type BundleFlags } from '../../commands/bundle-record
 import { EXIT } from '../../runtime/exit-status.js';
 import type { RunEntry } from '../../converge/record/runs.js';
 import type { Io } from '../io.js';
-import type { Output } from '../report-text.js';
+import type { OutputFormat } from '../report-text.js';
 import { jsonText, printable } from '../terminal.js';
 
 function changeLines({ changed, count, changes = [] }: RunEntry): string[] {
@@ -30,7 +30,7 @@ function linesOf(entry: RunEntry): string[] {
   ];
 }
 
-export async function historyCommand(options: BundleFlags & { output?: Output }, io: Io): Promise<number> {
+export async function historyCommand(options: BundleFlags & { output?: OutputFormat }, io: Io): Promise<number> {
   const { bundle, record } = await loadBundleRecord(options, io);
   const history = record.state.runs?.history.slice(0, bundle.historyLimit) ?? [];
   const lines = history.length > 0 ? history.flatMap(linesOf) : [`The bundle ${bundle.name} has not run yet.`];

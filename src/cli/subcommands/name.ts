@@ -5,7 +5,7 @@ import { keyOf, nameOfKey, resourceName, type ObjectName } from '../../kube/obje
 import { spellingsOf } from '../../mirror/kinds/resource-spellings.js';
 import { recordName } from '../../mirror/mapping/names.js';
 import { setupOptionsOf, type Io } from '../io.js';
-import { complain, printable } from '../terminal.js';
+import { printError, printable } from '../terminal.js';
 
 export async function nameCommand(
   options: { config: string; tenant?: string; fromHost?: boolean },
@@ -44,7 +44,7 @@ export async function nameCommand(
     }
   }
   if (status === EXIT.badInput)
-    complain(io, `"${spelling}" is not mirrored to the host by this config; list it under toHost`);
-  if (status === EXIT.failed) complain(io, `the host has no copy named ${given.name} of a tenant in this config`);
+    printError(io, `"${spelling}" is not mirrored to the host by this config; list it under toHost`);
+  if (status === EXIT.failed) printError(io, `the host has no copy named ${given.name} of a tenant in this config`);
   return status;
 }

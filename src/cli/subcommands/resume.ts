@@ -1,10 +1,10 @@
 import { EXIT } from '../../runtime/exit-status.js';
 import { convergeOnce } from '../../commands/once.js';
-import { stopOf } from '../../runtime/report.js';
+import { blockingProblemOf } from '../../runtime/report.js';
 import { setUp } from '../../runtime/setup/setup.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { titleOf } from '../report-text.js';
-import { complain, confirm, printable } from '../terminal.js';
+import { printError, confirm, printable } from '../terminal.js';
 
 export async function resumeCommand(
   options: { config: string; tenant: string; yes?: boolean },
@@ -12,7 +12,7 @@ export async function resumeCommand(
 ): Promise<number> {
   const setup = await setUp(options.config, setupOptionsOf(io, options));
   const { report, mirrors } = await convergeOnce(setup, { mode: 'plan', signal: io.signal });
-  for (const error of report.errors) complain(io, error);
+  for (const error of report.errors) printError(io, error);
   // After an error, the list of held changes may be incomplete, so do not ask the user to approve it.
   if (report.errors.size > 0) return EXIT.failed;
   const brake = mirrors[0]?.brake;
@@ -21,10 +21,10 @@ export async function resumeCommand(
     return EXIT.done;
   }
   const held = report.entries.flatMap((entry) => {
-    const stop = stopOf(entry);
-    if (stop?.state !== 'held') return [];
-    const fields = stop.basis === 'overwrite' ? `: ${printable(stop.fields.join(', '))}` : '';
-    return [`  ${stop.basis.padEnd(9)}  ${titleOf(entry)}${fields}`];
+    const blocking = blockingProblemOf(entry);
+    if (blocking?.state !== 'held') return [];
+    const fields = blocking.basis === 'overwrite' ? `: ${printable(blocking.fields.join(', '))}` : '';
+    return [`  ${blocking.basis.padEnd(9)}  ${titleOf(entry)}${fields}`];
   });
   io.stdout.write(
     [
@@ -35,7 +35,7 @@ export async function resumeCommand(
     ].join('\n'),
   );
   if (!options.yes && !(await confirm(io, 'Release it?'))) {
-    complain(io, 'the brake stays set; answer yes, or pass --yes, to release it');
+    printError(io, 'the brake stays set; answer yes, or pass --yes, to release it');
     return EXIT.blocked;
   }
   await brake.release();

@@ -5,8 +5,8 @@ import { exitStatusOf, statusOf, type BundleStatus, type TenantStatus } from '..
 import { keyOf } from '../../kube/object.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { Progress } from '../progress.js';
-import type { Output } from '../report-text.js';
-import { alignedColumns, colorsFor, complain, jsonText, printable, type Colors } from '../terminal.js';
+import type { OutputFormat } from '../report-text.js';
+import { alignedColumns, colorsFor, printError, jsonText, printable, type Colors } from '../terminal.js';
 
 const HEADINGS = ['KIND', 'DIRECTION', 'IN SYNC', 'PENDING', 'BLOCKED', 'REFUSED'];
 
@@ -81,7 +81,7 @@ function tenantText(tenant: TenantStatus, colors: Colors): string {
 }
 
 export async function statusCommand(
-  options: { config: string; tenant?: string; output?: Output },
+  options: { config: string; tenant?: string; output?: OutputFormat },
   io: Io,
 ): Promise<number> {
   const setup = await setUp(options.config, setupOptionsOf(io, options));
@@ -101,7 +101,7 @@ export async function statusCommand(
       ? jsonText(status)
       : status.tenants.map((tenant) => tenantText(tenant, colors)).join('\n'),
   );
-  for (const warning of status.warnings) complain(io, `warning: ${warning}`);
-  for (const error of status.errors) complain(io, error);
+  for (const warning of status.warnings) printError(io, `warning: ${warning}`);
+  for (const error of status.errors) printError(io, error);
   return exitStatusOf(status);
 }

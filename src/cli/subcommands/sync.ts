@@ -2,12 +2,12 @@ import { convergeOnce } from '../../commands/once.js';
 import { setUp } from '../../runtime/setup/setup.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { Progress } from '../progress.js';
-import { printReport, type Output } from '../report-text.js';
+import { printReport, type OutputFormat } from '../report-text.js';
 
 export interface SyncOptions {
   readonly config: string;
   readonly tenant?: string;
-  readonly output?: Output;
+  readonly output?: OutputFormat;
   readonly retry?: boolean;
   readonly exitCode?: boolean;
 }

@@ -9,7 +9,7 @@ import { recordName } from '../../mirror/mapping/names.js';
 import { LEASES } from '../../mirror/resources.js';
 import { deleteIfPresent, findCopies, removeOurFinalizers, type RemainingObject } from '../../mirror/teardown.js';
 import { setupOptionsOf, type Io } from '../io.js';
-import { complain, confirm, printable } from '../terminal.js';
+import { printError, confirm, printable } from '../terminal.js';
 
 export interface TeardownOptions {
   readonly config: string;
@@ -41,7 +41,7 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
       ].join(''),
     );
     if (!options.yes && !(await confirm(io, 'Stop any vcsync that serves this tenant first. Go on?'))) {
-      complain(io, 'nothing was deleted; answer yes, or pass --yes, to go on');
+      printError(io, 'nothing was deleted; answer yes, or pass --yes, to go on');
       return EXIT.blocked;
     }
     const released = options.hostOnly

@@ -2,12 +2,12 @@ import { loadBundleRecord, type BundleFlags } from '../../commands/bundle-record
 import { EXIT } from '../../runtime/exit-status.js';
 import { editRuns } from '../../bundle/controller/history.js';
 import type { Io } from '../io.js';
-import { complain } from '../terminal.js';
+import { printError } from '../terminal.js';
 
 export async function triggerCommand(options: BundleFlags, io: Io): Promise<number> {
   const { bundle, record } = await loadBundleRecord(options, io);
   if (bundle.suspend) {
-    complain(io, `the bundle ${bundle.name} is suspended; remove suspend: true from its config first`);
+    printError(io, `the bundle ${bundle.name} is suspended; remove suspend: true from its config first`);
     return EXIT.blocked;
   }
   await editRuns(record, bundle, (runs) => ({ ...runs, asked: runs.asked + 1 }));

@@ -11,9 +11,9 @@ import {
 } from './clusters.js';
 import { checkTenantConfig, checkTenantsAreKept } from './config-only.js';
 import { checkBundles, checkGateway } from './files.js';
-import { failures, skipped, type Check } from './result.js';
+import { failedChecks, skippedCheck, type CheckResult } from './result.js';
 
-const NO_API_ADDRESS: Check = {
+const NO_API_ADDRESS: CheckResult = {
   subject: 'config',
   result: 'warning',
   message: "the tenant's Pods will run, but cannot call their API server",
@@ -24,11 +24,15 @@ async function checkTenant(
   { tenant, host, virtual, syncSpecs: findSyncSpecs, syncSpecsToRun }: LazyTenantSetup,
   rbacOptions: { file: string; hasLease: boolean },
   options: SetupOptions,
-): Promise<Check[]> {
-  const checks: Check[] = [];
+): Promise<CheckResult[]> {
+  const checks: CheckResult[] = [];
   /** Adds a failed check and returns undefined if the step throws. */
-  const attempt = async <T>(subject: Check['subject'], remedy: string, step: Promise<T>): Promise<T | undefined> =>
-    step.catch((error: unknown) => void checks.push(...failures(subject, error, remedy)));
+  const attempt = async <T>(
+    subject: CheckResult['subject'],
+    remedy: string,
+    step: Promise<T>,
+  ): Promise<T | undefined> =>
+    step.catch((error: unknown) => void checks.push(...failedChecks(subject, error, remedy)));
   const reach = async (
     subject: 'host' | 'cluster',
     open: () => Promise<ClusterConnection>,
@@ -41,9 +45,13 @@ async function checkTenant(
     checks.push({ subject, result: 'ok', message });
     return authenticated;
   };
-  const ask = async (subject: Check['subject'], what: string, step: Promise<Check> | undefined): Promise<void> => {
+  const ask = async (
+    subject: CheckResult['subject'],
+    what: string,
+    step: Promise<CheckResult> | undefined,
+  ): Promise<void> => {
     const remedy = "look at the API server's health and its logs";
-    const check = step ? await attempt(subject, remedy, step) : skipped(subject, `${what} not checked`);
+    const check = step ? await attempt(subject, remedy, step) : skippedCheck(subject, `${what} not checked`);
     if (check) checks.push(check);
   };
 
@@ -83,12 +91,13 @@ export interface CheckScope {
 }
 
 /** Checks everything that a config depends on, and continues after a failure if it can. It changes no cluster. */
-export async function checkAll(file: string, options: SetupOptions, scope: CheckScope = {}): Promise<Check[]> {
+export async function checkAll(file: string, options: SetupOptions, scope: CheckScope = {}): Promise<CheckResult[]> {
   const read = await checkConfig(file, options).catch((error: unknown) => {
     if (!(error instanceof InputError)) throw error;
     return error;
   });
-  if (read instanceof InputError) return failures('config', read, 'correct the config, or write one with vcsync init');
+  if (read instanceof InputError)
+    return failedChecks('config', read, 'correct the config, or write one with vcsync init');
   const rbacOptions = { file, hasLease: read.config.leaderElection !== false };
   const checks = await Promise.all(
     read.tenants.map(async (tenant) =>

@@ -9,7 +9,7 @@ import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
 import { recordNamesOf } from '../bundle-record.js';
 import { hostRbac } from '../rbac.js';
 import { shellWord } from '../shell-word.js';
-import { skipped, type Check } from './result.js';
+import { skippedCheck, type CheckResult } from './result.js';
 import { permissionsIn, permissionsOfSyncSpecs, deniedPermissions, EVERYTHING, userOf } from './permissions.js';
 
 /** A cluster that has accepted our credential. */
@@ -53,11 +53,12 @@ async function namespaceState(
   }
 }
 
-export async function checkNamespace({ cluster }: AuthenticatedCluster, tenant: TenantConfig): Promise<Check> {
+export async function checkNamespace({ cluster }: AuthenticatedCluster, tenant: TenantConfig): Promise<CheckResult> {
   const name = tenant.hostNamespace;
   const state = await namespaceState(cluster, tenant);
   if (state === 'exists') return { subject: 'namespace', result: 'ok', message: `the host has the namespace ${name}` };
-  if (state === 'unknown') return skipped('namespace', `with no rights there, the namespace ${name} cannot be seen`);
+  if (state === 'unknown')
+    return skippedCheck('namespace', `with no rights there, the namespace ${name} cannot be seen`);
   const create = `on the host, run: kubectl create namespace ${name}`;
   return {
     subject: 'namespace',
@@ -73,7 +74,7 @@ export async function checkHostPermissions(
   tenant: TenantConfig,
   syncSpecs: readonly SyncSpec[],
   { file, hasLease }: { file: string; hasLease: boolean },
-): Promise<Check> {
+): Promise<CheckResult> {
   const needed = permissionsIn(
     hostRbac(tenant, syncSpecs, recordNamesOf(tenant), hasLease, { kind: 'User', name: user }),
   );
@@ -100,7 +101,7 @@ export async function checkHostPermissions(
 export async function checkClusterPermissions(
   { cluster, user = 'USER' }: AuthenticatedCluster,
   syncSpecs: readonly SyncSpec[],
-): Promise<Check> {
+): Promise<CheckResult> {
   const subject = 'clusterRights';
   if ((await deniedPermissions(cluster, [EVERYTHING])).length === 0)
     return { subject, result: 'ok', message: `${cluster.label} grants every right` };

@@ -10,17 +10,17 @@ import { gitTransportOf } from '../../config/source-schema.js';
 import type { HelmCapabilities } from '../../converge/record/runs.js';
 import { checkTlsFiles, readTlsFiles } from '../../gateway/tls-files.js';
 import type { Cluster } from '../../kube/client/cluster.js';
-import { failures, skipped, type Check } from './result.js';
+import { failedChecks, skippedCheck, type CheckResult } from './result.js';
 
 function programsOf({ source: { git, helm, kustomize } }: BundleConfig): string[] {
   const needs = { git, ssh: git && gitTransportOf(git.url) === 'ssh', helm, kustomize };
   return Object.entries(needs).flatMap(([program, isNeeded]) => (isNeeded ? [program] : []));
 }
 
-async function checkProgram(program: string, env: NodeJS.ProcessEnv): Promise<Check> {
+async function checkProgram(program: string, env: NodeJS.ProcessEnv): Promise<CheckResult> {
   return findExecutable(program, env).then(
-    (path): Check => ({ subject: 'program', result: 'ok', message: `${program} is ${path}` }),
-    (): Check => ({
+    (path): CheckResult => ({ subject: 'program', result: 'ok', message: `${program} is ${path}` }),
+    (): CheckResult => ({
       subject: 'program',
       result: 'failed',
       message: `a bundle needs ${program}, which is not on PATH`,
@@ -54,8 +54,8 @@ async function checkSource(
   bundle: BundleConfig,
   context: SourceContext,
   clusters: ReachableClusters,
-): Promise<Check[]> {
-  const warnings: Check[] = [];
+): Promise<CheckResult[]> {
+  const warnings: CheckResult[] = [];
   const inputProblems = new InputProblemCollector((message) =>
     warnings.push({ subject: 'bundle', result: 'warning', message }),
   );
@@ -72,7 +72,7 @@ async function checkSource(
       ? [{ subject: 'bundle', result: 'ok', message }, ...warnings]
       : [{ subject: 'bundle', result: 'failed', message, remedy }, ...warnings];
   } catch (error) {
-    return failures('bundle', error, 'correct its source');
+    return failedChecks('bundle', error, 'correct its source');
   }
 }
 
@@ -80,27 +80,27 @@ export async function checkBundles(
   tenant: TenantConfig,
   context: SourceContext,
   clusters: ReachableClusters,
-): Promise<Check[]> {
+): Promise<CheckResult[]> {
   const { bundles } = tenant;
-  const programs = new Map<string, Check>();
+  const programs = new Map<string, CheckResult>();
   for (const program of new Set(bundles.flatMap(programsOf)))
     programs.set(program, await checkProgram(program, context.env));
   const checks = [...programs.values()];
   for (const bundle of bundles) {
     const lacking = programsOf(bundle).find((program) => programs.get(program)?.result !== 'ok');
     const found = lacking
-      ? [skipped('bundle', `not read without ${lacking}`)]
+      ? [skippedCheck('bundle', `not read without ${lacking}`)]
       : await checkSource(tenant, bundle, context, clusters);
     checks.push(...found.map((check) => ({ ...check, message: `bundle ${bundle.name}: ${check.message}` })));
   }
   return checks;
 }
 
-export async function checkGateway(gateway: GatewayConfig): Promise<Check[]> {
+export async function checkGateway(gateway: GatewayConfig): Promise<CheckResult[]> {
   try {
     checkTlsFiles(gateway, await readTlsFiles(gateway));
     return [{ subject: 'gateway', result: 'ok', message: `the gateway's certificate is for ${gateway.address.host}` }];
   } catch (error) {
-    return failures('gateway', error, 'put the right file there, or correct its path');
+    return failedChecks('gateway', error, 'put the right file there, or correct its path');
   }
 }

@@ -18,11 +18,11 @@ export const checksSchema = z
   .object({ ok: z.boolean().describe('Whether no check failed.'), checks: z.array(checkSchema) })
   .describe('The JSON output of vcsync check.');
 
-export type Check = z.output<typeof checkSchema>;
-export type Checks = z.output<typeof checksSchema>;
+export type CheckResult = z.output<typeof checkSchema>;
+export type CheckReport = z.output<typeof checksSchema>;
 
 /** Turns an error into failed checks. If our own message ends in a remedy, that is used instead of `remedy`. */
-export function failures(subject: Check['subject'], error: unknown, remedy: string): Check[] {
+export function failedChecks(subject: CheckResult['subject'], error: unknown, remedy: string): CheckResult[] {
   const isOurs = [InputError, ApiError, ConnectionError, KubeconfigError].some((type) => error instanceof type);
   const lines =
     error instanceof InputError
@@ -34,6 +34,6 @@ export function failures(subject: Check['subject'], error: unknown, remedy: stri
   });
 }
 
-export function skipped(subject: Check['subject'], message: string): Check {
+export function skippedCheck(subject: CheckResult['subject'], message: string): CheckResult {
   return { subject, result: 'skipped', message };
 }

@@ -18,7 +18,7 @@ import {
 import type { ObjectFilter } from '../../mirror/controller.js';
 import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
 import type { Snapshot } from '../../mirror/snapshot.js';
-import { healthIn, notesOf, reasonOf, stopOf } from '../../runtime/report.js';
+import { healthIn, notesOf, reasonOf, blockingProblemOf } from '../../runtime/report.js';
 import type { TenantSetup } from '../../runtime/setup/setup.js';
 import { convergeOnce } from '../once.js';
 import { stateOf } from '../status.js';
@@ -61,7 +61,7 @@ function stateOfPlan({ outcome }: PlannedObject): ExplainedState {
   const state = stateOf(entry);
   const { change, stalled } = outcome;
   if (state === 'inSync') return { state };
-  if (stopOf(entry)) return { state, reason: reasonOf(entry) };
+  if (blockingProblemOf(entry)) return { state, reason: reasonOf(entry) };
   if (stalled) return { state, reason: stalled.message };
   if (!change) return { state, reason: reasonOf(entry) };
   const cause = change.action === 'create' ? '' : `: ${change.reason}`;

@@ -7,7 +7,7 @@ import type { TenantLocation } from '../config-flags.js';
 import { bundleOf, chartBundles, manifestBundles } from './deploy.js';
 import { hostPolicies, podSecurityOf } from './policies.js';
 import { syncOf } from './sync.js';
-import { ValuesKey, type Omission } from './values.js';
+import { ValuesKey, type OmittedKey } from './values.js';
 
 export const conversionSchema = z
   .object({
@@ -19,9 +19,9 @@ export const conversionSchema = z
   })
   .describe('The JSON output of vcsync from-vcluster.');
 
-export interface Conversion {
+export interface VclusterConversion {
   readonly config: JsonObject;
-  readonly omitted: readonly Omission[];
+  readonly omitted: readonly OmittedKey[];
   readonly notes: readonly string[];
 }
 
@@ -74,7 +74,7 @@ export function convertVcluster(
   documents: readonly YamlDocument[],
   file: string,
   location: TenantLocation,
-): Conversion {
+): VclusterConversion {
   const root = rootOf(documents, file);
   const { force, ...sync } = syncOf(root.at('sync'), location.hostNamespace);
   const podSecurity = podSecurityOf(root.at('policies'), location);

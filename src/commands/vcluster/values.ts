@@ -5,7 +5,7 @@ import type { YamlDocument } from '../../yaml/documents.js';
 import { entries, isObject, own, type Json, type JsonObject } from '../../json/value.js';
 
 /** A key of the vcluster.yaml that has no effect on the config. */
-export interface Omission {
+export interface OmittedKey {
   readonly key: string;
   readonly line: number | undefined;
   readonly reason: string;
@@ -15,7 +15,7 @@ export interface Omission {
 interface ConversionState {
   readonly document: YamlDocument;
   readonly handled: Set<string>;
-  readonly omissions: Omission[];
+  readonly omissions: OmittedKey[];
 }
 
 const SWITCH_VALUES: unknown[] = [true, false, 'true', 'false', 'auto'];
@@ -124,7 +124,7 @@ export class ValuesKey {
   }
 
   /** Reports every unread key under this one, and returns all omissions in the order of the file. */
-  omitRest(reason: string): Omission[] {
+  omitRest(reason: string): OmittedKey[] {
     const here = formatKeyPath(this.path);
     const { handled, omissions } = this.state;
     const isEntered =

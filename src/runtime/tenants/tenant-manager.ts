@@ -5,7 +5,7 @@ import { pause } from '../../kube/abort.js';
 import { WorkQueue } from '../../queue/queue.js';
 import { InputError } from '../../yaml/input-error.js';
 import { LeaseBalancer } from '../election/lease-balancer.js';
-import { Health } from '../health.js';
+import { HealthProbes } from '../health.js';
 import { Metrics } from '../metrics.js';
 import type { ClusterClients } from '../setup/cluster-clients.js';
 import type { Setup, TenantSetup } from '../setup/setup.js';
@@ -39,7 +39,7 @@ const STARTUP_MS = 60_000;
 export class TenantManager {
   private readonly tenants = new Map<string, ManagedTenant>();
   readonly metrics = new Metrics(this.tenants);
-  readonly health = new Health(this.tenants);
+  readonly health = new HealthProbes(this.tenants);
   private readonly services: SharedServices;
   private readonly startedAtMs = performance.now();
   /** The jobs of the first config, until their tenant has caught up. */

@@ -23,7 +23,7 @@ export interface GitEntry {
 export const COMMIT_ID = /^(?:[\da-f]{40}|[\da-f]{64})$/i;
 const FETCHED = 'refs/vcsync/fetched';
 /** Only these git variables are inherited. Others could select another repository or trace a credential. */
-const INHERITED_OF_GIT = /^GIT_(?:SSL_CA|CONFIG_(?:GLOBAL|SYSTEM|NOSYSTEM)$|EXEC_PATH$)/;
+const INHERITED_GIT_VARIABLES = /^GIT_(?:SSL_CA|CONFIG_(?:GLOBAL|SYSTEM|NOSYSTEM)$|EXEC_PATH$)/;
 const SETTINGS = [`core.hooksPath=${devNull}`, 'gc.auto=0', 'maintenance.auto=false', 'protocol.version=2'];
 /** With these, a fetch stores a large file compressed as it arrives, and does not unpack it in memory. */
 const FETCH_SETTINGS = ['-c', 'core.bigFileThreshold=8m', '-c', 'fetch.unpackLimit=1'];
@@ -173,7 +173,7 @@ export class GitClient {
 
   private async run(args: readonly string[], failure: string, access = OFFLINE, input?: string): Promise<string> {
     const inherited = Object.entries(this.context.env).filter(
-      ([name]) => !name.startsWith('GIT_') || INHERITED_OF_GIT.test(name),
+      ([name]) => !name.startsWith('GIT_') || INHERITED_GIT_VARIABLES.test(name),
     );
     return outputOf(
       {
