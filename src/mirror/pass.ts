@@ -158,6 +158,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     const isLeftAsItIs = copyAction !== undefined && !copyPlan;
     const hasUpdates = extraProblems !== undefined && !waitsFor && !failure;
     return {
+      plans: this.plans,
       ...ofSpec,
       ...describePass(this.context.tenant.name, objects, extraWrites.changes.source),
       live: isLeftAsItIs ? objects.copy : ofSpec.live,
@@ -169,7 +170,6 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
       warnings: [...this.sentWarnings.values(), ...warnings.filter(({ message }) => !this.sentWarnings.has(message))],
       stall: failure ?? (waitsFor && { is: 'waiting', reason: waitsFor.reason, requeueAfterMs }),
       requeueAfterMs,
-      plans: this.plans,
     };
   }
 

@@ -137,7 +137,7 @@ function planSync(
   if (copyBack && (isDryRun || !progress.sent.has(copyBack.label)))
     state = { ...state, policy: { ...state.policy, onDrift: 'report' } };
   const copyUpdates = copy && !hasStaleCopy(snapshot) ? (kind.updateCopyFirst?.(source, copy, context) ?? []) : [];
-  return { ...lifecyclePlan, state, writesBefore: [copyBack, ...(lifecyclePlan.writesBefore ?? []), ...copyUpdates] };
+  return { state, ...lifecyclePlan, writesBefore: [copyBack, ...(lifecyclePlan.writesBefore ?? []), ...copyUpdates] };
 }
 
 /** A cache miss does not prove that the name is free, unless the name has a hash and no conflict is on record. */

@@ -76,8 +76,10 @@ export function translate(syncSpec: SyncSpec, context: SyncContext): TranslatedC
   const base: KubeObject = parent
     ? { apiVersion: apiVersionOf(to.resource), kind: to.resource.kind, metadata: { name: '' } }
     : withReferences(syncSpec, withoutWithheld, context.refer);
+  const { namespace, name } = mapper.copyOf(source.metadata);
   const metadata = {
-    ...mapper.copyOf(source.metadata),
+    namespace,
+    name,
     labels: withEscapedKeys(base.metadata.labels),
     annotations: withEscapedKeys(withoutLastApplied(base.metadata.annotations)),
   };

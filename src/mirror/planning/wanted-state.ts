@@ -27,7 +27,7 @@ function policyOf(snapshot: Snapshot, { isIrreplaceable, keepsDrift }: SyncRules
     },
     rules: isDerived ? rulesForDerived(to.resource.kind) : isIrreplaceable ? { ...rules, replaceRules: [] } : rules,
     isIrreplaceable,
-    subject: { ...name, uid: source?.metadata.uid, labels: source?.metadata.labels, tenant: tenant.name },
+    subject: { tenant: tenant.name, ...name, uid: source?.metadata.uid, labels: source?.metadata.labels },
     holdReason: brake.holdReason,
   };
 }
@@ -57,10 +57,10 @@ export function stateWithoutCopy(snapshot: Snapshot, rules: SyncRules = {}): Wan
 export function stateWithCopy(snapshot: Snapshot, translation: TranslatedCopy, rules: SyncRules): WantedState {
   const { whole, compared } = translation;
   return {
+    objectForAdoption: rules.isIrreplaceable ? whole : undefined,
     ...stateWithoutCopy(snapshot, rules),
     name: { namespace: compared.metadata.namespace, name: compared.metadata.name },
     wanted: compared,
-    objectForAdoption: rules.isIrreplaceable ? whole : undefined,
     complete: (object) => objectToCreate(snapshot, translation, object),
     withoutRefused: (object, refusal) => snapshot.syncSpec.kind.fields?.withoutRefused?.(object, refusal, compared),
   };
