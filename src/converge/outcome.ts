@@ -1,7 +1,7 @@
 import type { DiffEntry } from '../compare/diff.js';
 import type { FieldDifference } from '../compare/values.js';
 import type { KindFacts } from '../kinds/facts.js';
-import type { Health } from '../kinds/health.js';
+import type { ObjectHealth } from '../kinds/health.js';
 import type { KubeObject } from '../kube/object.js';
 import type { ConvergeDecision } from './decide/decision.js';
 import { pathsOf } from './decide/immutability.js';
@@ -38,7 +38,7 @@ export interface Outcome {
   /** The object's kind is not mirrored, although its owner may think so. Nothing was planned for it. */
   readonly notMirrored?: Problem | undefined;
   /** The health of the live object. It is set only in the report of a command, which does not keep `live`. */
-  readonly health?: Health | undefined;
+  readonly health?: ObjectHealth | undefined;
   /** When to plan the object again, even if no watch event comes. */
   readonly requeueAfterMs?: number | undefined;
 }

@@ -3,11 +3,11 @@ import { listAt, numberAt, textAt } from '../json/value.js';
 import { groupOf, type KubeObject } from '../kube/object.js';
 import { factsOf, readinessOf } from './catalog.js';
 
-export type Health =
+export type ObjectHealth =
   { readonly state: 'healthy' } | { readonly state: 'notReady' | 'unhealthy'; readonly reason: string };
 
 /** Undefined for an object whose status cannot tell, such as a ConfigMap. */
-export function healthOf(live: KubeObject): Health | undefined {
+export function healthOf(live: KubeObject): ObjectHealth | undefined {
   const facts = factsOf({ group: groupOf(live.apiVersion), kind: live.kind });
   const hasStatus =
     listAt(live, 'status', 'conditions').some((condition) => textAt(condition, 'type') !== undefined) ||

@@ -4,7 +4,7 @@ import type { Outcome } from '../converge/outcome.js';
 import type { Problem } from '../converge/record/record.js';
 import { BLOCKING_STATES } from '../converge/decide/problems.js';
 import { fromServerFieldPath } from '../json/path.js';
-import { healthOf, type Health } from '../kinds/health.js';
+import { healthOf, type ObjectHealth } from '../kinds/health.js';
 import { keyOf } from '../kube/object.js';
 import { EXIT } from './exit-status.js';
 
@@ -86,7 +86,7 @@ export function reasonOf(entry: WithOutcome): string {
 }
 
 /** An object that is not ours, or that is to be deleted, says nothing about how the wanted one works. */
-export function healthIn({ live, change, problems }: Outcome): Health | undefined {
+export function healthIn({ live, change, problems }: Outcome): ObjectHealth | undefined {
   const isWanted =
     change?.action !== 'delete' && !problems.some(({ state }) => state === 'conflict' || state === 'kept');
   return live && isWanted ? healthOf(live) : undefined;

@@ -1,6 +1,6 @@
 // Says why an object has no copy, where no plan gives a reason.
 import type { TenantConfig } from '../../config/schema.js';
-import { healthOf, type Health } from '../../kinds/health.js';
+import { healthOf, type ObjectHealth } from '../../kinds/health.js';
 import { resourceName, type KubeObject, type Resource } from '../../kube/object.js';
 import { selects } from '../../kube/selector.js';
 import { TO_HOST } from '../../mirror/kinds/catalog.js';
@@ -22,7 +22,7 @@ const NEEDS_NO_COPY: Readonly<Record<string, string>> = {
 };
 
 /** Any other object would look healthy although it does nothing without a copy. */
-export function healthWithoutCopy(object: KubeObject): Health | undefined {
+export function healthWithoutCopy(object: KubeObject): ObjectHealth | undefined {
   return object.kind === 'Pod' || WORKLOADS.includes(object.kind) ? healthOf(object) : undefined;
 }
 
