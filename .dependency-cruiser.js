@@ -34,19 +34,7 @@ export default {
       from: { pathNot: ['^src/sandbox/', '^src/(cli|commands)\\b.*/sandbox[./]'] },
       to: { path: '^src/sandbox/' },
     },
-    {
-      name: 'no-cycles',
-      severity: 'error',
-      from: { pathNot: '^src/(bundle|runtime|gateway|commands|cli)/' },
-      to: { circular: true },
-    },
-    {
-      // This also covers the folders that `no-cycles` leaves out, which may still have cycles of types.
-      name: 'no-runtime-cycles',
-      severity: 'error',
-      from: {},
-      to: { circular: true, viaOnly: { dependencyTypesNot: ['type-only'] } },
-    },
+    { name: 'no-cycles', severity: 'error', from: {}, to: { circular: true } },
   ],
   options: {
     doNotFollow: { path: 'node_modules' },

@@ -49,7 +49,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Some changes of {{ $labels.tenant }} are not seen.
-          description: /readyz names the watches. A cluster is down, an RBAC permission is missing, or a limit is passed.
+          description: /healthz names the watches. A cluster is down, an RBAC permission is missing, or a limit is passed.
       - alert: VcsyncBrakeSet
         expr: max by (tenant) (vcsync_brake_set) == 1
         for: 2m

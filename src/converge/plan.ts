@@ -78,8 +78,15 @@ function* withWantedObject<Result>(inquiry: Inquiry<Result>, wanted: KubeObject 
   return step.value;
 }
 
+function forAdoption(state: WantedState, live: KubeObject | undefined): WantedState {
+  const { marksForAdoption, wanted, policy } = state;
+  if (!marksForAdoption || !live || state.ownerOf(live).is !== 'unmarked') return state;
+  return { ...state, wanted: marksForAdoption, objectForAdoption: wanted, policy: { ...policy, isCreateOnly: false } };
+}
+
 /** Plans the create, patch, replace or delete of one object. */
-export function* planSpec(state: WantedState, snapshot: SpecSnapshot): Inquiry<SpecPlan> {
+export function* planSpec(wantedState: WantedState, snapshot: SpecSnapshot): Inquiry<SpecPlan> {
+  const state = forAdoption(wantedState, snapshot.live);
   const { facts, shape, digestKey, name } = snapshot;
   const previous = isSameObject(snapshot.previous?.wanted, state.wanted) ? snapshot.previous : undefined;
   if (previous?.result) return { state, writes: [], ...previous.result };

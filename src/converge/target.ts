@@ -55,6 +55,8 @@ export interface WantedState {
   readonly recreate?: { readonly successor?: KubeObject | undefined } | undefined;
   /** What an unmarked object must equal for `adopt: ifEqual`. It is set if `wanted` has only the mutable fields. */
   readonly objectForAdoption?: KubeObject | undefined;
+  /** If set, adopting an unmarked object adds only this, and leaves the rest of the object as it is. */
+  readonly marksForAdoption?: KubeObject | undefined;
   readonly policy: ConvergePolicy;
   readonly ownerOf: (live: KubeObject) => Owner;
   /** Adds the fields that are sent at creation and never compared. */

@@ -195,7 +195,7 @@ function planForMissingInputs({ waitsFor, reads, tokenRequests, requeueAfterMs }
   return reads.length > 0 ? { writes: [], problems: [], reads } : { writes: tokenRequests, problems: [] };
 }
 
-/** An object that has waited past the deadline is no longer refused, so a refusal in its status is removed. */
+/** The object now waits instead of being refused. Once the wait is reported, an old refusal is removed from its status. */
 function planLongWait(snapshot: Snapshot, collected: Collector): MirrorPlan {
   const { source, syncSpec } = snapshot;
   const removal = source && lifecycleOf(syncSpec).showProblems?.(collected.contextFor(source), []);

@@ -141,7 +141,9 @@ it('slows down in a fight, names the controller, and still has the last word', a
     await edit(await kept.get(), 'a-rival');
     await expect.poll(kept.value).toBe('1');
   }
-  expect(warnings).toEqual(['data.value changed by a-rival again and again; corrections are slowed down']);
+  expect(warnings).toEqual([
+    'data.value changed by a-rival again and again; corrections are slowed down; to allow that change, set onDrift: report',
+  ]);
   await expect
     .poll(kept.history)
     .toMatchObject([{ corrections: { count: 4, recent: [{ count: 4, writer: 'a-rival' }] } }]);

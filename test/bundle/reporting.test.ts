@@ -245,3 +245,20 @@ it('a dead watch of a record is logged and counted, and does not make the tenant
   proxy.heal();
   await expect.poll(async () => metric(syncer, 'dead_watches')).toBe('0');
 });
+
+it('does not send a refused adoption of a create-only object again', async () => {
+  const annotations = { 'vcsync.io/create-only': 'true' };
+  const kept = await newBundle([configMap('once', { metadata: { annotations } })], {
+    adopt: 'always',
+    pollInterval: '1h',
+  });
+  await world.virtual.create(configMap('once', { metadata: { namespace: kept.name } }));
+  await startWebhook(world.virtual, {
+    resources: ['configmaps'],
+    rule: ({ namespace }) => (namespace === kept.name ? { deny: 'frozen' } : undefined),
+  });
+  expect((await kept.command('sync')).status).toBe(1);
+  await kept.writes();
+  expect((await kept.command('sync')).status).toBe(1);
+  expect(await kept.writes()).toEqual(NO_WRITES);
+});

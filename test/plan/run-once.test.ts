@@ -1,4 +1,6 @@
 import { describe, expect, it } from 'vitest';
+import { problem } from '../../src/converge/decide/problems.js';
+import { showRefusal } from '../../src/mirror/kinds/pods/refusal-status.js';
 import { nameHash } from '../../src/converge/names.js';
 import { pods } from '../../src/mirror/kinds/pods/pods.js';
 import { copyOf, edited, NOW, objectOf, planOf, summaryOf, TERMINATING, toHost, type Given } from './fixtures.js';
@@ -119,6 +121,16 @@ describe('the runOnce lifecycle', () => {
     for (const field of ['hostNetwork', 'hostPID', 'nodeName', 'runtimeClassName'])
       expect(next.status.message).toContain(`spec.${field}`);
     expect(summaryOf(spec!, { source: next })).toEqual(['refused']);
+  });
+
+  it("writes a host's refusal again only if more than its figures and their order have changed", () => {
+    const writesFor = (pod: any, message: string) => {
+      const refusal = problem('refused', 'a basis', [], message);
+      return showRefusal({ source: pod, tenant: { name: 'team' } } as any, [refusal]) as any;
+    };
+    const { next } = writesFor(source, 'request 1f3a denied: no labels, no limits');
+    expect(writesFor(next, 'request 9bc0 denied: no limits, no labels')).toBeUndefined();
+    expect(writesFor(next, 'exceeded quota').next.status.message).toBe('exceeded quota');
   });
 
   it('removes a refusal from the status of a Pod that has since waited past the deadline', () => {

@@ -9,7 +9,7 @@ import { hasCode } from '../../kube/errors.js';
 import { NAMESPACES } from '../../kube/namespaces.js';
 import { keyOf, resourceName } from '../../kube/object.js';
 import { eventSubjectOf, targetOf, type BundleRun } from '../bundle.js';
-import { convergeCreateOnly } from './create-only.js';
+import { asCreateOnly } from './create-only.js';
 import { waitForCrd, isServed, crdMismatchOf, ClientWithCrdSchema } from './custom-resources.js';
 import { plannedOutcome } from './planned-outcome.js';
 import type { DependencyGraph } from './dependency-graph.js';
@@ -164,7 +164,7 @@ export class Applier {
     if (deleted) return deleted;
     const target = await this.withIgnoredFields(manifest, strict);
     try {
-      if (isCreateOnly(manifest.object)) return await convergeCreateOnly(target, context, this.run.bundle.id);
+      if (isCreateOnly(manifest.object)) return await converge(asCreateOnly(target, this.run.bundle.id), context);
       return await (this.graph.referrersOf(manifest).length > 0 ? convergeKeepingOld : converge)(target, context);
     } catch (error) {
       // The API server answers a create with 404 if the object's namespace, or another dependency, is missing.

@@ -75,6 +75,8 @@ export class BundleController {
     }
     stopListening();
     await this.stopWatch();
+    const { record, reports } = this.runner;
+    await record.writeBatch().catch((error: unknown) => reports.observer.failed(explainError(error)));
   }
 
   private wake(): void {

@@ -22,8 +22,17 @@ export function bundleRecordName(tenant: TenantConfig, bundle: BundleConfig): st
 }
 
 /** A bundle's record is stored on the host, where the tenant cannot edit it. */
-export function bundleRecord(host: Cluster, tenant: TenantConfig, bundle: BundleConfig): RecordStore {
-  return new RecordStore(host, { namespace: tenant.hostNamespace, name: bundleRecordName(tenant, bundle) });
+export function bundleRecord(
+  host: Cluster,
+  tenant: TenantConfig,
+  bundle: BundleConfig,
+  onBatchError?: (error: unknown) => void,
+): RecordStore {
+  return new RecordStore(
+    host,
+    { namespace: tenant.hostNamespace, name: bundleRecordName(tenant, bundle) },
+    onBatchError,
+  );
 }
 
 export function runsOf({ runs }: RecordState, { historyLimit }: BundleConfig): Runs {

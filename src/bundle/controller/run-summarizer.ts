@@ -10,13 +10,16 @@ const MAX_CAUSE_LENGTH = 1000;
 export class RunSummarizer implements Observer {
   /** The first change to each object. */
   readonly changes = new Map<string, ObjectOutcome>();
+  /** Replaces that were started and are now blocked. They may have deleted an object, so the history names them too. */
+  private readonly unfinishedReplaces = new Map<string, ObjectOutcome>();
   private readonly errors = new Set<string>();
   private readonly blocked = new Map<string, { readonly isFailure: boolean; readonly message: string }>();
 
   constructor(private readonly inner: Observer) {}
 
   get summary(): Pick<RunEntry, 'result' | 'cause' | 'changed' | 'changes'> {
-    const written = { changed: this.changes.size, changes: changesOf([...this.changes.values()]) };
+    const changes = changesOf([...new Map([...this.unfinishedReplaces, ...this.changes]).values()]);
+    const written = { changed: this.changes.size, changes };
     const blocked = [...this.blocked.values()];
     const failures = [...this.errors, ...blocked.filter(({ isFailure }) => isFailure).map(({ message }) => message)];
     const [first, ...others] = failures.length > 0 ? failures : blocked.map(({ message }) => message);
@@ -32,6 +35,7 @@ export class RunSummarizer implements Observer {
     if (blocking) {
       const isFailure = blocking.state === 'refused' || blocking.state === 'stuck';
       this.blocked.set(key, { isFailure, message: `${object}: ${blocking.message}` });
+      if (entry.outcome.change?.action === 'replace') this.unfinishedReplaces.set(key, entry);
     } else if (entry.outcome.change && !this.changes.has(key)) {
       this.changes.set(key, entry);
     }

@@ -39,7 +39,9 @@ export class BundleRunner {
     private readonly options: BundlesOptions,
   ) {
     const { host, tenant, env, signal } = options;
-    this.record = bundleRecord(host.client.cluster, tenant, bundle);
+    this.record = bundleRecord(host.client.cluster, tenant, bundle, (error) =>
+      this.reports.observer.failed(explainError(error)),
+    );
     this.source = new SourceReader(bundle, this.record, options.virtual.client.cluster, { env, signal });
     this.reports = new BundleReports(bundle, this.record, options);
   }
@@ -84,7 +86,7 @@ export class BundleRunner {
    * recorded.
    */
   async run(
-    { reasons, revisionToUse, requestCount: asked }: TriggerDecision & { is: 'run' },
+    { reasons, revisionToUse, requestCount }: TriggerDecision & { is: 'run' },
     poll: PollResult,
     isQuiet: boolean,
   ): Promise<void> {
@@ -99,11 +101,11 @@ export class BundleRunner {
       const snapshot =
         revisionToUse === 'accepted'
           ? await this.readAccepted()
-          : await this.readNewest(revision ?? '', asked, reasons.includes('asked'));
+          : await this.readNewest(revision ?? '', requestCount, reasons.includes('asked'));
       const { capabilities } = snapshot;
       revision = snapshot.revision;
       const manifests = await this.manifestsOf(snapshot);
-      read = { revision, spec: this.source.specDigest, asked, ...(capabilities && { capabilities }) };
+      read = { revision, spec: this.source.specDigest, asked: requestCount, ...(capabilities && { capabilities }) };
       if (accepted && !haveSameInputs(accepted, read)) await this.recordRunStart(read);
       await this.applyManifests(snapshot, manifests, summarizer, {
         retry,
@@ -116,7 +118,7 @@ export class BundleRunner {
     }
     await Promise.all([...summarizer.changes.values()].map(async (entry) => this.reports.revertedDrift(entry)));
     await this.reports.runEnded(this.finished(reasons, revision, summarizer), isQuiet, {
-      answered: asked,
+      answered: requestCount,
       ...(read && { accepted: read }),
     });
     this.isNewCluster = false;
@@ -130,13 +132,17 @@ export class BundleRunner {
     const { bundle, options } = this;
     const isCurrent = isUpToDate(this.runs);
     const summarizer = new RunSummarizer(this.reports.observer);
-    const snapshot = await this.readAccepted().catch(async (error: unknown) => {
+    const read = async (): Promise<[RenderedSource, readonly ResolvedManifest[]]> => {
+      const accepted = await this.readAccepted();
+      return [accepted, await this.manifestsOf(accepted)];
+    };
+    const [snapshot, manifests] = await read().catch(async (error: unknown) => {
       // After a run that did not succeed, that run's history entry has reported the source already.
       if (isCurrent && options.mode === 'run' && !options.signal.aborted) await this.reports.repairStopped(error);
       throw error;
     });
     const [prune, wait] = [bundle.prune && isCurrent, bundle.wait && options.mode !== 'run'];
-    await this.applyManifests(snapshot, await this.manifestsOf(snapshot), summarizer, {
+    await this.applyManifests(snapshot, manifests, summarizer, {
       retry: undefined,
       prune,
       wait,

@@ -16,6 +16,7 @@ import {
   type Resource,
 } from '../../kube/object.js';
 import type { ObjectFilter } from '../../mirror/controller.js';
+import { configPathOf } from '../../mirror/kinds/resource-spellings.js';
 import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
 import type { Snapshot } from '../../mirror/snapshot.js';
 import { healthIn, notesOf, reasonOf, blockingProblemOf } from '../../runtime/report.js';
@@ -118,7 +119,11 @@ async function unlessForbidden<Result>(read: Promise<Result>): Promise<Result | 
 }
 
 /** Offers the same name in other namespaces, or else a similar name in the same one. */
-async function notFound(cluster: Cluster, { resource, name }: Subject, isImported: boolean): Promise<ExplainedState> {
+async function notFound(
+  cluster: Cluster,
+  { resource, name }: Subject,
+  importPath: string | undefined,
+): Promise<ExplainedState> {
   const objects = (await unlessForbidden(cluster.list(resource, { metadataOnly: true }))) ?? [];
   const names = objects.map(({ metadata }) => metadata);
   const neighbours = names.filter(({ namespace }) => namespace === name.namespace).map((one) => one.name);
@@ -127,7 +132,7 @@ async function notFound(cluster: Cluster, { resource, name }: Subject, isImporte
     .filter((one) => one.name === name.name || (one.name === similar && one.namespace === name.namespace))
     .slice(0, MAX_SUGGESTIONS);
   const hint = guesses.length > 0 ? `; did you mean ${guesses.map(keyOf).join(' or ')}?` : '';
-  const imports = isImported ? `, and fromHost.${resource.plural} selects no host object for that name` : '';
+  const imports = importPath ? `, and ${importPath} selects no host object for that name` : '';
   return { state: 'notFound', reason: `${cluster.label} has no ${resource.kind} ${keyOf(name)}${imports}${hint}` };
 }
 
@@ -142,10 +147,10 @@ async function stateWithoutPlan(
   const { cluster } = virtual.client;
   const { resource, live } = subject;
   const isImported = syncSpecs.some((one) => !one.isDerived && writesTo(one, resource));
-  if (!live) return notFound(cluster, subject, isImported);
+  if (!live) return notFound(cluster, subject, isImported ? configPathOf(tenant, 'fromHost', resource) : undefined);
   const toHost = syncSpecs.find((one) => !one.parent && readsFrom(one, resource));
   const wasPlanned = planned.some(({ snapshot }) => snapshot.syncSpec === toHost && snapshot.source);
-  if (toHost) return whyNoCopy(toHost, live, wasPlanned ? 'planned' : hasErrors ? 'failed' : 'skipped');
+  if (toHost) return whyNoCopy(tenant, toHost, live, wasPlanned ? 'planned' : hasErrors ? 'failed' : 'skipped');
   const crd =
     resource.group.includes('.') && (await unlessForbidden(cluster.get(CRDS, { name: resourceName(resource) })));
   return kindNotMirrored(tenant, resource, Boolean(crd));
@@ -180,7 +185,7 @@ export async function explainObject(
   const details: Partial<Explanation> = main
     ? describePlan(main, results, resource)
     : { health: live && healthWithoutCopy(live) };
-  // An object that no longer calls for a copy may still have one, and then there are two things to say.
+  // An orphaned copy gets both its plan and the reason why it is no longer wanted.
   const isOrphan = asSource !== undefined && !asSource.snapshot.source;
   const cause =
     main && !isOrphan

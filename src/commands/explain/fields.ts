@@ -7,6 +7,7 @@ import { stringifyJson } from '../../json/text.js';
 import { equal, withValueAt, type Json } from '../../json/value.js';
 import { tooDeepField } from '../../kube/nesting.js';
 import { keyOf, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
+import { configPathOf } from '../../mirror/kinds/resource-spellings.js';
 import { translate } from '../../mirror/mapping/translate.js';
 import { Collector } from '../../mirror/planning/collector.js';
 import { NODES } from '../../mirror/resources.js';
@@ -69,9 +70,9 @@ function withoutFieldPrefix({ fields: [field = ''], message }: Problem): string 
 }
 
 /** The reasons that hold for any kind, because they come from the config or from the kind's declaration. */
-function declaredReason({ syncSpec }: Snapshot, { path, to }: FieldChange, trial: Trial): string | undefined {
+function declaredReason({ syncSpec, tenant }: Snapshot, { path, to }: FieldChange, trial: Trial): string | undefined {
   const { kind, config, from } = syncSpec;
-  const section = `${from.side === 'virtual' ? 'toHost' : 'fromHost'}.${resourceName(kind.resource)}`;
+  const section = configPathOf(tenant, from.side === 'virtual' ? 'toHost' : 'fromHost', kind.resource);
   const key = path[0] === 'metadata' && typeof path[2] === 'string' ? path[2] : '';
   if (config.patches.some((patch) => overlaps(patch.path, path))) return `a patch in ${section}.patches changes it`;
   if (to === undefined && kind.fields?.withheld?.some((withheld) => overlaps(withheld, path)))

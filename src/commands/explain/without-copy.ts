@@ -4,6 +4,7 @@ import { healthOf, type ObjectHealth } from '../../kinds/health.js';
 import { resourceName, type KubeObject, type Resource } from '../../kube/object.js';
 import { selects } from '../../kube/selector.js';
 import { TO_HOST } from '../../mirror/kinds/catalog.js';
+import { configPathOf } from '../../mirror/kinds/resource-spellings.js';
 import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
 import { notMirroredMessage } from '../../mirror/unmirrored/kinds.js';
 import type { ExplainedState } from './schema.js';
@@ -40,12 +41,13 @@ export function kindNotMirrored(tenant: TenantConfig, resource: Resource, isCust
 
 /** For an object of a mirrored kind. `skipped` means that the mirror did not take it for a source. */
 export function whyNoCopy(
+  tenant: TenantConfig,
   syncSpec: SyncSpec,
   object: KubeObject,
   planning: 'planned' | 'skipped' | 'failed',
 ): ExplainedState {
   const { from, onlyReferenced, kind } = syncSpec;
-  const section = `toHost.${kind.resource.plural}`;
+  const section = configPathOf(tenant, 'toHost', kind.resource);
   if (!selects({ labelSelector: from.labelSelector }, object))
     return {
       state: 'notSelected',

@@ -123,7 +123,9 @@ function nodesOf(nodes: ValuesKey): { options: JsonObject | undefined; nodeSelec
   omitImportPatches(nodes.at('patches'));
   if (!nodes.at('enabled').flag()) return { options: undefined, nodeSelector: matchLabels };
   if (!all && !matchLabels)
-    nodes.at('enabled').omit('real nodes are imported all or by labels, not by where Pods run; stand-ins are used');
+    nodes
+      .at('enabled')
+      .omit('real nodes are imported all or by labels, not by where Pods run; placeholder nodes are used');
   const options = all ? { all } : matchLabels ? { selector: { matchLabels } } : undefined;
   return { options, nodeSelector: matchLabels };
 }

@@ -185,7 +185,9 @@ function withContested(
   { record }: ConvergeContext,
 ): readonly Problem[] {
   const fields = fieldsOf(differences.filter(({ cause }) => cause === 'drift'));
-  const message = change?.drift && `${change.drift} again and again; corrections are slowed down`;
+  const message =
+    change?.drift &&
+    `${change.drift} again and again; corrections are slowed down; to allow that change, set onDrift: report`;
   const contested =
     record.state.verdicts[key]?.find(({ state }) => state === 'contested') ??
     (message ? problem('contested', live?.metadata.uid ?? '', fields, message) : undefined);

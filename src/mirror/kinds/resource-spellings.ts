@@ -1,3 +1,4 @@
+import type { TenantConfig } from '../../config/schema.js';
 import type { Resource } from '../../kube/object.js';
 
 const SHORT_NAMES: Readonly<Record<string, string>> = {
@@ -30,4 +31,15 @@ export function findKindBySpelling<Kind extends { readonly resource: Resource }>
   spelling: string,
 ): Kind | undefined {
   return kinds.find(({ resource }) => spellingsOf(resource).includes(spelling.toLowerCase()));
+}
+
+/** The path of a resource in a tenant's config, in the spelling that the config uses. It need not be listed there. */
+export function configPathOf(
+  tenant: Pick<TenantConfig, 'toHost' | 'fromHost'>,
+  section: 'toHost' | 'fromHost',
+  resource: Resource,
+): string {
+  const listed = Object.keys(tenant[section]).find((key) => spellingsOf(resource).includes(key.toLowerCase()));
+  const key = listed ?? resource.plural;
+  return key.includes('.') ? `${section}["${key}"]` : `${section}.${key}`;
 }

@@ -17,7 +17,7 @@ function listedKey({ toHost }: Tenant, resource: Resource): string | undefined {
   return Object.keys(toHost).find((key) => spellingsOf(resource).includes(key.toLowerCase()));
 }
 
-/** A kind that is set to `false` is among them: the owner of an object cannot see the config, and must still be told. */
+/** Returns the kinds that are off. That includes those set to `false`, because an object's owner cannot see the config. */
 export function unmirroredResources(tenant: Tenant): Resource[] {
   if (tenant.preset !== 'workloads') return [];
   return [...CONSEQUENCES.keys()].filter((resource) => !tenant.toHost[listedKey(tenant, resource) ?? '']);

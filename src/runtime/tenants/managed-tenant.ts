@@ -98,7 +98,7 @@ export class ManagedTenant {
     const lease = this.election?.isWatching === false ? ['its Lease in the host'] : [];
     if (!this.isLeader) return lease;
     const dead = this.watches.filter(({ state }) => state.phase !== 'watching').map(({ subject }) => subject);
-    return [...lease, ...(this.mirror?.watches ? [] : ['anything yet']), ...dead];
+    return [...lease, ...(this.mirror?.watches ? [] : ['any kind, because the mirror has not started yet']), ...dead];
   }
 
   get hasPermanentWatchErrors(): boolean {

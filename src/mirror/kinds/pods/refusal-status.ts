@@ -17,7 +17,13 @@ const FIELD_MANAGER = 'vcsync-refusal';
  */
 export const mirroredConditionType = (tenant: string): string => `${tenant}.vcsync.io/Mirrored`;
 
-const withoutFigures = (text: string): string => text.replace(/\d+/g, '');
+/** One refusal can vary in its figures, its request IDs and the order of its parts. This is what stays the same. */
+const wordsOf = (message: string): string =>
+  message
+    .split(/[\s,;]+/)
+    .filter((word) => !/\d/.test(word))
+    .sort()
+    .join(' ');
 
 /** The write that shows these problems in the Pod's status. With no problems, it removes an earlier refusal. */
 export function showRefusal({ source, tenant }: SyncContext, problems: readonly Problem[]): Write | undefined {
@@ -32,8 +38,7 @@ export function showRefusal({ source, tenant }: SyncContext, problems: readonly 
       conditions.find((one) => conditionType(one) === type),
       'message',
     ) ?? '';
-  // The figures in a message can vary, as those of a quota do. That is not worth a write.
-  if (withoutFigures(shown) === withoutFigures(message) || isPastScheduling(source)) return undefined;
+  if (wordsOf(shown) === wordsOf(message) || isPastScheduling(source)) return undefined;
   const refusal = message === '' ? undefined : { type, status: 'False', reason: REASON, message };
   const status = {
     ...objectAt(source, 'status'),
