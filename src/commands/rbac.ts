@@ -7,12 +7,12 @@ import { recordName } from '../mirror/mapping/names.js';
 import { LEASES, SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 
-/** Who gets the rights. */
+/** Who gets the permissions. */
 export type Grantee =
   | { readonly kind: 'User'; readonly name: string }
   | { readonly kind: 'ServiceAccount'; readonly namespace?: string | undefined; readonly name: string };
 
-interface Right {
+interface HostPermission {
   /** Undefined: cluster-wide. */
   readonly namespace: string | undefined;
   readonly resource: Pick<Resource, 'group' | 'plural'>;
@@ -24,7 +24,7 @@ interface Right {
 const READ = ['get', 'list', 'watch'];
 const API_VERSION = 'rbac.authorization.k8s.io/v1';
 
-function rightsOf({ kind, mapper, from, to, onlyPlaceholders }: SyncSpec, tenant: TenantConfig): Right[] {
+function permissionsOf({ kind, mapper, from, to, onlyPlaceholders }: SyncSpec, tenant: TenantConfig): HostPermission[] {
   const within = (resource: Resource): string | undefined => (resource.namespaced ? tenant.hostNamespace : undefined);
   if (from.side === 'host')
     return onlyPlaceholders ? [] : [{ ...from, namespace: from.namespace, resource: kind.resource, verbs: READ }];
@@ -33,7 +33,7 @@ function rightsOf({ kind, mapper, from, to, onlyPlaceholders }: SyncSpec, tenant
   return [
     // Also with `prune: false`: a replace and a teardown delete.
     { namespace, resource: to.resource, verbs: [...READ, 'create', 'patch', 'delete'] },
-    ...(kind.hostPermissions ?? []).map((right) => ({ ...right, namespace: within(right.resource) })),
+    ...(kind.hostPermissions ?? []).map((permission) => ({ ...permission, namespace: within(permission.resource) })),
     // To tell whether a replacement fits a full quota once the old object is gone.
     ...(namespace === undefined
       ? []
@@ -41,7 +41,7 @@ function rightsOf({ kind, mapper, from, to, onlyPlaceholders }: SyncSpec, tenant
   ];
 }
 
-function leaseRights(tenant: TenantConfig): Right[] {
+function leasePermissions(tenant: TenantConfig): HostPermission[] {
   const { namespace, name } = recordName(tenant);
   return [
     { namespace, resource: LEASES, verbs: ['create'] },
@@ -50,11 +50,16 @@ function leaseRights(tenant: TenantConfig): Right[] {
 }
 
 /** One rule for each resource and name, with all the verbs that it needs. */
-function rulesOf(rights: readonly Right[]): JsonObject[] {
-  const verbs = new Map<string, { right: Right; all: Set<string> }>();
-  for (const right of rights) {
-    const key = JSON.stringify([right.resource.group, right.resource.plural, right.subresource, right.name]);
-    verbs.set(key, { right, all: new Set([...(verbs.get(key)?.all ?? []), ...right.verbs]) });
+function rulesOf(permissions: readonly HostPermission[]): JsonObject[] {
+  const verbs = new Map<string, { permission: HostPermission; all: Set<string> }>();
+  for (const permission of permissions) {
+    const key = JSON.stringify([
+      permission.resource.group,
+      permission.resource.plural,
+      permission.subresource,
+      permission.name,
+    ]);
+    verbs.set(key, { permission, all: new Set([...(verbs.get(key)?.all ?? []), ...permission.verbs]) });
   }
   return [...verbs]
     .sort(([a], [b]) => (a < b ? -1 : 1))
@@ -62,7 +67,7 @@ function rulesOf(rights: readonly Right[]): JsonObject[] {
       ([
         ,
         {
-          right: { resource, subresource, name },
+          permission: { resource, subresource, name },
           all,
         },
       ]) => ({
@@ -83,7 +88,7 @@ export function hostRbac(
   grantee: Grantee,
 ): KubeObject[] {
   const { hostNamespace } = tenant;
-  const rights: Right[] = [
+  const permissions: HostPermission[] = [
     // A create cannot be limited by name.
     { namespace: hostNamespace, resource: SECRETS, verbs: ['create'] },
     ...records.map((name) => ({
@@ -92,18 +97,20 @@ export function hostRbac(
       name,
       verbs: [...READ, 'update', 'delete'],
     })),
-    ...(hasLease ? leaseRights(tenant) : []),
-    ...syncSpecs.flatMap((syncSpec) => rightsOf(syncSpec, tenant)),
+    ...(hasLease ? leasePermissions(tenant) : []),
+    ...syncSpecs.flatMap((syncSpec) => permissionsOf(syncSpec, tenant)),
     ...(tenant.apiService
       ? [{ namespace: hostNamespace, resource: SERVICES, name: tenant.apiService, verbs: ['get'] }]
       : []),
-    ...(tenant.gateway ? kubeletPermissions(syncSpecs).map((right) => ({ ...right, namespace: hostNamespace })) : []),
+    ...(tenant.gateway
+      ? kubeletPermissions(syncSpecs).map((permission) => ({ ...permission, namespace: hostNamespace }))
+      : []),
   ];
   const subject =
     grantee.kind === 'User'
       ? { ...grantee, apiGroup: 'rbac.authorization.k8s.io' }
       : { ...grantee, namespace: grantee.namespace ?? hostNamespace };
-  return [...new Set(rights.map(({ namespace }) => namespace))].flatMap((namespace) => {
+  return [...new Set(permissions.map(({ namespace }) => namespace))].flatMap((namespace) => {
     const kind = namespace === undefined ? 'ClusterRole' : 'Role';
     const metadata = { name: `vcsync-${tenant.name}`, namespace };
     return [
@@ -111,7 +118,7 @@ export function hostRbac(
         apiVersion: API_VERSION,
         kind,
         metadata,
-        rules: rulesOf(rights.filter((right) => right.namespace === namespace)),
+        rules: rulesOf(permissions.filter((permission) => permission.namespace === namespace)),
       },
       {
         apiVersion: API_VERSION,

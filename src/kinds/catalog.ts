@@ -8,7 +8,7 @@ import { cronJob, job } from './job.js';
 import { pod } from './pod.js';
 import { conventionalReadiness } from './readiness.js';
 import { endpointSlice, service } from './service.js';
-import { statefulSet } from './stateful-set.js';
+import { statefulSet } from './stateful-set/facts.js';
 import { csiDriver, csiStorageCapacity, storageClass, volumeAttributesClass } from './storage.js';
 import { claim, volume } from './volumes.js';
 import { daemonSet, deployment, replicaSet } from './workloads.js';

@@ -4,7 +4,7 @@ import { shapeFromCrd, shapeFromOpenApi, type Shape } from '../compare/shape.js'
 import { rulesSchema } from '../config/schema.js';
 import { validate } from '../config/validate.js';
 import { Comparison, DIGESTS_ANNOTATION, WantedObject } from '../converge/decide/comparison.js';
-import { decide as decideSituation } from '../converge/decide/decide.js';
+import { decide as decideConverge } from '../converge/decide/decide.js';
 import type { ConvergeDecision } from '../converge/decide/decision.js';
 import { withName } from '../converge/names.js';
 import { replacement } from '../converge/replace/replacement.js';
@@ -132,7 +132,7 @@ export function* decide({ wanted, live, shape, rules = {}, adopt = 'never', dige
   const { name, namespace, labels } = object.metadata;
   const wantedAs = (as: string): WantedObject | undefined =>
     wanted && new WantedObject(withName(wanted, as), shape, facts, digestKey ?? '');
-  const decision = yield* decideSituation({
+  const decision = yield* decideConverge({
     facts,
     live,
     namespace,

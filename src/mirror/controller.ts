@@ -27,7 +27,7 @@ import { notifyDependents } from './pass/dependents.js';
 import { PendingKeys } from './pending-keys.js';
 import type { TenantContext } from './tenant-context.js';
 import { TenantWarnings } from './tenant/tenant-warnings.js';
-import { isUnmirroredKey, UnmirroredObjects } from './unmirrored/objects.js';
+import { isNotMirroredKey, NotMirroredObjects } from './not-mirrored/objects.js';
 
 export interface ControllerOptions {
   readonly syncSpecs: readonly SyncSpec[];
@@ -61,7 +61,7 @@ export class MirrorController {
   readonly context: TenantContext;
   readonly barrier: CacheSyncBarrier;
   readonly subQueue: SubQueue;
-  readonly unmirrored: UnmirroredObjects;
+  readonly notMirrored: NotMirroredObjects;
   private readonly planned: PlannedVersions;
   private readonly failures: FailureTracker;
   private readonly warnings: TenantWarnings;
@@ -78,7 +78,7 @@ export class MirrorController {
       onState: (state) => this.onInformerState(state),
     });
     this.context = { ...shared, syncers };
-    this.unmirrored = new UnmirroredObjects({
+    this.notMirrored = new NotMirroredObjects({
       tenant: shared.tenant,
       virtual: connections.virtual,
       record: shared.converge.record,
@@ -115,7 +115,7 @@ export class MirrorController {
     const { syncers, converge } = this.context;
     for (const key of recordedKeys(converge.record.state)) this.barrier.defer(objectKeyOf(key));
     syncers.start(this.options.signal);
-    if (!this.options.only) this.unmirrored.start(this.options.signal);
+    if (!this.options.only) this.notMirrored.start(this.options.signal);
     this.barrier.recheck();
   }
 
@@ -125,7 +125,7 @@ export class MirrorController {
     const { syncers, converge, brake } = this.context;
     const isIdle = (): boolean =>
       barrier.isSettled &&
-      !this.unmirrored.isListing &&
+      !this.notMirrored.isListing &&
       syncers.informers.every(({ state }) => state.phase !== 'listing') &&
       subQueue.depth + subQueue.running + subQueue.retrying === 0 &&
       !this.pending.isPolling;
@@ -152,7 +152,7 @@ export class MirrorController {
     const { syncers, converge } = this.context;
     const { resource, objectKey } = splitTargetKey(key);
     const [syncer, name] = [syncers.get(resource), nameOfKey(objectKey)];
-    if (isUnmirroredKey(key)) return this.reportUnmirrored(key);
+    if (isNotMirroredKey(key)) return this.reconcileNotMirrored(key);
     if (!syncer || this.options.only?.includes(syncer.syncSpec, name) === false) return undefined;
     const upToDate = this.planned.upToDate(key, syncers.cachedVersions(syncer, name));
     if (upToDate && !syncers.dependencies.hasChanged(key)) {
@@ -200,10 +200,10 @@ export class MirrorController {
   }
 
   /** Like any write, the Event waits until the brake has seen the cluster, and while the brake stops all writes. */
-  private async reportUnmirrored(key: string): Promise<undefined> {
+  private async reconcileNotMirrored(key: string): Promise<undefined> {
     const { syncers, brake, converge } = this.context;
     const isOpen = this.barrier.isComplete || syncers.all.some((syncer) => this.barrier.admits(syncer));
-    const result = this.unmirrored.resultFor(key);
+    const result = this.notMirrored.resultFor(key);
     this.planned.forget(key);
     if (!isOpen || brake.stopsAllWrites) this.barrier.defer(key);
     else if (result) await reportNotMirrored(result, converge);

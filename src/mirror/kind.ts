@@ -22,7 +22,7 @@ export interface FieldRules {
   /** These never reach the copy. */
   readonly withheld?: readonly FieldPath[];
   /** These belong to the source as a whole, so whatever another writer adds to them is drift. */
-  readonly whole?: readonly FieldPath[];
+  readonly fullyOwned?: readonly FieldPath[];
   /** These are sent at creation, and never compared. */
   readonly hostOwned?: readonly FieldPath[];
   /** Like `hostOwned`, for large lists that are the same in many copies. The cache keeps each list once. */
@@ -60,8 +60,8 @@ interface KindBasics {
   readonly updateCopy?: PlanWrites;
   /** The same, for writes that must be sent before that patch. */
   readonly updateCopyFirst?: PlanWrites;
-  /** An unmarked object at a copy's name `stays` without a conflict, or is `taken` whatever `adopt` says. */
-  readonly unmarked?: 'stays' | 'taken';
+  /** An unmarked object at a copy's name is left without a conflict, or is adopted whatever the config's `adopt` says. */
+  readonly onUnmarkedObject?: 'leave' | 'adopt';
 }
 
 /** A kind that is mirrored from the tenant's cluster to the host. */

@@ -120,12 +120,12 @@ function planSync(
   if (!translation)
     return config.prune && !action.neverDeletes ? { ...leftAsItIs, state: stateWithoutCopy(snapshot) } : leftAsItIs;
 
-  const overLimit = refusalOverLimit(snapshot, translation.whole);
+  const overLimit = refusalOverLimit(snapshot, translation.atCreation);
   if (overLimit) {
     collected.requeueAfter(COPY_LIMIT_RETRY_MS);
     return { ...leftAsItIs, problems: [overLimit] };
   }
-  if (kind.unmarked === 'stays' && config.adopt === 'never' && !copy) {
+  if (kind.onUnmarkedObject === 'leave' && config.adopt === 'never' && !copy) {
     if (!progress.hasReadCopy) collected.reads.push('copy');
     if (context.otherAtCopyName) collected.requeueAfter(CONFLICT_POLL_MS);
     if (context.otherAtCopyName) return leftAsItIs;

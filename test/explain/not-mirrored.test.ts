@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
 import { NETWORK_POLICIES } from '../../src/mirror/resources.js';
-import { notMirroredMessage, unmirroredResources } from '../../src/mirror/unmirrored/kinds.js';
+import { notMirroredMessage, notMirroredResources } from '../../src/mirror/not-mirrored/kinds.js';
 import { NO_WRITES, useClusters } from '../support/world.js';
 import { newWorkloads, type Workloads } from '../workloads/fixtures.js';
 
@@ -33,7 +33,7 @@ describe('the kinds that are watched', () => {
     ['workloads', { netpol: {}, 'Ingress.networking.k8s.io': {} }, ['poddisruptionbudgets']],
     ['none', { pods: {} }, []],
   ])('under the preset %s with %j are %j', (preset, toHost, expected) => {
-    expect(unmirroredResources({ name: 'a', preset, toHost } as any).map(({ plural }) => plural)).toEqual(expected);
+    expect(notMirroredResources({ name: 'a', preset, toHost } as any).map(({ plural }) => plural)).toEqual(expected);
   });
 
   it("are not in the chart's own bundle, so a new tenant starts without a warning", () => {

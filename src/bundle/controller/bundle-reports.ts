@@ -64,19 +64,23 @@ export class BundleReports {
   }
 
   /** Reports what a repair by the drift watch has found. A repair neither checks CRDs nor waits, so those problems stay. */
-  async repairProblems(object: InventoryObject, outcome: Outcome): Promise<Problem[]> {
+  async reportRepairProblems(object: InventoryObject, outcome: Outcome): Promise<Problem[]> {
     return this.objectProblems(object, outcome, ({ basis }) => basis !== NOT_FOUND_BASIS);
   }
 
   /**
    * Reports what a whole pass has found, and drops the problems of objects that the bundle no longer acts on.
-   * `hasWaited` is false if the pass skipped the bundle's wait for readiness, so an earlier failed wait still stands.
+   * `checkedReadiness` is false if the pass skipped the bundle's wait for readiness, so an earlier failed wait still stands.
    */
-  async passProblems(manifests: readonly ResolvedManifest[], results: RunResults, hasWaited: boolean): Promise<void> {
+  async reportPassProblems(
+    manifests: readonly ResolvedManifest[],
+    results: RunResults,
+    checkedReadiness: boolean,
+  ): Promise<void> {
     const current = new Set(manifests.map(({ key }) => key));
     const reports = results.all.map(async ({ object, outcome }) => {
       current.add(object.key);
-      await this.objectProblems(object, outcome, ({ state }) => !hasWaited && state === 'stuck');
+      await this.objectProblems(object, outcome, ({ state }) => !checkedReadiness && state === 'stuck');
     });
     // If pruning was only postponed, the objects that have left the manifests keep their problems.
     const isPrunePostponed = this.bundle.prune && !results.allSucceeded;
@@ -87,22 +91,22 @@ export class BundleReports {
   }
 
   /** Reports that the drift watch keeps failing to repair an object. Its next successful `converge` clears this. */
-  async repairFailed(object: InventoryObject, live: KubeObject | undefined, error: unknown): Promise<void> {
+  async reportRepairFailed(object: InventoryObject, live: KubeObject | undefined, error: unknown): Promise<void> {
     await reportFailure(object.key, error, this.context, eventSubjectOf(object, live));
   }
 
   /** Reports the drift that a change has reverted, if there was any. */
-  async revertedDrift({ kind, source, outcome: { change, live } }: ObjectOutcome): Promise<void> {
+  async reportRevertedDrift({ kind, source, outcome: { change, live } }: ObjectOutcome): Promise<void> {
     if (change?.drift === undefined) return;
     const message = `${describeObject(kind, source)}: ${change.drift}; reverted`;
     await reportBundleDrift(this.bundle.name, live, message, this.context);
   }
 
   /** Reports a write that was made between runs, and counts it in the newest history entry. */
-  async correction(entry: ObjectOutcome): Promise<void> {
+  async reportCorrection(entry: ObjectOutcome): Promise<void> {
     const correction = correctionOf(entry);
     if (!correction || this.context.mode === 'plan') return;
-    await this.revertedDrift(entry);
+    await this.reportRevertedDrift(entry);
     if (correction.action === 'create') {
       const message = `${correction.object} was missing, and has been created from its manifest`;
       await reportBundleDrift(this.bundle.name, entry.outcome.live, message, this.context);
@@ -113,7 +117,7 @@ export class BundleReports {
   }
 
   /** Reports that drift cannot be repaired, because the applied revision cannot be read. The next pass clears this. */
-  async repairStopped(error: unknown): Promise<void> {
+  async reportRepairStopped(error: unknown): Promise<void> {
     if (this.context.mode === 'plan' || this.record.state.runs?.repairError !== undefined) return;
     const repairError = explainError(error).slice(0, MAX_MESSAGE_LENGTH);
     await reportWarning(this.kubeSystem, { reason: FAILED_REASON, message: repairError }, this.context);
@@ -121,7 +125,7 @@ export class BundleReports {
   }
 
   /** Adds a run to the history. A quiet run that only repeats the newest entry is not recorded. */
-  async runEnded(finished: FinishedRun, isQuiet: boolean, updates: Partial<Runs>): Promise<void> {
+  async reportRunEnded(finished: FinishedRun, isQuiet: boolean, updates: Partial<Runs>): Promise<void> {
     if (this.context.mode === 'plan') return;
     const { history, accepted } = runsOf(this.record.state, this.bundle);
     const { spec, at, changes, ...details } = finished;

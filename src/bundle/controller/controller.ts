@@ -45,7 +45,7 @@ export class BundleController {
   ) {}
 
   get isReady(): boolean {
-    return this.hasReconciled || this.runner.hasWaited;
+    return this.hasReconciled || this.runner.hasStartedWaiting;
   }
 
   get health(): BundleHealth {

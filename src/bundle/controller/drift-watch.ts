@@ -111,7 +111,7 @@ export class DriftWatch {
     reports.observer.failed(explainError(error), key);
     const manifest = this.manifests.get(key);
     if (manifest && failures === PERSISTENT_FAILURES)
-      void reports.repairFailed(manifest, this.cachedObjectOf(manifest), error);
+      void reports.reportRepairFailed(manifest, this.cachedObjectOf(manifest), error);
   }
 
   private async repair(key: string): Promise<{ requeueAfterMs?: number } | undefined> {
@@ -129,7 +129,7 @@ export class DriftWatch {
       return { requeueAfterMs: pauseMs };
     }
     const outcome = await applier.repair(manifest, cache);
-    const newProblems = [...outcome.newProblems, ...(await reports.repairProblems(manifest, outcome))];
+    const newProblems = [...outcome.newProblems, ...(await reports.reportRepairProblems(manifest, outcome))];
     const entry = objectOutcomeOf(run.bundle, manifest, { ...outcome, newProblems });
     reports.observer.converged(entry);
     if (isBlockedOrFailed(outcome)) {
@@ -137,7 +137,7 @@ export class DriftWatch {
       return { requeueAfterMs: outcome.requeueAfterMs ?? (outcome.live ? undefined : backoff.noteRefusal(key, true)) };
     }
     if (outcome.change?.action === 'create') backoff.noteCorrection(key);
-    if (outcome.change && outcome.waiting === undefined) await reports.correction(entry);
+    if (outcome.change && outcome.waiting === undefined) await reports.reportCorrection(entry);
     if (this.blockedKeys.delete(key)) onUnblocked();
     return { requeueAfterMs: outcome.requeueAfterMs };
   }

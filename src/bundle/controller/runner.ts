@@ -32,7 +32,7 @@ export class BundleRunner {
   /** The result of the last pass that reached every object. */
   applied: (AppliedBundle & RenderInputs) | undefined;
   isNewCluster = false;
-  hasWaited = false;
+  hasStartedWaiting = false;
 
   constructor(
     readonly bundle: BundleConfig,
@@ -116,8 +116,8 @@ export class BundleRunner {
       this.options.signal.throwIfAborted();
       summarizer.failed(explainError(error));
     }
-    await Promise.all([...summarizer.changes.values()].map(async (entry) => this.reports.revertedDrift(entry)));
-    await this.reports.runEnded(this.finished(reasons, revision, summarizer), isQuiet, {
+    await Promise.all([...summarizer.changes.values()].map(async (entry) => this.reports.reportRevertedDrift(entry)));
+    await this.reports.reportRunEnded(this.finished(reasons, revision, summarizer), isQuiet, {
       answered: requestCount,
       ...(read && { accepted: read }),
     });
@@ -138,7 +138,7 @@ export class BundleRunner {
     };
     const [snapshot, manifests] = await read().catch(async (error: unknown) => {
       // After a run that did not succeed, that run's history entry has reported the source already.
-      if (isCurrent && options.mode === 'run' && !options.signal.aborted) await this.reports.repairStopped(error);
+      if (isCurrent && options.mode === 'run' && !options.signal.aborted) await this.reports.reportRepairStopped(error);
       throw error;
     });
     const [prune, wait] = [bundle.prune && isCurrent, bundle.wait && options.mode !== 'run'];
@@ -148,9 +148,9 @@ export class BundleRunner {
       wait,
     });
     if (options.mode === 'plan') return;
-    await Promise.all([...summarizer.changes.values()].map(async (entry) => this.reports.correction(entry)));
+    await Promise.all([...summarizer.changes.values()].map(async (entry) => this.reports.reportCorrection(entry)));
     if (isCurrent && summarizer.summary.result !== 'succeeded')
-      await this.reports.runEnded(this.finished(['repair'], snapshot.revision, summarizer), false, {});
+      await this.reports.reportRunEnded(this.finished(['repair'], snapshot.revision, summarizer), false, {});
   }
 
   private async recordRunStart(read: NonNullable<Runs['accepted']>): Promise<void> {
@@ -242,7 +242,7 @@ export class BundleRunner {
           signal.throwIfAborted();
           return task();
         }),
-      onWait: () => (this.hasWaited = true),
+      onWait: () => (this.hasStartedWaiting = true),
       observer: summarizer,
       signal,
     };
@@ -254,7 +254,7 @@ export class BundleRunner {
     signal.throwIfAborted();
     this.applied = { run, manifests, applier, revision: snapshot.revision, capabilities: snapshot.capabilities };
     if (mode === 'plan') return;
-    await reports.passProblems(manifests, results, wait === this.bundle.wait);
+    await reports.reportPassProblems(manifests, results, wait === this.bundle.wait);
     const isMade = (manifest: ResolvedManifest): boolean =>
       staysDeleted(manifest) || results.successOf(manifest) !== undefined;
     const made = onDrift === 'report' ? manifests.filter(isMade).map((one) => [one.key, digestOf(one)] as const) : [];

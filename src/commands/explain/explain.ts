@@ -50,7 +50,7 @@ const writesTo = ({ to }: SyncSpec, resource: Resource): boolean =>
   to.side === 'virtual' && resourceName(to.resource) === resourceName(resource);
 
 /** The object is the source of its copy and its companions. It may also be a copy itself, as an imported object is. */
-function concerns({ resource, name, live }: Subject, syncSpec: SyncSpec, source: ObjectName): boolean {
+function belongsToSubject({ resource, name, live }: Subject, syncSpec: SyncSpec, source: ObjectName): boolean {
   if (readsFrom(syncSpec, resource)) return keyOf(source) === keyOf(name);
   if (!writesTo(syncSpec, resource)) return false;
   const marked = live && syncSpec.mapper.sourceOf(live);
@@ -73,7 +73,7 @@ const hasResult = ({ snapshot, outcome }: PlannedObject): boolean =>
   snapshot.copy !== undefined || stateOf({ outcome }) !== 'inSync';
 
 /** Where the object is a source, this is its copy. Where it is a copy, this is its source. */
-function otherEnd({ snapshot, outcome }: PlannedObject, resource: Resource): Pick<Explanation, 'copy' | 'source'> {
+function copyOrSource({ snapshot, outcome }: PlannedObject, resource: Resource): Pick<Explanation, 'copy' | 'source'> {
   const { syncSpec, name, copy } = snapshot;
   if (readsFrom(syncSpec, resource))
     return { copy: { ...syncSpec.mapper.copyOf(name), name: outcome.name, exists: copy !== undefined } };
@@ -93,7 +93,7 @@ function describePlan(main: PlannedObject, others: readonly PlannedObject[], res
     .filter((message) => !fields.some(({ reason }) => message.endsWith(reason)));
   return {
     ...stateOfPlan(main),
-    ...otherEnd(main, resource),
+    ...copyOrSource(main, resource),
     health: healthIn(outcome),
     waitsFor: [
       ...[main, ...companions].flatMap((one) => one.outcome.waiting ?? []),
@@ -169,7 +169,7 @@ export async function explainObject(
   const syncSpecs = await setup.syncSpecs();
   const planned = new Map<SyncSpec, PlannedObject>();
   const only: ObjectFilter = {
-    includes: (syncSpec, source) => concerns(subject, syncSpec, source),
+    includes: (syncSpec, source) => belongsToSubject(subject, syncSpec, source),
     onPass: ({ lastSnapshot: snapshot }, outcome) => {
       if (snapshot) planned.set(snapshot.syncSpec, { snapshot, outcome });
     },
@@ -200,7 +200,7 @@ export async function explainObject(
     state: 'inSync',
     bundle: live?.metadata.labels?.[BUNDLE_LABEL],
     brake: mirrors[0]?.brake.reason,
-    ...(asCopy && otherEnd(asCopy, resource)),
+    ...(asCopy && copyOrSource(asCopy, resource)),
     waitsFor: [],
     fields: [],
     differences: [],

@@ -19,7 +19,7 @@ import { builtInReason, hostChoiceReason } from './field-reasons.js';
 import type { ExplainedField, ExplainedReference } from './schema.js';
 
 /** What a translation of the source gives, as if the source had no copy yet. */
-interface Trial {
+interface FreshTranslation {
   readonly copy: KubeObject | undefined;
   readonly changes: readonly FieldChange[];
   readonly refusals: readonly FieldRefusal[];
@@ -38,7 +38,7 @@ function referenceState(cache: CacheReader, resource: Resource, name: ObjectName
   return counterpart.copy ? 'mirrored' : 'pending';
 }
 
-function tryTranslation(snapshot: Snapshot, source: KubeObject): Trial {
+function tryTranslation(snapshot: Snapshot, source: KubeObject): FreshTranslation {
   const collected = new Collector({ ...snapshot, copy: undefined });
   const context = collected.contextFor(source);
   const references = new Map<string, ExplainedReference>();
@@ -52,7 +52,7 @@ function tryTranslation(snapshot: Snapshot, source: KubeObject): Trial {
     return onHost;
   };
   let copy = undefined as KubeObject | undefined;
-  const refusals = refusalsOf(() => (copy = translate(snapshot.syncSpec, { ...context, refer })?.whole));
+  const refusals = refusalsOf(() => (copy = translate(snapshot.syncSpec, { ...context, refer })?.atCreation));
   const changes = copy ? fieldChanges(source, copy) : [];
   return { copy, changes, refusals, problems: [...collected.warnings, ...collected.refusedParts], references };
 }
@@ -70,7 +70,11 @@ function withoutFieldPrefix({ fields: [field = ''], message }: Problem): string 
 }
 
 /** The reasons that hold for any kind, because they come from the config or from the kind's declaration. */
-function declaredReason({ syncSpec, tenant }: Snapshot, { path, to }: FieldChange, trial: Trial): string | undefined {
+function declaredReason(
+  { syncSpec, tenant }: Snapshot,
+  { path, to }: FieldChange,
+  translation: FreshTranslation,
+): string | undefined {
   const { kind, config, from } = syncSpec;
   const section = configPathOf(tenant, from.side === 'virtual' ? 'toHost' : 'fromHost', kind.resource);
   const key = path[0] === 'metadata' && typeof path[2] === 'string' ? path[2] : '';
@@ -80,26 +84,29 @@ function declaredReason({ syncSpec, tenant }: Snapshot, { path, to }: FieldChang
   if (/^([^/]+\.)?vcsync\.io\//.test(key))
     return "a key in vcsync's own domain gets the prefix nested., so that it overrides none of the copy's marks";
   if (config.selectors.some((selector) => overlaps(selector, path))) return `${section}.selectors lists it`;
-  const named = [...trial.references].filter(([id]) => typeof to === 'string' && id.endsWith(`/${to}`));
+  const named = [...translation.references].filter(([id]) => typeof to === 'string' && id.endsWith(`/${to}`));
   if (named.length === 0) return undefined;
   return named.every(([, { state }]) => state === 'notMirrored')
     ? 'it names an object whose kind is not mirrored, so it gets a name that reaches nothing on the host'
     : "it names another of the tenant's objects, and so gets the name of that object's copy";
 }
 
-function reasonFor(snapshot: Snapshot, change: FieldChange, trial: Trial): string {
+function reasonFor(snapshot: Snapshot, change: FieldChange, translation: FreshTranslation): string {
   const { kind } = snapshot.syncSpec.kind.resource;
   const { field, path, from, to } = change;
   const hostChoice = hostChoiceReason(kind, path);
   if (hostChoice !== undefined) return hostChoice;
   // The host may have added defaults to a map or a list, so only other values are compared.
-  const isExpected = trial.changes.some((one) => one.field === field && (typeof to === 'object' || equal(one.to, to)));
-  if (trial.copy && !isExpected)
+  const isExpected = translation.changes.some(
+    (one) => one.field === field && (typeof to === 'object' || equal(one.to, to)),
+  );
+  if (translation.copy && !isExpected)
     return 'a copy that was created now would differ here: the config or the cluster has changed since, or the host has changed the copy';
-  const problem = from === undefined ? undefined : trial.problems.find(({ fields }) => isAbout(fields[0] ?? '', path));
+  const problem =
+    from === undefined ? undefined : translation.problems.find(({ fields }) => isAbout(fields[0] ?? '', path));
   return (
     (problem && withoutFieldPrefix(problem)) ??
-    declaredReason(snapshot, change, trial) ??
+    declaredReason(snapshot, change, translation) ??
     builtInReason(kind, path) ??
     `vcsync's translation of a ${kind} changes it for the other cluster`
   );
@@ -109,14 +116,14 @@ function reasonFor(snapshot: Snapshot, change: FieldChange, trial: Trial): strin
 function actualChanges(
   { copy, syncSpec }: Snapshot,
   source: KubeObject,
-  trial: Trial,
+  translation: FreshTranslation,
   { differences }: Outcome,
 ): readonly FieldChange[] {
-  if (!copy || !syncSpec.kind.fields?.compared || tooDeepField(copy)) return trial.changes;
+  if (!copy || !syncSpec.kind.fields?.compared || tooDeepField(copy)) return translation.changes;
   const isPending = (change: FieldChange): boolean => differences.some(({ path }) => overlaps(path, change.path));
   const wasAddedByHost = (change: FieldChange): boolean =>
-    change.from === undefined && !trial.changes.some(({ field }) => field === change.field);
-  return fieldChanges(source, { ...copy, metadata: (trial.copy ?? source).metadata }).filter(
+    change.from === undefined && !translation.changes.some(({ field }) => field === change.field);
+  return fieldChanges(source, { ...copy, metadata: (translation.copy ?? source).metadata }).filter(
     (change) => !isPending(change) && !wasAddedByHost(change),
   );
 }
@@ -134,12 +141,12 @@ function withSecretsHidden(
 }
 
 /** The fields for which the object, or a part of it, is refused or blocked. */
-function stoppedFields({ problems }: Outcome, trial: Trial): ExplainedField[] {
+function refusedOrBlockedFields({ problems }: Outcome, translation: FreshTranslation): ExplainedField[] {
   return problems.flatMap((problem) => {
     const handling = problem.state;
     if (handling !== 'refused' && handling !== 'blocked') return [];
     return [...new Set(problem.fields)].map((field) => {
-      const own = trial.refusals.filter((refusal) => refusal.field === field).map(({ reason }) => reason);
+      const own = translation.refusals.filter((refusal) => refusal.field === field).map(({ reason }) => reason);
       const reason = own.length > 0 ? [...new Set(own)].join('; ') : withoutFieldPrefix(problem);
       return { field: fromServerFieldPath(field), handling, reason };
     });
@@ -154,22 +161,22 @@ export function explainFields(
   if (!whole || tooDeepField(whole)) return { fields: [], references: [] };
   // vcsync binds the tenant's Pod to the node of its copy. A new Pod that asked for a node would be refused.
   const source = copy && whole.kind === 'Pod' ? withValueAt(whole, ['spec', 'nodeName'], undefined) : whole;
-  const trial = tryTranslation(snapshot, source);
-  const changed = actualChanges(snapshot, source, trial, outcome).map((change): ExplainedField => {
+  const translation = tryTranslation(snapshot, source);
+  const changed = actualChanges(snapshot, source, translation, outcome).map((change): ExplainedField => {
     const { field, from, to } = change;
     const handling = from === undefined ? 'added' : to === undefined ? 'dropped' : 'translated';
     return {
       field,
       handling,
       ...withSecretsHidden(snapshot, change),
-      reason: reasonFor(snapshot, change, trial),
+      reason: reasonFor(snapshot, change, translation),
     };
   });
   // What the owner is warned of comes before what is done to every object.
   const rank = ({ handling, reason }: ExplainedField): number =>
-    ORDER.indexOf(handling) - (trial.problems.some(({ message }) => message.endsWith(reason)) ? 0.5 : 0);
-  const fields = [...stoppedFields(outcome, trial), ...changed]
+    ORDER.indexOf(handling) - (translation.problems.some(({ message }) => message.endsWith(reason)) ? 0.5 : 0);
+  const fields = [...refusedOrBlockedFields(outcome, translation), ...changed]
     .map((one) => ({ ...one, reason: redactMessage(copyState.facts, one.reason, [whole, copy]) }))
     .sort((a, b) => rank(a) - rank(b));
-  return { fields, references: [...trial.references.values()] };
+  return { fields, references: [...translation.references.values()] };
 }

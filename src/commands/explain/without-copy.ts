@@ -6,7 +6,7 @@ import { selects } from '../../kube/selector.js';
 import { TO_HOST } from '../../mirror/kinds/catalog.js';
 import { configPathOf } from '../../mirror/kinds/resource-spellings.js';
 import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
-import { notMirroredMessage } from '../../mirror/unmirrored/kinds.js';
+import { notMirroredMessage } from '../../mirror/not-mirrored/kinds.js';
 import type { ExplainedState } from './schema.js';
 
 const WORKLOADS = ['CronJob', 'DaemonSet', 'Deployment', 'Job', 'ReplicaSet', 'ReplicationController', 'StatefulSet'];

@@ -48,7 +48,7 @@ export const FROM_HOST: readonly KindImport[] = [
   importedConfigMaps,
   importedSecrets,
   importedPriorityClasses,
-  { resource: STORAGE_CLASSES, lifecycle: 'plain', fields: { whole: storageClasses.fields?.whole } },
+  { resource: STORAGE_CLASSES, lifecycle: 'plain', fields: { fullyOwned: storageClasses.fields?.fullyOwned } },
   ...[INGRESS_CLASSES, RUNTIME_CLASSES, CSI_DRIVERS, CSI_NODES, CSI_STORAGE_CAPACITIES].map((resource): KindImport => ({
     resource,
     lifecycle: 'plain',

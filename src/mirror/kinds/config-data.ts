@@ -25,7 +25,7 @@ function withoutHelmOwner(copy: KubeObject): KubeObject {
 export const configMaps: KindSync = {
   resource: CONFIG_MAPS,
   lifecycle: 'plain',
-  fields: { withheld: REPLICATION, whole: parsePaths('data', 'binaryData') },
+  fields: { withheld: REPLICATION, fullyOwned: parsePaths('data', 'binaryData') },
   cache: { onlyReferenced: true, isMounted: true },
   toHost: withoutHelmOwner,
 };
@@ -52,7 +52,7 @@ export const secrets: KindSync = {
   resource: SECRETS,
   lifecycle: 'plain',
   fields: {
-    whole: parsePaths('data'),
+    fullyOwned: parsePaths('data'),
     withheld: [
       ...REPLICATION,
       annotation('kubernetes.io/service-account.name'),

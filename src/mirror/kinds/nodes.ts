@@ -59,7 +59,7 @@ function nodeStatus(source: KubeObject, copy: KubeObject, { tenant }: SyncContex
 export const nodes: KindImport = {
   resource: NODES,
   lifecycle: 'plain',
-  unmarked: 'stays',
+  onUnmarkedObject: 'leave',
   cache: { placeholder: placeholderNode },
   // Taints, Pod CIDRs and the annotations of controllers are not imported, because each cluster has its own.
   toVirtual: (node) => ({

@@ -57,8 +57,8 @@ export function withPatches({ config }: SyncSpec, object: KubeObject): KubeObjec
 
 export interface TranslatedCopy {
   /** The object that is sent at creation. */
-  readonly whole: KubeObject;
-  /** The part of `whole` that is kept in sync afterwards. */
+  readonly atCreation: KubeObject;
+  /** The part of `atCreation` that is kept in sync afterwards. */
   readonly compared: KubeObject;
 }
 
@@ -87,7 +87,7 @@ export function translate(syncSpec: SyncSpec, context: SyncContext): TranslatedC
   if (!translated) return undefined;
   const copy = withPatches(syncSpec, translated);
   const marks = mapper.marks(source);
-  const whole = {
+  const atCreation = {
     ...copy,
     metadata: {
       ...copy.metadata,
@@ -95,5 +95,5 @@ export function translate(syncSpec: SyncSpec, context: SyncContext): TranslatedC
       annotations: { ...copy.metadata.annotations, ...marks.annotations },
     },
   };
-  return { whole, compared: kind.fields?.compared?.(whole, context) ?? whole };
+  return { atCreation, compared: kind.fields?.compared?.(atCreation, context) ?? atCreation };
 }

@@ -16,13 +16,13 @@ function rulesForDerived(kind: string): RulesConfig {
 function policyOf(snapshot: Snapshot, { isIrreplaceable, keepsDrift }: SyncRules): ConvergePolicy {
   const { tenant, name, source, rules, brake } = snapshot;
   const { kind, config, to, mapper, isDerived } = snapshot.syncSpec;
-  const { whole = [], hostOwned = [], bulk = [] } = kind.fields ?? {};
+  const { fullyOwned = [], hostOwned = [], bulk = [] } = kind.fields ?? {};
   return {
-    adopt: kind.unmarked === 'taken' && mapper.hasUniqueNames ? 'always' : config.adopt,
+    adopt: kind.onUnmarkedObject === 'adopt' && mapper.hasUniqueNames ? 'always' : config.adopt,
     onDrift: keepsDrift || config.onDrift === 'report' ? 'report' : 'revert',
     compare: {
       style: to.side === 'host' ? 'copy' : 'manifest',
-      fullyOwned: whole,
+      fullyOwned,
       ignored: [...hostOwned, ...bulk, ...config.hostOwned],
     },
     rules: isDerived ? rulesForDerived(to.resource.kind) : isIrreplaceable ? { ...rules, replaceRules: [] } : rules,
@@ -35,7 +35,7 @@ function policyOf(snapshot: Snapshot, { isIrreplaceable, keepsDrift }: SyncRules
 /** What is sent to create a copy: the compared part, the rest of the translation, and the source's revision. */
 function objectToCreate(snapshot: Snapshot, translation: TranslatedCopy, compared: KubeObject): KubeObject {
   const { source, syncSpec, brake, record } = snapshot;
-  const whole = translation.whole === translation.compared ? compared : translation.whole;
+  const whole = translation.atCreation === translation.compared ? compared : translation.atCreation;
   const annotations = { ...whole.metadata.annotations, ...compared.metadata.annotations };
   const copy = { ...whole, metadata: { ...compared.metadata, annotations } };
   // While the brake is set, the revision may be that of another cluster.
@@ -55,9 +55,9 @@ export function stateWithoutCopy(snapshot: Snapshot, rules: SyncRules = {}): Wan
 }
 
 export function stateWithCopy(snapshot: Snapshot, translation: TranslatedCopy, rules: SyncRules): WantedState {
-  const { whole, compared } = translation;
+  const { atCreation, compared } = translation;
   return {
-    objectForAdoption: rules.isIrreplaceable ? whole : undefined,
+    objectForAdoption: rules.isIrreplaceable ? atCreation : undefined,
     ...stateWithoutCopy(snapshot, rules),
     name: { namespace: compared.metadata.namespace, name: compared.metadata.name },
     wanted: compared,

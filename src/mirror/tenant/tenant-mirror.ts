@@ -99,7 +99,7 @@ export class TenantMirror {
 
   /** By kind, the number of objects that are accepted by the tenant's cluster and not mirrored. */
   get unmirroredCounts(): readonly { kind: string; count: number }[] {
-    return this.controller?.unmirrored.counts ?? [];
+    return this.controller?.notMirrored.counts ?? [];
   }
 
   get queueDepth(): number {

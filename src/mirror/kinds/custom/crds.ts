@@ -69,5 +69,5 @@ export const importedCrds: KindImport = {
     context.cache.metadataOf(CRDS, { name: crd.metadata.name });
     return crdForTenant(crd, context.copy);
   },
-  unmarked: 'stays',
+  onUnmarkedObject: 'leave',
 };

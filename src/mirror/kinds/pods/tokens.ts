@@ -120,7 +120,7 @@ export const tokens: Companion = {
   purpose: PURPOSE,
   on: 'host',
   resource: SECRETS,
-  fields: { whole: parsePaths('data') },
+  fields: { fullyOwned: parsePaths('data') },
   cache: { readsMetadataOf: [SERVICE_ACCOUNTS] },
   translate,
   // Once a Pod is scheduled, its tokens depend only on whether it has ended.

@@ -50,7 +50,7 @@ export const endpoints: KindSync = {
   resource: ENDPOINTS,
   lifecycle: 'plain',
   // The host's controller leaves an Endpoints object behind when our Service loses its selector.
-  unmarked: 'taken',
+  onUnmarkedObject: 'adopt',
   toHost(copy, context): KubeObject | undefined {
     if (!isSelectorless(context, context.source.metadata.name)) return undefined;
     const all = parsePaths(...ADDRESS_LISTS.map((list) => `subsets[*].${list}[*].ip`)).flatMap((path) =>

@@ -12,7 +12,7 @@ export const storageClasses: KindSync = {
       annotation('storageclass.kubernetes.io/is-default-class'),
       annotation('storageclass.beta.kubernetes.io/is-default-class'),
     ],
-    whole: parsePaths('parameters'),
+    fullyOwned: parsePaths('parameters'),
   },
   references: (storageClass, refer) => withDriverSecrets(storageClass, 'parameters', refer),
 };

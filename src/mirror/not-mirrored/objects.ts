@@ -9,14 +9,14 @@ import { Informer } from '../../kube/informer/informer.js';
 import { resourceName, type Resource } from '../../kube/object.js';
 import { nameOnly } from '../cache/cached-forms.js';
 import type { ClusterConnection } from '../cache/cluster-connection.js';
-import { notMirroredMessage, unmirroredResources } from './kinds.js';
+import { notMirroredMessage, notMirroredResources } from './kinds.js';
 
 /** Starts the key of such an object in the queue and in the record. It is a stored format. */
 const KEY_PREFIX = 'notMirrored.v1:';
 
-export const isUnmirroredKey = (key: string): boolean => key.startsWith(KEY_PREFIX);
+export const isNotMirroredKey = (key: string): boolean => key.startsWith(KEY_PREFIX);
 
-export interface UnmirroredObjectsOptions {
+export interface NotMirroredObjectsOptions {
   readonly tenant: TenantConfig;
   readonly virtual: ClusterConnection;
   readonly record: RecordStore;
@@ -28,17 +28,17 @@ export interface UnmirroredObjectsOptions {
  * Watches the names of the objects that look as if they worked, but whose kind is not mirrored. These informers are
  * optional: readiness, health and the cache sync barrier do not wait for them, and their errors are only warnings.
  */
-export class UnmirroredObjects {
+export class NotMirroredObjects {
   private readonly informers = new Map<Resource, Informer>();
   /** The resources whose informer has failed with an error that was logged, and has not recovered since. */
   private readonly warnedOf = new Set<Resource>();
   private hasStarted = false;
 
-  constructor(private readonly options: UnmirroredObjectsOptions) {
+  constructor(private readonly options: NotMirroredObjectsOptions) {
     const { tenant, virtual, onKey } = options;
     // The budget is their own, so that these objects cannot crowd out the mirrored ones.
     const budget = new CacheBudget(tenant.limits, (limit) => `they are past limits.${limit}`);
-    for (const resource of unmirroredResources(tenant)) {
+    for (const resource of notMirroredResources(tenant)) {
       const informer = new Informer({
         cluster: virtual.client.cluster,
         watchTimeoutMs: virtual.watchTimeoutMs,

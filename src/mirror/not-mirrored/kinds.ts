@@ -18,7 +18,7 @@ function listedKey({ toHost }: Tenant, resource: Resource): string | undefined {
 }
 
 /** Returns the kinds that are off. That includes those set to `false`, because an object's owner cannot see the config. */
-export function unmirroredResources(tenant: Tenant): Resource[] {
+export function notMirroredResources(tenant: Tenant): Resource[] {
   if (tenant.preset !== 'workloads') return [];
   return [...CONSEQUENCES.keys()].filter((resource) => !tenant.toHost[listedKey(tenant, resource) ?? '']);
 }

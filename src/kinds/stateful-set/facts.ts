@@ -1,9 +1,9 @@
-import { numberAt, textAt } from '../json/value.js';
-import type { KubeObject } from '../kube/object.js';
-import { alwaysImmutable, type KindFacts, type Readiness } from './facts.js';
-import { counterReadiness, replicasOf, replicaReadiness } from './readiness.js';
-import { assessReplace, stepBeforeDelete, stepAfterCreate } from './stateful-set-replace.js';
-import { podRestartConsequences, replicasAndTemplate, withOnDeleteHint } from './workloads.js';
+import { numberAt, textAt } from '../../json/value.js';
+import type { KubeObject } from '../../kube/object.js';
+import { alwaysImmutable, type KindFacts, type Readiness } from '../facts.js';
+import { counterReadiness, replicasOf, replicaReadiness } from '../readiness.js';
+import { assessReplace, stepBeforeDelete, stepAfterCreate } from './replace.js';
+import { podRestartConsequences, replicasAndTemplate, withOnDeleteHint } from '../workloads.js';
 
 function readiness(live: KubeObject): Readiness {
   const mustStayReady = (numberAt(live, 'spec', 'minReadySeconds') ?? 0) > 0;

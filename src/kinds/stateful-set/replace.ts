@@ -1,13 +1,13 @@
-import { numberAt, textAt, type Json } from '../json/value.js';
-import type { KubeObject } from '../kube/object.js';
-import { adoptionRefusal, awaitAdoption, controlledBy, countWithNoun, selectedBy } from './dependents.js';
-import type { ReplaceAssessment, MigrationStep, StartedReplace, ReplaceRequest } from './facts.js';
-import { list, type Inquiry } from './inquiry.js';
-import { POD } from './pod.js';
-import { isLargerQuantity } from './quantity.js';
-import { isUnobserved } from './readiness.js';
-import { needsRestart, nextRestartStep, templatesOf } from './stateful-set-pods.js';
-import { canExpand, CLAIM, sizeOf } from './volumes.js';
+import { numberAt, textAt, type Json } from '../../json/value.js';
+import type { KubeObject } from '../../kube/object.js';
+import { adoptionRefusal, awaitAdoption, controlledBy, countWithNoun, selectedBy } from '../dependents.js';
+import type { ReplaceAssessment, MigrationStep, StartedReplace, ReplaceRequest } from '../facts.js';
+import { list, type Inquiry } from '../inquiry.js';
+import { POD } from '../pod.js';
+import { isLargerQuantity } from '../quantity.js';
+import { isUnobserved } from '../readiness.js';
+import { needsRestart, nextRestartStep, templatesOf } from './pods.js';
+import { canExpand, CLAIM, sizeOf } from '../volumes.js';
 
 function ordinalOf(object: KubeObject, prefix: string): number | undefined {
   const { name } = object.metadata;

@@ -1,8 +1,8 @@
-import { listAt, numberAt, textAt, type Json } from '../json/value.js';
-import type { KubeObject } from '../kube/object.js';
-import type { MigrationStep } from './facts.js';
-import { isConditionTrue, isUnobserved } from './readiness.js';
-import { replicasOf } from './readiness.js';
+import { listAt, numberAt, textAt, type Json } from '../../json/value.js';
+import type { KubeObject } from '../../kube/object.js';
+import type { MigrationStep } from '../facts.js';
+import { isConditionTrue, isUnobserved } from '../readiness.js';
+import { replicasOf } from '../readiness.js';
 
 /** Returns a StatefulSet's volume claim templates by name. */
 export function templatesOf(set: KubeObject): Map<string, Json> {
