@@ -62,7 +62,7 @@ export function* plan(snapshot: Snapshot): Inquiry<MirrorPlan> {
 
   // 3. `decide` compares the wanted copy with the live one.
   const copyNamespace = copy.state?.name.namespace;
-  if (copy.state && !snapshot.progress.hasReadCopy && needsLiveCopy(snapshot, copy.state))
+  if (copy.state && needsLiveCopy(snapshot, copy.state))
     return { writes: [], problems: [], reads: ['copy'], copyNamespace };
   const copyPlan = copy.state && (yield* planSpec(copy.state, snapshot.copyState));
   const planned: MirrorPlan = {
@@ -141,7 +141,8 @@ function planSync(
 }
 
 /** A cache miss does not prove that the name is free, unless the name has a hash and no conflict is on record. */
-function needsLiveCopy({ copyState, syncSpec, record }: Snapshot, { wanted }: WantedState): boolean {
+function needsLiveCopy({ copyState, syncSpec, record, progress }: Snapshot, { wanted }: WantedState): boolean {
+  if (progress.hasReadCopy) return false;
   const canTrustMiss = !wanted || (syncSpec.mapper.hasUniqueNames && record.problems.length === 0);
   return copyState.intent !== undefined || (!copyState.live && !canTrustMiss);
 }

@@ -6,7 +6,7 @@ import { formatPath, overlaps, fromServerFieldPath, type FieldPath } from '../..
 import { stringifyJson } from '../../json/text.js';
 import { equal, withValueAt, type Json } from '../../json/value.js';
 import { tooDeepField } from '../../kube/nesting.js';
-import { keyOf, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
+import { keyOf, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
 import { configPathOf } from '../../mirror/kinds/resource-spellings.js';
 import { translate } from '../../mirror/mapping/translate.js';
 import { Collector } from '../../mirror/planning/collector.js';
