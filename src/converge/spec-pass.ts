@@ -49,10 +49,9 @@ export class SpecPass {
 
   /** Whether the object must be read live before `planSpec`, because a cache miss would not prove that it is absent. */
   needsLiveRead({ wanted }: Pick<WantedState, 'wanted'>): boolean {
-    const { cache, key, nameIsUnique } = this.target;
-    const { replacing, verdicts } = this.context.record.state;
-    const canTrustMiss = cache !== undefined && (!wanted || (nameIsUnique === true && !(key in verdicts)));
-    return key in replacing || (!this.live && !canTrustMiss);
+    const { cache, key } = this.target;
+    const canTrustMiss = cache !== undefined && !wanted;
+    return key in this.context.record.state.replacing || (!this.live && !canTrustMiss);
   }
 
   async readLive(): Promise<void> {

@@ -77,8 +77,6 @@ export interface TargetAccess {
     readonly get: (key: string) => KubeObject | undefined;
     readonly observe: (object: KubeObject) => void;
   };
-  /** Set if no other object is likely to have the name, so that a create needs no read first. */
-  readonly nameIsUnique?: boolean;
   /** Called before every delete. It reads the source live, and says whether the delete is still right. */
   readonly confirm?: () => Promise<boolean>;
   /** Why the deletion brake forbids a patch or a delete at this moment, if it does. */
