@@ -6,6 +6,7 @@ import { text } from 'node:stream/consumers';
 import { createSecureContext } from 'node:tls';
 import type { KubeObject } from '../../src/kube/object.js';
 import type { ControlPlane } from '../../src/sandbox/control-plane.js';
+import { FollowedObjects } from './followed-objects.js';
 
 /** The same as the syncer's default concurrency. */
 const CONCURRENCY = 16;
@@ -45,17 +46,28 @@ export class BareClient {
   /** Watches a collection until `close`. Returns a function that waits for an event whose text contains a marker. */
   async watch(path: string): Promise<(mark: string) => Promise<number>> {
     const waiting = new Map<string, (atMs: number) => void>();
-    createInterface({ input: await this.open('GET', `${path}?watch=1`) })
-      .on('error', () => undefined)
-      .on('line', (line) => {
-        const atMs = performance.now();
-        for (const [mark, resolve] of waiting) if (line.includes(mark) && waiting.delete(mark)) resolve(atMs);
-      });
+    await this.watchLines(path, (line) => {
+      const atMs = performance.now();
+      for (const [mark, resolve] of waiting) if (line.includes(mark) && waiting.delete(mark)) resolve(atMs);
+    });
     return async (mark) => new Promise((resolve) => waiting.set(mark, resolve));
+  }
+
+  /** Keeps the objects of a collection current until `close`. */
+  async follow(path: string): Promise<FollowedObjects> {
+    const objects = new FollowedObjects();
+    await this.watchLines(path, (line) => objects.noteLine(line));
+    return objects;
   }
 
   close(): void {
     this.agent.destroy();
+  }
+
+  private async watchLines(path: string, onLine: (line: string) => void): Promise<void> {
+    createInterface({ input: await this.open('GET', `${path}?watch=1&resourceVersion=0`) })
+      .on('error', () => undefined)
+      .on('line', onLine);
   }
 
   private async open(method: string, path: string, body?: object): Promise<IncomingMessage> {

@@ -4,8 +4,9 @@ import type { KubeObject } from '../../src/kube/object.js';
 import type { Programs } from '../../src/sandbox/programs.js';
 import { startSandbox, type Sandbox } from '../../src/sandbox/sandbox.js';
 import { BareClient, inParallel } from './bare-client.js';
-import { configMap, pod, service } from './objects.js';
-import { PROGRAM, Syncer } from './syncer.js';
+import { RELEASES, settingsName } from './chart-pods.js';
+import { configMap, podOf, secret, service, type PodVariety } from './objects.js';
+import { Syncer } from './syncer.js';
 
 const USER = 'vcsync';
 
@@ -13,8 +14,18 @@ export const pathOf = (namespace: string, plural: string): string => `/api/v1/na
 
 export interface BenchClustersOptions {
   readonly programs: Programs;
+  /** The built `vcsync.js` to measure. */
+  readonly program: string;
   /** Flags for the `node` process that runs the syncer. */
   readonly nodeFlags: readonly string[];
+}
+
+interface SeededObjects {
+  readonly configMaps?: number;
+  readonly services?: number;
+  readonly pods?: number;
+  /** With a variety, the namespace gets what such Pods refer to, even if it gets no Pod yet. */
+  readonly variety?: PodVariety | undefined;
 }
 
 /** A new host and a new virtual cluster for one benchmark. */
@@ -54,14 +65,18 @@ export class BenchClusters {
   }
 
   /** Fills a new namespace of the virtual cluster. Its objects are labelled with its name. */
-  async seed(namespace: string, { configMaps = 0, pods = 0, services = 0 }): Promise<void> {
+  async seed(namespace: string, { configMaps = 0, pods = 0, services = 0, variety }: SeededObjects): Promise<void> {
     const { virtual } = this;
     const post = async (plural: string, object: object) => virtual.send('POST', pathOf(namespace, plural), object);
     await this.namespace(virtual, namespace);
-    if (pods > 0) await post('configmaps', configMap(namespace, 'kube-root-ca.crt'));
+    if (pods > 0 || variety) await post('configmaps', configMap(namespace, 'kube-root-ca.crt'));
+    await inParallel(variety === 'varied' ? RELEASES : 0, async (release) => {
+      await post('configmaps', configMap(namespace, settingsName(release)));
+      await post('secrets', secret(namespace, settingsName(release)));
+    });
     await inParallel(configMaps, async (index) => post('configmaps', configMap(namespace, `config-${index}`)));
     await inParallel(services, async (index) => post('services', service(namespace, `service-${index}`)));
-    await inParallel(pods, async (index) => post('pods', pod(namespace, `pod-${index}`)));
+    await inParallel(pods, async (index) => post('pods', podOf(variety ?? 'uniform', namespace, index)));
   }
 
   /** Without its DNS Service, each of a tenant's Pods costs a warning Event. */
@@ -91,14 +106,14 @@ export class BenchClusters {
   }
 
   run(tenants: readonly object[], rest: object = {}): Syncer {
-    const syncer = new Syncer(this.config(tenants, rest), this.options.nodeFlags);
+    const syncer = new Syncer(this.config(tenants, rest), this.options);
     this.syncers.push(syncer);
     return syncer;
   }
 
   /** Returns the config's `host` key for a user who has only the RBAC permissions that `vcsync rbac` prints. */
   async leastPermissions(tenants: readonly object[], rest: object): Promise<object> {
-    const args = [PROGRAM, 'rbac', '--user', 'least', '-c', this.config(tenants, rest)];
+    const args = [this.options.program, 'rbac', '--user', 'least', '-c', this.config(tenants, rest)];
     for (const document of parseAllDocuments(execFileSync(process.execPath, args, { encoding: 'utf8' }))) {
       const object = document.toJS() as KubeObject;
       const place = object.metadata.namespace === undefined ? '' : `/namespaces/${object.metadata.namespace}`;

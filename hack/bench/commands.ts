@@ -3,13 +3,12 @@ import { promisify } from 'node:util';
 import { worstCaseFigure, figure, medians, secondsOf, type Benchmark } from './figures.js';
 import { configMap } from './objects.js';
 import { BenchClusters } from './bench-clusters.js';
-import { PROGRAM } from './syncer.js';
 
 const run = promisify(execFile);
 
-export const help: Benchmark = async () =>
+export const help: Benchmark = async ({ program }) =>
   medians(11, async () => [
-    figure('seconds', await secondsOf(async () => run(process.execPath, [PROGRAM, '--help'])), 0.2),
+    figure('seconds', await secondsOf(async () => run(process.execPath, [program, '--help'])), 0.2),
   ]);
 
 export const secondApply: Benchmark = async (settings) =>
@@ -24,7 +23,7 @@ export const secondApply: Benchmark = async (settings) =>
     ];
     const cache = `--cache-dir=${clusters.sandbox.directory}/kubectl`;
     const ours = async () =>
-      run(process.execPath, [...settings.nodeFlags, PROGRAM, ...flags, '-n', 'ours', '--name', 'bench']);
+      run(process.execPath, [...settings.nodeFlags, settings.program, ...flags, '-n', 'ours', '--name', 'bench']);
     const theirs = async () => run(settings.programs.kubectl ?? 'kubectl', [...flags, '-n', 'theirs', cache]);
     for (const name of ['ours', 'theirs']) await clusters.namespace(clusters.virtual, name);
     await Promise.all([ours(), theirs()]);

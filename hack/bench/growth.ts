@@ -1,7 +1,7 @@
 import { figure, type Figure } from './figures.js';
 
 /** Maps each large benchmark to the one that has a tenth of its size. */
-const TENTH_OF: Record<string, string> = { 'cold-20000': 'cold-2000', 'restart-x10': 'restart' };
+const TENTH_OF: Record<string, string> = { 'cold-pods-x10': 'cold-pods', 'cold-20000': 'cold-2000', 'restart-x10': 'restart' };
 
 const valueOf = (figures: readonly Figure[], name: string): number =>
   figures.find(({ what }) => what === name)?.value ?? NaN;
@@ -12,7 +12,8 @@ export function growthOf(benchmark: string, large: readonly Figure[], results: R
   if (!small) return [];
   const times = (name: string): Figure =>
     figure(`${name}, times a tenth`, valueOf(large, name) / valueOf(small, name), 10);
-  const growth = [times('seconds'), times('peak MiB')];
+  const growth = [times('seconds'), times('CPU seconds'), times('peak MiB')];
+  if (benchmark === 'cold-pods-x10') return [...growth, times('restart: CPU seconds')];
   if (benchmark !== 'restart-x10') return growth;
   // Each of the 9,000 further Pods comes with two ConfigMaps.
   const bytes = (valueOf(large, 'peak MiB') - valueOf(small, 'peak MiB')) * 2 ** 20;

@@ -1,10 +1,16 @@
 import { randomBytes } from 'node:crypto';
+import { chartPod } from './chart-pods.js';
 
 export const configMap = (of: string, name: string): object => ({
   apiVersion: 'v1',
   kind: 'ConfigMap',
   metadata: { name, labels: { of } },
   data: { text: randomBytes(512).toString('hex') },
+});
+
+export const secret = (of: string, name: string): object => ({
+  metadata: { name, labels: { of } },
+  stringData: { text: randomBytes(16).toString('hex') },
 });
 
 export const service = (of: string, name: string): object => ({
@@ -27,3 +33,9 @@ export const pod = (of: string, name: string): object => ({
     ],
   },
 });
+
+/** Whether the Pods are all alike, or as varied as charts make them. */
+export type PodVariety = 'uniform' | 'varied';
+
+export const podOf = (variety: PodVariety, of: string, index: number): object =>
+  variety === 'uniform' ? pod(of, `pod-${index}`) : chartPod(of, `pod-${index}`, index);

@@ -5,6 +5,7 @@ import { inParallel } from './bare-client.js';
 import { worstCaseFigure, figure, medians, percentile, secondsOf, type Benchmark } from './figures.js';
 import { configMap, pod } from './objects.js';
 import { pathOf, BenchClusters } from './bench-clusters.js';
+import { cpuFigures, measureUnit } from './unit.js';
 
 const CHANGES = 500;
 const IDLE_SECONDS = 120;
@@ -74,7 +75,11 @@ export const idle: Benchmark = async (settings) =>
     );
     await syncer.stop();
     await Promise.all([host.close(), virtual.close()]);
-    return [figure('% of a core', (100 * used) / IDLE_SECONDS, 0.5), figure('other requests', others.length, 0)];
+    return [
+      figure('% of a core', (100 * used) / IDLE_SECONDS, 0.5),
+      ...cpuFigures(used, await measureUnit(clusters), { count: IDLE_SECONDS, noun: 'second' }),
+      figure('other requests', others.length, 0),
+    ];
   });
 
 export const neighbour: Benchmark = async (settings) =>

@@ -3,10 +3,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { inParallel } from './bare-client.js';
 import { figure, medians, secondsOf, type Figure, type Benchmark } from './figures.js';
 import { pathOf, BenchClusters } from './bench-clusters.js';
+import type { PodVariety } from './objects.js';
+import { cpuFigures, measureUnit, type CostPerObject } from './unit.js';
 
 interface Targets {
   readonly seconds?: number;
-  readonly cpuSeconds?: number;
+  readonly units?: number;
   readonly peakMiB?: number;
   readonly writes?: number;
 }
@@ -14,6 +16,7 @@ interface Targets {
 async function measureStart(
   clusters: BenchClusters,
   tenant: object,
+  per: Omit<CostPerObject, 'targetUnits'>,
   targets: Targets,
 ): Promise<[seconds: Figure, ...Figure[]]> {
   await clusters.newWrites();
@@ -25,7 +28,7 @@ async function measureStart(
   await syncer.stop();
   return [
     figure('seconds', seconds, targets.seconds),
-    figure('CPU seconds', cpuSeconds, targets.cpuSeconds),
+    ...cpuFigures(cpuSeconds, await measureUnit(clusters), { ...per, targetUnits: targets.units }),
     figure('peak MiB', peakMiB, targets.peakMiB),
     { ...figure('writes', await clusters.newWrites(), targets.writes), isWorstCase: true },
   ];
@@ -44,7 +47,8 @@ export const coldConfigMaps =
       await clusters.seed('source', { configMaps: count });
       let bodies: object[] = [];
       const syncer = async (name: string) => {
-        const figures = await measureStart(clusters, await clusters.tenant(name, 'none', 'source'), targets);
+        const tenant = await clusters.tenant(name, 'none', 'source');
+        const figures = await measureStart(clusters, tenant, { count, noun: 'ConfigMap' }, targets);
         bodies = (await copiesIn(clusters, name, 'configmaps', count)).map(
           ({ metadata: { name, labels, annotations }, data }) => ({ metadata: { name, labels, annotations }, data }),
         );
@@ -52,12 +56,9 @@ export const coldConfigMaps =
       };
       const bareClient = async (name: string) => {
         await clusters.namespace(clusters.host, name);
-        const usedBefore = process.cpuUsage();
-        const seconds = await secondsOf(async () =>
+        return secondsOf(async () =>
           inParallel(count, async (at) => clusters.host.send('POST', pathOf(name, 'configmaps'), bodies[at])),
         );
-        const { user, system } = process.cpuUsage(usedBefore);
-        return { seconds, cpuSeconds: (user + system) / 1e6 };
       };
       return medians(settings.runs, async (run) => {
         // Alternate the order, because the client that runs second finds more objects on the server.
@@ -66,26 +67,27 @@ export const coldConfigMaps =
         const bare = early ?? (await bareClient(`bare-${run}`));
         return [
           ...figures,
-          figure('CPU seconds, bare client', bare.cpuSeconds),
-          figure('seconds, bare client', bare.seconds),
-          figure('times the bare client', figures[0].value / bare.seconds, ratio),
+          figure('seconds, bare client', bare),
+          figure('times the bare client', figures[0].value / bare, ratio),
         ];
       });
     });
 
-export const coldPods: Benchmark = async (settings) =>
-  medians(settings.runs, async () =>
-    BenchClusters.use(settings, async (clusters) => {
-      await clusters.seedDns();
-      await clusters.seed('a', { pods: 1000 });
-      const figures = await measureStart(clusters, await clusters.tenant('a', 'workloads'), {
-        cpuSeconds: 4,
-        peakMiB: 170,
-      });
-      await copiesIn(clusters, 'a', 'pods', 1000);
-      return figures;
-    }),
-  );
+/** A cold start with Pods, and then a restart with the same Pods. */
+export const podStarts =
+  (count: number, variety: PodVariety, targets: Readonly<Record<'cold' | 'restart', Targets>>): Benchmark =>
+  async (settings) =>
+    medians(settings.runs, async () =>
+      BenchClusters.use(settings, async (clusters) => {
+        await clusters.seedDns();
+        await clusters.seed('a', { pods: count, variety });
+        const tenant = await clusters.tenant('a', 'workloads');
+        const cold = await measureStart(clusters, tenant, { count, noun: 'Pod' }, targets.cold);
+        await copiesIn(clusters, 'a', 'pods', count);
+        const again = await measureStart(clusters, tenant, { count, noun: 'Pod' }, { ...targets.restart, writes: 0 });
+        return [...cold, ...again.map((one) => ({ ...one, what: `restart: ${one.what}` }))];
+      }),
+    );
 
 /** Each Service in a Pod's own namespace gives it seven variables, so `linked` makes its copy ten times as large. */
 export const restart =
@@ -101,7 +103,8 @@ export const restart =
       await first.caughtUp();
       await first.stop();
       await copiesIn(clusters, 'a', 'pods', 1000 * scale);
-      return medians(settings.runs, async () => measureStart(clusters, tenant, { ...targets, writes: 0 }));
+      const per = { count: 3050 * scale, noun: 'object' };
+      return medians(settings.runs, async () => measureStart(clusters, tenant, per, { ...targets, writes: 0 }));
     });
 
 /** Measures the syncer's heap for each additional Pod, which covers its source, its copy and its token's Secret. */

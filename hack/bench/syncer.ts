@@ -4,7 +4,6 @@ import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
 
-export const PROGRAM = fileURLToPath(new URL('../../dist/vcsync.js', import.meta.url));
 const PROBE = fileURLToPath(new URL('probe.cjs', import.meta.url));
 
 export interface Usage {
@@ -22,8 +21,8 @@ export class Syncer {
   private readonly events = new EventEmitter();
   private readonly caughtUpTenants = new Set<string>();
 
-  constructor(config: string, nodeFlags: readonly string[]) {
-    this.child = spawn(process.execPath, [...nodeFlags, '--require', PROBE, PROGRAM, 'run', '-c', config], {
+  constructor(config: string, { program, nodeFlags }: { program: string; nodeFlags: readonly string[] }) {
+    this.child = spawn(process.execPath, [...nodeFlags, '--require', PROBE, program, 'run', '-c', config], {
       stdio: ['ignore', 'inherit', 'pipe', 'ipc'],
     });
     this.exited = once(this.child, 'close');
