@@ -38,7 +38,9 @@ function web(release: number, labels: object): object {
   const probe = { httpGet: { path: '/healthz', port: 'web' }, periodSeconds: 5 };
   const spread = { maxSkew: 1, topologyKey: 'topology.kubernetes.io/zone', whenUnsatisfiable: 'ScheduleAnyway' };
   return {
-    containers: [container(release, 'web', 8080, { env: variables(release), readinessProbe: probe, livenessProbe: probe })],
+    containers: [
+      container(release, 'web', 8080, { env: variables(release), readinessProbe: probe, livenessProbe: probe }),
+    ],
     topologySpreadConstraints: [{ ...spread, labelSelector: { matchLabels: labels } }],
   };
 }
@@ -52,7 +54,9 @@ function database(release: number, labels: object): object {
       container(release, 'database', 5432, { env: variables(release), startupProbe: probe, readinessProbe: probe }),
       container(release, 'metrics', 9187, { env: variables(0) }),
     ],
-    affinity: { podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 1, podAffinityTerm }] } },
+    affinity: {
+      podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 1, podAffinityTerm }] },
+    },
   };
 }
 

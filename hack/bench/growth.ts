@@ -1,7 +1,11 @@
 import { figure, type Figure } from './figures.js';
 
 /** Maps each large benchmark to the one that has a tenth of its size. */
-const TENTH_OF: Record<string, string> = { 'cold-pods-x10': 'cold-pods', 'cold-20000': 'cold-2000', 'restart-x10': 'restart' };
+const TENTH_OF: Record<string, string> = {
+  'cold-pods-x10': 'cold-pods',
+  'cold-20000': 'cold-2000',
+  'restart-x10': 'restart',
+};
 
 const valueOf = (figures: readonly Figure[], name: string): number =>
   figures.find(({ what }) => what === name)?.value ?? NaN;

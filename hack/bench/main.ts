@@ -55,10 +55,19 @@ const command = new Command('npm run bench --')
   )
   .option('--runs <count>', 'how many runs give a median', positive, 3)
   .option('--minutes <count>', 'how long the churn lasts', positive, 20)
-  .option('--program <file>', 'another build to measure', fileURLToPath(new URL('../../dist/vcsync.js', import.meta.url)))
+  .option(
+    '--program <file>',
+    'another build to measure',
+    fileURLToPath(new URL('../../dist/vcsync.js', import.meta.url)),
+  )
   .option('--profile <directory>', 'write a CPU profile of each syncer there')
   .parse();
-const { profile, program, ...options } = command.opts<{ runs: number; minutes: number; program: string; profile?: string }>();
+const { profile, program, ...options } = command.opts<{
+  runs: number;
+  minutes: number;
+  program: string;
+  profile?: string;
+}>();
 const nodeFlags = profile === undefined ? [] : ['--cpu-prof', `--cpu-prof-dir=${profile}`];
 const programs = await findPrograms({ env: process.env, controllerManager: true, progress: console.error });
 

@@ -1,7 +1,7 @@
 // A Pod's whole life. The benchmark plays the tenant, and the host's scheduler and kubelet.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { listAt, textAt, type JsonObject } from '../../src/json/value.js';
-import type { KubeObject } from '../../src/kube/object.js';
+import type { KubeObject, ObjectName } from '../../src/kube/object.js';
 import { translatedName } from '../../src/mirror/mapping/names.js';
 import { inParallel } from './bare-client.js';
 import { BenchClusters, pathOf } from './bench-clusters.js';
@@ -10,6 +10,7 @@ import { podOf, type PodVariety } from './objects.js';
 import { cpuFigures, measureUnit } from './unit.js';
 
 const TENANT = 'a';
+const NODE = 'node-1';
 const WARM_UP_PODS = 100;
 const MEASURED_PODS = 300;
 const EVENT_REASONS = ['Scheduled', 'Pulling', 'Pulled', 'Created', 'Started'];
@@ -50,21 +51,31 @@ function statusAfter(change: number, copy: KubeObject, index: number): JsonObjec
 }
 
 /** Returns a function that takes one Pod through its life. Each step waits for the syncer, so that none is skipped. */
-async function lifeOfPod({ host, virtual }: BenchClusters, variety: PodVariety): Promise<(index: number) => Promise<void>> {
+async function lifeOfPod(
+  { host, virtual }: BenchClusters,
+  variety: PodVariety,
+): Promise<(index: number) => Promise<void>> {
   const [pods, events] = [pathOf(TENANT, 'pods'), pathOf(TENANT, 'events')];
   const [sources, copies, secrets] = await Promise.all([
     virtual.follow(pods),
     host.follow(pods),
     host.follow(pathOf(TENANT, 'secrets')),
   ]);
-  return async (index) => {
+  const schedule = async (index: number): Promise<{ source: ObjectName; copy: KubeObject }> => {
     const source = { namespace: TENANT, name: `pod-${index}` };
     const name = translatedName(TENANT, source);
     await virtual.send('POST', pods, podOf(variety, TENANT, index));
     const copy = await copies.until(name, () => true);
-    await host.send('POST', `${pods}/${name}/binding`, { metadata: { name }, target: { name: `node-${index % 10}` } });
+    await host.send('POST', `${pods}/${name}/binding`, { metadata: { name }, target: { name: NODE } });
     await sources.until(source.name, (pod) => textAt(pod, 'spec', 'nodeName') !== undefined);
+    return { source, copy };
+  };
+  // One Pod stays, so that its placeholder Node is not created and deleted as the others come and go.
+  await schedule(WARM_UP_PODS + MEASURED_PODS);
 
+  return async (index) => {
+    const { source, copy } = await schedule(index);
+    const { name } = copy.metadata;
     const involvedObject = { apiVersion: 'v1', kind: 'Pod', namespace: TENANT, name, uid: copy.metadata.uid };
     for (const reason of EVENT_REASONS) {
       const lastTimestamp = new Date().toISOString();

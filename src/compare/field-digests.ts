@@ -122,6 +122,8 @@ function collapseToFit(digests: FieldDigests, maxBytes: number, digest: DigestFu
 /** Encodes the annotation's value in at most `maxBytes`, unless even a single digest is longer than that. */
 export function encodeFieldDigests(digests: FieldDigests, maxBytes: number, digest: DigestFunction): string {
   const wrapped = (f: FieldDigests): string => JSON.stringify({ v: FORMAT_VERSION, f });
+  const whole = wrapped(digests);
+  if (Buffer.byteLength(whole) <= maxBytes) return whole;
   return wrapped(collapseToFit(digests, maxBytes - (wrapped({}).length - bytesOf({})), digest));
 }
 

@@ -62,6 +62,11 @@ export class FieldOwnership {
     return this.entries.some(({ manager }) => manager === FIELD_MANAGER);
   }
 
+  /** Whether vcsync is the only field manager, apart from those of the status. */
+  get isOnlyOurs(): boolean {
+    return this.entries.length > 0 && this.entries.every(({ manager }) => manager === FIELD_MANAGER);
+  }
+
   /** Whether we own the field or something inside it. */
   isOurs(steps: readonly PathStep[]): boolean {
     return this.entries.some((entry) => entry.manager === FIELD_MANAGER && this.owns(entry, steps));

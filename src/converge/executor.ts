@@ -57,7 +57,7 @@ export interface WriteRequest {
 }
 
 export type WriteResult =
-  /** `object` is the server's answer to a create, a patch or a token request. */
+  /** `object` is the server's answer to a create, a patch or a token request, or an object that is now terminating. */
   | { readonly is: 'done'; readonly object?: KubeObject | undefined }
   | { readonly is: 'refused'; readonly refusal: Refusal; readonly error: unknown }
   | { readonly is: 'held'; readonly reason: string }
@@ -127,8 +127,7 @@ async function send({ cluster, resource, operation, mode }: WriteRequest): Promi
       return cluster.create(resource, body, { subresource: 'token', dryRun });
     }
     case 'delete':
-      await remove(cluster, resource, operation, dryRun);
-      return undefined;
+      return remove(cluster, resource, operation, dryRun);
   }
 }
 
@@ -145,20 +144,32 @@ async function create(cluster: Cluster, resource: Resource, operation: Create, d
 }
 
 /** Deleting an object that is already gone succeeds. */
-async function remove(cluster: Cluster, resource: Resource, operation: Delete, dryRun: boolean): Promise<void> {
+async function remove(
+  cluster: Cluster,
+  resource: Resource,
+  operation: Delete,
+  dryRun: boolean,
+): Promise<KubeObject | undefined> {
   const { object, gracePeriodSeconds, propagation, isStillUnwanted } = operation;
   let { resourceVersion } = operation;
   if (isStillUnwanted) {
     const live = await cluster.get(resource, object.metadata);
-    if (!live) return;
+    if (!live) return undefined;
     if (!hasSameSpec(live, object) || !isStillUnwanted(live)) throw new StaleError('object');
     resourceVersion = live.metadata.resourceVersion;
   }
   try {
     const { uid = '' } = object.metadata;
-    await cluster.delete(resource, object.metadata, { uid, resourceVersion, propagation, gracePeriodSeconds, dryRun });
+    return await cluster.delete(resource, object.metadata, {
+      uid,
+      resourceVersion,
+      propagation,
+      gracePeriodSeconds,
+      dryRun,
+    });
   } catch (error) {
     if (!hasCode(error, 404)) throw error;
+    return undefined;
   }
 }
 

@@ -1,4 +1,4 @@
-import { isObject, listAt, own, withKey, type Json } from './value.js';
+import { isObject, own, withKey, type Json } from './value.js';
 
 /** Every item of a list, written `[*]`. */
 export const EVERY: unique symbol = Symbol('[*]');
@@ -47,34 +47,37 @@ export function overlaps(a: FieldPath, b: FieldPath): boolean {
 /** Returns every value at a path. A path with `[*]` can match several. */
 export function valuesAt(value: Json | undefined, path: FieldPath): Json[] {
   const found: Json[] = [];
-  const visit = (current: Json | undefined, depth: number): void => {
-    if (current === undefined) return;
-    const step = path[depth];
-    if (step === undefined) found.push(current);
-    else if (step === EVERY) for (const item of listAt(current)) visit(item, depth + 1);
-    else visit(own(current, step), depth + 1);
-  };
-  visit(value, 0);
+  collectValues(value, path, 0, found);
   return found;
 }
 
+function collectValues(current: Json | undefined, path: FieldPath, depth: number, found: Json[]): void {
+  if (current === undefined) return;
+  const step = path[depth];
+  if (step === undefined) found.push(current);
+  else if (step !== EVERY) collectValues(own(current, step), path, depth + 1, found);
+  else if (Array.isArray(current)) for (const item of current) collectValues(item, path, depth + 1, found);
+}
+
+type ValueChange = (found: Json) => Json | undefined;
+
 /** Replaces every value at a path, or removes it if `change` returns `undefined`. Unchanged subtrees are shared. */
-export function mapValuesAt<T extends Json>(value: T, path: FieldPath, change: (found: Json) => Json | undefined): T {
-  const visit = (current: Json, depth: number): Json | undefined => {
-    const step = path[depth];
-    if (step === undefined) return change(current);
-    if (step === EVERY) {
-      if (!Array.isArray(current)) return current;
-      const items = current.map((item) => visit(item, depth + 1));
-      return items.every((item, index) => item === current[index])
-        ? current
-        : items.filter((item) => item !== undefined);
-    }
-    const child = own(current, step);
-    const next = child === undefined ? undefined : visit(child, depth + 1);
-    return isObject(current) && next !== child ? withKey(current, step, next) : current;
-  };
-  return visit(value, 0) as T;
+export function mapValuesAt<T extends Json>(value: T, path: FieldPath, change: ValueChange): T {
+  return mapValues(value, path, 0, change) as T;
+}
+
+function mapValues(current: Json, path: FieldPath, depth: number, change: ValueChange): Json | undefined {
+  const step = path[depth];
+  if (step === undefined) return change(current);
+  if (step === EVERY) return Array.isArray(current) ? mapItems(current, path, depth + 1, change) : current;
+  const child = own(current, step);
+  const next = child === undefined ? undefined : mapValues(child, path, depth + 1, change);
+  return next !== child && isObject(current) ? withKey(current, step, next) : current;
+}
+
+function mapItems(list: Json[], path: FieldPath, depth: number, change: ValueChange): Json[] {
+  const items = list.map((item) => mapValues(item, path, depth, change));
+  return items.every((item, index) => item === list[index]) ? list : items.filter((item) => item !== undefined);
 }
 
 export function parsePaths(...texts: string[]): FieldPath[] {

@@ -1,12 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { entries, isObject, put, type Json, type JsonObject } from './value.js';
 
+const SIXTEEN_DIGITS = /\d{16}/;
 const MAY_HOLD_BIG_INTEGER = /(?:^|[:,[])\s*-?\d{16}/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*(?:\s*:)?/g;
 
 /** `JSON.parse`, except that an integer beyond 2^53 becomes a bigint and is not rounded. */
 export function parseJson(text: string): Json {
-  if (!MAY_HOLD_BIG_INTEGER.test(text)) return JSON.parse(text) as Json;
+  // The first pattern is implied by the second, and is several times as fast.
+  if (!SIXTEEN_DIGITS.test(text) || !MAY_HOLD_BIG_INTEGER.test(text)) return JSON.parse(text) as Json;
   const tag = randomUUID();
   const tagged = text.replace(STRING_OR_NUMBER, (token) =>
     /^-?[1-9]\d*$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${tag}${token}"` : token,

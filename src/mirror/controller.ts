@@ -86,7 +86,7 @@ export class MirrorController {
       warn: (message) => options.observer.warned(message),
     });
     this.warnings = new TenantWarnings(this.context, options.observer);
-    this.planned = new PlannedVersions(clock);
+    this.planned = new PlannedVersions(syncers, clock);
     this.failures = new FailureTracker(syncers, options);
     this.barrier = new CacheSyncBarrier({
       syncers: syncers.all,
@@ -141,8 +141,9 @@ export class MirrorController {
 
   private enqueue(key: string, { via, isSourceChange, mustPlan }: KeyEvent): void {
     if (via === 'watch' && this.options.mode !== 'run') return;
-    if (isSourceChange) this.barrier.setSourceChangeSeen(key, true);
     if (mustPlan || via === 'list') this.planned.force(key);
+    if (this.planned.upToDate(key)) return;
+    if (isSourceChange) this.barrier.setSourceChangeSeen(key, true);
     if (via === 'list') this.barrier.defer(key);
     else this.subQueue.add(key);
   }
@@ -154,12 +155,13 @@ export class MirrorController {
     const [syncer, name] = [syncers.get(resource), nameOfKey(objectKey)];
     if (isNotMirroredKey(key)) return this.reconcileNotMirrored(key);
     if (!syncer || this.options.only?.includes(syncer.syncSpec, name) === false) return undefined;
-    const upToDate = this.planned.upToDate(key, syncers.cachedVersions(syncer, name));
-    if (upToDate && !syncers.dependencies.hasChanged(key)) {
+    const upToDate = this.planned.upToDate(key);
+    if (upToDate) {
       // The event has been dealt with. It must not count later as evidence that a watch saw the source being deleted.
       this.barrier.setSourceChangeSeen(key, false);
       return this.options.mode === 'run' ? upToDate : undefined;
     }
+    const lastInSync = this.planned.lastInSync(key);
     this.planned.forget(key);
     this.pending.forget(key);
 
@@ -168,7 +170,7 @@ export class MirrorController {
       await converge.record.reloadAfterUnconfirmedWrite();
       const source = this.barrier.admits(syncer) ? await syncer.source(name) : undefined;
       if (!this.mayPlan(syncer, key, source)) return await this.defer(syncer, name);
-      pass = new MirrorPass(this.context, syncer, name, source);
+      pass = new MirrorPass(this.context, syncer, name, source, lastInSync);
       pass.finish(await runPass(pass));
     } catch (error) {
       await this.reportFailure(pass, syncer, name, error);
@@ -248,7 +250,7 @@ export class MirrorController {
   private schedule(pass: MirrorPass, stall: Stall | undefined, outcome: Outcome): QueueResult {
     const { barrier, subQueue } = this;
     const { brake, converge } = this.context;
-    const { key, syncer, source, copy, copyWriter } = pass.objects;
+    const { key, syncer, name, source, copy, copyWriter } = pass.objects;
     const { problems, waiting, change, requeueAfterMs } = outcome;
     const isHeld = problems.some(({ state }) => state === 'held');
     if (isHeld || stall) barrier.defer(key);
@@ -259,7 +261,8 @@ export class MirrorController {
     }
     if (source ?? copy) {
       const isUpToDate = pass.isComplete && !isHeld && waiting === undefined;
-      if (isUpToDate) this.planned.remember(key, syncer.versionsOf(source, copyWriter.live), requeueAfterMs);
+      const left = { source, copy: copyWriter.live };
+      if (isUpToDate) this.planned.remember(syncer, name, { left, foundInSync: pass.foundInSync, requeueAfterMs });
     } else if (problems.length === 0 && waiting === undefined && barrier.admits(syncer)) {
       // Otherwise every name that has come and gone would keep a timer and a place at the barrier.
       barrier.forget(key);

@@ -69,6 +69,11 @@ export interface KindSync extends KindBasics {
   /** Returns the source with every reference to another of the tenant's objects passed through `refer`. */
   readonly references?: (source: KubeObject, refer: Refer) => KubeObject;
   readonly toHost?: Translate;
+  /**
+   * `references` and `toHost` read neither the status of the source or the copy, nor the source's managedFields. A
+   * change of status alone then needs no translation and no comparison.
+   */
+  readonly translationIgnoresStatus?: true;
   /** What comes back from the copy, such as its status. */
   readonly toVirtual?: PlanWrites;
   /** Takes the place of `toVirtual` while the source has no copy of its own, or writing the copy has failed. */

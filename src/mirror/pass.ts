@@ -9,6 +9,7 @@ import type { Answer, Inquiry, Probe } from '../kinds/inquiry.js';
 import type { KubeObject, ObjectName } from '../kube/object.js';
 import { InformerCacheReader } from './cache/cache-reader.js';
 import type { ResourceSyncer } from './cache/resource-syncer.js';
+import { hasOnlyStatusChanged, type ObjectPair } from './cache/status-only.js';
 import { lifecycleOf } from './lifecycle/lifecycles.js';
 import { describePass } from './pass/identity.js';
 import { ExtraWrites } from './pass/extra-writes.js';
@@ -42,6 +43,8 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     syncer: ResourceSyncer,
     name: ObjectName,
     source: KubeObject | undefined,
+    /** The source and the copy as an earlier pass left them, if it found the copy in sync. */
+    private lastInSync?: ObjectPair,
   ) {
     this.objects = new SourceAndCopy(context, syncer, name, source, (liveSource) => {
       const planned = { action: this.lastPlan?.copyAction, wanted: this.lastPlan?.copyPlan?.state.wanted };
@@ -56,10 +59,19 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     return this.isFinished && this.lastPlan?.copyAction !== undefined && !this.lastPlan.hasIneffectiveWrite;
   }
 
+  /** The source and the copy that the last plan was made from, if it found the copy in sync. */
+  get foundInSync(): ObjectPair | undefined {
+    return this.lastPlan?.isCopyInSync ? this.lastSnapshot : undefined;
+  }
+
   /** Call this when `runPass` has returned. */
   finish(isFinished: boolean): void {
+    const { syncer, name, key, copy } = this.objects;
+    const { copyAction, copyPlan } = this.lastPlan ?? {};
     this.isFinished = isFinished;
-    this.objects.syncer.releaseIndexKeys(this.objects.name);
+    syncer.releaseIndexKeys(name);
+    if (copy && copyPlan && copyAction?.do === 'sync' && copyAction.dropsDependencies)
+      this.context.syncers.dependencies.clear(key);
   }
 
   /**
@@ -87,7 +99,11 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
       await this.readBoth();
       snapshot = await this.takeSnapshot();
     }
-    this.context.syncers.dependencies.clear(objects.key);
+    // A plan that skips the translation does not look its dependencies up again, so they must stay.
+    if (!snapshot.isCopyKnownInSync) {
+      this.lastInSync = undefined;
+      this.context.syncers.dependencies.clear(objects.key);
+    }
     return (this.lastSnapshot = snapshot);
   }
 
@@ -127,7 +143,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     // A token counts as issued only once it is stored. Until then, each retry must request a new one.
     const hasStoredToken = result.is === 'done' && [...this.extraWrites.tokens.values()].some((one) => 'token' in one);
     if (hasStoredToken) this.context.converge.backoff.noteIssuedToken(this.objects.key);
-    return 'planAgain';
+    return result.is === 'done' && this.lastPlan?.endsWithCopyWrite ? 'continue' : 'planAgain';
   }
 
   expectsObject(write: PlannedWrite | undefined): boolean {
@@ -206,6 +222,10 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
       source,
       copy,
       copyState,
+      isCopyKnownInSync:
+        this.lastInSync !== undefined &&
+        !syncers.dependencies.hasChanged(key) &&
+        hasOnlyStatusChanged(this.lastInSync, { source, copy }),
       history: {
         deletedCopy: source && syncer.tombstones.deletedCopyOf(source),
         isDeletionUnseen:

@@ -37,12 +37,17 @@ export interface MirrorPlan extends Plan<SpecWrite | Write> {
   readonly extraProblems?: readonly Problem[];
   /** A write was accepted and is still wanted, so the next watch event must not be skipped. */
   readonly hasIneffectiveWrite?: boolean;
+  /** The copy is as its source calls for, with no problem or warning, and time alone will not change that. */
+  readonly isCopyInSync?: boolean;
+  /** The plan creates or patches the copy, and no other write can follow from that. */
+  readonly endsWithCopyWrite?: boolean;
 }
 
 /** The copy is either brought to a wanted state, or left as it is. */
 interface CopyGoal extends LifecyclePlan {
   readonly state?: WantedState | undefined;
   readonly problems?: readonly Problem[] | undefined;
+  readonly isKnownInSync?: boolean;
 }
 
 export function* plan(snapshot: Snapshot): Inquiry<MirrorPlan> {
@@ -75,6 +80,8 @@ export function* plan(snapshot: Snapshot): Inquiry<MirrorPlan> {
     warnings: snapshot.syncSpec.from.side === 'virtual' ? collected.warnings : [],
     extraProblems: [...collected.refusedParts, ...first.knownRefusals],
     hasIneffectiveWrite: first.hasIneffectiveWrite,
+    isCopyInSync: copy.isKnownInSync ?? (collected.hasNoWarningOrTimer && needsNothing(copyPlan)),
+    endsWithCopyWrite: endsWithCopyWrite(snapshot, copy, copyPlan),
   };
 
   // 4. Once the copy needs nothing more, the rest follows: a binding, a status, the removal of a finalizer.
@@ -114,6 +121,11 @@ function planSync(
   const { kind, config } = syncSpec;
   const { action } = lifecyclePlan;
   const context = collected.contextFor(source);
+  const writesBefore = (): Writes => [
+    ...(lifecyclePlan.writesBefore ?? []),
+    ...(copy && !hasStaleCopy(snapshot) ? (kind.updateCopyFirst?.(source, copy, context) ?? []) : []),
+  ];
+  if (snapshot.isCopyKnownInSync) return { isKnownInSync: true, ...lifecyclePlan, writesBefore: writesBefore() };
   const translation = translate(syncSpec, context);
   const leftAsItIs = { ...lifecyclePlan, writesBefore: [] };
   if (collected.isIncomplete) return leftAsItIs;
@@ -136,8 +148,20 @@ function planSync(
   // An edit that could not be carried back must not be reverted. One that the tenant's admission has undone is.
   if (copyBack && (isDryRun || !progress.sent.has(copyBack.label)))
     state = { ...state, policy: { ...state.policy, onDrift: 'report' } };
-  const copyUpdates = copy && !hasStaleCopy(snapshot) ? (kind.updateCopyFirst?.(source, copy, context) ?? []) : [];
-  return { state, ...lifecyclePlan, writesBefore: [copyBack, ...(lifecyclePlan.writesBefore ?? []), ...copyUpdates] };
+  return { state, ...lifecyclePlan, writesBefore: [copyBack, ...writesBefore()] };
+}
+
+function needsNothing(copyPlan: SpecPlan | undefined): boolean {
+  if (!copyPlan?.state.wanted) return false;
+  return copyPlan.writes.length === 0 && copyPlan.problems.length === 0 && copyPlan.waitsFor === undefined;
+}
+
+/** Only a kind's or a lifecycle's other writes, or the next step of a replace, can follow a create or a patch. */
+function endsWithCopyWrite({ syncSpec, copyState }: Snapshot, goal: CopyGoal, copyPlan: SpecPlan | undefined): boolean {
+  const { toVirtual, updateCopy, updateCopyFirst } = syncSpec.kind;
+  const action = copyPlan?.writes[0]?.decision.action;
+  const hasOtherWrites = (toVirtual ?? updateCopy ?? updateCopyFirst ?? goal.writesAfter) !== undefined;
+  return (action === 'create' || action === 'patch') && !hasOtherWrites && copyState.intent === undefined;
 }
 
 /** A cache miss does not prove that the name is free, unless the name has a hash and no conflict is on record. */

@@ -4,7 +4,7 @@ import type { ComparePolicy } from '../../src/compare/diff.js';
 import { normalize } from '../../src/compare/normalize.js';
 import { patchBetween, type Patch } from '../../src/compare/patch.js';
 import { shapeFromCrd, type ScalarShape, type Shape } from '../../src/compare/shape.js';
-import { Comparison, DIGESTS_ANNOTATION, WantedObject } from '../../src/converge/decide/comparison.js';
+import { Comparison, DIGESTS_ANNOTATION, isAsLastWritten, WantedObject } from '../../src/converge/decide/comparison.js';
 import { parseJson, stableJson } from '../../src/json/text.js';
 import { formatQuantity, quantityNanos } from '../../src/kinds/quantity.js';
 import { awkwardText, json, jsonObject, SEEDED } from '../json/arbitraries.js';
@@ -237,6 +237,36 @@ describe.each(STYLES)('for a $style', (style) => {
       }),
       SEEDED,
     );
+  });
+
+  test('an object that counts as last written by us needs no patch by the full comparison either', () => {
+    const counts = { shortcut: 0, long: 0 };
+    const mostlyNot = <T>(value: fc.Arbitrary<T>) => fc.oneof({ weight: 3, arbitrary: fc.constant(undefined) }, value);
+    fc.assert(
+      fc.property(
+        fc.record({
+          first: specWithRepeats,
+          defaults: spec,
+          admitted: mostlyNot(specWithRepeats),
+          theirs: mostlyNot(spec),
+          next: mostlyNot(specWithRepeats),
+        }),
+        ({ first, defaults, admitted, theirs, next }) => {
+          const ours = { ...defaults, ...first, ...admitted };
+          const stored = { ...wantedOf(first).toCreate(), spec: { ...ours, ...theirs } };
+          const live = managed(stored, { vcsync: ours, ...(theirs && { other: theirs }) });
+          const wanted = wantedOf(next ?? first);
+          const takesShortcut = isAsLastWritten(wanted, live);
+          counts[takesShortcut ? 'shortcut' : 'long']++;
+          if (!takesShortcut) return;
+          const comparison = new Comparison(wanted, live, style, true);
+          expect(summary(comparison)).toEqual([]);
+          expect(comparison.patch([])).toBeUndefined();
+        },
+      ),
+      { ...SEEDED, numRuns: 1000 },
+    );
+    expect(Math.min(counts.shortcut, counts.long)).toBeGreaterThan(200);
   });
 
   /** An object whose memory had only so many bytes. */

@@ -36,7 +36,11 @@ const containers = {
   items: open(),
 };
 const versions = [
-  { name: 'v1', subresources: { status: {} }, schema: { openAPIV3Schema: open({ spec: open({ containers }) }) } },
+  {
+    name: 'v1',
+    subresources: { status: {} },
+    schema: { openAPIV3Schema: open({ spec: open({ containers, initContainers: containers }) }) },
+  },
 ];
 const POD_SHAPE = shapeFromCrd({ spec: { versions } }, 'v1')!;
 
@@ -75,6 +79,7 @@ export interface Given {
   brake?: Partial<Snapshot['brake']>;
   rules?: any;
   waitedMs?: number;
+  isCopyKnownInSync?: boolean;
 }
 
 function snapshotOf(syncSpec: SyncSpec, given: Given): Snapshot {
@@ -99,6 +104,7 @@ function snapshotOf(syncSpec: SyncSpec, given: Given): Snapshot {
       live: copy ?? other,
       knownProblems: [],
     },
+    isCopyKnownInSync: given.isCopyKnownInSync ?? false,
     history: {
       deletedCopy: undefined,
       isDeletionUnseen: false,

@@ -1,3 +1,4 @@
+import { containsWanted } from '../../compare/contains.js';
 import { diff, type ComparePolicy, type DiffEntry } from '../../compare/diff.js';
 import { applyEdits } from '../../compare/edits.js';
 import {
@@ -87,6 +88,18 @@ function withoutIdentity({
   ...rest
 }: KubeObject): KubeObject {
   return { ...rest, metadata } as KubeObject;
+}
+
+/**
+ * Whether the live object is exactly as vcsync last wrote it: the wanted state has the stored digests, nobody else has
+ * written to the object, and every wanted value is there. Nearly every object is, and then no diff can find anything.
+ */
+export function isAsLastWritten(wanted: WantedObject, live: KubeObject): boolean {
+  return (
+    new FieldOwnership(live.metadata.managedFields).isOnlyOurs &&
+    textAt(live, ...DIGESTS_PATH) === wanted.encode() &&
+    containsWanted(live, wanted.object, wanted.shape)
+  );
 }
 
 /** The differences between a wanted object and a live one. */

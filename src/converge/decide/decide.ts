@@ -3,7 +3,7 @@ import type { Inquiry } from '../../kinds/inquiry.js';
 import { tooDeepField } from '../../kube/nesting.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { ConvergePolicy } from '../target.js';
-import { Comparison, type WantedObject } from './comparison.js';
+import { Comparison, isAsLastWritten, type WantedObject } from './comparison.js';
 import { refusalOfReplacement } from './validation.js';
 import { decideUpdate } from './decide-update.js';
 import type { ConvergeDecision, DecisionInput } from './decision.js';
@@ -155,6 +155,8 @@ function* decideExisting(input: DecisionInput, wanted: WantedObject, live: KubeO
   const tooDeep = tooDeepField(live);
   if (tooDeep)
     return { action: 'blocked', differences: [], problems: [tooDeepProblem(live, tooDeep, 'the live object')] };
+  if (owner.is === 'ours' && input.knownProblems.length === 0 && isAsLastWritten(wanted, live))
+    return { action: 'none', problems: [] };
   const comparison = new Comparison(wanted, live, policy.compare, owner.is !== 'unmarked');
   const knownNotConverging = input.knownProblems.filter(
     (earlier) =>

@@ -5,7 +5,7 @@ import { stableJson } from '../../json/text.js';
 import { equal } from '../../json/value.js';
 import { MAX_NESTING } from '../../kube/nesting.js';
 import type { KubeObject } from '../../kube/object.js';
-import { Comparison, type WantedObject } from './comparison.js';
+import { Comparison, isAsLastWritten, type WantedObject } from './comparison.js';
 import type { DecisionInput } from './decision.js';
 import { lacksMessage } from '../record/packing.js';
 import { objectKeyOf, type Problem, type RecordState } from '../record/record.js';
@@ -107,7 +107,7 @@ export function notConvergingAfterWrite(
   sent: readonly DiffEntry[] | undefined,
   written: KubeObject,
 ): Problem[] {
-  if (!wanted) return [];
+  if (!wanted || (!sent && isAsLastWritten(wanted, written))) return [];
   const sentFields = new Set(fieldsOf(sent ?? []));
   const remaining = fieldsOf(
     new Comparison(wanted, written, policy.compare, true).differences.filter(({ cause }) => cause === 'drift'),

@@ -240,8 +240,15 @@ export class Cluster {
     return this.#send({ method: 'PATCH', path, query: writeQuery(options), body: patch, contentType }, attributes);
   }
 
-  /** Deletes an object. Throws a 404 if it is gone, and a 409 if its UID or resourceVersion differs. */
-  async delete(resource: Resource, { namespace, name }: ObjectName, options: DeleteOptions): Promise<void> {
+  /**
+   * Deletes an object. Returns it if the server answers with its terminating state, as for a Pod. Throws a 404 if it is
+   * gone, and a 409 if its UID or resourceVersion differs.
+   */
+  async delete(
+    resource: Resource,
+    { namespace, name }: ObjectName,
+    options: DeleteOptions,
+  ): Promise<KubeObject | undefined> {
     if (!options.uid) throw new RangeError(`deleting ${resource.kind} "${name}" needs its UID`);
     const body = {
       apiVersion: 'v1',
@@ -254,7 +261,8 @@ export class Cluster {
       dryRun: options.dryRun ? ['All'] : undefined,
     };
     const request = { method: 'DELETE', path: objectPath(resource, namespace, name), body };
-    await this.#send(request, attributesOf('delete', resource, namespace));
+    const answer = await this.#send(request, attributesOf('delete', resource, namespace));
+    return answer.metadata.deletionTimestamp === undefined ? undefined : answer;
   }
 
   /** Aborts every request, and closes every connection. */

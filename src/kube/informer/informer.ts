@@ -255,7 +255,7 @@ export class Informer {
     this.#history.record(version);
     if (type === 'BOOKMARK') return this.#cache.advance(version);
     const key = keyOf(object.metadata);
-    const after = type === 'DELETED' ? undefined : this.#transform(object);
+    const after = type === 'DELETED' ? undefined : (this.#cache.observedVersionOf(object) ?? this.#transform(object));
     const { budget } = this.#options;
     if (budget) {
       const usage = usageAfterChange(this.#usage, this.#cache.getFromWatch(key), after);

@@ -39,6 +39,13 @@ export class ObjectCache {
     return this.#observed.get(key)?.object ?? this.#fromWatch.get(key);
   }
 
+  /** Returns the observed object if it is this very version, as when a watch event repeats the answer to a write. */
+  observedVersionOf({ metadata }: KubeObject): KubeObject | undefined {
+    const observed = this.#observed.get(keyOf(metadata))?.object;
+    const isSame = observed?.metadata.resourceVersion === metadata.resourceVersion;
+    return isSame && observed?.metadata.uid === metadata.uid ? observed : undefined;
+  }
+
   /** Like `get`, but ignores observed objects. */
   getFromWatch(key: string): KubeObject | undefined {
     return this.#fromWatch.get(key);

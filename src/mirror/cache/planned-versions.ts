@@ -1,26 +1,58 @@
+import { splitTargetKey } from '../../converge/target.js';
+import { nameOfKey, type ObjectName } from '../../kube/object.js';
 import type { Clock } from '../../queue/clock.js';
+import type { ResourceSyncer } from './resource-syncer.js';
+import type { ResourceSyncers } from './resource-syncers.js';
+import { hasOnlyStatusChanged, type ObjectPair } from './status-only.js';
+
+interface Planned {
+  readonly versions: string;
+  readonly dueMs: number | undefined;
+  /** The cached source and copy, if the copy was in sync. */
+  readonly inSync: ObjectPair | undefined;
+}
+
+/** How a pass has ended, if it has left nothing to do. */
+interface CompletePass {
+  /** The source and the object at the copy's name, after the pass's writes. */
+  readonly left: ObjectPair;
+  /** The source and the copy that the last plan was made from, if it found the copy in sync. */
+  readonly foundInSync: ObjectPair | undefined;
+  readonly requeueAfterMs: number | undefined;
+}
 
 /**
  * Remembers the versions of each source and copy at the end of its last pass. Our own writes come back as watch events,
  * and these versions identify such events, so that they cause no further plan.
  */
 export class PlannedVersions {
-  private readonly planned = new Map<string, { readonly versions: string; readonly dueMs: number | undefined }>();
+  private readonly planned = new Map<string, Planned>();
   /** Keys that must be planned whatever their versions are. */
   private readonly forced = new Set<string>();
 
-  constructor(private readonly clock: Clock) {}
+  constructor(
+    private readonly syncers: ResourceSyncers,
+    private readonly clock: Clock,
+  ) {}
 
   force(key: string): void {
     this.forced.add(key);
   }
 
-  /** Returns a result for the queue if the key needs no plan now. */
-  upToDate(key: string, versions: string): { readonly requeueAfterMs: number | undefined } | undefined {
+  /** Returns a result for the queue if the source, the copy and their dependencies are as the last pass left them. */
+  upToDate(key: string): { readonly requeueAfterMs: number | undefined } | undefined {
     const planned = this.planned.get(key);
-    if (planned?.versions !== versions || this.forced.has(key)) return undefined;
+    if (!planned || this.forced.has(key) || this.syncers.dependencies.hasChanged(key)) return undefined;
+    const { resource, objectKey } = splitTargetKey(key);
+    const syncer = this.syncers.get(resource);
+    if (!syncer || planned.versions !== this.syncers.cachedVersions(syncer, nameOfKey(objectKey))) return undefined;
     const requeueAfterMs = planned.dueMs === undefined ? undefined : planned.dueMs - this.clock.nowMs();
     return requeueAfterMs === undefined || requeueAfterMs > 0 ? { requeueAfterMs } : undefined;
+  }
+
+  /** The source and the copy as the last pass left them, if the copy was in sync and the key has not been forced. */
+  lastInSync(key: string): ObjectPair | undefined {
+    return this.forced.has(key) ? undefined : this.planned.get(key)?.inSync;
   }
 
   /** Call this when a pass begins. Unless the pass ends with `remember`, the key is planned the next time too. */
@@ -29,8 +61,18 @@ export class PlannedVersions {
     this.forced.delete(key);
   }
 
-  remember(key: string, versions: string, requeueAfterMs: number | undefined): void {
-    const dueMs = requeueAfterMs === undefined ? undefined : this.clock.nowMs() + requeueAfterMs;
-    this.planned.set(key, { versions, dueMs });
+  remember(syncer: ResourceSyncer, name: ObjectName, { left, foundInSync, requeueAfterMs }: CompletePass): void {
+    this.planned.set(syncer.keyOf(name), {
+      versions: syncer.versionsOf(left.source, left.copy),
+      dueMs: requeueAfterMs === undefined ? undefined : this.clock.nowMs() + requeueAfterMs,
+      inSync: foundInSync && this.cachedPairLike(foundInSync, syncer, name),
+    });
+  }
+
+  /** The cached objects are kept instead of those of the pass, so that each is in memory only once. */
+  private cachedPairLike(foundInSync: ObjectPair, syncer: ResourceSyncer, name: ObjectName): ObjectPair | undefined {
+    if (!syncer.syncSpec.kind.translationIgnoresStatus) return undefined;
+    const cached = { source: syncer.cachedSource(name), copy: this.syncers.copyOf(syncer, name) };
+    return hasOnlyStatusChanged(foundInSync, cached) ? cached : undefined;
   }
 }

@@ -4,7 +4,6 @@ import type { TenantConfig } from '../../config/schema.js';
 import type { ObjectName, Resource } from '../../kube/object.js';
 import { MarkingMapper } from './marking-mapper.js';
 import type { CompanionPlacement, NameMapper, ToHostMapper } from './name-mapper.js';
-import { translatedName } from './names.js';
 
 type TenantOnHost = Pick<TenantConfig, 'name' | 'hostNamespace'>;
 
@@ -29,14 +28,14 @@ class CompanionMapper extends MarkingMapper {
   constructor(
     tenant: TenantOnHost,
     private readonly sourceResource: Resource,
-    private readonly companion: CompanionPlacement,
+    companion: CompanionPlacement,
   ) {
     super(tenant.name, companion);
     this.copyNamespace = companion.resource.namespaced ? tenant.hostNamespace : undefined;
   }
 
   copyOf(source: ObjectName): ObjectName {
-    return { namespace: this.copyNamespace, name: translatedName(this.tenant, source, this.companion.purpose) };
+    return { namespace: this.copyNamespace, name: this.translatedName(source) };
   }
 
   protected canBeSource(source: ObjectName): boolean {
@@ -72,7 +71,7 @@ class TranslateMapper extends SharedNamespaceMapper {
   readonly hasUniqueNames = true;
 
   copyOf(source: ObjectName): ObjectName {
-    return { namespace: this.copyNamespace, name: translatedName(this.tenant, source) };
+    return { namespace: this.copyNamespace, name: this.translatedName(source) };
   }
 }
 
@@ -104,7 +103,7 @@ export class ImportMapper extends MarkingMapper {
   }
 
   copyOf(source: ObjectName): ObjectName {
-    const name = this.mapping.to?.name ?? (this.hasUniqueNames ? translatedName(this.tenant, source) : source.name);
+    const name = this.mapping.to?.name ?? (this.hasUniqueNames ? this.translatedName(source) : source.name);
     return { namespace: this.copyNamespace, name };
   }
 

@@ -4,7 +4,15 @@ import type { Owner } from '../../converge/target.js';
 import { textAt, type Json, type JsonObject } from '../../json/value.js';
 import { resourceName, type KubeObject, type ObjectName, type Resource, type StringMap } from '../../kube/object.js';
 import type { Marks, NameMapper, SelectedNamespaces, Side } from './name-mapper.js';
-import { IMPORTED_LABEL, NAME_MARK, NAMESPACE_MARK, PURPOSE_LABEL, TENANT_LABEL, UID_MARK } from './names.js';
+import {
+  IMPORTED_LABEL,
+  NAME_MARK,
+  NAMESPACE_MARK,
+  nameTranslator,
+  PURPOSE_LABEL,
+  TENANT_LABEL,
+  UID_MARK,
+} from './names.js';
 import { namespaceLabels, selectorInSharedNamespace } from './selectors.js';
 
 /**
@@ -30,6 +38,7 @@ export abstract class MarkingMapper implements NameMapper {
   abstract readonly copyNamespace: string | undefined;
   abstract readonly keepsNames: boolean;
   abstract readonly hasUniqueNames: boolean;
+  protected readonly translatedName: (source: ObjectName) => string;
   /** The label whose value is the tenant's name. */
   private readonly ownerLabel: string;
   private readonly resourceName: string;
@@ -38,6 +47,7 @@ export abstract class MarkingMapper implements NameMapper {
     readonly tenant: string,
     private readonly common: CommonMarks,
   ) {
+    this.translatedName = nameTranslator(tenant, common.purpose);
     this.ownerLabel = common.on === 'host' ? TENANT_LABEL : IMPORTED_LABEL;
     this.resourceName = resourceName(common.resource);
   }

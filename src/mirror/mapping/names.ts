@@ -31,6 +31,16 @@ export function translatedName(tenant: string, { namespace = '', name }: ObjectN
   );
 }
 
+/** `translatedName` for one tenant and purpose. It keeps its last answer, because a pass asks for one name many times. */
+export function nameTranslator(tenant: string, purpose?: string): (source: ObjectName) => string {
+  let last: (ObjectName & { readonly translated: string }) | undefined;
+  return ({ namespace, name }) => {
+    if (last?.name !== name || last.namespace !== namespace)
+      last = { namespace, name, translated: translatedName(tenant, { namespace, name }, purpose) };
+    return last.translated;
+  };
+}
+
 /** Returns the namespace and name of the tenant's record on the host. The tenant's Lease has the same name. */
 export function recordName(tenant: { name: string; hostNamespace: string }): { namespace: string; name: string } {
   return { namespace: tenant.hostNamespace, name: `vcsync.tenant.${tenant.name}` };

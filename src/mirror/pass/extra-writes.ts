@@ -23,7 +23,7 @@ function operationOf(write: Write): Operation {
   return { do: 'patch', name: object.metadata, patch: patchBetween(object, next), subresource, fieldManager };
 }
 
-/** The answer to removing the last finalizer is an object that has just been deleted. */
+/** The answer to a final delete, or to removing the last finalizer, is an object that has just been deleted. */
 function isGone({ metadata }: KubeObject): boolean {
   return (
     metadata.deletionTimestamp !== undefined && !metadata.deletionGracePeriodSeconds && !metadata.finalizers?.length
@@ -134,7 +134,7 @@ export class ExtraWrites {
     };
   }
 
-  /** Takes in the object as it is after the write, and returns it. A Binding and a delete do not answer with it. */
+  /** Takes in the object as it is after the write, and returns it. A Binding does not answer with it, so it is read. */
   private async acceptResult(write: Write, answer: KubeObject | undefined): Promise<KubeObject | undefined> {
     const { objects } = this;
     const { syncer, source } = objects;

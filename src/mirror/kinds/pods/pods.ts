@@ -131,6 +131,7 @@ export const pods: KindSync = {
   cache: { indexKeys: nodeAndAddresses, readsMetadataOf: [NAMESPACES], managedFields: 'managers' },
   references,
   toHost: translatePod,
+  translationIgnoresStatus: true,
   toVirtual: nodeAndStatus,
   // The copy's own patch may remove the last scheduling gate, after which placement cannot change.
   updateCopyFirst: (_source, copy, context) => [

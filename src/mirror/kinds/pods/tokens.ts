@@ -37,15 +37,11 @@ function projectionsOf(pod: KubeObject): { key: string; projection: Json }[] {
 
 /** Returns when to renew a stored token. It is 0 if the token is missing, damaged, or for another ServiceAccount. */
 function renewalMs(stored: string | undefined, accountUid: string | undefined, lifetimeSeconds: number): number {
+  if (stored === undefined) return 0;
   let claims: Json;
   try {
     claims = JSON.parse(
-      Buffer.from(
-        Buffer.from(stored ?? '', 'base64')
-          .toString()
-          .split('.')[1] ?? '',
-        'base64url',
-      ).toString(),
+      Buffer.from(Buffer.from(stored, 'base64').toString().split('.')[1] ?? '', 'base64url').toString(),
     ) as Json;
   } catch {
     return 0;
@@ -88,20 +84,21 @@ function tokenFor(key: string, projection: Json, context: SyncContext): string |
     return undefined;
   }
   const dueMsOf = (token: string | undefined): number => renewalMs(token, accountUid, lifetimeSecondsOf(projection));
+  const storedDueMs = dueMsOf(stored);
   // If a valid token is due so soon after it was issued, our clock is far ahead of the server's.
-  const isJustIssued = dueMsOf(stored) > 0 && history.msSinceIssuedToken < RETRY_MS;
-  const isDue = dueMsOf(stored) <= nowMs && !isJustIssued;
-  const token = (isDue ? newToken(key, projection, context) : undefined) ?? stored;
-  needs.requeueAfter(dueMsOf(token) > nowMs ? dueMsOf(token) - nowMs : RETRY_MS);
-  return token;
+  const isJustIssued = storedDueMs > 0 && history.msSinceIssuedToken < RETRY_MS;
+  const renewed = storedDueMs <= nowMs && !isJustIssued ? newToken(key, projection, context) : undefined;
+  const dueMs = renewed === undefined ? storedDueMs : dueMsOf(renewed);
+  needs.requeueAfter(dueMs > nowMs ? dueMs - nowMs : RETRY_MS);
+  return renewed ?? stored;
 }
 
 /** Only a Pod that has a copy, or that may still get one, is given tokens. */
-function needsTokens({ source, tenant, cache }: SyncContext): boolean {
-  return (
-    cache.hasCopy(PODS, source) ||
-    (!isPastScheduling(source) && isolationRefusals(source, tenant.isolation).length === 0)
-  );
+function needsTokens({ source, copy, tenant, cache }: SyncContext): boolean {
+  const mayGetCopy = (): boolean =>
+    !isPastScheduling(source) && isolationRefusals(source, tenant.isolation).length === 0;
+  // A new Secret does not ask for the Pod's copy, so that the creation of that copy does not have it planned again.
+  return copy ? cache.hasCopy(PODS, source) || mayGetCopy() : mayGetCopy() || cache.hasCopy(PODS, source);
 }
 
 function translate(secret: KubeObject, context: SyncContext): KubeObject | undefined {

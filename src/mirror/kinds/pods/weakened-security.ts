@@ -7,10 +7,19 @@ import { APP_ARMOR, CONTAINER_LISTS, DEFAULT_CAPABILITIES } from './security.js'
 // Finds security settings of a Pod that the host has weakened. An older API server drops fields that it does not know,
 // and a webhook can change any field, both without an error. A default or a stricter value is not reported.
 
-/** Whether the value on the host confines a Pod less than the wanted one. */
+/** Whether the value on the host confines a Pod less than the wanted one. An equal value never does. */
 type IsWeaker = (wanted: Json | undefined, onHost: Json | undefined) => boolean;
-/** The check for each field. A key with dots is the path to a nested field. */
-type WeakeningRules = Readonly<Record<string, IsWeaker>>;
+
+interface WeakeningRule {
+  readonly field: string;
+  readonly keys: readonly string[];
+  readonly isWeaker: IsWeaker;
+}
+
+/** Takes the check for each field. A key with dots is the path to a nested field. */
+function rulesFor(checks: Readonly<Record<string, IsWeaker>>): WeakeningRule[] {
+  return Object.entries(checks).map(([field, isWeaker]) => ({ field, keys: field.split('.'), isWeaker }));
+}
 
 function mustStay(value: Json): IsWeaker {
   return (wanted, onHost) => wanted === value && onHost !== value;
@@ -50,7 +59,7 @@ const gainsCapability: IsWeaker = (wanted, onHost) => {
   return [...DEFAULT_CAPABILITIES, ...names(onHost, 'add')].some((name) => holds(onHost, name) && !holds(wanted, name));
 };
 
-const POD: WeakeningRules = {
+const POD = rulesFor({
   hostUsers: mustStay(false),
   hostNetwork: mustNotBecome(true),
   hostPID: mustNotBecome(true),
@@ -61,10 +70,10 @@ const POD: WeakeningRules = {
   'securityContext.fsGroup': isDropped,
   'securityContext.supplementalGroupsPolicy': mustStay('Strict'),
   'securityContext.sysctls': lacksItem,
-};
+});
 
 /** A container inherits these fields from its Pod, unless it sets them itself. */
-const INHERITED: WeakeningRules = {
+const INHERITED = rulesFor({
   'securityContext.runAsNonRoot': mustStay(true),
   'securityContext.runAsUser': mayBecomeRoot,
   'securityContext.runAsGroup': mayBecomeRoot,
@@ -76,41 +85,42 @@ const INHERITED: WeakeningRules = {
     lacksKey(wanted, onHost) || isChanged(at(wanted, 'type'), at(onHost, 'type')),
   'securityContext.windowsOptions.runAsUserName': isChanged,
   'securityContext.windowsOptions.hostProcess': mustNotBecome(true),
-};
+});
 
-const CONTAINER: WeakeningRules = {
+const CONTAINER = rulesFor({
   'securityContext.allowPrivilegeEscalation': mustStay(false),
   'securityContext.readOnlyRootFilesystem': mustStay(true),
   'securityContext.privileged': mustNotBecome(true),
   'securityContext.procMount': mustNotBecome('Unmasked'),
   'securityContext.capabilities': gainsCapability,
   'resources.limits': lacksKey,
-};
+});
 
 const RECURSIVE_READ_ONLY: readonly (Json | undefined)[] = ['IfPossible', 'Enabled'];
 
-const VOLUME_MOUNT: WeakeningRules = {
+const VOLUME_MOUNT = rulesFor({
   readOnly: mustStay(true),
   recursiveReadOnly: (wanted, onHost) => RECURSIVE_READ_ONLY.indexOf(onHost) < RECURSIVE_READ_ONLY.indexOf(wanted),
   bindMountOptions: lacksItem,
   subPath: isDropped,
   subPathExpr: isDropped,
-};
+});
 
 /** These rules apply to every type of volume source, such as `persistentVolumeClaim` or `emptyDir`. */
-const VOLUME_SOURCE: WeakeningRules = { readOnly: mustStay(true), sizeLimit: isDropped, mode: isDropped };
-
-const valueOf = (parent: Json | undefined, field: string): Json | undefined => at(parent, ...field.split('.'));
+const VOLUME_SOURCE = rulesFor({ readOnly: mustStay(true), sizeLimit: isDropped, mode: isDropped });
 
 function brokenRules(
-  rules: WeakeningRules,
+  rules: readonly WeakeningRule[],
   prefix: string,
   wanted: Json | undefined,
   onHost: Json | undefined,
 ): string[] {
-  return Object.entries(rules)
-    .filter(([field, isWeaker]) => isWeaker(valueOf(wanted, field), valueOf(onHost, field)))
-    .map(([field]) => `${prefix}.${field}`);
+  return rules
+    .filter(({ keys, isWeaker }) => {
+      const [value, hostValue] = [at(wanted, ...keys), at(onHost, ...keys)];
+      return !equal(value, hostValue) && isWeaker(value, hostValue);
+    })
+    .map(({ field }) => `${prefix}.${field}`);
 }
 
 /** Pairs the items of a list that are on both sides. Items are matched by `key`. */
@@ -131,17 +141,18 @@ function annotatedProfile(pod: KubeObject, container: Json): Json | undefined {
   return { type: profile === 'runtime/default' ? 'RuntimeDefault' : 'Unconfined' };
 }
 
-function containerValue(pod: KubeObject, container: Json, field: string): Json | undefined {
+function containerValue(pod: KubeObject, container: Json, { field, keys }: WeakeningRule): Json | undefined {
   const annotated = field === 'securityContext.appArmorProfile' ? annotatedProfile(pod, container) : undefined;
-  return valueOf(container, field) ?? annotated;
+  return at(container, ...keys) ?? annotated;
 }
 
 function weakenedInContainers(wanted: KubeObject, copy: KubeObject, list: string): string[] {
   const prefix = `spec.${list}[*]`;
   return matchItems(wanted.spec, copy.spec, list, 'name').flatMap(([container, onHost]) => [
-    ...Object.entries(INHERITED).flatMap(([field, isWeaker]) => {
-      const [ownValue, podValue] = [containerValue(wanted, container, field), valueOf(wanted.spec, field)];
-      if (!isWeaker(ownValue ?? podValue, containerValue(copy, onHost, field) ?? valueOf(copy.spec, field))) return [];
+    ...INHERITED.flatMap((rule) => {
+      const { field, keys, isWeaker } = rule;
+      const [ownValue, podValue] = [containerValue(wanted, container, rule), at(wanted.spec, ...keys)];
+      if (!isWeaker(ownValue ?? podValue, containerValue(copy, onHost, rule) ?? at(copy.spec, ...keys))) return [];
       return [ownValue === undefined && podValue !== undefined ? `spec.${field}` : `${prefix}.${field}`];
     }),
     ...brokenRules(CONTAINER, prefix, container, onHost),
@@ -174,7 +185,8 @@ export function warnOfWeakenedFields(context: SyncContext, copy: KubeObject): vo
   // write is still listed as ours in managedFields.
   const wasSent = (field: string): boolean =>
     weakenedFields(source, copy).includes(field) ||
-    (valueOf(copy, field) === undefined && new FieldOwnership(copy.metadata.managedFields).isOurs(field.split('.')));
+    (at(copy, ...field.split('.')) === undefined &&
+      new FieldOwnership(copy.metadata.managedFields).isOurs(field.split('.')));
   for (const field of weakened.filter(wasSent)) {
     context.problems.warn(
       field,

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { tryParseJson } from '../../../kube/client/transport.js';
 import { at, listAt, objectAt, textAt, withValueAt, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';

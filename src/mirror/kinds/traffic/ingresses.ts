@@ -36,5 +36,6 @@ export const ingresses: KindSync = {
   lifecycle: 'plain',
   references: (ingress, refer) => annotationReferences(backends(ingress, refer), refer),
   toHost: translate,
+  translationIgnoresStatus: true,
   toVirtual: (ingress, copy) => [copyStatus(ingress, copy)],
 };
