@@ -118,15 +118,20 @@ export const podLife =
         await inParallel(WARM_UP_PODS, live);
         await clusters.newWrites();
         const before = await syncer.usage();
+        const ownBefore = process.cpuUsage();
         await inParallel(MEASURED_PODS, async (index) => live(WARM_UP_PODS + index));
+        const own = process.cpuUsage(ownBefore);
         // Wait, so that work which follows the last deletion is counted too.
         await sleep(500);
         const { cpuSeconds, peakMiB } = await syncer.usage();
         const writes = await clusters.newWrites();
         await syncer.stop();
         const per = { count: MEASURED_PODS, noun: 'Pod', targetUnits: targets.units };
+        const unitSeconds = await measureUnit(clusters);
         return [
-          ...cpuFigures(cpuSeconds - before.cpuSeconds, await measureUnit(clusters), per),
+          ...cpuFigures(cpuSeconds - before.cpuSeconds, unitSeconds, per),
+          // The benchmark's own 13 writes and 3 watches show what a request costs when it is not sent in a tight loop.
+          figure('units per Pod, bare client', (own.user + own.system) / 1e6 / unitSeconds / MEASURED_PODS),
           worstCaseFigure('writes per Pod', writes / MEASURED_PODS, 18),
           figure('peak MiB', peakMiB, targets.peakMiB),
         ];

@@ -10,6 +10,8 @@ export async function runAsProcess(kinds?: Io['kinds']): Promise<void> {
   // The work is spread over thousands of small functions. Inlining them costs the optimizing compiler about a quarter
   // of a start's CPU time, and makes the compiled code no faster in the benchmark.
   setFlagsFromString('--no-turbo-inlining');
+  // On a machine with much memory, V8 lets the heap grow to four times its live size before it collects garbage.
+  setFlagsFromString('--heap-growing-percent=50');
 
   const stop = new AbortController();
   const abort = (): void => stop.abort();
