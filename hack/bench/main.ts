@@ -51,7 +51,10 @@ function lineOf(benchmark: string, { what, value, target }: Figure): string {
 
 const command = new Command('npm run bench --')
   .addArgument(
-    new Argument('[work...]', 'what to measure; default: the first five').choices([...Object.keys(BENCHMARKS), 'all']),
+    new Argument('[work...]', `what to measure; default: ${Object.keys(HEADLINE).join(', ')}`).choices([
+      ...Object.keys(BENCHMARKS),
+      'all',
+    ]),
   )
   .option('--runs <count>', 'how many runs give a median', positive, 3)
   .option('--minutes <count>', 'how long the churn lasts', positive, 20)

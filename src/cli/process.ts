@@ -1,4 +1,3 @@
-import { setFlagsFromString } from 'node:v8';
 import type { Io } from './io.js';
 import { runProgram } from './program.js';
 
@@ -7,11 +6,6 @@ export async function runAsProcess(kinds?: Io['kinds']): Promise<void> {
   // Newer versions of Node print deprecation warnings about dependencies. Users cannot fix those, and they would break
   // JSON logs.
   process.noDeprecation = true;
-  // The work is spread over thousands of small functions. Inlining them costs the optimizing compiler about a quarter
-  // of a start's CPU time, and makes the compiled code no faster in the benchmark.
-  setFlagsFromString('--no-turbo-inlining');
-  // On a machine with much memory, V8 lets the heap grow to four times its live size before it collects garbage.
-  setFlagsFromString('--heap-growing-percent=50');
 
   const stop = new AbortController();
   const abort = (): void => stop.abort();

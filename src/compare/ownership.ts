@@ -63,7 +63,7 @@ export class FieldOwnership {
   }
 
   /** Whether vcsync is the only field manager, apart from those of the status. */
-  get isOnlyOurs(): boolean {
+  get hasNoOtherManager(): boolean {
     return this.entries.length > 0 && this.entries.every(({ manager }) => manager === FIELD_MANAGER);
   }
 

@@ -7,7 +7,7 @@ const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*(?:\s*:)?/g;
 
 /** `JSON.parse`, except that an integer beyond 2^53 becomes a bigint and is not rounded. */
 export function parseJson(text: string): Json {
-  // The first pattern is implied by the second, and is several times as fast.
+  // Most texts have no run of 16 digits, and that test is several times as fast as the second.
   if (!SIXTEEN_DIGITS.test(text) || !MAY_HOLD_BIG_INTEGER.test(text)) return JSON.parse(text) as Json;
   const tag = randomUUID();
   const tagged = text.replace(STRING_OR_NUMBER, (token) =>

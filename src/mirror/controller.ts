@@ -142,7 +142,8 @@ export class MirrorController {
   private enqueue(key: string, { via, isSourceChange, mustPlan }: KeyEvent): void {
     if (via === 'watch' && this.options.mode !== 'run') return;
     if (mustPlan || via === 'list') this.planned.force(key);
-    if (this.planned.upToDate(key)) return;
+    // The watch event of our own write needs no place in the queue.
+    if (this.planned.upToDate(key) !== undefined) return;
     if (isSourceChange) this.barrier.setSourceChangeSeen(key, true);
     if (via === 'list') this.barrier.defer(key);
     else this.subQueue.add(key);
@@ -161,7 +162,7 @@ export class MirrorController {
       this.barrier.setSourceChangeSeen(key, false);
       return this.options.mode === 'run' ? upToDate : undefined;
     }
-    const lastInSync = this.planned.lastInSync(key);
+    const inSyncPair = this.planned.inSyncPair(key);
     this.planned.forget(key);
     this.pending.forget(key);
 
@@ -170,7 +171,7 @@ export class MirrorController {
       await converge.record.reloadAfterUnconfirmedWrite();
       const source = this.barrier.admits(syncer) ? await syncer.source(name) : undefined;
       if (!this.mayPlan(syncer, key, source)) return await this.defer(syncer, name);
-      pass = new MirrorPass(this.context, syncer, name, source, lastInSync);
+      pass = new MirrorPass(this.context, syncer, name, source, inSyncPair);
       pass.finish(await runPass(pass));
     } catch (error) {
       await this.reportFailure(pass, syncer, name, error);
@@ -261,8 +262,8 @@ export class MirrorController {
     }
     if (source ?? copy) {
       const isUpToDate = pass.isComplete && !isHeld && waiting === undefined;
-      const left = { source, copy: copyWriter.live };
-      if (isUpToDate) this.planned.remember(syncer, name, { left, foundInSync: pass.foundInSync, requeueAfterMs });
+      const afterWrites = { source, copy: copyWriter.live };
+      if (isUpToDate) this.planned.remember(syncer, name, { afterWrites, inSyncPair: pass.inSyncPair, requeueAfterMs });
     } else if (problems.length === 0 && waiting === undefined && barrier.admits(syncer)) {
       // Otherwise every name that has come and gone would keep a timer and a place at the barrier.
       barrier.forget(key);

@@ -9,7 +9,7 @@ import type { Answer, Inquiry, Probe } from '../kinds/inquiry.js';
 import type { KubeObject, ObjectName } from '../kube/object.js';
 import { InformerCacheReader } from './cache/cache-reader.js';
 import type { ResourceSyncer } from './cache/resource-syncer.js';
-import { hasOnlyStatusChanged, type ObjectPair } from './cache/status-only.js';
+import { isEqualExceptStatus, type ObjectPair } from './cache/status-only.js';
 import { lifecycleOf } from './lifecycle/lifecycles.js';
 import { describePass } from './pass/identity.js';
 import { ExtraWrites } from './pass/extra-writes.js';
@@ -44,7 +44,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     name: ObjectName,
     source: KubeObject | undefined,
     /** The source and the copy as an earlier pass left them, if it found the copy in sync. */
-    private lastInSync?: ObjectPair,
+    private earlierInSyncPair?: ObjectPair,
   ) {
     this.objects = new SourceAndCopy(context, syncer, name, source, (liveSource) => {
       const planned = { action: this.lastPlan?.copyAction, wanted: this.lastPlan?.copyPlan?.state.wanted };
@@ -60,18 +60,14 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   }
 
   /** The source and the copy that the last plan was made from, if it found the copy in sync. */
-  get foundInSync(): ObjectPair | undefined {
+  get inSyncPair(): ObjectPair | undefined {
     return this.lastPlan?.isCopyInSync ? this.lastSnapshot : undefined;
   }
 
   /** Call this when `runPass` has returned. */
   finish(isFinished: boolean): void {
-    const { syncer, name, key, copy } = this.objects;
-    const { copyAction, copyPlan } = this.lastPlan ?? {};
     this.isFinished = isFinished;
-    syncer.releaseIndexKeys(name);
-    if (copy && copyPlan && copyAction?.do === 'sync' && copyAction.dropsDependencies)
-      this.context.syncers.dependencies.clear(key);
+    this.objects.syncer.releaseIndexKeys(this.objects.name);
   }
 
   /**
@@ -100,8 +96,8 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
       snapshot = await this.takeSnapshot();
     }
     // A plan that skips the translation does not look its dependencies up again, so they must stay.
-    if (!snapshot.isCopyKnownInSync) {
-      this.lastInSync = undefined;
+    if (!snapshot.canSkipTranslation) {
+      this.earlierInSyncPair = undefined;
       this.context.syncers.dependencies.clear(objects.key);
     }
     return (this.lastSnapshot = snapshot);
@@ -143,7 +139,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     // A token counts as issued only once it is stored. Until then, each retry must request a new one.
     const hasStoredToken = result.is === 'done' && [...this.extraWrites.tokens.values()].some((one) => 'token' in one);
     if (hasStoredToken) this.context.converge.backoff.noteIssuedToken(this.objects.key);
-    return result.is === 'done' && this.lastPlan?.endsWithCopyWrite ? 'continue' : 'planAgain';
+    return result.is === 'done' && this.lastPlan?.isCopyWriteLast ? 'continue' : 'planAgain';
   }
 
   expectsObject(write: PlannedWrite | undefined): boolean {
@@ -222,10 +218,10 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
       source,
       copy,
       copyState,
-      isCopyKnownInSync:
-        this.lastInSync !== undefined &&
+      canSkipTranslation:
+        this.earlierInSyncPair !== undefined &&
         !syncers.dependencies.hasChanged(key) &&
-        hasOnlyStatusChanged(this.lastInSync, { source, copy }),
+        isEqualExceptStatus(this.earlierInSyncPair, { source, copy }),
       history: {
         deletedCopy: source && syncer.tombstones.deletedCopyOf(source),
         isDeletionUnseen:

@@ -37,17 +37,18 @@ export interface MirrorPlan extends Plan<SpecWrite | Write> {
   readonly extraProblems?: readonly Problem[];
   /** A write was accepted and is still wanted, so the next watch event must not be skipped. */
   readonly hasIneffectiveWrite?: boolean;
-  /** The copy is as its source calls for, with no problem or warning, and time alone will not change that. */
+  /** The copy is as its source calls for, with no problem, warning or requeue timer. */
   readonly isCopyInSync?: boolean;
   /** The plan creates or patches the copy, and no other write can follow from that. */
-  readonly endsWithCopyWrite?: boolean;
+  readonly isCopyWriteLast?: boolean;
 }
 
 /** The copy is either brought to a wanted state, or left as it is. */
 interface CopyGoal extends LifecyclePlan {
   readonly state?: WantedState | undefined;
   readonly problems?: readonly Problem[] | undefined;
-  readonly isKnownInSync?: boolean;
+  /** True if the translation was skipped, because nothing that it reads has changed. */
+  readonly isStillInSync?: boolean;
 }
 
 export function* plan(snapshot: Snapshot): Inquiry<MirrorPlan> {
@@ -80,8 +81,8 @@ export function* plan(snapshot: Snapshot): Inquiry<MirrorPlan> {
     warnings: snapshot.syncSpec.from.side === 'virtual' ? collected.warnings : [],
     extraProblems: [...collected.refusedParts, ...first.knownRefusals],
     hasIneffectiveWrite: first.hasIneffectiveWrite,
-    isCopyInSync: copy.isKnownInSync ?? (collected.hasNoWarningOrTimer && needsNothing(copyPlan)),
-    endsWithCopyWrite: endsWithCopyWrite(snapshot, copy, copyPlan),
+    isCopyInSync: isCopyInSync(copy, copyPlan, collected),
+    isCopyWriteLast: isCopyWriteLast(snapshot, copy, copyPlan),
   };
 
   // 4. Once the copy needs nothing more, the rest follows: a binding, a status, the removal of a finalizer.
@@ -125,7 +126,7 @@ function planSync(
     ...(lifecyclePlan.writesBefore ?? []),
     ...(copy && !hasStaleCopy(snapshot) ? (kind.updateCopyFirst?.(source, copy, context) ?? []) : []),
   ];
-  if (snapshot.isCopyKnownInSync) return { isKnownInSync: true, ...lifecyclePlan, writesBefore: writesBefore() };
+  if (snapshot.canSkipTranslation) return { isStillInSync: true, ...lifecyclePlan, writesBefore: writesBefore() };
   const translation = translate(syncSpec, context);
   const leftAsItIs = { ...lifecyclePlan, writesBefore: [] };
   if (collected.isIncomplete) return leftAsItIs;
@@ -151,16 +152,19 @@ function planSync(
   return { state, ...lifecyclePlan, writesBefore: [copyBack, ...writesBefore()] };
 }
 
-function needsNothing(copyPlan: SpecPlan | undefined): boolean {
-  if (!copyPlan?.state.wanted) return false;
+function isCopyInSync(goal: CopyGoal, copyPlan: SpecPlan | undefined, collected: Collector): boolean {
+  if (goal.isStillInSync) return true;
+  if (!copyPlan?.state.wanted || collected.hasProblemsOrTimer) return false;
   return copyPlan.writes.length === 0 && copyPlan.problems.length === 0 && copyPlan.waitsFor === undefined;
 }
 
-/** Only a kind's or a lifecycle's other writes, or the next step of a replace, can follow a create or a patch. */
-function endsWithCopyWrite({ syncSpec, copyState }: Snapshot, goal: CopyGoal, copyPlan: SpecPlan | undefined): boolean {
+/** Whether the pass can end after this create or patch, because no other write or step of a replace can follow it. */
+function isCopyWriteLast({ syncSpec, copyState }: Snapshot, goal: CopyGoal, copyPlan: SpecPlan | undefined): boolean {
   const { toVirtual, updateCopy, updateCopyFirst } = syncSpec.kind;
   const action = copyPlan?.writes[0]?.decision.action;
-  const hasOtherWrites = (toVirtual ?? updateCopy ?? updateCopyFirst ?? goal.writesAfter) !== undefined;
+  const hasOtherWrites =
+    (toVirtual ?? updateCopy ?? updateCopyFirst ?? goal.writesAfter) !== undefined ||
+    syncSpec.config.onDrift === 'copyBack';
   return (action === 'create' || action === 'patch') && !hasOtherWrites && copyState.intent === undefined;
 }
 

@@ -35,7 +35,7 @@ export interface Snapshot {
   /** What `decide` needs to know about the object at the copy's name. */
   readonly copyState: SpecSnapshot;
   /** An earlier plan found the copy in sync, and nothing that its translation reads has changed since then. */
-  readonly isCopyKnownInSync: boolean;
+  readonly canSkipTranslation: boolean;
   readonly history: History;
   readonly brake: {
     /** Why this copy must not be deleted or overwritten. */

@@ -49,6 +49,17 @@ describe('reading and writing', () => {
     await expect(cluster.delete(configMaps, a, { uid: metadata.uid! })).rejects.toMatchObject({ code: 404 });
   });
 
+  it('answers a delete with what a read would show: the terminating object, or nothing', async () => {
+    const { cluster, namespace, a } = await setUp();
+    const held = configMap(namespace, 'a');
+    for (const finalizers of [[], ['example.test/hold']]) {
+      const { metadata } = await cluster.create(configMaps, { ...held, metadata: { ...held.metadata, finalizers } });
+      const answer = await cluster.delete(configMaps, a, { uid: metadata.uid! });
+      expect(answer).toEqual(await cluster.get(configMaps, a));
+      expect(answer?.metadata.deletionTimestamp !== undefined).toBe(finalizers.length > 0);
+    }
+  });
+
   it('takes no other 404, and no stray 200, for a missing object', async () => {
     const { cluster } = await setUp();
     await expect(cluster.get(core('Widget'), missing)).rejects.toMatchObject({ code: 404 });

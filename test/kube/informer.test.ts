@@ -193,6 +193,16 @@ describe('observe', () => {
       ]);
   });
 
+  it('keeps one object in memory for a write and its watch event', async () => {
+    const t = await started();
+    const frozen = bench.proxy.freezeWatches();
+    t.informer.observe(await t.create('a'));
+    const observed = t.cached('a');
+    frozen.release();
+    await expect.poll(() => t.timeline).toContain('watch +a');
+    expect(t.cached('a')).toBe(observed);
+  });
+
   it('raises no ghost of an object whose deletion the watch has shown', async () => {
     const t = await started();
     const created = await t.create('a');

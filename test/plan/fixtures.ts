@@ -79,7 +79,7 @@ export interface Given {
   brake?: Partial<Snapshot['brake']>;
   rules?: any;
   waitedMs?: number;
-  isCopyKnownInSync?: boolean;
+  canSkipTranslation?: boolean;
 }
 
 function snapshotOf(syncSpec: SyncSpec, given: Given): Snapshot {
@@ -104,7 +104,7 @@ function snapshotOf(syncSpec: SyncSpec, given: Given): Snapshot {
       live: copy ?? other,
       knownProblems: [],
     },
-    isCopyKnownInSync: given.isCopyKnownInSync ?? false,
+    canSkipTranslation: given.canSkipTranslation ?? false,
     history: {
       deletedCopy: undefined,
       isDeletionUnseen: false,

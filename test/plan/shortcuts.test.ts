@@ -3,13 +3,13 @@ import fc from 'fast-check';
 import { apply as applyMergePatch } from 'json-merge-patch';
 import { expect, test } from 'vitest';
 import { podOf } from '../../hack/bench/objects.js';
-import { hasOnlyStatusChanged } from '../../src/mirror/cache/status-only.js';
+import { isEqualExceptStatus } from '../../src/mirror/cache/status-only.js';
 import { configMaps, secrets } from '../../src/mirror/kinds/config-data.js';
 import { events } from '../../src/mirror/kinds/events.js';
 import { pods } from '../../src/mirror/kinds/pods/pods.js';
 import { ingresses } from '../../src/mirror/kinds/traffic/ingresses.js';
 import { SEEDED } from '../json/arbitraries.js';
-import { copyOf, edited, fromHost, NOW, objectOf, planOf, TERMINATING, toHost, type Given } from './fixtures.js';
+import { copyOf, edited, fromHost, NOW, objectOf, planOf, TERMINATING, toHost } from './fixtures.js';
 
 const some = (fields: Record<string, fc.Arbitrary<unknown>>) =>
   fc.record(fields, { requiredKeys: [], noNullPrototype: true });
@@ -75,9 +75,9 @@ test.each([
       });
       const [before, after] = [pairWith(first, '1'), pairWith(next, '2')];
       fc.pre(planOf(syncSpec!, before).isCopyInSync === true);
-      expect(hasOnlyStatusChanged(before, after)).toBe(true);
+      expect(isEqualExceptStatus(before, after)).toBe(true);
 
-      const short = planOf(syncSpec!, { ...after, isCopyKnownInSync: true });
+      const short = planOf(syncSpec!, { ...after, canSkipTranslation: true });
       expect(outcomeOf(short)).toBe(outcomeOf(planOf(syncSpec!, after)));
       if (short.writes.length > 0) plansWithWrites++;
     }),
@@ -98,7 +98,7 @@ test.each([
   const object = edited(objectOf('Pod', { spec: {} }), { metadata: { resourceVersion: '1' } });
   const before = { source: object, copy: object };
   const changed = edited(edited(object, change), { metadata: { resourceVersion: '2' } });
-  expect(hasOnlyStatusChanged(before, { ...before, [side]: changed })).toBe(false);
+  expect(isEqualExceptStatus(before, { ...before, [side]: changed })).toBe(false);
 });
 
 const eventsPod = objectOf('Pod');
@@ -125,8 +125,8 @@ test.each([
   fc.assert(
     fc.property(fc.option(sources), sources, (earlier, source) => {
       const copy = earlier ? copyOf(syncSpec, earlier, { cache }) : undefined;
-      const { writes, endsWithCopyWrite } = planOf(syncSpec, { source, copy, cache });
-      fc.pre(endsWithCopyWrite === true);
+      const { writes, isCopyWriteLast } = planOf(syncSpec, { source, copy, cache });
+      fc.pre(isCopyWriteLast === true);
       const { action, patch } = (writes[0] as any).decision;
       actions.add(action);
       const written = copy ? applyMergePatch(structuredClone(copy), patch.body) : copyOf(syncSpec, source, { cache });
@@ -139,31 +139,5 @@ test.each([
 
 test('the creation of a Pod is followed by another plan, because its status comes back', () => {
   const [source] = fc.sample(pod, { ...SEEDED, numRuns: 1 });
-  expect(planOf(toHost(pods)[0]!, { source })).toMatchObject({ writes: [{}], endsWithCopyWrite: false });
-});
-
-test('an imported Event needs no write, whatever becomes of the Pod that it is about', () => {
-  const syncSpec = fromHost(events);
-  const later = (object: any) =>
-    fc.option(
-      some({
-        metadata: fc.constantFrom<object>(TERMINATING, { uid: 'new' }, { labels: { a: 'b' } }),
-        status: podStatus,
-      }).map((change) => edited(object, change)),
-      { nil: undefined },
-    );
-  fc.assert(
-    fc.property(
-      event,
-      later(eventsPod),
-      later(hostPod),
-      later(objectOf('Namespace')),
-      (source, one, its, namespace) => {
-        const given: Given = { source, copy: copyOf(syncSpec, source, { cache }) };
-        const changed = { counterpartOfCopy: () => ({ source: one, copy: its }), metadataOf: () => namespace };
-        expect(planOf(syncSpec, { ...given, cache: changed })).toMatchObject({ writes: [], problems: [] });
-      },
-    ),
-    { ...SEEDED, numRuns: 100 },
-  );
+  expect(planOf(toHost(pods)[0]!, { source })).toMatchObject({ writes: [{}], isCopyWriteLast: false });
 });

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { runDaemon } from '../../runtime/daemon.js';
 import { EXIT } from '../../runtime/exit-status.js';
 import { createLogger } from '../../runtime/log.js';
@@ -22,7 +23,16 @@ function batched(stream: Io['stderr']): { write: (text: string) => void; flush: 
   return { write, flush };
 }
 
+function tuneV8(): void {
+  // The work is spread over thousands of small functions. Inlining them costs the optimizing compiler much of a start's
+  // CPU time, and makes the compiled code no faster in the benchmark.
+  setFlagsFromString('--no-turbo-inlining');
+  // On a machine with much memory, V8 otherwise lets the heap grow to four times its live size between collections.
+  setFlagsFromString('--heap-growing-percent=50');
+}
+
 export async function runCommand(options: { config: string; logLevel: string }, io: Io): Promise<number> {
+  tuneV8();
   const { env, signal } = io;
   const colors = colorsFor(io.stderr, env);
   const output = batched(io.stderr);

@@ -91,12 +91,12 @@ function withoutIdentity({
 }
 
 /**
- * Whether the live object is exactly as vcsync last wrote it: the wanted state has the stored digests, nobody else has
- * written to the object, and every wanted value is there. Nearly every object is, and then no diff can find anything.
+ * Whether the diff can be skipped: vcsync is the only field manager, the stored digests are those of the wanted state,
+ * and every wanted value is present.
  */
 export function isAsLastWritten(wanted: WantedObject, live: KubeObject): boolean {
   return (
-    new FieldOwnership(live.metadata.managedFields).isOnlyOurs &&
+    new FieldOwnership(live.metadata.managedFields).hasNoOtherManager &&
     textAt(live, ...DIGESTS_PATH) === wanted.encode() &&
     containsWanted(live, wanted.object, wanted.shape)
   );

@@ -39,7 +39,7 @@ export class ObjectCache {
     return this.#observed.get(key)?.object ?? this.#fromWatch.get(key);
   }
 
-  /** Returns the observed object if it is this very version, as when a watch event repeats the answer to a write. */
+  /** Returns the observed object if it has the same UID and resourceVersion, as for the watch event of our write. */
   observedVersionOf({ metadata }: KubeObject): KubeObject | undefined {
     const observed = this.#observed.get(keyOf(metadata))?.object;
     const isSame = observed?.metadata.resourceVersion === metadata.resourceVersion;

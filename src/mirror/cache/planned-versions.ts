@@ -3,21 +3,21 @@ import { nameOfKey, type ObjectName } from '../../kube/object.js';
 import type { Clock } from '../../queue/clock.js';
 import type { ResourceSyncer } from './resource-syncer.js';
 import type { ResourceSyncers } from './resource-syncers.js';
-import { hasOnlyStatusChanged, type ObjectPair } from './status-only.js';
+import { isEqualExceptStatus, type ObjectPair } from './status-only.js';
 
 interface Planned {
   readonly versions: string;
   readonly dueMs: number | undefined;
   /** The cached source and copy, if the copy was in sync. */
-  readonly inSync: ObjectPair | undefined;
+  readonly inSyncPair: ObjectPair | undefined;
 }
 
 /** How a pass has ended, if it has left nothing to do. */
 interface CompletePass {
   /** The source and the object at the copy's name, after the pass's writes. */
-  readonly left: ObjectPair;
+  readonly afterWrites: ObjectPair;
   /** The source and the copy that the last plan was made from, if it found the copy in sync. */
-  readonly foundInSync: ObjectPair | undefined;
+  readonly inSyncPair: ObjectPair | undefined;
   readonly requeueAfterMs: number | undefined;
 }
 
@@ -51,8 +51,8 @@ export class PlannedVersions {
   }
 
   /** The source and the copy as the last pass left them, if the copy was in sync and the key has not been forced. */
-  lastInSync(key: string): ObjectPair | undefined {
-    return this.forced.has(key) ? undefined : this.planned.get(key)?.inSync;
+  inSyncPair(key: string): ObjectPair | undefined {
+    return this.forced.has(key) ? undefined : this.planned.get(key)?.inSyncPair;
   }
 
   /** Call this when a pass begins. Unless the pass ends with `remember`, the key is planned the next time too. */
@@ -61,18 +61,18 @@ export class PlannedVersions {
     this.forced.delete(key);
   }
 
-  remember(syncer: ResourceSyncer, name: ObjectName, { left, foundInSync, requeueAfterMs }: CompletePass): void {
+  remember(syncer: ResourceSyncer, name: ObjectName, { afterWrites, inSyncPair, requeueAfterMs }: CompletePass): void {
     this.planned.set(syncer.keyOf(name), {
-      versions: syncer.versionsOf(left.source, left.copy),
+      versions: syncer.versionsOf(afterWrites.source, afterWrites.copy),
       dueMs: requeueAfterMs === undefined ? undefined : this.clock.nowMs() + requeueAfterMs,
-      inSync: foundInSync && this.cachedPairLike(foundInSync, syncer, name),
+      inSyncPair: inSyncPair && this.cachedPairIfEqual(inSyncPair, syncer, name),
     });
   }
 
   /** The cached objects are kept instead of those of the pass, so that each is in memory only once. */
-  private cachedPairLike(foundInSync: ObjectPair, syncer: ResourceSyncer, name: ObjectName): ObjectPair | undefined {
+  private cachedPairIfEqual(inSyncPair: ObjectPair, syncer: ResourceSyncer, name: ObjectName): ObjectPair | undefined {
     if (!syncer.syncSpec.kind.translationIgnoresStatus) return undefined;
     const cached = { source: syncer.cachedSource(name), copy: this.syncers.copyOf(syncer, name) };
-    return hasOnlyStatusChanged(foundInSync, cached) ? cached : undefined;
+    return isEqualExceptStatus(inSyncPair, cached) ? cached : undefined;
   }
 }

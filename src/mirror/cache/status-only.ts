@@ -16,7 +16,7 @@ function equalExcept(a: JsonObject, b: JsonObject, ignored: readonly string[]): 
 }
 
 /** Whether the source and the copy both exist, and neither has changed outside its status. */
-export function hasOnlyStatusChanged(before: ObjectPair, after: ObjectPair): boolean {
+export function isEqualExceptStatus(before: ObjectPair, after: ObjectPair): boolean {
   return (['source', 'copy'] as const).every((side) => {
     const [a, b] = [before[side], after[side]];
     if (!a || !b || a.metadata.uid !== b.metadata.uid) return false;

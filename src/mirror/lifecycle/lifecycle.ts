@@ -11,8 +11,6 @@ export interface SyncRules {
   /** The copy stays even if its source no longer calls for one. */
   readonly neverDeletes?: boolean;
   readonly keepsDrift?: boolean;
-  /** Once the copy is written, only a change of the source or the copy leads to another plan. */
-  readonly dropsDependencies?: boolean;
 }
 
 /** Whether the copy is synced, kept, deleted or re-created. */

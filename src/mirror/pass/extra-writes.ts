@@ -134,7 +134,7 @@ export class ExtraWrites {
     };
   }
 
-  /** Takes in the object as it is after the write, and returns it. A Binding does not answer with it, so it is read. */
+  /** Returns the object as it is after the write. If the answer lacks it, as after a Binding, it is read. */
   private async acceptResult(write: Write, answer: KubeObject | undefined): Promise<KubeObject | undefined> {
     const { objects } = this;
     const { syncer, source } = objects;

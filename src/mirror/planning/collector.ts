@@ -34,9 +34,9 @@ export class Collector implements ProblemCollector, PlanRequests {
     return this.waitsFor !== undefined || this.reads.length + this.tokenRequests.length > 0;
   }
 
-  /** Whether there is no warning, no refused part, and no time at which to plan again. */
-  get hasNoWarningOrTimer(): boolean {
-    return this.warnings.length + this.refusedParts.length === 0 && this.requeueAfterMs === undefined;
+  /** Whether there is a warning, a refused part, or a time at which to plan again. */
+  get hasProblemsOrTimer(): boolean {
+    return this.warnings.length + this.refusedParts.length > 0 || this.requeueAfterMs !== undefined;
   }
 
   contextFor(source: KubeObject): SyncContext {

@@ -94,11 +94,11 @@ function tokenFor(key: string, projection: Json, context: SyncContext): string |
 }
 
 /** Only a Pod that has a copy, or that may still get one, is given tokens. */
-function needsTokens({ source, copy, tenant, cache }: SyncContext): boolean {
-  const mayGetCopy = (): boolean =>
-    !isPastScheduling(source) && isolationRefusals(source, tenant.isolation).length === 0;
-  // A new Secret does not ask for the Pod's copy, so that the creation of that copy does not have it planned again.
-  return copy ? cache.hasCopy(PODS, source) || mayGetCopy() : mayGetCopy() || cache.hasCopy(PODS, source);
+function needsTokens({ source, tenant, cache }: SyncContext): boolean {
+  return (
+    cache.hasCopy(PODS, source) ||
+    (!isPastScheduling(source) && isolationRefusals(source, tenant.isolation).length === 0)
+  );
 }
 
 function translate(secret: KubeObject, context: SyncContext): KubeObject | undefined {
