@@ -12,7 +12,7 @@ import { coldConfigMaps, podMemory, podStarts, restart } from './starts.js';
 
 /** These run if no name is given. */
 const HEADLINE: Record<string, Benchmark> = {
-  'pod-life': podLife('uniform', { units: 60, peakMiB: 150 }),
+  'pod-life': podLife('uniform', { units: 60, writes: 18, peakMiB: 150 }),
   'pod-life-varied': podLife('varied', {}),
   'cold-pods': podStarts(1000, 'uniform', { cold: { units: 14, peakMiB: 170 }, restart: { units: 5 } }),
   'cold-pods-varied': podStarts(1000, 'varied', { cold: {}, restart: {} }),

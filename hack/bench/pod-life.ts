@@ -106,7 +106,7 @@ async function lifeOfPod(
 }
 
 export const podLife =
-  (variety: PodVariety, targets: { readonly units?: number; readonly peakMiB?: number }): Benchmark =>
+  (variety: PodVariety, targets: Readonly<Partial<Record<'units' | 'writes' | 'peakMiB', number>>>): Benchmark =>
   async (settings) =>
     medians(settings.runs, async () =>
       BenchClusters.use(settings, async (clusters) => {
@@ -132,7 +132,7 @@ export const podLife =
           ...cpuFigures(cpuSeconds - before.cpuSeconds, unitSeconds, per),
           // The benchmark's own 13 writes and 3 watches show what a request costs when it is not sent in a tight loop.
           figure('units per Pod, bare client', (own.user + own.system) / 1e6 / unitSeconds / MEASURED_PODS),
-          worstCaseFigure('writes per Pod', writes / MEASURED_PODS, 18),
+          worstCaseFigure('writes per Pod', writes / MEASURED_PODS, targets.writes),
           figure('peak MiB', peakMiB, targets.peakMiB),
         ];
       }),
