@@ -1,4 +1,4 @@
-// What a kind declares. docs/architecture.md shows how to add one.
+// What a kind declares. docs/contributing/adding-a-kind.md shows how to add one.
 import { parsePath, type FieldPath } from '../json/path.js';
 import type { Refusal } from '../kinds/inquiry.js';
 import type { KubeObject, ObjectName, Resource } from '../kube/object.js';
