@@ -28,7 +28,7 @@ export interface World {
   port: number;
 }
 
-/** The flags that docs/gateway.md gives. */
+/** The flags that docs/reference/gateway.md gives. */
 function flagsFor({ sandbox, authority, client, port }: World) {
   const file = (name: string, content: string | object) =>
     sandbox.addFile(name, typeof content === 'string' ? content : JSON.stringify(content));

@@ -14,7 +14,7 @@ import { withIssuerOnHost } from './cert-manager.js';
 import { REPLICATION_KEYS } from '../config-data.js';
 
 // Translates the annotations that the host's controllers read on an Ingress, a Gateway, a Gateway API route, or a
-// backend Service. docs/isolation.md lists the same tables.
+// backend Service. docs/reference/annotations.md lists the same tables.
 
 const NGINX = 'nginx.ingress.kubernetes.io';
 const ALB = 'alb.ingress.kubernetes.io';
