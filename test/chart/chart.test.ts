@@ -10,6 +10,7 @@ import { configIn, each, NAMESPACE, named, render, rightsOf } from './helm.js';
 const world = useClusters({ host: { serviceCidr: '10.112.16.0/20' } });
 
 const ALONE = { controlPlane: { enabled: false }, syncer: { kubeconfigSecret: 'existing' } };
+const PRODUCTION = parse(readFileSync('config/examples/production-values.yaml', 'utf8'));
 const FENCED = {
   ...{ quota: { enabled: true }, limitRange: { enabled: true }, networkPolicy: { enabled: true } },
   ...{ priorityClassName: 'control-planes', replicas: 2, uninstall: { deleteData: true } },
@@ -175,6 +176,7 @@ describe('on a real API server', () => {
     ['every option, under the longest name', 'x'.repeat(38), FENCED, 6],
     ['the syncer alone, under a name that YAML misreads', 'no', ALONE, 2],
     ['names that YAML reads as numbers', 'team-a', NUMERIC, 6],
+    ['the production example', 'team-a', PRODUCTION, 6],
   ])('every object is valid, and every Pod meets the restricted standard, for %s', async (_, name, values, count) => {
     const objects = await render(values, name);
     const { bundles = [] } = parse(atob(named(objects, 'Secret', `${name}-config`).data['config.yaml'])).tenants[0];

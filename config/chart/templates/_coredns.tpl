@@ -3,7 +3,7 @@
 {{- $domain := include "vcsync.clusterDomain" . -}}
 {{- $service := .Values.tenant.dnsService | default "kube-system/kube-dns" -}}
 {{- if ne $service "kube-system/kube-dns" }}
-{{- fail "tenant.dnsService names a DNS of your own; set dns.enabled=false" }}
+{{- fail "tenant.dnsService names your own DNS Service, so the chart must not install CoreDNS; set dns.enabled=false, or remove tenant.dnsService" }}
 {{- end -}}
 apiVersion: v1
 kind: Service

@@ -28,7 +28,7 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- else if $isKnown }}
 {{- $_ := set $chosen $resource (ternary $options dict (kindIs "map" $options)) }}
 {{- else if not (or (has $resource $granted) (has "*" $granted)) }}
-{{- fail (printf "tenant.%s.%s: write a resource in the plural; for a custom one, put the rights that vcsync rbac prints into rbac.extraRules and rbac.extraClusterRules" $section $spelling) }}
+{{- fail (printf "tenant.%s.%s: the chart does not know this resource; write a built-in resource in the plural, or for a custom one, put the RBAC rules that vcsync rbac prints into rbac.extraRules and rbac.extraClusterRules" $section $spelling) }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -16,25 +16,25 @@
 {{- if .Values.controlPlane.enabled }}
 {{- $ours = concat $ours (list "context" "apiAddress" "apiService" "gateway") }}
 {{- if or .Values.syncer.kubeconfigSecret .Values.syncer.gatewaySecret }}
-{{- fail "syncer.kubeconfigSecret and syncer.gatewaySecret are for a cluster that exists; set controlPlane.enabled=false" }}
+{{- fail "syncer.kubeconfigSecret and syncer.gatewaySecret are for a tenant cluster that already exists; remove them, or set controlPlane.enabled=false" }}
 {{- end }}
 {{- if and .Values.uninstall.keepWorkloads .Values.uninstall.deleteData }}
-{{- fail "uninstall.keepWorkloads and uninstall.deleteData exclude each other" }}
+{{- fail "uninstall.keepWorkloads and uninstall.deleteData exclude each other; set one of them to false" }}
 {{- end }}
 {{- else }}
 {{- if not .Values.syncer.kubeconfigSecret }}
-{{- fail "with no control plane, syncer.kubeconfigSecret must name a Secret whose key kubeconfig reaches the tenant's cluster" }}
+{{- fail "with no control plane, syncer.kubeconfigSecret must name a Secret whose key kubeconfig reaches the tenant cluster; set it, or set controlPlane.enabled=true" }}
 {{- end }}
 {{- if and .Values.tenant.gateway (not .Values.syncer.gatewaySecret) }}
-{{- fail "tenant.gateway needs syncer.gatewaySecret" }}
+{{- fail "tenant.gateway needs syncer.gatewaySecret; set that to the name of a Secret with tls.crt, tls.key and ca.crt, or remove tenant.gateway" }}
 {{- end }}
 {{- if .Values.uninstall.deleteData }}
-{{- fail "uninstall.deleteData needs the chart's control plane; use vcsync teardown" }}
+{{- fail "uninstall.deleteData needs the chart's control plane; set it to false, and run vcsync teardown to delete the tenant's copies" }}
 {{- end }}
 {{- end }}
 {{- range $ours }}
 {{- if hasKey $.Values.tenant . }}
-{{- fail (printf "tenant.%s is set by the chart" .) }}
+{{- fail (printf "tenant.%s is set by the chart; remove it from your values" .) }}
 {{- end }}
 {{- end }}
 {{- if .Values.rbac.namespaceAdmin }}

@@ -37,7 +37,7 @@ spec:
     - ports: [{ port: 53, protocol: UDP }, { port: 53, protocol: TCP }]
 {{- if .Values.controlPlane.enabled }}
 ---
-# The tenant can have its API server call any address, by a webhook or a proxy request. So it is inside the fence.
+# The tenant can have its API server call any address, by a webhook or a proxy request. So its egress is limited too.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {{- include "vcsync.metadata" (list . "control-plane") | nindent 2 }}

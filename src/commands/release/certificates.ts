@@ -32,7 +32,10 @@ async function identityOf(
 ): Promise<ControlPlaneIdentity> {
   const service = await release.host.get(SERVICES, release.nameOf('api'));
   const addresses = listAt(service, 'spec', 'clusterIPs').filter((address) => typeof address === 'string');
-  if (addresses[0] === undefined) throw new Error(`the host has no Service ${release.nameOf('api').name} yet`);
+  if (addresses[0] === undefined)
+    throw new Error(
+      `the host has no Service ${release.nameOf('api').name} yet; if it does not appear, check the release's name and namespace`,
+    );
   const inTenant = ['', '.default', '.default.svc', `.default.svc.${settings.clusterDomain}`];
   const hosts = [
     'localhost',

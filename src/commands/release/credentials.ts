@@ -56,9 +56,12 @@ export async function authorityFiles(
     const validity = { nowMs, lifetimeMs: AUTHORITY_LIFETIME_MS };
     const pair = await ensureAuthority(`${identity.name} ${baseName}`, keyPairIn(existing, baseName), validity).catch(
       (cause: unknown) => {
-        throw new Error(`${baseName}.crt or ${baseName}.key of the authority's Secret is damaged; restore it`, {
-          cause,
-        });
+        throw new Error(
+          `${baseName}.crt or ${baseName}.key in the Secret ${identity.name}-authority is damaged; restore it from a backup`,
+          {
+            cause,
+          },
+        );
       },
     );
     Object.assign(files, filesFor(baseName, pair));
@@ -161,7 +164,8 @@ export async function derivedFiles(
   const files = Object.fromEntries(shared.map((file) => [file, authorityData[file] ?? '']));
   for (const [baseName, [authorityName, subject]] of Object.entries(certificates)) {
     const issuer = keyPairIn(authorityData, authorityName);
-    if (!issuer) throw new Error(`the authority's Secret lacks ${authorityName}`);
+    if (!issuer)
+      throw new Error(`the Secret ${identity.name}-authority lacks ${authorityName}; restore it from a backup`);
     const pair = keyPairIn(existing, baseName);
     const certificate = certificateIn(existing, baseName);
     const isPinned = certificate !== undefined && clientPin(certificate) === identity.oldClientPin;

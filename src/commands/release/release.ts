@@ -51,7 +51,8 @@ export class Release {
     const secret = await this.host.get(SECRETS, this.nameOf(part));
     if (!secret || this.owns(secret)) return secret;
     throw new Error(
-      `the Secret ${secret.metadata.name} lacks the label ${RELEASE_LABEL}=${this.name}, so it is not ours`,
+      `the Secret ${secret.metadata.name} lacks the label ${RELEASE_LABEL}=${this.name}, so it is not ours; ` +
+        `add the label if you copied the Secret for this release, or else use another release name`,
     );
   }
 }
@@ -82,7 +83,11 @@ export async function openRelease(
   { env, signal }: { env: NodeJS.ProcessEnv; signal: AbortSignal },
 ): Promise<Release> {
   const invalid = [name, flags.namespace].find((text) => !/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text ?? name));
-  if (invalid !== undefined) throw badFlag(JSON.stringify(invalid), 'cannot be the name of a release or a namespace');
+  if (invalid !== undefined)
+    throw badFlag(
+      JSON.stringify(invalid),
+      'cannot be the name of a release or a namespace; use at most 63 lower-case letters, digits and dashes',
+    );
   try {
     const host = await connect({ ...hostLoadingOptions(flags, env), signal });
     return new Release(host, flags.namespace ?? host.defaultNamespace, name);

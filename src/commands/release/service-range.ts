@@ -45,5 +45,5 @@ export async function findServiceRange(release: Release, known: string): Promise
       if (accepted.includes(true)) return `${addressOf(start)}/${prefix}`;
     }
   }
-  throw new Error("cannot find out the host's range of Service addresses; set controlPlane.serviceCidr in the chart");
+  throw new Error("cannot detect the host's Service CIDR; set controlPlane.serviceCidr in the chart's values");
 }

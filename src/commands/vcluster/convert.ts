@@ -36,7 +36,11 @@ function rootOf(documents: readonly YamlDocument[], file: string): ValuesKey {
   const document = onlyDocument(documents) ?? { value: {}, positionOf: () => ({ file }) };
   if (!isObject(document.value) || own(document.value, 'apiVersion') !== undefined)
     throw new InputError([
-      { position: { file }, message: "this is not a vcluster.yaml, which holds a chart's values" },
+      {
+        position: { file },
+        message:
+          "this is not a vcluster.yaml, which holds a chart's values; pass the values file that vcluster was installed with",
+      },
     ]);
   return ValuesKey.rootOf(document);
 }
@@ -63,8 +67,8 @@ function notesOn({ toHost, fromHost }: Record<'toHost' | 'fromHost', JsonObject>
     hasPods && "Set apiAddress to the IP:PORT at which Pods on the host reach the tenant's API server",
     hasPods &&
       podSecurity === undefined &&
-      'Pods are held to the baseline Pod Security Standard; isolation.allow.privileged lifts that',
-    toHost.persistentvolumeclaims !== false && classNote('storageclasses', 'storageClasses', 'A claim'),
+      'Pods are held to the baseline Pod Security Standard; set isolation.allow.privileged to turn that off',
+    toHost.persistentvolumeclaims !== false && classNote('storageclasses', 'storageClasses', 'A PersistentVolumeClaim'),
     isObject(toHost.ingresses) && classNote('ingressclasses', 'ingressClasses', 'An Ingress'),
   ].filter((note) => note !== false);
 }
@@ -97,7 +101,8 @@ export function convertVcluster(
   const forHost = hostTenant(root, location);
   for (const key of root.children()) if (!SECTIONS.includes(key.name)) key.omitRest(OUTSIDE);
   for (const key of root.at('experimental').children()) if (key.name !== 'deploy') key.omit(OUTSIDE);
-  const hostNote = "The second tenant stands for the host itself, and keeps vcluster's objects there applied";
+  const hostNote =
+    "The second tenant's cluster is the host itself. Its bundles apply the objects that vcluster created on the host";
   return {
     config: {
       apiVersion: 'vcsync.io/v1alpha1',
@@ -105,7 +110,7 @@ export function convertVcluster(
       host: location.host,
       tenants: [tenant, ...(forHost ? [forHost] : [])],
     },
-    omitted: root.omitRest('vcsync does not know this key'),
+    omitted: root.omitRest('vcsync does not know this key; check its spelling'),
     notes: [...notesOn(sync, podSecurity), ...(forHost ? [hostNote] : [])],
   };
 }

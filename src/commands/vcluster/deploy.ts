@@ -10,7 +10,7 @@ import type { ValuesKey } from './values.js';
 
 const BUILT_IN_NAMESPACES = ['default', 'kube-system', 'kube-public', 'kube-node-lease'];
 
-/** The bundle adopts objects, because vcluster has created them already, without our marks. */
+/** The bundle adopts objects, because vcluster has created them already, without our ownership labels. */
 export function bundleOf(name: string, source: JsonObject, namespace?: string): JsonObject {
   return { name, namespace, adopt: 'always', prune: true, source };
 }
@@ -22,7 +22,7 @@ function rendered(template: ValuesKey, { name, hostNamespace }: TenantLocation):
     ?.replace(/\{\{\s*\.Release\.(Name|Namespace)\s*\}\}/g, (_, part) => (part === 'Name' ? name : hostNamespace));
   if (!text?.includes('{{')) return text;
   template.omit(
-    'it uses more of Helm than .Release.Name and .Release.Namespace; make it a chart, for a bundle with helm',
+    'it uses more of Helm than .Release.Name and .Release.Namespace; move it into a chart, and add a bundle with source.helm',
   );
   return undefined;
 }
@@ -80,7 +80,7 @@ export function chartBundles(helm: ValuesKey): JsonObject[] {
   const bundles = helm.items().flatMap((entry) => {
     const releaseName = entry.at('release', 'name').text() ?? entry.at('chart', 'name').text() ?? '';
     if (!/^[a-z0-9](?:[-a-z0-9.]{0,51}[a-z0-9])?$/.test(releaseName)) {
-      entry.omit('it has no valid release name');
+      entry.omit('it has no valid release name; set release.name');
       return [];
     }
     const stem = releaseName.replaceAll('.', '-');

@@ -19,11 +19,12 @@ function referenceOf(reference: ValuesKey, base: string): JsonObject | undefined
     return undefined;
   }
   for (const name of ['apiVersionPath', 'kindPath'])
-    reference.at(name).omit(`a reference is to one resource, here always ${kind}`);
+    reference.at(name).omit(`a reference has one fixed kind, so this one always names a ${kind}`);
   const parentOf = (text = ''): string => text.slice(0, text.lastIndexOf('.') + 1);
   const namespacePath = reference.at('namespacePath').text();
   const isBeside = parentOf(namespacePath) === parentOf(namePath);
-  if (!isBeside) reference.at('namespacePath').omit('only a namespace beside the name is translated');
+  if (!isBeside)
+    reference.at('namespacePath').omit('a namespace is translated only if it is in the same map as the name');
   return {
     path,
     resource: [kind.toLowerCase(), groupOf(apiVersion)].filter(Boolean).join('.'),
@@ -38,7 +39,9 @@ export function declarationsOf(patches: ValuesKey): JsonObject {
   for (const patch of patches.items()) {
     const path = patch.at('path').text() ?? '';
     if (!isPath(path)) {
-      patch.omit('a path here has names, and [*] for every item of a list; it has no index and no wildcard for a map');
+      patch.omit(
+        'a path may have only field names, and [*] for every item of a list; rewrite it without list indexes and map wildcards',
+      );
       continue;
     }
     for (const name of ['expression', 'reverseExpression']) patch.at(name).omit(NO_EXPRESSIONS);

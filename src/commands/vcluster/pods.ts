@@ -11,7 +11,9 @@ function imagePatches(images: ValuesKey): JsonObject[] {
     const target = image.text();
     if (target === undefined || target === image.name) return [];
     if (images.at(target).isSet) {
-      image.omit('its new image is rewritten too, and patches would do both; write the two in the right order');
+      image.omit(
+        'another entry rewrites its target image, and patches would apply both; add it to toHost.pods.patches by hand, after that entry',
+      );
       return [];
     }
     const match = `^${image.name.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')}$`;
@@ -39,7 +41,9 @@ export function podSettings(pods: ValuesKey): { patches: JsonObject[]; force: Js
     .map(tolerationOf);
   const tokens = pods.at('useSecretsForSATokens');
   if (tokens.flag() === false) tokens.omit("a Pod's tokens are always kept in a Secret");
-  pods.at('rewriteHosts').omitIfOn("no container is added to a Pod; the tenant's DNS has its full name", true);
+  pods
+    .at('rewriteHosts')
+    .omitIfOn("vcsync adds no container to rewrite /etc/hosts; look up a Pod's full name in the tenant's DNS", true);
   pods.at('hybridScheduling').omitIfOn("the host's default scheduler places every Pod");
   return {
     patches: [

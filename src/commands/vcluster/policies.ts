@@ -69,7 +69,9 @@ export function hostPolicies(policies: ValuesKey, location: TenantLocation): Jso
     );
   policies
     .at('centralAdmission')
-    .omit("no webhook is forced on the tenant's cluster; the host's webhooks see every copy");
+    .omit(
+      'vcsync does not enforce webhooks in the tenant cluster; install them on the host, where they see every copy',
+    );
   return manifests;
 }
 

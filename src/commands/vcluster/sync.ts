@@ -109,7 +109,7 @@ function mappedImport(key: ValuesKey, hostNamespace: string): JsonObject | undef
       return [];
     });
   if (pairs.length > 0) return { mappings: Object.fromEntries(pairs) };
-  key.at('enabled').omit('a namespaced resource is imported only by mappings, and it has none');
+  key.at('enabled').omit('a namespaced resource is imported only by mappings, and it has none; add mappings.byName');
   return undefined;
 }
 
@@ -125,7 +125,9 @@ function nodesOf(nodes: ValuesKey): { options: JsonObject | undefined; nodeSelec
   if (!all && !matchLabels)
     nodes
       .at('enabled')
-      .omit('real nodes are imported all or by labels, not by where Pods run; placeholder nodes are used');
+      .omit(
+        'vcsync cannot import only the nodes that run Pods, so it shows placeholder nodes; for real nodes, set selector.all or selector.labels',
+      );
   const options = all ? { all } : matchLabels ? { selector: { matchLabels } } : undefined;
   return { options, nodeSelector: matchLabels };
 }
