@@ -1,7 +1,6 @@
 // `npm run demo`: the built program against two real API servers, with the writes that their audit logs counted.
 import { spawn, spawnSync, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import colors from 'picocolors';
@@ -9,7 +8,7 @@ import { readYamlFile } from '../src/yaml/documents.js';
 import { connect } from '../src/kube/client/connect.js';
 import type { KubeObject } from '../src/kube/object.js';
 import { storageClasses } from '../src/mirror/kinds/storage/storage-classes.js';
-import { startClusterPair, SYNCER_USER } from '../src/sandbox/cluster-pair.js';
+import { startClusterPair, SYNCER_USER, TENANT } from '../src/sandbox/cluster-pair.js';
 import { findPrograms } from '../src/sandbox/programs.js';
 
 const PROGRAM = fileURLToPath(new URL('../dist/vcsync.js', import.meta.url));
@@ -17,13 +16,27 @@ const EXAMPLE = fileURLToPath(new URL('../config/examples/efs-storageclass.yaml'
 const { resource } = storageClasses;
 const { env } = process;
 
+/** StorageClasses only. The sandbox's own config also mirrors the ConfigMaps that every cluster starts with. */
+const CONFIG = `apiVersion: vcsync.io/v1alpha1
+kind: Config
+host: { kubeconfig: ${SYNCER_USER}.host.kubeconfig }
+tenants:
+  - name: ${TENANT}
+    kubeconfig: ${SYNCER_USER}.${TENANT}.kubeconfig
+    hostNamespace: ${TENANT}
+    preset: none
+    toHost:
+      storageclasses: { naming: keep }
+`;
+
 const step = (text: string): void => console.log(`\n${colors.bold(text)}`);
 const say = (text: string): void => console.log(text.trimEnd().replace(/^(?=.)/gm, '  '));
 
-step('Starting a host and a virtual cluster (etcd and kube-apiserver, on loopback)');
+step('Starting a host and a tenant cluster (etcd and kube-apiserver, on loopback)');
 const programs = await findPrograms({ env, progress: say });
-const { sandbox, host, virtual, config } = await startClusterPair({ programs });
-const tenant = await connect({ label: 'the virtual cluster', kubeconfig: virtual.kubeconfig, env });
+const { sandbox, host, virtual } = await startClusterPair({ programs });
+const config = sandbox.addFile('demo.yaml', CONFIG);
+const tenant = await connect({ label: 'the tenant cluster', kubeconfig: virtual.kubeconfig, env });
 const admin = await connect({ label: 'the host', kubeconfig: host.kubeconfig, env });
 let syncer: ChildProcess | undefined;
 const counted = new Map([host, virtual].map((cluster) => [cluster, 0]));
@@ -72,7 +85,9 @@ async function showCopy(): Promise<void> {
 }
 
 try {
-  step("1. The tenant creates a StorageClass with gid: '' and uid: '', and vcsync mirrors it");
+  step(
+    "1. The tenant creates a StorageClass with gid: '' and uid: '', and vcsync copies it. vcsync keeps its record in a Secret",
+  );
   const efs = (await readYamlFile(EXAMPLE))[0]?.value as KubeObject;
   const { uid = '' } = (await tenant.create(resource, efs)).metadata;
   await startSyncer();
@@ -86,21 +101,26 @@ try {
 
   step('3. kill -9, the tenant adds a label while vcsync is down, and a restart');
   await killSyncer();
-  await tenant.patch(resource, efs.metadata, { metadata: { labels: { tier: 'gold' } } });
+  const labels = { tier: 'gold' };
+  await tenant.patch(resource, efs.metadata, { metadata: { labels } });
   await startSyncer();
   await showWrites();
   await showCopy();
 
   step(
-    '4. The tenant re-creates the class with another gid. Under a `block` rule, the plan says what stands in the way',
+    '4. The tenant re-creates the StorageClass with another gid. Under a `block` rule, the plan says why it is blocked',
   );
   await killSyncer();
   await tenant.delete(resource, efs.metadata, { uid });
-  await tenant.create(resource, { ...efs, parameters: { ...(efs.parameters as object), gid: '1000' } });
+  await tenant.create(resource, {
+    ...efs,
+    metadata: { ...efs.metadata, labels },
+    parameters: { ...(efs.parameters as object), gid: '1000' },
+  });
   const withRule = (strategy: string): string =>
     sandbox.addFile(
       `${strategy}.yaml`,
-      `${readFileSync(config, 'utf8')}replaceRules:\n  - { match: { kind: StorageClass }, strategy: ${strategy} }\n`,
+      `${CONFIG}replaceRules:\n  - { match: { kind: StorageClass }, strategy: ${strategy} }\n`,
     );
   command('plan', withRule('block'));
 

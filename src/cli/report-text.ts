@@ -7,6 +7,7 @@ import { stringifyJson } from '../json/text.js';
 import type { Json } from '../json/value.js';
 import { keyOf } from '../kube/object.js';
 import type { Io } from './io.js';
+import { shownFields } from './shown-fields.js';
 import { colorsFor, printError, jsonText, printable, type Colors } from './terminal.js';
 
 export type OutputFormat = 'text' | 'json';
@@ -53,7 +54,8 @@ function shownValues({ before, after }: FieldDifference): (string | undefined)[]
   );
 }
 
-function fieldLines(differences: readonly FieldDifference[], colors: Colors): string[] {
+function fieldLines(changed: readonly FieldDifference[], colors: Colors): string[] {
+  const differences = shownFields(changed, ({ path }) => formatPath(path));
   const lines = differences.slice(0, MAX_SHOWN_FIELDS).flatMap((difference) => {
     const [before, after] = shownValues(difference);
     const line = (sign: string, value: string): string => printable(`${sign} ${formatPath(difference.path)}: ${value}`);
@@ -79,7 +81,7 @@ function entryLines(entry: ObjectOutcome, isPlan: boolean, colors: Colors): stri
     ...(isPlan
       ? fieldLines(differences, colors)
       : action === 'patch' && change?.fields.length
-        ? [printable(change.fields.join(', '))]
+        ? [printable(shownFields(change.fields, (field) => field).join(', '))]
         : []),
     ...(change?.consequences ?? []).map((consequence) => `${colors.bold('then:')} ${printable(consequence)}`),
     ...notes,

@@ -318,3 +318,32 @@ describe('plan', () => {
     }
   });
 });
+
+describe("vcsync's ownership annotations in a report", () => {
+  const UID_FIELD = 'metadata.annotations["vcsync.io/uid"]';
+
+  /** A tenant that has deleted a mirrored ConfigMap, and created it again with this data. */
+  async function withRecreatedSource(data: object) {
+    const tenant = await newTenant(world);
+    const source = await tenant.configMap('settings', { data: { a: '1' } });
+    await tenant.sync();
+    await world.virtual.delete(source);
+    await tenant.configMap('settings', { data });
+    return tenant;
+  }
+
+  it('are left out of the text beside a real change, and stay in the JSON', async () => {
+    const tenant = await withRecreatedSource({ a: '2' });
+    expect((await tenant.command('plan', '-o', 'json')).json.changes[0].fields).toContain(UID_FIELD);
+    for (const command of ['plan', 'sync']) {
+      const { stdout } = await tenant.command(command);
+      expect(stdout).toContain('data.a');
+      expect(stdout).not.toContain('vcsync.io/');
+    }
+  });
+
+  it('are listed where nothing else changes', async () => {
+    const tenant = await withRecreatedSource({ a: '1' });
+    for (const command of ['plan', 'sync']) expect((await tenant.command(command)).stdout).toContain(UID_FIELD);
+  });
+});

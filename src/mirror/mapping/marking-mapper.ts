@@ -18,9 +18,9 @@ import { namespaceLabels, selectorInSharedNamespace } from './selectors.js';
 /**
  * Names the copy's own resource, because an operator may pass a copy's name and marks on to a child of another kind.
  */
-const RESOURCE_MARK = 'vcsync.io/resource';
+export const RESOURCE_MARK = 'vcsync.io/resource';
 /** Names the tenant's host namespace on a cluster-scoped copy. */
-const HOST_NAMESPACE_MARK = 'vcsync.io/host-namespace';
+export const HOST_NAMESPACE_MARK = 'vcsync.io/host-namespace';
 
 /** What the marks of all of a mapper's copies have in common. */
 interface CommonMarks {
