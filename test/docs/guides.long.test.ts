@@ -32,7 +32,7 @@ const SCRIPT_DEADLINE_MS = 150_000;
 const pages = ['docs/getting-started', 'docs/guides']
   .filter((folder) => existsSync(folder))
   .flatMap((folder) => readdirSync(folder).map((name) => join(folder, name)))
-  .concat(existsSync('docs/README.md') ? 'README.md' : [])
+  .concat('README.md')
   .map((path) => ({ path, page: readPageScript(readFileSync(path, 'utf8')) }))
   .filter(({ page }) => page.steps.length > 0);
 
