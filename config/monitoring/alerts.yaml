@@ -11,7 +11,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: No syncer reports on {{ $labels.tenant }} any more.
-          description: Nothing is mirrored for it. Check the syncer's Pod. If you removed the tenant, silence this for a day.
+          description: Nothing is mirrored for this tenant. Check the syncer's Pod. If you removed the tenant, silence this for a day.
       # The second half finds a syncer that has never been up.
       - alert: VcsyncTargetDown
         expr: >-
@@ -42,35 +42,35 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: No replica holds the Lease of {{ $labels.tenant }}.
-          description: Nothing is mirrored for it. The replicas' logs say why the Lease cannot be taken.
+          description: Nothing is mirrored for this tenant. Read the replicas' logs to see why the Lease cannot be taken.
       - alert: VcsyncWatchesDead
         expr: max by (tenant) (vcsync_dead_watches) > 0
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: Some changes of {{ $labels.tenant }} are not seen.
-          description: /healthz names the watches. A cluster is down, an RBAC permission is missing, or a limit is passed.
+          summary: A watch of {{ $labels.tenant }} is failing, so vcsync does not see some changes.
+          description: The syncer's /healthz lists the watches. Check that both clusters are up, that no RBAC permission is missing, and that the tenant is within its limits.
       - alert: VcsyncBrakeSet
         expr: max by (tenant) (vcsync_brake_set) == 1
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: Deletes and overwrites are held back for {{ $labels.tenant }}.
-          description: Its cluster looks wiped or restored. Check it, and then run vcsync resume.
+          summary: The deletion brake holds back deletes and overwrites for {{ $labels.tenant }}.
+          description: A cluster looks wiped, restored or cloned. Run vcsync status to see the cause, check that cluster, and then run vcsync resume.
       - alert: VcsyncObjectsBlocked
         expr: max by (tenant) (vcsync_blocked_objects) > 0
         for: 30m
         labels: { severity: warning }
         annotations:
           summary: '{{ $value }} objects of {{ $labels.tenant }} are blocked or refused.'
-          description: vcsync status gives the reason for each.
+          description: Run vcsync status to see the reason for each object.
       - alert: VcsyncBundleFailed
         expr: max by (tenant, bundle) (vcsync_bundle_failed) == 1
         for: 10m
         labels: { severity: warning }
         annotations:
           summary: The bundle {{ $labels.bundle }} of {{ $labels.tenant }} keeps failing.
-          description: It is retried. vcsync status gives the cause, and vcsync history shows its last runs.
+          description: vcsync keeps retrying it. Run vcsync status to see the cause, and vcsync history to see its last runs.
       - alert: VcsyncLagging
         expr: histogram_quantile(0.99, sum by (tenant, le) (rate(vcsync_lag_seconds_bucket[5m]))) > 10
         for: 15m
@@ -84,18 +84,18 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Writes for {{ $labels.tenant }} keep failing in the {{ $labels.cluster }} cluster.
-          description: They are retried. Check that API server.
+          description: vcsync keeps retrying them. Check the health of that cluster's API server.
       - alert: VcsyncErrors
         expr: sum by (tenant) (increase(vcsync_errors_total[10m])) > 0
         for: 30m
         labels: { severity: warning }
         annotations:
           summary: Work for {{ $labels.tenant }} has been failing for half an hour.
-          description: The log has the cause.
+          description: Read the errors in the syncer's log, or run vcsync status.
       - alert: VcsyncDriftFight
         expr: sum by (tenant, kind) (increase(vcsync_drift_reverted_total[15m])) > 10
         for: 30m
         labels: { severity: warning }
         annotations:
           summary: Something keeps changing a {{ $labels.kind }} of {{ $labels.tenant }}.
-          description: The log names the other writer.
+          description: The syncer's log names the other writer. Stop that writer, or set onDrift to report to allow its change.

@@ -96,7 +96,8 @@ export function changeOf(decision: ConvergeDecision, facts: KindFacts): ObjectCh
       return {
         action,
         fields: fieldsOf(differences),
-        reason: action === 'adopt' ? 'it exists without our marks' : reasons.join('; '),
+        reason:
+          action === 'adopt' ? 'it exists without the ownership labels and annotations of vcsync' : reasons.join('; '),
         consequences,
         drift,
       };

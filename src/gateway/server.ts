@@ -74,7 +74,11 @@ export class GatewayServer {
       maxHeaderSize: 256 * 1024,
     });
     this.server.maxConnections = MAX_CONNECTIONS;
-    this.server.on('drop', () => options.observer.warned(`the gateway is full, at ${MAX_CONNECTIONS} connections`));
+    this.server.on('drop', () =>
+      options.observer.warned(
+        `the gateway is full, at ${MAX_CONNECTIONS} connections, and drops new ones; close some logs, exec or port-forward sessions`,
+      ),
+    );
     this.server.on('connection', (socket: Duplex) => {
       this.sockets.add(socket.on('close', () => this.sockets.delete(socket)));
     });

@@ -114,7 +114,7 @@ function describeError(error: unknown): string {
   }
   const what = resource?.replace(/^[^/]*/, (plural) => (group ? `${plural}.${group}` : plural)) ?? path;
   const [where, role] = namespace ? [`in namespace ${namespace}`, 'Role'] : ['cluster-wide', 'ClusterRole'];
-  return `${error.cluster} does not let user "${user}" ${verb} ${what} ${where}; grant that right with a ${role} and a ${role}Binding`;
+  return `${error.cluster} does not let user "${user}" ${verb} ${what} ${where}; grant that RBAC permission with a ${role} and a ${role}Binding`;
 }
 
 function describeConnection({ cluster, server, errno, detail }: ConnectionError): string {

@@ -3,7 +3,7 @@ export interface FieldRefusal {
   readonly reason: string;
 }
 
-/** The object cannot be mirrored as it is. The message tells its owner why. */
+/** The object cannot be mirrored as it is. The message tells its owner why. It is stored: see report/wording.ts. */
 export class Untranslatable extends Error {
   override readonly name = 'Untranslatable';
   readonly refusals: readonly FieldRefusal[];

@@ -38,7 +38,7 @@ const GAUGES: Record<string, [help: string, read: (tenant: TenantGauges) => numb
   cached_objects: ['Objects that count towards limits.objects.', ({ mirror }) => mirror?.budget.total.objects],
   cached_bytes: ['Bytes that count towards limits.bytes.', ({ mirror }) => mirror?.budget.total.bytes],
   brake_set: [
-    'Whether deletes and overwrites are held back.',
+    'Whether the deletion brake holds back deletes and overwrites.',
     ({ mirror }) => mirror && mirror.brake.reason !== undefined,
   ],
   blocked_objects: ['Objects of the mirror and of bundles that are blocked or refused.', countBlocked],

@@ -48,7 +48,7 @@ describe('a fault that needs no write to find', () => {
       'scalar.yaml': ['the render has failed', '1: this is no Kubernetes object'],
       'kindless.yaml': [
         'apiVersion: v1\nKind: ConfigMap\nmetadata: {name: a}',
-        '1: kind is missing; "Kind" may be a slip for "kind"',
+        '1: kind is missing; "Kind" may be a typo for "kind"',
       ],
       'nameless.yaml': [
         'apiVersion: v1\nkind: Pod\nmetadata:\n  generateName: a-',

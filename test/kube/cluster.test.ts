@@ -238,8 +238,10 @@ describe('refusals', () => {
       namespace: 'default',
     });
     expect(errors.map(explainError)).toEqual([
-      'the host does not let user "nobody" patch pods/status in namespace default; grant that right with a Role and a RoleBinding',
-      expect.stringContaining('list storageclasses.storage.k8s.io cluster-wide; grant that right with a ClusterRole'),
+      'the host does not let user "nobody" patch pods/status in namespace default; grant that RBAC permission with a Role and a RoleBinding',
+      expect.stringContaining(
+        'list storageclasses.storage.k8s.io cluster-wide; grant that RBAC permission with a ClusterRole',
+      ),
       expect.stringContaining('get /metrics cluster-wide'),
     ]);
   });

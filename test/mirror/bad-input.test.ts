@@ -92,7 +92,7 @@ describe('a fault in the set-up', () => {
       subjects: [{ kind: 'User', name: user }],
     });
     await expect.poll(async () => (await tenant.command('plan')).stderr).toContain('list secrets');
-    await expectOneLine(tenant, /does not let user .* list secrets cluster-wide; grant that right/);
+    await expectOneLine(tenant, /does not let user .* list secrets cluster-wide; grant that RBAC permission/);
 
     const syncer = await tenant.start();
     await expect.poll(() => syncer.logs().filter(({ level }) => level === 'error')).toHaveLength(1);

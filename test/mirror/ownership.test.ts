@@ -60,7 +60,7 @@ describe('a foreign object at our name', () => {
     const source = await tenant.storageClass('efs');
     const foreign = await hostClass(source.metadata.name, { parameters: { theirs: 'yes' } });
     expect((await tenant.sync(3)).changes).toMatchObject([
-      { action: 'blocked', reason: expect.stringContaining('not ours') },
+      { action: 'blocked', reason: expect.stringContaining('vcsync does not manage') },
     ]);
     await tenant.expectQuietRestart(3);
     expect(await world.host.read(foreign)).toEqual(foreign);

@@ -56,7 +56,7 @@ describe('create-first', () => {
     expect(name).toMatch(/^web-[a-z2-7]{11}$/);
     expect(changes[0]).toMatchObject({
       strategy: 'create-first',
-      consequences: expect.arrayContaining(['the new volumes start empty; 2 old claims kept']),
+      consequences: expect.arrayContaining(['the new volumes start empty; 2 old PVCs kept']),
     });
     expect(await bundle.writes()).toEqual([
       `create statefulsets ${name}`,

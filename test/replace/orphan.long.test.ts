@@ -18,7 +18,7 @@ describe('orphan', () => {
       {
         strategy: 'orphan',
         fields: ['spec.podManagementPolicy'],
-        consequences: ['2 Pods kept and adopted', '2 claims kept'],
+        consequences: ['2 Pods kept and adopted', '2 PVCs kept'],
       },
     ]);
     expect(await bundle.writes()).toEqual(['delete statefulsets web', 'create statefulsets web']);
@@ -55,9 +55,9 @@ describe('orphan', () => {
     const { changes } = await bundle.apply([sized('2Gi')]);
     expect(changes[0].consequences).toEqual([
       '2 Pods kept and adopted',
-      '4 claims kept',
-      '2 claims grown',
-      expect.stringMatching(/^2 claims not grown/),
+      '4 PVCs kept',
+      '2 PVCs grown',
+      expect.stringMatching(/^2 PVCs not grown/),
     ]);
     expect((await bundle.writes()).slice(2)).toEqual([0, 1].map((i) => `patch persistentvolumeclaims data-web-${i}`));
     expect(await sizesOf(bundle)).toEqual(['2Gi', '2Gi', '1Gi', '1Gi']);

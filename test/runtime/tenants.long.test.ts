@@ -115,7 +115,11 @@ describe('metrics', () => {
 
     tenant.entry.toHost.storageclasses.naming = 'keep';
     expect((await (await tenant.run()).fetch('/metrics')).text).toMatch(/^vcsync_blocked_objects\{.*\} 1$/m);
-    for (const file of ['config/monitoring/alerts.yaml', 'config/monitoring/dashboard.json', 'docs/monitoring.md']) {
+    for (const file of [
+      'config/monitoring/alerts.yaml',
+      'config/monitoring/dashboard.json',
+      'docs/reference/monitoring.md',
+    ]) {
       const names = readFileSync(file, 'utf8').match(/vcsync_[a-z_]+/g)!;
       expect(names.filter((name) => !text.includes(`# TYPE ${name.replace(/_bucket$/, '')} `))).toEqual([]);
     }

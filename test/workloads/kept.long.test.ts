@@ -26,7 +26,7 @@ describe('a running Pod', () => {
     if (key === 'naming') tenant.entry.toHost.pods.naming = 'keep';
     else tenant.entry.hostNamespace = await newHostNamespace();
     await tenant.sync(1);
-    expect(await tenant.reasons(pod)).toContainEqual(expect.stringContaining('placed under other settings'));
+    expect(await tenant.reasons(pod)).toContainEqual(expect.stringContaining('scheduled under an earlier config'));
     Object.assign(tenant.entry, before);
     await tenant.sync();
     expect([await world.virtual.read(pod), await world.host.read(copy)].map(isAlive)).toEqual([true, true]);

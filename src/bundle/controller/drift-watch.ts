@@ -124,7 +124,7 @@ export class DriftWatch {
     const pauseMs = backoff.driftLoop(key)?.pauseMs ?? 0;
     if (pauseMs > 0 && !this.cachedObjectOf(manifest)) {
       reports.observer.warned(
-        `${describeObject(manifest.resource.kind, manifest.name)} is deleted again and again; corrections are slowed down`,
+        `${describeObject(manifest.resource.kind, manifest.name)} is deleted again and again; corrections are slowed down; stop what deletes it, or remove it from the manifests`,
       );
       return { requeueAfterMs: pauseMs };
     }

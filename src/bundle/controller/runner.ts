@@ -66,7 +66,7 @@ export class BundleRunner {
       this.isNewCluster = true;
       this.applied = undefined;
       this.reports.observer.warned(
-        "the tenant's cluster is another one than before; nothing is pruned on the old inventory",
+        "the tenant's cluster is another one than before; objects that were applied to the earlier cluster are not pruned",
       );
     }
     if (this.options.mode === 'plan') return;

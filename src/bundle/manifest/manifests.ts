@@ -151,13 +151,13 @@ function identityErrors(value: JsonObject): (readonly [KeyPath, string])[] {
 function missingFieldMessage(value: JsonObject, path: readonly string[]): string | undefined {
   if (path.at(-1) === 'namespace') return undefined;
   if (path.at(-1) === 'name' && at(value, 'metadata', 'generateName') !== undefined)
-    return 'is missing; generateName cannot stand in, since the next apply must find the object again';
+    return 'is missing; generateName cannot be used instead, since the next apply must find the object again';
   const depth = path.findIndex((_, index) => at(value, ...path.slice(0, index + 1)) === undefined);
   const others = Object.keys(objectAt(value, ...path.slice(0, depth))).filter((key) => key !== 'namespace');
   const typo = depth < 0 ? undefined : closestMatch(path[depth] ?? '', others);
   return typo === undefined
     ? 'is missing'
-    : `is missing; "${redactedKey(typo)}" may be a slip for "${path[depth] ?? ''}"`;
+    : `is missing; "${redactedKey(typo)}" may be a typo for "${path[depth] ?? ''}"`;
 }
 
 function invalidFieldMessage(value: JsonObject, found: Json, path: readonly string[]): string | undefined {

@@ -41,7 +41,7 @@ async function checkTenant(
     const authenticated = await attempt(subject, 'correct its kubeconfig, or the path to it', step);
     if (!authenticated) return undefined;
     const { cluster, version, user } = authenticated;
-    const message = `${cluster.label} is ${version} at ${cluster.server}${user ? `, and knows us as ${user}` : ''}`;
+    const message = `${cluster.label} is ${version} at ${cluster.server}${user ? `, and authenticates vcsync as ${user}` : ''}`;
     checks.push({ subject, result: 'ok', message });
     return authenticated;
   };
@@ -68,12 +68,12 @@ async function checkTenant(
     : await findSyncSpecs().catch(() => undefined);
   await ask(
     'hostRights',
-    'the rights on the host were',
+    'the RBAC permissions on the host were',
     onHost && syncSpecs && checkHostPermissions(onHost, tenant, syncSpecs, rbacOptions),
   );
   await ask(
     'clusterRights',
-    "the rights in the tenant's cluster were",
+    "the RBAC permissions in the tenant's cluster were",
     onVirtual && checkClusterPermissions(onVirtual, syncSpecs ?? []),
   );
   if (syncSpecs?.some(({ kind }) => kind.resource === PODS) && !tenant.apiAddress && !tenant.apiService)

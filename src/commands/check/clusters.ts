@@ -58,7 +58,7 @@ export async function checkNamespace({ cluster }: AuthenticatedCluster, tenant: 
   const state = await namespaceState(cluster, tenant);
   if (state === 'exists') return { subject: 'namespace', result: 'ok', message: `the host has the namespace ${name}` };
   if (state === 'unknown')
-    return skippedCheck('namespace', `with no rights there, the namespace ${name} cannot be seen`);
+    return skippedCheck('namespace', `with no RBAC permissions there, the namespace ${name} cannot be seen`);
   const create = `on the host, run: kubectl create namespace ${name}`;
   return {
     subject: 'namespace',
@@ -83,7 +83,7 @@ export async function checkHostPermissions(
     return {
       subject: 'hostRights',
       result: 'ok',
-      message: `the host grants all ${needed.length} rights that are needed`,
+      message: `the host grants all ${needed.length} RBAC permissions that are needed`,
     };
   const [, namespace, account] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(user) ?? [];
   const grantee = account ? ['--service-account', `${namespace ?? ''}/${account}`] : ['--user', user];
@@ -91,7 +91,7 @@ export async function checkHostPermissions(
   return {
     subject: 'hostRights',
     result: 'failed',
-    message: 'the host denies rights that are needed',
+    message: 'the host denies RBAC permissions that are needed',
     missing,
     remedy: `as an administrator of the host, run: ${command} | kubectl apply -f -`,
   };
@@ -104,15 +104,21 @@ export async function checkClusterPermissions(
 ): Promise<CheckResult> {
   const subject = 'clusterRights';
   if ((await deniedPermissions(cluster, [EVERYTHING])).length === 0)
-    return { subject, result: 'ok', message: `${cluster.label} grants every right` };
+    return { subject, result: 'ok', message: `${cluster.label} grants every RBAC permission` };
   const missing = await deniedPermissions(cluster, permissionsOfSyncSpecs(syncSpecs));
   const remedy = `in that cluster, run: kubectl create clusterrolebinding vcsync --clusterrole cluster-admin --user ${shellWord(user)}`;
   return missing.length > 0
-    ? { subject, result: 'failed', message: `${cluster.label} denies rights that are needed`, missing, remedy }
+    ? {
+        subject,
+        result: 'failed',
+        message: `${cluster.label} denies RBAC permissions that are needed`,
+        missing,
+        remedy,
+      }
     : {
         subject,
         result: 'warning',
         remedy,
-        message: `${cluster.label} does not grant every right, so status, Events or bundles may be denied`,
+        message: `${cluster.label} does not grant every RBAC permission, so status, Events or bundles may be denied`,
       };
 }

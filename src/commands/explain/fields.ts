@@ -2,6 +2,7 @@
 import type { Outcome } from '../../converge/outcome.js';
 import type { Problem } from '../../converge/record/record.js';
 import { MASK, maskField, redactMessage } from '../../converge/redact.js';
+import { shownMessage } from '../../converge/report/wording.js';
 import { formatPath, overlaps, fromServerFieldPath, type FieldPath } from '../../json/path.js';
 import { stringifyJson } from '../../json/text.js';
 import { equal, withValueAt, type Json } from '../../json/value.js';
@@ -82,7 +83,7 @@ function declaredReason(
   if (to === undefined && kind.fields?.withheld?.some((withheld) => overlaps(withheld, path)))
     return 'it is never copied, because it is meant only for the cluster of the source';
   if (/^([^/]+\.)?vcsync\.io\//.test(key))
-    return "a key in vcsync's own domain gets the prefix nested., so that it overrides none of the copy's marks";
+    return "a key in vcsync's own domain gets the prefix nested., so that it overrides none of the copy's ownership labels and annotations";
   if (config.selectors.some((selector) => overlaps(selector, path))) return `${section}.selectors lists it`;
   const named = [...translation.references].filter(([id]) => typeof to === 'string' && id.endsWith(`/${to}`));
   if (named.length === 0) return undefined;
@@ -174,9 +175,10 @@ export function explainFields(
   });
   // What the owner is warned of comes before what is done to every object.
   const rank = ({ handling, reason }: ExplainedField): number =>
-    ORDER.indexOf(handling) - (translation.problems.some(({ message }) => message.endsWith(reason)) ? 0.5 : 0);
+    ORDER.indexOf(handling) -
+    (translation.problems.some(({ message }) => shownMessage(message).endsWith(reason)) ? 0.5 : 0);
   const fields = [...refusedOrBlockedFields(outcome, translation), ...changed]
-    .map((one) => ({ ...one, reason: redactMessage(copyState.facts, one.reason, [whole, copy]) }))
+    .map((one) => ({ ...one, reason: redactMessage(copyState.facts, shownMessage(one.reason), [whole, copy]) }))
     .sort((a, b) => rank(a) - rank(b));
   return { fields, references: [...translation.references.values()] };
 }

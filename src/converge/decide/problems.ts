@@ -81,7 +81,7 @@ export function notConvergingProblem(live: KubeObject, wanted: WantedObject, fie
   const values = fields
     .slice(0, MAX_FIELDS)
     .flatMap((field) => [live, wanted.object].map((side) => valuesAt(side, parsePath(field))));
-  const message = `not converging: the server accepted ${listFields(fields)} but stored something else; it is not sent again`;
+  const message = `not converging: the server accepted ${listFields(fields)} but stored something else; it is not sent again; check the admission webhooks of that cluster`;
   return problem('notConverging', wanted.digest(stableJson([live.metadata.uid ?? '', values])), fields, message);
 }
 
@@ -94,7 +94,7 @@ function fieldsKeptByServer(wanted: WantedObject, sent: readonly DiffEntry[], wr
     .map(formatPath)
     .filter((field) => dropped.includes(field));
   if (fields.length === 0) return [];
-  const message = `not converging: the server keeps ${listFields(fields)}, which is no longer wanted; to be rid of it, delete the object and have it made again`;
+  const message = `not converging: the server keeps ${listFields(fields)}, which is no longer wanted; to remove it, delete the object so that it is created again`;
   return [{ ...notConvergingProblem(written, wanted, fields), message }];
 }
 

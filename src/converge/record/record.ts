@@ -29,6 +29,8 @@ const problemSchema = z.object({
 
 const stringMap = z.custom<Record<string, string>>((value) => typeof value === 'object' && value !== null);
 
+export const PROBLEM_STATES = problemSchema.shape.state.options;
+
 const intentSchema = z.object({
   strategy: z.enum(['recreate', 'orphan', 'create-first']),
   /** Set if adopted Pods do not match the replacement, and the rule allows restarting them. */

@@ -8,6 +8,7 @@ import { maxEntries } from '../../kube/lru-options.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { ApiError, hasCode } from '../../kube/errors.js';
 import { keyOf, type KubeObject, type Resource } from '../../kube/object.js';
+import { shownMessage } from './wording.js';
 
 export const EVENTS: Resource = { group: '', version: 'v1', kind: 'Event', plural: 'events', namespaced: true };
 
@@ -37,7 +38,7 @@ export function eventFor({ state, message }: Problem): EventMessage {
   return {
     type: state === 'ignored' ? 'Normal' : 'Warning',
     reason: state === 'warning' ? 'MirroredInPart' : state.charAt(0).toUpperCase() + state.slice(1),
-    message,
+    message: shownMessage(message),
   };
 }
 

@@ -12,6 +12,7 @@ import { stallKey, forgetTarget, hasReplaceEntries, extraWritesKey, type Problem
 import { DEFAULT_TIMEOUT_MS, ruleFor } from '../replace/rules.js';
 import { eventFor, type EventMessage } from './events.js';
 import type { Stall, NotMirroredResult, PassResult } from './pass-result.js';
+import { shownMessage, shownProblem } from './wording.js';
 
 const WAIT_POLL_MS = { least: 100, most: 5_000 };
 /** No watch of ours shows an object that is not ours, so its deletion is found by polling. */
@@ -38,15 +39,16 @@ export async function report(result: PassResult, context: ConvergeContext): Prom
   const extraWrites = await reportExtraWrites(result, context);
   const stall = await reportStall(result, context);
   const parts = [spec, { problems: result.warnings }, extraWrites, stall] as ReportedPart[];
+  const waiting = spec.waiting ?? stall.waiting;
   const outcome: Outcome = {
     name: result.name,
     live: result.live,
     change,
     differences: maskedDifferences(result.facts, result.differences),
-    problems: parts.flatMap(({ problems = [] }) => problems),
-    newProblems: parts.flatMap(({ newProblems = [] }) => newProblems),
-    waiting: spec.waiting ?? stall.waiting,
-    stalled: stall.stalled,
+    problems: parts.flatMap(({ problems = [] }) => problems).map(shownProblem),
+    newProblems: parts.flatMap(({ newProblems = [] }) => newProblems).map(shownProblem),
+    waiting: waiting && shownMessage(waiting),
+    stalled: stall.stalled && shownProblem(stall.stalled),
     requeueAfterMs: soonest(result.requeueAfterMs, ...parts.map(({ requeueAfterMs }) => requeueAfterMs)),
   };
   tellObserver(result, outcome, context);

@@ -57,7 +57,7 @@ function* assessCreateFirst({ wanted, live, options }: ReplaceRequest): Inquiry<
   return {
     consequences: [
       ...consequences,
-      `the new volumes start empty; ${countWithNoun((yield* claimsOf(live)).length, 'old claim')} kept`,
+      `the new volumes start empty; ${countWithNoun((yield* claimsOf(live)).length, 'old PVC')} kept`,
     ],
   };
 }
@@ -96,7 +96,7 @@ export function* assessReplace(request: ReplaceRequest): Inquiry<ReplaceAssessme
       .length,
   };
   const claims = Object.entries(counts).flatMap(([outcome, count]) =>
-    count > 0 ? [`${countWithNoun(count, 'claim')} ${outcome}`] : [],
+    count > 0 ? [`${countWithNoun(count, 'PVC')} ${outcome}`] : [],
   );
   return { ...pods, consequences: [...pods.consequences, ...claims] };
 }
@@ -114,7 +114,7 @@ export function* stepBeforeDelete(old: KubeObject): Inquiry<MigrationStep | unde
   if (claims.length === 0) return undefined;
   // Until the controller has observed the Retain policy, it may still add owner references.
   if (isUnobserved(old) && numberAt(old, 'status', 'observedGeneration') !== undefined) {
-    return { do: 'wait', reason: 'its controller has not seen that the claims are to be retained' };
+    return { do: 'wait', reason: 'its controller has not seen that the PVCs are to be retained' };
   }
   // The controller removes owner references only from the claims of existing Pods, so we remove the others.
   const owned = claims.find((claim) => claim.metadata.ownerReferences?.some(({ uid }) => uid === old.metadata.uid));

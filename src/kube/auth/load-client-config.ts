@@ -35,7 +35,7 @@ export async function loadClientConfig(options: ConfigLoadingOptions): Promise<C
   if (files.length > 0) return readKubeconfig(files, context);
   const tried = candidates.length === 0 ? '' : ` at ${candidates.join(' or ')}`;
   throw new KubeconfigError(
-    `found no kubeconfig for ${label}${tried}; name one, set KUBECONFIG, or run in a Pod with a service account`,
+    `found no kubeconfig for ${label}${tried}; name one, set KUBECONFIG, or run in a Pod with a ServiceAccount`,
   );
 }
 
@@ -58,7 +58,7 @@ async function inCluster(env: NodeJS.ProcessEnv, directory: string): Promise<Cli
   }
   const namespace = await readFile(join(directory, 'namespace'), 'utf8').catch(() => '');
   return {
-    origin: `the service account in ${directory}`,
+    origin: `the ServiceAccount in ${directory}`,
     server,
     namespace: namespace.trim() || 'default',
     certificateAuthority: { file: join(directory, 'ca.crt') },

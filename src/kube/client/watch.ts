@@ -67,7 +67,9 @@ export async function readWatch(
       timer = setTimeout(checkLiveness, graceMs);
       return;
     }
-    response.destroy(new ConnectionError(transport, 'ETIMEDOUT', `the watch of ${call.attributes.resource} went mute`));
+    response.destroy(
+      new ConnectionError(transport, 'ETIMEDOUT', `the watch of ${call.attributes.resource} stopped sending data`),
+    );
     transport.closeIdleConnections();
   };
   let timer = setTimeout(checkLiveness, timeoutMs + graceMs);

@@ -41,9 +41,9 @@ function markRetained(copy: KubeObject): Write {
 function describeLoss({ source, tenant, history }: SyncContext): string {
   const former = history.formerTenants.find((name) => source.metadata.finalizers?.includes(finalizerOf(name)));
   return former
-    ? `it was bound for the tenant ${former}, and the tenant ${tenant.name} has no claim for it on the host; to get a new, empty volume, ` +
-        `remove its finalizer ${finalizerOf(former)}, delete it and make it again`
-    : "the host's claim was deleted, and its data may be gone; no empty volume takes its place until this claim is deleted and made again";
+    ? `it was bound for the tenant ${former}, and the tenant ${tenant.name} has no PVC for it on the host; to get a new, empty volume, ` +
+        `remove its finalizer ${finalizerOf(former)}, delete it and create it again`
+    : 'the PVC on the host was deleted, and its data may be gone; no empty volume takes its place until you delete this PVC and create it again';
 }
 
 function planDeletion(context: SyncContext, snapshot: Snapshot): LifecyclePlan {
@@ -86,7 +86,7 @@ function planOrphan({ copy, name, tenant, syncSpec }: Snapshot, needs: PlanReque
   const writesAfter = [isDeselected ? setFinalizer(tenant.name, live, false) : undefined];
   if (!copy || copy.metadata.deletionTimestamp) return { action: { do: 'keep' }, writesAfter };
   const message =
-    'its source was retained, or went without our finalizer seeing it deleted, so the copy is kept; it is linked again if the name returns';
+    'its source was retained, or disappeared without vcsync seeing the deletion, so the copy is kept; a new source of the same name will use it; if the data is not needed, delete the copy on the host';
   return { action: { do: 'keep', problem: problem('kept', copy.metadata.uid ?? '', [], message) }, writesAfter };
 }
 

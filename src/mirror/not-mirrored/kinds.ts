@@ -31,8 +31,8 @@ export function notMirroredMessage(tenant: Tenant, resource: Resource, defaultKe
   const consequence = [...CONSEQUENCES].find(([one]) => resourceName(one) === resourceName(resource))?.[1];
   const remedy =
     listed === undefined
-      ? `the operator can turn the kind on for the tenant ${tenant.name}`
-      : `the operator has turned the kind off for the tenant ${tenant.name}, and can turn it on`;
+      ? `the platform team can turn the kind on for the tenant ${tenant.name}`
+      : `the platform team has turned the kind off for the tenant ${tenant.name}, and can turn it on`;
   return (
     `this ${resource.kind} is not mirrored to the host${consequence ? `, so ${consequence}` : ''}; ` +
     `${remedy} by setting the config key ${path}, or the chart value tenant.${path}, to true`

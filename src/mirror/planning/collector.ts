@@ -109,7 +109,10 @@ export class Collector implements ProblemCollector, PlanRequests {
     this.requeueAfterMs = Math.min(delayMs, this.requeueAfterMs ?? Infinity);
   }
 
-  /** The source's UID is in the basis, so that a later object of the same name gets an Event of its own. */
+  /**
+   * The source's UID is in the basis, so that a later object of the same name gets an Event of its own. So is the
+   * message: to change its words, see converge/report/wording.ts.
+   */
   private problemAt(state: Problem['state'], field: string, message: string): Problem {
     const basis = nameHash(`${this.snapshot.source?.metadata.uid ?? ''} ${message}`);
     return problem(state, basis, [field], `${field}: ${message}`);

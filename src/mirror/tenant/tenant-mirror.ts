@@ -78,7 +78,7 @@ export class TenantMirror {
       tenant.limits,
       (limit) =>
         `${virtual.client.cluster.label} is past its limit of ${tenant.limits[limit]} ${limit}, so a kind that grows is ` +
-        `no longer mirrored; delete some objects, or have the operator raise limits.${limit}`,
+        `no longer mirrored; delete some objects, or ask the platform team to raise limits.${limit}`,
     );
   }
 
