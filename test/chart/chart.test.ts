@@ -152,13 +152,13 @@ describe('values', () => {
 describe('on a real API server', () => {
   beforeAll(async () => {
     await world.host.createNamespace(NAMESPACE, { 'pod-security.kubernetes.io/enforce': 'restricted' });
-for (const { priorityClassName: name } of [FENCED, PRODUCTION])
-    await world.host.create({
-      apiVersion: 'scheduling.k8s.io/v1',
-      kind: 'PriorityClass',
-      metadata: { name },
-      value: 1000,
-    });
+    for (const { priorityClassName: name } of [FENCED, PRODUCTION])
+      await world.host.create({
+        apiVersion: 'scheduling.k8s.io/v1',
+        kind: 'PriorityClass',
+        metadata: { name },
+        value: 1000,
+      });
     await world.host.create({
       apiVersion: 'v1',
       kind: 'ServiceAccount',
