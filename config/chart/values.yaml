@@ -1,134 +1,190 @@
-# docs/installing.md describes every value.
+# docs/reference/chart-values.md lists every value.
+# "npm run docs" writes the comments of this file from the descriptions in hack/chart-values.ts.
 
-# false renders nothing. A parent chart can name this value in the condition of its dependency.
+# `false` renders nothing. A parent chart can use this value as the condition of its dependency.
 enabled: true
-# Takes the place of the release's name, as when a parent chart has this chart twice. It cannot change later.
+# Replaces the release's name, for example if a parent chart includes this chart twice. It cannot change later.
 fullnameOverride: ''
 
-# vcsync's own image. None is published: build the Dockerfile and push it where the host can pull it.
+# vcsync's image. None is published, so build the Dockerfile and push the image to a registry that the host can
+# reach.
 image:
+  # The image's repository.
   repository: vcsync
-  # Empty: the chart's appVersion.
+  # The image's tag. If empty, the chart's `appVersion`.
   tag: ''
+  # The image's pull policy.
   pullPolicy: IfNotPresent
+# Pull Secrets for the chart's Pods except CoreDNS, each as `{ name: SECRET }`.
 imagePullSecrets: []
 
-# Any keys of a tenant in vcsync's config file. The chart sets hostNamespace and, with a control plane, kubeconfig,
-# apiService and gateway.
+# Any keys of a tenant in vcsync's config file. The chart sets `hostNamespace`, `kubeconfig` and, with a control
+# plane, `apiService` and `gateway`.
 tenant:
-  # Its identity. Empty: the release's name. It cannot change later.
+  # The tenant's name. If empty, the release's name. It cannot change later.
   name: ''
+  # `workloads` mirrors Pods and what they need. `none` mirrors only what `toHost` lists.
   preset: workloads
-  # What fits the syncer's memory limit. Raise the two together.
+  # Limits on the tenant's cached objects. The default fits the syncer's memory limit, so raise the two together.
   limits: { bytes: 192Mi }
+# What to do when an immutable field differs. The first matching rule applies. If none matches, the object is
+# blocked.
 replaceRules: []
+# Immutable fields in addition to those that vcsync knows.
 immutableFields: []
 
-# A Job that fails an upgrade whose config the syncer would reject.
+# A Job that fails an upgrade if the syncer would reject the new config.
 configCheck:
+  # `false` skips the check.
   enabled: true
 
-# Syncers. One leads, and all answer logs and exec.
+# The number of syncer Pods. One is the leader, and all serve logs and exec.
 replicas: 1
+# The container that runs `vcsync run`.
 syncer:
+  # The lowest level that is logged.
   logLevel: info
-  # With no control plane: a Secret whose key `kubeconfig` reaches the tenant's cluster.
+  # Without a control plane: a Secret whose key `kubeconfig` gives access to the tenant cluster.
   kubeconfigSecret: ''
-  # With no control plane: a Secret with tls.crt, tls.key and ca.crt, for tenant.gateway.address.
+  # Without a control plane: a Secret with `tls.crt`, `tls.key` and `ca.crt`, valid for `tenant.gateway.address`.
   gatewaySecret: ''
+  # The container's resource requests and limits.
   resources:
     requests: { cpu: 50m, memory: 128Mi }
     limits: { memory: 1Gi }
+  # Additional environment variables.
   extraEnv: []
+  # Additional volumes, for example with a bundle's git credentials.
   extraVolumes: []
+  # Mounts for `syncer.extraVolumes`. Under `tenant`, name their files by absolute paths.
   extraVolumeMounts: []
 
+# The tenant's etcd, kube-apiserver and kube-controller-manager, in one Pod.
 controlPlane:
-  # false installs the syncer alone, for a cluster that exists.
+  # `false` installs the syncer alone, for a tenant cluster that already exists.
   enabled: true
-  # The host's range of Service addresses. Empty: it is found out at the first install.
+  # The host's Service CIDR. If empty, the first install detects it.
   serviceCidr: ''
+  # The range of node ports. It must be the same as the host's.
   nodePortRange: 30000-32767
-  # Where users reach the API server, such as https://team-a.example.com. Empty: vcsync connect finds a way.
+  # The URL at which users reach the API server. If empty, `vcsync connect` uses the load balancer or forwards a
+  # port.
   url: ''
-  # Further DNS names and IP addresses for its certificate.
+  # Additional DNS names and IP addresses for the API server's certificate.
   extraNames: []
+  # The Service in front of the tenant's API server.
   service:
+    # The Service's type.
     type: ClusterIP
-    # Empty or 0: the host picks.
+    # A fixed cluster IP. If empty, the host assigns one.
     clusterIP: ''
+    # A fixed node port. If 0, the host assigns one.
     nodePort: 0
+    # The Service's annotations.
     annotations: {}
+  # etcd's PersistentVolumeClaim (PVC). These values cannot change later; edit the PVC itself instead.
   storage:
+    # The size of the PVC.
     size: 5Gi
-    # Empty: the host's default class.
+    # The StorageClass of the PVC. If empty, the host's default class.
     className: ''
+  # Additional volumes of the control plane's Pod, which the API server can mount.
   extraVolumes: []
+  # The etcd container.
   etcd:
+    # The container image.
     image: registry.k8s.io/etcd:3.6.5-0
+    # Additional command-line flags.
     extraArgs: []
+    # The container's resource requests and limits.
     resources:
       requests: { cpu: 50m, memory: 128Mi }
       limits: { memory: 2Gi }
+  # The kube-apiserver container.
   apiServer:
+    # The container image.
     image: registry.k8s.io/kube-apiserver:v1.34.3
+    # Additional command-line flags.
     extraArgs: []
+    # Mounts for `controlPlane.extraVolumes`.
     extraVolumeMounts: []
+    # The container's resource requests and limits.
     resources:
       requests: { cpu: 100m, memory: 384Mi }
       limits: { memory: 2Gi }
+  # The kube-controller-manager container.
   controllerManager:
+    # The container image.
     image: registry.k8s.io/kube-controller-manager:v1.34.3
+    # Additional command-line flags.
     extraArgs: []
+    # The container's resource requests and limits.
     resources:
       requests: { cpu: 25m, memory: 96Mi }
       limits: { memory: 1Gi }
 
+# The Deployment that creates and renews the certificates.
 certificates:
-  # Each is renewed when two thirds of this have passed.
+  # How many days a certificate is valid. It is renewed when two thirds of them have passed.
   lifetimeDays: 365
+  # The container's resource requests and limits.
   resources:
     requests: { cpu: 5m, memory: 64Mi }
     limits: { memory: 256Mi }
 
-# CoreDNS, as a bundle in the tenant's cluster. It needs the chart's control plane.
+# CoreDNS, which the syncer applies as a bundle in the tenant cluster.
 dns:
+  # Installs CoreDNS. It needs the chart's control plane and the preset `workloads`.
   enabled: true
+  # The container image.
   image: registry.k8s.io/coredns/coredns:v1.12.1
+  # The number of CoreDNS Pods.
   replicas: 1
+  # The container's resource requests and limits.
   resources:
     requests: { cpu: 20m, memory: 64Mi }
     limits: { memory: 256Mi }
 
-# For the chart's own Pods, not the tenant's.
+# The PriorityClass of the chart's own Pods.
 priorityClassName: ''
+# The node selector of the chart's own Pods. For the tenant's Pods, use `tenant.isolation.force`.
 nodeSelector: {}
+# The tolerations of the chart's own Pods.
 tolerations: []
+# Annotations for the chart's own Pods.
 podAnnotations: {}
+# The user and groups of the chart's own Pods and of CoreDNS.
 podSecurityContext:
   runAsUser: 1000
   runAsGroup: 1000
   fsGroup: 1000
-# true leaves those three IDs out, for a host that assigns them. auto does so on OpenShift, unless you have changed them.
+# `true` lets the host assign `runAsUser`, `runAsGroup` and `fsGroup`. `auto` does so on OpenShift, unless you
+# have changed them.
 omitUserIds: auto
 
+# The syncer's RBAC permissions on the host. Those for built-in kinds are derived from `tenant`.
 rbac:
-  # true creates only the roles that a user with the admin role of the namespace may create. Helm prints the others.
+  # `true` creates only the Roles that a user with the `admin` role in the namespace may create. Helm prints the
+  # others.
   namespaceAdmin: false
-  # false leaves out every right outside the release's namespace.
+  # `false` grants no permission outside the release's namespace.
   clusterWide: true
-  # For custom resources, whose rights the chart cannot know. `vcsync rbac` prints them.
+  # Additional rules for the syncer's Role. Custom resources need them, and `vcsync rbac` prints them.
   extraRules: []
+  # Additional rules for the syncer's ClusterRole.
   extraClusterRules: []
 
+# ResourceQuotas for the release's namespace.
 quota:
+  # Creates the ResourceQuotas.
   enabled: false
-  # With priorityClassName set, the chart's own Pods do not count.
+  # Limits on Pods, CPU and memory. If `priorityClassName` is set, the chart's own Pods do not count.
   compute:
     pods: 50
     requests.cpu: 10
     requests.memory: 20Gi
     limits.memory: 40Gi
+  # Limits on other objects and on storage.
   objects:
     services: 50
     services.nodeports: 0
@@ -138,26 +194,32 @@ quota:
     secrets: 500
     configmaps: 500
 
-# A quota on CPU or memory needs this, or every Pod without requests is refused.
+# A LimitRange for the namespace. With a quota on CPU or memory and no LimitRange, the host rejects every Pod
+# that has no requests.
 limitRange:
+  # Creates the LimitRange.
   enabled: false
+  # The `default`, `defaultRequest`, `min`, `max` and `maxLimitRequestRatio` for containers.
   container:
     defaultRequest: { cpu: 50m, memory: 64Mi }
     default: { memory: 512Mi }
 
+# NetworkPolicies that separate the tenant from the rest of the host.
 networkPolicy:
+  # Creates the NetworkPolicies.
   enabled: false
-  # What lies outside the fence and may be reached. The exceptions must cover the host's Pods, nodes and Services.
+  # The external CIDRs that may be reached. `except` must cover the host's Pods, nodes and Services.
   outside:
     - cidr: 0.0.0.0/0
       except: [10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, 100.64.0.0/10, 169.254.0.0/16]
-  # Further rules for the tenant's Pods, such as one that lets an ingress controller in.
+  # Additional ingress rules for the tenant's Pods, for example to admit an ingress controller.
   extraIngress: []
+  # Additional egress rules for the tenant's Pods.
   extraEgress: []
 
-# What `helm uninstall` does besides removing the chart's objects. Both need the chart's control plane.
+# What `helm uninstall` does besides removing the chart's objects. Both values need the chart's control plane.
 uninstall:
-  # true leaves the tenant's Pods running on the host, with no quota and no network policy.
+  # `true` leaves the tenant's Pods running on the host, with no quota and no NetworkPolicy.
   keepWorkloads: false
-  # true also deletes the tenant's claims, etcd's claim and the certificate authorities.
+  # `true` also deletes the tenant's PVCs, etcd's PVC and the certificate authorities.
   deleteData: false

@@ -6,7 +6,7 @@ import type { AddCommand } from './add-command.js';
 const tenantLocationOptions = (): Option[] => [
   new Option('--tenant <name>', "the tenant's name").default('team-a'),
   new Option('--kubeconfig <file>', "the tenant's kubeconfig (default: TENANT.kubeconfig, unless --context is given)"),
-  new Option('--context <name>', "the context of the tenant's cluster"),
+  new Option('--context <name>', 'the context of the tenant cluster'),
   new Option(
     '--host-kubeconfig <file>',
     "the host's kubeconfig (default: host.kubeconfig, unless --host-context is given)",
@@ -23,7 +23,7 @@ export function addConfigCommands(add: AddCommand, io: Io): void {
     [
       new Option('-c, --config <file>', 'the file to write, or - for standard output').default('vcsync.yaml'),
       ...tenantLocationOptions(),
-      new Option('--preset <name>', 'what is mirrored without being listed')
+      new Option('--preset <name>', 'what to mirror: Pods and what they need, or only what toHost lists')
         .choices(['workloads', 'none'])
         .default('workloads'),
       new Option('--force', 'overwrite the file if it exists'),
@@ -32,7 +32,7 @@ export function addConfigCommands(add: AddCommand, io: Io): void {
   );
   add(
     'from-vcluster',
-    'print the config that matches a vcluster.yaml, and list what could not be carried over',
+    'convert a vcluster.yaml to a config, and list the settings that could not be converted',
     [...tenantLocationOptions(), outputOption()],
     async (options, operands) =>
       (await import('./subcommands/from-vcluster.js')).fromVclusterCommand(options, operands, io),
@@ -45,7 +45,10 @@ export function addConfigCommands(add: AddCommand, io: Io): void {
       tenantOption(),
       outputOption(),
       new Option('--config-only', 'check only what would make run reject the config'),
-      new Option('--previous <file>', 'the config that this one replaces; fail if one of its tenants is gone'),
+      new Option(
+        '--previous <file>',
+        'the config that this one replaces; fail if one of its tenants was renamed or removed',
+      ),
     ],
     async (options) => (await import('./subcommands/check.js')).checkCommand(options, io),
   );
@@ -55,7 +58,7 @@ export function addConfigCommands(add: AddCommand, io: Io): void {
 export function addToolCommands(add: AddCommand, io: Io): void {
   add('schema', 'print the JSON Schema of a file or an output', [], async (_, operands) =>
     (await import('./subcommands/schema.js')).schemaCommand(operands, io),
-  ).argument('[name]', 'config (the default), rules, or an output such as report');
+  ).argument('[name]', 'the schema to print: config, rules, or an output such as report (default: config)');
   const completion: Command = add('completion', 'print a completion script for a shell', [], async (_, operands) =>
     (await import('./completion.js')).completionCommand(completion.parent ?? completion, operands, io),
   ).addArgument(new Argument('<shell>', 'the shell').choices(['bash', 'zsh', 'fish']));

@@ -2,7 +2,7 @@
 const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>>>> = {
   vcsync: {
     'Write a config': 'vcsync init',
-    'Try it against the clusters': 'vcsync check -c vcsync.yaml',
+    'Check it against the clusters': 'vcsync check -c vcsync.yaml',
     'See what would change': 'vcsync plan -c vcsync.yaml',
     'Keep the clusters in sync': 'vcsync run -c vcsync.yaml',
   },
@@ -15,12 +15,13 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
   },
   check: {
     'Check every tenant': 'vcsync check -c vcsync.yaml',
-    'Check one, for a script': 'vcsync check -c vcsync.yaml --tenant team-a -o json',
+    'Check one tenant, with JSON output': 'vcsync check -c vcsync.yaml --tenant team-a -o json',
   },
-  run: { 'Sync, and log every object that is looked at': 'vcsync run -c vcsync.yaml --log-level debug' },
+  run: { 'Sync, and log every object that is reconciled': 'vcsync run -c vcsync.yaml --log-level debug' },
   sync: {
-    'Converge every tenant': 'vcsync sync -c vcsync.yaml',
-    'Try again what the host refused, as after raising a quota': 'vcsync sync -c vcsync.yaml --tenant team-a --retry',
+    'Sync every tenant': 'vcsync sync -c vcsync.yaml',
+    'Retry what the host refused, for example after you raise a quota':
+      'vcsync sync -c vcsync.yaml --tenant team-a --retry',
   },
   plan: {
     'Show each change, field by field': 'vcsync plan -c vcsync.yaml',
@@ -28,14 +29,15 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
   },
   apply: {
     'See what applying a folder would do': 'vcsync apply -f manifests --name base --dry-run',
-    'Apply it, delete what has left it, and wait': 'vcsync apply -f manifests --name base --prune --wait',
+    'Apply it, delete the objects that were removed from it, and wait':
+      'vcsync apply -f manifests --name base --prune --wait',
     'Replace objects whose immutable fields changed': 'vcsync apply -f manifests --name base --rules rules.yaml',
   },
-  resume: { 'See what is held back, and be asked': 'vcsync resume -c vcsync.yaml --tenant team-a' },
+  resume: { 'List the held deletes, and confirm them': 'vcsync resume -c vcsync.yaml --tenant team-a' },
   history: { "Show a bundle's last runs": 'vcsync history -c vcsync.yaml --tenant team-a --bundle base' },
   trigger: { 'Run a bundle now': 'vcsync trigger -c vcsync.yaml --tenant team-a --bundle base' },
   sandbox: { 'Start two clusters, with their kubeconfigs and a config in ./try': 'vcsync sandbox --dir try' },
-  status: { 'See why an object has not arrived': 'vcsync status -c vcsync.yaml --tenant team-a' },
+  status: { 'See why objects are missing on the host': 'vcsync status -c vcsync.yaml --tenant team-a' },
   explain: {
     'See why a Pod is not running': 'vcsync explain -c vcsync.yaml pod shop/web',
     'For an object with no namespace, as JSON': 'vcsync explain -c vcsync.yaml --tenant team-a sc fast -o json',
@@ -50,17 +52,17 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
   },
   teardown: {
     "Remove a tenant's copies, but keep its volumes": 'vcsync teardown -c vcsync.yaml --tenant team-a',
-    'The same where its cluster is gone': 'vcsync teardown -c vcsync.yaml --tenant team-a --host-only',
+    'Do the same if the tenant cluster no longer exists': 'vcsync teardown -c vcsync.yaml --tenant team-a --host-only',
   },
   connect: {
     "Run one command in the tenant's cluster": 'vcsync connect team-a -n team-a -- kubectl get pods',
     'Write its kubeconfig to a file': 'vcsync connect team-a -n team-a --write team-a.kubeconfig',
   },
-  certificates: { 'Renew what is due, once': 'vcsync certificates team-a -n team-a' },
+  certificates: { 'Renew the certificates that are due, and exit': 'vcsync certificates team-a -n team-a' },
   cleanup: { 'Finish an uninstall whose hook did not run': 'vcsync cleanup team-a -c config.yaml --tenant team-a' },
   schema: {
     "Save the config's schema for an editor": 'vcsync schema > vcsync.schema.json',
-    'Print that of plan, sync and apply with -o json': 'vcsync schema report',
+    'Print the schema of the JSON output of plan, sync and apply': 'vcsync schema report',
   },
   completion: {
     'In ~/.bashrc': 'eval "$(vcsync completion bash)"',
@@ -69,8 +71,13 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
   },
 };
 
+/** Returns a command's examples, each as a comment line and a command line. */
+export function examplesOf(command: string): string[] {
+  return Object.entries(EXAMPLES[command] ?? {}).map(([purpose, line]) => `# ${purpose}\n${line}`);
+}
+
 /** Returns the examples that end a command's help. */
 export function examplesText(command: string): string {
-  const examples = Object.entries(EXAMPLES[command] ?? {}).map(([purpose, line]) => `  # ${purpose}\n  ${line}`);
+  const examples = examplesOf(command).map((example) => example.replace(/^/gm, '  '));
   return examples.length > 0 ? `\nExamples:\n${examples.join('\n\n')}` : '';
 }

@@ -5,4 +5,4 @@ import { Option } from 'commander';
 export const configOption = (): Option => new Option('-c, --config <file>', 'the config file').makeOptionMandatory();
 export const outputOption = (): Option =>
   new Option('-o, --output <format>', 'the format of the result').choices(['text', 'json']).default('text');
-export const tenantOption = (): Option => new Option('--tenant <name>', 'only this tenant');
+export const tenantOption = (): Option => new Option('--tenant <name>', 'act only on this tenant');

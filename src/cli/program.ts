@@ -14,28 +14,30 @@ import { printError } from './terminal.js';
 
 // Each command is imported when it runs, so that `--help` loads none of them.
 
-const retryOption = (): Option =>
-  new Option('--retry', 'ask the server again about what it has refused or what is blocked');
+const retryOption = (): Option => new Option('--retry', 'retry the objects that were refused or blocked');
 const exitCodeOption = (): Option => new Option('--exit-code', 'exit 4 if changes are pending and none is blocked');
 
 const applyOptions = (): Option[] => [
   new Option('-f, --filename <path>', 'a file, a folder or - for standard input; may be repeated')
     .argParser((path, earlier: string[] | undefined) => [...(earlier ?? []), path])
     .makeOptionMandatory(),
-  new Option('--name <name>', "the bundle's name, by which the next apply finds its objects").makeOptionMandatory(),
+  new Option(
+    '--name <name>',
+    "the bundle's name; the next apply uses it to find the same objects",
+  ).makeOptionMandatory(),
   new Option(
     '-n, --namespace <name>',
-    "for the bundle's record, and manifests that name none (default: the context's)",
+    "the namespace for the bundle's record and for manifests that have none (default: the context's namespace)",
   ),
   new Option('--kubeconfig <file>', 'the kubeconfig (default: as for kubectl)'),
   new Option('--context <name>', 'a context of the kubeconfig'),
-  new Option('--rules <file>', 'YAML with replaceRules, immutableFields and ignoreFields'),
-  new Option('--adopt', 'take over objects that exist and belong to no bundle'),
-  new Option('--prune', 'delete objects that have left the manifests'),
+  new Option('--rules <file>', 'a YAML file with replaceRules, immutableFields and ignoreFields'),
+  new Option('--adopt', 'adopt existing objects that belong to no bundle'),
+  new Option('--prune', 'delete objects that were removed from the manifests'),
   new Option('--allow-empty', 'accept a source with no manifests, even with --prune'),
-  new Option('--no-roll', 'do not roll workloads whose ConfigMaps or Secrets change'),
+  new Option('--no-roll', 'do not restart workloads whose ConfigMaps or Secrets change'),
   new Option('--wait', 'wait until every object is ready'),
-  new Option('--timeout <duration>', "the longest that any one wait may last (default: 5m, or a replace rule's)"),
+  new Option('--timeout <duration>', "the timeout of each wait (default: 5m, or the replace rule's timeout)"),
   new Option('--validate <mode>', 'whether an unknown field is an error').choices(['strict', 'warn']).default('strict'),
   new Option('--dry-run', 'show what would be done, and change nothing'),
   exitCodeOption(),
@@ -46,20 +48,17 @@ const applyOptions = (): Option[] => [
 function addCommands(add: AddCommand, io: Io): void {
   add(
     'run',
-    'sync until stopped',
+    'keep the clusters in sync until stopped',
     [
       configOption(),
-      new Option('--log-level <level>', 'the least that is logged')
+      new Option('--log-level <level>', 'the lowest level that is logged')
         .choices(['debug', 'info', 'warn', 'error'])
         .default('info'),
     ],
     async (options) => (await import('./subcommands/run.js')).runCommand(options, io),
   );
-  add(
-    'sync',
-    'converge once, and exit',
-    [configOption(), tenantOption(), outputOption(), retryOption()],
-    async (options) => (await import('./subcommands/sync.js')).syncCommand('sync', options, io),
+  add('sync', 'sync once, and exit', [configOption(), tenantOption(), outputOption(), retryOption()], async (options) =>
+    (await import('./subcommands/sync.js')).syncCommand('sync', options, io),
   );
   add(
     'plan',
@@ -72,18 +71,18 @@ function addCommands(add: AddCommand, io: Io): void {
   );
   add(
     'resume',
-    'show what the deletion brake holds back and, once confirmed, release it',
+    'show the deletes that the deletion brake holds, and release them if you confirm',
     [
       configOption(),
       new Option('--tenant <name>', 'the tenant').makeOptionMandatory(),
-      new Option('-y, --yes', 'do not ask'),
+      new Option('-y, --yes', 'do not ask for confirmation'),
     ],
     async (options) => (await import('./subcommands/resume.js')).resumeCommand(options, io),
   );
   addBundleCommands(add, io);
   add(
     'sandbox',
-    'start a real host and a real virtual cluster on loopback, until stopped',
+    'run a host and a tenant control plane on this machine, until stopped',
     [
       new Option('--dir <path>', 'where to write the kubeconfigs and the config (default: a temporary folder)'),
       new Option('--controller-manager', 'also run a controller manager for each cluster'),
@@ -97,48 +96,53 @@ function addCommands(add: AddCommand, io: Io): void {
 function addTenantCommands(add: AddCommand, io: Io): void {
   add(
     'status',
-    'per tenant and kind: in sync, pending, blocked, refused, and why; also what is unhealthy',
+    'count the objects that are in sync, pending, blocked, refused or unhealthy, and give the reasons',
     [configOption(), tenantOption(), outputOption()],
     async (options) => (await import('./subcommands/status.js')).statusCommand(options, io),
   );
   add(
     'explain',
-    "tell what became of one of a tenant's objects: its copy, its fields, what it waits for, and its health",
+    "show one tenant object's copy, its changed fields, what it waits for, and its health",
     [configOption(), new Option('--tenant <name>', 'the tenant, if the config has several'), outputOption()],
     async (options, operands) => (await import('./subcommands/explain.js')).explainCommand(options, operands, io),
   )
-    .argument('<resource>', 'as kubectl spells it')
-    .argument('<name>', "NAMESPACE/NAME in the tenant's cluster, or NAME");
+    .argument('<resource>', 'the resource, named as for kubectl, such as pod or sc')
+    .argument('<name>', 'NAMESPACE/NAME in the tenant cluster, or NAME if it has no namespace');
   add(
     'name',
-    "map a tenant's object to its name on the host, or back",
-    [configOption(), tenantOption(), new Option('--from-host', 'the name is that of a copy on the host')],
-    async (options, operands) => (await import('./subcommands/name.js')).nameCommand(options, operands, io),
-  )
-    .argument('<resource>', 'as kubectl spells it')
-    .argument('<name>', 'NAMESPACE/NAME, or NAME');
-  add(
-    'rbac',
-    'print the least RBAC permissions on the host that a config needs',
+    "print the name of a tenant object's copy on the host, or the source of a copy",
     [
       configOption(),
       tenantOption(),
-      new Option('--service-account <[namespace/]name>', 'who gets them; by default in the host namespace').default(
-        'vcsync',
-      ),
-      new Option('--user <name>', 'give them to a user instead'),
+      new Option('--from-host', 'take the name of a copy on the host, and print its source'),
+    ],
+    async (options, operands) => (await import('./subcommands/name.js')).nameCommand(options, operands, io),
+  )
+    .argument('<resource>', 'the resource, named as for kubectl, such as pod or sc')
+    .argument('<name>', 'NAMESPACE/NAME, or NAME if it has no namespace');
+  add(
+    'rbac',
+    'print the minimal RBAC permissions that a config needs on the host',
+    [
+      configOption(),
+      tenantOption(),
+      new Option(
+        '--service-account <[namespace/]name>',
+        'the ServiceAccount to bind; its namespace defaults to the host namespace',
+      ).default('vcsync'),
+      new Option('--user <name>', 'bind this user instead of a ServiceAccount'),
     ],
     async (options) => (await import('./subcommands/rbac.js')).rbacCommand(options, io),
   );
   add(
     'teardown',
-    "remove a tenant's copies and records from the host, and our finalizers from its cluster",
+    "delete a tenant's copies and records from the host, and remove vcsync's finalizers from the tenant cluster",
     [
       configOption(),
       new Option('--tenant <name>', 'the tenant').makeOptionMandatory(),
       new Option('--delete-volumes', 'also delete PVCs and PersistentVolumes, with their data'),
-      new Option('--host-only', "leave the tenant's cluster alone, as when it is gone"),
-      new Option('-y, --yes', 'do not ask'),
+      new Option('--host-only', 'leave the tenant cluster alone, for example because it no longer exists'),
+      new Option('-y, --yes', 'do not ask for confirmation'),
     ],
     async (options) => (await import('./subcommands/teardown.js')).teardownCommand(options, io),
   );
@@ -150,10 +154,10 @@ function addBundleCommands(add: AddCommand, io: Io): void {
     new Option('--tenant <name>', 'the tenant').makeOptionMandatory(),
     new Option('--bundle <name>', "one of the tenant's bundles").makeOptionMandatory(),
   ];
-  add('history', "show a bundle's kept runs, newest first", [...choice(), outputOption()], async (options) =>
+  add('history', "show a bundle's recent runs, newest first", [...choice(), outputOption()], async (options) =>
     (await import('./subcommands/history.js')).historyCommand(options, io),
   );
-  add('trigger', 'ask for a run of a bundle, on the newest revision', choice(), async (options) =>
+  add('trigger', 'request a run of a bundle on its newest revision', choice(), async (options) =>
     (await import('./subcommands/trigger.js')).triggerCommand(options, io),
   );
 }

@@ -3,26 +3,26 @@ import type { Io } from './io.js';
 import type { AddCommand } from './add-command.js';
 
 const hostOptions = (): Option[] => [
-  new Option('-n, --namespace <name>', "the release's namespace on the host (default: the context's)"),
+  new Option('-n, --namespace <name>', "the release's namespace on the host (default: the context's namespace)"),
   new Option('--kubeconfig <file>', "the host's kubeconfig (default: as for kubectl)"),
   new Option('--context <name>', 'a context of that kubeconfig'),
 ];
-const RELEASE = ['<release>', 'the name that the chart was installed under'] as const;
+const RELEASE = ['<release>', 'the name of the Helm release'] as const;
 
 /** The commands that go with the Helm chart. */
 export function addReleaseCommands(add: AddCommand, io: Io): void {
   add(
     'connect',
-    "get the kubeconfig of a chart's cluster, forwarding a port where needed",
+    'get the kubeconfig of a tenant cluster that the chart installed, and forward a port if needed',
     [
       ...hostOptions(),
-      new Option('--write <file>', 'write the kubeconfig there, and not to standard output'),
-      new Option('--server <url>', 'where the API server is reached, with no forwarding').conflicts([
+      new Option('--write <file>', 'write the kubeconfig to this file instead of standard output'),
+      new Option('--server <url>', 'use this URL for the API server, and forward no port').conflicts([
         'forward',
         'port',
       ]),
       new Option('--forward', 'forward a port even if the API server has an address of its own'),
-      new Option('--port <number>', 'forward this local port (default: any that is free)'),
+      new Option('--port <number>', 'the local port to forward (default: any free port)'),
     ],
     async (options, operands) => (await import('./subcommands/connect.js')).connectCommand(options, operands, io),
   )
@@ -30,27 +30,27 @@ export function addReleaseCommands(add: AddCommand, io: Io): void {
     .argument('[command...]', 'after --, a command to run with that kubeconfig');
   add(
     'certificates',
-    "make and renew the certificates of a chart's cluster; the chart runs this",
+    'create and renew the certificates of a Helm release; the chart runs this',
     [
       ...hostOptions(),
-      new Option('--keep', 'go on until stopped'),
-      new Option('--lifetime-days <days>', 'how long a certificate lasts').default('365'),
-      new Option('--cluster-domain <name>', "the DNS domain of the tenant's cluster").default('cluster.local'),
-      new Option('--url <url>', 'where users reach the API server'),
-      new Option('--name <name>', 'a further DNS name or IP address of it; may be repeated').argParser(
+      new Option('--keep', 'keep renewing until stopped'),
+      new Option('--lifetime-days <days>', 'how many days a certificate is valid').default('365'),
+      new Option('--cluster-domain <name>', 'the DNS domain of the tenant cluster').default('cluster.local'),
+      new Option('--url <url>', 'the URL at which users reach the API server'),
+      new Option('--name <name>', 'an additional DNS name or IP address of the API server; may be repeated').argParser(
         (name, earlier: string[] | undefined) => [...(earlier ?? []), name],
       ),
-      new Option('--service-cidr <range>', "its range of Service addresses (default: the host's)"),
+      new Option('--service-cidr <range>', "the Service CIDR of the tenant cluster (default: the host's)"),
     ],
     async (options, operands) =>
       (await import('./subcommands/certificates.js')).certificatesCommand(options, operands, io),
   ).argument(...RELEASE);
   add(
     'cleanup',
-    'remove what an uninstalled chart left on the host, but for its data; the chart runs this',
+    'delete what an uninstalled Helm release left on the host, except its data; the chart runs this',
     [
       new Option('-c, --config <file>', "the chart's config file").makeOptionMandatory(),
-      new Option('--tenant <name>', 'its tenant').makeOptionMandatory(),
+      new Option('--tenant <name>', 'the tenant in that file').makeOptionMandatory(),
       new Option('--delete-data', "also delete the tenant's PVCs, etcd's PVC and the certificate authorities"),
     ],
     async (options, operands) => (await import('./subcommands/cleanup.js')).cleanupCommand(options, operands, io),

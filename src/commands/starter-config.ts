@@ -7,10 +7,10 @@ const indented = (keys: JsonObject, spaces: number): string =>
   formatYaml(keys).trimEnd().replace(/^/gm, ' '.repeat(spaces));
 
 const FOR_PODS = `
-    # The tenant's API server as its Pods reach it from the host. Without it they run, but cannot call their API.
+    # The tenant's API server as Pods on the host reach it. Without it, Pods run but cannot call the API.
     # apiAddress: 10.96.4.2:443
 
-    # By default the tenant is held to the baseline Pod Security Standard, and can use only imported classes.
+    # By default, the tenant's Pods must meet the baseline Pod Security Standard, and can use only imported classes.
     # isolation:
     #   allow: { storageClasses: [standard] }
     #   force: { nodeSelector: { pool: tenants } }
@@ -21,13 +21,13 @@ export function starterConfig(
   { name, hostNamespace, host, virtual }: TenantLocation,
   preset: TenantConfig['preset'],
 ): string {
-  return `# Try this file with "vcsync check -c FILE". Its paths are relative to its own folder.
+  return `# Check this file with "vcsync check -c FILE". Its paths are relative to its own folder.
 # For help in an editor, run "vcsync schema > vcsync.schema.json", and make the first line of this file
 # "# yaml-language-server: $schema=vcsync.schema.json".
 apiVersion: vcsync.io/v1alpha1
 kind: Config
 
-# The cluster that gets the copies. With no kubeconfig: the in-cluster credentials, else KUBECONFIG.
+# The cluster that gets the copies. Without a kubeconfig, vcsync uses the in-cluster credentials, or else KUBECONFIG.
 host:
 ${indented(host, 2)}
 
@@ -35,27 +35,27 @@ ${indented(host, 2)}
 # listen: 127.0.0.1:8080
 
 tenants:
-  # The name is in the marks of every copy, so another name is another tenant.
+  # Every copy is labeled with this name, so a renamed tenant is a new tenant.
   - ${formatYaml({ name }).trimEnd()}
 ${indented(virtual, 4)}
 
-    # Holds the tenant's copies and vcsync's records. It must exist.
+    # The host namespace for the tenant's copies and vcsync's records. It must exist.
 ${indented({ hostNamespace }, 4)}
 
-    # With "workloads", Pods, Services, claims and what they refer to are mirrored. With "none", only what is listed.
+    # "workloads" mirrors Pods, Services, PVCs and what they refer to. "none" mirrors only what toHost lists.
     preset: ${preset}
 
-    # Resources to mirror to the host, spelled as for kubectl. "false" turns one off.
+    # Resources to mirror to the host, named as for kubectl. "false" turns one off.
     toHost:
       ${preset === 'none' ? '' : '# '}storageclasses: {}
       # ingresses: {}
       # configmaps: { all: true }
 
-    # Resources of the host that the tenant gets a copy of.
+    # Resources to import from the host into the tenant cluster.
     fromHost:
       # ingressclasses: { selector: { matchLabels: { shared: 'true' } } }
 ${preset === 'workloads' ? FOR_PODS : ''}
-    # Manifests that are kept applied in the tenant's cluster, from a folder or from git.
+    # Manifests that are kept applied in the tenant cluster, from a folder or from git.
     bundles:
       # - name: base
       #   source: { path: ./base }

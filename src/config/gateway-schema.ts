@@ -33,13 +33,15 @@ function parsePortRange(text: string): { first: number; last: number } {
 }
 
 export const gatewaySchema = z.strictObject({
-  listen: listenSchema.describe('HOST:PORT or :PORT to serve HTTPS on. Each tenant needs a port of its own.'),
+  listen: listenSchema.describe('`HOST:PORT` or `:PORT` to serve HTTPS on. Each tenant needs its own port.'),
   address: z
     .string({ error: ADDRESS_FORM })
     .transform(parsedBy(parseAddress))
-    .describe("HOST:PORT at which the tenant's API server reaches the gateway. The tenant's nodes point here."),
+    .describe(
+      "`HOST:PORT` at which the tenant's API server reaches the gateway. The tenant's nodes have this address.",
+    ),
   certificate: textSchema.describe('The file of the serving certificate, which must be valid for `address`.'),
-  key: textSchema.describe('The file of its private key.'),
+  key: textSchema.describe("The file of the serving certificate's private key."),
   ca: textSchema.describe("The file of the CA that signed `certificate` and the API server's client certificate."),
   clientName: textSchema
     .default('kube-apiserver-kubelet-client')
@@ -48,7 +50,9 @@ export const gatewaySchema = z.strictObject({
     .string({ error: RANGE_FORM })
     .transform(parsedBy(parsePortRange))
     .prefault('30000-32767')
-    .describe("The API server's --service-node-port-range, which it does not tell. No port outside it is offered."),
+    .describe(
+      "The `--service-node-port-range` of the tenant's API server, which vcsync cannot read. No port outside it is offered.",
+    ),
 });
 
 /** Checks that no two tenants' gateways listen on the same port. */

@@ -23,13 +23,15 @@ const ranges = (description: string): z.ZodType<string[]> =>
 const globs = (description: string): z.ZodType<string[]> => orEmpty(z.array(textSchema), []).describe(description);
 
 const allowSchema = z.strictObject({
-  privileged: z.boolean().default(false).describe('Allows all that the baseline Pod Security Standard forbids.'),
+  privileged: z.boolean().default(false).describe('Allows everything that the baseline Pod Security Standard forbids.'),
   nodeName: z.boolean().default(false).describe('Allows a Pod to choose its node by name.'),
-  externalIPs: ranges("Ranges for a Service's externalIPs."),
-  endpointRanges: ranges("Ranges for endpoint addresses, beside those of the tenant's own Pods."),
+  externalIPs: ranges("The CIDRs allowed in a Service's `externalIPs`."),
+  endpointRanges: ranges(
+    "The CIDRs allowed for endpoint addresses, in addition to the addresses of the tenant's own Pods.",
+  ),
   tolerations: globs('Globs for the keys of tolerations that are kept.'),
   volumeTypes: globs('Globs for volume types that reach outside the cluster, such as nfs or csi.'),
-  volumeNames: globs('Globs for host volumes that a claim may name.'),
+  volumeNames: globs("Globs for the host's PersistentVolumes that a PersistentVolumeClaim (PVC) may name."),
   storageClasses: globs("Globs for the host's StorageClasses that may be used."),
   ingressClasses: globs("Globs for the host's IngressClasses that may be used."),
   runtimeClasses: globs("Globs for the host's RuntimeClasses that may be used."),
@@ -40,7 +42,7 @@ const allowSchema = z.strictObject({
 
 const tolerationSchema = z.strictObject({
   key: z.string().optional().describe("The taint's key."),
-  operator: z.enum(['Exists', 'Equal']).optional().describe('How the value is tested.'),
+  operator: z.enum(['Exists', 'Equal']).optional().describe("How the taint's value is compared."),
   value: z.string().optional().describe("The taint's value."),
   effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']).optional().describe("The taint's effect."),
   tolerationSeconds: z.int().optional().describe('How long a NoExecute taint is tolerated.'),
@@ -48,14 +50,16 @@ const tolerationSchema = z.strictObject({
 
 const forceSchema = z.strictObject({
   nodeSelector: orEmpty(z.record(textSchema, z.string()), {}).describe(
-    "Added to every Pod, over the Pod's own values.",
+    "Added to every Pod's node selector. It overrides the Pod's own value for the same key.",
   ),
-  tolerations: orEmpty(z.array(tolerationSchema), []).describe('Added to every Pod.'),
+  tolerations: orEmpty(z.array(tolerationSchema), []).describe('Tolerations that are added to every Pod.'),
   runtimeClassName: textSchema.optional().describe("The host's RuntimeClass for every Pod."),
-  serviceAccountName: textSchema.optional().describe('The host account that Pods run as. Its token is never mounted.'),
+  serviceAccountName: textSchema
+    .optional()
+    .describe("The host's ServiceAccount that Pods run as. Its token is never mounted."),
 });
 
 export const isolationSchema = z.strictObject({
-  allow: orEmpty(allowSchema, {}).describe('What is refused or dropped by default.'),
-  force: orEmpty(forceSchema, {}).describe('What every new Pod gets.'),
+  allow: orEmpty(allowSchema, {}).describe('Allows what is refused or dropped by default.'),
+  force: orEmpty(forceSchema, {}).describe('Fields that are set on every new Pod.'),
 });

@@ -17,5 +17,5 @@ export const limitsSchema = z.strictObject({
     .union([z.string(), z.number()], { error: SIZE_FORM })
     .transform(parsedBy(parseSize))
     .prefault('512Mi')
-    .describe('How large they may be together, as JSON.'),
+    .describe('The maximum total size of the cached objects, measured as JSON.'),
 });

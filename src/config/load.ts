@@ -22,7 +22,9 @@ export async function loadConfig(file: string): Promise<LoadedFile<Config>> {
   }
   // A kubeconfig also has `kind: Config` and is often in the same folder, so the two are easy to confuse.
   if (own(document.value, 'clusters') !== undefined && own(document.value, 'contexts') !== undefined) {
-    throw new InputError([{ position: { file }, message: 'this is a kubeconfig, not a vcsync config' }]);
+    throw new InputError([
+      { position: { file }, message: 'this is a kubeconfig, not a vcsync config; run vcsync init to write a config' },
+    ]);
   }
   const config = validate(configSchema, document);
   const withAbsolutePaths = <T extends ClusterConfig>(cluster: T): T =>

@@ -11,21 +11,25 @@ function parseRegExp(text: string): RegExp {
   try {
     return new RegExp(text, 'u');
   } catch (cause) {
-    throw new SyntaxError('must be a regular expression, as JavaScript writes one', { cause });
+    throw new SyntaxError('must be a regular expression in JavaScript syntax', { cause });
   }
 }
 
 const patchSchema = z
   .strictObject({
-    path: fieldPathSchema.describe('The field, with [*] for every item of a list.'),
+    path: fieldPathSchema.describe('The path of the field. `[*]` means every item of a list.'),
     set: z
       .unknown()
       .transform((value) => value as Json)
       .optional()
-      .describe('Gives the field this value.'),
+      .describe('Sets the field to this value.'),
     remove: z.literal(true).optional().describe('Removes the field.'),
-    match: z.string().transform(parsedBy(parseRegExp)).optional().describe('A regular expression for a text field.'),
-    replace: z.string().optional().describe('What the first match becomes. $1 stands for its first group.'),
+    match: z
+      .string()
+      .transform(parsedBy(parseRegExp))
+      .optional()
+      .describe('A JavaScript regular expression to find in a string field.'),
+    replace: z.string().optional().describe('The text that replaces the first match. `$1` is its first group.'),
   })
   .refine(
     ({ set, remove, match, replace }) =>
@@ -38,41 +42,51 @@ const patchSchema = z
     ({ path: [top, key] }) =>
       top === 'metadata' ? key === 'labels' || key === 'annotations' : top !== 'kind' && top !== 'apiVersion',
     {
-      error: 'cannot change what an object is or how it is named; under metadata, only labels and annotations',
+      error: 'cannot change apiVersion, kind or metadata, except for labels and annotations; patch another field',
     },
   );
 
 const referenceSchema = z.strictObject({
   path: fieldPathSchema.describe("The field that holds another object's name."),
-  resource: textSchema.describe('The resource of that object, as kubectl spells it.'),
+  resource: textSchema.describe('The resource of the referenced object, named as for kubectl.'),
   namespaceKey: textSchema
     .default('namespace')
-    .describe("The key beside the name that may hold that object's namespace."),
+    .describe("The key next to the name that may hold the referenced object's namespace."),
 });
 
 const sharedShape = {
   adopt: z
     .enum(['never', 'ifEqual', 'always'])
     .default('never')
-    .describe('Whether an unmarked object that has the name of a copy is taken over.'),
-  prune: z.boolean().default(true).describe('Whether a copy goes when its source is deleted or deselected.'),
-  all: z.boolean().optional().describe('Whether objects that no synced object refers to are mirrored too.'),
-  selector: labelSelectorSchema.optional().describe('Mirrors only the objects whose labels match.'),
-  patches: orEmpty(z.array(patchSchema), []).describe('Changes that are made to each copy, in order.'),
+    .describe("Whether to adopt an existing object that has the copy's name and that vcsync does not own."),
+  prune: z.boolean().default(true).describe('Deletes a copy when its source is deleted or no longer selected.'),
+  all: z.boolean().optional().describe('Also mirrors the objects that no mirrored object refers to.'),
+  selector: labelSelectorSchema.optional().describe('A label selector. Only the objects that match are copied.'),
+  patches: orEmpty(z.array(patchSchema), []).describe(
+    'Changes to make to each copy, in order. Each has `set`, `remove`, or `match` with `replace`.',
+  ),
 };
 
 export const toHostOptionsSchema = z.strictObject({
   naming: z
     .enum(['translate', 'keep'])
     .default('translate')
-    .describe('`translate` gives each copy a name that is unique to the tenant. `keep` suits two ordinary clusters.'),
+    .describe(
+      '`translate` gives each copy a name that is unique to the tenant. `keep` keeps the name, and does not isolate tenants.',
+    ),
   ...sharedShape,
   onDrift: z
     .enum(['revert', 'report', 'copyBack'])
     .default('revert')
-    .describe('What happens when someone else changes a copy on the host.'),
-  hostOwned: orEmpty(z.array(fieldPathSchema), []).describe('Fields of a copy that the host may change.'),
-  references: orEmpty(z.array(referenceSchema), []).describe("Fields that name others of the tenant's objects."),
+    .describe(
+      'What happens to a change made on the host. `revert` undoes it, `report` leaves it and reports it once, and `copyBack` writes it to the source.',
+    ),
+  hostOwned: orEmpty(z.array(fieldPathSchema), []).describe(
+    'Paths of fields that are sent when the copy is created and never compared afterwards, such as `data["ca.crt"]`.',
+  ),
+  references: orEmpty(z.array(referenceSchema), []).describe(
+    'Fields that hold the name of another object of the tenant.',
+  ),
   selectors: orEmpty(z.array(fieldPathSchema), []).describe(
     "Fields that hold a label selector for the object's own namespace.",
   ),
@@ -83,10 +97,15 @@ const mappingSide = z.string().regex(MAPPING_SIDE, { error: 'must be NAMESPACE/N
 
 export const fromHostOptionsSchema = z.strictObject({
   ...sharedShape,
+  all: sharedShape.all.describe(
+    'For `nodes`: imports every real node instead of placeholders. The default is `false`.',
+  ),
   onDrift: z
     .enum(['revert', 'report'])
     .default('revert')
-    .describe('What happens when the tenant changes an imported object.'),
+    .describe(
+      'What happens when the tenant changes an imported object. `revert` undoes the change, and `report` leaves it.',
+    ),
   mappings: orEmpty(
     z
       .record(mappingSide, mappingSide)
@@ -95,12 +114,12 @@ export const fromHostOptionsSchema = z.strictObject({
       }),
     {},
   ).describe(
-    "For a namespaced resource: NAMESPACE/NAME on the host, to NAMESPACE/NAME in the tenant's cluster. A name may be *.",
+    'Required for a namespaced resource. Each entry is `HOST-NAMESPACE/NAME: TENANT-NAMESPACE/NAME`, and a name may be `*`.',
   ),
   heartbeat: z
     .boolean()
     .optional()
-    .describe("For nodes: whether their Leases are renewed in the tenant's cluster. The default is true."),
+    .describe('For `nodes`: whether their Leases are renewed in the tenant cluster. The default is `true`.'),
 });
 
 function booleanOrOptions<Options extends z.ZodObject>(options: Options): z.ZodType<z.output<Options> | false> {

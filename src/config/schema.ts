@@ -33,17 +33,24 @@ export type ReplaceStrategy = ReplaceRuleConfig['strategy'];
 const clusterSchema = z.strictObject({
   kubeconfig: textSchema
     .optional()
-    .describe('The path of a kubeconfig, relative to this file. Omitted: in-cluster credentials, else KUBECONFIG.'),
-  context: textSchema.optional().describe('A context of the kubeconfig. Omitted: its current context.'),
+    .describe('The path of a kubeconfig. If omitted, the in-cluster credentials are used, or else `KUBECONFIG`.'),
+  context: textSchema.optional().describe('A context of the kubeconfig. If omitted, its current context.'),
   rateLimit: z
     .strictObject({
-      requestsPerSecond: z.number().positive().describe('The steady rate of requests.'),
-      burst: wholeNumberSchema.min(1).optional().describe('How many requests may go at once after a quiet time.'),
+      requestsPerSecond: z.number().positive().describe('The sustained number of requests per second.'),
+      burst: wholeNumberSchema
+        .min(1)
+        .optional()
+        .describe('How many requests may be sent at once after an idle period.'),
     })
     .optional()
-    .describe('A limit on the requests that are sent to this cluster.'),
-  requestTimeout: positiveDurationSchema.prefault('30s').describe('The deadline of one request.'),
-  watchTimeout: positiveDurationSchema.prefault('60s').describe('How long a watch runs before it is renewed.'),
+    .describe('Limits the requests to this cluster. If omitted, there is no limit.'),
+  requestTimeout: positiveDurationSchema.prefault('30s').describe('The timeout of one request.'),
+  watchTimeout: positiveDurationSchema
+    .prefault('60s')
+    .describe(
+      'How long a watch runs before it is renewed. A connection that has stopped responding goes unnoticed for about this long.',
+    ),
 });
 
 const resourceSchema = textSchema.refine((key) => !Object.hasOwn(toHostOptionsSchema.shape, key), {
@@ -51,13 +58,21 @@ const resourceSchema = textSchema.refine((key) => !Object.hasOwn(toHostOptionsSc
 });
 
 const brakeSchema = z.strictObject({
-  fraction: z.number().min(0).max(1).default(0.5).describe('The share of the copies that may be orphans at a start.'),
-  count: wholeNumberSchema.min(0).default(20).describe('How many orphans never set the brake, whatever their share.'),
+  fraction: z
+    .number()
+    .min(0)
+    .max(1)
+    .default(0.5)
+    .describe('The fraction of the copies that may have no source when vcsync starts.'),
+  count: wholeNumberSchema
+    .min(0)
+    .default(20)
+    .describe('The number of copies without a source that never sets the brake, whatever their fraction.'),
 });
 
 function checkClusterIsNamed(tenant: unknown, context: z.RefinementCtx): void {
   if (!isObject(tenant) || tenant.kubeconfig !== undefined || tenant.context !== undefined) return;
-  const message = "is missing; give it, or a context, to name the tenant's cluster";
+  const message = 'is missing; set it, or set context, to select the tenant cluster';
   context.addIssue({ code: 'custom', path: ['kubeconfig'], message });
 }
 
@@ -72,48 +87,62 @@ function parseApiAddress(text: string): { host: string; port: number } {
 
 const tenantSchema = z
   .strictObject({
-    name: dnsLabelSchema.describe("The tenant's identity: another name is another tenant."),
+    name: dnsLabelSchema.describe(
+      "The tenant's name. Its copies belong to this name, so a renamed tenant is a new tenant with other copies.",
+    ),
     ...clusterSchema.shape,
     kubeconfig: textSchema
       .optional()
-      .describe("The path of the kubeconfig of the tenant's cluster, relative to this file. Omitted: KUBECONFIG."),
-    host: clusterSchema.optional().describe('Another host for this tenant, in place of the top-level one.'),
-    hostNamespace: dnsLabelSchema.describe("The host namespace for the tenant's copies and records. It must exist."),
+      .describe(
+        "The path of the tenant cluster's kubeconfig. If omitted, `KUBECONFIG` is used, and `context` is required.",
+      ),
+    host: clusterSchema
+      .optional()
+      .describe('Another host for this tenant. It has the keys of the top-level `host`, and replaces it.'),
+    hostNamespace: dnsLabelSchema.describe(
+      "The host namespace for the tenant's copies and records. It must exist. Tenants may share one.",
+    ),
     preset: z
       .enum(['none', 'workloads'])
-      .describe('`workloads` mirrors what Pods need. `none` mirrors only what toHost lists.'),
-    brake: orEmpty(brakeSchema, {}).describe('Holds back deletes when a start finds more orphans than both limits.'),
-    limits: orEmpty(limitsSchema, {}).describe("Bounds on the memory that the tenant's objects take in the syncer."),
+      .describe('`workloads` mirrors Pods and what they need. `none` mirrors only what `toHost` lists.'),
+    brake: orEmpty(brakeSchema, {}).describe(
+      'The deletion brake holds deletes if, at a start, the copies without a source exceed both limits.',
+    ),
+    limits: orEmpty(limitsSchema, {}).describe("Limits on the tenant's objects in the syncer's cache."),
     toHost: orEmpty(z.record(resourceSchema, toHostSchema), {}).describe(
-      'Resources to mirror to the host, as kubectl spells them. `false` turns one off.',
+      'The resources to mirror to the host, named as for kubectl. Each takes `true`, `false` or a map of options.',
     ),
     fromHost: orEmpty(z.record(resourceSchema, fromHostSchema), {}).describe(
-      'Resources to import from the host, in the same way.',
+      'The resources to import from the host, named as for kubectl. Each takes `true`, `false` or a map of options.',
     ),
-    bundles: orEmpty(bundlesSchema, []).describe("Sets of manifests to keep applied in the tenant's cluster."),
+    bundles: orEmpty(bundlesSchema, []).describe('Sets of manifests to keep applied in the tenant cluster.'),
     apiAddress: z
       .string({ error: API_ADDRESS_FORM })
       .transform(parsedBy(parseApiAddress))
       .optional()
-      .describe("IP:PORT of the tenant's API server, as Pods on the host reach it."),
+      .describe(
+        "`IP:PORT` of the tenant's API server, as Pods on the host reach it. Without it Pods are still mirrored, and a warning is logged.",
+      ),
     gateway: gatewaySchema
       .optional()
       .describe("Serves the kubelet API and Service admission to the tenant's API server."),
     apiService: dnsLabelSchema
       .optional()
-      .describe('A Service in hostNamespace whose cluster IP and first port stand for apiAddress, if that is omitted.'),
+      .describe(
+        'Used if `apiAddress` is omitted: a Service in `hostNamespace` whose cluster IP and first port are read at each start.',
+      ),
     clusterDomain: z
       .string()
       .regex(/^[a-z0-9-]+(\.[a-z0-9-]+)*$/, { error: 'must be a DNS name in lower case, with no final dot' })
       .default('cluster.local')
-      .describe("The DNS domain of the tenant's cluster."),
+      .describe('The DNS domain of the tenant cluster.'),
     dnsService: z
       .string()
       .regex(/^[a-z0-9-]+\/[a-z0-9-]+$/, { error: 'must be NAMESPACE/NAME' })
       .default('kube-system/kube-dns')
-      .describe("The Service of the tenant's own DNS, which its Pods use."),
+      .describe("`NAMESPACE/NAME` of the DNS Service in the tenant cluster, which the tenant's Pods use."),
     isolation: orEmpty(isolationSchema, {}).describe(
-      'What the tenant may do beyond the defaults, and what is forced on it.',
+      'What the tenant may do beyond the defaults, and what is set on all of its Pods.',
     ),
   })
   .superRefine(checkClusterIsNamed, evenIfInvalid);
@@ -125,13 +154,13 @@ const immutableFieldsSchema = z.strictObject({
 });
 
 const matchSchema = z.strictObject({
-  group: groupSchema.optional().describe('An API group; "" is the core group.'),
+  group: groupSchema.optional().describe('An API group. The core group is `""`.'),
   kind: kindSchema.optional().describe('A kind, such as StorageClass.'),
   name: textSchema.optional().describe("A glob for the object's name."),
   namespace: textSchema.optional().describe("A glob for the object's namespace."),
   tenant: textSchema.optional().describe("A glob for the tenant's name."),
   bundle: textSchema.optional().describe("A glob for the bundle's name."),
-  selector: labelSelectorSchema.optional().describe("A test of the object's labels."),
+  selector: labelSelectorSchema.optional().describe('A label selector for the object.'),
   fields: z
     .array(fieldPathSchema)
     .min(1)
@@ -140,15 +169,20 @@ const matchSchema = z.strictObject({
 });
 
 const replaceRuleSchema = z.strictObject({
-  match: matchSchema.describe('The objects that the rule is for. `{}` matches any.'),
+  match: matchSchema.describe('The objects that the rule applies to. `{}` matches every object.'),
   strategy: z
     .enum(['block', 'ignore', 'recreate', 'orphan', 'create-first'])
     .describe('What happens when an immutable field differs.'),
-  allowDataLoss: z.boolean().default(false).describe('Allows replacing a kind that holds data. The rule must name it.'),
+  allowDataLoss: z
+    .boolean()
+    .default(false)
+    .describe(
+      'Allows replacing a kind that holds data, such as a PersistentVolumeClaim (PVC). The rule must name the kind.',
+    ),
   allowEmptyVolumes: z
     .boolean()
     .default(false)
-    .describe('Allows `create-first` for a StatefulSet with claim templates, whose new volumes start empty.'),
+    .describe('Allows `create-first` for a StatefulSet with `volumeClaimTemplates`, whose new volumes start empty.'),
   allowPodRestart: z
     .boolean()
     .default(false)
@@ -158,22 +192,27 @@ const replaceRuleSchema = z.strictObject({
 
 /** The rules that a config file and the file of `apply --rules` have in common. */
 export const rulesSchema = z.strictObject({
-  immutableFields: orEmpty(z.array(immutableFieldsSchema), []).describe('Immutable fields beyond the known ones.'),
+  immutableFields: orEmpty(z.array(immutableFieldsSchema), []).describe(
+    'Immutable fields in addition to those that vcsync knows.',
+  ),
   replaceRules: orEmpty(z.array(replaceRuleSchema), []).describe(
-    'What to do when an immutable field differs. The first match wins; with none, the object is blocked.',
+    'What to do when an immutable field differs. The first matching rule applies. If none matches, the object is blocked.',
   ),
 });
 
 /** The file of `apply --rules`. In a config, each bundle has its own `ignoreFields`. */
 export const rulesFileSchema = rulesSchema.extend({
-  ignoreFields: z.array(ignoreFieldsSchema).nullish().describe('Fields whose change by others is not drift.'),
+  ignoreFields: z
+    .array(ignoreFieldsSchema)
+    .nullish()
+    .describe('Fields that others may change without it counting as drift.'),
 });
 
 const electionSchema = z.strictObject({
   leaseDuration: durationSchema
     .refine(({ ms }) => ms >= 1000, { error: 'must be at least 1s' })
     .prefault('15s')
-    .describe('How long the other replicas wait for a holder that has gone silent.'),
+    .describe('How long the other replicas wait for a leader that has stopped renewing its Lease.'),
 });
 
 export const configSchema = z.strictObject({
@@ -182,21 +221,25 @@ export const configSchema = z.strictObject({
   host: orEmpty(clusterSchema, {}).describe('The host cluster.'),
   listen: listenSchema
     .optional()
-    .describe('HOST:PORT or :PORT for /healthz, /readyz and /metrics. Omitted: no listener.'),
+    .describe('`HOST:PORT` or `:PORT` for `/healthz`, `/readyz` and `/metrics`. If omitted, they are not served.'),
   leaderElection: z
     .union([z.boolean(), electionSchema], { error: 'must be true, false, or a map with leaseDuration' })
     .default(false)
     .transform((value) => (value === true ? electionSchema.parse({}) : value))
-    .describe('Gives each tenant a Lease on the host, so that several replicas can share the tenants.'),
+    .describe(
+      'Gives each tenant a Lease on the host, so that several replicas can share the tenants. The default is `false`.',
+    ),
   concurrency: wholeNumberSchema
     .min(1)
     .default(16)
-    .describe('How many objects are worked on at once, over all tenants.'),
+    .describe(
+      'How many objects are reconciled at once. The workers are shared fairly between tenants and their namespaces.',
+    ),
   tenants: z
     .array(tenantSchema)
     .min(1)
     .superRefine(distinctNames('tenant'), evenIfInvalid)
     .superRefine(distinctGatewayPorts, evenIfInvalid)
-    .describe('The clusters whose objects are mirrored.'),
+    .describe('The tenant clusters. At least one is required.'),
   ...rulesSchema.shape,
 });

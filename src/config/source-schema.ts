@@ -28,7 +28,7 @@ export function gitTransportOf(url: string): GitTransport | undefined {
 }
 
 const innerPathSchema = textSchema.refine((path) => !/^(?:\/|\.\.(?:\/|$))/.test(posix.normalize(path)), {
-  error: 'must stay inside the source: a relative path that does not climb out with ".."',
+  error: 'must stay inside the source; use a relative path that does not leave it through ".."',
 });
 
 const fileSchema = textSchema.optional();
@@ -39,28 +39,32 @@ const gitSchema = z
       .refine((url) => gitTransportOf(url) !== undefined, {
         error: 'must be a path, or a URL such as https://HOST/PATH, ssh://USER@HOST/PATH or USER@HOST:PATH',
       })
-      .describe('The repository: an HTTPS or SSH URL, or a path relative to this file.'),
+      .describe('The repository: an HTTPS or SSH URL, or a path relative to the config file.'),
     ref: textSchema
       .refine((ref) => !/[\p{Cc} ~^:?*[\\]|\.\.|@\{/u.test(ref), {
         error: 'must be the name of a branch or tag, or the full ID of a commit',
       })
       .default('HEAD')
-      .describe("A branch, a tag, or the full ID of a commit. Omitted: the repository's default branch."),
-    path: innerPathSchema.default('.').describe('The folder or file in the repository. Omitted: all of it.'),
-    usernameFile: fileSchema.describe('HTTPS: a file with the user name. Omitted: the one in the URL, else `git`.'),
+      .describe("A branch, a tag or a full commit ID. `HEAD` is the repository's default branch."),
+    path: innerPathSchema.default('.').describe('The folder or file to read in the repository.'),
+    usernameFile: fileSchema.describe(
+      'HTTPS: a file with the user name. If omitted, the name in the URL is used, or else `git`.',
+    ),
     passwordFile: fileSchema.describe('HTTPS: a file with the password or token.'),
     caFile: fileSchema.describe("HTTPS: a file with the certificates to trust, in place of the system's."),
     sshKeyFile: fileSchema.describe('SSH: a file with a private key that has no passphrase.'),
-    knownHostsFile: fileSchema.describe("SSH: a file with the server's public keys, in place of the user's."),
-    timeout: positiveDurationSchema.prefault('2m').describe('The deadline of one git command.'),
+    knownHostsFile: fileSchema.describe(
+      "SSH: a file with the server's public keys, in place of the user's `known_hosts`.",
+    ),
+    timeout: positiveDurationSchema.prefault('2m').describe('The timeout of one git command.'),
   })
   .superRefine((git, context) => {
     const transport = gitTransportOf(git.url);
     const refuse = (keys: readonly (typeof GIT_FILES)[number][], message: string): void => {
       for (const key of keys) if (git[key] !== undefined) context.addIssue({ code: 'custom', path: [key], message });
     };
-    if (transport !== 'http') refuse(HTTP_FILES, 'is for an HTTPS URL only');
-    if (transport !== 'ssh') refuse(SSH_FILES, 'is for an SSH URL only');
+    if (transport !== 'http') refuse(HTTP_FILES, 'is for an HTTPS URL only; remove it, or change the url');
+    if (transport !== 'ssh') refuse(SSH_FILES, 'is for an SSH URL only; remove it, or change the url');
   });
 
 const mapSchema = z.record(z.string(), z.unknown()).transform((value) => value as JsonObject);
@@ -72,24 +76,24 @@ const helmSchema = z.strictObject({
       error: 'must be 1 to 53 lower-case letters, digits, "-" or ".", and start and end with a letter or digit',
     })
     .optional()
-    .describe("The name of the release. Omitted: the bundle's name."),
-  values: orEmpty(mapSchema, {}).describe('Values, which win over valuesFiles.'),
+    .describe("The name of the Helm release. If omitted, the bundle's name."),
+  values: orEmpty(mapSchema, {}).describe('Values for the chart. They override `valuesFiles`.'),
   valuesFiles: orEmpty(z.array(textSchema), []).describe(
-    'Files of values in the source, relative to the chart. A later one wins.',
+    'Values files in the source, relative to the chart. A later file overrides an earlier one.',
   ),
   kubeVersion: z
     .string()
     .regex(/^v?\d+\.\d+[-+.\w]*$/, { error: 'must be a version such as 1.34.0' })
     .optional()
-    .describe("What the chart sees as .Capabilities.KubeVersion. Omitted: the version of the tenant's cluster."),
+    .describe("The chart's `.Capabilities.KubeVersion`. If omitted, the version of the tenant cluster."),
   apiVersions: orEmpty(z.array(textSchema), []).describe(
-    "What .Capabilities.APIVersions has in addition to the APIs of the tenant's cluster.",
+    'Entries for `.Capabilities.APIVersions`, in addition to the APIs of the tenant cluster.',
   ),
 });
 
 export const sourceSchema = z
   .strictObject({
-    path: textSchema.optional().describe('A folder or file of manifests, relative to this file.'),
+    path: textSchema.optional().describe('A folder or file of manifests, relative to the config file.'),
     inline: z
       .union([z.string(), z.array(z.unknown().transform((value) => value as Json))], {
         error: 'must be YAML text or a list of objects',
@@ -98,12 +102,20 @@ export const sourceSchema = z
       .describe('Manifests, as YAML text or as a list of objects.'),
     git: gitSchema.optional().describe('A git repository.'),
     kustomize: z
-      .union([z.boolean(), z.strictObject({ path: innerPathSchema.optional().describe('The overlay to build.') })], {
-        error: 'must be true, false, or a map with path',
-      })
+      .union(
+        [
+          z.boolean(),
+          z.strictObject({
+            path: innerPathSchema.optional().describe('The overlay to build, relative to the source.'),
+          }),
+        ],
+        {
+          error: 'must be true, false, or a map with path',
+        },
+      )
       .optional()
       .describe('Renders the source with `kustomize build`.'),
-    helm: helmSchema.optional().describe('Renders the source, a chart, with `helm template`.'),
+    helm: helmSchema.optional().describe('Renders the source as a Helm chart, with `helm template`.'),
   })
   .refine(({ path, inline, git }) => [path, inline, git].filter((one) => one !== undefined).length === 1, {
     error: 'must have exactly one of path, inline and git',

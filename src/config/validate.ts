@@ -63,7 +63,7 @@ function droppedKeys(value: Json, path: KeyPath): KeyProblem[] {
   if (Array.isArray(value)) return value.flatMap((item, index) => droppedKeys(item, [...path, index]));
   return entries(value).flatMap(([key, item]) =>
     key === '__proto__'
-      ? [{ path: [...path, key], complaint: 'is not a valid key' }]
+      ? [{ path: [...path, key], complaint: 'is not a valid key; rename or remove it' }]
       : droppedKeys(item, [...path, key]),
   );
 }

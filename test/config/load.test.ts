@@ -174,7 +174,7 @@ describe('an invalid config', () => {
     ['  - {name: team-a, context: b, hostNamespace: b, preset: none}', 'is also the name of tenants[0]'],
     ['  - {name: Team_B, context: b, hostNamespace: b, preset: none}', 'lower-case letters'],
     ['  - {name: b, context: b, hostNamespace: b}', 'preset is missing; set it to one of none, workloads'],
-    ['  - {name: b, hostNamespace: b, preset: none}', 'kubeconfig is missing; give it, or a context'],
+    ['  - {name: b, hostNamespace: b, preset: none}', 'kubeconfig is missing; set it, or set context'],
     ['  - {name: b, kubeconfg: b, hostNamespace: b, preset: none}', 'did you mean "kubeconfig"?'],
     ['--- {a: 1}', 'a second document'],
   ])('gets one problem, on its line, for %j', async (line, expected) => {

@@ -27,13 +27,13 @@ export async function initCommand(options: InitOptions, io: Io): Promise<number>
     throw new InputError([{ position: { file }, message }]);
   };
   await mkdir(dirname(file), { recursive: true }).catch((error: unknown) =>
-    refuse(`its folder cannot be made (${errnoOf(error)})`),
+    refuse(`its folder cannot be created (${errnoOf(error)}); choose another path with -c`),
   );
   await writeFile(file, text, { flag: force ? 'w' : 'wx' }).catch((error: unknown) =>
     refuse(
       errnoOf(error) === 'EEXIST'
         ? 'this file exists; pass --force to overwrite it, or name another with -c'
-        : `cannot be written (${errnoOf(error)})`,
+        : `cannot be written (${errnoOf(error)}); choose another path with -c`,
     ),
   );
   io.stdout.write(`${printable(`Wrote ${file}. Edit it, then run: vcsync check -c ${shellWord(file)}`)}\n`);
