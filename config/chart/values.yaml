@@ -27,8 +27,8 @@ tenant:
   preset: workloads
   # Limits on the tenant's cached objects. The default fits the syncer's memory limit, so raise the two together.
   limits: { bytes: 192Mi }
-# What to do when an immutable field differs. The first matching rule applies. If none matches, the object is
-# blocked.
+# What to do when an immutable field differs. The first matching rule applies. With none, the object is blocked,
+# unless its source was re-created.
 replaceRules: []
 # Immutable fields in addition to those that vcsync knows.
 immutableFields: []

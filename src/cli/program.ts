@@ -14,7 +14,7 @@ import { printError } from './terminal.js';
 
 // Each command is imported when it runs, so that `--help` loads none of them.
 
-const retryOption = (): Option => new Option('--retry', 'retry the objects that were refused or blocked');
+const retryOption = (): Option => new Option('--retry', 'check refused or blocked objects again');
 const exitCodeOption = (): Option => new Option('--exit-code', 'exit 4 if changes are pending and none is blocked');
 
 const applyOptions = (): Option[] => [
@@ -165,7 +165,7 @@ function addBundleCommands(add: AddCommand, io: Io): void {
 /** Builds the program with every command. The command that runs passes its exit status to `onStatus`. */
 export function createProgram(io: Io, onStatus: (status: number) => void): Command {
   const program = new Command('vcsync')
-    .description('Keeps a virtual Kubernetes cluster and its host in sync.')
+    .description('Syncs tenant Kubernetes clusters with a host cluster, and keeps manifests applied.')
     .version(packageJson.version)
     .exitOverride()
     .configureOutput({

@@ -63,7 +63,7 @@ const brakeSchema = z.strictObject({
     .min(0)
     .max(1)
     .default(0.5)
-    .describe('The fraction of the copies that may have no source when vcsync starts.'),
+    .describe('The fraction of the copies that may have no source after a fresh list.'),
   count: wholeNumberSchema
     .min(0)
     .default(20)
@@ -100,13 +100,13 @@ const tenantSchema = z
       .optional()
       .describe('Another host for this tenant. It has the keys of the top-level `host`, and replaces it.'),
     hostNamespace: dnsLabelSchema.describe(
-      "The host namespace for the tenant's copies and records. It must exist. Tenants may share one.",
+      "The host namespace for the tenant's copies and records. It must exist. Only tenants that trust each other should share one.",
     ),
     preset: z
       .enum(['none', 'workloads'])
       .describe('`workloads` mirrors Pods and what they need. `none` mirrors only what `toHost` lists.'),
     brake: orEmpty(brakeSchema, {}).describe(
-      'The deletion brake holds deletes if, at a start, the copies without a source exceed both limits.',
+      'The deletion brake holds deletes if a fresh list finds more copies without a source than both limits allow.',
     ),
     limits: orEmpty(limitsSchema, {}).describe("Limits on the tenant's objects in the syncer's cache."),
     toHost: orEmpty(z.record(resourceSchema, toHostSchema), {}).describe(
@@ -196,7 +196,7 @@ export const rulesSchema = z.strictObject({
     'Immutable fields in addition to those that vcsync knows.',
   ),
   replaceRules: orEmpty(z.array(replaceRuleSchema), []).describe(
-    'What to do when an immutable field differs. The first matching rule applies. If none matches, the object is blocked.',
+    'What to do when an immutable field differs. The first matching rule applies. With none, the object is blocked, unless its source was re-created.',
   ),
 });
 

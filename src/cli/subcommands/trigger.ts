@@ -12,7 +12,7 @@ export async function triggerCommand(options: BundleFlags, io: Io): Promise<numb
   }
   await editRuns(record, bundle, (runs) => ({ ...runs, asked: runs.asked + 1 }));
   io.stdout.write(
-    `Asked for a run of ${bundle.name}. A running vcsync follows by itself; otherwise run vcsync sync.\n`,
+    `Asked for a run of ${bundle.name}. If vcsync run is running, it starts the run now. Otherwise, run vcsync sync.\n`,
   );
   return EXIT.done;
 }
