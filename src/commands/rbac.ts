@@ -4,8 +4,10 @@ import { kubeletPermissions } from '../gateway/kubelet.js';
 import type { JsonObject } from '../json/value.js';
 import type { KubeObject, Resource } from '../kube/object.js';
 import { recordName } from '../mirror/mapping/names.js';
+import type { OptionalFeature } from '../mirror/optional-features.js';
 import { LEASES, SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
+import { recordNamesOf } from './bundle-record.js';
 
 /** Who gets the permissions. */
 export type Grantee =
@@ -24,10 +26,13 @@ interface HostPermission {
 const READ = ['get', 'list', 'watch'];
 const API_VERSION = 'rbac.authorization.k8s.io/v1';
 
-function permissionsOf({ kind, mapper, from, to, onlyPlaceholders }: SyncSpec, tenant: TenantConfig): HostPermission[] {
+function permissionsOf(syncSpec: SyncSpec, tenant: TenantConfig): HostPermission[] {
+  const { kind, mapper, from, to, onlyPlaceholders, optional } = syncSpec;
   const within = (resource: Resource): string | undefined => (resource.namespaced ? tenant.hostNamespace : undefined);
   if (from.side === 'host')
-    return onlyPlaceholders ? [] : [{ ...from, namespace: from.namespace, resource: kind.resource, verbs: READ }];
+    return onlyPlaceholders || optional
+      ? []
+      : [{ ...from, namespace: from.namespace, resource: kind.resource, verbs: READ }];
   if (to.side !== 'host') return [];
   const namespace = mapper.copyNamespace;
   return [
@@ -79,19 +84,24 @@ function rulesOf(permissions: readonly HostPermission[]): JsonObject[] {
     );
 }
 
+export interface HostNeeds {
+  readonly syncSpecs: readonly SyncSpec[];
+  /** The optional features whose permissions are included. */
+  readonly features: readonly OptionalFeature[];
+  readonly hasLease: boolean;
+}
+
 /** The roles and bindings that give one tenant's syncer the least that it needs on the host. */
 export function hostRbac(
   tenant: TenantConfig,
-  syncSpecs: readonly SyncSpec[],
-  records: readonly string[],
-  hasLease: boolean,
+  { syncSpecs, features, hasLease }: HostNeeds,
   grantee: Grantee,
 ): KubeObject[] {
   const { hostNamespace } = tenant;
   const permissions: HostPermission[] = [
     // A create cannot be limited by name.
     { namespace: hostNamespace, resource: SECRETS, verbs: ['create'] },
-    ...records.map((name) => ({
+    ...recordNamesOf(tenant).map((name) => ({
       namespace: hostNamespace,
       resource: SECRETS,
       name,
@@ -105,6 +115,11 @@ export function hostRbac(
     ...(tenant.gateway
       ? kubeletPermissions(syncSpecs).map((permission) => ({ ...permission, namespace: hostNamespace }))
       : []),
+    ...features.map(({ resource, verbs }) => ({
+      namespace: resource.namespaced ? hostNamespace : undefined,
+      resource,
+      verbs,
+    })),
   ];
   const subject =
     grantee.kind === 'User'

@@ -141,6 +141,17 @@ const tenantSchema = z
       .regex(/^[a-z0-9-]+\/[a-z0-9-]+$/, { error: 'must be NAMESPACE/NAME' })
       .default('kube-system/kube-dns')
       .describe("`NAMESPACE/NAME` of the DNS Service in the tenant cluster, which the tenant's Pods use."),
+    scheduling: z
+      .enum(['host', 'tenant'])
+      .default('host')
+      .describe(
+        "With `tenant`, the tenant cluster's own scheduler chooses each Pod's node, and the host's scheduler confirms it.",
+      ),
+    hostsFileImage: textSchema
+      .optional()
+      .describe(
+        "An image with `sh` and a non-root user. It writes the tenant's names into `/etc/hosts` of a Pod that has a `subdomain`.",
+      ),
     isolation: orEmpty(isolationSchema, {}).describe(
       'What the tenant may do beyond the defaults, and what is set on all of its Pods.',
     ),

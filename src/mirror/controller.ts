@@ -38,8 +38,8 @@ export interface ControllerOptions {
   readonly clock: Clock;
   readonly observer: Observer;
   readonly onLag?: ((ms: number) => void) | undefined;
-  /** A CRD has changed, so the sync specs must be worked out again, for a new controller. */
-  readonly onOutdated?: (() => void) | undefined;
+  /** The sync specs must be worked out again, for a new controller. */
+  readonly onOutdated?: ((reason: string) => void) | undefined;
   /** For `vcsync explain`. Every cache is filled as usual, but only some objects are planned. */
   readonly only?: ObjectFilter | undefined;
   readonly fail: (error: unknown, about?: string) => void;
@@ -244,7 +244,7 @@ export class MirrorController {
 
   private onCrdChange({ objects: { syncer, source } }: MirrorPass): void {
     for (const client of [syncer.from, syncer.to]) client.forgetShapes(textAt(source, 'spec', 'group'));
-    this.options.onOutdated?.();
+    this.options.onOutdated?.('a CRD has changed');
   }
 
   /** Decides when the key is next worked on. */

@@ -31,6 +31,7 @@ export const INGRESS_CLASSES = of('networking.k8s.io/v1', 'IngressClass', 'ingre
 export const INGRESSES = of('networking.k8s.io/v1', 'Ingress', 'ingresses', 'namespaced');
 export const LEASES = of('coordination.k8s.io/v1', 'Lease', 'leases', 'namespaced');
 export const NETWORK_POLICIES = of('networking.k8s.io/v1', 'NetworkPolicy', 'networkpolicies', 'namespaced');
+export const POD_METRICS = of('metrics.k8s.io/v1beta1', 'PodMetrics', 'pods', 'namespaced');
 export const PRIORITY_CLASSES = of('scheduling.k8s.io/v1', 'PriorityClass', 'priorityclasses', 'cluster');
 export const RUNTIME_CLASSES = of('node.k8s.io/v1', 'RuntimeClass', 'runtimeclasses', 'cluster');
 export const STORAGE_CLASSES = of('storage.k8s.io/v1', 'StorageClass', 'storageclasses', 'cluster');

@@ -26,6 +26,8 @@ export const AUDIT_POLICY = {
   omitStages: ['RequestReceived', 'ResponseStarted'],
   rules: [
     { level: 'None', users: ['system:apiserver'] },
+    // An access review is sent as a create, but stores nothing.
+    { level: 'None', resources: [{ group: 'authorization.k8s.io', resources: ['selfsubjectaccessreviews'] }] },
     // A delete's body contains only options, and only the body shows whether the delete was a dry run.
     { level: 'Request', verbs: DELETES },
     { level: 'Metadata', verbs: ['patch'], resources: [{ group: '', resources: ['secrets'] }] },

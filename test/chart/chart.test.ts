@@ -140,6 +140,7 @@ describe('values', () => {
         preset: 'workloads',
         kubeconfig: '/tenant/kubeconfig',
         limits: { bytes: '192Mi' },
+        hostsFileImage: `vcsync:${packageJson.version}`,
       },
     ]);
     expect(named(objects, 'Deployment', 'team-a-syncer').spec.template.spec.volumes).toContainEqual({

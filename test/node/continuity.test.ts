@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, inject, it, onTestFinished } from 'vitest';
 import {
@@ -15,6 +15,7 @@ import {
   workload,
 } from './fixtures.js';
 import { run, VCSYNC, type Kubectl } from './programs.js';
+import { expectInvisibleRestart } from './restart.js';
 import { IMAGE } from './tenant.js';
 
 const tenant = sharedTenant();
@@ -96,34 +97,6 @@ it('a ConfigMap rollout fails no request', async () => {
   expect(new Set(seen.slice(-20))).toEqual(new Set(['200 new']));
 });
 
-/** The syncer's writes, Leases aside, by the API servers' own audit logs. Only the suite's own host has one. */
-async function writes() {
-  const entriesIn = (log: string, user: string) =>
-    log
-      .split('\n')
-      .slice(0, -1)
-      .filter((line) => line.startsWith('{"kind":"Event"'))
-      .map((line) => JSON.parse(line))
-      .filter((entry) => entry.user.username === user && entry.objectRef.resource !== 'leases')
-      .map(({ verb, requestURI }) => `${verb} ${requestURI}`);
-  const hostLog = process.env.VCSYNC_TEST_AUDIT_LOG;
-  const account = `system:serviceaccount:${tenant.name}:${tenant.name}-syncer`;
-  return {
-    virtual: entriesIn(await tenant.host.run('logs', `${tenant.name}-control-plane-0`), 'vcsync'),
-    host: hostLog === undefined ? undefined : entriesIn(readFileSync(hostLog, 'utf8'), account),
-    versions: (await tenant.copies('pods,services,configmaps,secrets,pvc')).map(
-      ({ metadata }) => metadata.resourceVersion,
-    ),
-  };
-}
-
-/** Whether the tenant's one syncer is another than this, and has been over everything. */
-async function hasTakenOver(earlierUid: string) {
-  const [syncer, ...others] = await tenant.podsOf('syncer');
-  if (others.length > 0 || !syncer || syncer.metadata.uid === earlierUid) return false;
-  return (await tenant.host.run('logs', syncer.metadata.name)).includes('"caught up"');
-}
-
 it("deleting the syncer's Pod restarts no container of the tenant, and sends no write", async () => {
   const kubectl = await newNamespace(tenant);
   await kubectl.create(
@@ -132,21 +105,10 @@ it("deleting the syncer's Pod restarts no container of the tenant, and sends no 
     workload('Deployment', 'web', podSpec({ ...server('true'), envFrom: [{ secretRef: { name: 'web' } }] })),
   );
   await Promise.all([kubectl.rolledOut('deployment/web'), kubectl.rolledOut('statefulset/db')]);
-  // What earlier tests left must have gone, and the last Events must have come back.
-  await expect.poll(async () => kubectl.run('get', 'namespaces')).not.toContain('Terminating');
-  const plan = async () => tenant.host.exec(SYNCER, 'vcsync', 'plan', '-c', '/etc/vcsync/config.yaml', '-o', 'json');
-  await expect.poll(async () => JSON.parse(await plan()).changes).toEqual([]);
-  const before = { runs: runsOf(await tenant.copies('pods')), writes: await writes() };
-  expect(before.writes.virtual).not.toEqual([]);
-  expect(before.writes.host).not.toEqual([]);
 
-  const [{ metadata }] = await tenant.podsOf('syncer');
-  await tenant.host.run('delete', 'pod', metadata.name);
-  await expect.poll(async () => hasTakenOver(metadata.uid)).toBe(true);
-  await tenant.host.rolledOut(SYNCER);
+  await expectInvisibleRestart(tenant);
+
   await expect.poll(async () => kubectl.run('logs', 'db-0')).toBe('');
-
-  expect({ runs: runsOf(await tenant.copies('pods')), writes: await writes() }).toEqual(before);
 });
 
 it("with no syncer the tenant's API stays up, and a Service made meanwhile works afterwards", async () => {

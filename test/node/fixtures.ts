@@ -1,8 +1,27 @@
-import { inject, onTestFinished } from 'vitest';
+import { beforeAll, inject, onTestFinished } from 'vitest';
 import type { Kubectl } from './programs.js';
 import { BUSYBOX, IMAGE, tenantNamed, uniqueName, type Tenant } from './tenant.js';
 
 export const sharedTenant = (): Tenant => tenantNamed(inject('shared').name, inject('shared').folder);
+
+/** A tenant with these values, for the tests of one file. With VCSYNC_TEST_KEEP, it is kept from one run to the next. */
+export function useOwnTenant(stem: string, values: object): Tenant {
+  const kept = process.env.VCSYNC_TEST_KEEP;
+  const tenant = tenantNamed(kept ? `${kept}-${stem}` : uniqueName(stem), inject('shared').folder);
+  beforeAll(async () => {
+    await tenant.installAudited(values).catch(async (error: unknown) => {
+      console.error(await tenant.diagnosis());
+      throw error;
+    });
+    const forwarding = await tenant.connect();
+    await tenant.dnsIsUp();
+    return async () => {
+      await forwarding.stop();
+      if (!kept) await tenant.remove();
+    };
+  });
+  return tenant;
+}
 
 /** A namespace of the tenant's cluster for one test. */
 export async function newNamespace(tenant: Tenant, name = uniqueName('test')): Promise<Kubectl> {
@@ -98,7 +117,7 @@ export async function statusWithToken(kubectl: Kubectl, from: string, url: strin
 export const runsOf = (pods: any[]) =>
   pods.map(({ metadata, status }) => ({
     uid: metadata.uid,
-    containers: [...(status.initContainerStatuses ?? []), ...status.containerStatuses].map(
+    containers: [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])].map(
       ({ containerID, restartCount }: any) => ({ containerID, restartCount }),
     ),
   }));

@@ -10,24 +10,6 @@ declare module 'vitest' {
   }
 }
 
-const AUDIT_POLICY = {
-  apiVersion: 'audit.k8s.io/v1',
-  kind: 'Policy',
-  omitStages: ['RequestReceived'],
-  rules: [{ level: 'Metadata', users: ['vcsync'], verbs: ['create', 'update', 'patch', 'delete', 'deletecollection'] }],
-};
-
-/** The chart's defaults, but that the API server logs the syncer's writes. */
-const VALUES = {
-  controlPlane: {
-    extraVolumes: [{ name: 'audit', configMap: { name: 'audit' } }],
-    apiServer: {
-      extraArgs: ['--audit-policy-file=/audit/policy.json', '--audit-log-path=-'],
-      extraVolumeMounts: [{ name: 'audit', mountPath: '/audit' }],
-    },
-  },
-};
-
 /** Installs the tenant that the test files share. With VCSYNC_TEST_KEEP=NAME, it is kept from one run to the next. */
 export default async function setup(project: TestProject) {
   const kept = process.env.VCSYNC_TEST_KEEP;
@@ -40,16 +22,7 @@ export default async function setup(project: TestProject) {
     if (!kept) await tenant.remove();
   };
   try {
-    if ((await tenant.host.attempt('get', 'namespace', shared.name)).status !== 0) {
-      await tenant.createNamespace();
-      await tenant.host.run(
-        'create',
-        'configmap',
-        'audit',
-        `--from-literal=policy.json=${JSON.stringify(AUDIT_POLICY)}`,
-      );
-    }
-    await tenant.install(VALUES);
+    await tenant.installAudited({});
     forwarding = await tenant.connect();
     await tenant.dnsIsUp();
   } catch (error) {

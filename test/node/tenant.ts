@@ -7,6 +7,21 @@ const CHART = fileURLToPath(new URL('../../config/chart', import.meta.url));
 export const IMAGE = process.env.VCSYNC_TEST_IMAGE!;
 export const BUSYBOX = process.env.VCSYNC_TEST_BUSYBOX ?? 'busybox:1.37';
 
+const AUDIT_POLICY = {
+  apiVersion: 'audit.k8s.io/v1',
+  kind: 'Policy',
+  omitStages: ['RequestReceived'],
+  rules: [{ level: 'Metadata', users: ['vcsync'], verbs: ['create', 'update', 'patch', 'delete', 'deletecollection'] }],
+};
+
+const AUDITED_CONTROL_PLANE = {
+  extraVolumes: [{ name: 'audit', configMap: { name: 'audit' } }],
+  apiServer: {
+    extraArgs: ['--audit-policy-file=/audit/policy.json', '--audit-log-path=-'],
+    extraVolumeMounts: [{ name: 'audit', mountPath: '/audit' }],
+  },
+};
+
 export const uniqueName = (stem: string): string => `${stem}-${randomBytes(3).toString('hex')}`;
 
 export type Tenant = ReturnType<typeof tenantNamed>;
@@ -31,6 +46,14 @@ export function tenantNamed(name: string, folder: string) {
       const extra = process.env.VCSYNC_TEST_VALUES ? ['-f', process.env.VCSYNC_TEST_VALUES] : [];
       const input = JSON.stringify({ image: { repository, tag }, ...values });
       await helm(['upgrade', '--install', name, CHART, '--wait', ...extra, '-f', '-'], input);
+    },
+    /** Creates the namespace if it is missing, and installs with an API server that logs the syncer's writes. */
+    async installAudited(values: object) {
+      if ((await host.attempt('get', 'namespace', name)).status !== 0) {
+        await tenant.createNamespace();
+        await host.run('create', 'configmap', 'audit', `--from-literal=policy.json=${JSON.stringify(AUDIT_POLICY)}`);
+      }
+      await tenant.install({ ...values, controlPlane: AUDITED_CONTROL_PLANE });
     },
     uninstall: async () => helm(['uninstall', name, '--ignore-not-found']),
     /** Forwards a port and writes the kubeconfig. The caller stops it. */

@@ -36,9 +36,7 @@ describe('check', () => {
       /^ok +bundle base: its source has 1 manifest\n\nNo faults.\n$/m,
     );
     const { host, virtual } = await tenant.writes();
-    expect(new Set([...host, ...virtual])).toEqual(
-      new Set(['create selfsubjectreviews', 'create selfsubjectaccessreviews']),
-    );
+    expect(new Set([...host, ...virtual])).toEqual(new Set(['create selfsubjectreviews']));
   });
 
   it('refuses, as sync and run do, a tenant whose cluster is its host, unless it mirrors nothing', async () => {

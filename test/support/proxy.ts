@@ -306,7 +306,7 @@ function describe(
   const collection = method === 'GET' && resource !== undefined && inPath === undefined;
   const verb = collection ? (query.watch ? 'watch' : 'list') : (WRITE_VERBS[method] ?? method.toLowerCase());
   const dryRun = Boolean(method === 'DELETE' && body ? body.dryRun : query.dryRun);
-  const write = method !== 'GET' && !dryRun;
+  const write = method !== 'GET' && !dryRun && resource !== 'selfsubjectaccessreviews';
   return {
     method,
     path,

@@ -116,9 +116,13 @@ securityContext:
     {{- end }}
 {{- end }}
 
+{{- define "vcsync.image" -}}
+{{ .Values.image.repository }}:{{ include "vcsync.text" .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
 {{/* A container of vcsync's own image. */}}
 {{- define "vcsync.container" -}}
-image: {{ printf "%s:%s" .Values.image.repository (include "vcsync.text" .Values.image.tag | default .Chart.AppVersion) | quote }}
+image: {{ include "vcsync.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{ include "vcsync.containerSecurity" list }}

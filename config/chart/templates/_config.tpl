@@ -3,6 +3,10 @@
 {{- $tenant := deepCopy .Values.tenant }}
 {{- $_ := set $tenant "name" (include "vcsync.tenant" .) }}
 {{- $_ := set $tenant "hostNamespace" .Release.Namespace }}
+{{- /* A tenant's Pod must not get the chart's pull Secrets, so an image that needs them cannot be the default. */}}
+{{- if and (eq $tenant.preset "workloads") (not $tenant.hostsFileImage) (not .Values.imagePullSecrets) }}
+{{- $_ := set $tenant "hostsFileImage" (include "vcsync.image" .) }}
+{{- end }}
 {{- $gateway := dict "listen" ":10250" "address" (include "vcsync.gatewayAddress" .) }}
 {{- if .Values.controlPlane.enabled }}
 {{- $_ := set $tenant "kubeconfig" "tenant.kubeconfig" }}

@@ -7,7 +7,7 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- $read := list "get" "list" "watch" }}
 {{- $write := concat $read (list "create" "patch" "delete") }}
 {{- $groups := dict "pods" "" "services" "" "endpoints" "" "persistentvolumeclaims" "" "configmaps" "" "secrets" "" "serviceaccounts" "" "persistentvolumes" "" "nodes" "" "events" "" "endpointslices" "discovery.k8s.io" "poddisruptionbudgets" "policy" "ingresses" "networking.k8s.io" "networkpolicies" "networking.k8s.io" "ingressclasses" "networking.k8s.io" "priorityclasses" "scheduling.k8s.io" "runtimeclasses" "node.k8s.io" "storageclasses" "storage.k8s.io" "csidrivers" "storage.k8s.io" "csinodes" "storage.k8s.io" "csistoragecapacities" "storage.k8s.io" }}
-{{- $clusterScoped := list "persistentvolumes" "priorityclasses" "storageclasses" }}
+{{- $clusterScoped := list "persistentvolumes" "priorityclasses" "runtimeclasses" "storageclasses" }}
 
 {{- $granted := list }}
 {{- range concat .Values.rbac.extraRules .Values.rbac.extraClusterRules }}
@@ -50,6 +50,7 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- if include "vcsync.hasGateway" . }}
 {{- $rights = append $rights (dict "namespace" $here "resources" (list "pods/log") "verbs" (list "get")) }}
 {{- $rights = append $rights (dict "namespace" $here "resources" (list "pods/exec" "pods/attach" "pods/portforward") "verbs" (list "get" "create")) }}
+{{- $rights = append $rights (dict "namespace" $here "group" "metrics.k8s.io" "resources" (list "pods") "verbs" (list "get" "list")) }}
 {{- end }}
 {{- end }}
 {{- if hasKey $on.toHost "persistentvolumeclaims" }}

@@ -126,6 +126,8 @@ spec:
             - --etcd-cafile=/pki/etcd-ca.crt
             - --etcd-certfile=/pki/etcd-client.crt
             - --etcd-keyfile=/pki/etcd-client.key
+            # A Node has the gateway's address under these types. Its InternalIP is that of the host's kubelet.
+            - --kubelet-preferred-address-types=Hostname,InternalDNS
             - --kubelet-certificate-authority=/pki/gateway-ca.crt
             - --kubelet-client-certificate=/pki/kubelet-client.crt
             - --kubelet-client-key=/pki/kubelet-client.key
@@ -137,6 +139,8 @@ spec:
             - --requestheader-group-headers=X-Remote-Group
             - --requestheader-extra-headers-prefix=X-Remote-Extra-
             - {{ printf "--service-account-issuer=https://kubernetes.default.svc.%s" (include "vcsync.clusterDomain" .) | quote }}
+            # The default is this Pod's IP address, which the certificate does not cover.
+            - {{ printf "--service-account-jwks-uri=https://kubernetes.default.svc.%s/openid/v1/jwks" (include "vcsync.clusterDomain" .) | quote }}
             - --service-account-key-file=/pki/service-accounts.key
             - --service-account-signing-key-file=/pki/service-accounts.key
             {{- range $plane.apiServer.extraArgs }}

@@ -1,6 +1,6 @@
-import { recordNamesOf } from '../../commands/bundle-record.js';
 import { EXIT } from '../../runtime/exit-status.js';
 import { hostRbac, type Grantee } from '../../commands/rbac.js';
+import { optionalFeaturesOf } from '../../mirror/optional-features.js';
 import { checkConfig } from '../../runtime/setup/setup.js';
 import { formatYaml } from '../../yaml/format.js';
 import { nameOfKey } from '../../kube/object.js';
@@ -15,9 +15,10 @@ export async function rbacCommand(
     options.user === undefined
       ? { kind: 'ServiceAccount', ...nameOfKey(options.serviceAccount) }
       : { kind: 'User', name: options.user };
-  for (const { tenant, syncSpecs } of setup.tenants) {
+  for (const { tenant, syncSpecs: findSyncSpecs } of setup.tenants) {
     const hasLease = setup.config.leaderElection !== false;
-    const objects = hostRbac(tenant, await syncSpecs(), recordNamesOf(tenant), hasLease, grantee);
+    const syncSpecs = await findSyncSpecs();
+    const objects = hostRbac(tenant, { syncSpecs, features: optionalFeaturesOf(tenant, syncSpecs), hasLease }, grantee);
     io.stdout.write(objects.map((object) => `---\n${formatYaml(object)}`).join(''));
   }
   return EXIT.done;

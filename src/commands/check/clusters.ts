@@ -4,9 +4,9 @@ import { textAt } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { hasCode, lacksPermission } from '../../kube/errors.js';
 import { recordName } from '../../mirror/mapping/names.js';
+import { optionalFeaturesOf, permissionsOfFeature } from '../../mirror/optional-features.js';
 import { NAMESPACES } from '../../mirror/resources.js';
 import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
-import { recordNamesOf } from '../bundle-record.js';
 import { hostRbac } from '../rbac.js';
 import { shellWord } from '../shell-word.js';
 import { skippedCheck, type CheckResult } from './result.js';
@@ -68,33 +68,37 @@ export async function checkNamespace({ cluster }: AuthenticatedCluster, tenant: 
   };
 }
 
-/** Checks each RBAC permission that `vcsync rbac` prints. */
+function grantRemedy(file: string, tenant: TenantConfig, user: string): string {
+  const [, namespace, account] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(user) ?? [];
+  const grantee = account ? ['--service-account', `${namespace ?? ''}/${account}`] : ['--user', user];
+  const command = ['vcsync', 'rbac', '-c', file, '--tenant', tenant.name, ...grantee].map(shellWord).join(' ');
+  return `as an administrator of the host, run: ${command} | kubectl apply -f -`;
+}
+
+/** Checks each RBAC permission that `vcsync rbac` prints. One that only an optional feature needs gives a warning. */
 export async function checkHostPermissions(
   { cluster, user = 'USER' }: AuthenticatedCluster,
   tenant: TenantConfig,
   syncSpecs: readonly SyncSpec[],
   { file, hasLease }: { file: string; hasLease: boolean },
 ): Promise<CheckResult> {
-  const needed = permissionsIn(
-    hostRbac(tenant, syncSpecs, recordNamesOf(tenant), hasLease, { kind: 'User', name: user }),
-  );
+  const subject = 'hostRights';
+  const remedy = grantRemedy(file, tenant, user);
+  const needed = permissionsIn(hostRbac(tenant, { syncSpecs, features: [], hasLease }, { kind: 'User', name: user }));
   const missing = await deniedPermissions(cluster, needed);
-  if (missing.length === 0)
-    return {
-      subject: 'hostRights',
-      result: 'ok',
-      message: `the host grants all ${needed.length} RBAC permissions that are needed`,
-    };
-  const [, namespace, account] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(user) ?? [];
-  const grantee = account ? ['--service-account', `${namespace ?? ''}/${account}`] : ['--user', user];
-  const command = ['vcsync', 'rbac', '-c', file, '--tenant', tenant.name, ...grantee].map(shellWord).join(' ');
-  return {
-    subject: 'hostRights',
-    result: 'failed',
-    message: 'the host denies RBAC permissions that are needed',
-    missing,
-    remedy: `as an administrator of the host, run: ${command} | kubectl apply -f -`,
-  };
+  if (missing.length > 0)
+    return { subject, result: 'failed', message: 'the host denies RBAC permissions that are needed', missing, remedy };
+
+  const featuresOff: string[] = [];
+  for (const feature of optionalFeaturesOf(tenant, syncSpecs)) {
+    const denied = await deniedPermissions(cluster, permissionsOfFeature(tenant, feature));
+    if (denied.length > 0) featuresOff.push(feature.whileOff);
+    missing.push(...denied);
+  }
+  if (featuresOff.length === 0)
+    return { subject, result: 'ok', message: `the host grants all ${needed.length} RBAC permissions that are needed` };
+  const message = `the host denies optional RBAC permissions, so ${featuresOff.join('; and ')}`;
+  return { subject, result: 'warning', message, missing, remedy };
 }
 
 /** Bundles, tokens and Events can need any RBAC permission, so anything less than cluster-admin gets a warning. */

@@ -1,19 +1,9 @@
 import PQueue from 'p-queue';
-import { at, listAt, textAt, type Json, type JsonObject } from '../../json/value.js';
+import { listAt, textAt, type Json } from '../../json/value.js';
+import { isAllowed, type ResourceAttributes } from '../../kube/client/access-review.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { resourceName, type KubeObject } from '../../kube/object.js';
 import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
-
-/** The attributes of one access review. */
-export interface ResourceAttributes extends JsonObject {
-  verb: string;
-  group: string;
-  resource: string;
-  subresource?: string | undefined;
-  /** Undefined for a cluster-wide permission. */
-  namespace?: string | undefined;
-  name?: string | undefined;
-}
 
 export const EVERYTHING: ResourceAttributes = { verb: '*', group: '*', resource: '*' };
 
@@ -43,15 +33,6 @@ export function permissionsOfSyncSpecs(syncSpecs: readonly SyncSpec[]): Resource
       ({ verb, of, namespace }) => ({ verb, group: of.group, resource: of.plural, namespace }),
     );
   });
-}
-
-async function isAllowed(cluster: Cluster, resourceAttributes: ResourceAttributes): Promise<boolean> {
-  const answer = await cluster.request({
-    method: 'POST',
-    path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
-    body: { apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectAccessReview', spec: { resourceAttributes } },
-  });
-  return at(answer, 'status', 'allowed') === true;
 }
 
 /** Returns one line for each resource with denied verbs, such as `get, list secrets in namespace team-a`. */

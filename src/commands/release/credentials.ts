@@ -113,6 +113,7 @@ function secretLayouts(identity: ControlPlaneIdentity): Record<Exclude<SecretPar
       certificates: {
         apiserver: ['ca', { commonName: 'kube-apiserver', hosts: apiHosts }],
         'controller-manager': ['ca', { commonName: 'system:kube-controller-manager' }],
+        scheduler: ['ca', { commonName: 'system:kube-scheduler' }],
         etcd: ['etcd-ca', { commonName: 'etcd', hosts: ['127.0.0.1'], isPeer: true }],
         'etcd-client': ['etcd-ca', { commonName: 'kube-apiserver-etcd-client' }],
         'front-proxy-client': ['front-proxy-ca', { commonName: 'front-proxy-client' }],

@@ -5,6 +5,7 @@ import { nameHash } from '../../converge/names.js';
 import { selectorText } from '../../kinds/label-selector.js';
 import { nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
 import type { Companion, KindImport, KindSync, Translate } from '../kind.js';
+import type { OptionalFeature } from '../optional-features.js';
 import { ImportMapper, toHostMapper, type ImportMapping } from './mappers.js';
 import type { NameMapper, Side, ToHostMapper } from './name-mapper.js';
 import { IMPORTED_LABEL, TENANT_LABEL } from './names.js';
@@ -37,6 +38,8 @@ export interface SyncSpec {
    * listed only when they change, need no replace rule, and do not count for the deletion brake.
    */
   readonly isDerived: boolean;
+  /** Set if the sync spec runs only where the host grants this feature's permissions. Elsewhere, `fallback` runs. */
+  readonly optional?: { readonly feature: OptionalFeature; readonly fallback?: SyncSpec };
   readonly sourceVersion?: Companion['sourceVersion'];
   /** Set if the copies are Nodes whose Leases vcsync renews. */
   readonly heartbeat?: boolean;

@@ -18,6 +18,7 @@ import type { ClusterConnection } from '../cache/cluster-connection.js';
 import { createNamespace, mappedNamespaces, prepareCluster } from './prepare-cluster.js';
 import { renewNodeLeases } from './node-leases.js';
 import { recordName } from '../mapping/names.js';
+import { grantedSyncSpecs, waitForGrantChange, type Grants } from '../optional-features.js';
 import { NAMESPACES, NODES, PODS } from '../resources.js';
 import { importId, type SyncSpec } from '../mapping/sync-spec.js';
 import type { Side } from '../mapping/name-mapper.js';
@@ -50,6 +51,7 @@ export class TenantMirror {
   private readonly convergeContext: ConvergeContext;
   private controller: MirrorController | undefined;
   private recordWatch: WatchStatus | undefined;
+  private grants: Grants = { configured: [], granted: [] };
 
   constructor(private readonly options: TenantOptions) {
     const { tenant, virtual, host, mode, clock } = options;
@@ -124,13 +126,20 @@ export class TenantMirror {
           signal,
         )
       : undefined;
-    await Promise.all([controller.subQueue.drained(), leaseRenewal]);
+    await Promise.all([controller.subQueue.drained(), leaseRenewal, this.restartOnGrantChange()]);
     await this.convergeContext.record.writeBatch().catch((error: unknown) => this.fail(error));
   }
 
   /** Syncs the objects of the first lists, and resolves when nothing is left that can be done. */
   async once(): Promise<void> {
     if (await this.start()) await this.controller?.runUntilIdle();
+  }
+
+  private async restartOnGrantChange(): Promise<void> {
+    const { host, tenant, signal, onOutdated } = this.options;
+    const onError = (error: unknown): void => this.fail(error);
+    await waitForGrantChange(host.client.cluster, tenant, this.grants, { onError, signal });
+    if (!signal.aborted) onOutdated?.('an optional RBAC permission on the host has changed');
   }
 
   /** Checks the brake again when another process, such as `vcsync resume`, has changed the record. */
@@ -164,11 +173,13 @@ export class TenantMirror {
     let apiAddress: TenantConfig['apiAddress'];
     try {
       const configured = await options.syncSpecs();
+      const granted = await grantedSyncSpecs(host.client.cluster, tenant, configured);
+      this.grants = { configured, granted };
       await convergeContext.record.load();
       if (!convergeContext.record.exists) await this.checkNamespace();
       apiAddress = await apiAddressOf(tenant, host.client.cluster);
       await brake.recordIdentity();
-      syncSpecs = await prepareCluster(configured, { ...options, convergeContext });
+      syncSpecs = await prepareCluster(granted, { ...options, convergeContext });
     } catch (error) {
       if (error instanceof InputError) throw error;
       this.fail(error);

@@ -166,14 +166,16 @@ export class ManagedTenant {
     await unlessAborted(this.bundles.run(), forceStop).finally(() => (this.bundles = undefined));
   }
 
-  /** Runs the mirror until the signal aborts, or until a CRD on the host changes. */
+  /** Runs the mirror until the signal aborts, or until its sync specs are out of date. */
   private async runMirror(options: TenantOptions, forceStop: AbortSignal): Promise<void> {
     const { metrics, startupLimiter } = this.services;
     const stop = new AbortController();
     const { signal } = stop;
     const stopListening = onAbort([options.signal], (reason) => stop.abort(reason));
-    const onOutdated = (): void => {
-      this.log.info('a CRD has changed, so the mirror starts again');
+    let whyOutdated = '';
+    const onOutdated = (reason: string): void => {
+      whyOutdated = reason;
+      this.log.info(`${reason}, so the mirror starts again`);
       stop.abort();
     };
     const mirror = new TenantMirror({ ...options, onLag: metrics.lagRecorder(this.name), onOutdated, signal });
@@ -183,7 +185,7 @@ export class ManagedTenant {
       await unlessAborted(mirror.run(), forceStop);
     } finally {
       stopListening();
-      const reason = options.signal.aborted ? 'its settings have changed' : 'a CRD has changed';
+      const reason = options.signal.aborted ? 'its settings have changed' : whyOutdated;
       this.transition({ is: 'mirrorEnded', mirror, reason });
     }
   }

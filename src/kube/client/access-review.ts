@@ -1,0 +1,23 @@
+import { at, type JsonObject } from '../../json/value.js';
+import type { Cluster } from './cluster.js';
+
+/** The attributes of one access review. */
+export interface ResourceAttributes extends JsonObject {
+  verb: string;
+  group: string;
+  resource: string;
+  subresource?: string | undefined;
+  /** Undefined for a cluster-wide permission. */
+  namespace?: string | undefined;
+  name?: string | undefined;
+}
+
+/** Asks the API server whether our credential has one RBAC permission. */
+export async function isAllowed(cluster: Cluster, resourceAttributes: ResourceAttributes): Promise<boolean> {
+  const answer = await cluster.request({
+    method: 'POST',
+    path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+    body: { apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectAccessReview', spec: { resourceAttributes } },
+  });
+  return at(answer, 'status', 'allowed') === true;
+}
