@@ -38,6 +38,8 @@ export interface CacheReader {
   companion(purpose: string): { readonly name: string; readonly live: KubeObject | undefined };
   /** Whether a host object of this name is imported into the tenant's cluster. */
   isImported(resource: Resource, name: string): boolean;
+  /** The host's object behind an import. Undefined if the host has none that the import selects; never a placeholder. */
+  importedSource(resource: Resource, name: ObjectName): KubeObject | undefined;
   /** Whether a live copy of that resource has this among its `indexKeys`. */
   isHeldByCopy(resource: Resource, indexKey: string): boolean;
   metadataOf(resource: Resource, name: ObjectName): KubeObject | undefined;

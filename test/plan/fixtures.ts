@@ -136,6 +136,7 @@ function snapshotOf(syncSpec: SyncSpec, given: Given): Snapshot {
       isAwaitingSync: () => false,
       companion: (purpose) => ({ name: translatedName('team', name, purpose), live: undefined }),
       isImported: () => false,
+      importedSource: () => undefined,
       isHeldByCopy: () => false,
       metadataOf: (_, metadata) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { ...metadata, uid: 'other' } }),
       namespaces: () => [],

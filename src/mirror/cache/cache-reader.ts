@@ -115,6 +115,12 @@ export class InformerCacheReader implements CacheReader {
     return syncer?.cachedSource({ name }) !== undefined;
   }
 
+  importedSource(resource: Resource, name: ObjectName): KubeObject | undefined {
+    const syncer = this.syncedSyncer(importId(resource));
+    if (syncer) this.dependOn(syncer.keyOf(name));
+    return syncer?.sources?.get(keyOf(name));
+  }
+
   isHeldByCopy(resource: Resource, indexKey: string): boolean {
     const { syncers } = this.options;
     const syncer = syncers.get(resourceName(resource));
