@@ -34,6 +34,7 @@ describe('rights', () => {
     ['the syncer alone', ALONE],
     ['the syncer alone with a gateway', { ...ALONE, syncer: { ...ALONE.syncer, gatewaySecret: 'tls' } }],
     ['no preset', { tenant: { preset: 'none', toHost: { 'storageclasses.storage.k8s.io': {} } } }],
+    ['a scheduler in the tenant, with no preset', { tenant: { preset: 'none', scheduling: 'tenant' } }],
     [
       'kinds turned off',
       { tenant: { toHost: each('secrets services persistentvolumeclaims', false), fromHost: { events: false } } },

@@ -105,7 +105,10 @@ describe('the kubelet API', () => {
     const process = await tenant.run();
     const { pod, copy, onHost } = await runningPod(tenant);
     expect((await world.virtual.get('nodes', undefined, 'node-1')).status).toMatchObject({
-      addresses: [{ type: 'InternalIP', address: '127.0.0.1' }],
+      addresses: [
+        { type: 'InternalIP', address: '127.0.0.1' },
+        { type: 'Hostname', address: '127.0.0.1' },
+      ],
       daemonEndpoints: { kubeletEndpoint: { Port: world.port } },
     });
     const logs = `/containerLogs/${tenant.name}/web`;

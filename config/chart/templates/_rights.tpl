@@ -19,6 +19,9 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- if eq .Values.tenant.preset "workloads" }}
 {{- $on = dict "toHost" (dict "pods" dict "services" dict "endpoints" dict "endpointslices" dict "persistentvolumeclaims" dict "configmaps" dict "secrets" dict) "fromHost" (dict "nodes" dict "events" dict) }}
 {{- end }}
+{{- if eq (.Values.tenant.scheduling | default "host") "tenant" }}
+{{- $_ := set $on.fromHost "nodes" dict }}
+{{- end }}
 {{- range $section, $chosen := $on }}
 {{- range $spelling, $options := get $.Values.tenant $section | default dict }}
 {{- $resource := splitList "." $spelling | first }}
@@ -68,7 +71,7 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- $one := set (deepCopy $right) "namespace" (dir $from) }}
 {{- $rights = append $rights (ternary $one (set (deepCopy $one) "names" (list (base $from))) (eq (base $from) "*")) }}
 {{- end }}
-{{- else if or (ne $resource "nodes") (ternary $options.all (hasKey $options "selector") (hasKey $options "all")) }}
+{{- else }}
 {{- $rights = append $rights $right }}
 {{- end }}
 {{- end }}

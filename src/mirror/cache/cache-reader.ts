@@ -117,8 +117,8 @@ export class InformerCacheReader implements CacheReader {
 
   importedSource(resource: Resource, name: ObjectName): KubeObject | undefined {
     const syncer = this.syncedSyncer(importId(resource));
-    if (syncer) this.dependOn(syncer.keyOf(name));
-    return syncer?.sources?.get(keyOf(name));
+    if (syncer) this.dependOn(dependencyOn.source(syncer.keyOf(name)));
+    return syncer?.watched?.get(keyOf(name));
   }
 
   isHeldByCopy(resource: Resource, indexKey: string): boolean {

@@ -1,5 +1,6 @@
 // Reduces objects to the parts that the mirror's caches need, to save memory.
 import { DIGESTS_ANNOTATION } from '../../converge/decide/comparison.js';
+import { equal, withValueAt } from '../../json/value.js';
 import type { KubeObject, StringMap } from '../../kube/object.js';
 import type { CacheOptions } from '../kind.js';
 import { withoutLastApplied } from '../mapping/translate.js';
@@ -31,4 +32,8 @@ export function marksOnly(copy: KubeObject): KubeObject {
     ...object,
     metadata: { ...metadata, deletionTimestamp, labels: marks(labels), annotations: marks(annotations) },
   };
+}
+
+export function isEqualExceptVersion(a: KubeObject, b: KubeObject): boolean {
+  return equal(withValueAt(a, ['metadata', 'resourceVersion'], b.metadata.resourceVersion), b);
 }

@@ -8,6 +8,8 @@ import type { ObjectName, Resource } from '../../kube/object.js';
 export const dependencyOn = {
   /** The source or the copy under this key is created or deleted. */
   identity: (key: string): string => `identity ${key}`,
+  /** The watched object under this key changes, whatever happens to its copy. */
+  source: (key: string): string => `source ${key}`,
   /** The copy with this name on the host changes. */
   copy: (copyKey: string): string => `copy ${copyKey}`,
   /** A key in the `ReferenceIndex` gains its first referrer, or loses its last one. */

@@ -10,7 +10,7 @@ import { UID_MARK } from '../mapping/names.js';
 import type { SyncSpec } from '../mapping/sync-spec.js';
 import type { Side } from '../mapping/name-mapper.js';
 import { referencedKeys } from '../mapping/translate.js';
-import { marksOnly, nameOnly, sourceForm } from './cached-forms.js';
+import { isEqualExceptVersion, marksOnly, nameOnly, sourceForm } from './cached-forms.js';
 import { dependencyOn } from './dependencies.js';
 import { HOST_REFERENCE_PREFIX, type ReferenceIndex } from './reference-index.js';
 import { Tombstones } from './tombstones.js';
@@ -38,6 +38,8 @@ export class ResourceSyncer {
   readonly to: ClusterClient;
   /** Undefined if every source is a placeholder. A companion's syncer uses the informer of its parent. */
   readonly sources: Informer | undefined;
+  /** The same as `sources`, except that a placeholder can look up facts here about the object that it stands for. */
+  readonly watched: Informer | undefined;
   readonly copies: Informer;
   readonly tombstones = new Tombstones();
   /** By source: the namespace of each copy for which the translation chooses that, as it does for an Event. */
@@ -54,7 +56,7 @@ export class ResourceSyncer {
     readonly syncSpec: SyncSpec,
     private readonly options: ResourceSyncerOptions,
   ) {
-    const { kind, mapper, from, to, onlyReferenced, onlyPlaceholders } = syncSpec;
+    const { kind, mapper, from, to, onlyReferenced, onlyPlaceholders, reduceSource } = syncSpec;
     const { connections, listener, parent } = options;
     const { client: fromClient, ...fromOptions } = connections[from.side];
     const { client: toClient, ...toOptions } = connections[to.side];
@@ -63,8 +65,8 @@ export class ResourceSyncer {
     this.to = toClient;
     parent?.companions.push(this);
     this.removedUids = parent?.removedUids ?? new Set();
-    this.sources =
-      parent || onlyPlaceholders
+    this.watched =
+      parent || (onlyPlaceholders && !reduceSource)
         ? parent?.sources
         : new Informer({
             ...fromOptions,
@@ -74,11 +76,12 @@ export class ResourceSyncer {
             labelSelector: from.labelSelector,
             fieldSelector: from.name && `metadata.name=${from.name}`,
             metadataOnly: onlyReferenced,
-            transform: (source) => (onlyReferenced ? nameOnly(source) : sourceForm(source, kind.cache?.managedFields)),
-            onChange: (event) => this.onSourceEvent(event, event.via),
+            transform: (source) => (onlyReferenced ? nameOnly(source) : this.cachedForm(source)),
+            onChange: (event) => this.onWatchedEvent(event),
             onOlderList: fromOptions.onOlderView,
             onState,
           });
+    this.sources = onlyPlaceholders ? undefined : this.watched;
     this.copies = new Informer({
       ...toOptions,
       cluster: toClient.cluster,
@@ -95,7 +98,7 @@ export class ResourceSyncer {
   }
 
   get informers(): Informer[] {
-    return this.sources ? [this.sources, this.copies] : [this.copies];
+    return this.watched ? [this.watched, this.copies] : [this.copies];
   }
 
   get phase(): InformerState['phase'] {
@@ -109,7 +112,7 @@ export class ResourceSyncer {
   }
 
   start(signal: AbortSignal): void {
-    if (!this.options.parent) this.sources?.start(signal);
+    if (!this.options.parent) this.watched?.start(signal);
     this.copies.start(signal);
   }
 
@@ -162,9 +165,8 @@ export class ResourceSyncer {
    * Converts an object from the server to the form that the cache keeps. Undefined if the sync spec does not select it.
    */
   asSource(object: KubeObject | undefined): KubeObject | undefined {
-    const { from, kind } = this.syncSpec;
-    const isSelected = object && selects({ labelSelector: from.labelSelector }, object);
-    return isSelected ? sourceForm(object, kind.cache?.managedFields) : undefined;
+    const isSelected = object && selects({ labelSelector: this.syncSpec.from.labelSelector }, object);
+    return isSelected ? this.cachedForm(object) : undefined;
   }
 
   /**
@@ -224,6 +226,19 @@ export class ResourceSyncer {
 
   isSynced({ metadata }: KubeObject): boolean {
     return this.syncedVersions.get(keyOf(metadata)) === metadata.resourceVersion;
+  }
+
+  private cachedForm(source: KubeObject): KubeObject {
+    const { kind, reduceSource } = this.syncSpec;
+    return reduceSource?.(source) ?? sourceForm(source, kind.cache?.managedFields);
+  }
+
+  private onWatchedEvent(event: CacheEvent): void {
+    const { before, after, via } = event;
+    const name = (after ?? before)?.metadata;
+    if (!name || (this.syncSpec.reduceSource && before && after && isEqualExceptVersion(before, after))) return;
+    if (this.sources) this.onSourceEvent(event, via);
+    this.notify(dependencyOn.source(this.keyOf(name)), via);
   }
 
   private onSourceEvent({ before, after }: Omit<CacheEvent, 'via'>, via: ChangeOrigin): void {

@@ -1,25 +1,26 @@
-import { isIP } from 'node:net';
-import type { GatewayAddress } from '../../config/gateway-schema.js';
-import { objectAt, type JsonObject } from '../../json/value.js';
-import { editAt } from './editing.js';
-import { statusWrite } from './write-builders.js';
+import { FieldOwnership } from '../../compare/ownership.js';
+import { objectAt, withValueAt } from '../../json/value.js';
 import type { KubeObject, ObjectName } from '../../kube/object.js';
 import type { KindImport } from '../kind.js';
-import type { SyncContext } from '../sync-context.js';
-import type { Write } from '../write.js';
 import { NODES } from '../resources.js';
+import type { SyncContext } from '../sync-context.js';
+import type { Write, Writes } from '../write.js';
+import { withFacts } from './node-facts.js';
+import {
+  entriesOf,
+  isSpecEntry,
+  NO_RESTRICTIONS,
+  restrictionsOf,
+  sharedResources,
+  withEntries,
+  withRestrictions,
+} from './node-scheduling.js';
+import { nodeStatus } from './node-status.js';
+import { statusWrite } from './write-builders.js';
 
 const LARGE_CAPACITY = { cpu: '1k', memory: '1Pi', 'ephemeral-storage': '1Pi', pods: '10k' };
 
-/** The Node gets only the gateway's address, because the API server calls whichever type of address it prefers. */
-function kubeletStatus({ host, port }: GatewayAddress): JsonObject {
-  return {
-    addresses: [{ type: isIP(host) ? 'InternalIP' : 'InternalDNS', address: host }],
-    daemonEndpoints: { kubeletEndpoint: { Port: port } },
-  };
-}
-
-/** Returns a Node that reveals nothing about the host's node except its name. */
+/** Returns a Node that reveals nothing about the host's node except its name. Unlike a real node, it has no UID. */
 function placeholderNode({ name }: ObjectName): KubeObject {
   const labels = { 'kubernetes.io/hostname': name.slice(0, 63).replace(/[-.]+$/, ''), 'kubernetes.io/os': 'linux' };
   return {
@@ -35,24 +36,52 @@ function placeholderNode({ name }: ObjectName): KubeObject {
   };
 }
 
-function nodeStatus(source: KubeObject, copy: KubeObject, { tenant }: SyncContext): Write {
-  const { capacity, allocatable, addresses, nodeInfo, conditions } = objectAt(source, 'status');
-  const { features, declaredFeatures, runtimeHandlers } = objectAt(source, 'status');
-  const status = {
-    ...objectAt(copy, 'status'),
-    capacity,
-    allocatable,
-    addresses,
-    features,
-    declaredFeatures,
-    runtimeHandlers,
-    ...(nodeInfo && { nodeInfo }),
-    ...(tenant.gateway && kubeletStatus(tenant.gateway.address)),
-    conditions,
-  };
-  // `lastHeartbeatTime` is left out to save writes. The Node's Lease shows that it is alive.
-  const withoutHeartbeat = (condition: JsonObject): JsonObject => ({ ...condition, lastHeartbeatTime: undefined });
-  return statusWrite('copy', copy, editAt(status, 'conditions[*]', withoutHeartbeat));
+/** A label to which the tenant has given its own value is no longer wanted, so it stays until the tenant removes it. */
+function withoutTenantLabels(node: KubeObject, copy: KubeObject | undefined): KubeObject {
+  const ownership = new FieldOwnership(copy?.metadata.managedFields);
+  const labels = Object.entries(node.metadata.labels ?? {}).filter(
+    ([key]) => ownership.otherManagers(['metadata', 'labels', key]).length === 0,
+  );
+  return withValueAt(node, ['metadata', 'labels'], Object.fromEntries(labels));
+}
+
+/** Pod CIDRs and the annotations of controllers are not imported, because each cluster has its own. */
+function translateNode(node: KubeObject, context: SyncContext): KubeObject {
+  const { source, copy, tenant } = context;
+  const { apiVersion, kind, metadata } = withFacts(node, context);
+  const bare = { apiVersion, kind, metadata: { ...metadata, annotations: {} }, spec: {} };
+  if (tenant.scheduling === 'tenant') {
+    const restrictions = restrictionsOf(source, tenant.isolation.force.tolerations);
+    return withoutTenantLabels(withRestrictions(bare, restrictions), copy);
+  }
+  if (source.metadata.uid === undefined) return withoutTenantLabels(bare, copy);
+  return { ...bare, spec: { unschedulable: objectAt(node, 'spec').unschedulable } };
+}
+
+/** With `scheduling: tenant`, the spec is sent at creation so that no Pod is bound too early. `updateNode` keeps it. */
+function comparedFields(node: KubeObject, { tenant }: SyncContext): KubeObject {
+  return tenant.scheduling === 'tenant' ? withEntries({ ...node, spec: {} }, []) : node;
+}
+
+function nodeWrite(label: string, copy: KubeObject, next: KubeObject): Write {
+  return { on: 'copy', label, do: 'update', object: copy, next };
+}
+
+function updateNode(source: KubeObject, copy: KubeObject, context: SyncContext): Writes {
+  const { scheduling, gateway, isolation } = context.tenant;
+  const status = nodeStatus(withFacts(source, context), copy, gateway?.address);
+  if (scheduling === 'host') {
+    // The Node has entries only if `scheduling` was `tenant` before.
+    const cleared = entriesOf(copy).length > 0 ? withEntries(withRestrictions(copy, NO_RESTRICTIONS), []) : copy;
+    return [nodeWrite('its taints', copy, cleared), statusWrite('copy', copy, status)];
+  }
+  const restricted = withRestrictions(copy, restrictionsOf(source, isolation.force.tolerations));
+  const { listed, ...resources } = sharedResources(source, copy);
+  // A resource is listed before the status has it, and until the status has lost it. It never looks like the tenant's.
+  const before = nodeWrite('its taints', copy, withEntries(restricted, [...entriesOf(restricted), ...listed]));
+  const ofStatus = { ...statusWrite('copy', copy, { ...status, ...resources }), after: [before.label] };
+  const remaining = withEntries(copy, [...entriesOf(copy).filter(isSpecEntry), ...listed]);
+  return [before, ofStatus, { ...nodeWrite('its resources', copy, remaining), after: [before.label, ofStatus.label] }];
 }
 
 /** Imports the nodes that the tenant's Pods run on. Each is a placeholder, unless the config imports the real nodes. */
@@ -61,11 +90,7 @@ export const nodes: KindImport = {
   lifecycle: 'plain',
   onUnmarkedObject: 'leave',
   cache: { placeholder: placeholderNode },
-  // Taints, Pod CIDRs and the annotations of controllers are not imported, because each cluster has its own.
-  toVirtual: (node) => ({
-    ...node,
-    metadata: { ...node.metadata, annotations: {} },
-    spec: { unschedulable: objectAt(node, 'spec').unschedulable },
-  }),
-  updateCopy: (source, copy, context) => [nodeStatus(source, copy, context)],
+  fields: { compared: comparedFields },
+  toVirtual: translateNode,
+  updateCopy: updateNode,
 };

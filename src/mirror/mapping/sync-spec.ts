@@ -31,8 +31,10 @@ export interface SyncSpec {
   readonly to: { readonly side: Side; readonly resource: Resource };
   /** Only sources that a synced object refers to are mirrored. The caches then keep no content. */
   readonly onlyReferenced: boolean;
-  /** Set if no source is read from the cluster, and every source is a placeholder. */
+  /** Set if every source is a placeholder. The cluster's objects are then watched only if `reduceSource` is set. */
   readonly onlyPlaceholders?: boolean;
+  /** Returns what the cache keeps of an object. An update that changes none of that causes no plan. */
+  readonly reduceSource?: (source: KubeObject) => KubeObject;
   /**
    * Set if no user asked for the copies, because they are companions, placeholder nodes or imported Events. They are
    * listed only when they change, need no replace rule, and do not count for the deletion brake.

@@ -20,10 +20,12 @@ import type { KindImport, KindSync } from '../../mirror/kind.js';
 import { statusFromCopy, statusFromSource, type CrdPair } from '../../mirror/kinds/custom/status.js';
 import { withDeclaredReferences } from '../../mirror/kinds/custom/declared-references.js';
 import { importedCrds, isImportedCrd, ownCrdRevision, versionToMirror } from '../../mirror/kinds/custom/crds.js';
+import { nodes } from '../../mirror/kinds/nodes.js';
 import { GATEWAY_KINDS } from '../../mirror/kinds/traffic/gateways.js';
 import { CSI_STORAGE_CAPACITIES, EVENTS, GATEWAYS, NODES, PODS } from '../../mirror/resources.js';
 import { mappingsOf, syncSpecFromHost, syncSpecsToHost, type SyncSpec } from '../../mirror/mapping/sync-spec.js';
 import type { HostResources } from './host-resources.js';
+import { nodeOptionProblem, nodeSyncSpec } from './node-sync-spec.js';
 
 type MirrorSection = 'toHost' | 'fromHost';
 type ProblemLocator = (section: MirrorSection, spelling: string, message: string) => InputProblem;
@@ -102,7 +104,8 @@ export function resourceProblems(tenant: TenantConfig, problemAt: ProblemLocator
           ? `cannot be mirrored under ${section}`
           : undefined;
       const message = kind
-        ? optionProblem(section, kind.resource, config)
+        ? (optionProblem(section, kind.resource, config) ??
+          (kind === nodes ? nodeOptionProblem(tenant, config) : undefined))
         : (other ?? (isTypo ? `is not a known resource; did you mean "${guess}"?` : undefined));
       return message === undefined ? [] : [problemAt(section, spelling, message)];
     });
@@ -210,16 +213,9 @@ function importSyncSpecs(
 ): SyncSpec[] {
   const { resource } = kind;
   if (resource === NODES) {
-    const onlyPlaceholders = !(config.all ?? config.selector !== undefined);
     // Keep the Nodes when Pods are no longer mirrored. The tenant's cluster deletes Pods whose Node is missing.
     const prune = config.prune && toHost.some((syncSpec) => syncSpec.kind.resource === PODS);
-    return [
-      {
-        ...syncSpecFromHost(tenant, kind, { ...config, prune }, {}),
-        onlyPlaceholders,
-        heartbeat: config.heartbeat ?? true,
-      },
-    ];
+    return [nodeSyncSpec(tenant, kind, { ...config, prune })];
   }
   if (resource === EVENTS) {
     // The Events of an object with no namespace are in `default`.
@@ -266,7 +262,7 @@ export async function syncSpecsOf(
   const imports = await resolver.section(
     'fromHost',
     tenant.fromHost,
-    hasWorkloads ? WORKLOADS_FROM_HOST : [],
+    hasWorkloads ? WORKLOADS_FROM_HOST : tenant.scheduling === 'tenant' ? [nodes] : [],
     fromHostOptionsSchema.parse({}),
   );
   const problems = imports.flatMap(({ kind, config, spelling }) => {

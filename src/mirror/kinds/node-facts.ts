@@ -1,0 +1,68 @@
+// The facts of a host's node that a placeholder Node shows: its address, well-known labels and versions.
+import { entries, listAt, objectAt, type Json, type JsonObject } from '../../json/value.js';
+import type { KubeObject } from '../../kube/object.js';
+import { NODES } from '../resources.js';
+import type { SyncContext } from '../sync-context.js';
+import { isInternalIP } from './node-status.js';
+
+const WELL_KNOWN_LABELS = [
+  'kubernetes.io/arch',
+  'kubernetes.io/os',
+  'kubernetes.io/hostname',
+  'topology.kubernetes.io/zone',
+  'topology.kubernetes.io/region',
+];
+/** The other fields of `nodeInfo` identify the machine. */
+const NODE_INFO_FIELDS = [
+  'architecture',
+  'operatingSystem',
+  'osImage',
+  'kernelVersion',
+  'containerRuntimeVersion',
+  'kubeletVersion',
+  'kubeProxyVersion',
+];
+
+function pick(object: Json | undefined, keys: readonly string[]): Record<string, string> {
+  return Object.fromEntries(
+    entries(object).flatMap(([key, value]) => (keys.includes(key) && typeof value === 'string' ? [[key, value]] : [])),
+  );
+}
+
+/** Reduces a host's node to its facts. Every tenant watches every node, so the cache keeps nothing else. */
+export function factsOnly({ apiVersion, kind, metadata, status }: KubeObject): KubeObject {
+  const { name, uid, resourceVersion, labels } = metadata;
+  return {
+    apiVersion,
+    kind,
+    metadata: { name, uid, resourceVersion, labels: pick(labels, WELL_KNOWN_LABELS) },
+    status: {
+      addresses: listAt(status, 'addresses').filter(isInternalIP),
+      nodeInfo: pick(objectAt(status, 'nodeInfo'), NODE_INFO_FIELDS),
+    },
+  };
+}
+
+/** The API server stores an empty string for each field of `nodeInfo` that is not set. */
+function nodeInfoOf(facts: KubeObject | undefined, copy: KubeObject | undefined): JsonObject {
+  const cleared = entries(objectAt(copy, 'status', 'nodeInfo')).map(
+    ([key, value]) => [key, typeof value === 'string' ? '' : value] as const,
+  );
+  return { ...Object.fromEntries(cleared), ...objectAt(facts, 'status', 'nodeInfo') };
+}
+
+/** Adds the known facts to a placeholder. A real node is returned as it is. */
+export function withFacts(node: KubeObject, context: SyncContext): KubeObject {
+  const { source, copy, cache } = context;
+  if (source.metadata.uid !== undefined) return node;
+  const facts = cache.importedSource(NODES, source.metadata);
+  return {
+    ...node,
+    metadata: { ...node.metadata, labels: { ...node.metadata.labels, ...facts?.metadata.labels } },
+    status: {
+      ...objectAt(node, 'status'),
+      addresses: listAt(facts, 'status', 'addresses'),
+      nodeInfo: nodeInfoOf(facts, copy),
+    },
+  };
+}
