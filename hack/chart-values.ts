@@ -75,6 +75,16 @@ const controlPlane = z.strictObject({
     .strictObject({ ...program, extraVolumeMounts: maps.describe('Mounts for `controlPlane.extraVolumes`.') })
     .describe('The kube-apiserver container.'),
   controllerManager: z.strictObject(program).describe('The kube-controller-manager container.'),
+  scheduler: z
+    .strictObject({
+      ...program,
+      image: text.describe(
+        "The container image. If empty, kube-scheduler from the controller manager's registry, with its tag.",
+      ),
+    })
+    .partial()
+    .optional()
+    .describe('The kube-scheduler container. It runs only with `tenant.scheduling: tenant`.'),
 });
 
 // A value that is added later must be optional, since `helm upgrade --reuse-values` does not add its default.

@@ -122,6 +122,16 @@ controlPlane:
     resources:
       requests: { cpu: 25m, memory: 96Mi }
       limits: { memory: 1Gi }
+  # The kube-scheduler container. It runs only with `tenant.scheduling: tenant`.
+  scheduler:
+    # The container image. If empty, kube-scheduler from the controller manager's registry, with its tag.
+    image: ''
+    # Additional command-line flags.
+    extraArgs: []
+    # The container's resource requests and limits.
+    resources:
+      requests: { cpu: 25m, memory: 48Mi }
+      limits: { memory: 512Mi }
 
 # The Deployment that creates and renews the certificates.
 certificates:

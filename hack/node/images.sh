@@ -37,7 +37,8 @@ E
 # stand_in PROGRAM PATH [CAPABILITIES]: takes the name that the chart's values have for that program's image.
 stand_in() {
   local file=$work/build/$1$2 image
-  image=$(grep -oP "image: \K\S+/$1:\S+" "$project/config/chart/values.yaml")
+  # The chart derives the scheduler's image from the controller manager's.
+  image=$(sed 'p; s/kube-controller-manager/kube-scheduler/' "$project/config/chart/values.yaml" | grep -m1 -oP "image: \K\S+/$1:\S+")
   install -D "$work/bin/$1" "$file"
   # Some builds need the dynamic loader, although ldd calls them static.
   { ldd "$file" /bin/true 2>/dev/null || true; } | grep -oP '\s\K/\S+' | sort -u | xargs cp -L --parents -t "$work/build/$1"
@@ -80,6 +81,7 @@ stand_ins() {
   stand_in etcd /usr/local/bin/etcd
   stand_in kube-apiserver /usr/local/bin/kube-apiserver cap_net_bind_service=+ep
   stand_in kube-controller-manager /usr/local/bin/kube-controller-manager
+  stand_in kube-scheduler /usr/local/bin/kube-scheduler
   stand_in coredns /coredns cap_net_bind_service=+ep
 }
 

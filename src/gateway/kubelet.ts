@@ -10,6 +10,7 @@ import { hasCode } from '../kube/errors.js';
 import { keyOf, type KubeObject } from '../kube/object.js';
 import { openStream, type StreamRequest } from '../kube/client/stream.js';
 import type { KindSync } from '../mirror/kind.js';
+import { refusedContainerStatuses } from '../mirror/kinds/pods/ephemeral-containers.js';
 import { PODS } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import { GatewayHttpError, syncSpecOf, type GatewayOptions } from './options.js';
@@ -126,6 +127,9 @@ export class KubeletApi {
     ]);
     if (!source || !copy || mapper.ownerOf(copy, pod, source.metadata.uid).is !== 'ours')
       throw new GatewayHttpError(400, `pod "${pod.name}" is not on the host`);
+    const refused = refusedContainerStatuses(source).find((status) => textAt(status, 'name') === container);
+    const refusal = textAt(refused, 'state', 'terminated', 'message');
+    if (refusal) throw new GatewayHttpError(400, `container "${container ?? ''}" was refused: ${refusal}`);
     if (container !== undefined && !isTenantContainer(container, source, copy))
       throw new GatewayHttpError(400, `container "${container}" in pod "${pod.name}" is not available`);
     return copy;

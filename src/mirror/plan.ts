@@ -235,7 +235,7 @@ function planLongWait(snapshot: Snapshot, collected: Collector): MirrorPlan {
 function planWhileStopped(snapshot: Snapshot, reason: string): MirrorPlan {
   const { source, copy, syncSpec } = snapshot;
   const lifecycle = lifecycleOf(syncSpec);
-  const isPlaced = source && !copy && lifecycle.placedBy?.(source) !== undefined;
+  const isPlaced = source && !copy && lifecycle.placedBy?.(source, snapshot.tenant) !== undefined;
   const action = isPlaced ? lifecycle.plan(new Collector(snapshot).contextFor(source), snapshot).action : undefined;
   const own = action?.do === 'keep' && action.problem ? [action.problem] : [];
   return { writes: [], problems: [...own, problem('held', 'mirror', [], reason)], copyAction: { do: 'keep' } };

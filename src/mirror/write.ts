@@ -31,6 +31,8 @@ export type Write = WriteAction & {
   readonly after?: readonly string[];
   /** Once it is done, the refusals of the writes with these labels are not reported. */
   readonly fallbackFor?: readonly string[];
+  /** If it is refused, this write is sent instead, to end the request. The refusal is then not reported. */
+  readonly ifRefused?: (message: string) => Write;
   /** It cannot be undone, so the source and the copy are read live first. A delete always needs that. */
   readonly needsLiveRead?: boolean;
   /** It changes nothing that the plan depends on, so the object need not be planned again. */

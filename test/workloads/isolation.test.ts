@@ -105,9 +105,9 @@ describe('a Pod', () => {
     expect((await tenant.copyOf(nested)).spec.ephemeralContainers).toMatchObject(ephemeralContainers);
     // A current API server rejects this Pod itself.
     const withoutUserNamespace = { ...nested, spec: container(unmasked) };
-    expect(isolationRefusals(withoutUserNamespace, isolationSchema.parse({}))).toMatchObject([
-      { field: 'spec.containers[*].securityContext.procMount' },
-    ]);
+    expect(
+      isolationRefusals(withoutUserNamespace, { isolation: isolationSchema.parse({}), scheduling: 'host' }),
+    ).toMatchObject([{ field: 'spec.containers[*].securityContext.procMount' }]);
   });
 
   it('loses its own tolerations and a system priority with a warning, and gets what the operator forces', async () => {

@@ -199,7 +199,7 @@ describe("a Pod's copy", () => {
       'gatekeeper',
       'status',
     );
-    await tenant.sync(1);
+    await tenant.sync();
 
     const { spec, status, metadata } = await world.host.read(copy);
     expect([metadata.uid, spec.ephemeralContainers.map(({ name }: any) => name), spec.containers[0].resources]).toEqual(
@@ -213,7 +213,10 @@ describe("a Pod's copy", () => {
       ]);
     }
     expect(await tenant.reasons(pod)).toContainEqual(expect.stringMatching(/^Refused: .*privileged/));
-    await tenant.expectQuietRestart(1);
+    expect((await world.virtual.read(pod)).status.ephemeralContainerStatuses).toMatchObject([
+      { name: 'root', state: { terminated: { reason: 'Refused', message: expect.stringContaining('privileged') } } },
+    ]);
+    await tenant.expectQuietRestart();
   });
 
   it('is narrowed and released behind a scheduling gate, but gets no network that it asks for there', async () => {

@@ -1,5 +1,6 @@
 {{- if and (include "vcsync.isEnabled" .) .Values.controlPlane.enabled }}
-{{- $plane := .Values.controlPlane -}}
+{{- $plane := .Values.controlPlane }}
+{{- $hasScheduler := eq (.Values.tenant.scheduling | default "host") "tenant" -}}
 apiVersion: v1
 kind: Service
 metadata:
@@ -27,6 +28,21 @@ metadata: {{- include "vcsync.metadata" (list . "control-plane") | nindent 2 }}
 data:
   controller-manager.kubeconfig: |
     {{- include "vcsync.kubeconfig" (list "controller-manager" "https://127.0.0.1:6443") | nindent 4 }}
+  {{- if $hasScheduler }}
+  scheduler.kubeconfig: |
+    {{- include "vcsync.kubeconfig" (list "scheduler" "https://127.0.0.1:6443") | nindent 4 }}
+  # The host binds volumes, and may do so only once the Pod's copy has a node. These plugins would wait for that.
+  scheduler.yaml: |
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    clientConnection: { kubeconfig: /config/scheduler.kubeconfig }
+    leaderElection: { leaderElect: false }
+    enableProfiling: false
+    profiles:
+      - plugins:
+          multiPoint:
+            disabled: [{ name: VolumeBinding }, { name: VolumeZone }, { name: NodeVolumeLimits }]
+  {{- end }}
   admission.yaml: |
     apiVersion: apiserver.config.k8s.io/v1
     kind: AdmissionConfiguration
@@ -166,7 +182,7 @@ spec:
             - kube-controller-manager
             - --kubeconfig=/config/controller-manager.kubeconfig
             # Nodes and volumes are the host's. With the first of these on, Pods would be evicted while the syncer is down.
-            - --controllers=*,-nodelifecycle,-taint-eviction-controller,-nodeipam,-ttl,-attachdetach,-persistentvolume-expander
+            - --controllers=*,-nodelifecycle,{{ if not $hasScheduler }}-taint-eviction-controller,{{ end }}-nodeipam,-ttl,-attachdetach,-persistentvolume-expander
             - --use-service-account-credentials=true
             - --leader-elect=false
             - --profiling=false
@@ -182,6 +198,24 @@ spec:
           volumeMounts:
             - { name: config, mountPath: /config, readOnly: true }
             - { name: pki, mountPath: /pki, readOnly: true }
+        {{- if $hasScheduler }}
+        {{- $scheduler := $plane.scheduler | default dict }}
+        - name: kube-scheduler
+          image: {{ $scheduler.image | default (replace "kube-controller-manager" "kube-scheduler" $plane.controllerManager.image) | quote }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- include "vcsync.containerSecurity" list | nindent 10 }}
+          command:
+            - kube-scheduler
+            - --config=/config/scheduler.yaml
+            {{- range $scheduler.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          resources: {{ $scheduler.resources | default $plane.controllerManager.resources | toJson }}
+          livenessProbe: { httpGet: { scheme: HTTPS, path: /healthz, port: 10259 }, initialDelaySeconds: 30, timeoutSeconds: 15, failureThreshold: 8 }
+          volumeMounts:
+            - { name: config, mountPath: /config, readOnly: true }
+            - { name: pki, mountPath: /pki, readOnly: true }
+        {{- end }}
       volumes:
         - { name: config, configMap: { name: {{ include "vcsync.name" . }}-control-plane } }
         - { name: pki, secret: { secretName: {{ include "vcsync.name" . }}-control-plane } }

@@ -89,6 +89,17 @@ function lookUp(table: ReasonTable | undefined, path: FieldPath): string | undef
   return Object.entries(table ?? {}).find(([, fields]) => fields.some((field) => within(path, parsePath(field))))?.[0];
 }
 
+const TENANT_SCHEDULING: ReasonTable = {
+  "the tenant's scheduler has chosen the node, and the copy requires that node by affinity (scheduling: tenant)": [
+    ...['nodeName', 'nodeSelector', 'affinity', 'topologySpreadConstraints', 'tolerations'].map((key) => `spec.${key}`),
+  ],
+  "the host's node does not have this extended resource": inContainers('resources'),
+};
+
+export function tenantSchedulingReason(path: FieldPath): string | undefined {
+  return lookUp(TENANT_SCHEDULING, path);
+}
+
 export function builtInReason(kind: string, path: FieldPath): string | undefined {
   return lookUp(OF_EVERY_KIND, path) ?? lookUp(BY_KIND[kind], path);
 }

@@ -5,18 +5,19 @@ import { MASK, maskField, redactMessage } from '../../converge/redact.js';
 import { shownMessage } from '../../converge/report/wording.js';
 import { formatPath, overlaps, fromServerFieldPath, type FieldPath } from '../../json/path.js';
 import { stringifyJson } from '../../json/text.js';
-import { equal, withValueAt, type Json } from '../../json/value.js';
+import { equal, listAt, withValueAt, type Json } from '../../json/value.js';
 import { tooDeepField } from '../../kube/nesting.js';
 import { keyOf, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
 import { configPathOf } from '../../mirror/kinds/resource-spellings.js';
 import { translate } from '../../mirror/mapping/translate.js';
 import { Collector } from '../../mirror/planning/collector.js';
 import { NODES } from '../../mirror/resources.js';
+import { hostsContainerName } from '../../mirror/kinds/pods/hosts-file.js';
 import type { Snapshot } from '../../mirror/snapshot.js';
 import type { CacheReader, Refer } from '../../mirror/sync-context.js';
 import { refusalsOf, type FieldRefusal } from '../../mirror/untranslatable.js';
 import { fieldChanges, type FieldChange } from './field-changes.js';
-import { builtInReason, hostChoiceReason } from './field-reasons.js';
+import { builtInReason, hostChoiceReason, tenantSchedulingReason } from './field-reasons.js';
 import type { ExplainedField, ExplainedReference } from './schema.js';
 
 /** What a translation of the source gives, as if the source had no copy yet. */
@@ -92,6 +93,12 @@ function declaredReason(
     : "it names another of the tenant's objects, and so gets the name of that object's copy";
 }
 
+function podReason({ source, tenant }: Snapshot, { path, to }: FieldChange): string | undefined {
+  if (source && listAt(to).includes(hostsContainerName(source)))
+    return "an init container writes the tenant's names into /etc/hosts (hostsFileImage)";
+  return tenant.scheduling === 'tenant' ? tenantSchedulingReason(path) : undefined;
+}
+
 function reasonFor(snapshot: Snapshot, change: FieldChange, translation: FreshTranslation): string {
   const { kind } = snapshot.syncSpec.kind.resource;
   const { field, path, from, to } = change;
@@ -108,6 +115,7 @@ function reasonFor(snapshot: Snapshot, change: FieldChange, translation: FreshTr
   return (
     (problem && withoutFieldPrefix(problem)) ??
     declaredReason(snapshot, change, translation) ??
+    (kind === 'Pod' ? podReason(snapshot, change) : undefined) ??
     builtInReason(kind, path) ??
     `vcsync's translation of a ${kind} changes it for the other cluster`
   );
@@ -161,7 +169,8 @@ export function explainFields(
   const { source: whole, copy, copyState } = snapshot;
   if (!whole || tooDeepField(whole)) return { fields: [], references: [] };
   // vcsync binds the tenant's Pod to the node of its copy. A new Pod that asked for a node would be refused.
-  const source = copy && whole.kind === 'Pod' ? withValueAt(whole, ['spec', 'nodeName'], undefined) : whole;
+  const isBoundByVcsync = copy && whole.kind === 'Pod' && snapshot.tenant.scheduling === 'host';
+  const source = isBoundByVcsync ? withValueAt(whole, ['spec', 'nodeName'], undefined) : whole;
   const translation = tryTranslation(snapshot, source);
   const changed = actualChanges(snapshot, source, translation, outcome).map((change): ExplainedField => {
     const { field, from, to } = change;

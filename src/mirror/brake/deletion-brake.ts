@@ -17,7 +17,7 @@ const SAMPLE_SIZE = 3;
 const MAX_OTHER_TENANTS = 20;
 
 export interface BrakeOptions {
-  readonly tenant: Pick<TenantConfig, 'name' | 'brake'>;
+  readonly tenant: Pick<TenantConfig, 'name' | 'brake' | 'scheduling'>;
   /** The other tenants in the config that use the same cluster. Each of them may bind that cluster's Pods. */
   readonly tenantsSharingCluster: readonly string[];
   readonly cluster: Cluster;
@@ -137,7 +137,7 @@ export class DeletionBrake {
     const toHost = syncers.filter(({ syncSpec }) => syncSpec.to.side === 'host' && !syncSpec.parent);
     const { tenant, tenantsSharingCluster, convergeContext } = this.options;
     const knownTenants = [tenant.name, ...tenantsSharingCluster, ...(convergeContext.record.state.formerTenants ?? [])];
-    this.otherTenants = findOtherTenants(toHost, knownTenants).slice(0, MAX_OTHER_TENANTS);
+    this.otherTenants = findOtherTenants(toHost, tenant, knownTenants).slice(0, MAX_OTHER_TENANTS);
     for (const syncer of toHost) if (syncer.phase === 'watching') await this.checkSourceRevisions(syncer);
     if (convergeContext.mode === 'execute') await this.recordCauses();
     await this.countOrphans(syncers, isChangeSeen);

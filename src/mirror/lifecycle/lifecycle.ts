@@ -1,3 +1,4 @@
+import type { TenantConfig } from '../../config/schema.js';
 import type { Problem } from '../../converge/record/record.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { Snapshot } from '../snapshot.js';
@@ -42,5 +43,5 @@ export interface Lifecycle {
   /** A write that shows, on a source that has no copy, why it has none. */
   showProblems?(context: SyncContext, problems: readonly Problem[]): Write | undefined;
   /** The name of the tenant that gave this source its node. The brake stops all writes if it finds another tenant's. */
-  readonly placedBy?: (source: KubeObject) => string | undefined;
+  readonly placedBy?: (source: KubeObject, tenant: Pick<TenantConfig, 'scheduling'>) => string | undefined;
 }

@@ -17,6 +17,7 @@ import {
   PLACED_AS,
   PLACED_BY,
   placedBy,
+  wasScheduledOnHost,
   wouldRunAgain,
 } from '../kinds/pods/state.js';
 import { statusForTenant } from '../kinds/pods/status.js';
@@ -33,10 +34,10 @@ const WATCH_POLL_MS = 100;
 const graceOf = (pod: KubeObject): number | undefined => numberAt(pod.metadata, 'deletionGracePeriodSeconds');
 
 /** A copy that was deleted while no watch ran may have run to its end. `HANDED_OVER` says that there was such a copy. */
-function mayHaveRun({ source, copy, history }: SyncContext): boolean {
+function mayHaveRun({ source, copy, history, tenant }: SyncContext): boolean {
   const last = copy ?? history.deletedCopy;
   return (
-    isPastScheduling(source) ||
+    isPastScheduling(source, tenant) ||
     (last ? textAt(last, 'spec', 'nodeName') !== undefined : isConditionTrue(source, HANDED_OVER))
   );
 }
@@ -50,7 +51,7 @@ function wasPlacedByOthers({ source: pod, tenant, history }: SyncContext): boole
   const isOurs = placer
     ? placer === tenant.name
     : metadata.managedFields?.some(({ manager }) => manager === FIELD_MANAGER);
-  return !isOurs && (hasStarted(pod) || (isConditionTrue(pod, 'PodScheduled') && !metadata.deletionTimestamp));
+  return !isOurs && (hasStarted(pod) || (wasScheduledOnHost(pod, tenant) && !metadata.deletionTimestamp));
 }
 
 /** Why the Pod is left alone, if its copy may be running where this tenant does not look. */

@@ -30,6 +30,14 @@ export function basisOf(write: Write): string {
   return nameHash(stableJson([write.label, write.object.metadata.uid ?? '', content]));
 }
 
+function insteadOfRefused(write: Write, { record, progress }: Snapshot): Write {
+  if (!write.ifRefused) return write;
+  const basis = basisOf(write);
+  const refusal = progress.refusedOrHeld.get(write.label) ?? record.refusedWrites.find((one) => one.basis === basis);
+  if (refusal?.state !== 'refused') return write;
+  return { ...write.ifRefused(refusal.message.replace(`${write.label}: `, '')), fallbackFor: [write.label] };
+}
+
 /** Picks the wanted writes that would change something, and that were not refused, held or already sent. */
 export function dueWrites(wanted: Writes, snapshot: Snapshot, refusedLabels: readonly string[] = []): DueWrites {
   const { record, progress, syncSpec, isDryRun } = snapshot;
@@ -37,7 +45,7 @@ export function dueWrites(wanted: Writes, snapshot: Snapshot, refusedLabels: rea
   const knownRefusals = new Map<string, Problem>();
   const writes: Write[] = [];
   let hasIneffectiveWrite = false;
-  for (const write of wanted) {
+  for (const write of wanted.map((one) => one && insteadOfRefused(one, snapshot))) {
     if (!write || refusedOrHeld.has(write.label) || (isDryRun && write.isReport)) continue;
     if (write.after?.some((label) => refusedOrHeld.has(label))) continue;
     if (changedFields(write, record.unstored[resourceName(resourceWritten(syncSpec, write))]).length === 0) continue;

@@ -9,6 +9,8 @@ import { refusalsOf, refuseAll } from '../../untranslatable.js';
 import type { Writes } from '../../write.js';
 import { warnOfWeakenedFields } from './weakened-security.js';
 import { withDownwardApi } from './downward-api.js';
+import { addEphemeralContainers } from './ephemeral-containers.js';
+import { hostsContainerName, withTenantHostsFile } from './hosts-file.js';
 import { withImages } from './images.js';
 import { networkFields } from './network.js';
 import { withHostScheduling, runtimeClassOf } from './scheduling.js';
@@ -16,9 +18,9 @@ import { references } from './references.js';
 import { isolationRefusals, withAdmittedAnnotations } from './security.js';
 import { hasEnded, PLACED_AS, PLACED_BY } from './state.js';
 import { nodeAndStatus, readinessGatesToHost } from './status.js';
+import { awaitsTenantScheduler } from './tenant-scheduling.js';
 import { serviceAccountNameOf, tokens, withTokens } from './tokens.js';
 import {
-  addEphemeralContainers,
   narrowPlacement,
   RESIZABLE_CONTAINER_LISTS,
   resize,
@@ -68,7 +70,8 @@ function specToCreate(spec: JsonObject, context: SyncContext): JsonObject {
 /** A Pod's spec is translated once, for the create. After that, only the fields that `mutableFields` keeps matter. */
 function translatePod(object: KubeObject, context: SyncContext): KubeObject | undefined {
   const { source, copy, tenant, cache, needs } = context;
-  if (!copy) refuseAll([...isolationRefusals(source, tenant.isolation), ...refusalsOf(() => runtimeClassOf(context))]);
+  if (!copy) refuseAll([...isolationRefusals(source, tenant), ...refusalsOf(() => runtimeClassOf(context))]);
+  if (!copy && awaitsTenantScheduler(context)) return undefined;
   const namespace = cache.metadataOf(NAMESPACES, { name: source.metadata.namespace ?? '' });
   if (!namespace) {
     needs.waitFor('its namespace is not in the cache yet');
@@ -77,7 +80,7 @@ function translatePod(object: KubeObject, context: SyncContext): KubeObject | un
   const labels = { ...object.metadata.labels, ...context.mapper.translateNamespaceLabels(namespace.metadata.labels) };
   const pod = withDownwardApi({ ...object, metadata: { ...object.metadata, labels } }, source);
   if (copy) return withAdmittedAnnotations(pod, context);
-  const spec = specToCreate(objectAt(pod, 'spec'), context);
+  const spec = withTenantHostsFile(specToCreate(objectAt(pod, 'spec'), context), context);
   return withValueAt({ ...pod, spec }, ['metadata', 'annotations', RESOURCES_DIGEST_ANNOTATION], sizeDigest(source));
 }
 
@@ -85,9 +88,12 @@ function translatePod(object: KubeObject, context: SyncContext): KubeObject | un
 function mutableFields(translated: KubeObject, context: SyncContext): KubeObject {
   const pod = withImages(translated, context);
   const { activeDeadlineSeconds, schedulingGates } = objectAt(pod, 'spec');
+  const hostsWriter = at(pod, 'spec', 'subdomain') && hostsContainerName(context.source);
   const images = RESIZABLE_CONTAINER_LISTS.map((list) => [
     list,
-    listAt(pod, 'spec', list).map((container) => ({ name: at(container, 'name'), image: at(container, 'image') })),
+    listAt(pod, 'spec', list)
+      .map((container) => ({ name: at(container, 'name'), image: at(container, 'image') }))
+      .filter(({ name }) => name !== hostsWriter),
   ]);
   return withValueAt(
     { ...pod, spec: { ...Object.fromEntries(images), activeDeadlineSeconds, schedulingGates } as JsonObject },
@@ -101,7 +107,7 @@ function updateCopy(source: KubeObject, copy: KubeObject, context: SyncContext):
   const isRunning = !copy.metadata.deletionTimestamp && !hasEnded(copy);
   return [
     readinessGatesToHost(source, copy),
-    ...(isRunning ? [addEphemeralContainers(context, copy), ...resize(context, copy)] : []),
+    ...(isRunning ? [...addEphemeralContainers(context, copy), ...resize(context, copy)] : []),
   ];
 }
 

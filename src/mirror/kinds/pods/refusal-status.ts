@@ -38,7 +38,7 @@ export function showRefusal({ source, tenant }: SyncContext, problems: readonly 
       conditions.find((one) => conditionType(one) === type),
       'message',
     ) ?? '';
-  if (wordsOf(shown) === wordsOf(message) || isPastScheduling(source)) return undefined;
+  if (wordsOf(shown) === wordsOf(message) || isPastScheduling(source, tenant)) return undefined;
   const refusal = message === '' ? undefined : { type, status: 'False', reason: REASON, message };
   const status = {
     ...objectAt(source, 'status'),

@@ -7,42 +7,13 @@ import { PRIORITY_CLASSES, RUNTIME_CLASSES } from '../../resources.js';
 import type { SelectedNamespaces } from '../../mapping/name-mapper.js';
 import { escapedKey } from '../../mapping/escaped-keys.js';
 import { isSystemClass } from '../priority-classes.js';
+import { chosenHostNode, onChosenNode } from './tenant-scheduling.js';
+import { tolerationsOf } from './tolerations.js';
 
-const STANDARD_TOLERATIONS = ['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable'];
 const AFFINITY_TERM_PATHS = ['podAffinity', 'podAntiAffinity'].flatMap((type) => [
   `affinity.${type}.requiredDuringSchedulingIgnoredDuringExecution[*]`,
   `affinity.${type}.preferredDuringSchedulingIgnoredDuringExecution[*].podAffinityTerm`,
 ]);
-
-export function isTolerationAllowed({
-  tenant: {
-    isolation: { allow },
-  },
-}: SyncContext): (toleration: Json) => boolean {
-  return (toleration) => {
-    const key = textAt(toleration, 'key') ?? '';
-    // A toleration without a key tolerates every taint, so only `*` allows it.
-    const isStandard = STANDARD_TOLERATIONS.includes(key) && textAt(toleration, 'effect') === 'NoExecute';
-    return isStandard || allow.tolerations.includes('*') || (key !== '' && isListed(allow.tolerations, key));
-  };
-}
-
-function tolerationsOf(context: SyncContext): Json[] {
-  const { force } = context.tenant.isolation;
-  const isKept = isTolerationAllowed(context);
-  const own = listAt(context.source, 'spec', 'tolerations');
-  const dropped = own.filter(
-    (toleration) => !isKept(toleration) && !force.tolerations.some((forced) => equal(forced, toleration)),
-  );
-  if (dropped.length > 0) {
-    const keys = dropped.map((toleration) => textAt(toleration, 'key') ?? '(any taint)').join(', ');
-    context.problems.warn(
-      'spec.tolerations',
-      `dropped the tolerations of ${keys}; the operator can allow them with isolation.allow.tolerations`,
-    );
-  }
-  return [...force.tolerations, ...own.filter(isKept)];
-}
 
 /**
  * An affinity term applies to the namespaces that it lists and to those that it selects. The default is the Pod's own.
@@ -83,7 +54,8 @@ function priorityClassOf(name: string | undefined, context: SyncContext): string
       ? name
       : undefined
     : findClass(context, PRIORITY_CLASSES, 'priorityClasses', name);
-  if (!found)
+  // The tenant's own scheduler has applied the priority, so the Pod has lost nothing.
+  if (!found && context.tenant.scheduling === 'host')
     context.problems.warn(
       'spec.priorityClassName',
       `dropped "${name}"; the operator can allow it with isolation.allow.priorityClasses`,
@@ -102,7 +74,9 @@ export function runtimeClassOf(context: SyncContext): string | undefined {
  */
 export function withHostScheduling(spec: JsonObject, context: SyncContext): JsonObject {
   const { force, allow } = context.tenant.isolation;
-  const { overhead, priority, preemptionPolicy, schedulerName = 'default-scheduler', ...rest } = spec;
+  const hostNode = chosenHostNode(context);
+  const placed = hostNode ? onChosenNode(spec, hostNode) : spec;
+  const { overhead, priority, preemptionPolicy, schedulerName = 'default-scheduler', ...rest } = placed;
   if (schedulerName !== 'default-scheduler')
     context.problems.warn('spec.schedulerName', "dropped; the host's default scheduler places this Pod");
   const own: SelectedNamespaces = { names: [context.source.metadata.namespace ?? ''] };
@@ -112,9 +86,9 @@ export function withHostScheduling(spec: JsonObject, context: SyncContext): Json
   );
   return {
     ...editAt(terms, 'topologySpreadConstraints[*]', (constraint) => hostTerm(constraint, own, context)),
-    nodeName: allow.nodeName ? spec.nodeName : undefined,
-    nodeSelector: { ...objectAt(spec, 'nodeSelector'), ...force.nodeSelector },
-    tolerations: tolerationsOf(context),
+    nodeName: allow.nodeName ? placed.nodeName : undefined,
+    nodeSelector: { ...objectAt(placed, 'nodeSelector'), ...force.nodeSelector },
+    tolerations: tolerationsOf(context, hostNode),
     priorityClassName: priorityClassOf(textAt(spec, 'priorityClassName'), context),
     runtimeClassName: runtimeClassOf(context),
   };

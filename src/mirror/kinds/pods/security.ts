@@ -1,4 +1,4 @@
-import type { IsolationConfig } from '../../../config/isolation-schema.js';
+import type { TenantConfig } from '../../../config/schema.js';
 import { formatPath, parsePath, valuesAt } from '../../../json/path.js';
 import { at, entries, listAt, own, textAt, type Json } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
@@ -106,11 +106,14 @@ export function withAdmittedAnnotations(pod: KubeObject, context: SyncContext): 
 }
 
 /** Returns a refusal for every field through which a Pod would reach outside its tenant. */
-export function isolationRefusals(pod: KubeObject, { allow }: IsolationConfig): FieldRefusal[] {
+export function isolationRefusals(
+  pod: KubeObject,
+  { isolation: { allow }, scheduling }: Pick<TenantConfig, 'isolation' | 'scheduling'>,
+): FieldRefusal[] {
   const externalVolumes = EXTERNAL_VOLUME_TYPES.filter(
     (type) => !isListed(allow.volumeTypes, type) && listAt(pod, 'spec', 'volumes').some((volume) => own(volume, type)),
   );
-  const namesNode = textAt(pod, 'spec', 'nodeName') && !allow.nodeName;
+  const namesNode = textAt(pod, 'spec', 'nodeName') && !allow.nodeName && scheduling === 'host';
   return [
     ...(allow.privileged ? [] : privilegedFields(pod)),
     ...unknownOrRefusedFields(pod.spec),

@@ -1,4 +1,5 @@
 // What a Pod's status and annotations say about how far it has come.
+import type { TenantConfig } from '../../../config/schema.js';
 import { nameHash } from '../../../converge/names.js';
 import { at, textAt, type Json } from '../../../json/value.js';
 import { isConditionTrue } from '../../../kinds/readiness.js';
@@ -11,6 +12,10 @@ export const PLACED_BY = 'vcsync.io/placed-by';
 export const PLACED_AS = 'vcsync.io/placed-as';
 /** A condition on a Pod that is never restarted. It is set while the Pod has a copy that has no node yet. */
 export const HANDED_OVER = 'vcsync.io/HandedOver';
+/** A condition that is set under `scheduling: tenant` once the copy has a node. */
+export const SCHEDULED_ON_HOST = 'vcsync.io/ScheduledOnHost';
+
+export type Scheduling = Pick<TenantConfig, 'scheduling'>;
 
 export const phaseOf = (pod: KubeObject): string => textAt(pod, 'status', 'phase') ?? 'Pending';
 export const conditionType = (condition: Json): string => textAt(condition, 'type') ?? '';
@@ -24,16 +29,20 @@ export const hasStarted = (pod: KubeObject): boolean =>
 export const isNeverRestarted = (pod: KubeObject): boolean =>
   ['Never', 'OnFailure'].includes(textAt(pod, 'spec', 'restartPolicy') ?? '');
 
-/** Whether the Pod has had a node or is being deleted. A Pod with a node may have run without vcsync seeing it. */
-export function isPastScheduling(pod: KubeObject): boolean {
-  return hasStarted(pod) || isConditionTrue(pod, 'PodScheduled') || pod.metadata.deletionTimestamp !== undefined;
+/** Whether a copy of the tenant's Pod has had a node. A binding by the tenant's own scheduler does not show that. */
+export const wasScheduledOnHost = (pod: KubeObject, { scheduling }: Scheduling): boolean =>
+  isConditionTrue(pod, scheduling === 'tenant' ? SCHEDULED_ON_HOST : 'PodScheduled');
+
+/** Whether the Pod has had a node on the host or is being deleted. With a node, it may have run without vcsync seeing it. */
+export function isPastScheduling(pod: KubeObject, tenant: Scheduling): boolean {
+  return hasStarted(pod) || wasScheduledOnHost(pod, tenant) || pod.metadata.deletionTimestamp !== undefined;
 }
 
 /**
  * Returns the tenant that bound the Pod. The status is checked, because an exported manifest has the annotation too.
  */
-export function placedBy(pod: KubeObject): string | undefined {
-  return hasStarted(pod) || isConditionTrue(pod, 'PodScheduled') ? pod.metadata.annotations?.[PLACED_BY] : undefined;
+export function placedBy(pod: KubeObject, tenant: Scheduling): string | undefined {
+  return hasStarted(pod) || wasScheduledOnHost(pod, tenant) ? pod.metadata.annotations?.[PLACED_BY] : undefined;
 }
 
 /**
@@ -42,10 +51,10 @@ export function placedBy(pod: KubeObject): string | undefined {
  */
 export function wouldRunAgain({ source, tenant }: SyncContext, copy: KubeObject): boolean {
   if (hasEnded(copy) || copy.metadata.deletionTimestamp || source.metadata.deletionTimestamp) return false;
-  if (hasEnded(source)) return (placedBy(source) ?? tenant.name) === tenant.name;
+  if (hasEnded(source)) return (placedBy(source, tenant) ?? tenant.name) === tenant.name;
   const wasPlacedAsThisCopy = source.metadata.annotations?.[PLACED_AS] === nameHash(keyOf(copy.metadata));
   return (
-    placedBy(source) === tenant.name &&
+    placedBy(source, tenant) === tenant.name &&
     wasPlacedAsThisCopy &&
     textAt(copy, 'spec', 'nodeName') !== textAt(source, 'spec', 'nodeName')
   );

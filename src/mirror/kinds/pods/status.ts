@@ -1,4 +1,5 @@
 // Copies a Pod's node and status from the host to the tenant's cluster. Only readiness gates go the other way.
+import type { TenantConfig } from '../../../config/schema.js';
 import { nameHash } from '../../../converge/names.js';
 import { parsePaths } from '../../../json/path.js';
 import { at, listAt, objectAt, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
@@ -8,6 +9,7 @@ import type { SyncContext } from '../../sync-context.js';
 import type { Write, Writes } from '../../write.js';
 import { renameAt } from '../editing.js';
 import { statusWrite, withGenerationsOf } from '../write-builders.js';
+import { refusedContainerStatuses } from './ephemeral-containers.js';
 import { mirroredConditionType } from './refusal-status.js';
 import {
   conditionType,
@@ -19,6 +21,7 @@ import {
   PLACED_AS,
   PLACED_BY,
   placedBy,
+  SCHEDULED_ON_HOST,
   wouldRunAgain,
 } from './state.js';
 
@@ -50,15 +53,21 @@ export function statusForTenant(copy: KubeObject, { source, tenant, cache }: Syn
   );
   const gates = readinessGatesOf(source);
   const handedOver = { type: HANDED_OVER, status: 'True', message: 'the host has this Pod, and has yet to place it' };
+  const isScheduled = isConditionTrue(copy, 'PodScheduled') || hasStarted(copy);
+  const notCopied = [...gates, HANDED_OVER, SCHEDULED_ON_HOST];
   const fromHost = [
-    ...listAt(status, 'conditions').filter((condition) => ![...gates, HANDED_OVER].includes(conditionType(condition))),
-    ...(isNeverRestarted(source) && !isConditionTrue(copy, 'PodScheduled') && !hasStarted(copy) ? [handedOver] : []),
+    ...listAt(status, 'conditions').filter((condition) => !notCopied.includes(conditionType(condition))),
+    ...(isNeverRestarted(source) && !isScheduled ? [handedOver] : []),
+    ...(tenant.scheduling === 'tenant' && isScheduled ? [{ type: SCHEDULED_ON_HOST, status: 'True' }] : []),
   ];
   const replaced = [...fromHost.map(conditionType), ...TEMPORARY_CONDITIONS, mirroredConditionType(tenant.name)];
   const own = listAt(source, 'status', 'conditions').filter((one) => !replaced.includes(conditionType(one)));
   const containers = Object.entries(STATUS_LISTS).map(([statuses, list]) => {
     const names = listAt(source, 'spec', list).map((container) => at(container, 'name'));
-    return [statuses, listAt(status, statuses).filter((container) => names.includes(at(container, 'name')))] as const;
+    const refused = list === 'ephemeralContainers' ? refusedContainerStatuses(source) : [];
+    const isShown = (name: Json | undefined): boolean =>
+      names.includes(name) && !refused.some((one) => at(one, 'name') === name);
+    return [statuses, [...listAt(status, statuses).filter((one) => isShown(at(one, 'name'))), ...refused]] as const;
   });
   // The order of conditions has no meaning, so the tenant's order is kept to save a write.
   const order = listAt(source, 'status', 'conditions').map(conditionType);
@@ -75,17 +84,18 @@ export function statusForTenant(copy: KubeObject, { source, tenant, cache }: Syn
   };
 }
 
-/** Binds the tenant's Pod to its copy's node. A Pod that named its node gets only the annotations of a Binding. */
-function bindToNode(source: KubeObject, copy: KubeObject, tenant: string): Write | undefined {
+/** Binds the tenant's Pod to its copy's node. A Pod that has its node already gets only the annotations of a Binding. */
+function bindToNode(source: KubeObject, copy: KubeObject, tenant: TenantConfig): Write | undefined {
   const nodeName = textAt(copy, 'spec', 'nodeName');
   if (!nodeName || source.metadata.deletionTimestamp) return undefined;
-  const annotations = { [PLACED_BY]: tenant, [PLACED_AS]: nameHash(keyOf(copy.metadata)) };
+  const annotations = { [PLACED_BY]: tenant.name, [PLACED_AS]: nameHash(keyOf(copy.metadata)) };
   const write = { on: 'source', label: 'its node', object: source } as const;
   if (!textAt(source, 'spec', 'nodeName')) return { ...write, do: 'bind', nodeName, annotations };
   // Two tenants of one cluster must not keep overwriting each other's name. A name from an exported manifest is
   // replaced when the copy starts.
-  const isExported = placedBy(source) === undefined && (hasStarted(copy) || isConditionTrue(copy, 'PodScheduled'));
-  if ((source.metadata.annotations?.[PLACED_BY] ?? tenant) !== tenant && !isExported) return undefined;
+  const isExported =
+    placedBy(source, tenant) === undefined && (hasStarted(copy) || isConditionTrue(copy, 'PodScheduled'));
+  if ((source.metadata.annotations?.[PLACED_BY] ?? tenant.name) !== tenant.name && !isExported) return undefined;
   const next = withValueAt(source, ['metadata', 'annotations'], { ...source.metadata.annotations, ...annotations });
   return { ...write, do: 'update', next };
 }
@@ -93,9 +103,9 @@ function bindToNode(source: KubeObject, copy: KubeObject, tenant: string): Write
 /** The Binding is sent before the status, because a Binding overwrites conditions. */
 export function nodeAndStatus(source: KubeObject, copy: KubeObject, context: SyncContext): Writes {
   if (wouldRunAgain(context, copy)) return [];
-  const tenant = context.tenant.name;
+  const { tenant } = context;
   // If one cluster is mirrored to several hosts, the Pod shows the status of the copy that gave it its node.
-  const isPlacedByAnother = (placedBy(source) ?? tenant) !== tenant;
+  const isPlacedByAnother = (placedBy(source, tenant) ?? tenant.name) !== tenant.name;
   const wouldGoBack = hasEnded(source) ? phaseOf(copy) !== phaseOf(source) : hasStarted(source) && !hasStarted(copy);
   if (isPlacedByAnother || wouldGoBack) return [bindToNode(source, copy, tenant)];
   // If only the copy is terminating, plan again: once the status shows the Pod as started, it must be deleted too.

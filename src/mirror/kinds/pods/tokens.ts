@@ -96,8 +96,7 @@ function tokenFor(key: string, projection: Json, context: SyncContext): string |
 /** Only a Pod that has a copy, or that may still get one, is given tokens. */
 function needsTokens({ source, tenant, cache }: SyncContext): boolean {
   return (
-    cache.hasCopy(PODS, source) ||
-    (!isPastScheduling(source) && isolationRefusals(source, tenant.isolation).length === 0)
+    cache.hasCopy(PODS, source) || (!isPastScheduling(source, tenant) && isolationRefusals(source, tenant).length === 0)
   );
 }
 
@@ -120,8 +119,9 @@ export const tokens: Companion = {
   fields: { fullyOwned: parsePaths('data') },
   cache: { readsMetadataOf: [SERVICE_ACCOUNTS] },
   translate,
-  // Once a Pod is scheduled, its tokens depend only on whether it has ended.
-  sourceVersion: (pod) => (isPastScheduling(pod) ? [pod.metadata.uid, hasEnded(pod)].join() : undefined),
+  // Once any scheduler has bound a Pod, its tokens depend only on whether it has ended.
+  sourceVersion: (pod) =>
+    isPastScheduling(pod, { scheduling: 'host' }) ? [pod.metadata.uid, hasEnded(pod)].join() : undefined,
 };
 
 /**

@@ -1,16 +1,12 @@
 // The changes to a running Pod that an ordinary patch of its copy cannot make.
 import { nameHash } from '../../../converge/names.js';
 import { stableJson } from '../../../json/text.js';
-import { at, listAt, objectAt, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
+import { at, entries, listAt, objectAt, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write } from '../../write.js';
 import { editAt } from '../editing.js';
-import { withDownwardApi } from './downward-api.js';
-import { isTolerationAllowed } from './scheduling.js';
-import { references } from './references.js';
-import { isolationRefusals } from './security.js';
-import { serviceVariables } from './service-env.js';
+import { isTolerationAllowed } from './tolerations.js';
 
 /**
  * An annotation on the copy, with a digest of the resources last sent. A change by the host's admission is thus no
@@ -42,9 +38,10 @@ export function resize(context: SyncContext, copy: KubeObject): Write[] {
           listAt(source, 'spec', list).find((other) => nameOf(other) === container.name),
           'resources',
         );
+        // Extended resources cannot be resized, and the copy may lack those that only the tenant's Node has.
         const merged = (key: string): JsonObject => ({
           ...objectAt(container, 'resources', key),
-          ...objectAt(wanted, key),
+          ...Object.fromEntries(entries(at(wanted, key)).filter(([name]) => !name.includes('/'))),
         });
         return wanted
           ? { ...container, resources: { limits: merged('limits'), requests: merged('requests') } }
@@ -84,35 +81,4 @@ export function narrowPlacement(context: SyncContext, copy: KubeObject): Write {
     ...(isGated && nodeAffinity && { affinity: { ...objectAt(copy, 'spec', 'affinity'), nodeAffinity } }),
   };
   return { on: 'copy', label: 'its placement', do: 'update', object: copy, next: { ...copy, spec } };
-}
-
-export function addEphemeralContainers(context: SyncContext, copy: KubeObject): Write | undefined {
-  const { source, tenant } = context;
-  const onHost = listAt(copy, 'spec', 'ephemeralContainers');
-  const isNew = (container: Json): boolean => !onHost.some((other) => nameOf(other) === nameOf(container));
-  const added = listAt(source, 'spec', 'ephemeralContainers')
-    .filter(isNew)
-    .filter((container) => {
-      const spec = { hostUsers: at(copy, 'spec', 'hostUsers'), ephemeralContainers: [container] };
-      const alone = { ...source, metadata: { name: '' }, spec };
-      const refusals = isolationRefusals(alone, tenant.isolation);
-      for (const { field, reason } of refusals) context.problems.refusePart(field, reason);
-      return refusals.length === 0;
-    });
-  if (added.length === 0) return undefined;
-  const pod = withDownwardApi(references({ ...source, spec: { ephemeralContainers: added } }, context.refer), source);
-  const variables = serviceVariables(context).map(([name, value]) => ({ name, value }));
-  const containers = listAt(context.withPatches(pod), 'spec', 'ephemeralContainers').map((container) => ({
-    ...objectAt(container),
-    env: [...variables, ...listAt(container, 'env')],
-  }));
-  const next = withValueAt(copy, ['spec', 'ephemeralContainers'], [...onHost, ...containers]);
-  return {
-    on: 'copy',
-    label: 'its ephemeral containers',
-    do: 'update',
-    object: copy,
-    next,
-    subresource: 'ephemeralcontainers',
-  };
 }
