@@ -4,10 +4,13 @@ import { pause, unlessAborted } from '../kube/abort.js';
 import { explainError } from '../kube/errors.js';
 import { PODS, SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
+import { backoffMs } from '../queue/backoff.js';
 import { ADMISSION_PATH, answerReview } from './admission.js';
-import { syncSpecOf, type GatewayOptions } from './options.js';
+import { GatewayHttpError, syncSpecOf, type GatewayOptions } from './options.js';
 import { checkTlsFiles, readTlsFiles, type TlsFiles } from './tls-files.js';
 import { KubeletApi } from './kubelet.js';
+import { MetricsApi } from './metrics/metrics-api.js';
+import { MetricsRegistration } from './metrics/registration.js';
 import { Reservations } from './reservations.js';
 import { GatewayServer } from './server.js';
 import { ServiceAdmission } from './service-admission.js';
@@ -16,6 +19,8 @@ import { registerWebhook } from './webhook.js';
 const TICK_MS = 1000;
 /** How often the webhook's registration is read. */
 const WEBHOOK_CHECK_MS = 10_000;
+/** How often the host is asked whether it serves metrics, and the APIService is read. */
+const METRICS_CHECK_MS = 30_000;
 
 /** Waits one tick. Returns false if the signal has aborted. */
 async function tick(signal: AbortSignal): Promise<boolean> {
@@ -53,20 +58,49 @@ async function reloadTlsFiles({ gateway, observer }: GatewayOptions, current: Tl
   }
 }
 
-/** Keeps the webhook registered, with the CA that is in use. */
-async function keepWebhookRegistered(options: GatewayOptions, tlsFiles: () => TlsFiles): Promise<void> {
-  const { observer, signal } = options;
-  let last: { ca: string; atMs: number } | undefined;
+/** Something that tells the tenant's API server to call the gateway. */
+interface Registration {
+  readonly subject: string;
+  readonly checkEveryMs: number;
+  /** Writes what differs. Returns false if the result is not final yet. */
+  reconcile(tlsFiles: TlsFiles): Promise<boolean>;
+}
+
+/** Checks a registration periodically, when the TLS files change, and with a backoff until its result is final. */
+async function keepRegistered(
+  { observer, signal }: GatewayOptions,
+  registration: Registration,
+  currentTlsFiles: () => TlsFiles,
+): Promise<void> {
+  const { subject, checkEveryMs } = registration;
+  let next: { tlsFiles: TlsFiles; atMs: number } | undefined;
+  let attempts = 0;
   do {
-    const { ca } = tlsFiles();
-    if (last?.ca === ca && performance.now() - last.atMs < WEBHOOK_CHECK_MS) continue;
-    try {
-      await unlessAborted(registerWebhook(options, ca), signal);
-      last = { ca, atMs: performance.now() };
-    } catch (error) {
-      if (!signal.aborted) observer.failed(`the Service webhook is not registered: ${explainError(error)}`);
-    }
+    const tlsFiles = currentTlsFiles();
+    if (next?.tlsFiles === tlsFiles && performance.now() < next.atMs) continue;
+    const isFinal = await unlessAborted(registration.reconcile(tlsFiles), signal).catch((error: unknown) => {
+      if (!signal.aborted) observer.failed(`${subject} is not registered: ${explainError(error)}`);
+      return false;
+    });
+    attempts = isFinal ? 0 : attempts + 1;
+    const delayMs = isFinal ? checkEveryMs : backoffMs(attempts, { baseMs: TICK_MS, capMs: checkEveryMs });
+    next = { tlsFiles, atMs: performance.now() + delayMs };
   } while (await tick(signal));
+}
+
+function registrationsOf(options: GatewayOptions, syncSpecs: readonly SyncSpec[]): Registration[] {
+  const metrics = new MetricsRegistration(options, syncSpecOf(syncSpecs, PODS) !== undefined);
+  const apiService: Registration = {
+    subject: 'the metrics API',
+    checkEveryMs: METRICS_CHECK_MS,
+    reconcile: async (tlsFiles) => metrics.reconcile(tlsFiles),
+  };
+  const webhook: Registration = {
+    subject: 'the Service webhook',
+    checkEveryMs: WEBHOOK_CHECK_MS,
+    reconcile: async ({ ca }) => registerWebhook(options, ca).then(() => true),
+  };
+  return syncSpecOf(syncSpecs, SERVICES) ? [webhook, apiService] : [apiService];
 }
 
 /**
@@ -78,7 +112,9 @@ export async function runGateway(options: GatewayOptions): Promise<void> {
   checkTlsFiles(gateway, tlsFiles);
   const syncSpecs = await waitForSyncSpecs(options);
   if (!syncSpecs) return;
-  const kubelet = new KubeletApi(options, syncSpecOf(syncSpecs, PODS));
+  const pods = syncSpecOf(syncSpecs, PODS);
+  const kubelet = new KubeletApi(options, pods);
+  const metrics = pods && new MetricsApi(options, pods.mapper);
   const services = syncSpecOf(syncSpecs, SERVICES);
   const reservations = services && new Reservations(options, services);
   const admission = reservations && new ServiceAdmission(options, services, reservations);
@@ -88,10 +124,16 @@ export async function runGateway(options: GatewayOptions): Promise<void> {
         ? answerReview(request, response, async (review) => admission?.admit(review, disconnected))
         : kubelet.logs(request, response, disconnected),
     upgrade: async (request, socket, disconnected) => kubelet.session(request, socket, disconnected),
+    aggregated: async (request, response, disconnected) => {
+      if (!metrics) throw new GatewayHttpError(404, "this cluster's Pods are not mirrored to a host");
+      await metrics.answer(request, response, disconnected);
+    },
   });
   await server.listen();
   reservations?.start();
-  const registered = services && keepWebhookRegistered(options, () => tlsFiles);
+  const registered = registrationsOf(options, syncSpecs).map(async (one) =>
+    keepRegistered(options, one, () => tlsFiles),
+  );
   try {
     while (await tick(signal)) {
       reservations?.reconcileAll();
@@ -104,5 +146,5 @@ export async function runGateway(options: GatewayOptions): Promise<void> {
   } finally {
     await server.close();
   }
-  await registered;
+  await Promise.all(registered);
 }

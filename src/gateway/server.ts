@@ -3,9 +3,12 @@ import { once } from 'node:events';
 import { STATUS_CODES, type IncomingMessage, type ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import type { Duplex } from 'node:stream';
-import { TLSSocket } from 'node:tls';
+import { TLSSocket, type DetailedPeerCertificate, type PeerCertificate } from 'node:tls';
 import { InputError } from '../yaml/input-error.js';
+import { CachedFetch } from '../kube/discovery/cached-fetch.js';
 import { errnoOf, explainError } from '../kube/errors.js';
+import { hasAllowedName, isTrustedChain, readFrontProxyTrust, type FrontProxyTrust } from './metrics/front-proxy.js';
+import { isAggregatedPath } from './metrics/metrics-call.js';
 import { GatewayHttpError, type GatewayOptions } from './options.js';
 import type { TlsFiles } from './tls-files.js';
 import { isClientOf } from './release-binding.js';
@@ -14,6 +17,8 @@ import { isClientOf } from './release-binding.js';
 export interface GatewayHandlers {
   request(request: IncomingMessage, response: ServerResponse, signal: AbortSignal): Promise<void>;
   upgrade(request: IncomingMessage, socket: Duplex, signal: AbortSignal): Promise<void>;
+  /** A call of the aggregation layer. Its client certificate reaches no other handler. */
+  aggregated(request: IncomingMessage, response: ServerResponse, signal: AbortSignal): Promise<void>;
 }
 
 /** The API server closes an idle connection after 90 s. We wait longer, so it never uses one that we have closed. */
@@ -25,6 +30,8 @@ const HANDSHAKE_MS = 10_000;
  * Each session and each followed log uses one connection. One tenant must not use up the process's file descriptors.
  */
 const MAX_CONNECTIONS = 1024;
+const FRONT_PROXY_TTL_MS = 10_000;
+const MAX_CHAIN_LENGTH = 5;
 
 /** OpenSSL's trust settings, which are appended to a certificate. This DER lists clientAuth as the only trusted use. */
 const TRUSTED_FOR_CLIENTS = Buffer.from('300c300a06082b06010505070302', 'hex');
@@ -55,12 +62,14 @@ export class GatewayServer {
   private readonly server: Server;
   /** All open sockets, including upgraded ones, which Node's server no longer tracks. */
   private readonly sockets = new Set<Duplex>();
+  private readonly frontProxyTrust: CachedFetch<FrontProxyTrust>;
 
   constructor(
     private readonly options: GatewayOptions,
     private tlsFiles: TlsFiles,
     handlers: GatewayHandlers,
   ) {
+    this.frontProxyTrust = new CachedFetch(async () => readFrontProxyTrust(options.virtual.client.cluster));
     this.server = createServer({
       ...secureContextOptions(tlsFiles),
       // `authenticate` verifies the certificate, so that it can report what is wrong.
@@ -87,22 +96,30 @@ export class GatewayServer {
       response.on('finish', () => {
         if (ca !== this.tlsFiles.ca) request.socket.destroySoon();
       });
-      void this.serve(request, response, async (signal) => handlers.request(request, response, signal)).then(
-        (rejection) => {
-          if (!rejection) return;
-          if (response.headersSent) response.destroy();
-          else response.writeHead(rejection.code, headersOf(rejection)).end(rejection.message);
-        },
-      );
+      const handle = async (socket: TLSSocket, signal: AbortSignal): Promise<void> => {
+        if (isAggregatedPath(request.url ?? '')) {
+          await this.authenticateFrontProxy(socket);
+          return handlers.aggregated(request, response, signal);
+        }
+        this.authenticate(socket);
+        return handlers.request(request, response, signal);
+      };
+      void this.serve(request, response, handle).then((rejection) => {
+        if (!rejection) return;
+        if (response.headersSent) response.destroy();
+        else response.writeHead(rejection.code, headersOf(rejection)).end(rejection.message);
+      });
     });
     this.server.on('upgrade', (request: IncomingMessage, socket: Duplex, head: Buffer) => {
       socket.on('error', () => socket.destroy()).unshift(head);
-      void this.serve(request, socket, async (signal) => handlers.upgrade(request, socket, signal)).then(
-        (rejection) => {
-          if (rejection)
-            socket.end(responseHead(rejection.code, headersOf(rejection)) + rejection.message, () => socket.destroy());
-        },
-      );
+      const handle = async (tlsSocket: TLSSocket, signal: AbortSignal): Promise<void> => {
+        this.authenticate(tlsSocket);
+        return handlers.upgrade(request, socket, signal);
+      };
+      void this.serve(request, socket, handle).then((rejection) => {
+        if (rejection)
+          socket.end(responseHead(rejection.code, headersOf(rejection)) + rejection.message, () => socket.destroy());
+      });
     });
   }
 
@@ -133,15 +150,15 @@ export class GatewayServer {
   }
 
   private async serve(
-    request: IncomingMessage,
+    { socket }: IncomingMessage,
     caller: ServerResponse | Duplex,
-    handle: (signal: AbortSignal) => Promise<void>,
+    handle: (socket: TLSSocket, signal: AbortSignal) => Promise<void>,
   ): Promise<GatewayHttpError | undefined> {
     const disconnected = new AbortController();
     caller.on('close', () => disconnected.abort());
     try {
-      this.authenticate(request);
-      await handle(disconnected.signal);
+      if (!(socket instanceof TLSSocket)) throw new Error('a call came without TLS');
+      await handle(socket, disconnected.signal);
       return undefined;
     } catch (error) {
       if (error instanceof GatewayHttpError) return error;
@@ -151,27 +168,59 @@ export class GatewayServer {
     }
   }
 
-  private authenticate({ socket }: IncomingMessage): void {
-    if (!(socket instanceof TLSSocket)) throw new Error('a call came without TLS');
-    const { gateway, observer } = this.options;
-    const certificate = socket.getPeerCertificate() as Partial<ReturnType<TLSSocket['getPeerCertificate']>> | null;
-    const refuse = (code: number, reason: string): GatewayHttpError => {
-      observer.warned(`the gateway refused a call: ${reason}`);
-      return new GatewayHttpError(code, reason);
-    };
-    if (!certificate?.raw) throw refuse(401, 'it came with no client certificate');
+  /** Accepts the API server's kubelet client certificate, which opens everything but the metrics API. */
+  private authenticate(socket: TLSSocket): void {
+    const certificate = socket.getPeerCertificate() as Partial<PeerCertificate> | null;
+    if (!certificate?.raw) throw this.refuse(401, 'it came with no client certificate');
     if (!socket.authorized)
-      throw refuse(401, `its client certificate is not trusted (${String(socket.authorizationError)})`);
-    if (certificate.subject?.CN !== gateway.clientName)
-      throw refuse(403, "its client certificate's common name is not gateway.clientName");
-    if (
-      !isClientOf(new X509Certificate(certificate.raw), new X509Certificate(this.tlsFiles.cert), gateway.address.host)
-    )
-      throw refuse(
+      throw this.refuse(401, `its client certificate is not trusted (${String(socket.authorizationError)})`);
+    if (certificate.subject?.CN !== this.options.gateway.clientName)
+      throw this.refuse(403, "its client certificate's common name is not gateway.clientName");
+    this.checkRelease(new X509Certificate(certificate.raw));
+  }
+
+  /** Accepts the API server's front-proxy client certificate, which opens only the metrics API. */
+  private async authenticateFrontProxy(socket: TLSSocket): Promise<void> {
+    const chain = peerChainOf(socket);
+    const [certificate] = chain;
+    if (!certificate) throw this.refuse(401, 'it came with no client certificate');
+    const trust = await this.frontProxyTrust.fetchedSince(performance.now() - FRONT_PROXY_TTL_MS);
+    if (!isTrustedChain(chain, trust, Date.now()))
+      throw this.refuse(
+        401,
+        "its client certificate is not trusted by the API server's --requestheader-client-ca-file",
+      );
+    if (!hasAllowedName(certificate, trust))
+      throw this.refuse(
+        403,
+        "its client certificate's common name is not in the API server's --requestheader-allowed-names",
+      );
+    this.checkRelease(certificate);
+  }
+
+  private checkRelease(client: X509Certificate): void {
+    if (!isClientOf(client, new X509Certificate(this.tlsFiles.cert), this.options.gateway.address.host))
+      throw this.refuse(
         403,
         "its client certificate was not issued for this gateway, so it is another release's API server",
       );
   }
+
+  private refuse(code: number, reason: string): GatewayHttpError {
+    this.options.observer.warned(`the gateway refused a call: ${reason}`);
+    return new GatewayHttpError(code, reason);
+  }
+}
+
+/** The client's certificate and its issuers, none of which is verified. */
+function peerChainOf(socket: TLSSocket): X509Certificate[] {
+  const chain: X509Certificate[] = [];
+  let link = socket.getPeerCertificate(true) as Partial<DetailedPeerCertificate> | null | undefined;
+  while (link?.raw && chain.length < MAX_CHAIN_LENGTH) {
+    chain.push(new X509Certificate(link.raw));
+    link = link.issuerCertificate === link ? undefined : link.issuerCertificate;
+  }
+  return chain;
 }
 
 function headersOf({ message }: GatewayHttpError): Record<string, string> {

@@ -2,6 +2,7 @@ import { recordNamesOf } from '../../commands/bundle-record.js';
 import { EXIT } from '../../runtime/exit-status.js';
 import { checkConfig } from '../../runtime/setup/setup.js';
 import { RECORD_TYPE, SECRETS } from '../../converge/record/store.js';
+import { RegistrationStore } from '../../gateway/metrics/registration-store.js';
 import { findReservations } from '../../gateway/reservations.js';
 import { removeWebhook } from '../../gateway/webhook.js';
 import { keyOf } from '../../kube/object.js';
@@ -48,6 +49,8 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
       ? 0
       : await removeOurFinalizers(tenant, syncSpecs, (await virtual()).client.cluster);
     if (tenant.gateway && !options.hostOnly) await removeWebhook(tenant.name, (await virtual()).client.cluster);
+    // An APIService that a former gateway left would block the deletion of namespaces, so this needs no `gateway`.
+    if (!options.hostOnly) await new RegistrationStore((await virtual()).client.cluster, tenant.name).removeAll();
     for (const { resource, object } of doomed) await deleteIfPresent(cluster, resource, object);
     const lease = config.leaderElection && (await cluster.get(LEASES, recordName(tenant)));
     if (lease) await deleteIfPresent(cluster, LEASES, lease);

@@ -1,5 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { clientPin, clientPinIn, gatewayOrganization, gatewayOrganizationIn } from '../../gateway/release-binding.js';
+import { METRICS_SERVER_NAME } from '../../kinds/metrics-api.js';
 import { formatKubeconfig } from '../../kube/auth/format-kubeconfig.js';
 import type { SecretFiles, SecretPart } from './release.js';
 import {
@@ -116,7 +117,7 @@ function secretLayouts(identity: ControlPlaneIdentity): Record<Exclude<SecretPar
         scheduler: ['ca', { commonName: 'system:kube-scheduler' }],
         etcd: ['etcd-ca', { commonName: 'etcd', hosts: ['127.0.0.1'], isPeer: true }],
         'etcd-client': ['etcd-ca', { commonName: 'kube-apiserver-etcd-client' }],
-        'front-proxy-client': ['front-proxy-ca', { commonName: 'front-proxy-client' }],
+        'front-proxy-client': ['front-proxy-ca', { commonName: 'front-proxy-client', organizations }],
         [KUBELET_CLIENT]: ['gateway-ca', { commonName: 'kube-apiserver-kubelet-client', organizations }],
       },
     },
@@ -128,7 +129,7 @@ function secretLayouts(identity: ControlPlaneIdentity): Record<Exclude<SecretPar
           'gateway-ca',
           {
             commonName: 'vcsync-gateway',
-            hosts: [gatewayHost],
+            hosts: [gatewayHost, METRICS_SERVER_NAME],
             organizations,
             organizationalUnit: identity.oldClientPin,
           },
