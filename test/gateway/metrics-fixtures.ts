@@ -115,7 +115,8 @@ export async function newMetricsTenant(world: MetricsWorld, virtual = world.virt
   onTestFinished(async () => {
     const webhooks = await virtual.list('mutatingwebhookconfigurations');
     for (const object of [...(await registered()), ...webhooks, ...(await virtual.list('nodes'))])
-      await virtual.delete(object);
+      // The API server deletes a Service's Endpoints with it.
+      if (await virtual.read(object)) await virtual.delete(object);
   });
   const read = async (path: string, accept?: string): Promise<any> =>
     virtual.cluster.request({ method: 'GET', path: ROOT + path, accept });

@@ -4,6 +4,7 @@ import { discoverCapabilities } from '../../src/bundle/source/render/capabilitie
 import { gatewayOrganization } from '../../src/gateway/release-binding.js';
 import { toHostMapper } from '../../src/mirror/mapping/mappers.js';
 import { PODS } from '../../src/mirror/resources.js';
+import { freePort } from '../../src/sandbox/ports.js';
 import { NO_WRITES } from '../support/world.js';
 import { CLIENT_NAME } from './fixtures.js';
 import {
@@ -80,7 +81,7 @@ test("the tenant reads only its own Pods' metrics, under its own names", async (
   expect(table.rows.map(({ cells }: any) => cells)).toEqual([['web', '105m', '2Mi', '15s']]);
 
   hostMetrics.items.push({ padding: 'x'.repeat(33 * 2 ** 20) });
-  await expect.poll(async () => tenant.read(pods).catch(({ code }) => code)).toBe(503);
+  await expect.poll(async () => tenant.read(pods).catch((error: unknown) => (error as any).code)).toBe(503);
 });
 
 test('each client certificate opens only its own paths', async () => {
@@ -172,9 +173,28 @@ test("the tenant's own APIService is left alone, and so is a cluster without the
   await world.virtual.patch(own, { metadata: { labels: null } });
 });
 
+test('two replicas agree, also while only one has a certificate with the name', async () => {
+  await serveHostMetrics(world);
+  const tenant = await newMetricsTenant(world);
+  tenant.config.leaderElection = true;
+  await tenant.start();
+  await tenant.isServed();
+  await expect.poll(async () => isAvailableIn(world.virtual)).toBe(true);
+  await expect.poll(async () => (await tenant.registered()).length).toBe(3);
+  await tenant.writes();
+
+  await tenant.serveAt('127.0.0.1', []);
+  tenant.entry.gateway.listen = `127.0.0.1:${await freePort()}`;
+  const proxy = await tenant.proxy('virtual');
+  await tenant.start();
+  // The ClusterRole is the last object that a replica checks.
+  await expect.poll(() => proxy.requests({ name: 'vcsync-metrics-reader' })).not.toEqual([]);
+  expect((await tenant.writes()).virtual).toEqual([]);
+});
+
 test.skipIf(!OWN_IP)('the Service takes the form that the API server can resolve', async () => {
   await serveHostMetrics(world);
-  const kinds = async ({ registered }: typeof direct) => (await registered()).map(({ kind }) => kind);
+  const kinds = async (tenant: typeof direct) => (await tenant.registered()).map(({ kind }) => kind);
   const direct = await newMetricsTenant(world);
   await direct.serveAt(OWN_IP!);
   const process = await direct.run();

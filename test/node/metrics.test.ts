@@ -47,7 +47,9 @@ async function serveHostMetrics() {
     },
   });
   // These hooks run in reverse order, so the APIService goes before its server and is never left unavailable.
-  const stop = async () => void (await host.run('delete', API_SERVICE, '--ignore-not-found'));
+  const stop = async () => {
+    await host.run('delete', API_SERVICE, '--ignore-not-found');
+  };
   onTestFinished(stop);
   await host.run('wait', '--for=condition=Available', '--timeout=120s', API_SERVICE);
   return { stop };
