@@ -20,12 +20,15 @@ beforeAll(async () => {
 const certificates = async () =>
   vcsync(['certificates', 'team-a', '-n', 'chart', '--kubeconfig', kubeconfig, '--url=https://team-a.example.test']);
 
-it("keeps every certificate and key but the gateway's, which now names its release", async () => {
+it("keeps every certificate and key but the gateway's and the front proxy's, which now name their release", async () => {
   setDateAfter(stored('authority'), DAY_MS);
   await certificates();
-  expect(await writes()).toEqual(['host: update secrets team-a-syncer']);
-  const anew = { 'gateway.crt': expect.any(String), 'gateway.key': expect.any(String) };
-  expect((await world.host.read(stored('syncer'))).data).toEqual({ ...stored('syncer').data, ...anew });
+  expect(await writes()).toEqual(['host: update secrets team-a-control-plane', 'host: update secrets team-a-syncer']);
+  const issued = { syncer: ['gateway'], 'control-plane': ['front-proxy-client', 'scheduler'] };
+  for (const [part, stems] of Object.entries(issued)) {
+    const anew = stems.flatMap((stem) => [`${stem}.crt`, `${stem}.key`]).map((file) => [file, expect.any(String)]);
+    expect((await world.host.read(stored(part))).data).toEqual({ ...stored(part).data, ...Object.fromEntries(anew) });
+  }
   expect((await certificates()).stdout).toBe('Nothing is due.\n');
 });
 
@@ -46,5 +49,13 @@ it('renews the certificates that are due under the stored authorities, with the 
       const signer = authorities.findIndex(({ publicKey }) => certificate.verify(publicKey));
       return { file, commonName: /CN=.*/.exec(subject)?.[0], subjectAltName, keyUsage, signer };
     });
-  for (const old of parts.map(stored)) expect(summary(await world.host.read(old))).toEqual(summary(old));
+  // Since the first release, the scheduler has got a certificate, and the gateway's has got the metrics Service's name.
+  const withMetricsName = (one: ReturnType<typeof summary>[number]) =>
+    one.file === 'gateway.crt'
+      ? { ...one, subjectAltName: `${one.subjectAltName}, DNS:vcsync-metrics.kube-system.svc` }
+      : one;
+  for (const old of parts.map(stored)) {
+    const renewed = summary(await world.host.read(old)).filter(({ file }) => !file.startsWith('scheduler.'));
+    expect(renewed).toEqual(summary(old).map(withMetricsName));
+  }
 });

@@ -3,6 +3,7 @@ import type { RecordState } from '../../../converge/record/record.js';
 import type { HelmCapabilities } from '../../../converge/record/runs.js';
 import { targetKey } from '../../../converge/target.js';
 import { listAt, textAt } from '../../../json/value.js';
+import { API_SERVICES, isGatewayApiService, METRICS_API_VERSION, METRICS_KINDS } from '../../../kinds/metrics-api.js';
 import { fetchGroups, type GroupVersion } from '../../../kube/discovery/api-groups.js';
 import type { Cluster } from '../../../kube/client/cluster.js';
 import { explainError } from '../../../kube/errors.js';
@@ -13,7 +14,6 @@ import { SourceError } from '../errors.js';
 /** The capabilities must fit on Helm's command line, and in the bundle's record beside its inventory. */
 const MAX_CAPABILITIES_KIB = 512;
 const DISCOVERY_CONCURRENCY = 8;
-const API_SERVICES = { group: 'apiregistration.k8s.io', plural: 'apiservices' };
 
 async function fetchKinds(cluster: Cluster, listed: GroupVersion): Promise<string[]> {
   const path = groupVersionPath(listed);
@@ -30,6 +30,11 @@ async function namesOf(cluster: Cluster, listed: GroupVersion, record: RecordSta
     return [apiVersion, ...kinds.map((kind) => `${apiVersion}/${kind}`)];
   } catch (error) {
     const name = `${listed.version}.${listed.group}`;
+    // The gateway's metrics API is unavailable for a moment after each restart of the syncer, and its kinds are known.
+    const apiService =
+      apiVersion === METRICS_API_VERSION ? await cluster.get(API_SERVICES, { name }).catch(() => undefined) : undefined;
+    if (apiService && isGatewayApiService(apiService))
+      return [apiVersion, ...Object.values(METRICS_KINDS).map((kind) => `${apiVersion}/${kind}`)];
     // The chart itself runs the server that is down, so this render may be the one that repairs it.
     if (record?.inventory[targetKey(API_SERVICES, { name })]) {
       const stored = record.runs?.accepted?.capabilities?.apiVersions ?? [];

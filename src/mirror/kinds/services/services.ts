@@ -5,6 +5,7 @@ import type { TenantConfig } from '../../../config/schema.js';
 import { parsePath, parsePaths, type FieldPath } from '../../../json/path.js';
 import { at, listAt, own, type Json, type JsonObject } from '../../../json/value.js';
 import type { Refusal } from '../../../kinds/inquiry.js';
+import { isMetricsService } from '../../../kinds/metrics-api.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt, renameAt, without } from '../editing.js';
 import { copyStatus } from '../write-builders.js';
@@ -33,9 +34,12 @@ const PORTS: ListShape = {
   items: { type: 'any', typed: false },
 };
 
-/** The tenant's API server manages this Service and its endpoints itself, so they are not mirrored. */
-export const isApiService = ({ metadata }: KubeObject): boolean =>
-  metadata.namespace === 'default' && metadata.name === 'kubernetes';
+/**
+ * Whether the Service leads to the tenant's API server or to the gateway's metrics API. Each of those manages its
+ * Service and endpoints itself, so they are not mirrored.
+ */
+export const isApiService = (service: KubeObject): boolean =>
+  (service.metadata.namespace === 'default' && service.metadata.name === 'kubernetes') || isMetricsService(service);
 
 /**
  * Whether the tenant chose a node port. An allocated port has no field manager, and one that we copied back has only
