@@ -26,6 +26,15 @@ tenant:
   preset: workloads
   # The most data that the syncer caches for this tenant. Raise it together with the syncer's memory limit.
   limits: { bytes: 192Mi }
+  toHost:
+    # The tenant's own NetworkPolicies. They can narrow what networkPolicy below allows, and cannot widen it.
+    networkpolicies: true
+    # Before you turn on Ingresses, list the tenant's host names below.
+    ingresses: false
+  isolation:
+    allow:
+      # The host names that the tenant may claim, such as ['*.team-a.example.com']. An empty list allows none.
+      hostnames: []
   fromHost:
     # The tenant sees and may name the host's StorageClasses that have this label. A PVC that names no class gets the
     # host's default class.

@@ -1,5 +1,6 @@
 import { isIP } from 'node:net';
 import * as z from 'zod';
+import { networkPolicyLimitsSchema } from './network-policy-schema.js';
 import { orEmpty, textSchema } from './schema-parts.js';
 
 export type IsolationConfig = z.output<typeof isolationSchema>;
@@ -22,6 +23,10 @@ const ranges = (description: string): z.ZodType<string[]> =>
 
 const globs = (description: string): z.ZodType<string[]> => orEmpty(z.array(textSchema), []).describe(description);
 
+const hostnamePatternSchema = z.string().regex(/^(\*\.)?[a-z0-9-]+(\.[a-z0-9-]+)*$/, {
+  error: 'must be a name such as shop.example.com or *.example.com, in lower case and with no final dot',
+});
+
 const allowSchema = z.strictObject({
   privileged: z.boolean().default(false).describe('Allows everything that the baseline Pod Security Standard forbids.'),
   nodeName: z.boolean().default(false).describe('Allows a Pod to choose its node by name.'),
@@ -35,9 +40,16 @@ const allowSchema = z.strictObject({
   storageClasses: globs("Globs for the host's StorageClasses that may be used."),
   ingressClasses: globs("Globs for the host's IngressClasses that may be used."),
   runtimeClasses: globs("Globs for the host's RuntimeClasses that may be used."),
+  runtimeHandlers: globs('Globs for the handlers of the RuntimeClasses that `toHost.runtimeclasses` mirrors.'),
   priorityClasses: globs("Globs for the host's PriorityClasses that may be used."),
   gatewayClasses: globs("Globs for the host's GatewayClasses that may be used."),
   gateways: globs("Globs for the host's Gateways, as NAMESPACE/NAME, that routes may attach to."),
+  hostnames: z
+    .array(hostnamePatternSchema)
+    .optional()
+    .describe(
+      'The host names that Ingresses, Gateways and routes may use. `*.example.com` means every name below example.com. If omitted, any name.',
+    ),
 });
 
 const tolerationSchema = z.strictObject({
@@ -62,4 +74,9 @@ const forceSchema = z.strictObject({
 export const isolationSchema = z.strictObject({
   allow: orEmpty(allowSchema, {}).describe('Allows what is refused or dropped by default.'),
   force: orEmpty(forceSchema, {}).describe('Fields that are set on every new Pod.'),
+  networkPolicy: networkPolicyLimitsSchema
+    .optional()
+    .describe(
+      "The most that the tenant's mirrored NetworkPolicies can allow. The chart sets it from its own `networkPolicy`. If omitted, there is no limit.",
+    ),
 });

@@ -74,6 +74,7 @@ describe('a valid config', () => {
               storageClasses: [],
               ingressClasses: [],
               runtimeClasses: [],
+              runtimeHandlers: [],
               priorityClasses: [],
               gatewayClasses: [],
               gateways: [],

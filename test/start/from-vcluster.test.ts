@@ -122,6 +122,15 @@ it('makes a bundle of a chart, and says how to fetch it with no credential', asy
   expect(stdout + stderr).not.toContain('hunter2');
 });
 
+it("gives a tenant that had vcluster's virtual scheduler a scheduler of its own", async () => {
+  const { tenants, keys } = await convert({
+    controlPlane: { advanced: { virtualScheduler: { enabled: true }, defaultImageRegistry: 'example.com' } },
+    sync: { toHost: { pods: { hybridScheduling: { enabled: true, hostSchedulers: ['gpu'] } } } },
+  });
+  expect(tenants[0].scheduling).toBe('tenant');
+  expect(keys.toSorted()).toEqual(['controlPlane.advanced.defaultImageRegistry', 'sync.toHost.pods.hybridScheduling']);
+});
+
 it.each([
   ['sync: { toHost: { services: { enabeld: false } } }', ['sync.toHost.services.enabeld']],
   ['sync: { toHost: { ingress: { enabled: true } } }', ['sync.toHost.ingress']],

@@ -7,6 +7,18 @@
 {{- if and (eq $tenant.preset "workloads") (not $tenant.hostsFileImage) (not .Values.imagePullSecrets) }}
 {{- $_ := set $tenant "hostsFileImage" (include "vcsync.image" .) }}
 {{- end }}
+{{- if and .Values.networkPolicy.enabled (include "vcsync.mirrorsNetworkPolicies" .) }}
+{{- $isolation := $tenant.isolation | default dict }}
+{{- if hasKey $isolation "networkPolicy" }}
+{{- fail "tenant.isolation.networkPolicy is set by the chart while networkPolicy.enabled is true; remove it, and put your rules into networkPolicy.extraIngress and networkPolicy.extraEgress" }}
+{{- end }}
+{{- $rules := include "vcsync.networkRules" . | fromYaml }}
+{{- $limits := dict "ingress" $rules.ingress "egress" (append $rules.egress $rules.dns) }}
+{{- if .Values.controlPlane.enabled }}
+{{- $_ := set $limits "apiServer" $rules.apiServer }}
+{{- end }}
+{{- $_ := set $tenant "isolation" (set $isolation "networkPolicy" $limits) }}
+{{- end }}
 {{- $gateway := dict "listen" ":10250" "address" (include "vcsync.gatewayAddress" .) }}
 {{- if .Values.controlPlane.enabled }}
 {{- $_ := set $tenant "kubeconfig" "tenant.kubeconfig" }}

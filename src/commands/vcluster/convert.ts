@@ -27,6 +27,8 @@ export interface VclusterConversion {
 
 const SECTIONS = ['sync', 'policies', 'experimental'];
 const OUTSIDE = 'only sync, policies and experimental.deploy are converted';
+const SCHEDULER_NOTE =
+  "With scheduling: tenant, a kube-scheduler must run in the tenant's cluster; vcsync's chart starts one";
 const HOST_SUFFIX = '-host';
 const MAX_NAME_LENGTH = 63;
 
@@ -70,7 +72,15 @@ function notesOn({ toHost, fromHost }: Record<'toHost' | 'fromHost', JsonObject>
       'Pods are held to the baseline Pod Security Standard; set isolation.allow.privileged to turn that off',
     toHost.persistentvolumeclaims !== false && classNote('storageclasses', 'storageClasses', 'A PersistentVolumeClaim'),
     isObject(toHost.ingresses) && classNote('ingressclasses', 'ingressClasses', 'An Ingress'),
+    isObject(toHost.networkpolicies) &&
+      "A mirrored NetworkPolicy can allow traffic that the host's policies do not; turn on networkPolicy in vcsync's chart, or set isolation.networkPolicy",
   ].filter((note) => note !== false);
+}
+
+/** The key is read only if it is set, so that the rest of `controlPlane` is otherwise reported as one key. */
+function hasVirtualScheduler(root: ValuesKey): boolean {
+  const key = root.at('controlPlane', 'advanced', 'virtualScheduler', 'enabled');
+  return key.isSet && key.flag() === true;
 }
 
 /** Converts a vcluster.yaml. Throws an `InputError` for a value that vcluster would reject too. */
@@ -82,6 +92,7 @@ export function convertVcluster(
   const root = rootOf(documents, file);
   const { force, ...sync } = syncOf(root.at('sync'), location.hostNamespace);
   const podSecurity = podSecurityOf(root.at('policies'), location);
+  const hasScheduler = hasVirtualScheduler(root);
   const deploy = root.at('experimental', 'deploy', 'vcluster');
   const bundles = [...manifestBundles(deploy, location), ...chartBundles(deploy.at('helm'))];
   const tenant = {
@@ -89,6 +100,7 @@ export function convertVcluster(
     ...location.virtual,
     hostNamespace: location.hostNamespace,
     preset: 'workloads',
+    scheduling: hasScheduler ? 'tenant' : undefined,
     clusterDomain: root.at('networking', 'advanced', 'clusterDomain').text(),
     toHost: unlessEmpty(sync.toHost),
     fromHost: unlessEmpty(sync.fromHost),
@@ -111,6 +123,6 @@ export function convertVcluster(
       tenants: [tenant, ...(forHost ? [forHost] : [])],
     },
     omitted: root.omitRest('vcsync does not know this key; check its spelling'),
-    notes: [...notesOn(sync, podSecurity), ...(forHost ? [hostNote] : [])],
+    notes: [...notesOn(sync, podSecurity), ...(hasScheduler ? [SCHEDULER_NOTE] : []), ...(forHost ? [hostNote] : [])],
   };
 }

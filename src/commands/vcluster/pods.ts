@@ -44,7 +44,11 @@ export function podSettings(pods: ValuesKey): { patches: JsonObject[]; force: Js
   pods
     .at('rewriteHosts')
     .omitIfOn("vcsync adds no container to rewrite /etc/hosts; look up a Pod's full name in the tenant's DNS", true);
-  pods.at('hybridScheduling').omitIfOn("the host's default scheduler places every Pod");
+  pods
+    .at('hybridScheduling')
+    .omitIfOn(
+      "a Pod cannot choose one of the host's schedulers; to have the tenant's own scheduler choose nodes, set scheduling: tenant",
+    );
   return {
     patches: [
       ...imagePatches(pods.at('translateImage')),

@@ -25,7 +25,7 @@ const OPTIONAL_TO_HOST = [
   'serviceAccounts',
   'storageClasses',
 ];
-/** `auto` turns these on only for a scheduler in the tenant's cluster, which vcsync does not have. */
+/** vcluster's `auto` turns these on for a scheduler in the tenant's cluster. Here the host's scheduler checks volumes. */
 const CSI_IMPORTS = ['csiDrivers', 'csiNodes', 'csiStorageCapacities'];
 const CLASS_IMPORTS = ['storageClasses', 'ingressClasses', 'runtimeClasses', 'priorityClasses'];
 

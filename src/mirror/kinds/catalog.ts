@@ -7,8 +7,10 @@ import { events } from './events.js';
 import { ingresses } from './traffic/ingresses.js';
 import { nodes } from './nodes.js';
 import { pods } from './pods/pods.js';
-import { podDisruptionBudgets, networkPolicies } from './policies.js';
+import { networkPolicies } from './network-policies/network-policies.js';
+import { podDisruptionBudgets } from './policies.js';
 import { importedPriorityClasses, priorityClasses } from './priority-classes.js';
+import { runtimeClasses } from './runtime-classes.js';
 import { services } from './services/services.js';
 import { storageClasses } from './storage/storage-classes.js';
 import { persistentVolumes } from './storage/persistent-volumes.js';
@@ -38,6 +40,7 @@ export const TO_HOST: readonly KindSync[] = [
   ingresses,
   networkPolicies,
   priorityClasses,
+  runtimeClasses,
   serviceAccounts,
   storageClasses,
   persistentVolumes,

@@ -2,7 +2,7 @@ import { numberAt, type JsonObject } from '../../json/value.js';
 import { editAt } from './editing.js';
 import type { KindSync } from '../kind.js';
 import type { SyncContext } from '../sync-context.js';
-import { POD_DISRUPTION_BUDGETS, NETWORK_POLICIES } from '../resources.js';
+import { POD_DISRUPTION_BUDGETS } from '../resources.js';
 
 export const selectorInOwnNamespace =
   ({ mapper, source }: SyncContext) =>
@@ -28,26 +28,5 @@ export const podDisruptionBudgets: KindSync = {
   toHost: (copy, context) =>
     editAt(editAt(copy, 'spec.selector', selectorInOwnNamespace(context)), 'spec', (spec) =>
       withAbsoluteMinAvailable(spec, context),
-    ),
-};
-
-function hostPeer(peer: JsonObject, { mapper, source }: SyncContext): JsonObject {
-  const { ipBlock, podSelector, namespaceSelector } = peer;
-  const selectedNamespaces = namespaceSelector
-    ? { selector: namespaceSelector }
-    : { names: [source.metadata.namespace ?? ''] };
-  return ipBlock ? peer : { podSelector: mapper.translateSelector(podSelector, selectedNamespaces) };
-}
-
-export const networkPolicies: KindSync = {
-  resource: NETWORK_POLICIES,
-  lifecycle: 'plain',
-  toHost: (copy, context) =>
-    ['spec.ingress[*].from[*]', 'spec.egress[*].to[*]'].reduce(
-      (policy, path) => editAt(policy, path, (peer) => hostPeer(peer, context)),
-      editAt(copy, 'spec', (spec) => ({
-        ...spec,
-        podSelector: selectorInOwnNamespace(context)(spec.podSelector as JsonObject | undefined),
-      })),
     ),
 };

@@ -1,6 +1,7 @@
 import { FieldOwnership } from '../../../compare/ownership.js';
 import { at, entries, equal, listAt, own, textAt, withValueAt, type Json } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
+import { RUNTIME_CLASSES } from '../../resources.js';
 import type { SyncContext } from '../../sync-context.js';
 import { APP_ARMOR, CONTAINER_LISTS, DEFAULT_CAPABILITIES } from './security.js';
 
@@ -173,12 +174,19 @@ export function weakenedFields(wanted: KubeObject, copy: KubeObject): string[] {
   return [...new Set([...brokenRules(POD, 'spec', wanted.spec, copy.spec), ...inContainers, ...inVolumes])];
 }
 
+/** Returns the host's name for the Pod's RuntimeClass, if the copy was created with a mirrored class. */
+function mirroredRuntimeClass({ source, refer }: SyncContext, copy: KubeObject): string | undefined {
+  const name = textAt(source, 'spec', 'runtimeClassName');
+  const onHost = name && refer(RUNTIME_CLASSES, { name }).name;
+  return onHost === at(copy, 'spec', 'runtimeClassName') ? onHost : undefined;
+}
+
 /** Warns of each field in which the host has made a Pod less confined than it was sent. */
 export function warnOfWeakenedFields(context: SyncContext, copy: KubeObject): void {
   const { source, tenant } = context;
-  const forcedClass = tenant.isolation.force.runtimeClassName;
+  const runtimeClass = tenant.isolation.force.runtimeClassName ?? mirroredRuntimeClass(context, copy);
   const configured = context.withPatches(
-    forcedClass ? withValueAt(source, ['spec', 'runtimeClassName'], forcedClass) : source,
+    runtimeClass ? withValueAt(source, ['spec', 'runtimeClassName'], runtimeClass) : source,
   );
   const weakened = weakenedFields(configured, copy);
   // A setting that was configured after the copy was created was never sent. A field that admission removed from our

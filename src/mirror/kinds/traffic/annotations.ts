@@ -11,6 +11,7 @@ import { CONFIG_MAPS, INGRESS_CLASSES, INGRESSES, SERVICES } from '../../resourc
 import { translatedName } from '../../mapping/names.js';
 import { translateServiceHost, translateUpstreamUrl } from './annotation-urls.js';
 import { withIssuerOnHost } from './cert-manager.js';
+import { withAllowedServiceHostnames } from './hostname-limit.js';
 import { REPLICATION_KEYS } from '../config-data.js';
 
 // Translates the annotations that the host's controllers read on an Ingress, a Gateway, a Gateway API route, or a
@@ -162,7 +163,7 @@ export function withHostAnnotations(copy: KubeObject, context: SyncContext): Kub
  * the annotation may be meant for a controller in the tenant's cluster.
  */
 export function withServiceAnnotationsOnHost(copy: KubeObject, context: SyncContext): KubeObject {
-  return mapAnnotations(withIssuerOnHost(copy, context), (key, value) => {
+  return mapAnnotations(withIssuerOnHost(withAllowedServiceHostnames(copy, context), context), (key, value) => {
     try {
       return translateAnnotation(key, value, context);
     } catch (error) {

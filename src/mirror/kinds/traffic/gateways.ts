@@ -12,9 +12,16 @@ import { withEscapedKeys } from '../../mapping/escaped-keys.js';
 import type { TranslateStatus } from '../custom/status.js';
 import { refusePrivilegedAnnotations } from '../pods/security.js';
 import { annotationReferences, refuseReferenceAnnotations, withHostAnnotations } from './annotations.js';
+import {
+  allowedPartOfGateway,
+  allowedPartOfPortRoute,
+  allowedPartOfRoute,
+  withHostnameLimit,
+  type AllowedPart,
+} from './hostname-limit.js';
 
 /** The resource and the status writes depend on the CRDs, so they are added after the CRDs have been read. */
-interface GatewayKind extends Pick<KindSync, 'references' | 'toHost'> {
+interface GatewayKind extends Required<Pick<KindSync, 'references' | 'toHost'>> {
   readonly translateStatus?: TranslateStatus;
 }
 
@@ -131,8 +138,13 @@ const routes: GatewayKind = {
   },
 };
 
+function limited(kind: GatewayKind, allowedPart: AllowedPart): GatewayKind {
+  return { ...kind, toHost: withHostnameLimit(allowedPart, kind.toHost) };
+}
+
 /** The Gateway API kinds, by plural. Their versions come from the host's CRDs. */
 export const GATEWAY_KINDS: ReadonlyMap<string, GatewayKind> = new Map([
-  ['gateways', gateways],
-  ...['httproutes', 'grpcroutes', 'tlsroutes', 'tcproutes', 'udproutes'].map((plural) => [plural, routes] as const),
+  ['gateways', limited(gateways, allowedPartOfGateway)],
+  ...['httproutes', 'grpcroutes', 'tlsroutes'].map((plural) => [plural, limited(routes, allowedPartOfRoute)] as const),
+  ...['tcproutes', 'udproutes'].map((plural) => [plural, limited(routes, allowedPartOfPortRoute)] as const),
 ]);
