@@ -62,6 +62,7 @@ describe('a valid config', () => {
           bundles: [],
           clusterDomain: 'cluster.local',
           dnsService: 'kube-system/kube-dns',
+          scheduling: 'host',
           isolation: {
             allow: {
               privileged: false,

@@ -43,7 +43,7 @@ export function podSettings(pods: ValuesKey): { patches: JsonObject[]; force: Js
   if (tokens.flag() === false) tokens.omit("a Pod's tokens are always kept in a Secret");
   pods
     .at('rewriteHosts')
-    .omitIfOn("vcsync adds no container to rewrite /etc/hosts; look up a Pod's full name in the tenant's DNS", true);
+    .omitIfOn("set hostsFileImage to an image with sh, as the chart does by default", true);
   pods
     .at('hybridScheduling')
     .omitIfOn(

@@ -7,6 +7,7 @@ import { NAMESPACES, NODES, PODS, SERVICE_ACCOUNTS } from '../../resources.js';
 import type { SyncContext } from '../../sync-context.js';
 import { refusalsOf, refuseAll } from '../../untranslatable.js';
 import type { Writes } from '../../write.js';
+import { networkPolicyLabels } from '../network-policies/pod-labels.js';
 import { warnOfWeakenedFields } from './weakened-security.js';
 import { withDownwardApi } from './downward-api.js';
 import { addEphemeralContainers } from './ephemeral-containers.js';
@@ -77,7 +78,11 @@ function translatePod(object: KubeObject, context: SyncContext): KubeObject | un
     needs.waitFor('its namespace is not in the cache yet');
     return undefined;
   }
-  const labels = { ...object.metadata.labels, ...context.mapper.translateNamespaceLabels(namespace.metadata.labels) };
+  const labels = {
+    ...object.metadata.labels,
+    ...context.mapper.translateNamespaceLabels(namespace.metadata.labels),
+    ...networkPolicyLabels(context),
+  };
   const pod = withDownwardApi({ ...object, metadata: { ...object.metadata, labels } }, source);
   if (copy) return withAdmittedAnnotations(pod, context);
   const spec = withTenantHostsFile(specToCreate(objectAt(pod, 'spec'), context), context);

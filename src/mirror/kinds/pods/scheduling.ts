@@ -1,12 +1,13 @@
 import { at, equal, listAt, objectAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import { matchesLabels } from '../../../kinds/label-selector.js';
 import { editAt } from '../editing.js';
-import { findClass, isListed, requireClass } from '../allow-lists.js';
+import { findClass, isListed } from '../allow-lists.js';
 import type { SyncContext } from '../../sync-context.js';
-import { PRIORITY_CLASSES, RUNTIME_CLASSES } from '../../resources.js';
+import { PRIORITY_CLASSES } from '../../resources.js';
 import type { SelectedNamespaces } from '../../mapping/name-mapper.js';
 import { escapedKey } from '../../mapping/escaped-keys.js';
 import { isSystemClass } from '../priority-classes.js';
+import { requireRuntimeClass } from '../runtime-classes.js';
 import { chosenHostNode, onChosenNode } from './tenant-scheduling.js';
 import { tolerationsOf } from './tolerations.js';
 
@@ -66,7 +67,7 @@ function priorityClassOf(name: string | undefined, context: SyncContext): string
 export function runtimeClassOf(context: SyncContext): string | undefined {
   const name = textAt(context.source, 'spec', 'runtimeClassName');
   const forced = context.tenant.isolation.force.runtimeClassName;
-  return forced ?? (name && requireClass(context, RUNTIME_CLASSES, 'runtimeClasses', 'spec.runtimeClassName', name));
+  return forced ?? (name && requireRuntimeClass(name, context));
 }
 
 /**
