@@ -2,7 +2,10 @@ import { StaleError } from '../converge/executor.js';
 import type { Stall } from '../converge/report/pass-result.js';
 import { splitTargetKey } from '../converge/target.js';
 import { ConnectionError, hasCode, lacksPermission } from '../kube/errors.js';
+import { isNamespaceEnding } from '../kube/namespace-errors.js';
 import type { ResourceSyncers } from './cache/resource-syncers.js';
+import type { SyncSpec } from './mapping/sync-spec.js';
+import { NAMESPACES } from './resources.js';
 
 /** The limit on attempts for one key in `sync` and `plan`, which must end. */
 export const MAX_ATTEMPTS = 4;
@@ -14,6 +17,11 @@ const PERSISTENT_FAILURES = 6;
 export interface FailureTrackerOptions {
   readonly mode: 'run' | 'sync' | 'plan';
   readonly fail: (error: unknown, about?: string) => void;
+}
+
+/** The namespace that an import is mapped to is created again when `fail` hears that it is missing. */
+function lacksMappedNamespace(syncSpec: SyncSpec | undefined, error: unknown): boolean {
+  return hasCode(error, 404) && syncSpec?.to.side === 'virtual' && syncSpec.mapper.copyNamespace !== undefined;
 }
 
 /** Decides which errors of a tenant's passes are reported, and when `sync` gives up. */
@@ -30,6 +38,8 @@ export class FailureTracker {
 
   /** Describes the error of a pass to the reporter. Call it before the queue hears of the error. */
   stallFor(key: string, error: unknown): Stall {
+    if (this.isCausedByNamespaceDeletion(key, error))
+      return { is: 'waiting', reason: 'its namespace is being deleted' };
     const { from, isDerived } = this.syncers.get(splitTargetKey(key).resource)?.syncSpec ?? {};
     const count = (this.consecutiveFailures.get(key) ?? 0) + 1;
     // Imported Events and nodes have no owner to tell, and could fill the record.
@@ -47,6 +57,7 @@ export class FailureTracker {
     const { mode, fail } = this.options;
     const syncer = this.syncers.get(splitTargetKey(key).resource);
     const isLastAttempt = mode !== 'run' && count >= MAX_ATTEMPTS;
+    if (this.isCausedByNamespaceDeletion(key, error) && !lacksMappedNamespace(syncer?.syncSpec, error)) return;
     this.consecutiveFailures.set(key, count);
     if (syncer && error instanceof StaleError && error.of === 'source') {
       // After one failure, the watch may just be late. After two, the cache is wrong.
@@ -68,5 +79,22 @@ export class FailureTracker {
       this.hasGivenUp = true;
     }
     this.options.fail(error);
+  }
+
+  /**
+   * Whether the tenant's cluster has refused a request because the tenant is deleting a namespace. In `run` that is no
+   * failure: the queue tries again, until the object has gone with its namespace.
+   */
+  private isCausedByNamespaceDeletion(key: string, error: unknown): boolean {
+    const syncer = this.syncers.get(splitTargetKey(key).resource);
+    if (this.options.mode !== 'run' || !syncer || !hasCode(error, 403, 404)) return false;
+    const tenantClient = syncer.syncSpec.from.side === 'virtual' ? syncer.from : syncer.to;
+    if (error.cluster !== tenantClient.cluster.label) return false;
+    if (isNamespaceEnding(error)) return true;
+    // Another object of the namespace has gone first, such as the ServiceAccount of a token request.
+    const namespaces = this.syncers.metadataOf(NAMESPACES);
+    if (error.code !== 404 || error.namespace === undefined || !namespaces?.hasSynced) return false;
+    const namespace = namespaces.get(error.namespace);
+    return !namespace || namespace.metadata.deletionTimestamp !== undefined;
   }
 }

@@ -3,19 +3,12 @@ import type { TenantConfig } from '../config/schema.js';
 import { pause } from '../kube/abort.js';
 import { isAllowed, type ResourceAttributes } from '../kube/client/access-review.js';
 import type { Cluster } from '../kube/client/cluster.js';
-import type { Resource } from '../kube/object.js';
-import type { SyncSpec } from './mapping/sync-spec.js';
+import type { OptionalFeature, SyncSpec } from './mapping/sync-spec.js';
 import { NODES, POD_METRICS, PODS, STORAGE_CLASSES } from './resources.js';
 
 const RECHECK_MS = 30_000;
 
-export interface OptionalFeature {
-  /** The resource that the feature reads on the host: in the host namespace, or cluster-wide if it has no namespace. */
-  readonly resource: Resource;
-  readonly verbs: readonly string[];
-  /** What a user notices while the feature is off. */
-  readonly whileOff: string;
-}
+export type { OptionalFeature };
 
 export const NODE_FACTS: OptionalFeature = {
   resource: NODES,

@@ -35,6 +35,8 @@ describe('rights', () => {
     ['the syncer alone with a gateway', { ...ALONE, syncer: { ...ALONE.syncer, gatewaySecret: 'tls' } }],
     ['no preset', { tenant: { preset: 'none', toHost: { 'storageclasses.storage.k8s.io': {} } } }],
     ['a scheduler in the tenant, with no preset', { tenant: { preset: 'none', scheduling: 'tenant' } }],
+    ['no StorageClasses', { tenant: { fromHost: { storageclasses: false } } }],
+    ['PersistentVolumes', { tenant: { toHost: { persistentvolumes: true } } }],
     [
       'kinds turned off',
       { tenant: { toHost: each('secrets services persistentvolumeclaims', false), fromHost: { events: false } } },

@@ -68,7 +68,8 @@ describe('real Helm', () => {
     const { status, output } = await helm('install', {});
     expect(status).toBe(1);
     for (const words of [
-      'get on storageclasses.storage.k8s.io cluster-wide',
+      'get, list, watch on storageclasses.storage.k8s.io cluster-wide',
+      'get, list, watch on nodes cluster-wide',
       `create, patch, delete on endpoints in namespace ${namespace}`,
       `patch on the status subresource of pods in namespace ${namespace}`,
       '--set rbac.namespaceAdmin=true',

@@ -1,6 +1,7 @@
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { NO_WRITES, useClusters } from '../support/world.js';
 import { bind, newWorkloads, type Workloads } from './fixtures.js';
+import { runWithout } from './optional-permissions.js';
 
 const world = useClusters({ host: {}, virtual: {} });
 
@@ -75,6 +76,29 @@ describe('a placeholder Node', () => {
     });
     await label(node, { 'topology.kubernetes.io/zone': null });
     await expect.poll(seen).toMatchObject({ metadata: { labels: { 'topology.kubernetes.io/zone': 'south-a' } } });
+  });
+
+  it('gets its address from a Pod while the host denies reading nodes, and its facts once that is granted', async () => {
+    const tenant = await newWorkloads(world);
+    const node = await hostNode(tenant, 'used');
+    const run = await runWithout(world.host, tenant, 'nodes');
+    const copy = await tenant.awaitCopy(await tenant.pod('web'));
+    await bind(world.host, copy, node.metadata.name);
+    await expect.poll(async () => (await world.virtual.read(node))?.status.capacity).toBeDefined();
+    await world.host.setStatus(copy, { hostIP: '192.0.2.8' });
+    const addresses = async () => (await world.virtual.read(node)).status.addresses;
+    await expect.poll(addresses).toEqual([{ type: 'InternalIP', address: '192.0.2.8' }, NO_GATEWAY]);
+    const before = await world.virtual.read(node);
+    expect(before.metadata.labels).not.toHaveProperty(['kubernetes.io/arch']);
+    expect(run.logs().filter(({ level }) => level === 'error')).toEqual([]);
+    await run.stop();
+
+    tenant.useHostAdmin();
+    await tenant.sync();
+    expect(await world.virtual.read(node)).toMatchObject({
+      metadata: { uid: before.metadata.uid, labels: FACT_LABELS },
+      status: { capacity: before.status.capacity, conditions: before.status.conditions },
+    });
   });
 });
 

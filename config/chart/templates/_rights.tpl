@@ -57,7 +57,12 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- end }}
 {{- end }}
 {{- if hasKey $on.toHost "persistentvolumeclaims" }}
-{{- $rights = append $rights (dict "namespace" "" "group" "storage.k8s.io" "resources" (list "storageclasses") "verbs" (list "get")) }}
+{{- /* The default StorageClass is imported, unless the config lists StorageClasses or mirrors PersistentVolumes. */}}
+{{- $importsDefault := and (eq .Values.tenant.preset "workloads") (not (hasKey $on.toHost "persistentvolumes")) }}
+{{- range $spelling, $_ := .Values.tenant.fromHost | default dict }}
+{{- if eq (splitList "." $spelling | first) "storageclasses" }}{{ $importsDefault = false }}{{ end }}
+{{- end }}
+{{- $rights = append $rights (dict "namespace" "" "group" "storage.k8s.io" "resources" (list "storageclasses") "verbs" (ternary $read (list "get") $importsDefault)) }}
 {{- end }}
 
 {{- range $resource, $options := $on.fromHost }}

@@ -7,6 +7,7 @@ import { pause } from '../../kube/abort.js';
 import { maxEntries } from '../../kube/lru-options.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { ApiError, hasCode } from '../../kube/errors.js';
+import { isNamespaceEnding } from '../../kube/namespace-errors.js';
 import { keyOf, type KubeObject, type Resource } from '../../kube/object.js';
 import { shownMessage } from './wording.js';
 
@@ -123,7 +124,8 @@ export class EventRecorder {
 
   private async sendOrRetry(send: () => Promise<void>): Promise<void> {
     await send().catch((error: unknown) => {
-      this.options.onError(error);
+      // A namespace that is being deleted accepts no Event, and would only delete it again.
+      if (!isNamespaceEnding(error)) this.options.onError(error);
       if (isOutage(error)) void this.retry(send);
     });
   }

@@ -121,6 +121,27 @@ export class InformerCacheReader implements CacheReader {
     return syncer?.watched?.get(keyOf(name));
   }
 
+  importedSources(resource: Resource): KubeObject[] {
+    const syncer = this.options.syncers.all.find(
+      ({ syncSpec: { from, kind } }) => from.side === 'host' && kind.resource === resource,
+    );
+    if (!syncer?.sources) return [];
+    this.requireSynced([syncer.sources]);
+    this.dependOn(dependencyOn.anySource(syncer.syncSpec.id));
+    return [...syncer.sources.values()];
+  }
+
+  copyHolding(resource: Resource, indexKey: string): KubeObject | undefined {
+    const syncer = this.options.syncers.get(resourceName(resource));
+    if (!syncer || !this.isHeldByCopy(resource, indexKey)) return undefined;
+    for (const copy of syncer.copies.values()) {
+      if (!syncer.syncSpec.kind.cache?.indexKeys?.(copy).includes(indexKey)) continue;
+      this.dependOn(dependencyOn.copy(syncer.keyOf(copy.metadata)));
+      return copy;
+    }
+    return undefined;
+  }
+
   isHeldByCopy(resource: Resource, indexKey: string): boolean {
     const { syncers } = this.options;
     const syncer = syncers.get(resourceName(resource));
@@ -130,11 +151,13 @@ export class InformerCacheReader implements CacheReader {
   }
 
   metadataOf(resource: Resource, name: ObjectName): KubeObject | undefined {
-    const informer = this.options.syncers.metadataOf(resource);
-    if (!informer) throw new Error(`${resourceName(resource)} is not in the kind's readsMetadataOf`);
     this.dependOn(dependencyOn.metadata(resource, name));
-    this.requireSynced([informer]);
-    return informer.get(keyOf(name));
+    return this.syncedMetadata(resource).get(keyOf(name));
+  }
+
+  allMetadataOf(resource: Resource): KubeObject[] {
+    this.dependOn(dependencyOn.anyMetadata(resource));
+    return [...this.syncedMetadata(resource).values()];
   }
 
   namespaces(): KubeObject[] {
@@ -176,6 +199,13 @@ export class InformerCacheReader implements CacheReader {
   private requireSynced(informers: readonly Informer[]): void {
     const unsynced = informers.find((informer) => !informer.hasSynced);
     if (unsynced) this.options.onUnsynced(`the ${unsynced.subject} have not been listed yet`);
+  }
+
+  private syncedMetadata(resource: Resource): Informer {
+    const informer = this.options.syncers.metadataOf(resource);
+    if (!informer) throw new Error(`${resourceName(resource)} is not in the kind's readsMetadataOf`);
+    this.requireSynced([informer]);
+    return informer;
   }
 
   private syncedSyncer(id: string): ResourceSyncer | undefined {

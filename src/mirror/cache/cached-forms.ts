@@ -1,6 +1,7 @@
 // Reduces objects to the parts that the mirror's caches need, to save memory.
 import { DIGESTS_ANNOTATION } from '../../converge/decide/comparison.js';
 import { equal, withValueAt } from '../../json/value.js';
+import { DEFAULT_CLASS_ANNOTATIONS, isDefaultClass } from '../../kinds/default-class.js';
 import type { KubeObject, StringMap } from '../../kube/object.js';
 import type { CacheOptions } from '../kind.js';
 import { withoutLastApplied } from '../mapping/translate.js';
@@ -9,6 +10,13 @@ export function sourceForm({ metadata, ...object }: KubeObject, owners: CacheOpt
   const managers = owners === 'managers' ? metadata.managedFields?.map(({ manager }) => ({ manager })) : undefined;
   const managedFields = owners === 'fields' ? metadata.managedFields : managers;
   return { ...object, metadata: { ...metadata, managedFields, annotations: withoutLastApplied(metadata.annotations) } };
+}
+
+/** For `readsMetadataOf`. Annotations can be large, so only the mark of a default class is kept. */
+export function metadataForm(object: KubeObject): KubeObject {
+  const { annotations, managedFields, ...metadata } = object.metadata;
+  const kept = isDefaultClass(object) && { annotations: { [DEFAULT_CLASS_ANNOTATIONS[0]]: 'true' } };
+  return { ...object, metadata: { ...metadata, ...kept } };
 }
 
 /** Keeps only the name and the version of a source that may never be mirrored. */

@@ -1,5 +1,5 @@
 import { targetKey } from '../../converge/target.js';
-import type { ObjectName, Resource } from '../../kube/object.js';
+import { resourceName, type ObjectName, type Resource } from '../../kube/object.js';
 
 /**
  * Builds dependency keys. There are two more forms: an object's own key means any change of its source or copy, and a
@@ -10,11 +10,13 @@ export const dependencyOn = {
   identity: (key: string): string => `identity ${key}`,
   /** The watched object under this key changes, whatever happens to its copy. */
   source: (key: string): string => `source ${key}`,
+  anySource: (syncSpecId: string): string => `sources ${syncSpecId}`,
   /** The copy with this name on the host changes. */
   copy: (copyKey: string): string => `copy ${copyKey}`,
   /** A key in the `ReferenceIndex` gains its first referrer, or loses its last one. */
   reference: (key: string): string => `referenced ${key}`,
   metadata: (resource: Resource, name: ObjectName): string => `metadata ${targetKey(resource, name)}`,
+  anyMetadata: (resource: Resource): string => `metadata ${resourceName(resource)}`,
 };
 
 /** What each object looked up in its last plan, so that it can be planned again when that changes. */

@@ -239,6 +239,7 @@ export class ResourceSyncer {
     if (!name || (this.syncSpec.reduceSource && before && after && isEqualExceptVersion(before, after))) return;
     if (this.sources) this.onSourceEvent(event, via);
     this.notify(dependencyOn.source(this.keyOf(name)), via);
+    this.notify(dependencyOn.anySource(this.syncSpec.id), via);
   }
 
   private onSourceEvent({ before, after }: Omit<CacheEvent, 'via'>, via: ChangeOrigin): void {

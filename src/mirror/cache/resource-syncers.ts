@@ -4,6 +4,7 @@ import { CacheBudget } from '../../kube/informer/budget.js';
 import { Informer } from '../../kube/informer/informer.js';
 import { keyOf, nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
 import type { SyncSpec } from '../mapping/sync-spec.js';
+import { metadataForm } from './cached-forms.js';
 import { Dependencies, dependencyOn } from './dependencies.js';
 import { HOST_REFERENCE_PREFIX, ReferenceIndex } from './reference-index.js';
 import { ResourceSyncer, type ResourceSyncerOptions } from './resource-syncer.js';
@@ -52,9 +53,11 @@ export class ResourceSyncers {
         cluster: client.cluster,
         resource,
         metadataOnly: true,
-        transform: ({ metadata: { annotations, managedFields, ...metadata }, ...object }) => ({ ...object, metadata }),
-        onChange: ({ before, after, via }) =>
-          this.onDependencyChange(dependencyOn.metadata(resource, (after ?? before)?.metadata ?? { name: '' }), via),
+        transform: metadataForm,
+        onChange: ({ before, after, via }) => {
+          this.onDependencyChange(dependencyOn.metadata(resource, (after ?? before)?.metadata ?? { name: '' }), via);
+          this.onDependencyChange(dependencyOn.anyMetadata(resource), via);
+        },
         onState: (state) => controller.onState(state),
       });
       this.metadata.set(resourceName(resource), informer);

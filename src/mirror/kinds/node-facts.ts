@@ -1,9 +1,10 @@
 // The facts of a host's node that a placeholder Node shows: its address, well-known labels and versions.
-import { entries, listAt, objectAt, type Json, type JsonObject } from '../../json/value.js';
+import { entries, listAt, objectAt, textAt, type Json, type JsonObject } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
-import { NODES } from '../resources.js';
+import { NODES, PODS } from '../resources.js';
 import type { SyncContext } from '../sync-context.js';
 import { isInternalIP } from './node-status.js';
+import { hasEnded } from './pods/state.js';
 
 const WELL_KNOWN_LABELS = [
   'kubernetes.io/arch',
@@ -51,6 +52,26 @@ function nodeInfoOf(facts: KubeObject | undefined, copy: KubeObject | undefined)
   return { ...Object.fromEntries(cleared), ...objectAt(facts, 'status', 'nodeInfo') };
 }
 
+const hostIPKey = (node: string): string => `hostIP/${node}`;
+
+/** Returns an index key for a Pod's copy that knows the address of its node. */
+export function hostIPKeys(copy: KubeObject): string[] {
+  const node = textAt(copy, 'spec', 'nodeName');
+  return node && textAt(copy, 'status', 'hostIP') && !hasEnded(copy) ? [hostIPKey(node)] : [];
+}
+
+/** Takes a node's addresses from a Pod that runs there. While there is no such Pod, the Node keeps those that it has. */
+function addressesFromPods({ source, copy, tenant, cache }: SyncContext): Json[] {
+  const pod = cache.copyHolding(PODS, hostIPKey(source.metadata.name));
+  if (!pod) {
+    // An earlier release listed the gateway as the InternalIP.
+    const isGateway = (address: Json): boolean => textAt(address, 'address') === tenant.gateway?.address.host;
+    return listAt(copy, 'status', 'addresses').filter((address) => isInternalIP(address) && !isGateway(address));
+  }
+  const ips = [textAt(pod, 'status', 'hostIP'), ...listAt(pod, 'status', 'hostIPs').map((one) => textAt(one, 'ip'))];
+  return [...new Set(ips)].map((address) => ({ type: 'InternalIP', address }));
+}
+
 /** Adds the known facts to a placeholder. A real node is returned as it is. */
 export function withFacts(node: KubeObject, context: SyncContext): KubeObject {
   const { source, copy, cache } = context;
@@ -61,7 +82,7 @@ export function withFacts(node: KubeObject, context: SyncContext): KubeObject {
     metadata: { ...node.metadata, labels: { ...node.metadata.labels, ...facts?.metadata.labels } },
     status: {
       ...objectAt(node, 'status'),
-      addresses: listAt(facts, 'status', 'addresses'),
+      addresses: facts ? listAt(facts, 'status', 'addresses') : addressesFromPods(context),
       nodeInfo: nodeInfoOf(facts, copy),
     },
   };

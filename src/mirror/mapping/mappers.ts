@@ -13,6 +13,8 @@ export interface ImportMapping {
   readonly to?: Partial<ObjectName>;
   /** The copies' names get a hash, because the objects of several namespaces are imported into one. */
   readonly isHashed?: boolean;
+  /** Set for an import that no config lists. Its copies carry this word, and no other import prunes them. */
+  readonly purpose?: string;
 }
 
 function hasScopeOf(resource: Resource, { namespace }: ObjectName): boolean {
@@ -96,7 +98,7 @@ export class ImportMapper extends MarkingMapper {
     private readonly resource: Resource,
     private readonly mapping: ImportMapping,
   ) {
-    super(tenant, { on: 'virtual', resource });
+    super(tenant, { on: 'virtual', resource, purpose: mapping.purpose });
     this.hasUniqueNames = mapping.isHashed === true;
     this.keepsNames = !this.hasUniqueNames && mapping.to?.name === undefined;
     this.copyNamespace = mapping.to?.namespace;

@@ -5,10 +5,18 @@ import { nameHash } from '../../converge/names.js';
 import { selectorText } from '../../kinds/label-selector.js';
 import { nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
 import type { Companion, KindImport, KindSync, Translate } from '../kind.js';
-import type { OptionalFeature } from '../optional-features.js';
 import { ImportMapper, toHostMapper, type ImportMapping } from './mappers.js';
 import type { NameMapper, Side, ToHostMapper } from './name-mapper.js';
 import { IMPORTED_LABEL, TENANT_LABEL } from './names.js';
+
+/** A feature that is off where the host denies its RBAC permissions. `optional-features.ts` lists them. */
+export interface OptionalFeature {
+  /** The resource that the feature reads on the host: in the host namespace, or cluster-wide if it has no namespace. */
+  readonly resource: Resource;
+  readonly verbs: readonly string[];
+  /** What a user notices while the feature is off. */
+  readonly whileOff: string;
+}
 
 /** What one `ResourceSyncer` does: which objects it reads on one side, and what it makes of them on the other. */
 export interface SyncSpec {
@@ -36,8 +44,9 @@ export interface SyncSpec {
   /** Returns what the cache keeps of an object. An update that changes none of that causes no plan. */
   readonly reduceSource?: (source: KubeObject) => KubeObject;
   /**
-   * Set if no user asked for the copies, because they are companions, placeholder nodes or imported Events. They are
-   * listed only when they change, need no replace rule, and do not count for the deletion brake.
+   * Set if no user asked for the copies, because they are companions, placeholder nodes, imported Events or the
+   * default StorageClass. They are listed only when they change, need no replace rule, and do not count for the
+   * deletion brake.
    */
   readonly isDerived: boolean;
   /** Set if the sync spec runs only where the host grants this feature's permissions. Elsewhere, `fallback` runs. */
@@ -127,8 +136,9 @@ export function syncSpecFromHost(
   const { mappings, heartbeat, ...shared } = options;
   const config = { ...toHostOptionsSchema.parse({}), ...shared, all: shared.all ?? true };
   const mappingParts = [from.namespace, from.name, to.namespace, to.name];
+  const suffix = mapping.purpose ?? (mappingParts.some(Boolean) ? nameHash(JSON.stringify(mappingParts)) : undefined);
   return {
-    id: importId(resource) + (mappingParts.some(Boolean) ? `:${nameHash(JSON.stringify(mappingParts))}` : ''),
+    id: importId(resource) + (suffix ? `:${suffix}` : ''),
     kind,
     translate: toVirtual,
     config,

@@ -21,9 +21,11 @@ import { statusFromCopy, statusFromSource, type CrdPair } from '../../mirror/kin
 import { withDeclaredReferences } from '../../mirror/kinds/custom/declared-references.js';
 import { importedCrds, isImportedCrd, ownCrdRevision, versionToMirror } from '../../mirror/kinds/custom/crds.js';
 import { nodes } from '../../mirror/kinds/nodes.js';
+import { replacingDefaultClass } from '../../mirror/kinds/storage/default-class.js';
 import { GATEWAY_KINDS } from '../../mirror/kinds/traffic/gateways.js';
-import { CSI_STORAGE_CAPACITIES, EVENTS, GATEWAYS, NODES, PODS } from '../../mirror/resources.js';
+import { CSI_STORAGE_CAPACITIES, EVENTS, GATEWAYS, NODES, PODS, STORAGE_CLASSES } from '../../mirror/resources.js';
 import { mappingsOf, syncSpecFromHost, syncSpecsToHost, type SyncSpec } from '../../mirror/mapping/sync-spec.js';
+import { defaultClassSyncSpecs } from './default-class-sync-spec.js';
 import type { HostResources } from './host-resources.js';
 import { nodeOptionProblem, nodeSyncSpec } from './node-sync-spec.js';
 
@@ -217,6 +219,8 @@ function importSyncSpecs(
     const prune = config.prune && toHost.some((syncSpec) => syncSpec.kind.resource === PODS);
     return [nodeSyncSpec(tenant, kind, { ...config, prune })];
   }
+  if (resource === STORAGE_CLASSES)
+    return [syncSpecFromHost(tenant, { toVirtual: replacingDefaultClass, ...kind }, config, {})];
   if (resource === EVENTS) {
     // The Events of an object with no namespace are in `default`.
     const namespaces = new Set(
@@ -274,5 +278,6 @@ export async function syncSpecsOf(
     ...resolver.definitions.values(),
     ...toHost,
     ...imports.flatMap(({ kind, config }) => importSyncSpecs(tenant, kind, config, toHost)),
+    ...defaultClassSyncSpecs(tenant, toHost),
   ];
 }

@@ -9,7 +9,8 @@ import { PERSISTENT_VOLUME_CLAIMS, STORAGE_CLASSES, PERSISTENT_VOLUMES } from '.
 import type { SyncContext } from '../../sync-context.js';
 import { Untranslatable } from '../../untranslatable.js';
 import { editAt, without } from '../editing.js';
-import { isListed, requireClass } from '../allow-lists.js';
+import { findClass, isListed, requireClass } from '../allow-lists.js';
+import { hostDefaultClass, isDefaultClassImport } from './default-class.js';
 
 const SNAPSHOTS: Resource = {
   group: 'snapshot.storage.k8s.io',
@@ -66,6 +67,21 @@ function hasOwnVolume(context: SyncContext): boolean {
   });
 }
 
+/** Returns the host's class for a PVC that the host provisions. Undefined means the host's default. */
+function provisioningClass(context: SyncContext, name: string): string | undefined {
+  const { cache, needs, problems } = context;
+  const found = findClass(context, STORAGE_CLASSES, 'storageClasses', name);
+  if (found !== undefined || name === hostDefaultClass(cache)) return found ?? name;
+  // The tenant's API server may have filled in this name. The tenant can forge the mark, so it grants no class.
+  if (!isDefaultClassImport(needs.readLive(STORAGE_CLASSES, { name })))
+    return requireClass(context, STORAGE_CLASSES, 'storageClasses', 'spec.storageClassName', name);
+  problems.warn(
+    'spec.storageClassName',
+    `"${name}" was imported as the host's default StorageClass and is no longer, so the host uses its present default; the platform team can allow the class with isolation.allow.storageClasses`,
+  );
+  return undefined;
+}
+
 /**
  * Returns the class, volume name and selector for the copy, so that it binds only to the tenant's own or allowed
  * volumes.
@@ -98,9 +114,11 @@ function volumeSelectionFields(context: SyncContext): JsonObject {
       selector: isLimitedByClass ? undefined : context.mapper.translateSelector(selector, { selector: {} }),
     };
   }
-  const storageClassName =
-    className && requireClass(context, STORAGE_CLASSES, 'storageClasses', 'spec.storageClassName', className);
-  return { volumeName: name, storageClassName, selector: undefined };
+  return {
+    volumeName: name,
+    storageClassName: className && provisioningClass(context, className),
+    selector: undefined,
+  };
 }
 
 /**

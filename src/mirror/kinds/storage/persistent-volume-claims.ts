@@ -2,12 +2,14 @@ import { annotation, type KindSync } from '../../kind.js';
 import { PERSISTENT_VOLUME_CLAIMS, STORAGE_CLASSES } from '../../resources.js';
 import { bindToPlaceholderVolume, BOUND_TO, copyStatusOnceBound, reportLostVolume, WAS_BOUND } from './binding.js';
 import { sizeOnly, translateClaim } from './claim-translation.js';
+import { classKeys } from './default-class.js';
 import { placeholderVolume } from './placeholder-volume.js';
 
 export const persistentVolumeClaims: KindSync = {
   resource: PERSISTENT_VOLUME_CLAIMS,
   lifecycle: 'holdsData',
   fields: { withheld: [WAS_BOUND, BOUND_TO].map(annotation), compared: sizeOnly },
+  cache: { indexKeys: classKeys },
   toHost: translateClaim,
   toVirtual: (claim, copy, context) => [
     reportLostVolume(claim, copy, context),

@@ -1,4 +1,5 @@
 import { parsePaths } from '../../../json/path.js';
+import { DEFAULT_CLASS_ANNOTATIONS } from '../../../kinds/default-class.js';
 import { annotation, type KindSync } from '../../kind.js';
 import { STORAGE_CLASSES } from '../../resources.js';
 import { withDriverSecrets } from './driver-secrets.js';
@@ -8,10 +9,7 @@ export const storageClasses: KindSync = {
   lifecycle: 'plain',
   fields: {
     // A tenant's default must not become the host's default.
-    withheld: [
-      annotation('storageclass.kubernetes.io/is-default-class'),
-      annotation('storageclass.beta.kubernetes.io/is-default-class'),
-    ],
+    withheld: DEFAULT_CLASS_ANNOTATIONS.map(annotation),
     fullyOwned: parsePaths('parameters'),
   },
   references: (storageClass, refer) => withDriverSecrets(storageClass, 'parameters', refer),
