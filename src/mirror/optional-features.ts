@@ -3,10 +3,12 @@ import type { TenantConfig } from '../config/schema.js';
 import { pause } from '../kube/abort.js';
 import { isAllowed, type ResourceAttributes } from '../kube/client/access-review.js';
 import type { Cluster } from '../kube/client/cluster.js';
+import type { Side } from './mapping/name-mapper.js';
 import type { OptionalFeature, SyncSpec } from './mapping/sync-spec.js';
 import { NODES, POD_METRICS, PODS, STORAGE_CLASSES } from './resources.js';
 
 const RECHECK_MS = 30_000;
+const IMPORT_VERBS = ['get', 'list', 'watch', 'create', 'patch', 'delete'];
 
 export type { OptionalFeature };
 
@@ -47,15 +49,26 @@ export async function isGranted(host: Cluster, tenant: TenantConfig, feature: Op
   return (await Promise.all(reviews)).every(Boolean);
 }
 
-/** Leaves out each sync spec whose optional feature the host does not grant, or puts its fallback in its place. */
+/** An import with no fallback is new to the tenant's cluster too, where the syncer may have narrow permissions. */
+async function mayImport(virtual: Cluster, { to: { resource }, optional }: SyncSpec): Promise<boolean> {
+  if (optional?.fallback) return true;
+  const reviews = IMPORT_VERBS.map(async (verb) =>
+    isAllowed(virtual, { verb, group: resource.group, resource: resource.plural }),
+  );
+  return (await Promise.all(reviews)).every(Boolean);
+}
+
+/** Leaves out each sync spec whose optional feature lacks a permission, or puts its fallback in its place. */
 export async function grantedSyncSpecs(
-  host: Cluster,
+  { host, virtual }: Record<Side, Cluster>,
   tenant: TenantConfig,
   syncSpecs: readonly SyncSpec[],
 ): Promise<SyncSpec[]> {
   const granted = syncSpecs.map(async (syncSpec) => {
     const { optional } = syncSpec;
-    return !optional || (await isGranted(host, tenant, optional.feature)) ? syncSpec : optional.fallback;
+    if (!optional) return syncSpec;
+    const canRun = (await isGranted(host, tenant, optional.feature)) && (await mayImport(virtual, syncSpec));
+    return canRun ? syncSpec : optional.fallback;
   });
   return (await Promise.all(granted)).filter((syncSpec) => syncSpec !== undefined);
 }
@@ -66,9 +79,9 @@ export interface Grants {
   readonly granted: readonly SyncSpec[];
 }
 
-/** Resolves when the host has granted or revoked the feature of a sync spec, or when the signal aborts. */
+/** Resolves when the feature of a sync spec has been granted or revoked, or when the signal aborts. */
 export async function waitForGrantChange(
-  host: Cluster,
+  clusters: Record<Side, Cluster>,
   tenant: TenantConfig,
   { configured, granted }: Grants,
   { onError, signal }: { onError: (error: unknown) => void; signal: AbortSignal },
@@ -77,7 +90,7 @@ export async function waitForGrantChange(
     await pause(RECHECK_MS, signal).catch(() => undefined);
     if (signal.aborted) return;
     try {
-      const now = await grantedSyncSpecs(host, tenant, configured);
+      const now = await grantedSyncSpecs(clusters, tenant, configured);
       if (now.length !== granted.length || now.some((syncSpec) => !granted.includes(syncSpec))) return;
     } catch (error) {
       onError(error);
