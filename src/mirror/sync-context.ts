@@ -40,9 +40,14 @@ export interface CacheReader {
   isImported(resource: Resource, name: string): boolean;
   /** The host's object behind an import. Undefined if the host has none that the import selects; never a placeholder. */
   importedSource(resource: Resource, name: ObjectName): KubeObject | undefined;
+  /** Every host object that the import of this cluster-scoped resource watches, whether or not it has a copy. */
+  importedSources(resource: Resource): KubeObject[];
+  /** Any one live copy of that resource that has this among its `indexKeys`. */
+  copyHolding(resource: Resource, indexKey: string): KubeObject | undefined;
   /** Whether a live copy of that resource has this among its `indexKeys`. */
   isHeldByCopy(resource: Resource, indexKey: string): boolean;
   metadataOf(resource: Resource, name: ObjectName): KubeObject | undefined;
+  allMetadataOf(resource: Resource): KubeObject[];
   namespaces(): KubeObject[];
   /** Replaces the host's names with the tenant's in a text about one of the tenant's objects. */
   withTenantNames(text: string, about: KubeObject): string;

@@ -32,10 +32,11 @@ it('sends no refused write again and repeats no Event, and still reports each pr
   setDateAfter(TOKENS, MINUTE_MS);
   const { json } = await command('sync');
   // These writes are new since then: a PVC's binding has the annotation `vcsync.io/bound-to` too, so it is not the write
-  // that was refused, and a refused Pod shows the reasons in its status.
+  // that was refused, and a refused Pod or ephemeral container shows the reasons in its status.
   expect((await writes()).sort()).toEqual([
     'host: update secrets vcsync.tenant.golden',
     'virtual: patch persistentvolumeclaims no-binding',
+    'virtual: patch pods/status no-debug',
     'virtual: patch pods/status privileged',
   ]);
   expect(json.errors).toEqual([]);
@@ -49,7 +50,6 @@ it('sends no refused write again and repeats no Event, and still reports each pr
     'patch PersistentVolumeClaim no-binding-golden-golden-wjbgyj2etkp',
     'refused ConfigMap no-patch',
     'refused PersistentVolumeClaim no-finalizer',
-    'refused Pod no-debug',
     'refused Pod no-end',
     'refused Pod no-gates',
     'refused Pod no-node',

@@ -25,7 +25,8 @@ export function permissionsIn(roles: readonly KubeObject[]): ResourceAttributes[
 
 /** Lists the permissions that the mirror needs in the tenant's cluster, to read sources and to write imports. */
 export function permissionsOfSyncSpecs(syncSpecs: readonly SyncSpec[]): ResourceAttributes[] {
-  return syncSpecs.flatMap(({ kind, from, to, mapper }) => {
+  const required = syncSpecs.filter(({ optional }) => !optional || optional.fallback);
+  return required.flatMap(({ kind, from, to, mapper }) => {
     const reads =
       from.side === 'virtual' ? READ.map((verb) => ({ verb, of: kind.resource, namespace: undefined })) : [];
     const writes = to.side === 'virtual' ? [...READ, 'create', 'patch', 'delete'] : [];

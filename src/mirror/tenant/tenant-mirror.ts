@@ -136,10 +136,11 @@ export class TenantMirror {
   }
 
   private async restartOnGrantChange(): Promise<void> {
-    const { host, tenant, signal, onOutdated } = this.options;
+    const { host, virtual, tenant, signal, onOutdated } = this.options;
+    const clusters = { host: host.client.cluster, virtual: virtual.client.cluster };
     const onError = (error: unknown): void => this.fail(error);
-    await waitForGrantChange(host.client.cluster, tenant, this.grants, { onError, signal });
-    if (!signal.aborted) onOutdated?.('an optional RBAC permission on the host has changed');
+    await waitForGrantChange(clusters, tenant, this.grants, { onError, signal });
+    if (!signal.aborted) onOutdated?.('an optional RBAC permission has changed');
   }
 
   /** Checks the brake again when another process, such as `vcsync resume`, has changed the record. */
@@ -173,7 +174,8 @@ export class TenantMirror {
     let apiAddress: TenantConfig['apiAddress'];
     try {
       const configured = await options.syncSpecs();
-      const granted = await grantedSyncSpecs(host.client.cluster, tenant, configured);
+      const clusters = { host: host.client.cluster, virtual: virtual.client.cluster };
+      const granted = await grantedSyncSpecs(clusters, tenant, configured);
       this.grants = { configured, granted };
       await convergeContext.record.load();
       if (!convergeContext.record.exists) await this.checkNamespace();

@@ -54,10 +54,12 @@ function addToCopy(container: Json, copy: KubeObject, context: SyncContext): Wri
     ...objectAt(one),
     env: [...variables, ...listAt(one, 'env')],
   }));
+  const isFirst = listAt(source, 'spec', 'ephemeralContainers')[0] === container;
   const containers = [...listAt(copy, 'spec', 'ephemeralContainers'), ...added];
   return {
     on: 'copy',
-    label: `its ephemeral container ${nameOf(container)}`,
+    // A recorded refusal is found by its label, and format version 1 has this one label for all containers.
+    label: isFirst ? 'its ephemeral containers' : `its ephemeral container ${nameOf(container)}`,
     do: 'update',
     object: copy,
     next: withValueAt(copy, ['spec', 'ephemeralContainers'], containers),

@@ -28,6 +28,7 @@ import {
   RESOURCES_DIGEST_ANNOTATION,
   sizeDigest,
 } from './updates.js';
+import { hostIPKeys } from '../node-facts.js';
 import { serviceVariables, withVariables } from './service-env.js';
 
 export const addressKey = (ip: string): string => `address/${ip}`;
@@ -127,7 +128,7 @@ function nodeAndAddresses(copy: KubeObject): string[] {
     hasEnded(copy) || at(copy, 'spec', 'hostNetwork')
       ? []
       : listAt(copy, 'status', 'podIPs').map((entry) => addressKey(textAt(entry, 'ip') ?? ''));
-  return node ? [targetKey(NODES, { name: node }), ...ips] : ips;
+  return node ? [targetKey(NODES, { name: node }), ...hostIPKeys(copy), ...ips] : ips;
 }
 
 export const pods: KindSync = {
