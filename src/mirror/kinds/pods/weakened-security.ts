@@ -32,7 +32,9 @@ function mustNotBecome(value: Json): IsWeaker {
 
 const isDropped: IsWeaker = (wanted, onHost) => wanted !== undefined && onHost === undefined;
 const isChanged: IsWeaker = (wanted, onHost) => wanted !== undefined && !equal(wanted, onHost);
-const lacksKey: IsWeaker = (wanted, onHost) => entries(wanted).some(([key]) => own(onHost, key) === undefined);
+/** Without its limit, a container gets none of an extended resource, so that is no weakening. */
+const lacksLimit: IsWeaker = (wanted, onHost) =>
+  entries(wanted).some(([name]) => !name.includes('/') && own(onHost, name) === undefined);
 const lacksItem: IsWeaker = (wanted, onHost) =>
   listAt(wanted).some((item) => !listAt(onHost).some((other) => equal(item, other)));
 
@@ -67,7 +69,7 @@ const POD = rulesFor({
   hostIPC: mustNotBecome(true),
   shareProcessNamespace: mustNotBecome(true),
   runtimeClassName: isChanged,
-  'resources.limits': lacksKey,
+  'resources.limits': lacksLimit,
   'securityContext.fsGroup': isDropped,
   'securityContext.supplementalGroupsPolicy': mustStay('Strict'),
   'securityContext.sysctls': lacksItem,
@@ -83,7 +85,7 @@ const INHERITED = rulesFor({
   'securityContext.appArmorProfile': (wanted, onHost) =>
     losesProfile(wanted, onHost) || mustNotBecome('Unconfined')(at(wanted, 'type'), at(onHost, 'type')),
   'securityContext.seLinuxOptions': (wanted, onHost) =>
-    lacksKey(wanted, onHost) || isChanged(at(wanted, 'type'), at(onHost, 'type')),
+    lacksLimit(wanted, onHost) || isChanged(at(wanted, 'type'), at(onHost, 'type')),
   'securityContext.windowsOptions.runAsUserName': isChanged,
   'securityContext.windowsOptions.hostProcess': mustNotBecome(true),
 });
@@ -94,7 +96,7 @@ const CONTAINER = rulesFor({
   'securityContext.privileged': mustNotBecome(true),
   'securityContext.procMount': mustNotBecome('Unmasked'),
   'securityContext.capabilities': gainsCapability,
-  'resources.limits': lacksKey,
+  'resources.limits': lacksLimit,
 });
 
 const RECURSIVE_READ_ONLY: readonly (Json | undefined)[] = ['IfPossible', 'Enabled'];
