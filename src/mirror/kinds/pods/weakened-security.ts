@@ -32,6 +32,7 @@ function mustNotBecome(value: Json): IsWeaker {
 
 const isDropped: IsWeaker = (wanted, onHost) => wanted !== undefined && onHost === undefined;
 const isChanged: IsWeaker = (wanted, onHost) => wanted !== undefined && !equal(wanted, onHost);
+const lacksKey: IsWeaker = (wanted, onHost) => entries(wanted).some(([key]) => own(onHost, key) === undefined);
 /** Without its limit, a container gets none of an extended resource, so that is no weakening. */
 const lacksLimit: IsWeaker = (wanted, onHost) =>
   entries(wanted).some(([name]) => !name.includes('/') && own(onHost, name) === undefined);
@@ -85,7 +86,7 @@ const INHERITED = rulesFor({
   'securityContext.appArmorProfile': (wanted, onHost) =>
     losesProfile(wanted, onHost) || mustNotBecome('Unconfined')(at(wanted, 'type'), at(onHost, 'type')),
   'securityContext.seLinuxOptions': (wanted, onHost) =>
-    lacksLimit(wanted, onHost) || isChanged(at(wanted, 'type'), at(onHost, 'type')),
+    lacksKey(wanted, onHost) || isChanged(at(wanted, 'type'), at(onHost, 'type')),
   'securityContext.windowsOptions.runAsUserName': isChanged,
   'securityContext.windowsOptions.hostProcess': mustNotBecome(true),
 });
