@@ -199,7 +199,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   }
 
   private async takeSnapshot(): Promise<Snapshot> {
-    const { tenant, rules, syncers, brake, converge } = this.context;
+    const { tenant, rules, syncers, brake, converge, podOwner } = this.context;
     const { record, backoff, retry, mode } = converge;
     const copyState = await this.objects.copyWriter.snapshot();
     const { syncer, name, key, source, copy, hasReadCopy, brakeReason } = this.objects;
@@ -246,6 +246,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
         refusedOrHeld,
         tokens,
       },
+      readPodOwner: () => podOwner?.stateFor(key) ?? { is: 'unknown' },
       readCaches: (onUnsynced) =>
         new InformerCacheReader({ tenant, syncers, record, syncer, name, canRename, onUnsynced }),
     };

@@ -3,6 +3,7 @@ import type { SpecSnapshot } from '../converge/plan.js';
 import type { Problem } from '../converge/record/record.js';
 import type { KubeObject, ObjectName } from '../kube/object.js';
 import type { SyncSpec } from './mapping/sync-spec.js';
+import type { PodOwnerState } from './pod-owner/secret.js';
 import type { CacheReader, History, TokenAnswer } from './sync-context.js';
 
 /** What the current pass has already read and written. */
@@ -57,6 +58,7 @@ export interface Snapshot {
   /** How long this object has been waiting for dependencies. */
   readonly waitedMs: number;
   readonly progress: PassProgress;
+  readonly readPodOwner: () => PodOwnerState;
   /** `onUnsynced` is called when a lookup goes to a cache that has not finished its first list. */
   readonly readCaches: (onUnsynced: (reason: string) => void) => CacheReader & { awaitLastLookup(): void };
 }

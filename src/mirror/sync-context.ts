@@ -3,6 +3,7 @@ import type { TenantConfig } from '../config/schema.js';
 import type { JsonObject } from '../json/value.js';
 import type { KubeObject, ObjectName, Resource } from '../kube/object.js';
 import type { NameMapper } from './mapping/name-mapper.js';
+import type { PodOwnerState } from './pod-owner/secret.js';
 
 /** Gives the host's name for an object of the tenant. */
 export type Refer = (resource: Resource, name: ObjectName) => ObjectName;
@@ -110,6 +111,8 @@ export interface SyncContext {
   readonly refer: Refer;
   /** Applies the config's `patches`, for a part that is sent apart from the translation. */
   readonly withPatches: (object: KubeObject) => KubeObject;
+  /** Looks up the owner of the tenant's Pods on the host. The object is planned again when the answer changes. */
+  readonly podOwner: () => PodOwnerState;
   readonly cache: CacheReader;
   readonly problems: ProblemCollector;
   readonly needs: PlanRequests;

@@ -1,6 +1,7 @@
 import { toHostOptionsSchema } from '../config/mirror-schema.js';
 import type { TenantConfig } from '../config/schema.js';
 import { executeOrThrow } from '../converge/executor.js';
+import { SECRETS } from '../converge/record/store.js';
 import { factsOf } from '../kinds/catalog.js';
 import type { Cluster } from '../kube/client/cluster.js';
 import { hasCode, lacksPermission } from '../kube/errors.js';
@@ -8,6 +9,7 @@ import type { KubeObject, Resource } from '../kube/object.js';
 import { TO_HOST } from './kinds/catalog.js';
 import { finalizerOf } from './mapping/names.js';
 import { syncSpecsToHost, type SyncSpec } from './mapping/sync-spec.js';
+import { hasFinalizer, isPodOwner, listOwnedPods, podOwnerName, setFinalizer } from './pod-owner/secret.js';
 
 export interface RemainingObject {
   readonly resource: Resource;
@@ -78,6 +80,24 @@ export async function deleteIfPresent(cluster: Cluster, resource: Resource, obje
     // The UID precondition has failed, so the object at this name is another one by now.
     if (!hasCode(error, 409)) throw error;
   }
+}
+
+/**
+ * Deletes the Secret that owns the tenant's Pods. Call it after the Pods have been deleted. The Secret is `kept` while
+ * the host might delete a Pod along with it.
+ */
+export async function deletePodOwner(tenant: TenantConfig, host: Cluster): Promise<'gone' | 'kept'> {
+  const unlessDenied = (error: unknown): undefined => {
+    if (!lacksPermission(error)) throw error;
+  };
+  const owner = await host.get(SECRETS, podOwnerName(tenant)).catch(unlessDenied);
+  if (!owner || !isPodOwner(owner)) return 'gone';
+  // A config that has Pods turned off may not list them.
+  const pods = await listOwnedPods(host, owner).catch(unlessDenied);
+  if (pods?.length !== 0) return 'kept';
+  if (hasFinalizer(owner)) await setFinalizer(host, owner, 'absent');
+  await deleteIfPresent(host, SECRETS, owner);
+  return 'gone';
 }
 
 /** Removes our finalizer from every object in the tenant's cluster. Returns how many objects had it. */

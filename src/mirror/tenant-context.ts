@@ -3,6 +3,7 @@ import type { ClusterClient } from '../converge/cluster-client.js';
 import type { ConvergeContext } from '../converge/context.js';
 import type { DeletionBrake } from './brake/deletion-brake.js';
 import type { ResourceSyncers } from './cache/resource-syncers.js';
+import type { PodOwner } from './pod-owner/pod-owner.js';
 
 /** The context that all passes over one tenant's objects share. */
 export interface TenantContext {
@@ -12,4 +13,6 @@ export interface TenantContext {
   readonly syncers: ResourceSyncers;
   readonly brake: DeletionBrake;
   readonly converge: ConvergeContext;
+  /** Undefined if Pods are not mirrored. */
+  readonly podOwner?: PodOwner | undefined;
 }

@@ -77,6 +77,7 @@ export interface Given {
   history?: Partial<Snapshot['history']>;
   progress?: Partial<Snapshot['progress']>;
   brake?: Partial<Snapshot['brake']>;
+  podOwner?: ReturnType<Snapshot['readPodOwner']>;
   rules?: any;
   waitedMs?: number;
   canSkipTranslation?: boolean;
@@ -125,6 +126,7 @@ function snapshotOf(syncSpec: SyncSpec, given: Given): Snapshot {
       refusedOrHeld: new Map(),
       ...given.progress,
     },
+    readPodOwner: () => given.podOwner ?? { is: 'unusable' },
     readCaches: () => ({
       refer: (_, object) => ({ namespace: 'home', name: translatedName('team', object) }),
       counterpart: () => undefined,

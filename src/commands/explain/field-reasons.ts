@@ -11,6 +11,10 @@ const SELECTOR = "the tenant's namespaces share one on the host, so a selector m
 const CLASS = 'a class has the name by which the host knows it';
 
 const POD: ReasonTable = {
+  "a Secret owns the tenant's Pods on the host, so that nodes can be drained": ['metadata.ownerReferences'],
+  'the cluster autoscaler may evict a Pod that has a controller and no local storage': [
+    'metadata.annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"]',
+  ],
   "the downward API gives the tenant's values, which the copy keeps in annotations": [
     ...inContainers('env[*].valueFrom.fieldRef'),
     'spec.volumes[*].downwardAPI',
@@ -101,7 +105,7 @@ export function tenantSchedulingReason(path: FieldPath): string | undefined {
 }
 
 export function builtInReason(kind: string, path: FieldPath): string | undefined {
-  return lookUp(OF_EVERY_KIND, path) ?? lookUp(BY_KIND[kind], path);
+  return lookUp(BY_KIND[kind], path) ?? lookUp(OF_EVERY_KIND, path);
 }
 
 export function hostChoiceReason(kind: string, path: FieldPath): string | undefined {

@@ -3,7 +3,9 @@ import { parsePaths } from '../../json/path.js';
 import { withValueAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import { annotation, type KindImport, type KindSync } from '../kind.js';
+import { POD_OWNER_PREFIX, POD_OWNER_TYPE } from '../pod-owner/secret.js';
 import { CONFIG_MAPS } from '../resources.js';
+import { Untranslatable } from '../untranslatable.js';
 import { withCertificateOnHost } from './traffic/cert-manager.js';
 
 /** With these annotations, a replicator on the host would copy the object to other namespaces, or fill it from one. */
@@ -38,14 +40,26 @@ export const importedConfigMaps: KindImport = {
   toVirtual: withoutHelmOwner,
 };
 
+/** The types of vcsync's own Secrets, which are never imported. */
+const OWN_TYPES = [RECORD_TYPE, POD_OWNER_TYPE];
+
 /**
  * The receiving cluster acts on Secrets of these types. It fills in its own token, accepts a login, or reads a record.
  */
-const ACTIVE_TYPES = ['kubernetes.io/service-account-token', 'bootstrap.kubernetes.io/token', RECORD_TYPE];
+const ACTIVE_TYPES = ['kubernetes.io/service-account-token', 'bootstrap.kubernetes.io/token', ...OWN_TYPES];
 
 /** Changes a Secret's type and labels so that the receiving cluster and its tools do not act on it. */
 function inactiveSecret(copy: KubeObject): KubeObject {
   return withoutHelmOwner(ACTIVE_TYPES.some((type) => type === copy.type) ? { ...copy, type: 'Opaque' } : copy);
+}
+
+/** Under `naming: keep`, a tenant could otherwise take the name of the Secret that owns its Pods, or adopt that Secret. */
+function refuseReservedName({ metadata }: KubeObject): void {
+  if (metadata.name.startsWith(POD_OWNER_PREFIX))
+    throw new Untranslatable(
+      'metadata.name',
+      `a name that starts with ${POD_OWNER_PREFIX} is reserved; rename the Secret`,
+    );
 }
 
 export const secrets: KindSync = {
@@ -60,7 +74,11 @@ export const secrets: KindSync = {
     ],
   },
   cache: { onlyReferenced: true, isMounted: true },
-  toHost: (copy, context) => inactiveSecret(context.keepsNames(SECRETS) ? copy : withCertificateOnHost(copy, context)),
+  toHost: (copy, context) => {
+    if (!context.keepsNames(SECRETS)) return inactiveSecret(withCertificateOnHost(copy, context));
+    refuseReservedName(copy);
+    return inactiveSecret(copy);
+  },
 };
 
 export const importedSecrets: KindImport = {
@@ -68,5 +86,5 @@ export const importedSecrets: KindImport = {
   lifecycle: 'plain',
   fields: secrets.fields,
   cache: secrets.cache,
-  toVirtual: (secret) => (secret.type === RECORD_TYPE ? undefined : inactiveSecret(secret)),
+  toVirtual: (secret) => (OWN_TYPES.some((type) => type === secret.type) ? undefined : inactiveSecret(secret)),
 };

@@ -53,6 +53,7 @@ export class Collector implements ProblemCollector, PlanRequests {
       keepsNames: (resource) => this.cache.mapperOf(resource)?.keepsNames === true,
       refer: this.cache.refer,
       withPatches: (object) => withPatches(syncSpec, object),
+      podOwner: this.snapshot.readPodOwner,
       cache: this.cache,
       problems: this,
       needs: this,

@@ -37,7 +37,7 @@ function objectToCreate(snapshot: Snapshot, translation: TranslatedCopy, compare
   const { source, syncSpec, brake, record } = snapshot;
   const whole = translation.atCreation === translation.compared ? compared : translation.atCreation;
   const annotations = { ...whole.metadata.annotations, ...compared.metadata.annotations };
-  const copy = { ...whole, metadata: { ...compared.metadata, annotations } };
+  const copy = { ...whole, metadata: { ...whole.metadata, ...compared.metadata, annotations } };
   // While the brake is set, the revision may be that of another cluster.
   const notesRevision = source && syncSpec.to.side === 'host' && brake.holdReason === undefined;
   return notesRevision ? withSourceRevision(copy, source, record) : copy;

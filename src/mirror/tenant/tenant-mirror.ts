@@ -19,6 +19,7 @@ import { createNamespace, mappedNamespaces, prepareCluster } from './prepare-clu
 import { renewNodeLeases } from './node-leases.js';
 import { recordName } from '../mapping/names.js';
 import { grantedSyncSpecs, waitForGrantChange, type Grants } from '../optional-features.js';
+import { PodOwner } from '../pod-owner/pod-owner.js';
 import { NAMESPACES, NODES, PODS } from '../resources.js';
 import { importId, type SyncSpec } from '../mapping/sync-spec.js';
 import type { Side } from '../mapping/name-mapper.js';
@@ -126,13 +127,16 @@ export class TenantMirror {
           signal,
         )
       : undefined;
-    await Promise.all([controller.subQueue.drained(), leaseRenewal, this.restartOnGrantChange()]);
+    const podOwner = controller.context.podOwner?.run();
+    await Promise.all([controller.subQueue.drained(), leaseRenewal, podOwner, this.restartOnGrantChange()]);
     await this.convergeContext.record.writeBatch().catch((error: unknown) => this.fail(error));
   }
 
   /** Syncs the objects of the first lists, and resolves when nothing is left that can be done. */
   async once(): Promise<void> {
-    if (await this.start()) await this.controller?.runUntilIdle();
+    if (!(await this.start())) return;
+    await this.controller?.runUntilIdle();
+    if (await this.controller?.context.podOwner?.replaceIfTerminating()) await this.controller?.runUntilIdle();
   }
 
   private async restartOnGrantChange(): Promise<void> {
@@ -172,16 +176,21 @@ export class TenantMirror {
     const { tenant, virtual, host, observer, rules } = options;
     let syncSpecs: readonly SyncSpec[];
     let apiAddress: TenantConfig['apiAddress'];
+    let podOwner: PodOwner | undefined;
     try {
       const configured = await options.syncSpecs();
       const clusters = { host: host.client.cluster, virtual: virtual.client.cluster };
       const granted = await grantedSyncSpecs(clusters, tenant, configured);
       this.grants = { configured, granted };
       await convergeContext.record.load();
-      if (!convergeContext.record.exists) await this.checkNamespace();
+      const hasRunBefore = convergeContext.record.exists;
+      if (!hasRunBefore) await this.checkNamespace();
       apiAddress = await apiAddressOf(tenant, host.client.cluster);
       await brake.recordIdentity();
       syncSpecs = await prepareCluster(granted, { ...options, convergeContext });
+      if (syncSpecs.some(({ kind }) => kind.resource === PODS))
+        podOwner = new PodOwner({ ...options, brakeReason: () => brake.reasonToHoldWrites('host') });
+      await podOwner?.prepare(hasRunBefore);
     } catch (error) {
       if (error instanceof InputError) throw error;
       this.fail(error);
@@ -203,7 +212,7 @@ export class TenantMirror {
       },
     };
     this.controller = new MirrorController(
-      { tenant: { ...tenant, apiAddress }, virtual: virtual.client, rules, converge: convergeContext, brake },
+      { tenant: { ...tenant, apiAddress }, virtual: virtual.client, rules, converge: convergeContext, brake, podOwner },
       {
         ...options,
         syncSpecs,
@@ -211,6 +220,8 @@ export class TenantMirror {
         fail: (error, about) => this.failOrRecreateNamespace(syncSpecs, error, about),
       },
     );
+    const { context, subQueue } = this.controller;
+    podOwner?.attach({ dependencies: context.syncers.dependencies, add: (key) => subQueue.add(key) });
     this.controller.start();
     return true;
   }
