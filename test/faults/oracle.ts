@@ -23,6 +23,7 @@ import {
 
 const PURPOSE = 'vcsync.io/purpose';
 const RECORD = `vcsync.tenant.${TENANT}`;
+const POD_OWNER = `vcsync.pod-owner.${TENANT}`;
 
 /** One slot as it is in both clusters, and as the tenant wrote it. */
 interface Found {
@@ -136,6 +137,16 @@ async function checkCompanions(virtual: Api, all: readonly Found[], hostSecrets:
   ];
 }
 
+/** The one owner has its finalizer, and owns every Pod that is a copy and nothing else. */
+function* checkPodOwner(owner: any, copies: readonly any[]) {
+  yield* differs("out of step: the finalizers of the Pods' owner", owner?.metadata.finalizers, ['vcsync.io/pod-owner']);
+  const reference = { apiVersion: 'v1', kind: 'Secret', name: POD_OWNER, uid: owner?.metadata.uid };
+  for (const { kind, metadata } of copies) {
+    const expected = kind === 'Pod' ? [reference] : undefined;
+    yield* differs(`out of step: the owners of ${kind} ${metadata.name}`, metadata.ownerReferences, expected);
+  }
+}
+
 /** Everything that is not as it must be once the syncer has caught up. */
 export async function discrepancies({ stage: { host, virtual }, books }: SyncContext): Promise<string[]> {
   const lists = await Promise.all(
@@ -146,7 +157,9 @@ export async function discrepancies({ stage: { host, virtual }, books }: SyncCon
     })),
   );
   const isCopy = (object: any) =>
-    !books.foreign.has(foreignKey(object)) && !object.metadata.labels?.[PURPOSE] && object.metadata.name !== RECORD;
+    !books.foreign.has(foreignKey(object)) &&
+    !object.metadata.labels?.[PURPOSE] &&
+    ![RECORD, POD_OWNER].includes(object.metadata.name);
   const all = lists.flatMap(({ kind, sources, onHost }) =>
     SLOTS.filter((slot) => slot.kind === kind).map((slot) => ({
       slot,
@@ -162,6 +175,7 @@ export async function discrepancies({ stage: { host, virtual }, books }: SyncCon
     ...[...books.foreign].flatMap(([key, made]) => foreignViolation(made, liveOf(key)) ?? []),
     ...strays.map((object) => `out of step: ${foreignKey(object)} is on the host for no reason`),
     ...all.flatMap((found) => [...checkSlot(found, all, books, liveOf(`Secret ${RECORD}`))]),
+    ...checkPodOwner(liveOf(`Secret ${POD_OWNER}`), onHost.filter(isCopy)),
     ...(await checkCompanions(virtual, all, onHost)),
   ];
 }

@@ -40,9 +40,15 @@ async function sync() {
   return { report: json, writes };
 }
 
-it('takes over a tenant of format version 1 with one write, and still reports its problems', async () => {
-  // That release did not show a refused Pod's reasons in its status.
-  expect((await sync()).writes).toEqual(['virtual: patch pods/status refused']);
+it('takes over a tenant of format version 1 with the writes that are new since then, and still reports its problems', async () => {
+  // That release did not show a refused Pod's reasons in its status, and gave the Pods on the host no owner.
+  expect((await sync()).writes.sort()).toEqual([
+    'host: create secrets vcsync.pod-owner.golden',
+    'host: patch pods job-golden-golden-am5encokdti',
+    'host: patch pods waiting-golden-golden-nah5eckjn5d',
+    'host: patch pods web-golden-golden-aear4v5gzaz',
+    'virtual: patch pods/status refused',
+  ]);
   const { report, writes } = await sync();
   expect(writes).toEqual([]);
   expect(report).toMatchObject({ unchanged: 19, errors: [] });

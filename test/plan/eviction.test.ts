@@ -13,7 +13,12 @@ const REPLICA_SET = { apiVersion: 'apps/v1', kind: 'ReplicaSet', name: 'web', ui
 const podWith = (metadata: object, volumes?: object[]) =>
   objectOf('Pod', {
     metadata: { ownerReferences: [REPLICA_SET], ...metadata },
-    spec: { containers: [{ name: 'app', image: 'app:1' }], automountServiceAccountToken: false, volumes },
+    spec: {
+      initContainers: [{ name: 'init', image: 'app:1' }],
+      containers: [{ name: 'app', image: 'app:1' }],
+      automountServiceAccountToken: false,
+      volumes,
+    },
   });
 const DISK = [{ name: 'scratch', emptyDir: {} }];
 
@@ -60,7 +65,6 @@ it.each<[string, Given['podOwner'], object, object[] | 'no write']>([
 ])('%s', (_, podOwner, metadata, expected) => {
   const source = podWith({});
   const { writes } = planOf(syncSpec!, { source, copy: edited(copyOf(syncSpec!, source), { metadata }), podOwner });
-  console.log(JSON.stringify(writes.map((w: any) => w.label ?? w.decision)).slice(0, 900));
   const write: any = writes.find((one) => 'label' in one && one.label === 'its owner');
   expect(write?.next.metadata.ownerReferences ?? 'no write').toEqual(expected);
 });

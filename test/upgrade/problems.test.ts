@@ -7,12 +7,22 @@ import { gunzipSync } from 'node:zlib';
 import { beforeAll, expect, it } from 'vitest';
 import { vcsync } from '../support/program.js';
 import { useClusters } from '../support/world.js';
-import { fixture, followWrites, restore, setDateAfter } from './format-1.js';
+import { fixture, followWrites, restore, setDateAfter, USER } from './format-1.js';
 
 const world = useClusters({ host: {}, virtual: {} });
 const allWrites = followWrites(() => ({ host: world.host, virtual: world.virtual }));
 const MINUTE_MS = 60_000;
 const [, TOKENS] = Object.entries<any>(fixture('problems/host')).find(([key]) => key.includes('/tokens-with-token-'))!;
+const OWNED_PODS = [
+  'no-debug-golden-golden-6obnwer5jg3',
+  'no-gates-golden-golden-m65cuy2bgo4',
+  'no-node-golden-golden-noqhcixz7cj',
+  'no-placement-golden-golden-vw4hppknral',
+  'no-resize-golden-golden-pkdodxupjhh',
+  'no-status-golden-golden-a3z4vwu6ysv',
+  'token-taken-golden-golden-bruudzb2hyu',
+  'with-token-golden-golden-nvzbjqdtw3x',
+];
 
 let configFile: string;
 
@@ -33,7 +43,10 @@ it('sends no refused write again and repeats no Event, and still reports each pr
   const { json } = await command('sync');
   // These writes are new since then: a PVC's binding has the annotation `vcsync.io/bound-to` too, so it is not the write
   // that was refused, and a refused Pod or ephemeral container shows the reasons in its status.
+  // Each Pod gets an owner.
   expect((await writes()).sort()).toEqual([
+    'host: create secrets vcsync.pod-owner.golden',
+    ...OWNED_PODS.map((name) => `host: patch pods ${name}`),
     'host: update secrets vcsync.tenant.golden',
     'virtual: patch persistentvolumeclaims no-binding',
     'virtual: patch pods/status no-debug',
@@ -48,8 +61,11 @@ it('sends no refused write again and repeats no Event, and still reports each pr
     'blocked Secret pull',
     'blocked Secret token-taken',
     'patch PersistentVolumeClaim no-binding-golden-golden-wjbgyj2etkp',
+    'patch Pod token-taken',
+    'patch Pod with-token',
     'refused ConfigMap no-patch',
     'refused PersistentVolumeClaim no-finalizer',
+    'refused Pod no-debug',
     'refused Pod no-end',
     'refused Pod no-gates',
     'refused Pod no-node',
@@ -59,6 +75,20 @@ it('sends no refused write again and repeats no Event, and still reports each pr
     'refused Pod no-status',
     'refused Pod privileged',
   ]);
+});
+
+it('has given each running Pod its owner with a patch that changes nothing else', async () => {
+  const { name, uid } = (await world.host.get('secrets', 'golden', 'vcsync.pod-owner.golden')).metadata;
+  const patches = (await world.host.plane.writes(USER)).filter((one) => one.resource === 'pods' && !one.subresource);
+  const metadata = {
+    resourceVersion: expect.any(String),
+    ownerReferences: [{ apiVersion: 'v1', kind: 'Secret', name, uid }],
+  };
+  expect(patches.map(({ body }) => body)).toEqual(OWNED_PODS.map(() => ({ metadata })));
+  for (const pod of OWNED_PODS) {
+    const stored = fixture('problems/host')[`/pods/golden/${pod}`];
+    expect((await world.host.read(stored)).metadata.uid).toBe(stored.metadata.uid);
+  }
 });
 
 it("shows a bundle's history as that release did", async () => {
