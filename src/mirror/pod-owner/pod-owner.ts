@@ -107,7 +107,8 @@ export class PodOwner {
       // A missing permission for Secrets must not stop the other kinds.
       if (!lacksPermission(error)) throw error;
       this.isWatchDown = true;
-      return this.fail(error);
+      this.fail(error);
+      return;
     }
     if (this.options.mode === 'plan') {
       if (this.live ? this.state.is === 'unusable' : hasRunBefore) this.reportUnusable();
