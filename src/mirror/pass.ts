@@ -88,6 +88,8 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     // The cache has such a copy without its content.
     if (objects.syncer.syncSpec.onlyReferenced && objects.copyWriter.live && !objects.hasReadCopy)
       await objects.readCopy();
+    if (objects.source && !this.context.brake.stopsAllWrites)
+      await this.context.podOwner?.createIfNeeded(objects.syncer.syncSpec.to.resource, objects.copy);
     let snapshot = await this.takeSnapshot();
     const { source, syncSpec, brake } = snapshot;
     const mayNeedRead = source && !objects.hasReadBoth && brake.allWritesHeldReason === undefined;

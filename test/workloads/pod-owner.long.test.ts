@@ -20,8 +20,9 @@ const referencesOf = async (copy: any) => (await world.host.read(copy))?.metadat
 const onHost = async ({ name: namespace }: Workloads, kind: string, name: string, rest = {}) =>
   world.host.create({ apiVersion: 'v1', kind, metadata: { namespace, name }, ...rest });
 
-it('creates the owner once and not in a plan, and creates a Pod with it in one write', async () => {
+it('creates the owner for the first Pod and not in a plan, and creates the Pod with it in one write', async () => {
   const tenant = await newWorkloads(world);
+  await tenant.sync();
   const pod = await tenant.pod('web', {}, CONTROLLED);
   await tenant.command('plan');
   await tenant.command('status');
@@ -33,10 +34,10 @@ it('creates the owner once and not in a plan, and creates a Pod with it in one w
   expect(owner).toMatchObject({ type: 'vcsync.io/pod-owner.v1', metadata: { finalizers: ['vcsync.io/pod-owner'] } });
   expect(metadata.ownerReferences).toEqual([{ ...referenceTo(owner), controller: true }]);
   expect(metadata.annotations[SAFE]).toBe('true');
-  expect((await tenant.writes()).host.filter((write) => !write.includes('vcsync.tenant.'))).toEqual([
-    `create secrets ${ownerName(tenant)}`,
-    expect.stringMatching(/^create secrets tokens-/),
+  expect((await tenant.writes()).host.filter((write) => !write.includes('vcsync.tenant.')).sort()).toEqual([
     `create pods ${metadata.name}`,
+    expect.stringMatching(/^create secrets tokens-/),
+    `create secrets ${ownerName(tenant)}`,
   ]);
   await tenant.expectQuietRestart();
 });
@@ -146,6 +147,7 @@ it('lets no tenant import, adopt or imitate the owner', async () => {
   const { name, entry, selector } = tenant;
   entry.toHost.secrets = { selector, naming: 'keep', adopt: 'always', all: true };
   entry.fromHost = { secrets: { mappings: { [`${name}/${ownerName(tenant)}`]: `${name}/imported` } } };
+  await tenant.pod('web');
   await tenant.sync();
   const owner = await ownerOf(tenant);
   const sameName = await tenant.secret(ownerName(tenant), { type: owner.type });

@@ -7,7 +7,7 @@ import { pause } from '../../kube/abort.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { explainError, hasCode, lacksPermission } from '../../kube/errors.js';
 import { Informer } from '../../kube/informer/informer.js';
-import { keyOf, type KubeObject } from '../../kube/object.js';
+import { keyOf, type KubeObject, type Resource } from '../../kube/object.js';
 import { backoffMs } from '../../queue/backoff.js';
 import type { Dependencies } from '../cache/dependencies.js';
 import type { ClusterConnection } from '../cache/cluster-connection.js';
@@ -63,6 +63,9 @@ export class PodOwner {
   private readonly informer: Informer;
   private live: KubeObject | undefined;
   private isWatchDown = false;
+  private firstCreate: Promise<void> | undefined;
+  /** Set once the first Pod has had its turn to create the owner. From then on, a missing owner is created again. */
+  private isNeeded = false;
   private queue: PodQueue | undefined;
   /** The Pods whose latest plan may still name an owner that has become unusable. */
   private readonly outdatedPods = new Set<string>();
@@ -99,8 +102,8 @@ export class PodOwner {
     return { is: 'unknown' };
   }
 
-  /** Reads the owner, and creates it if it is missing. Call this before any Pod is planned. */
-  async prepare(hasRunBefore: boolean): Promise<void> {
+  /** Reads the owner. Call this before any Pod is planned. */
+  async prepare(): Promise<void> {
     try {
       await this.read();
     } catch (error) {
@@ -111,8 +114,18 @@ export class PodOwner {
       return;
     }
     if (this.options.mode === 'plan') {
-      if (this.live ? this.state.is === 'unusable' : hasRunBefore) this.reportUnusable();
+      if (this.live && this.state.is === 'unusable') this.reportUnusable();
     } else if (!this.live?.metadata.deletionTimestamp) await this.reconcile();
+  }
+
+  /**
+   * Call this before each pass that may write a copy. The first Pod creates a missing owner, and the other Pods wait
+   * for that one attempt, so that each is created with its owner reference.
+   */
+  async createIfNeeded(resource: Resource, copy: KubeObject | undefined): Promise<void> {
+    if (resource !== PODS || this.isNeeded) return;
+    if (this.options.mode !== 'plan') await (this.firstCreate ??= this.createForFirstPod());
+    else if (copy && !this.live && !this.isWatchDown) this.reportUnusable();
   }
 
   attach(queue: PodQueue): void {
@@ -138,6 +151,12 @@ export class PodOwner {
     return isUsable ? { is: 'usable', uid: live.metadata.uid ?? '' } : { is: 'unusable' };
   }
 
+  private async createForFirstPod(): Promise<void> {
+    if (!this.live && !this.isWatchDown) await this.create().catch((error: unknown) => this.fail(error));
+    this.isNeeded = true;
+    this.wakeUp.abort();
+  }
+
   private onWatchEvent(): void {
     this.accept(this.informer.get(keyOf(this.name)));
     this.wakeUp.abort();
@@ -154,9 +173,8 @@ export class PodOwner {
 
   /** An answer can be older than a watch event that arrived before it. The informer keeps the newer of the two. */
   private acceptAnswer(answer: KubeObject | undefined): void {
-    const usesCache = answer !== undefined && this.informer.hasSynced;
-    if (usesCache) this.informer.observe(answer);
-    this.accept(usesCache ? this.informer.get(keyOf(this.name)) : answer);
+    if (answer) this.informer.observe(answer);
+    this.accept(answer && this.informer.hasSynced ? this.informer.get(keyOf(this.name)) : answer);
   }
 
   private async read(): Promise<void> {
@@ -171,8 +189,6 @@ export class PodOwner {
 
   private async reconcileOnChange(): Promise<void> {
     const { signal } = this.options;
-    // `prepare` has just tried to create a missing owner.
-    if (!this.live) await pause(RETRY.baseMs, signal).catch(() => undefined);
     for (let failures = 0; !signal.aborted;) {
       this.wakeUp = new AbortController();
       const isDone = await this.reconcile().catch((error: unknown) => {
@@ -192,7 +208,7 @@ export class PodOwner {
       await this.read();
     }
     const { live } = this;
-    if (!live) return this.create();
+    if (!live) return this.isNeeded ? this.create() : true;
     if (this.state.is === 'unusable') this.reportUnusable();
     else if (!hasFinalizer(live) && !(await this.namespace.isTerminating()))
       this.acceptAnswer(await setFinalizer(this.cluster, live, 'present'));

@@ -183,14 +183,13 @@ export class TenantMirror {
       const granted = await grantedSyncSpecs(clusters, tenant, configured);
       this.grants = { configured, granted };
       await convergeContext.record.load();
-      const hasRunBefore = convergeContext.record.exists;
-      if (!hasRunBefore) await this.checkNamespace();
+      if (!convergeContext.record.exists) await this.checkNamespace();
       apiAddress = await apiAddressOf(tenant, host.client.cluster);
       await brake.recordIdentity();
       syncSpecs = await prepareCluster(granted, { ...options, convergeContext });
       if (syncSpecs.some(({ kind }) => kind.resource === PODS))
         podOwner = new PodOwner({ ...options, brakeReason: () => brake.reasonToHoldWrites('host') });
-      await podOwner?.prepare(hasRunBefore);
+      await podOwner?.prepare();
     } catch (error) {
       if (error instanceof InputError) throw error;
       this.fail(error);
