@@ -43,11 +43,13 @@ it('sends no refused write again and repeats no Event, and still reports each pr
   const { json } = await command('sync');
   // These writes are new since then: a PVC's binding has the annotation `vcsync.io/bound-to` too, so it is not the write
   // that was refused, and a refused Pod or ephemeral container shows the reasons in its status.
-  // Each Pod gets an owner.
+  // That container gets one Event as it ends. Each Pod gets an owner.
   expect((await writes()).sort()).toEqual([
     'host: create secrets vcsync.pod-owner.golden',
     ...OWNED_PODS.map((name) => `host: patch pods ${name}`),
     'host: update secrets vcsync.tenant.golden',
+    'host: update secrets vcsync.tenant.golden',
+    expect.stringMatching(/^virtual: create events no-debug-/),
     'virtual: patch persistentvolumeclaims no-binding',
     'virtual: patch pods/status no-debug',
     'virtual: patch pods/status privileged',
@@ -61,11 +63,12 @@ it('sends no refused write again and repeats no Event, and still reports each pr
     'blocked Secret pull',
     'blocked Secret token-taken',
     'patch PersistentVolumeClaim no-binding-golden-golden-wjbgyj2etkp',
+    'patch Pod no-debug',
+    'patch Pod no-debug-golden-golden-6obnwer5jg3',
     'patch Pod token-taken',
     'patch Pod with-token',
     'refused ConfigMap no-patch',
     'refused PersistentVolumeClaim no-finalizer',
-    'refused Pod no-debug',
     'refused Pod no-end',
     'refused Pod no-gates',
     'refused Pod no-node',
