@@ -67,7 +67,13 @@ export function tenantNamed(name: string, folder: string) {
       await tenant.in('kube-system').rolledOut('deployment/coredns');
     },
     async remove() {
-      await tenant.uninstall().finally(async () => host.run('delete', 'namespace', name, '--ignore-not-found'));
+      await tenant.uninstall().finally(async () => {
+        // A release that has no cleanup Job leaves the owner of its Pods behind, with its finalizer.
+        const owners = await host.list('secrets', '--field-selector=type=vcsync.io/pod-owner.v1');
+        for (const { metadata } of owners)
+          await host.run('patch', 'secret', metadata.name, '--type=merge', '-p', '{"metadata":{"finalizers":null}}');
+        await host.run('delete', 'namespace', name, '--ignore-not-found');
+      });
     },
 
     /** The chart's own Pods of one component. */

@@ -120,6 +120,8 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- $secrets = append $secrets (printf "%s-%s" (include "vcsync.name" $) .) }}
 {{- end }}
 {{- $rights = append $rights (dict "namespace" $here "resources" (list "secrets") "names" $secrets "verbs" (list "get" "delete")) }}
+{{- /* The Secret that owns the Pods has a finalizer. */}}
+{{- $rights = append $rights (dict "namespace" $here "resources" (list "secrets") "names" (list (printf "vcsync.pod-owner.%s" (include "vcsync.tenant" .))) "verbs" (list "get" "patch" "delete")) }}
 {{- range include "vcsync.rights" . | fromYamlArray }}
 {{- if has "delete" .verbs }}
 {{- $rights = append $rights (set . "verbs" (list "get" "list" "delete")) }}

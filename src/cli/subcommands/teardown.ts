@@ -7,8 +7,15 @@ import { findReservations } from '../../gateway/reservations.js';
 import { removeWebhook } from '../../gateway/webhook.js';
 import { keyOf } from '../../kube/object.js';
 import { recordName } from '../../mirror/mapping/names.js';
+import { podOwnerName } from '../../mirror/pod-owner/secret.js';
 import { LEASES } from '../../mirror/resources.js';
-import { deleteIfPresent, findCopies, removeOurFinalizers, type RemainingObject } from '../../mirror/teardown.js';
+import {
+  deleteIfPresent,
+  deletePodOwner,
+  findCopies,
+  removeOurFinalizers,
+  type RemainingObject,
+} from '../../mirror/teardown.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { printError, confirm, printable } from '../terminal.js';
 
@@ -25,7 +32,7 @@ const lineOf =
   ({ resource, object }: RemainingObject): string =>
     `  ${verb} ${printable(`${resource.kind} ${keyOf(object.metadata)}`)}\n`;
 
-/** Every step follows from what is still there, and the record goes last, so running it again finishes the job. */
+/** Every step follows from what is still there, and the record goes after the copies, so running it again finishes the job. */
 export async function teardownCommand(options: TeardownOptions, io: Io): Promise<number> {
   const { config, tenants } = await checkConfig(options.config, setupOptionsOf(io, options));
   for (const { tenant, host, virtual, ...setup } of tenants) {
@@ -57,6 +64,12 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
     for (const name of recordNamesOf(tenant)) {
       const record = await cluster.get(SECRETS, { namespace: tenant.hostNamespace, name });
       if (record?.type === RECORD_TYPE) await deleteIfPresent(cluster, SECRETS, record);
+    }
+    if ((await deletePodOwner(tenant, cluster)) === 'kept') {
+      io.stdout.write(
+        `The Secret ${keyOf(podOwnerName(tenant))} is kept, because it may still own Pods. ` +
+          'Run this again as a user who may list and delete Pods.\n',
+      );
     }
     const volumes =
       kept.length > 0 ? ` ${kept.length} that hold data are kept; --delete-volumes deletes them too.` : '';

@@ -11,6 +11,7 @@ import { networkPolicyLabels } from '../network-policies/pod-labels.js';
 import { warnOfWeakenedFields } from './weakened-security.js';
 import { withDownwardApi } from './downward-api.js';
 import { addEphemeralContainers } from './ephemeral-containers.js';
+import { updateOwner, withOwner, withoutOwner, withSafeToEvict } from './eviction.js';
 import { hostsContainerName, withTenantHostsFile } from './hosts-file.js';
 import { withImages } from './images.js';
 import { networkFields } from './network.js';
@@ -84,15 +85,22 @@ function translatePod(object: KubeObject, context: SyncContext): KubeObject | un
     ...context.mapper.translateNamespaceLabels(namespace.metadata.labels),
     ...networkPolicyLabels(context),
   };
-  const pod = withDownwardApi({ ...object, metadata: { ...object.metadata, labels } }, source);
+  const pod = withSafeToEvict(
+    withDownwardApi({ ...object, metadata: { ...object.metadata, labels } }, source),
+    context,
+  );
   if (copy) return withAdmittedAnnotations(pod, context);
   const spec = withTenantHostsFile(specToCreate(objectAt(pod, 'spec'), context), context);
-  return withValueAt({ ...pod, spec }, ['metadata', 'annotations', RESOURCES_DIGEST_ANNOTATION], sizeDigest(source));
+  return withValueAt(
+    { ...withOwner(pod, context), spec },
+    ['metadata', 'annotations', RESOURCES_DIGEST_ANNOTATION],
+    sizeDigest(source),
+  );
 }
 
 /** Returns only the fields of a Pod that an ordinary patch can change. */
 function mutableFields(translated: KubeObject, context: SyncContext): KubeObject {
-  const pod = withImages(translated, context);
+  const pod = withImages(withoutOwner(translated), context);
   const { activeDeadlineSeconds, schedulingGates } = objectAt(pod, 'spec');
   const hostsWriter = at(pod, 'spec', 'subdomain') && hostsContainerName(context.source);
   const images = RESIZABLE_CONTAINER_LISTS.map((list) => [
@@ -112,6 +120,7 @@ function updateCopy(source: KubeObject, copy: KubeObject, context: SyncContext):
   warnOfWeakenedFields(context, copy);
   const isRunning = !copy.metadata.deletionTimestamp && !hasEnded(copy);
   return [
+    updateOwner(context, copy),
     readinessGatesToHost(source, copy),
     ...(isRunning ? [...addEphemeralContainers(context, copy), ...resize(context, copy)] : []),
   ];
