@@ -5,7 +5,7 @@ import { isAllowed, type ResourceAttributes } from '../kube/client/access-review
 import type { Cluster } from '../kube/client/cluster.js';
 import type { Side } from './mapping/name-mapper.js';
 import type { OptionalFeature, SyncSpec } from './mapping/sync-spec.js';
-import { NODES, POD_METRICS, PODS, STORAGE_CLASSES } from './resources.js';
+import { NAMESPACES, NODES, POD_METRICS, PODS, STORAGE_CLASSES } from './resources.js';
 
 const RECHECK_MS = 30_000;
 const IMPORT_VERBS = ['get', 'list', 'watch', 'create', 'patch', 'delete'];
@@ -30,11 +30,20 @@ export const METRICS_API: OptionalFeature = {
   whileOff: "kubectl top and HorizontalPodAutoscalers do not work in the tenant's cluster",
 };
 
+/** The syncer reads its host namespace, to release the owner of the Pods when the namespace is deleted. */
+const NAMESPACE_STATE: OptionalFeature = {
+  // A Role can grant reading the Namespace that it is in.
+  resource: { ...NAMESPACES, namespaced: true },
+  verbs: ['get'],
+  whileOff: "the host namespace may stay Terminating when you delete it, held by the owner of the tenant's Pods",
+};
+
 /** Returns the features that a tenant has if the host grants their permissions. */
 export function optionalFeaturesOf(tenant: TenantConfig, syncSpecs: readonly SyncSpec[]): OptionalFeature[] {
   const hasPods = syncSpecs.some(({ kind }) => kind.resource === PODS);
   return [
     ...syncSpecs.flatMap(({ optional }) => optional?.feature ?? []),
+    ...(hasPods ? [NAMESPACE_STATE] : []),
     ...(tenant.gateway && hasPods ? [METRICS_API] : []),
   ];
 }

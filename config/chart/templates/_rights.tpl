@@ -47,6 +47,7 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- end }}
 {{- end }}
 {{- if hasKey $on.toHost "pods" }}
+{{- $rights = append $rights (dict "namespace" $here "resources" (list "namespaces") "verbs" (list "get")) }}
 {{- /* Each Pod's tokens are in a Secret. */}}
 {{- $rights = append $rights (dict "namespace" $here "group" "" "resources" (list "secrets") "verbs" $write) }}
 {{- $rights = append $rights (dict "namespace" $here "resources" (list "pods/status" "pods/resize" "pods/ephemeralcontainers") "verbs" (list "patch")) }}

@@ -6,7 +6,7 @@ lists "grantable" and "needsClusterAdmin".
 {{- define "vcsync.splitRights" -}}
 {{- $root := .root }}
 {{- $writable := list "/pods" "/pods/exec" "/pods/attach" "/pods/portforward" "/services" "/secrets" "/configmaps" "/persistentvolumeclaims" "/serviceaccounts" "coordination.k8s.io/leases" "policy/poddisruptionbudgets" "networking.k8s.io/ingresses" "networking.k8s.io/networkpolicies" }}
-{{- $readable := concat $writable (list "/pods/log" "/events" "/resourcequotas" "/endpoints" "discovery.k8s.io/endpointslices" "apps/deployments") }}
+{{- $readable := concat $writable (list "/namespaces" "/pods/log" "/events" "/resourcequotas" "/endpoints" "discovery.k8s.io/endpointslices" "apps/deployments") }}
 {{- $holders := dict "get" $readable "list" $readable "watch" $readable "create" $writable "update" $writable "patch" $writable "delete" $writable }}
 {{- $split := dict "grantable" list "needsClusterAdmin" list }}
 {{- range $right := .rights }}
