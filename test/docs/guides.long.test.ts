@@ -59,7 +59,9 @@ async function startSandbox(flags: readonly string[], { cwd }: Machine): Promise
   const otherFlags = flags.filter((_, index) => at < 0 || (index !== at && index !== at + 1));
   const directory = resolve(cwd, at < 0 ? '.' : flags[at + 1]!);
   const sandbox = spawnVcsync(['sandbox', ...otherFlags, '--dir', directory, '-o', 'json'], process.env);
-  onTestFinished(async () => void (await sandbox.stop('SIGTERM')));
+  onTestFinished(async () => {
+    await sandbox.stop('SIGTERM');
+  });
   await Promise.race([once(sandbox.child.stdout, 'data'), sandbox.exited]);
   expect(sandbox.child.exitCode, sandbox.output.stderr).toBeNull();
 }

@@ -42,7 +42,9 @@ it("drains a Deployment's and a DaemonSet's Pods without --force, also after the
   expect(refused.stderr).toMatch(/declare no controller.*\/bare-/);
   await kubectl.run('delete', 'pod', 'bare');
 
-  onTestFinished(async () => void (await host.run('uncordon', node)));
+  onTestFinished(async () => {
+    await host.run('uncordon', node);
+  });
   await host.run('drain', node, `--pod-selector=${selector}`, '--timeout=30s');
   const scheduling = async () =>
     (await copies()).map(({ spec, status }) => spec.nodeName ?? status.conditions?.[0].reason);

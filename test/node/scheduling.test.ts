@@ -40,7 +40,9 @@ it("the tenant's labels, taints, extended resources and priorities steer its Pod
   await expect.poll(names).toEqual(['high', 'plain']);
 
   await kubectl.run('taint', 'node', node, 'drained=yes:NoExecute');
-  onTestFinished(async () => void (await kubectl.run('taint', 'node', node, 'drained-')));
+  onTestFinished(async () => {
+    await kubectl.run('taint', 'node', node, 'drained-');
+  });
   await expect.poll(names).toEqual(['high']);
   await expect.poll(async () => tenant.copies('pods')).toHaveLength(1);
   expect(await kubectl.run('events', '--types=Warning')).not.toMatch(/MirroredInPart|Refused/);

@@ -41,9 +41,7 @@ export function podSettings(pods: ValuesKey): { patches: JsonObject[]; force: Js
     .map(tolerationOf);
   const tokens = pods.at('useSecretsForSATokens');
   if (tokens.flag() === false) tokens.omit("a Pod's tokens are always kept in a Secret");
-  pods
-    .at('rewriteHosts')
-    .omitIfOn("set hostsFileImage to an image with sh, as the chart does by default", true);
+  pods.at('rewriteHosts').omitIfOn('set hostsFileImage to an image with sh, as the chart does by default', true);
   pods
     .at('hybridScheduling')
     .omitIfOn(
