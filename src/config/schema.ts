@@ -147,10 +147,11 @@ const tenantSchema = z
       .describe(
         "With `tenant`, the tenant cluster's own scheduler chooses each Pod's node, and the host's scheduler confirms it.",
       ),
-    hostsFileImage: textSchema
+    hostsFileImage: z
+      .string()
       .optional()
       .describe(
-        "An image with `sh` and a non-root user. It writes the tenant's names into `/etc/hosts` of a Pod that has a `subdomain`.",
+        "An image with `sh` and a non-root user. It writes the tenant's names into `/etc/hosts` of a Pod that has a `subdomain`. `''` turns that off.",
       ),
     isolation: orEmpty(isolationSchema, {}).describe(
       'What the tenant may do beyond the defaults, and what is set on all of its Pods.',

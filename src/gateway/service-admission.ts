@@ -6,7 +6,7 @@ import { explainError, hasCode, lacksPermission } from '../kube/errors.js';
 import { keyOf, type KubeObject } from '../kube/object.js';
 import { selects } from '../kube/selector.js';
 import { isMoving } from '../mirror/kinds/services/cluster-ip-move.js';
-import { forbiddenAddress, isApiService } from '../mirror/kinds/services/services.js';
+import { forbiddenAddress, isControlPlaneService } from '../mirror/kinds/services/services.js';
 import { SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import type { AdmissionDecision, ServiceReview } from './admission.js';
@@ -82,7 +82,7 @@ export class ServiceAdmission {
   private attemptFor({ service, old, isDryRun }: ServiceReview, signal: AbortSignal): AdmissionAttempt | undefined {
     const isMirrored =
       selects(this.syncSpec.from, service) &&
-      !isApiService(service) &&
+      !isControlPlaneService(service) &&
       forbiddenAddress(service, this.options.tenant) === undefined;
     if (!isMirrored || !needsAllocation(service) || !/^[a-z0-9-]{1,63}$/.test(service.metadata.name)) return undefined;
     // Let the mirror finish moving a Service to another cluster IP, even back to one that the host refuses.

@@ -44,7 +44,7 @@ export interface CacheReader {
   /** Every host object that the import of this cluster-scoped resource watches, whether or not it has a copy. */
   importedSources(resource: Resource): KubeObject[];
   /** Any one live copy of that resource that has this among its `indexKeys`. */
-  copyHolding(resource: Resource, indexKey: string): KubeObject | undefined;
+  findCopyByIndexKey(resource: Resource, indexKey: string): KubeObject | undefined;
   /** Whether a live copy of that resource has this among its `indexKeys`. */
   isHeldByCopy(resource: Resource, indexKey: string): boolean;
   metadataOf(resource: Resource, name: ObjectName): KubeObject | undefined;

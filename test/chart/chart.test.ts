@@ -31,6 +31,7 @@ const WIDGETS = { apiGroups: ['example.io'], resources: ['widgets'], verbs: ['ge
 describe('rights', () => {
   it.each([
     ['the defaults', {}],
+    ['the values for conformance tests', parse(readFileSync('config/examples/conformance-values.yaml', 'utf8'))],
     ['the syncer alone', ALONE],
     ['the syncer alone with a gateway', { ...ALONE, syncer: { ...ALONE.syncer, gatewaySecret: 'tls' } }],
     ['no preset', { tenant: { preset: 'none', toHost: { 'storageclasses.storage.k8s.io': {} } } }],
@@ -100,6 +101,14 @@ describe('values', () => {
     [{ tenant: { toHost: { ingress: true } }, rbac: { extraRules: [WIDGETS] } }, 'in the plural'],
     [{ tenant: { clusterDomain: 'Corp.Example.' } }, 'clusterDomain'],
     [{ rbac: { namespaceAdmin: true }, quota: { enabled: true } }, 'cannot create a ResourceQuota'],
+    [{ tenant: { scheduling: 'tenant' }, rbac: { clusterWide: false } }, 'set rbac.clusterWide=true'],
+    [
+      {
+        tenant: { scheduling: 'tenant' },
+        controlPlane: { controllerManager: { image: 'kube-controller-manager@sha256:1' } },
+      },
+      'set controlPlane.scheduler.image',
+    ],
     [{ controlPlane: { enabled: false } }, 'syncer.kubeconfigSecret must name a Secret'],
   ])('%j are refused', async (values, word) => {
     await expect(render(values)).rejects.toThrow(word);

@@ -40,8 +40,8 @@ it.each<[string, object, object]>([
     { ...external, resolved: ['10.0.0.1'], apiService: unavailable('refused') },
     { by: 'externalName' },
   ],
-  ['a link-local address', { ...headless, resolved: ['fe80::1'] }, { by: 'nothing', externalName: undefined }],
-  ['an IPv6 address without routing', { ...external, host: 'fd00::1', resolved: ['fd00::1'] }, { by: 'nothing' }],
+  ['a link-local address', { ...headless, resolved: ['fe80::1'] }, { by: 'unreachable', externalName: undefined }],
+  ['an IPv6 address without routing', { ...external, host: 'fd00::1', resolved: ['fd00::1'] }, { by: 'unreachable' }],
 ])('the route for %s', (_, inputs, route) => {
   expect(chooseRoute({ host: 'gateway', resolved: [], ...inputs } as any)).toMatchObject(route);
 });

@@ -98,7 +98,7 @@ it("limits a tenant's RuntimeClasses, host names and NetworkPolicies, also acros
 
   await kubectl.create(egress('everything', [{}]));
   await expect.poll(reachedFromWeb).toEqual(['db', 'api', 'dns', 'public']);
-  await expect.poll(async () => eventsOf('networkpolicy/everything')).toContain('egress[0] can allow more');
+  await expect.poll(async () => eventsOf('networkpolicy/everything')).toContain('egress[0] asks for traffic');
   expect(runsOf([await copyOf('pods', 'web')])).toEqual(runs);
 
   // `expectInvisibleRestart` waits for an empty plan, so what is refused must go first.

@@ -48,6 +48,13 @@ it.each<[string, object, object[] | undefined, object, string | undefined]>([
   expect([created.ownerReferences, created.annotations[SAFE]]).toEqual([[reference], annotation]);
 });
 
+it("tells the autoscaler that a DaemonSet's Pod need not move to another node", () => {
+  const annotationOf = (kind: string) =>
+    copyOf(syncSpec!, podWith({ ownerReferences: [{ ...REPLICA_SET, kind }] }), { podOwner: USABLE }).metadata
+      .annotations['cluster-autoscaler.kubernetes.io/daemonset-pod'];
+  expect(['DaemonSet', 'ReplicaSet'].map(annotationOf)).toEqual(['true', undefined]);
+});
+
 it.each(['unusable', 'unknown'] as const)('creates a copy without an owner that is %s', (is) => {
   expect(copyOf(syncSpec!, podWith({}), { podOwner: { is } }).metadata).not.toHaveProperty('ownerReferences');
 });

@@ -140,7 +140,7 @@ function snapshotOf(syncSpec: SyncSpec, given: Given): Snapshot {
       isImported: () => false,
       importedSource: () => undefined,
       importedSources: () => [],
-      copyHolding: () => undefined,
+      findCopyByIndexKey: () => undefined,
       allMetadataOf: () => [],
       isHeldByCopy: () => false,
       metadataOf: (_, metadata) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { ...metadata, uid: 'other' } }),

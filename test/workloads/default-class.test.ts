@@ -81,7 +81,7 @@ describe("the host's default StorageClass", () => {
     const late = await tenant.claim('late', { storageClassName: 'old' });
     await tenant.sync();
     expect((await tenant.copyOf(late)).spec.storageClassName).toBe('gold');
-    expect(await tenant.reasons(late)).toEqual([expect.stringContaining('the host uses its present default')]);
+    expect(await tenant.reasons(late)).toEqual([expect.stringContaining('this PVC gets the current default')]);
 
     await tenant.run();
     const copy = await tenant.copyOf(claim);

@@ -48,6 +48,14 @@ describe('a Pod with a subdomain', () => {
     await tenant.expectQuietRestart();
   });
 
+  it('gets no Linux init container on Windows', async () => {
+    const tenant = await newWorkloads(world);
+    tenant.entry.hostsFileImage = 'sh:1';
+    const pod = await tenant.pod('db-0', { subdomain: 'db', nodeSelector: { 'kubernetes.io/os': 'windows' } });
+    await tenant.sync();
+    expect((await tenant.copyOf(pod)).spec.initContainers).toBeUndefined();
+  });
+
   it('is left as it is if it was created before the image was configured', async () => {
     const tenant = await newWorkloads(world);
     await tenant.pod('db-0', { subdomain: 'db' });
@@ -111,4 +119,16 @@ describe('an ephemeral container that the host refuses', () => {
     expect((await tenant.command('status')).status).toBe(0);
     await tenant.expectQuietRestart();
   });
+});
+
+it('a forbidden ephemeral container does not keep its Pod from getting a copy', async () => {
+  const tenant = await newWorkloads(world);
+  const pod = await tenant.pod('web');
+  const ephemeralContainers = [{ name: 'root', image: 'sh:1', securityContext: { privileged: true } }];
+  await world.virtual.patch(pod, { spec: { ephemeralContainers } }, 'kubectl', 'ephemeralcontainers');
+  await tenant.sync();
+
+  expect((await tenant.copyOf(pod)).spec.ephemeralContainers).toBeUndefined();
+  const { status } = await world.virtual.read(pod);
+  expect(status.ephemeralContainerStatuses).toMatchObject([{ state: { terminated: { reason: 'Refused' } } }]);
 });

@@ -1,6 +1,6 @@
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { useClusters } from '../support/world.js';
-import { bind, newWorkloads, statusOf } from './fixtures.js';
+import { bind, newWorkloads, startPod, statusOf } from './fixtures.js';
 
 const world = useClusters({ host: {}, virtual: {} });
 
@@ -91,6 +91,21 @@ describe('with scheduling: tenant', () => {
     expect(await tenant.copyOf(waiting)).toBeDefined();
     expect(await tenant.copyOf(placed)).toBeUndefined();
     expect((await world.virtual.read(placed)).status).toMatchObject({ phase: 'Failed', reason: 'HostPodLost' });
+  });
+
+  it('a copy from before the setting keeps running, although the two schedulers chose different nodes', async () => {
+    const { tenant, node } = await withNode();
+    tenant.entry.scheduling = 'host';
+    const pod = await tenant.pod('web');
+    await tenant.sync();
+    tenant.entry.scheduling = 'tenant';
+    await bind(world.virtual, pod, node);
+    const copy = await startPod(world.host, await tenant.copyOf(pod));
+    await tenant.sync();
+
+    expect((await world.host.read(copy)).metadata.deletionTimestamp).toBeUndefined();
+    expect((await world.virtual.read(pod)).status.phase).toBe('Running');
+    await tenant.expectQuietRestart();
   });
 
   it("a Pod restored with another tenant's annotations runs, and one deleted before it has a copy goes", async () => {

@@ -113,3 +113,17 @@ it('labels a running Pod while a policy selects it, and narrows copies when the 
   expect((await tenant.copyOf(pod)).metadata.uid).toBe(uid);
   await syncer.stop();
 });
+
+it('takes the copy away from a policy whose annotations could make the host reject its updates', async () => {
+  const tenant = await newWorkloads(world, ['networkpolicies']);
+  const policy = await networking(tenant, 'NetworkPolicy', 'out', { podSelector: {}, egress: [{}] });
+  await tenant.sync();
+  expect(await tenant.copyOf(policy)).toBeDefined();
+
+  await world.virtual.patch(policy, { metadata: { annotations: { padding: 'x'.repeat(256 * 1024 - 20) } } });
+  tenant.entry.isolation = { networkPolicy: {} };
+  await tenant.sync(1);
+
+  expect(await tenant.copyOf(policy)).toBeUndefined();
+  expect(await tenant.reasons(policy)).toEqual([expect.stringContaining('so the policy allows nothing')]);
+});

@@ -4,7 +4,7 @@
 {{- $_ := set $tenant "name" (include "vcsync.tenant" .) }}
 {{- $_ := set $tenant "hostNamespace" .Release.Namespace }}
 {{- /* A tenant's Pod must not get the chart's pull Secrets, so an image that needs them cannot be the default. */}}
-{{- if and (eq $tenant.preset "workloads") (not $tenant.hostsFileImage) (not .Values.imagePullSecrets) }}
+{{- if and (eq $tenant.preset "workloads") (not (hasKey $tenant "hostsFileImage")) (not .Values.imagePullSecrets) }}
 {{- $_ := set $tenant "hostsFileImage" (include "vcsync.image" .) }}
 {{- end }}
 {{- if and .Values.networkPolicy.enabled (include "vcsync.mirrorsNetworkPolicies" .) }}

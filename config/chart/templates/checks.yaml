@@ -32,6 +32,16 @@
 {{- fail "uninstall.deleteData needs the chart's control plane; set it to false, and run vcsync teardown to delete the tenant's copies" }}
 {{- end }}
 {{- end }}
+{{- if eq (.Values.tenant.scheduling | default "host") "tenant" }}
+{{- if not .Values.rbac.clusterWide }}
+{{- fail "tenant.scheduling=tenant needs the RBAC permission to read the host's nodes; set rbac.clusterWide=true" }}
+{{- end }}
+{{- $source := .Values.controlPlane.controllerManager.image }}
+{{- $isDerivable := and (contains "kube-controller-manager" $source) (not (contains "@" $source)) }}
+{{- if and .Values.controlPlane.enabled (not $isDerivable) (not (.Values.controlPlane.scheduler | default dict).image) }}
+{{- fail "the scheduler's image cannot be derived from controlPlane.controllerManager.image; set controlPlane.scheduler.image" }}
+{{- end }}
+{{- end }}
 {{- range $ours }}
 {{- if hasKey $.Values.tenant . }}
 {{- fail (printf "tenant.%s is set by the chart; remove it from your values" .) }}

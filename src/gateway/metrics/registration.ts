@@ -7,7 +7,7 @@ import {
   METRICS_SERVER_NAME,
   metricsTenantOf,
 } from '../../kinds/metrics-api.js';
-import { hasCode } from '../../kube/errors.js';
+import { explainError, hasCode, lacksPermission } from '../../kube/errors.js';
 import type { KubeObject } from '../../kube/object.js';
 import { METRICS_API } from '../../mirror/optional-features.js';
 import type { GatewayOptions } from '../options.js';
@@ -35,7 +35,7 @@ const REPORT_AFTER_MS = 60_000;
 /** A cluster that was restored under another tenant name has an APIService that no gateway maintains. */
 const ABANDONED_AFTER_MS = 5 * 60_000;
 
-const API_SERVICE_NAME = `the APIService ${METRICS_API_SERVICE.name}`;
+const API_SERVICE_IN_MESSAGES = `the APIService ${METRICS_API_SERVICE.name}`;
 
 function unavailableForMs(apiService: KubeObject): number {
   const since = textAt(unavailabilityOf(apiService), 'lastTransitionTime');
@@ -66,7 +66,9 @@ export class MetricsRegistration {
     } catch (error) {
       // Another replica was faster.
       if (hasCode(error, 409)) return false;
-      throw error;
+      if (!lacksPermission(error)) throw error;
+      this.logOnce('warn', `${METRICS_API.whileOff}, because ${explainError(error)}`);
+      return true;
     }
   }
 
@@ -92,20 +94,23 @@ export class MetricsRegistration {
     const { host, port } = gateway.address;
     const apiService = await store.read(API_SERVICE);
     if (apiService && !isGatewayApiService(apiService))
-      return this.unregister(`${API_SERVICE_NAME} belongs to another server`);
+      return this.unregister(`${API_SERVICE_IN_MESSAGES} belongs to another server`);
     if (
       apiService &&
       metricsTenantOf(apiService) !== tenant.name &&
       unavailableForMs(apiService) < ABANDONED_AFTER_MS
     ) {
-      this.logOnce('info', `${API_SERVICE_NAME} belongs to another tenant, so it does not show this tenant's Pods`);
+      this.logOnce(
+        'info',
+        `${API_SERVICE_IN_MESSAGES} belongs to another tenant, so it does not show this tenant's Pods`,
+      );
       return true;
     }
 
     const [service, endpointSlice] = [await store.read(SERVICE), await store.read(ENDPOINT_SLICE)];
     const resolved = (await lookup(host, { all: true }).catch(() => [])).map(({ address }) => address);
     const route = chooseRoute({ host, resolved, apiService, service, endpointSlice });
-    if (route.by === 'nothing') {
+    if (route.by === 'unreachable') {
       await store.write(SERVICE, service, serviceFields(port, route.externalName));
       await store.remove(API_SERVICE);
       observer.warned(`${METRICS_API.whileOff}, because ${route.reason}`);
@@ -130,7 +135,7 @@ export class MetricsRegistration {
       await write(READER_ROLE, READER_RULES),
     ];
     if (!writes.includes(true)) return this.checkAvailability(apiService);
-    log.info({ through: route.by }, `registered ${API_SERVICE_NAME}`);
+    log.info({ through: route.by }, `registered ${API_SERVICE_IN_MESSAGES}`);
     return false;
   }
 
@@ -143,7 +148,7 @@ export class MetricsRegistration {
   /** Returns undefined if the API server cannot verify the gateway's certificate, because it lacks the Service's name. */
   private caFor(apiService: KubeObject | undefined, { cert, ca }: TlsFiles): string | undefined {
     if (new X509Certificate(cert).checkHost(METRICS_SERVER_NAME, { subject: 'never' })) return ca;
-    // Another replica has a newer certificate already. Verification is turned off only if it fails.
+    // If the APIService has a caBundle and is available, keep the caBundle: another replica may have the newer certificate.
     if (at(apiService, 'spec', 'caBundle') !== undefined && !unavailabilityOf(apiService)) return ca;
     this.logOnce(
       'warn',
@@ -157,7 +162,7 @@ export class MetricsRegistration {
     if (!apiService || !condition) return true;
     if (Math.min(unavailableForMs(apiService), performance.now() - this.startedAtMs) >= REPORT_AFTER_MS)
       this.options.observer.failed(
-        `${API_SERVICE_NAME} is unavailable, so the tenant cannot read metrics or delete namespaces ` +
+        `${API_SERVICE_IN_MESSAGES} is unavailable, so the tenant cannot read metrics or delete namespaces ` +
           `(${textAt(condition, 'message')?.slice(0, 500) ?? ''}); check that the tenant's API server reaches ` +
           'gateway.address and has --proxy-client-cert-file',
       );

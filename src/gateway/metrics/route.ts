@@ -9,7 +9,7 @@ export type Route =
   | { readonly by: 'externalName'; readonly externalName: string }
   | { readonly by: 'endpoints'; readonly ip: string }
   /** The Service keeps the form that the API server requires, so that the other is not tried again and again. */
-  | { readonly by: 'nothing'; readonly reason: string; readonly externalName: string | undefined };
+  | { readonly by: 'unreachable'; readonly reason: string; readonly externalName: string | undefined };
 
 export interface RouteInputs {
   /** The host of `gateway.address`. */
@@ -61,9 +61,9 @@ export function chooseRoute(inputs: RouteInputs): Route {
   if (form === 'endpoints') {
     if (ip !== undefined) return { by: 'endpoints', ip };
     const reason = `the tenant's API server has --enable-aggregator-routing=true, and ${host} has no IP address that an endpoint may have; give gateway.address one that is neither loopback nor link-local`;
-    return { by: 'nothing', reason, externalName: undefined };
+    return { by: 'unreachable', reason, externalName: undefined };
   }
   if (!isIPv6(host)) return { by: 'externalName', externalName: host };
   const reason = `the tenant's API server cannot reach the IPv6 address ${host} through an ExternalName Service; use a DNS name in gateway.address`;
-  return { by: 'nothing', reason, externalName: 'unreachable.invalid' };
+  return { by: 'unreachable', reason, externalName: 'unreachable.invalid' };
 }

@@ -131,7 +131,7 @@ export class InformerCacheReader implements CacheReader {
     return [...syncer.sources.values()];
   }
 
-  copyHolding(resource: Resource, indexKey: string): KubeObject | undefined {
+  findCopyByIndexKey(resource: Resource, indexKey: string): KubeObject | undefined {
     const syncer = this.options.syncers.get(resourceName(resource));
     if (!syncer || !this.isHeldByCopy(resource, indexKey)) return undefined;
     for (const copy of syncer.copies.values()) {

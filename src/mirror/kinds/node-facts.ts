@@ -45,11 +45,8 @@ export function factsOnly({ apiVersion, kind, metadata, status }: KubeObject): K
 }
 
 /** The API server stores an empty string for each field of `nodeInfo` that is not set. */
-function nodeInfoOf(facts: KubeObject | undefined, copy: KubeObject | undefined): JsonObject {
-  const cleared = entries(objectAt(copy, 'status', 'nodeInfo')).map(
-    ([key, value]) => [key, typeof value === 'string' ? '' : value] as const,
-  );
-  return { ...Object.fromEntries(cleared), ...objectAt(facts, 'status', 'nodeInfo') };
+function withEmptyTexts(nodeInfo: JsonObject): JsonObject {
+  return Object.fromEntries(entries(nodeInfo).map(([key, value]) => [key, typeof value === 'string' ? '' : value]));
 }
 
 const hostIPKey = (node: string): string => `hostIP/${node}`;
@@ -62,7 +59,7 @@ export function hostIPKeys(copy: KubeObject): string[] {
 
 /** Takes a node's addresses from a Pod that runs there. While there is no such Pod, the Node keeps those that it has. */
 function addressesFromPods({ source, copy, tenant, cache }: SyncContext): Json[] {
-  const pod = cache.copyHolding(PODS, hostIPKey(source.metadata.name));
+  const pod = cache.findCopyByIndexKey(PODS, hostIPKey(source.metadata.name));
   if (!pod) {
     // An earlier release listed the gateway as the InternalIP.
     const isGateway = (address: Json): boolean => textAt(address, 'address') === tenant.gateway?.address.host;
@@ -77,13 +74,15 @@ export function withFacts(node: KubeObject, context: SyncContext): KubeObject {
   const { source, copy, cache } = context;
   if (source.metadata.uid !== undefined) return node;
   const facts = cache.importedSource(NODES, source.metadata);
+  // A Node keeps its facts while they cannot be read. Otherwise a DaemonSet that selects them would lose its Pod.
+  const known = facts ?? (copy && factsOnly(copy));
   return {
     ...node,
-    metadata: { ...node.metadata, labels: { ...node.metadata.labels, ...facts?.metadata.labels } },
+    metadata: { ...node.metadata, labels: { ...node.metadata.labels, ...known?.metadata.labels } },
     status: {
       ...objectAt(node, 'status'),
       addresses: facts ? listAt(facts, 'status', 'addresses') : addressesFromPods(context),
-      nodeInfo: nodeInfoOf(facts, copy),
+      nodeInfo: { ...withEmptyTexts(objectAt(copy, 'status', 'nodeInfo')), ...objectAt(known, 'status', 'nodeInfo') },
     },
   };
 }

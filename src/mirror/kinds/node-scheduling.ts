@@ -6,7 +6,7 @@ import type { KubeObject } from '../../kube/object.js';
  * An annotation on the tenant's Node that lists what vcsync has set there, so that everything else is the tenant's. It
  * is `v1`, followed by any of `cordon`, `taint/KEY=VALUE:EFFECT`, `resource/NAME` and `allocatable/NAME=QUANTITY`.
  */
-export const SET_BY_VCSYNC = 'vcsync.io/node-entries';
+export const MANAGED_ENTRIES_ANNOTATION = 'vcsync.io/node-entries';
 const VERSION = 'v1';
 const CORDON = 'cordon';
 /** Admission adds this taint to a new Node. Only the node lifecycle controller would remove it, and that is off. */
@@ -20,17 +20,18 @@ const taintEntry = (taint: Json): string =>
 const allocatableEntry = (name: string, quantity: Json | undefined): string =>
   `allocatable/${name}=${textAt(quantity) ?? ''}`;
 /** A Node can have only one taint with a given key and effect. */
-const isSameSlot = (a: Json, b: Json): boolean => ['key', 'effect'].every((key) => field(a, key) === field(b, key));
+const hasSameKeyAndEffect = (a: Json, b: Json): boolean =>
+  ['key', 'effect'].every((key) => field(a, key) === field(b, key));
 const isExtended = (name: string): boolean => name.includes('/') && !name.includes('kubernetes.io/');
 
-export function entriesOf({ metadata }: KubeObject): string[] {
-  const [version, ...listed] = metadata.annotations?.[SET_BY_VCSYNC]?.split(' ') ?? [];
+export function managedEntriesOf({ metadata }: KubeObject): string[] {
+  const [version, ...listed] = metadata.annotations?.[MANAGED_ENTRIES_ANNOTATION]?.split(' ') ?? [];
   return version === VERSION ? listed : [];
 }
 
-export function withEntries(node: KubeObject, listed: readonly string[]): KubeObject {
+export function withManagedEntries(node: KubeObject, listed: readonly string[]): KubeObject {
   const text = listed.length > 0 ? [VERSION, ...new Set(listed.toSorted())].join(' ') : undefined;
-  return withValueAt(node, ['metadata', 'annotations', SET_BY_VCSYNC], text);
+  return withValueAt(node, ['metadata', 'annotations', MANAGED_ENTRIES_ANNOTATION], text);
 }
 
 export const isSpecEntry = (entry: string): boolean => entry === CORDON || entry.startsWith('taint/');
@@ -61,16 +62,16 @@ export function restrictionsOf(source: KubeObject, forcedTolerations: readonly J
     });
   return {
     isCordoned: objectAt(source, 'spec').unschedulable === true,
-    taints: taints.filter((taint, index) => taints.findIndex((one) => isSameSlot(one, taint)) === index),
+    taints: taints.filter((taint, index) => taints.findIndex((one) => hasSameKeyAndEffect(one, taint)) === index),
   };
 }
 
 /** Shows the host's restrictions beside the tenant's own, and removes those that the host no longer has. */
 export function withRestrictions(node: KubeObject, host: Restrictions): KubeObject {
-  const listed = entriesOf(node);
+  const listed = managedEntriesOf(node);
   const present = listAt(node, 'spec', 'taints');
   const ownTaints = present.filter((taint) => ![...listed, NOT_READY].includes(taintEntry(taint)));
-  const shown = host.taints.filter((taint) => !ownTaints.some((one) => isSameSlot(one, taint)));
+  const shown = host.taints.filter((taint) => !ownTaints.some((one) => hasSameKeyAndEffect(one, taint)));
   const isAmong = (taints: readonly Json[], taint: Json): boolean => taints.map(taintEntry).includes(taintEntry(taint));
   const taints = [
     ...present.filter((taint) => isAmong([...ownTaints, ...shown], taint)),
@@ -82,7 +83,7 @@ export function withRestrictions(node: KubeObject, host: Restrictions): KubeObje
     taints: taints.length > 0 ? taints : undefined,
     unschedulable: hasOwnCordon || host.isCordoned || undefined,
   };
-  return withEntries({ ...node, spec }, [
+  return withManagedEntries({ ...node, spec }, [
     ...listed.filter((entry) => !isSpecEntry(entry)),
     ...shown.map(taintEntry),
     ...(host.isCordoned && !hasOwnCordon ? [CORDON] : []),
@@ -101,7 +102,7 @@ export interface SharedResources {
  * capacity allocatable, unless the tenant has set the allocatable amount too.
  */
 export function sharedResources(source: KubeObject, copy: KubeObject): SharedResources {
-  const listed = entriesOf(copy);
+  const listed = managedEntriesOf(copy);
   const [hostCapacity, hostAllocatable] = [
     objectAt(source, 'status', 'capacity'),
     objectAt(source, 'status', 'allocatable'),

@@ -7,12 +7,12 @@ import type { SyncContext } from '../sync-context.js';
 import type { Write, Writes } from '../write.js';
 import { withFacts } from './node-facts.js';
 import {
-  entriesOf,
+  managedEntriesOf,
   isSpecEntry,
   NO_RESTRICTIONS,
   restrictionsOf,
   sharedResources,
-  withEntries,
+  withManagedEntries,
   withRestrictions,
 } from './node-scheduling.js';
 import { nodeStatus } from './node-status.js';
@@ -60,7 +60,7 @@ function translateNode(node: KubeObject, context: SyncContext): KubeObject {
 
 /** With `scheduling: tenant`, the spec is sent at creation so that no Pod is bound too early. `updateNode` keeps it. */
 function comparedFields(node: KubeObject, { tenant }: SyncContext): KubeObject {
-  return tenant.scheduling === 'tenant' ? withEntries({ ...node, spec: {} }, []) : node;
+  return tenant.scheduling === 'tenant' ? withManagedEntries({ ...node, spec: {} }, []) : node;
 }
 
 function nodeWrite(label: string, copy: KubeObject, next: KubeObject): Write {
@@ -72,16 +72,26 @@ function updateNode(source: KubeObject, copy: KubeObject, context: SyncContext):
   const status = nodeStatus(withFacts(source, context), copy, gateway?.address);
   if (scheduling === 'host') {
     // The Node has entries only if `scheduling` was `tenant` before.
-    const cleared = entriesOf(copy).length > 0 ? withEntries(withRestrictions(copy, NO_RESTRICTIONS), []) : copy;
+    const cleared =
+      managedEntriesOf(copy).length > 0 ? withManagedEntries(withRestrictions(copy, NO_RESTRICTIONS), []) : copy;
     return [nodeWrite('its taints', copy, cleared), statusWrite('copy', copy, status)];
   }
   const restricted = withRestrictions(copy, restrictionsOf(source, isolation.force.tolerations));
   const { listed, ...resources } = sharedResources(source, copy);
-  // A resource is listed before the status has it, and until the status has lost it. It never looks like the tenant's.
-  const before = nodeWrite('its taints', copy, withEntries(restricted, [...entriesOf(restricted), ...listed]));
-  const ofStatus = { ...statusWrite('copy', copy, { ...status, ...resources }), after: [before.label] };
-  const remaining = withEntries(copy, [...entriesOf(copy).filter(isSpecEntry), ...listed]);
-  return [before, ofStatus, { ...nodeWrite('its resources', copy, remaining), after: [before.label, ofStatus.label] }];
+  // A host resource is annotated ahead of the status, and its annotation goes last. Otherwise a crash would make it look
+  // like the tenant's.
+  const specWrite = nodeWrite(
+    'its taints',
+    copy,
+    withManagedEntries(restricted, [...managedEntriesOf(restricted), ...listed]),
+  );
+  const resourceStatusWrite = { ...statusWrite('copy', copy, { ...status, ...resources }), after: [specWrite.label] };
+  const prunedEntries = withManagedEntries(copy, [...managedEntriesOf(copy).filter(isSpecEntry), ...listed]);
+  return [
+    specWrite,
+    resourceStatusWrite,
+    { ...nodeWrite('its resources', copy, prunedEntries), after: [specWrite.label, resourceStatusWrite.label] },
+  ];
 }
 
 /** Imports the nodes that the tenant's Pods run on. Each is a placeholder, unless the config imports the real nodes. */

@@ -1,12 +1,11 @@
 import { execute } from '../../converge/executor.js';
 import { isAllowed } from '../../kube/client/access-review.js';
 import type { Cluster } from '../../kube/client/cluster.js';
-import { hasCode } from '../../kube/errors.js';
+import { isNamespaceEnding } from '../../kube/namespace-errors.js';
 import { LEASES, NAMESPACES } from '../resources.js';
 
-export function isRefusedAsTerminating(error: unknown): boolean {
-  return hasCode(error, 403) && error.causes.some(({ reason }) => reason === 'NamespaceTerminating');
-}
+/** The permissions are reviewed again after this time, because the platform team may have changed them. */
+const REVIEW_TTL_MS = 60_000;
 
 interface Permissions {
   readonly getsNamespace: boolean;
@@ -17,6 +16,7 @@ interface Permissions {
 /** Finds out whether the host namespace is terminating, with whichever RBAC permission the syncer has. */
 export class NamespaceProbe {
   private permissions: Permissions | undefined;
+  private reviewedAtMs = 0;
   private readonly host: Cluster;
 
   constructor(
@@ -48,13 +48,14 @@ export class NamespaceProbe {
       await execute({ cluster: host, resource: LEASES, operation: { do: 'create', object }, mode: 'dryRun' });
       return false;
     } catch (error) {
-      if (!isRefusedAsTerminating(error)) throw error;
+      if (!isNamespaceEnding(error)) throw error;
       return true;
     }
   }
 
   private async review(): Promise<Permissions> {
-    if (this.permissions) return this.permissions;
+    if (this.permissions && performance.now() - this.reviewedAtMs < REVIEW_TTL_MS) return this.permissions;
+    this.reviewedAtMs = performance.now();
     const { namespace } = this.unusedName;
     const [getsNamespace, createsLeases, patchesSecretsClusterWide] = await Promise.all([
       isAllowed(this.host, { verb: 'get', group: '', resource: 'namespaces', namespace, name: namespace }),

@@ -7,12 +7,13 @@ import { pause } from '../../kube/abort.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { explainError, hasCode, lacksPermission } from '../../kube/errors.js';
 import { Informer } from '../../kube/informer/informer.js';
+import { isNamespaceEnding } from '../../kube/namespace-errors.js';
 import { keyOf, type KubeObject, type Resource } from '../../kube/object.js';
 import { backoffMs } from '../../queue/backoff.js';
 import type { Dependencies } from '../cache/dependencies.js';
 import type { ClusterConnection } from '../cache/cluster-connection.js';
 import { PODS } from '../resources.js';
-import { isRefusedAsTerminating, NamespaceProbe } from './namespace-probe.js';
+import { NamespaceProbe } from './namespace-probe.js';
 import {
   hasFinalizer,
   isPodOwner,
@@ -64,7 +65,7 @@ export class PodOwner {
   private live: KubeObject | undefined;
   private isWatchDown = false;
   private firstCreate: Promise<void> | undefined;
-  /** Set once the first Pod has had its turn to create the owner. From then on, a missing owner is created again. */
+  /** True once a Pod has been planned. From then on, a missing owner is created. */
   private isNeeded = false;
   private queue: PodQueue | undefined;
   /** The Pods whose latest plan may still name an owner that has become unusable. */
@@ -115,7 +116,8 @@ export class PodOwner {
     }
     if (this.options.mode === 'plan') {
       if (this.live && this.state.is === 'unusable') this.reportUnusable();
-    } else if (!this.live?.metadata.deletionTimestamp) await this.reconcile();
+    } else if (!this.live?.metadata.deletionTimestamp)
+      await this.reconcile().catch((error: unknown) => this.fail(error));
   }
 
   /**
@@ -226,7 +228,7 @@ export class PodOwner {
     } catch (error) {
       if (hasCode(error, 409)) await this.read();
       else if (!hasCode(error, 400, 403, 422, 500)) throw error;
-      else if (!isRefusedAsTerminating(error))
+      else if (!isNamespaceEnding(error))
         this.report(`cannot be created (${explainError(error)}); correct that, and vcsync creates it`);
       return false;
     }
@@ -263,10 +265,13 @@ export class PodOwner {
   private async watchNamespace(): Promise<void> {
     const { signal } = this.options;
     // The last round runs as the syncer stops, because the deletion of the namespace may be what stops it.
-    while (!signal.aborted) {
-      await pause(NAMESPACE_POLL_MS, signal).catch(() => undefined);
+    for (let delayMs = NAMESPACE_POLL_MS; !signal.aborted;) {
+      await pause(delayMs, signal).catch(() => undefined);
+      delayMs = NAMESPACE_POLL_MS;
       await this.releaseIfNamespaceIsTerminating().catch((error: unknown) => {
-        if (!hasCode(error, 404, 409)) this.fail(error);
+        if (hasCode(error, 404, 409)) return;
+        this.fail(error);
+        delayMs = RETRY.capMs;
       });
     }
   }
@@ -274,8 +279,8 @@ export class PodOwner {
   private async releaseIfNamespaceIsTerminating(): Promise<void> {
     const { live, namespace } = this;
     if (!live || !hasFinalizer(live) || this.isWatchDown) return;
-    const isDue = this.options.signal.aborted || (await namespace.mayLosePermissions());
-    if (isDue && (await namespace.isTerminating())) await setFinalizer(this.cluster, this.live ?? live, 'absent');
+    const shouldCheck = this.options.signal.aborted || (await namespace.mayLosePermissions());
+    if (shouldCheck && (await namespace.isTerminating())) await setFinalizer(this.cluster, this.live ?? live, 'absent');
   }
 
   private reportUnusable(): void {

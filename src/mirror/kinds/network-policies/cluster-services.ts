@@ -11,8 +11,10 @@ import { isPeerWithin } from './peers.js';
 import { isPortWithin } from './ports.js';
 import { intersectRules, type Rule } from './rules.js';
 
-const API_SERVICE = { namespace: 'default', name: 'kubernetes' };
+const KUBERNETES_SERVICE = { namespace: 'default', name: 'kubernetes' };
 const API_SERVICE_PORT = 443;
+/** The tenant can edit both Services, so only this many of their addresses and ports are read for each rule. */
+const MAX_ENTRIES = 8;
 
 function hasPort({ ports }: Rule, port: PolicyPort): boolean {
   return ports.length === 0 || ports.some((own) => isPortWithin(port, own));
@@ -20,9 +22,11 @@ function hasPort({ ports }: Rule, port: PolicyPort): boolean {
 
 /** The addresses at which the tenant sees its API server. */
 function apiAddresses({ tenant, cache }: SyncContext): string[] {
-  const service = cache.counterpart(SERVICES, API_SERVICE)?.source;
-  const endpoints = listAt(cache.counterpart(ENDPOINTS, API_SERVICE)?.source, 'subsets')
-    .flatMap((subset) => listAt(subset, 'addresses'))
+  const service = cache.counterpart(SERVICES, KUBERNETES_SERVICE)?.source;
+  const endpoints = listAt(cache.counterpart(ENDPOINTS, KUBERNETES_SERVICE)?.source, 'subsets')
+    .slice(0, MAX_ENTRIES)
+    .flatMap((subset) => listAt(subset, 'addresses').slice(0, MAX_ENTRIES))
+    .slice(0, MAX_ENTRIES)
     .map((address) => textAt(address, 'ip'));
   return [tenant.apiAddress?.host, ...(service ? addressesOf(service) : []), ...endpoints].flatMap((ip) => ip ?? []);
 }
@@ -66,11 +70,13 @@ export function rulesToDns(rule: Rule, { tenant, cache, mapper }: SyncContext): 
   const name = nameOfKey(tenant.dnsService);
   const service = cache.counterpart(SERVICES, name)?.source;
   const matchLabels = at(service, 'spec', 'selector');
-  const ports = listAt(service, 'spec', 'ports').flatMap((servicePort) => {
-    const { protocol, port, targetPort } = servicePort as PolicyPort & { targetPort: PolicyPort['port'] };
-    const target = { protocol, port: targetPort };
-    return hasPort(rule, { protocol, port }) && !hasPort(rule, target) ? [target] : [];
-  });
+  const ports = listAt(service, 'spec', 'ports')
+    .slice(0, MAX_ENTRIES)
+    .flatMap((servicePort) => {
+      const { protocol, port, targetPort } = servicePort as PolicyPort & { targetPort: PolicyPort['port'] };
+      const target = { protocol, port: targetPort };
+      return hasPort(rule, { protocol, port }) && !hasPort(rule, target) ? [target] : [];
+    });
   if (ports.length === 0 || entries(matchLabels).length === 0) return [];
   const podSelector = mapper.translateSelector({ matchLabels }, { names: [name.namespace ?? ''] });
   const toDns = intersectRules({ ...rule, ports }, { peers: [{ podSelector }], ports }, tenant.hostNamespace);

@@ -13,6 +13,8 @@ type Direction = 'ingress' | 'egress';
 const PEERS_KEY = { ingress: 'from', egress: 'to' } as const;
 /** For the rules of one direction. It bounds the work, and keeps a copy small enough for the host to accept its update. */
 const MAX_RULES_BYTES = 256 * 1024;
+/** The same bound for the policy's labels, annotations and `podSelector`. */
+const MAX_REST_BYTES = 64 * 1024;
 
 function ruleOf(rule: Json, direction: Direction): Rule {
   return { peers: listAt(rule, PEERS_KEY[direction]) as PolicyPeer[], ports: listAt(rule, 'ports') as PolicyPort[] };
@@ -25,7 +27,10 @@ function asJson({ peers, ports }: Rule, direction: Direction): JsonObject {
   };
 }
 
-/** Whether the limits allow all of the rule. An address of the API server counts if `forApiServer` is allowed. */
+/**
+ * Whether the limits allow all of the rule. A peer that is the API server's address counts as allowed if the
+ * limits allow `forApiServer`, the rules that replace it.
+ */
 function isKeptWhole(
   rule: Rule,
   forApiServer: readonly Rule[],
@@ -50,9 +55,8 @@ function limitedRules(spec: JsonObject, direction: Direction, limits: readonly R
   if (narrowed.length > 0) {
     context.problems.warn(
       `spec.${direction}`,
-      `${narrowed.join(', ')} can allow more than the platform team allows this cluster, and that traffic stays ` +
-        "blocked; list only the peers and ports that you need, or ask for them in the chart's networkPolicy or in " +
-        'isolation.networkPolicy',
+      `${narrowed.join(', ')} asks for traffic that the platform team does not allow, and that part stays ` +
+        "blocked; if you need it, ask for it in the chart's networkPolicy or in isolation.networkPolicy",
     );
   }
   const all = rules.map((rule) => asJson(rule, direction));
@@ -62,8 +66,20 @@ function limitedRules(spec: JsonObject, direction: Direction, limits: readonly R
 const isTooLarge = (rules: readonly Json[]): boolean => JSON.stringify(rules).length > MAX_RULES_BYTES;
 
 /** Takes a policy whose selectors are already translated. It never throws, because a refusal would keep the old copy. */
-export function withinLimits(copy: KubeObject, limits: NetworkPolicyLimits, context: SyncContext): KubeObject {
+export function withinLimits(
+  copy: KubeObject,
+  limits: NetworkPolicyLimits,
+  context: SyncContext,
+): KubeObject | undefined {
   const spec = objectAt(copy, 'spec');
+  // The host could reject every update of such a copy, which would then keep rules that the limits no longer allow.
+  if (JSON.stringify([copy.metadata, spec.podSelector]).length > MAX_REST_BYTES) {
+    context.problems.refusePart(
+      'metadata',
+      `its labels, annotations and podSelector take more than ${MAX_REST_BYTES / 1024} KiB, so the policy allows nothing; shorten them`,
+    );
+    return undefined;
+  }
   const rulesFor = (direction: Direction): Json[] | undefined => {
     const applicable = limits[direction]
       .filter(({ podSelector }) => isSelectorWithin(objectAt(spec, 'podSelector'), podSelector))

@@ -15,7 +15,7 @@ function hostPeer(peer: JsonObject, { mapper, source }: SyncContext): JsonObject
   return ipBlock ? peer : { podSelector: mapper.translateSelector(podSelector, selectedNamespaces) };
 }
 
-function translatePolicy(copy: KubeObject, context: SyncContext): KubeObject {
+function translatePolicy(copy: KubeObject, context: SyncContext): KubeObject | undefined {
   const translated = ['spec.ingress[*].from[*]', 'spec.egress[*].to[*]'].reduce(
     (policy, path) => editAt(policy, path, (peer) => hostPeer(peer, context)),
     editAt(copy, 'spec', (spec) => ({

@@ -5,9 +5,11 @@ import type { KubeObject } from '../../../kube/object.js';
 import { podOwnerName, refersToPodOwner } from '../../pod-owner/secret.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write } from '../../write.js';
+import { isOfDaemonSet } from './state.js';
 
 const SAFE_TO_EVICT = ['metadata', 'annotations', 'cluster-autoscaler.kubernetes.io/safe-to-evict'];
 const SAFE_VOLUMES = ['metadata', 'annotations', 'cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes'];
+const DAEMON_SET_POD = ['metadata', 'annotations', 'cluster-autoscaler.kubernetes.io/daemonset-pod'];
 const OWNER_REFERENCES = ['metadata', 'ownerReferences'];
 
 const isController = (reference: JsonObject): boolean => reference.controller === true;
@@ -35,10 +37,14 @@ function isMarkedByHost(copy: KubeObject | undefined): boolean {
   return new FieldOwnership(copy.metadata.managedFields).otherManagers(SAFE_TO_EVICT).length > 0;
 }
 
-/** The autoscaler does not know a Secret as a controller, so it needs this annotation to evict the Pod. */
-export function withSafeToEvict(pod: KubeObject, { source, copy }: SyncContext): KubeObject {
-  const isDue = hasController(source) && at(source, ...SAFE_TO_EVICT) === undefined && !hasLocalStorage(source);
-  return isDue && !isMarkedByHost(copy) ? withValueAt(pod, SAFE_TO_EVICT, 'true') : pod;
+/**
+ * The autoscaler does not know a Secret as a controller, so it needs an annotation to evict the Pod. Another one tells it
+ * that a DaemonSet's Pod, which fits no other node, need not move.
+ */
+export function withAutoscalerAnnotations(pod: KubeObject, { source, copy }: SyncContext): KubeObject {
+  const isSafeToEvict = hasController(source) && at(source, ...SAFE_TO_EVICT) === undefined && !hasLocalStorage(source);
+  const marked = isOfDaemonSet(source) ? withValueAt(pod, DAEMON_SET_POD, 'true') : pod;
+  return isSafeToEvict && !isMarkedByHost(copy) ? withValueAt(marked, SAFE_TO_EVICT, 'true') : marked;
 }
 
 /** Returns the owner references that a copy should have. Those that others have added stay where they are. */

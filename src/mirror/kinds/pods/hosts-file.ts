@@ -22,7 +22,7 @@ export const hostsContainerName = (source: KubeObject): string =>
  * The init container has the user, CPU and memory of the Pod's first container. It then meets the same policies and
  * LimitRanges, and changes neither the Pod's requests nor its QoS class.
  */
-function confinementLike(container: Json | undefined): JsonObject {
+function resourcesAndSecurityContextFrom(container: Json | undefined): JsonObject {
   const { runAsUser, runAsGroup, runAsNonRoot, seccompProfile } = objectAt(container, 'securityContext');
   const cpuAndMemory = (key: string): JsonObject => {
     const { cpu, memory, 'ephemeral-storage': storage } = objectAt(container, 'resources', key);
@@ -46,8 +46,12 @@ function confinementLike(container: Json | undefined): JsonObject {
 export function withTenantHostsFile(spec: JsonObject, { source, tenant, problems }: SyncContext): JsonObject {
   const [hostname = '', subdomain] = [textAt(spec, 'hostname'), textAt(spec, 'subdomain')];
   // With `hostNetwork` or `hostnameOverride`, the kubelet writes no such line. Windows has no /etc/hosts.
-  const hasLine = subdomain && !spec.hostNetwork && !spec.hostnameOverride && at(spec, 'os', 'name') !== 'windows';
-  if (!hasLine || tenant.hostsFileImage === undefined) return spec;
+  const systems = [
+    at(spec, 'os', 'name'),
+    ...[spec, source.spec].map((one) => at(one, 'nodeSelector', 'kubernetes.io/os')),
+  ];
+  const hasLine = subdomain && !spec.hostNetwork && !spec.hostnameOverride && !systems.includes('windows');
+  if (!hasLine || !tenant.hostsFileImage) return spec;
   if (spec.setHostnameAsFQDN === true)
     problems.warn(
       'spec.setHostnameAsFQDN',
@@ -63,7 +67,7 @@ export function withTenantHostsFile(spec: JsonObject, { source, tenant, problems
     imagePullPolicy: 'IfNotPresent',
     command: ['sh', '-c', SCRIPT, 'sh', onHost, inTenant, hostname],
     volumeMounts: [{ name, mountPath: '/vcsync' }],
-    ...confinementLike(listAt(spec, 'containers')[0]),
+    ...resourcesAndSecurityContextFrom(listAt(spec, 'containers')[0]),
   };
   const withMount = (container: Json): Json => {
     const mounts = listAt(container, 'volumeMounts');

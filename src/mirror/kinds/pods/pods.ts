@@ -11,13 +11,13 @@ import { networkPolicyLabels } from '../network-policies/pod-labels.js';
 import { warnOfWeakenedFields } from './weakened-security.js';
 import { withDownwardApi } from './downward-api.js';
 import { addEphemeralContainers } from './ephemeral-containers.js';
-import { updateOwner, withOwner, withoutOwner, withSafeToEvict } from './eviction.js';
+import { updateOwner, withOwner, withoutOwner, withAutoscalerAnnotations } from './eviction.js';
 import { hostsContainerName, withTenantHostsFile } from './hosts-file.js';
 import { withImages } from './images.js';
 import { networkFields } from './network.js';
-import { withHostScheduling, runtimeClassOf } from './scheduling.js';
+import { withSchedulingFields, runtimeClassOf } from './scheduling.js';
 import { references } from './references.js';
-import { isolationRefusals, withAdmittedAnnotations } from './security.js';
+import { refusalsAtCreation, withAdmittedAnnotations } from './security.js';
 import { hasEnded, PLACED_AS, PLACED_BY } from './state.js';
 import { nodeAndStatus, readinessGatesToHost } from './status.js';
 import { awaitsTenantScheduler } from './tenant-scheduling.js';
@@ -58,7 +58,7 @@ function waitForConfig({ source, isDryRun, cache, needs }: SyncContext): void {
 
 function specToCreate(spec: JsonObject, context: SyncContext): JsonObject {
   waitForConfig(context);
-  const { serviceAccount, ephemeralContainers, ...rest } = withHostScheduling(spec, context);
+  const { serviceAccount, ephemeralContainers, ...rest } = withSchedulingFields(spec, context);
   const variables = serviceVariables(context);
   return {
     ...withTokens({ ...rest, ...networkFields(context) }, context),
@@ -73,7 +73,7 @@ function specToCreate(spec: JsonObject, context: SyncContext): JsonObject {
 /** A Pod's spec is translated once, for the create. After that, only the fields that `mutableFields` keeps matter. */
 function translatePod(object: KubeObject, context: SyncContext): KubeObject | undefined {
   const { source, copy, tenant, cache, needs } = context;
-  if (!copy) refuseAll([...isolationRefusals(source, tenant), ...refusalsOf(() => runtimeClassOf(context))]);
+  if (!copy) refuseAll([...refusalsAtCreation(source, tenant), ...refusalsOf(() => runtimeClassOf(context))]);
   if (!copy && awaitsTenantScheduler(context)) return undefined;
   const namespace = cache.metadataOf(NAMESPACES, { name: source.metadata.namespace ?? '' });
   if (!namespace) {
@@ -85,7 +85,7 @@ function translatePod(object: KubeObject, context: SyncContext): KubeObject | un
     ...context.mapper.translateNamespaceLabels(namespace.metadata.labels),
     ...networkPolicyLabels(context),
   };
-  const pod = withSafeToEvict(
+  const pod = withAutoscalerAnnotations(
     withDownwardApi({ ...object, metadata: { ...object.metadata, labels } }, source),
     context,
   );

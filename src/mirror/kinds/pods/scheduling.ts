@@ -55,7 +55,7 @@ function priorityClassOf(name: string | undefined, context: SyncContext): string
       ? name
       : undefined
     : findClass(context, PRIORITY_CLASSES, 'priorityClasses', name);
-  // The tenant's own scheduler has applied the priority, so the Pod has lost nothing.
+  // The tenant's own scheduler has applied the priority, so no Warning is sent.
   if (!found && context.tenant.scheduling === 'host')
     context.problems.warn(
       'spec.priorityClassName',
@@ -73,7 +73,7 @@ export function runtimeClassOf(context: SyncContext): string | undefined {
 /**
  * Translates the scheduling fields of a Pod's spec: affinity, tolerations, node selection, priority and runtime class.
  */
-export function withHostScheduling(spec: JsonObject, context: SyncContext): JsonObject {
+export function withSchedulingFields(spec: JsonObject, context: SyncContext): JsonObject {
   const { force, allow } = context.tenant.isolation;
   const hostNode = chosenHostNode(context);
   const placed = hostNode ? onChosenNode(spec, hostNode) : spec;

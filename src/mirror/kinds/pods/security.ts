@@ -1,6 +1,6 @@
 import type { TenantConfig } from '../../../config/schema.js';
 import { formatPath, parsePath, valuesAt } from '../../../json/path.js';
-import { at, entries, listAt, own, textAt, type Json } from '../../../json/value.js';
+import { at, entries, listAt, own, textAt, withValueAt, type Json } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { without } from '../editing.js';
 import { isListed } from '../allow-lists.js';
@@ -120,4 +120,13 @@ export function isolationRefusals(
     ...externalVolumes.map((type) => ({ field: `spec.volumes[*].${type}`, reason: EXTERNAL_STORAGE_REASON })),
     ...(namesNode ? [{ field: 'spec.nodeName', reason: NODE_NAME_REASON }] : []),
   ];
+}
+
+/** The refusals that keep a Pod from getting a copy. Ephemeral containers are added, or refused, one by one afterwards. */
+export function refusalsAtCreation(
+  pod: KubeObject,
+  tenant: Pick<TenantConfig, 'isolation' | 'scheduling'>,
+): FieldRefusal[] {
+  const hasEphemeral = at(pod, 'spec', 'ephemeralContainers') !== undefined;
+  return isolationRefusals(hasEphemeral ? withValueAt(pod, ['spec', 'ephemeralContainers'], undefined) : pod, tenant);
 }

@@ -4,7 +4,7 @@ import { at, entries, listAt, numberAt, textAt, type Json, type JsonObject } fro
 import type { SyncContext } from '../../sync-context.js';
 import { CONFIG_MAPS, SERVICES } from '../../resources.js';
 import { addressForPods } from '../services/address-for-pods.js';
-import { isApiService } from '../services/services.js';
+import { isControlPlaneService } from '../services/services.js';
 
 type EnvVariable = readonly [name: string, value: string];
 
@@ -50,7 +50,7 @@ export function serviceVariables(context: SyncContext): EnvVariable[] {
       : context.cache.counterpartsInNamespace(SERVICES, context.source.metadata.namespace);
   const services = linked.flatMap((service) => {
     const { source } = service;
-    if (!source || isApiService(source)) return [];
+    if (!source || isControlPlaneService(source)) return [];
     const address = addressForPods(service, context);
     return address ? variablesOf(source.metadata.name, address, listAt(source, 'spec', 'ports')) : [];
   });

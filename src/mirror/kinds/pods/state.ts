@@ -20,6 +20,9 @@ export type Scheduling = Pick<TenantConfig, 'scheduling'>;
 export const phaseOf = (pod: KubeObject): string => textAt(pod, 'status', 'phase') ?? 'Pending';
 export const conditionType = (condition: Json): string => textAt(condition, 'type') ?? '';
 
+export const isOfDaemonSet = (pod: KubeObject): boolean =>
+  pod.metadata.ownerReferences?.some(({ kind }) => kind === 'DaemonSet') ?? false;
+
 export const hasEnded = (pod: KubeObject): boolean => ['Succeeded', 'Failed'].includes(phaseOf(pod));
 
 export const hasStarted = (pod: KubeObject): boolean =>
@@ -53,9 +56,10 @@ export function wouldRunAgain({ source, tenant }: SyncContext, copy: KubeObject)
   if (hasEnded(copy) || copy.metadata.deletionTimestamp || source.metadata.deletionTimestamp) return false;
   if (hasEnded(source)) return (placedBy(source, tenant) ?? tenant.name) === tenant.name;
   const wasPlacedAsThisCopy = source.metadata.annotations?.[PLACED_AS] === nameHash(keyOf(copy.metadata));
-  return (
-    placedBy(source, tenant) === tenant.name &&
-    wasPlacedAsThisCopy &&
-    textAt(copy, 'spec', 'nodeName') !== textAt(source, 'spec', 'nodeName')
-  );
+  const copyNode = textAt(copy, 'spec', 'nodeName');
+  // A copy from before `scheduling: tenant` was turned on may run on another node than the tenant's scheduler chose.
+  const hasLostNode = isConditionTrue(source, SCHEDULED_ON_HOST)
+    ? copyNode === undefined
+    : copyNode !== textAt(source, 'spec', 'nodeName');
+  return placedBy(source, tenant) === tenant.name && wasPlacedAsThisCopy && hasLostNode;
 }

@@ -7,7 +7,7 @@ import type { Companion } from '../../kind.js';
 import type { SyncContext } from '../../sync-context.js';
 import { PODS, SERVICE_ACCOUNTS } from '../../resources.js';
 import { hasEnded, isPastScheduling } from './state.js';
-import { isolationRefusals } from './security.js';
+import { refusalsAtCreation } from './security.js';
 
 const PURPOSE = 'tokens';
 /** A token is renewed as the kubelet does it: after 80% of its lifetime, and at least once a day. */
@@ -96,7 +96,8 @@ function tokenFor(key: string, projection: Json, context: SyncContext): string |
 /** Only a Pod that has a copy, or that may still get one, is given tokens. */
 function needsTokens({ source, tenant, cache }: SyncContext): boolean {
   return (
-    cache.hasCopy(PODS, source) || (!isPastScheduling(source, tenant) && isolationRefusals(source, tenant).length === 0)
+    cache.hasCopy(PODS, source) ||
+    (!isPastScheduling(source, tenant) && refusalsAtCreation(source, tenant).length === 0)
   );
 }
 

@@ -3,11 +3,12 @@ import { equal, listAt, textAt, type Json } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import type { SyncContext } from '../../sync-context.js';
 import { isListed } from '../allow-lists.js';
+import { isOfDaemonSet } from './state.js';
 
-const OF_EVERY_POD = ['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable'];
+const DEFAULT_TOLERATION_KEYS = ['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable'];
 const CORDON = 'node.kubernetes.io/unschedulable';
 /** Kubernetes adds these to each Pod of a DaemonSet, so the tenant cannot remove them. */
-const OF_DAEMON_SET_PODS = [
+const DAEMON_SET_TOLERATION_KEYS = [
   CORDON,
   ...['disk-pressure', 'memory-pressure', 'pid-pressure', 'network-unavailable'].map(
     (name) => `node.kubernetes.io/${name}`,
@@ -16,16 +17,13 @@ const OF_DAEMON_SET_PODS = [
 
 const keyOf = (toleration: Json): string => textAt(toleration, 'key') ?? '';
 
-const isOfDaemonSet = (pod: KubeObject): boolean =>
-  listAt(pod.metadata, 'ownerReferences').some((owner) => textAt(owner, 'kind') === 'DaemonSet');
-
 export function isTolerationAllowed({ source, tenant }: SyncContext): (toleration: Json) => boolean {
   const allowed = tenant.isolation.allow.tolerations;
   return (toleration) => {
     const key = keyOf(toleration);
     // A drain evicts a DaemonSet's copy like any other. With this toleration, its replacement would return to the node.
     if (key === CORDON && isOfDaemonSet(source)) return false;
-    const isStandard = OF_EVERY_POD.includes(key) && textAt(toleration, 'effect') === 'NoExecute';
+    const isStandard = DEFAULT_TOLERATION_KEYS.includes(key) && textAt(toleration, 'effect') === 'NoExecute';
     // A toleration without a key tolerates every taint, so only `*` allows it.
     return isStandard || allowed.includes('*') || (key !== '' && isListed(allowed, key));
   };
@@ -40,13 +38,13 @@ export function tolerationsOf(context: SyncContext, hostNode?: KubeObject): Json
   const forced = tenant.isolation.force.tolerations;
   const isKept = isTolerationAllowed(context);
   const own = listAt(source, 'spec', 'tolerations');
-  const isMissed = (key: string): boolean =>
-    !(OF_DAEMON_SET_PODS.includes(key) && isOfDaemonSet(source)) &&
+  const deservesWarning = (key: string): boolean =>
+    !(DAEMON_SET_TOLERATION_KEYS.includes(key) && isOfDaemonSet(source)) &&
     (!hostNode || listAt(hostNode, 'spec', 'taints').some((taint) => key === '' || keyOf(taint) === key));
   const dropped = own
     .filter((toleration) => !isKept(toleration) && !forced.some((one) => equal(one, toleration)))
     .map(keyOf)
-    .filter(isMissed);
+    .filter(deservesWarning);
   if (dropped.length > 0) {
     const keys = dropped.map((key) => key || '(any taint)').join(', ');
     problems.warn(

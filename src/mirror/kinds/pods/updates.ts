@@ -70,7 +70,8 @@ export function narrowPlacement(context: SyncContext, copy: KubeObject): Write {
   const added = listAt(source, 'spec', 'tolerations')
     .filter(isTolerationAllowed(context))
     .filter((toleration) => !onHost.some(same(toleration)));
-  const isGated = listAt(copy, 'spec', 'schedulingGates').length > 0;
+  // Under `scheduling: tenant`, a gate is the host's own, and the copy must keep the node that the tenant chose.
+  const isGated = listAt(copy, 'spec', 'schedulingGates').length > 0 && context.tenant.scheduling === 'host';
   const nodeAffinity = at(source, 'spec', 'affinity', 'nodeAffinity');
   const spec = {
     ...objectAt(copy, 'spec'),

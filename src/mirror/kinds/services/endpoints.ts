@@ -7,7 +7,7 @@ import type { KindSync } from '../../kind.js';
 import type { SyncContext } from '../../sync-context.js';
 import { ENDPOINT_SLICES, ENDPOINTS, PODS, SERVICES } from '../../resources.js';
 import { addressKey } from '../pods/pods.js';
-import { isApiService } from './services.js';
+import { isControlPlaneService } from './services.js';
 
 const SERVICE_NAME = 'kubernetes.io/service-name';
 const MANAGED_BY = 'endpointslice.kubernetes.io/managed-by';
@@ -17,7 +17,7 @@ const ADDRESS_LISTS = ['addresses', 'notReadyAddresses'];
 function isSelectorless(context: SyncContext, name: string | undefined): boolean {
   const service =
     name && context.cache.counterpart(SERVICES, { namespace: context.source.metadata.namespace, name })?.source;
-  return !!service && !isApiService(service) && at(service, 'spec', 'selector') === undefined;
+  return !!service && !isControlPlaneService(service) && at(service, 'spec', 'selector') === undefined;
 }
 
 /**

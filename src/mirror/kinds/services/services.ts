@@ -38,7 +38,7 @@ const PORTS: ListShape = {
  * Whether the Service leads to the tenant's API server or to the gateway's metrics API. Each of those manages its
  * Service and endpoints itself, so they are not mirrored.
  */
-export const isApiService = (service: KubeObject): boolean =>
+export const isControlPlaneService = (service: KubeObject): boolean =>
   (service.metadata.namespace === 'default' && service.metadata.name === 'kubernetes') || isMetricsService(service);
 
 /**
@@ -62,7 +62,7 @@ export function forbiddenAddress(service: KubeObject, tenant: TenantConfig): Jso
 
 function translateService(base: KubeObject, context: SyncContext): KubeObject | undefined {
   const { source, tenant } = context;
-  if (isApiService(source)) return undefined;
+  if (isControlPlaneService(source)) return undefined;
   // A move of the tenant's Service that was interrupted must not turn its copy into an ExternalName Service.
   const original = beforeMove(source);
   const copy = original === source ? base : { ...base, spec: original.spec };
@@ -130,13 +130,13 @@ function copyNodePorts(source: KubeObject, copy: KubeObject): Write {
 }
 
 function toVirtual(source: KubeObject, copy: KubeObject, context: SyncContext): Writes {
-  if (isApiService(source)) return [];
+  if (isControlPlaneService(source)) return [];
   const status = typeOf(source) === 'LoadBalancer' ? copyStatus(source, copy) : undefined;
   return [...dnsSafetyWrites(context), copyNodePorts(source, copy), removePortsAnnotation(source), status];
 }
 
 function withoutCopy(context: SyncContext, why: 'absent' | 'pending'): Writes {
-  if (isApiService(context.source)) return [];
+  if (isControlPlaneService(context.source)) return [];
   return why === 'pending' ? hideWhileCopyIsPending(context) : dnsSafetyWrites(context);
 }
 

@@ -72,12 +72,13 @@ function provisioningClass(context: SyncContext, name: string): string | undefin
   const { cache, needs, problems } = context;
   const found = findClass(context, STORAGE_CLASSES, 'storageClasses', name);
   if (found !== undefined || name === hostDefaultClass(cache)) return found ?? name;
-  // The tenant's API server may have filled in this name. The tenant can forge the mark, so it grants no class.
+  // The tenant's API server may have filled in this name. A tenant can set the import's label itself, so the label
+  // selects only the host's current default.
   if (!isDefaultClassImport(needs.readLive(STORAGE_CLASSES, { name })))
     return requireClass(context, STORAGE_CLASSES, 'storageClasses', 'spec.storageClassName', name);
   problems.warn(
     'spec.storageClassName',
-    `"${name}" was imported as the host's default StorageClass and is no longer, so the host uses its present default; the platform team can allow the class with isolation.allow.storageClasses`,
+    `"${name}" is no longer the host's default StorageClass, so this PVC gets the current default; the platform team can allow the class with isolation.allow.storageClasses`,
   );
   return undefined;
 }

@@ -129,8 +129,8 @@ function hasRefusedNames(object: KubeObject, allowedPart: AllowedPart, patterns:
 }
 
 /**
- * Translates only the allowed part of an object. A refused object normally keeps its copy. If that copy has a name which
- * is no longer allowed, it is deleted instead.
+ * Translates only the allowed part of an object. A refused object normally keeps its copy. If both have a name which
+ * is not allowed, the copy is deleted instead.
  */
 export function withHostnameLimit(allowedPart: AllowedPart, translate: Translate): Translate {
   return (object, context) => {
@@ -145,7 +145,9 @@ export function withHostnameLimit(allowedPart: AllowedPart, translate: Translate
       return translated;
     } catch (error) {
       const { copy } = context;
-      if (!(error instanceof Untranslatable) || !copy || !hasRefusedNames(copy, allowedPart, patterns)) throw error;
+      // The copy alone is no proof, because a patch or the host may have given it a name.
+      const claimsRefusedName = check.refusals.length > 0 && copy && hasRefusedNames(copy, allowedPart, patterns);
+      if (!(error instanceof Untranslatable) || !claimsRefusedName) throw error;
       for (const { field, reason } of error.refusals) context.problems.refusePart(field, reason);
       return undefined;
     }
