@@ -3,6 +3,7 @@ import { isObject } from '../json/value.js';
 import { bundlesSchema, ignoreFieldsSchema } from './bundle-schema.js';
 import { positiveDurationSchema, durationSchema } from './duration.js';
 import { distinctGatewayPorts, gatewaySchema } from './gateway-schema.js';
+import { hostNamespacesSchema } from './host-namespaces-schema.js';
 import { isolationSchema } from './isolation-schema.js';
 import { listenSchema } from './listen-schema.js';
 import { limitsSchema } from './limits-schema.js';
@@ -102,6 +103,9 @@ const tenantSchema = z
     hostNamespace: dnsLabelSchema.describe(
       "The host namespace for the tenant's copies and records. It must exist. Only tenants that trust each other should share one.",
     ),
+    hostNamespaces: hostNamespacesSchema
+      .optional()
+      .describe("Gives each of the tenant's namespaces its own host namespace, in which objects keep their names."),
     preset: z
       .enum(['none', 'workloads'])
       .describe('`workloads` mirrors Pods and what they need. `none` mirrors only what `toHost` lists.'),

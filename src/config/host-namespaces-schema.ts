@@ -1,0 +1,35 @@
+import * as z from 'zod';
+import type { JsonObject } from '../json/value.js';
+import { orEmpty, textSchema } from './schema-parts.js';
+
+export type HostNamespacesConfig = z.output<typeof hostNamespacesSchema>;
+
+/** The fixed start keeps a tenant from choosing a whole name, such as `kube-system`. */
+const PATTERN = /^[a-z0-9][-a-z0-9]{0,59}\*(?:[-a-z0-9]{0,59}[a-z0-9])?$/;
+
+const specSchema = z.record(textSchema, z.unknown()).transform((spec) => spec as JsonObject);
+const specsByName = (description: string): z.ZodType<Record<string, JsonObject>> =>
+  orEmpty(
+    z.record(
+      z.string().regex(/^[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?$/, { error: 'must be a name in lower case' }),
+      specSchema,
+    ),
+    {},
+  ).describe(description);
+
+export const hostNamespacesSchema = z.strictObject({
+  pattern: z
+    .string()
+    .regex(PATTERN, { error: 'must be a namespace name with one * after a fixed start, such as team-a-*' })
+    .refine((pattern) => !pattern.startsWith('kube-'), {
+      error: 'must not start with kube-, which Kubernetes reserves',
+    })
+    .describe("The name of each host namespace, with `*` for the tenant's namespace. It cannot change later."),
+  labels: orEmpty(z.record(textSchema, z.string()), {}).describe(
+    'Labels for each host namespace, such as those for Pod Security admission.',
+  ),
+  annotations: orEmpty(z.record(textSchema, z.string()), {}).describe('Annotations for each host namespace.'),
+  resourceQuotas: specsByName('The `spec` of each ResourceQuota in every host namespace, by name.'),
+  limitRanges: specsByName('The `spec` of each LimitRange in every host namespace, by name.'),
+  networkPolicies: specsByName('The `spec` of each NetworkPolicy in every host namespace, by name.'),
+});
