@@ -46,13 +46,29 @@ const patchSchema = z
     },
   );
 
-const referenceSchema = z.strictObject({
-  path: fieldPathSchema.describe("The field that holds another object's name."),
-  resource: textSchema.describe('The resource of the referenced object, named as for kubectl.'),
-  namespaceKey: textSchema
-    .default('namespace')
-    .describe("The key next to the name that may hold the referenced object's namespace."),
-});
+const referenceSchema = z
+  .strictObject({
+    path: fieldPathSchema.describe("The field that holds another object's name."),
+    resource: textSchema.describe('The resource of the referenced object, named as for kubectl.'),
+    namespaceKey: textSchema
+      .default('namespace')
+      .describe("The key next to the name that may hold the referenced object's namespace."),
+    direction: z
+      .enum(['toHost', 'fromHost'])
+      .default('toHost')
+      .describe(
+        'With `toHost`, the tenant creates the referenced object, and it is copied to the host. With `fromHost`, an operator on the host creates it, and it is imported.',
+      ),
+    ownerAnnotation: textSchema
+      .optional()
+      .describe(
+        "For `direction: fromHost`: an annotation on the host's object whose value is the name of the referrer's copy. Where names are kept, it ties the two together, as an owner reference does.",
+      ),
+  })
+  .refine(({ direction, ownerAnnotation }) => ownerAnnotation === undefined || direction === 'fromHost', {
+    path: ['ownerAnnotation'],
+    error: 'applies only to an imported object; add direction: fromHost, or remove it',
+  });
 
 const sharedShape = {
   adopt: z
