@@ -57,12 +57,12 @@ const referenceSchema = z
       .enum(['toHost', 'fromHost'])
       .default('toHost')
       .describe(
-        'With `toHost`, the tenant creates the referenced object, and it is copied to the host. With `fromHost`, an operator on the host creates it, and it is imported.',
+        'With `toHost`, the tenant creates the referenced object. With `fromHost`, an operator on the host creates it, and it is imported.',
       ),
     ownerAnnotation: textSchema
       .optional()
       .describe(
-        "For `direction: fromHost`: an annotation on the host's object whose value is the name of the referrer's copy. Where names are kept, it ties the two together, as an owner reference does.",
+        "For `direction: fromHost`: an annotation on the host's object that holds the name of the referrer's copy. It ties the two where names are kept.",
       ),
   })
   .refine(({ direction, ownerAnnotation }) => ownerAnnotation === undefined || direction === 'fromHost', {
