@@ -20,3 +20,15 @@ export function tenantNamespaceFor(pattern: string, hostNamespace: string): stri
   const fits = hostNamespace.startsWith(prefix) && hostNamespace.endsWith(suffix);
   return (fits && hostNamespace.slice(prefix.length, hostNamespace.length - suffix.length)) || undefined;
 }
+
+/** In a host namespace, the names with this start are vcsync's. A tenant's object with such a name gets another one. */
+export const RESERVED_PREFIX = 'vcsync.';
+
+/** The value of the purpose label on the RoleBinding, and on the platform team's objects in a host namespace. */
+export const SETUP_PURPOSE = 'namespace-setup';
+
+/** By resource, the object that Kubernetes creates in every namespace. */
+export const CREATED_BY_KUBERNETES: Readonly<Record<string, string>> = {
+  configmaps: 'kube-root-ca.crt',
+  serviceaccounts: 'default',
+};

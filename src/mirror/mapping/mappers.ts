@@ -2,10 +2,11 @@
 import type { ToHostConfig } from '../../config/mirror-schema.js';
 import type { TenantConfig } from '../../config/schema.js';
 import type { ObjectName, Resource } from '../../kube/object.js';
+import { HostNamespacesMapper } from '../host-namespaces/mappers.js';
 import { MarkingMapper } from './marking-mapper.js';
 import type { CompanionPlacement, NameMapper, ToHostMapper } from './name-mapper.js';
 
-type TenantOnHost = Pick<TenantConfig, 'name' | 'hostNamespace'>;
+type TenantOnHost = Pick<TenantConfig, 'name' | 'hostNamespace' | 'hostNamespaces'>;
 
 /** Which host objects are imported, and where they go. An omitted part means any in `from`, and unchanged in `to`. */
 export interface ImportMapping {
@@ -116,5 +117,7 @@ export class ImportMapper extends MarkingMapper {
 }
 
 export function toHostMapper(tenant: TenantOnHost, resource: Resource, naming: ToHostConfig['naming']): ToHostMapper {
+  const pattern = tenant.hostNamespaces?.pattern;
+  if (pattern && resource.namespaced) return new HostNamespacesMapper({ ...tenant, pattern }, resource);
   return naming === 'keep' ? new KeepMapper(tenant, resource) : new TranslateMapper(tenant, resource);
 }

@@ -32,7 +32,7 @@ interface CommonMarks {
 
 /**
  * The base of every `NameMapper`. It writes the marks on a copy and decides ownership from them, so an implementation
- * only has to say where a copy goes. Its selectors assume that all copies share one namespace.
+ * only has to say where a copy goes. Its selectors go by the marks alone, so they hold in any host namespace.
  */
 export abstract class MarkingMapper implements NameMapper {
   abstract readonly copyNamespace: string | undefined;
@@ -59,6 +59,10 @@ export abstract class MarkingMapper implements NameMapper {
 
   get allTenantsSelector(): string {
     return this.ownerLabel;
+  }
+
+  get namespaceSelector(): JsonObject | undefined {
+    return undefined;
   }
 
   abstract copyOf(source: ObjectName): ObjectName;

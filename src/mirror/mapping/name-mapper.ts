@@ -22,7 +22,8 @@ export interface CompanionPlacement {
 
 /**
  * Maps the names, namespaces and selectors of one tenant's objects of one resource between the two clusters, and
- * decides which source a live object belongs to. The implementations are in `mappers.ts`.
+ * decides which source a live object belongs to. The implementations are in `mappers.ts`, here and in
+ * `host-namespaces/`.
  */
 export interface NameMapper {
   readonly tenant: string;
@@ -36,6 +37,11 @@ export interface NameMapper {
   readonly copySelector: string;
   /** A label selector for the copies of all tenants, so that the tenants can share one watch. */
   readonly allTenantsSelector: string;
+  /**
+   * A label selector for the host namespaces of the copies, if there are several. Wherever Kubernetes applies a selector
+   * to one namespace by default, a translated selector needs this one beside it to reach the others.
+   */
+  readonly namespaceSelector: JsonObject | undefined;
 
   /** Returns the namespace and name for a source's copy. A `create-first` replace can later give it another name. */
   copyOf(source: ObjectName): ObjectName;

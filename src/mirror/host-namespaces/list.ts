@@ -1,0 +1,16 @@
+import type { TenantConfig } from '../../config/schema.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import type { KubeObject } from '../../kube/object.js';
+import { NAMESPACES } from '../resources.js';
+import { NamespaceMapper } from './mappers.js';
+
+/** Lists the host namespaces that vcsync has created for a tenant, with those that are terminating. */
+export async function listHostNamespaces(
+  host: Cluster,
+  tenant: Pick<TenantConfig, 'name' | 'hostNamespace' | 'hostNamespaces'>,
+): Promise<KubeObject[]> {
+  if (!tenant.hostNamespaces) return [];
+  const mapper = new NamespaceMapper({ ...tenant, pattern: tenant.hostNamespaces.pattern });
+  const namespaces = await host.list(NAMESPACES, { labelSelector: mapper.copySelector });
+  return namespaces.filter((namespace) => mapper.sourceOf(namespace));
+}
