@@ -36,10 +36,19 @@ export class HostPermissions {
   async #replaceWith(printed: any[]): Promise<void> {
     const id = randomUUID();
     const old = this.#objects;
-    this.#objects = await Promise.all(printed.map(async (object) => this.host.create(marked(object, id))));
+    // The syncer and the admission policy know these by name. Written first, they reach the authorizer first.
+    for (const object of printed.filter(keepsName)) await this.#put(object);
+    const renamed = printed.filter((object) => !keepsName(object));
+    this.#objects = await Promise.all(renamed.map(async (object) => this.host.create(marked(object, id))));
     await this.#awaitAuthorizer(this.#objects, true);
     await Promise.all(old.map(async (object) => this.host.delete(object)));
     await this.#awaitAuthorizer(old, false);
+  }
+
+  async #put(object: any): Promise<void> {
+    const field = object.rules ? 'rules' : 'spec';
+    if (!(await this.host.read(object))) await this.host.create(object);
+    else await this.host.patch(object, [{ op: 'replace', path: `/${field}`, value: object[field] }]);
   }
 
   /** The server's authorizer learns of roles and bindings from its own watches. */
@@ -58,6 +67,9 @@ export class HostPermissions {
     }
   }
 }
+
+const keepsName = ({ kind, metadata }: any) =>
+  kind.startsWith('ValidatingAdmissionPolicy') || metadata.name.endsWith(':namespace');
 
 const markerOf = ({ namespace }: any) => (namespace === undefined ? 'clusterroles' : 'roles');
 

@@ -1,5 +1,5 @@
 import { EXIT } from '../../runtime/exit-status.js';
-import { hostRbac, type Grantee } from '../../commands/rbac.js';
+import { hostGrant, type Grantee } from '../../commands/rbac.js';
 import { optionalFeaturesOf } from '../../mirror/optional-features.js';
 import { checkConfig } from '../../runtime/setup/setup.js';
 import { formatYaml } from '../../yaml/format.js';
@@ -18,7 +18,11 @@ export async function rbacCommand(
   for (const { tenant, syncSpecs: findSyncSpecs } of setup.tenants) {
     const hasLease = setup.config.leaderElection !== false;
     const syncSpecs = await findSyncSpecs();
-    const objects = hostRbac(tenant, { syncSpecs, features: optionalFeaturesOf(tenant, syncSpecs), hasLease }, grantee);
+    const objects = hostGrant(
+      tenant,
+      { syncSpecs, features: optionalFeaturesOf(tenant, syncSpecs), hasLease },
+      grantee,
+    );
     io.stdout.write(objects.map((object) => `---\n${formatYaml(object)}`).join(''));
   }
   return EXIT.done;
