@@ -18,6 +18,8 @@ const resources = z
   .partial()
   .describe("The container's resource requests and limits.");
 const image = text.min(1).describe('The container image.');
+/** YAML reads a carriage return and some Unicode separators as line breaks, which would end the Corefile early. */
+const corefileText = text.regex(/^[\t\n -~]*$/).optional();
 const program = { image, extraArgs: texts.describe('Additional command-line flags.'), resources };
 const rules = z.array(
   z.strictObject({ apiGroups: texts, resources: texts, resourceNames: texts.optional(), verbs: texts }),
@@ -158,6 +160,12 @@ export const chartValues = z.strictObject({
       image,
       replicas: z.int().min(1).max(100).describe('The number of CoreDNS Pods.'),
       resources,
+      extraConfig: corefileText.describe(
+        'Lines to add to the main server block of the Corefile, such as `log` or a `rewrite`. CoreDNS reloads them without a restart.',
+      ),
+      extraServerBlocks: corefileText.describe(
+        'Server blocks to add to the Corefile, such as one for a stub domain. Each must listen on port 1053, as in `corp.example:1053 { … }`.',
+      ),
     })
     .describe('CoreDNS, which the syncer applies as a bundle in the tenant cluster.'),
   priorityClassName: name.describe("The PriorityClass of the chart's own Pods."),

@@ -154,6 +154,12 @@ dns:
   resources:
     requests: { cpu: 20m, memory: 64Mi }
     limits: { memory: 256Mi }
+  # Lines to add to the main server block of the Corefile, such as `log` or a `rewrite`. CoreDNS reloads them
+  # without a restart.
+  extraConfig: ''
+  # Server blocks to add to the Corefile, such as one for a stub domain. Each must listen on port 1053, as in
+  # `corp.example:1053 { … }`.
+  extraServerBlocks: ''
 
 # The PriorityClass of the chart's own Pods.
 priorityClassName: ''

@@ -58,11 +58,18 @@ data:
             fallthrough in-addr.arpa ip6.arpa
         }
         prometheus :9153
+        {{- /* CoreDNS uses the first `forward` that matches, so these lines come before the one for all names. */}}
+        {{- with .Values.dns.extraConfig }}
+        {{- trim . | nindent 8 }}
+        {{- end }}
         forward . /etc/resolv.conf
         cache 30
         loadbalance
         reload
     }
+    {{- with .Values.dns.extraServerBlocks }}
+    {{- trim . | nindent 4 }}
+    {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
