@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import type { JsonObject } from '../json/value.js';
-import { orEmpty, textSchema } from './schema-parts.js';
+import { orEmpty, textSchema, wholeNumberSchema } from './schema-parts.js';
+import { labelSelectorSchema } from './selector-schema.js';
 
 export type HostNamespacesConfig = z.output<typeof hostNamespacesSchema>;
 
@@ -25,11 +26,18 @@ export const hostNamespacesSchema = z.strictObject({
       error: 'must not start with kube-, which Kubernetes reserves',
     })
     .describe("The name of each host namespace, with `*` for the tenant's namespace. It cannot change later."),
+  limit: wholeNumberSchema
+    .min(1)
+    .default(50)
+    .describe('The most host namespaces that the tenant gets. Each costs the host about a dozen watches.'),
+  selector: labelSelectorSchema
+    .optional()
+    .describe("A label selector. Only the tenant's namespaces that match get a host namespace."),
   labels: orEmpty(z.record(textSchema, z.string()), {}).describe(
     'Labels for each host namespace, such as those for Pod Security admission.',
   ),
   annotations: orEmpty(z.record(textSchema, z.string()), {}).describe('Annotations for each host namespace.'),
   resourceQuotas: specsByName('The `spec` of each ResourceQuota in every host namespace, by name.'),
   limitRanges: specsByName('The `spec` of each LimitRange in every host namespace, by name.'),
-  networkPolicies: specsByName('The `spec` of each NetworkPolicy in every host namespace, by name.'),
+  networkPolicies: specsByName('The `spec` of each NetworkPolicy in every host namespace, by name. Each name gets the prefix `vcsync.`.'),
 });

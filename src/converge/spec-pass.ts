@@ -125,6 +125,7 @@ export class SpecPass {
       sensitive: [state?.wanted, this.live],
     });
     if (decision.action === 'create') {
+      if (mode === 'plan' && this.target.canDryRun?.() === false) return undefined;
       const object = state?.complete?.(decision.object) ?? decision.object;
       return request({ do: 'create', object, withoutRefused: state?.withoutRefused });
     }

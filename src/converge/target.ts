@@ -77,6 +77,8 @@ export interface TargetAccess {
     readonly get: (key: string) => KubeObject | undefined;
     readonly observe: (object: KubeObject) => void;
   };
+  /** Whether the server could validate a create. It cannot if the object's namespace is yet to be set up. */
+  readonly canDryRun?: () => boolean;
   /** Called before every delete. It reads the source live, and says whether the delete is still right. */
   readonly confirm?: () => Promise<boolean>;
   /** Why the deletion brake forbids a patch or a delete at this moment, if it does. */

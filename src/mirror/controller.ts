@@ -73,7 +73,7 @@ export class MirrorController {
     private readonly options: ControllerOptions,
   ) {
     const { syncSpecs, connections, mode, clock, signal } = options;
-    const syncers = new ResourceSyncers(syncSpecs, connections, shared.converge.record, {
+    const syncers = new ResourceSyncers(shared.tenant, syncSpecs, connections, shared.converge.record, {
       onKey: (key, event) => this.enqueue(key, event),
       onState: (state) => this.onInformerState(state),
     });
@@ -90,6 +90,7 @@ export class MirrorController {
     this.failures = new FailureTracker(syncers, options);
     this.barrier = new CacheSyncBarrier({
       syncers: syncers.all,
+      hostNamespaces: syncers.hostNamespaces,
       brake: shared.brake,
       clock,
       signal,
@@ -134,6 +135,7 @@ export class MirrorController {
       await subQueue.idle();
     } while (!isIdle() && !this.failures.hasGivenUp);
     for (const { state } of syncers.informers) if (state.phase === 'failing') this.options.fail(state.error);
+    for (const error of syncers.hostNamespaces?.errors ?? []) this.options.fail(error);
     for (const [key, reason] of this.pending.waiting) this.options.fail(new Error(`not done: ${reason}`), key);
     if (converge.mode === 'execute' && brake.isReleased) await barrier.checkBrake();
     await this.flushRecord();
@@ -182,6 +184,7 @@ export class MirrorController {
     this.failures.noteSuccess(key);
     this.options.only?.onPass(pass, outcome);
     notifyDependents(this.context, pass.objects, result, outcome);
+    syncers.hostNamespaces?.noteOutcome(syncer, name, outcome, converge.mode);
     if (hasCrdChanged(this.context, pass.objects, outcome)) this.onCrdChange(pass);
     await this.warnings.checkRecord();
     return this.schedule(pass, result.stall, outcome);
@@ -255,7 +258,8 @@ export class MirrorController {
     const { problems, waiting, change, requeueAfterMs } = outcome;
     const isHeld = problems.some(({ state }) => state === 'held');
     if (isHeld || stall) barrier.defer(key);
-    if (!isHeld) barrier.setSourceChangeSeen(key, false);
+    const isDeleteDelayed = !source && copy !== undefined && stall?.is === 'waiting';
+    if (!isHeld && !isDeleteDelayed) barrier.setSourceChangeSeen(key, false);
     if (brake.isReleased && change?.action === 'delete') {
       barrier.noteOrphanDeleted(key);
       if (subQueue.depth === 0) barrier.recheck();
@@ -298,7 +302,7 @@ export class MirrorController {
     await this.subQueue.idle();
     await this.flushRecord();
     this.isCatchingUp = false;
-    if (this.isReady && !this.options.signal.aborted) this.options.observer.caughtUp?.();
+    if (this.isReady && this.barrier.hasCheckedNamespaces && !this.options.signal.aborted) this.options.observer.caughtUp?.();
   }
 
   private async flushRecord(): Promise<void> {

@@ -82,14 +82,15 @@ export class FailureTracker {
   }
 
   /**
-   * Whether the tenant's cluster has refused a request because the tenant is deleting a namespace. In `run` that is no
-   * failure: the queue tries again, until the object has gone with its namespace.
+   * Whether a request was refused because a namespace of the tenant, on either side, is being deleted. In `run` that is
+   * no failure: the queue tries again, until the object has gone with its namespace.
    */
   private isCausedByNamespaceDeletion(key: string, error: unknown): boolean {
     const syncer = this.syncers.get(splitTargetKey(key).resource);
     if (this.options.mode !== 'run' || !syncer || !hasCode(error, 403, 404)) return false;
     const tenantClient = syncer.syncSpec.from.side === 'virtual' ? syncer.from : syncer.to;
-    if (error.cluster !== tenantClient.cluster.label) return false;
+    if (error.cluster !== tenantClient.cluster.label)
+      return this.syncers.hostNamespaces?.isEnding(error.namespace ?? '') ?? false;
     if (isNamespaceEnding(error)) return true;
     // Another object of the namespace has gone first, such as the ServiceAccount of a token request.
     const namespaces = this.syncers.metadataOf(NAMESPACES);

@@ -6,7 +6,7 @@ import type { Refer, SyncContext } from './sync-context.js';
 import type { Writes } from './write.js';
 
 /** Each is a file in `lifecycle/`, with its rules for deletion and loss. */
-export type LifecycleName = 'plain' | 'runOnce' | 'holdsData' | 'appendOnly';
+export type LifecycleName = 'plain' | 'runOnce' | 'holdsData' | 'holdsObjects' | 'appendOnly';
 
 /**
  * Gets the source under the copy's name, with its references already translated, and returns the copy. Undefined

@@ -8,8 +8,11 @@ import { targetKey } from '../converge/target.js';
 import type { Answer, Inquiry, Probe } from '../kinds/inquiry.js';
 import type { KubeObject, ObjectName } from '../kube/object.js';
 import { InformerCacheReader } from './cache/cache-reader.js';
+import { dependencyOn } from './cache/dependencies.js';
 import type { ResourceSyncer } from './cache/resource-syncer.js';
 import { isEqualExceptStatus, type ObjectPair } from './cache/status-only.js';
+import { readContents, type NamespaceContents } from './host-namespaces/contents.js';
+import type { HostNamespaceState } from './host-namespaces/state.js';
 import { lifecycleOf } from './lifecycle/lifecycles.js';
 import { describePass } from './pass/identity.js';
 import { ExtraWrites } from './pass/extra-writes.js';
@@ -17,6 +20,7 @@ import { SourceAndCopy } from './pass/source-and-copy.js';
 import { plan, type MirrorPlan } from './plan.js';
 import { Collector } from './planning/collector.js';
 import { isDeleteStillRight } from './planning/confirm-delete.js';
+import type { PodOwnerState } from './pod-owner/secret.js';
 import { hasStaleCopy, type Snapshot } from './snapshot.js';
 import type { TenantContext } from './tenant-context.js';
 import type { Write } from './write.js';
@@ -34,6 +38,8 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   /** The warnings of the translations that were sent. Later ones leave out what is sent at creation only. */
   private readonly sentWarnings = new Map<string, Problem>();
   private readonly msSinceIssuedToken: number;
+  private contents: NamespaceContents | undefined;
+  private isStateOutdated = false;
   private lastPlan: MirrorPlan | undefined;
   private hasCopyFailed = false;
   private isFinished = true;
@@ -85,14 +91,19 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
 
   async snapshot(): Promise<Snapshot> {
     const { objects } = this;
+    const { hostNamespaces } = this.context.syncers;
+    this.isStateOutdated = false;
+    const state = objects.hostNamespaceState;
+    const mayRead = state.is !== 'unknown';
+    if (hostNamespaces && objects.source && mayRead) await hostNamespaces.readUserIfNeeded(objects.syncer, objects.copy);
     // The cache has such a copy without its content.
-    if (objects.syncer.syncSpec.onlyReferenced && objects.copyWriter.live && !objects.hasReadCopy)
+    if (objects.syncer.syncSpec.onlyReferenced && mayRead && objects.copyWriter.live && !objects.hasReadCopy)
       await objects.readCopy();
     if (objects.source && !this.context.brake.stopsAllWrites)
       await this.context.podOwner?.createIfNeeded(objects.syncer.syncSpec.to.resource, objects.copy);
     let snapshot = await this.takeSnapshot();
     const { source, syncSpec, brake } = snapshot;
-    const mayNeedRead = source && !objects.hasReadBoth && brake.allWritesHeldReason === undefined;
+    const mayNeedRead = source && !objects.hasReadBoth && brake.allWritesHeldReason === undefined && mayRead;
     if (mayNeedRead && lifecycleOf(syncSpec).needsLiveRead?.(new Collector(snapshot).contextFor(source))) {
       await this.readBoth();
       snapshot = await this.takeSnapshot();
@@ -102,7 +113,8 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
       this.earlierInSyncPair = undefined;
       this.context.syncers.dependencies.clear(objects.key);
     }
-    return (this.lastSnapshot = snapshot);
+    // The namespace's state is fixed here, so that a plan never goes on without the reads that were skipped for it.
+    return (this.lastSnapshot = hostNamespaces ? { ...snapshot, readHostNamespace: () => this.dependOn(state) } : snapshot);
   }
 
   plan(snapshot: Snapshot): Inquiry<MirrorPlan> {
@@ -116,12 +128,14 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
 
   async notePlan(planned: MirrorPlan): Promise<Next> {
     const { reads = [], copyPlan, warnings = [] } = planned;
+    if (this.isStateOutdated) return 'planAgain';
     this.lastPlan = planned;
     this.objects.copyWriter.namespace ??= planned.copyNamespace;
     if (copyPlan) this.objects.copyWriter.notePlan(copyPlan);
     if (copyPlan?.writes.length) for (const warning of warnings) this.sentWarnings.set(warning.message, warning);
     for (const read of reads) {
       if (read === 'copy') await this.objects.readCopy();
+      else if (read === 'contents') await this.readContents();
       else if (!this.liveReads.has(targetKey(read.resource, read.name)))
         this.liveReads.set(
           targetKey(read.resource, read.name),
@@ -152,6 +166,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
 
   async readAgain(write: PlannedWrite | undefined): Promise<void> {
     this.liveReads.clear();
+    this.contents = undefined;
     if (write && write.do !== 'applyDecision') await this.readBoth();
     else await this.objects.readCopy();
   }
@@ -200,8 +215,35 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     return true;
   }
 
+  private async readContents(): Promise<void> {
+    const { syncer, copyWriter } = this.objects;
+    this.contents = await readContents(syncer.to.cluster, this.context.tenant.name, copyWriter.name);
+  }
+
+  /** Has the object planned again when this state of its host namespace is over, which it may already be. */
+  private dependOn(state: HostNamespaceState): HostNamespaceState {
+    const { hostNamespaces, dependencies } = this.context.syncers;
+    const { syncer, name, key, copyWriter } = this.objects;
+    const namespace = hostNamespaces?.hostNamespaceOf(syncer, name);
+    // The RoleBinding is `ready` also while its informer is denied.
+    if (namespace !== undefined && (state.is !== 'ready' || hostNamespaces?.grantsAccess(syncer)))
+      dependencies.add(key, dependencyOn.hostNamespace(namespace));
+    this.isStateOutdated = state.is !== 'ready' && state.is !== this.objects.hostNamespaceState.is;
+    if (this.contents) dependencies.add(key, dependencyOn.removalIn(copyWriter.name));
+    return state;
+  }
+
+  /** Under `hostNamespaces`, each host namespace owns its Pods. That needs no Secret, and so no finalizer. */
+  private readPodOwner(): PodOwnerState {
+    const { podOwner, syncers } = this.context;
+    const { key, copyWriter } = this.objects;
+    const { uid, name } = syncers.hostNamespaces?.get(copyWriter.namespace ?? '')?.metadata ?? {};
+    if (uid !== undefined) return { is: 'usable', uid, namespace: name };
+    return podOwner?.stateFor(key) ?? { is: 'unknown' };
+  }
+
   private async takeSnapshot(): Promise<Snapshot> {
-    const { tenant, rules, syncers, brake, converge, podOwner } = this.context;
+    const { tenant, rules, syncers, brake, converge } = this.context;
     const { record, backoff, retry, mode } = converge;
     const copyState = await this.objects.copyWriter.snapshot();
     const { syncer, name, key, source, copy, hasReadCopy, brakeReason } = this.objects;
@@ -244,11 +286,12 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
         hasReadCopy,
         hasCopyFailed: this.hasCopyFailed,
         liveReads: this.liveReads,
+        contents: this.contents,
         sent,
         refusedOrHeld,
         tokens,
       },
-      readPodOwner: () => podOwner?.stateFor(key) ?? { is: 'unknown' },
+      readPodOwner: () => this.readPodOwner(),
       readCaches: (onUnsynced) =>
         new InformerCacheReader({ tenant, syncers, record, syncer, name, canRename, onUnsynced }),
     };

@@ -15,6 +15,7 @@ import { Collector, type LiveRead } from './planning/collector.js';
 import { copyBackWrite } from './planning/copy-back.js';
 import { COPY_LIMIT_RETRY_MS, refusalOverLimit } from './planning/copy-limit.js';
 import { dueWrites } from './planning/due-writes.js';
+import { gateBeforeCreate, gateBeforeLifecycle } from './planning/host-namespace-gate.js';
 import { stateWithCopy, stateWithoutCopy } from './planning/wanted-state.js';
 import { hasStaleCopy, type Snapshot } from './snapshot.js';
 import type { SyncContext } from './sync-context.js';
@@ -91,6 +92,8 @@ export function* plan(snapshot: Snapshot): Inquiry<MirrorPlan> {
 
 function chooseCopyGoal(snapshot: Snapshot, collected: Collector): CopyGoal {
   const { source, syncSpec } = snapshot;
+  const gated = gateBeforeLifecycle(snapshot, collected);
+  if (gated) return { action: { do: 'keep' }, problems: gated };
   const lifecycle = lifecycleOf(syncSpec);
   const lifecyclePlan = source
     ? lifecycle.plan(collected.contextFor(source), snapshot)
@@ -127,8 +130,10 @@ function planSync(
     ...(copy && !hasStaleCopy(snapshot) ? (kind.updateCopyFirst?.(source, copy, context) ?? []) : []),
   ];
   if (snapshot.canSkipTranslation) return { isStillInSync: true, ...lifecyclePlan, writesBefore: writesBefore() };
-  const translation = translate(syncSpec, context);
   const leftAsItIs = { ...lifecyclePlan, writesBefore: [] };
+  const gated = gateBeforeCreate(snapshot, collected);
+  if (gated) return { ...leftAsItIs, problems: gated };
+  const translation = translate(syncSpec, context);
   if (collected.isIncomplete) return leftAsItIs;
   if (!translation)
     return config.prune && !action.neverDeletes ? { ...leftAsItIs, state: stateWithoutCopy(snapshot) } : leftAsItIs;

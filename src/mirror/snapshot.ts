@@ -2,6 +2,8 @@ import type { RulesConfig, TenantConfig } from '../config/schema.js';
 import type { SpecSnapshot } from '../converge/plan.js';
 import type { Problem } from '../converge/record/record.js';
 import type { KubeObject, ObjectName } from '../kube/object.js';
+import type { NamespaceContents } from './host-namespaces/contents.js';
+import type { HostNamespaceState } from './host-namespaces/state.js';
 import type { SyncSpec } from './mapping/sync-spec.js';
 import type { PodOwnerState } from './pod-owner/secret.js';
 import type { CacheReader, History, TokenAnswer } from './sync-context.js';
@@ -14,6 +16,8 @@ export interface PassProgress {
   readonly hasCopyFailed: boolean;
   /** Other objects that were read live, by target key. */
   readonly liveReads: ReadonlyMap<string, KubeObject | undefined>;
+  /** What the copy of a Namespace contains, if that has been read. */
+  readonly contents?: NamespaceContents | undefined;
   readonly tokens: ReadonlyMap<string, TokenAnswer>;
   /** The labels of the writes that were sent. None is sent twice, even if the server did not store it. */
   readonly sent: ReadonlySet<string>;
@@ -58,6 +62,8 @@ export interface Snapshot {
   /** How long this object has been waiting for dependencies. */
   readonly waitedMs: number;
   readonly progress: PassProgress;
+  /** Set if the tenant has `hostNamespaces`. The object is planned again when a state other than `ready` changes. */
+  readonly readHostNamespace?: (() => HostNamespaceState) | undefined;
   readonly readPodOwner: () => PodOwnerState;
   /** `onUnsynced` is called when a lookup goes to a cache that has not finished its first list. */
   readonly readCaches: (onUnsynced: (reason: string) => void) => CacheReader & { awaitLastLookup(): void };

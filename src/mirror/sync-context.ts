@@ -2,6 +2,7 @@
 import type { TenantConfig } from '../config/schema.js';
 import type { JsonObject } from '../json/value.js';
 import type { KubeObject, ObjectName, Resource } from '../kube/object.js';
+import type { NamespaceContents } from './host-namespaces/contents.js';
 import type { NameMapper } from './mapping/name-mapper.js';
 import type { PodOwnerState } from './pod-owner/secret.js';
 
@@ -27,6 +28,10 @@ export interface CacheReader {
   /** Undefined if that resource is not mirrored to the host. */
   counterpart(resource: Resource, name: ObjectName): Counterpart | undefined;
   counterpartsInNamespace(resource: Resource, namespace: string | undefined): Counterpart[];
+  /** How many copies of that resource are in the cache, with or without a source. */
+  countCopies(resource: Resource): number;
+  /** The syncer's user name on the host. It is known only while a RoleBinding is being created. */
+  hostUser(): string | undefined;
   /** Has the object planned again when any source of that resource changes. */
   dependOnAll(resource: Resource): void;
   /** Whether this very source has a copy. Only the creation or deletion of either counts as a change. */
@@ -76,6 +81,8 @@ export interface PlanRequests {
   waitAtMost(limitMs: number, reason: string): void;
   /** Reads an object of the tenant's cluster live, once in a pass. */
   readLive(resource: Resource, name: ObjectName): KubeObject | undefined;
+  /** For a Namespace: reads live what its copy contains, once in a pass. */
+  readContents(): NamespaceContents | undefined;
   /** Has a token requested from the tenant's cluster, once in a pass for each `id`. */
   requestToken(id: string, serviceAccount: ObjectName, spec: JsonObject): TokenAnswer | undefined;
   /** Has the object planned again after this time. Nothing is thrown away. */

@@ -6,15 +6,21 @@ import { factsOf } from '../kinds/catalog.js';
 import type { Cluster } from '../kube/client/cluster.js';
 import { hasCode, lacksPermission } from '../kube/errors.js';
 import type { KubeObject, Resource } from '../kube/object.js';
+import { spreadOverHostNamespaces } from './host-namespaces/placement.js';
+import { hostNamespaceSyncSpecs } from './host-namespaces/sync-specs.js';
+import { findHostNamespaces, inspectNamespace, requireModeOfRecord } from './host-namespaces/teardown.js';
 import { TO_HOST } from './kinds/catalog.js';
 import { finalizerOf } from './mapping/names.js';
 import { syncSpecsToHost, type SyncSpec } from './mapping/sync-spec.js';
 import { hasFinalizer, isPodOwner, listOwnedPods, podOwnerName, setFinalizer } from './pod-owner/secret.js';
+import { NAMESPACES } from './resources.js';
 
 export interface RemainingObject {
   readonly resource: Resource;
   readonly object: KubeObject;
   readonly holdsData: boolean;
+  /** Set for a host namespace that must stay in any case. */
+  readonly keptBecause?: string | undefined;
 }
 
 /**
@@ -41,28 +47,35 @@ async function listIfAllowed(isEnabled: boolean, list: Promise<KubeObject[]>): P
   });
 }
 
-/** Lists the tenant's copies on the host. An object counts only if its marks agree with its name. */
+/**
+ * Lists the tenant's copies on the host, and then its host namespaces. An object counts only if its marks agree with its
+ * name.
+ */
 export async function findCopies(
   tenant: TenantConfig,
   syncSpecs: readonly SyncSpec[],
   host: Cluster,
 ): Promise<RemainingObject[]> {
+  await requireModeOfRecord(tenant, host);
+  const namespaces = await findHostNamespaces(tenant, host);
+  // The setup objects go with their namespace. One that is kept needs its RoleBinding for a later teardown.
+  const skipped = new Set(hostNamespaceSyncSpecs(tenant).map(({ id }) => id));
   const found: RemainingObject[] = [];
   for (const { syncSpec, isEnabled } of everySyncSpec(tenant, syncSpecs).filter(
-    ({ syncSpec }) => syncSpec.to.side === 'host',
+    ({ syncSpec }) => syncSpec.to.side === 'host' && !skipped.has(syncSpec.id),
   )) {
     const {
       mapper,
       to: { resource },
     } = syncSpec;
-    const objects = await listIfAllowed(
-      isEnabled,
-      host.list(resource, {
-        namespace: mapper.copyNamespace,
-        labelSelector: mapper.copySelector,
-        metadataOnly: true,
-      }),
-    );
+    const isSpread = spreadOverHostNamespaces(tenant, syncSpec) !== undefined;
+    const objects: KubeObject[] = [];
+    for (const namespace of isSpread ? namespaces.map(({ object }) => object.metadata.name) : [mapper.copyNamespace]) {
+      const list = host.list(resource, { namespace, labelSelector: mapper.copySelector, metadataOnly: true });
+      // A host namespace that denies its lists is reported as kept.
+      const mustList = isEnabled && !namespaces.some((one) => one.object.metadata.name === namespace && one.keptBecause);
+      objects.push(...(await listIfAllowed(mustList, list)));
+    }
     const holdsData = factsOf(resource).holdsData === true;
     found.push(
       ...objects
@@ -70,10 +83,13 @@ export async function findCopies(
         .map((object) => ({ resource, object, holdsData })),
     );
   }
-  return found;
+  return [...found, ...namespaces.map((namespace) => ({ resource: NAMESPACES, ...namespace }))];
 }
 
+/** A host namespace is read again first, and is left if it still holds a PVC or an object that is not ours. */
 export async function deleteIfPresent(cluster: Cluster, resource: Resource, object: KubeObject): Promise<void> {
+  const namespace = resource === NAMESPACES ? await inspectNamespace(cluster, object) : undefined;
+  if (namespace && (namespace.holdsData || namespace.keptBecause !== undefined)) return;
   try {
     await executeOrThrow({ cluster, resource, operation: { do: 'delete', object } });
   } catch (error) {

@@ -61,6 +61,8 @@ export const recordSchema = z.looseObject({
   digestKey: z.string(),
   /** The UID of the source cluster's `kube-system` namespace. */
   identity: z.string().optional(),
+  /** The pattern that the tenant was first started with, if it had one. */
+  hostNamespaces: z.object({ version: z.literal(1), pattern: z.string() }).optional(),
   brake: brakeSchema.optional(),
   /** Set when the host has answered with an older revision than before. The value is the message for the operator. */
   hostRollbackReason: z.string().optional(),

@@ -1,4 +1,4 @@
-import { at, type JsonObject } from '../../json/value.js';
+import { at, textAt, type JsonObject } from '../../json/value.js';
 import type { Cluster } from './cluster.js';
 
 /** The attributes of one access review. */
@@ -20,4 +20,16 @@ export async function isAllowed(cluster: Cluster, resourceAttributes: ResourceAt
     body: { apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectAccessReview', spec: { resourceAttributes } },
   });
   return at(answer, 'status', 'allowed') === true;
+}
+
+/** Asks the API server for the user name of our credential. */
+export async function readUserName(cluster: Cluster): Promise<string> {
+  const answer = await cluster.request({
+    method: 'POST',
+    path: '/apis/authentication.k8s.io/v1/selfsubjectreviews',
+    body: { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' },
+  });
+  const name = textAt(answer, 'status', 'userInfo', 'username');
+  if (!name) throw new Error(`${cluster.label} did not tell vcsync its user name`);
+  return name;
 }

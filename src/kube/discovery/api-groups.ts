@@ -1,7 +1,7 @@
 import { at, listAt, textAt, type Json } from '../../json/value.js';
 import type { Cluster } from '../client/cluster.js';
 import { ConnectionError } from '../errors.js';
-import type { Resource } from '../object.js';
+import { resourceName, type Resource } from '../object.js';
 import { groupVersionPath } from '../client/urls.js';
 
 const AGGREGATED = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json';
@@ -76,4 +76,15 @@ function served(resource: Resource, singular: string | undefined, entry: Json): 
 
 function strings(values: readonly (Json | undefined)[]): string[] {
   return values.filter((value): value is string => typeof value === 'string' && value !== '');
+}
+
+/** Fetches every namespaced resource, each in the most preferred version that serves it. */
+export async function fetchNamespacedResources(cluster: Cluster): Promise<Resource[]> {
+  const byName = new Map<string, Resource>();
+  const core: GroupVersion = { group: '', version: 'v1' };
+  for (const listed of [core, ...(await fetchGroups(cluster))]) {
+    for (const { resource } of listed.resources ?? (await fetchResources(cluster, listed)))
+      if (resource.namespaced && !byName.has(resourceName(resource))) byName.set(resourceName(resource), resource);
+  }
+  return [...byName.values()];
 }

@@ -54,7 +54,8 @@ export class CacheBudget {
     };
     if (total.objects > this.limits.objects) throw new LimitError(this.describe('objects'));
     if (total.bytes > this.limits.bytes) throw new LimitError(this.describe('bytes'));
-    this.#usageByCache.set(owner, usage);
+    if (usage.objects > 0) this.#usageByCache.set(owner, usage);
+    else this.#usageByCache.delete(owner);
     this.#total = total;
   }
 }

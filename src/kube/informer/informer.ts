@@ -52,6 +52,9 @@ export interface InformerOptions extends WatchTarget, Pick<WatchSubscriber, 'sha
   pageSize?: number;
 }
 
+/** What an `Informer` and an `InformerSet` have in common. */
+export type ObjectStore = Omit<Informer, 'clear'>;
+
 /**
  * A cache of one resource, kept current by list and watch.
  *
@@ -147,6 +150,14 @@ export class Informer {
   relist(): void {
     this.#cycle.abort();
     if (this.#state.phase === 'watching') this.#setState({ phase: 'listing' });
+  }
+
+  /** Empties the cache of an informer that has been stopped, and reports each object as removed. */
+  clear(): void {
+    this.#usage = NO_USAGE;
+    this.#options.budget?.setUsage(this, NO_USAGE);
+    this.#cache.beginList();
+    this.#report(this.#cache.replace([], this.#cache.version ?? '0'), 'list');
   }
 
   get #history(): RevisionHistory {

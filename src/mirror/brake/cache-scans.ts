@@ -20,7 +20,7 @@ export function findOtherTenants(
       const placedBy = lifecycleOf(syncer.syncSpec).placedBy?.(source, tenant);
       if (placedBy === undefined || knownTenants.includes(placedBy) || source.metadata.deletionTimestamp) continue;
       const copy = syncer.copies.get(keyOf(syncer.syncSpec.mapper.copyOf(source.metadata)));
-      if (syncer.copies.hasSynced && copy?.metadata.annotations?.[UID_MARK] !== source.metadata.uid)
+      if (syncer.hasListedCopyOf(source.metadata) && copy?.metadata.annotations?.[UID_MARK] !== source.metadata.uid)
         found.add(placedBy);
     }
   }

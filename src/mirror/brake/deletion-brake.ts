@@ -1,7 +1,7 @@
 import type { TenantConfig } from '../../config/schema.js';
 import type { ConvergeContext } from '../../converge/converge.js';
 import type { Cluster } from '../../kube/client/cluster.js';
-import type { Informer } from '../../kube/informer/informer.js';
+import type { ObjectStore } from '../../kube/informer/informer.js';
 import { requireKubeSystem } from '../../kube/namespaces.js';
 import { isLater } from '../../kube/informer/object-cache.js';
 import type { KubeObject, ObjectName } from '../../kube/object.js';
@@ -241,17 +241,22 @@ export class DeletionBrake {
   ): Promise<void> {
     const counted = syncers.filter((syncer) => syncer.phase === 'watching');
     const copies = prunableCopies(counted);
-    const orphans = copies.filter(
-      ({ syncer, name }) => !syncer.cachedSource(name) && !isChangeSeen(syncer.keyOf(name)),
-    );
     const { record, mode } = this.options.convergeContext;
+    // A host namespace that is known to be kept stays an orphan, as a kept PVC does.
+    const isKept = (syncer: ResourceSyncer, name: ObjectName): boolean =>
+      syncer.syncSpec.kind.lifecycle === 'holdsObjects' &&
+      (record.state.verdicts[syncer.keyOf(name)] ?? []).some(({ state }) => state === 'kept');
+    const orphans = copies.filter(
+      ({ syncer, name }) => !syncer.cachedSource(name) && !isChangeSeen(syncer.keyOf(name)) && !isKept(syncer, name),
+    );
     const { brake } = record.state;
     const { count, fraction } = this.options.tenant.brake;
     const allowed = Math.max(count, fraction * copies.length, brake?.is === 'released' ? brake.orphans : 0);
     const reason = `${orphans.length} of ${copies.length} copies have lost their source, as after a restore`;
     this.orphans = orphans.length;
     this.unrecordedCause = orphans.length > allowed ? reason : undefined;
-    if (mode === 'plan' || counted.length < syncers.length) return;
+    const isListing = syncers.some(({ perNamespace }) => perNamespace?.states.some(({ phase }) => phase === 'listing'));
+    if (mode === 'plan' || counted.length < syncers.length || isListing) return;
     if (this.unrecordedCause === undefined) {
       if (orphans.length === 0 && brake?.is === 'released') await this.endRelease();
     } else if (brake?.is !== 'set' && (await this.areReallyGone(orphans.slice(0, SAMPLE_SIZE)))) {
@@ -283,6 +288,6 @@ export class DeletionBrake {
   }
 }
 
-function isInFirstList(informer: Informer): boolean {
+function isInFirstList(informer: ObjectStore): boolean {
   return !informer.hasSynced && informer.state.phase === 'listing';
 }

@@ -1,13 +1,13 @@
 import type { TenantConfig } from '../../config/schema.js';
 import { BLOCKING_STATES } from '../../converge/decide/problems.js';
 import type { RecordStore } from '../../converge/record/store.js';
-import type { Informer } from '../../kube/informer/informer.js';
+import type { Informer, ObjectStore } from '../../kube/informer/informer.js';
 import { groupOf, keyOf, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
 import type { NameMapper } from '../mapping/name-mapper.js';
 import { translatedName, UID_MARK } from '../mapping/names.js';
 import { companionId, importId } from '../mapping/sync-spec.js';
 import { withReferences } from '../mapping/translate.js';
-import { NAMESPACES } from '../resources.js';
+import { NAMESPACES, PODS } from '../resources.js';
 import type { CacheReader, Counterpart, Refer } from '../sync-context.js';
 import { dependencyOn } from './dependencies.js';
 import type { ResourceSyncer } from './resource-syncer.js';
@@ -34,15 +34,17 @@ export class InformerCacheReader implements CacheReader {
     this.key = options.syncer.keyOf(options.name);
   }
 
-  /** If the resource is not mirrored, this returns a name that no host object has, so the reference reaches nothing. */
+  /**
+   * If the resource is not mirrored, or the host namespace is not the tenant's, this returns a name that no host object
+   * has, so the reference reaches nothing.
+   */
   readonly refer: Refer = (resource, name) => {
     const { syncers, tenant, canRename } = this.options;
     const syncer = syncers.get(resourceName(resource));
-    if (!syncer)
-      return {
-        namespace: resource.namespaced ? tenant.hostNamespace : undefined,
-        name: translatedName(tenant.name, name),
-      };
+    if (!syncer || (syncer.perNamespace && !this.isMappedToUs(name))) {
+      const namespace = resource.namespaced ? (this.ownHostNamespace ?? tenant.hostNamespace) : undefined;
+      return { namespace, name: translatedName(tenant.name, name) };
+    }
     if (canRename) this.dependOn(syncer.keyOf(name));
     return syncers.copyName(syncer, name);
   };
@@ -52,7 +54,7 @@ export class InformerCacheReader implements CacheReader {
   }
 
   counterpart(resource: Resource, name: ObjectName): Counterpart | undefined {
-    const syncer = this.syncedSyncer(resourceName(resource));
+    const syncer = this.syncedSyncer(resourceName(resource), name);
     if (syncer) this.dependOn(syncer.keyOf(name));
     return syncer && this.counterpartIn(syncer, name);
   }
@@ -65,12 +67,20 @@ export class InformerCacheReader implements CacheReader {
       .map(({ metadata }) => this.counterpartIn(syncer, metadata));
   }
 
+  countCopies(resource: Resource): number {
+    return this.syncedSyncer(resourceName(resource))?.copies.size ?? 0;
+  }
+
+  hostUser(): string | undefined {
+    return this.options.syncers.hostNamespaces?.user;
+  }
+
   dependOnAll(resource: Resource): void {
     this.dependOn(resourceName(resource));
   }
 
   hasCopy(resource: Resource, { metadata }: KubeObject): boolean {
-    const syncer = this.syncedSyncer(resourceName(resource));
+    const syncer = this.syncedSyncer(resourceName(resource), metadata);
     if (!syncer) return false;
     this.dependOn(dependencyOn.identity(syncer.keyOf(metadata)));
     return this.options.syncers.copyOf(syncer, metadata)?.metadata.annotations?.[UID_MARK] === metadata.uid;
@@ -86,6 +96,7 @@ export class InformerCacheReader implements CacheReader {
     );
     if (!syncer) return undefined;
     this.requireSynced(syncer.informers);
+    this.requireListed(syncer, name.namespace);
     const copy = syncer.copies.get(keyOf(name));
     const source = copy && syncer.syncSpec.mapper.sourceOf(copy);
     this.dependOn(source ? dependencyOn.identity(syncer.keyOf(source)) : dependencyOn.copy(syncer.keyOf(name)));
@@ -96,6 +107,7 @@ export class InformerCacheReader implements CacheReader {
     const syncer = this.options.syncers.get(resourceName(resource));
     // A kind that cannot be listed must not block the objects of another kind.
     if (!syncer?.syncSpec.kind.cache?.isMounted || syncer.phase === 'failing') return false;
+    if (syncer.perNamespace?.stateIn(this.ownHostNamespace ?? '')?.phase === 'failing') return false;
     this.requireSynced(syncer.informers);
     this.dependOn(syncer.keyOf(name));
     const source = syncer.cachedSource(name);
@@ -104,9 +116,10 @@ export class InformerCacheReader implements CacheReader {
 
   companion(purpose: string): { name: string; live: KubeObject | undefined } {
     const { tenant, syncers, syncer: parent, name } = this.options;
-    const syncer = this.syncedSyncer(companionId(parent.syncSpec.id, purpose));
+    const syncer = this.syncedSyncer(companionId(parent.syncSpec.id, purpose), name);
     if (syncer) this.dependOn(syncer.keyOf(name));
-    return { name: translatedName(tenant.name, name, purpose), live: syncer && syncers.copyOf(syncer, name) };
+    const onHost = syncer?.syncSpec.mapper.copyOf(name).name ?? translatedName(tenant.name, name, purpose);
+    return { name: onHost, live: syncer && syncers.copyOf(syncer, name) };
   }
 
   isImported(resource: Resource, name: string): boolean {
@@ -146,8 +159,12 @@ export class InformerCacheReader implements CacheReader {
     const { syncers } = this.options;
     const syncer = syncers.get(resourceName(resource));
     this.requireSynced(syncer ? [syncer.copies] : []);
+    const isHeld = syncers.references.has(indexKey);
+    // A namespace that cannot be listed is waited for only where a miss would take a Pod's address out of a copy.
+    const countsFailing = resource === PODS && this.options.syncer.syncSpec.to.side === 'host';
+    if (syncer && !isHeld) this.requireListed(syncer, syncers.hostNamespaces?.findUnlisted(syncer, countsFailing));
     this.dependOn(dependencyOn.reference(indexKey));
-    return syncers.references.has(indexKey);
+    return isHeld;
   }
 
   metadataOf(resource: Resource, name: ObjectName): KubeObject | undefined {
@@ -177,9 +194,10 @@ export class InformerCacheReader implements CacheReader {
     });
     // Matches `NAMESPACE/NAME`, `NAME_NAMESPACE` as the kubelet writes it, or a bare name.
     // The name of a namespace has no character that is special in a regular expression.
-    const { hostNamespace } = tenant;
+    const hostNamespace = syncers.hostNamespaces?.hostNamespaceOf(syncer, about.metadata) ?? tenant.hostNamespace;
     const mention = new RegExp(`(${hostNamespace}/)?([a-z0-9](?:[-a-z0-9.]*[a-z0-9])?)(_${hostNamespace})?`, 'g');
     return text.replace(mention, (whole, before: string | undefined, word: string, after: string | undefined) => {
+      if (syncers.hostNamespaces && whole === hostNamespace) return about.metadata.namespace ?? whole;
       const { name, namespace = '' } = names.get(word) ?? {};
       return name === undefined ? whole : `${before ? `${namespace}/` : ''}${name}${after ? `_${namespace}` : ''}`;
     });
@@ -190,13 +208,39 @@ export class InformerCacheReader implements CacheReader {
     if (this.lastDependency !== undefined) this.options.syncers.dependencies.markAwaited(this.key, this.lastDependency);
   }
 
+  /** Undefined unless the object that is being planned has its copy in a host namespace of `hostNamespaces`. */
+  private get ownHostNamespace(): string | undefined {
+    const { syncers, syncer, name } = this.options;
+    return syncers.hostNamespaces?.hostNamespaceOf(syncer, name);
+  }
+
+  /** The pattern can map a name that the tenant has chosen to a namespace of the host, or to one of another tenant. */
+  private isMappedToUs({ namespace = '' }: ObjectName): boolean {
+    const { hostNamespaces } = this.options.syncers;
+    const onHost = hostNamespaces?.hostNameOf(namespace);
+    if (!hostNamespaces || onHost === undefined || onHost === this.ownHostNamespace) return true;
+    if (hostNamespaces.isAwaited(onHost)) this.awaitNamespace(onHost);
+    this.dependOn(dependencyOn.hostNamespaceIdentity(onHost));
+    return hostNamespaces.get(onHost) !== undefined;
+  }
+
+  private requireListed({ perNamespace }: ResourceSyncer, hostNamespace: string | undefined): void {
+    if (hostNamespace !== undefined && perNamespace?.hasSyncedIn(hostNamespace) === false)
+      this.awaitNamespace(hostNamespace);
+  }
+
+  private awaitNamespace(hostNamespace: string): void {
+    this.dependOn(dependencyOn.hostNamespace(hostNamespace));
+    this.options.onUnsynced(`the host namespace ${hostNamespace} has not been listed yet`);
+  }
+
   private dependOn(dependency: string): void {
     this.lastDependency = dependency;
     this.options.syncers.dependencies.add(this.key, dependency);
   }
 
   /** Wait for the initial list. Until then, a cache miss does not prove that the object is absent. */
-  private requireSynced(informers: readonly Informer[]): void {
+  private requireSynced(informers: readonly ObjectStore[]): void {
     const unsynced = informers.find((informer) => !informer.hasSynced);
     if (unsynced) this.options.onUnsynced(`the ${unsynced.subject} have not been listed yet`);
   }
@@ -208,9 +252,11 @@ export class InformerCacheReader implements CacheReader {
     return informer;
   }
 
-  private syncedSyncer(id: string): ResourceSyncer | undefined {
-    const syncer = this.options.syncers.get(id);
+  private syncedSyncer(id: string, name?: ObjectName): ResourceSyncer | undefined {
+    const { syncers } = this.options;
+    const syncer = syncers.get(id);
     this.requireSynced(syncer?.informers ?? []);
+    if (syncer && name) this.requireListed(syncer, syncers.hostNamespaces?.hostNamespaceOf(syncer, name));
     return syncer;
   }
 

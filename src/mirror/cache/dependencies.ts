@@ -15,6 +15,12 @@ export const dependencyOn = {
   copy: (copyKey: string): string => `copy ${copyKey}`,
   /** A key in the `ReferenceIndex` gains its first referrer, or loses its last one. */
   reference: (key: string): string => `referenced ${key}`,
+  /** What a host namespace allows may have changed. */
+  hostNamespace: (name: string): string => `host namespace ${name}`,
+  /** A host namespace becomes one of the tenant's, or stops being one. */
+  hostNamespaceIdentity: (name: string): string => `host namespace identity ${name}`,
+  /** A copy in a host namespace is deleted. */
+  removalIn: (hostNamespace: string): string => `removal in ${hostNamespace}`,
   metadata: (resource: Resource, name: ObjectName): string => `metadata ${targetKey(resource, name)}`,
   anyMetadata: (resource: Resource): string => `metadata ${resourceName(resource)}`,
 };

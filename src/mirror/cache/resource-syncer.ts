@@ -2,7 +2,8 @@ import type { ClusterClient } from '../../converge/cluster-client.js';
 import { liveObjectTransform } from '../../converge/decide/cached-form.js';
 import { targetKey } from '../../converge/target.js';
 import type { CacheBudget } from '../../kube/informer/budget.js';
-import { Informer, type CacheEvent, type InformerState } from '../../kube/informer/informer.js';
+import { InformerSet, type InformerSetOptions } from '../../kube/informer/informer-set.js';
+import { Informer, type CacheEvent, type InformerOptions, type InformerState, type ObjectStore } from '../../kube/informer/informer.js';
 import { olderView, type OlderView } from '../../kube/informer/revision-history.js';
 import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { selects } from '../../kube/selector.js';
@@ -26,6 +27,8 @@ export interface ResourceSyncerOptions {
   readonly copyName: (syncer: ResourceSyncer, source: ObjectName) => ObjectName;
   readonly listener: SyncerListener;
   readonly parent?: ResourceSyncer | undefined;
+  /** Set if the sources or the copies are spread over the tenant's host namespaces. */
+  readonly spread?: (Pick<InformerSetOptions, 'namespaces' | 'onState'> & { objects: 'sources' | 'copies' }) | undefined;
 }
 
 /** Identifies a copy. The value changes if the copy is re-created, or is linked to a new source. */
@@ -37,10 +40,12 @@ export class ResourceSyncer {
   readonly from: ClusterClient;
   readonly to: ClusterClient;
   /** Undefined if every source is a placeholder. A companion's syncer uses the informer of its parent. */
-  readonly sources: Informer | undefined;
+  readonly sources: ObjectStore | undefined;
   /** The same as `sources`, except that a placeholder can look up facts here about the object that it stands for. */
-  readonly watched: Informer | undefined;
-  readonly copies: Informer;
+  readonly watched: ObjectStore | undefined;
+  readonly copies: ObjectStore;
+  /** Whichever of `watched` and `copies` has an informer for each of the tenant's host namespaces. */
+  readonly perNamespace: InformerSet | undefined;
   readonly tombstones = new Tombstones();
   /** By source: the namespace of each copy for which the translation chooses that, as it does for an Event. */
   readonly copyNamespaces = new Map<string, string>();
@@ -57,10 +62,12 @@ export class ResourceSyncer {
     private readonly options: ResourceSyncerOptions,
   ) {
     const { kind, mapper, from, to, onlyReferenced, onlyPlaceholders, reduceSource } = syncSpec;
-    const { connections, listener, parent } = options;
+    const { connections, listener, parent, spread } = options;
     const { client: fromClient, ...fromOptions } = connections[from.side];
     const { client: toClient, ...toOptions } = connections[to.side];
     const onState = (state: InformerState): void => listener.onState(state);
+    const storeOf = (objects: 'sources' | 'copies', informer: InformerOptions): ObjectStore =>
+      spread?.objects === objects ? new InformerSet({ ...informer, ...spread }) : new Informer(informer);
     this.from = fromClient;
     this.to = toClient;
     parent?.companions.push(this);
@@ -68,7 +75,7 @@ export class ResourceSyncer {
     this.watched =
       parent || (onlyPlaceholders && !reduceSource)
         ? parent?.sources
-        : new Informer({
+        : storeOf('sources', {
             ...fromOptions,
             cluster: fromClient.cluster,
             resource: kind.resource,
@@ -82,7 +89,7 @@ export class ResourceSyncer {
             onState,
           });
     this.sources = onlyPlaceholders ? undefined : this.watched;
-    this.copies = new Informer({
+    this.copies = storeOf('copies', {
       ...toOptions,
       cluster: toClient.cluster,
       resource: to.resource,
@@ -95,9 +102,10 @@ export class ResourceSyncer {
       onChange: (event) => this.onCopyEvent(event),
       onState,
     });
+    this.perNamespace = [this.watched, this.copies].find((store) => store instanceof InformerSet);
   }
 
-  get informers(): Informer[] {
+  get informers(): ObjectStore[] {
     return this.watched ? [this.watched, this.copies] : [this.copies];
   }
 
@@ -109,6 +117,12 @@ export class ResourceSyncer {
   /** Whether a source can seem to be missing only because the cache of another kind has not synced yet. */
   get dependsOnReferences(): boolean {
     return this.syncSpec.onlyReferenced || this.syncSpec.kind.cache?.placeholder !== undefined;
+  }
+
+  /** Whether a cache miss proves that this source has no copy. */
+  hasListedCopyOf(source: ObjectName): boolean {
+    const { copies, syncSpec } = this;
+    return copies instanceof InformerSet ? copies.hasSyncedIn(syncSpec.mapper.copyOf(source).namespace ?? '') : copies.hasSynced;
   }
 
   start(signal: AbortSignal): void {
@@ -298,7 +312,7 @@ export class ResourceSyncer {
     via: ChangeOrigin,
   ): void {
     const { kind, to, mapper, onlyReferenced } = this.syncSpec;
-    if (mapper.copyNamespace === undefined && copy?.metadata.namespace)
+    if (to.side === 'virtual' && mapper.copyNamespace === undefined && copy?.metadata.namespace)
       this.copyNamespaces.set(keyOf(source), copy.metadata.namespace);
     else this.copyNamespaces.delete(keyOf(source));
     this.notify(this.keyOf(source), via);

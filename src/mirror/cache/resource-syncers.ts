@@ -1,14 +1,18 @@
+import type { TenantConfig } from '../../config/schema.js';
 import type { RecordStore } from '../../converge/record/store.js';
 import { splitTargetKey } from '../../converge/target.js';
 import { CacheBudget } from '../../kube/informer/budget.js';
-import { Informer } from '../../kube/informer/informer.js';
+import { Informer, type ObjectStore } from '../../kube/informer/informer.js';
 import { keyOf, nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
+import { spreadOverHostNamespaces } from '../host-namespaces/placement.js';
 import type { SyncSpec } from '../mapping/sync-spec.js';
+import { NAMESPACES } from '../resources.js';
 import { metadataForm } from './cached-forms.js';
 import { Dependencies, dependencyOn } from './dependencies.js';
+import { HostNamespaceCaches } from './host-namespace-caches.js';
 import { HOST_REFERENCE_PREFIX, ReferenceIndex } from './reference-index.js';
 import { ResourceSyncer, type ResourceSyncerOptions } from './resource-syncer.js';
-import type { SyncerListener, ChangeOrigin } from './syncer-listener.js';
+import type { SyncerListener, ChangeOrigin, KeyEvent } from './syncer-listener.js';
 
 /** All of one tenant's informers. It passes a change in one of them on to the keys that depend on it. */
 export class ResourceSyncers {
@@ -20,11 +24,14 @@ export class ResourceSyncers {
    */
   readonly hostCopies = new CacheBudget({ objects: Infinity, bytes: Infinity }, () => '');
   readonly all: readonly ResourceSyncer[];
+  /** Undefined unless the tenant has `hostNamespaces`. */
+  readonly hostNamespaces: HostNamespaceCaches | undefined;
   private readonly byId = new Map<string, ResourceSyncer>();
   /** The informers for `readsMetadataOf`, by resource name. */
   private readonly metadata = new Map<string, Informer>();
 
   constructor(
+    tenant: TenantConfig,
     syncSpecs: readonly SyncSpec[],
     connections: ResourceSyncerOptions['connections'],
     private readonly record: RecordStore,
@@ -32,10 +39,17 @@ export class ResourceSyncers {
   ) {
     const listener: SyncerListener = {
       ...controller,
+      ...(tenant.hostNamespaces && { onKey: (key, event) => this.onKeyWithHostNamespaces(key, event) }),
       onDependencyChange: (dependency, via) => this.onDependencyChange(dependency, via),
     };
     for (const syncSpec of syncSpecs) {
-      const syncer = new ResourceSyncer(syncSpec, {
+      const objects = spreadOverHostNamespaces(tenant, syncSpec);
+      const syncer: ResourceSyncer = new ResourceSyncer(syncSpec, {
+        spread: objects && {
+          objects,
+          namespaces: () => this.cacheOfHostNamespaces(),
+          onState: (namespace, state) => this.hostNamespaces?.onInformerState(syncer, namespace, state),
+        },
         connections,
         listener,
         references: this.references,
@@ -46,6 +60,8 @@ export class ResourceSyncers {
       this.byId.set(syncSpec.id, syncer);
     }
     this.all = [...this.byId.values()];
+    this.hostNamespaces =
+      tenant.hostNamespaces && new HostNamespaceCaches(tenant, tenant.hostNamespaces.pattern, this.byId, listener);
     const { client, ...informerOptions } = connections.virtual;
     for (const resource of syncSpecs.flatMap(({ kind }) => kind.cache?.readsMetadataOf ?? [])) {
       const informer = new Informer({
@@ -64,7 +80,7 @@ export class ResourceSyncers {
     }
   }
 
-  get informers(): Informer[] {
+  get informers(): ObjectStore[] {
     return [...this.all.flatMap(({ informers }) => informers), ...this.metadata.values()];
   }
 
@@ -114,6 +130,21 @@ export class ResourceSyncers {
     const { to } = syncer.syncSpec;
     const toHost = to.side === 'virtual' ? this.get(resourceName(to.resource)) : undefined;
     if (copy && toHost?.asSource(copy)) toHost.noteSource(copy);
+  }
+
+  private cacheOfHostNamespaces(): ObjectStore {
+    const syncer = this.get(resourceName(NAMESPACES));
+    if (!syncer) throw new Error('hostNamespaces needs the sync spec for Namespaces');
+    return syncer.copies;
+  }
+
+  private onKeyWithHostNamespaces(key: string, event: KeyEvent): void {
+    const { resource, objectKey } = splitTargetKey(key);
+    const syncer = this.get(resource);
+    if (resource === resourceName(NAMESPACES)) this.hostNamespaces?.refresh(objectKey);
+    const namespace = syncer && event.mustPlan && this.hostNamespaces?.hostNamespaceOf(syncer, nameOfKey(objectKey));
+    if (namespace) this.onDependencyChange(dependencyOn.removalIn(namespace), event.via);
+    this.controller.onKey(key, event);
   }
 
   private onDependencyChange(dependency: string, via: ChangeOrigin): void {

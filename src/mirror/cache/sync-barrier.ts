@@ -1,5 +1,6 @@
 import type { Clock } from '../../queue/clock.js';
 import type { DeletionBrake } from '../brake/deletion-brake.js';
+import type { HostNamespaceCaches } from './host-namespace-caches.js';
 import type { ResourceSyncer } from './resource-syncer.js';
 
 /**
@@ -11,6 +12,7 @@ const CHECK_RETRY_MS = 1_000;
 
 export interface CacheSyncBarrierOptions {
   readonly syncers: readonly ResourceSyncer[];
+  readonly hostNamespaces?: HostNamespaceCaches | undefined;
   readonly brake: DeletionBrake;
   readonly clock: Clock;
   readonly signal: AbortSignal;
@@ -39,9 +41,14 @@ export class CacheSyncBarrier {
     return this.open.size === this.options.syncers.length;
   }
 
+  /** Whether the brake has checked each of the tenant's host namespaces that can be listed. */
+  get hasCheckedNamespaces(): boolean {
+    return this.options.hostNamespaces?.isChecked ?? true;
+  }
+
   /** Whether the barrier has reached its final state, unless a kind that is failing recovers. */
   get isSettled(): boolean {
-    return !this.running && this.options.syncers.every((syncer) => syncer.phase === 'failing' || this.open.has(syncer));
+    return !this.running && this.hasCheckedNamespaces && this.options.syncers.every((syncer) => syncer.phase === 'failing' || this.open.has(syncer));
   }
 
   admits(syncer: ResourceSyncer): boolean {
@@ -53,7 +60,7 @@ export class CacheSyncBarrier {
    * enough.
    */
   admitsDelete(key: string): boolean {
-    return this.isComplete || this.unprocessedSourceEvents.has(key);
+    return (this.isComplete && this.hasCheckedNamespaces) || this.unprocessedSourceEvents.has(key);
   }
 
   /** Keeps a key until after the brake's next check. */
@@ -84,10 +91,10 @@ export class CacheSyncBarrier {
 
   /** Call this when an informer changes its state, or when the brake in the record changes. */
   recheck(): void {
-    const { syncers, clock, signal } = this.options;
+    const { syncers, hostNamespaces, clock, signal } = this.options;
     for (const syncer of syncers) if (syncer.phase !== 'watching') this.open.delete(syncer);
     if (signal.aborted) return;
-    if (syncers.some((syncer) => syncer.phase === 'listing'))
+    if (syncers.some((syncer) => syncer.phase === 'listing') || hostNamespaces?.isListing)
       this.cancelTimer ??= clock.after(GRACE_MS, () => void this.checkAndOpen());
     else void this.checkAndOpen();
   }
@@ -100,11 +107,13 @@ export class CacheSyncBarrier {
     if (this.running) return;
     this.running = true;
     const current = brake.awaitsFirstList(syncers) ? [] : syncers.filter((syncer) => syncer.phase === 'watching');
+    const endCheck = this.options.hostNamespaces?.beginCheck();
     try {
       await this.checkBrake();
       this.open = new Set(
         current.filter((syncer) => syncer.phase === 'watching' && (!this.isStale() || this.open.has(syncer))),
       );
+      endCheck?.();
       const keys = [...this.deferred];
       this.deferred.clear();
       this.running = false;

@@ -28,7 +28,7 @@ export function describePass(
       target: name,
       change: sourceChange,
     },
-    // An imported Event gets no Event of its own.
-    eventSubject: from.side === 'virtual' ? source : kind.lifecycle === 'appendOnly' ? undefined : copy,
+    // An imported Event gets no Event of its own, and a placeholder is no object that could have one.
+    eventSubject: from.side === 'virtual' ? (syncer.sources && source) : kind.lifecycle === 'appendOnly' ? undefined : copy,
   };
 }

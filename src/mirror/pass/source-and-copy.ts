@@ -1,7 +1,9 @@
 import { StaleError } from '../../converge/executor.js';
 import { SpecPass } from '../../converge/spec-pass.js';
+import { lacksPermission } from '../../kube/errors.js';
 import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
 import type { ResourceSyncer } from '../cache/resource-syncer.js';
+import { READY, type HostNamespaceState } from '../host-namespaces/state.js';
 import { sourceRevisionOf } from '../mapping/source-revision.js';
 import type { TenantContext } from '../tenant-context.js';
 
@@ -39,6 +41,7 @@ export class SourceAndCopy {
           return confirmed !== undefined && isDeleteStillRight(confirmed.source);
         },
         brakeReason: () => this.brakeReason,
+        canDryRun: () => this.hostNamespaceState.is === 'ready',
       },
       context.converge,
     );
@@ -59,8 +62,21 @@ export class SourceAndCopy {
     return to.side === 'virtual' && isDerived ? undefined : this.context.brake.reasonToHoldWrites(to.side);
   }
 
+  get hostNamespaceState(): HostNamespaceState {
+    return this.context.syncers.hostNamespaces?.stateOf(this.syncer, this.name, this.source !== undefined) ?? READY;
+  }
+
+  /** A host namespace that is not ours is not read, and holds no copy that we could use. */
   async readCopy(): Promise<void> {
-    await this.copyWriter.readLive();
+    const { syncer, copyWriter } = this;
+    const isReadable = syncer.perNamespace !== syncer.copies || syncer.perNamespace.has(copyWriter.namespace ?? '');
+    try {
+      if (isReadable) await copyWriter.readLive();
+      else copyWriter.accept(undefined);
+    } catch (error) {
+      if (!lacksPermission(error) || !this.context.syncers.hostNamespaces?.grantsAccess(syncer)) throw error;
+      copyWriter.accept(undefined);
+    }
     this.hasReadCopy = true;
   }
 

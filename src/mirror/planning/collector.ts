@@ -6,13 +6,15 @@ import { DEPENDENCY_DEADLINE_MS } from '../../converge/report/reporter.js';
 import { targetKey } from '../../converge/target.js';
 import type { JsonObject } from '../../json/value.js';
 import type { KubeObject, ObjectName, Resource } from '../../kube/object.js';
+import type { NamespaceContents } from '../host-namespaces/contents.js';
+import { READY, type HostNamespaceState } from '../host-namespaces/state.js';
 import { withPatches } from '../mapping/translate.js';
 import type { Snapshot } from '../snapshot.js';
 import type { PlanRequests, ProblemCollector, SyncContext, TokenAnswer } from '../sync-context.js';
 import type { Write } from '../write.js';
 
-/** A live read that the plan needs: of the object at the copy's name, or of an object in the tenant's cluster. */
-export type LiveRead = 'copy' | { readonly resource: Resource; readonly name: ObjectName };
+/** A live read that the plan needs: of the copy, of a host namespace's contents, or of an object of the tenant. */
+export type LiveRead = 'copy' | 'contents' | { readonly resource: Resource; readonly name: ObjectName };
 
 /** Builds the `SyncContext` for a snapshot, and collects what a kind or a lifecycle says through it. */
 export class Collector implements ProblemCollector, PlanRequests {
@@ -37,6 +39,10 @@ export class Collector implements ProblemCollector, PlanRequests {
   /** Whether there is a warning, a refused part, or a time at which to plan again. */
   get hasProblemsOrTimer(): boolean {
     return this.warnings.length + this.refusedParts.length > 0 || this.requeueAfterMs !== undefined;
+  }
+
+  get hostNamespace(): HostNamespaceState {
+    return this.snapshot.readHostNamespace?.() ?? READY;
   }
 
   contextFor(source: KubeObject): SyncContext {
@@ -89,6 +95,12 @@ export class Collector implements ProblemCollector, PlanRequests {
     const key = targetKey(resource, name);
     if (!liveReads.has(key)) this.reads.push({ resource, name });
     return liveReads.get(key);
+  }
+
+  readContents(): NamespaceContents | undefined {
+    const { contents } = this.snapshot.progress;
+    if (!contents) this.reads.push('contents');
+    return contents;
   }
 
   requestToken(id: string, serviceAccount: ObjectName, spec: JsonObject): TokenAnswer | undefined {

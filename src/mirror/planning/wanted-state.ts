@@ -17,8 +17,9 @@ function policyOf(snapshot: Snapshot, { isIrreplaceable, keepsDrift }: SyncRules
   const { tenant, name, source, rules, brake } = snapshot;
   const { kind, config, to, mapper, isDerived } = snapshot.syncSpec;
   const { fullyOwned = [], hostOwned = [], bulk = [] } = kind.fields ?? {};
+  const isNameOurs = mapper.hasUniqueNames || mapper.namespaceSelector !== undefined;
   return {
-    adopt: kind.onUnmarkedObject === 'adopt' && mapper.hasUniqueNames ? 'always' : config.adopt,
+    adopt: kind.onUnmarkedObject === 'adopt' && isNameOurs ? 'always' : config.adopt,
     onDrift: keepsDrift || config.onDrift === 'report' ? 'report' : 'revert',
     compare: {
       style: to.side === 'host' ? 'copy' : 'manifest',

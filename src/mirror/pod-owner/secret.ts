@@ -20,7 +20,8 @@ export interface TenantOnHost {
 
 /** What a plan knows about the owner. A Secret that is terminating, or that is not ours, is `unusable`. */
 export type PodOwnerState =
-  | { readonly is: 'usable'; readonly uid: string }
+  /** With `namespace`, the owner is that Namespace instead of the Secret. */
+  | { readonly is: 'usable'; readonly uid: string; readonly namespace?: string | undefined }
   | { readonly is: 'unusable' }
   /** The watch of the Secret is down, so no owner reference is added or removed. */
   | { readonly is: 'unknown' };
@@ -54,8 +55,10 @@ export function hasFinalizer({ metadata }: KubeObject): boolean {
 }
 
 /** Whether an owner reference names the tenant's owner, or an earlier Secret of that name. */
-export function refersToPodOwner(reference: JsonObject, tenant: TenantOnHost): boolean {
-  return reference.apiVersion === 'v1' && reference.kind === 'Secret' && reference.name === podOwnerName(tenant).name;
+export function refersToPodOwner(reference: JsonObject, tenant: TenantOnHost, namespace?: string): boolean {
+  if (reference.apiVersion !== 'v1') return false;
+  if (namespace !== undefined) return reference.kind === 'Namespace' && reference.name === namespace;
+  return reference.kind === 'Secret' && reference.name === podOwnerName(tenant).name;
 }
 
 /** Lists the Pods that the host would delete along with the owner. The list is read live. */

@@ -17,6 +17,7 @@ import { EventRecorder } from '../../converge/report/events.js';
 import type { ClusterConnection } from '../cache/cluster-connection.js';
 import { createNamespace, mappedNamespaces, prepareCluster } from './prepare-cluster.js';
 import { renewNodeLeases } from './node-leases.js';
+import { recordMode } from '../host-namespaces/recorded-mode.js';
 import { recordName } from '../mapping/names.js';
 import { grantedSyncSpecs, waitForGrantChange, type Grants } from '../optional-features.js';
 import { PodOwner } from '../pod-owner/pod-owner.js';
@@ -185,9 +186,10 @@ export class TenantMirror {
       await convergeContext.record.load();
       if (!convergeContext.record.exists) await this.checkNamespace();
       apiAddress = await apiAddressOf(tenant, host.client.cluster);
+      await recordMode(tenant, convergeContext);
       await brake.recordIdentity();
       syncSpecs = await prepareCluster(granted, { ...options, convergeContext });
-      if (syncSpecs.some(({ kind }) => kind.resource === PODS))
+      if (!tenant.hostNamespaces && syncSpecs.some(({ kind }) => kind.resource === PODS))
         podOwner = new PodOwner({ ...options, brakeReason: () => brake.reasonToHoldWrites('host') });
       await podOwner?.prepare();
     } catch (error) {

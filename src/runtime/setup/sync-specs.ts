@@ -17,6 +17,7 @@ import { resourceName, type KubeObject, type Resource } from '../../kube/object.
 import { FROM_HOST, TO_HOST, WORKLOADS_FROM_HOST, WORKLOADS_TO_HOST } from '../../mirror/kinds/catalog.js';
 import { findKindBySpelling, spellingsOf } from '../../mirror/kinds/resource-spellings.js';
 import type { KindImport, KindSync } from '../../mirror/kind.js';
+import { hostNamespaceSyncSpecs } from '../../mirror/host-namespaces/sync-specs.js';
 import { statusFromCopy, statusFromSource, type CrdPair } from '../../mirror/kinds/custom/status.js';
 import { withDeclaredReferences } from '../../mirror/kinds/custom/declared-references.js';
 import { importedCrds, isImportedCrd, ownCrdRevision, versionToMirror } from '../../mirror/kinds/custom/crds.js';
@@ -224,7 +225,7 @@ function importSyncSpecs(
   if (resource === EVENTS) {
     // The Events of an object with no namespace are in `default`.
     const namespaces = new Set(
-      toHost.flatMap(({ to }) => (to.side !== 'host' ? [] : to.resource.namespaced ? tenant.hostNamespace : 'default')),
+      toHost.flatMap(({ to, mapper }) => (to.side !== 'host' ? [] : [to.resource.namespaced ? mapper.copyNamespace : 'default'])),
     );
     return [...namespaces].map((namespace) =>
       syncSpecFromHost(tenant, kind, config, { from: { namespace }, isHashed: true }),
@@ -279,5 +280,6 @@ export async function syncSpecsOf(
     ...toHost,
     ...imports.flatMap(({ kind, config }) => importSyncSpecs(tenant, kind, config, toHost)),
     ...defaultClassSyncSpecs(tenant, toHost),
+    ...hostNamespaceSyncSpecs(tenant),
   ];
 }

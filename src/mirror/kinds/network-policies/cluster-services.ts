@@ -6,6 +6,7 @@ import { nameOfKey } from '../../../kube/object.js';
 import { ENDPOINTS, SERVICES } from '../../resources.js';
 import type { SyncContext } from '../../sync-context.js';
 import { addressesOf } from '../services/service-fields.js';
+import { inHostNamespace, inTenantNamespaces } from './host-namespaces.js';
 import { cidrOfAddress } from './ip-blocks.js';
 import { isPeerWithin } from './peers.js';
 import { isPortWithin } from './ports.js';
@@ -51,7 +52,7 @@ function apiServerIn({ peers }: Rule, context: SyncContext): LabelSelector | und
 /** For an ingress rule, such as one for a webhook. A rule with no peers admits the API server as it is. */
 export function rulesFromApiServer(rule: Rule, context: SyncContext): Rule[] {
   const podSelector = rule.peers.length > 0 && apiServerIn(rule, context);
-  return podSelector ? [{ peers: [{ podSelector }], ports: rule.ports }] : [];
+  return podSelector ? [{ peers: [inHostNamespace(podSelector, context)], ports: rule.ports }] : [];
 }
 
 /** For an egress rule. It may give the port of the API server's Service or that of its Pods. */
@@ -61,7 +62,7 @@ export function rulesToApiServer(rule: Rule, context: SyncContext): Rule[] {
   if (port === undefined) return [];
   const isNamed = [port, apiAddress?.port ?? API_SERVICE_PORT].some((one) => hasPort(rule, { port: one }));
   const podSelector = isNamed && apiServerIn(rule, context);
-  return podSelector ? [{ peers: [{ podSelector }], ports: [{ protocol: 'TCP', port }] }] : [];
+  return podSelector ? [{ peers: [inHostNamespace(podSelector, context)], ports: [{ protocol: 'TCP', port }] }] : [];
 }
 
 /** For an egress rule that gives a port of the DNS Service, where the DNS Pods listen on another one. */
@@ -79,6 +80,6 @@ export function rulesToDns(rule: Rule, { tenant, cache, mapper }: SyncContext): 
     });
   if (ports.length === 0 || entries(matchLabels).length === 0) return [];
   const podSelector = mapper.translateSelector({ matchLabels }, { names: [name.namespace ?? ''] });
-  const toDns = intersectRules({ ...rule, ports }, { peers: [{ podSelector }], ports }, tenant.hostNamespace);
+  const toDns = intersectRules({ ...rule, ports }, { peers: [inTenantNamespaces(podSelector, mapper)], ports }, tenant.hostNamespace);
   return toDns ? [toDns] : [];
 }

@@ -5,6 +5,7 @@ import { NETWORK_POLICIES } from '../../resources.js';
 import type { SyncContext } from '../../sync-context.js';
 import { editAt } from '../editing.js';
 import { selectorInOwnNamespace } from '../policies.js';
+import { inTenantNamespaces, limitsOnHost } from './host-namespaces.js';
 import { withinLimits } from './limits.js';
 
 function hostPeer(peer: JsonObject, { mapper, source }: SyncContext): JsonObject {
@@ -12,7 +13,7 @@ function hostPeer(peer: JsonObject, { mapper, source }: SyncContext): JsonObject
   const selectedNamespaces = namespaceSelector
     ? { selector: namespaceSelector }
     : { names: [source.metadata.namespace ?? ''] };
-  return ipBlock ? peer : { podSelector: mapper.translateSelector(podSelector, selectedNamespaces) };
+  return ipBlock ? peer : inTenantNamespaces(mapper.translateSelector(podSelector, selectedNamespaces), mapper);
 }
 
 function translatePolicy(copy: KubeObject, context: SyncContext): KubeObject | undefined {
@@ -24,7 +25,7 @@ function translatePolicy(copy: KubeObject, context: SyncContext): KubeObject | u
     })),
   );
   const limits = context.tenant.isolation.networkPolicy;
-  return limits ? withinLimits(translated, limits, context) : translated;
+  return limits ? withinLimits(translated, limitsOnHost(limits, context), context) : translated;
 }
 
 export const networkPolicies: KindSync = {

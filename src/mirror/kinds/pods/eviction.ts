@@ -52,13 +52,15 @@ function wantedReferences(present: readonly JsonObject[], context: SyncContext):
   const { source, tenant } = context;
   const owner = context.podOwner();
   if (owner.is === 'unknown') return present;
-  const others = present.filter((reference) => !refersToPodOwner(reference, tenant));
+  const namespace = owner.is === 'usable' ? owner.namespace : undefined;
+  const isOurs = (reference: JsonObject): boolean => refersToPodOwner(reference, tenant, namespace);
+  const others = present.filter((reference) => !isOurs(reference));
   if (owner.is === 'unusable') return others;
   // An object can have only one controller.
   const controller = hasController(source) && !others.some(isController);
-  const { name } = podOwnerName(tenant);
-  const ours = { apiVersion: 'v1', kind: 'Secret', name, uid: owner.uid, ...(controller && { controller }) };
-  const index = present.findIndex((reference) => refersToPodOwner(reference, tenant));
+  const [kind, name] = namespace === undefined ? ['Secret', podOwnerName(tenant).name] : ['Namespace', namespace];
+  const ours = { apiVersion: 'v1', kind, name, uid: owner.uid, ...(controller && { controller }) };
+  const index = present.findIndex(isOurs);
   return others.toSpliced(index < 0 ? others.length : index, 0, ours);
 }
 

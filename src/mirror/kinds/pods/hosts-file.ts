@@ -43,7 +43,7 @@ function resourcesAndSecurityContextFrom(container: Json | undefined): JsonObjec
 }
 
 /** Gives a translated spec that has a `subdomain` an /etc/hosts with the tenant's namespace and cluster domain. */
-export function withTenantHostsFile(spec: JsonObject, { source, tenant, problems }: SyncContext): JsonObject {
+export function withTenantHostsFile(spec: JsonObject, { source, tenant, mapper, problems }: SyncContext): JsonObject {
   const [hostname = '', subdomain] = [textAt(spec, 'hostname'), textAt(spec, 'subdomain')];
   // With `hostNetwork` or `hostnameOverride`, the kubelet writes no such line. Windows has no /etc/hosts.
   const systems = [
@@ -59,7 +59,7 @@ export function withTenantHostsFile(spec: JsonObject, { source, tenant, problems
     );
 
   const name = hostsContainerName(source);
-  const onHost = `${hostname}.${subdomain}.${tenant.hostNamespace}.svc.`;
+  const onHost = `${hostname}.${subdomain}.${mapper.copyOf(source.metadata).namespace ?? ''}.svc.`;
   const inTenant = `${hostname}.${subdomain}.${source.metadata.namespace ?? ''}.svc.${tenant.clusterDomain}`;
   const writer = {
     name,

@@ -39,8 +39,10 @@ function hostTerm(term: JsonObject, selectedNamespaces: SelectedNamespaces, cont
     );
     return keys.length > 0 ? keys : undefined;
   };
+  const isOwnNamespace = 'names' in selectedNamespaces && selectedNamespaces.names.every((name) => name === context.source.metadata.namespace);
   return {
     ...rest,
+    namespaceSelector: isOwnNamespace ? undefined : context.mapper.namespaceSelector,
     labelSelector: labelSelector && context.mapper.translateSelector(labelSelector, selectedNamespaces),
     matchLabelKeys: unmerged('matchLabelKeys'),
     mismatchLabelKeys: unmerged('mismatchLabelKeys'),
