@@ -33,7 +33,12 @@ export class HostPermissions {
   }
 
   /** The new roles are in force before the old ones go, so a running syncer keeps what both give. */
-  async #replaceWith(printed: any[]): Promise<void> {
+  async #replaceWith(all: any[]): Promise<void> {
+    // The admission policy, and the ClusterRole that the syncer binds itself, are known by their names.
+    const isNamed = ({ kind, metadata }: any) => kind.startsWith('Validating') || metadata.name.startsWith('vcsync:');
+    for (const object of all.filter(isNamed))
+      await ((await this.host.read(object)) ? this.host.patch(object, object) : this.host.create(object));
+    const printed = all.filter((object) => !isNamed(object));
     const id = randomUUID();
     const old = this.#objects;
     // The syncer and the admission policy know these by name. Written first, they reach the authorizer first.

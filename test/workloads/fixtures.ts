@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import type { Api } from '../support/api.js';
 import { newTenant } from '../support/world.js';
 
@@ -10,7 +10,11 @@ const SEEN_BY_EVERY_TENANT = ['Ingress', 'NetworkPolicy', 'PodDisruptionBudget']
 
 export type Workloads = Awaited<ReturnType<typeof newWorkloads>>;
 
-/** A tenant with the `workloads` preset. */
+/** Every test file in test/host-namespaces runs with `hostNamespaces`. Set the variable to try any other file so. */
+export const hasHostNamespaces = (): boolean =>
+  process.env.TEST_HOST_NAMESPACES === '1' || (expect.getState().testPath?.includes('/test/host-namespaces/') ?? false);
+
+/** A tenant with the `workloads` preset. Its `copyNamespace` is the host namespace for its own namespace. */
 export async function newWorkloads(world: Parameters<typeof newTenant>[0], extra: string[] = []) {
   const tenant = await newTenant(world);
   const { name, entry, selector } = tenant;
@@ -18,7 +22,15 @@ export async function newWorkloads(world: Parameters<typeof newTenant>[0], extra
   const toHost = Object.fromEntries([...SELECTED, ...extra].map((resource) => [resource, { selector }]));
   Object.assign(entry, { preset: 'workloads', apiAddress: `${API_ADDRESS}:443`, dnsService: `${name}/dns`, toHost });
   const account = { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default', namespace: name } };
-  await host.create(account);
+  const copyNamespace = hasHostNamespaces() ? `${name}-${name}` : name;
+  if (hasHostNamespaces()) {
+    entry.hostNamespaces = { pattern: `${name}-*`, selector };
+    await virtual.patch(await virtual.get('namespaces', undefined, name), { metadata: { labels: selector.matchLabels } });
+    // This host has no controller to create the ServiceAccount, so the namespace must exist before the first Pod.
+    await tenant.sync();
+    await tenant.writes();
+  }
+  await host.create({ ...account, metadata: { name: 'default', namespace: copyNamespace } });
   // The tenant's controller manager may be making it too.
   await virtual.create(account).catch(() => undefined);
 
@@ -41,6 +53,7 @@ export async function newWorkloads(world: Parameters<typeof newTenant>[0], extra
     async (id: string, spec: any = {}, metadata: any = {}) =>
       make({ apiVersion: 'v1', kind, metadata: { name: id, ...metadata }, spec });
   return Object.assign(tenant, {
+    copyNamespace,
     make,
     pod: async (id: string, spec: any = {}, metadata: any = {}) =>
       core('Pod')(id, { containers: [{ name: 'app', image: 'app:1' }], ...spec }, metadata),

@@ -89,7 +89,7 @@ describe('a Service', () => {
     expect((await tenant.copyOf(outside)).spec.externalName).toBe(outside.spec.externalName);
     expect(await tenant.reasons(grabber)).toEqual([expect.stringContaining('spec.externalIPs')]);
     expect((await tenant.copyOf(alias)).spec.externalName).toMatch(
-      new RegExp(`^db-0\\.db-kube-system-.*\\.${tenant.name}\\.svc\\.cluster\\.local$`),
+      new RegExp(`^db-0\\.db-kube-system-.*\\.${tenant.copyNamespace}\\.svc\\.cluster\\.local$`),
     );
     tenant.entry.isolation = { allow: { externalIPs: ['192.0.2.0/24'] } };
     await tenant.sync();
@@ -526,7 +526,7 @@ describe('a claim', () => {
     const [ownCopy, volumeCopy] = [await tenant.copyOf(own), await tenant.copyOf(volume)];
     expect([ownCopy.spec.volumeName, volumeCopy.spec.claimRef]).toEqual([
       volumeCopy.metadata.name,
-      { namespace: tenant.name, name: ownCopy.metadata.name },
+      { namespace: tenant.copyNamespace, name: ownCopy.metadata.name },
     ]);
     expect((await tenant.copyOf(classless)).spec.selector).toEqual({
       matchLabels: { 'vcsync.io/tenant': tenant.name },

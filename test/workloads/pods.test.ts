@@ -2,7 +2,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { startProxy } from '../support/proxy.js';
 import { startWebhook } from '../support/webhook.js';
 import { useClusters } from '../support/world.js';
-import { API_ADDRESS, bind, newWorkloads, startPod, statusOf } from './fixtures.js';
+import { API_ADDRESS, bind, hasHostNamespaces, newWorkloads, startPod, statusOf } from './fixtures.js';
 
 const world = useClusters({ host: {}, virtual: {}, old: { version: '1.30' } });
 
@@ -84,7 +84,7 @@ describe("a Pod's copy", () => {
         options: [{ name: 'ndots', value: '2' }],
       },
     });
-    expect(copy.spec.volumes[1].persistentVolumeClaim.claimName).toMatch(/^web-scratch-/);
+    expect(copy.spec.volumes[1].persistentVolumeClaim.claimName).toMatch(hasHostNamespaces() ? /^web-scratch$/ : /^web-scratch-/);
     expect(JSON.stringify(copy.spec)).not.toContain('serviceAccountToken');
     expect([await tenant.copyOf(unused), await tenant.reasons(pod)]).toEqual([undefined, []]);
 
@@ -436,7 +436,7 @@ describe('a token', () => {
   it("is the tenant's own, lasts as asked, is renewed when due across a restart, and goes with its account", async () => {
     const { tenant, pod, copy } = await running(spec);
     const { name, items } = copy.spec.volumes[0].projected.sources[0].secret;
-    const secret = async () => world.host.get('secrets', tenant.name, name);
+    const secret = async () => world.host.get('secrets', tenant.copyNamespace, name);
     const token = async () => (await secret()).data[items[0].key];
     const first = await token();
     const { iat, exp, aud } = claimsOf(first);
