@@ -39,5 +39,7 @@ export const hostNamespacesSchema = z.strictObject({
   annotations: orEmpty(z.record(textSchema, z.string()), {}).describe('Annotations for each host namespace.'),
   resourceQuotas: specsByName('The `spec` of each ResourceQuota in every host namespace, by name.'),
   limitRanges: specsByName('The `spec` of each LimitRange in every host namespace, by name.'),
-  networkPolicies: specsByName('The `spec` of each NetworkPolicy in every host namespace, by name. Each name gets the prefix `vcsync.`.'),
+  networkPolicies: specsByName(
+    'The `spec` of each NetworkPolicy in every host namespace, by name. Each name gets the prefix `vcsync.`.',
+  ),
 });

@@ -302,7 +302,8 @@ export class MirrorController {
     await this.subQueue.idle();
     await this.flushRecord();
     this.isCatchingUp = false;
-    if (this.isReady && this.barrier.hasCheckedNamespaces && !this.options.signal.aborted) this.options.observer.caughtUp?.();
+    if (this.isReady && this.barrier.hasCheckedNamespaces && !this.options.signal.aborted)
+      this.options.observer.caughtUp?.();
   }
 
   private async flushRecord(): Promise<void> {

@@ -95,7 +95,8 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     this.isStateOutdated = false;
     const state = objects.hostNamespaceState;
     const mayRead = state.is !== 'unknown';
-    if (hostNamespaces && objects.source && mayRead) await hostNamespaces.readUserIfNeeded(objects.syncer, objects.copy);
+    if (hostNamespaces && objects.source && mayRead)
+      await hostNamespaces.readUserIfNeeded(objects.syncer, objects.copy);
     // The cache has such a copy without its content.
     if (objects.syncer.syncSpec.onlyReferenced && mayRead && objects.copyWriter.live && !objects.hasReadCopy)
       await objects.readCopy();
@@ -114,7 +115,9 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
       this.context.syncers.dependencies.clear(objects.key);
     }
     // The namespace's state is fixed here, so that a plan never goes on without the reads that were skipped for it.
-    return (this.lastSnapshot = hostNamespaces ? { ...snapshot, readHostNamespace: () => this.dependOn(state) } : snapshot);
+    return (this.lastSnapshot = hostNamespaces
+      ? { ...snapshot, readHostNamespace: () => this.dependOn(state) }
+      : snapshot);
   }
 
   plan(snapshot: Snapshot): Inquiry<MirrorPlan> {

@@ -73,7 +73,8 @@ export async function findCopies(
     for (const namespace of isSpread ? namespaces.map(({ object }) => object.metadata.name) : [mapper.copyNamespace]) {
       const list = host.list(resource, { namespace, labelSelector: mapper.copySelector, metadataOnly: true });
       // A host namespace that denies its lists is reported as kept.
-      const mustList = isEnabled && !namespaces.some((one) => one.object.metadata.name === namespace && one.keptBecause);
+      const mustList =
+        isEnabled && !namespaces.some((one) => one.object.metadata.name === namespace && one.keptBecause);
       objects.push(...(await listIfAllowed(mustList, list)));
     }
     const holdsData = factsOf(resource).holdsData === true;

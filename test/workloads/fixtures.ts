@@ -25,7 +25,9 @@ export async function newWorkloads(world: Parameters<typeof newTenant>[0], extra
   const copyNamespace = hasHostNamespaces() ? `${name}-${name}` : name;
   if (hasHostNamespaces()) {
     entry.hostNamespaces = { pattern: `${name}-*`, selector };
-    await virtual.patch(await virtual.get('namespaces', undefined, name), { metadata: { labels: selector.matchLabels } });
+    await virtual.patch(await virtual.get('namespaces', undefined, name), {
+      metadata: { labels: selector.matchLabels },
+    });
     // This host has no controller to create the ServiceAccount, so the namespace must exist before the first Pod.
     await tenant.sync();
     await tenant.writes();

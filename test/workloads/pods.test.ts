@@ -84,7 +84,9 @@ describe("a Pod's copy", () => {
         options: [{ name: 'ndots', value: '2' }],
       },
     });
-    expect(copy.spec.volumes[1].persistentVolumeClaim.claimName).toMatch(hasHostNamespaces() ? /^web-scratch$/ : /^web-scratch-/);
+    expect(copy.spec.volumes[1].persistentVolumeClaim.claimName).toMatch(
+      hasHostNamespaces() ? /^web-scratch$/ : /^web-scratch-/,
+    );
     expect(JSON.stringify(copy.spec)).not.toContain('serviceAccountToken');
     expect([await tenant.copyOf(unused), await tenant.reasons(pod)]).toEqual([undefined, []]);
 

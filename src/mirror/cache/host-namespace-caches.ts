@@ -8,7 +8,13 @@ import type { InformerSet } from '../../kube/informer/informer-set.js';
 import type { InformerState } from '../../kube/informer/informer.js';
 import { keyOf, resourceName, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { hostNamespaceFor, ROLE_BINDING_NAME, tenantNamespaceFor } from '../host-namespaces/names.js';
-import { ROLE_BINDINGS, SETUP_RESOURCES, setupId, setupObjectsOf, type SetupObject } from '../host-namespaces/setup-objects.js';
+import {
+  ROLE_BINDINGS,
+  SETUP_RESOURCES,
+  setupId,
+  setupObjectsOf,
+  type SetupObject,
+} from '../host-namespaces/setup-objects.js';
 import { READY, type HostNamespaceState } from '../host-namespaces/state.js';
 import { NAMESPACES } from '../resources.js';
 import { dependencyOn } from './dependencies.js';
@@ -147,7 +153,8 @@ export class HostNamespaceCaches {
     if (syncer === this.bindings && state.phase === 'watching')
       for (const one of this.spread) one.informers.startIn(namespace, AUTHORIZER_LAG_MS);
     // The cached RoleBinding is out of date, or it would have allowed this list.
-    if (syncer === this.bindings && isDenied(state) && informers?.hasSyncedIn(namespace)) this.listBindings(namespace, 0);
+    if (syncer === this.bindings && isDenied(state) && informers?.hasSyncedIn(namespace))
+      this.listBindings(namespace, 0);
     this.listener.onState(this.isExpected(syncer, namespace) ? { phase: 'listing' } : state);
     this.notify(namespace);
   }
@@ -190,7 +197,9 @@ export class HostNamespaceCaches {
     if (bindingRefusal !== undefined) return { is: 'unknown', reason: bindingRefusal };
     // A ConfigMap or a Secret can seem unused only because the Pods that mount it have not been listed.
     const needsAll = !hasSource && syncer.syncSpec.onlyReferenced;
-    const needed = needsAll ? this.spread.map((one) => one.syncer).filter((one) => one.copies === one.perNamespace) : [];
+    const needed = needsAll
+      ? this.spread.map((one) => one.syncer).filter((one) => one.copies === one.perNamespace)
+      : [];
     const reason = [syncer, ...needed].map((one) => this.whyNotCurrent(one, namespace)).find(Boolean);
     if (reason !== undefined) return { is: 'unknown', reason };
     if (this.isEnding(namespace)) return { is: 'pending', reason: `the host namespace ${namespace} is being deleted` };

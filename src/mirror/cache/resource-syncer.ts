@@ -3,7 +3,13 @@ import { liveObjectTransform } from '../../converge/decide/cached-form.js';
 import { targetKey } from '../../converge/target.js';
 import type { CacheBudget } from '../../kube/informer/budget.js';
 import { InformerSet, type InformerSetOptions } from '../../kube/informer/informer-set.js';
-import { Informer, type CacheEvent, type InformerOptions, type InformerState, type ObjectStore } from '../../kube/informer/informer.js';
+import {
+  Informer,
+  type CacheEvent,
+  type InformerOptions,
+  type InformerState,
+  type ObjectStore,
+} from '../../kube/informer/informer.js';
 import { olderView, type OlderView } from '../../kube/informer/revision-history.js';
 import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { selects } from '../../kube/selector.js';
@@ -28,7 +34,8 @@ export interface ResourceSyncerOptions {
   readonly listener: SyncerListener;
   readonly parent?: ResourceSyncer | undefined;
   /** Set if the sources or the copies are spread over the tenant's host namespaces. */
-  readonly spread?: (Pick<InformerSetOptions, 'namespaces' | 'onState'> & { objects: 'sources' | 'copies' }) | undefined;
+  readonly spread?:
+    (Pick<InformerSetOptions, 'namespaces' | 'onState'> & { objects: 'sources' | 'copies' }) | undefined;
 }
 
 /** Identifies a copy. The value changes if the copy is re-created, or is linked to a new source. */
@@ -122,7 +129,9 @@ export class ResourceSyncer {
   /** Whether a cache miss proves that this source has no copy. */
   hasListedCopyOf(source: ObjectName): boolean {
     const { copies, syncSpec } = this;
-    return copies instanceof InformerSet ? copies.hasSyncedIn(syncSpec.mapper.copyOf(source).namespace ?? '') : copies.hasSynced;
+    return copies instanceof InformerSet
+      ? copies.hasSyncedIn(syncSpec.mapper.copyOf(source).namespace ?? '')
+      : copies.hasSynced;
   }
 
   start(signal: AbortSignal): void {

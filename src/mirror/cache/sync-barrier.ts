@@ -48,7 +48,11 @@ export class CacheSyncBarrier {
 
   /** Whether the barrier has reached its final state, unless a kind that is failing recovers. */
   get isSettled(): boolean {
-    return !this.running && this.hasCheckedNamespaces && this.options.syncers.every((syncer) => syncer.phase === 'failing' || this.open.has(syncer));
+    return (
+      !this.running &&
+      this.hasCheckedNamespaces &&
+      this.options.syncers.every((syncer) => syncer.phase === 'failing' || this.open.has(syncer))
+    );
   }
 
   admits(syncer: ResourceSyncer): boolean {

@@ -80,7 +80,9 @@ function setupSyncSpec(tenant: TenantConfig, { pattern }: HostNamespacesConfig, 
       lifecycle: 'plain',
       // The subject is sent at creation only, so that a command that an administrator runs does not replace it.
       fields: isBinding ? { hostOwned: parsePaths('subjects') } : { fullyOwned: parsePaths('spec') },
-      cache: { placeholder: (name) => ({ apiVersion: apiVersionOf(resource), kind: resource.kind, metadata: { ...name } }) },
+      cache: {
+        placeholder: (name) => ({ apiVersion: apiVersionOf(resource), kind: resource.kind, metadata: { ...name } }),
+      },
     },
     translate: (object, { source, cache }) => {
       const content = objects.find(({ name }) => name === source.metadata.name)?.content;

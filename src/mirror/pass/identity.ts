@@ -29,6 +29,7 @@ export function describePass(
       change: sourceChange,
     },
     // An imported Event gets no Event of its own, and a placeholder is no object that could have one.
-    eventSubject: from.side === 'virtual' ? (syncer.sources && source) : kind.lifecycle === 'appendOnly' ? undefined : copy,
+    eventSubject:
+      from.side === 'virtual' ? syncer.sources && source : kind.lifecycle === 'appendOnly' ? undefined : copy,
   };
 }

@@ -225,7 +225,9 @@ function importSyncSpecs(
   if (resource === EVENTS) {
     // The Events of an object with no namespace are in `default`.
     const namespaces = new Set(
-      toHost.flatMap(({ to, mapper }) => (to.side !== 'host' ? [] : [to.resource.namespaced ? mapper.copyNamespace : 'default'])),
+      toHost.flatMap(({ to, mapper }) =>
+        to.side !== 'host' ? [] : [to.resource.namespaced ? mapper.copyNamespace : 'default'],
+      ),
     );
     return [...namespaces].map((namespace) =>
       syncSpecFromHost(tenant, kind, config, { from: { namespace }, isHashed: true }),

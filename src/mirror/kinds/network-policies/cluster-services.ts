@@ -80,6 +80,10 @@ export function rulesToDns(rule: Rule, { tenant, cache, mapper }: SyncContext): 
     });
   if (ports.length === 0 || entries(matchLabels).length === 0) return [];
   const podSelector = mapper.translateSelector({ matchLabels }, { names: [name.namespace ?? ''] });
-  const toDns = intersectRules({ ...rule, ports }, { peers: [inTenantNamespaces(podSelector, mapper)], ports }, tenant.hostNamespace);
+  const toDns = intersectRules(
+    { ...rule, ports },
+    { peers: [inTenantNamespaces(podSelector, mapper)], ports },
+    tenant.hostNamespace,
+  );
   return toDns ? [toDns] : [];
 }

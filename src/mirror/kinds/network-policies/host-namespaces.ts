@@ -7,7 +7,10 @@ import type { SyncContext } from '../../sync-context.js';
 type Context = Pick<SyncContext, 'tenant' | 'mapper'>;
 
 /** Returns the peer for Pods of the tenant. */
-export function inTenantNamespaces(podSelector: LabelSelector | undefined, { namespaceSelector }: NameMapper): PolicyPeer {
+export function inTenantNamespaces(
+  podSelector: LabelSelector | undefined,
+  { namespaceSelector }: NameMapper,
+): PolicyPeer {
   return namespaceSelector ? { podSelector, namespaceSelector } : { podSelector };
 }
 

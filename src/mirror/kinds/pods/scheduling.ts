@@ -39,7 +39,9 @@ function hostTerm(term: JsonObject, selectedNamespaces: SelectedNamespaces, cont
     );
     return keys.length > 0 ? keys : undefined;
   };
-  const isOwnNamespace = 'names' in selectedNamespaces && selectedNamespaces.names.every((name) => name === context.source.metadata.namespace);
+  const isOwnNamespace =
+    'names' in selectedNamespaces &&
+    selectedNamespaces.names.every((name) => name === context.source.metadata.namespace);
   return {
     ...rest,
     namespaceSelector: isOwnNamespace ? undefined : context.mapper.namespaceSelector,

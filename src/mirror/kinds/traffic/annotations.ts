@@ -62,7 +62,8 @@ const ingressClass: TranslateValue = (name, field, context) =>
  * is already in the group stays there, because a move would give it a new load balancer with a new address.
  */
 const ingressGroup: TranslateValue = (name, _field, context) =>
-  (context.keepsNames(INGRESSES) && !context.tenant.hostNamespaces) || textAt(context.copy?.metadata.annotations, `${ALB}/group.name`) === name
+  (context.keepsNames(INGRESSES) && !context.tenant.hostNamespaces) ||
+  textAt(context.copy?.metadata.annotations, `${ALB}/group.name`) === name
     ? name
     : translatedName(context.tenant.name, { name });
 
