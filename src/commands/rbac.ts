@@ -18,11 +18,11 @@ export type Grantee =
   | { readonly kind: 'ServiceAccount'; readonly namespace?: string | undefined; readonly name: string };
 
 /** Stands for every host namespace that the syncer creates under `hostNamespaces`. */
-const CREATED_NAMESPACES = Symbol('created namespaces');
+const CREATED_NAMESPACES = '*';
 
 interface HostPermission {
-  /** Undefined: cluster-wide. */
-  readonly namespace: string | typeof CREATED_NAMESPACES | undefined;
+  /** A namespace, or `CREATED_NAMESPACES`. Undefined: cluster-wide. */
+  readonly namespace: string | undefined;
   readonly resource: Pick<Resource, 'group' | 'plural'>;
   readonly subresource?: string | undefined;
   readonly name?: string | undefined;
@@ -40,11 +40,11 @@ const LIMIT_RANGES = { group: '', plural: 'limitranges' };
 /** `hostNamespacesPermissions` covers the sync specs that write these. */
 const NAMESPACE_SETUP = [NAMESPACES, ROLE_BINDINGS, RESOURCE_QUOTAS, LIMIT_RANGES];
 
-function namespaceOfCopies(tenant: TenantConfig): HostPermission['namespace'] {
+function namespaceOfCopies(tenant: TenantConfig): string {
   return tenant.hostNamespaces ? CREATED_NAMESPACES : tenant.hostNamespace;
 }
 
-function namespaceOfImport({ kind: { resource }, from }: SyncSpec, tenant: TenantConfig): HostPermission['namespace'] {
+function namespaceOfImport({ kind: { resource }, from }: SyncSpec, tenant: TenantConfig): string | undefined {
   if (!tenant.hostNamespaces || !resource.namespaced || resource === CSI_STORAGE_CAPACITIES) return from.namespace;
   const followsCopies =
     from.namespace === undefined || (resource === EVENTS && from.namespace === tenant.hostNamespace);
@@ -53,8 +53,7 @@ function namespaceOfImport({ kind: { resource }, from }: SyncSpec, tenant: Tenan
 
 function permissionsOf(syncSpec: SyncSpec, tenant: TenantConfig): HostPermission[] {
   const { kind, mapper, from, to, onlyPlaceholders, optional } = syncSpec;
-  const within = ({ namespaced }: Resource): HostPermission['namespace'] =>
-    namespaced ? namespaceOfCopies(tenant) : undefined;
+  const within = ({ namespaced }: Resource): string | undefined => (namespaced ? namespaceOfCopies(tenant) : undefined);
   const isSetup = NAMESPACE_SETUP.some(
     ({ group, plural }) => group === to.resource.group && plural === to.resource.plural,
   );

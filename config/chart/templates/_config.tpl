@@ -19,6 +19,9 @@
 {{- end }}
 {{- $_ := set $tenant "isolation" (set $isolation "networkPolicy" $limits) }}
 {{- end }}
+{{- if include "vcsync.pattern" . }}
+{{- $_ := set $tenant "hostNamespaces" (include "vcsync.hostNamespaces" . | fromJson) }}
+{{- end }}
 {{- $gateway := dict "listen" ":10250" "address" (include "vcsync.gatewayAddress" .) }}
 {{- if .Values.controlPlane.enabled }}
 {{- $_ := set $tenant "kubeconfig" "tenant.kubeconfig" }}
@@ -59,6 +62,7 @@ check refused that one, so a fault in a rule, an import or a bundle must not sto
 {{- $bundles = append $bundles (dict "name" .name "source" (dict "inline" list)) }}
 {{- end }}
 {{- $tenant = pick $tenant "name" "hostNamespace" "kubeconfig" "preset" "toHost" }}
+{{- with include "vcsync.pattern" . }}{{ $_ := set $tenant "hostNamespaces" (dict "pattern" .) }}{{ end }}
 {{- $_ := set $tenant "bundles" (uniq $bundles) }}
 {{- set (pick $config "apiVersion" "kind" "leaderElection") "tenants" (list $tenant) | toYaml }}
 {{- end }}

@@ -1,9 +1,11 @@
 {{/*
 The syncer's rights on the host, as a YAML list of { namespace, group, resources, names, verbs }. An empty namespace
-is cluster-wide. A test holds this to what `vcsync rbac` prints.
+is cluster-wide, and "*" is each host namespace that the syncer creates.
+A test holds this to what `vcsync rbac` prints.
 */}}
 {{- define "vcsync.rights" -}}
 {{- $here := .Release.Namespace }}
+{{- $copies := ternary $here "*" (empty (include "vcsync.pattern" .)) }}
 {{- $read := list "get" "list" "watch" }}
 {{- $write := concat $read (list "create" "patch" "delete") }}
 {{- $groups := dict "pods" "" "services" "" "endpoints" "" "persistentvolumeclaims" "" "configmaps" "" "secrets" "" "serviceaccounts" "" "persistentvolumes" "" "nodes" "" "events" "" "endpointslices" "discovery.k8s.io" "poddisruptionbudgets" "policy" "ingresses" "networking.k8s.io" "networkpolicies" "networking.k8s.io" "ingressclasses" "networking.k8s.io" "priorityclasses" "scheduling.k8s.io" "runtimeclasses" "node.k8s.io" "storageclasses" "storage.k8s.io" "csidrivers" "storage.k8s.io" "csinodes" "storage.k8s.io" "csistoragecapacities" "storage.k8s.io" }}
@@ -39,22 +41,24 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- $rights := list }}
 {{- $eventsIn := list }}
 {{- range $resource, $_ := $on.toHost }}
-{{- $namespace := ternary "" $here (has $resource $clusterScoped) }}
+{{- $namespace := ternary "" $copies (has $resource $clusterScoped) }}
 {{- $rights = append $rights (dict "namespace" $namespace "group" (get $groups $resource) "resources" (list $resource) "verbs" $write) }}
 {{- $eventsIn = append $eventsIn ($namespace | default "default") }}
 {{- if $namespace }}
-{{- $rights = append $rights (dict "namespace" $here "resources" (list "resourcequotas") "verbs" (list "list")) }}
+{{- $rights = append $rights (dict "namespace" $copies "resources" (list "resourcequotas") "verbs" (list "list")) }}
 {{- end }}
 {{- end }}
 {{- if hasKey $on.toHost "pods" }}
 {{- $rights = append $rights (dict "namespace" $here "resources" (list "namespaces") "verbs" (list "get")) }}
 {{- /* Each Pod's tokens are in a Secret. */}}
-{{- $rights = append $rights (dict "namespace" $here "group" "" "resources" (list "secrets") "verbs" $write) }}
-{{- $rights = append $rights (dict "namespace" $here "resources" (list "pods/status" "pods/resize" "pods/ephemeralcontainers") "verbs" (list "patch")) }}
+{{- $rights = append $rights (dict "namespace" $copies "group" "" "resources" (list "secrets") "verbs" $write) }}
+{{- $rights = append $rights (dict "namespace" $copies "resources" (list "pods/status" "pods/resize" "pods/ephemeralcontainers") "verbs" (list "patch")) }}
 {{- if include "vcsync.hasGateway" . }}
-{{- $rights = append $rights (dict "namespace" $here "resources" (list "pods/log") "verbs" (list "get")) }}
-{{- $rights = append $rights (dict "namespace" $here "resources" (list "pods/exec" "pods/attach" "pods/portforward") "verbs" (list "get" "create")) }}
-{{- $rights = append $rights (dict "namespace" $here "group" "metrics.k8s.io" "resources" (list "pods") "verbs" (list "get" "list")) }}
+{{- $rights = append $rights (dict "namespace" $copies "resources" (list "pods/log") "verbs" (list "get")) }}
+{{- $rights = append $rights (dict "namespace" $copies "resources" (list "pods/exec" "pods/attach" "pods/portforward") "verbs" (list "get" "create")) }}
+{{- range list $here $copies }}
+{{- $rights = append $rights (dict "namespace" . "group" "metrics.k8s.io" "resources" (list "pods") "verbs" (list "get" "list")) }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- if hasKey $on.toHost "persistentvolumeclaims" }}
@@ -64,6 +68,18 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- if eq (splitList "." $spelling | first) "storageclasses" }}{{ $importsDefault = false }}{{ end }}
 {{- end }}
 {{- $rights = append $rights (dict "namespace" "" "group" "storage.k8s.io" "resources" (list "storageclasses") "verbs" (ternary $read (list "get") $importsDefault)) }}
+{{- end }}
+
+{{- if include "vcsync.pattern" . }}
+{{- $rights = concat $rights (include "vcsync.bindingRights" (list . "syncer") | fromYamlArray) }}
+{{- $rights = append $rights (dict "namespace" "" "resources" (list "namespaces") "verbs" $write) }}
+{{- $rights = append $rights (dict "namespace" $copies "resources" (list "resourcequotas" "limitranges") "verbs" $write) }}
+{{- $rights = append $rights (dict "namespace" $copies "group" "networking.k8s.io" "resources" (list "networkpolicies") "verbs" $write) }}
+{{- $rights = append $rights (dict "namespace" $copies "group" "rbac.authorization.k8s.io" "resources" (list "rolebindings") "verbs" $write) }}
+{{- if and (hasKey $on.toHost "services") (include "vcsync.hasGateway" .) }}
+{{- /* The gateway reserves cluster IPs in the release's namespace. */}}
+{{- $rights = append $rights (dict "namespace" $here "resources" (list "services") "verbs" (concat $read (list "create" "delete"))) }}
+{{- end }}
 {{- end }}
 
 {{- range $resource, $options := $on.fromHost }}
@@ -95,7 +111,7 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- with $tenant.apiService }}
 {{- $rights = append $rights (dict "namespace" $here "resources" (list "services") "names" (list .) "verbs" (list "get")) }}
 {{- end }}
-{{- range $namespace, $rules := dict $here .Values.rbac.extraRules "" .Values.rbac.extraClusterRules }}
+{{- range $namespace, $rules := dict $here .Values.rbac.extraRules $copies .Values.rbac.extraRules "" .Values.rbac.extraClusterRules }}
 {{- range $rule := $rules }}
 {{- range $rule.apiGroups }}
 {{- $rights = append $rights (dict "namespace" $namespace "group" . "resources" $rule.resources "names" $rule.resourceNames "verbs" $rule.verbs) }}
@@ -103,6 +119,12 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- end }}
 {{- end }}
 {{- uniq $rights | toYaml }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). What the component needs to bind its ClusterRole in a host namespace, in the same form. */}}
+{{- define "vcsync.bindingRights" -}}
+- { namespace: '', group: rbac.authorization.k8s.io, resources: [rolebindings], verbs: [create] }
+- { namespace: '', group: rbac.authorization.k8s.io, resources: [clusterroles], names: [{{ include "vcsync.namespaceRole" . | quote }}], verbs: [bind] }
 {{- end }}
 
 {{/* Not empty where a Job cleans up after an uninstall. */}}
@@ -123,6 +145,9 @@ is cluster-wide. A test holds this to what `vcsync rbac` prints.
 {{- $rights = append $rights (dict "namespace" $here "resources" (list "secrets") "names" $secrets "verbs" (list "get" "delete")) }}
 {{- /* The Secret that owns the Pods has a finalizer. */}}
 {{- $rights = append $rights (dict "namespace" $here "resources" (list "secrets") "names" (list (printf "vcsync.pod-owner.%s" (include "vcsync.tenant" .))) "verbs" (list "get" "patch" "delete")) }}
+{{- if include "vcsync.pattern" . }}
+{{- $rights = concat $rights (include "vcsync.bindingRights" (list . "cleanup") | fromYamlArray) }}
+{{- end }}
 {{- range include "vcsync.rights" . | fromYamlArray }}
 {{- if has "delete" .verbs }}
 {{- $rights = append $rights (set . "verbs" (list "get" "list" "delete")) }}

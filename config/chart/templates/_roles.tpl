@@ -32,7 +32,7 @@ lists "grantable" and "needsClusterAdmin".
 {{- end }}
 
 {{/*
-The roles and bindings that give a ServiceAccount some RBAC permissions. Takes a dict of root, account, rights,
+The roles and bindings that give a ServiceAccount some RBAC permissions. Takes a dict of root, component, account, rights,
 metadata (which each object gets) and suffix (for each name).
 */}}
 {{- define "vcsync.roles" -}}
@@ -45,18 +45,21 @@ metadata (which each object gets) and suffix (for each name).
 {{- $rule := dict "apiGroups" (list (.group | default "")) "resources" .resources "verbs" .verbs }}
 {{- with .names }}{{ $_ := set $rule "resourceNames" . }}{{ end }}
 {{- $_ := set $rules .namespace (append (get $rules .namespace | default list) $rule) }}
-{{- if and (not .namespace) (has "create" .verbs) }}{{ $writesClusterWide = true }}{{ end }}
+{{- if and (not .namespace) (has "create" .verbs) (eq $.component "syncer") }}{{ $writesClusterWide = true }}{{ end }}
 {{- end }}
 {{- end }}
 {{- range $namespace, $list := $rules }}
-{{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
+{{- /* The component binds this one itself, in each host namespace. */}}
+{{- $isUnbound := eq $namespace "*" }}
+{{- $kind := ternary "ClusterRole" "Role" (or (empty $namespace) $isUnbound) }}
 {{- $name := printf "%s%s" (ternary $.account (printf "vcsync:%s:%s" $here $.account) (eq $namespace $here)) $.suffix }}
 {{- if and $writesClusterWide (not $namespace) }}
 {{- /* Two releases with one tenant's name would delete each other's cluster-wide copies. This makes the second fail. */}}
 {{- $name = printf "vcsync:%s" (include "vcsync.tenant" $root) }}
 {{- end }}
+{{- if $isUnbound }}{{ $name = include "vcsync.namespaceRole" (list $root $.component) }}{{ end }}
 {{- $metadata := merge (dict "name" $name) $.metadata }}
-{{- with $namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+{{- if eq $kind "Role" }}{{ $_ := set $metadata "namespace" $namespace }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
@@ -65,12 +68,14 @@ rules:
   {{- range $list }}
   - {{ toJson . }}
   {{- end }}
+{{- if not $isUnbound }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
 metadata: {{- toYaml $metadata | nindent 2 }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name | quote }} }
 subjects: [{ kind: ServiceAccount, name: {{ $.account }}, namespace: {{ $here | quote }} }]
+{{- end }}
 {{- end }}
 {{- end }}
 
@@ -85,7 +90,7 @@ subjects: [{ kind: ServiceAccount, name: {{ $.account }}, namespace: {{ $here | 
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- merge (dict "name" $account "namespace" $root.Release.Namespace) $shared | toYaml | nindent 2 }}
-{{- include "vcsync.roles" (dict "root" $root "account" $account "rights" $rights "metadata" $shared "suffix" "") }}
+{{- include "vcsync.roles" (dict "root" $root "component" .component "account" $account "rights" $rights "metadata" $shared "suffix" "") }}
 {{- end }}
 
 {{/* The roles and bindings that rbac.namespaceAdmin leaves for a cluster administrator to create. */}}
@@ -97,7 +102,7 @@ metadata: {{- merge (dict "name" $account "namespace" $root.Release.Namespace) $
 {{- $split := include "vcsync.splitRights" (dict "root" $ "rights" (include $template $ | fromYamlArray)) | fromJson }}
 {{- $account := printf "%s-%s" (include "vcsync.name" $) $component }}
 {{- $metadata := dict "labels" (dict "vcsync.io/granted-to" $.Release.Namespace "vcsync.io/release" (include "vcsync.name" $)) }}
-{{- include "vcsync.roles" (dict "root" $ "account" $account "rights" $split.needsClusterAdmin "metadata" $metadata "suffix" "-granted") }}
+{{- include "vcsync.roles" (dict "root" $ "component" $component "account" $account "rights" $split.needsClusterAdmin "metadata" $metadata "suffix" "-granted") }}
 {{- end }}
 {{- end }}
 

@@ -42,6 +42,14 @@
 {{- fail "the scheduler's image cannot be derived from controlPlane.controllerManager.image; set controlPlane.scheduler.image" }}
 {{- end }}
 {{- end }}
+{{- if include "vcsync.pattern" . }}
+{{- if .Values.rbac.namespaceAdmin }}
+{{- fail "tenant.hostNamespaces needs ClusterRoles and a ValidatingAdmissionPolicy, which the admin role cannot create; ask a cluster administrator to install the chart with rbac.namespaceAdmin=false, or remove tenant.hostNamespaces" }}
+{{- end }}
+{{- if not .Values.rbac.clusterWide }}
+{{- fail "tenant.hostNamespaces needs the RBAC permission to create namespaces; set rbac.clusterWide=true, or remove tenant.hostNamespaces" }}
+{{- end }}
+{{- end }}
 {{- range $ours }}
 {{- if hasKey $.Values.tenant . }}
 {{- fail (printf "tenant.%s is set by the chart; remove it from your values" .) }}
@@ -51,7 +59,7 @@
 {{- if or .Values.quota.enabled .Values.limitRange.enabled }}
 {{- fail "the admin role cannot create a ResourceQuota or a LimitRange; with rbac.namespaceAdmin, turn off quota.enabled and limitRange.enabled, and ask a cluster administrator to limit the namespace" }}
 {{- end }}
-{{- else if .Release.IsInstall }}
+{{- else if and .Release.IsInstall (not (include "vcsync.pattern" .)) }}
 {{- include "vcsync.requireClusterAccess" . }}
 {{- end }}
 {{- end }}

@@ -1,6 +1,10 @@
 {{- if and (include "vcsync.isEnabled" .) (include "vcsync.hasCleanup" .) }}
 {{- $here := .Release.Namespace }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- if include "vcsync.pattern" . }}
+{{ include "vcsync.admissionPolicy" (dict "root" . "component" "cleanup" "annotations" (merge (dict "helm.sh/hook-weight" "-1") $hook)) }}
+---
+{{ end }}
 {{- include "vcsync.account" (dict "root" . "component" "cleanup" "rights" (include "vcsync.cleanupRights" . | fromYamlArray) "annotations" $hook) }}
 ---
 apiVersion: v1

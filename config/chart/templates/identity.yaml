@@ -1,6 +1,7 @@
 {{- if include "vcsync.isEnabled" . }}
 {{- $name := include "vcsync.name" . }}
 {{- $tenant := include "vcsync.tenant" . }}
+{{- $pattern := include "vcsync.pattern" . }}
 {{- /* This name does not depend on any value, so that a change to fullnameOverride is noticed too. */}}
 {{- $identity := printf "%s-%s-identity" .Release.Name (.Chart.Name | lower | replace "_" "-") }}
 {{- $stored := lookup "v1" "ConfigMap" .Release.Namespace $identity }}
@@ -21,6 +22,12 @@
 {{- if ne .name $tenant }}
 {{- fail (printf "tenant.name cannot change from %q to %q, since the tenant's Pods and volumes on the host belong to the first name; set tenant.name=%s" .name $tenant .name) }}
 {{- end }}
+{{- $installedPattern := (.hostNamespaces | default dict).pattern | default "" }}
+{{- if ne $installedPattern $pattern }}
+{{- $change := ternary "be turned on" (ternary "be turned off" "get another pattern" (empty $pattern)) (empty $installedPattern) }}
+{{- $remedy := ternary "remove tenant.hostNamespaces" (printf "set tenant.hostNamespaces.pattern=%s" $installedPattern) (empty $installedPattern) }}
+{{- fail (printf "tenant.hostNamespaces cannot %s for an installed tenant, since its Pods and volumes cannot move to other host namespaces; %s, or install a new tenant" $change $remedy) }}
+{{- end }}
 {{- end -}}
 # A tool that renders the chart with no access to the cluster skips the checks above. The API server then refuses the
 # change to this ConfigMap.
@@ -34,4 +41,7 @@ immutable: true
 data:
   name: {{ $name | quote }}
   tenant: {{ $tenant | quote }}
+  {{- with $pattern }}
+  hostNamespaces: {{ quote . }}
+  {{- end }}
 {{- end }}

@@ -1,6 +1,10 @@
 {{- if include "vcsync.isEnabled" . }}
 {{- $config := include "vcsync.config" . }}
 {{- $hasGateway := include "vcsync.hasGateway" . }}
+{{- if include "vcsync.pattern" . }}
+{{ include "vcsync.admissionPolicy" (dict "root" . "component" "syncer") }}
+---
+{{ end }}
 {{- include "vcsync.account" (dict "root" . "component" "syncer" "rights" (include "vcsync.rights" . | fromYamlArray)) }}
 ---
 # A Secret, since a bundle's manifests and values may hold some. For the same reason the Pod has no digest of it:

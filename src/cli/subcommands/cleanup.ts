@@ -1,5 +1,6 @@
 import { EXIT } from '../../runtime/exit-status.js';
 import { DERIVED_PARTS } from '../../commands/release/certificates.js';
+import { bindCleanupRole, unbindCleanupRole } from '../../commands/release/cleanup-access.js';
 import { Release } from '../../commands/release/release.js';
 import { checkConfig } from '../../runtime/setup/setup.js';
 import { SECRETS } from '../../converge/record/store.js';
@@ -41,7 +42,9 @@ export async function cleanupCommand(
       io.stdout.write(`${name} is still installed, so nothing was deleted.\n`);
       continue;
     }
+    await bindCleanupRole(cluster, tenant, release, io.signal);
     await teardownCommand({ config, tenant: tenant.name, hostOnly: true, yes: true, deleteVolumes: deleteData }, io);
+    await unbindCleanupRole(cluster, tenant);
     for (const [resource, objectName] of leftoversOf(release, deleteData)) {
       const object = await cluster.get(resource, objectName);
       if (object && release.owns(object)) await deleteIfPresent(cluster, resource, object);

@@ -1,0 +1,77 @@
+// Helm deletes the syncer's ServiceAccount and ClusterRoles before it runs the cleanup Job. Under `hostNamespaces`, the
+// Job therefore binds a ClusterRole of its own in each host namespace. The chart has the same names.
+import type { TenantConfig } from '../../config/schema.js';
+import { executeOrThrow } from '../../converge/executor.js';
+import { pause } from '../../kube/abort.js';
+import { isAllowed } from '../../kube/client/access-review.js';
+import type { Cluster } from '../../kube/client/cluster.js';
+import { hasCode, lacksPermission } from '../../kube/errors.js';
+import type { KubeObject, Resource } from '../../kube/object.js';
+import { listHostNamespaces } from '../../mirror/host-namespaces/list.js';
+import { deleteIfPresent } from '../../mirror/teardown.js';
+import type { Release } from './release.js';
+
+const RBAC_GROUP = 'rbac.authorization.k8s.io';
+const ROLE_BINDINGS: Resource = {
+  group: RBAC_GROUP,
+  version: 'v1',
+  kind: 'RoleBinding',
+  plural: 'rolebindings',
+  namespaced: true,
+};
+const BINDING_NAME = 'vcsync-cleanup';
+const POLL_MS = 100;
+const AUTHORIZER_TIMEOUT_MS = 30_000;
+
+async function liveNamespaces(host: Cluster, tenant: TenantConfig): Promise<string[]> {
+  const namespaces = await listHostNamespaces(host, tenant);
+  return namespaces.flatMap(({ metadata }) => (metadata.deletionTimestamp ? [] : metadata.name));
+}
+
+function bindingIn(namespace: string, tenant: TenantConfig, release: Release): KubeObject {
+  return {
+    apiVersion: `${RBAC_GROUP}/v1`,
+    kind: ROLE_BINDINGS.kind,
+    metadata: { namespace, name: BINDING_NAME },
+    roleRef: {
+      apiGroup: RBAC_GROUP,
+      kind: 'ClusterRole',
+      name: `vcsync:${tenant.hostNamespace}:${tenant.name}:cleanup`,
+    },
+    subjects: [{ kind: 'ServiceAccount', namespace: release.namespace, name: `${release.name}-cleanup` }],
+  };
+}
+
+/** Resolves when the Job's permissions are in force in each of the tenant's host namespaces. */
+export async function bindCleanupRole(
+  host: Cluster,
+  tenant: TenantConfig,
+  release: Release,
+  signal: AbortSignal,
+): Promise<void> {
+  for (const namespace of await liveNamespaces(host, tenant)) {
+    const operation = { do: 'create', object: bindingIn(namespace, tenant, release) } as const;
+    await executeOrThrow({ cluster: host, resource: ROLE_BINDINGS, operation }).catch((error: unknown) => {
+      if (!hasCode(error, 409)) throw error;
+    });
+    const permission = { verb: 'delete', group: RBAC_GROUP, resource: ROLE_BINDINGS.plural, namespace };
+    for (const end = performance.now() + AUTHORIZER_TIMEOUT_MS; !(await isAllowed(host, permission));) {
+      if (performance.now() > end)
+        throw new Error(
+          `the RoleBinding ${namespace}/${BINDING_NAME} has no effect; delete it, and run vcsync teardown`,
+        );
+      await pause(POLL_MS, signal);
+    }
+  }
+}
+
+/** Deletes the Job's RoleBinding from each host namespace that is kept. */
+export async function unbindCleanupRole(host: Cluster, tenant: TenantConfig): Promise<void> {
+  for (const namespace of await liveNamespaces(host, tenant)) {
+    const binding = await host.get(ROLE_BINDINGS, { namespace, name: BINDING_NAME }).catch((error: unknown) => {
+      // Without the RoleBinding, the Job may not read it.
+      if (!lacksPermission(error)) throw error;
+    });
+    if (binding) await deleteIfPresent(host, ROLE_BINDINGS, binding);
+  }
+}
