@@ -8,6 +8,7 @@ import { TENANT_LABEL } from '../mirror/mapping/names.js';
 import { SERVICES } from '../mirror/resources.js';
 import { AllocationRefused } from './allocation-refusal.js';
 import { allocatedValuesOf } from './allocation.js';
+import { readInCopyNamespaces, unlessUnbound } from './host-reads.js';
 import type { GatewayOptions } from './options.js';
 import type { Reservations } from './reservations.js';
 
@@ -54,14 +55,21 @@ export class HostProbes {
 
   /** Whether one of this tenant's own copies or reservations holds the value. */
   async isHeldByTenant(value: string | number): Promise<boolean> {
-    const holder = await this.holderInHostNamespace(value);
+    const holder = await this.holderOf(value);
     return textAt(holder?.metadata.labels, TENANT_LABEL) === this.options.tenant.name;
   }
 
-  private async holderInHostNamespace(value: string | number): Promise<KubeObject | undefined> {
+  private async holderOf(value: string | number): Promise<KubeObject | undefined> {
     const { host, tenant } = this.options;
-    const services = await host.client.cluster.list(SERVICES, { namespace: tenant.hostNamespace });
-    return services.find((service) => allocatedValuesOf(service).includes(value));
+    const { cluster } = host.client;
+    const holdersIn = async (namespace: string): Promise<KubeObject[]> =>
+      (await cluster.list(SERVICES, { namespace })).filter((service) => allocatedValuesOf(service).includes(value));
+    const [holder] = await holdersIn(tenant.hostNamespace);
+    if (holder || !tenant.hostNamespaces) return holder;
+    const holders = await readInCopyNamespaces(cluster, tenant, async (namespace) =>
+      unlessUnbound(tenant, holdersIn(namespace)),
+    );
+    return holders[0];
   }
 
   /** IPAddress objects exist from Kubernetes 1.33 on, and reading them is an optional RBAC permission. */
@@ -73,6 +81,6 @@ export class HostProbes {
         if (lacksPermission(error)) return undefined;
         throw error;
       });
-    return (record ?? (await this.holderInHostNamespace(address))) !== undefined;
+    return (record ?? (await this.holderOf(address))) !== undefined;
   }
 }

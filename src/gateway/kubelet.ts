@@ -14,6 +14,7 @@ import { refusedContainerStatuses } from '../mirror/kinds/pods/ephemeral-contain
 import { PODS } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import { GatewayHttpError, syncSpecOf, type GatewayOptions } from './options.js';
+import { getAtCopyName } from './host-reads.js';
 import { parseKubeletCall, type KubeletCall } from './kubelet-call.js';
 import { responseHead } from './server.js';
 
@@ -22,7 +23,7 @@ const CONTAINERS: ListShape = { type: 'list', typed: true, identity: ['name'], i
 /** The headers that SPDY and WebSocket need. No other header is forwarded, so a caller cannot impersonate anyone. */
 const HANDSHAKE_HEADER = /^(?:upgrade|x-stream-protocol-version|sec-websocket-[a-z]+)$/;
 
-/** The RBAC permissions that the kubelet API needs in the host namespace. WebSocket needs `get`, and SPDY `create`. */
+/** The RBAC permissions that the kubelet API needs where the Pods are. WebSocket needs `get`, and SPDY `create`. */
 export function kubeletPermissions(syncSpecs: readonly SyncSpec[]): NonNullable<KindSync['hostPermissions']> {
   if (!syncSpecOf(syncSpecs, PODS)) return [];
   return [
@@ -117,13 +118,13 @@ export class KubeletApi {
 
   /** Finds the Pod's copy. Errors use code 400, because the API server hides the message of a 404 from its user. */
   private async copyFor({ pod, container }: KubeletCall): Promise<KubeObject> {
-    const { virtual, host } = this.options;
+    const { virtual } = this.options;
     const mapper = this.syncSpec?.mapper;
     if (!mapper) throw new GatewayHttpError(400, "this cluster's Pods are not mirrored to a host");
     const name = mapper.copyOf(pod);
     const [source, copy] = await Promise.all([
       virtual.client.cluster.get(PODS, pod),
-      host.client.cluster.get(PODS, name),
+      getAtCopyName(this.options, PODS, name),
     ]);
     if (!source || !copy || mapper.ownerOf(copy, pod, source.metadata.uid).is !== 'ours')
       throw new GatewayHttpError(400, `pod "${pod.name}" is not on the host`);

@@ -10,6 +10,7 @@ import type { AdmissionDecision } from './admission.js';
 import { withHostValues, hasAddress, allocatedValuesOf, withoutValuesHeldBy } from './allocation.js';
 import type { GatewayOptions } from './options.js';
 import type { HostProbes } from './host-probes.js';
+import { getAtCopyName } from './host-reads.js';
 import type { Reservations } from './reservations.js';
 import { admissionAfterDryRun, dryRunInTenant, UNRESERVED } from './tenant-dry-run.js';
 
@@ -59,7 +60,8 @@ export class NewServiceAllocator {
   /** Returns a reservation, or the Service that already has its name. Undefined after a race with another create. */
   private async reserveOrFindHolder(service: KubeObject, signal: AbortSignal): Promise<KubeObject | undefined> {
     const { reservations } = this;
-    const present = await this.hostServiceAtCopyName(service, signal);
+    const present =
+      (await this.hostServiceAtCopyName(service, signal)) ?? (await reservations.getApartFromCopy(service));
     if (present) {
       const reservedFor = reservations.reservedFor(present);
       const isOurs = reservedFor !== undefined && keyOf(reservedFor) === keyOf(service.metadata);
@@ -78,7 +80,7 @@ export class NewServiceAllocator {
   private async hostServiceAtCopyName(service: KubeObject, signal: AbortSignal): Promise<KubeObject | undefined> {
     const name = this.syncSpec.mapper.copyOf(service.metadata);
     for (const end = performance.now() + COPY_DELETION_TIMEOUT_MS; ;) {
-      const present = await this.options.host.client.cluster.get(SERVICES, name);
+      const present = await getAtCopyName(this.options, SERVICES, name);
       if (!present || !this.isCopy(present, service) || performance.now() > end) return present;
       await pause(POLL_MS, signal);
     }

@@ -1,14 +1,17 @@
+import type { TenantConfig } from '../config/schema.js';
 import { execute, executeOrThrow } from '../converge/executor.js';
 import { nameHash } from '../converge/names.js';
 import { stableJson } from '../json/text.js';
 import { listAt, objectAt, textAt, type Json, type JsonObject } from '../json/value.js';
 import { CacheBudget, LimitError } from '../kube/informer/budget.js';
 import type { Cluster } from '../kube/client/cluster.js';
-import { explainError, hasCode } from '../kube/errors.js';
+import { explainError, hasCode, lacksPermission } from '../kube/errors.js';
 import { Informer, type InformerOptions } from '../kube/informer/informer.js';
 import { keyOf, nameOfKey, type KubeObject, type ObjectName } from '../kube/object.js';
 import type { ClusterConnection } from '../mirror/cache/cluster-connection.js';
 import { hasReservedAddress, RESERVED_MARK, RESERVATION_PURPOSE } from '../mirror/kinds/services/reservations.js';
+import { toHostMapper } from '../mirror/mapping/mappers.js';
+import type { NameMapper } from '../mirror/mapping/name-mapper.js';
 import { NAME_MARK, PURPOSE_LABEL, TENANT_LABEL, UID_MARK } from '../mirror/mapping/names.js';
 import { SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
@@ -28,11 +31,19 @@ const RESERVATION_TTL_MS = 10_000;
 
 const requestDigestOf = (service: KubeObject): string => nameHash(stableJson(reservationSpec(service)));
 
-const selectorOf = ({ mapper }: SyncSpec): string =>
+/**
+ * Names the reservations, which are all in `hostNamespace`. Under `hostNamespaces` that is not where the copies are,
+ * because a new namespace may have no host namespace yet. A reservation is then deleted, and the copy asks for its values.
+ */
+function reservationMapper({ name, hostNamespace, hostNamespaces }: TenantConfig, { mapper }: SyncSpec): NameMapper {
+  return hostNamespaces ? toHostMapper({ name, hostNamespace }, SERVICES, 'translate') : mapper;
+}
+
+const selectorOf = (mapper: NameMapper): string =>
   `${TENANT_LABEL}=${mapper.tenant},${PURPOSE_LABEL}=${RESERVATION_PURPOSE}`;
 
 /** Returns the Service that a host object is reserved for, if the object's labels, annotation and name agree. */
-function reservedFor({ mapper }: SyncSpec, { metadata }: KubeObject): ObjectName | undefined {
+function reservedFor(mapper: NameMapper, { metadata }: KubeObject): ObjectName | undefined {
   const { name, labels, annotations } = metadata;
   const source = nameOfKey(textAt(annotations, RESERVED_FOR_ANNOTATION) ?? '');
   const isOurs =
@@ -41,15 +52,23 @@ function reservedFor({ mapper }: SyncSpec, { metadata }: KubeObject): ObjectName
 }
 
 /** Lists the reservations that a gateway has left on the host. */
-export async function findReservations(syncSpecs: readonly SyncSpec[], host: Cluster): Promise<RemainingObject[]> {
+export async function findReservations(
+  tenant: TenantConfig,
+  syncSpecs: readonly SyncSpec[],
+  host: Cluster,
+): Promise<RemainingObject[]> {
   const syncSpec = syncSpecs.find(({ to }) => to.side === 'host' && to.resource === SERVICES);
   if (!syncSpec) return [];
-  const listed = await host.list(SERVICES, {
-    namespace: syncSpec.mapper.copyNamespace,
-    labelSelector: selectorOf(syncSpec),
-  });
+  const mapper = reservationMapper(tenant, syncSpec);
+  const listed = await host
+    .list(SERVICES, { namespace: tenant.hostNamespace, labelSelector: selectorOf(mapper) })
+    .catch((error: unknown) => {
+      // Under `hostNamespaces`, only a gateway needs this RBAC permission.
+      if (tenant.hostNamespaces && !tenant.gateway && lacksPermission(error)) return [];
+      throw error;
+    });
   return listed
-    .filter((object) => reservedFor(syncSpec, object))
+    .filter((object) => reservedFor(mapper, object))
     .map((object) => ({ resource: SERVICES, object, holdsData: false }));
 }
 
@@ -75,6 +94,7 @@ function trimService({ apiVersion, kind, metadata, spec }: KubeObject): KubeObje
  * when that Service appears, and is deleted otherwise. All state is on the host, so any replica can finish.
  */
 export class Reservations {
+  private readonly mapper: NameMapper;
   private readonly hostReservations: Informer;
   private readonly tenantServices: Informer;
   /** When each reservation was first seen, by UID. Its age is counted from then, so no two clocks need to agree. */
@@ -82,7 +102,7 @@ export class Reservations {
 
   constructor(
     private readonly options: GatewayOptions,
-    private readonly syncSpec: SyncSpec,
+    syncSpec: SyncSpec,
   ) {
     const { tenant, host, virtual, observer } = options;
     const watching = ({ client, watchTimeoutMs }: ClusterConnection): InformerOptions => ({
@@ -94,7 +114,8 @@ export class Reservations {
         if (state.phase === 'failing') observer.failed(explainError(state.error));
       },
     });
-    const labelSelector = selectorOf(syncSpec);
+    this.mapper = reservationMapper(tenant, syncSpec);
+    const labelSelector = selectorOf(this.mapper);
     this.hostReservations = new Informer({ ...watching(host), namespace: tenant.hostNamespace, labelSelector });
     const budget = new CacheBudget(
       tenant.limits,
@@ -127,7 +148,13 @@ export class Reservations {
   }
 
   reservedFor(object: KubeObject): ObjectName | undefined {
-    return reservedFor(this.syncSpec, object);
+    return reservedFor(this.mapper, object);
+  }
+
+  /** Reads the host's Service at the reservation's name, if that is not the copy's name. */
+  async getApartFromCopy({ metadata }: KubeObject): Promise<KubeObject | undefined> {
+    const { host, tenant } = this.options;
+    return tenant.hostNamespaces && host.client.cluster.get(SERVICES, this.mapper.copyOf(metadata));
   }
 
   /** Whether a reservation from an earlier attempt requests the same values, and has enough time left. */
@@ -141,7 +168,7 @@ export class Reservations {
 
   /** Throws `AllocationRefused` where the host cannot give a cluster IP or node port that the Service names. */
   async create(service: KubeObject, { dryRun = false } = {}): Promise<KubeObject> {
-    const { mapper } = this.syncSpec;
+    const { mapper } = this;
     const { labels, annotations } = mapper.marks(service);
     const { [NAME_MARK]: name, ...marks } = annotations;
     const notes = {
@@ -220,10 +247,12 @@ export class Reservations {
   private async reconcile(reservation: KubeObject, name: ObjectName, isOverdue: boolean): Promise<boolean> {
     const { cluster } = this.options.virtual.client;
     const cached = this.tenantServices.get(keyOf(name));
+    const isConvertible = (service: KubeObject): boolean =>
+      !this.options.tenant.hostNamespaces && canBecomeCopy(reservation, service);
     // Read the Service live before a delete. The cache may hold an earlier Service of this name, or lack the new one.
-    const source = cached && canBecomeCopy(reservation, cached) ? cached : await cluster.get(SERVICES, name);
+    const source = cached && isConvertible(cached) ? cached : await cluster.get(SERVICES, name);
     if (!source && !isOverdue) return false;
-    if (source && canBecomeCopy(reservation, source)) {
+    if (source && isConvertible(source)) {
       await this.convertToCopy(reservation, name);
       return true;
     }

@@ -20,6 +20,7 @@ import {
 } from './allocation.js';
 import type { GatewayOptions } from './options.js';
 import { asProbe, HostProbes } from './host-probes.js';
+import { getAtCopyName } from './host-reads.js';
 import type { Reservations } from './reservations.js';
 import { NewServiceAllocator } from './new-service-allocator.js';
 import { admissionAfterDryRun, concernsAddresses, isOwnDryRun, dryRunInTenant, UNRESERVED } from './tenant-dry-run.js';
@@ -122,7 +123,7 @@ export class ServiceAdmission {
   /** Removes the values that the Service's copy already holds. They appear when the mirror writes them back. */
   private async withoutValuesOfCopy(request: KubeObject): Promise<KubeObject> {
     const { mapper } = this.syncSpec;
-    const present = await this.options.host.client.cluster.get(SERVICES, mapper.copyOf(request.metadata));
+    const present = await getAtCopyName(this.options, SERVICES, mapper.copyOf(request.metadata));
     const isCopy = present && mapper.ownerOf(present, request.metadata, undefined).is === 'ours';
     return withoutValuesHeldBy(isCopy ? present : undefined, request);
   }

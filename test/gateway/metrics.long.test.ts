@@ -214,3 +214,18 @@ test.skipIf(!OWN_IP)('the Service takes the form that the API server can resolve
   await routed.sync();
   expect((await routed.writes()).host.filter((write) => /service|endpoint/.test(write))).toEqual([]);
 });
+
+test('under hostNamespaces, the metrics come from each host namespace', async () => {
+  const hostMetrics = await serveHostMetrics(world);
+  const tenant = await newMetricsTenant(world);
+  tenant.entry.hostNamespaces = { pattern: `${tenant.name}-*` };
+  await tenant.run();
+  await tenant.awaitCopy(await tenant.service('web', { clusterIP: 'None' }));
+  const metadata = { namespace: `${tenant.name}-${tenant.name}`, name: 'default' };
+  await world.host.create({ apiVersion: 'v1', kind: 'ServiceAccount', metadata });
+  hostMetrics.measure((await tenant.runningPod('web')).copy, { app: '100m' });
+  await tenant.isServed();
+  expect((await tenant.read('/pods')).items).toMatchObject([
+    { metadata: { namespace: tenant.name, name: 'web' }, containers: [{ usage: { cpu: '100m' } }] },
+  ]);
+});

@@ -38,7 +38,10 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
   for (const { tenant, host, virtual, ...setup } of tenants) {
     const { cluster } = (await host()).client;
     const syncSpecs = await setup.syncSpecs();
-    const copies = [...(await findCopies(tenant, syncSpecs, cluster)), ...(await findReservations(syncSpecs, cluster))];
+    const copies = [
+      ...(await findCopies(tenant, syncSpecs, cluster)),
+      ...(await findReservations(tenant, syncSpecs, cluster)),
+    ];
     const kept = copies.filter(({ holdsData }) => holdsData && !options.deleteVolumes);
     const doomed = copies.filter((copy) => !kept.includes(copy) && !copy.object.metadata.deletionTimestamp);
     io.stdout.write(

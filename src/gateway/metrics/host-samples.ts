@@ -1,3 +1,5 @@
+import type { TenantConfig } from '../../config/schema.js';
+import { stringifyJson } from '../../json/text.js';
 import { at, listAt, textAt, type Json } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { collectionPath } from '../../kube/client/urls.js';
@@ -5,6 +7,7 @@ import { ConnectionError } from '../../kube/errors.js';
 import { keyOf, type KubeObject, type StringMap } from '../../kube/object.js';
 import type { NameMapper } from '../../mirror/mapping/name-mapper.js';
 import { POD_METRICS, PODS } from '../../mirror/resources.js';
+import { readInCopyNamespaces, unlessUnbound } from '../host-reads.js';
 import { listBounded, MAX_ANSWER_BYTES } from './bounded-list.js';
 
 /** What the host has measured for one of the tenant's Pod copies. */
@@ -35,13 +38,17 @@ function sampleOf(podMetrics: Json | undefined, copy: KubeObject): HostSample | 
   return isOfCopy ? { copy, timestamp, window, containers: listAt(podMetrics, 'containers') } : undefined;
 }
 
-/** Reads the host's samples for all of a tenant's Pods. The key is the namespace and name of the tenant's Pod. */
-export async function readHostSamples(
+interface Selection {
+  readonly namespace: string;
+  readonly labelSelector: string;
+  readonly signal: AbortSignal;
+}
+
+/** The key is the namespace and name of the host's Pod. */
+async function readPodMetrics(
   host: Cluster,
-  mapper: NameMapper,
-  signal: AbortSignal,
-): Promise<Map<string, HostSample>> {
-  const { copyNamespace: namespace, copySelector: labelSelector } = mapper;
+  { namespace, labelSelector, signal }: Selection,
+): Promise<Map<string, Json>> {
   const path = collectionPath(POD_METRICS, namespace);
   // metrics-server does not paginate.
   const answer = await host.request({
@@ -55,15 +62,42 @@ export async function readHostSamples(
     throw new ConnectionError(host, 'EBADANSWER', `${path} lists no metrics`);
   const keyOfItem = (item: Json): string =>
     keyOf({ namespace: textAt(item, 'metadata', 'namespace'), name: textAt(item, 'metadata', 'name') ?? '' });
-  const podMetrics = new Map(listAt(answer, 'items').map((item) => [keyOfItem(item), item]));
+  return new Map(listAt(answer, 'items').map((item) => [keyOfItem(item), item]));
+}
 
+async function readSamplesIn(host: Cluster, tenant: TenantConfig, selection: Selection): Promise<HostSample[]> {
+  const podMetrics = await unlessUnbound(tenant, readPodMetrics(host, selection));
   // The copies are read second, so that one which was re-created in between is newer than its predecessor's sample.
-  const selection = { namespace, labelSelector, metadataOnly: true, signal };
+  const copies = await unlessUnbound(
+    tenant,
+    listBounded(host, PODS, { ...selection, metadataOnly: true }, withMarksOnly),
+  );
+  if (!podMetrics && copies?.length)
+    throw new Error(
+      `the host denies listing pods.metrics.k8s.io in ${selection.namespace}; apply what vcsync rbac prints`,
+    );
+  return (copies ?? []).flatMap((copy) => sampleOf(podMetrics?.get(keyOf(copy.metadata)), copy) ?? []);
+}
+
+/** Reads the host's samples for all of a tenant's Pods. The key is the namespace and name of the tenant's Pod. */
+export async function readHostSamples(
+  host: Cluster,
+  tenant: TenantConfig,
+  mapper: NameMapper,
+  signal: AbortSignal,
+): Promise<Map<string, HostSample>> {
+  let bytes = 0;
+  const all = await readInCopyNamespaces(host, tenant, async (namespace) => {
+    const samples = await readSamplesIn(host, tenant, { namespace, labelSelector: mapper.copySelector, signal });
+    for (const { copy, containers } of samples) bytes += stringifyJson([copy, ...containers]).length;
+    // One namespace can fill both of its lists.
+    if (bytes > 2 * MAX_ANSWER_BYTES) throw new Error("the metrics of the tenant's Pods take more than 64 MiB");
+    return samples;
+  });
   const samples = new Map<string, HostSample>();
-  for (const copy of await listBounded(host, PODS, selection, withMarksOnly)) {
-    const source = mapper.sourceOf(copy);
-    const sample = sampleOf(podMetrics.get(keyOf(copy.metadata)), copy);
-    if (source && sample) samples.set(keyOf(source), sample);
+  for (const sample of all) {
+    const source = mapper.sourceOf(sample.copy);
+    if (source) samples.set(keyOf(source), sample);
   }
   return samples;
 }

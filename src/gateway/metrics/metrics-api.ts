@@ -82,7 +82,7 @@ export class MetricsApi {
   ) {
     const { cluster } = options.host.client;
     this.samples = new CachedFetch(async () =>
-      withDeadline(options.signal, async (signal) => readHostSamples(cluster, mapper, signal)),
+      withDeadline(options.signal, async (signal) => readHostSamples(cluster, options.tenant, mapper, signal)),
     );
   }
 
