@@ -2,9 +2,9 @@ import { beforeAll, describe, expect, it, vi } from 'vitest';
 import { parseYaml } from '../../src/yaml/documents.js';
 import { apiOf, type Api } from '../support/api.js';
 import { vcsync } from '../support/program.js';
-import { uniqueName, useClusters } from '../support/world.js';
+import { newTenant, uniqueName, useClusters } from '../support/world.js';
 
-const world = useClusters({ host: { dedicated: true } });
+const world = useClusters({ host: { dedicated: true }, virtual: {} });
 
 /** If this were not quoted, the policy would match nobody. */
 const USER = 'syncer" && false && "\\';
@@ -138,4 +138,29 @@ describe('what vcsync rbac prints for hostNamespaces', () => {
       .poll(async () => refusalOf(syncer.setStatus(namespace('red-shop'), { conditions: [] })))
       .toContain('may not write a subresource');
   });
+});
+
+it('check finds a ClusterRole that lacks a permission, and warns of a missing policy', async () => {
+  const { host } = world;
+  const tenant = await newTenant(world);
+  const { name } = tenant;
+  tenant.entry.hostNamespaces = { pattern: `${name}-*` };
+  const checks = async () =>
+    (await tenant.command('check', '-o', 'json')).json.checks.filter(({ subject }: any) => subject === 'hostRights');
+  const results = async () => (await checks()).map(({ result }: any) => result);
+  await expect.poll(results).toEqual(['ok', 'skipped', 'ok']);
+  await tenant.configMap('settings');
+  await tenant.sync();
+  expect(await results()).toEqual(['ok', 'ok', 'ok']);
+
+  const role = await host.get('clusterroles', undefined, `vcsync:${name}:${name}:namespace`);
+  await host.patch(role, { rules: role.rules.filter(({ resources }: any) => resources[0] !== 'limitranges') });
+  await host.delete(await host.get('validatingadmissionpolicybindings', undefined, `vcsync.${name}.${name}`));
+  await expect
+    .poll(checks)
+    .toMatchObject([
+      { result: 'ok' },
+      { result: 'failed', missing: [expect.stringContaining(`limitranges in namespace ${name}-`)] },
+      { result: 'warning', message: expect.stringContaining('can delete any namespace') },
+    ]);
 });

@@ -11,6 +11,7 @@ import {
 } from './clusters.js';
 import { checkTenantConfig, checkTenantsAreKept } from './config-only.js';
 import { checkBundles, checkGateway } from './files.js';
+import { checkAdmissionPolicy, checkNamespaceRole } from './host-namespaces.js';
 import { failedChecks, skippedCheck, type CheckResult } from './result.js';
 
 const NO_API_ADDRESS: CheckResult = {
@@ -71,6 +72,11 @@ async function checkTenant(
     'the RBAC permissions on the host were',
     onHost && syncSpecs && checkHostPermissions(onHost, tenant, syncSpecs, rbacOptions),
   );
+  if (tenant.hostNamespaces) {
+    const role = onHost && syncSpecs && checkNamespaceRole(onHost, tenant, syncSpecs, rbacOptions);
+    await ask('hostRights', "the RBAC permissions in the tenant's host namespaces were", role);
+    await ask('hostRights', 'the admission policy was', onHost && checkAdmissionPolicy(onHost, tenant, rbacOptions));
+  }
   await ask(
     'clusterRights',
     "the RBAC permissions in the tenant's cluster were",

@@ -68,7 +68,7 @@ export async function checkNamespace({ cluster }: AuthenticatedCluster, tenant: 
   };
 }
 
-function grantRemedy(file: string, tenant: TenantConfig, user: string): string {
+export function grantRemedy(file: string, tenant: TenantConfig, user: string): string {
   const [, namespace, account] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(user) ?? [];
   const grantee = account ? ['--service-account', `${namespace ?? ''}/${account}`] : ['--user', user];
   const command = ['vcsync', 'rbac', '-c', file, '--tenant', tenant.name, ...grantee].map(shellWord).join(' ');
