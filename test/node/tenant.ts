@@ -78,7 +78,7 @@ export function tenantNamed(name: string, folder: string) {
 
     /** The chart's own Pods of one component. */
     podsOf: async (component: string) => host.list('pods', '-l', `vcsync.io/component=${component}`),
-    copies: async (resources: string) => host.list(resources, '-l', `vcsync.io/tenant=${name}`),
+    copies: async (resources: string) => host.list(resources, '-A', '-l', `vcsync.io/tenant=${name}`),
     async copyOf(resource: string, namespace: string, source: string) {
       const copies = await host.list(resource, '-l', `vcsync.io/namespace=${namespace},!vcsync.io/purpose`);
       return copies.find(({ metadata }) => metadata.annotations['vcsync.io/name'] === source);
