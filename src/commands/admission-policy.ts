@@ -72,7 +72,7 @@ function validationsOf(tenant: TenantOnHost, pattern: string): JsonObject[] {
       message: `vcsync may bind only the ClusterRole ${role}, and only to itself`,
     },
     {
-      expression: `variables.isNamespace || variables.isForOtherPolicy || variables.objects.all(b, b.metadata.name in [${celString(ROLE_BINDING_NAME)}])`,
+      expression: `variables.isNamespace || variables.isForOtherPolicy || variables.objects.all(b, b.metadata.name == ${celString(ROLE_BINDING_NAME)})`,
       message: `vcsync may write no RoleBinding other than ${ROLE_BINDING_NAME}`,
     },
   ].map((validation) => ({ ...validation, reason: 'Forbidden' }));

@@ -11,10 +11,10 @@ tenant's host namespaces. Takes a dict of root, component and annotations. A tes
 {{- $parts := splitList "*" $pattern }}
 {{- $role := include "vcsync.namespaceRole" (list $root .component) }}
 {{- $name := printf "vcsync.%s.%s" $here $tenant }}
-{{- $bindings := list "vcsync" }}
+{{- $binding := "vcsync" }}
 {{- if ne .component "syncer" }}
 {{- $name = printf "%s.%s" $name .component }}
-{{- $bindings = append $bindings (printf "vcsync-%s" .component) }}
+{{- $binding = printf "vcsync-%s" .component }}
 {{- end }}
 {{- $metadata := dict "name" $name "labels" (include "vcsync.labels" $root | fromYaml) }}
 {{- with .annotations }}{{ $_ := set $metadata "annotations" . }}{{ end }}
@@ -74,8 +74,8 @@ spec:
       reason: Forbidden
     - expression: >-
         variables.isNamespace || variables.isForOtherPolicy ||
-        variables.objects.all(b, b.metadata.name in {{ toJson $bindings }})
-      message: vcsync may write no RoleBinding other than {{ join " and " $bindings }}
+        variables.objects.all(b, b.metadata.name == {{ toJson $binding }})
+      message: vcsync may write no RoleBinding other than {{ $binding }}
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -6,19 +6,15 @@ import { pause } from '../../kube/abort.js';
 import { isAllowed } from '../../kube/client/access-review.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { hasCode, lacksPermission } from '../../kube/errors.js';
-import type { KubeObject, Resource } from '../../kube/object.js';
+import type { KubeObject } from '../../kube/object.js';
 import { listHostNamespaces } from '../../mirror/host-namespaces/list.js';
+import { SETUP_PURPOSE } from '../../mirror/host-namespaces/names.js';
+import { ROLE_BINDINGS } from '../../mirror/host-namespaces/setup-objects.js';
+import { PURPOSE_LABEL } from '../../mirror/mapping/names.js';
 import { deleteIfPresent } from '../../mirror/teardown.js';
 import type { Release } from './release.js';
 
-const RBAC_GROUP = 'rbac.authorization.k8s.io';
-const ROLE_BINDINGS: Resource = {
-  group: RBAC_GROUP,
-  version: 'v1',
-  kind: 'RoleBinding',
-  plural: 'rolebindings',
-  namespaced: true,
-};
+const RBAC_GROUP = ROLE_BINDINGS.group;
 const BINDING_NAME = 'vcsync-cleanup';
 const POLL_MS = 100;
 const AUTHORIZER_TIMEOUT_MS = 30_000;
@@ -32,7 +28,8 @@ function bindingIn(namespace: string, tenant: TenantConfig, release: Release): K
   return {
     apiVersion: `${RBAC_GROUP}/v1`,
     kind: ROLE_BINDINGS.kind,
-    metadata: { namespace, name: BINDING_NAME },
+    // Without the label, the RoleBinding would keep its namespace from being deleted.
+    metadata: { namespace, name: BINDING_NAME, labels: { [PURPOSE_LABEL]: SETUP_PURPOSE } },
     roleRef: {
       apiGroup: RBAC_GROUP,
       kind: 'ClusterRole',
