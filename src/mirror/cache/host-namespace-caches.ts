@@ -2,6 +2,7 @@ import type { TenantConfig } from '../../config/schema.js';
 import { BLOCKING_STATES } from '../../converge/decide/problems.js';
 import type { Outcome } from '../../converge/outcome.js';
 import type { Problem } from '../../converge/record/record.js';
+import type { RecordStore } from '../../converge/record/store.js';
 import { readUserName } from '../../kube/client/access-review.js';
 import { explainError, lacksPermission } from '../../kube/errors.js';
 import type { InformerSet } from '../../kube/informer/informer-set.js';
@@ -23,6 +24,8 @@ import type { SyncerListener } from './syncer-listener.js';
 
 /** An API server's authorizer learns of a new RoleBinding from a watch. A denial within this time is no failure. */
 const AUTHORIZER_LAG_MS = 10_000;
+
+const isBlocking = ({ state }: Problem): boolean => BLOCKING_STATES.has(state);
 
 const isDenied = (state: InformerState | undefined): boolean =>
   state?.phase === 'failing' && lacksPermission(state.error);
@@ -52,6 +55,7 @@ export class HostNamespaceCaches {
     tenant: TenantConfig,
     private readonly pattern: string,
     syncers: ReadonlyMap<string, ResourceSyncer>,
+    private readonly record: RecordStore,
     private readonly listener: Omit<SyncerListener, 'onKey'>,
   ) {
     const syncerOf = (id: string): ResourceSyncer => {
@@ -175,7 +179,7 @@ export class HostNamespaceCaches {
       syncer.copies.observe(live);
     }
     if (waiting !== undefined) return;
-    const blocker = problems.find(({ state }) => BLOCKING_STATES.has(state));
+    const blocker = problems.find(isBlocking);
     const isSame = this.outcomes.has(key) && this.outcomes.get(key)?.message === blocker?.message;
     if (!syncer.cachedSource(name)) this.outcomes.delete(key);
     else if (!isSame || change) {
@@ -210,7 +214,8 @@ export class HostNamespaceCaches {
   stateWithoutNamespace(namespace: string): HostNamespaceState {
     const name = { name: tenantNamespaceFor(this.pattern, namespace) ?? '' };
     const key = this.namespaces.keyOf(name);
-    const blocker = this.outcomes.get(key);
+    // `vcsync explain` plans one object, and not its Namespace.
+    const blocker = this.outcomes.has(key) ? this.outcomes.get(key) : this.record.state.verdicts[key]?.find(isBlocking);
     const notCreated = `the host namespace ${namespace} has not been created yet`;
     if (this.namespaces.phase !== 'watching') return { is: 'unknown', reason: 'the namespaces have not been listed' };
     if (!this.namespaces.cachedSource(name))
