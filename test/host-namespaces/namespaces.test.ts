@@ -128,9 +128,10 @@ describe('a host namespace', () => {
     await world.host.create(configMap(plain.host, 'kube-root-ca.crt'));
     for (const { source } of [plain, data, shared]) await removeNamespace(source);
     const { notes } = await tenant.sync();
-    const terminating = async () => Promise.all([plain, data, shared, last].map(async ({ host }) => isTerminating(host)));
+    const terminating = async () =>
+      Promise.all([plain, data, shared, last].map(async ({ host }) => isTerminating(host)));
     expect(await terminating()).toEqual([true, false, false, false]);
-    expect(notes.map(({ message }: any) => message).sort()).toEqual([
+    expect(notes.map(({ reason }: any) => reason).sort()).toEqual([
       expect.stringContaining('holds PersistentVolumeClaim kept'),
       expect.stringContaining('holds ConfigMap theirs'),
     ]);
@@ -147,7 +148,8 @@ describe('a host namespace', () => {
     await tenant.sync();
     for (const { source } of all) await removeNamespace(source);
     await tenant.sync(3);
-    for (const { host } of all) expect([await isTerminating(host), await namesIn('cm', host)]).toEqual([false, ['settings']]);
+    for (const { host } of all)
+      expect([await isTerminating(host), await namesIn('cm', host)]).toEqual([false, ['settings']]);
   });
 
   it('is set up quietly by a running syncer, while another one cannot be listed', async () => {
@@ -185,6 +187,16 @@ it('refuses to turn hostNamespaces on or off for an existing tenant, or to chang
   await expectRefusal(plain, hostNamespaces, 'sync');
   await expectRefusal(tenant, { pattern: 'other-*' }, 'sync');
   await expectRefusal(tenant, undefined, 'teardown', '--tenant', tenant.name, '--yes');
+});
+
+it('rejects naming: translate, with the file and the line', async () => {
+  const tenant = await newSmallTenant();
+  tenant.entry.toHost.configmaps.naming = 'translate';
+  const { status, stderr } = await tenant.command('sync');
+  expect([status, stderr]).toEqual([
+    2,
+    expect.stringMatching(/\.json:\d+.*configmaps\.naming: translate has no effect/),
+  ]);
 });
 
 it("keeps a tenant's selectors, DNS names and Events within its own host namespaces", async () => {

@@ -24,7 +24,13 @@ export async function newWorkloads(world: Parameters<typeof newTenant>[0], extra
   const account = { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default', namespace: name } };
   const copyNamespace = hasHostNamespaces() ? `${name}-${name}` : name;
   if (hasHostNamespaces()) {
-    entry.hostNamespaces = { pattern: `${name}-*`, selector };
+    entry.hostNamespaces = {
+      pattern: `${name}-*`,
+      // A test may give this tenant the selectors of another, whose namespace it then needs.
+      get selector() {
+        return entry.toHost.services?.selector ?? selector;
+      },
+    };
     await virtual.patch(await virtual.get('namespaces', undefined, name), {
       metadata: { labels: selector.matchLabels },
     });

@@ -27,6 +27,10 @@ const AUTHORIZER_LAG_MS = 10_000;
 
 const isBlocking = ({ state }: Problem): boolean => BLOCKING_STATES.has(state);
 
+/** An import whose sources are placeholders has the tenant's names as its keys. */
+const hasHostNamesAsKeys = ({ syncSpec }: ResourceSyncer): boolean =>
+  syncSpec.from.side === 'host' && !syncSpec.onlyPlaceholders;
+
 const isDenied = (state: InformerState | undefined): boolean =>
   state?.phase === 'failing' && lacksPermission(state.error);
 
@@ -56,7 +60,7 @@ export class HostNamespaceCaches {
     private readonly pattern: string,
     syncers: ReadonlyMap<string, ResourceSyncer>,
     private readonly record: RecordStore,
-    private readonly listener: Omit<SyncerListener, 'onKey'>,
+    private readonly listener: SyncerListener,
   ) {
     const syncerOf = (id: string): ResourceSyncer => {
       const syncer = syncers.get(id);
@@ -112,7 +116,7 @@ export class HostNamespaceCaches {
   /** Returns the host namespace of a key. Undefined if the syncer's objects are not in the tenant's host namespaces. */
   hostNamespaceOf(syncer: ResourceSyncer, { namespace = '' }: ObjectName): string | undefined {
     if (!syncer.perNamespace) return undefined;
-    return syncer.syncSpec.to.side === 'host' ? this.hostNameOf(namespace) : namespace;
+    return hasHostNamesAsKeys(syncer) ? namespace : this.hostNameOf(namespace);
   }
 
   /** Returns the host namespace of this name, if it is ours. */
@@ -171,7 +175,7 @@ export class HostNamespaceCaches {
     if (!isNamespace && !this.setupSyncers.has(syncer)) return;
     const namespace = this.hostNameOf(name.namespace ?? name.name);
     const key = syncer.keyOf(name);
-    if (isNamespace && change) this.refresh(name.name);
+    if (isNamespace && change) this.noteNamespaceWrite(name.name);
     if (isNamespace && change?.action === 'delete' && this.uids.has(namespace)) this.deleted.add(namespace);
     // The informer's next try could be many seconds away.
     if (syncer === this.bindings && change?.action === 'create' && live && isDenied(this.bindingsStateIn(namespace))) {
@@ -193,7 +197,7 @@ export class HostNamespaceCaches {
     const namespace = this.hostNamespaceOf(syncer, name);
     if (namespace === undefined || syncer.syncSpec.kind.lifecycle === 'appendOnly') return READY;
     const isImport = syncer.syncSpec.to.side !== 'host';
-    if (!this.uids.has(namespace)) return isImport ? READY : this.stateWithoutNamespace(namespace);
+    if (!this.uids.has(namespace)) return hasHostNamesAsKeys(syncer) ? READY : this.stateWithoutNamespace(namespace);
     const isSetup = this.setupSyncers.has(syncer);
     if (isSetup && this.isEnding(namespace)) return { is: 'ending' };
     if (syncer === this.bindings && isDenied(this.bindingsStateIn(namespace))) return READY;
@@ -243,6 +247,13 @@ export class HostNamespaceCaches {
 
   private get states(): InformerState[] {
     return this.spread.flatMap(({ informers }) => informers.states);
+  }
+
+  /** `sync` ignores watch events, and the watch may have shown the new namespace before the answer to its create. */
+  private noteNamespaceWrite(namespace: string): void {
+    this.refresh(namespace);
+    for (const { syncer, name } of this.setupObjects)
+      this.listener.onKey(syncer.keyOf({ namespace, name }), { via: 'write' });
   }
 
   private stateOfSetup(namespace: string, tenantNamespace: string | undefined): HostNamespaceState {

@@ -61,7 +61,8 @@ export class ResourceSyncers {
     }
     this.all = [...this.byId.values()];
     this.hostNamespaces =
-      tenant.hostNamespaces && new HostNamespaceCaches(tenant, tenant.hostNamespaces.pattern, this.byId, record, listener);
+      tenant.hostNamespaces &&
+      new HostNamespaceCaches(tenant, tenant.hostNamespaces.pattern, this.byId, record, listener);
     const { client, ...informerOptions } = connections.virtual;
     for (const resource of syncSpecs.flatMap(({ kind }) => kind.cache?.readsMetadataOf ?? [])) {
       const informer = new Informer({

@@ -66,11 +66,31 @@ function withInfrastructure(gateway: KubeObject, { tenant }: SyncContext): KubeO
   );
 }
 
+/** Under `hostNamespaces`, such a reference would need a ReferenceGrant on the host. */
+function refuseOtherNamespaces({ source, mapper }: SyncContext, paths: readonly string[]): void {
+  if (!mapper.namespaceSelector) return;
+  const isElsewhere = (path: string): boolean =>
+    valuesAt(source, parsePath(`${path}.namespace`)).some((namespace) => namespace !== source.metadata.namespace);
+  const found = paths.find(isElsewhere);
+  if (found)
+    throw new Untranslatable(found, 'an object of another namespace cannot be named here; move it into this namespace');
+}
+
+/** Routes from other namespaces than the tenant's must not attach. In one host namespace, `Same` means all of its routes. */
+function routeNamespaces({ from = 'Same' }: JsonObject, { mapper }: SyncContext): JsonObject {
+  const selector = mapper.namespaceSelector;
+  return selector && from !== 'Same' ? { from: 'Selector', selector } : { from: 'Same' };
+}
+
+const CERTIFICATES = 'spec.listeners[*].tls.certificateRefs[*]';
+const CA_CERTIFICATES = 'spec.listeners[*].tls.frontendValidation.caCertificateRefs[*]';
+const CLIENT_CERTIFICATE = 'spec.backendTLS.clientCertificateRef';
+
 const gateways: GatewayKind = {
   references: chain(
-    referenceAt('spec.listeners[*].tls.certificateRefs[*]', [SECRETS]),
-    referenceAt('spec.listeners[*].tls.frontendValidation.caCertificateRefs[*]', [CONFIG_MAPS, SECRETS]),
-    referenceAt('spec.backendTLS.clientCertificateRef', [SECRETS]),
+    referenceAt(CERTIFICATES, [SECRETS]),
+    referenceAt(CA_CERTIFICATES, [CONFIG_MAPS, SECRETS]),
+    referenceAt(CLIENT_CERTIFICATE, [SECRETS]),
     annotationReferences,
   ),
   toHost(copy, context): KubeObject {
@@ -83,13 +103,11 @@ const gateways: GatewayKind = {
       'spec.defaultScope',
     );
     const annotated = withHostAnnotations(copy, context);
-    // All the tenant's routes are in one host namespace, and routes from other namespaces must not attach.
+    refuseOtherNamespaces(context, [CERTIFICATES, CA_CERTIFICATES, CLIENT_CERTIFICATE]);
     const restricted = editAt(
       withInfrastructure(annotated, context),
       'spec.listeners[*].allowedRoutes.namespaces',
-      () => ({
-        from: 'Same',
-      }),
+      (namespaces) => routeNamespaces(namespaces, context),
     );
     return renameAt(restricted, parsePath('spec.gatewayClassName'), (name) =>
       requireClass(context, GATEWAY_CLASSES, 'gatewayClasses', 'spec.gatewayClassName', name),
@@ -111,20 +129,17 @@ function hostParent(parent: JsonObject, context: SyncContext): JsonObject {
 }
 
 const FILTERS = ['spec.rules[*].filters[*]', 'spec.rules[*].backendRefs[*].filters[*]'];
+const BACKENDS = ['spec.rules[*].backendRefs[*]', ...FILTERS.map((filter) => `${filter}.requestMirror.backendRef`)];
 
 const routes: GatewayKind = {
-  references: chain(
-    ...['spec.rules[*].backendRefs[*]', ...FILTERS.map((filter) => `${filter}.requestMirror.backendRef`)].map((path) =>
-      referenceAt(path, [SERVICES]),
-    ),
-    annotationReferences,
-  ),
+  references: chain(...BACKENDS.map((path) => referenceAt(path, [SERVICES])), annotationReferences),
   toHost(copy, context): KubeObject {
     refuseAny(
       copy,
       'spec.useDefaultGateways',
       ...FILTERS.flatMap((filter) => [`${filter}.extensionRef`, `${filter}.externalAuth`]),
     );
+    refuseOtherNamespaces(context, BACKENDS);
     return editAt(withHostAnnotations(copy, context), 'spec.parentRefs[*]', (parent) => hostParent(parent, context));
   },
   translateStatus(status, context) {
