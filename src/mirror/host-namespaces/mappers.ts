@@ -114,8 +114,20 @@ export class HostNamespacesMapper extends PerNamespaceMapper implements ToHostMa
   readonly keepsNames = true;
   readonly hasUniqueNames = false;
 
-  forCompanion({ resource, purpose }: CompanionPlacement): NameMapper {
-    return new CompanionMapper(this.owner, resource, purpose);
+  constructor(
+    owner: TenantWithPattern,
+    resource: Resource,
+    /** Names the companions that are in no host namespace, such as a PVC's placeholder volume. */
+    private readonly fallback: ToHostMapper,
+  ) {
+    super(owner, resource);
+  }
+
+  forCompanion(companion: CompanionPlacement): NameMapper {
+    const { on, resource, purpose } = companion;
+    return on === 'host' && resource.namespaced
+      ? new CompanionMapper(this.owner, resource, purpose)
+      : this.fallback.forCompanion(companion);
   }
 
   protected nameOf(source: ObjectName): string {

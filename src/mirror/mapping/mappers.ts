@@ -118,6 +118,7 @@ export class ImportMapper extends MarkingMapper {
 
 export function toHostMapper(tenant: TenantOnHost, resource: Resource, naming: ToHostConfig['naming']): ToHostMapper {
   const pattern = tenant.hostNamespaces?.pattern;
-  if (pattern && resource.namespaced) return new HostNamespacesMapper({ ...tenant, pattern }, resource);
+  if (pattern && resource.namespaced)
+    return new HostNamespacesMapper({ ...tenant, pattern }, resource, new TranslateMapper(tenant, resource));
   return naming === 'keep' ? new KeepMapper(tenant, resource) : new TranslateMapper(tenant, resource);
 }
