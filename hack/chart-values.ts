@@ -225,6 +225,12 @@ export const chartValues = z.strictObject({
         "Additional ingress rules for the tenant's Pods, for example to admit an ingress controller.",
       ),
       extraEgress: maps.describe("Additional egress rules for the tenant's Pods."),
+      importedServices: z
+        .record(text, z.union([z.literal(false), z.strictObject({ podSelector: map, ports: maps.optional() })]))
+        .optional()
+        .describe(
+          'For each imported `HOST-NAMESPACE/NAME`: the `podSelector` and `ports` of its Pods, or `false` for no rule. By default, Helm reads them from the Service.',
+        ),
     })
     .describe('NetworkPolicies that separate the tenant from the rest of the host.'),
   uninstall: z

@@ -232,6 +232,9 @@ networkPolicy:
   extraIngress: []
   # Additional egress rules for the tenant's Pods.
   extraEgress: []
+  # For each imported `HOST-NAMESPACE/NAME`: the `podSelector` and `ports` of its Pods, or `false` for no rule. By
+  # default, Helm reads them from the Service.
+  importedServices: {}
 
 # What `helm uninstall` does besides removing the chart's objects. Both values need the chart's control plane.
 uninstall:

@@ -11,6 +11,7 @@ import { networkPolicies } from './network-policies/network-policies.js';
 import { podDisruptionBudgets } from './policies.js';
 import { importedPriorityClasses, priorityClasses } from './priority-classes.js';
 import { runtimeClasses } from './runtime-classes.js';
+import { importedServices } from './services/import/imported-services.js';
 import { services } from './services/services.js';
 import { storageClasses } from './storage/storage-classes.js';
 import { persistentVolumes } from './storage/persistent-volumes.js';
@@ -50,6 +51,7 @@ export const FROM_HOST: readonly KindImport[] = [
   ...WORKLOADS_FROM_HOST,
   importedConfigMaps,
   importedSecrets,
+  importedServices,
   importedPriorityClasses,
   { resource: STORAGE_CLASSES, lifecycle: 'plain', fields: { fullyOwned: storageClasses.fields?.fullyOwned } },
   ...[INGRESS_CLASSES, RUNTIME_CLASSES, CSI_DRIVERS, CSI_NODES, CSI_STORAGE_CAPACITIES].map((resource): KindImport => ({

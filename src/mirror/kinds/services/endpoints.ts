@@ -9,8 +9,8 @@ import { ENDPOINT_SLICES, ENDPOINTS, PODS, SERVICES } from '../../resources.js';
 import { addressKey } from '../pods/pods.js';
 import { isControlPlaneService } from './services.js';
 
-const SERVICE_NAME = 'kubernetes.io/service-name';
-const MANAGED_BY = 'endpointslice.kubernetes.io/managed-by';
+export const SERVICE_NAME = 'kubernetes.io/service-name';
+export const MANAGED_BY = 'endpointslice.kubernetes.io/managed-by';
 const ADDRESS_LISTS = ['addresses', 'notReadyAddresses'];
 
 /** Only a Service without a selector has its endpoints mirrored. The host computes the endpoints of the others. */
