@@ -131,6 +131,71 @@ it("gives a tenant that had vcluster's virtual scheduler a scheduler of its own"
   expect(keys.toSorted()).toEqual(['controlPlane.advanced.defaultImageRegistry', 'sync.toHost.pods.hybridScheduling']);
 });
 
+it('converts replicated Services, and reports those that it cannot', async () => {
+  const fromHost = [
+    { from: 'shared/db', to: 'default/postgres' },
+    { from: 'cache', to: 'shop/cache' },
+    { from: 'shared/db', to: 'shop/postgres' },
+    { from: 'shared/web', to: 'web' },
+  ];
+  const { tenants, keys } = await convert({
+    networking: { replicateServices: { fromHost, toHost: [{ from: 'a/b' }] } },
+  });
+  expect(tenants[0].fromHost.services.mappings).toEqual({
+    'shared/db': 'default/postgres',
+    'team-a/cache': 'shop/cache',
+  });
+  expect(keys.toSorted()).toEqual(
+    ['fromHost[2]', 'fromHost[3]', 'toHost'].map((key) => `networking.replicateServices.${key}`),
+  );
+});
+
+it.each([
+  [{ '*': '${name}-*' }, 'team-a-*', []],
+  [{ 'app-*': 'host-app-*', web: 'other' }, 'host-*', ['sync.toHost.namespaces.mappings.byName.web']],
+  [{ 'app-*': 'host-*' }, undefined, ['sync.toHost.namespaces']],
+])('converts the namespace mappings %j to the pattern %s', async (byName, pattern, omitted) => {
+  const { tenants, keys } = await convert({
+    sync: { toHost: { namespaces: { enabled: true, mappings: { byName } } } },
+  });
+  expect([tenants[0].hostNamespaces?.pattern, keys]).toEqual([pattern, omitted]);
+});
+
+it("turns the additions in a Corefile into the chart's values", async () => {
+  const overwriteConfig = `.:1053 {
+  errors
+  log # Every query.
+  kubernetes cluster.local {
+    pods insecure
+  }
+  forward . 192.0.2.1
+}
+corp.example:53 {
+  forward . 192.0.2.53
+}`;
+  const { stdout, omitted } = await convert({ controlPlane: { coredns: { overwriteConfig } } });
+  expect(stdout).toContain('set dns.extraConfig: "log"');
+  expect(stdout).toContain('set dns.extraServerBlocks: "corp.example:1053 {\\n  forward . 192.0.2.53\\n}"');
+  expect(omitted).toMatchObject([
+    { reason: expect.stringContaining('errors; kubernetes cluster.local; forward . 192') },
+  ]);
+});
+
+it.each([
+  ['certManager', 'cert-manager', 'certificates.cert-manager.io'],
+  ['externalSecrets', 'external-secrets', 'externalsecrets.external-secrets.io'],
+])('converts the integration %s to the settings of its example', async (name, example, resource) => {
+  const { tenants, keys } = await convert({ integrations: { [name]: { enabled: true }, istio: { enabled: true } } });
+  const text = readFileSync(`config/examples/operators/${example}.yaml`, 'utf8').replace(
+    'name: tenants',
+    'name: team-a',
+  );
+  const { patches, ...rest } = (parseYaml(text, example)[0]?.value as any).tenant.toHost[resource];
+  // A vcluster.yaml does not say which domains belong to the tenant.
+  expect(tenants[0].toHost[resource]).toEqual({ ...rest, patches: patches.filter(({ match }: any) => !match) });
+  expect(keys).toEqual(['integrations.istio']);
+});
+
 it.each([
   ['sync: { toHost: { services: { enabeld: false } } }', ['sync.toHost.services.enabeld']],
   ['sync: { toHost: { ingress: { enabled: true } } }', ['sync.toHost.ingress']],

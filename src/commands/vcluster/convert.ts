@@ -4,8 +4,12 @@ import { onlyDocument } from '../../config/load.js';
 import type { YamlDocument } from '../../yaml/documents.js';
 import { entries, isObject, own, type JsonObject } from '../../json/value.js';
 import type { TenantLocation } from '../config-flags.js';
+import { corednsNotes } from './coredns.js';
 import { bundleOf, chartBundles, manifestBundles } from './deploy.js';
+import { integrationsOf } from './integrations.js';
+import { hostNamespacesOf } from './namespaces.js';
 import { hostPolicies, podSecurityOf } from './policies.js';
+import { importedServicesOf } from './services.js';
 import { syncOf } from './sync.js';
 import { ValuesKey, type OmittedKey } from './values.js';
 
@@ -26,7 +30,7 @@ export interface VclusterConversion {
 }
 
 const SECTIONS = ['sync', 'policies', 'experimental'];
-const OUTSIDE = 'only sync, policies and experimental.deploy are converted';
+const OUTSIDE = "it has no equivalent in a vcsync config; see the chart's values, and docs/guides/from-vcluster.md";
 const SCHEDULER_NOTE =
   "With scheduling: tenant, a kube-scheduler must run in the tenant's cluster; vcsync's chart starts one";
 const HOST_SUFFIX = '-host';
@@ -72,6 +76,8 @@ function notesOn({ toHost, fromHost }: Record<'toHost' | 'fromHost', JsonObject>
       'Pods are held to the baseline Pod Security Standard; set isolation.allow.privileged to turn that off',
     toHost.persistentvolumeclaims !== false && classNote('storageclasses', 'storageClasses', 'A PersistentVolumeClaim'),
     isObject(toHost.ingresses) && classNote('ingressclasses', 'ingressClasses', 'An Ingress'),
+    isObject(fromHost.services) &&
+      'An imported Service is headless in the tenant cluster, so Pods reach it by its DNS name and get no environment variables for it',
     isObject(toHost.networkpolicies) &&
       "A mirrored NetworkPolicy can allow traffic that the host's policies do not; turn on networkPolicy in vcsync's chart, or set isolation.networkPolicy",
   ].filter((note) => note !== false);
@@ -90,7 +96,14 @@ export function convertVcluster(
   location: TenantLocation,
 ): VclusterConversion {
   const root = rootOf(documents, file);
-  const { force, ...sync } = syncOf(root.at('sync'), location.hostNamespace);
+  const { force, toHost, fromHost } = syncOf(root.at('sync'), location.hostNamespace);
+  const integrations = integrationsOf(root.at('integrations'), location.name);
+  const services = importedServicesOf(root.at('networking', 'replicateServices'), location.hostNamespace);
+  const sync = {
+    toHost: { ...integrations.toHost, ...toHost },
+    fromHost: { ...integrations.fromHost, ...fromHost, services },
+  };
+  const dnsNotes = corednsNotes(root.at('controlPlane', 'coredns', 'overwriteConfig'));
   const podSecurity = podSecurityOf(root.at('policies'), location);
   const hasScheduler = hasVirtualScheduler(root);
   const deploy = root.at('experimental', 'deploy', 'vcluster');
@@ -99,6 +112,7 @@ export function convertVcluster(
     name: location.name,
     ...location.virtual,
     hostNamespace: location.hostNamespace,
+    hostNamespaces: hostNamespacesOf(root.at('sync', 'toHost', 'namespaces'), location.name),
     preset: 'workloads',
     scheduling: hasScheduler ? 'tenant' : undefined,
     clusterDomain: root.at('networking', 'advanced', 'clusterDomain').text(),
@@ -123,6 +137,12 @@ export function convertVcluster(
       tenants: [tenant, ...(forHost ? [forHost] : [])],
     },
     omitted: root.omitRest('vcsync does not know this key; check its spelling'),
-    notes: [...notesOn(sync, podSecurity), ...(hasScheduler ? [SCHEDULER_NOTE] : []), ...(forHost ? [hostNote] : [])],
+    notes: [
+      ...notesOn(sync, podSecurity),
+      ...integrations.notes,
+      ...dnsNotes,
+      ...(hasScheduler ? [SCHEDULER_NOTE] : []),
+      ...(forHost ? [hostNote] : []),
+    ],
   };
 }

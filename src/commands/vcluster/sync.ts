@@ -32,7 +32,6 @@ const CLASS_IMPORTS = ['storageClasses', 'ingressClasses', 'runtimeClasses', 'pr
 const NO_SNAPSHOTS = 'snapshots are not a built-in kind; list them under toHost as a custom resource, with references';
 const NO_DEVICES = 'dynamic resource allocation is not mirrored';
 const UNSUPPORTED_TO_HOST = {
-  namespaces: "all of a tenant's copies go to its one hostNamespace",
   volumeSnapshots: NO_SNAPSHOTS,
   volumeSnapshotContents: NO_SNAPSHOTS,
   resourceClaims: NO_DEVICES,
