@@ -42,6 +42,8 @@ export interface CacheReader {
   isAwaitingSync(resource: Resource, name: ObjectName): boolean;
   /** The name and the live object of one of this source's companions. */
   companion(purpose: string): { readonly name: string; readonly live: KubeObject | undefined };
+  /** A host object and its copy in the tenant's cluster. Undefined if no sync spec with this id is running. */
+  counterpartOfImport(syncSpecId: string, hostName: ObjectName): Counterpart | undefined;
   /** Whether a host object of this name is imported into the tenant's cluster. */
   isImported(resource: Resource, name: string): boolean;
   /** The host's object behind an import. Undefined if the host has none that the import selects; never a placeholder. */

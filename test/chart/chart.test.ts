@@ -38,6 +38,7 @@ describe('rights', () => {
     ['a scheduler in the tenant, with no preset', { tenant: { preset: 'none', scheduling: 'tenant' } }],
     ['no StorageClasses', { tenant: { fromHost: { storageclasses: false } } }],
     ['PersistentVolumes', { tenant: { toHost: { persistentvolumes: true } } }],
+    ['imported Services', { tenant: { fromHost: { services: { mappings: { 'a/db': 'b/db', 'c/*': 'c/*' } } } } }],
     [
       'kinds turned off',
       { tenant: { toHost: each('secrets services persistentvolumeclaims', false), fromHost: { events: false } } },

@@ -15,6 +15,9 @@ egress:
   {{- range $policy.outside }}
   - to: [{ ipBlock: {{ toJson . }} }]
   {{- end }}
+  {{- range include "vcsync.importedServiceRules" . | fromYamlArray }}
+  - {{ toJson . }}
+  {{- end }}
   {{- range $policy.extraEgress }}
   - {{ include "vcsync.releaseRule" (list $ .) }}
   {{- end }}

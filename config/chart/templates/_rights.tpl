@@ -92,6 +92,10 @@ A test holds this to what `vcsync rbac` prints.
 {{- range $from, $_ := $options.mappings }}
 {{- $one := set (deepCopy $right) "namespace" (dir $from) }}
 {{- $rights = append $rights (ternary $one (set (deepCopy $one) "names" (list (base $from))) (eq (base $from) "*")) }}
+{{- if eq $resource "services" }}
+{{- /* EndpointSlices have generated names, so RBAC cannot limit this to those of one Service. */}}
+{{- $rights = append $rights (dict "namespace" (dir $from) "group" "discovery.k8s.io" "resources" (list "endpointslices") "verbs" $read) }}
+{{- end }}
 {{- end }}
 {{- else }}
 {{- $rights = append $rights $right }}

@@ -122,6 +122,12 @@ export class InformerCacheReader implements CacheReader {
     return { name: onHost, live: syncer && syncers.copyOf(syncer, name) };
   }
 
+  counterpartOfImport(syncSpecId: string, hostName: ObjectName): Counterpart | undefined {
+    const syncer = this.syncedSyncer(syncSpecId);
+    if (syncer) this.dependOn(syncer.keyOf(hostName));
+    return syncer && this.counterpartIn(syncer, hostName);
+  }
+
   isImported(resource: Resource, name: string): boolean {
     const syncer = this.syncedSyncer(importId(resource));
     if (syncer) this.dependOn(syncer.keyOf({ name }));

@@ -123,7 +123,8 @@ export class ResourceSyncer {
 
   /** Whether a source can seem to be missing only because the cache of another kind has not synced yet. */
   get dependsOnReferences(): boolean {
-    return this.syncSpec.onlyReferenced || this.syncSpec.kind.cache?.placeholder !== undefined;
+    const { onlyReferenced, kind, from } = this.syncSpec;
+    return onlyReferenced || (kind.cache?.placeholder !== undefined && from.name === undefined);
   }
 
   /** Whether a cache miss proves that this source has no copy. */
@@ -137,6 +138,10 @@ export class ResourceSyncer {
   start(signal: AbortSignal): void {
     if (!this.options.parent) this.watched?.start(signal);
     this.copies.start(signal);
+    // No list shows a source that the config names and that does not exist, so its placeholder is queued here.
+    const { namespace, name } = this.syncSpec.from;
+    if (name !== undefined && this.placeholder({ namespace, name }))
+      this.options.listener.onKey(this.keyOf({ namespace, name }), { via: 'list' });
   }
 
   /** The key of a source in the queue and in the record. */
@@ -366,6 +371,9 @@ export class ResourceSyncer {
   }
 
   private placeholder(name: ObjectName): KubeObject | undefined {
-    return this.isReferenced(name) ? this.syncSpec.kind.cache?.placeholder?.(name) : undefined;
+    const { from, kind } = this.syncSpec;
+    const isWanted =
+      from.name === undefined ? this.isReferenced(name) : from.name === name.name && from.namespace === name.namespace;
+    return isWanted ? kind.cache?.placeholder?.(name) : undefined;
   }
 }

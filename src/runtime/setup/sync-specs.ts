@@ -22,9 +22,19 @@ import { statusFromCopy, statusFromSource, type CrdPair } from '../../mirror/kin
 import { withDeclaredReferences } from '../../mirror/kinds/custom/declared-references.js';
 import { importedCrds, isImportedCrd, ownCrdRevision, versionToMirror } from '../../mirror/kinds/custom/crds.js';
 import { nodes } from '../../mirror/kinds/nodes.js';
+import { serviceMappingProblem } from '../../mirror/kinds/services/import/mapping-problem.js';
+import { withServiceImports } from '../../mirror/kinds/services/import/sync-specs.js';
 import { replacingDefaultClass } from '../../mirror/kinds/storage/default-class.js';
 import { GATEWAY_KINDS } from '../../mirror/kinds/traffic/gateways.js';
-import { CSI_STORAGE_CAPACITIES, EVENTS, GATEWAYS, NODES, PODS, STORAGE_CLASSES } from '../../mirror/resources.js';
+import {
+  CSI_STORAGE_CAPACITIES,
+  EVENTS,
+  GATEWAYS,
+  NODES,
+  PODS,
+  SERVICES,
+  STORAGE_CLASSES,
+} from '../../mirror/resources.js';
 import { mappingsOf, syncSpecFromHost, syncSpecsToHost, type SyncSpec } from '../../mirror/mapping/sync-spec.js';
 import { defaultClassSyncSpecs } from './default-class-sync-spec.js';
 import type { HostResources } from './host-resources.js';
@@ -76,6 +86,8 @@ function optionProblem(
   config: ToHostConfig | FromHostConfig | false,
 ): string | undefined {
   if (!config || !('mappings' in config)) return undefined;
+  const ofServices = resource === SERVICES ? serviceMappingProblem(config.mappings) : undefined;
+  if (ofServices !== undefined) return ofServices;
   const needsMappings = resource.namespaced && resource !== EVENTS && resource !== CSI_STORAGE_CAPACITIES;
   if (needsMappings === Object.keys(config.mappings).length > 0) return undefined;
   return needsMappings
@@ -277,11 +289,11 @@ export async function syncSpecsOf(
     return message === undefined ? [] : [problemAt('fromHost', spelling, message)];
   });
   if (problems.length > 0) throw new InputError(problems);
-  return [
+  return withServiceImports(tenant, [
     ...resolver.definitions.values(),
     ...toHost,
     ...imports.flatMap(({ kind, config }) => importSyncSpecs(tenant, kind, config, toHost)),
     ...defaultClassSyncSpecs(tenant, toHost),
     ...hostNamespaceSyncSpecs(tenant),
-  ];
+  ]);
 }
