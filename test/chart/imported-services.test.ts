@@ -32,9 +32,11 @@ it('admits the whole namespace for a mapping with *', async () => {
   expect(spec.egress).toContainEqual({ to: [{ namespaceSelector, podSelector: {} }] });
 });
 
-it('asks for the Pods of a Service that it cannot read, and refuses a key that is not mapped', async () => {
+it('admits the namespace of a Service that it cannot read, except kube-system, and refuses a key that is not mapped', async () => {
   const mappings = { 'shared/db': 'default/db' };
-  await expect(renderWith(mappings)).rejects.toThrow('set networkPolicy.importedServices["shared/db"]');
+  const { egress } = named(await renderWith(mappings), 'NetworkPolicy', 'team-a-tenant').spec;
+  expect(egress).toContainEqual({ to: [{ namespaceSelector, podSelector: {} }] });
+  await expect(renderWith({ 'kube-system/db': 'default/db' })).rejects.toThrow('importedServices["kube-system/db"]');
   await expect(renderWith(mappings, { 'shared/bd': pods })).rejects.toThrow('has the key shared/bd');
   expect(JSON.stringify(await renderWith(mappings, { 'shared/db': false }))).not.toContain('metadata.name":"shared');
 });

@@ -37,6 +37,9 @@ a Service, so each rule has the Service's selector and its target ports.
 {{- $ports = append $ports (dict "protocol" .protocol "port" .targetPort) }}
 {{- end }}
 {{- $pods = dict "podSelector" (dict "matchLabels" $spec.selector) "ports" $ports }}
+{{- else if and (not $spec) (not (has (dir $from) (list $.Release.Namespace "kube-system"))) }}
+{{- /* The Service does not exist yet, or this is "helm template". NOTES.txt says how to narrow the rule. */}}
+{{- $pods = dict "podSelector" dict }}
 {{- else }}
 {{- fail (printf "the NetworkPolicy needs the selector of the imported Service %s, which is missing, has no selector, or cannot be read, as under helm template; %s" $from $advice) }}
 {{- end }}
