@@ -108,10 +108,47 @@ export const toHostOptionsSchema = z.strictObject({
   ),
 });
 
-const MAPPING_SIDE = /^[a-z0-9](?:[-a-z0-9]*[a-z0-9])?\/(?:\*|[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?)$/;
+/** In place of the tenant's namespace in a mapping, this means each of its present and future namespaces. */
+export const EVERY_NAMESPACE = '*';
+
+const MAPPING_SIDE = /^(?:\*|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)\/(?:\*|[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?)$/;
 const mappingSide = z.string().regex(MAPPING_SIDE, { error: 'must be NAMESPACE/NAME or NAMESPACE/*' });
 
-export const fromHostOptionsSchema = z.strictObject({
+const hasAnyNamespace = (side: string): boolean => side.startsWith(`${EVERY_NAMESPACE}/`);
+const copyNameOf = (from: string, to: string): string => (to.endsWith('/*') ? from : to).replace(/^.*\//, '');
+
+/** Says what is wrong with the `*` in place of a namespace in one mapping, if anything is. */
+function anyNamespaceProblem(from: string, to: string, mappings: Record<string, string>): string | undefined {
+  if (hasAnyNamespace(from)) return "cannot read from every namespace of the host; name the host's namespace";
+  if (!hasAnyNamespace(to)) return undefined;
+  if (from.endsWith('*')) return 'cannot import many objects into every namespace; write one mapping for each object';
+  const name = copyNameOf(from, to);
+  const [first] =
+    Object.entries(mappings).find((other) => hasAnyNamespace(other[1]) && copyNameOf(...other) === name) ?? [];
+  return first === from
+    ? undefined
+    : `gives the name ${name} in every namespace, and so does ${first ?? ''}; give one of them another name`;
+}
+
+function checkEveryNamespace(
+  { mappings, namespaceSelector, all }: z.output<typeof fromHostKeysSchema>,
+  context: z.RefinementCtx,
+): void {
+  const reject = (path: string[], message: string): void => context.addIssue({ code: 'custom', path, message });
+  for (const [from, to] of Object.entries(mappings)) {
+    const message = anyNamespaceProblem(from, to, mappings);
+    if (message) reject(['mappings', from], message);
+  }
+  const isUsed = Object.values(mappings).some(hasAnyNamespace);
+  if (namespaceSelector && !isUsed)
+    reject(
+      ['namespaceSelector'],
+      "applies only to a mapping into every namespace; add one, such as registry/pull: '*/pull', or remove the selector",
+    );
+  if (all === false && isUsed) reject(['all'], 'cannot be false with a mapping into every namespace; remove it');
+}
+
+const fromHostKeysSchema = z.strictObject({
   ...sharedShape,
   all: sharedShape.all.describe(
     'For `nodes`: imports every real node instead of placeholders. The default is `false`.',
@@ -130,13 +167,18 @@ export const fromHostOptionsSchema = z.strictObject({
       }),
     {},
   ).describe(
-    'Required for a namespaced resource. Each entry is `HOST-NAMESPACE/NAME: TENANT-NAMESPACE/NAME`, and a name may be `*`.',
+    'Required for a namespaced resource. Each entry is `HOST-NAMESPACE/NAME: TENANT-NAMESPACE/NAME`, and a name may be `*`. `*/NAME` is every namespace.',
   ),
+  namespaceSelector: labelSelectorSchema
+    .optional()
+    .describe("A label selector. A mapping to `*/NAME` imports only into the tenant's namespaces that match."),
   heartbeat: z
     .boolean()
     .optional()
     .describe('For `nodes`: whether their Leases are renewed in the tenant cluster. The default is `true`.'),
 });
+
+export const fromHostOptionsSchema = fromHostKeysSchema.superRefine(checkEveryNamespace);
 
 function booleanOrOptions<Options extends z.ZodObject>(options: Options): z.ZodType<z.output<Options> | false> {
   return z

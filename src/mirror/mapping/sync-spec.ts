@@ -18,6 +18,15 @@ export interface OptionalFeature {
   readonly whileOff: string;
 }
 
+/** One host object that is imported into many namespaces of the tenant. */
+export interface EveryNamespace {
+  readonly onHost: ObjectName;
+  readonly copyName: string;
+  readonly namespaceSelector: FromHostConfig['namespaceSelector'];
+  /** The namespaces in which another mapping gives this name. */
+  readonly exceptNamespaces: readonly string[];
+}
+
 /** What one `ResourceSyncer` does: which objects it reads on one side, and what it makes of them on the other. */
 export interface SyncSpec {
   /**
@@ -41,6 +50,8 @@ export interface SyncSpec {
   readonly onlyReferenced: boolean;
   /** Set if every source is a placeholder. The cluster's objects are then watched only if `reduceSource` is set. */
   readonly onlyPlaceholders?: boolean;
+  /** Set if the sources are derived from one host object: one for each namespace, with the name of its copy there. */
+  readonly everyNamespace?: EveryNamespace;
   /** Returns what the cache keeps of an object. An update that changes none of that causes no plan. */
   readonly reduceSource?: (source: KubeObject) => KubeObject;
   /**
@@ -133,7 +144,7 @@ export function syncSpecFromHost(
 ): SyncSpec {
   const { resource } = kind;
   const { from = {}, to = {} } = mapping;
-  const { mappings, heartbeat, ...shared } = options;
+  const { mappings, namespaceSelector, heartbeat, ...shared } = options;
   const config = { ...toHostOptionsSchema.parse({}), ...shared, all: shared.all ?? true };
   const mappingParts = [from.namespace, from.name, to.namespace, to.name];
   const suffix = mapping.purpose ?? (mappingParts.some(Boolean) ? nameHash(JSON.stringify(mappingParts)) : undefined);

@@ -37,6 +37,7 @@ import {
 } from '../../mirror/resources.js';
 import { mappingsOf, syncSpecFromHost, syncSpecsToHost, type SyncSpec } from '../../mirror/mapping/sync-spec.js';
 import { defaultClassSyncSpecs } from './default-class-sync-spec.js';
+import { everyNamespaceProblem, everyNamespaceSyncSpec, isForEveryNamespace } from './every-namespace-sync-spec.js';
 import type { HostResources } from './host-resources.js';
 import { nodeOptionProblem, nodeSyncSpec } from './node-sync-spec.js';
 
@@ -89,7 +90,7 @@ function optionProblem(
   const ofServices = resource === SERVICES ? serviceMappingProblem(config.mappings) : undefined;
   if (ofServices !== undefined) return ofServices;
   const needsMappings = resource.namespaced && resource !== EVENTS && resource !== CSI_STORAGE_CAPACITIES;
-  if (needsMappings === Object.keys(config.mappings).length > 0) return undefined;
+  if (needsMappings === Object.keys(config.mappings).length > 0) return everyNamespaceProblem(resource, config);
   return needsMappings
     ? 'needs mappings, such as { mappings: { host-namespace/name: tenant-namespace/name } }'
     : `takes no mappings under ${section}`;
@@ -247,7 +248,11 @@ function importSyncSpecs(
   }
   const whole = resource === CSI_STORAGE_CAPACITIES ? { to: { namespace: 'kube-system' }, isHashed: true } : {};
   const mappings = mappingsOf(config);
-  return (mappings.length > 0 ? mappings : [whole]).map((mapping) => syncSpecFromHost(tenant, kind, config, mapping));
+  return (mappings.length > 0 ? mappings : [whole]).map((mapping) =>
+    isForEveryNamespace(mapping)
+      ? everyNamespaceSyncSpec(tenant, kind, config, mapping)
+      : syncSpecFromHost(tenant, kind, config, mapping),
+  );
 }
 
 /** Returns every sync spec of a tenant. It contacts a cluster only for custom resources. */
