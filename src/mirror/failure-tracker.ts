@@ -61,9 +61,10 @@ export class FailureTracker {
     this.consecutiveFailures.set(key, count);
     if (syncer && error instanceof StaleError && error.of === 'source') {
       // After one failure, the watch may just be late. After two, the cache is wrong.
-      const isCacheWrong = count >= 2 && syncer.sources?.state.phase === 'watching';
+      const sources = syncer.everyNamespace ?? syncer.sources;
+      const isCacheWrong = count >= 2 && sources?.state.phase === 'watching';
       if (!isCacheWrong && !isLastAttempt) return;
-      if (isCacheWrong) syncer.sources.relist();
+      if (isCacheWrong) sources.relist();
       const list = `the list of ${syncer.syncSpec.kind.resource.plural} in ${syncer.from.cluster.label}`;
       this.noteUntrustedCache(new Error(`${list} disagrees with a live read; nothing is deleted`), isLastAttempt);
     } else if (mode === 'run' ? !(error instanceof StaleError) || count > 1 : isLastAttempt) {

@@ -58,7 +58,10 @@ describe('rights', () => {
               {},
             ),
             nodes: { selector: { matchLabels: { pool: 'a' } } },
-            secrets: { mappings: { 'registry/pull': 'default/pull', 'certificates/*': 'shared/*' } },
+            secrets: {
+              mappings: { 'registry/pull': 'default/pull', 'certificates/*': 'shared/*', 'registry/login': '*/login' },
+              namespaceSelector: { matchLabels: { shared: 'true' } },
+            },
             configmaps: { mappings: { [`${NAMESPACE}/settings`]: 'default/settings' } },
           },
           bundles: [{ name: 'base', source: { git: { url: 'https://git.example.com/base.git' } } }],

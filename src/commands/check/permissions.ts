@@ -4,6 +4,7 @@ import { isAllowed, type ResourceAttributes } from '../../kube/client/access-rev
 import type { Cluster } from '../../kube/client/cluster.js';
 import { resourceName, type KubeObject } from '../../kube/object.js';
 import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
+import { NAMESPACES } from '../../mirror/resources.js';
 
 export const EVERYTHING: ResourceAttributes = { verb: '*', group: '*', resource: '*' };
 
@@ -26,9 +27,9 @@ export function permissionsIn(roles: readonly KubeObject[]): ResourceAttributes[
 /** Lists the permissions that the mirror needs in the tenant's cluster, to read sources and to write imports. */
 export function permissionsOfSyncSpecs(syncSpecs: readonly SyncSpec[]): ResourceAttributes[] {
   const required = syncSpecs.filter(({ optional }) => !optional || optional.fallback);
-  return required.flatMap(({ kind, from, to, mapper }) => {
-    const reads =
-      from.side === 'virtual' ? READ.map((verb) => ({ verb, of: kind.resource, namespace: undefined })) : [];
+  return required.flatMap(({ kind, from, to, mapper, everyNamespace }) => {
+    const read = from.side === 'virtual' ? kind.resource : everyNamespace && NAMESPACES;
+    const reads = read ? READ.map((verb) => ({ verb, of: read, namespace: undefined })) : [];
     const writes = to.side === 'virtual' ? [...READ, 'create', 'patch', 'delete'] : [];
     return [...reads, ...writes.map((verb) => ({ verb, of: to.resource, namespace: mapper.copyNamespace }))].map(
       ({ verb, of, namespace }) => ({ verb, group: of.group, resource: of.plural, namespace }),

@@ -78,7 +78,8 @@ function copyOrSource({ snapshot, outcome }: PlannedObject, resource: Resource):
   if (readsFrom(syncSpec, resource))
     return { copy: { ...syncSpec.mapper.copyOf(name), name: outcome.name, exists: copy !== undefined } };
   const { kind } = syncSpec.kind.resource;
-  return { source: { kind, namespace: name.namespace, name: name.name, cluster: syncSpec.from.side } };
+  const source = syncSpec.everyNamespace?.onHost ?? name;
+  return { source: { kind, namespace: source.namespace, name: source.name, cluster: syncSpec.from.side } };
 }
 
 function describePlan(main: PlannedObject, others: readonly PlannedObject[], resource: Resource): Partial<Explanation> {

@@ -108,10 +108,19 @@ export class InformerCacheReader implements CacheReader {
     // A kind that cannot be listed must not block the objects of another kind.
     if (!syncer?.syncSpec.kind.cache?.isMounted || syncer.phase === 'failing') return false;
     if (syncer.perNamespace?.stateIn(this.ownHostNamespace ?? '')?.phase === 'failing') return false;
-    this.requireSynced(syncer.informers);
-    this.dependOn(syncer.keyOf(name));
-    const source = syncer.cachedSource(name);
-    return source !== undefined && !syncer.isSynced(source);
+    // An import into every namespace has to reach a new namespace before it can be sent to the host.
+    const imports = this.options.syncers.all.filter(
+      ({ syncSpec: { everyNamespace, kind }, phase }) =>
+        everyNamespace?.copyName === name.name &&
+        kind.resource === syncer.syncSpec.kind.resource &&
+        phase !== 'failing',
+    );
+    return [...imports, syncer].some((one) => {
+      this.requireSynced(one.informers);
+      this.dependOn(one.keyOf(name));
+      const source = one.cachedSource(name);
+      return source ? !one.isSynced(source) : one.everyNamespace?.isNamespaceUnseen(name) === true;
+    });
   }
 
   companion(purpose: string): { name: string; live: KubeObject | undefined } {

@@ -19,6 +19,7 @@ import type { Side } from '../mapping/name-mapper.js';
 import { referencedKeys } from '../mapping/translate.js';
 import { isEqualExceptVersion, marksOnly, nameOnly, sourceForm } from './cached-forms.js';
 import { dependencyOn } from './dependencies.js';
+import { EveryNamespaceSources } from './every-namespace-sources.js';
 import { HOST_REFERENCE_PREFIX, type ReferenceIndex } from './reference-index.js';
 import { Tombstones } from './tombstones.js';
 import type { ClusterConnection } from './cluster-connection.js';
@@ -53,6 +54,8 @@ export class ResourceSyncer {
   readonly copies: ObjectStore;
   /** Whichever of `watched` and `copies` has an informer for each of the tenant's host namespaces. */
   readonly perNamespace: InformerSet | undefined;
+  /** Takes the place of `sources` if one host object is imported into every namespace. */
+  readonly everyNamespace: EveryNamespaceSources | undefined;
   readonly tombstones = new Tombstones();
   /** By source: the namespace of each copy for which the translation chooses that, as it does for an Event. */
   readonly copyNamespaces = new Map<string, string>();
@@ -95,7 +98,7 @@ export class ResourceSyncer {
             onOlderList: fromOptions.onOlderView,
             onState,
           });
-    this.sources = onlyPlaceholders ? undefined : this.watched;
+    this.sources = onlyPlaceholders || syncSpec.everyNamespace ? undefined : this.watched;
     this.copies = storeOf('copies', {
       ...toOptions,
       cluster: toClient.cluster,
@@ -110,9 +113,21 @@ export class ResourceSyncer {
       onState,
     });
     this.perNamespace = [this.watched, this.copies].find((store) => store instanceof InformerSet);
+    if (syncSpec.everyNamespace && this.watched)
+      this.everyNamespace = new EveryNamespaceSources(syncSpec.everyNamespace, {
+        onHost: this.watched,
+        copies: this.copies,
+        virtual: connections.virtual,
+        onChange: (name, via) => {
+          listener.onKey(this.keyOf(name), { via, isSourceChange: via !== 'list' });
+          this.notify(this.keyOf(name), via);
+        },
+        onState,
+      });
   }
 
   get informers(): ObjectStore[] {
+    if (this.watched && this.everyNamespace) return [this.watched, this.everyNamespace.namespaces, this.copies];
     return this.watched ? [this.watched, this.copies] : [this.copies];
   }
 
@@ -137,6 +152,7 @@ export class ResourceSyncer {
 
   start(signal: AbortSignal): void {
     if (!this.options.parent) this.watched?.start(signal);
+    this.everyNamespace?.namespaces.start(signal);
     this.copies.start(signal);
     // No list shows a source that the config names and that does not exist, so its placeholder is queued here.
     const { namespace, name } = this.syncSpec.from;
@@ -170,6 +186,7 @@ export class ResourceSyncer {
   async readSource(name: ObjectName): Promise<KubeObject | undefined> {
     if (!this.isNeeded(name)) return undefined;
     const { sources, syncSpec } = this;
+    if (this.everyNamespace) return (await this.confirmSource(name, undefined)).source;
     if (!sources) return this.placeholder(name);
     const seenRevision = sources.get(keyOf(name))?.metadata.resourceVersion ?? '0';
     const object = await this.from.cluster.get(syncSpec.kind.resource, name);
@@ -184,8 +201,9 @@ export class ResourceSyncer {
     seenRevision: string | undefined,
   ): Promise<{ source: KubeObject | undefined; isConfirmed: boolean; olderView?: OlderView | undefined }> {
     if (!this.isNeeded(name)) return { source: undefined, isConfirmed: true };
-    if (!this.sources) return { source: this.placeholder(name), isConfirmed: true };
-    const { object, ...read } = await this.sources.readConfirmed(name, seenRevision);
+    const sources = this.everyNamespace ?? this.sources;
+    if (!sources) return { source: this.placeholder(name), isConfirmed: true };
+    const { object, ...read } = await sources.readConfirmed(name, seenRevision);
     return { ...read, source: this.asSource(object) ?? this.placeholder(name) };
   }
 
@@ -266,6 +284,7 @@ export class ResourceSyncer {
     const name = (after ?? before)?.metadata;
     if (!name || (this.syncSpec.reduceSource && before && after && isEqualExceptVersion(before, after))) return;
     if (this.sources) this.onSourceEvent(event, via);
+    this.everyNamespace?.noteHostChange(via);
     this.notify(dependencyOn.source(this.keyOf(name)), via);
     this.notify(dependencyOn.anySource(this.syncSpec.id), via);
   }
@@ -351,7 +370,7 @@ export class ResourceSyncer {
   }
 
   private lookUp(name: ObjectName): KubeObject | undefined {
-    const source = this.sources?.get(keyOf(name));
+    const source = this.everyNamespace?.get(name) ?? this.sources?.get(keyOf(name));
     return source && !this.removedUids.has(source.metadata.uid) ? source : undefined;
   }
 

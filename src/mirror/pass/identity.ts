@@ -19,6 +19,8 @@ export function describePass(
     kind: resource.kind,
   });
   const copyName = { namespace: copyWriter.namespace, name: copyWriter.name };
+  // The tenant's own object of that name is told why it has taken the place of an import into every namespace.
+  const inTenant = syncer.everyNamespace ? copyWriter.live : copy;
   return {
     identity: { ...writtenTo(to.side, to.resource), source: name, target: copyName },
     isListedWhenUnchanged: copy !== undefined && !isDerived,
@@ -30,6 +32,6 @@ export function describePass(
     },
     // An imported Event gets no Event of its own, and a placeholder is no object that could have one.
     eventSubject:
-      from.side === 'virtual' ? syncer.sources && source : kind.lifecycle === 'appendOnly' ? undefined : copy,
+      from.side === 'virtual' ? syncer.sources && source : kind.lifecycle === 'appendOnly' ? undefined : inTenant,
   };
 }
