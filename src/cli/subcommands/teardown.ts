@@ -29,8 +29,8 @@ export interface TeardownOptions {
 
 const lineOf =
   (verb: string) =>
-  ({ resource, object }: RemainingObject): string =>
-    `  ${verb} ${printable(`${resource.kind} ${keyOf(object.metadata)}`)}\n`;
+  ({ resource, object, keptBecause }: RemainingObject): string =>
+    `  ${verb} ${printable(`${resource.kind} ${keyOf(object.metadata)}${keptBecause ? `, because ${keptBecause}` : ''}`)}\n`;
 
 /** Every step follows from what is still there, and the record goes after the copies, so running it again finishes the job. */
 export async function teardownCommand(options: TeardownOptions, io: Io): Promise<number> {
@@ -42,7 +42,8 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
       ...(await findCopies(tenant, syncSpecs, cluster)),
       ...(await findReservations(tenant, syncSpecs, cluster)),
     ];
-    const kept = copies.filter(({ holdsData }) => holdsData && !options.deleteVolumes);
+    const withData = copies.filter(({ holdsData }) => holdsData && !options.deleteVolumes);
+    const kept = copies.filter((copy) => withData.includes(copy) || copy.keptBecause !== undefined);
     const doomed = copies.filter((copy) => !kept.includes(copy) && !copy.object.metadata.deletionTimestamp);
     io.stdout.write(
       [
@@ -75,7 +76,7 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
       );
     }
     const volumes =
-      kept.length > 0 ? ` ${kept.length} that hold data are kept; --delete-volumes deletes them too.` : '';
+      withData.length > 0 ? ` ${withData.length} that hold data are kept; --delete-volumes deletes them too.` : '';
     io.stdout.write(
       `${doomed.length} deleted, and ${released} of the tenant's objects freed of our finalizer.${volumes}\n`,
     );
