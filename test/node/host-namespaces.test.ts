@@ -61,7 +61,7 @@ it('a tenant with a host namespace for each of its namespaces runs, restarts and
   ]);
   await Promise.all([shop.rolledOut('deployment/web'), store.rolledOut('statefulset/db'), store.ready('client')]);
 
-  await expect.poll(async () => fetchIn(store, 'client', 'http://web.shop')).toBe('web');
+  await expect.poll(async () => fetchIn(store, 'db-0', 'http://web.shop')).toBe('web');
   await expect.poll(async () => fetchIn(shop, 'deployment/web', 'http://db-0.db.store:8080')).toBe('db-0');
   expect(await statusWithToken(store, 'client', 'https://kubernetes.default.svc/api')).toBe(200);
   expect(await shop.run('logs', 'deployment/web')).toBe('web\n');
