@@ -56,6 +56,11 @@ type QueueResult = { readonly requeueAfterMs?: number | undefined } | undefined;
 
 const IDLE_POLL_MS = 10;
 
+/** Whether the copy of a deleted source waits for something. That the deletion was seen must then be remembered. */
+function isDeleteDelayed({ objects: { source, copy } }: MirrorPass, stall: Stall | undefined): boolean {
+  return !source && copy !== undefined && stall?.is === 'waiting';
+}
+
 /** Takes one tenant's keys from the informers, through the queue, to a pass of the pipeline and then the reporter. */
 export class MirrorController {
   readonly context: TenantContext;
@@ -258,8 +263,7 @@ export class MirrorController {
     const { problems, waiting, change, requeueAfterMs } = outcome;
     const isHeld = problems.some(({ state }) => state === 'held');
     if (isHeld || stall) barrier.defer(key);
-    const isDeleteDelayed = !source && copy !== undefined && stall?.is === 'waiting';
-    if (!isHeld && !isDeleteDelayed) barrier.setSourceChangeSeen(key, false);
+    if (!isHeld && !isDeleteDelayed(pass, stall)) barrier.setSourceChangeSeen(key, false);
     if (brake.isReleased && change?.action === 'delete') {
       barrier.noteOrphanDeleted(key);
       if (subQueue.depth === 0) barrier.recheck();

@@ -15,12 +15,17 @@ export const hasHostNamespaces = (): boolean =>
   process.env.TEST_HOST_NAMESPACES === '1' || (expect.getState().testPath?.includes('/test/host-namespaces/') ?? false);
 
 /** A tenant with the `workloads` preset. Its `copyNamespace` is the host namespace for its own namespace. */
-export async function newWorkloads(world: Parameters<typeof newTenant>[0], extra: string[] = []) {
+export async function newWorkloads(
+  world: Parameters<typeof newTenant>[0],
+  extra: string[] = [],
+  settings: object = {},
+) {
   const tenant = await newTenant(world);
   const { name, entry, selector } = tenant;
   const { host, virtual } = world;
   const toHost = Object.fromEntries([...SELECTED, ...extra].map((resource) => [resource, { selector }]));
   Object.assign(entry, { preset: 'workloads', apiAddress: `${API_ADDRESS}:443`, dnsService: `${name}/dns`, toHost });
+  Object.assign(entry, settings);
   const account = { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default', namespace: name } };
   const copyNamespace = hasHostNamespaces() ? `${name}-${name}` : name;
   if (hasHostNamespaces()) {

@@ -591,8 +591,7 @@ describe('a claim', () => {
 
   it("survives a teardown, which removes this tenant's other copies and our finalizer, and can be run again", async () => {
     const { tenant, claim, copy } = await bound();
-    const other = await newWorkloads(world);
-    other.entry.hostNamespace = tenant.name;
+    const other = await newWorkloads(world, [], { hostNamespace: tenant.name });
     const theirs = await other.service('web');
     await Promise.all([tenant.pod('web'), tenant.service('web')]);
     await Promise.all([tenant.sync(), other.sync()]);

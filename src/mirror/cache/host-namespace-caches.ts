@@ -1,6 +1,6 @@
 import type { TenantConfig } from '../../config/schema.js';
 import { BLOCKING_STATES } from '../../converge/decide/problems.js';
-import type { Outcome } from '../../converge/outcome.js';
+import type { ObjectChange, Outcome } from '../../converge/outcome.js';
 import type { Problem } from '../../converge/record/record.js';
 import type { RecordStore } from '../../converge/record/store.js';
 import { readUserName } from '../../kube/client/access-review.js';
@@ -175,8 +175,7 @@ export class HostNamespaceCaches {
     if (!isNamespace && !this.setupSyncers.has(syncer)) return;
     const namespace = this.hostNameOf(name.namespace ?? name.name);
     const key = syncer.keyOf(name);
-    if (isNamespace && change) this.noteNamespaceWrite(name.name);
-    if (isNamespace && change?.action === 'delete' && this.uids.has(namespace)) this.deleted.add(namespace);
+    if (isNamespace && change) this.noteNamespaceWrite(name.name, change);
     // The informer's next try could be many seconds away.
     if (syncer === this.bindings && change?.action === 'create' && live && isDenied(this.bindingsStateIn(namespace))) {
       this.listBindings(namespace, AUTHORIZER_LAG_MS);
@@ -250,8 +249,10 @@ export class HostNamespaceCaches {
   }
 
   /** `sync` ignores watch events, and the watch may have shown the new namespace before the answer to its create. */
-  private noteNamespaceWrite(namespace: string): void {
+  private noteNamespaceWrite(namespace: string, { action }: ObjectChange): void {
+    const onHost = this.hostNameOf(namespace);
     this.refresh(namespace);
+    if (action === 'delete' && this.uids.has(onHost)) this.deleted.add(onHost);
     for (const { syncer, name } of this.setupObjects)
       this.listener.onKey(syncer.keyOf({ namespace, name }), { via: 'write' });
   }
