@@ -63,7 +63,7 @@ describe('what vcsync rbac prints for hostNamespaces', () => {
     const grants = [printedFor('green', 'other'), printedFor('blue', USER), printedFor('red', USER)];
     printed = await grants[2]!;
     for (const object of (await Promise.all(grants)).flat()) await host.create(object);
-    syncer = await apiOf({ ...host.plane, name: 'host', kubeconfig: await host.plane.kubeconfigFor(USER) } as any);
+    syncer = await apiOf({ ...host.plane, name: 'host', kubeconfig: await host.plane.kubeconfigFor(USER) });
     const namespaces = await host.discovery.resource('namespaces');
     for (const [tenant, name] of [
       ['red', 'red'],
