@@ -36,7 +36,11 @@ describe('a host namespace for each tenant namespace', () => {
         tenant: {
           hostNamespaces,
           toHost: each('ingresses networkpolicies serviceaccounts persistentvolumes', true),
-          fromHost: { csistoragecapacities: {}, secrets: { mappings: { 'registry/pull': 'default/pull' } } },
+          fromHost: {
+            csistoragecapacities: {},
+            secrets: { mappings: { 'registry/pull': '*/pull' } },
+            services: { mappings: { 'shared/db': 'default/db' } },
+          },
         },
       },
     ],

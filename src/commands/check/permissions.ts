@@ -27,8 +27,8 @@ export function permissionsIn(roles: readonly KubeObject[]): ResourceAttributes[
 /** Lists the permissions that the mirror needs in the tenant's cluster, to read sources and to write imports. */
 export function permissionsOfSyncSpecs(syncSpecs: readonly SyncSpec[]): ResourceAttributes[] {
   const required = syncSpecs.filter(({ optional }) => !optional || optional.fallback);
-  return required.flatMap(({ kind, from, to, mapper, everyNamespace }) => {
-    const read = from.side === 'virtual' ? kind.resource : everyNamespace && NAMESPACES;
+  return required.flatMap(({ kind, from, to, mapper, everyNamespace, onlyPlaceholders }) => {
+    const read = from.side === 'virtual' && !onlyPlaceholders ? kind.resource : everyNamespace && NAMESPACES;
     const reads = read ? READ.map((verb) => ({ verb, of: read, namespace: undefined })) : [];
     const writes = to.side === 'virtual' ? [...READ, 'create', 'patch', 'delete'] : [];
     return [...reads, ...writes.map((verb) => ({ verb, of: to.resource, namespace: mapper.copyNamespace }))].map(
