@@ -2,6 +2,7 @@
 import { parsePath, type FieldPath } from '../json/path.js';
 import type { Refusal } from '../kinds/inquiry.js';
 import type { KubeObject, ObjectName, Resource } from '../kube/object.js';
+import type { FromHostReference } from './operator-imports/references.js';
 import type { Refer, SyncContext } from './sync-context.js';
 import type { Writes } from './write.js';
 
@@ -68,6 +69,8 @@ interface KindBasics {
 export interface KindSync extends KindBasics {
   /** Returns the source with every reference to another of the tenant's objects passed through `refer`. */
   readonly references?: (source: KubeObject, refer: Refer) => KubeObject;
+  /** The references whose objects an operator on the host creates. They come from the config. */
+  readonly fromHostReferences?: readonly FromHostReference[];
   readonly toHost?: Translate;
   /**
    * `references` and `toHost` read neither the status of the source or the copy, nor the source's managedFields. A

@@ -1,9 +1,11 @@
 import type { ToHostConfig } from '../../../config/mirror-schema.js';
-import { mapValuesAt } from '../../../json/path.js';
-import { entries, isObject, textAt, withKey, type JsonObject } from '../../../json/value.js';
+import { mapValuesAt, valuesAt } from '../../../json/path.js';
+import { entries, equal, isObject, textAt, withKey, type JsonObject } from '../../../json/value.js';
 import type { KubeObject, Resource } from '../../../kube/object.js';
 import { renameAt } from '../editing.js';
 import type { KindSync } from '../../kind.js';
+import { withDefaultName } from '../../operator-imports/references.js';
+import { asReferrer } from '../../operator-imports/referrers.js';
 import type { Refer } from '../../sync-context.js';
 
 export type DeclaredReference = Omit<ToHostConfig['references'][number], 'resource'> & { readonly resource: Resource };
@@ -24,19 +26,22 @@ function editParents(
 /** Translates all the names first and the namespaces afterwards, because several names can share one namespace key. */
 function translateDeclared(source: KubeObject, references: readonly DeclaredReference[], refer: Refer): KubeObject {
   let hostNamespace: string | undefined;
-  const named = references.reduce((object, reference) => {
-    const { path, resource } = reference;
-    const onHost = (name: string, given?: string): string => {
-      const namespace = resource.namespaced ? [given, source.metadata.namespace].find(Boolean) : undefined;
-      const found = refer(resource, { namespace, name });
-      hostNamespace ??= found.namespace;
-      return found.name;
-    };
-    if (typeof path.at(-1) !== 'string') return renameAt(object, path, onHost);
-    return editParents(object, reference, (parent, key, namespace) =>
-      renameAt(parent, [key], (name) => onHost(name, namespace)),
-    );
-  }, source);
+  const named = references.reduce(
+    (object, reference) => {
+      const { path, resource, direction } = reference;
+      const onHost = (name: string, given?: string): string => {
+        const namespace = resource.namespaced ? [given, source.metadata.namespace].find(Boolean) : undefined;
+        const found = refer(resource, { namespace, name }, direction);
+        hostNamespace ??= found.namespace;
+        return found.name;
+      };
+      if (typeof path.at(-1) !== 'string') return renameAt(object, path, onHost);
+      return editParents(object, reference, (parent, key, namespace) =>
+        renameAt(parent, [key], (name) => onHost(name, namespace)),
+      );
+    },
+    references.reduce(withDefaultName, source),
+  );
   // The namespace is translated even if the name is omitted, because it must not point to another host namespace.
   return references.reduce(
     (object, reference) =>
@@ -47,6 +52,20 @@ function translateDeclared(source: KubeObject, references: readonly DeclaredRefe
   );
 }
 
+/** Leaves out a `fromHost` reference whose field the kind itself has translated, such as an Ingress's TLS Secret. */
+function translateAll(
+  kind: KindSync,
+  source: KubeObject,
+  references: readonly DeclaredReference[],
+  refer: Refer,
+): KubeObject {
+  const translated = kind.references?.(source, refer) ?? source;
+  const remaining = references.filter(
+    ({ direction, path }) => direction === 'toHost' || equal(valuesAt(source, path), valuesAt(translated, path)),
+  );
+  return translateDeclared(translated, remaining, refer);
+}
+
 /** Adds the references and selectors that the config declares to those that the kind already has. */
 export function withDeclaredReferences(
   kind: KindSync,
@@ -54,9 +73,9 @@ export function withDeclaredReferences(
   { selectors }: ToHostConfig,
 ): KindSync {
   if (references.length + selectors.length === 0) return kind;
-  return {
+  const declared: KindSync = {
     ...kind,
-    references: (source, refer) => translateDeclared(kind.references?.(source, refer) ?? source, references, refer),
+    references: (source, refer) => translateAll(kind, source, references, refer),
     toHost(copy, context) {
       const { mapper } = context;
       const { namespace } = context.source.metadata;
@@ -73,4 +92,6 @@ export function withDeclaredReferences(
       return kind.toHost ? kind.toHost(selected, context) : selected;
     },
   };
+  const fromHost = references.filter(({ direction }) => direction === 'fromHost');
+  return fromHost.length > 0 ? asReferrer(declared, fromHost) : declared;
 }

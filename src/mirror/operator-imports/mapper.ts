@@ -1,0 +1,64 @@
+// The marks of an import are a stored format: every later release must find the imports that this one made.
+import { textAt } from '../../json/value.js';
+import { keyOf, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
+import { MarkingMapper } from '../mapping/marking-mapper.js';
+import type { Marks } from '../mapping/name-mapper.js';
+import { IMPORTED_LABEL, PURPOSE_LABEL, UID_MARK } from '../mapping/names.js';
+import { OPERATOR_PURPOSE } from './references.js';
+
+/** `v1 NAMESPACE/NAME`, the import's own name. If the tenant saves an import under another name, that is its own. */
+const IMPORTED_AS_MARK = 'vcsync.io/imported-as';
+/** `v1 KEY`, the referrer that is read live before the import is deleted. */
+const REFERRER_MARK = 'vcsync.io/referrer';
+const FORMAT = 'v1 ';
+
+export function referrerMark(key: string): Record<string, string> {
+  return { [REFERRER_MARK]: FORMAT + key };
+}
+
+export function markedReferrerOf(copy: KubeObject | undefined): string | undefined {
+  const mark = textAt(copy?.metadata.annotations, REFERRER_MARK);
+  return mark?.startsWith(FORMAT) ? mark.slice(FORMAT.length) : undefined;
+}
+
+/**
+ * A translated name cannot be mapped back, so the source of an import goes by the name that the tenant has asked for.
+ * No mark says which host object is read, so a forged mark obtains nothing.
+ */
+export class OperatorImportMapper extends MarkingMapper {
+  readonly keepsNames = true;
+  readonly hasUniqueNames = false;
+  readonly copyNamespace = undefined;
+
+  constructor(tenant: string, resource: Resource) {
+    super(tenant, { on: 'virtual', resource, purpose: OPERATOR_PURPOSE });
+  }
+
+  copyOf({ namespace, name }: ObjectName): ObjectName {
+    return { namespace, name };
+  }
+
+  override sourceOf({ metadata }: KubeObject): ObjectName | undefined {
+    const { labels, annotations } = metadata;
+    const isImport =
+      labels?.[IMPORTED_LABEL] === this.tenant &&
+      labels[PURPOSE_LABEL] === OPERATOR_PURPOSE &&
+      annotations?.[IMPORTED_AS_MARK] === FORMAT + keyOf(metadata);
+    return isImport ? this.copyOf(metadata) : undefined;
+  }
+
+  override marks({ metadata }: KubeObject): Marks {
+    return {
+      labels: { [IMPORTED_LABEL]: this.tenant, [PURPOSE_LABEL]: OPERATOR_PURPOSE },
+      annotations: {
+        [IMPORTED_AS_MARK]: FORMAT + keyOf(metadata),
+        [REFERRER_MARK]: metadata.annotations?.[REFERRER_MARK] ?? '',
+        [UID_MARK]: metadata.uid ?? '',
+      },
+    };
+  }
+
+  protected canBeSource(): boolean {
+    return true;
+  }
+}
