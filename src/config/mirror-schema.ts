@@ -64,6 +64,14 @@ const referenceSchema = z
       .describe(
         "For `direction: fromHost`: an annotation on the host's object that holds the name of the referrer's copy. It ties the two where names are kept.",
       ),
+    defaultsToOwnName: z
+      .boolean()
+      .optional()
+      .describe("Set this if the operator takes the referrer's own name where the field is omitted."),
+  })
+  .refine(({ path, defaultsToOwnName }) => !defaultsToOwnName || path.every((step) => typeof step === 'string'), {
+    path: ['defaultsToOwnName'],
+    error: 'cannot apply to a field in a list; remove it',
   })
   .refine(({ direction, ownerAnnotation }) => ownerAnnotation === undefined || direction === 'fromHost', {
     path: ['ownerAnnotation'],

@@ -48,6 +48,17 @@ A test holds this to what `vcsync rbac` prints.
 {{- $rights = append $rights (dict "namespace" $copies "resources" (list "resourcequotas") "verbs" (list "list")) }}
 {{- end }}
 {{- end }}
+{{- /* What an operator on the host creates is read there. */}}
+{{- range $options := .Values.tenant.toHost | default dict }}
+{{- if kindIs "map" $options }}
+{{- range $options.references }}
+{{- if eq (.direction | default "toHost") "fromHost" }}
+{{- $resource := ternary "secrets" "configmaps" (hasPrefix "secret" (lower .resource)) }}
+{{- $rights = append $rights (dict "namespace" $copies "group" "" "resources" (list $resource) "verbs" $read) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- if hasKey $on.toHost "pods" }}
 {{- $rights = append $rights (dict "namespace" $here "resources" (list "namespaces") "verbs" (list "get")) }}
 {{- /* Each Pod's tokens are in a Secret. */}}

@@ -159,6 +159,18 @@ export class InformerCacheReader implements CacheReader {
     return [...syncer.sources.values()];
   }
 
+  operatorObject(resource: Resource, name: ObjectName): ReturnType<CacheReader['operatorObject']> {
+    const syncer = this.options.syncers.operatorImports.get(resource);
+    if (!syncer) return undefined;
+    const object = syncer.operatorObject(name);
+    this.requireSynced(syncer.informers);
+    this.requireListed(syncer, object.nameOnHost.namespace);
+    this.dependOn(dependencyOn.source(syncer.keyOf(object.nameOnHost)));
+    this.dependOn(syncer.keyOf(name));
+    const problems = this.options.record.state.verdicts[syncer.keyOf(name)] ?? [];
+    return { ...object, hasConflict: problems.some(({ state }) => state === 'conflict') };
+  }
+
   findCopyByIndexKey(resource: Resource, indexKey: string): KubeObject | undefined {
     const syncer = this.options.syncers.get(resourceName(resource));
     if (!syncer || !this.isHeldByCopy(resource, indexKey)) return undefined;

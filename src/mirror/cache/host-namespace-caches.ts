@@ -203,7 +203,7 @@ export class HostNamespaceCaches {
     const bindingRefusal = this.bindingRefusalIn(namespace);
     if (bindingRefusal !== undefined) return { is: 'unknown', reason: bindingRefusal };
     // A ConfigMap or a Secret can seem unused only because the Pods that mount it have not been listed.
-    const needsAll = !hasSource && syncer.syncSpec.onlyReferenced;
+    const needsAll = !hasSource && (syncer.syncSpec.onlyReferenced || syncer.syncSpec.operatorImport !== undefined);
     const needed = needsAll
       ? this.spread.map((one) => one.syncer).filter((one) => one.copies === one.perNamespace)
       : [];

@@ -92,7 +92,7 @@ export class ResourceSyncer {
             namespace: from.namespace,
             labelSelector: from.labelSelector,
             fieldSelector: from.name && `metadata.name=${from.name}`,
-            metadataOnly: onlyReferenced,
+            metadataOnly: onlyReferenced || syncSpec.operatorImport !== undefined,
             transform: (source) => (onlyReferenced ? nameOnly(source) : this.cachedForm(source)),
             onChange: (event) => this.onWatchedEvent(event),
             onOlderList: fromOptions.onOlderView,

@@ -7,6 +7,7 @@ import { keyOf, nameOfKey, resourceName, type KubeObject, type ObjectName, type 
 import { spreadOverHostNamespaces } from '../host-namespaces/placement.js';
 import type { SyncSpec } from '../mapping/sync-spec.js';
 import { NAMESPACES } from '../resources.js';
+import { OperatorImportSyncer } from '../operator-imports/syncer.js';
 import { metadataForm } from './cached-forms.js';
 import { Dependencies, dependencyOn } from './dependencies.js';
 import { HostNamespaceCaches } from './host-namespace-caches.js';
@@ -26,6 +27,7 @@ export class ResourceSyncers {
   readonly all: readonly ResourceSyncer[];
   /** Undefined unless the tenant has `hostNamespaces`. */
   readonly hostNamespaces: HostNamespaceCaches | undefined;
+  readonly operatorImports = new Map<Resource, OperatorImportSyncer>();
   private readonly byId = new Map<string, ResourceSyncer>();
   /** The informers for `readsMetadataOf`, by resource name. */
   private readonly metadata = new Map<string, Informer>();
@@ -44,7 +46,7 @@ export class ResourceSyncers {
     };
     for (const syncSpec of syncSpecs) {
       const objects = spreadOverHostNamespaces(tenant, syncSpec);
-      const syncer: ResourceSyncer = new ResourceSyncer(syncSpec, {
+      const options: ResourceSyncerOptions = {
         spread: objects && {
           objects,
           namespaces: () => this.cacheOfHostNamespaces(),
@@ -56,7 +58,11 @@ export class ResourceSyncers {
         hostCopies: this.hostCopies,
         copyName: (owner, source) => this.copyName(owner, source),
         parent: syncSpec.parent && this.byId.get(syncSpec.parent.id),
-      });
+      };
+      const syncer: ResourceSyncer = syncSpec.operatorImport
+        ? new OperatorImportSyncer(syncSpec, options, syncSpec.operatorImport, this)
+        : new ResourceSyncer(syncSpec, options);
+      if (syncer instanceof OperatorImportSyncer) this.operatorImports.set(syncSpec.kind.resource, syncer);
       this.byId.set(syncSpec.id, syncer);
     }
     this.all = [...this.byId.values()];
@@ -152,6 +158,8 @@ export class ResourceSyncers {
     // `sync` and `plan` ignore watch events, but must follow a changed dependency, so it is passed on as a write.
     for (const key of this.dependencies.noteChange(dependency))
       this.controller.onKey(key, { via: via === 'list' ? via : 'write' });
+    for (const syncer of this.operatorImports.values())
+      syncer.noteDependencyChange(dependency, via === 'list' ? via : 'write');
     const prefix = dependencyOn.reference('');
     if (dependency.startsWith(prefix)) this.onReferenceChange(dependency.slice(prefix.length), via);
   }

@@ -5,6 +5,7 @@ import { nameHash } from '../../converge/names.js';
 import { selectorText } from '../../kinds/label-selector.js';
 import { nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
 import type { Companion, KindImport, KindSync, Translate } from '../kind.js';
+import type { OperatorImport } from '../operator-imports/references.js';
 import { ImportMapper, toHostMapper, type ImportMapping } from './mappers.js';
 import type { NameMapper, Side, ToHostMapper } from './name-mapper.js';
 import { IMPORTED_LABEL, TENANT_LABEL } from './names.js';
@@ -69,6 +70,8 @@ export interface SyncSpec {
   readonly definition?: KubeObject['metadata'];
   /** The version of the CRD that the tenant had installed itself at that time, if it had one. */
   readonly ownCrdRevision?: string | undefined;
+  /** Set if the sources are what an operator on the host creates. Only their metadata is watched. */
+  readonly operatorImport?: OperatorImport;
   /** For a companion, the sync spec whose sources it shares. */
   readonly parent?: SyncSpec;
 }

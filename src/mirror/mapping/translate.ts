@@ -32,8 +32,8 @@ export function withReferences({ kind, mapper }: SyncSpec, source: KubeObject, r
 export function referencedKeys(syncSpec: SyncSpec, object: KubeObject): string[] {
   const keys: string[] = [];
   refusalsOf(() =>
-    withReferences(syncSpec, object, (resource, name) => {
-      keys.push(targetKey(resource, name));
+    withReferences(syncSpec, object, (resource, name, direction) => {
+      if (direction !== 'fromHost') keys.push(targetKey(resource, name));
       return name;
     }),
   );

@@ -11,7 +11,7 @@ export function describePass(
   { syncer, name, source, copy, copyWriter }: SourceAndCopy,
   sourceChange: ObjectChange | undefined,
 ): Pick<PassResult, 'identity' | 'isListedWhenUnchanged' | 'sourceChange' | 'eventSubject'> {
-  const { from, to, kind, isDerived } = syncer.syncSpec;
+  const { from, to, kind, isDerived, operatorImport } = syncer.syncSpec;
   const writtenTo = (side: Side, resource: Resource): Omit<ObjectOutcome, 'source' | 'target' | 'outcome'> => ({
     tenant,
     direction: side === 'host' ? 'toHost' : 'fromHost',
@@ -22,7 +22,11 @@ export function describePass(
   // The tenant's own object of that name is told why it has taken the place of an import into every namespace.
   const inTenant = syncer.everyNamespace ? copyWriter.live : copy;
   return {
-    identity: { ...writtenTo(to.side, to.resource), source: name, target: copyName },
+    identity: {
+      ...writtenTo(to.side, to.resource),
+      source: operatorImport?.originalOf(name) ?? name,
+      target: copyName,
+    },
     isListedWhenUnchanged: copy !== undefined && !isDerived,
     sourceChange: sourceChange && {
       ...writtenTo(from.side, kind.resource),

@@ -36,13 +36,19 @@ import {
   STORAGE_CLASSES,
 } from '../../mirror/resources.js';
 import { mappingsOf, syncSpecFromHost, syncSpecsToHost, type SyncSpec } from '../../mirror/mapping/sync-spec.js';
+import { operatorImportProblem, withOperatorImports } from '../../mirror/operator-imports/sync-specs.js';
 import { defaultClassSyncSpecs } from './default-class-sync-spec.js';
 import { everyNamespaceProblem, everyNamespaceSyncSpec, isForEveryNamespace } from './every-namespace-sync-spec.js';
 import type { HostResources } from './host-resources.js';
 import { nodeOptionProblem, nodeSyncSpec } from './node-sync-spec.js';
 
 type MirrorSection = 'toHost' | 'fromHost';
-type ProblemLocator = (section: MirrorSection, spelling: string, message: string) => InputProblem;
+type ProblemLocator = (
+  section: MirrorSection,
+  spelling: string,
+  message: string,
+  within?: readonly (string | number)[],
+) => InputProblem;
 
 interface SyncSpecClusters {
   readonly host: HostResources;
@@ -75,8 +81,8 @@ export function problemLocator(
   positionOf: (path: readonly (string | number)[]) => Position,
   index: number,
 ): ProblemLocator {
-  return (section, spelling, message) => ({
-    position: positionOf(['tenants', index, section, spelling]),
+  return (section, spelling, message, within = []) => ({
+    position: positionOf(['tenants', index, section, spelling, ...within]),
     message: `tenants[${index}].${section}.${spelling} ${message}`,
   });
 }
@@ -105,6 +111,8 @@ export function resourceProblems(tenant: TenantConfig, problemAt: ProblemLocator
       const first = kind && spellings.find((other) => findKindBySpelling([kind], other));
       if (first !== undefined && first !== spelling)
         return [problemAt(section, spelling, `is the same resource as "${first}"; keep one of them`)];
+      const wrongImport = config && 'references' in config ? operatorImportProblem(config) : undefined;
+      if (wrongImport) return [problemAt(section, spelling, wrongImport.message, wrongImport.path)];
       const guess = closestMatch(
         spelling.toLowerCase(),
         BUILT_IN[section].flatMap(({ resource }) => spellingsOf(resource)),
@@ -296,7 +304,7 @@ export async function syncSpecsOf(
   if (problems.length > 0) throw new InputError(problems);
   return withServiceImports(tenant, [
     ...resolver.definitions.values(),
-    ...toHost,
+    ...withOperatorImports(tenant, toHost),
     ...imports.flatMap(({ kind, config }) => importSyncSpecs(tenant, kind, config, toHost)),
     ...defaultClassSyncSpecs(tenant, toHost),
     ...hostNamespaceSyncSpecs(tenant),
