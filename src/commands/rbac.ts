@@ -78,6 +78,8 @@ function hostNamespacesPermissions(tenant: TenantConfig, { syncSpecs, features }
   const clusterRoles = { group: RBAC_GROUP, plural: 'clusterroles' };
   const inEachNamespace = [
     ...[ROLE_BINDINGS, RESOURCE_QUOTAS, LIMIT_RANGES, NETWORK_POLICIES].map((resource) => ({ resource, verbs: WRITE })),
+    // A host namespace is deleted only if it holds no PVC, even where PVCs are not mirrored.
+    { resource: { group: '', plural: 'persistentvolumeclaims' }, verbs: ['list'] },
     // The same permission in `hostNamespace` tells the syncer that the feature is on.
     ...features.filter((feature) => feature === METRICS_API),
   ];

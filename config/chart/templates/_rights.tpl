@@ -85,6 +85,7 @@ A test holds this to what `vcsync rbac` prints.
 {{- $rights = concat $rights (include "vcsync.bindingRights" (list . "syncer") | fromYamlArray) }}
 {{- $rights = append $rights (dict "namespace" "" "resources" (list "namespaces") "verbs" $write) }}
 {{- $rights = append $rights (dict "namespace" $copies "resources" (list "resourcequotas" "limitranges") "verbs" $write) }}
+{{- $rights = append $rights (dict "namespace" $copies "resources" (list "persistentvolumeclaims") "verbs" (list "list")) }}
 {{- $rights = append $rights (dict "namespace" $copies "group" "networking.k8s.io" "resources" (list "networkpolicies") "verbs" $write) }}
 {{- $rights = append $rights (dict "namespace" $copies "group" "rbac.authorization.k8s.io" "resources" (list "rolebindings") "verbs" $write) }}
 {{- if and (hasKey $on.toHost "services") (include "vcsync.hasGateway" .) }}

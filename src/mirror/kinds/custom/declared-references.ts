@@ -26,6 +26,8 @@ function editParents(
 /** Translates all the names first and the namespaces afterwards, because several names can share one namespace key. */
 function translateDeclared(source: KubeObject, references: readonly DeclaredReference[], refer: Refer): KubeObject {
   let hostNamespace: string | undefined;
+  // Under `hostNamespaces`, each of the tenant's namespaces has another one on the host.
+  const byNamespace = new Map<string | undefined, string | undefined>();
   const named = references.reduce(
     (object, reference) => {
       const { path, resource, direction } = reference;
@@ -33,6 +35,7 @@ function translateDeclared(source: KubeObject, references: readonly DeclaredRefe
         const namespace = resource.namespaced ? [given, source.metadata.namespace].find(Boolean) : undefined;
         const found = refer(resource, { namespace, name }, direction);
         hostNamespace ??= found.namespace;
+        byNamespace.set(namespace, found.namespace);
         return found.name;
       };
       if (typeof path.at(-1) !== 'string') return renameAt(object, path, onHost);
@@ -46,7 +49,7 @@ function translateDeclared(source: KubeObject, references: readonly DeclaredRefe
   return references.reduce(
     (object, reference) =>
       editParents(object, reference, (parent, _key, namespace) =>
-        namespace ? withKey(parent, reference.namespaceKey, hostNamespace) : parent,
+        namespace ? withKey(parent, reference.namespaceKey, byNamespace.get(namespace) ?? hostNamespace) : parent,
       ),
     named,
   );

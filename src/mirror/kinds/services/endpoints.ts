@@ -15,8 +15,10 @@ const ADDRESS_LISTS = ['addresses', 'notReadyAddresses'];
 
 /** Only a Service without a selector has its endpoints mirrored. The host computes the endpoints of the others. */
 function isSelectorless(context: SyncContext, name: string | undefined): boolean {
-  const service =
-    name && context.cache.counterpart(SERVICES, { namespace: context.source.metadata.namespace, name })?.source;
+  const { namespace } = context.source.metadata;
+  const { source: service, copy } = name ? (context.cache.counterpart(SERVICES, { namespace, name }) ?? {}) : {};
+  // Under `hostNamespaces`, a Service of this name on the host may be someone else's until the copy exists.
+  if (context.tenant.hostNamespaces && !copy && !context.isDryRun) return false;
   return !!service && !isControlPlaneService(service) && at(service, 'spec', 'selector') === undefined;
 }
 
