@@ -29,7 +29,8 @@ function variablesOf(tenant: TenantOnHost): JsonObject[] {
     objects: '[dyn(oldObject), dyn(object)].filter(o, o != null)',
     namespaces: 'variables.isNamespace ? variables.objects : [dyn(namespaceObject)]',
     markedRole: `"vcsync:" + ${hostNamespaceOf('variables.namespaces[0]')} + ":" + ${tenantOf('variables.namespaces[0]')} + ":namespace"`,
-    // Tenants can share a user. The permission to bind a tenant's role comes with that tenant's policy, which decides.
+    // Tenants can share a user. If this user may bind another tenant's ClusterRole, that tenant's policy also applies to
+    // the user, so leave the decision to it.
     isForOtherPolicy: [
       `${tenantOf('variables.namespaces[0]')} != ""`,
       `variables.markedRole != ${celString(namespaceRoleName(tenant))}`,

@@ -80,6 +80,8 @@ function hostNamespacesPermissions(tenant: TenantConfig, { syncSpecs, features }
     ...[ROLE_BINDINGS, RESOURCE_QUOTAS, LIMIT_RANGES, NETWORK_POLICIES].map((resource) => ({ resource, verbs: WRITE })),
     // A host namespace is deleted only if it holds no PVC, even where PVCs are not mirrored.
     { resource: { group: '', plural: 'persistentvolumeclaims' }, verbs: ['list'] },
+    // A VolumeSnapshot holds data too, and keeps its namespace only if it can be listed.
+    { resource: { group: 'snapshot.storage.k8s.io', plural: 'volumesnapshots' }, verbs: ['list'] },
     // The same permission in `hostNamespace` tells the syncer that the feature is on.
     ...features.filter((feature) => feature === METRICS_API),
   ];

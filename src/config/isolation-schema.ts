@@ -68,7 +68,9 @@ const forceSchema = z.strictObject({
   runtimeClassName: textSchema.optional().describe("The host's RuntimeClass for every Pod."),
   serviceAccountName: textSchema
     .optional()
-    .describe("The host's ServiceAccount that Pods run as. Its token is never mounted."),
+    .describe(
+      "The host's ServiceAccount that Pods run as. Its token is never mounted. With `hostNamespaces`, it can only be `default`.",
+    ),
 });
 
 export const isolationSchema = z.strictObject({

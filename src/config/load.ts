@@ -7,6 +7,7 @@ import { GIT_FILES, gitTransportOf, type SourceConfig } from './source-schema.js
 import { configSchema, rulesFileSchema, type ClusterConfig, type Config, type RulesFile } from './schema.js';
 import { validate } from './validate.js';
 import { readYamlFile, type YamlDocument } from '../yaml/documents.js';
+import { forcedAccountProblems } from './host-namespaces-account.js';
 import { namingProblems } from './host-namespaces-naming.js';
 
 export interface LoadedFile<T> {
@@ -28,7 +29,7 @@ export async function loadConfig(file: string): Promise<LoadedFile<Config>> {
     ]);
   }
   const config = validate(configSchema, document);
-  const problems = namingProblems(document);
+  const problems = [...namingProblems(document), ...forcedAccountProblems(config, document)];
   if (problems.length > 0) throw new InputError(problems);
   const withAbsolutePaths = <T extends ClusterConfig>(cluster: T): T =>
     cluster.kubeconfig === undefined ? cluster : { ...cluster, kubeconfig: absolutePath(cluster.kubeconfig, file) };

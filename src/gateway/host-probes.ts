@@ -8,7 +8,7 @@ import { TENANT_LABEL } from '../mirror/mapping/names.js';
 import { SERVICES } from '../mirror/resources.js';
 import { AllocationRefused } from './allocation-refusal.js';
 import { allocatedValuesOf } from './allocation.js';
-import { readInCopyNamespaces, unlessUnbound } from './host-reads.js';
+import { readInCopyNamespaces, undefinedIfDenied } from './host-reads.js';
 import type { GatewayOptions } from './options.js';
 import type { Reservations } from './reservations.js';
 
@@ -67,7 +67,7 @@ export class HostProbes {
     const [holder] = await holdersIn(tenant.hostNamespace);
     if (holder || !tenant.hostNamespaces) return holder;
     const holders = await readInCopyNamespaces(cluster, tenant, async (namespace) =>
-      unlessUnbound(tenant, holdersIn(namespace)),
+      undefinedIfDenied(tenant, holdersIn(namespace)),
     );
     return holders[0];
   }

@@ -10,7 +10,7 @@ import type { GatewayOptions } from './options.js';
 const CONCURRENT_NAMESPACES = 8;
 
 /** Returns undefined if the read is denied in a host namespace that may not be ready, which then holds no copy. */
-export async function unlessUnbound<T>(tenant: TenantConfig, read: Promise<T>): Promise<T | undefined> {
+export async function undefinedIfDenied<T>(tenant: TenantConfig, read: Promise<T>): Promise<T | undefined> {
   return read.catch((error: unknown) => {
     if (tenant.hostNamespaces && lacksPermission(error)) return undefined;
     throw error;
@@ -23,7 +23,7 @@ export async function getAtCopyName(
   resource: Resource,
   name: ObjectName,
 ): Promise<KubeObject | undefined> {
-  return unlessUnbound(tenant, host.client.cluster.get(resource, name));
+  return undefinedIfDenied(tenant, host.client.cluster.get(resource, name));
 }
 
 /** Calls `read` for each host namespace that can hold the tenant's copies, and joins the results. */

@@ -61,7 +61,8 @@ export class NewServiceAllocator {
   private async reserveOrFindHolder(service: KubeObject, signal: AbortSignal): Promise<KubeObject | undefined> {
     const { reservations } = this;
     const present =
-      (await this.hostServiceAtCopyName(service, signal)) ?? (await reservations.getApartFromCopy(service));
+      (await this.hostServiceAtCopyName(service, signal)) ??
+      (await reservations.readReservationInHostNamespace(service));
     if (present) {
       const reservedFor = reservations.reservedFor(present);
       const isOurs = reservedFor !== undefined && keyOf(reservedFor) === keyOf(service.metadata);

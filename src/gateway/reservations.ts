@@ -151,8 +151,8 @@ export class Reservations {
     return reservedFor(this.mapper, object);
   }
 
-  /** Reads the host's Service at the reservation's name, if that is not the copy's name. */
-  async getApartFromCopy({ metadata }: KubeObject): Promise<KubeObject | undefined> {
+  /** Reads the reservation in `hostNamespace`. Only with `hostNamespaces` is it another object than the copy. */
+  async readReservationInHostNamespace({ metadata }: KubeObject): Promise<KubeObject | undefined> {
     const { host, tenant } = this.options;
     return tenant.hostNamespaces && host.client.cluster.get(SERVICES, this.mapper.copyOf(metadata));
   }

@@ -91,7 +91,7 @@ export class FailureTracker {
     if (this.options.mode !== 'run' || !syncer || !hasCode(error, 403, 404)) return false;
     const tenantClient = syncer.syncSpec.from.side === 'virtual' ? syncer.from : syncer.to;
     if (error.cluster !== tenantClient.cluster.label)
-      return this.syncers.hostNamespaces?.isEnding(error.namespace ?? '') ?? false;
+      return this.syncers.hostNamespaces?.isTerminating(error.namespace ?? '') ?? false;
     if (isNamespaceEnding(error)) return true;
     // Another object of the namespace has gone first, such as the ServiceAccount of a token request.
     const namespaces = this.syncers.metadataOf(NAMESPACES);

@@ -220,7 +220,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
 
   private async readContents(): Promise<void> {
     const { syncer, copyWriter } = this.objects;
-    this.contents = await readContents(syncer.to.cluster, this.context.tenant.name, copyWriter.name);
+    this.contents = await readContents(syncer.to.cluster, this.context.tenant, copyWriter.name);
   }
 
   /** Has the object planned again when this state of its host namespace is over, which it may already be. */
@@ -229,7 +229,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     const { syncer, name, key, copyWriter } = this.objects;
     const namespace = hostNamespaces?.hostNamespaceOf(syncer, name);
     // The RoleBinding is `ready` also while its informer is denied.
-    if (namespace !== undefined && (state.is !== 'ready' || hostNamespaces?.grantsAccess(syncer)))
+    if (namespace !== undefined && (state.is !== 'ready' || hostNamespaces?.isRoleBindingSyncer(syncer)))
       dependencies.add(key, dependencyOn.hostNamespace(namespace));
     this.isStateOutdated = state.is !== 'ready' && state.is !== this.objects.hostNamespaceState.is;
     if (this.contents) dependencies.add(key, dependencyOn.removalIn(copyWriter.name));

@@ -6,9 +6,9 @@ import { factsOf } from '../kinds/catalog.js';
 import type { Cluster } from '../kube/client/cluster.js';
 import { hasCode, lacksPermission } from '../kube/errors.js';
 import type { KubeObject, Resource } from '../kube/object.js';
-import { spreadOverHostNamespaces } from './host-namespaces/placement.js';
+import { perNamespaceObjects } from './host-namespaces/placement.js';
 import { hostNamespaceSyncSpecs } from './host-namespaces/sync-specs.js';
-import { findHostNamespaces, inspectNamespace, requireModeOfRecord } from './host-namespaces/teardown.js';
+import { findHostNamespaces, requireModeOfRecord, whyStillKept } from './host-namespaces/teardown.js';
 import { TO_HOST } from './kinds/catalog.js';
 import { finalizerOf } from './mapping/names.js';
 import { syncSpecsToHost, type SyncSpec } from './mapping/sync-spec.js';
@@ -21,6 +21,8 @@ export interface RemainingObject {
   readonly holdsData: boolean;
   /** Set for a host namespace that must stay in any case. */
   readonly keptBecause?: string | undefined;
+  /** Set for a host namespace: the UIDs of the copies in it, and of the objects that they own. */
+  readonly ownedUids?: ReadonlySet<unknown>;
 }
 
 /**
@@ -68,9 +70,11 @@ export async function findCopies(
       mapper,
       to: { resource },
     } = syncSpec;
-    const isSpread = spreadOverHostNamespaces(tenant, syncSpec) !== undefined;
+    const isPerNamespace = perNamespaceObjects(tenant, syncSpec) !== undefined;
     const objects: KubeObject[] = [];
-    for (const namespace of isSpread ? namespaces.map(({ object }) => object.metadata.name) : [mapper.copyNamespace]) {
+    for (const namespace of isPerNamespace
+      ? namespaces.map(({ object }) => object.metadata.name)
+      : [mapper.copyNamespace]) {
       const list = host.list(resource, { namespace, labelSelector: mapper.copySelector, metadataOnly: true });
       // A host namespace that denies its lists is reported as kept.
       const mustList =
@@ -87,10 +91,22 @@ export async function findCopies(
   return [...found, ...namespaces.map((namespace) => ({ resource: NAMESPACES, ...namespace }))];
 }
 
-/** A host namespace is read again first, and is left if it still holds a PVC or an object that is not ours. */
+/** Deletes the objects in order. Returns the host namespaces that were read again and must stay, each with the reason. */
+export async function deleteCopies(
+  tenant: TenantConfig,
+  host: Cluster,
+  copies: readonly RemainingObject[],
+): Promise<RemainingObject[]> {
+  const kept: RemainingObject[] = [];
+  for (const copy of copies) {
+    const keptBecause = copy.resource === NAMESPACES ? await whyStillKept(tenant, host, copy) : undefined;
+    if (keptBecause === undefined) await deleteIfPresent(host, copy.resource, copy.object);
+    else kept.push({ ...copy, keptBecause });
+  }
+  return kept;
+}
+
 export async function deleteIfPresent(cluster: Cluster, resource: Resource, object: KubeObject): Promise<void> {
-  const namespace = resource === NAMESPACES ? await inspectNamespace(cluster, object) : undefined;
-  if (namespace && (namespace.holdsData || namespace.keptBecause !== undefined)) return;
   try {
     await executeOrThrow({ cluster, resource, operation: { do: 'delete', object } });
   } catch (error) {

@@ -55,6 +55,14 @@ describe('a host namespace for each tenant namespace', () => {
       expect(named(objects, kind, POLICY).spec).toEqual(named(printed, kind, POLICY).spec);
   });
 
+  it('lets the cleanup Job list what holds data, even if it is not mirrored', async () => {
+    const objects = await render({ tenant: { hostNamespaces, toHost: { persistentvolumeclaims: false } } });
+    const { rules } = named(objects, 'ClusterRole', `vcsync:${NAMESPACE}:team-a:cleanup`);
+    const verbsFor = (resource: string) =>
+      rules.flatMap(({ resources, verbs }: any) => (resources.includes(resource) ? verbs : []));
+    expect(['persistentvolumeclaims', 'volumesnapshots'].map(verbsFor)).toEqual([['list'], ['list']]);
+  });
+
   it('puts the quotas, the LimitRange and the NetworkPolicies into each host namespace', async () => {
     const monitor = { podSelector: { matchLabels: { app: 'monitor' } } };
     const objects = await render({

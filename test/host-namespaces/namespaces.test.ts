@@ -1,4 +1,5 @@
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { fetchGroups } from '../../src/kube/discovery/api-groups.js';
 import { NO_WRITES, newTenant, useClusters } from '../support/world.js';
 import { newWorkloads, type Workloads } from '../workloads/fixtures.js';
 
@@ -28,7 +29,8 @@ async function newSmallTenant(options: object = {}) {
   };
   const reasons = async (object: any) =>
     (await world.virtual.events(object)).map(({ reason, message }) => `${reason}: ${message}`);
-  return Object.assign(tenant, { namespace, reasons });
+  const teardown = async (...flags: string[]) => tenant.command('teardown', '--tenant', name, '--yes', ...flags);
+  return Object.assign(tenant, { namespace, reasons, teardown });
 }
 
 /** Plays the namespace controller, which these servers lack. */
@@ -141,6 +143,112 @@ describe('a host namespace', () => {
     expect(await terminating()).toEqual([true, false, false, true]);
   });
 
+  it('does not count for the limit if its name is too long', async () => {
+    const tenant = await newSmallTenant({ limit: 1 });
+    await tenant.namespace('a'.repeat(50));
+    const [first, second] = [await tenant.namespace('b'), await tenant.namespace('c')];
+    await tenant.sync(1);
+    expect([await namesIn('cm', first.host), await onHost(second.host)]).toEqual([['settings'], undefined]);
+  });
+
+  it("is kept for a VolumeSnapshot or an object with only a copy's labels, but not for an ignored object", async () => {
+    const tenant = await newSmallTenant();
+    const all = [await tenant.namespace('mesh'), await tenant.namespace('backup'), await tenant.namespace('child')];
+    const [mesh, backup, child] = all.map(({ host }) => host) as [string, string, string];
+    const group = 'snapshot.storage.k8s.io';
+    const schema = { openAPIV3Schema: { type: 'object' } };
+    const crd = await world.host.create({
+      apiVersion: 'apiextensions.k8s.io/v1',
+      kind: 'CustomResourceDefinition',
+      metadata: { name: `volumesnapshots.${group}`, annotations: { 'api-approved.kubernetes.io': 'unapproved' } },
+      spec: {
+        group,
+        scope: 'Namespaced',
+        names: { kind: 'VolumeSnapshot', plural: 'volumesnapshots' },
+        versions: [{ name: 'v1', served: true, storage: true, schema }],
+      },
+    });
+    onTestFinished(async () => world.host.delete(crd));
+    await tenant.sync();
+    await world.host.create({ ...configMap(backup, 'nightly'), apiVersion: `${group}/v1`, kind: 'VolumeSnapshot' });
+    await world.host.create(configMap(mesh, 'istio-ca-root-cert'));
+    const { labels } = (await world.host.get('configmaps', child, 'settings')).metadata;
+    await world.host.create({ ...configMap(child, ''), metadata: { namespace: child, name: 'generated', labels } });
+    const { status, stdout } = await tenant.teardown();
+    expect([status, await Promise.all([mesh, backup, child].map(isTerminating))]).toEqual([0, [true, false, false]]);
+    expect(stdout).toContain(`${backup}, because it holds VolumeSnapshot nightly`);
+
+    tenant.entry.hostNamespaces.ignoredObjects = ['configmaps/gen*'];
+    await tenant.teardown();
+    expect([await isTerminating(backup), await isTerminating(child)]).toEqual([false, true]);
+  });
+
+  it('is reported by a teardown as what became of it', async () => {
+    const tenant = await newSmallTenant();
+    const all = [await tenant.namespace('owned'), await tenant.namespace('data'), await tenant.namespace('late')];
+    const [owned, data, late] = all.map(({ host }) => host) as [string, string, string];
+    await tenant.sync();
+    // This host has no garbage collector, so the dependent outlives its owner.
+    const { uid } = (await world.host.get('configmaps', owned, 'settings')).metadata;
+    const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'settings', uid }];
+    await world.host.create({
+      ...configMap(owned, ''),
+      metadata: { namespace: owned, name: 'child', ownerReferences },
+    });
+    const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+    await world.host.create({ ...configMap(data, 'theirs'), kind: 'PersistentVolumeClaim', spec });
+    const deletes = (await tenant.proxy('host')).hold({ verb: 'delete' });
+    const running = tenant.teardown('--delete-volumes');
+    await expect.poll(() => deletes.hits.length).toBeGreaterThan(0);
+    await world.host.create(configMap(late, 'new'));
+    deletes.release();
+    const { stdout } = await running;
+    expect(await Promise.all([owned, data, late].map(isTerminating))).toEqual([true, false, false]);
+    expect(stdout).toContain(`keep   Namespace ${data}, because it holds PersistentVolumeClaim theirs`);
+    expect(stdout).toContain(`kept   Namespace ${late}, because it holds ConfigMap new`);
+    expect(stdout).toContain('\n4 deleted');
+  });
+
+  it('is kept while an aggregated API other than a metrics API is unavailable, and its copies are deleted', async () => {
+    const tenant = await newSmallTenant();
+    const shop = await tenant.namespace('shop');
+    await tenant.sync();
+    const register = async (group: string) => {
+      const service = { namespace: tenant.name, name: 'missing' };
+      const object = await world.host.create({
+        apiVersion: 'apiregistration.k8s.io/v1',
+        kind: 'APIService',
+        metadata: { name: `v1beta1.${group}` },
+        spec: { group, version: 'v1beta1', service, groupPriorityMinimum: 100, versionPriority: 100 },
+      });
+      onTestFinished(async () => ((await world.host.read(object)) ? world.host.delete(object) : undefined));
+      return object;
+    };
+    const groups = async () => (await fetchGroups(world.host.cluster)).map(({ group }) => group);
+    const [, other] = [await register('metrics.k8s.io'), await register('down.example.test')];
+    await expect.poll(groups).toEqual(expect.arrayContaining(['metrics.k8s.io', 'down.example.test']));
+    const { status, stdout } = await tenant.teardown();
+    expect([status, await isTerminating(shop.host), await namesIn('cm', shop.host)]).toEqual([0, false, []]);
+    expect(stdout).toContain('API down.example.test/v1beta1 is unavailable');
+
+    await world.host.delete(other);
+    await expect.poll(groups).not.toContain('down.example.test');
+    await tenant.teardown();
+    expect(await isTerminating(shop.host)).toBe(true);
+  });
+
+  it('is part of the name that name --from-host takes', async () => {
+    const tenant = await newSmallTenant();
+    const shop = await tenant.namespace('shop');
+    await tenant.sync();
+    const find = async (name: string) => tenant.command('name', 'configmap', name, '--from-host');
+    expect(await Promise.all([`${shop.host}/settings`, 'settings', 'other/settings'].map(find))).toMatchObject([
+      { status: 0, stdout: `${shop.source.metadata.name}/settings\n` },
+      { status: 2, stderr: expect.stringContaining('write HOST-NAMESPACE/settings') },
+      { status: 1, stderr: expect.stringContaining('the host has no copy') },
+    ]);
+  });
+
   it('is not deleted while the brake is set', async () => {
     const tenant = await newSmallTenant();
     tenant.entry.brake = { count: 1, fraction: 0 };
@@ -187,6 +295,34 @@ it('refuses to turn hostNamespaces on or off for an existing tenant, or to chang
   await expectRefusal(plain, hostNamespaces, 'sync');
   await expectRefusal(tenant, { pattern: 'other-*' }, 'sync');
   await expectRefusal(tenant, undefined, 'teardown', '--tenant', tenant.name, '--yes');
+});
+
+it('stops a teardown that cannot fetch the record, but not one whose record is damaged', async () => {
+  const tenant = await newSmallTenant();
+  await tenant.sync();
+  tenant.entry.hostNamespaces = undefined;
+  const record = async () => world.host.get('secrets', tenant.name, `vcsync.tenant.${tenant.name}`);
+  const proxy = await tenant.proxy('host');
+  // The outage ends when the teardown goes on to list the copies.
+  const outage = proxy.on(
+    ({ verb, resource }) => verb === 'get' && resource === 'secrets' && proxy.requests({ verb: 'list' }).length === 0,
+    { status: 500 },
+  );
+  expect([(await tenant.teardown()).status, await record()]).toEqual([1, expect.anything()]);
+  outage.release();
+  await world.host.patch(await record(), { data: { 'record.json.gz': btoa('damaged') } });
+  expect([(await tenant.teardown()).status, await record()]).toEqual([0, undefined]);
+});
+
+it.each([
+  ['isolation.force.serviceAccountName must be default', {}, { force: { serviceAccountName: 'runner' } }],
+  ['kube-system fits', { pattern: `${'a'.repeat(50)}*abc` }, {}],
+  ['must be RESOURCE/NAME', { ignoredObjects: ['ca-bundle'] }, {}],
+])('exits 2 with the file, the line and "%s"', async (words, options, isolation) => {
+  const tenant = await newSmallTenant(options);
+  tenant.entry.isolation = isolation;
+  const { status, stderr } = await tenant.command('sync');
+  expect([status, stderr]).toEqual([2, expect.stringMatching(`\\.json:\\d+.*${words}`)]);
 });
 
 it('rejects naming: translate, with the file and the line', async () => {

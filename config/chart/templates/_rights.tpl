@@ -86,6 +86,7 @@ A test holds this to what `vcsync rbac` prints.
 {{- $rights = append $rights (dict "namespace" "" "resources" (list "namespaces") "verbs" $write) }}
 {{- $rights = append $rights (dict "namespace" $copies "resources" (list "resourcequotas" "limitranges") "verbs" $write) }}
 {{- $rights = append $rights (dict "namespace" $copies "resources" (list "persistentvolumeclaims") "verbs" (list "list")) }}
+{{- $rights = append $rights (dict "namespace" $copies "group" "snapshot.storage.k8s.io" "resources" (list "volumesnapshots") "verbs" (list "list")) }}
 {{- $rights = append $rights (dict "namespace" $copies "group" "networking.k8s.io" "resources" (list "networkpolicies") "verbs" $write) }}
 {{- $rights = append $rights (dict "namespace" $copies "group" "rbac.authorization.k8s.io" "resources" (list "rolebindings") "verbs" $write) }}
 {{- if and (hasKey $on.toHost "services") (include "vcsync.hasGateway" .) }}
@@ -167,6 +168,9 @@ A test holds this to what `vcsync rbac` prints.
 {{- range include "vcsync.rights" . | fromYamlArray }}
 {{- if has "delete" .verbs }}
 {{- $rights = append $rights (set . "verbs" (list "get" "list" "delete")) }}
+{{- else if and (eq .namespace "*") (has "list" .verbs) (ne (.group | default "") "metrics.k8s.io") (not (has "events" .resources)) }}
+{{- /* The Job lists these to decide whether a host namespace must be kept. */}}
+{{- $rights = append $rights (set . "verbs" (list "list")) }}
 {{- else if has "customresourcedefinitions" .resources }}
 {{- $rights = append $rights (set . "verbs" (list "get")) }}
 {{- end }}

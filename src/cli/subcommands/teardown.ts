@@ -10,6 +10,7 @@ import { recordName } from '../../mirror/mapping/names.js';
 import { podOwnerName } from '../../mirror/pod-owner/secret.js';
 import { LEASES } from '../../mirror/resources.js';
 import {
+  deleteCopies,
   deleteIfPresent,
   deletePodOwner,
   findCopies,
@@ -62,7 +63,8 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
     if (tenant.gateway && !options.hostOnly) await removeWebhook(tenant.name, (await virtual()).client.cluster);
     // An APIService that a former gateway left would block the deletion of namespaces, so this needs no `gateway`.
     if (!options.hostOnly) await new RegistrationStore((await virtual()).client.cluster, tenant.name).removeAll();
-    for (const { resource, object } of doomed) await deleteIfPresent(cluster, resource, object);
+    const notDeleted = await deleteCopies(tenant, cluster, doomed);
+    io.stdout.write(notDeleted.map(lineOf('kept  ')).join(''));
     const lease = config.leaderElection && (await cluster.get(LEASES, recordName(tenant)));
     if (lease) await deleteIfPresent(cluster, LEASES, lease);
     for (const name of recordNamesOf(tenant)) {
@@ -78,7 +80,7 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
     const volumes =
       withData.length > 0 ? ` ${withData.length} that hold data are kept; --delete-volumes deletes them too.` : '';
     io.stdout.write(
-      `${doomed.length} deleted, and ${released} of the tenant's objects freed of our finalizer.${volumes}\n`,
+      `${doomed.length - notDeleted.length} deleted, and ${released} of the tenant's objects freed of our finalizer.${volumes}\n`,
     );
   }
   return EXIT.done;

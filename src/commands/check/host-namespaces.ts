@@ -1,4 +1,5 @@
-// The checks for `hostNamespaces`. The syncer may read neither ClusterRoles nor admission policies, so they go by effects.
+// The checks for `hostNamespaces`. The syncer may read neither ClusterRoles nor admission policies, so they use
+// access reviews and a dry run.
 import { randomBytes } from 'node:crypto';
 import type { TenantConfig } from '../../config/schema.js';
 import { hasCode, lacksPermission } from '../../kube/errors.js';

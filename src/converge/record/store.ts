@@ -26,6 +26,9 @@ const BURST = { writes: 16, windowMs: 30_000 };
 const BATCH = { quietMs: 250, maxAgeMs: 5_000, maxProblems: 1_000 };
 const BATCH_RETRY = { baseMs: 500, capMs: 30_000 };
 
+/** The Secret exists, but does not hold a record that this release can read. */
+export class UnreadableRecordError extends Error {}
+
 interface RecordEdit {
   /** Undefined for a request that only reads the record again. */
   readonly apply: ((draft: RecordState) => void) | undefined;
@@ -221,18 +224,19 @@ export class RecordStore {
 
   private decode(secret: KubeObject): { state: RecordState; fractionOfLimit: number } {
     const where = this.description;
-    if (secret.type !== RECORD_TYPE) throw new Error(`${where} is not a vcsync record; rename or delete it`);
+    if (secret.type !== RECORD_TYPE)
+      throw new UnreadableRecordError(`${where} is not a vcsync record; rename or delete it`);
     const damaged = `${where} is a damaged vcsync record; restore it, or delete it to start a new one`;
     let unpacked: ReturnType<typeof unpack>;
     try {
       unpacked = unpack(Buffer.from(textAt(secret, 'data', DATA_KEY) ?? '', 'base64'));
     } catch (cause) {
-      throw new Error(damaged, { cause });
+      throw new UnreadableRecordError(damaged, { cause });
     }
     if ((numberAt(unpacked.stored, 'version') ?? 0) > RECORD_VERSION)
-      throw new Error(`${where} is from a newer vcsync; upgrade this one`);
+      throw new UnreadableRecordError(`${where} is from a newer vcsync; upgrade this one`);
     const parsed = recordSchema.safeParse(unpacked.stored);
-    if (!parsed.success) throw new Error(damaged);
+    if (!parsed.success) throw new UnreadableRecordError(damaged);
     return { state: parsed.data, fractionOfLimit: unpacked.fractionOfLimit };
   }
 }

@@ -7,7 +7,7 @@ import { ConnectionError } from '../../kube/errors.js';
 import { keyOf, type KubeObject, type StringMap } from '../../kube/object.js';
 import type { NameMapper } from '../../mirror/mapping/name-mapper.js';
 import { POD_METRICS, PODS } from '../../mirror/resources.js';
-import { readInCopyNamespaces, unlessUnbound } from '../host-reads.js';
+import { readInCopyNamespaces, undefinedIfDenied } from '../host-reads.js';
 import { listBounded, MAX_ANSWER_BYTES } from './bounded-list.js';
 
 /** What the host has measured for one of the tenant's Pod copies. */
@@ -66,9 +66,9 @@ async function readPodMetrics(
 }
 
 async function readSamplesIn(host: Cluster, tenant: TenantConfig, selection: Selection): Promise<HostSample[]> {
-  const podMetrics = await unlessUnbound(tenant, readPodMetrics(host, selection));
+  const podMetrics = await undefinedIfDenied(tenant, readPodMetrics(host, selection));
   // The copies are read second, so that one which was re-created in between is newer than its predecessor's sample.
-  const copies = await unlessUnbound(
+  const copies = await undefinedIfDenied(
     tenant,
     listBounded(host, PODS, { ...selection, metadataOnly: true }, withMarksOnly),
   );

@@ -1,6 +1,6 @@
 import { at, listAt, textAt, type Json } from '../../json/value.js';
 import type { Cluster } from '../client/cluster.js';
-import { ConnectionError } from '../errors.js';
+import { ApiError, ConnectionError } from '../errors.js';
 import { resourceName, type Resource } from '../object.js';
 import { groupVersionPath } from '../client/urls.js';
 
@@ -78,13 +78,26 @@ function strings(values: readonly (Json | undefined)[]): string[] {
   return values.filter((value): value is string => typeof value === 'string' && value !== '');
 }
 
-/** Fetches every namespaced resource, each in the most preferred version that serves it. */
-export async function fetchNamespacedResources(cluster: Cluster): Promise<Resource[]> {
+/**
+ * Fetches every namespaced resource of the wanted groups, each in the most preferred version that serves it. A group
+ * version whose extension API server does not answer is returned in `unavailable`.
+ */
+export async function fetchNamespacedResources(
+  cluster: Cluster,
+  isWanted: (group: string) => boolean,
+): Promise<{ resources: Resource[]; unavailable: GroupVersion[] }> {
   const byName = new Map<string, Resource>();
+  const unavailable: GroupVersion[] = [];
+  const fetchIfAvailable = async (listed: GroupVersion): Promise<ServedResource[]> =>
+    fetchResources(cluster, listed).catch((error: unknown) => {
+      if (listed.group === '' || !(error instanceof ApiError || error instanceof ConnectionError)) throw error;
+      unavailable.push(listed);
+      return [];
+    });
   const core: GroupVersion = { group: '', version: 'v1' };
-  for (const listed of [core, ...(await fetchGroups(cluster))]) {
-    for (const { resource } of listed.resources ?? (await fetchResources(cluster, listed)))
+  for (const listed of [core, ...(await fetchGroups(cluster))].filter(({ group }) => isWanted(group))) {
+    for (const { resource } of listed.resources ?? (await fetchIfAvailable(listed)))
       if (resource.namespaced && !byName.has(resourceName(resource))) byName.set(resourceName(resource), resource);
   }
-  return [...byName.values()];
+  return { resources: [...byName.values()], unavailable };
 }

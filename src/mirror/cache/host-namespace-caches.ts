@@ -43,7 +43,7 @@ export class HostNamespaceCaches {
   user: string | undefined;
   private readonly namespaces: ResourceSyncer;
   private readonly bindings: ResourceSyncer;
-  private readonly spread: readonly { syncer: ResourceSyncer; informers: InformerSet }[];
+  private readonly perNamespaceSyncers: readonly { syncer: ResourceSyncer; informers: InformerSet }[];
   private readonly setupObjects: readonly (SetupObject & { syncer: ResourceSyncer })[];
   private readonly setupSyncers: ReadonlySet<ResourceSyncer>;
   /** By name, the UID of each host namespace that has informers. */
@@ -53,7 +53,7 @@ export class HostNamespaceCaches {
   /** For each Namespace and setup object that has been planned: what keeps it from having a copy, if anything does. */
   private readonly outcomes = new Map<string, Problem | undefined>();
   /** The states in which the deletion brake has seen the informers. Each change of state makes a new object. */
-  private readonly checked = new WeakSet<InformerState>();
+  private readonly seenByBrake = new WeakSet<InformerState>();
 
   constructor(
     tenant: TenantConfig,
@@ -69,7 +69,7 @@ export class HostNamespaceCaches {
     };
     this.namespaces = syncerOf(resourceName(NAMESPACES));
     this.bindings = syncerOf(setupId(ROLE_BINDINGS));
-    this.spread = [...syncers.values()].flatMap((syncer) =>
+    this.perNamespaceSyncers = [...syncers.values()].flatMap((syncer) =>
       syncer.perNamespace ? { syncer, informers: syncer.perNamespace } : [],
     );
     this.setupObjects = setupObjectsOf(tenant).map((one) => ({ ...one, syncer: syncerOf(setupId(one.resource)) }));
@@ -81,31 +81,31 @@ export class HostNamespaceCaches {
   }
 
   /** Whether the brake has seen every namespace, apart from those that cannot be listed. */
-  get isChecked(): boolean {
-    return this.states.every((state) => state.phase === 'failing' || this.checked.has(state));
+  get isSeenByBrake(): boolean {
+    return this.states.every((state) => state.phase === 'failing' || this.seenByBrake.has(state));
   }
 
   /** The errors of the informers that are failing unexpectedly. */
   get errors(): unknown[] {
     return [...this.uids.keys()].flatMap((namespace) =>
-      this.spread.flatMap(({ syncer, informers }) => {
+      this.perNamespaceSyncers.flatMap(({ syncer, informers }) => {
         const state = informers.stateIn(namespace);
-        return state?.phase === 'failing' && !this.isExpected(syncer, namespace) ? [state.error] : [];
+        return state?.phase === 'failing' && !this.isDenialExpected(syncer, namespace) ? [state.error] : [];
       }),
     );
   }
 
   /** Call this before the brake checks the caches, and call the function that it returns afterwards. */
   beginCheck(): () => void {
-    const unchecked = [...this.uids.keys()].flatMap((namespace) =>
-      this.spread.flatMap(({ informers }) => {
+    const unseen = [...this.uids.keys()].flatMap((namespace) =>
+      this.perNamespaceSyncers.flatMap(({ informers }) => {
         const state = informers.stateIn(namespace);
-        return state?.phase === 'watching' && !this.checked.has(state) ? { namespace, state } : [];
+        return state?.phase === 'watching' && !this.seenByBrake.has(state) ? { namespace, state } : [];
       }),
     );
     return () => {
-      for (const { state } of unchecked) this.checked.add(state);
-      for (const namespace of new Set(unchecked.map((one) => one.namespace))) this.notify(namespace);
+      for (const { state } of unseen) this.seenByBrake.add(state);
+      for (const namespace of new Set(unseen.map((one) => one.namespace))) this.notify(namespace);
     };
   }
 
@@ -124,12 +124,12 @@ export class HostNamespaceCaches {
     return this.uids.has(namespace) ? this.namespaces.copies.get(namespace) : undefined;
   }
 
-  isEnding(namespace: string): boolean {
+  isTerminating(namespace: string): boolean {
     return this.deleted.has(namespace) || this.get(namespace)?.metadata.deletionTimestamp !== undefined;
   }
 
-  /** Whether a denied read of this syncer's copy counts as its absence. Only the RoleBinding itself allows that read. */
-  grantsAccess(syncer: ResourceSyncer): boolean {
+  /** A denied read of this syncer's copy counts as its absence, because only the RoleBinding itself allows that read. */
+  isRoleBindingSyncer(syncer: ResourceSyncer): boolean {
     return syncer === this.bindings;
   }
 
@@ -147,7 +147,7 @@ export class HostNamespaceCaches {
       const hadInformers = this.uids.delete(namespace);
       this.deleted.delete(namespace);
       this.outcomes.delete(this.namespaces.keyOf({ name: tenantNamespace }));
-      for (const { informers } of this.spread) informers.remove(namespace);
+      for (const { informers } of this.perNamespaceSyncers) informers.remove(namespace);
       if (uid !== undefined) this.addInformers(namespace, uid);
       this.listener.onDependencyChange(dependencyOn.hostNamespaceIdentity(namespace), 'write');
       // The keys of the removed objects wait at the barrier.
@@ -159,11 +159,11 @@ export class HostNamespaceCaches {
   onInformerState(syncer: ResourceSyncer, namespace: string, state: InformerState): void {
     const informers = syncer.perNamespace;
     if (syncer === this.bindings && state.phase === 'watching')
-      for (const one of this.spread) one.informers.startIn(namespace, AUTHORIZER_LAG_MS);
-    // The cached RoleBinding is out of date, or it would have allowed this list.
+      for (const one of this.perNamespaceSyncers) one.informers.startIn(namespace, AUTHORIZER_LAG_MS);
+    // The list was denied, so the cached RoleBinding no longer works. Restart its informer.
     if (syncer === this.bindings && isDenied(state) && informers?.hasSyncedIn(namespace))
-      this.listBindings(namespace, 0);
-    this.listener.onState(this.isExpected(syncer, namespace) ? { phase: 'listing' } : state);
+      this.restartRoleBindingInformer(namespace, 0);
+    this.listener.onState(this.isDenialExpected(syncer, namespace) ? { phase: 'listing' } : state);
     this.notify(namespace);
   }
 
@@ -176,11 +176,7 @@ export class HostNamespaceCaches {
     const namespace = this.hostNameOf(name.namespace ?? name.name);
     const key = syncer.keyOf(name);
     if (isNamespace && change) this.noteNamespaceWrite(name.name, change);
-    // The informer's next try could be many seconds away.
-    if (syncer === this.bindings && change?.action === 'create' && live && isDenied(this.bindingsStateIn(namespace))) {
-      this.listBindings(namespace, AUTHORIZER_LAG_MS);
-      syncer.copies.observe(live);
-    }
+    if (syncer === this.bindings && change?.action === 'create') this.noteRoleBindingCreated(namespace, live);
     if (waiting !== undefined) return;
     const blocker = problems.find(isBlocking);
     const isSame = this.outcomes.has(key) && this.outcomes.get(key)?.message === blocker?.message;
@@ -198,18 +194,19 @@ export class HostNamespaceCaches {
     const isImport = syncer.syncSpec.to.side !== 'host';
     if (!this.uids.has(namespace)) return hasHostNamesAsKeys(syncer) ? READY : this.stateWithoutNamespace(namespace);
     const isSetup = this.setupSyncers.has(syncer);
-    if (isSetup && this.isEnding(namespace)) return { is: 'ending' };
+    if (isSetup && this.isTerminating(namespace)) return { is: 'terminating' };
     if (syncer === this.bindings && isDenied(this.bindingsStateIn(namespace))) return READY;
     const bindingRefusal = this.bindingRefusalIn(namespace);
     if (bindingRefusal !== undefined) return { is: 'unknown', reason: bindingRefusal };
     // A ConfigMap or a Secret can seem unused only because the Pods that mount it have not been listed.
     const needsAll = !hasSource && (syncer.syncSpec.onlyReferenced || syncer.syncSpec.operatorImport !== undefined);
     const needed = needsAll
-      ? this.spread.map((one) => one.syncer).filter((one) => one.copies === one.perNamespace)
+      ? this.perNamespaceSyncers.map((one) => one.syncer).filter((one) => one.copies === one.perNamespace)
       : [];
     const reason = [syncer, ...needed].map((one) => this.whyNotCurrent(one, namespace)).find(Boolean);
     if (reason !== undefined) return { is: 'unknown', reason };
-    if (this.isEnding(namespace)) return { is: 'pending', reason: `the host namespace ${namespace} is being deleted` };
+    if (this.isTerminating(namespace))
+      return { is: 'pending', reason: `the host namespace ${namespace} is being deleted` };
     return isSetup || isImport ? READY : this.stateOfSetup(namespace, name.namespace);
   }
 
@@ -245,7 +242,7 @@ export class HostNamespaceCaches {
   }
 
   private get states(): InformerState[] {
-    return this.spread.flatMap(({ informers }) => informers.states);
+    return this.perNamespaceSyncers.flatMap(({ informers }) => informers.states);
   }
 
   /** `sync` ignores watch events, and the watch may have shown the new namespace before the answer to its create. */
@@ -255,6 +252,13 @@ export class HostNamespaceCaches {
     if (action === 'delete' && this.uids.has(onHost)) this.deleted.add(onHost);
     for (const { syncer, name } of this.setupObjects)
       this.listener.onKey(syncer.keyOf({ namespace, name }), { via: 'write' });
+  }
+
+  /** The next try of an informer that was denied could be many seconds away. */
+  private noteRoleBindingCreated(namespace: string, live: KubeObject | undefined): void {
+    if (!live || !isDenied(this.bindingsStateIn(namespace))) return;
+    this.restartRoleBindingInformer(namespace, AUTHORIZER_LAG_MS);
+    this.bindings.copies.observe(live);
   }
 
   private stateOfSetup(namespace: string, tenantNamespace: string | undefined): HostNamespaceState {
@@ -280,7 +284,7 @@ export class HostNamespaceCaches {
 
   private whyNotCurrent({ perNamespace }: ResourceSyncer, namespace: string): string | undefined {
     const state = perNamespace?.stateIn(namespace);
-    if (!perNamespace || (state && this.checked.has(state))) return undefined;
+    if (!perNamespace || (state && this.seenByBrake.has(state))) return undefined;
     if (!state) return `vcsync has no permissions in the host namespace ${namespace} yet`;
     const subject = `the ${perNamespace.subject}, in the namespace ${namespace},`;
     return state.phase === 'failing'
@@ -289,10 +293,10 @@ export class HostNamespaceCaches {
   }
 
   /** A list is denied before the RoleBinding exists, and after it has been deleted with its namespace. */
-  private isExpected(syncer: ResourceSyncer, namespace: string): boolean {
+  private isDenialExpected(syncer: ResourceSyncer, namespace: string): boolean {
     if (!isDenied(syncer.perNamespace?.stateIn(namespace))) return false;
     const hasBinding = this.bindings.copies.get(keyOf({ namespace, name: ROLE_BINDING_NAME }));
-    return this.isEnding(namespace) || (syncer === this.bindings && !hasBinding);
+    return this.isTerminating(namespace) || (syncer === this.bindings && !hasBinding);
   }
 
   private bindingsStateIn(namespace: string): InformerState | undefined {
@@ -302,11 +306,11 @@ export class HostNamespaceCaches {
   /** The other informers start when the RoleBindings can be listed, which shows that our RoleBinding is in force. */
   private addInformers(namespace: string, uid: string): void {
     this.uids.set(namespace, uid);
-    for (const { informers } of this.spread) informers.add(namespace);
+    for (const { informers } of this.perNamespaceSyncers) informers.add(namespace);
     this.bindings.perNamespace?.startIn(namespace, 0);
   }
 
-  private listBindings(namespace: string, quietMs: number): void {
+  private restartRoleBindingInformer(namespace: string, quietMs: number): void {
     const informers = this.bindings.perNamespace;
     informers?.remove(namespace);
     informers?.add(namespace);

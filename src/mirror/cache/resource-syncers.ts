@@ -4,7 +4,7 @@ import { splitTargetKey } from '../../converge/target.js';
 import { CacheBudget } from '../../kube/informer/budget.js';
 import { Informer, type ObjectStore } from '../../kube/informer/informer.js';
 import { keyOf, nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
-import { spreadOverHostNamespaces } from '../host-namespaces/placement.js';
+import { perNamespaceObjects } from '../host-namespaces/placement.js';
 import type { SyncSpec } from '../mapping/sync-spec.js';
 import { NAMESPACES } from '../resources.js';
 import { OperatorImportSyncer } from '../operator-imports/syncer.js';
@@ -45,7 +45,7 @@ export class ResourceSyncers {
       onDependencyChange: (dependency, via) => this.onDependencyChange(dependency, via),
     };
     for (const syncSpec of syncSpecs) {
-      const objects = spreadOverHostNamespaces(tenant, syncSpec);
+      const objects = perNamespaceObjects(tenant, syncSpec);
       const options: ResourceSyncerOptions = {
         spread: objects && {
           objects,

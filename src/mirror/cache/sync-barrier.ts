@@ -43,7 +43,7 @@ export class CacheSyncBarrier {
 
   /** Whether the brake has checked each of the tenant's host namespaces that can be listed. */
   get hasCheckedNamespaces(): boolean {
-    return this.options.hostNamespaces?.isChecked ?? true;
+    return this.options.hostNamespaces?.isSeenByBrake ?? true;
   }
 
   /** Whether the barrier has reached its final state, unless a kind that is failing recovers. */

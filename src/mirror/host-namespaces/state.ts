@@ -10,6 +10,6 @@ export type HostNamespaceState =
   /** The namespace is not ours, so it is neither read nor written. */
   | { readonly is: 'conflict'; readonly reason: string }
   /** The copy is about to be deleted with its namespace, and needs no write. */
-  | { readonly is: 'ending' };
+  | { readonly is: 'terminating' };
 
 export const READY: HostNamespaceState = { is: 'ready' };

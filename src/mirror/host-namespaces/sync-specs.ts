@@ -10,7 +10,7 @@ import type { Translate } from '../kind.js';
 import { NAME_MARK } from '../mapping/names.js';
 import type { SyncSpec } from '../mapping/sync-spec.js';
 import { NAMESPACES } from '../resources.js';
-import type { SyncContext } from '../sync-context.js';
+import type { Counterpart, SyncContext } from '../sync-context.js';
 import { Untranslatable } from '../untranslatable.js';
 import { hostNamespaceLabels, NamespaceMapper, SetupMapper } from './mappers.js';
 import { ROLE_BINDINGS, SETUP_RESOURCES, setupId, setupObjectsOf, subjectFor } from './setup-objects.js';
@@ -18,23 +18,31 @@ import { ROLE_BINDINGS, SETUP_RESOURCES, setupId, setupObjectsOf, subjectFor } f
 const MAX_NAME_LENGTH = 63;
 const LIMIT_RETRY_MS = 30_000;
 
-const ageOf = ({ metadata }: KubeObject): string => `${metadata.creationTimestamp ?? ''} ${metadata.name}`;
+const creationOrderKey = ({ metadata }: KubeObject): string => `${metadata.creationTimestamp ?? ''} ${metadata.name}`;
 
-/** Older namespaces that have no host namespace yet count too, because several are planned at the same time. */
-function isOverLimit({ source, cache }: SyncContext, limit: number): boolean {
+function whyNameRefused(name: string, { hostNamespace }: TenantConfig): string | undefined {
+  if (name.length > MAX_NAME_LENGTH)
+    return `the name ${name} has more than ${MAX_NAME_LENGTH} characters; use a namespace with a shorter name`;
+  return name === hostNamespace
+    ? `the host namespace ${name} holds the tenant's record; use a namespace with another name`
+    : undefined;
+}
+
+/** Older namespaces that can still get a host namespace count too, because several are planned at the same time. */
+function isOverLimit({ source, cache, tenant, mapper }: SyncContext, limit: number): boolean {
   const room = limit - cache.countCopies(NAMESPACES);
   if (room <= 0) return true;
-  const older = cache
-    .counterpartsInNamespace(NAMESPACES, undefined)
-    .filter((other) => other.source && !other.copy && ageOf(other.source) < ageOf(source));
-  return older.length >= room;
+  const isAhead = ({ source: other, copy }: Counterpart): boolean =>
+    other !== undefined &&
+    !copy &&
+    creationOrderKey(other) < creationOrderKey(source) &&
+    whyNameRefused(mapper.copyOf(other.metadata).name, tenant) === undefined;
+  return cache.counterpartsInNamespace(NAMESPACES, undefined).filter(isAhead).length >= room;
 }
 
 function whyRefused(name: string, context: SyncContext, { limit }: HostNamespacesConfig): string | undefined {
-  if (name.length > MAX_NAME_LENGTH)
-    return `the name ${name} has more than ${MAX_NAME_LENGTH} characters; use a namespace with a shorter name`;
-  if (name === context.tenant.hostNamespace)
-    return `the host namespace ${name} holds the tenant's record; use a namespace with another name`;
+  const nameRefusal = whyNameRefused(name, context.tenant);
+  if (nameRefusal !== undefined) return nameRefusal;
   if (context.copy || !isOverLimit(context, limit)) return undefined;
   context.needs.requeueAfter(LIMIT_RETRY_MS);
   return `the tenant has reached its limit of ${limit} host namespaces; delete a namespace, or ask the platform team to raise hostNamespaces.limit`;

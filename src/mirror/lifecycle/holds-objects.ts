@@ -30,8 +30,9 @@ function planOrphan(snapshot: Snapshot, needs: PlanRequests): LifecyclePlan {
   // A plan deletes no copy, so all of them are still there.
   const reason = whyKept(isDryRun ? { ...contents, copies: [] } : contents);
   if (reason === undefined) return { action: { do: 'delete' } };
-  const mayClear = !isDryRun && (contents.copies.length > 0 || !contents.claims) && record.problems.length === 0;
-  if (mayClear && waitedMs < COPIES_WAIT_MS) needs.waitFor('its objects are being deleted', COPIES_POLL_MS);
+  const mayBecomeEmpty =
+    !isDryRun && (contents.copies.length > 0 || !contents.canListClaims) && record.problems.length === 0;
+  if (mayBecomeEmpty && waitedMs < COPIES_WAIT_MS) needs.waitFor('its objects are being deleted', COPIES_POLL_MS);
   return keep(reason);
 }
 

@@ -74,7 +74,7 @@ export class SourceAndCopy {
       if (isReadable) await copyWriter.readLive();
       else copyWriter.accept(undefined);
     } catch (error) {
-      if (!lacksPermission(error) || !this.context.syncers.hostNamespaces?.grantsAccess(syncer)) throw error;
+      if (!lacksPermission(error) || !this.context.syncers.hostNamespaces?.isRoleBindingSyncer(syncer)) throw error;
       copyWriter.accept(undefined);
     }
     this.hasReadCopy = true;

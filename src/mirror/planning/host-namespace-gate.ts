@@ -17,7 +17,7 @@ export function gateBeforeLifecycle(snapshot: Snapshot, collected: Collector): P
   const { source, syncSpec } = snapshot;
   const state = collected.hostNamespace;
   if (state.is === 'unknown') collected.waitFor(state.reason);
-  if (state.is === 'unknown' || state.is === 'ending') return [];
+  if (state.is === 'unknown' || state.is === 'terminating') return [];
   // A namespace that has lost our marks may still hold the copy, which must not count as lost.
   const mayHaveCopy =
     state.is === 'conflict' && source && lifecycleOf(syncSpec).needsLiveRead?.(collected.contextFor(source));

@@ -23,7 +23,7 @@ export function inHostNamespace(podSelector: LabelSelector | undefined, { tenant
 /** A limit's peer with no `namespaceSelector` means the same Pods in both modes: the tenant's, and its control plane. */
 export function limitsOnHost(limits: NetworkPolicyLimits, context: Context): NetworkPolicyLimits {
   if (!context.mapper.namespaceSelector) return limits;
-  const spread = (peers: PolicyPeer[]): PolicyPeer[] =>
+  const perNamespacePeers = (peers: PolicyPeer[]): PolicyPeer[] =>
     peers.flatMap((peer) =>
       (peer.ipBlock ?? peer.namespaceSelector)
         ? [peer]
@@ -31,7 +31,7 @@ export function limitsOnHost(limits: NetworkPolicyLimits, context: Context): Net
     );
   return {
     ...limits,
-    ingress: limits.ingress.map((rule) => ({ ...rule, from: spread(rule.from) })),
-    egress: limits.egress.map((rule) => ({ ...rule, to: spread(rule.to) })),
+    ingress: limits.ingress.map((rule) => ({ ...rule, from: perNamespacePeers(rule.from) })),
+    egress: limits.egress.map((rule) => ({ ...rule, to: perNamespacePeers(rule.to) })),
   };
 }

@@ -144,10 +144,14 @@ const routes: GatewayKind = {
   },
   translateStatus(status, context) {
     const [ours, theirs] = [context.source, context.copy].map((route) => listAt(route, 'spec', 'parentRefs'));
+    const namespaceOf = (parent: JsonObject): string | undefined =>
+      textAt(parent, 'namespace') ?? context.copy?.metadata.namespace;
     const same =
       (a: JsonObject) =>
       (b: unknown): boolean =>
-        isObject(b) && ['name', 'sectionName', 'port'].every((key) => equal(own(a, key), own(b, key)));
+        isObject(b) &&
+        namespaceOf(a) === namespaceOf(b) &&
+        ['name', 'sectionName', 'port'].every((key) => equal(own(a, key), own(b, key)));
     if (!isObject(status)) return status;
     return editAt(status, 'parents[*].parentRef', (parent) => ours?.[theirs?.findIndex(same(parent)) ?? -1] ?? parent);
   },
