@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { describe, expect, it } from 'vitest';
 import { isolationSchema } from '../../src/config/isolation-schema.js';
 import { selectorText } from '../../src/kinds/label-selector.js';
@@ -5,7 +6,7 @@ import { POD_SPEC, unknownOrRefusedFields } from '../../src/mirror/kinds/pods/fi
 import { isolationRefusals } from '../../src/mirror/kinds/pods/security.js';
 import { startWebhook } from '../support/webhook.js';
 import { useClusters } from '../support/world.js';
-import { newWorkloads, type Workloads } from './fixtures.js';
+import { hasHostNamespaces, newWorkloads, type Workloads } from './fixtures.js';
 
 const world = useClusters({ host: {}, virtual: {} });
 
@@ -174,7 +175,7 @@ describe("a host that changes a Pod's security settings", () => {
       resources: ['pods'],
       operations: ['CREATE'],
       rule: ({ namespace, object }) =>
-        namespace === tenant.name ? { patch: cases[Number(object.metadata.labels.index)]![1] } : undefined,
+        namespace === tenant.copyNamespace ? { patch: cases[Number(object.metadata.labels.index)]![1] } : undefined,
     });
     const pods = await Promise.all(
       cases.map(async ([spec], index) =>
@@ -272,13 +273,18 @@ describe('a selector', () => {
   it('matches the same Pods on the host, with two namespaces and two tenants that use the same labels', async () => {
     const tenant = await newWorkloads(world, ['networkpolicies', 'pdb']);
     const neighbour = await newWorkloads(world);
-    neighbour.entry.hostNamespace = tenant.name;
-    const second = await world.virtual.createNamespace(`${tenant.name}-2`, { team: 'blue' });
-    await world.virtual.create({
+    if (!hasHostNamespaces()) neighbour.entry.hostNamespace = tenant.name;
+    const second = await world.virtual.createNamespace(`${tenant.name}-2`, { team: 'blue', case: tenant.name });
+    const accountIn = (namespace: string) => ({
       apiVersion: 'v1',
       kind: 'ServiceAccount',
-      metadata: { name: 'default', namespace: second.metadata.name },
+      metadata: { name: 'default', namespace },
     });
+    await world.virtual.create(accountIn(second.metadata.name));
+    if (hasHostNamespaces()) {
+      await tenant.sync();
+      await world.host.create(accountIn(`${tenant.name}-${second.metadata.name}`));
+    }
     const app = { matchLabels: { app: 'web' } };
     const blue = { matchLabels: { team: 'blue' } };
     const terms = [
@@ -328,11 +334,19 @@ describe('a selector', () => {
     });
     await Promise.all([tenant.sync(), neighbour.sync()]);
 
-    const matched = async (selector: any) =>
-      (await world.host.list('pods', tenant.name, selectorText(selector)))
+    /** Without a namespace selector, a selector applies in the namespace of its own object. */
+    const matched = async (selector: any, namespaceSelector?: any) => {
+      const namespaces = namespaceSelector
+        ? (await world.host.list('namespaces', undefined, selectorText(namespaceSelector))).map(
+            ({ metadata }) => metadata.name,
+          )
+        : [tenant.copyNamespace];
+      return (await world.host.list('pods', undefined, selectorText(selector)))
+        .filter(({ metadata }) => namespaces.includes(metadata.namespace))
         .map(({ metadata }) => metadata.annotations['vcsync.io/name'])
         .sort()
         .join(' ');
+    };
     const [pod, peers] = [(await tenant.copyOf(here)).spec, (await tenant.copyOf(policy)).spec];
     const selectors = {
       service: { matchLabels: (await tenant.copyOf(service)).spec.selector },
@@ -340,30 +354,30 @@ describe('a selector', () => {
       policy: peers.podSelector,
       spread: pod.topologySpreadConstraints[0].labelSelector,
     };
-    expect(await Promise.all(Object.values(selectors).map(matched))).toEqual([
+    expect(await Promise.all(Object.values(selectors).map(async (selector) => matched(selector)))).toEqual([
       'here',
       'here other',
       'here other',
       'here other',
     ]);
     const hostTerms = pod.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution;
-    expect(await Promise.all(hostTerms.map(async (term: any) => matched(term.labelSelector)))).toEqual([
-      'here',
-      'here there',
-      'there',
-      'here there',
-      'here',
-    ]);
-    expect(JSON.stringify([hostTerms, peers])).not.toMatch(/"namespace(s|Selector)"/);
-    const peerSelectors = peers.ingress[0].from.slice(0, 3).map((peer: any) => peer.podSelector);
-    expect([await Promise.all(peerSelectors.map(matched)), peers.ingress[0].from[3]]).toEqual([
+    expect(
+      await Promise.all(hostTerms.map(async (term: any) => matched(term.labelSelector, term.namespaceSelector))),
+    ).toEqual(['here', 'here there', 'there', 'here there', 'here']);
+    const ownNamespaces = { matchLabels: { 'vcsync.io/host-namespace': tenant.name, 'vcsync.io/tenant': tenant.name } };
+    const withoutOwn = (_: string, value: unknown) =>
+      hasHostNamespaces() && isDeepStrictEqual(value, ownNamespaces) ? undefined : value;
+    expect(JSON.stringify([hostTerms, peers], withoutOwn)).not.toMatch(/"namespace(s|Selector)"/);
+    const podPeers = peers.ingress[0].from.slice(0, 3);
+    const matchedByPeer = async (peer: any) => matched(peer.podSelector, peer.namespaceSelector);
+    expect([await Promise.all(podPeers.map(matchedByPeer)), peers.ingress[0].from[3]]).toEqual([
       ['here other', 'here other there', 'there'],
       from[3],
     ]);
 
     await tenant.run();
     await world.virtual.patch(second, { metadata: { labels: { team: null } } });
-    await expect.poll(async () => matched(peerSelectors[2])).toBe('');
+    await expect.poll(async () => matchedByPeer(podPeers[2])).toBe('');
   });
 });
 
@@ -397,7 +411,7 @@ describe('other kinds', () => {
       tls: [{ secretName }],
     });
     expect(copy.metadata.annotations['nginx.ingress.kubernetes.io/auth-tls-secret']).toBe(
-      `${tenant.name}/${secretName}`,
+      `${tenant.copyNamespace}/${secretName}`,
     );
     expect(copy.metadata.annotations['haproxy.org/server-crt']).toBe(secretName);
     expect(Object.keys((await tenant.copyOf(secret)).metadata.annotations)).not.toContain(replicateTo);

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { translateDnsName, type DnsNameContext } from '../../src/mirror/kinds/services/dns-names.js';
+import { hasHostNamespaces } from './fixtures.js';
 
 /** A tenant with the Service `queue` in the namespaces `stock`, `qa`, `info` and `example`, seen from an object in the namespace `shop`. */
 function tenantWith(clusterDomain: string): DnsNameContext {
@@ -7,7 +8,10 @@ function tenantWith(clusterDomain: string): DnsNameContext {
   return {
     source,
     tenant: { clusterDomain, hostNamespace: 'home' },
-    refer: (_, { namespace = '', name }) => ({ namespace: 'home', name: `${name}-x-${namespace}` }),
+    refer: (_, { namespace = '', name }) =>
+      hasHostNamespaces()
+        ? { namespace: `team-${namespace}`, name }
+        : { namespace: 'home', name: `${name}-x-${namespace}` },
     cache: {
       counterpart: (_, { namespace, name }) => ({
         source: ['stock', 'qa', 'info', 'example'].includes(namespace ?? '') && name === 'queue' ? source : undefined,
@@ -36,7 +40,8 @@ test.each([
   ['kubernetes.default', 'kubernetes.default.'],
   ['db-0.db.prod', 'db-0.db.prod.'],
   ['db.qa', 'db.qa.'],
-])('the DNS name %s is %s on the host', (name, expected) => {
+])('the DNS name %s is %s on the host', (name, translated) => {
+  const expected = hasHostNamespaces() ? translated.replace(/-x-(\w+)\.home/, '.team-$1') : translated;
   expect(translateDnsName(name, tenantWith('corp.example'))).toBe(expected);
 });
 

@@ -8,7 +8,7 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { helmProgram } from '../bundle/programs.js';
 import { startWebhook } from '../support/webhook.js';
 import { newTenant, useClusters } from '../support/world.js';
-import { newWorkloads, startPod, type Workloads } from './fixtures.js';
+import { hasHostNamespaces, newWorkloads, startPod, type Workloads } from './fixtures.js';
 
 const world = useClusters({ host: {}, virtual: {} });
 
@@ -75,7 +75,7 @@ describe("an Ingress's annotations", () => {
     const service = await tenant.service('front');
     await tenant.sync();
     const front = (await tenant.copyOf(service)).metadata.name;
-    const [own, onHost] = [`front.${tenant.name}`, `${front}.${tenant.name}`];
+    const [own, onHost] = [`front.${tenant.name}`, `${front}.${tenant.copyNamespace}`];
     const issuer = expect.stringMatching(new RegExp(`^company-${tenant.name}-`));
     const external = { [`${ISSUER}-kind`]: 'AWSPCAIssuer', [`${ISSUER}-group`]: 'awspca.cert-manager.io' };
     const value = (key: string, from: string, to: unknown) => [{ [key]: from }, { [key]: to }];
@@ -176,15 +176,21 @@ describe("an Ingress's annotations", () => {
       'vault.prod',
     ];
     for (const host of byHost) made.push(...(await ingresses(tenant, [{ [AUTH_URL]: 'http://$host/' }], host)));
-    const [longKey] = await ingresses(tenant, [{ [`${ALB}/conditions.${'a'.repeat(40)}`]: '[]' }]);
+    const longAnnotation = { [`${ALB}/conditions.${'a'.repeat(40)}`]: '[]' };
+    const [longKey] = await ingresses(tenant, [longAnnotation]);
     await tenant.sync(1);
-    expect(await tenant.copies('ingresses')).toEqual([]);
+    // A Service that keeps its name leaves the key short enough.
+    expect(await tenant.copies('ingresses')).toMatchObject(
+      hasHostNamespaces() ? [{ metadata: { name: longKey.metadata.name, annotations: longAnnotation } }] : [],
+    );
     const keys = [...cases.map((annotations) => Object.keys(annotations)[0]), ...byHost.map(() => AUTH_URL)];
     expect(await Promise.all(made.map(tenant.reasons))).toEqual(
       keys.map((key) => [expect.stringContaining(`Refused: metadata.annotations["${key}"]: `)]),
     );
     expect(await tenant.reasons(made.at(-1))).toEqual([expect.stringContaining('requests for vault.prod,')]);
-    expect(await tenant.reasons(longKey)).toEqual([expect.stringContaining('use a shorter Service name')]);
+    expect(await tenant.reasons(longKey)).toEqual(
+      hasHostNamespaces() ? [] : [expect.stringContaining('use a shorter Service name')],
+    );
     await tenant.expectQuietRestart(1);
   });
 
@@ -262,7 +268,11 @@ describe("a storage driver's settings", () => {
     await tenant.sync();
     const [shareCopy, podCopy, secretCopy] = await Promise.all([share, pod, secret].map(tenant.copyOf));
     const secretName = secretCopy.metadata.name;
-    expect(shareCopy.spec.csi.volumeAttributes).toEqual({ ...volumeAttributes, secretName });
+    expect(shareCopy.spec.csi.volumeAttributes).toEqual({
+      ...volumeAttributes,
+      secretName,
+      secretNamespace: tenant.copyNamespace,
+    });
     expect(Object.keys(shareCopy.metadata.annotations)).not.toContain(note);
     expect(podCopy.spec.volumes[0].csi.volumeAttributes).toEqual({ secretName });
   });
