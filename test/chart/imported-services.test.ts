@@ -32,6 +32,11 @@ it('admits the whole namespace for a mapping with *', async () => {
   expect(spec.egress).toContainEqual({ to: [{ namespaceSelector, podSelector: {} }] });
 });
 
+it.each(['kube-system/*', 'tenants/*'])('requires the Pods to be named for %s', async (from) => {
+  await expect(renderWith({ [from]: 'shared/*' })).rejects.toThrow(`importedServices["${from}"]`);
+  await expect(renderWith({ [from]: 'shared/*' }, { [from]: pods })).resolves.toBeDefined();
+});
+
 it('admits the namespace of a Service that it cannot read, except kube-system, and refuses a key that is not mapped', async () => {
   const mappings = { 'shared/db': 'default/db' };
   const { egress } = named(await renderWith(mappings), 'NetworkPolicy', 'team-a-tenant').spec;

@@ -95,6 +95,34 @@ describe('an imported Service', () => {
       .toEqual([undefined, []]);
   });
 
+  it('follows an edited mapping, and keeps no EndpointSlice of the earlier one', async () => {
+    const tenant = await newImporter({ isWildcard: true });
+    const { name, shared, entry, imported } = tenant;
+    const first = await tenant.hostService();
+    await world.host.createNamespace(`${shared}-2`);
+    const metadata = { namespace: `${shared}-2`, name: 'other' };
+    const second = await world.host.create({ apiVersion: 'v1', kind: 'Service', metadata, spec: { ports: PORTS } });
+    const uids = new Set<string>();
+    for (const [from, to, source] of [
+      [`${shared}/db`, `${name}/db`, first],
+      [`${shared}-2/other`, `${name}/db`, second],
+      [`${shared}/*`, `${name}/*`, first],
+    ]) {
+      entry.fromHost.services.mappings = { [from]: to };
+      await tenant.sync();
+      expect(await tenant.slices()).toMatchObject([{ endpoints: [{ addresses: [source.spec.clusterIP] }] }]);
+      uids.add((await world.virtual.read(imported)).metadata.uid);
+    }
+    expect(uids.size).toBe(1);
+    expect([await tenant.copies('services'), await tenant.copies('endpointslices')]).toEqual([[], []]);
+
+    // A mapping with * does not take the import of another mapping into the same namespace.
+    entry.fromHost.services.mappings[`${shared}-2/other`] = `${name}/other`;
+    await tenant.sync();
+    expect(await tenant.slices()).toHaveLength(2);
+    await tenant.expectQuietRestart();
+  });
+
   it('is reported while the host has no such Service, and follows a change of type', async () => {
     const tenant = await newImporter();
     await tenant.sync(3);

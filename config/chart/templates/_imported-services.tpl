@@ -3,31 +3,33 @@ The egress rules that admit the traffic to imported Services, as a YAML list. A 
 a Service, so each rule has the Service's selector and its target ports.
 */}}
 {{- define "vcsync.importedServiceRules" -}}
-{{- $given := .Values.networkPolicy.importedServices | default dict }}
+{{- $overrides := .Values.networkPolicy.importedServices | default dict }}
 {{- $mappings := dict }}
-{{- $isSelective := false }}
+{{- $hasSelector := false }}
 {{- range $spelling, $options := .Values.tenant.fromHost | default dict }}
 {{- if and (regexMatch "^(services|service|svc)([.]|$)" (lower $spelling)) (kindIs "map" $options) }}
 {{- $mappings = $options.mappings | default dict }}
-{{- $isSelective = not (empty $options.selector) }}
+{{- $hasSelector = not (empty $options.selector) }}
 {{- end }}
 {{- end }}
-{{- range $from, $_ := $given }}
+{{- range $from, $_ := $overrides }}
 {{- if not (hasKey $mappings $from) }}
 {{- fail (printf "networkPolicy.importedServices has the key %s, and tenant.fromHost.services.mappings does not; correct it or remove it" $from) }}
 {{- end }}
 {{- end }}
 
+{{- /* No rule admits all of these namespaces by default. */}}
+{{- $protected := list .Release.Namespace "kube-system" }}
 {{- $rules := list }}
 {{- range $from, $_ := $mappings }}
-{{- $pods := get $given $from }}
+{{- $peer := get $overrides $from }}
 {{- $advice := printf "set networkPolicy.importedServices[%q] to { podSelector, ports } of the Pods behind it, or to false and write a rule in networkPolicy.extraEgress" $from }}
-{{- if hasKey $given $from }}
+{{- if hasKey $overrides $from }}
 {{- else if eq (base $from) "*" }}
-{{- if or $isSelective (eq (dir $from) $.Release.Namespace) }}
+{{- if or $hasSelector (has (dir $from) $protected) }}
 {{- fail (printf "a NetworkPolicy rule for the whole namespace would admit more than the import %s; %s" $from $advice) }}
 {{- end }}
-{{- $pods = dict "podSelector" dict }}
+{{- $peer = dict "podSelector" dict }}
 {{- else }}
 {{- $spec := (lookup "v1" "Service" (dir $from) (base $from)).spec | default dict }}
 {{- if eq ($spec.type | default "") "ExternalName" }}
@@ -36,18 +38,18 @@ a Service, so each rule has the Service's selector and its target ports.
 {{- range $spec.ports }}
 {{- $ports = append $ports (dict "protocol" .protocol "port" .targetPort) }}
 {{- end }}
-{{- $pods = dict "podSelector" (dict "matchLabels" $spec.selector) "ports" $ports }}
-{{- else if and (not $spec) (not (has (dir $from) (list $.Release.Namespace "kube-system"))) }}
+{{- $peer = dict "podSelector" (dict "matchLabels" $spec.selector) "ports" $ports }}
+{{- else if and (not $spec) (not (has (dir $from) $protected)) }}
 {{- /* The Service does not exist yet, or this is "helm template". NOTES.txt says how to narrow the rule. */}}
-{{- $pods = dict "podSelector" dict }}
+{{- $peer = dict "podSelector" dict }}
 {{- else }}
-{{- fail (printf "the NetworkPolicy needs the selector of the imported Service %s, which is missing, has no selector, or cannot be read, as under helm template; %s" $from $advice) }}
+{{- fail (printf "the NetworkPolicy needs the selector of the imported Service %s, which is missing, has no selector, or is not looked up, as under helm template; %s" $from $advice) }}
 {{- end }}
 {{- end }}
-{{- if $pods }}
+{{- if $peer }}
 {{- $namespace := dict "matchLabels" (dict "kubernetes.io/metadata.name" (dir $from)) }}
-{{- $rule := dict "to" (list (dict "namespaceSelector" $namespace "podSelector" $pods.podSelector)) }}
-{{- with $pods.ports }}
+{{- $rule := dict "to" (list (dict "namespaceSelector" $namespace "podSelector" $peer.podSelector)) }}
+{{- with $peer.ports }}
 {{- $_ := set $rule "ports" . }}
 {{- end }}
 {{- $rules = append $rules $rule }}

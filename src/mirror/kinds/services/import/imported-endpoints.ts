@@ -13,7 +13,7 @@ import { clientPortsOf } from './imported-services.js';
 export const IP_FAMILIES = ['IPv4', 'IPv6'] as const;
 
 /** Returns a host Service and its import, if the import exists and is headless. */
-function findImport(
+function findHeadlessImport(
   { cache }: SyncContext,
   importId: string,
   hostName: ObjectName,
@@ -43,7 +43,7 @@ export function clusterIpSlice(importId: string, addressType: (typeof IP_FAMILIE
   return ({ metadata }, context) => {
     const { source } = context;
     const address = addressesOf(source).find((ip) => `IPv${isIP(ip)}` === addressType);
-    const found = address === undefined ? undefined : findImport(context, importId, source.metadata);
+    const found = address === undefined ? undefined : findHeadlessImport(context, importId, source.metadata);
     if (!found) return undefined;
     const endpoints = [{ addresses: [address ?? ''], conditions: { ready: true } }];
     return sliceOf(found.copy, metadata, { addressType, endpoints, ports: clientPortsOf(source) });
@@ -55,7 +55,7 @@ export function headlessSlice(importId: string): Translate {
   return ({ metadata }, context) => {
     const { source } = context;
     const name = textAt(source.metadata.labels, SERVICE_NAME) ?? '';
-    const found = findImport(context, importId, { namespace: source.metadata.namespace, name });
+    const found = findHeadlessImport(context, importId, { namespace: source.metadata.namespace, name });
     // Kubernetes ignores an EndpointSlice of the type FQDN.
     if (!found || addressOf(found.source) !== 'None' || source.addressType === 'FQDN') return undefined;
     const endpoints = listAt(source, 'endpoints').map((endpoint) => {

@@ -9,7 +9,8 @@ import { ENDPOINT_SLICES, PODS, SERVICES } from '../../../resources.js';
 import { SERVICE_NAME } from '../endpoints.js';
 import { clusterIpSlice, headlessSlice, IP_FAMILIES } from './imported-endpoints.js';
 import { missingService } from './imported-services.js';
-import { translationBesideImports } from './to-host.js';
+import { ServiceImportMapper, UnmappedSliceMapper } from './mappers.js';
+import { withoutImportedServices } from './to-host.js';
 
 const importedSlices: KindImport = {
   resource: ENDPOINT_SLICES,
@@ -19,7 +20,10 @@ const importedSlices: KindImport = {
 
 const isServiceImport = ({ from, to }: SyncSpec): boolean => from.side === 'host' && to.resource === SERVICES;
 
-/** Returns the sync specs for the EndpointSlices of one mapping. Their purposes are a stored format. */
+/** The value of the purpose label on a mapping's EndpointSlices. It is a stored format. */
+const slicePurpose = (content: string, { id }: SyncSpec): string => `${content.toLowerCase()}-${nameHash(id)}`;
+
+/** Returns the sync specs for the EndpointSlices of one mapping. */
 function sliceSyncSpecs(tenant: TenantConfig, services: SyncSpec): SyncSpec[] {
   const { id, from, mapper } = services;
   const syncSpecFor = (content: string, translate: Translate): SyncSpec => ({
@@ -27,18 +31,40 @@ function sliceSyncSpecs(tenant: TenantConfig, services: SyncSpec): SyncSpec[] {
       from: { namespace: from.namespace },
       to: { namespace: mapper.copyNamespace },
       isHashed: true,
-      purpose: `${content}-${nameHash(id)}`,
+      purpose: slicePurpose(content, services),
     }),
     translate,
     isDerived: true,
   });
   const ofClusterIps = IP_FAMILIES.map((family): SyncSpec => {
-    const syncSpec = syncSpecFor(family.toLowerCase(), clusterIpSlice(id, family));
+    const syncSpec = syncSpecFor(family, clusterIpSlice(id, family));
     return { ...syncSpec, kind: { ...syncSpec.kind, resource: SERVICES }, from, parent: services };
   });
   const ofEndpoints = syncSpecFor('endpoints', headlessSlice(id));
   const labelSelector = `${from.name === undefined ? SERVICE_NAME : `${SERVICE_NAME}=${from.name}`},!${TENANT_LABEL}`;
   return [...ofClusterIps, { ...ofEndpoints, from: { ...ofEndpoints.from, labelSelector } }];
+}
+
+/** Returns the sync spec that deletes the EndpointSlices of earlier mappings. It reads nothing on the host. */
+function unmappedSliceSyncSpec(tenant: TenantConfig, services: readonly SyncSpec[]): SyncSpec {
+  const purposes = services.flatMap((one) =>
+    [...IP_FAMILIES, 'endpoints'].map((content) => slicePurpose(content, one)),
+  );
+  return {
+    ...syncSpecFromHost(tenant, importedSlices, fromHostOptionsSchema.parse({}), { purpose: 'unmapped' }),
+    mapper: new UnmappedSliceMapper(tenant.name, new Set(purposes)),
+    onlyPlaceholders: true,
+    isDerived: true,
+  };
+}
+
+function withServiceImportMappers(tenant: TenantConfig, services: readonly SyncSpec[]): SyncSpec[] {
+  const mapped = services.map((syncSpec) => {
+    const { namespace, name } = syncSpec.from;
+    const to = name === undefined ? { namespace: syncSpec.mapper.copyNamespace } : syncSpec.mapper.copyOf({ name });
+    return { syncSpec, from: { namespace, name }, to };
+  });
+  return mapped.map((one) => ({ ...one.syncSpec, mapper: new ServiceImportMapper(tenant.name, one, mapped) }));
 }
 
 /** A mapping that names one Service gets a source even while the host has none, so that this is reported. */
@@ -50,16 +76,19 @@ function reportingMissingService(syncSpec: SyncSpec): SyncSpec {
 
 /** Takes all of a tenant's sync specs, and adds what its imported Services need. */
 export function withServiceImports(tenant: TenantConfig, syncSpecs: readonly SyncSpec[]): SyncSpec[] {
-  const services = syncSpecs.filter(isServiceImport).map(reportingMissingService);
+  const services = withServiceImportMappers(tenant, syncSpecs.filter(isServiceImport)).map(reportingMissingService);
   if (services.length === 0) return [...syncSpecs];
-  const endpointSlices = services.flatMap((syncSpec) => sliceSyncSpecs(tenant, syncSpec));
+  const endpointSlices = [
+    ...services.flatMap((syncSpec) => sliceSyncSpecs(tenant, syncSpec)),
+    unmappedSliceSyncSpec(tenant, services),
+  ];
   const others = syncSpecs
     .filter((syncSpec) => !isServiceImport(syncSpec))
     .map((syncSpec) =>
       // No field of a Pod refers to a Service.
       syncSpec.from.side === 'host' || syncSpec.kind.resource === PODS
         ? syncSpec
-        : { ...syncSpec, translate: translationBesideImports({ services, endpointSlices }, syncSpec) },
+        : { ...syncSpec, translate: withoutImportedServices({ services, endpointSlices }, syncSpec) },
     );
   return [...others, ...services, ...endpointSlices];
 }

@@ -22,12 +22,13 @@ export interface ServiceImports {
  * object that has all the marks, at a mapped name, is made equal to the host's or is deleted.
  */
 function isManagedBy(syncSpecs: readonly SyncSpec[], object: KubeObject): boolean {
+  const { namespace } = object.metadata;
   return syncSpecs.some(
-    ({ mapper }) => mapper.copyNamespace === object.metadata.namespace && mapper.sourceOf(object) !== undefined,
+    ({ mapper }) => (mapper.copyNamespace ?? namespace) === namespace && mapper.sourceOf(object) !== undefined,
   );
 }
 
-/** A Service with a cluster IP is never exempt from the mirror, which keeps an unsafe address out of DNS. */
+/** Always mirror a Service that has a cluster IP, because the mirror hides unsafe IPs from DNS. */
 function isImport(imports: ServiceImports, service: KubeObject | undefined): boolean {
   return service !== undefined && addressesOf(service).length === 0 && isManagedBy(imports.services, service);
 }
@@ -96,7 +97,7 @@ function belongsToImport(imports: ServiceImports, { kind: { resource } }: SyncSp
 }
 
 /** Returns the sync spec's translation, changed so that it leaves imports out and refuses references to them. */
-export function translationBesideImports(imports: ServiceImports, syncSpec: SyncSpec): Translate {
+export function withoutImportedServices(imports: ServiceImports, syncSpec: SyncSpec): Translate {
   const { translate = (copy: KubeObject): KubeObject => copy, kind } = syncSpec;
   return (copy, context) => {
     if (belongsToImport(imports, syncSpec, context)) return undefined;
