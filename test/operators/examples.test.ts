@@ -83,10 +83,19 @@ it("confines a monitor to the tenant's own targets and Secrets", async () => {
     proxyUrl: 'http://other.example.com',
     honorLabels: true,
   };
-  const shared = { selector: {}, namespaceSelector: { any: true }, scrapeClass: 'platform' };
+  const shared = {
+    selector: {},
+    namespaceSelector: { any: true },
+    scrapeClass: 'platform',
+    podTargetLabels: ['namespace'],
+  };
   const withFiles = { ...endpoint, bearerTokenFile: '/token' };
   const monitors = {
-    endpoints: await tenant.custom('ServiceMonitor', 'web', { ...shared, endpoints: [withFiles] }),
+    endpoints: await tenant.custom('ServiceMonitor', 'web', {
+      ...shared,
+      targetLabels: ['namespace'],
+      endpoints: [withFiles],
+    }),
     podMetricsEndpoints: await tenant.custom('PodMonitor', 'web', { ...shared, podMetricsEndpoints: [endpoint] }),
   };
   await tenant.sync();

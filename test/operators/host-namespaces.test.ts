@@ -33,7 +33,11 @@ it('imports what is tied to the copy in the host namespace of the referrer', asy
 
   await virtual.delete(certificate);
   const refused = await tenant.custom('Certificate', 'other', { secretName: 'platform' });
+  // The host may prune the namespace, and the operator would then write to the referrer's own.
+  const elsewhere = await tenant.custom('Certificate', 'elsewhere', { secretName: 'platform', namespace: 'default' });
   await tenant.sync(1);
+  expect((await tenant.reasons(elsewhere)).join()).toContain('was not created for this object');
+  expect(await tenant.copyOf(elsewhere)).toBeUndefined();
   expect((await tenant.reasons(refused)).join()).toContain('was not created for this object');
   expect(await tenant.copyOf(refused)).toBeUndefined();
   expect(await virtual.list('secrets', name)).toEqual([]);

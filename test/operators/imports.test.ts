@@ -157,11 +157,19 @@ describe('under plain names', () => {
         annotations: { 'vcsync.io/imported-as': `v1 ${tenant.name}/platform`, 'vcsync.io/referrer': 'v1 pods/../x' },
       },
     });
+    const invalid = [
+      await tenant.custom('Certificate', 'bad-namespace', { secretName: 'platform', namespace: 'X_' }),
+      await ask('bad-name', 'Platform_'),
+    ];
     await tenant.pod('web', mounting('annotated'));
     await tenant.sync(1);
     for (const source of refused) {
       expect(await tenant.copyOf(source)).toBeUndefined();
       expect((await tenant.reasons(source)).join()).toContain('choose another name');
+    }
+    for (const source of invalid) {
+      expect(await tenant.copyOf(source)).toBeUndefined();
+      expect((await tenant.reasons(source)).join()).toContain('invalid; use at most');
     }
 
     const copy = await tenant.copyOf(owned);
@@ -202,6 +210,65 @@ it('imports a ConfigMap, and the Secret that an Ingress asks for', async () => {
   expect(await tenant.valueOf('tls')).toBe('first-value');
   expect(await tenant.copies('secrets')).toEqual([]);
   await tenant.expectQuietRestart();
+});
+
+it('tells the referrer why its import is refused', async () => {
+  const tenant = await newOperatorTenant(world, 'cert-manager');
+  const hard = { secrets: '0' };
+  const quota = await tenant.make({
+    apiVersion: 'v1',
+    kind: 'ResourceQuota',
+    metadata: { name: 'none' },
+    spec: { hard },
+  });
+  await world.virtual.setStatus(quota, { hard, used: hard });
+  const certificate = await tenant.custom('Certificate', 'shop', { secretName: 'tls' });
+  const running = await tenant.run();
+  await tenant.hostSecret((await tenant.awaitCopy(certificate)).spec.secretName);
+  await expect
+    .poll(async () => (await tenant.reasons(certificate)).join())
+    .toMatch(/cannot be imported as tls: .*exceeded quota/);
+  await running.stop('SIGKILL');
+});
+
+describe('with two kinds of referrers', () => {
+  async function newTenantWithImport() {
+    const tenant = await newOperatorTenant(world, 'cert-manager');
+    const references = [{ path: 'spec.target.name', resource: 'secrets', direction: 'fromHost' }];
+    tenant.entry.toHost['externalsecrets.external-secrets.io'] = { selector: tenant.selector, references };
+    const certificate = await tenant.custom('Certificate', 'shop', { secretName: 'tls' });
+    await tenant.sync();
+    const original = await tenant.hostSecret((await tenant.copyOf(certificate)).spec.secretName);
+    await tenant.sync();
+    return { tenant, certificate, original, uid: (await tenant.imported('tls')).metadata.uid };
+  }
+
+  it('keeps an import whose kind of referrer is no longer configured, until the other kind asks for it', async () => {
+    const { tenant, original, uid } = await newTenantWithImport();
+    tenant.entry.toHost['certificates.cert-manager.io'].references = [{ path: 'spec.secretName', resource: 'secrets' }];
+    await tenant.sync();
+    expect((await tenant.imported('tls'))?.metadata.uid).toBe(uid);
+    await tenant.expectQuietRestart();
+    await tenant.custom('ExternalSecret', 'db', { target: { name: 'tls' } });
+    await world.host.patch(original, { stringData: { key: 'second-value' } });
+    await tenant.sync();
+    expect(await tenant.valueOf('tls')).toBe('second-value');
+  });
+
+  it("deletes no import at a Pod's reference while one kind cannot be listed", async () => {
+    const { tenant, certificate, uid } = await newTenantWithImport();
+    await tenant.custom('ExternalSecret', 'db', { target: { name: 'tls' } });
+    await world.virtual.delete(certificate);
+    const proxy = await tenant.proxy('virtual');
+    proxy.on((one) => one.resource === 'externalsecrets', { status: 500 });
+    await tenant.start();
+    await tenant.awaitCopy(await tenant.pod('first'));
+    await tenant.awaitCopy(await tenant.pod('web', mounting('tls')));
+    proxy.heal();
+    const marks = async () => (await tenant.imported('tls'))?.metadata;
+    await expect.poll(async () => (await marks())?.annotations['vcsync.io/referrer']).toMatch(/db$/);
+    expect((await marks()).uid).toBe(uid);
+  });
 });
 
 it('exits 2 with the line for a resource that cannot be imported', async () => {

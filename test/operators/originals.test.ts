@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { SECRETS } from '../../src/converge/record/store.js';
-import { ownershipOnly, verdictOn } from '../../src/mirror/operator-imports/originals.js';
+import { ownershipOnly, importabilityOf } from '../../src/mirror/operator-imports/originals.js';
 
 const referrers = [{ key: 'certificates/shop/web', copy: { name: 'web', uid: 'uid-1' }, ownerAnnotation: 'owner' }];
 const marked = (tenant: string, resource?: string) => ({
@@ -10,28 +10,28 @@ const marked = (tenant: string, resource?: string) => ({
 const secret = (metadata: any): any => ({ apiVersion: 'v1', kind: 'Secret', metadata: { name: 'tls', ...metadata } });
 
 it.each([
-  ['no marks', {}, 'importable', 'untied'],
+  ['no marks', {}, 'importable', 'notOwnedByReferrer'],
   ['an owner reference to the copy', { ownerReferences: [{ uid: 'uid-1' }] }, 'importable', 'importable'],
   [
     'an owner reference to an earlier copy',
     { ownerReferences: [{ name: 'web', uid: 'uid-0' }] },
     'importable',
-    'untied',
+    'notOwnedByReferrer',
   ],
   ['the annotation', { annotations: { owner: 'web' } }, 'importable', 'importable'],
-  ['the annotation for another copy', { annotations: { owner: 'api' } }, 'importable', 'untied'],
+  ['the annotation for another copy', { annotations: { owner: 'api' } }, 'importable', 'notOwnedByReferrer'],
   ["the marks of the referrer's copy", marked('a', 'certificates'), 'importable', 'importable'],
-  ["the marks of another tenant's referrer", marked('b', 'certificates'), 'taken', 'taken'],
-  ['the marks of a copy', marked('a', 'secrets'), 'taken', 'taken'],
-  ['the marks of a copy that name no resource', marked('a'), 'taken', 'taken'],
-  ["a companion's label", { labels: { 'vcsync.io/purpose': 'token' } }, 'taken', 'taken'],
-  ["the chart's label", { labels: { 'vcsync.io/release': 'a' } }, 'taken', 'taken'],
+  ["the marks of another tenant's referrer", marked('b', 'certificates'), 'managedByVcsync', 'managedByVcsync'],
+  ['the marks of a copy', marked('a', 'secrets'), 'managedByVcsync', 'managedByVcsync'],
+  ['the marks of a copy that name no resource', marked('a'), 'managedByVcsync', 'managedByVcsync'],
+  ["a companion's label", { labels: { 'vcsync.io/purpose': 'token' } }, 'managedByVcsync', 'managedByVcsync'],
+  ["the chart's label", { labels: { 'vcsync.io/release': 'a' } }, 'managedByVcsync', 'managedByVcsync'],
 ])('judges a Secret with %s, under a translated and under a plain name', (_, metadata, ...expected) => {
   const onHost = ownershipOnly(secret(metadata), ['owner']);
-  const verdicts = ['tls-hash', 'tls'].map(
-    (name) => verdictOn({ name: { name: 'tls' }, nameOnHost: { name }, onHost, referrers }, 'a', SECRETS).is,
+  const results = ['tls-hash', 'tls'].map(
+    (name) => importabilityOf({ name: { name: 'tls' }, nameOnHost: { name }, onHost, referrers }, 'a', SECRETS).is,
   );
-  expect(verdicts).toEqual(expected);
+  expect(results).toEqual(expected);
 });
 
 it("keeps none of a Secret's values in the cache", () => {

@@ -16,7 +16,7 @@ tenant:
         - { path: 'spec.endpoints[*].tlsConfig.ca.configMap.name', resource: configmaps }
         - { path: 'spec.endpoints[*].tlsConfig.cert.configMap.name', resource: configmaps }
       patches:
-        # Without it, a monitor looks only in the host namespace of its copy.
+        # Remove it, so that the monitor looks only in its copy's namespace.
         - { path: spec.namespaceSelector, remove: true }
         # A scrape class can hold the credentials of Prometheus.
         - { path: spec.scrapeClass, remove: true }
@@ -37,6 +37,8 @@ tenant:
         # With these, the tenant could write series with the labels of another namespace.
         - { path: 'spec.endpoints[*].metricRelabelings', remove: true }
         - { path: 'spec.endpoints[*].honorLabels', remove: true }
+        - { path: spec.targetLabels, remove: true }
+        - { path: spec.podTargetLabels, remove: true }
     podmonitors.monitoring.coreos.com:
       # It then matches only the copies from the monitor's own namespace of this tenant.
       selectors: [spec.selector]
@@ -51,7 +53,7 @@ tenant:
         - { path: 'spec.podMetricsEndpoints[*].tlsConfig.ca.configMap.name', resource: configmaps }
         - { path: 'spec.podMetricsEndpoints[*].tlsConfig.cert.configMap.name', resource: configmaps }
       patches:
-        # Without it, a monitor looks only in the host namespace of its copy.
+        # Remove it, so that the monitor looks only in its copy's namespace.
         - { path: spec.namespaceSelector, remove: true }
         # A scrape class can hold the credentials of Prometheus.
         - { path: spec.scrapeClass, remove: true }
@@ -67,6 +69,7 @@ tenant:
         # With these, the tenant could write series with the labels of another namespace.
         - { path: 'spec.podMetricsEndpoints[*].metricRelabelings', remove: true }
         - { path: 'spec.podMetricsEndpoints[*].honorLabels', remove: true }
+        - { path: spec.podTargetLabels, remove: true }
 rbac:
   extraRules:
     - apiGroups: [monitoring.coreos.com]

@@ -78,7 +78,7 @@ function copyOrSource({ snapshot, outcome }: PlannedObject, resource: Resource):
   if (readsFrom(syncSpec, resource))
     return { copy: { ...syncSpec.mapper.copyOf(name), name: outcome.name, exists: copy !== undefined } };
   const { kind } = syncSpec.kind.resource;
-  const source = syncSpec.everyNamespace?.onHost ?? syncSpec.operatorImport?.originalOf(name) ?? name;
+  const source = syncSpec.everyNamespace?.hostName ?? syncSpec.operatorImport?.originalOf(name) ?? name;
   return { source: { kind, namespace: source.namespace, name: source.name, cluster: syncSpec.from.side } };
 }
 

@@ -168,7 +168,8 @@ export class InformerCacheReader implements CacheReader {
     this.dependOn(dependencyOn.source(syncer.keyOf(object.nameOnHost)));
     this.dependOn(syncer.keyOf(name));
     const problems = this.options.record.state.verdicts[syncer.keyOf(name)] ?? [];
-    return { ...object, hasConflict: problems.some(({ state }) => state === 'conflict') };
+    const problem = problems.find(({ state }) => BLOCKING_STATES.has(state));
+    return { ...object, problem, hasConflict: problem?.state === 'conflict' };
   }
 
   findCopyByIndexKey(resource: Resource, indexKey: string): KubeObject | undefined {

@@ -9,7 +9,7 @@ import type { ChangeOrigin } from './syncer-listener.js';
 
 export interface EveryNamespaceSourcesOptions {
   /** The informer of the host's one object. */
-  readonly onHost: Pick<Informer, 'get' | 'readConfirmed' | 'relist' | 'state'>;
+  readonly hostInformer: Pick<Informer, 'get' | 'readConfirmed' | 'relist' | 'state'>;
   readonly copies: Pick<Informer, 'get'>;
   readonly virtual: ClusterConnection;
   /** Called for each source that may have appeared, changed or gone. */
@@ -47,12 +47,12 @@ export class EveryNamespaceSources {
 
   /** The phase is `watching` only if that is so for both the host's object and the namespaces. */
   get state(): InformerState {
-    const { state } = this.options.onHost;
+    const { state } = this.options.hostInformer;
     return state.phase === 'watching' ? this.namespaces.state : state;
   }
 
   relist(): void {
-    this.options.onHost.relist();
+    this.options.hostInformer.relist();
     this.namespaces.relist();
   }
 
@@ -67,7 +67,7 @@ export class EveryNamespaceSources {
 
   /** Reads the host's object and the namespace live. `olderView` is about the host. */
   async readConfirmed(name: ObjectName): Promise<ConfirmedRead> {
-    const onHost = await this.options.onHost.readConfirmed(this.mapping.onHost);
+    const onHost = await this.options.hostInformer.readConfirmed(this.mapping.hostName);
     if (!onHost.object) return onHost;
     const { object, isConfirmed, olderView } = await this.namespaces.readConfirmed({ name: name.namespace ?? '' });
     if (olderView) this.options.virtual.onOlderView?.(olderView);
@@ -84,7 +84,7 @@ export class EveryNamespaceSources {
   }
 
   private get hostObject(): KubeObject | undefined {
-    return this.options.onHost.get(keyOf(this.mapping.onHost));
+    return this.options.hostInformer.get(keyOf(this.mapping.hostName));
   }
 
   private derive(

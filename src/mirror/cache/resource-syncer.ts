@@ -115,7 +115,7 @@ export class ResourceSyncer {
     this.perNamespace = [this.watched, this.copies].find((store) => store instanceof InformerSet);
     if (syncSpec.everyNamespace && this.watched)
       this.everyNamespace = new EveryNamespaceSources(syncSpec.everyNamespace, {
-        onHost: this.watched,
+        hostInformer: this.watched,
         copies: this.copies,
         virtual: connections.virtual,
         onChange: (name, via) => {

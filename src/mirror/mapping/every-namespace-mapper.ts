@@ -25,7 +25,7 @@ export class EveryNamespaceMapper extends MarkingMapper {
   constructor(
     tenant: string,
     resource: Resource,
-    private readonly onHost: ObjectName,
+    private readonly hostName: ObjectName,
     private readonly copyName: string,
   ) {
     const purpose = purposeOf(copyName);
@@ -45,13 +45,13 @@ export class EveryNamespaceMapper extends MarkingMapper {
     if (madeFor !== undefined) return madeFor === namespace ? source : undefined;
     // An earlier mapping of the same host object to one namespace made this copy, or someone has removed the mark.
     const isOfHostObject =
-      textAt(annotations, NAMESPACE_MARK) === this.onHost.namespace &&
-      textAt(annotations, NAME_MARK) === this.onHost.name;
+      textAt(annotations, NAMESPACE_MARK) === this.hostName.namespace &&
+      textAt(annotations, NAME_MARK) === this.hostName.name;
     return isOfHostObject && (textAt(labels, PURPOSE_LABEL) ?? this.purpose) === this.purpose ? source : undefined;
   }
 
   override marks(source: KubeObject): Marks {
-    const { namespace, name } = this.onHost;
+    const { namespace, name } = this.hostName;
     const { labels, annotations } = super.marks({ ...source, metadata: { ...source.metadata, namespace, name } });
     return { labels, annotations: { ...annotations, [IMPORTED_INTO_MARK]: source.metadata.namespace ?? '' } };
   }

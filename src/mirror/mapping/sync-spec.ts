@@ -21,7 +21,7 @@ export interface OptionalFeature {
 
 /** One host object that is imported into many namespaces of the tenant. */
 export interface EveryNamespace {
-  readonly onHost: ObjectName;
+  readonly hostName: ObjectName;
   readonly copyName: string;
   readonly namespaceSelector: FromHostConfig['namespaceSelector'];
   /** The namespaces in which another mapping gives this name. */

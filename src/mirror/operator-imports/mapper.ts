@@ -1,4 +1,5 @@
 // The marks of an import are a stored format: every later release must find the imports that this one made.
+import type { Owner } from '../../converge/target.js';
 import { textAt } from '../../json/value.js';
 import { keyOf, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
 import { MarkingMapper } from '../mapping/marking-mapper.js';
@@ -11,6 +12,8 @@ const IMPORTED_AS_MARK = 'vcsync.io/imported-as';
 /** `v1 KEY`, the referrer that is read live before the import is deleted. */
 const REFERRER_MARK = 'vcsync.io/referrer';
 const FORMAT = 'v1 ';
+/** `ID/NAMESPACE/NAME` or `ID/NAME`. */
+const REFERRER_KEY = /^([a-z0-9][-a-z0-9.]*)(?:\/[a-z0-9][-a-z0-9.]*){1,2}$/;
 
 export function referrerMark(key: string): Record<string, string> {
   return { [REFERRER_MARK]: FORMAT + key };
@@ -30,7 +33,12 @@ export class OperatorImportMapper extends MarkingMapper {
   readonly hasUniqueNames = false;
   readonly copyNamespace = undefined;
 
-  constructor(tenant: string, resource: Resource) {
+  constructor(
+    tenant: string,
+    resource: Resource,
+    /** The ids of the sync specs that have a `fromHost` reference to this resource. */
+    private readonly referrerIds: readonly string[],
+  ) {
     super(tenant, { on: 'virtual', resource, purpose: OPERATOR_PURPOSE });
   }
 
@@ -56,6 +64,14 @@ export class OperatorImportMapper extends MarkingMapper {
         [UID_MARK]: metadata.uid ?? '',
       },
     };
+  }
+
+  /** An import without a source is not deleted if its referrer is of a kind that no longer has the reference. */
+  override ownerOf(live: KubeObject, source: ObjectName, uid: string | undefined): Owner {
+    const owner = super.ownerOf(live, source, uid);
+    const id = REFERRER_KEY.exec(markedReferrerOf(live) ?? '')?.[1];
+    const isKept = owner.is === 'ours' && uid === undefined && id !== undefined && !this.referrerIds.includes(id);
+    return isKept ? { is: 'foreign', owner: `an earlier reference of ${id}` } : owner;
   }
 
   protected canBeSource(): boolean {

@@ -9,11 +9,14 @@ const RESERVED_PREFIXES = ['vcsync.', 'sh.helm.release.'];
 /** These labels are on companions, on the chart's objects and on a bundle's objects. No referrer's copy has one. */
 const OWN_LABELS = [PURPOSE_LABEL, 'vcsync.io/release', 'vcsync.io/bundle'];
 
-export type Verdict =
+export type Importability =
   | { readonly is: 'absent' }
   | { readonly is: 'importable'; readonly referrer: Referrer }
-  /** `reserved` and `taken` never change for this object. An `untied` one may still be tied by its operator. */
-  | { readonly is: 'reserved' | 'taken' | 'untied' };
+  /**
+   * A `reserved` name never becomes importable. `managedByVcsync` can once that object is deleted and the operator
+   * creates its own. `notOwnedByReferrer` does when the operator adds the owner reference or the `ownerAnnotation`.
+   */
+  | { readonly is: 'reserved' | 'managedByVcsync' | 'notOwnedByReferrer' };
 
 /** An operator can pass the marks of the referrer's copy on to its object. Those marks name another resource. */
 function isMadeByVcsync({ metadata }: KubeObject, tenant: string, resource: Resource): boolean {
@@ -29,21 +32,21 @@ function isTied({ metadata }: KubeObject, { copy, ownerAnnotation }: Referrer): 
   return ownerAnnotation !== undefined && metadata.annotations?.[ownerAnnotation] === copy.name;
 }
 
-export function verdictOn(
+export function importabilityOf(
   { name, nameOnHost, onHost, referrers }: OperatorObject,
   tenant: string,
   resource: Resource,
-): Verdict {
+): Importability {
   // A translated name has a hash of the tenant's name, so nothing of the platform team's is there by chance.
   const isPlainName = nameOnHost.name === name.name;
   if (isPlainName && RESERVED_PREFIXES.some((prefix) => name.name.startsWith(prefix))) return { is: 'reserved' };
   if (!onHost) return { is: 'absent' };
-  if (isMadeByVcsync(onHost, tenant, resource)) return { is: 'taken' };
+  if (isMadeByVcsync(onHost, tenant, resource)) return { is: 'managedByVcsync' };
   const referrer = referrers.find((one) => !isPlainName || isTied(onHost, one));
-  return referrer ? { is: 'importable', referrer } : { is: 'untied' };
+  return referrer ? { is: 'importable', referrer } : { is: 'notOwnedByReferrer' };
 }
 
-/** Returns what the cache keeps of a host object: what `verdictOn` reads, and nothing that can hold a secret value. */
+/** Returns what the cache keeps of a host object: what `importabilityOf` reads, and nothing that can hold a secret value. */
 export function ownershipOnly(object: KubeObject, ownerAnnotations: readonly string[]): KubeObject {
   const { namespace, name, uid, resourceVersion, ownerReferences, labels, annotations } = object.metadata;
   const pick = (map: StringMap = {}, keys: readonly string[]): StringMap =>
@@ -51,7 +54,7 @@ export function ownershipOnly(object: KubeObject, ownerAnnotations: readonly str
   return {
     apiVersion: object.apiVersion,
     kind: object.kind,
-    // An update that changes only metadata.resourceVersion of a reduced object is ignored, and a renewal must not be.
+    // The cache ignores updates that change only resourceVersion. Copy it here, so that a renewal is noticed.
     contentVersion: resourceVersion,
     metadata: {
       namespace,

@@ -1,5 +1,6 @@
 // A reference with `direction: fromHost` names an object that an operator on the host creates. That object is the
 // original, and the object with the reference is its referrer.
+import type { Problem } from '../../converge/record/record.js';
 import { valuesAt, type FieldPath } from '../../json/path.js';
 import { isObject, textAt, withValueAt } from '../../json/value.js';
 import { resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
@@ -38,6 +39,8 @@ export interface OperatorObject {
   /** The object at that name, whether or not it may be imported. The cache has only some of its metadata. */
   readonly onHost: KubeObject | undefined;
   readonly referrers: readonly Referrer[];
+  /** What blocks the import, according to the record. Only the cache reader sets it. */
+  readonly problem?: Problem | undefined;
 }
 
 export function operatorImportId(resource: Resource): string {
@@ -54,19 +57,28 @@ export function withDefaultName(
   return withValueAt(referrer, keys, referrer.metadata.name);
 }
 
-/** Returns the names that a referrer asks for through one reference. */
-export function namesAskedFor(source: KubeObject, reference: FromHostReference): ObjectName[] {
+/** Returns the names that a referrer has in one reference's field, whether or not they are valid. */
+export function namesWrittenIn(source: KubeObject, reference: FromHostReference): ObjectName[] {
   const { path, namespaceKey } = reference;
   return valuesAt(withDefaultName(source, reference), path.slice(0, -1)).flatMap((parent) => {
     const given = isObject(parent) ? textAt(parent, namespaceKey) : undefined;
     const namespace = [given, source.metadata.namespace].find(Boolean);
     return valuesAt(parent, path.slice(-1)).flatMap((name) =>
-      namespace && typeof name === 'string' && isValid({ namespace, name }) ? [{ namespace, name }] : [],
+      typeof name === 'string' && name !== '' ? [{ namespace, name }] : [],
     );
   });
 }
 
-/** A CRD need not validate the field, and no object can have another kind of name. */
-function isValid({ namespace = '', name }: ObjectName): boolean {
-  return /^[a-z0-9][-a-z0-9]{0,62}$/.test(namespace) && /^[a-z0-9][-a-z0-9.]{0,252}$/.test(name);
+/** Returns the names that a referrer asks for through one reference. A referrer with an invalid name is refused. */
+export function namesAskedFor(source: KubeObject, reference: FromHostReference): ObjectName[] {
+  return namesWrittenIn(source, reference).filter((name) => nameProblem(name) === undefined);
+}
+
+/** Says why no object can have this name, if none can. A CRD need not validate the field. */
+export function nameProblem({ namespace = '', name }: ObjectName): string | undefined {
+  if (!/^[a-z0-9][-a-z0-9]{0,62}$/.test(namespace))
+    return 'the namespace of this reference is missing or invalid; use at most 63 lowercase letters, digits and dashes';
+  return /^[a-z0-9][-a-z0-9.]{0,252}$/.test(name)
+    ? undefined
+    : 'the name is invalid; use at most 253 lowercase letters, digits, dashes and dots';
 }

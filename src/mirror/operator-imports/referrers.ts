@@ -1,4 +1,5 @@
 // What a `fromHost` reference adds to the plan of its referrer. The referrer gets the Events, since the import may not exist.
+import type { Problem } from '../../converge/record/record.js';
 import { DEPENDENCY_DEADLINE_MS } from '../../converge/report/reporter.js';
 import { formatPath } from '../../json/path.js';
 import { withValueAt } from '../../json/value.js';
@@ -7,54 +8,71 @@ import type { KindSync } from '../kind.js';
 import { secrets } from '../kinds/config-data.js';
 import type { SyncContext } from '../sync-context.js';
 import { refuseAll, type FieldRefusal } from '../untranslatable.js';
-import { verdictOn, type Verdict } from './originals.js';
-import { namesAskedFor, type FromHostReference } from './references.js';
+import { importabilityOf, type Importability } from './originals.js';
+import { nameProblem, namesAskedFor, namesWrittenIn, type FromHostReference } from './references.js';
 
-interface AskedObject {
+interface ImportRequestState {
   readonly field: string;
   readonly kind: string;
   readonly name: ObjectName;
-  readonly verdict: Verdict['is'];
-  readonly hasConflict: boolean;
+  readonly importability: Importability['is'];
+  readonly problem: Problem | undefined;
 }
 
-function askedObjects(references: readonly FromHostReference[], context: SyncContext): AskedObject[] {
+function requestStates(
+  reference: FromHostReference,
+  names: readonly ObjectName[],
+  context: SyncContext,
+): ImportRequestState[] {
   const { source, mapper, cache, tenant } = context;
+  const { resource, ownerAnnotation, path } = reference;
   // An object that was left by an earlier copy of this name may be used again, also before the new copy exists.
   const copy = context.copy?.metadata ?? mapper.copyOf(source.metadata);
-  return references.flatMap((reference) =>
-    namesAskedFor(source, reference).flatMap((name) => {
-      const { resource, ownerAnnotation, path } = reference;
-      const object = cache.operatorObject(resource, name);
-      if (!object) return [];
-      const referrers = [...object.referrers, { key: '', copy, ownerAnnotation }];
-      const verdict = verdictOn({ ...object, referrers }, tenant.name, resource).is;
-      return [{ field: formatPath(path), kind: resource.kind, name, verdict, hasConflict: object.hasConflict }];
-    }),
+  return names.flatMap((name) => {
+    const request = cache.operatorObject(resource, name);
+    if (!request) return [];
+    const referrers = [...request.referrers, { key: '', copy, ownerAnnotation }];
+    const importability = importabilityOf({ ...request, referrers }, tenant.name, resource).is;
+    return [{ field: formatPath(path), kind: resource.kind, name, importability, problem: request.problem }];
+  });
+}
+
+/** The host can prune or ignore the reference's namespace, so each name is also checked in the referrer's own. */
+function refusalsOfReference(reference: FromHostReference, context: SyncContext): FieldRefusal[] {
+  const { source } = context;
+  const names = namesWrittenIn(source, reference);
+  const reasons = names.flatMap((name) => nameProblem(name) ?? []);
+  if (reasons.length > 0) return reasons.map((reason) => ({ field: formatPath(reference.path), reason }));
+  const { namespace } = source.metadata;
+  const inOwnNamespace = names.flatMap((one) =>
+    namespace && one.namespace !== namespace ? [{ namespace, name: one.name }] : [],
   );
+  return requestStates(reference, [...names, ...inOwnNamespace], context).flatMap(refusalsFor);
 }
 
 /** The operator would overwrite the object at that name, and could then tie it to the referrer's copy. */
-function refusalsFor({ field, kind, name: { name }, verdict }: AskedObject): FieldRefusal[] {
-  if (verdict === 'absent' || verdict === 'importable') return [];
+function refusalsFor({ field, kind, name: { name }, importability }: ImportRequestState): FieldRefusal[] {
+  if (importability === 'absent' || importability === 'importable') return [];
   const reason = {
     reserved: `the name ${name} is reserved on the host; choose another name`,
-    taken: `the ${kind} ${name} on the host is managed by vcsync, and the host's operator would overwrite it; choose another name, or delete your own ${kind} of that name`,
-    untied: `the host already has a ${kind} ${name} that was not created for this object; choose another name, or ask the platform team to delete it`,
-  }[verdict];
+    managedByVcsync: `the ${kind} ${name} on the host is managed by vcsync, and the host's operator would overwrite it; choose another name, or delete your own ${kind} of that name`,
+    notOwnedByReferrer: `the host already has a ${kind} ${name} that was not created for this object; choose another name, or ask the platform team to delete it`,
+  }[importability];
   return [{ field, reason }];
 }
 
 /** A short wait is normal, so it gets no Event. `status` and `explain` show it from the start. */
-function reportMissingImport(asked: AskedObject, copy: KubeObject, context: SyncContext): void {
-  const { field, kind, name, verdict, hasConflict } = asked;
+function reportMissingImport(state: ImportRequestState, copy: KubeObject, context: SyncContext): void {
+  const { field, kind, name, importability, problem } = state;
   const { problems, needs, nowMs, isDryRun } = context;
-  if (verdict === 'importable' && hasConflict)
+  if (importability === 'importable' && problem)
     problems.warn(
       field,
-      `the host's ${kind} is not imported, because this cluster has its own ${kind} ${name.name}; delete that one, or choose another name`,
+      problem.state === 'conflict'
+        ? `the host's ${kind} is not imported, because this cluster has its own ${kind} ${name.name}; delete that one, or choose another name`
+        : `the host's ${kind} cannot be imported as ${name.name}: ${problem.message}`,
     );
-  if (verdict !== 'absent') return;
+  if (importability !== 'absent') return;
   const leftMs = Date.parse(copy.metadata.creationTimestamp ?? '') + DEPENDENCY_DEADLINE_MS - nowMs;
   if (leftMs > 0 && !isDryRun) needs.requeueAfter(leftMs);
   else
@@ -64,7 +82,7 @@ function reportMissingImport(asked: AskedObject, copy: KubeObject, context: Sync
     );
 }
 
-export function asReferrer(kind: KindSync, references: readonly FromHostReference[]): KindSync {
+export function withFromHostReferences(kind: KindSync, references: readonly FromHostReference[]): KindSync {
   const watched = [...new Set(references.map(({ resource }) => resource))];
   return {
     ...kind,
@@ -76,13 +94,14 @@ export function asReferrer(kind: KindSync, references: readonly FromHostReferenc
       ...watched.map((resource) => ({ resource, verbs: ['get', 'list', 'watch'] })),
     ],
     toHost(object, context) {
-      refuseAll(askedObjects(references, context).flatMap(refusalsFor));
+      refuseAll(references.flatMap((reference) => refusalsOfReference(reference, context)));
       const looksLikeRelease = object.metadata.labels?.owner === 'helm';
       const copy = looksLikeRelease ? withValueAt(object, ['metadata', 'labels', 'owner'], undefined) : object;
       return kind.toHost ? kind.toHost(copy, context) : copy;
     },
     toVirtual(source, copy, context) {
-      for (const asked of askedObjects(references, context)) reportMissingImport(asked, copy, context);
+      const states = references.flatMap((one) => requestStates(one, namesAskedFor(source, one), context));
+      for (const state of states) reportMissingImport(state, copy, context);
       return kind.toVirtual?.(source, copy, context) ?? [];
     },
   };

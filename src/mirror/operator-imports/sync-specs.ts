@@ -73,7 +73,7 @@ function importSyncSpecs(tenant: TenantConfig, imported: KindImport, toHost: rea
       kind: { resource, lifecycle: 'plain', fields: { ...fields, identity: ['type'] } },
       translate: importOf(imported),
       config: toHostOptionsSchema.parse({}),
-      mapper: new OperatorImportMapper(tenant.name, resource),
+      mapper: new OperatorImportMapper(tenant.name, resource, [...references.keys()]),
       from: { side: 'host', namespace: tenant.hostNamespaces ? undefined : tenant.hostNamespace },
       to: { side: 'virtual', resource },
       onlyReferenced: false,

@@ -5,7 +5,7 @@ import { ResourceSyncer, type ResourceSyncerOptions } from '../cache/resource-sy
 import type { ChangeOrigin, SyncerListener } from '../cache/syncer-listener.js';
 import type { SyncSpec } from '../mapping/sync-spec.js';
 import { markedReferrerOf, referrerMark } from './mapper.js';
-import { verdictOn } from './originals.js';
+import { importabilityOf } from './originals.js';
 import {
   namesAskedFor,
   type FromHostReference,
@@ -59,7 +59,7 @@ export class OperatorImportSyncer extends ResourceSyncer {
     const nameOnHost = this.operatorImport.originalOf(name);
     const referrers = [...(this.referrersByOriginal.get(keyOf(nameOnHost)) ?? [])].sort().flatMap((key) => {
       const { syncer, name: referrer } = this.locate(key);
-      return this.asReferrers(
+      return this.referrersAskingFor(
         key,
         name,
         syncer?.cachedSource(referrer),
@@ -84,6 +84,7 @@ export class OperatorImportSyncer extends ResourceSyncer {
 
   /** Reads the original live, and also the referrer that the import was made for, and that referrer's copy. */
   override async confirmSource(name: ObjectName): Promise<Confirmation> {
+    if (!this.hasListedReferrersOf(name)) return { source: undefined, isConfirmed: false };
     const key = markedReferrerOf(this.copies.get(keyOf(name))) ?? '';
     const { syncer, name: referrerName } = this.locate(key);
     const referrer = await syncer?.confirmSource(referrerName, undefined);
@@ -91,11 +92,11 @@ export class OperatorImportSyncer extends ResourceSyncer {
     const isOurs = read?.object && syncer?.syncSpec.mapper.ownerOf(read.object, referrerName, undefined).is === 'ours';
     const original = await this.watched?.readConfirmed(this.operatorImport.originalOf(name));
     const cached = this.operatorObject(name);
-    const live = this.asReferrers(key, name, referrer?.source, isOurs ? read.object : undefined);
+    const live = this.referrersAskingFor(key, name, referrer?.source, isOurs ? read.object : undefined);
     return {
       source: this.sourceFrom({ ...cached, onHost: original?.object, referrers: [...cached.referrers, ...live] }),
-      // Only an older view of the host is returned. The referrer's own delete sets the brake for the tenant's cluster.
       isConfirmed: !referrer?.olderView && [referrer, read, original].every((one) => one?.isConfirmed !== false),
+      // Report `olderView` only for reads of the host. The referrer's own pass reports it for the tenant's cluster.
       olderView: original?.olderView ?? read?.olderView,
     };
   }
@@ -110,6 +111,16 @@ export class OperatorImportSyncer extends ResourceSyncer {
       const name = nameOfKey(objectKey);
       if (!this.copies.get(objectKey) && this.cachedSource(name)) this.queue([name], { via, mustPlan: true });
     }
+  }
+
+  /** Only one referrer is read live. Until the others and their copies are listed, a cache miss proves nothing. */
+  private hasListedReferrersOf(name: ObjectName): boolean {
+    const informers = [...this.operatorImport.references.keys()].flatMap((id) => this.others.get(id)?.informers ?? []);
+    const referrers = this.operatorObject(name).referrers.map(({ key }) => this.locate(key));
+    return (
+      informers.every(({ hasSynced }) => hasSynced) &&
+      referrers.every((referrer) => referrer.syncer?.hasListedCopyOf(referrer.name) !== false)
+    );
   }
 
   private queue(names: readonly ObjectName[], event: Parameters<SyncerListener['onKey']>[1]): void {
@@ -157,7 +168,7 @@ export class OperatorImportSyncer extends ResourceSyncer {
     };
   }
 
-  private asReferrers(key: string, name: ObjectName, source?: KubeObject, copy?: KubeObject): Referrer[] {
+  private referrersAskingFor(key: string, name: ObjectName, source?: KubeObject, copy?: KubeObject): Referrer[] {
     return this.locate(key)
       .references.filter((one) => source && namesAskedFor(source, one).some((asked) => keyOf(asked) === keyOf(name)))
       .map(({ ownerAnnotation }) => ({ key, copy: copy?.metadata, ownerAnnotation }));
@@ -166,10 +177,10 @@ export class OperatorImportSyncer extends ResourceSyncer {
   /** Returns the original under the tenant's name, if it may be imported. */
   private sourceFrom(object: OperatorObject): KubeObject | undefined {
     const { name, onHost } = object;
-    const verdict = verdictOn(object, this.syncSpec.mapper.tenant, this.syncSpec.kind.resource);
-    if (!onHost || verdict.is !== 'importable') return undefined;
+    const importability = importabilityOf(object, this.syncSpec.mapper.tenant, this.syncSpec.kind.resource);
+    if (!onHost || importability.is !== 'importable') return undefined;
     const { uid, resourceVersion, labels } = onHost.metadata;
-    const annotations = { ...onHost.metadata.annotations, ...referrerMark(verdict.referrer.key) };
+    const annotations = { ...onHost.metadata.annotations, ...referrerMark(importability.referrer.key) };
     return {
       ...onHost,
       metadata: { namespace: name.namespace, name: name.name, uid, resourceVersion, labels, annotations },

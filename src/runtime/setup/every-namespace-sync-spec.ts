@@ -33,18 +33,18 @@ export function everyNamespaceSyncSpec(
   config: FromHostConfig,
   mapping: ImportMapping,
 ): SyncSpec {
-  const onHost = { namespace: mapping.from?.namespace, name: mapping.from?.name ?? '' };
+  const hostName = { namespace: mapping.from?.namespace, name: mapping.from?.name ?? '' };
   const copyName = copyNameOf(mapping) ?? '';
   const givesSameName = (other: ImportMapping): boolean =>
     other.from?.name === undefined
-      ? other.from?.namespace === onHost.namespace && onHost.name === copyName
+      ? other.from?.namespace === hostName.namespace && hostName.name === copyName
       : copyNameOf(other) === copyName;
   const exceptNamespaces = mappingsOf(config)
     .filter((other) => !isForEveryNamespace(other) && givesSameName(other))
     .flatMap(({ to }) => to?.namespace ?? []);
   return {
-    ...syncSpecFromHost(tenant, kind, config, { from: onHost, to: { namespace: EVERY_NAMESPACE, name: copyName } }),
-    mapper: new EveryNamespaceMapper(tenant.name, kind.resource, onHost, copyName),
-    everyNamespace: { onHost, copyName, namespaceSelector: config.namespaceSelector, exceptNamespaces },
+    ...syncSpecFromHost(tenant, kind, config, { from: hostName, to: { namespace: EVERY_NAMESPACE, name: copyName } }),
+    mapper: new EveryNamespaceMapper(tenant.name, kind.resource, hostName, copyName),
+    everyNamespace: { hostName, copyName, namespaceSelector: config.namespaceSelector, exceptNamespaces },
   };
 }

@@ -5,7 +5,7 @@ import type { KubeObject, Resource } from '../../../kube/object.js';
 import { renameAt } from '../editing.js';
 import type { KindSync } from '../../kind.js';
 import { withDefaultName } from '../../operator-imports/references.js';
-import { asReferrer } from '../../operator-imports/referrers.js';
+import { withFromHostReferences } from '../../operator-imports/referrers.js';
 import type { Refer } from '../../sync-context.js';
 
 export type DeclaredReference = Omit<ToHostConfig['references'][number], 'resource'> & { readonly resource: Resource };
@@ -96,5 +96,5 @@ export function withDeclaredReferences(
     },
   };
   const fromHost = references.filter(({ direction }) => direction === 'fromHost');
-  return fromHost.length > 0 ? asReferrer(declared, fromHost) : declared;
+  return fromHost.length > 0 ? withFromHostReferences(declared, fromHost) : declared;
 }
