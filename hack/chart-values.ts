@@ -226,7 +226,16 @@ export const chartValues = z.strictObject({
       ),
       extraEgress: maps.describe("Additional egress rules for the tenant's Pods."),
       importedServices: z
-        .record(text, z.union([z.literal(false), z.strictObject({ podSelector: map, ports: maps.optional() })]))
+        .record(
+          text,
+          z.union([
+            z.literal(false),
+            z.strictObject({
+              podSelector: map.describe('A label selector for the Pods behind the Service.'),
+              ports: maps.optional().describe('Their ports, as in a NetworkPolicy. If omitted, every port.'),
+            }),
+          ]),
+        )
         .optional()
         .describe(
           'For each imported `HOST-NAMESPACE/NAME`: the `podSelector` and `ports` of its Pods, or `false` for no rule. By default, Helm reads them from the Service.',

@@ -4,7 +4,7 @@ import type { JsonObject } from '../json/value.js';
 import type { KubeObject, ObjectName, Resource } from '../kube/object.js';
 import type { NamespaceContents } from './host-namespaces/contents.js';
 import type { NameMapper } from './mapping/name-mapper.js';
-import type { OperatorObject } from './operator-imports/references.js';
+import type { ImportRequest } from './operator-imports/references.js';
 import type { PodOwnerState } from './pod-owner/secret.js';
 
 /** Gives the host's name for an object of the tenant. A `fromHost` reference does not cause it to be mirrored. */
@@ -51,11 +51,8 @@ export interface CacheReader {
   importedSource(resource: Resource, name: ObjectName): KubeObject | undefined;
   /** Every host object that the import of this cluster-scoped resource watches, whether or not it has a copy. */
   importedSources(resource: Resource): KubeObject[];
-  /** What a `fromHost` reference names. `hasConflict` means that the tenant has its own object of that name. */
-  operatorObject(
-    resource: Resource,
-    name: ObjectName,
-  ): (OperatorObject & { readonly hasConflict: boolean }) | undefined;
+  /** What a `fromHost` reference names. */
+  importRequest(resource: Resource, name: ObjectName): ImportRequest | undefined;
   /** Any one live copy of that resource that has this among its `indexKeys`. */
   findCopyByIndexKey(resource: Resource, indexKey: string): KubeObject | undefined;
   /** Whether a live copy of that resource has this among its `indexKeys`. */

@@ -6,7 +6,7 @@ import { eventFor } from '../../src/converge/report/events.js';
 import { REWORDINGS, shownMessage } from '../../src/converge/report/wording.js';
 
 /** These are written as `reason` too, but in an API error or a Node's condition. */
-const NOT_EVENTS = ['Invalid', 'StandIn'];
+const NOT_EVENTS = ['Forbidden', 'Invalid', 'StandIn'];
 
 const sources = readdirSync('src', { recursive: true, encoding: 'utf8' })
   .filter((file) => file.endsWith('.ts') && !file.endsWith('wording.ts'))

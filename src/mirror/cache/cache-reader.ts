@@ -159,17 +159,17 @@ export class InformerCacheReader implements CacheReader {
     return [...syncer.sources.values()];
   }
 
-  operatorObject(resource: Resource, name: ObjectName): ReturnType<CacheReader['operatorObject']> {
+  importRequest(resource: Resource, name: ObjectName): ReturnType<CacheReader['importRequest']> {
     const syncer = this.options.syncers.operatorImports.get(resource);
     if (!syncer) return undefined;
-    const object = syncer.operatorObject(name);
+    const object = syncer.importRequest(name);
     this.requireSynced(syncer.informers);
     this.requireListed(syncer, object.nameOnHost.namespace);
     this.dependOn(dependencyOn.source(syncer.keyOf(object.nameOnHost)));
     this.dependOn(syncer.keyOf(name));
     const problems = this.options.record.state.verdicts[syncer.keyOf(name)] ?? [];
     const problem = problems.find(({ state }) => BLOCKING_STATES.has(state));
-    return { ...object, problem, hasConflict: problem?.state === 'conflict' };
+    return { ...object, problem };
   }
 
   findCopyByIndexKey(resource: Resource, indexKey: string): KubeObject | undefined {

@@ -2,7 +2,7 @@
 import { resourceName, type KubeObject, type Resource, type StringMap } from '../../kube/object.js';
 import { RESOURCE_MARK } from '../mapping/marking-mapper.js';
 import { NAME_MARK, PURPOSE_LABEL, TENANT_LABEL } from '../mapping/names.js';
-import type { OperatorObject, Referrer } from './references.js';
+import type { ImportRequest, Referrer } from './references.js';
 
 /** The names of records, of the Pods' owner, and of Helm's releases. They are refused before such an object exists. */
 const RESERVED_PREFIXES = ['vcsync.', 'sh.helm.release.'];
@@ -33,7 +33,7 @@ function isTied({ metadata }: KubeObject, { copy, ownerAnnotation }: Referrer): 
 }
 
 export function importabilityOf(
-  { name, nameOnHost, onHost, referrers }: OperatorObject,
+  { name, nameOnHost, onHost, referrers }: ImportRequest,
   tenant: string,
   resource: Resource,
 ): Importability {

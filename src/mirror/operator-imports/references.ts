@@ -33,7 +33,7 @@ export interface Referrer {
 }
 
 /** What the caches know about one name that referrers have asked for. */
-export interface OperatorObject {
+export interface ImportRequest {
   readonly name: ObjectName;
   readonly nameOnHost: ObjectName;
   /** The object at that name, whether or not it may be imported. The cache has only some of its metadata. */

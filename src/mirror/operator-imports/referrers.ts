@@ -29,7 +29,7 @@ function requestStates(
   // An object that was left by an earlier copy of this name may be used again, also before the new copy exists.
   const copy = context.copy?.metadata ?? mapper.copyOf(source.metadata);
   return names.flatMap((name) => {
-    const request = cache.operatorObject(resource, name);
+    const request = cache.importRequest(resource, name);
     if (!request) return [];
     const referrers = [...request.referrers, { key: '', copy, ownerAnnotation }];
     const importability = importabilityOf({ ...request, referrers }, tenant.name, resource).is;

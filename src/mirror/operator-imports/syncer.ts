@@ -10,7 +10,7 @@ import {
   namesAskedFor,
   type FromHostReference,
   type OperatorImport,
-  type OperatorObject,
+  type ImportRequest,
   type Referrer,
 } from './references.js';
 
@@ -55,7 +55,7 @@ export class OperatorImportSyncer extends ResourceSyncer {
   }
 
   /** Returns what the caches know about a name. */
-  operatorObject(name: ObjectName): OperatorObject {
+  importRequest(name: ObjectName): ImportRequest {
     const nameOnHost = this.operatorImport.originalOf(name);
     const referrers = [...(this.referrersByOriginal.get(keyOf(nameOnHost)) ?? [])].sort().flatMap((key) => {
       const { syncer, name: referrer } = this.locate(key);
@@ -70,7 +70,7 @@ export class OperatorImportSyncer extends ResourceSyncer {
   }
 
   override cachedSource(name: ObjectName): KubeObject | undefined {
-    return this.sourceFrom(this.operatorObject(name));
+    return this.sourceFrom(this.importRequest(name));
   }
 
   override async source(name: ObjectName): Promise<KubeObject | undefined> {
@@ -79,7 +79,7 @@ export class OperatorImportSyncer extends ResourceSyncer {
 
   override async readSource(name: ObjectName): Promise<KubeObject | undefined> {
     const onHost = await this.from.cluster.get(this.syncSpec.kind.resource, this.operatorImport.originalOf(name));
-    return this.sourceFrom({ ...this.operatorObject(name), onHost });
+    return this.sourceFrom({ ...this.importRequest(name), onHost });
   }
 
   /** Reads the original live, and also the referrer that the import was made for, and that referrer's copy. */
@@ -91,7 +91,7 @@ export class OperatorImportSyncer extends ResourceSyncer {
     const read = await syncer?.copies.readConfirmed(syncer.syncSpec.mapper.copyOf(referrerName));
     const isOurs = read?.object && syncer?.syncSpec.mapper.ownerOf(read.object, referrerName, undefined).is === 'ours';
     const original = await this.watched?.readConfirmed(this.operatorImport.originalOf(name));
-    const cached = this.operatorObject(name);
+    const cached = this.importRequest(name);
     const live = this.referrersAskingFor(key, name, referrer?.source, isOurs ? read.object : undefined);
     return {
       source: this.sourceFrom({ ...cached, onHost: original?.object, referrers: [...cached.referrers, ...live] }),
@@ -116,7 +116,7 @@ export class OperatorImportSyncer extends ResourceSyncer {
   /** Only one referrer is read live. Until the others and their copies are listed, a cache miss proves nothing. */
   private hasListedReferrersOf(name: ObjectName): boolean {
     const informers = [...this.operatorImport.references.keys()].flatMap((id) => this.others.get(id)?.informers ?? []);
-    const referrers = this.operatorObject(name).referrers.map(({ key }) => this.locate(key));
+    const referrers = this.importRequest(name).referrers.map(({ key }) => this.locate(key));
     return (
       informers.every(({ hasSynced }) => hasSynced) &&
       referrers.every((referrer) => referrer.syncer?.hasListedCopyOf(referrer.name) !== false)
@@ -175,7 +175,7 @@ export class OperatorImportSyncer extends ResourceSyncer {
   }
 
   /** Returns the original under the tenant's name, if it may be imported. */
-  private sourceFrom(object: OperatorObject): KubeObject | undefined {
+  private sourceFrom(object: ImportRequest): KubeObject | undefined {
     const { name, onHost } = object;
     const importability = importabilityOf(object, this.syncSpec.mapper.tenant, this.syncSpec.kind.resource);
     if (!onHost || importability.is !== 'importable') return undefined;
