@@ -16,6 +16,8 @@ export interface Counterpart {
   readonly copy: KubeObject | undefined;
   /** It is refused or blocked, so there is no point in waiting for its copy. */
   readonly isBlocked: boolean;
+  /** The message of the problem that blocks it. */
+  readonly blockedBecause?: string | undefined;
 }
 
 /**

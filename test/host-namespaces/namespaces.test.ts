@@ -143,8 +143,10 @@ describe('a host namespace', () => {
     expect(await terminating()).toEqual([true, false, false, true]);
   });
 
-  it('does not count for the limit if its name is too long', async () => {
+  it('does not count for the limit if its name is taken or too long', async () => {
     const tenant = await newSmallTenant({ limit: 1 });
+    await world.host.createNamespace((await tenant.namespace('a')).host);
+    await tenant.sync(3);
     await tenant.namespace('a'.repeat(50));
     const [first, second] = [await tenant.namespace('b'), await tenant.namespace('c')];
     await tenant.sync(1);

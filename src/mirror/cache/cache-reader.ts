@@ -247,7 +247,7 @@ export class InformerCacheReader implements CacheReader {
     const { hostNamespaces } = this.options.syncers;
     const onHost = hostNamespaces?.hostNameOf(namespace);
     if (!hostNamespaces || onHost === undefined || onHost === this.ownHostNamespace) return true;
-    if (hostNamespaces.isAwaited(onHost)) this.awaitNamespace(onHost);
+    if (hostNamespaces.isCreationPending(onHost)) this.awaitNamespace(onHost);
     this.dependOn(dependencyOn.hostNamespaceIdentity(onHost));
     return hostNamespaces.get(onHost) !== undefined;
   }
@@ -290,8 +290,12 @@ export class InformerCacheReader implements CacheReader {
 
   private counterpartIn(syncer: ResourceSyncer, name: ObjectName): Counterpart {
     const { syncers, record } = this.options;
-    const isBlocked =
-      record.state.verdicts[syncer.keyOf(name)]?.some(({ state }) => BLOCKING_STATES.has(state)) ?? false;
-    return { source: syncer.cachedSource(name), copy: syncers.copyOf(syncer, name), isBlocked };
+    const blocker = record.state.verdicts[syncer.keyOf(name)]?.find(({ state }) => BLOCKING_STATES.has(state));
+    return {
+      source: syncer.cachedSource(name),
+      copy: syncers.copyOf(syncer, name),
+      isBlocked: blocker !== undefined,
+      blockedBecause: blocker?.message,
+    };
   }
 }

@@ -228,7 +228,7 @@ export class HostNamespaceCaches {
   }
 
   /** Whether the tenant has this namespace, and vcsync has not yet tried to create its host namespace. */
-  isAwaited(namespace: string): boolean {
+  isCreationPending(namespace: string): boolean {
     return !this.uids.has(namespace) && this.stateWithoutNamespace(namespace).is === 'unknown';
   }
 

@@ -34,8 +34,8 @@ export interface ResourceSyncerOptions {
   readonly copyName: (syncer: ResourceSyncer, source: ObjectName) => ObjectName;
   readonly listener: SyncerListener;
   readonly parent?: ResourceSyncer | undefined;
-  /** Set if the sources or the copies are spread over the tenant's host namespaces. */
-  readonly spread?:
+  /** Set if the sources or the copies are in each of the tenant's host namespaces. */
+  readonly perNamespace?:
     (Pick<InformerSetOptions, 'namespaces' | 'onState'> & { objects: 'sources' | 'copies' }) | undefined;
 }
 
@@ -72,12 +72,12 @@ export class ResourceSyncer {
     private readonly options: ResourceSyncerOptions,
   ) {
     const { kind, mapper, from, to, onlyReferenced, onlyPlaceholders, reduceSource } = syncSpec;
-    const { connections, listener, parent, spread } = options;
+    const { connections, listener, parent, perNamespace } = options;
     const { client: fromClient, ...fromOptions } = connections[from.side];
     const { client: toClient, ...toOptions } = connections[to.side];
     const onState = (state: InformerState): void => listener.onState(state);
     const storeOf = (objects: 'sources' | 'copies', informer: InformerOptions): ObjectStore =>
-      spread?.objects === objects ? new InformerSet({ ...informer, ...spread }) : new Informer(informer);
+      perNamespace?.objects === objects ? new InformerSet({ ...informer, ...perNamespace }) : new Informer(informer);
     this.from = fromClient;
     this.to = toClient;
     parent?.companions.push(this);

@@ -47,7 +47,7 @@ export class ResourceSyncers {
     for (const syncSpec of syncSpecs) {
       const objects = perNamespaceObjects(tenant, syncSpec);
       const options: ResourceSyncerOptions = {
-        spread: objects && {
+        perNamespace: objects && {
           objects,
           namespaces: () => this.cacheOfHostNamespaces(),
           onState: (namespace, state) => this.hostNamespaces?.onInformerState(syncer, namespace, state),

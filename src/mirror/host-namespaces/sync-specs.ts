@@ -17,6 +17,7 @@ import { ROLE_BINDINGS, SETUP_RESOURCES, setupId, setupObjectsOf, subjectFor } f
 
 const MAX_NAME_LENGTH = 63;
 const LIMIT_RETRY_MS = 30_000;
+const LIMIT_REACHED = 'the tenant has reached its limit';
 
 const creationOrderKey = ({ metadata }: KubeObject): string => `${metadata.creationTimestamp ?? ''} ${metadata.name}`;
 
@@ -32,9 +33,10 @@ function whyNameRefused(name: string, { hostNamespace }: TenantConfig): string |
 function isOverLimit({ source, cache, tenant, mapper }: SyncContext, limit: number): boolean {
   const room = limit - cache.countCopies(NAMESPACES);
   if (room <= 0) return true;
-  const isAhead = ({ source: other, copy }: Counterpart): boolean =>
+  const isAhead = ({ source: other, copy, blockedBecause }: Counterpart): boolean =>
     other !== undefined &&
     !copy &&
+    (blockedBecause === undefined || blockedBecause.includes(LIMIT_REACHED)) &&
     creationOrderKey(other) < creationOrderKey(source) &&
     whyNameRefused(mapper.copyOf(other.metadata).name, tenant) === undefined;
   return cache.counterpartsInNamespace(NAMESPACES, undefined).filter(isAhead).length >= room;
@@ -45,7 +47,7 @@ function whyRefused(name: string, context: SyncContext, { limit }: HostNamespace
   if (nameRefusal !== undefined) return nameRefusal;
   if (context.copy || !isOverLimit(context, limit)) return undefined;
   context.needs.requeueAfter(LIMIT_RETRY_MS);
-  return `the tenant has reached its limit of ${limit} host namespaces; delete a namespace, or ask the platform team to raise hostNamespaces.limit`;
+  return `${LIMIT_REACHED} of ${limit} host namespaces; delete a namespace, or ask the platform team to raise hostNamespaces.limit`;
 }
 
 /** The tenant's own labels and annotations stay behind, because they could lower Pod Security or join a service mesh. */
