@@ -18,12 +18,21 @@ const options = new Command('npm run faults --')
   .option('--seed <number>', 'chooses the faults and the changes (default: a random one)', wholeNumber(0))
   .option('--replicas <count>', 'more than one turns leader election on', wholeNumber(1), 2)
   .option('--lease <seconds>', 'the duration of a Lease; a busy machine needs a longer one', wholeNumber(1), 5)
+  .option('--host-namespaces', 'give each namespace of the tenant its own on the host')
   .option('--trace <file>', 'write the trace there, and keep it after a good run too')
   .addOption(new Option('--without <guard>', 'build the program with one guard taken out').choices(Object.keys(GUARDS)))
   .exitOverride(({ exitCode }) => process.exit(exitCode && 2))
   .parse()
-  .opts<{ faults: number; seed?: number; replicas: number; lease: number; trace?: string; without?: string }>();
-const { faults, seed = randomInt(1_000_000), replicas, lease, without } = options;
+  .opts<{
+    faults: number;
+    seed?: number;
+    replicas: number;
+    lease: number;
+    hostNamespaces?: boolean;
+    trace?: string;
+    without?: string;
+  }>();
+const { faults, seed = randomInt(1_000_000), replicas, lease, hostNamespaces, without } = options;
 
 // Use a separate build, so that dist/ never lacks a guard and can be rebuilt during the run.
 const directory = mkdtempSync(join(tmpdir(), 'vcsync-faults-'));
@@ -35,13 +44,22 @@ console.log(`seed ${seed}, trace in ${traceFile}`);
 
 const onRound = (report: Report): void =>
   console.log(`round ${report.rounds}: ${totalOf(report)} faults, ${Math.round(process.uptime())} s`);
-const report = await runSuite({ seed, faults, replicas, leaseSeconds: lease, program, traceFile, onRound });
+const report = await runSuite({
+  seed,
+  faults,
+  replicas,
+  leaseSeconds: lease,
+  hostNamespaces,
+  program,
+  traceFile,
+  onRound,
+});
 
 for (const [type, count] of Object.entries(report.hits)) console.log(`${String(count).padStart(6)}  ${type}`);
 console.log(`${totalOf(report)} faults, ${report.changes} changes, ${report.frozenPastLease} freezes past a Lease`);
 for (const violation of report.violations) console.log(`VIOLATION ${violation}`);
 if (report.violations.length > 0) {
-  const flags = `--faults ${faults} --seed ${seed} --replicas ${replicas} --lease ${lease}${without ? ` --without ${without}` : ''}`;
+  const flags = `--faults ${faults} --seed ${seed} --replicas ${replicas} --lease ${lease}${hostNamespaces ? ' --host-namespaces' : ''}${without ? ` --without ${without}` : ''}`;
   console.log(`Read ${traceFile}, or replay with: npm run faults -- ${flags}`);
   process.exitCode = 1;
 } else {

@@ -1,9 +1,24 @@
+import { isDeepStrictEqual } from 'node:util';
+import { hasCode } from '../../src/kube/errors.js';
+import type { Stage } from './stage.js';
+
+export interface SyncContext {
+  readonly stage: Stage;
+  readonly books: Books;
+}
+
 /** What the suite knows from its own doing, never from the syncer. A "source UID" is that of a tenant's object. */
 export class Books {
   /** By slot: the server's answer to the tenant's last write. Absent once the tenant has deleted the object. */
   readonly written = new Map<string, any>();
-  /** By kind and name: the host's own objects, as they were made. */
+  /** By `foreignKey`: the host's own objects among the copies, as they were made. An operator's originals are here too. */
   readonly foreign = new Map<string, any>();
+  /** By `foreignKey`: the host's Services, EndpointSlices and Secrets that the tenant imports. */
+  readonly shared = new Map<string, any>();
+  /** By name: the tenant's namespaces that it has not deleted. */
+  readonly namespaces = new Map<string, any>();
+  /** By namespace: the tenant's own Secret that has the name of an import. */
+  readonly ownSecrets = new Map<string, any>();
   /** By source UID: the UID of the host Pod that ran for it, or of the host claim that got its volume. */
   readonly spent = new Map<string, string>();
   /** Source UIDs whose spent copy the host has deleted. */
@@ -12,13 +27,14 @@ export class Books {
   readonly mayFail = new Set<string>();
   /** By the UID of a copy: the annotation that the host gave it. */
   readonly notes = new Map<string, string>();
-  /** By slot: the version that the copy of an untouched object had at the start. */
+  /** By slot, or by `foreignKey` for an import: the version that the copy of an untouched object had at the start. */
   readonly stillVersions = new Map<string, string>();
   /** Violations that were seen as they happened, and that no later state can mend. */
   readonly violations: string[] = [];
 }
 
-export const foreignKey = ({ kind, metadata }: any) => `${kind} ${metadata.name}`;
+export const foreignKey = ({ kind, metadata }: any) =>
+  `${kind} ${[metadata.namespace, metadata.name].filter(Boolean).join('/')}`;
 
 /** Undefined where a foreign object is as the host made it. */
 export function foreignViolation(made: any, live: any): string | undefined {
@@ -27,3 +43,18 @@ export function foreignViolation(made: any, live: any): string | undefined {
 }
 
 export const sourceUidOf = (copy: any): string => copy.metadata.annotations?.['vcsync.io/uid'];
+
+export function* differs(what: string, actual: unknown, expected: unknown) {
+  if (!isDeepStrictEqual(actual, expected))
+    yield `${what} is ${JSON.stringify(actual)}, not ${JSON.stringify(expected)}`;
+}
+
+/** For an object that the syncer may change or delete at the same moment. */
+export function wasRaced(error: unknown): true {
+  if (!hasCode(error, 404, 409)) throw error;
+  return true;
+}
+
+export function unlessRaced(error: unknown): undefined {
+  wasRaced(error);
+}

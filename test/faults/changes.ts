@@ -1,34 +1,25 @@
 // What the tenant and the host's other users do. They reach the servers directly, so each knows what it has done.
 import { hasCode } from '../../src/kube/errors.js';
-import { foreignKey, foreignViolation, sourceUidOf, type Books } from './books.js';
-import { copyAt, HOST_NAMESPACE, pods, services, sourceAt, TENANT, type Slot } from './kinds.js';
-import type { Action, Change } from './schedule.js';
-import type { Stage } from './stage.js';
-
-export interface SyncContext {
-  readonly stage: Stage;
-  readonly books: Books;
-}
+import { foreignKey, foreignViolation, sourceUidOf, unlessRaced, wasRaced, type SyncContext } from './books.js';
+import { copyAt, pods, services, sourceAt, type Slot } from './kinds.js';
+import { TENANT } from './layout.js';
+import type { Action, Change, SlotChange } from './schedule.js';
+import { SHARING_ACTIONS } from './sharing.js';
 
 export const HOST_NOTE = 'host.example.io/note';
 
 export const isOnHost = ({ action }: Change) => action.startsWith('host ');
 
-/** For an object that the syncer may change or delete at the same moment. */
-export function wasRaced(error: unknown): true {
-  if (!hasCode(error, 404, 409)) throw error;
-  return true;
-}
-
-function unlessRaced(error: unknown): undefined {
-  wasRaced(error);
-}
-
 const labelsFor = (n: number) => ({ mirrored: 'yes', revision: `r${n}` });
 
-async function create({ stage, books }: SyncContext, { slot, n }: Change) {
+async function create({ stage, books }: SyncContext, { slot, n }: SlotChange) {
+  if (slot.namespace && !books.namespaces.has(slot.namespace)) return;
   const { metadata, ...type } = sourceAt(slot);
-  const object = { ...type, metadata: { ...metadata, labels: labelsFor(n) }, ...slot.kind.content(n, slot) };
+  const object = {
+    ...type,
+    metadata: { ...metadata, labels: labelsFor(n) },
+    ...slot.kind.content(n, slot, stage.layout),
+  };
   // The one before may still be terminating.
   const made = await stage.virtual.create(object).catch(unlessRaced);
   if (made) books.written.set(slot.id, made);
@@ -40,17 +31,17 @@ async function edit({ stage, books }: SyncContext, slot: Slot, patchOf: (live: a
   if (edited) books.written.set(slot.id, edited);
 }
 
-async function put(scene: SyncContext, change: Change) {
+async function put(scene: SyncContext, change: SlotChange) {
   const { slot, n } = change;
   const written = scene.books.written.get(slot.id);
   if (!written) return create(scene, change);
   // As its controller would, the tenant answers an eviction with a new Pod.
   if (slot.kind === pods && scene.books.evicted.has(written.metadata.uid)) return recreate(scene, change);
   const metadata = { labels: { ...labelsFor(n), optional: n % 3 ? null : 'yes' } };
-  return edit(scene, slot, (live) => ({ metadata, ...slot.kind.edit(n, live, slot) }));
+  return edit(scene, slot, (live) => ({ metadata, ...slot.kind.edit(n, live, slot, scene.stage.layout) }));
 }
 
-async function remove({ stage: { virtual }, books }: SyncContext, { slot, n }: Change) {
+async function remove({ stage: { virtual }, books }: SyncContext, { slot, n }: SlotChange) {
   const written = books.written.get(slot.id);
   if (!written) return;
   const { uid } = written.metadata;
@@ -62,20 +53,15 @@ async function remove({ stage: { virtual }, books }: SyncContext, { slot, n }: C
   books.written.delete(slot.id);
 }
 
-async function recreate(scene: SyncContext, change: Change) {
+async function recreate(scene: SyncContext, change: SlotChange) {
   await remove(scene, change);
   await create(scene, change);
 }
 
 async function findCopy({ stage, books }: SyncContext, slot: Slot) {
-  const listed = await stage.host.list(
-    slot.kind.resource,
-    slot.namespace && HOST_NAMESPACE,
-    `vcsync.io/tenant=${TENANT}`,
-  );
-  return listed.find(
-    (copy) => copy.metadata.name.startsWith(copyAt(slot).metadata.name) && !books.foreign.has(foreignKey(copy)),
-  );
+  const { namespace, name } = copyAt(slot, stage.layout).metadata;
+  const listed = await stage.host.list(slot.kind.resource, namespace, `vcsync.io/tenant=${TENANT}`);
+  return listed.find((copy) => copy.metadata.name.startsWith(name) && !books.foreign.has(foreignKey(copy)));
 }
 
 /** Fails with a conflict unless the object is still as it was read. */
@@ -98,13 +84,13 @@ async function patchCopy(scene: SyncContext, slot: Slot, patchOf: (copy: any) =>
   return scene.stage.host.patch(copy, { ...patch, metadata }, 'host-admin');
 }
 
-async function hostEdit(scene: SyncContext, { slot, n }: Change) {
+async function hostEdit(scene: SyncContext, { slot, n }: SlotChange) {
   await patchCopy(scene, slot, (copy) =>
     slot.kind.drift && n % 4 ? slot.kind.drift(n, copy) : { metadata: { labels: { revision: 'drift' } } },
   );
 }
 
-async function hostNote(scene: SyncContext, { slot, n }: Change) {
+async function hostNote(scene: SyncContext, { slot, n }: SlotChange) {
   const noted = await patchCopy(scene, slot, () => ({ metadata: { annotations: { [HOST_NOTE]: `n${n}` } } }));
   if (noted) scene.books.notes.set(noted.metadata.uid, `n${n}`);
 }
@@ -115,7 +101,7 @@ async function showsBinding({ stage }: SyncContext, slot: Slot, copy: any) {
   return source?.metadata.uid === sourceUidOf(copy) && Boolean(source.spec.nodeName ?? source.spec.volumeName);
 }
 
-async function hostDelete(scene: SyncContext, { slot, n }: Change) {
+async function hostDelete(scene: SyncContext, { slot, n }: SlotChange) {
   const copy = await findCopy(scene, slot);
   if (!copy) return;
   const isSpent = scene.books.spent.get(sourceUidOf(copy)) === copy.metadata.uid;
@@ -126,7 +112,7 @@ async function hostDelete(scene: SyncContext, { slot, n }: Change) {
 }
 
 /** The copy comes back from a backup: the same marks and content, and another UID. */
-async function hostRestore(scene: SyncContext, { slot }: Change) {
+async function hostRestore(scene: SyncContext, { slot }: SlotChange) {
   const copy = await findCopy(scene, slot);
   if (!copy) return;
   await deleteAsRead(scene, slot, copy);
@@ -140,8 +126,8 @@ async function hostRestore(scene: SyncContext, { slot }: Change) {
 }
 
 export async function makeForeign({ stage, books }: SyncContext, slot: Slot, metadata: object) {
-  const content = slot.kind === services ? { spec: { clusterIP: 'None' } } : slot.kind.content(1, slot);
-  const at = copyAt(slot);
+  const content = slot.kind === services ? { spec: { clusterIP: 'None' } } : slot.kind.content(1, slot, stage.layout);
+  const at = copyAt(slot, stage.layout);
   const made = await stage.host.create({ ...at, ...content, metadata: { ...at.metadata, ...metadata } }, 'host-admin');
   books.foreign.set(foreignKey(made), made);
 }
@@ -149,7 +135,7 @@ export async function makeForeign({ stage, books }: SyncContext, slot: Slot, met
 /** Takes away the host's own object at the copy's name, and says whether there was one. */
 export async function vacate(scene: SyncContext, slot: Slot) {
   const { stage, books } = scene;
-  const squatter = books.foreign.get(foreignKey(copyAt(slot)));
+  const squatter = books.foreign.get(foreignKey(copyAt(slot, stage.layout)));
   if (!squatter) return false;
   const violation = foreignViolation(squatter, await stage.host.read(squatter));
   books.foreign.delete(foreignKey(squatter));
@@ -159,14 +145,14 @@ export async function vacate(scene: SyncContext, slot: Slot) {
 }
 
 /** Puts an object of the host's own at the copy's name, or takes it away again. */
-async function hostSquat(scene: SyncContext, { slot, n }: Change) {
+async function hostSquat(scene: SyncContext, { slot, n }: SlotChange) {
   if (await vacate(scene, slot)) return;
   const copy = await findCopy(scene, slot);
   if (copy) await deleteAsRead(scene, slot, copy);
   await makeForeign(scene, slot, { labels: n % 3 ? {} : { 'vcsync.io/tenant': 'other' } });
 }
 
-const ACTIONS: Record<Action, (scene: SyncContext, change: Change) => Promise<void>> = {
+const ACTIONS: Record<Action, (scene: SyncContext, change: SlotChange) => Promise<void>> = {
   ...{ put, delete: remove, recreate },
   async deselect(scene, { slot }) {
     if (scene.books.written.has(slot.id)) await edit(scene, slot, () => ({ metadata: { labels: { mirrored: 'no' } } }));
@@ -179,6 +165,10 @@ const ACTIONS: Record<Action, (scene: SyncContext, change: Change) => Promise<vo
 };
 
 export async function make(scene: SyncContext, change: Change): Promise<void> {
+  if (!change.slot) {
+    scene.stage.trace(`${change.action} (${change.n})`);
+    return SHARING_ACTIONS[change.action](scene, change.n);
+  }
   scene.stage.trace(`${change.action} ${change.slot.id} (${change.n})`);
   const making = ACTIONS[change.action](scene, change);
   await (isOnHost(change) ? making.catch(unlessRaced) : making);

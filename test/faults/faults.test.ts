@@ -9,14 +9,21 @@ import { runSuite } from './suite.js';
 const program = fileURLToPath(new URL('../../dist/vcsync.js', import.meta.url));
 
 describe('the fault suite', () => {
-  it('finds no violation after every type of fault has hit', { timeout: 900_000 }, async () => {
-    const directory = mkdtempSync(join(tmpdir(), 'vcsync-faults-'));
-    const traceFile = join(directory, 'trace.log');
-    const { violations, hits } = await runSuite({ seed: 1, faults: 20, replicas: 1, program, traceFile });
-    expect(violations, `see ${traceFile}`).toEqual([]);
-    expect(Object.values(hits)).not.toContain(0);
-    rmSync(directory, { recursive: true });
-  });
+  it.each([
+    { mode: 'in one host namespace', faults: 20, hostNamespaces: false },
+    { mode: 'with hostNamespaces', faults: 5, hostNamespaces: true },
+  ])(
+    'finds no violation $mode after every type of fault has hit',
+    { timeout: 900_000 },
+    async ({ faults, hostNamespaces }) => {
+      const directory = mkdtempSync(join(tmpdir(), 'vcsync-faults-'));
+      const traceFile = join(directory, 'trace.log');
+      const { violations, hits } = await runSuite({ seed: 1, faults, hostNamespaces, replicas: 1, program, traceFile });
+      expect(violations, `see ${traceFile}`).toEqual([]);
+      expect(Object.values(hits)).not.toContain(0);
+      rmSync(directory, { recursive: true });
+    },
+  );
 
   it('takes the same steps for the same seed, and others for another seed or round', () => {
     expect(roundOf(7, 1)).toEqual(roundOf(7, 1));

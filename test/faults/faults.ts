@@ -1,13 +1,15 @@
 // Each fault, and how it is known to have hit something.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Fault, ProxiedRequest, Rule } from '../support/proxy.js';
-import { isOnHost, make, type SyncContext } from './changes.js';
-import { configMaps, copyAt, HOST_NAMESPACE, pluralOf, SLOTS, STILL } from './kinds.js';
+import type { SyncContext } from './books.js';
+import { isOnHost, make } from './changes.js';
+import { configMaps, copyAt, pluralOf, SLOTS, STILL } from './kinds.js';
+import { HOST_NAMESPACE } from './layout.js';
 import { tendHost } from './node.js';
 import { randomFrom } from './random.js';
 import type { Replica, Replicas } from './replicas.js';
-import { changeOf, type Change, type FaultType, type Step } from './schedule.js';
-import { isLease, isWork, senderOf, servesDatabases, SIDES, UNCACHED, within, type Side } from './stage.js';
+import { changeIn, changeOf, resourceOf, type Change, type FaultType, type Step, type Topic } from './schedule.js';
+import { isLease, isWork, senderOf, servesCustomKinds, SIDES, UNCACHED, within, type Side } from './stage.js';
 
 export interface Run extends SyncContext {
   readonly replicas: Replicas;
@@ -69,25 +71,35 @@ async function holdWrite(run: Run, step: Step): Promise<Rule> {
   return rule;
 }
 
+/** The topic of a write that is for no slot. */
+function topicOf({ resource, name = '' }: ProxiedRequest, side: Side): Topic | undefined {
+  if (resource === 'namespaces' || resource === 'rolebindings') return 'namespaces';
+  if (side === 'host') return undefined;
+  if (resource === 'secrets') return name.endsWith('pull') ? 'pull' : 'operator';
+  return resource === 'services' || resource === 'endpointslices' ? 'services' : undefined;
+}
+
 /** While a write is held, others change the very object that it is for. */
 async function overtake(run: Run, step: Step): Promise<Injected> {
   const rule = await holdWrite(run, step);
   const [held] = rule.hits;
-  const slot = SLOTS.find(
-    (one) =>
-      one.name !== STILL &&
-      pluralOf(one.kind) === held?.resource &&
-      (held.name?.startsWith(copyAt(one).metadata.name) ||
-        (held.name === one.name && held.namespace === one.namespace)),
-  );
-  const aimed = step.meanwhile.map((change) => (slot ? changeOf(randomFrom(change.n), slot) : change));
+  const slot = SLOTS.find((one) => {
+    const { namespace, name } = step.side === 'host' ? copyAt(one, run.stage.layout).metadata : one;
+    const isNamed = step.side === 'host' ? held?.name?.startsWith(name) : held?.name === name;
+    return one.name !== STILL && pluralOf(one.kind) === held?.resource && held.namespace === namespace && isNamed;
+  });
+  const topic = held && topicOf(held, step.side);
+  const aimed = step.meanwhile.map((change) => {
+    if (slot) return changeOf(randomFrom(change.n), slot);
+    return topic ? changeIn(randomFrom(change.n), topic) : change;
+  });
   await makeAll(run, aimed.slice(0, 2));
   rule.release();
   return { hasHit: () => rule.hits.length > 0 };
 }
 
 async function freezeWatch(run: Run, step: Step): Promise<Injected> {
-  const resources = step.changes.map(({ slot }) => pluralOf(slot.kind));
+  const resources = step.changes.map(resourceOf);
   const rule = run.stage.proxies[step.side].freezeWatches(
     ({ resource = '' }) => step.n % 5 === 0 || resources.includes(resource),
   );
@@ -99,7 +111,7 @@ async function freezeWatch(run: Run, step: Step): Promise<Injected> {
 /** The events of the step are lost with the watch. */
 async function breakWatch(run: Run, step: Step): Promise<Injected> {
   const proxy = run.stage.proxies[step.side];
-  const match = { resource: pluralOf(step.changes[0]!.slot.kind) };
+  const match = { resource: resourceOf(step.changes[0]!) };
   const wasOpen = proxy.openWatches(match).length > 0;
   proxy.freezeWatches(match);
   await stir(run, step);
@@ -191,9 +203,9 @@ async function restartServer(run: Run, step: Step): Promise<Injected> {
   const started = api.plane.start();
   // Whether the host may delete a Pod or a claim is read from the tenant's cluster.
   const isPossible = (change: Change) =>
-    step.side === 'host' ? !isOnHost(change) : isOnHost(change) && !change.slot.kind.isSpentOnce;
+    step.side === 'host' ? !isOnHost(change) : isOnHost(change) && !change.slot?.kind.isSpentOnce;
   await Promise.all([started, makeAll(run, step.meanwhile.filter(isPossible))]);
-  await servesDatabases(api);
+  await servesCustomKinds(api);
   await run.replicas.serving();
   return { hasHit: () => wasWatched };
 }

@@ -1,9 +1,9 @@
-// What the tenant writes, and what each object must look like on the host. Of the product, only its naming is used.
-import { translatedName } from '../../src/mirror/mapping/names.js';
+// What the tenant writes, and what each object must look like on the host.
+import { TENANT, type Layout } from './layout.js';
 
-export const TENANT = 'team';
-export const HOST_NAMESPACE = 'team-host';
 export const NAMESPACES = ['red', 'blue'];
+/** The tenant creates and deletes this namespace too. */
+export const PASSING_NAMESPACE = 'green';
 /** No step touches an object of this name, so its copy must never change. */
 export const STILL = 'still';
 
@@ -26,18 +26,17 @@ export interface Kind {
   /** A copy that has been given a node or a volume cannot be made again. */
   readonly isSpentOnce?: boolean;
   /** A new object, less its name. Any number gives one. */
-  content(n: number, slot: Slot): any;
+  content(n: number, slot: Slot, layout: Layout): any;
   /** A merge patch by the tenant. */
-  edit(n: number, live: any, slot: Slot): any;
+  edit(n: number, live: any, slot: Slot, layout: Layout): any;
   /** The part that the tenant owns. */
   view(object: any): any;
   /** That part as the host must have it, where it is not the same. */
-  onHost?(view: any, slot: Slot): any;
+  onHost?(view: any, slot: Slot, layout: Layout): any;
   /** A merge patch by someone on the host, which must be undone. */
   drift?(n: number, copy: any): any;
 }
 
-export const hostName = (name: string, namespace?: string) => translatedName(TENANT, { namespace, name });
 const plain = (value: string) => value;
 /** A null takes the key away. */
 const entries = (n: number, encode: (value: string) => string) => ({
@@ -89,7 +88,7 @@ export const claims: Kind = {
   edit: (_, { spec, status }) =>
     status.phase === 'Bound' ? { spec: claimSize(parseInt(spec.resources.requests.storage) + 1) } : {},
   view: ({ spec: { accessModes, storageClassName, resources } }) => ({ accessModes, storageClassName, resources }),
-  onHost: (view) => ({ ...view, storageClassName: hostName(view.storageClassName) }),
+  onHost: (view, _, layout) => ({ ...view, storageClassName: layout.placeOf(view.storageClassName).name }),
 };
 
 export const pods: Kind = {
@@ -109,7 +108,10 @@ export const pods: Kind = {
     ...{ image: containers[0].image, args: containers[0].args, restartPolicy },
     uses: [volumes[0].configMap.name, volumes[1].secret.secretName, volumes[2].persistentVolumeClaim.claimName],
   }),
-  onHost: (view, { namespace }) => ({ ...view, uses: view.uses.map((name: string) => hostName(name, namespace)) }),
+  onHost: (view, { namespace }, layout) => ({
+    ...view,
+    uses: view.uses.map((name: string) => layout.placeOf(name, namespace).name),
+  }),
   drift: (_, { spec }) => ({ spec: { containers: [{ ...spec.containers[0], image: 'drift' }] } }),
 };
 
@@ -135,35 +137,63 @@ export const databases: Kind = {
   drift: () => ({ spec: { size: 99 } }),
 };
 
+/** The operator never creates a Secret of this name. */
+export const UNISSUED = 'unissued';
+
+/** Under plain names, a second Certificate that asks for the same Secret would be refused. */
+function certificateSpec(n: number, { name }: Slot, { hasHostNamespaces }: Layout) {
+  const names = [`${name}-tls`, `${name}-tls`, `${name}-new`, hasHostNamespaces ? `${name}-new` : 'common', UNISSUED];
+  return { spec: { secretName: names[name === STILL ? 0 : Math.floor(n / 10) % names.length] } };
+}
+
+/** The host's operator creates the Secret that `spec.secretName` names, and the tenant gets it as an import. */
+export const certificates: Kind = {
+  apiVersion: 'example.io/v1',
+  kind: 'Certificate',
+  resource: 'certificates.example.io',
+  names: ['a', 'b'],
+  content: certificateSpec,
+  edit: (n, _, slot, layout) => certificateSpec(n, slot, layout),
+  view: ({ spec }) => spec,
+  onHost: ({ secretName, ...view }, { namespace }, layout) => ({
+    ...view,
+    secretName: layout.placeOf(secretName, namespace).name,
+  }),
+};
+
+export const CUSTOM_KINDS = [databases, certificates];
+
 export const REPLACE_RULES = [
   { match: { kind: 'Database', name: 'renamed' }, strategy: 'create-first' },
   { match: { kind: 'Database' }, strategy: 'recreate' },
   { match: { kind: 'StorageClass' }, strategy: 'recreate' },
 ];
 
-export function databaseDefinition(isWriteOnce: boolean) {
+export function definitionOf(kind: Kind, isWriteOnce: boolean) {
   const engine = { type: 'string', ...(isWriteOnce && { 'x-kubernetes-validations': [{ rule: 'self == oldSelf' }] }) };
-  const spec = { type: 'object', properties: { engine, size: { type: 'integer' } } };
+  const spec = { type: 'object', properties: { engine, size: { type: 'integer' }, secretName: { type: 'string' } } };
   const schema = { openAPIV3Schema: { type: 'object', properties: { spec } } };
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',
-    metadata: { name: databases.resource },
+    metadata: { name: kind.resource },
     spec: {
-      ...{ group: 'example.io', scope: 'Namespaced', names: { plural: 'databases', kind: 'Database' } },
+      ...{ group: 'example.io', scope: 'Namespaced', names: { plural: pluralOf(kind), kind: kind.kind } },
       versions: [{ name: 'v1', served: true, storage: true, schema }],
     },
   };
 }
 
 /** What others refer to comes first. */
-export const KINDS = [storageClasses, configMaps, secrets, services, claims, pods, databases];
+export const KINDS = [storageClasses, configMaps, secrets, services, claims, pods, ...CUSTOM_KINDS];
 
 export const SLOTS: Slot[] = KINDS.flatMap((kind) =>
   (kind.isClusterWide ? [undefined] : NAMESPACES).flatMap((namespace, nth) =>
     [...(nth === 0 ? [STILL] : []), ...kind.names].map((name) => ({ kind, namespace, name })),
   ),
-).map((slot, index) => ({ ...slot, index, id: idOf(slot.kind, slot) }));
+)
+  .concat({ kind: configMaps, namespace: PASSING_NAMESPACE, name: 'a' })
+  .map((slot, index) => ({ ...slot, index, id: idOf(slot.kind, slot) }));
 
 export function idOf(kind: Kind, { namespace, name }: { namespace?: string | undefined; name: string }) {
   return [kind.resource, namespace, name].filter(Boolean).join('/');
@@ -179,7 +209,7 @@ export const sourceAt = ({ kind: { apiVersion, kind }, namespace, name }: Slot) 
 });
 
 /** The same for its copy, unless `create-first` has renamed that. */
-export const copyAt = (slot: Slot) => ({
+export const copyAt = (slot: Slot, layout: Layout) => ({
   ...sourceAt(slot),
-  metadata: { namespace: slot.namespace && HOST_NAMESPACE, name: hostName(slot.name, slot.namespace) },
+  metadata: layout.placeOf(slot.name, slot.namespace),
 });

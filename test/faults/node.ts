@@ -1,8 +1,9 @@
 // Stands in for the host's scheduler, kubelet and provisioner, and notes each Pod that it runs and volume that it gives.
 import { bind, statusOf } from '../workloads/fixtures.js';
-import { foreignKey, sourceUidOf } from './books.js';
-import { wasRaced, type SyncContext } from './changes.js';
-import { claims, HOST_NAMESPACE, pods } from './kinds.js';
+import { foreignKey, sourceUidOf, wasRaced, type SyncContext } from './books.js';
+import { claims, pods } from './kinds.js';
+import { tendHostNamespaces } from './namespaces.js';
+import { issueOriginals } from './sharing.js';
 
 function spend({ stage, books }: SyncContext, copy: any, violation: string) {
   const { uid, name } = copy.metadata;
@@ -47,12 +48,21 @@ async function tendClaim(scene: SyncContext, claim: any) {
   return true;
 }
 
-/** Takes each Pod and claim one step further, and says whether any had a step to take. */
+/** Takes each Pod, claim, namespace and Certificate one step further, and says whether any had a step to take. */
 export async function tendHost(scene: SyncContext): Promise<boolean> {
   const tend = async (resource: string, one: typeof tendPod) => {
-    const listed = await scene.stage.host.list(resource, HOST_NAMESPACE);
+    const listed = await scene.stage.host.list(resource);
     const copies = listed.filter((object) => !scene.books.foreign.has(foreignKey(object)));
     return Promise.all(copies.map(async (copy) => one(scene, copy).catch(wasRaced)));
   };
-  return (await Promise.all([tend(pods.resource, tendPod), tend(claims.resource, tendClaim)])).flat().includes(true);
+  return (
+    await Promise.all([
+      tend(pods.resource, tendPod),
+      tend(claims.resource, tendClaim),
+      tendHostNamespaces(scene),
+      issueOriginals(scene),
+    ])
+  )
+    .flat()
+    .includes(true);
 }

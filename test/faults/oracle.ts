@@ -1,14 +1,12 @@
 // Compares both clusters with the books. It reads the servers directly, and asks the syncer nothing.
-import { isDeepStrictEqual } from 'node:util';
 import { gunzipSync } from 'node:zlib';
 import type { Api } from '../support/api.js';
-import { foreignKey, foreignViolation, sourceUidOf, type Books } from './books.js';
-import { HOST_NOTE, type SyncContext } from './changes.js';
+import { differs, foreignKey, foreignViolation, sourceUidOf, type Books, type SyncContext } from './books.js';
+import { HOST_NOTE } from './changes.js';
 import {
   claims,
   configMaps,
   copyAt,
-  HOST_NAMESPACE,
   idOf,
   KINDS,
   pods,
@@ -16,10 +14,12 @@ import {
   services,
   SLOTS,
   STILL,
-  TENANT,
   type Kind,
   type Slot,
 } from './kinds.js';
+import { HOST_NAMESPACE, TENANT } from './layout.js';
+import { checkHostNamespaces } from './namespaces.js';
+import { checkImports } from './sharing-oracle.js';
 
 const PURPOSE = 'vcsync.io/purpose';
 const RECORD = `vcsync.tenant.${TENANT}`;
@@ -38,11 +38,6 @@ const ownLabels = ({ metadata }: any) =>
 const viewOf = ({ kind }: Slot, object: any) => ({ labels: ownLabels(object), ...kind.view(object) });
 const markedId = (kind: Kind, { metadata: { annotations = {} } }: any) =>
   idOf(kind, { namespace: annotations['vcsync.io/namespace'], name: annotations['vcsync.io/name'] });
-
-function* differs(what: string, actual: unknown, expected: unknown) {
-  if (!isDeepStrictEqual(actual, expected))
-    yield `${what} is ${JSON.stringify(actual)}, not ${JSON.stringify(expected)}`;
-}
 
 function* checkSource({ slot, written, source }: Found, books: Books) {
   if (!written) {
@@ -70,15 +65,17 @@ function shownBack(kind: Kind, { spec, status }: any) {
   return kind === services ? { nodePort: spec.ports[0].nodePort } : {};
 }
 
-function* checkCopy({ slot, written, source }: Found, copy: any, books: Books) {
+function* checkCopy({ slot, written, source }: Found, copy: any, { stage: { layout }, books }: SyncContext) {
   const { kind, id } = slot;
-  const { uid, name, resourceVersion, deletionTimestamp, annotations } = copy.metadata;
+  const { uid, namespace, name, resourceVersion, deletionTimestamp, annotations } = copy.metadata;
   const wanted = viewOf(slot, written);
-  yield* differs(`out of step: the copy of ${id}`, viewOf(slot, copy), kind.onHost?.(wanted, slot) ?? wanted);
+  yield* differs(`out of step: the copy of ${id}`, viewOf(slot, copy), kind.onHost?.(wanted, slot, layout) ?? wanted);
   yield* differs(`out of step: the source UID on the copy of ${id}`, sourceUidOf(copy), written.metadata.uid);
   if (source) yield* differs(`out of step: the status of ${id}`, shownBack(kind, source), shownBack(kind, copy));
   if (deletionTimestamp) yield `out of step: the copy of ${id} is terminating`;
-  if (slot.name !== 'renamed') yield* differs(`out of step: the name of ${id}`, name, copyAt(slot).metadata.name);
+  const place = copyAt(slot, layout).metadata;
+  yield* differs(`out of step: the namespace of ${id}`, namespace, place.namespace);
+  if (slot.name !== 'renamed') yield* differs(`out of step: the name of ${id}`, name, place.name);
   if (books.notes.has(uid))
     yield* differs(`host's note lost: that on ${id}`, annotations[HOST_NOTE], books.notes.get(uid));
   if (slot.name === STILL && (books.stillVersions.get(id) ?? resourceVersion) !== resourceVersion)
@@ -95,20 +92,21 @@ function* checkConflict({ slot, written }: Found, squatter: any, record: any) {
   if (!isReported) yield `conflict not reported: that of ${slot.id}`;
 }
 
-function* checkSlot(found: Found, all: readonly Found[], books: Books, record: any) {
+function* checkSlot(found: Found, all: readonly Found[], scene: SyncContext, record: any) {
+  const { stage, books } = scene;
   const { slot, written, source, copies } = found;
   const uid = source?.metadata.uid;
   if (books.mayFail.has(uid) && !books.spent.has(uid) && source.status.phase === 'Failed') books.evicted.add(uid);
   yield* checkSource(found, books);
   const isWanted = wantsCopy(found, all, books);
-  const squatter = books.foreign.get(foreignKey(copyAt(slot)));
+  const squatter = books.foreign.get(foreignKey(copyAt(slot, stage.layout)));
   if (isWanted && squatter) yield* checkConflict(found, squatter, record);
   const count = isWanted && !squatter ? 1 : 0;
   const spent = count > 0 ? books.spent.get(written.metadata.uid) : undefined;
   if (spent && !copies.some(({ metadata }) => metadata.uid === spent))
     yield `${slot.kind === claims ? 'claim' : 'Pod'} lost: the copy of ${slot.id} has gone`;
   else if (copies.length !== count) yield `out of step: ${slot.id} has ${copies.length} copies, not ${count}`;
-  else if (count > 0) yield* checkCopy(found, copies[0], books);
+  else if (count > 0) yield* checkCopy(found, copies[0], scene);
 }
 
 /** A Pod on the host has one Secret of tokens, a bound claim one stand-in volume, and a Pod's node a stand-in. */
@@ -137,27 +135,51 @@ async function checkCompanions(virtual: Api, all: readonly Found[], hostSecrets:
   ];
 }
 
-/** The one owner has its finalizer, and owns every Pod that is a copy and nothing else. */
-function* checkPodOwner(owner: any, copies: readonly any[]) {
-  yield* differs("out of step: the finalizers of the Pods' owner", owner?.metadata.finalizers, ['vcsync.io/pod-owner']);
-  const reference = { apiVersion: 'v1', kind: 'Secret', name: POD_OWNER, uid: owner?.metadata.uid };
+/** Each Pod that is a copy has one owner, and no other copy has any. */
+function* checkOwners(copies: readonly any[], ownerIn: (namespace: string) => any) {
   for (const { kind, metadata } of copies) {
-    const expected = kind === 'Pod' ? [reference] : undefined;
+    const owner = kind === 'Pod' ? ownerIn(metadata.namespace) : undefined;
+    const expected =
+      kind === 'Pod'
+        ? [{ apiVersion: 'v1', kind: owner?.kind, name: owner?.metadata.name, uid: owner?.metadata.uid }]
+        : undefined;
     yield* differs(`out of step: the owners of ${kind} ${metadata.name}`, metadata.ownerReferences, expected);
   }
 }
 
+/** The Pods' owner is one Secret with a finalizer or, with `hostNamespaces`, each Pod's Namespace. */
+async function checkPodOwner({ stage: { host, layout } }: SyncContext, secret: any, copies: readonly any[]) {
+  if (!layout.hasHostNamespaces)
+    return [
+      ...differs("out of step: the finalizers of the Pods' owner", secret?.metadata.finalizers, [
+        'vcsync.io/pod-owner',
+      ]),
+      ...checkOwners(copies, () => secret),
+    ];
+  const namespaces = await host.list('namespaces');
+  return [...checkOwners(copies, (name) => namespaces.find(({ metadata }) => metadata.name === name))];
+}
+
+/** The API server makes its own objects in these namespaces. */
+const isFromServer = ({ metadata }: any) =>
+  ['default', 'kube-system'].includes(metadata.namespace) && !metadata.labels?.['vcsync.io/tenant'];
+
 /** Everything that is not as it must be once the syncer has caught up. */
-export async function discrepancies({ stage: { host, virtual }, books }: SyncContext): Promise<string[]> {
+export async function discrepancies(scene: SyncContext): Promise<string[]> {
+  const {
+    stage: { host, virtual },
+    books,
+  } = scene;
   const lists = await Promise.all(
     KINDS.map(async (kind) => ({
       kind,
       sources: await virtual.list(kind.resource),
-      onHost: await host.list(kind.resource, kind.isClusterWide ? undefined : HOST_NAMESPACE),
+      onHost: (await host.list(kind.resource)).filter((object) => !isFromServer(object)),
     })),
   );
   const isCopy = (object: any) =>
     !books.foreign.has(foreignKey(object)) &&
+    !books.shared.has(foreignKey(object)) &&
     !object.metadata.labels?.[PURPOSE] &&
     ![RECORD, POD_OWNER].includes(object.metadata.name);
   const all = lists.flatMap(({ kind, sources, onHost }) =>
@@ -174,8 +196,10 @@ export async function discrepancies({ stage: { host, virtual }, books }: SyncCon
   return [
     ...[...books.foreign].flatMap(([key, made]) => foreignViolation(made, liveOf(key)) ?? []),
     ...strays.map((object) => `out of step: ${foreignKey(object)} is on the host for no reason`),
-    ...all.flatMap((found) => [...checkSlot(found, all, books, liveOf(`Secret ${RECORD}`))]),
-    ...checkPodOwner(liveOf(`Secret ${POD_OWNER}`), onHost.filter(isCopy)),
+    ...all.flatMap((found) => [...checkSlot(found, all, scene, liveOf(`Secret ${HOST_NAMESPACE}/${RECORD}`))]),
+    ...(await checkPodOwner(scene, liveOf(`Secret ${HOST_NAMESPACE}/${POD_OWNER}`), onHost.filter(isCopy))),
     ...(await checkCompanions(virtual, all, onHost)),
+    ...(await checkImports(scene)),
+    ...(await checkHostNamespaces(scene)),
   ];
 }

@@ -5,7 +5,9 @@ import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { parse as parseYaml } from 'yaml';
 import { startCleanupProcess } from '../../src/sandbox/cleanup-process.js';
-import { databases, HOST_NAMESPACE, KINDS, pluralOf, REPLACE_RULES, STILL, TENANT } from './kinds.js';
+import { certificates, databases, KINDS, pluralOf, REPLACE_RULES, STILL } from './kinds.js';
+import { HOST_NAMESPACE, NAMESPACE_PREFIX, TENANT } from './layout.js';
+import { CERTIFICATE_NAME, FROM_HOST } from './sharing.js';
 import { senderOf, SIDES, until, type Side, type Stage } from './stage.js';
 
 export type Replica = ReturnType<typeof newReplica>;
@@ -22,7 +24,7 @@ export interface Deployment {
 /** Short, so that a mute watch is noticed within a run. */
 const WATCH_TIMEOUT = '8s';
 
-function configFor({ sandbox, proxies }: Stage, name: string, { replicas, leaseSeconds = 15 }: Deployment) {
+function configFor({ sandbox, proxies, layout }: Stage, name: string, { replicas, leaseSeconds = 15 }: Deployment) {
   const access = (side: Side) => {
     const kubeconfig = parseYaml(readFileSync(proxies[side].kubeconfig, 'utf8'));
     kubeconfig.users[0].user.token = name;
@@ -38,7 +40,14 @@ function configFor({ sandbox, proxies }: Stage, name: string, { replicas, leaseS
       configmaps: { selector: { matchLabels: { mirrored: 'yes' } } },
       storageclasses: {},
       [databases.resource]: {},
+      [certificates.resource]: {
+        references: [
+          { path: 'spec.secretName', resource: 'secrets', direction: 'fromHost', ownerAnnotation: CERTIFICATE_NAME },
+        ],
+      },
     },
+    fromHost: FROM_HOST,
+    ...(layout.hasHostNamespaces && { hostNamespaces: { pattern: `${NAMESPACE_PREFIX}*` } }),
   };
   const config = {
     ...{ apiVersion: 'vcsync.io/v1alpha1', kind: 'Config', host: access('host') },

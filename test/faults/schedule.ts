@@ -1,5 +1,5 @@
 // A seed's faults and changes, as data. Nothing here depends on what happens in a run.
-import { configMaps, pods, SLOTS, STILL, type Slot } from './kinds.js';
+import { certificates, configMaps, PASSING_NAMESPACE, pluralOf, pods, SLOTS, STILL, type Slot } from './kinds.js';
 import { deckOf, randomFrom, type Random } from './random.js';
 
 export const FULL_ROUND = 100;
@@ -32,7 +32,51 @@ const OCCUPYING_WEIGHTS = { 'host restore': 1, 'host squat': 1 };
 export type Action =
   keyof typeof TENANT_WEIGHTS | keyof typeof HOST_WEIGHTS | keyof typeof OCCUPYING_WEIGHTS | 'deselect';
 
-export interface Change {
+/** By topic: the changes to what the host shares and to the tenant's namespaces, and how often each is made. */
+const SHARING_WEIGHTS = {
+  services: {
+    'host put Service': 3,
+    'host delete Service': 2,
+    'host recreate Service': 4,
+    'host edit endpoints': 5,
+    'tamper with Service': 2,
+    'tamper with endpoints': 1,
+  },
+  pull: {
+    'host put Secret': 4,
+    'host delete Secret': 1,
+    'host recreate Secret': 2,
+    'label namespace': 4,
+    'tamper with pull': 3,
+    'own pull': 4,
+  },
+  operator: { 'host renew': 4, 'host delete original': 1, 'tamper with import': 2 },
+  namespaces: { 'create namespace': 3, 'delete namespace': 1, 'recreate namespace': 2 },
+};
+
+export type Topic = keyof typeof SHARING_WEIGHTS;
+export type SharingAction = { [One in Topic]: keyof (typeof SHARING_WEIGHTS)[One] }[Topic];
+const TOPICS = deckOf<Topic>({ services: 3, pull: 3, operator: 3, namespaces: 2 });
+const TOPIC_RESOURCES: Record<Topic, string[]> = {
+  services: ['services', 'endpointslices'],
+  pull: ['secrets', 'namespaces'],
+  operator: ['secrets'],
+  namespaces: ['namespaces'],
+};
+
+export type Change = SlotChange | SharingChange;
+
+interface SharingChange {
+  readonly action: SharingAction;
+  readonly slot?: undefined;
+  /** One of the resources whose watches carry the change or its result. */
+  readonly resource: string;
+  readonly n: number;
+}
+
+export const resourceOf = (change: Change) => (change.slot ? pluralOf(change.slot.kind) : change.resource);
+
+export interface SlotChange {
   readonly action: Action;
   readonly slot: Slot;
   /** Chooses the content, and between the ways of doing it. */
@@ -53,30 +97,58 @@ export interface Step {
 }
 
 const CHANGING = SLOTS.filter(({ name }) => name !== STILL);
+/** These slots are changed together with their topic. */
+const TOPIC_SLOTS: Partial<Record<Topic, Slot[]>> = {
+  operator: CHANGING.filter(({ kind }) => kind === certificates),
+  namespaces: CHANGING.filter(({ namespace }) => namespace === PASSING_NAMESPACE),
+};
+const hasTopic = (slot: Slot) => Object.values(TOPIC_SLOTS).some((slots) => slots.includes(slot));
+const MIRRORED = CHANGING.filter((slot) => !hasTopic(slot));
 
 export function changeOf(random: Random, slot: Slot): Change {
   const { kind, name } = slot;
   const deck = deckOf<Action>({
     ...TENANT_WEIGHTS,
     ...HOST_WEIGHTS,
-    ...(!kind.isSpentOnce && name !== 'renamed' && OCCUPYING_WEIGHTS),
+    ...(!kind.isSpentOnce && name !== 'renamed' && !hasTopic(slot) && OCCUPYING_WEIGHTS),
     ...(kind === configMaps && { deselect: 2 }),
     ...(kind === pods && { 'host delete': 6 }),
   });
   return { action: random.pick(deck), slot, n: random.below(1000) };
 }
 
+export function changeIn(random: Random, topic: Topic): Change {
+  const slots = TOPIC_SLOTS[topic];
+  if (slots && random.chance(45)) return changeOf(random, random.pick(slots));
+  const action = random.pick(deckOf<SharingAction>(SHARING_WEIGHTS[topic]));
+  return { action, resource: random.pick(TOPIC_RESOURCES[topic]), n: random.below(1000) };
+}
+
+/** Adds changes of one topic to most steps, before or after their own. */
+function withSharing(random: Random, steps: readonly Step[]): Step[] {
+  let topic = random.pick(TOPICS);
+  const extended = (changes: readonly Change[]) => {
+    const added = Array.from({ length: 1 + random.below(3) }, () => changeIn(random, topic));
+    return random.chance(60) ? [...added, ...changes] : [...changes, ...added];
+  };
+  return steps.map((step) => {
+    if (step.changes.length === 0 || random.chance(25)) return step;
+    if (random.chance(60)) topic = random.pick(TOPICS);
+    return { ...step, changes: extended(step.changes), meanwhile: extended(step.meanwhile) };
+  });
+}
+
 /** About `size` steps, with every type of fault among them. */
 export function roundOf(seed: number, round: number, size = FULL_ROUND): Step[] {
   const random = randomFrom(seed, round);
-  let slot = random.pick(CHANGING);
+  let slot = random.pick(MIRRORED);
   // Faults do their harm where one object changes several times in a row.
   const changes = (count: number) =>
-    Array.from({ length: count }, () => changeOf(random, (slot = random.chance(60) ? slot : random.pick(CHANGING))));
+    Array.from({ length: count }, () => changeOf(random, (slot = random.chance(60) ? slot : random.pick(MIRRORED))));
   const deck = FAULT_TYPES.flatMap((type) =>
     Array<FaultType>(Math.ceil((FAULT_WEIGHTS[type] * size) / FULL_ROUND)).fill(type),
   );
-  return random.shuffled(deck).map((fault) => ({
+  const steps = random.shuffled(deck).map((fault): Step => ({
     fault,
     side: random.chance(60) ? 'host' : 'virtual',
     n: random.below(1000),
@@ -84,4 +156,5 @@ export function roundOf(seed: number, round: number, size = FULL_ROUND): Step[] 
     changes: STACKING.includes(fault) && random.chance(35) ? [] : changes(1 + random.below(3)),
     meanwhile: changes(2 + random.below(4)),
   }));
+  return withSharing(randomFrom(seed, round, 'sharing'), steps);
 }

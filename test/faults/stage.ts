@@ -5,7 +5,8 @@ import { findPrograms } from '../../src/sandbox/programs.js';
 import { startSandbox } from '../../src/sandbox/sandbox.js';
 import { apiOf, type Api } from '../support/api.js';
 import { startProxy, type ProxiedRequest } from '../support/proxy.js';
-import { databaseDefinition, databases, HOST_NAMESPACE, NAMESPACES } from './kinds.js';
+import { CUSTOM_KINDS, definitionOf, NAMESPACES } from './kinds.js';
+import { HOST_NAMESPACE, type Layout } from './layout.js';
 
 export type Side = 'host' | 'virtual';
 export type Stage = Awaited<ReturnType<typeof startStage>>;
@@ -37,21 +38,21 @@ export const isWork = (request: ProxiedRequest) => !isLease(request) && request.
 /** Each replica sends its name as a bearer token, which the server ignores beside the proxy's certificate. */
 export const senderOf = ({ headers }: ProxiedRequest) => headers.authorization?.replace('Bearer ', '');
 
-export async function servesDatabases(api: Api): Promise<void> {
-  const answers = async () => api.list(databases.resource).then(Boolean, () => false);
-  await until(`${api.plane.name} to serve databases`, answers);
+export async function servesCustomKinds(api: Api): Promise<void> {
+  for (const { resource } of CUSTOM_KINDS)
+    await until(`${api.plane.name} to serve ${resource}`, async () => api.list(resource).then(Boolean, () => false));
 }
 
 async function furnish(api: Api, namespaces: readonly string[], isHost: boolean) {
-  await api.create(databaseDefinition(isHost));
+  for (const kind of CUSTOM_KINDS) await api.create(definitionOf(kind, isHost));
   for (const namespace of namespaces) {
     await api.createNamespace(namespace);
     await api.create({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default', namespace } });
   }
-  await servesDatabases(api);
+  await servesCustomKinds(api);
 }
 
-export async function startStage(traceFile: string) {
+export async function startStage(traceFile: string, layout: Layout) {
   const sandbox = await startSandbox({ programs: await findPrograms({ env: process.env }) });
   const entries: (() => string)[] = [];
   const listeners = new Set<(request: ProxiedRequest, side: Side) => void>();
@@ -93,7 +94,7 @@ export async function startStage(traceFile: string) {
   });
   return {
     ...{ sandbox, host: host.api, virtual: virtual.api, proxies: { host: host.proxy, virtual: virtual.proxy } },
-    ...{ trace, flushTrace, listeners },
+    ...{ trace, flushTrace, listeners, layout },
     /** Waits for a pause in the syncer's requests, or until the limit. */
     async lull(pauseMs: number, limitMs: number) {
       const sinceMs = performance.now();

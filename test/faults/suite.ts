@@ -3,17 +3,21 @@ import { writeFileSync } from 'node:fs';
 import { Books } from './books.js';
 import { make, makeForeign, vacate } from './changes.js';
 import { INJECTORS, type Injected, type Run } from './faults.js';
-import { copyAt, SLOTS, STILL, TENANT } from './kinds.js';
+import { copyAt, SLOTS, STILL } from './kinds.js';
+import { layoutOf, TENANT } from './layout.js';
+import { checkHostNamespaces } from './namespaces.js';
 import { tendHost } from './node.js';
 import { discrepancies } from './oracle.js';
 import { newReplicas, type Deployment } from './replicas.js';
 import { FAULT_TYPES, FULL_ROUND, roundOf, type FaultType, type Step } from './schedule.js';
-import { isLease, PATIENCE_MS, SIDES, startStage, SYNCER_USER, within } from './stage.js';
+import { forbidWritesToShared, populateSharing } from './sharing.js';
+import { isLease, PATIENCE_MS, SIDES, startStage, SYNCER_USER, until, within } from './stage.js';
 
 export interface SuiteOptions extends Deployment {
   readonly seed: number;
   /** Rounds are run until so many faults have hit, and one of every type. */
   readonly faults: number;
+  readonly hostNamespaces?: boolean;
   readonly traceFile: string;
   readonly onRound?: (report: Report) => void;
 }
@@ -32,11 +36,21 @@ const STILL_SLOTS = SLOTS.filter(({ name }) => name === STILL);
 /** Longer than the syncer's longest backoff. With the same discrepancies for so long, it is not going to mend them. */
 const STALL_MS = 60_000;
 
+/** The host's own objects need the namespaces, and only the syncer may create those. */
+async function createHostNamespaces(run: Run) {
+  await run.replicas.start();
+  await until('the host namespaces', async () => (await checkHostNamespaces(run)).length === 0);
+  await run.replicas.stop('SIGTERM');
+  await tendHost(run);
+}
+
 /** Of each kind: an object of the host's own, one of another tenant, and a backup that has the marks of a copy. */
 async function populate(run: Run) {
+  await populateSharing(run);
+  if (run.stage.layout.hasHostNamespaces) await createHostNamespaces(run);
   for (const slot of SLOTS) await make(run, { action: 'put', slot, n: 1 + 60 * slot.index });
   for (const slot of STILL_SLOTS) {
-    const name = (suffix: string) => `${copyAt(slot).metadata.name}-${suffix}`;
+    const name = (suffix: string) => `${copyAt(slot, run.stage.layout).metadata.name}-${suffix}`;
     const marked = (tenant: string) => ({
       labels: { 'vcsync.io/tenant': tenant },
       annotations: { 'vcsync.io/name': 'a', 'vcsync.io/namespace': slot.namespace },
@@ -120,21 +134,29 @@ async function playRound(run: Run, steps: readonly Step[], { hits }: Report): Pr
 }
 
 /** It stops at the first round that has a violation. */
-export async function runSuite({ seed, faults, traceFile, onRound, ...deployment }: SuiteOptions): Promise<Report> {
+export async function runSuite({
+  seed,
+  faults,
+  hostNamespaces = false,
+  traceFile,
+  onRound,
+  ...deployment
+}: SuiteOptions): Promise<Report> {
   writeFileSync(traceFile, '');
-  const stage = await startStage(traceFile);
+  const stage = await startStage(traceFile, layoutOf(hostNamespaces));
   const books = new Books();
   const { violations } = books;
   const hits = Object.fromEntries(FAULT_TYPES.map((type) => [type, 0])) as Report['hits'];
   const report = { rounds: 0, changes: 0, frozenPastLease: 0, hits, violations };
   const replicas = newReplicas(stage, deployment, (crash) => violations.push(crash));
   const run: Run = { stage, books, replicas, tally: report };
+  forbidWritesToShared(run);
   try {
     await populate(run);
     await replicas.start();
     await settle(run);
     for (const slot of STILL_SLOTS)
-      books.stillVersions.set(slot.id, (await stage.host.read(copyAt(slot)))?.metadata.resourceVersion);
+      books.stillVersions.set(slot.id, (await stage.host.read(copyAt(slot, stage.layout)))?.metadata.resourceVersion);
     while (violations.length === 0 && (totalOf(report) < faults || Object.values(hits).includes(0))) {
       stage.trace(`ROUND ${++report.rounds}`);
       await playRound(run, roundOf(seed, report.rounds, Math.min(faults, FULL_ROUND)), report);
