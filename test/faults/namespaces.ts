@@ -1,9 +1,15 @@
 // The tenant's namespaces and the host's. No controller manager runs, so the suite does its work for them.
 import type { Api } from '../support/api.js';
 import { differs, sourceUidOf, unlessRaced, wasRaced, type SyncContext } from './books.js';
-import { PASSING_NAMESPACE } from './kinds.js';
+import { NAMESPACES, PASSING_NAMESPACE } from './kinds.js';
 import { NAMESPACE_PREFIX, TENANT } from './layout.js';
 
+/** Each host namespace costs a watch for every kind, so those of Kubernetes get none. */
+const SELECTED = [...NAMESPACES, PASSING_NAMESPACE];
+export const HOST_NAMESPACES = {
+  pattern: `${NAMESPACE_PREFIX}*`,
+  selector: { matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator: 'In', values: SELECTED }] },
+};
 const CONTENTS = ['configmaps', 'secrets', 'serviceaccounts', 'rolebindings', 'events'];
 
 /** Takes a namespace one step further, as its controllers would, and says whether it had a step to take. */
@@ -64,14 +70,14 @@ export async function deletePassingNamespace({ stage: { virtual }, books }: Sync
   while (await tendNamespace(virtual, await virtual.read(namespace)).then(() => false, wasRaced));
 }
 
-/** Each of the tenant's namespaces has one on the host, with the syncer's RoleBinding, and the host has no other. */
+/** Each selected namespace has one on the host, with the syncer's RoleBinding, and the host has no other. */
 export async function checkHostNamespaces(scene: SyncContext): Promise<string[]> {
   const { stage, books } = scene;
   const [namespaces, bindings] = await Promise.all([
     listHostNamespaces(scene),
     stage.host.list('rolebindings', undefined, `vcsync.io/tenant=${TENANT}`),
   ]);
-  const sources = stage.layout.hasHostNamespaces ? [...books.namespaces.values()] : [];
+  const sources = stage.layout.hasHostNamespaces ? SELECTED.flatMap((name) => books.namespaces.get(name) ?? []) : [];
   return [
     ...differs(
       'out of step: the list of host namespaces',

@@ -6,7 +6,8 @@ import { createInterface } from 'node:readline';
 import { parse as parseYaml } from 'yaml';
 import { startCleanupProcess } from '../../src/sandbox/cleanup-process.js';
 import { certificates, databases, KINDS, pluralOf, REPLACE_RULES, STILL } from './kinds.js';
-import { HOST_NAMESPACE, NAMESPACE_PREFIX, TENANT } from './layout.js';
+import { HOST_NAMESPACE, TENANT } from './layout.js';
+import { HOST_NAMESPACES } from './namespaces.js';
 import { CERTIFICATE_NAME, FROM_HOST } from './sharing.js';
 import { senderOf, SIDES, until, type Side, type Stage } from './stage.js';
 
@@ -47,7 +48,7 @@ function configFor({ sandbox, proxies, layout }: Stage, name: string, { replicas
       },
     },
     fromHost: FROM_HOST,
-    ...(layout.hasHostNamespaces && { hostNamespaces: { pattern: `${NAMESPACE_PREFIX}*` } }),
+    ...(layout.hasHostNamespaces && { hostNamespaces: HOST_NAMESPACES }),
   };
   const config = {
     ...{ apiVersion: 'vcsync.io/v1alpha1', kind: 'Config', host: access('host') },

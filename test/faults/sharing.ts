@@ -88,7 +88,7 @@ async function editEndpoints(scene: SyncContext, n: number) {
 async function tamper({ stage: { virtual } }: SyncContext, n: number, resource: string, labels: string, patch: object) {
   const imports = await virtual.list(resource, undefined, labels);
   const target = pick(
-    imports.filter(({ metadata }) => !metadata.name.startsWith(STILL)),
+    imports.filter(({ metadata }) => !metadata.name.includes(STILL)),
     n,
   );
   if (target) await (n % 2 ? virtual.patch(target, patch) : deleteAsListed(virtual, target)).catch(unlessRaced);
@@ -169,7 +169,8 @@ export const SHARING_ACTIONS: Record<SharingAction, (scene: SyncContext, n: numb
     await shareService(scene, n);
   },
   'host edit endpoints': editEndpoints,
-  'tamper with Service': async (scene, n) => tamper(scene, n, 'services', IMPORTED, { spec: { selector: { a: 'b' }, ipFamilyPolicy: 'SingleStack' } }),
+  'tamper with Service': async (scene, n) =>
+    tamper(scene, n, 'services', IMPORTED, { spec: { selector: { a: 'b' }, ipFamilyPolicy: 'SingleStack' } }),
   'tamper with endpoints': async (scene, n) =>
     tamper(scene, n, 'endpointslices', IMPORTED, { endpoints: [{ addresses: ['10.244.9.9'] }] }),
 
