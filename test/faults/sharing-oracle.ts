@@ -86,7 +86,7 @@ function* checkSecrets(secrets: readonly any[], books: Books, layout: Layout) {
 /** No step changes these, or anything that they depend on. */
 const isStill = ({ kind, metadata: { namespace, name, labels } }: any) =>
   kind === 'Secret'
-    ? name === `${STILL}-tls` || (name === SHARED_SECRETS[STILL] && namespace === 'default')
+    ? name === `${STILL}-tls` || (name === SHARED_SECRETS[STILL] && ['default', 'red'].includes(namespace))
     : (labels[SERVICE_NAME] ?? name).startsWith(STILL);
 
 /** Notes each version at first sight. A delete and a new import would show as another version. */

@@ -180,7 +180,8 @@ export const SHARING_ACTIONS: Record<SharingAction, (scene: SyncContext, n: numb
     await unshare(scene, LOGIN);
     await share(scene, { ...LOGIN, data: dataFor(n) });
   },
-  'label namespace': async (scene, n) => toggleLabel(scene, namespaceFor(n)),
+  // A Pod's copy has the labels of its namespace, and the Pod that must not change is in `red`.
+  'label namespace': async (scene, n) => toggleLabel(scene, pick(['blue', PASSING_NAMESPACE], n)!),
   'tamper with pull': async (scene, n) =>
     tamper(scene, n, 'secrets', `${IMPORTED},vcsync.io/purpose!=operator`, EDITED),
   'own pull': toggleOwnSecret,
@@ -197,7 +198,7 @@ export const SHARING_ACTIONS: Record<SharingAction, (scene: SyncContext, n: numb
   },
 };
 
-/** The Secrets go into `default`, whose label never changes, and into `red`. One Service is headless. */
+/** The Secrets go into `default` and `red`, whose labels never change. One Service is headless. */
 export async function populateSharing(scene: SyncContext) {
   const { stage, books } = scene;
   for (const namespace of await stage.virtual.list('namespaces'))
