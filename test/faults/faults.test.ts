@@ -11,7 +11,7 @@ const program = fileURLToPath(new URL('../../dist/vcsync.js', import.meta.url));
 describe('the fault suite', () => {
   it.each([
     { mode: 'in one host namespace', faults: 20, hostNamespaces: false },
-    { mode: 'with hostNamespaces', faults: 5, hostNamespaces: true },
+    { mode: 'with hostNamespaces', faults: 12, hostNamespaces: true },
   ])(
     'finds no violation $mode after every type of fault has hit',
     { timeout: 900_000 },
