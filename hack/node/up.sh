@@ -54,7 +54,7 @@ kind: StorageClass
 metadata: {name: local, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}
 provisioner: kubernetes.io/no-provisioner
 E
-  for index in {1..30}; do
+  for index in {1..60}; do
     mkdir -p "$work/volumes/$index"
     cat <<E
 ---
