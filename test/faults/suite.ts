@@ -1,9 +1,10 @@
 // Rounds of faults and changes, each followed by the checks.
 import { writeFileSync } from 'node:fs';
+import { DEPENDENCY_DEADLINE_MS } from '../../src/converge/report/reporter.js';
 import { Books } from './books.js';
 import { make, makeForeign, vacate } from './changes.js';
 import { INJECTORS, type Injected, type Run } from './faults.js';
-import { copyAt, SLOTS, STILL } from './kinds.js';
+import { certificates, UNISSUED, copyAt, SLOTS, STILL } from './kinds.js';
 import { layoutOf, TENANT } from './layout.js';
 import { checkHostNamespaces } from './namespaces.js';
 import { tendHost } from './node.js';
@@ -101,11 +102,23 @@ async function writesOfRestart(run: Run): Promise<string[]> {
 }
 
 /**
+ * A Certificate that waits for its Secret gets an Event once its copy has reached a certain age. That write is due
+ * whether or not the syncer restarts, so the check starts only after the last one has become due.
+ */
+async function passOperatorDeadlines({ stage }: Run): Promise<void> {
+  const dueTimesMs = (await stage.host.list(certificates.resource))
+    .filter(({ spec }) => spec.secretName.startsWith(UNISSUED))
+    .map(({ metadata }) => Date.parse(metadata.creationTimestamp) + DEPENDENCY_DEADLINE_MS);
+  await until('the deadlines of waiting Certificates', () => dueTimesMs.every((dueMs) => Date.now() > dueMs));
+}
+
+/**
  * The process that is stopped may have had a note for its record, or an Event, waiting out a backoff. The next may
  * write those and nothing else, and the one after it nothing at all.
  */
 async function checkRestart(run: Run): Promise<void> {
   const isBookkeeping = (write: string) => write.includes(' events ') || write.includes(` vcsync.tenant.${TENANT} `);
+  await passOperatorDeadlines(run);
   let writes = await writesOfRestart(run);
   if (writes.length > 0 && writes.every(isBookkeeping)) writes = await writesOfRestart(run);
   run.books.violations.push(...writes.map((write) => `write on a restart: ${write}`));
