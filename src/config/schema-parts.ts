@@ -1,3 +1,4 @@
+import { posix } from 'node:path';
 import * as z from 'zod';
 import { parsePath } from '../json/path.js';
 import { listAt, textAt, type Json } from '../json/value.js';
@@ -74,3 +75,7 @@ export function distinctNames(noun: string): (items: unknown, context: z.Refinem
     }
   };
 }
+
+export const innerPathSchema = textSchema.refine((path) => !/^(?:\/|\.\.(?:\/|$))/.test(posix.normalize(path)), {
+  error: 'must stay inside the source; use a relative path that does not leave it through ".."',
+});

@@ -6,7 +6,7 @@ import { discoverCapabilities, openSource } from '../../bundle/source/source.js'
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { GatewayConfig } from '../../config/gateway-schema.js';
 import type { TenantConfig } from '../../config/schema.js';
-import { gitTransportOf } from '../../config/source-schema.js';
+import { gitTransportOf } from '../../config/git-schema.js';
 import type { HelmCapabilities } from '../../converge/record/runs.js';
 import { checkTlsFiles, readTlsFiles } from '../../gateway/tls-files.js';
 import type { Cluster } from '../../kube/client/cluster.js';

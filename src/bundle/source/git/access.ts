@@ -2,7 +2,7 @@ import { mkdtemp, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { unescape } from 'node:querystring';
-import { gitTransportOf, type GIT_FILES, type GitConfig } from '../../../config/source-schema.js';
+import { gitTransportOf, type GIT_FILES, type GitConfig } from '../../../config/git-schema.js';
 import { errnoOf } from '../../../kube/errors.js';
 import { SourceError } from '../errors.js';
 

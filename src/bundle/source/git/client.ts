@@ -1,7 +1,7 @@
 import { mkdir, mkdtemp, writeFile } from 'node:fs/promises';
 import { devNull } from 'node:os';
 import { join } from 'node:path';
-import type { GitConfig } from '../../../config/source-schema.js';
+import type { GitConfig } from '../../../config/git-schema.js';
 import { outputOf, type SourceContext } from '../command.js';
 import { causeLine, RepositoryReadError, SourceError } from '../errors.js';
 import { accessTo, publicUrl, type GitAccess } from './access.js';

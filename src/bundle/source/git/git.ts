@@ -2,7 +2,7 @@ import { mkdtemp, realpath } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { BundleConfig } from '../../../config/bundle-schema.js';
-import type { GitConfig } from '../../../config/source-schema.js';
+import type { GitConfig } from '../../../config/git-schema.js';
 import type { HelmCapabilities } from '../../../converge/record/runs.js';
 import type { SourceContext } from '../command.js';
 import type { SourceSnapshot, BundleSource } from '../bundle-source.js';

@@ -2,7 +2,7 @@ import { devNull } from 'node:os';
 import { join, resolve } from 'node:path';
 import type { BundleConfig } from '../../../config/bundle-schema.js';
 import { redactedKey } from '../../../yaml/redacted-key.js';
-import type { HelmConfig } from '../../../config/source-schema.js';
+import type { HelmConfig } from '../../../config/helm-schema.js';
 import type { HelmCapabilities } from '../../../converge/record/runs.js';
 import { stableJson } from '../../../json/text.js';
 import { entries, type Json } from '../../../json/value.js';
