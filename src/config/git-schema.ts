@@ -39,6 +39,8 @@ export const gitSchema = z
       .default('HEAD')
       .describe("A branch, a tag or a full commit ID. `HEAD` is the repository's default branch."),
     path: innerPathSchema.default('.').describe('The folder or file to read in the repository.'),
+    // A default would change the stored digest of every git bundle's settings, and so start a run after an upgrade.
+    submodules: z.boolean().optional().describe('Fetches the git submodules that the bundle needs. Off if omitted.'),
     usernameFile: fileSchema.describe(
       'HTTPS: a file with the user name. If omitted, the name in the URL is used, or else `git`.',
     ),

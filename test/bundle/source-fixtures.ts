@@ -60,11 +60,17 @@ export function newRepository(files: Files) {
     git('commit', '--quiet', '--message=Change');
     return git('rev-parse', 'HEAD');
   };
-  /** Puts a submodule in the place of whatever is at the path. */
-  const commitSubmodule = (path: string) => {
-    git('rm', '-r', '--quiet', '--ignore-unmatch', '--', path);
+  /** Puts a submodule in the place of whatever is at the path. Without a URL, `.gitmodules` stays as it is. */
+  const commitSubmodule = (path: string, id = '1'.repeat(40), submoduleUrl?: string) => {
+    git('rm', '-r', '--cached', '--quiet', '--ignore-unmatch', '--', path);
+    rmSync(join(url, path), { recursive: true, force: true });
     mkdirSync(join(url, path), { recursive: true });
-    git('update-index', '--add', '--cacheinfo', `160000,${'1'.repeat(40)},${path}`);
+    git('update-index', '--add', '--cacheinfo', `160000,${id},${path}`);
+    if (submoduleUrl !== undefined) {
+      git('config', '--file=.gitmodules', `submodule.${path}.path`, path);
+      git('config', '--file=.gitmodules', '--', `submodule.${path}.url`, submoduleUrl);
+      git('add', '.gitmodules');
+    }
     return commitIndex();
   };
   /** Commits one content under many paths, which takes no room in the working tree. */
@@ -77,13 +83,20 @@ export function newRepository(files: Files) {
   return { url, git, commit, commitSubmodule, commitCopies, first: commit(files) };
 }
 
-/** `git http-backend` behind HTTPS and a password. Under /silent it never answers. */
-export async function serveRepository(folder: string, login: string) {
+/**
+ * `git http-backend` behind HTTPS, and a password if there is a `login`. Under /silent it never answers. `traffic` has
+ * each request, and the size of its answer.
+ */
+export async function serveRepository(folder: string, login?: string, { protocolVersion = 2 } = {}) {
+  const traffic: { path: string; authorization: string | undefined; body: string; answerBytes: number }[] = [];
   const { certPem, keyPem, caPem } = await createServingCertificate();
   const server = createServer({ cert: certPem, key: keyPem }, (request, response) => {
     const { pathname, search } = new URL(request.url!, 'https://localhost');
     if (pathname.startsWith('/silent')) return;
-    if (request.headers.authorization !== `Basic ${btoa(login)}`) {
+    const { authorization } = request.headers;
+    const exchange = { path: pathname, authorization, body: '', answerBytes: 0 };
+    traffic.push(exchange);
+    if (login !== undefined && authorization !== `Basic ${btoa(login)}`) {
       response.writeHead(401, { 'www-authenticate': 'Basic realm="git"' }).end();
       return;
     }
@@ -91,11 +104,16 @@ export async function serveRepository(folder: string, login: string) {
       env: {
         ...{ PATH: process.env.PATH, GIT_PROJECT_ROOT: folder, GIT_HTTP_EXPORT_ALL: '1', PATH_INFO: pathname },
         ...{ REQUEST_METHOD: request.method, QUERY_STRING: search.slice(1) },
-        ...{ CONTENT_TYPE: request.headers['content-type'], GIT_PROTOCOL: request.headers['git-protocol'] as string },
+        ...{
+          CONTENT_TYPE: request.headers['content-type'],
+          GIT_PROTOCOL: protocolVersion === 2 ? (request.headers['git-protocol'] as string) : '',
+        },
       },
     });
+    request.on('data', (chunk: Buffer) => (exchange.body += chunk.toString()));
     request.pipe(backend.stdin.on('error', () => undefined));
     void buffer(backend.stdout).then((output) => {
+      exchange.answerBytes = output.length;
       const end = output.indexOf('\r\n\r\n');
       const headers = output.subarray(0, end).toString().split('\r\n');
       response
@@ -106,5 +124,5 @@ export async function serveRepository(folder: string, login: string) {
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => server.close().closeAllConnections());
   const host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
-  return { host, caFile: join(folderOf({ ca: caPem }), 'ca') };
+  return { host, traffic, caFile: join(folderOf({ ca: caPem }), 'ca') };
 }

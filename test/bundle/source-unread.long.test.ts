@@ -60,7 +60,7 @@ describe('a source that is only partly readable fails the run and prunes nothing
     expect(created).toEqual(['create ConfigMap a', 'create ConfigMap b']);
     await expectRefused([
       [submodule('apps/shop/storage'), /^apps\/shop\/storage in .* is a git submodule/],
-      [submodule('apps/shop'), /^apps\/shop in .* is a git submodule/],
+      [submodule('apps/shop'), /^apps\/shop in .* is a git submodule.*set git.submodules: true/],
       [submodule('apps'), /^apps\/shop in .* leads into the git submodule apps,/],
       [file('apps/shop/storage/b.yaml', LFS_POINTER), /^apps\/shop\/storage\/b.yaml in .* is a Git LFS pointer/],
       [symlink('apps/shop/storage', '../../vendor/tools'), /storage in .* leads into the git submodule vendor\/tools/],
@@ -120,6 +120,32 @@ describe('a source that is only partly readable fails the run and prunes nothing
     ]);
     repository.commitSubmodule('shop/docs');
     expect(actionsOf(await kept.sync())).toEqual([]);
+  });
+
+  it('with a submodule that is fetched', async () => {
+    const storage = newRepository({ 'b.yaml': [settings('1', 'b')] });
+    const repository = newRepository({ 'a.yaml': [settings('1', 'a')] });
+    const start = repository.commitSubmodule('storage', storage.first, storage.url);
+    const kept = await newKept(world, [], { source: { git: { url: repository.url, submodules: true } } });
+    kept.env.PATH = process.env.PATH;
+    expect(actionsOf(await kept.sync())).toEqual(['create ConfigMap a', 'create ConfigMap b']);
+    await kept.writes();
+    await kept.sync();
+    expect(await kept.writes()).toEqual({ host: [], virtual: [] });
+    const cases: [Change, RegExp][] = [
+      [submodule('storage'), /^the submodule storage in .* cannot fetch 1{40} from/],
+      [file('.gitmodules', ''), /has no entry with the path storage/],
+      [({ commitSubmodule }) => commitSubmodule('storage', storage.first, '../gone'), /cannot fetch .*gone/],
+    ];
+    for (const [change, cause] of cases) {
+      change(repository);
+      await kept.sync(1);
+      expect((await kept.history())[0].cause).toMatch(cause);
+      expect(await kept.objectWrites()).toEqual([]);
+      repository.git('reset', '--quiet', '--hard', start);
+    }
+    repository.commitSubmodule('storage', storage.commit({ 'b.yaml': [settings('1', 'c')] }));
+    expect(actionsOf(await kept.sync())).toEqual(['create ConfigMap c', 'delete ConfigMap b']);
   });
 
   it('in a folder of a clone whose submodules were not initialized', async () => {

@@ -132,6 +132,57 @@ describe('git', () => {
   });
 });
 
+describe('a poll of git', () => {
+  function tagged() {
+    const repository = newRepository(one('a'));
+    repository.git('tag', '--annotate', '--message=One', 'v1');
+    repository.git('branch', 'größe7');
+    repository.git('update-ref', 'refs/pull/1/head', repository.first);
+    const second = repository.commit(one('b'));
+    repository.git('tag', 'v1.1');
+    const { first } = repository;
+    const commits = { HEAD: second, main: second, v1: first, größe7: first, 'refs/pull/1/head': first };
+    const expectCommits = async (git: object) => {
+      for (const [ref, commit] of Object.entries(commits))
+        expect(await sourceOf({ git: { ...git, ref } }).revision(), ref).toBe(commit);
+      await expect(sourceOf({ git: { ...git, ref: 'mai' } }).revision()).rejects.toThrow('has no branch or tag mai');
+    };
+    return { ...repository, expectCommits };
+  }
+
+  it('gets only its own ref from a repository with 100,000 refs, and no object', async () => {
+    const { url, first, expectCommits } = tagged();
+    const refs = Array.from({ length: 100_000 }, (_, n) => `${first} refs/${n % 2 ? 'heads' : 'tags'}/build-${n}\n`);
+    writeFileSync(join(url, '.git/packed-refs'), refs.join(''));
+    const { host, caFile, traffic } = await serveRepository(url);
+    const git = { url: `https://${host}/.git`, caFile };
+    await expectCommits(git);
+    const sent = traffic.map(({ body }) => body).join('');
+    expect(sent).toContain('ref-prefix refs/heads/main');
+    expect(sent).not.toContain('command=fetch');
+    expect(await namesIn(sourceOf({ git }))).toEqual(['b']);
+    expect(Math.max(...traffic.map(({ answerBytes }) => answerBytes))).toBeLessThan(2000);
+  });
+
+  it('works with a server that has only protocol version 0, and with a file from git bundle', async () => {
+    const { url, git, expectCommits } = tagged();
+    const { host, caFile, traffic } = await serveRepository(url, undefined, { protocolVersion: 0 });
+    await expectCommits({ url: `https://${host}/.git`, caFile });
+    expect(traffic.map(({ body }) => body)).toEqual(Array(6).fill(''));
+    git('bundle', 'create', '--quiet', 'all.bundle', '--all');
+    expect(await namesIn(sourceOf({ git: { url: join(url, 'all.bundle'), ref: 'main' } }))).toEqual(['b']);
+  });
+
+  it('works with SHA-256, and says that an empty repository has no default branch', async () => {
+    const { url, git, commit } = newRepository({});
+    rmSync(join(url, '.git'), { recursive: true });
+    git('init', '--quiet', '--object-format=sha256');
+    await expect(sourceOf({ git: { url } }).revision()).rejects.toThrow('has no default branch');
+    const revision = commit(one('a'));
+    expect(await sourceOf({ git: { url } }).read()).toMatchObject({ revision });
+  });
+});
+
 describe('the git cache', () => {
   function cached() {
     const repository = newRepository(one('a'));

@@ -208,9 +208,9 @@ export class SourceTree {
     const relation = name === submodule ? 'is a git submodule' : `leads into the git submodule ${submodule}`;
     const remedy =
       this.store === localFiles
-        ? 'run git submodule update --init --recursive'
-        : 'commit its files to this repository, or give its repository a bundle of its own';
-    throw new SourceError(`${name} in ${this.label} ${relation}, and vcsync does not fetch submodules; ${remedy}`);
+        ? 'and vcsync does not fetch submodules; run git submodule update --init --recursive'
+        : 'and submodules are off; set git.submodules: true, or commit its files to this repository';
+    throw new SourceError(`${name} in ${this.label} ${relation}, ${remedy}`);
   }
 
   private contains(path: string): boolean {

@@ -1,10 +1,12 @@
 import { mkdir, mkdtemp, writeFile } from 'node:fs/promises';
-import { devNull } from 'node:os';
-import { join } from 'node:path';
+import { devNull, tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
 import type { GitConfig } from '../../../config/git-schema.js';
 import { outputOf, type SourceContext } from '../command.js';
 import { causeLine, RepositoryReadError, SourceError } from '../errors.js';
+import { withTempDir } from '../temp-dir.js';
 import { accessTo, publicUrl, type GitAccess } from './access.js';
+import { listingRefspecs, refsInLsRemote, refsInTrace, type RefListing } from './ref-listing.js';
 
 /** The full name of a remote ref, and the commit that it points to. */
 export interface ResolvedRef {
@@ -27,6 +29,7 @@ const INHERITED_GIT_VARIABLES = /^GIT_(?:SSL_CA|CONFIG_(?:GLOBAL|SYSTEM|NOSYSTEM
 const SETTINGS = [`core.hooksPath=${devNull}`, 'gc.auto=0', 'maintenance.auto=false', 'protocol.version=2'];
 /** With these, a fetch stores a large file compressed as it arrives, and does not unpack it in memory. */
 const FETCH_SETTINGS = ['-c', 'core.bigFileThreshold=8m', '-c', 'fetch.unpackLimit=1'];
+const FETCH_FLAGS = ['--quiet', '--no-tags', '--no-recurse-submodules', '--no-write-fetch-head'];
 const UNATTENDED = {
   GIT_TERMINAL_PROMPT: '0',
   GIT_ASKPASS: '',
@@ -42,8 +45,8 @@ const OFFLINE: GitAccess = {
   secrets: [],
 };
 
-function causeOf(stderr: string): string {
-  if (/could not read (?:Username|Password)/.test(stderr)) return 'it asks for credentials; set passwordFile';
+function causeOf(stderr: string, credentialsRemedy: string): string {
+  if (/could not read (?:Username|Password)/.test(stderr)) return `it asks for credentials; ${credentialsRemedy}`;
   if (stderr.includes('Host key verification failed')) return "the server's key is not a known one; see knownHostsFile";
   return stderr
     .replace(/^(?:fatal: Could not read from remote|Please make sure you|and the repository exists|hint:).*/gm, '')
@@ -58,6 +61,8 @@ export class GitClient {
   constructor(
     private readonly git: GitConfig,
     private readonly context: SourceContext,
+    /** What the user should do if the server asks for credentials. */
+    private readonly credentialsRemedy = 'set passwordFile',
   ) {
     this.url = publicUrl(git.url);
   }
@@ -71,12 +76,7 @@ export class GitClient {
     const { ref } = this.git;
     if (this.isPinned) return { ref: ref.toLowerCase(), commit: ref.toLowerCase() };
     const names = ref === 'HEAD' || ref.startsWith('refs/') ? [ref] : [`refs/heads/${ref}`, `refs/tags/${ref}`];
-    const patterns = names.flatMap((name) => [name, `${name}^{}`]);
-    const listing = await this.runWithCredentials(
-      ['ls-remote', '--', this.url, ...patterns],
-      `cannot read ${this.url}`,
-    );
-    const ids = new Map(listing.split('\n').map((line) => [line.split('\t')[1], line.split('\t')[0]]));
+    const ids = await this.listRefs(names);
     const [resolved, other] = names.flatMap((name) => {
       const commit = ids.get(`${name}^{}`) ?? ids.get(name) ?? '';
       return COMMIT_ID.test(commit) ? [{ ref: name, commit }] : [];
@@ -97,7 +97,7 @@ export class GitClient {
     const failure = `cannot fetch ${this.git.ref} from ${this.url}`;
     const format = commit.length === 64 ? 'sha256' : 'sha1';
     await this.run(['init', '--quiet', '--bare', '--template=', `--object-format=${format}`, repository], failure);
-    const flags = ['--quiet', '--depth=1', '--no-tags', '--no-recurse-submodules', '--no-write-fetch-head'];
+    const flags = [...FETCH_FLAGS, '--depth=1'];
     await this.runWithCredentials(
       [...FETCH_SETTINGS, `--git-dir=${repository}`, 'fetch', ...flags, '--', this.url, `+${ref}:${FETCHED}`],
       failure,
@@ -133,6 +133,18 @@ export class GitClient {
     return this.inRepository(repository, ['cat-file', 'blob', id]);
   }
 
+  /** Returns the last value of each key in the text of a `.gitmodules`. No `include` is followed. */
+  async parseGitmodules(text: string): Promise<Map<string, string>> {
+    const args = ['config', '--file=-', '--no-includes', '--null', '--list'];
+    const listing = await this.run(args, '.gitmodules is not valid', OFFLINE, text);
+    return new Map(
+      listing.split('\0').map((setting) => {
+        const [key = '', ...lines] = setting.split('\n');
+        return [key, lines.join('\n')];
+      }),
+    );
+  }
+
   /**
    * Writes only these files and symlinks under `files`, by checking out a tree that holds nothing else. That tree and
    * the index are kept in `tempDir`, so the repository is only read.
@@ -146,6 +158,26 @@ export class GitClient {
     await this.inRepository(repository, ['update-index', '-z', '--index-info'], env, input);
     const tree = await this.inRepository(repository, ['write-tree'], env);
     await this.inRepository(repository, ['read-tree', '--reset', '-u', tree.trim()], env);
+  }
+
+  /** Asks the server only for the refs that start with these names, and fetches no object. */
+  private async listRefs(names: readonly string[]): Promise<RefListing> {
+    const failure = `cannot read ${this.url}`;
+    const traced = await withTempDir(resolve(tmpdir()), 'TMPDIR', async (repository) => {
+      const trace = join(repository, 'packets');
+      await this.run(['init', '--quiet', '--bare', '--template=', repository], failure);
+      await writeFile(trace, '');
+      await this.runWithCredentials(
+        [`--git-dir=${repository}`, 'fetch', ...FETCH_FLAGS, '--', this.url, ...listingRefspecs(names)],
+        failure,
+        { GIT_TRACE_PACKET: trace, GIT_TRACE_BARE: '1' },
+      );
+      return refsInTrace(trace, names);
+    });
+    if (traced) return traced;
+    // Some remotes exchange no packets, such as a file that `git bundle` made.
+    const patterns = names.flatMap((name) => [name, `${name}^{}`]);
+    return refsInLsRemote(await this.runWithCredentials(['ls-remote', '--', this.url, ...patterns], failure));
   }
 
   private async inRepository(
@@ -162,10 +194,14 @@ export class GitClient {
     }
   }
 
-  private async runWithCredentials(args: readonly string[], failure: string): Promise<string> {
+  private async runWithCredentials(
+    args: readonly string[],
+    failure: string,
+    env: NodeJS.ProcessEnv = {},
+  ): Promise<string> {
     const access = await accessTo(this.git);
     try {
-      return await this.run(args, failure, access);
+      return await this.run(args, failure, { ...access, env: { ...access.env, ...env } });
     } finally {
       await access.release?.();
     }
@@ -185,7 +221,7 @@ export class GitClient {
         describeExcess: args.includes('ls-tree')
           ? (limitMib) => `the list of files under path exceeds ${limitMib} MiB; set a narrower path`
           : undefined,
-        explain: (stderr) => `${failure}: ${causeLine(causeOf(stderr), access.secrets)}`,
+        explain: (stderr) => `${failure}: ${causeLine(causeOf(stderr, this.credentialsRemedy), access.secrets)}`,
       },
       this.context,
     );

@@ -1,8 +1,10 @@
-import { mkdir } from 'node:fs/promises';
+import { mkdir, realpath } from 'node:fs/promises';
 import { dirname, isAbsolute, join, relative, sep } from 'node:path';
 import { SourceError } from '../errors.js';
 import type { FileInfo, FileStore } from '../file-store.js';
-import type { GitClient, GitEntry } from './client.js';
+import type { GitEntry } from './client.js';
+import type { GitCommit } from './commit.js';
+import type { Submodules } from './submodules.js';
 
 const TYPES: Partial<Record<string, FileInfo['type']>> = {
   '100644': 'file',
@@ -17,27 +19,44 @@ const MAX_SYMLINK_BYTES = 4096;
 /** A small repository can name the same large folder any number of times. */
 const MAX_LISTED_ENTRIES = 250_000;
 
-type GitFolder = Map<string, GitEntry>;
+/** A commit, and the folder where its files are written. */
+interface WorkTree {
+  readonly commit: GitCommit;
+  readonly root: string;
+}
+
+interface ListedEntry extends GitEntry {
+  /** The work tree whose commit has this entry. For a submodule, that is the parent's. */
+  readonly workTree: WorkTree;
+}
+
+type GitFolder = Map<string, ListedEntry>;
 
 function fileError(code: string): Error {
   return Object.assign(new Error(code), { code });
 }
 
-/** The files of one commit. They are looked up in the repository, and written under `root` only when they are needed. */
+/**
+ * The files of one commit. They are looked up in the repository, and written under `root` only when they are needed.
+ * With `submodules`, a submodule is a folder, which is fetched when something in it is first looked up.
+ */
 export class GitFiles implements FileStore {
   private readonly folders = new Map<string, GitFolder>();
   private readonly symlinkTargets = new Map<string, string>();
   /** The symlinks that were followed, and the folders that they lead through. */
   private readonly followed = new Set<string>();
   private readonly written = new Set<string>();
+  private readonly top: WorkTree;
   private listedEntries = 0;
 
   constructor(
-    private readonly client: GitClient,
-    private readonly commit: { readonly repository: string; readonly id: string },
+    commit: GitCommit,
+    private readonly submodules: Submodules | undefined,
     private readonly root: string,
     private readonly tempDir: string,
-  ) {}
+  ) {
+    this.top = { commit, root };
+  }
 
   async realpath(path: string): Promise<string> {
     const names = relative(this.root, path).split(sep);
@@ -57,7 +76,7 @@ export class GitFiles implements FileStore {
         names.unshift(...target.split('/'));
         this.followed.add(next);
       } else {
-        if (symlinks > 0 && TYPES[entry.mode] === 'folder') this.followed.add(next);
+        if (symlinks > 0 && this.typeOf(entry) === 'folder') this.followed.add(next);
         current = next;
       }
     }
@@ -65,8 +84,8 @@ export class GitFiles implements FileStore {
   }
 
   async stat(realPath: string): Promise<FileInfo> {
-    const { mode, sizeBytes } = await this.entryAt(realPath);
-    return { type: TYPES[mode] ?? 'other', sizeBytes };
+    const entry = await this.entryAt(realPath);
+    return { type: this.typeOf(entry), sizeBytes: entry.sizeBytes };
   }
 
   /** The caller is about to walk the folder, so one git command lists everything below it. */
@@ -76,15 +95,33 @@ export class GitFiles implements FileStore {
 
   async checkOut(realPaths: readonly string[]): Promise<void> {
     const paths = [...new Set([...realPaths, ...this.followed])].filter((path) => !this.written.has(path));
-    const entries: GitEntry[] = [];
+    const byWorkTree = new Map<WorkTree, GitEntry[]>();
     for (const path of new Set([...paths, ...this.attributeFilesFor(paths)])) {
       const entry = await this.entryAt(path);
-      if (TYPES[entry.mode] === 'folder') await mkdir(path, { recursive: true });
-      else entries.push({ ...entry, path: relative(this.root, path) });
+      if (this.typeOf(entry) === 'folder') {
+        await mkdir(path, { recursive: true });
+        continue;
+      }
+      const entries = byWorkTree.get(entry.workTree) ?? [];
+      entries.push({ ...entry, path: relative(entry.workTree.root, path) });
+      byWorkTree.set(entry.workTree, entries);
     }
-    if (entries.length > 0) await this.client.checkOut(this.commit.repository, entries, this.root, this.tempDir);
+    for (const [workTree, entries] of byWorkTree) await this.write(workTree, entries);
     for (const path of paths) this.written.add(path);
     this.followed.clear();
+  }
+
+  private async write({ commit, root }: WorkTree, entries: readonly GitEntry[]): Promise<void> {
+    await mkdir(root, { recursive: true });
+    // On a file system that ignores case, a committed symlink can take the place of a submodule's folder.
+    if ((await realpath(root)) !== root)
+      throw new SourceError(`the path of the submodule ${relative(this.root, root)} differs from another only in case`);
+    await commit.withRepository(async (repository) => commit.client.checkOut(repository, entries, root, this.tempDir));
+  }
+
+  private typeOf({ mode }: GitEntry): FileInfo['type'] {
+    const type = TYPES[mode] ?? 'other';
+    return type === 'submodule' && this.submodules ? 'folder' : type;
   }
 
   /** A committed `.gitattributes` sets the line endings and the encoding of the files below it. */
@@ -101,19 +138,39 @@ export class GitFiles implements FileStore {
     });
   }
 
-  private async entryAt(realPath: string): Promise<GitEntry> {
-    if (realPath === this.root) return { mode: '040000', id: this.commit.id, sizeBytes: 0, path: '' };
+  private async entryAt(realPath: string): Promise<ListedEntry> {
+    if (realPath === this.root)
+      return { mode: '040000', id: this.top.commit.id, sizeBytes: 0, path: '', workTree: this.top };
     const parent = dirname(realPath);
     const entry = (await this.list(parent, false)).get(realPath.slice(parent.length + 1));
     if (!entry) throw fileError('ENOENT');
     return entry;
   }
 
+  /** Returns the work tree that has the content of a folder. */
+  private async workTreeIn(realFolder: string, { mode, id, workTree }: ListedEntry): Promise<WorkTree> {
+    if (TYPES[mode] !== 'submodule' || !this.submodules) return workTree;
+    const gitmodules = (await this.list(workTree.root, false)).get('.gitmodules');
+    const commit = await this.submodules.open({
+      parent: workTree.commit,
+      // git refuses one that is a symlink.
+      gitmodules: gitmodules && TYPES[gitmodules.mode] === 'file' ? gitmodules : undefined,
+      pathInParent: relative(workTree.root, realFolder),
+      pathInSource: relative(this.root, realFolder),
+      commit: id,
+    });
+    return { commit, root: realFolder };
+  }
+
   private async list(realFolder: string, isRecursive: boolean): Promise<GitFolder> {
     const known = this.folders.get(realFolder);
     if (known) return known;
-    const { id } = await this.entryAt(realFolder);
-    const entries = await this.client.listTree(this.commit.repository, id, isRecursive);
+    const folderEntry = await this.entryAt(realFolder);
+    const workTree = await this.workTreeIn(realFolder, folderEntry);
+    const { commit } = workTree;
+    const entries = await commit.withRepository(async (repository) =>
+      commit.client.listTree(repository, folderEntry.id, isRecursive),
+    );
     this.listedEntries += entries.length;
     if (this.listedEntries > MAX_LISTED_ENTRIES)
       throw new SourceError(`the source has more than ${MAX_LISTED_ENTRIES} files and folders; set a narrower path`);
@@ -127,16 +184,18 @@ export class GitFiles implements FileStore {
       if (!siblings || names.some((one) => ['', '.', '..'].includes(one)))
         throw new SourceError(`the commit has the path ${JSON.stringify(entry.path)}, which git cannot check out`);
       // A name that appears twice is ambiguous, so it is treated as not being a regular file.
-      siblings.set(name, siblings.has(name) ? { ...entry, mode: '' } : entry);
+      siblings.set(name, { workTree, ...entry, mode: siblings.has(name) ? '' : entry.mode });
       if (isRecursive && TYPES[entry.mode] === 'folder') listed.set(path, new Map());
     }
     for (const [path, folder] of listed) this.folders.set(path, folder);
     return top;
   }
 
-  private async targetOf({ id, sizeBytes }: GitEntry): Promise<string> {
+  private async targetOf({ id, sizeBytes, workTree: { commit } }: ListedEntry): Promise<string> {
     if (sizeBytes > MAX_SYMLINK_BYTES) throw fileError('ENAMETOOLONG');
-    const target = this.symlinkTargets.get(id) ?? (await this.client.readBlob(this.commit.repository, id));
+    const target =
+      this.symlinkTargets.get(id) ??
+      (await commit.withRepository(async (repository) => commit.client.readBlob(repository, id)));
     this.symlinkTargets.set(id, target);
     return target;
   }

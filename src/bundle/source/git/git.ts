@@ -6,10 +6,11 @@ import type { GitConfig } from '../../../config/git-schema.js';
 import type { HelmCapabilities } from '../../../converge/record/runs.js';
 import type { SourceContext } from '../command.js';
 import type { SourceSnapshot, BundleSource } from '../bundle-source.js';
-import { RepositoryReadError } from '../errors.js';
 import { GitCache } from './cache.js';
 import { COMMIT_ID, GitClient } from './client.js';
+import { withCachedCommit, type GitCommit } from './commit.js';
 import { GitFiles } from './files.js';
+import { Submodules } from './submodules.js';
 import { render } from '../render/render.js';
 import { withTempDir } from '../temp-dir.js';
 import { SourceTree } from '../tree.js';
@@ -25,32 +26,26 @@ export function gitSource(git: GitConfig, bundle: BundleConfig, context: SourceC
   const read = async (tempDir: string, known?: string, capabilities?: HelmCapabilities): Promise<SourceSnapshot> => {
     const from = async (repository: string, commit: string): Promise<SourceSnapshot> => {
       const root = await realpath(await mkdtemp(join(tempDir, 'files-')));
-      const files = new GitFiles(client, { repository, id: commit }, root, tempDir);
-      const tree = new SourceTree(root, `${client.url} at ${commit.slice(0, 12)}`, files);
+      const label = `${client.url} at ${commit.slice(0, 12)}`;
+      const top: GitCommit = {
+        id: commit,
+        client,
+        url: git.url,
+        depth: 0,
+        withRepository: async (work) => work(repository),
+      };
+      const submodules = git.submodules ? new Submodules(git, label, context) : undefined;
+      const tree = new SourceTree(root, label, new GitFiles(top, submodules, root, tempDir));
       return { revision: commit, documents: await render(tree, git.path, bundle, context, capabilities) };
     };
     let resolved = known === undefined ? await client.resolveRef() : undefined;
     const wanted = known ?? resolved?.commit ?? '';
-    const cached = await cache.find(wanted);
-    try {
-      if (cached !== undefined) return await from(cached, wanted);
-    } catch (error) {
-      if (!(error instanceof RepositoryReadError)) throw error;
-      await cache.drop(wanted);
-    }
-    // Not every server lets a client fetch by commit ID, so fetch the ref while it still points to that commit.
-    resolved ??= await client.resolveRef();
-    const toFetch = resolved.commit === wanted ? resolved : { ref: wanted, commit: wanted };
-    return cache.withTempDir(async (incoming) => {
-      const repository = join(incoming, 'repository');
-      const commit = await client.fetch(toFetch, repository);
-      try {
-        return await from(repository, commit);
-      } finally {
-        // Cache the commit after a failure too, so that a retry does not fetch it again.
-        await cache.add(commit, repository);
-      }
-    });
+    const fetch = async (repository: string): Promise<string> => {
+      // Not every server lets a client fetch by commit ID, so fetch the ref while it still points to that commit.
+      resolved ??= await client.resolveRef();
+      return client.fetch(resolved.commit === wanted ? resolved : { ref: wanted, commit: wanted }, repository);
+    };
+    return withCachedCommit(cache, wanted, fetch, from);
   };
 
   return {
