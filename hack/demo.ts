@@ -8,7 +8,7 @@ import { readYamlFile } from '../src/yaml/documents.js';
 import { connect } from '../src/kube/client/connect.js';
 import type { KubeObject } from '../src/kube/object.js';
 import { storageClasses } from '../src/mirror/kinds/storage/storage-classes.js';
-import { startClusterPair, SYNCER_USER, TENANT } from '../src/sandbox/cluster-pair.js';
+import { startClusterPair, STORAGE_CLASS_CONFIG, SYNCER_USER } from '../src/sandbox/cluster-pair.js';
 import { findPrograms } from '../src/sandbox/programs.js';
 
 const PROGRAM = fileURLToPath(new URL('../dist/vcsync.js', import.meta.url));
@@ -16,26 +16,14 @@ const EXAMPLE = fileURLToPath(new URL('../config/examples/efs-storageclass.yaml'
 const { resource } = storageClasses;
 const { env } = process;
 
-/** StorageClasses only. The sandbox's own config also mirrors the ConfigMaps that every cluster starts with. */
-const CONFIG = `apiVersion: vcsync.io/v1alpha1
-kind: Config
-host: { kubeconfig: ${SYNCER_USER}.host.kubeconfig }
-tenants:
-  - name: ${TENANT}
-    kubeconfig: ${SYNCER_USER}.${TENANT}.kubeconfig
-    hostNamespace: ${TENANT}
-    preset: none
-    toHost:
-      storageclasses: { naming: keep }
-`;
-
 const step = (text: string): void => console.log(`\n${colors.bold(text)}`);
 const say = (text: string): void => console.log(text.trimEnd().replace(/^(?=.)/gm, '  '));
 
 step('Starting a host and a tenant cluster (etcd and kube-apiserver, on loopback)');
 const programs = await findPrograms({ env, progress: say });
 const { sandbox, host, virtual } = await startClusterPair({ programs });
-const config = sandbox.addFile('demo.yaml', CONFIG);
+// The sandbox's own config also mirrors the ConfigMaps that every cluster starts with.
+const config = sandbox.addFile('demo.yaml', STORAGE_CLASS_CONFIG);
 const tenant = await connect({ label: 'the tenant cluster', kubeconfig: virtual.kubeconfig, env });
 const admin = await connect({ label: 'the host', kubeconfig: host.kubeconfig, env });
 let syncer: ChildProcess | undefined;
@@ -120,7 +108,7 @@ try {
   const withRule = (strategy: string): string =>
     sandbox.addFile(
       `${strategy}.yaml`,
-      `${CONFIG}replaceRules:\n  - { match: { kind: StorageClass }, strategy: ${strategy} }\n`,
+      `${STORAGE_CLASS_CONFIG}replaceRules:\n  - { match: { kind: StorageClass }, strategy: ${strategy} }\n`,
     );
   command('plan', withRule('block'));
 

@@ -1,23 +1,19 @@
 import { isIP } from 'node:net';
 import * as z from 'zod';
-import { networkPolicyLimitsSchema } from './network-policy-schema.js';
+import { isCidr, networkPolicyLimitsSchema } from './network-policy-schema.js';
 import { orEmpty, textSchema } from './schema-parts.js';
 
 export type IsolationConfig = z.output<typeof isolationSchema>;
 
-function isRange(text: string): boolean {
-  const [address = '', length, ...rest] = text.split('/');
-  const bits = isIP(address) === 4 ? 32 : 128;
-  return (
-    isIP(address) !== 0 &&
-    rest.length === 0 &&
-    (length === undefined || (/^\d+$/.test(length) && Number(length) <= bits))
-  );
+function isAddressOrCidr(text: string): boolean {
+  // Unlike a CIDR in a NetworkPolicy, an IPv6 range may have a zone, as in fe80::%eth0/64.
+  const [address = ''] = text.split('/');
+  return isIP(address) !== 0 && (text === address || isCidr(text.replace(/^([^/%]*)%[^/]*/, '$1')));
 }
 
 const ranges = (description: string): z.ZodType<string[]> =>
   orEmpty(
-    z.array(z.string().refine(isRange, { error: 'must be an IP address or a range such as 10.0.0.0/8' })),
+    z.array(z.string().refine(isAddressOrCidr, { error: 'must be an IP address or a range such as 10.0.0.0/8' })),
     [],
   ).describe(description);
 

@@ -1,5 +1,6 @@
 import type { Answer, Inquiry, Probe, Refusal } from '../kinds/inquiry.js';
 import { hasCode, lacksPermission } from '../kube/errors.js';
+import { isNamespaceTerminating } from '../kube/namespace-errors.js';
 import { apiVersionOf, type KubeObject, type Resource } from '../kube/object.js';
 import type { ClusterClient } from './cluster-client.js';
 
@@ -12,8 +13,7 @@ interface ProbeTarget {
 /** Returns the error as a refusal if the server rejected the object itself. Any other error is thrown again. */
 export function asRefusal(error: unknown): Refusal {
   const isRefusal = hasCode(error, 400, 403, 413, 422) || (hasCode(error, 409) && error.reason === 'AlreadyExists');
-  if (!isRefusal || lacksPermission(error) || error.causes.some(({ reason }) => reason === 'NamespaceTerminating'))
-    throw error;
+  if (!isRefusal || lacksPermission(error) || isNamespaceTerminating(error)) throw error;
   const { code, reason, message, causes } = error;
   return { code, reason, message, causes };
 }

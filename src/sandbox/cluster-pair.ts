@@ -19,7 +19,8 @@ export interface ClusterPair {
   readonly config: string;
 }
 
-const CONFIG = `apiVersion: vcsync.io/v1alpha1
+/** A config that mirrors only StorageClasses. It ends inside `toHost`, so more kinds can be appended. */
+export const STORAGE_CLASS_CONFIG = `apiVersion: vcsync.io/v1alpha1
 kind: Config
 host:
   kubeconfig: ${SYNCER_USER}.host.kubeconfig
@@ -30,7 +31,9 @@ tenants:
     preset: none
     toHost:
       storageclasses: { naming: keep }
-      configmaps: { all: true }
+`;
+
+const CONFIG = `${STORAGE_CLASS_CONFIG}      configmaps: { all: true }
       secrets: { all: true }
 `;
 

@@ -3,6 +3,8 @@ import { SECRETS } from '../../converge/record/store.js';
 import { textAt } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { hasCode, lacksPermission } from '../../kube/errors.js';
+import { isNamespaceTerminating } from '../../kube/namespace-errors.js';
+import { serviceAccountOf } from '../../kube/service-account-user.js';
 import { recordName } from '../../mirror/mapping/names.js';
 import { optionalFeaturesOf, permissionsOfFeature } from '../../mirror/optional-features.js';
 import { NAMESPACES } from '../../mirror/resources.js';
@@ -48,7 +50,7 @@ async function namespaceState(
   } catch (error) {
     if (lacksPermission(error)) return 'unknown';
     if (!hasCode(error, 400, 403, 404, 409, 422)) throw error;
-    if (error.causes.some(({ reason }) => reason === 'NamespaceTerminating')) return 'terminating';
+    if (isNamespaceTerminating(error)) return 'terminating';
     return error.code === 404 ? 'missing' : 'exists';
   }
 }
@@ -69,8 +71,8 @@ export async function checkNamespace({ cluster }: AuthenticatedCluster, tenant: 
 }
 
 export function grantRemedy(file: string, tenant: TenantConfig, user: string): string {
-  const [, namespace, account] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(user) ?? [];
-  const grantee = account ? ['--service-account', `${namespace ?? ''}/${account}`] : ['--user', user];
+  const account = serviceAccountOf(user);
+  const grantee = account ? ['--service-account', `${account.namespace}/${account.name}`] : ['--user', user];
   const command = ['vcsync', 'rbac', '-c', file, '--tenant', tenant.name, ...grantee].map(shellWord).join(' ');
   return `as an administrator of the host, run: ${command} | kubectl apply -f -`;
 }

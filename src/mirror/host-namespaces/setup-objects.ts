@@ -2,6 +2,7 @@
 import type { TenantConfig } from '../../config/schema.js';
 import type { JsonObject } from '../../json/value.js';
 import type { Resource } from '../../kube/object.js';
+import { serviceAccountOf } from '../../kube/service-account-user.js';
 import { NETWORK_POLICIES } from '../resources.js';
 import { namespaceRoleName, ROLE_BINDING_NAME } from './names.js';
 
@@ -46,6 +47,6 @@ export function setupObjectsOf(tenant: TenantConfig): SetupObject[] {
 
 /** Returns the subject of a RoleBinding for a user name as the API server reports it. */
 export function subjectFor(user: string): JsonObject {
-  const [, namespace, name] = /^system:serviceaccount:([^:]+):([^:]+)$/.exec(user) ?? [];
-  return name ? { kind: 'ServiceAccount', namespace, name } : { apiGroup: RBAC_GROUP, kind: 'User', name: user };
+  const account = serviceAccountOf(user);
+  return account ? { kind: 'ServiceAccount', ...account } : { apiGroup: RBAC_GROUP, kind: 'User', name: user };
 }

@@ -1,6 +1,6 @@
 // Names and marks are a stored format: every later release must find the copies that this one made.
 import { nameHash, withSuffix } from '../../converge/names.js';
-import type { ObjectName } from '../../kube/object.js';
+import { keyOf, type ObjectName } from '../../kube/object.js';
 
 /** The label on a copy on the host. Its value is the tenant's name. */
 export const TENANT_LABEL = 'vcsync.io/tenant';
@@ -14,6 +14,13 @@ export const NAMESPACE_MARK = 'vcsync.io/namespace';
 export const UID_MARK = 'vcsync.io/uid';
 /** The annotation on a copy that the tenant has asked to keep after its source is deleted. */
 export const RETAINED_MARK = 'vcsync.io/retained';
+/** The annotation with an import's own name. If the tenant saves an import under another name, that is its own. */
+export const IMPORTED_AS_MARK = 'vcsync.io/imported-as';
+
+/** The value of `IMPORTED_AS_MARK`: `v1 NAMESPACE/NAME`. */
+export function importedAs(name: ObjectName): string {
+  return `v1 ${keyOf(name)}`;
+}
 
 /** This length is valid for the name of any kind, and for a label value. */
 const MAX_NAME_LENGTH = 63;

@@ -1,14 +1,12 @@
 // The marks of an import are a stored format: every later release must find the imports that this one made.
 import type { Owner } from '../../converge/target.js';
 import { textAt } from '../../json/value.js';
-import { keyOf, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
+import type { KubeObject, ObjectName, Resource } from '../../kube/object.js';
 import { MarkingMapper } from '../mapping/marking-mapper.js';
 import type { Marks } from '../mapping/name-mapper.js';
-import { IMPORTED_LABEL, PURPOSE_LABEL, UID_MARK } from '../mapping/names.js';
+import { IMPORTED_AS_MARK, IMPORTED_LABEL, importedAs, PURPOSE_LABEL, UID_MARK } from '../mapping/names.js';
 import { OPERATOR_PURPOSE } from './references.js';
 
-/** `v1 NAMESPACE/NAME`, the import's own name. If the tenant saves an import under another name, that is its own. */
-const IMPORTED_AS_MARK = 'vcsync.io/imported-as';
 /** `v1 KEY`, the referrer that is read live before the import is deleted. */
 const REFERRER_MARK = 'vcsync.io/referrer';
 const FORMAT = 'v1 ';
@@ -51,7 +49,7 @@ export class OperatorImportMapper extends MarkingMapper {
     const isImport =
       labels?.[IMPORTED_LABEL] === this.tenant &&
       labels[PURPOSE_LABEL] === OPERATOR_PURPOSE &&
-      annotations?.[IMPORTED_AS_MARK] === FORMAT + keyOf(metadata);
+      annotations?.[IMPORTED_AS_MARK] === importedAs(metadata);
     return isImport ? this.copyOf(metadata) : undefined;
   }
 
@@ -59,7 +57,7 @@ export class OperatorImportMapper extends MarkingMapper {
     return {
       labels: { [IMPORTED_LABEL]: this.tenant, [PURPOSE_LABEL]: OPERATOR_PURPOSE },
       annotations: {
-        [IMPORTED_AS_MARK]: FORMAT + keyOf(metadata),
+        [IMPORTED_AS_MARK]: importedAs(metadata),
         [REFERRER_MARK]: metadata.annotations?.[REFERRER_MARK] ?? '',
         [UID_MARK]: metadata.uid ?? '',
       },

@@ -8,6 +8,7 @@ import { RecordStore } from '../../converge/record/store.js';
 import { watchRecord, type WatchStatus } from '../../converge/record/watch.js';
 import { stableJson } from '../../json/text.js';
 import { pause } from '../../kube/abort.js';
+import type { Cluster } from '../../kube/client/cluster.js';
 import { CacheBudget } from '../../kube/informer/budget.js';
 import { ApiError, explainError, lacksPermission } from '../../kube/errors.js';
 import { apiAddressOf } from './api-address.js';
@@ -51,12 +52,14 @@ export class TenantMirror {
   readonly brake: DeletionBrake;
   readonly budget: CacheBudget;
   private readonly convergeContext: ConvergeContext;
+  private readonly clusters: { readonly host: Cluster; readonly virtual: Cluster };
   private controller: MirrorController | undefined;
   private recordWatch: WatchStatus | undefined;
   private grants: Grants = { configured: [], granted: [] };
 
   constructor(private readonly options: TenantOptions) {
     const { tenant, virtual, host, mode, clock } = options;
+    this.clusters = { host: host.client.cluster, virtual: virtual.client.cluster };
     const record = new RecordStore(host.client.cluster, recordName(tenant), (error) => this.fail(error));
     this.convergeContext = {
       mode: mode === 'plan' ? 'plan' : 'execute',
@@ -141,10 +144,9 @@ export class TenantMirror {
   }
 
   private async restartOnGrantChange(): Promise<void> {
-    const { host, virtual, tenant, signal, onOutdated } = this.options;
-    const clusters = { host: host.client.cluster, virtual: virtual.client.cluster };
+    const { tenant, signal, onOutdated } = this.options;
     const onError = (error: unknown): void => this.fail(error);
-    await waitForGrantChange(clusters, tenant, this.grants, { onError, signal });
+    await waitForGrantChange(this.clusters, tenant, this.grants, { onError, signal });
     if (!signal.aborted) onOutdated?.('an optional RBAC permission has changed');
   }
 
@@ -180,8 +182,7 @@ export class TenantMirror {
     let podOwner: PodOwner | undefined;
     try {
       const configured = await options.syncSpecs();
-      const clusters = { host: host.client.cluster, virtual: virtual.client.cluster };
-      const granted = await grantedSyncSpecs(clusters, tenant, configured);
+      const granted = await grantedSyncSpecs(this.clusters, tenant, configured);
       this.grants = { configured, granted };
       await convergeContext.record.load();
       if (!convergeContext.record.exists) await this.checkNamespace();

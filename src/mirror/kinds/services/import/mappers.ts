@@ -1,15 +1,12 @@
 // The marks are a stored format: every later release must find the imports that this one made.
 import { textAt } from '../../../../json/value.js';
-import { keyOf, type KubeObject, type ObjectName } from '../../../../kube/object.js';
+import type { KubeObject, ObjectName } from '../../../../kube/object.js';
 import { ImportMapper, type ImportMapping } from '../../../mapping/mappers.js';
 import { MarkingMapper } from '../../../mapping/marking-mapper.js';
 import type { Marks } from '../../../mapping/name-mapper.js';
-import { IMPORTED_LABEL, PURPOSE_LABEL } from '../../../mapping/names.js';
+import { IMPORTED_AS_MARK, IMPORTED_LABEL, importedAs, PURPOSE_LABEL } from '../../../mapping/names.js';
 import { ENDPOINT_SLICES, SERVICES } from '../../../resources.js';
 
-/** `v1 NAMESPACE/NAME`, the import's own name. If the tenant saves an import under another name, that is its own. */
-const IMPORTED_AS_MARK = 'vcsync.io/imported-as';
-const importedAs = (name: ObjectName): string => `v1 ${keyOf(name)}`;
 const SLICE_PURPOSE = /^(?:ipv4|ipv6|endpoints)-/;
 
 /** Recognizes an imported Service by its name in the tenant's cluster, so that it is kept when its mapping is edited. */
