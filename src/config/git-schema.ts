@@ -58,5 +58,7 @@ export const gitSchema = z
       for (const key of keys) if (git[key] !== undefined) context.addIssue({ code: 'custom', path: [key], message });
     };
     if (transport !== 'http') refuse(HTTP_FILES, 'is for an HTTPS URL only; remove it, or change the url');
-    if (transport !== 'ssh') refuse(SSH_FILES, 'is for an SSH URL only; remove it, or change the url');
+    // A submodule may use SSH even if its parent does not. It then gets `knownHostsFile`, but never `sshKeyFile`.
+    const sshOnlyFiles = git.submodules ? (['sshKeyFile'] as const) : SSH_FILES;
+    if (transport !== 'ssh') refuse(sshOnlyFiles, 'is for an SSH URL only; remove it, or change the url');
   });

@@ -84,8 +84,8 @@ export function newRepository(files: Files) {
 }
 
 /**
- * `git http-backend` behind HTTPS, and a password if there is a `login`. Under /silent it never answers. `traffic` has
- * each request, and the size of its answer.
+ * `git http-backend` behind HTTPS, and a password if there is a `login`. Under /silent it never answers, and under
+ * /private it refuses everyone. `traffic` has each request, and the size of its answer.
  */
 export async function serveRepository(folder: string, login?: string, { protocolVersion = 2 } = {}) {
   const traffic: { path: string; authorization: string | undefined; body: string; answerBytes: number }[] = [];
@@ -96,7 +96,7 @@ export async function serveRepository(folder: string, login?: string, { protocol
     const { authorization } = request.headers;
     const exchange = { path: pathname, authorization, body: '', answerBytes: 0 };
     traffic.push(exchange);
-    if (login !== undefined && authorization !== `Basic ${btoa(login)}`) {
+    if (pathname.startsWith('/private') || (login !== undefined && authorization !== `Basic ${btoa(login)}`)) {
       response.writeHead(401, { 'www-authenticate': 'Basic realm="git"' }).end();
       return;
     }

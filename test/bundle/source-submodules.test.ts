@@ -179,6 +179,15 @@ describe('a submodule over HTTPS', () => {
       expect(new Set(traffic.map(({ authorization }) => authorization))).toEqual(new Set([undefined]));
   });
 
+  it("suggests passwordFile if only the submodule's repository on the same server asks for credentials", async () => {
+    const { top, lib, folder } = await served();
+    top.commitSubmodule('lib', lib.first, '../private.git');
+    const { host, caFile } = await serveRepository(folder);
+    await expect(
+      sourceOf({ git: { url: `https://${host}/top.git`, caFile, submodules: true } }).read(),
+    ).rejects.toThrow(/^the submodule lib in .* it asks for credentials; set passwordFile$/);
+  });
+
   it('may not be local, also below a local repository', async () => {
     const { top, lib, folder, open } = await served();
     const commit = top.commitSubmodule('lib', lib.first, lib.url);

@@ -13,6 +13,7 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
+import { refsInTrace } from '../../src/bundle/source/git/ref-listing.js';
 import { configMap, folderOf, textOf } from './fixtures.js';
 import { manifestsOf, namesIn, newRepository, serveRepository, sourceOf } from './source-fixtures.js';
 
@@ -142,10 +143,12 @@ describe('a poll of git', () => {
     repository.git('tag', 'v1.1');
     const { first } = repository;
     const commits = { HEAD: second, main: second, v1: first, größe7: first, 'refs/pull/1/head': first };
-    const expectCommits = async (git: object) => {
+    const expectCommits = async (git: object, env: NodeJS.ProcessEnv = {}) => {
       for (const [ref, commit] of Object.entries(commits))
-        expect(await sourceOf({ git: { ...git, ref } }).revision(), ref).toBe(commit);
-      await expect(sourceOf({ git: { ...git, ref: 'mai' } }).revision()).rejects.toThrow('has no branch or tag mai');
+        expect(await sourceOf({ git: { ...git, ref } }, env).revision(), ref).toBe(commit);
+      await expect(sourceOf({ git: { ...git, ref: 'mai' } }, env).revision()).rejects.toThrow(
+        'has no branch or tag mai',
+      );
     };
     return { ...repository, expectCommits };
   }
@@ -171,6 +174,30 @@ describe('a poll of git', () => {
     expect(traffic.map(({ body }) => body)).toEqual(Array(6).fill(''));
     git('bundle', 'create', '--quiet', 'all.bundle', '--all');
     expect(await namesIn(sourceOf({ git: { url: join(url, 'all.bundle'), ref: 'main' } }))).toEqual(['b']);
+  });
+
+  it.each([0, 2])('works over SSH with protocol version %i', async (version) => {
+    const { url, git, expectCommits } = tagged();
+    // This `ssh` runs the remote command on this machine.
+    const bin = folderOf({});
+    const script = `#!/bin/sh\nfor command; do :; done\nexec env -i PATH="$PATH" GIT_PROTOCOL=version=${version} sh -c "$command"\n`;
+    writeFileSync(join(bin, 'ssh'), script, { mode: 0o755 });
+    const [remote, env] = [{ url: `git@127.0.0.1:${url}` }, { PATH: `${bin}:${process.env.PATH}` }];
+    await expectCommits(remote, env);
+    git('branch', 'v1');
+    await expect(sourceOf({ git: { ...remote, ref: 'v1' } }, env).revision()).rejects.toThrow(
+      'both a branch and a tag',
+    );
+  });
+
+  it('does not use a trace that was cut short, as by a full disk', async () => {
+    const [main, old] = ['a'.repeat(40), 'b'.repeat(40)];
+    const trace = ['> command=ls-refs', '> 0000', `< ${main} refs/heads/main`, `< ${old} refs/heads/main-old`, '< 0000']
+      .map((packet) => `packet:        fetch${packet}\n`)
+      .join('');
+    const refsIn = async (text: string) => refsInTrace(join(folderOf({ text }), 'text'), ['refs/heads/main']);
+    expect(await refsIn(trace)).toEqual(new Map([['refs/heads/main', main]]));
+    expect(await refsIn(trace.slice(0, trace.indexOf('-old')))).toBeUndefined();
   });
 
   it('works with SHA-256, and says that an empty repository has no default branch', async () => {

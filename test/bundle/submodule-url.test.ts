@@ -58,6 +58,12 @@ describe("the source's credentials", () => {
     expect(JSON.stringify(config).match(/robot|s3cret/g)?.length ?? 0).toBe(isSent ? 4 : 0);
   });
 
+  it('may include knownHostsFile for the SSH submodules of an HTTPS repository', () => {
+    const source = { url: HTTPS, knownHostsFile: 'hosts' };
+    expect(configFor({ ...source, submodules: true }, SCP).knownHostsFile).toBe('hosts');
+    expect(() => configFor(source, SCP)).toThrow('is for an SSH URL only');
+  });
+
   it.each([
     ['git@git.example.test:other/lib.git', true],
     ['ssh://git@git.example.test:22/lib.git', true],

@@ -175,7 +175,7 @@ export class GitClient {
       return refsInTrace(trace, names);
     });
     if (traced) return traced;
-    // Some remotes exchange no packets, such as a file that `git bundle` made.
+    // The trace is incomplete, or the remote sends no packets, as with a file from `git bundle` or a dumb HTTP server.
     const patterns = names.flatMap((name) => [name, `${name}^{}`]);
     return refsInLsRemote(await this.runWithCredentials(['ls-remote', '--', this.url, ...patterns], failure));
   }

@@ -147,17 +147,17 @@ export class GitFiles implements FileStore {
     return entry;
   }
 
-  /** Returns the work tree that has the content of a folder. */
-  private async workTreeIn(realFolder: string, { mode, id, workTree }: ListedEntry): Promise<WorkTree> {
+  /** Returns the submodule's own work tree if the folder is a submodule, or else the work tree that it is in. */
+  private async workTreeOfContent(realFolder: string, { mode, id, workTree }: ListedEntry): Promise<WorkTree> {
     if (TYPES[mode] !== 'submodule' || !this.submodules) return workTree;
     const gitmodules = (await this.list(workTree.root, false)).get('.gitmodules');
     const commit = await this.submodules.open({
       parent: workTree.commit,
-      // git refuses one that is a symlink.
+      // Like git, ignore a `.gitmodules` that is a symlink.
       gitmodules: gitmodules && TYPES[gitmodules.mode] === 'file' ? gitmodules : undefined,
       pathInParent: relative(workTree.root, realFolder),
       pathInSource: relative(this.root, realFolder),
-      commit: id,
+      commitId: id,
     });
     return { commit, root: realFolder };
   }
@@ -166,7 +166,7 @@ export class GitFiles implements FileStore {
     const known = this.folders.get(realFolder);
     if (known) return known;
     const folderEntry = await this.entryAt(realFolder);
-    const workTree = await this.workTreeIn(realFolder, folderEntry);
+    const workTree = await this.workTreeOfContent(realFolder, folderEntry);
     const { commit } = workTree;
     const entries = await commit.withRepository(async (repository) =>
       commit.client.listTree(repository, folderEntry.id, isRecursive),

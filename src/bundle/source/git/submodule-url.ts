@@ -42,18 +42,23 @@ export function resolveSubmoduleUrl(parentUrl: string, declaredUrl: string): str
   return url;
 }
 
-/** Returns the scheme, host and port. Returns undefined for a local URL, and where git might read another host. */
+/** Returns the scheme, host and port. Returns undefined for a local URL, or if git might connect to another host. */
 function originOf(url: string): string | undefined {
   const transport = gitTransportOf(url);
   if (transport === 'http') return new URL(url).origin;
   const [, host, port = '', path = ''] = SSH_URL.exec(url) ?? SCP_URL.exec(url) ?? [];
-  // git takes `@[HOST]` for the host even in the path, and it decodes the URL first.
+  // git decodes `%5b` to `[`, and then reads `@[HOST]` as the host even if it is in the path.
   if (transport !== 'ssh' || host === undefined || /\[|%5b/i.test(path)) return undefined;
   return `ssh://${host.toLowerCase()}:${port || '22'}`;
 }
 
+export function hasSameOrigin(url: string, otherUrl: string): boolean {
+  const origin = originOf(url);
+  return origin !== undefined && origin === originOf(otherUrl);
+}
+
 /** Replaces the user name and password in the URL with those of the source, if the source has any. */
-function withLoginOf(source: GitConfig, url: string): string {
+function withUserAndPasswordOf(source: GitConfig, url: string): string {
   if (gitTransportOf(url) !== 'http') return url;
   const { username, password } = new URL(source.url);
   if (username + password === '' && (source.usernameFile ?? source.passwordFile) === undefined) return url;
@@ -62,9 +67,7 @@ function withLoginOf(source: GitConfig, url: string): string {
 
 /** The settings with which a submodule's commit is fetched. Only the source's own origin gets its credentials. */
 export function submoduleConfig(source: GitConfig, url: string, commit: string): GitConfig {
-  const origin = originOf(url);
-  if (origin !== undefined && origin === originOf(source.url))
-    return { ...source, url: withLoginOf(source, url), ref: commit };
+  if (hasSameOrigin(url, source.url)) return { ...source, url: withUserAndPasswordOf(source, url), ref: commit };
   const config = { ...source, url, ref: commit };
   // `knownHostsFile` holds no secret, and names the host of each key.
   for (const key of GIT_FILES) if (key !== 'knownHostsFile') config[key] = undefined;

@@ -5,12 +5,14 @@ import { publicUrl } from './access.js';
 import { GitCache } from './cache.js';
 import { GitClient, type GitEntry } from './client.js';
 import { withCachedCommit, type GitCommit } from './commit.js';
-import { resolveSubmoduleUrl, submoduleConfig } from './submodule-url.js';
+import { hasSameOrigin, resolveSubmoduleUrl, submoduleConfig } from './submodule-url.js';
 
 const MAX_DEPTH = 8;
 /** This is half of the commits that the cache holds, so a bundle does not evict its own submodules. */
 const MAX_SUBMODULES = 32;
 const MAX_GITMODULES_BYTES = 2 ** 20;
+const OTHER_ORIGIN_REMEDY =
+  "passwordFile is sent only to the scheme, host and port of the source's url, so set up a git credential helper";
 
 /** The entry of a commit that records a submodule. */
 export interface Gitlink {
@@ -19,7 +21,7 @@ export interface Gitlink {
   readonly gitmodules: GitEntry | undefined;
   readonly pathInParent: string;
   readonly pathInSource: string;
-  readonly commit: string;
+  readonly commitId: string;
 }
 
 /** Returns the `url` of the submodule with that `path`. As in git, the last value of a key counts. */
@@ -46,7 +48,7 @@ export class Submodules {
     const known = this.opened.get(link.pathInSource);
     if (known) return known;
     const { parent, gitmodules } = link;
-    // An error here is the parent's, whose copy in the cache may be damaged.
+    // This read is outside the `try`: if the parent's cached repository is damaged, the caller must fetch it again.
     const text =
       gitmodules && gitmodules.sizeBytes <= MAX_GITMODULES_BYTES
         ? await parent.withRepository(async (repository) => parent.client.readBlob(repository, gitmodules.id))
@@ -54,11 +56,14 @@ export class Submodules {
     try {
       this.requireWithinLimits(link);
       const settings = await parent.client.parseGitmodules(text);
-      const commit = this.commitAt(resolveSubmoduleUrl(parent.url, declaredUrl(settings, link.pathInParent)), link);
+      const commit = this.submoduleCommit(
+        resolveSubmoduleUrl(parent.url, declaredUrl(settings, link.pathInParent)),
+        link,
+      );
       this.opened.set(link.pathInSource, commit);
       return commit;
     } catch (error) {
-      throw error instanceof SourceError ? this.errorOf(link, error) : error;
+      throw error instanceof SourceError ? this.submoduleError(link, error) : error;
     }
   }
 
@@ -69,32 +74,32 @@ export class Submodules {
     if ((gitmodules?.sizeBytes ?? 0) > MAX_GITMODULES_BYTES) throw new SourceError('.gitmodules is larger than 1 MiB');
   }
 
-  private commitAt(url: string, link: Gitlink): GitCommit {
+  private submoduleCommit(url: string, link: Gitlink): GitCommit {
     const { source, context } = this;
-    const credentialsRemedy = "passwordFile is sent only to the scheme, host and port of the source's url";
-    const client = new GitClient(submoduleConfig(source, url, link.commit), context, credentialsRemedy);
-    // The submodule's place in the source acts as its ref, so that its old commits are evicted as those of a branch are.
-    const place = JSON.stringify([publicUrl(source.url), source.ref, link.pathInSource]);
-    const cache = new GitCache(context.env, client.url, place);
+    const credentialsRemedy = hasSameOrigin(url, source.url) ? undefined : OTHER_ORIGIN_REMEDY;
+    const client = new GitClient(submoduleConfig(source, url, link.commitId), context, credentialsRemedy);
+    // The cache keeps the newest commits of each ref. A submodule has no ref, so its path in the source is used as one.
+    const cacheRef = JSON.stringify([publicUrl(source.url), source.ref, link.pathInSource]);
+    const cache = new GitCache(context.env, client.url, cacheRef);
     const fetch = async (repository: string): Promise<string> => client.fetch(await client.resolveRef(), repository);
     let failure: SourceError | undefined;
     return {
-      id: link.commit,
+      id: link.commitId,
       client,
       url,
       depth: link.parent.depth + 1,
       withRepository: async (work) => {
-        // A path may be looked up again after an error. Do not wait for the same server twice.
+        // `SourceTree.find` repeats a lookup that failed. Repeat the error, so that a timeout is not waited for twice.
         if (failure) throw failure;
-        return withCachedCommit(cache, link.commit, fetch, work).catch((error: unknown) => {
-          throw error instanceof SourceError ? (failure = this.errorOf(link, error)) : error;
+        return withCachedCommit(cache, link.commitId, fetch, work).catch((error: unknown) => {
+          throw error instanceof SourceError ? (failure = this.submoduleError(link, error)) : error;
         });
       },
     };
   }
 
   /** The result is never a `RepositoryReadError`, which would make the caller fetch the source's own commit again. */
-  private errorOf({ pathInSource }: Gitlink, cause: SourceError): SourceError {
+  private submoduleError({ pathInSource }: Gitlink, cause: SourceError): SourceError {
     return new SourceError(`the submodule ${pathInSource} in ${this.label} cannot be read: ${cause.message}`);
   }
 }
