@@ -38,7 +38,7 @@ WORKDIR /app
 # The bundle holds its dependencies, so the image needs no node_modules.
 COPY --from=build /build/package.json ./
 COPY --from=build /build/dist dist
-# Only /tmp is written, and only for bundles from git.
+# Only /tmp is written, and only for bundles from git or from chart repositories.
 ENV HOME=/tmp
 USER 1000:1000
 # Node as process 1 would never reap the helpers of a git that it has had to kill.

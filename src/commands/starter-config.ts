@@ -55,7 +55,7 @@ ${indented({ hostNamespace }, 4)}
     fromHost:
       # ingressclasses: { selector: { matchLabels: { shared: 'true' } } }
 ${preset === 'workloads' ? FOR_PODS : ''}
-    # Manifests that are kept applied in the tenant cluster, from a folder or from git.
+    # Manifests that are kept applied in the tenant cluster, from a folder, git or a chart repository.
     bundles:
       # - name: base
       #   source: { path: ./base }

@@ -1,6 +1,7 @@
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { own } from '../json/value.js';
+import { CHART_REPOSITORY_FILES, type ChartRepositoryConfig } from './chart-schema.js';
 import { GATEWAY_FILES, type GatewayConfig } from './gateway-schema.js';
 import { InputError, type Position } from '../yaml/input-error.js';
 import { GIT_FILES, gitTransportOf } from './git-schema.js';
@@ -64,7 +65,20 @@ export function onlyDocument([first, second]: readonly YamlDocument[]): YamlDocu
   throw new InputError([{ position: second.positionOf([]), message }]);
 }
 
-function sourceWithAbsolutePaths(source: SourceConfig, configFile: string): SourceConfig {
+function repositoryWithAbsolutePaths<T extends ChartRepositoryConfig>(repository: T, configFile: string): T {
+  const paths = CHART_REPOSITORY_FILES.flatMap((key) => {
+    const path = repository[key];
+    return path === undefined ? [] : [[key, absolutePath(path, configFile)] as const];
+  });
+  return { ...repository, ...Object.fromEntries(paths) };
+}
+
+function sourceWithAbsolutePaths(written: SourceConfig, configFile: string): SourceConfig {
+  const dependencyRepositories = written.dependencyRepositories?.map((one) =>
+    repositoryWithAbsolutePaths(one, configFile),
+  );
+  const source = { ...written, ...(dependencyRepositories && { dependencyRepositories }) };
+  if (source.chart) return { ...source, chart: repositoryWithAbsolutePaths(source.chart, configFile) };
   if (source.path !== undefined) return { ...source, path: absolutePath(source.path, configFile) };
   if (!source.git) return source;
   const git = { ...source.git };

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { Json } from '../json/value.js';
+import { chartRepositorySchema, chartSchema } from './chart-schema.js';
 import { gitSchema } from './git-schema.js';
 import { helmSchema } from './helm-schema.js';
 import { innerPathSchema, textSchema } from './schema-parts.js';
@@ -16,6 +17,7 @@ export const sourceSchema = z
       .optional()
       .describe('Manifests, as YAML text or as a list of objects.'),
     git: gitSchema.optional().describe('A git repository.'),
+    chart: chartSchema.optional().describe('A Helm chart in an HTTP repository or an OCI registry.'),
     kustomize: z
       .union(
         [
@@ -30,12 +32,34 @@ export const sourceSchema = z
       )
       .optional()
       .describe('Renders the source with `kustomize build`.'),
-    helm: helmSchema.optional().describe('Renders the source as a Helm chart, with `helm template`.'),
+    helm: helmSchema
+      .optional()
+      .describe('Renders the source as a Helm chart, with `helm template`. Optional with `chart`.'),
+    dependencyRepositories: z
+      .array(chartRepositorySchema)
+      .optional()
+      .describe('Credentials and settings for the repositories that the dependencies of a `path` or `git` chart name.'),
   })
-  .refine(({ path, inline, git }) => [path, inline, git].filter((one) => one !== undefined).length === 1, {
-    error: 'must have exactly one of path, inline and git',
-  })
+  .refine(
+    ({ path, inline, git, chart }) => [path, inline, git, chart].filter((one) => one !== undefined).length === 1,
+    {
+      error: 'must have exactly one of path, inline, git and chart',
+    },
+  )
   .refine(({ kustomize, helm }) => !(kustomize && helm), { error: 'takes kustomize or helm, not both' })
   .refine(({ inline, kustomize, helm }) => inline === undefined || !(helm ?? kustomize), {
     error: 'is inline, which cannot be rendered; kustomize and helm need path or git',
-  });
+  })
+  .superRefine(({ chart, kustomize, helm, dependencyRepositories }, context) => {
+    const refuse = (path: (string | number)[], message: string): void =>
+      context.addIssue({ code: 'custom', path, message });
+    if (chart && kustomize) refuse(['kustomize'], 'cannot be used with chart, which Helm renders; remove it');
+    if (dependencyRepositories && (chart ?? !helm))
+      refuse(['dependencyRepositories'], 'is only for a source that has helm, and path or git; remove it');
+    for (const [index, file] of (chart && helm ? helm.valuesFiles : []).entries()) {
+      if (innerPathSchema.safeParse(file).success) continue;
+      refuse(['helm', 'valuesFiles', index], 'must be a file inside the chart; put your own values under helm.values');
+    }
+  })
+  // With this default, `helm` alone tells whether a source is a chart.
+  .overwrite((source) => (source.chart && !source.helm ? { ...source, helm: helmSchema.parse({}) } : source));

@@ -293,8 +293,8 @@ describe('a bundle', () => {
   });
 
   it.each([
-    [{}, 'source must have exactly one of path, inline and git'],
-    [{ path: 'a', inline: 'b' }, 'source must have exactly one of path, inline and git'],
+    [{}, 'source must have exactly one of path, inline, git and chart'],
+    [{ path: 'a', inline: 'b' }, 'source must have exactly one of path, inline, git and chart'],
     [{ path: 'a', helm: {}, kustomize: true }, 'source takes kustomize or helm, not both'],
     [{ inline: 'a', helm: {} }, 'source is inline, which cannot be rendered'],
     [{ git: { url: 'ext::sh -c id' } }, 'source.git.url must be a path, or a URL'],

@@ -101,8 +101,8 @@ it('turns the patches of a custom resource into references and selectors', async
   expect(keys.map((key) => key.split('.patches')[1])).toEqual(['[1].reference.kindPath', '[3].expression', '[4]']);
 });
 
-it('makes a bundle of a chart, and says how to fetch it with no credential', async () => {
-  const chart = { name: 'shop', repo: 'https://me:hunter2@charts.example.com', version: '1 2', password: 'hunter2' };
+it('makes a bundle of a chart, and names files for its credentials', async () => {
+  const chart = { name: 'shop', repo: 'https://me:hunter2@charts.example.com', version: '1.x', password: 'hunter2' };
   const helm = [{ chart, release: { name: 'manifests', namespace: 'shop' }, values: 'a: "no"\nb: no', timeout: '2m' }];
   const manifestsTemplate = 'name: {{ .Release.Name }}';
   const { tenants, omitted, stdout, stderr } = await convert({
@@ -113,13 +113,37 @@ it('makes a bundle of a chart, and says how to fetch it with no credential', asy
     { name: 'namespaces', prune: false, source: { inline: [{ metadata: { name: 'shop' } }] } },
     {
       ...{ name: 'manifests-2', namespace: 'shop', timeout: '2m' },
-      source: { path: 'charts/manifests-2/shop', helm: { releaseName: 'manifests', values: { a: 'no', b: false } } },
+      source: {
+        chart: {
+          repository: 'https://charts.example.com',
+          name: 'shop',
+          version: '1.x',
+          usernameFile: 'credentials/manifests-2/username',
+          passwordFile: 'credentials/manifests-2/password',
+        },
+        helm: { releaseName: 'manifests', values: { a: 'no', b: false } },
+      },
     },
   ]);
-  expect(omitted.map(({ reason }) => reason.split('run: ')[1])).toEqual([
-    "helm pull shop --repo https://charts.example.com --version '1 2' --untar --untardir charts/manifests-2",
+  expect(omitted.map(({ reason }) => reason.split('write them to ')[1])).toEqual([
+    'credentials/manifests-2/username and credentials/manifests-2/password',
   ]);
   expect(stdout + stderr).not.toContain('hunter2');
+});
+
+it('converts OCI charts, and leaves a chart that has no repository to a folder', async () => {
+  const helm = [
+    { chart: { name: 'a', repo: 'oci://example.com/charts', insecure: true } },
+    { chart: { name: 'oci://example.com/charts/b', version: '1.0.0' }, release: { name: 'b' } },
+    { chart: { name: 'c' } },
+  ];
+  const { tenants, keys } = await convert({ experimental: { deploy: { vcluster: { helm } } } });
+  expect(tenants[0].bundles.map(({ source }: any) => source.chart ?? source.path)).toEqual([
+    { repository: 'oci://example.com/charts', name: 'a' },
+    { repository: 'oci://example.com/charts/b', version: '1.0.0' },
+    'charts/c',
+  ]);
+  expect(keys.map((key) => key.split('.helm')[1])).toEqual(['[0].chart.insecure', '[2].chart']);
 });
 
 it("gives a tenant that had vcluster's virtual scheduler a scheduler of its own", async () => {

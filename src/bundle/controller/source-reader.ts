@@ -71,13 +71,14 @@ export class SourceReader {
     return haveSameInputs(this.lastApplied, inputs) ? this.lastApplied : undefined;
   }
 
-  /** Reads the given revision if the source has old revisions, as git does. Otherwise it reads the newest. */
+  /** Reads the given revision if the source has old revisions, as git and chart repositories do. Otherwise it reads the newest. */
   async read(inputs: RenderInputs): Promise<RenderedSource> {
     const { revision, documents } = await this.source.read(inputs);
     return { revision: this.storedRevision(revision), documents, capabilities: inputs.capabilities };
   }
 
   private storedRevision(revision: string): string {
-    return this.bundle.source.git ? revision : this.digest(revision);
+    const { git, chart } = this.bundle.source;
+    return (git ?? chart) ? revision : this.digest(revision);
   }
 }

@@ -16,7 +16,10 @@ export interface SourceReadOptions {
 
 /** Both methods throw a `SourceError` or an `InputError`, or the signal's reason. */
 export interface BundleSource {
-  /** Returns the commit, or an unkeyed digest of the content, which must be kept secret. It is cheap enough to poll. */
+  /**
+   * Returns a commit, a chart's version and digest, or an unkeyed digest of local content, which must be kept secret.
+   * It is cheap enough to poll.
+   */
   revision(): Promise<string>;
   read(options?: SourceReadOptions): Promise<SourceSnapshot>;
 }

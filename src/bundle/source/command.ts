@@ -6,7 +6,7 @@ import { delimiter, isAbsolute, join } from 'node:path';
 import { errnoOf } from '../../kube/errors.js';
 import { SourceError } from './errors.js';
 import { rendererMemoryMib, watchMemory } from './render/memory-limit.js';
-import { queueRender } from './render/render-queue.js';
+import { queueDownload, queueRender } from './render/render-queue.js';
 
 export interface SourceContext {
   readonly env: NodeJS.ProcessEnv;
@@ -20,10 +20,12 @@ export interface ExternalCommand {
   readonly env: NodeJS.ProcessEnv;
   readonly input?: string;
   readonly timeoutMs: number;
+  /** Helm reads a repository, and renders nothing. */
+  readonly isDownload?: boolean;
   /** Returns the cause to report if the output exceeds its limit. */
   readonly describeExcess?: ((limitMib: number) => string) | undefined;
   /** Builds the error message from standard error, or from another cause. */
-  readonly explain: (cause: string) => string | Promise<string>;
+  readonly explain: (cause: string, stdout?: string) => string | Promise<string>;
 }
 
 /** A renderer's output becomes the bundle's manifests, so it has the same limit. */
@@ -55,7 +57,7 @@ function killGroup(pid: number | undefined): void {
 /** Runs a program and returns its standard output. A renderer is queued, and its timeout starts when it does. */
 export async function outputOf(command: ExternalCommand, context: SourceContext): Promise<string> {
   if (command.program === 'git') return run(command, context);
-  return queueRender(async () => run(command, context), context.signal);
+  return (command.isDownload ? queueDownload : queueRender)(async () => run(command, context), context.signal);
 }
 
 /**
@@ -101,9 +103,10 @@ async function run(command: ExternalCommand, { env, signal }: SourceContext): Pr
   child.stdin.on('error', () => undefined).end(input);
   const interrupt = (): void => stop('interrupted');
   const timer = setTimeout(() => stop(`${program} did not finish within ${timeoutMs / 1000}s`), timeoutMs);
+  const remedy = command.isDownload ? 'the index or the archive is too large' : 'split the bundle';
   const onExcess = (isAlone: boolean): void =>
     stop(
-      `${program}${isAlone ? '' : ' and the renderers beside it'} needed more than ${memoryMib} MiB of memory; split the bundle`,
+      `${program}${isAlone ? '' : ' and the renderers beside it'} needed more than ${memoryMib} MiB of memory; ${remedy}`,
     );
   const stopWatching = memoryMib === undefined ? undefined : watchMemory(child.pid, memoryMib, onExcess);
   signal.addEventListener('abort', interrupt);
@@ -115,5 +118,7 @@ async function run(command: ExternalCommand, { env, signal }: SourceContext): Pr
   signal.removeEventListener('abort', interrupt);
   signal.throwIfAborted();
   if (status === 0 && killReason === undefined) return Buffer.concat(chunks).toString();
-  throw new SourceError(await explain(killReason ?? (stderr.trim() || `${program} ended with ${String(status)}`)));
+  if (killReason !== undefined) throw new SourceError(await explain(killReason));
+  const stdout = Buffer.concat(chunks).toString('utf8', 0, MAX_STDERR_LENGTH);
+  throw new SourceError(await explain(stderr.trim() || `${program} ended with ${String(status)}`, stdout));
 }

@@ -3,6 +3,7 @@ import { EXIT } from '../../runtime/exit-status.js';
 import type { RunEntry } from '../../converge/record/runs.js';
 import type { Io } from '../io.js';
 import type { OutputFormat } from '../report-text.js';
+import { shortRevision } from '../revision-text.js';
 import { jsonText, printable } from '../terminal.js';
 
 function changeLines({ changed, count, changes = [] }: RunEntry): string[] {
@@ -19,7 +20,7 @@ function linesOf(entry: RunEntry): string[] {
   const { number, at, result, reasons, revision, changed, count, cause, corrections } = entry;
   const times = count > 1 ? ` ${count} times` : '';
   return [
-    `#${number}  ${at}  ${result}${times}  ${reasons.join(', ')}  ${revision?.slice(0, 12) ?? '-'}  ${changed} changed`,
+    `#${number}  ${at}  ${result}${times}  ${reasons.join(', ')}  ${shortRevision(revision ?? '-')}  ${changed} changed`,
     ...(cause === undefined ? [] : [`    ${cause}`]),
     ...changeLines(entry),
     ...(corrections ? [`    corrections: ${corrections.count}, the last at ${corrections.lastAt}`] : []),

@@ -6,6 +6,7 @@ import { keyOf } from '../../kube/object.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { Progress } from '../progress.js';
 import type { OutputFormat } from '../report-text.js';
+import { shortRevision } from '../revision-text.js';
 import { alignedColumns, colorsFor, printError, jsonText, printable, type Colors } from '../terminal.js';
 
 const HEADINGS = ['KIND', 'DIRECTION', 'IN SYNC', 'PENDING', 'BLOCKED', 'REFUSED'];
@@ -14,7 +15,7 @@ function bundleLine({ name, suspended, lastRun }: BundleStatus, colors: Colors):
   const lead = `  Bundle ${name}${suspended ? ' (suspended)' : ''}`;
   if (!lastRun) return `${lead} has not run yet.`;
   const { number, result, revision, at, lastAt = at, cause } = lastRun;
-  const run = `run #${number} ${result} at ${lastAt}${revision === undefined ? '' : `, on ${revision.slice(0, 12)}`}`;
+  const run = `run #${number} ${result} at ${lastAt}${revision === undefined ? '' : `, on ${shortRevision(revision)}`}`;
   const line = printable(`${lead}: ${run}${cause === undefined ? '' : `: ${cause}`}`);
   return result === 'succeeded' ? line : colors.red(line);
 }

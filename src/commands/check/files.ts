@@ -1,6 +1,8 @@
 import { InputProblemCollector } from '../../bundle/manifest/input-problems.js';
 import { bundleRecord } from '../../bundle/controller/history.js';
 import { manifestsWithinLimits } from '../../bundle/manifest/limits.js';
+import type { SourceFile } from '../../bundle/manifest/files.js';
+import { parseRevision } from '../../bundle/source/chart/revision.js';
 import { findExecutable, type SourceContext } from '../../bundle/source/command.js';
 import { discoverCapabilities, openSource } from '../../bundle/source/source.js';
 import type { BundleConfig } from '../../config/bundle-schema.js';
@@ -48,6 +50,17 @@ async function capabilitiesFor(
   return discoverCapabilities(virtual, record?.state);
 }
 
+/** A template that draws a random value, such as a password, would change its object at every start of vcsync. */
+function unstableTemplates(first: readonly SourceFile[], second: readonly SourceFile[]): CheckResult[] {
+  const differing = first.filter(({ bytes }, index) => !Buffer.from(second[index]?.bytes ?? []).equals(bytes));
+  return [...new Set(differing.map(({ name }) => name))].map((name) => ({
+    subject: 'bundle',
+    result: 'warning',
+    message: `${name} differs each time that it is rendered, so a restart may change its object`,
+    remedy: 'set the generated value in helm.values, name an existing Secret there, or list the field in ignoreFields',
+  }));
+}
+
 /** Reads and parses the newest revision, as a run would. Only `plan` checks that the cluster accepts the manifests. */
 async function checkSource(
   tenant: TenantConfig,
@@ -61,12 +74,18 @@ async function checkSource(
   );
   try {
     const capabilities = await capabilitiesFor(tenant, bundle, clusters);
-    const { documents } = await openSource(bundle, context).read({ capabilities });
+    const source = openSource(bundle, context);
+    const { revision, documents } = await source.read({ capabilities });
+    if (bundle.source.helm) {
+      const again = await source.read({ revision, capabilities });
+      if (again.revision === revision) warnings.push(...unstableTemplates(documents, again.documents));
+    }
     const manifests = await manifestsWithinLimits(documents, inputProblems, context.signal);
     for (const { sizeError } of manifests) if (sizeError) inputProblems.addError(sizeError);
     const count = manifests.length;
     inputProblems.throwIfErrors();
-    const message = `its source has ${count} ${count === 1 ? 'manifest' : 'manifests'}`;
+    const what = bundle.source.chart ? `version ${parseRevision(revision)?.version} of its chart` : 'its source';
+    const message = `${what} has ${count} ${count === 1 ? 'manifest' : 'manifests'}`;
     const remedy = 'correct its source, or set allowEmpty: true';
     return count > 0 || bundle.allowEmpty
       ? [{ subject: 'bundle', result: 'ok', message }, ...warnings]

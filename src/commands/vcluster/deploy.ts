@@ -1,11 +1,11 @@
 import * as z from 'zod';
+import { chartSchema, isOciRepository } from '../../config/chart-schema.js';
 import { positiveDurationSchema } from '../../config/duration.js';
 import { InputError } from '../../yaml/input-error.js';
 import { dnsLabelSchema } from '../../config/schema-parts.js';
 import { parseYaml } from '../../yaml/documents.js';
 import { isObject, textAt, type Json, type JsonObject } from '../../json/value.js';
 import type { TenantLocation } from '../config-flags.js';
-import { shellWord } from '../shell-word.js';
 import type { ValuesKey } from './values.js';
 
 const BUILT_IN_NAMESPACES = ['default', 'kube-system', 'kube-public', 'kube-node-lease'];
@@ -45,33 +45,39 @@ function valuesIn(text: string): Json | undefined {
 
 const valuesSchema = z.string().refine((text) => isObject(valuesIn(text)), { error: 'must be the YAML of a map' });
 
-/** Notes how to download the chart, with credentials removed, and returns the folder that it will be in. */
-function omitChart(entry: ValuesKey, folder: string): string {
-  const [name = 'CHART', written, version] = ['name', 'repo', 'version'].map((key) => entry.at('chart', key).text());
+/** The config names files for the credentials, so that it holds no secret. Notes which files the user must write. */
+function credentialFiles(chart: ValuesKey, bundleName: string, isInUrl: boolean): JsonObject {
+  const keys = [chart.at('username'), chart.at('password')];
+  for (const key of keys) key.markHandled();
+  const written = isInUrl ? chart.at('repo') : keys.findLast((key) => key.isSet);
+  if (!written) return {};
+  const [usernameFile, passwordFile] = [`credentials/${bundleName}/username`, `credentials/${bundleName}/password`];
+  written.omit(`credentials are read from files; beside the config, write them to ${usernameFile} and ${passwordFile}`);
+  return { usernameFile, passwordFile };
+}
+
+/** Returns the keys of a source that say where the chart is. A chart that no repository has must be put in a folder. */
+function chartLocation(entry: ValuesKey, bundleName: string): JsonObject {
+  const chart = entry.at('chart');
+  const path = `charts/${bundleName}`;
   if (entry.at('bundle').isSet) {
-    entry.at('chart').markHandled();
-    entry
-      .at('bundle')
-      .omit(`a chart is read from a folder or from git; decode it, and unpack its files into ${folder}`);
-    return folder;
+    chart.markHandled();
+    entry.at('bundle').omit(`a config cannot hold a chart's archive; decode it, and unpack its files into ${path}`);
+    return { path };
   }
-  const repo = written?.replace(/\/\/[^/]*@/, '//');
-  const chart = repo?.startsWith('oci://')
-    ? [`${repo.replace(/\/$/, '')}/${name}`]
-    : [name, ...(repo ? ['--repo', repo] : [])];
-  const command = [
-    'helm',
-    'pull',
-    ...chart,
-    ...(version ? ['--version', version] : []),
-    '--untar',
-    '--untardir',
-    folder,
-  ];
-  entry
-    .at('chart')
-    .omit(`a chart is read from a folder or from git; beside the config, run: ${command.map(shellWord).join(' ')}`);
-  return `${folder}/${name.split('/').at(-1) ?? name}`;
+  const [name, repo, version] = ['name', 'repo', 'version'].map((key) => chart.at(key).text());
+  // vcluster also accepts the whole URL of an OCI chart as its name.
+  const isWholeUrl = repo === undefined && isOciRepository(name ?? '');
+  const url = isWholeUrl ? name : repo;
+  const location = { repository: url?.replace(/\/\/[^/]*@/, '//'), name: isWholeUrl ? undefined : name, version };
+  const [issue] = chartSchema.safeParse(location).error?.issues ?? [];
+  if (issue) {
+    const key = issue.path[0] === 'repository' ? 'repo' : String(issue.path[0]);
+    chart.omit(`its ${key} is missing or not valid; correct it, or unpack the chart's files into ${path}`);
+    return { path };
+  }
+  if (chart.at('insecure').flag()) chart.at('insecure').omit("the server's certificate is always verified; set caFile");
+  return { chart: { ...location, ...credentialFiles(chart, bundleName, location.repository !== url) } };
 }
 
 /** Returns one bundle for each Helm release, after a bundle that creates their namespaces. */
@@ -89,7 +95,7 @@ export function chartBundles(helm: ValuesKey): JsonObject[] {
     taken.add(name);
     const values = entry.at('values').text(valuesSchema);
     const source = {
-      path: omitChart(entry, `charts/${name}`),
+      ...chartLocation(entry, name),
       helm: { releaseName, values: values === undefined ? undefined : valuesIn(values) },
     };
     const namespace = entry.at('release', 'namespace').text(dnsLabelSchema);

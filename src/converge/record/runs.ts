@@ -20,7 +20,12 @@ export const runSchema = z.object({
   reasons: z
     .array(z.enum(['first', 'revision', 'spec', 'cluster', 'asked', 'resync', 'retry', 'poll', 'repair']))
     .describe('Why it ran.'),
-  revision: z.string().optional().describe('A commit, or a keyed digest. Absent where the source was out of reach.'),
+  revision: z
+    .string()
+    .optional()
+    .describe(
+      "A commit, a chart's `VERSION@sha256:DIGEST`, or a keyed digest. Absent where the source was out of reach.",
+    ),
   spec: z.string().describe("A keyed digest of the bundle's settings."),
   at: z.string().describe('When it ended.'),
   result: z.enum(['succeeded', 'blocked', 'failed']),

@@ -1,5 +1,5 @@
 import { devNull } from 'node:os';
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import type { BundleConfig } from '../../../config/bundle-schema.js';
 import { redactedKey } from '../../../yaml/redacted-key.js';
 import type { HelmConfig } from '../../../config/helm-schema.js';
@@ -7,15 +7,15 @@ import type { HelmCapabilities } from '../../../converge/record/runs.js';
 import { stableJson } from '../../../json/text.js';
 import { entries, type Json } from '../../../json/value.js';
 import type { SourceFile } from '../../manifest/files.js';
+import { withDependencies } from '../chart/dependencies.js';
 import { outputOf, type SourceContext } from '../command.js';
 import { causeLine } from '../errors.js';
-import { helmIgnore } from './helm-ignore.js';
+import { filesOfChart } from './chart-files.js';
 import { readSmallYaml, YamlTooLargeError } from './small-yaml.js';
 import type { SourceTree, TreeEntry } from '../tree.js';
 
 /** Masking shorter values would hide parts of ordinary words. */
 const MIN_MASKED_LENGTH = 4;
-const MAX_HELMIGNORE_BYTES = 64 * 1024;
 /** Linux limits one argument to 128 KiB, and a kind's full name has at most 400 bytes. */
 const API_VERSIONS_PER_FLAG = 200;
 
@@ -55,16 +55,6 @@ function byTemplate(output: string): SourceFile[] {
   }));
 }
 
-/** Helm loads every file of a chart that its `.helmignore` does not exclude, and follows any symlink. */
-async function filesOfChart(tree: SourceTree, chart: TreeEntry): Promise<TreeEntry[]> {
-  if (chart.type !== 'folder') return [chart];
-  const ignoreFile = await tree.find(join(chart.realPath, '.helmignore'));
-  const rules = ignoreFile?.type === 'file' ? [ignoreFile] : [];
-  const [content] = await tree.read(rules.filter(({ sizeBytes }) => sizeBytes <= MAX_HELMIGNORE_BYTES));
-  const isIgnored = helmIgnore(Buffer.from(content?.bytes ?? []).toString());
-  return [chart, ...rules, ...(await tree.list(chart.realPath, { of: 'chart', isIgnored }))];
-}
-
 /** The bundle's own `kubeVersion` replaces the cluster's, and its `apiVersions` add to the cluster's. */
 function capabilityFlags(helm: HelmConfig, capabilities: HelmCapabilities | undefined): string[] {
   const kubeVersion = helm.kubeVersion ?? capabilities?.kubeVersion;
@@ -99,18 +89,20 @@ async function maskedError(
 export async function renderChart(
   tree: SourceTree,
   entry: string,
-  { name, namespace, timeout, helm }: BundleConfig & { readonly helm: HelmConfig },
+  bundle: BundleConfig & { readonly helm: HelmConfig },
   context: SourceContext,
   capabilities: HelmCapabilities | undefined,
 ): Promise<SourceFile[]> {
+  const { name, namespace, timeout, helm } = bundle;
   const chart = await tree.locate(entry);
   const valuesFiles: TreeEntry[] = [];
   for (const file of helm.valuesFiles) valuesFiles.push(await tree.locate(resolve(chart.realPath, file)));
-  await tree.checkOut([...(await filesOfChart(tree, chart)), ...valuesFiles]);
-  const args = [
+  const chartFiles = await filesOfChart(tree, chart);
+  await tree.checkOut([...chartFiles, ...valuesFiles]);
+  const argsFor = (chartPath: string): string[] => [
     'template',
     helm.releaseName ?? name,
-    chart.realPath,
+    chartPath,
     `--namespace=${namespace}`,
     '--include-crds',
     '--skip-tests',
@@ -123,5 +115,8 @@ export async function renderChart(
   };
   const env = { HOME: '/nonexistent', KUBECONFIG: devNull };
   const input = stableJson(helm.values);
-  return byTemplate(await outputOf({ program: 'helm', args, env, input, timeoutMs: timeout.ms, explain }, context));
+  const output = await withDependencies({ tree, chart, entries: chartFiles }, bundle, context, async (chartPath) =>
+    outputOf({ program: 'helm', args: argsFor(chartPath), env, input, timeoutMs: timeout.ms, explain }, context),
+  );
+  return byTemplate(output);
 }

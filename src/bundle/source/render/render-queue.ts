@@ -5,9 +5,19 @@ import { onAbort } from '../../../kube/abort.js';
 const MAX_TURN_MS = 10_000;
 
 const renders = new PQueue({ concurrency: 1 });
+const downloads = new PQueue({ concurrency: 2 });
 
 /** Runs the renderers of all tenants one at a time, because each may need most of the memory. */
 export async function queueRender<T>(render: () => Promise<T>, signal: AbortSignal): Promise<T> {
+  return takeTurn(renders, render, signal);
+}
+
+/** Helm's downloads have their own queue, so that a repository that does not answer delays no render. */
+export async function queueDownload<T>(download: () => Promise<T>, signal: AbortSignal): Promise<T> {
+  return takeTurn(downloads, download, signal);
+}
+
+async function takeTurn<T>(queue: PQueue, work: () => Promise<T>, signal: AbortSignal): Promise<T> {
   signal.throwIfAborted();
   let endTurn = (): void => undefined;
   const turn = new Promise<void>((resolve) => (endTurn = resolve));
@@ -16,14 +26,14 @@ export async function queueRender<T>(render: () => Promise<T>, signal: AbortSign
   try {
     await new Promise<void>((start) => {
       stopListening = onAbort([signal], () => start());
-      void renders.add(async () => {
+      void queue.add(async () => {
         start();
         return turn;
       });
     });
     signal.throwIfAborted();
     timer = setTimeout(endTurn, MAX_TURN_MS);
-    return await render();
+    return await work();
   } finally {
     stopListening();
     clearTimeout(timer);
