@@ -98,10 +98,12 @@ export async function newRegistry(login: 'open' | 'password' | 'token') {
   const config = { version: '0.1', storage: { inmemory: {} }, http, auth };
   const server = spawn('docker-registry', ['serve', join(folderOf({ 'config.yml': [config] }), 'config.yml')]);
   await once(server, 'spawn').catch(() => expect.fail("this test needs Debian's package docker-registry"));
-  const stop = async () => void (server.kill('SIGKILL') && (await once(server, 'exit')));
+  const stop = async () => {
+    if (server.kill('SIGKILL')) await once(server, 'exit');
+  };
   onTestFinished(stop);
   let log = '';
-  for (const stream of [server.stdout, server.stderr]) stream.on('data', (chunk) => (log += chunk));
+  for (const stream of [server.stdout, server.stderr]) stream.on('data', (chunk) => (log += String(chunk)));
   await expect.poll(() => log).toMatch(/listening on 127/);
   const url = `oci://${/listening on ([\d.:]+)/.exec(log)![1]}/charts`;
   const flags = login === 'open' ? ['--plain-http'] : ['--ca-file', caFile, '--username=robot', '--password=hunter2'];
