@@ -141,7 +141,7 @@ describe('a chart in an OCI registry', () => {
     await expect(poll(loginFiles('wrong'))).rejects.toThrow(/; check the user name and password$/);
     await expect(poll({ usernameFile: undefined, passwordFile: undefined })).rejects.toThrow(/; set usernameFile/);
     await expect(poll({ repository: `${url}/shop` })).rejects.toThrow(/remove name$/);
-    await expect(poll({ version: '2.x' })).rejects.toThrow(/could not locate a version matching.* 2\.x/);
+    await expect(poll({ version: '2.x' })).rejects.toThrow(/could not locate a version matching.* 2\.x/i);
     await expect(poll({ repository: (await newRegistry('open')).url })).rejects.toThrow(/set plainHttp: true/);
     await stop();
     await expect(poll({ version: '1.0.0' })).rejects.toThrow(/cannot download shop 1.0.0 .*connection refused/);
