@@ -11,6 +11,8 @@ import { groupOf, type KubeObject, type StringMap } from '../kube/object.js';
 export const BUNDLE_LABEL = 'vcsync.io/bundle';
 export const MEMBER_ANNOTATION = 'vcsync.io/member';
 const CREATE_ONLY_ANNOTATION = 'vcsync.io/create-only';
+/** Marks an object that was written as a Helm hook. Its value is the ID of that attempt in the record. */
+export const HOOK_ATTEMPT_ANNOTATION = 'vcsync.io/hook-attempt';
 export const HELM_POLICY_ANNOTATION = 'helm.sh/resource-policy';
 
 /** The paths under `metadata` that vcsync adds to a bundle's object. */

@@ -18,6 +18,11 @@ export const helmSchema = z.strictObject({
   valuesFiles: orEmpty(z.array(textSchema), []).describe(
     'Values files in the source, relative to the chart. A later file overrides an earlier one.',
   ),
+  // It has no default, because a new key in the parsed config would change the stored digest of every chart's spec.
+  hooks: z
+    .boolean()
+    .optional()
+    .describe("Whether the chart's install and upgrade hooks are run. If omitted, they are skipped and reported."),
   kubeVersion: z
     .string()
     .regex(/^v?\d+\.\d+[-+.\w]*$/, { error: 'must be a version such as 1.34.0' })

@@ -94,6 +94,17 @@ export class Metrics {
           for (const { name, isFailed } of bundles?.health ?? []) this.set({ tenant, bundle: name }, Number(isFailed));
       },
     });
+    new Gauge({
+      name: 'vcsync_bundle_skipped_hooks',
+      help: 'Helm hooks of the bundle that are not run.',
+      labelNames: ['tenant', 'bundle'],
+      registers,
+      collect() {
+        this.reset();
+        for (const [tenant, { bundles }] of tenants)
+          for (const { name, skippedHooks } of bundles?.health ?? []) this.set({ tenant, bundle: name }, skippedHooks);
+      },
+    });
     for (const [name, [help, read]] of Object.entries(GAUGES)) {
       new Gauge({
         name: `vcsync_${name}`,

@@ -6,7 +6,7 @@ import { resourceName, type KubeObject } from '../../kube/object.js';
 import { targetOf, type BundleRun, type InventoryObject } from '../bundle.js';
 import type { DependencyGraph } from './dependency-graph.js';
 import { inventoryObjectAt, removeFromInventory } from './inventory.js';
-import { hasKeepPolicy, ownerByMarks, HELM_POLICY_ANNOTATION } from '../ownership-marks.js';
+import { hasKeepPolicy, ownerByMarks, HELM_POLICY_ANNOTATION, HOOK_ATTEMPT_ANNOTATION } from '../ownership-marks.js';
 import { crdKeyOf, describeObject, isCrd } from './resolve-manifests.js';
 import { customResourcesOf, objectsInNamespace } from './contained-objects.js';
 import { inStages } from './order.js';
@@ -30,6 +30,8 @@ async function readCandidate(
   if (!inventoryObject) return undefined;
   const { resource, name } = inventoryObject;
   const live = await bundle.client.cluster.get(resource, { ...name, name: record.state.names[key] ?? name.name });
+  // The manifest has become a Helm hook, and hooks are not pruned with the manifests.
+  if (live?.metadata.annotations?.[HOOK_ATTEMPT_ANNOTATION] !== undefined) return undefined;
   if (live && !live.metadata.deletionTimestamp && ownerByMarks(live, bundle.id, name.name).is === 'ours')
     return { ...inventoryObject, live };
   return key in record.state.replacing ? { ...inventoryObject, live: undefined } : undefined;

@@ -41,6 +41,8 @@ export interface ResolveOptions {
   readonly namespace?: string;
   /** Whether an unknown field is an error, or is dropped with a warning. */
   readonly validate: 'strict' | 'warn';
+  /** The CRDs that will exist when the manifests are applied. They default to those among the manifests. */
+  readonly crds?: readonly KubeObject[];
 }
 
 /** Validation stops after the object that brings the number of errors to this limit. */
@@ -141,10 +143,10 @@ function checkFields(
 /** Resolves and validates each manifest, with reads only. Errors and warnings go to `inputProblems`. */
 export async function resolveManifests(
   parsedManifests: readonly Manifest[],
-  { client, id, namespace = id.namespace, validate }: ResolveOptions,
+  { client, id, namespace = id.namespace, validate, crds: givenCrds }: ResolveOptions,
   inputProblems: InputProblemCollector,
 ): Promise<ResolvedManifest[]> {
-  const crds = parsedManifests.map(({ object }) => object).filter(isCrd);
+  const crds = givenCrds ?? parsedManifests.map(({ object }) => object).filter(isCrd);
   const kindKey = ({ object }: Manifest): string => `${object.apiVersion} ${object.kind}`;
   const samples = new Map(parsedManifests.map((parsed) => [kindKey(parsed), parsed.object]));
   const kinds = new Map(

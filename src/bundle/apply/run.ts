@@ -30,6 +30,22 @@ async function createRecordNamespace({ bundle, context }: BundleRun, namespace: 
   return isBlockedOrFailed(dryRun) || context.mode === 'plan' ? dryRun : converge(target, context);
 }
 
+/** Creates those of the objects that do not exist, and changes no other. Returns whether all of them exist now. */
+export async function createMissing(run: BundleRun, manifests: readonly ResolvedManifest[]): Promise<boolean> {
+  const { cluster } = run.bundle.client;
+  const existing = await Promise.all(
+    manifests.map(async ({ resource, name }) =>
+      run.limit(async () => (await cluster.get(resource, name)) !== undefined),
+    ),
+  );
+  const missing = manifests.filter((_, index) => !existing[index]);
+  const results = new RunResults(run);
+  const applier = new Applier(run, new DependencyGraph(missing), results);
+  await addToInventory(run.context.record, missing);
+  for (const stage of inStages(missing)) await results.runAll(stage, async (manifest) => applier.apply(manifest));
+  return results.allSucceeded;
+}
+
 /**
  * Applies the manifests and prunes, or plans both. The record must be loaded. Outcomes and errors of single objects go
  * to the observer. Other errors, such as a lost connection, are thrown.

@@ -15,9 +15,10 @@ import { equal } from '../../json/value.js';
 import { explainError, hasCode } from '../../kube/errors.js';
 import type { KubeObject } from '../../kube/object.js';
 import { NOT_FOUND_BASIS } from '../apply/applier.js';
-import { describeObject, type ResolvedManifest } from '../apply/resolve-manifests.js';
+import { describeObject } from '../apply/resolve-manifests.js';
 import type { RunResults } from '../apply/results.js';
 import { eventSubjectOf, type InventoryObject } from '../bundle.js';
+import { describeSkippedHooks } from '../hooks/skipped.js';
 import {
   correctionOf,
   editRuns,
@@ -73,11 +74,11 @@ export class BundleReports {
    * `checkedReadiness` is false if the pass skipped the bundle's wait for readiness, so an earlier failed wait still stands.
    */
   async reportPassProblems(
-    manifests: readonly ResolvedManifest[],
+    currentKeys: readonly string[],
     results: RunResults,
     checkedReadiness: boolean,
   ): Promise<void> {
-    const current = new Set(manifests.map(({ key }) => key));
+    const current = new Set(currentKeys);
     const reports = results.all.map(async ({ object, outcome }) => {
       current.add(object.key);
       await this.objectProblems(object, outcome, ({ state }) => !checkedReadiness && state === 'stuck');
@@ -138,8 +139,17 @@ export class BundleReports {
       const message = `the run failed: ${cause}`.slice(0, MAX_MESSAGE_LENGTH);
       await reportWarning(this.kubeSystem, { reason: FAILED_REASON, message }, this.context);
     }
+    await this.reportSkippedHooks(finished, history);
     await editRuns(this.record, this.bundle, (runs) => withRun({ ...runs, ...updates }, finished));
     this.options.log?.info({ bundle: this.bundle.name, ...details }, `run ${result}: ${reasons.join(', ')}`);
+  }
+
+  /** Writes an Event if a run has skipped other Helm hooks than the last run that read the source. */
+  private async reportSkippedHooks({ skippedHooks }: FinishedRun, history: Runs['history']): Promise<void> {
+    const last = history.find((entry) => entry.skippedHooks !== undefined || entry.result === 'succeeded');
+    if (!skippedHooks || equal(skippedHooks, last?.skippedHooks)) return;
+    const message = describeSkippedHooks(skippedHooks).slice(0, MAX_MESSAGE_LENGTH);
+    await reportWarning(this.kubeSystem, { reason: 'HooksSkipped', message }, this.context);
   }
 
   /**

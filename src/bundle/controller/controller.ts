@@ -21,6 +21,7 @@ export interface BundleHealth {
   /** Whether its last run failed, or an error keeps it from running or from repairing drift. */
   readonly isFailed: boolean;
   readonly blockedObjects: number;
+  readonly skippedHooks: number;
 }
 
 /** Keeps one bundle applied. It schedules polls, resyncs and retries, and watches for drift between runs. */
@@ -51,7 +52,8 @@ export class BundleController {
   get health(): BundleHealth {
     const { bundle, record, runs } = this.runner;
     const isFailed = this.errors > 0 || runs.history[0]?.result === 'failed' || runs.repairError !== undefined;
-    return { name: bundle.name, isFailed, blockedObjects: countBlockedObjects(record.state) };
+    const skippedHooks = this.runner.skippedHooks?.count ?? 0;
+    return { name: bundle.name, isFailed, blockedObjects: countBlockedObjects(record.state), skippedHooks };
   }
 
   async run(): Promise<void> {

@@ -80,7 +80,8 @@ export function withRun(runs: Runs, finished: FinishedRun): Runs {
   if (last && repeatsLastRun(last, finished)) {
     const counted = { ...last, count: last.count + 1, changed: last.changed + finished.changed, lastAt: finished.at };
     const changes = limitChanges([...(finished.changes ?? []), ...(last.changes ?? [])]);
-    return { ...runs, history: [{ ...counted, cause: finished.cause, changes }, ...older] };
+    const { cause, skippedHooks } = finished;
+    return { ...runs, history: [{ ...counted, cause, changes, skippedHooks }, ...older] };
   }
   return { ...runs, history: [{ number: (last?.number ?? 0) + 1, ...finished, count: 1 }, ...runs.history] };
 }

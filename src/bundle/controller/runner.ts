@@ -1,22 +1,24 @@
 import PQueue from 'p-queue';
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { ConvergeContext } from '../../converge/converge.js';
-import type { Runs } from '../../converge/record/runs.js';
+import type { Runs, SkippedHooks } from '../../converge/record/runs.js';
 import type { RecordStore } from '../../converge/record/store.js';
 import { stableJson } from '../../json/text.js';
 import { explainError } from '../../kube/errors.js';
 import { requireKubeSystem } from '../../kube/namespaces.js';
 import type { BundleRun } from '../bundle.js';
 import type { AppliedBundle } from './drift-watch.js';
-import { InputProblemCollector } from '../manifest/input-problems.js';
 import { BundleReports } from './bundle-reports.js';
 import { bundleRecord, editRuns, runsOf, type FinishedRun } from './history.js';
 import type { BundlesOptions } from './options.js';
 import { addToInventory } from '../apply/inventory.js';
-import { unmatchedIgnoreFields } from '../apply/ignore-rules.js';
-import { manifestsWithinLimits } from '../manifest/limits.js';
+import { actionFor } from '../hooks/progress.js';
+import { ReleaseHooks } from '../hooks/release-hooks.js';
+import { skippedHooksOf } from '../hooks/skipped.js';
+import { actionOf, keysInUse, releaseText, withAction } from './chart-release.js';
+import { loadManifests, type LoadedManifests } from './load-manifests.js';
 import { tenantBundleId } from '../ownership-marks.js';
-import { resolveManifests, type ResolvedManifest } from '../apply/resolve-manifests.js';
+import type { ResolvedManifest } from '../apply/resolve-manifests.js';
 import { runBundle } from '../apply/run.js';
 import { haveSameInputs, SourceReader, type RenderedSource, type RenderInputs } from './source-reader.js';
 import { RunSummarizer } from './run-summarizer.js';
@@ -33,6 +35,8 @@ export class BundleRunner {
   applied: (AppliedBundle & RenderInputs) | undefined;
   isNewCluster = false;
   hasStartedWaiting = false;
+  /** The Helm hooks that are skipped in the manifests that were read last. */
+  skippedHooks: SkippedHooks | undefined;
 
   constructor(
     readonly bundle: BundleConfig,
@@ -75,6 +79,7 @@ export class BundleRunner {
       if ((draft.identity ?? uid) !== uid) {
         Object.assign(draft, { inventory: {}, verdicts: {}, replacing: {}, replaced: {} });
         delete draft.runs.made;
+        delete draft.runs.hooks;
         if (draft.runs.accepted && this.bundle.source.helm) draft.runs.accepted.isForOtherCluster = true;
       }
       draft.identity = uid;
@@ -96,28 +101,31 @@ export class BundleRunner {
     let revision =
       revisionToUse === 'accepted' ? accepted?.revision : poll.is === 'succeeded' ? poll.revision : undefined;
     let read: Runs['accepted'];
+    let skippedHooks: SkippedHooks | undefined;
     try {
       if (revisionToUse === 'newest' && poll.is === 'failed') throw new Error(poll.cause);
       const snapshot =
         revisionToUse === 'accepted'
-          ? await this.readAccepted()
+          ? await this.readAccepted('run')
           : await this.readNewest(revision ?? '', requestCount, reasons.includes('asked'));
       const { capabilities } = snapshot;
       revision = snapshot.revision;
-      const manifests = await this.manifestsOf(snapshot);
-      read = { revision, spec: this.source.specDigest, asked: requestCount, ...(capabilities && { capabilities }) };
-      if (accepted && !haveSameInputs(accepted, read)) await this.recordRunStart(read);
-      await this.applyManifests(snapshot, manifests, summarizer, {
-        retry,
-        prune: this.bundle.prune,
-        wait: this.bundle.wait,
-      });
+      const loaded = await this.manifestsOf(snapshot);
+      skippedHooks = this.skippedHooks;
+      const run = this.newRun(summarizer, { retry, prune: this.bundle.prune, wait: this.bundle.wait });
+      const hooks = this.hooksOf(run, snapshot, loaded, requestCount);
+      // The revision is accepted only after its pre hooks, so that no correction of drift can apply it before them.
+      if (await hooks.beforeManifests()) {
+        read = { revision, spec: this.source.specDigest, asked: requestCount, ...(capabilities && { capabilities }) };
+        if (accepted && !haveSameInputs(accepted, read)) await this.recordRunStart(read);
+        if (await this.applyManifests(run, snapshot, loaded)) await hooks.afterManifests();
+      }
     } catch (error) {
       this.options.signal.throwIfAborted();
       summarizer.failed(explainError(error));
     }
     await Promise.all([...summarizer.changes.values()].map(async (entry) => this.reports.reportRevertedDrift(entry)));
-    await this.reports.reportRunEnded(this.finished(reasons, revision, summarizer), isQuiet, {
+    await this.reports.reportRunEnded({ ...this.finished(reasons, revision, summarizer), skippedHooks }, isQuiet, {
       answered: requestCount,
       ...(read && { accepted: read }),
     });
@@ -132,21 +140,17 @@ export class BundleRunner {
     const { bundle, options } = this;
     const isCurrent = isUpToDate(this.runs);
     const summarizer = new RunSummarizer(this.reports.observer);
-    const read = async (): Promise<[RenderedSource, readonly ResolvedManifest[]]> => {
-      const accepted = await this.readAccepted();
+    const read = async (): Promise<[RenderedSource, LoadedManifests]> => {
+      const accepted = await this.readAccepted('verify');
       return [accepted, await this.manifestsOf(accepted)];
     };
-    const [snapshot, manifests] = await read().catch(async (error: unknown) => {
+    const [snapshot, loaded] = await read().catch(async (error: unknown) => {
       // After a run that did not succeed, that run's history entry has reported the source already.
       if (isCurrent && options.mode === 'run' && !options.signal.aborted) await this.reports.reportRepairStopped(error);
       throw error;
     });
     const [prune, wait] = [bundle.prune && isCurrent, bundle.wait && options.mode !== 'run'];
-    await this.applyManifests(snapshot, manifests, summarizer, {
-      retry: undefined,
-      prune,
-      wait,
-    });
+    await this.applyManifests(this.newRun(summarizer, { retry: undefined, prune, wait }), snapshot, loaded);
     if (options.mode === 'plan') return;
     await Promise.all([...summarizer.changes.values()].map(async (entry) => this.reports.reportCorrection(entry)));
     if (isCurrent && summarizer.summary.result !== 'succeeded')
@@ -170,17 +174,40 @@ export class BundleRunner {
     return { revision, capabilities: isCurrent ? accepted.capabilities : await this.source.capabilities() };
   }
 
+  private releaseIdOf(revision: string): string {
+    return this.source.digest(releaseText(this.bundle, revision, this.reports.kubeSystem?.metadata.uid));
+  }
+
+  /** Adds `.Release.IsUpgrade` to the inputs of a run. Without `helm.hooks`, a chart is always rendered as an install. */
+  private async inputsForRun(revision: string, asked: number): Promise<RenderInputs> {
+    const inputs = await this.inputsFor(revision, asked);
+    if (!this.bundle.source.helm?.hooks) return inputs;
+    const action = this.isPlanForNewCluster ? 'install' : actionFor(this.record.state, this.releaseIdOf(revision));
+    return withAction(inputs, action);
+  }
+
+  private get isPlanForNewCluster(): boolean {
+    return this.isNewCluster && this.options.mode === 'plan';
+  }
+
+  private hooksOf(run: BundleRun, snapshot: RenderedSource, loaded: LoadedManifests, asked: number): ReleaseHooks {
+    const { source, namespace } = this.bundle;
+    const action = source.helm?.hooks ? actionOf(snapshot) : undefined;
+    const release = { ...loaded, id: this.releaseIdOf(snapshot.revision), action, namespace };
+    return new ReleaseHooks(run, release, { asked, isForced: this.options.retryRefused === true });
+  }
+
   private async readNewest(polled: string, asked: number, isAsked: boolean): Promise<RenderedSource> {
-    const inputs = await this.inputsFor(polled, asked);
+    const inputs = await this.inputsForRun(polled, asked);
     const rendered = (isAsked ? undefined : this.source.cached(inputs)) ?? (await this.source.read(inputs));
     if (rendered.revision === polled || !this.bundle.source.helm) return rendered;
     // The source has changed since the poll. The stored capabilities are valid only for their own revision.
-    return this.source.read(await this.inputsFor(rendered.revision, asked));
+    return this.source.read(await this.inputsForRun(rendered.revision, asked));
   }
 
-  private async readAccepted(): Promise<RenderedSource> {
+  private async readAccepted(purpose: 'run' | 'verify'): Promise<RenderedSource> {
     const { revision = '', asked = 0 } = this.runs.accepted ?? {};
-    const inputs = await this.inputsFor(revision, asked);
+    const inputs = await (purpose === 'run' ? this.inputsForRun(revision, asked) : this.inputsFor(revision, asked));
     const rendered = this.source.cached(inputs) ?? (await this.source.read(inputs));
     if (rendered.revision === revision) return rendered;
     throw new Error(
@@ -188,41 +215,30 @@ export class BundleRunner {
     );
   }
 
-  private async manifestsOf({ documents }: RenderedSource): Promise<ResolvedManifest[]> {
-    const { bundle, options } = this;
-    const inputProblems = new InputProblemCollector((message) => this.reports.observer.warned(message));
-    const parsed = await manifestsWithinLimits(documents, inputProblems, options.signal);
-    inputProblems.throwSummary();
-    if (parsed.length === 0 && !bundle.allowEmpty)
-      throw new Error('the source holds no manifests; if that is meant, set allowEmpty: true');
-    const id = tenantBundleId(options.tenant.name, bundle.name);
-    const { client } = options.virtual;
-    const manifests = await resolveManifests(
-      parsed,
-      { client, id, namespace: bundle.namespace, validate: 'strict' },
-      inputProblems,
-    );
-    inputProblems.throwSummary();
-    for (const index of unmatchedIgnoreFields(bundle.ignoreFields, manifests))
-      this.reports.observer.warned(`ignoreFields[${index}] matches none of the manifests`);
-    return manifests;
+  private async manifestsOf(snapshot: RenderedSource): Promise<LoadedManifests> {
+    const warn = (message: string): void => this.reports.observer.warned(message);
+    const loaded = await loadManifests(snapshot, this.bundle, this.options, warn);
+    this.skippedHooks = skippedHooksOf(loaded.hooks.found);
+    return loaded;
   }
 
-  private async applyManifests(
-    snapshot: RenderedSource,
-    manifests: readonly ResolvedManifest[],
+  private digestOf({ object }: ResolvedManifest): string {
+    return this.source.digest(stableJson(object));
+  }
+
+  private staysDeleted(manifest: ResolvedManifest): boolean {
+    if (this.bundle.onDrift !== 'report' || this.isPlanForNewCluster) return false;
+    return this.record.state.runs?.made?.[manifest.key] === this.digestOf(manifest);
+  }
+
+  private newRun(
     summarizer: RunSummarizer,
     { retry, prune, wait }: { retry: ConvergeContext['retry']; prune: boolean; wait: boolean },
-  ): Promise<void> {
-    const { tenant, virtual, rules, mode, retryRefused, signal } = this.options;
+  ): BundleRun {
+    const { tenant, virtual, rules, retryRefused, signal } = this.options;
     const { name, adopt, onDrift, rollOnConfigChange, ignoreFields, timeout } = this.bundle;
-    const { record, reports } = this;
-    const isStale = this.isNewCluster && mode === 'plan';
     const queue = new PQueue({ concurrency: CONCURRENCY });
-    const digestOf = ({ object }: ResolvedManifest): string => this.source.digest(stableJson(object));
-    const staysDeleted = (manifest: ResolvedManifest): boolean =>
-      onDrift === 'report' && !isStale && record.state.runs?.made?.[manifest.key] === digestOf(manifest);
-    const run: BundleRun = {
+    return {
       bundle: {
         id: tenantBundleId(tenant.name, name),
         tenant: tenant.name,
@@ -232,11 +248,11 @@ export class BundleRunner {
         onDrift,
         rollOnConfigChange,
         wait,
-        prune: prune && !isStale,
+        prune: prune && !this.isPlanForNewCluster,
         timeoutMs: timeout.ms,
-        ignoreRules: { ignoreFields, staysDeleted },
+        ignoreRules: { ignoreFields, staysDeleted: (manifest) => this.staysDeleted(manifest) },
       },
-      context: { ...reports.context, retry: retryRefused ? 'all' : retry },
+      context: { ...this.reports.context, retry: retryRefused ? 'all' : retry },
       limit: async (task) =>
         queue.add(async () => {
           signal.throwIfAborted();
@@ -246,6 +262,16 @@ export class BundleRunner {
       observer: summarizer,
       signal,
     };
+  }
+
+  /** Returns whether every object has been applied. */
+  private async applyManifests(
+    run: BundleRun,
+    snapshot: RenderedSource,
+    { manifests, hooks }: LoadedManifests,
+  ): Promise<boolean> {
+    const { record, reports } = this;
+    const { mode, signal } = this.options;
     // A repair may have recreated an object that another process pruned and removed from the inventory.
     if (this.applied) await addToInventory(record, this.applied.manifests);
     this.applied = undefined;
@@ -253,14 +279,22 @@ export class BundleRunner {
     const { applier, results } = await runBundle(run, manifests);
     signal.throwIfAborted();
     this.applied = { run, manifests, applier, revision: snapshot.revision, capabilities: snapshot.capabilities };
-    if (mode === 'plan') return;
-    await reports.reportPassProblems(manifests, results, wait === this.bundle.wait);
+    if (mode === 'plan') return results.allSucceeded;
+    await reports.reportPassProblems(
+      keysInUse(manifests, hooks, record.state),
+      results,
+      run.bundle.wait === this.bundle.wait,
+    );
     const isMade = (manifest: ResolvedManifest): boolean =>
-      staysDeleted(manifest) || results.successOf(manifest) !== undefined;
-    const made = onDrift === 'report' ? manifests.filter(isMade).map((one) => [one.key, digestOf(one)] as const) : [];
+      this.staysDeleted(manifest) || results.successOf(manifest) !== undefined;
+    const made =
+      this.bundle.onDrift === 'report'
+        ? manifests.filter(isMade).map((one) => [one.key, this.digestOf(one)] as const)
+        : [];
     await editRuns(record, this.bundle, ({ made: earlier, repairError, ...runs }) =>
       made.length > 0 ? { ...runs, made: Object.fromEntries(made) } : runs,
     );
+    return results.allSucceeded;
   }
 
   private finished(

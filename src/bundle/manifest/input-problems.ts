@@ -1,9 +1,12 @@
 import { formatPosition, InputError, type InputProblem } from '../../yaml/input-error.js';
+import type { FoundHook } from './helm-hook.js';
 
 const MAX_IN_SUMMARY = 20;
 
 /** Collects the errors and warnings from every step of reading a bundle, so that one run reports all of them. */
 export class InputProblemCollector {
+  /** The Helm hooks in the input, whether they are skipped or not. */
+  readonly hooks: FoundHook[] = [];
   private readonly found: InputProblem[] = [];
 
   /** Errors beyond `maxErrors` are dropped. */

@@ -22,6 +22,7 @@ export async function manifestsWithinLimits(
   files: readonly SourceFile[],
   inputProblems: InputProblemCollector,
   signal: AbortSignal,
+  keepsHooks = false,
 ): Promise<Manifest[]> {
-  return readManifests(files, inputProblems, signal, BUNDLE_LIMITS);
+  return readManifests(files, inputProblems, signal, BUNDLE_LIMITS, keepsHooks);
 }

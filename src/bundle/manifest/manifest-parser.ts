@@ -3,6 +3,7 @@ import { deflateRawSync } from 'node:zlib';
 import type { InputProblem } from '../../yaml/input-error.js';
 import { stringifyJson } from '../../json/text.js';
 import type { SourceFile } from './files.js';
+import type { FoundHook } from './helm-hook.js';
 import { InputProblemCollector } from './input-problems.js';
 import { documentsIn, type ParsedManifest } from './manifests.js';
 
@@ -22,6 +23,7 @@ export interface ParseLimits {
 export interface ParseRequest {
   readonly files: readonly SourceFile[];
   readonly limits: ParseLimits | undefined;
+  readonly keepsHooks?: boolean | undefined;
 }
 
 /** A manifest in a form that is cheap to pass between threads, and that can be unpacked on its own. */
@@ -41,6 +43,7 @@ export type ParseResult =
       readonly manifests: PackedManifest[];
       readonly errors: readonly InputProblem[];
       readonly warnings: string[];
+      readonly hooks: readonly FoundHook[];
     }
   /** `excess` completes the sentence "the manifests …". */
   | { readonly is: 'tooLarge'; readonly excess: string };
@@ -72,7 +75,7 @@ function sizeErrorOf({ object, positionOf }: ParsedManifest, maxMib: number): In
 /**
  * Parses the files synchronously. This may take seconds and hundreds of MiB, so `readManifests` uses a worker thread.
  */
-export function parseManifests({ files, limits = NO_LIMITS }: ParseRequest): ParseResult {
+export function parseManifests({ files, limits = NO_LIMITS, keepsHooks }: ParseRequest): ParseResult {
   const manifests: PackedManifest[] = [];
   const warnings: string[] = [];
   let unshownWarnings = 0;
@@ -83,7 +86,7 @@ export function parseManifests({ files, limits = NO_LIMITS }: ParseRequest): Par
   let totalBytes = 0;
   for (const file of files) {
     if (inputProblems.isFull) break;
-    for (const document of documentsIn(file, inputProblems, limits.scalarMib)) {
+    for (const document of documentsIn(file, inputProblems, limits.scalarMib, keepsHooks)) {
       totalBytes += document.expandedBytes;
       if (totalBytes > limits.expandedMib * MIB)
         return { is: 'tooLarge', excess: `take more than ${limits.expandedMib} MiB with their aliases expanded` };
@@ -95,5 +98,5 @@ export function parseManifests({ files, limits = NO_LIMITS }: ParseRequest): Par
     }
   }
   if (unshownWarnings > 0) warnings.push(`${unshownWarnings} more warnings about the manifests are not shown`);
-  return { is: 'parsed', manifests, errors: inputProblems.errors, warnings };
+  return { is: 'parsed', manifests, errors: inputProblems.errors, warnings, hooks: inputProblems.hooks };
 }

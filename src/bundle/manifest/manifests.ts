@@ -6,10 +6,12 @@ import { closestMatch } from '../../config/closest-match.js';
 import { HIDDEN_KEY, redactedKey } from '../../yaml/redacted-key.js';
 import { yamlDocuments, type ParsedDocument, type YamlDocument } from '../../yaml/documents.js';
 import type { LineTree } from '../../yaml/position.js';
-import { at, isObject, objectAt, own, textAt, type Json, type JsonObject } from '../../json/value.js';
+import { nameHash, withSuffix } from '../../converge/names.js';
+import { at, isObject, objectAt, own, textAt, withValueAt, type Json, type JsonObject } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import { withoutServerFields } from './server-fields.js';
 import type { SourceFile } from './files.js';
+import { annotationList, HOOK_ANNOTATION, isHookPhase, skippedHookAdvice } from './helm-hook.js';
 import type { InputProblemCollector } from './input-problems.js';
 import { isSecret, secretKeyErrors } from './secret-keys.js';
 
@@ -28,7 +30,7 @@ export interface ParsedManifest extends Manifest {
   readonly fieldLines: () => LineTree;
 }
 
-const HELM_HOOK = 'helm.sh/hook';
+const MAX_GENERATED_NAME_LENGTH = 63;
 /** A line that is indented too far becomes part of the value above it, and may be a line of a Secret's data. */
 const SEVERAL_WORDS = /\S\s+\S/;
 
@@ -39,12 +41,14 @@ export function manifestsIn(file: SourceFile, inputProblems: InputProblemCollect
 
 /**
  * Parses a file one document at a time. A repeated key is read as kubectl reads it. A repeated `kind` or `metadata` is
- * an error, because a missing `---` would hide a whole object.
+ * an error, because a missing `---` would hide a whole object. With `keepsHooks`, Helm's install and upgrade
+ * hooks are returned like any other manifest.
  */
 export function* documentsIn(
   { name, bytes }: SourceFile,
   inputProblems: InputProblemCollector,
   maxScalarMib?: number,
+  keepsHooks = false,
 ): Generator<{ manifests: Iterable<ParsedManifest>; expandedBytes: number }> {
   const repeated: InputProblem[] = [];
   try {
@@ -58,7 +62,7 @@ export function* documentsIn(
         inputProblems.addError({ position, message: `${message}, or put "---" between the two objects` });
       if (joined.length === 0) for (const problem of problems) inputProblems.warn(problem);
       yield {
-        manifests: joined.length > 0 ? [] : unwrap(document, inputProblems),
+        manifests: joined.length > 0 ? [] : unwrap(document, inputProblems, keepsHooks),
         expandedBytes: document.expandedBytes,
       };
       if (inputProblems.isFull) return;
@@ -70,14 +74,19 @@ export function* documentsIn(
 }
 
 /** Yields the objects of a document one at a time, so that a caller with limits can stop inside a List. */
-function* unwrap(document: ParsedDocument, inputProblems: InputProblemCollector): Generator<ParsedManifest> {
+function* unwrap(
+  document: ParsedDocument,
+  inputProblems: InputProblemCollector,
+  keepsHooks: boolean,
+): Generator<ParsedManifest> {
   const { value, positionOf, lacksColon, linesUnder } = document;
   const kind = textAt(value, 'kind') ?? '';
   const items = own(value, 'items');
   const isList =
     kind === 'List' || (kind.endsWith('List') && items !== undefined && !textAt(value, 'metadata', 'name'));
   if (!isList) {
-    yield* manifestOf(document, inputProblems);
+    const kept = withoutSkippedHook(document, inputProblems, keepsHooks);
+    if (kept) yield* manifestOf(kept, inputProblems);
     return;
   }
   if (items !== null && !Array.isArray(items)) {
@@ -94,11 +103,51 @@ function* unwrap(document: ParsedDocument, inputProblems: InputProblemCollector)
       lacksColon: (path) => lacksColon(['items', index, ...path]),
       linesUnder: (path) => linesUnder(['items', index, ...path]),
     };
-    yield* unwrap(itemDocument, inputProblems);
+    yield* unwrap(itemDocument, inputProblems, keepsHooks);
   }
 }
 
-/** Returns an empty list for a Helm hook, and for a document with an error. */
+function shownNameOf(value: Json): string {
+  const written = textAt(value, 'metadata', 'name') ?? textAt(value, 'metadata', 'generateName') ?? '';
+  return SEVERAL_WORDS.test(written) ? HIDDEN_KEY : written;
+}
+
+/** A hook may use `generateName`. It gets a fixed name instead, so that it can be found again after a crash. */
+function withFixedName({ value, positionOf }: ParsedDocument): Json {
+  const stem = textAt(value, 'metadata', 'generateName');
+  if (!stem || !isObject(value) || textAt(value, 'metadata', 'name')) return value;
+  const { file, line = 0 } = positionOf([]);
+  const name = withSuffix(stem, nameHash(`${file}:${line}`), MAX_GENERATED_NAME_LENGTH);
+  return withValueAt(withValueAt(value, ['metadata', 'generateName'], undefined), ['metadata', 'name'], name);
+}
+
+/** Notes a Helm hook, and warns about the types that are not run. Returns undefined if none of its types is run. */
+function withoutSkippedHook(
+  document: ParsedDocument,
+  inputProblems: InputProblemCollector,
+  keepsHooks: boolean,
+): ParsedDocument | undefined {
+  if (textAt(document.value, 'metadata', 'annotations', HOOK_ANNOTATION) === undefined) return document;
+  const types = annotationList(document.value, HOOK_ANNOTATION);
+  const skippedTypes = types.filter((type) => !keepsHooks || !isHookPhase(type));
+  const isKept = skippedTypes.length < types.length;
+  const value = isKept ? withFixedName(document) : document.value;
+  const [kind, name] = [textAt(value, 'kind') ?? '', shownNameOf(value)];
+  inputProblems.hooks.push({
+    kind,
+    name,
+    namespace: textAt(value, 'metadata', 'namespace') || undefined,
+    skippedTypes,
+  });
+  if (!isKept || skippedTypes.length > 0) {
+    const skipped = isKept ? `is skipped as ${skippedTypes.join(',')}` : 'is skipped';
+    const message = `${kind} ${name} is a Helm hook (${types.join(',')}), and ${skipped}; ${skippedHookAdvice(skippedTypes)}`;
+    inputProblems.warn({ position: document.positionOf([]), message });
+  }
+  return isKept ? { ...document, value } : undefined;
+}
+
+/** Returns an empty list for a document with an error. */
 function manifestOf(
   { value, positionOf, lacksColon, linesUnder }: ParsedDocument,
   inputProblems: InputProblemCollector,
@@ -108,14 +157,7 @@ function manifestOf(
     return [];
   };
   if (!isObject(value)) return reject([], 'this is no Kubernetes object; a manifest is a map with apiVersion and kind');
-  const written = textAt(value, 'metadata', 'name') ?? textAt(value, 'metadata', 'generateName') ?? '';
-  const name = SEVERAL_WORDS.test(written) ? HIDDEN_KEY : written;
-  const hook = textAt(value, 'metadata', 'annotations', HELM_HOOK);
-  if (hook !== undefined) {
-    const message = `${textAt(value, 'kind') ?? ''} ${name} is a Helm hook (${hook}), and is skipped`;
-    inputProblems.warn({ position: positionOf([]), message });
-    return [];
-  }
+  const name = shownNameOf(value);
   const foreign = nonManifestMessage(value, positionOf([]).file);
   if (foreign !== undefined) return reject([], foreign);
   const errors = identityErrors(value);

@@ -53,6 +53,7 @@ async function unpackResult(
   if (result.is === 'tooLarge') throw new Error(`the manifests ${result.excess}; split the bundle`);
   for (const error of result.errors) inputProblems.addError(error);
   for (const warning of result.warnings) inputProblems.onWarning(warning);
+  for (const hook of result.hooks) inputProblems.hooks.push(hook);
   const manifests: Manifest[] = [];
   const yieldToEventLoop = timeSlicer();
   for (const packed of result.manifests) {
@@ -69,15 +70,17 @@ export async function readManifests(
   inputProblems: InputProblemCollector,
   signal: AbortSignal,
   limits?: ReadLimits,
+  keepsHooks = false,
 ): Promise<Manifest[]> {
   const textBytes = files.reduce((sum, { bytes }) => sum + bytes.length, 0);
   if (limits && textBytes > limits.textMib * MIB)
     return unpackResult({ is: 'tooLarge', excess: `are larger than ${limits.textMib} MiB` }, inputProblems, signal);
   if (textBytes <= MAX_BYTES_WITHOUT_THREAD && !files.some(mayHaveAliases))
-    return unpackResult(parseManifests({ files, limits }), inputProblems, signal);
+    return unpackResult(parseManifests({ files, limits, keepsHooks }), inputProblems, signal);
   const queue = textBytes <= MAX_SMALL_BYTES ? smallReads : largeReads;
   return queue.add(
-    async () => unpackResult(await parseInThread({ files, limits }, limits?.heapMib, signal), inputProblems, signal),
+    async () =>
+      unpackResult(await parseInThread({ files, limits, keepsHooks }, limits?.heapMib, signal), inputProblems, signal),
     { signal },
   );
 }

@@ -1,3 +1,4 @@
+import { describeSkippedHooks } from '../../bundle/hooks/skipped.js';
 import { loadBundleRecord, type BundleFlags } from '../../commands/bundle-record.js';
 import { EXIT } from '../../runtime/exit-status.js';
 import type { RunEntry } from '../../converge/record/runs.js';
@@ -16,12 +17,13 @@ function changeLines({ changed, count, changes = [] }: RunEntry): string[] {
 }
 
 function linesOf(entry: RunEntry): string[] {
-  const { number, at, result, reasons, revision, changed, count, cause, corrections } = entry;
+  const { number, at, result, reasons, revision, changed, count, cause, corrections, skippedHooks } = entry;
   const times = count > 1 ? ` ${count} times` : '';
   return [
     `#${number}  ${at}  ${result}${times}  ${reasons.join(', ')}  ${revision?.slice(0, 12) ?? '-'}  ${changed} changed`,
     ...(cause === undefined ? [] : [`    ${cause}`]),
     ...changeLines(entry),
+    ...(skippedHooks ? [`    ${describeSkippedHooks(skippedHooks)}`] : []),
     ...(corrections ? [`    corrections: ${corrections.count}, the last at ${corrections.lastAt}`] : []),
     ...(corrections?.recent ?? []).map(({ object, action, fields, writer, count }) => {
       const what = [action, fields.join(', '), writer && `after ${writer}`].filter(Boolean).join(' ');

@@ -1,3 +1,4 @@
+import { describeSkippedHooks } from '../../bundle/hooks/skipped.js';
 import { bundleStatuses } from '../../commands/bundle-record.js';
 import { convergeOnce } from '../../commands/once.js';
 import { setUp } from '../../runtime/setup/setup.js';
@@ -26,6 +27,10 @@ function driftLines({ lastRun, repairError }: BundleStatus, colors: Colors): str
     ...(count > 0 ? [printable(`    Corrections of drift: ${count}, the last at ${lastAt}: ${objects}`)] : []),
     ...(repairError === undefined ? [] : [colors.red(printable(`    Drift is not repaired: ${repairError}`))]),
   ];
+}
+
+function hookLines({ lastRun }: BundleStatus): string[] {
+  return lastRun?.skippedHooks ? [printable(`    It ${describeSkippedHooks(lastRun.skippedHooks)}`)] : [];
 }
 
 function tableLines({ kinds }: TenantStatus): string[] {
@@ -71,7 +76,7 @@ function tenantText(tenant: TenantStatus, colors: Colors): string {
   const details = objectLines(tenant, colors);
   const lines = [
     ...(brake ? [colors.red(`  The brake is set: ${printable(brake)}`)] : []),
-    ...bundles.flatMap((bundle) => [bundleLine(bundle, colors), ...driftLines(bundle, colors)]),
+    ...bundles.flatMap((bundle) => [bundleLine(bundle, colors), ...hookLines(bundle), ...driftLines(bundle, colors)]),
     ...(kinds.length > 0 ? tableLines(tenant) : []),
     ...(kinds.length + bundles.length === 0 ? ['  Nothing to sync.'] : []),
     ...summaryLines(tenant),

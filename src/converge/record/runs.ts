@@ -15,6 +15,13 @@ const changeSchema = z.object({
   fields: z.array(z.string()).describe('The first 3 changed fields. For a replace, the immutable ones.'),
 });
 
+const skippedHooksSchema = z.object({
+  count: z.int(),
+  hooks: z
+    .array(z.object({ kind: z.string(), name: z.string(), types: z.array(z.string()) }))
+    .describe('The first 20, each with the hook types that were not run.'),
+});
+
 export const runSchema = z.object({
   number: z.int().describe('Counts the entries from 1.'),
   reasons: z
@@ -30,6 +37,7 @@ export const runSchema = z.object({
     .array(changeSchema)
     .optional()
     .describe('Up to 20 of those objects, replaced and deleted ones first. Absent in entries of older releases.'),
+  skippedHooks: skippedHooksSchema.optional().describe('The Helm hooks that it did not run.'),
   count: z.int().describe('How many runs in a row ended this way: the same failure, or resyncs that found nothing.'),
   lastAt: z.string().optional().describe('When the last of those ended.'),
   corrections: z
@@ -48,6 +56,44 @@ const helmCapabilitiesSchema = z.object({
   kubeVersion: z.string(),
   /** Sorted. Each is `GROUP/VERSION` or `GROUP/VERSION/KIND`. */
   apiVersions: z.array(z.string()),
+  /** `.Release.IsUpgrade`. It is stored here because it too must be the same in every render of one revision. */
+  isUpgrade: z.literal(true).optional(),
+});
+
+/** One try at running one Helm hook. */
+const hookAttemptSchema = z.object({
+  /** The hook's object has this in an annotation, which tells it from the object of another attempt. */
+  id: z.string(),
+  key: z.string(),
+  /** The hook's kind and template. */
+  origin: z.string(),
+  /** Under `starting`, the object may or may not have been created. */
+  state: z.enum(['starting', 'running', 'timedOut', 'succeeded', 'failed']),
+  cause: z.string().optional(),
+  /** The value of `asked` at the time. Only a later request runs a failed hook again. */
+  asked: z.int(),
+});
+
+const hookReleaseSchema = z.object({
+  /** A keyed digest of the revision and the chart's settings. */
+  id: z.string(),
+  action: z.enum(['install', 'upgrade']),
+  /** Which hooks are due: those before the manifests, those after them, or none. */
+  stage: z.enum(['pre', 'post', 'done']),
+  /** The latest attempt of each hook of this stage. */
+  attempts: z.array(hookAttemptSchema),
+  /** The keys of the hooks of the earlier stages. */
+  finished: z.array(z.string()),
+});
+
+const hookProgressSchema = z.object({
+  version: z.literal(1),
+  /** Whether a new release is an upgrade. */
+  isInstalled: z.boolean(),
+  /** The newest release whose hooks were started. */
+  release: hookReleaseSchema.optional(),
+  /** The objects to delete once the chart no longer has their hooks. A temporary one is deleted even without `prune`. */
+  objects: z.record(z.string(), z.object({ kind: z.string(), isTemporary: z.boolean() })),
 });
 
 /** The state that a bundle from a config file keeps between its runs. */
@@ -77,11 +123,17 @@ export const runsSchema = z.object({
   made: z.record(z.string(), z.string()).optional(),
   /** Why drift is not being repaired, although the last run succeeded. */
   repairError: z.string().optional(),
+  /** Absent until the bundle has run with `helm.hooks`. */
+  hooks: hookProgressSchema.optional(),
   /** The newest run comes first. */
   history: z.array(runSchema),
 });
 
 export type HelmCapabilities = z.output<typeof helmCapabilitiesSchema>;
+export type HookAttempt = z.output<typeof hookAttemptSchema>;
+export type HookRelease = z.output<typeof hookReleaseSchema>;
+export type HookProgress = z.output<typeof hookProgressSchema>;
+export type SkippedHooks = z.output<typeof skippedHooksSchema>;
 export type Runs = z.output<typeof runsSchema>;
 export type RunEntry = z.output<typeof runSchema>;
 export type Correction = Omit<z.output<typeof correctionSchema>, 'count'>;
