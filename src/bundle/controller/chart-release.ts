@@ -1,7 +1,6 @@
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { RecordState } from '../../converge/record/record.js';
 import { stableJson } from '../../json/text.js';
-import type { Json } from '../../json/value.js';
 import type { ResolvedManifest } from '../apply/resolve-manifests.js';
 import type { ChartHooks, HookAction } from '../hooks/chart-hooks.js';
 import type { RenderInputs } from './source-reader.js';
@@ -16,7 +15,7 @@ export function releaseText(
   clusterUid: string | undefined,
 ): string {
   const { hooks, ...helm } = source.helm ?? {};
-  return stableJson({ revision, namespace, cluster: clusterUid, path: source.git?.path, helm } as Json);
+  return stableJson({ revision, namespace, cluster: clusterUid, path: source.git?.path, helm });
 }
 
 /** Sets `.Release.IsUpgrade` in the inputs of a chart. */
