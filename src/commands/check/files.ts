@@ -80,7 +80,7 @@ async function checkSource(
       const again = await source.read({ revision, capabilities });
       if (again.revision === revision) warnings.push(...unstableTemplates(documents, again.documents));
     }
-    const manifests = await manifestsWithinLimits(documents, inputProblems, context.signal);
+    const manifests = await manifestsWithinLimits(documents, inputProblems, context.signal, bundle.source.helm?.hooks);
     for (const { sizeError } of manifests) if (sizeError) inputProblems.addError(sizeError);
     const count = manifests.length;
     inputProblems.throwIfErrors();

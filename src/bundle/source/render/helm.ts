@@ -105,7 +105,7 @@ export async function renderChart(
     chartPath,
     `--namespace=${namespace}`,
     '--include-crds',
-    '--skip-tests',
+    ...(capabilities?.isUpgrade ? ['--is-upgrade'] : []),
     ...[...valuesFiles.map(({ realPath }) => realPath), '-'].map((path) => `--values=${listItem(path)}`),
     ...capabilityFlags(helm, capabilities),
   ];
