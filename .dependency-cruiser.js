@@ -4,6 +4,8 @@ const layers = [
   'cli',
   'commands',
   'sandbox',
+  'operator',
+  'release',
   'runtime',
   'gateway',
   'mirror',

@@ -10,7 +10,7 @@ const WRITERS_OF_OWN_OBJECTS = [
   'src/runtime/election/lease*.ts', // The tenant's Lease.
   'src/mirror/tenant/node-leases.ts', // The Leases of placeholder nodes.
   'src/gateway/webhook.ts', // The gateway's webhook configuration.
-  'src/commands/release/certificates.ts', // The chart's certificates.
+  'src/release/certificates.ts', // The chart's certificates.
 ];
 
 export default defineConfig(

@@ -1,12 +1,8 @@
 import { isIP } from 'node:net';
 import { EXIT } from '../../runtime/exit-status.js';
 import { createLogger } from '../../runtime/log.js';
-import {
-  keepCertificatesRenewed,
-  renewCertificates,
-  type CertificateSettings,
-} from '../../commands/release/certificates.js';
-import { openRelease, parseServerUrl, type ReleaseFlags } from '../../commands/release/release.js';
+import { keepCertificatesRenewed, renewCertificates, type CertificateSettings } from '../../release/certificates.js';
+import { openRelease, parseServerUrl, type ReleaseFlags } from '../../release/release.js';
 import { badFlag } from '../../yaml/input-error.js';
 import type { Io } from '../io.js';
 

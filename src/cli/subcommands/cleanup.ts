@@ -1,7 +1,7 @@
 import { EXIT } from '../../runtime/exit-status.js';
-import { DERIVED_PARTS } from '../../commands/release/certificates.js';
-import { bindCleanupRole, unbindCleanupRole } from '../../commands/release/cleanup-access.js';
-import { Release } from '../../commands/release/release.js';
+import { DERIVED_PARTS } from '../../release/certificates.js';
+import { bindCleanupRole, unbindCleanupRole } from '../../release/cleanup-access.js';
+import { Release } from '../../release/release.js';
 import { checkConfig } from '../../runtime/setup/setup.js';
 import { SECRETS } from '../../converge/record/store.js';
 import type { ObjectName, Resource } from '../../kube/object.js';

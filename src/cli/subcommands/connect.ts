@@ -5,8 +5,8 @@ import { mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
 import { constants, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { EXIT } from '../../runtime/exit-status.js';
-import { adminKubeconfig } from '../../commands/release/credentials.js';
-import { forwardToApiServer } from '../../commands/release/port-forward.js';
+import { adminKubeconfig } from '../../release/credentials.js';
+import { forwardToApiServer } from '../../release/port-forward.js';
 import {
   filesOf,
   hostLoadingOptions,
@@ -15,7 +15,7 @@ import {
   type SecretFiles,
   type Release,
   type ReleaseFlags,
-} from '../../commands/release/release.js';
+} from '../../release/release.js';
 import { badFlag } from '../../yaml/input-error.js';
 import { listAt, textAt } from '../../json/value.js';
 import { onAbort } from '../../kube/abort.js';

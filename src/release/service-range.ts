@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { isIPv4 } from 'node:net';
-import { hasCode } from '../../kube/errors.js';
-import { SERVICES } from '../../mirror/resources.js';
+import { hasCode } from '../kube/errors.js';
+import { SERVICES } from '../mirror/resources.js';
 import type { Release } from './release.js';
 
 const WIDEST_PREFIX = 8;

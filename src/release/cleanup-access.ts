@@ -1,17 +1,17 @@
 // Helm deletes the syncer's ServiceAccount and ClusterRoles before it runs the cleanup Job. Under `hostNamespaces`, the
 // Job therefore binds a ClusterRole of its own in each host namespace. The chart has the same names.
-import type { TenantConfig } from '../../config/schema.js';
-import { executeOrThrow } from '../../converge/executor.js';
-import { pause } from '../../kube/abort.js';
-import { isAllowed } from '../../kube/client/access-review.js';
-import type { Cluster } from '../../kube/client/cluster.js';
-import { hasCode, lacksPermission } from '../../kube/errors.js';
-import type { KubeObject } from '../../kube/object.js';
-import { listHostNamespaces } from '../../mirror/host-namespaces/list.js';
-import { SETUP_PURPOSE } from '../../mirror/host-namespaces/names.js';
-import { ROLE_BINDINGS } from '../../mirror/host-namespaces/setup-objects.js';
-import { PURPOSE_LABEL } from '../../mirror/mapping/names.js';
-import { deleteIfPresent } from '../../mirror/teardown.js';
+import type { TenantConfig } from '../config/schema.js';
+import { executeOrThrow } from '../converge/executor.js';
+import { pause } from '../kube/abort.js';
+import { isAllowed } from '../kube/client/access-review.js';
+import type { Cluster } from '../kube/client/cluster.js';
+import { hasCode, lacksPermission } from '../kube/errors.js';
+import type { KubeObject } from '../kube/object.js';
+import { listHostNamespaces } from '../mirror/host-namespaces/list.js';
+import { SETUP_PURPOSE } from '../mirror/host-namespaces/names.js';
+import { ROLE_BINDINGS } from '../mirror/host-namespaces/setup-objects.js';
+import { PURPOSE_LABEL } from '../mirror/mapping/names.js';
+import { deleteIfPresent } from '../mirror/teardown.js';
 import type { Release } from './release.js';
 
 const RBAC_GROUP = ROLE_BINDINGS.group;

@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
-import { clientPin, clientPinIn, gatewayOrganization, gatewayOrganizationIn } from '../../gateway/release-binding.js';
-import { METRICS_SERVER_NAME } from '../../kinds/metrics-api.js';
-import { formatKubeconfig } from '../../kube/auth/format-kubeconfig.js';
+import { clientPin, clientPinIn, gatewayOrganization, gatewayOrganizationIn } from '../gateway/release-binding.js';
+import { METRICS_SERVER_NAME } from '../kinds/metrics-api.js';
+import { formatKubeconfig } from '../kube/auth/format-kubeconfig.js';
 import type { SecretFiles, SecretPart } from './release.js';
 import {
   ensureAuthority,
@@ -10,8 +10,8 @@ import {
   type CertificateSubject,
   type KeyPair,
   type Validity,
-} from '../../pki/issuer.js';
-import { newRsaKey } from '../../pki/keys.js';
+} from '../pki/issuer.js';
+import { newRsaKey } from '../pki/keys.js';
 
 /** The names and addresses from which one control plane's certificates are generated. */
 export interface ControlPlaneIdentity {

@@ -1,11 +1,11 @@
-import { badFlag } from '../../yaml/input-error.js';
-import { SECRETS } from '../../converge/record/store.js';
-import { textAt } from '../../json/value.js';
-import type { Cluster } from '../../kube/client/cluster.js';
-import { connect } from '../../kube/client/connect.js';
-import { KubeconfigError } from '../../kube/errors.js';
-import type { ConfigLoadingOptions } from '../../kube/auth/load-client-config.js';
-import type { KubeObject, ObjectName } from '../../kube/object.js';
+import { badFlag } from '../yaml/input-error.js';
+import { SECRETS } from '../converge/record/store.js';
+import { textAt } from '../json/value.js';
+import type { Cluster } from '../kube/client/cluster.js';
+import { connect } from '../kube/client/connect.js';
+import { KubeconfigError } from '../kube/errors.js';
+import type { ConfigLoadingOptions } from '../kube/auth/load-client-config.js';
+import type { KubeObject, ObjectName } from '../kube/object.js';
 
 // The chart uses these names and labels too. They must not change, because an upgrade must find the installed objects.
 
