@@ -105,3 +105,9 @@ export function ownerByMarks(live: KubeObject, bundle: BundleId, plainName: stri
     return { is: 'foreign', owner: describeBundle({ namespace: namespace ?? '', name: name ?? '' }) };
   return livePlainName === plainName ? { is: 'ours' } : { is: 'foreign', owner: `this bundle, ${livePlainName}` };
 }
+
+/** Finds the bundle or the tenant that owns a live object, for a caller that is neither. */
+export function anyOwnerByMarks(live: KubeObject): Owner {
+  // No bundle has this ID, so the marks of every bundle count as foreign.
+  return ownerByMarks(live, { namespace: '', name: '' }, live.metadata.name);
+}

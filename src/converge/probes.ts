@@ -38,13 +38,10 @@ export async function sendProbe(target: ProbeTarget, probe: Probe): Promise<Answ
     return { objects: await cluster.list(await resourceOf(target, probe.of), { namespace, labelSelector }) };
   }
   try {
-    if (probe.ask === 'dryCreate') await cluster.create(target.resource, probe.object, { dryRun: true });
-    else
-      await cluster.patch(target.resource, probe.object.metadata, probe.patch.body, {
-        type: probe.patch.type,
-        dryRun: true,
-      });
-    return { objects: [] };
+    if (probe.ask === 'dryCreate')
+      return { objects: [await cluster.create(target.resource, probe.object, { dryRun: true })] };
+    const { body, type } = probe.patch;
+    return { objects: [await cluster.patch(target.resource, probe.object.metadata, body, { type, dryRun: true })] };
   } catch (error) {
     return { objects: [], refusal: asRefusal(error) };
   }

@@ -15,11 +15,9 @@ import { resourceOf, sendProbe } from './probes.js';
 import { setEntry, type Problem } from './record/record.js';
 import { redactMessage, redactError } from './redact.js';
 import { recordEditFor } from './replace/record-edits.js';
+import { REPLACE_MANAGER } from './replace/replace-steps.js';
 import type { PassResult } from './report/pass-result.js';
 import type { TargetAccess, WantedState } from './target.js';
-
-/** A replace patches other objects under this field manager, so that a patch left by an abandoned one shows as drift. */
-const REPLACE_MANAGER = 'vcsync-replace';
 
 /** The part of a pass that concerns one object's spec: it sends what `planSpec` asks for, and keeps the results. */
 export class SpecPass {
@@ -122,7 +120,7 @@ export class SpecPass {
       operation,
       mode: mode === 'plan' ? 'dryRun' : 'send',
       brakeReason: operation.do === 'create' ? undefined : this.target.brakeReason,
-      sensitive: [state?.wanted, this.live],
+      sensitive: [state?.wanted, this.live, operation.do === 'create' ? operation.object : undefined],
     });
     if (decision.action === 'create') {
       if (mode === 'plan' && this.target.canDryRun?.() === false) return undefined;
@@ -149,7 +147,8 @@ export class SpecPass {
     if (step.do === 'delete') return { ...request({ do: 'delete', object }), ...related };
     const body = withValueAt(step.patch, ['metadata', 'resourceVersion'], object.metadata.resourceVersion);
     const patch = { type: 'merge', body } as const;
-    return { ...request({ do: 'patch', name: object.metadata, patch, fieldManager: REPLACE_MANAGER }), ...related };
+    const { fieldManager = REPLACE_MANAGER } = step;
+    return { ...request({ do: 'patch', name: object.metadata, patch, fieldManager }), ...related };
   }
 
   async noteResult(write: SpecWrite, result: WriteResult): Promise<void> {
@@ -207,7 +206,7 @@ export class SpecPass {
     if (recreate) this.change ??= RECREATED;
     if (action === 'continueReplace' && !wanted) this.change ??= deletionChange(this.facts);
     const isStep =
-      action === 'create' || action === 'continueReplace' || (action === 'endReplace' && !decision.isAbandoned);
+      action === 'create' || ((action === 'continueReplace' || action === 'endReplace') && !decision.isAbandoned);
     this.change ??= intent && isStep ? resumedReplace(intent) : changeOf(decision, this.facts);
     if ('differences' in decision && this.differences.length === 0) this.differences = decision.differences;
   }

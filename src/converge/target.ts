@@ -38,6 +38,11 @@ export interface ConvergePolicy {
   readonly isIrreplaceable?: boolean;
   /** The object is created if it is missing. An existing one is never patched or replaced. */
   readonly isCreateOnly?: boolean;
+  /**
+   * Set if the object belongs to another tool, such as Helm. It is then never created, patched or marked. It is only
+   * replaced, and the replacement keeps its field managers. `previous` is the manifest that the tool applied last.
+   */
+  readonly handBack?: { readonly previous: KubeObject | undefined };
   /** Why nothing may be deleted or overwritten at the moment, if that is so. */
   readonly holdReason?: string | undefined;
 }

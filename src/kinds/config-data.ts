@@ -2,6 +2,7 @@ import { parsePaths } from '../json/path.js';
 import { entries, objectAt } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { immutableField, type KindFacts } from './facts.js';
+import { LAST_APPLIED_ANNOTATION } from './installers.js';
 
 const when = (live: KubeObject): boolean => live.immutable === true;
 
@@ -13,6 +14,7 @@ export const configMap: KindFacts = {
     immutableField('binaryData', { when }),
     immutableField('immutable', { when }),
   ],
+  listsAllImmutableFields: true,
   hasNoDependents: true,
 };
 
@@ -28,7 +30,7 @@ function mergeStringData({ stringData, ...manifest }: KubeObject): KubeObject {
 
 /** Annotations in which other tools repeat a Secret's values. */
 export const ANNOTATIONS_WITH_SECRET_VALUES = [
-  'kubectl.kubernetes.io/last-applied-configuration',
+  LAST_APPLIED_ANNOTATION,
   'kapp.k14s.io/original',
   'kapp.k14s.io/original-diff',
   'objectset.rio.cattle.io/applied',
@@ -40,6 +42,7 @@ export const secret: KindFacts = {
   group: '',
   kind: 'Secret',
   immutable: [immutableField('type'), immutableField('data', { when }), immutableField('immutable', { when })],
+  listsAllImmutableFields: true,
   secretFields: [
     ...parsePaths('data', 'stringData'),
     ...ANNOTATIONS_WITH_SECRET_VALUES.map((key) => ['metadata', 'annotations', key]),

@@ -10,6 +10,8 @@ export interface KindFacts {
   readonly kind: string;
   readonly clusterScoped?: boolean;
   readonly immutable?: readonly ImmutableFieldRule[];
+  /** `immutable` is complete for every version of Kubernetes, so no dry run can find another such field. */
+  readonly listsAllImmutableFields?: boolean;
   /** Fields that an admission plugin makes immutable. The server rejects a change to them with 403 instead of 422. */
   readonly immutableByAdmission?: (live: KubeObject) => Inquiry<readonly FieldPath[]>;
   /**
@@ -32,6 +34,11 @@ export interface KindFacts {
   readonly suggestedStrategy?: ReplaceStrategy;
   /** Fields in which the replacement keeps what other managers wrote to the live object, as a patch would. */
   readonly preservedFields?: (strategy: ReplaceStrategy) => readonly FieldPath[];
+  /**
+   * Fields that the server or a controller set for this one object, and that a copy of it must therefore not have.
+   * `next` is the live object with the wanted changes.
+   */
+  readonly instanceFields?: (next: KubeObject, live: KubeObject) => readonly (readonly string[])[];
   /** An object of this kind owns no other objects, so the `orphan` strategy has nothing to keep. */
   readonly hasNoDependents?: boolean;
   /** Fields whose change may make the replacement use more of a ResourceQuota than the live object does. */
@@ -91,7 +98,12 @@ export interface StartedReplace {
 
 /** One step before or after a replace. Each step is derived from cluster state alone, so it survives a crash. */
 export type MigrationStep =
-  | { readonly do: 'patch'; readonly object: KubeObject; readonly patch: JsonObject }
+  | {
+      readonly do: 'patch';
+      readonly object: KubeObject;
+      readonly patch: JsonObject;
+      readonly fieldManager?: string | undefined;
+    }
   | { readonly do: 'delete'; readonly object: KubeObject }
   | { readonly do: 'wait'; readonly reason: string };
 

@@ -11,6 +11,14 @@ const SCHEDULING = [
   'spec.schedulingGates',
 ];
 
+/** The API server generates the selector and these labels from the Job's UID, and rejects them in a new Job. */
+const GENERATED_FIELDS = [
+  ['spec', 'selector'],
+  ...['controller-uid', 'job-name']
+    .flatMap((name) => [name, `batch.kubernetes.io/${name}`])
+    .map((label) => ['spec', 'template', 'metadata', 'labels', label]),
+];
+
 const isUnstarted = (live: KubeObject): boolean =>
   at(live, 'spec', 'suspend') === true && at(live, 'status', 'startTime') === undefined;
 
@@ -32,6 +40,7 @@ export const job: KindFacts = {
     immutableField('spec.template', { when: (live) => !isUnstarted(live) }),
     immutableField('spec.template', { except: SCHEDULING.map((field) => `spec.template.${field}`), when: isUnstarted }),
   ],
+  instanceFields: (_next, live) => (at(live, 'spec', 'manualSelector') === true ? [] : GENERATED_FIELDS),
   maxNameLength: 63,
   unsupportedStrategies: { orphan: 'a new Job cannot adopt the Pods of the old one' },
   readiness,

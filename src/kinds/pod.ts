@@ -95,6 +95,8 @@ export const pod: KindFacts = {
     immutableField('spec', { except: MUTABLE, when: (live) => !isGated(live) }),
     immutableField('spec', { except: [...MUTABLE, ...PLACEMENT], when: isGated }),
   ],
+  instanceFields: () =>
+    ['nodeName', 'priority', 'preemptionPolicy', 'overhead', 'ephemeralContainers'].map((field) => ['spec', field]),
   hasNoDependents: true,
   quotaFields: () =>
     parsePaths(

@@ -66,6 +66,16 @@ function* assessReplace(request: ReplaceRequest): Inquiry<ReplaceAssessment> {
   return { consequences };
 }
 
+/** A copy keeps what the server has allocated, except where a new address or type rules it out. */
+function instanceFields(next: KubeObject, live: KubeObject): string[][] {
+  const differs = (field: string): boolean => at(next, 'spec', field) !== at(live, 'spec', field);
+  const hasNodePorts = typeOf(next) === 'NodePort' || typeOf(next) === 'LoadBalancer';
+  return [
+    ...(differs('clusterIP') ? ['clusterIPs', 'ipFamilies'] : []),
+    ...(differs('type') && !hasNodePorts ? ['ports', 'externalTrafficPolicy'] : []),
+  ].map((field) => ['spec', field]);
+}
+
 export const service: KindFacts = {
   group: '',
   kind: 'Service',
@@ -81,6 +91,7 @@ export const service: KindFacts = {
     }),
   ],
   unremovableFields: (live) => (textAt(live, 'spec', 'clusterIP') === 'None' ? parsePaths('spec.clusterIP') : []),
+  instanceFields,
   maxNameLength: 63,
   quotaFields: (wanted, live) =>
     nodePortQuota(wanted) > nodePortQuota(live) ||

@@ -56,6 +56,7 @@ export const claim: KindFacts = {
     }),
   ],
   immutableByAdmission,
+  instanceFields: () => [['spec', 'volumeName']],
   holdsData: true,
   hasNoDependents: true,
   quotaFields: () => parsePaths('spec.resources', 'spec.storageClassName', 'spec.volumeAttributesClassName'),
@@ -78,6 +79,7 @@ export const volume: KindFacts = {
     ),
     immutableField('spec.nodeAffinity', { when: wasSet('nodeAffinity') }),
   ],
+  instanceFields: () => [['spec', 'claimRef']],
   holdsData: true,
   hasNoDependents: true,
 };

@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, inject, it, onTestFinished } from 'vitest';
 import {
@@ -71,6 +71,55 @@ it('an orphan swap of a StatefulSet fails no request, and restarts no container'
   expect(metadata.uid).not.toBe(before.set.metadata.uid);
   expect((await kubectl.get('pod', 'db-0')).metadata.ownerReferences).toMatchObject([{ uid: metadata.uid }]);
   expect(await pods()).toEqual(before.pods);
+});
+
+it("replace grows a Helm release's volumes with no failed request, and Helm then upgrades and rolls back", async () => {
+  const kubectl = await newNamespace(tenant);
+  const chart = join(inject('shared').folder, 'db-chart');
+  mkdirSync(join(chart, 'templates'), { recursive: true });
+  writeFileSync(join(chart, 'Chart.yaml'), JSON.stringify({ apiVersion: 'v2', name: 'db', version: '1.0.0' }));
+  const set = statefulSet('db', '{{ .Values.size }}');
+  Object.assign(set.metadata, { labels: { note: '{{ .Values.note }}' } });
+  for (const object of [service('db'), set])
+    writeFileSync(join(chart, 'templates', `${object.kind}.yaml`), `# ${object.kind}\n${JSON.stringify(object)}`);
+  const helm = async (...args: string[]) => run(['helm', ...args, ...kubectl.flags]);
+  const release = (size: string, note = 'first') => ['db', chart, `--set=size=${size},note=${note}`];
+  await helm('install', ...release('1Gi'));
+  await kubectl.rolledOut('statefulset/db');
+
+  const name = (await kubectl.get('pvc', 'data-db-0')).spec.storageClassName;
+  const hostClass = await tenant.host.get('storageclass', name);
+  const setExpansion = async (allowVolumeExpansion: boolean | null) =>
+    tenant.host.run('patch', 'storageclass', name, '-p', JSON.stringify({ allowVolumeExpansion }));
+  onTestFinished(async () => {
+    await setExpansion(hostClass.allowVolumeExpansion ?? null);
+  });
+  await setExpansion(true);
+  await expect.poll(async () => (await kubectl.get('storageclass', name)).allowVolumeExpansion).toBe(true);
+  const answers = await startPolling(kubectl, 'http://db');
+  const pods = async () => runsOf(await kubectl.list('pods', '-l', 'app=db'));
+  const before = await pods();
+  await expect(helm('upgrade', ...release('2Gi'))).rejects.toThrow('updates to statefulset spec');
+
+  const replace = [...VCSYNC, 'replace', '-f', '-', '--strategy', 'orphan', ...kubectl.flags];
+  expect(await run(replace, await helm('template', ...release('2Gi')))).toContain('2 PVCs grown');
+
+  expect(await kubectl.run('get', 'statefulset,secrets', '-o', 'yaml', '--show-managed-fields')).not.toMatch(
+    /manager: vcsync|vcsync\.(io|replace)/,
+  );
+  const hostSize = async (claim: string) =>
+    (await tenant.copyOf('pvc', kubectl.namespace, claim)).spec.resources.requests.storage;
+  await expect.poll(async () => Promise.all(['data-db-0', 'data-db-1'].map(hostSize))).toEqual(['2Gi', '2Gi']);
+  const note = async () => (await kubectl.get('statefulset', 'db')).metadata.labels.note;
+  await helm('upgrade', ...release('2Gi'));
+  await helm('upgrade', ...release('2Gi', 'second'));
+  expect(await note()).toBe('second');
+  // Revision 2 is the upgrade that failed.
+  await helm('rollback', 'db', '3');
+  expect(await note()).toBe('first');
+  await kubectl.rolledOut('statefulset/db');
+  expect(new Set(await answers())).toEqual(new Set(['200 db-0', '200 db-1']));
+  expect(await pods()).toEqual(before);
 });
 
 it('a ConfigMap rollout fails no request', async () => {

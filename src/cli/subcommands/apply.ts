@@ -30,12 +30,12 @@ export interface ApplyFlags {
 /** A wait that is shorter than this is not printed. */
 const QUIET_MS = 1_000;
 
-function checkLabel(flag: string, value: string | undefined): void {
+export function checkLabel(flag: string, value: string | undefined): void {
   const [issue] = dnsLabelSchema.optional().safeParse(value).error?.issues ?? [];
   if (issue) throw badFlag(flag, issue.message);
 }
 
-function timeoutMsOf(text: string | undefined): number | undefined {
+export function timeoutMsOf(text: string | undefined): number | undefined {
   try {
     const timeoutMs = text === undefined ? undefined : parseDuration(text).ms;
     if (timeoutMs === 0) throw new SyntaxError('must be more than 0');
@@ -46,7 +46,7 @@ function timeoutMsOf(text: string | undefined): number | undefined {
 }
 
 /** Returns a function that prints what an object waits for, after `QUIET_MS` and whenever the reason changes. */
-function waitPrinter(io: Io, progress: Progress): (about: string, reason: string) => void {
+export function waitPrinter(io: Io, progress: Progress): (about: string, reason: string) => void {
   const waits = new Map<string, { sinceMs: number; shown?: string }>();
   return (about, reason) => {
     const wait = waits.get(about) ?? { sinceMs: performance.now() };

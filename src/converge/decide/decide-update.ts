@@ -81,7 +81,9 @@ export function* decideUpdate(
   if (declared.length > 0) return yield* diagnose(update, plusKnown(declared));
 
   // The built-in table is only a prediction. A replace needs the server itself to refuse the best update we can build.
-  const refusal = input.refusal ?? (known.length > 0 ? yield* dryPatch(comparison, changes) : undefined);
+  // An object that is handed back gets no patch, so only a dry run can show an immutable field that the table lacks.
+  const needsDryRun = known.length > 0 || policy.handBack !== undefined;
+  const refusal = input.refusal ?? (needsDryRun ? yield* dryPatch(comparison, changes) : undefined);
   if (!refusal) return update.patch();
   if (refusal.code === 422) {
     const better = yield* bestUpdate(comparison, changes, refusal);

@@ -7,6 +7,8 @@ import { Comparison, isAsLastWritten, type WantedObject } from './comparison.js'
 import { refusalOfReplacement } from './validation.js';
 import { decideUpdate } from './decide-update.js';
 import type { ConvergeDecision, DecisionInput } from './decision.js';
+import { decideHandBack } from '../hand-back/decide-hand-back.js';
+import { storedSuccessor, withoutManagers } from '../hand-back/successor.js';
 import { nameHash } from '../names.js';
 import type { Problem } from '../record/record.js';
 import { finishReplace, nextDeleteStep, remainingOldObjects, waitForTermination } from '../replace/replace-steps.js';
@@ -21,6 +23,11 @@ export function* decide(input: DecisionInput): Inquiry<ConvergeDecision> {
     (earlier) => earlier.state === 'refused' && sameProblem(earlier, finalRefusal(input, '')),
   );
   if (refused) return { action: 'blocked', differences: [], problems: [refused] };
+  if (policy.handBack && live) return yield* decideHandBack(input, live);
+  if (policy.handBack && !intent) return { action: 'none', problems: [] };
+  // The record holds the only copy of the deleted object, so this replace can no longer be given up.
+  if (policy.handBack && !wanted)
+    return { action: 'blocked', differences: [], problems: [problem('stuck', '', [], 'the old object is gone')] };
   if (!wanted) return yield* decideRemoval(input);
   if (!live) return yield* decideCreate(input, wanted);
   const decision = yield* decideExisting(input, wanted, live);
@@ -67,7 +74,12 @@ function* decideCreate(input: DecisionInput, wanted: WantedObject): Inquiry<Conv
     const old = (yield* remainingOldObjects(input)).findLast(({ metadata }) => !metadata.deletionTimestamp);
     if (old) return { action: 'keepOldObject', successorName: old.metadata.name, problems: [] };
   }
-  if (!refusal) return { action: 'create', object: replacement(wanted, intent), problems: [] };
+  if (!refusal) {
+    const object = intent?.handBack
+      ? withoutManagers(storedSuccessor(intent.handBack, wanted))
+      : replacement(wanted, intent);
+    return { action: 'create', object, problems: [] };
+  }
   // Admission still counts the deleted object, in a quota or as the default class, until its own caches catch up.
   if (intent && refusal.code === 403)
     return { action: 'wait', wait: { reason: refusal.message, stage: 'admission' }, problems: [] };

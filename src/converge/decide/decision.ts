@@ -51,8 +51,8 @@ export type ConvergeDecision = { readonly problems: readonly Problem[] } & (
       readonly reason: string;
       readonly consequences: readonly string[];
     }
-  /** A later step of the replace that is stored in the record. */
-  | { readonly action: 'continueReplace'; readonly step: ReplaceStep }
+  /** A later step of the replace that is stored in the record. If it was abandoned, the step undoes an earlier one. */
+  | { readonly action: 'continueReplace'; readonly step: ReplaceStep; readonly isAbandoned?: boolean }
   /** The object that `create-first` was about to create is no longer wanted, so this older object stays in use. */
   | { readonly action: 'keepOldObject'; readonly successorName: string }
   /** The replace is over. If it was abandoned, nothing has been deleted. */

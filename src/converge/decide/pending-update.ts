@@ -41,7 +41,8 @@ export class PendingUpdate {
     problems: readonly Problem[] = [],
   ): ConvergeDecision {
     const { live } = this.comparison;
-    const patch = this.comparison.patch(changes, withheld);
+    // What can change in place is left to the tool that the object belongs to.
+    const patch = this.input.policy.handBack ? undefined : this.comparison.patch(changes, withheld);
     if (!patch) return { action: 'none', problems };
     const action = this.input.ownerOf(live).is === 'unmarked' ? 'adopt' : 'patch';
     return { action, live, patch, differences: changes, problems };

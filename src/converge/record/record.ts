@@ -47,6 +47,16 @@ const intentSchema = z.object({
     annotations: stringMap,
     fields: z.array(z.object({ path: z.array(z.string()), json: z.string() })),
   }),
+  /** Set if the replacement is handed back to another tool. The objects are JSON text. */
+  handBack: z
+    .object({
+      version: z.literal(1),
+      /** The validated replacement, with the field managers that it is to get. */
+      successor: z.string(),
+      /** The old object as it was before a step of the replace patched it. */
+      unprepared: z.string().optional(),
+    })
+    .optional(),
 });
 
 const brakeSchema = z.discriminatedUnion('is', [

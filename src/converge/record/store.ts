@@ -114,6 +114,18 @@ export class RecordStore {
     return this.enqueue(apply);
   }
 
+  /** Deletes the Secret, unless another process has changed it since it was read. No edit may be pending. */
+  async delete(): Promise<void> {
+    if (!this.secret) return;
+    const { uid = '', resourceVersion } = this.secret.metadata;
+    await this.cluster.delete(SECRETS, this.name, { uid, resourceVersion }).catch((error: unknown) => {
+      if (!hasCode(error, 404)) throw error;
+    });
+    clearTimeout(this.batchTimer?.timer);
+    this.batch.clear();
+    this.secret = undefined;
+  }
+
   private async enqueue(apply: RecordEdit['apply']): Promise<void> {
     const stored = new Promise<void>((resolve, reject) => this.pendingEdits.push({ apply, resolve, reject }));
     if (!this.flushing) void this.flush();

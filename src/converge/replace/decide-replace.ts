@@ -4,6 +4,7 @@ import type { ReplaceAssessment, ReplaceOptions } from '../../kinds/facts.js';
 import type { Inquiry, Refusal } from '../../kinds/inquiry.js';
 import type { ConvergeDecision, ReplaceStep } from '../decide/decision.js';
 import { pathsOf } from '../decide/immutability.js';
+import { storedHandBack, validatedSuccessor } from '../hand-back/successor.js';
 import { withName } from '../names.js';
 import { dataLossOf } from '../outcome.js';
 import type { ReplaceIntent } from '../record/record.js';
@@ -24,11 +25,10 @@ interface ReplaceCause {
 export function* assessReplace(
   { input: { facts }, comparison }: PendingUpdate,
   consent: ReplaceOptions,
+  wanted = comparison.wanted.object,
 ): Inquiry<ReplaceAssessment> {
-  const { wanted, live } = comparison;
-  return facts.assessReplace
-    ? yield* facts.assessReplace({ wanted: wanted.object, live, options: consent })
-    : { consequences: [] };
+  const { live } = comparison;
+  return facts.assessReplace ? yield* facts.assessReplace({ wanted, live, options: consent }) : { consequences: [] };
 }
 
 /** Dry-runs the create of the actual replacement if that differs from the wanted object, which is already validated. */
@@ -63,7 +63,9 @@ function intentOf(
     wanted: wanted.fingerprint,
     fields: [...cause.fields],
     retiring: [...(others ?? []), { name, uid }],
-    kept: carriedOverFrom(update, rule.strategy),
+    kept: update.input.policy.handBack
+      ? { labels: {}, annotations: {}, fields: [] }
+      : carriedOverFrom(update, rule.strategy),
   };
 }
 
@@ -97,6 +99,8 @@ export function* decideReplace(
 
   const unsuited = facts.unsupportedStrategies?.[strategy];
   if (unsuited) return blocker(unsuited);
+  if (input.policy.handBack && strategy === 'create-first')
+    return blocker('it renames the object, so Helm or kubectl would not find it again; use recreate or orphan');
   if (isRepeat(update)) {
     // `--retry` disregards an earlier replace that has ended, but not one that is still in progress.
     const hint = input.intent ? '' : '; to replace it again, run vcsync sync or vcsync apply with --retry';
@@ -109,10 +113,16 @@ export function* decideReplace(
     return begin(intentOf(update, rule, cause, reusableName), reusableName, [consequence]);
   }
 
-  const assessment = yield* assessReplace(update, rule);
+  const successor = input.policy.handBack && (yield* validatedSuccessor(update));
+  if (successor && 'refusal' in successor) return update.refused(successor.refusal);
+  const assessment = yield* assessReplace(update, rule, successor?.object);
   if ('refusal' in assessment) return blocker(assessment.refusal, assessment.refusal);
   const name = strategy === 'create-first' ? hashedName(update, cause.paths, oldObjects) : live.metadata.name;
-  const intent = { ...intentOf(update, rule, cause, name), restartsPods: assessment.restartsPods === true };
+  const intent = {
+    ...intentOf(update, rule, cause, name),
+    restartsPods: assessment.restartsPods === true,
+    ...(successor && { handBack: storedHandBack(successor.object, comparison.wanted) }),
+  };
   const refusal = yield* refusalOfSuccessor(update, intent, name);
   if (refusal) return update.refused(refusal);
 

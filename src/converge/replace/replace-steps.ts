@@ -4,6 +4,9 @@ import type { KubeObject } from '../../kube/object.js';
 import type { ConvergeDecision, DecisionInput, ReplaceStep, Wait } from '../decide/decision.js';
 import type { ReplaceIntent, Problem } from '../record/record.js';
 
+/** A replace patches other objects under this field manager, so that a patch left by an abandoned one shows as drift. */
+export const REPLACE_MANAGER = 'vcsync-replace';
+
 export function waitForTermination({ kind, metadata }: KubeObject): Wait {
   const finalizers = metadata.finalizers?.length ? `, held by the finalizers ${metadata.finalizers.join(', ')}` : '';
   return {

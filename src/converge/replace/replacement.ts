@@ -9,7 +9,7 @@ import type { PendingUpdate } from '../decide/pending-update.js';
 type CarriedOver = ReplaceIntent['kept'];
 
 /** Labels and annotations that belong to one instance of an object. The last-applied one can hold a Secret's values. */
-const PER_OBJECT_KEYS =
+export const PER_OBJECT_KEYS =
   /^(vcsync\.io\/|(pv|volume|volume\.beta|deployment|batch)\.kubernetes\.io\/|deprecated\.daemonset\.|(controller-uid|job-name)$|kubectl\.kubernetes\.io\/last-applied)/;
 
 /** Owner references are carried over. Finalizers are not, because each had to be removed for the old object to go. */
