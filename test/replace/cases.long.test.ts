@@ -3,16 +3,19 @@ import { formatPath, parsePath } from '../../src/json/path.js';
 import { KNOWN_KINDS } from '../../src/kinds/catalog.js';
 import { isCoveredBy, type ImmutableFieldRule, type KindFacts } from '../../src/kinds/facts.js';
 import { hasCode } from '../../src/kube/errors.js';
+import { kubectl } from '../bundle/programs.js';
 import type { Api } from '../support/api.js';
 import { vcsync } from '../support/program.js';
 import { useClusters } from '../support/world.js';
 import { merged, newBundle } from './bundle.js';
 import { CASES, type Case, type Expectation } from './cases.js';
+import { yamlOf } from './installers.js';
 import { useNode } from './node.js';
 
 const controllers = ['pvc-protection', 'pv-protection', 'resourcequota'];
 const world = useClusters({
   new: { controllerManager: [...controllers, 'volumeattributesclass-protection-controller'] },
+  unmanaged: { controllerManager: [...controllers, 'volumeattributesclass-protection-controller'] },
   old: { version: '1.30', controllerManager: controllers },
 });
 
@@ -169,5 +172,32 @@ describe.each([
     expect(statuses.filter(([, status]) => status === 0)).toEqual([]);
     expect((await bundle.writes()).filter((write) => !write.startsWith('patch '))).toEqual([]);
     expect(mapValues(await read(), contentOf)).toEqual(mapValues(live, contentOf));
+  });
+});
+
+describe('vcsync replace', () => {
+  useNode(() => world.unmanaged, { runsPods: false });
+
+  it('makes every immutable change so that kubectl can then apply it, and leaves no trace', async () => {
+    const api = world.unmanaged;
+    await serveWidgets(api);
+    const cases = CASES.filter(({ expected }) => expected['1.34'] === 'immutable');
+    const trials = await Promise.all(cases.map(async (one) => prepare(api, one)));
+    const apply = async (manifests: any[]) => kubectl(api, ['apply', '--server-side', '-f', '-'], yamlOf(manifests));
+    await apply(trials.map(({ before }) => before));
+    for (const { before, status } of trials) if (status) await api.setStatus(before, status);
+    const changed = trials.map(({ after }) => after);
+
+    const flags = ['--strategy=recreate', '--allow-data-loss', '--timeout=30s', '--kubeconfig', api.plane.kubeconfig];
+    const result = await vcsync(['replace', '-f', '-', '-o', 'json', ...flags], { stdin: yamlOf(changed) });
+
+    expect(
+      result.json.changes.filter(({ action }: any) => action !== 'replace'),
+      result.stderr,
+    ).toEqual([]);
+    expect(Object.keys(changesById(result.json)).sort()).toEqual(cases.map(({ id }) => id).sort());
+    const objects = await Promise.all(changed.map(api.read));
+    expect(JSON.stringify([objects, await api.list('secrets')])).not.toContain('vcsync');
+    await apply(changed);
   });
 });

@@ -302,6 +302,23 @@ describe('vcsync replace', () => {
     expect(await release.uids('pods', 'replicasets')).toEqual(pods);
   });
 
+  it.each(['Helm 3', 'kubectl apply --server-side'] as const)(
+    'removes what %s would remove from inside an atomic value',
+    async (installer) => {
+      const release = await newRelease(world.cluster, installer);
+      const set = (size: string, keys: string[], secretKeyRef: any) =>
+        merged(database(size, { env: [{ name: 'A', valueFrom: { secretKeyRef } }] }), {
+          spec: { template: { spec: { tolerations: keys.map((key) => ({ key, operator: 'Exists' })) } } },
+        });
+      await release.install([set('1Gi', ['a', 'b'], { name: 'old', key: 'a', optional: true })]);
+      const input = [set('2Gi', ['a'], { name: 'new', key: 'a' })];
+      await release.replace(input, ORPHAN);
+      const { spec } = await release.get('sts', 'web');
+      await release.install(input);
+      expect((await release.get('sts', 'web')).spec).toEqual(spec);
+    },
+  );
+
   it('leaves out a default that the new manifest rules out', async () => {
     const release = await newRelease(world.cluster, 'kubectl apply');
     await release.install([database('1Gi')]);
@@ -309,7 +326,7 @@ describe('vcsync replace', () => {
     expect((await release.get('sts', 'web')).spec.updateStrategy).toEqual({ type: 'OnDelete' });
   });
 
-  it.each(['denied by a policy', 'User "x" cannot delete resource "statefulsets" in API group "apps"'])(
+  it.each(['denied by a policy', 'forbidden: User "x" cannot delete resource "statefulsets" in API group "apps"'])(
     'leaves the object as it was, and no record, if the delete fails with: %s',
     async (message) => {
       const { release, old } = await installed();

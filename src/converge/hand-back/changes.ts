@@ -14,7 +14,7 @@ import { FieldOwnership } from '../../compare/ownership.js';
 import { patchBetween } from '../../compare/patch.js';
 import { pathOf, valueAt, type PathStep } from '../../compare/path-steps.js';
 import type { Shape } from '../../compare/shape.js';
-import { differingFields, matchesWithDefaults, type FieldDifference } from '../../compare/values.js';
+import { differingFields, type FieldDifference } from '../../compare/values.js';
 import { EVERY, formatPath, type FieldPath } from '../../json/path.js';
 import { entries, equal, own, textAt, type Json } from '../../json/value.js';
 import type { Inquiry } from '../../kinds/inquiry.js';
@@ -96,7 +96,7 @@ function droppedFields(
     );
     const isCollection = parts.length > 0 && (shape.type === 'map' || shape.type === 'list');
     if (!isShared && !isCollection) return change({ op: 'remove', also: shape.formerName });
-  } else if (parts.length === 0 && matchesWithDefaults(live, wanted, shape)) {
+  } else if (parts.length === 0) {
     const known = history.previous && droppedParts(valueAt(history.previous, steps), wanted, live, pathOf(steps));
     return known?.length === 0 ? [] : change({ op: 'set', value: wanted }, known);
   }
@@ -110,18 +110,22 @@ function droppedFields(
   );
 }
 
-/** Returns the changes that make a difference. A dry run shows which of them only remove what the server puts back. */
-function* withoutDefaults(comparison: Comparison, changes: readonly DiffEntry[]): Inquiry<readonly DiffEntry[]> {
+/** Returns the changes that would alter `next`. A dry run shows which of them only remove what the server puts back. */
+function* withoutDefaults(
+  comparison: Comparison,
+  next: KubeObject,
+  changes: readonly DiffEntry[],
+): Inquiry<readonly DiffEntry[]> {
   if (changes.length === 0) return [];
   const { live } = comparison;
   const patch = patchBetween(live, comparison.after(changes));
   const [stored] = (yield { ask: 'dryPatch', object: live, patch }).objects;
-  if (stored) return changes.filter(({ steps }) => !equal(valueAt(stored, steps), valueAt(live, steps)));
+  if (stored) return changes.filter(({ steps }) => !equal(valueAt(stored, steps), valueAt(next, steps)));
   if (changes.length === 1) return changes;
   const half = Math.ceil(changes.length / 2);
   return [
-    ...(yield* withoutDefaults(comparison, changes.slice(0, half))),
-    ...(yield* withoutDefaults(comparison, changes.slice(half))),
+    ...(yield* withoutDefaults(comparison, next, changes.slice(0, half))),
+    ...(yield* withoutDefaults(comparison, next, changes.slice(half))),
   ];
 }
 
@@ -133,28 +137,20 @@ export function* changesOfInstaller(comparison: Comparison, previous: KubeObject
   const { wanted, live, differences } = comparison;
   const history = historyOf(comparison, previous);
   const installer = installerOf(comparison);
-  const dropped = droppedFields(history, {
-    steps: [],
-    shape: wanted.shape,
-    live: normalize(live, wanted.shape),
-    wanted: wanted.object,
-  });
   const isAddedByOthers = ({ edit, steps, writer }: DiffEntry): boolean =>
     edit.op === 'remove' && writer !== installer?.manager && valueAt(wanted.asWritten, steps) === undefined;
   const isSetByHelm = ({ steps }: DiffEntry): boolean =>
     steps[0] === 'metadata' && steps[2] === MANAGED_BY_LABEL && helmReleaseOf(live) !== undefined;
-  const certain = [
-    ...differences.filter((one) => !isAddedByOthers(one) && !isSetByHelm(one)),
-    ...dropped.filter(({ edit }) => edit.op === 'remove'),
-  ];
-  const paths = certain.map(({ steps }) => steps.map(memberKeyOf));
-  const uncertain = dropped.filter(
-    ({ edit, steps }) => edit.op === 'set' && !paths.some((path) => isWithin(path, steps.map(memberKeyOf))),
-  );
+  const written = differences.filter((one) => !isAddedByOthers(one) && !isSetByHelm(one));
+  const next = comparison.after(written);
+  const { shape, object } = wanted;
+  const dropped = droppedFields(history, { steps: [], shape, live: normalize(next, shape), wanted: object });
+  const certain = [...written, ...dropped.filter(({ edit }) => edit.op === 'remove')];
+  const uncertain = dropped.filter(({ edit }) => edit.op === 'set');
   // A replacement must not scale a workload down, whether an autoscaler has set the count or the manifest has dropped it.
   const ownership = new FieldOwnership(live.metadata.managedFields);
   const preserved = new Set(wanted.facts.preservedFields?.('recreate').map(formatPath));
-  return [...certain, ...(yield* withoutDefaults(comparison, uncertain))].filter(
+  return [...certain, ...(yield* withoutDefaults(comparison, next, uncertain))].filter(
     ({ steps, edit }) =>
       !ownership.isScaled(steps) && !(edit.op === 'remove' && preserved.has(formatPath(pathOf(steps)))),
   );

@@ -2,7 +2,7 @@ import type { ReplaceRuleConfig } from '../../config/schema.js';
 import type { FieldPath } from '../../json/path.js';
 import type { ReplaceAssessment, ReplaceOptions } from '../../kinds/facts.js';
 import type { Inquiry, Refusal } from '../../kinds/inquiry.js';
-import type { ConvergeDecision, ReplaceStep } from '../decide/decision.js';
+import type { ConvergeDecision, DecisionInput, ReplaceStep } from '../decide/decision.js';
 import { pathsOf } from '../decide/immutability.js';
 import { storedHandBack, validatedSuccessor } from '../hand-back/successor.js';
 import { withName } from '../names.js';
@@ -40,6 +40,12 @@ function* refusalOfSuccessor(update: PendingUpdate, intent: ReplaceIntent, name:
   }
   const plain = { ...object, metadata: { ...object.metadata, name: input.plainName } };
   return (yield { ask: 'dryCreate', object: withName(plain, name) }).refusal;
+}
+
+function whyUnsuited({ facts, policy }: DecisionInput, strategy: ReplaceIntent['strategy']): string | undefined {
+  if (policy.handBack && strategy === 'create-first')
+    return 'it renames the object, so Helm or kubectl would not find it again; use recreate or orphan';
+  return facts.unsupportedStrategies?.[strategy];
 }
 
 function isRepeat({ input: { intent, replacedFor }, comparison: { wanted, live } }: PendingUpdate): boolean {
@@ -97,10 +103,8 @@ export function* decideReplace(
     problems: [],
   });
 
-  const unsuited = facts.unsupportedStrategies?.[strategy];
+  const unsuited = whyUnsuited(input, strategy);
   if (unsuited) return blocker(unsuited);
-  if (input.policy.handBack && strategy === 'create-first')
-    return blocker('it renames the object, so Helm or kubectl would not find it again; use recreate or orphan');
   if (isRepeat(update)) {
     // `--retry` disregards an earlier replace that has ended, but not one that is still in progress.
     const hint = input.intent ? '' : '; to replace it again, run vcsync sync or vcsync apply with --retry';
