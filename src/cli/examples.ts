@@ -33,6 +33,11 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
       'vcsync apply -f manifests --name base --prune --wait',
     'Replace objects whose immutable fields changed': 'vcsync apply -f manifests --name base --rules rules.yaml',
   },
+  replace: {
+    'See which objects have a changed immutable field': 'vcsync replace -f web.yaml --strategy orphan --dry-run',
+    'Replace them and keep their Pods, before helm upgrade':
+      'helm template web ./chart -n shop | vcsync replace -f - -n shop --strategy orphan',
+  },
   resume: { 'List the held deletes, and confirm them': 'vcsync resume -c vcsync.yaml --tenant team-a' },
   history: { "Show a bundle's last runs": 'vcsync history -c vcsync.yaml --tenant team-a --bundle base' },
   trigger: { 'Run a bundle now': 'vcsync trigger -c vcsync.yaml --tenant team-a --bundle base' },

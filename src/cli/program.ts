@@ -17,10 +17,30 @@ import { printError } from './terminal.js';
 const retryOption = (): Option => new Option('--retry', 'check refused or blocked objects again');
 const exitCodeOption = (): Option => new Option('--exit-code', 'exit 4 if changes are pending and none is blocked');
 
-const applyOptions = (): Option[] => [
+const filenameOption = (): Option =>
   new Option('-f, --filename <path>', 'a file, a folder or - for standard input; may be repeated')
     .argParser((path, earlier: string[] | undefined) => [...(earlier ?? []), path])
-    .makeOptionMandatory(),
+    .makeOptionMandatory();
+
+const replaceOptions = (): Option[] => [
+  filenameOption(),
+  new Option('-n, --namespace <name>', "the namespace for manifests that have none (default: the context's namespace)"),
+  new Option('--kubeconfig <file>', 'the kubeconfig (default: as for kubectl)'),
+  new Option('--context <name>', 'a context of the kubeconfig'),
+  new Option('--strategy <name>', 'recreate or orphan, for every object that no rule matches'),
+  new Option('--rules <file>', 'a YAML file with replaceRules and immutableFields'),
+  new Option('--allow-data-loss', 'let --strategy replace objects that hold data, such as PVCs'),
+  new Option('--allow-pod-restart', 'let --strategy orphan restart Pods that do not fit their new StatefulSet'),
+  new Option('--timeout <duration>', "the timeout of each wait (default: 5m, or the replace rule's timeout)"),
+  new Option('--validate <mode>', 'whether an unknown field is an error').choices(['strict', 'warn']).default('strict'),
+  new Option('--dry-run', 'show what would be done, and change nothing'),
+  new Option('-y, --yes', 'has no effect, because the command never asks').hideHelp(),
+  exitCodeOption(),
+  outputOption(),
+];
+
+const applyOptions = (): Option[] => [
+  filenameOption(),
   new Option(
     '--name <name>',
     "the bundle's name; the next apply uses it to find the same objects",
@@ -68,6 +88,12 @@ function addCommands(add: AddCommand, io: Io): void {
   );
   add('apply', 'apply manifests as one bundle, with no config file', applyOptions(), async (options) =>
     (await import('./subcommands/apply.js')).applyCommand(options, io),
+  );
+  add(
+    'replace',
+    'replace objects whose immutable fields differ, and leave them to Helm or kubectl',
+    replaceOptions(),
+    async (options) => (await import('./subcommands/replace.js')).replaceCommand(options, io),
   );
   add(
     'resume',
