@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { resolvePhase } from '../../src/bundle/hooks/chart-hooks.js';
 import { hasDeletePolicy, inHookOrder } from '../../src/bundle/hooks/hook.js';
-import { describeSkippedHooks, skippedHooksOf } from '../../src/bundle/hooks/skipped.js';
+import { describeSkippedHooks, isAlreadyReported, skippedHooksOf } from '../../src/bundle/hooks/skipped.js';
 import { InputProblemCollector } from '../../src/bundle/manifest/input-problems.js';
 import { helmSchema } from '../../src/config/helm-schema.js';
 
@@ -55,6 +55,14 @@ it('rejects a hook that is also a manifest, and more than 200 hooks of one type'
 it('names at most 20 skipped hooks in the history', () => {
   const found = Array(25).fill({ kind: 'Job', name: 'x'.repeat(5000), skippedTypes: ['test'] });
   expect(describeSkippedHooks(skippedHooksOf(found)!)).toMatch(/: (Job x{100} \(test\),? ){20}and 5 more$/);
+});
+
+it('reports skipped hooks again for a new type, but not for a new random name', () => {
+  const skipped = (name: string, type: string) =>
+    skippedHooksOf([{ kind: 'Pod', namespace: undefined, name, skippedTypes: [type] }])!;
+  expect(isAlreadyReported(skipped('test-abc', 'test'), skipped('test-xyz', 'test'))).toBe(true);
+  expect(isAlreadyReported(skipped('a', 'pre-install'), skipped('a', 'test'))).toBe(false);
+  expect(isAlreadyReported(skipped('a', 'test'), undefined)).toBe(false);
 });
 
 it('adds no key to the settings of a released config, so its spec keeps its digest', () => {

@@ -42,6 +42,21 @@ describe('a chart without helm.hooks', () => {
     expect((await chart.sync()).warnings).toEqual(Array(2).fill(expect.stringContaining('runs only install and')));
     expect([chart.jobs.started, await chart.value()]).toEqual([[name], 'b true']);
   });
+
+  it('is applied although a test repeats a key, and applies no item of a List that is a test', async () => {
+    const list = asHook({ apiVersion: 'v1', kind: 'List', metadata: {}, items: [configMap('fixture')] }, 'test');
+    const repeated =
+      'apiVersion: v1\nkind: Pod\nkind: Pod\nmetadata: {name: smoke, annotations: {helm.sh/hook: test}}\n';
+    const files = { 'templates/repeated.yaml': repeated };
+    const chart = await newHookChart(
+      world,
+      { list, one: asHook(job('a'), 'test'), two: asHook(job('a'), 'test') },
+      files,
+    );
+    delete chart.helm.hooks;
+    expect((await chart.sync()).warnings).toHaveLength(4);
+    expect(await chart.names('configmaps')).toEqual(['settings']);
+  });
 });
 
 describe('a chart with helm.hooks', () => {
@@ -183,6 +198,24 @@ describe('a chart with helm.hooks', () => {
     expect(actionsOf(await chart.sync(1))).toEqual(['refused Job migrate']);
     expect((await chart.get('migrate', 'jobs')).metadata.uid).toBe(uid);
     await chart.expectQuietRestart(1);
+  });
+
+  it('creates a hook with a random name once, while the retries of a later hook are refused', async () => {
+    const chart = await newHookChart(world, {
+      script: asHook(configMap('script-{{ randAlpha 8 | lower }}'), PRE),
+      migrate: asHook(job('migrate', { parallelism: -1 }), PRE),
+    });
+    const running = await chart.keep();
+    await expect.poll(() => running.runs.length).toBeGreaterThanOrEqual(2);
+    expect(await chart.names('configmaps')).toHaveLength(1);
+  });
+
+  it('runs a Job that is both a pre-install and a post-install hook once in each phase', async () => {
+    const chart = await newHookChart(world, { both: asHook(job('both'), 'pre-install,post-install') });
+    await chart.sync();
+    const writes = (await chart.objectWrites()).filter((write) => !write.startsWith('dry '));
+    expect(writes).toEqual(['create jobs both', 'create configmaps settings', 'delete jobs both', 'create jobs both']);
+    await chart.expectQuietRestart();
   });
 
   it('waits for a Job with a random name after a crash, and deletes it with the next release', async () => {

@@ -18,7 +18,7 @@ import { NOT_FOUND_BASIS } from '../apply/applier.js';
 import { describeObject } from '../apply/resolve-manifests.js';
 import type { RunResults } from '../apply/results.js';
 import { eventSubjectOf, type InventoryObject } from '../bundle.js';
-import { describeSkippedHooks } from '../hooks/skipped.js';
+import { describeSkippedHooks, isAlreadyReported } from '../hooks/skipped.js';
 import {
   correctionOf,
   editRuns,
@@ -144,10 +144,10 @@ export class BundleReports {
     this.options.log?.info({ bundle: this.bundle.name, ...details }, `run ${result}: ${reasons.join(', ')}`);
   }
 
-  /** Writes an Event if a run has skipped other Helm hooks than the last run that read the source. */
+  /** Writes an Event if the skipped Helm hooks differ from those of the last run that read the source. */
   private async reportSkippedHooks({ skippedHooks }: FinishedRun, history: Runs['history']): Promise<void> {
     const last = history.find((entry) => entry.skippedHooks !== undefined || entry.result === 'succeeded');
-    if (!skippedHooks || equal(skippedHooks, last?.skippedHooks)) return;
+    if (!skippedHooks || isAlreadyReported(skippedHooks, last?.skippedHooks)) return;
     const message = describeSkippedHooks(skippedHooks).slice(0, MAX_MESSAGE_LENGTH);
     await reportWarning(this.kubeSystem, { reason: 'HooksSkipped', message }, this.context);
   }

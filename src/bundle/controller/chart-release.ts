@@ -6,7 +6,7 @@ import type { ChartHooks, HookAction } from '../hooks/chart-hooks.js';
 import type { RenderInputs } from './source-reader.js';
 
 /**
- * What makes one release of a chart: the revision, the settings that the chart sees, and the cluster. A change to any
+ * Identifies a release of a chart by the revision, the settings that the chart sees, and the cluster. A change to any
  * other setting, such as `timeout`, runs no hook. The text may hold secret values, so only its keyed digest is stored.
  */
 export function releaseText(
@@ -35,7 +35,7 @@ export function keysInUse(
   hooks: ChartHooks,
   { runs, verdicts }: RecordState,
 ): string[] {
-  // While a newer release waits for its pre hooks, a pass is over the older one, which does not know their problems.
+  // While a newer release waits for its pre hooks, these manifests are the older release's. All problems are kept then.
   const ofNewerRelease = runs?.hooks?.release?.stage === 'pre' ? Object.keys(verdicts) : [];
   const current = [...manifests, ...hooks.pre, ...hooks.post].map(({ key }) => key);
   return [...current, ...Object.keys(runs?.hooks?.objects ?? {}), ...ofNewerRelease];

@@ -12,15 +12,15 @@ import { BundleReports } from './bundle-reports.js';
 import { bundleRecord, editRuns, runsOf, type FinishedRun } from './history.js';
 import type { BundlesOptions } from './options.js';
 import { addToInventory } from '../apply/inventory.js';
-import { actionFor } from '../hooks/progress.js';
 import { ReleaseHooks } from '../hooks/release-hooks.js';
 import { skippedHooksOf } from '../hooks/skipped.js';
-import { actionOf, keysInUse, releaseText, withAction } from './chart-release.js';
+import { actionOf, keysInUse } from './chart-release.js';
 import { loadManifests, type LoadedManifests } from './load-manifests.js';
 import { tenantBundleId } from '../ownership-marks.js';
 import type { ResolvedManifest } from '../apply/resolve-manifests.js';
 import { runBundle } from '../apply/run.js';
 import { haveSameInputs, SourceReader, type RenderedSource, type RenderInputs } from './source-reader.js';
+import { RevisionReader } from './revision-reader.js';
 import { RunSummarizer } from './run-summarizer.js';
 import { isUpToDate, type PollResult, type RunReason, type TriggerDecision, type TriggerInput } from './trigger.js';
 
@@ -37,6 +37,7 @@ export class BundleRunner {
   hasStartedWaiting = false;
   /** The Helm hooks that are skipped in the manifests that were read last. */
   skippedHooks: SkippedHooks | undefined;
+  private readonly revisions: RevisionReader;
 
   constructor(
     readonly bundle: BundleConfig,
@@ -48,6 +49,10 @@ export class BundleRunner {
     );
     this.source = new SourceReader(bundle, this.record, options.virtual.client.cluster, { env, signal });
     this.reports = new BundleReports(bundle, this.record, options);
+    this.revisions = new RevisionReader(bundle, this.record, this.source, options, () => ({
+      uid: this.reports.kubeSystem?.metadata.uid,
+      isNew: this.isNewCluster,
+    }));
   }
 
   get runs(): Runs {
@@ -106,16 +111,19 @@ export class BundleRunner {
       if (revisionToUse === 'newest' && poll.is === 'failed') throw new Error(poll.cause);
       const snapshot =
         revisionToUse === 'accepted'
-          ? await this.readAccepted('run')
-          : await this.readNewest(revision ?? '', requestCount, reasons.includes('asked'));
+          ? await this.revisions.readAccepted('run')
+          : await this.revisions.readNewest(revision ?? '', requestCount, reasons.includes('asked'));
       const { capabilities } = snapshot;
       revision = snapshot.revision;
       const loaded = await this.manifestsOf(snapshot);
       skippedHooks = this.skippedHooks;
       const run = this.newRun(summarizer, { retry, prune: this.bundle.prune, wait: this.bundle.wait });
       const hooks = this.hooksOf(run, snapshot, loaded, requestCount);
-      // The revision is accepted only after its pre hooks, so that no correction of drift can apply it before them.
+      // A retry of the pre hooks needs the same render, or each retry would create objects with new random names.
+      this.revisions.awaitingHooks = snapshot;
+      // Drift is corrected from the accepted revision, so a revision is accepted only after its pre hooks.
       if (await hooks.beforeManifests()) {
+        this.revisions.awaitingHooks = undefined;
         read = { revision, spec: this.source.specDigest, asked: requestCount, ...(capabilities && { capabilities }) };
         if (accepted && !haveSameInputs(accepted, read)) await this.recordRunStart(read);
         if (await this.applyManifests(run, snapshot, loaded)) await hooks.afterManifests();
@@ -141,7 +149,7 @@ export class BundleRunner {
     const isCurrent = isUpToDate(this.runs);
     const summarizer = new RunSummarizer(this.reports.observer);
     const read = async (): Promise<[RenderedSource, LoadedManifests]> => {
-      const accepted = await this.readAccepted('verify');
+      const accepted = await this.revisions.readAccepted('verify');
       return [accepted, await this.manifestsOf(accepted)];
     };
     const [snapshot, loaded] = await read().catch(async (error: unknown) => {
@@ -162,30 +170,6 @@ export class BundleRunner {
     await editRuns(this.record, this.bundle, (runs) => ({ ...runs, accepted: { ...read, isUnfinished: true } }));
   }
 
-  /**
-   * A chart keeps the capabilities that it was applied with until there is a new revision, spec, trigger or cluster. So
-   * a restart, a resync, a retry and an upgrade of vcsync all render the same manifests, and need no discovery.
-   */
-  private async inputsFor(revision: string, asked: number): Promise<RenderInputs> {
-    const { accepted } = this.runs;
-    const isAccepted =
-      accepted?.revision === revision && accepted.spec === this.source.specDigest && accepted.asked === asked;
-    const isCurrent = isAccepted && !accepted.isForOtherCluster && !this.isNewCluster;
-    return { revision, capabilities: isCurrent ? accepted.capabilities : await this.source.capabilities() };
-  }
-
-  private releaseIdOf(revision: string): string {
-    return this.source.digest(releaseText(this.bundle, revision, this.reports.kubeSystem?.metadata.uid));
-  }
-
-  /** Adds `.Release.IsUpgrade` to the inputs of a run. Without `helm.hooks`, a chart is always rendered as an install. */
-  private async inputsForRun(revision: string, asked: number): Promise<RenderInputs> {
-    const inputs = await this.inputsFor(revision, asked);
-    if (!this.bundle.source.helm?.hooks) return inputs;
-    const action = this.isPlanForNewCluster ? 'install' : actionFor(this.record.state, this.releaseIdOf(revision));
-    return withAction(inputs, action);
-  }
-
   private get isPlanForNewCluster(): boolean {
     return this.isNewCluster && this.options.mode === 'plan';
   }
@@ -193,26 +177,8 @@ export class BundleRunner {
   private hooksOf(run: BundleRun, snapshot: RenderedSource, loaded: LoadedManifests, asked: number): ReleaseHooks {
     const { source, namespace } = this.bundle;
     const action = source.helm?.hooks ? actionOf(snapshot) : undefined;
-    const release = { ...loaded, id: this.releaseIdOf(snapshot.revision), action, namespace };
+    const release = { ...loaded, id: this.revisions.releaseIdOf(snapshot.revision), action, namespace };
     return new ReleaseHooks(run, release, { asked, isForced: this.options.retryRefused === true });
-  }
-
-  private async readNewest(polled: string, asked: number, isAsked: boolean): Promise<RenderedSource> {
-    const inputs = await this.inputsForRun(polled, asked);
-    const rendered = (isAsked ? undefined : this.source.cached(inputs)) ?? (await this.source.read(inputs));
-    if (rendered.revision === polled || !this.bundle.source.helm) return rendered;
-    // The source has changed since the poll. The stored capabilities are valid only for their own revision.
-    return this.source.read(await this.inputsForRun(rendered.revision, asked));
-  }
-
-  private async readAccepted(purpose: 'run' | 'verify'): Promise<RenderedSource> {
-    const { revision = '', asked = 0 } = this.runs.accepted ?? {};
-    const inputs = await (purpose === 'run' ? this.inputsForRun(revision, asked) : this.inputsFor(revision, asked));
-    const rendered = this.source.cached(inputs) ?? (await this.source.read(inputs));
-    if (rendered.revision === revision) return rendered;
-    throw new Error(
-      `the source no longer has the revision that was applied, so drift is not repaired until the next run; ask for one with: vcsync trigger -c FILE --tenant ${this.options.tenant.name} --bundle ${this.bundle.name}`,
-    );
   }
 
   private async manifestsOf(snapshot: RenderedSource): Promise<LoadedManifests> {

@@ -78,7 +78,7 @@ function targetOfAttempt(run: BundleRun, hook: ResolvedManifest, attemptId: stri
   return hookTarget(run, hook, withValueAt(object, ['metadata', 'annotations', HOOK_ATTEMPT_ANNOTATION], attemptId));
 }
 
-/** Whether the object of an earlier attempt makes way for a new one. Otherwise it is patched. */
+/** Whether the object of an earlier attempt is deleted and created again. Otherwise it is patched. */
 export function isRecreated(hook: ResolvedManifest): boolean {
   return runsToCompletion(hook.resource) || hasDeletePolicy(hook, 'before-hook-creation');
 }

@@ -58,7 +58,7 @@ export class HookPhaseRun {
   /** Returns whether every hook has succeeded. In a plan, it returns whether every hook could be started. */
   async runAll(): Promise<boolean> {
     const isPlan = this.run.context.mode === 'plan';
-    // A hook that was started comes first. While it keeps failing, nothing else is written.
+    // Hooks that were started are checked first, so that no other hook is written while one of them has failed.
     const isStarted = (hook: ResolvedManifest): boolean => {
       const attempt = this.attempts.get(hook);
       return attempt !== undefined && attempt.state !== 'starting' && !this.isRetried(attempt);
@@ -119,9 +119,9 @@ export class HookPhaseRun {
     let attempt = this.attempts.get(hook);
     const isRetried = attempt !== undefined && this.isRetried(attempt);
     if (attempt?.state === 'running' || attempt?.state === 'timedOut') {
-      // A hook that has used up its timeout is only looked at, so that each retry does not hold up the bundle again.
-      const wasLate = attempt.state === 'timedOut';
-      attempt = await this.awaitResult(hook, attempt, wasLate && !isRetried ? 0 : undefined);
+      // A hook that has timed out is read once and not waited for, so that a retry does not delay the bundle again.
+      const hasTimedOut = attempt.state === 'timedOut';
+      attempt = await this.awaitResult(hook, attempt, hasTimedOut && !isRetried ? 0 : undefined);
       if (attempt.state !== 'failed' || !isRetried) return this.outcomeOf(hook, attempt);
     }
     if (attempt?.state === 'failed' && !isRetried) return this.failureOf(hook, attempt);
@@ -179,6 +179,9 @@ export class HookPhaseRun {
     await editProgress(this.run.context.record, (progress) => {
       const { release } = progress;
       if (!release) throw new Error("another process has changed the bundle's hooks");
+      // Each render gives a hook with a random name a new attempt, so the attempts of earlier renders are dropped.
+      const currentIds = new Set([attempt, ...this.attempts.values()].map(({ id }) => id));
+      if (attempt.state === 'starting') release.attempts = release.attempts.filter(({ id }) => currentIds.has(id));
       const index = release.attempts.findIndex(({ id }) => id === replacedId || id === attempt.id);
       release.attempts[index < 0 ? release.attempts.length : index] = attempt;
       if (attempt.state === 'starting') trackHookObject(progress, hook);

@@ -1,4 +1,5 @@
 import type { SkippedHooks } from '../../converge/record/runs.js';
+import { equal } from '../../json/value.js';
 import { skippedHookAdvice, type FoundHook } from '../manifest/helm-hook.js';
 
 const MAX_NAMED_HOOKS = 20;
@@ -15,6 +16,13 @@ export function skippedHooksOf(found: readonly FoundHook[]): SkippedHooks | unde
     types: skippedTypes.slice(0, MAX_TYPES).map(short),
   }));
   return skipped.length > 0 ? { count: skipped.length, hooks } : undefined;
+}
+
+/** Names are not compared, because many charts give a hook a random name or put their version in it. */
+export function isAlreadyReported(current: SkippedHooks, earlier: SkippedHooks | undefined): boolean {
+  const withoutNames = ({ hooks }: SkippedHooks): string[] =>
+    hooks.map(({ kind, types }) => [kind, ...types].join()).sort();
+  return current.count === earlier?.count && equal(withoutNames(current), withoutNames(earlier));
 }
 
 /** The advice comes first, so that it is still there if the message is shortened. */

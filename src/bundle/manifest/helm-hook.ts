@@ -1,10 +1,14 @@
 import { textAt, type Json } from '../../json/value.js';
+import type { SourceFile } from './files.js';
 
 export const HOOK_ANNOTATION = 'helm.sh/hook';
 
 /** The only hook types that vcsync can run. */
 export const HOOK_PHASES = ['pre-install', 'post-install', 'pre-upgrade', 'post-upgrade'] as const;
 export type HookPhase = (typeof HOOK_PHASES)[number];
+
+/** A file of manifests. `isFromHelm` marks one document of the output of `helm template`. */
+export type ManifestFile = SourceFile & { readonly isFromHelm?: boolean };
 
 /** A hook as the chart wrote it. Nothing about it has been validated. */
 export interface FoundHook {
@@ -25,7 +29,12 @@ export function annotationList(object: Json, annotation: string): string[] {
   return items.map((item) => item.trim().toLowerCase()).filter(Boolean);
 }
 
-/** Says how to run a hook of these types, or that there is no way. */
+/** Whether Helm counts the document as a test. `test-success` is the older spelling. */
+export function isTestHook(object: Json): boolean {
+  return annotationList(object, HOOK_ANNOTATION).some((type) => type === 'test' || type === 'test-success');
+}
+
+/** Tells the user how to turn these hook types on, or that vcsync never runs them. */
 export function skippedHookAdvice(types: readonly string[]): string {
   return types.some(isHookPhase)
     ? 'to run install and upgrade hooks, set helm.hooks: true in the source of a bundle'

@@ -11,7 +11,14 @@ import { at, isObject, objectAt, own, textAt, withValueAt, type Json, type JsonO
 import type { KubeObject } from '../../kube/object.js';
 import { withoutServerFields } from './server-fields.js';
 import type { SourceFile } from './files.js';
-import { annotationList, HOOK_ANNOTATION, isHookPhase, skippedHookAdvice } from './helm-hook.js';
+import {
+  annotationList,
+  HOOK_ANNOTATION,
+  isHookPhase,
+  isTestHook,
+  skippedHookAdvice,
+  type ManifestFile,
+} from './helm-hook.js';
 import type { InputProblemCollector } from './input-problems.js';
 import { isSecret, secretKeyErrors } from './secret-keys.js';
 
@@ -45,7 +52,7 @@ export function manifestsIn(file: SourceFile, inputProblems: InputProblemCollect
  * hooks are returned like any other manifest.
  */
 export function* documentsIn(
-  { name, bytes }: SourceFile,
+  { name, bytes, isFromHelm }: ManifestFile,
   inputProblems: InputProblemCollector,
   maxScalarMib?: number,
   keepsHooks = false,
@@ -55,6 +62,11 @@ export function* documentsIn(
     for (const document of yamlDocuments(bytes, name, (problem) => repeated.push(problem), { maxScalarMib })) {
       const identities = [document.positionOf(['kind']), document.positionOf(['metadata'])];
       const problems = repeated.splice(0);
+      if (isFromHelm && isTestHook(document.value) && !isRunAsHook(document.value, keepsHooks)) {
+        // A chart's test is only reported. Its mistakes fail nothing, and the items of a List are skipped with it.
+        noteHook(document, inputProblems, keepsHooks);
+        continue;
+      }
       const joined = problems.filter(({ position }) =>
         identities.some(({ line, column }) => line === position.line && column === position.column),
       );
@@ -85,8 +97,11 @@ function* unwrap(
   const isList =
     kind === 'List' || (kind.endsWith('List') && items !== undefined && !textAt(value, 'metadata', 'name'));
   if (!isList) {
-    const kept = withoutSkippedHook(document, inputProblems, keepsHooks);
-    if (kept) yield* manifestOf(kept, inputProblems);
+    const isHook = textAt(value, 'metadata', 'annotations', HOOK_ANNOTATION) !== undefined;
+    const isRun = isRunAsHook(value, keepsHooks);
+    const named = isRun ? { ...document, value: withFixedName(document) } : document;
+    if (isHook) noteHook(named, inputProblems, keepsHooks);
+    if (!isHook || isRun) yield* manifestOf(named, inputProblems);
     return;
   }
   if (items !== null && !Array.isArray(items)) {
@@ -121,17 +136,19 @@ function withFixedName({ value, positionOf }: ParsedDocument): Json {
   return withValueAt(withValueAt(value, ['metadata', 'generateName'], undefined), ['metadata', 'name'], name);
 }
 
-/** Notes a Helm hook, and warns about the types that are not run. Returns undefined if none of its types is run. */
-function withoutSkippedHook(
-  document: ParsedDocument,
+function isRunAsHook(value: Json, keepsHooks: boolean): boolean {
+  return keepsHooks && annotationList(value, HOOK_ANNOTATION).some(isHookPhase);
+}
+
+/** Adds a Helm hook to the list of hooks, and warns about the types that are not run. */
+function noteHook(
+  { value, positionOf }: ParsedDocument,
   inputProblems: InputProblemCollector,
   keepsHooks: boolean,
-): ParsedDocument | undefined {
-  if (textAt(document.value, 'metadata', 'annotations', HOOK_ANNOTATION) === undefined) return document;
-  const types = annotationList(document.value, HOOK_ANNOTATION);
+): void {
+  const types = annotationList(value, HOOK_ANNOTATION);
   const skippedTypes = types.filter((type) => !keepsHooks || !isHookPhase(type));
-  const isKept = skippedTypes.length < types.length;
-  const value = isKept ? withFixedName(document) : document.value;
+  const isRun = isRunAsHook(value, keepsHooks);
   const [kind, name] = [textAt(value, 'kind') ?? '', shownNameOf(value)];
   inputProblems.hooks.push({
     kind,
@@ -139,12 +156,11 @@ function withoutSkippedHook(
     namespace: textAt(value, 'metadata', 'namespace') || undefined,
     skippedTypes,
   });
-  if (!isKept || skippedTypes.length > 0) {
-    const skipped = isKept ? `is skipped as ${skippedTypes.join(',')}` : 'is skipped';
+  if (!isRun || skippedTypes.length > 0) {
+    const skipped = isRun ? `is skipped as ${skippedTypes.join(',')}` : 'is skipped';
     const message = `${kind} ${name} is a Helm hook (${types.join(',')}), and ${skipped}; ${skippedHookAdvice(skippedTypes)}`;
-    inputProblems.warn({ position: document.positionOf([]), message });
+    inputProblems.warn({ position: positionOf([]), message });
   }
-  return isKept ? { ...document, value } : undefined;
 }
 
 /** Returns an empty list for a document with an error. */
