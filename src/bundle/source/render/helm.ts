@@ -52,6 +52,7 @@ function byTemplate(output: string): SourceFile[] {
   return output.split(/^---\n(?=# Source: )/m).map((text) => ({
     name: `${/^# Source: (.*)/.exec(text)?.[1] ?? 'the chart'} (rendered)`,
     bytes: Buffer.from(text),
+    isFromHelm: true,
   }));
 }
 
