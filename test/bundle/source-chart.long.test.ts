@@ -236,10 +236,61 @@ it('installs and upgrades a chart, sends nothing on a restart, and prunes nothin
   expect([keeping.errors, await kept.writes()]).toEqual([[], NO_WRITES]);
   const { stdout } = await kept.command('check');
   expect(stdout).toContain('version 1.2.0 of its chart has 2 manifests');
-  expect(stdout).toContain('shop/templates/key.yaml (rendered) differs each time');
+  expect(stdout).toContain('shop/templates/key.yaml (rendered) generates a value');
+});
 
-  // The remedy that the warning names.
-  kept.bundle.ignoreFields = [{ name: 'key', fields: ['data.value'] }];
+it('keeps a generated password and its checksum through a restart and an upgrade, until it is set', async () => {
+  const { url, publish } = await newChartRepository();
+  const files = (moreKeys = '') => ({
+    'templates/login.yaml': `apiVersion: v1
+kind: Secret
+metadata: { name: login }
+data:
+  password: {{ .Values.password | default (randAlphaNum 20) | b64enc | quote }}
+stringData:
+  url: "db://{{ randAlphaNum 20 }}@{{ .Values.flavour }}"
+  ${moreKeys}
+`,
+    'templates/db.yaml': `apiVersion: apps/v1
+kind: Deployment
+metadata: { name: db }
+spec:
+  selector: { matchLabels: { app: db } }
+  template:
+    metadata:
+      labels: { app: db }
+      annotations:
+        checksum: {{ include (print .Template.BasePath "/login.yaml") . | sha256sum | quote }}
+    spec:
+      containers:
+        - name: db
+          image: db
+          envFrom: [{ secretRef: { name: login } }]
+          env:
+            - { name: SALT, value: {{ randAlpha 20 | quote }} }
+            - { name: VERSION, value: {{ .Chart.Version | quote }} }
+`,
+  });
+  await publish('db', '1.0.0', files());
+  const kept = await newKept(world, [], { source: { chart: { repository: url, name: 'db' } } });
+  kept.env.PATH = PATH;
+  const login = async () => (await kept.get('login', 'secrets')).data;
+  const template = async () => (await kept.get('db', 'deployments')).spec.template;
   await kept.sync();
+  const [data, { spec }] = [await login(), await template()];
   await kept.expectQuietRestart();
+
+  await publish('db', '1.1.0', files('added: {{ randAlpha 20 | quote }}'));
+  await kept.sync();
+  expect(await login()).toEqual({ ...data, added: expect.any(String) });
+  const upgraded = await template();
+  expect(upgraded.spec.containers[0].env).toEqual([spec.containers[0].env[0], { name: 'VERSION', value: '1.1.0' }]);
+
+  kept.bundle.source.helm = { values: { password: 'chosen', flavour: 'moved' } };
+  const keeping = await kept.keep();
+  await expect.poll(login).toMatchObject({ password: btoa('chosen'), url: data.url });
+  await expect.poll(template).not.toEqual(upgraded);
+  expect(keeping.warnings.join()).toContain('/login: data.url keeps its live value');
+  await world.virtual.delete(await kept.get('login', 'secrets'));
+  await expect.poll(async () => (await kept.get('login', 'secrets'))?.data.url).toBe(data.url);
 });

@@ -1,12 +1,15 @@
 import type { BundleConfig } from '../../config/bundle-schema.js';
+import { textAt } from '../../json/value.js';
+import type { KubeObject } from '../../kube/object.js';
 import { unmatchedIgnoreFields } from '../apply/ignore-rules.js';
-import { isCrd, resolveManifests, type ResolvedManifest } from '../apply/resolve-manifests.js';
+import { describeObject, isCrd, resolveManifests, type ResolvedManifest } from '../apply/resolve-manifests.js';
 import { hookTypesOf, resolvePhase, type ChartHooks } from '../hooks/chart-hooks.js';
 import { InputProblemCollector } from '../manifest/input-problems.js';
 import { manifestsWithinLimits } from '../manifest/limits.js';
 import type { Manifest } from '../manifest/manifests.js';
 import { tenantBundleId } from '../ownership-marks.js';
 import { actionOf } from './chart-release.js';
+import { withLiveValues } from './generated-values.js';
 import type { BundlesOptions } from './options.js';
 import type { RenderedSource } from './source-reader.js';
 
@@ -15,13 +18,57 @@ export interface LoadedManifests {
   readonly hooks: ChartHooks;
 }
 
+/**
+ * Puts the live values into the fields that a chart generates. Otherwise each restart or upgrade would change a random
+ * password. `liveNames` has the objects that a `create-first` replace has renamed.
+ */
+async function keepGeneratedValues(
+  manifests: readonly ResolvedManifest[],
+  { documents }: RenderedSource,
+  { namespace, liveNames }: { namespace: string; liveNames: Readonly<Record<string, string>> },
+  { virtual: { client }, signal }: BundlesOptions,
+  onWarning: (message: string) => void,
+): Promise<readonly ResolvedManifest[]> {
+  const files = documents.flatMap(({ name, secondRender }) => (secondRender ? [{ name, bytes: secondRender }] : []));
+  if (files.length === 0) return manifests;
+  // The first render has reported the problems of these templates.
+  const seconds = await manifestsWithinLimits(files, new InputProblemCollector(() => undefined), signal);
+  const identityOf = ({ apiVersion, kind, metadata }: KubeObject, inNamespace: string | undefined): string =>
+    JSON.stringify([apiVersion, kind, inNamespace, metadata.name]);
+  // The second render is not resolved, so each object is listed both as namespaced and as cluster-scoped.
+  const byIdentity = new Map(
+    seconds.flatMap(({ object }) =>
+      [textAt(object, 'metadata', 'namespace') || namespace, undefined].map(
+        (one) => [identityOf(object, one), object] as const,
+      ),
+    ),
+  );
+  const result: ResolvedManifest[] = [];
+  for (const manifest of manifests) {
+    const { key, resource, name, object: first } = manifest;
+    const second = byIdentity.get(identityOf(first, name.namespace));
+    const live = second && (await client.cluster.get(resource, { ...name, name: liveNames[key] ?? name.name }));
+    const { object, outdatedFields } = withLiveValues({ first, second, live });
+    for (const field of outdatedFields) {
+      onWarning(
+        `${describeObject(resource.kind, name)}: ${field} keeps its live value because the chart generates a part of it, although the rest differs too; set the generated part in helm.values`,
+      );
+    }
+    result.push(second ? { ...manifest, object } : manifest);
+  }
+  return result;
+}
+
 /** Parses and validates what a bundle's source has produced. Throws a summary of the errors, if there are any. */
 export async function loadManifests(
   rendered: RenderedSource,
   bundle: BundleConfig,
-  { tenant, virtual: { client }, signal }: BundlesOptions,
+  options: BundlesOptions,
   onWarning: (message: string) => void,
+  liveNames: Readonly<Record<string, string>> = {},
 ): Promise<LoadedManifests> {
+  const { tenant, signal } = options;
+  const { client } = options.virtual;
   const inputProblems = new InputProblemCollector(onWarning);
   const parsed = await manifestsWithinLimits(rendered.documents, inputProblems, signal, bundle.source.helm?.hooks);
   inputProblems.throwSummary();
@@ -42,5 +89,12 @@ export async function loadManifests(
   inputProblems.throwSummary();
   for (const index of unmatchedIgnoreFields(bundle.ignoreFields, manifests))
     onWarning(`ignoreFields[${index}] matches none of the manifests`);
-  return { manifests, hooks: { pre, post, found: inputProblems.hooks } };
+  const kept = await keepGeneratedValues(
+    manifests,
+    rendered,
+    { namespace: bundle.namespace, liveNames },
+    options,
+    onWarning,
+  );
+  return { manifests: kept, hooks: { pre, post, found: inputProblems.hooks } };
 }

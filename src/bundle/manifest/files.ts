@@ -8,6 +8,8 @@ import { isUninitializedSubmodule } from '../source/file-store.js';
 export interface SourceFile {
   readonly name: string;
   readonly bytes: Uint8Array;
+  /** What a second render of the same chart gave, if that differs. The template then generates a value. */
+  readonly secondRender?: Uint8Array;
 }
 
 export const MANIFEST_FILE = /\.(ya?ml|json)$/i;

@@ -50,14 +50,15 @@ async function capabilitiesFor(
   return discoverCapabilities(virtual, record?.state);
 }
 
-/** A template that draws a random value, such as a password, would change its object at every start of vcsync. */
-function unstableTemplates(first: readonly SourceFile[], second: readonly SourceFile[]): CheckResult[] {
-  const differing = first.filter(({ bytes }, index) => !Buffer.from(second[index]?.bytes ?? []).equals(bytes));
-  return [...new Set(differing.map(({ name }) => name))].map((name) => ({
+/** Names the templates that generate a value, such as a random password. */
+function generatedValueWarnings(documents: readonly SourceFile[]): CheckResult[] {
+  const names = documents.filter(({ secondRender }) => secondRender).map(({ name }) => name);
+  return [...new Set(names)].map((name) => ({
     subject: 'bundle',
     result: 'warning',
-    message: `${name} differs each time that it is rendered, so a restart may change its object`,
-    remedy: 'set the generated value in helm.values, name an existing Secret there, or list the field in ignoreFields',
+    message: `${name} generates a value; an existing object keeps its value, but a new object gets another one`,
+    remedy:
+      'if the value must outlast its object, or is a name, set it in helm.values or name an existing Secret there',
   }));
 }
 
@@ -74,12 +75,8 @@ async function checkSource(
   );
   try {
     const capabilities = await capabilitiesFor(tenant, bundle, clusters);
-    const source = openSource(bundle, context);
-    const { revision, documents } = await source.read({ capabilities });
-    if (bundle.source.helm) {
-      const again = await source.read({ revision, capabilities });
-      if (again.revision === revision) warnings.push(...unstableTemplates(documents, again.documents));
-    }
+    const { revision, documents } = await openSource(bundle, context).read({ capabilities });
+    warnings.push(...generatedValueWarnings(documents));
     const manifests = await manifestsWithinLimits(documents, inputProblems, context.signal, bundle.source.helm?.hooks);
     for (const { sizeError } of manifests) if (sizeError) inputProblems.addError(sizeError);
     const count = manifests.length;

@@ -26,7 +26,7 @@ function openChart(config: ChartConfig, context: SourceContext): RepositoryChart
   return new RepositoryChart(parent, repository.slice(slash + 1), version, context);
 }
 
-/** A path that ends with the name twice exists in some registries, so it is questioned only after a failure. */
+/** A path such as `shop/shop` is valid in some registries, so the advice to remove `name` is given only after a failure. */
 function withNameAdvice(error: unknown, { repository, name }: ChartConfig): unknown {
   const isRepeated = isOciRepository(repository) && name !== undefined && repository.endsWith(`/${name}`);
   if (!isRepeated || !(error instanceof SourceError)) return error;

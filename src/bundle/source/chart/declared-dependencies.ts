@@ -41,7 +41,7 @@ export async function readChartFile(tree: SourceTree, chart: TreeEntry, ...names
   return undefined;
 }
 
-/** The names of the charts in `charts/`. As for Helm, the name in a `Chart.yaml` counts, and not that of the file. */
+/** The names of the charts in `charts/`. Like Helm, this reads each name from `Chart.yaml`, not from the file name. */
 async function vendoredNames(tree: SourceTree, chart: TreeEntry, files: readonly TreeEntry[]): Promise<Set<string>> {
   const names = new Set<string>();
   for (const file of files) {

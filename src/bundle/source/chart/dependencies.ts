@@ -114,8 +114,8 @@ class DependencyBuilder {
     const chart = new RepositoryChart(config, name, version, this.context);
     const archive = join(destination, `${name.replaceAll('/', '-')}-${version}.tgz`);
     await chart.save(archive, await chart.lastUsed()).catch((error: unknown) => {
-      const isAboutKeys = error instanceof SourceError && /; set [^;]*$/.test(error.message);
-      throw isAboutKeys ? new SourceError(`${error.message}, under source.dependencyRepositories`) : error;
+      const advisesConfigKey = error instanceof SourceError && /; set [^;]*$/.test(error.message);
+      throw advisesConfigKey ? new SourceError(`${error.message}, under source.dependencyRepositories`) : error;
     });
   }
 

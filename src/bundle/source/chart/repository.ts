@@ -71,8 +71,9 @@ export class RepositoryChart {
   }
 
   /**
-   * Writes the archive of a revision, by default the newest, to `destination`. Returns the revision that it wrote, which
-   * is another one if the version has been published again. The file is a copy, since the cache may be deleted at any time.
+   * Writes the archive of a revision, by default the newest, to `destination`. Returns the revision that it wrote.
+   * Its digest differs from `wanted` if the version was published again. The file is a copy, because the cache may be
+   * deleted at any time.
    */
   async save(destination: string, wanted?: ChartRevision): Promise<ChartRevision> {
     if (wanted && (await this.copyFromCache(wanted, destination))) return wanted;

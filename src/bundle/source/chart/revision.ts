@@ -1,4 +1,4 @@
-/** One published content of a chart. */
+/** Identifies one archive of a chart. A version that is published again has another digest. */
 export interface ChartRevision {
   readonly version: string;
   /** The SHA-256 of the archive, in hexadecimal. */

@@ -115,8 +115,14 @@ export async function renderChart(
   };
   const env = { HOME: '/nonexistent', KUBECONFIG: devNull };
   const input = stableJson(helm.values);
-  const output = await withDependencies({ tree, chart, entries: chartFiles }, bundle, context, async (chartPath) =>
-    outputOf({ program: 'helm', args: argsFor(chartPath), env, input, timeoutMs: timeout.ms, explain }, context),
-  );
-  return byTemplate(output);
+  return withDependencies({ tree, chart, entries: chartFiles }, bundle, context, async (chartPath) => {
+    const command = { program: 'helm', args: argsFor(chartPath), env, input, timeoutMs: timeout.ms, explain } as const;
+    const first = byTemplate(await outputOf(command, context));
+    // Only a second render shows which values are random. They may come from a dependency, or from `tpl` in a value.
+    const second = byTemplate(await outputOf(command, context));
+    return first.map((file, index) => {
+      const secondRender = second[index]?.bytes;
+      return secondRender && Buffer.compare(secondRender, file.bytes) !== 0 ? { ...file, secondRender } : file;
+    });
+  });
 }
