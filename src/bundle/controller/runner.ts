@@ -183,7 +183,7 @@ export class BundleRunner {
 
   private async manifestsOf(snapshot: RenderedSource): Promise<LoadedManifests> {
     const warn = (message: string): void => this.reports.observer.warned(message);
-    const loaded = await loadManifests(snapshot, this.bundle, this.options, warn);
+    const loaded = await loadManifests(snapshot, this.bundle, this.options, warn, this.record.state.names);
     this.skippedHooks = skippedHooksOf(loaded.hooks.found);
     return loaded;
   }
