@@ -407,6 +407,34 @@ describe('vcsync replace', () => {
     await release.expectNoTrace('sts', 'pvc');
   });
 
+  it('does not grow a PVC to a recorded size that the corrected manifest no longer has', async () => {
+    const release = await newRelease(world.cluster, 'kubectl apply');
+    await release.install([database('1Gi')]);
+    await expect.poll(async () => (await release.get('sts', 'web')).status).toMatchObject({ readyReplicas: 1 });
+    const size = async () => (await release.get('pvc', 'data-web-0')).spec.resources.requests.storage;
+    await killed(release, [database('200Gi')], 2);
+
+    expect((await release.replace([database('2Gi')], ORPHAN, 3)).stdout).toContain('"data" is smaller');
+    expect(await size()).toBe('1Gi');
+    await release.replace([database('300Gi')], ORPHAN);
+    expect(await size()).toBe('300Gi');
+    expect((await release.requests()).filter((request) => request.startsWith('patch persistent'))).toHaveLength(1);
+    await release.expectNoTrace('sts', 'pods', 'pvc');
+  });
+
+  it('creates a missing object from a corrected manifest if the recorded replacement is refused', async () => {
+    const release = await newRelease(world.cluster, 'kubectl apply');
+    await release.install([secret('first')]);
+    await world.cluster.patch(await release.get('secret', 'web'), { data: { added: btoa('by-others') } });
+    await killed(release, [secret('', { type: 'kubernetes.io/ssh-auth', stringData: { 'ssh-privatekey': 'a' } })], 2);
+    expect(await release.get('secret', 'web')).toBeUndefined();
+    // The recorded type needs a key that this manifest lacks.
+    await release.replace([secret('second', { type: 'kubernetes.io/basic-auth' })], ORPHAN);
+    const { type, data } = await release.get('secret', 'web');
+    expect([type, data]).toEqual(['kubernetes.io/basic-auth', { password: btoa('second'), added: btoa('by-others') }]);
+    await release.expectNoTrace();
+  });
+
   it('reaches a manifest that has changed while the object was missing', async () => {
     const release = await newRelease(world.cluster, 'kubectl apply');
     await release.install([settings('1')]);

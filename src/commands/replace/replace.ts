@@ -4,6 +4,7 @@ import { describeObject, type ResolvedManifest } from '../../bundle/apply/resolv
 import { objectOutcomeOf } from '../../bundle/apply/results.js';
 import { convergeAndWait, isBlockedOrFailed } from '../../bundle/apply/waiting.js';
 import type { BundleRun } from '../../bundle/bundle.js';
+import { HOOK_ANNOTATION } from '../../bundle/manifest/helm-hook.js';
 import { BackoffTracker } from '../../converge/backoff-tracker.js';
 import type { Observer } from '../../converge/observer.js';
 import { unchangedOutcome, type Outcome } from '../../converge/outcome.js';
@@ -52,7 +53,7 @@ class ReplaceRun {
     const previous = new PreviousManifests(client.cluster, (message) => observer.warned(message), options.signal);
     this.settings = { client, namespace: id.namespace, rules, fallback: options.fallback, previous };
     // A hook is not a part of the release. Helm deletes it and creates it again by itself.
-    this.manifests = inStages(manifests.filter(({ object }) => !object.metadata.annotations?.['helm.sh/hook'])).flat();
+    this.manifests = inStages(manifests.filter(({ object }) => !object.metadata.annotations?.[HOOK_ANNOTATION])).flat();
   }
 
   async run(): Promise<void> {
@@ -62,11 +63,11 @@ class ReplaceRun {
         'none of the objects exists, so there is nothing to replace; check --namespace and --context',
       );
     if (this.options.mode === 'plan') {
-      for (const { manifest, outcome } of planned) this.tell(this.observer, manifest, outcome);
+      for (const { manifest, outcome } of planned) this.report(this.observer, manifest, outcome);
       return;
     }
     const resumes = planned.some(({ candidate, outcome }) => candidate && isPastDelete(candidate, outcome));
-    // A resumed replace creates the object that was validated back then. The manifest may have changed since.
+    // A resumed replace creates the recorded object. The manifest may have changed since, so everything is planned again.
     if ((await this.executeAll(planned)) && resumes) await this.executeAll(await this.planAll());
   }
 
@@ -78,7 +79,9 @@ class ReplaceRun {
     };
     const queue = new PQueue({ concurrency: CONCURRENCY });
     try {
-      return await queue.addAll(this.manifests.map((manifest) => async () => naming(manifest, plan(manifest))));
+      return await queue.addAll(
+        this.manifests.map((manifest) => async () => withObjectInErrors(manifest, plan(manifest))),
+      );
     } finally {
       queue.clear();
     }
@@ -100,20 +103,20 @@ class ReplaceRun {
     let mayDelete = !planned.some(({ outcome }) => isBlockedOrFailed(outcome));
     if (mayDelete && planned.some(({ outcome }) => outcome.change)) {
       const plan = new Report();
-      for (const { manifest, outcome } of planned) this.tell(plan.observer(), manifest, outcome);
+      for (const { manifest, outcome } of planned) this.report(plan.observer(), manifest, outcome);
       this.options.onPlan(plan);
     }
     for (const { manifest, candidate, outcome } of planned) {
       const isDue = outcome.change !== undefined || candidate?.record.exists;
       if (candidate && isDue && (mayDelete || isPastDelete(candidate, outcome))) {
-        const result = await naming(manifest, this.execute(candidate));
+        const result = await withObjectInErrors(manifest, this.execute(candidate));
         mayDelete &&= !isBlockedOrFailed(result);
-        this.tell(this.observer, manifest, result);
+        this.report(this.observer, manifest, result);
       } else if (outcome.change && !isBlockedOrFailed(outcome)) {
         const about = describeObject(manifest.resource.kind, manifest.name);
         this.observer.warned(`${about} was not replaced, because another object is blocked or has failed`);
       } else {
-        this.tell(this.observer, manifest, outcome);
+        this.report(this.observer, manifest, outcome);
       }
     }
     return mayDelete;
@@ -121,7 +124,7 @@ class ReplaceRun {
 
   private async execute(candidate: Candidate): Promise<Outcome> {
     const outcome = await this.converge(candidate, 'execute').catch(async (error: unknown) => {
-      // After any other error, a delete may still be on its way. The first error is the one to report.
+      // Only a 4xx answer proves that no delete is still on its way. An error of the cleanup must not hide this one.
       if (error instanceof ApiError && error.code < 500) await this.cleanUp(candidate).catch(() => undefined);
       throw error;
     });
@@ -153,7 +156,7 @@ class ReplaceRun {
     return convergeAndWait({ bundle, context, observer, limit: async (task) => task(), onWait, signal }, target);
   }
 
-  private tell(observer: Observer, manifest: ResolvedManifest, outcome: Outcome): void {
+  private report(observer: Observer, manifest: ResolvedManifest, outcome: Outcome): void {
     const problems = outcome.problems.map((one) => ({ ...one, message: withFlagHints(one.message) }));
     observer.converged({ ...objectOutcomeOf(this.bundle, manifest, { ...outcome, problems }), bundle: undefined });
   }
@@ -171,7 +174,7 @@ function withFlagHints(message: string): string {
 }
 
 /** Puts the object's name before an error of the API server. */
-async function naming<T>({ resource, name }: ResolvedManifest, work: Promise<T>): Promise<T> {
+async function withObjectInErrors<T>({ resource, name }: ResolvedManifest, work: Promise<T>): Promise<T> {
   return work.catch((cause: unknown) => {
     if (!(cause instanceof ApiError)) throw cause;
     throw new Error(`${describeObject(resource.kind, name)}: ${explainError(cause)}`);

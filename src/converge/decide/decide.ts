@@ -8,7 +8,7 @@ import { refusalOfReplacement } from './validation.js';
 import { decideUpdate } from './decide-update.js';
 import type { ConvergeDecision, DecisionInput } from './decision.js';
 import { decideHandBack } from '../hand-back/decide-hand-back.js';
-import { storedSuccessor, withoutManagers } from '../hand-back/successor.js';
+import { successorToCreate } from '../hand-back/successor.js';
 import { nameHash } from '../names.js';
 import type { Problem } from '../record/record.js';
 import { finishReplace, nextDeleteStep, remainingOldObjects, waitForTermination } from '../replace/replace-steps.js';
@@ -76,7 +76,7 @@ function* decideCreate(input: DecisionInput, wanted: WantedObject): Inquiry<Conv
   }
   if (!refusal) {
     const object = intent?.handBack
-      ? withoutManagers(storedSuccessor(intent.handBack, wanted))
+      ? yield* successorToCreate(input, intent.handBack, wanted)
       : replacement(wanted, intent);
     return { action: 'create', object, problems: [] };
   }

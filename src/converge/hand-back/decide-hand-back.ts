@@ -25,13 +25,13 @@ function patchStep(live: KubeObject, next: KubeObject): ReplaceStep {
 }
 
 /** A patch of a related object, such as a PersistentVolumeClaim, must not add a field manager of ours to it. */
-function underPresentOwner(step: ReplaceStep, live: KubeObject): ReplaceStep {
+function withExistingManager(step: ReplaceStep, live: KubeObject): ReplaceStep {
   if (step.do !== 'patch' || step.object.metadata.uid === live.metadata.uid) return step;
   return { ...step, fieldManager: managerForPatch(step.object, step.patch) };
 }
 
-/** False if it is certain, without a dry run, that no immutable field differs. */
-function mayBeImmutable(
+/** Whether an immutable field may differ. If none can, the object needs no dry run. */
+function mayChangeImmutableField(
   { facts, policy }: DecisionInput,
   comparison: Comparison,
   changes: readonly DiffEntry[],
@@ -50,7 +50,7 @@ function* decideOldObject(input: DecisionInput, live: KubeObject): Inquiry<Conve
   const comparison = wanted && new Comparison(wanted, original, policy.compare, false);
   const changes = comparison ? yield* changesOfInstaller(comparison, policy.handBack?.previous) : [];
   const decision =
-    comparison && mayBeImmutable(input, comparison, changes)
+    comparison && mayChangeImmutableField(input, comparison, changes)
       ? yield* decideUpdate(input, comparison, changes)
       : NOTHING;
   if (decision.action === 'none' && intent)
@@ -63,7 +63,19 @@ function* decideOldObject(input: DecisionInput, live: KubeObject): Inquiry<Conve
   const first = original === live ? decision.first : yield* nextDeleteStep(input, live, propagation);
   const isPrepared = original !== live || (first.do === 'patch' && first.object.metadata.uid === live.metadata.uid);
   const handBack = { ...decision.intent.handBack, unprepared: isPrepared ? stringifyJson(original) : undefined };
-  return { ...decision, intent: { ...decision.intent, handBack }, first: underPresentOwner(first, live) };
+  return { ...decision, intent: { ...decision.intent, handBack }, first: withExistingManager(first, live) };
+}
+
+/**
+ * Stops the remaining steps of a replace if the manifest has since changed an immutable field again. They would grow
+ * the PVCs to a size that is no longer wanted, which cannot be undone.
+ */
+function* decideOutdatedReplace(input: DecisionInput, live: KubeObject): Inquiry<ConvergeDecision | undefined> {
+  if (!input.wanted || input.wanted.fingerprint === input.intent?.wanted) return undefined;
+  const next = yield* decideOldObject({ ...input, intent: undefined, refusal: undefined }, live);
+  // The next replace starts only after the command has planned it together with all other objects.
+  if (next.action === 'replace') return { action: 'endReplace', isAbandoned: false, problems: [] };
+  return next.action === 'blocked' ? next : undefined;
 }
 
 /** Decides about an object that exists. If nothing is wanted, a replace that has deleted nothing yet is given up. */
@@ -87,8 +99,8 @@ export function* decideHandBack(input: DecisionInput, live: KubeObject): Inquiry
     const managers = listAt(parseJson(intent.handBack.successor), 'metadata', 'managedFields') as JsonObject[];
     return { action: 'continueReplace', step: patchStep(live, withEarlierManagers(live, managers)), problems: [] };
   }
-  const decision = yield* finishReplace(input, live, intent, []);
+  const decision = (yield* decideOutdatedReplace(input, live)) ?? (yield* finishReplace(input, live, intent, []));
   return decision.action === 'continueReplace'
-    ? { ...decision, step: underPresentOwner(decision.step, live) }
+    ? { ...decision, step: withExistingManager(decision.step, live) }
     : decision;
 }

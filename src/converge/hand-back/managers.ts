@@ -39,7 +39,7 @@ export function installerOf({ wanted, live }: Comparison): JsonObject | undefine
   return mainOwnerOf(live, membersOfValue(wanted.object, wanted.shape));
 }
 
-/** Returns the manager under whose name a patch adds no new manager to the object: the present owner of the fields. */
+/** Returns the manager that owns the patched fields now. A patch under its name adds no new manager to the object. */
 export function managerForPatch(object: KubeObject, patch: JsonObject): string | undefined {
   return textAt(mainOwnerOf(object, membersOfValue(patch, ANY)), 'manager');
 }

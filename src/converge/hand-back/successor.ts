@@ -6,7 +6,8 @@ import { at, entries, isObject, objectAt, own, withValueAt } from '../../json/va
 import type { Inquiry, Refusal } from '../../kinds/inquiry.js';
 import type { KubeObject } from '../../kube/object.js';
 import { LAST_APPLIED_ANNOTATION } from '../../kinds/installers.js';
-import type { WantedObject } from '../decide/comparison.js';
+import { Comparison, type WantedObject } from '../decide/comparison.js';
+import type { DecisionInput } from '../decide/decision.js';
 import type { PendingUpdate } from '../decide/pending-update.js';
 import { refusalOfReplacement } from '../decide/validation.js';
 import type { ReplaceIntent } from '../record/record.js';
@@ -26,7 +27,7 @@ function instanceFieldsOf({ comparison: { wanted, live } }: PendingUpdate, next:
   return [...perObject('labels'), ...perObject('annotations'), ...(wanted.facts.instanceFields?.(next, live) ?? [])];
 }
 
-function build(update: PendingUpdate, omitted: readonly Keys[]): KubeObject {
+function buildSuccessor(update: PendingUpdate, omitted: readonly Keys[]): KubeObject {
   const { comparison, changes } = update;
   const { wanted, live } = comparison;
   // Each finalizer had to be removed for the old object to go, so only those of the manifest are set again.
@@ -43,7 +44,7 @@ function build(update: PendingUpdate, omitted: readonly Keys[]): KubeObject {
 }
 
 /** The server gives every field of a new object to its creator, so the managers are restored after the create. */
-export function withoutManagers(object: KubeObject): KubeObject {
+function withoutManagers(object: KubeObject): KubeObject {
   return withValueAt(object, ['metadata', 'managedFields'], undefined);
 }
 
@@ -54,7 +55,7 @@ export function withoutManagers(object: KubeObject): KubeObject {
 export function* validatedSuccessor(update: PendingUpdate): Inquiry<{ object: KubeObject } | { refusal: Refusal }> {
   const { comparison, changes } = update;
   const omitted = instanceFieldsOf(update, comparison.after(changes));
-  const object = build(update, omitted);
+  const object = buildSuccessor(update, omitted);
   const refusal = yield* refusalOfReplacement(comparison, withoutManagers(object), changes);
   if (!refusal) return { object };
   const leftovers = refusal.causes
@@ -62,7 +63,7 @@ export function* validatedSuccessor(update: PendingUpdate): Inquiry<{ object: Ku
     .filter((keys) => keys.length > 1 && at(object, ...keys) !== undefined)
     .filter((keys) => at(comparison.wanted.object, ...keys) === undefined);
   if (refusal.code !== 422 || leftovers.length === 0) return { refusal };
-  const reduced = build(update, [...omitted, ...leftovers]);
+  const reduced = buildSuccessor(update, [...omitted, ...leftovers]);
   return (yield* refusalOfReplacement(comparison, withoutManagers(reduced), changes))
     ? { refusal }
     : { object: reduced };
@@ -83,9 +84,25 @@ export function storedHandBack(successor: KubeObject, wanted: WantedObject): Sto
 }
 
 /** Returns the replacement that the record keeps, with the managers that it is to get. */
-export function storedSuccessor({ successor }: StoredHandBack, wanted: WantedObject): KubeObject {
+function storedSuccessor({ successor }: StoredHandBack, wanted: WantedObject): KubeObject {
   return secretPathsOf(wanted).reduce(
     (object, keys) => withValueAt(object, keys, at(wanted.object, ...keys)),
     parseJson(successor) as KubeObject,
   );
+}
+
+/**
+ * Returns the object to create once the old one is gone, which is the recorded replacement. If the server now refuses
+ * that one, a corrected manifest is applied to it. The object would otherwise stay missing.
+ */
+export function* successorToCreate(
+  { intent, policy }: DecisionInput,
+  handBack: StoredHandBack,
+  wanted: WantedObject,
+): Inquiry<KubeObject> {
+  const recorded = withoutManagers(storedSuccessor(handBack, wanted));
+  if (intent?.wanted === wanted.fingerprint) return recorded;
+  if (!(yield { ask: 'dryCreate', object: recorded }).refusal) return recorded;
+  const comparison = new Comparison(wanted, recorded, policy.compare, false);
+  return comparison.after(comparison.differences.filter(({ edit }) => edit.op !== 'remove'));
 }
