@@ -23,6 +23,10 @@ export function addReleaseCommands(add: AddCommand, io: Io): void {
       ]),
       new Option('--forward', 'forward a port even if the API server has an address of its own'),
       new Option('--port <number>', 'the local port to forward (default: any free port)'),
+      new Option('--service-account <namespace/name>', 'use a token of this ServiceAccount, and create it if missing'),
+      new Option('--cluster-role <name>', 'bind this ClusterRole to the ServiceAccount in the whole tenant cluster'),
+      new Option('--expires <duration>', "how long the ServiceAccount's token is valid (default: 24h)"),
+      new Option('--timeout <duration>', 'how long to wait for a certificate with a new name').default('3m'),
     ],
     async (options, operands) => (await import('./subcommands/connect.js')).connectCommand(options, operands, io),
   )
@@ -34,6 +38,7 @@ export function addReleaseCommands(add: AddCommand, io: Io): void {
     [
       ...hostOptions(),
       new Option('--keep', 'keep renewing until stopped'),
+      new Option('--retry', 'log an error and try again, and exit after the first success'),
       new Option('--lifetime-days <days>', 'how many days a certificate is valid').default('365'),
       new Option('--cluster-domain <name>', 'the DNS domain of the tenant cluster').default('cluster.local'),
       new Option('--url <url>', 'the URL at which users reach the API server'),

@@ -13,6 +13,13 @@ const MAX_HOURS = 500;
 
 /** Reads `90s`, `1h30m`, `500ms` or 0. Throws a `SyntaxError` whose message completes "the value …". */
 export function parseDuration(written: string | number): Duration {
+  const duration = parseUnboundedDuration(written);
+  if (duration.ms > MAX_HOURS * 3_600_000) throw new SyntaxError(`must be at most ${MAX_HOURS}h`);
+  return duration;
+}
+
+/** The same with no upper limit, for a duration that no timer waits for. */
+export function parseUnboundedDuration(written: string | number): Duration {
   const text = String(written);
   if (!DURATION.test(text)) {
     if (/^\d+(?:\.\d+)?$/.test(text)) throw new SyntaxError(`has no unit; add one, as in ${text}s or ${text}m`);
@@ -22,7 +29,6 @@ export function parseDuration(written: string | number): Duration {
   for (const [, amount, unit = ''] of text.matchAll(new RegExp(PART, 'g'))) {
     ms += Number(amount) * (MS_PER_UNIT[unit] ?? 0);
   }
-  if (ms > MAX_HOURS * 3_600_000) throw new SyntaxError(`must be at most ${MAX_HOURS}h`);
   return { ms: ms > 0 ? Math.max(1, Math.round(ms)) : 0 };
 }
 

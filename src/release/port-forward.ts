@@ -21,15 +21,20 @@ const PROTOCOL = 'v4.channel.k8s.io';
 const DATA_CHANNEL = 0;
 const HANDSHAKE_TIMEOUT_MS = 30_000;
 
-const isReady = (pod: KubeObject): boolean =>
+export const isReady = (pod: KubeObject): boolean =>
   listAt(pod, 'status', 'conditions').some((one) => at(one, 'type') === 'Ready' && at(one, 'status') === 'True');
+
+/** Lists the control plane's Pods, including those that are not ready. */
+export async function controlPlanePods({ host, namespace, name }: Release): Promise<KubeObject[]> {
+  return host.list(PODS, { namespace, labelSelector: `${RELEASE_LABEL}=${name},${COMPONENT_LABEL}=control-plane` });
+}
 
 /**
  * Finds the control plane's Pod. This runs for each connection, so that forwarding continues after the Pod is replaced.
  */
-async function controlPlanePod({ host, namespace, name }: Release): Promise<string> {
-  const labelSelector = `${RELEASE_LABEL}=${name},${COMPONENT_LABEL}=control-plane`;
-  const pods = await host.list(PODS, { namespace, labelSelector });
+async function controlPlanePod(release: Release): Promise<string> {
+  const { namespace, name } = release;
+  const pods = await controlPlanePods(release);
   const pod = pods.find(isReady) ?? pods.find((one) => textAt(one, 'status', 'phase') === 'Running');
   if (pod) return pod.metadata.name;
   throw new Error(`the control plane of ${name} is not running; see: kubectl -n ${namespace} get pods`);
@@ -43,14 +48,14 @@ async function controlPlanePod({ host, namespace, name }: Release): Promise<stri
  */
 async function createTunnelOpener(
   release: Release,
-  loadingOptions: ConfigLoadingOptions,
+  { loadingOptions, pod }: ForwardOptions,
 ): Promise<() => Promise<WebSocket>> {
   const { host, namespace } = release;
   const clientConfig = await loadClientConfig(loadingOptions);
   const credentials = new CredentialCache(async () => loadCredential(clientConfig, loadingOptions.env, host.closed));
   const pool = new SocketPool(clientConfig.server, chooseProxy(clientConfig, loadingOptions.env), Infinity);
   return async () => {
-    const path = objectPath(PODS, namespace, await controlPlanePod(release), 'portforward');
+    const path = objectPath(PODS, namespace, pod ?? (await controlPlanePod(release)), 'portforward');
     const { headers, tls } = credentials.fresh ?? (await credentials.renew());
     const options = { headers, agent: pool.agentFor(tls), handshakeTimeout: HANDSHAKE_TIMEOUT_MS };
     const tunnel = new WebSocket(`${host.server}${path}?ports=${API_SERVER_PORT}`, PROTOCOL, options);
@@ -98,16 +103,16 @@ export interface ForwardOptions {
   readonly loadingOptions: ConfigLoadingOptions;
   /** The local port, or 0 for any free port. */
   readonly port: number;
+  /** The name of one Pod of the control plane. By default, each connection goes to a Pod that is ready. */
+  readonly pod?: string;
   /** Called with the error when one connection fails. */
   readonly onError: (error: unknown) => void;
 }
 
 /** Forwards a loopback port to the release's API server until the host's client is closed. Returns the port. */
-export async function forwardToApiServer(
-  release: Release,
-  { loadingOptions, port, onError }: ForwardOptions,
-): Promise<number> {
-  const open = await createTunnelOpener(release, loadingOptions);
+export async function forwardToApiServer(release: Release, options: ForwardOptions): Promise<number> {
+  const { port, onError } = options;
+  const open = await createTunnelOpener(release, options);
   // Open one tunnel now, so that a missing RBAC permission or Pod gives a clear error instead of a closed connection.
   (await open()).terminate();
   const server = createServer({ noDelay: true }, (client) => {

@@ -6,7 +6,17 @@ import { constants, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { EXIT } from '../../runtime/exit-status.js';
 import { adminKubeconfig } from '../../release/credentials.js';
-import { forwardToApiServer } from '../../release/port-forward.js';
+import {
+  connectAsAdmin,
+  connectionErrorAt,
+  forwardedEndpoint,
+  SERVER_NAME,
+  type ApiAccess,
+  type ApiEndpoint,
+} from '../../release/api-client.js';
+import { filesWithConfiguredUrl, verifiedEndpoint, type WaitOptions } from '../../release/certificate-name.js';
+import { issueAccountToken } from '../../release/service-account.js';
+import { serviceAddressOf } from '../../release/service-address.js';
 import {
   filesOf,
   hostLoadingOptions,
@@ -17,22 +27,21 @@ import {
   type ReleaseFlags,
 } from '../../release/release.js';
 import { badFlag } from '../../yaml/input-error.js';
-import { listAt, textAt } from '../../json/value.js';
+import { formatKubeconfig } from '../../kube/auth/format-kubeconfig.js';
 import { onAbort } from '../../kube/abort.js';
 import { errnoOf, explainError } from '../../kube/errors.js';
 import { SERVICES } from '../../mirror/resources.js';
 import type { Io } from '../io.js';
+import { accountRequestOf, durationFlagMs, tokenNotices, type ServiceAccountFlags } from '../service-account-flags.js';
 import { printError } from '../terminal.js';
 
-export interface ConnectFlags extends ReleaseFlags {
+export interface ConnectFlags extends ReleaseFlags, ServiceAccountFlags {
   readonly server?: string;
   readonly forward?: boolean;
   readonly port?: string;
   readonly write?: string;
+  readonly timeout: string;
 }
-
-/** A name that the API server's certificate always has. */
-const SERVER_NAME = 'kubernetes';
 
 async function credentialsOf(release: Release): Promise<SecretFiles> {
   const { name, namespace, host } = release;
@@ -45,17 +54,45 @@ async function credentialsOf(release: Release): Promise<SecretFiles> {
   );
 }
 
-/** Returns the URL from the chart's values, or else the address of the API server's load balancer. */
-async function publicUrlOf(release: Release, { url }: SecretFiles): Promise<string | undefined> {
-  if (url !== `https://${release.dnsNameOf('api')}`) return url;
-  const [ingress] = listAt(
-    await release.host.get(SERVICES, release.nameOf('api')),
-    'status',
-    'loadBalancer',
-    'ingress',
+interface Choice {
+  /** The value of `--server`. */
+  readonly given: string | undefined;
+  readonly runsCommand: boolean;
+  readonly wait: WaitOptions;
+}
+
+/** Returns the API server's own address, or `undefined` if a port must be forwarded. */
+async function directEndpoint(
+  access: ApiAccess,
+  { given, runsCommand, wait }: Choice,
+): Promise<ApiEndpoint | undefined> {
+  const { release, files } = access;
+  if (given !== undefined && given !== files.url) return { url: given, serverName: SERVER_NAME };
+  if (files.url !== undefined && (given !== undefined || files.url !== `https://${release.dnsNameOf('api')}`))
+    return verifiedEndpoint(access, files.url, wait);
+  const address = await serviceAddressOf(release);
+  if (!address) return undefined;
+  const endpoint = { url: address.url, serverName: SERVER_NAME };
+  // A node's address is often private. A command runs on this machine, while a kubeconfig may be meant for another.
+  if (address.type === 'NodePort' && runsCommand && (await connectionErrorAt(access, endpoint))) {
+    wait.onNotice(`The node port at ${address.url} does not answer, so a port is forwarded instead.`);
+    return undefined;
+  }
+  return endpoint;
+}
+
+/** Returns the direct endpoint if it answers on this machine, and otherwise a forwarded port. */
+async function reachableEndpoint(
+  access: ApiAccess,
+  direct: ApiEndpoint,
+  { onNotice, onError }: { onNotice: (text: string) => void; onError: (error: unknown) => void },
+): Promise<ApiEndpoint> {
+  const error = await connectionErrorAt(access, direct);
+  if (!error) return direct;
+  onNotice(
+    `Warning: ${direct.url} does not work from here (${error.detail}), so the token is requested through the host.`,
   );
-  const address = textAt(ingress, 'hostname') ?? textAt(ingress, 'ip');
-  return address && `https://${address.includes(':') ? `[${address}]` : address}`;
+  return forwardedEndpoint(access, { port: 0, onError });
 }
 
 function portOf(text = '0'): number {
@@ -100,15 +137,30 @@ export async function connectCommand(
 ): Promise<number> {
   const port = portOf(options.port);
   const given = options.server === undefined ? undefined : parseServerUrl('--server', options.server);
-  const release = await openRelease(name, options, io);
-  const files = await credentialsOf(release);
-  const mustForward = options.forward === true || options.port !== undefined;
-  const direct = mustForward ? undefined : (given ?? (await publicUrlOf(release, files)));
+  const account = accountRequestOf(options);
+  const onNotice = (text: string): void => void io.stderr.write(`${text}\n`);
   const onError = (error: unknown): void => printError(io, explainError(error));
-  const where = hostLoadingOptions(options, io.env);
-  const url =
-    direct ?? `https://127.0.0.1:${await forwardToApiServer(release, { loadingOptions: where, port, onError })}`;
-  const kubeconfig = adminKubeconfig(name, files, url, direct && direct !== files.url ? SERVER_NAME : undefined);
+  const wait = { deadlineMs: Date.now() + durationFlagMs('--timeout', options.timeout), onNotice };
+  const mustForward = options.forward === true || options.port !== undefined;
+
+  const release = await openRelease(name, options, io);
+  const stored = await credentialsOf(release);
+  const files = mustForward ? stored : await filesWithConfiguredUrl(release, stored, { given, wait });
+  const access = { release, files, loadingOptions: hostLoadingOptions(options, io.env) };
+  const direct = mustForward
+    ? undefined
+    : await directEndpoint(access, { given, runsCommand: command.length > 0, wait });
+  const endpoint = direct ?? (await forwardedEndpoint(access, { port, onError }));
+  const { url, serverName } = endpoint;
+
+  let kubeconfig: string;
+  if (account) {
+    const forAdmin = direct ? await reachableEndpoint(access, direct, { onNotice, onError }) : endpoint;
+    const token = await issueAccountToken(await connectAsAdmin(access, forAdmin), account);
+    tokenNotices(release, options, account, token).forEach(onNotice);
+    const server = { url, caPem: files['ca.crt'] ?? '', token: token.token };
+    kubeconfig = formatKubeconfig(name, `${account.namespace}/${account.name}`, server, serverName);
+  } else kubeconfig = adminKubeconfig(name, files, url, serverName);
 
   if (options.write !== undefined) await writePrivately(options.write, kubeconfig);
   if (command.length > 0) return runWith(kubeconfig, command, io);

@@ -8,6 +8,13 @@ export interface ServerWithClientCertificate {
   readonly keyPem: string;
 }
 
+/** An API server, and the bearer token to present to it. */
+export interface ServerWithToken {
+  readonly url: string;
+  readonly caPem: string;
+  readonly token: string;
+}
+
 /**
  * Formats a self-contained kubeconfig whose cluster and context are both called `name`. The chart stores this YAML in a
  * Secret, so `KubeConfig.exportConfig` of @kubernetes/client-node, which writes JSON, cannot replace it.
@@ -15,9 +22,14 @@ export interface ServerWithClientCertificate {
 export function formatKubeconfig(
   name: string,
   user: string,
-  { url, caPem, certPem, keyPem }: ServerWithClientCertificate,
+  server: ServerWithClientCertificate | ServerWithToken,
   serverName?: string,
 ): string {
+  const { url, caPem } = server;
+  const credential =
+    'token' in server
+      ? { token: server.token }
+      : { 'client-certificate-data': btoa(server.certPem), 'client-key-data': btoa(server.keyPem) };
   // The user's entry includes the cluster's name, so that several of these files can be merged in KUBECONFIG.
   const userEntry = `${user}@${name}`;
   return stringify(
@@ -29,7 +41,7 @@ export function formatKubeconfig(
         { name, cluster: { server: url, 'certificate-authority-data': btoa(caPem), 'tls-server-name': serverName } },
       ],
       contexts: [{ name, context: { cluster: name, user: userEntry } }],
-      users: [{ name: userEntry, user: { 'client-certificate-data': btoa(certPem), 'client-key-data': btoa(keyPem) } }],
+      users: [{ name: userEntry, user: credential }],
     },
     // kubectl reads YAML 1.1, where a cluster called `no` needs quotes.
     { lineWidth: 0, version: '1.1' },

@@ -28,8 +28,17 @@ export interface ClusterConnectOptions extends ConfigLoadingOptions {
  * Creates a client from a validated kubeconfig. It sends no request and runs no exec plugin. Throws `KubeconfigError`.
  */
 export async function connect(options: ClusterConnectOptions): Promise<Cluster> {
+  return connectWith(await loadClientConfig(options), options, async (current) => reloadClientConfig(current, options));
+}
+
+/** Creates a client from a client config. `reload` gives a newer one after the server has refused the credential. */
+export async function connectWith(
+  initial: ClientConfig,
+  options: ClusterConnectOptions,
+  reload?: (current: ClientConfig) => Promise<ClientConfig>,
+): Promise<Cluster> {
   const { label, env, requestsPerSecond, burst, requestTimeoutMs = REQUEST_TIMEOUT_MS } = options;
-  let clientConfig = await loadClientConfig(options);
+  let clientConfig = initial;
   const proxy = chooseProxy(clientConfig, env);
   const fromFiles = await readCredential(clientConfig);
   const lifetime = new AbortController();
@@ -37,7 +46,7 @@ export async function connect(options: ClusterConnectOptions): Promise<Cluster> 
   onAbort([lifetime.signal], stopListening);
   const credentials = new CredentialCache(
     async (why) => {
-      if (why === 'refused') clientConfig = await reloadClientConfig(clientConfig, options);
+      if (why === 'refused' && reload) clientConfig = await reload(clientConfig);
       return loadCredential(clientConfig, env, lifetime.signal);
     },
     needsPlugin(clientConfig) ? undefined : fromFiles,
