@@ -100,22 +100,38 @@ export async function renewCertificates(
   return written.map((part) => release.nameOf(part).name);
 }
 
-/** Calls `renewCertificates` periodically until the signal aborts, and retries after every error. */
-export async function keepCertificatesRenewed(
+interface RenewalContext {
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+}
+
+/** Calls `renewCertificates` until it succeeds or the signal aborts, and logs each error. */
+export async function renewCertificatesWithRetries(
   release: Release,
   settings: CertificateSettings,
-  { log, signal }: { log: Logger; signal: AbortSignal },
+  { log, signal }: RenewalContext,
 ): Promise<void> {
   const isStopped = (): boolean => signal.aborted;
-  for (let failures = 0; !isStopped();) {
+  for (let failures = 1; !isStopped(); failures++) {
     try {
       const secrets = await renewCertificates(release, settings, Date.now());
       if (secrets.length > 0) log.info({ secrets }, 'certificates written');
-      failures = 0;
+      return;
     } catch (error) {
       if (!isStopped()) log.error(explainError(error));
-      failures++;
     }
-    await pause(failures > 0 ? backoffMs(failures, RETRY) : CHECK_EVERY_MS, signal).catch(() => undefined);
+    await pause(backoffMs(failures, RETRY), signal).catch(() => undefined);
+  }
+}
+
+/** Renews the certificates periodically until the signal aborts. */
+export async function keepCertificatesRenewed(
+  release: Release,
+  settings: CertificateSettings,
+  context: RenewalContext,
+): Promise<void> {
+  while (!context.signal.aborted) {
+    await renewCertificatesWithRetries(release, settings, context);
+    await pause(CHECK_EVERY_MS, context.signal).catch(() => undefined);
   }
 }

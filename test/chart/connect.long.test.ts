@@ -98,7 +98,7 @@ describe('connect --service-account', () => {
       binding: `vcsync:connect:${people}:ana`,
       grant: async (...more: string[]) =>
         release.connect(`--service-account=${people}/ana`, `--cluster-role=${people}`, ...more),
-      lifetimeHours() {
+      lifetimeHours: () => {
         const [, claims] = release.written().users[0].user.token.split('.');
         const { exp, iat } = JSON.parse(Buffer.from(claims, 'base64url').toString());
         return (exp - iat) / 3600;

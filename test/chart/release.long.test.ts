@@ -68,6 +68,18 @@ describe('certificates', () => {
     expect(await keeper.stop('SIGTERM')).toBe(0);
   });
 
+  it('are made with --retry as soon as the Service is there, and then the command exits', async () => {
+    const { name } = (await world.host.createNamespace(uniqueName('r'))).metadata;
+    const args = ['certificates', 'a', '-n', name, '--retry'];
+    const env = { KUBECONFIG: world.host.plane.kubeconfig };
+    const first = spawnVcsync(args, env);
+    await expect.poll(() => first.output.stderr).toContain('the host has no Service a-api yet');
+    await newRelease(name);
+    expect(await first.exited).toBe(0);
+    expect(first.output.stderr).toContain('certificates written');
+    expect(await vcsync(args, { env })).toMatchObject({ status: 0, stdout: '', stderr: '' });
+  });
+
   it('are renewed at two thirds of their life, and an authority keeps its key', async () => {
     const { renewIn, certificate, files } = await newRelease();
     await renewIn(0);

@@ -38,16 +38,26 @@ spec:
       containers:
         - name: certificates
           {{- include "vcsync.container" . | nindent 10 }}
+          # Node runs only for each check, so that it holds no memory in between. With -g, SIGTERM also reaches the
+          # shell's child.
+          command:
+            - tini
+            - -g
+            - --
+            - sh
+            - -c
+            - trap 'exit 0' TERM; while vcsync "$@" && sleep 50; do :; done; exit 1
+            - sh
           args:
             - certificates
             - {{ include "vcsync.name" . | quote }}
-            - --keep
+            - --retry
             - --lifetime-days={{ .Values.certificates.lifetimeDays }}
             - {{ printf "--cluster-domain=%s" (include "vcsync.clusterDomain" .) | quote }}
-            {{- with $plane.url }}
+            {{- with include "vcsync.url" . }}
             - {{ printf "--url=%s" . | quote }}
             {{- end }}
-            {{- range $plane.extraNames }}
+            {{- range concat ($plane.extraNames | default list) (include "vcsync.routedHosts" . | fromJsonArray) }}
             - {{ printf "--name=%s" . | quote }}
             {{- end }}
             {{- with $plane.serviceCidr }}

@@ -45,9 +45,12 @@ spec:
         - name: syncer
           {{- include "vcsync.container" . | nindent 10 }}
           args: [run, --config=/etc/vcsync/config.yaml, --log-level={{ .Values.syncer.logLevel }}]
-          {{- with .Values.syncer.extraEnv }}
-          env: {{ include "vcsync.withTextValues" . }}
-          {{- end }}
+          {{- /* Each saves about 10 MiB. A variable of the same name in syncer.extraEnv replaces it. */}}
+          {{- $defaults := dict "MALLOC_ARENA_MAX" "1" "NODE_OPTIONS" "--max-semi-space-size=4" }}
+          {{- $env := .Values.syncer.extraEnv | default list }}
+          {{- range $env }}{{ $_ := unset $defaults (toString .name) }}{{ end }}
+          {{- range $name, $value := $defaults }}{{ $env = append $env (dict "name" $name "value" $value) }}{{ end }}
+          env: {{ include "vcsync.withTextValues" $env }}
           resources: {{ toJson .Values.syncer.resources }}
           ports:
             - { name: metrics, containerPort: 8080 }

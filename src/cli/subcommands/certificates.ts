@@ -1,7 +1,12 @@
 import { isIP } from 'node:net';
 import { EXIT } from '../../runtime/exit-status.js';
 import { createLogger } from '../../runtime/log.js';
-import { keepCertificatesRenewed, renewCertificates, type CertificateSettings } from '../../release/certificates.js';
+import {
+  keepCertificatesRenewed,
+  renewCertificates,
+  renewCertificatesWithRetries,
+  type CertificateSettings,
+} from '../../release/certificates.js';
 import { openRelease, parseServerUrl, type ReleaseFlags } from '../../release/release.js';
 import { badFlag } from '../../yaml/input-error.js';
 import type { Io } from '../io.js';
@@ -13,6 +18,7 @@ export interface CertificatesOptions extends ReleaseFlags {
   readonly url?: string;
   readonly serviceCidr?: string;
   readonly keep?: boolean;
+  readonly retry?: boolean;
 }
 
 const DAY_MS = 24 * 3_600_000;
@@ -50,9 +56,10 @@ export async function certificatesCommand(
 ): Promise<number> {
   const settings = settingsOf(options);
   const release = await openRelease(name, options, io);
-  if (options.keep) {
+  if (options.keep || options.retry) {
     const log = createLogger('info', (line) => io.stderr.write(line));
-    await keepCertificatesRenewed(release, settings, { log, signal: io.signal });
+    const renew = options.keep ? keepCertificatesRenewed : renewCertificatesWithRetries;
+    await renew(release, settings, { log, signal: io.signal });
   } else {
     const written = await renewCertificates(release, settings, Date.now());
     io.stdout.write(written.length > 0 ? `Wrote ${written.join(', ')}.\n` : 'Nothing is due.\n');
