@@ -11,6 +11,7 @@ const WRITERS_OF_OWN_OBJECTS = [
   'src/mirror/tenant/node-leases.ts', // The Leases of placeholder nodes.
   'src/gateway/webhook.ts', // The gateway's webhook configuration.
   'src/release/certificates.ts', // The chart's certificates.
+  'src/release/service-account.ts', // The ServiceAccount and the binding that `connect` creates.
 ];
 
 export default defineConfig(

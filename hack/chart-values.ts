@@ -3,6 +3,7 @@
 import * as z from 'zod';
 import { gatewaySchema } from '../src/config/gateway-schema.js';
 import { configSchema, rulesSchema } from '../src/config/schema.js';
+import { ingress, podMonitor, tlsRoute } from './chart-access-values.js';
 
 const text = z.string();
 const texts = z.array(text);
@@ -52,7 +53,7 @@ const controlPlane = z.strictObject({
   url: text
     .regex(/^(https:\/\/\S+)?$/)
     .describe(
-      'The URL at which users reach the API server. If empty, `vcsync connect` uses the load balancer or forwards a port.',
+      'The URL at which users reach the API server. If empty, the host name of the Ingress or the TLSRoute, or else `vcsync connect` finds an address.',
     ),
   extraNames: z
     .array(text.regex(/^(\*\.)?[-a-z0-9.:]+$/))
@@ -65,6 +66,8 @@ const controlPlane = z.strictObject({
       annotations: textMap.describe("The Service's annotations."),
     })
     .describe("The Service in front of the tenant's API server."),
+  ingress,
+  tlsRoute,
   storage: z
     .strictObject({
       size: quantity.describe('The size of the PVC.'),
@@ -242,6 +245,7 @@ export const chartValues = z.strictObject({
         ),
     })
     .describe('NetworkPolicies that separate the tenant from the rest of the host.'),
+  podMonitor,
   uninstall: z
     .strictObject({
       keepWorkloads: z

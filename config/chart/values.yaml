@@ -82,6 +82,17 @@ controlPlane:
     nodePort: 0
     # The Service's annotations.
     annotations: {}
+  ingress:
+    enabled: false
+    host: ''
+    className: ''
+    annotations: {}
+  tlsRoute:
+    enabled: false
+    host: ''
+    parentRefs: []
+    apiVersion: ''
+    annotations: {}
   # etcd's PersistentVolumeClaim (PVC). These values cannot change later; edit the PVC itself instead.
   storage:
     # The size of the PVC.
@@ -235,6 +246,11 @@ networkPolicy:
   # For each imported `HOST-NAMESPACE/NAME`: the `podSelector` and `ports` of its Pods, or `false` for no rule. By
   # default, Helm reads them from the Service.
   importedServices: {}
+
+podMonitor:
+  enabled: false
+  labels: {}
+  interval: ''
 
 # What `helm uninstall` does besides removing the chart's objects. Both values need the chart's control plane.
 uninstall:

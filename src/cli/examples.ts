@@ -62,6 +62,8 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
   connect: {
     "Run one command in the tenant's cluster": 'vcsync connect team-a -n team-a -- kubectl get pods',
     'Write its kubeconfig to a file': 'vcsync connect team-a -n team-a --write team-a.kubeconfig',
+    'Write one that expires and can be revoked':
+      'vcsync connect team-a -n team-a --service-account people/ana --cluster-role edit --write ana.kubeconfig',
   },
   certificates: { 'Renew the certificates that are due, and exit': 'vcsync certificates team-a -n team-a' },
   cleanup: { 'Finish an uninstall whose hook did not run': 'vcsync cleanup team-a -c config.yaml --tenant team-a' },
