@@ -67,8 +67,8 @@ controlPlane:
   serviceCidr: ''
   # The range of node ports. It must be the same as the host's.
   nodePortRange: 30000-32767
-  # The URL at which users reach the API server. If empty, `vcsync connect` uses the load balancer or forwards a
-  # port.
+  # The URL at which users reach the API server. If empty, the host name of the Ingress or the TLSRoute, or else
+  # `vcsync connect` finds an address.
   url: ''
   # Additional DNS names and IP addresses for the API server's certificate.
   extraNames: []
@@ -82,16 +82,27 @@ controlPlane:
     nodePort: 0
     # The Service's annotations.
     annotations: {}
+  # An Ingress for the tenant's API. Its controller must pass TLS through.
   ingress:
+    # Creates the Ingress.
     enabled: false
+    # The DNS name. It is added to the API server's certificate, and is the default of `controlPlane.url`.
     host: ''
+    # The IngressClass. If empty, the host's default class.
     className: ''
+    # Annotations. The chart adds ingress-nginx's annotation for TLS passthrough.
     annotations: {}
+  # A Gateway API TLSRoute for the tenant's API. The Gateway needs a listener with the TLS mode `Passthrough`.
   tlsRoute:
+    # Creates the TLSRoute.
     enabled: false
+    # The DNS name. It is added to the API server's certificate, and is the default of `controlPlane.url`.
     host: ''
+    # The Gateways, each as `{ name, namespace, sectionName }`.
     parentRefs: []
+    # The TLSRoute's `apiVersion`. If empty, the newest that the host serves, or else v1alpha2.
     apiVersion: ''
+    # The TLSRoute's annotations.
     annotations: {}
   # etcd's PersistentVolumeClaim (PVC). These values cannot change later; edit the PVC itself instead.
   storage:
@@ -247,9 +258,13 @@ networkPolicy:
   # default, Helm reads them from the Service.
   importedServices: {}
 
+# A PodMonitor of the Prometheus Operator for the syncer's metrics.
 podMonitor:
+  # Creates the PodMonitor.
   enabled: false
+  # The labels that the `podMonitorSelector` of your Prometheus requires.
   labels: {}
+  # The time between scrapes, such as `30s`. If empty, Prometheus' default.
   interval: ''
 
 # What `helm uninstall` does besides removing the chart's objects. Both values need the chart's control plane.
