@@ -1,0 +1,87 @@
+import * as z from 'zod';
+import { textAt } from '../json/value.js';
+import { explainError } from '../kube/errors.js';
+import { readConfigSecret } from './inspect/config-secret.js';
+import { publicUrlOf } from './inspect/endpoint.js';
+import { countProblems, problemCountsSchema, readRecords, recordedBrakeOf } from './inspect/records.js';
+import {
+  componentStatusOf,
+  componentStatusSchema,
+  imageTagOf,
+  readWorkload,
+  type Component,
+  type ComponentStatus,
+} from './inspect/workloads.js';
+import { filesOf, type Release } from './release.js';
+
+export const releaseSummarySchema = z.object({
+  namespace: z.string(),
+  name: z.string(),
+  tenant: z.string().optional().describe("The tenant's name in the release's config."),
+  ready: z.boolean().describe('Whether the syncer and the control plane, if the release has one, are ready.'),
+  sleeping: z.boolean(),
+  syncer: componentStatusSchema.optional().describe('Absent if it could not be read.'),
+  controlPlane: componentStatusSchema.optional().describe('Absent if the release has none, or it could not be read.'),
+  kubernetesVersion: z.string().optional().describe("The tag of the API server's image."),
+  vcsyncVersion: z.string().optional().describe("The tag of the syncer's image."),
+  chartVersion: z.string().optional().describe('The version of vcsync whose chart was installed.'),
+  endpoint: z.string().optional().describe("The API server's URL. Without a public one, that of its Service."),
+  problems: problemCountsSchema.optional().describe('What the syncer has recorded. Absent if it could not be read.'),
+  brake: z.string().optional().describe('Why the deletion brake is set, if the record says that it is.'),
+  errors: z.array(z.string()).describe('Why a part of the release could not be read.'),
+});
+
+export type ReleaseSummary = z.output<typeof releaseSummarySchema>;
+
+async function endpointOf(release: Release): Promise<string | undefined> {
+  const files = filesOf(await release.secret('kubeconfig'));
+  return (await publicUrlOf(release, files)) ?? files.url;
+}
+
+/**
+ * Describes a release from a few small reads on the host, without contacting the tenant's cluster. A read that fails
+ * leaves out its part, and adds a line to `errors`. It throws only if the host's client is closed.
+ */
+export async function summarizeRelease(release: Release): Promise<ReleaseSummary> {
+  const { namespace, name } = release;
+  const errors = new Set<string>();
+  const onError = (error: unknown): undefined => {
+    release.host.closed.throwIfAborted();
+    errors.add(explainError(error));
+  };
+  const read = async (component: Component) => {
+    const workload = await readWorkload(release, component);
+    return { workload, status: await componentStatusOf(release, component, workload, onError) };
+  };
+  const readConfig = async () => {
+    const config = await readConfigSecret(release);
+    if (!config) throw new Error(`the Secret ${name}-config does not exist; upgrade the release to write it again`);
+    return { tenant: config.tenant, records: await readRecords(release, config.tenant).catch(onError) };
+  };
+  const [syncer, plane, config] = await Promise.all([
+    read('syncer').catch(onError),
+    read('control-plane').catch(onError),
+    readConfig().catch(onError),
+  ]);
+
+  const hasControlPlane = plane?.workload !== undefined || config?.tenant.apiService === `${name}-api`;
+  const controlPlane = hasControlPlane ? plane?.status : undefined;
+  const endpoint = hasControlPlane ? await endpointOf(release).catch(onError) : undefined;
+  const isScaledToZero = (status: ComponentStatus | undefined): boolean => status?.replicas === 0;
+  return {
+    namespace,
+    name,
+    tenant: config?.tenant.name,
+    ready: syncer?.status.ready === true && (!hasControlPlane || controlPlane?.ready === true),
+    sleeping: plane?.workload !== undefined && isScaledToZero(controlPlane) && isScaledToZero(syncer?.status),
+    syncer: syncer?.status,
+    controlPlane,
+    kubernetesVersion: imageTagOf(plane?.workload, 'kube-apiserver'),
+    vcsyncVersion: imageTagOf(syncer?.workload, 'syncer'),
+    chartVersion: textAt(syncer?.workload?.metadata.labels, 'app.kubernetes.io/version'),
+    endpoint,
+    problems: config?.records && countProblems(config.records),
+    brake: config?.records && recordedBrakeOf(config.records),
+    errors: [...errors],
+  };
+}
