@@ -20,7 +20,7 @@ interface CommandSpec {
   readonly operands: CompletionValues;
 }
 
-/** By the name of a command's first operand. Only a cluster knows its custom resources, so those are not offered. */
+/** By the name of a command's operand. Only a cluster knows its custom resources, so those are not offered. */
 const OPERAND_VALUES: Readonly<Record<string, CompletionValues>> = {
   file: 'path',
   resource: [...new Set([...TO_HOST, ...FROM_HOST].map(({ resource }) => resource.plural))].sort(),
@@ -39,8 +39,8 @@ function commandSpecsOf(program: Command): CommandSpec[] {
   const help = program.createHelp();
   const commands = help.visibleCommands(program);
   return commands.map((command) => {
-    const [operand] = command.registeredArguments;
-    const operands = operand?.argChoices ?? OPERAND_VALUES[operand?.name() ?? ''] ?? 'any';
+    const operands =
+      command.registeredArguments.map((one) => one.argChoices ?? OPERAND_VALUES[one.name()]).find(Boolean) ?? 'any';
     return {
       name: command.name(),
       description: command.description(),

@@ -1,6 +1,6 @@
 import { Argument, Option, type Command } from 'commander';
 import type { Io } from './io.js';
-import { configOption, outputOption, tenantOption } from './options.js';
+import { outputOption, RELEASE_OPERAND, targetOptions, tenantOption } from './options.js';
 import type { AddCommand } from './add-command.js';
 
 const tenantLocationOptions = (): Option[] => [
@@ -41,7 +41,7 @@ export function addConfigCommands(add: AddCommand, io: Io): void {
     'check',
     'test a config, its connections, RBAC permissions and sources, and say how to fix each error',
     [
-      configOption(),
+      ...targetOptions(),
       tenantOption(),
       outputOption(),
       new Option('--config-only', 'check only what would make run reject the config'),
@@ -50,8 +50,8 @@ export function addConfigCommands(add: AddCommand, io: Io): void {
         'the config that this one replaces; fail if one of its tenants was renamed or removed',
       ),
     ],
-    async (options) => (await import('./subcommands/check.js')).checkCommand(options, io),
-  );
+    async (options, operands) => (await import('./subcommands/check.js')).checkCommand(options, operands, io),
+  ).argument(...RELEASE_OPERAND);
 }
 
 /** The commands that set up a shell or an editor. */

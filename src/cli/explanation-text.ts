@@ -20,6 +20,7 @@ const STATES: Record<State, [label: string, color: Color]> = {
   notReferenced: ['not referenced', 'cyan'],
   noCopy: ['needs no copy', 'cyan'],
   notFound: ['not found', 'red'],
+  unknown: ['unknown', 'yellow'],
   healthy: ['healthy', 'green'],
   notReady: ['not ready', 'yellow'],
   unhealthy: ['unhealthy', 'red'],

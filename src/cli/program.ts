@@ -7,7 +7,7 @@ import { explainError } from '../kube/errors.js';
 import type { AddCommand } from './add-command.js';
 import { examplesText } from './examples.js';
 import type { Io } from './io.js';
-import { configOption, outputOption, tenantOption } from './options.js';
+import { configOption, hostOptions, outputOption, RELEASE_OPERAND, targetOptions, tenantOption } from './options.js';
 import { addReleaseCommands } from './release-commands.js';
 import { addConfigCommands, addToolCommands } from './config-commands.js';
 import { printError } from './terminal.js';
@@ -15,6 +15,7 @@ import { printError } from './terminal.js';
 // Each command is imported when it runs, so that `--help` loads none of them.
 
 const retryOption = (): Option => new Option('--retry', 'check refused or blocked objects again');
+const oneTenantOption = (): Option => new Option('--tenant <name>', 'the tenant; required with -c');
 const exitCodeOption = (): Option => new Option('--exit-code', 'exit 4 if changes are pending and none is blocked');
 
 const filenameOption = (): Option =>
@@ -78,14 +79,14 @@ function addCommands(add: AddCommand, io: Io): void {
     async (options) => (await import('./subcommands/run.js')).runCommand(options, io),
   );
   add('sync', 'sync once, and exit', [configOption(), tenantOption(), outputOption(), retryOption()], async (options) =>
-    (await import('./subcommands/sync.js')).syncCommand('sync', options, io),
+    (await import('./subcommands/sync.js')).syncCommand('sync', options, [], io),
   );
   add(
     'plan',
     'show what sync would do, and change nothing',
-    [configOption(), tenantOption(), outputOption(), retryOption(), exitCodeOption()],
-    async (options) => (await import('./subcommands/sync.js')).syncCommand('plan', options, io),
-  );
+    [...targetOptions(), tenantOption(), outputOption(), retryOption(), exitCodeOption()],
+    async (options, operands) => (await import('./subcommands/sync.js')).syncCommand('plan', options, operands, io),
+  ).argument(...RELEASE_OPERAND);
   add('apply', 'apply manifests as one bundle, with no config file', applyOptions(), async (options) =>
     (await import('./subcommands/apply.js')).applyCommand(options, io),
   );
@@ -99,12 +100,12 @@ function addCommands(add: AddCommand, io: Io): void {
     'resume',
     'show the deletes that the deletion brake holds, and release them if you confirm',
     [
-      configOption(),
-      new Option('--tenant <name>', 'the tenant').makeOptionMandatory(),
+      ...targetOptions(),
+      oneTenantOption(),
       new Option('-y, --yes', 'do not ask for confirmation'),
     ],
-    async (options) => (await import('./subcommands/resume.js')).resumeCommand(options, io),
-  );
+    async (options, operands) => (await import('./subcommands/resume.js')).resumeCommand(options, operands, io),
+  ).argument(...RELEASE_OPERAND);
   addBundleCommands(add, io);
   add(
     'sandbox',
@@ -121,19 +122,28 @@ function addCommands(add: AddCommand, io: Io): void {
 
 function addTenantCommands(add: AddCommand, io: Io): void {
   add(
+    'list',
+    'list the releases of the chart on a host, with their versions, readiness and problem counts',
+    [new Option('-A, --all-namespaces', 'list the releases of every namespace'), ...hostOptions(), outputOption()],
+    async (options) => (await import('./subcommands/list.js')).listCommand(options, io),
+  );
+  add(
     'status',
     'count the objects that are in sync, pending, blocked, refused or unhealthy, and give the reasons',
-    [configOption(), tenantOption(), outputOption()],
-    async (options) => (await import('./subcommands/status.js')).statusCommand(options, io),
-  );
+    [...targetOptions(), tenantOption(), outputOption()],
+    async (options, operands) => (await import('./subcommands/status.js')).statusCommand(options, operands, io),
+  ).argument(...RELEASE_OPERAND);
   add(
     'explain',
     "show one tenant object's copy, its changed fields, what it waits for, and its health",
-    [configOption(), new Option('--tenant <name>', 'the tenant, if the config has several'), outputOption()],
+    [...targetOptions(), new Option('--tenant <name>', 'the tenant, if the config has several'), outputOption()],
     async (options, operands) => (await import('./subcommands/explain.js')).explainCommand(options, operands, io),
   )
-    .argument('<resource>', 'the resource, named as for kubectl, such as pod or sc')
-    .argument('<name>', 'NAMESPACE/NAME in the tenant cluster, or NAME if it has no namespace');
+    // Commander allows no required operand after an optional one, so the command counts them itself.
+    .usage('[options] [release] <resource> <name>')
+    .argument(...RELEASE_OPERAND)
+    .argument('[resource]', 'the resource, named as for kubectl, such as pod or sc')
+    .argument('[name]', 'NAMESPACE/NAME in the tenant cluster, or NAME if it has no namespace');
   add(
     'name',
     "print the name of a tenant object's copy on the host, or the source of a copy",
@@ -176,16 +186,14 @@ function addTenantCommands(add: AddCommand, io: Io): void {
 
 function addBundleCommands(add: AddCommand, io: Io): void {
   const choice = (): Option[] => [
-    configOption(),
-    new Option('--tenant <name>', 'the tenant').makeOptionMandatory(),
+    ...targetOptions(),
+    oneTenantOption(),
     new Option('--bundle <name>', "one of the tenant's bundles").makeOptionMandatory(),
   ];
-  add('history', "show a bundle's recent runs, newest first", [...choice(), outputOption()], async (options) =>
-    (await import('./subcommands/history.js')).historyCommand(options, io),
-  );
-  add('trigger', 'request a run of a bundle on its newest revision', choice(), async (options) =>
-    (await import('./subcommands/trigger.js')).triggerCommand(options, io),
-  );
+  add('history', "show a bundle's recent runs, newest first", [...choice(), outputOption()], async (options, operands) => (await import('./subcommands/history.js')).historyCommand(options, operands, io),
+  ).argument(...RELEASE_OPERAND);
+  add('trigger', 'request a run of a bundle on its newest revision', choice(), async (options, operands) => (await import('./subcommands/trigger.js')).triggerCommand(options, operands, io),
+  ).argument(...RELEASE_OPERAND);
 }
 
 /** Builds the program with every command. The command that runs passes its exit status to `onStatus`. */

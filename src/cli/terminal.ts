@@ -37,6 +37,10 @@ export function printError(io: Io, message: string): void {
   io.stderr.write(`vcsync: ${printable(message)}\n`);
 }
 
+export function printWarnings(io: Io, warnings: readonly string[] = []): void {
+  for (const warning of warnings) printError(io, `warning: ${warning}`);
+}
+
 /** Reads all of standard input. `what` is a plural noun for the prompt that a terminal user sees. */
 export async function readStdin(io: Io, what: string): Promise<Uint8Array> {
   if (io.stdin.isTTY) printError(io, `reading ${what} from the terminal; end them with Ctrl-D`);

@@ -5,12 +5,11 @@ import type { TenantConfig } from '../config/schema.js';
 import type { RecordStore } from '../converge/record/store.js';
 import { explainError } from '../kube/errors.js';
 import { recordName } from '../mirror/mapping/names.js';
-import { checkConfig, type SetupOptions, type TenantSetup } from '../runtime/setup/setup.js';
+import { checkConfig, type TenantSetup } from '../runtime/setup/setup.js';
 import type { BundleStatus } from './status.js';
+import { requiredTenant, type Target, type TargetFlags } from './target.js';
 
-export interface BundleFlags {
-  readonly config: string;
-  readonly tenant: string;
+export interface BundleFlags extends TargetFlags {
   readonly bundle: string;
 }
 
@@ -21,18 +20,20 @@ export function recordNamesOf(tenant: TenantConfig): string[] {
 
 /** Loads the record of the bundle that a command names. It contacts only the host. */
 export async function loadBundleRecord(
-  flags: BundleFlags,
-  { env, signal }: SetupOptions,
+  target: Target,
+  bundleName: string,
 ): Promise<{ bundle: BundleConfig; record: RecordStore }> {
-  const [setup] = (await checkConfig(flags.config, { env, signal, tenant: flags.tenant })).tenants;
+  const tenant = requiredTenant(target);
+  const [setup] = (await checkConfig(target.origin, target.options)).tenants;
   const bundles = setup?.tenant.bundles ?? [];
-  const bundle = bundles.find(({ name }) => name === flags.bundle);
+  const bundle = bundles.find(({ name }) => name === bundleName);
   if (!setup || !bundle) {
     const known = bundles.map(({ name }) => name).join(', ') || 'none';
-    const message = `the tenant ${flags.tenant} has no bundle ${JSON.stringify(flags.bundle)}; it has ${known}`;
-    throw new InputError([{ position: { file: flags.config }, message }]);
+    const message = `the tenant ${tenant} has no bundle ${JSON.stringify(bundleName)}; it has ${known}`;
+    throw new InputError([{ position: { file: target.origin }, message }]);
   }
-  const record = bundleRecord((await setup.host()).client.cluster, setup.tenant, bundle);
+  const host = target.release?.release.host ?? (await setup.host()).client.cluster;
+  const record = bundleRecord(host, setup.tenant, bundle);
   await record.load();
   return { bundle, record };
 }

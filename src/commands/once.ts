@@ -20,13 +20,15 @@ export interface PassOptions {
   readonly onEntry?: OutcomeListener;
   /** Limits the mirror's plan to some objects. */
   readonly only?: ObjectFilter;
+  /** The bundles that the pass leaves out, by name. */
+  readonly skippedBundles?: ReadonlyMap<string, unknown> | undefined;
   readonly signal: AbortSignal;
 }
 
 /** One pass over every tenant, for `sync` and `plan`. */
 export async function convergeOnce(
   { config, tenants }: Setup,
-  { env, onEntry, ...options }: PassOptions,
+  { env, onEntry, skippedBundles, ...options }: PassOptions,
 ): Promise<OneShotResult> {
   const report = new Report(onEntry);
   const queue = new WorkQueue({ concurrency: config.concurrency });
@@ -47,7 +49,8 @@ export async function convergeOnce(
       try {
         // Bundles go first, so that the mirror sees what they made.
         const shared = { ...setup, ...options, rules: config, clock: systemClock, observer, signal: pass.signal };
-        if (env) await new TenantBundles({ ...shared, env }).once();
+        const bundles = setup.tenant.bundles.filter(({ name }) => !skippedBundles?.has(name));
+        if (env) await new TenantBundles({ ...shared, tenant: { ...setup.tenant, bundles }, env }).once();
         await mirror.once();
       } finally {
         stopListening();

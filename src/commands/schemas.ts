@@ -4,6 +4,7 @@ import { runSchema } from '../converge/record/runs.js';
 import { checksSchema } from './check/result.js';
 import { reportSchema } from '../runtime/report.js';
 import { explanationSchema } from './explain/schema.js';
+import { releaseListSchema } from './list.js';
 import { statusSchema } from './status.js';
 import { conversionSchema } from './vcluster/convert.js';
 
@@ -33,6 +34,7 @@ export function publishedSchemas(): Record<string, object> {
     status: statusSchema,
     explain: explanationSchema,
     check: checksSchema,
+    list: releaseListSchema,
     'from-vcluster': conversionSchema,
   };
   return Object.fromEntries(

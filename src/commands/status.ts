@@ -1,8 +1,10 @@
 import * as z from 'zod';
 import type { ObjectOutcome } from '../converge/observer.js';
 import { runSchema } from '../converge/record/runs.js';
+import { releaseSummarySchema } from '../release/summary.js';
 import { EXIT } from '../runtime/exit-status.js';
 import { actionOf, notesOf, reasonOf, blockingProblemOf, type Report, type WithOutcome } from '../runtime/report.js';
+import { recordedProblemSchema } from './recorded.js';
 
 const STATES = ['inSync', 'pending', 'blocked', 'refused'] as const;
 
@@ -62,8 +64,13 @@ export const statusSchema = z
         notMirrored: z
           .array(z.object(objectShape))
           .describe('Each Ingress, NetworkPolicy and PodDisruptionBudget whose kind is not mirrored.'),
+        recorded: z
+          .array(recordedProblemSchema)
+          .optional()
+          .describe('For a release: the problems that the syncer has recorded, for all that could not be compared.'),
       }),
     ),
+    release: releaseSummarySchema.optional().describe('Only for a release. It is what vcsync list gives.'),
     warnings: z.array(z.string()),
     errors: z.array(z.string()),
   })
@@ -134,7 +141,7 @@ function objectsOf(entries: readonly ObjectOutcome[]): Pick<TenantStatus, 'kinds
 }
 
 /** A plan, counted by tenant and kind. */
-export function statusOf(report: Report, tenants: readonly Pick<TenantStatus, 'name' | 'brake' | 'bundles'>[]): Status {
+export function statusOf(report: Report, tenants: readonly Pick<TenantStatus, 'name' | 'brake' | 'bundles' | 'recorded'>[]): Status {
   const { entries } = report;
   return {
     tenants: tenants.map((tenant) => ({

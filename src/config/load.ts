@@ -18,6 +18,14 @@ export interface LoadedFile<T> {
   positionOf: (path: readonly (string | number)[]) => Position;
 }
 
+/** Validates a parsed config and fills in defaults. It leaves paths as they are written. Throws an `InputError`. */
+export function validateConfig(document: YamlDocument): Config {
+  const config = validate(configSchema, document);
+  const problems = [...namingProblems(document), ...forcedAccountProblems(config, document)];
+  if (problems.length > 0) throw new InputError(problems);
+  return config;
+}
+
 /** Loads a config, fills in defaults and makes paths absolute. Throws an `InputError` that lists every problem. */
 export async function loadConfig(file: string): Promise<LoadedFile<Config>> {
   const document = await readOnlyDocument(file);
@@ -30,9 +38,7 @@ export async function loadConfig(file: string): Promise<LoadedFile<Config>> {
       { position: { file }, message: 'this is a kubeconfig, not a vcsync config; run vcsync init to write a config' },
     ]);
   }
-  const config = validate(configSchema, document);
-  const problems = [...namingProblems(document), ...forcedAccountProblems(config, document)];
-  if (problems.length > 0) throw new InputError(problems);
+  const config = validateConfig(document);
   const withAbsolutePaths = <T extends ClusterConfig>(cluster: T): T =>
     cluster.kubeconfig === undefined ? cluster : { ...cluster, kubeconfig: absolutePath(cluster.kubeconfig, file) };
   const tenants = config.tenants.map((tenant) => ({

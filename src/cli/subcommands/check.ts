@@ -1,6 +1,8 @@
 import { checkAll, type CheckScope } from '../../commands/check/check.js';
 import type { CheckResult, CheckReport } from '../../commands/check/result.js';
+import { openTarget, type TargetFlags } from '../../commands/target.js';
 import { EXIT } from '../../runtime/exit-status.js';
+import { badFlag } from '../../yaml/input-error.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { Progress } from '../progress.js';
 import type { OutputFormat } from '../report-text.js';
@@ -32,12 +34,14 @@ function checksText({ checks }: CheckReport, colors: Colors): string {
 }
 
 export async function checkCommand(
-  options: { config: string; tenant?: string; output?: OutputFormat } & CheckScope,
+  options: TargetFlags & { output?: OutputFormat } & CheckScope,
+  [releaseName]: string[],
   io: Io,
 ): Promise<number> {
-  const checks = await new Progress(io, 'Checking').during(
-    checkAll(options.config, setupOptionsOf(io, options), options),
-  );
+  if (releaseName !== undefined && (options.configOnly || options.previous !== undefined))
+    throw badFlag(options.configOnly ? '--config-only' : '--previous', 'is only for -c FILE, not for a release');
+  const target = await openTarget(options, releaseName, setupOptionsOf(io, options));
+  const checks = await new Progress(io, 'Checking').during(checkAll(target, options));
   const failure = checks.find(({ result }) => result === 'failed');
   const all: CheckReport = { ok: !failure, checks };
   io.stdout.write(options.output === 'json' ? jsonText(all) : checksText(all, colorsFor(io.stdout, io.env)));

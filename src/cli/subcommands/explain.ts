@@ -1,4 +1,7 @@
 import { explainObject, type ExplainRequest } from '../../commands/explain/explain.js';
+import { explainFromRecord } from '../../commands/explain/from-record.js';
+import type { Explanation } from '../../commands/explain/schema.js';
+import { openTarget, type Target, type TargetFlags } from '../../commands/target.js';
 import { UnknownResourceError } from '../../kube/discovery/discovery.js';
 import { nameOfKey } from '../../kube/object.js';
 import { FROM_HOST, TO_HOST } from '../../mirror/kinds/catalog.js';
@@ -15,8 +18,6 @@ const OBJECT_NAME = /^([^/\s]+\/)?[^/\s]+$/;
 
 /** Returns a message if the operands cannot name an object. */
 async function requestOf({ virtual }: TenantSetup, spelling: string, text: string): Promise<ExplainRequest | string> {
-  if (!OBJECT_NAME.test(text) || text.split('/').some((part) => part === '.' || part === '..'))
-    return `${JSON.stringify(text)} is not the name of an object; write NAMESPACE/NAME, or NAME`;
   try {
     const builtIn = findKindBySpelling([...TO_HOST, ...FROM_HOST], spelling);
     const resource = builtIn?.resource ?? (await virtual.client.discovery.resource(spelling));
@@ -31,26 +32,39 @@ async function requestOf({ virtual }: TenantSetup, spelling: string, text: strin
   }
 }
 
+/** Returns a message if the command line does not say which object is meant. */
+async function explanationOf(target: Target, spelling: string, text: string, io: Io): Promise<Explanation | string> {
+  if (!OBJECT_NAME.test(text) || text.split('/').some((part) => part === '.' || part === '..'))
+    return `${JSON.stringify(text)} is not the name of an object; write NAMESPACE/NAME, or NAME`;
+  const { release } = target;
+  const outage = await release?.findOutage();
+  if (release && outage !== undefined) return explainFromRecord(release, { spelling, key: text, outage });
+  const { config, tenants } = await setUp(target.origin, target.options);
+  const [tenant] = tenants;
+  if (!tenant || tenants.length > 1)
+    return `say whose object it is with --tenant; the tenants are ${tenants.map((one) => one.tenant.name).join(', ')}`;
+  const request = await requestOf(tenant, spelling, text);
+  if (typeof request === 'string') return request;
+  return new Progress(io, 'Planning').during(explainObject(config, tenant, request, io.signal));
+}
+
 export async function explainCommand(
-  options: { config: string; tenant?: string; output?: OutputFormat },
-  [spelling = '', text = '']: string[],
+  options: TargetFlags & { output?: OutputFormat },
+  operands: string[],
   io: Io,
 ): Promise<number> {
-  const { config, tenants } = await setUp(options.config, setupOptionsOf(io, options));
-  const [tenant] = tenants;
-  if (!tenant || tenants.length > 1) {
-    printError(
-      io,
-      `say whose object it is with --tenant; the tenants are ${tenants.map((one) => one.tenant.name).join(', ')}`,
-    );
+  const [releaseName, spelling, text] = operands.length > 2 ? operands : [undefined, ...operands];
+  if (spelling === undefined || text === undefined || (releaseName ?? options.config) === undefined) {
+    printError(io, 'give either -c FILE or RELEASE -n NAMESPACE, and then a resource and a name, such as pod shop/web');
     return EXIT.badInput;
   }
-  const request = await requestOf(tenant, spelling, text);
-  if (typeof request === 'string') {
-    printError(io, request);
+  const target = await openTarget(options, releaseName, setupOptionsOf(io, options));
+  const found = await explanationOf(target, spelling, text, io);
+  if (typeof found === 'string') {
+    printError(io, found);
     return EXIT.badInput;
   }
-  const explanation = await new Progress(io, 'Planning').during(explainObject(config, tenant, request, io.signal));
+  const explanation = { ...found, warnings: [...(target.release?.warnings ?? []), ...found.warnings] };
   io.stdout.write(
     options.output === 'json' ? jsonText(explanation) : explanationText(explanation, colorsFor(io.stdout, io.env)),
   );

@@ -1,11 +1,12 @@
 import { describeSkippedHooks } from '../../bundle/hooks/skipped.js';
 import { loadBundleRecord, type BundleFlags } from '../../commands/bundle-record.js';
+import { openTarget } from '../../commands/target.js';
 import { EXIT } from '../../runtime/exit-status.js';
 import type { RunEntry } from '../../converge/record/runs.js';
-import type { Io } from '../io.js';
+import { setupOptionsOf, type Io } from '../io.js';
 import type { OutputFormat } from '../report-text.js';
 import { shortRevision } from '../revision-text.js';
-import { jsonText, printable } from '../terminal.js';
+import { jsonText, printable, printWarnings } from '../terminal.js';
 
 function changeLines({ changed, count, changes = [] }: RunEntry): string[] {
   const lines = changes.map(({ object, action, strategy, fields }) => {
@@ -33,10 +34,12 @@ function linesOf(entry: RunEntry): string[] {
   ];
 }
 
-export async function historyCommand(options: BundleFlags & { output?: OutputFormat }, io: Io): Promise<number> {
-  const { bundle, record } = await loadBundleRecord(options, io);
+export async function historyCommand(options: BundleFlags & { output?: OutputFormat }, [releaseName]: string[], io: Io): Promise<number> {
+  const target = await openTarget(options, releaseName, setupOptionsOf(io, options));
+  const { bundle, record } = await loadBundleRecord(target, options.bundle);
   const history = record.state.runs?.history.slice(0, bundle.historyLimit) ?? [];
   const lines = history.length > 0 ? history.flatMap(linesOf) : [`The bundle ${bundle.name} has not run yet.`];
   io.stdout.write(options.output === 'json' ? jsonText(history) : `${lines.map(printable).join('\n')}\n`);
+  printWarnings(io, target.release?.warnings);
   return EXIT.done;
 }

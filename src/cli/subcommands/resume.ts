@@ -1,23 +1,37 @@
 import { EXIT } from '../../runtime/exit-status.js';
 import { convergeOnce } from '../../commands/once.js';
+import { openTarget, requiredTenant, whenSyncerActs, type TargetFlags } from '../../commands/target.js';
 import { blockingProblemOf } from '../../runtime/report.js';
 import { setUp } from '../../runtime/setup/setup.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { titleOf } from '../report-text.js';
-import { printError, confirm, printable } from '../terminal.js';
+import { printError, confirm, printable, printWarnings } from '../terminal.js';
 
 export async function resumeCommand(
-  options: { config: string; tenant: string; yes?: boolean },
+  options: TargetFlags & { yes?: boolean },
+  [releaseName]: string[],
   io: Io,
 ): Promise<number> {
-  const setup = await setUp(options.config, setupOptionsOf(io, options));
+  const target = await openTarget(options, releaseName, setupOptionsOf(io, options));
+  const { release } = target;
+  const tenant = requiredTenant(target);
+  printWarnings(io, release?.warnings);
+  const outage = await release?.findOutage();
+  if (outage !== undefined) {
+    const brake = release?.summary.brake;
+    const state = brake === undefined ? 'is not recorded as set' : `is set: ${printable(brake)}`;
+    io.stdout.write(`The brake of ${tenant} ${state}.\n`);
+    printError(io, `nothing was released, because the changes that the brake holds cannot be listed: ${outage}`);
+    return EXIT.failed;
+  }
+  const setup = await setUp(target.origin, target.options);
   const { report, mirrors } = await convergeOnce(setup, { mode: 'plan', signal: io.signal });
   for (const error of report.errors) printError(io, error);
   // After an error, the list of held changes may be incomplete, so do not ask the user to approve it.
   if (report.errors.size > 0) return EXIT.failed;
   const brake = mirrors[0]?.brake;
   if (brake?.cause === undefined) {
-    io.stdout.write(`The brake of ${options.tenant} is not set.\n`);
+    io.stdout.write(`The brake of ${tenant} is not set.\n`);
     return EXIT.done;
   }
   const held = report.entries.flatMap((entry) => {
@@ -28,7 +42,7 @@ export async function resumeCommand(
   });
   io.stdout.write(
     [
-      `The brake of ${options.tenant} is set: ${printable(brake.cause)}.`,
+      `The brake of ${tenant} is set: ${printable(brake.cause)}.`,
       `It holds back ${held.length} changes ${brake.reasonToHoldWrites('host') ? 'on the host' : "in the tenant's cluster"}:`,
       ...held,
       '',
@@ -39,6 +53,7 @@ export async function resumeCommand(
     return EXIT.blocked;
   }
   await brake.release();
-  io.stdout.write('Released. A running vcsync goes on by itself; otherwise run vcsync sync.\n');
+  const effect = release ? whenSyncerActs(release) : 'A running vcsync goes on by itself; otherwise run vcsync sync.';
+  io.stdout.write(`Released. ${effect}\n`);
   return EXIT.done;
 }

@@ -1,8 +1,8 @@
 import { describeSkippedHooks } from '../../bundle/hooks/skipped.js';
-import { bundleStatuses } from '../../commands/bundle-record.js';
-import { convergeOnce } from '../../commands/once.js';
-import { setUp } from '../../runtime/setup/setup.js';
-import { exitStatusOf, statusOf, type BundleStatus, type TenantStatus } from '../../commands/status.js';
+import { describeRecordedProblem } from '../../commands/recorded.js';
+import { exitStatusOf, type BundleStatus, type TenantStatus } from '../../commands/status.js';
+import { openTarget, type TargetFlags } from '../../commands/target.js';
+import { statusOfTarget } from '../../commands/target-status.js';
 import { keyOf } from '../../kube/object.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { Progress } from '../progress.js';
@@ -73,13 +73,15 @@ function objectLines({ kinds, health, notMirrored }: TenantStatus, colors: Color
 }
 
 function tenantText(tenant: TenantStatus, colors: Colors): string {
-  const { name, brake, kinds, bundles } = tenant;
-  const details = objectLines(tenant, colors);
+  const { name, brake, kinds, bundles, recorded } = tenant;
+  const recordedLines = (recorded ?? []).map((one) => `  ${printable(describeRecordedProblem(one))}`);
+  const details = [...objectLines(tenant, colors), ...recordedLines];
   const lines = [
     ...(brake ? [colors.red(`  The brake is set: ${printable(brake)}`)] : []),
     ...bundles.flatMap((bundle) => [bundleLine(bundle, colors), ...hookLines(bundle), ...driftLines(bundle, colors)]),
     ...(kinds.length > 0 ? tableLines(tenant) : []),
-    ...(kinds.length + bundles.length === 0 ? ['  Nothing to sync.'] : []),
+    ...(kinds.length + bundles.length === 0 && !recorded ? ['  Nothing to sync.'] : []),
+    ...(kinds.length === 0 && recorded?.length === 0 ? ['  The syncer has recorded no problem of an object.'] : []),
     ...summaryLines(tenant),
     ...(details.length > 0 ? ['', ...details] : []),
   ];
@@ -87,20 +89,13 @@ function tenantText(tenant: TenantStatus, colors: Colors): string {
 }
 
 export async function statusCommand(
-  options: { config: string; tenant?: string; output?: OutputFormat },
+  options: TargetFlags & { output?: OutputFormat },
+  [releaseName]: string[],
   io: Io,
 ): Promise<number> {
-  const setup = await setUp(options.config, setupOptionsOf(io, options));
+  const target = await openTarget(options, releaseName, setupOptionsOf(io, options));
   const progress = new Progress(io, 'Comparing');
-  const { report, mirrors } = await progress.during(
-    convergeOnce(setup, { mode: 'plan', onEntry: progress.onEntry, env: io.env, signal: io.signal }),
-  );
-  const tenants = setup.tenants.map(async (one, index) => ({
-    name: one.tenant.name,
-    brake: mirrors[index]?.brake.cause,
-    bundles: await bundleStatuses(one, (message) => report.errors.add(message)),
-  }));
-  const status = statusOf(report, await Promise.all(tenants));
+  const status = await progress.during(statusOfTarget(target, progress.onEntry));
   const colors = colorsFor(io.stdout, io.env);
   io.stdout.write(
     options.output === 'json'

@@ -1,7 +1,8 @@
 import { InputError } from '../../yaml/input-error.js';
 import type { ClusterConnection } from '../../mirror/cache/cluster-connection.js';
 import { PODS } from '../../mirror/resources.js';
-import { checkConfig, type SetupOptions, type LazyTenantSetup } from '../../runtime/setup/setup.js';
+import { checkConfig, type LazyTenantSetup } from '../../runtime/setup/setup.js';
+import type { Target } from '../target.js';
 import {
   checkClusterPermissions,
   checkHostPermissions,
@@ -12,6 +13,7 @@ import {
 import { checkTenantConfig, checkTenantsAreKept } from './config-only.js';
 import { checkBundles, checkGateway } from './files.js';
 import { checkAdmissionPolicy, checkNamespaceRole } from './host-namespaces.js';
+import { checkRelease } from './release.js';
 import { failedChecks, skippedCheck, type CheckResult } from './result.js';
 
 const NO_API_ADDRESS: CheckResult = {
@@ -23,10 +25,10 @@ const NO_API_ADDRESS: CheckResult = {
 
 async function checkTenant(
   { tenant, host, virtual, syncSpecs: findSyncSpecs, syncSpecsToRun }: LazyTenantSetup,
-  rbacOptions: { file: string; hasLease: boolean },
-  options: SetupOptions,
+  rbacOptions: { file: string | undefined; hasLease: boolean },
+  { options, release }: Target,
 ): Promise<CheckResult[]> {
-  const checks: CheckResult[] = [];
+  const checks: CheckResult[] = release ? checkRelease(release) : [];
   /** Adds a failed check and returns undefined if the step throws. */
   const attempt = async <T>(
     subject: CheckResult['subject'],
@@ -42,7 +44,9 @@ async function checkTenant(
     const authenticated = await attempt(subject, 'correct its kubeconfig, or the path to it', step);
     if (!authenticated) return undefined;
     const { cluster, version, user } = authenticated;
-    const message = `${cluster.label} is ${version} at ${cluster.server}${user ? `, and authenticates vcsync as ${user}` : ''}`;
+    // The chart's control plane is reached as its administrator, who is in the same group as the syncer.
+    const who = subject === 'cluster' && release?.summary.controlPlane ? 'this command' : 'vcsync';
+    const message = `${cluster.label} is ${version} at ${cluster.server}${user ? `, and authenticates ${who} as ${user}` : ''}`;
     checks.push({ subject, result: 'ok', message });
     return authenticated;
   };
@@ -57,7 +61,7 @@ async function checkTenant(
   };
 
   const onHost = await reach('host', host);
-  const onVirtual = await reach('cluster', virtual);
+  const onVirtual = release?.summary.sleeping ? undefined : await reach('cluster', virtual);
   await ask('namespace', 'the host namespace was', onHost && checkNamespace(onHost, tenant));
   // Only custom resources need the host, and an unreachable host has been reported already.
   const syncSpecs = onHost
@@ -84,8 +88,14 @@ async function checkTenant(
   );
   if (syncSpecs?.some(({ kind }) => kind.resource === PODS) && !tenant.apiAddress && !tenant.apiService)
     checks.push(NO_API_ADDRESS);
-  checks.push(...(await checkBundles(tenant, options, { host: onHost?.cluster, virtual: onVirtual?.cluster })));
-  if (tenant.gateway) checks.push(...(await checkGateway(tenant.gateway)));
+  const bundles = tenant.bundles.filter(({ name }) => !release?.skippedBundles.has(name));
+  const clusters = { host: onHost?.cluster, virtual: onVirtual?.cluster };
+  checks.push(...(await checkBundles({ ...tenant, bundles }, options, clusters)));
+  for (const [name, reason] of release?.skippedBundles ?? [])
+    checks.push(skippedCheck('bundle', `bundle ${name}: ${reason}`));
+  if (tenant.gateway && release)
+    checks.push(skippedCheck('gateway', "the gateway's certificate is read only in the syncer's Pod"));
+  else if (tenant.gateway) checks.push(...(await checkGateway(tenant.gateway)));
   return checks.map((check) => ({ tenant: tenant.name, ...check }));
 }
 
@@ -97,17 +107,18 @@ export interface CheckScope {
 }
 
 /** Checks everything that a config depends on, and continues after a failure if it can. It changes no cluster. */
-export async function checkAll(file: string, options: SetupOptions, scope: CheckScope = {}): Promise<CheckResult[]> {
+export async function checkAll(target: Target, scope: CheckScope = {}): Promise<CheckResult[]> {
+  const { origin: file, options, release } = target;
   const read = await checkConfig(file, options).catch((error: unknown) => {
     if (!(error instanceof InputError)) throw error;
     return error;
   });
   if (read instanceof InputError)
-    return failedChecks('config', read, 'correct the config, or write one with vcsync init');
-  const rbacOptions = { file, hasLease: read.config.leaderElection !== false };
+    return failedChecks('config', read, release ? "correct the release's values" : 'correct the config, or write one with vcsync init');
+  const rbacOptions = { file: release ? undefined : file, hasLease: read.config.leaderElection !== false };
   const checks = await Promise.all(
     read.tenants.map(async (tenant) =>
-      scope.configOnly ? checkTenantConfig(tenant) : checkTenant(tenant, rbacOptions, options),
+      scope.configOnly ? checkTenantConfig(tenant) : checkTenant(tenant, rbacOptions, target),
     ),
   );
   const renames = scope.previous === undefined ? [] : await checkTenantsAreKept(read.config, scope.previous);

@@ -11,6 +11,7 @@ import { NAMESPACES } from '../../mirror/resources.js';
 import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
 import { hostRbac } from '../rbac.js';
 import { shellWord } from '../shell-word.js';
+import { RELEASE_GRANT_REMEDY } from './release.js';
 import { skippedCheck, type CheckResult } from './result.js';
 import { permissionsIn, permissionsOfSyncSpecs, deniedPermissions, EVERYTHING, userOf } from './permissions.js';
 
@@ -70,7 +71,9 @@ export async function checkNamespace({ cluster }: AuthenticatedCluster, tenant: 
   };
 }
 
-export function grantRemedy(file: string, tenant: TenantConfig, user: string): string {
+/** `file` is undefined for a release. */
+export function grantRemedy(file: string | undefined, tenant: TenantConfig, user: string): string {
+  if (file === undefined) return RELEASE_GRANT_REMEDY;
   const account = serviceAccountOf(user);
   const grantee = account ? ['--service-account', `${account.namespace}/${account.name}`] : ['--user', user];
   const command = ['vcsync', 'rbac', '-c', file, '--tenant', tenant.name, ...grantee].map(shellWord).join(' ');
@@ -82,7 +85,7 @@ export async function checkHostPermissions(
   { cluster, user = 'USER' }: AuthenticatedCluster,
   tenant: TenantConfig,
   syncSpecs: readonly SyncSpec[],
-  { file, hasLease }: { file: string; hasLease: boolean },
+  { file, hasLease }: { file: string | undefined; hasLease: boolean },
 ): Promise<CheckResult> {
   const subject = 'hostRights';
   const remedy = grantRemedy(file, tenant, user);

@@ -21,7 +21,7 @@ export async function checkNamespaceRole(
   { cluster, user = 'USER' }: AuthenticatedCluster,
   tenant: TenantConfig,
   syncSpecs: readonly SyncSpec[],
-  { file, hasLease }: { file: string; hasLease: boolean },
+  { file, hasLease }: { file: string | undefined; hasLease: boolean },
 ): Promise<CheckResult> {
   const role = `the ClusterRole ${namespaceRoleName(tenant)}`;
   const namespaces = await listHostNamespaces(cluster, tenant).catch((error: unknown) => {
@@ -63,7 +63,7 @@ export async function checkNamespaceRole(
 export async function checkAdmissionPolicy(
   { cluster, user = 'USER' }: AuthenticatedCluster,
   tenant: TenantConfig,
-  { file }: { file: string },
+  { file }: { file: string | undefined },
 ): Promise<CheckResult> {
   const policy = `the ValidatingAdmissionPolicy ${admissionPolicyName(tenant)}`;
   const metadata = { name: `vcsync-check-${randomBytes(6).toString('hex')}` };

@@ -1,14 +1,15 @@
 import * as z from 'zod';
 import { formatPosition, InputError } from '../../yaml/input-error.js';
 import { ApiError, ConnectionError, explainError, KubeconfigError } from '../../kube/errors.js';
+import { ReleaseAccessError } from '../../release/inspect/access-error.js';
 
 const checkSchema = z.object({
   tenant: z.string().optional().describe('Absent for the config as a whole.'),
   subject: z.enum([
     ...(['config', 'host', 'cluster', 'namespace', 'resources'] as const),
-    ...(['hostRights', 'clusterRights', 'program', 'bundle', 'gateway'] as const),
+    ...(['hostRights', 'clusterRights', 'program', 'bundle', 'gateway', 'release'] as const),
   ]),
-  result: z.enum(['ok', 'warning', 'failed', 'skipped']).describe('`skipped`: another fault stands in its way.'),
+  result: z.enum(['ok', 'warning', 'failed', 'skipped']).describe('`skipped`: another fault stands in its way, or only the syncer\'s Pod can check it.'),
   message: z.string(),
   remedy: z.string().optional().describe('What to do. Every failure has one.'),
   missing: z.array(z.string()).optional().describe('The rights that are lacking.'),
@@ -23,7 +24,7 @@ export type CheckReport = z.output<typeof checksSchema>;
 
 /** Turns an error into failed checks. If our own message ends in a remedy, that is used instead of `remedy`. */
 export function failedChecks(subject: CheckResult['subject'], error: unknown, remedy: string): CheckResult[] {
-  const isOurs = [InputError, ApiError, ConnectionError, KubeconfigError].some((type) => error instanceof type);
+  const isOurs = [InputError, ApiError, ConnectionError, KubeconfigError, ReleaseAccessError].some((type) => error instanceof type);
   const lines =
     error instanceof InputError
       ? error.problems.map(({ position, message }) => `${formatPosition(position)}: ${message}`)

@@ -14,9 +14,10 @@ const stateSchema = z
     'notReferenced',
     'noCopy',
     'notFound',
+    'unknown',
   ])
   .describe(
-    'The first four are those of vcsync status. `notMirrored` means that the kind is off. `noCopy` means that the object needs none.',
+    'The first four are those of vcsync status. `notMirrored` means that the kind is off. `noCopy` means that the object needs none. `unknown` means that a cluster of the release cannot be reached.',
   );
 
 const fieldSchema = z.object({
@@ -39,7 +40,7 @@ export const explanationSchema = z
     tenant: z.string(),
     apiVersion: z.string(),
     ...objectShape,
-    exists: z.boolean().describe("Whether the object exists in the tenant's cluster."),
+    exists: z.boolean().optional().describe("Whether the object exists in the tenant's cluster. Absent if its state is unknown."),
     state: stateSchema,
     reason: z.string().optional().describe('Why it is in that state. Absent for an object that is in sync.'),
     bundle: z.string().optional().describe('The bundle that applied it.'),

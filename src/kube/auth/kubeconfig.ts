@@ -67,8 +67,12 @@ type NamedEntry<Schema> = z.infer<Schema> & { readonly file: string; readonly lo
  * and it ignores `tokenFile` and `as-groups`.
  */
 export async function readKubeconfig(files: readonly string[], contextName?: string): Promise<ClientConfig> {
-  const sources = await Promise.all(files.map(readKubeconfigFile));
-  const origin = files.join(', ');
+  return clientConfigIn(await Promise.all(files.map(readKubeconfigFile)), contextName);
+}
+
+/** Like `readKubeconfig`, for kubeconfigs that are parsed already. It reads no file. */
+export function clientConfigIn(sources: readonly KubeconfigFile[], contextName?: string): ClientConfig {
+  const origin = sources.map(({ file }) => file).join(', ');
   const name = contextName ?? sources.map(({ value }) => textAt(value, 'current-context')).find(Boolean);
   if (name === undefined) {
     throw new KubeconfigError(

@@ -10,6 +10,7 @@ const outlineSchema = z.object({
   tenants: z.tuple([
     z.object({
       name: dnsLabelSchema,
+      context: z.string().optional(),
       apiService: z.string().optional(),
       bundles: z.array(z.object({ name: dnsLabelSchema, suspend: z.boolean().optional() })).nullish(),
     }),
