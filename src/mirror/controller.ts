@@ -25,6 +25,7 @@ import type { SyncSpec } from './mapping/sync-spec.js';
 import { MirrorPass } from './pass.js';
 import { notifyDependents } from './pass/dependents.js';
 import { PendingKeys } from './pending-keys.js';
+import { StoppedPodsPruner } from './stopped-pods.js';
 import type { TenantContext } from './tenant-context.js';
 import { TenantWarnings } from './tenant/tenant-warnings.js';
 import { isNotMirroredKey, NotMirroredObjects } from './not-mirrored/objects.js';
@@ -70,6 +71,7 @@ export class MirrorController {
   private readonly planned: PlannedVersions;
   private readonly failures: FailureTracker;
   private readonly warnings: TenantWarnings;
+  private readonly stoppedPods: StoppedPodsPruner;
   private readonly pending = new PendingKeys();
   private isCatchingUp = false;
 
@@ -91,6 +93,7 @@ export class MirrorController {
       warn: (message) => options.observer.warned(message),
     });
     this.warnings = new TenantWarnings(this.context, options.observer);
+    this.stoppedPods = new StoppedPodsPruner(this.context);
     this.planned = new PlannedVersions(syncers, clock);
     this.failures = new FailureTracker(syncers, options);
     this.barrier = new CacheSyncBarrier({
@@ -180,6 +183,7 @@ export class MirrorController {
       if (!this.mayPlan(syncer, key, source)) return await this.defer(syncer, name);
       pass = new MirrorPass(this.context, syncer, name, source, inSyncPair);
       pass.finish(await runPass(pass));
+      this.stoppedPods.notePass(source, pass.objects);
     } catch (error) {
       await this.reportFailure(pass, syncer, name, error);
       throw error;
@@ -192,6 +196,8 @@ export class MirrorController {
     syncers.hostNamespaces?.noteOutcome(syncer, name, outcome, converge.mode);
     if (hasCrdChanged(this.context, pass.objects, outcome)) this.onCrdChange(pass);
     await this.warnings.checkRecord();
+    // While the first lists are worked through, the entries are collected for one write.
+    if (!this.isCatchingUp) await this.stoppedPods.prune();
     return this.schedule(pass, result.stall, outcome);
   }
 
@@ -304,8 +310,10 @@ export class MirrorController {
   private async catchUp(): Promise<void> {
     this.isCatchingUp = true;
     await this.subQueue.idle();
+    if (this.isReady) this.stoppedPods.noteAbsentPods();
     await this.flushRecord();
     this.isCatchingUp = false;
+    await this.stoppedPods.prune().catch((error: unknown) => this.options.fail(error));
     if (this.isReady && this.barrier.hasCheckedNamespaces && !this.options.signal.aborted)
       this.options.observer.caughtUp?.();
   }

@@ -275,6 +275,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
           hasReadCopy && cachedCopy !== undefined && !hasStaleCopy({ copy: cachedCopy, source, name, syncSpec }),
         formerTenants: record.state.formerTenants ?? [],
         msSinceIssuedToken: this.msSinceIssuedToken,
+        stoppedForSleep: record.state.sleep?.pods[source?.metadata.uid ?? ''],
       },
       brake: { holdReason: brakeReason, allWritesHeldReason: brake.stopsAllWrites ? (brake.reason ?? '') : undefined },
       record: {

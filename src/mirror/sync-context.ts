@@ -1,5 +1,6 @@
 // All that a kind or a lifecycle may know and ask for while it plans one object. Nothing here does I/O.
 import type { TenantConfig } from '../config/schema.js';
+import type { StoppedPod } from '../converge/record/stopped-pods.js';
 import type { JsonObject } from '../json/value.js';
 import type { KubeObject, ObjectName, Resource } from '../kube/object.js';
 import type { NamespaceContents } from './host-namespaces/contents.js';
@@ -105,6 +106,8 @@ export interface History {
   /** Other tenant names of this cluster, which `vcsync resume` has accepted. */
   readonly formerTenants: readonly string[];
   readonly msSinceIssuedToken: number;
+  /** What had become of the copy when a sleep last looked at it. */
+  readonly stoppedForSleep?: StoppedPod | undefined;
 }
 
 export interface SyncContext {

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import * as z from 'zod';
 import { runsSchema } from './runs.js';
+import { stoppedPodsSchema } from './stopped-pods.js';
 
 export const RECORD_VERSION = 1;
 
@@ -82,6 +83,8 @@ export const recordSchema = z.looseObject({
   revisionsResetAt: z.string().optional(),
   /** Other tenant names under which Pods of this cluster were bound to nodes, and that `vcsync resume` has accepted. */
   formerTenants: z.array(z.string()).optional(),
+  /** The Pods whose copies were deleted for a sleep, and that the syncer has yet to end. */
+  sleep: stoppedPodsSchema.optional(),
   /** The problems of each object that have been reported. The field's name is a stored format. */
   verdicts: z.record(z.string(), z.array(problemSchema)).default({}),
   /** The replaces that are in progress. */

@@ -1,13 +1,13 @@
-import type { TenantConfig } from '../../config/schema.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import type { KubeObject } from '../../kube/object.js';
+import type { TenantOnHost } from '../mapping/mappers.js';
 import { NAMESPACES } from '../resources.js';
 import { NamespaceMapper } from './mappers.js';
 
 /** Lists the host namespaces that vcsync has created for a tenant, with those that are terminating. */
 export async function listHostNamespaces(
   host: Cluster,
-  tenant: Pick<TenantConfig, 'name' | 'hostNamespace' | 'hostNamespaces'>,
+  tenant: TenantOnHost,
 ): Promise<KubeObject[]> {
   if (!tenant.hostNamespaces) return [];
   const mapper = new NamespaceMapper({ ...tenant, pattern: tenant.hostNamespaces.pattern });

@@ -1,13 +1,13 @@
 // For Pods. A Pod that may have run never gets a second copy. A deletion on either side reaches the other.
 import { problem } from '../../converge/decide/problems.js';
 import { nameHash } from '../../converge/names.js';
-import { at, listAt, numberAt, objectAt, textAt, withValueAt } from '../../json/value.js';
+import { at, numberAt, objectAt, textAt } from '../../json/value.js';
 import { isConditionTrue } from '../../kinds/readiness.js';
 import { FIELD_MANAGER, keyOf, type KubeObject } from '../../kube/object.js';
 import { statusWrite } from '../kinds/write-builders.js';
 import { showRefusal } from '../kinds/pods/refusal-status.js';
+import { endedConditions } from '../kinds/pods/sleep.js';
 import {
-  conditionType,
   HANDED_OVER,
   hasEnded,
   hasStarted,
@@ -25,6 +25,7 @@ import { PODS } from '../resources.js';
 import { hasStaleCopy, type Snapshot } from '../snapshot.js';
 import type { SyncContext } from '../sync-context.js';
 import type { Write, Writes } from '../write.js';
+import { endAfterSleep, removeSleepFinalizer } from './after-sleep.js';
 import type { Lifecycle, LifecyclePlan } from './lifecycle.js';
 import { deleteOrphan } from './plain.js';
 
@@ -38,6 +39,7 @@ function mayHaveRun({ source, copy, history, tenant }: SyncContext): boolean {
   const last = copy ?? history.deletedCopy;
   return (
     isPastScheduling(source, tenant) ||
+    history.stoppedForSleep !== undefined ||
     (last ? textAt(last, 'spec', 'nodeName') !== undefined : isConditionTrue(source, HANDED_OVER))
   );
 }
@@ -94,13 +96,7 @@ function endPod(context: SyncContext): Writes {
   if (deletedCopy && hasEnded(deletedCopy) && isNeverRestarted(source))
     return [statusWrite('source', source, statusForTenant(deletedCopy, context))];
 
-  const conditions = listAt(source, 'status', 'conditions')
-    .filter((condition) => conditionType(condition) !== HANDED_OVER)
-    .map((condition) =>
-      ['Ready', 'ContainersReady'].includes(conditionType(condition))
-        ? withValueAt(objectAt(condition), ['status'], 'False')
-        : condition,
-    );
+  const conditions = endedConditions(source);
   const loss = isTerminating
     ? undefined
     : { reason: LOST, message: "the host's Pod is gone, and a Pod is never run twice" };
@@ -153,9 +149,13 @@ function stopSecondRun(source: KubeObject, copy: KubeObject): Write {
 function plan(context: SyncContext, snapshot: Snapshot): LifecyclePlan {
   const { source, copy, history, needs } = context;
   // The copy of an earlier Pod must stop, whatever becomes of the new one.
-  if (hasStaleCopy(snapshot)) return { action: { do: 'recreate', validatesSuccessor: false } };
+  if (hasStaleCopy(snapshot))
+    return { action: { do: 'recreate', validatesSuccessor: false }, writesAfter: [removeSleepFinalizer(copy)] };
+  const afterSleep = endAfterSleep(context);
+  if (afterSleep) return { action: { do: 'keep' }, writesAfter: afterSleep };
   const writesAfter = copy && [
     wouldRunAgain(context, copy) ? stopSecondRun(source, copy) : passOnDeletion(source, copy),
+    removeSleepFinalizer(copy),
   ];
 
   const isCopyGone = !copy || copy.metadata.deletionTimestamp !== undefined;
@@ -177,7 +177,7 @@ function plan(context: SyncContext, snapshot: Snapshot): LifecyclePlan {
 
 export const runOnce: Lifecycle = {
   plan,
-  planOrphan: deleteOrphan,
+  planOrphan: (snapshot) => ({ ...deleteOrphan(snapshot), writesAfter: [removeSleepFinalizer(snapshot.copy)] }),
   // A copy whose create got no answer may be in no cache yet.
   needsLiveRead: (context) => !context.copy && mayHaveRun(context),
   showProblems: showRefusal,

@@ -6,7 +6,10 @@ import { HostNamespacesMapper } from '../host-namespaces/mappers.js';
 import { MarkingMapper } from './marking-mapper.js';
 import type { CompanionPlacement, NameMapper, ToHostMapper } from './name-mapper.js';
 
-type TenantOnHost = Pick<TenantConfig, 'name' | 'hostNamespace' | 'hostNamespaces'>;
+/** The settings that decide where a tenant's copies are. */
+export interface TenantOnHost extends Pick<TenantConfig, 'name' | 'hostNamespace'> {
+  readonly hostNamespaces?: { readonly pattern: string } | undefined;
+}
 
 /** Which host objects are imported, and where they go. An omitted part means any in `from`, and unchanged in `to`. */
 export interface ImportMapping {
