@@ -38,6 +38,8 @@ WORKDIR /app
 # The bundle holds its dependencies, so the image needs no node_modules.
 COPY --from=build /build/package.json ./
 COPY --from=build /build/dist dist
+# The operator renders this chart for each Tenant.
+COPY config/chart config/chart
 # Only /tmp is written, and only for bundles from git or from chart repositories.
 ENV HOME=/tmp
 USER 1000:1000

@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { format, resolveConfig } from 'prettier';
+import { tenantClassCrd, tenantCrd, tenantObjectsPage } from '../operator-crds.js';
 import { chartPage } from './chart-page.js';
 import { commandsPage } from './commands-page.js';
 import { configPage } from './config-page.js';
@@ -14,7 +15,10 @@ const GENERATORS = {
   'docs/reference/config.md': configPage,
   'docs/reference/chart-values.md': (page: string) => chartPage(page, readFileSync(absolutePath(VALUES), 'utf8')),
   'docs/reference/commands.md': commandsPage,
+  'docs/reference/tenant-objects.md': tenantObjectsPage,
   [VALUES]: commentedValues,
+  'config/operator/crds/tenants.yaml': tenantCrd,
+  'config/operator/crds/tenantclasses.yaml': tenantClassCrd,
 };
 
 export type GeneratedFile = keyof typeof GENERATORS;

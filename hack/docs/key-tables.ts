@@ -12,9 +12,10 @@ const TOP_LEVEL = 'top-level';
  */
 export function fillKeyTables(page: string, keys: readonly SchemaKey[], defaultOf: (key: SchemaKey) => string): string {
   const longestFirst = partNames(page).sort((a, b) => b.length - a.length);
-  if (!longestFirst.includes(TOP_LEVEL)) throw new Error(`the page has no marker for "${TOP_LEVEL}"; add one`);
   const tableOf = ({ path }: SchemaKey): string =>
     longestFirst.find((name) => path.startsWith(`${name}.`)) ?? TOP_LEVEL;
+  if (!longestFirst.includes(TOP_LEVEL) && keys.some((key) => tableOf(key) === TOP_LEVEL))
+    throw new Error(`the page has no marker for "${TOP_LEVEL}"; add one`);
   return fillParts(page, (name) => {
     const rows = keys
       .filter((key) => tableOf(key) === name)
