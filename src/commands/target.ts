@@ -66,10 +66,18 @@ function warningsOf(summary: ReleaseSummary): string[] {
     return `the ${title} of ${name} ${state}: ${status.reason}`;
   });
   return [
-    ...(sleeping ? [`${name} sleeps, so its syncer and its control plane do not run`] : components),
+    ...(sleeping ? [`${name} sleeps, so its syncer does not run`] : components),
     ...errors.map((error) => `the state of ${name} is not fully known: ${error}`),
     ...[versionWarning(summary)].filter((warning) => warning !== undefined),
   ];
+}
+
+function sleepingError({ name, namespace, sleepCause }: ReleaseSummary): ReleaseAccessError {
+  const remedy =
+    sleepCause === 'values'
+      ? 'set sleep to false in its values, or in the spec of its Tenant'
+      : `wake it with: vcsync wake ${name} -n ${namespace}`;
+  return new ReleaseAccessError(`${name} sleeps; ${remedy}`);
 }
 
 /** A config that is valid for the release's version may not be valid for this one. */
@@ -94,8 +102,7 @@ async function openReleaseTarget(name: string, flags: TargetFlags, options: Setu
   const apiOptions = { label: `the cluster of ${tenant}`, hostLoadingOptions: hostLoadingOptions(flags, options.env) };
   const host = lazyConnection(async () => connectAsSyncer(release, apiOptions.hostLoadingOptions));
   const virtual = lazyConnection(async () => {
-    if (summary.sleeping)
-      throw new ReleaseAccessError(`${name} sleeps; wake it with: vcsync wake ${name} -n ${release.namespace}`);
+    if (summary.sleeping) throw sleepingError(summary);
     return secret.tenant.apiService === release.nameOf('api').name
       ? connectToControlPlane(release, apiOptions)
       : connectToExistingCluster(release, secret.tenant.context, apiOptions);

@@ -1,9 +1,10 @@
 import * as z from 'zod';
 import { textAt } from '../json/value.js';
 import { explainError } from '../kube/errors.js';
-import { readConfigSecret } from './inspect/config-secret.js';
+import type { KubeObject } from '../kube/object.js';
+import { readConfigSecret, type TenantOutline } from './inspect/config-secret.js';
 import { publicUrlOf } from './inspect/endpoint.js';
-import { countProblems, problemCountsSchema, readRecords, recordedBrakeOf } from './inspect/records.js';
+import { countProblems, problemCountsSchema, readRecords, recordedBrakeOf, type TenantRecord } from './inspect/records.js';
 import {
   componentStatusOf,
   componentStatusSchema,
@@ -13,6 +14,7 @@ import {
   type ComponentStatus,
 } from './inspect/workloads.js';
 import { filesOf, type Release } from './release.js';
+import { sleepCauseOf } from './sleep/state.js';
 
 export const releaseSummarySchema = z.object({
   namespace: z.string(),
@@ -20,6 +22,7 @@ export const releaseSummarySchema = z.object({
   tenant: z.string().optional().describe("The tenant's name in the release's config."),
   ready: z.boolean().describe('Whether the syncer and the control plane, if the release has one, are ready.'),
   sleeping: z.boolean(),
+  sleepCause: z.enum(['values', 'command']).optional().describe("The chart's value `sleep`, or `vcsync sleep`."),
   syncer: componentStatusSchema.optional().describe('Absent if it could not be read.'),
   controlPlane: componentStatusSchema.optional().describe('Absent if the release has none, or it could not be read.'),
   kubernetesVersion: z.string().optional().describe("The tag of the API server's image."),
@@ -49,11 +52,11 @@ export async function summarizeRelease(release: Release): Promise<ReleaseSummary
     release.host.closed.throwIfAborted();
     errors.add(explainError(error));
   };
-  const read = async (component: Component) => {
+  const read = async (component: Component): Promise<{ workload?: KubeObject; status: ComponentStatus }> => {
     const workload = await readWorkload(release, component);
     return { workload, status: await componentStatusOf(release, component, workload, onError) };
   };
-  const readConfig = async () => {
+  const readConfig = async (): Promise<{ tenant: TenantOutline; records?: TenantRecord[] }> => {
     const config = await readConfigSecret(release);
     if (!config) throw new Error(`the Secret ${name}-config does not exist; upgrade the release to write it again`);
     return { tenant: config.tenant, records: await readRecords(release, config.tenant).catch(onError) };
@@ -65,15 +68,17 @@ export async function summarizeRelease(release: Release): Promise<ReleaseSummary
   ]);
 
   const hasControlPlane = plane?.workload !== undefined || config?.tenant.apiService === `${name}-api`;
+  const hasOnlySyncer = !hasControlPlane && (plane ?? config) !== undefined;
   const controlPlane = hasControlPlane ? plane?.status : undefined;
   const endpoint = hasControlPlane ? await endpointOf(release).catch(onError) : undefined;
-  const isScaledToZero = (status: ComponentStatus | undefined): boolean => status?.replicas === 0;
+  const sleepCause = sleepCauseOf([syncer?.workload, plane?.workload].filter((one) => one !== undefined));
   return {
     namespace,
     name,
     tenant: config?.tenant.name,
-    ready: syncer?.status.ready === true && (!hasControlPlane || controlPlane?.ready === true),
-    sleeping: plane?.workload !== undefined && isScaledToZero(controlPlane) && isScaledToZero(syncer?.status),
+    ready: syncer?.status.ready === true && (hasOnlySyncer || controlPlane?.ready === true),
+    sleeping: sleepCause !== undefined,
+    sleepCause,
     syncer: syncer?.status,
     controlPlane,
     kubernetesVersion: imageTagOf(plane?.workload, 'kube-apiserver'),
