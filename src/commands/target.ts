@@ -99,13 +99,13 @@ async function openReleaseTarget(name: string, flags: TargetFlags, options: Setu
   const { loaded, skippedBundles } = validatedConfig(release, secret, summary);
 
   const tenant = secret.tenant.name;
-  const apiOptions = { label: `the cluster of ${tenant}`, hostLoadingOptions: hostLoadingOptions(flags, options.env) };
-  const host = lazyConnection(async () => connectAsSyncer(release, apiOptions.hostLoadingOptions));
+  const loadingOptions = hostLoadingOptions(flags, options.env);
+  const host = lazyConnection(async () => connectAsSyncer(release, loadingOptions));
   const virtual = lazyConnection(async () => {
     if (summary.sleeping) throw sleepingError(summary);
     return secret.tenant.apiService === release.nameOf('api').name
-      ? connectToControlPlane(release, apiOptions)
-      : connectToExistingCluster(release, secret.tenant.context, apiOptions);
+      ? connectToControlPlane(release, loadingOptions)
+      : connectToExistingCluster(release, secret.tenant.context, options.env);
   });
   const findOutage = async (): Promise<string | undefined> => {
     const results = await Promise.allSettled([virtual(), host()]);

@@ -3,7 +3,7 @@ import { textAt } from '../json/value.js';
 import { explainError } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
 import { readConfigSecret, type TenantOutline } from './inspect/config-secret.js';
-import { publicUrlOf } from './inspect/endpoint.js';
+import { endpointOf } from './inspect/endpoint.js';
 import { countProblems, problemCountsSchema, readRecords, recordedBrakeOf, type TenantRecord } from './inspect/records.js';
 import {
   componentStatusOf,
@@ -13,7 +13,7 @@ import {
   type Component,
   type ComponentStatus,
 } from './inspect/workloads.js';
-import { filesOf, type Release } from './release.js';
+import type { Release } from './release.js';
 import { sleepCauseOf } from './sleep/state.js';
 
 export const releaseSummarySchema = z.object({
@@ -28,18 +28,13 @@ export const releaseSummarySchema = z.object({
   kubernetesVersion: z.string().optional().describe("The tag of the API server's image."),
   vcsyncVersion: z.string().optional().describe("The tag of the syncer's image."),
   chartVersion: z.string().optional().describe('The version of vcsync whose chart was installed.'),
-  endpoint: z.string().optional().describe("The API server's URL. Without a public one, that of its Service."),
+  endpoint: z.string().optional().describe("The API server's URL. Without a URL in the values or a load balancer, that of its Service."),
   problems: problemCountsSchema.optional().describe('What the syncer has recorded. Absent if it could not be read.'),
   brake: z.string().optional().describe('Why the deletion brake is set, if the record says that it is.'),
   errors: z.array(z.string()).describe('Why a part of the release could not be read.'),
 });
 
 export type ReleaseSummary = z.output<typeof releaseSummarySchema>;
-
-async function endpointOf(release: Release): Promise<string | undefined> {
-  const files = filesOf(await release.secret('kubeconfig'));
-  return (await publicUrlOf(release, files)) ?? files.url;
-}
 
 /**
  * Describes a release from a few small reads on the host, without contacting the tenant's cluster. A read that fails

@@ -17,14 +17,11 @@ export interface ConfigLoadingOptions {
   /** Which source to try first if no kubeconfig is named. The default is `inCluster`; kubectl prefers `kubeconfig`. */
   readonly prefer?: 'inCluster' | 'kubeconfig';
   readonly serviceAccountDirectory?: string;
-  /** A config that is in memory. If it is given, no other source is tried. */
-  readonly clientConfig?: ClientConfig;
 }
 
 /** Loads a client config from the named kubeconfig, the Pod's ServiceAccount, `KUBECONFIG` or `~/.kube/config`. */
 export async function loadClientConfig(options: ConfigLoadingOptions): Promise<ClientConfig> {
-  const { label, kubeconfig, context, env, clientConfig: given } = options;
-  if (given) return given;
+  const { label, kubeconfig, context, env } = options;
   if (kubeconfig !== undefined) {
     if (existsSync(kubeconfig)) return readKubeconfig([kubeconfig], context);
     throw new KubeconfigError(`the kubeconfig of ${label}, ${kubeconfig}, does not exist; correct the path`);

@@ -1,7 +1,7 @@
 import { loadClientConfig, type ConfigLoadingOptions } from '../../kube/auth/load-client-config.js';
 import { isAllowed } from '../../kube/client/access-review.js';
 import type { Cluster } from '../../kube/client/cluster.js';
-import { connect } from '../../kube/client/connect.js';
+import { connectWith } from '../../kube/client/connect.js';
 import type { Release } from '../release.js';
 import { ReleaseAccessError } from './access-error.js';
 
@@ -20,5 +20,5 @@ export async function connectAsSyncer(release: Release, loadingOptions: ConfigLo
   const own = await loadClientConfig(loadingOptions);
   const impersonation = { 'Impersonate-User': `system:serviceaccount:${namespace}:${name}` };
   const clientConfig = { ...own, authInfo: { ...own.authInfo, impersonation } };
-  return connect({ ...loadingOptions, clientConfig, signal: host.closed });
+  return connectWith(clientConfig, { ...loadingOptions, signal: host.closed });
 }
