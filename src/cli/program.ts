@@ -99,11 +99,7 @@ function addCommands(add: AddCommand, io: Io): void {
   add(
     'resume',
     'show the deletes that the deletion brake holds, and release them if you confirm',
-    [
-      ...targetOptions(),
-      oneTenantOption(),
-      new Option('-y, --yes', 'do not ask for confirmation'),
-    ],
+    [...targetOptions(), oneTenantOption(), new Option('-y, --yes', 'do not ask for confirmation')],
     async (options, operands) => (await import('./subcommands/resume.js')).resumeCommand(options, operands, io),
   ).argument(...RELEASE_OPERAND);
   addBundleCommands(add, io);
@@ -190,9 +186,14 @@ function addBundleCommands(add: AddCommand, io: Io): void {
     oneTenantOption(),
     new Option('--bundle <name>', "one of the tenant's bundles").makeOptionMandatory(),
   ];
-  add('history', "show a bundle's recent runs, newest first", [...choice(), outputOption()], async (options, operands) => (await import('./subcommands/history.js')).historyCommand(options, operands, io),
+  add(
+    'history',
+    "show a bundle's recent runs, newest first",
+    [...choice(), outputOption()],
+    async (options, operands) => (await import('./subcommands/history.js')).historyCommand(options, operands, io),
   ).argument(...RELEASE_OPERAND);
-  add('trigger', 'request a run of a bundle on its newest revision', choice(), async (options, operands) => (await import('./subcommands/trigger.js')).triggerCommand(options, operands, io),
+  add('trigger', 'request a run of a bundle on its newest revision', choice(), async (options, operands) =>
+    (await import('./subcommands/trigger.js')).triggerCommand(options, operands, io),
   ).argument(...RELEASE_OPERAND);
 }
 

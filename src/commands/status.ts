@@ -141,7 +141,10 @@ function objectsOf(entries: readonly ObjectOutcome[]): Pick<TenantStatus, 'kinds
 }
 
 /** A plan, counted by tenant and kind. */
-export function statusOf(report: Report, tenants: readonly Pick<TenantStatus, 'name' | 'brake' | 'bundles' | 'recorded'>[]): Status {
+export function statusOf(
+  report: Report,
+  tenants: readonly Pick<TenantStatus, 'name' | 'brake' | 'bundles' | 'recorded'>[],
+): Status {
   const { entries } = report;
   return {
     tenants: tenants.map((tenant) => ({

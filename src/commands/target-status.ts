@@ -19,7 +19,12 @@ function recordedBundles(records: readonly TenantRecord[]): BundleStatus[] {
 async function recordedStatus(release: ReleaseTarget, outage: string): Promise<Status> {
   const { tenant: name, summary, warnings } = release;
   const records = await release.readRecords();
-  const tenant = { name, brake: summary.brake, bundles: recordedBundles(records), recorded: recordedProblemsOf(records) };
+  const tenant = {
+    name,
+    brake: summary.brake,
+    bundles: recordedBundles(records),
+    recorded: recordedProblemsOf(records),
+  };
   return {
     ...statusOf(new Report(), [tenant]),
     release: summary,

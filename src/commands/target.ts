@@ -142,7 +142,8 @@ export async function openTarget(
   if (releaseName !== undefined)
     throw badFlag('--config', `cannot be used with the release ${releaseName}; give either -c FILE, or RELEASE`);
   for (const [flag, value] of Object.entries({ namespace, kubeconfig, context }))
-    if (value !== undefined) throw badFlag(`--${flag}`, 'is only for a RELEASE; with -c, the config names the clusters');
+    if (value !== undefined)
+      throw badFlag(`--${flag}`, 'is only for a RELEASE; with -c, the config names the clusters');
   return { origin: config, options };
 }
 

@@ -4,7 +4,13 @@ import { explainError } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
 import { readConfigSecret, type TenantOutline } from './inspect/config-secret.js';
 import { endpointOf } from './inspect/endpoint.js';
-import { countProblems, problemCountsSchema, readRecords, recordedBrakeOf, type TenantRecord } from './inspect/records.js';
+import {
+  countProblems,
+  problemCountsSchema,
+  readRecords,
+  recordedBrakeOf,
+  type TenantRecord,
+} from './inspect/records.js';
 import {
   componentStatusOf,
   componentStatusSchema,
@@ -28,7 +34,10 @@ export const releaseSummarySchema = z.object({
   kubernetesVersion: z.string().optional().describe("The tag of the API server's image."),
   vcsyncVersion: z.string().optional().describe("The tag of the syncer's image."),
   chartVersion: z.string().optional().describe('The version of vcsync whose chart was installed.'),
-  endpoint: z.string().optional().describe("The API server's URL. Without a URL in the values or a load balancer, that of its Service."),
+  endpoint: z
+    .string()
+    .optional()
+    .describe("The API server's URL. Without a URL in the values or a load balancer, that of its Service."),
   problems: problemCountsSchema.optional().describe('What the syncer has recorded. Absent if it could not be read.'),
   brake: z.string().optional().describe('Why the deletion brake is set, if the record says that it is.'),
   errors: z.array(z.string()).describe('Why a part of the release could not be read.'),

@@ -86,9 +86,7 @@ async function userWith(grants: [namespace: string | undefined, rules: object[]]
 }
 
 /** The rules of the Role that the guide gives. */
-const GUIDE_RULES: any[] = parse(
-  /```yaml\n([^`]*)```/.exec(readFileSync('docs/guides/fleet.md', 'utf8'))![1]!,
-).rules;
+const GUIDE_RULES: any[] = parse(/```yaml\n([^`]*)```/.exec(readFileSync('docs/guides/fleet.md', 'utf8'))![1]!).rules;
 const guideRulesWithout = (resource: string) => GUIDE_RULES.filter(({ resources }) => !resources.includes(resource));
 
 describe('a release in place of -c', () => {

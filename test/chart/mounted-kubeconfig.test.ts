@@ -8,7 +8,10 @@ function read(cluster: object, user: object) {
     clusters: [{ name: 'a', cluster: { server: 'https://a.example.com', ...cluster } }],
     users: [{ name: 'a', user }],
   });
-  return selfContainedClientConfig({ kubeconfig: `\uFEFF${kubeconfig}\r\n`, 'ca.crt': 'CA', token: 'T\n' }, 'Secret a/b');
+  return selfContainedClientConfig(
+    { kubeconfig: `\uFEFF${kubeconfig}\r\n`, 'ca.crt': 'CA', token: 'T\n' },
+    'Secret a/b',
+  );
 }
 
 const exec = { apiVersion: 'client.authentication.k8s.io/v1', command: 'login' };

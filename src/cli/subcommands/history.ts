@@ -34,7 +34,11 @@ function linesOf(entry: RunEntry): string[] {
   ];
 }
 
-export async function historyCommand(options: BundleFlags & { output?: OutputFormat }, [releaseName]: string[], io: Io): Promise<number> {
+export async function historyCommand(
+  options: BundleFlags & { output?: OutputFormat },
+  [releaseName]: string[],
+  io: Io,
+): Promise<number> {
   const target = await openTarget(options, releaseName, setupOptionsOf(io, options));
   const { bundle, record } = await loadBundleRecord(target, options.bundle);
   const history = record.state.runs?.history.slice(0, bundle.historyLimit) ?? [];

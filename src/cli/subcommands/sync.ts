@@ -1,6 +1,12 @@
 import { convergeOnce } from '../../commands/once.js';
 import { describeRecordedProblem, recordedProblemsOf } from '../../commands/recorded.js';
-import { comparisonWarnings, openTarget, type ReleaseTarget, type Target, type TargetFlags } from '../../commands/target.js';
+import {
+  comparisonWarnings,
+  openTarget,
+  type ReleaseTarget,
+  type Target,
+  type TargetFlags,
+} from '../../commands/target.js';
 import { Report } from '../../runtime/report.js';
 import { setUp } from '../../runtime/setup/setup.js';
 import { setupOptionsOf, type Io } from '../io.js';

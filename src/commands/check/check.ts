@@ -114,7 +114,11 @@ export async function checkAll(target: Target, scope: CheckScope = {}): Promise<
     return error;
   });
   if (read instanceof InputError)
-    return failedChecks('config', read, release ? "correct the release's values" : 'correct the config, or write one with vcsync init');
+    return failedChecks(
+      'config',
+      read,
+      release ? "correct the release's values" : 'correct the config, or write one with vcsync init',
+    );
   const rbacOptions = { file: release ? undefined : file, hasLease: read.config.leaderElection !== false };
   const checks = await Promise.all(
     read.tenants.map(async (tenant) =>

@@ -9,7 +9,9 @@ const checkSchema = z.object({
     ...(['config', 'host', 'cluster', 'namespace', 'resources'] as const),
     ...(['hostRights', 'clusterRights', 'program', 'bundle', 'gateway', 'release'] as const),
   ]),
-  result: z.enum(['ok', 'warning', 'failed', 'skipped']).describe('`skipped`: another fault stands in its way, or only the syncer\'s Pod can check it.'),
+  result: z
+    .enum(['ok', 'warning', 'failed', 'skipped'])
+    .describe("`skipped`: another fault stands in its way, or only the syncer's Pod can check it."),
   message: z.string(),
   remedy: z.string().optional().describe('What to do. Every failure has one.'),
   missing: z.array(z.string()).optional().describe('The rights that are lacking.'),
@@ -24,7 +26,9 @@ export type CheckReport = z.output<typeof checksSchema>;
 
 /** Turns an error into failed checks. If our own message ends in a remedy, that is used instead of `remedy`. */
 export function failedChecks(subject: CheckResult['subject'], error: unknown, remedy: string): CheckResult[] {
-  const isOurs = [InputError, ApiError, ConnectionError, KubeconfigError, ReleaseAccessError].some((type) => error instanceof type);
+  const isOurs = [InputError, ApiError, ConnectionError, KubeconfigError, ReleaseAccessError].some(
+    (type) => error instanceof type,
+  );
   const lines =
     error instanceof InputError
       ? error.problems.map(({ position, message }) => `${formatPosition(position)}: ${message}`)

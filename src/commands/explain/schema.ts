@@ -40,7 +40,10 @@ export const explanationSchema = z
     tenant: z.string(),
     apiVersion: z.string(),
     ...objectShape,
-    exists: z.boolean().optional().describe("Whether the object exists in the tenant's cluster. Absent if its state is unknown."),
+    exists: z
+      .boolean()
+      .optional()
+      .describe("Whether the object exists in the tenant's cluster. Absent if its state is unknown."),
     state: stateSchema,
     reason: z.string().optional().describe('Why it is in that state. Absent for an object that is in sync.'),
     bundle: z.string().optional().describe('The bundle that applied it.'),

@@ -52,7 +52,9 @@ function whyNotReady(workload: KubeObject, pods: readonly KubeObject[]): string 
   if (worst) return `Pod ${worst.name}: ${worst.reason}`;
   const failure = listAt(workload, 'status', 'conditions').find((one) => textAt(one, 'type') === 'ReplicaFailure');
   const { kind, metadata } = workload;
-  return textAt(failure, 'message') ?? `the ${kind} ${metadata.name} has ${pods.length > 0 ? 'too few Pods' : 'no Pod'}`;
+  return (
+    textAt(failure, 'message') ?? `the ${kind} ${metadata.name} has ${pods.length > 0 ? 'too few Pods' : 'no Pod'}`
+  );
 }
 
 /** It lists the component's Pods only if a replica is not ready. `onError` is called if that list fails. */
