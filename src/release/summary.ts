@@ -45,6 +45,23 @@ export const releaseSummarySchema = z.object({
 
 export type ReleaseSummary = z.output<typeof releaseSummarySchema>;
 
+interface ComponentState {
+  readonly workload?: KubeObject;
+  readonly status: ComponentStatus;
+}
+
+/** A part that could not be read is undefined. A release is not ready while it may have a control plane that is not. */
+function readinessOf(
+  name: string,
+  syncer: ComponentState | undefined,
+  plane: ComponentState | undefined,
+  tenant: TenantOutline | undefined,
+): { ready: boolean; hasControlPlane: boolean } {
+  const hasControlPlane = plane?.workload !== undefined || tenant?.apiService === `${name}-api`;
+  const hasOnlySyncer = !hasControlPlane && (plane ?? tenant) !== undefined;
+  return { ready: syncer?.status.ready === true && (hasOnlySyncer || plane?.status.ready === true), hasControlPlane };
+}
+
 /**
  * Describes a release from a few small reads on the host, without contacting the tenant's cluster. A read that fails
  * leaves out its part, and adds a line to `errors`. It throws only if the host's client is closed.
@@ -56,7 +73,7 @@ export async function summarizeRelease(release: Release): Promise<ReleaseSummary
     release.host.closed.throwIfAborted();
     errors.add(explainError(error));
   };
-  const read = async (component: Component): Promise<{ workload?: KubeObject; status: ComponentStatus }> => {
+  const read = async (component: Component): Promise<ComponentState> => {
     const workload = await readWorkload(release, component);
     return { workload, status: await componentStatusOf(release, component, workload, onError) };
   };
@@ -71,20 +88,18 @@ export async function summarizeRelease(release: Release): Promise<ReleaseSummary
     readConfig().catch(onError),
   ]);
 
-  const hasControlPlane = plane?.workload !== undefined || config?.tenant.apiService === `${name}-api`;
-  const hasOnlySyncer = !hasControlPlane && (plane ?? config) !== undefined;
-  const controlPlane = hasControlPlane ? plane?.status : undefined;
+  const { ready, hasControlPlane } = readinessOf(name, syncer, plane, config?.tenant);
   const endpoint = hasControlPlane ? await endpointOf(release).catch(onError) : undefined;
   const sleepCause = sleepCauseOf([syncer?.workload, plane?.workload].filter((one) => one !== undefined));
   return {
     namespace,
     name,
     tenant: config?.tenant.name,
-    ready: syncer?.status.ready === true && (hasOnlySyncer || controlPlane?.ready === true),
+    ready,
     sleeping: sleepCause !== undefined,
     sleepCause,
     syncer: syncer?.status,
-    controlPlane,
+    controlPlane: hasControlPlane ? plane?.status : undefined,
     kubernetesVersion: imageTagOf(plane?.workload, 'kube-apiserver'),
     vcsyncVersion: imageTagOf(syncer?.workload, 'syncer'),
     chartVersion: textAt(syncer?.workload?.metadata.labels, 'app.kubernetes.io/version'),

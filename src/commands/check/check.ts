@@ -1,3 +1,4 @@
+import type { TenantConfig } from '../../config/schema.js';
 import { InputError } from '../../yaml/input-error.js';
 import type { ClusterConnection } from '../../mirror/cache/cluster-connection.js';
 import { PODS } from '../../mirror/resources.js';
@@ -11,7 +12,7 @@ import {
   type AuthenticatedCluster,
 } from './clusters.js';
 import { checkTenantConfig, checkTenantsAreKept } from './config-only.js';
-import { checkBundles, checkGateway } from './files.js';
+import { checkBundles, checkGateway, type ReachableClusters } from './files.js';
 import { checkAdmissionPolicy, checkNamespaceRole } from './host-namespaces.js';
 import { checkRelease } from './release.js';
 import { failedChecks, skippedCheck, type CheckResult } from './result.js';
@@ -23,12 +24,29 @@ const NO_API_ADDRESS: CheckResult = {
   remedy: 'set apiAddress to the IP:PORT at which Pods on the host reach it, or apiService to its Service there',
 };
 
+/** Checks the bundles' sources and the gateway's certificate. Of a release, only inline sources are on this machine. */
+async function checkFiles(
+  tenant: TenantConfig,
+  { options, release }: Target,
+  clusters: ReachableClusters,
+): Promise<CheckResult[]> {
+  const bundles = tenant.bundles.filter(({ name }) => !release?.skippedBundles.has(name));
+  const checks = await checkBundles({ ...tenant, bundles }, options, clusters);
+  for (const [name, reason] of release?.skippedBundles ?? [])
+    checks.push(skippedCheck('bundle', `bundle ${name}: ${reason}`));
+  if (!tenant.gateway) return checks;
+  if (release)
+    return [...checks, skippedCheck('gateway', "the gateway's certificate is read only in the syncer's Pod")];
+  return [...checks, ...(await checkGateway(tenant.gateway))];
+}
+
 async function checkTenant(
   { tenant, host, virtual, syncSpecs: findSyncSpecs, syncSpecsToRun }: LazyTenantSetup,
   rbacOptions: { file: string | undefined; hasLease: boolean },
-  { options, release }: Target,
+  target: Target,
 ): Promise<CheckResult[]> {
-  const checks: CheckResult[] = release ? checkRelease(release) : [];
+  const { release } = target;
+  const checks = checkRelease(release);
   /** Adds a failed check and returns undefined if the step throws. */
   const attempt = async <T>(
     subject: CheckResult['subject'],
@@ -88,14 +106,7 @@ async function checkTenant(
   );
   if (syncSpecs?.some(({ kind }) => kind.resource === PODS) && !tenant.apiAddress && !tenant.apiService)
     checks.push(NO_API_ADDRESS);
-  const bundles = tenant.bundles.filter(({ name }) => !release?.skippedBundles.has(name));
-  const clusters = { host: onHost?.cluster, virtual: onVirtual?.cluster };
-  checks.push(...(await checkBundles({ ...tenant, bundles }, options, clusters)));
-  for (const [name, reason] of release?.skippedBundles ?? [])
-    checks.push(skippedCheck('bundle', `bundle ${name}: ${reason}`));
-  if (tenant.gateway && release)
-    checks.push(skippedCheck('gateway', "the gateway's certificate is read only in the syncer's Pod"));
-  else if (tenant.gateway) checks.push(...(await checkGateway(tenant.gateway)));
+  checks.push(...(await checkFiles(tenant, target, { host: onHost?.cluster, virtual: onVirtual?.cluster })));
   return checks.map((check) => ({ tenant: tenant.name, ...check }));
 }
 

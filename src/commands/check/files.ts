@@ -32,7 +32,7 @@ async function checkProgram(program: string, env: NodeJS.ProcessEnv): Promise<Ch
 }
 
 /** The clusters that could be reached. */
-interface ReachableClusters {
+export interface ReachableClusters {
   readonly host: Cluster | undefined;
   readonly virtual: Cluster | undefined;
 }

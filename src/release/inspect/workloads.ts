@@ -62,7 +62,7 @@ export async function componentStatusOf(
   release: Release,
   component: Component,
   workload: KubeObject | undefined,
-  onError: (error: unknown) => void,
+  onError: (error: unknown) => undefined,
 ): Promise<ComponentStatus> {
   const { host, namespace, name } = release;
   const title = `the ${WORKLOAD_RESOURCES[component].kind} ${name}-${component}`;
@@ -73,7 +73,7 @@ export async function componentStatusOf(
   const ready = readyReplicas > (component === 'syncer' ? 0 : replicas / 2);
   if (readyReplicas >= replicas) return { ready, replicas, readyReplicas };
   const labelSelector = `${RELEASE_LABEL}=${name},${COMPONENT_LABEL}=${component}`;
-  const pods = await host.list(PODS, { namespace, labelSelector }).catch((error: unknown) => void onError(error));
+  const pods = await host.list(PODS, { namespace, labelSelector }).catch(onError);
   const reason = pods ? whyNotReady(workload, pods) : `${title} has ${readyReplicas} of ${replicas} Pods ready`;
   return { ready, replicas, readyReplicas, reason: reason.slice(0, MAX_REASON_LENGTH) };
 }
