@@ -16,6 +16,7 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
   check: {
     'Check every tenant': 'vcsync check -c vcsync.yaml',
     'Check one tenant, with JSON output': 'vcsync check -c vcsync.yaml --tenant team-a -o json',
+    "Check a release of the chart, and its syncer's permissions": 'vcsync check team-a -n team-a',
   },
   run: { 'Sync, and log every object that is reconciled': 'vcsync run -c vcsync.yaml --log-level debug' },
   sync: {
@@ -26,6 +27,7 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
   plan: {
     'Show each change, field by field': 'vcsync plan -c vcsync.yaml',
     'Fail a CI job if anything would change': 'vcsync plan -c vcsync.yaml --exit-code -o json',
+    'For a release of the chart': 'vcsync plan team-a -n team-a',
   },
   apply: {
     'See what applying a folder would do': 'vcsync apply -f manifests --name base --dry-run',
@@ -38,14 +40,31 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
     'Replace them and keep their Pods, before helm upgrade':
       'helm template web ./chart -n shop | vcsync replace -f - -n shop --strategy orphan',
   },
-  resume: { 'List the held deletes, and confirm them': 'vcsync resume -c vcsync.yaml --tenant team-a' },
-  history: { "Show a bundle's last runs": 'vcsync history -c vcsync.yaml --tenant team-a --bundle base' },
-  trigger: { 'Run a bundle now': 'vcsync trigger -c vcsync.yaml --tenant team-a --bundle base' },
+  resume: {
+    'List the held deletes, and confirm them': 'vcsync resume -c vcsync.yaml --tenant team-a',
+    'For a release of the chart': 'vcsync resume team-a -n team-a',
+  },
+  history: {
+    "Show a bundle's last runs": 'vcsync history -c vcsync.yaml --tenant team-a --bundle base',
+    'For a release of the chart': 'vcsync history team-a -n team-a --bundle coredns',
+  },
+  trigger: {
+    'Run a bundle now': 'vcsync trigger -c vcsync.yaml --tenant team-a --bundle base',
+    'For a release of the chart': 'vcsync trigger team-a -n team-a --bundle coredns',
+  },
   sandbox: { 'Start two clusters, with their kubeconfigs and a config in ./try': 'vcsync sandbox --dir try' },
-  status: { 'See why objects are missing on the host': 'vcsync status -c vcsync.yaml --tenant team-a' },
+  list: {
+    'See every tenant of a host': 'vcsync list -A',
+    'For one namespace, as JSON': 'vcsync list -n team-a -o json',
+  },
+  status: {
+    'See why objects are missing on the host': 'vcsync status -c vcsync.yaml --tenant team-a',
+    'For a release of the chart': 'vcsync status team-a -n team-a',
+  },
   explain: {
     'See why a Pod is not running': 'vcsync explain -c vcsync.yaml pod shop/web',
     'For an object with no namespace, as JSON': 'vcsync explain -c vcsync.yaml --tenant team-a sc fast -o json',
+    'For a release of the chart': 'vcsync explain team-a -n team-a pod shop/web',
   },
   name: {
     "Find a Pod's copy on the host": 'vcsync name -c vcsync.yaml pod default/web',

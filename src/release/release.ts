@@ -77,21 +77,33 @@ export function hostLoadingOptions(
   return { label: 'the host', kubeconfig, context, env, prefer: 'kubeconfig' };
 }
 
-export async function openRelease(
-  name: string,
+function checkName(text: string | undefined): void {
+  if (text === undefined || /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text)) return;
+  throw badFlag(
+    JSON.stringify(text),
+    'cannot be the name of a release or a namespace; use at most 63 lower-case letters, digits and dashes',
+  );
+}
+
+/** Returns a client for the host that the flags name. */
+export async function connectToHost(
   flags: ReleaseFlags,
   { env, signal }: { env: NodeJS.ProcessEnv; signal: AbortSignal },
-): Promise<Release> {
-  const invalid = [name, flags.namespace].find((text) => !/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text ?? name));
-  if (invalid !== undefined)
-    throw badFlag(
-      JSON.stringify(invalid),
-      'cannot be the name of a release or a namespace; use at most 63 lower-case letters, digits and dashes',
-    );
+): Promise<Cluster> {
+  checkName(flags.namespace);
   try {
-    const host = await connect({ ...hostLoadingOptions(flags, env), signal });
-    return new Release(host, flags.namespace ?? host.defaultNamespace, name);
+    return await connect({ ...hostLoadingOptions(flags, env), signal });
   } catch (error) {
     throw error instanceof KubeconfigError ? badFlag('--kubeconfig', error.message) : error;
   }
+}
+
+export async function openRelease(
+  name: string,
+  flags: ReleaseFlags,
+  context: { env: NodeJS.ProcessEnv; signal: AbortSignal },
+): Promise<Release> {
+  checkName(name);
+  const host = await connectToHost(flags, context);
+  return new Release(host, flags.namespace ?? host.defaultNamespace, name);
 }

@@ -17,7 +17,7 @@ const WRITERS_PREFIX = ' changed by ';
 export type FinishedRun = Omit<RunEntry, 'number' | 'count' | 'lastAt' | 'corrections'>;
 
 /** This name is a stored format. */
-export function bundleRecordName(tenant: TenantConfig, bundle: BundleConfig): string {
+export function bundleRecordName(tenant: Pick<TenantConfig, 'name'>, bundle: Pick<BundleConfig, 'name'>): string {
   return `vcsync.tenant.${tenant.name}.bundle.${bundle.name}`;
 }
 

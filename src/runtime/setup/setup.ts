@@ -40,6 +40,8 @@ export interface SetupOptions {
   readonly kinds?: AddedKinds | undefined;
   /** Selects one tenant of the config. */
   readonly tenant?: string | undefined;
+  /** A config and its two clusters, from a release. No file is read then, and the file's name is only for messages. */
+  readonly provided?: { readonly loaded: LoadedFile<Config> } & Pick<LazyTenantSetup, 'host' | 'virtual'>;
 }
 
 function connector(
@@ -66,7 +68,8 @@ export async function checkConfig(
   file: string,
   options: SetupOptions,
 ): Promise<{ config: Config; tenants: LazyTenantSetup[] }> {
-  const loaded = await loadConfig(file);
+  const { provided } = options;
+  const loaded = provided?.loaded ?? (await loadConfig(file));
   const { value: config, positionOf } = loaded;
   const names = config.tenants.map(({ name }) => name);
   const problems: InputProblem[] = config.tenants.flatMap((tenant, index) =>
@@ -85,9 +88,10 @@ export async function checkConfig(
   const open = connector(loaded, options);
   const tenants = config.tenants.map((tenant, index): LazyTenantSetup => {
     const host = async (): Promise<ClusterConnection> =>
+      provided?.host() ??
       open(tenant.host ?? config.host, 'the host', tenant.host ? ['tenants', index, 'host'] : ['host']);
     const virtual = async (): Promise<ClusterConnection> =>
-      open(tenant, `the cluster of ${tenant.name}`, ['tenants', index]);
+      provided?.virtual() ?? open(tenant, `the cluster of ${tenant.name}`, ['tenants', index]);
     const resources = new HostResources(async () => (await host()).client);
     const syncSpecsFor = async (cluster?: Cluster): Promise<SyncSpec[]> =>
       syncSpecsOf(tenant, { host: resources, virtual: cluster }, problemLocator(positionOf, index), options.kinds);
