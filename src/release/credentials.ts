@@ -2,6 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { clientPin, clientPinIn, gatewayOrganization, gatewayOrganizationIn } from '../gateway/release-binding.js';
 import { METRICS_SERVER_NAME } from '../kinds/metrics-api.js';
 import { formatKubeconfig } from '../kube/auth/format-kubeconfig.js';
+import { etcdCertificates, layoutFiles, storedLayout, storedLayoutFiles, type EtcdLayout } from './etcd/layout.js';
 import type { SecretFiles, SecretPart } from './release.js';
 import {
   ensureAuthority,
@@ -22,6 +23,11 @@ export interface ControlPlaneIdentity {
   readonly url: string;
   readonly gatewayHost: string;
   readonly serviceCidr: string;
+  readonly namespace: string;
+  /** The layout for a new `authority` Secret. One that exists keeps its own. */
+  readonly etcdLayout: EtcdLayout;
+  /** Set to record that the three members have formed their cluster. */
+  readonly hasEtcdStarted?: boolean | undefined;
   /** Set if the gateway must also accept one client certificate that does not name the gateway. See `oldClientPin`. */
   readonly oldClientPin?: string | undefined;
 }
@@ -52,7 +58,12 @@ export async function authorityFiles(
   existing: SecretFiles,
   nowMs: number,
 ): Promise<SecretFiles> {
-  const files = { [SIGNING_KEY]: existing[SIGNING_KEY] ?? newRsaKey(), [SERVICE_CIDR]: identity.serviceCidr };
+  const layout = SIGNING_KEY in existing ? storedLayout(existing) : identity.etcdLayout;
+  const files = {
+    [SIGNING_KEY]: existing[SIGNING_KEY] ?? newRsaKey(),
+    [SERVICE_CIDR]: identity.serviceCidr,
+    ...storedLayoutFiles(layout, existing, identity.hasEtcdStarted),
+  };
   for (const baseName of AUTHORITIES) {
     const validity = { nowMs, lifetimeMs: AUTHORITY_LIFETIME_MS };
     const pair = await ensureAuthority(`${identity.name} ${baseName}`, keyPairIn(existing, baseName), validity).catch(
@@ -104,7 +115,7 @@ export function oldClientPin(
   return gateway?.checkHost(hosts.gateway) ? clientPinIn(gateway) : undefined;
 }
 
-function secretLayouts(identity: ControlPlaneIdentity): Record<Exclude<SecretPart, 'authority'>, SecretLayout> {
+function secretLayouts(identity: ControlPlaneIdentity, etcdLayout: EtcdLayout): Record<Exclude<SecretPart, 'authority'>, SecretLayout> {
   const { apiHosts, gatewayHost } = identity;
   const organizations = [gatewayOrganization(gatewayHost)];
   return {
@@ -115,8 +126,7 @@ function secretLayouts(identity: ControlPlaneIdentity): Record<Exclude<SecretPar
         apiserver: ['ca', { commonName: 'kube-apiserver', hosts: apiHosts }],
         'controller-manager': ['ca', { commonName: 'system:kube-controller-manager' }],
         scheduler: ['ca', { commonName: 'system:kube-scheduler' }],
-        etcd: ['etcd-ca', { commonName: 'etcd', hosts: ['127.0.0.1'], isPeer: true }],
-        'etcd-client': ['etcd-ca', { commonName: 'kube-apiserver-etcd-client' }],
+        ...etcdCertificates(identity, etcdLayout),
         'front-proxy-client': ['front-proxy-ca', { commonName: 'front-proxy-client', organizations }],
         [KUBELET_CLIENT]: ['gateway-ca', { commonName: 'kube-apiserver-kubelet-client', organizations }],
       },
@@ -162,7 +172,7 @@ export async function derivedFiles(
   }: { identity: ControlPlaneIdentity; authorityData: SecretFiles; existing: SecretFiles },
   validity: Validity,
 ): Promise<SecretFiles> {
-  const { shared, certificates } = secretLayouts(identity)[part];
+  const { shared, certificates } = secretLayouts(identity, storedLayout(authorityData))[part];
   const files = Object.fromEntries(shared.map((file) => [file, authorityData[file] ?? '']));
   for (const [baseName, [authorityName, subject]] of Object.entries(certificates)) {
     const issuer = keyPairIn(authorityData, authorityName);
@@ -175,6 +185,7 @@ export async function derivedFiles(
     const isKept = pair && isStillValid(pair, required, issuer, validity);
     Object.assign(files, filesFor(baseName, isKept ? pair : await issueCertificate(subject, issuer, validity)));
   }
+  if (part === 'control-plane') return { ...files, ...layoutFiles(authorityData) };
   if (part !== 'kubeconfig') return files;
   return { ...files, url: identity.url, kubeconfig: adminKubeconfig(identity.name, files, identity.url) };
 }

@@ -21,6 +21,13 @@
 {{- if and .Values.uninstall.keepWorkloads .Values.uninstall.deleteData }}
 {{- fail "uninstall.keepWorkloads and uninstall.deleteData exclude each other; set one of them to false" }}
 {{- end }}
+{{- $external := .Values.controlPlane.etcd.external | default dict }}
+{{- if and $external.endpoints (not $external.secret) }}
+{{- fail "controlPlane.etcd.external.endpoints needs controlPlane.etcd.external.secret; set that to the name of a Secret with tls.crt, tls.key and ca.crt" }}
+{{- end }}
+{{- if and $external.secret (not $external.endpoints) }}
+{{- fail "controlPlane.etcd.external.secret is set without controlPlane.etcd.external.endpoints; list the endpoints, or remove the Secret's name to let the chart run etcd" }}
+{{- end }}
 {{- else }}
 {{- if not .Values.syncer.kubeconfigSecret }}
 {{- fail "with no control plane, syncer.kubeconfigSecret must name a Secret whose key kubeconfig reaches the tenant cluster; set it, or set controlPlane.enabled=true" }}

@@ -1,5 +1,10 @@
 {{- if and (include "vcsync.isEnabled" .) .Values.controlPlane.enabled }}
 {{- $plane := .Values.controlPlane }}
+{{- $layout := include "vcsync.etcdLayout" . }}
+{{- $isExternal := include "vcsync.hasExternalEtcd" . }}
+{{- $isReplicated := ne (include "vcsync.controlPlaneReplicas" .) "1" }}
+{{- /* With an external etcd, one replica elects a leader too, so that more can be added while it runs. */}}
+{{- $electsLeader := ne $layout "1-member" }}
 {{- $hasScheduler := eq (.Values.tenant.scheduling | default "host") "tenant" -}}
 apiVersion: v1
 kind: Service
@@ -63,23 +68,44 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata: {{- include "vcsync.metadata" (list . "control-plane") | nindent 2 }}
 spec:
-  replicas: 1
+  replicas: {{ include "vcsync.controlPlaneReplicas" . }}
   revisionHistoryLimit: 2
   serviceName: {{ include "vcsync.name" . }}-control-plane
   # Otherwise a Pod that bad values keep from starting would hold up the upgrade that mends them.
+  {{- /* Three members also need it to start at all, since none is ready alone. Updates still go one Pod at a time. */}}
   podManagementPolicy: Parallel
   selector:
-    matchLabels: {{- include "vcsync.selector" (list . "control-plane") | nindent 6 }}
+    matchLabels: {{- include "vcsync.controlPlaneSelector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "vcsync.selector" (list . "control-plane") | nindent 8 }}
+      labels: {{- include "vcsync.controlPlaneSelector" . | nindent 8 }}
       annotations: {{ merge (dict "kubectl.kubernetes.io/default-container" "kube-apiserver") .Values.podAnnotations | include "vcsync.textMap" }}
     spec:
       {{- include "vcsync.pod" . | nindent 6 }}
       # The tenant commands these programs, so they get no credential of the host.
       automountServiceAccountToken: false
+      {{- if $isReplicated }}
+      # These are preferences, so that a host with fewer nodes or zones can run all replicas.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "vcsync.selector" (list . "control-plane") | nindent 20 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "vcsync.selector" (list . "control-plane") | nindent 14 }}
+      {{- end }}
       # As sidecars, they start in this order and stop in the reverse.
       initContainers:
+        {{- if eq $layout "3-members" }}
+        {{- include "vcsync.etcdMemberContainers" . | nindent 8 }}
+        {{- else if not $isExternal }}
         - name: etcd
           restartPolicy: Always
           image: {{ $plane.etcd.image | quote }}
@@ -111,6 +137,7 @@ spec:
           volumeMounts:
             - { name: data, mountPath: /data }
             - { name: pki, mountPath: /pki, readOnly: true }
+        {{- end }}
         - name: kube-apiserver
           restartPolicy: Always
           image: {{ $plane.apiServer.image | quote }}
@@ -120,6 +147,10 @@ spec:
           env:
             - { name: POD_IP, valueFrom: { fieldRef: { fieldPath: status.podIP } } }
             - { name: SERVICE_CIDR, valueFrom: { secretKeyRef: { name: {{ include "vcsync.name" . }}-control-plane, key: service-cidr } } }
+            {{- if $isExternal }}
+            # The Secret has this key only if the tenant was first installed with this prefix. Otherwise the Pod waits.
+            - { name: STORAGE_LAYOUT, valueFrom: { secretKeyRef: { name: {{ include "vcsync.name" . }}-control-plane, key: etcd-{{ $layout }} } } }
+            {{- end }}
           command:
             - kube-apiserver
             - --advertise-address=$(POD_IP)
@@ -135,13 +166,27 @@ spec:
             - --enable-aggregator-routing=true
             - --profiling=false
             - --shutdown-watch-termination-grace-period=1s
+            {{- if $isReplicated }}
+            # It serves until the nodes have taken it out of the Service, and then tells its clients to connect again.
+            - --shutdown-delay-duration=3s
+            - --shutdown-send-retry-after=true
+            {{- end }}
             - --tls-cert-file=/pki/apiserver.crt
             - --tls-private-key-file=/pki/apiserver.key
             - --client-ca-file=/pki/ca.crt
+            {{- if $isExternal }}
+            - {{ printf "--etcd-servers=%s" (join "," $plane.etcd.external.endpoints) | quote }}
+            - {{ printf "--etcd-prefix=%s" (include "vcsync.etcdPrefix" .) | quote }}
+            - --etcd-cafile=/external-etcd/ca.crt
+            - --etcd-certfile=/external-etcd/tls.crt
+            - --etcd-keyfile=/external-etcd/tls.key
+            {{- else }}
+            {{- /* Only its own member. With all three, a node that has vanished would stall a third of every API server's requests. */}}
             - --etcd-servers=https://127.0.0.1:2379
             - --etcd-cafile=/pki/etcd-ca.crt
             - --etcd-certfile=/pki/etcd-client.crt
             - --etcd-keyfile=/pki/etcd-client.key
+            {{- end }}
             # A Node has the gateway's address under these types. Its InternalIP is that of the host's kubelet.
             - --kubelet-preferred-address-types=Hostname,InternalDNS
             - --kubelet-certificate-authority=/pki/gateway-ca.crt
@@ -165,11 +210,21 @@ spec:
           resources: {{ toJson $plane.apiServer.resources }}
           ports: [{ name: https, containerPort: 6443 }]
           startupProbe: { httpGet: { scheme: HTTPS, path: /readyz, port: 6443 }, periodSeconds: 1, timeoutSeconds: 15, failureThreshold: 300 }
+          {{- if $isReplicated }}
+          # A replica that is cut off leaves the Service soon. An election in etcd is too short to take all of them out.
+          readinessProbe: { httpGet: { scheme: HTTPS, path: /readyz, port: 6443 }, periodSeconds: 1, timeoutSeconds: 3, failureThreshold: 3 }
+          # A restart of the API server would not bring back etcd's quorum.
+          livenessProbe: { httpGet: { scheme: HTTPS, path: '/livez?exclude=etcd', port: 6443 }, timeoutSeconds: 15, failureThreshold: 8 }
+          {{- else }}
           readinessProbe: { httpGet: { scheme: HTTPS, path: /readyz, port: 6443 }, periodSeconds: 5, timeoutSeconds: 15, failureThreshold: 6 }
           livenessProbe: { httpGet: { scheme: HTTPS, path: /livez, port: 6443 }, timeoutSeconds: 15, failureThreshold: 8 }
+          {{- end }}
           volumeMounts:
             - { name: config, mountPath: /config, readOnly: true }
             - { name: pki, mountPath: /pki, readOnly: true }
+            {{- if $isExternal }}
+            - { name: external-etcd, mountPath: /external-etcd, readOnly: true }
+            {{- end }}
             {{- range $plane.apiServer.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -184,7 +239,7 @@ spec:
             # Nodes and volumes are the host's. With the first of these on, Pods would be evicted while the syncer is down.
             - --controllers=*,-nodelifecycle,{{ if not $hasScheduler }}-taint-eviction-controller,{{ end }}-nodeipam,-ttl,-attachdetach,-persistentvolume-expander
             - --use-service-account-credentials=true
-            - --leader-elect=false
+            - --leader-elect={{ $electsLeader }}
             - --profiling=false
             - --root-ca-file=/pki/ca.crt
             - --service-account-private-key-file=/pki/service-accounts.key
@@ -207,6 +262,9 @@ spec:
           command:
             - kube-scheduler
             - --config=/config/scheduler.yaml
+            {{- if $electsLeader }}
+            - --leader-elect=true
+            {{- end }}
             {{- range $scheduler.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -219,9 +277,13 @@ spec:
       volumes:
         - { name: config, configMap: { name: {{ include "vcsync.name" . }}-control-plane } }
         - { name: pki, secret: { secretName: {{ include "vcsync.name" . }}-control-plane } }
+        {{- if $isExternal }}
+        - { name: external-etcd, secret: { secretName: {{ include "vcsync.text" $plane.etcd.external.secret | quote }} } }
+        {{- end }}
         {{- range $plane.extraVolumes }}
         - {{ toJson . }}
         {{- end }}
+  {{- if not $isExternal }}
   volumeClaimTemplates:
     - apiVersion: v1
       kind: PersistentVolumeClaim
@@ -232,4 +294,27 @@ spec:
         storageClassName: {{ quote . }}
         {{- end }}
         resources: { requests: { storage: {{ $plane.storage.size | quote }} } }
+  {{- end }}
+{{- if eq $layout "3-members" }}
+---
+# The members find each other by these names, and must do so before any of them is ready.
+apiVersion: v1
+kind: Service
+metadata: {{- include "vcsync.metadata" (list . "control-plane") | nindent 2 }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {{- include "vcsync.selector" (list . "control-plane") | nindent 4 }}
+  ports: [{ name: etcd-client, port: 2379 }, { name: etcd-peer, port: 2380 }]
+{{- end }}
+{{- if $isReplicated }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "vcsync.metadata" (list . "control-plane") | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "vcsync.selector" (list . "control-plane") | nindent 6 }}
+{{- end }}
 {{- end }}

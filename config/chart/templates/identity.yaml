@@ -28,6 +28,9 @@
 {{- $remedy := ternary "remove tenant.hostNamespaces" (printf "set tenant.hostNamespaces.pattern=%s" $installedPattern) (empty $installedPattern) }}
 {{- fail (printf "tenant.hostNamespaces cannot %s for an installed tenant, since its Pods and volumes cannot move to other host namespaces; %s, or install a new tenant" $change $remedy) }}
 {{- end }}
+{{- end }}
+{{- if .Values.controlPlane.enabled }}
+{{- include "vcsync.requireSameEtcdLayout" . }}
 {{- end -}}
 # A tool that renders the chart with no access to the cluster skips the checks above. The API server then refuses the
 # change to this ConfigMap.

@@ -49,5 +49,35 @@ spec:
     - from: [{ podSelector: {{ toJson $plane }} }]
       ports: [{ port: 10250 }]
     - ports: [{ port: 8080 }]
+{{- if ne (include "vcsync.etcdLayout" .) "1-member" }}
+---
+# A policy of its own, so that manifests with another layout, applied by mistake, do not cut off etcd.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "vcsync.metadata" (list . "etcd") | nindent 2 }}
+spec:
+  podSelector: {{ toJson $plane }}
+  {{- if include "vcsync.hasExternalEtcd" . }}
+  {{- $external := .Values.controlPlane.etcd.external }}
+  {{- $ports := list }}
+  {{- range $external.endpoints }}
+  {{- $ports = append $ports (dict "port" (splitList ":" . | last | atoi)) }}
+  {{- end }}
+  policyTypes: [Egress]
+  egress:
+    - ports: {{ uniq $ports | toJson }}
+      {{- with $external.networkPolicyPeers }}
+      to: {{ toJson . }}
+      {{- end }}
+  {{- else }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - from: [{ podSelector: {{ toJson $plane }} }]
+      ports: [{ port: 2379 }, { port: 2380 }]
+  egress:
+    - to: [{ podSelector: {{ toJson $plane }} }]
+      ports: [{ port: 2379 }, { port: 2380 }]
+  {{- end }}
+{{- end }}
 {{- end }}
 {{- end }}
