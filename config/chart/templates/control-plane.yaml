@@ -68,7 +68,7 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata: {{- include "vcsync.metadata" (list . "control-plane") | nindent 2 }}
 spec:
-  replicas: {{ include "vcsync.controlPlaneReplicas" . }}
+  replicas: {{ include "vcsync.replicasUnlessAsleep" (list . (include "vcsync.controlPlaneReplicas" .)) }}
   revisionHistoryLimit: 2
   serviceName: {{ include "vcsync.name" . }}-control-plane
   # Otherwise a Pod that bad values keep from starting would hold up the upgrade that mends them.
