@@ -10,7 +10,9 @@ export const etcdValues = {
   defragment: z
     .boolean()
     .optional()
-    .describe("Shrinks etcd's file when most of it is unused, and clears a NOSPACE alarm. An external etcd is left alone."),
+    .describe(
+      "Shrinks etcd's file when most of it is unused, and clears a NOSPACE alarm. An external etcd is left alone.",
+    ),
   external: z
     .strictObject({
       endpoints: z
@@ -25,7 +27,9 @@ export const etcdValues = {
         .describe("The tenant's keys start with `PREFIX/NAMESPACE/NAME`. Give each host that shares the etcd its own."),
       networkPolicyPeers: z
         .array(z.record(z.string(), z.unknown()))
-        .describe("With `networkPolicy.enabled`: where etcd is, as NetworkPolicy peers. If empty, any address on the endpoints' ports."),
+        .describe(
+          "With `networkPolicy.enabled`: where etcd is, as NetworkPolicy peers. If empty, any address on the endpoints' ports.",
+        ),
     })
     .partial()
     .optional()

@@ -115,7 +115,10 @@ export function oldClientPin(
   return gateway?.checkHost(hosts.gateway) ? clientPinIn(gateway) : undefined;
 }
 
-function secretLayouts(identity: ControlPlaneIdentity, etcdLayout: EtcdLayout): Record<Exclude<SecretPart, 'authority'>, SecretLayout> {
+function secretLayouts(
+  identity: ControlPlaneIdentity,
+  etcdLayout: EtcdLayout,
+): Record<Exclude<SecretPart, 'authority'>, SecretLayout> {
   const { apiHosts, gatewayHost } = identity;
   const organizations = [gatewayOrganization(gatewayHost)];
   return {

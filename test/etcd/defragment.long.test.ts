@@ -12,9 +12,9 @@ async function stepsOn(members: Member[]) {
   return steps;
 }
 
-async function fill(member: Member, keyOf: (index: number) => string) {
+async function fill(member: Member) {
   const writes = async () => {
-    for (let index = 0; index < 100; index++) await member.put(keyOf(index), VALUE);
+    for (let index = 0; index < 100; index++) await member.put('big', VALUE);
   };
   await expect(writes()).rejects.toThrow('database space exceeded');
 }
@@ -61,22 +61,27 @@ it('shrinks the files of three members, the leader last, but only when it pays a
 it('makes an etcd that its history has filled accept writes again', async () => {
   const { members } = await startedMembers(1, `--quota-backend-bytes=${8 * MIB}`);
   const [member] = members as [Member];
-  await fill(member, () => 'big');
+  await fill(member);
   expect((await stepsOn(members)).map(({ did }) => did)).toEqual(['compact', 'defragment', 'clear the NOSPACE alarm']);
   await member.put('small', 'written');
   expect(await member.get('big')).toBe(VALUE);
 });
 
 it('keeps the alarm of an etcd that is full of live data, until its quota is raised', async () => {
-  const { members } = await startedMembers(1, `--quota-backend-bytes=${8 * MIB}`);
+  const { members } = await startedMembers(1);
   const [member] = members as [Member];
-  await fill(member, (index) => `big-${index}`);
+  const restartWithQuota = async (bytes: number) => {
+    await member.kill();
+    member.start(`--quota-backend-bytes=${bytes}`);
+    await member.hasQuorum();
+  };
+  for (let index = 0; index < 10; index++) await member.put(`live-${index}`, VALUE);
+  await restartWithQuota(8 * MIB);
+  await fill(member);
   await expect(stepsOn(members)).rejects.toThrow(/is full.*its quota is 8 MiB; raise --quota-backend-bytes/);
   await expect(member.put('small', 'refused')).rejects.toThrow('database space exceeded');
 
-  await member.kill();
-  member.start(`--quota-backend-bytes=${64 * MIB}`);
-  await member.hasQuorum();
+  await restartWithQuota(64 * MIB);
   expect((await stepsOn(members)).at(-1)).toEqual({ did: 'clear the NOSPACE alarm' });
   await member.put('small', 'written');
 });

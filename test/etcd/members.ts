@@ -62,7 +62,10 @@ export async function newMembers(count: number) {
           ]),
         ];
         const env = { ETCD_UNSUPPORTED_ARCH: process.arch };
-        child = spawn(program, [...args, ...flags], { cwd: root, env, stdio: 'ignore' });
+        child = spawn(program, [...args, ...flags], { cwd: root, env, stdio: ['ignore', 'ignore', 'pipe'] });
+        let log = '';
+        child.stderr!.on('data', (chunk: Buffer) => (log = (log + chunk.toString()).slice(-3000)));
+        child.on('close', (status) => status === null || console.error(`${name} exited with ${status}:\n${log}`));
       },
       async kill() {
         if (child?.kill('SIGKILL')) await once(child, 'exit');
@@ -75,7 +78,8 @@ export async function newMembers(count: number) {
       hasQuorum: async () =>
         expect.poll(async () => member.client.confirmQuorum(), { timeout: 60_000 }).toBeUndefined(),
       put: async (key: string, value: string) => member.client.call('kv/put', { key: btoa(key), value: btoa(value) }),
-      get: async (key: string) => atob(((await member.client.call('kv/range', { key: btoa(key) })) as any).kvs[0].value),
+      get: async (key: string) =>
+        atob(((await member.client.call('kv/range', { key: btoa(key) })) as any).kvs[0].value),
     };
     return member;
   });

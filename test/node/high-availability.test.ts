@@ -31,10 +31,12 @@ beforeAll(async () => {
   };
 });
 
-async function acknowledged() {
-  const lines = (await host.run('logs', 'writer')).split('\n').filter(Boolean);
-  return lines.map((line) => ({ name: line.split(' ')[0]!, atMs: Number(line.split(' ')[1]) }));
+async function writes() {
+  const lines = (await host.run('logs', 'writer')).matchAll(/^(\S+) (\d+) (\S+)$/gm);
+  return [...lines].map(([, name, atMs, outcome]) => ({ name: name!, atMs: Number(atMs), outcome }));
 }
+
+const acknowledged = async () => (await writes()).filter(({ outcome }) => outcome === '201');
 
 async function writesGoOn() {
   const { length } = await acknowledged();
@@ -98,8 +100,11 @@ it('loses no acknowledged write when each control-plane Pod is stopped, is kille
     await act();
     await writesGoOn();
     const times = (await acknowledged()).slice(before - 1).map(({ atMs }) => atMs);
-    const longestMs = Math.max(...times.slice(1).map((atMs, index) => atMs - times[index]!));
-    console.log(`${what}: the longest time without a successful write was ${longestMs} ms`);
+    const gaps = times.slice(1).map((toMs, index) => ({ toMs, ms: toMs - times[index]! }));
+    const { toMs, ms } = gaps.reduce((longest, gap) => (gap.ms > longest.ms ? gap : longest));
+    const failed = (await writes()).filter(({ atMs }) => atMs > toMs - ms && atMs < toMs).map(({ outcome }) => outcome);
+    const until = new Date(toMs).toISOString();
+    console.log(`${what}: the longest time without a successful write was ${ms} ms, until ${until} [${failed.join()}]`);
   };
   await measure('A rolling restart of all three Pods', async () => {
     await host.run('rollout', 'restart', `statefulset/${name}-control-plane`);
@@ -115,7 +120,7 @@ it('loses no acknowledged write when each control-plane Pod is stopped, is kille
       await host.run('delete', 'pod', third);
     }),
   );
-  expect(await host.run('logs', third, '-c', 'etcd-join')).toContain('joins anew');
+  expect(await host.run('logs', third, '-c', 'etcd-join')).toMatch(/^(Waiting.*\n)*Starting etcd: .*joins anew/);
 
   const names = (await acknowledged()).map((write) => write.name);
   for (const one of PODS) {
@@ -149,7 +154,8 @@ it('reaches every member for maintenance, and refuses a client without a certifi
     https.get(process.argv[1], options, (answer) => console.log(answer.resume().statusCode)).on('error', (error) => console.log(error.code));`;
   for (const port of [2379, 2380]) {
     const url = `https://${PODS[0]}.${name}-control-plane:${port}/version`;
-    const { stdout } = await start(host.command('exec', `deployment/${name}-syncer`, '--', 'node', '-e', probe, url)).ended;
+    const { stdout } = await start(host.command('exec', `deployment/${name}-syncer`, '--', 'node', '-e', probe, url))
+      .ended;
     expect(stdout).toMatch(/ERR_SSL|ECONNRESET|EPIPE/);
   }
 });

@@ -1,5 +1,5 @@
 // Runs in a Pod on the host. It creates one ConfigMap after another through the tenant's Service, each on a new
-// connection, and prints the number and the time of each write that was acknowledged.
+// connection, and prints the name, the time and the status or error code of each write.
 const { readFileSync } = process.getBuiltinModule('node:fs');
 const { request } = process.getBuiltinModule('node:https');
 const { setTimeout: sleep } = process.getBuiltinModule('node:timers/promises');
@@ -17,7 +17,8 @@ const create = (name) =>
 
 void (async () => {
   for (let number = 0; ; number++) {
-    if ((await create(`write-${number}`)) === 201) console.log(`write-${number} ${Date.now()}`);
+    const outcome = await create(`write-${number}`);
+    console.log(`write-${number} ${Date.now()} ${outcome}`);
     await sleep(100);
   }
 })();

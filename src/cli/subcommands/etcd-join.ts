@@ -1,4 +1,6 @@
+import { lookup } from 'node:dns/promises';
 import { readFile } from 'node:fs/promises';
+import { networkInterfaces } from 'node:os';
 import { join } from 'node:path';
 import { pause } from '../../kube/abort.js';
 import { dialTcp, EtcdClient } from '../../release/etcd/client.js';
@@ -10,7 +12,22 @@ import type { Io } from '../io.js';
 
 const DATA_DIRECTORY = '/data';
 const PKI_DIRECTORY = '/pki';
-const RETRY_MS = 1000;
+const RETRY_MS = 500;
+/** Cluster DNS usually caches an answer for at most 30 seconds. */
+const DNS_TIMEOUT_MS = 35_000;
+
+/**
+ * Waits until cluster DNS has this Pod's new address. Otherwise a rolling update could go on while two new Pods reach
+ * only the third, and stop that one.
+ */
+async function waitForOwnAddress(host: string, io: Io): Promise<void> {
+  const own = Object.values(networkInterfaces()).flatMap((entries = []) => entries.map(({ address }) => address));
+  for (const end = performance.now() + DNS_TIMEOUT_MS; performance.now() < end; await pause(RETRY_MS, io.signal)) {
+    const found = await lookup(host, { all: true }).catch(() => []);
+    if (found.some(({ address }) => own.includes(address))) return;
+  }
+  io.stdout.write(`${host} does not resolve to this Pod yet; if it stays unready, check the host's cluster DNS.\n`);
+}
 
 async function joiningMember(pod: string, pods: string[], domain: string, signal: AbortSignal): Promise<JoiningMember> {
   const files: Record<string, string> = {};
@@ -36,6 +53,7 @@ export async function etcdJoinCommand({ domain }: { domain: string }, [pod = '']
   const pods = etcdPodNames(pod.replace(/-control-plane-\d+$/, ''), '3-members');
   if (!pods.includes(pod))
     throw badFlag(JSON.stringify(pod), 'is not one of the three control-plane Pods; scale the StatefulSet back to 3');
+  await waitForOwnAddress(`${pod}.${domain}`, io);
   for (let lastReason = ''; ; await pause(RETRY_MS, io.signal)) {
     const { is, reason } = await prepareMember(await joiningMember(pod, pods, domain, io.signal));
     if (is === 'refused') throw new Error(reason);

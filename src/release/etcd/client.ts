@@ -86,15 +86,17 @@ export class EtcdClient {
     // Not AbortSignal.any: on some versions of Node, a long-lived signal keeps a reference for each use.
     const timer = setTimeout(() => socket.destroy(new Error(`no answer within ${timeoutMs / 1000} s`)), timeoutMs);
     try {
-      const { status, answer } = await new Promise<{ status: number | undefined; answer: string }>((resolve, reject) => {
-        socket.on('error', reject);
-        const createConnection = (): Socket => connectTls({ socket, host, ca, cert, key });
-        request({ host, path, method: body ? 'POST' : 'GET', createConnection, signal: this.signal }, (response) => {
-          text(response).then((answer) => resolve({ status: response.statusCode, answer }), reject);
-        })
-          .on('error', reject)
-          .end(body);
-      }).catch((cause: unknown) => {
+      const { status, answer } = await new Promise<{ status: number | undefined; answer: string }>(
+        (resolve, reject) => {
+          socket.on('error', reject);
+          const createConnection = (): Socket => connectTls({ socket, host, ca, cert, key });
+          request({ host, path, method: body ? 'POST' : 'GET', createConnection, signal: this.signal }, (response) => {
+            text(response).then((answer) => resolve({ status: response.statusCode, answer }), reject);
+          })
+            .on('error', reject)
+            .end(body);
+        },
+      ).catch((cause: unknown) => {
         throw new Error(`etcd in ${this.name} did not answer ${path}: ${(cause as Error).message}`, { cause });
       });
       if (status === 200) return answer;

@@ -53,7 +53,10 @@ async function requireSpace(member: EtcdClient): Promise<void> {
  * Defragments the members for which it pays, one at a time and the leader last, and clears a NOSPACE alarm. Throws, and
  * leaves the remaining members alone, if any member is unhealthy: pausing a second one would cost the quorum.
  */
-export async function defragment(members: readonly EtcdClient[], onStep: (step: MaintenanceStep) => void): Promise<void> {
+export async function defragment(
+  members: readonly EtcdClient[],
+  onStep: (step: MaintenanceStep) => void,
+): Promise<void> {
   const statuses = await Promise.all(members.map(async (member) => ({ member, ...(await member.status()) })));
   const leader = statuses.find(({ isLeader }) => isLeader)?.member;
   if (!leader) throw new Error('etcd has no leader, so it is not defragmented; see the logs of its containers');

@@ -65,7 +65,10 @@ async function prepareEmptyMember(member: JoiningMember): Promise<JoinOutcome> {
       await replaceMember(other, member.peerUrl);
       // etcd takes the list of members from either of the two, so both must know of the change.
       for (const one of member.others) await one.confirmQuorum();
-      return { is: 'ready', reason: 'the volume is empty, so this member joins anew and gets the data from the others' };
+      return {
+        is: 'ready',
+        reason: 'the volume is empty, so this member joins anew and gets the data from the others',
+      };
     } catch (error) {
       failures.push((error as Error).message);
     }

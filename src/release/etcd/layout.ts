@@ -44,7 +44,10 @@ export function etcdPodNames(releaseName: string, layout: EtcdLayout): string[] 
 export function storedLayoutFiles(layout: EtcdLayout, existing: SecretFiles, hasStarted = false): SecretFiles {
   if (layout === '1-member') return {};
   if (layout !== '3-members') return { [LAYOUT_KEY]: layout };
-  return { [LAYOUT_KEY]: layout, [CLUSTER_STATE_KEY]: hasStarted ? 'existing' : (existing[CLUSTER_STATE_KEY] ?? 'new') };
+  return {
+    [LAYOUT_KEY]: layout,
+    [CLUSTER_STATE_KEY]: hasStarted ? 'existing' : (existing[CLUSTER_STATE_KEY] ?? 'new'),
+  };
 }
 
 /**

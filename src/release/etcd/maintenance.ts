@@ -51,7 +51,8 @@ async function defragmentPods(release: Release, names: readonly string[], contex
   }
   const files = filesOf(await release.secret('control-plane'));
   const members = names.map((name) => {
-    const dial = (): ReturnType<typeof dialPod> => dialPod(release, { loadingOptions, pod: name, podPort: CLIENT_PORT });
+    const dial = (): ReturnType<typeof dialPod> =>
+      dialPod(release, { loadingOptions, pod: name, podPort: CLIENT_PORT });
     return new EtcdClient({ name, host: '127.0.0.1', dial }, files, signal);
   });
   await defragment(members, (step) => log.info(step, 'etcd maintained'));
