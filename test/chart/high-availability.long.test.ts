@@ -77,7 +77,7 @@ describe("a change of etcd's layout", () => {
       plane: async () => host.get('statefulsets', namespace, 'a-control-plane'),
       files: async () => filesOf(await host.get('secrets', namespace, 'a-control-plane')),
       /** Runs what the installed Deployment would run. */
-      async certificates() {
+      certificates: async () => {
         const { args } = (await host.get('deployments', namespace, 'a-certificates')).spec.template.spec.containers[0];
         return vcsync([...args.filter((arg: string) => arg !== '--retry'), ...flags]);
       },

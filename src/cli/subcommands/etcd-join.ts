@@ -22,9 +22,11 @@ const DNS_TIMEOUT_MS = 35_000;
  */
 async function waitForOwnAddress(host: string, io: Io): Promise<void> {
   const own = Object.values(networkInterfaces()).flatMap((entries = []) => entries.map(({ address }) => address));
-  for (const end = performance.now() + DNS_TIMEOUT_MS; performance.now() < end; await pause(RETRY_MS, io.signal)) {
+  const endMs = performance.now() + DNS_TIMEOUT_MS;
+  while (performance.now() < endMs) {
     const found = await lookup(host, { all: true }).catch(() => []);
     if (found.some(({ address }) => own.includes(address))) return;
+    await pause(RETRY_MS, io.signal);
   }
   io.stdout.write(`${host} does not resolve to this Pod yet; if it stays unready, check the host's cluster DNS.\n`);
 }
@@ -54,11 +56,12 @@ export async function etcdJoinCommand({ domain }: { domain: string }, [pod = '']
   if (!pods.includes(pod))
     throw badFlag(JSON.stringify(pod), 'is not one of the three control-plane Pods; scale the StatefulSet back to 3');
   await waitForOwnAddress(`${pod}.${domain}`, io);
-  for (let lastReason = ''; ; await pause(RETRY_MS, io.signal)) {
+  for (let lastReason = ''; ;) {
     const { is, reason } = await prepareMember(await joiningMember(pod, pods, domain, io.signal));
     if (is === 'refused') throw new Error(reason);
     if (reason !== lastReason) io.stdout.write(`${is === 'ready' ? 'Starting etcd' : 'Waiting'}: ${reason}.\n`);
     if (is === 'ready') return EXIT.done;
     lastReason = reason;
+    await pause(RETRY_MS, io.signal);
   }
 }

@@ -37,8 +37,11 @@ const runsEtcd = (pod: KubeObject): boolean =>
   );
 
 async function waitForReadyPod(release: Release, names: readonly string[], signal: AbortSignal): Promise<boolean> {
-  for (const end = performance.now() + FIRST_START_TIMEOUT_MS; performance.now() < end; await pause(POLL_MS, signal))
+  const endMs = performance.now() + FIRST_START_TIMEOUT_MS;
+  while (performance.now() < endMs) {
     if ((await livePods(release, names)).some(isReady)) return true;
+    await pause(POLL_MS, signal);
+  }
   return false;
 }
 
