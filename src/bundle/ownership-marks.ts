@@ -37,7 +37,23 @@ export function tenantBundleId(tenant: string, name: string): BundleId {
   return { namespace: TENANT_PREFIX + tenant, name };
 }
 
+const OPERATOR_PREFIX = 'operator.';
+
+/** The bundle with which the operator installs the chart for the Tenant of this namespace and name. */
+export function operatorBundleId({ namespace, name }: BundleId): BundleId {
+  return { namespace: OPERATOR_PREFIX + namespace, name };
+}
+
+/** Returns the namespace and name of the Tenant that an object's marks name, if they name one. */
+export function operatorTenantOf({ metadata }: KubeObject): BundleId | undefined {
+  const [namespace, name] = (textAt(metadata.annotations, MEMBER_ANNOTATION) ?? '').split('/');
+  return namespace?.startsWith(OPERATOR_PREFIX) && name
+    ? { namespace: namespace.slice(OPERATOR_PREFIX.length), name }
+    : undefined;
+}
+
 function describeBundle({ namespace, name }: BundleId): string {
+  if (namespace.startsWith(OPERATOR_PREFIX)) return `the Tenant ${namespace.slice(OPERATOR_PREFIX.length)}/${name}`;
   return namespace.startsWith(TENANT_PREFIX)
     ? `the bundle ${name} of the tenant ${namespace.slice(TENANT_PREFIX.length)}`
     : `the bundle ${name}, whose record is in the namespace ${namespace}`;

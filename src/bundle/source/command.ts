@@ -11,6 +11,8 @@ import { queueDownload, queueRender } from './render/render-queue.js';
 export interface SourceContext {
   readonly env: NodeJS.ProcessEnv;
   readonly signal: AbortSignal;
+  /** Set for a chart that is known to generate no random value. It is then rendered only once. */
+  readonly isChartDeterministic?: boolean;
 }
 
 export interface ExternalCommand {

@@ -119,6 +119,7 @@ export async function renderChart(
   return withDependencies({ tree, chart, entries: chartFiles }, bundle, context, async (chartPath) => {
     const command = { program: 'helm', args: argsFor(chartPath), env, input, timeoutMs: timeout.ms, explain } as const;
     const first = byTemplate(await outputOf(command, context));
+    if (context.isChartDeterministic) return first;
     // Only a second render shows which values are random. They may come from a dependency, or from `tpl` in a value.
     const second = byTemplate(await outputOf(command, context));
     return first.map((file, index) => {
