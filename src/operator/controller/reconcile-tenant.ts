@@ -1,0 +1,103 @@
+import { previewSleep } from '../../release/sleep/impact.js';
+import { AWAKE_REPLICAS } from '../../release/sleep/state.js';
+import { advanceSleep, advanceWake, type StepResult } from '../../release/sleep/steps.js';
+import { listWorkloads } from '../../release/sleep/workloads.js';
+import { summarizeRelease } from '../../release/summary.js';
+import { listFields } from '../../converge/decide/problems.js';
+import type { KubeObject } from '../../kube/object.js';
+import { MAX_LISTED_PODS } from '../api/tenant.js';
+import { applyStored, loadApplied, msUntilRepair, remember } from './apply-stored.js';
+import type { ClassRollouts } from './class-rollouts.js';
+import { conditionOf } from './conditions.js';
+import type { TenantHandle } from './tenant-handle.js';
+import { interimStatusFor, statusFor, type ApplyState, type SleepState } from './tenant-status.js';
+import { updateRelease } from './update-release.js';
+
+/** The tenant's Pods are not watched. A sleep that waits for them looks again after a quarter of the time so far. */
+const SLEEP_POLL_MS = { least: 500, most: 30_000 };
+
+async function repair(handle: TenantHandle): Promise<void> {
+  if (msUntilRepair(handle) > 0) return;
+  const applied = await loadApplied(handle);
+  if (applied) return applyStored(handle, applied, false);
+  // Someone has deleted the stored release. The next reconcile renders it again.
+  handle.state.applied = undefined;
+  handle.requeueAfter(0);
+}
+
+/** Says which Pods will be lost before the first one is stopped. */
+async function announceSleep(handle: TenantHandle): Promise<void> {
+  const { lostPods } = await previewSleep(handle.release);
+  const podsLostOnSleep = { count: lostPods.length, names: lostPods.slice(0, MAX_LISTED_PODS) };
+  const status = interimStatusFor(handle.tenant, { is: 'pending', reason: 'FallingAsleep' });
+  await handle.setStatus({ ...status, podsLostOnSleep });
+  if (lostPods.length === 0) return;
+  const message = `these Pods have no controller, and will not come back after the sleep: ${listFields(lostPods)}`;
+  await handle.emit('Warning', 'PodsLostOnSleep', message);
+}
+
+/** The chart's value `sleep` would stop all workloads at once, so these steps go first. They need no class. */
+async function stepTowardsSleep(handle: TenantHandle): Promise<StepResult> {
+  const { tenant, state, release } = handle;
+  const hasBegun =
+    ['FallingAsleep', 'Asleep'].includes(conditionOf(tenant, 'Sleeping')?.reason ?? '') ||
+    conditionOf(tenant, 'Ready')?.reason === 'FallingAsleep';
+  // The steps read the config Secret, which may be among the objects to repair.
+  if (state.applied?.isAsleep || !hasBegun) await repair(handle);
+  if (!hasBegun) await announceSleep(handle);
+  const step = await advanceSleep(release);
+  state.waitingSinceMs = step.is === 'done' ? undefined : (state.waitingSinceMs ?? performance.now());
+  if (state.waitingSinceMs !== undefined) {
+    const quarterMs = (performance.now() - state.waitingSinceMs) / 4;
+    handle.requeueAfter(Math.min(SLEEP_POLL_MS.most, Math.max(SLEEP_POLL_MS.least, quarterMs)));
+  }
+  return step;
+}
+
+async function stepTowardsWaking(handle: TenantHandle, workloads: readonly KubeObject[]): Promise<SleepState> {
+  const { tenant, state, release } = handle;
+  state.waitingSinceMs = undefined;
+  if (state.applied?.isAsleep) return { is: 'Asleep' };
+  const hasSlept =
+    (conditionOf(tenant, 'Sleeping')?.reason ?? 'Awake') !== 'Awake' ||
+    workloads.some(({ metadata }) => metadata.annotations?.[AWAKE_REPLICAS] !== undefined);
+  const step = hasSlept ? await advanceWake(release) : undefined;
+  return step?.is === 'waiting' ? { is: 'Waking', waitsFor: step.waitsFor } : { is: 'Awake' };
+}
+
+function sleepStateAfter(step: StepResult): SleepState {
+  return step.is === 'done' ? { is: 'Asleep' } : { is: 'FallingAsleep', waitsFor: step.waitsFor };
+}
+
+function withFailedApply(apply: ApplyState, { state: { failedApply } }: TenantHandle): ApplyState {
+  if (apply.is === 'failed' || !failedApply) return apply;
+  return { is: 'failed', reason: failedApply.reason, message: failedApply.message };
+}
+
+/** Brings a Tenant that is not being deleted one step closer to its spec, and writes its status. */
+export async function reconcileTenant(handle: TenantHandle, rollouts: ClassRollouts): Promise<void> {
+  const { state, release, context } = handle;
+  if (context.watches.namespaces.get(release.namespace)?.metadata.deletionTimestamp) {
+    const message = 'the namespace is being deleted, so nothing is applied';
+    return handle.setStatus(interimStatusFor(handle.tenant, { is: 'failed', reason: 'NamespaceTerminating', message }));
+  }
+  const stored = state.applied ? undefined : await loadApplied(handle);
+  if (stored) remember(handle, stored);
+
+  const sleeps = handle.tenant.spec.sleep === true;
+  const step = sleeps && state.applied ? await stepTowardsSleep(handle) : undefined;
+  const apply = await updateRelease(handle, rollouts, step?.is !== 'waiting');
+  if (!state.applied) return handle.setStatus(statusFor(handle.tenant, apply, undefined));
+  // Manifests that were rendered for a tenant that is awake would scale it up again.
+  if (!sleeps || state.applied.isAsleep) {
+    await repair(handle);
+    if (msUntilRepair(handle) < Infinity) handle.requeueAfter(msUntilRepair(handle));
+  }
+
+  const [workloads, summary] = await Promise.all([listWorkloads(release), summarizeRelease(release)]);
+  const sleep = sleeps
+    ? sleepStateAfter(step ?? (await stepTowardsSleep(handle)))
+    : await stepTowardsWaking(handle, workloads);
+  const status = statusFor(handle.tenant, withFailedApply(apply, handle), { workloads, summary, sleep });
+  await handle.setStatus(sleep.is === 'Awake' ? { ...status, podsLostOnSleep: undefined } : status);
+}
