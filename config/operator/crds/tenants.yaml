@@ -252,9 +252,9 @@ spec:
                       type: integer
                       minimum: 0
                       maximum: 2147483647
-                      description: All problems that `vcsync status` lists.
+                      description: The sum of the counts in `byType`.
                     byType:
-                      description: The same problems, counted by type.
+                      description: The counts that `vcsync list -o json` has.
                       type: object
                       additionalProperties:
                         type: integer

@@ -111,8 +111,8 @@ export const tenantStatusSchema = z.object({
     .describe("The Secret in this namespace whose key `kubeconfig` is for the tenant's administrator."),
   problems: z
     .object({
-      total: countSchema.describe('All problems that `vcsync status` lists.'),
-      byType: z.record(z.string(), countSchema).optional().describe('The same problems, counted by type.'),
+      total: countSchema.describe('The sum of the counts in `byType`.'),
+      byType: z.record(z.string(), countSchema).optional().describe('The counts that `vcsync list -o json` has.'),
     })
     .optional()
     .describe("The problems that the tenant's syncer reports."),

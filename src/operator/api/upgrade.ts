@@ -1,8 +1,8 @@
+import { createHash } from 'node:crypto';
 import { at, listAt, numberAt, textAt, type JsonObject } from '../../json/value.js';
+import { keyOf, type ObjectName } from '../../kube/object.js';
+import { CLUSTER_SIZE, type EtcdLayout } from '../../release/etcd/layout.js';
 import { refusal, type Refusal } from './refusal.js';
-
-/** The number of etcd members in the control plane's Pods, or `external`. */
-export type EtcdLayout = number | 'external';
 
 interface MinorVersion {
   readonly major: number;
@@ -24,10 +24,13 @@ function versionOf(values: JsonObject, program: string): string | undefined {
   return versionOfImage(textAt(values, 'controlPlane', program, 'image'));
 }
 
-/** `values` must include the chart's defaults. */
-export function etcdLayoutOf(values: JsonObject): EtcdLayout {
-  const isExternal = listAt(at(values, 'controlPlane', 'etcd', 'external'), 'endpoints').length > 0;
-  return isExternal ? 'external' : (numberAt(values, 'controlPlane', 'replicas') ?? 1);
+/** Returns what the template `vcsync.etcdLayout` gives for these values. */
+export function etcdLayoutOf(values: JsonObject, release: ObjectName): EtcdLayout {
+  const external = at(values, 'controlPlane', 'etcd', 'external');
+  if (listAt(external, 'endpoints').length === 0)
+    return numberAt(values, 'controlPlane', 'replicas') === CLUSTER_SIZE ? '3-members' : '1-member';
+  const prefix = `${textAt(external, 'prefix') || '/vcsync'}/${keyOf(release)}`;
+  return `external-${createHash('sha256').update(prefix).digest('hex').slice(0, 10)}`;
 }
 
 /**
@@ -69,12 +72,13 @@ export function kubernetesVersionOf(values: JsonObject): string | undefined {
   return versionOf(values, 'apiServer');
 }
 
+const MEMBERS: Partial<Record<EtcdLayout, string>> = { '1-member': 'one member', '3-members': 'three members' };
+
+/** The chart checks this too, but only where Helm can read the cluster. */
 export function etcdChangeRefusal(installed: EtcdLayout | undefined, wanted: EtcdLayout): Refusal | undefined {
   if (installed === undefined || installed === wanted) return undefined;
-  const text = (layout: EtcdLayout): string =>
-    layout === 'external' ? 'an external etcd' : `${layout} member${layout === 1 ? '' : 's'}`;
-  return refusal(
-    'ImmutableSetting',
-    `etcd cannot change from ${text(installed)} to ${text(wanted)} without a risk to its data; use a class and size with ${text(installed)}, or create a new Tenant`,
-  );
+  const from = MEMBERS[installed] ?? 'an external etcd';
+  const to = MEMBERS[wanted] ?? (installed in MEMBERS ? 'an external etcd' : 'another key prefix');
+  const problem = `etcd cannot change from ${from} to ${to}, since the data would not move with it`;
+  return refusal('ImmutableSetting', `${problem}; go back to the earlier class or size, or create a new Tenant`);
 }

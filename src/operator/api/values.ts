@@ -1,6 +1,7 @@
 import { at, listAt, objectAt, own, textAt, withValueAt, type JsonObject } from '../../json/value.js';
 import { matchesLabels } from '../../kinds/label-selector.js';
 import type { StringMap } from '../../kube/object.js';
+import type { EtcdLayout } from '../../release/etcd/layout.js';
 import { classRefusal, mergeValues, PATTERN_PATH, withPlaceholders } from './class-values.js';
 import { derivedTenantName } from './identity.js';
 import { refusal, schemaRefusal, type Refusal } from './refusal.js';
@@ -13,7 +14,6 @@ import {
   kubernetesVersionOf,
   versionChangeRefusal,
   versionSkewRefusal,
-  type EtcdLayout,
 } from './upgrade.js';
 
 /** What the objects in the Tenant's namespace say about its release. Whoever can write there can change this. */
@@ -46,6 +46,7 @@ export interface TenantValues extends Identity {
   readonly type: 'values';
   readonly values: JsonObject;
   readonly kubernetesVersion: string | undefined;
+  readonly etcd: EtcdLayout;
 }
 
 function choiceRefusal(key: 'version' | 'size', { tenant, tenantClass }: ValuesInput): Refusal | undefined {
@@ -104,7 +105,7 @@ function controlPlaneRefusal({ tenant, installed }: ValuesInput, effective: Json
   return (
     versionChangeRefusal(running, kubernetesVersionOf(effective)) ??
     versionSkewRefusal(effective) ??
-    etcdChangeRefusal(installed?.etcd, etcdLayoutOf(effective))
+    etcdChangeRefusal(installed?.etcd, etcdLayoutOf(effective, tenant.metadata))
   );
 }
 
@@ -151,5 +152,6 @@ export function valuesFor(input: ValuesInput): TenantValues | Refusal {
     ...(sleep && { sleep }),
     ...(deletionPolicy === 'DeleteData' && { uninstall: { deleteData: true } }),
   });
-  return { type: 'values', values, kubernetesVersion: kubernetesVersionOf(effective), ...identity };
+  const etcd = etcdLayoutOf(effective, tenant.metadata);
+  return { type: 'values', values, kubernetesVersion: kubernetesVersionOf(effective), etcd, ...identity };
 }
