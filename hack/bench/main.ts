@@ -6,6 +6,7 @@ import { findPrograms } from '../../src/sandbox/programs.js';
 import { help, secondApply } from './commands.js';
 import type { Figure, Benchmark } from './figures.js';
 import { growthOf } from './growth.js';
+import { operator } from './operator.js';
 import { podLife } from './pod-life.js';
 import { churn, failover, idle, latency, manyTenants, neighbour } from './running.js';
 import { coldConfigMaps, podMemory, podStarts, restart } from './starts.js';
@@ -36,6 +37,7 @@ const BENCHMARKS: Record<string, Benchmark> = {
   'tenants-least': manyTenants('least'),
   neighbour,
   churn,
+  operator: operator(200),
 };
 
 function positive(text: string): number {

@@ -13,7 +13,7 @@ export interface Usage {
   readonly heapMiB: number;
 }
 
-/** `vcsync run`, as a process of its own with its default settings. */
+/** `vcsync run` or `vcsync operator`, as a process of its own with its default settings. */
 export class Syncer {
   private readonly startedAtMs = performance.now();
   private readonly child: ChildProcess;
@@ -21,8 +21,8 @@ export class Syncer {
   private readonly events = new EventEmitter();
   private readonly caughtUpTenants = new Set<string>();
 
-  constructor(config: string, { program, nodeFlags }: { program: string; nodeFlags: readonly string[] }) {
-    this.child = spawn(process.execPath, [...nodeFlags, '--require', PROBE, program, 'run', '-c', config], {
+  constructor(args: readonly string[], { program, nodeFlags }: { program: string; nodeFlags: readonly string[] }) {
+    this.child = spawn(process.execPath, [...nodeFlags, '--require', PROBE, program, ...args], {
       stdio: ['ignore', 'inherit', 'pipe', 'ipc'],
     });
     this.exited = once(this.child, 'close');
@@ -52,7 +52,7 @@ export class Syncer {
 
   private async unlessExited<T>(promise: Promise<T>): Promise<T> {
     const result = await Promise.race([promise, this.exited.then(() => undefined)]);
-    if (result === undefined) throw new Error('vcsync run has ended');
+    if (result === undefined) throw new Error('vcsync has ended');
     return result;
   }
 }

@@ -5,11 +5,12 @@ import { executeOrThrow } from '../../converge/executor.js';
 import { SECRETS } from '../../converge/record/store.js';
 import { tryParseJson } from '../../kube/client/transport.js';
 import type { KubeObject } from '../../kube/object.js';
+import { storedLayout } from '../../release/etcd/layout.js';
 import { readWorkload } from '../../release/inspect/workloads.js';
 import { filesOf, type Release } from '../../release/release.js';
 import type { InstalledRelease } from '../api/values.js';
 import { listHelmRevisions } from './helm-release.js';
-import { etcdLayoutNamed, installedIn } from './release-facts.js';
+import { installedIn } from './release-facts.js';
 
 /** On the `authority` Secret, which is kept and deleted together with the data. Its value is a stored format. */
 const KEPT_ANNOTATION = 'vcsync.io/kept-tenant';
@@ -42,7 +43,7 @@ async function readKeptData(release: Release, adopts: boolean): Promise<Installe
   const kept = keptSchema.safeParse(tryParseJson(authority.metadata.annotations?.[KEPT_ANNOTATION] ?? '')).data;
   // `helm uninstall` leaves no annotation. By default, the chart names the tenant after the release.
   const identity = kept ?? { tenantName: adopts ? release.name : undefined };
-  return { ...identity, etcd: etcdLayoutNamed(filesOf(authority)['etcd-layout']) };
+  return { ...identity, etcd: storedLayout(filesOf(authority)) };
 }
 
 export async function findExistingRelease(release: Release, adopts: boolean): Promise<ExistingRelease> {

@@ -40,6 +40,13 @@ export interface RunResult {
   readonly requeueAfterMs: number | undefined;
 }
 
+/** The engine's advice names a flag or a replace rule, and a Tenant has neither. */
+function withOwnAdvice(cause: string): string {
+  return cause
+    .replace(', or adopt it with --adopt', '')
+    .replace(/no rule says what to do\..*/, 'the operator replaces no object, so take the change back');
+}
+
 /** The objects of one release as a bundle, which the engine plans, applies and prunes like any other. */
 export class ReleaseBundle {
   constructor(private readonly options: ReleaseBundleOptions) {}
@@ -87,10 +94,10 @@ export class ReleaseBundle {
     };
     await record.load();
     const { results } = await runBundle(run, manifests);
+    const { cause } = summarizer.summary;
     const delaysMs = results.all.flatMap(({ outcome }) => outcome.requeueAfterMs ?? []);
     return {
-      // The engine's advice names a rule or a flag, which a Tenant does not have.
-      cause: summarizer.summary.cause,
+      cause: cause && withOwnAdvice(cause),
       changes: [...summarizer.changes.values()],
       requeueAfterMs: delaysMs.length > 0 ? Math.min(...delaysMs) : undefined,
     };

@@ -7,6 +7,7 @@ import type { ClusterClient } from '../../converge/cluster-client.js';
 import { listAt, textAt } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { SyncSpec } from '../../mirror/mapping/sync-spec.js';
+import { layoutOfStatefulSet } from '../../release/etcd/layout.js';
 import { imageTagOf } from '../../release/inspect/workloads.js';
 import { filesOf, type Release } from '../../release/release.js';
 import { ruleProblems } from '../../runtime/setup/check-rules.js';
@@ -14,7 +15,7 @@ import { HostResources } from '../../runtime/setup/host-resources.js';
 import { problemLocator, resourceProblems, syncSpecsOf } from '../../runtime/setup/sync-specs.js';
 import { parseYaml, type YamlDocument } from '../../yaml/documents.js';
 import { InputError } from '../../yaml/input-error.js';
-import { versionOfImage, type EtcdLayout } from '../api/upgrade.js';
+import { versionOfImage } from '../api/upgrade.js';
 import type { InstalledRelease } from '../api/values.js';
 
 const ORIGIN = "the syncer's config";
@@ -46,11 +47,6 @@ export function tenantConfigIn(release: Release, objects: readonly KubeObject[])
   return tenant;
 }
 
-/** `name` is the chart's word for the layout, which it leaves out for one member. */
-export function etcdLayoutNamed(name = '1-member'): EtcdLayout {
-  return name.startsWith('external') ? 'external' : Number.parseInt(name, 10);
-}
-
 /** Returns the settings that a later change must keep, or may change only in steps. */
 export function installedIn(release: Release, objects: readonly KubeObject[]): InstalledRelease {
   const [tenant] = listAt(configIn(release, objects).value, 'tenants');
@@ -59,7 +55,7 @@ export function installedIn(release: Release, objects: readonly KubeObject[]): I
     tenantName: textAt(tenant, 'name'),
     hostNamespacePattern: textAt(tenant, 'hostNamespaces', 'pattern'),
     kubernetesVersion: kubernetesVersionIn(plane),
-    etcd: plane && etcdLayoutNamed(textAt(plane, 'spec', 'selector', 'matchLabels', 'vcsync.io/etcd-layout')),
+    etcd: plane && layoutOfStatefulSet(plane),
   };
 }
 

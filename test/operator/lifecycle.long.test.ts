@@ -1,0 +1,245 @@
+import { beforeAll, expect, it, onTestFinished } from 'vitest';
+import { RecordStore } from '../../src/converge/record/store.js';
+import { toHostMapper } from '../../src/mirror/mapping/mappers.js';
+import { recordName } from '../../src/mirror/mapping/names.js';
+import { helm, kubectl } from '../bundle/programs.js';
+import { CHART } from '../chart/helm.js';
+import { useClusters } from '../support/world.js';
+import { conditionOf, installCrds, newClass, OPERATOR_NAMESPACE, OPERATOR_USER, prepareHost, startOperator, tenantIn } from './operator.js';
+
+const world = useClusters({ host: {} });
+beforeAll(async () => prepareHost(world.host));
+
+type TestTenant = Awaited<ReturnType<typeof tenantIn>>;
+
+/** The operator is stopped with SIGTERM, so that the next test need not wait for its Lease. */
+async function runOperator() {
+  const operator = await startOperator(world.host);
+  onTestFinished(async () => void (await operator.stop('SIGTERM')));
+  return operator;
+}
+
+const writes = async () => (await world.host.writes(OPERATOR_USER)).filter((write) => !write.includes(' leases'));
+
+const clusterRolesOf = async ({ namespace }: TestTenant) =>
+  (await world.host.list('clusterroles')).filter(({ metadata }) => metadata.name.includes(namespace));
+
+/** Creates what the release's Pods would: etcd's PVC, the authority, and copies of a ConfigMap and a PVC. */
+async function addData(tenant: TestTenant) {
+  const { host } = world;
+  const { namespace } = tenant;
+  const { tenantName } = (await tenant.read()).status;
+  const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+  const own = (name: string) => ({ namespace, name, labels: { 'vcsync.io/release': 'dev' } });
+  const copy = async (resource: string, name: string) => {
+    const mapper = toHostMapper({ name: tenantName, hostNamespace: namespace }, await host.discovery.resource(resource), 'translate');
+    return markedCopy(mapper, { namespace: 'shop', name, uid: `uid-of-${name}` });
+  };
+  return {
+    etcd: await host.create({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: own('data-dev-control-plane-0'), spec }),
+    authority: await host.create({ apiVersion: 'v1', kind: 'Secret', metadata: own('dev-authority') }),
+    claim: await host.create({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: await copy('pvc', 'db'), spec }),
+    configMap: await host.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata: await copy('configmaps', 'settings') }),
+  };
+}
+
+/** No controller removes a PVC's finalizer here, so a deleted one stays terminating. */
+async function remaining(objects: Record<string, any>) {
+  const names: string[] = [];
+  for (const [name, object] of Object.entries(objects)) {
+    const live = await world.host.read(object);
+    if (live && !live.metadata.deletionTimestamp) names.push(name);
+  }
+  return names;
+}
+
+it('installs a Tenant, repairs it without Helm, follows its problems, and sends no write on a restart', async () => {
+  const { host } = world;
+  const operator = await runOperator();
+  const tenant = await tenantIn(host);
+  await tenant.create(await newClass(host, { values: { networkPolicy: { enabled: true } }, allow: { sizes: { large: { replicas: 2 } } } }));
+  await tenant.reaches('Ready', 'ControlPlaneNotReady');
+  await tenant.runPods();
+  await kubectl(host, ['wait', '--for=condition=Ready', '-n', tenant.namespace, 'tenant/dev']);
+  const { status } = await tenant.read();
+  expect(status).toMatchObject({
+    observedGeneration: 1,
+    endpoint: `https://dev-api.${tenant.namespace}.svc`,
+    kubeconfigSecret: 'dev-kubeconfig',
+    problems: { total: 0 },
+  });
+  expect(await host.list('jobs', tenant.namespace)).toEqual([]);
+
+  const gateway = await tenant.get('services', 'gateway');
+  await host.delete(gateway);
+  await host.patch(await tenant.get('deployments', 'certificates'), { spec: { revisionHistoryLimit: 9 } });
+  await expect.poll(async () => host.read(gateway)).toBeDefined();
+  await expect.poll(async () => (await tenant.get('deployments', 'certificates')).spec.revisionHistoryLimit).toBe(2);
+  await expect.poll(tenant.eventReasons).toContain('DriftReverted');
+  expect(await operator.renders()).toBe(1);
+
+  const record = new RecordStore(host.cluster, recordName({ name: status.tenantName, hostNamespace: tenant.namespace }));
+  await record.setProblems('pods/shop/web', [{ state: 'refused', basis: '', fields: [], message: 'no' }]);
+  await expect.poll(async () => (await tenant.read()).status.problems).toMatchObject({ total: 1, byType: { blocked: 1 } });
+
+  // The Pods of the earlier generation are still ready.
+  await tenant.edit({ size: 'large' });
+  expect((await tenant.reaches('Ready', 'Updating')).status).toBe('False');
+  await tenant.becomesReady();
+
+  await operator.stop('SIGTERM');
+  const before = await writes();
+  const restarted = await runOperator();
+  expect(await restarted.renders()).toBe(0);
+  await restarted.stop('SIGTERM');
+  expect(await writes()).toEqual(before);
+});
+
+it('says why each faulty Tenant is refused, installs nothing for it, and still deletes it', async () => {
+  const { host } = world;
+  const operator = await runOperator();
+  const classes = [
+    ['ClassNotFound', { metadata: { name: 'absent' } }],
+    ['NamespaceNotAllowed', await newClass(host, { namespaceSelector: { matchLabels: { paid: 'yes' } } })],
+    ['InvalidValues', await newClass(host, { values: { controlPlane: { url: { password: 'hunter2-secret' } } } })],
+    // The operator's chart does not let it grant this.
+    ['ApplyRefused', await newClass(host, { values: { rbac: { extraRules: [{ apiGroups: ['batch'], resources: ['jobs'], verbs: ['create'] }] } } })],
+  ] as const;
+  for (const [reason, tenantClass] of classes) {
+    const tenant = await tenantIn(host);
+    await tenant.create(tenantClass);
+    expect((await tenant.reaches('Ready', reason)).message).not.toContain('hunter2');
+    await expect.poll(tenant.eventReasons).toEqual([reason]);
+    expect(await operator.metrics()).toContain(`stalled{tenant_namespace="${tenant.namespace}",tenant="dev",reason="${reason}"} 1`);
+    expect(await host.list('serviceaccounts', tenant.namespace)).toEqual([]);
+    await tenant.delete();
+  }
+  expect(operator.output.stderr).not.toContain('hunter2');
+});
+
+it('applies no part of a change that the host would refuse, and sleeps and wakes without its class', async () => {
+  const { host } = world;
+  await runOperator();
+  const [tenant, tenantClass] = [await tenantIn(host), await newClass(host)];
+  await tenant.create(tenantClass);
+  await tenant.becomesReady();
+  const replicas = async () => (await tenant.workloads()).map(({ spec }) => spec.replicas);
+
+  await host.patch(tenantClass, { spec: { values: { replicas: 2, controlPlane: { storage: { size: '9Gi' } } } } });
+  expect((await tenant.reaches('Ready', 'ApplyRefused')).message).toMatch(/volumeClaimTemplates.*take the change back/);
+  await host.patch(tenantClass, { spec: { values: { controlPlane: { storage: null, replicas: 3 } } } });
+  await tenant.reaches('Ready', 'ImmutableSetting');
+  await host.delete(tenantClass);
+  await tenant.reaches('Ready', 'ClassNotFound');
+  expect(await replicas()).toEqual([1, 1, 1]);
+
+  await tenant.edit({ sleep: true });
+  await tenant.reaches('Sleeping', 'Asleep');
+  expect(await replicas()).toEqual([0, 0, 0]);
+  await newClass(host, {}, tenantClass.metadata.name);
+  await tenant.reaches('Ready', 'Asleep');
+  await tenant.edit({ sleep: false });
+  await tenant.becomesReady();
+  await tenant.reaches('Sleeping', 'Awake');
+  expect(await replicas()).toEqual([1, 1, 1]);
+});
+
+it('rolls a class out one Tenant at a time, and stops at one that does not come back', async () => {
+  const { host } = world;
+  await runOperator();
+  const tenantClass = await newClass(host, { rollout: { maxConcurrent: 1, timeoutSeconds: 2 } });
+  const [neverReady, first, second] = [await tenantIn(host, 'a'), await tenantIn(host, 'b'), await tenantIn(host, 'c')];
+  for (const tenant of [neverReady, first, second]) await tenant.create(tenantClass);
+  for (const tenant of [first, second]) await tenant.becomesReady();
+  const syncerReplicas = async () =>
+    Promise.all([neverReady, first, second].map(async (one) => (await one.get('deployments', 'syncer'))?.spec.replicas));
+
+  await host.patch(tenantClass, { spec: { values: { replicas: 2 } } });
+  await second.reaches('Applied', 'RolloutStopped');
+  await expect.poll(syncerReplicas).toEqual([2, 2, 1]);
+  expect(conditionOf(await second.read(), 'Ready').status).toBe('True');
+  expect(conditionOf(await host.read(tenantClass), 'Stalled').message).toContain(`${first.namespace}/dev`);
+
+  await first.becomesReady();
+  await second.becomesReady();
+  expect(await syncerReplicas()).toEqual([2, 2, 2]);
+  await expect.poll(async () => conditionOf(await host.read(tenantClass), 'Ready').reason).toBe('RolloutComplete');
+});
+
+it('keeps the data of a deleted Tenant for the next one, and deletes it on request even without a class or a record', async () => {
+  const { host } = world;
+  await runOperator();
+  const [tenant, tenantClass] = [await tenantIn(host), await newClass(host)];
+  await tenant.create(tenantClass);
+  await tenant.reaches('Applied', 'Applied');
+  const { tenantName } = (await tenant.read()).status;
+  const data = await addData(tenant);
+  const operatorSecrets = async () =>
+    (await host.list('secrets', OPERATOR_NAMESPACE)).filter(({ metadata }) => metadata.name.includes(tenant.namespace));
+
+  await tenant.delete();
+  expect(await remaining(data)).toEqual(['etcd', 'authority', 'claim']);
+  expect([await tenant.workloads(), await clusterRolesOf(tenant), await operatorSecrets()]).toEqual([[], [], []]);
+
+  await tenant.create(tenantClass, { deletionPolicy: 'DeleteData' });
+  await tenant.reaches('Applied', 'Applied');
+  expect((await tenant.read()).status.tenantName).toBe(tenantName);
+  await host.delete(tenantClass);
+  await tenant.reaches('Ready', 'ClassNotFound');
+  for (const secret of await operatorSecrets()) await host.delete(secret);
+  await host.delete({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: tenant.namespace } });
+  await tenant.delete();
+  expect([await remaining(data), await tenant.workloads(), await clusterRolesOf(tenant)]).toEqual([[], [], []]);
+});
+
+it('leaves a Helm release alone unless it may adopt it, and adopts it without changing a Pod template', async () => {
+  const { host } = world;
+  await runOperator();
+  const tenant = await tenantIn(host);
+  const inNamespace = ['-n', tenant.namespace, '--kubeconfig', host.plane.kubeconfig];
+  await helm('install', 'dev', CHART, ...inNamespace, '--set=tenant.name=legacy,limitRange.enabled=true');
+  const installed = await tenant.workloads();
+  const tenantClass = await newClass(host, { allow: { adoption: true }, values: { syncer: { logLevel: 'debug' } } });
+
+  await tenant.create(tenantClass, { sleep: true, deletionPolicy: 'DeleteData' });
+  await tenant.reaches('Ready', 'ReleaseExists');
+  await tenant.delete();
+  await tenant.create(tenantClass, { adopt: true });
+  expect((await tenant.reaches('Ready', 'AdoptionRefused')).message).toMatch(/would restart Pods.*args.*dev-syncer/);
+  expect(await tenant.workloads()).toEqual(installed);
+
+  await host.patch(tenantClass, { spec: { values: null } });
+  await tenant.becomesReady();
+  const identityOf = ({ metadata, spec }: any) => [metadata.uid, spec];
+  expect((await tenant.workloads()).map(identityOf)).toEqual(installed.map(identityOf));
+  expect((await tenant.read()).status.tenantName).toBe('legacy');
+  await helm('uninstall', 'dev', '--ignore-not-found', ...inNamespace);
+  expect(await tenant.workloads()).toHaveLength(installed.length);
+
+  await addData(tenant);
+  await tenant.delete();
+  expect(await host.list('limitranges', tenant.namespace)).toEqual([]);
+  expect((await host.list('secrets', tenant.namespace)).map(({ metadata }) => metadata.name)).toEqual(['dev-authority']);
+  await tenant.create(tenantClass, { adopt: true });
+  await tenant.reaches('Applied', 'Applied');
+  expect((await tenant.read()).status.tenantName).toBe('legacy');
+});
+
+it('deletes no release when the CRD is deleted, and takes the release back for a new Tenant', async () => {
+  const { host } = world;
+  const operator = await runOperator();
+  const [tenant, tenantClass] = [await tenantIn(host), await newClass(host)];
+  await tenant.create(tenantClass, { deletionPolicy: 'DeleteData' });
+  await tenant.reaches('Applied', 'Applied');
+  const [data, installed] = [await addData(tenant), await tenant.workloads()];
+
+  await kubectl(host, ['delete', 'crd', 'tenants.vcsync.io', '--timeout=60s']);
+  expect(await remaining(data)).toEqual(Object.keys(data));
+
+  await operator.stop('SIGTERM');
+  await installCrds(host);
+  await tenant.create(tenantClass);
+  await runOperator();
+  await tenant.reaches('Applied', 'Applied');
+  expect(await tenant.workloads()).toEqual(installed);
+});
