@@ -78,7 +78,10 @@ function nextToUpdate(members: readonly RolloutMember[], revision: string, width
   const isWaiting = (member: RolloutMember): boolean => member.appliedRevision !== revision && !isUpdating(member);
   const ordered = members.toSorted((a, b) => (a.key < b.key ? -1 : 1));
   const first = ordered.findIndex((member) => isWaiting(member) || isUpdating(member));
-  const candidates = new Set([...ordered.filter((member) => member.hasOwnChange), ...ordered.slice(first, first + width)]);
+  const candidates = new Set([
+    ...ordered.filter((member) => member.hasOwnChange),
+    ...ordered.slice(first, first + width),
+  ]);
   return [...candidates].filter(isWaiting).slice(0, Math.max(0, width - members.filter(isUpdating).length));
 }
 

@@ -50,7 +50,10 @@ describe('a rollout', () => {
   it('names the failed Tenant to the class, and not to the other Tenants', () => {
     const { failed, turns } = planOf('failed edited');
     expect(failed).toEqual(['n/0']);
-    expect(turns.get('n/1')).toMatchObject({ reason: 'RolloutStopped', message: expect.stringContaining('this Tenant') });
+    expect(turns.get('n/1')).toMatchObject({
+      reason: 'RolloutStopped',
+      message: expect.stringContaining('this Tenant'),
+    });
     expect(JSON.stringify(turns.get('n/1'))).not.toContain('n/0');
   });
 
@@ -88,7 +91,9 @@ describe('a rollout', () => {
             members[index] = { ...member, appliedRevision: revision, isReady: false, updateStartedAtMs };
           } else if (turn.type === 'current' && revision === 'good' && isHealthy(index))
             members[index] = { ...member, isReady: true, updateStartedAtMs: undefined };
-          expect(members.filter(({ isReady }, i) => isHealthy(i) && !isReady).length).toBeLessThanOrEqual(maxConcurrent);
+          expect(members.filter(({ isReady }, i) => isHealthy(i) && !isReady).length).toBeLessThanOrEqual(
+            maxConcurrent,
+          );
         };
         for (const revision of ['bad', 'bad too'])
           for (const index of order) {

@@ -98,9 +98,12 @@ describe("a Tenant's bundles", () => {
   const withSource = (source: object, bundles: object = open, more: object = {}) =>
     resolve({ bundles: [{ name: 'shop', source, ...more }] }, { allow: { bundles } });
 
-  it.each([url, 'https://git.example.com/platform', 'https://GIT.example.com:443/platform/a/b/'])('may use %s', (url) => {
-    expect(withSource({ git: { url } }).values.tenant.bundles).toEqual([{ name: 'shop', source: { git: { url } } }]);
-  });
+  it.each([url, 'https://git.example.com/platform', 'https://GIT.example.com:443/platform/a/b/'])(
+    'may use %s',
+    (url) => {
+      expect(withSource({ git: { url } }).values.tenant.bundles).toEqual([{ name: 'shop', source: { git: { url } } }]);
+    },
+  );
 
   it.each([
     'https://git.example.com.other.example/platform/a',
@@ -169,6 +172,9 @@ describe("a Tenant's bundles", () => {
     [{ chart: { repository: urls[1], name: '../other' } }, 'name of a chart'],
     [{ chart: { repository: urls[1], name: 'a', plainHttp: true } }, 'plainHttp'],
     [{ git: { url }, inline: '' }, 'exactly one'],
+    [{ inline: 'a\n\u2028b' }, 'line break'],
+    [{ git: { url }, helm: { values: { a: [{ '<<': 1 }] } } }, 'has a key "<<"'],
+    [{ git: { url }, helm: { values: JSON.parse('{"__proto__":{}}') } }, 'is not a valid key'],
   ])('may not have the source %j', (source, words) => {
     expect(withSource(source)).toEqual(refused('InvalidSpec', words));
   });

@@ -2,7 +2,8 @@
  * git, curl, Helm and Node disagree about unusual URLs, and servers disagree about `%2e`, `;` and `//`. So only plain
  * ones are accepted: a host, an optional port, and path segments that are not made of dots alone.
  */
-const PLAIN_URL = /^(https?|oci):\/\/([a-z0-9][-a-z0-9.]*|\[[0-9a-f:]+\])(:\d{1,5})?((?:\/(?!\.+(?:\/|$))[-\w.~+]+)*)\/?$/i;
+const PLAIN_URL =
+  /^(https?|oci):\/\/([a-z0-9][-a-z0-9.]*|\[[0-9a-f:]+\])(:\d{1,5})?((?:\/(?!\.+(?:\/|$))[-\w.~+]+)*)\/?$/i;
 
 export const PLAIN_URL_RULE =
   'must be a URL such as https://HOST/PATH or oci://HOST/PATH, with no user name, query, fragment, "..", "%" or "\\"';

@@ -1,13 +1,11 @@
 import type * as z from 'zod';
-import { formatKeyPath, type KeyPath } from '../../json/key-path.js';
+import { validate } from '../../config/validate.js';
+import type { KeyPath } from '../../json/key-path.js';
+import type { Json } from '../../json/value.js';
+import { InputError } from '../../yaml/input-error.js';
 
 export type RefusalReason =
-  | 'InvalidSpec'
-  | 'InvalidClass'
-  | 'NamespaceNotAllowed'
-  | 'NotAllowedByClass'
-  | 'UpgradeRefused'
-  | 'ImmutableSetting';
+  'InvalidSpec' | 'InvalidClass' | 'NamespaceNotAllowed' | 'NotAllowedByClass' | 'UpgradeRefused' | 'ImmutableSetting';
 
 /** Why a Tenant is not applied. Whatever is installed stays as it is. The message names the cause and what to do. */
 export interface Refusal {
@@ -20,13 +18,18 @@ export function refusal(reason: RefusalReason, message: string): Refusal {
   return { type: 'refused', reason, message };
 }
 
-/** Returns the first problem that a schema finds. `base` is the path of the value in its object. */
+/** Returns the first problem that a schema finds, judged as in a config file. `base` is the value's path in its object. */
 export function schemaRefusal(
   reason: RefusalReason,
   schema: z.ZodType,
-  value: unknown,
+  value: Json,
   base: KeyPath,
 ): Refusal | undefined {
-  const [issue] = schema.safeParse(value).error?.issues ?? [];
-  return issue && refusal(reason, `${formatKeyPath([...base, ...(issue.path as KeyPath)])}: ${issue.message}`);
+  try {
+    validate(schema, { value, positionOf: () => ({ file: '' }) }, base);
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    return refusal(reason, error.problems[0]?.message ?? error.message);
+  }
 }

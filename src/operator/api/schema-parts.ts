@@ -2,8 +2,9 @@ import * as z from 'zod';
 import { isObject, type JsonObject } from '../../json/value.js';
 
 /** A map whose content the API server stores without checking it. */
-export const freeFormSchema = z
-  .custom<JsonObject>(isObject, { error: 'must be a map' })
+export const freeFormSchema: z.ZodType<JsonObject> = z
+  .any()
+  .refine(isObject, { error: 'must be a map' })
   .meta({ type: 'object', 'x-kubernetes-preserve-unknown-fields': true });
 
 export const countSchema = z.int32().min(0);

@@ -1,5 +1,5 @@
 import { bundlesSchema } from '../../config/bundle-schema.js';
-import { listAt, textAt, type JsonObject } from '../../json/value.js';
+import { entries, listAt, textAt, type Json, type JsonObject } from '../../json/value.js';
 import { isWithin, parsePlainUrl, PLAIN_URL_RULE } from './allowed-url.js';
 import { refusal, schemaRefusal, type Refusal } from './refusal.js';
 import type { AllowedBundles } from './tenant-class.js';
@@ -7,6 +7,16 @@ import type { TenantBundle } from './tenant.js';
 
 /** The chart's own bundle. The name is reserved even while DNS is off, because the class may turn it on. */
 const DNS_BUNDLE = 'coredns';
+
+/**
+ * Helm writes the bundles into the syncer's config as YAML 1.1. It takes three more characters for line breaks than the
+ * syncer does, and does not quote the merge key. With any of them, the syncer would not read what was checked here.
+ */
+function changesInConfig(value: Json): boolean {
+  if (typeof value === 'string') return /[\u0085\u2028\u2029]/.test(value);
+  if (Array.isArray(value)) return value.some(changesInConfig);
+  return entries(value).some(([key, item]) => key === '<<' || changesInConfig(key) || changesInConfig(item));
+}
 
 function urlRefusal(field: string, text: string, { urls = [] }: AllowedBundles): Refusal | undefined {
   const url = parsePlainUrl(text);
@@ -42,9 +52,11 @@ export function bundlesRefusal(
     const field = `spec.bundles[${index}]`;
     if (reserved.includes(bundle.name))
       return refusal('NotAllowedByClass', `${field}.name: ${bundle.name} is a bundle of the class; use another name`);
+    if (changesInConfig(bundle))
+      return refusal('InvalidSpec', `${field} has a key "<<", or the line break U+0085, U+2028 or U+2029; remove it`);
     const refused = sourceRefusal(`${field}.source`, bundle, allowed);
     if (refused) return refused;
   }
   // The syncer would reject its whole config for one bad bundle. This also keeps each path inside its repository.
-  return schemaRefusal('InvalidSpec', bundlesSchema, bundles, ['spec', 'bundles']);
+  return schemaRefusal('InvalidSpec', bundlesSchema, [...bundles], ['spec', 'bundles']);
 }

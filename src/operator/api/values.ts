@@ -128,7 +128,8 @@ function classValuesOf({ tenant, tenantClass, operatorValues = {} }: ValuesInput
 export function valuesFor(input: ValuesInput): TenantValues | Refusal {
   const { tenant, tenantClass, chartDefaults } = input;
   if (!RELEASE_NAME.test(tenant.metadata.name)) return refusal('InvalidSpec', RELEASE_NAME_RULE);
-  const notPermitted = schemaRefusal('InvalidSpec', tenantSpecSchema, tenant.spec, ['spec']) ?? permissionRefusal(input);
+  const notPermitted =
+    schemaRefusal('InvalidSpec', tenantSpecSchema, tenant.spec, ['spec']) ?? permissionRefusal(input);
   if (notPermitted) return notPermitted;
 
   const { bundles = [], sleep, deletionPolicy } = tenant.spec;
