@@ -20,8 +20,8 @@ labels: {{- include "operator.labels" . | nindent 2 }}
 namespace: {{ .Release.Namespace | quote }}
 {{- end }}
 
-{{/* YAML and --set may read a tag as a number. Printed directly, 20260101 would be 2.0260101e+07. */}}
+{{/* The value "image" as JSON. YAML and --set may read a tag as a number, and 20260101 would print as 2.0260101e+07. */}}
 {{- define "operator.image" -}}
 {{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
-{{ .Values.image.repository }}:{{ ternary $tag (toJson $tag) (kindIs "string" $tag) }}
+{{ set (deepCopy .Values.image) "tag" (ternary $tag (toJson $tag) (kindIs "string" $tag)) | toJson }}
 {{- end }}

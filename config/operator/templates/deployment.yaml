@@ -9,9 +9,9 @@ spec:
   template:
     metadata:
       labels: {{- include "operator.selector" . | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations: {{ toJson . }}
-      {{- end }}
+      {{- /* The Pod reads this annotation as a file. Unlike a ConfigMap, it cannot change under an older operator. */}}
+      {{- $tenantValues := dict "image" (include "operator.image" . | fromJson) | toJson }}
+      annotations: {{ merge (dict "vcsync.io/tenant-values" $tenantValues) (.Values.podAnnotations | default dict) | toJson }}
     spec:
       serviceAccountName: vcsync-operator
       enableServiceLinks: false
@@ -30,14 +30,15 @@ spec:
             matchLabels: {{- include "operator.selector" . | nindent 14 }}
       containers:
         - name: operator
-          image: {{ include "operator.image" . | quote }}
+          {{- $image := include "operator.image" . | fromJson }}
+          image: {{ printf "%s:%s" $image.repository $image.tag | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - operator
-            - --leader-elect
+            - --namespace={{ .Release.Namespace }}
+            - --values=/etc/vcsync/values.yaml
             - --listen=:8080
             - --log-level={{ .Values.logLevel }}
-            - {{ printf "--image=%s" (include "operator.image" .) | quote }}
           ports: [{ name: metrics, containerPort: 8080 }]
           readinessProbe: { httpGet: { path: /readyz, port: metrics }, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 10 }
           livenessProbe: { httpGet: { path: /healthz, port: metrics }, initialDelaySeconds: 30, timeoutSeconds: 10, failureThreshold: 6 }
@@ -47,5 +48,11 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
           terminationMessagePolicy: FallbackToLogsOnError
-          volumeMounts: [{ name: tmp, mountPath: /tmp }]
-      volumes: [{ name: tmp, emptyDir: {} }]
+          volumeMounts:
+            - { name: values, mountPath: /etc/vcsync, readOnly: true }
+            - { name: tmp, mountPath: /tmp }
+      volumes:
+        - name: values
+          downwardAPI:
+            items: [{ path: values.yaml, fieldRef: { fieldPath: "metadata.annotations['vcsync.io/tenant-values']" } }]
+        - { name: tmp, emptyDir: {} }
