@@ -106,7 +106,7 @@ export class BenchClusters {
   }
 
   run(tenants: readonly object[], rest: object = {}): Syncer {
-    const syncer = new Syncer(this.config(tenants, rest), this.options);
+    const syncer = new Syncer(['run', '-c', this.config(tenants, rest)], this.options);
     this.syncers.push(syncer);
     return syncer;
   }

@@ -13,7 +13,7 @@ export function addOperatorCommands(add: AddCommand, io: Io): void {
         '-n, --namespace <name>',
         "the namespace for the operator's Lease and records (default: the context's namespace)",
       ),
-      new Option('--image <name:tag>', "vcsync's image for a tenant whose class names none (default: the chart's)"),
+      new Option('--values <file>', "values of the tenant's chart, such as image, that each class may override"),
       new Option('--listen <address>', 'HOST:PORT or :PORT for /healthz, /readyz and /metrics'),
       new Option('--log-level <level>', 'the lowest level that is logged')
         .choices(['debug', 'info', 'warn', 'error'])

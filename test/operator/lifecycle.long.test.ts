@@ -32,8 +32,10 @@ async function addData(tenant: TestTenant) {
   const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
   const own = (name: string) => ({ namespace, name, labels: { 'vcsync.io/release': 'dev' } });
   const copy = async (resource: string, name: string) => {
-    const mapper = toHostMapper({ name: tenantName, hostNamespace: namespace }, await host.discovery.resource(resource), 'translate');
-    return markedCopy(mapper, { namespace: 'shop', name, uid: `uid-of-${name}` });
+    const served = await host.discovery.resource(resource);
+    const mapper = toHostMapper({ name: tenantName, hostNamespace: namespace }, served, 'translate');
+    const metadata = { namespace: 'shop', name, uid: `uid-of-${name}` };
+    return { ...mapper.copyOf(metadata), ...mapper.marks({ apiVersion: 'v1', kind: served.kind, metadata }) };
   };
   return {
     etcd: await host.create({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: own('data-dev-control-plane-0'), spec }),

@@ -1,7 +1,6 @@
 import { setFlagsFromString } from 'node:v8';
 import { listenSchema, type ListenAddress } from '../../config/listen-schema.js';
-import type { JsonObject } from '../../json/value.js';
-import { openChart } from '../../operator/install/chart.js';
+import { openChart, readValuesFile } from '../../operator/install/chart.js';
 import { runOperator } from '../../operator/operator.js';
 import { openRelease, type ReleaseFlags } from '../../release/release.js';
 import { EXIT } from '../../runtime/exit-status.js';
@@ -11,7 +10,7 @@ import type { Io } from '../io.js';
 import { colorsFor, readableLog } from '../terminal.js';
 
 interface OperatorFlags extends ReleaseFlags {
-  readonly image?: string;
+  readonly values?: string;
   readonly listen?: string;
   readonly logLevel: string;
 }
@@ -22,19 +21,12 @@ function parseListen(text: string): ListenAddress {
   throw badFlag('--listen', error.issues[0]?.message ?? 'must be HOST:PORT or :PORT');
 }
 
-/** The chart joins the two parts with a colon again, so a digest works too. */
-function imageValues(image: string): JsonObject {
-  const [, repository, tag] = /^(\S+):([^\s:/]+)$/.exec(image) ?? [];
-  if (repository === undefined) throw badFlag('--image', 'must be NAME:TAG, such as registry.example.com/vcsync:0.1.0');
-  return { image: { repository, tag } };
-}
-
 export async function operatorCommand(flags: OperatorFlags, io: Io): Promise<number> {
   // On a machine with much memory, V8 otherwise lets the heap grow to four times its live size between collections.
   setFlagsFromString('--heap-growing-percent=50');
   const { env, signal, stderr } = io;
   const listen = flags.listen === undefined ? undefined : parseListen(flags.listen);
-  const chart = await openChart(flags.image === undefined ? {} : imageValues(flags.image), io);
+  const chart = await openChart(flags.values === undefined ? {} : await readValuesFile(flags.values), io);
   const colors = colorsFor(stderr, env);
   const log = createLogger(flags.logLevel, (line) => stderr.write(stderr.isTTY ? readableLog(line, colors) : line));
   // The client stays open after the signal, so that the Lease can be released.

@@ -9,13 +9,15 @@ import { render } from '../../bundle/source/render/render.js';
 import { openSource, SourceError } from '../../bundle/source/source.js';
 import { SourceTree } from '../../bundle/source/tree.js';
 import { bundlesSchema, type BundleConfig } from '../../config/bundle-schema.js';
+import { onlyDocument } from '../../config/load.js';
 import type { HelmCapabilities } from '../../converge/record/runs.js';
-import { objectAt, textAt, type JsonObject } from '../../json/value.js';
+import { isObject, textAt, type JsonObject } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { fetchGroups } from '../../kube/discovery/api-groups.js';
 import { apiVersionOf, type KubeObject } from '../../kube/object.js';
 import type { Release } from '../../release/release.js';
 import { readYamlFile } from '../../yaml/documents.js';
+import { InputError } from '../../yaml/input-error.js';
 import { FaultError } from '../fault.js';
 
 /** The build puts every file into dist/, which is beside config/. */
@@ -29,6 +31,12 @@ export interface Chart {
   readonly defaults: JsonObject;
   /** The values below those of every class. */
   readonly operatorValues: JsonObject;
+}
+
+export async function readValuesFile(file: string): Promise<JsonObject> {
+  const value = onlyDocument(await readYamlFile(file))?.value ?? {};
+  if (isObject(value)) return value;
+  throw new InputError([{ position: { file }, message: "must be a map of the chart's values" }]);
 }
 
 function bundleOf({ namespace, name }: Pick<Release, 'namespace' | 'name'>, values: JsonObject): BundleConfig {
@@ -45,8 +53,7 @@ export async function openChart(operatorValues: JsonObject, context: SourceConte
     throw new Error('the operator renders the chart with helm, which is not on PATH; install Helm', { cause });
   });
   const revision = await openSource(bundleOf({ namespace: 'default', name: 'chart' }, {}), context).revision();
-  const [values] = await readYamlFile(join(CHART_PATH, 'values.yaml'));
-  return { revision, defaults: objectAt(values?.value), operatorValues };
+  return { revision, defaults: await readValuesFile(join(CHART_PATH, 'values.yaml')), operatorValues };
 }
 
 /** The chart needs no aggregated API, so one that is down must not stop a render, as it does for other charts. */
