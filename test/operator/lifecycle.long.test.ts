@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { createServer, type AddressInfo, type Socket } from 'node:net';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { RecordStore } from '../../src/converge/record/store.js';
 import { toHostMapper } from '../../src/mirror/mapping/mappers.js';
@@ -117,6 +119,40 @@ it('says why each faulty Tenant is refused, installs nothing for it, and still d
     await tenant.delete();
   }
   expect(operator.output.stderr).not.toContain('hunter2');
+});
+
+it('serves another Tenant while the host does not answer for one, and reports that one', async () => {
+  const { host } = world;
+  await runOperator();
+  const [slow, other, tenantClass] = [await tenantIn(host), await tenantIn(host), await newClass(host)];
+  const sockets: Socket[] = [];
+  const server = createServer((socket) => sockets.push(socket.on('error', () => undefined))).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const configuration = await host.create({
+    apiVersion: 'admissionregistration.k8s.io/v1',
+    kind: 'ValidatingWebhookConfiguration',
+    metadata: { name: slow.namespace },
+    webhooks: [
+      {
+        name: 'slow.example.com',
+        admissionReviewVersions: ['v1'],
+        sideEffects: 'None',
+        clientConfig: { url: `https://127.0.0.1:${(server.address() as AddressInfo).port}` },
+        namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': slow.namespace } },
+        rules: [{ apiGroups: ['apps'], apiVersions: ['v1'], operations: ['CREATE'], resources: ['statefulsets'] }],
+      },
+    ],
+  });
+  await slow.create(tenantClass);
+  await expect.poll(() => sockets.length).toBeGreaterThan(0);
+
+  await other.create(tenantClass);
+  await other.becomesReady();
+  server.close();
+  for (const socket of sockets) socket.destroy();
+  expect((await slow.reaches('Ready', 'ApplyRefused')).message).toContain('slow.example.com');
+  await host.delete(configuration);
+  await slow.reaches('Applied', 'Applied');
 });
 
 it('applies no part of a change that the host would refuse, and sleeps and wakes without its class', async () => {

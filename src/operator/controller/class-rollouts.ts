@@ -10,7 +10,7 @@ import type { OperatorContext, TenantState } from './context.js';
 import { revisionOf, wantedFor } from './wanted.js';
 
 const STATE_MESSAGES = {
-  Complete: '',
+  Complete: 'no Tenant waits for its turn; one that is refused says why in its own conditions',
   Progressing: 'the Tenants are taking the new revision',
   Paused: 'spec.rollout.maxConcurrent is 0; raise it to go on',
 };
@@ -67,14 +67,16 @@ export class ClassRollouts {
       const turn = plan.turns.get(keyOf(tenant.metadata));
       const shown = conditionOf(tenant, 'Applied')?.reason;
       if (turn?.type === 'wait') return shown !== turn.reason;
-      return turn?.type === 'update' && conditionOf(tenant, 'Stalled')?.status !== 'True';
+      const isInstalled = tenant.status?.classRevision !== undefined;
+      return turn?.type === 'update' && isInstalled && conditionOf(tenant, 'Stalled')?.status !== 'True';
     };
     const dueTenants = tenants.filter(isDue).map(({ metadata }) => keyOf(metadata));
     return { dueTenants, requeueAfterMs: plan.requeueAfterMs };
   }
 
   private memberOf(tenant: Tenant, revision: string): RolloutMember {
-    const isRefused = tenant.status?.classRevision !== revision && this.isRefused(tenant);
+    const isOutdated = (tenant.status?.classRevision ?? revision) !== revision;
+    const isRefused = isOutdated && this.isRefused(tenant);
     // `Ready` is also false while a change waits for its turn. `Available` says only whether the tenant works.
     return { ...rolloutMemberOf(tenant, isRefused), isReady: conditionOf(tenant, 'Available')?.status === 'True' };
   }

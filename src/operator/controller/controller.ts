@@ -122,7 +122,7 @@ export class TenantController {
   private async reconcileClass(name: string): Promise<{ requeueAfterMs?: number }> {
     await unlessAborted(this.watches.synced, this.options.signal);
     const { dueTenants, requeueAfterMs } = await this.rollouts.reconcile(name);
-    for (const key of dueTenants) if (!this.running.has(key)) this.tenantQueue.add(key);
+    for (const key of dueTenants) this.tenantQueue.add(key);
     return { requeueAfterMs };
   }
 

@@ -5,6 +5,8 @@ import { listWorkloads } from '../../release/sleep/workloads.js';
 import { summarizeRelease } from '../../release/summary.js';
 import { listFields } from '../../converge/decide/problems.js';
 import type { KubeObject } from '../../kube/object.js';
+import { NAMESPACES } from '../../kube/namespaces.js';
+import { TENANT_CLASSES } from '../api/resources.js';
 import { MAX_LISTED_PODS } from '../api/tenant.js';
 import { applyStored, loadApplied, msUntilRepair, remember } from './apply-stored.js';
 import type { ClassRollouts } from './class-rollouts.js';
@@ -74,9 +76,23 @@ function withFailedApply(apply: ApplyState, { state: { failedApply } }: TenantHa
   return { is: 'failed', reason: failedApply.reason, message: failedApply.message };
 }
 
+/** A Tenant's event can arrive before that of its new namespace or class, which must not be reported as missing. */
+async function readUncached({ tenant, release, context: { watches } }: TenantHandle): Promise<void> {
+  for (const [informer, resource, name] of [
+    [watches.namespaces, NAMESPACES, release.namespace],
+    [watches.classes, TENANT_CLASSES, tenant.spec.className],
+  ] as const) {
+    // A list by name accepts any text, and a path does not.
+    const exists = !informer.get(name) && (await release.host.listOne(resource, { name })).item !== undefined;
+    const live = exists && (await release.host.get(resource, { name }));
+    if (live) informer.observe(live);
+  }
+}
+
 /** Brings a Tenant that is not being deleted one step closer to its spec, and writes its status. */
 export async function reconcileTenant(handle: TenantHandle, rollouts: ClassRollouts): Promise<void> {
   const { state, release, context } = handle;
+  await readUncached(handle);
   if (context.watches.namespaces.get(release.namespace)?.metadata.deletionTimestamp) {
     const message = 'the namespace is being deleted, so nothing is applied';
     return handle.setStatus(interimStatusFor(handle.tenant, { is: 'failed', reason: 'NamespaceTerminating', message }));

@@ -31,7 +31,7 @@ export function wantedFor(
     return { type: 'refused', reason: 'ClassNotFound', message };
   }
   const namespace = watches.namespaces.get(tenant.metadata.namespace ?? '');
-  // Without its labels, a selector such as `DoesNotExist` would match. The namespace's watch event follows at once.
+  // Without its labels, a selector such as `DoesNotExist` would match. The namespace's watch event follows.
   if (!namespace) return refusal('NamespaceNotAllowed', 'the operator has not seen this namespace yet');
   const result = valuesFor({
     tenant,
