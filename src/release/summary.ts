@@ -1,9 +1,16 @@
 import * as z from 'zod';
 import { textAt } from '../json/value.js';
 import { explainError } from '../kube/errors.js';
-import { readConfigSecret } from './inspect/config-secret.js';
-import { publicUrlOf } from './inspect/endpoint.js';
-import { countProblems, problemCountsSchema, readRecords, recordedBrakeOf } from './inspect/records.js';
+import type { KubeObject } from '../kube/object.js';
+import { readConfigSecret, type TenantOutline } from './inspect/config-secret.js';
+import { endpointOf } from './inspect/endpoint.js';
+import {
+  countProblems,
+  problemCountsSchema,
+  readRecords,
+  recordedBrakeOf,
+  type TenantRecord,
+} from './inspect/records.js';
 import {
   componentStatusOf,
   componentStatusSchema,
@@ -12,7 +19,8 @@ import {
   type Component,
   type ComponentStatus,
 } from './inspect/workloads.js';
-import { filesOf, type Release } from './release.js';
+import type { Release } from './release.js';
+import { sleepCauseOf } from './sleep/state.js';
 
 export const releaseSummarySchema = z.object({
   namespace: z.string(),
@@ -20,23 +28,22 @@ export const releaseSummarySchema = z.object({
   tenant: z.string().optional().describe("The tenant's name in the release's config."),
   ready: z.boolean().describe('Whether the syncer and the control plane, if the release has one, are ready.'),
   sleeping: z.boolean(),
+  sleepCause: z.enum(['values', 'command']).optional().describe("The chart's value `sleep`, or `vcsync sleep`."),
   syncer: componentStatusSchema.optional().describe('Absent if it could not be read.'),
   controlPlane: componentStatusSchema.optional().describe('Absent if the release has none, or it could not be read.'),
   kubernetesVersion: z.string().optional().describe("The tag of the API server's image."),
   vcsyncVersion: z.string().optional().describe("The tag of the syncer's image."),
   chartVersion: z.string().optional().describe('The version of vcsync whose chart was installed.'),
-  endpoint: z.string().optional().describe("The API server's URL. Without a public one, that of its Service."),
+  endpoint: z
+    .string()
+    .optional()
+    .describe("The API server's URL. Without a URL in the values or a load balancer, that of its Service."),
   problems: problemCountsSchema.optional().describe('What the syncer has recorded. Absent if it could not be read.'),
   brake: z.string().optional().describe('Why the deletion brake is set, if the record says that it is.'),
   errors: z.array(z.string()).describe('Why a part of the release could not be read.'),
 });
 
 export type ReleaseSummary = z.output<typeof releaseSummarySchema>;
-
-async function endpointOf(release: Release): Promise<string | undefined> {
-  const files = filesOf(await release.secret('kubeconfig'));
-  return (await publicUrlOf(release, files)) ?? files.url;
-}
 
 /**
  * Describes a release from a few small reads on the host, without contacting the tenant's cluster. A read that fails
@@ -49,11 +56,11 @@ export async function summarizeRelease(release: Release): Promise<ReleaseSummary
     release.host.closed.throwIfAborted();
     errors.add(explainError(error));
   };
-  const read = async (component: Component) => {
+  const read = async (component: Component): Promise<{ workload?: KubeObject; status: ComponentStatus }> => {
     const workload = await readWorkload(release, component);
     return { workload, status: await componentStatusOf(release, component, workload, onError) };
   };
-  const readConfig = async () => {
+  const readConfig = async (): Promise<{ tenant: TenantOutline; records?: TenantRecord[] }> => {
     const config = await readConfigSecret(release);
     if (!config) throw new Error(`the Secret ${name}-config does not exist; upgrade the release to write it again`);
     return { tenant: config.tenant, records: await readRecords(release, config.tenant).catch(onError) };
@@ -65,15 +72,17 @@ export async function summarizeRelease(release: Release): Promise<ReleaseSummary
   ]);
 
   const hasControlPlane = plane?.workload !== undefined || config?.tenant.apiService === `${name}-api`;
+  const hasOnlySyncer = !hasControlPlane && (plane ?? config) !== undefined;
   const controlPlane = hasControlPlane ? plane?.status : undefined;
   const endpoint = hasControlPlane ? await endpointOf(release).catch(onError) : undefined;
-  const isScaledToZero = (status: ComponentStatus | undefined): boolean => status?.replicas === 0;
+  const sleepCause = sleepCauseOf([syncer?.workload, plane?.workload].filter((one) => one !== undefined));
   return {
     namespace,
     name,
     tenant: config?.tenant.name,
-    ready: syncer?.status.ready === true && (!hasControlPlane || controlPlane?.ready === true),
-    sleeping: plane?.workload !== undefined && isScaledToZero(controlPlane) && isScaledToZero(syncer?.status),
+    ready: syncer?.status.ready === true && (hasOnlySyncer || controlPlane?.ready === true),
+    sleeping: sleepCause !== undefined,
+    sleepCause,
     syncer: syncer?.status,
     controlPlane,
     kubernetesVersion: imageTagOf(plane?.workload, 'kube-apiserver'),
