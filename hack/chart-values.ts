@@ -4,6 +4,7 @@ import * as z from 'zod';
 import { gatewaySchema } from '../src/config/gateway-schema.js';
 import { configSchema, rulesSchema } from '../src/config/schema.js';
 import { ingress, podMonitor, tlsRoute } from './chart-access-values.js';
+import { controlPlaneReplicas, etcdValues } from './chart-values-etcd.js';
 
 const text = z.string();
 const texts = z.array(text);
@@ -46,6 +47,7 @@ const tenant = z
 
 const controlPlane = z.strictObject({
   enabled: z.boolean().describe('`false` installs the syncer alone, for a tenant cluster that already exists.'),
+  replicas: controlPlaneReplicas,
   serviceCidr: text
     .regex(/^([0-9a-f.:]+\/[0-9]+(,[0-9a-f.:]+\/[0-9]+)?)?$/)
     .describe("The host's Service CIDR. If empty, the first install detects it."),
@@ -75,7 +77,7 @@ const controlPlane = z.strictObject({
     })
     .describe("etcd's PersistentVolumeClaim (PVC). These values cannot change later; edit the PVC itself instead."),
   extraVolumes: maps.describe("Additional volumes of the control plane's Pod, which the API server can mount."),
-  etcd: z.strictObject(program).describe('The etcd container.'),
+  etcd: z.strictObject({ ...program, ...etcdValues }).describe('The etcd container.'),
   apiServer: z
     .strictObject({ ...program, extraVolumeMounts: maps.describe('Mounts for `controlPlane.extraVolumes`.') })
     .describe('The kube-apiserver container.'),
@@ -146,7 +148,9 @@ export const chartValues = z.strictObject({
       ),
     })
     .describe('The container that runs `vcsync run`.'),
-  controlPlane: controlPlane.describe("The tenant's etcd, kube-apiserver and kube-controller-manager, in one Pod."),
+  controlPlane: controlPlane.describe(
+    "The tenant's etcd, kube-apiserver and kube-controller-manager, in one Pod for each replica.",
+  ),
   certificates: z
     .strictObject({
       lifetimeDays: z

@@ -63,6 +63,7 @@ syncer:
 controlPlane:
   # `false` installs the syncer alone, for a tenant cluster that already exists.
   enabled: true
+  replicas: 1
   # The host's Service CIDR. If empty, the first install detects it.
   serviceCidr: ''
   # The range of node ports. It must be the same as the host's.
@@ -122,6 +123,12 @@ controlPlane:
     resources:
       requests: { cpu: 50m, memory: 128Mi }
       limits: { memory: 2Gi }
+    defragment: true
+    external:
+      endpoints: []
+      secret: ''
+      prefix: /vcsync
+      networkPolicyPeers: []
   # The kube-apiserver container.
   apiServer:
     # The container image.

@@ -85,6 +85,9 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
       'vcsync connect team-a -n team-a --service-account people/ana --cluster-role edit --write ana.kubeconfig',
   },
   certificates: { 'Renew the certificates that are due, and exit': 'vcsync certificates team-a -n team-a' },
+  'etcd-join': {
+    'Prepare the first member': 'vcsync etcd-join team-a-control-plane-0 --domain team-a-control-plane.team-a.svc',
+  },
   cleanup: { 'Finish an uninstall whose hook did not run': 'vcsync cleanup team-a -c config.yaml --tenant team-a' },
   schema: {
     "Save the config's schema for an editor": 'vcsync schema > vcsync.schema.json',

@@ -46,17 +46,27 @@ export function addReleaseCommands(add: AddCommand, io: Io): void {
         (name, earlier: string[] | undefined) => [...(earlier ?? []), name],
       ),
       new Option('--service-cidr <range>', "the Service CIDR of the tenant cluster (default: the host's)"),
+      new Option('--etcd-layout <layout>', "where the tenant's data is: 1-member, 3-members or external-DIGEST")
+        .default('1-member')
+        .conflicts('keep'),
+      new Option('--defragment', 'then defragment etcd if that pays, and clear a NOSPACE alarm').conflicts('keep'),
     ],
     async (options, operands) =>
       (await import('./subcommands/certificates.js')).certificatesCommand(options, operands, io),
   ).argument(...RELEASE);
+  add(
+    'etcd-join',
+    'wait until one of three etcd members can start safely, and replace it if its volume is empty; the chart runs this',
+    [new Option('--domain <name>', "the DNS name of the members' headless Service").makeOptionMandatory()],
+    async (options, operands) => (await import('./subcommands/etcd-join.js')).etcdJoinCommand(options, operands, io),
+  ).argument('<pod>', 'the name of the control-plane Pod that this runs in');
   add(
     'cleanup',
     'delete what an uninstalled Helm release left on the host, except its data; the chart runs this',
     [
       new Option('-c, --config <file>', "the chart's config file").makeOptionMandatory(),
       new Option('--tenant <name>', 'the tenant in that file').makeOptionMandatory(),
-      new Option('--delete-data', "also delete the tenant's PVCs, etcd's PVC and the certificate authorities"),
+      new Option('--delete-data', "also delete the tenant's PVCs, etcd's PVCs and the certificate authorities"),
     ],
     async (options, operands) => (await import('./subcommands/cleanup.js')).cleanupCommand(options, operands, io),
   ).argument(...RELEASE);

@@ -8,6 +8,7 @@ import { explainError } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
 import { SERVICES } from '../mirror/resources.js';
 import { authorityFiles, derivedFiles, oldClientPin, SERVICE_CIDR, type ControlPlaneIdentity } from './credentials.js';
+import type { EtcdLayout } from './etcd/layout.js';
 import { filesOf, RELEASE_LABEL, type SecretFiles, type Release, type SecretPart } from './release.js';
 import { findServiceRange } from './service-range.js';
 
@@ -19,6 +20,10 @@ export interface CertificateSettings {
   readonly url?: string | undefined;
   /** If omitted, the stored range is kept. On the first run, the host's range is detected. */
   readonly serviceCidr?: string | undefined;
+  /** The default is `1-member`. It counts only on the first run, which stores it. */
+  readonly etcdLayout?: EtcdLayout | undefined;
+  /** Set to record that etcd's three members have formed their cluster. */
+  readonly hasEtcdStarted?: boolean;
 }
 
 export const DERIVED_PARTS = ['control-plane', 'syncer', 'kubeconfig'] as const;
@@ -48,6 +53,9 @@ async function identityOf(
   ];
   return {
     name: release.name,
+    namespace: release.namespace,
+    etcdLayout: settings.etcdLayout ?? '1-member',
+    hasEtcdStarted: settings.hasEtcdStarted,
     apiHosts: [...new Set(hosts)].sort(),
     url: settings.url ?? `https://${release.dnsNameOf('api')}`,
     gatewayHost: release.dnsNameOf('gateway'),

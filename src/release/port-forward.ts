@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { createServer, type AddressInfo, type Socket } from 'node:net';
+import { createServer, type AddressInfo } from 'node:net';
+import { duplexPair, type Duplex } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { WebSocket } from 'ws';
 import { at, listAt, textAt } from '../json/value.js';
@@ -35,20 +36,23 @@ export async function controlPlanePods({ host, namespace, name }: Release): Prom
 async function controlPlanePod(release: Release): Promise<string> {
   const { namespace, name } = release;
   const pods = await controlPlanePods(release);
-  const pod = pods.find(isReady) ?? pods.find((one) => textAt(one, 'status', 'phase') === 'Running');
+  // A terminating Pod stays ready for a few seconds, and another replica may outlast the connection.
+  const staying = pods.find((one) => isReady(one) && !one.metadata.deletionTimestamp);
+  const pod = staying ?? pods.find(isReady) ?? pods.find((one) => textAt(one, 'status', 'phase') === 'Running');
   if (pod) return pod.metadata.name;
   throw new Error(`the control plane of ${name} is not running; see: kubectl -n ${namespace} get pods`);
 }
 
 /**
- * Returns a function that opens a tunnel to the API server. Each tunnel is paused until the caller resumes it.
+ * Returns a function that opens a tunnel to a port of the control plane. Each tunnel is paused until the caller resumes it.
  *
  * The `PortForward` of @kubernetes/client-node is not used. It ignores backpressure, and it takes its credentials from
  * a `KubeConfig`, which ignores `tokenFile` and `as-groups`.
  */
 async function createTunnelOpener(
   release: Release,
-  { loadingOptions, pod }: ForwardOptions,
+  { loadingOptions, pod }: Pick<ForwardOptions, 'loadingOptions' | 'pod'>,
+  podPort = API_SERVER_PORT,
 ): Promise<() => Promise<WebSocket>> {
   const { host, namespace } = release;
   const clientConfig = await loadClientConfig(loadingOptions);
@@ -58,7 +62,7 @@ async function createTunnelOpener(
     const path = objectPath(PODS, namespace, pod ?? (await controlPlanePod(release)), 'portforward');
     const { headers, tls } = credentials.fresh ?? (await credentials.renew());
     const options = { headers, agent: pool.agentFor(tls), handshakeTimeout: HANDSHAKE_TIMEOUT_MS };
-    const tunnel = new WebSocket(`${host.server}${path}?ports=${API_SERVER_PORT}`, PROTOCOL, options);
+    const tunnel = new WebSocket(`${host.server}${path}?ports=${podPort}`, PROTOCOL, options);
     const stopListening = onAbort([host.closed], () => tunnel.terminate());
     return new Promise((resolve, reject) => {
       tunnel.on('close', stopListening);
@@ -80,7 +84,7 @@ async function createTunnelOpener(
   };
 }
 
-function pipeThroughTunnel(client: Socket, tunnel: WebSocket, onError: (error: unknown) => void): void {
+function pipeThroughTunnel(client: Duplex, tunnel: WebSocket, onError: (error: unknown) => void): void {
   const seenChannels = new Set<number | undefined>();
   tunnel.on('message', (message: Buffer) => {
     const [channel] = message;
@@ -97,6 +101,19 @@ function pipeThroughTunnel(client: Socket, tunnel: WebSocket, onError: (error: u
   });
   if (client.destroyed) tunnel.terminate();
   else tunnel.resume();
+}
+
+/** Opens one connection to a port on the loopback of a control-plane Pod. */
+export async function dialPod(
+  release: Release,
+  target: { readonly loadingOptions: ConfigLoadingOptions; readonly pod: string; readonly podPort: number },
+): Promise<Duplex> {
+  const open = await createTunnelOpener(release, target, target.podPort);
+  const [near, far] = duplexPair();
+  near.on('close', () => far.destroy());
+  far.on('error', (error) => near.destroy(error));
+  pipeThroughTunnel(far, await open(), (error) => near.destroy(error as Error));
+  return near;
 }
 
 export interface ForwardOptions {

@@ -151,10 +151,12 @@ A test holds this to what `vcsync rbac` prints.
 
 {{/* The RBAC permissions of that Job, in the same form. */}}
 {{- define "vcsync.cleanupRights" -}}
+{{- $claims := list }}
+{{- range until 3 }}{{ $claims = append $claims (printf "data-%s-control-plane-%d" (include "vcsync.name" $) .) }}{{ end }}
 {{- $here := .Release.Namespace }}
 {{- $rights := list
   (dict "namespace" $here "group" "apps" "resources" (list "deployments") "names" (list (printf "%s-syncer" (include "vcsync.name" .))) "verbs" (list "get"))
-  (dict "namespace" $here "resources" (list "persistentvolumeclaims") "names" (list (printf "data-%s-control-plane-0" (include "vcsync.name" .))) "verbs" (list "get" "delete")) }}
+  (dict "namespace" $here "resources" (list "persistentvolumeclaims") "names" $claims "verbs" (list "get" "delete")) }}
 {{- $secrets := list }}
 {{- range list "authority" "control-plane" "syncer" "kubeconfig" }}
 {{- $secrets = append $secrets (printf "%s-%s" (include "vcsync.name" $) .) }}

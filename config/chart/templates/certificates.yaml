@@ -13,6 +13,7 @@
 {{- /* For the dry runs that find out the host's range. */}}
 {{- $rights = append $rights (dict "namespace" $here "resources" (list "services") "verbs" (list "create")) }}
 {{- end }}
+{{- $rights = concat $rights (include "vcsync.etcdRights" . | fromYamlArray) }}
 {{- include "vcsync.account" (dict "root" . "component" "certificates" "rights" $rights) }}
 ---
 # It makes the Secrets that the other Pods mount, and renews them. No key passes through Helm, so every rendering of
@@ -62,6 +63,12 @@ spec:
             {{- end }}
             {{- with $plane.serviceCidr }}
             - {{ printf "--service-cidr=%s" . | quote }}
+            {{- end }}
+            {{- if ne (include "vcsync.etcdLayout" .) "1-member" }}
+            - --etcd-layout={{ include "vcsync.etcdLayout" . }}
+            {{- end }}
+            {{- if include "vcsync.defragments" . }}
+            - --defragment
             {{- end }}
           resources: {{ toJson .Values.certificates.resources }}
 {{- end }}

@@ -7,7 +7,10 @@ import {
   renewCertificatesWithRetries,
   type CertificateSettings,
 } from '../../release/certificates.js';
-import { openRelease, parseServerUrl, type ReleaseFlags } from '../../release/release.js';
+import { isEtcdLayout } from '../../release/etcd/layout.js';
+import { maintainEtcd } from '../../release/etcd/maintenance.js';
+import { explainError } from '../../kube/errors.js';
+import { hostLoadingOptions, openRelease, parseServerUrl, type ReleaseFlags } from '../../release/release.js';
 import { badFlag } from '../../yaml/input-error.js';
 import type { Io } from '../io.js';
 
@@ -17,6 +20,8 @@ export interface CertificatesOptions extends ReleaseFlags {
   readonly name?: readonly string[];
   readonly url?: string;
   readonly serviceCidr?: string;
+  readonly etcdLayout: string;
+  readonly defragment?: boolean;
   readonly keep?: boolean;
   readonly retry?: boolean;
 }
@@ -31,6 +36,7 @@ function settingsOf({
   name = [],
   url,
   serviceCidr,
+  etcdLayout,
 }: CertificatesOptions): CertificateSettings {
   const days = Number(lifetimeDays);
   if (!(days > 0 && days <= MAX_DAYS)) throw badFlag('--lifetime-days', `must be more than 0 and at most ${MAX_DAYS}`);
@@ -40,7 +46,9 @@ function settingsOf({
   if (odd !== undefined) throw badFlag('--name', `"${odd}" is neither an IP address nor a DNS name in lower case`);
   const isRange = (text: string): boolean => isIP(/^(.*)\/\d{1,3}$/.exec(text)?.[1] ?? '') !== 0;
   if (serviceCidr?.split(',').every(isRange) === false) throw badFlag('--service-cidr', 'must be like 10.96.0.0/12');
+  if (!isEtcdLayout(etcdLayout)) throw badFlag('--etcd-layout', 'must be 1-member, 3-members or external-DIGEST');
   return {
+    etcdLayout,
     lifetimeMs: days * DAY_MS,
     clusterDomain,
     names: name,
@@ -56,13 +64,21 @@ export async function certificatesCommand(
 ): Promise<number> {
   const settings = settingsOf(options);
   const release = await openRelease(name, options, io);
+  const log = createLogger('info', (line) => io.stderr.write(line));
   if (options.keep || options.retry) {
-    const log = createLogger('info', (line) => io.stderr.write(line));
     const renew = options.keep ? keepCertificatesRenewed : renewCertificatesWithRetries;
     await renew(release, settings, { log, signal: io.signal });
   } else {
     const written = await renewCertificates(release, settings, Date.now());
     io.stdout.write(written.length > 0 ? `Wrote ${written.join(', ')}.\n` : 'Nothing is due.\n');
   }
+  if (io.signal.aborted) return EXIT.done;
+  const loadingOptions = hostLoadingOptions(options, io.env);
+  const context = { defragments: options.defragment === true, loadingOptions, log, signal: io.signal };
+  await maintainEtcd(release, settings, context).catch((error: unknown) => {
+    if (!options.retry) throw error;
+    // The chart runs this again within a minute, and a fault in etcd must not hold up that renewal.
+    if (!io.signal.aborted) log.error(explainError(error));
+  });
   return EXIT.done;
 }
