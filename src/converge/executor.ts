@@ -34,7 +34,7 @@ export type Operation =
   | {
       readonly do: 'patch';
       readonly name: ObjectName;
-      readonly patch: Patch;
+      readonly patch: Patch | { readonly type: 'strategic'; readonly body: JsonObject };
       readonly subresource?: string | undefined;
       readonly fieldManager?: string | undefined;
     }

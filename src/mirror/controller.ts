@@ -146,6 +146,7 @@ export class MirrorController {
     for (const error of syncers.hostNamespaces?.errors ?? []) this.options.fail(error);
     for (const [key, reason] of this.pending.waiting) this.options.fail(new Error(`not done: ${reason}`), key);
     if (converge.mode === 'execute' && brake.isReleased) await barrier.checkBrake();
+    await this.pruneStoppedPods();
     await this.flushRecord();
   }
 
@@ -310,12 +311,16 @@ export class MirrorController {
   private async catchUp(): Promise<void> {
     this.isCatchingUp = true;
     await this.subQueue.idle();
-    if (this.isReady) this.stoppedPods.noteAbsentPods();
     await this.flushRecord();
     this.isCatchingUp = false;
-    await this.stoppedPods.prune().catch((error: unknown) => this.options.fail(error));
+    await this.pruneStoppedPods();
     if (this.isReady && this.barrier.hasCheckedNamespaces && !this.options.signal.aborted)
       this.options.observer.caughtUp?.();
+  }
+
+  private async pruneStoppedPods(): Promise<void> {
+    if (this.isReady) this.stoppedPods.noteEndedPods();
+    await this.stoppedPods.prune().catch((error: unknown) => this.options.fail(error));
   }
 
   private async flushRecord(): Promise<void> {

@@ -11,24 +11,26 @@ export class StoppedPodsPruner {
   constructor(private readonly context: TenantContext) {}
 
   /** Call this after a pass. `before` is the source with which the pass began. */
-  notePass(before: KubeObject | undefined, { source, copy }: SourceAndCopy): void {
+  notePass(before: KubeObject | undefined, { syncer, source, copy }: SourceAndCopy): void {
+    // The pass of a Pod's token Secret has the same source.
+    if (syncer.syncSpec.kind.lifecycle !== 'runOnce') return;
     const uid = before?.metadata.uid ?? '';
     if (!this.context.converge.record.state.sleep?.pods[uid]) return;
     const hasLiveCopy = copy !== undefined && !copy.metadata.deletionTimestamp;
     if (source?.metadata.uid !== uid || hasStopped(source) || hasLiveCopy) this.doneUids.add(uid);
   }
 
-  /** Finds the entries whose Pod no longer exists. Call this only while every cache is synced. */
-  noteAbsentPods(): void {
+  /** Finds the entries whose Pod no longer exists or has ended. Call this only while every cache is synced. */
+  noteEndedPods(): void {
     const { syncers, converge } = this.context;
     const recorded = converge.record.state.sleep?.pods;
     if (!recorded) return;
-    const absent = new Set(Object.keys(recorded));
+    const ended = new Set(Object.keys(recorded));
     for (const { syncSpec, sources } of syncers.all) {
       if (syncSpec.kind.lifecycle !== 'runOnce') continue;
-      for (const { metadata } of sources?.values() ?? []) absent.delete(metadata.uid ?? '');
+      for (const pod of sources?.values() ?? []) if (!hasStopped(pod)) ended.delete(pod.metadata.uid ?? '');
     }
-    for (const uid of absent) this.doneUids.add(uid);
+    for (const uid of ended) this.doneUids.add(uid);
   }
 
   /** While the deletion brake is set, what the clusters show is in doubt, and so every entry stays. */

@@ -5,10 +5,7 @@ import { NAMESPACES } from '../resources.js';
 import { NamespaceMapper } from './mappers.js';
 
 /** Lists the host namespaces that vcsync has created for a tenant, with those that are terminating. */
-export async function listHostNamespaces(
-  host: Cluster,
-  tenant: TenantOnHost,
-): Promise<KubeObject[]> {
+export async function listHostNamespaces(host: Cluster, tenant: TenantOnHost): Promise<KubeObject[]> {
   if (!tenant.hostNamespaces) return [];
   const mapper = new NamespaceMapper({ ...tenant, pattern: tenant.hostNamespaces.pattern });
   const namespaces = await host.list(NAMESPACES, { labelSelector: mapper.copySelector });

@@ -1,12 +1,10 @@
-// Finds and deletes the copies of a tenant's Pods. It uses the host alone, because the tenant's API may be down.
-import * as z from 'zod';
+// Deletes the copies of a tenant's Pods. It uses the host alone, because the tenant's API may be down.
 import { patchBetween } from '../../compare/patch.js';
 import { executeOrThrow, type Operation } from '../../converge/executor.js';
-import { RecordStore, SECRETS } from '../../converge/record/store.js';
-import { withValueAt } from '../../json/value.js';
+import { RecordStore } from '../../converge/record/store.js';
+import { listAt, textAt, withValueAt } from '../../json/value.js';
 import { hasCode } from '../../kube/errors.js';
 import type { KubeObject } from '../../kube/object.js';
-import { listHostNamespaces } from '../../mirror/host-namespaces/list.js';
 import {
   hasSleepFinalizer,
   hasStopped,
@@ -15,51 +13,34 @@ import {
   withoutFinalizer,
 } from '../../mirror/kinds/pods/sleep.js';
 import { hasEnded, isNeverRestarted } from '../../mirror/kinds/pods/state.js';
-import { toHostMapper, type TenantOnHost } from '../../mirror/mapping/mappers.js';
+import type { TenantOnHost } from '../../mirror/mapping/mappers.js';
 import { recordName, UID_MARK } from '../../mirror/mapping/names.js';
 import { PODS } from '../../mirror/resources.js';
-import { parseYaml } from '../../yaml/documents.js';
-import { filesOf, type Release } from '../release.js';
+import { readConfigSecret } from '../inspect/config-secret.js';
+import type { Release } from '../release.js';
 
 /** One step writes to at most this many Pods, so that it does not block its caller for long. */
 const PODS_PER_STEP = 200;
 const CONCURRENT_WRITES = 10;
 
-/** Only these keys are read, so a fault elsewhere in the config does not keep a tenant awake. */
-const configSchema = z.object({
-  tenants: z.tuple([z.object({ name: z.string(), hostNamespaces: z.object({ pattern: z.string() }).optional() })]),
-});
-
+/** The rest of the config is not validated, so a fault there does not keep a tenant awake. */
 export async function readTenant(release: Release): Promise<TenantOnHost> {
-  const name = { namespace: release.namespace, name: `${release.name}-config` };
-  const secret = await release.host.get(SECRETS, name);
-  const text = secret && release.owns(secret) ? filesOf(secret)['config.yaml'] : undefined;
-  const parsed = configSchema.safeParse(parseYaml(text ?? '', `the Secret ${name.name}`)[0]?.value);
-  if (parsed.success) return { ...parsed.data.tenants[0], hostNamespace: release.namespace };
-  throw new Error(
-    `the Secret ${name.namespace}/${name.name} is missing or names no tenant, so the tenant's Pods cannot be found; ` +
-      'upgrade the release to restore it',
-  );
+  const config = await readConfigSecret(release);
+  if (!config) {
+    throw new Error(
+      `the Secret ${release.name}-config does not exist, so the tenant's Pods cannot be found; ` +
+        'upgrade the release to write it again',
+    );
+  }
+  const pattern = textAt(listAt(config.document.value, 'tenants')[0], 'hostNamespaces', 'pattern');
+  const hostNamespaces = pattern === undefined ? undefined : { pattern };
+  return { name: config.tenant.name, hostNamespace: release.namespace, hostNamespaces };
 }
 
 export async function loadRecord({ host }: Release, tenant: TenantOnHost): Promise<RecordStore> {
   const record = new RecordStore(host, recordName(tenant));
   await record.load();
   return record;
-}
-
-/** Lists the Pods whose marks agree with their name. A copy that was made under an earlier `naming` counts too. */
-export async function listPodCopies({ host }: Release, tenant: TenantOnHost): Promise<KubeObject[]> {
-  const [translating, keeping] = [toHostMapper(tenant, PODS, 'translate'), toHostMapper(tenant, PODS, 'keep')];
-  const namespaces = tenant.hostNamespaces
-    ? (await listHostNamespaces(host, tenant)).map(({ metadata }) => metadata.name)
-    : [tenant.hostNamespace];
-  const copies: KubeObject[] = [];
-  for (const namespace of namespaces) {
-    const pods = await host.list(PODS, { namespace, labelSelector: translating.copySelector });
-    copies.push(...pods.filter((pod) => translating.sourceOf(pod) ?? keeping.sourceOf(pod)));
-  }
-  return copies;
 }
 
 async function send({ host }: Release, operation: Operation): Promise<KubeObject | undefined> {

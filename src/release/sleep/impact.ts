@@ -1,8 +1,9 @@
 import type { KubeObject } from '../../kube/object.js';
 import { hasEnded } from '../../mirror/kinds/pods/state.js';
 import { NAME_MARK, NAMESPACE_MARK } from '../../mirror/mapping/names.js';
+import { listPodCopies } from '../../mirror/pod-copies.js';
 import type { Release } from '../release.js';
-import { listPodCopies, readTenant } from './copies.js';
+import { readTenant } from './copies.js';
 
 /** What a sleep would do to the tenant's Pods. Each name is `NAMESPACE/NAME` in the tenant's cluster. */
 export interface SleepImpact {
@@ -22,7 +23,7 @@ function inTenant({ metadata }: KubeObject, name: string | undefined): string[] 
   return name === undefined ? [] : [`${metadata.annotations?.[NAMESPACE_MARK] ?? ''}/${name}`];
 }
 
-export function impactOn(copies: readonly KubeObject[]): SleepImpact {
+function impactOn(copies: readonly KubeObject[]): SleepImpact {
   const present = copies.filter(({ metadata }) => !metadata.deletionTimestamp);
   const unfinished = present.filter((copy) => !hasEnded(copy));
   const lost = unfinished
@@ -36,5 +37,5 @@ export function impactOn(copies: readonly KubeObject[]): SleepImpact {
 
 /** Reads only the host, and changes nothing. */
 export async function previewSleep(release: Release): Promise<SleepImpact> {
-  return impactOn(await listPodCopies(release, await readTenant(release)));
+  return impactOn(await listPodCopies(release.host, await readTenant(release)));
 }

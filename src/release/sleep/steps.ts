@@ -2,8 +2,9 @@
 // from what is on the host, so a call after a crash goes on, and a call when all is done sends no write.
 import { factsOf } from '../../kinds/catalog.js';
 import { keyOf, type KubeObject } from '../../kube/object.js';
+import { listPodCopies } from '../../mirror/pod-copies.js';
 import { COMPONENT_LABEL, type Release } from '../release.js';
-import { listPodCopies, loadRecord, readTenant, stopCopies } from './copies.js';
+import { loadRecord, readTenant, stopCopies } from './copies.js';
 import { isSyncer, replicasOf, sleepCauseOf } from './state.js';
 import { listWorkloadPods, listWorkloads, restoreReplicas, scaleToZero } from './workloads.js';
 
@@ -33,7 +34,7 @@ export async function advanceSleep(release: Release): Promise<StepResult> {
   const syncerPods = ownPods.filter(({ metadata }) => metadata.labels?.[COMPONENT_LABEL] === 'syncer');
   if (syncerPods.length > 0) return waitingToStop(syncerPods);
 
-  const copies = await listPodCopies(release, tenant);
+  const copies = await listPodCopies(release.host, tenant);
   await stopCopies(release, tenant, copies);
   if (copies.some(({ metadata }) => !metadata.deletionTimestamp)) return waitingToStop(copies);
 

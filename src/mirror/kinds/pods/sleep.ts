@@ -51,13 +51,13 @@ export function outcomeOf(copy: KubeObject, earlier: StoppedPod | undefined): St
 /** Returns the last status of the tenant's Pod. It has the exit codes, which a Job's `podFailurePolicy` reads. */
 export function finishedStatus(source: KubeObject, { phase, reason, containers }: FinishedPod): JsonObject {
   const statuses = Object.entries(CONTAINER_LISTS).map(([statusList, specList]): [string, Json | undefined] => {
-    const list = listAt(source, 'spec', specList).flatMap((container) => {
+    const list = listAt(source, 'spec', specList).flatMap((container): Json[] => {
       const shown = listAt(source, 'status', statusList).find((one) => at(one, 'name') === at(container, 'name'));
       const found = containers.find(({ name }) => name === at(container, 'name'));
-      if (!found) return shown ?? [];
+      if (!found) return shown ? [shown] : [];
       const { name, ...terminated } = found;
       const required = { name, image: at(container, 'image'), imageID: '', restartCount: 0 };
-      return { ...required, ...objectAt(shown), ready: false, started: false, state: { terminated } };
+      return [{ ...required, ...objectAt(shown), ready: false, started: false, state: { terminated } }];
     });
     return [statusList, list.length > 0 ? list : undefined];
   });
