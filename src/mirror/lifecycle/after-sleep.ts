@@ -8,7 +8,6 @@ import {
   SLEEP_FINALIZER,
   withoutFinalizer,
 } from '../kinds/pods/sleep.js';
-import { hasEnded } from '../kinds/pods/state.js';
 import { statusWrite } from '../kinds/write-builders.js';
 import type { SyncContext } from '../sync-context.js';
 import type { Write, Writes } from '../write.js';
