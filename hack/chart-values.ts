@@ -126,6 +126,10 @@ export const chartValues = z.strictObject({
     "Any keys of a tenant in vcsync's config file. The chart sets `hostNamespace`, `kubeconfig` and, with a control plane, `apiService` and `gateway`.",
   ),
   ...rulesSchema.shape,
+  sleep: z
+    .boolean()
+    .optional()
+    .describe('Scales every workload of the release to 0. `vcsync sleep` then deletes the Pods of the tenant.'),
   replicas: z
     .int()
     .min(0)

@@ -38,6 +38,7 @@ configCheck:
   # `false` skips the check.
   enabled: true
 
+sleep: false
 # The number of syncer Pods. One is the leader, and all serve logs and exec.
 replicas: 1
 # The container that runs `vcsync run`.

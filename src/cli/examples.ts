@@ -89,6 +89,11 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
     'Prepare the first member': 'vcsync etcd-join team-a-control-plane-0 --domain team-a-control-plane.team-a.svc',
   },
   cleanup: { 'Finish an uninstall whose hook did not run': 'vcsync cleanup team-a -c config.yaml --tenant team-a' },
+  sleep: {
+    'See which Pods would be lost': 'vcsync sleep team-a -n team-a --dry-run',
+    'Put a tenant to sleep': 'vcsync sleep team-a -n team-a',
+  },
+  wake: { 'Wake a tenant': 'vcsync wake team-a -n team-a' },
   schema: {
     "Save the config's schema for an editor": 'vcsync schema > vcsync.schema.json',
     'Print the schema of the JSON output of plan, sync and apply': 'vcsync schema report',

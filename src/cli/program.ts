@@ -9,6 +9,7 @@ import { examplesText } from './examples.js';
 import type { Io } from './io.js';
 import { configOption, hostOptions, outputOption, RELEASE_OPERAND, targetOptions, tenantOption } from './options.js';
 import { addReleaseCommands } from './release-commands.js';
+import { addSleepCommands } from './sleep-commands.js';
 import { addConfigCommands, addToolCommands } from './config-commands.js';
 import { printError } from './terminal.js';
 
@@ -224,6 +225,7 @@ export function createProgram(io: Io, onStatus: (status: number) => void): Comma
   addCommands(add, io);
   addTenantCommands(add, io);
   addReleaseCommands(add, io);
+  addSleepCommands(add, io);
   addToolCommands(add, io);
   return program;
 }

@@ -12,6 +12,7 @@ import { findHostNamespaces, requireModeOfRecord, whyStillKept } from './host-na
 import { TO_HOST } from './kinds/catalog.js';
 import { finalizerOf } from './mapping/names.js';
 import { syncSpecsToHost, type SyncSpec } from './mapping/sync-spec.js';
+import { removeSleepFinalizers } from './pod-copies.js';
 import { hasFinalizer, isPodOwner, listOwnedPods, podOwnerName, setFinalizer } from './pod-owner/secret.js';
 import { NAMESPACES } from './resources.js';
 
@@ -97,6 +98,7 @@ export async function deleteCopies(
   host: Cluster,
   copies: readonly RemainingObject[],
 ): Promise<RemainingObject[]> {
+  await removeSleepFinalizers(host, tenant);
   const kept: RemainingObject[] = [];
   for (const copy of copies) {
     const keptBecause = copy.resource === NAMESPACES ? await whyStillKept(tenant, host, copy) : undefined;

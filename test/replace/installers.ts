@@ -13,7 +13,7 @@ export const INSTALLERS = ['Helm 3', 'Helm 4', 'kubectl apply', 'kubectl apply -
 export type Installer = (typeof INSTALLERS)[number];
 export type Release = Awaited<ReturnType<typeof newRelease>>;
 
-async function programOf(installer: Installer): Promise<string> {
+export async function programOf(installer: Installer): Promise<string> {
   const { env } = process;
   if (installer.startsWith('kubectl'))
     return (await findPrograms({ env, version: '1.34', controllerManager: true })).kubectl!;

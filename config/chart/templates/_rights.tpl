@@ -170,6 +170,8 @@ A test holds this to what `vcsync rbac` prints.
 {{- range include "vcsync.rights" . | fromYamlArray }}
 {{- if has "delete" .verbs }}
 {{- $rights = append $rights (set . "verbs" (list "get" "list" "delete")) }}
+{{- /* An unfinished sleep leaves a finalizer on Pods. */}}
+{{- if has "pods" .resources }}{{ $rights = append $rights (merge (dict "resources" (list "pods") "verbs" (list "patch")) .) }}{{ end }}
 {{- else if and (eq .namespace "*") (has "list" .verbs) (ne (.group | default "") "metrics.k8s.io") (not (has "events" .resources)) }}
 {{- /* The Job lists these to decide whether a host namespace must be kept. */}}
 {{- $rights = append $rights (set . "verbs" (list "list")) }}

@@ -22,7 +22,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "vcsync.metadata" (list . "certificates") | nindent 2 }}
 spec:
-  replicas: 1
+  replicas: {{ include "vcsync.replicasUnlessAsleep" (list . 1) }}
   revisionHistoryLimit: 2
   strategy: { type: Recreate }
   selector:

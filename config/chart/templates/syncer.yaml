@@ -21,8 +21,9 @@ data:
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "vcsync.metadata" (list . "syncer") | nindent 2 }}
+    {{- include "vcsync.sleepLabel" . | nindent 4 }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ include "vcsync.replicasUnlessAsleep" (list . .Values.replicas) }}
   revisionHistoryLimit: 2
   selector:
     matchLabels: {{- include "vcsync.selector" (list . "syncer") | nindent 6 }}
