@@ -38,6 +38,7 @@ configCheck:
   # `false` skips the check.
   enabled: true
 
+# Scales every workload of the release to 0. `vcsync sleep` then deletes the Pods of the tenant.
 sleep: false
 # The number of syncer Pods. One is the leader, and all serve logs and exec.
 replicas: 1
@@ -60,10 +61,11 @@ syncer:
   # Mounts for `syncer.extraVolumes`. Under `tenant`, name their files by absolute paths.
   extraVolumeMounts: []
 
-# The tenant's etcd, kube-apiserver and kube-controller-manager, in one Pod.
+# The tenant's etcd, kube-apiserver and kube-controller-manager, in one Pod for each replica.
 controlPlane:
   # `false` installs the syncer alone, for a tenant cluster that already exists.
   enabled: true
+  # The number of control-plane Pods, 1 or 3. It can change later only with an external etcd.
   replicas: 1
   # The host's Service CIDR. If empty, the first install detects it.
   serviceCidr: ''
@@ -124,11 +126,18 @@ controlPlane:
     resources:
       requests: { cpu: 50m, memory: 128Mi }
       limits: { memory: 2Gi }
+    # Shrinks etcd's file when most of it is unused, and clears a NOSPACE alarm. An external etcd is left alone.
     defragment: true
+    # An etcd that you run, in place of the container and its PVC. You cannot switch to or from it later.
     external:
+      # Its client URLs, each as `https://HOST:PORT`. If empty, the chart runs etcd.
       endpoints: []
+      # A Secret with etcd's `ca.crt`, and the API server's client certificate as `tls.crt` and `tls.key`.
       secret: ''
+      # The tenant's keys start with `PREFIX/NAMESPACE/NAME`. Give each host that shares the etcd its own.
       prefix: /vcsync
+      # With `networkPolicy.enabled`: where etcd is, as NetworkPolicy peers. If empty, any address on the endpoints'
+      # ports.
       networkPolicyPeers: []
   # The kube-apiserver container.
   apiServer:

@@ -10,6 +10,8 @@ export interface SourceFile {
   readonly bytes: Uint8Array;
   /** What a second render of the same chart gave, if that differs. The template then generates a value. */
   readonly secondRender?: Uint8Array;
+  /** Whether this is one document of the output of `helm template`. */
+  readonly isFromHelm?: boolean;
 }
 
 export const MANIFEST_FILE = /\.(ya?ml|json)$/i;

@@ -1,14 +1,10 @@
 import { textAt, type Json } from '../../json/value.js';
-import type { SourceFile } from './files.js';
 
 export const HOOK_ANNOTATION = 'helm.sh/hook';
 
 /** The only hook types that vcsync can run. */
 export const HOOK_PHASES = ['pre-install', 'post-install', 'pre-upgrade', 'post-upgrade'] as const;
 export type HookPhase = (typeof HOOK_PHASES)[number];
-
-/** A file of manifests. `isFromHelm` marks one document of the output of `helm template`. */
-export type ManifestFile = SourceFile & { readonly isFromHelm?: boolean };
 
 /** A hook as the chart wrote it. Nothing about it has been validated. */
 export interface FoundHook {

@@ -11,14 +11,7 @@ import { at, isObject, objectAt, own, textAt, withValueAt, type Json, type JsonO
 import type { KubeObject } from '../../kube/object.js';
 import { withoutServerFields } from './server-fields.js';
 import type { SourceFile } from './files.js';
-import {
-  annotationList,
-  HOOK_ANNOTATION,
-  isHookPhase,
-  isTestHook,
-  skippedHookAdvice,
-  type ManifestFile,
-} from './helm-hook.js';
+import { annotationList, HOOK_ANNOTATION, isHookPhase, isTestHook, skippedHookAdvice } from './helm-hook.js';
 import type { InputProblemCollector } from './input-problems.js';
 import { isSecret, secretKeyErrors } from './secret-keys.js';
 
@@ -52,7 +45,7 @@ export function manifestsIn(file: SourceFile, inputProblems: InputProblemCollect
  * hooks are returned like any other manifest.
  */
 export function* documentsIn(
-  { name, bytes, isFromHelm }: ManifestFile,
+  { name, bytes, isFromHelm }: SourceFile,
   inputProblems: InputProblemCollector,
   maxScalarMib?: number,
   keepsHooks = false,
