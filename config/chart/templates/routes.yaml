@@ -1,4 +1,4 @@
-{{- /* Both pass TLS through, because the API server itself checks client certificates. */}}
+{{- /* The Ingress and the TLSRoute pass TLS through, because the API server itself checks client certificates. */}}
 {{- if and (include "vcsync.isEnabled" .) (include "vcsync.routedHosts" . | fromJsonArray) }}
 {{- $ingress := .Values.controlPlane.ingress | default dict }}
 {{- if $ingress.enabled }}

@@ -45,7 +45,7 @@ spec:
         - name: syncer
           {{- include "vcsync.container" . | nindent 10 }}
           args: [run, --config=/etc/vcsync/config.yaml, --log-level={{ .Values.syncer.logLevel }}]
-          {{- /* Each saves about 10 MiB. A variable of the same name in syncer.extraEnv replaces it. */}}
+          {{- /* Each of these variables saves about 10 MiB. syncer.extraEnv can override either one. */}}
           {{- $defaults := dict "MALLOC_ARENA_MAX" "1" "NODE_OPTIONS" "--max-semi-space-size=4" }}
           {{- $env := .Values.syncer.extraEnv | default list }}
           {{- range $env }}{{ $_ := unset $defaults (toString .name) }}{{ end }}
