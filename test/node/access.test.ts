@@ -24,7 +24,7 @@ async function memoryOf(component: string) {
   return { workingSet: (pod?.memory?.workingSetBytes || NaN) / MIB, rss: sum(kibibytes) / 1024 };
 }
 
-it(`an idle tenant's syncer and certificates use at most ${LIMIT_MIB} MiB, by working set and by RSS`, async () => {
+it(`between certificate checks, an idle tenant's syncer and certificates use at most ${LIMIT_MIB} MiB, by working set and by RSS`, async () => {
   let figures = '';
   const largerTotal = async () => {
     const parts = await Promise.all(COMPONENTS.map(memoryOf));
