@@ -40,8 +40,8 @@ tenant:
     # host's default class.
     storageclasses: { selector: { matchLabels: { shared: 'true' } } }
 
-# Monitoring needs no value. Each syncer Pod serves /metrics on its port "metrics" (8080), and the NetworkPolicies leave
-# that port open. Select the Pods by the label vcsync.io/component=syncer. config/monitoring has alerts and a dashboard.
+# Each syncer Pod serves /metrics on its port "metrics" (8080), and the NetworkPolicies leave that port open. With the
+# Prometheus Operator, set podMonitor.enabled. config/monitoring has alerts and a dashboard.
 syncer:
   logLevel: info
   resources:

@@ -1,10 +1,9 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { scratchDirectory, writeScript } from '../sandbox/fixtures.js';
-import { vcsync as runVcsync } from '../support/program.js';
 import { useClusters } from '../support/world.js';
 import { named, NAMESPACE, render } from './helm.js';
 
@@ -104,13 +103,12 @@ it("syncer.extraEnv replaces one of the chart's memory settings, and keeps the o
 });
 
 describe("the certificates Pod's shell", () => {
-  /** Runs the shell in its own process group, with these scripts as `vcsync` and `sleep`, and this help text. */
-  async function startShell(vcsync: string, sleep: string, help?: string) {
+  /** Runs it with these scripts as `vcsync` and `sleep`, in a process group of its own. */
+  async function startShell(vcsync: string, sleep: string) {
     const { command, args } = certificatesIn(await render({}));
     const [, ...words] = command.slice(command.indexOf('sh'));
     const folder = scratchDirectory();
-    writeFileSync(join(folder, 'help'), help ?? (await runVcsync(['certificates', '--help'])).stdout);
-    writeScript(join(folder, 'vcsync'), `[ "$2" = --help ] && exec cat help; echo "$@" >>calls; ${vcsync}`);
+    writeScript(join(folder, 'vcsync'), `echo "$@" >>calls; ${vcsync}`);
     writeScript(join(folder, 'sleep'), sleep);
     const child = spawn('/bin/sh', [...words, ...args], { cwd: folder, env: { PATH: folder }, detached: true });
     return { child, folder, args, exited: once(child, 'exit') };
@@ -119,14 +117,7 @@ describe("the certificates Pod's shell", () => {
   it('repeats the command, and fails when the command does', async () => {
     const { folder, args, exited } = await startShell('[ $(wc -l <calls) -lt 3 ]', 'true');
     expect(await exited).toEqual([1, null]);
-    expect(readFileSync(join(folder, 'calls'), 'utf8')).toBe(`${args.join(' ')} --retry\n`.repeat(3));
-  });
-
-  it('uses --keep with an older image, which would refuse --retry', async () => {
-    const refusesRetry = 'case "$*" in *--retry*) exit 2 ;; esac';
-    const { folder, args, exited } = await startShell(refusesRetry, 'false', '  --keep  go on until stopped');
-    expect(await exited).toEqual([0, null]);
-    expect(readFileSync(join(folder, 'calls'), 'utf8')).toBe(`${args.join(' ')} --keep\n`);
+    expect(readFileSync(join(folder, 'calls'), 'utf8')).toBe(`${args.join(' ')}\n`.repeat(3));
   });
 
   it('exits with 0 on SIGTERM, without waiting for the next check', async () => {

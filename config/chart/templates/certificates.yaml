@@ -39,8 +39,8 @@ spec:
       containers:
         - name: certificates
           {{- include "vcsync.container" . | nindent 10 }}
-          # The shell starts Node for each check, so that Node uses no memory between checks. An older image has no
-          # --retry, so there Node keeps running. With tini's -g, SIGTERM also reaches the shell's child.
+          # The shell starts Node for each check, so that Node uses no memory between checks. With tini's -g, SIGTERM
+          # also reaches the shell's child.
           command:
             - tini
             - -g
@@ -49,13 +49,13 @@ spec:
             - -c
             - |
               trap 'exit 0' TERM
-              case $(vcsync certificates --help) in *--retry*) ;; *) exec vcsync "$@" --keep ;; esac
-              while vcsync "$@" --retry && sleep 50; do :; done
+              while vcsync "$@" && sleep 50; do :; done
               exit 1
             - sh
           args:
             - certificates
             - {{ include "vcsync.name" . | quote }}
+            - --retry
             - --lifetime-days={{ .Values.certificates.lifetimeDays }}
             - {{ printf "--cluster-domain=%s" (include "vcsync.clusterDomain" .) | quote }}
             {{- with include "vcsync.url" . }}
