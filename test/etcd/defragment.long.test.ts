@@ -29,7 +29,7 @@ it.each([
   expect(isWorthDefragmenting({ fileBytes: file * MIB, usedBytes: used * MIB }, isFull)).toBe(expected);
 });
 
-it('shrinks the files of three members, the leader last, but only when it pays and all are up', async () => {
+it('shrinks the files of three members, the leader last, but only when half is unused and all are up', async () => {
   const { members } = await startedMembers(3);
   const [first, , third] = members as [Member, Member, Member];
   for (let index = 0; index < 40; index++) await first.put('big', VALUE);
@@ -76,10 +76,17 @@ it('keeps the alarm of an etcd that is full of live data, until its quota is rai
     await member.hasQuorum();
   };
   for (let index = 0; index < 10; index++) await member.put(`live-${index}`, VALUE);
+  await member.put('event', 'expires');
   await restartWithQuota(8 * MIB);
   await fill(member);
   await expect(stepsOn(members)).rejects.toThrow(/is full.*its quota is 8 MiB; raise --quota-backend-bytes/);
   await expect(member.put('small', 'refused')).rejects.toThrow('database space exceeded');
+
+  // Events expire while etcd is full. Such a small gain must not stop the member at every check.
+  await member.client.call('kv/deleterange', { key: btoa('event') });
+  const steps: string[] = [];
+  await expect(defragment([member.client], ({ did }) => steps.push(did))).rejects.toThrow('is full');
+  expect(steps).toEqual(['compact']);
 
   await restartWithQuota(64 * MIB);
   expect((await stepsOn(members)).at(-1)).toEqual({ did: 'clear the NOSPACE alarm' });

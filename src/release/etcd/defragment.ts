@@ -14,7 +14,7 @@ export type MaintenanceStep =
   | { readonly did: 'defragment'; readonly member: string; readonly fromBytes: number; readonly toBytes: number }
   | { readonly did: 'clear the NOSPACE alarm' };
 
-/** A member answers no request while it is defragmented. That pays for a large gain, or for a small one if it is full. */
+/** A member answers no request while it is defragmented, so the gain must be large, unless etcd is full. */
 export function isWorthDefragmenting(
   { fileBytes, usedBytes }: Pick<MemberStatus, 'fileBytes' | 'usedBytes'>,
   isFull: boolean,
@@ -28,19 +28,28 @@ async function spaceAlarms(member: EtcdClient): Promise<Json[]> {
   return listAt(answer, 'alarms').filter((alarm) => textAt(alarm, 'alarm') === 'NOSPACE');
 }
 
-/** Drops all history. Returns the revision, or undefined if there was no history. */
-async function compact(member: EtcdClient): Promise<string | undefined> {
-  const { revision } = await member.status();
+/** Returns false if etcd had already dropped the history before this revision. */
+async function compactTo(member: EtcdClient, revision: bigint): Promise<boolean> {
   try {
-    await member.call('kv/compaction', { revision, physical: true }, SLOW_CALL_TIMEOUT_MS);
-    return revision;
+    await member.call('kv/compaction', { revision: String(revision), physical: true }, SLOW_CALL_TIMEOUT_MS);
+    return true;
   } catch (error) {
-    if (error instanceof EtcdRefusal && error.message.includes('has been compacted')) return undefined;
+    if (error instanceof EtcdRefusal && error.message.includes('has been compacted')) return false;
     throw error;
   }
 }
 
-async function requireSpace(member: EtcdClient): Promise<void> {
+/**
+ * Drops all history. Returns the revision, or undefined if there was no history. It takes two compactions: etcd counts
+ * the pages that one has freed only after further writes to its file, and a full etcd accepts few other writes.
+ */
+async function compact(member: EtcdClient): Promise<string | undefined> {
+  const { revision } = await member.status();
+  await compactTo(member, BigInt(revision) - 1n);
+  return (await compactTo(member, BigInt(revision))) ? revision : undefined;
+}
+
+async function requireSpaceBelowQuota(member: EtcdClient): Promise<void> {
   const [{ fileBytes }, quotaBytes] = [await member.status(), await member.quotaBytes()];
   if (fileBytes <= quotaBytes * MAX_QUOTA_FRACTION) return;
   throw new Error(
@@ -50,7 +59,7 @@ async function requireSpace(member: EtcdClient): Promise<void> {
 }
 
 /**
- * Defragments the members for which it pays, one at a time and the leader last, and clears a NOSPACE alarm. Throws, and
+ * Defragments the members with enough unused space, one at a time and the leader last, and clears a NOSPACE alarm. Throws, and
  * leaves the remaining members alone, if any member is unhealthy: pausing a second one would cost the quorum.
  */
 export async function defragment(
@@ -64,10 +73,12 @@ export async function defragment(
   // The API server starts each compaction with a write, so it cannot compact an etcd that is full.
   const revision = alarms.length > 0 ? await compact(leader) : undefined;
   if (revision !== undefined) onStep({ did: 'compact', revision });
+  // All members have the same data, and only the leader is known to have finished the compaction.
+  const compacted = alarms.length > 0 ? await leader.status() : undefined;
 
   for (const { member, ...before } of statuses.toSorted((a, b) => Number(a.isLeader) - Number(b.isLeader))) {
-    // etcd counts the pages that a compaction has freed only after further writes.
-    if (revision === undefined && !isWorthDefragmenting(before, alarms.length > 0)) continue;
+    const usedBytes = Math.min(before.usedBytes, compacted?.usedBytes ?? Infinity);
+    if (!isWorthDefragmenting({ fileBytes: before.fileBytes, usedBytes }, alarms.length > 0)) continue;
     await Promise.all(members.map((one) => one.confirmQuorum()));
     await member.call('maintenance/defragment', {}, SLOW_CALL_TIMEOUT_MS);
     const { fileBytes } = await member.status();
@@ -75,7 +86,7 @@ export async function defragment(
   }
 
   if (alarms.length === 0) return;
-  for (const member of members) await requireSpace(member);
+  for (const member of members) await requireSpaceBelowQuota(member);
   for (const alarm of alarms) {
     const memberID = textAt(alarm, 'memberID') ?? '0';
     await leader.call('maintenance/alarm', { action: 'DEACTIVATE', alarm: 'NOSPACE', memberID });
