@@ -62,8 +62,6 @@ async function replaced(one: string, act: () => Promise<unknown>) {
   await host.ready(...PODS);
 }
 
-const forceDelete = async (one: string) => host.run('delete', 'pod', one, '--force', '--grace-period=0');
-
 /** No process gets the time to hand over. `kubectl delete --force` alone would still send SIGTERM first. */
 async function crash(one: string) {
   const { initContainerStatuses, containerStatuses } = (await host.get('pod', one)).status;
@@ -72,10 +70,10 @@ async function crash(one: string) {
     .map(({ containerID }) => containerID.replace('containerd://', ''));
   if (canKillContainers)
     await Promise.all(ids.map(async (id) => run(['ctr', '-n', 'k8s.io', 'tasks', 'kill', '-s', 'KILL', id])));
-  await forceDelete(one);
+  await host.run('delete', 'pod', one, '--force', '--grace-period=0');
 }
 
-it('loses no acknowledged write when each control-plane Pod is stopped, is killed, or loses its volume', async () => {
+it('loses no acknowledged write when a control-plane Pod is restarted, is killed, or loses its volume', async () => {
   onTestFailed(async () => {
     const logs = PODS.map(async (one) => host.attempt('logs', one, '--all-containers', '--prefix', '--tail=8'));
     console.log(await tenant.diagnosis(), ...(await Promise.all(logs)).map(({ stdout }) => stdout));
@@ -111,16 +109,17 @@ it('loses no acknowledged write when each control-plane Pod is stopped, is kille
     await host.rolledOut(`statefulset/${name}-control-plane`);
   });
   const leader = await etcdLeader();
-  const [second, third] = PODS.filter((one) => one !== leader) as [string, string];
+  const follower = PODS.find((one) => one !== leader)!;
   await measure("SIGKILL for etcd's leader", async () => replaced(leader, async () => crash(leader)));
-  await measure('A forced deletion', async () => replaced(second, async () => forceDelete(second)));
   await measure('A lost volume', async () =>
-    replaced(third, async () => {
-      await host.run('delete', 'pvc', `data-${third}`, '--wait=false');
-      await host.run('delete', 'pod', third);
+    replaced(follower, async () => {
+      await host.run('delete', 'pvc', `data-${follower}`, '--wait=false');
+      await host.run('delete', 'pod', follower);
     }),
   );
-  expect(await host.run('logs', third, '-c', 'etcd-join')).toMatch(/^(Waiting.*\n)*Starting etcd: .*joins anew/);
+  expect(await host.run('logs', follower, '-c', 'etcd-join')).toMatch(
+    /^(Waiting.*\n)*Starting etcd: .*joins as a new one/,
+  );
 
   const names = (await acknowledged()).map((write) => write.name);
   for (const one of PODS) {

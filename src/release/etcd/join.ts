@@ -1,5 +1,5 @@
 // Prepares one member of three before its etcd starts. etcd by itself cannot tell a lost volume from a first start.
-// Two empty members would form a new cluster, and one would vote as if it still had the writes that it acknowledged.
+// Two empty members would form a new cluster. A single one would vote, although it has lost writes that it acknowledged.
 import { existsSync } from 'node:fs';
 import { readdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
@@ -50,7 +50,8 @@ async function replaceMember(other: EtcdClient, peerUrl: string): Promise<void> 
 async function prepareEmptyMember(member: JoiningMember): Promise<JoinOutcome> {
   const state = await readFile(join(member.pkiDirectory, CLUSTER_STATE_KEY), 'utf8');
   if (state === 'new') {
-    // The first member does not start if its volume has other data. The other two must not start a cluster without it.
+    // The first Pod's volume may have the data of a one-member etcd, and then that Pod refuses to start. The other two
+    // wait for it, so that they do not form an empty cluster beside that data.
     const isReached = await member.reachFirstMember?.().then(
       () => true,
       () => false,
@@ -67,13 +68,13 @@ async function prepareEmptyMember(member: JoiningMember): Promise<JoinOutcome> {
       for (const one of member.others) await one.confirmQuorum();
       return {
         is: 'ready',
-        reason: 'the volume is empty, so this member joins anew and gets the data from the others',
+        reason: 'the volume is empty, so this member joins as a new one and gets the data from the others',
       };
     } catch (error) {
       failures.push((error as Error).message);
     }
   }
-  const reason = `the volume is empty, and the other two members must both run before this one can join (${failures.join('; ')}); if their volumes are lost too, restore the tenant from a backup`;
+  const reason = `the volume is empty, and the other two members must both run before this one can join (${failures.join('; ')}); if their volumes are lost too, restore the tenant from a backup, or delete its Secret NAME-authority to start an empty cluster`;
   return { is: 'waiting', reason };
 }
 
