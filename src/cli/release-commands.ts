@@ -46,10 +46,14 @@ export function addReleaseCommands(add: AddCommand, io: Io): void {
         (name, earlier: string[] | undefined) => [...(earlier ?? []), name],
       ),
       new Option('--service-cidr <range>', "the Service CIDR of the tenant cluster (default: the host's)"),
-      new Option('--etcd-layout <layout>', "where the tenant's data is: 1-member, 3-members or external-DIGEST")
-        .default('1-member')
-        .conflicts('keep'),
-      new Option('--defragment', 'then defragment etcd if that pays, and clear a NOSPACE alarm').conflicts('keep'),
+      new Option(
+        '--etcd-layout <layout>',
+        "where the tenant's data is: 1-member, 3-members or external-DIGEST (default: as stored, or 1-member)",
+      ).conflicts('keep'),
+      new Option(
+        '--defragment',
+        'then defragment etcd if half of its file is unused, and clear a NOSPACE alarm',
+      ).conflicts('keep'),
     ],
     async (options, operands) =>
       (await import('./subcommands/certificates.js')).certificatesCommand(options, operands, io),

@@ -20,7 +20,7 @@ export interface CertificateSettings {
   readonly url?: string | undefined;
   /** If omitted, the stored range is kept. On the first run, the host's range is detected. */
   readonly serviceCidr?: string | undefined;
-  /** The default is `1-member`. It counts only on the first run, which stores it. */
+  /** The first run stores it, with `1-member` as the default. Later runs keep the stored layout. */
   readonly etcdLayout?: EtcdLayout | undefined;
   /** Set to record that etcd's three members have formed their cluster. */
   readonly hasEtcdStarted?: boolean;

@@ -72,6 +72,7 @@ describe("a change of etcd's layout", () => {
     };
     return {
       namespace,
+      flags,
       helm,
       apply: async (values: object) => kubectl(host, ['apply', '-f', '-'], (await helm('template', values)).stdout),
       plane: async () => host.get('statefulsets', namespace, 'a-control-plane'),
@@ -93,10 +94,12 @@ describe("a change of etcd's layout", () => {
     expect(await helm('upgrade', external())).toMatchObject(refusal('remove controlPlane.etcd.external'));
   });
 
-  it('is not needed to add replicas to an external etcd, but is to change its prefix', async () => {
-    const { helm, plane, files, certificates } = await newNamespace();
+  it('is refused for the prefix of an external etcd, while its endpoints and the replicas may change', async () => {
+    const { helm, plane, files, certificates, flags } = await newNamespace();
     expect(await helm('install', external())).toMatchObject({ status: 0 });
     expect(await certificates()).toMatchObject({ status: 0 });
+    // A user who renews the certificates by hand names no layout.
+    expect(await vcsync(['certificates', 'a', ...flags])).toMatchObject({ status: 0 });
     const { env } = (await plane()).spec.template.spec.initContainers[0];
     const keys = env.flatMap(({ valueFrom }: any) => valueFrom.secretKeyRef?.key ?? []);
     expect(Object.keys(await files())).toEqual(expect.arrayContaining(keys));

@@ -52,7 +52,7 @@ external-{{ include "vcsync.etcdPrefix" . | sha256sum | trunc 10 }}
 
 {{/*
 The labels that the StatefulSet selects. A selector is immutable, so the API server refuses another layout even if the
-chart could not look. The StatefulSet also puts these labels on its PVCs.
+chart is rendered with no access to the cluster. The StatefulSet also puts these labels on its PVCs.
 */}}
 {{- define "vcsync.controlPlaneSelector" -}}
 {{ include "vcsync.selector" (list . "control-plane") }}
@@ -92,7 +92,7 @@ vcsync.io/etcd-layout: {{ include "vcsync.etcdLayout" . }}
 {{- if hasKey $words $installed }}
 {{- $remedy = printf "set controlPlane.replicas=%s%s" (trunc 1 $installed) (ternary " and remove controlPlane.etcd.external" "" (hasPrefix "external" $wanted)) }}
 {{- end }}
-{{- fail (printf "etcd cannot change from %s to %s, since the tenant's data would not move with it (the %s %s belongs to the first); %s, or install a new tenant under another name" $from $to $object.kind $object.metadata.name $remedy) }}
+{{- fail (printf "etcd cannot change from %s to %s, since the tenant's data would not move with it (the %s %s was created with the earlier setting); %s, or install a new tenant under another name" $from $to $object.kind $object.metadata.name $remedy) }}
 {{- end }}
 {{- end }}
 {{- end }}

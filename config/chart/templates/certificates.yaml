@@ -64,9 +64,7 @@ spec:
             {{- with $plane.serviceCidr }}
             - {{ printf "--service-cidr=%s" . | quote }}
             {{- end }}
-            {{- if ne (include "vcsync.etcdLayout" .) "1-member" }}
             - --etcd-layout={{ include "vcsync.etcdLayout" . }}
-            {{- end }}
             {{- if include "vcsync.defragments" . }}
             - --defragment
             {{- end }}

@@ -20,7 +20,7 @@ export interface CertificatesOptions extends ReleaseFlags {
   readonly name?: readonly string[];
   readonly url?: string;
   readonly serviceCidr?: string;
-  readonly etcdLayout: string;
+  readonly etcdLayout?: string;
   readonly defragment?: boolean;
   readonly keep?: boolean;
   readonly retry?: boolean;
@@ -46,7 +46,8 @@ function settingsOf({
   if (odd !== undefined) throw badFlag('--name', `"${odd}" is neither an IP address nor a DNS name in lower case`);
   const isRange = (text: string): boolean => isIP(/^(.*)\/\d{1,3}$/.exec(text)?.[1] ?? '') !== 0;
   if (serviceCidr?.split(',').every(isRange) === false) throw badFlag('--service-cidr', 'must be like 10.96.0.0/12');
-  if (!isEtcdLayout(etcdLayout)) throw badFlag('--etcd-layout', 'must be 1-member, 3-members or external-DIGEST');
+  if (etcdLayout !== undefined && !isEtcdLayout(etcdLayout))
+    throw badFlag('--etcd-layout', 'must be 1-member, 3-members or external-DIGEST');
   return {
     etcdLayout,
     lifetimeMs: days * DAY_MS,

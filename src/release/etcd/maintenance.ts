@@ -14,7 +14,7 @@ import { defragment } from './defragment.js';
 import { CLIENT_PORT, CLUSTER_STATE_KEY, etcdPodNames, storedLayout } from './layout.js';
 
 const POLL_MS = 1000;
-/** Renewals wait this long at most for a new cluster. The next run goes on waiting. */
+/** How long one run waits for a new cluster to start. The limit lets the next run renew the certificates. */
 const FIRST_START_TIMEOUT_MS = 300_000;
 
 export interface MaintenanceContext {
@@ -58,12 +58,12 @@ async function defragmentPods(release: Release, names: readonly string[], contex
       dialPod(release, { loadingOptions, pod: name, podPort: CLIENT_PORT });
     return new EtcdClient({ name, host: '127.0.0.1', dial }, files, signal);
   });
-  await defragment(members, (step) => log.info(step, 'etcd maintained'));
+  await defragment(members, (step) => log.info(step, 'etcd maintenance step done'));
 }
 
 /**
  * Records that a new cluster of three has started, so that empty volumes never start another, and defragments the
- * members if that pays. Throws if the chart asks for another layout than the tenant's data has.
+ * members that need it. Throws if the settings name a layout that differs from the stored one.
  */
 export async function maintainEtcd(
   release: Release,
@@ -71,7 +71,8 @@ export async function maintainEtcd(
   context: MaintenanceContext,
 ): Promise<void> {
   const authorityData = filesOf(await release.secret('authority'));
-  const [layout, wanted] = [storedLayout(authorityData), settings.etcdLayout ?? '1-member'];
+  const layout = storedLayout(authorityData);
+  const wanted = settings.etcdLayout ?? layout;
   if (layout !== wanted)
     throw new Error(
       `etcd cannot change from the layout ${layout} to ${wanted}, since the tenant's data would not move with it; ` +
