@@ -1,12 +1,8 @@
 import { Option } from 'commander';
 import type { Io } from './io.js';
 import type { AddCommand } from './add-command.js';
+import { hostOptions } from './options.js';
 
-const hostOptions = (): Option[] => [
-  new Option('-n, --namespace <name>', "the release's namespace on the host (default: the context's namespace)"),
-  new Option('--kubeconfig <file>', "the host's kubeconfig (default: as for kubectl)"),
-  new Option('--context <name>', 'a context of that kubeconfig'),
-];
 const RELEASE = ['<release>', 'the name of the Helm release'] as const;
 
 /** The commands that go with the Helm chart. */

@@ -7,7 +7,7 @@ import { explainError } from '../kube/errors.js';
 import { recordName } from '../mirror/mapping/names.js';
 import { checkConfig, type TenantSetup } from '../runtime/setup/setup.js';
 import type { BundleStatus } from './status.js';
-import { requiredTenant, type Target, type TargetFlags } from './target.js';
+import { optionsAsCaller, requiredTenant, type Target, type TargetFlags } from './target.js';
 
 export interface BundleFlags extends TargetFlags {
   readonly bundle: string;
@@ -24,7 +24,7 @@ export async function loadBundleRecord(
   bundleName: string,
 ): Promise<{ bundle: BundleConfig; record: RecordStore }> {
   const tenant = requiredTenant(target);
-  const [setup] = (await checkConfig(target.origin, target.options)).tenants;
+  const [setup] = (await checkConfig(target.origin, optionsAsCaller(target))).tenants;
   const bundles = setup?.tenant.bundles ?? [];
   const bundle = bundles.find(({ name }) => name === bundleName);
   if (!setup || !bundle) {
@@ -32,8 +32,7 @@ export async function loadBundleRecord(
     const message = `the tenant ${tenant} has no bundle ${JSON.stringify(bundleName)}; it has ${known}`;
     throw new InputError([{ position: { file: target.origin }, message }]);
   }
-  const host = target.release?.release.host ?? (await setup.host()).client.cluster;
-  const record = bundleRecord(host, setup.tenant, bundle);
+  const record = bundleRecord((await setup.host()).client.cluster, setup.tenant, bundle);
   await record.load();
   return { bundle, record };
 }

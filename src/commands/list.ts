@@ -16,12 +16,16 @@ export const releaseListSchema = z
 export type ReleaseList = z.output<typeof releaseListSchema>;
 
 /** Summarizes the releases of one namespace, or of all. A release that cannot be read is listed with its errors. */
-export async function listReleases(host: Cluster, namespace: string | undefined): Promise<ReleaseList> {
+export async function listReleases(
+  host: Cluster,
+  namespace: string | undefined,
+  options: { withEndpoint: boolean },
+): Promise<ReleaseList> {
   const warnings: string[] = [];
   const found = await (namespace === undefined
     ? findAllReleases(host, (message) => warnings.push(message))
     : findReleases(host, namespace));
   const queue = new PQueue({ concurrency: CONCURRENT_RELEASES });
-  const summaries = queue.addAll(found.map((release) => async () => summarizeRelease(release)));
+  const summaries = queue.addAll(found.map((release) => async () => summarizeRelease(release, options)));
   return { releases: await summaries.finally(() => queue.clear()), warnings };
 }

@@ -67,10 +67,10 @@ export const statusSchema = z
         recorded: z
           .array(recordedProblemSchema)
           .optional()
-          .describe('For a release: the problems that the syncer has recorded, for all that could not be compared.'),
+          .describe('For a release: the recorded problems of the objects that were not compared.'),
       }),
     ),
-    release: releaseSummarySchema.optional().describe('Only for a release. It is what vcsync list gives.'),
+    release: releaseSummarySchema.optional().describe('For a release: its entry in vcsync list.'),
     warnings: z.array(z.string()),
     errors: z.array(z.string()),
   })

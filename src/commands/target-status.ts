@@ -18,18 +18,18 @@ function recordedBundles(records: readonly TenantRecord[]): BundleStatus[] {
 /** The status of a release whose clusters cannot be compared, from its records on the host alone. */
 async function recordedStatus(release: ReleaseTarget, outage: string): Promise<Status> {
   const { tenant: name, summary, warnings } = release;
-  const records = await release.readRecords();
+  const { records, errors } = await release.readRecords();
   const tenant = {
     name,
     brake: summary.brake,
-    bundles: recordedBundles(records),
-    recorded: recordedProblemsOf(records),
+    bundles: recordedBundles(records ?? []),
+    recorded: records && recordedProblemsOf(records),
   };
   return {
     ...statusOf(new Report(), [tenant]),
     release: summary,
     warnings: [...warnings],
-    errors: [`nothing was compared, so this is only what the syncer has recorded: ${outage}`],
+    errors: [`nothing was compared, so this is only what the syncer has recorded: ${outage}`, ...errors],
   };
 }
 
@@ -42,7 +42,8 @@ export async function statusOfTarget(target: Target, onEntry: PassOptions['onEnt
   const skippedBundles = release?.skippedBundles;
   const setup = await setUp(origin, options);
   const { report, mirrors } = await convergeOnce(setup, { mode: 'plan', skippedBundles, onEntry, env, signal });
-  const records = skippedBundles?.size ? await release?.readRecords() : undefined;
+  const { records, errors = [] } = (skippedBundles?.size ? await release?.readRecords() : undefined) ?? {};
+  for (const error of errors) report.errors.add(error);
   const tenants = setup.tenants.map(async (one, index) => ({
     name: one.tenant.name,
     brake: mirrors[index]?.brake.cause,

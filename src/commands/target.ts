@@ -22,15 +22,16 @@ export interface TargetFlags extends ReleaseFlags {
 }
 
 export interface ReleaseTarget extends Pick<SyncerConfig, 'skippedBundles'> {
-  /** Its client for the host has the caller's own RBAC permissions. */
-  readonly release: Release;
+  /** The host with the caller's own RBAC permissions. The connection in `options` impersonates the syncer. */
+  readonly hostAsCaller: () => Promise<ClusterConnection>;
   readonly tenant: string;
   readonly summary: ReleaseSummary;
   /** What the user should know beside any result, such as that the syncer is down. */
   readonly warnings: readonly string[];
-  /** Connects to both clusters. Returns the reason if they cannot be compared now. */
+  /** Connects to both clusters. Returns the cause if one is down, or if the caller lacks an RBAC permission for it. */
   readonly findOutage: () => Promise<string | undefined>;
-  readonly readRecords: () => Promise<TenantRecord[]>;
+  /** If a record cannot be read, it gives no records and one error, so that the command can still print the rest. */
+  readonly readRecords: () => Promise<{ records?: TenantRecord[]; errors: string[] }>;
 }
 
 /** `origin` and `options` are the arguments of `setUp` and `checkConfig`. */
@@ -55,7 +56,7 @@ function lazyConnection(open: () => Promise<Cluster>): () => Promise<ClusterConn
 
 function versionWarning({ name, chartVersion = packageJson.version }: ReleaseSummary): string | undefined {
   if (chartVersion === packageJson.version) return undefined;
-  return `${name} is of vcsync ${chartVersion} and this command of ${packageJson.version}, so the syncer may decide otherwise; use the same version`;
+  return `${name} runs vcsync ${chartVersion}, but this command is version ${packageJson.version}, so their results may differ; use the same version`;
 }
 
 function warningsOf(summary: ReleaseSummary): string[] {
@@ -99,6 +100,8 @@ async function openReleaseTarget(name: string, flags: TargetFlags, options: Setu
   const { loaded, skippedBundles } = validatedConfig(release, secret, summary);
 
   const tenant = secret.tenant.name;
+  if (options.tenant !== undefined && options.tenant !== tenant)
+    throw badFlag('--tenant', `the only tenant of the release ${name} is ${tenant}; leave out --tenant`);
   const loadingOptions = hostLoadingOptions(flags, options.env);
   const host = lazyConnection(async () => connectAsSyncer(release, loadingOptions));
   const virtual = lazyConnection(async () => {
@@ -117,13 +120,20 @@ async function openReleaseTarget(name: string, flags: TargetFlags, options: Setu
     origin: secret.origin,
     options: { ...options, provided: { loaded, host, virtual } },
     release: {
-      release,
+      hostAsCaller: lazyConnection(async () => Promise.resolve(release.host)),
       tenant,
       summary,
       skippedBundles,
       warnings: warningsOf(summary),
       findOutage,
-      readRecords: async () => readRecords(release, secret.tenant),
+      readRecords: async () => {
+        try {
+          return { records: await readRecords(release, secret.tenant), errors: [] };
+        } catch (error) {
+          options.signal.throwIfAborted();
+          return { errors: [`what the syncer has recorded cannot be read: ${explainError(error)}`] };
+        }
+      },
     },
   };
 }
@@ -147,6 +157,12 @@ export async function openTarget(
   return { origin: config, options };
 }
 
+/** The options for a command that compares nothing, and so does not need to impersonate a release's syncer. */
+export function optionsAsCaller({ options, release }: Target): SetupOptions {
+  const { provided } = options;
+  return release && provided ? { ...options, provided: { ...provided, host: release.hostAsCaller } } : options;
+}
+
 /** Returns the tenant of a command that acts on exactly one. A release has only one. */
 export function requiredTenant({ release, options }: Target): string {
   const tenant = options.tenant ?? release?.tenant;
@@ -161,7 +177,8 @@ export function comparisonWarnings({ warnings, skippedBundles }: ReleaseTarget):
 }
 
 /** Says when the syncer of a release acts on a request that was stored in its record. */
-export function whenSyncerActs({ summary: { sleeping, syncer } }: ReleaseTarget): string {
-  if (syncer?.ready) return 'The syncer acts on it now.';
+export function whenSyncerActs({ summary: { ready, sleeping, syncer } }: ReleaseTarget): string {
+  if (ready) return 'The syncer acts on it now.';
+  if (syncer?.ready) return "It takes effect once the tenant's API server runs.";
   return `It takes effect once the syncer runs${sleeping ? ', after the release wakes' : ''}.`;
 }

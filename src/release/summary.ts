@@ -37,7 +37,7 @@ export const releaseSummarySchema = z.object({
   endpoint: z
     .string()
     .optional()
-    .describe("The API server's URL. Without a URL in the values or a load balancer, that of its Service."),
+    .describe("The API server's URL. It is from the values, or else of its load balancer, node port or Service."),
   problems: problemCountsSchema.optional().describe('What the syncer has recorded. Absent if it could not be read.'),
   brake: z.string().optional().describe('Why the deletion brake is set, if the record says that it is.'),
   errors: z.array(z.string()).describe('Why a part of the release could not be read.'),
@@ -50,7 +50,7 @@ interface ComponentState {
   readonly status: ComponentStatus;
 }
 
-/** A part that could not be read is undefined. A release is not ready while it may have a control plane that is not. */
+/** An argument is undefined if it could not be read. If it is unknown whether there is a control plane, `ready` is false. */
 function readinessOf(
   name: string,
   syncer: ComponentState | undefined,
@@ -66,7 +66,7 @@ function readinessOf(
  * Describes a release from a few small reads on the host, without contacting the tenant's cluster. A read that fails
  * leaves out its part, and adds a line to `errors`. It throws only if the host's client is closed.
  */
-export async function summarizeRelease(release: Release): Promise<ReleaseSummary> {
+export async function summarizeRelease(release: Release, { withEndpoint = true } = {}): Promise<ReleaseSummary> {
   const { namespace, name } = release;
   const errors = new Set<string>();
   const onError = (error: unknown): undefined => {
@@ -89,7 +89,7 @@ export async function summarizeRelease(release: Release): Promise<ReleaseSummary
   ]);
 
   const { ready, hasControlPlane } = readinessOf(name, syncer, plane, config?.tenant);
-  const endpoint = hasControlPlane ? await endpointOf(release).catch(onError) : undefined;
+  const endpoint = withEndpoint && hasControlPlane ? await endpointOf(release).catch(onError) : undefined;
   const sleepCause = sleepCauseOf([syncer?.workload, plane?.workload].filter((one) => one !== undefined));
   return {
     namespace,

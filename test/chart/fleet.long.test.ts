@@ -3,6 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { releaseListSchema } from '../../src/commands/list.js';
 import { statusSchema } from '../../src/commands/status.js';
+import { recordName } from '../../src/mirror/mapping/names.js';
 import { freePort } from '../../src/sandbox/ports.js';
 import { kubectl } from '../bundle/programs.js';
 import { vcsync } from '../support/program.js';
@@ -208,7 +209,7 @@ describe('a release in place of -c', () => {
       /NotReady[^]*syncer: Pod syncer-1: .*ImagePullBackOff[^]*the brake is set: 1 of 1 copies/,
     );
     expect(await release.run('status')).toMatchObject({
-      stdout: containing('The brake is set'),
+      stdout: expect.stringMatching(/The brake is set[^]*write RELEASE -n NAMESPACE in place of -c FILE/),
       stderr: expect.stringMatching(/the syncer of .* is not ready: .*ImagePullBackOff/),
     });
     expect(await release.run('resume', '--yes')).toMatchObject({
@@ -258,6 +259,54 @@ describe('a release in place of -c', () => {
     expect((await asAdmin('list', '-n', name)).stdout).toContain('Sleeping');
   });
 
+  it('gives a user who may not impersonate the names of copies, and names the permission in other commands', async () => {
+    const release = await installSmall();
+    const { name } = release;
+    await release.serveAt(world.virtual.plane.url);
+    await release.configMap('settings');
+    await release.sync();
+    const asUser = await userWith([
+      [name, [...guideRulesWithout('serviceaccounts'), { apiGroups: [''], resources: ['configmaps'], verbs: ['get'] }]],
+    ]);
+    const run = async (command: string, ...args: string[]) => asUser(command, name, '-n', name, ...args);
+    const [copy] = await world.host.list('configmaps', name, `vcsync.io/tenant=${name}`);
+    const copyKey = `${name}/${copy.metadata.name}`;
+    expect(await run('name', 'cm', `${name}/settings`)).toMatchObject({ status: 0, stdout: `${copyKey}\n` });
+    expect(await run('name', '--from-host', 'cm', copyKey)).toMatchObject({ status: 0, stdout: `${name}/settings\n` });
+    expect(await run('check')).toMatchObject({ status: 1, stdout: containing('impersonate serviceaccounts') });
+  });
+
+  it('names both causes when the API is down and the record is damaged, and claims nothing about the record', async () => {
+    const release = await installSmall();
+    const { name } = release;
+    await release.serveAt(`https://127.0.0.1:${await freePort()}`);
+    const metadata = recordName({ name, hostNamespace: name });
+    await world.host.create({ apiVersion: 'v1', kind: 'Secret', metadata, stringData: { other: 'text' } });
+    const commands = [['status'], ['plan'], ['explain', 'cm', 'a/b'], ['resume', '--yes']] as const;
+    const results = await Promise.all(commands.map(async ([command, ...args]) => release.run(command, ...args)));
+    for (const { status, stdout, stderr } of results) {
+      expect([status, stderr, stderr]).toEqual([1, containing('ECONNREFUSED'), containing(metadata.name)]);
+      expect(stdout).not.toMatch(/recorded|Nothing to sync/);
+    }
+    expect(await release.run('status', '--tenant=other')).toMatchObject({ status: 2, stderr: containing('--tenant') });
+  });
+
+  it('gives the endpoint of a node port, and says that a trigger waits for the API server', async () => {
+    const { host } = world;
+    const release = await install({ controlPlane: { service: { type: 'NodePort' } } });
+    const { name } = release;
+    await release.serveAt(`https://${name}-api.${name}.svc`);
+    await host.setStatus(await release.get('deployments', 'syncer'), { replicas: 1, readyReplicas: 1 });
+    const node = await host.create({ apiVersion: 'v1', kind: 'Node', metadata: { name } });
+    const addresses = [{ type: 'ExternalIP', address: '127.0.0.1' }];
+    await host.setStatus(node, { addresses, conditions: [{ type: 'Ready', status: 'True' }] });
+    const { nodePort } = (await release.get('services', 'api')).spec.ports[0];
+    const list = await asAdmin('list', '-n', name, '-o', 'json');
+    await host.delete(node);
+    expect(list.json.releases).toMatchObject([{ endpoint: `https://127.0.0.1:${nodePort}` }]);
+    expect((await release.run('trigger', '--bundle=coredns')).stdout).toContain("once the tenant's API server runs");
+  });
+
   it('names the closest release for an unknown one', async () => {
     const { name } = await installSmall();
     const hint = { status: 2, stderr: containing(`has no such release; did you mean ${name} -n ${name}?`) };
@@ -270,6 +319,7 @@ describe('a release in place of -c', () => {
     [['plan', 'a', '-c', 'a.yaml'], 'cannot be used with the release a'],
     [['explain', 'pod', 'web'], 'give either -c FILE or RELEASE'],
     [['explain', 'a', 'pod', 'web', '-c', 'a.yaml'], 'cannot be used with the release a'],
+    [['name', 'pod', 'web'], 'give either -c FILE or RELEASE'],
     [['status', '-c', 'a.yaml', '-n', 'a'], '--namespace: is only for a RELEASE'],
     [['resume', '-c', 'a.yaml'], '--tenant: is required with -c'],
     [['trigger', '-c', 'a.yaml', '--bundle=a'], '--tenant: is required with -c'],

@@ -1,3 +1,4 @@
+import { commandHint } from '../../config/command-hint.js';
 import type { BundleConfig } from '../../config/bundle-schema.js';
 import type { RecordStore } from '../../converge/record/store.js';
 import { actionFor } from '../hooks/progress.js';
@@ -64,7 +65,7 @@ export class RevisionReader {
     const rendered = this.cached(inputs) ?? (await this.source.read(inputs));
     if (rendered.revision === revision) return rendered;
     throw new Error(
-      `the source no longer has the revision that was applied, so drift is not repaired until the next run; ask for one with: vcsync trigger -c FILE --tenant ${this.options.tenant.name} --bundle ${this.bundle.name}`,
+      `the source no longer has the revision that was applied, so drift is not repaired until the next run; ask for one with: ${commandHint('trigger', this.options.tenant.name, '--bundle', this.bundle.name)}`,
     );
   }
 }

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { commandHint } from '../../config/command-hint.js';
 import { problem } from '../../converge/decide/problems.js';
 import { unchangedOutcome, type ObjectChange, type Outcome } from '../../converge/outcome.js';
 import type { HookAttempt } from '../../converge/record/runs.js';
@@ -89,7 +90,7 @@ export class HookPhaseRun {
 
   private failureOf(hook: ResolvedManifest, attempt: HookAttempt): Outcome {
     const { cause = '', state } = attempt;
-    const trigger = `vcsync trigger -c FILE --tenant ${this.run.bundle.tenant ?? ''} --bundle ${this.run.bundle.id.name}`;
+    const trigger = commandHint('trigger', this.run.bundle.tenant ?? '', '--bundle', this.run.bundle.id.name);
     const message =
       state === 'timedOut'
         ? `the ${this.phase} hook did not finish within the bundle's timeout: ${cause}; the run goes on when it finishes`

@@ -10,6 +10,7 @@ import { EXIT } from '../../runtime/exit-status.js';
 import { setUp, type TenantSetup } from '../../runtime/setup/setup.js';
 import { explanationText } from '../explanation-text.js';
 import { setupOptionsOf, type Io } from '../io.js';
+import { objectOperands } from '../object-operands.js';
 import { Progress } from '../progress.js';
 import type { OutputFormat } from '../report-text.js';
 import { colorsFor, printError, jsonText } from '../terminal.js';
@@ -53,11 +54,9 @@ export async function explainCommand(
   operands: string[],
   io: Io,
 ): Promise<number> {
-  const [releaseName, spelling, text] = operands.length > 2 ? operands : [undefined, ...operands];
-  if (spelling === undefined || text === undefined || (releaseName ?? options.config) === undefined) {
-    printError(io, 'give either -c FILE or RELEASE -n NAMESPACE, and then a resource and a name, such as pod shop/web');
-    return EXIT.badInput;
-  }
+  const parsed = objectOperands(operands, options.config, io);
+  if (!parsed) return EXIT.badInput;
+  const { releaseName, spelling, text } = parsed;
   const target = await openTarget(options, releaseName, setupOptionsOf(io, options));
   const found = await explanationOf(target, spelling, text, io);
   if (typeof found === 'string') {

@@ -38,7 +38,9 @@ export async function listCommand(
 ): Promise<number> {
   const host = await connectToHost(options, io);
   const namespace = options.allNamespaces ? undefined : (options.namespace ?? host.defaultNamespace);
-  const list = await new Progress(io, 'Listing').during(listReleases(host, namespace));
+  // The table has no endpoints, and finding one can take a list of all nodes.
+  const withEndpoint = options.output === 'json';
+  const list = await new Progress(io, 'Listing').during(listReleases(host, namespace, { withEndpoint }));
   if (options.output === 'json') io.stdout.write(jsonText(list));
   else if (list.releases.length > 0) io.stdout.write(listText(list.releases));
   else if (namespace === undefined) io.stdout.write('No releases were found.\n');

@@ -1,3 +1,4 @@
+import { openTarget, optionsAsCaller, type TargetFlags } from '../../commands/target.js';
 import { EXIT } from '../../runtime/exit-status.js';
 import { checkConfig } from '../../runtime/setup/setup.js';
 import type { TenantConfig } from '../../config/schema.js';
@@ -10,6 +11,7 @@ import { keyOf, nameOfKey, resourceName, type ObjectName } from '../../kube/obje
 import { spellingsOf } from '../../mirror/kinds/resource-spellings.js';
 import { recordName } from '../../mirror/mapping/names.js';
 import { setupOptionsOf, type Io } from '../io.js';
+import { objectOperands } from '../object-operands.js';
 import { printError, printable } from '../terminal.js';
 
 /** A hashed name cannot be reversed, so this reads the source's name from the copy's annotations. */
@@ -28,11 +30,15 @@ async function readSourceName(
 }
 
 export async function nameCommand(
-  options: { config: string; tenant?: string; fromHost?: boolean },
-  [spelling = '', text = '']: string[],
+  options: TargetFlags & { fromHost?: boolean },
+  operands: string[],
   io: Io,
 ): Promise<number> {
-  const { tenants } = await checkConfig(options.config, setupOptionsOf(io, options));
+  const parsed = objectOperands(operands, options.config, io);
+  if (!parsed) return EXIT.badInput;
+  const { releaseName, spelling, text } = parsed;
+  const target = await openTarget(options, releaseName, setupOptionsOf(io, options));
+  const { tenants } = await checkConfig(target.origin, optionsAsCaller(target));
   const given = nameOfKey(text);
   const print = (name: ObjectName, tenant: string): boolean =>
     io.stdout.write(`${printable(keyOf(name))}${tenants.length > 1 ? ` (${tenant})` : ''}\n`);

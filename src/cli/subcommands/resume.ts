@@ -17,10 +17,12 @@ export async function resumeCommand(
   const tenant = requiredTenant(target);
   printWarnings(io, release?.warnings);
   const outage = await release?.findOutage();
-  if (outage !== undefined) {
-    const brake = release?.summary.brake;
+  // Releasing records the tenant cluster's identity and the number of approved deletes, so it needs both clusters.
+  if (release && outage !== undefined) {
+    const { brake, problems } = release.summary;
     const state = brake === undefined ? 'is not recorded as set' : `is set: ${printable(brake)}`;
-    io.stdout.write(`The brake of ${tenant} ${state}.\n`);
+    const isRecordReadable = problems !== undefined;
+    if (isRecordReadable) io.stdout.write(`The brake of ${tenant} ${state}.\n`);
     printError(io, `nothing was released, because the changes that the brake holds cannot be listed: ${outage}`);
     return EXIT.failed;
   }

@@ -72,7 +72,7 @@ function objectLines({ kinds, health, notMirrored }: TenantStatus, colors: Color
   ].map(({ state, kind, reason, ...name }) => `  ${labels[state]} ${printable(`${kind} ${keyOf(name)}: ${reason}`)}`);
 }
 
-function tenantText(tenant: TenantStatus, colors: Colors): string {
+function tenantText(tenant: TenantStatus, colors: Colors, isUnknown: boolean): string {
   const { name, brake, kinds, bundles, recorded } = tenant;
   const recordedLines = (recorded ?? []).map((one) => `  ${printable(describeRecordedProblem(one))}`);
   const details = [...objectLines(tenant, colors), ...recordedLines];
@@ -80,8 +80,10 @@ function tenantText(tenant: TenantStatus, colors: Colors): string {
     ...(brake ? [colors.red(`  The brake is set: ${printable(brake)}`)] : []),
     ...bundles.flatMap((bundle) => [bundleLine(bundle, colors), ...hookLines(bundle), ...driftLines(bundle, colors)]),
     ...(kinds.length > 0 ? tableLines(tenant) : []),
-    ...(kinds.length + bundles.length === 0 && !recorded ? ['  Nothing to sync.'] : []),
-    ...(kinds.length === 0 && recorded?.length === 0 ? ['  The syncer has recorded no problem of an object.'] : []),
+    ...(kinds.length + bundles.length === 0 && !recorded
+      ? [isUnknown ? '  Its state is unknown.' : '  Nothing to sync.']
+      : []),
+    ...(kinds.length === 0 && recorded?.length === 0 ? ['  The syncer has recorded no problem with any object.'] : []),
     ...summaryLines(tenant),
     ...(details.length > 0 ? ['', ...details] : []),
   ];
@@ -96,11 +98,12 @@ export async function statusCommand(
   const target = await openTarget(options, releaseName, setupOptionsOf(io, options));
   const progress = new Progress(io, 'Comparing');
   const status = await progress.during(statusOfTarget(target, progress.onEntry));
+  const isUnknown = status.release !== undefined && status.errors.length > 0;
   const colors = colorsFor(io.stdout, io.env);
   io.stdout.write(
     options.output === 'json'
       ? jsonText(status)
-      : status.tenants.map((tenant) => tenantText(tenant, colors)).join('\n'),
+      : status.tenants.map((tenant) => tenantText(tenant, colors, isUnknown)).join('\n'),
   );
   for (const warning of status.warnings) printError(io, `warning: ${warning}`);
   for (const error of status.errors) printError(io, error);

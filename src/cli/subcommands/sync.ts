@@ -21,17 +21,18 @@ export interface SyncOptions extends TargetFlags {
   readonly exitCode?: boolean;
 }
 
-/** Without a plan, the report has the cause and what the record on the host holds. */
+/** The report for when no plan can be made. It has the cause, and the problems that the syncer has recorded. */
 async function outageReport(release: ReleaseTarget, outage: string): Promise<Report> {
   const { brake } = release.summary;
+  const { records = [], errors } = await release.readRecords();
   const report = new Report();
   const warnings = [
     ...release.warnings,
     ...(brake === undefined ? [] : [`the brake is set: ${brake}`]),
-    ...recordedProblemsOf(await release.readRecords()).map(describeRecordedProblem),
+    ...recordedProblemsOf(records).map(describeRecordedProblem),
   ];
   for (const warning of warnings) report.warnings.add(warning);
-  report.errors.add(`nothing was planned: ${outage}`);
+  for (const error of [`nothing was planned: ${outage}`, ...errors]) report.errors.add(error);
   return report;
 }
 

@@ -18,9 +18,12 @@ export async function explainFromRecord(
   const inNamespace = { namespace: written.namespace ?? 'default', name: written.name };
   const name = resource?.namespaced ? inNamespace : written;
   const keys = [keyOf(name), keyOf(inNamespace)];
-  const problems = recordedProblemsOf(await release.readRecords()).filter(
+  const { records, errors } = await release.readRecords();
+  const problems = recordedProblemsOf(records ?? []).filter(
     (one) => keys.includes(one.object) && (!resource || one.resource.split(':').includes(resourceName(resource))),
   );
+  const notes = problems.map(describeRecordedProblem);
+  if (records && notes.length === 0) notes.push('the syncer has recorded no problem with this object');
   return {
     tenant: release.tenant,
     apiVersion: resource ? apiVersionOf(resource) : '',
@@ -34,8 +37,8 @@ export async function explainFromRecord(
     differences: [],
     references: [],
     companions: [],
-    notes: problems.length > 0 ? problems.map(describeRecordedProblem) : ['the syncer has recorded no problem of it'],
+    notes,
     warnings: [],
-    errors: [outage],
+    errors: [outage, ...errors],
   };
 }

@@ -1,3 +1,4 @@
+import { commandHint } from '../../config/command-hint.js';
 import type { TenantConfig } from '../../config/schema.js';
 import type { ConvergeContext } from '../../converge/converge.js';
 import type { Cluster } from '../../kube/client/cluster.js';
@@ -87,7 +88,7 @@ export class DeletionBrake {
     const cause = side === 'host' ? this.tenantCause : this.hostCause;
     const effect = this.stopsAllWrites ? 'nothing is mirrored' : 'nothing is deleted or overwritten';
     const where = side === 'host' ? '' : " in the tenant's cluster";
-    const command = `vcsync resume -c FILE --tenant ${this.options.tenant.name}`;
+    const command = commandHint('resume', this.options.tenant.name);
     return cause && `${cause}; ${effect}${where} until you run: ${command}`;
   }
 

@@ -1,16 +1,12 @@
-import { listAt, textAt } from '../../json/value.js';
-import { SERVICES } from '../../mirror/resources.js';
 import { filesOf, type Release } from '../release.js';
+import { serviceAddressOf } from '../service-address.js';
 
 /**
- * Returns the URL from the chart's values, or else that of the API server's load balancer, or else that of its Service.
- * It does not look for a node port's address, which would take a list of all nodes.
+ * Returns the API server's URL from the chart's values, or else that of its load balancer or node port, or else its
+ * URL inside the host. For a node port, it lists the host's nodes.
  */
 export async function endpointOf(release: Release): Promise<string | undefined> {
   const { url } = filesOf(await release.secret('kubeconfig'));
   if (url !== `https://${release.dnsNameOf('api')}`) return url;
-  const service = await release.host.get(SERVICES, release.nameOf('api'));
-  const [ingress] = listAt(service, 'status', 'loadBalancer', 'ingress');
-  const address = textAt(ingress, 'hostname') ?? textAt(ingress, 'ip');
-  return address ? `https://${address.includes(':') ? `[${address}]` : address}` : url;
+  return (await serviceAddressOf(release))?.url ?? url;
 }
