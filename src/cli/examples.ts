@@ -69,6 +69,7 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
   name: {
     "Find a Pod's copy on the host": 'vcsync name -c vcsync.yaml pod default/web',
     'Find the source of a copy': 'vcsync name -c vcsync.yaml --from-host pod COPY',
+    'For a release of the chart': 'vcsync name team-a -n team-a pod default/web',
   },
   rbac: {
     'Grant the RBAC permissions to the ServiceAccount vcsync': 'vcsync rbac -c vcsync.yaml | kubectl apply -f -',

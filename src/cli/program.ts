@@ -145,14 +145,16 @@ function addTenantCommands(add: AddCommand, io: Io): void {
     'name',
     "print the name of a tenant object's copy on the host, or the source of a copy",
     [
-      configOption(),
+      ...targetOptions(),
       tenantOption(),
       new Option('--from-host', 'take the name of a copy on the host, and print its source'),
     ],
     async (options, operands) => (await import('./subcommands/name.js')).nameCommand(options, operands, io),
   )
-    .argument('<resource>', 'the resource, named as for kubectl, such as pod or sc')
-    .argument('<name>', 'NAMESPACE/NAME, or NAME if it has no namespace');
+    .usage('[options] [release] <resource> <name>')
+    .argument(...RELEASE_OPERAND)
+    .argument('[resource]', 'the resource, named as for kubectl, such as pod or sc')
+    .argument('[name]', 'NAMESPACE/NAME, or NAME if it has no namespace');
   add(
     'rbac',
     'print the minimal RBAC permissions that a config needs on the host',

@@ -121,13 +121,16 @@ describe("a change of etcd's layout", () => {
   });
 
   it('is refused by the API server for kubectl apply, and gives the new Pods no certificate', async () => {
-    const { apply, plane, files, certificates } = await newNamespace();
+    const { apply, plane, files, certificates, namespace } = await newNamespace();
     await apply({});
     expect(await certificates()).toMatchObject({ status: 0 });
     const [before, filesBefore] = [await plane(), await files()];
     await expect(apply(THREE)).rejects.toThrow(/StatefulSet "a-control-plane" is invalid/);
     expect((await plane()).spec).toEqual(before.spec);
     expect((await certificates()).stderr).toContain('etcd cannot change from the layout 1-member to 3-members');
+    expect(await world.host.list('events', namespace)).toMatchObject([
+      { reason: 'EtcdMaintenanceFailed', involvedObject: { kind: 'StatefulSet', name: 'a-control-plane' } },
+    ]);
     expect(await files()).toEqual(filesBefore);
   });
 });

@@ -40,7 +40,7 @@ external-{{ include "vcsync.etcdPrefix" . | sha256sum | trunc 10 }}
 
 {{/* The RBAC permissions with which the certificates' process maintains etcd, as a YAML list. */}}
 {{- define "vcsync.etcdRights" -}}
-{{- $rights := list }}
+{{- $rights := list (dict "namespace" .Release.Namespace "resources" (list "events") "verbs" (list "get" "create" "patch")) }}
 {{- with include "vcsync.etcdPods" . | fromJsonArray }}
 {{- $rights = append $rights (dict "namespace" $.Release.Namespace "resources" (list "pods") "names" . "verbs" (list "get")) }}
 {{- if include "vcsync.defragments" $ }}

@@ -8,8 +8,7 @@ import {
   type CertificateSettings,
 } from '../../release/certificates.js';
 import { isEtcdLayout } from '../../release/etcd/layout.js';
-import { maintainEtcd } from '../../release/etcd/maintenance.js';
-import { explainError } from '../../kube/errors.js';
+import { maintainEtcd, reportFailedMaintenance } from '../../release/etcd/maintenance.js';
 import { hostLoadingOptions, openRelease, parseServerUrl, type ReleaseFlags } from '../../release/release.js';
 import { badFlag } from '../../yaml/input-error.js';
 import type { Io } from '../io.js';
@@ -76,10 +75,10 @@ export async function certificatesCommand(
   if (io.signal.aborted) return EXIT.done;
   const loadingOptions = hostLoadingOptions(options, io.env);
   const context = { defragments: options.defragment === true, loadingOptions, log, signal: io.signal };
-  await maintainEtcd(release, settings, context).catch((error: unknown) => {
+  await maintainEtcd(release, settings, context).catch(async (error: unknown) => {
     if (!options.retry) throw error;
     // The chart runs this again within a minute, and a fault in etcd must not hold up that renewal.
-    if (!io.signal.aborted) log.error(explainError(error));
+    if (!io.signal.aborted) await reportFailedMaintenance(release, error, log);
   });
   return EXIT.done;
 }

@@ -1,9 +1,11 @@
 // What the certificates' process does for etcd after each renewal. It reaches the members through the host's
 // port-forward API, so a single member can keep listening on its Pod's loopback only.
 import type { Logger } from 'pino';
+import { EventRecorder } from '../../converge/report/events.js';
 import { at, listAt } from '../../json/value.js';
 import { pause } from '../../kube/abort.js';
 import type { ConfigLoadingOptions } from '../../kube/auth/load-client-config.js';
+import { explainError } from '../../kube/errors.js';
 import type { KubeObject } from '../../kube/object.js';
 import { PODS } from '../../mirror/resources.js';
 import { renewCertificates, type CertificateSettings } from '../certificates.js';
@@ -86,4 +88,15 @@ export async function maintainEtcd(
   } else if (context.defragments && names.length > 0) {
     await defragmentPods(release, names, context);
   }
+}
+
+/** Logs why `maintainEtcd` failed, and writes an Event about the control plane's StatefulSet. */
+export async function reportFailedMaintenance(release: Release, error: unknown, log: Logger): Promise<void> {
+  const message = explainError(error);
+  log.error(message);
+  const onError = (eventError: unknown): void => log.error(`cannot write an Event: ${explainError(eventError)}`);
+  await new EventRecorder(release.host, { onError, retriesUntil: undefined }).emit(
+    { apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { ...release.nameOf('control-plane') } },
+    { type: 'Warning', reason: 'EtcdMaintenanceFailed', message },
+  );
 }
