@@ -1,7 +1,8 @@
 import { Option } from 'commander';
 import type { AddCommand } from './add-command.js';
 import type { Io } from './io.js';
-import { hostOptions, RELEASE } from './release-commands.js';
+import { hostOptions } from './options.js';
+import { RELEASE } from './release-commands.js';
 
 const timeoutOption = (): Option => new Option('--timeout <duration>', 'how long to wait').default('10m');
 
