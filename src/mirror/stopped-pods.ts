@@ -1,10 +1,10 @@
 import { setEntry } from '../converge/record/record.js';
 import type { KubeObject } from '../kube/object.js';
-import { hasStopped } from './kinds/pods/sleep.js';
+import { hasFinalStatus } from './kinds/pods/sleep.js';
 import type { SourceAndCopy } from './pass/source-and-copy.js';
 import type { TenantContext } from './tenant-context.js';
 
-/** Removes a Pod from the record of a sleep once the Pod has been dealt with. `vcsync wake` waits for the last one. */
+/** Removes a Pod from the record of a sleep once it has ended, is gone, or still runs. `vcsync wake` waits for that. */
 export class StoppedPodsPruner {
   private readonly doneUids = new Set<string>();
 
@@ -17,7 +17,7 @@ export class StoppedPodsPruner {
     const uid = before?.metadata.uid ?? '';
     if (!this.context.converge.record.state.sleep?.pods[uid]) return;
     const hasLiveCopy = copy !== undefined && !copy.metadata.deletionTimestamp;
-    if (source?.metadata.uid !== uid || hasStopped(source) || hasLiveCopy) this.doneUids.add(uid);
+    if (source?.metadata.uid !== uid || hasFinalStatus(source) || hasLiveCopy) this.doneUids.add(uid);
   }
 
   /** Finds the entries whose Pod no longer exists or has ended. Call this only while every cache is synced. */
@@ -28,7 +28,7 @@ export class StoppedPodsPruner {
     const ended = new Set(Object.keys(recorded));
     for (const { syncSpec, sources } of syncers.all) {
       if (syncSpec.kind.lifecycle !== 'runOnce') continue;
-      for (const pod of sources?.values() ?? []) if (!hasStopped(pod)) ended.delete(pod.metadata.uid ?? '');
+      for (const pod of sources?.values() ?? []) if (!hasFinalStatus(pod)) ended.delete(pod.metadata.uid ?? '');
     }
     for (const uid of ended) this.doneUids.add(uid);
   }

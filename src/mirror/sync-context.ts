@@ -106,7 +106,7 @@ export interface History {
   /** Other tenant names of this cluster, which `vcsync resume` has accepted. */
   readonly formerTenants: readonly string[];
   readonly msSinceIssuedToken: number;
-  /** What had become of the copy when a sleep last looked at it. */
+  /** Set if a sleep has recorded the copy. It says whether the copy had finished. */
   readonly stoppedForSleep?: StoppedPod | undefined;
 }
 

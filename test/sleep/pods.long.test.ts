@@ -1,5 +1,7 @@
 import { afterEach, describe, expect, it, vi } from 'vitest';
-import { advanceSleep } from '../../src/release/sleep/steps.js';
+import { loadRecord, readTenant, stopCopies } from '../../src/release/sleep/copies.js';
+import { previewSleep } from '../../src/release/sleep/impact.js';
+import { advanceSleep, advanceWake } from '../../src/release/sleep/steps.js';
 import { useClusters } from '../support/world.js';
 import { bind, newWorkloads, startPod, statusOf } from '../workloads/fixtures.js';
 import { installRelease } from './fixtures.js';
@@ -173,6 +175,60 @@ describe("a tenant's Pods, under its real controller manager", () => {
     await expect.poll(sleeper.jobs).toEqual({ fails: '0 succeeded, 0 failed', succeeds: '1 succeeded, 0 failed' });
     await expect.poll(async () => (await tenant.copies('pods')).map(({ metadata }) => metadata.uid)).not.toContain(uid);
     await expect.poll(sleeper.appsOnHost).toEqual(['fails']);
+  });
+
+  it("keep running until each Job's Pod is being deleted, so that no Job fails for lack of a server", async () => {
+    const sleeper = await newSleeper();
+    const { release, copy } = sleeper;
+    await sleeper.job('client');
+    await sleeper.deployment('server');
+    await sleeper.start('client', 'server');
+    const isTerminating = async (app: string) => (await copy(app)).metadata.deletionTimestamp !== undefined;
+    const listed = await sleeper.tenant.copies('pods');
+    await world.host.patch(await copy('client'), { metadata: { annotations: { changed: 'after the list' } } });
+
+    await stopCopies(release, await readTenant(release), listed);
+    expect([await isTerminating('client'), await isTerminating('server')]).toEqual([false, false]);
+    await advanceSleep(release);
+    expect([await isTerminating('client'), await isTerminating('server')]).toEqual([true, true]);
+  });
+
+  it('count as lost if only their copy on the host has a controller', async () => {
+    const sleeper = await newSleeper();
+    const { tenant, release, copy } = sleeper;
+    await tenant.pod('bare', {}, { labels: { app: 'bare' } });
+    await sleeper.start('bare');
+    const pod = await copy('bare');
+    const controller = { apiVersion: 'apps/v1', kind: 'ReplicaSet', name: 'on-host', uid: 'on-host', controller: true };
+    await world.host.patch(pod, { metadata: { ownerReferences: [...pod.metadata.ownerReferences, controller] } });
+    expect((await previewSleep(release)).lostPods).toEqual([`${tenant.name}/bare`]);
+  });
+
+  it('delay a wake only until the tenant deletes them by force, and a deletion brake is named', async () => {
+    const { virtual } = world;
+    const sleeper = await newSleeper();
+    const { tenant, release } = sleeper;
+    await tenant.pod('stuck', { restartPolicy: 'Never' }, { labels: { app: 'stuck' } });
+    await sleeper.start('stuck');
+    // No kubelet finishes this deletion, as on an unreachable node.
+    await advanceSleep(release);
+    const record = await loadRecord(release, await readTenant(release));
+
+    await sleeper.wake(async () => {
+      await record.update((draft) => void (draft.brake = { is: 'set', reason: 'the cluster was restored' }));
+      const whileBraked = await advanceWake(release);
+      await record.update((draft) => delete draft.brake);
+      expect.soft(whileBraked).toMatchObject({ waitsFor: expect.stringMatching(/vcsync resume.*was restored/) });
+
+      await tenant.run();
+      // The copy of a new Pod shows that the syncer has worked through its first lists.
+      await tenant.pod('new', {}, { labels: { app: 'new' } });
+      await expect.poll(sleeper.appsOnHost).toEqual(['new', 'stuck']);
+      expect(await advanceWake(release)).toMatchObject({ waitsFor: expect.stringContaining('(1 left)') });
+      await virtual.delete(await virtual.get('pods', tenant.name, 'stuck'), 0);
+      await expect.poll(async () => advanceWake(release), { timeout: 10_000 }).toEqual({ is: 'done' });
+    });
+    await expect.poll(async () => (await sleeper.copy('stuck'))?.metadata.finalizers).toBeUndefined();
   });
 
   it('lose the finalizer of an unfinished sleep in a teardown', async () => {

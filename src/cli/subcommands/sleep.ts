@@ -23,7 +23,7 @@ export interface SleepFlags extends WakeFlags {
 }
 
 const POLL_MS = 500;
-/** A wait is printed at most this often. */
+/** The line "Waiting for …" is printed at most this often. */
 const PRINT_EVERY_MS = 5_000;
 
 async function requireWorkloads(release: Release): Promise<KubeObject[]> {
@@ -32,7 +32,7 @@ async function requireWorkloads(release: Release): Promise<KubeObject[]> {
   throw new Error(`the namespace ${release.namespace} has no release ${release.name}; name another with -n`);
 }
 
-/** The operator applies a release as a bundle. For a user who may not read Tenants, that is evidence enough. */
+/** The operator's workloads have a bundle's label. If the user may not read Tenants, that label alone decides. */
 async function isManagedByOperator(release: Release, workloads: readonly KubeObject[]): Promise<boolean> {
   if (!workloads.some(({ metadata }) => metadata.labels?.[BUNDLE_LABEL] !== undefined)) return false;
   try {
@@ -43,7 +43,7 @@ async function isManagedByOperator(release: Release, workloads: readonly KubeObj
   }
 }
 
-function pointToTenant({ namespace, name }: Release, sleep: boolean): string {
+function useTenantInstead({ namespace, name }: Release, sleep: boolean): string {
   const patch = JSON.stringify({ spec: { sleep } });
   return (
     `the operator manages ${name}, so set spec.sleep of its Tenant instead: ` +
@@ -89,7 +89,7 @@ export async function sleepCommand(flags: SleepFlags, [name = '']: string[], io:
   io.stdout.write(impactText(name, impact));
   if (flags.dryRun) return EXIT.done;
 
-  if (await isManagedByOperator(release, workloads)) return refuse(io, pointToTenant(release, true));
+  if (await isManagedByOperator(release, workloads)) return refuse(io, useTenantInstead(release, true));
   if (!workloads.some(({ metadata }) => metadata.labels?.[SLEEP_LABEL] !== undefined))
     return refuse(
       io,
@@ -107,7 +107,7 @@ export async function wakeCommand(flags: WakeFlags, [name = '']: string[], io: I
   const timeoutMs = timeoutMsOf(flags.timeout) ?? Infinity;
   const release = await openRelease(name, flags, io);
   const workloads = await requireWorkloads(release);
-  if (await isManagedByOperator(release, workloads)) return refuse(io, pointToTenant(release, false));
+  if (await isManagedByOperator(release, workloads)) return refuse(io, useTenantInstead(release, false));
   if (sleepCauseOf(workloads) === 'values')
     return refuse(io, `the chart's values keep ${name} asleep; upgrade the release with --set sleep=false`);
 

@@ -2,7 +2,7 @@
 import * as z from 'zod';
 
 const stoppedPodSchema = z.discriminatedUnion('is', [
-  /** The copy had not come to an end of its own. */
+  /** The copy had not finished when it was deleted, and did not succeed while it stopped. */
   z.object({ is: z.literal('interrupted') }),
   z.object({
     is: z.literal('finished'),

@@ -3,7 +3,7 @@ import type { KubeObject } from '../../kube/object.js';
 import {
   finishedStatus,
   hasSleepFinalizer,
-  hasStopped,
+  hasFinalStatus,
   outcomeOf,
   SLEEP_FINALIZER,
   withoutFinalizer,
@@ -40,10 +40,10 @@ function removeInterrupted(source: KubeObject): Writes {
 /** Returns the writes that end the tenant's Pod, or undefined if the lifecycle's usual rules apply. */
 export function endAfterSleep({ source, copy, history }: SyncContext): Writes | undefined {
   const { stoppedForSleep, deletedCopy } = history;
-  if (!stoppedForSleep || hasStopped(source)) return undefined;
+  if (!stoppedForSleep || hasFinalStatus(source)) return undefined;
   // The tenant was woken before the sleep had deleted this copy, or has deleted the Pod itself since.
   if (copy && (!copy.metadata.deletionTimestamp || source.metadata.deletionTimestamp)) return undefined;
-  if (copy && !hasStopped(copy)) return [];
+  if (copy && !hasFinalStatus(copy)) return [];
   const last = copy ?? deletedCopy;
   const outcome = last ? outcomeOf(last, stoppedForSleep) : stoppedForSleep;
   return outcome.is === 'finished'
@@ -51,7 +51,7 @@ export function endAfterSleep({ source, copy, history }: SyncContext): Writes | 
     : removeInterrupted(source);
 }
 
-/** For a copy whose last status is no longer needed. It has the finalizer only if a sleep was left unfinished. */
+/** Call this once the copy's last status is no longer needed. Only an unfinished sleep leaves the finalizer behind. */
 export function removeSleepFinalizer(copy: KubeObject | undefined): Write | undefined {
   if (!copy || !hasSleepFinalizer(copy)) return undefined;
   const next = withoutFinalizer(copy, SLEEP_FINALIZER);

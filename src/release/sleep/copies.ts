@@ -7,7 +7,7 @@ import { hasCode } from '../../kube/errors.js';
 import type { KubeObject } from '../../kube/object.js';
 import {
   hasSleepFinalizer,
-  hasStopped,
+  hasFinalStatus,
   outcomeOf,
   SLEEP_FINALIZER,
   withoutFinalizer,
@@ -23,7 +23,7 @@ import type { Release } from '../release.js';
 const PODS_PER_STEP = 200;
 const CONCURRENT_WRITES = 10;
 
-/** The rest of the config is not validated, so a fault there does not keep a tenant awake. */
+/** Reads where the tenant's copies are. The rest of the config is not validated, so a fault there prevents no sleep. */
 export async function readTenant(release: Release): Promise<TenantOnHost> {
   const config = await readConfigSecret(release);
   if (!config) {
@@ -51,21 +51,40 @@ async function patch(release: Release, live: KubeObject, next: KubeObject): Prom
   return send(release, { do: 'patch', name: live.metadata, patch: patchBetween(live, next) });
 }
 
-/** Each write requires the resourceVersion whose outcome is in the record. After a conflict, the next step goes on. */
-async function stopCopy(release: Release, copy: KubeObject): Promise<void> {
+/** Whether the Pod runs to completion, and has not completed yet. */
+const mayStillSucceed = (copy: KubeObject): boolean => isNeverRestarted(copy) && !hasEnded(copy);
+
+/**
+ * Deletes a copy, or removes the finalizer from one that is terminating. Returns false if the copy has changed since it
+ * was listed. The record may then lack its outcome, so it is left for the next step.
+ */
+async function stopCopy(release: Release, copy: KubeObject): Promise<boolean> {
   const { deletionTimestamp, finalizers = [] } = copy.metadata;
   try {
     if (deletionTimestamp) {
       await patch(release, copy, withoutFinalizer(copy, SLEEP_FINALIZER));
-      return;
+      return true;
     }
-    const needsFinalizer = isNeverRestarted(copy) && !hasEnded(copy) && !hasSleepFinalizer(copy);
-    const held = withValueAt(copy, ['metadata', 'finalizers'], [...finalizers, SLEEP_FINALIZER]);
-    const object = (needsFinalizer ? await patch(release, copy, held) : undefined) ?? copy;
+    const needsFinalizer = mayStillSucceed(copy) && !hasSleepFinalizer(copy);
+    const withFinalizer = withValueAt(copy, ['metadata', 'finalizers'], [...finalizers, SLEEP_FINALIZER]);
+    const object = (needsFinalizer ? await patch(release, copy, withFinalizer) : undefined) ?? copy;
     await send(release, { do: 'delete', object, resourceVersion: object.metadata.resourceVersion });
+    return true;
   } catch (error) {
     if (!hasCode(error, 404, 409)) throw error;
+    return hasCode(error, 404);
   }
+}
+
+/** Returns whether none is left for the next step. An error is thrown only after every copy has been tried. */
+async function stopEach(release: Release, copies: readonly KubeObject[]): Promise<boolean> {
+  const results: PromiseSettledResult<boolean>[] = [];
+  for (let start = 0; start < copies.length; start += CONCURRENT_WRITES) {
+    const batch = copies.slice(start, start + CONCURRENT_WRITES);
+    results.push(...(await Promise.allSettled(batch.map(async (copy) => stopCopy(release, copy)))));
+  }
+  for (const result of results) if (result.status === 'rejected') throw result.reason;
+  return results.every((result) => result.status === 'fulfilled' && result.value);
 }
 
 /** Stores what has become of each copy, and then deletes some of them. No syncer of the tenant may be running. */
@@ -80,15 +99,14 @@ export async function stopCopies(release: Release, tenant: TenantOnHost, copies:
       if (uid) pods[uid] = outcomeOf(copy, pods[uid]);
     }
   });
-  // A Job's Pod goes first. Otherwise it might fail because a server that it uses has stopped, and that would count.
-  const due = copies
-    .filter((copy) => !copy.metadata.deletionTimestamp || (hasSleepFinalizer(copy) && hasStopped(copy)))
-    .sort((a, b) => Number(isNeverRestarted(b)) - Number(isNeverRestarted(a)))
-    .slice(0, PODS_PER_STEP);
-  const errors: unknown[] = [];
-  for (let start = 0; start < due.length; start += CONCURRENT_WRITES) {
-    const batch = due.slice(start, start + CONCURRENT_WRITES);
-    await Promise.all(batch.map(async (copy) => stopCopy(release, copy).catch((error: unknown) => errors.push(error))));
-  }
-  if (errors.length > 0) throw errors[0];
+  const toDelete = copies.filter(({ metadata }) => !metadata.deletionTimestamp);
+  const jobPods = toDelete.filter(mayStillSucceed);
+  const withUnneededFinalizer = copies.filter(
+    (copy) => copy.metadata.deletionTimestamp && hasSleepFinalizer(copy) && hasFinalStatus(copy),
+  );
+  // The other Pods wait until each Job's Pod is terminating. A Job would count a failure that a stopped server causes.
+  const first = [...jobPods, ...withUnneededFinalizer].slice(0, PODS_PER_STEP);
+  if (!(await stopEach(release, first))) return;
+  const others = toDelete.filter((copy) => !mayStillSucceed(copy));
+  await stopEach(release, others.slice(0, PODS_PER_STEP - first.length));
 }

@@ -1,5 +1,5 @@
-// Each call does what can be done now, and says what it waits for. Call it again until it is done. Every step follows
-// from what is on the host, so a call after a crash goes on, and a call when all is done sends no write.
+// Each function does what can be done now, and says what it waits for. Call it again until it is done. All progress is
+// read from the host, so a call after a crash continues the work, and a call after the last step sends no write.
 import { factsOf } from '../../kinds/catalog.js';
 import { keyOf, type KubeObject } from '../../kube/object.js';
 import { listPodCopies } from '../../mirror/pod-copies.js';
@@ -23,7 +23,7 @@ function waitingToStop(pods: readonly KubeObject[]): StepResult {
 
 /**
  * The syncer stops first, because it would replace the copies. The control plane stops last, so that no Job fails for
- * lack of it before its Pod is deleted. A workload that the chart's value `sleep` has scaled to 0 is left as it is.
+ * lack of the API before its Pod is deleted. A workload that already has 0 replicas is left as it is.
  */
 export async function advanceSleep(release: Release): Promise<StepResult> {
   const workloads = await listWorkloads(release);
@@ -59,7 +59,12 @@ export async function advanceWake(release: Release): Promise<StepResult> {
       return waitingFor(`the ${workload.kind} ${workload.metadata.name} (${readiness.reason})`);
   }
   if (!running.some(isSyncer)) return { is: 'done' };
-  const { sleep } = (await loadRecord(release, await readTenant(release))).state;
+  const { sleep, brake, hostRollbackReason } = (await loadRecord(release, await readTenant(release))).state;
   const count = Object.keys(sleep?.pods ?? {}).length;
-  return count > 0 ? waitingFor(`the syncer to end the Pods from before the sleep (${count} left)`) : { is: 'done' };
+  if (count === 0) return { is: 'done' };
+  // The syncer removes no Pod from the record while the brake is set.
+  const brakeCause = brake?.is === 'set' ? brake.reason : hostRollbackReason;
+  return brakeCause === undefined
+    ? waitingFor(`the syncer to end the Pods from before the sleep (${count} left)`)
+    : waitingFor(`vcsync resume to release the deletion brake (${brakeCause})`);
 }

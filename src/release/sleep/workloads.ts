@@ -21,7 +21,7 @@ export async function listWorkloads({ host, namespace, name }: Release): Promise
   return (await Promise.all([DEPLOYMENTS, STATEFUL_SETS].map(async (one) => host.list(one, selection)))).flat();
 }
 
-/** Lists the Pods of the release's workloads that may still be running. The Pod of a Helm hook is not one of them. */
+/** Lists the Pods of the release's workloads that may still be running. It leaves out the Pods of Helm's hook Jobs. */
 export async function listWorkloadPods({ host, namespace, name }: Release): Promise<KubeObject[]> {
   const pods = await host.list(PODS, { namespace, labelSelector: `${RELEASE_LABEL}=${name}` });
   return pods.filter((pod) => !hasEnded(pod) && !pod.metadata.ownerReferences?.some(({ kind }) => kind === 'Job'));

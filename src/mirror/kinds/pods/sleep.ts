@@ -16,8 +16,8 @@ export function withoutFinalizer(pod: KubeObject, finalizer: string): KubeObject
   return { ...pod, metadata: { ...pod.metadata, finalizers: pod.metadata.finalizers?.filter((f) => f !== finalizer) } };
 }
 
-/** Whether a Pod's status is final. The grace period is 0 once the kubelet is done, or if the Pod never had a node. */
-export const hasStopped = (pod: KubeObject): boolean =>
+/** Whether the Pod has ended, or only finalizers keep it. A deleted Pod's grace period is 0 once no kubelet runs it. */
+export const hasFinalStatus = (pod: KubeObject): boolean =>
   hasEnded(pod) || numberAt(pod.metadata, 'deletionGracePeriodSeconds') === 0;
 
 function terminatedContainers(copy: KubeObject): FinishedPod['containers'] {
@@ -33,8 +33,9 @@ function terminatedContainers(copy: KubeObject): FinishedPod['containers'] {
 }
 
 /**
- * Returns what has become of a copy. A deletion makes a Pod fail, and makes a server that stops cleanly succeed. So once
- * the copy is terminating, only the success of a Pod that runs to completion counts as an end of its own.
+ * Returns whether a copy has finished or was interrupted. The phase of a terminating Pod may come from the deletion: it
+ * is Failed if a container was killed, and Succeeded if a server stopped cleanly. So a terminating copy has finished
+ * only if it runs to completion and has succeeded, or if it had finished `earlier`.
  */
 export function outcomeOf(copy: KubeObject, earlier: StoppedPod | undefined): StoppedPod {
   const hasSucceeded = phaseOf(copy) === 'Succeeded';
