@@ -198,7 +198,11 @@ export class MirrorController {
     if (hasCrdChanged(this.context, pass.objects, outcome)) this.onCrdChange(pass);
     await this.warnings.checkRecord();
     // While the first lists are worked through, the entries are collected for one write.
-    if (!this.isCatchingUp) await this.stoppedPods.prune();
+    if (!this.isCatchingUp) {
+      // A Pod that was deleted by force may have left the cache before its pass, which then does not know its UID.
+      if (syncer.syncSpec.kind.lifecycle === 'runOnce' && this.isReady) this.stoppedPods.noteEndedPods();
+      await this.stoppedPods.prune();
+    }
     return this.schedule(pass, result.stall, outcome);
   }
 

@@ -22,9 +22,9 @@ export class StoppedPodsPruner {
 
   /** Finds the entries whose Pod no longer exists or has ended. Call this only while every cache is synced. */
   noteEndedPods(): void {
-    const { syncers, converge } = this.context;
+    const { syncers, converge, brake } = this.context;
     const recorded = converge.record.state.sleep?.pods;
-    if (!recorded) return;
+    if (!recorded || brake.cause !== undefined) return;
     const ended = new Set(Object.keys(recorded));
     for (const { syncSpec, sources } of syncers.all) {
       if (syncSpec.kind.lifecycle !== 'runOnce') continue;
