@@ -1,14 +1,16 @@
 import { beforeAll, describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { bundlesSchema } from '../../src/config/bundle-schema.js';
-import { helm as runHelm, kubectl } from '../bundle/programs.js';
+import { helm as runHelm, kubectl, pathWithRenderers } from '../bundle/programs.js';
 import { CHART, helmWith, named, objectsIn, rightsOf } from '../chart/helm.js';
+import { spawnVcsync } from '../support/program.js';
 import { uniqueName, useClusters } from '../support/world.js';
 import { classOf, EXAMPLE_CLASS, resolve, tenantOf } from './fixtures.js';
 
 const world = useClusters({ host: {} });
 
 const HOME = 'vcsync-system';
+const IMAGE = 'vcsync:20260101';
 const helm = async (values: object, ...args: string[]) =>
   helmWith(values, ...args, '-n', HOME, '--kubeconfig', world.host.plane.kubeconfig);
 const install = async (values: object) => {
@@ -96,6 +98,36 @@ describe("the operator's chart", () => {
     expect(bundlesSchema.parse(tenant.bundles)).toHaveLength(3);
   });
 
+  it("runs the operator with arguments and permissions that install and delete a Tenant, on the operator's image", async () => {
+    const { host, sandbox } = world;
+    const { metadata, spec } = (await host.get('deployments.apps', HOME, 'vcsync-operator')).spec.template;
+    const values = sandbox.addFile('values.yaml', metadata.annotations['vcsync.io/tenant-values']);
+    const args = spec.containers[0].args.map((arg: string) =>
+      arg.replace('/etc/vcsync/values.yaml', values).replace(':8080', '127.0.0.1:0'),
+    );
+    const kubeconfig = await host.plane.kubeconfigFor(`system:serviceaccount:${HOME}:vcsync-operator`);
+    for (const other of await host.list('tenants.vcsync.io')) await host.delete(other);
+    const namespace = uniqueName('n');
+    await host.createNamespace(namespace, { 'example.com/tenants': 'standard' });
+    await apply(EXAMPLE_CLASS);
+    const tenant = await host.create(tenantOf({ size: 'small', deletionPolicy: 'DeleteData' }, 'shop', namespace));
+    const operator = spawnVcsync([...args, '--kubeconfig', kubeconfig], { PATH: await pathWithRenderers() });
+
+    const conditions = async () => (await host.read(tenant)).status?.conditions ?? [];
+    await expect
+      .poll(conditions, { timeout: 90_000 })
+      .toContainEqual(expect.objectContaining({ type: 'Applied', status: 'True' }));
+    const syncer = await host.get('deployments.apps', namespace, 'shop-syncer');
+    expect([syncer.spec.template.spec, spec].map((pod) => pod.containers[0].image)).toEqual([IMAGE, IMAGE]);
+    for (const probe of [spec.containers[0].readinessProbe, spec.containers[0].livenessProbe])
+      await expect.poll(async () => (await operator.fetch(probe.httpGet.path)).status).toBe(200);
+
+    await host.delete(tenant);
+    await expect.poll(async () => host.read(tenant)).toBeUndefined();
+    expect(await host.read(syncer)).toBeUndefined();
+    expect(operator.output.stderr).not.toMatch(/forbidden/i);
+  });
+
   it('holds no permission for mirroring that no syncer gets', async () => {
     const objects = await applyAsOperator({}, {});
     const { namespace } = named(objects, 'Secret', 'shop-config').metadata;
@@ -103,7 +135,8 @@ describe("the operator's chart", () => {
     const used = rightsOf(objects, 'shop-syncer', namespace).map(resourceOf);
     const operator = objectsIn((await helm({}, 'template', 'operator', 'config/operator')).stdout);
     const held = rightsOf(operator, 'vcsync-operator', HOME);
-    const ofTheChart = /^(vcsync|apps|rbac|networking|policy|gateway|monitoring)\b|^\/(limitranges|serviceaccounts)$/;
+    const ofTheChart =
+      /^(vcsync|apiextensions|apps|rbac|networking|policy|gateway|monitoring)\b|^\/(limitranges|serviceaccounts)$/;
     expect(held.map(resourceOf).filter((one) => !used.includes(one) && !ofTheChart.test(one))).toEqual([]);
     expect(held.filter((right) => / (\*|escalate|bind|impersonate) /.test(right))).toEqual([]);
   });
