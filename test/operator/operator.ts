@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { expect } from 'vitest';
+import { expect, vi } from 'vitest';
 import { pathWithRenderers } from '../bundle/programs.js';
 import { objectsIn, renderChart } from '../chart/helm.js';
 import type { Api } from '../support/api.js';
@@ -15,7 +15,7 @@ export async function installCrds(host: Api) {
   for (const file of readdirSync(CRDS)) {
     const [crd] = objectsIn(readFileSync(`${CRDS}/${file}`, 'utf8'));
     if (!(await host.read(crd))) await host.create(crd);
-    await expect.poll(async () => conditionOf(await host.read(crd), 'Established')?.status).toBe('True');
+    await vi.waitUntil(async () => conditionOf(await host.read(crd), 'Established')?.status === 'True', 60_000);
   }
   host.discovery.invalidate();
 }

@@ -13,10 +13,10 @@ import { RunResults } from './results.js';
 import { waitUntilReady, isBlockedOrFailed } from './waiting.js';
 
 /** Returns false only if the server says so. Many users may write in a Namespace that they may not read. */
-async function recordNamespaceExists({ bundle: { client, id, tenant }, context }: BundleRun): Promise<boolean> {
+async function recordNamespaceExists({ bundle: { client, tenant }, context }: BundleRun): Promise<boolean> {
   if (context.record.exists || tenant !== undefined) return true;
   try {
-    return (await client.cluster.get(NAMESPACES, { name: id.namespace })) !== undefined;
+    return (await client.cluster.get(NAMESPACES, { name: context.record.name.namespace })) !== undefined;
   } catch (error) {
     if (hasCode(error, 403)) return true;
     throw error;
@@ -60,10 +60,10 @@ export async function runBundle(
   const applier = new Applier(run, graph, results);
 
   if (!(await recordNamespaceExists(run))) {
-    const namespace = graph.namespace(bundle.id.namespace);
+    const namespace = graph.namespace(context.record.name.namespace);
     if (!namespace) {
       throw new Error(
-        `the namespace ${bundle.id.namespace}, which is to hold the bundle's record, does not exist; create it, add it to the manifests, or choose another with --namespace`,
+        `the namespace ${context.record.name.namespace}, which is to hold the bundle's record, does not exist; create it, add it to the manifests, or choose another with --namespace`,
       );
     }
     await results.runAll([namespace], async () => createRecordNamespace(run, namespace));

@@ -111,6 +111,8 @@ export async function reconcileTenant(handle: TenantHandle, rollouts: ClassRollo
   }
 
   const [workloads, summary] = await Promise.all([listWorkloads(release), summarizeRelease(release)]);
+  // A failed read must not pass for a tenant that is down, which would take a class's revision out of turn.
+  if (!summary.syncer || (!summary.controlPlane && summary.errors.length > 0)) throw new Error(summary.errors[0]);
   const sleep = sleeps
     ? sleepStateAfter(step ?? (await stepTowardsSleep(handle)))
     : await stepTowardsWaking(handle, workloads);
