@@ -17,7 +17,10 @@ const WEB = {
     selector: { matchLabels: { app: 'web' } },
     template: {
       metadata: { labels: { app: 'web' } },
-      spec: { terminationGracePeriodSeconds: 1, containers: [{ name: 'web', image: BUSYBOX, command: ['sleep', '3600'] }] },
+      spec: {
+        terminationGracePeriodSeconds: 1,
+        containers: [{ name: 'web', image: BUSYBOX, command: ['sleep', '3600'] }],
+      },
     },
   },
 };
@@ -43,9 +46,16 @@ it('gives a Tenant a working cluster that sleeps, wakes and is deleted', async (
   const image = `--set-string=image.repository=${repository},image.tag=${tag}`;
   await helm('install', 'vcsync-operator', OPERATOR_CHART, '--create-namespace', '--wait', '--timeout=4m', image);
   await host.run('create', 'namespace', name);
-  await host.create({ apiVersion: API_VERSION, kind: 'TenantClass', metadata: { name }, spec: { values: { quota: { enabled: true }, limitRange: { enabled: true } } } });
-  const reaches = async (condition: string) => host.run('wait', `--for=condition=${condition}`, '--timeout=300s', `tenant/${name}`);
-  const edit = async (spec: object) => host.run('patch', 'tenant', name, '--type=merge', '-p', JSON.stringify({ spec }));
+  await host.create({
+    apiVersion: API_VERSION,
+    kind: 'TenantClass',
+    metadata: { name },
+    spec: { values: { quota: { enabled: true }, limitRange: { enabled: true } } },
+  });
+  const reaches = async (condition: string) =>
+    host.run('wait', `--for=condition=${condition}`, '--timeout=300s', `tenant/${name}`);
+  const edit = async (spec: object) =>
+    host.run('patch', 'tenant', name, '--type=merge', '-p', JSON.stringify({ spec }));
   const inTenant = tenant.in('default');
   const answer = async () => (await inTenant.attempt('exec', 'deployment/web', '--', 'echo', 'up')).stdout.trim();
 

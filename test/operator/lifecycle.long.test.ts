@@ -7,7 +7,16 @@ import { recordName } from '../../src/mirror/mapping/names.js';
 import { helm, kubectl } from '../bundle/programs.js';
 import { CHART } from '../chart/helm.js';
 import { useClusters } from '../support/world.js';
-import { conditionOf, installCrds, newClass, OPERATOR_NAMESPACE, OPERATOR_USER, prepareHost, startOperator, tenantIn } from './operator.js';
+import {
+  conditionOf,
+  installCrds,
+  newClass,
+  OPERATOR_NAMESPACE,
+  OPERATOR_USER,
+  prepareHost,
+  startOperator,
+  tenantIn,
+} from './operator.js';
 
 const world = useClusters({ host: {} });
 beforeAll(async () => prepareHost(world.host));
@@ -40,10 +49,24 @@ async function addData(tenant: TestTenant) {
     return { ...mapper.copyOf(metadata), ...mapper.marks({ apiVersion: 'v1', kind: served.kind, metadata }) };
   };
   return {
-    etcd: await host.create({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: own('data-dev-control-plane-0'), spec }),
+    etcd: await host.create({
+      apiVersion: 'v1',
+      kind: 'PersistentVolumeClaim',
+      metadata: own('data-dev-control-plane-0'),
+      spec,
+    }),
     authority: await host.create({ apiVersion: 'v1', kind: 'Secret', metadata: own('dev-authority') }),
-    claim: await host.create({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: await copy('pvc', 'db'), spec }),
-    configMap: await host.create({ apiVersion: 'v1', kind: 'ConfigMap', metadata: await copy('configmaps', 'settings') }),
+    claim: await host.create({
+      apiVersion: 'v1',
+      kind: 'PersistentVolumeClaim',
+      metadata: await copy('pvc', 'db'),
+      spec,
+    }),
+    configMap: await host.create({
+      apiVersion: 'v1',
+      kind: 'ConfigMap',
+      metadata: await copy('configmaps', 'settings'),
+    }),
   };
 }
 
@@ -61,7 +84,12 @@ it('installs a Tenant, repairs it without Helm, follows its problems, and sends 
   const { host } = world;
   const operator = await runOperator();
   const tenant = await tenantIn(host);
-  await tenant.create(await newClass(host, { values: { networkPolicy: { enabled: true } }, allow: { sizes: { large: { replicas: 2 } } } }));
+  await tenant.create(
+    await newClass(host, {
+      values: { networkPolicy: { enabled: true } },
+      allow: { sizes: { large: { replicas: 2 } } },
+    }),
+  );
   await tenant.reaches('Ready', 'ControlPlaneNotReady');
   await tenant.runPods();
   await kubectl(host, ['wait', '--for=condition=Ready', '-n', tenant.namespace, 'tenant/dev']);
@@ -82,9 +110,14 @@ it('installs a Tenant, repairs it without Helm, follows its problems, and sends 
   await expect.poll(tenant.eventReasons).toContain('DriftReverted');
   expect(await operator.renders()).toBe(1);
 
-  const record = new RecordStore(host.cluster, recordName({ name: status.tenantName, hostNamespace: tenant.namespace }));
+  const record = new RecordStore(
+    host.cluster,
+    recordName({ name: status.tenantName, hostNamespace: tenant.namespace }),
+  );
   await record.setProblems('pods/shop/web', [{ state: 'refused', basis: '', fields: [], message: 'no' }]);
-  await expect.poll(async () => (await tenant.read()).status.problems).toMatchObject({ total: 1, byType: { blocked: 1 } });
+  await expect
+    .poll(async () => (await tenant.read()).status.problems)
+    .toMatchObject({ total: 1, byType: { blocked: 1 } });
 
   // The Pods of the earlier generation are still ready.
   await tenant.edit({ size: 'large' });
@@ -107,14 +140,21 @@ it('says why each faulty Tenant is refused, installs nothing for it, and still d
     ['NamespaceNotAllowed', await newClass(host, { namespaceSelector: { matchLabels: { paid: 'yes' } } })],
     ['InvalidValues', await newClass(host, { values: { controlPlane: { url: { password: 'hunter2-secret' } } } })],
     // The operator's chart does not let it grant this.
-    ['ApplyRefused', await newClass(host, { values: { rbac: { extraRules: [{ apiGroups: ['batch'], resources: ['jobs'], verbs: ['create'] }] } } })],
+    [
+      'ApplyRefused',
+      await newClass(host, {
+        values: { rbac: { extraRules: [{ apiGroups: ['batch'], resources: ['jobs'], verbs: ['create'] }] } },
+      }),
+    ],
   ] as const;
   for (const [reason, tenantClass] of classes) {
     const tenant = await tenantIn(host);
     await tenant.create(tenantClass);
     expect((await tenant.reaches('Ready', reason)).message).not.toContain('hunter2');
     await expect.poll(tenant.eventReasons).toEqual([reason]);
-    expect(await operator.metrics()).toContain(`stalled{tenant_namespace="${tenant.namespace}",tenant="dev",reason="${reason}"} 1`);
+    expect(await operator.metrics()).toContain(
+      `stalled{tenant_namespace="${tenant.namespace}",tenant="dev",reason="${reason}"} 1`,
+    );
     expect(await host.list('serviceaccounts', tenant.namespace)).toEqual([]);
     await tenant.delete();
   }
@@ -190,7 +230,9 @@ it('rolls a class out one Tenant at a time, and stops at one that does not come 
   for (const tenant of [neverReady, first, second]) await tenant.create(tenantClass);
   for (const tenant of [first, second]) await tenant.becomesReady();
   const syncerReplicas = async () =>
-    Promise.all([neverReady, first, second].map(async (one) => (await one.get('deployments', 'syncer'))?.spec.replicas));
+    Promise.all(
+      [neverReady, first, second].map(async (one) => (await one.get('deployments', 'syncer'))?.spec.replicas),
+    );
 
   await host.patch(tenantClass, { spec: { values: { replicas: 2 } } });
   await second.reaches('Applied', 'RolloutStopped');
@@ -257,7 +299,9 @@ it('leaves a Helm release alone unless it may adopt it, and adopts it without ch
   await addData(tenant);
   await tenant.delete();
   expect(await host.list('limitranges', tenant.namespace)).toEqual([]);
-  expect((await host.list('secrets', tenant.namespace)).map(({ metadata }) => metadata.name)).toEqual(['dev-authority']);
+  expect((await host.list('secrets', tenant.namespace)).map(({ metadata }) => metadata.name)).toEqual([
+    'dev-authority',
+  ]);
   await tenant.create(tenantClass, { adopt: true });
   await tenant.reaches('Applied', 'Applied');
   expect((await tenant.read()).status.tenantName).toBe('legacy');

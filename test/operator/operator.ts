@@ -57,7 +57,10 @@ export async function tenantIn(host: Api, stem = 'team') {
     read: async () => host.read(object),
     edit: async (spec: object) => host.patch(object, { spec }),
     get: async (resource: string, part: string) => host.get(resource, namespace, `dev-${part}`),
-    workloads: async () => [...(await host.list('deployments', namespace)), ...(await host.list('statefulsets', namespace))],
+    workloads: async () => [
+      ...(await host.list('deployments', namespace)),
+      ...(await host.list('statefulsets', namespace)),
+    ],
     /** Waits until a condition has this reason for the present generation, and returns the condition. */
     async reaches(type: string, reason: string) {
       let condition: any;

@@ -5,7 +5,12 @@ import { removeWebhook } from '../../gateway/webhook.js';
 import { keyOf } from '../../kube/object.js';
 import { podOwnerName } from '../../mirror/pod-owner/secret.js';
 import { removeOurFinalizers, type RemainingObject } from '../../mirror/teardown.js';
-import { planHostTeardown, tearDownHost, type HostTeardownPlan, type HostTeardownResult } from '../../release/cleanup-copies.js';
+import {
+  planHostTeardown,
+  tearDownHost,
+  type HostTeardownPlan,
+  type HostTeardownResult,
+} from '../../release/cleanup-copies.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { printError, confirm, printable } from '../terminal.js';
 

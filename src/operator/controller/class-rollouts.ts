@@ -19,7 +19,8 @@ function conditionsFor(tenantClass: TenantClass, { state, failed }: RolloutPlan)
   const remedy = 'correct the class or those Tenants, or list them under spec.rollout.ignore';
   const { reason, message } = classRefusal(tenantClass) ?? {
     reason: `Rollout${state}`,
-    message: state === 'Stopped' ? `${listFields(failed)} did not become ready again; ${remedy}` : STATE_MESSAGES[state],
+    message:
+      state === 'Stopped' ? `${listFields(failed)} did not become ready again; ${remedy}` : STATE_MESSAGES[state],
   };
   const isStalled = reason === 'InvalidClass' || state === 'Stopped';
   return [

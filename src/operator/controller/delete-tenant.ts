@@ -58,7 +58,10 @@ async function removeRelease(handle: TenantHandle): Promise<void> {
 export async function deleteTenant(handle: TenantHandle): Promise<void> {
   if (!handle.hasFinalizer) return;
   if (await isCrdBeingDeleted(handle))
-    handle.context.log.warn({ tenant: handle.key }, 'the CRD of Tenants is being deleted, so the release keeps running');
+    handle.context.log.warn(
+      { tenant: handle.key },
+      'the CRD of Tenants is being deleted, so the release keeps running',
+    );
   else await removeRelease(handle);
   await handle.setFinalizer('absent');
 }

@@ -11,13 +11,10 @@ type Cause = Pick<ConditionUpdate, 'reason' | 'message'>;
 
 /** Whether the host has the manifests for the Tenant's present generation and its class's present revision. */
 export type ApplyState =
-  | { readonly is: 'applied' }
-  | ({ readonly is: 'pending' } & Cause)
-  | ({ readonly is: 'failed' } & Fault);
+  { readonly is: 'applied' } | ({ readonly is: 'pending' } & Cause) | ({ readonly is: 'failed' } & Fault);
 
 export type SleepState =
-  | { readonly is: 'Awake' | 'Asleep' }
-  | { readonly is: 'FallingAsleep' | 'Waking'; readonly waitsFor: string };
+  { readonly is: 'Awake' | 'Asleep' } | { readonly is: 'FallingAsleep' | 'Waking'; readonly waitsFor: string };
 
 export interface ObservedRelease {
   readonly summary: ReleaseSummary;

@@ -54,7 +54,11 @@ export async function hideFromHelm(release: Release): Promise<void> {
   const patch = { type: 'merge', body: { metadata: { labels: { owner: ADOPTED_OWNER } } } } as const;
   // The newest goes last, so that Helm never takes an older revision for the installed one.
   for (const { metadata } of (await listHelmRevisions(release)).reverse())
-    await executeOrThrow({ cluster: release.host, resource: SECRETS, operation: { do: 'patch', name: metadata, patch } });
+    await executeOrThrow({
+      cluster: release.host,
+      resource: SECRETS,
+      operation: { do: 'patch', name: metadata, patch },
+    });
 }
 
 /** Their names would otherwise make a later `helm install` fail. */

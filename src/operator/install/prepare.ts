@@ -71,7 +71,11 @@ async function unrenderedHelmObjects(release: Release, rendered: readonly KubeOb
   const identities = new Set(rendered.map(identityOf));
   return (await readHelmObjects(release))
     .filter((object) => !identities.has(identityOf(object)))
-    .map(({ apiVersion, kind, metadata: { namespace, name } }) => ({ apiVersion, kind, metadata: { namespace, name } }));
+    .map(({ apiVersion, kind, metadata: { namespace, name } }) => ({
+      apiVersion,
+      kind,
+      metadata: { namespace, name },
+    }));
 }
 
 /** Throws a `FaultError` unless the host would accept every object. */

@@ -40,7 +40,8 @@ async function servedSyncSpecs(client: ClusterClient, tenant: TenantConfig): Pro
   const served: TenantConfig['toHost'] = {};
   for (const [spelling, options] of Object.entries(tenant.toHost)) {
     // A reference may name a resource that is gone, and no delete depends on it.
-    if (await ifServed(client.discovery.resource(spelling))) served[spelling] = options && { ...options, references: [] };
+    if (await ifServed(client.discovery.resource(spelling)))
+      served[spelling] = options && { ...options, references: [] };
   }
   return syncSpecsOn(client, only(served));
 }
