@@ -37,8 +37,11 @@ const runsEtcd = (pod: KubeObject): boolean =>
   );
 
 async function waitForReadyPod(release: Release, names: readonly string[], signal: AbortSignal): Promise<boolean> {
-  for (const end = performance.now() + FIRST_START_TIMEOUT_MS; performance.now() < end; await pause(POLL_MS, signal))
+  const endMs = performance.now() + FIRST_START_TIMEOUT_MS;
+  while (performance.now() < endMs) {
     if ((await livePods(release, names)).some(isReady)) return true;
+    await pause(POLL_MS, signal);
+  }
   return false;
 }
 
@@ -51,7 +54,8 @@ async function defragmentPods(release: Release, names: readonly string[], contex
   }
   const files = filesOf(await release.secret('control-plane'));
   const members = names.map((name) => {
-    const dial = (): ReturnType<typeof dialPod> => dialPod(release, { loadingOptions, pod: name, podPort: CLIENT_PORT });
+    const dial = (): ReturnType<typeof dialPod> =>
+      dialPod(release, { loadingOptions, pod: name, podPort: CLIENT_PORT });
     return new EtcdClient({ name, host: '127.0.0.1', dial }, files, signal);
   });
   await defragment(members, (step) => log.info(step, 'etcd maintained'));
