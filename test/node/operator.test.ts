@@ -65,7 +65,9 @@ it('gives a Tenant a working cluster that sleeps, wakes and is deleted', async (
   await reaches('Ready');
   const readySeconds = seconds();
   const forwarding = await tenant.connect();
-  onTestFinished(async () => void (await forwarding.stop()));
+  onTestFinished(async () => {
+    await forwarding.stop();
+  });
   await inTenant.create(WEB);
   await expect.poll(answer).toBe('up');
   console.log(`The Tenant was ready after ${readySeconds} s, and ran a Pod after ${seconds()} s. The target is 60 s.`);

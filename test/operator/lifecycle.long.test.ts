@@ -2,10 +2,11 @@ import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { RecordStore } from '../../src/converge/record/store.js';
+import { NamespaceMapper } from '../../src/mirror/host-namespaces/mappers.js';
 import { toHostMapper } from '../../src/mirror/mapping/mappers.js';
 import { recordName } from '../../src/mirror/mapping/names.js';
 import { helm, kubectl } from '../bundle/programs.js';
-import { CHART } from '../chart/helm.js';
+import { CHART, named, renderChart } from '../chart/helm.js';
 import { useClusters } from '../support/world.js';
 import {
   conditionOf,
@@ -26,7 +27,9 @@ type TestTenant = Awaited<ReturnType<typeof tenantIn>>;
 /** The operator is stopped with SIGTERM, so that the next test need not wait for its Lease. */
 async function runOperator() {
   const operator = await startOperator(world.host);
-  onTestFinished(async () => void (await operator.stop('SIGTERM')));
+  onTestFinished(async () => {
+    await operator.stop('SIGTERM');
+  });
   return operator;
 }
 
@@ -305,6 +308,30 @@ it('leaves a Helm release alone unless it may adopt it, and adopts it without ch
   await tenant.create(tenantClass, { adopt: true });
   await tenant.reaches('Applied', 'Applied');
   expect((await tenant.read()).status.tenantName).toBe('legacy');
+});
+
+it('installs and deletes a Tenant with host namespaces and three replicas', async () => {
+  const { host } = world;
+  const rendered = await renderChart('config/operator', { rbac: { hostNamespaces: true } }, 'vcsync-operator');
+  const role = named(rendered, 'ClusterRole', 'vcsync-operator');
+  await host.patch(role, { rules: role.rules });
+  await runOperator();
+  const tenant = await tenantIn(host);
+  const values = { controlPlane: { replicas: 3 }, tenant: { hostNamespaces: { pattern: 't-$(TENANT_ID)-*' } } };
+  await tenant.create(await newClass(host, { values }));
+  await tenant.becomesReady();
+  const { tenantName, hostNamespacePattern: pattern } = (await tenant.read()).status;
+  const mapper = new NamespaceMapper({ name: tenantName, hostNamespace: tenant.namespace, pattern });
+  const source = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop', uid: 'uid-of-shop' } };
+  const shop = await host.create({
+    ...source,
+    metadata: { ...mapper.copyOf(source.metadata), ...mapper.marks(source) },
+  });
+  const policies = async () => host.list('validatingadmissionpolicies', undefined, 'vcsync.io/release=dev');
+  expect(await policies()).toHaveLength(1);
+
+  await tenant.delete();
+  expect([await remaining({ shop }), await policies(), await clusterRolesOf(tenant)]).toEqual([[], [], []]);
 });
 
 it('deletes no release when the CRD is deleted, and takes the release back for a new Tenant', async () => {

@@ -2,7 +2,7 @@ import { setFlagsFromString } from 'node:v8';
 import { listenSchema, type ListenAddress } from '../../config/listen-schema.js';
 import { openChart, readValuesFile } from '../../operator/install/chart.js';
 import { runOperator } from '../../operator/operator.js';
-import { openRelease, type ReleaseFlags } from '../../release/release.js';
+import { connectToHost, type ReleaseFlags } from '../../release/release.js';
 import { EXIT } from '../../runtime/exit-status.js';
 import { createLogger } from '../../runtime/log.js';
 import { badFlag } from '../../yaml/input-error.js';
@@ -31,7 +31,8 @@ export async function operatorCommand(flags: OperatorFlags, io: Io): Promise<num
   const log = createLogger(flags.logLevel, (line) => stderr.write(stderr.isTTY ? readableLog(line, colors) : line));
   // The client stays open after the signal, so that the Lease can be released.
   const closing = new AbortController();
-  const { host, namespace } = await openRelease('operator', flags, { env, signal: closing.signal });
+  const host = await connectToHost(flags, { env, signal: closing.signal });
+  const namespace = flags.namespace ?? host.defaultNamespace;
   await runOperator({ host, namespace, chart, listen, env, log, signal }).finally(() => closing.abort());
   return EXIT.done;
 }
