@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { expect } from 'vitest';
+import { expect, vi } from 'vitest';
 import { pathWithRenderers } from '../bundle/programs.js';
 import { objectsIn, renderChart } from '../chart/helm.js';
 import type { Api } from '../support/api.js';
@@ -15,7 +15,7 @@ export async function installCrds(host: Api) {
   for (const file of readdirSync(CRDS)) {
     const [crd] = objectsIn(readFileSync(`${CRDS}/${file}`, 'utf8'));
     if (!(await host.read(crd))) await host.create(crd);
-    await expect.poll(async () => conditionOf(await host.read(crd), 'Established')?.status).toBe('True');
+    await vi.waitUntil(async () => conditionOf(await host.read(crd), 'Established')?.status === 'True', 60_000);
   }
   host.discovery.invalidate();
 }
@@ -57,7 +57,10 @@ export async function tenantIn(host: Api, stem = 'team') {
     read: async () => host.read(object),
     edit: async (spec: object) => host.patch(object, { spec }),
     get: async (resource: string, part: string) => host.get(resource, namespace, `dev-${part}`),
-    workloads: async () => [...(await host.list('deployments', namespace)), ...(await host.list('statefulsets', namespace))],
+    workloads: async () => [
+      ...(await host.list('deployments', namespace)),
+      ...(await host.list('statefulsets', namespace)),
+    ],
     /** Waits until a condition has this reason for the present generation, and returns the condition. */
     async reaches(type: string, reason: string) {
       let condition: any;
