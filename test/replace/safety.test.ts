@@ -127,6 +127,30 @@ describe('a replace', () => {
     expect(await bundle.writes()).toEqual(REPLACED);
   });
 
+  it.each([
+    { restores: 1, status: 0, value: '2' },
+    { restores: 2, status: 3, value: '1' },
+  ])(
+    'starts again only once if the old object is restored before its delete (restores: $restores)',
+    async (expected) => {
+      const bundle = await installed(always('recreate'), configMap('c', { a: '1' }));
+      const old = merged(await bundle.get('cm', 'c'), { metadata: { uid: null, resourceVersion: null } });
+      const changed = [configMap('c', { a: '2' })];
+      for (let restore = 0; restore < expected.restores; restore++) {
+        const proxy = await startProxy(world.cluster.plane);
+        onTestFinished(async () => proxy.close());
+        proxy.on({ method: 'DELETE', resource: 'configmaps' }, { status: 403 });
+        expect((await vcsync(bundle.args(changed, proxy.kubeconfig))).status).toBe(1);
+        await world.cluster.delete(old);
+        await world.cluster.create(old, 'restorer');
+      }
+
+      await bundle.apply(changed, expected.status);
+      expect((await bundle.get('cm', 'c')).data).toEqual({ a: expected.value });
+      await bundle.expectQuietRerun(changed, expected.status);
+    },
+  );
+
   it('is made again for an earlier wanted state, once the object has been patched away from it', async () => {
     const [frozen, thawed] = [configMap('c', { a: '1' }), configMap('c', { a: '2' }, { immutable: null })];
     const bundle = await installed(always('recreate'), frozen);

@@ -102,6 +102,12 @@ export function isAsLastWritten(wanted: WantedObject, live: KubeObject): boolean
   );
 }
 
+/** Whether the live object has stored digests, and they are not those of the wanted state. */
+export function wasWrittenForAnotherState(wanted: WantedObject, live: KubeObject): boolean {
+  const stored = textAt(live, ...DIGESTS_PATH);
+  return stored !== undefined && stored !== wanted.encode(wanted.digests, live.metadata.annotations);
+}
+
 /** The differences between a wanted object and a live one. */
 export class Comparison {
   readonly differences: readonly DiffEntry[];

@@ -42,6 +42,8 @@ const intentSchema = z.object({
   fields: z.array(z.string()),
   /** The old objects to delete. Under `create-first` there are several if a replacement is itself replaced. */
   retiring: z.array(z.object({ name: z.string(), uid: z.string() })),
+  /** Set once the replace has started again, because someone restored the old object under a new UID. */
+  wasRestarted: z.literal(true).optional(),
   /** What other writers added to the old object, which the replacement gets too. A field's value is JSON text. */
   kept: z.object({
     labels: stringMap,

@@ -2,6 +2,7 @@ import type { ReplaceRuleConfig } from '../../config/schema.js';
 import type { FieldPath } from '../../json/path.js';
 import type { ReplaceAssessment, ReplaceOptions } from '../../kinds/facts.js';
 import type { Inquiry, Refusal } from '../../kinds/inquiry.js';
+import { wasWrittenForAnotherState } from '../decide/comparison.js';
 import type { ConvergeDecision, DecisionInput, ReplaceStep } from '../decide/decision.js';
 import { pathsOf } from '../decide/immutability.js';
 import { storedHandBack, validatedSuccessor } from '../hand-back/successor.js';
@@ -48,9 +49,20 @@ function whyUnsuited({ facts, policy }: DecisionInput, strategy: ReplaceIntent['
   return facts.unsupportedStrategies?.[strategy];
 }
 
-function isRepeat({ input: { intent, replacedFor }, comparison: { wanted, live } }: PendingUpdate): boolean {
-  const isUnderWay = intent?.retiring.some(({ uid }) => uid === live.metadata.uid) ?? false;
-  return !isUnderWay && (intent ? intent.wanted : replacedFor) === wanted.fingerprint;
+/** Whether a replace for this wanted state is in progress, and the live object is not one that it has to delete. */
+function hasAnotherUid({ input: { intent }, comparison: { wanted, live } }: PendingUpdate): boolean {
+  return intent?.wanted === wanted.fingerprint && !intent.retiring.some(({ uid }) => uid === live.metadata.uid);
+}
+
+/**
+ * Someone may restore the old object under a new UID while its replace is in progress. That object is not the
+ * replacement, so the replace starts again. It does so only once, so that vcsync never fights another writer.
+ */
+function isRepeat(update: PendingUpdate): boolean {
+  const { intent, replacedFor } = update.input;
+  const { wanted, live } = update.comparison;
+  if (!intent) return replacedFor === wanted.fingerprint;
+  return hasAnotherUid(update) && (intent.wasRestarted === true || !wasWrittenForAnotherState(wanted, live));
 }
 
 function intentOf(
@@ -61,12 +73,16 @@ function intentOf(
 ): ReplaceIntent {
   const { wanted, live } = update.comparison;
   const { name, uid = '' } = live.metadata;
-  const others = update.input.intent?.retiring.filter((old) => old.name !== name && old.name !== successorName);
+  const earlier = update.input.intent;
+  const others = earlier?.retiring.filter((old) => old.name !== name && old.name !== successorName);
   return {
     strategy: rule.strategy,
     restartsPods: false,
     timeoutMs: rule.timeout.ms,
     wanted: wanted.fingerprint,
+    ...((hasAnotherUid(update) || (earlier?.wanted === wanted.fingerprint && earlier.wasRestarted)) && {
+      wasRestarted: true,
+    }),
     fields: [...cause.fields],
     retiring: [...(others ?? []), { name, uid }],
     kept: update.input.policy.handBack
