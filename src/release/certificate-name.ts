@@ -6,10 +6,10 @@ import { at, listAt } from '../json/value.js';
 import { pause, unlessAborted } from '../kube/abort.js';
 import { hostOf } from '../kube/client/proxy-choice.js';
 import { errnoOf, explainError, lacksPermission } from '../kube/errors.js';
-import type { Resource } from '../kube/object.js';
 import { connectionErrorAt, SERVER_NAME, type ApiAccess, type ApiEndpoint } from './api-client.js';
 import { controlPlanePods, forwardToApiServer, isReady } from './port-forward.js';
 import { filesOf, parseServerUrl, type Release, type SecretFiles } from './release.js';
+import { DEPLOYMENTS } from './workload-resources.js';
 
 export interface WaitOptions {
   /** The time, in epoch milliseconds, at which waiting fails. */
@@ -18,13 +18,6 @@ export interface WaitOptions {
   readonly onNotice: (text: string) => void;
 }
 
-const DEPLOYMENTS: Resource = {
-  group: 'apps',
-  version: 'v1',
-  kind: 'Deployment',
-  plural: 'deployments',
-  namespaced: true,
-};
 const WRONG_NAME = 'ERR_TLS_CERT_ALTNAME_INVALID';
 const POLL_MS = 1000;
 const HANDSHAKE_TIMEOUT_MS = 10_000;

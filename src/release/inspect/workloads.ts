@@ -2,17 +2,13 @@
 import * as z from 'zod';
 import { listAt, numberAt, textAt } from '../../json/value.js';
 import { healthOf } from '../../kinds/health.js';
-import type { KubeObject, Resource } from '../../kube/object.js';
+import type { KubeObject } from '../../kube/object.js';
 import { PODS } from '../../mirror/resources.js';
 import { COMPONENT_LABEL, RELEASE_LABEL, type Release } from '../release.js';
-
-const APPS = { group: 'apps', version: 'v1', namespaced: true };
+import { DEPLOYMENTS, STATEFUL_SETS } from '../workload-resources.js';
 
 /** The kind of each component's workload. */
-export const WORKLOAD_RESOURCES = {
-  syncer: { ...APPS, kind: 'Deployment', plural: 'deployments' },
-  'control-plane': { ...APPS, kind: 'StatefulSet', plural: 'statefulsets' },
-} as const satisfies Record<string, Resource>;
+export const WORKLOAD_RESOURCES = { syncer: DEPLOYMENTS, 'control-plane': STATEFUL_SETS };
 
 export type Component = keyof typeof WORKLOAD_RESOURCES;
 
