@@ -141,7 +141,10 @@ it('says why each faulty Tenant is refused, installs nothing for it, and still d
   const classes = [
     ['ClassNotFound', { metadata: { name: 'absent' } }],
     ['NamespaceNotAllowed', await newClass(host, { namespaceSelector: { matchLabels: { paid: 'yes' } } })],
-    ['InvalidValues', await newClass(host, { values: { controlPlane: { url: { password: 'hunter2-secret' } } } })],
+    [
+      'InvalidValues',
+      await newClass(host, { values: { a: 1, b: 2, c: 3, controlPlane: { url: { password: 'hunter2-secret' } } } }),
+    ],
     // The operator's chart does not let it grant this.
     [
       'ApplyRefused',
@@ -154,6 +157,9 @@ it('says why each faulty Tenant is refused, installs nothing for it, and still d
     const tenant = await tenantIn(host);
     await tenant.create(tenantClass);
     expect((await tenant.reaches('Ready', reason)).message).not.toContain('hunter2');
+    const renders = await operator.renders();
+    // Helm words its error differently each time, and a retry must not repeat the Event.
+    if (reason === 'InvalidValues') await expect.poll(operator.renders).toBeGreaterThan(renders + 1);
     await expect.poll(tenant.eventReasons).toEqual([reason]);
     expect(await operator.metrics()).toContain(
       `stalled{tenant_namespace="${tenant.namespace}",tenant="dev",reason="${reason}"} 1`,

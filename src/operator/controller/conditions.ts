@@ -21,6 +21,12 @@ export function conditionOf({ status }: WithConditions, type: string): Condition
   return status?.conditions?.find((condition) => condition.type === type);
 }
 
+/** Helm lists the faults of values in a random order. Another order must cause no write and no Event. */
+function stableMessage(message: string, earlier = ''): string {
+  const wordsOf = (text: string): string[] => text.split(/[\s,]+/).sort();
+  return equal(wordsOf(message), wordsOf(earlier)) ? earlier : message;
+}
+
 /** Returns the object's conditions with these updates, which describe its present generation. */
 export function withConditions(object: WithConditions, updates: readonly ConditionUpdate[]): Condition[] {
   const updated = updates.map(({ type, holds, reason, message = '' }): Condition => {
@@ -29,7 +35,7 @@ export function withConditions(object: WithConditions, updates: readonly Conditi
       type,
       status,
       reason,
-      message: message.slice(0, MAX_MESSAGE_LENGTH),
+      message: stableMessage(message.slice(0, MAX_MESSAGE_LENGTH), earlier?.message),
       observedGeneration: object.metadata.generation,
       lastTransitionTime: (earlier?.status === status ? earlier.lastTransitionTime : undefined) ?? timeNow(),
     };
