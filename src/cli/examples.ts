@@ -18,6 +18,7 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
     'Check one tenant, with JSON output': 'vcsync check -c vcsync.yaml --tenant team-a -o json',
     "Check a release of the chart, and its syncer's permissions": 'vcsync check team-a -n team-a',
   },
+  operator: { 'Serve the Tenants of a host from your own machine': 'vcsync operator --kubeconfig host.kubeconfig' },
   run: { 'Sync, and log every object that is reconciled': 'vcsync run -c vcsync.yaml --log-level debug' },
   sync: {
     'Sync every tenant': 'vcsync sync -c vcsync.yaml',

@@ -8,6 +8,7 @@ import type { AddCommand } from './add-command.js';
 import { examplesText } from './examples.js';
 import type { Io } from './io.js';
 import { configOption, hostOptions, outputOption, RELEASE_OPERAND, targetOptions, tenantOption } from './options.js';
+import { addOperatorCommands } from './operator-commands.js';
 import { addReleaseCommands } from './release-commands.js';
 import { addSleepCommands } from './sleep-commands.js';
 import { addConfigCommands, addToolCommands } from './config-commands.js';
@@ -228,6 +229,7 @@ export function createProgram(io: Io, onStatus: (status: number) => void): Comma
   addTenantCommands(add, io);
   addReleaseCommands(add, io);
   addSleepCommands(add, io);
+  addOperatorCommands(add, io);
   addToolCommands(add, io);
   return program;
 }

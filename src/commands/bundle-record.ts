@@ -1,21 +1,14 @@
-import { bundleRecord, bundleRecordName } from '../bundle/controller/history.js';
+import { bundleRecord } from '../bundle/controller/history.js';
 import type { BundleConfig } from '../config/bundle-schema.js';
 import { InputError } from '../yaml/input-error.js';
-import type { TenantConfig } from '../config/schema.js';
 import type { RecordStore } from '../converge/record/store.js';
 import { explainError } from '../kube/errors.js';
-import { recordName } from '../mirror/mapping/names.js';
 import { checkConfig, type TenantSetup } from '../runtime/setup/setup.js';
 import type { BundleStatus } from './status.js';
 import { optionsAsCaller, requiredTenant, type Target, type TargetFlags } from './target.js';
 
 export interface BundleFlags extends TargetFlags {
   readonly bundle: string;
-}
-
-/** Returns the names of a tenant's record Secrets on the host: first those of its bundles, then its own. */
-export function recordNamesOf(tenant: TenantConfig): string[] {
-  return [...tenant.bundles.map((bundle) => bundleRecordName(tenant, bundle)), recordName(tenant).name];
 }
 
 /** Loads the record of the bundle that a command names. It contacts only the host. */

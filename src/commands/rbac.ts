@@ -10,7 +10,7 @@ import { METRICS_API, type OptionalFeature } from '../mirror/optional-features.j
 import { CSI_STORAGE_CAPACITIES, EVENTS, LEASES, NAMESPACES, NETWORK_POLICIES, SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import { admissionPolicy } from './admission-policy.js';
-import { recordNamesOf } from './bundle-record.js';
+import { recordNamesOf } from '../release/cleanup-copies.js';
 
 /** Who gets the permissions. */
 export type Grantee =

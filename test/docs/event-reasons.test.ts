@@ -9,7 +9,8 @@ import { REWORDINGS, shownMessage } from '../../src/converge/report/wording.js';
 const NOT_EVENTS = ['Forbidden', 'Invalid', 'StandIn'];
 
 const sources = readdirSync('src', { recursive: true, encoding: 'utf8' })
-  .filter((file) => file.endsWith('.ts') && !file.endsWith('wording.ts'))
+  // The operator's reasons are mostly those of conditions. The last test of this block covers its Events.
+  .filter((file) => file.endsWith('.ts') && !file.endsWith('wording.ts') && !file.startsWith('operator'))
   .map((file) => readFileSync(`src/${file}`, 'utf8'));
 
 /** Finds `reason: 'Name'`, and `reason: CONSTANT` where the same file defines the constant. */
@@ -31,6 +32,17 @@ describe('the troubleshooting page', () => {
     expect([...rows].map(([, reason]) => reason).sort()).toEqual(
       [...new Set(inCode)].filter((reason) => !NOT_EVENTS.includes(reason)).sort(),
     );
+  });
+
+  it("names each reason of the operator's Events", () => {
+    const read = (file: string) => readFileSync(`src/operator/${file}`, 'utf8');
+    const faults = ['fault.ts', 'api/refusal.ts'].flatMap((file) => [...read(file).matchAll(/\| '(\w+)'/g)]);
+    const others = readdirSync('src/operator/controller').flatMap((file) => [
+      ...read(`controller/${file}`).matchAll(/\.emit\('\w+', '(\w+)'/g),
+    ]);
+    const page = readFileSync('docs/troubleshooting.md', 'utf8');
+    expect(faults.length * others.length).toBeGreaterThan(0);
+    for (const [, reason] of [...faults, ...others]) expect(page).toContain(`\`${reason}\``);
   });
 });
 

@@ -13,6 +13,8 @@ rules:
   - { apiGroups: [vcsync.io], resources: [tenantclasses], verbs: [get, list, watch] }
   - { apiGroups: [vcsync.io], resources: [tenants/status, tenantclasses/status], verbs: [patch] }
   - { apiGroups: [''], resources: [namespaces], verbs: [get, list, watch] }
+  # A Tenant that goes because its CRD is deleted leaves its release running.
+  - { apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [tenants.vcsync.io], verbs: [get] }
   - { apiGroups: [''], resources: [events], verbs: [get, list, watch, create, patch] }
 
   # The objects of the tenant's chart.
