@@ -4,10 +4,12 @@ import { planRollout, rolloutMemberOf, type RolloutMember } from '../../src/oper
 import { tenantOf } from './fixtures.js';
 
 const NOW = 1_000_000;
-const OLD = { appliedRevision: 'old', isReady: true, isInactive: false, hasOwnChange: false };
+const OLD = { appliedRevision: 'old', isReady: true, isInactive: false, isStalled: false, hasOwnChange: false };
 const STATES: Record<string, Partial<RolloutMember>> = {
   old: {},
   edited: { hasOwnChange: true },
+  stalled: { isStalled: true, hasOwnChange: true },
+  moved: { appliedRevision: 'other/old', hasOwnChange: true },
   down: { isReady: false },
   asleep: { isInactive: true },
   created: { appliedRevision: undefined, isReady: false },
@@ -38,6 +40,9 @@ describe('a rollout', () => {
     ['failedBefore failedBefore old', 'go go wait', 'Progressing'],
     ['old old old edited', 'go wait wait go', 'Progressing'],
     ['updating updating edited', '- - wait', 'Progressing'],
+    ['stalled done old old', 'wait - go go', 'Progressing'],
+    ['stalled done done', 'go - -', 'Progressing'],
+    ['moved done', 'free -', 'Complete'],
     ['done brokeLater', '- -', 'Complete'],
   ])('two at a time, over "%s", says "%s"', (states, expected, state) => {
     const plan = planOf(states);
@@ -66,12 +71,34 @@ describe('a rollout', () => {
   it("reads all of a member's state from its Tenant", () => {
     const tenant = tenantOf();
     tenant.metadata.generation = 2;
-    const conditions = [{ type: 'Ready', status: 'True' }];
+    const conditions = [{ type: 'Available', status: 'True' }];
     tenant.status = { conditions, classRevision: 'old', appliedGeneration: 1, updateStartedAt: '1970-01-01T00:00:01Z' };
     const member = { ...OLD, key: 'team-a/shop', hasOwnChange: true, updateStartedAtMs: 1000 };
     expect(rolloutMemberOf(tenant, false)).toEqual(member);
     expect(rolloutMemberOf(tenant, true).isInactive).toBe(true);
     expect(rolloutMemberOf(tenantOf({ sleep: true }), false).isInactive).toBe(true);
+  });
+
+  const sleeping = (status: string, ms: number) => ({
+    type: 'Sleeping',
+    status,
+    lastTransitionTime: new Date(ms).toISOString(),
+  });
+  const stalled = (reason: string) => ({ type: 'Stalled', status: 'True', reason });
+  it.each([
+    ['has stayed awake', sleeping('False', 0), 1, 'Stopped'],
+    ['is about to wake', sleeping('True', 2000), 2, 'Complete'],
+    ['is waking', sleeping('False', NOW), 1, 'Complete'],
+    ['has an edit that is refused', stalled('NotAllowedByClass'), 2, 'Complete'],
+    ['may no longer use the class', stalled('NamespaceNotAllowed'), 1, 'Complete'],
+    ['could not be applied', stalled('ApplyFailed'), 2, 'Stopped'],
+  ])('judges a Tenant that is past its timeout and %s', (_, condition, generation, state) => {
+    const tenant = tenantOf();
+    tenant.metadata.generation = generation;
+    const updateStartedAt = '1970-01-01T00:00:01Z';
+    tenant.status = { conditions: [condition], classRevision: 'new', appliedGeneration: 1, updateStartedAt };
+    const members = [rolloutMemberOf(tenant, false)];
+    expect(planRollout({ revision: 'new', settings: {}, members, nowMs: NOW }).state).toBe(state);
   });
 
   it('breaks no more Tenants than its width with bad revisions, in any order of events, and a good one reaches all', () => {

@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { dnsLabelSchema } from '../../src/config/schema-parts.js';
 import { hostNamespacesSchema } from '../../src/config/host-namespaces-schema.js';
 import { derivedTenantName, tenantId } from '../../src/operator/api/identity.js';
-import { classRevision } from '../../src/operator/api/tenant-class.js';
+import { classRevision, isOfSameClass } from '../../src/operator/api/tenant-class.js';
 import { CHART_DEFAULTS, classOf, resolve } from './fixtures.js';
 
 const SEED = { seed: 19, numRuns: 200 };
@@ -285,6 +285,21 @@ describe('an upgrade', () => {
     expect(resolve({}, { values: images('v1.35.0') }, situation).type).toBe('refused');
   });
 
+  it('starts from the version of the kept data, for a Tenant that has not been ready yet', () => {
+    const first = resolve(
+      { sleep: true },
+      { values: images('v1.33.0') },
+      { installed: { kubernetesVersion: 'v1.32.0' } },
+    );
+    const installed = { kubernetesVersion: 'v1.33.0' };
+    const status = { tenantName: NAME, kubernetesVersion: first.lastReadyVersion };
+    expect(resolve({}, { values: images('v1.34.0') }, { installed, status })).toEqual(
+      refused('UpgradeRefused', 'skips'),
+    );
+    const withoutData = resolve({}, { values: images('v1.34.0') }, { installed, status: { tenantName: NAME } });
+    expect(withoutData).toMatchObject({ type: 'values', lastReadyVersion: undefined });
+  });
+
   it('may not leave the controller manager ahead of the API server', () => {
     const values = { controlPlane: { apiServer: images('v1.30.0').controlPlane.apiServer } };
     expect(resolve({}, { values })).toEqual(refused('UpgradeRefused', 'must set both images'));
@@ -309,6 +324,8 @@ describe('an upgrade', () => {
 
 it("a class's revision changes with its values and the operator, and not with who may use it or the rollout", () => {
   const revision = (spec: object, version = '1') => classRevision(classOf(spec), { version });
+  expect(isOfSameClass(revision({}), revision({}, '2'))).toBe(true);
+  expect(isOfSameClass(revision({}), classRevision(classOf({}, 'other'), {}))).toBe(false);
   const unchanged = { rollout: { maxConcurrent: 9 }, namespaceSelector: {}, allow: { adoption: true }, values: {} };
   expect(revision(unchanged)).toBe(revision({}));
   const changed = [{ values: { a: 1 } }, { allow: { sizes: { a: {} } } }, { allow: { versions: { a: {} } } }];

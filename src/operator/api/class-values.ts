@@ -7,7 +7,7 @@ import { tenantClassSpecSchema, type TenantClass } from './tenant-class.js';
 
 export const PATTERN_PATH = ['tenant', 'hostNamespaces', 'pattern'] as const;
 
-/** The values that are not the class's to set, each with the reason. */
+/** The values that a class may not set, each with the reason. */
 const RESERVED_VALUES = {
   'tenant.name': 'each Tenant gets a name of its own',
   fullnameOverride: "the Tenant's name is the release's name",

@@ -12,10 +12,10 @@ const DNS_BUNDLE = 'coredns';
  * Helm writes the bundles into the syncer's config as YAML 1.1. It takes three more characters for line breaks than the
  * syncer does, and does not quote the merge key. With any of them, the syncer would not read what was checked here.
  */
-function changesInConfig(value: Json): boolean {
+function isMisreadInConfig(value: Json): boolean {
   if (typeof value === 'string') return /[\u0085\u2028\u2029]/.test(value);
-  if (Array.isArray(value)) return value.some(changesInConfig);
-  return entries(value).some(([key, item]) => key === '<<' || changesInConfig(key) || changesInConfig(item));
+  if (Array.isArray(value)) return value.some(isMisreadInConfig);
+  return entries(value).some(([key, item]) => key === '<<' || isMisreadInConfig(key) || isMisreadInConfig(item));
 }
 
 function urlRefusal(field: string, text: string, { urls = [] }: AllowedBundles): Refusal | undefined {
@@ -52,7 +52,7 @@ export function bundlesRefusal(
     const field = `spec.bundles[${index}]`;
     if (reserved.includes(bundle.name))
       return refusal('NotAllowedByClass', `${field}.name: ${bundle.name} is a bundle of the class; use another name`);
-    if (changesInConfig(bundle))
+    if (isMisreadInConfig(bundle))
       return refusal('InvalidSpec', `${field} has a key "<<", or the line break U+0085, U+2028 or U+2029; remove it`);
     const refused = sourceRefusal(`${field}.source`, bundle, allowed);
     if (refused) return refused;

@@ -77,13 +77,18 @@ export const tenantClassStatusSchema = z.object({
 });
 
 /**
- * Identifies what a class gives its Tenants. `operator` has whatever else changes the rendered objects, such as the
- * operator's version and image. Values may hold secrets, so the digest is keyed with the class's UID.
+ * Identifies what a class gives its Tenants, as `CLASS/DIGEST`.
+ * `operator` has whatever else changes the rendered objects, such as the operator's version and image.
+ * Values may hold secrets, so the digest is keyed with the class's UID.
  */
 export function classRevision({ metadata, spec = {} }: TenantClass, operator: JsonObject): string {
   const { values = {}, allow: { versions = {}, sizes = {} } = {} } = spec;
-  return createHmac('sha256', metadata.uid ?? metadata.name)
+  const digest = createHmac('sha256', metadata.uid ?? metadata.name)
     .update(stableJson({ values, versions, sizes, operator }))
-    .digest('hex')
-    .slice(0, 12);
+    .digest('hex');
+  return `${metadata.name}/${digest.slice(0, 12)}`;
+}
+
+export function isOfSameClass(revision: string, other: string): boolean {
+  return revision.replace(/[^/]*$/, '') === other.replace(/[^/]*$/, '');
 }

@@ -46,6 +46,11 @@ export interface TenantValues extends Identity {
   readonly type: 'values';
   readonly values: JsonObject;
   readonly kubernetesVersion: string | undefined;
+  /**
+   * For `status.kubernetesVersion`. A Tenant that takes over a release or kept data starts with their version. Otherwise
+   * it could skip one, by two upgrades before it is first ready.
+   */
+  readonly lastReadyVersion: string | undefined;
   readonly etcd: EtcdLayout;
 }
 
@@ -73,8 +78,9 @@ function permissionRefusal(input: ValuesInput): Refusal | undefined {
 
 /** Only the operator writes the status. The namespace's objects are believed only for an adoption that the class allows. */
 function identityOf({ tenant, installed }: ValuesInput, classPattern: string | undefined): Identity {
-  const { tenantName, hostNamespacePattern } =
-    tenant.status?.tenantName === undefined ? ((tenant.spec.adopt ? installed : undefined) ?? {}) : tenant.status;
+  const adopted = tenant.spec.adopt ? installed : undefined;
+  const recorded = tenant.status?.tenantName === undefined ? adopted : tenant.status;
+  const { tenantName, hostNamespacePattern } = recorded ?? {};
   if (tenantName !== undefined) return { tenantName, hostNamespacePattern };
   return { tenantName: derivedTenantName(tenant.metadata), hostNamespacePattern: classPattern };
 }
@@ -128,9 +134,9 @@ function classValuesOf({ tenant, tenantClass, operatorValues = {} }: ValuesInput
 export function valuesFor(input: ValuesInput): TenantValues | Refusal {
   const { tenant, tenantClass, chartDefaults } = input;
   if (!RELEASE_NAME.test(tenant.metadata.name)) return refusal('InvalidSpec', RELEASE_NAME_RULE);
-  const notPermitted =
+  const earlyRefusal =
     schemaRefusal('InvalidSpec', tenantSpecSchema, tenant.spec, ['spec']) ?? permissionRefusal(input);
-  if (notPermitted) return notPermitted;
+  if (earlyRefusal) return earlyRefusal;
 
   const { bundles = [], sleep, deletionPolicy } = tenant.spec;
   const classValues = classValuesOf(input);
@@ -154,5 +160,15 @@ export function valuesFor(input: ValuesInput): TenantValues | Refusal {
     ...(deletionPolicy === 'DeleteData' && { uninstall: { deleteData: true } }),
   });
   const etcd = etcdLayoutOf(effective, tenant.metadata);
-  return { type: 'values', values, kubernetesVersion: kubernetesVersionOf(effective), etcd, ...identity };
+  const isFirstInstall = tenant.status?.tenantName === undefined;
+  const lastReadyVersion =
+    tenant.status?.kubernetesVersion ?? (isFirstInstall ? input.installed?.kubernetesVersion : undefined);
+  return {
+    type: 'values',
+    values,
+    kubernetesVersion: kubernetesVersionOf(effective),
+    lastReadyVersion,
+    etcd,
+    ...identity,
+  };
 }
