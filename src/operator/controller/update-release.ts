@@ -32,6 +32,7 @@ function appliedStatus({ tenant, context }: TenantHandle, wanted: WantedRelease)
   return {
     tenantName: wanted.tenantName,
     hostNamespacePattern: wanted.hostNamespacePattern,
+    kubernetesVersion: wanted.lastReadyVersion,
     classRevision: revisionOf(wanted.tenantClass, context.chart),
     appliedGeneration: tenant.metadata.generation,
   };
