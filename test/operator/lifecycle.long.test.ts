@@ -3,11 +3,13 @@ import { createServer, type AddressInfo, type Socket } from 'node:net';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { RecordStore } from '../../src/converge/record/store.js';
 import { NamespaceMapper } from '../../src/mirror/host-namespaces/mappers.js';
-import { toHostMapper } from '../../src/mirror/mapping/mappers.js';
+import { toHostMapper, type TenantOnHost } from '../../src/mirror/mapping/mappers.js';
 import { recordName } from '../../src/mirror/mapping/names.js';
-import { helm, kubectl } from '../bundle/programs.js';
+import { PODS } from '../../src/mirror/resources.js';
+import { helm, kubectl, pathWithRenderers } from '../bundle/programs.js';
 import { CHART, named, renderChart } from '../chart/helm.js';
-import { useClusters } from '../support/world.js';
+import { spawnVcsync } from '../support/program.js';
+import { uniqueName, useClusters } from '../support/world.js';
 import {
   conditionOf,
   installCrds,
@@ -204,7 +206,7 @@ it('serves another Tenant while the host does not answer for one, and reports th
   await slow.reaches('Applied', 'Applied');
 });
 
-it('applies no part of a change that the host would refuse, and sleeps and wakes without its class', async () => {
+it('applies no part of a change that the host would refuse, sleeps without its class, and wakes once that is back', async () => {
   const { host } = world;
   await runOperator();
   const [tenant, tenantClass] = [await tenantIn(host), await newClass(host)];
@@ -314,6 +316,118 @@ it('leaves a Helm release alone unless it may adopt it, and adopts it without ch
   await tenant.create(tenantClass, { adopt: true });
   await tenant.reaches('Applied', 'Applied');
   expect((await tenant.read()).status.tenantName).toBe('legacy');
+});
+
+it('stops only its own Pods for a sleep, even if its config Secret is edited to name another tenant', async () => {
+  const { host } = world;
+  await runOperator();
+  const tenant = await tenantIn(host);
+  await tenant.create(await newClass(host));
+  await tenant.reaches('Applied', 'Applied');
+  const createPod = async (metadata: any) => {
+    const account = {
+      apiVersion: 'v1',
+      kind: 'ServiceAccount',
+      metadata: { namespace: metadata.namespace, name: 'default' },
+    };
+    if (!(await host.read(account))) await host.create(account);
+    return host.create({
+      apiVersion: 'v1',
+      kind: 'Pod',
+      metadata,
+      spec: { containers: [{ name: 'main', image: 'pause' }] },
+    });
+  };
+  const web = { apiVersion: 'v1', kind: 'Pod', metadata: { namespace: 'shop', name: 'web', uid: 'uid-of-web' } };
+  const createCopy = async (of: TenantOnHost) => {
+    const mapper = toHostMapper(of, PODS, 'translate');
+    return createPod({ ...mapper.copyOf(web.metadata), ...mapper.marks(web) });
+  };
+  const other = { name: 'other', hostNamespace: 'other', hostNamespaces: { pattern: `${uniqueName('other')}-*` } };
+  const namespaces = new NamespaceMapper({ ...other, ...other.hostNamespaces });
+  const shop = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop', uid: 'uid-of-shop' } };
+  await host.create({ ...shop, metadata: { ...namespaces.copyOf(shop.metadata), ...namespaces.marks(shop) } });
+  const pods = {
+    own: await createCopy({ name: (await tenant.read()).status.tenantName, hostNamespace: tenant.namespace }),
+    other: await createCopy(other),
+  };
+  const labels = { 'vcsync.io/release': 'dev', 'vcsync.io/component': 'syncer' };
+  const syncer = await createPod({ namespace: tenant.namespace, name: 'syncer', labels });
+
+  await tenant.edit({ sleep: true });
+  await tenant.reaches('Sleeping', 'FallingAsleep');
+  const stringData = { 'config.yaml': JSON.stringify({ tenants: [other] }) };
+  await host.patch(await tenant.get('secrets', 'config'), { stringData });
+  await host.delete(syncer);
+  await tenant.reaches('Sleeping', 'Asleep');
+  expect(await remaining(pods)).toEqual(['other']);
+});
+
+it('gives a Tenant the data of an uninstalled Helm release only by adoption', async () => {
+  const { host } = world;
+  await runOperator();
+  const [tenant, tenantClass] = [await tenantIn(host), await newClass(host, { allow: { adoption: true } })];
+  const metadata = { namespace: tenant.namespace, name: 'dev-authority', labels: { 'vcsync.io/release': 'dev' } };
+  const authority = await host.create({ apiVersion: 'v1', kind: 'Secret', metadata });
+  const annotate = async (text: string | null) =>
+    host.patch(authority, { metadata: { annotations: { 'vcsync.io/kept-tenant': text } } });
+
+  await tenant.create(tenantClass, { deletionPolicy: 'DeleteData' });
+  await tenant.reaches('Ready', 'ReleaseExists');
+  await tenant.delete();
+  expect(await host.read(authority)).toBeDefined();
+
+  await annotate('{"version":2}');
+  await tenant.create(tenantClass, { adopt: true });
+  expect((await tenant.reaches('Ready', 'ReconcileFailed')).message).toContain('from a newer vcsync');
+  await annotate(null);
+  await tenant.reaches('Applied', 'Applied');
+  expect((await tenant.read()).status.tenantName).toBe('dev');
+});
+
+it('removes the whole release for a Tenant that is deleted halfway through its adoption', async () => {
+  const { host } = world;
+  await runOperator();
+  const tenant = await tenantIn(host);
+  const { namespace } = tenant;
+  await helm('install', 'dev', CHART, '-n', namespace, '--kubeconfig', host.plane.kubeconfig);
+  const common = { apiVersion: 'admissionregistration.k8s.io/v1', metadata: { name: namespace } };
+  const policy = await host.create({
+    ...common,
+    kind: 'ValidatingAdmissionPolicy',
+    spec: {
+      matchConstraints: {
+        namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': namespace } },
+        resourceRules: [{ apiGroups: ['apps'], apiVersions: ['v1'], operations: ['UPDATE'], resources: ['*'] }],
+      },
+      validations: [{ expression: 'request.dryRun' }],
+    },
+  });
+  const spec = { policyName: namespace, validationActions: ['Deny'] };
+  await host.create({ ...common, kind: 'ValidatingAdmissionPolicyBinding', spec });
+  const syncer = await tenant.get('deployments', 'syncer');
+  const edit = async () => host.patch(syncer, { metadata: { annotations: { edited: uniqueName('at') } } });
+  await expect.poll(async () => edit().then(String, String)).toContain('denied');
+
+  await tenant.create(await newClass(host, { allow: { adoption: true } }), { adopt: true });
+  await tenant.reaches('Ready', 'ApplyFailed');
+  await tenant.delete();
+  await host.delete(policy);
+  expect([await tenant.workloads(), await host.list('secrets', namespace)]).toEqual([[], []]);
+});
+
+it('runs with only a kubeconfig, and says so if Helm is missing', async () => {
+  const { host } = world;
+  const args = ['operator', '--kubeconfig', host.plane.kubeconfig];
+  const withoutHelm = spawnVcsync(args, { PATH: '' });
+  await expect.poll(() => withoutHelm.output.stderr).toContain('not on PATH; install Helm');
+
+  const operator = spawnVcsync(args, { PATH: await pathWithRenderers() });
+  const tenant = await tenantIn(host);
+  await tenant.create(await newClass(host));
+  await tenant.becomesReady();
+  await tenant.delete();
+  await operator.stop('SIGTERM');
 });
 
 it('installs and deletes a Tenant with host namespaces and three replicas', async () => {

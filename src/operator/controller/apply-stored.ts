@@ -19,7 +19,10 @@ export function failedAttempt({ reason, message }: Fault, earlier: FailedAttempt
   return { reason, message, failures, retryAtMs: performance.now() + backoffMs(failures, RETRY) };
 }
 
-export function remember({ state, release }: TenantHandle, { inputs, isAsleep, manifests }: AppliedRelease): void {
+export function rememberApplied(
+  { state, release }: TenantHandle,
+  { inputs, isAsleep, manifests }: AppliedRelease,
+): void {
   state.applied = { inputs, isAsleep, installed: installedIn(release, manifests) };
 }
 

@@ -32,7 +32,7 @@ export interface FailedAttempt extends Fault {
 
 /** What the operator remembers of one Tenant between reconciles. Losing it only costs a few reads. */
 export class TenantState {
-  /** The outline of the applied release. Undefined until it has been read, and while the Tenant has none. */
+  /** A summary of the stored manifests. Undefined until it has been read, and while the Tenant has none. */
   applied: { readonly inputs: string; readonly isAsleep: boolean; readonly installed: InstalledRelease } | undefined;
   /** Whether an object of the bundle may have changed since it was last compared with its manifest. */
   mayHaveDrifted = true;

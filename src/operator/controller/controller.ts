@@ -20,7 +20,7 @@ import { OperatorWatches } from './watches.js';
 
 const CONCURRENCY = 12;
 /** A reconcile that takes longer goes on without its worker, so that slow Tenants cannot occupy all workers. */
-const MAX_TURN_MS = 3_000;
+const MAX_WORKER_HOLD_MS = 3_000;
 /** Changes of status come in bursts. Each burst causes one reconcile. */
 const STATUS_DELAY_MS = 200;
 const RECORD_DELAY_MS = 1_000;
@@ -49,7 +49,12 @@ export class TenantController {
     const queue = new WorkQueue({ concurrency: CONCURRENCY });
     const common = { onError: (key: string, error: unknown) => onError(error, key), signal };
     const groupOf = (key: string): string => key.replace(/\/.*/, '');
-    this.tenantQueue = queue.subQueue({ name: 'tenants', work: async (key) => this.takeTurn(key), groupOf, ...common });
+    this.tenantQueue = queue.subQueue({
+      name: 'tenants',
+      work: async (key) => this.startReconcile(key),
+      groupOf,
+      ...common,
+    });
     this.classQueue = queue.subQueue({
       name: 'classes',
       work: async (name) => this.reconcileClass(name),
@@ -126,21 +131,21 @@ export class TenantController {
     return { requeueAfterMs };
   }
 
-  private async takeTurn(key: string): Promise<undefined> {
+  private async startReconcile(key: string): Promise<undefined> {
     await unlessAborted(this.watches.synced, this.options.signal);
     const current = this.running.get(key);
     if (current) {
       current.isDueAgain = true;
       return;
     }
-    const turn = new AbortController();
+    const finished = new AbortController();
     const ended = this.reconcile(key).finally(() => {
       if (this.running.get(key)?.isDueAgain) this.tenantQueue.add(key);
       this.running.delete(key);
-      turn.abort();
+      finished.abort();
     });
     this.running.set(key, { ended, isDueAgain: false });
-    await pause(MAX_TURN_MS, turn.signal).catch(() => undefined);
+    await pause(MAX_WORKER_HOLD_MS, finished.signal).catch(() => undefined);
   }
 
   /** It never throws. An error becomes the Tenant's fault, and is retried. */

@@ -9,20 +9,29 @@ import { uninstallRelease } from '../install/uninstall.js';
 import { FaultError } from '../fault.js';
 import { loadApplied } from './apply-stored.js';
 import { conditionOf } from './conditions.js';
-import type { TenantHandle } from './tenant-handle.js';
+import { TENANT_FINALIZER, type TenantHandle } from './tenant-handle.js';
 import { interimStatusFor } from './tenant-status.js';
 import { wantedFor } from './wanted.js';
 
-/** The API server deletes every Tenant when their CRD is deleted. Nobody has asked to delete these tenants. */
+/** The API server deletes every Tenant when their CRD is deleted. That is no request to uninstall them. */
 async function isCrdBeingDeleted({ release }: TenantHandle): Promise<boolean> {
   const crd = await release.host.get(CRDS, { name: resourceName(TENANTS) });
   return !crd || crd.metadata.deletionTimestamp !== undefined;
 }
 
-/** If the operator's namespace was lost, a render names the objects again. Without the class, it has only the defaults. */
-async function restoreApplied(handle: TenantHandle): Promise<AppliedRelease | undefined> {
+/** The cache may be behind an edit of `spec.deletionPolicy`, or the removal of the finalizer. Its event follows. */
+async function confirmDeletion({ tenant, release }: TenantHandle): Promise<boolean> {
+  const live = await release.host.get(TENANTS, tenant.metadata);
+  const { uid, generation, finalizers = [] } = live?.metadata ?? {};
+  return (
+    uid === tenant.metadata.uid && generation === tenant.metadata.generation && finalizers.includes(TENANT_FINALIZER)
+  );
+}
+
+/** Finds the release's objects if the stored manifests are lost. Without the class, it renders the default values. */
+async function renderAppliedAgain(handle: TenantHandle): Promise<AppliedRelease | undefined> {
   const { tenant, release, state, context } = handle;
-  const { owner, installed } = await findExistingRelease(release, false);
+  const { owner, installed } = await findExistingRelease(release, tenant);
   const { tenantName: name, hostNamespacePattern: pattern } = tenant.status ?? {};
   if (name === undefined || owner === 'other') return undefined;
   const source = { env: context.env, signal: release.host.closed };
@@ -39,7 +48,7 @@ async function restoreApplied(handle: TenantHandle): Promise<AppliedRelease | un
 
 async function removeRelease(handle: TenantHandle): Promise<void> {
   const { tenant, release, bundle, store, context } = handle;
-  const applied = (await loadApplied(handle)) ?? (await restoreApplied(handle));
+  const applied = (await loadApplied(handle)) ?? (await renderAppliedAgain(handle));
   if (!applied) return;
   // A retry keeps the cause of the last failure in the status.
   if (conditionOf(tenant, 'Ready')?.reason !== 'DeletionFailed')
@@ -56,7 +65,7 @@ async function removeRelease(handle: TenantHandle): Promise<void> {
 
 /** A Tenant gets its finalizer only when it installs or adopts a release, so any other release is never touched. */
 export async function deleteTenant(handle: TenantHandle): Promise<void> {
-  if (!handle.hasFinalizer) return;
+  if (!handle.hasFinalizer || !(await confirmDeletion(handle))) return;
   if (await isCrdBeingDeleted(handle))
     handle.context.log.warn(
       { tenant: handle.key },

@@ -6,16 +6,17 @@ import { summarizeRelease } from '../../release/summary.js';
 import { listFields } from '../../converge/decide/problems.js';
 import type { KubeObject } from '../../kube/object.js';
 import { NAMESPACES } from '../../kube/namespaces.js';
+import type { TenantOnHost } from '../../mirror/mapping/mappers.js';
 import { TENANT_CLASSES } from '../api/resources.js';
 import { MAX_LISTED_PODS } from '../api/tenant.js';
-import { applyStored, loadApplied, msUntilRepair, remember } from './apply-stored.js';
+import { applyStored, loadApplied, msUntilRepair, rememberApplied } from './apply-stored.js';
 import type { ClassRollouts } from './class-rollouts.js';
 import { conditionOf } from './conditions.js';
 import type { TenantHandle } from './tenant-handle.js';
 import { interimStatusFor, statusFor, type ApplyState, type SleepState } from './tenant-status.js';
 import { updateRelease } from './update-release.js';
 
-/** The tenant's Pods are not watched. A sleep that waits for them looks again after a quarter of the time so far. */
+/** The tenant's Pods are not watched. While a sleep waits for them, it polls at a quarter of the time waited. */
 const SLEEP_POLL_MS = { least: 500, most: 30_000 };
 
 async function repair(handle: TenantHandle): Promise<void> {
@@ -27,9 +28,16 @@ async function repair(handle: TenantHandle): Promise<void> {
   handle.requeueAfter(0);
 }
 
+/** Uses the stored manifests. The namespace's owner can edit the live config Secret to name another tenant. */
+function tenantOnHost({ state, release }: TenantHandle): TenantOnHost {
+  const { tenantName: name, hostNamespacePattern: pattern } = state.applied?.installed ?? {};
+  if (name === undefined) throw new Error("the tenant's Pods cannot be found until its manifests are stored again");
+  return { name, hostNamespace: release.namespace, hostNamespaces: pattern === undefined ? undefined : { pattern } };
+}
+
 /** Says which Pods will be lost before the first one is stopped. */
 async function announceSleep(handle: TenantHandle): Promise<void> {
-  const { lostPods } = await previewSleep(handle.release);
+  const { lostPods } = await previewSleep(handle.release, tenantOnHost(handle));
   const podsLostOnSleep = { count: lostPods.length, names: lostPods.slice(0, MAX_LISTED_PODS) };
   const status = interimStatusFor(handle.tenant, { is: 'pending', reason: 'FallingAsleep' });
   await handle.setStatus({ ...status, podsLostOnSleep });
@@ -44,10 +52,8 @@ async function stepTowardsSleep(handle: TenantHandle): Promise<StepResult> {
   const hasBegun =
     ['FallingAsleep', 'Asleep'].includes(conditionOf(tenant, 'Sleeping')?.reason ?? '') ||
     conditionOf(tenant, 'Ready')?.reason === 'FallingAsleep';
-  // The steps read the config Secret, which may be among the objects to repair.
-  if (state.applied?.isAsleep || !hasBegun) await repair(handle);
   if (!hasBegun) await announceSleep(handle);
-  const step = await advanceSleep(release);
+  const step = await advanceSleep(release, tenantOnHost(handle));
   state.waitingSinceMs = step.is === 'done' ? undefined : (state.waitingSinceMs ?? performance.now());
   if (state.waitingSinceMs !== undefined) {
     const quarterMs = (performance.now() - state.waitingSinceMs) / 4;
@@ -77,12 +83,12 @@ function withFailedApply(apply: ApplyState, { state: { failedApply } }: TenantHa
 }
 
 /** A Tenant's event can arrive before that of its new namespace or class, which must not be reported as missing. */
-async function readUncached({ tenant, release, context: { watches } }: TenantHandle): Promise<void> {
+async function cacheNamespaceAndClass({ tenant, release, context: { watches } }: TenantHandle): Promise<void> {
   for (const [informer, resource, name] of [
     [watches.namespaces, NAMESPACES, release.namespace],
     [watches.classes, TENANT_CLASSES, tenant.spec.className],
   ] as const) {
-    // A list by name accepts any text, and a path does not.
+    // List first: `spec.className` may be a text that is not valid in the URL of a get.
     const exists = !informer.get(name) && (await release.host.listOne(resource, { name })).item !== undefined;
     const live = exists && (await release.host.get(resource, { name }));
     if (live) informer.observe(live);
@@ -92,13 +98,13 @@ async function readUncached({ tenant, release, context: { watches } }: TenantHan
 /** Brings a Tenant that is not being deleted one step closer to its spec, and writes its status. */
 export async function reconcileTenant(handle: TenantHandle, rollouts: ClassRollouts): Promise<void> {
   const { state, release, context } = handle;
-  await readUncached(handle);
+  await cacheNamespaceAndClass(handle);
   if (context.watches.namespaces.get(release.namespace)?.metadata.deletionTimestamp) {
     const message = 'the namespace is being deleted, so nothing is applied';
     return handle.setStatus(interimStatusFor(handle.tenant, { is: 'failed', reason: 'NamespaceTerminating', message }));
   }
   const stored = state.applied ? undefined : await loadApplied(handle);
-  if (stored) remember(handle, stored);
+  if (stored) rememberApplied(handle, stored);
 
   const sleeps = handle.tenant.spec.sleep === true;
   const step = sleeps && state.applied ? await stepTowardsSleep(handle) : undefined;
@@ -111,7 +117,7 @@ export async function reconcileTenant(handle: TenantHandle, rollouts: ClassRollo
   }
 
   const [workloads, summary] = await Promise.all([listWorkloads(release), summarizeRelease(release)]);
-  // A failed read must not pass for a tenant that is down, which would take a class's revision out of turn.
+  // Do not report a failed read as unavailable. An unavailable tenant gets a new revision without waiting its turn.
   if (!summary.syncer || (!summary.controlPlane && summary.errors.length > 0)) throw new Error(summary.errors[0]);
   const sleep = sleeps
     ? sleepStateAfter(step ?? (await stepTowardsSleep(handle)))

@@ -47,12 +47,12 @@ function whyUnavailable(observed: ObservedRelease | undefined): Cause | undefine
 
 function whyNotReady(tenant: Tenant, apply: ApplyState, observed: ObservedRelease | undefined): Cause | undefined {
   const { generation } = tenant.metadata;
-  // A Tenant that only waits for its class's new revision still is what its own spec asks for.
+  // A Tenant stays ready while it waits for its class's new revision, if its own spec is applied.
   const hasOwnSpec = tenant.status?.appliedGeneration === generation;
   if (apply.is === 'failed' || (apply.is === 'pending' && !hasOwnSpec)) return apply;
   const unavailable = whyUnavailable(observed);
   if (unavailable) return unavailable;
-  // After a change, old Pods prove nothing. Later, the loss of one replica of several does not make it not ready.
+  // After a change, every Pod must be new and ready. Once that was so, the Tenant stays ready if it loses a replica.
   const earlier = conditionOf(tenant, 'Ready');
   if (earlier?.status === 'True' && earlier.observedGeneration === generation) return undefined;
   const message = unfinishedRollout(observed?.workloads ?? []);

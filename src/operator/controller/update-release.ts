@@ -1,13 +1,12 @@
 // Decides whether a Tenant gets new manifests now, and if so renders, checks, stores and applies them.
 import { explainError } from '../../kube/errors.js';
 import { RELEASE_NAME, RELEASE_NAME_RULE, type TenantStatus } from '../api/tenant.js';
-import type { InstalledRelease } from '../api/values.js';
 import { FaultError, type Fault } from '../fault.js';
 import type { AppliedRelease } from '../install/applied-release.js';
-import { findExistingRelease } from '../install/existing-release.js';
+import { findExistingRelease, type ExistingRelease } from '../install/existing-release.js';
 import { prepareRelease } from '../install/prepare.js';
 import type { RolloutTurn } from '../rollout.js';
-import { applyStored, failedAttempt, loadApplied, remember } from './apply-stored.js';
+import { applyStored, failedAttempt, loadApplied, rememberApplied } from './apply-stored.js';
 import type { ClassRollouts } from './class-rollouts.js';
 import { timeNow } from './conditions.js';
 import type { TenantHandle } from './tenant-handle.js';
@@ -18,14 +17,8 @@ const APPLYING = { is: 'pending', reason: 'Applying', message: 'the chart is bei
 
 const failed = ({ reason, message }: Fault): ApplyState => ({ is: 'failed', reason, message });
 
-async function findInstalled({
-  state,
-  release,
-  tenant,
-}: TenantHandle): Promise<{ installed: InstalledRelease | undefined; isForeign: boolean }> {
-  if (state.applied) return { installed: state.applied.installed, isForeign: false };
-  const { owner, installed } = await findExistingRelease(release, tenant.spec.adopt === true);
-  return { installed, isForeign: owner === 'other' };
+async function findInstalled({ state, release, tenant }: TenantHandle): Promise<ExistingRelease> {
+  return state.applied ? { owner: 'ours', installed: state.applied.installed } : findExistingRelease(release, tenant);
 }
 
 function appliedStatus({ tenant, context }: TenantHandle, wanted: WantedRelease): TenantStatus {
@@ -78,7 +71,7 @@ async function install(
   if (turn.type === 'update') status.updateStartedAt = turn.isAwaited ? timeNow() : undefined;
   await handle.setStatus(status);
   await handle.store.save(applied);
-  remember(handle, applied);
+  rememberApplied(handle, applied);
   await applyStored(handle, applied, true);
 }
 
@@ -98,10 +91,11 @@ export async function updateRelease(
   const { tenant, state, context } = handle;
   const { name } = tenant.metadata;
   if (!RELEASE_NAME.test(name)) return failed({ reason: 'InvalidSpec', message: RELEASE_NAME_RULE });
-  const { installed, isForeign } = await findInstalled(handle);
-  if (isForeign && !tenant.spec.adopt) {
+  const { installed, owner } = await findInstalled(handle);
+  if ((owner === 'other' || owner === 'uninstalled') && !tenant.spec.adopt) {
+    const found = owner === 'other' ? 'a release' : 'the data of an uninstalled release';
     const remedy = 'set spec.adopt to adopt it, or give the Tenant another name';
-    return failed({ reason: 'ReleaseExists', message: `this namespace already has a release ${name}; ${remedy}` });
+    return failed({ reason: 'ReleaseExists', message: `this namespace already has ${found} ${name}; ${remedy}` });
   }
   const wanted = wantedFor(tenant, installed, context);
   if (wanted.type === 'refused') return failed(wanted);
@@ -116,7 +110,7 @@ export async function updateRelease(
   const turn = turnOf(handle, wanted, rollouts);
   if (turn.type === 'wait') return { is: 'pending', reason: turn.reason, message: turn.message };
 
-  const applied = await prepare(handle, wanted, isForeign);
+  const applied = await prepare(handle, wanted, owner === 'other');
   if (!applied) {
     const rejected = state.rejected as NonNullable<typeof state.rejected>;
     handle.requeueAfter(rejected.retryAtMs - performance.now());

@@ -4,10 +4,11 @@ import { operatorBundleId, ownerByMarks } from '../../bundle/ownership-marks.js'
 import { executeOrThrow } from '../../converge/executor.js';
 import { SECRETS } from '../../converge/record/store.js';
 import { tryParseJson } from '../../kube/client/transport.js';
-import type { KubeObject } from '../../kube/object.js';
+import { keyOf, type KubeObject } from '../../kube/object.js';
 import { storedLayout } from '../../release/etcd/layout.js';
 import { readWorkload } from '../../release/inspect/workloads.js';
 import { filesOf, type Release } from '../../release/release.js';
+import type { Tenant } from '../api/tenant.js';
 import type { InstalledRelease } from '../api/values.js';
 import { listHelmRevisions } from './helm-release.js';
 import { installedIn } from './release-facts.js';
@@ -23,8 +24,8 @@ const keptSchema = z.object({
 });
 
 export interface ExistingRelease {
-  /** `ours` means that a Tenant of this name installed it. */
-  readonly owner: 'nobody' | 'ours' | 'other';
+  /** `ours`: a Tenant of this name installed it. `uninstalled`: only the data of a release without a Tenant is left. */
+  readonly owner: 'nobody' | 'ours' | 'other' | 'uninstalled';
   readonly installed: InstalledRelease | undefined;
 }
 
@@ -37,16 +38,26 @@ async function readAuthority(release: Release): Promise<KubeObject | undefined> 
   return authority && release.owns(authority) ? authority : undefined;
 }
 
-async function readKeptData(release: Release, adopts: boolean): Promise<InstalledRelease | undefined> {
+async function findKeptData(release: Release, { status }: Tenant): Promise<ExistingRelease> {
   const authority = await readAuthority(release);
-  if (!authority) return undefined;
-  const kept = keptSchema.safeParse(tryParseJson(authority.metadata.annotations?.[KEPT_ANNOTATION] ?? '')).data;
-  // `helm uninstall` leaves no annotation. By default, the chart names the tenant after the release.
-  const identity = kept ?? { tenantName: adopts ? release.name : undefined };
-  return { ...identity, etcd: storedLayout(filesOf(authority)) };
+  if (!authority) return { owner: 'nobody', installed: undefined };
+  const etcd = storedLayout(filesOf(authority));
+  const text = authority.metadata.annotations?.[KEPT_ANNOTATION];
+  if (text === undefined) {
+    // This Tenant has installed the release before, so the data is its own.
+    if (status?.tenantName !== undefined) return { owner: 'ours', installed: { etcd } };
+    // `helm uninstall` leaves no annotation. By default, the chart names the tenant after the release.
+    return { owner: 'uninstalled', installed: { tenantName: release.name, etcd } };
+  }
+  const kept = keptSchema.safeParse(tryParseJson(text)).data;
+  if (kept) return { owner: 'ours', installed: { ...kept, etcd } };
+  throw new Error(
+    `the annotation ${KEPT_ANNOTATION} of the Secret ${keyOf(authority.metadata)} is damaged, or from a newer vcsync; ` +
+      'correct it, or upgrade the operator',
+  );
 }
 
-export async function findExistingRelease(release: Release, adopts: boolean): Promise<ExistingRelease> {
+export async function findExistingRelease(release: Release, tenant: Tenant): Promise<ExistingRelease> {
   const [config, revisions, ...workloads] = await Promise.all([
     release.host.get(SECRETS, { namespace: release.namespace, name: `${release.name}-config` }),
     listHelmRevisions(release),
@@ -54,8 +65,7 @@ export async function findExistingRelease(release: Release, adopts: boolean): Pr
     readWorkload(release, 'control-plane'),
   ]);
   const objects = [config && release.owns(config) ? config : undefined, ...workloads].filter((one) => !!one);
-  if (objects.length === 0 && revisions.length === 0)
-    return { owner: 'nobody', installed: await readKeptData(release, adopts) };
+  if (objects.length === 0 && revisions.length === 0) return findKeptData(release, tenant);
   const isOwn = revisions.length === 0 && objects.every((object) => isOurs(release, object));
   return { owner: isOwn ? 'ours' : 'other', installed: installedIn(release, objects) };
 }

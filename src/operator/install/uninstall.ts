@@ -13,7 +13,7 @@ import type { Release } from '../../release/release.js';
 import { InputError } from '../../yaml/input-error.js';
 import type { AppliedRelease, ReleaseStore } from './applied-release.js';
 import { isOurs, markKeptData } from './existing-release.js';
-import { deleteHiddenRevisions, isInstalledByHelm } from './helm-release.js';
+import { deleteHiddenRevisions, hideFromHelm, isInstalledByHelm } from './helm-release.js';
 import type { ReleaseBundle } from './release-bundle.js';
 import { installedIn, syncSpecsOn, tenantConfigIn } from './release-facts.js';
 
@@ -57,7 +57,8 @@ async function deleteHelmObjects({ release, client }: UninstallOptions, objects:
 }
 
 async function deleteChartObjects(options: UninstallOptions): Promise<void> {
-  const { client, bundle, store, applied } = options;
+  const { release, client, bundle, store, applied } = options;
+  if (applied.isAdopting) await hideFromHelm(release);
   // The record may have been lost. Only an object with our marks is pruned, whatever the inventory names.
   const served: KubeObject[] = [];
   for (const object of applied.manifests)
@@ -66,10 +67,11 @@ async function deleteChartObjects(options: UninstallOptions): Promise<void> {
   await addToInventory(store.record, await bundle.resolve(served));
   const { cause } = await bundle.run([], { mode: 'execute', retry: 'all', adopts: false });
   if (cause !== undefined) throw new Error(cause);
-  await deleteHelmObjects(options, applied.unrendered);
+  // During an adoption, some objects do not have our marks yet.
+  await deleteHelmObjects(options, [...applied.unrendered, ...(applied.isAdopting ? served : [])]);
 }
 
-/** Every step can be repeated. Returns a line for each host namespace that had to stay. */
+/** Every step can be repeated. Returns a line for each thing that had to stay. */
 export async function uninstallRelease(options: UninstallOptions): Promise<string[]> {
   const { release, client, applied, deletesData } = options;
   const { host } = release;
