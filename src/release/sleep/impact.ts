@@ -45,7 +45,7 @@ function impactOn(copies: readonly KubeObject[], tenant: TenantOnHost): SleepImp
 }
 
 /** Reads only the host, and changes nothing. */
-export async function previewSleep(release: Release): Promise<SleepImpact> {
-  const tenant = await readTenant(release);
+export async function previewSleep(release: Release, knownTenant?: TenantOnHost): Promise<SleepImpact> {
+  const tenant = knownTenant ?? (await readTenant(release));
   return impactOn(await listPodCopies(release.host, tenant), tenant);
 }

@@ -2,6 +2,7 @@
 // read from the host, so a call after a crash continues the work, and a call after the last step sends no write.
 import { factsOf } from '../../kinds/catalog.js';
 import { keyOf, type KubeObject } from '../../kube/object.js';
+import type { TenantOnHost } from '../../mirror/mapping/mappers.js';
 import { listPodCopies } from '../../mirror/pod-copies.js';
 import { COMPONENT_LABEL, type Release } from '../release.js';
 import { loadRecord, readTenant, stopCopies } from './copies.js';
@@ -23,12 +24,13 @@ function waitingToStop(pods: readonly KubeObject[]): StepResult {
 
 /**
  * The syncer stops first, because it would replace the copies. The control plane stops last, so that no Job fails for
- * lack of the API before its Pod is deleted. A workload that already has 0 replicas is left as it is.
+ * lack of the API before its Pod is deleted. A workload that already has 0 replicas is left as it is. Without
+ * `knownTenant`, the release's config Secret says whose Pods are deleted.
  */
-export async function advanceSleep(release: Release): Promise<StepResult> {
+export async function advanceSleep(release: Release, knownTenant?: TenantOnHost): Promise<StepResult> {
   const workloads = await listWorkloads(release);
   if (workloads.length === 0) return { is: 'done' };
-  const tenant = await readTenant(release);
+  const tenant = knownTenant ?? (await readTenant(release));
   for (const syncer of workloads.filter(isSyncer)) await scaleToZero(release, syncer);
   const ownPods = await listWorkloadPods(release);
   const syncerPods = ownPods.filter(({ metadata }) => metadata.labels?.[COMPONENT_LABEL] === 'syncer');
