@@ -78,9 +78,9 @@ describe("a change of etcd's layout", () => {
       plane: async () => host.get('statefulsets', namespace, 'a-control-plane'),
       files: async () => filesOf(await host.get('secrets', namespace, 'a-control-plane')),
       /** Runs what the installed Deployment would run. */
-      certificates: async () => {
+      certificates: async (...more: string[]) => {
         const { args } = (await host.get('deployments', namespace, 'a-certificates')).spec.template.spec.containers[0];
-        return vcsync([...args.filter((arg: string) => arg !== '--retry'), ...flags]);
+        return vcsync([...args.filter((arg: string) => arg !== '--retry'), ...more, ...flags]);
       },
     };
   }
@@ -128,6 +128,7 @@ describe("a change of etcd's layout", () => {
     await expect(apply(THREE)).rejects.toThrow(/StatefulSet "a-control-plane" is invalid/);
     expect((await plane()).spec).toEqual(before.spec);
     expect((await certificates()).stderr).toContain('etcd cannot change from the layout 1-member to 3-members');
+    expect(await certificates('--retry')).toMatchObject({ status: 0 });
     expect(await world.host.list('events', namespace)).toMatchObject([
       { reason: 'EtcdMaintenanceFailed', involvedObject: { kind: 'StatefulSet', name: 'a-control-plane' } },
     ]);
