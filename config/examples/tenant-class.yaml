@@ -30,6 +30,7 @@ spec:
           apiServer: { image: 'registry.k8s.io/kube-apiserver:v1.34.3' }
           controllerManager: { image: 'registry.k8s.io/kube-controller-manager:v1.34.3' }
     sizes:
+      # The chart's own Pods count towards the quota. With controlPlane.replicas: 3, this memory limit is too small.
       small:
         quota:
           compute: { pods: 20, requests.cpu: 4, requests.memory: 8Gi, limits.memory: 16Gi }

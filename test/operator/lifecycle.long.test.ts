@@ -283,6 +283,19 @@ it('keeps the data of a deleted Tenant for the next one, and deletes it on reque
   expect([await remaining(data), await tenant.workloads(), await clusterRolesOf(tenant)]).toEqual([[], [], []]);
 });
 
+it('says that DeleteData leaves the keys in an external etcd', async () => {
+  const { host } = world;
+  await runOperator();
+  const tenant = await tenantIn(host);
+  const external = { endpoints: ['https://etcd.example.test:2379'], secret: 'etcd' };
+  const tenantClass = await newClass(host, { values: { controlPlane: { etcd: { external } } } });
+  await tenant.create(tenantClass, { deletionPolicy: 'DeleteData' });
+  await tenant.reaches('Applied', 'Applied');
+  await tenant.delete();
+  const events = await host.list('events', tenant.namespace);
+  expect(events.find(({ reason }) => reason === 'Uninstalled').message).toContain('keys in the external etcd');
+});
+
 it('leaves a Helm release alone unless it may adopt it, and adopts it without changing a Pod template', async () => {
   const { host } = world;
   await runOperator();

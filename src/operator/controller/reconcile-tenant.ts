@@ -18,6 +18,8 @@ import { updateRelease } from './update-release.js';
 
 /** The tenant's Pods are not watched. While a sleep waits for them, it polls at a quarter of the time waited. */
 const SLEEP_POLL_MS = { least: 500, most: 30_000 };
+/** Nodes are not watched, and an endpoint outside the host may be the address of a node that has been removed. */
+const ENDPOINT_POLL_MS = 300_000;
 
 async function repair(handle: TenantHandle): Promise<void> {
   if (msUntilRepair(handle) > 0) return;
@@ -119,6 +121,8 @@ export async function reconcileTenant(handle: TenantHandle, rollouts: ClassRollo
   const [workloads, summary] = await Promise.all([listWorkloads(release), summarizeRelease(release)]);
   // Do not report a failed read as unavailable. An unavailable tenant gets a new revision without waiting its turn.
   if (!summary.syncer || (!summary.controlPlane && summary.errors.length > 0)) throw new Error(summary.errors[0]);
+  if (summary.endpoint !== undefined && summary.endpoint !== `https://${release.dnsNameOf('api')}`)
+    handle.requeueAfter(ENDPOINT_POLL_MS);
   const sleep = sleeps
     ? sleepStateAfter(step ?? (await stepTowardsSleep(handle)))
     : await stepTowardsWaking(handle, workloads);

@@ -17,6 +17,8 @@ import { deleteHiddenRevisions, hideFromHelm, isInstalledByHelm } from './helm-r
 import type { ReleaseBundle } from './release-bundle.js';
 import { installedIn, syncSpecsOn, tenantConfigIn } from './release-facts.js';
 
+const EXTERNAL_KEYS = "the tenant's keys in the external etcd, which a new Tenant of this name would get";
+
 export interface UninstallOptions {
   readonly release: Release;
   readonly client: ClusterClient;
@@ -89,7 +91,9 @@ export async function uninstallRelease(options: UninstallOptions): Promise<strin
   const installed = installedIn(release, applied.manifests);
   const kubernetesVersion = options.kubernetesVersion ?? installed.kubernetesVersion;
   if (!deletesData) await markKeptData(release, { ...installed, kubernetesVersion });
-  return [...plan.kept, ...notDeleted].flatMap(({ object, keptBecause }) =>
+  const keptNamespaces = [...plan.kept, ...notDeleted].flatMap(({ object, keptBecause }) =>
     keptBecause === undefined ? [] : `the namespace ${object.metadata.name}, because ${keptBecause}`,
   );
+  const keepsKeys = deletesData && installed.etcd?.startsWith('external-');
+  return [...(keepsKeys ? [EXTERNAL_KEYS] : []), ...keptNamespaces];
 }
