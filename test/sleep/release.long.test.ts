@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { kubectl } from '../bundle/programs.js';
 import { render } from '../chart/helm.js';
 import { vcsync } from '../support/program.js';
 import { uniqueName, useClusters } from '../support/world.js';
@@ -52,6 +53,27 @@ describe("a release's workloads", () => {
     await release.upgrade({ sleep: true });
     expect(await release.command('wake')).toMatchObject(refusal(3, '--set sleep=false'));
     expect(await counts(release)).toEqual(new Set([0]));
+  });
+
+  it('are not asleep while one of their Pods has stopped but is still terminating', async () => {
+    const { host } = world;
+    const { name, command } = await newRelease();
+    const labels = { 'vcsync.io/release': name, 'vcsync.io/component': 'control-plane' };
+    const pod = await host.create({
+      apiVersion: 'v1',
+      kind: 'Pod',
+      metadata: { namespace: name, name: 'plane', labels },
+      spec: {
+        nodeName: 'node',
+        serviceAccountName: `${name}-syncer`,
+        containers: [{ name: 'app', image: 'example.test/app:1' }],
+      },
+    });
+    await kubectl(host, ['delete', 'pod', 'plane', '-n', name, '--wait=false']);
+    await host.patch(pod, { status: { phase: 'Failed' } }, 'kubelet', 'status');
+    expect(await command('sleep', '--timeout=1ms')).toMatchObject(refusal(1, 'plane'));
+    await kubectl(host, ['delete', 'pod', 'plane', '-n', name, '--force']);
+    expect(await command('sleep')).toMatchObject({ status: 0 });
   });
 
   it('are left alone if the operator manages them, if the syncer is too old, or if their count is unreadable', async () => {

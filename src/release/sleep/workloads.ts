@@ -18,10 +18,18 @@ export async function listWorkloads({ host, namespace, name }: Release): Promise
   return (await Promise.all([DEPLOYMENTS, STATEFUL_SETS].map(async (one) => host.list(one, selection)))).flat();
 }
 
-/** Lists the Pods of the release's workloads that may still be running. It leaves out the Pods of Helm's hook Jobs. */
+/** A terminating Pod shows its final phase a moment before the kubelet removes it. */
+function isRunningOrTerminating(pod: KubeObject): boolean {
+  const { deletionTimestamp, finalizers = [] } = pod.metadata;
+  return !hasEnded(pod) || (deletionTimestamp !== undefined && finalizers.length === 0);
+}
+
+/** Lists the Pods of the release's workloads that sleep waits for. It leaves out the Pods of Helm's hook Jobs. */
 export async function listWorkloadPods({ host, namespace, name }: Release): Promise<KubeObject[]> {
   const pods = await host.list(PODS, { namespace, labelSelector: `${RELEASE_LABEL}=${name}` });
-  return pods.filter((pod) => !hasEnded(pod) && !pod.metadata.ownerReferences?.some(({ kind }) => kind === 'Job'));
+  return pods.filter(
+    (pod) => isRunningOrTerminating(pod) && !pod.metadata.ownerReferences?.some(({ kind }) => kind === 'Job'),
+  );
 }
 
 /** `edit` returns the workload as it should be, or undefined if it needs no change. A conflict is retried. */
