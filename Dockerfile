@@ -1,13 +1,13 @@
 # Any Debian image with Node 20.19 or later, and a user 1000.
 ARG BASE_IMAGE=node:24-slim
-# Any image with micromamba. It is used only to fetch Helm and kustomize.
+# Any image with micromamba. It is used only to fetch Helm, kustomize and restic.
 ARG CONDA_IMAGE=mambaorg/micromamba:2
 
-# Debian has neither. These are the static builds that the tests run.
+# Debian lacks the first two, and its restic is too old. These are the static builds that the tests run.
 FROM ${CONDA_IMAGE} AS tools
 USER root
 RUN micromamba create --yes --quiet --prefix /tools --override-channels --channel conda-forge \
-      kubernetes-helm=4.2.0 kustomize=5.8.1 \
+      kubernetes-helm=4.2.0 kustomize=5.8.1 restic=0.18.1 \
  && micromamba clean --all --force-pkgs-dirs --yes --quiet
 
 FROM ${BASE_IMAGE} AS build
@@ -33,7 +33,7 @@ RUN printf '%s\n' '#!/bin/sh' \
       'fi' \
       'exec /usr/bin/ssh "$@"' >/usr/local/bin/ssh \
  && chmod 755 /usr/local/bin/ssh
-COPY --from=tools /tools/bin/helm /tools/bin/kustomize /usr/local/bin/
+COPY --from=tools /tools/bin/helm /tools/bin/kustomize /tools/bin/restic /usr/local/bin/
 WORKDIR /app
 # The bundle holds its dependencies, so the image needs no node_modules.
 COPY --from=build /build/package.json ./
