@@ -1,26 +1,19 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
 import { duplexPair, type Duplex } from 'node:stream';
-import { text } from 'node:stream/consumers';
-import { WebSocket } from 'ws';
+import type { WebSocket } from 'ws';
 import { at, listAt, textAt } from '../json/value.js';
 import { onAbort } from '../kube/abort.js';
-import { CredentialCache } from '../kube/auth/credential-cache.js';
-import { loadCredential } from '../kube/auth/credential.js';
-import { ApiError, ConnectionError, errnoOf } from '../kube/errors.js';
-import { loadClientConfig, type ConfigLoadingOptions } from '../kube/auth/load-client-config.js';
+import { errnoOf } from '../kube/errors.js';
+import type { ConfigLoadingOptions } from '../kube/auth/load-client-config.js';
 import type { KubeObject } from '../kube/object.js';
-import { chooseProxy } from '../kube/client/proxy-choice.js';
-import { SocketPool } from '../kube/client/socket-pool.js';
-import { tryParseJson } from '../kube/client/transport.js';
-import { objectPath } from '../kube/client/urls.js';
 import { PODS } from '../mirror/resources.js';
+import { createPodSocketOpener } from './pod-socket.js';
 import { API_SERVER_PORT, COMPONENT_LABEL, RELEASE_LABEL, type Release } from './release.js';
 
 // In this protocol, each message starts with its channel number. The first message on a channel contains only the port.
 const PROTOCOL = 'v4.channel.k8s.io';
 const DATA_CHANNEL = 0;
-const HANDSHAKE_TIMEOUT_MS = 30_000;
 
 export const isReady = (pod: KubeObject): boolean =>
   listAt(pod, 'status', 'conditions').some((one) => at(one, 'type') === 'Ready' && at(one, 'status') === 'True');
@@ -43,45 +36,20 @@ async function controlPlanePod(release: Release): Promise<string> {
   throw new Error(`the control plane of ${name} is not running; see: kubectl -n ${namespace} get pods`);
 }
 
-/**
- * Returns a function that opens a tunnel to a port of the control plane. Each tunnel is paused until the caller resumes it.
- *
- * The `PortForward` of @kubernetes/client-node is not used. It ignores backpressure, and it takes its credentials from
- * a `KubeConfig`, which ignores `tokenFile` and `as-groups`.
- */
+/** Returns a function that opens a tunnel to a port of the control plane. Each tunnel is paused until the caller resumes it. */
 async function createTunnelOpener(
   release: Release,
   { loadingOptions, pod }: Pick<ForwardOptions, 'loadingOptions' | 'pod'>,
   podPort = API_SERVER_PORT,
 ): Promise<() => Promise<WebSocket>> {
-  const { host, namespace } = release;
-  const clientConfig = await loadClientConfig(loadingOptions);
-  const credentials = new CredentialCache(async () => loadCredential(clientConfig, loadingOptions.env, host.closed));
-  const pool = new SocketPool(clientConfig.server, chooseProxy(clientConfig, loadingOptions.env), Infinity);
-  return async () => {
-    const path = objectPath(PODS, namespace, pod ?? (await controlPlanePod(release)), 'portforward');
-    const { headers, tls } = credentials.fresh ?? (await credentials.renew());
-    const options = { headers, agent: pool.agentFor(tls), handshakeTimeout: HANDSHAKE_TIMEOUT_MS };
-    const tunnel = new WebSocket(`${host.server}${path}?ports=${podPort}`, PROTOCOL, options);
-    const stopListening = onAbort([host.closed], () => tunnel.terminate());
-    return new Promise((resolve, reject) => {
-      tunnel.on('close', stopListening);
-      tunnel.on('error', (error) => reject(new ConnectionError(host, errnoOf(error), error.message)));
-      tunnel.on('unexpected-response', (_, response) => {
-        const attributes = { verb: 'get', resource: 'pods/portforward', namespace };
-        void text(response)
-          .then(
-            (body) => reject(new ApiError(host.label, attributes, response.statusCode ?? 0, tryParseJson(body))),
-            reject,
-          )
-          .finally(() => tunnel.terminate());
-      });
-      tunnel.on('open', () => {
-        tunnel.pause();
-        resolve(tunnel);
-      });
+  const open = await createPodSocketOpener(release.host, loadingOptions);
+  return async () =>
+    open({
+      pod: { namespace: release.namespace, name: pod ?? (await controlPlanePod(release)) },
+      subresource: 'portforward',
+      query: new URLSearchParams({ ports: String(podPort) }),
+      protocol: PROTOCOL,
     });
-  };
 }
 
 function pipeThroughTunnel(client: Duplex, tunnel: WebSocket, onError: (error: unknown) => void): void {
