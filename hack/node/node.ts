@@ -10,6 +10,7 @@ import { delimiter, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { installWithConda, type CondaPackages } from '../../src/sandbox/install/conda.js';
 import { directoriesOf, executablesIn } from '../../src/sandbox/install/search.js';
+import { RESTIC } from '../../test/support/restic-server.js';
 
 const HERE = dirname(fileURLToPath(import.meta.url));
 const VITEST = [join(HERE, '../../node_modules/vitest/vitest.mjs'), 'run', '--config', 'vitest.node.config.ts'];
@@ -63,6 +64,8 @@ async function up(work: string): Promise<void> {
     const folder = await install(set);
     for (const program of set.programs) symlinkSync(join(folder, program), join(work, 'bin', program));
   }
+  // The tests run inside the node, from where no package can be fetched.
+  await install(RESTIC);
   symlinkSync(dirname(await install(NODEJS)), join(work, 'nodejs'));
   await buildImages(work);
   say(`starting the node in ${work}`);
