@@ -9,7 +9,12 @@ import { explainError, hasCode, lacksPermission } from '../kube/errors.js';
 import { Informer, type InformerOptions } from '../kube/informer/informer.js';
 import { keyOf, nameOfKey, type KubeObject, type ObjectName } from '../kube/object.js';
 import type { ClusterConnection } from '../mirror/cache/cluster-connection.js';
-import { hasReservedAddress, RESERVED_MARK, RESERVATION_PURPOSE } from '../mirror/kinds/services/reservations.js';
+import {
+  hasReservedAddress,
+  RESERVED_MARK,
+  RESERVED_UID,
+  RESERVATION_PURPOSE,
+} from '../mirror/kinds/services/reservations.js';
 import { toHostMapper } from '../mirror/mapping/mappers.js';
 import type { NameMapper } from '../mirror/mapping/name-mapper.js';
 import { NAME_MARK, PURPOSE_LABEL, TENANT_LABEL, UID_MARK } from '../mirror/mapping/names.js';
@@ -22,8 +27,6 @@ import type { GatewayOptions } from './options.js';
 
 /** Holds NAMESPACE/NAME of the future Service. A reservation has no name annotation, so the mirror ignores it. */
 const RESERVED_FOR_ANNOTATION = 'vcsync.io/reserved-for';
-/** A placeholder for the source's UID, which does not exist yet during admission. */
-const RESERVED_UID = 'reserved';
 /** Holds a digest of the requested spec. */
 const REQUEST_DIGEST_ANNOTATION = 'vcsync.io/reserved-as';
 /** How long the tenant's API server has to store the Service. After that, the copy must request the address again. */

@@ -15,7 +15,7 @@ const WEBHOOKS: Resource = {
   plural: 'mutatingwebhookconfigurations',
 };
 
-const nameOf = (tenant: string): string => `vcsync-${tenant}`;
+export const webhookNameOf = (tenant: string): string => `vcsync-${tenant}`;
 
 /** Sets every field that the API server would default, so that the stored webhook equals this one. */
 function webhookOf({ gateway }: GatewayOptions, ca: string): JsonObject {
@@ -52,7 +52,7 @@ function webhookOf({ gateway }: GatewayOptions, ca: string): JsonObject {
 /** Registers the Service webhook in the tenant's cluster. It writes only if the stored configuration differs. */
 export async function registerWebhook(options: GatewayOptions, ca: string): Promise<void> {
   const { cluster } = options.virtual.client;
-  const metadata = { name: nameOf(options.tenant.name) };
+  const metadata = { name: webhookNameOf(options.tenant.name) };
   const webhooks = [webhookOf(options, ca)];
   const live = await cluster.get(WEBHOOKS, metadata);
   if (live && equal(live.webhooks, webhooks)) return;
@@ -68,6 +68,6 @@ export async function registerWebhook(options: GatewayOptions, ca: string): Prom
 }
 
 export async function removeWebhook(tenant: string, cluster: Cluster): Promise<void> {
-  const live = await cluster.get(WEBHOOKS, { name: nameOf(tenant) });
+  const live = await cluster.get(WEBHOOKS, { name: webhookNameOf(tenant) });
   if (live) await deleteIfPresent(cluster, WEBHOOKS, live);
 }

@@ -30,6 +30,8 @@ export interface FieldRules {
   readonly bulk?: readonly FieldPath[];
   /** If a re-created source differs here from the copy of the earlier one, that copy is re-created too. */
   readonly identity?: FieldPath;
+  /** Whether a copy that was not made for this source is deleted and created again, although a patch would be valid. */
+  readonly replacesStaleCopy?: (source: KubeObject, copy: KubeObject) => boolean;
   /** Returns the part of a translation that is kept in sync. The rest is sent at creation only. */
   readonly compared?: (copy: KubeObject, context: SyncContext) => KubeObject;
   /** Called when the host rejects a create. Returns the object without optional requests, such as a cluster IP. */

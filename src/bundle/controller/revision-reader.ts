@@ -33,7 +33,8 @@ export class RevisionReader {
   }
 
   releaseIdOf(revision: string): string {
-    return this.source.digest(releaseText(this.bundle, revision, this.cluster().uid));
+    const clusterUid = this.record.state.runs?.hooks?.originalIdentity ?? this.cluster().uid;
+    return this.source.digest(releaseText(this.bundle, revision, clusterUid));
   }
 
   /** Adds `.Release.IsUpgrade` to the inputs of a run. Without `helm.hooks`, a chart is always rendered as an install. */

@@ -95,6 +95,8 @@ const hookProgressSchema = z.object({
   version: z.literal(1),
   /** Whether a new release is an upgrade. */
   isInstalled: z.boolean(),
+  /** In a clone, the UID of the original's `kube-system`. The IDs of releases contain it, so that no hook runs again. */
+  originalIdentity: z.string().optional(),
   /** The newest release whose hooks were started. */
   release: hookReleaseSchema.optional(),
   /** The objects to delete once the chart no longer has their hooks. A temporary one is deleted even without `prune`. */

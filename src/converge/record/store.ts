@@ -100,7 +100,7 @@ export class RecordStore {
     this.isStale = false;
     try {
       const secret = await this.cluster.get(SECRETS, this.name);
-      if (secret) this.setState(this.decode(secret));
+      if (secret) this.setState(decodeRecord(secret, this.description));
       this.secret = secret;
       this.hasUnconfirmedWrite = false;
     } catch (error) {
@@ -233,24 +233,24 @@ export class RecordStore {
   private get description(): string {
     return `the Secret ${keyOf(this.name)} in ${this.cluster.label}`;
   }
+}
 
-  private decode(secret: KubeObject): { state: RecordState; fractionOfLimit: number } {
-    const where = this.description;
-    if (secret.type !== RECORD_TYPE)
-      throw new UnreadableRecordError(`${where} is not a vcsync record; rename or delete it`);
-    const damaged = `${where} is a damaged vcsync record; restore it, or delete it to start a new one`;
-    let unpacked: ReturnType<typeof unpack>;
-    try {
-      unpacked = unpack(Buffer.from(textAt(secret, 'data', DATA_KEY) ?? '', 'base64'));
-    } catch (cause) {
-      throw new UnreadableRecordError(damaged, { cause });
-    }
-    if ((numberAt(unpacked.stored, 'version') ?? 0) > RECORD_VERSION)
-      throw new UnreadableRecordError(`${where} is from a newer vcsync; upgrade this one`);
-    const parsed = recordSchema.safeParse(unpacked.stored);
-    if (!parsed.success) throw new UnreadableRecordError(damaged);
-    return { state: parsed.data, fractionOfLimit: unpacked.fractionOfLimit };
+/** Throws an `UnreadableRecordError`, in which `where` names the Secret. */
+export function decodeRecord(secret: KubeObject, where: string): { state: RecordState; fractionOfLimit: number } {
+  if (secret.type !== RECORD_TYPE)
+    throw new UnreadableRecordError(`${where} is not a vcsync record; rename or delete it`);
+  const damaged = `${where} is a damaged vcsync record; restore it, or delete it to start a new one`;
+  let unpacked: ReturnType<typeof unpack>;
+  try {
+    unpacked = unpack(Buffer.from(textAt(secret, 'data', DATA_KEY) ?? '', 'base64'));
+  } catch (cause) {
+    throw new UnreadableRecordError(damaged, { cause });
   }
+  if ((numberAt(unpacked.stored, 'version') ?? 0) > RECORD_VERSION)
+    throw new UnreadableRecordError(`${where} is from a newer vcsync; upgrade this one`);
+  const parsed = recordSchema.safeParse(unpacked.stored);
+  if (!parsed.success) throw new UnreadableRecordError(damaged);
+  return { state: parsed.data, fractionOfLimit: unpacked.fractionOfLimit };
 }
 
 function putProblems(state: RecordState, key: string, problems: Problem[]): void {

@@ -21,7 +21,7 @@ const LIMIT_REACHED = 'the tenant has reached its limit';
 
 const creationOrderKey = ({ metadata }: KubeObject): string => `${metadata.creationTimestamp ?? ''} ${metadata.name}`;
 
-function whyNameRefused(name: string, { hostNamespace }: TenantConfig): string | undefined {
+export function whyNameRefused(name: string, { hostNamespace }: TenantConfig): string | undefined {
   if (name.length > MAX_NAME_LENGTH)
     return `the name ${name} has more than ${MAX_NAME_LENGTH} characters; use a namespace with a shorter name`;
   return name === hostNamespace

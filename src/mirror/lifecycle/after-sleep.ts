@@ -16,7 +16,7 @@ import type { Write, Writes } from '../write.js';
  * The Job controller counts only Pods that have this finalizer. See
  * https://kubernetes.io/docs/concepts/workloads/controllers/job/#job-tracking-with-finalizers
  */
-const JOB_FINALIZER = 'batch.kubernetes.io/job-tracking';
+export const JOB_FINALIZER = 'batch.kubernetes.io/job-tracking';
 const JOB_FINALIZER_LABEL = "its Job's finalizer";
 
 /** The Pod is deleted without being marked as failed, so its controller replaces it and its Job counts no failure. */

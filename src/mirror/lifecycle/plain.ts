@@ -30,8 +30,12 @@ export function deleteOrphan({ copy, syncSpec }: Snapshot): LifecyclePlan {
 
 /** The copy exists for as long as its source does. A copy that is lost is created again. */
 export const plain: Lifecycle = {
-  plan: ({ source }, snapshot) => ({
-    action: mustRecreate(snapshot, source) ? { do: 'recreate', validatesSuccessor: true } : { do: 'sync' },
-  }),
+  plan({ source }, snapshot) {
+    const { copy, syncSpec } = snapshot;
+    // A dry run could not validate the successor, because the stale copy holds the values that it asks for.
+    if (copy && hasStaleCopy(snapshot) && syncSpec.kind.fields?.replacesStaleCopy?.(source, copy))
+      return { action: { do: 'recreate', validatesSuccessor: false } };
+    return { action: mustRecreate(snapshot, source) ? { do: 'recreate', validatesSuccessor: true } : { do: 'sync' } };
+  },
   planOrphan: deleteOrphan,
 };

@@ -1,9 +1,9 @@
 import { textAt } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import type { SyncContext } from '../../sync-context.js';
-import { PURPOSE_LABEL, TENANT_LABEL } from '../../mapping/names.js';
+import { PURPOSE_LABEL, TENANT_LABEL, UID_MARK } from '../../mapping/names.js';
 import { SERVICES } from '../../resources.js';
-import { addressOf } from './service-fields.js';
+import { addressOf, typeOf } from './service-fields.js';
 
 // A reservation is a host Service that the gateway creates during admission, to hold a cluster IP and node ports. It
 // has the copy's name, and gets the copy's marks once the tenant's Service exists. The mirror then treats it as a stale
@@ -11,6 +11,8 @@ import { addressOf } from './service-fields.js';
 
 /** The value of a reservation's purpose label. */
 export const RESERVATION_PURPOSE = 'reservation';
+/** A reservation has this in place of its source's UID, so that the mirror treats it as a stale copy. */
+export const RESERVED_UID = 'reserved';
 /** An annotation on the tenant's Service. It holds the address that was reserved. */
 export const RESERVED_MARK = 'vcsync.io/reserved-ip';
 /**
@@ -35,6 +37,14 @@ function isFreshReservation({ metadata }: KubeObject, { tenant, nowMs }: SyncCon
 export function hasReservedAddress(source: KubeObject | undefined): boolean {
   const reserved = textAt(source?.metadata.annotations, RESERVED_MARK);
   return reserved !== undefined && reserved === addressOf(source);
+}
+
+/**
+ * Whether the copy is a reservation that a restore has made for a LoadBalancer Service. Some clouds set up a load
+ * balancer only on a create, so such a reservation is deleted, and the copy asks for its values.
+ */
+export function isReservedForLoadBalancer(source: KubeObject, copy: KubeObject): boolean {
+  return typeOf(source) === 'LoadBalancer' && textAt(copy.metadata.annotations, UID_MARK) === RESERVED_UID;
 }
 
 /** Waits until the gateway has turned its reservation into the copy, if it has made one for this Service. */

@@ -15,7 +15,12 @@ import { Untranslatable } from '../../untranslatable.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write, Writes } from '../../write.js';
 import { SERVICES } from '../../resources.js';
-import { waitForHandover, RESERVED_MARK, RESERVED_PORTS_ANNOTATION } from './reservations.js';
+import {
+  isReservedForLoadBalancer,
+  waitForHandover,
+  RESERVED_MARK,
+  RESERVED_PORTS_ANNOTATION,
+} from './reservations.js';
 import { addressesOf, addressOf, matchingPort, typeOf } from './service-fields.js';
 import { translateDnsName } from './dns-names.js';
 import { dnsSafetyWrites, HIDDEN_LABEL, hideWhileCopyIsPending } from './dns-safety.js';
@@ -23,6 +28,7 @@ import { beforeMove, MOVE_ANNOTATION } from './cluster-ip-move.js';
 import { allocationKeys, waitForRelease } from './allocation-release.js';
 import { allocationRequests, removePortsAnnotation, withRefusedAddresses } from './allocation-requests.js';
 import { annotationReferences, withServiceAnnotationsOnHost } from '../traffic/annotations.js';
+import { HOLD_TRAFFIC_ANNOTATION, withoutHeldTraffic } from '../traffic/hold.js';
 
 const ADDRESSES = parsePaths('spec.clusterIP', 'spec.clusterIPs');
 const FAMILIES = parsePaths('spec.ipFamilies', 'spec.ipFamilyPolicy');
@@ -65,7 +71,7 @@ function translateService(base: KubeObject, context: SyncContext): KubeObject | 
   if (isControlPlaneService(source)) return undefined;
   // A move of the tenant's Service that was interrupted must not turn its copy into an ExternalName Service.
   const original = beforeMove(source);
-  const copy = original === source ? base : { ...base, spec: original.spec };
+  const copy = withoutHeldTraffic(original === source ? base : { ...base, spec: original.spec }, context);
   const outside = forbiddenAddress(copy, tenant);
   if (outside)
     throw new Untranslatable(
@@ -145,10 +151,11 @@ export const services: KindSync = {
   lifecycle: 'plain',
   fields: {
     withheld: [
-      ...[RESERVED_MARK, RESERVED_PORTS_ANNOTATION, MOVE_ANNOTATION].map(annotation),
+      ...[RESERVED_MARK, RESERVED_PORTS_ANNOTATION, MOVE_ANNOTATION, HOLD_TRAFFIC_ANNOTATION].map(annotation),
       ['metadata', 'labels', HIDDEN_LABEL],
     ],
     identity: parsePath('spec.clusterIP'),
+    replacesStaleCopy: isReservedForLoadBalancer,
     compared,
     withoutRefused,
   },

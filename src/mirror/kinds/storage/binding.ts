@@ -32,7 +32,10 @@ export const wasBound = (claim: KubeObject): boolean =>
   claim.kind === 'PersistentVolumeClaim' && claim.metadata.annotations?.[WAS_BOUND] !== undefined;
 
 const boundToValue = (tenant: string, volume: string): string => `v1 ${tenant} ${volume}`;
-const volumeDigestOf = (copy: KubeObject): string => nameHash(textAt(copy, 'spec', 'volumeName') ?? '');
+
+/** The value of `BOUND_TO` for a PVC whose copy is bound. */
+export const boundToCopy = (tenant: string, copy: KubeObject): string =>
+  boundToValue(tenant, nameHash(textAt(copy, 'spec', 'volumeName') ?? ''));
 
 /** Whether a copy that was once bound has no volume now, or another one. */
 function hasLostBinding({ source, tenant }: SyncContext, copy: KubeObject): boolean {
@@ -41,7 +44,7 @@ function hasLostBinding({ source, tenant }: SyncContext, copy: KubeObject): bool
   if (!wasBound(source) || copy.metadata.deletionTimestamp) return false;
   const isUnbound = textAt(copy, 'status', 'phase') === 'Pending';
   if (boundTo?.startsWith(boundToValue(tenant.name, '')))
-    return isUnbound || boundTo !== boundToValue(tenant.name, volumeDigestOf(copy));
+    return isUnbound || boundTo !== boundToCopy(tenant.name, copy);
   // If one cluster is mirrored to several hosts, the copy that was bound may belong to another tenant.
   const isShared = finalizers.some((one) => one.endsWith(finalizerOf('')) && one !== finalizerOf(tenant.name));
   return isUnbound && boundTo === undefined && !isShared;
@@ -78,7 +81,7 @@ export function bindToPlaceholderVolume(claim: KubeObject, copy: KubeObject, con
   const annotations = {
     ...claim.metadata.annotations,
     'pv.kubernetes.io/bind-completed': 'yes',
-    ...(!wasBound(claim) && { [BOUND_TO]: boundToValue(context.tenant.name, volumeDigestOf(copy)) }),
+    ...(!wasBound(claim) && { [BOUND_TO]: boundToCopy(context.tenant.name, copy) }),
     [WAS_BOUND]: 'true',
   };
   const next = withValueAt(

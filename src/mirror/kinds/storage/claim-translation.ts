@@ -23,7 +23,7 @@ const SNAPSHOTS: Resource = {
 export const VOLUME_PURPOSE = 'volume';
 export const BETA_CLASS = 'volume.beta.kubernetes.io/storage-class';
 /** Each cluster's own controllers set these annotations on a PVC, so they are not copied. */
-const CONTROLLER_ANNOTATIONS = /^(pv|volume|volume\.beta)\.kubernetes\.io\//;
+export const CONTROLLER_ANNOTATIONS = /^(pv|volume|volume\.beta)\.kubernetes\.io\//;
 const SIZE_AT = ['spec', 'resources', 'requests', 'storage'];
 
 /** Returns the StorageClass of a PVC or a volume. As in Kubernetes, the beta annotation overrides the field. */

@@ -12,6 +12,7 @@ import { withEscapedKeys } from '../../mapping/escaped-keys.js';
 import type { TranslateStatus } from '../custom/status.js';
 import { refusePrivilegedAnnotations } from '../pods/security.js';
 import { annotationReferences, refuseReferenceAnnotations, withHostAnnotations } from './annotations.js';
+import { unlessHeld } from './hold.js';
 import {
   allowedPartOfGateway,
   allowedPartOfPortRoute,
@@ -158,7 +159,7 @@ const routes: GatewayKind = {
 };
 
 function limited(kind: GatewayKind, allowedPart: AllowedPart): GatewayKind {
-  return { ...kind, toHost: withHostnameLimit(allowedPart, kind.toHost) };
+  return { ...kind, toHost: unlessHeld(withHostnameLimit(allowedPart, kind.toHost)) };
 }
 
 /** The Gateway API kinds, by plural. Their versions come from the host's CRDs. */

@@ -9,6 +9,7 @@ import { Untranslatable } from '../../untranslatable.js';
 import type { SyncContext } from '../../sync-context.js';
 import { INGRESS_CLASSES, INGRESSES, SERVICES } from '../../resources.js';
 import { annotationReferences, withHostAnnotations } from './annotations.js';
+import { unlessHeld } from './hold.js';
 import { allowedPartOfIngress, withHostnameLimit } from './hostname-limit.js';
 
 const backends = namesAt({
@@ -36,7 +37,7 @@ export const ingresses: KindSync = {
   resource: INGRESSES,
   lifecycle: 'plain',
   references: (ingress, refer) => annotationReferences(backends(ingress, refer), refer),
-  toHost: withHostnameLimit(allowedPartOfIngress, translate),
+  toHost: unlessHeld(withHostnameLimit(allowedPartOfIngress, translate)),
   translationIgnoresStatus: true,
   toVirtual: (ingress, copy) => [copyStatus(ingress, copy)],
 };

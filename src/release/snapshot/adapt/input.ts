@@ -12,15 +12,19 @@ export interface NameWithKind extends ObjectName {
   readonly kind: string;
 }
 
-/** What a restore must know about the snapshot's objects before it edits any. It holds no secret value. */
+/** What a restore must know about the snapshot's objects before it edits any. It holds no Secret. */
 export interface Survey {
   /** The UID of the namespace `kube-system`. */
   readonly identity: string;
-  /** The Services and the PersistentVolumeClaims (PVCs), without their managed fields. */
-  readonly services: readonly KubeObject[];
-  readonly claims: readonly KubeObject[];
-  /** The placeholder PersistentVolumes that have the reclaim policy `Retain`. */
-  readonly retainedVolumes: readonly string[];
+  /** These are by `NAMESPACE/NAME`, or by name, and lack their managed fields. */
+  readonly namespaces: ReadonlyMap<string, KubeObject>;
+  readonly services: ReadonlyMap<string, KubeObject>;
+  readonly claims: ReadonlyMap<string, KubeObject>;
+  readonly storageClasses: ReadonlyMap<string, KubeObject>;
+  /** The PersistentVolumes that have the reclaim policy `Retain`. */
+  readonly retainedVolumes: ReadonlySet<string>;
+  /** The addresses that Pods had on the host's Pod network. */
+  readonly podAddresses: ReadonlySet<string>;
   readonly unfinishedJobs: readonly ObjectName[];
   /** The CronJobs that are not suspended. */
   readonly cronJobs: readonly ObjectName[];
@@ -28,7 +32,7 @@ export interface Survey {
   readonly barePods: readonly (ObjectName & { readonly uid: string })[];
   /** The Ingresses, Gateways, routes and Services that ask for traffic from outside the cluster. */
   readonly trafficObjects: readonly NameWithKind[];
-  /** `KIND/NAMESPACE/NAME` of each object that may have a copy on the host, except Pods. */
+  /** `KIND/NAMESPACE/NAME` of each object, except Pods and Events. */
   readonly objectKeys: ReadonlySet<string>;
 }
 

@@ -1,0 +1,83 @@
+// Binds the snapshot's PersistentVolumeClaims (PVCs) to the volumes that the host has for them now.
+import { DIGESTS_ANNOTATION } from '../../../converge/decide/comparison.js';
+import { at, objectAt, textAt, withValueAt } from '../../../json/value.js';
+import { isBound } from '../../../kinds/volumes.js';
+import { keyOf, type KubeObject, type ObjectName } from '../../../kube/object.js';
+import { BOUND_TO, boundToCopy, WAS_BOUND, wasBound } from '../../../mirror/kinds/storage/binding.js';
+import { classOf, CONTROLLER_ANNOTATIONS, VOLUME_PURPOSE } from '../../../mirror/kinds/storage/claim-translation.js';
+import { IMPORTED_LABEL, PURPOSE_LABEL, translatedName } from '../../../mirror/mapping/names.js';
+import type { PreparedHost, RestoreInput } from './input.js';
+
+const SNAPSHOT_GROUP = 'snapshot.storage.k8s.io';
+
+const volumeNameOf = (claim: KubeObject | undefined): string | undefined => textAt(claim, 'spec', 'volumeName');
+const placeholderNameOf = (tenant: string, claim: ObjectName): string => translatedName(tenant, claim, VOLUME_PURPOSE);
+
+/** Whether the PVC asks for a volume that exists already, and not for one that the host provisions. */
+export function selectsExistingVolume(claim: KubeObject, { manifest }: RestoreInput): boolean {
+  const volumeName = volumeNameOf(claim);
+  if (volumeName) return volumeName !== placeholderNameOf(manifest.tenant, claim.metadata);
+  return at(claim, 'spec', 'selector') !== undefined || classOf(claim) === '';
+}
+
+/** Whether such a PVC has a provisioned volume after the restore, in place of the one that it had selected. */
+function leavesSelectedVolume(claim: KubeObject, restore: RestoreInput, { claimCopies }: PreparedHost): boolean {
+  if (!selectsExistingVolume(claim, restore)) return false;
+  if (restore.isClone) return true;
+  const key = keyOf(claim.metadata);
+  const stored = restore.manifest.volumes.find((volume) => keyOf(volume) === key);
+  return stored !== undefined && volumeNameOf(stored.copy) !== volumeNameOf(claimCopies.get(key));
+}
+
+/** The syncer binds such a PVC to a new placeholder volume, once its copy is bound. */
+function unbound(claim: KubeObject): KubeObject {
+  const { volumeName, selector, storageClassName, dataSource, dataSourceRef, ...spec } = objectAt(claim, 'spec');
+  const annotations = Object.entries(claim.metadata.annotations ?? {}).filter(
+    ([key]) => !CONTROLLER_ANNOTATIONS.test(key) && key !== WAS_BOUND && key !== BOUND_TO,
+  );
+  const metadata = { ...claim.metadata, annotations: Object.fromEntries(annotations) };
+  return { ...claim, metadata, spec, status: { phase: 'Pending' } };
+}
+
+/** A new copy must not be filled from a source a second time, and a clone has none of the VolumeSnapshots. */
+function withoutSpentDataSource(claim: KubeObject, isClone: boolean, copy: KubeObject | undefined): KubeObject {
+  const { dataSource, dataSourceRef, ...spec } = objectAt(claim, 'spec');
+  const isFromSnapshot = at(dataSourceRef ?? dataSource, 'apiGroup') === SNAPSHOT_GROUP;
+  return !copy && (wasBound(claim) || (isClone && isFromSnapshot)) ? { ...claim, spec } : claim;
+}
+
+export function adaptClaim(claim: KubeObject, restore: RestoreInput, prepared: PreparedHost): KubeObject {
+  if (leavesSelectedVolume(claim, restore, prepared)) return unbound(claim);
+  const { tenant, claimCopies } = prepared;
+  const copy = claimCopies.get(keyOf(claim.metadata));
+  const hasPlaceholder = volumeNameOf(claim) !== undefined && !selectsExistingVolume(claim, restore);
+  const volumeName = hasPlaceholder ? placeholderNameOf(tenant, claim.metadata) : volumeNameOf(claim);
+  // Without these annotations, the syncer accepts whichever volume the copy gets, and reports no loss.
+  const { [WAS_BOUND]: bound, [BOUND_TO]: boundTo, ...others } = claim.metadata.annotations ?? {};
+  const binding = bound && copy && isBound(copy) && { [WAS_BOUND]: bound, [BOUND_TO]: boundToCopy(tenant, copy) };
+  const adapted = withValueAt(withoutSpentDataSource(claim, restore.isClone, copy), ['spec', 'volumeName'], volumeName);
+  return { ...adapted, metadata: { ...claim.metadata, annotations: { ...others, ...binding } } };
+}
+
+/** A placeholder's name contains the tenant's name. It keeps its reclaim policy. */
+function renamedPlaceholder(volume: KubeObject, claim: ObjectName, tenant: string): KubeObject {
+  const name = placeholderNameOf(tenant, claim);
+  if (name === volume.metadata.name) return volume;
+  const { [DIGESTS_ANNOTATION]: digests, ...annotations } = volume.metadata.annotations ?? {};
+  const labels = { ...volume.metadata.labels, [IMPORTED_LABEL]: tenant };
+  const renamed = { ...volume, metadata: { ...volume.metadata, name, labels, annotations } };
+  return withValueAt(renamed, ['spec', 'csi', 'volumeHandle'], name);
+}
+
+/** Any volume but a placeholder names real storage, which a clone would share with its original. */
+export function adaptVolume(volume: KubeObject, restore: RestoreInput, prepared: PreparedHost): KubeObject | undefined {
+  const claimRef = at(volume, 'spec', 'claimRef');
+  const claimName = { namespace: textAt(claimRef, 'namespace'), name: textAt(claimRef, 'name') ?? '' };
+  const { labels = {} } = volume.metadata;
+  if (labels[PURPOSE_LABEL] === VOLUME_PURPOSE && labels[IMPORTED_LABEL] === restore.manifest.tenant)
+    return renamedPlaceholder(volume, claimName, prepared.tenant);
+  const claim = restore.survey.claims.get(keyOf(claimName));
+  const isLeft =
+    claim && volumeNameOf(claim) === volume.metadata.name && leavesSelectedVolume(claim, restore, prepared);
+  return restore.isClone || isLeft ? undefined : volume;
+}
