@@ -33,11 +33,11 @@ export interface ControlPlaneIdentity {
 }
 
 /** Each purpose has its own CA, so that a certificate which the tenant gets signed is not valid for another purpose. */
-const AUTHORITIES = ['ca', 'etcd-ca', 'front-proxy-ca', 'gateway-ca'] as const;
+export const AUTHORITIES = ['ca', 'etcd-ca', 'front-proxy-ca', 'gateway-ca'] as const;
 type AuthorityName = (typeof AUTHORITIES)[number];
 
 export const AUTHORITY_LIFETIME_MS = 3650 * 24 * 3_600_000;
-const SIGNING_KEY = 'service-accounts.key';
+export const SIGNING_KEY = 'service-accounts.key';
 export const SERVICE_CIDR = 'service-cidr';
 const MASTERS = 'system:masters';
 const KUBELET_CLIENT = 'kubelet-client';

@@ -20,7 +20,9 @@ export const isReady = (pod: KubeObject): boolean =>
 
 /** Lists the control plane's Pods, including those that are not ready. */
 export async function controlPlanePods({ host, namespace, name }: Release): Promise<KubeObject[]> {
-  return host.list(PODS, { namespace, labelSelector: `${RELEASE_LABEL}=${name},${COMPONENT_LABEL}=control-plane` });
+  // Some of a snapshot's Jobs have the control plane's labels, to get its DNS names and NetworkPolicies.
+  const labelSelector = `${RELEASE_LABEL}=${name},${COMPONENT_LABEL}=control-plane,!batch.kubernetes.io/job-name`;
+  return host.list(PODS, { namespace, labelSelector });
 }
 
 /**

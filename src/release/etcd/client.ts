@@ -1,8 +1,7 @@
 // A client for the few calls that we make to etcd. It uses etcd's JSON gateway, so it needs no gRPC library.
 import { request } from 'node:https';
-import { connect, type Socket } from 'node:net';
+import { connect, isIP, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { text } from 'node:stream/consumers';
 import { connect as connectTls } from 'node:tls';
 import { at, textAt, type Json } from '../../json/value.js';
 import { tryParseJson } from '../../kube/client/transport.js';
@@ -22,6 +21,9 @@ export interface EtcdEndpoint {
 /** etcd has answered, and has refused the request. */
 export class EtcdRefusal extends Error {}
 
+/** The answer is larger than the caller allows. */
+export class EtcdAnswerTooLarge extends Error {}
+
 export interface MemberStatus {
   readonly isLeader: boolean;
   readonly revision: string;
@@ -36,13 +38,24 @@ export function dialTcp(host: string, port: number): Promise<Socket> {
   });
 }
 
+async function readAnswer(response: AsyncIterable<Buffer>, maxBytes: number): Promise<string> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of response) {
+    bytes += chunk.length;
+    if (bytes > maxBytes) throw new EtcdAnswerTooLarge(`etcd's answer has more than ${maxBytes} bytes`);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}
+
 /** Talks to one member. Each call has its own connection, so nothing stays open between calls. */
 export class EtcdClient {
   /** `files` are those of the `control-plane` Secret. */
   constructor(
     private readonly endpoint: EtcdEndpoint,
     private readonly files: SecretFiles,
-    private readonly signal: AbortSignal,
+    readonly signal: AbortSignal,
   ) {}
 
   get name(): string {
@@ -50,8 +63,8 @@ export class EtcdClient {
   }
 
   /** Calls a method such as `kv/range`. In the answer, 64-bit numbers are strings, and zero values are absent. */
-  async call(method: string, body: Json = {}, timeoutMs = TIMEOUT_MS): Promise<Json> {
-    return tryParseJson(await this.send(`/v3/${method}`, JSON.stringify(body), timeoutMs)) ?? {};
+  async call(method: string, body: Json = {}, timeoutMs = TIMEOUT_MS, maxBytes = Infinity): Promise<Json> {
+    return tryParseJson(await this.send(`/v3/${method}`, JSON.stringify(body), timeoutMs, maxBytes)) ?? {};
   }
 
   async status(): Promise<MemberStatus> {
@@ -79,9 +92,10 @@ export class EtcdClient {
     return Number(quota);
   }
 
-  private async send(path: string, body: string | undefined, timeoutMs: number): Promise<string> {
+  private async send(path: string, body: string | undefined, timeoutMs: number, maxBytes = Infinity): Promise<string> {
     const { host, dial } = this.endpoint;
     const { 'etcd-ca.crt': ca, 'etcd-client.crt': cert, 'etcd-client.key': key } = this.files;
+    const servername = isIP(host) ? undefined : host;
     const socket = await dial();
     // Not AbortSignal.any: on some versions of Node, a long-lived signal keeps a reference for each use.
     const timer = setTimeout(() => socket.destroy(new Error(`no answer within ${timeoutMs / 1000} s`)), timeoutMs);
@@ -89,14 +103,15 @@ export class EtcdClient {
       const { status, answer } = await new Promise<{ status: number | undefined; answer: string }>(
         (resolve, reject) => {
           socket.on('error', reject);
-          const createConnection = (): Socket => connectTls({ socket, host, ca, cert, key });
+          const createConnection = (): Socket => connectTls({ socket, host, servername, ca, cert, key });
           request({ host, path, method: body ? 'POST' : 'GET', createConnection, signal: this.signal }, (response) => {
-            text(response).then((answer) => resolve({ status: response.statusCode, answer }), reject);
+            readAnswer(response, maxBytes).then((answer) => resolve({ status: response.statusCode, answer }), reject);
           })
             .on('error', reject)
             .end(body);
         },
       ).catch((cause: unknown) => {
+        if (cause instanceof EtcdAnswerTooLarge) throw cause;
         throw new Error(`etcd in ${this.name} did not answer ${path}: ${(cause as Error).message}`, { cause });
       });
       if (status === 200) return answer;

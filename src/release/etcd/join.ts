@@ -8,7 +8,7 @@ import type { EtcdClient } from './client.js';
 import { CLUSTER_STATE_KEY } from './layout.js';
 
 /** This file beside etcd's folder holds the peer URL of the member that the volume belongs to. */
-const OWNER_FILE = 'etcd-member.v1';
+export const OWNER_FILE = 'etcd-member.v1';
 
 export interface JoiningMember {
   readonly peerUrl: string;

@@ -1,0 +1,56 @@
+// Puts the loaded data in the place of the present data, and deletes that data once the restore has succeeded.
+import { textAt } from '../../../json/value.js';
+import type { KubeObject } from '../../../kube/object.js';
+import { PODS } from '../../../mirror/resources.js';
+import { layoutOfStatefulSet, PEER_PORT } from '../../etcd/layout.js';
+import type { SnapshotContext } from '../context.js';
+import { runJob } from '../jobs/run.js';
+import { withEtcd } from './connect.js';
+import { deletePreviousCommand, switchCommand } from './folders.js';
+import { folderJob } from './job-specs.js';
+import { claimNameOf, hasExternalEtcd, memberNames } from './members.js';
+import { deletePreviousPrefix, switchPrefix } from './prefixes.js';
+import { requireUnusedEtcd } from './stopped.js';
+
+/** Runs the members' Jobs at the same time. It lets all of them end before it throws. */
+async function runOnEachVolume(
+  ctx: SnapshotContext,
+  action: string,
+  jobOf: (member: string) => KubeObject | Promise<KubeObject>,
+): Promise<void> {
+  const results = await Promise.allSettled(
+    memberNames(ctx).map(async (member) => {
+      const { succeeded, log } = await runJob(ctx, await jobOf(member));
+      if (!succeeded)
+        throw new Error(`cannot ${action} on the PVC ${claimNameOf(member)} (${log.trim()}); run the restore again`);
+    }),
+  );
+  for (const result of results) if (result.status === 'rejected') throw result.reason;
+}
+
+function peerUrlOf({ release, controlPlane }: SnapshotContext, member: string): string | undefined {
+  if (layoutOfStatefulSet(controlPlane) !== '3-members') return undefined;
+  return `https://${member}.${release.name}-control-plane.${release.namespace}.svc:${PEER_PORT}`;
+}
+
+/**
+ * The control plane must be scaled to 0, and must stay so until this has succeeded. It can be repeated. A member that
+ * has data ignores `etcd-cluster-state`, so that key stays as it is.
+ */
+export async function switchToLoadedEtcd(ctx: SnapshotContext, restoreId: string): Promise<void> {
+  await requireUnusedEtcd(ctx);
+  if (hasExternalEtcd(ctx)) return withEtcd(ctx, async (range) => switchPrefix(range, restoreId));
+  return runOnEachVolume(ctx, 'switch to the restored etcd data', (member) =>
+    folderJob(ctx, member, { purpose: 'etcd-switch', command: switchCommand(restoreId, peerUrlOf(ctx, member)) }),
+  );
+}
+
+/** Call it while the control plane runs. Each Job runs on its member's node, where the volume is attached. */
+export async function deletePreviousEtcd(ctx: SnapshotContext): Promise<void> {
+  if (hasExternalEtcd(ctx)) return withEtcd(ctx, deletePreviousPrefix);
+  const { host, namespace } = ctx.release;
+  return runOnEachVolume(ctx, 'delete the previous etcd data', async (member) => {
+    const nodeName = textAt(await host.get(PODS, { namespace, name: member }), 'spec', 'nodeName');
+    return folderJob(ctx, member, { purpose: 'etcd-cleanup', command: deletePreviousCommand(), nodeName });
+  });
+}
