@@ -5,6 +5,7 @@ import { gatewaySchema } from '../src/config/gateway-schema.js';
 import { configSchema, rulesSchema } from '../src/config/schema.js';
 import { ingress, podMonitor, tlsRoute } from './chart-access-values.js';
 import { controlPlaneReplicas, etcdValues } from './chart-values-etcd.js';
+import { snapshotValues } from './chart-values-snapshots.js';
 
 const text = z.string();
 const texts = z.array(text);
@@ -254,6 +255,11 @@ export const chartValues = z.strictObject({
     })
     .describe('NetworkPolicies that separate the tenant from the rest of the host.'),
   podMonitor,
+  snapshots: z
+    .strictObject({ ...snapshotValues, resources })
+    .partial()
+    .optional()
+    .describe("A CronJob that runs `vcsync snapshot create`. It needs the chart's control plane."),
   uninstall: z
     .strictObject({
       keepWorkloads: z

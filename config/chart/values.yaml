@@ -284,6 +284,27 @@ podMonitor:
   # The time between scrapes, such as `30s`. If empty, Prometheus' default.
   interval: ''
 
+# A CronJob that runs `vcsync snapshot create`. It needs the chart's control plane.
+snapshots:
+  # A cron schedule, such as `'0 3 * * *'`. If empty, there is no CronJob.
+  schedule: ''
+  # The schedule's time zone, such as `Europe/Berlin`. If empty, that of the host's controller manager.
+  timeZone: ''
+  # A Secret in the release's namespace with restic's environment variables. A schedule needs it.
+  repository: ''
+  # How many of the release's newest snapshots are kept. At least 1.
+  keep: 7
+  # `true` stops the tenant's Pods during each snapshot, which makes its volumes consistent.
+  quiesce: false
+  # How long one attempt at a snapshot may take.
+  timeout: 1h
+  # The age of the newest snapshot at which an alert fires. Set it to more than the time between two snapshots.
+  maxAge: 26h
+  # The container's resource requests and limits.
+  resources:
+    requests: { cpu: 50m, memory: 128Mi }
+    limits: { memory: 512Mi }
+
 # What `helm uninstall` does besides removing the chart's objects. Both values need the chart's control plane.
 uninstall:
   # `true` leaves the tenant's Pods running on the host, with no quota and no NetworkPolicy.

@@ -121,6 +121,13 @@ networkPolicy:
   #   - { to: [{ ipBlock: { cidr: 10.20.0.5/32 } }], ports: [{ port: 5432 }] }
   extraEgress: []
 
+# A snapshot each night. CHANGE: create the Secret as docs/guides/snapshots.md says, and then set the schedule.
+snapshots:
+  schedule: '' # such as '0 3 * * *'
+  timeZone: Etc/UTC
+  repository: snapshot-repository
+  keep: 14
+
 # `helm uninstall` deletes the tenant's Pods, and keeps every PVC and the certificate authorities.
 uninstall:
   keepWorkloads: false

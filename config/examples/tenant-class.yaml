@@ -17,6 +17,8 @@ spec:
     quota: { enabled: true }
     limitRange: { enabled: true }
     networkPolicy: { enabled: true }
+    # A snapshot each night. Each Tenant's namespace needs the Secret: see docs/guides/snapshots.md.
+    # snapshots: { schedule: '0 3 * * *', repository: snapshot-repository, keep: 7 }
 
   # What a Tenant may set.
   allow:

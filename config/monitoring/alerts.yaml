@@ -71,6 +71,14 @@ groups:
         annotations:
           summary: The bundle {{ $labels.bundle }} of {{ $labels.tenant }} keeps failing.
           description: vcsync keeps retrying it. Run vcsync status to see the cause, and vcsync history to see its last runs.
+      # A sleeping tenant has no syncer, and so no series.
+      - alert: VcsyncSnapshotOverdue
+        expr: time() - max by (namespace, tenant) (vcsync_snapshot_due_timestamp_seconds) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.tenant }} has no snapshot that is newer than snapshots.maxAge.'
+          description: Read the log of the last Job of the release's CronJob NAME-snapshot, or run vcsync snapshot create to see the cause.
       - alert: VcsyncLagging
         expr: histogram_quantile(0.99, sum by (tenant, le) (rate(vcsync_lag_seconds_bucket[5m]))) > 10
         for: 15m

@@ -21,6 +21,7 @@ import {
   wholeNumberSchema,
 } from './schema-parts.js';
 import { labelSelectorSchema } from './selector-schema.js';
+import { snapshotsSchema } from './snapshots-schema.js';
 
 export type { ListenAddress } from './listen-schema.js';
 export type Config = z.output<typeof configSchema>;
@@ -120,6 +121,9 @@ const tenantSchema = z
       'The resources to import from the host, named as for kubectl. Each takes `true`, `false` or a map of options.',
     ),
     bundles: orEmpty(bundlesSchema, []).describe('Sets of manifests to keep applied in the tenant cluster.'),
+    snapshots: snapshotsSchema
+      .optional()
+      .describe('Says that the tenant should have a recent snapshot, for a metric and an alert. The syncer takes none.'),
     apiAddress: z
       .string({ error: API_ADDRESS_FORM })
       .transform(parsedBy(parseApiAddress))

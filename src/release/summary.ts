@@ -9,6 +9,7 @@ import {
   problemCountsSchema,
   readRecords,
   recordedBrakeOf,
+  recordedSnapshotOf,
   type TenantRecord,
 } from './inspect/records.js';
 import {
@@ -40,6 +41,10 @@ export const releaseSummarySchema = z.object({
     .describe("The API server's URL. It is from the values, or else of its load balancer, node port or Service."),
   problems: problemCountsSchema.optional().describe('What the syncer has recorded. Absent if it could not be read.'),
   brake: z.string().optional().describe('Why the deletion brake is set, if the record says that it is.'),
+  lastSnapshot: z
+    .object({ id: z.string(), createdAt: z.string() })
+    .optional()
+    .describe('The newest complete snapshot, if the record names one.'),
   errors: z.array(z.string()).describe('Why a part of the release could not be read.'),
 });
 
@@ -106,6 +111,7 @@ export async function summarizeRelease(release: Release, { withEndpoint = true }
     endpoint,
     problems: config?.records && countProblems(config.records),
     brake: config?.records && recordedBrakeOf(config.records),
+    lastSnapshot: config?.records && recordedSnapshotOf(config.records),
     errors: [...errors],
   };
 }

@@ -29,6 +29,8 @@ function countBlocked({ mirror, bundles }: TenantGauges): number | undefined {
   return counts.length > 0 ? counts.reduce((sum, count) => sum + count) : undefined;
 }
 
+const toSeconds = (ms: number | undefined): number | undefined => (ms === undefined ? undefined : ms / 1000);
+
 /** A gauge has no series for a tenant if `read` returns undefined, as on a standby replica. */
 const GAUGES: Record<string, [help: string, read: (tenant: TenantGauges) => number | boolean | undefined]> = {
   ready: ['Whether every cache is current, or on a standby the watch of the Lease.', ({ isReady }) => isReady],
@@ -42,6 +44,14 @@ const GAUGES: Record<string, [help: string, read: (tenant: TenantGauges) => numb
     ({ mirror }) => mirror && mirror.brake.reason !== undefined,
   ],
   blocked_objects: ['Objects of the mirror and of bundles that are blocked or refused.', countBlocked],
+  last_snapshot_timestamp_seconds: [
+    'When the newest complete snapshot was taken.',
+    ({ mirror }) => toSeconds(mirror?.snapshotTimes.lastMs),
+  ],
+  snapshot_due_timestamp_seconds: [
+    "When snapshots.maxAge ends, counted from the newest snapshot or else from the tenant's first start.",
+    ({ mirror }) => toSeconds(mirror?.snapshotTimes.dueMs),
+  ],
 };
 
 const LAG_BUCKETS = [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60];

@@ -62,3 +62,23 @@ tests:
         eval_time: 20m
         exp_samples: [{ labels: '{alertname="VcsyncBundleFailed", tenant="a", bundle="base"}', value: 1 }]
       - { expr: ALERTS, eval_time: 30m, exp_samples: [] }
+
+  - name: A snapshot is overdue until the next one, also if it is the first, but not while the tenant sleeps.
+    interval: 1m
+    input_series:
+      - { series: 'vcsync_leader{tenant="unscheduled"}', values: 1x60 }
+      - { series: 'vcsync_last_snapshot_timestamp_seconds{tenant="unscheduled"}', values: 1x60 }
+      - { series: 'vcsync_snapshot_due_timestamp_seconds{tenant="a", namespace="late"}', values: 600x40 9000x20 }
+      - { series: 'vcsync_snapshot_due_timestamp_seconds{tenant="a", namespace="punctual"}', values: 600x8 9000x52 }
+      - { series: 'vcsync_snapshot_due_timestamp_seconds{tenant="never", namespace="never"}', values: 900x60 }
+      - { series: 'vcsync_snapshot_due_timestamp_seconds{tenant="asleep", namespace="asleep"}', values: 600x5 stale }
+    promql_expr_test:
+      - { expr: 'ALERTS{alertstate="firing"}', eval_time: 20m, exp_samples: [] }
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - { labels: '{alertname="VcsyncSnapshotOverdue", namespace="late"}', value: 1 }
+          - { labels: '{alertname="VcsyncSnapshotOverdue", namespace="never"}', value: 1 }
+      - expr: count by (alertname, namespace) (ALERTS)
+        eval_time: 50m
+        exp_samples: [{ labels: '{alertname="VcsyncSnapshotOverdue", namespace="never"}', value: 1 }]

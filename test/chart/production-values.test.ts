@@ -11,7 +11,7 @@ const values = parse(readFileSync('config/examples/production-values.yaml', 'utf
 it('installs what the production guide tells its reader to expect', async () => {
   const objects = await render(values);
   const countOf = (kind: string) => objects.filter((object) => object.kind === kind).length;
-  expect(['ResourceQuota', 'LimitRange', 'NetworkPolicy'].map(countOf)).toEqual([2, 1, 6]);
+  expect(['ResourceQuota', 'LimitRange', 'NetworkPolicy'].map(countOf)).toEqual([2, 1, 7]);
   expect(named(objects, 'ResourceQuota', 'team-a-compute').spec.scopeSelector.matchExpressions).toEqual([
     { scopeName: 'PriorityClass', operator: 'NotIn', values: ['vcsync-control-plane'] },
   ]);

@@ -22,6 +22,9 @@
 {{- if include "vcsync.pattern" . }}
 {{- $_ := set $tenant "hostNamespaces" (include "vcsync.hostNamespaces" . | fromJson) }}
 {{- end }}
+{{- if include "vcsync.hasSnapshotSchedule" . }}
+{{- $_ := set $tenant "snapshots" (pick (include "vcsync.snapshots" . | fromJson) "maxAge") }}
+{{- end }}
 {{- $gateway := dict "listen" ":10250" "address" (include "vcsync.gatewayAddress" .) }}
 {{- if .Values.controlPlane.enabled }}
 {{- $_ := set $tenant "kubeconfig" "tenant.kubeconfig" }}

@@ -22,6 +22,7 @@ vcsync:{{ $.Release.Namespace }}:{{ include "vcsync.tenant" $ }}:{{ ternary "nam
 {{- end }}
 {{- if .Values.networkPolicy.enabled }}
 {{- range include "vcsync.tenantPolicies" . | fromYamlArray }}{{ $_ := set $added.networkPolicies .name .spec }}{{ end }}
+{{- $_ := set $added.networkPolicies "snapshot" (include "vcsync.snapshotPolicy" . | fromYaml) }}
 {{- end }}
 {{- $config := deepCopy .Values.tenant.hostNamespaces }}
 {{- range $key, $specs := $added }}

@@ -164,6 +164,13 @@ A test holds this to what `vcsync rbac` prints.
 {{- $rights = append $rights (dict "namespace" $here "resources" (list "secrets") "names" $secrets "verbs" (list "get" "delete")) }}
 {{- /* The Secret that owns the Pods has a finalizer. */}}
 {{- $rights = append $rights (dict "namespace" $here "resources" (list "secrets") "names" (list (printf "vcsync.pod-owner.%s" (include "vcsync.tenant" .))) "verbs" (list "get" "patch" "delete")) }}
+{{- /* What an unfinished snapshot or restore has left. */}}
+{{- $name := include "vcsync.name" . }}
+{{- $rights = append $rights (dict "namespace" $here "resources" (list "configmaps") "names" (list (printf "%s-restore" $name) (printf "%s-quiesce" $name)) "verbs" (list "get" "delete")) }}
+{{- $rights = append $rights (dict "namespace" $here "group" "coordination.k8s.io" "resources" (list "leases") "names" (list (printf "vcsync.snapshot.%s" $name)) "verbs" (list "get" "delete")) }}
+{{- range ternary (list $here) (list $here "*") (empty (include "vcsync.pattern" .)) }}
+{{- $rights = append $rights (dict "namespace" . "group" "batch" "resources" (list "jobs") "verbs" (list "list" "delete")) }}
+{{- end }}
 {{- if include "vcsync.pattern" . }}
 {{- $rights = concat $rights (include "vcsync.bindingRights" (list . "cleanup") | fromYamlArray) }}
 {{- end }}

@@ -5,8 +5,8 @@ lists "grantable" and "needsClusterAdmin".
 */}}
 {{- define "vcsync.splitRights" -}}
 {{- $root := .root }}
-{{- $writable := list "/pods" "/pods/exec" "/pods/attach" "/pods/portforward" "/services" "/secrets" "/configmaps" "/persistentvolumeclaims" "/serviceaccounts" "/events" "coordination.k8s.io/leases" "policy/poddisruptionbudgets" "networking.k8s.io/ingresses" "networking.k8s.io/networkpolicies" }}
-{{- $readable := concat $writable (list "/namespaces" "/pods/log" "/resourcequotas" "/endpoints" "discovery.k8s.io/endpointslices" "apps/deployments") }}
+{{- $writable := list "/pods" "/pods/exec" "/pods/attach" "/pods/portforward" "/services" "/secrets" "/configmaps" "/persistentvolumeclaims" "/serviceaccounts" "/events" "coordination.k8s.io/leases" "policy/poddisruptionbudgets" "networking.k8s.io/ingresses" "networking.k8s.io/networkpolicies" "batch/jobs" "apps/deployments" "apps/statefulsets" }}
+{{- $readable := concat $writable (list "/namespaces" "/pods/log" "/resourcequotas" "/endpoints" "discovery.k8s.io/endpointslices") }}
 {{- $holders := dict "get" $readable "list" $readable "watch" $readable "create" $writable "update" $writable "patch" $writable "delete" $writable }}
 {{- $split := dict "grantable" list "needsClusterAdmin" list }}
 {{- range $right := .rights }}
@@ -98,6 +98,7 @@ metadata: {{- merge (dict "name" $account "namespace" $root.Release.Namespace) $
 {{- $templates := dict "syncer" "vcsync.rights" }}
 {{- if include "vcsync.hasCleanup" . }}{{ $_ := set $templates "cleanup" "vcsync.cleanupRights" }}{{ end }}
 {{- if include "vcsync.hasConfigCheck" . }}{{ $_ := set $templates "check" "vcsync.configCheckRights" }}{{ end }}
+{{- if include "vcsync.hasSnapshotSchedule" . }}{{ $_ := set $templates "snapshot" "vcsync.snapshotRights" }}{{ end }}
 {{- range $component, $template := $templates }}
 {{- $split := include "vcsync.splitRights" (dict "root" $ "rights" (include $template $ | fromYamlArray)) | fromJson }}
 {{- $account := printf "%s-%s" (include "vcsync.name" $) $component }}

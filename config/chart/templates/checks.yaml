@@ -57,6 +57,33 @@
 {{- fail "tenant.hostNamespaces needs the RBAC permission to create namespaces; set rbac.clusterWide=true, or remove tenant.hostNamespaces" }}
 {{- end }}
 {{- end }}
+{{- if include "vcsync.hasSnapshotSchedule" . }}
+{{- $snapshots := include "vcsync.snapshots" . | fromJson }}
+{{- $ours = append $ours "snapshots" }}
+{{- if not .Values.controlPlane.enabled }}
+{{- fail "snapshots.schedule needs the chart's control plane, whose etcd a snapshot reads; remove the schedule, or set controlPlane.enabled=true" }}
+{{- end }}
+{{- if not (include "vcsync.text" $snapshots.repository) }}
+{{- fail "snapshots.schedule needs snapshots.repository; set that to the name of a Secret with restic's environment variables" }}
+{{- end }}
+{{- if not (regexMatch "^ *(@[a-z]+|@every +[0-9hms]+|[-*?,/0-9A-Za-z]+( +[-*?,/0-9A-Za-z]+){4}) *$" $snapshots.schedule) }}
+{{- fail "snapshots.schedule is no cron schedule; write five fields such as \"0 3 * * *\", or a word such as @daily, and put a time zone into snapshots.timeZone" }}
+{{- end }}
+{{- if lt (int64 $snapshots.keep) 1 }}
+{{- fail "snapshots.keep must be at least 1, or each new snapshot would be deleted at once; set it to the number of snapshots to keep" }}
+{{- end }}
+{{- range $key := list "timeout" "maxAge" }}
+{{- if lt (include "vcsync.seconds" (get $snapshots $key) | int64) 60 }}
+{{- fail (printf "snapshots.%s must be at least 1m; write a duration such as 90m or 26h" $key) }}
+{{- end }}
+{{- end }}
+{{- if gt (include "vcsync.seconds" $snapshots.timeout | int64) 1800000 }}
+{{- fail "snapshots.timeout must be at most 500h" }}
+{{- end }}
+{{- end }}
+{{- if .Release.IsUpgrade }}
+{{- include "vcsync.requireNoRestore" . }}
+{{- end }}
 {{- range $ours }}
 {{- if hasKey $.Values.tenant . }}
 {{- fail (printf "tenant.%s is set by the chart; remove it from your values" .) }}

@@ -49,6 +49,11 @@ spec:
     - from: [{ podSelector: {{ toJson $plane }} }]
       ports: [{ port: 10250 }]
     - ports: [{ port: 8080 }]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "vcsync.metadata" (list . "snapshot") | nindent 2 }}
+spec: {{- include "vcsync.snapshotPolicy" . | nindent 2 }}
 {{- if ne (include "vcsync.etcdLayout" .) "1-member" }}
 ---
 # A policy of its own, so that manifests with another layout, applied by mistake, do not cut off etcd.

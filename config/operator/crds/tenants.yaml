@@ -262,6 +262,19 @@ spec:
                         maximum: 2147483647
                   required:
                     - total
+                lastSnapshot:
+                  description: The newest complete snapshot of the tenant.
+                  type: object
+                  properties:
+                    id:
+                      type: string
+                      description: Its ID, for `vcsync snapshot restore --id`.
+                    createdAt:
+                      type: string
+                      description: When it was taken.
+                  required:
+                    - id
+                    - createdAt
                 kubernetesVersion:
                   description: The version with which the control plane was last ready. An upgrade is checked against it.
                   type: string

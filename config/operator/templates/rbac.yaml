@@ -20,6 +20,7 @@ rules:
   # The objects of the tenant's chart.
   - { apiGroups: [''], resources: [configmaps, limitranges, resourcequotas, secrets, serviceaccounts, services], verbs: {{ $write }} }
   - { apiGroups: [apps], resources: [deployments, statefulsets], verbs: {{ $write }} }
+  - { apiGroups: [batch], resources: [cronjobs], verbs: {{ $write }} }
   - { apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings, clusterroles, rolebindings, roles], verbs: {{ $write }} }
   - { apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: {{ $write }} }
   - { apiGroups: [policy], resources: [poddisruptionbudgets], verbs: {{ $write }} }
@@ -33,6 +34,7 @@ rules:
   - { apiGroups: [''], resources: [pods/attach, pods/exec, pods/portforward], verbs: [get, create] }
   - { apiGroups: [''], resources: [pods/log], verbs: [get] }
   - { apiGroups: [''], resources: [nodes], verbs: [get, list, watch] }
+  - { apiGroups: [batch], resources: [jobs], verbs: {{ $write }} }
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: {{ $write }} }
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: {{ $write }} }
   - { apiGroups: [metrics.k8s.io], resources: [pods], verbs: [get, list] }

@@ -1,9 +1,10 @@
 import { EXIT } from '../../runtime/exit-status.js';
-import { bindCleanupRole, unbindCleanupRole } from '../../release/cleanup-access.js';
+import { bindJobRole, unbindJobRole } from '../../release/job-access.js';
 import { planHostTeardown, tearDownHost } from '../../release/cleanup-copies.js';
 import { deleteLeftovers } from '../../release/cleanup-leftovers.js';
 import { WORKLOAD_RESOURCES } from '../../release/inspect/workloads.js';
 import { Release } from '../../release/release.js';
+import { deleteSnapshotLeftovers } from '../../release/snapshot/leftovers.js';
 import { checkConfig } from '../../runtime/setup/setup.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { describePlan, describeResult } from './teardown.js';
@@ -25,12 +26,13 @@ export async function cleanupCommand(
       io.stdout.write(`${name} is still installed, so nothing was deleted.\n`);
       continue;
     }
-    await bindCleanupRole(cluster, tenant, release, io.signal);
+    await bindJobRole(cluster, tenant, release, 'cleanup', io.signal);
+    await deleteSnapshotLeftovers(release, tenant);
     const plan = await planHostTeardown(cluster, { tenant, syncSpecs: await syncSpecs(), deletesData });
     io.stdout.write(describePlan(plan));
     const result = await tearDownHost(cluster, plan, { hasLease: config.leaderElection !== false });
     io.stdout.write(describeResult(result, 0));
-    await unbindCleanupRole(cluster, tenant);
+    await unbindJobRole(cluster, tenant, 'cleanup');
     await deleteLeftovers(release, { deletesData });
   }
   return EXIT.done;

@@ -70,6 +70,11 @@ export class RecordStore {
     return this.secret !== undefined;
   }
 
+  /** When the Secret was created. Undefined while it does not exist. */
+  get createdAt(): string | undefined {
+    return textAt(this.secret, 'metadata', 'creationTimestamp');
+  }
+
   /** Whether the record is too large to take the problems of more objects. */
   get isFull(): boolean {
     return isFull({ fractionOfLimit: this.fractionOfLimit });

@@ -101,6 +101,11 @@ export class Cluster {
     return this.#scope?.signal ?? this.#transport.closed;
   }
 
+  /** The scope of this client's requests, from which another scope can be derived. */
+  get scope(): RequestScope {
+    return this.#scope ?? { signal: this.closed };
+  }
+
   /** Returns a client that shares these connections, and applies a scope to its own requests. */
   withScope(scope: RequestScope): Cluster {
     return new Cluster(this.#transport, this.defaultNamespace, scope);
@@ -237,6 +242,7 @@ export class Cluster {
     const path = objectPath(resource, namespace, name, options.subresource);
     const contentType = PATCH_TYPES[options.type ?? 'merge'];
     const attributes = attributesOf('patch', resource, namespace, options.subresource);
+    if (!options.dryRun) await this.#scope?.beforePatch?.(resource);
     return this.#send({ method: 'PATCH', path, query: writeQuery(options), body: patch, contentType }, attributes);
   }
 

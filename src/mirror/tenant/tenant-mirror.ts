@@ -109,6 +109,15 @@ export class TenantMirror {
     return this.controller?.notMirrored.counts ?? [];
   }
 
+  /** A tenant that has never had a snapshot gets `snapshots.maxAge` from its first start to take one. */
+  get snapshotTimes(): { lastMs: number | undefined; dueMs: number | undefined } {
+    const { state, createdAt } = this.convergeContext.record;
+    const lastMs = state.snapshot && Date.parse(state.snapshot.createdAt);
+    const sinceMs = lastMs ?? (createdAt === undefined ? undefined : Date.parse(createdAt));
+    const maxAge = this.options.tenant.snapshots?.maxAge;
+    return { lastMs, dueMs: maxAge && sinceMs !== undefined ? sinceMs + maxAge.ms : undefined };
+  }
+
   get queueDepth(): number {
     return this.controller?.subQueue.depth ?? 0;
   }

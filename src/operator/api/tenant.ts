@@ -116,6 +116,13 @@ export const tenantStatusSchema = z.object({
     })
     .optional()
     .describe("The problems that the tenant's syncer reports."),
+  lastSnapshot: z
+    .object({
+      id: z.string().describe('Its ID, for `vcsync snapshot restore --id`.'),
+      createdAt: z.string().describe('When it was taken.'),
+    })
+    .optional()
+    .describe('The newest complete snapshot of the tenant.'),
   kubernetesVersion: z
     .string()
     .optional()

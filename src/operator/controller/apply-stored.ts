@@ -66,6 +66,7 @@ export async function applyStored(handle: TenantHandle, applied: AppliedRelease,
     state.failedApply = undefined;
   } catch (error) {
     release.host.closed.throwIfAborted();
+    if (handle.lateHold) throw error;
     state.failedApply = failedAttempt({ reason: 'ApplyFailed', message: explainError(error) }, state.failedApply);
   }
 }

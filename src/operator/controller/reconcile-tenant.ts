@@ -7,13 +7,15 @@ import { listFields } from '../../converge/decide/problems.js';
 import type { KubeObject } from '../../kube/object.js';
 import { NAMESPACES } from '../../kube/namespaces.js';
 import type { TenantOnHost } from '../../mirror/mapping/mappers.js';
+import { CONFIG_MAPS } from '../../mirror/resources.js';
 import { TENANT_CLASSES } from '../api/resources.js';
 import { MAX_LISTED_PODS } from '../api/tenant.js';
 import { applyStored, loadApplied, msUntilRepair, rememberApplied } from './apply-stored.js';
 import type { ClassRollouts } from './class-rollouts.js';
 import { conditionOf } from './conditions.js';
+import { findSnapshotHold, isHoldReason, type SnapshotHold } from './snapshot-hold.js';
 import type { TenantHandle } from './tenant-handle.js';
-import { interimStatusFor, statusFor, type ApplyState, type SleepState } from './tenant-status.js';
+import { availableStatusFor, heldStatusFor, interimStatusFor, statusFor, type ApplyState, type SleepState } from './tenant-status.js';
 import { updateRelease } from './update-release.js';
 
 /** The tenant's Pods are not watched. While a sleep waits for them, it polls at a quarter of the time waited. */
@@ -97,14 +99,22 @@ async function cacheNamespaceAndClass({ tenant, release, context: { watches } }:
   }
 }
 
-/** Brings a Tenant that is not being deleted one step closer to its spec, and writes its status. */
-export async function reconcileTenant(handle: TenantHandle, rollouts: ClassRollouts): Promise<void> {
-  const { state, release, context } = handle;
-  await cacheNamespaceAndClass(handle);
-  if (context.watches.namespaces.get(release.namespace)?.metadata.deletionTimestamp) {
-    const message = 'the namespace is being deleted, so nothing is applied';
-    return handle.setStatus(interimStatusFor(handle.tenant, { is: 'failed', reason: 'NamespaceTerminating', message }));
-  }
+async function reportHold(handle: TenantHandle, hold: SnapshotHold): Promise<void> {
+  handle.state.mayHaveDrifted = true;
+  // The ConfigMap's deletion causes the next reconcile.
+  handle.context.watches.watchReleaseResource(CONFIG_MAPS, handle.key);
+  await handle.setStatus(heldStatusFor(handle.tenant, hold));
+}
+
+/** A Tenant that is not available takes a new revision at once. A snapshot must not let it pass a paused rollout. */
+async function rejoinRollout(handle: TenantHandle): Promise<void> {
+  if (!isHoldReason(conditionOf(handle.tenant, 'Available')?.reason)) return;
+  const { ready } = await summarizeRelease(handle.release, { withEndpoint: false });
+  if (ready) await handle.setStatus(availableStatusFor(handle.tenant));
+}
+
+async function reconcileRelease(handle: TenantHandle, rollouts: ClassRollouts): Promise<void> {
+  const { state, release } = handle;
   const stored = state.applied ? undefined : await loadApplied(handle);
   if (stored) rememberApplied(handle, stored);
 
@@ -128,4 +138,23 @@ export async function reconcileTenant(handle: TenantHandle, rollouts: ClassRollo
     : await stepTowardsWaking(handle, workloads);
   const status = statusFor(handle.tenant, withFailedApply(apply, handle), { workloads, summary, sleep });
   await handle.setStatus(sleep.is === 'Awake' ? { ...status, podsLostOnSleep: undefined } : status);
+}
+
+/** Brings a Tenant that is not being deleted one step closer to its spec, and writes its status. */
+export async function reconcileTenant(handle: TenantHandle, rollouts: ClassRollouts): Promise<void> {
+  const { release, context } = handle;
+  await cacheNamespaceAndClass(handle);
+  if (context.watches.namespaces.get(release.namespace)?.metadata.deletionTimestamp) {
+    const message = 'the namespace is being deleted, so nothing is applied';
+    return handle.setStatus(interimStatusFor(handle.tenant, { is: 'failed', reason: 'NamespaceTerminating', message }));
+  }
+  const hold = await findSnapshotHold(release);
+  if (hold) return reportHold(handle, hold);
+  await rejoinRollout(handle);
+  try {
+    await reconcileRelease(handle, rollouts);
+  } catch (error) {
+    if (!handle.lateHold) throw error;
+    await reportHold(handle, handle.lateHold);
+  }
 }

@@ -1,12 +1,14 @@
 import { executeOrThrow } from '../../converge/executor.js';
-import { keyOf } from '../../kube/object.js';
+import { keyOf, type Resource } from '../../kube/object.js';
 import { Release } from '../../release/release.js';
+import { DEPLOYMENTS } from '../../release/workload-resources.js';
 import { TENANTS } from '../api/resources.js';
 import type { Tenant, TenantStatus } from '../api/tenant.js';
 import { ReleaseStore } from '../install/applied-release.js';
 import { ReleaseBundle } from '../install/release-bundle.js';
 import { conditionOf, writeStatus } from './conditions.js';
 import type { OperatorContext, TenantState } from './context.js';
+import { findSnapshotHold, type SnapshotHold } from './snapshot-hold.js';
 
 /** A stored format. */
 export const TENANT_FINALIZER = 'vcsync.io/release';
@@ -19,6 +21,8 @@ export class TenantHandle {
   readonly bundle: ReleaseBundle;
   /** The soonest time at which something is due that no watch event announces. */
   requeueAfterMs: number | undefined;
+  /** Set if a snapshot command has begun during this reconcile, and a patch was therefore not sent. */
+  lateHold: SnapshotHold | undefined;
 
   constructor(
     /** Its spec and generation stay the same for the whole reconcile, even if the object is edited meanwhile. */
@@ -26,7 +30,11 @@ export class TenantHandle {
     readonly state: TenantState,
     readonly context: OperatorContext,
   ) {
-    const { client, namespace, observerFor } = context;
+    const { namespace, observerFor } = context;
+    const client = context.client.usedBy({
+      ...context.client.cluster.scope,
+      beforePatch: async (resource) => this.requireNoHold(resource),
+    });
     this.key = keyOf(tenant.metadata);
     this.release = new Release(client.cluster, tenant.metadata.namespace ?? '', tenant.metadata.name);
     this.store = new ReleaseStore(this.release, namespace);
@@ -75,5 +83,17 @@ export class TenantHandle {
     const written = await executeOrThrow({ cluster: this.release.host, resource: TENANTS, operation });
     if (written && wanted === 'present') tenants.observe(written);
     this.tenant = { ...this.tenant, metadata: { ...this.tenant.metadata, finalizers } };
+  }
+
+  /**
+   * A patch of a workload has the resourceVersion that was read before this check. So a scale before that read is
+   * noticed here by its ConfigMap, and a scale after it makes the patch conflict.
+   */
+  private async requireNoHold({ group }: Resource): Promise<void> {
+    if (group !== DEPLOYMENTS.group) return;
+    const hold = await findSnapshotHold(this.release);
+    if (!hold) return;
+    this.lateHold = hold;
+    throw new Error(hold.message);
   }
 }

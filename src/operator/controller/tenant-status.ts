@@ -6,6 +6,7 @@ import type { Tenant, TenantStatus } from '../api/tenant.js';
 import type { Fault } from '../fault.js';
 import { kubernetesVersionIn } from '../install/release-facts.js';
 import { conditionOf, withConditions, type ConditionUpdate } from './conditions.js';
+import type { SnapshotHold } from './snapshot-hold.js';
 
 type Cause = Pick<ConditionUpdate, 'reason' | 'message'>;
 
@@ -99,6 +100,7 @@ export function statusFor(tenant: Tenant, apply: ApplyState, observed: ObservedR
     endpoint: summary.endpoint ?? earlier.endpoint ?? `https://${name}-api.${namespace}.svc`,
     kubeconfigSecret: `${name}-kubeconfig`,
     problems: problemsOf(summary) ?? earlier.problems,
+    lastSnapshot: summary.problems ? summary.lastSnapshot : earlier.lastSnapshot,
     kubernetesVersion: isPlaneCurrent ? kubernetesVersionIn(plane) : earlier.kubernetesVersion,
     vcsyncVersion: summary.vcsyncVersion ?? earlier.vcsyncVersion,
     updateStartedAt: isReady ? undefined : earlier.updateStartedAt,
@@ -112,4 +114,17 @@ export function interimStatusFor(tenant: Tenant, apply: Exclude<ApplyState, { is
     .map((update) => (update.type === 'Ready' ? { ...update, reason: apply.reason, message: apply.message } : update));
   const conditions = withConditions(tenant, updates);
   return { ...tenant.status, observedGeneration: tenant.metadata.generation, conditions };
+}
+
+/** A Tenant that is not available and has no `updateStartedAt` neither holds up nor stops its class's rollout. */
+export function heldStatusFor(tenant: Tenant, hold: SnapshotHold): TenantStatus {
+  const status = interimStatusFor(tenant, { is: 'pending', ...hold });
+  const conditions = withConditions({ ...tenant, status }, [{ type: 'Available', holds: false, ...hold }]);
+  return { ...status, conditions, updateStartedAt: undefined };
+}
+
+/** The status of a Tenant that works again after a hold, before anything is applied to it. */
+export function availableStatusFor(tenant: Tenant): TenantStatus {
+  const conditions = withConditions(tenant, [{ type: 'Available', holds: true, reason: 'Available' }]);
+  return { ...tenant.status, conditions };
 }

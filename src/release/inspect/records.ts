@@ -61,3 +61,8 @@ export function recordedBrakeOf(records: readonly TenantRecord[]): string | unde
   const state = records.find(({ bundle }) => !bundle)?.state;
   return state?.brake?.is === 'set' ? state.brake.reason : state?.hostRollbackReason;
 }
+
+export function recordedSnapshotOf(records: readonly TenantRecord[]): { id: string; createdAt: string } | undefined {
+  const snapshot = records.find(({ bundle }) => !bundle)?.state.snapshot;
+  return snapshot && { id: snapshot.id, createdAt: snapshot.createdAt };
+}
