@@ -13,7 +13,9 @@ export const snapshotValues = {
     .union([text.max(253).regex(/^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$/), z.int().min(0)])
     .describe("A Secret in the release's namespace with restic's environment variables. A schedule needs it."),
   keep: z.int().max(100_000).describe("How many of the release's newest snapshots are kept. At least 1."),
-  quiesce: z.boolean().describe("`true` stops the tenant's Pods during each snapshot, which makes its volumes consistent."),
+  quiesce: z
+    .boolean()
+    .describe("`true` stops the tenant's Pods during each snapshot, which makes its volumes consistent."),
   timeout: duration.describe('How long one attempt at a snapshot may take.'),
   maxAge: duration.describe(
     'The age of the newest snapshot at which an alert fires. Set it to more than the time between two snapshots.',

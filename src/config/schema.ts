@@ -123,7 +123,9 @@ const tenantSchema = z
     bundles: orEmpty(bundlesSchema, []).describe('Sets of manifests to keep applied in the tenant cluster.'),
     snapshots: snapshotsSchema
       .optional()
-      .describe('Says that the tenant should have a recent snapshot, for a metric and an alert. The syncer takes none.'),
+      .describe(
+        'Says that the tenant should have a recent snapshot, for a metric and an alert. The syncer takes none.',
+      ),
     apiAddress: z
       .string({ error: API_ADDRESS_FORM })
       .transform(parsedBy(parseApiAddress))

@@ -70,10 +70,12 @@ export async function bindJobRole(
 /** Deletes the Job's RoleBinding from each host namespace that is kept. */
 export async function unbindJobRole(host: Cluster, tenant: TenantOnHost, component: JobComponent): Promise<void> {
   for (const namespace of await liveNamespaces(host, tenant)) {
-    const binding = await host.get(ROLE_BINDINGS, { namespace, name: bindingName(component) }).catch((error: unknown) => {
-      // Without the RoleBinding, the Job may not read it.
-      if (!lacksPermission(error)) throw error;
-    });
+    const binding = await host
+      .get(ROLE_BINDINGS, { namespace, name: bindingName(component) })
+      .catch((error: unknown) => {
+        // Without the RoleBinding, the Job may not read it.
+        if (!lacksPermission(error)) throw error;
+      });
     if (binding) await deleteIfPresent(host, ROLE_BINDINGS, binding);
   }
 }

@@ -78,7 +78,13 @@ describe('a host namespace for each tenant namespace', () => {
     expect(Object.keys(config.resourceQuotas)).toEqual(['compute', 'gpus', 'objects']);
     expect(config.resourceQuotas.compute).toEqual({ hard: expect.objectContaining({ pods: 50 }) });
     expect(config.limitRanges.limits).toEqual(named(objects, 'LimitRange', 'team-a-limits').spec);
-    expect(Object.keys(config.networkPolicies)).toEqual(['dns', 'snapshot', 'tenant', 'tenant-egress', 'tenant-ingress']);
+    expect(Object.keys(config.networkPolicies)).toEqual([
+      'dns',
+      'snapshot',
+      'tenant',
+      'tenant-egress',
+      'tenant-ingress',
+    ]);
 
     const controlPlane = named(objects, 'NetworkPolicy', 'team-a-control-plane').spec;
     const { ingress } = config.networkPolicies['tenant-ingress'];

@@ -29,18 +29,28 @@ describe('a schedule', () => {
   it('adds only its own objects and the allowed age', async () => {
     const [without, scheduled] = [await render({ snapshots: null }), await render({ snapshots })];
     expect(await render({})).toEqual(without);
-    const others = (objects: any[]) => objects.filter(({ metadata }) => !/-(snapshot|config|check)$/.test(metadata.name));
+    const others = (objects: any[]) =>
+      objects.filter(({ metadata }) => !/-(snapshot|config|check)$/.test(metadata.name));
     expect(others(scheduled)).toEqual(others(without));
     expect(parse(configIn(scheduled)).tenants[0].snapshots).toEqual({ maxAge: '26h' });
     expect(cronJobIn(scheduled).spec).toMatchObject({ concurrencyPolicy: 'Forbid', suspend: false });
     expect(argsIn(scheduled).join(' ')).toBe(
       'snapshot create team-a --namespace=tenants --repository=backups --keep=7 --timeout=1h --skip-if-asleep',
     );
-    expect(rightsOf(scheduled, 'team-a-snapshot').filter((right) => /^cluster| (pods|deployments) patch/.test(right))).toEqual([]);
+    expect(
+      rightsOf(scheduled, 'team-a-snapshot').filter((right) => /^cluster| (pods|deployments) patch/.test(right)),
+    ).toEqual([]);
   });
 
   it('passes on its values, and is suspended during a sleep', async () => {
-    const values = { ...snapshots, repository: 2026, timeZone: 'Europe/Berlin', keep: 30, quiesce: true, timeout: '1h30m' };
+    const values = {
+      ...snapshots,
+      repository: 2026,
+      timeZone: 'Europe/Berlin',
+      keep: 30,
+      quiesce: true,
+      timeout: '1h30m',
+    };
     const objects = await render({ snapshots: values, sleep: true });
     expect(cronJobIn(objects).spec).toMatchObject({
       timeZone: 'Europe/Berlin',
@@ -78,7 +88,10 @@ describe('a schedule', () => {
     const tenant = { name, hostNamespace: name, hostNamespaces: { pattern } };
     const mapper = new NamespaceMapper({ ...tenant, pattern });
     const source = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop', uid: 'shop' } };
-    const own = await host.create({ ...source, metadata: { ...mapper.copyOf(source.metadata), ...mapper.marks(source) } });
+    const own = await host.create({
+      ...source,
+      metadata: { ...mapper.copyOf(source.metadata), ...mapper.marks(source) },
+    });
     const kubeconfig = await host.plane.kubeconfigFor(`system:serviceaccount:${name}:${name}-snapshot`);
     const cluster = await connect({ label: 'the host', kubeconfig, env: {} });
     const release = new Release(cluster, name, name);
@@ -90,7 +103,13 @@ describe('a schedule', () => {
 
     await bindJobRole(cluster, tenant, release, 'snapshot', cluster.closed);
     const [{ apiVersion, kind, roleRef, subjects }] = await host.list('rolebindings', own.metadata.name);
-    const elsewhere = { apiVersion, kind, roleRef, subjects, metadata: { namespace: 'default', name: 'vcsync-snapshot' } };
+    const elsewhere = {
+      apiVersion,
+      kind,
+      roleRef,
+      subjects,
+      metadata: { namespace: 'default', name: 'vcsync-snapshot' },
+    };
     await expect
       .poll(async () => cluster.create(ROLE_BINDINGS, elsewhere, { dryRun: true }).catch(String))
       .toContain('may write only to namespaces that match');

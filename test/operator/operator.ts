@@ -28,8 +28,8 @@ export async function prepareHost(host: Api) {
     if (object.kind !== 'Deployment') await host.create(object);
 }
 
-export async function startOperator(host: Api) {
-  const flags = ['--kubeconfig', await host.plane.kubeconfigFor(OPERATOR_USER), '--listen=127.0.0.1:0'];
+export async function startOperator(host: Api, kubeconfig?: string) {
+  const flags = ['--kubeconfig', kubeconfig ?? (await host.plane.kubeconfigFor(OPERATOR_USER)), '--listen=127.0.0.1:0'];
   const process = spawnVcsync(['operator', ...flags, '-n', OPERATOR_NAMESPACE], { PATH: await pathWithRenderers() });
   await expect.poll(() => process.logs().some(({ msg }) => msg === 'caught up'), { timeout: 90_000 }).toBe(true);
   const metrics = async () => (await process.fetch('/metrics')).text;

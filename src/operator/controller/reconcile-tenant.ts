@@ -15,7 +15,14 @@ import type { ClassRollouts } from './class-rollouts.js';
 import { conditionOf } from './conditions.js';
 import { findSnapshotHold, isHoldReason, type SnapshotHold } from './snapshot-hold.js';
 import type { TenantHandle } from './tenant-handle.js';
-import { availableStatusFor, heldStatusFor, interimStatusFor, statusFor, type ApplyState, type SleepState } from './tenant-status.js';
+import {
+  availableStatusFor,
+  heldStatusFor,
+  interimStatusFor,
+  statusFor,
+  type ApplyState,
+  type SleepState,
+} from './tenant-status.js';
 import { updateRelease } from './update-release.js';
 
 /** The tenant's Pods are not watched. While a sleep waits for them, it polls at a quarter of the time waited. */

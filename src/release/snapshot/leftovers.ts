@@ -1,12 +1,13 @@
 import { lacksPermission } from '../../kube/errors.js';
-import type { KubeObject, Resource } from '../../kube/object.js';
+import type { KubeObject } from '../../kube/object.js';
 import { listHostNamespaces } from '../../mirror/host-namespaces/list.js';
 import type { TenantOnHost } from '../../mirror/mapping/mappers.js';
-import { CONFIG_MAPS, LEASES } from '../../mirror/resources.js';
+import { LEASES } from '../../mirror/resources.js';
 import { deleteIfPresent } from '../../mirror/teardown.js';
 import { COMPONENT_LABEL, RELEASE_LABEL, type Release } from '../release.js';
-
-const JOBS: Resource = { group: 'batch', version: 'v1', kind: 'Job', plural: 'jobs', namespaced: true };
+import { JOBS } from './jobs/job.js';
+import { snapshotLeaseName } from './lease.js';
+import { deleteUnfinished } from './unfinished.js';
 
 async function listJobs({ host, name }: Release, namespace: string): Promise<KubeObject[]> {
   const labelSelector = `${RELEASE_LABEL}=${name},${COMPONENT_LABEL} in (snapshot,snapshot-schedule)`;
@@ -19,15 +20,13 @@ async function listJobs({ host, name }: Release, namespace: string): Promise<Kub
 
 /** Deletes what an unfinished snapshot or restore has left of an uninstalled release. The repository stays as it is. */
 export async function deleteSnapshotLeftovers(release: Release, tenant: TenantOnHost): Promise<void> {
-  const { host, namespace, name } = release;
+  const { host, namespace } = release;
   const hostNamespaces = (await listHostNamespaces(host, tenant)).map(({ metadata }) => metadata.name);
   for (const jobNamespace of [namespace, ...hostNamespaces])
     for (const job of await listJobs(release, jobNamespace)) await deleteIfPresent(host, JOBS, job);
   // A command that is still running stops writing when its Lease is gone.
-  const lease = await host.get(LEASES, { namespace, name: `vcsync.snapshot.${name}` });
+  const lease = await host.get(LEASES, snapshotLeaseName(release));
   if (lease) await deleteIfPresent(host, LEASES, lease);
-  for (const suffix of ['restore', 'quiesce']) {
-    const configMap = await host.get(CONFIG_MAPS, { namespace, name: `${name}-${suffix}` });
-    if (configMap && release.owns(configMap)) await deleteIfPresent(host, CONFIG_MAPS, configMap);
-  }
+  await deleteUnfinished(release, 'restore');
+  await deleteUnfinished(release, 'quiesce');
 }
