@@ -2,6 +2,17 @@
 
 export type Chunks = AsyncIterable<string | Uint8Array> | Iterable<string | Uint8Array>;
 
+export interface CommandOptions {
+  /** In a Pod, it appears in the host's audit log, so it must hold no secret value. */
+  readonly command: readonly string[];
+  /** If this throws, the connection is cut and the error is thrown. See framing.ts for what the command sees then. */
+  readonly stdin?: Chunks | undefined;
+  /** Called with the end of the standard error so far, each time that it grows. */
+  readonly onStderr?: ((stderr: string) => void) | undefined;
+  /** Stops waiting for the command, and throws the signal's reason. The command itself may go on. */
+  readonly signal?: AbortSignal | undefined;
+}
+
 export interface CommandEnd {
   readonly exitCode: number;
   /** Only its end, if it is long. */

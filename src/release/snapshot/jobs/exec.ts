@@ -2,11 +2,12 @@
 import { Readable } from 'node:stream';
 import type { WebSocket } from 'ws';
 import { at, listAt, textAt } from '../../../json/value.js';
+import { onAbort } from '../../../kube/abort.js';
 import { tryParseJson } from '../../../kube/client/transport.js';
 import { keyOf, type KubeObject } from '../../../kube/object.js';
 import { createPodSocketOpener } from '../../pod-socket.js';
 import type { SnapshotContext } from '../context.js';
-import { collectOutput, type Chunks, type CommandOutput, type CommandResult } from './command.js';
+import { collectOutput, type Chunks, type CommandOptions, type CommandOutput, type CommandResult } from './command.js';
 
 // Each message starts with its channel number. Version 5 adds the message that closes one channel.
 const PROTOCOL = 'v5.channel.k8s.io';
@@ -16,12 +17,8 @@ const MAX_STDERR_LENGTH = 64 * 1024;
 /** Load balancers close a connection that is idle for a minute. */
 const PING_INTERVAL_MS = 15_000;
 
-export interface ExecOptions {
+export interface ExecOptions extends CommandOptions {
   readonly container: string;
-  /** It appears in the host's audit log, so it must hold no secret value. */
-  readonly command: readonly string[];
-  /** If this throws, the connection is cut and the error is thrown. See framing.ts for what the command sees then. */
-  readonly stdin?: Chunks | undefined;
 }
 
 /** Reads the next chunk only when the previous one has been sent. It stops when the socket has closed. */
@@ -47,7 +44,7 @@ function exitCodeOf(statusText: string, pod: string): number {
 
 /** Yields the command's output no faster than the caller reads it. Throws unless the host reports an exit status. */
 export async function* streamFromPod(ctx: SnapshotContext, pod: KubeObject, options: ExecOptions): CommandOutput {
-  const { container, command, stdin } = options;
+  const { container, command, stdin, onStderr, signal } = options;
   const { host } = ctx.release;
   const name = keyOf(pod.metadata);
   const query = new URLSearchParams({ container, stdin: String(stdin !== undefined), stdout: 'true', stderr: 'true' });
@@ -59,8 +56,10 @@ export async function* streamFromPod(ctx: SnapshotContext, pod: KubeObject, opti
   let [stderr, status] = ['', ''];
   socket.on('message', (message: Buffer) => {
     const [channel, content] = [message[0], message.subarray(1)];
-    if (channel === CHANNEL.stderr) stderr = (stderr + content.toString()).slice(-MAX_STDERR_LENGTH);
-    else if (channel === CHANNEL.status) status += content.toString();
+    if (channel === CHANNEL.stderr) {
+      stderr = (stderr + content.toString()).slice(-MAX_STDERR_LENGTH);
+      onStderr?.(stderr);
+    } else if (channel === CHANNEL.status) status += content.toString();
     else if (channel === CHANNEL.stdout && content.length > 0 && !stdout.push(content)) socket.pause();
   });
   socket.on('close', () => stdout.push(null));
@@ -70,12 +69,14 @@ export async function* streamFromPod(ctx: SnapshotContext, pod: KubeObject, opti
   }, PING_INTERVAL_MS);
   // The loop below throws a stream's error, even one from before it began.
   stdout.on('error', () => socket.terminate());
+  const stopListening = onAbort([signal], (reason) => stdout.destroy(reason));
   if (stdin) sendInput(socket, stdin).catch((error: unknown) => stdout.destroy(error as Error));
   try {
     yield* stdout as AsyncIterable<Buffer>;
     host.closed.throwIfAborted();
     return { exitCode: exitCodeOf(status, name), stderr };
   } finally {
+    stopListening();
     clearInterval(pings);
     socket.terminate();
   }

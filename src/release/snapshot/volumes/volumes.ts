@@ -1,0 +1,130 @@
+// Backs up and restores the files of a tenant's volumes. Each claim here is a PVC on the host.
+import { at, textAt } from '../../../json/value.js';
+import { hasCode } from '../../../kube/errors.js';
+import { keyOf, type KubeObject } from '../../../kube/object.js';
+import type { SnapshotContext } from '../context.js';
+import type { Part } from '../format.js';
+import { refusalOfJob } from '../jobs/check.js';
+import { readTenantConfig } from '../jobs/tenant-config.js';
+import { RepositoryError } from '../repository/failure.js';
+import { startRestic, stoppingOnError } from '../repository/restic-job.js';
+import type { Restic } from '../repository/restic.js';
+import { readRepositorySecret } from '../repository/secret.js';
+import { backUpFiles, restoreFiles, VOLUME_PARENT, type VolumeBackup } from './files.js';
+import {
+  accessModesOf,
+  findUserOf,
+  isBlockVolume,
+  isBound,
+  volumeJob,
+  type VolumeAccess,
+  type VolumeJobOptions,
+} from './job.js';
+
+const ENFORCED_LEVEL = 'pod-security.kubernetes.io/enforce';
+
+export interface VolumeToRestore {
+  readonly claim: KubeObject;
+  readonly part: Part;
+  /**
+   * New volumes with the same value are provisioned for one node, so that a Pod can mount them together. Use the node
+   * that each was first provisioned for.
+   */
+  readonly nodeGroup?: string | undefined;
+}
+
+/** Why no Job can read the volume, whoever uses it. */
+function unreadReasonOf(claim: KubeObject): string | undefined {
+  if (isBlockVolume(claim)) return 'it is a block volume, which has no files to read';
+  if (claim.metadata.deletionTimestamp) return 'it is being deleted';
+  return isBound(claim) ? undefined : 'it is not bound to a volume';
+}
+
+/**
+ * Dry-runs a volume Job in each namespace of the claims, and throws if the host would refuse one. For a restore, the
+ * claims and their namespaces need not exist yet.
+ */
+export async function checkVolumeJobs(
+  ctx: SnapshotContext,
+  claims: readonly KubeObject[],
+  access: VolumeAccess = 'restore',
+): Promise<void> {
+  const mountable = claims.filter((claim) => (access === 'read' ? !unreadReasonOf(claim) : !isBlockVolume(claim)));
+  if (mountable.length === 0) return;
+  const config = await readTenantConfig(ctx.release);
+  for (const [namespace = '', claim] of new Map(mountable.map((one) => [one.metadata.namespace, one]))) {
+    const job = volumeJob(ctx, { access, config, mounts: [{ claim, parent: VOLUME_PARENT }] });
+    const refusal = await refusalOfJob(ctx, job).catch((error: unknown) => {
+      if (!hasCode(error, 404)) throw error;
+      const isRestricted = at(config.hostNamespaces?.labels, ENFORCED_LEVEL) === 'restricted';
+      return isRestricted ? `hostNamespaces.labels will give it ${ENFORCED_LEVEL}=restricted` : undefined;
+    });
+    // A restore and --quiesce stop the tenant's Pods first, which frees the quota.
+    if (refusal === undefined || refusal.includes('exceeded quota')) continue;
+    throw new Error(
+      `the namespace ${namespace} forbids the Job that keeps the owner and mode of a volume's files, which runs as root ` +
+        `(${refusal}); allow the Pod Security level baseline there`,
+    );
+  }
+}
+
+async function withVolumeJob<Result>(
+  ctx: SnapshotContext,
+  options: Omit<VolumeJobOptions, 'config'>,
+  work: (restic: Restic) => Promise<Result>,
+): Promise<Result> {
+  const job = volumeJob(ctx, { ...options, config: await readTenantConfig(ctx.release) });
+  const { restic, stop } = await startRestic(ctx, job, await readRepositorySecret(ctx));
+  const result = await stoppingOnError(ctx, stop, async () => work(restic));
+  await stop();
+  return result;
+}
+
+/** Stores the volume's files as a part of the snapshot. If only some could be read, it returns a part and a reason. */
+export async function backUpVolume(ctx: SnapshotContext, snapshotId: string, claim: KubeObject): Promise<VolumeBackup> {
+  const unreadReason = unreadReasonOf(claim);
+  if (unreadReason) return { unreadReason };
+  const user = await findUserOf(ctx, claim);
+  if (user && accessModesOf(claim).includes('ReadWriteOncePod'))
+    return { unreadReason: 'it is ReadWriteOncePod, and a Pod uses it; use --quiesce to read it' };
+  const owner = { releaseKey: keyOf(ctx.release), deadlineMs: ctx.deadlineMs };
+  const source = { owner, snapshotId, claimUid: claim.metadata.uid ?? '', parent: VOLUME_PARENT };
+  const mounts = [{ claim, parent: VOLUME_PARENT }];
+  return withVolumeJob(ctx, { access: 'read', mounts, user }, async (restic) => backUpFiles(restic, source));
+}
+
+/** The volumes of each group share a Job. A bound volume may be tied to a node already, so it has its own. */
+function groupsOf(volumes: readonly VolumeToRestore[]): VolumeToRestore[][] {
+  const groups = new Map<string, VolumeToRestore[]>();
+  for (const volume of volumes) {
+    const { claim, nodeGroup } = volume;
+    const isShared = nodeGroup !== undefined && !textAt(claim, 'spec', 'volumeName');
+    const key = isShared ? `${claim.metadata.namespace ?? ''} ${nodeGroup}` : keyOf(claim.metadata);
+    groups.set(key, [...(groups.get(key) ?? []), volume]);
+  }
+  return [...groups.values()];
+}
+
+function aboutVolume(error: unknown, claim: KubeObject): unknown {
+  if (!(error instanceof RepositoryError) || error.kind !== 'other') return error;
+  return new Error(
+    `the files of the PVC ${keyOf(claim.metadata)} could not be restored (${error.detail}); ` +
+      'check that the volume is writable and large enough, and run the command again',
+  );
+}
+
+/** Replaces the files of each volume with those of its part. It is safe to repeat. */
+export async function restoreVolumes(ctx: SnapshotContext, volumes: readonly VolumeToRestore[]): Promise<void> {
+  for (const group of groupsOf(volumes)) {
+    const mounts = group.map((volume, index) => ({ ...volume, parent: `${VOLUME_PARENT}-${index}` }));
+    const user = group[0] && (await findUserOf(ctx, group[0].claim));
+    await withVolumeJob(ctx, { access: 'restore', mounts, user }, async (restic) => {
+      for (const { claim, part, parent } of mounts) {
+        ctx.progress(`Restoring the files of the PVC ${keyOf(claim.metadata)}.`);
+        await restoreFiles(restic, part, { from: VOLUME_PARENT, to: parent }).catch((error: unknown) => {
+          throw aboutVolume(error, claim);
+        });
+      }
+    });
+  }
+}
