@@ -26,12 +26,14 @@
 {{- range uniq (list $here $copies) }}
 {{- $rights = concat $rights (list
   (dict "namespace" . "group" "batch" "resources" (list "jobs") "verbs" (list "get" "list" "create" "delete"))
-  (dict "namespace" . "resources" (list "pods") "verbs" (list "get" "list" "create"))
+  (dict "namespace" . "resources" (list "pods") "verbs" (list "list" "create"))
   (dict "namespace" . "resources" (list "persistentvolumeclaims" "events") "verbs" (list "list"))
-  (dict "namespace" . "resources" (list "pods/log") "verbs" (list "get"))) }}
+  (dict "namespace" . "resources" (list "pods/log") "verbs" (list "get"))
+  (dict "namespace" . "resources" (list "pods/exec") "verbs" (list "get" "create"))) }}
 {{- end }}
 {{- $rights = concat $rights (list
-  (dict "namespace" $here "resources" (list "pods/exec" "pods/portforward") "verbs" (list "get" "create"))
+  (dict "namespace" $here "resources" (list "pods/portforward") "verbs" (list "get" "create"))
+  (dict "namespace" $here "resources" (list "pods") "verbs" (list "get"))
   (dict "namespace" $here "resources" (list "secrets") "verbs" (list "get" "list"))
   (dict "namespace" $here "resources" (list "secrets") "names" (list (printf "vcsync.tenant.%s" (include "vcsync.tenant" .))) "verbs" (list "update"))
   (dict "namespace" $here "resources" (list "services") "names" (list (printf "%s-api" $name)) "verbs" (list "get"))
@@ -39,22 +41,25 @@
   (dict "namespace" $here "group" "apps" "resources" (list "deployments" "statefulsets") "verbs" (list "get" "list"))
   (dict "namespace" $here "group" "coordination.k8s.io" "resources" (list "leases") "verbs" (list "create"))
   (dict "namespace" $here "group" "coordination.k8s.io" "resources" (list "leases") "names" (list (printf "vcsync.snapshot.%s" $name)) "verbs" (list "get" "patch" "delete"))) }}
-{{- if .Capabilities.APIVersions.Has "vcsync.io/v1alpha1" }}
+{{- /* Only a release of the operator has a Tenant. The chart cannot tell whether it is one. */}}
+{{- if and (.Capabilities.APIVersions.Has "vcsync.io/v1alpha1") (not .Values.rbac.namespaceAdmin) }}
 {{- $rights = append $rights (dict "namespace" $here "group" "vcsync.io" "resources" (list "tenants") "names" (list $name) "verbs" (list "get")) }}
 {{- end }}
 {{- if .Values.snapshots.quiesce }}
-{{- $workloads := list (printf "%s-syncer" $name) (printf "%s-certificates" $name) (printf "%s-control-plane" $name) }}
 {{- $rights = concat $rights (list
   (dict "namespace" $copies "resources" (list "pods") "verbs" (list "patch" "delete"))
-  (dict "namespace" $here "group" "apps" "resources" (list "deployments" "statefulsets") "names" $workloads "verbs" (list "patch"))
+  (dict "namespace" $here "group" "apps" "resources" (list "deployments") "names" (list (printf "%s-syncer" $name)) "verbs" (list "patch"))
   (dict "namespace" $here "resources" (list "configmaps") "verbs" (list "create"))
   (dict "namespace" $here "resources" (list "configmaps") "names" (list (printf "%s-quiesce" $name)) "verbs" (list "patch" "delete"))) }}
 {{- end }}
 {{- if include "vcsync.pattern" . }}
 {{- $rights = concat $rights (include "vcsync.bindingRights" (list . "snapshot") | fromYamlArray) (list
   (dict "namespace" "" "resources" (list "namespaces") "verbs" (list "list"))
-  (dict "namespace" "*" "resources" (list "secrets") "verbs" (list "create"))
   (dict "namespace" "*" "group" "rbac.authorization.k8s.io" "resources" (list "rolebindings") "names" (list "vcsync-snapshot") "verbs" (list "get" "delete"))) }}
+{{- if .Values.imagePullSecrets }}
+{{- /* A Job in a host namespace needs copies of the pull Secrets. */}}
+{{- $rights = append $rights (dict "namespace" "*" "resources" (list "secrets") "verbs" (list "create")) }}
+{{- end }}
 {{- end }}
 {{- toYaml $rights }}
 {{- end }}
