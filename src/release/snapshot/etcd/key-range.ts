@@ -9,7 +9,7 @@ const MAX_ATTEMPTS = 4;
 const RETRY_MS = 500;
 const FIRST_PAGE_KEYS = 50;
 const MAX_PAGE_KEYS = 250;
-const PAGE_BYTES = 2 * MIB;
+const PAGE_BYTES = MIB;
 const MAX_PAGE_BYTES = 16 * MIB;
 const SHRINK_BY = 8;
 /** By default, etcd accepts 128 operations and 1.5 MiB in one transaction. */
@@ -24,6 +24,11 @@ export interface StoredValue {
 
 const base64 = (text: string): string => Buffer.from(text).toString('base64');
 const bytesAt = (pair: Json | undefined, field: string): Buffer => Buffer.from(textAt(pair, field) ?? '', 'base64');
+
+/** The gateway of etcd 3.4 also refuses an answer of more than 4 MiB. */
+const isTooLarge = (error: unknown): boolean =>
+  error instanceof EtcdAnswerTooLarge ||
+  (error instanceof EtcdRefusal && /too large|larger than max/.test(error.message));
 
 export function compactedError(revision: string, cause: unknown): Error {
   return new Error(
@@ -138,7 +143,7 @@ export class KeyRange {
       const request = { ...this.bounds(), key, limit, revision };
       return await this.call('kv/range', request, limit > 1 ? MAX_PAGE_BYTES : Infinity);
     } catch (error) {
-      if (error instanceof EtcdAnswerTooLarge) return undefined;
+      if (limit > 1 && isTooLarge(error)) return undefined;
       const isCompacted = error instanceof EtcdRefusal && error.message.includes('has been compacted');
       throw isCompacted ? compactedError(revision, error) : error;
     }
@@ -151,7 +156,7 @@ export class KeyRange {
       request_put: { key: this.encode(key), value: value.toString('base64') },
     }));
     await this.call('kv/txn', { success }).catch((cause: unknown) => {
-      if (!(cause instanceof EtcdRefusal && /too large|larger than max/.test(cause.message))) throw cause;
+      if (!isTooLarge(cause)) throw cause;
       throw new Error(`the key ${first.key} is too large for etcd; raise etcd's --max-request-bytes`, { cause });
     });
   }
