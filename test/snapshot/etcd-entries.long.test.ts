@@ -96,7 +96,7 @@ async function newSandbox(version: KubernetesVersion) {
   return {
     sandbox,
     rangeOf: (name: string) => new KeyRange(clientOfSandbox(sandbox), `/${name}`),
-    async start(name: string, ...flags: string[]) {
+    start: async (name: string, ...flags: string[]) => {
       const api = await apiOf(await sandbox.addCluster({ name, flags: [...TEST_FLAGS, ...flags] }));
       onTestFinished(() => api.cluster.close());
       return api;

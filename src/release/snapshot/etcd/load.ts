@@ -41,7 +41,8 @@ async function requireLiveEtcd({ release }: SnapshotContext, { metadata }: KubeO
 async function waitForQuorum(ctx: SnapshotContext, pod: KubeObject): Promise<KeyRange> {
   const { closed } = ctx.release.host;
   const client = await clientOfPod(ctx, pod.metadata.name);
-  for (const endMs = Math.min(ctx.deadlineMs, Date.now() + QUORUM_TIMEOUT_MS); ; await pause(POLL_MS, closed)) {
+  const endMs = Math.min(ctx.deadlineMs, Date.now() + QUORUM_TIMEOUT_MS);
+  for (;;) {
     try {
       await client.confirmQuorum();
       return new KeyRange(client, keyPrefixOf(ctx.controlPlane));
@@ -54,6 +55,7 @@ async function waitForQuorum(ctx: SnapshotContext, pod: KubeObject): Promise<Key
           { cause },
         );
     }
+    await pause(POLL_MS, closed);
   }
 }
 

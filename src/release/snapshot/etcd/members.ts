@@ -44,10 +44,13 @@ function newClaim({ controlPlane }: SnapshotContext, name: ObjectName): KubeObje
 export async function ensureClaim(ctx: SnapshotContext, member: string): Promise<void> {
   const { host, namespace } = ctx.release;
   const name = { namespace, name: claimNameOf(member) };
-  for (let live; (live = await host.get(PERSISTENT_VOLUME_CLAIMS, name)); await pause(POLL_MS, host.closed)) {
+  for (;;) {
+    const live = await host.get(PERSISTENT_VOLUME_CLAIMS, name);
+    if (!live) break;
     if (!live.metadata.deletionTimestamp) return;
     if (Date.now() >= ctx.deadlineMs)
       throw new Error(`the PVC ${name.name} is still terminating; check its finalizers, and run the restore again`);
+    await pause(POLL_MS, host.closed);
   }
   ctx.progress(`Creating the PVC ${name.name}, which is missing.`);
   const operation = { do: 'create', object: newClaim(ctx, name) } as const;
