@@ -42,7 +42,10 @@ function exitCodeOf(statusText: string, pod: string): number {
   throw new Error(`a command in the Pod ${pod} did not run to its end (${reason}); run the command again`);
 }
 
-/** Yields the command's output no faster than the caller reads it. Throws unless the host reports an exit status. */
+/**
+ * Yields the command's output no faster than the caller reads it. Throws unless the host reports an exit status. The
+ * host may drop the end of a large output, which `withWholeOutput` prevents.
+ */
 export async function* streamFromPod(ctx: SnapshotContext, pod: KubeObject, options: ExecOptions): CommandOutput {
   const { container, command, stdin, onStderr, signal } = options;
   const { host } = ctx.release;

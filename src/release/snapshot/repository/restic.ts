@@ -13,6 +13,7 @@ import {
   type CommandOutput,
   type CommandResult,
 } from '../jobs/command.js';
+import { withWholeOutput } from '../jobs/whole-output.js';
 import { EXIT_CODE, failureOf, RepositoryError } from './failure.js';
 import { FILE_VARIABLES, type RepositorySettings } from './settings.js';
 
@@ -107,7 +108,8 @@ export class Restic {
     const flags = [`--retry-lock=${patience.lockWaitSeconds}s`, '--quiet'];
     const command = ['sh', '-c', RUN_SCRIPT, 'sh', shell.privateFolder, passwordSuffix, ...flags, ...args];
     try {
-      return yield* shell.run({ command, stdin, onStderr, signal: giveUp.signal });
+      const options = { command, onStderr, signal: giveUp.signal };
+      return yield* stdin ? shell.run({ ...options, stdin }) : withWholeOutput(shell.run, options);
     } finally {
       clearTimeout(timer);
     }
