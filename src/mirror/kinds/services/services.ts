@@ -28,7 +28,7 @@ import { beforeMove, MOVE_ANNOTATION } from './cluster-ip-move.js';
 import { allocationKeys, waitForRelease } from './allocation-release.js';
 import { allocationRequests, removePortsAnnotation, withRefusedAddresses } from './allocation-requests.js';
 import { annotationReferences, withServiceAnnotationsOnHost } from '../traffic/annotations.js';
-import { HOLD_TRAFFIC_ANNOTATION, withoutHeldTraffic } from '../traffic/hold.js';
+import { HOLD_TRAFFIC_ANNOTATION, reportHold, withoutHeldTraffic } from '../traffic/hold.js';
 
 const ADDRESSES = parsePaths('spec.clusterIP', 'spec.clusterIPs');
 const FAMILIES = parsePaths('spec.ipFamilies', 'spec.ipFamilyPolicy');
@@ -137,6 +137,7 @@ function copyNodePorts(source: KubeObject, copy: KubeObject): Write {
 
 function toVirtual(source: KubeObject, copy: KubeObject, context: SyncContext): Writes {
   if (isControlPlaneService(source)) return [];
+  reportHold(context);
   const status = typeOf(source) === 'LoadBalancer' ? copyStatus(source, copy) : undefined;
   return [...dnsSafetyWrites(context), copyNodePorts(source, copy), removePortsAnnotation(source), status];
 }

@@ -12,7 +12,7 @@ import { withEscapedKeys } from '../../mapping/escaped-keys.js';
 import type { TranslateStatus } from '../custom/status.js';
 import { refusePrivilegedAnnotations } from '../pods/security.js';
 import { annotationReferences, refuseReferenceAnnotations, withHostAnnotations } from './annotations.js';
-import { unlessHeld } from './hold.js';
+import { reportHold, unlessHeld } from './hold.js';
 import {
   allowedPartOfGateway,
   allowedPartOfPortRoute,
@@ -22,7 +22,7 @@ import {
 } from './hostname-limit.js';
 
 /** The resource and the status writes depend on the CRDs, so they are added after the CRDs have been read. */
-interface GatewayKind extends Required<Pick<KindSync, 'references' | 'toHost'>> {
+interface GatewayKind extends Required<Pick<KindSync, 'references' | 'toHost'>>, Pick<KindSync, 'withoutCopy'> {
   readonly translateStatus?: TranslateStatus;
 }
 
@@ -159,7 +159,7 @@ const routes: GatewayKind = {
 };
 
 function limited(kind: GatewayKind, allowedPart: AllowedPart): GatewayKind {
-  return { ...kind, toHost: unlessHeld(withHostnameLimit(allowedPart, kind.toHost)) };
+  return { ...kind, toHost: unlessHeld(withHostnameLimit(allowedPart, kind.toHost)), withoutCopy: reportHold };
 }
 
 /** The Gateway API kinds, by plural. Their versions come from the host's CRDs. */

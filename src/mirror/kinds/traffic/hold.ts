@@ -5,6 +5,7 @@ import { groupOf, type KubeObject } from '../../../kube/object.js';
 import type { Translate } from '../../kind.js';
 import { GATEWAYS, INGRESSES, SERVICES } from '../../resources.js';
 import type { SyncContext } from '../../sync-context.js';
+import type { Writes } from '../../write.js';
 import { typeOf } from '../services/service-fields.js';
 
 export const HOLD_TRAFFIC_ANNOTATION = 'vcsync.io/hold-traffic';
@@ -33,17 +34,20 @@ export function asksForTraffic(object: KubeObject): boolean {
 
 /** For an Ingress, a Gateway or a route, which has no copy while it is held. */
 export function unlessHeld(translate: Translate): Translate {
-  return (object, context) => {
-    if (!isHeld(context.source)) return translate(object, context);
-    context.problems.warn(FIELD, `this ${object.kind} is held, and has no copy on the host; ${REMEDY}`);
-    return undefined;
-  };
+  return (object, context) => (isHeld(context.source) ? undefined : translate(object, context));
+}
+
+/** Call this beside the copy's other writes, because a translation's warning is reported only when the copy is written. */
+export function reportHold({ source, problems }: SyncContext): Writes {
+  if (!isHeld(source) || !asksForTraffic(source)) return [];
+  const lacks = source.kind === SERVICES.kind ? 'load balancer, external IP or external DNS name' : 'copy on the host';
+  problems.warn(FIELD, `this ${source.kind} is held, and has no ${lacks}; ${REMEDY}`);
+  return [];
 }
 
 /** A held Service keeps its cluster IP and its node ports, since no other Service can have those. */
-export function withoutHeldTraffic(service: KubeObject, { source, problems }: SyncContext): KubeObject {
+export function withoutHeldTraffic(service: KubeObject, { source }: SyncContext): KubeObject {
   if (!isHeld(source) || !asksForTraffic(service)) return service;
-  problems.warn(FIELD, `this Service is held, and has no load balancer, external IP or external DNS name; ${REMEDY}`);
   const {
     externalIPs,
     loadBalancerIP,

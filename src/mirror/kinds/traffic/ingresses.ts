@@ -9,7 +9,7 @@ import { Untranslatable } from '../../untranslatable.js';
 import type { SyncContext } from '../../sync-context.js';
 import { INGRESS_CLASSES, INGRESSES, SERVICES } from '../../resources.js';
 import { annotationReferences, withHostAnnotations } from './annotations.js';
-import { unlessHeld } from './hold.js';
+import { reportHold, unlessHeld } from './hold.js';
 import { allowedPartOfIngress, withHostnameLimit } from './hostname-limit.js';
 
 const backends = namesAt({
@@ -38,6 +38,7 @@ export const ingresses: KindSync = {
   lifecycle: 'plain',
   references: (ingress, refer) => annotationReferences(backends(ingress, refer), refer),
   toHost: unlessHeld(withHostnameLimit(allowedPartOfIngress, translate)),
+  withoutCopy: reportHold,
   translationIgnoresStatus: true,
   toVirtual: (ingress, copy) => [copyStatus(ingress, copy)],
 };

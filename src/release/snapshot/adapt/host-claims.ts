@@ -1,4 +1,6 @@
 // Finds or creates the PersistentVolumeClaim (PVC) on the host for each volume of a snapshot.
+import { createDigestFunction, encodeFieldDigests } from '../../../compare/field-digests.js';
+import { DIGESTS_ANNOTATION } from '../../../converge/decide/comparison.js';
 import { at, objectAt, textAt, withValueAt, type Json } from '../../../json/value.js';
 import { isLargerQuantity } from '../../../kinds/quantity.js';
 import { isBound, sizeOf } from '../../../kinds/volumes.js';
@@ -79,7 +81,10 @@ function wantedClaim(syncSpec: SyncSpec, restore: RestoreInput, volume: Volume, 
   const isRetained = volumeName
     ? restore.survey.retainedVolumes.has(volumeName)
     : storedCopy.metadata.annotations?.[RETAINED_MARK] === 'true';
-  return withValueAt(wanted, ['metadata', 'annotations', RETAINED_MARK], isRetained ? 'true' : undefined);
+  // Without digests, the syncer would take the mark for a field that the source has dropped, and remove it.
+  const digests = encodeFieldDigests({}, Infinity, createDigestFunction());
+  const notes = { [DIGESTS_ANNOTATION]: digests, ...(isRetained && { [RETAINED_MARK]: 'true' }) };
+  return withValueAt(wanted, ['metadata', 'annotations'], { ...wanted.metadata.annotations, ...notes });
 }
 
 async function planVolume(
