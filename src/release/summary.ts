@@ -67,6 +67,15 @@ function readinessOf(
   return { ready: syncer?.status.ready === true && (hasOnlySyncer || plane?.status.ready === true), hasControlPlane };
 }
 
+function recordedIn(records: TenantRecord[] | undefined): Pick<ReleaseSummary, 'problems' | 'brake' | 'lastSnapshot'> {
+  if (!records) return {};
+  return {
+    problems: countProblems(records),
+    brake: recordedBrakeOf(records),
+    lastSnapshot: recordedSnapshotOf(records),
+  };
+}
+
 /**
  * Describes a release from a few small reads on the host, without contacting the tenant's cluster. A read that fails
  * leaves out its part, and adds a line to `errors`. It throws only if the host's client is closed.
@@ -109,9 +118,7 @@ export async function summarizeRelease(release: Release, { withEndpoint = true }
     vcsyncVersion: imageTagOf(syncer?.workload, 'syncer'),
     chartVersion: textAt(syncer?.workload?.metadata.labels, 'app.kubernetes.io/version'),
     endpoint,
-    problems: config?.records && countProblems(config.records),
-    brake: config?.records && recordedBrakeOf(config.records),
-    lastSnapshot: config?.records && recordedSnapshotOf(config.records),
+    ...recordedIn(config?.records),
     errors: [...errors],
   };
 }
