@@ -91,6 +91,13 @@ const EXAMPLES: Readonly<Partial<Record<string, Readonly<Record<string, string>>
     'Prepare the first member': 'vcsync etcd-join team-a-control-plane-0 --domain team-a-control-plane.team-a.svc',
   },
   cleanup: { 'Finish an uninstall whose hook did not run': 'vcsync cleanup team-a -c config.yaml --tenant team-a' },
+  snapshot: {
+    'Store a tenant and the files of its volumes': 'vcsync snapshot create team-a -n team-a --repository backups',
+    'List its snapshots': 'vcsync snapshot list team-a -n team-a --repository backups',
+    'Go back to the newest one': 'vcsync snapshot restore team-a -n team-a --repository backups --id latest',
+    'Make the release staging a clone':
+      'vcsync snapshot restore staging -n staging --repository backups --id 3f9c1d0a7b2e4c58',
+  },
   sleep: {
     'See which Pods would be lost': 'vcsync sleep team-a -n team-a --dry-run',
     'Put a tenant to sleep': 'vcsync sleep team-a -n team-a',

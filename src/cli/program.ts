@@ -11,6 +11,7 @@ import { configOption, hostOptions, outputOption, RELEASE_OPERAND, targetOptions
 import { addOperatorCommands } from './operator-commands.js';
 import { addReleaseCommands } from './release-commands.js';
 import { addSleepCommands } from './sleep-commands.js';
+import { addSnapshotCommand } from './snapshot-command.js';
 import { addConfigCommands, addToolCommands } from './config-commands.js';
 import { printError } from './terminal.js';
 
@@ -229,6 +230,7 @@ export function createProgram(io: Io, onStatus: (status: number) => void): Comma
   addTenantCommands(add, io);
   addReleaseCommands(add, io);
   addSleepCommands(add, io);
+  addSnapshotCommand(add, io);
   addOperatorCommands(add, io);
   addToolCommands(add, io);
   return program;

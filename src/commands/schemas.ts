@@ -5,6 +5,7 @@ import { checksSchema } from './check/result.js';
 import { reportSchema } from '../runtime/report.js';
 import { explanationSchema } from './explain/schema.js';
 import { releaseListSchema } from './list.js';
+import { createdSnapshotSchema, snapshotListSchema } from './snapshot/summary.js';
 import { statusSchema } from './status.js';
 import { conversionSchema } from './vcluster/convert.js';
 
@@ -35,6 +36,8 @@ export function publishedSchemas(): Record<string, object> {
     explain: explanationSchema,
     check: checksSchema,
     list: releaseListSchema,
+    'snapshot-create': createdSnapshotSchema,
+    'snapshot-list': snapshotListSchema,
     'from-vcluster': conversionSchema,
   };
   return Object.fromEntries(

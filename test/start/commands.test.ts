@@ -87,7 +87,7 @@ it('schema prints the published schema, and lists the names for a wrong one', as
 });
 
 it.each([
-  [['s'], ['sync', 'sandbox', 'status', 'sleep', 'schema']],
+  [['s'], ['sync', 'sandbox', 'status', 'sleep', 'snapshot', 'schema']],
   [
     ['apply', '--a'],
     ['--adopt', '--allow-empty'],

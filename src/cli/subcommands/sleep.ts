@@ -1,17 +1,16 @@
-import { BUNDLE_LABEL } from '../../bundle/ownership-marks.js';
-import { pause } from '../../kube/abort.js';
-import { hasCode, lacksPermission } from '../../kube/errors.js';
+import { isManagedByOperator } from '../../commands/managed-release.js';
+import { finishBeforeWake } from '../../commands/snapshot/interrupted.js';
 import type { KubeObject } from '../../kube/object.js';
-import { TENANTS } from '../../operator/api/resources.js';
-import { openRelease, type Release, type ReleaseFlags } from '../../release/release.js';
+import { hostLoadingOptions, openRelease, type Release, type ReleaseFlags } from '../../release/release.js';
 import { previewSleep, type SleepImpact } from '../../release/sleep/impact.js';
+import { repeatUntilDone } from '../../release/sleep/repeat.js';
 import { isSyncer, SLEEP_LABEL, sleepCauseOf } from '../../release/sleep/state.js';
-import { advanceSleep, advanceWake, type StepResult } from '../../release/sleep/steps.js';
+import { advanceSleep, advanceWake } from '../../release/sleep/steps.js';
 import { listWorkloads } from '../../release/sleep/workloads.js';
 import { EXIT } from '../../runtime/exit-status.js';
 import type { Io } from '../io.js';
 import { confirm, printable, printError } from '../terminal.js';
-import { timeoutMsOf } from './apply.js';
+import { waitingOf } from '../waiting.js';
 
 export interface WakeFlags extends ReleaseFlags {
   readonly timeout: string;
@@ -22,25 +21,10 @@ export interface SleepFlags extends WakeFlags {
   readonly dryRun?: boolean;
 }
 
-const POLL_MS = 500;
-/** The line "Waiting for …" is printed at most this often. */
-const PRINT_EVERY_MS = 5_000;
-
 async function requireWorkloads(release: Release): Promise<KubeObject[]> {
   const workloads = await listWorkloads(release);
   if (workloads.some(isSyncer)) return workloads;
   throw new Error(`the namespace ${release.namespace} has no release ${release.name}; name another with -n`);
-}
-
-/** The operator's workloads have a bundle's label. If the user may not read Tenants, that label alone decides. */
-async function isManagedByOperator(release: Release, workloads: readonly KubeObject[]): Promise<boolean> {
-  if (!workloads.some(({ metadata }) => metadata.labels?.[BUNDLE_LABEL] !== undefined)) return false;
-  try {
-    return (await release.host.get(TENANTS, { namespace: release.namespace, name: release.name })) !== undefined;
-  } catch (error) {
-    if (!lacksPermission(error) && !hasCode(error, 404)) throw error;
-    return lacksPermission(error);
-  }
 }
 
 function useTenantInstead({ namespace, name }: Release, sleep: boolean): string {
@@ -67,22 +51,8 @@ function impactText(name: string, { podCount, lostPods, interruptedJobs }: Sleep
   ].join('\n');
 }
 
-async function repeatUntilDone(step: () => Promise<StepResult>, timeoutMs: number, io: Io): Promise<void> {
-  const startMs = performance.now();
-  let printed = { atMs: startMs, waitsFor: '' };
-  for (let result = await step(); result.is !== 'done'; result = await step()) {
-    const [{ waitsFor }, atMs] = [result, performance.now()];
-    if (atMs - startMs >= timeoutMs) throw new Error(`timed out waiting for ${waitsFor}; run it again to finish`);
-    if (waitsFor !== printed.waitsFor && atMs - printed.atMs >= PRINT_EVERY_MS) {
-      io.stderr.write(`Waiting for ${printable(waitsFor)}.\n`);
-      printed = { atMs, waitsFor };
-    }
-    await pause(POLL_MS, io.signal);
-  }
-}
-
 export async function sleepCommand(flags: SleepFlags, [name = '']: string[], io: Io): Promise<number> {
-  const timeoutMs = timeoutMsOf(flags.timeout) ?? Infinity;
+  const waiting = waitingOf(flags, io);
   const release = await openRelease(name, flags, io);
   const workloads = await requireWorkloads(release);
   const impact = await previewSleep(release);
@@ -98,20 +68,22 @@ export async function sleepCommand(flags: SleepFlags, [name = '']: string[], io:
   if (impact.lostPods.length > 0 && !flags.yes && !(io.stdin.isTTY && (await confirm(io, 'Go on?'))))
     return refuse(io, 'nothing was changed, because Pods would be lost; pass --yes to go on');
 
-  await repeatUntilDone(async () => advanceSleep(release), timeoutMs, io);
+  await repeatUntilDone({ ...waiting, release }, async () => advanceSleep(release));
   io.stdout.write(`${name} is asleep.\n`);
   return EXIT.done;
 }
 
 export async function wakeCommand(flags: WakeFlags, [name = '']: string[], io: Io): Promise<number> {
-  const timeoutMs = timeoutMsOf(flags.timeout) ?? Infinity;
+  const waiting = waitingOf(flags, io);
   const release = await openRelease(name, flags, io);
   const workloads = await requireWorkloads(release);
-  if (await isManagedByOperator(release, workloads)) return refuse(io, useTenantInstead(release, false));
+  const wasInterrupted = await finishBeforeWake({ ...waiting, release }, hostLoadingOptions(flags, io.env));
+  if (!wasInterrupted && (await isManagedByOperator(release, workloads)))
+    return refuse(io, useTenantInstead(release, false));
   if (sleepCauseOf(workloads) === 'values')
     return refuse(io, `the chart's values keep ${name} asleep; upgrade the release with --set sleep=false`);
 
-  await repeatUntilDone(async () => advanceWake(release), timeoutMs, io);
+  await repeatUntilDone({ ...waiting, release }, async () => advanceWake(release));
   io.stdout.write(`${name} is awake.\n`);
   return EXIT.done;
 }

@@ -2,17 +2,8 @@ import { createHash } from 'node:crypto';
 import { at, listAt, numberAt, textAt, type JsonObject } from '../../json/value.js';
 import { keyOf, type ObjectName } from '../../kube/object.js';
 import { CLUSTER_SIZE, type EtcdLayout } from '../../release/etcd/layout.js';
+import { minorOf, minorVersionsBetween } from '../../release/kubernetes-version.js';
 import { refusal, type Refusal } from './refusal.js';
-
-interface MinorVersion {
-  readonly major: number;
-  readonly minor: number;
-}
-
-function minorOf(version: string | undefined): MinorVersion | undefined {
-  const [, major, minor] = /^v?(\d+)\.(\d+)(?:$|[-+._])/.exec(version ?? '') ?? [];
-  return minor === undefined ? undefined : { major: Number(major), minor: Number(minor) };
-}
 
 /** Returns an image's tag, if that is a version such as `v1.34.3`. */
 export function versionOfImage(image: string | undefined): string | undefined {
@@ -47,7 +38,7 @@ export function versionChangeRefusal(running: string | undefined, wanted: string
     const message = `the tag of controlPlane.apiServer.image is not a version, so the change from ${running} cannot be checked`;
     return refusal('UpgradeRefused', `${message}; use a tag such as v${same}.0, which a digest may follow`);
   }
-  const step = to.major === from.major ? to.minor - from.minor : (to.major - from.major) * Infinity;
+  const step = minorVersionsBetween(from, to);
   if (step === 0 || step === 1) return undefined;
   const problem =
     step < 0 ? `is a downgrade; use ${same} or ${next}` : `skips a minor version; upgrade to ${next} first`;

@@ -4,7 +4,7 @@ import { InputProblemCollector } from '../../bundle/manifest/input-problems.js';
 import { manifestsIn } from '../../bundle/manifest/manifests.js';
 import { executeOrThrow } from '../../converge/executor.js';
 import { SECRETS } from '../../converge/record/store.js';
-import { textAt } from '../../json/value.js';
+import { objectAt, textAt, type Json, type JsonObject } from '../../json/value.js';
 import { helmReleaseOf } from '../../kinds/installers.js';
 import { tryParseJson } from '../../kube/client/transport.js';
 import type { KubeObject } from '../../kube/object.js';
@@ -33,6 +33,18 @@ export function isInstalledByHelm(release: Release, object: KubeObject): boolean
   return installer?.namespace === release.namespace && installer.name === release.name;
 }
 
+async function readRevision({ host }: Release, { metadata }: KubeObject): Promise<Json | undefined> {
+  const packed = Buffer.from(filesOf(await host.get(SECRETS, metadata)).release ?? '', 'base64');
+  return tryParseJson(gunzipSync(packed, { maxOutputLength: MAX_RELEASE_BYTES }).toString());
+}
+
+/** Returns the values that the user gave to the deployed revision, or else to the newest one. */
+export async function readHelmValues(release: Release): Promise<JsonObject | undefined> {
+  const revisions = await listHelmRevisions(release);
+  const revision = revisions.find(({ metadata }) => metadata.labels?.status === 'deployed') ?? revisions[0];
+  return revision && objectAt(await readRevision(release, revision), 'config');
+}
+
 /** Returns the objects of the newest revision. Throws if that is not a finished revision of the tenant's chart. */
 export async function readHelmObjects(release: Release): Promise<KubeObject[]> {
   const [newest] = await listHelmRevisions(release);
@@ -41,8 +53,7 @@ export async function readHelmObjects(release: Release): Promise<KubeObject[]> {
     new FaultError('AdoptionRefused', `the Helm release ${release.name} ${problem}`);
   if (!['deployed', 'failed'].includes(newest.metadata.labels?.status ?? ''))
     throw refuse('is in the middle of an operation; let Helm finish, or run helm rollback');
-  const packed = Buffer.from(filesOf(await release.host.get(SECRETS, newest.metadata)).release ?? '', 'base64');
-  const stored = tryParseJson(gunzipSync(packed, { maxOutputLength: MAX_RELEASE_BYTES }).toString());
+  const stored = await readRevision(release, newest);
   if (textAt(stored, 'chart', 'metadata', 'name') !== 'vcsync')
     throw refuse("is not a release of vcsync's chart; give the Tenant another name");
   const file = { name: newest.metadata.name, bytes: Buffer.from(textAt(stored, 'manifest') ?? '') };

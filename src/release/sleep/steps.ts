@@ -22,15 +22,12 @@ function waitingToStop(pods: readonly KubeObject[]): StepResult {
   return waitingFor(`the ${pods.length === 1 ? 'Pod' : 'Pods'} ${names.join(', ')}${rest} to stop`);
 }
 
-/**
- * The syncer stops first, because it would replace the copies. The control plane stops last, so that no Job fails for
- * lack of the API before its Pod is deleted. A workload that already has 0 replicas is left as it is. Without
- * `knownTenant`, the release's config Secret says whose Pods are deleted.
- */
-export async function advanceSleep(release: Release, knownTenant?: TenantOnHost): Promise<StepResult> {
-  const workloads = await listWorkloads(release);
-  if (workloads.length === 0) return { is: 'done' };
-  const tenant = knownTenant ?? (await readTenant(release));
+/** Returns the copies that are left, once each of them is terminating. The syncer stops first, or it would replace them. */
+async function stopSyncerAndCopies(
+  release: Release,
+  tenant: TenantOnHost,
+  workloads: readonly KubeObject[],
+): Promise<StepResult | { readonly is: 'terminating'; readonly copies: KubeObject[] }> {
   for (const syncer of workloads.filter(isSyncer)) await scaleToZero(release, syncer);
   const ownPods = await listWorkloadPods(release);
   const syncerPods = ownPods.filter(({ metadata }) => metadata.labels?.[COMPONENT_LABEL] === 'syncer');
@@ -39,9 +36,28 @@ export async function advanceSleep(release: Release, knownTenant?: TenantOnHost)
   const copies = await listPodCopies(release.host, tenant);
   await stopCopies(release, tenant, copies);
   if (copies.some(({ metadata }) => !metadata.deletionTimestamp)) return waitingToStop(copies);
+  return { is: 'terminating', copies };
+}
+
+/** Stops the syncer and the tenant's Pods as a sleep does, and leaves the control plane running. */
+export async function advanceQuiesce(release: Release, tenant: TenantOnHost): Promise<StepResult> {
+  const result = await stopSyncerAndCopies(release, tenant, await listWorkloads(release));
+  if (result.is !== 'terminating') return result;
+  return result.copies.length > 0 ? waitingToStop(result.copies) : { is: 'done' };
+}
+
+/**
+ * The control plane stops last, so that no Job fails for lack of the API before its Pod is deleted. A workload that
+ * already has 0 replicas is left as it is. Without `knownTenant`, the release's config Secret says whose Pods are deleted.
+ */
+export async function advanceSleep(release: Release, knownTenant?: TenantOnHost): Promise<StepResult> {
+  const workloads = await listWorkloads(release);
+  if (workloads.length === 0) return { is: 'done' };
+  const result = await stopSyncerAndCopies(release, knownTenant ?? (await readTenant(release)), workloads);
+  if (result.is !== 'terminating') return result;
 
   for (const workload of workloads.filter((one) => !isSyncer(one))) await scaleToZero(release, workload);
-  const remaining = [...copies, ...ownPods];
+  const remaining = [...result.copies, ...(await listWorkloadPods(release))];
   return remaining.length > 0 ? waitingToStop(remaining) : { is: 'done' };
 }
 

@@ -1,0 +1,31 @@
+import type { ConfigLoadingOptions } from '../../kube/auth/load-client-config.js';
+import { lacksPermission } from '../../kube/errors.js';
+import { connectToControlPlane } from '../../release/inspect/tenant-api.js';
+import type { Waiting } from '../../release/sleep/repeat.js';
+import { deleteLeftoverJobs } from '../../release/snapshot/jobs/cleanup.js';
+import { withSnapshotLease } from '../../release/snapshot/lease.js';
+import { deleteUnfinished, howToFinish, readUnfinished } from '../../release/snapshot/unfinished.js';
+import { endQuiesce } from './quiesce.js';
+
+/**
+ * Lets `vcsync wake` end a snapshot command that was interrupted, and returns whether there was one. It throws if a
+ * restore has begun to replace data, because the tenant would then start with a mix of old and new.
+ */
+export async function finishBeforeWake(waiting: Waiting, loadingOptions: ConfigLoadingOptions): Promise<boolean> {
+  const reads = (['restore', 'quiesce'] as const).map(async (one) => readUnfinished(waiting.release, one));
+  const found = await Promise.all(reads).catch((error: unknown) => {
+    // Waking needs no permission to read ConfigMaps.
+    if (!lacksPermission(error)) throw error;
+    return [];
+  });
+  if (!found.some(Boolean)) return false;
+  await withSnapshotLease(waiting.release, waiting.progress, async ({ release }) => {
+    const restore = await readUnfinished(release, 'restore');
+    if (restore?.hasReplacedData)
+      throw new Error(`${release.name} is partly restored; ${howToFinish(release, restore)}`);
+    await deleteLeftoverJobs({ ...waiting, release });
+    await deleteUnfinished(release, 'restore');
+    await endQuiesce({ ...waiting, release }, async () => connectToControlPlane(release, loadingOptions));
+  });
+  return true;
+}

@@ -1,0 +1,15 @@
+interface MinorVersion {
+  readonly major: number;
+  readonly minor: number;
+}
+
+/** Reads a version such as `v1.34.3`. Returns undefined for any other text. */
+export function minorOf(version: string | undefined): MinorVersion | undefined {
+  const [, major, minor] = /^v?(\d+)\.(\d+)(?:$|[-+._])/.exec(version ?? '') ?? [];
+  return minor === undefined ? undefined : { major: Number(major), minor: Number(minor) };
+}
+
+/** How many minor versions `to` is newer than `from`. It is infinite if the major versions differ. */
+export function minorVersionsBetween(from: MinorVersion, to: MinorVersion): number {
+  return to.major === from.major ? to.minor - from.minor : (to.major - from.major) * Infinity;
+}
