@@ -6,7 +6,7 @@ set -euo pipefail
 
 missing=()
 for package in buildah busybox-static conntrack containerd containernetworking-plugins iproute2 iptables libcap2-bin \
-  mmdebstrap nftables openssl runc; do
+  jq mmdebstrap nftables openssl runc; do
   [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
 done
 ((${#missing[@]} > 0)) || exit 0
