@@ -59,7 +59,7 @@ beforeAll(async () => {
   const [, image, tag] = /^(.*):([^:/]+)$/.exec(IMAGE)!;
   const values = { tenant: { toHost: { ingresses: {} } } };
   guide.writeFile('team-a.yaml', JSON.stringify({ image: { repository: image, tag }, ...values }));
-  const variables = Object.entries(repository.variables);
+  const variables = Object.entries(repository.variables());
   guide.writeFile('restic.env', variables.map(([name, value]) => `${name}=${value}\n`).join(''));
   await original.createNamespace();
   await original.install(values);

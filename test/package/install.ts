@@ -61,10 +61,11 @@ function publish(folder: string): { tarball: string; repository: string } {
 
 const programs = await findPrograms({ env, progress: console.log });
 const { sandbox, config, ...planes } = await startClusterPair({ programs });
-const [host, virtual] = await Promise.all([apiOf(planes.host), apiOf(planes.virtual)]);
 
 /** `vcsync` runs one installation. */
 async function expectSync(label: string, vcsync: (...args: string[]) => string): Promise<void> {
+  // An install blocks this process, so it would not notice that a server has closed an earlier connection.
+  const [host, virtual] = await Promise.all([apiOf(planes.host), apiOf(planes.virtual)]);
   const name = label.replaceAll(' ', '-');
   await virtual.create({
     apiVersion: 'storage.k8s.io/v1',
@@ -80,6 +81,7 @@ async function expectSync(label: string, vcsync: (...args: string[]) => string):
   const manifest = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name }, data: { a: 'x'.repeat(100_000) } };
   const file = sandbox.addFile(`${name}.json`, JSON.stringify(manifest));
   assert.match(vcsync('apply', '-f', file, '--name', name, '--kubeconfig', planes.host.kubeconfig), /1 created/);
+  for (const { cluster } of [host, virtual]) cluster.close();
   console.log(`ok: ${label}`);
 }
 
@@ -115,6 +117,5 @@ try {
     await expectSync(`node ${major} library`, (...args) => run('node', 'own-kind.js', ...args));
   }
 } finally {
-  for (const { cluster } of [host, virtual]) cluster.close();
   await sandbox.stop();
 }

@@ -11,7 +11,7 @@ import { listClaimCopies } from '../../release/snapshot/adapt/claims.js';
 import type { SnapshotContext } from '../../release/snapshot/context.js';
 import { readEtcd } from '../../release/snapshot/etcd/read.js';
 import { FORMAT_VERSION, type Manifest } from '../../release/snapshot/format.js';
-import { deleteLeftoverJobs } from '../../release/snapshot/jobs/cleanup.js';
+import { deleteLeftoverJobs } from '../../release/snapshot/jobs/delete.js';
 import { recordSnapshot } from '../../release/snapshot/last-snapshot.js';
 import { withSnapshotLease } from '../../release/snapshot/lease.js';
 import type { Repository } from '../../release/snapshot/repository/repository.js';

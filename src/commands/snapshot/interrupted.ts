@@ -2,7 +2,7 @@ import type { ConfigLoadingOptions } from '../../kube/auth/load-client-config.js
 import { lacksPermission } from '../../kube/errors.js';
 import { connectToControlPlane } from '../../release/inspect/tenant-api.js';
 import type { Waiting } from '../../release/sleep/repeat.js';
-import { deleteLeftoverJobs } from '../../release/snapshot/jobs/cleanup.js';
+import { deleteLeftoverJobs } from '../../release/snapshot/jobs/delete.js';
 import { withSnapshotLease } from '../../release/snapshot/lease.js';
 import { deleteUnfinished, howToFinish, readUnfinished } from '../../release/snapshot/unfinished.js';
 import { endQuiesce } from './quiesce.js';

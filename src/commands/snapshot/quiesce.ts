@@ -2,13 +2,12 @@
 import { execute } from '../../converge/executor.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { explainError } from '../../kube/errors.js';
-import { keyOf, type KubeObject } from '../../kube/object.js';
-import { hasEnded } from '../../mirror/kinds/pods/state.js';
+import { keyOf } from '../../kube/object.js';
 import { PODS } from '../../mirror/resources.js';
 import { textAt } from '../../json/value.js';
 import { repeatUntilDone, type Waiting } from '../../release/sleep/repeat.js';
 import { advanceQuiesce, advanceWake, type StepResult } from '../../release/sleep/steps.js';
-import { freshPod } from '../../release/snapshot/adapt/pods.js';
+import { freshPod, startsAgain } from '../../release/snapshot/adapt/pods.js';
 import type { SnapshotContext } from '../../release/snapshot/context.js';
 import { deleteUnfinished, readUnfinished, saveUnfinished, type Unfinished } from '../../release/snapshot/unfinished.js';
 
@@ -17,14 +16,9 @@ const WAKE_TIMEOUT_MS = 10 * 60_000;
 
 type SavedPod = Unfinished<'quiesce'>['pods'][number];
 
-const isBare = (pod: KubeObject): boolean =>
-  !hasEnded(pod) &&
-  !pod.metadata.deletionTimestamp &&
-  !pod.metadata.ownerReferences?.some(({ controller }) => controller === true);
-
 export async function beginQuiesce(context: SnapshotContext, tenantApi: Cluster): Promise<void> {
   const pods: SavedPod[] = [];
-  for (const pod of (await tenantApi.list(PODS)).filter(isBare)) {
+  for (const pod of (await tenantApi.list(PODS)).filter(startsAgain)) {
     if (textAt(pod, 'spec', 'restartPolicy') === 'Never')
       context.progress(`The Pod ${keyOf(pod.metadata)} has no controller and may never restart, so it ends here.`);
     else pods.push({ oldUid: pod.metadata.uid ?? '', pod: freshPod(pod) });

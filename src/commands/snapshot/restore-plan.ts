@@ -7,9 +7,10 @@ import { SLEEP_LABEL, sleepCauseOf } from '../../release/sleep/state.js';
 import type { RestoreImpact, RestoreInput } from '../../release/snapshot/adapt/input.js';
 import { previewRestore } from '../../release/snapshot/adapt/preview.js';
 import type { SnapshotContext } from '../../release/snapshot/context.js';
-import { checkEtcdJobs } from '../../release/snapshot/etcd/load.js';
+import { checkEtcdJobs } from '../../release/snapshot/etcd/check.js';
 import type { Manifest } from '../../release/snapshot/format.js';
 import type { Repository } from '../../release/snapshot/repository/repository.js';
+import { checkKeys } from '../../release/snapshot/keys.js';
 import { checkVolumeJobs } from '../../release/snapshot/volumes/volumes.js';
 import { kubernetesVersionOf } from './create.js';
 
@@ -59,6 +60,7 @@ export async function planRestore(
 ): Promise<RestorePlan> {
   const { manifest, isClone, releaseState } = input;
   const impact = await previewRestore(context, input);
+  if (!isClone) checkKeys(releaseState.authority);
   await checkEtcdJobs(context);
   await checkVolumeJobs(context, manifest.volumes.map(({ copy }) => copy));
   context.progress('Verifying the snapshot.');
