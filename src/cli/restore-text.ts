@@ -36,7 +36,10 @@ export function restorePlanText(name: string, plan: RestorePlan): string {
     ...section('The files of these PVCs are replaced, and newer files are deleted:', impact.replacedVolumes.map(keyOf)),
     ...section("These PVCs get a new volume with the snapshot's files:", impact.createdVolumes.map(keyOf)),
     ...section('The snapshot lacks files of these PVCs:', unrestored),
-    ...section('These PVCs are not in the snapshot. Their volumes are kept on the host:', impact.keptVolumes.map(keyOf)),
+    ...section(
+      'These PVCs are not in the snapshot. Their volumes are kept on the host:',
+      impact.keptVolumes.map(keyOf),
+    ),
     ...section('These objects are deleted from the host:', limited(impact.deletedCopies.map(withKind))),
     ...section(
       'These Jobs had not finished in the snapshot. They run again, even if they have finished since:',

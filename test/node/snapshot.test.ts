@@ -67,7 +67,10 @@ beforeAll(async () => {
   await shop.run('create', 'namespace', 'shop');
   await shop.run('wait', '--for=create', '--timeout=120s', 'serviceaccount/default');
   const database = statefulSet('db');
-  database.spec.template.spec = podSpec({ ...server('true', '/data'), volumeMounts: [{ name: 'data', mountPath: '/data' }] });
+  database.spec.template.spec = podSpec({
+    ...server('true', '/data'),
+    volumeMounts: [{ name: 'data', mountPath: '/data' }],
+  });
   await shop.create(
     { ...database, spec: { ...database.spec, replicas: 1 } },
     ...[service('db'), ingress, pod('client', podSpec(IDLE)), job('migrate', shell('true')), job('import', IDLE)],
@@ -85,7 +88,13 @@ it('takes a live and a quiesced snapshot, but none where a root Job is forbidden
   diagnoseOnFailure(original);
   await guide.follow('Name the repository');
   const setLevel = async (level: string) =>
-    original.host.run('label', '--overwrite', 'namespace', original.name, `pod-security.kubernetes.io/enforce=${level}`);
+    original.host.run(
+      'label',
+      '--overwrite',
+      'namespace',
+      original.name,
+      `pod-security.kubernetes.io/enforce=${level}`,
+    );
   const running = await hostPodUids(original);
   await setLevel('restricted');
   const refused = await start(snapshotCommand('create', '--quiesce')).ended;
@@ -127,7 +136,10 @@ it('restores in place, also after kill -9', async () => {
 
   const [program, ...args] = snapshotCommand('restore', '--id=latest', '--yes');
   const crashing = spawn(program!, args, { stdio: ['ignore', 'ignore', 'pipe'] });
-  crashing.stderr.on('data', (text) => String(text).includes("Replacing the volumes' files") && crashing.kill('SIGKILL'));
+  crashing.stderr.on(
+    'data',
+    (text) => String(text).includes("Replacing the volumes' files") && crashing.kill('SIGKILL'),
+  );
   expect(await once(crashing, 'exit')).toEqual([null, 'SIGKILL']);
   expect(await guide.follow('Restore a tenant')).toContain('is continued');
 

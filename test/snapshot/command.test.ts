@@ -15,7 +15,17 @@ async function newRelease(values = {}) {
   const name = uniqueName('s');
   await world.host.createNamespace(name);
   const snapshot = async (action: string, ...flags: string[]) =>
-    vcsync(['snapshot', action, name, '-n', name, '--kubeconfig', world.host.plane.kubeconfig, '--repository=r', ...flags]);
+    vcsync([
+      'snapshot',
+      action,
+      name,
+      '-n',
+      name,
+      '--kubeconfig',
+      world.host.plane.kubeconfig,
+      '--repository=r',
+      ...flags,
+    ]);
   return { name, snapshot, ...(await installRelease(world.host, name, values)) };
 }
 
@@ -45,12 +55,16 @@ it.each([
 });
 
 describe("the file with etcd's keys", () => {
-  const entries = [{ key: 'configmaps/a/b', object: { data: { text: 'é\u2028😀\r' } } }, { key: 'x', value: 'AA==' }];
+  const entries = [
+    { key: 'configmaps/a/b', object: { data: { text: 'é\u2028😀\r' } } },
+    { key: 'x', value: 'AA==' },
+  ];
   const bytes = Buffer.from(entries.map((entry) => `${JSON.stringify(entry)}\n`).join(''));
   const read = async (chunks: Uint8Array[]) => {
     const found = [];
     const manifest: any = { id: 'abc', etcd: { keys: 2 } };
-    for await (const entry of readEtcdFile({ readFile: () => ReadableStream.from(chunks) }, manifest)) found.push(entry);
+    for await (const entry of readEtcdFile({ readFile: () => ReadableStream.from(chunks) }, manifest))
+      found.push(entry);
     return found;
   };
 

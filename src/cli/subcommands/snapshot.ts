@@ -48,7 +48,10 @@ function checkFlags(action: Action, flags: SnapshotFlags): void {
     if (flags[key] !== undefined && !actions.includes(action))
       throw badFlag(flag, `is only for snapshot ${actions.join(' and ')}`);
   if (!/^(?=.{1,253}$)[a-z0-9]([-a-z0-9.]*[a-z0-9])?$/.test(flags.repository))
-    throw badFlag('--repository', "must be the name of a Secret; put the repository's URL into its key RESTIC_REPOSITORY");
+    throw badFlag(
+      '--repository',
+      "must be the name of a Secret; put the repository's URL into its key RESTIC_REPOSITORY",
+    );
   if (flags.keep !== undefined && !/^[1-9]\d{0,5}$/.test(flags.keep))
     throw badFlag('--keep', 'must be a whole number from 1 to 999999');
   if ((action === 'restore' || action === 'values') && !/^(latest|[0-9a-f]{16})$/.test(flags.id ?? ''))
@@ -101,8 +104,10 @@ async function values(context: SnapshotContext, { id = '', output }: SnapshotFla
   const { values: stored } = await withRepository(context, { initialize: false }, async (repository) =>
     loadReleaseState(repository, await repository.find(id)),
   );
-  if (!stored) throw new Error('the snapshot holds no values, because neither Helm nor the operator installed its release');
-  if (stored.from === 'tenant') io.stderr.write('The operator installed this release. This is the spec of its Tenant.\n');
+  if (!stored)
+    throw new Error('the snapshot holds no values, because neither Helm nor the operator installed its release');
+  if (stored.from === 'tenant')
+    io.stderr.write('The operator installed this release. This is the spec of its Tenant.\n');
   io.stdout.write(output === 'json' ? jsonText(stored.content as object) : formatYaml(stored.content as Json));
   return EXIT.done;
 }

@@ -37,7 +37,10 @@ export async function kubernetesVersionOf(cluster: Cluster): Promise<string> {
   return textAt(await cluster.request({ method: 'GET', path: '/version' }), 'gitVersion') ?? '';
 }
 
-async function storeVolumes(context: SnapshotContext, id: string): Promise<Pick<Manifest, 'volumes' | 'unreadVolumes'>> {
+async function storeVolumes(
+  context: SnapshotContext,
+  id: string,
+): Promise<Pick<Manifest, 'volumes' | 'unreadVolumes'>> {
   const result: Pick<Manifest, 'volumes' | 'unreadVolumes'> = { volumes: [], unreadVolumes: [] };
   for (const { copy, ...claim } of await listClaimCopies(context)) {
     context.progress(`Storing the files of the PVC ${keyOf(claim)}.`);
@@ -89,7 +92,7 @@ async function createWithLease(
   if (sleepCauseOf(await listWorkloads(release))) return { is: 'asleep' };
 
   const copies = (await listClaimCopies(context)).map(({ copy }) => copy);
-  await checkVolumeJobs(context, copies);
+  await checkVolumeJobs(context, copies, 'read');
   const tenantApi = await connectToControlPlane(release, loadingOptions);
   return withRepository(context, { initialize: true }, async (repository) => {
     const errors: string[] = [];
@@ -102,7 +105,9 @@ async function createWithLease(
       manifest = await storeParts(context, repository, { tenantApi, isQuiesced: quiesce });
       await repository.storeManifest(manifest);
     } catch (error) {
-      await startPodsAgain().catch((cause: unknown) => progress(`Warning: ${podsMayBeStopped}: ${explainError(cause)}`));
+      await startPodsAgain().catch((cause: unknown) =>
+        progress(`Warning: ${podsMayBeStopped}: ${explainError(cause)}`),
+      );
       throw error;
     }
     await attempt(podsMayBeStopped, startPodsAgain);

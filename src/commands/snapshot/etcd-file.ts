@@ -45,5 +45,7 @@ export async function* readEtcdFile(
     yield parseJson(line) as unknown as EtcdEntry;
   }
   if (keys !== etcd.keys)
-    throw new Error(`the snapshot ${id} is damaged: it has ${keys} of its ${etcd.keys} etcd keys; use another snapshot`);
+    throw new Error(
+      `the snapshot ${id} is damaged: it has ${keys} of its ${etcd.keys} etcd keys; use another snapshot`,
+    );
 }

@@ -2,7 +2,8 @@ import { unknownReleaseError } from '../../release/inspect/find.js';
 import { readWorkload } from '../../release/inspect/workloads.js';
 import { readTenant } from '../../release/sleep/copies.js';
 import type { SnapshotContext } from '../../release/snapshot/context.js';
-import { openRepository, type Repository } from '../../release/snapshot/repository/repository.js';
+import { openRepository, type OpenOptions } from '../../release/snapshot/repository/open.js';
+import type { Repository } from '../../release/snapshot/repository/repository.js';
 
 /** Reads the release's workloads and config. Throws if it is no release with a control plane. */
 export async function openSnapshotContext(
@@ -20,7 +21,7 @@ export async function openSnapshotContext(
 /** Keeps the repository's Job running until `work` has ended. */
 export async function withRepository<Result>(
   context: SnapshotContext,
-  options: { readonly initialize: boolean },
+  options: OpenOptions,
   work: (repository: Repository) => Promise<Result>,
 ): Promise<Result> {
   const repository = await openRepository(context, options);

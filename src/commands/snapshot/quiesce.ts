@@ -9,7 +9,12 @@ import { repeatUntilDone, type Waiting } from '../../release/sleep/repeat.js';
 import { advanceQuiesce, advanceWake, type StepResult } from '../../release/sleep/steps.js';
 import { freshPod, startsAgain } from '../../release/snapshot/adapt/pods.js';
 import type { SnapshotContext } from '../../release/snapshot/context.js';
-import { deleteUnfinished, readUnfinished, saveUnfinished, type Unfinished } from '../../release/snapshot/unfinished.js';
+import {
+  deleteUnfinished,
+  readUnfinished,
+  saveUnfinished,
+  type Unfinished,
+} from '../../release/snapshot/unfinished.js';
 
 /** The Pods get this long to start again, even if the command's own time is used up. */
 const WAKE_TIMEOUT_MS = 10 * 60_000;
@@ -41,7 +46,10 @@ async function createAgain(tenantApi: Cluster, { oldUid, pod }: SavedPod, waitin
 }
 
 /** Ends a quiesce of this run or of one that crashed. Returns whether there was one. */
-export async function endQuiesce(given: Omit<Waiting, 'deadlineMs'>, connect: () => Promise<Cluster>): Promise<boolean> {
+export async function endQuiesce(
+  given: Omit<Waiting, 'deadlineMs'>,
+  connect: () => Promise<Cluster>,
+): Promise<boolean> {
   const { release, progress } = given;
   const quiesce = await readUnfinished(release, 'quiesce');
   if (!quiesce) return false;
@@ -50,7 +58,8 @@ export async function endQuiesce(given: Omit<Waiting, 'deadlineMs'>, connect: ()
   await repeatUntilDone(waiting, async () => advanceWake(release));
   if (quiesce.pods.length > 0) {
     const tenantApi = await connect();
-    for (const saved of quiesce.pods) await repeatUntilDone(waiting, async () => createAgain(tenantApi, saved, waiting));
+    for (const saved of quiesce.pods)
+      await repeatUntilDone(waiting, async () => createAgain(tenantApi, saved, waiting));
   }
   await deleteUnfinished(release, 'quiesce');
   return true;

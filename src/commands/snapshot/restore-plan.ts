@@ -5,7 +5,9 @@ import { minorOf, minorVersionsBetween } from '../../release/kubernetes-version.
 import { filesOf } from '../../release/release.js';
 import { SLEEP_LABEL, sleepCauseOf } from '../../release/sleep/state.js';
 import type { RestoreImpact, RestoreInput } from '../../release/snapshot/adapt/input.js';
+import { planHost } from '../../release/snapshot/adapt/prepare.js';
 import { previewRestore } from '../../release/snapshot/adapt/preview.js';
+import { readTarget } from '../../release/snapshot/adapt/target.js';
 import type { SnapshotContext } from '../../release/snapshot/context.js';
 import { checkEtcdJobs } from '../../release/snapshot/etcd/check.js';
 import type { Manifest } from '../../release/snapshot/format.js';
@@ -20,6 +22,8 @@ export interface RestorePlan {
   /** Whether the release's certificate authorities are replaced with other ones. */
   readonly replacesKeys: boolean;
   readonly impact: RestoreImpact;
+  /** Whether a PVC on the host cannot take the snapshot's files, and is deleted to make room for a new one. */
+  readonly deletesVolumes: boolean;
   /** Set if an earlier run of the same restore has stopped halfway. */
   readonly resumesAt?: string | undefined;
 }
@@ -62,10 +66,15 @@ export async function planRestore(
   const impact = await previewRestore(context, input);
   if (!isClone) checkKeys(releaseState.authority);
   await checkEtcdJobs(context);
-  await checkVolumeJobs(context, manifest.volumes.map(({ copy }) => copy));
+  const { volumes } = (await planHost(await readTarget(context), input)).claims;
+  await checkVolumeJobs(
+    context,
+    volumes.map((plan) => (plan.is === 'usable' ? plan.copy : plan.wanted)),
+  );
   context.progress('Verifying the snapshot.');
   await repository.verify(manifest);
   const present = filesOf(await context.release.secret('authority'));
   const replacesKeys = !isClone && present['ca.key'] !== releaseState.authority['ca.key'];
-  return { manifest, isClone, replacesKeys, impact };
+  const deletesVolumes = volumes.some((plan) => plan.is === 'new' && plan.unusable !== undefined);
+  return { manifest, isClone, replacesKeys, deletesVolumes, impact };
 }

@@ -3,7 +3,7 @@ import { explainError } from '../../kube/errors.js';
 import { repeatUntilDone } from '../../release/sleep/repeat.js';
 import { advanceSleep, advanceWake } from '../../release/sleep/steps.js';
 import { adaptEntries } from '../../release/snapshot/adapt/entries.js';
-import type { RestoreInput } from '../../release/snapshot/adapt/input.js';
+import type { PreparedHost, RestoreInput } from '../../release/snapshot/adapt/input.js';
 import { prepareHost } from '../../release/snapshot/adapt/prepare.js';
 import { restoreRecords } from '../../release/snapshot/adapt/records.js';
 import { surveyEntries } from '../../release/snapshot/adapt/survey.js';
@@ -22,7 +22,7 @@ import {
   saveUnfinished,
   type Unfinished,
 } from '../../release/snapshot/unfinished.js';
-import { restoreVolumes } from '../../release/snapshot/volumes/volumes.js';
+import { restoreVolumes, type VolumeToRestore } from '../../release/snapshot/volumes/volumes.js';
 import { readEtcdFile } from './etcd-file.js';
 import { withRepository } from './open.js';
 import { loadReleaseState } from './release-state.js';
@@ -56,6 +56,14 @@ async function readInput(
   };
 }
 
+/** Volumes that were provisioned for one node are provisioned together again, since one Pod may mount them all. */
+function withNodeGroups({ volumes }: PreparedHost, manifest: Manifest): VolumeToRestore[] {
+  return volumes.map((volume) => {
+    const stored = manifest.volumes.find(({ part }) => part.resticId === volume.part.resticId);
+    return { ...volume, nodeGroup: stored?.copy.metadata.annotations?.['volume.kubernetes.io/selected-node'] };
+  });
+}
+
 /** Runs the stages that are left. Each can be repeated, so one that a crash has cut short starts over. */
 async function runStages(
   context: SnapshotContext,
@@ -80,7 +88,7 @@ async function runStages(
     }
     if (stage === 'volumes') {
       if (prepared.volumes.length > 0) progress("Replacing the volumes' files.");
-      await restoreVolumes(context, prepared.volumes);
+      await restoreVolumes(context, withNodeGroups(prepared, input.manifest));
       await enter('switch');
     }
     await switchToLoadedEtcd(context, input.restoreId);
@@ -118,7 +126,8 @@ async function restoreFrom(
   const plan = await planRestore(context, repository, input);
   if (!(await confirm({ ...plan, resumesAt: isResumed ? earlier.stage : undefined }))) return { is: 'declined' };
 
-  await saveUnfinished(release, 'restore', start);
+  const hasReplacedData = start.hasReplacedData || plan.deletesVolumes;
+  await saveUnfinished(release, 'restore', { ...start, hasReplacedData });
   try {
     // The Pods that an interrupted quiesce has saved belong to the cluster that is being replaced.
     await deleteUnfinished(release, 'quiesce');
