@@ -4,7 +4,6 @@ import { loadReleaseState } from '../../commands/snapshot/release-state.js';
 import type { RestorePlan } from '../../commands/snapshot/restore-plan.js';
 import { restoreSnapshot } from '../../commands/snapshot/restore.js';
 import { summaryOf, type SnapshotSummary } from '../../commands/snapshot/summary.js';
-import type { Json } from '../../json/value.js';
 import { keyOf } from '../../kube/object.js';
 import { hostLoadingOptions, openRelease, Release, type ReleaseFlags } from '../../release/release.js';
 import type { SnapshotContext } from '../../release/snapshot/context.js';
@@ -108,7 +107,7 @@ async function values(context: SnapshotContext, { id = '', output }: SnapshotFla
     throw new Error('the snapshot holds no values, because neither Helm nor the operator installed its release');
   if (stored.from === 'tenant')
     io.stderr.write('The operator installed this release. This is the spec of its Tenant.\n');
-  io.stdout.write(output === 'json' ? jsonText(stored.content as object) : formatYaml(stored.content as Json));
+  io.stdout.write(output === 'json' ? jsonText(stored.content) : formatYaml(stored.content));
   return EXIT.done;
 }
 

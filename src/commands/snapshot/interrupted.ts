@@ -5,6 +5,7 @@ import type { Waiting } from '../../release/sleep/repeat.js';
 import { deleteLeftoverJobs } from '../../release/snapshot/jobs/delete.js';
 import { withSnapshotLease } from '../../release/snapshot/lease.js';
 import { deleteUnfinished, howToFinish, readUnfinished } from '../../release/snapshot/unfinished.js';
+import { openSnapshotContext } from './open.js';
 import { endQuiesce } from './quiesce.js';
 
 /**
@@ -23,7 +24,8 @@ export async function finishBeforeWake(waiting: Waiting, loadingOptions: ConfigL
     const restore = await readUnfinished(release, 'restore');
     if (restore?.hasReplacedData)
       throw new Error(`${release.name} is partly restored; ${howToFinish(release, restore)}`);
-    await deleteLeftoverJobs({ ...waiting, release });
+    // Deleting Jobs needs no repository.
+    await deleteLeftoverJobs(await openSnapshotContext({ ...waiting, release, loadingOptions, repositorySecret: '' }));
     await deleteUnfinished(release, 'restore');
     await endQuiesce({ ...waiting, release }, async () => connectToControlPlane(release, loadingOptions));
   });

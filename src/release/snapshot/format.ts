@@ -3,6 +3,7 @@
 // A snapshot is a set of restic snapshots, which are called its parts here: one for etcd, one for the release's state
 // and one for each volume. The manifest names them, and is stored last, so a snapshot that has one is complete.
 import * as z from 'zod';
+import { isObject, type JsonObject } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 
 export const FORMAT_VERSION = 1;
@@ -41,7 +42,7 @@ export const releaseStateSchema = z.object({
   /** The data of the Secret `NAME-authority`. */
   authority: z.record(z.string(), z.string()),
   /** The values that Helm was given, or the spec of the Tenant. Absent if the release has neither. */
-  values: z.object({ from: z.enum(['helm', 'tenant']), content: z.json() }).optional(),
+  values: z.object({ from: z.enum(['helm', 'tenant']), content: z.custom<JsonObject>(isObject) }).optional(),
   /** The syncer's config file. */
   config: z.string(),
   /** The Secrets of the tenant's record and of its bundles' records. */
