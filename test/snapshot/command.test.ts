@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { requireEditable } from '../../src/commands/snapshot/encrypted.js';
 import { readEtcdFile } from '../../src/commands/snapshot/etcd-file.js';
 import { versionRefusal } from '../../src/commands/snapshot/restore-plan.js';
 import { withSnapshotLease } from '../../src/release/snapshot/lease.js';
@@ -74,6 +75,17 @@ describe("the file with etcd's keys", () => {
   it('is refused if it is cut short', async () => {
     await expect(read([bytes.subarray(0, -5)])).rejects.toThrow('it has 1 of its 2 etcd keys');
   });
+});
+
+it.each([
+  ['secrets/a/b', 'restored', undefined],
+  ['secrets/a/b', 'cloned', "the tenant's secrets are encrypted at rest"],
+  ['services/specs/a/b', 'restored', "the tenant's services are encrypted at rest"],
+  ['example.com/pods/a/b', 'cloned', undefined],
+] as const)('an encrypted %s, in a snapshot that is %s', async (key, use, words) => {
+  const entries = ReadableStream.from([{ key, value: btoa('k8s:enc:aescbc:v1:key1:x') }]);
+  const first = requireEditable(entries, use)[Symbol.asyncIterator]().next();
+  await (words ? expect(first).rejects.toThrow(words) : expect(first).resolves.toMatchObject({ value: { key } }));
 });
 
 it('a second command is refused while one runs, and a command that has lost its Lease writes nothing', async () => {

@@ -15,8 +15,10 @@ import { deleteLeftoverJobs } from '../../release/snapshot/jobs/delete.js';
 import { recordSnapshot } from '../../release/snapshot/last-snapshot.js';
 import { withSnapshotLease } from '../../release/snapshot/lease.js';
 import type { Repository } from '../../release/snapshot/repository/repository.js';
+import { withScheduleAccess } from '../../release/snapshot/schedule-access.js';
 import { howToFinish, readUnfinished } from '../../release/snapshot/unfinished.js';
 import { backUpVolume, checkVolumeJobs } from '../../release/snapshot/volumes/volumes.js';
+import { requireEditable } from './encrypted.js';
 import { storeEtcdFile } from './etcd-file.js';
 import { withRepository } from './open.js';
 import { beginQuiesce, endQuiesce } from './quiesce.js';
@@ -70,7 +72,7 @@ async function storeParts(
     release: { namespace: release.namespace, name: release.name },
     tenant: tenant.name,
     isQuiesced,
-    etcd: { ...(await storeEtcdFile(repository, id, entries)), revision },
+    etcd: { ...(await storeEtcdFile(repository, id, requireEditable(entries, 'restored'))), revision },
     kubernetesVersion: await kubernetesVersionOf(tenantApi),
     releaseState: await storeReleaseState(repository, id, state),
     ...(await storeVolumes(context, id)),
@@ -123,6 +125,8 @@ async function createWithLease(
 
 export async function createSnapshot(context: SnapshotContext, options: CreateOptions): Promise<CreateResult> {
   return withSnapshotLease(context.release, context.progress, async ({ release, forCleanup }) =>
-    createWithLease({ ...context, release }, forCleanup, options),
+    withScheduleAccess(forCleanup, context.tenant, async () =>
+      createWithLease({ ...context, release }, forCleanup, options),
+    ),
   );
 }

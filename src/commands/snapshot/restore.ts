@@ -23,6 +23,7 @@ import {
   type Unfinished,
 } from '../../release/snapshot/unfinished.js';
 import { restoreVolumes, type VolumeToRestore } from '../../release/snapshot/volumes/volumes.js';
+import { requireEditable } from './encrypted.js';
 import { readEtcdFile } from './etcd-file.js';
 import { withRepository } from './open.js';
 import { loadReleaseState } from './release-state.js';
@@ -46,13 +47,15 @@ async function readInput(
   manifest: Manifest,
   { restoreId, takesTraffic }: RestoreProgress,
 ): Promise<RestoreInput> {
+  const isClone = manifest.release.namespace !== release.namespace || manifest.release.name !== release.name;
+  const entries = requireEditable(readEtcdFile(repository, manifest), isClone ? 'cloned' : 'restored');
   return {
     restoreId,
     takesTraffic,
     manifest,
-    isClone: manifest.release.namespace !== release.namespace || manifest.release.name !== release.name,
+    isClone,
     releaseState: await loadReleaseState(repository, manifest),
-    survey: await surveyEntries(readEtcdFile(repository, manifest)),
+    survey: await surveyEntries(entries),
   };
 }
 
@@ -91,7 +94,11 @@ async function runStages(
       await restoreVolumes(context, withNodeGroups(prepared, input.manifest));
       await enter('switch');
     }
-    await switchToLoadedEtcd(context, input.restoreId);
+    await switchToLoadedEtcd(context, input.restoreId).catch(async (error: unknown) => {
+      // The loaded data may be gone, for example with a member's volume. Then only another load can help.
+      if (!release.host.closed.aborted) await enter('load');
+      throw error;
+    });
     if (!input.isClone) await restoreKeys(context, input.releaseState.authority);
     await restoreRecords(context, input, prepared);
     await enter('start');
