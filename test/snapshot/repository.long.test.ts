@@ -42,7 +42,12 @@ function newRepository(): string {
 async function open(name: string, owner: Partial<typeof OWNER> = {}) {
   const restic = await shells.restic(server.variables(name));
   const warnings: string[] = [];
-  const options = { ...OWNER, ...owner, progress: (text: string) => warnings.push(text), close: async () => undefined };
+  const options = {
+    ...OWNER,
+    ...owner,
+    progress: (text: string) => warnings.push(text),
+    close: async () => Promise.resolve(),
+  };
   return { restic, warnings, repository: new Repository(restic, options) };
 }
 

@@ -22,11 +22,12 @@ async function waitUntilStopped(
   { release, deadlineMs }: SnapshotContext,
   listPods: () => Promise<KubeObject[]>,
 ): Promise<void> {
-  for (; ; await pause(POLL_INTERVAL_MS, release.host.closed)) {
+  for (;;) {
     const pod = (await listPods()).find((one) => !hasEnded(one));
     if (!pod) return;
     if (Date.now() >= deadlineMs)
       throw new Error(`the Pod ${keyOf(pod.metadata)} has not stopped; check its node, and run the command again`);
+    await pause(POLL_INTERVAL_MS, release.host.closed);
   }
 }
 

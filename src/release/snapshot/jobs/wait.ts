@@ -48,21 +48,21 @@ export async function waitForPod(
   goal: 'running' | 'ended',
 ): Promise<KubeObject> {
   const name = keyOf(job.metadata);
-  let problemSinceMs: number | undefined;
-  for (; ; await pause(POLL_INTERVAL_MS, host.closed)) {
+  let waiting: { readonly patienceMs: number; readonly untilMs: number } | undefined;
+  for (;;) {
     const [pod] = await podsOfJob(host, job);
     if (pod && (hasEnded(pod) || (goal === 'running' && phaseOf(pod) === 'Running'))) return pod;
     const isStarting = !pod || !isAnyContainerRunning(pod);
     const problem = isStarting ? startProblemOf(pod, await warningsAbout(host, pod ?? job)) : undefined;
     const isLate = Date.now() >= deadlineMs;
-    if (problem) {
-      if (isLate || Date.now() - (problemSinceMs ?? Date.now()) >= problem.patienceMs)
-        throw new Error(`the Pod of the Job ${name} cannot start: ${problem.message}`);
-      if (problemSinceMs === undefined) progress(`Waiting for the Pod of the Job ${name}: ${problem.message}`);
-    }
-    problemSinceMs = problem && (problemSinceMs ?? Date.now());
+    const isNewProblem = problem?.patienceMs !== waiting?.patienceMs;
+    if (isNewProblem) waiting = problem && { patienceMs: problem.patienceMs, untilMs: Date.now() + problem.patienceMs };
+    if (problem && (isLate || Date.now() >= (waiting?.untilMs ?? 0)))
+      throw new Error(`the Pod of the Job ${name} cannot start: ${problem.message}`);
+    if (problem && isNewProblem) progress(`Waiting for the Pod of the Job ${name}: ${problem.message}`);
     if (isLate) throw new Error(`the Job ${name} ran out of time; raise --timeout`);
     if (!pod) await checkJobIsActive(host, job);
+    await pause(POLL_INTERVAL_MS, host.closed);
   }
 }
 
