@@ -74,6 +74,7 @@ export class MirrorController {
   private readonly stoppedPods: StoppedPodsPruner;
   private readonly pending = new PendingKeys();
   private isCatchingUp = false;
+  private isRecheckPending = false;
 
   constructor(
     shared: Omit<TenantContext, 'syncers'>,
@@ -278,6 +279,7 @@ export class MirrorController {
     if (brake.isReleased && change?.action === 'delete') {
       barrier.noteOrphanDeleted(key);
       if (subQueue.depth === 0) barrier.recheck();
+      else void this.recheckWhenIdle();
     }
     if (source ?? copy) {
       const isUpToDate = pass.isComplete && !isHeld && waiting === undefined;
@@ -300,6 +302,15 @@ export class MirrorController {
       this.options.fail(error);
       if (error instanceof LimitError) void this.warnings.reportLimit(error.message);
     }
+    this.barrier.recheck();
+  }
+
+  /** A release of the brake ends at a check that finds no orphan, and the last orphan may not be the last key. */
+  private async recheckWhenIdle(): Promise<void> {
+    if (this.isRecheckPending || this.options.mode !== 'run') return;
+    this.isRecheckPending = true;
+    await this.subQueue.idle();
+    this.isRecheckPending = false;
     this.barrier.recheck();
   }
 
