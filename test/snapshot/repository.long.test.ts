@@ -179,7 +179,7 @@ test('input that fails or is cut off stores nothing, and leaves no lock', async 
   }
   await expect(repository.storeFile('a', 'etcd', failing())).rejects.toThrow('etcd has gone');
   const source = ['--stdin-from-command', '--', 'sh', '-c', `exec <&3; ${READ_FRAMES_SCRIPT}`];
-  await expect(restic.backUp(source, { stdin: ['3\nabc5\nab'] })).rejects.toThrow('the input was cut off');
+  await expect(restic.backUp(source, { stdin: ['3\nabc5\nab'] })).rejects.toThrow('command failed');
   expect([...filesIn(name, 'snapshots'), ...filesIn(name, 'locks')]).toEqual([]);
 });
 

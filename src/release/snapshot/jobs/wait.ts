@@ -8,7 +8,7 @@ import { hasEnded, phaseOf } from '../../../mirror/kinds/pods/state.js';
 import { EVENTS, PODS } from '../../../mirror/resources.js';
 import type { SnapshotContext } from '../context.js';
 import { JOBS } from './job.js';
-import { containerStatusesOf, startProblemOf } from './start-problem.js';
+import { containerStatusesOf, startProblemOf, type StartProblem } from './start-problem.js';
 
 export const POLL_INTERVAL_MS = 400;
 
@@ -41,6 +41,11 @@ async function checkJobIsActive(host: Cluster, job: KubeObject): Promise<void> {
 const isAnyContainerRunning = (pod: KubeObject): boolean =>
   containerStatusesOf(pod).some((status) => at(status, 'state', 'running') !== undefined);
 
+async function findStartProblem(host: Cluster, job: KubeObject, pod?: KubeObject): Promise<StartProblem | undefined> {
+  if (pod && isAnyContainerRunning(pod)) return undefined;
+  return startProblemOf(pod, await warningsAbout(host, pod ?? job));
+}
+
 /** Returns the Pod once it has ended, or has reached `goal`. Throws with the cause if it cannot start. */
 export async function waitForPod(
   { release: { host }, deadlineMs, progress }: SnapshotContext,
@@ -52,8 +57,7 @@ export async function waitForPod(
   for (;;) {
     const [pod] = await podsOfJob(host, job);
     if (pod && (hasEnded(pod) || (goal === 'running' && phaseOf(pod) === 'Running'))) return pod;
-    const isStarting = !pod || !isAnyContainerRunning(pod);
-    const problem = isStarting ? startProblemOf(pod, await warningsAbout(host, pod ?? job)) : undefined;
+    const problem = await findStartProblem(host, job, pod);
     const isLate = Date.now() >= deadlineMs;
     const isNewProblem = problem?.patienceMs !== waiting?.patienceMs;
     if (isNewProblem) waiting = problem && { patienceMs: problem.patienceMs, untilMs: Date.now() + problem.patienceMs };
