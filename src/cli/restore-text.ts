@@ -23,6 +23,10 @@ export function restorePlanText(name: string, plan: RestorePlan): string {
   const unrestored = impact.unrestoredVolumes.map(
     (claim) => `${keyOf(claim)} ${claim.keepsFiles ? 'keeps its present files' : 'starts empty'} (${claim.reason})`,
   );
+  const stored = new Set(manifest.volumes.map(keyOf));
+  const partlyStored = manifest.unreadVolumes
+    .filter((claim) => stored.has(keyOf(claim)))
+    .map((claim) => `${keyOf(claim)} loses the files that could not be read (${claim.reason})`);
   const lines = [
     isClone
       ? `${name} becomes a clone of ${keyOf(manifest.release)}, from its snapshot ${manifest.id} of ${manifest.createdAt}.`
@@ -35,7 +39,7 @@ export function restorePlanText(name: string, plan: RestorePlan): string {
     ...(plan.resumesAt ? ['An earlier run of this restore is unfinished, and is continued.'] : []),
     ...section('The files of these PVCs are replaced, and newer files are deleted:', impact.replacedVolumes.map(keyOf)),
     ...section("These PVCs get a new volume with the snapshot's files:", impact.createdVolumes.map(keyOf)),
-    ...section('The snapshot lacks files of these PVCs:', unrestored),
+    ...section('The snapshot lacks files of these PVCs:', [...unrestored, ...partlyStored]),
     ...section(
       'These PVCs are not in the snapshot. Their volumes are kept on the host:',
       impact.keptVolumes.map(keyOf),

@@ -32,7 +32,8 @@ const ingress = {
   spec: { defaultBackend: { service: { name: 'db', port: { number: 80 } } }, rules: [{ host: 'shop.example.com' }] },
 };
 const write = async (tenant: Tenant, script: string) => tenant.in('shop').exec('db-0', 'sh', '-c', script);
-const hostPodUids = async (tenant: Tenant) => (await tenant.host.list('pods')).map(({ metadata }) => metadata.uid);
+const hostPodUids = async (tenant: Tenant) =>
+  (await tenant.host.list('pods', '-l', '!vcsync.io/snapshot-job')).map(({ metadata }) => metadata.uid);
 
 /** Waits for the Pods, and reads the volume's file through DNS and the Service. */
 async function served(tenant: Tenant): Promise<string> {

@@ -7,6 +7,7 @@ import { summaryOf, type SnapshotSummary } from '../../commands/snapshot/summary
 import { keyOf } from '../../kube/object.js';
 import { hostLoadingOptions, openRelease, Release, type ReleaseFlags } from '../../release/release.js';
 import type { SnapshotContext } from '../../release/snapshot/context.js';
+import { READ_ONLY_PURPOSE } from '../../release/snapshot/jobs/delete.js';
 import { EXIT } from '../../runtime/exit-status.js';
 import { formatYaml } from '../../yaml/format.js';
 import { badFlag } from '../../yaml/input-error.js';
@@ -31,6 +32,8 @@ export interface SnapshotFlags extends ReleaseFlags {
   readonly dryRun?: boolean;
   readonly yes?: boolean;
 }
+
+const READ_ONLY = { initialize: false, purpose: READ_ONLY_PURPOSE };
 
 /** The flags that only some actions take. */
 const ACTIONS_OF_FLAGS: readonly (readonly [keyof SnapshotFlags, string, readonly Action[]])[] = [
@@ -91,7 +94,7 @@ function listText(snapshots: readonly SnapshotSummary[]): string {
 }
 
 async function list(context: SnapshotContext, flags: SnapshotFlags, io: Io): Promise<number> {
-  const manifests = await withRepository(context, { initialize: false }, async (repository) => repository.list());
+  const manifests = await withRepository(context, READ_ONLY, async (repository) => repository.list());
   const snapshots = manifests.map(summaryOf);
   if (flags.output === 'json') io.stdout.write(jsonText({ snapshots }));
   else if (snapshots.length > 0) io.stdout.write(listText(snapshots));
@@ -100,7 +103,7 @@ async function list(context: SnapshotContext, flags: SnapshotFlags, io: Io): Pro
 }
 
 async function values(context: SnapshotContext, { id = '', output }: SnapshotFlags, io: Io): Promise<number> {
-  const { values: stored } = await withRepository(context, { initialize: false }, async (repository) =>
+  const { values: stored } = await withRepository(context, READ_ONLY, async (repository) =>
     loadReleaseState(repository, await repository.find(id)),
   );
   if (!stored)

@@ -14,6 +14,7 @@ import { FORMAT_VERSION, type Manifest } from '../../release/snapshot/format.js'
 import { deleteLeftoverJobs } from '../../release/snapshot/jobs/delete.js';
 import { recordSnapshot } from '../../release/snapshot/last-snapshot.js';
 import { withSnapshotLease } from '../../release/snapshot/lease.js';
+import { RepositoryError } from '../../release/snapshot/repository/failure.js';
 import type { Repository } from '../../release/snapshot/repository/repository.js';
 import { withScheduleAccess } from '../../release/snapshot/schedule-access.js';
 import { howToFinish, readUnfinished } from '../../release/snapshot/unfinished.js';
@@ -79,6 +80,16 @@ async function storeParts(
   };
 }
 
+async function deleteOlder({ progress }: SnapshotContext, repository: Repository, keep: number): Promise<void> {
+  try {
+    for (const id of await repository.applyRetention({ keep })) progress(`Deleted the older snapshot ${id}.`);
+  } catch (error) {
+    // This is normal where many tenants share a repository.
+    if (!(error instanceof RepositoryError) || error.kind !== 'locked') throw error;
+    progress('Warning: another run has locked the repository, so the next snapshot deletes the older ones.');
+  }
+}
+
 async function createWithLease(
   context: SnapshotContext,
   forCleanup: Release,
@@ -114,11 +125,8 @@ async function createWithLease(
     }
     await attempt(podsMayBeStopped, startPodsAgain);
     await attempt('the metrics do not show this snapshot', async () => recordSnapshot(context, manifest));
-    if (keep !== undefined) {
-      await attempt('older snapshots were not deleted', async () => {
-        for (const id of await repository.applyRetention({ keep })) progress(`Deleted the older snapshot ${id}.`);
-      });
-    }
+    if (keep !== undefined)
+      await attempt('older snapshots were not deleted', async () => deleteOlder(context, repository, keep));
     return { is: 'created', manifest, errors };
   });
 }

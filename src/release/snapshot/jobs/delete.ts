@@ -11,6 +11,9 @@ import type { SnapshotContext } from '../context.js';
 import { jobLabels, JOBS, PURPOSE_LABEL } from './job.js';
 import { podsOfJob, POLL_INTERVAL_MS } from './wait.js';
 
+/** A Job with this purpose runs without the snapshot Lease, so it may belong to a command that is still running. */
+export const READ_ONLY_PURPOSE = 'read-only';
+
 const CLEANUP_TIMEOUT_MS = 15_000;
 
 async function deleteJob(cluster: Cluster, job: KubeObject): Promise<void> {
@@ -79,7 +82,9 @@ export async function deleteLeftoverJobs(ctx: SnapshotContext, purposes?: readon
   const { 'vcsync.io/component': _, ...labels } = jobLabels(ctx);
   const labelSelector = [
     ...Object.entries(labels).map(([key, value]) => `${key}=${value}`),
-    purposes ? `${PURPOSE_LABEL} in (${purposes.join(',')})` : PURPOSE_LABEL,
+    purposes
+      ? `${PURPOSE_LABEL} in (${purposes.join(',')})`
+      : `${PURPOSE_LABEL},${PURPOSE_LABEL}!=${READ_ONLY_PURPOSE}`,
   ].join(',');
   for (const namespace of await namespacesOfJobs(ctx)) {
     for (const job of await host.list(JOBS, { namespace, labelSelector })) await deleteJob(host, job);
