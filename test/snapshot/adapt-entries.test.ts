@@ -4,7 +4,7 @@ import { boundToCopy } from '../../src/mirror/kinds/storage/binding.js';
 import { translatedName } from '../../src/mirror/mapping/names.js';
 import { entryAdapter } from '../../src/release/snapshot/adapt/entries.js';
 import type { PreparedHost } from '../../src/release/snapshot/adapt/input.js';
-import { surveyEntries } from '../../src/release/snapshot/adapt/survey.js';
+import { indexEntries } from '../../src/release/snapshot/adapt/snapshot-index.js';
 import { inputOf, PART } from './adapt-fixtures.js';
 
 /** `type` is `KIND` or `GROUP/KIND`, and `key` is `NAMESPACE/NAME` or `NAME`. */
@@ -92,7 +92,7 @@ describe('which objects a restore keeps', () => {
   });
 
   it('refuses a snapshot without kube-system', async () => {
-    await expect(surveyEntries([])).rejects.toThrow('no readable namespace kube-system');
+    await expect(indexEntries([])).rejects.toThrow('no readable namespace kube-system');
   });
 });
 

@@ -1,5 +1,5 @@
 import type { RestoreInput } from '../../src/release/snapshot/adapt/input.js';
-import { surveyEntries } from '../../src/release/snapshot/adapt/survey.js';
+import { indexEntries } from '../../src/release/snapshot/adapt/snapshot-index.js';
 import type { EtcdEntry, Manifest } from '../../src/release/snapshot/format.js';
 
 export const PART = { resticId: '0'.repeat(64), bytes: 1000, addedBytes: 1000 };
@@ -30,5 +30,5 @@ export async function inputOf(
     unreadVolumes: [],
   };
   const releaseState = { authority: {}, config: '', records };
-  return { restoreId: 'r1', manifest, releaseState, survey: await surveyEntries(entries), isClone, takesTraffic };
+  return { restoreId: 'r1', manifest, releaseState, index: await indexEntries(entries), isClone, takesTraffic };
 }

@@ -159,7 +159,7 @@ async function restore(target: Installed, { entries }: StoredSnapshot, input: Re
       'value' in entry ? entry.value : Buffer.from(JSON.stringify(entry.object)).toString('base64'),
     );
   await virtual.plane.resetTo(backup);
-  await restoreRecords(context, input, prepared);
+  await restoreRecords(context, input);
   await virtual.plane.start();
   for (const { claim: copy } of prepared.volumes) {
     await host.create(accountIn(copy.metadata.namespace!)).catch(() => undefined);
@@ -290,7 +290,7 @@ describe('adapting a snapshot to its host', { timeout: 300_000 }, () => {
     ]);
     await restore(clone, snapshot, input);
     await expectWorkingTenant(clone, snapshot);
-    expect((await virtual.get('namespaces', undefined, 'kube-system')).metadata.uid).not.toBe(input.survey.identity);
+    expect((await virtual.get('namespaces', undefined, 'kube-system')).metadata.uid).not.toBe(input.index.identity);
     expect(await ofOriginal()).toEqual(before);
     expect((await clone.copy('pvc', 'data')).metadata).toMatchObject({
       namespace: `${clone.name}-shop`,

@@ -4,7 +4,7 @@ import { planHostTeardown, tearDownHost } from '../../release/cleanup-copies.js'
 import { deleteLeftovers } from '../../release/cleanup-leftovers.js';
 import { WORKLOAD_RESOURCES } from '../../release/inspect/workloads.js';
 import { Release } from '../../release/release.js';
-import { deleteSnapshotLeftovers } from '../../release/snapshot/leftovers.js';
+import { deleteSnapshotStateOnUninstall } from '../../release/snapshot/leftovers.js';
 import { checkConfig } from '../../runtime/setup/setup.js';
 import { setupOptionsOf, type Io } from '../io.js';
 import { describePlan, describeResult } from './teardown.js';
@@ -27,7 +27,7 @@ export async function cleanupCommand(
       continue;
     }
     await bindJobRole(cluster, tenant, release, 'cleanup', io.signal);
-    await deleteSnapshotLeftovers(release, tenant);
+    await deleteSnapshotStateOnUninstall(release, tenant);
     const plan = await planHostTeardown(cluster, { tenant, syncSpecs: await syncSpecs(), deletesData });
     io.stdout.write(describePlan(plan));
     const result = await tearDownHost(cluster, plan, { hasLease: config.leaderElection !== false });

@@ -7,7 +7,7 @@ import { PODS } from '../../mirror/resources.js';
 import { textAt } from '../../json/value.js';
 import { repeatUntilDone, type Waiting } from '../../release/sleep/repeat.js';
 import { advanceQuiesce, advanceWake, type StepResult } from '../../release/sleep/steps.js';
-import { freshPod, startsAgain } from '../../release/snapshot/adapt/pods.js';
+import { freshPod, isUnfinishedBarePod } from '../../release/snapshot/adapt/pods.js';
 import type { SnapshotContext } from '../../release/snapshot/context.js';
 import {
   deleteUnfinished,
@@ -23,7 +23,7 @@ type SavedPod = Unfinished<'quiesce'>['pods'][number];
 
 export async function beginQuiesce(context: SnapshotContext, tenantApi: Cluster): Promise<void> {
   const pods: SavedPod[] = [];
-  for (const pod of (await tenantApi.list(PODS)).filter(startsAgain)) {
+  for (const pod of (await tenantApi.list(PODS)).filter(isUnfinishedBarePod)) {
     if (textAt(pod, 'spec', 'restartPolicy') === 'Never')
       context.progress(`The Pod ${keyOf(pod.metadata)} has no controller and may never restart, so it ends here.`);
     else pods.push({ oldUid: pod.metadata.uid ?? '', pod: freshPod(pod) });

@@ -6,7 +6,7 @@ import { adaptEntries } from '../../release/snapshot/adapt/entries.js';
 import type { PreparedHost, RestoreInput } from '../../release/snapshot/adapt/input.js';
 import { prepareHost } from '../../release/snapshot/adapt/prepare.js';
 import { restoreRecords } from '../../release/snapshot/adapt/records.js';
-import { surveyEntries } from '../../release/snapshot/adapt/survey.js';
+import { indexEntries } from '../../release/snapshot/adapt/snapshot-index.js';
 import type { SnapshotContext } from '../../release/snapshot/context.js';
 import { loadEtcd } from '../../release/snapshot/etcd/load.js';
 import { deletePreviousEtcd, switchToLoadedEtcd } from '../../release/snapshot/etcd/switch.js';
@@ -55,7 +55,7 @@ async function readInput(
     manifest,
     isClone,
     releaseState: await loadReleaseState(repository, manifest),
-    survey: await surveyEntries(entries),
+    index: await indexEntries(entries),
   };
 }
 
@@ -100,7 +100,7 @@ async function runStages(
       throw error;
     });
     if (!input.isClone) await restoreKeys(context, input.releaseState.authority);
-    await restoreRecords(context, input, prepared);
+    await restoreRecords(context, input);
     await enter('start');
   }
   progress('Starting the restored cluster.');

@@ -10,7 +10,7 @@ import { planHostTeardown, tearDownHost } from '../../release/cleanup-copies.js'
 import { deleteLeftovers } from '../../release/cleanup-leftovers.js';
 import { readWorkload } from '../../release/inspect/workloads.js';
 import type { Release } from '../../release/release.js';
-import { deleteSnapshotLeftovers } from '../../release/snapshot/leftovers.js';
+import { deleteSnapshotStateOnUninstall } from '../../release/snapshot/leftovers.js';
 import { InputError } from '../../yaml/input-error.js';
 import type { AppliedRelease, ReleaseStore } from './applied-release.js';
 import { isOurs, markKeptData } from './existing-release.js';
@@ -84,7 +84,7 @@ export async function uninstallRelease(options: UninstallOptions): Promise<strin
   if (syncer && !isOurs(release, syncer)) return [`the release ${release.name}, because this Tenant does not own it`];
 
   const tenant = tenantConfigIn(release, applied.manifests);
-  await deleteSnapshotLeftovers(release, tenant);
+  await deleteSnapshotStateOnUninstall(release, tenant);
   const plan = await planHostTeardown(host, { tenant, syncSpecs: await servedSyncSpecs(client, tenant), deletesData });
   const { notDeleted, podOwner } = await tearDownHost(host, plan, { hasLease: true });
   if (podOwner === 'kept') throw new Error(`the Secret ${keyOf(podOwnerName(tenant))} still owns Pods; delete them`);

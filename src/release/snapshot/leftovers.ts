@@ -19,7 +19,7 @@ async function listJobs({ host, name }: Release, namespace: string): Promise<Kub
 }
 
 /** Deletes what an unfinished snapshot or restore has left of an uninstalled release. The repository stays as it is. */
-export async function deleteSnapshotLeftovers(release: Release, tenant: TenantOnHost): Promise<void> {
+export async function deleteSnapshotStateOnUninstall(release: Release, tenant: TenantOnHost): Promise<void> {
   const { host, namespace } = release;
   const hostNamespaces = (await listHostNamespaces(host, tenant)).map(({ metadata }) => metadata.name);
   for (const jobNamespace of [namespace, ...hostNamespaces])

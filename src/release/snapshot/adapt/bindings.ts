@@ -21,7 +21,7 @@ export function selectsExistingVolume(claim: KubeObject, { manifest }: RestoreIn
 }
 
 /** Whether such a PVC has a provisioned volume after the restore, in place of the one that it had selected. */
-function leavesSelectedVolume(claim: KubeObject, restore: RestoreInput, { claimCopies }: PreparedHost): boolean {
+function getsNewVolume(claim: KubeObject, restore: RestoreInput, { claimCopies }: PreparedHost): boolean {
   if (!selectsExistingVolume(claim, restore)) return false;
   if (restore.isClone) return true;
   const key = keyOf(claim.metadata);
@@ -40,14 +40,14 @@ function unbound(claim: KubeObject): KubeObject {
 }
 
 /** A new copy must not be filled from a source a second time, and a clone has none of the VolumeSnapshots. */
-function withoutSpentDataSource(claim: KubeObject, isClone: boolean, copy: KubeObject | undefined): KubeObject {
+function withoutUsedDataSource(claim: KubeObject, isClone: boolean, copy: KubeObject | undefined): KubeObject {
   const { dataSource, dataSourceRef, ...spec } = objectAt(claim, 'spec');
   const isFromSnapshot = at(dataSourceRef ?? dataSource, 'apiGroup') === SNAPSHOT_GROUP;
   return !copy && (wasBound(claim) || (isClone && isFromSnapshot)) ? { ...claim, spec } : claim;
 }
 
 export function adaptClaim(claim: KubeObject, restore: RestoreInput, prepared: PreparedHost): KubeObject {
-  if (leavesSelectedVolume(claim, restore, prepared)) return unbound(claim);
+  if (getsNewVolume(claim, restore, prepared)) return unbound(claim);
   const { tenant, claimCopies } = prepared;
   const copy = claimCopies.get(keyOf(claim.metadata));
   const hasPlaceholder = volumeNameOf(claim) !== undefined && !selectsExistingVolume(claim, restore);
@@ -55,7 +55,7 @@ export function adaptClaim(claim: KubeObject, restore: RestoreInput, prepared: P
   // Without these annotations, the syncer accepts whichever volume the copy gets, and reports no loss.
   const { [WAS_BOUND]: bound, [BOUND_TO]: boundTo, ...others } = claim.metadata.annotations ?? {};
   const binding = bound && copy && isBound(copy) && { [WAS_BOUND]: bound, [BOUND_TO]: boundToCopy(tenant, copy) };
-  const adapted = withValueAt(withoutSpentDataSource(claim, restore.isClone, copy), ['spec', 'volumeName'], volumeName);
+  const adapted = withValueAt(withoutUsedDataSource(claim, restore.isClone, copy), ['spec', 'volumeName'], volumeName);
   return { ...adapted, metadata: { ...claim.metadata, annotations: { ...others, ...binding } } };
 }
 
@@ -76,8 +76,7 @@ export function adaptVolume(volume: KubeObject, restore: RestoreInput, prepared:
   const { labels = {} } = volume.metadata;
   if (labels[PURPOSE_LABEL] === VOLUME_PURPOSE && labels[IMPORTED_LABEL] === restore.manifest.tenant)
     return renamedPlaceholder(volume, claimName, prepared.tenant);
-  const claim = restore.survey.claims.get(keyOf(claimName));
-  const isLeft =
-    claim && volumeNameOf(claim) === volume.metadata.name && leavesSelectedVolume(claim, restore, prepared);
-  return restore.isClone || isLeft ? undefined : volume;
+  const claim = restore.index.claims.get(keyOf(claimName));
+  const isReplaced = claim && volumeNameOf(claim) === volume.metadata.name && getsNewVolume(claim, restore, prepared);
+  return restore.isClone || isReplaced ? undefined : volume;
 }

@@ -15,7 +15,7 @@ import { groupKindOf } from './kinds.js';
 import { adaptPod } from './pods.js';
 import { adaptEndpoints, adaptEndpointSlice, adaptService } from './services.js';
 import { stoppedPodsOf } from './stored-records.js';
-import { hasNamedObject } from './survey.js';
+import { hasNamedObject } from './snapshot-index.js';
 import { withTenantName } from './tenant-name.js';
 
 /**
@@ -78,7 +78,7 @@ function adaptByKind(object: KubeObject, adaptation: Adaptation): KubeObject | u
     case 'Service':
       return adaptService(object, prepared);
     case 'Endpoints':
-      return adaptEndpoints(object, restore.survey, staleAddresses);
+      return adaptEndpoints(object, restore.index, staleAddresses);
     case 'EndpointSlice.discovery.k8s.io':
       return adaptEndpointSlice(object, staleAddresses);
     case 'PersistentVolumeClaim':
@@ -113,13 +113,13 @@ export function entryAdapter(
   restore: RestoreInput,
   prepared: PreparedHost,
 ): (entry: EtcdEntry) => EtcdEntry | undefined {
-  const { survey, isClone } = restore;
+  const { index, isClone } = restore;
   const stoppedPods = stoppedPodsOf(restore);
-  const freshUids = survey.barePods.map(({ uid }) => uid).filter((uid) => stoppedPods[uid]?.is !== 'finished');
+  const freshUids = index.barePods.map(({ uid }) => uid).filter((uid) => stoppedPods[uid]?.is !== 'finished');
   const newUids = new Map(freshUids.map((uid) => [uid, derivedUid(restore, uid)]));
-  newUids.set(survey.identity, restoredIdentity(restore));
-  const originalServices = isClone ? [...survey.services.values()].flatMap(addressesOf) : [];
-  const staleAddresses = new Set([...survey.podAddresses, ...originalServices]);
+  newUids.set(index.identity, restoredIdentity(restore));
+  const originalServices = isClone ? [...index.services.values()].flatMap(addressesOf) : [];
+  const staleAddresses = new Set([...index.podAddresses, ...originalServices]);
   const adaptation = { restore, prepared, stoppedPods, staleAddresses, newUids };
   return (entry) => {
     if (DROPPED_KEYS.test(entry.key)) return undefined;

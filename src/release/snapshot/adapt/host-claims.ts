@@ -60,7 +60,7 @@ function canTakeFiles(copy: KubeObject, volume: Volume): boolean {
 /** It has no volume name, selector or data source, so that it can only get a volume of its own. */
 function wantedClaim(syncSpec: SyncSpec, restore: RestoreInput, volume: Volume, className?: string): KubeObject {
   const { namespace, name, copy: storedCopy } = volume;
-  const claim = restore.survey.claims.get(keyOf(volume));
+  const claim = restore.index.claims.get(keyOf(volume));
   const annotations = Object.entries(claim?.metadata.annotations ?? {}).filter(
     ([key]) => !CONTROLLER_ANNOTATIONS.test(key) && key !== WAS_BOUND && key !== BOUND_TO,
   );
@@ -79,7 +79,7 @@ function wantedClaim(syncSpec: SyncSpec, restore: RestoreInput, volume: Volume, 
   });
   const volumeName = textAt(claim, 'spec', 'volumeName');
   const isRetained = volumeName
-    ? restore.survey.retainedVolumes.has(volumeName)
+    ? restore.index.retainedVolumes.has(volumeName)
     : storedCopy.metadata.annotations?.[RETAINED_MARK] === 'true';
   // Without digests, the syncer would take the mark for a field that the source has dropped, and remove it.
   const digests = encodeFieldDigests({}, Infinity, createDigestFunction());
@@ -102,7 +102,7 @@ async function planVolume(
   if (live && restore.isClone && live.metadata.uid === storedCopy.metadata.uid)
     throw new Error(`${onHost} is the original's own; give the clone another namespace or another tenant.name`);
   if (live && canTakeFiles(live, volume)) return { volume, is: 'usable', copy: live };
-  const claim = restore.survey.claims.get(keyOf(name));
+  const claim = restore.index.claims.get(keyOf(name));
   const { name: className, missingCopy } = chooseClass(target, restore, classes, { claim, storedCopy });
   const wanted = wantedClaim(syncSpec, restore, volume, className);
   if (!missingCopy) requireClass(classes, wanted, { name, storedCopy });

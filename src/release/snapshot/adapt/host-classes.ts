@@ -55,7 +55,7 @@ export function chooseClass(
   { claim, storedCopy }: { claim: KubeObject | undefined; storedCopy: KubeObject },
 ): ClassChoice {
   const asked = claim && classOf(claim);
-  const source = restore.survey.storageClasses.get(asked ?? '');
+  const source = restore.index.storageClasses.get(asked ?? '');
   const isStatic = claim !== undefined && selectsExistingVolume(claim, restore);
   const copy = isStatic ? undefined : copyOfClass(target, source);
   if (copy)

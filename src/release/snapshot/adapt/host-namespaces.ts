@@ -16,7 +16,7 @@ export type NamespacePlan =
   | { readonly is: 'refused'; readonly reason: string };
 
 function wantedNamespace({ tenant }: Target, { mapper }: SyncSpec, restore: RestoreInput, name: string): KubeObject {
-  const uid = name === 'kube-system' ? restoredIdentity(restore) : restore.survey.namespaces.get(name)?.metadata.uid;
+  const uid = name === 'kube-system' ? restoredIdentity(restore) : restore.index.namespaces.get(name)?.metadata.uid;
   const source = { apiVersion: 'v1', kind: NAMESPACES.kind, metadata: { name, uid } };
   const marks = mapper.marks(source);
   const labels = { ...tenant.hostNamespaces?.labels, ...hostNamespaceLabels(tenant), ...marks.labels };
@@ -36,13 +36,13 @@ export async function planHostNamespaces(
   const { limit } = tenant.hostNamespaces;
   // A host namespace that the snapshot lacks takes no room, because the syncer is about to delete it.
   const inUse = (await listHostNamespaces(host, tenant)).filter((copy) =>
-    restore.survey.namespaces.has(syncSpec.mapper.sourceOf(copy)?.name ?? ''),
+    restore.index.namespaces.has(syncSpec.mapper.sourceOf(copy)?.name ?? ''),
   );
   let room = limit - inUse.length;
   const planOne = async (name: string): Promise<NamespacePlan> => {
     const refused = (reason: string): NamespacePlan => ({ is: 'refused', reason });
     const wanted = wantedNamespace(target, syncSpec, restore, name);
-    const source = restore.survey.namespaces.get(name);
+    const source = restore.index.namespaces.get(name);
     if (source && !isSelected(syncSpec, source)) return refused('hostNamespaces.selector does not select it');
     const nameRefusal = whyNameRefused(wanted.metadata.name, tenant);
     if (nameRefusal !== undefined) return refused(nameRefusal);

@@ -19,7 +19,7 @@ import type { ServiceAddresses } from './input.js';
 import { portKeyOf } from './services.js';
 import type { ListedCopy } from './target.js';
 
-/** How often the host is asked again when it gives a value that a Service without a copy has in the tenant cluster. */
+/** Retries when the host allocates an IP or port that an unmirrored Service already uses. */
 const MAX_COLLISIONS = 5;
 
 export interface ServicesPlan {

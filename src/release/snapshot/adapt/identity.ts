@@ -9,5 +9,5 @@ export function derivedUid({ restoreId }: Pick<RestoreInput, 'restoreId'>, uid: 
 
 /** Returns the UID of the restored cluster's `kube-system` namespace. */
 export function restoredIdentity(restore: RestoreInput): string {
-  return restore.isClone ? derivedUid(restore, restore.survey.identity) : restore.survey.identity;
+  return restore.isClone ? derivedUid(restore, restore.index.identity) : restore.index.identity;
 }

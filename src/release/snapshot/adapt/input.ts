@@ -3,17 +3,17 @@ import type { KubeObject } from '../../../kube/object.js';
 import type { ClaimName, Manifest, Part, ReleaseState } from '../format.js';
 
 /** An object, by its namespace and name in the tenant cluster. */
-export interface ObjectName {
+export interface NamespacedName {
   readonly namespace: string;
   readonly name: string;
 }
 
-export interface NameWithKind extends ObjectName {
+export interface NameWithKind extends NamespacedName {
   readonly kind: string;
 }
 
 /** What a restore must know about the snapshot's objects before it edits any. It holds no Secret. */
-export interface Survey {
+export interface SnapshotIndex {
   /** The UID of the namespace `kube-system`. */
   readonly identity: string;
   /** These are by `NAMESPACE/NAME`, or by name, and lack their managed fields. */
@@ -25,11 +25,11 @@ export interface Survey {
   readonly retainedVolumes: ReadonlySet<string>;
   /** The addresses that Pods had on the host's Pod network. */
   readonly podAddresses: ReadonlySet<string>;
-  readonly unfinishedJobs: readonly ObjectName[];
+  readonly unfinishedJobs: readonly NamespacedName[];
   /** The CronJobs that are not suspended. */
-  readonly cronJobs: readonly ObjectName[];
+  readonly cronJobs: readonly NamespacedName[];
   /** The unfinished Pods that have no controller. */
-  readonly barePods: readonly (ObjectName & { readonly uid: string })[];
+  readonly barePods: readonly (NamespacedName & { readonly uid: string })[];
   /** The Ingresses, Gateways, routes and Services that ask for traffic from outside the cluster. */
   readonly trafficObjects: readonly NameWithKind[];
   /** `KIND/NAMESPACE/NAME` of each object, except Pods and Events. */
@@ -41,7 +41,7 @@ export interface RestoreInput {
   readonly restoreId: string;
   readonly manifest: Manifest;
   readonly releaseState: ReleaseState;
-  readonly survey: Survey;
+  readonly index: SnapshotIndex;
   /** Whether the snapshot is from a release with another name or namespace. */
   readonly isClone: boolean;
   /** Whether a clone's Ingresses, Gateways, routes and load balancers may take traffic at once. */
@@ -63,11 +63,11 @@ export interface RestoreImpact {
   /** How many Pods of the tenant are on the host. All of them are stopped. */
   readonly stoppedPodCount: number;
   /** The Jobs that were unfinished in the snapshot. They run, even if they have finished since. */
-  readonly unfinishedJobs: readonly ObjectName[];
+  readonly unfinishedJobs: readonly NamespacedName[];
   /** The CronJobs that may start a Job for a time that has passed since the snapshot. */
-  readonly cronJobs: readonly ObjectName[];
+  readonly cronJobs: readonly NamespacedName[];
   /** The Pods without a controller that start again. */
-  readonly restartedPods: readonly ObjectName[];
+  readonly restartedPods: readonly NamespacedName[];
   /** The objects of a clone that get the annotation `vcsync.io/hold-traffic`. */
   readonly heldTraffic: readonly NameWithKind[];
 }

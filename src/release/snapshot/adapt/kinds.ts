@@ -6,6 +6,6 @@ export function groupKindOf({ apiVersion, kind }: KubeObject): string {
   return group === '' ? kind : `${kind}.${group}`;
 }
 
-/** The format of `Survey.objectKeys`. */
+/** The format of `SnapshotIndex.objectKeys`. */
 export const objectKeyOf = (kind: string, { namespace = '', name }: ObjectName): string =>
   `${kind}/${namespace}/${name}`;

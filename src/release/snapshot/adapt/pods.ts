@@ -11,7 +11,7 @@ import { derivedUid } from './identity.js';
 import type { RestoreInput } from './input.js';
 
 /** Whether the Pod has not ended, and no controller would replace it. */
-export function startsAgain(pod: KubeObject): boolean {
+export function isUnfinishedBarePod(pod: KubeObject): boolean {
   const { ownerReferences = [], deletionTimestamp } = pod.metadata;
   return !hasEnded(pod) && !deletionTimestamp && !ownerReferences.some(({ controller }) => controller === true);
 }
@@ -77,5 +77,5 @@ export function adaptPod(
 ): KubeObject | undefined {
   if (hasEnded(pod)) return endedPod(pod, restore, tenant);
   if (outcome?.is === 'finished') return endedPod({ ...pod, status: finishedStatus(pod, outcome) }, restore, tenant);
-  return startsAgain(pod) ? storedFreshPod(pod, restore) : undefined;
+  return isUnfinishedBarePod(pod) ? storedFreshPod(pod, restore) : undefined;
 }

@@ -19,9 +19,9 @@ export interface HostPlan {
 
 /** It only reads, and throws if the snapshot cannot be restored into this release. */
 export async function planHost(target: Target, restore: RestoreInput): Promise<HostPlan> {
-  const { manifest, survey, isClone } = restore;
+  const { manifest, index, isClone } = restore;
   const syncSpec = syncSpecFor(target, SERVICES);
-  const all = [...survey.services.values()].filter((service) => !isControlPlaneService(service));
+  const all = [...index.services.values()].filter((service) => !isControlPlaneService(service));
   const selected = all.filter((service) => syncSpec && isSelected(syncSpec, service));
   const namespaceOf = ({ metadata }: KubeObject): string => metadata.namespace ?? '';
   const namespaces = await planHostNamespaces(target, restore, [

@@ -2,7 +2,7 @@ import { keyOf, nameOfKey } from '../../../kube/object.js';
 import { listPodCopies } from '../../../mirror/pod-copies.js';
 import type { SnapshotContext } from '../context.js';
 import type { ClaimsPlan } from './host-claims.js';
-import type { NameWithKind, ObjectName, RestoreImpact, RestoreInput } from './input.js';
+import type { NameWithKind, NamespacedName, RestoreImpact, RestoreInput } from './input.js';
 import { objectKeyOf } from './kinds.js';
 import { planHost } from './prepare.js';
 import { stoppedPodsOf, storedBundleRecords } from './stored-records.js';
@@ -10,28 +10,28 @@ import { listAllCopies, readTarget, type Target } from './target.js';
 
 type VolumeImpact = Pick<RestoreImpact, 'replacedVolumes' | 'createdVolumes' | 'unrestoredVolumes' | 'keptVolumes'>;
 
-const nameOf = ({ namespace = '', name }: { namespace?: string | undefined; name: string }): ObjectName => ({
+const nameOf = ({ namespace = '', name }: { namespace?: string | undefined; name: string }): NamespacedName => ({
   namespace,
   name,
 });
 
-function sorted<T extends ObjectName & { kind?: string }>(names: readonly T[]): T[] {
+function sorted<T extends NamespacedName & { kind?: string }>(names: readonly T[]): T[] {
   const order = (one: T): string => objectKeyOf(one.kind ?? '', one);
   return names.toSorted((a, b) => (order(a) < order(b) ? -1 : 1));
 }
 
-function volumeImpact({ manifest, survey }: RestoreInput, { volumes, copies }: ClaimsPlan): VolumeImpact {
+function volumeImpact({ manifest, index }: RestoreInput, { volumes, copies }: ClaimsPlan): VolumeImpact {
   const stored = new Set(manifest.volumes.map(keyOf));
   const storedNames = volumes.map(({ volume }) => nameOf(volume));
   const reasons = new Map(manifest.unreadVolumes.map((volume) => [keyOf(volume), volume.reason]));
-  const unrestored = [...survey.claims.keys()]
+  const unrestored = [...index.claims.keys()]
     .filter((key) => !stored.has(key))
     .map((key) => ({
       ...nameOf(nameOfKey(key)),
       reason: reasons.get(key) ?? 'it had no volume when the snapshot was taken',
       keepsFiles: copies.has(key),
     }));
-  const kept = [...copies.keys()].filter((key) => !stored.has(key) && !survey.claims.has(key));
+  const kept = [...copies.keys()].filter((key) => !stored.has(key) && !index.claims.has(key));
   return {
     replacedVolumes: sorted(storedNames.filter((name) => copies.has(keyOf(name)))),
     createdVolumes: sorted(storedNames.filter((name) => !copies.has(keyOf(name)))),
@@ -41,16 +41,12 @@ function volumeImpact({ manifest, survey }: RestoreInput, { volumes, copies }: C
 }
 
 /** Throws if the restored tenant would overwrite a cluster-scoped copy of another tenant that has the same name. */
-async function findDeletedCopies(
-  target: Target,
-  { survey }: RestoreInput,
-  claims: ClaimsPlan,
-): Promise<NameWithKind[]> {
+async function findDeletedCopies(target: Target, { index }: RestoreInput, claims: ClaimsPlan): Promise<NameWithKind[]> {
   const namespacesWithClaims = new Set([...claims.copies.keys()].map((key) => nameOfKey(key).namespace));
   const deleted: NameWithKind[] = [];
   for (const { syncSpec, source, copy } of await listAllCopies(target)) {
     const { resource, lifecycle } = syncSpec.kind;
-    const hasSource = survey.objectKeys.has(objectKeyOf(resource.kind, source));
+    const hasSource = index.objectKeys.has(objectKeyOf(resource.kind, source));
     const otherNamespace = syncSpec.mapper.otherHostNamespaceOf(copy);
     // A clone has none of the original's PersistentVolumes.
     if (otherNamespace && hasSource && lifecycle === 'plain')
@@ -72,7 +68,7 @@ export async function previewRestore(
   ctx: Pick<SnapshotContext, 'release'>,
   restore: RestoreInput,
 ): Promise<RestoreImpact> {
-  const { survey, isClone, takesTraffic } = restore;
+  const { index, isClone, takesTraffic } = restore;
   const stoppedPods = stoppedPodsOf(restore);
   // This throws if a record is damaged, or is from a newer vcsync.
   storedBundleRecords(restore);
@@ -82,9 +78,9 @@ export async function previewRestore(
     ...volumeImpact(restore, claims),
     deletedCopies: sorted(await findDeletedCopies(target, restore, claims)),
     stoppedPodCount: (await listPodCopies(target.host, target.tenant)).length,
-    unfinishedJobs: sorted(survey.unfinishedJobs),
-    cronJobs: sorted(survey.cronJobs),
-    restartedPods: sorted(survey.barePods.filter(({ uid }) => stoppedPods[uid]?.is !== 'finished').map(nameOf)),
-    heldTraffic: isClone && !takesTraffic ? sorted(survey.trafficObjects) : [],
+    unfinishedJobs: sorted(index.unfinishedJobs),
+    cronJobs: sorted(index.cronJobs),
+    restartedPods: sorted(index.barePods.filter(({ uid }) => stoppedPods[uid]?.is !== 'finished').map(nameOf)),
+    heldTraffic: isClone && !takesTraffic ? sorted(index.trafficObjects) : [],
   };
 }

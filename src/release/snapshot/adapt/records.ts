@@ -5,7 +5,7 @@ import { recordName } from '../../../mirror/mapping/names.js';
 import { deleteIfPresent } from '../../../mirror/teardown.js';
 import type { SnapshotContext } from '../context.js';
 import { restoredIdentity } from './identity.js';
-import type { PreparedHost, RestoreInput } from './input.js';
+import type { RestoreInput } from './input.js';
 import { bundleRecordPrefix, storedBundleRecords, storedTenantRecord } from './stored-records.js';
 import { listAllCopies, readTarget, type Target } from './target.js';
 
@@ -31,10 +31,10 @@ async function restoreTenantRecord(target: Target, restore: RestoreInput): Promi
     const pattern = tenant.hostNamespaces?.pattern;
     if (pattern && draft.identity === undefined) draft.hostNamespaces ??= { version: 1, pattern };
     draft.identity = restoredIdentity(restore);
-    // The source revisions on the copies are from another etcd. Any other time than theirs makes the syncer ignore them.
+    // The copies' source revisions are from another etcd. A new `revisionsResetAt` makes the syncer ignore them.
     const lastMs = Date.parse(draft.revisionsResetAt ?? '') || 0;
     draft.revisionsResetAt = new Date(Math.max(Date.now(), lastMs + 1)).toISOString();
-    // Any of the copies may have lost its source. The syncer ends this release once it has deleted them.
+    // Any of the copies may have lost its source. The syncer turns the deletion brake on again once it has deleted them.
     draft.brake = { is: 'released', orphans: copyCount };
     if (copyCount === 0) delete draft.brake;
     delete draft.hostRollbackReason;
@@ -49,8 +49,8 @@ async function restoreTenantRecord(target: Target, restore: RestoreInput): Promi
 }
 
 function bundleRecordFor(stored: RecordState, restore: RestoreInput): RecordState {
-  const { identity } = restore.survey;
-  // Such a record describes an earlier cluster, and the bundle finds that out for itself.
+  const { identity } = restore.index;
+  // If the record's identity is not the snapshot's, keep it: the bundle detects the mismatch.
   if (!restore.isClone || stored.identity !== identity) return { ...stored, verdicts: {} };
   const { runs } = stored;
   const hooks = runs?.hooks && { ...runs.hooks, originalIdentity: runs.hooks.originalIdentity ?? identity };
@@ -78,11 +78,7 @@ async function restoreBundleRecords({ host, tenant }: Target, restore: RestoreIn
 }
 
 /** Call it after `prepareHost`, while the syncer is stopped. It can be repeated until the syncer has started. */
-export async function restoreRecords(
-  ctx: Pick<SnapshotContext, 'release'>,
-  restore: RestoreInput,
-  _prepared?: PreparedHost,
-): Promise<void> {
+export async function restoreRecords(ctx: Pick<SnapshotContext, 'release'>, restore: RestoreInput): Promise<void> {
   const target = await readTarget(ctx);
   await restoreBundleRecords(target, restore);
   await restoreTenantRecord(target, restore);

@@ -8,7 +8,7 @@ import { MANAGED_BY, SERVICE_NAME } from '../../../mirror/kinds/services/endpoin
 import { RESERVED_MARK, RESERVED_PORTS_ANNOTATION } from '../../../mirror/kinds/services/reservations.js';
 import { addressesOf } from '../../../mirror/kinds/services/service-fields.js';
 import { isControlPlaneService } from '../../../mirror/kinds/services/services.js';
-import type { PreparedHost, ServiceAddresses, Survey } from './input.js';
+import type { PreparedHost, ServiceAddresses, SnapshotIndex } from './input.js';
 
 /** The syncer's notes about addresses that the Service may no longer have. */
 const ADDRESS_NOTES = [
@@ -57,7 +57,7 @@ function hasManagedEndpoints(service: KubeObject | undefined): boolean {
 
 export function adaptEndpoints(
   endpoints: KubeObject,
-  { services }: Survey,
+  { services }: SnapshotIndex,
   staleAddresses: ReadonlySet<Json | undefined>,
 ): KubeObject | undefined {
   if (hasManagedEndpoints(services.get(keyOf(endpoints.metadata)))) return undefined;

@@ -5,11 +5,14 @@ import { beforeMove } from '../../../mirror/kinds/services/cluster-ip-move.js';
 import { asksForTraffic } from '../../../mirror/kinds/traffic/hold.js';
 import { withoutLastApplied } from '../../../mirror/mapping/translate.js';
 import type { EtcdEntry } from '../format.js';
-import type { NameWithKind, ObjectName, Survey } from './input.js';
+import type { NameWithKind, NamespacedName, SnapshotIndex } from './input.js';
 import { groupKindOf, objectKeyOf } from './kinds.js';
-import { startsAgain } from './pods.js';
+import { isUnfinishedBarePod } from './pods.js';
 
-const nameOf = ({ metadata }: KubeObject): ObjectName => ({ namespace: metadata.namespace ?? '', name: metadata.name });
+const nameOf = ({ metadata }: KubeObject): NamespacedName => ({
+  namespace: metadata.namespace ?? '',
+  name: metadata.name,
+});
 
 function trimmed(object: KubeObject): KubeObject {
   const { managedFields, annotations, ...metadata } = object.metadata;
@@ -29,16 +32,16 @@ function podAddressesOf(pod: KubeObject): string[] {
   return listAt(pod, 'status', 'podIPs').flatMap((address) => textAt(address, 'ip') ?? []);
 }
 
-class Surveyor implements Omit<Survey, 'identity'> {
+class Indexer implements Omit<SnapshotIndex, 'identity'> {
   readonly namespaces = new Map<string, KubeObject>();
   readonly services = new Map<string, KubeObject>();
   readonly claims = new Map<string, KubeObject>();
   readonly storageClasses = new Map<string, KubeObject>();
   readonly retainedVolumes = new Set<string>();
   readonly podAddresses = new Set<string>();
-  readonly unfinishedJobs: ObjectName[] = [];
-  readonly cronJobs: ObjectName[] = [];
-  readonly barePods: (ObjectName & { uid: string })[] = [];
+  readonly unfinishedJobs: NamespacedName[] = [];
+  readonly cronJobs: NamespacedName[] = [];
+  readonly barePods: (NamespacedName & { uid: string })[] = [];
   readonly trafficObjects: NameWithKind[] = [];
   readonly objectKeys = new Set<string>();
 
@@ -70,7 +73,7 @@ class Surveyor implements Omit<Survey, 'identity'> {
         break;
       case 'Pod':
         for (const address of podAddressesOf(object)) this.podAddresses.add(address);
-        if (startsAgain(object)) this.barePods.push({ ...nameOf(object), uid: metadata.uid ?? '' });
+        if (isUnfinishedBarePod(object)) this.barePods.push({ ...nameOf(object), uid: metadata.uid ?? '' });
         break;
     }
   }
@@ -81,11 +84,11 @@ export function hasNamedObject(entry: EtcdEntry): entry is Extract<EtcdEntry, { 
   return 'object' in entry && Boolean(textAt(entry.object, 'metadata', 'name'));
 }
 
-export async function surveyEntries(entries: AsyncIterable<EtcdEntry> | Iterable<EtcdEntry>): Promise<Survey> {
-  const surveyor = new Surveyor();
-  for await (const entry of entries) if (hasNamedObject(entry)) surveyor.add(entry.object);
-  const identity = surveyor.namespaces.get('kube-system')?.metadata.uid;
+export async function indexEntries(entries: AsyncIterable<EtcdEntry> | Iterable<EtcdEntry>): Promise<SnapshotIndex> {
+  const indexer = new Indexer();
+  for await (const entry of entries) if (hasNamedObject(entry)) indexer.add(entry.object);
+  const identity = indexer.namespaces.get('kube-system')?.metadata.uid;
   if (!identity)
     throw new Error('the snapshot has no readable namespace kube-system, so it is damaged; restore another snapshot');
-  return Object.assign(surveyor, { identity });
+  return Object.assign(indexer, { identity });
 }
