@@ -78,6 +78,6 @@ describe("a Job's Pod that has not started", () => {
   test('is reported with the Event of a quota, which may be free again soon', () => {
     const problem = startProblemOf(undefined, [objectWith({ reason: 'FailedCreate', message: 'exceeded quota' })]);
     expect(problem?.message).toBe('FailedCreate: exceeded quota');
-    expect(problem?.patienceMs).toBeGreaterThan(0);
+    expect(problem?.timeoutMs).toBeGreaterThan(0);
   });
 });

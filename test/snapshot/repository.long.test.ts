@@ -259,7 +259,12 @@ test('a restore removes new files, and rewrites a changed file that has its old 
   fs.mkdirSync(path('.'), 0o750);
   write('same-size', 'old');
   write('was-file', 'file');
-  const { part, unreadReason } = await backUpFiles(restic, { owner: OWNER, snapshotId: 'a', claimUid: 'uid', parent });
+  const { part, unreadReason } = await backUpFiles(restic, {
+    owner: OWNER,
+    snapshotId: 'a',
+    claimUid: 'uid',
+    parentFolder: parent,
+  });
   expect(unreadReason).toBeUndefined();
 
   write('same-size', 'new');

@@ -53,14 +53,14 @@ export async function waitForPod(
   goal: 'running' | 'ended',
 ): Promise<KubeObject> {
   const name = keyOf(job.metadata);
-  let waiting: { readonly patienceMs: number; readonly untilMs: number } | undefined;
+  let waiting: { readonly timeoutMs: number; readonly untilMs: number } | undefined;
   for (;;) {
     const [pod] = await podsOfJob(host, job);
     if (pod && (hasEnded(pod) || (goal === 'running' && phaseOf(pod) === 'Running'))) return pod;
     const problem = await findStartProblem(host, job, pod);
     const isLate = Date.now() >= deadlineMs;
-    const isNewProblem = problem?.patienceMs !== waiting?.patienceMs;
-    if (isNewProblem) waiting = problem && { patienceMs: problem.patienceMs, untilMs: Date.now() + problem.patienceMs };
+    const isNewProblem = problem?.timeoutMs !== waiting?.timeoutMs;
+    if (isNewProblem) waiting = problem && { timeoutMs: problem.timeoutMs, untilMs: Date.now() + problem.timeoutMs };
     if (problem && (isLate || Date.now() >= (waiting?.untilMs ?? 0)))
       throw new Error(`the Pod of the Job ${name} cannot start: ${problem.message}`);
     if (problem && isNewProblem) progress(`Waiting for the Pod of the Job ${name}: ${problem.message}`);

@@ -31,13 +31,13 @@ export interface ResticOptions {
   readonly passwordSuffix?: string;
 }
 
-export interface ResticPatience {
+export interface ResticTimeouts {
   /** restic retries a request for 15 minutes, doubling its pause. A pause of this length ends the run instead. */
   readonly maxRetryPauseMs: number;
   readonly lockWaitSeconds: number;
 }
 
-const DEFAULT_PATIENCE: ResticPatience = { maxRetryPauseMs: 10_000, lockWaitSeconds: 120 };
+const DEFAULT_TIMEOUTS: ResticTimeouts = { maxRetryPauseMs: 10_000, lockWaitSeconds: 120 };
 
 /** It notes its process ID, so that a Pod that is stopped can let restic remove its lock. */
 const RUN_SCRIPT =
@@ -77,16 +77,16 @@ export class Restic {
   private constructor(
     private readonly shell: Shell,
     readonly settings: RepositorySettings,
-    private readonly patience: ResticPatience,
+    private readonly timeouts: ResticTimeouts,
   ) {}
 
   /** Hands the credentials to the shell. */
-  static async setUp(shell: Shell, settings: RepositorySettings, patience = DEFAULT_PATIENCE): Promise<Restic> {
+  static async setUp(shell: Shell, settings: RepositorySettings, timeouts = DEFAULT_TIMEOUTS): Promise<Restic> {
     const end = await collectOutput(
       shell.run({ command: ['sh', '-s'], stdin: [setupScript(shell.privateFolder, settings)] }),
     );
     if (end.exitCode !== 0) throw failureOf(settings, end);
-    return new Restic(shell, settings, patience);
+    return new Restic(shell, settings, timeouts);
   }
 
   get passwordFile(): string {
@@ -95,17 +95,17 @@ export class Restic {
 
   /** Throws a `RepositoryError` if the repository keeps failing, or the timeout passes. */
   async *stream(args: readonly string[], { stdin, timeoutMs, passwordSuffix = '' }: ResticOptions = {}): CommandOutput {
-    const { shell, settings, patience } = this;
+    const { shell, settings, timeouts } = this;
     const giveUp = new AbortController();
     const onStderr = (stderr: string): void => {
       const lines = stderr.slice(0, stderr.lastIndexOf('\n') + 1);
-      if (longestRetryPauseMs(lines) >= patience.maxRetryPauseMs)
+      if (longestRetryPauseMs(lines) >= timeouts.maxRetryPauseMs)
         giveUp.abort(failureOf(settings, { exitCode: 1, stderr: lines }));
     };
     const onTimeout = (): void =>
       giveUp.abort(new RepositoryError(settings, 'unreachable', 'it gave no answer in time'));
     const timer = timeoutMs === undefined ? undefined : setTimeout(onTimeout, timeoutMs);
-    const flags = [`--retry-lock=${patience.lockWaitSeconds}s`, '--quiet'];
+    const flags = [`--retry-lock=${timeouts.lockWaitSeconds}s`, '--quiet'];
     const command = ['sh', '-c', RUN_SCRIPT, 'sh', shell.privateFolder, passwordSuffix, ...flags, ...args];
     try {
       const options = { command, onStderr, signal: giveUp.signal };

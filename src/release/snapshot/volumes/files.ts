@@ -10,7 +10,7 @@ import { tagFlags, type PartOwner } from '../repository/tags.js';
 /** The folder above each volume in the repository. It is a stored format. */
 export const VOLUME_PARENT = '/volume';
 
-export const mountPathIn = (parent: string): string => `${parent}/data`;
+export const mountPathIn = (parentFolder: string): string => `${parentFolder}/data`;
 
 export interface VolumeBackup {
   readonly part?: Part;
@@ -23,15 +23,15 @@ export interface BackupSource {
   readonly snapshotId: string;
   /** restic skips the files that have not changed since the last part of the same PVC. */
   readonly claimUid: string;
-  readonly parent: string;
+  readonly parentFolder: string;
 }
 
 export async function backUpFiles(
   restic: Restic,
-  { owner, snapshotId, claimUid, parent }: BackupSource,
+  { owner, snapshotId, claimUid, parentFolder }: BackupSource,
 ): Promise<VolumeBackup> {
   const flags = [...tagFlags(owner, snapshotId, 'volume'), `--host=${claimUid}`, '--no-scan'];
-  const { part, unreadErrors } = await restic.backUp([...flags, mountPathIn(parent)]);
+  const { part, unreadErrors } = await restic.backUp([...flags, mountPathIn(parentFolder)]);
   if (unreadErrors === undefined) return { part };
   return { part, unreadReason: `some of its files could not be read (${detailOf(restic.settings, unreadErrors)})` };
 }

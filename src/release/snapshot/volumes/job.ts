@@ -23,10 +23,10 @@ const CAPABILITIES: Readonly<Record<VolumeAccess, string[]>> = {
 export interface VolumeJobOptions {
   readonly access: VolumeAccess;
   /** The PVCs, which are in one namespace, each with the folder to mount it in. */
-  readonly mounts: readonly { readonly claim: KubeObject; readonly parent: string }[];
+  readonly mounts: readonly { readonly claim: KubeObject; readonly parentFolder: string }[];
   readonly config: TenantConfig;
   /** A Pod that uses the volume now. */
-  readonly user?: KubeObject | undefined;
+  readonly mountingPod?: KubeObject | undefined;
 }
 
 export const accessModesOf = (claim: KubeObject): Json[] => listAt(claim, 'spec', 'accessModes');
@@ -42,27 +42,27 @@ function claimNamesOf(pod: KubeObject): (string | undefined)[] {
 }
 
 /** Finds a Pod that has the volume on its node. It prefers one that runs, since another may be waiting to attach it. */
-export async function findUserOf(
+export async function findMountingPod(
   { release }: SnapshotContext,
   { metadata }: KubeObject,
 ): Promise<KubeObject | undefined> {
-  const isUser = (pod: KubeObject): boolean =>
+  const isMounting = (pod: KubeObject): boolean =>
     !hasEnded(pod) && textAt(pod, 'spec', 'nodeName') !== undefined && claimNamesOf(pod).includes(metadata.name);
   // Keep only the names of the other Pods, so that a large tenant is never in memory.
   const transform = (pod: KubeObject): KubeObject =>
-    isUser(pod) ? pod : { apiVersion: pod.apiVersion, kind: pod.kind, metadata: { name: pod.metadata.name } };
-  const users = (await release.host.list(PODS, { namespace: metadata.namespace, transform })).filter(isUser);
-  return users.find((pod) => at(pod, 'status', 'phase') === 'Running') ?? users[0];
+    isMounting(pod) ? pod : { apiVersion: pod.apiVersion, kind: pod.kind, metadata: { name: pod.metadata.name } };
+  const pods = (await release.host.list(PODS, { namespace: metadata.namespace, transform })).filter(isMounting);
+  return pods.find((pod) => at(pod, 'status', 'phase') === 'Running') ?? pods[0];
 }
 
 /**
- * A volume in use is mounted on its user's node, even a tainted or cordoned one. Otherwise the Pod goes where the
+ * A volume in use is mounted on its Pod's node, even a tainted or cordoned one. Otherwise the Pod goes where the
  * tenant's Pods go, because a new volume is provisioned for the node of its first Pod.
  */
-function placementOf(ctx: SnapshotContext, { user, config }: VolumeJobOptions): JsonObject {
-  if (user)
+function placementOf(ctx: SnapshotContext, { mountingPod, config }: VolumeJobOptions): JsonObject {
+  if (mountingPod)
     return {
-      nodeName: textAt(user, 'spec', 'nodeName'),
+      nodeName: textAt(mountingPod, 'spec', 'nodeName'),
       nodeSelector: undefined,
       tolerations: [{ operator: 'Exists' }],
     };
@@ -71,19 +71,19 @@ function placementOf(ctx: SnapshotContext, { user, config }: VolumeJobOptions): 
 }
 
 export function volumeJob(ctx: SnapshotContext, options: VolumeJobOptions): KubeObject {
-  const { access, mounts, user } = options;
+  const { access, mounts, mountingPod } = options;
   return resticJob(ctx, {
     purpose: VOLUME_JOB_PURPOSES[access],
     namespace: mounts[0]?.claim.metadata.namespace,
     podSpec: {
       ...placementOf(ctx, options),
-      // With an fsGroup, the kubelet would change the group of every file. With another SELinux level than its user's,
+      // With an fsGroup, the kubelet would change the group of every file. With another SELinux level than the mounting Pod,
       // it would relabel them.
       securityContext: {
         runAsUser: 0,
         runAsGroup: 0,
         seccompProfile: { type: 'RuntimeDefault' },
-        seLinuxOptions: at(user, 'spec', 'securityContext', 'seLinuxOptions'),
+        seLinuxOptions: at(mountingPod, 'spec', 'securityContext', 'seLinuxOptions'),
       },
       volumes: mounts.map(({ claim }, index) => ({
         name: `volume-${index}`,
@@ -96,9 +96,9 @@ export function volumeJob(ctx: SnapshotContext, options: VolumeJobOptions): Kube
         readOnlyRootFilesystem: true,
         capabilities: { drop: ['ALL'], add: CAPABILITIES[access] },
       },
-      volumeMounts: mounts.map(({ parent }, index) => ({
+      volumeMounts: mounts.map(({ parentFolder }, index) => ({
         name: `volume-${index}`,
-        mountPath: mountPathIn(parent),
+        mountPath: mountPathIn(parentFolder),
         readOnly: access === 'read',
       })),
     },

@@ -13,7 +13,7 @@ import { readRepositorySecret } from '../repository/secret.js';
 import { backUpFiles, restoreFiles, VOLUME_PARENT, type VolumeBackup } from './files.js';
 import {
   accessModesOf,
-  findUserOf,
+  findMountingPod,
   isBlockVolume,
   isBound,
   volumeJob,
@@ -53,7 +53,7 @@ export async function checkVolumeJobs(
   if (mountable.length === 0) return;
   const config = await readTenantConfig(ctx.release);
   for (const [namespace = '', claim] of new Map(mountable.map((one) => [one.metadata.namespace, one]))) {
-    const job = volumeJob(ctx, { access, config, mounts: [{ claim, parent: VOLUME_PARENT }] });
+    const job = volumeJob(ctx, { access, config, mounts: [{ claim, parentFolder: VOLUME_PARENT }] });
     const refusal = await refusalOfJob(ctx, job).catch((error: unknown) => {
       if (!hasCode(error, 404)) throw error;
       const isRestricted = at(config.hostNamespaces?.labels, ENFORCED_LEVEL) === 'restricted';
@@ -84,13 +84,13 @@ async function withVolumeJob<Result>(
 export async function backUpVolume(ctx: SnapshotContext, snapshotId: string, claim: KubeObject): Promise<VolumeBackup> {
   const unreadReason = unreadReasonOf(claim);
   if (unreadReason) return { unreadReason };
-  const user = await findUserOf(ctx, claim);
-  if (user && accessModesOf(claim).includes('ReadWriteOncePod'))
+  const mountingPod = await findMountingPod(ctx, claim);
+  if (mountingPod && accessModesOf(claim).includes('ReadWriteOncePod'))
     return { unreadReason: 'it is ReadWriteOncePod, and a Pod uses it; use --quiesce to read it' };
   const owner = { releaseKey: keyOf(ctx.release), deadlineMs: ctx.deadlineMs };
-  const source = { owner, snapshotId, claimUid: claim.metadata.uid ?? '', parent: VOLUME_PARENT };
-  const mounts = [{ claim, parent: VOLUME_PARENT }];
-  return withVolumeJob(ctx, { access: 'read', mounts, user }, async (restic) => backUpFiles(restic, source));
+  const source = { owner, snapshotId, claimUid: claim.metadata.uid ?? '', parentFolder: VOLUME_PARENT };
+  const mounts = [{ claim, parentFolder: VOLUME_PARENT }];
+  return withVolumeJob(ctx, { access: 'read', mounts, mountingPod }, async (restic) => backUpFiles(restic, source));
 }
 
 /** The volumes of each group share a Job. A bound volume may be tied to a node already, so it has its own. */
@@ -116,12 +116,12 @@ function aboutVolume(error: unknown, claim: KubeObject): unknown {
 /** Replaces the files of each volume with those of its part. It is safe to repeat. */
 export async function restoreVolumes(ctx: SnapshotContext, volumes: readonly VolumeToRestore[]): Promise<void> {
   for (const group of groupsOf(volumes)) {
-    const mounts = group.map((volume, index) => ({ ...volume, parent: `${VOLUME_PARENT}-${index}` }));
-    const user = group[0] && (await findUserOf(ctx, group[0].claim));
-    await withVolumeJob(ctx, { access: 'restore', mounts, user }, async (restic) => {
-      for (const { claim, part, parent } of mounts) {
+    const mounts = group.map((volume, index) => ({ ...volume, parentFolder: `${VOLUME_PARENT}-${index}` }));
+    const mountingPod = group[0] && (await findMountingPod(ctx, group[0].claim));
+    await withVolumeJob(ctx, { access: 'restore', mounts, mountingPod }, async (restic) => {
+      for (const { claim, part, parentFolder } of mounts) {
         ctx.progress(`Restoring the files of the PVC ${keyOf(claim.metadata)}.`);
-        await restoreFiles(restic, part, { from: VOLUME_PARENT, to: parent }).catch((error: unknown) => {
+        await restoreFiles(restic, part, { from: VOLUME_PARENT, to: parentFolder }).catch((error: unknown) => {
           throw aboutVolume(error, claim);
         });
       }
