@@ -17,8 +17,6 @@ function limited(lines: readonly string[]): string[] {
 
 export function restorePlanText(name: string, plan: RestorePlan): string {
   const { manifest, isClone, replacesKeys, impact } = plan;
-  if (plan.resumesAt === 'start')
-    return `An earlier run has restored the snapshot ${manifest.id}. Only starting ${name} is left.\n`;
   const { stoppedPodCount: pods } = impact;
   const unrestored = impact.unrestoredVolumes.map(
     (claim) => `${keyOf(claim)} ${claim.keepsFiles ? 'keeps its present files' : 'starts empty'} (${claim.reason})`,
@@ -36,7 +34,7 @@ export function restorePlanText(name: string, plan: RestorePlan): string {
     ...(manifest.isQuiesced || manifest.volumes.length === 0
       ? []
       : ['The snapshot was taken without --quiesce, so files that were being written may be inconsistent.']),
-    ...(plan.resumesAt ? ['An earlier run of this restore is unfinished, and is continued.'] : []),
+    ...(plan.isResumed ? ['An earlier run of this restore is unfinished, and is continued.'] : []),
     ...section('The files of these PVCs are replaced, and newer files are deleted:', impact.replacedVolumes.map(keyOf)),
     ...section("These PVCs get a new volume with the snapshot's files:", impact.createdVolumes.map(keyOf)),
     ...section('The snapshot lacks files of these PVCs:', [...unrestored, ...partlyStored]),

@@ -21,6 +21,10 @@ export function addSnapshotCommand(add: AddCommand, io: Io): void {
       new Option('--skip-if-asleep', 'for create: exit 0 with no snapshot if the tenant sleeps'),
       new Option('--id <id>', "for restore and values: a snapshot's ID, or latest"),
       new Option('--take-traffic', "for restore: let a clone's Ingresses, routes and load balancers take traffic"),
+      new Option(
+        '--skip-volume <namespace/name>',
+        "for restore: leave this PVC's files as they are; may be repeated",
+      ).argParser((key, earlier: string[] | undefined) => [...(earlier ?? []), key]),
       new Option('--dry-run', 'for restore: verify the snapshot, show what would be replaced, and change nothing'),
       new Option('-y, --yes', 'do not ask for confirmation'),
       new Option('--timeout <duration>', 'how long the whole command may take').default('2h'),

@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
-import { requireEditable } from '../../src/commands/snapshot/encrypted.js';
+import { refuseEncryptedEntries } from '../../src/commands/snapshot/encrypted.js';
 import { readEtcdFile } from '../../src/commands/snapshot/etcd-file.js';
+import { nextState, withoutVolumes } from '../../src/commands/snapshot/restore.js';
 import { versionRefusal } from '../../src/commands/snapshot/restore-plan.js';
 import { withSnapshotLease } from '../../src/release/snapshot/lease.js';
 import { readUnfinished, saveUnfinished } from '../../src/release/snapshot/unfinished.js';
@@ -10,7 +11,12 @@ import { uniqueName, useClusters } from '../support/world.js';
 
 const world = useClusters({ host: {} });
 const refusal = (status: number, words: string) => ({ status, stderr: expect.stringContaining(words) });
-const RESTORE = { version: 1, restoreId: 'r', snapshotId: '0123456789abcdef', takesTraffic: false } as const;
+const RESTORE = {
+  version: 1,
+  restoreId: 'r',
+  snapshotId: '0123456789abcdef',
+  choices: { takesTraffic: false, skippedVolumes: [] as string[] },
+} as const;
 
 async function newRelease(values = {}) {
   const name = uniqueName('s');
@@ -81,11 +87,40 @@ it.each([
   ['secrets/a/b', 'restored', undefined],
   ['secrets/a/b', 'cloned', "the tenant's secrets are encrypted at rest"],
   ['services/specs/a/b', 'restored', "the tenant's services are encrypted at rest"],
-  ['example.com/pods/a/b', 'cloned', undefined],
+  ['example.com/pods/a/b', 'restored', undefined],
+  ['ingress/a/b', 'cloned', 'encrypted at rest'],
 ] as const)('an encrypted %s, in a snapshot that is %s', async (key, use, words) => {
   const entries = ReadableStream.from([{ key, value: btoa('k8s:enc:aescbc:v1:key1:x') }]);
-  const first = requireEditable(entries, use)[Symbol.asyncIterator]().next();
+  const first = refuseEncryptedEntries(entries, use)[Symbol.asyncIterator]().next();
   await (words ? expect(first).rejects.toThrow(words) : expect(first).resolves.toMatchObject({ value: { key } }));
+});
+
+describe('a restore after an unfinished one', () => {
+  const earlier = { ...RESTORE, stage: 'switch', mayHaveReplacedData: true } as const;
+  const { snapshotId, choices } = earlier;
+
+  it('continues it, but loads again if the tenant has run since', () => {
+    expect(nextState(earlier, { snapshotId, choices }, false)).toEqual(earlier);
+    expect(nextState(earlier, { snapshotId, choices }, true)).toEqual({ ...earlier, stage: 'load' });
+  });
+  it.each([
+    { snapshotId: 'other', choices },
+    { snapshotId, choices: { ...choices, skippedVolumes: ['a/b'] } },
+  ])('starts over for %j, and cannot be given up', (wanted) => {
+    const state = nextState(earlier, wanted, false);
+    expect(state).toMatchObject({ ...wanted, stage: 'load', mayHaveReplacedData: true });
+    expect(state.restoreId).not.toBe(earlier.restoreId);
+  });
+});
+
+it('--skip-volume makes a volume count as unread, and refuses a name that the snapshot lacks', () => {
+  const [a, b] = ['a', 'b'].map((name) => ({ namespace: 'shop', name }));
+  const manifest: any = { volumes: [a, b], unreadVolumes: [{ ...b, reason: 'some files' }] };
+  expect(withoutVolumes(manifest, ['shop/b'])).toEqual({
+    volumes: [a],
+    unreadVolumes: [{ ...b, reason: '--skip-volume names it' }],
+  });
+  expect(() => withoutVolumes(manifest, ['b'])).toThrow('the snapshot has no files of a PVC b');
 });
 
 it('a second command is refused while one runs, and a command that has lost its Lease writes nothing', async () => {
@@ -105,15 +140,20 @@ it('a sleeping tenant gets no snapshot, and a partly restored one is neither wok
   expect(await snapshot('create')).toMatchObject(refusal(3, 'is asleep'));
   expect(await snapshot('create', '--skip-if-asleep')).toMatchObject(refusal(0, 'is asleep'));
 
-  await saveUnfinished(release, 'restore', { ...RESTORE, stage: 'volumes', hasReplacedData: true });
+  await saveUnfinished(release, 'restore', { ...RESTORE, stage: 'volumes', mayHaveReplacedData: true });
   const finish = `vcsync snapshot restore ${name} -n ${name} --repository SECRET --id ${RESTORE.snapshotId}`;
   expect(await command('wake')).toMatchObject(refusal(1, finish));
   expect(await snapshot('create')).toMatchObject(refusal(1, finish));
   expect(new Set(Object.values(await replicas()))).toEqual(new Set([0]));
 
   // A restore that has replaced nothing can be given up.
-  await saveUnfinished(release, 'restore', { ...RESTORE, stage: 'load', hasReplacedData: false });
+  await saveUnfinished(release, 'restore', { ...RESTORE, stage: 'load', mayHaveReplacedData: false });
   await wake();
   expect(await readUnfinished(release, 'restore')).toBeUndefined();
   expect(await world.host.list('leases', name)).toEqual([]);
+
+  // The last stage needs no repository, and this release has no Secret for one.
+  await saveUnfinished(release, 'restore', { ...RESTORE, stage: 'start', mayHaveReplacedData: true });
+  expect(await snapshot('restore', `--id=${RESTORE.snapshotId}`)).toMatchObject(refusal(0, 'Only starting'));
+  expect(await readUnfinished(release, 'restore')).toBeUndefined();
 });

@@ -29,6 +29,7 @@ export interface SnapshotFlags extends ReleaseFlags {
   readonly skipIfAsleep?: boolean;
   readonly id?: string;
   readonly takeTraffic?: boolean;
+  readonly skipVolume?: readonly string[];
   readonly dryRun?: boolean;
   readonly yes?: boolean;
 }
@@ -42,6 +43,7 @@ const ACTIONS_OF_FLAGS: readonly (readonly [keyof SnapshotFlags, string, readonl
   ['skipIfAsleep', '--skip-if-asleep', ['create']],
   ['id', '--id', ['restore', 'values']],
   ['takeTraffic', '--take-traffic', ['restore']],
+  ['skipVolume', '--skip-volume', ['restore']],
   ['dryRun', '--dry-run', ['restore']],
 ];
 
@@ -80,7 +82,7 @@ async function create(context: SnapshotContext, flags: SnapshotFlags, io: Io): P
   const unread = unreadVolumes.map((claim) => `the snapshot lacks files of the PVC ${keyOf(claim)}: ${claim.reason}`);
   printWarnings(io, unread);
   for (const error of result.errors) printError(io, `the snapshot is complete, but ${error}`);
-  return result.errors.length > 0 ? EXIT.failed : EXIT.done;
+  return result.errors.length > 0 ? EXIT.pending : EXIT.done;
 }
 
 function listText(snapshots: readonly SnapshotSummary[]): string {
@@ -120,20 +122,21 @@ async function restore(context: SnapshotContext, flags: SnapshotFlags, io: Io): 
   let shown: RestorePlan | undefined;
   const result = await restoreSnapshot(context, {
     id: flags.id ?? '',
-    takesTraffic: flags.takeTraffic === true,
+    choices: { takesTraffic: flags.takeTraffic === true, skippedVolumes: (flags.skipVolume ?? []).toSorted() },
+    isDryRun: flags.dryRun === true,
     confirm: async (plan) => {
       shown = plan;
       (isJson ? io.stderr : io.stdout).write(restorePlanText(name, plan));
       return !flags.dryRun && (flags.yes === true || confirm(io, 'Go on?'));
     },
   });
-  if (result.is === 'declined' && !flags.dryRun) {
+  if (result.is === 'unchanged' && !flags.dryRun) {
     printError(io, 'nothing was changed; answer yes, or pass --yes, to go on');
     return EXIT.blocked;
   }
   const restored = result.is === 'restored';
-  if (isJson) io.stdout.write(jsonText({ id: shown?.manifest.id, restored, clone: shown?.isClone, ...shown?.impact }));
-  else if (restored) io.stdout.write(`${name} is restored from the snapshot ${result.manifest.id}.\n`);
+  if (isJson) io.stdout.write(jsonText({ id: result.id, restored, clone: shown?.isClone, ...shown?.impact }));
+  else if (restored) io.stdout.write(`${name} is restored from the snapshot ${result.id}.\n`);
   return EXIT.done;
 }
 

@@ -19,7 +19,7 @@ import type { Repository } from '../../release/snapshot/repository/repository.js
 import { withScheduleAccess } from '../../release/snapshot/schedule-access.js';
 import { howToFinish, readUnfinished } from '../../release/snapshot/unfinished.js';
 import { backUpVolume, checkVolumeJobs } from '../../release/snapshot/volumes/volumes.js';
-import { requireEditable } from './encrypted.js';
+import { refuseEncryptedEntries } from './encrypted.js';
 import { storeEtcdFile } from './etcd-file.js';
 import { withRepository } from './open.js';
 import { beginQuiesce, endQuiesce } from './quiesce.js';
@@ -73,7 +73,7 @@ async function storeParts(
     release: { namespace: release.namespace, name: release.name },
     tenant: tenant.name,
     isQuiesced,
-    etcd: { ...(await storeEtcdFile(repository, id, requireEditable(entries, 'restored'))), revision },
+    etcd: { ...(await storeEtcdFile(repository, id, refuseEncryptedEntries(entries, 'restored'))), revision },
     kubernetesVersion: await kubernetesVersionOf(tenantApi),
     releaseState: await storeReleaseState(repository, id, state),
     ...(await storeVolumes(context, id)),
@@ -98,10 +98,11 @@ async function createWithLease(
   const { release, loadingOptions, progress } = context;
   const restore = await readUnfinished(release, 'restore');
   if (restore) throw new Error(`a restore of ${release.name} is unfinished; ${howToFinish(release, restore)}`);
-  const startPodsAgain = async (): Promise<boolean> =>
+  const startPodsAgain = async (): Promise<string[]> =>
     endQuiesce({ release: forCleanup, progress }, async () => connectToControlPlane(forCleanup, loadingOptions));
+  const warn = (texts: readonly string[]): void => texts.forEach((text) => progress(`Warning: ${text}.`));
   await deleteLeftoverJobs(context);
-  await startPodsAgain();
+  warn(await startPodsAgain());
   if (sleepCauseOf(await listWorkloads(release))) return { is: 'asleep' };
 
   const copies = (await listClaimCopies(context)).map(({ copy }) => copy);
@@ -118,12 +119,10 @@ async function createWithLease(
       manifest = await storeParts(context, repository, { tenantApi, isQuiesced: quiesce });
       await repository.storeManifest(manifest);
     } catch (error) {
-      await startPodsAgain().catch((cause: unknown) =>
-        progress(`Warning: ${podsMayBeStopped}: ${explainError(cause)}`),
-      );
+      warn(await startPodsAgain().catch((cause: unknown) => [`${podsMayBeStopped}: ${explainError(cause)}`]));
       throw error;
     }
-    await attempt(podsMayBeStopped, startPodsAgain);
+    await attempt(podsMayBeStopped, async () => errors.push(...(await startPodsAgain())));
     await attempt('the metrics do not show this snapshot', async () => recordSnapshot(context, manifest));
     if (keep !== undefined)
       await attempt('older snapshots were not deleted', async () => deleteOlder(context, repository, keep));

@@ -4,21 +4,29 @@ import type { EtcdEntry } from '../../release/snapshot/format.js';
 /** `k8s:enc:` starts every encrypted value. */
 const isEncrypted = (base64: string): boolean => atob(base64.slice(0, 12)).startsWith('k8s:enc:');
 
-const EDITED_BY_EVERY_RESTORE = ['namespaces', 'persistentvolumeclaims', 'persistentvolumes', 'pods', 'services'];
-const EDITED = {
-  restored: EDITED_BY_EVERY_RESTORE,
-  // These hold the original's tokens and its certificate authority.
-  cloned: [...EDITED_BY_EVERY_RESTORE, 'configmaps', 'secrets'],
-};
+/** Every restore edits these, or lists them in its plan. A clone may have to edit an object of any resource. */
+const READ_BY_EVERY_RESTORE = [
+  'cronjobs',
+  'jobs',
+  'namespaces',
+  'persistentvolumeclaims',
+  'persistentvolumes',
+  'pods',
+  'services',
+];
 
 /** Passes the entries on, and throws at the first one that keeps the snapshot from being restored or cloned. */
-export async function* requireEditable(
+export async function* refuseEncryptedEntries(
   entries: AsyncIterable<EtcdEntry>,
-  use: keyof typeof EDITED,
+  use: 'restored' | 'cloned',
 ): AsyncIterable<EtcdEntry> {
   for await (const entry of entries) {
     const [resource = ''] = entry.key.split('/');
-    if ('value' in entry && EDITED[use].includes(resource) && isEncrypted(entry.value)) {
+    if (
+      'value' in entry &&
+      (use === 'cloned' || READ_BY_EVERY_RESTORE.includes(resource)) &&
+      isEncrypted(entry.value)
+    ) {
       throw new Error(
         `the tenant's ${resource} are encrypted at rest, so its snapshot cannot be ${use}; ` +
           `take ${resource} out of its EncryptionConfiguration, rewrite them, and take a new snapshot`,

@@ -2,11 +2,19 @@ import type { ConfigLoadingOptions } from '../../kube/auth/load-client-config.js
 import { lacksPermission } from '../../kube/errors.js';
 import { connectToControlPlane } from '../../release/inspect/tenant-api.js';
 import type { Waiting } from '../../release/sleep/repeat.js';
+import type { SnapshotContext } from '../../release/snapshot/context.js';
+import { deleteLoadedEtcd } from '../../release/snapshot/etcd/switch.js';
 import { deleteLeftoverJobs } from '../../release/snapshot/jobs/delete.js';
 import { withSnapshotLease } from '../../release/snapshot/lease.js';
 import { deleteUnfinished, howToFinish, readUnfinished } from '../../release/snapshot/unfinished.js';
 import { openSnapshotContext } from './open.js';
 import { endQuiesce } from './quiesce.js';
+import { startRestoredCluster } from './restore-stages.js';
+
+async function giveUpRestore(context: SnapshotContext): Promise<void> {
+  await deleteLoadedEtcd(context);
+  await deleteUnfinished(context.release, 'restore');
+}
 
 /**
  * Lets `vcsync wake` end a snapshot command that was interrupted, and returns whether there was one. It throws if a
@@ -22,12 +30,15 @@ export async function finishBeforeWake(waiting: Waiting, loadingOptions: ConfigL
   if (!found.some(Boolean)) return false;
   await withSnapshotLease(waiting.release, waiting.progress, async ({ release }) => {
     const restore = await readUnfinished(release, 'restore');
-    if (restore?.hasReplacedData)
+    if (restore?.mayHaveReplacedData && restore.stage !== 'start')
       throw new Error(`${release.name} is partly restored; ${howToFinish(release, restore)}`);
-    // Deleting Jobs needs no repository.
-    await deleteLeftoverJobs(await openSnapshotContext({ ...waiting, release, loadingOptions, repositorySecret: '' }));
-    await deleteUnfinished(release, 'restore');
-    await endQuiesce({ ...waiting, release }, async () => connectToControlPlane(release, loadingOptions));
+    // None of these steps opens the repository.
+    const context = await openSnapshotContext({ ...waiting, release, loadingOptions, repositorySecret: '' });
+    await deleteLeftoverJobs(context);
+    if (restore?.stage === 'start') await startRestoredCluster(context);
+    else if (restore) await giveUpRestore(context);
+    const errors = await endQuiesce(context, async () => connectToControlPlane(release, loadingOptions));
+    for (const error of errors) waiting.progress(`Warning: ${error}.`);
   });
   return true;
 }

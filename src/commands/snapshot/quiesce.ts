@@ -6,7 +6,9 @@ import { keyOf } from '../../kube/object.js';
 import { PODS } from '../../mirror/resources.js';
 import { textAt } from '../../json/value.js';
 import { repeatUntilDone, type Waiting } from '../../release/sleep/repeat.js';
-import { advanceQuiesce, advanceWake, type StepResult } from '../../release/sleep/steps.js';
+import { sleepCauseOf } from '../../release/sleep/state.js';
+import { advanceQuiesce, advanceWake } from '../../release/sleep/steps.js';
+import { listWorkloads } from '../../release/sleep/workloads.js';
 import { freshPod, isUnfinishedBarePod } from '../../release/snapshot/adapt/pods.js';
 import type { SnapshotContext } from '../../release/snapshot/context.js';
 import {
@@ -25,7 +27,9 @@ export async function beginQuiesce(context: SnapshotContext, tenantApi: Cluster)
   const pods: SavedPod[] = [];
   for (const pod of (await tenantApi.list(PODS)).filter(isUnfinishedBarePod)) {
     if (textAt(pod, 'spec', 'restartPolicy') === 'Never')
-      context.progress(`The Pod ${keyOf(pod.metadata)} has no controller and may never restart, so it ends here.`);
+      context.progress(
+        `The Pod ${keyOf(pod.metadata)} has no controller and has restartPolicy Never, so it is deleted and not created again.`,
+      );
     else pods.push({ oldUid: pod.metadata.uid ?? '', pod: freshPod(pod) });
   }
   await saveUnfinished(context.release, 'quiesce', { version: 1, pods });
@@ -33,34 +37,49 @@ export async function beginQuiesce(context: SnapshotContext, tenantApi: Cluster)
   await repeatUntilDone(context, async () => advanceQuiesce(context.release, context.tenant));
 }
 
-/** A Pod that is still there, and not terminating, has finished or has been created again. */
-async function createAgain(tenantApi: Cluster, { oldUid, pod }: SavedPod, waiting: Waiting): Promise<StepResult> {
-  const live = await tenantApi.get(PODS, pod.metadata);
-  if (live?.metadata.uid === oldUid && live.metadata.deletionTimestamp)
-    return { is: 'waiting', waitsFor: `the Pod ${keyOf(pod.metadata)} to be deleted in the tenant's cluster` };
-  if (live) return { is: 'done' };
-  const result = await execute({ cluster: tenantApi, resource: PODS, operation: { do: 'create', object: pod } });
-  if (result.is === 'refused')
-    waiting.progress(`The Pod ${keyOf(pod.metadata)} could not be created again: ${explainError(result.error)}`);
-  return { is: 'done' };
+/** While the syncer is stopped, only the tenant deletes Pods. Those must not come back. */
+async function withoutDeleted(tenantApi: Cluster, pods: readonly SavedPod[]): Promise<SavedPod[]> {
+  const live = (await tenantApi.list(PODS, { metadataOnly: true })).map(({ metadata }) => metadata);
+  const uids = new Set(live.filter(({ deletionTimestamp }) => !deletionTimestamp).map(({ uid }) => uid));
+  return pods.filter(({ oldUid }) => uids.has(oldUid));
 }
 
-/** Ends a quiesce of this run or of one that crashed. Returns whether there was one. */
+/** Returns why the tenant's cluster refused the Pod. A Pod that is still there has finished, or has been created again. */
+async function createAgain(tenantApi: Cluster, { oldUid, pod }: SavedPod, waiting: Waiting): Promise<string[]> {
+  const key = keyOf(pod.metadata);
+  await repeatUntilDone(waiting, async () => {
+    const { uid, deletionTimestamp } = (await tenantApi.get(PODS, pod.metadata))?.metadata ?? {};
+    const waitsFor = `the Pod ${key} to be deleted in the tenant's cluster`;
+    return uid === oldUid && deletionTimestamp ? { is: 'waiting', waitsFor } : { is: 'done' };
+  });
+  if (await tenantApi.get(PODS, pod.metadata)) return [];
+  const result = await execute({ cluster: tenantApi, resource: PODS, operation: { do: 'create', object: pod } });
+  return result.is === 'refused' ? [`the Pod ${key} could not be created again: ${explainError(result.error)}`] : [];
+}
+
+/** Ends a quiesce of this run or of one that crashed. Returns an error for each Pod that could not be created again. */
 export async function endQuiesce(
-  given: Omit<Waiting, 'deadlineMs'>,
+  { release, progress }: Omit<Waiting, 'deadlineMs'>,
   connect: () => Promise<Cluster>,
-): Promise<boolean> {
-  const { release, progress } = given;
+): Promise<string[]> {
   const quiesce = await readUnfinished(release, 'quiesce');
-  if (!quiesce) return false;
+  if (!quiesce) return [];
   progress("Starting the tenant's Pods again.");
+  let { pods } = quiesce;
+  if (pods.length > 0 && sleepCauseOf(await listWorkloads(release))) {
+    // An API server that is down must not keep the tenant's Pods stopped.
+    pods = await connect()
+      .then(async (tenantApi) => withoutDeleted(tenantApi, quiesce.pods))
+      .catch(() => quiesce.pods);
+    await saveUnfinished(release, 'quiesce', { ...quiesce, pods });
+  }
   const waiting = { release, progress, deadlineMs: Date.now() + WAKE_TIMEOUT_MS };
   await repeatUntilDone(waiting, async () => advanceWake(release));
-  if (quiesce.pods.length > 0) {
+  const errors: string[] = [];
+  if (pods.length > 0) {
     const tenantApi = await connect();
-    for (const saved of quiesce.pods)
-      await repeatUntilDone(waiting, async () => createAgain(tenantApi, saved, waiting));
+    for (const saved of pods) errors.push(...(await createAgain(tenantApi, saved, waiting)));
   }
   await deleteUnfinished(release, 'quiesce');
-  return true;
+  return errors;
 }

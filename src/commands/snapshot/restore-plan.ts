@@ -24,8 +24,8 @@ export interface RestorePlan {
   readonly impact: RestoreImpact;
   /** Whether a PVC on the host cannot take the snapshot's files, and is deleted to make room for a new one. */
   readonly deletesVolumes: boolean;
-  /** Set if an earlier run of the same restore has stopped halfway. */
-  readonly resumesAt?: string | undefined;
+  /** Whether an earlier run of the same restore has stopped halfway. */
+  readonly isResumed?: boolean;
 }
 
 /** Says why a snapshot cannot run on this version of Kubernetes. It allows what an upgrade of Kubernetes allows. */

@@ -1,159 +1,129 @@
 import { randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { explainError } from '../../kube/errors.js';
-import { repeatUntilDone } from '../../release/sleep/repeat.js';
-import { advanceSleep, advanceWake } from '../../release/sleep/steps.js';
-import { adaptEntries } from '../../release/snapshot/adapt/entries.js';
-import type { PreparedHost, RestoreInput } from '../../release/snapshot/adapt/input.js';
-import { prepareHost } from '../../release/snapshot/adapt/prepare.js';
-import { restoreRecords } from '../../release/snapshot/adapt/records.js';
-import { indexEntries } from '../../release/snapshot/adapt/snapshot-index.js';
+import { keyOf } from '../../kube/object.js';
+import { replicasOf } from '../../release/sleep/state.js';
+import type { RestoreInput } from '../../release/snapshot/adapt/input.js';
+import { surveyEntries } from '../../release/snapshot/adapt/survey.js';
 import type { SnapshotContext } from '../../release/snapshot/context.js';
-import { loadEtcd } from '../../release/snapshot/etcd/load.js';
-import { deletePreviousEtcd, switchToLoadedEtcd } from '../../release/snapshot/etcd/switch.js';
 import type { Manifest } from '../../release/snapshot/format.js';
 import { deleteLeftoverJobs } from '../../release/snapshot/jobs/delete.js';
-import { restoreKeys } from '../../release/snapshot/keys.js';
 import { withSnapshotLease } from '../../release/snapshot/lease.js';
 import type { Repository } from '../../release/snapshot/repository/repository.js';
-import {
-  deleteUnfinished,
-  howToFinish,
-  readUnfinished,
-  saveUnfinished,
-  type Unfinished,
-} from '../../release/snapshot/unfinished.js';
-import { restoreVolumes, type VolumeToRestore } from '../../release/snapshot/volumes/volumes.js';
-import { requireEditable } from './encrypted.js';
+import { howToFinish, readUnfinished, saveUnfinished, type RestoreState } from '../../release/snapshot/unfinished.js';
+import { badFlag } from '../../yaml/input-error.js';
+import { refuseEncryptedEntries } from './encrypted.js';
 import { readEtcdFile } from './etcd-file.js';
 import { withRepository } from './open.js';
 import { loadReleaseState } from './release-state.js';
 import { checkRelease, planRestore, type RestorePlan } from './restore-plan.js';
-
-type RestoreProgress = Unfinished<'restore'>;
+import { replaceData, startRestoredCluster } from './restore-stages.js';
 
 export interface RestoreOptions {
   /** A snapshot's ID, or `latest`. */
   readonly id: string;
-  readonly takesTraffic: boolean;
+  /** The choices that an unfinished restore must share to be continued. */
+  readonly choices: RestoreState['choices'];
+  readonly isDryRun: boolean;
   /** Shows the plan, and returns whether to go on. */
   readonly confirm: (plan: RestorePlan) => Promise<boolean>;
 }
 
-export type RestoreResult = { readonly is: 'declined' } | { readonly is: 'restored'; readonly manifest: Manifest };
+export type RestoreResult = { readonly is: 'unchanged' | 'restored'; readonly id: string };
+
+/** Returns the manifest as if the snapshot lacked the files of these PVCs. */
+export function withoutVolumes(manifest: Manifest, keys: readonly string[]): Manifest {
+  const unknown = keys.find((key) => !manifest.volumes.some((volume) => keyOf(volume) === key));
+  if (unknown !== undefined)
+    throw badFlag('--skip-volume', `the snapshot has no files of a PVC ${unknown}; name one as NAMESPACE/NAME`);
+  const isKept = (claim: Manifest['unreadVolumes' | 'volumes'][number]): boolean => !keys.includes(keyOf(claim));
+  const skipped = manifest.volumes
+    .filter((volume) => !isKept(volume))
+    .map(({ namespace, name }) => ({ namespace, name, reason: '--skip-volume names it' }));
+  const unreadVolumes = [...manifest.unreadVolumes.filter(isKept), ...skipped];
+  return { ...manifest, volumes: manifest.volumes.filter(isKept), unreadVolumes };
+}
+
+/** Returns the state of the unfinished restore if this one continues it, and otherwise a new state. */
+export function nextState(
+  earlier: RestoreState | undefined,
+  wanted: Pick<RestoreState, 'snapshotId' | 'choices'>,
+  hasRunSince: boolean,
+): RestoreState {
+  // A tenant that something has started since may have written to the restored volumes.
+  if (earlier?.snapshotId === wanted.snapshotId && isDeepStrictEqual(earlier.choices, wanted.choices))
+    return hasRunSince ? { ...earlier, stage: 'load' } : earlier;
+  const mayHaveReplacedData = earlier?.mayHaveReplacedData ?? false;
+  return { version: 1, restoreId: randomBytes(8).toString('hex'), ...wanted, stage: 'load', mayHaveReplacedData };
+}
 
 async function readInput(
   { release }: SnapshotContext,
   repository: Repository,
   manifest: Manifest,
-  { restoreId, takesTraffic }: RestoreProgress,
+  { restoreId, choices }: RestoreState,
 ): Promise<RestoreInput> {
   const isClone = manifest.release.namespace !== release.namespace || manifest.release.name !== release.name;
-  const entries = requireEditable(readEtcdFile(repository, manifest), isClone ? 'cloned' : 'restored');
+  const entries = refuseEncryptedEntries(readEtcdFile(repository, manifest), isClone ? 'cloned' : 'restored');
   return {
     restoreId,
-    takesTraffic,
-    manifest,
+    takesTraffic: choices.takesTraffic,
+    manifest: withoutVolumes(manifest, choices.skippedVolumes),
     isClone,
     releaseState: await loadReleaseState(repository, manifest),
-    index: await indexEntries(entries),
+    survey: await surveyEntries(entries),
   };
 }
 
-/** Volumes that were provisioned for one node are provisioned together again, since one Pod may mount them all. */
-function withNodeGroups({ volumes }: PreparedHost, manifest: Manifest): VolumeToRestore[] {
-  return volumes.map((volume) => {
-    const stored = manifest.volumes.find(({ part }) => part.resticId === volume.part.resticId);
-    return { ...volume, nodeGroup: stored?.copy.metadata.annotations?.['volume.kubernetes.io/selected-node'] };
-  });
-}
-
-/** Runs the stages that are left. Each can be repeated, so one that a crash has cut short starts over. */
-async function runStages(
-  context: SnapshotContext,
-  repository: Repository,
-  input: RestoreInput,
-  start: RestoreProgress,
-): Promise<void> {
-  const { release, tenant, progress } = context;
-  let { stage } = start;
-  const enter = async (next: typeof stage): Promise<void> => {
-    await saveUnfinished(release, 'restore', { ...start, stage: next, hasReplacedData: true });
-    stage = next;
-  };
-  if (stage !== 'start') {
-    progress("Stopping the tenant's Pods, its syncer and its control plane.");
-    await repeatUntilDone(context, async () => advanceSleep(release, tenant));
-    const prepared = await prepareHost(context, input);
-    if (stage === 'load') {
-      progress("Loading the snapshot's objects into a new etcd.");
-      await loadEtcd(context, input.restoreId, adaptEntries(readEtcdFile(repository, input.manifest), input, prepared));
-      await enter('volumes');
-    }
-    if (stage === 'volumes') {
-      if (prepared.volumes.length > 0) progress("Replacing the volumes' files.");
-      await restoreVolumes(context, withNodeGroups(prepared, input.manifest));
-      await enter('switch');
-    }
-    await switchToLoadedEtcd(context, input.restoreId).catch(async (error: unknown) => {
-      // The loaded data may be gone, for example with a member's volume. Then only another load can help.
-      if (!release.host.closed.aborted) await enter('load');
-      throw error;
-    });
-    if (!input.isClone) await restoreKeys(context, input.releaseState.authority);
-    await restoreRecords(context, input);
-    await enter('start');
-  }
-  progress('Starting the restored cluster.');
-  await repeatUntilDone(context, async () => advanceWake(release));
-  await deletePreviousEtcd(context);
-  await deleteUnfinished(release, 'restore');
-}
-
-async function restoreFrom(
-  context: SnapshotContext,
-  repository: Repository,
-  { id, takesTraffic, confirm }: RestoreOptions,
-): Promise<RestoreResult> {
-  const { release } = context;
-  const manifest = await repository.find(id);
-  await checkRelease(context, manifest);
-  const earlier = await readUnfinished(release, 'restore');
-  const isResumed = earlier?.snapshotId === manifest.id && earlier.takesTraffic === takesTraffic;
-  const start: RestoreProgress = isResumed
-    ? earlier
-    : {
-        version: 1,
-        restoreId: randomBytes(8).toString('hex'),
-        snapshotId: manifest.id,
-        takesTraffic,
-        stage: 'load',
-        hasReplacedData: earlier?.hasReplacedData ?? false,
-      };
-  const input = await readInput(context, repository, manifest, start);
-  const plan = await planRestore(context, repository, input);
-  if (!(await confirm({ ...plan, resumesAt: isResumed ? earlier.stage : undefined }))) return { is: 'declined' };
-
-  const hasReplacedData = start.hasReplacedData || plan.deletesVolumes;
-  await saveUnfinished(release, 'restore', { ...start, hasReplacedData });
+/** Adds to an error how the restore can be finished. */
+async function explainingUnfinished({ release }: SnapshotContext, work: () => Promise<void>): Promise<void> {
   try {
-    // The Pods that an interrupted quiesce has saved belong to the cluster that is being replaced.
-    await deleteUnfinished(release, 'quiesce');
-    await runStages(context, repository, input, start);
+    await work();
   } catch (error) {
-    const reached = await readUnfinished(release, 'restore').catch(() => undefined);
-    if (!reached) throw error;
+    const state = await readUnfinished(release, 'restore').catch(() => undefined);
+    if (!state) throw error;
     const [cause] = explainError(error).split('; run it again');
-    throw new Error(`${cause}. The restore is unfinished; ${howToFinish(release, reached)}`, { cause: error });
+    throw new Error(`${cause}. The restore is unfinished; ${howToFinish(release, state)}`, { cause: error });
   }
-  return { is: 'restored', manifest };
 }
 
-export async function restoreSnapshot(given: SnapshotContext, options: RestoreOptions): Promise<RestoreResult> {
-  return withSnapshotLease(given.release, given.progress, async ({ release }) => {
-    const context = { ...given, release };
-    await deleteLeftoverJobs(context);
-    return withRepository(context, { initialize: false }, async (repository) =>
-      restoreFrom(context, repository, options),
-    );
+async function finishLastStage(context: SnapshotContext, id: string, isDryRun: boolean): Promise<RestoreResult> {
+  context.progress(`An earlier run has restored the snapshot ${id}. Only starting ${context.release.name} is left.`);
+  if (isDryRun) return { is: 'unchanged', id };
+  await explainingUnfinished(context, async () => startRestoredCluster(context));
+  return { is: 'restored', id };
+}
+
+async function restoreWithLease(context: SnapshotContext, options: RestoreOptions): Promise<RestoreResult> {
+  const { release, syncer, controlPlane } = context;
+  await deleteLeftoverJobs(context);
+  const earlier = await readUnfinished(release, 'restore');
+  const restoredId = earlier?.stage === 'start' ? earlier.snapshotId : undefined;
+  if (options.id === restoredId) return finishLastStage(context, restoredId, options.isDryRun);
+  return withRepository(context, { initialize: false }, async (repository) => {
+    const manifest = await repository.find(options.id);
+    const { id } = manifest;
+    if (id === restoredId) return finishLastStage(context, id, options.isDryRun);
+    await checkRelease(context, manifest);
+    const hasRunSince = [syncer, controlPlane].some((workload) => replicasOf(workload) > 0);
+    const state = nextState(earlier, { snapshotId: id, choices: options.choices }, hasRunSince);
+    const input = await readInput(context, repository, manifest, state);
+    const plan = await planRestore(context, repository, input);
+    const isConfirmed = await options.confirm({ ...plan, isResumed: state.restoreId === earlier?.restoreId });
+    if (!isConfirmed || options.isDryRun) return { is: 'unchanged', id };
+
+    const mayHaveReplacedData = state.mayHaveReplacedData || plan.deletesVolumes;
+    await saveUnfinished(release, 'restore', { ...state, mayHaveReplacedData });
+    await explainingUnfinished(context, async () => {
+      await replaceData(context, repository, input, state);
+      await startRestoredCluster(context);
+    });
+    return { is: 'restored', id };
   });
+}
+
+export async function restoreSnapshot(context: SnapshotContext, options: RestoreOptions): Promise<RestoreResult> {
+  return withSnapshotLease(context.release, context.progress, async ({ release }) =>
+    restoreWithLease({ ...context, release }, options),
+  );
 }

@@ -10,7 +10,7 @@ import { CONFIG_MAPS } from '../../mirror/resources.js';
 import { deleteIfPresent } from '../../mirror/teardown.js';
 import { RELEASE_LABEL, type Release } from '../release.js';
 
-/** In this order. Nothing of the tenant has been replaced before `volumes`. */
+/** In this order. Before `volumes`, the only data that is deleted is a PVC that cannot take the snapshot's files. */
 const RESTORE_STAGES = ['load', 'volumes', 'switch', 'start'] as const;
 
 const SCHEMAS = {
@@ -18,11 +18,11 @@ const SCHEMAS = {
     version: z.literal(1),
     restoreId: z.string(),
     snapshotId: z.string(),
-    takesTraffic: z.boolean(),
+    choices: z.object({ takesTraffic: z.boolean(), skippedVolumes: z.array(z.string()) }),
     /** The first stage that has not finished. */
     stage: z.enum(RESTORE_STAGES),
     /** Whether this restore, or an unfinished one before it, has begun to replace the tenant's data. */
-    hasReplacedData: z.boolean(),
+    mayHaveReplacedData: z.boolean(),
   }),
   quiesce: z.object({
     version: z.literal(1),
@@ -33,6 +33,8 @@ const SCHEMAS = {
 
 type Operation = keyof typeof SCHEMAS;
 export type Unfinished<Name extends Operation> = z.output<(typeof SCHEMAS)[Name]>;
+
+export type RestoreState = Unfinished<'restore'>;
 
 const KEY = 'state.json';
 
@@ -82,8 +84,10 @@ export async function deleteUnfinished(release: Release, operation: Operation): 
 }
 
 /** Says how to finish a restore that has stopped halfway. It completes a message that ends with "; ". */
-export function howToFinish({ namespace, name }: Release, restore: Unfinished<'restore'>): string {
-  const flags = `--id ${restore.snapshotId}${restore.takesTraffic ? ' --take-traffic' : ''}`;
+export function howToFinish({ namespace, name }: Release, restore: RestoreState): string {
+  const { takesTraffic, skippedVolumes } = restore.choices;
+  const skips = skippedVolumes.map((key) => ` --skip-volume ${key}`).join('');
+  const flags = `--id ${restore.snapshotId}${takesTraffic ? ' --take-traffic' : ''}${skips}`;
   const finish = `finish it with: vcsync snapshot restore ${name} -n ${namespace} --repository SECRET ${flags}`;
-  return restore.hasReplacedData ? finish : `give it up with vcsync wake, or ${finish}`;
+  return restore.mayHaveReplacedData ? finish : `give it up with vcsync wake, or ${finish}`;
 }

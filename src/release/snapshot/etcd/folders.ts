@@ -61,4 +61,6 @@ export const markLoadedCommand = (restoreId: string): string[] => shell(MARK_LOA
 /** One member of three has a `peerUrl`, by which `etcd-join` recognizes its volume. */
 export const switchCommand = (restoreId: string, peerUrl = ''): string[] => shell(SWITCH, restoreId, peerUrl);
 
+export const deleteLoadedCommand = (): string[] => shell('rm -f etcd-loaded.v1; rm -rf etcd-loaded');
+
 export const deletePreviousCommand = (): string[] => shell(DELETE_PREVIOUS);

@@ -36,6 +36,10 @@ export async function switchPrefix(live: KeyRange, restoreId: string): Promise<v
   await live.sibling('loaded').erase();
 }
 
+export async function deleteLoadedPrefix(live: KeyRange): Promise<void> {
+  for (const suffix of ['load.v1', 'loaded']) await live.sibling(suffix).erase();
+}
+
 export async function deletePreviousPrefix(live: KeyRange): Promise<void> {
   // The state goes first, so that it never describes data that is gone.
   for (const suffix of ['previous.v1', 'load.v1', 'previous', 'loaded']) await live.sibling(suffix).erase();

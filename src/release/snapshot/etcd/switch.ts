@@ -1,26 +1,28 @@
 // Puts the loaded data in the place of the present data, and deletes that data once the restore has succeeded.
 import { textAt } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { PODS } from '../../../mirror/resources.js';
+import { PERSISTENT_VOLUME_CLAIMS, PODS } from '../../../mirror/resources.js';
 import { layoutOfStatefulSet, PEER_PORT } from '../../etcd/layout.js';
 import type { SnapshotContext } from '../context.js';
 import { runJob } from '../jobs/run.js';
 import { withEtcd } from './connect.js';
-import { deletePreviousCommand, switchCommand } from './folders.js';
+import { deleteLoadedCommand, deletePreviousCommand, switchCommand } from './folders.js';
 import { folderJob } from './job-specs.js';
 import { claimNameOf, hasExternalEtcd, memberNames } from './members.js';
-import { deletePreviousPrefix, switchPrefix } from './prefixes.js';
+import { deleteLoadedPrefix, deletePreviousPrefix, switchPrefix } from './prefixes.js';
 import { requireUnusedEtcd } from './stopped.js';
 
 /** Runs the members' Jobs at the same time. It lets all of them end before it throws. */
 async function runOnEachVolume(
   ctx: SnapshotContext,
   action: string,
-  jobOf: (member: string) => KubeObject | Promise<KubeObject>,
+  jobOf: (member: string) => KubeObject | Promise<KubeObject | undefined>,
 ): Promise<void> {
   const results = await Promise.allSettled(
     memberNames(ctx).map(async (member) => {
-      const { succeeded, log } = await runJob(ctx, await jobOf(member));
+      const job = await jobOf(member);
+      if (!job) return;
+      const { succeeded, log } = await runJob(ctx, job);
       if (!succeeded)
         throw new Error(`cannot ${action} on the PVC ${claimNameOf(member)} (${log.trim()}); run the restore again`);
     }),
@@ -45,12 +47,25 @@ export async function switchToLoadedEtcd(ctx: SnapshotContext, restoreId: string
   );
 }
 
-/** Call it while the control plane runs. Each Job runs on its member's node, where the volume is attached. */
+/** The Job runs on its member's node if that member runs, because the volume is attached there. */
+async function cleanupJob(ctx: SnapshotContext, member: string, command: string[]): Promise<KubeObject | undefined> {
+  const { host, namespace } = ctx.release;
+  if (!(await host.get(PERSISTENT_VOLUME_CLAIMS, { namespace, name: claimNameOf(member) }))) return undefined;
+  const nodeName = textAt(await host.get(PODS, { namespace, name: member }), 'spec', 'nodeName');
+  return folderJob(ctx, member, { purpose: 'etcd-cleanup', command, nodeName });
+}
+
 export async function deletePreviousEtcd(ctx: SnapshotContext): Promise<void> {
   if (hasExternalEtcd(ctx)) return withEtcd(ctx, deletePreviousPrefix);
-  const { host, namespace } = ctx.release;
-  return runOnEachVolume(ctx, 'delete the previous etcd data', async (member) => {
-    const nodeName = textAt(await host.get(PODS, { namespace, name: member }), 'spec', 'nodeName');
-    return folderJob(ctx, member, { purpose: 'etcd-cleanup', command: deletePreviousCommand(), nodeName });
-  });
+  return runOnEachVolume(ctx, 'delete the previous etcd data', async (member) =>
+    cleanupJob(ctx, member, deletePreviousCommand()),
+  );
+}
+
+/** For a restore that is given up before the switch. */
+export async function deleteLoadedEtcd(ctx: SnapshotContext): Promise<void> {
+  if (hasExternalEtcd(ctx)) return withEtcd(ctx, deleteLoadedPrefix);
+  return runOnEachVolume(ctx, "delete the snapshot's etcd data", async (member) =>
+    cleanupJob(ctx, member, deleteLoadedCommand()),
+  );
 }
