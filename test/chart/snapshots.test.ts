@@ -60,6 +60,12 @@ describe('a schedule', () => {
     expect(argsIn(objects)).toEqual(expect.arrayContaining(['--repository=2026', '--keep=30', '--quiesce']));
   });
 
+  it('does not repeat a snapshot that is complete', async () => {
+    expect(cronJobIn(await render({ snapshots })).spec.jobTemplate.spec.podFailurePolicy.rules).toEqual([
+      { action: 'FailJob', onExitCodes: { containerName: 'snapshot', operator: 'In', values: [4] } },
+    ]);
+  });
+
   it('needs no further grant from a cluster administrator', async () => {
     const values = { snapshots: { ...snapshots, quiesce: true } };
     const asAdmin = await render({ ...values, rbac: { namespaceAdmin: true } });

@@ -30,6 +30,11 @@ spec:
       labels: {{- include "vcsync.selector" (list . "snapshot-schedule") | nindent 8 }}
     spec:
       backoffLimit: {{ sub $attempts 1 }}
+      # The exit status 4 means that the snapshot is complete, and a later step failed. A retry would take another one.
+      podFailurePolicy:
+        rules:
+          - action: FailJob
+            onExitCodes: { containerName: snapshot, operator: In, values: [4] }
       # Without a deadline, a Pod that never starts would block every later snapshot.
       activeDeadlineSeconds: {{ include "vcsync.seconds" $snapshots.timeout | add 600 | mul $attempts }}
       template:
