@@ -21,9 +21,9 @@ export function restorePlanText(name: string, plan: RestorePlan): string {
   const unrestored = impact.unrestoredVolumes.map(
     (claim) => `${keyOf(claim)} ${claim.keepsFiles ? 'keeps its present files' : 'starts empty'} (${claim.reason})`,
   );
-  const stored = new Set(manifest.volumes.map(keyOf));
+  const written = new Set([...impact.replacedVolumes, ...impact.createdVolumes, ...impact.recreatedVolumes].map(keyOf));
   const partlyStored = manifest.unreadVolumes
-    .filter((claim) => stored.has(keyOf(claim)))
+    .filter((claim) => written.has(keyOf(claim)))
     .map((claim) => `${keyOf(claim)} loses the files that could not be read (${claim.reason})`);
   const lines = [
     isClone
@@ -31,13 +31,18 @@ export function restorePlanText(name: string, plan: RestorePlan): string {
       : `${name} goes back to its snapshot ${manifest.id} of ${manifest.createdAt}.`,
     `Every object in the cluster of ${name} is replaced or deleted, and ${pods} ${pods === 1 ? 'Pod is' : 'Pods are'} stopped.`,
     ...(replacesKeys ? ["It gets the snapshot's keys. Kubeconfigs made with its present keys stop working."] : []),
-    ...(manifest.isQuiesced || manifest.volumes.length === 0
+    ...(manifest.isQuiesced || written.size === 0
       ? []
       : ['The snapshot was taken without --quiesce, so files that were being written may be inconsistent.']),
     ...(plan.isResumed ? ['An earlier run of this restore is unfinished, and is continued.'] : []),
     ...section('The files of these PVCs are replaced, and newer files are deleted:', impact.replacedVolumes.map(keyOf)),
     ...section("These PVCs get a new volume with the snapshot's files:", impact.createdVolumes.map(keyOf)),
-    ...section('The snapshot lacks files of these PVCs:', [...unrestored, ...partlyStored]),
+    ...section(
+      "These PVCs cannot take the snapshot's files, so they are deleted with their present files and created again:",
+      impact.recreatedVolumes.map(keyOf),
+    ),
+    ...section('The files of these PVCs are not restored:', unrestored),
+    ...section('The snapshot lacks some files of these PVCs:', partlyStored),
     ...section(
       'These PVCs are not in the snapshot. Their volumes are kept on the host:',
       impact.keptVolumes.map(keyOf),

@@ -1,5 +1,7 @@
 // The tests share one snapshot, and act as the host's scheduler, kubelet and provisioner.
 import { describe, expect, it } from 'vitest';
+import { restorePlanText } from '../../src/cli/restore-text.js';
+import { PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES } from '../../src/mirror/resources.js';
 import { Release } from '../../src/release/release.js';
 import { loadRecord, stopCopies } from '../../src/release/sleep/copies.js';
 import { listClaimCopies } from '../../src/release/snapshot/adapt/claims.js';
@@ -9,6 +11,8 @@ import { freshPod } from '../../src/release/snapshot/adapt/pods.js';
 import { prepareHost } from '../../src/release/snapshot/adapt/prepare.js';
 import { previewRestore } from '../../src/release/snapshot/adapt/preview.js';
 import { restoreRecords } from '../../src/release/snapshot/adapt/records.js';
+import { deleteReservations } from '../../src/release/snapshot/adapt/reservations.js';
+import { asCopy, readTarget, syncSpecFor } from '../../src/release/snapshot/adapt/target.js';
 import type { Api } from '../support/api.js';
 import { newTenant, useClusters } from '../support/world.js';
 import { API_ADDRESS, bindClaim, startPod } from '../workloads/fixtures.js';
@@ -214,6 +218,86 @@ async function expectWorkingTenant(target: Installed, snapshot: StoredSnapshot, 
   await target.expectQuietRestart();
 }
 
+describe('the plan for a volume', { timeout: 120_000 }, () => {
+  const data = shop('data');
+  const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'kube-system', uid: 'system' } };
+
+  /** A tenant with a bound copy of `shop/data`, and a snapshot of another tenant whose PVC has this spec. */
+  async function setUp(spec: object, liveSpec: object = {}) {
+    const target = await install(world.host, world.virtual, () => ({ toHost: { persistentvolumes: true } }));
+    const withSpec = (fields: object): any => {
+      const base: any = claim('data');
+      return {
+        ...base,
+        metadata: { ...data, uid: 'data' },
+        spec: { ...base.spec, storageClassName: undefined, ...fields },
+      };
+    };
+    const host = await readTarget(target.context);
+    const wanted = asCopy(syncSpecFor(host, PERSISTENT_VOLUME_CLAIMS)!, withSpec(liveSpec));
+    const live = await world.host.setStatus(await world.host.create(wanted), { phase: 'Bound' });
+    const stored = withSpec(spec);
+    const entries = [namespace, stored].map((object) => ({ key: object.kind, object }));
+    const snapshot = { tenant: 'original', entries, volumes: [{ ...data, copy: stored, part: PART }] };
+    return { ...target, snapshot, live, target: host };
+  }
+
+  it("refuses a clone whose PVC may have the original's storage", async () => {
+    const { context, snapshot, live, target } = await setUp({ volumeName: 'nfs' }, { volumeName: 'nfs-of-clone' });
+    const input = await inputOf(snapshot, { isClone: true });
+    for (const step of [previewRestore, prepareHost])
+      await expect(step(context, input)).rejects.toThrow("could overwrite the original's files");
+
+    await world.host.delete(await world.host.patch(live, { metadata: { finalizers: null } }));
+    const spec = { accessModes: ['ReadWriteOnce'], capacity: { storage: '1Gi' }, nfs: { server: 'nfs', path: '/' } };
+    const source = { apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name: 'nfs', uid: 'nfs' }, spec };
+    const volume = await world.host.create(asCopy(syncSpecFor(target, PERSISTENT_VOLUMES)!, source));
+    await expect(previewRestore(context, input)).rejects.toThrow("could bind to the clone's PersistentVolume nfs");
+
+    await world.host.delete(await world.host.patch(volume, { metadata: { finalizers: null } }));
+    await prepareHost(context, input);
+    expect(await previewRestore(context, input)).toMatchObject({ replacedVolumes: [data] });
+  });
+
+  it('says that a PVC is deleted, and refuses if the host would not accept the new one', async () => {
+    const { context, snapshot, name } = await setUp({ resources: { requests: { storage: '5Gi' } } });
+    const input = await inputOf(snapshot);
+    const impact = await previewRestore(context, input);
+    expect(impact).toMatchObject({ replacedVolumes: [], createdVolumes: [], recreatedVolumes: [data] });
+    expect(restorePlanText('main', { manifest: input.manifest, impact } as any)).toContain(
+      'created again:\n  shop/data',
+    );
+    const limits = [{ type: 'PersistentVolumeClaim', max: { storage: '2Gi' } }];
+    await world.host.create({
+      apiVersion: 'v1',
+      kind: 'LimitRange',
+      metadata: { namespace: name, name },
+      spec: { limits },
+    });
+    await expect
+      .poll(async () => previewRestore(context, input).catch(String))
+      .toMatch(/host refuses.*maximum storage/);
+  });
+
+  it('writes neither a ReadOnlyMany PVC nor one that is skipped', async () => {
+    const { context, snapshot } = await setUp({ accessModes: ['ReadOnlyMany'] });
+    const readOnly = await inputOf(snapshot);
+    const unreadVolumes = [{ ...data, reason: 'it is skipped' }];
+    const skipped = { ...readOnly, manifest: { ...readOnly.manifest, volumes: [], unreadVolumes } };
+    for (const [input, reason] of [
+      [readOnly, 'it is ReadOnlyMany'],
+      [skipped, 'it is skipped'],
+    ] as const) {
+      const impact = await previewRestore(context, input);
+      const text = restorePlanText('main', { manifest: input.manifest, impact } as any);
+      expect(text).toContain(`shop/data keeps its present files (${reason}`);
+      const prepared = await prepareHost(context, input);
+      expect(prepared.volumes).toEqual([]);
+      expect([...prepared.claimCopies.keys()]).toEqual(['shop/data']);
+    }
+  });
+});
+
 describe('adapting a snapshot to its host', { timeout: 300_000 }, () => {
   it('restores in place, over copies that have changed or have lost their source', async () => {
     const { original, snapshot } = await useSnapshot();
@@ -234,6 +318,7 @@ describe('adapting a snapshot to its host', { timeout: 300_000 }, () => {
     expect(await previewRestore(original.context, input)).toEqual({
       replacedVolumes: [shop('data')],
       createdVolumes: [],
+      recreatedVolumes: [],
       unrestoredVolumes: [],
       keptVolumes: [shop('late')],
       deletedCopies: ['late-1', 'late-2'].map((name) => ({ kind: 'Service', ...shop(name) })),
@@ -294,7 +379,7 @@ describe('adapting a snapshot to its host', { timeout: 300_000 }, () => {
     expect(await ofOriginal()).toEqual(before);
     expect((await clone.copy('pvc', 'data')).metadata).toMatchObject({
       namespace: `${clone.name}-shop`,
-      annotations: { 'vcsync.io/retained': 'true' },
+      annotations: { 'vcsync.io/retained': 'true', 'vcsync.io/created-by-restore': 'true' },
     });
     expect(await clone.copies('ingresses')).toEqual([]);
     expect((await clone.copy('services', 'edge')).spec.type).toBe('NodePort');
@@ -307,6 +392,18 @@ describe('adapting a snapshot to its host', { timeout: 300_000 }, () => {
     await clone.sync();
     expect(await clone.copies('ingresses')).toHaveLength(1);
     expect((await clone.copy('services', 'edge')).spec.type).toBe('LoadBalancer');
+  });
+
+  it('deletes the reservations of a restore that is given up, and no copy', async () => {
+    const { original, snapshot } = await useSnapshot();
+    const before = await original.copies('services');
+    await deleteReservations(original.context);
+    expect(await original.copies('services')).toEqual(before);
+    const clone = await install(world.host, world.virtual);
+    await prepareHost(clone.context, await inputOf(snapshot, { isClone: true }));
+    expect(await clone.copies('services')).toHaveLength(3);
+    await deleteReservations(clone.context);
+    expect(await clone.copies('services')).toEqual([]);
   });
 
   it('gives a Pod that the API server accepts as a create', async () => {

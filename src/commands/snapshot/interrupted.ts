@@ -2,6 +2,7 @@ import type { ConfigLoadingOptions } from '../../kube/auth/load-client-config.js
 import { lacksPermission } from '../../kube/errors.js';
 import { connectToControlPlane } from '../../release/inspect/tenant-api.js';
 import type { Waiting } from '../../release/sleep/repeat.js';
+import { deleteReservations } from '../../release/snapshot/adapt/reservations.js';
 import type { SnapshotContext } from '../../release/snapshot/context.js';
 import { deleteLoadedEtcd } from '../../release/snapshot/etcd/switch.js';
 import { deleteLeftoverJobs } from '../../release/snapshot/jobs/delete.js';
@@ -13,6 +14,7 @@ import { startRestoredCluster } from './restore-stages.js';
 
 async function giveUpRestore(context: SnapshotContext): Promise<void> {
   await deleteLoadedEtcd(context);
+  await deleteReservations(context);
   await deleteUnfinished(context.release, 'restore');
 }
 

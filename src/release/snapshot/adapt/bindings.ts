@@ -26,7 +26,9 @@ function getsNewVolume(claim: KubeObject, restore: RestoreInput, { claimCopies }
   if (restore.isClone) return true;
   const key = keyOf(claim.metadata);
   const stored = restore.manifest.volumes.find((volume) => keyOf(volume) === key);
-  return stored !== undefined && volumeNameOf(stored.copy) !== volumeNameOf(claimCopies.get(key));
+  const copy = claimCopies.get(key);
+  // The restore creates no copy for a read-only PVC, which then selects its volume again.
+  return stored !== undefined && copy !== undefined && volumeNameOf(stored.copy) !== volumeNameOf(copy);
 }
 
 /** The syncer binds such a PVC to a new placeholder volume, once its copy is bound. */

@@ -1,7 +1,8 @@
 // Finds or creates the PersistentVolumeClaim (PVC) on the host for each volume of a snapshot.
 import { createDigestFunction, encodeFieldDigests } from '../../../compare/field-digests.js';
 import { DIGESTS_ANNOTATION } from '../../../converge/decide/comparison.js';
-import { at, objectAt, textAt, withValueAt, type Json } from '../../../json/value.js';
+import { execute } from '../../../converge/executor.js';
+import { at, listAt, objectAt, textAt, withValueAt, type Json } from '../../../json/value.js';
 import { isLargerQuantity } from '../../../kinds/quantity.js';
 import { isBound, sizeOf } from '../../../kinds/volumes.js';
 import { hasCode } from '../../../kube/errors.js';
@@ -13,8 +14,9 @@ import type { SyncSpec } from '../../../mirror/mapping/sync-spec.js';
 import { PERSISTENT_VOLUME_CLAIMS, STORAGE_CLASSES } from '../../../mirror/resources.js';
 import type { Manifest } from '../format.js';
 import { chooseClass, listHostClasses, requireClass, type HostClasses } from './host-classes.js';
-import { create, deleteAndWait, type HostContext } from './host-writes.js';
+import { create, CREATED_BY_RESTORE, deleteAndWait, type HostContext } from './host-writes.js';
 import type { RestoreInput } from './input.js';
+import { refuseSharedClaim, refuseSharedVolumes } from './shared-storage.js';
 import { asCopy, listCopies, syncSpecFor, type Target } from './target.js';
 
 type Volume = Manifest['volumes'][number];
@@ -31,6 +33,7 @@ export type VolumePlan = { readonly volume: Volume } & (
 );
 
 export interface ClaimsPlan {
+  /** The volumes whose files are written. A `ReadOnlyMany` PVC is not among them. */
   readonly volumes: readonly VolumePlan[];
   /** The PVCs that are on the host and not terminating, by `NAMESPACE/NAME` in the tenant cluster. */
   readonly copies: ReadonlyMap<string, KubeObject>;
@@ -43,6 +46,11 @@ const capacityOf = (claim: KubeObject): Json | undefined =>
 /** A volume can be larger than its PVC asked for, and its files may have used that room. */
 function neededSize({ copy, part }: Volume): Json | undefined {
   return isLargerQuantity(String(part.bytes), sizeOf(copy)) ? capacityOf(copy) : sizeOf(copy);
+}
+
+function isReadOnly(claim: KubeObject | undefined): boolean {
+  const modes = listAt(claim, 'spec', 'accessModes');
+  return modes.length > 0 && modes.every((mode) => mode === 'ReadOnlyMany');
 }
 
 function canTakeFiles(copy: KubeObject, volume: Volume): boolean {
@@ -81,18 +89,23 @@ function wantedClaim(syncSpec: SyncSpec, restore: RestoreInput, volume: Volume, 
   const isRetained = volumeName
     ? restore.index.retainedVolumes.has(volumeName)
     : storedCopy.metadata.annotations?.[RETAINED_MARK] === 'true';
-  // Without digests, the syncer would take the mark for a field that the source has dropped, and remove it.
+  // Without digests, the syncer would take the marks for fields that the source has dropped, and remove them.
   const digests = encodeFieldDigests({}, Infinity, createDigestFunction());
-  const notes = { [DIGESTS_ANNOTATION]: digests, ...(isRetained && { [RETAINED_MARK]: 'true' }) };
+  const notes = {
+    [DIGESTS_ANNOTATION]: digests,
+    [CREATED_BY_RESTORE]: 'true',
+    ...(isRetained && { [RETAINED_MARK]: 'true' }),
+  };
   return withValueAt(wanted, ['metadata', 'annotations'], { ...wanted.metadata.annotations, ...notes });
 }
 
+/** Returns undefined for a volume that cannot be written. */
 async function planVolume(
   target: Target,
   restore: RestoreInput,
   { syncSpec, classes }: { syncSpec: SyncSpec; classes: HostClasses },
   volume: Volume,
-): Promise<VolumePlan> {
+): Promise<VolumePlan | undefined> {
   const { copy: storedCopy } = volume;
   const name = { namespace: volume.namespace, name: volume.name };
   const live = await target.host.get(PERSISTENT_VOLUME_CLAIMS, syncSpec.mapper.copyOf(name));
@@ -101,6 +114,8 @@ async function planVolume(
     throw new Error(`${onHost} is not the copy of this tenant's PVC ${keyOf(name)}, and has its name; remove it first`);
   if (live && restore.isClone && live.metadata.uid === storedCopy.metadata.uid)
     throw new Error(`${onHost} is the original's own; give the clone another namespace or another tenant.name`);
+  if (isReadOnly(storedCopy) || isReadOnly(live)) return undefined;
+  if (live) refuseSharedClaim(restore, name, live);
   if (live && canTakeFiles(live, volume)) return { volume, is: 'usable', copy: live };
   const claim = restore.index.claims.get(keyOf(name));
   const { name: className, missingCopy } = chooseClass(target, restore, classes, { claim, storedCopy });
@@ -121,8 +136,32 @@ export async function planClaims(target: Target, restore: RestoreInput): Promise
   const listed = (await listCopies(target, syncSpec)).filter(({ copy }) => !copy.metadata.deletionTimestamp);
   const classes = stored.length > 0 ? await listHostClasses(target) : undefined;
   const volumes: VolumePlan[] = [];
-  for (const volume of stored) volumes.push(await planVolume(target, restore, { syncSpec, classes }, volume));
+  for (const volume of stored) {
+    const plan = await planVolume(target, restore, { syncSpec, classes }, volume);
+    if (plan) volumes.push(plan);
+  }
+  const written = volumes.map((plan) => ({ name: plan.volume, copy: plan.is === 'new' ? plan.wanted : plan.copy }));
+  if (restore.isClone) await refuseSharedVolumes(target, classes, written);
   return { volumes, copies: new Map(listed.map(({ source, copy }) => [keyOf(source), copy])) };
+}
+
+/** Dry-runs the create of a new PVC, and throws if the host would refuse it. Its namespace must exist. */
+export async function checkClaim({ host }: Target, plan: VolumePlan): Promise<void> {
+  if (plan.is === 'usable') return;
+  const operation = { do: 'create', object: plan.wanted } as const;
+  const request = { cluster: host, resource: PERSISTENT_VOLUME_CLAIMS, operation, mode: 'dryRun' } as const;
+  const result = await execute(request).catch((error: unknown) => {
+    // The API server reports that the name is taken only after validation and admission have passed.
+    if (!hasCode(error, 409)) throw error;
+    return undefined;
+  });
+  if (result?.is !== 'refused') return;
+  const reason = result.refusal.message;
+  const countsBoth = plan.unusable && reason.includes('exceeded quota');
+  const remedy = countsBoth ? 'raise the quota so that it fits both the present PVC and the new one' : 'correct that';
+  throw new Error(
+    `the PVC ${keyOf(plan.volume)} needs a new volume, which the host refuses (${reason}); ${remedy}, and restore again`,
+  );
 }
 
 /** Returns the PVC on the host that takes the volume's files. */

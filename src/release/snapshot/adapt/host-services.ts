@@ -14,7 +14,7 @@ import { addressesOf, addressOf, matchingPort, typeOf } from '../../../mirror/ki
 import { PURPOSE_LABEL, TENANT_LABEL } from '../../../mirror/mapping/names.js';
 import type { SyncSpec } from '../../../mirror/mapping/sync-spec.js';
 import { SERVICES } from '../../../mirror/resources.js';
-import { create, deleteAndWait, type HostContext } from './host-writes.js';
+import { create, CREATED_BY_RESTORE, deleteAndWait, type HostContext } from './host-writes.js';
 import type { ServiceAddresses } from './input.js';
 import { portKeyOf } from './services.js';
 import type { ListedCopy } from './target.js';
@@ -70,7 +70,8 @@ async function sendWithFallback(
 
 function reservationOf(service: KubeObject, { syncSpec: { mapper }, prefersOldValues }: ServicesPlan): KubeObject {
   const marks = mapper.marks(withValueAt(service, ['metadata', 'uid'], RESERVED_UID));
-  const metadata = { ...mapper.copyOf(service.metadata), ...marks };
+  const annotations = { ...marks.annotations, [CREATED_BY_RESTORE]: 'true' };
+  const metadata = { ...mapper.copyOf(service.metadata), ...marks, annotations };
   const reservation = { apiVersion: 'v1', kind: SERVICES.kind, metadata, spec: reservationSpec(service) };
   return prefersOldValues ? reservation : withoutNodePorts(withoutAddresses(reservation));
 }

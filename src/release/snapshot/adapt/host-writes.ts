@@ -7,6 +7,9 @@ import type { SnapshotContext } from '../context.js';
 
 const POLL_MS = 250;
 
+/** An annotation on a PVC or a Service that a restore has created on the host. */
+export const CREATED_BY_RESTORE = 'vcsync.io/created-by-restore';
+
 export type HostContext = Pick<SnapshotContext, 'release' | 'deadlineMs' | 'progress'>;
 
 export async function create(cluster: Cluster, resource: Resource, object: KubeObject): Promise<KubeObject> {

@@ -54,7 +54,9 @@ export interface RestoreImpact {
   readonly replacedVolumes: readonly ClaimName[];
   /** The PVCs that get a new volume, with the files of the snapshot. */
   readonly createdVolumes: readonly ClaimName[];
-  /** The PVCs whose files are not in the snapshot. `keepsFiles` is false for one that starts empty. */
+  /** The PVCs whose copies cannot take the files. Each is deleted with its volume, and is created again. */
+  readonly recreatedVolumes: readonly ClaimName[];
+  /** The PVCs whose files are not in the snapshot, or are not written. `keepsFiles` is false for one that starts empty. */
   readonly unrestoredVolumes: readonly (ClaimName & { readonly reason: string; readonly keepsFiles: boolean })[];
   /** The PVCs that the snapshot lacks. Each stays on the host, and a new PVC of the same name is linked to it. */
   readonly keptVolumes: readonly ClaimName[];

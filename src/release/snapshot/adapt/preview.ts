@@ -1,14 +1,18 @@
 import { keyOf, nameOfKey } from '../../../kube/object.js';
 import { listPodCopies } from '../../../mirror/pod-copies.js';
 import type { SnapshotContext } from '../context.js';
-import type { ClaimsPlan } from './host-claims.js';
+import { selectsExistingVolume } from './bindings.js';
+import { checkClaim, type ClaimsPlan, type VolumePlan } from './host-claims.js';
 import type { NameWithKind, NamespacedName, RestoreImpact, RestoreInput } from './input.js';
 import { objectKeyOf } from './kinds.js';
 import { planHost } from './prepare.js';
 import { stoppedPodsOf, storedBundleRecords } from './stored-records.js';
 import { listAllCopies, readTarget, type Target } from './target.js';
 
-type VolumeImpact = Pick<RestoreImpact, 'replacedVolumes' | 'createdVolumes' | 'unrestoredVolumes' | 'keptVolumes'>;
+type VolumeImpact = Pick<
+  RestoreImpact,
+  'replacedVolumes' | 'createdVolumes' | 'recreatedVolumes' | 'unrestoredVolumes' | 'keptVolumes'
+>;
 
 const nameOf = ({ namespace = '', name }: { namespace?: string | undefined; name: string }): NamespacedName => ({
   namespace,
@@ -20,21 +24,28 @@ function sorted<T extends NamespacedName & { kind?: string }>(names: readonly T[
   return names.toSorted((a, b) => (order(a) < order(b) ? -1 : 1));
 }
 
-function volumeImpact({ manifest, index }: RestoreInput, { volumes, copies }: ClaimsPlan): VolumeImpact {
+function volumeImpact(restore: RestoreInput, { volumes, copies }: ClaimsPlan): VolumeImpact {
+  const { manifest, index, isClone } = restore;
+  const written = new Set(volumes.map(({ volume }) => keyOf(volume)));
   const stored = new Set(manifest.volumes.map(keyOf));
-  const storedNames = volumes.map(({ volume }) => nameOf(volume));
   const reasons = new Map(manifest.unreadVolumes.map((volume) => [keyOf(volume), volume.reason]));
-  const unrestored = [...index.claims.keys()]
-    .filter((key) => !stored.has(key))
-    .map((key) => ({
+  const reasonFor = (key: string): string =>
+    stored.has(key)
+      ? 'it is ReadOnlyMany, so it is never written'
+      : (reasons.get(key) ?? 'it had no volume when the snapshot was taken');
+  const unrestored = [...index.claims]
+    .filter(([key]) => !written.has(key))
+    .map(([key, claim]) => ({
       ...nameOf(nameOfKey(key)),
-      reason: reasons.get(key) ?? 'it had no volume when the snapshot was taken',
-      keepsFiles: copies.has(key),
+      reason: reasonFor(key),
+      keepsFiles: copies.has(key) || (!isClone && selectsExistingVolume(claim, restore)),
     }));
-  const kept = [...copies.keys()].filter((key) => !stored.has(key) && !index.claims.has(key));
+  const kept = [...copies.keys()].filter((key) => !written.has(key) && !index.claims.has(key));
+  const namesOf = (plans: readonly VolumePlan[]): NamespacedName[] => sorted(plans.map(({ volume }) => nameOf(volume)));
   return {
-    replacedVolumes: sorted(storedNames.filter((name) => copies.has(keyOf(name)))),
-    createdVolumes: sorted(storedNames.filter((name) => !copies.has(keyOf(name)))),
+    replacedVolumes: namesOf(volumes.filter((plan) => plan.is === 'usable')),
+    createdVolumes: namesOf(volumes.filter((plan) => plan.is === 'new' && !plan.unusable)),
+    recreatedVolumes: namesOf(volumes.filter((plan) => plan.is === 'new' && plan.unusable)),
     unrestoredVolumes: sorted(unrestored),
     keptVolumes: sorted(kept.map((key) => nameOf(nameOfKey(key)))),
   };
@@ -63,7 +74,7 @@ async function findDeletedCopies(target: Target, { index }: RestoreInput, claims
   return deleted;
 }
 
-/** It only reads. It throws for whatever would stop `prepareHost` or `restoreRecords`, as far as that can be known. */
+/** It changes nothing. It throws for whatever would stop `prepareHost` or `restoreRecords`, as far as that can be known. */
 export async function previewRestore(
   ctx: Pick<SnapshotContext, 'release'>,
   restore: RestoreInput,
@@ -73,7 +84,9 @@ export async function previewRestore(
   // This throws if a record is damaged, or is from a newer vcsync.
   storedBundleRecords(restore);
   const target = await readTarget(ctx);
-  const { claims } = await planHost(target, restore);
+  const { claims, namespaces } = await planHost(target, restore);
+  for (const plan of claims.volumes)
+    if (namespaces.get(plan.volume.namespace)?.is === 'present') await checkClaim(target, plan);
   return {
     ...volumeImpact(restore, claims),
     deletedCopies: sorted(await findDeletedCopies(target, restore, claims)),
