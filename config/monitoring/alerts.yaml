@@ -79,6 +79,13 @@ groups:
         annotations:
           summary: '{{ $labels.tenant }} has no snapshot that is newer than snapshots.maxAge.'
           description: Read the log of the last Job of the release's CronJob NAME-snapshot, or run vcsync snapshot create to see the cause.
+      - alert: VcsyncSnapshotLacksVolumes
+        expr: max by (namespace, tenant) (vcsync_last_snapshot_unread_volumes) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The newest snapshot of {{ $labels.tenant }} lacks the files of some volumes.
+          description: Run vcsync snapshot list -o json to see each PVC and the cause. A ReadWriteOncePod volume needs snapshots.quiesce.
       - alert: VcsyncLagging
         expr: histogram_quantile(0.99, sum by (tenant, le) (rate(vcsync_lag_seconds_bucket[5m]))) > 10
         for: 15m

@@ -42,7 +42,11 @@ export const releaseSummarySchema = z.object({
   problems: problemCountsSchema.optional().describe('What the syncer has recorded. Absent if it could not be read.'),
   brake: z.string().optional().describe('Why the deletion brake is set, if the record says that it is.'),
   lastSnapshot: z
-    .object({ id: z.string(), createdAt: z.string() })
+    .object({
+      id: z.string(),
+      createdAt: z.string(),
+      unreadVolumeCount: z.int().describe('How many PVCs hold data that it lacks, wholly or in part.'),
+    })
     .optional()
     .describe('The newest complete snapshot, if the record names one.'),
   errors: z.array(z.string()).describe('Why a part of the release could not be read.'),

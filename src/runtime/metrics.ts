@@ -48,6 +48,10 @@ const GAUGES: Record<string, [help: string, read: (tenant: TenantGauges) => numb
     'When the newest complete snapshot was taken.',
     ({ mirror }) => toSeconds(mirror?.snapshotTimes.lastMs),
   ],
+  last_snapshot_unread_volumes: [
+    'PVCs that hold data which the newest complete snapshot lacks, wholly or in part.',
+    ({ mirror }) => mirror?.unreadVolumeCount,
+  ],
   snapshot_due_timestamp_seconds: [
     "When snapshots.maxAge ends, counted from the newest snapshot or else from the tenant's first start.",
     ({ mirror }) => toSeconds(mirror?.snapshotTimes.dueMs),

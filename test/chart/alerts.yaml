@@ -63,6 +63,18 @@ tests:
         exp_samples: [{ labels: '{alertname="VcsyncBundleFailed", tenant="a", bundle="base"}', value: 1 }]
       - { expr: ALERTS, eval_time: 30m, exp_samples: [] }
 
+  - name: A snapshot lacks a volume until the next one has it.
+    interval: 1m
+    input_series:
+      - { series: 'vcsync_leader{tenant="a"}', values: 1x60 }
+      - { series: 'vcsync_last_snapshot_unread_volumes{tenant="a", namespace="lacking"}', values: 2x30 0x30 }
+      - { series: 'vcsync_last_snapshot_unread_volumes{tenant="a", namespace="whole"}', values: 0x60 }
+    promql_expr_test:
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="VcsyncSnapshotLacksVolumes", namespace="lacking"}', value: 1 }]
+      - { expr: ALERTS, eval_time: 40m, exp_samples: [] }
+
   - name: A snapshot is overdue until the next one, also if it is the first, but not while the tenant sleeps.
     interval: 1m
     input_series:

@@ -54,8 +54,10 @@ it("installs a class's schedule, shows the last snapshot, and deletes a Tenant d
   const onHost = { name: (await tenant.read()).status.tenantName, hostNamespace: namespace };
   await new RecordStore(host.cluster, recordName(onHost)).update(() => undefined);
   const lastSnapshot = { id: 'first', createdAt: '2026-01-01T03:00:00.000Z' };
-  await recordSnapshot({ release: tenant.release, tenant: onHost }, lastSnapshot);
-  await expect.poll(async () => (await tenant.read()).status.lastSnapshot).toEqual(lastSnapshot);
+  await recordSnapshot({ release: tenant.release, tenant: onHost }, { ...lastSnapshot, unreadVolumes: [] });
+  await expect
+    .poll(async () => (await tenant.read()).status.lastSnapshot)
+    .toEqual({ ...lastSnapshot, unreadVolumeCount: 0 });
 
   const restore = await tenant.stopFor('restore');
   await tenant.reaches('Ready', 'Restoring');

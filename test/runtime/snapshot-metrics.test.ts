@@ -23,7 +23,10 @@ it('says when a snapshot is due, from the first start and then from the newest s
   });
 
   const ctx = { release: new Release(world.host.cluster, hostNamespace, name), tenant: { name, hostNamespace } };
-  await recordSnapshot(ctx, { id: 'newer', createdAt: new Date(2_000_000).toISOString() });
-  await recordSnapshot(ctx, { id: 'older', createdAt: new Date(1_000_000).toISOString() });
+  const reasons = ['it is ReadWriteOncePod, and a Pod uses it', 'it is not bound to a volume', 'it is being deleted'];
+  const unreadVolumes = reasons.map((reason, index) => ({ namespace: 'shop', name: `data-${index}`, reason }));
+  await recordSnapshot(ctx, { id: 'newer', unreadVolumes, createdAt: new Date(2_000_000).toISOString() });
+  await recordSnapshot(ctx, { id: 'older', unreadVolumes: [], createdAt: new Date(1_000_000).toISOString() });
   await expect.poll(gauges).toEqual({ last: '2000', due: '5600' });
+  expect((await run.fetch('/metrics')).text).toMatch(/^vcsync_last_snapshot_unread_volumes\{.*\} 1$/m);
 });

@@ -272,6 +272,9 @@ spec:
                     createdAt:
                       type: string
                       description: When it was taken.
+                    unreadVolumeCount:
+                      description: How many PVCs hold data that it lacks, wholly or in part.
+                      type: integer
                   required:
                     - id
                     - createdAt

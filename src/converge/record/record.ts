@@ -88,7 +88,9 @@ export const recordSchema = z.looseObject({
   /** The Pods whose copies were deleted for a sleep, and that the syncer has yet to end. */
   sleep: stoppedPodsSchema.optional(),
   /** The newest complete snapshot of the tenant. `vcsync snapshot create` stores it, and the syncer only reads it. */
-  snapshot: z.object({ version: z.literal(1), id: z.string(), createdAt: z.string() }).optional(),
+  snapshot: z
+    .object({ version: z.literal(1), id: z.string(), createdAt: z.string(), unreadVolumeCount: z.int().default(0) })
+    .optional(),
   /** The problems of each object that have been reported. The field's name is a stored format. */
   verdicts: z.record(z.string(), z.array(problemSchema)).default({}),
   /** The replaces that are in progress. */

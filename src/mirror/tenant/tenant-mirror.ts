@@ -118,6 +118,10 @@ export class TenantMirror {
     return { lastMs, dueMs: maxAge && sinceMs !== undefined ? sinceMs + maxAge.ms : undefined };
   }
 
+  get unreadVolumeCount(): number | undefined {
+    return this.convergeContext.record.state.snapshot?.unreadVolumeCount;
+  }
+
   get queueDepth(): number {
     return this.controller?.subQueue.depth ?? 0;
   }

@@ -120,6 +120,7 @@ export const tenantStatusSchema = z.object({
     .object({
       id: z.string().describe('Its ID, for `vcsync snapshot restore --id`.'),
       createdAt: z.string().describe('When it was taken.'),
+      unreadVolumeCount: z.int().optional().describe('How many PVCs hold data that it lacks, wholly or in part.'),
     })
     .optional()
     .describe('The newest complete snapshot of the tenant.'),

@@ -62,7 +62,9 @@ export function recordedBrakeOf(records: readonly TenantRecord[]): string | unde
   return state?.brake?.is === 'set' ? state.brake.reason : state?.hostRollbackReason;
 }
 
-export function recordedSnapshotOf(records: readonly TenantRecord[]): { id: string; createdAt: string } | undefined {
+export function recordedSnapshotOf(
+  records: readonly TenantRecord[],
+): { id: string; createdAt: string; unreadVolumeCount: number } | undefined {
   const snapshot = records.find(({ bundle }) => !bundle)?.state.snapshot;
-  return snapshot && { id: snapshot.id, createdAt: snapshot.createdAt };
+  return snapshot && { id: snapshot.id, createdAt: snapshot.createdAt, unreadVolumeCount: snapshot.unreadVolumeCount };
 }

@@ -3,20 +3,24 @@ import { recordName } from '../../mirror/mapping/names.js';
 import type { SnapshotContext } from './context.js';
 import type { Manifest } from './format.js';
 
+/** The reasons that `backUpVolume` gives for a PVC whose data nobody would miss. */
+const HAS_NO_DATA = /^it (is not bound|is being deleted|was deleted)/;
+
 /**
  * Notes a complete snapshot in the tenant's record, where the syncer's metrics and the Tenant's status read it. The note
  * of a newer snapshot stays.
  */
 export async function recordSnapshot(
   { release, tenant }: Pick<SnapshotContext, 'release' | 'tenant'>,
-  { id, createdAt }: Pick<Manifest, 'id' | 'createdAt'>,
+  { id, createdAt, unreadVolumes }: Pick<Manifest, 'id' | 'createdAt' | 'unreadVolumes'>,
 ): Promise<void> {
   const record = new RecordStore(release.host, recordName(tenant));
   await record.load();
   // Only the syncer creates the record, because it tells a first start by the record's absence.
   if (!record.exists) return;
+  const unreadVolumeCount = unreadVolumes.filter(({ reason }) => !HAS_NO_DATA.test(reason)).length;
   await record.update((draft) => {
     if (draft.snapshot && Date.parse(draft.snapshot.createdAt) > Date.parse(createdAt)) return;
-    draft.snapshot = { version: 1, id, createdAt };
+    draft.snapshot = { version: 1, id, createdAt, unreadVolumeCount };
   });
 }
