@@ -54,7 +54,7 @@ export async function replaceData(
     throw error;
   });
   if (!input.isClone) await restoreKeys(context, input.releaseState.authority);
-  await restoreRecords(context, input, prepared);
+  await restoreRecords(context, input);
   await enter('start');
 }
 

@@ -4,7 +4,7 @@ import { explainError } from '../../kube/errors.js';
 import { keyOf } from '../../kube/object.js';
 import { replicasOf } from '../../release/sleep/state.js';
 import type { RestoreInput } from '../../release/snapshot/adapt/input.js';
-import { surveyEntries } from '../../release/snapshot/adapt/survey.js';
+import { indexEntries } from '../../release/snapshot/adapt/snapshot-index.js';
 import type { SnapshotContext } from '../../release/snapshot/context.js';
 import type { Manifest } from '../../release/snapshot/format.js';
 import { deleteLeftoverJobs } from '../../release/snapshot/jobs/delete.js';
@@ -71,7 +71,7 @@ async function readInput(
     manifest: withoutVolumes(manifest, choices.skippedVolumes),
     isClone,
     releaseState: await loadReleaseState(repository, manifest),
-    survey: await surveyEntries(entries),
+    index: await indexEntries(entries),
   };
 }
 
