@@ -7,10 +7,10 @@ export type RepositoryServer = Awaited<ReturnType<typeof startRepositoryServer>>
  * Starts a repository server on the test node's own address, which its Pods can reach. It works only in the node's
  * network namespace, where `npm run test:node` runs the tests. The caller stops it.
  */
-export async function startRepositoryServer() {
+export async function startRepositoryServer(flags: string[] = []) {
   const [node] = await kubectlFor('default').list('nodes');
   const { address } = node.status.addresses.find(({ type }: { type: string }) => type === 'InternalIP');
-  const server = await startResticServer(address);
+  const server = await startResticServer(address, flags);
   return {
     ...server,
     /** Creates or replaces a repository Secret, and returns its name. `variables` replace those that would work. */

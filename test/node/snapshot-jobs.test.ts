@@ -12,9 +12,13 @@ import { deleteLeftoverJobs } from '../../src/release/snapshot/jobs/delete.js';
 import { execInPod } from '../../src/release/snapshot/jobs/exec.js';
 import { jobFor, vcsyncContainer } from '../../src/release/snapshot/jobs/job.js';
 import { runJob, startJob } from '../../src/release/snapshot/jobs/run.js';
+import { readTenantConfig } from '../../src/release/snapshot/jobs/tenant-config.js';
 import { openRepository } from '../../src/release/snapshot/repository/open.js';
+import { startRestic } from '../../src/release/snapshot/repository/restic-job.js';
+import { parseSettings } from '../../src/release/snapshot/repository/settings.js';
+import { ROOT_FOLDER, volumeJob } from '../../src/release/snapshot/volumes/job.js';
 import { backUpVolume, checkVolumeJobs, restoreVolumes } from '../../src/release/snapshot/volumes/volumes.js';
-import { kubectlFor } from './programs.js';
+import { kubectlFor, run as runProgram } from './programs.js';
 import { startRepositoryServer, type RepositoryServer } from './repository-server.js';
 import { IMAGE, uniqueName } from './tenant.js';
 
@@ -193,6 +197,60 @@ test("a volume's files keep their owner and mode, in place and in a new volume",
   );
   expect([await listing('/old'), await listing('/new')]).toEqual([before, before]);
   expect(await shop.list('jobs')).toEqual([]);
+});
+
+test("a volume's restic reaches no credential through a symbolic link, and still gets those that are files", async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'vcsync-tls-'));
+  const [key, certificate] = [join(folder, 'key'), join(folder, 'certificate')];
+  const { hostname } = new URL(server.variables().RESTIC_REPOSITORY!.replace('rest:', ''));
+  const request = `req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:${hostname}`;
+  await runProgram(['openssl', ...request.split(' '), '-keyout', key, '-out', certificate]);
+  const tls = await startRepositoryServer([`--cert=${certificate}`, `--key=${key}`, `--client-ca=${certificate}`]);
+  onTestFinished(async () => {
+    await tls.stop();
+    rmSync(folder, { recursive: true });
+  });
+  const settings = parseSettings('the Secret', {
+    ...tls.variables(),
+    RESTIC_CACERT: readFileSync(certificate, 'utf8'),
+    RESTIC_TLS_CLIENT_CERT: readFileSync(certificate, 'utf8') + readFileSync(key, 'utf8'),
+    // restic does not open this one, since the repository is not in Google's storage.
+    GOOGLE_APPLICATION_CREDENTIALS: '{"private_key":"unused"}',
+  });
+  const mounts = [{ claim: await shop.get('pvc', 'new'), parentFolder: '/volume' }];
+  const config = await readTenantConfig(ctx.release);
+  const job = volumeJob(ctx, { access: 'read', mounts, config });
+  const { restic, stop: stopJob } = await startRestic(ctx, job, settings, ROOT_FOLDER);
+  onTestFinished(stopJob);
+  await restic.run(['init']);
+
+  await shop.exec('user', 'ln', '-s', '/', '/new/root');
+  await restic.backUp(['/volume/data/root/etc/hosts']);
+  for (const path of ['run/restic/env', '../run/restic/env', 'proc/self/environ'])
+    await expect(restic.backUp([`/volume/data/root/${path}`])).rejects.toThrow('does not exist');
+
+  const { part } = await restic.backUp(['--exclude=/tmp/cache', '--exclude=/volume', '/']);
+  const { stdout } = await restic.run(['ls', '--long', part.resticId]);
+  const files = stdout.split('\n').flatMap((line) => (line.startsWith('-') ? line.split(' ').slice(-1) : []));
+  expect(files.filter((file) => !file.includes('/ld-linux'))).toEqual([
+    '/etc/hosts',
+    '/etc/resolv.conf',
+    '/etc/ssl/certs/ca-certificates.crt',
+    '/restic',
+  ]);
+
+  const isolation = { ...config.isolation, force: { ...config.isolation.force, runtimeClassName: 'sandbox' } };
+  expect(volumeJob(ctx, { access: 'read', mounts, config: { ...config, isolation } })).toMatchObject({
+    spec: { template: { spec: { runtimeClassName: 'sandbox' } } },
+  });
+});
+
+test('a PVC that was deleted after it was listed is reported as unread', async () => {
+  const claim = await shop.get('pvc', 'old');
+  for (const metadata of [{ name: 'gone' }, { uid: 'of-an-earlier-claim' }]) {
+    const listed = { ...claim, metadata: { ...claim.metadata, ...metadata } };
+    expect(await backUpVolume(ctx, 'd', listed)).toEqual({ unreadReason: 'it was deleted' });
+  }
 });
 
 test('new volumes that wait for their first Pod are restored, and an unreachable repository gives the cause', async () => {

@@ -5,6 +5,7 @@ import { startProblemOf } from '../../src/release/snapshot/jobs/start-problem.js
 import { failureOf } from '../../src/release/snapshot/repository/failure.js';
 import { exposureOf } from '../../src/release/snapshot/repository/secret.js';
 import { parseSettings } from '../../src/release/snapshot/repository/settings.js';
+import { aboutVolume } from '../../src/release/snapshot/volumes/volumes.js';
 import { parseYaml } from '../../src/yaml/documents.js';
 
 const VALID = { RESTIC_REPOSITORY: 'rest:https://me:hunter%402@backup.example.com/a', RESTIC_PASSWORD: 'swordfish' };
@@ -57,6 +58,16 @@ describe('a repository Secret', () => {
     const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { namespace: 'team-a', name: 'repository', labels } };
     expect(exposureOf(secret, tenant!)).toEqual(exposure && expect.stringContaining(exposure));
   });
+});
+
+test("the error for a volume that cannot be written names --skip-volume with the tenant's name", () => {
+  const error = failureOf(parseSettings('the Secret', VALID), { exitCode: 1, stderr: 'read-only file system' });
+  const volume = {
+    claim: { apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { namespace: 'team-a', name: 'data-shop-x' } },
+    part: { resticId: '', bytes: 0, addedBytes: 0 },
+    nameInTenant: { namespace: 'shop', name: 'data' },
+  };
+  expect(String(aboutVolume(error, volume))).toMatch(/read-only file system.*--skip-volume shop\/data /);
 });
 
 describe("a Job's Pod that has not started", () => {

@@ -13,6 +13,7 @@ import { connectToRepository } from '../../src/release/snapshot/repository/conne
 import { Repository } from '../../src/release/snapshot/repository/repository.js';
 import { tagFlags } from '../../src/release/snapshot/repository/tags.js';
 import { backUpFiles, restoreFiles } from '../../src/release/snapshot/volumes/files.js';
+import { NO_DATA } from '../../src/release/snapshot/volumes/unread.js';
 import { startResticServer, type ResticServer } from '../support/restic-server.js';
 import { localShells } from './local-restic.js';
 
@@ -204,6 +205,21 @@ test("list, latest and retention consider only this release's complete snapshots
   const storedBytes = filesIn(name, 'data').reduce((sum, file) => sum + fs.statSync(file).size, 0);
   expect(storedBytes).toBeLessThan(250_000);
   await repository.verify(kept);
+});
+
+test('retention also keeps the newest snapshot that lacks no data of a volume', async () => {
+  const { repository } = await open(newRepository());
+  const part = await repository.storeFile('unbound', 'etcd', ['a']);
+  const store = async (id: string, ...reasons: string[]) => {
+    const unreadVolumes = reasons.map((reason) => ({ namespace: 'shop', name: 'data', reason }));
+    await repository.storeManifest({ ...manifestOf(id, part), unreadVolumes });
+  };
+  await store('whole');
+  await store('unbound', NO_DATA.unbound, NO_DATA.deleted);
+  await store('older', 'it is ReadWriteOncePod');
+  await store('newer', 'it is ReadWriteOncePod');
+  expect(await repository.applyRetention({ keep: 1 })).toEqual(['whole', 'older']);
+  await repository.verify(await repository.find('unbound'));
 });
 
 test('retention says so if another run has locked the repository', async () => {

@@ -19,7 +19,11 @@ import { readEtcdFile } from './etcd-file.js';
 function withNodeGroups({ volumes }: PreparedHost, manifest: Manifest): VolumeToRestore[] {
   return volumes.map((volume) => {
     const stored = manifest.volumes.find(({ part }) => part.resticId === volume.part.resticId);
-    return { ...volume, nodeGroup: stored?.copy.metadata.annotations?.['volume.kubernetes.io/selected-node'] };
+    return {
+      ...volume,
+      nameInTenant: stored,
+      nodeGroup: stored?.copy.metadata.annotations?.['volume.kubernetes.io/selected-node'],
+    };
   });
 }
 

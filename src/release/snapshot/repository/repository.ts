@@ -6,6 +6,7 @@ import { tryParseJson } from '../../../kube/client/transport.js';
 import { FORMAT_VERSION, manifestSchema, type Manifest, type Part } from '../format.js';
 import type { Chunks } from '../jobs/command.js';
 import { inFrames, READ_FRAMES_SCRIPT } from '../jobs/framing.js';
+import { countUnreadVolumes } from '../volumes/unread.js';
 import { detailOf, failureOf, RepositoryError } from './failure.js';
 import type { Restic } from './restic.js';
 import { planRetention } from './retention.js';
@@ -13,6 +14,7 @@ import {
   resticSnapshotsSchema,
   storedPartsOf,
   tagFlags,
+  UNREAD_VOLUMES_TAG,
   VCSYNC_TAG,
   type PartKind,
   type PartOwner,
@@ -121,7 +123,8 @@ export class Repository {
 
   /** Completes the snapshot. */
   async storeManifest(manifest: Manifest): Promise<void> {
-    await this.#store(manifest.id, 'manifest', MANIFEST_FILE, [stringifyJson(manifestSchema.parse(manifest))]);
+    const tags = countUnreadVolumes(manifest) > 0 ? [UNREAD_VOLUMES_TAG] : [];
+    await this.#store(manifest.id, 'manifest', MANIFEST_FILE, [stringifyJson(manifestSchema.parse(manifest))], tags);
   }
 
   /** Reads every byte of every part where restic runs. restic checks each block against its hash. */
@@ -138,7 +141,7 @@ export class Repository {
     }
   }
 
-  /** Deletes all but this release's newest snapshots, and what its crashed runs have left. Returns the deleted IDs. */
+  /** Deletes this release's older snapshots, and what its crashed runs have left. Returns the deleted IDs. */
   async applyRetention({ keep }: { keep: number }): Promise<string[]> {
     const { parts: stored, damage } = await this.#listParts();
     // The unreadable entry may be a manifest, whose parts would look like those of a crashed run.
@@ -188,7 +191,13 @@ export class Repository {
     }
   }
 
-  async #store(snapshotId: string, kind: PartKind, fileName: string, chunks: Chunks): Promise<Part> {
+  async #store(
+    snapshotId: string,
+    kind: PartKind,
+    fileName: string,
+    chunks: Chunks,
+    tags: readonly string[] = [],
+  ): Promise<Part> {
     const inputErrors: unknown[] = [];
     // Without the last frame restic fails, and removes its lock. A cut connection might kill it instead.
     async function* stdin(): AsyncGenerator<Uint8Array> {
@@ -198,7 +207,11 @@ export class Repository {
         inputErrors.push(error);
       }
     }
-    const flags = [...tagFlags(this.options, snapshotId, kind), `--host=${this.options.releaseKey}`];
+    const flags = [
+      ...tagFlags(this.options, snapshotId, kind),
+      ...tags.map((tag) => `--tag=${tag}`),
+      `--host=${this.options.releaseKey}`,
+    ];
     const source = [
       `--stdin-filename=${fileName}`,
       '--stdin-from-command',

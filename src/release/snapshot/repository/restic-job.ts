@@ -63,11 +63,12 @@ export function resticJob(ctx: SnapshotContext, { podSpec, container, ...options
   return jobFor(ctx, { ...options, podSpec: { ...podSpec, containers, volumes } });
 }
 
-/** Starts a Job from `resticJob`, and hands it the credentials. The caller stops it. */
+/** Starts a Job from `resticJob`, and hands it the credentials. The caller stops it. See `Shell` for `rootFolder`. */
 export async function startRestic(
   ctx: SnapshotContext,
   job: KubeObject,
   settings: RepositorySettings,
+  rootFolder?: string,
 ): Promise<ResticSession> {
   const running = await startJob(ctx, job);
   const heartbeats = setInterval(() => {
@@ -80,6 +81,7 @@ export async function startRestic(
   };
   const shell: Shell = {
     privateFolder: PRIVATE_FOLDER,
+    rootFolder,
     run: (options) => streamFromPod(ctx, running.pod, { ...options, container: CONTAINER }),
   };
   return { restic: await stoppingOnError(ctx, stop, async () => Restic.setUp(shell, settings)), stop };

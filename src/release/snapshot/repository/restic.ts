@@ -14,6 +14,7 @@ import {
   type CommandResult,
 } from '../jobs/command.js';
 import { withWholeOutput } from '../jobs/whole-output.js';
+import { EXEC_IN_ROOT_SCRIPT, PREPARE_ROOT_SCRIPT } from './chroot.js';
 import { EXIT_CODE, failureOf, RepositoryError } from './failure.js';
 import { FILE_VARIABLES, type RepositorySettings } from './settings.js';
 
@@ -21,6 +22,8 @@ export interface Shell {
   readonly run: (options: CommandOptions) => CommandOutput;
   /** An existing folder for the credentials, which only this shell can read. */
   readonly privateFolder: string;
+  /** If set, restic runs under chroot in this folder, where it has no shell and no `passwordFile`. */
+  readonly rootFolder?: string | undefined;
 }
 
 export interface ResticOptions {
@@ -40,8 +43,7 @@ export interface ResticTimeouts {
 const DEFAULT_TIMEOUTS: ResticTimeouts = { maxRetryPauseMs: 10_000, lockWaitSeconds: 120 };
 
 /** It notes its process ID, so that a Pod that is stopped can let restic remove its lock. */
-const RUN_SCRIPT =
-  '. "$1/env"; echo $$ >>"$1/pids"; export RESTIC_PASSWORD="$RESTIC_PASSWORD$2"; shift 2; exec restic "$@" 3<&0 </dev/null';
+const START_SCRIPT = '. "$1/env"; echo $$ >>"$1/pids"; export RESTIC_PASSWORD="$RESTIC_PASSWORD$2"; shift 2';
 
 const summarySchema = z.object({
   snapshot_id: z.string(),
@@ -51,7 +53,12 @@ const summarySchema = z.object({
 
 const quoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
 
-function setupScript(folder: string, { variables }: RepositorySettings): string {
+function runScript({ rootFolder }: Shell): string {
+  if (rootFolder === undefined) return `${START_SCRIPT}; exec restic "$@" 3<&0 </dev/null`;
+  return `${START_SCRIPT}; root=${quoted(rootFolder)}${EXEC_IN_ROOT_SCRIPT}`;
+}
+
+function setupScript({ privateFolder: folder, rootFolder }: Shell, { variables }: RepositorySettings): string {
   const write = (name: string, content: string): string =>
     `printf %s ${quoted(content)} >${quoted(`${folder}/${name}`)}`;
   const entries = Object.entries(variables);
@@ -62,6 +69,7 @@ function setupScript(folder: string, { variables }: RepositorySettings): string 
   return [
     'set -e',
     'umask 077',
+    ...(rootFolder === undefined ? [] : [`root=${quoted(rootFolder)}`, PREPARE_ROOT_SCRIPT]),
     ...files.map(([key, value]) => write(key, value)),
     write('env', exports.join('\n')),
     '',
@@ -82,9 +90,7 @@ export class Restic {
 
   /** Hands the credentials to the shell. */
   static async setUp(shell: Shell, settings: RepositorySettings, timeouts = DEFAULT_TIMEOUTS): Promise<Restic> {
-    const end = await collectOutput(
-      shell.run({ command: ['sh', '-s'], stdin: [setupScript(shell.privateFolder, settings)] }),
-    );
+    const end = await collectOutput(shell.run({ command: ['sh', '-s'], stdin: [setupScript(shell, settings)] }));
     if (end.exitCode !== 0) throw failureOf(settings, end);
     return new Restic(shell, settings, timeouts);
   }
@@ -106,7 +112,7 @@ export class Restic {
       giveUp.abort(new RepositoryError(settings, 'unreachable', 'it gave no answer in time'));
     const timer = timeoutMs === undefined ? undefined : setTimeout(onTimeout, timeoutMs);
     const flags = [`--retry-lock=${timeouts.lockWaitSeconds}s`, '--quiet'];
-    const command = ['sh', '-c', RUN_SCRIPT, 'sh', shell.privateFolder, passwordSuffix, ...flags, ...args];
+    const command = ['sh', '-c', runScript(shell), 'sh', shell.privateFolder, passwordSuffix, ...flags, ...args];
     try {
       const options = { command, onStderr, signal: giveUp.signal };
       return yield* stdin ? shell.run({ ...options, stdin }) : withWholeOutput(shell.run, options);

@@ -10,7 +10,10 @@ export interface RetentionPlan {
   readonly parts: readonly StoredPart[];
 }
 
-/** Chooses what to delete, so that a release keeps its newest complete snapshots. `stored` is oldest first. */
+/**
+ * Chooses what to delete, so that a release keeps its newest complete snapshots, and also the newest one that has no
+ * unread volume. `stored` is oldest first.
+ */
 export function planRetention(
   stored: readonly StoredPart[],
   { releaseKey, keep, nowMs }: { releaseKey: string; keep: number; nowMs: number },
@@ -18,7 +21,8 @@ export function planRetention(
   if (!Number.isInteger(keep) || keep < 1) throw new RangeError('retention must keep at least one snapshot');
   const own = stored.filter((part) => part.releaseKey === releaseKey);
   const allManifests = own.filter(({ kind }) => kind === 'manifest');
-  const manifests = allManifests.slice(0, -keep);
+  const newestFullyRead = allManifests.findLast(({ hasUnreadVolumes }) => !hasUnreadVolumes);
+  const manifests = allManifests.slice(0, -keep).filter((one) => one !== newestFullyRead);
   const completeIds = new Set(allManifests.map(({ snapshotId }) => snapshotId));
   const expiredIds = new Set(manifests.map(({ snapshotId }) => snapshotId));
   const isUnwanted = ({ snapshotId, deadlineMs }: StoredPart): boolean =>

@@ -16,9 +16,14 @@ export interface StoredPart extends PartOwner {
   readonly snapshotId: string;
   readonly kind: string;
   readonly storedAtMs: number;
+  /** Whether it is a manifest with the tag `UNREAD_VOLUMES_TAG`. */
+  readonly hasUnreadVolumes: boolean;
 }
 
 export const VCSYNC_TAG = 'vcsync';
+
+/** Marks the manifest of a snapshot that lacks data of a volume. */
+export const UNREAD_VOLUMES_TAG = 'unread-volumes';
 
 export const resticSnapshotsSchema = z.array(
   z.object({ id: z.string(), time: z.string(), tags: z.array(z.string()).default([]) }),
@@ -38,7 +43,15 @@ export function storedPartsOf(snapshots: z.output<typeof resticSnapshotsSchema>)
     const [releaseKey, snapshotId, kind] = [valueOf('release'), valueOf('snapshot'), valueOf('part')];
     if (!releaseKey || !snapshotId) return [];
     const [deadlineMs, storedAtMs] = [Date.parse(valueOf('deadline')), Date.parse(time)];
-    return { resticId: id, releaseKey, snapshotId, kind, deadlineMs, storedAtMs };
+    return {
+      resticId: id,
+      releaseKey,
+      snapshotId,
+      kind,
+      deadlineMs,
+      storedAtMs,
+      hasUnreadVolumes: tags.includes(UNREAD_VOLUMES_TAG),
+    };
   });
   return parts.sort((a, b) => a.storedAtMs - b.storedAtMs);
 }

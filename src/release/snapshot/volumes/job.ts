@@ -14,15 +14,18 @@ export type VolumeAccess = 'read' | 'restore';
 /** For `deleteLeftoverJobs`. */
 export const VOLUME_JOB_PURPOSES = { read: 'read-volume', restore: 'restore-volume' } as const;
 
+/** restic runs under chroot in this folder, which has the volumes. */
+export const ROOT_FOLDER = '/chroot';
+
 /** The Pod Security level `baseline` allows each of these. It does not allow DAC_READ_SEARCH. */
 const CAPABILITIES: Readonly<Record<VolumeAccess, string[]>> = {
-  read: ['DAC_OVERRIDE'],
-  restore: ['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'MKNOD', 'SETFCAP'],
+  read: ['DAC_OVERRIDE', 'SYS_CHROOT'],
+  restore: ['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'MKNOD', 'SETFCAP', 'SYS_CHROOT'],
 };
 
 export interface VolumeJobOptions {
   readonly access: VolumeAccess;
-  /** The PVCs, which are in one namespace, each with the folder to mount it in. */
+  /** The PVCs, which are in one namespace, each with the folder to mount it in, as restic sees it. */
   readonly mounts: readonly { readonly claim: KubeObject; readonly parentFolder: string }[];
   readonly config: TenantConfig;
   /** A Pod that uses the volume now. */
@@ -71,24 +74,28 @@ function placementOf(ctx: SnapshotContext, { mountingPod, config }: VolumeJobOpt
 }
 
 export function volumeJob(ctx: SnapshotContext, options: VolumeJobOptions): KubeObject {
-  const { access, mounts, mountingPod } = options;
+  const { access, mounts, mountingPod, config } = options;
   return resticJob(ctx, {
     purpose: VOLUME_JOB_PURPOSES[access],
     namespace: mounts[0]?.claim.metadata.namespace,
     podSpec: {
       ...placementOf(ctx, options),
-      // With an fsGroup, the kubelet would change the group of every file. With another SELinux level than the mounting Pod,
-      // it would relabel them.
+      runtimeClassName: config.isolation.force.runtimeClassName,
+      // With an fsGroup, the kubelet would change the group of every file. With another SELinux level than that of
+      // the mounting Pod, it would relabel them.
       securityContext: {
         runAsUser: 0,
         runAsGroup: 0,
         seccompProfile: { type: 'RuntimeDefault' },
         seLinuxOptions: at(mountingPod, 'spec', 'securityContext', 'seLinuxOptions'),
       },
-      volumes: mounts.map(({ claim }, index) => ({
-        name: `volume-${index}`,
-        persistentVolumeClaim: { claimName: claim.metadata.name },
-      })),
+      volumes: [
+        { name: 'root', emptyDir: {} },
+        ...mounts.map(({ claim }, index) => ({
+          name: `volume-${index}`,
+          persistentVolumeClaim: { claimName: claim.metadata.name },
+        })),
+      ],
     },
     container: {
       securityContext: {
@@ -96,11 +103,14 @@ export function volumeJob(ctx: SnapshotContext, options: VolumeJobOptions): Kube
         readOnlyRootFilesystem: true,
         capabilities: { drop: ['ALL'], add: CAPABILITIES[access] },
       },
-      volumeMounts: mounts.map(({ parentFolder }, index) => ({
-        name: `volume-${index}`,
-        mountPath: mountPathIn(parentFolder),
-        readOnly: access === 'read',
-      })),
+      volumeMounts: [
+        { name: 'root', mountPath: ROOT_FOLDER },
+        ...mounts.map(({ parentFolder }, index) => ({
+          name: `volume-${index}`,
+          mountPath: ROOT_FOLDER + mountPathIn(parentFolder),
+          readOnly: access === 'read',
+        })),
+      ],
     },
   });
 }

@@ -2,8 +2,9 @@
 import { at, textAt } from '../../../json/value.js';
 import { hasCode } from '../../../kube/errors.js';
 import { keyOf, type KubeObject } from '../../../kube/object.js';
+import { PERSISTENT_VOLUME_CLAIMS } from '../../../mirror/resources.js';
 import type { SnapshotContext } from '../context.js';
-import type { Part } from '../format.js';
+import type { ClaimName, Part } from '../format.js';
 import { refusalOfJob } from '../jobs/check.js';
 import { readTenantConfig } from '../jobs/tenant-config.js';
 import { RepositoryError } from '../repository/failure.js';
@@ -16,16 +17,20 @@ import {
   findMountingPod,
   isBlockVolume,
   isBound,
+  ROOT_FOLDER,
   volumeJob,
   type VolumeAccess,
   type VolumeJobOptions,
 } from './job.js';
+import { NO_DATA } from './unread.js';
 
 const ENFORCED_LEVEL = 'pod-security.kubernetes.io/enforce';
 
 export interface VolumeToRestore {
   readonly claim: KubeObject;
   readonly part: Part;
+  /** The PVC's namespace and name in the tenant cluster, for messages. */
+  readonly nameInTenant?: ClaimName | undefined;
   /**
    * New volumes with the same value are provisioned for one node, so that a Pod can mount them together. Use the node
    * that each was first provisioned for.
@@ -35,9 +40,17 @@ export interface VolumeToRestore {
 
 /** Why no Job can read the volume, whoever uses it. */
 function unreadReasonOf(claim: KubeObject): string | undefined {
-  if (isBlockVolume(claim)) return 'it is a block volume, which has no files to read';
-  if (claim.metadata.deletionTimestamp) return 'it is being deleted';
-  return isBound(claim) ? undefined : 'it is not bound to a volume';
+  if (claim.metadata.deletionTimestamp) return NO_DATA.beingDeleted;
+  if (!isBound(claim)) return NO_DATA.unbound;
+  return isBlockVolume(claim) ? 'it is a block volume, which has no files to read' : undefined;
+}
+
+/** Says so if the PVC has been deleted since it was listed. The CronJob may list PVCs, and may not get one. */
+async function deletionOf({ release }: SnapshotContext, { metadata }: KubeObject): Promise<string | undefined> {
+  const query = { namespace: metadata.namespace, fieldSelector: `metadata.name=${metadata.name}` };
+  const [live] = await release.host.list(PERSISTENT_VOLUME_CLAIMS, query);
+  if (!live || live.metadata.uid !== metadata.uid) return NO_DATA.deleted;
+  return live.metadata.deletionTimestamp ? NO_DATA.beingDeleted : undefined;
 }
 
 /**
@@ -74,7 +87,7 @@ async function withVolumeJob<Result>(
   work: (restic: Restic) => Promise<Result>,
 ): Promise<Result> {
   const job = volumeJob(ctx, { ...options, config: await readTenantConfig(ctx.release) });
-  const { restic, stop } = await startRestic(ctx, job, await readRepositorySecret(ctx));
+  const { restic, stop } = await startRestic(ctx, job, await readRepositorySecret(ctx), ROOT_FOLDER);
   const result = await stoppingOnError(ctx, stop, async () => work(restic));
   await stop();
   return result;
@@ -82,7 +95,7 @@ async function withVolumeJob<Result>(
 
 /** Stores the volume's files as a part of the snapshot. If only some could be read, it returns a part and a reason. */
 export async function backUpVolume(ctx: SnapshotContext, snapshotId: string, claim: KubeObject): Promise<VolumeBackup> {
-  const unreadReason = unreadReasonOf(claim);
+  const unreadReason = unreadReasonOf(claim) ?? (await deletionOf(ctx, claim));
   if (unreadReason) return { unreadReason };
   const mountingPod = await findMountingPod(ctx, claim);
   if (mountingPod && accessModesOf(claim).includes('ReadWriteOncePod'))
@@ -90,7 +103,17 @@ export async function backUpVolume(ctx: SnapshotContext, snapshotId: string, cla
   const owner = { releaseKey: keyOf(ctx.release), deadlineMs: ctx.deadlineMs };
   const source = { owner, snapshotId, claimUid: claim.metadata.uid ?? '', parentFolder: VOLUME_PARENT };
   const mounts = [{ claim, parentFolder: VOLUME_PARENT }];
-  return withVolumeJob(ctx, { access: 'read', mounts, mountingPod }, async (restic) => backUpFiles(restic, source));
+  try {
+    return await withVolumeJob(ctx, { access: 'read', mounts, mountingPod }, async (restic) =>
+      backUpFiles(restic, source),
+    );
+  } catch (error) {
+    if (error instanceof RepositoryError) throw error;
+    // If the PVC cannot be read either, the first error is the one to report.
+    const deletion = await deletionOf(ctx, claim).catch(() => undefined);
+    if (deletion) return { unreadReason: deletion };
+    throw error;
+  }
 }
 
 /** The volumes of each group share a Job. A bound volume may be tied to a node already, so it has its own. */
@@ -105,11 +128,14 @@ function groupsOf(volumes: readonly VolumeToRestore[]): VolumeToRestore[][] {
   return [...groups.values()];
 }
 
-function aboutVolume(error: unknown, claim: KubeObject): unknown {
+/** Names the volume in an error that is not the repository's. Any other error is returned as it is. */
+export function aboutVolume(error: unknown, { claim, nameInTenant }: VolumeToRestore): unknown {
   if (!(error instanceof RepositoryError) || error.kind !== 'other') return error;
+  const name = nameInTenant && keyOf(nameInTenant);
   return new Error(
-    `the files of the PVC ${keyOf(claim.metadata)} could not be restored (${error.detail}); ` +
-      'check that the volume is writable and large enough, and run the command again',
+    `the files of the PVC ${name ?? keyOf(claim.metadata)} could not be restored (${error.detail}); ` +
+      'check that the volume is writable and large enough, and run the command again, ' +
+      `or add --skip-volume ${name ?? 'NAMESPACE/NAME'} to leave its files as they are now`,
   );
 }
 
@@ -119,10 +145,11 @@ export async function restoreVolumes(ctx: SnapshotContext, volumes: readonly Vol
     const mounts = group.map((volume, index) => ({ ...volume, parentFolder: `${VOLUME_PARENT}-${index}` }));
     const mountingPod = group[0] && (await findMountingPod(ctx, group[0].claim));
     await withVolumeJob(ctx, { access: 'restore', mounts, mountingPod }, async (restic) => {
-      for (const { claim, part, parentFolder } of mounts) {
+      for (const volume of mounts) {
+        const { claim, part, parentFolder } = volume;
         ctx.progress(`Restoring the files of the PVC ${keyOf(claim.metadata)}.`);
         await restoreFiles(restic, part, { from: VOLUME_PARENT, to: parentFolder }).catch((error: unknown) => {
-          throw aboutVolume(error, claim);
+          throw aboutVolume(error, volume);
         });
       }
     });
