@@ -2,9 +2,7 @@ import { RecordStore } from '../../converge/record/store.js';
 import { recordName } from '../../mirror/mapping/names.js';
 import type { SnapshotContext } from './context.js';
 import type { Manifest } from './format.js';
-
-/** The reasons that `backUpVolume` gives for a PVC whose data nobody would miss. */
-const HAS_NO_DATA = /^it (is not bound|is being deleted|was deleted)/;
+import { countUnreadVolumes } from './volumes/unread.js';
 
 /**
  * Notes a complete snapshot in the tenant's record, where the syncer's metrics and the Tenant's status read it. The note
@@ -18,7 +16,7 @@ export async function recordSnapshot(
   await record.load();
   // Only the syncer creates the record, because it tells a first start by the record's absence.
   if (!record.exists) return;
-  const unreadVolumeCount = unreadVolumes.filter(({ reason }) => !HAS_NO_DATA.test(reason)).length;
+  const unreadVolumeCount = countUnreadVolumes({ unreadVolumes });
   await record.update((draft) => {
     if (draft.snapshot && Date.parse(draft.snapshot.createdAt) > Date.parse(createdAt)) return;
     draft.snapshot = { version: 1, id, createdAt, unreadVolumeCount };
