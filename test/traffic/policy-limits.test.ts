@@ -296,8 +296,8 @@ it('gives the syncer limits only if the tenant mirrors policies, in any spelling
     const objects = await render({ networkPolicy, rbac, tenant: { toHost } });
     return [policiesIn(objects).length, parse(configIn(objects)).tenants[0].isolation?.networkPolicy !== undefined];
   };
-  expect(await limitsWith({ networkpolicies: false })).toEqual([4, false]);
-  expect(await limitsWith({ NetPol: {} })).toEqual([6, true]);
+  expect(await limitsWith({ networkpolicies: false })).toEqual([5, false]);
+  expect(await limitsWith({ NetPol: {} })).toEqual([7, true]);
   await expect(render({ networkPolicy, tenant: { ...MIRRORED, isolation: { networkPolicy: {} } } })).rejects.toThrow(
     'tenant.isolation.networkPolicy is set by the chart',
   );
