@@ -25,7 +25,11 @@ export interface Deployment {
 /** Short, so that a mute watch is noticed within a run. */
 const WATCH_TIMEOUT = '8s';
 
-function configFor({ sandbox, proxies, layout }: Stage, name: string, { replicas, leaseSeconds = 15 }: Deployment) {
+export function configFor(
+  { sandbox, proxies, layout }: Stage,
+  name: string,
+  { replicas, leaseSeconds = 15 }: Deployment,
+) {
   const access = (side: Side) => {
     const kubeconfig = parseYaml(readFileSync(proxies[side].kubeconfig, 'utf8'));
     kubeconfig.users[0].user.token = name;

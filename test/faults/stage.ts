@@ -2,7 +2,7 @@
 import { appendFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { findPrograms } from '../../src/sandbox/programs.js';
-import { startSandbox } from '../../src/sandbox/sandbox.js';
+import { startSandbox, type Sandbox } from '../../src/sandbox/sandbox.js';
 import { apiOf, type Api } from '../support/api.js';
 import { startProxy, type ProxiedRequest } from '../support/proxy.js';
 import { CUSTOM_KINDS, definitionOf, NAMESPACES } from './kinds.js';
@@ -52,7 +52,8 @@ async function furnish(api: Api, namespaces: readonly string[], isHost: boolean)
   await servesCustomKinds(api);
 }
 
-export async function startStage(traceFile: string, layout: Layout) {
+/** Unless `planes` starts the control planes, they share the sandbox's etcd. */
+export async function startStage(traceFile: string, layout: Layout, planes?: Pick<Sandbox, 'addCluster'>) {
   const sandbox = await startSandbox({ programs: await findPrograms({ env: process.env }) });
   const entries: (() => string)[] = [];
   const listeners = new Set<(request: ProxiedRequest, side: Side) => void>();
@@ -76,7 +77,7 @@ export async function startStage(traceFile: string, layout: Layout) {
     const flags = [`--watch-cache-sizes=${UNCACHED}#0`];
     // No controller manager runs. On the host, the stand-in takes this plugin's finalizer off.
     if (side === 'virtual') flags.push('--disable-admission-plugins=StorageObjectInUseProtection');
-    const api = await apiOf(await sandbox.addCluster({ name: side, flags }));
+    const api = await apiOf(await (planes ?? sandbox).addCluster({ name: side, flags }));
     await furnish(api, side === 'host' ? [HOST_NAMESPACE] : NAMESPACES, side === 'host');
     const onRequest = (request: ProxiedRequest) => {
       if (isWork(request)) workedAtMs = performance.now();
