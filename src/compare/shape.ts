@@ -80,7 +80,7 @@ function struct(fields: ReadonlyMap<string, Shape>, traits: ShapeTraits): Struct
 }
 
 /** The metadata fields that an object's author sets. They are the same for every kind. */
-export const METADATA: StructShape = struct(
+const METADATA: StructShape = struct(
   new Map<string, Shape>([
     ['name', { ...TEXT, omitsEmpty: true }],
     ['namespace', { ...TEXT, omitsEmpty: true }],
@@ -130,7 +130,12 @@ function compile(schema: Json, scope: SchemaScope): Shape {
   const type = textAt(schema, 'type');
   if (type === 'object') return compileObject(schema, scope, traits);
   if (type === 'array')
-    return { ...traits, type: 'list', items: compile(own(schema, 'items') ?? {}, scope), identity: identityOf(schema) };
+    return {
+      ...traits,
+      type: 'list',
+      items: compile(own(schema, 'items') ?? {}, scope),
+      identity: listIdentityOf(schema),
+    };
   if (type === 'string' && scope.typed && textAt(schema, 'format') === 'byte')
     return { ...traits, type: 'scalar', format: 'bytes' };
   if (type === 'string' || type === 'integer' || type === 'number' || type === 'boolean')
@@ -138,7 +143,7 @@ function compile(schema: Json, scope: SchemaScope): Shape {
   return { ...traits, type: 'any' };
 }
 
-function identityOf(schema: Json): ListShape['identity'] {
+function listIdentityOf(schema: Json): ListShape['identity'] {
   const listType = textAt(schema, 'x-kubernetes-list-type');
   if (listType === 'set') return 'value';
   const keys = listAt(schema, 'x-kubernetes-list-map-keys').filter((key) => typeof key === 'string');

@@ -78,8 +78,8 @@ export async function answerReview(
   const review = await readReview(request);
   const written = serviceAt(review, 'object');
   const old = serviceAt(review, 'oldObject');
-  const admission = written && (await admit({ service: written, old, isDryRun: review.dryRun === true }));
-  const { service, warning, denial } = admission ?? {};
+  const decision = written && (await admit({ service: written, old, isDryRun: review.dryRun === true }));
+  const { service, warning, denial } = decision ?? {};
   const patch = service && Buffer.from(stringifyJson(patchTo(service))).toString('base64');
   const answer = {
     uid: review.uid,

@@ -1,11 +1,9 @@
 import type { GatewayConfig } from '../config/gateway-schema.js';
 import { at, listAt, numberAt, objectAt, type Json, type JsonObject } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { addressesOf, addressOf, matchingPort, typeOf } from '../mirror/kinds/services/service-fields.js';
+import { addressesOf, addressOf, matchingPort, portsOf, typeOf } from '../mirror/kinds/services/service-fields.js';
 
 // Pure functions that find what must be allocated for a new Service, and fill in the values from the host.
-
-const portsOf = (service: KubeObject): Json[] => listAt(service, 'spec', 'ports');
 
 export const hasAddress = (service: KubeObject): boolean => !['', 'None'].includes(addressOf(service) ?? '');
 

@@ -4,7 +4,7 @@ import type { TenantConfig } from '../config/schema.js';
 import type { Cluster } from '../kube/client/cluster.js';
 import { lacksPermission } from '../kube/errors.js';
 import type { KubeObject, ObjectName, Resource } from '../kube/object.js';
-import { listHostNamespaces } from '../mirror/host-namespaces/list.js';
+import { listCopyNamespaces } from '../mirror/host-namespaces/list.js';
 import type { GatewayOptions } from './options.js';
 
 const CONCURRENT_NAMESPACES = 8;
@@ -32,9 +32,7 @@ export async function readInCopyNamespaces<T>(
   tenant: TenantConfig,
   read: (namespace: string) => Promise<readonly T[] | undefined>,
 ): Promise<T[]> {
-  const namespaces = tenant.hostNamespaces
-    ? (await listHostNamespaces(host, tenant)).map(({ metadata }) => metadata.name)
-    : [tenant.hostNamespace];
+  const namespaces = await listCopyNamespaces(host, tenant);
   const queue = new PQueue({ concurrency: CONCURRENT_NAMESPACES });
   const results = await queue
     .addAll(namespaces.map((namespace) => async () => read(namespace)))

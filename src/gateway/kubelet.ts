@@ -1,10 +1,11 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { identityOf } from '../compare/list-items.js';
 import { FieldOwnership } from '../compare/ownership.js';
+import { itemStep } from '../compare/path-steps.js';
 import type { ListShape } from '../compare/shape.js';
 import { at, listAt, textAt } from '../json/value.js';
+import { CONTAINER_LISTS } from '../kinds/pod-references.js';
 import { onAbort } from '../kube/abort.js';
 import { hasCode } from '../kube/errors.js';
 import { keyOf, type KubeObject } from '../kube/object.js';
@@ -18,7 +19,6 @@ import { getAtCopyName } from './host-reads.js';
 import { parseKubeletCall, type KubeletCall } from './kubelet-call.js';
 import { responseHead } from './server.js';
 
-const CONTAINER_LISTS = ['containers', 'initContainers', 'ephemeralContainers'];
 const CONTAINERS: ListShape = { type: 'list', typed: true, identity: ['name'], items: { type: 'any', typed: false } };
 /** The headers that SPDY and WebSocket need. No other header is forwarded, so a caller cannot impersonate anyone. */
 const HANDSHAKE_HEADER = /^(?:upgrade|x-stream-protocol-version|sec-websocket-[a-z]+)$/;
@@ -50,7 +50,7 @@ function isTenantContainer(container: string, source: KubeObject, copy: KubeObje
     [source, copy].every((pod) => listAt(pod, 'spec', key).some((one) => textAt(one, 'name') === container)),
   );
   if (list !== 'ephemeralContainers') return list !== undefined;
-  const item = { list: CONTAINERS, key: '', identity: identityOf({ name: container }, CONTAINERS), order: [] };
+  const item = itemStep({ name: container }, CONTAINERS);
   const ownership = new FieldOwnership(copy.metadata.managedFields);
   // Require our own entry. The absence of other managers proves nothing, because managedFields can be cleared.
   return ownership.isOurs(['spec', list, item]) && ownership.otherManagers(['spec', list, item]).length === 0;

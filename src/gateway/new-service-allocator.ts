@@ -12,7 +12,7 @@ import type { GatewayOptions } from './options.js';
 import type { HostProbes } from './host-probes.js';
 import { getAtCopyName } from './host-reads.js';
 import type { Reservations } from './reservations.js';
-import { admissionAfterDryRun, dryRunInTenant, UNRESERVED } from './tenant-dry-run.js';
+import { decisionAfterDryRun, dryRunInTenant, UNRESERVED } from './tenant-dry-run.js';
 
 /** How long to wait for the copy of a just-deleted Service to disappear. */
 const COPY_DELETION_TIMEOUT_MS = 1000;
@@ -53,7 +53,7 @@ export class NewServiceAllocator {
     // A concurrent create of the same name has succeeded, and may be using this reservation.
     if (refusal?.code === 409) return {};
     if (isReserved) await reservations.release(holder);
-    if (refusal) return admissionAfterDryRun(options, refusal);
+    if (refusal) return decisionAfterDryRun(options, refusal);
     return isReserved ? undefined : UNRESERVED;
   }
 

@@ -19,7 +19,7 @@ export function syncSpecOf(syncSpecs: readonly SyncSpec[], resource: Resource): 
 
 /** An HTTP error response. The tenant sees the message, so it must reveal nothing about the host. */
 export class GatewayHttpError extends Error {
-  override readonly name = 'Rejection';
+  override readonly name = 'GatewayHttpError';
 
   constructor(
     readonly code: number,

@@ -10,7 +10,7 @@ import { errnoOf, explainError } from '../kube/errors.js';
 import { hasAllowedName, isTrustedChain, readFrontProxyTrust, type FrontProxyTrust } from './metrics/front-proxy.js';
 import { isAggregatedPath } from './metrics/metrics-call.js';
 import { GatewayHttpError, type GatewayOptions } from './options.js';
-import type { TlsFiles } from './tls-files.js';
+import { PEM_CERTIFICATES, type TlsFiles } from './tls-files.js';
 import { isClientOf } from './release-binding.js';
 
 /** The handlers for authenticated calls of the tenant's API server. The signal aborts when the caller disconnects. */
@@ -41,7 +41,7 @@ const TRUSTED_FOR_CLIENTS = Buffer.from('300c300a06082b06010505070302', 'hex');
  * intermediate is given as a TRUSTED CERTIFICATE, at which OpenSSL ends a client's chain.
  */
 export function secureContextOptions(tlsFiles: TlsFiles): TlsFiles {
-  const ca = tlsFiles.ca.replace(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g, (pem) => {
+  const ca = tlsFiles.ca.replace(PEM_CERTIFICATES, (pem) => {
     try {
       const { raw, subject, issuer } = new X509Certificate(pem);
       if (subject === issuer) return pem;

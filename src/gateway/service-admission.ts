@@ -23,7 +23,7 @@ import { asProbe, HostProbes } from './host-probes.js';
 import { getAtCopyName } from './host-reads.js';
 import type { Reservations } from './reservations.js';
 import { NewServiceAllocator } from './new-service-allocator.js';
-import { admissionAfterDryRun, concernsAddresses, isOwnDryRun, dryRunInTenant, UNRESERVED } from './tenant-dry-run.js';
+import { decisionAfterDryRun, concernsAddresses, isOwnDryRun, dryRunInTenant, UNRESERVED } from './tenant-dry-run.js';
 import { allocationOf, withAllocatedValues, type UpdateAllocation } from './update-allocation.js';
 
 const MAX_ATTEMPTS = 4;
@@ -107,8 +107,8 @@ export class ServiceAdmission {
     for (let count = 0; count < MAX_ATTEMPTS && !reservations.isPastLimit; count++) {
       signal.throwIfAborted();
       try {
-        const admission = await attempt();
-        if (admission) return admission;
+        const decision = await attempt();
+        if (decision) return decision;
       } catch (error) {
         if (!(error instanceof AllocationRefused)) throw error;
         // The tenant's own copy may have been deleted between the refusal and the lookup, so deny only the second time.
@@ -168,6 +168,6 @@ export class ServiceAdmission {
     // Any other refusal concerns the probe Service only, so the update is admitted.
     const refusal = await dryRunInTenant(options, asProbe(filled));
     if (!refusal || !(concernsAddresses(refusal) || lacksPermission(refusal))) return { service: updated };
-    return allocation.address === 'second' ? withOneFamily() : admissionAfterDryRun(options, refusal);
+    return allocation.address === 'second' ? withOneFamily() : decisionAfterDryRun(options, refusal);
   }
 }

@@ -34,7 +34,7 @@ export const concernsAddresses = ({ causes }: ApiError): boolean =>
   causes.some(({ field = '' }) => /^spec\.(clusterIP|ipFamil)/.test(field));
 
 /** Usually the Service itself is invalid, and the API server will tell its author. Only other refusals are logged. */
-export function admissionAfterDryRun({ observer }: GatewayOptions, refusal: ApiError): AdmissionDecision {
+export function decisionAfterDryRun({ observer }: GatewayOptions, refusal: ApiError): AdmissionDecision {
   if (!concernsAddresses(refusal) && !lacksPermission(refusal)) return {};
   const reason = lacksPermission(refusal)
     ? explainError(refusal)

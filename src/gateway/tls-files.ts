@@ -8,6 +8,9 @@ import { errnoOf } from '../kube/errors.js';
 
 type TlsFileKey = (typeof GATEWAY_FILES)[number];
 
+/** Matches each certificate in a PEM text. */
+export const PEM_CERTIFICATES = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g;
+
 /** The content of the gateway's three PEM files. */
 export interface TlsFiles {
   readonly cert: string;

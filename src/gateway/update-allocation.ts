@@ -12,14 +12,12 @@ import {
 } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { RESERVED_PORTS_ANNOTATION } from '../mirror/kinds/services/reservations.js';
-import { addressesOf, matchingPort, typeOf } from '../mirror/kinds/services/service-fields.js';
+import { addressesOf, matchingPort, portsOf, typeOf, usesNodePorts } from '../mirror/kinds/services/service-fields.js';
 import { getsNodePorts, allocatedValuesOf, needsAllocation } from './allocation.js';
 
 // Pure functions that find what an update of a Service allocates, and fill in the values from the host.
 
 const nodePortOf = (port: Json | undefined): number | undefined => numberAt(port, 'nodePort') || undefined;
-const portsOf = (service: KubeObject): Json[] => listAt(service, 'spec', 'ports');
-const usesNodePorts = (service: KubeObject): boolean => ['NodePort', 'LoadBalancer'].includes(typeOf(service));
 
 /** What an update allocates. */
 export interface UpdateAllocation {

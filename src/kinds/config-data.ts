@@ -4,15 +4,15 @@ import type { KubeObject } from '../kube/object.js';
 import { immutableField, type KindFacts } from './facts.js';
 import { LAST_APPLIED_ANNOTATION } from './installers.js';
 
-const when = (live: KubeObject): boolean => live.immutable === true;
+const isMarkedImmutable = (live: KubeObject): boolean => live.immutable === true;
 
 export const configMap: KindFacts = {
   group: '',
   kind: 'ConfigMap',
   immutable: [
-    immutableField('data', { when }),
-    immutableField('binaryData', { when }),
-    immutableField('immutable', { when }),
+    immutableField('data', { when: isMarkedImmutable }),
+    immutableField('binaryData', { when: isMarkedImmutable }),
+    immutableField('immutable', { when: isMarkedImmutable }),
   ],
   listsAllImmutableFields: true,
   hasNoDependents: true,
@@ -41,7 +41,11 @@ export const ANNOTATIONS_WITH_SECRET_VALUES = [
 export const secret: KindFacts = {
   group: '',
   kind: 'Secret',
-  immutable: [immutableField('type'), immutableField('data', { when }), immutableField('immutable', { when })],
+  immutable: [
+    immutableField('type'),
+    immutableField('data', { when: isMarkedImmutable }),
+    immutableField('immutable', { when: isMarkedImmutable }),
+  ],
   listsAllImmutableFields: true,
   secretFields: [
     ...parsePaths('data', 'stringData'),

@@ -55,7 +55,7 @@ export interface KindFacts {
   /** Returns the next step that must happen before the old object is deleted, or undefined if none is left. */
   readonly stepBeforeDelete?: (old: KubeObject) => Inquiry<MigrationStep | undefined>;
   /** Returns the next step after the replacement was created under the same name, or undefined if none is left. */
-  readonly stepAfterCreate?: (successor: KubeObject, course: StartedReplace) => Inquiry<MigrationStep | undefined>;
+  readonly stepAfterCreate?: (successor: KubeObject, started: StartedReplace) => Inquiry<MigrationStep | undefined>;
 }
 
 export interface ImmutableFieldRule {

@@ -9,7 +9,7 @@ export interface PodReference {
   readonly isReadByContainers: boolean;
 }
 
-const CONTAINER_LISTS = ['initContainers', 'containers', 'ephemeralContainers'];
+export const CONTAINER_LISTS = ['initContainers', 'containers', 'ephemeralContainers'];
 const VOLUME_TYPES_WITH_SECRET_REF = ['cephfs', 'cinder', 'flexVolume', 'iscsi', 'rbd', 'scaleIO', 'storageos'];
 
 const nameAt = (path: string, to: string): PodReference => ({ path, to, isReadByContainers: false });

@@ -1,6 +1,7 @@
 import { parsePaths } from '../json/path.js';
 import { at, listAt, numberAt, textAt, type Json } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
+import { countWithNoun } from './dependents.js';
 import { immutableField, type KindFacts, type Readiness } from './facts.js';
 import { conditionOf, isConditionTrue, messageOf, READY, withDetail } from './readiness.js';
 
@@ -52,7 +53,7 @@ function lastCrash(live: KubeObject): string | undefined {
     const exitCode = numberAt(ended, 'exitCode') ?? 0;
     if (at(status, 'ready') === true || exitCode === 0) continue;
     const [restarts, reason] = [numberAt(status, 'restartCount') ?? 0, textAt(ended, 'reason')];
-    const details = [reason, `${restarts} ${restarts === 1 ? 'restart' : 'restarts'}`].filter(Boolean).join(', ');
+    const details = [reason, countWithNoun(restarts, 'restart')].filter(Boolean).join(', ');
     return `container ${textAt(status, 'name') ?? ''} last exited with code ${exitCode} (${details})`;
   }
   return undefined;

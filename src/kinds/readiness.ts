@@ -36,7 +36,7 @@ export function isUnobserved(object: KubeObject): boolean {
   return (numberAt(object, 'status', 'observedGeneration') ?? 0) < (object.metadata.generation ?? 0);
 }
 
-export const UNOBSERVED = pending('its controller has not seen it yet');
+const UNOBSERVED = pending('its controller has not seen it yet');
 
 /** Reports pending until each of the status counters has reached `wanted`. */
 export function counterReadiness(

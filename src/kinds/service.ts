@@ -23,7 +23,7 @@ function addressesOf(service: KubeObject): Json[] {
   return addresses.filter((address) => address !== 'None' && address !== '');
 }
 
-const portsOf = (service: KubeObject): number[] =>
+const nodePortsOf = (service: KubeObject): number[] =>
   NODE_PORTS.flatMap((path) => valuesAt(service, path)).filter(
     (port): port is number => typeof port === 'number' && port > 0,
   );
@@ -38,14 +38,14 @@ function nodePortQuota(service: KubeObject): number {
 function* addressOrPortProblem({ wanted, live, options }: ReplaceRequest): Inquiry<string | undefined> {
   const freed = options.strategy === 'create-first' ? [] : addressesOf(live);
   const addresses = addressesOf(wanted).filter((address) => !freed.includes(address));
-  const ports = portsOf(wanted).filter(
-    (port) => !portsOf(live).includes(port) && (port < USUAL_NODE_PORTS.least || port > USUAL_NODE_PORTS.most),
+  const ports = nodePortsOf(wanted).filter(
+    (port) => !nodePortsOf(live).includes(port) && (port < USUAL_NODE_PORTS.least || port > USUAL_NODE_PORTS.most),
   );
   if (addresses.length + ports.length === 0) return undefined;
   const services = yield* list(live);
   const holder = services.find((other) => addressesOf(other).some((address) => addresses.includes(address)));
   if (holder) return `the Service ${keyOf(holder.metadata)} holds the cluster IP that the replacement asks for`;
-  const inUse = services.flatMap(portsOf);
+  const inUse = services.flatMap(nodePortsOf);
   const unverifiedPort = ports.find((port) => !inUse.some((used) => used < port) || !inUse.some((used) => used > port));
   return unverifiedPort === undefined
     ? undefined

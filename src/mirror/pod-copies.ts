@@ -3,7 +3,7 @@ import { executeOrThrow } from '../converge/executor.js';
 import type { Cluster } from '../kube/client/cluster.js';
 import { hasCode, lacksPermission } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
-import { listHostNamespaces } from './host-namespaces/list.js';
+import { listCopyNamespaces } from './host-namespaces/list.js';
 import { hasSleepFinalizer, SLEEP_FINALIZER } from './kinds/pods/sleep.js';
 import { toHostMapper, type TenantOnHost } from './mapping/mappers.js';
 import { PODS } from './resources.js';
@@ -11,9 +11,7 @@ import { PODS } from './resources.js';
 /** Lists the Pods whose marks agree with their name. A copy that was made under an earlier `naming` counts too. */
 export async function listPodCopies(host: Cluster, tenant: TenantOnHost): Promise<KubeObject[]> {
   const [translating, keeping] = [toHostMapper(tenant, PODS, 'translate'), toHostMapper(tenant, PODS, 'keep')];
-  const namespaces = tenant.hostNamespaces
-    ? (await listHostNamespaces(host, tenant)).map(({ metadata }) => metadata.name)
-    : [tenant.hostNamespace];
+  const namespaces = await listCopyNamespaces(host, tenant);
   const copies: KubeObject[] = [];
   for (const namespace of namespaces) {
     const pods = await host.list(PODS, { namespace, labelSelector: translating.copySelector });

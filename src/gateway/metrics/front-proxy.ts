@@ -3,6 +3,7 @@ import { listAt, textAt } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { tryParseJson } from '../../kube/client/transport.js';
 import { CONFIG_MAPS } from '../../mirror/resources.js';
+import { PEM_CERTIFICATES } from '../tls-files.js';
 
 /** The client certificates with which the tenant's API server may call an extension API server. */
 export interface FrontProxyTrust {
@@ -17,7 +18,7 @@ const CLIENT_AUTH = '1.3.6.1.5.5.7.3.2';
 const MAX_AUTHORITIES = 32;
 
 function certificatesIn(pems: string): X509Certificate[] {
-  const blocks = pems.match(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g) ?? [];
+  const blocks = pems.match(PEM_CERTIFICATES) ?? [];
   // The API server appends a new CA to those that it has published before.
   return blocks.slice(-MAX_AUTHORITIES).flatMap((pem) => {
     try {

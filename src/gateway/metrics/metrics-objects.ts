@@ -5,7 +5,7 @@ import { formatQuantity, quantityNanos } from '../../kinds/quantity.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { HostSample } from './host-samples.js';
 
-const CONTAINER_LISTS = ['containers', 'initContainers'];
+const MEASURED_CONTAINER_LISTS = ['containers', 'initContainers'];
 
 /** Keeps the fields of a tenant's Pod or Node that its metrics are built from. */
 export function trimForMetrics({ apiVersion, kind, metadata, spec }: KubeObject): KubeObject {
@@ -17,7 +17,7 @@ export function trimForMetrics({ apiVersion, kind, metadata, spec }: KubeObject)
     metadata: { namespace, name, uid, labels },
     spec: {
       nodeName: at(spec, 'nodeName'),
-      ...Object.fromEntries(CONTAINER_LISTS.map((list) => [list, namesIn(list)])),
+      ...Object.fromEntries(MEASURED_CONTAINER_LISTS.map((list) => [list, namesIn(list)])),
     },
   };
 }
@@ -32,7 +32,9 @@ function metricsOf(kind: string, { metadata }: KubeObject, now: string): KubeObj
  * tenant can give one the name of a container that the host added.
  */
 export function podMetricsOf(pod: KubeObject, sample: HostSample, now: string): KubeObject | undefined {
-  const names = new Set(CONTAINER_LISTS.flatMap((list) => listAt(pod, 'spec', list)).map((one) => textAt(one, 'name')));
+  const names = new Set(
+    MEASURED_CONTAINER_LISTS.flatMap((list) => listAt(pod, 'spec', list)).map((one) => textAt(one, 'name')),
+  );
   const containers = sample.containers
     .filter((container) => names.has(textAt(container, 'name')))
     .map((container) => ({ name: textAt(container, 'name'), usage: objectAt(container, 'usage') }));
@@ -41,7 +43,7 @@ export function podMetricsOf(pod: KubeObject, sample: HostSample, now: string): 
 }
 
 /** Adds up the CPU and memory of all the containers of these PodMetrics. */
-export function totalUsage(podMetrics: readonly KubeObject[]): JsonObject {
+function totalUsage(podMetrics: readonly KubeObject[]): JsonObject {
   const containers = podMetrics.flatMap((one) => listAt(one, 'containers'));
   const total = (resource: string): string =>
     formatQuantity(

@@ -5,7 +5,7 @@ import { BlockList, isIPv6 } from 'node:net';
 import { listAt, textAt, type Json } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 
-export type Route =
+export type MetricsRoute =
   | { readonly by: 'externalName'; readonly externalName: string }
   | { readonly by: 'endpoints'; readonly ip: string }
   /** The Service keeps the form that the API server requires, so that the other is not tried again and again. */
@@ -54,7 +54,7 @@ function endpointOf({ resolved, endpointSlice }: RouteInputs): string | undefine
   return resolved.find(isValidEndpoint);
 }
 
-export function chooseRoute(inputs: RouteInputs): Route {
+export function chooseRoute(inputs: RouteInputs): MetricsRoute {
   const { host } = inputs;
   const ip = endpointOf(inputs);
   const form = requiredForm(inputs) ?? (ip === undefined ? 'externalName' : 'endpoints');

@@ -126,12 +126,12 @@ export function* stepAfterCreate(
   set: KubeObject,
   { strategy, restartsPods }: StartedReplace,
 ): Inquiry<MigrationStep | undefined> {
-  const expansions = (yield* claimsToExpand(set)).find(({ isExpandable }) => isExpandable);
-  if (expansions)
+  const expansion = (yield* claimsToExpand(set)).find(({ isExpandable }) => isExpandable);
+  if (expansion)
     return {
       do: 'patch',
-      object: expansions.claim,
-      patch: { spec: { resources: { requests: { storage: expansions.size } } } },
+      object: expansion.claim,
+      patch: { spec: { resources: { requests: { storage: expansion.size } } } },
     };
   if (strategy !== 'orphan') return undefined;
   const pods = (yield* selectedBy(set, POD)).filter((pod) => ordinalOf(pod, set.metadata.name) !== undefined);

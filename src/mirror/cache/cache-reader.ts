@@ -162,14 +162,14 @@ export class InformerCacheReader implements CacheReader {
   importRequest(resource: Resource, name: ObjectName): ReturnType<CacheReader['importRequest']> {
     const syncer = this.options.syncers.operatorImports.get(resource);
     if (!syncer) return undefined;
-    const object = syncer.importRequest(name);
+    const request = syncer.importRequest(name);
     this.requireSynced(syncer.informers);
-    this.requireListed(syncer, object.nameOnHost.namespace);
-    this.dependOn(dependencyOn.source(syncer.keyOf(object.nameOnHost)));
+    this.requireListed(syncer, request.nameOnHost.namespace);
+    this.dependOn(dependencyOn.source(syncer.keyOf(request.nameOnHost)));
     this.dependOn(syncer.keyOf(name));
     const problems = this.options.record.state.verdicts[syncer.keyOf(name)] ?? [];
     const problem = problems.find(({ state }) => BLOCKING_STATES.has(state));
-    return { ...object, problem };
+    return { ...request, problem };
   }
 
   findCopyByIndexKey(resource: Resource, indexKey: string): KubeObject | undefined {

@@ -40,7 +40,7 @@ export interface ResourceSyncerOptions {
 }
 
 /** Identifies a copy. The value changes if the copy is re-created, or is linked to a new source. */
-const identityOf = (copy: KubeObject | undefined): string =>
+const copyIdentityOf = (copy: KubeObject | undefined): string =>
   `${copy?.metadata.uid ?? ''} ${copy?.metadata.annotations?.[UID_MARK] ?? ''}`;
 
 /** The informers of one sync spec. It turns their events into keys for the queue. */
@@ -231,7 +231,7 @@ export class ResourceSyncer {
 
   /** Tells the dependents of a source and its copy that we have written one of them. */
   noteWrite(name: ObjectName, copy: KubeObject | undefined, before: KubeObject | undefined): void {
-    if (identityOf(copy) !== identityOf(before)) this.notify(dependencyOn.identity(this.keyOf(name)), 'write');
+    if (copyIdentityOf(copy) !== copyIdentityOf(before)) this.notify(dependencyOn.identity(this.keyOf(name)), 'write');
     this.notifyOfCopy(name, (copy ?? before)?.metadata, copy, 'write');
     this.notifyOfSource(name, this.lookUp(name), 'write');
   }
@@ -318,7 +318,7 @@ export class ResourceSyncer {
       if (!source) continue;
       this.options.listener.onKey(this.keyOf(source), { via, mustPlan: !after });
       const isSameCopy =
-        identityOf(before) === identityOf(after) &&
+        copyIdentityOf(before) === copyIdentityOf(after) &&
         before &&
         after &&
         mapper.sourceOf(copy === before ? after : before);
@@ -334,8 +334,8 @@ export class ResourceSyncer {
       listener.onKey(companion.keyOf(name), { via, isSourceChange: via !== 'list' });
     this.notify(this.keyOf(name), via);
     this.notify(this.syncSpec.id, via);
-    const isWhole = source && !this.syncSpec.onlyReferenced;
-    this.setReferences(this.keyOf(name), isWhole ? referencedKeys(this.syncSpec, source) : [], via);
+    const hasContent = source && !this.syncSpec.onlyReferenced;
+    this.setReferences(this.keyOf(name), hasContent ? referencedKeys(this.syncSpec, source) : [], via);
   }
 
   private notifyOfCopy(

@@ -11,3 +11,9 @@ export async function listHostNamespaces(host: Cluster, tenant: TenantOnHost): P
   const namespaces = await host.list(NAMESPACES, { labelSelector: mapper.copySelector });
   return namespaces.filter((namespace) => mapper.sourceOf(namespace));
 }
+
+/** Lists the names of the host namespaces that can hold the tenant's copies, with or without `hostNamespaces`. */
+export async function listCopyNamespaces(host: Cluster, tenant: TenantOnHost): Promise<string[]> {
+  if (!tenant.hostNamespaces) return [tenant.hostNamespace];
+  return (await listHostNamespaces(host, tenant)).map(({ metadata }) => metadata.name);
+}

@@ -20,7 +20,7 @@ const REPLICATION = REPLICATION_KEYS.map(annotation);
  * Removes the label `owner: helm`. Helm treats an object with it as a release, and applies it with its user's
  * permissions.
  */
-function withoutHelmOwner(copy: KubeObject): KubeObject {
+export function withoutHelmOwner(copy: KubeObject): KubeObject {
   return copy.metadata.labels?.owner === 'helm' ? withValueAt(copy, ['metadata', 'labels', 'owner'], undefined) : copy;
 }
 
@@ -40,13 +40,15 @@ export const importedConfigMaps: KindImport = {
   toVirtual: withoutHelmOwner,
 };
 
+/** The types of the Secrets that hold a cluster's own tokens. */
+export const TOKEN_TYPES = ['kubernetes.io/service-account-token', 'bootstrap.kubernetes.io/token'];
 /** The types of vcsync's own Secrets, which are never imported. */
 const OWN_TYPES = [RECORD_TYPE, POD_OWNER_TYPE];
 
 /**
  * The receiving cluster acts on Secrets of these types. It fills in its own token, accepts a login, or reads a record.
  */
-const ACTIVE_TYPES = ['kubernetes.io/service-account-token', 'bootstrap.kubernetes.io/token', ...OWN_TYPES];
+const ACTIVE_TYPES = [...TOKEN_TYPES, ...OWN_TYPES];
 
 /** Changes a Secret's type and labels so that the receiving cluster and its tools do not act on it. */
 function inactiveSecret(copy: KubeObject): KubeObject {

@@ -6,7 +6,7 @@ import type { KubeObject } from '../../kube/object.js';
  * An annotation on the tenant's Node that lists what vcsync has set there, so that everything else is the tenant's. It
  * is `v1`, followed by any of `cordon`, `taint/KEY=VALUE:EFFECT`, `resource/NAME` and `allocatable/NAME=QUANTITY`.
  */
-export const MANAGED_ENTRIES_ANNOTATION = 'vcsync.io/node-entries';
+const MANAGED_ENTRIES_ANNOTATION = 'vcsync.io/node-entries';
 const VERSION = 'v1';
 const CORDON = 'cordon';
 /** Admission adds this taint to a new Node. Only the node lifecycle controller would remove it, and that is off. */

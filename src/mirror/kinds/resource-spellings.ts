@@ -33,13 +33,17 @@ export function findKindBySpelling<Kind extends { readonly resource: Resource }>
   return kinds.find(({ resource }) => spellingsOf(resource).includes(spelling.toLowerCase()));
 }
 
+/** Returns the key of `toHost` or `fromHost` that names a built-in resource, in whichever spelling the config uses. */
+export function listedKeyOf(section: object, resource: Resource): string | undefined {
+  return Object.keys(section).find((key) => spellingsOf(resource).includes(key.toLowerCase()));
+}
+
 /** The path of a resource in a tenant's config, in the spelling that the config uses. It need not be listed there. */
 export function configPathOf(
   tenant: Pick<TenantConfig, 'toHost' | 'fromHost'>,
   section: 'toHost' | 'fromHost',
   resource: Resource,
 ): string {
-  const listed = Object.keys(tenant[section]).find((key) => spellingsOf(resource).includes(key.toLowerCase()));
-  const key = listed ?? resource.plural;
+  const key = listedKeyOf(tenant[section], resource) ?? resource.plural;
   return key.includes('.') ? `${section}["${key}"]` : `${section}.${key}`;
 }

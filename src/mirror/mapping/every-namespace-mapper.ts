@@ -7,7 +7,7 @@ import type { Marks } from './name-mapper.js';
 import { IMPORTED_LABEL, NAME_MARK, NAMESPACE_MARK, PURPOSE_LABEL } from './names.js';
 
 /** Names the namespace that a copy was made for. If the tenant copies it to another one, the new object is the tenant's. */
-export const IMPORTED_INTO_MARK = 'vcsync.io/imported-into';
+const IMPORTED_INTO_MARK = 'vcsync.io/imported-into';
 
 /** It depends only on the copies' name, so that the copies are kept when the config names another object of the host. */
 const purposeOf = (copyName: string): string => `every-namespace-${nameHash(copyName)}`;

@@ -6,14 +6,14 @@ import { escapedKey } from './escaped-keys.js';
 import type { SelectedNamespaces } from './name-mapper.js';
 import { NAMESPACE_MARK } from './names.js';
 
-const NAME_LABEL = 'kubernetes.io/metadata.name';
+export const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
 
 /**
  * Returns the key under which a Pod's copy carries a label of its namespace, because all copies share one host
  * namespace.
  */
 function namespaceLabelKey(key: string): string {
-  return key === NAME_LABEL ? NAMESPACE_MARK : `ns.vcsync.io/${nameHash(key)}`;
+  return key === NAMESPACE_NAME_LABEL ? NAMESPACE_MARK : `ns.vcsync.io/${nameHash(key)}`;
 }
 
 export function namespaceLabels(labels: StringMap | undefined): StringMap {
@@ -35,8 +35,8 @@ function withRenamedKeys(
 
 function selectorOfNames(names: readonly string[]): Json {
   return names.length === 1
-    ? { matchLabels: { [NAME_LABEL]: names[0] } }
-    : { matchExpressions: [{ key: NAME_LABEL, operator: 'In', values: [...names] }] };
+    ? { matchLabels: { [NAMESPACE_NAME_LABEL]: names[0] } }
+    : { matchExpressions: [{ key: NAMESPACE_NAME_LABEL, operator: 'In', values: [...names] }] };
 }
 
 /** Returns a label selector that matches exactly the copies of what `selector` matches in the selected namespaces. */

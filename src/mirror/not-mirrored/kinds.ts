@@ -1,7 +1,7 @@
 // The kinds that a tenant's API server accepts under `preset: workloads`, and that do not work without a copy.
 import type { TenantConfig } from '../../config/schema.js';
 import { resourceName, type Resource } from '../../kube/object.js';
-import { spellingsOf } from '../kinds/resource-spellings.js';
+import { listedKeyOf } from '../kinds/resource-spellings.js';
 import { POD_DISRUPTION_BUDGETS, INGRESSES, NETWORK_POLICIES } from '../resources.js';
 
 const CONSEQUENCES: ReadonlyMap<Resource, string> = new Map([
@@ -12,20 +12,15 @@ const CONSEQUENCES: ReadonlyMap<Resource, string> = new Map([
 
 type Tenant = Pick<TenantConfig, 'name' | 'preset' | 'toHost'>;
 
-/** The key under `toHost` that names a built-in resource, in whichever spelling the config uses. */
-function listedKey({ toHost }: Tenant, resource: Resource): string | undefined {
-  return Object.keys(toHost).find((key) => spellingsOf(resource).includes(key.toLowerCase()));
-}
-
 /** Returns the kinds that are off. That includes those set to `false`, because an object's owner cannot see the config. */
 export function notMirroredResources(tenant: Tenant): Resource[] {
   if (tenant.preset !== 'workloads') return [];
-  return [...CONSEQUENCES.keys()].filter((resource) => !tenant.toHost[listedKey(tenant, resource) ?? '']);
+  return [...CONSEQUENCES.keys()].filter((resource) => !tenant.toHost[listedKeyOf(tenant.toHost, resource) ?? '']);
 }
 
 /** Says that an object of a kind that could be mirrored is not, what follows from that, and how to turn the kind on. */
 export function notMirroredMessage(tenant: Tenant, resource: Resource, defaultKey = resource.plural): string {
-  const listed = listedKey(tenant, resource);
+  const listed = listedKeyOf(tenant.toHost, resource);
   const key = listed ?? defaultKey;
   const path = key.includes('.') ? `toHost["${key}"]` : `toHost.${key}`;
   const consequence = [...CONSEQUENCES].find(([one]) => resourceName(one) === resourceName(resource))?.[1];

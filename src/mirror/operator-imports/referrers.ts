@@ -2,10 +2,9 @@
 import type { Problem } from '../../converge/record/record.js';
 import { DEPENDENCY_DEADLINE_MS } from '../../converge/report/reporter.js';
 import { formatPath } from '../../json/path.js';
-import { withValueAt } from '../../json/value.js';
 import type { KubeObject, ObjectName } from '../../kube/object.js';
 import type { KindSync } from '../kind.js';
-import { secrets } from '../kinds/config-data.js';
+import { secrets, withoutHelmOwner } from '../kinds/config-data.js';
 import type { SyncContext } from '../sync-context.js';
 import { refuseAll, type FieldRefusal } from '../untranslatable.js';
 import { importabilityOf, type Importability } from './originals.js';
@@ -95,8 +94,7 @@ export function withFromHostReferences(kind: KindSync, references: readonly From
     ],
     toHost(object, context) {
       refuseAll(references.flatMap((reference) => refusalsOfReference(reference, context)));
-      const looksLikeRelease = object.metadata.labels?.owner === 'helm';
-      const copy = looksLikeRelease ? withValueAt(object, ['metadata', 'labels', 'owner'], undefined) : object;
+      const copy = withoutHelmOwner(object);
       return kind.toHost ? kind.toHost(copy, context) : copy;
     },
     toVirtual(source, copy, context) {

@@ -3,7 +3,7 @@ import { toHostOptionsSchema, type ToHostConfig } from '../../config/mirror-sche
 import type { TenantConfig } from '../../config/schema.js';
 import type { KubeObject, ObjectName, Resource, StringMap } from '../../kube/object.js';
 import type { KindImport, Translate } from '../kind.js';
-import { importedConfigMaps, importedSecrets } from '../kinds/config-data.js';
+import { importedConfigMaps, importedSecrets, TOKEN_TYPES } from '../kinds/config-data.js';
 import { findKindBySpelling } from '../kinds/resource-spellings.js';
 import { escapedKey } from '../mapping/escaped-keys.js';
 import { toHostMapper } from '../mapping/mappers.js';
@@ -15,7 +15,6 @@ import { ownershipOnly } from './originals.js';
 import { operatorImportId } from './references.js';
 
 const IMPORTABLE = [importedSecrets, importedConfigMaps];
-const TOKEN_TYPES = ['kubernetes.io/service-account-token', 'bootstrap.kubernetes.io/token'];
 
 /** Finds a `fromHost` reference to a resource that cannot be imported. `path` leads from the options to that key. */
 export function operatorImportProblem({

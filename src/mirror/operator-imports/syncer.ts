@@ -175,9 +175,9 @@ export class OperatorImportSyncer extends ResourceSyncer {
   }
 
   /** Returns the original under the tenant's name, if it may be imported. */
-  private sourceFrom(object: ImportRequest): KubeObject | undefined {
-    const { name, onHost } = object;
-    const importability = importabilityOf(object, this.syncSpec.mapper.tenant, this.syncSpec.kind.resource);
+  private sourceFrom(request: ImportRequest): KubeObject | undefined {
+    const { name, onHost } = request;
+    const importability = importabilityOf(request, this.syncSpec.mapper.tenant, this.syncSpec.kind.resource);
     if (!onHost || importability.is !== 'importable') return undefined;
     const { uid, resourceVersion, labels } = onHost.metadata;
     const annotations = { ...onHost.metadata.annotations, ...referrerMark(importability.referrer.key) };

@@ -12,6 +12,7 @@ import { keyOf, type KubeObject, type Resource } from '../../kube/object.js';
 import { backoffMs } from '../../queue/backoff.js';
 import type { Dependencies } from '../cache/dependencies.js';
 import type { ClusterConnection } from '../cache/cluster-connection.js';
+import type { TenantOnHost } from '../mapping/mappers.js';
 import { PODS } from '../resources.js';
 import { NamespaceProbe } from './namespace-probe.js';
 import {
@@ -22,7 +23,6 @@ import {
   podOwnerName,
   setFinalizer,
   type PodOwnerState,
-  type TenantOnHost,
 } from './secret.js';
 
 /** Kubernetes starts to empty a namespace 5 s after its deletion. The syncer must notice while it still has its Role. */

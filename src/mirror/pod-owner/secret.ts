@@ -5,18 +5,14 @@ import { SECRETS } from '../../converge/record/store.js';
 import type { JsonObject } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import type { KubeObject } from '../../kube/object.js';
+import type { TenantOnHost } from '../mapping/mappers.js';
 import { TENANT_LABEL } from '../mapping/names.js';
 import { PODS } from '../resources.js';
 
 /** The type is the mark, with the version of the format. Unlike a label, it cannot be removed from a Secret. */
 export const POD_OWNER_TYPE = 'vcsync.io/pod-owner.v1';
 export const POD_OWNER_PREFIX = 'vcsync.pod-owner.';
-export const POD_OWNER_FINALIZER = 'vcsync.io/pod-owner';
-
-export interface TenantOnHost {
-  readonly name: string;
-  readonly hostNamespace: string;
-}
+const POD_OWNER_FINALIZER = 'vcsync.io/pod-owner';
 
 /** What a plan knows about the owner. A Secret that is terminating, or that is not ours, is `unusable`. */
 export type PodOwnerState =

@@ -2,6 +2,7 @@
 // tenant's Pods nor its control plane, so there every peer that selects Pods names its namespaces.
 import type { LabelSelector, NetworkPolicyLimits, PolicyPeer } from '../../../config/network-policy-schema.js';
 import type { NameMapper } from '../../mapping/name-mapper.js';
+import { NAMESPACE_NAME_LABEL } from '../../mapping/selectors.js';
 import type { SyncContext } from '../../sync-context.js';
 
 type Context = Pick<SyncContext, 'tenant' | 'mapper'>;
@@ -16,7 +17,7 @@ export function inTenantNamespaces(
 
 /** Returns the peer for Pods in `hostNamespace`, such as those of the tenant's API server. */
 export function inHostNamespace(podSelector: LabelSelector | undefined, { tenant, mapper }: Context): PolicyPeer {
-  const namespaceSelector = { matchLabels: { 'kubernetes.io/metadata.name': tenant.hostNamespace } };
+  const namespaceSelector = { matchLabels: { [NAMESPACE_NAME_LABEL]: tenant.hostNamespace } };
   return mapper.namespaceSelector ? { podSelector, namespaceSelector } : { podSelector };
 }
 

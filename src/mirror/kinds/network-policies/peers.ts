@@ -2,9 +2,8 @@
 // Pods, so a block overlaps with no selector.
 import type { LabelSelector, PolicyPeer } from '../../../config/network-policy-schema.js';
 import { equal } from '../../../json/value.js';
+import { NAMESPACE_NAME_LABEL } from '../../mapping/selectors.js';
 import { intersectBlocks, isBlockWithin, isUnambiguousBlock } from './ip-blocks.js';
-
-const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
 
 /** Whether `inner` has every requirement of `outer`, and so selects nothing that `outer` does not. */
 export function isSelectorWithin(inner: LabelSelector = {}, outer: LabelSelector = {}): boolean {

@@ -1,9 +1,9 @@
 import { parsePaths, valuesAt, mapValuesAt } from '../../../json/path.js';
 import { textAt } from '../../../json/value.js';
+import { CONTAINER_LISTS } from '../../../kinds/pod-references.js';
 import type { KubeObject, StringMap } from '../../../kube/object.js';
 import { NAME_MARK, NAMESPACE_MARK, UID_MARK } from '../../mapping/names.js';
 import { escapedKey } from '../../mapping/escaped-keys.js';
-import { CONTAINER_LISTS } from './security.js';
 
 const FIELD_PATHS = parsePaths(
   'spec.volumes[*].downwardAPI.items[*].fieldRef.fieldPath',

@@ -27,7 +27,7 @@ import {
   RESIZABLE_CONTAINER_LISTS,
   resize,
   RESOURCES_DIGEST_ANNOTATION,
-  sizeDigest,
+  resourcesDigest,
 } from './updates.js';
 import { hostIPKeys } from '../node-facts.js';
 import { serviceVariables, withVariables } from './service-env.js';
@@ -94,7 +94,7 @@ function translatePod(object: KubeObject, context: SyncContext): KubeObject | un
   return withValueAt(
     { ...withOwner(pod, context), spec },
     ['metadata', 'annotations', RESOURCES_DIGEST_ANNOTATION],
-    sizeDigest(source),
+    resourcesDigest(source),
   );
 }
 

@@ -1,6 +1,7 @@
 import type { TenantConfig } from '../../../config/schema.js';
 import { formatPath, parsePath, valuesAt } from '../../../json/path.js';
 import { at, entries, listAt, own, textAt, withValueAt, type Json } from '../../../json/value.js';
+import { CONTAINER_LISTS } from '../../../kinds/pod-references.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { without } from '../editing.js';
 import { isListed } from '../allow-lists.js';
@@ -8,8 +9,6 @@ import { annotation } from '../../kind.js';
 import { refuseAll, type FieldRefusal } from '../../untranslatable.js';
 import type { SyncContext } from '../../sync-context.js';
 import { EXTERNAL_VOLUME_TYPES, unknownOrRefusedFields } from './fields.js';
-
-export const CONTAINER_LISTS = ['initContainers', 'containers', 'ephemeralContainers'] as const;
 
 const CAPABILITIES =
   'AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT';

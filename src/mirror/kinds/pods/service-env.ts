@@ -9,6 +9,7 @@ import { isControlPlaneService } from '../services/services.js';
 type EnvVariable = readonly [name: string, value: string];
 
 const upper = (name: string): string => name.toUpperCase().replaceAll('-', '_');
+const hostInUrl = (host: string): string => (isIP(host) === 6 ? `[${host}]` : host);
 
 /** Returns the environment variables that the kubelet sets for one Service, including Docker's link variables. */
 function variablesOf(name: string, host: string, ports: readonly Json[]): EnvVariable[] {
@@ -16,7 +17,7 @@ function variablesOf(name: string, host: string, ports: readonly Json[]): EnvVar
   const portOf = (port: Json | undefined): string => String(numberAt(port, 'port') ?? '');
   const protocolOf = (port: Json | undefined): string => textAt(port, 'protocol') ?? 'TCP';
   const urlOf = (port: Json | undefined): string =>
-    `${protocolOf(port).toLowerCase()}://${isIP(host) === 6 ? `[${host}]` : host}:${portOf(port)}`;
+    `${protocolOf(port).toLowerCase()}://${hostInUrl(host)}:${portOf(port)}`;
   const each = ports.flatMap((port): EnvVariable[] => {
     const link = `${prefix}_PORT_${portOf(port)}_${protocolOf(port)}`;
     const portName = textAt(port, 'name');
@@ -54,7 +55,7 @@ export function serviceVariables(context: SyncContext): EnvVariable[] {
     const address = addressForPods(service, context);
     return address ? variablesOf(source.metadata.name, address, listAt(source, 'spec', 'ports')) : [];
   });
-  const https = `tcp://${isIP(apiAddress.host) === 6 ? `[${apiAddress.host}]` : apiAddress.host}:${apiAddress.port}`;
+  const https = `tcp://${hostInUrl(apiAddress.host)}:${apiAddress.port}`;
   const redirected = hidden.map(([name, value]): EnvVariable => [
     name,
     name.endsWith('_TCP') ? https : name.endsWith('_PORT') ? String(apiAddress.port) : value,

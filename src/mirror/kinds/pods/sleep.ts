@@ -7,7 +7,7 @@ import { conditionType, HANDED_OVER, hasEnded, isNeverRestarted, phaseOf } from 
 /** Keeps a deleted copy until its last status is known, because it may still succeed during its grace period. */
 export const SLEEP_FINALIZER = 'vcsync.io/sleep';
 
-const CONTAINER_LISTS = { initContainerStatuses: 'initContainers', containerStatuses: 'containers' };
+const SPEC_LIST_BY_STATUS_LIST = { initContainerStatuses: 'initContainers', containerStatuses: 'containers' };
 
 export const hasSleepFinalizer = ({ metadata }: KubeObject): boolean =>
   metadata.finalizers?.includes(SLEEP_FINALIZER) ?? false;
@@ -21,7 +21,7 @@ export const hasFinalStatus = (pod: KubeObject): boolean =>
   hasEnded(pod) || numberAt(pod.metadata, 'deletionGracePeriodSeconds') === 0;
 
 function terminatedContainers(copy: KubeObject): FinishedPod['containers'] {
-  return Object.keys(CONTAINER_LISTS)
+  return Object.keys(SPEC_LIST_BY_STATUS_LIST)
     .flatMap((list) => listAt(copy, 'status', list))
     .flatMap((status) => {
       const state = at(status, 'state', 'terminated');
@@ -51,17 +51,19 @@ export function outcomeOf(copy: KubeObject, earlier: StoppedPod | undefined): St
 
 /** Returns the last status of the tenant's Pod. It has the exit codes, which a Job's `podFailurePolicy` reads. */
 export function finishedStatus(source: KubeObject, { phase, reason, containers }: FinishedPod): JsonObject {
-  const statuses = Object.entries(CONTAINER_LISTS).map(([statusList, specList]): [string, Json | undefined] => {
-    const list = listAt(source, 'spec', specList).flatMap((container): Json[] => {
-      const shown = listAt(source, 'status', statusList).find((one) => at(one, 'name') === at(container, 'name'));
-      const found = containers.find(({ name }) => name === at(container, 'name'));
-      if (!found) return shown ? [shown] : [];
-      const { name, ...terminated } = found;
-      const required = { name, image: at(container, 'image'), imageID: '', restartCount: 0 };
-      return [{ ...required, ...objectAt(shown), ready: false, started: false, state: { terminated } }];
-    });
-    return [statusList, list.length > 0 ? list : undefined];
-  });
+  const statuses = Object.entries(SPEC_LIST_BY_STATUS_LIST).map(
+    ([statusList, specList]): [string, Json | undefined] => {
+      const list = listAt(source, 'spec', specList).flatMap((container): Json[] => {
+        const shown = listAt(source, 'status', statusList).find((one) => at(one, 'name') === at(container, 'name'));
+        const found = containers.find(({ name }) => name === at(container, 'name'));
+        if (!found) return shown ? [shown] : [];
+        const { name, ...terminated } = found;
+        const required = { name, image: at(container, 'image'), imageID: '', restartCount: 0 };
+        return [{ ...required, ...objectAt(shown), ready: false, started: false, state: { terminated } }];
+      });
+      return [statusList, list.length > 0 ? list : undefined];
+    },
+  );
   const conditions = endedConditions(source);
   return { ...objectAt(source, 'status'), ...Object.fromEntries(statuses), phase, reason, conditions };
 }

@@ -27,7 +27,7 @@ import {
 
 /** These are removed once the host no longer has them. Any other condition that only the tenant's Pod has stays. */
 const TEMPORARY_CONDITIONS = ['PodResizePending', 'PodResizeInProgress', HANDED_OVER];
-const STATUS_LISTS = {
+const SPEC_LIST_BY_STATUS_LIST = {
   initContainerStatuses: 'initContainers',
   containerStatuses: 'containers',
   ephemeralContainerStatuses: 'ephemeralContainers',
@@ -35,7 +35,7 @@ const STATUS_LISTS = {
 /** These messages can name a Secret, ConfigMap or PVC by its name on the host. */
 const HOST_MESSAGES = parsePaths(
   'conditions[*].message',
-  ...Object.keys(STATUS_LISTS).map((list) => `${list}[*].state.waiting.message`),
+  ...Object.keys(SPEC_LIST_BY_STATUS_LIST).map((list) => `${list}[*].state.waiting.message`),
 );
 
 function readinessGatesOf(pod: KubeObject): string[] {
@@ -62,7 +62,7 @@ export function statusForTenant(copy: KubeObject, { source, tenant, cache }: Syn
   ];
   const replaced = [...fromHost.map(conditionType), ...TEMPORARY_CONDITIONS, mirroredConditionType(tenant.name)];
   const own = listAt(source, 'status', 'conditions').filter((one) => !replaced.includes(conditionType(one)));
-  const containers = Object.entries(STATUS_LISTS).map(([statuses, list]) => {
+  const containers = Object.entries(SPEC_LIST_BY_STATUS_LIST).map(([statuses, list]) => {
     const names = listAt(source, 'spec', list).map((container) => at(container, 'name'));
     const refused = list === 'ephemeralContainers' ? refusedContainerStatuses(source) : [];
     const isShown = (name: Json | undefined): boolean =>

@@ -22,7 +22,7 @@ export const serviceAccountNameOf = (pod: KubeObject): string => textAt(pod, 'sp
 const lifetimeSecondsOf = (projection: Json): number => numberAt(projection, 'expirationSeconds') ?? 3600;
 
 /** The key contains the Pod's UID, so that a re-created Pod can never mount the token of the earlier Pod. */
-function keyOf(pod: KubeObject, volume: Json, index: number): string {
+function tokenKeyOf(pod: KubeObject, volume: Json, index: number): string {
   return `${pod.metadata.uid ?? ''}.${textAt(volume, 'name') ?? ''}.${index}`;
 }
 
@@ -30,7 +30,7 @@ function projectionsOf(pod: KubeObject): { key: string; projection: Json }[] {
   return listAt(pod, 'spec', 'volumes').flatMap((volume) =>
     listAt(volume, 'projected', 'sources').flatMap((source, index) => {
       const projection = at(source, 'serviceAccountToken');
-      return projection ? [{ key: keyOf(pod, volume, index), projection }] : [];
+      return projection ? [{ key: tokenKeyOf(pod, volume, index), projection }] : [];
     }),
   );
 }
@@ -152,7 +152,12 @@ export function withTokens(spec: JsonObject, context: SyncContext): JsonObject {
         const path = textAt(item, 'serviceAccountToken', 'path');
         return path === undefined
           ? item
-          : { secret: { name, items: [{ key: keyOf(source, volume, index), path, mode: modeOf(spec, projected) }] } };
+          : {
+              secret: {
+                name,
+                items: [{ key: tokenKeyOf(source, volume, index), path, mode: modeOf(spec, projected) }],
+              },
+            };
       }),
     })),
   );

@@ -15,12 +15,12 @@ const DAEMON_SET_TOLERATION_KEYS = [
   ),
 ];
 
-const keyOf = (toleration: Json): string => textAt(toleration, 'key') ?? '';
+const taintKeyOf = (toleration: Json): string => textAt(toleration, 'key') ?? '';
 
 export function isTolerationAllowed({ source, tenant }: SyncContext): (toleration: Json) => boolean {
   const allowed = tenant.isolation.allow.tolerations;
   return (toleration) => {
-    const key = keyOf(toleration);
+    const key = taintKeyOf(toleration);
     // A drain evicts a DaemonSet's copy like any other. With this toleration, its replacement would return to the node.
     if (key === CORDON && isOfDaemonSet(source)) return false;
     const isStandard = DEFAULT_TOLERATION_KEYS.includes(key) && textAt(toleration, 'effect') === 'NoExecute';
@@ -40,10 +40,10 @@ export function tolerationsOf(context: SyncContext, hostNode?: KubeObject): Json
   const own = listAt(source, 'spec', 'tolerations');
   const deservesWarning = (key: string): boolean =>
     !(DAEMON_SET_TOLERATION_KEYS.includes(key) && isOfDaemonSet(source)) &&
-    (!hostNode || listAt(hostNode, 'spec', 'taints').some((taint) => key === '' || keyOf(taint) === key));
+    (!hostNode || listAt(hostNode, 'spec', 'taints').some((taint) => key === '' || taintKeyOf(taint) === key));
   const dropped = own
     .filter((toleration) => !isKept(toleration) && !forced.some((one) => equal(one, toleration)))
-    .map(keyOf)
+    .map(taintKeyOf)
     .filter(deservesWarning);
   if (dropped.length > 0) {
     const keys = dropped.map((key) => key || '(any taint)').join(', ');

@@ -17,7 +17,7 @@ export const RESIZABLE_CONTAINER_LISTS = ['initContainers', 'containers'];
 
 const nameOf = (container: Json): Json | undefined => at(container, 'name');
 
-export function sizeDigest(pod: KubeObject): string {
+export function resourcesDigest(pod: KubeObject): string {
   return nameHash(
     stableJson(
       RESIZABLE_CONTAINER_LISTS.map((list) =>
@@ -28,7 +28,7 @@ export function sizeDigest(pod: KubeObject): string {
 }
 
 export function resize(context: SyncContext, copy: KubeObject): Write[] {
-  const digest = sizeDigest(context.source);
+  const digest = resourcesDigest(context.source);
   if (textAt(copy.metadata.annotations, RESOURCES_DIGEST_ANNOTATION) === digest) return [];
   const source = context.withPatches(context.source);
   const next = RESIZABLE_CONTAINER_LISTS.reduce(

@@ -1,9 +1,10 @@
 import { FieldOwnership } from '../../../compare/ownership.js';
 import { at, entries, equal, listAt, own, textAt, withValueAt, type Json } from '../../../json/value.js';
+import { CONTAINER_LISTS } from '../../../kinds/pod-references.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { RUNTIME_CLASSES } from '../../resources.js';
 import type { SyncContext } from '../../sync-context.js';
-import { APP_ARMOR, CONTAINER_LISTS, DEFAULT_CAPABILITIES } from './security.js';
+import { APP_ARMOR, DEFAULT_CAPABILITIES } from './security.js';
 
 // Finds security settings of a Pod that the host has weakened. An older API server drops fields that it does not know,
 // and a webhook can change any field, both without an error. A default or a stricter value is not reported.
@@ -167,7 +168,7 @@ function weakenedInContainers(wanted: KubeObject, copy: KubeObject, list: string
 }
 
 /** Returns the paths of the fields in which `copy` is less confined than `wanted`. */
-export function weakenedFields(wanted: KubeObject, copy: KubeObject): string[] {
+function weakenedFields(wanted: KubeObject, copy: KubeObject): string[] {
   const inVolumes = matchItems(wanted.spec, copy.spec, 'volumes', 'name').flatMap(([volume, onHost]) =>
     entries(volume).flatMap(([type, source]) =>
       brokenRules(VOLUME_SOURCE, `spec.volumes[*].${type}`, source, own(onHost, type)),

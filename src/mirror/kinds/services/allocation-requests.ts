@@ -13,7 +13,7 @@ import { inOrderOfPreference } from '../write-builders.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write } from '../../write.js';
 import { RESERVED_PORTS_ANNOTATION } from './reservations.js';
-import { addressesOf, matchingPort, typeOf } from './service-fields.js';
+import { addressesOf, matchingPort, typeOf, usesNodePorts } from './service-fields.js';
 
 // A copy requests the tenant's cluster IPs and node ports when it is created, and they are not compared afterwards. The
 // writes in this file request the values that a Service gains in an update. They are sent before the copy's own patch,
@@ -30,7 +30,6 @@ export function hostRefusedAddresses(source: KubeObject, copy: KubeObject): bool
   return textAt(copy.metadata.annotations, REFUSED_IPS_ANNOTATION) === addressesOf(source).join();
 }
 
-const usesNodePorts = (service: KubeObject): boolean => ['NodePort', 'LoadBalancer'].includes(typeOf(service));
 const nodePortOf = (port: Json | undefined): number | undefined => numberAt(port, 'nodePort');
 
 function withSpec(service: KubeObject, fields: JsonObject): KubeObject {

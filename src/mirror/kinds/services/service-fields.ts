@@ -5,6 +5,11 @@ export const addressOf = (service: Json | undefined): string | undefined => text
 
 export const typeOf = (service: Json | undefined): string => textAt(service, 'spec', 'type') ?? 'ClusterIP';
 
+export const portsOf = (service: Json | undefined): Json[] => listAt(service, 'spec', 'ports');
+
+/** Whether the Service's type allows node ports. */
+export const usesNodePorts = (service: Json): boolean => ['NodePort', 'LoadBalancer'].includes(typeOf(service));
+
 /** Returns the Service's cluster IPs. A headless Service has none. */
 export function addressesOf(service: Json | undefined): string[] {
   const listed = listAt(service, 'spec', 'clusterIPs');
@@ -15,7 +20,5 @@ export function addressesOf(service: Json | undefined): string[] {
 
 /** Returns the Service's port that has the same number and protocol as `port`. */
 export function matchingPort(port: Json, service: Json | undefined): Json | undefined {
-  return listAt(service, 'spec', 'ports').find((other) =>
-    ['port', 'protocol'].every((key) => at(other, key) === at(port, key)),
-  );
+  return portsOf(service).find((other) => ['port', 'protocol'].every((key) => at(other, key) === at(port, key)));
 }

@@ -1,5 +1,5 @@
-import { identityOf } from '../../../compare/list-items.js';
 import { FieldOwnership } from '../../../compare/ownership.js';
+import { itemStep } from '../../../compare/path-steps.js';
 import type { ListShape } from '../../../compare/shape.js';
 import type { TenantConfig } from '../../../config/schema.js';
 import { parsePath, parsePaths, type FieldPath } from '../../../json/path.js';
@@ -53,9 +53,7 @@ export const isControlPlaneService = (service: KubeObject): boolean =>
  */
 function isSetByTenant(source: KubeObject, port?: Json): boolean {
   const steps =
-    port === undefined
-      ? ['spec', 'healthCheckNodePort']
-      : ['spec', 'ports', { list: PORTS, key: '', identity: identityOf(port, PORTS), order: [] }, 'nodePort'];
+    port === undefined ? ['spec', 'healthCheckNodePort'] : ['spec', 'ports', itemStep(port, PORTS), 'nodePort'];
   return new FieldOwnership(source.metadata.managedFields).otherManagers(steps).length > 0;
 }
 
