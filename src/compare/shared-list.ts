@@ -38,7 +38,10 @@ export function splitByOwner(field: ComparedField, context: DiffContext): SplitV
   return { ours: live.slice(0, isInPlace ? Math.max(length, wanted.length) : length), theirs };
 }
 
-/** For a keyed list with a duplicate key. An item belongs to someone else if its key is not wanted and never was. */
+/**
+ * Returns a test for the items of others in a keyed list that has a duplicate key. An item belongs to someone else if
+ * its key is not wanted and never was.
+ */
 function foreignItemTest(
   field: ComparedField,
   wanted: Json[],

@@ -28,7 +28,7 @@ async function tick(signal: AbortSignal): Promise<boolean> {
   return !signal.aborted;
 }
 
-/** Retries until the host answers, which custom resources need. Returns undefined if the signal aborts. */
+/** Builds the sync specs, and retries while the host's CRDs cannot be read. Returns undefined if the signal aborts. */
 async function waitForSyncSpecs({
   syncSpecs,
   observer,

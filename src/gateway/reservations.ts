@@ -154,7 +154,10 @@ export class Reservations {
     return reservedFor(this.mapper, object);
   }
 
-  /** Reads the reservation in `hostNamespace`. Only with `hostNamespaces` is it another object than the copy. */
+  /**
+   * Under `hostNamespaces`, reads the Service's reservation. In the other mode it returns undefined, because a
+   * reservation is then at the copy's name, which the caller has already read.
+   */
   async readReservationInHostNamespace({ metadata }: KubeObject): Promise<KubeObject | undefined> {
     const { host, tenant } = this.options;
     return tenant.hostNamespaces && host.client.cluster.get(SERVICES, this.mapper.copyOf(metadata));

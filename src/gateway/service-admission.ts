@@ -120,7 +120,10 @@ export class ServiceAdmission {
     return firstRefusal ? { denial: firstRefusal.causeIn(service) } : UNRESERVED;
   }
 
-  /** Removes the values that the Service's copy already holds. They appear when the mirror writes them back. */
+  /**
+   * Removes the values that the Service's copy already holds. An update has such values when the mirror writes the
+   * host's node ports or cluster IP into the tenant's Service.
+   */
   private async withoutValuesOfCopy(request: KubeObject): Promise<KubeObject> {
     const { mapper } = this.syncSpec;
     const present = await getAtCopyName(this.options, SERVICES, mapper.copyOf(request.metadata));

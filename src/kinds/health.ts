@@ -1,4 +1,5 @@
-// Whether an object works, going by its status. Unlike readiness, this tells a fault from a wait.
+// Whether an object works, according to its status. Unlike readiness, it distinguishes a faulty object from one that is
+// still starting.
 import { listAt, numberAt, textAt } from '../json/value.js';
 import { groupOf, type KubeObject } from '../kube/object.js';
 import { factsOf, readinessOf } from './catalog.js';

@@ -66,7 +66,10 @@ function* assessReplace(request: ReplaceRequest): Inquiry<ReplaceAssessment> {
   return { consequences };
 }
 
-/** A copy keeps what the server has allocated, except where a new address or type rules it out. */
+/**
+ * A replacement that is built from the live Service keeps its allocated values, unless a new cluster IP or type rules
+ * them out.
+ */
 function instanceFields(next: KubeObject, live: KubeObject): string[][] {
   const differs = (field: string): boolean => at(next, 'spec', field) !== at(live, 'spec', field);
   const hasNodePorts = typeOf(next) === 'NodePort' || typeOf(next) === 'LoadBalancer';

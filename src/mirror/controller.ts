@@ -33,13 +33,16 @@ import { isNotMirroredKey, NotMirroredObjects } from './not-mirrored/objects.js'
 export interface ControllerOptions {
   readonly syncSpecs: readonly SyncSpec[];
   readonly connections: ResourceSyncerOptions['connections'];
-  /** `run` follows changes for ever. The others go once over what their first lists show, and what follows from that. */
+  /**
+   * `run` follows changes until it is stopped. `sync` and `plan` handle the objects of the first lists, and the changes
+   * that their own writes cause.
+   */
   readonly mode: 'run' | 'sync' | 'plan';
   readonly queue: WorkQueue;
   readonly clock: Clock;
   readonly observer: Observer;
   readonly onLag?: ((ms: number) => void) | undefined;
-  /** The sync specs must be worked out again, for a new controller. */
+  /** Called when the sync specs are out of date, so that the caller must build new ones and a new controller. */
   readonly onOutdated?: ((reason: string) => void) | undefined;
   /** For `vcsync explain`. Every cache is filled as usual, but only some objects are planned. */
   readonly only?: ObjectFilter | undefined;
@@ -57,7 +60,7 @@ type QueueResult = { readonly requeueAfterMs?: number | undefined } | undefined;
 
 const IDLE_POLL_MS = 10;
 
-/** Whether the copy of a deleted source waits for something. That the deletion was seen must then be remembered. */
+/** Whether the delete of a copy is waiting. The barrier must then remember that a watch saw the source's deletion. */
 function isDeleteDelayed({ objects: { source, copy } }: MirrorPass, stall: Stall | undefined): boolean {
   return !source && copy !== undefined && stall?.is === 'waiting';
 }
@@ -241,7 +244,10 @@ export class MirrorController {
     return source !== undefined || (syncer.dependsOnReferences ? barrier.isComplete : barrier.admitsDelete(key));
   }
 
-  /** Keeps a key until the barrier opens. If the host cannot be listed, the object's owner is told in time. */
+  /**
+   * Keeps a key until the barrier opens. If the copies cannot be listed, the object is reported as stuck after the
+   * deadline.
+   */
   private async defer(syncer: ResourceSyncer, name: ObjectName): Promise<QueueResult> {
     const { from, isDerived } = syncer.syncSpec;
     const { state } = syncer.copies;

@@ -6,7 +6,10 @@ import { ownCrdRevision } from './kinds/custom/crds.js';
 import type { SourceAndCopy } from './pass/source-and-copy.js';
 import type { TenantContext } from './tenant-context.js';
 
-/** The versions are ordered, because the cache can be older than the live read that the sync spec was made from. */
+/**
+ * Whether the CRD is newer than the known one. A mere difference is not enough, because the cache can be older than the
+ * live read that the sync spec was made from.
+ */
 function isLaterThan({ metadata }: KubeObject, known: KubeObject['metadata']): boolean {
   return metadata.uid === known.uid
     ? (metadata.generation ?? 0) > (known.generation ?? 0)

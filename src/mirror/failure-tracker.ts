@@ -19,7 +19,10 @@ export interface FailureTrackerOptions {
   readonly fail: (error: unknown, about?: string) => void;
 }
 
-/** The namespace that an import is mapped to is created again when `fail` hears that it is missing. */
+/**
+ * Whether the target namespace of an import may be missing. `fail` must get that error, because it creates the
+ * namespace again.
+ */
 function lacksMappedNamespace(syncSpec: SyncSpec | undefined, error: unknown): boolean {
   return hasCode(error, 404) && syncSpec?.to.side === 'virtual' && syncSpec.mapper.copyNamespace !== undefined;
 }
@@ -36,7 +39,7 @@ export class FailureTracker {
     private readonly options: FailureTrackerOptions,
   ) {}
 
-  /** Describes the error of a pass to the reporter. Call it before the queue hears of the error. */
+  /** Describes the error of a pass to the reporter. Call it before the queue calls `note` with that error. */
   stallFor(key: string, error: unknown): Stall {
     if (this.isCausedByNamespaceDeletion(key, error))
       return { is: 'waiting', reason: 'its namespace is being deleted' };

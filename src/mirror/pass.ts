@@ -35,7 +35,10 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   private plans = 0;
   private readonly extraWrites: ExtraWrites;
   private readonly liveReads = new Map<string, KubeObject | undefined>();
-  /** The warnings of the translations that were sent. Later ones leave out what is sent at creation only. */
+  /**
+   * The warnings of the translations that were sent. A later translation skips the fields that are sent only at
+   * creation, so it does not repeat their warnings.
+   */
   private readonly sentWarnings = new Map<string, Problem>();
   private readonly msSinceIssuedToken: number;
   private contents: NamespaceContents | undefined;
@@ -97,7 +100,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     const mayRead = state.is !== 'unknown';
     if (hostNamespaces && objects.source && mayRead)
       await hostNamespaces.readUserIfNeeded(objects.syncer, objects.copy);
-    // The cache has such a copy without its content.
+    // If only referenced sources are mirrored, the cache has the copy without its content.
     if (objects.syncer.syncSpec.onlyReferenced && mayRead && objects.copyWriter.live && !objects.hasReadCopy)
       await objects.readCopy();
     if (objects.source && !this.context.brake.stopsAllWrites)
@@ -223,7 +226,10 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     this.contents = await readContents(syncer.to.cluster, this.context.tenant, copyWriter.name);
   }
 
-  /** Has the object planned again when this state of its host namespace is over, which it may already be. */
+  /**
+   * Plans the object again when its host namespace leaves this state. If it has already left it, the current plan is
+   * discarded.
+   */
   private dependOn(state: HostNamespaceState): HostNamespaceState {
     const { hostNamespaces, dependencies } = this.context.syncers;
     const { syncer, name, key, copyWriter } = this.objects;

@@ -151,7 +151,8 @@ function planSync(
 
   let state = stateWithCopy(snapshot, translation, action);
   const copyBack = copyBackWrite(snapshot, state);
-  // An edit that could not be carried back must not be reverted. One that the tenant's admission has undone is.
+  // Do not revert the host's edit until it has been written to the source. If that write was sent and the edit still
+  // differs, the tenant's admission has undone it, and the edit is reverted.
   if (copyBack && (isDryRun || !progress.sent.has(copyBack.label)))
     state = { ...state, policy: { ...state.policy, onDrift: 'report' } };
   return { state, ...lifecyclePlan, writesBefore: [copyBack, ...writesBefore()] };
@@ -229,14 +230,17 @@ function planForMissingInputs({ waitsFor, reads, tokenRequests, requeueAfterMs }
   return reads.length > 0 ? { writes: [], problems: [], reads } : { writes: tokenRequests, problems: [] };
 }
 
-/** The object now waits instead of being refused. Once the wait is reported, an old refusal is removed from its status. */
+/**
+ * Plans an object whose wait has passed the deadline. The wait is now what is reported, so an earlier refusal is
+ * removed from the object's status.
+ */
 function planLongWait(snapshot: Snapshot, collected: Collector): MirrorPlan {
   const { source, syncSpec } = snapshot;
   const removal = source && lifecycleOf(syncSpec).showProblems?.(collected.contextFor(source), []);
   return { ...planForMissingInputs(collected), writes: dueWrites([removal], snapshot).writes };
 }
 
-/** While the brake stops all writes, a Pod that another tenant has placed also gives its own reason. */
+/** Plans an object while the brake stops all writes. A Pod that another tenant has placed also reports that. */
 function planWhileStopped(snapshot: Snapshot, reason: string): MirrorPlan {
   const { source, copy, syncSpec } = snapshot;
   const lifecycle = lifecycleOf(syncSpec);

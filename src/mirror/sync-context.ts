@@ -23,7 +23,8 @@ export interface Counterpart {
 
 /**
  * Looks up other objects in the caches. The object is planned again when something that it has looked up changes,
- * except for `counterpartsInNamespace` and `namespaces`. If a cache has not synced yet, the object waits for it.
+ * except for `counterpartsInNamespace`, `countCopies` and `namespaces`. If a cache has not synced yet, the object waits
+ * for it.
  */
 export interface CacheReader {
   readonly refer: Refer;
@@ -36,7 +37,7 @@ export interface CacheReader {
   countCopies(resource: Resource): number;
   /** The syncer's user name on the host. It is known only while a RoleBinding is being created. */
   hostUser(): string | undefined;
-  /** Has the object planned again when any source of that resource changes. */
+  /** Plans the object again when any source of that resource changes. */
   dependOnAll(resource: Resource): void;
   /** Whether this very source has a copy. Only the creation or deletion of either counts as a change. */
   hasCopy(resource: Resource, source: KubeObject): boolean;
@@ -79,8 +80,8 @@ export interface ProblemCollector {
 export type TokenAnswer = { readonly token: string } | { readonly refusal: string };
 
 /**
- * Says what the plan still lacks. After a wait, or a question that has no answer yet, whatever the caller returns is
- * thrown away, and it is called again later.
+ * Asks for what the plan still lacks. If the caller waits, or asks for a read or a token that is not there yet, its
+ * result is discarded and it is called again later.
  */
 export interface PlanRequests {
   /** Waits for a change of the object that was looked up last. With `pollMs`, it also tries again after that time. */
@@ -91,9 +92,9 @@ export interface PlanRequests {
   readLive(resource: Resource, name: ObjectName): KubeObject | undefined;
   /** For a Namespace: reads live what its copy contains, once in a pass. */
   readContents(): NamespaceContents | undefined;
-  /** Has a token requested from the tenant's cluster, once in a pass for each `id`. */
+  /** Requests a token from the tenant's cluster, once in a pass for each `id`. Undefined until the answer has come. */
   requestToken(id: string, serviceAccount: ObjectName, spec: JsonObject): TokenAnswer | undefined;
-  /** Has the object planned again after this time. Nothing is thrown away. */
+  /** Plans the object again after this time. The caller's result is still used. */
   requeueAfter(delayMs: number): void;
 }
 

@@ -13,6 +13,6 @@ export interface TenantContext {
   readonly syncers: ResourceSyncers;
   readonly brake: DeletionBrake;
   readonly converge: ConvergeContext;
-  /** Undefined if Pods are not mirrored. */
+  /** Undefined if Pods are not mirrored, and under `hostNamespaces`, where each host namespace owns its Pods. */
   readonly podOwner?: PodOwner | undefined;
 }

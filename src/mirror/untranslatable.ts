@@ -3,7 +3,10 @@ export interface FieldRefusal {
   readonly reason: string;
 }
 
-/** The object cannot be mirrored as it is. The message tells its owner why. It is stored: see report/wording.ts. */
+/**
+ * The object cannot be mirrored as it is, and the message tells its owner why. The record stores the message, so see
+ * converge/report/wording.ts before you change its words.
+ */
 export class Untranslatable extends Error {
   override readonly name = 'Untranslatable';
   readonly refusals: readonly FieldRefusal[];

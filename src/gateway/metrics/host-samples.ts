@@ -90,7 +90,7 @@ export async function readHostSamples(
   const all = await readInCopyNamespaces(host, tenant, async (namespace) => {
     const samples = await readSamplesIn(host, tenant, { namespace, labelSelector: mapper.copySelector, signal });
     for (const { copy, containers } of samples) bytes += stringifyJson([copy, ...containers]).length;
-    // One namespace can fill both of its lists.
+    // The limit is doubled, because each namespace is read with two lists, and each list may reach the limit.
     if (bytes > 2 * MAX_ANSWER_BYTES) throw new Error("the metrics of the tenant's Pods take more than 64 MiB");
     return samples;
   });

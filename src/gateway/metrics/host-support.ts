@@ -7,7 +7,7 @@ import { apiVersionOf } from '../../kube/object.js';
 import { isGranted, METRICS_API } from '../../mirror/optional-features.js';
 import { POD_METRICS } from '../../mirror/resources.js';
 
-/** Whether the host gives a tenant its metrics. `unknown` is no reason either to register or to remove the API. */
+/** Whether the host gives a tenant its metrics. While that is `unknown`, the API is neither registered nor removed. */
 export type HostSupport = { readonly is: 'served' } | { readonly is: 'absent' | 'unknown'; readonly reason: string };
 
 export async function hostSupportOf(host: Cluster, tenant: TenantConfig): Promise<HostSupport> {

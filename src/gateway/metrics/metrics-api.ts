@@ -69,8 +69,9 @@ async function withDeadline<T>(signal: AbortSignal, read: (signal: AbortSignal) 
 const nowText = (): string => new Date().toISOString().replace(/\.\d+/, '');
 
 /**
- * Serves `metrics.k8s.io` from the host's, for the tenant's own Pods. The tenant's API server has already authorized the
- * user. Discovery never depends on the host, so an outage of the host's metrics-server leaves the APIService available.
+ * Serves `metrics.k8s.io` for the tenant's own Pods, from the host's metrics API. The tenant's API server has already
+ * authorized the user. Discovery never depends on the host, so an outage of the host's metrics-server leaves the
+ * APIService available.
  */
 export class MetricsApi {
   private readonly queue = new PQueue({ concurrency: CONCURRENCY });

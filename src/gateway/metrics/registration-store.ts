@@ -60,7 +60,10 @@ export class RegistrationStore {
     return wasAny;
   }
 
-  /** The Service is created first and deleted last, so without it there is nothing but the APIService to look for. */
+  /**
+   * Deletes the whole registration, and returns whether there was one. The Service is created first and deleted last,
+   * so without the Service and the APIService nothing else can be left.
+   */
   async removeAll(): Promise<boolean> {
     const hadApiService = await this.remove(API_SERVICE);
     if (!hadApiService && !(await this.readOurs(SERVICE))) return false;

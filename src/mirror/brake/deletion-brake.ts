@@ -48,7 +48,8 @@ export class DeletionBrake {
   /** How many copies had no source at the last `checkCaches`. */
   orphans = 0;
   /**
-   * Set while there are too many orphans. It applies before it is recorded, as in a plan or while caches are listing.
+   * Set while there are too many orphans. It holds writes even before it is recorded, as in a plan or while caches are
+   * listing.
    */
   private unrecordedCause: string | undefined;
   /** For each side, the last answer that was older than a revision already seen, and the epoch in which it came. */
@@ -269,7 +270,8 @@ export class DeletionBrake {
   }
 
   /**
-   * A release covers only the orphans that the operator saw. It ends once they are gone, so that it covers no others.
+   * A release covers only the orphans that `vcsync resume` showed. It ends once they are gone, so that it covers no
+   * others.
    */
   private async endRelease(): Promise<void> {
     await this.options.convergeContext.record.update((draft) => {

@@ -188,7 +188,8 @@ export class InformerCacheReader implements CacheReader {
     const syncer = syncers.get(resourceName(resource));
     this.requireSynced(syncer ? [syncer.copies] : []);
     const isHeld = syncers.references.has(indexKey);
-    // A namespace that cannot be listed is waited for only where a miss would take a Pod's address out of a copy.
+    // Usually a namespace that cannot be listed is skipped. For a Pod's address we wait for it, because a cache miss
+    // would remove that address from the endpoints on the host.
     const countsFailing = resource === PODS && this.options.syncer.syncSpec.to.side === 'host';
     if (syncer && !isHeld) this.requireListed(syncer, syncers.hostNamespaces?.findUnlisted(syncer, countsFailing));
     this.dependOn(dependencyOn.reference(indexKey));

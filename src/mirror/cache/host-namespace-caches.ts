@@ -27,7 +27,9 @@ const AUTHORIZER_LAG_MS = 10_000;
 
 const isBlocking = ({ state }: Problem): boolean => BLOCKING_STATES.has(state);
 
-/** An import whose sources are placeholders has the tenant's names as its keys. */
+/**
+ * The keys of an import are names on the host. If its sources are placeholders, they are the tenant's names instead.
+ */
 const hasHostNamesAsKeys = ({ syncSpec }: ResourceSyncer): boolean =>
   syncSpec.from.side === 'host' && !syncSpec.onlyPlaceholders;
 
@@ -245,7 +247,10 @@ export class HostNamespaceCaches {
     return this.perNamespaceSyncers.flatMap(({ informers }) => informers.states);
   }
 
-  /** `sync` ignores watch events, and the watch may have shown the new namespace before the answer to its create. */
+  /**
+   * Queues a namespace's setup objects after a write. The watch cannot be relied on for that: `sync` ignores its
+   * events, and it may have shown the new namespace before the create was answered.
+   */
   private noteNamespaceWrite(namespace: string, { action }: ObjectChange): void {
     const onHost = this.hostNameOf(namespace);
     this.refresh(namespace);
@@ -254,7 +259,7 @@ export class HostNamespaceCaches {
       this.listener.onKey(syncer.keyOf({ namespace, name }), { via: 'write' });
   }
 
-  /** The next try of an informer that was denied could be many seconds away. */
+  /** Restarts a denied informer at once, because its next attempt could be many seconds away. */
   private noteRoleBindingCreated(namespace: string, live: KubeObject | undefined): void {
     if (!live || !isDenied(this.bindingsStateIn(namespace))) return;
     this.restartRoleBindingInformer(namespace, AUTHORIZER_LAG_MS);

@@ -47,9 +47,15 @@ const copyIdentityOf = (copy: KubeObject | undefined): string =>
 export class ResourceSyncer {
   readonly from: ClusterClient;
   readonly to: ClusterClient;
-  /** Undefined if every source is a placeholder. A companion's syncer uses the informer of its parent. */
+  /**
+   * Undefined if every source is a placeholder, or if `everyNamespace` derives them. A companion's syncer uses the
+   * informer of its parent.
+   */
   readonly sources: ObjectStore | undefined;
-  /** The same as `sources`, except that a placeholder can look up facts here about the object that it stands for. */
+  /**
+   * The informer on the sources' cluster. Unlike `sources`, it can also be set if the sources are placeholders or are
+   * derived from the watched objects.
+   */
   readonly watched: ObjectStore | undefined;
   readonly copies: ObjectStore;
   /** Whichever of `watched` and `copies` has an informer for each of the tenant's host namespaces. */

@@ -17,7 +17,9 @@ export interface NamespaceToRemove {
   readonly ownedUids: ReadonlySet<unknown>;
 }
 
-/** Throws if the config would look for the copies in other namespaces than those that they are in. */
+/**
+ * Throws if the config's `hostNamespaces` differs from the record's, because the teardown would then miss the copies.
+ */
 export async function requireModeOfRecord(tenant: TenantConfig, host: Cluster): Promise<void> {
   const record = new RecordStore(host, recordName(tenant));
   // A teardown is the remedy for a damaged record, so a damaged record must not stop it.

@@ -36,7 +36,10 @@ function placeholderNode({ name }: ObjectName): KubeObject {
   };
 }
 
-/** A label to which the tenant has given its own value is no longer wanted, so it stays until the tenant removes it. */
+/**
+ * Leaves out each label to which the tenant has given its own value, so that the value stays until the tenant removes
+ * it.
+ */
 function withoutTenantLabels(node: KubeObject, copy: KubeObject | undefined): KubeObject {
   const ownership = new FieldOwnership(copy?.metadata.managedFields);
   const labels = Object.entries(node.metadata.labels ?? {}).filter(
@@ -58,7 +61,10 @@ function translateNode(node: KubeObject, context: SyncContext): KubeObject {
   return { ...bare, spec: { unschedulable: objectAt(node, 'spec').unschedulable } };
 }
 
-/** With `scheduling: tenant`, the spec is sent at creation so that no Pod is bound too early. `updateNode` keeps it. */
+/**
+ * With `scheduling: tenant`, the spec is not compared, because `updateNode` maintains it. It is still sent at creation,
+ * so that no Pod is bound to the Node before it has its taints.
+ */
 function comparedFields(node: KubeObject, { tenant }: SyncContext): KubeObject {
   return tenant.scheduling === 'tenant' ? withManagedEntries({ ...node, spec: {} }, []) : node;
 }
@@ -78,8 +84,8 @@ function updateNode(source: KubeObject, copy: KubeObject, context: SyncContext):
   }
   const restricted = withRestrictions(copy, restrictionsOf(source, isolation.force.tolerations));
   const { listed, ...resources } = sharedResources(source, copy);
-  // A host resource is annotated ahead of the status, and its annotation goes last. Otherwise a crash would make it look
-  // like the tenant's.
+  // A resource of the host is added to the annotation before it is added to the status, and is removed from the
+  // annotation last. Otherwise, after a crash between the writes, it would look like the tenant's own.
   const specWrite = nodeWrite(
     'its taints',
     copy,

@@ -13,7 +13,10 @@ import type { PlanRequests, SyncContext } from '../sync-context.js';
 import { COPY_LABEL, type Write } from '../write.js';
 import type { Lifecycle, LifecyclePlan } from './lifecycle.js';
 
-/** Ours, the garbage collector's, and those that the host has too for as long as a copy is in use. */
+/**
+ * The finalizers that do not delay the copy's deletion: vcsync's, the garbage collector's, and the protection
+ * finalizers, which the host also puts on a copy while it is in use.
+ */
 const IGNORED_FINALIZER = /\.vcsync\.io\/copy$|^(foregroundDeletion|orphan|kubernetes\.io\/pvc?-protection)$/;
 const RETENTION_LABEL = 'its retention';
 const WATCH_POLL_MS = 100;

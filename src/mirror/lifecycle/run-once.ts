@@ -72,7 +72,10 @@ function whyLeftAlone(context: SyncContext): string | undefined {
     : 'it was placed under other settings, and its copy is no longer followed; delete it to have it run under these';
 }
 
-/** For a Pod whose copy is gone for good. It fails, and if it had started it is deleted, as it would be with its node. */
+/**
+ * Ends a Pod whose copy is gone and will not be created again. The Pod is marked as failed. If it had started, it is
+ * then deleted, as Kubernetes deletes the Pods of a lost node.
+ */
 function endPod(context: SyncContext): Writes {
   const { source, history } = context;
   const isTerminating = source.metadata.deletionTimestamp !== undefined;

@@ -6,7 +6,10 @@ import { keyOf, type ObjectName } from '../../kube/object.js';
 export const TENANT_LABEL = 'vcsync.io/tenant';
 /** The label on a copy in the tenant's cluster. Its value is the tenant's name. */
 export const IMPORTED_LABEL = 'vcsync.io/imported';
-/** The label on a companion, such as a Pod's token Secret. */
+/**
+ * Says what an object is for, unless it is an ordinary copy or import. Examples are a Pod's token Secret, a
+ * reservation, and a host namespace's RoleBinding.
+ */
 export const PURPOSE_LABEL = 'vcsync.io/purpose';
 export const NAME_MARK = 'vcsync.io/name';
 /** The source's namespace. It is an annotation, and on the host also a label, so that selectors can use it. */

@@ -9,8 +9,8 @@ import { NAMESPACE_MARK } from './names.js';
 export const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
 
 /**
- * Returns the key under which a Pod's copy carries a label of its namespace, because all copies share one host
- * namespace.
+ * Returns the key under which a Pod's copy carries a label of its namespace. No host namespace has the tenant's labels,
+ * so a selector must find them on the Pod.
  */
 function namespaceLabelKey(key: string): string {
   return key === NAMESPACE_NAME_LABEL ? NAMESPACE_MARK : `ns.vcsync.io/${nameHash(key)}`;

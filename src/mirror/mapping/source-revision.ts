@@ -20,7 +20,8 @@ export function withSourceRevision(
 }
 
 /**
- * Returns undefined for a copy of another tenant with the same name too, because its revisions are from another etcd.
+ * Returns the revision in a copy's annotation, if it is still valid. A copy that was made for another host namespace
+ * has none that is valid, because its source is in another cluster.
  */
 export function sourceRevisionOf(copy: KubeObject, mapper: NameMapper, record: RecordState): string | undefined {
   const [format, revision, time] = textAt(copy.metadata.annotations, SOURCE_REVISION)?.split(' ') ?? [];

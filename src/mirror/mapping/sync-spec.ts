@@ -56,8 +56,8 @@ export interface SyncSpec {
   /** Returns what the cache keeps of an object. An update that changes none of that causes no plan. */
   readonly reduceSource?: (source: KubeObject) => KubeObject;
   /**
-   * Set if no user asked for the copies, because they are companions, placeholder nodes, imported Events or the
-   * default StorageClass. They are listed only when they change, need no replace rule, and do not count for the
+   * Set if no user asked for the copies. Examples are companions, placeholder Nodes, imported Events and the setup
+   * objects of a host namespace. They are listed only when they change, need no replace rule, and do not count for the
    * deletion brake.
    */
   readonly isDerived: boolean;

@@ -13,8 +13,9 @@ export type Importability =
   | { readonly is: 'absent' }
   | { readonly is: 'importable'; readonly referrer: Referrer }
   /**
-   * A `reserved` name never becomes importable. `managedByVcsync` can once that object is deleted and the operator
-   * creates its own. `notOwnedByReferrer` does when the operator adds the owner reference or the `ownerAnnotation`.
+   * A `reserved` name never becomes importable. A `managedByVcsync` name does if that object is deleted and the
+   * operator creates its own. A `notOwnedByReferrer` name does if the operator adds the owner reference or the
+   * `ownerAnnotation`.
    */
   | { readonly is: 'reserved' | 'managedByVcsync' | 'notOwnedByReferrer' };
 
@@ -54,7 +55,8 @@ export function ownershipOnly(object: KubeObject, ownerAnnotations: readonly str
   return {
     apiVersion: object.apiVersion,
     kind: object.kind,
-    // The cache ignores updates that change only resourceVersion. Copy it here, so that a renewal is noticed.
+    // The syncer ignores an update that changes only `metadata.resourceVersion`. This copy of it makes a change of the
+    // content, such as a renewed certificate, count as an update.
     contentVersion: resourceVersion,
     metadata: {
       namespace,

@@ -47,7 +47,10 @@ export function operatorImportId(resource: Resource): string {
   return `fromHost:${resourceName(resource)}:${OPERATOR_PURPOSE}`;
 }
 
-/** Fills in an omitted name, because the operator would take the name of the copy, which may be translated otherwise. */
+/**
+ * Fills in an omitted name with the referrer's own. The operator would otherwise use the name of the referrer's copy,
+ * which can differ from the translated name of the original.
+ */
 export function withDefaultName(
   referrer: KubeObject,
   { path, defaultsToOwnName }: Pick<FromHostReference, 'path' | 'defaultsToOwnName'>,

@@ -36,7 +36,10 @@ function requestStates(
   });
 }
 
-/** The host can prune or ignore the reference's namespace, so each name is also checked in the referrer's own. */
+/**
+ * The host's API server may prune the reference's namespace, or its operator may ignore it. So each name is also
+ * checked in the referrer's own namespace.
+ */
 function refusalsOfReference(reference: FromHostReference, context: SyncContext): FieldRefusal[] {
   const { source } = context;
   const names = namesWrittenIn(source, reference);

@@ -4,7 +4,10 @@ import type { PassResult } from '../../converge/report/pass-result.js';
 import type { TenantContext } from '../tenant-context.js';
 import type { SourceAndCopy } from './source-and-copy.js';
 
-/** Tells the objects that depend on this one what a pass has done, without waiting for a watch. `sync` follows none. */
+/**
+ * Tells the objects that depend on this one what a pass has done. They cannot wait for a watch event, because `vcsync
+ * sync` ignores those.
+ */
 export function notifyDependents(
   { syncers, brake, converge }: TenantContext,
   { syncer, name, source, copy, cachedCopy }: SourceAndCopy,

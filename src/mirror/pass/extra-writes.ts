@@ -94,7 +94,10 @@ export class ExtraWrites {
     return write.keepsPlanValid && hasExpectedResult(write, stored) ? 'continue' : 'planAgain';
   }
 
-  /** An object at the copy's name that has lost its marks may still be running, so nothing is concluded from it. */
+  /**
+   * Reads live before a write that cannot be undone. The write is dropped if the object at the copy's name lacks our
+   * marks, because it may be a copy that has lost them and is still running.
+   */
   private async confirm(write: Write): Promise<boolean> {
     const { objects } = this;
     if (!objects.hasReadBoth && (await this.readBoth())) return false;

@@ -19,7 +19,7 @@ export function describePass(
     kind: resource.kind,
   });
   const copyName = { namespace: copyWriter.namespace, name: copyWriter.name };
-  // The tenant's own object of that name is told why it has taken the place of an import into every namespace.
+  // If the tenant's own object has the name of an import into every namespace, that object gets the Event.
   const inTenant = syncer.everyNamespace ? copyWriter.live : copy;
   return {
     identity: {

@@ -92,7 +92,10 @@ export class SourceAndCopy {
     this.source = source;
   }
 
-  /** Sets the brake if a source is about to be given up only because an older view of the host does not show its copy. */
+  /**
+   * Confirms that a missing copy is really gone, before its source is deleted or marked as failed. If the answer comes
+   * from an older revision, this sets the brake.
+   */
   async confirmAbsenceOfCopy(): Promise<void> {
     const { syncer, name, source } = this;
     const { brake, syncers } = this.context;

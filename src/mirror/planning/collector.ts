@@ -123,8 +123,8 @@ export class Collector implements ProblemCollector, PlanRequests {
   }
 
   /**
-   * The source's UID is in the basis, so that a later object of the same name gets an Event of its own. So is the
-   * message: to change its words, see converge/report/wording.ts.
+   * The basis contains the source's UID, so that a later object of the same name gets an Event of its own. It also
+   * contains the message, so see converge/report/wording.ts before you change the words of one.
    */
   private problemAt(state: Problem['state'], field: string, message: string): Problem {
     const basis = nameHash(`${this.snapshot.source?.metadata.uid ?? ''} ${message}`);

@@ -6,13 +6,16 @@ import { lifecycleOf } from '../lifecycle/lifecycles.js';
 import type { Snapshot } from '../snapshot.js';
 import type { Collector } from './collector.js';
 
-/** A companion has no problem of its own, because its source is told. */
+/** A derived object, such as a companion, reports no problem. Its source reports the same one. */
 function problemsOf({ source, syncSpec }: Snapshot, state: 'conflict' | 'refused', reason: string): Problem[] {
   const basis = nameHash(`${source?.metadata.uid ?? ''} ${reason}`);
   return syncSpec.isDerived ? [] : [problem(state, basis, ['metadata.namespace'], reason)];
 }
 
-/** If not even the lifecycle may decide about this object, returns its problems. It is then left as it is. */
+/**
+ * Returns undefined if the lifecycle may plan this object. Otherwise it returns the problems to report, and the copy is
+ * left as it is.
+ */
 export function gateBeforeLifecycle(snapshot: Snapshot, collected: Collector): Problem[] | undefined {
   const { source, syncSpec } = snapshot;
   const state = collected.hostNamespace;
@@ -24,7 +27,10 @@ export function gateBeforeLifecycle(snapshot: Snapshot, collected: Collector): P
   return mayHaveCopy ? problemsOf(snapshot, state.is, state.reason) : undefined;
 }
 
-/** If the copy may not be created now, returns the object's problems. A plan shows the create that is to come. */
+/**
+ * Returns undefined if the copy exists or may be created, and otherwise the problems to report. `vcsync plan` does not
+ * wait for a pending host namespace, so that it shows the create.
+ */
 export function gateBeforeCreate(snapshot: Snapshot, collected: Collector): Problem[] | undefined {
   const state = collected.hostNamespace;
   if (snapshot.copy) return undefined;

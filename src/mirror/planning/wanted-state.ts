@@ -8,7 +8,9 @@ import { withSourceRevision } from '../mapping/source-revision.js';
 import type { TranslatedCopy } from '../mapping/translate.js';
 import type { Snapshot } from '../snapshot.js';
 
-/** An object that vcsync derives holds nothing of the tenant's, so it is replaced without a rule of the operator's. */
+/**
+ * An object that vcsync derives holds nothing of the tenant's, so it is replaced without a replace rule in the config.
+ */
 function rulesForDerived(kind: string): RulesConfig {
   return { immutableFields: [], replaceRules: [{ ...RECREATED_SOURCE_RULE, match: { kind }, allowDataLoss: true }] };
 }

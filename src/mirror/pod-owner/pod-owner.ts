@@ -95,7 +95,7 @@ export class PodOwner {
     });
   }
 
-  /** Returns the owner's state, and has the Pod with this key planned again when that changes. */
+  /** Returns the owner's state. The Pod with this key is planned again when that state changes. */
   stateFor(key: string): PodOwnerState {
     this.queue?.dependencies.add(key, ON_CHANGE);
     if (!this.isWatchDown) return this.state;

@@ -26,7 +26,7 @@ function imageIn(pod: KubeObject | undefined, list: string, name: string): strin
 
 /**
  * Keeps each image as it was sent until the tenant changes it. The kubelet restarts a container whose image changes,
- * whatever its restart policy is, and an edit of the operator's patches must not cause that.
+ * whatever its restart policy is, and an edit of the config's `patches` must not cause that.
  */
 export function withImages(translated: KubeObject, { source, copy }: SyncContext): KubeObject {
   const earlier = rewrittenImagesOf(copy);

@@ -17,7 +17,10 @@ const FIELD_MANAGER = 'vcsync-refusal';
  */
 export const mirroredConditionType = (tenant: string): string => `${tenant}.vcsync.io/Mirrored`;
 
-/** One refusal can vary in its figures, its request IDs and the order of its parts. This is what stays the same. */
+/**
+ * Returns the words of a message that have no digit, sorted. The numbers, request IDs and order of one refusal can
+ * vary, and that must not cause a status write.
+ */
 const wordsOf = (message: string): string =>
   message
     .split(/[\s,;]+/)

@@ -84,7 +84,10 @@ export function statusForTenant(copy: KubeObject, { source, tenant, cache }: Syn
   };
 }
 
-/** Binds the tenant's Pod to its copy's node. A Pod that has its node already gets only the annotations of a Binding. */
+/**
+ * Binds the tenant's Pod to its copy's node. A Pod that already has a node gets only the annotations that a Binding
+ * would add.
+ */
 function bindToNode(source: KubeObject, copy: KubeObject, tenant: TenantConfig): Write | undefined {
   const nodeName = textAt(copy, 'spec', 'nodeName');
   if (!nodeName || source.metadata.deletionTimestamp) return undefined;

@@ -11,7 +11,10 @@ const RESOURCE_LISTS = ['initContainers', 'containers'].flatMap((list) =>
   ['requests', 'limits'].map((key) => `${list}[*].resources.${key}`),
 );
 
-/** Such a Pod gets no copy yet. The tenant's scheduler says why it has no node. */
+/**
+ * Whether the tenant's scheduler has yet to bind the Pod. Until then the Pod gets no copy, and that scheduler reports
+ * why.
+ */
 export function awaitsTenantScheduler({ source, tenant }: SyncContext): boolean {
   return tenant.scheduling === 'tenant' && textAt(source, 'spec', 'nodeName') === undefined;
 }

@@ -9,8 +9,8 @@ import { editAt } from '../editing.js';
 import { isTolerationAllowed } from './tolerations.js';
 
 /**
- * An annotation on the copy, with a digest of the resources last sent. A change by the host's admission is thus no
- * resize.
+ * An annotation on the copy, with a digest of the resources last sent. A resize is sent only when this digest differs,
+ * so a change by the host's admission causes none.
  */
 export const RESOURCES_DIGEST_ANNOTATION = 'vcsync.io/sized-for';
 export const RESIZABLE_CONTAINER_LISTS = ['initContainers', 'containers'];

@@ -193,8 +193,8 @@ export function warnOfWeakenedFields(context: SyncContext, copy: KubeObject): vo
     runtimeClass ? withValueAt(source, ['spec', 'runtimeClassName'], runtimeClass) : source,
   );
   const weakened = weakenedFields(configured, copy);
-  // A setting that was configured after the copy was created was never sent. A field that admission removed from our
-  // write is still listed as ours in managedFields.
+  // Warn only of a field that was sent. A forced or patched value was not sent if the config got it after the copy was
+  // created. If admission removed it from our write, managedFields still lists it as ours.
   const wasSent = (field: string): boolean =>
     weakenedFields(source, copy).includes(field) ||
     (at(copy, ...field.split('.')) === undefined &&
@@ -206,7 +206,7 @@ export function warnOfWeakenedFields(context: SyncContext, copy: KubeObject): vo
         "ask the operator to check the host's Kubernetes version and admission webhooks",
     );
   }
-  if (at(copy, 'spec', 'automountServiceAccountToken') !== false && !operatorMountsToken(context)) {
+  if (at(copy, 'spec', 'automountServiceAccountToken') !== false && !patchesMountToken(context)) {
     context.problems.warn(
       'spec.automountServiceAccountToken',
       "the host dropped or changed this field, so the Pod may hold a token of the host's ServiceAccount; " +
@@ -215,8 +215,8 @@ export function warnOfWeakenedFields(context: SyncContext, copy: KubeObject): vo
   }
 }
 
-/** Every copy is sent with `automountServiceAccountToken: false`, unless the operator's patches change that. */
-function operatorMountsToken(context: SyncContext): boolean {
+/** Every copy is sent with `automountServiceAccountToken: false`, unless the config's `patches` change that. */
+function patchesMountToken(context: SyncContext): boolean {
   const path = ['spec', 'automountServiceAccountToken'];
   return at(context.withPatches(withValueAt(context.source, path, false)), ...path) !== false;
 }

@@ -9,7 +9,10 @@ import { addressesOf } from './service-fields.js';
 
 const RELEASE_TIMEOUT_MS = 5000;
 
-/** Returns one index key for each cluster IP and node port of a Service. See `CacheReader.isHeldByCopy`. */
+/**
+ * Returns an index key for each cluster IP of a Service, and for each node port in `spec.ports`. See
+ * `CacheReader.isHeldByCopy`.
+ */
 export function allocationKeys(service: KubeObject): string[] {
   const nodePorts = listAt(service, 'spec', 'ports').flatMap((port) => numberAt(port, 'nodePort') ?? []);
   return [...addressesOf(service), ...nodePorts].map((value) => `service-allocation/${value}`);

@@ -57,10 +57,7 @@ export function isMoving(service: KubeObject): boolean {
   return typeOf(service) === 'ExternalName' && textAt(service, 'spec', 'externalName') === PLACEHOLDER_NAME;
 }
 
-/**
- * If a Service is between the two writes, this returns it as it was before them. Any other Service is returned as it
- * is.
- */
+/** Returns a Service that is between the two writes as it was before the first. Any other Service is unchanged. */
 export function beforeMove(service: KubeObject): KubeObject {
   const saved: JsonObject | undefined = isMoving(service) ? moveOf(service)?.spec : undefined;
   if (!saved) return service;

@@ -79,8 +79,8 @@ function isHeldByUnknownClaim(context: SyncContext): boolean {
 }
 
 /**
- * Under `naming: keep`, the claimRef is not translated. This returns the name of the PVC's copy if the claimRef misses
- * it.
+ * Returns the name of the PVC's copy if the volume's claimRef does not name that copy. That can happen only under
+ * `naming: keep`, where the claimRef is not translated.
  */
 function claimCopyMissedByRef(context: SyncContext): ObjectName | undefined {
   const name = claimNameOf(context.source);

@@ -67,7 +67,7 @@ function withInfrastructure(gateway: KubeObject, { tenant }: SyncContext): KubeO
   );
 }
 
-/** Under `hostNamespaces`, such a reference would need a ReferenceGrant on the host. */
+/** Under `hostNamespaces`, refuses a reference to another namespace, which would need a ReferenceGrant on the host. */
 function refuseOtherNamespaces({ source, mapper }: SyncContext, paths: readonly string[]): void {
   if (!mapper.namespaceSelector) return;
   const isElsewhere = (path: string): boolean =>

@@ -37,7 +37,10 @@ export function unlessHeld(translate: Translate): Translate {
   return (object, context) => (isHeld(context.source) ? undefined : translate(object, context));
 }
 
-/** Call this beside the copy's other writes, because a translation's warning is reported only when the copy is written. */
+/**
+ * Warns that the object is held. Call it from `toVirtual` or `withoutCopy`, because a warning in a translation is
+ * reported only when the copy is written.
+ */
 export function reportHold({ source, problems }: SyncContext): Writes {
   if (!isHeld(source) || !asksForTraffic(source)) return [];
   const lacks = source.kind === SERVICES.kind ? 'load balancer, external IP or external DNS name' : 'copy on the host';

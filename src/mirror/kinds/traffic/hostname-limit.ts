@@ -129,8 +129,8 @@ function hasRefusedNames(object: KubeObject, allowedPart: AllowedPart, patterns:
 }
 
 /**
- * Translates only the allowed part of an object. A refused object normally keeps its copy. If both have a name which
- * is not allowed, the copy is deleted instead.
+ * Translates only the allowed part of an object. A refused object normally keeps its copy. If both the object and the
+ * copy have a host name that is not allowed, the copy is deleted instead.
  */
 export function withHostnameLimit(allowedPart: AllowedPart, translate: Translate): Translate {
   return (object, context) => {
