@@ -8,6 +8,7 @@ export interface Duration {
 const MS_PER_UNIT: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
 const PART = String.raw`(\d+(?:\.\d+)?|\.\d+)(ms|s|m|h)`;
 const DURATION = new RegExp(`^(?:0|(?:${PART})+)$`);
+const DURATION_FORM = 'must be a duration such as 500ms, 90s or 1h30m';
 // Node fires a timer of more than 2^31 ms (596 hours) immediately.
 const MAX_HOURS = 500;
 
@@ -18,12 +19,12 @@ export function parseDuration(written: string | number): Duration {
   return duration;
 }
 
-/** The same with no upper limit, for a duration that no timer waits for. */
+/** Like `parseDuration`, but with no upper limit. Use it only for a duration that no timer waits for. */
 export function parseUnboundedDuration(written: string | number): Duration {
   const text = String(written);
   if (!DURATION.test(text)) {
     if (/^\d+(?:\.\d+)?$/.test(text)) throw new SyntaxError(`has no unit; add one, as in ${text}s or ${text}m`);
-    throw new SyntaxError('must be a duration such as 500ms, 90s or 1h30m');
+    throw new SyntaxError(DURATION_FORM);
   }
   let ms = 0;
   for (const [, amount, unit = ''] of text.matchAll(new RegExp(PART, 'g'))) {
@@ -34,7 +35,7 @@ export function parseUnboundedDuration(written: string | number): Duration {
 
 export const durationSchema = z
   .union([z.string().meta({ pattern: DURATION.source }), z.number().meta({ const: 0 })], {
-    error: 'must be a duration such as 500ms, 90s or 1h30m',
+    error: DURATION_FORM,
   })
   .transform(parsedBy(parseDuration));
 

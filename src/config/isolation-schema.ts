@@ -3,8 +3,6 @@ import * as z from 'zod';
 import { isCidr, networkPolicyLimitsSchema } from './network-policy-schema.js';
 import { orEmpty, textSchema } from './schema-parts.js';
 
-export type IsolationConfig = z.output<typeof isolationSchema>;
-
 function isAddressOrCidr(text: string): boolean {
   // Unlike a CIDR in a NetworkPolicy, an IPv6 range may have a zone, as in fe80::%eth0/64.
   const [address = ''] = text.split('/');

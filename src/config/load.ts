@@ -1,8 +1,9 @@
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
+import type { KeyPath } from '../json/key-path.js';
 import { own } from '../json/value.js';
-import { CHART_REPOSITORY_FILES, type ChartRepositoryConfig } from './chart-schema.js';
-import { GATEWAY_FILES, type GatewayConfig } from './gateway-schema.js';
+import { CHART_REPOSITORY_FILES } from './chart-schema.js';
+import { GATEWAY_FILES } from './gateway-schema.js';
 import { InputError, type Position } from '../yaml/input-error.js';
 import { GIT_FILES, gitTransportOf } from './git-schema.js';
 import type { SourceConfig } from './source-schema.js';
@@ -15,7 +16,7 @@ import { namingProblems } from './host-namespaces-naming.js';
 export interface LoadedFile<T> {
   value: T;
   /** Returns the position of a key or list item, or of its nearest ancestor if it is absent. */
-  positionOf: (path: readonly (string | number)[]) => Position;
+  positionOf: (path: KeyPath) => Position;
 }
 
 /** Validates a parsed config and fills in defaults. It leaves paths as they are written. Throws an `InputError`. */
@@ -39,14 +40,15 @@ export async function loadConfig(file: string): Promise<LoadedFile<Config>> {
     ]);
   }
   const config = validateConfig(document);
-  const withAbsolutePaths = <T extends ClusterConfig>(cluster: T): T =>
-    cluster.kubeconfig === undefined ? cluster : { ...cluster, kubeconfig: absolutePath(cluster.kubeconfig, file) };
+  const withKubeconfigPath = <T extends ClusterConfig>(cluster: T): T =>
+    withAbsolutePaths(cluster, ['kubeconfig'], file);
   const tenants = config.tenants.map((tenant) => ({
-    ...withAbsolutePaths(tenant.host ? { ...tenant, host: withAbsolutePaths(tenant.host) } : tenant),
-    ...(tenant.gateway && { gateway: gatewayWithAbsolutePaths(tenant.gateway, file) }),
+    ...withKubeconfigPath(tenant),
+    ...(tenant.host && { host: withKubeconfigPath(tenant.host) }),
+    ...(tenant.gateway && { gateway: withAbsolutePaths(tenant.gateway, GATEWAY_FILES, file) }),
     bundles: tenant.bundles.map((bundle) => ({ ...bundle, source: sourceWithAbsolutePaths(bundle.source, file) })),
   }));
-  return { value: { ...config, host: withAbsolutePaths(config.host), tenants }, positionOf: document.positionOf };
+  return { value: { ...config, host: withKubeconfigPath(config.host), tenants }, positionOf: document.positionOf };
 }
 
 /** Loads the file of `apply --rules`, which may be empty. Throws an `InputError` that lists every problem. */
@@ -71,32 +73,29 @@ export function onlyDocument([first, second]: readonly YamlDocument[]): YamlDocu
   throw new InputError([{ position: second.positionOf([]), message }]);
 }
 
-function repositoryWithAbsolutePaths<T extends ChartRepositoryConfig>(repository: T, configFile: string): T {
-  const paths = CHART_REPOSITORY_FILES.flatMap((key) => {
-    const path = repository[key];
+/** Makes the paths under these keys absolute. A key that is not set stays absent. */
+function withAbsolutePaths<Key extends string, T extends Partial<Record<Key, string | undefined>>>(
+  settings: T,
+  keys: readonly Key[],
+  configFile: string,
+): T {
+  const paths = keys.flatMap((key) => {
+    const path = settings[key];
     return path === undefined ? [] : [[key, absolutePath(path, configFile)] as const];
   });
-  return { ...repository, ...Object.fromEntries(paths) };
+  return { ...settings, ...Object.fromEntries(paths) };
 }
 
 function sourceWithAbsolutePaths(written: SourceConfig, configFile: string): SourceConfig {
   const dependencyRepositories = written.dependencyRepositories?.map((one) =>
-    repositoryWithAbsolutePaths(one, configFile),
+    withAbsolutePaths(one, CHART_REPOSITORY_FILES, configFile),
   );
   const source = { ...written, ...(dependencyRepositories && { dependencyRepositories }) };
-  if (source.chart) return { ...source, chart: repositoryWithAbsolutePaths(source.chart, configFile) };
-  if (source.path !== undefined) return { ...source, path: absolutePath(source.path, configFile) };
-  if (!source.git) return source;
-  const git = { ...source.git };
-  if (gitTransportOf(git.url) === 'path') git.url = absolutePath(git.url, configFile);
-  for (const key of GIT_FILES) if (git[key] !== undefined) git[key] = absolutePath(git[key], configFile);
-  return { ...source, git };
-}
-
-function gatewayWithAbsolutePaths(gateway: GatewayConfig, configFile: string): GatewayConfig {
-  const withAbsolutePaths = { ...gateway };
-  for (const key of GATEWAY_FILES) withAbsolutePaths[key] = absolutePath(gateway[key], configFile);
-  return withAbsolutePaths;
+  const { chart, git } = source;
+  if (chart) return { ...source, chart: withAbsolutePaths(chart, CHART_REPOSITORY_FILES, configFile) };
+  if (!git) return withAbsolutePaths(source, ['path'], configFile);
+  const url = gitTransportOf(git.url) === 'path' ? absolutePath(git.url, configFile) : git.url;
+  return { ...source, git: withAbsolutePaths({ ...git, url }, GIT_FILES, configFile) };
 }
 
 function absolutePath(path: string, configFile: string): string {

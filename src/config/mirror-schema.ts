@@ -122,17 +122,17 @@ export const EVERY_NAMESPACE = '*';
 const MAPPING_SIDE = /^(?:\*|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)\/(?:\*|[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?)$/;
 const mappingSide = z.string().regex(MAPPING_SIDE, { error: 'must be NAMESPACE/NAME or NAMESPACE/*' });
 
-const hasAnyNamespace = (side: string): boolean => side.startsWith(`${EVERY_NAMESPACE}/`);
+const meansEveryNamespace = (side: string): boolean => side.startsWith(`${EVERY_NAMESPACE}/`);
 const copyNameOf = (from: string, to: string): string => (to.endsWith('/*') ? from : to).replace(/^.*\//, '');
 
 /** Says what is wrong with the `*` in place of a namespace in one mapping, if anything is. */
-function anyNamespaceProblem(from: string, to: string, mappings: Record<string, string>): string | undefined {
-  if (hasAnyNamespace(from)) return "cannot read from every namespace of the host; name the host's namespace";
-  if (!hasAnyNamespace(to)) return undefined;
+function everyNamespaceProblem(from: string, to: string, mappings: Record<string, string>): string | undefined {
+  if (meansEveryNamespace(from)) return "cannot read from every namespace of the host; name the host's namespace";
+  if (!meansEveryNamespace(to)) return undefined;
   if (from.endsWith('*')) return 'cannot import many objects into every namespace; write one mapping for each object';
   const name = copyNameOf(from, to);
   const [first] =
-    Object.entries(mappings).find((other) => hasAnyNamespace(other[1]) && copyNameOf(...other) === name) ?? [];
+    Object.entries(mappings).find((other) => meansEveryNamespace(other[1]) && copyNameOf(...other) === name) ?? [];
   return first === from
     ? undefined
     : `gives the name ${name} in every namespace, and so does ${first ?? ''}; give one of them another name`;
@@ -144,10 +144,10 @@ function checkEveryNamespace(
 ): void {
   const reject = (path: string[], message: string): void => context.addIssue({ code: 'custom', path, message });
   for (const [from, to] of Object.entries(mappings)) {
-    const message = anyNamespaceProblem(from, to, mappings);
+    const message = everyNamespaceProblem(from, to, mappings);
     if (message) reject(['mappings', from], message);
   }
-  const isUsed = Object.values(mappings).some(hasAnyNamespace);
+  const isUsed = Object.values(mappings).some(meansEveryNamespace);
   if (namespaceSelector && !isUsed)
     reject(
       ['namespaceSelector'],

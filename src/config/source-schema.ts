@@ -61,5 +61,5 @@ export const sourceSchema = z
       refuse(['helm', 'valuesFiles', index], 'must be a file inside the chart; put your own values under helm.values');
     }
   })
-  // With this default, `helm` alone tells whether a source is a chart.
+  // A `chart` source gets default `helm` settings, so that other code can test `helm` alone to recognize any chart.
   .overwrite((source) => (source.chart && !source.helm ? { ...source, helm: helmSchema.parse({}) } : source));

@@ -56,8 +56,8 @@ export class BackoffTracker {
     const earlier = this.refusals.get(key);
     const nowMs = this.clock.nowMs();
     if (earlier && !wasSent && !earlier.wasDue) {
-      // The pass may have started just before the retry was due. If the next pass also sends nothing, no retry is
-      // needed.
+      // This pass may have started just before the retry was due, so the retry stays due for one more pass. If that
+      // pass sends nothing either, the longest delay applies.
       if (earlier.dueMs <= nowMs) this.refusals.set(key, { ...earlier, wasDue: true });
       return Math.max(0, earlier.dueMs - nowMs);
     }

@@ -36,6 +36,7 @@ export class ClusterClient {
     this.shapes = parent?.shapes ?? new LRUCache({ ...maxEntries(500), ttl: SHAPE_TTL_MS });
   }
 
+  /** Returns a client that shares these connections and caches, and applies the caller's scope to its own requests. */
   usedBy(caller: RequestScope): ClusterClient {
     return new ClusterClient(this.cluster.withScope(caller), undefined, this.parent ?? this);
   }

@@ -13,6 +13,6 @@ export interface ConvergeContext {
   readonly retry?: 'refused' | 'all' | undefined;
   /** If this is omitted, no Event is written. */
   readonly events?: Pick<EventRecorder, 'emit' | 'emitInSeries'> | undefined;
-  /** Gets each outcome that has an `identity`, for logs, metrics and the output of commands. */
+  /** Receives the outcome of each pass whose `PassResult` has an `identity`. A bundle calls its observer itself. */
   readonly observer?: Observer | undefined;
 }

@@ -28,7 +28,7 @@ export interface Pass<Snapshot, Write, Plan extends { readonly writes: readonly 
   readAgain(write: Write | undefined): Promise<void>;
 }
 
-/** Plans and writes until a plan has been carried out whole. Returns false if the pass stopped short of that. */
+/** Plans and writes until every write of one plan has been sent. Returns false if it stops at `MAX_PLANS`. */
 export async function runPass<Snapshot, Write, Plan extends { readonly writes: readonly Write[] }>(
   pass: Pass<Snapshot, Write, Plan>,
 ): Promise<boolean> {

@@ -47,7 +47,7 @@ export interface SpecSnapshot {
   readonly replacedFor?: string | undefined;
   /** Another writer keeps undoing our corrections, so drift is only reported for now. */
   readonly areCorrectionsPaused?: boolean;
-  /** What came of the last plan of this pass. It counts only while the same object is wanted. */
+  /** The result of the previous plan of this pass. It is ignored if the wanted object has changed since. */
   readonly previous?: {
     readonly wanted: KubeObject | undefined;
     readonly refusal: Refusal | undefined;
@@ -62,13 +62,14 @@ export interface SpecPlan extends Plan<SpecWrite> {
 }
 
 /** Ignores the status, because a status write on a source must not have its copy compared again. */
-function isSameObject(a: KubeObject | undefined, b: KubeObject | undefined): boolean {
+function isEqualExceptStatus(a: KubeObject | undefined, b: KubeObject | undefined): boolean {
   return equal(a && { ...a, status: null }, b && { ...b, status: null });
 }
 
 /** A probe, with the object whose secret values must be removed from the server's answer. */
 export type SpecProbe = Probe & { readonly wanted?: KubeObject | undefined };
 
+/** Adds the wanted object to each probe that the inquiry yields. */
 function* withWantedObject<Result>(inquiry: Inquiry<Result>, wanted: KubeObject | undefined): Inquiry<Result> {
   let step = inquiry.next({ objects: [] });
   while (!step.done) {
@@ -78,6 +79,7 @@ function* withWantedObject<Result>(inquiry: Inquiry<Result>, wanted: KubeObject 
   return step.value;
 }
 
+/** Returns the state that adopts an unmarked object by adding only our marks, if the caller has asked for that. */
 function forAdoption(state: WantedState, live: KubeObject | undefined): WantedState {
   const { marksForAdoption, wanted, policy } = state;
   if (!marksForAdoption || !live || state.ownerOf(live).is !== 'unmarked') return state;
@@ -88,7 +90,7 @@ function forAdoption(state: WantedState, live: KubeObject | undefined): WantedSt
 export function* planSpec(wantedState: WantedState, snapshot: SpecSnapshot): Inquiry<SpecPlan> {
   const state = forAdoption(wantedState, snapshot.live);
   const { facts, shape, digestKey, name } = snapshot;
-  const previous = isSameObject(snapshot.previous?.wanted, state.wanted) ? snapshot.previous : undefined;
+  const previous = isEqualExceptStatus(snapshot.previous?.wanted, state.wanted) ? snapshot.previous : undefined;
   if (previous?.result) return { state, writes: [], ...previous.result };
   const normalized = (object: KubeObject | undefined): WantedObject | undefined =>
     object && new WantedObject(withName(object, name), shape, facts, digestKey);

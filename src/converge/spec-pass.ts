@@ -12,7 +12,7 @@ import { StaleError, type Operation, type WriteRequest, type WriteResult } from 
 import { changeOf, RECREATED, deletionChange, resumedReplace, type ObjectChange } from './outcome.js';
 import type { SpecPlan, SpecProbe, SpecResult, SpecSnapshot, SpecWrite } from './plan.js';
 import { resourceOf, sendProbe } from './probes.js';
-import { setEntry, type Problem } from './record/record.js';
+import { currentNameOf, setEntry, type Problem } from './record/record.js';
 import { redactMessage, redactError } from './redact.js';
 import { recordEditFor } from './replace/record-edits.js';
 import { REPLACE_MANAGER } from './replace/replace-steps.js';
@@ -42,7 +42,7 @@ export class SpecPass {
   ) {
     this.facts = factsOf(target.resource);
     this.namespace = target.name.namespace;
-    this.name = context.record.state.names[target.key] ?? target.name.name;
+    this.name = currentNameOf(context.record.state, target);
   }
 
   /** Whether the object must be read live before `planSpec`, because a cache miss would not prove that it is absent. */

@@ -6,10 +6,7 @@ const RETRY: Backoff = { baseMs: 100, capMs: 30_000 };
 
 export interface SubQueueOptions {
   name: string;
-  /**
-   * Processes one key, and never runs concurrently for the same key. An error is retried with a backoff of 100 ms to 30
-   * s.
-   */
+  /** Processes one key, and never runs concurrently for the same key. An error is retried with a backoff. */
   work: (key: string) => Promise<{ requeueAfterMs?: number } | undefined>;
   /** Returns a key's group. The groups of a sub-queue are served round-robin. */
   groupOf: (key: string) => string;

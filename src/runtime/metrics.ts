@@ -1,4 +1,5 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { BundleHealth } from '../bundle/controller/controller.js';
 import type { TenantBundles } from '../bundle/controller/tenant-bundles.js';
 import type { ObjectOutcome, Observer } from '../converge/observer.js';
 import type { RequestScope } from '../kube/client/request-scope.js';
@@ -58,6 +59,14 @@ const GAUGES: Record<string, [help: string, read: (tenant: TenantGauges) => numb
   ],
 };
 
+const BUNDLE_GAUGES: Record<string, [help: string, read: (bundle: BundleHealth) => number | boolean]> = {
+  bundle_failed: [
+    "Whether the bundle's last run failed, or an error keeps it from running or from repairing drift.",
+    ({ isFailed }) => isFailed,
+  ],
+  bundle_skipped_hooks: ['Helm hooks of the bundle that are not run.', ({ skippedHooks }) => skippedHooks],
+};
+
 const LAG_BUCKETS = [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60];
 
 /** Labels are tenants, bundles, kinds and fixed words only, so the config bounds their number. */
@@ -97,28 +106,19 @@ export class Metrics {
           for (const { kind, count } of mirror?.unmirroredCounts ?? []) this.set({ tenant, kind }, count);
       },
     });
-    new Gauge({
-      name: 'vcsync_bundle_failed',
-      help: "Whether the bundle's last run failed, or an error keeps it from running or from repairing drift.",
-      labelNames: ['tenant', 'bundle'],
-      registers,
-      collect() {
-        this.reset();
-        for (const [tenant, { bundles }] of tenants)
-          for (const { name, isFailed } of bundles?.health ?? []) this.set({ tenant, bundle: name }, Number(isFailed));
-      },
-    });
-    new Gauge({
-      name: 'vcsync_bundle_skipped_hooks',
-      help: 'Helm hooks of the bundle that are not run.',
-      labelNames: ['tenant', 'bundle'],
-      registers,
-      collect() {
-        this.reset();
-        for (const [tenant, { bundles }] of tenants)
-          for (const { name, skippedHooks } of bundles?.health ?? []) this.set({ tenant, bundle: name }, skippedHooks);
-      },
-    });
+    for (const [name, [help, read]] of Object.entries(BUNDLE_GAUGES)) {
+      new Gauge({
+        name: `vcsync_${name}`,
+        help,
+        labelNames: ['tenant', 'bundle'],
+        registers,
+        collect() {
+          this.reset();
+          for (const [tenant, { bundles }] of tenants)
+            for (const bundle of bundles?.health ?? []) this.set({ tenant, bundle: bundle.name }, Number(read(bundle)));
+        },
+      });
+    }
     for (const [name, [help, read]] of Object.entries(GAUGES)) {
       new Gauge({
         name: `vcsync_${name}`,

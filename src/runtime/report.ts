@@ -63,7 +63,7 @@ export function blockingProblemOf({ outcome }: WithOutcome): Problem | undefined
   return blocking && { ...blocking, fields: [...new Set(blocking.fields.map(fromServerFieldPath))] };
 }
 
-/** What is reported about an object without deciding its action. A lasting wait or failure comes first. */
+/** Returns the problems that are reported but do not block the object. A lasting wait or failure comes first. */
 export function notesOf({ outcome: { problems, stalled, notMirrored } }: WithOutcome): Note[] {
   if (notMirrored) return [{ ...notMirrored, state: 'notMirrored' }];
   return [...(stalled ? [stalled] : []), ...problems.filter(({ state }) => !BLOCKING_STATES.has(state))];
@@ -76,7 +76,7 @@ export function actionOf(entry: WithOutcome): ReportedAction | undefined {
   return entry.outcome.change?.action ?? (entry.outcome.waiting === undefined ? undefined : 'create');
 }
 
-/** An object whose requests keep failing may have no action, but nobody knows that it needs nothing. */
+/** Whether an object is known to need nothing. One whose requests keep failing has no action, but does not count. */
 export function isUnchanged(entry: ObjectOutcome): boolean {
   return actionOf(entry) === undefined && !entry.outcome.stalled && !entry.outcome.notMirrored;
 }
@@ -85,7 +85,7 @@ export function reasonOf(entry: WithOutcome): string {
   return blockingProblemOf(entry)?.message ?? entry.outcome.change?.reason ?? entry.outcome.waiting ?? '';
 }
 
-/** An object that is not ours, or that is to be deleted, says nothing about how the wanted one works. */
+/** Returns the health of the live object, unless that object is not ours or is no longer wanted. */
 export function healthIn({ live, change, problems }: Outcome): ObjectHealth | undefined {
   const isWanted =
     change?.action !== 'delete' && !problems.some(({ state }) => state === 'conflict' || state === 'kept');
@@ -119,12 +119,13 @@ export class Report {
     return [...this.byObject].sort((a, b) => rank(a).localeCompare(rank(b), 'en')).map(([, entry]) => entry);
   }
 
-  exitStatus(pendingCounts = false): number {
+  /** With `reportsPending`, as for `--exit-code`, changes that are still to be made have their own status. */
+  exitStatus(reportsPending = false): number {
     const actions = new Set(this.entries.map(actionOf));
     if (this.errors.size > 0 || actions.has('refused') || actions.has('failed')) return EXIT.failed;
     if (actions.has('blocked')) return EXIT.blocked;
     actions.delete(undefined);
-    return pendingCounts && actions.size > 0 ? EXIT.pending : EXIT.done;
+    return reportsPending && actions.size > 0 ? EXIT.pending : EXIT.done;
   }
 
   toJson(): ReportJson {

@@ -70,7 +70,10 @@ function hasContent({ start, sep, value }: CST.CollectionItem): boolean {
   return sep !== undefined || value !== undefined || start.some(({ type }) => !FILLER_TOKENS.has(type));
 }
 
-/** An item that is valid in this collection. It lies where the next item starts, since a key's length counts from there. */
+/**
+ * Returns an item that is valid in this collection. `offset` is the start of the next item, because the library
+ * measures the length of a key from the end of the item before it.
+ */
 function placeholderFor({ type, indent }: Collection, source: string, offset: number): CST.CollectionItem {
   const token = (tokenType: CST.SourceToken['type']): CST.SourceToken => ({
     type: tokenType,

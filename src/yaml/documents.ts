@@ -1,4 +1,5 @@
 import { readFile } from 'node:fs/promises';
+import type { KeyPath } from '../json/key-path.js';
 import type { Json } from '../json/value.js';
 import { decodeText } from './encoding.js';
 import { InputError, type Position, type InputProblem } from './input-error.js';
@@ -13,15 +14,15 @@ export interface YamlDocument {
    * Returns the position of a key or list item, or of its nearest ancestor if it is absent. For a value inside an
    * alias, it is the position under the anchor.
    */
-  positionOf: (path: readonly (string | number)[]) => Position;
+  positionOf: (path: KeyPath) => Position;
 }
 
 /** A document, with details that are available only during parsing. */
 export interface ParsedDocument extends YamlDocument {
   /** Whether that key is written with no colon and no value, like `b` in `{a: 1, b}`. */
-  lacksColon: (path: readonly (string | number)[]) => boolean;
+  lacksColon: (path: KeyPath) => boolean;
   /** Returns the line numbers of everything under a path as plain JSON, which can be kept after the parser is freed. */
-  linesUnder: (path: readonly (string | number)[]) => LineTree;
+  linesUnder: (path: KeyPath) => LineTree;
 }
 
 export interface YamlOptions {

@@ -1,6 +1,5 @@
+import type { KeyPath } from '../json/key-path.js';
 import { isObject, own, put, type Json, type JsonObject } from '../json/value.js';
-
-type Path = readonly (string | number)[];
 
 /** The text offset of a value's key or list item, and the offsets of its children if it has any. */
 export type ValueOffsets = number | OffsetsWithChildren;
@@ -31,7 +30,7 @@ export function offsetsOfChild(offsets: ValueOffsets, step: string | number): Va
 }
 
 /** Returns the offsets of a key or list item, or of its nearest ancestor if it is absent. */
-export function offsetsAt(root: ValueOffsets, path: Path): ValueOffsets {
+export function offsetsAt(root: ValueOffsets, path: KeyPath): ValueOffsets {
   let offsets = root;
   for (const step of path) {
     const next = offsetsOfChild(offsets, step);
@@ -57,7 +56,7 @@ export function linesOf(offsets: ValueOffsets, lineOfOffset: (offset: number) =>
 }
 
 /** Returns the line of a key or list item, or of its nearest ancestor if it is absent. */
-export function lineAt(root: LineTree, path: Path): number {
+export function lineAt(root: LineTree, path: KeyPath): number {
   let lines = root;
   for (const step of path) {
     const next = Array.isArray(lines) && isObject(lines[1]) ? own(lines[1], String(step)) : undefined;

@@ -32,9 +32,7 @@ const TYPES_OF_TAG: Partial<Record<string, string[]>> = {
   [`${STANDARD_TAG}float`]: ['number', 'bigint'],
 };
 
-/**
- * Converts the syntax trees of one file to JSON as kubectl does. It empties each tree as it reads. Throws `YamlFault`.
- */
+/** Converts one file's syntax trees to JSON as kubectl does, and empties each as it reads. Throws `YamlReadError`. */
 export class ValueReader {
   private readonly anchors = new Map<string, AnchoredValue | 'open'>();
   /** A running estimate of the size of all values so far, with aliases expanded. */

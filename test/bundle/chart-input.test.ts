@@ -77,7 +77,7 @@ it.each([
 ])('a cache with the limits %j keeps %i entries of 10 bytes', async (limits, count) => {
   const env = { XDG_CACHE_HOME: folderOf({}) };
   const sizeOf = async (path: string) => (await stat(path).catch(() => undefined))?.size ?? 0;
-  const layout = { ...limits, folderName: 'test', maxEntriesOfAGroup: 2, keepsNewestOfAGroup: false, sizeOf };
+  const layout = { ...limits, folderName: 'test', maxEntriesPerGroup: 2, keepsNewestPerGroup: false, sizeOf };
   for (let group = 0; group < 5; group++) {
     const cache = new SourceCache(env, layout, [group]);
     await cache.withTempDir(async (incoming) => {

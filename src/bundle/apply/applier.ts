@@ -1,6 +1,7 @@
 import { shapeFromCrd } from '../../compare/shape.js';
 import { converge, type ConvergeContext } from '../../converge/converge.js';
 import { unchangedOutcome, type Outcome } from '../../converge/outcome.js';
+import { currentNameOf } from '../../converge/record/record.js';
 import type { Target } from '../../converge/target.js';
 import { problem } from '../../converge/decide/problems.js';
 import { recordProblems } from '../../converge/report/reporter.js';
@@ -58,7 +59,7 @@ export class Applier {
     await this.rollouts.prepare(manifest);
     return this.convergeOnce(
       manifest,
-      { ...this.targetOf(manifest), cache },
+      { ...this.targetFor(manifest), cache },
       { ...this.run.context, retry: undefined },
     );
   }
@@ -77,7 +78,7 @@ export class Applier {
     if (!staleReferrer || oldNames.length === 0)
       return mergeOutcomes(
         earlier,
-        await convergeAndWait(this.run, await this.withIgnoredFields(manifest, this.targetOf(manifest))),
+        await convergeAndWait(this.run, await this.withIgnoredFields(manifest, this.targetFor(manifest))),
       );
     const old = describeObject(manifest.resource.kind, { ...manifest.name, name: oldNames.join(', ') });
     observer.warned(
@@ -91,19 +92,19 @@ export class Applier {
     const crdChange = crd && this.results.successOf(crd)?.change;
     if (crd && crdChange && this.run.context.mode === 'plan') return this.planUnderChangedCrd(crd, manifest);
     if (crdChange) await waitForCrd(this.run, manifest, crdChange.action !== 'create');
-    const target = this.targetOf(manifest);
+    const target = this.targetFor(manifest);
     const mismatch = crd && (await crdMismatchOf(this.run, manifest, target.client));
-    if (mismatch) return unchangedOutcome(this.liveName(manifest), [mismatch]);
+    if (mismatch) return unchangedOutcome(this.currentName(manifest), [mismatch]);
     return this.run.context.mode === 'plan' ? this.plan(manifest, target) : this.execute(manifest, target);
   }
 
-  private liveName({ key, name }: ResolvedManifest): string {
-    return this.run.context.record.state.names[key] ?? name.name;
+  private currentName(manifest: ResolvedManifest): string {
+    return currentNameOf(this.run.context.record.state, manifest);
   }
 
   /** The name that references to this object must use. It differs from the manifest's after `create-first`. */
   private nameInUse(manifest: ResolvedManifest): string {
-    return this.oldNamesInUse.get(manifest) ?? this.results.successOf(manifest)?.name ?? this.liveName(manifest);
+    return this.oldNamesInUse.get(manifest) ?? this.results.successOf(manifest)?.name ?? this.currentName(manifest);
   }
 
   /** While a `create-first` replace is failing, references keep the old name, unless the old object is deleted. */
@@ -117,7 +118,7 @@ export class Applier {
     }
   }
 
-  private targetOf(manifest: ResolvedManifest): Target {
+  private targetFor(manifest: ResolvedManifest): Target {
     const object = this.graph.withReferencesRenamed(manifest, (referent) => this.nameInUse(referent));
     const target = targetOf(this.run.bundle, manifest, this.rollouts.withAnnotations(manifest, object));
     const crd = this.graph.crdOf(manifest);
@@ -127,7 +128,7 @@ export class Applier {
   }
 
   private async liveOf(manifest: ResolvedManifest, { cache, client }: Target): Promise<Outcome['live']> {
-    const name = { ...manifest.name, name: this.liveName(manifest) };
+    const name = { ...manifest.name, name: this.currentName(manifest) };
     return cache?.get(keyOf(name)) ?? client.cluster.get(manifest.resource, name);
   }
 
@@ -152,17 +153,21 @@ export class Applier {
     if (await this.liveOf(manifest, target)) return undefined;
     const problems = [LEFT_DELETED];
     const newProblems = await recordProblems(manifest.key, problems, context, eventSubjectOf(manifest, undefined));
-    return { ...unchangedOutcome(this.liveName(manifest), problems), newProblems };
+    return { ...unchangedOutcome(this.currentName(manifest), problems), newProblems };
   }
 
-  private async convergeAndWait(manifest: ResolvedManifest, target: Target): Promise<Outcome> {
+  private async convergeUntilDone(manifest: ResolvedManifest, target: Target): Promise<Outcome> {
     return convergeAndWait(this.run, target, async () => this.convergeOnce(manifest, target, this.run.context));
   }
 
-  private async convergeOnce(manifest: ResolvedManifest, strict: Target, context: ConvergeContext): Promise<Outcome> {
-    const deleted = await this.outcomeIfLeftDeleted(manifest, strict, context);
+  private async convergeOnce(
+    manifest: ResolvedManifest,
+    baseTarget: Target,
+    context: ConvergeContext,
+  ): Promise<Outcome> {
+    const deleted = await this.outcomeIfLeftDeleted(manifest, baseTarget, context);
     if (deleted) return deleted;
-    const target = await this.withIgnoredFields(manifest, strict);
+    const target = await this.withIgnoredFields(manifest, baseTarget);
     try {
       if (isCreateOnly(manifest.object)) return await converge(asCreateOnly(target, this.run.bundle.id), context);
       return await (this.graph.referrersOf(manifest).length > 0 ? convergeKeepingOld : converge)(target, context);
@@ -170,7 +175,7 @@ export class Applier {
       // The API server answers a create with 404 if the object's namespace, or another dependency, is missing.
       if (!hasCode(error, 404) || error.subject.name === undefined || error.verb !== 'create') throw error;
       const fields = error.subject.kind === NAMESPACES.plural ? ['metadata.namespace'] : [];
-      return unchangedOutcome(this.liveName(manifest), [problem('refused', NOT_FOUND_BASIS, fields, error.message)]);
+      return unchangedOutcome(this.currentName(manifest), [problem('refused', NOT_FOUND_BASIS, fields, error.message)]);
     }
   }
 
@@ -186,7 +191,7 @@ export class Applier {
   }
 
   private async execute(manifest: ResolvedManifest, target: Target): Promise<Outcome> {
-    const attempt = async (): Promise<Outcome> => this.convergeAndWait(manifest, target);
+    const attempt = async (): Promise<Outcome> => this.convergeUntilDone(manifest, target);
     const outcome = await poll(
       this.run,
       ADMISSION_LAG_MS,
@@ -202,7 +207,7 @@ export class Applier {
     const namespace = this.graph.namespace(manifest.name.namespace);
     if (namespace && this.results.successOf(namespace)?.change?.action === 'create')
       return plannedOutcome(unchangedOutcome(manifest.name.name), namespace);
-    const outcome = await this.convergeAndWait(manifest, target);
+    const outcome = await this.convergeUntilDone(manifest, target);
     const isRefused = outcome.problems.some(({ state }) => state === 'refused');
     const planned = isRefused ? (this.missingDependencyOf(manifest, outcome) ?? crd) : undefined;
     return planned ? plannedOutcome(outcome, planned) : outcome;
@@ -213,10 +218,10 @@ export class Applier {
     const { client } = this.run.bundle;
     const isCrdReplaced = this.results.successOf(crd)?.change?.action === 'replace';
     if (isCrdReplaced) return plannedOutcome(unchangedOutcome(manifest.name.name), crd);
-    const target = { ...this.targetOf(manifest), client: new ClientWithCrdSchema(client, manifest.shape) };
+    const target = { ...this.targetFor(manifest), client: new ClientWithCrdSchema(client, manifest.shape) };
     if (await isServed(this.run, manifest)) return this.plan(manifest, target, crd);
     const served = await findServedResource(client, resourceName(manifest.resource));
-    const name = this.liveName(manifest);
+    const name = this.currentName(manifest);
     const live = served && (await client.cluster.get(served, { ...manifest.name, name }));
     return plannedOutcome({ ...unchangedOutcome(name), live }, crd);
   }

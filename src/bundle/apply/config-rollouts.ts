@@ -1,5 +1,6 @@
 import { createDigestFunction } from '../../compare/field-digests.js';
 import type { Outcome } from '../../converge/outcome.js';
+import { currentNameOf } from '../../converge/record/record.js';
 import { SECRETS } from '../../converge/record/store.js';
 import { targetKey } from '../../converge/target.js';
 import { formatPath, mapValuesAt, parsePath, valuesAt, type FieldPath } from '../../json/path.js';
@@ -72,11 +73,11 @@ export class ConfigRollouts {
   /** Reads the live workload and computes its annotations, once for each run. Call it after the earlier stages. */
   async prepare(manifest: ResolvedManifest): Promise<void> {
     const { bundle, context, limit } = this.run;
-    const { key, resource, name, object } = manifest;
+    const { resource, name, object } = manifest;
     const templatePath = POD_TEMPLATE_PATHS.get(resourceName(resource));
     const used = templatePath ? configKeysUsedBy(at(object, ...templatePath), name.namespace) : [];
     if (!templatePath || used.length === 0 || this.annotations.has(manifest)) return;
-    const liveName = { ...name, name: context.record.state.names[key] ?? name.name };
+    const liveName = { ...name, name: currentNameOf(context.record.state, manifest) };
     const live = await limit(async () => bundle.client.cluster.get(resource, liveName));
     const configs = (bundle.rollOnConfigChange === false ? [] : used)
       .flatMap((one) => this.graph.manifest(one) ?? [])
@@ -96,6 +97,7 @@ export class ConfigRollouts {
     return (this.annotations.get(manifest) ?? []).reduce((rest, one) => withValueAt(rest, one.at, one.text), object);
   }
 
+  /** Returns the config's entry for the workload's annotation, and whether its content is new to the Pods. */
   private stateOf(config: ResolvedManifest, workload: KubeObject | undefined): { entry: string; isNew: boolean } {
     const key = config.resource.plural === SECRETS.plural ? this.run.context.record.state.digestKey : undefined;
     const digest = createDigestFunction(key);

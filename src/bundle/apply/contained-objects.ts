@@ -38,7 +38,7 @@ async function listStored(run: BundleRun, resource: Resource, namespace?: string
   }
 }
 
-/** Returns the objects that neither pruning nor the garbage collector will delete. `pruned` holds UIDs. */
+/** Returns the objects that neither pruning nor the garbage collector will delete. `pruned` has the pruned UIDs. */
 function remainingObjects(
   objects: readonly KubeObject[],
   searched: readonly Resource[],

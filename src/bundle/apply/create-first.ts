@@ -1,7 +1,7 @@
 import { converge, type ConvergeContext } from '../../converge/converge.js';
 import { StaleError } from '../../converge/executor.js';
 import { resumedReplace, unchangedOutcome, type Outcome } from '../../converge/outcome.js';
-import type { ReplaceIntent, RecordState } from '../../converge/record/record.js';
+import { currentNameOf, type ReplaceIntent, type RecordState } from '../../converge/record/record.js';
 import type { Target } from '../../converge/target.js';
 import { listFields } from '../../converge/decide/problems.js';
 import { CLAIM } from '../../kinds/volumes.js';
@@ -18,9 +18,10 @@ export function createFirstIntentOf({ replacing }: RecordState, key: string): Re
  */
 export async function convergeKeepingOld(target: Target, context: ConvergeContext): Promise<Outcome> {
   const currentIntent = (): ReplaceIntent | undefined => createFirstIntentOf(context.record.state, target.key);
-  const currentName = (): string => context.record.state.names[target.key] ?? target.name.name;
+  const currentName = (): string => currentNameOf(context.record.state, target);
   const nameBefore = currentName();
   try {
+    // `confirm` is asked before every delete. Its refusal ends the pass with the `StaleError` that is caught below.
     const outcome = await converge({ ...target, confirm: async () => Promise.resolve(!currentIntent()) }, context);
     // Do not wait for a PersistentVolumeClaim (PVC): it may stay unbound until a Pod uses it.
     const needsReferrer = context.mode === 'execute' && target.resource.kind === CLAIM.kind && currentIntent();

@@ -60,19 +60,19 @@ export async function crdMismatchOf(
   manifest: ResolvedManifest,
   client: ClusterClient,
 ): Promise<Problem | undefined> {
-  const lead = `the CRD ${resourceName(manifest.resource)} is not as in the manifests`;
+  const prefix = `the CRD ${resourceName(manifest.resource)} is not as in the manifests`;
   if (!(await isServed(run, manifest)))
     return problem(
       'refused',
       '',
       ['kind'],
-      `${lead}, and ${apiVersionOf(manifest.resource)} ${manifest.resource.kind} is not served`,
+      `${prefix}, and ${apiVersionOf(manifest.resource)} ${manifest.resource.kind} is not served`,
     );
   const shape = await client.shapeOf(manifest.resource);
   const fields = findSchemaViolations(normalize(manifest.object, manifest.shape), shape).map(({ path }) =>
     formatKeyPath(path),
   );
   return fields.length > 0
-    ? problem('refused', '', fields, `${lead}, and does not take ${fields.join(', ')}`)
+    ? problem('refused', '', fields, `${prefix}, and does not take ${fields.join(', ')}`)
     : undefined;
 }

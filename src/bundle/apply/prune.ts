@@ -1,5 +1,6 @@
 import type { Outcome } from '../../converge/outcome.js';
 import { listFields } from '../../converge/decide/problems.js';
+import { currentNameOf } from '../../converge/record/record.js';
 import { explainError, hasCode } from '../../kube/errors.js';
 import { NAMESPACES } from '../../kube/namespaces.js';
 import { resourceName, type KubeObject } from '../../kube/object.js';
@@ -29,7 +30,8 @@ async function readCandidate(
   const inventoryObject = await inventoryObjectAt(bundle.client, record, key);
   if (!inventoryObject) return undefined;
   const { resource, name } = inventoryObject;
-  const live = await bundle.client.cluster.get(resource, { ...name, name: record.state.names[key] ?? name.name });
+  const currentName = currentNameOf(record.state, inventoryObject);
+  const live = await bundle.client.cluster.get(resource, { ...name, name: currentName });
   // The manifest has become a Helm hook, and hooks are not pruned with the manifests.
   if (live?.metadata.annotations?.[HOOK_ATTEMPT_ANNOTATION] !== undefined) return undefined;
   if (live && !live.metadata.deletionTimestamp && ownerByMarks(live, bundle.id, name.name).is === 'ours')

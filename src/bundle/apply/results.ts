@@ -75,9 +75,9 @@ export class RunResults {
         observer.converged(objectOutcomeOf(bundle, object, result.value));
       } else if (result?.status === 'rejected') {
         this.errored.add(object.key);
-        const place = 'positionOf' in object ? `${formatPosition(object.positionOf([]))}: ` : '';
+        const position = 'positionOf' in object ? `${formatPosition(object.positionOf([]))}: ` : '';
         if (concernsOneObject(result.reason))
-          observer.failed(explainError(result.reason), place + describeObject(object.resource.kind, object.name));
+          observer.failed(explainError(result.reason), position + describeObject(object.resource.kind, object.name));
         else fatal.push(result.reason);
       }
     }
@@ -86,7 +86,7 @@ export class RunResults {
 
   /**
    * Reduces the live object to its name and UID, because outcomes stay in memory until the next run. The whole object
-   * is kept if a later step reads it: a CRD's schema, a Job's TTL, the content of an unchanged ConfigMap, or the
+   * is kept if a later step reads it: a CRD's schema, a Job's TTL, the content of a ConfigMap with a problem, or the
    * references that a replace waits for.
    */
   private trimmed(outcome: Outcome | undefined): Outcome | undefined {

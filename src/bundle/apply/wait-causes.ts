@@ -1,4 +1,5 @@
 import type { ClusterClient } from '../../converge/cluster-client.js';
+import { EVENTS } from '../../converge/report/events.js';
 import { at, numberAt, textAt } from '../../json/value.js';
 import type { Readiness } from '../../kinds/facts.js';
 import { whyPodIsNotRunning } from '../../kinds/pod.js';
@@ -8,7 +9,6 @@ import { CLAIM } from '../../kinds/volumes.js';
 import { ApiError } from '../../kube/errors.js';
 import type { KubeObject, Resource } from '../../kube/object.js';
 
-const EVENTS: Resource = { group: '', version: 'v1', kind: 'Event', plural: 'events', namespaced: true };
 const PODS: Resource = { group: '', version: 'v1', kind: 'Pod', plural: 'pods', namespaced: true };
 const STORAGE_CLASSES: Resource = {
   group: 'storage.k8s.io',
@@ -63,7 +63,8 @@ function lastWarning(events: readonly KubeObject[]): string | undefined {
   return event && `its last warning was ${textAt(event, 'reason') ?? ''}: ${textAt(event, 'message') ?? ''}`;
 }
 
-async function blockedPod({ cluster }: ClusterClient, workload: KubeObject): Promise<string | undefined> {
+/** Names one of a workload's Pods that is not running, with the reason. */
+async function describeBlockedPod({ cluster }: ClusterClient, workload: KubeObject): Promise<string | undefined> {
   if (!POD_OWNERS.has(`${workload.apiVersion} ${workload.kind}`)) return undefined;
   const selection = {
     namespace: workload.metadata.namespace,
@@ -112,7 +113,7 @@ export async function explainPending(client: ClusterClient, live: KubeObject, re
   const ofClaim = isClaim(live) ? await explainClaim(client, live, reason) : undefined;
   return (
     ofClaim ??
-    pending(withDetail(reason, (await blockedPod(client, live)) ?? lastWarning(await eventsOf(client, live))))
+    pending(withDetail(reason, (await describeBlockedPod(client, live)) ?? lastWarning(await eventsOf(client, live))))
   );
 }
 
@@ -128,5 +129,5 @@ export async function explainAbsence(client: ClusterClient, lastSeen: KubeObject
 
 /** Explains a workload whose status says that it has failed, from the status of its Pods. */
 export async function explainFailure(client: ClusterClient, live: KubeObject, reason: string): Promise<Readiness> {
-  return { is: 'failed', reason: withDetail(reason, await blockedPod(client, live)) };
+  return { is: 'failed', reason: withDetail(reason, await describeBlockedPod(client, live)) };
 }

@@ -55,18 +55,15 @@ function willNeverBeReady({ waiting, live }: Outcome): boolean {
   return (readiness?.is === 'failed' || readiness?.is === 'idle') && waiting?.endsWith(readiness.reason) === true;
 }
 
-/** Converges an object once, without waiting. */
-export type ConvergeAttempt = (target: Target) => Promise<Outcome>;
-
 /** Converges one object repeatedly, until it no longer waits for anything. A plan makes only one attempt. */
 export async function convergeAndWait(
   run: BundleRun,
   target: Target,
-  step: ConvergeAttempt = async () => converge(target, run.context),
+  convergeOnce = async (): Promise<Outcome> => converge(target, run.context),
 ): Promise<Outcome> {
   let earlier: Outcome | undefined;
   const attempt = async (): Promise<Outcome> => {
-    earlier = mergeOutcomes(earlier, await run.limit(async () => step(target)));
+    earlier = mergeOutcomes(earlier, await run.limit(convergeOnce));
     return earlier;
   };
   if (run.context.mode === 'plan') return attempt();

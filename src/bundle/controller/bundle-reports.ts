@@ -64,24 +64,24 @@ export class BundleReports {
     this.context = { mode: mode === 'plan' ? 'plan' : 'execute', record, backoff: new BackoffTracker(clock), events };
   }
 
-  /** Reports what a repair by the drift watch has found. A repair neither checks CRDs nor waits, so those problems stay. */
+  /** Reports what a repair has found. It neither checks CRDs nor waits, so earlier problems of those two kinds stay. */
   async reportRepairProblems(object: InventoryObject, outcome: Outcome): Promise<Problem[]> {
     return this.objectProblems(object, outcome, ({ basis }) => basis !== NOT_FOUND_BASIS);
   }
 
   /**
-   * Reports what a whole pass has found, and drops the problems of objects that the bundle no longer acts on.
-   * `checkedReadiness` is false if the pass skipped the bundle's wait for readiness, so an earlier failed wait still stands.
+   * Reports what a whole pass has found, and drops the problems of objects that the bundle no longer acts on. If the
+   * pass skipped the bundle's wait for readiness, the problem from an earlier failed wait stays.
    */
   async reportPassProblems(
     currentKeys: readonly string[],
     results: RunResults,
-    checkedReadiness: boolean,
+    wasReadinessChecked: boolean,
   ): Promise<void> {
     const current = new Set(currentKeys);
     const reports = results.all.map(async ({ object, outcome }) => {
       current.add(object.key);
-      await this.objectProblems(object, outcome, ({ state }) => !checkedReadiness && state === 'stuck');
+      await this.objectProblems(object, outcome, ({ state }) => !wasReadinessChecked && state === 'stuck');
     });
     // If pruning was only postponed, the objects that have left the manifests keep their problems.
     const isPrunePostponed = this.bundle.prune && !results.allSucceeded;

@@ -58,15 +58,15 @@ export class BundleController {
 
   async run(): Promise<void> {
     const { signal, clock } = this.options;
-    const isOver = (): boolean => signal.aborted;
+    const isStopped = (): boolean => signal.aborted;
     const stopListening = onAbort([signal], () => this.wake());
-    while (!isOver()) {
+    while (!isStopped()) {
       this.isWoken = false;
       try {
         await this.reconcile();
         this.errors = 0;
       } catch (error) {
-        if (!isOver()) this.runner.reports.observer.failed(explainError(error));
+        if (!isStopped()) this.runner.reports.observer.failed(explainError(error));
         this.errors++;
       }
       this.hasReconciled = true;

@@ -2,6 +2,7 @@ import type { WorkQueue } from '../../queue/queue.js';
 import type { SubQueue } from '../../queue/sub-queue.js';
 import { liveObjectTransform } from '../../converge/decide/cached-form.js';
 import { plainNameOf } from '../../converge/names.js';
+import { currentNameOf } from '../../converge/record/record.js';
 import { targetKey } from '../../converge/target.js';
 import { factsOf } from '../../kinds/catalog.js';
 import { onAbort } from '../../kube/abort.js';
@@ -16,7 +17,7 @@ import { objectOutcomeOf } from '../apply/results.js';
 import { isBlockedOrFailed } from '../apply/waiting.js';
 import type { BundleReports } from './bundle-reports.js';
 
-/** An object's owner is told after this many failed repairs in a row. With the queue's backoff, that takes seconds. */
+/** After this many failed repairs in a row, which takes a few seconds, the object is reported as stuck. */
 const PERSISTENT_FAILURES = 6;
 
 /** The result of applying a bundle, which the drift watch needs to repair its objects. */
@@ -101,9 +102,9 @@ export class DriftWatch {
     informer.start(this.stopping.signal);
   }
 
-  private cachedObjectOf({ key, resource, name }: ResolvedManifest): KubeObject | undefined {
-    const liveName = this.applied.run.context.record.state.names[key] ?? name.name;
-    return this.informers.get(kindKey(resource))?.get(keyOf({ ...name, name: liveName }));
+  private cachedObjectOf(manifest: ResolvedManifest): KubeObject | undefined {
+    const name = currentNameOf(this.applied.run.context.record.state, manifest);
+    return this.informers.get(kindKey(manifest.resource))?.get(keyOf({ ...manifest.name, name }));
   }
 
   private onRepairError(key: string, error: unknown, failures: number): void {

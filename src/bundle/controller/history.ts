@@ -7,8 +7,8 @@ import { RecordStore } from '../../converge/record/store.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { describeObject } from '../apply/resolve-manifests.js';
 
-const MAX_RECENT = 10;
-const MAX_FIELDS = 10;
+const MAX_RECENT_CORRECTIONS = 10;
+const MAX_CORRECTION_FIELDS = 10;
 const MAX_TEXT_LENGTH = 200;
 const MAX_CHANGES = 20;
 const MAX_CHANGE_FIELDS = 3;
@@ -89,7 +89,7 @@ export function withRun(runs: Runs, finished: FinishedRun): Runs {
 /** Describes a correction for the history, with names and paths but no values. Undefined if nothing was written. */
 export function correctionOf({ kind, source, outcome: { change } }: ObjectOutcome): Correction | undefined {
   if (!change) return undefined;
-  const fields = change.fields.slice(0, MAX_FIELDS).map((field) => field.slice(0, MAX_TEXT_LENGTH));
+  const fields = change.fields.slice(0, MAX_CORRECTION_FIELDS).map((field) => field.slice(0, MAX_TEXT_LENGTH));
   const writer = change.drift?.split(WRITERS_PREFIX).at(-1)?.slice(0, MAX_TEXT_LENGTH);
   return { object: describeObject(kind, source), action: change.action, fields, writer };
 }
@@ -100,6 +100,6 @@ export function withCorrection(runs: Runs, correction: Correction, at: string): 
   const { count = 0, recent = [] } = last.corrections ?? {};
   const earlier = recent.find(({ object }) => object === correction.object);
   const newest = { ...correction, count: (earlier?.count ?? 0) + 1 };
-  const kept = [newest, ...recent.filter((one) => one !== earlier)].slice(0, MAX_RECENT);
+  const kept = [newest, ...recent.filter((one) => one !== earlier)].slice(0, MAX_RECENT_CORRECTIONS);
   return { ...runs, history: [{ ...last, corrections: { count: count + 1, lastAt: at, recent: kept } }, ...older] };
 }

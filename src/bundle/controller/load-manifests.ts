@@ -20,24 +20,24 @@ export interface LoadedManifests {
 
 /**
  * Puts the live values into the fields that a chart generates. Otherwise each restart or upgrade would change a random
- * password. `liveNames` has the objects that a `create-first` replace has renamed.
+ * password. `currentNames` has the objects that a `create-first` replace has renamed.
  */
 async function keepGeneratedValues(
   manifests: readonly ResolvedManifest[],
   { documents }: RenderedSource,
-  { namespace, liveNames }: { namespace: string; liveNames: Readonly<Record<string, string>> },
+  { namespace, currentNames }: { namespace: string; currentNames: Readonly<Record<string, string>> },
   { virtual: { client }, signal }: BundlesOptions,
   onWarning: (message: string) => void,
 ): Promise<readonly ResolvedManifest[]> {
   const files = documents.flatMap(({ name, secondRender }) => (secondRender ? [{ name, bytes: secondRender }] : []));
   if (files.length === 0) return manifests;
   // The first render has reported the problems of these templates.
-  const seconds = await manifestsWithinLimits(files, new InputProblemCollector(() => undefined), signal);
+  const secondManifests = await manifestsWithinLimits(files, new InputProblemCollector(() => undefined), signal);
   const identityOf = ({ apiVersion, kind, metadata }: KubeObject, inNamespace: string | undefined): string =>
     JSON.stringify([apiVersion, kind, inNamespace, metadata.name]);
   // The second render is not resolved, so each object is listed both as namespaced and as cluster-scoped.
   const byIdentity = new Map(
-    seconds.flatMap(({ object }) =>
+    secondManifests.flatMap(({ object }) =>
       [textAt(object, 'metadata', 'namespace') || namespace, undefined].map(
         (one) => [identityOf(object, one), object] as const,
       ),
@@ -47,7 +47,7 @@ async function keepGeneratedValues(
   for (const manifest of manifests) {
     const { key, resource, name, object: first } = manifest;
     const second = byIdentity.get(identityOf(first, name.namespace));
-    const live = second && (await client.cluster.get(resource, { ...name, name: liveNames[key] ?? name.name }));
+    const live = second && (await client.cluster.get(resource, { ...name, name: currentNames[key] ?? name.name }));
     const { object, outdatedFields } = withLiveValues({ first, second, live });
     for (const field of outdatedFields) {
       onWarning(
@@ -65,7 +65,7 @@ export async function loadManifests(
   bundle: BundleConfig,
   options: BundlesOptions,
   onWarning: (message: string) => void,
-  liveNames: Readonly<Record<string, string>> = {},
+  currentNames: Readonly<Record<string, string>> = {},
 ): Promise<LoadedManifests> {
   const { tenant, signal } = options;
   const { client } = options.virtual;
@@ -92,7 +92,7 @@ export async function loadManifests(
   const kept = await keepGeneratedValues(
     manifests,
     rendered,
-    { namespace: bundle.namespace, liveNames },
+    { namespace: bundle.namespace, currentNames },
     options,
     onWarning,
   );

@@ -66,7 +66,7 @@ export class BundleRunner {
   }
 
   /**
-   * Checks whether the tenant's cluster was replaced. If so, the old inventory is dropped, so nothing is pruned by it.
+   * Checks whether the tenant's cluster was replaced. If so, it drops the old inventory, so that nothing is pruned.
    */
   async identifyCluster(): Promise<void> {
     this.reports.kubeSystem = await requireKubeSystem(this.options.virtual.client.cluster);
@@ -105,37 +105,42 @@ export class BundleRunner {
     const retry = reasons.includes('asked') ? 'all' : isQuiet ? undefined : 'refused';
     let revision =
       revisionToUse === 'accepted' ? accepted?.revision : poll.is === 'succeeded' ? poll.revision : undefined;
-    let read: Runs['accepted'];
+    let newlyAccepted: Runs['accepted'];
     let skippedHooks: SkippedHooks | undefined;
     try {
       if (revisionToUse === 'newest' && poll.is === 'failed') throw new Error(poll.cause);
-      const snapshot =
+      const rendered =
         revisionToUse === 'accepted'
           ? await this.revisions.readAccepted('run')
           : await this.revisions.readNewest(revision ?? '', requestCount, reasons.includes('asked'));
-      const { capabilities } = snapshot;
-      revision = snapshot.revision;
-      const loaded = await this.manifestsOf(snapshot);
+      const { capabilities } = rendered;
+      revision = rendered.revision;
+      const loaded = await this.manifestsOf(rendered);
       skippedHooks = this.skippedHooks;
       const run = this.newRun(summarizer, { retry, prune: this.bundle.prune, wait: this.bundle.wait });
-      const hooks = this.hooksOf(run, snapshot, loaded, requestCount);
+      const hooks = this.hooksOf(run, rendered, loaded, requestCount);
       // A retry of the pre hooks needs the same render, or each retry would create objects with new random names.
-      this.revisions.awaitingHooks = snapshot;
+      this.revisions.awaitingHooks = rendered;
       // Drift is corrected from the accepted revision, so a revision is accepted only after its pre hooks.
       if (await hooks.beforeManifests()) {
         this.revisions.awaitingHooks = undefined;
-        read = { revision, spec: this.source.specDigest, asked: requestCount, ...(capabilities && { capabilities }) };
-        if (accepted && !haveSameInputs(accepted, read)) await this.recordRunStart(read);
-        if (await this.applyManifests(run, snapshot, loaded)) await hooks.afterManifests();
+        newlyAccepted = {
+          revision,
+          spec: this.source.specDigest,
+          asked: requestCount,
+          ...(capabilities && { capabilities }),
+        };
+        if (accepted && !haveSameInputs(accepted, newlyAccepted)) await this.recordRunStart(newlyAccepted);
+        if (await this.applyManifests(run, rendered, loaded)) await hooks.afterManifests();
       }
     } catch (error) {
       this.options.signal.throwIfAborted();
       summarizer.failed(explainError(error));
     }
     await Promise.all([...summarizer.changes.values()].map(async (entry) => this.reports.reportRevertedDrift(entry)));
-    await this.reports.reportRunEnded({ ...this.finished(reasons, revision, summarizer), skippedHooks }, isQuiet, {
+    await this.reports.reportRunEnded({ ...this.finishedRun(reasons, revision, summarizer), skippedHooks }, isQuiet, {
       answered: requestCount,
-      ...(read && { accepted: read }),
+      ...(newlyAccepted && { accepted: newlyAccepted }),
     });
     this.isNewCluster = false;
   }
@@ -152,38 +157,38 @@ export class BundleRunner {
       const accepted = await this.revisions.readAccepted('verify');
       return [accepted, await this.manifestsOf(accepted)];
     };
-    const [snapshot, loaded] = await read().catch(async (error: unknown) => {
+    const [rendered, loaded] = await read().catch(async (error: unknown) => {
       // After a run that did not succeed, that run's history entry has reported the source already.
       if (isCurrent && options.mode === 'run' && !options.signal.aborted) await this.reports.reportRepairStopped(error);
       throw error;
     });
     const [prune, wait] = [bundle.prune && isCurrent, bundle.wait && options.mode !== 'run'];
-    await this.applyManifests(this.newRun(summarizer, { retry: undefined, prune, wait }), snapshot, loaded);
+    await this.applyManifests(this.newRun(summarizer, { retry: undefined, prune, wait }), rendered, loaded);
     if (options.mode === 'plan') return;
     await Promise.all([...summarizer.changes.values()].map(async (entry) => this.reports.reportCorrection(entry)));
     if (isCurrent && summarizer.summary.result !== 'succeeded')
-      await this.reports.reportRunEnded(this.finished(['repair'], snapshot.revision, summarizer), false, {});
+      await this.reports.reportRunEnded(this.finishedRun(['repair'], rendered.revision, summarizer), false, {});
   }
 
-  private async recordRunStart(read: NonNullable<Runs['accepted']>): Promise<void> {
+  private async recordRunStart(accepted: NonNullable<Runs['accepted']>): Promise<void> {
     if (this.options.mode === 'plan') return;
-    await editRuns(this.record, this.bundle, (runs) => ({ ...runs, accepted: { ...read, isUnfinished: true } }));
+    await editRuns(this.record, this.bundle, (runs) => ({ ...runs, accepted: { ...accepted, isUnfinished: true } }));
   }
 
   private get isPlanForNewCluster(): boolean {
     return this.isNewCluster && this.options.mode === 'plan';
   }
 
-  private hooksOf(run: BundleRun, snapshot: RenderedSource, loaded: LoadedManifests, asked: number): ReleaseHooks {
+  private hooksOf(run: BundleRun, rendered: RenderedSource, loaded: LoadedManifests, asked: number): ReleaseHooks {
     const { source, namespace } = this.bundle;
-    const action = source.helm?.hooks ? actionOf(snapshot) : undefined;
-    const release = { ...loaded, id: this.revisions.releaseIdOf(snapshot.revision), action, namespace };
+    const action = source.helm?.hooks ? actionOf(rendered) : undefined;
+    const release = { ...loaded, id: this.revisions.releaseIdOf(rendered.revision), action, namespace };
     return new ReleaseHooks(run, release, { asked, isForced: this.options.retryRefused === true });
   }
 
-  private async manifestsOf(snapshot: RenderedSource): Promise<LoadedManifests> {
+  private async manifestsOf(rendered: RenderedSource): Promise<LoadedManifests> {
     const warn = (message: string): void => this.reports.observer.warned(message);
-    const loaded = await loadManifests(snapshot, this.bundle, this.options, warn, this.record.state.names);
+    const loaded = await loadManifests(rendered, this.bundle, this.options, warn, this.record.state.names);
     this.skippedHooks = skippedHooksOf(loaded.hooks.found);
     return loaded;
   }
@@ -233,7 +238,7 @@ export class BundleRunner {
   /** Returns whether every object has been applied. */
   private async applyManifests(
     run: BundleRun,
-    snapshot: RenderedSource,
+    rendered: RenderedSource,
     { manifests, hooks }: LoadedManifests,
   ): Promise<boolean> {
     const { record, reports } = this;
@@ -241,10 +246,10 @@ export class BundleRunner {
     // A repair may have recreated an object that another process pruned and removed from the inventory.
     if (this.applied) await addToInventory(record, this.applied.manifests);
     this.applied = undefined;
-    this.source.setCached(snapshot);
+    this.source.setCached(rendered);
     const { applier, results } = await runBundle(run, manifests);
     signal.throwIfAborted();
-    this.applied = { run, manifests, applier, revision: snapshot.revision, capabilities: snapshot.capabilities };
+    this.applied = { run, manifests, applier, revision: rendered.revision, capabilities: rendered.capabilities };
     if (mode === 'plan') return results.allSucceeded;
     await reports.reportPassProblems(
       keysInUse(manifests, hooks, record.state),
@@ -263,7 +268,7 @@ export class BundleRunner {
     return results.allSucceeded;
   }
 
-  private finished(
+  private finishedRun(
     reasons: readonly RunReason[],
     revision: string | undefined,
     summarizer: RunSummarizer,

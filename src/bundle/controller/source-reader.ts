@@ -7,7 +7,7 @@ import { equal, type Json } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { explainError } from '../../kube/errors.js';
 import type { SourceContext } from '../source/command.js';
-import { discoverCapabilities, openSource, type SourceSnapshot, type BundleSource } from '../source/source.js';
+import { discoverCapabilities, openSource, type SourceContent, type BundleSource } from '../source/source.js';
 import type { PollResult } from './trigger.js';
 
 const DIGEST_LENGTH = 16;
@@ -18,7 +18,7 @@ export interface RenderInputs {
   readonly capabilities?: HelmCapabilities | undefined;
 }
 
-export type RenderedSource = SourceSnapshot & RenderInputs;
+export type RenderedSource = SourceContent & RenderInputs;
 
 export function haveSameInputs(one: RenderInputs | undefined, other: RenderInputs | undefined): boolean {
   return one?.revision === other?.revision && equal(one?.capabilities, other?.capabilities);

@@ -21,7 +21,7 @@ const MAX_TRACKED_OBJECTS = 1000;
 
 /**
  * Adds a hook's object to those that are deleted once the chart no longer has them. An object that only an install
- * creates is left out, because the workloads may go on using it, as they do a generated password.
+ * creates, such as a Secret with a generated password, is left out, because the workloads may still use it.
  */
 export function trackHookObject({ objects }: HookProgress, hook: ResolvedManifest): void {
   const isTemporary = runsToCompletion(hook.resource) || hasDeletePolicy(hook, 'hook-succeeded');

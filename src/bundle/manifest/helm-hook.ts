@@ -3,7 +3,7 @@ import { textAt, type Json } from '../../json/value.js';
 export const HOOK_ANNOTATION = 'helm.sh/hook';
 
 /** The only hook types that vcsync can run. */
-export const HOOK_PHASES = ['pre-install', 'post-install', 'pre-upgrade', 'post-upgrade'] as const;
+const HOOK_PHASES = ['pre-install', 'post-install', 'pre-upgrade', 'post-upgrade'] as const;
 export type HookPhase = (typeof HOOK_PHASES)[number];
 
 /** A hook as the chart wrote it. Nothing about it has been validated. */

@@ -43,11 +43,11 @@ export class InputProblemCollector {
   /** Throws the first few errors as one line, for a log or a record. */
   throwSummary(): void {
     if (!this.hasErrors) return;
-    const told = this.sorted()
+    const shown = this.sorted()
       .slice(0, MAX_IN_SUMMARY)
       .map(({ position, message }) => `${formatPosition(position)}: ${message}`);
-    const more = this.errors.length - told.length;
-    throw new Error([...told, ...(more > 0 ? [`and ${more} more`] : [])].join(' | '));
+    const more = this.errors.length - shown.length;
+    throw new Error([...shown, ...(more > 0 ? [`and ${more} more`] : [])].join(' | '));
   }
 
   private sorted(): InputProblem[] {

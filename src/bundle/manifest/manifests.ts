@@ -167,8 +167,8 @@ function manifestOf(
   };
   if (!isObject(value)) return reject([], 'this is no Kubernetes object; a manifest is a map with apiVersion and kind');
   const name = shownNameOf(value);
-  const foreign = nonManifestMessage(value, positionOf([]).file);
-  if (foreign !== undefined) return reject([], foreign);
+  const notAManifest = nonManifestMessage(value, positionOf([]).file);
+  if (notAManifest !== undefined) return reject([], notAManifest);
   const errors = identityErrors(value);
   for (const [path, complaint] of errors) reject(path, `${formatKeyPath(path)} ${complaint}`);
   if (errors.length > 0) return [];
@@ -179,13 +179,13 @@ function manifestOf(
 }
 
 function nonManifestMessage(value: JsonObject, file: string): string | undefined {
-  const isNameless = value.kind === undefined;
+  const lacksKind = value.kind === undefined;
   if (
     textAt(value, 'apiVersion')?.startsWith('kustomize.config.k8s.io/') ||
-    (isNameless && /^kustomization\./i.test(basename(file)))
+    (lacksKind && /^kustomization\./i.test(basename(file)))
   )
     return 'this is a kustomization, not a manifest; pipe the output of kustomize build to -f -';
-  if (isNameless && /^(Chart|values)\.yaml$/.test(basename(file)))
+  if (lacksKind && /^(Chart|values)\.yaml$/.test(basename(file)))
     return 'this is part of a Helm chart, not a manifest; pipe the output of helm template to -f -';
   return undefined;
 }

@@ -1,11 +1,12 @@
 import { at, textAt, withValueAt, type JsonObject } from '../../json/value.js';
+import { LAST_APPLIED_ANNOTATION } from '../../kinds/installers.js';
 import { OWN_METADATA_PATHS } from '../ownership-marks.js';
 
 /** The fields that `kubectl get -o yaml` shows although no author wrote them. */
 const SERVER_SET_PATHS: readonly (readonly string[])[] = [
   ...['uid', 'resourceVersion', 'generation', 'managedFields', 'selfLink', 'generateName'].map((key) => [key]),
   ...['creationTimestamp', 'deletionTimestamp', 'deletionGracePeriodSeconds'].map((key) => [key]),
-  ['annotations', 'kubectl.kubernetes.io/last-applied-configuration'],
+  ['annotations', LAST_APPLIED_ANNOTATION],
   ['annotations', 'deployment.kubernetes.io/revision'],
   ['annotations', 'deprecated.daemonset.template.generation'],
   ...OWN_METADATA_PATHS,

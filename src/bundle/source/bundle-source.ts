@@ -1,7 +1,7 @@
 import type { HelmCapabilities } from '../../converge/record/runs.js';
 import type { SourceFile } from '../manifest/files.js';
 
-export interface SourceSnapshot {
+export interface SourceContent {
   readonly revision: string;
   /** The files to parse. Their names are relative to the source. */
   readonly documents: SourceFile[];
@@ -21,5 +21,5 @@ export interface BundleSource {
    * It is cheap enough to poll.
    */
   revision(): Promise<string>;
-  read(options?: SourceReadOptions): Promise<SourceSnapshot>;
+  read(options?: SourceReadOptions): Promise<SourceContent>;
 }

@@ -7,11 +7,11 @@ import { remove, TEMP_DIR_PREFIX, withTempDir } from './temp-dir.js';
 /** One folder of the cache, and its limits. A group is the entries that one source has fetched over time. */
 export interface CacheLayout {
   readonly folderName: string;
-  readonly maxEntriesOfAGroup: number;
+  readonly maxEntriesPerGroup: number;
   readonly maxEntries: number;
   readonly maxBytes: number;
   /** Exempts the newest entry of each group from `maxBytes`, so that large entries do not keep evicting each other. */
-  readonly keepsNewestOfAGroup: boolean;
+  readonly keepsNewestPerGroup: boolean;
   readonly sizeOf: (path: string) => Promise<number>;
 }
 
@@ -62,7 +62,7 @@ export class SourceCache {
     await rename(path, this.pathOf(id)).catch(() => undefined);
     const all = await this.namesNewestFirst();
     const evicted = [
-      ...all.filter((name) => name.startsWith(this.prefix)).slice(this.layout.maxEntriesOfAGroup),
+      ...all.filter((name) => name.startsWith(this.prefix)).slice(this.layout.maxEntriesPerGroup),
       ...all.slice(this.layout.maxEntries),
     ];
     for (const name of evicted) await remove(join(this.folder, name));
@@ -79,14 +79,14 @@ export class SourceCache {
   }
 
   private async shrink(newestFirst: readonly string[]): Promise<void> {
-    const { sizeOf, maxBytes, keepsNewestOfAGroup } = this.layout;
+    const { sizeOf, maxBytes, keepsNewestPerGroup } = this.layout;
     const groupOf = (name: string): string => name.slice(0, this.prefix.length);
     const sizes = await Promise.all(newestFirst.map(async (name) => sizeOf(join(this.folder, name))));
     let totalBytes = sizes.reduce((sum, size) => sum + size, 0);
     for (const [index, name] of [...newestFirst.entries()].reverse()) {
       if (totalBytes <= maxBytes) return;
       const isNewestOfGroup = !newestFirst.slice(0, index).some((newer) => groupOf(newer) === groupOf(name));
-      if (keepsNewestOfAGroup && isNewestOfGroup) continue;
+      if (keepsNewestPerGroup && isNewestOfGroup) continue;
       await remove(join(this.folder, name));
       totalBytes -= sizes[index] ?? 0;
     }

@@ -22,7 +22,7 @@ export interface ExternalCommand {
   readonly env: NodeJS.ProcessEnv;
   readonly input?: string;
   readonly timeoutMs: number;
-  /** Helm reads a repository, and renders nothing. */
+  /** Set if Helm only reads a repository. Such a command does not wait for the renderers. */
   readonly isDownload?: boolean;
   /** Returns the cause to report if the output exceeds its limit. */
   readonly describeExcess?: ((limitMib: number) => string) | undefined;

@@ -8,6 +8,11 @@ export class RepositoryReadError extends SourceError {}
 
 const MAX_CAUSE_LENGTH = 600;
 
+/** Returns what Helm or kustomize printed after `Error: `, and so drops the warnings before it. */
+export function errorTextIn(output: string): string {
+  return output.slice(Math.max(0, output.search(/^Error: /m))).replace(/^Error: /, '');
+}
+
 /** Turns a program's output into one line of limited length, with these secrets masked. */
 export function causeLine(text: string, secrets: readonly string[] = []): string {
   const line = secrets

@@ -6,7 +6,7 @@ import { gitSource } from './git/git.js';
 import { folderSource, inlineSource } from './local.js';
 
 export { discoverCapabilities } from './render/capabilities.js';
-export type { BundleSource, SourceSnapshot } from './bundle-source.js';
+export type { BundleSource, SourceContent } from './bundle-source.js';
 export { SourceError } from './errors.js';
 
 /** Creates the source without reading it. The caller parses the manifests and checks that there are some. */

@@ -173,10 +173,10 @@ export class SourceTree {
       // A `.gitattributes` can make a file larger on disk than it is in the commit.
       this.count(realPath, (await file.stat()).size);
       const { buffer, bytesRead } = await file.read({ buffer: Buffer.alloc(POINTER_BYTES) });
-      const placeholder = describeFilterPointer(buffer.subarray(0, bytesRead));
-      if (placeholder === undefined) return;
+      const pointer = describeFilterPointer(buffer.subarray(0, bytesRead));
+      if (pointer === undefined) return;
       throw new SourceError(
-        `${name} in ${this.label} is ${placeholder}, so its content cannot be read; commit the content itself, or leave the file out of the bundle`,
+        `${name} in ${this.label} is ${pointer}, so its content cannot be read; commit the content itself, or leave the file out of the bundle`,
       );
     } finally {
       await file.close();

@@ -14,9 +14,17 @@ import type { Problem } from '../record/record.js';
 import { finishReplace, nextDeleteStep, remainingOldObjects, waitForTermination } from '../replace/replace-steps.js';
 import { replacement } from '../replace/replacement.js';
 import { rulesText } from '../replace/rules.js';
-import { driftProblem, notConvergingProblem, sameProblem, tooDeepProblem, problem, fieldsOf } from './problems.js';
+import {
+  driftProblem,
+  notConvergingProblem,
+  sameProblem,
+  tooDeepProblem,
+  problem,
+  fieldsOf,
+  refusedFieldsOf,
+} from './problems.js';
 
-/** Returns the least that must happen to make the live object as wanted. It does no I/O, and yields a probe instead. */
+/** Chooses the smallest change that makes the live object as wanted. It yields a probe where it would need I/O. */
 export function* decide(input: DecisionInput): Inquiry<ConvergeDecision> {
   const { wanted, live, intent, policy } = input;
   const refused = input.knownProblems.find(
@@ -36,7 +44,7 @@ export function* decide(input: DecisionInput): Inquiry<ConvergeDecision> {
   return yield* finishReplace(input, live, intent, decision.problems);
 }
 
-/** The problem for a refusal that no other decision avoids. It lasts until the object, its source or a rule changes. */
+/** The problem for a refused write that has no alternative. It lasts until the object, its source or a rule changes. */
 export function finalRefusal({ wanted, live, policy, facts, intent }: DecisionInput, message: string): Problem {
   const { uid, generation, resourceVersion } = live?.metadata ?? {};
   const rules = rulesText(policy.rules, facts, policy.subject);
@@ -83,11 +91,10 @@ function* decideCreate(input: DecisionInput, wanted: WantedObject): Inquiry<Conv
   // Admission still counts the deleted object, in a quota or as the default class, until its own caches catch up.
   if (intent && refusal.code === 403)
     return { action: 'wait', wait: { reason: refusal.message, stage: 'admission' }, problems: [] };
-  const fields = refusal.causes.flatMap(({ field }) => field ?? []);
   return {
     action: 'blocked',
     differences: [],
-    problems: [problem('refused', wanted.fingerprint, fields, refusal.message)],
+    problems: [problem('refused', wanted.fingerprint, refusedFieldsOf(refusal), refusal.message)],
   };
 }
 
@@ -127,8 +134,7 @@ function* refusalOfSuccessor(input: DecisionInput, live: KubeObject): Inquiry<Pr
   if (known) return known;
   const comparison = new Comparison(successor, live, input.policy.compare, true);
   const refusal = yield* refusalOfReplacement(comparison, successor.toCreate(), comparison.differences);
-  const fields = refusal?.causes.flatMap(({ field }) => field ?? []) ?? [];
-  return refusal && problem('refused', basis, fields, refusal.message);
+  return refusal && problem('refused', basis, refusedFieldsOf(refusal), refusal.message);
 }
 
 /** Whether an unmarked object differs from the wanted one by more than missing labels and annotations. */

@@ -14,7 +14,9 @@ export interface DecisionInput {
   readonly wanted: WantedObject | undefined;
   /** The live object must be deleted so that another can take its name. */
   readonly recreate?: { readonly successor: WantedObject | undefined } | undefined;
+  /** What an unmarked object must equal for `adopt: ifEqual`, if that is not `wanted`. */
   readonly objectForAdoption?: KubeObject | undefined;
+  /** The object's name without the suffix that `create-first` adds. */
   readonly plainName: string;
   readonly namespace: string | undefined;
   readonly apiVersion: string;
@@ -23,13 +25,15 @@ export interface DecisionInput {
   readonly policy: ConvergePolicy;
   /** The problems that the record has for this object. */
   readonly knownProblems: readonly Problem[];
+  /** The replace that is in progress. */
   readonly intent: ReplaceIntent | undefined;
+  /** The fingerprint of the wanted state that the object was last replaced for. */
   readonly replacedFor: string | undefined;
   /** Set if the server has refused the write of the previous decision. */
   readonly refusal?: Refusal | undefined;
 }
 
-/** The least that must happen. `problems` are those that remain after the decision has been carried out. */
+/** What to do with one object. `problems` are those that remain after the decision has been carried out. */
 export type ConvergeDecision = { readonly problems: readonly Problem[] } & (
   | { readonly action: 'none' }
   | { readonly action: 'blocked'; readonly differences: readonly DiffEntry[] }

@@ -5,7 +5,7 @@ import type { Comparison } from './comparison.js';
 import type { ConvergeDecision, DecisionInput } from './decision.js';
 import type { Problem } from '../record/record.js';
 import { rulesText } from '../replace/rules.js';
-import { fieldsOf, listFields, problem } from './problems.js';
+import { fieldsOf, listFields, problem, refusedFieldsOf } from './problems.js';
 
 /** The changes that a live object needs. Each method builds one of the possible decisions about them. */
 export class PendingUpdate {
@@ -41,7 +41,7 @@ export class PendingUpdate {
     problems: readonly Problem[] = [],
   ): ConvergeDecision {
     const { live } = this.comparison;
-    // What can change in place is left to the tool that the object belongs to.
+    // An object that is handed back gets no patch. Its own tool, such as Helm, makes the changes that need no replace.
     const patch = this.input.policy.handBack ? undefined : this.comparison.patch(changes, withheld);
     if (!patch) return { action: 'none', problems };
     const action = this.input.ownerOf(live).is === 'unmarked' ? 'adopt' : 'patch';
@@ -57,9 +57,10 @@ export class PendingUpdate {
     return this.blockWith(problem('blocked', this.basis(this.changes, finding), fields, message));
   }
 
-  refused({ message, causes }: Refusal): ConvergeDecision {
-    const named = causes.flatMap(({ field }) => field ?? []);
-    return this.blockWith(problem('refused', this.basis(), named.length > 0 ? named : fieldsOf(this.changes), message));
+  refused(refusal: Refusal): ConvergeDecision {
+    const named = refusedFieldsOf(refusal);
+    const fields = named.length > 0 ? named : fieldsOf(this.changes);
+    return this.blockWith(problem('refused', this.basis(), fields, refusal.message));
   }
 
   without(withheld: readonly DiffEntry[]): DiffEntry[] {

@@ -3,6 +3,7 @@ import { valueAt } from '../../compare/path-steps.js';
 import { formatPath, parsePath, valuesAt } from '../../json/path.js';
 import { stableJson } from '../../json/text.js';
 import { equal } from '../../json/value.js';
+import type { Refusal } from '../../kinds/inquiry.js';
 import { MAX_NESTING } from '../../kube/nesting.js';
 import type { KubeObject } from '../../kube/object.js';
 import { Comparison, isAsLastWritten, type WantedObject } from './comparison.js';
@@ -46,6 +47,11 @@ export function sameProblem(a: Problem, b: Problem): boolean {
 
 export function fieldsOf(differences: readonly DiffEntry[]): string[] {
   return [...new Set(differences.flatMap(({ fields }) => fields.map(({ path }) => formatPath(path))))].sort();
+}
+
+/** Returns the fields that the server names in a refusal, in the server's own notation. */
+export function refusedFieldsOf({ causes }: Refusal): string[] {
+  return causes.flatMap(({ field }) => field ?? []);
 }
 
 export function listFields(fields: readonly string[]): string {

@@ -51,15 +51,15 @@ export function managersAfter(
   next: KubeObject,
 ): JsonObject[] {
   const installer = installerOf(comparison);
-  const places = changes
+  const changedParts = changes
     .filter(({ edit }) => edit.op !== 'reorder')
     .map(({ steps }) => ownedPlaceOf(steps, comparison.wanted.shape))
     .map(({ steps, shape }) => ({ path: steps.map(memberKeyOf), value: valueAt(next, steps), shape }));
-  const written = places.flatMap(({ path, value, shape }) =>
+  const written = changedParts.flatMap(({ path, value, shape }) =>
     value === undefined ? [] : membersOfValue(value, shape, path),
   );
   return entriesOfOthers(comparison.live).flatMap((entry) => {
-    const kept = membersOf(entry).filter((member) => !places.some(({ path }) => isWithin(member, path)));
+    const kept = membersOf(entry).filter((member) => !changedParts.some(({ path }) => isWithin(member, path)));
     return withMembers(entry, entry === installer ? [...kept, ...written] : kept);
   });
 }

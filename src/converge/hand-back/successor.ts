@@ -92,8 +92,8 @@ function storedSuccessor({ successor }: StoredHandBack, wanted: WantedObject): K
 }
 
 /**
- * Returns the object to create once the old one is gone, which is the recorded replacement. If the server now refuses
- * that one, a corrected manifest is applied to it. The object would otherwise stay missing.
+ * Returns the recorded replacement, to be created once the old object is gone. If the server now refuses it and the
+ * manifest has changed, the manifest's values are applied to it. The object would otherwise stay missing.
  */
 export function* successorToCreate(
   { intent, policy }: DecisionInput,

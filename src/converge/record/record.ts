@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import * as z from 'zod';
+import type { ObjectName } from '../../kube/object.js';
 import { runsSchema } from './runs.js';
 import { stoppedPodsSchema } from './stopped-pods.js';
 
@@ -123,6 +124,11 @@ export function emptyRecord(): RecordState {
 export function setEntry<T>(table: Record<string, T>, key: string, value: T | undefined): void {
   if (value === undefined) Reflect.deleteProperty(table, key);
   else table[key] = value;
+}
+
+/** Returns the name that an object has now. It differs from the original one after a `create-first` replace. */
+export function currentNameOf({ names }: RecordState, { key, name }: { key: string; name: ObjectName }): string {
+  return names[key] ?? name.name;
 }
 
 function tablesOf({ verdicts, replacing, replaced, names }: RecordState): object[] {

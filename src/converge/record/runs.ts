@@ -67,7 +67,7 @@ const helmCapabilitiesSchema = z.object({
 
 /** One try at running one Helm hook. */
 const hookAttemptSchema = z.object({
-  /** The hook's object has this in an annotation, which tells it from the object of another attempt. */
+  /** The hook's object has this ID in an annotation, to distinguish it from the object of another attempt. */
   id: z.string(),
   key: z.string(),
   /** The hook's kind and template. */
@@ -95,7 +95,7 @@ const hookProgressSchema = z.object({
   version: z.literal(1),
   /** Whether a new release is an upgrade. */
   isInstalled: z.boolean(),
-  /** In a clone, the UID of the original's `kube-system`. The IDs of releases contain it, so that no hook runs again. */
+  /** In a clone, the UID of the original's `kube-system`. Release IDs keep using it, so that no hook runs again. */
   originalIdentity: z.string().optional(),
   /** The newest release whose hooks were started. */
   release: hookReleaseSchema.optional(),
@@ -110,7 +110,7 @@ export const runsSchema = z.object({
   /** `asked` counts the runs that were requested by command, and `answered` counts those that have been run. */
   asked: z.int(),
   answered: z.int(),
-  /** The last revision that could be read, with the spec and the value of `asked` at that time. */
+  /** The last revision that was read and passed its pre hooks, with the spec and the value of `asked` at that time. */
   accepted: z
     .object({
       revision: z.string(),

@@ -1,5 +1,6 @@
 import { backoffMs } from '../../queue/backoff.js';
 import { equal, numberAt, textAt, type Json } from '../../json/value.js';
+import { MANAGED_BY_LABEL } from '../../kinds/installers.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { ApiError, hasCode } from '../../kube/errors.js';
 import { keyOf, type KubeObject, type Resource } from '../../kube/object.js';
@@ -228,7 +229,7 @@ export class RecordStore {
   }
 
   private async write(packed: Buffer): Promise<void> {
-    const metadata = this.secret?.metadata ?? { ...this.name, labels: { 'app.kubernetes.io/managed-by': 'vcsync' } };
+    const metadata = this.secret?.metadata ?? { ...this.name, labels: { [MANAGED_BY_LABEL]: 'vcsync' } };
     const data = { [DATA_KEY]: packed.toString('base64') };
     const secret = { apiVersion: 'v1', kind: 'Secret', metadata, type: RECORD_TYPE, data };
     this.secret = await (this.secret ? this.cluster.update(SECRETS, secret) : this.cluster.create(SECRETS, secret));

@@ -25,11 +25,11 @@ interface ReplaceCause {
 
 export function* assessReplace(
   { input: { facts }, comparison }: PendingUpdate,
-  consent: ReplaceOptions,
+  options: ReplaceOptions,
   wanted = comparison.wanted.object,
 ): Inquiry<ReplaceAssessment> {
   const { live } = comparison;
-  return facts.assessReplace ? yield* facts.assessReplace({ wanted, live, options: consent }) : { consequences: [] };
+  return facts.assessReplace ? yield* facts.assessReplace({ wanted, live, options }) : { consequences: [] };
 }
 
 /** Dry-runs the create of the actual replacement if that differs from the wanted object, which is already validated. */
@@ -55,10 +55,12 @@ function hasAnotherUid({ input: { intent }, comparison: { wanted, live } }: Pend
 }
 
 /**
+ * Whether the object has been replaced for this wanted state already, and so must not be replaced again.
+ *
  * Someone may restore the old object under a new UID while its replace is in progress. That object is not the
  * replacement, so the replace starts again. It does so only once, so that vcsync never fights another writer.
  */
-function isRepeat(update: PendingUpdate): boolean {
+function wasAlreadyReplaced(update: PendingUpdate): boolean {
   const { intent, replacedFor } = update.input;
   const { wanted, live } = update.comparison;
   if (!intent) return replacedFor === wanted.fingerprint;
@@ -121,7 +123,7 @@ export function* decideReplace(
 
   const unsuited = whyUnsuited(input, strategy);
   if (unsuited) return blocker(unsuited);
-  if (isRepeat(update)) {
+  if (wasAlreadyReplaced(update)) {
     // `--retry` disregards an earlier replace that has ended, but not one that is still in progress.
     const hint = input.intent ? '' : '; to replace it again, run vcsync sync or vcsync apply with --retry';
     return blocker(`it has been replaced once for this wanted state already, and differs again${hint}`);

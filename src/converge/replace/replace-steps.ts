@@ -69,7 +69,7 @@ export function* finishReplace(
   }
   // The replace is abandoned if the wanted state was changed back before the old object was deleted.
   const isAbandoned = intent.retiring.some(({ uid }) => uid === live.metadata.uid);
-  const settles = facts.stepAfterCreate && !isAbandoned && intent.strategy !== 'create-first';
-  const step = settles ? yield* facts.stepAfterCreate(live, intent) : undefined;
+  const hasStepAfterCreate = facts.stepAfterCreate && !isAbandoned && intent.strategy !== 'create-first';
+  const step = hasStepAfterCreate ? yield* facts.stepAfterCreate(live, intent) : undefined;
   return step ? { action: 'continueReplace', step, problems } : { action: 'endReplace', isAbandoned, problems };
 }

@@ -59,7 +59,7 @@ export interface PassResult {
   readonly sourceChange?: (Omit<ObjectOutcome, 'outcome'> & { readonly change: ObjectChange }) | undefined;
 }
 
-/** For a name of a kind that is not mirrored. Such an object has no pass, since there is nothing to plan. */
+/** The result for an object whose kind is not mirrored. It gets no pass, because there is nothing to plan. */
 export interface NotMirroredResult {
   readonly key: string;
   /** Undefined if the object is gone, or its kind is now mirrored. */

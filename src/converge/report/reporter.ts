@@ -103,8 +103,8 @@ export async function reportFailure(
 }
 
 /**
- * Makes these the recorded problems under a key, and returns the new ones. What a full record cannot take gets no
- * Event, because every restart would repeat that Event.
+ * Replaces the recorded problems under a key, and returns the new ones. A problem that does not fit in a full record
+ * gets no Event, because every restart would repeat that Event.
  */
 export async function recordProblems(
   key: string,
@@ -146,7 +146,7 @@ async function reportSpec(result: PassResult, spec: FinishedSpec, context: Conve
   return { problems, newProblems, requeueAfterMs: has('conflict') ? CONFLICT_POLL_MS : requeueAfterMs };
 }
 
-/** For a replace or a deletion that is under way. Past its deadline it is reported as stuck. */
+/** Reports the wait for a replace or a deletion. After its deadline, the object is reported as stuck. */
 async function reportSpecWait(
   { key, live, facts, eventSubject }: PassResult,
   { problems, policy }: FinishedSpec,

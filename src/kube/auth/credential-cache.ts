@@ -8,7 +8,7 @@ export class CredentialCache {
   readonly #load: (why: 'stale' | 'refused') => Promise<Credential>;
   #held: Credential | undefined;
   #loading: Promise<Credential> | undefined;
-  #failure: { error: unknown; until: number } | undefined;
+  #failure: { error: unknown; untilMs: number } | undefined;
 
   constructor(load: (why: 'stale' | 'refused') => Promise<Credential>, initial?: Credential) {
     this.#load = load;
@@ -17,7 +17,7 @@ export class CredentialCache {
 
   /** The cached credential, or undefined if it must be loaded first. */
   get fresh(): Credential | undefined {
-    return this.#held && Date.now() < this.#held.staleAt ? this.#held : undefined;
+    return this.#held && Date.now() < this.#held.staleAtMs ? this.#held : undefined;
   }
 
   /**
@@ -41,12 +41,12 @@ export class CredentialCache {
 
   async #reload(why: 'stale' | 'refused'): Promise<Credential> {
     // Reuse a recent failure, so that a burst of requests does not run a broken exec plugin once for each request.
-    if (this.#failure && Date.now() < this.#failure.until) throw this.#failure.error;
+    if (this.#failure && Date.now() < this.#failure.untilMs) throw this.#failure.error;
     this.#loading ??= this.#load(why)
       .then(
         (credential) => (this.#held = credential),
         (error: unknown) => {
-          this.#failure = { error, until: Date.now() + RETRY_AFTER_FAILURE_MS };
+          this.#failure = { error, untilMs: Date.now() + RETRY_AFTER_FAILURE_MS };
           throw error;
         },
       )

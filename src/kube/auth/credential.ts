@@ -23,7 +23,7 @@ export interface Credential {
   readonly headers: OutgoingHttpHeaders;
   readonly tls: TlsSettings;
   /** The time, in epoch milliseconds, at which the credential should be loaded again. */
-  readonly staleAt: number;
+  readonly staleAtMs: number;
 }
 
 /** Reads the credential from a client config and the files that it names. It does not run an exec plugin. */
@@ -66,7 +66,7 @@ export async function readCredential(clientConfig: ClientConfig): Promise<Creden
   return validated(origin, {
     headers: { ...basic, ...(options.headers as OutgoingHttpHeaders), ...inUtf8(authInfo.impersonation) },
     tls: { ca: pemText(ca), cert: pemText(cert), key: pemText(key), servername, rejectUnauthorized },
-    staleAt: rotates ? Date.now() + REREAD_FILES_MS : Infinity,
+    staleAtMs: rotates ? Date.now() + REREAD_FILES_MS : Infinity,
   });
 }
 
@@ -84,7 +84,7 @@ export async function loadCredential(
 ): Promise<Credential> {
   const fromFiles = await readCredential(clientConfig);
   if (!clientConfig.authInfo.exec || !needsPlugin(clientConfig)) return fromFiles;
-  const { token, cert, key, expiresAt } = await runPlugin(clientConfig.authInfo.exec, {
+  const { token, cert, key, expiresAtMs } = await runPlugin(clientConfig.authInfo.exec, {
     clientConfig,
     certificateAuthority: fromFiles.tls.ca,
     env,
@@ -93,7 +93,7 @@ export async function loadCredential(
   return validated(clientConfig.origin, {
     headers: token ? { ...fromFiles.headers, Authorization: `Bearer ${token}` } : fromFiles.headers,
     tls: { ...fromFiles.tls, cert, key },
-    staleAt: expiresAt - Math.min(RENEW_EARLY_MS, (expiresAt - Date.now()) / 10),
+    staleAtMs: expiresAtMs - Math.min(RENEW_EARLY_MS, (expiresAtMs - Date.now()) / 10),
   });
 }
 

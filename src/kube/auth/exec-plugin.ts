@@ -12,7 +12,7 @@ export interface PluginCredential {
   readonly cert?: string;
   readonly key?: string;
   /** The expiry in epoch milliseconds, or `Infinity` if the plugin gave none. */
-  readonly expiresAt: number;
+  readonly expiresAtMs: number;
 }
 
 export interface ExecPluginContext {
@@ -49,7 +49,7 @@ export async function runPlugin(plugin: ExecPlugin, context: ExecPluginContext):
       `${subject} printed no ExecCredential with a token, or a certificate and its key; run it by hand to see why`,
     );
   }
-  return { token, cert, key, expiresAt: Date.parse(textAt(status, 'expirationTimestamp') ?? '') || Infinity };
+  return { token, cert, key, expiresAtMs: Date.parse(textAt(status, 'expirationTimestamp') ?? '') || Infinity };
 }
 
 function execInfo(plugin: ExecPlugin, { clientConfig, certificateAuthority }: ExecPluginContext): string {

@@ -96,7 +96,7 @@ export class Cluster {
     this.#scope = scope;
   }
 
-  /** Aborts when this client is closed. For a client from `usedBy`, this is the signal of its scope. */
+  /** Aborts when this client is closed. For a client from `withScope`, this is the signal of its scope. */
   get closed(): AbortSignal {
     return this.#scope?.signal ?? this.#transport.closed;
   }

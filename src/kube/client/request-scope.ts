@@ -11,7 +11,7 @@ export interface RequestScope {
    * Called before each attempt at a write, and again when the attempt has a connection. If it throws, nothing is sent.
    */
   readonly beforeWrite?: (() => void) | undefined;
-  /** Called before each patch that is no dry run. It may read from the cluster. If it rejects, nothing is sent. */
+  /** Called before each patch that is not a dry run. It may read from the cluster. If it rejects, nothing is sent. */
   readonly beforePatch?: ((resource: Resource) => Promise<void>) | undefined;
   readonly afterWrite?: ((verb: string, outcome: WriteOutcome) => void) | undefined;
   /** Gives requests priority: they skip the rate limit, use their own connection pool, and have this timeout. */

@@ -105,7 +105,7 @@ export class InformerSet implements ObjectStore {
     this.#members.set(namespace, member);
   }
 
-  /** Starts a namespace's informer, unless it runs already. For `quietMs`, a denied list counts as still listing. */
+  /** Starts a namespace's informer, unless it runs already. A 403 in the first `quietMs` is not reported. */
   startIn(namespace: string, quietMs: number): void {
     const member = this.#members.get(namespace);
     if (!member || member.state || !this.#signal) return;

@@ -185,11 +185,11 @@ export class Informer {
         if (!cycleSignal.aborted && (!isExpected || watchFailures >= MAX_WATCH_FAILURES))
           this.#setState({ phase: 'failing', error });
         else if (this.#state.phase === 'watching') this.#setState({ phase: 'listing' });
-        delayMs = backoffMs(watchFailures, cycleSignal.aborted || isConnectionRefused(error));
+        delayMs = relistDelayMs(watchFailures, cycleSignal.aborted || isConnectionRefused(error));
       } catch (error) {
         if (stopped()) return;
         if (error !== cycleSignal.reason) this.#setState({ phase: 'failing', error });
-        delayMs = backoffMs(++failedLists, isConnectionRefused(error));
+        delayMs = relistDelayMs(++failedLists, isConnectionRefused(error));
       }
       cycle.abort();
       await pause(delayMs, signal).catch(() => undefined);
@@ -295,9 +295,9 @@ function isConnectionRefused(error: unknown): boolean {
 }
 
 /**
- * Returns the delay before a retry. `eager` lowers the cap, for retries that put no load on the server, such as while
- * it refuses connections.
+ * Returns the delay before the next list. `isCheap` lowers the cap, for retries that put no load on the server, such
+ * as while it refuses connections.
  */
-function backoffMs(failures: number, eager: boolean): number {
-  return Math.min(eager ? 5_000 : 30_000, 100 * 2 ** (failures - 1)) * (0.5 + Math.random() / 2);
+function relistDelayMs(failures: number, isCheap: boolean): number {
+  return Math.min(isCheap ? 5_000 : 30_000, 100 * 2 ** (failures - 1)) * (0.5 + Math.random() / 2);
 }

@@ -18,7 +18,7 @@ export function olderView(subject: string, seenRevision: string, answeredRevisio
 }
 
 /**
- * The revisions that one informer has seen. They are tracked per resource, because each may be stored in its own etcd.
+ * The revisions that one informer has seen. Informers do not share them, because each resource may have its own etcd.
  */
 export class RevisionHistory {
   highest = '0';

@@ -1,5 +1,5 @@
 /** A write was not sent, because another replica may have taken over the tenant. */
-export class LeaseLostError extends Error {
+class LeaseLostError extends Error {
   override readonly name = 'LeaseLostError';
 }
 

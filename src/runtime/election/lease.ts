@@ -1,11 +1,12 @@
 import { numberAt, textAt, type Json } from '../../json/value.js';
+import { MANAGED_BY_LABEL } from '../../kinds/installers.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { apiVersionOf, microTime, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { LEASES } from '../../mirror/resources.js';
 
 /** Names a replica that has fewer tenants than the holder, and requests this tenant. */
 const WANTED_BY_ANNOTATION = 'vcsync.io/wanted-by';
-const LABELS = { 'app.kubernetes.io/managed-by': 'vcsync' };
+const LABELS = { [MANAGED_BY_LABEL]: 'vcsync' };
 
 const unlessEmpty = (text: string | undefined): string | undefined => (text === '' ? undefined : text);
 export const holderOf = (lease?: KubeObject): string | undefined =>

@@ -8,8 +8,8 @@ import { DEFAULT_STORAGE_CLASS } from '../../mirror/optional-features.js';
 import { PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES } from '../../mirror/resources.js';
 
 /**
- * Returns the sync spec that imports the host's default StorageClass, if the config calls for it. Where the tenant has
- * its own PersistentVolumes, a default would keep a PVC with no class from binding to a volume with no class.
+ * Returns the sync spec that imports the host's default StorageClass, if the config calls for it. It is left out if the
+ * tenant mirrors PersistentVolumes: a PVC with no class would get the default, and not bind to a volume with no class.
  */
 export function defaultClassSyncSpecs(tenant: TenantConfig, toHost: readonly SyncSpec[]): SyncSpec[] {
   const mirrors = (resource: Resource): boolean => toHost.some(({ kind }) => kind.resource === resource);

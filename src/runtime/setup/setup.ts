@@ -2,6 +2,7 @@ import { InputError, type InputProblem } from '../../yaml/input-error.js';
 import { loadConfig, type LoadedFile } from '../../config/load.js';
 import type { ClusterConfig, Config } from '../../config/schema.js';
 import type { ClusterClient } from '../../converge/cluster-client.js';
+import type { KeyPath } from '../../json/key-path.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { KubeconfigError } from '../../kube/errors.js';
 import type { ClusterConnection } from '../../mirror/cache/cluster-connection.js';
@@ -40,14 +41,15 @@ export interface SetupOptions {
   readonly kinds?: AddedKinds | undefined;
   /** Selects one tenant of the config. */
   readonly tenant?: string | undefined;
-  /** A config and its two clusters, from a release. No file is read then, and the file's name is only for messages. */
+  /** The config and the two clusters of an installed release. If this is set, the file's name is only for messages. */
   readonly provided?: { readonly loaded: LoadedFile<Config> } & Pick<LazyTenantSetup, 'host' | 'virtual'>;
 }
 
-function connector(
+/** Returns a function that opens a cluster of the config. It reports a bad kubeconfig at its line in the config. */
+function clusterOpener(
   { positionOf }: LoadedFile<Config>,
   { env, signal, clients = new ClusterClients({ env, signal }) }: SetupOptions,
-): (config: ClusterConfig, label: string, path: readonly (string | number)[]) => Promise<ClusterConnection> {
+): (config: ClusterConfig, label: string, path: KeyPath) => Promise<ClusterConnection> {
   const opened = new Map<string, ClusterClient>();
   return async ({ kubeconfig, context, rateLimit, requestTimeout, watchTimeout }, label, path) => {
     const options = { label, kubeconfig, context, ...rateLimit, requestTimeoutMs: requestTimeout.ms };
@@ -85,7 +87,7 @@ export async function checkConfig(
   }
   if (problems.length > 0) throw new InputError(problems);
 
-  const open = connector(loaded, options);
+  const open = clusterOpener(loaded, options);
   const tenants = config.tenants.map((tenant, index): LazyTenantSetup => {
     const host = async (): Promise<ClusterConnection> =>
       provided?.host() ??

@@ -9,6 +9,7 @@ import {
 import { closestMatch } from '../../config/closest-match.js';
 import type { TenantConfig } from '../../config/schema.js';
 import { CRDS } from '../../converge/cluster-client.js';
+import type { KeyPath } from '../../json/key-path.js';
 import { textAt } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { UnknownResourceError } from '../../kube/discovery/discovery.js';
@@ -43,12 +44,7 @@ import type { HostResources } from './host-resources.js';
 import { nodeOptionProblem, nodeSyncSpec } from './node-sync-spec.js';
 
 type MirrorSection = 'toHost' | 'fromHost';
-type ProblemLocator = (
-  section: MirrorSection,
-  spelling: string,
-  message: string,
-  within?: readonly (string | number)[],
-) => InputProblem;
+type ProblemLocator = (section: MirrorSection, spelling: string, message: string, within?: KeyPath) => InputProblem;
 
 interface SyncSpecClusters {
   readonly host: HostResources;
@@ -77,10 +73,7 @@ const CUSTOM_KINDS: { [Section in MirrorSection]: (resource: Resource, crds: Crd
 
 const BUILT_IN: KindLists = { toHost: TO_HOST, fromHost: FROM_HOST };
 
-export function problemLocator(
-  positionOf: (path: readonly (string | number)[]) => Position,
-  index: number,
-): ProblemLocator {
+export function problemLocator(positionOf: (path: KeyPath) => Position, index: number): ProblemLocator {
   return (section, spelling, message, within = []) => ({
     position: positionOf(['tenants', index, section, spelling, ...within]),
     message: `tenants[${index}].${section}.${spelling} ${message}`,
@@ -254,9 +247,10 @@ function importSyncSpecs(
       syncSpecFromHost(tenant, kind, config, { from: { namespace }, isHashed: true }),
     );
   }
-  const whole = resource === CSI_STORAGE_CAPACITIES ? { to: { namespace: 'kube-system' }, isHashed: true } : {};
+  const defaultMapping =
+    resource === CSI_STORAGE_CAPACITIES ? { to: { namespace: 'kube-system' }, isHashed: true } : {};
   const mappings = mappingsOf(config);
-  return (mappings.length > 0 ? mappings : [whole]).map((mapping) =>
+  return (mappings.length > 0 ? mappings : [defaultMapping]).map((mapping) =>
     isForEveryNamespace(mapping)
       ? everyNamespaceSyncSpec(tenant, kind, config, mapping)
       : syncSpecFromHost(tenant, kind, config, mapping),

@@ -4,7 +4,7 @@ import { dirname, join, posix } from 'node:path';
 import type { BundleConfig } from '../../../config/bundle-schema.js';
 import { isOciRepository, type ChartConfig } from '../../../config/chart-schema.js';
 import { helmSchema } from '../../../config/helm-schema.js';
-import type { BundleSource, SourceReadOptions, SourceSnapshot } from '../bundle-source.js';
+import type { BundleSource, SourceReadOptions, SourceContent } from '../bundle-source.js';
 import type { SourceContext } from '../command.js';
 import { SourceError } from '../errors.js';
 import { localFiles } from '../file-store.js';
@@ -43,7 +43,7 @@ export function chartSource(config: ChartConfig, bundle: BundleConfig, context: 
     throw withNameAdvice(error, config);
   };
 
-  const read = async (root: string, { revision = '', capabilities }: SourceReadOptions): Promise<SourceSnapshot> => {
+  const read = async (root: string, { revision = '', capabilities }: SourceReadOptions): Promise<SourceContent> => {
     const archive = join(root, ARCHIVE_NAME);
     const saved = await chart.save(archive, parseRevision(revision)).catch(fail);
     const label = `the chart ${chart.name} ${saved.version}`;

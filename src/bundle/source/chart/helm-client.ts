@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { isOciRepository, type ChartRepositoryConfig } from '../../../config/chart-schema.js';
 import { listAt, textAt, type Json } from '../../../json/value.js';
 import { outputOf, type SourceContext } from '../command.js';
-import { causeLine, SourceError } from '../errors.js';
+import { causeLine, errorTextIn, SourceError } from '../errors.js';
 import { withTempDir } from '../temp-dir.js';
 import { readCredentials, type Credentials } from './credentials.js';
 
@@ -25,7 +25,7 @@ function adviceFor(error: string, { passwordFile, plainHttp }: ChartRepositoryCo
 /** Helm's warnings come first, and its last line often says only that something has failed. */
 function causeOf(output: string): string {
   const update = /Unable to get an update from.*\n\s*(.*)/.exec(output)?.[1];
-  const error = update ?? output.slice(Math.max(0, output.search(/^Error: /m))).replace(/^Error: /, '');
+  const error = update ?? errorTextIn(output);
   // A download may be redirected to a URL whose query is a signature.
   return error.replace(/(https?:\/\/)(?:[^\s"/]*@)?([^\s"?]*)(?:\?[^\s"]*)?/g, '$1$2');
 }
@@ -61,7 +61,7 @@ export class HelmClient {
   }
 
   async downloadIndex(): Promise<void> {
-    // Helm 3 needs a flag, which Helm 4 lacks, to exit with an error here. Its output tells of a failure in both.
+    // Helm 3 exits with 0 after a failed update unless it gets a flag that Helm 4 lacks. So the output is checked too.
     const failure = `cannot read the index of ${this.config.repository}`;
     const output = await this.run(['repo', 'update'], failure);
     if (output.includes('Unable to get an update')) throw new SourceError(this.explain(failure, output));

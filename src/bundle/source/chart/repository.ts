@@ -15,10 +15,10 @@ const MAX_INDEX_MIB = 64;
 
 const CACHE_LAYOUT: CacheLayout = {
   folderName: 'charts',
-  maxEntriesOfAGroup: 2,
+  maxEntriesPerGroup: 2,
   maxEntries: 256,
   maxBytes: 256 * 2 ** 20,
-  keepsNewestOfAGroup: false,
+  keepsNewestPerGroup: false,
   sizeOf: async (path) => (await stat(path).catch(() => undefined))?.size ?? 0,
 };
 

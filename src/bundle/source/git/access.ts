@@ -1,9 +1,9 @@
-import { mkdtemp, readFile, rm, stat, writeFile } from 'node:fs/promises';
+import { mkdtemp, rm, stat, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { unescape } from 'node:querystring';
-import { gitTransportOf, type GIT_FILES, type GitConfig } from '../../../config/git-schema.js';
-import { errnoOf } from '../../../kube/errors.js';
+import { gitTransportOf, type GitConfig } from '../../../config/git-schema.js';
+import { readCredentialFile } from '../credential-file.js';
 import { SourceError } from '../errors.js';
 
 /** The settings with which one git command reaches the remote. Credentials are passed only in its environment. */
@@ -23,23 +23,12 @@ export function publicUrl(url: string): string {
   return origin + pathname;
 }
 
-/** Reads a credential file. This happens for each command, so that a rotated credential is used at once. */
-async function contentOf(git: GitConfig, key: (typeof GIT_FILES)[number]): Promise<string | undefined> {
-  const path = git[key];
-  if (path === undefined) return undefined;
-  const text = await readFile(path, 'utf8').catch((error: unknown) => {
-    throw new SourceError(`the ${key} ${path} cannot be read (${errnoOf(error)})`);
-  });
-  if (text.trim() === '') throw new SourceError(`the ${key} ${path} is empty`);
-  return text;
-}
-
 async function overHttp(git: GitConfig): Promise<GitAccess> {
   const url = new URL(git.url);
-  const username = (await contentOf(git, 'usernameFile'))?.trim() ?? unescape(url.username);
-  const password = (await contentOf(git, 'passwordFile'))?.trim() ?? unescape(url.password);
+  const username = (await readCredentialFile(git, 'usernameFile'))?.trim() ?? unescape(url.username);
+  const password = (await readCredentialFile(git, 'passwordFile'))?.trim() ?? unescape(url.password);
   if (/\p{Cc}/u.test(username + password)) throw new SourceError('the user name and password must each be one line');
-  const trust = (await contentOf(git, 'caFile')) === undefined ? {} : { GIT_SSL_CAINFO: git.caFile };
+  const trust = (await readCredentialFile(git, 'caFile')) === undefined ? {} : { GIT_SSL_CAINFO: git.caFile };
   if (username + password === '') return { env: trust, settings: [], secrets: [] };
   return {
     env: { ...trust, VCSYNC_GIT_USERNAME: username || 'git', VCSYNC_GIT_PASSWORD: password },
@@ -71,10 +60,11 @@ function pathOption(name: string, path: string): string {
 async function overSsh(git: GitConfig): Promise<GitAccess> {
   const words = ['ssh -o BatchMode=yes -o StrictHostKeyChecking=yes -o UpdateHostKeys=no'];
   if (git.knownHostsFile !== undefined) {
-    await contentOf(git, 'knownHostsFile');
+    // ssh reads the file itself. This read only reports a file that is missing or empty.
+    await readCredentialFile(git, 'knownHostsFile');
     words.push(pathOption('UserKnownHostsFile', git.knownHostsFile), '-o GlobalKnownHostsFile=/dev/null');
   }
-  const text = await contentOf(git, 'sshKeyFile');
+  const text = await readCredentialFile(git, 'sshKeyFile');
   const key = text === undefined ? undefined : await usableKey(git.sshKeyFile ?? '', text);
   if (key) words.push(pathOption('IdentityFile', key.path), '-o IdentitiesOnly=yes');
   return {

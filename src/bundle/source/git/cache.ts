@@ -12,10 +12,10 @@ async function sizeOf(repository: string): Promise<number> {
 
 const LAYOUT: CacheLayout = {
   folderName: 'git',
-  maxEntriesOfAGroup: 2,
+  maxEntriesPerGroup: 2,
   maxEntries: 64,
   maxBytes: 2 ** 30,
-  keepsNewestOfAGroup: true,
+  keepsNewestPerGroup: true,
   sizeOf,
 };
 

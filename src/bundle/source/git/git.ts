@@ -5,7 +5,7 @@ import type { BundleConfig } from '../../../config/bundle-schema.js';
 import type { GitConfig } from '../../../config/git-schema.js';
 import type { HelmCapabilities } from '../../../converge/record/runs.js';
 import type { SourceContext } from '../command.js';
-import type { SourceSnapshot, BundleSource } from '../bundle-source.js';
+import type { SourceContent, BundleSource } from '../bundle-source.js';
 import { GitCache } from './cache.js';
 import { COMMIT_ID, GitClient } from './client.js';
 import { withCachedCommit, type GitCommit } from './commit.js';
@@ -23,8 +23,8 @@ export function gitSource(git: GitConfig, bundle: BundleConfig, context: SourceC
   const client = new GitClient(git, context);
   const cache = new GitCache(context.env, client.url, git.ref);
 
-  const read = async (tempDir: string, known?: string, capabilities?: HelmCapabilities): Promise<SourceSnapshot> => {
-    const from = async (repository: string, commit: string): Promise<SourceSnapshot> => {
+  const read = async (tempDir: string, known?: string, capabilities?: HelmCapabilities): Promise<SourceContent> => {
+    const from = async (repository: string, commit: string): Promise<SourceContent> => {
       const root = await realpath(await mkdtemp(join(tempDir, 'files-')));
       const label = `${client.url} at ${commit.slice(0, 12)}`;
       const top: GitCommit = {

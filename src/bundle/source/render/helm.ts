@@ -9,7 +9,7 @@ import { entries, type Json } from '../../../json/value.js';
 import type { SourceFile } from '../../manifest/files.js';
 import { withDependencies } from '../chart/dependencies.js';
 import { outputOf, type SourceContext } from '../command.js';
-import { causeLine } from '../errors.js';
+import { causeLine, errorTextIn } from '../errors.js';
 import { filesOfChart } from './chart-files.js';
 import { readSmallYaml, YamlTooLargeError } from './small-yaml.js';
 import type { SourceTree, TreeEntry } from '../tree.js';
@@ -79,8 +79,8 @@ async function maskedError(
       for (const text of textsIn(await readSmallYaml(tree, file))) if (error.includes(text)) secrets.add(text);
     } catch (cause) {
       if (!(cause instanceof YamlTooLargeError)) throw cause;
-      const place = /(?<=[\s(])[\w./-]+\/templates\/[\w./-]+(?::\d+)*/.exec(error)?.[0] ?? 'the chart';
-      return `the error in ${place} is not shown, because the values in it cannot be masked: ${cause.message}`;
+      const position = /(?<=[\s(])[\w./-]+\/templates\/[\w./-]+(?::\d+)*/.exec(error)?.[0] ?? 'the chart';
+      return `the error in ${position} is not shown, because the values in it cannot be masked: ${cause.message}`;
     }
   }
   return causeLine(error, [...secrets]);
@@ -111,7 +111,7 @@ export async function renderChart(
     ...capabilityFlags(helm, capabilities),
   ];
   const explain = async (stderr: string): Promise<string> => {
-    const error = stderr.slice(Math.max(0, stderr.search(/^Error: /m))).replace(/^Error: |Use --debug flag.*/g, '');
+    const error = errorTextIn(stderr).replace(/Use --debug flag.*/g, '');
     return `helm template failed: ${await maskedError(tree.withoutRoot(error), tree, helm.values, valuesFiles)}`;
   };
   const env = { HOME: '/nonexistent', KUBECONFIG: devNull };

@@ -70,14 +70,14 @@ class InputFinder {
         `${file.name} names a remote file or base under ${key}, which is outside the source; commit a copy of it`,
       );
     }
-    const user = mayBeFolder && PLUGIN_KEYS.includes(key) ? folder : pluginBaseFolder;
+    const baseFolder = mayBeFolder && PLUGIN_KEYS.includes(key) ? folder : pluginBaseFolder;
     const path = resolve(folder, text);
     const isInline = /\bkind"?\s*:/.test(text) && !(await this.tree.find(path));
-    if (isInline || key === 'patch') return this.addPluginInputs(text, user);
+    if (isInline || key === 'patch') return this.addPluginInputs(text, baseFolder);
     const named = mayBeFolder ? [await this.tree.locate(path)] : await this.filesNamedBy(item, folder);
     for (const entry of named) {
-      if (entry.type === 'folder') await this.addFolder(entry, user);
-      else await this.addPluginInputs(entry, user);
+      if (entry.type === 'folder') await this.addFolder(entry, baseFolder);
+      else await this.addPluginInputs(entry, baseFolder);
       this.inputs.set(entry.realPath, entry);
     }
   }

@@ -1,14 +1,13 @@
 import { redactedKey } from '../../../yaml/redacted-key.js';
 import type { SourceFile } from '../../manifest/files.js';
 import { outputOf, type SourceContext } from '../command.js';
-import { causeLine } from '../errors.js';
+import { causeLine, errorTextIn } from '../errors.js';
 import { inputsOfKustomization } from './kustomize-inputs.js';
 import type { SourceTree } from '../tree.js';
 
 /** Removes the object or line that kustomize quotes in an error, because it may belong to a Secret. */
 function withoutContent(stderr: string): string {
-  const error = stderr.slice(Math.max(0, stderr.search(/^Error: /m))).replace(/^Error: /, '');
-  const withShownKeys = error.replace(/(?<=(?:unknown field|key) ")(?:[^"\\]|\\.)*/g, redactedKey);
+  const withShownKeys = errorTextIn(stderr).replace(/(?<=(?:unknown field|key) ")(?:[^"\\]|\\.)*/g, redactedKey);
   return withShownKeys.replace(
     /(?:\n|\{|map\[|`|\[[^\]]*=|literal source|invalid utf8|is not a valid key name).*/s,
     '…',
