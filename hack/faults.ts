@@ -6,6 +6,8 @@ import { join } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { GUARDS, withoutGuard } from '../test/faults/guards.js';
 import { runSuite, totalOf, type Report } from '../test/faults/suite.js';
+import { runExhaustive } from '../test/faults/exhaustive/runner.js';
+import { SCENARIOS } from '../test/faults/exhaustive/scenarios.js';
 import { bundle } from './bundle.js';
 
 const wholeNumber = (least: number) => (text: string) => {
@@ -21,6 +23,13 @@ const options = new Command('npm run faults --')
   .option('--host-namespaces', 'give each namespace of the tenant its own on the host')
   .option('--trace <file>', 'write the trace there, and keep it after a good run too')
   .addOption(new Option('--without <guard>', 'build the program with one guard taken out').choices(Object.keys(GUARDS)))
+  .option('--exhaustive', 'perturb every write and watch event of each scenario, in place of random faults')
+  .addOption(
+    new Option('--scenario <name>', 'with --exhaustive: only this scenario').choices(SCENARIOS.map(({ name }) => name)),
+  )
+  .option('--case <text>', 'with --exhaustive: only the cases whose name contains this text')
+  .option('--sample <count>', 'with --exhaustive: only so many cases, which --seed chooses', wholeNumber(0))
+  .option('--workers <count>', 'with --exhaustive: how many cases run at once', wholeNumber(1), 4)
   .exitOverride(({ exitCode }) => process.exit(exitCode && 2))
   .parse()
   .opts<{
@@ -31,8 +40,17 @@ const options = new Command('npm run faults --')
     hostNamespaces?: boolean;
     trace?: string;
     without?: string;
+    exhaustive?: boolean;
+    scenario?: string;
+    case?: string;
+    sample?: number;
+    workers: number;
   }>();
 const { faults, seed = randomInt(1_000_000), replicas, lease, hostNamespaces, without } = options;
+if (!options.exhaustive && (options.scenario ?? options.case ?? options.sample) !== undefined) {
+  console.error('error: --scenario, --case and --sample need --exhaustive');
+  process.exit(2);
+}
 
 // Use a separate build, so that dist/ never lacks a guard and can be rebuilt during the run.
 const directory = mkdtempSync(join(tmpdir(), 'vcsync-faults-'));
@@ -42,6 +60,23 @@ const program = join(directory, 'dist', 'vcsync.js');
 const traceFile = options.trace ?? join(directory, 'trace.log');
 console.log(`seed ${seed}, trace in ${traceFile}`);
 
+async function runEveryCase(): Promise<boolean> {
+  const { violations } = await runExhaustive({
+    scenarios: SCENARIOS.filter(({ name }) => name === (options.scenario ?? name)),
+    only: options.case,
+    sample: options.sample,
+    seed,
+    workers: options.workers,
+    without,
+    program,
+    traceFile,
+    print: console.log,
+  });
+  if (violations.length > 0) console.log(`Read ${traceFile}, which has the cases with a violation.`);
+  return violations.length === 0;
+}
+
+async function runRandomFaults(): Promise<boolean> {
 const onRound = (report: Report): void =>
   console.log(`round ${report.rounds}: ${totalOf(report)} faults, ${Math.round(process.uptime())} s`);
 const report = await runSuite({
@@ -61,8 +96,11 @@ for (const violation of report.violations) console.log(`VIOLATION ${violation}`)
 if (report.violations.length > 0) {
   const flags = `--faults ${faults} --seed ${seed} --replicas ${replicas} --lease ${lease}${hostNamespaces ? ' --host-namespaces' : ''}${without ? ` --without ${without}` : ''}`;
   console.log(`Read ${traceFile}, or replay with: npm run faults -- ${flags}`);
-  process.exitCode = 1;
-} else {
+}
+return report.violations.length === 0;
+}
+
+if (await (options.exhaustive ? runEveryCase() : runRandomFaults())) {
   console.log('no violation');
   rmSync(directory, { recursive: true });
-}
+} else process.exitCode = 1;

@@ -13,7 +13,7 @@ export const HOST_NAMESPACES = {
 const CONTENTS = ['configmaps', 'secrets', 'serviceaccounts', 'rolebindings', 'events'];
 
 /** Takes a namespace one step further, as its controllers would, and says whether it had a step to take. */
-async function tendNamespace(api: Api, namespace: any): Promise<boolean> {
+export async function tendNamespace(api: Api, namespace: any): Promise<boolean> {
   const { name, deletionTimestamp } = namespace.metadata;
   if (!deletionTimestamp) {
     const account = { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default', namespace: name } };

@@ -13,7 +13,7 @@ function spend({ stage, books }: SyncContext, copy: any, violation: string) {
   else books.violations.push(`${violation}: ${name}`);
 }
 
-async function tendPod(scene: SyncContext, pod: any) {
+export async function tendPod(scene: SyncContext, pod: any) {
   const { host } = scene.stage;
   const { uid, resourceVersion, deletionTimestamp } = pod.metadata;
   const setPhase = async (phase: 'Running' | 'Succeeded') =>
@@ -32,7 +32,7 @@ async function tendPod(scene: SyncContext, pod: any) {
   return true;
 }
 
-async function tendClaim(scene: SyncContext, claim: any) {
+export async function tendClaim(scene: SyncContext, claim: any) {
   const { host } = scene.stage;
   const { uid, resourceVersion, deletionTimestamp } = claim.metadata;
   const { accessModes, resources, volumeName } = claim.spec;

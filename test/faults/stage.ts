@@ -53,7 +53,7 @@ async function furnish(api: Api, namespaces: readonly string[], isHost: boolean)
 }
 
 /** Unless `planes` starts the control planes, they share the sandbox's etcd. */
-export async function startStage(traceFile: string, layout: Layout, planes?: Pick<Sandbox, 'addCluster'>) {
+export async function startStage(traceFile: string, layout: Layout, planes?: Pick<Sandbox, 'addCluster'>, serverFlags: string[] = []) {
   const sandbox = await startSandbox({ programs: await findPrograms({ env: process.env }) });
   const entries: (() => string)[] = [];
   const listeners = new Set<(request: ProxiedRequest, side: Side) => void>();
@@ -74,7 +74,7 @@ export async function startStage(traceFile: string, layout: Layout, planes?: Pic
     );
 
   async function startSide(side: Side) {
-    const flags = [`--watch-cache-sizes=${UNCACHED}#0`];
+    const flags = [`--watch-cache-sizes=${UNCACHED}#0`, ...serverFlags];
     // No controller manager runs. On the host, the stand-in takes this plugin's finalizer off.
     if (side === 'virtual') flags.push('--disable-admission-plugins=StorageObjectInUseProtection');
     const api = await apiOf(await (planes ?? sandbox).addCluster({ name: side, flags }));
@@ -96,6 +96,7 @@ export async function startStage(traceFile: string, layout: Layout, planes?: Pic
   return {
     ...{ sandbox, host: host.api, virtual: virtual.api, proxies: { host: host.proxy, virtual: virtual.proxy } },
     ...{ trace, flushTrace, listeners, layout },
+    dropTrace: () => void entries.splice(0),
     /** Waits for a pause in the syncer's requests, or until the limit. */
     async lull(pauseMs: number, limitMs: number) {
       const sinceMs = performance.now();

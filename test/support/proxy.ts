@@ -5,8 +5,10 @@ import https from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { PassThrough, type Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { LineSplitter } from '../../src/kube/client/watch.js';
 import type { ControlPlane } from '../../src/sandbox/control-plane.js';
 import { formatKubeconfig } from '../../src/kube/auth/format-kubeconfig.js';
 import { createServingCertificate } from '../../src/pki/in-memory-authority.js';
@@ -51,6 +53,8 @@ export interface Fault {
   delayMs?: number;
   /** Cuts the connection. The server never sees the request. */
   reset?: boolean;
+  /** Added to the query that the server gets. */
+  query?: Record<string, string>;
   /** Lets the server act on the request before `status` or `body` is given in place of its answer. */
   lands?: boolean;
   /** Answers in the server's place, with a `Status` unless `body` is given. */
@@ -73,6 +77,16 @@ export interface Rule {
   release(): void;
 }
 
+/** Sees every request before the rules do, and every watch event. */
+export interface Interceptor {
+  /** What it returns overrides the fault of a rule, except that both `after` functions are called. */
+  onRequest(request: ProxiedRequest): Promise<Fault | undefined>;
+  /** Called once the proxy has nothing more to do for a request, or has opened its watch. */
+  onServed(request: ProxiedRequest): void;
+  /** The event, and so the rest of its watch, waits for the result. */
+  onEvent(watch: ProxiedRequest, event: any): unknown;
+}
+
 type Target = Pick<ControlPlane, 'name' | 'url' | 'caPem' | 'credentialsFor'>;
 
 export interface FaultProxy {
@@ -90,6 +104,10 @@ export interface FaultProxy {
   openWatches(match?: Match): ProxiedRequest[];
   /** The watches now open go mute, even past their timeout, until the rule is released. Later ones are not affected. */
   freezeWatches(match?: Match): Rule & { heldAnEvent(): boolean };
+  /** A watch stalls at an event that matches, until the rule is released. It needs an interceptor. */
+  holdEvents(match: (watch: ProxiedRequest, event: any) => boolean): Rule;
+  /** Replaces the interceptor. */
+  intercept(interceptor: Interceptor): void;
   /** Ends the watches now open: by a cut, by a clean end, or with an ERROR event of that code, such as 410. */
   breakWatches(how: 'reset' | 'end' | number, match?: Match): void;
   /** Sends later requests to another API server. Watches that are open stay where they are. */
@@ -112,7 +130,7 @@ export interface ProxyOptions {
 
 interface OpenWatch {
   request: ProxiedRequest;
-  upstream: IncomingMessage;
+  upstream: Readable;
   response: ServerResponse;
   /** While it is frozen, what the server has sent. */
   backlog?: Buffer[];
@@ -132,6 +150,25 @@ export async function startProxy(
   const watches = new Set<OpenWatch>();
   let rules: (Rule & { match?: Match; fault: Fault; hits: ProxiedRequest[] })[] = [];
   let log: ProxiedRequest[] = [];
+  let interceptor: Interceptor | undefined;
+  const eventHolds = new Set<(watch: ProxiedRequest, event: any) => Promise<void> | undefined>();
+
+  function eventByEvent(request: ProxiedRequest, upstream: IncomingMessage, seenBy: Interceptor): Readable {
+    const output = new PassThrough();
+    const pass = async () => {
+      const lines = new LineSplitter();
+      for await (const chunk of upstream)
+        for (const line of lines.push(chunk)) {
+          const event = JSON.parse(line);
+          await seenBy.onEvent(request, event);
+          for (const hold of eventHolds) await hold(request, event);
+          output.write(`${line}\n`);
+        }
+      output.end();
+    };
+    pass().catch(() => output.end());
+    return output;
+  }
 
   function addRule(match: Match | undefined, fault: Fault, onRelease?: () => void) {
     const release = () => {
@@ -144,17 +181,34 @@ export async function startProxy(
   }
 
   async function serve(incoming: IncomingMessage, response: ServerResponse) {
-    const { method = 'GET', url = '', socket } = incoming;
+    const { url = '', socket } = incoming;
     const body = await buffer(incoming);
     if (!url.startsWith(prefix)) return void response.writeHead(404).end();
     const request = describe(incoming, url.slice(prefix.length), body, connections.get(socket) ?? 0);
     log.push(request);
     onRequest?.(request);
+    const seenBy = interceptor;
+    try {
+      await forward(request, body, incoming, response, await seenBy?.onRequest(request));
+    } finally {
+      seenBy?.onServed(request);
+    }
+  }
+
+  async function forward(
+    request: ProxiedRequest,
+    body: Buffer,
+    incoming: IncomingMessage,
+    response: ServerResponse,
+    intercepted: Fault = {},
+  ) {
+    const { method = 'GET', url = '', socket } = incoming;
+    if (intercepted.reset) return void socket.destroy();
     const rule = rules.findLast(
       ({ match, fault, hits }) => match && hits.length < (fault.times ?? Infinity) && matches(match, request),
     );
     rule?.hits.push(request);
-    const fault = rule?.fault ?? {};
+    const fault = { ...rule?.fault, ...intercepted, after: rule?.fault.after };
     await fault.before?.(request);
     if (fault.delayMs) await sleep(fault.delayMs);
     if (fault.reset) return void socket.destroy();
@@ -164,7 +218,9 @@ export async function startProxy(
       return;
     }
     const { host, connection, ...headers } = incoming.headers;
-    const outgoing = https.request(upstreamUrl, { agent, method, path: url.slice(prefix.length), headers }).end(body);
+    const query = fault.query && new URLSearchParams({ ...(request.query as Record<string, string>), ...fault.query });
+    const path = query ? `${request.path}?${query.toString()}` : url.slice(prefix.length);
+    const outgoing = https.request(upstreamUrl, { agent, method, path, headers }).end(body);
     const upstream = await new Promise<IncomingMessage>((resolve, reject) => {
       outgoing.on('response', resolve).on('error', reject);
     });
@@ -175,6 +231,7 @@ export async function startProxy(
     const streaming = request.verb === 'watch' && upstream.statusCode === 200;
     const reply = streaming ? undefined : await buffer(upstream);
     request.answered = upstream.statusCode;
+    await intercepted.after?.(request);
     await fault.after?.(request);
     if (fault.cutReply || socket.destroyed || upstream.errored) {
       if (streaming) upstream.destroy();
@@ -194,8 +251,9 @@ export async function startProxy(
       upstream.destroy();
     });
     response.flushHeaders();
-    upstream.pipe(response);
-    upstream.on('data', (chunk: Buffer) => {
+    if (interceptor) watch.upstream = eventByEvent(request, upstream, interceptor);
+    watch.upstream.pipe(response);
+    watch.upstream.on('data', (chunk: Buffer) => {
       watch.backlog?.push(chunk);
       if (chunk.includes('"reason":"Expired"')) request.hasExpired = true;
     });
@@ -250,6 +308,15 @@ export async function startProxy(
       const heldAnEvent = () => backlogs.some((chunks) => OBJECT_EVENT.test(Buffer.concat(chunks).toString()));
       return { ...rule, heldAnEvent };
     },
+    holdEvents(match) {
+      let open: () => void;
+      const gate = new Promise<void>((resolve) => (open = resolve));
+      const hold = (watch: ProxiedRequest, event: any) => (match(watch, event) ? (rule.hits.push(watch), gate) : undefined);
+      const rule = addRule(undefined, {}, () => (eventHolds.delete(hold), open()));
+      eventHolds.add(hold);
+      return rule;
+    },
+    intercept: (next) => void (interceptor = next),
     breakWatches(how, match) {
       for (const watch of watching(match)) {
         watches.delete(watch);

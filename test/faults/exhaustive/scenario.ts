@@ -31,6 +31,8 @@ export interface World {
   start(name: string): Promise<void>;
   /** Stops it as SIGTERM does. It is not started again. */
   stop(name: string): Promise<void>;
+  /** Moves the wall clock of a program an hour on, as when its machine has slept. It needs `usesProcesses`. */
+  skipTime(name: string): Promise<void>;
   /** Everything that the programs and commands have printed in this case. */
   output(): string;
   /** Registers something to do when the case ends, such as closing a server. */
@@ -60,6 +62,8 @@ export interface Scenario {
   setUp?(world: World): Promise<unknown>;
   /** Programs that keep running. All start before the first step, and each is started again after a kill. */
   readonly programs?: Record<string, Program>;
+  /** Gives each start a process of its own, which costs about a second. */
+  readonly usesProcesses?: boolean;
   /**
    * Stands in for controllers, beside the stand-in for the host's scheduler, kubelet, provisioner and namespace
    * controller, which always runs. It is polled, also while a program is down. Returns whether it changed anything.

@@ -1,3 +1,4 @@
 import type { Scenario } from './scenario.js';
+import { claim } from './scenarios/claim.js';
 
-export const SCENARIOS: readonly Scenario[] = [];
+export const SCENARIOS: readonly Scenario[] = [claim, ];
