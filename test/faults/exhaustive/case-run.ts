@@ -41,8 +41,8 @@ export class CaseRun {
   private readonly interruptions: (() => Promise<void>)[] = [];
   private readonly cleanUps: (() => unknown)[] = [];
   private readonly inFlight = new Set<ProxiedRequest>();
-  /** Creates of Pods that the manual's window allows beyond those of the clean run. */
-  private readonly secondRuns: string[] = [];
+  /** Creates and deletes that the manual allows beyond those of the clean run. */
+  private readonly exempt: string[] = [];
   private activeAtMs = 0;
   /** -1 while the programs start. */
   private stepIndex = -1;
@@ -122,7 +122,7 @@ export class CaseRun {
       for (const copy of exposed) {
         if (await this.world.host.read(copy)) continue;
         this.books.spent.delete(sourceUidOf(copy));
-        this.secondRuns.push(describe(this.scenario, 'host', { verb: 'create', resource: 'pods', ...copy.metadata }));
+        this.exempt.push(describe(this.scenario, 'host', { verb: 'create', resource: 'pods', ...copy.metadata }));
       }
       if (this.running.get(instance.name) !== instance) return;
       this.running.delete(instance.name);
@@ -319,9 +319,11 @@ export class CaseRun {
       const isDone = async () => this.lastActIndex > index || step.isDone(world).catch(() => false);
       const missing = async () => ((await isDone()) ? [] : [`step not done: ${step.name}`]);
       await this.waitFor(missing);
-      if (!this.perturbation?.onStepDone) continue;
-      await this.perturbation.onStepDone();
+      const { length } = this.points.all;
+      if (!(await this.perturbation?.onStepDone?.())) continue;
       await this.waitFor(missing);
+      const writes = this.points.all.slice(length).filter(({ is }) => is === 'write');
+      this.exempt.push(...history.revivalsIn(writes.map(({ name }) => name)));
     }
   }
 
@@ -334,7 +336,7 @@ export class CaseRun {
     });
     if (!this.perturbation?.maySetBrake) await this.releaseBrakes();
     const tally = new Map(await history.tallyOf(scenario, world));
-    for (const what of this.secondRuns) tally.set(what, tally.get(what)! - 1);
+    for (const what of this.exempt) if (tally.has(what)) tally.set(what, tally.get(what)! - 1);
     this.tally = tally;
     const clean = this.options.perturbed?.clean;
     if (clean) this.violations.push(...history.compareTallies(clean, tally, this.hasStartedEarly));

@@ -27,6 +27,21 @@ export async function tallyOf(scenario: Scenario, world: World): Promise<Tally> 
   return tally;
 }
 
+/**
+ * The brake holds deletes and overwrites, not creates (docs/how-it-works/deletion-brake.md). So while a cluster shows
+ * an older state, a deleted object may get its copy back, and lose it again afterwards. These are those two writes.
+ * A delete that comes first is never among them.
+ */
+export function revivalsIn(writes: readonly string[]): string[] {
+  const names = writes.map((write) => write.replace(/ #\d+$/, ''));
+  const open = new Set<string>();
+  return names.flatMap((name) => {
+    if (name.includes(' create ')) open.add(name);
+    const create = name.replace(' delete ', ' create ');
+    return create !== name && open.delete(create) ? [create, name] : [];
+  });
+}
+
 /** After a step that started early, the work of the step before it may never have been due. */
 export function* compareTallies(clean: Tally, found: Tally, hasStartedEarly: boolean) {
   for (const what of new Set([...clean.keys(), ...found.keys()])) {

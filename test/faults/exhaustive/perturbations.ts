@@ -14,7 +14,8 @@ export interface Perturbation {
   /** Called before a write is passed on. */
   onWrite?(name: string, sender: Instance): Fault | undefined | Promise<Fault | undefined>;
   onEvent?(name: string, side: Side, watch: ProxiedRequest, event: any): void;
-  onStepDone?(): Promise<void>;
+  /** Returns whether it did anything. */
+  onStepDone?(): Promise<boolean>;
 }
 
 export interface Case {
@@ -135,7 +136,7 @@ function rewind(side: Side, point: Point): Case {
         return request.verb === 'list' ? { query } : getAt(run, side, request, query);
       },
       async onStepDone() {
-        if (!query || timesLeft-- <= 0) return;
+        if (!query || timesLeft-- <= 0) return false;
         run.trace(`${side} goes back to revision ${query.resourceVersion}`);
         const isFollowed = (watch: ProxiedRequest) => !isLease(watch);
         const rule = proxy.holdEvents(isFollowed);
@@ -149,6 +150,7 @@ function rewind(side: Side, point: Point): Case {
         run.trace(`${side} is back in the present`);
         isRewound = false;
         rule.release();
+        return true;
       },
     };
     return self;

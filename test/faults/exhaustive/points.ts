@@ -13,12 +13,14 @@ export interface Point {
 type Described = Pick<ProxiedRequest, 'verb' | 'resource' | 'subresource' | 'namespace' | 'name'>;
 
 const UID = /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/g;
+/** vcsync ends many names with a hash, which may be that of a UID. */
+const HASH = /-[a-z2-7]{11}$/;
 
 export function describe(scenario: Scenario, side: Side, what: Described): string {
   const { verb, resource = '', subresource, namespace, name = '' } = what;
-  const plain = resource === 'events' ? name.replace(/\.[^.]*$/, '') : name.replace(UID, 'UID');
+  const plain = (scenario.stableName?.(name, resource) ?? name).replace(UID, 'UID').replace(HASH, '');
   const path = (...parts: (string | undefined)[]) => parts.filter(Boolean).join('/');
-  return `${side} ${verb} ${path(resource, subresource)} ${path(namespace, scenario.stableName?.(plain, resource) ?? plain)}`;
+  return `${side} ${verb} ${path(resource, subresource)} ${path(namespace, plain)}`;
 }
 
 /** The points of one run, in their order. */

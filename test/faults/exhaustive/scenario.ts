@@ -82,7 +82,7 @@ export interface Scenario {
   readonly problems?: readonly RegExp[];
   /** None may appear in an Event or in the output. */
   readonly secrets?: readonly string[];
-  /** Removes from an object's name whatever differs from run to run. UIDs and the names of Events are handled already. */
+  /** Removes from an object's name whatever differs from run to run. UIDs and a final hash are removed afterwards. */
   stableName?(name: string, resource: string): string;
   /** Whether a write, such as `host create services team-host/x`, is for a reservation, which may repeat after a crash. */
   isReservation?(write: string): boolean;
