@@ -138,6 +138,10 @@ export const bundle: Scenario = {
 export const bundleCreateFirst: Scenario = {
   name: 'bundle-create-first',
   ...common,
-  setUp: startsWith([settings('old', { immutable: true }), LOGIN, web(USES_SETTINGS, { secretRef: { name: 'login' } })]),
+  setUp: startsWith([
+    settings('old', { immutable: true }),
+    LOGIN,
+    web(USES_SETTINGS, { secretRef: { name: 'login' } }),
+  ]),
   steps: [FIRST_RUN, secondRevision([settings('new', { immutable: true }), web(USES_SETTINGS)])],
 };

@@ -36,7 +36,10 @@ const endpointsAt = (address: string) => ({ endpoints: [{ addresses: [address], 
 
 /** The tenant's Services and EndpointSlices must be one import with this address, or none. */
 async function checkService({ virtual }: World, address?: string) {
-  const [services, slices] = await Promise.all([virtual.list('services', 'red'), virtual.list('endpointslices', 'red')]);
+  const [services, slices] = await Promise.all([
+    virtual.list('services', 'red'),
+    virtual.list('endpointslices', 'red'),
+  ]);
   const actual = {
     services: services.map(({ metadata, spec }) => [metadata.name, metadata.labels[IMPORTED], spec.clusterIP]),
     slices: slices.map(({ metadata, endpoints, ports }) => ({
