@@ -1,6 +1,7 @@
 import { Option } from 'commander';
 import type { AddCommand } from './add-command.js';
 import type { Io } from './io.js';
+import { logLevelOption } from './options.js';
 
 export function addOperatorCommands(add: AddCommand, io: Io): void {
   add(
@@ -15,9 +16,7 @@ export function addOperatorCommands(add: AddCommand, io: Io): void {
       ),
       new Option('--values <file>', "values of the tenant's chart, such as image, that each class may override"),
       new Option('--listen <address>', 'HOST:PORT or :PORT for /healthz, /readyz and /metrics'),
-      new Option('--log-level <level>', 'the lowest level that is logged')
-        .choices(['debug', 'info', 'warn', 'error'])
-        .default('info'),
+      logLevelOption(),
     ],
     async (options) => (await import('./subcommands/operator.js')).operatorCommand(options, io),
   );

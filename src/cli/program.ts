@@ -7,7 +7,17 @@ import { explainError } from '../kube/errors.js';
 import type { AddCommand } from './add-command.js';
 import { examplesText } from './examples.js';
 import type { Io } from './io.js';
-import { configOption, hostOptions, outputOption, RELEASE_OPERAND, targetOptions, tenantOption } from './options.js';
+import {
+  collectRepeated,
+  configOption,
+  hostOptions,
+  logLevelOption,
+  outputOption,
+  RELEASE_OPERAND,
+  targetOptions,
+  tenantOption,
+  yesOption,
+} from './options.js';
 import { addOperatorCommands } from './operator-commands.js';
 import { addReleaseCommands } from './release-commands.js';
 import { addSleepCommands } from './sleep-commands.js';
@@ -23,7 +33,7 @@ const exitCodeOption = (): Option => new Option('--exit-code', 'exit 4 if change
 
 const filenameOption = (): Option =>
   new Option('-f, --filename <path>', 'a file, a folder or - for standard input; may be repeated')
-    .argParser((path, earlier: string[] | undefined) => [...(earlier ?? []), path])
+    .argParser(collectRepeated)
     .makeOptionMandatory();
 
 const replaceOptions = (): Option[] => [
@@ -69,17 +79,9 @@ const applyOptions = (): Option[] => [
   outputOption(),
 ];
 
-function addCommands(add: AddCommand, io: Io): void {
-  add(
-    'run',
-    'keep the clusters in sync until stopped',
-    [
-      configOption(),
-      new Option('--log-level <level>', 'the lowest level that is logged')
-        .choices(['debug', 'info', 'warn', 'error'])
-        .default('info'),
-    ],
-    async (options) => (await import('./subcommands/run.js')).runCommand(options, io),
+function addSyncCommands(add: AddCommand, io: Io): void {
+  add('run', 'keep the clusters in sync until stopped', [configOption(), logLevelOption()], async (options) =>
+    (await import('./subcommands/run.js')).runCommand(options, io),
   );
   add('sync', 'sync once, and exit', [configOption(), tenantOption(), outputOption(), retryOption()], async (options) =>
     (await import('./subcommands/sync.js')).syncCommand('sync', options, [], io),
@@ -102,7 +104,7 @@ function addCommands(add: AddCommand, io: Io): void {
   add(
     'resume',
     'show the deletes that the deletion brake holds, and release them if you confirm',
-    [...targetOptions(), oneTenantOption(), new Option('-y, --yes', 'do not ask for confirmation')],
+    [...targetOptions(), oneTenantOption(), yesOption()],
     async (options, operands) => (await import('./subcommands/resume.js')).resumeCommand(options, operands, io),
   ).argument(...RELEASE_OPERAND);
   addBundleCommands(add, io);
@@ -179,7 +181,7 @@ function addTenantCommands(add: AddCommand, io: Io): void {
       new Option('--tenant <name>', 'the tenant').makeOptionMandatory(),
       new Option('--delete-volumes', 'also delete PVCs and PersistentVolumes, with their data'),
       new Option('--host-only', 'leave the tenant cluster alone, for example because it no longer exists'),
-      new Option('-y, --yes', 'do not ask for confirmation'),
+      yesOption(),
     ],
     async (options) => (await import('./subcommands/teardown.js')).teardownCommand(options, io),
   );
@@ -226,7 +228,7 @@ export function createProgram(io: Io, onStatus: (status: number) => void): Comma
     });
   };
   addConfigCommands(add, io);
-  addCommands(add, io);
+  addSyncCommands(add, io);
   addTenantCommands(add, io);
   addReleaseCommands(add, io);
   addSleepCommands(add, io);

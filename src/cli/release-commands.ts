@@ -1,9 +1,7 @@
 import { Option } from 'commander';
 import type { Io } from './io.js';
 import type { AddCommand } from './add-command.js';
-import { hostOptions } from './options.js';
-
-export const RELEASE = ['<release>', 'the name of the Helm release'] as const;
+import { collectRepeated, hostOptions, REQUIRED_RELEASE_OPERAND } from './options.js';
 
 /** The commands that go with the Helm chart. */
 export function addReleaseCommands(add: AddCommand, io: Io): void {
@@ -26,7 +24,7 @@ export function addReleaseCommands(add: AddCommand, io: Io): void {
     ],
     async (options, operands) => (await import('./subcommands/connect.js')).connectCommand(options, operands, io),
   )
-    .argument(...RELEASE)
+    .argument(...REQUIRED_RELEASE_OPERAND)
     .argument('[command...]', 'after --, a command to run with that kubeconfig');
   add(
     'certificates',
@@ -39,7 +37,7 @@ export function addReleaseCommands(add: AddCommand, io: Io): void {
       new Option('--cluster-domain <name>', 'the DNS domain of the tenant cluster').default('cluster.local'),
       new Option('--url <url>', 'the URL at which users reach the API server'),
       new Option('--name <name>', 'an additional DNS name or IP address of the API server; may be repeated').argParser(
-        (name, earlier: string[] | undefined) => [...(earlier ?? []), name],
+        collectRepeated,
       ),
       new Option('--service-cidr <range>', "the Service CIDR of the tenant cluster (default: the host's)"),
       new Option(
@@ -53,7 +51,7 @@ export function addReleaseCommands(add: AddCommand, io: Io): void {
     ],
     async (options, operands) =>
       (await import('./subcommands/certificates.js')).certificatesCommand(options, operands, io),
-  ).argument(...RELEASE);
+  ).argument(...REQUIRED_RELEASE_OPERAND);
   add(
     'etcd-join',
     'wait until one of three etcd members can start safely, and replace it if its volume is empty; the chart runs this',
@@ -69,5 +67,5 @@ export function addReleaseCommands(add: AddCommand, io: Io): void {
       new Option('--delete-data', "also delete the tenant's PVCs, etcd's PVCs and the certificate authorities"),
     ],
     async (options, operands) => (await import('./subcommands/cleanup.js')).cleanupCommand(options, operands, io),
-  ).argument(...RELEASE);
+  ).argument(...REQUIRED_RELEASE_OPERAND);
 }

@@ -8,7 +8,7 @@ import type { Json } from '../json/value.js';
 import { keyOf } from '../kube/object.js';
 import type { Io } from './io.js';
 import { shownFields } from './shown-fields.js';
-import { colorsFor, printError, jsonText, printable, type Colors } from './terminal.js';
+import { colorsFor, jsonText, printable, printError, printWarnings, type Colors } from './terminal.js';
 
 export type OutputFormat = 'text' | 'json';
 
@@ -93,7 +93,7 @@ function entryLines(entry: ObjectOutcome, isPlan: boolean, colors: Colors): stri
   ];
 }
 
-export function reportText(report: Report, isPlan: boolean, colors: Colors): string {
+function reportText(report: Report, isPlan: boolean, colors: Colors): string {
   const { entries } = report;
   const actions = entries.map(actionOf);
   const count = (action: string): number => actions.filter((one) => one === action).length;
@@ -120,6 +120,6 @@ export function printReport(
   if (options.output === 'json') io.stdout.write(jsonText(report.toJson()));
   else if (report.entries.length > 0 || report.errors.size === 0)
     io.stdout.write(reportText(report, options.isPlan, colorsFor(io.stdout, io.env)));
-  for (const warning of report.warnings) printError(io, `warning: ${warning}`);
+  printWarnings(io, [...report.warnings]);
   for (const error of report.errors) printError(io, error);
 }

@@ -1,8 +1,7 @@
 import { Option } from 'commander';
 import type { AddCommand } from './add-command.js';
 import type { Io } from './io.js';
-import { hostOptions } from './options.js';
-import { RELEASE } from './release-commands.js';
+import { hostOptions, REQUIRED_RELEASE_OPERAND } from './options.js';
 
 const timeoutOption = (): Option => new Option('--timeout <duration>', 'how long to wait').default('10m');
 
@@ -17,11 +16,11 @@ export function addSleepCommands(add: AddCommand, io: Io): void {
       timeoutOption(),
     ],
     async (options, operands) => (await import('./subcommands/sleep.js')).sleepCommand(options, operands, io),
-  ).argument(...RELEASE);
+  ).argument(...REQUIRED_RELEASE_OPERAND);
   add(
     'wake',
     'start a sleeping tenant, and wait until it is ready',
     [...hostOptions(), timeoutOption()],
     async (options, operands) => (await import('./subcommands/sleep.js')).wakeCommand(options, operands, io),
-  ).argument(...RELEASE);
+  ).argument(...REQUIRED_RELEASE_OPERAND);
 }

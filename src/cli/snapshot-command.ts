@@ -1,8 +1,7 @@
 import { Argument, Option } from 'commander';
 import type { AddCommand } from './add-command.js';
 import type { Io } from './io.js';
-import { hostOptions, outputOption } from './options.js';
-import { RELEASE } from './release-commands.js';
+import { collectRepeated, hostOptions, outputOption, REQUIRED_RELEASE_OPERAND, yesOption } from './options.js';
 
 export const SNAPSHOT_ACTIONS = ['create', 'list', 'restore', 'values'] as const;
 
@@ -24,9 +23,9 @@ export function addSnapshotCommand(add: AddCommand, io: Io): void {
       new Option(
         '--skip-volume <namespace/name>',
         "for restore: leave this PVC's files as they are; may be repeated",
-      ).argParser((key, earlier: string[] | undefined) => [...(earlier ?? []), key]),
+      ).argParser(collectRepeated),
       new Option('--dry-run', 'for restore: verify the snapshot, show what would be replaced, and change nothing'),
-      new Option('-y, --yes', 'do not ask for confirmation'),
+      yesOption(),
       new Option('--timeout <duration>', 'how long the whole command may take').default('2h'),
       outputOption(),
     ],
@@ -37,5 +36,5 @@ export function addSnapshotCommand(add: AddCommand, io: Io): void {
         SNAPSHOT_ACTIONS,
       ),
     )
-    .argument(...RELEASE);
+    .argument(...REQUIRED_RELEASE_OPERAND);
 }

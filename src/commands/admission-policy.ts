@@ -1,16 +1,14 @@
 // RBAC cannot limit a create by name, nor a write by label. The chart's `_admission-policy.tpl` has the same policy.
-import type { TenantConfig } from '../config/schema.js';
 import type { JsonObject } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { namespaceRoleName, ROLE_BINDING_NAME } from '../mirror/host-namespaces/names.js';
+import type { TenantOnHost } from '../mirror/mapping/mappers.js';
 import { HOST_NAMESPACE_MARK } from '../mirror/mapping/marking-mapper.js';
 import { TENANT_LABEL } from '../mirror/mapping/names.js';
 
 const API_VERSION = 'admissionregistration.k8s.io/v1';
 const RBAC_GROUP = 'rbac.authorization.k8s.io';
 const WRITES = ['CREATE', 'UPDATE', 'DELETE'];
-
-type TenantOnHost = Pick<TenantConfig, 'name' | 'hostNamespace'>;
 
 /** Every escape that JSON writes means the same in a CEL string. */
 const celString = (text: string): string => JSON.stringify(text);

@@ -15,7 +15,7 @@ export interface OneShotResult {
 export interface PassOptions {
   readonly mode: 'sync' | 'plan';
   readonly retryRefused?: boolean | undefined;
-  /** The environment that sources are read in. Without one, the pass is the mirror's alone. */
+  /** The environment in which the bundles' sources are read. If omitted, no bundle runs. */
   readonly env?: NodeJS.ProcessEnv;
   readonly onEntry?: OutcomeListener;
   /** Limits the mirror's plan to some objects. */
@@ -25,7 +25,7 @@ export interface PassOptions {
   readonly signal: AbortSignal;
 }
 
-/** One pass over every tenant, for `sync` and `plan`. */
+/** Makes one pass over every tenant, for `sync` and for the commands that only plan, such as `status`. */
 export async function convergeOnce(
   { config, tenants }: Setup,
   { env, onEntry, skippedBundles, ...options }: PassOptions,

@@ -30,7 +30,7 @@ interface HostPermission {
 }
 
 const READ = ['get', 'list', 'watch'];
-// Also with `prune: false`: a replace and a teardown delete.
+// `delete` is needed even with `prune: false`, for a replace and for a teardown.
 const WRITE = [...READ, 'create', 'patch', 'delete'];
 const RBAC_GROUP = 'rbac.authorization.k8s.io';
 const API_VERSION = `${RBAC_GROUP}/v1`;
@@ -122,20 +122,13 @@ function rulesOf(permissions: readonly HostPermission[]): JsonObject[] {
   }
   return [...verbs]
     .sort(([a], [b]) => (a < b ? -1 : 1))
-    .map(
-      ([
-        ,
-        {
-          permission: { resource, subresource, name },
-          all,
-        },
-      ]) => ({
-        apiGroups: [resource.group],
-        resources: [subresource ? `${resource.plural}/${subresource}` : resource.plural],
-        resourceNames: name === undefined ? undefined : [name],
-        verbs: [...all].sort(),
-      }),
-    );
+    .map(([, entry]) => entry)
+    .map(({ permission: { resource, subresource, name }, all }) => ({
+      apiGroups: [resource.group],
+      resources: [subresource ? `${resource.plural}/${subresource}` : resource.plural],
+      resourceNames: name === undefined ? undefined : [name],
+      verbs: [...all].sort(),
+    }));
 }
 
 export interface HostNeeds {

@@ -88,7 +88,7 @@ export function stateOf(entry: WithOutcome): (typeof STATES)[number] {
   return action === undefined ? 'inSync' : 'pending';
 }
 
-/** A lasting wait or failure is the reason why a change is still pending, so it takes the place of the change's own. */
+/** For a stuck object, this gives the cause of the wait or the failure, and not the reason for the change. */
 function reasonsOf(entry: ObjectOutcome): string[] {
   const reason = entry.outcome.stalled && !blockingProblemOf(entry) ? '' : reasonOf(entry);
   return [reason, ...notesOf(entry).map(({ message }) => message)].filter(Boolean);

@@ -15,7 +15,7 @@ export interface RolloutMember {
   /** `NAMESPACE/NAME`. */
   readonly key: string;
   readonly appliedRevision: string | undefined;
-  /** Whether the tenant works. This is the condition `Available`, since `Ready` is false while its own change waits. */
+  /** Whether the tenant works. This is the condition `Available`, since `Ready` is also false while an edit waits. */
   readonly isReady: boolean;
   /** It sleeps, is being deleted, or is refused. */
   readonly isInactive: boolean;

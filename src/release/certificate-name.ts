@@ -43,7 +43,7 @@ async function waitFor<T>(
 
 /** Returns the URL that the certificates Pod is about to store, unless it is stopped or the user may not see it. */
 async function configuredUrlOf(release: Release): Promise<string | undefined> {
-  const name = { namespace: release.namespace, name: `${release.name}-certificates` };
+  const name = release.nameOf('certificates');
   const deployment = await release.host.get(DEPLOYMENTS, name).catch((error: unknown) => {
     if (lacksPermission(error)) return undefined;
     throw error;
@@ -52,7 +52,7 @@ async function configuredUrlOf(release: Release): Promise<string | undefined> {
   const flag = listAt(listAt(deployment, 'spec', 'template', 'spec', 'containers')[0], 'args')
     .filter((arg) => typeof arg === 'string')
     .find((arg) => arg.startsWith('--url='));
-  return flag ? parseServerUrl('controlPlane.url', flag.slice('--url='.length)) : `https://${release.dnsNameOf('api')}`;
+  return flag ? parseServerUrl('controlPlane.url', flag.slice('--url='.length)) : release.internalUrl;
 }
 
 /**

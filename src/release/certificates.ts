@@ -57,7 +57,7 @@ async function identityOf(
     etcdLayout: settings.etcdLayout ?? '1-member',
     hasEtcdStarted: settings.hasEtcdStarted,
     apiHosts: [...new Set(hosts)].sort(),
-    url: settings.url ?? `https://${release.dnsNameOf('api')}`,
+    url: settings.url ?? release.internalUrl,
     gatewayHost: release.dnsNameOf('gateway'),
     serviceCidr: settings.serviceCidr ?? authorityData[SERVICE_CIDR] ?? (await findServiceRange(release, addresses[0])),
   };

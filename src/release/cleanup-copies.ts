@@ -17,7 +17,7 @@ export interface TeardownScope {
 
 export interface HostTeardownPlan {
   readonly tenant: TenantConfig;
-  readonly doomed: readonly RemainingObject[];
+  readonly toDelete: readonly RemainingObject[];
   readonly kept: readonly RemainingObject[];
   /** Those of `kept` that hold data. */
   readonly withData: readonly RemainingObject[];
@@ -42,8 +42,8 @@ export async function planHostTeardown(
   const copies = [...(await findCopies(tenant, syncSpecs, host)), ...(await findReservations(tenant, syncSpecs, host))];
   const withData = copies.filter(({ holdsData }) => holdsData && !deletesData);
   const kept = copies.filter((copy) => withData.includes(copy) || copy.keptBecause !== undefined);
-  const doomed = copies.filter((copy) => !kept.includes(copy) && !copy.object.metadata.deletionTimestamp);
-  return { tenant, doomed, kept, withData };
+  const toDelete = copies.filter((copy) => !kept.includes(copy) && !copy.object.metadata.deletionTimestamp);
+  return { tenant, toDelete, kept, withData };
 }
 
 /** Deletes the copies, and then the tenant's Lease, its records and the owner of its Pods. */
@@ -53,7 +53,7 @@ export async function tearDownHost(
   { hasLease }: { hasLease: boolean },
 ): Promise<HostTeardownResult> {
   const { tenant } = plan;
-  const notDeleted = await deleteCopies(tenant, host, plan.doomed);
+  const notDeleted = await deleteCopies(tenant, host, plan.toDelete);
   const lease = hasLease && (await host.get(LEASES, recordName(tenant)));
   if (lease) await deleteIfPresent(host, LEASES, lease);
   for (const name of recordNamesOf(tenant)) {

@@ -3,7 +3,7 @@ import type { ObjectName, Resource } from '../kube/object.js';
 import { PERSISTENT_VOLUME_CLAIMS } from '../mirror/resources.js';
 import { deleteIfPresent } from '../mirror/teardown.js';
 import { DERIVED_PARTS } from './certificates.js';
-import { etcdPodNames } from './etcd/layout.js';
+import { etcdClaimName, etcdPodNames } from './etcd/layout.js';
 import type { Release } from './release.js';
 
 function leftoversOf(release: Release, withData: boolean): [Resource, ObjectName][] {
@@ -12,7 +12,7 @@ function leftoversOf(release: Release, withData: boolean): [Resource, ObjectName
   // No layout has more members than this one.
   const claims = etcdPodNames(release.name, '3-members').map((pod): [Resource, ObjectName] => [
     PERSISTENT_VOLUME_CLAIMS,
-    { namespace: release.namespace, name: `data-${pod}` },
+    { namespace: release.namespace, name: etcdClaimName(pod) },
   ]);
   return [...derived, ...claims, [SECRETS, release.nameOf('authority')]];
 }

@@ -36,7 +36,8 @@ export interface ControlPlaneIdentity {
 export const AUTHORITIES = ['ca', 'etcd-ca', 'front-proxy-ca', 'gateway-ca'] as const;
 type AuthorityName = (typeof AUTHORITIES)[number];
 
-export const AUTHORITY_LIFETIME_MS = 3650 * 24 * 3_600_000;
+export const DAY_MS = 24 * 3_600_000;
+const AUTHORITY_LIFETIME_MS = 3650 * DAY_MS;
 export const SIGNING_KEY = 'service-accounts.key';
 export const SERVICE_CIDR = 'service-cidr';
 const MASTERS = 'system:masters';

@@ -1,3 +1,6 @@
+import { textAt } from '../json/value.js';
+import type { Cluster } from '../kube/client/cluster.js';
+
 interface MinorVersion {
   readonly major: number;
   readonly minor: number;
@@ -12,4 +15,9 @@ export function minorOf(version: string | undefined): MinorVersion | undefined {
 /** How many minor versions `to` is newer than `from`. It is infinite if the major versions differ. */
 export function minorVersionsBetween(from: MinorVersion, to: MinorVersion): number {
   return to.major === from.major ? to.minor - from.minor : (to.major - from.major) * Infinity;
+}
+
+/** Asks the API server for its version, such as `v1.34.3`. */
+export async function readKubernetesVersion(cluster: Cluster): Promise<string> {
+  return textAt(await cluster.request({ method: 'GET', path: '/version' }), 'gitVersion') ?? '';
 }

@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
 import { duplexPair, type Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
-import { at, listAt, textAt } from '../json/value.js';
+import { textAt } from '../json/value.js';
+import { isConditionTrue } from '../kinds/readiness.js';
 import { onAbort } from '../kube/abort.js';
 import { errnoOf } from '../kube/errors.js';
 import type { ConfigLoadingOptions } from '../kube/auth/load-client-config.js';
@@ -15,8 +16,7 @@ import { API_SERVER_PORT, COMPONENT_LABEL, RELEASE_LABEL, type Release } from '.
 const PROTOCOL = 'v4.channel.k8s.io';
 const DATA_CHANNEL = 0;
 
-export const isReady = (pod: KubeObject): boolean =>
-  listAt(pod, 'status', 'conditions').some((one) => at(one, 'type') === 'Ready' && at(one, 'status') === 'True');
+export const isReady = (pod: KubeObject): boolean => isConditionTrue(pod, 'Ready');
 
 /** Lists the control plane's Pods, including those that are not ready. */
 export async function controlPlanePods({ host, namespace, name }: Release): Promise<KubeObject[]> {
@@ -73,7 +73,7 @@ function pipeThroughTunnel(client: Duplex, tunnel: WebSocket, onError: (error: u
   else tunnel.resume();
 }
 
-/** Opens one connection to a port on the loopback of a control-plane Pod. */
+/** Opens one connection to a port on the loopback of a Pod in the release's namespace. */
 export async function dialPod(
   release: Release,
   target: { readonly loadingOptions: ConfigLoadingOptions; readonly pod: string; readonly podPort: number },

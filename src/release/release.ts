@@ -14,7 +14,7 @@ export const COMPONENT_LABEL = 'vcsync.io/component';
 export const API_SERVER_PORT = 6443;
 
 export type SecretPart = 'authority' | 'control-plane' | 'syncer' | 'kubeconfig';
-type ReleasePart = SecretPart | 'api' | 'gateway';
+type ReleasePart = SecretPart | 'api' | 'gateway' | 'config' | 'certificates';
 
 /** The data of a Secret, decoded to text. */
 export type SecretFiles = Readonly<Record<string, string>>;
@@ -25,7 +25,7 @@ export interface ReleaseFlags {
   readonly namespace?: string;
 }
 
-/** One Helm release of the chart on a host cluster. */
+/** One release of the chart on a host cluster, whether Helm or the operator installed it. */
 export class Release {
   constructor(
     readonly host: Cluster,
@@ -40,6 +40,11 @@ export class Release {
   /** Returns the DNS name of one of the release's Services in the host cluster. */
   dnsNameOf(part: 'api' | 'gateway'): string {
     return `${this.name}-${part}.${this.namespace}.svc`;
+  }
+
+  /** The API server's URL inside the host cluster. It is the release's URL unless the values set `controlPlane.url`. */
+  get internalUrl(): string {
+    return `https://${this.dnsNameOf('api')}`;
   }
 
   owns({ metadata }: KubeObject): boolean {

@@ -1,4 +1,5 @@
 import { isIP } from 'node:net';
+import { DAY_MS } from '../../release/credentials.js';
 import { EXIT } from '../../runtime/exit-status.js';
 import { createLogger } from '../../runtime/log.js';
 import {
@@ -25,7 +26,6 @@ export interface CertificatesOptions extends ReleaseFlags {
   readonly retry?: boolean;
 }
 
-const DAY_MS = 24 * 3_600_000;
 /** A certificate must not outlive its CA, and the CA always has more than this many days left. */
 const MAX_DAYS = 1200;
 

@@ -54,7 +54,7 @@ async function credentialsOf(release: Release): Promise<SecretFiles> {
   );
 }
 
-interface Choice {
+interface EndpointOptions {
   /** The value of `--server`. */
   readonly given: string | undefined;
   readonly runsCommand: boolean;
@@ -64,11 +64,11 @@ interface Choice {
 /** Returns the API server's own address, or `undefined` if a port must be forwarded. */
 async function directEndpoint(
   access: ApiAccess,
-  { given, runsCommand, wait }: Choice,
+  { given, runsCommand, wait }: EndpointOptions,
 ): Promise<ApiEndpoint | undefined> {
   const { release, files } = access;
   if (given !== undefined && given !== files.url) return { url: given, serverName: SERVER_NAME };
-  if (files.url !== undefined && (given !== undefined || files.url !== `https://${release.dnsNameOf('api')}`))
+  if (files.url !== undefined && (given !== undefined || files.url !== release.internalUrl))
     return verifiedEndpoint(access, files.url, wait);
   const address = await serviceAddressOf(release);
   if (!address) return undefined;

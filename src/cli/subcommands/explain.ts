@@ -13,7 +13,7 @@ import { setupOptionsOf, type Io } from '../io.js';
 import { objectOperands } from '../object-operands.js';
 import { Progress } from '../progress.js';
 import type { OutputFormat } from '../report-text.js';
-import { colorsFor, printError, jsonText } from '../terminal.js';
+import { colorsFor, jsonText, printError, printWarnings } from '../terminal.js';
 
 const OBJECT_NAME = /^([^/\s]+\/)?[^/\s]+$/;
 
@@ -67,7 +67,7 @@ export async function explainCommand(
   io.stdout.write(
     options.output === 'json' ? jsonText(explanation) : explanationText(explanation, colorsFor(io.stdout, io.env)),
   );
-  for (const warning of explanation.warnings) printError(io, `warning: ${warning}`);
+  printWarnings(io, explanation.warnings);
   for (const error of explanation.errors) printError(io, error);
   return explanation.errors.length > 0 || explanation.state === 'notFound' ? EXIT.failed : EXIT.done;
 }

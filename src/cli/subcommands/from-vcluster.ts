@@ -10,7 +10,7 @@ import type { Io } from '../io.js';
 import type { OutputFormat } from '../report-text.js';
 import { printError, readStdin } from '../terminal.js';
 
-/** Applies `shownKey` to each quoted step of a formatted path. */
+/** Applies `redactedKey` to each quoted step of a formatted path. */
 function withoutJoinedValues(path: string): string {
   return path.replace(/(?<=\[")(?:[^"\\]|\\.)*(?="\])/g, redactedKey);
 }

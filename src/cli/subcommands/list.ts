@@ -5,7 +5,7 @@ import { EXIT } from '../../runtime/exit-status.js';
 import type { Io } from '../io.js';
 import { Progress } from '../progress.js';
 import type { OutputFormat } from '../report-text.js';
-import { alignedColumns, jsonText, printable, printError } from '../terminal.js';
+import { alignedColumns, jsonText, printable, printError, printWarnings } from '../terminal.js';
 
 const HEADINGS = ['NAMESPACE', 'NAME', 'STATE', 'KUBERNETES', 'VCSYNC', 'BLOCKED', 'WARNINGS', 'FAILED BUNDLES'];
 
@@ -45,7 +45,7 @@ export async function listCommand(
   else if (list.releases.length > 0) io.stdout.write(listText(list.releases));
   else if (namespace === undefined) io.stdout.write('No releases were found.\n');
   else io.stdout.write(`The namespace ${printable(namespace)} has no releases. -A lists those of all namespaces.\n`);
-  for (const warning of list.warnings) printError(io, `warning: ${warning}`);
+  printWarnings(io, list.warnings);
   for (const release of list.releases)
     for (const error of release.errors) printError(io, `warning: ${release.namespace}/${release.name}: ${error}`);
   return EXIT.done;

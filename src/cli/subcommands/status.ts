@@ -8,7 +8,7 @@ import { setupOptionsOf, type Io } from '../io.js';
 import { Progress } from '../progress.js';
 import type { OutputFormat } from '../report-text.js';
 import { shortRevision } from '../revision-text.js';
-import { alignedColumns, colorsFor, printError, jsonText, printable, type Colors } from '../terminal.js';
+import { alignedColumns, colorsFor, jsonText, printable, printError, printWarnings, type Colors } from '../terminal.js';
 
 const HEADINGS = ['KIND', 'DIRECTION', 'IN SYNC', 'PENDING', 'BLOCKED', 'REFUSED'];
 
@@ -105,7 +105,7 @@ export async function statusCommand(
       ? jsonText(status)
       : status.tenants.map((tenant) => tenantText(tenant, colors, isUnknown)).join('\n'),
   );
-  for (const warning of status.warnings) printError(io, `warning: ${warning}`);
+  printWarnings(io, status.warnings);
   for (const error of status.errors) printError(io, error);
   return exitStatusOf(status);
 }

@@ -27,14 +27,14 @@ const lineOf =
   ({ resource, object, keptBecause }: RemainingObject): string =>
     `  ${verb} ${printable(`${resource.kind} ${keyOf(object.metadata)}${keptBecause ? `, because ${keptBecause}` : ''}`)}\n`;
 
-export function describePlan({ tenant, doomed, kept }: HostTeardownPlan): string {
-  const lines = [...doomed.map(lineOf('delete')), ...kept.map(lineOf('keep  '))];
+export function describePlan({ tenant, toDelete, kept }: HostTeardownPlan): string {
+  const lines = [...toDelete.map(lineOf('delete')), ...kept.map(lineOf('keep  '))];
   return `The copies of ${tenant.name} on the host:\n${lines.join('')}`;
 }
 
-/** `released` counts the objects in the tenant's cluster from which our finalizer was removed. */
-export function describeResult({ plan, notDeleted, podOwner }: HostTeardownResult, released: number): string {
-  const { tenant, doomed, withData } = plan;
+/** `finalizersRemoved` counts the objects in the tenant's cluster from which our finalizer was removed. */
+export function describeResult({ plan, notDeleted, podOwner }: HostTeardownResult, finalizersRemoved: number): string {
+  const { tenant, toDelete, withData } = plan;
   const owner =
     podOwner === 'kept'
       ? `The Secret ${keyOf(podOwnerName(tenant))} is kept, because it may still own Pods. ` +
@@ -42,11 +42,11 @@ export function describeResult({ plan, notDeleted, podOwner }: HostTeardownResul
       : '';
   const volumes =
     withData.length > 0 ? ` ${withData.length} that hold data are kept; --delete-volumes deletes them too.` : '';
-  const total = `${doomed.length - notDeleted.length} deleted, and ${released} of the tenant's objects freed of our finalizer.${volumes}\n`;
+  const total = `${toDelete.length - notDeleted.length} deleted, and ${finalizersRemoved} of the tenant's objects freed of our finalizer.${volumes}\n`;
   return [...notDeleted.map(lineOf('kept  ')), owner, total].join('');
 }
 
-/** Every step follows from what is still there, and the record goes after the copies, so running it again finishes the job. */
+/** Each step acts on what still exists, and the record is deleted after the copies, so a second run can finish. */
 export async function teardownCommand(options: TeardownOptions, io: Io): Promise<number> {
   const { config, tenants } = await checkConfig(options.config, setupOptionsOf(io, options));
   for (const { tenant, host, virtual, ...setup } of tenants) {
@@ -58,14 +58,14 @@ export async function teardownCommand(options: TeardownOptions, io: Io): Promise
       printError(io, 'nothing was deleted; answer yes, or pass --yes, to go on');
       return EXIT.blocked;
     }
-    const released = options.hostOnly
+    const finalizersRemoved = options.hostOnly
       ? 0
       : await removeOurFinalizers(tenant, syncSpecs, (await virtual()).client.cluster);
     if (tenant.gateway && !options.hostOnly) await removeWebhook(tenant.name, (await virtual()).client.cluster);
     // An APIService that a former gateway left would block the deletion of namespaces, so this needs no `gateway`.
     if (!options.hostOnly) await new RegistrationStore((await virtual()).client.cluster, tenant.name).removeAll();
     const result = await tearDownHost(cluster, plan, { hasLease: config.leaderElection !== false });
-    io.stdout.write(describeResult(result, released));
+    io.stdout.write(describeResult(result, finalizersRemoved));
   }
   return EXIT.done;
 }

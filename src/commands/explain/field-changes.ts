@@ -1,4 +1,4 @@
-// Finds the fields in which a copy differs from its source. Unlike `compare/`, it looks for what was meant to differ.
+// Finds the fields in which a copy differs from its source. `compare/` finds drift; this finds intended changes.
 import { EVERY, formatPath, type FieldPath } from '../../json/path.js';
 import { entries, equal, isObject, own, textAt, type Json } from '../../json/value.js';
 import type { KubeObject, StringMap } from '../../kube/object.js';

@@ -182,7 +182,7 @@ export function explainFields(
       reason: reasonFor(snapshot, change, translation),
     };
   });
-  // What the owner is warned of comes before what is done to every object.
+  // A change that has a warning is listed before the changes that every object gets.
   const rank = ({ handling, reason }: ExplainedField): number =>
     ORDER.indexOf(handling) -
     (translation.problems.some(({ message }) => shownMessage(message).endsWith(reason)) ? 0.5 : 0);

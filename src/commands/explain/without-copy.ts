@@ -22,7 +22,7 @@ const NEEDS_NO_COPY: Readonly<Record<string, string>> = {
   PriorityClass: 'every cluster has the system classes of its own',
 };
 
-/** Any other object would look healthy although it does nothing without a copy. */
+/** Only Pods and workloads have a health without a copy. Any other object would wrongly look healthy. */
 export function healthWithoutCopy(object: KubeObject): ObjectHealth | undefined {
   return object.kind === 'Pod' || WORKLOADS.includes(object.kind) ? healthOf(object) : undefined;
 }

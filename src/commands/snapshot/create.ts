@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
-import { textAt } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { explainError } from '../../kube/errors.js';
 import { keyOf } from '../../kube/object.js';
 import { connectToControlPlane } from '../../release/inspect/tenant-api.js';
+import { readKubernetesVersion } from '../../release/kubernetes-version.js';
 import type { Release } from '../../release/release.js';
 import { sleepCauseOf } from '../../release/sleep/state.js';
 import { listWorkloads } from '../../release/sleep/workloads.js';
@@ -27,7 +27,7 @@ import { readReleaseState, storeReleaseState } from './release-state.js';
 
 export interface CreateOptions {
   readonly quiesce: boolean;
-  /** How many of the release's snapshots stay. All stay if it is undefined. */
+  /** How many of the newest snapshots to keep, as `planRetention` takes it. If undefined, none is deleted. */
   readonly keep: number | undefined;
 }
 
@@ -35,10 +35,6 @@ export type CreateResult =
   | { readonly is: 'asleep' }
   /** `errors` are those of the steps after the snapshot was complete. */
   | { readonly is: 'created'; readonly manifest: Manifest; readonly errors: readonly string[] };
-
-export async function kubernetesVersionOf(cluster: Cluster): Promise<string> {
-  return textAt(await cluster.request({ method: 'GET', path: '/version' }), 'gitVersion') ?? '';
-}
 
 async function storeVolumes(
   context: SnapshotContext,
@@ -63,7 +59,7 @@ async function storeParts(
   const id = randomBytes(8).toString('hex');
   context.progress('Storing etcd.');
   const createdAt = new Date().toISOString();
-  // The records are read first. One that is older than etcd only makes a bundle repeat a run.
+  // Read the records before etcd. A record that is older than etcd's data only makes a bundle repeat a run.
   const state = await readReleaseState(context);
   const { revision, entries } = await readEtcd(context, tenantApi);
   return {
@@ -74,7 +70,7 @@ async function storeParts(
     tenant: tenant.name,
     isQuiesced,
     etcd: { ...(await storeEtcdFile(repository, id, refuseEncryptedEntries(entries, 'restored'))), revision },
-    kubernetesVersion: await kubernetesVersionOf(tenantApi),
+    kubernetesVersion: await readKubernetesVersion(tenantApi),
     releaseState: await storeReleaseState(repository, id, state),
     ...(await storeVolumes(context, id)),
   };

@@ -4,7 +4,7 @@ import type { EtcdEntry } from '../../release/snapshot/format.js';
 /** `k8s:enc:` starts every encrypted value. */
 const isEncrypted = (base64: string): boolean => atob(base64.slice(0, 12)).startsWith('k8s:enc:');
 
-/** Every restore edits these, or lists them in its plan. A clone may have to edit an object of any resource. */
+/** The resources that every restore edits or lists in its plan. A clone may have to edit an object of any resource. */
 const READ_BY_EVERY_RESTORE = [
   'cronjobs',
   'jobs',

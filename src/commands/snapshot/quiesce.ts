@@ -37,14 +37,17 @@ export async function beginQuiesce(context: SnapshotContext, tenantApi: Cluster)
   await repeatUntilDone(context, async () => advanceQuiesce(context.release, context.tenant));
 }
 
-/** While the syncer is stopped, only the tenant deletes Pods. Those must not come back. */
+/** The syncer is stopped, so a Pod that is gone was deleted by the tenant, and must not be created again. */
 async function withoutDeleted(tenantApi: Cluster, pods: readonly SavedPod[]): Promise<SavedPod[]> {
   const live = (await tenantApi.list(PODS, { metadataOnly: true })).map(({ metadata }) => metadata);
   const uids = new Set(live.filter(({ deletionTimestamp }) => !deletionTimestamp).map(({ uid }) => uid));
   return pods.filter(({ oldUid }) => uids.has(oldUid));
 }
 
-/** Returns why the tenant's cluster refused the Pod. A Pod that is still there has finished, or has been created again. */
+/**
+ * Creates a saved Pod again, and returns an error message if the tenant's cluster refuses it. A Pod that still exists is
+ * left alone: it has finished, or an earlier run has created it.
+ */
 async function createAgain(tenantApi: Cluster, { oldUid, pod }: SavedPod, waiting: Waiting): Promise<string[]> {
   const key = keyOf(pod.metadata);
   await repeatUntilDone(waiting, async () => {

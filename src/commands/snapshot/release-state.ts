@@ -18,7 +18,7 @@ import { findTenantObject, hasBundleLabel } from '../managed-release.js';
 
 const FILE = 'release.json';
 
-/** A subchart's values are those of its parent's release. */
+/** Returns the Tenant's spec, or else Helm's values. If the chart is a subchart, these are the parent's values. */
 async function readValues({ release, syncer }: SnapshotContext): Promise<ReleaseState['values']> {
   const tenantObject = hasBundleLabel(syncer) ? await findTenantObject(release) : undefined;
   if (tenantObject) return { from: 'tenant', content: objectAt(tenantObject, 'spec') };

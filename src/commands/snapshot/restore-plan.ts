@@ -1,7 +1,7 @@
 // What a restore checks before it changes anything.
 import { connectToControlPlane } from '../../release/inspect/tenant-api.js';
 import { kubernetesVersionIn } from '../../operator/install/release-facts.js';
-import { minorOf, minorVersionsBetween } from '../../release/kubernetes-version.js';
+import { minorOf, minorVersionsBetween, readKubernetesVersion } from '../../release/kubernetes-version.js';
 import { filesOf } from '../../release/release.js';
 import { SLEEP_LABEL, sleepCauseOf } from '../../release/sleep/state.js';
 import type { RestoreImpact, RestoreInput } from '../../release/snapshot/adapt/input.js';
@@ -14,7 +14,6 @@ import type { Manifest } from '../../release/snapshot/format.js';
 import type { Repository } from '../../release/snapshot/repository/repository.js';
 import { checkKeys } from '../../release/snapshot/keys.js';
 import { checkVolumeJobs } from '../../release/snapshot/volumes/volumes.js';
-import { kubernetesVersionOf } from './create.js';
 
 export interface RestorePlan {
   readonly manifest: Manifest;
@@ -40,13 +39,15 @@ export function versionRefusal(snapshotVersion: string, releaseVersion: string):
   return `${versions}, ${problem}; restore it into a release that runs ${same} or ${next}`;
 }
 
-/** The image's tag is asked first, because the control plane may be broken. */
+/** Prefers the tag of the API server's image, because the control plane may be too broken to answer. */
 async function releaseVersionOf({ controlPlane, release, loadingOptions }: SnapshotContext): Promise<string> {
-  return kubernetesVersionIn(controlPlane) ?? kubernetesVersionOf(await connectToControlPlane(release, loadingOptions));
+  return (
+    kubernetesVersionIn(controlPlane) ?? readKubernetesVersion(await connectToControlPlane(release, loadingOptions))
+  );
 }
 
 /** Throws if the release cannot take this snapshot. */
-export async function checkRelease(context: SnapshotContext, manifest: Manifest): Promise<void> {
+export async function checkTargetRelease(context: SnapshotContext, manifest: Manifest): Promise<void> {
   const { release, syncer } = context;
   if (syncer.metadata.labels?.[SLEEP_LABEL] === undefined)
     throw new Error(`the syncer of ${release.name} is too old for a restore; upgrade the release first`);

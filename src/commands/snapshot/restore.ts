@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
+import { replicasOf } from '../../kinds/readiness.js';
 import { explainError } from '../../kube/errors.js';
 import { keyOf } from '../../kube/object.js';
-import { replicasOf } from '../../release/sleep/state.js';
 import type { RestoreInput } from '../../release/snapshot/adapt/input.js';
 import { indexEntries } from '../../release/snapshot/adapt/snapshot-index.js';
 import type { SnapshotContext } from '../../release/snapshot/context.js';
@@ -16,7 +16,7 @@ import { refuseEncryptedEntries } from './encrypted.js';
 import { readEtcdFile } from './etcd-file.js';
 import { withRepository } from './open.js';
 import { loadReleaseState } from './release-state.js';
-import { checkRelease, planRestore, type RestorePlan } from './restore-plan.js';
+import { checkTargetRelease, planRestore, type RestorePlan } from './restore-plan.js';
 import { replaceData, startRestoredCluster } from './restore-stages.js';
 
 export interface RestoreOptions {
@@ -50,14 +50,14 @@ export function nextState(
   wanted: Pick<RestoreState, 'snapshotId' | 'choices'>,
   hasRunSince: boolean,
 ): RestoreState {
-  // A tenant that something has started since may have written to the restored volumes.
+  // If the tenant has run since the interruption, it may have written to the restored volumes, so start over.
   if (earlier?.snapshotId === wanted.snapshotId && isDeepStrictEqual(earlier.choices, wanted.choices))
     return hasRunSince ? { ...earlier, stage: 'load' } : earlier;
   const mayHaveReplacedData = earlier?.mayHaveReplacedData ?? false;
   return { version: 1, restoreId: randomBytes(8).toString('hex'), ...wanted, stage: 'load', mayHaveReplacedData };
 }
 
-async function readInput(
+async function readRestoreInput(
   { release }: SnapshotContext,
   repository: Repository,
   manifest: Manifest,
@@ -75,8 +75,8 @@ async function readInput(
   };
 }
 
-/** Adds to an error how the restore can be finished. */
-async function explainingUnfinished({ release }: SnapshotContext, work: () => Promise<void>): Promise<void> {
+/** Runs `work`. If it fails and leaves the restore unfinished, the error also says how to finish it. */
+async function withHowToFinish({ release }: SnapshotContext, work: () => Promise<void>): Promise<void> {
   try {
     await work();
   } catch (error) {
@@ -90,7 +90,7 @@ async function explainingUnfinished({ release }: SnapshotContext, work: () => Pr
 async function finishLastStage(context: SnapshotContext, id: string, isDryRun: boolean): Promise<RestoreResult> {
   context.progress(`An earlier run has restored the snapshot ${id}. Only starting ${context.release.name} is left.`);
   if (isDryRun) return { is: 'unchanged', id };
-  await explainingUnfinished(context, async () => startRestoredCluster(context));
+  await withHowToFinish(context, async () => startRestoredCluster(context));
   return { is: 'restored', id };
 }
 
@@ -104,17 +104,17 @@ async function restoreWithLease(context: SnapshotContext, options: RestoreOption
     const manifest = await repository.find(options.id);
     const { id } = manifest;
     if (id === restoredId) return finishLastStage(context, id, options.isDryRun);
-    await checkRelease(context, manifest);
+    await checkTargetRelease(context, manifest);
     const hasRunSince = [syncer, controlPlane].some((workload) => replicasOf(workload) > 0);
     const state = nextState(earlier, { snapshotId: id, choices: options.choices }, hasRunSince);
-    const input = await readInput(context, repository, manifest, state);
+    const input = await readRestoreInput(context, repository, manifest, state);
     const plan = await planRestore(context, repository, input);
     const isConfirmed = await options.confirm({ ...plan, isResumed: state.restoreId === earlier?.restoreId });
     if (!isConfirmed || options.isDryRun) return { is: 'unchanged', id };
 
     const mayHaveReplacedData = state.mayHaveReplacedData || plan.deletesVolumes;
     await saveUnfinished(release, 'restore', { ...state, mayHaveReplacedData });
-    await explainingUnfinished(context, async () => {
+    await withHowToFinish(context, async () => {
       await replaceData(context, repository, input, state);
       await startRestoredCluster(context);
     });

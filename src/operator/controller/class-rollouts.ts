@@ -77,9 +77,7 @@ export class ClassRollouts {
 
   private memberOf(tenant: Tenant, revision: string): RolloutMember {
     const isOutdated = (tenant.status?.classRevision ?? revision) !== revision;
-    const isRefused = isOutdated && this.isRefused(tenant);
-    // `Ready` is also false while a change waits for its turn. `Available` says only whether the tenant works.
-    return { ...rolloutMemberOf(tenant, isRefused), isReady: conditionOf(tenant, 'Available')?.status === 'True' };
+    return rolloutMemberOf(tenant, isOutdated && this.isRefused(tenant));
   }
 
   private isRefused(tenant: Tenant): boolean {

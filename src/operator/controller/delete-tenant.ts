@@ -19,7 +19,10 @@ async function isCrdBeingDeleted({ release }: TenantHandle): Promise<boolean> {
   return !crd || crd.metadata.deletionTimestamp !== undefined;
 }
 
-/** The cache may be behind an edit of `spec.deletionPolicy`, or the removal of the finalizer. Its event follows. */
+/**
+ * Reads the Tenant live, because the cache may lack an edit of `spec.deletionPolicy` or the removal of the finalizer.
+ * If the two differ, the watch event causes another reconcile.
+ */
 async function confirmDeletion({ tenant, release }: TenantHandle): Promise<boolean> {
   const live = await release.host.get(TENANTS, tenant.metadata);
   const { uid, generation, finalizers = [] } = live?.metadata ?? {};

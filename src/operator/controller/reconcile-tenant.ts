@@ -138,8 +138,7 @@ async function reconcileRelease(handle: TenantHandle, rollouts: ClassRollouts): 
   const [workloads, summary] = await Promise.all([listWorkloads(release), summarizeRelease(release)]);
   // Do not report a failed read as unavailable. An unavailable tenant gets a new revision without waiting its turn.
   if (!summary.syncer || (!summary.controlPlane && summary.errors.length > 0)) throw new Error(summary.errors[0]);
-  if (summary.endpoint !== undefined && summary.endpoint !== `https://${release.dnsNameOf('api')}`)
-    handle.requeueAfter(ENDPOINT_POLL_MS);
+  if (summary.endpoint !== undefined && summary.endpoint !== release.internalUrl) handle.requeueAfter(ENDPOINT_POLL_MS);
   const sleep = sleeps
     ? sleepStateAfter(step ?? (await stepTowardsSleep(handle)))
     : await stepTowardsWaking(handle, workloads);

@@ -86,8 +86,8 @@ export class TenantHandle {
   }
 
   /**
-   * A patch of a workload has the resourceVersion that was read before this check. So a scale before that read is
-   * noticed here by its ConfigMap, and a scale after it makes the patch conflict.
+   * Keeps a patch from undoing a snapshot command's scaling. If the command scaled the workload before we read it, its
+   * ConfigMap is found here. If it scaled afterwards, the patch has an old resourceVersion and conflicts.
    */
   private async requireNoHold({ group }: Resource): Promise<void> {
     if (group !== DEPLOYMENTS.group) return;

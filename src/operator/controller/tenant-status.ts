@@ -92,8 +92,8 @@ export function statusFor(tenant: Tenant, apply: ApplyState, observed: ObservedR
   const status = { ...earlier, observedGeneration: generation, conditions };
   if (!observed) return status;
   const { summary, workloads } = observed;
-  const plane = workloads.find(({ kind }) => kind === 'StatefulSet');
-  const isPlaneCurrent = summary.controlPlane?.ready && plane && readinessOf(plane).is === 'ready';
+  const controlPlane = workloads.find(({ kind }) => kind === 'StatefulSet');
+  const isControlPlaneCurrent = summary.controlPlane?.ready && controlPlane && readinessOf(controlPlane).is === 'ready';
   const isReady = conditions.some((one) => one.type === 'Ready' && one.status === 'True');
   return {
     ...status,
@@ -101,7 +101,7 @@ export function statusFor(tenant: Tenant, apply: ApplyState, observed: ObservedR
     kubeconfigSecret: `${name}-kubeconfig`,
     problems: problemsOf(summary) ?? earlier.problems,
     lastSnapshot: summary.problems ? summary.lastSnapshot : earlier.lastSnapshot,
-    kubernetesVersion: isPlaneCurrent ? kubernetesVersionIn(plane) : earlier.kubernetesVersion,
+    kubernetesVersion: isControlPlaneCurrent ? kubernetesVersionIn(controlPlane) : earlier.kubernetesVersion,
     vcsyncVersion: summary.vcsyncVersion ?? earlier.vcsyncVersion,
     updateStartedAt: isReady ? undefined : earlier.updateStartedAt,
   };

@@ -11,10 +11,11 @@ import { SourceTree } from '../../bundle/source/tree.js';
 import { bundlesSchema, type BundleConfig } from '../../config/bundle-schema.js';
 import { onlyDocument } from '../../config/load.js';
 import type { HelmCapabilities } from '../../converge/record/runs.js';
-import { isObject, textAt, type JsonObject } from '../../json/value.js';
+import { isObject, type JsonObject } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { fetchGroups } from '../../kube/discovery/api-groups.js';
 import { apiVersionOf, type KubeObject } from '../../kube/object.js';
+import { readKubernetesVersion } from '../../release/kubernetes-version.js';
 import type { Release } from '../../release/release.js';
 import { readYamlFile } from '../../yaml/documents.js';
 import { InputError } from '../../yaml/input-error.js';
@@ -58,12 +59,12 @@ export async function openChart(operatorValues: JsonObject, context: SourceConte
 
 /** The chart needs no aggregated API, so one that is down must not stop a render, as it does for other charts. */
 async function capabilitiesOf(host: Cluster): Promise<HelmCapabilities> {
-  const [version, groups] = await Promise.all([host.request({ method: 'GET', path: '/version' }), fetchGroups(host)]);
+  const [kubeVersion, groups] = await Promise.all([readKubernetesVersion(host), fetchGroups(host)]);
   const apiVersions = groups.flatMap(({ kinds = [], ...group }) => [
     apiVersionOf(group),
     ...kinds.map((kind) => `${apiVersionOf(group)}/${kind}`),
   ]);
-  return { version: 1, kubeVersion: textAt(version, 'gitVersion') ?? '', apiVersions };
+  return { version: 1, kubeVersion, apiVersions };
 }
 
 /** Runs Helm once. The chart's hooks are left out, because the operator checks the config and cleans up by itself. */

@@ -59,7 +59,7 @@ async function findKeptData(release: Release, { status }: Tenant): Promise<Exist
 
 export async function findExistingRelease(release: Release, tenant: Tenant): Promise<ExistingRelease> {
   const [config, revisions, ...workloads] = await Promise.all([
-    release.host.get(SECRETS, { namespace: release.namespace, name: `${release.name}-config` }),
+    release.host.get(SECRETS, release.nameOf('config')),
     listHelmRevisions(release),
     readWorkload(release, 'syncer'),
     readWorkload(release, 'control-plane'),

@@ -50,12 +50,12 @@ export function tenantConfigIn(release: Release, objects: readonly KubeObject[])
 /** Returns the settings that a later change must keep, or may change only in steps. */
 export function installedIn(release: Release, objects: readonly KubeObject[]): InstalledRelease {
   const [tenant] = listAt(configIn(release, objects).value, 'tenants');
-  const plane = partOf(release, objects, 'StatefulSet', 'control-plane');
+  const controlPlane = partOf(release, objects, 'StatefulSet', 'control-plane');
   return {
     tenantName: textAt(tenant, 'name'),
     hostNamespacePattern: textAt(tenant, 'hostNamespaces', 'pattern'),
-    kubernetesVersion: kubernetesVersionIn(plane),
-    etcd: plane && layoutOfStatefulSet(plane),
+    kubernetesVersion: kubernetesVersionIn(controlPlane),
+    etcd: controlPlane && layoutOfStatefulSet(controlPlane),
   };
 }
 

@@ -34,7 +34,10 @@ export const storedLayout = (authorityData: SecretFiles): EtcdLayout => parseLay
 export const layoutOfStatefulSet = (statefulSet: KubeObject): EtcdLayout =>
   parseLayout(textAt(statefulSet, 'spec', 'selector', 'matchLabels', LAYOUT_LABEL));
 
-/** Returns the names of the Pods that run etcd. Each has the PVC `data-POD`. */
+/** Returns the name of the PVC that the StatefulSet gives a member's Pod. */
+export const etcdClaimName = (pod: string): string => `data-${pod}`;
+
+/** Returns the names of the Pods that run etcd. */
 export function etcdPodNames(releaseName: string, layout: EtcdLayout): string[] {
   const length = layout === '3-members' ? CLUSTER_SIZE : Number(layout === '1-member');
   return Array.from({ length }, (_, ordinal) => `${releaseName}-control-plane-${ordinal}`);

@@ -29,10 +29,10 @@ export interface ConfigSecret {
 
 /** Returns undefined if the release has no config Secret. Throws an `InputError` if the Secret is damaged. */
 export async function readConfigSecret(release: Release): Promise<ConfigSecret | undefined> {
-  const name = { namespace: release.namespace, name: `${release.name}-config` };
+  const name = release.nameOf('config');
   const secret = await release.host.get(SECRETS, name);
   if (!secret || !release.owns(secret)) return undefined;
-  const origin = `Secret ${name.namespace}/${name.name}`;
+  const origin = `Secret ${release.namespace}/${name.name}`;
   const [document] = parseYaml(filesOf(secret)['config.yaml'] ?? '', origin, { repeatedKeys: 'error' });
   const outline = outlineSchema.safeParse(document?.value).data;
   if (document && outline) return { origin, document, tenant: outline.tenants[0] };

@@ -7,6 +7,6 @@ import { serviceAddressOf } from '../service-address.js';
  */
 export async function endpointOf(release: Release): Promise<string | undefined> {
   const { url } = filesOf(await release.secret('kubeconfig'));
-  if (url !== `https://${release.dnsNameOf('api')}`) return url;
+  if (url !== release.internalUrl) return url;
   return (await serviceAddressOf(release))?.url ?? url;
 }

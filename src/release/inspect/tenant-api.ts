@@ -33,7 +33,7 @@ function causeOf(error: unknown): string {
 
 /** Returns the URL from the chart's values, or else the address of the API server's load balancer or node port. */
 async function directEndpoint({ release, files: { url } }: ApiAccess): Promise<ApiEndpoint | undefined> {
-  if (url !== undefined && url !== `https://${release.dnsNameOf('api')}`) {
+  if (url !== undefined && url !== release.internalUrl) {
     if (URL.parse(url)?.protocol === 'https:') return { url };
     throw new Error(`the url in the Secret ${release.nameOf('kubeconfig').name} is not an https URL`);
   }

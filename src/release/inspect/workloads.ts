@@ -2,6 +2,7 @@
 import * as z from 'zod';
 import { listAt, numberAt, textAt } from '../../json/value.js';
 import { healthOf } from '../../kinds/health.js';
+import { replicasOf } from '../../kinds/readiness.js';
 import type { KubeObject } from '../../kube/object.js';
 import { PODS } from '../../mirror/resources.js';
 import { COMPONENT_LABEL, RELEASE_LABEL, type Release } from '../release.js';
@@ -25,8 +26,7 @@ export type ComponentStatus = z.output<typeof componentStatusSchema>;
 
 /** Returns undefined if the workload does not exist, or belongs to something else. */
 export async function readWorkload(release: Release, component: Component): Promise<KubeObject | undefined> {
-  const name = { namespace: release.namespace, name: `${release.name}-${component}` };
-  const workload = await release.host.get(WORKLOAD_RESOURCES[component], name);
+  const workload = await release.host.get(WORKLOAD_RESOURCES[component], release.nameOf(component));
   return workload && release.owns(workload) ? workload : undefined;
 }
 
@@ -63,7 +63,7 @@ export async function componentStatusOf(
   const { host, namespace, name } = release;
   const title = `the ${WORKLOAD_RESOURCES[component].kind} ${name}-${component}`;
   if (!workload) return { ready: false, replicas: 0, readyReplicas: 0, reason: `${title} does not exist` };
-  const replicas = numberAt(workload, 'spec', 'replicas') ?? 1;
+  const replicas = replicasOf(workload);
   const readyReplicas = numberAt(workload, 'status', 'readyReplicas') ?? 0;
   if (replicas === 0) return { ready: false, replicas, readyReplicas, reason: `${title} is scaled to 0` };
   const ready = readyReplicas > (component === 'syncer' ? 0 : replicas / 2);

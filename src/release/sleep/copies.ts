@@ -76,7 +76,7 @@ async function stopCopy(release: Release, copy: KubeObject): Promise<boolean> {
   }
 }
 
-/** Returns whether none is left for the next step. An error is thrown only after every copy has been tried. */
+/** Returns whether all of the copies were handled. An error is thrown only after every copy has been tried. */
 async function stopEach(release: Release, copies: readonly KubeObject[]): Promise<boolean> {
   const results: PromiseSettledResult<boolean>[] = [];
   for (let start = 0; start < copies.length; start += CONCURRENT_WRITES) {

@@ -1,5 +1,6 @@
 // How a sleeping release is recognised on the host. The label and the annotation are stored formats.
-import { numberAt, textAt } from '../../json/value.js';
+import { textAt } from '../../json/value.js';
+import { replicasOf } from '../../kinds/readiness.js';
 import { keyOf, type KubeObject } from '../../kube/object.js';
 import { COMPONENT_LABEL } from '../release.js';
 
@@ -7,8 +8,6 @@ import { COMPONENT_LABEL } from '../release.js';
 export const SLEEP_LABEL = 'vcsync.io/sleep';
 /** The annotation on a workload that `vcsync sleep` has scaled to 0. Its value is `v1 REPLICAS`. */
 export const AWAKE_REPLICAS = 'vcsync.io/awake-replicas';
-
-export const replicasOf = (workload: KubeObject): number => numberAt(workload, 'spec', 'replicas') ?? 1;
 
 export const isSyncer = (workload: KubeObject): boolean =>
   textAt(workload, 'spec', 'selector', 'matchLabels', COMPONENT_LABEL) === 'syncer';

@@ -1,12 +1,13 @@
 // Each function does what can be done now, and says what it waits for. Call it again until it is done. All progress is
 // read from the host, so a call after a crash continues the work, and a call after the last step sends no write.
 import { factsOf } from '../../kinds/catalog.js';
+import { replicasOf } from '../../kinds/readiness.js';
 import { keyOf, type KubeObject } from '../../kube/object.js';
 import type { TenantOnHost } from '../../mirror/mapping/mappers.js';
 import { listPodCopies } from '../../mirror/pod-copies.js';
 import { COMPONENT_LABEL, type Release } from '../release.js';
 import { loadRecord, readTenant, stopCopies } from './copies.js';
-import { isSyncer, replicasOf, sleepCauseOf } from './state.js';
+import { isSyncer, sleepCauseOf } from './state.js';
 import { listWorkloadPods, listWorkloads, restoreReplicas, scaleToZero } from './workloads.js';
 
 /** `waitsFor` completes the sentence "It is waiting for …". */

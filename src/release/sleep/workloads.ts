@@ -2,13 +2,14 @@
 import { patchBetween } from '../../compare/patch.js';
 import { executeOrThrow } from '../../converge/executor.js';
 import { withValueAt } from '../../json/value.js';
+import { replicasOf } from '../../kinds/readiness.js';
 import { hasCode } from '../../kube/errors.js';
 import type { KubeObject } from '../../kube/object.js';
 import { hasEnded } from '../../mirror/kinds/pods/state.js';
 import { PODS } from '../../mirror/resources.js';
 import { RELEASE_LABEL, type Release } from '../release.js';
 import { DEPLOYMENTS, STATEFUL_SETS } from '../workload-resources.js';
-import { AWAKE_REPLICAS, awakeReplicasOf, awakeReplicasText, replicasOf } from './state.js';
+import { AWAKE_REPLICAS, awakeReplicasOf, awakeReplicasText } from './state.js';
 
 const FIELD_MANAGER = 'vcsync-sleep';
 const MAX_ATTEMPTS = 10;

@@ -6,12 +6,10 @@ import { executeOrThrow } from '../../converge/executor.js';
 import { SECRETS } from '../../converge/record/store.js';
 import { listAt, objectAt, textAt } from '../../json/value.js';
 import { renewCertificates, type CertificateSettings } from '../certificates.js';
-import { AUTHORITIES, SIGNING_KEY } from '../credentials.js';
+import { AUTHORITIES, DAY_MS, SIGNING_KEY } from '../credentials.js';
 import { filesOf, type Release, type SecretFiles } from '../release.js';
 import { DEPLOYMENTS } from '../workload-resources.js';
 import type { SnapshotContext } from './context.js';
-
-const DAY_MS = 24 * 3_600_000;
 
 /** Reads the settings from the flags of the Deployment that renews the certificates, so that it finds nothing due. */
 async function installedSettings({ host, namespace, name }: Release): Promise<CertificateSettings> {

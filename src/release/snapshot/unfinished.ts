@@ -10,7 +10,7 @@ import { CONFIG_MAPS } from '../../mirror/resources.js';
 import { deleteIfPresent } from '../../mirror/teardown.js';
 import { RELEASE_LABEL, type Release } from '../release.js';
 
-/** In this order. Before `volumes`, the only data that is deleted is a PVC that cannot take the snapshot's files. */
+/** The stages, in order. `load` deletes no data, except a PVC that cannot take the snapshot's files. */
 const RESTORE_STAGES = ['load', 'volumes', 'switch', 'start'] as const;
 
 const SCHEMAS = {
@@ -83,7 +83,7 @@ export async function deleteUnfinished(release: Release, operation: Operation): 
   if (found) await deleteIfPresent(release.host, CONFIG_MAPS, found);
 }
 
-/** Says how to finish a restore that has stopped halfway. It completes a message that ends with "; ". */
+/** Says how to finish a restore that has stopped halfway. It is the part of an error after the semicolon. */
 export function howToFinish({ namespace, name }: Release, restore: RestoreState): string {
   const { takesTraffic, skippedVolumes } = restore.choices;
   const skips = skippedVolumes.map((key) => ` --skip-volume ${key}`).join('');

@@ -20,7 +20,7 @@ export function selectsExistingVolume(claim: KubeObject, { manifest }: RestoreIn
   return at(claim, 'spec', 'selector') !== undefined || classOf(claim) === '';
 }
 
-/** Whether such a PVC has a provisioned volume after the restore, in place of the one that it had selected. */
+/** Whether the PVC had selected an existing volume, and gets a newly provisioned one from the restore. */
 function getsNewVolume(claim: KubeObject, restore: RestoreInput, { claimCopies }: PreparedHost): boolean {
   if (!selectsExistingVolume(claim, restore)) return false;
   if (restore.isClone) return true;
@@ -31,13 +31,17 @@ function getsNewVolume(claim: KubeObject, restore: RestoreInput, { claimCopies }
   return stored !== undefined && copy !== undefined && volumeNameOf(stored.copy) !== volumeNameOf(copy);
 }
 
-/** The syncer binds such a PVC to a new placeholder volume, once its copy is bound. */
+/** Returns a PVC's annotations without those that Kubernetes and the syncer add when it is bound. */
+export function annotationsWithoutBinding(claim: KubeObject | undefined): Record<string, string> {
+  const isAboutBinding = (key: string): boolean =>
+    CONTROLLER_ANNOTATIONS.test(key) || key === WAS_BOUND || key === BOUND_TO;
+  return Object.fromEntries(Object.entries(claim?.metadata.annotations ?? {}).filter(([key]) => !isAboutBinding(key)));
+}
+
+/** Returns the PVC as a pending one. The syncer binds it to a new placeholder volume once its copy is bound. */
 function unbound(claim: KubeObject): KubeObject {
   const { volumeName, selector, storageClassName, dataSource, dataSourceRef, ...spec } = objectAt(claim, 'spec');
-  const annotations = Object.entries(claim.metadata.annotations ?? {}).filter(
-    ([key]) => !CONTROLLER_ANNOTATIONS.test(key) && key !== WAS_BOUND && key !== BOUND_TO,
-  );
-  const metadata = { ...claim.metadata, annotations: Object.fromEntries(annotations) };
+  const metadata = { ...claim.metadata, annotations: annotationsWithoutBinding(claim) };
   return { ...claim, metadata, spec, status: { phase: 'Pending' } };
 }
 
@@ -61,7 +65,7 @@ export function adaptClaim(claim: KubeObject, restore: RestoreInput, prepared: P
   return { ...adapted, metadata: { ...claim.metadata, annotations: { ...others, ...binding } } };
 }
 
-/** A placeholder's name contains the tenant's name. It keeps its reclaim policy. */
+/** Renames a placeholder volume, whose name depends on the tenant's name. Its reclaim policy is kept. */
 function renamedPlaceholder(volume: KubeObject, claim: ObjectName, tenant: string): KubeObject {
   const name = placeholderNameOf(tenant, claim);
   if (name === volume.metadata.name) return volume;

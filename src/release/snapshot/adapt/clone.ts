@@ -6,7 +6,7 @@ import { restoredIdentity } from './identity.js';
 import type { RestoreInput } from './input.js';
 import { groupKindOf } from './kinds.js';
 
-/** The API server adds its CAs to the first of these, and never removes one that is still valid. */
+/** These hold the original's CAs. The API server would add the clone's CAs, and remove none that is still valid. */
 const CONFIG_MAPS_WITH_CAS = ['kube-system/extension-apiserver-authentication', 'kube-public/cluster-info'];
 /** A VolumeSnapshotContent names the original's snapshot on the storage system, and could delete it. */
 const SNAPSHOT_GROUPS = ['snapshot.storage.k8s.io', 'groupsnapshot.storage.k8s.io'];
@@ -33,7 +33,7 @@ function belongsToOriginal(object: KubeObject): boolean {
   }
 }
 
-/** The status has the addresses of the original's load balancer. */
+/** Holds the object's traffic, and drops its status, which has the addresses of the original's load balancer. */
 function withoutTraffic(object: KubeObject, { takesTraffic }: RestoreInput): KubeObject {
   const { status, ...rest } = object;
   return takesTraffic ? rest : withValueAt(rest, ['metadata', 'annotations', HOLD_TRAFFIC_ANNOTATION], 'true');

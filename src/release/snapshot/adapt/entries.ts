@@ -58,8 +58,8 @@ function isWrittenAtStart(object: KubeObject, tenant: string): boolean {
 }
 
 /**
- * Another tenant imports only what its own config names. A CRD stays, because its objects do. So does a placeholder
- * volume, which has the same label.
+ * Whether the object was imported by the snapshot's tenant, and is restored into another tenant, whose own config says
+ * what to import. CRDs stay, because their objects do. Placeholder volumes have the same label, and stay too.
  */
 function isImportOfAnotherTenant(object: KubeObject, { restore, prepared }: Adaptation): boolean {
   const { isClone, manifest } = restore;

@@ -7,17 +7,16 @@ import { isLargerQuantity } from '../../../kinds/quantity.js';
 import { isBound, sizeOf } from '../../../kinds/volumes.js';
 import { hasCode } from '../../../kube/errors.js';
 import { keyOf, type KubeObject } from '../../../kube/object.js';
-import { BOUND_TO, WAS_BOUND } from '../../../mirror/kinds/storage/binding.js';
-import { CONTROLLER_ANNOTATIONS } from '../../../mirror/kinds/storage/claim-translation.js';
 import { RETAINED_MARK, UID_MARK } from '../../../mirror/mapping/names.js';
 import type { SyncSpec } from '../../../mirror/mapping/sync-spec.js';
 import { PERSISTENT_VOLUME_CLAIMS, STORAGE_CLASSES } from '../../../mirror/resources.js';
 import type { Manifest } from '../format.js';
+import { annotationsWithoutBinding } from './bindings.js';
 import { chooseClass, listHostClasses, requireClass, type HostClasses } from './host-classes.js';
 import { create, CREATED_BY_RESTORE, deleteAndWait, type HostContext } from './host-writes.js';
 import type { RestoreInput } from './input.js';
 import { refuseSharedClaim, refuseSharedVolumes } from './shared-storage.js';
-import { asCopy, listCopies, syncSpecFor, type Target } from './target.js';
+import { asCopy, listCopies, syncSpecFor, type RestoreTarget } from './target.js';
 
 type Volume = Manifest['volumes'][number];
 
@@ -65,19 +64,17 @@ function canTakeFiles(copy: KubeObject, volume: Volume): boolean {
   );
 }
 
-/** It has no volume name, selector or data source, so that it can only get a volume of its own. */
+/** Builds the new PVC for the host. It has no volume name, selector or data source, so it gets a new volume. */
 function wantedClaim(syncSpec: SyncSpec, restore: RestoreInput, volume: Volume, className?: string): KubeObject {
   const { namespace, name, copy: storedCopy } = volume;
   const claim = restore.index.claims.get(keyOf(volume));
-  const annotations = Object.entries(claim?.metadata.annotations ?? {}).filter(
-    ([key]) => !CONTROLLER_ANNOTATIONS.test(key) && key !== WAS_BOUND && key !== BOUND_TO,
-  );
+  const annotations = annotationsWithoutBinding(claim);
   const uid = claim?.metadata.uid ?? storedCopy.metadata.annotations?.[UID_MARK];
   const { accessModes, volumeMode } = objectAt(storedCopy, 'spec');
   const wanted = asCopy(syncSpec, {
     apiVersion: 'v1',
     kind: PERSISTENT_VOLUME_CLAIMS.kind,
-    metadata: { namespace, name, uid, labels: claim?.metadata.labels, annotations: Object.fromEntries(annotations) },
+    metadata: { namespace, name, uid, labels: claim?.metadata.labels, annotations },
     spec: {
       accessModes,
       volumeMode,
@@ -101,7 +98,7 @@ function wantedClaim(syncSpec: SyncSpec, restore: RestoreInput, volume: Volume, 
 
 /** Returns undefined for a volume that cannot be written. */
 async function planVolume(
-  target: Target,
+  target: RestoreTarget,
   restore: RestoreInput,
   { syncSpec, classes }: { syncSpec: SyncSpec; classes: HostClasses },
   volume: Volume,
@@ -124,8 +121,8 @@ async function planVolume(
   return { volume, is: 'new', wanted, unusable: live, missingClass: missingCopy };
 }
 
-/** It only reads, and throws if a volume cannot be restored. */
-export async function planClaims(target: Target, restore: RestoreInput): Promise<ClaimsPlan> {
+/** Chooses the host's PVC for each volume. It only reads, and throws if a volume cannot be restored. */
+export async function planClaims(target: RestoreTarget, restore: RestoreInput): Promise<ClaimsPlan> {
   const syncSpec = syncSpecFor(target, PERSISTENT_VOLUME_CLAIMS);
   const stored = restore.manifest.volumes;
   if (!syncSpec && stored.length > 0)
@@ -146,7 +143,7 @@ export async function planClaims(target: Target, restore: RestoreInput): Promise
 }
 
 /** Dry-runs the create of a new PVC, and throws if the host would refuse it. Its namespace must exist. */
-export async function checkClaim({ host }: Target, plan: VolumePlan): Promise<void> {
+export async function checkClaim({ host }: RestoreTarget, plan: VolumePlan): Promise<void> {
   if (plan.is === 'usable') return;
   const operation = { do: 'create', object: plan.wanted } as const;
   const request = { cluster: host, resource: PERSISTENT_VOLUME_CLAIMS, operation, mode: 'dryRun' } as const;

@@ -12,9 +12,9 @@ import { withReferences } from '../../../mirror/mapping/translate.js';
 import { STORAGE_CLASSES } from '../../../mirror/resources.js';
 import { selectsExistingVolume } from './bindings.js';
 import type { RestoreInput } from './input.js';
-import { asCopy, isSelected, syncSpecFor, type Target } from './target.js';
+import { asCopy, isSelected, syncSpecFor, type RestoreTarget } from './target.js';
 
-/** Undefined if the caller may not list them. Every class is then taken to exist. */
+/** The host's StorageClasses. Undefined if the caller may not list them, and then every class is assumed to exist. */
 export type HostClasses = readonly KubeObject[] | undefined;
 
 export interface ClassChoice {
@@ -24,7 +24,7 @@ export interface ClassChoice {
   readonly missingCopy?: KubeObject | undefined;
 }
 
-export async function listHostClasses({ host }: Target): Promise<HostClasses> {
+export async function listHostClasses({ host }: RestoreTarget): Promise<HostClasses> {
   return host.list(STORAGE_CLASSES).catch((error: unknown) => {
     if (lacksPermission(error)) return undefined;
     throw error;
@@ -35,7 +35,7 @@ const hasClass = (classes: HostClasses, name: string): boolean =>
   classes?.some(({ metadata }) => metadata.name === name) ?? true;
 
 /** Returns the copy of one of the tenant's own StorageClasses, if the target mirrors it. */
-function copyOfClass(target: Target, source: KubeObject | undefined): KubeObject | undefined {
+function copyOfClass(target: RestoreTarget, source: KubeObject | undefined): KubeObject | undefined {
   const syncSpec = syncSpecFor(target, STORAGE_CLASSES);
   if (!source || !syncSpec || source.metadata.labels?.[IMPORTED_LABEL] || !isSelected(syncSpec, source))
     return undefined;
@@ -49,7 +49,7 @@ function copyOfClass(target: Target, source: KubeObject | undefined): KubeObject
 
 /** `claim` is the tenant's PVC, if the snapshot has it, and `storedCopy` is its copy as it was. */
 export function chooseClass(
-  target: Target,
+  target: RestoreTarget,
   restore: RestoreInput,
   classes: HostClasses,
   { claim, storedCopy }: { claim: KubeObject | undefined; storedCopy: KubeObject },

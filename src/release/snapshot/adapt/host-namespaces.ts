@@ -8,14 +8,19 @@ import { NAMESPACES } from '../../../mirror/resources.js';
 import { create, deleteAndWait, type HostContext } from './host-writes.js';
 import { restoredIdentity } from './identity.js';
 import type { RestoreInput } from './input.js';
-import { isSelected, syncSpecFor, type Target } from './target.js';
+import { isSelected, syncSpecFor, type RestoreTarget } from './target.js';
 
 export type NamespacePlan =
   | { readonly is: 'present' }
   | { readonly is: 'missing'; readonly wanted: KubeObject; readonly terminating: KubeObject | undefined }
   | { readonly is: 'refused'; readonly reason: string };
 
-function wantedNamespace({ tenant }: Target, { mapper }: SyncSpec, restore: RestoreInput, name: string): KubeObject {
+function wantedNamespace(
+  { tenant }: RestoreTarget,
+  { mapper }: SyncSpec,
+  restore: RestoreInput,
+  name: string,
+): KubeObject {
   const uid = name === 'kube-system' ? restoredIdentity(restore) : restore.index.namespaces.get(name)?.metadata.uid;
   const source = { apiVersion: 'v1', kind: NAMESPACES.kind, metadata: { name, uid } };
   const marks = mapper.marks(source);
@@ -26,7 +31,7 @@ function wantedNamespace({ tenant }: Target, { mapper }: SyncSpec, restore: Rest
 
 /** Plans the host namespace for each of these namespaces of the tenant. The first ones get the room under the limit. */
 export async function planHostNamespaces(
-  target: Target,
+  target: RestoreTarget,
   restore: RestoreInput,
   names: readonly string[],
 ): Promise<Map<string, NamespacePlan>> {

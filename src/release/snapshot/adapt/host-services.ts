@@ -116,7 +116,10 @@ async function withNodePorts(
   });
 }
 
-/** Returns the copy that can stay, or `free` once its name is free, or `taken` if that name is someone else's. */
+/**
+ * Returns the Service's copy if it can stay. Otherwise it deletes the copy and returns `free`. It returns `taken` if
+ * someone else's Service has the copy's name.
+ */
 async function clearCopyName(
   ctx: HostContext,
   service: KubeObject,
@@ -150,7 +153,7 @@ function addressesIn(holder: KubeObject, service: KubeObject): ServiceAddresses 
   };
 }
 
-async function explained<T>(service: KubeObject, step: Promise<T>): Promise<T> {
+async function withServiceInErrors<T>(service: KubeObject, step: Promise<T>): Promise<T> {
   return step.catch((cause: unknown) => {
     const subject = `the host gave the Service ${keyOf(service.metadata)} no address`;
     throw new Error(`${subject}: ${explainError(cause)}; correct that, and run the restore again`, { cause });
@@ -168,14 +171,16 @@ export async function prepareServices(ctx: HostContext, plan: ServicesPlan): Pro
     const found = await clearCopyName(ctx, service, copies.get(key), plan.syncSpec);
     if (found === 'taken' || !hasAddress(service)) continue;
     const isAsked = found === 'free' && plan.prefersOldValues;
-    const holder = isAsked ? await explained(service, reserveOldValues(ctx, reservationOf(service, plan))) : undefined;
+    const holder = isAsked
+      ? await withServiceInErrors(service, reserveOldValues(ctx, reservationOf(service, plan)))
+      : undefined;
     if (holder) addresses.set(key, addressesIn(holder, service));
     else later.push({ service, copy: found === 'free' ? undefined : found });
   }
   for (const { service, copy } of later) {
     // Under `naming: keep`, a Service of another namespace may have taken the name since.
     if (!copy && (await ctx.release.host.get(SERVICES, plan.syncSpec.mapper.copyOf(service.metadata)))) continue;
-    const holder = await explained(
+    const holder = await withServiceInErrors(
       service,
       copy ? withNodePorts(ctx, service, copy, plan) : reserve(ctx, service, plan),
     );

@@ -6,6 +6,6 @@ export function groupKindOf({ apiVersion, kind }: KubeObject): string {
   return group === '' ? kind : `${kind}.${group}`;
 }
 
-/** The format of `SnapshotIndex.objectKeys`. */
-export const objectKeyOf = (kind: string, { namespace = '', name }: ObjectName): string =>
+/** Returns an object's key in `SnapshotIndex.objectKeys`. */
+export const indexKeyOf = (kind: string, { namespace = '', name }: ObjectName): string =>
   `${kind}/${namespace}/${name}`;

@@ -8,7 +8,7 @@ import { createHostNamespaces, planHostNamespaces, type NamespacePlan } from './
 import { prepareServices, type ServicesPlan } from './host-services.js';
 import type { HostContext } from './host-writes.js';
 import type { PreparedHost, RestoreInput, ServiceAddresses } from './input.js';
-import { isSelected, listCopies, readTarget, syncSpecFor, type Target } from './target.js';
+import { isSelected, listCopies, readTarget, syncSpecFor, type RestoreTarget } from './target.js';
 
 export interface HostPlan {
   readonly namespaces: ReadonlyMap<string, NamespacePlan>;
@@ -17,8 +17,8 @@ export interface HostPlan {
   readonly services: ServicesPlan | undefined;
 }
 
-/** It only reads, and throws if the snapshot cannot be restored into this release. */
-export async function planHost(target: Target, restore: RestoreInput): Promise<HostPlan> {
+/** Plans the host's namespaces, PVCs and Services. It only reads, and throws if the snapshot cannot be restored. */
+export async function planHost(target: RestoreTarget, restore: RestoreInput): Promise<HostPlan> {
   const { manifest, index, isClone } = restore;
   const syncSpec = syncSpecFor(target, SERVICES);
   const all = [...index.services.values()].filter((service) => !isControlPlaneService(service));

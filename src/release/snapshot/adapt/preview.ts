@@ -4,10 +4,10 @@ import type { SnapshotContext } from '../context.js';
 import { selectsExistingVolume } from './bindings.js';
 import { checkClaim, type ClaimsPlan, type VolumePlan } from './host-claims.js';
 import type { NameWithKind, NamespacedName, RestoreImpact, RestoreInput } from './input.js';
-import { objectKeyOf } from './kinds.js';
+import { indexKeyOf } from './kinds.js';
 import { planHost } from './prepare.js';
 import { stoppedPodsOf, storedBundleRecords } from './stored-records.js';
-import { listAllCopies, readTarget, type Target } from './target.js';
+import { listAllCopies, readTarget, type RestoreTarget } from './target.js';
 
 type VolumeImpact = Pick<
   RestoreImpact,
@@ -20,7 +20,7 @@ const nameOf = ({ namespace = '', name }: { namespace?: string | undefined; name
 });
 
 function sorted<T extends NamespacedName & { kind?: string }>(names: readonly T[]): T[] {
-  const order = (one: T): string => objectKeyOf(one.kind ?? '', one);
+  const order = (one: T): string => indexKeyOf(one.kind ?? '', one);
   return names.toSorted((a, b) => (order(a) < order(b) ? -1 : 1));
 }
 
@@ -52,12 +52,16 @@ function volumeImpact(restore: RestoreInput, { volumes, copies }: ClaimsPlan): V
 }
 
 /** Throws if the restored tenant would overwrite a cluster-scoped copy of another tenant that has the same name. */
-async function findDeletedCopies(target: Target, { index }: RestoreInput, claims: ClaimsPlan): Promise<NameWithKind[]> {
+async function findDeletedCopies(
+  target: RestoreTarget,
+  { index }: RestoreInput,
+  claims: ClaimsPlan,
+): Promise<NameWithKind[]> {
   const namespacesWithClaims = new Set([...claims.copies.keys()].map((key) => nameOfKey(key).namespace));
   const deleted: NameWithKind[] = [];
   for (const { syncSpec, source, copy } of await listAllCopies(target)) {
     const { resource, lifecycle } = syncSpec.kind;
-    const hasSource = index.objectKeys.has(objectKeyOf(resource.kind, source));
+    const hasSource = index.objectKeys.has(indexKeyOf(resource.kind, source));
     const otherNamespace = syncSpec.mapper.otherHostNamespaceOf(copy);
     // A clone has none of the original's PersistentVolumes.
     if (otherNamespace && hasSource && lifecycle === 'plain')
@@ -74,7 +78,7 @@ async function findDeletedCopies(target: Target, { index }: RestoreInput, claims
   return deleted;
 }
 
-/** It changes nothing. It throws for whatever would stop `prepareHost` or `restoreRecords`, as far as that can be known. */
+/** Says what a restore would do, and changes nothing. Throws if `prepareHost` or `restoreRecords` is sure to fail. */
 export async function previewRestore(
   ctx: Pick<SnapshotContext, 'release'>,
   restore: RestoreInput,

@@ -7,12 +7,12 @@ import type { SnapshotContext } from '../context.js';
 import { restoredIdentity } from './identity.js';
 import type { RestoreInput } from './input.js';
 import { bundleRecordPrefix, storedBundleRecords, storedTenantRecord } from './stored-records.js';
-import { listAllCopies, readTarget, type Target } from './target.js';
+import { listAllCopies, readTarget, type RestoreTarget } from './target.js';
 
 const isImportKey = (key: string): boolean => key.startsWith('fromHost:');
 
-/** The entries about copies on the host stay. Those about imports go back with the cluster that holds the imports. */
-function merged<T>(present: Record<string, T>, stored: Record<string, T> = {}): Record<string, T> {
+/** Keeps the present entries about copies on the host, and takes the entries about imports from the snapshot. */
+function withStoredImports<T>(present: Record<string, T>, stored: Record<string, T> = {}): Record<string, T> {
   return Object.fromEntries([
     ...Object.entries(present).filter(([key]) => !isImportKey(key)),
     ...Object.entries(stored).filter(([key]) => isImportKey(key)),
@@ -20,7 +20,7 @@ function merged<T>(present: Record<string, T>, stored: Record<string, T> = {}): 
 }
 
 /** The record describes the copies on the host, so it is edited and not replaced. Its digest key stays with them. */
-async function restoreTenantRecord(target: Target, restore: RestoreInput): Promise<void> {
+async function restoreTenantRecord(target: RestoreTarget, restore: RestoreInput): Promise<void> {
   const { host, tenant } = target;
   const stored = storedTenantRecord(restore);
   const withImports = restore.isClone || restore.manifest.tenant !== tenant.name ? undefined : stored;
@@ -43,8 +43,8 @@ async function restoreTenantRecord(target: Target, restore: RestoreInput): Promi
     // The restored cluster has no Events, so each problem is reported again.
     draft.verdicts = {};
     draft.replaced = {};
-    draft.names = merged(draft.names, withImports?.names);
-    draft.replacing = merged(draft.replacing, withImports?.replacing);
+    draft.names = withStoredImports(draft.names, withImports?.names);
+    draft.replacing = withStoredImports(draft.replacing, withImports?.replacing);
   });
 }
 
@@ -58,7 +58,7 @@ function bundleRecordFor(stored: RecordState, restore: RestoreInput): RecordStat
 }
 
 /** A bundle's record describes objects in the tenant's cluster, so it goes back to the snapshot as a whole. */
-async function restoreBundleRecords({ host, tenant }: Target, restore: RestoreInput): Promise<void> {
+async function restoreBundleRecords({ host, tenant }: RestoreTarget, restore: RestoreInput): Promise<void> {
   const namespace = tenant.hostNamespace;
   const prefix = bundleRecordPrefix(tenant.name);
   const stored = storedBundleRecords(restore);

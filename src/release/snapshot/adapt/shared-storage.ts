@@ -10,7 +10,7 @@ import { selectsExistingVolume } from './bindings.js';
 import type { HostClasses } from './host-classes.js';
 import { CREATED_BY_RESTORE } from './host-writes.js';
 import type { RestoreInput } from './input.js';
-import { listCopies, syncSpecFor, type Target } from './target.js';
+import { listCopies, syncSpecFor, type RestoreTarget } from './target.js';
 
 const BOUND_BY_CONTROLLER = 'pv.kubernetes.io/bound-by-controller';
 
@@ -26,7 +26,10 @@ function mayShareStorage(copy: KubeObject, claim: KubeObject | undefined, restor
   return claim !== undefined && selectsExistingVolume(claim, restore);
 }
 
-/** Such a PVC is not deleted either, because its reclaim policy could then delete the storage. */
+/**
+ * Throws if a clone's PVC may use the original's storage. The restore cannot delete that PVC and create another,
+ * because the reclaim policy could delete the storage.
+ */
 export function refuseSharedClaim(restore: RestoreInput, name: ClaimName, copy: KubeObject): void {
   if (!restore.isClone || !mayShareStorage(copy, restore.index.claims.get(keyOf(name)), restore)) return;
   throw new Error(
@@ -36,7 +39,7 @@ export function refuseSharedClaim(restore: RestoreInput, name: ClaimName, copy: 
 
 /** Throws if the host could bind one of these PVCs to a PersistentVolume of the clone, and not provision a volume. */
 export async function refuseSharedVolumes(
-  target: Target,
+  target: RestoreTarget,
   classes: HostClasses,
   claims: readonly { name: ClaimName; copy: KubeObject }[],
 ): Promise<void> {

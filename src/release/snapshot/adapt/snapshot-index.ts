@@ -6,7 +6,7 @@ import { asksForTraffic } from '../../../mirror/kinds/traffic/hold.js';
 import { withoutLastApplied } from '../../../mirror/mapping/translate.js';
 import type { EtcdEntry } from '../format.js';
 import type { NameWithKind, NamespacedName, SnapshotIndex } from './input.js';
-import { groupKindOf, objectKeyOf } from './kinds.js';
+import { groupKindOf, indexKeyOf } from './kinds.js';
 import { isUnfinishedBarePod } from './pods.js';
 
 const nameOf = ({ metadata }: KubeObject): NamespacedName => ({
@@ -47,7 +47,7 @@ class Indexer implements Omit<SnapshotIndex, 'identity'> {
 
   add(object: KubeObject): void {
     const { kind, metadata } = object;
-    if (kind !== 'Pod' && kind !== 'Event') this.objectKeys.add(objectKeyOf(kind, metadata));
+    if (kind !== 'Pod' && kind !== 'Event') this.objectKeys.add(indexKeyOf(kind, metadata));
     if (asksForTraffic(beforeMove(object))) this.trafficObjects.push({ kind, ...nameOf(object) });
     switch (groupKindOf(object)) {
       case 'Namespace':

@@ -15,7 +15,7 @@ import { readConfigSecret } from '../../inspect/config-secret.js';
 import { syncerConfigOf } from '../../inspect/syncer-config.js';
 import type { SnapshotContext } from '../context.js';
 
-export interface Target {
+export interface RestoreTarget {
   readonly host: Cluster;
   readonly tenant: TenantConfig;
   /** The sync specs of the tenant's own objects that get a copy on the host. */
@@ -27,7 +27,7 @@ export interface ListedCopy {
   readonly copy: KubeObject;
 }
 
-export async function readTarget({ release }: Pick<SnapshotContext, 'release'>): Promise<Target> {
+export async function readTarget({ release }: Pick<SnapshotContext, 'release'>): Promise<RestoreTarget> {
   const secret = await readConfigSecret(release);
   const loaded = secret && syncerConfigOf(release, secret).loaded;
   const tenant = loaded?.value.tenants[0];
@@ -40,7 +40,7 @@ export async function readTarget({ release }: Pick<SnapshotContext, 'release'>):
 }
 
 /** Returns undefined if the target does not mirror the resource. */
-export function syncSpecFor({ syncSpecs }: Target, resource: Resource): SyncSpec | undefined {
+export function syncSpecFor({ syncSpecs }: RestoreTarget, resource: Resource): SyncSpec | undefined {
   return syncSpecs.find(({ id }) => id === resourceName(resource));
 }
 
@@ -65,7 +65,7 @@ export function asCopy(syncSpec: SyncSpec, source: KubeObject): KubeObject {
 
 /** Lists the copies of one resource. A cluster-scoped copy may have been made for another tenant of the same name. */
 export async function listCopies(
-  { host, tenant }: Target,
+  { host, tenant }: RestoreTarget,
   { mapper, to: { resource } }: SyncSpec,
   { metadataOnly = false } = {},
 ): Promise<ListedCopy[]> {
@@ -84,7 +84,7 @@ export async function listCopies(
 }
 
 /** Lists the metadata of the copies of every resource that the caller may list, except Pods. */
-export async function listAllCopies(target: Target): Promise<(ListedCopy & { syncSpec: SyncSpec })[]> {
+export async function listAllCopies(target: RestoreTarget): Promise<(ListedCopy & { syncSpec: SyncSpec })[]> {
   const all: (ListedCopy & { syncSpec: SyncSpec })[] = [];
   for (const syncSpec of target.syncSpecs.filter(({ kind }) => kind.lifecycle !== 'runOnce')) {
     const listed = await listCopies(target, syncSpec, { metadataOnly: true }).catch((error: unknown) => {

@@ -31,7 +31,7 @@ async function* listAtRevision(api: Cluster, resource: Resource, revision: strin
   }
 }
 
-/** One resource as it was at a revision. The API server lists in the order of etcd's keys, so one page is enough. */
+/** One resource as it was at a revision. The list has the order of etcd's keys, so only one page is in memory. */
 export class ExactList {
   readonly #objects: AsyncGenerator<KubeObject, void>;
 

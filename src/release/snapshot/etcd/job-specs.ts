@@ -1,16 +1,15 @@
 // The Jobs that reach a tenant's etcd or its volumes.
 import { listAt, textAt, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
-import { layoutOfStatefulSet } from '../../etcd/layout.js';
+import { etcdClaimName, layoutOfStatefulSet } from '../../etcd/layout.js';
 import { COMPONENT_LABEL } from '../../release.js';
 import type { SnapshotContext } from '../context.js';
 import { jobFor, vcsyncContainer } from '../jobs/job.js';
 import { LOADED_FOLDER, prepareCommand } from './folders.js';
-import { claimNameOf } from './members.js';
 import { commandOf, containerOf, flagValues, podSpecOf, volumesOf } from './stateful-set.js';
 
 /** The purposes of the Jobs that mount a member's volume. */
-export const VOLUME_PURPOSES = ['etcd-load', 'etcd-switch', 'etcd-cleanup'] as const;
+export const ETCD_VOLUME_JOB_PURPOSES = ['etcd-load', 'etcd-switch', 'etcd-cleanup'] as const;
 export const SHELL_CONTAINER = 'shell';
 
 const DATA_DIRECTORY = '/data';
@@ -20,8 +19,8 @@ const RESOURCES = { requests: { cpu: '10m', memory: '32Mi' }, limits: { cpu: '1'
 const MAX_REQUEST_BYTES = 10 * 2 ** 20;
 
 /**
- * The headless Service and the NetworkPolicies select by this label. The StatefulSet also selects by the label of the
- * layout, which a Job's Pod lacks, and nothing sets the readiness gate, so the API's Service sends it no request.
+ * The headless Service and the NetworkPolicies select by this label. The StatefulSet does not adopt a Job's Pod, which
+ * lacks the layout's label. The API server's Service sends it no request, because nothing sets its readiness gate.
  */
 const CONTROL_PLANE_LABELS = { [COMPONENT_LABEL]: 'control-plane' };
 const NEVER_READY = [{ conditionType: 'vcsync.io/serves-api' }];
@@ -31,7 +30,7 @@ function dataContainer(ctx: SnapshotContext, name: string, command: string[]): J
   return vcsyncContainer(ctx, { name, command, workingDir: DATA_DIRECTORY, volumeMounts, resources: RESOURCES });
 }
 
-/** The Pod runs as the control plane's user, and where its Pod would, since a new volume stays in the first Pod's zone. */
+/** Uses the control plane's user and scheduling rules, because a new volume is tied to the zone of its first Pod. */
 function memberPodSpec({ controlPlane }: SnapshotContext, member: string, volumes: JsonObject[] = []): JsonObject {
   const { securityContext, nodeSelector, tolerations, affinity, topologySpreadConstraints } = podSpecOf(controlPlane);
   return {
@@ -40,7 +39,7 @@ function memberPodSpec({ controlPlane }: SnapshotContext, member: string, volume
     tolerations,
     affinity,
     topologySpreadConstraints,
-    volumes: [{ name: 'data', persistentVolumeClaim: { claimName: claimNameOf(member) } }, ...volumes],
+    volumes: [{ name: 'data', persistentVolumeClaim: { claimName: etcdClaimName(member) } }, ...volumes],
   };
 }
 
@@ -48,7 +47,7 @@ function memberPodSpec({ controlPlane }: SnapshotContext, member: string, volume
 export function folderJob(
   ctx: SnapshotContext,
   member: string,
-  options: { purpose: (typeof VOLUME_PURPOSES)[number]; command: string[]; nodeName?: string | undefined },
+  options: { purpose: (typeof ETCD_VOLUME_JOB_PURPOSES)[number]; command: string[]; nodeName?: string | undefined },
 ): KubeObject {
   const { purpose, command, nodeName } = options;
   const containers = [dataContainer(ctx, SHELL_CONTAINER, command)];

@@ -5,7 +5,7 @@ import { pause } from '../../../kube/abort.js';
 import type { KubeObject, ObjectName } from '../../../kube/object.js';
 import { PERSISTENT_VOLUME_CLAIMS } from '../../../mirror/resources.js';
 import { EtcdClient } from '../../etcd/client.js';
-import { CLIENT_PORT, etcdPodNames, layoutOfStatefulSet } from '../../etcd/layout.js';
+import { CLIENT_PORT, etcdClaimName, etcdPodNames, layoutOfStatefulSet } from '../../etcd/layout.js';
 import { dialPod } from '../../port-forward.js';
 import { filesOf } from '../../release.js';
 import type { SnapshotContext } from '../context.js';
@@ -17,8 +17,6 @@ export const memberNames = ({ release, controlPlane }: SnapshotContext): string[
   etcdPodNames(release.name, layoutOfStatefulSet(controlPlane));
 
 export const hasExternalEtcd = (ctx: SnapshotContext): boolean => memberNames(ctx).length === 0;
-
-export const claimNameOf = (member: string): string => `data-${member}`;
 
 /** Returns a client for the etcd in a Pod of the control plane or of a Job. */
 export async function clientOfPod({ release, loadingOptions }: SnapshotContext, pod: string): Promise<EtcdClient> {
@@ -43,7 +41,7 @@ function newClaim({ controlPlane }: SnapshotContext, name: ObjectName): KubeObje
 /** Creates a member's PVC if it is missing. A terminating one is replaced once it has gone. */
 export async function ensureClaim(ctx: SnapshotContext, member: string): Promise<void> {
   const { host, namespace } = ctx.release;
-  const name = { namespace, name: claimNameOf(member) };
+  const name = { namespace, name: etcdClaimName(member) };
   for (;;) {
     const live = await host.get(PERSISTENT_VOLUME_CLAIMS, name);
     if (!live) break;

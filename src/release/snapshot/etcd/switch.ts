@@ -2,13 +2,13 @@
 import { textAt } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { PERSISTENT_VOLUME_CLAIMS, PODS } from '../../../mirror/resources.js';
-import { layoutOfStatefulSet, PEER_PORT } from '../../etcd/layout.js';
+import { etcdClaimName, layoutOfStatefulSet, PEER_PORT } from '../../etcd/layout.js';
 import type { SnapshotContext } from '../context.js';
 import { runJob } from '../jobs/run.js';
 import { withEtcd } from './connect.js';
 import { deleteLoadedCommand, deletePreviousCommand, switchCommand } from './folders.js';
 import { folderJob } from './job-specs.js';
-import { claimNameOf, hasExternalEtcd, memberNames } from './members.js';
+import { hasExternalEtcd, memberNames } from './members.js';
 import { deleteLoadedPrefix, deletePreviousPrefix, switchPrefix } from './prefixes.js';
 import { requireUnusedEtcd } from './stopped.js';
 
@@ -24,7 +24,7 @@ async function runOnEachVolume(
       if (!job) return;
       const { succeeded, log } = await runJob(ctx, job);
       if (!succeeded)
-        throw new Error(`cannot ${action} on the PVC ${claimNameOf(member)} (${log.trim()}); run the restore again`);
+        throw new Error(`cannot ${action} on the PVC ${etcdClaimName(member)} (${log.trim()}); run the restore again`);
     }),
   );
   for (const result of results) if (result.status === 'rejected') throw result.reason;
@@ -37,7 +37,7 @@ function peerUrlOf({ release, controlPlane }: SnapshotContext, member: string): 
 
 /**
  * The control plane must be scaled to 0, and must stay so until this has succeeded. It can be repeated. A member that
- * has data ignores `etcd-cluster-state`, so that key stays as it is.
+ * has data ignores the `authority` Secret's key `etcd-cluster-state`, so that key is not changed.
  */
 export async function switchToLoadedEtcd(ctx: SnapshotContext, restoreId: string): Promise<void> {
   await requireUnusedEtcd(ctx);
@@ -50,7 +50,7 @@ export async function switchToLoadedEtcd(ctx: SnapshotContext, restoreId: string
 /** The Job runs on its member's node if that member runs, because the volume is attached there. */
 async function cleanupJob(ctx: SnapshotContext, member: string, command: string[]): Promise<KubeObject | undefined> {
   const { host, namespace } = ctx.release;
-  if (!(await host.get(PERSISTENT_VOLUME_CLAIMS, { namespace, name: claimNameOf(member) }))) return undefined;
+  if (!(await host.get(PERSISTENT_VOLUME_CLAIMS, { namespace, name: etcdClaimName(member) }))) return undefined;
   const nodeName = textAt(await host.get(PODS, { namespace, name: member }), 'spec', 'nodeName');
   return folderJob(ctx, member, { purpose: 'etcd-cleanup', command, nodeName });
 }

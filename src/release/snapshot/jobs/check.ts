@@ -7,7 +7,7 @@ import { JOBS } from './job.js';
 
 /**
  * Dry-runs the Job and its Pod, and returns the reason if the host would refuse either. Pod Security and quotas judge
- * only the Pod. A missing RBAC permission is thrown.
+ * only the Pod. Throws if an RBAC permission is missing.
  */
 export async function refusalOfJob({ release }: SnapshotContext, job: KubeObject): Promise<string | undefined> {
   const { name, namespace } = job.metadata;

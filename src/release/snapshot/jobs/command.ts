@@ -29,7 +29,7 @@ export type CommandOutput = AsyncGenerator<Uint8Array, CommandEnd>;
 const MAX_COLLECTED_BYTES = 64 * 2 ** 20;
 
 /** Runs the command to its end, and passes each chunk of its output to `onChunk`. */
-export async function consumeOutput(output: CommandOutput, onChunk: (chunk: Uint8Array) => void): Promise<CommandEnd> {
+async function consumeOutput(output: CommandOutput, onChunk: (chunk: Uint8Array) => void): Promise<CommandEnd> {
   for (let next = await output.next(); ; next = await output.next()) {
     if (next.done) return next.value;
     try {

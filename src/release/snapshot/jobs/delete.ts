@@ -8,7 +8,7 @@ import { keyOf, type KubeObject } from '../../../kube/object.js';
 import { hasEnded } from '../../../mirror/kinds/pods/state.js';
 import { NAMESPACES, PODS } from '../../../mirror/resources.js';
 import type { SnapshotContext } from '../context.js';
-import { jobLabels, JOBS, PURPOSE_LABEL } from './job.js';
+import { jobLabels, JOBS, JOB_PURPOSE_LABEL } from './job.js';
 import { podsOfJob, POLL_INTERVAL_MS } from './wait.js';
 
 /** A Job with this purpose runs without the snapshot Lease, so it may belong to a command that is still running. */
@@ -83,8 +83,8 @@ export async function deleteLeftoverJobs(ctx: SnapshotContext, purposes?: readon
   const labelSelector = [
     ...Object.entries(labels).map(([key, value]) => `${key}=${value}`),
     purposes
-      ? `${PURPOSE_LABEL} in (${purposes.join(',')})`
-      : `${PURPOSE_LABEL},${PURPOSE_LABEL}!=${READ_ONLY_PURPOSE}`,
+      ? `${JOB_PURPOSE_LABEL} in (${purposes.join(',')})`
+      : `${JOB_PURPOSE_LABEL},${JOB_PURPOSE_LABEL}!=${READ_ONLY_PURPOSE}`,
   ].join(',');
   for (const namespace of await namespacesOfJobs(ctx)) {
     for (const job of await host.list(JOBS, { namespace, labelSelector })) await deleteJob(host, job);

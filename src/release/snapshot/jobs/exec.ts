@@ -85,7 +85,7 @@ export async function* streamFromPod(ctx: SnapshotContext, pod: KubeObject, opti
   }
 }
 
-/** Runs a command with little output to its end. A failure of the command is a result, and a cut connection is thrown. */
+/** Runs a command with little output to its end. Returns its exit status, and throws if the connection is cut. */
 export async function execInPod(ctx: SnapshotContext, pod: KubeObject, options: ExecOptions): Promise<CommandResult> {
   return collectOutput(streamFromPod(ctx, pod, options));
 }

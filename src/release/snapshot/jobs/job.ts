@@ -7,9 +7,9 @@ import type { SnapshotContext } from '../context.js';
 
 export const JOBS: Resource = { group: 'batch', version: 'v1', kind: 'Job', plural: 'jobs', namespaced: true };
 
-export const PURPOSE_LABEL = 'vcsync.io/snapshot-job';
+export const JOB_PURPOSE_LABEL = 'vcsync.io/snapshot-job';
 /** Tells apart the Jobs of releases that have the same name, when they run outside the release's namespace. */
-export const RELEASE_NAMESPACE_LABEL = 'vcsync.io/release-namespace';
+const RELEASE_NAMESPACE_LABEL = 'vcsync.io/release-namespace';
 
 const FINISHED_JOB_TTL_SECONDS = 60;
 const DEFAULT_RESOURCES = { requests: { cpu: '50m', memory: '128Mi' }, limits: { cpu: '2', memory: '1Gi' } };
@@ -54,7 +54,7 @@ export function vcsyncContainer(ctx: SnapshotContext, fields: JsonObject & { nam
 export function jobFor(ctx: SnapshotContext, { purpose, namespace, podSpec, podLabels }: JobOptions): KubeObject {
   const { release, deadlineMs } = ctx;
   const { securityContext, imagePullSecrets, priorityClassName, nodeSelector, tolerations } = syncerPodSpec(ctx);
-  const labels = { ...jobLabels(ctx), [PURPOSE_LABEL]: purpose };
+  const labels = { ...jobLabels(ctx), [JOB_PURPOSE_LABEL]: purpose };
   const name = `${release.name.slice(0, 22)}-${purpose}-${randomBytes(4).toString('hex')}`;
   return {
     apiVersion: 'batch/v1',

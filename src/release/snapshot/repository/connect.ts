@@ -13,7 +13,7 @@ import type { Restic } from './restic.js';
 const CONNECT_TIMEOUT_MS = 35_000;
 /** A racing run that has found the repository empty writes its config within this time. */
 const SETTLE_MS = 3000;
-/** How often a run looks whether another one has finished initializing, with a pause of `SETTLE_MS` in between. */
+/** How many times a run checks whether another has finished initializing. It pauses for `SETTLE_MS` in between. */
 const MAX_CHECKS = 4;
 
 const keysSchema = z.array(z.object({ id: z.string(), current: z.boolean() }));

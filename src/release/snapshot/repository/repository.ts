@@ -33,7 +33,7 @@ export interface RepositoryOptions extends PartOwner {
 }
 
 /** One snapshot cannot be used, while the others may be fine. */
-export class UnreadableSnapshotError extends Error {
+class UnreadableSnapshotError extends Error {
   override readonly name = 'UnreadableSnapshotError';
 }
 
@@ -199,7 +199,8 @@ export class Repository {
     tags: readonly string[] = [],
   ): Promise<Part> {
     const inputErrors: unknown[] = [];
-    // Without the last frame restic fails, and removes its lock. A cut connection might kill it instead.
+    // On an error, end the input without its last frame, so that restic fails and removes its lock. Throwing would cut
+    // the connection, which might kill restic first.
     async function* stdin(): AsyncGenerator<Uint8Array> {
       try {
         yield* inFrames(chunks);

@@ -1,4 +1,4 @@
-// Runs restic through a shell, wherever that is.
+// Runs restic through a `Shell`, such as that of a Job's Pod.
 //
 // The credentials are sent once, on a standard input, and are kept in files. So they are in no argument and no Pod's
 // spec, and a Job outside the release's namespace needs no copy of the Secret. restic's output comes back to the

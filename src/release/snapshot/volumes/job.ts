@@ -11,8 +11,7 @@ import { mountPathIn } from './files.js';
 
 export type VolumeAccess = 'read' | 'restore';
 
-/** For `deleteLeftoverJobs`. */
-export const VOLUME_JOB_PURPOSES = { read: 'read-volume', restore: 'restore-volume' } as const;
+const VOLUME_JOB_PURPOSES = { read: 'read-volume', restore: 'restore-volume' } as const;
 
 /** restic runs under chroot in this folder, which has the volumes. */
 export const ROOT_FOLDER = '/chroot';
@@ -34,7 +33,6 @@ export interface VolumeJobOptions {
 
 export const accessModesOf = (claim: KubeObject): Json[] => listAt(claim, 'spec', 'accessModes');
 export const isBlockVolume = (claim: KubeObject): boolean => at(claim, 'spec', 'volumeMode') === 'Block';
-export const isBound = (claim: KubeObject): boolean => at(claim, 'status', 'phase') === 'Bound';
 
 function claimNamesOf(pod: KubeObject): (string | undefined)[] {
   return listAt(pod, 'spec', 'volumes').map((volume) =>

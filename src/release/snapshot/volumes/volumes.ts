@@ -1,5 +1,6 @@
 // Backs up and restores the files of a tenant's volumes. Each claim here is a PVC on the host.
 import { at, textAt } from '../../../json/value.js';
+import { isBound } from '../../../kinds/volumes.js';
 import { hasCode } from '../../../kube/errors.js';
 import { keyOf, type KubeObject } from '../../../kube/object.js';
 import { PERSISTENT_VOLUME_CLAIMS } from '../../../mirror/resources.js';
@@ -16,7 +17,6 @@ import {
   accessModesOf,
   findMountingPod,
   isBlockVolume,
-  isBound,
   ROOT_FOLDER,
   volumeJob,
   type VolumeAccess,
@@ -38,15 +38,15 @@ export interface VolumeToRestore {
   readonly nodeGroup?: string | undefined;
 }
 
-/** Why no Job can read the volume, whoever uses it. */
+/** Returns why no Job can read the volume, even if no Pod uses it. */
 function unreadReasonOf(claim: KubeObject): string | undefined {
   if (claim.metadata.deletionTimestamp) return NO_DATA.beingDeleted;
   if (!isBound(claim)) return NO_DATA.unbound;
   return isBlockVolume(claim) ? 'it is a block volume, which has no files to read' : undefined;
 }
 
-/** Says so if the PVC has been deleted since it was listed. The CronJob may list PVCs, and may not get one. */
-async function deletionOf({ release }: SnapshotContext, { metadata }: KubeObject): Promise<string | undefined> {
+/** Returns a reason if the PVC has been deleted since. It uses a list, because the CronJob may not `get` PVCs. */
+async function findDeletionReason({ release }: SnapshotContext, { metadata }: KubeObject): Promise<string | undefined> {
   const query = { namespace: metadata.namespace, fieldSelector: `metadata.name=${metadata.name}` };
   const [live] = await release.host.list(PERSISTENT_VOLUME_CLAIMS, query);
   if (!live || live.metadata.uid !== metadata.uid) return NO_DATA.deleted;
@@ -95,7 +95,7 @@ async function withVolumeJob<Result>(
 
 /** Stores the volume's files as a part of the snapshot. If only some could be read, it returns a part and a reason. */
 export async function backUpVolume(ctx: SnapshotContext, snapshotId: string, claim: KubeObject): Promise<VolumeBackup> {
-  const unreadReason = unreadReasonOf(claim) ?? (await deletionOf(ctx, claim));
+  const unreadReason = unreadReasonOf(claim) ?? (await findDeletionReason(ctx, claim));
   if (unreadReason) return { unreadReason };
   const mountingPod = await findMountingPod(ctx, claim);
   if (mountingPod && accessModesOf(claim).includes('ReadWriteOncePod'))
@@ -110,7 +110,7 @@ export async function backUpVolume(ctx: SnapshotContext, snapshotId: string, cla
   } catch (error) {
     if (error instanceof RepositoryError) throw error;
     // If the PVC cannot be read either, the first error is the one to report.
-    const deletion = await deletionOf(ctx, claim).catch(() => undefined);
+    const deletion = await findDeletionReason(ctx, claim).catch(() => undefined);
     if (deletion) return { unreadReason: deletion };
     throw error;
   }
@@ -128,7 +128,7 @@ function groupsOf(volumes: readonly VolumeToRestore[]): VolumeToRestore[][] {
   return [...groups.values()];
 }
 
-/** Names the volume in an error that is not the repository's. Any other error is returned as it is. */
+/** Names the volume in an error of restic whose cause is not the repository. Returns any other error as it is. */
 export function aboutVolume(error: unknown, { claim, nameInTenant }: VolumeToRestore): unknown {
   if (!(error instanceof RepositoryError) || error.kind !== 'other') return error;
   const name = nameInTenant && keyOf(nameInTenant);
