@@ -45,6 +45,8 @@ export interface Snapshot {
   readonly brake: {
     /** Why this copy must not be deleted or overwritten. */
     readonly holdReason: string | undefined;
+    /** Why a Pod or a PVC that has no copy must not get one. */
+    readonly createHeldReason?: string | undefined;
     /** Why nothing at all may be written. */
     readonly allWritesHeldReason: string | undefined;
   };

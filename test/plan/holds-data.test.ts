@@ -29,6 +29,7 @@ describe('the holdsData lifecycle', () => {
   it.each<[what: string, given: Given, expected: unknown[]]>([
     ['adds the finalizer before it creates the copy', { source: fresh }, ['update source: our finalizer']],
     ['creates the copy once the finalizer is there', { source }, ['create copy']],
+    ['creates no copy for a PVC of an older view', { source, brake: { createHeldReason: 'set' } }, ['held']],
     ['sends nothing while the copy is pending', { source, copy }, []],
     ['binds nothing before the placeholder volume exists', { source, copy: boundCopy }, []],
     [

@@ -26,6 +26,7 @@ const withToken = edited(source, {
 describe('the runOnce lifecycle', () => {
   it.each<Case>([
     ['creates a copy for a new Pod', { source }, ['create copy']],
+    ['creates no copy for a Pod of an older view', { source, brake: { createHeldReason: 'set' } }, ['held']],
     ['waits for the tokens first', { source: withToken }, ['wait: its tokens are on their way to the host']],
     [
       'reads the keys of envFrom first',

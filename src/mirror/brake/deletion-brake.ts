@@ -53,7 +53,7 @@ export class DeletionBrake {
    */
   private unrecordedCause: string | undefined;
   /** For each side, the last answer that was older than a revision already seen, and the epoch in which it came. */
-  private readonly olderViews = new Map<Side, { readonly cause: string; readonly epoch: string }>();
+  private readonly olderViews = new Map<Side, { readonly view: OlderView; readonly epoch: string }>();
   /** The other tenants that have bound Pods of this cluster, as of the last `checkCaches`. */
   private otherTenants: readonly string[] = [];
   private isFirstStart = false;
@@ -94,6 +94,16 @@ export class DeletionBrake {
   }
 
   /**
+   * Returns why a tenant's object must not get a copy that can be made only once. An object that has not changed since
+   * the older view may have had its copy in the time that the view does not show.
+   */
+  reasonToHoldFirstCopy(source: KubeObject): string | undefined {
+    const revision = this.olderViewOf('virtual')?.answeredRevision;
+    if (revision === undefined || isLater(source.metadata.resourceVersion, revision)) return undefined;
+    return `it may have had a copy already, so it gets none yet: ${this.reasonToHoldWrites('host') ?? ''}`;
+  }
+
+  /**
    * Revisions can be compared only within one epoch. `vcsync resume` starts a new epoch, and so does another cluster.
    */
   epochOf(side: Side): string {
@@ -107,7 +117,7 @@ export class DeletionBrake {
 
   noteOlderView(side: Side, view: OlderView): void {
     if (side === 'virtual' && this.isAnotherCluster) return;
-    this.olderViews.set(side, { cause: describeOlderView(view), epoch: this.epochOf(side) });
+    this.olderViews.set(side, { view, epoch: this.epochOf(side) });
     this.options.onCause();
   }
 
@@ -192,9 +202,14 @@ export class DeletionBrake {
     );
   }
 
-  private olderViewCause(side: Side): string | undefined {
+  private olderViewOf(side: Side): OlderView | undefined {
     const found = this.olderViews.get(side);
-    return found?.epoch === this.epochOf(side) ? found.cause : undefined;
+    return found?.epoch === this.epochOf(side) ? found.view : undefined;
+  }
+
+  private olderViewCause(side: Side): string | undefined {
+    const view = this.olderViewOf(side);
+    return view && describeOlderView(view);
   }
 
   /**
@@ -208,7 +223,7 @@ export class DeletionBrake {
       seen = latestRevision(seen, sourceRevisionOf(copy, syncSpec.mapper, convergeContext.record.state));
     if (!sources || !isLater(seen, sources.revision) || this.isAnotherCluster || this.olderViewCause('virtual')) return;
     const view = olderView(sources.subject, seen, (await cluster.listOne(syncSpec.kind.resource, {})).revision);
-    if (view) this.olderViews.set('virtual', { cause: describeOlderView(view), epoch: this.epochOf('virtual') });
+    if (view) this.olderViews.set('virtual', { view, epoch: this.epochOf('virtual') });
   }
 
   /** A change of cluster is never recorded, so that the brake is released when the right cluster comes back. */

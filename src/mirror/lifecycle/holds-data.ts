@@ -74,6 +74,9 @@ function plan(context: SyncContext, snapshot: Snapshot): LifecyclePlan {
     const lost = problem('refused', `lost ${source.metadata.uid ?? ''}`, [], describeLoss(context));
     return { action: { do: 'keep', problem: lost } };
   }
+  const { createHeldReason } = snapshot.brake;
+  if (isClaim(source) && !copy && createHeldReason !== undefined)
+    return { action: { do: 'keep', problem: problem('held', 'create', [], createHeldReason) } };
   if (isClaim(source) && history.isDeletionUnseen) needs.waitFor('its copy has just been deleted', WATCH_POLL_MS);
   // The finalizer is added before the copy is created, so that no deletion of the source can go unseen.
   return {

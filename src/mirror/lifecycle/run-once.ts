@@ -173,6 +173,9 @@ function plan(context: SyncContext, snapshot: Snapshot): LifecyclePlan {
       writesAfter: writesAfter ?? (reason === undefined ? endPod(context) : []),
     };
   }
+  const { createHeldReason } = snapshot.brake;
+  if (!copy && createHeldReason !== undefined)
+    return { action: { do: 'keep', problem: problem('held', 'create', [], createHeldReason) } };
   // Only the watch can tell whether the deleted copy had been given a node.
   if (history.isDeletionUnseen) needs.waitFor('its copy has just been deleted', WATCH_POLL_MS);
   return { action: { do: 'sync', isIrreplaceable: true }, writesAfter };
