@@ -25,7 +25,7 @@ const options = new Command('npm run faults --')
   .addOption(new Option('--without <guard>', 'build the program with one guard taken out').choices(Object.keys(GUARDS)))
   .option('--exhaustive', 'perturb every write and watch event of each scenario, in place of random faults')
   .addOption(
-    new Option('--scenario <name>', 'with --exhaustive: only this scenario').choices(SCENARIOS.map(({ name }) => name)),
+    new Option('--scenario <names...>', 'with --exhaustive: only these scenarios').choices(SCENARIOS.map(({ name }) => name)),
   )
   .option('--case <text>', 'with --exhaustive: only the cases whose name contains this text')
   .option('--sample <count>', 'with --exhaustive: only so many cases, which --seed chooses', wholeNumber(0))
@@ -41,7 +41,7 @@ const options = new Command('npm run faults --')
     trace?: string;
     without?: string;
     exhaustive?: boolean;
-    scenario?: string;
+    scenario?: string[];
     case?: string;
     sample?: number;
     workers: number;
@@ -62,7 +62,7 @@ console.log(`seed ${seed}, trace in ${traceFile}`);
 
 async function runEveryCase(): Promise<boolean> {
   const { violations } = await runExhaustive({
-    scenarios: SCENARIOS.filter(({ name }) => name === (options.scenario ?? name)),
+    scenarios: SCENARIOS.filter(({ name }) => options.scenario?.includes(name) ?? true),
     only: options.case,
     sample: options.sample,
     seed,

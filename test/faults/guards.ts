@@ -9,6 +9,8 @@ interface Removal {
   readonly without: string;
 }
 
+const EXECUTOR = 'converge/executor.ts';
+
 export const GUARDS: Record<string, Removal[]> = {
   /** An unmarked object at a copy's name is left alone. */
   ownership: [{ file: 'converge/decide/decide.ts', text: "policy.adopt === 'never'", without: 'false' }],
@@ -21,6 +23,16 @@ export const GUARDS: Record<string, Removal[]> = {
   retry: [{ file: 'queue/sub-queue.ts', text: 'if (failures < maxAttempts)', without: 'if (false)' }],
   /** A replica reads the clock before each write. */
   fence: [{ file: 'runtime/tenants/managed-tenant.ts', text: 'heldLease?.assertHeld()', without: 'undefined' }],
+  /** What a write depends on is read live first. */
+  confirm: [{ file: EXECUTOR, text: 'if (request.confirm && !(await request.confirm()))', without: 'if (false)' }],
+  /** A write that the deletion brake forbids is not sent. */
+  brake: [{ file: EXECUTOR, text: 'request.brakeReason?.()', without: 'undefined' }],
+  /** A delete names the UID that it is meant for. */
+  uid: [{ file: 'kube/client/cluster.ts', text: 'preconditions: { uid: options.uid,', without: 'preconditions: {' }],
+  /** An object is read live before it is deleted, in case it has changed or is no longer ours. */
+  'live-check': [{ file: EXECUTOR, text: 'if (isStillUnwanted) {', without: 'if (false) {' }],
+  /** Secret values are removed from the server's answer to a write. */
+  redaction: [{ file: EXECUTOR, text: 'request.sensitive ?? []', without: '[]' }],
 };
 
 /** Throws if the guard is no longer where it was. */

@@ -16,3 +16,21 @@ export async function checkNone(world: World, side: 'host' | 'virtual', resource
   const left = lists.flat().filter((object) => side === 'virtual' || sourceUidOf(object));
   return [...differs(`what is left in ${side}`, left.map(({ kind, metadata }) => `${kind} ${metadata.name}`), [])];
 }
+
+/** The settings of a tenant that mirrors Pods, and the ConfigMaps and Secrets that they use. */
+export const POD_SETTINGS = { apiAddress: '10.96.0.2:443', toHost: { pods: {}, configmaps: {}, secrets: {} } };
+
+/** It needs no DNS Service, and no token unless `spec` says so. */
+export const podOf = (name: string, spec: object = {}) => ({
+  ...inRed('Pod', name),
+  spec: {
+    containers: [{ name: 'app', image: 'app:1' }],
+    dnsPolicy: 'Default',
+    automountServiceAccountToken: false,
+    enableServiceLinks: false,
+    ...spec,
+  },
+});
+
+export const hasPhase = (source: object, phase: string) => async (world: World) =>
+  (await world.virtual.read(source))?.status.phase === phase;
