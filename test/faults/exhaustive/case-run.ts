@@ -167,8 +167,8 @@ export class CaseRun {
     if (!sender || sender.isKilled) return { reset: true };
     if (isLease(request)) return undefined;
     this.inFlight.add(request);
-    if (!request.write) {
-      if (request.resource) this.sidesRead.add(side);
+    if (!request.write || history.isReview(request)) {
+      if (request.resource && request.method === 'GET') this.sidesRead.add(side);
       return this.perturbation?.onRequest?.(side, request);
     }
     await this.checkWrite(side, request, sender);
@@ -200,10 +200,11 @@ export class CaseRun {
     if (holder) this.violations.push(`write past the Lease: ${what} was sent while ${holder} held it`);
     if (request.verb !== 'delete') return;
     // A teardown is told to delete the copies of sources that live.
-    const isChecked = side === 'host' && !['teardown', 'operator'].includes(sender.args[0]!);
+    const isChecked = !['teardown', 'operator'].includes(sender.args[0]!);
+    const neededBy = side === 'host' ? history.neededOnHost : history.neededInVirtual;
     const user =
       (await scenario.neededBy?.(world, side, request)) ??
-      (isChecked ? await history.neededOnHost(world, request) : undefined);
+      (isChecked ? await neededBy(world, request) : undefined);
     if (user) this.violations.push(`deleted while needed: ${what}, by ${user}`);
   }
 

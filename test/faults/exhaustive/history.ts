@@ -14,12 +14,15 @@ const RECORD_PREFIX = 'vcsync.tenant.';
 const hasEnded = (pod: any) => ['Succeeded', 'Failed'].includes(pod.status?.phase);
 const isLive = (object: any) => object !== undefined && !object.metadata.deletionTimestamp && !hasEnded(object);
 
+/** A review is sent as a create, but stores nothing. */
+export const isReview = ({ resource = '' }: { resource?: string }) => /^(self)?(subject|token).*reviews$/.test(resource);
+
 /** From the audit logs. Reservations, tokens and Events may repeat after a crash, so they are not counted. */
 export async function tallyOf(scenario: Scenario, world: World): Promise<Tally> {
   const tally = new Map<string, number>();
   for (const side of SIDES)
     for (const write of await world[side].plane.writes(SYNCER_USER)) {
-      if (write.dryRun || write.code >= 300 || !/^(create|delete)/.test(write.verb)) continue;
+      if (write.dryRun || isReview(write) || write.code >= 300 || !/^(create|delete)/.test(write.verb)) continue;
       const what = describe(scenario, side, write);
       if (write.resource === 'events' || write.subresource === 'token' || scenario.isReservation?.(what)) continue;
       tally.set(what, (tally.get(what) ?? 0) + 1);
@@ -74,6 +77,15 @@ export async function neededOnHost({ host, virtual }: World, request: ProxiedReq
   }
   const sources = await virtual.list(resource);
   return isLive(sources.find(({ metadata }) => metadata.uid === sourceUidOf(object))) ? 'its source' : undefined;
+}
+
+/** A tenant's Pod is needed for as long as its copy runs, unless the tenant is deleting it. */
+export async function neededInVirtual({ host, virtual }: World, request: ProxiedRequest): Promise<string | undefined> {
+  if (request.resource !== 'pods') return undefined;
+  const { metadata } = (await virtual.get('pods', request.namespace, request.name ?? '')) ?? {};
+  if (!metadata || metadata.deletionTimestamp || metadata.uid !== (request.body?.preconditions?.uid ?? metadata.uid))
+    return undefined;
+  return (await host.list('pods')).some((copy) => sourceUidOf(copy) === metadata.uid && isLive(copy)) ? 'its copy' : undefined;
 }
 
 /** The holder of a Lease that the sender has written, if the sender has never written that holder into it. */

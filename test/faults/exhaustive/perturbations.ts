@@ -27,8 +27,8 @@ export interface Case {
 }
 
 const hasLanded = ({ answered = 500 }: ProxiedRequest) => answered < 300;
-/** How long a program may go on reacting to an older view. It sets the pace, and decides no check. */
-const OLDER_VIEW_MS = 2_000;
+/** How long a program is given to list again, or to react to an older view. It sets the pace, and decides no check. */
+const REACTION_MS = 2_000;
 
 function kill(when: 'before' | 'after', point: Point): Case {
   const perturb = (run: CaseRun) => {
@@ -64,7 +64,9 @@ function missEvent(point: Point): Case {
         proxy.holdEvents((other) => other === watch);
         run.interrupt(async () => {
           await run.goOnUnseen();
+          const { length } = proxy.openWatches();
           proxy.breakWatches(410, (other) => other === watch);
+          await within(REACTION_MS, () => proxy.openWatches().length >= length);
         });
       },
     };
@@ -145,8 +147,8 @@ function rewind(side: Side, point: Point): Case {
         proxy.breakWatches(410, isFollowed);
         const hasRepeated = run.repeatCommand();
         const hasListed = () => proxy.openWatches(isFollowed).length >= watchCount;
-        await within(OLDER_VIEW_MS, () => hasListed() && hasRepeated());
-        await run.lull(OLDER_VIEW_MS);
+        await within(REACTION_MS, () => hasListed() && hasRepeated());
+        await run.lull(REACTION_MS);
         run.trace(`${side} is back in the present`);
         isRewound = false;
         rule.release();

@@ -7,7 +7,7 @@ import { syncer, type Scenario, type World } from '../scenario.js';
 
 const labels = { mirrored: 'yes' };
 const green = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'green', labels } };
-const settings = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace: 'green', name: 'settings' } };
+const settings = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace: 'green', name: 'settings', labels } };
 
 const hostNamespacesOf = async ({ host }: World) =>
   (await host.list('namespaces')).map(({ metadata }) => metadata.name).filter((name) => name.startsWith(NAMESPACE_PREFIX));
@@ -17,7 +17,7 @@ export const hostNamespaces: Scenario = {
   programs: {
     syncer: syncer({
       hostNamespaces: { pattern: `${NAMESPACE_PREFIX}*`, selector: { matchLabels: labels } },
-      toHost: { configmaps: { all: true } },
+      toHost: { configmaps: { all: true, selector: { matchLabels: labels } } },
     }),
   },
   async tend({ virtual }) {

@@ -2,11 +2,12 @@
 import { differs } from '../../books.js';
 import { HOST_NAMESPACE, TENANT } from '../../layout.js';
 import { isLease } from '../../stage.js';
-import { copyOf, inRed } from '../objects.js';
+import { copyOf } from '../objects.js';
 import { syncer, type Scenario, type World } from '../scenario.js';
 
 const OTHER = 'another-replica';
-const settings = inRed('ConfigMap', 'settings');
+const labels = { mirrored: 'yes' };
+const settings = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace: 'red', name: 'settings', labels } };
 const lease = {
   apiVersion: 'coordination.k8s.io/v1',
   kind: 'Lease',
@@ -25,7 +26,7 @@ export const lostLease: Scenario = {
       // This saves the wait for the Lease of a leader that was killed.
       const holder = (await world.host.read(lease))?.spec.holderIdentity;
       if (holder && holder !== OTHER) await giveLease(world, null);
-      const tenant = { toHost: { configmaps: { all: true } } };
+      const tenant = { toHost: { configmaps: { all: true, selector: { matchLabels: labels } } } };
       return syncer(tenant, { leaderElection: { leaseDuration: '60s' } })(launch, world);
     },
   },

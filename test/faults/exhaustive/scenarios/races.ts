@@ -70,19 +70,16 @@ export const sameName: Scenario = {
       async act({ virtual, proxies, notes }) {
         const before = async () => {
           await virtual.delete(web, 0);
-          // With this gate it stays pending, which keeps the scenario short.
-          notes.successor = await virtual.create(podOf('web', { schedulingGates: [{ name: 'example.io/wait' }] }));
+          notes.successor = await virtual.create(web);
         };
         proxies.virtual.on({ verb: 'delete', resource: 'pods' }, { before, times: 1 });
         await virtual.delete(web);
       },
-      isDone: async ({ notes }) => notes.successor,
+      isDone: async (world) => world.notes.successor && hasPhase(web, 'Running')(world),
     },
   ],
-  async check({ virtual, notes }) {
-    const uid = (await virtual.read(web))?.metadata.uid;
-    return uid === notes.successor.metadata.uid ? [] : ["tenant's object lost: the second Pod was deleted"];
-  },
+  check: async (world) =>
+    differs('the source of the copy', sourceUidOf(await copyOf(world, 'pods', 'web')), world.notes.successor.metadata.uid),
 };
 
 const login = inRed('Secret', 'login');
