@@ -3,7 +3,7 @@ import type { AddCommand } from './add-command.js';
 import type { Io } from './io.js';
 import { collectRepeated, hostOptions, outputOption, REQUIRED_RELEASE_OPERAND, yesOption } from './options.js';
 
-export const SNAPSHOT_ACTIONS = ['create', 'list', 'restore', 'values'] as const;
+const SNAPSHOT_ACTIONS = ['create', 'list', 'restore', 'values'] as const;
 
 export function addSnapshotCommand(add: AddCommand, io: Io): void {
   add(

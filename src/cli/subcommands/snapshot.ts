@@ -14,11 +14,10 @@ import { badFlag } from '../../yaml/input-error.js';
 import type { Io } from '../io.js';
 import type { OutputFormat } from '../report-text.js';
 import { restorePlanText } from '../restore-text.js';
-import type { SNAPSHOT_ACTIONS } from '../snapshot-command.js';
 import { alignedColumns, confirm, jsonText, printable, printError, printWarnings } from '../terminal.js';
 import { waitingOf } from '../waiting.js';
 
-type Action = (typeof SNAPSHOT_ACTIONS)[number];
+type Action = 'create' | 'list' | 'restore' | 'values';
 
 export interface SnapshotFlags extends ReleaseFlags {
   readonly repository: string;
