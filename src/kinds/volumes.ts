@@ -46,6 +46,7 @@ export const claim: KindFacts = {
       'spec.volumeMode',
       'spec.selector',
       'spec.dataSource',
+      'spec.dataSourceRef',
       'spec.resources.limits',
     ),
     immutableField('spec.storageClassName', { when: wasSet('storageClassName') }),
@@ -63,6 +64,10 @@ export const claim: KindFacts = {
   readiness: claimReadiness,
 };
 
+const IN_TREE_VOLUME_TYPES =
+  `awsElasticBlockStore azureDisk azureFile cephfs cinder fc flexVolume flocker gcePersistentDisk glusterfs hostPath
+  iscsi local nfs photonPersistentDisk portworxVolume quobyte rbd scaleIO storageos vsphereVolume`.split(/\s+/);
+
 export const volume: KindFacts = {
   group: '',
   kind: 'PersistentVolume',
@@ -72,9 +77,7 @@ export const volume: KindFacts = {
       'spec.csi.driver',
       'spec.csi.volumeHandle',
       'spec.csi.volumeAttributes',
-      'spec.hostPath',
-      'spec.local',
-      'spec.nfs',
+      ...IN_TREE_VOLUME_TYPES.map((type) => `spec.${type}`),
       'spec.volumeMode',
     ),
     immutableField('spec.nodeAffinity', { when: wasSet('nodeAffinity') }),

@@ -71,8 +71,43 @@ const claims = (claimSpec: any) =>
 const source = (fields: any) => spec({ csi: null, ...fields });
 const failOn = (code: number) => ({ rules: [{ action: 'FailJob', onExitCodes: { operator: 'In', values: [code] } }] });
 
+const seed = (name: string) => spec({ dataSourceRef: { apiGroup: 'example.test', kind: 'Seed', name } });
+
+/** For each type of volume: its other required fields, and a field whose value the case changes. */
+const VOLUME_TYPES: Record<string, [object, string]> = {
+  awsElasticBlockStore: [{}, 'volumeID'],
+  azureDisk: [{ diskURI: 'https://disks.test/a.vhd' }, 'diskName'],
+  azureFile: [{ secretName: 'a' }, 'shareName'],
+  cephfs: [{ monitors: ['ceph.test'] }, 'user'],
+  cinder: [{}, 'volumeID'],
+  fc: [{ wwids: ['a'] }, 'fsType'],
+  flexVolume: [{}, 'driver'],
+  flocker: [{}, 'datasetName'],
+  gcePersistentDisk: [{}, 'pdName'],
+  glusterfs: [{ endpoints: 'a' }, 'path'],
+  iscsi: [{ targetPortal: 'iscsi.test', iqn: 'iqn.2001-04.test.example:a', lun: 1 }, 'fsType'],
+  photonPersistentDisk: [{}, 'pdID'],
+  portworxVolume: [{}, 'volumeID'],
+  quobyte: [{ registry: 'quobyte.test:7861' }, 'volume'],
+  rbd: [{ monitors: ['ceph.test'] }, 'image'],
+  scaleIO: [{ gateway: 'https://scaleio.test', system: 'a', secretRef: { name: 'a' } }, 'volumeName'],
+  storageos: [{}, 'volumeName'],
+  vsphereVolume: [{}, 'volumePath'],
+};
+
+const VOLUME_CASES = Object.entries(VOLUME_TYPES).map(([type, [required, field]]) =>
+  further(
+    `volume-${type.toLowerCase()}`,
+    'pv-accessmodes',
+    source({ [type]: { ...required, [field]: 'a' } }),
+    spec({ [type]: { [field]: 'b' } }),
+    [`spec.${type}`],
+  ),
+);
+
 // prettier-ignore
 const FURTHER = [
+  further('claim-data-source-ref', 'pvc-unbound-datasource', seed('a'), seed('b'), ['spec.dataSourceRef']),
   further('attributes-parameters', 'volumeattributesclass-labels', {}, { parameters: { iops: '200' } }, ['parameters.iops']),
   further('capacity-topology', 'csistoragecapacity-storageclassname', {}, { nodeTopology: { matchLabels: { zone: 'b' } } }, ['nodeTopology']),
   further('class-several', 'storageclass-provisioner', {}, { provisioner: 'b.test', parameters: { type: null }, reclaimPolicy: 'Retain', mountOptions: ['ro'] }, ['parameters.type', 'provisioner', 'reclaimPolicy']),
@@ -136,4 +171,4 @@ function apart(all: Case[]): Case[] {
   });
 }
 
-export const CASES = apart([...SAMPLED, ...FURTHER]);
+export const CASES = apart([...SAMPLED, ...FURTHER, ...VOLUME_CASES]);
