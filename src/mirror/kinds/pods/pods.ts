@@ -15,6 +15,7 @@ import { updateOwner, withOwner, withoutOwner, withAutoscalerAnnotations } from 
 import { hostsContainerName, withTenantHostsFile } from './hosts-file.js';
 import { withImages } from './images.js';
 import { networkFields } from './network.js';
+import { narrowPlacement, PLACEMENT_DIGEST_ANNOTATION, placementDigest } from './placement.js';
 import { withSchedulingFields, runtimeClassOf } from './scheduling.js';
 import { references } from './references.js';
 import { refusalsAtCreation, withAdmittedAnnotations } from './security.js';
@@ -22,13 +23,7 @@ import { hasEnded, PLACED_AS, PLACED_BY } from './state.js';
 import { nodeAndStatus, readinessGatesToHost } from './status.js';
 import { awaitsTenantScheduler } from './tenant-scheduling.js';
 import { serviceAccountNameOf, tokens, withTokens } from './tokens.js';
-import {
-  narrowPlacement,
-  RESIZABLE_CONTAINER_LISTS,
-  resize,
-  RESOURCES_DIGEST_ANNOTATION,
-  resourcesDigest,
-} from './updates.js';
+import { RESIZABLE_CONTAINER_LISTS, resize, RESOURCES_DIGEST_ANNOTATION, resourcesDigest } from './updates.js';
 import { hostIPKeys } from '../node-facts.js';
 import { serviceVariables, withVariables } from './service-env.js';
 
@@ -91,10 +86,20 @@ function translatePod(object: KubeObject, context: SyncContext): KubeObject | un
   );
   if (copy) return withAdmittedAnnotations(pod, context);
   const spec = withTenantHostsFile(specToCreate(objectAt(pod, 'spec'), context), context);
-  return withValueAt(
-    { ...withOwner(pod, context), spec },
+  return withDigests({ ...withOwner(pod, context), spec }, source);
+}
+
+/** Sets the digests of the fields that `resize` and `narrowPlacement` update. Without a source, it removes them. */
+function withDigests(pod: KubeObject, source: KubeObject | undefined): KubeObject {
+  const sized = withValueAt(
+    pod,
     ['metadata', 'annotations', RESOURCES_DIGEST_ANNOTATION],
-    resourcesDigest(source),
+    source && resourcesDigest(source),
+  );
+  return withValueAt(
+    sized,
+    ['metadata', 'annotations', PLACEMENT_DIGEST_ANNOTATION],
+    source && placementDigest(source),
   );
 }
 
@@ -109,9 +114,8 @@ function mutableFields(translated: KubeObject, context: SyncContext): KubeObject
       .map((container) => ({ name: at(container, 'name'), image: at(container, 'image') }))
       .filter(({ name }) => name !== hostsWriter),
   ]);
-  return withValueAt(
+  return withDigests(
     { ...pod, spec: { ...Object.fromEntries(images), activeDeadlineSeconds, schedulingGates } as JsonObject },
-    ['metadata', 'annotations', RESOURCES_DIGEST_ANNOTATION],
     undefined,
   );
 }

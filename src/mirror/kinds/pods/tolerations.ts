@@ -17,6 +17,12 @@ const DAEMON_SET_TOLERATION_KEYS = [
 
 const taintKeyOf = (toleration: Json): string => textAt(toleration, 'key') ?? '';
 
+/** Whether this is one of the two tolerations that an API server adds to each Pod, with the default of 300 seconds. */
+export const isDefaultToleration = (toleration: Json): boolean =>
+  DEFAULT_TOLERATION_KEYS.some((key) =>
+    equal(toleration, { key, operator: 'Exists', effect: 'NoExecute', tolerationSeconds: 300 }),
+  );
+
 export function isTolerationAllowed({ source, tenant }: SyncContext): (toleration: Json) => boolean {
   const allowed = tenant.isolation.allow.tolerations;
   return (toleration) => {

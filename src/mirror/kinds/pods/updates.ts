@@ -1,4 +1,4 @@
-// The changes to a running Pod that an ordinary patch of its copy cannot make.
+// Resizes a running Pod, which an ordinary patch of its copy cannot do.
 import { nameHash } from '../../../converge/names.js';
 import { stableJson } from '../../../json/text.js';
 import { at, entries, listAt, objectAt, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
@@ -6,7 +6,6 @@ import type { KubeObject } from '../../../kube/object.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write } from '../../write.js';
 import { editAt } from '../editing.js';
-import { isTolerationAllowed } from './tolerations.js';
 
 /**
  * An annotation on the copy, with a digest of the resources last sent. A resize is sent only when this digest differs,
@@ -54,32 +53,4 @@ export function resize(context: SyncContext, copy: KubeObject): Write[] {
     { on: 'copy', label: 'its resize', do: 'update', object: copy, next, subresource: 'resize' },
     { on: 'copy', label: 'the note of its size', do: 'update', object: copy, next: noted, after: ['its resize'] },
   ];
-}
-
-/**
- * Updates a copy's scheduling fields. Kubernetes only allows adding tolerations, and narrowing the choice of nodes
- * while the Pod has a scheduling gate.
- */
-export function narrowPlacement(context: SyncContext, copy: KubeObject): Write {
-  const onHost = listAt(copy, 'spec', 'tolerations');
-  const same =
-    (a: Json) =>
-    (b: Json): boolean =>
-      ['key', 'value', 'effect'].every((key) => at(a, key) === at(b, key));
-  const source = context.withPatches(context.source);
-  const added = listAt(source, 'spec', 'tolerations')
-    .filter(isTolerationAllowed(context))
-    .filter((toleration) => !onHost.some(same(toleration)));
-  // Under `scheduling: tenant`, a gate is the host's own, and the copy must keep the node that the tenant chose.
-  const isGated = listAt(copy, 'spec', 'schedulingGates').length > 0 && context.tenant.scheduling === 'host';
-  const nodeAffinity = at(source, 'spec', 'affinity', 'nodeAffinity');
-  const spec = {
-    ...objectAt(copy, 'spec'),
-    ...(added.length > 0 && { tolerations: [...onHost, ...added] }),
-    ...(isGated && {
-      nodeSelector: { ...objectAt(source, 'spec', 'nodeSelector'), ...objectAt(copy, 'spec', 'nodeSelector') },
-    }),
-    ...(isGated && nodeAffinity && { affinity: { ...objectAt(copy, 'spec', 'affinity'), nodeAffinity } }),
-  };
-  return { on: 'copy', label: 'its placement', do: 'update', object: copy, next: { ...copy, spec } };
 }

@@ -57,6 +57,18 @@ function isSetByTenant(source: KubeObject, port?: Json): boolean {
   return new FieldOwnership(source.metadata.managedFields).otherManagers(steps).length > 0;
 }
 
+/**
+ * Whether the tenant chose an IP family policy that needs no particular address, so that a patch can apply it on any
+ * host. `SingleStack` releases the second address. A second address is requested in `allocationRequests`.
+ */
+function hasPatchablePolicy(source: KubeObject): boolean {
+  const policy = at(source, 'spec', 'ipFamilyPolicy');
+  return (
+    (policy === 'SingleStack' || (policy === 'PreferDualStack' && addressOf(source) === 'None')) &&
+    new FieldOwnership(source.metadata.managedFields).otherManagers(['spec', 'ipFamilyPolicy']).length > 0
+  );
+}
+
 /** Returns the first of a Service's external IPs that the tenant may not use. */
 export function forbiddenAddress(service: KubeObject, tenant: TenantConfig): Json | undefined {
   return listAt(service, 'spec', 'externalIPs').find(
@@ -91,7 +103,8 @@ function translateService(base: KubeObject, context: SyncContext): KubeObject | 
  * Addresses and ports that the tenant's API server picked are requested at creation. After that, the host owns them.
  */
 function compared(copy: KubeObject, { source }: SyncContext): KubeObject {
-  const requested = [...FAMILIES, ...ADDRESSES.slice(addressOf(copy) === 'None' ? 1 : 0)];
+  const families = hasPatchablePolicy(source) ? parsePaths('spec.ipFamilies') : FAMILIES;
+  const requested = [...families, ...ADDRESSES.slice(addressOf(copy) === 'None' ? 1 : 0)];
   return editAt(without(copy, requested), 'spec.ports[*]', (port) =>
     isSetByTenant(source, port) ? port : { ...port, nodePort: undefined },
   );
