@@ -19,8 +19,8 @@ export type Tenant = Awaited<ReturnType<typeof newTenant>>;
  * On the host, each of its commands has only the permissions that `vcsync rbac` prints for the config at that moment.
  * A test that needs more calls `useHostAdmin`.
  */
-export async function newTenant({ host, virtual, sandbox }: { host: Api; virtual: Api; sandbox: Sandbox }) {
-  const name = uniqueName('t');
+export async function newTenant(world: { host: Api; virtual: Api; sandbox: Sandbox }, name = uniqueName('t')) {
+  const { host, virtual, sandbox } = world;
   const kubeconfigOf = async ({ plane }: Api) => plane.kubeconfigFor(name, { groups: ['system:masters'] });
   await Promise.all([host.createNamespace(name), virtual.createNamespace(name)]);
   const hostAdmin = await kubeconfigOf(host);
