@@ -122,7 +122,8 @@ export class CaseRun {
       for (const copy of exposed) {
         if (await this.world.host.read(copy)) continue;
         this.books.spent.delete(sourceUidOf(copy));
-        this.exempt.push(describe(this.scenario, 'host', { verb: 'create', resource: 'pods', ...copy.metadata }));
+        for (const verb of ['create', 'delete'])
+          this.exempt.push(describe(this.scenario, 'host', { verb, resource: 'pods', ...copy.metadata }));
       }
       if (this.running.get(instance.name) !== instance) return;
       this.running.delete(instance.name);
