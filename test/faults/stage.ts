@@ -53,8 +53,9 @@ async function furnish(api: Api, namespaces: readonly string[], isHost: boolean)
 }
 
 /** Unless `planes` starts the control planes, they share the sandbox's etcd. */
-export async function startStage(traceFile: string, layout: Layout, planes?: Pick<Sandbox, 'addCluster'>, serverFlags: string[] = []) {
+export async function startStage(traceFile: string, layout: Layout, planes?: Pick<Sandbox, 'addCluster'>, serverFlags?: (sandbox: Sandbox) => string[]) {
   const sandbox = await startSandbox({ programs: await findPrograms({ env: process.env }) });
+  const sharedFlags = serverFlags?.(sandbox) ?? [];
   const entries: (() => string)[] = [];
   const listeners = new Set<(request: ProxiedRequest, side: Side) => void>();
   let workedAtMs = 0;
@@ -74,7 +75,7 @@ export async function startStage(traceFile: string, layout: Layout, planes?: Pic
     );
 
   async function startSide(side: Side) {
-    const flags = [`--watch-cache-sizes=${UNCACHED}#0`, ...serverFlags];
+    const flags = [`--watch-cache-sizes=${UNCACHED}#0`, ...sharedFlags];
     // No controller manager runs. On the host, the stand-in takes this plugin's finalizer off.
     if (side === 'virtual') flags.push('--disable-admission-plugins=StorageObjectInUseProtection');
     const api = await apiOf(await (planes ?? sandbox).addCluster({ name: side, flags }));

@@ -15,7 +15,7 @@ const PRELOADS = ['../../support/fast-tls.cjs', 'skip-time.cjs'].flatMap((file) 
   '--require',
   fileURLToPath(new URL(file, import.meta.url)),
 ]);
-const env = { PATH: process.env.PATH };
+const envNow = () => ({ PATH: process.env.PATH });
 
 interface Execution {
   readonly exited: Promise<number>;
@@ -35,12 +35,12 @@ export interface Instance extends Execution {
 function inProcess({ runProgram }: typeof Built, args: string[], print: (text: string) => void): Execution {
   const stop = new AbortController();
   const output = new Writable({ write: (chunk, _, done) => (print(String(chunk)), done()) });
-  const io = { stdin: Readable.from([]), stdout: output, stderr: output, env, signal: stop.signal };
+  const io = { stdin: Readable.from([]), stdout: output, stderr: output, env: envNow(), signal: stop.signal };
   return { exited: runProgram(args, io).finally(() => stop.abort()), signal: () => stop.abort() };
 }
 
 function asProcess(program: string, args: string[], print: (text: string) => void): Execution {
-  const child = spawn(process.execPath, [...PRELOADS, program, ...args], { env, stdio: ['ignore', 'pipe', 'pipe'] });
+  const child = spawn(process.execPath, [...PRELOADS, program, ...args], { env: envNow(), stdio: ['ignore', 'pipe', 'pipe'] });
   for (const stream of [child.stdout, child.stderr]) stream.setEncoding('utf8').on('data', print);
   return { exited: once(child, 'close').then(([status]) => status ?? 1), signal: (signal) => child.kill(signal) };
 }

@@ -3,6 +3,7 @@ import https from 'node:https';
 import { json } from 'node:stream/consumers';
 import { layoutOf } from '../layout.js';
 import { SIDES, startStage, type Side } from '../stage.js';
+import { admissionFlag } from './gateway-access.js';
 import type { Scenario } from './scenario.js';
 
 export type Worker = Awaited<ReturnType<typeof startWorker>>;
@@ -11,7 +12,7 @@ export type Worker = Awaited<ReturnType<typeof startWorker>>;
 const SERVER_FLAGS = ['--watch-cache=false', '--enable-priority-and-fairness=false'];
 
 export async function startWorker(traceFile: string) {
-  const stage = await startStage(traceFile, layoutOf(false), undefined, SERVER_FLAGS);
+  const stage = await startStage(traceFile, layoutOf(false), undefined, (sandbox) => [...SERVER_FLAGS, admissionFlag(sandbox)]);
   const backUp = async () => Promise.all(SIDES.map(async (side) => stage[side].plane.backUp()));
   const resetTo = async (backups: typeof empty) =>
     Promise.all(SIDES.map(async (side, index) => stage[side].plane.resetTo(backups[index]!)));
