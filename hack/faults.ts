@@ -1,6 +1,6 @@
 // `npm run faults`: the long run of the fault suite. docs/contributing/testing.md describes it.
 import { randomInt } from 'node:crypto';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
@@ -56,6 +56,8 @@ if (!options.exhaustive && (options.scenario ?? options.case ?? options.sample) 
 const directory = mkdtempSync(join(tmpdir(), 'vcsync-faults-'));
 await bundle(join(directory, 'dist'), without ? [withoutGuard(without)] : []);
 writeFileSync(join(directory, 'package.json'), '{ "type": "module" }');
+// The operator looks for its chart beside dist/.
+cpSync('config/chart', join(directory, 'config', 'chart'), { recursive: true });
 const program = join(directory, 'dist', 'vcsync.js');
 const traceFile = options.trace ?? join(directory, 'trace.log');
 console.log(`seed ${seed}, trace in ${traceFile}`);
