@@ -9,6 +9,10 @@ import { bundle, bundleCreateFirst } from './scenarios/bundle.js';
 import { importOperatorSecret, importSecret, importService } from './scenarios/imports.js';
 import { replaceBlock, replaceCreateFirst, replaceIgnore, replaceRecreate } from './scenarios/replace-copy.js';
 import { replaceCommand, replaceOrphan } from './scenarios/replace-orphan.js';
+import { gatewayService } from './scenarios/gateway-service.js';
+import { operator } from './scenarios/operator.js';
+import { teardown } from './scenarios/teardown.js';
+import { twoTenants } from './scenarios/two-tenants.js';
 
 export const SCENARIOS: readonly Scenario[] = [
   claim, claimDeletion, pod, job, hostNamespaces, lateWatches, sameName, refusedSecret, lostLease,
@@ -22,5 +26,4 @@ export const SCENARIOS: readonly Scenario[] = [
   bundleCreateFirst,
   importService,
   importSecret,
-  importOperatorSecret,
-];
+  importOperatorSecret, gatewayService, teardown, twoTenants, operator];
