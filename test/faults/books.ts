@@ -21,10 +21,12 @@ export class Books {
   readonly ownSecrets = new Map<string, any>();
   /** By source UID: the UID of the host Pod that ran for it, or of the host claim that got its volume. */
   readonly spent = new Map<string, string>();
-  /** Source UIDs whose spent copy the host has deleted. */
+  /** Source UIDs whose spent copy the host has deleted, or that a restore has left without it. */
   readonly evicted = new Set<string>();
   /** Source UIDs of run-once Pods whose copy the host deleted before it ran. Unless the syncer saw that, they fail. */
   readonly mayFail = new Set<string>();
+  /** By UID: the bound PVCs on the host whose source a restore has taken away. They must stay. */
+  readonly kept = new Map<string, any>();
   /** By the UID of a copy: the annotation that the host gave it. */
   readonly notes = new Map<string, string>();
   /** By slot, or by `foreignKey` for an import: the version that the copy of an untouched object had at the start. */

@@ -4,15 +4,17 @@ import type { Fault, ProxiedRequest, Rule } from '../support/proxy.js';
 import type { SyncContext } from './books.js';
 import { isOnHost, make } from './changes.js';
 import { configMaps, copyAt, pluralOf, SLOTS, STILL } from './kinds.js';
-import { HOST_NAMESPACE } from './layout.js';
 import { tendHost } from './node.js';
 import { randomFrom } from './random.js';
-import type { Replica, Replicas } from './replicas.js';
+import type { Deployment, Replica, Replicas } from './replicas.js';
+import type { RestorableEtcds } from './restorable-etcd.js';
 import { changeIn, changeOf, resourceOf, type Change, type FaultType, type Step, type Topic } from './schedule.js';
 import { isLease, isWork, senderOf, servesCustomKinds, SIDES, UNCACHED, within, type Side } from './stage.js';
 
 export interface Run extends SyncContext {
   readonly replicas: Replicas;
+  readonly deployment: Deployment;
+  readonly etcds: RestorableEtcds;
   /** How often each thing happened that is worth reporting beside the faults. */
   readonly tally: { changes: number; frozenPastLease: number };
 }
@@ -31,7 +33,7 @@ const isWrite = (request: ProxiedRequest) => request.write && isWork(request);
 const hasLanded = ({ answered = 500 }: ProxiedRequest) => answered < 300;
 const lull = async ({ stage }: Run) => stage.lull(LULL_MS, LULL_LIMIT_MS);
 
-async function makeAll(run: Run, changes: readonly Change[]) {
+export async function makeAll(run: Run, changes: readonly Change[]) {
   for (const change of changes) {
     await make(run, change);
     run.tally.changes++;
@@ -186,9 +188,8 @@ async function compact(run: Run, step: Step): Promise<Injected> {
     step.meanwhile.map(({ n }) => changeOf(randomFrom(n), slots[n % slots.length]!)),
   );
   // A watch from the very revision that was compacted, or the one before, loses nothing.
-  const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: HOST_NAMESPACE } };
-  for (const mark of ['yes', null]) await stage.host.patch(namespace, { metadata: { labels: { mark } } });
-  await stage.sandbox.compact();
+  await run.etcds[step.side].raiseRevision(2);
+  await run.etcds[step.side].compact();
   rule.release();
   return { hasHit: () => rule.hits.some(({ hasExpired }) => hasExpired) };
 }

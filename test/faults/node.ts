@@ -24,6 +24,8 @@ export async function tendPod(scene: SyncContext, pod: any) {
       gracePeriodSeconds: 0,
     });
   } else if (!pod.spec.nodeName) {
+    // A restore of the host has taken this Pod's node away. The syncer must delete it, so the scheduler waits.
+    if (scene.books.spent.get(sourceUidOf(pod)) === uid) return false;
     await bind(host, pod);
     spend(scene, pod, 'Pod run twice');
   } else if (pod.status.phase === 'Pending') await setPhase('Running');

@@ -22,7 +22,7 @@ import { checkHostNamespaces } from './namespaces.js';
 import { checkImports } from './sharing-oracle.js';
 
 const PURPOSE = 'vcsync.io/purpose';
-const RECORD = `vcsync.tenant.${TENANT}`;
+export const RECORD = `vcsync.tenant.${TENANT}`;
 const POD_OWNER = `vcsync.pod-owner.${TENANT}`;
 
 /** One slot as it is in both clusters, and as the tenant wrote it. */
@@ -82,9 +82,12 @@ function* checkCopy({ slot, written, source }: Found, copy: any, { stage: { layo
     yield `needless write: the copy of ${id} has changed`;
 }
 
+export const stateOf = (record: any) =>
+  JSON.parse(gunzipSync(Buffer.from(record.data['record.json.gz'], 'base64')).toString());
+
 /** What `vcsync status` would show: a conflict between this very source and the object that has its name. */
 function* checkConflict({ slot, written }: Found, squatter: any, record: any) {
-  const { verdicts } = JSON.parse(gunzipSync(Buffer.from(record.data['record.json.gz'], 'base64')).toString());
+  const { verdicts } = stateOf(record);
   const basis = `${squatter.metadata.uid} ${written.metadata.uid}`;
   const isReported = Object.values<any[]>(verdicts)
     .flat()
@@ -180,6 +183,7 @@ export async function discrepancies(scene: SyncContext): Promise<string[]> {
   const isCopy = (object: any) =>
     !books.foreign.has(foreignKey(object)) &&
     !books.shared.has(foreignKey(object)) &&
+    !books.kept.has(object.metadata.uid) &&
     !object.metadata.labels?.[PURPOSE] &&
     ![RECORD, POD_OWNER].includes(object.metadata.name);
   const all = lists.flatMap(({ kind, sources, onHost }) =>
@@ -195,6 +199,9 @@ export async function discrepancies(scene: SyncContext): Promise<string[]> {
   const liveOf = (key: string) => onHost.find((object) => foreignKey(object) === key);
   return [
     ...[...books.foreign].flatMap(([key, made]) => foreignViolation(made, liveOf(key)) ?? []),
+    ...[...books.kept]
+      .filter(([uid]) => !onHost.some(({ metadata }) => metadata.uid === uid && !metadata.deletionTimestamp))
+      .map(([, claim]) => `claim lost: ${foreignKey(claim)} was not kept after a restore`),
     ...strays.map((object) => `out of step: ${foreignKey(object)} is on the host for no reason`),
     ...all.flatMap((found) => [...checkSlot(found, all, scene, liveOf(`Secret ${HOST_NAMESPACE}/${RECORD}`))]),
     ...(await checkPodOwner(scene, liveOf(`Secret ${HOST_NAMESPACE}/${POD_OWNER}`), onHost.filter(isCopy))),

@@ -1,5 +1,15 @@
 // A seed's faults and changes, as data. Nothing here depends on what happens in a run.
-import { certificates, configMaps, PASSING_NAMESPACE, pluralOf, pods, SLOTS, STILL, type Slot } from './kinds.js';
+import {
+  certificates,
+  claims,
+  configMaps,
+  PASSING_NAMESPACE,
+  pluralOf,
+  pods,
+  SLOTS,
+  STILL,
+  type Slot,
+} from './kinds.js';
 import { deckOf, randomFrom, type Random } from './random.js';
 
 export const FULL_ROUND = 100;
@@ -157,4 +167,47 @@ export function roundOf(seed: number, round: number, size = FULL_ROUND): Step[] 
     meanwhile: changes(2 + random.below(4)),
   }));
   return withSharing(randomFrom(seed, round, 'sharing'), steps);
+}
+
+const RESTORES = {
+  'tenant restore': { side: 'virtual', bumpsRevision: false },
+  'tenant restore, bumped': { side: 'virtual', bumpsRevision: true },
+  'host restore': { side: 'host', bumpsRevision: false },
+  'host restore, bumped': { side: 'host', bumpsRevision: true },
+} as const;
+
+export type RestoreType = keyof typeof RESTORES;
+export const RESTORE_TYPES = Object.keys(RESTORES) as RestoreType[];
+
+export interface Restore {
+  readonly fault: RestoreType;
+  readonly side: Step['side'];
+  readonly bumpsRevision: boolean;
+  /** Whether the syncer is stopped during the restore. */
+  readonly isSyncerDown: boolean;
+  /** At the backup, this slot has a Pod whose copy has no node yet. No change touches it. */
+  readonly unscheduled: Slot;
+  /** Made between the backup and the restore. */
+  readonly changes: readonly Change[];
+}
+
+/** One restore of each type. Each loses random changes, the deletion of a PVC, and a new Pod that keeps running. */
+export function restoresOf(seed: number, round: number, types: readonly RestoreType[]): Restore[] {
+  const random = randomFrom(seed, round, 'restores');
+  return random.shuffled(types).map((fault) => {
+    const [unscheduled, running] = random.shuffled(MIRRORED.filter(({ kind }) => kind === pods)) as [Slot, Slot];
+    const slots = MIRRORED.filter((slot) => slot !== unscheduled && slot !== running);
+    const slotOf = (kind: Slot['kind']) => random.pick(slots.filter((slot) => slot.kind === kind));
+    const claim = slotOf(claims);
+    const changes: Change[] = [
+      { action: 'delete', slot: claim, n: 0 },
+      ...Array.from({ length: 6 }, () => changeOf(random, random.pick(slots))),
+      ...Array.from({ length: 3 }, () => changeIn(random, random.pick(TOPICS))),
+      ...[claims, pods].map((kind) => changeOf(random, slotOf(kind))),
+      ...(random.chance(60) ? [{ action: 'put', slot: claim, n: random.below(1000) } as const] : []),
+      // An odd number deletes a Pod at once, and gives the next one `restartPolicy: Always`.
+      { action: 'recreate', slot: running, n: 1 + 2 * random.below(500) },
+    ];
+    return { fault, ...RESTORES[fault], isSyncerDown: random.chance(25), unscheduled, changes };
+  });
 }

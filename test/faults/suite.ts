@@ -8,17 +8,30 @@ import { certificates, UNISSUED, copyAt, SLOTS, STILL } from './kinds.js';
 import { layoutOf, TENANT } from './layout.js';
 import { checkHostNamespaces } from './namespaces.js';
 import { tendHost } from './node.js';
-import { discrepancies } from './oracle.js';
 import { newReplicas, type Deployment } from './replicas.js';
-import { FAULT_TYPES, FULL_ROUND, roundOf, type FaultType, type Step } from './schedule.js';
+import { startRestorableEtcds } from './restorable-etcd.js';
+import { playRestore } from './restores.js';
+import {
+  FAULT_TYPES,
+  FULL_ROUND,
+  RESTORE_TYPES,
+  restoresOf,
+  roundOf,
+  type Restore,
+  type RestoreType,
+  type Step,
+} from './schedule.js';
+import { settle } from './settle.js';
 import { forbidWritesToShared, populateSharing } from './sharing.js';
-import { isLease, PATIENCE_MS, SIDES, startStage, SYNCER_USER, until, within } from './stage.js';
+import { isLease, SIDES, startStage, SYNCER_USER, until } from './stage.js';
 
 export interface SuiteOptions extends Deployment {
   readonly seed: number;
   /** Rounds are run until so many faults have hit, and one of every type. */
   readonly faults: number;
   readonly hostNamespaces?: boolean;
+  /** The restores that end each round. Default: all four. */
+  readonly restores?: readonly RestoreType[];
   readonly traceFile: string;
   readonly onRound?: (report: Report) => void;
 }
@@ -27,15 +40,13 @@ export interface Report {
   rounds: number;
   changes: number;
   frozenPastLease: number;
-  readonly hits: Record<FaultType, number>;
+  readonly hits: Record<string, number>;
   readonly violations: string[];
 }
 
 export const totalOf = ({ hits }: Report) => Object.values(hits).reduce((sum, count) => sum + count);
 
 const STILL_SLOTS = SLOTS.filter(({ name }) => name === STILL);
-/** Longer than the syncer's longest backoff. With the same discrepancies for so long, it is not going to mend them. */
-const STALL_MS = 60_000;
 
 /** The host's own objects need the namespaces, and only the syncer may create those. */
 async function createHostNamespaces(run: Run) {
@@ -60,26 +71,6 @@ async function populate(run: Run) {
     await makeForeign(run, slot, { name: name('other'), ...marked('other') });
     await makeForeign(run, slot, { name: name('backup'), ...marked(TENANT) });
   }
-}
-
-/** Waits until the clusters are as they must be, and stay so through a pause in the syncer's requests. */
-async function settle(run: Run): Promise<void> {
-  const { stage, books } = run;
-  let found: string[] = [];
-  let changedAtMs = performance.now();
-  const isInStep = async () => {
-    const before = found.join();
-    while (await tendHost(run));
-    found = await discrepancies(run);
-    if (found.join() !== before) changedAtMs = performance.now();
-    return found.length === 0;
-  };
-  const isOver = async () =>
-    books.violations.length > 0 ||
-    ((await isInStep()) && (await stage.lull(300, 2_000), await isInStep())) ||
-    (found.length > 0 && performance.now() - changedAtMs > STALL_MS);
-  await within(PATIENCE_MS, isOver, 300);
-  if (books.violations.length === 0) books.violations.push(...found);
 }
 
 /** The syncer's writes by the servers' audit logs, with dry runs and without Leases. */
@@ -124,7 +115,12 @@ async function checkRestart(run: Run): Promise<void> {
   run.books.violations.push(...writes.map((write) => `write on a restart: ${write}`));
 }
 
-async function playRound(run: Run, steps: readonly Step[], { hits }: Report): Promise<void> {
+async function playRound(
+  run: Run,
+  steps: readonly Step[],
+  restores: readonly Restore[],
+  { hits }: Report,
+): Promise<void> {
   const { stage, books } = run;
   const set: { step: Step; index: number; injected: Injected }[] = [];
   for (const [index, step] of steps.entries()) {
@@ -136,14 +132,19 @@ async function playRound(run: Run, steps: readonly Step[], { hits }: Report): Pr
   for (const { injected } of set) injected.lift?.();
   stage.trace('no more faults');
   await settle(run);
-  for (const { step, injected } of set) if (injected.hasHit()) hits[step.fault]++;
+  for (const { step, injected } of set) if (injected.hasHit()) hits[step.fault]!++;
+  // A fault that has not struck yet must not strike the operator's commands.
+  for (const proxy of Object.values(stage.proxies)) proxy.heal();
+  for (const restore of restores) {
+    if (books.violations.length > 0) break;
+    await playRestore(run, restore);
+    stage.flushTrace();
+    hits[restore.fault]!++;
+  }
   if (books.violations.length === 0) await checkRestart(run);
   // So that no name stays taken for round after round.
   for (const slot of SLOTS) await vacate(run, slot);
-  for (const proxy of Object.values(stage.proxies)) {
-    proxy.heal();
-    proxy.clearRequests();
-  }
+  for (const proxy of Object.values(stage.proxies)) proxy.clearRequests();
 }
 
 /** It stops at the first round that has a violation. */
@@ -151,18 +152,23 @@ export async function runSuite({
   seed,
   faults,
   hostNamespaces = false,
+  restores = RESTORE_TYPES,
   traceFile,
   onRound,
   ...deployment
 }: SuiteOptions): Promise<Report> {
   writeFileSync(traceFile, '');
-  const stage = await startStage(traceFile, layoutOf(hostNamespaces));
+  const etcds = await startRestorableEtcds();
+  const stage = await startStage(traceFile, layoutOf(hostNamespaces), etcds).catch(async (error: unknown) => {
+    await etcds.stop();
+    throw error;
+  });
   const books = new Books();
   const { violations } = books;
-  const hits = Object.fromEntries(FAULT_TYPES.map((type) => [type, 0])) as Report['hits'];
+  const hits = Object.fromEntries([...FAULT_TYPES, ...restores].map((type) => [type, 0]));
   const report = { rounds: 0, changes: 0, frozenPastLease: 0, hits, violations };
   const replicas = newReplicas(stage, deployment, (crash) => violations.push(crash));
-  const run: Run = { stage, books, replicas, tally: report };
+  const run: Run = { stage, books, replicas, etcds, deployment, tally: report };
   forbidWritesToShared(run);
   try {
     await populate(run);
@@ -172,7 +178,8 @@ export async function runSuite({
       books.stillVersions.set(slot.id, (await stage.host.read(copyAt(slot, stage.layout)))?.metadata.resourceVersion);
     while (violations.length === 0 && (totalOf(report) < faults || Object.values(hits).includes(0))) {
       stage.trace(`ROUND ${++report.rounds}`);
-      await playRound(run, roundOf(seed, report.rounds, Math.min(faults, FULL_ROUND)), report);
+      const steps = roundOf(seed, report.rounds, Math.min(faults, FULL_ROUND));
+      await playRound(run, steps, restoresOf(seed, report.rounds, restores), report);
       stage.flushTrace();
       onRound?.(report);
     }
@@ -181,5 +188,6 @@ export async function runSuite({
   } finally {
     await replicas.end();
     await stage.stop();
+    await etcds.stop();
   }
 }
