@@ -25,7 +25,9 @@ const options = new Command('npm run faults --')
   .addOption(new Option('--without <guard>', 'build the program with one guard taken out').choices(Object.keys(GUARDS)))
   .option('--exhaustive', 'perturb every write and watch event of each scenario, in place of random faults')
   .addOption(
-    new Option('--scenario <names...>', 'with --exhaustive: only these scenarios').choices(SCENARIOS.map(({ name }) => name)),
+    new Option('--scenario <names...>', 'with --exhaustive: only these scenarios').choices(
+      SCENARIOS.map(({ name }) => name),
+    ),
   )
   .option('--case <text>', 'with --exhaustive: only the cases whose name contains this text')
   .option('--sample <count>', 'with --exhaustive: only so many cases, which --seed chooses', wholeNumber(0))
@@ -79,27 +81,27 @@ async function runEveryCase(): Promise<boolean> {
 }
 
 async function runRandomFaults(): Promise<boolean> {
-const onRound = (report: Report): void =>
-  console.log(`round ${report.rounds}: ${totalOf(report)} faults, ${Math.round(process.uptime())} s`);
-const report = await runSuite({
-  seed,
-  faults,
-  replicas,
-  leaseSeconds: lease,
-  hostNamespaces,
-  program,
-  traceFile,
-  onRound,
-});
+  const onRound = (report: Report): void =>
+    console.log(`round ${report.rounds}: ${totalOf(report)} faults, ${Math.round(process.uptime())} s`);
+  const report = await runSuite({
+    seed,
+    faults,
+    replicas,
+    leaseSeconds: lease,
+    hostNamespaces,
+    program,
+    traceFile,
+    onRound,
+  });
 
-for (const [type, count] of Object.entries(report.hits)) console.log(`${String(count).padStart(6)}  ${type}`);
-console.log(`${totalOf(report)} faults, ${report.changes} changes, ${report.frozenPastLease} freezes past a Lease`);
-for (const violation of report.violations) console.log(`VIOLATION ${violation}`);
-if (report.violations.length > 0) {
-  const flags = `--faults ${faults} --seed ${seed} --replicas ${replicas} --lease ${lease}${hostNamespaces ? ' --host-namespaces' : ''}${without ? ` --without ${without}` : ''}`;
-  console.log(`Read ${traceFile}, or replay with: npm run faults -- ${flags}`);
-}
-return report.violations.length === 0;
+  for (const [type, count] of Object.entries(report.hits)) console.log(`${String(count).padStart(6)}  ${type}`);
+  console.log(`${totalOf(report)} faults, ${report.changes} changes, ${report.frozenPastLease} freezes past a Lease`);
+  for (const violation of report.violations) console.log(`VIOLATION ${violation}`);
+  if (report.violations.length > 0) {
+    const flags = `--faults ${faults} --seed ${seed} --replicas ${replicas} --lease ${lease}${hostNamespaces ? ' --host-namespaces' : ''}${without ? ` --without ${without}` : ''}`;
+    console.log(`Read ${traceFile}, or replay with: npm run faults -- ${flags}`);
+  }
+  return report.violations.length === 0;
 }
 
 if (await (options.exhaustive ? runEveryCase() : runRandomFaults())) {

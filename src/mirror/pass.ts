@@ -283,7 +283,11 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
         msSinceIssuedToken: this.msSinceIssuedToken,
         stoppedForSleep: record.state.sleep?.pods[source?.metadata.uid ?? ''],
       },
-      brake: { holdReason: brakeReason, createHeldReason: source && brake.reasonToHoldFirstCopy(source), allWritesHeldReason: brake.stopsAllWrites ? (brake.reason ?? '') : undefined },
+      brake: {
+        holdReason: brakeReason,
+        createHeldReason: source && brake.reasonToHoldFirstCopy(source),
+        allWritesHeldReason: brake.stopsAllWrites ? (brake.reason ?? '') : undefined,
+      },
       record: {
         problems: record.state.verdicts[key] ?? [],
         refusedWrites: retriesRefusals ? [] : reusableProblems(record, extraWritesKey(key), mode),

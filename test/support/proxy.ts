@@ -311,7 +311,8 @@ export async function startProxy(
     holdEvents(match) {
       let open: () => void;
       const gate = new Promise<void>((resolve) => (open = resolve));
-      const hold = (watch: ProxiedRequest, event: any) => (match(watch, event) ? (rule.hits.push(watch), gate) : undefined);
+      const hold = (watch: ProxiedRequest, event: any) =>
+        match(watch, event) ? (rule.hits.push(watch), gate) : undefined;
       const rule = addRule(undefined, {}, () => (eventHolds.delete(hold), open()));
       eventHolds.add(hold);
       return rule;

@@ -204,8 +204,7 @@ export class CaseRun {
     const isChecked = !['teardown', 'operator'].includes(sender.args[0]!);
     const neededBy = side === 'host' ? history.neededOnHost : history.neededInVirtual;
     const user =
-      (await scenario.neededBy?.(world, side, request)) ??
-      (isChecked ? await neededBy(world, request) : undefined);
+      (await scenario.neededBy?.(world, side, request)) ?? (isChecked ? await neededBy(world, request) : undefined);
     if (user) this.violations.push(`deleted while needed: ${what}, by ${user}`);
   }
 
@@ -251,8 +250,14 @@ export class CaseRun {
   private async tend(): Promise<boolean> {
     const { world, books, worker } = this;
     const scene = { stage: worker.stage, books };
-    const tendEach = async (resource: string, isTended: (object: any) => unknown, one: (object: any) => Promise<boolean>) =>
-      Promise.all((await world.host.list(resource)).filter(isTended).map(async (object) => one(object).catch(wasRaced)));
+    const tendEach = async (
+      resource: string,
+      isTended: (object: any) => unknown,
+      one: (object: any) => Promise<boolean>,
+    ) =>
+      Promise.all(
+        (await world.host.list(resource)).filter(isTended).map(async (object) => one(object).catch(wasRaced)),
+      );
     const isNew = ({ metadata }: any) => metadata.deletionTimestamp ?? !worker.namespaces.has(metadata.name);
     const results = await Promise.all([
       tendEach('pods', sourceUidOf, async (pod) => tendPod(scene, pod)),
@@ -292,7 +297,7 @@ export class CaseRun {
   private async waitFor(missing: () => Promise<string[]>): Promise<void> {
     const startedAtMs = performance.now();
     let found = ['the programs never paused'];
-    for (let idleCount = 0; this.violations.length === 0; ) {
+    for (let idleCount = 0; this.violations.length === 0;) {
       await this.interruptions.shift()?.();
       const isCommandDone = await this.tendCommand();
       await this.lull();
@@ -313,7 +318,9 @@ export class CaseRun {
     await scenario.setUp?.(world);
     for (const name of Object.keys(scenario.programs ?? {})) await this.start(name);
     const isStarting = ({ args, output }: Instance) => args[0] === 'run' && !output.includes('"caught up"');
-    await this.waitFor(async () => ([...this.running.values()].some(isStarting) ? ['a program does not catch up'] : []));
+    await this.waitFor(async () =>
+      [...this.running.values()].some(isStarting) ? ['a program does not catch up'] : [],
+    );
     for (const [index, step] of scenario.steps.entries()) {
       this.stepIndex = index;
       await this.act(index);

@@ -15,7 +15,8 @@ const hasEnded = (pod: any) => ['Succeeded', 'Failed'].includes(pod.status?.phas
 const isLive = (object: any) => object !== undefined && !object.metadata.deletionTimestamp && !hasEnded(object);
 
 /** A review is sent as a create, but stores nothing. */
-export const isReview = ({ resource = '' }: { resource?: string }) => /^(self)?(subject|token).*reviews$/.test(resource);
+export const isReview = ({ resource = '' }: { resource?: string }) =>
+  /^(self)?(subject|token).*reviews$/.test(resource);
 
 /** From the audit logs. Reservations, tokens and Events may repeat after a crash, so they are not counted. */
 export async function tallyOf(scenario: Scenario, world: World): Promise<Tally> {
@@ -85,7 +86,9 @@ export async function neededInVirtual({ host, virtual }: World, request: Proxied
   const { metadata } = (await virtual.get('pods', request.namespace, request.name ?? '')) ?? {};
   if (!metadata || metadata.deletionTimestamp || metadata.uid !== (request.body?.preconditions?.uid ?? metadata.uid))
     return undefined;
-  return (await host.list('pods')).some((copy) => sourceUidOf(copy) === metadata.uid && isLive(copy)) ? 'its copy' : undefined;
+  return (await host.list('pods')).some((copy) => sourceUidOf(copy) === metadata.uid && isLive(copy))
+    ? 'its copy'
+    : undefined;
 }
 
 /** The holder of a Lease that the sender has written, if the sender has never written that holder into it. */
@@ -111,7 +114,9 @@ export async function copiesNotHandedOver({ host, virtual }: World): Promise<any
 export async function brakedTenants(host: Api): Promise<string[]> {
   return (await host.list('secrets')).flatMap(({ metadata: { name }, data }) => {
     if (!name.startsWith(RECORD_PREFIX) || !data?.['record.json.gz']) return [];
-    const { brake, hostRollbackReason } = JSON.parse(gunzipSync(Buffer.from(data['record.json.gz'], 'base64')).toString());
+    const { brake, hostRollbackReason } = JSON.parse(
+      gunzipSync(Buffer.from(data['record.json.gz'], 'base64')).toString(),
+    );
     return brake?.is === 'set' || hostRollbackReason ? [name.slice(RECORD_PREFIX.length)] : [];
   });
 }
@@ -126,7 +131,9 @@ export async function checkReports({ problems = [], secrets = [] }: Scenario, wo
   const lines = problems.length + secrets.length > 0 ? await reportsOf(world) : [];
   const isShown = (secret: string) => lines.some((line) => line.includes(secret) || line.includes(btoa(secret)));
   return {
-    unreported: problems.filter((one) => !lines.some((line) => one.test(line))).map((one) => `problem not reported: ${one}`),
+    unreported: problems
+      .filter((one) => !lines.some((line) => one.test(line)))
+      .map((one) => `problem not reported: ${one}`),
     shown: secrets.filter(isShown).map((secret) => `secret shown: ${secret}`),
   };
 }

@@ -8,13 +8,20 @@ export const inRed = (kind: string, name: string) => ({ apiVersion: 'v1', kind, 
 export const copiesOf = async ({ host }: World, resource: string, name: string) =>
   (await host.list(resource)).filter(({ metadata }) => metadata.annotations?.['vcsync.io/name'] === name);
 
-export const copyOf = async (world: World, resource: string, name: string) => (await copiesOf(world, resource, name))[0];
+export const copyOf = async (world: World, resource: string, name: string) =>
+  (await copiesOf(world, resource, name))[0];
 
 /** The tenant has no object of these resources, or the host has no copy. */
 export async function checkNone(world: World, side: 'host' | 'virtual', resources: readonly string[]) {
   const lists = await Promise.all(resources.map(async (resource) => world[side].list(resource)));
   const left = lists.flat().filter((object) => side === 'virtual' || sourceUidOf(object));
-  return [...differs(`what is left in ${side}`, left.map(({ kind, metadata }) => `${kind} ${metadata.name}`), [])];
+  return [
+    ...differs(
+      `what is left in ${side}`,
+      left.map(({ kind, metadata }) => `${kind} ${metadata.name}`),
+      [],
+    ),
+  ];
 }
 
 /** The settings of a tenant that mirrors Pods, and the ConfigMaps and Secrets that they use. */

@@ -59,7 +59,8 @@ class Runner {
     const waiting = [...cases];
     await Promise.all(
       this.workers.map(async (worker) => {
-        while (waiting.length > 0 && !this.isStopped) await this.runCase(worker, scenario, waiting.shift()!, clean.tally);
+        while (waiting.length > 0 && !this.isStopped)
+          await this.runCase(worker, scenario, waiting.shift()!, clean.tally);
       }),
     );
     const count = (is: string) => clean.points.all.filter((point) => point.is === is).length;

@@ -15,7 +15,15 @@ import { teardown } from './scenarios/teardown.js';
 import { twoTenants } from './scenarios/two-tenants.js';
 
 export const SCENARIOS: readonly Scenario[] = [
-  claim, claimDeletion, pod, job, hostNamespaces, lateWatches, sameName, refusedSecret, lostLease,
+  claim,
+  claimDeletion,
+  pod,
+  job,
+  hostNamespaces,
+  lateWatches,
+  sameName,
+  refusedSecret,
+  lostLease,
   replaceBlock,
   replaceIgnore,
   replaceRecreate,

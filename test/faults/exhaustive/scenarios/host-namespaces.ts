@@ -10,7 +10,9 @@ const green = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'green', 
 const settings = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { namespace: 'green', name: 'settings', labels } };
 
 const hostNamespacesOf = async ({ host }: World) =>
-  (await host.list('namespaces')).map(({ metadata }) => metadata.name).filter((name) => name.startsWith(NAMESPACE_PREFIX));
+  (await host.list('namespaces'))
+    .map(({ metadata }) => metadata.name)
+    .filter((name) => name.startsWith(NAMESPACE_PREFIX));
 
 export const hostNamespaces: Scenario = {
   name: 'host-namespaces',

@@ -11,7 +11,9 @@ const isCopied = async (world: World) => copyOf(world, 'configmaps', 'settings')
 
 export const lateWatches: Scenario = {
   name: 'late-watches',
-  programs: { syncer: syncer({ toHost: { configmaps: { all: true, selector: { matchLabels: { mirrored: 'yes' } } } } }) },
+  programs: {
+    syncer: syncer({ toHost: { configmaps: { all: true, selector: { matchLabels: { mirrored: 'yes' } } } } }),
+  },
   steps: [
     {
       name: 'create a ConfigMap',
@@ -79,7 +81,11 @@ export const sameName: Scenario = {
     },
   ],
   check: async (world) =>
-    differs('the source of the copy', sourceUidOf(await copyOf(world, 'pods', 'web')), world.notes.successor.metadata.uid),
+    differs(
+      'the source of the copy',
+      sourceUidOf(await copyOf(world, 'pods', 'web')),
+      world.notes.successor.metadata.uid,
+    ),
 };
 
 const login = inRed('Secret', 'login');
@@ -108,5 +114,6 @@ export const refusedSecret: Scenario = {
   ],
   problems: [/is too weak/],
   secrets: [PASSWORD],
-  check: async (world) => differs('the copy', (await copyOf(world, 'secrets', 'login'))?.data, { password: btoa('stronger') }),
+  check: async (world) =>
+    differs('the copy', (await copyOf(world, 'secrets', 'login'))?.data, { password: btoa('stronger') }),
 };
