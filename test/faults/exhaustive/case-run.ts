@@ -15,7 +15,7 @@ import type { Worker } from './worker.js';
 /** So long without a request or an event, the programs have most likely nothing more to send. It decides no check. */
 const LULL_MS = 40;
 const LULL_LIMIT_MS = 1_000;
-/** Longer than the longest backoff of the program. */
+/** So long without a write or an event is longer than the program's longest backoff. */
 const STALL_MS = 60_000;
 const MAX_COMMAND_RUNS = 5;
 
@@ -150,9 +150,9 @@ export class CaseRun {
     return () => command.instance?.status !== undefined;
   }
 
-  async lull(limitMs = LULL_LIMIT_MS): Promise<void> {
+  async lull(limitMs = LULL_LIMIT_MS, pauseMs = LULL_MS): Promise<void> {
     this.noteActivity();
-    await within(limitMs, () => this.inFlight.size === 0 && performance.now() - this.activeAtMs > LULL_MS);
+    await within(limitMs, () => this.inFlight.size === 0 && performance.now() - this.activeAtMs > pauseMs);
   }
 
   private get step(): ScenarioStep | undefined {
@@ -296,6 +296,7 @@ export class CaseRun {
   /** Keeps the world going until nothing is missing, and the programs and the controllers have paused. */
   private async waitFor(missing: () => Promise<string[]>): Promise<void> {
     const startedAtMs = performance.now();
+    let progress = { count: this.points.all.length, atMs: startedAtMs };
     let found = ['the programs never paused'];
     for (let idleCount = 0; this.violations.length === 0;) {
       await this.interruptions.shift()?.();
@@ -303,7 +304,9 @@ export class CaseRun {
       await this.lull();
       for (const { name, status, isKilled } of this.running.values())
         if (status !== undefined && !isKilled) this.violations.push(`${name} ended by itself, with status ${status}`);
-      if (performance.now() - startedAtMs > STALL_MS) this.violations.push(...found);
+      const nowMs = performance.now();
+      if (this.points.all.length > progress.count) progress = { count: this.points.all.length, atMs: nowMs };
+      if (nowMs - progress.atMs > STALL_MS || nowMs - startedAtMs > PATIENCE_MS) this.violations.push(...found);
       if (this.interruptions.length > 0 || (await this.tend())) continue;
       if (this.perturbation?.maySetBrake && this.perturbation.hasHit && (await this.releaseBrakes())) continue;
       found = isCommandDone ? await missing() : [`the command of "${this.step?.name}" does not end`];

@@ -28,7 +28,7 @@ export interface Case {
 
 const hasLanded = ({ answered = 500 }: ProxiedRequest) => answered < 300;
 /** How long a program is given to list again, or to react to an older view. It sets the pace, and decides no check. */
-const REACTION_MS = 2_000;
+const REACTION_MS = 5_000;
 
 function kill(when: 'before' | 'after', point: Point): Case {
   const perturb = (run: CaseRun) => {
@@ -143,12 +143,14 @@ function rewind(side: Side, point: Point): Case {
         const isFollowed = (watch: ProxiedRequest) => !isLease(watch);
         const rule = proxy.holdEvents(isFollowed);
         const watchCount = proxy.openWatches(isFollowed).length;
+        const startMs = performance.now();
         isRewound = true;
         proxy.breakWatches(410, isFollowed);
         const hasRepeated = run.repeatCommand();
         const hasListed = () => proxy.openWatches(isFollowed).length >= watchCount;
         await within(REACTION_MS, () => hasListed() && hasRepeated());
-        await run.lull(REACTION_MS);
+        // The time that the new lists took shows how slow the machine is now.
+        await run.lull(REACTION_MS, Math.min(performance.now() - startMs, REACTION_MS) / 2);
         run.trace(`${side} is back in the present`);
         isRewound = false;
         rule.release();
