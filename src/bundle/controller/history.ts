@@ -32,6 +32,7 @@ export function bundleRecord(
     host,
     { namespace: tenant.hostNamespace, name: bundleRecordName(tenant, bundle) },
     onBatchError,
+    'keepState',
   );
 }
 

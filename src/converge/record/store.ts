@@ -3,6 +3,7 @@ import { equal, numberAt, textAt, type Json } from '../../json/value.js';
 import { MANAGED_BY_LABEL } from '../../kinds/installers.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { ApiError, hasCode } from '../../kube/errors.js';
+import { isLater } from '../../kube/informer/object-cache.js';
 import { keyOf, type KubeObject, type Resource } from '../../kube/object.js';
 import { isFull, packToFit, unpack } from './packing.js';
 import {
@@ -44,6 +45,8 @@ interface RecordEdit {
 export class RecordStore {
   private current = emptyRecord();
   private secret: KubeObject | undefined;
+  /** The version of the Secret that `state` is from. It is not `secret` after an older version was read. */
+  private stateVersion: KubeObject['metadata'] | undefined;
   private fractionOfLimit = 0;
   private pendingEdits: RecordEdit[] = [];
   private flushing = false;
@@ -60,6 +63,11 @@ export class RecordStore {
     readonly name: { readonly namespace: string; readonly name: string },
     /** Called when a batch could not be written. The write is retried. */
     private readonly onBatchError?: (error: unknown) => void,
+    /**
+     * What to do when the Secret goes back to an older version, as after a restore of its cluster. `keepState` stores
+     * the newer state again. It suits a record whose objects are in another cluster, and so have not gone back.
+     */
+    private readonly onOlderVersion: 'accept' | 'keepState' = 'accept',
   ) {}
 
   /** The stored record, including the batch that is not written yet. It is an empty record if nothing is stored. */
@@ -106,7 +114,10 @@ export class RecordStore {
     this.isStale = false;
     try {
       const secret = await this.cluster.get(SECRETS, this.name);
-      if (secret) this.setState(decodeRecord(secret, this.description));
+      if (secret && !this.isOutdated(secret)) {
+        this.setState(decodeRecord(secret, this.description));
+        this.stateVersion = secret.metadata;
+      }
       this.secret = secret;
       this.hasUnconfirmedWrite = false;
     } catch (error) {
@@ -130,6 +141,11 @@ export class RecordStore {
     clearTimeout(this.batchTimer?.timer);
     this.batch.clear();
     this.secret = undefined;
+  }
+
+  private isOutdated({ metadata: { uid, resourceVersion } }: KubeObject): boolean {
+    if (this.onOlderVersion === 'accept' || this.stateVersion === undefined) return false;
+    return uid === this.stateVersion.uid && isLater(this.stateVersion.resourceVersion, resourceVersion);
   }
 
   private async enqueue(apply: RecordEdit['apply']): Promise<void> {
@@ -208,7 +224,8 @@ export class RecordStore {
       const batch = [...this.batch];
       for (const edit of edits) edit.apply?.(draft);
       trimToLimits(draft);
-      if (this.secret && batch.length === 0 && equal(draft as Json, this.current as Json)) return;
+      const isStored = this.secret !== undefined && !this.isOutdated(this.secret);
+      if (isStored && batch.length === 0 && equal(draft as Json, this.current as Json)) return;
       const { data, fractionOfLimit } = packToFit(draft);
       if (fractionOfLimit > 1)
         throw new Error(
@@ -233,6 +250,7 @@ export class RecordStore {
     const data = { [DATA_KEY]: packed.toString('base64') };
     const secret = { apiVersion: 'v1', kind: 'Secret', metadata, type: RECORD_TYPE, data };
     this.secret = await (this.secret ? this.cluster.update(SECRETS, secret) : this.cluster.create(SECRETS, secret));
+    this.stateVersion = this.secret.metadata;
     this.writtenAtMs = [...this.writtenAtMs, performance.now()].slice(-BURST.writes);
   }
 
