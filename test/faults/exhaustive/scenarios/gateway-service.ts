@@ -104,13 +104,16 @@ export const gatewayService: Scenario = {
       ...[foreignViolation(notes.foreign, await host.read(notes.foreign)) ?? []].flat(),
     ];
   },
-  async neededBy({ host, virtual }, side, { resource, namespace, name }) {
+  async neededBy({ host, virtual }, side, { resource, namespace, name, body }) {
     if (resource !== 'services') return undefined;
     if (side === 'virtual') return 'the tenant';
     const doomed = await host.get('services', namespace, name!);
     const sources = await virtual.list('services', 'red');
     const source = sources.find(({ metadata }) => placeOf(metadata.name, 'red').name === name);
     if (!doomed || !source) return undefined;
+    // The server refuses a delete that is meant for an earlier reservation of this name.
+    const { uid = doomed.metadata.uid, resourceVersion = doomed.metadata.resourceVersion } = body?.preconditions ?? {};
+    if (uid !== doomed.metadata.uid || resourceVersion !== doomed.metadata.resourceVersion) return undefined;
     // The manual says that a reservation goes if its Service has another address, or is a LoadBalancer Service.
     const { type, clusterIP } = source.spec;
     const mayGo = isReservation(doomed) && (type === 'LoadBalancer' || clusterIP !== doomed.spec.clusterIP);

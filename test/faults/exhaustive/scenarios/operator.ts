@@ -32,7 +32,11 @@ async function addData({ host, notes }: World) {
     const served = await host.discovery.resource(resource);
     const mapper = toHostMapper({ name: tenantName, hostNamespace: HOST_NAMESPACE }, served, 'translate');
     const source = { apiVersion: 'v1', kind: served.kind, metadata: { namespace: 'red', name: 'app', uid: resource } };
-    return host.create({ ...source, metadata: { ...mapper.copyOf(source.metadata), ...mapper.marks(source) }, ...rest });
+    return host.create({
+      ...source,
+      metadata: { ...mapper.copyOf(source.metadata), ...mapper.marks(source) },
+      ...rest,
+    });
   };
   const metadata = { namespace: HOST_NAMESPACE, name: 'dev-authority', labels: { 'vcsync.io/release': 'dev' } };
   notes.authority = await host.create({ apiVersion: 'v1', kind: 'Secret', metadata });

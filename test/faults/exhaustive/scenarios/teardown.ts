@@ -124,7 +124,11 @@ export const teardown: Scenario = {
     return [
       ...differs('what is left on the host', await onHost(world), ['configmaps foreign']),
       ...differs("the list of the tenant's objects", uidsOf(sources), uidsOf(notes.sources)),
-      ...differs('the list of our finalizers', finalizers.filter((one) => one.includes('vcsync.io')), []),
+      ...differs(
+        'the list of our finalizers',
+        finalizers.filter((one) => one.includes('vcsync.io')),
+        [],
+      ),
       ...differs('the webhook', await virtual.get('mutatingwebhookconfigurations', undefined, WEBHOOK), undefined),
       ...[foreignViolation(notes.foreign, await host.read(notes.foreign)) ?? []].flat(),
     ];
