@@ -16,6 +16,7 @@ import { deleteTenant } from './delete-tenant.js';
 import { reconcileTenant } from './reconcile-tenant.js';
 import { TenantHandle } from './tenant-handle.js';
 import { interimStatusFor } from './tenant-status.js';
+import { TenantVersions } from './tenant-versions.js';
 import { OperatorWatches } from './watches.js';
 
 const CONCURRENCY = 12;
@@ -24,6 +25,7 @@ const MAX_WORKER_HOLD_MS = 3_000;
 /** Changes of status come in bursts. Each burst causes one reconcile. */
 const STATUS_DELAY_MS = 200;
 const RECORD_DELAY_MS = 1_000;
+const OUTDATED_POLL_MS = 5_000;
 const RETRY = { baseMs: 250, capMs: 60_000 };
 
 export interface ControllerOptions extends Omit<OperatorContext, 'watches' | 'events'> {
@@ -37,6 +39,7 @@ export class TenantController {
   readonly watches: OperatorWatches;
   private readonly context: OperatorContext;
   private readonly states = new Map<string, TenantState>();
+  private readonly versions: TenantVersions;
   private readonly rollouts: ClassRollouts;
   private readonly tenantQueue: SubQueue;
   private readonly classQueue: SubQueue;
@@ -61,6 +64,7 @@ export class TenantController {
       groupOf,
       ...common,
     });
+    this.versions = new TenantVersions(client.cluster);
     this.watches = new OperatorWatches(client.cluster, {
       onTenant: (before, after) => this.onTenant(before, after),
       onClass: (before, after) => this.onClass(before, after),
@@ -96,6 +100,7 @@ export class TenantController {
   }
 
   private onTenant(before: Tenant | undefined, after: Tenant | undefined): void {
+    this.versions.note(before, after);
     for (const tenant of [before, after]) if (tenant) this.classQueue.addAfter(tenant.spec.className, STATUS_DELAY_MS);
     const [one, other] = [before, after].map((tenant) => {
       const { generation, deletionTimestamp, finalizers } = tenant?.metadata ?? {};
@@ -158,7 +163,10 @@ export class TenantController {
     this.states.set(key, state);
     const handle = new TenantHandle(tenant, state, this.context);
     try {
-      await (deletionTimestamp ? deleteTenant(handle) : reconcileTenant(handle, this.rollouts));
+      if (await this.versions.isOutdated(tenant)) {
+        this.options.observer.failed('the host shows an earlier state of this Tenant, so nothing is applied', key);
+        handle.requeueAfter(OUTDATED_POLL_MS);
+      } else await (deletionTimestamp ? deleteTenant(handle) : reconcileTenant(handle, this.rollouts));
       this.failures.delete(key);
     } catch (error) {
       const failures = (this.failures.get(key) ?? 0) + 1;
