@@ -124,6 +124,7 @@ export class SpecPass {
     });
     if (decision.action === 'create') {
       if (mode === 'plan' && this.target.canDryRun?.() === false) return undefined;
+      if (mode !== 'plan') await this.confirmName();
       const object = state?.complete?.(decision.object) ?? decision.object;
       return request({ do: 'create', object, withoutRefused: state?.withoutRefused });
     }
@@ -190,6 +191,21 @@ export class SpecPass {
         wasRefused: this.wasRefused,
       },
     };
+  }
+
+  /**
+   * An object can be missing because `create-first` has renamed it, and the record in memory is behind. A create under
+   * the old name would leave two objects, so the record is read again first.
+   */
+  private async confirmName(): Promise<void> {
+    const { record } = this.context;
+    const rules = this.plan?.state.policy.rules.replaceRules ?? [];
+    if (!record.exists || !rules.some(({ strategy }) => strategy === 'create-first')) return;
+    await record.refresh();
+    const name = currentNameOf(record.state, this.target);
+    if (name === this.name) return;
+    this.name = name;
+    throw new StaleError('object');
   }
 
   private recordedProblems(): readonly Problem[] {

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { parse as parseYaml } from 'yaml';
+import { RecordStore } from '../../src/converge/record/store.js';
 import { spawnVcsync, vcsync } from '../support/program.js';
 import { startWebhook } from '../support/webhook.js';
 import { newTenant, useClusters, type Tenant } from '../support/world.js';
@@ -153,6 +154,26 @@ describe('an immutable field of a copy', () => {
     await world.virtual.delete(source);
     await expect.poll(async () => tenant.copies('configmaps')).toMatchObject([{ data: { a: 'again' } }]);
     expect((await tenant.copyOf(source)).metadata.name).toBe(name);
+  });
+
+  it('is not made again under a create-first name that only an older version of the record has', async () => {
+    const tenant = await tenantWith(always('create-first'));
+    const { source, name } = await withFrozenCopy(tenant);
+    const proxy = await tenant.proxy('host');
+    await tenant.run();
+    await expect.poll(() => proxy.openWatches({ resource: 'secrets' }).length).toBe(2);
+    proxy.freezeWatches({ resource: 'secrets' });
+    const record = new RecordStore(world.host.cluster, {
+      namespace: tenant.name,
+      name: `vcsync.tenant.${tenant.name}`,
+    });
+    await record.load();
+    await record.update((draft) => (draft.names = {}));
+    await tenant.writes();
+
+    await world.host.delete(await tenant.copyOf(source));
+    await tenant.awaitCopy(source);
+    expect(await hostWrites(tenant)).toEqual([`create configmaps ${name}`]);
   });
 });
 
