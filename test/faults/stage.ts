@@ -53,7 +53,12 @@ async function furnish(api: Api, namespaces: readonly string[], isHost: boolean)
 }
 
 /** Unless `planes` starts the control planes, they share the sandbox's etcd. */
-export async function startStage(traceFile: string, layout: Layout, planes?: Pick<Sandbox, 'addCluster'>, serverFlags?: (sandbox: Sandbox) => string[]) {
+export async function startStage(
+  traceFile: string,
+  layout: Layout,
+  planes?: Pick<Sandbox, 'addCluster'>,
+  serverFlags?: (sandbox: Sandbox) => string[],
+) {
   const sandbox = await startSandbox({ programs: await findPrograms({ env: process.env }) });
   const sharedFlags = serverFlags?.(sandbox) ?? [];
   const entries: (() => string)[] = [];

@@ -195,7 +195,12 @@ export class CaseRun {
     const { world, scenario, programs } = this;
     const what = describe(scenario, side, request);
     const leaseWrites = world.proxies.host.requests(
-      (one) => isLease(one) && one.write && one.verb !== 'delete' && (one.answered ?? 500) < 300 && programs.senderOf(one) === sender,
+      (one) =>
+        isLease(one) &&
+        one.write &&
+        one.verb !== 'delete' &&
+        (one.answered ?? 500) < 300 &&
+        programs.senderOf(one) === sender,
     );
     const holder = await history.otherHolderOf(world.host, leaseWrites);
     if (holder) this.violations.push(`write past the Lease: ${what} was sent while ${holder} held it`);

@@ -12,7 +12,10 @@ export type Worker = Awaited<ReturnType<typeof startWorker>>;
 const SERVER_FLAGS = ['--watch-cache=false', '--enable-priority-and-fairness=false'];
 
 export async function startWorker(traceFile: string) {
-  const stage = await startStage(traceFile, layoutOf(false), undefined, (sandbox) => [...SERVER_FLAGS, admissionFlag(sandbox)]);
+  const stage = await startStage(traceFile, layoutOf(false), undefined, (sandbox) => [
+    ...SERVER_FLAGS,
+    admissionFlag(sandbox),
+  ]);
   const backUp = async () => Promise.all(SIDES.map(async (side) => stage[side].plane.backUp()));
   const resetTo = async (backups: typeof empty) =>
     Promise.all(SIDES.map(async (side, index) => stage[side].plane.resetTo(backups[index]!)));
