@@ -10,14 +10,14 @@ const [serving, client] = await Promise.all([
 ]);
 
 /** The config of a tenant's gateway, on this port of the loopback address. */
-export function gatewayOn({ file }: Launch, port: number) {
+export function gatewayOn(launch: Launch, port: number) {
   const address = `127.0.0.1:${port}`;
   return {
     listen: address,
     address,
-    certificate: file('tls.crt', serving.certPem),
-    key: file('tls.key', serving.keyPem),
-    ca: file('ca.crt', serving.caPem),
+    certificate: launch.file('tls.crt', serving.certPem),
+    key: launch.file('tls.key', serving.keyPem),
+    ca: launch.file('ca.crt', serving.caPem),
   };
 }
 

@@ -8,7 +8,7 @@ import { configOf, type Scenario, type World } from '../scenario.js';
 
 const TAKEN_PORT = 30_007;
 const HTTP = { name: 'http', port: 80 };
-const { placeOf } = layoutOf(false);
+const placeOf = (name: string, namespace: string) => layoutOf(false).placeOf(name, namespace);
 
 const service = (name: string, spec: object, namespace = 'red') => ({
   apiVersion: 'v1',

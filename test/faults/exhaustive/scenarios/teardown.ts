@@ -2,14 +2,14 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { Readable, Writable } from 'node:stream';
+import { PassThrough, Readable } from 'node:stream';
 import { runProgram } from '../../../../src/cli/program.js';
 import { differs, foreignViolation } from '../../books.js';
 import { HOST_NAMESPACE, layoutOf, TENANT } from '../../layout.js';
 import { gatewayOn } from '../gateway-access.js';
 import { configOf, type Launch, type Program, type Scenario, type World } from '../scenario.js';
 
-const { placeOf } = layoutOf(false);
+const placeOf = (name: string, namespace: string) => layoutOf(false).placeOf(name, namespace);
 const TO_HOST = { pods: {}, configmaps: {}, persistentvolumeclaims: {}, services: {} };
 const SETTINGS = { toHost: TO_HOST, apiAddress: '10.96.0.2:443' };
 const RESOURCES = [...Object.keys(TO_HOST), 'secrets', 'leases'];
@@ -49,7 +49,7 @@ async function syncOnce(clusters: Pick<World, 'host' | 'virtual'>) {
     file: (name, content) => (writeFileSync(join(directory, name), JSON.stringify(content)), join(directory, name)),
   };
   let output = '';
-  const sink = new Writable({ write: (chunk, _encoding, done) => ((output += chunk), done()) });
+  const sink = new PassThrough().setEncoding('utf8').on('data', (text: string) => (output += text));
   const stop = new AbortController();
   const io = { stdin: Readable.from([]), stdout: sink, stderr: sink, env: {}, signal: stop.signal };
   try {
@@ -111,7 +111,7 @@ export const teardown: Scenario = {
     { name: 'tear down', command: teardownWith(), isDone: hasOnly('configmaps foreign', CLAIM_COPY) },
     {
       name: 'tear down with --delete-volumes',
-      act: async ({ notes }) => (notes.deletesVolumes = true),
+      act: async ({ notes }) => Promise.resolve((notes.deletesVolumes = true)),
       command: teardownWith('--delete-volumes'),
       isDone: hasOnly('configmaps foreign'),
     },
