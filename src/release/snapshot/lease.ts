@@ -29,7 +29,7 @@ async function waitUntilFree(release: Release, progress: (text: string) => void)
   if (holderOf(first) === undefined) return first;
   const heldMs = Math.min((numberAt(first, 'spec', 'leaseDurationSeconds') ?? 0) * 1000, DURATION_MS);
   progress(`Waiting up to ${heldMs / 1000} s to see whether an earlier command is still running.`);
-  for (const freeAtMs = performance.now() + heldMs; performance.now() < freeAtMs; ) {
+  for (const freeAtMs = performance.now() + heldMs; performance.now() < freeAtMs;) {
     await pause(POLL_MS, release.host.closed);
     const lease = await read();
     if (holderOf(lease) === undefined) return lease;

@@ -40,7 +40,10 @@ function inProcess({ runProgram }: typeof Built, args: string[], print: (text: s
 }
 
 function asProcess(program: string, args: string[], print: (text: string) => void): Execution {
-  const child = spawn(process.execPath, [...PRELOADS, program, ...args], { env: envNow(), stdio: ['ignore', 'pipe', 'pipe'] });
+  const child = spawn(process.execPath, [...PRELOADS, program, ...args], {
+    env: envNow(),
+    stdio: ['ignore', 'pipe', 'pipe'],
+  });
   for (const stream of [child.stdout, child.stderr]) stream.setEncoding('utf8').on('data', print);
   return { exited: once(child, 'close').then(([status]) => status ?? 1), signal: (signal) => child.kill(signal) };
 }

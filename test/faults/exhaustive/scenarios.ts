@@ -34,4 +34,9 @@ export const SCENARIOS: readonly Scenario[] = [
   bundleCreateFirst,
   importService,
   importSecret,
-  importOperatorSecret, gatewayService, teardown, twoTenants, operator];
+  importOperatorSecret,
+  gatewayService,
+  teardown,
+  twoTenants,
+  operator,
+];
