@@ -59,6 +59,12 @@ async function deleteHelmObjects({ release, client }: UninstallOptions, objects:
   }
 }
 
+async function hasAny({ release, client }: UninstallOptions, objects: readonly KubeObject[]): Promise<boolean> {
+  for (const { apiVersion, kind, metadata } of objects)
+    if (await release.host.get(await client.discovery.kind(apiVersion, kind), metadata)) return true;
+  return false;
+}
+
 async function deleteChartObjects(options: UninstallOptions): Promise<void> {
   const { release, client, bundle, store, applied } = options;
   if (applied.isAdopting) await hideFromHelm(release);
@@ -67,9 +73,12 @@ async function deleteChartObjects(options: UninstallOptions): Promise<void> {
   for (const object of applied.manifests)
     if (await ifServed(client.discovery.kind(object.apiVersion, object.kind))) served.push(object);
   await store.record.load();
-  await addToInventory(store.record, await bundle.resolve(served));
-  const { cause } = await bundle.run([], { mode: 'execute', retry: 'all', adopts: false });
-  if (cause !== undefined) throw new Error(cause);
+  // An earlier run that has deleted the objects and the record must not be followed by a new record.
+  if (store.record.exists || (await hasAny(options, served))) {
+    await addToInventory(store.record, await bundle.resolve(served));
+    const { cause } = await bundle.run([], { mode: 'execute', retry: 'all', adopts: false });
+    if (cause !== undefined) throw new Error(cause);
+  }
   // During an adoption, some objects do not have our marks yet.
   await deleteHelmObjects(options, [...applied.unrendered, ...(applied.isAdopting ? served : [])]);
 }
