@@ -1,4 +1,4 @@
-// `npm run faults`: the long run of the fault suite. docs/contributing/testing.md describes it.
+// `npm run faults`: the long run of the fault suite. docs/contributing/fault-suite.md describes it.
 import { randomInt } from 'node:crypto';
 import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';

@@ -56,7 +56,7 @@ const diagnoseOnFailure = (tenant: Tenant) => onTestFailed(async () => console.l
 
 beforeAll(async () => {
   const repository = await startRepositoryServer();
-  stops.push(repository.stop);
+  stops.push(async () => repository.stop());
   const [, image, tag] = /^(.*):([^:/]+)$/.exec(IMAGE)!;
   const values = { tenant: { toHost: { ingresses: {} } } };
   guide.writeFile('team-a.yaml', JSON.stringify({ image: { repository: image, tag }, ...values }));

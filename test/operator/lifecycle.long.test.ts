@@ -151,7 +151,7 @@ it('says why each faulty Tenant is refused, installs nothing for it, and still d
     [
       'ApplyRefused',
       await newClass(host, {
-        values: { rbac: { extraRules: [{ apiGroups: ['batch'], resources: ['jobs'], verbs: ['create'] }] } },
+        values: { rbac: { extraRules: [{ apiGroups: ['apps'], resources: ['daemonsets'], verbs: ['create'] }] } },
       }),
     ],
   ] as const;

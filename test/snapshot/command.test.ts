@@ -135,7 +135,8 @@ it('a second command is refused while one runs, and a command that has lost its 
 });
 
 it('a sleeping tenant gets no snapshot, and a partly restored one is neither woken nor stored', async () => {
-  const { name, release, snapshot, command, wake, replicas } = await newRelease();
+  const installed = await newRelease();
+  const { name, release, snapshot, command, replicas } = installed;
   await command('sleep');
   expect(await snapshot('create')).toMatchObject(refusal(3, 'is asleep'));
   expect(await snapshot('create', '--skip-if-asleep')).toMatchObject(refusal(0, 'is asleep'));
@@ -148,7 +149,7 @@ it('a sleeping tenant gets no snapshot, and a partly restored one is neither wok
 
   // A restore that has replaced nothing can be given up.
   await saveUnfinished(release, 'restore', { ...RESTORE, stage: 'load', mayHaveReplacedData: false });
-  await wake();
+  await installed.wake();
   expect(await readUnfinished(release, 'restore')).toBeUndefined();
   expect(await world.host.list('leases', name)).toEqual([]);
 

@@ -313,7 +313,10 @@ export async function startProxy(
       const gate = new Promise<void>((resolve) => (open = resolve));
       const hold = (watch: ProxiedRequest, event: any) =>
         match(watch, event) ? (rule.hits.push(watch), gate) : undefined;
-      const rule = addRule(undefined, {}, () => (eventHolds.delete(hold), open()));
+      const rule = addRule(undefined, {}, () => {
+        eventHolds.delete(hold);
+        open();
+      });
       eventHolds.add(hold);
       return rule;
     },

@@ -1,6 +1,5 @@
 // The file with etcd's keys, which has one line of JSON for each.
 import { parseJson, stringifyJson } from '../../json/text.js';
-import type { Json } from '../../json/value.js';
 import type { EtcdEntry, Manifest, Part } from '../../release/snapshot/format.js';
 import type { Repository } from '../../release/snapshot/repository/repository.js';
 
@@ -15,7 +14,7 @@ export async function storeEtcdFile(
   async function* lines(): AsyncIterable<string> {
     for await (const entry of entries) {
       keys++;
-      yield `${stringifyJson(entry as Json)}\n`;
+      yield `${stringifyJson(entry)}\n`;
     }
   }
   const part = await repository.storeFile(id, FILE, lines());

@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import { bundleRecordName } from '../../bundle/controller/history.js';
 import { SECRETS } from '../../converge/record/store.js';
 import { stringifyJson } from '../../json/text.js';
-import { objectAt, type Json } from '../../json/value.js';
+import { objectAt } from '../../json/value.js';
 import { helmReleaseOf } from '../../kinds/installers.js';
 import { tryParseJson } from '../../kube/client/transport.js';
 import type { KubeObject } from '../../kube/object.js';
@@ -48,7 +48,7 @@ export async function readReleaseState(context: SnapshotContext): Promise<Releas
 }
 
 export async function storeReleaseState(repository: Repository, id: string, state: ReleaseState): Promise<Part> {
-  return repository.storeFile(id, FILE, ReadableStream.from([stringifyJson(state as Json)]));
+  return repository.storeFile(id, FILE, ReadableStream.from([stringifyJson(state)]));
 }
 
 export async function loadReleaseState(repository: Repository, manifest: Manifest): Promise<ReleaseState> {

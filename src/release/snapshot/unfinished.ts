@@ -3,7 +3,7 @@
 import * as z from 'zod';
 import { executeOrThrow } from '../../converge/executor.js';
 import { stringifyJson } from '../../json/text.js';
-import { textAt, type Json } from '../../json/value.js';
+import { textAt } from '../../json/value.js';
 import { tryParseJson } from '../../kube/client/transport.js';
 import type { KubeObject, ObjectName } from '../../kube/object.js';
 import { CONFIG_MAPS } from '../../mirror/resources.js';
@@ -67,7 +67,7 @@ export async function saveUnfinished<Name extends Operation>(
   operation: Name,
   state: Unfinished<Name>,
 ): Promise<void> {
-  const [name, data] = [nameOf(release, operation), { [KEY]: stringifyJson(state as Json) }];
+  const [name, data] = [nameOf(release, operation), { [KEY]: stringifyJson(state) }];
   const metadata = { ...name, labels: { [RELEASE_LABEL]: release.name } };
   await executeOrThrow({
     cluster: release.host,

@@ -146,7 +146,7 @@ export class CaseRun {
     if (!this.step?.command) return () => true;
     const command = (this.command = { runs: 0 } as NonNullable<typeof this.command>);
     const started = this.runCommand();
-    this.interrupt(async () => void (await started));
+    this.interrupt(async () => started);
     return () => command.instance?.status !== undefined;
   }
 
@@ -299,7 +299,7 @@ export class CaseRun {
   }
 
   /** Keeps the world going until nothing is missing, and the programs and the controllers have paused. */
-  private async waitFor(missing: () => Promise<string[]>): Promise<void> {
+  private async waitFor(missing: () => string[] | Promise<string[]>): Promise<void> {
     const startedAtMs = performance.now();
     let progress = { count: this.points.all.length, atMs: startedAtMs };
     let found = ['the programs never paused'];
@@ -315,7 +315,7 @@ export class CaseRun {
       if (this.interruptions.length > 0 || (await this.tend())) continue;
       if (this.perturbation?.maySetBrake && this.perturbation.hasHit && (await this.releaseBrakes())) continue;
       found = isCommandDone ? await missing() : [`the command of "${this.step?.name}" does not end`];
-      if (found.length === 0 && this.interruptions.length === 0 && this.violations.length === 0) return;
+      if (found.length + this.interruptions.length + this.violations.length === 0) return;
       await sleep(Math.min(20 * idleCount++, 400));
     }
     throw new Violated();
@@ -326,9 +326,7 @@ export class CaseRun {
     await scenario.setUp?.(world);
     for (const name of Object.keys(scenario.programs ?? {})) await this.start(name);
     const isStarting = ({ args, output }: Instance) => args[0] === 'run' && !output.includes('"caught up"');
-    await this.waitFor(async () =>
-      [...this.running.values()].some(isStarting) ? ['a program does not catch up'] : [],
-    );
+    await this.waitFor(() => ([...this.running.values()].some(isStarting) ? ['a program does not catch up'] : []));
     for (const [index, step] of scenario.steps.entries()) {
       this.stepIndex = index;
       await this.act(index);

@@ -34,7 +34,12 @@ export interface Instance extends Execution {
 
 function inProcess({ runProgram }: typeof Built, args: string[], print: (text: string) => void): Execution {
   const stop = new AbortController();
-  const output = new Writable({ write: (chunk, _, done) => (print(String(chunk)), done()) });
+  const output = new Writable({
+    write(chunk, _, done) {
+      print(String(chunk));
+      done();
+    },
+  });
   const io = { stdin: Readable.from([]), stdout: output, stderr: output, env: envNow(), signal: stop.signal };
   return { exited: runProgram(args, io).finally(() => stop.abort()), signal: () => stop.abort() };
 }

@@ -44,7 +44,7 @@ export const lostLease: Scenario = {
         await world.skipTime('syncer');
         await world.virtual.patch(settings, { data: { color: 'blue' } });
       },
-      isDone: async (world) => world.output().includes('stopped writing'),
+      isDone: async (world) => Promise.resolve(world.output().includes('stopped writing')),
     },
     {
       name: 'the other replica gives the Lease up',

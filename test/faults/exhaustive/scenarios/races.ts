@@ -33,7 +33,7 @@ export const lateWatches: Scenario = {
       },
       isDone: isCopied,
     },
-    { name: 'the watch catches up', act: async ({ notes }) => notes.rule.release(), isDone: isCopied },
+    { name: 'the watch catches up', act: async ({ notes }) => Promise.resolve(notes.rule.release()), isDone: isCopied },
     {
       name: 'the host takes the copy over unseen, and the tenant deletes the source',
       async act(world) {
@@ -46,7 +46,7 @@ export const lateWatches: Scenario = {
     },
     {
       name: "the host's watch catches up",
-      act: async ({ notes }) => notes.rule.release(),
+      act: async ({ notes }) => Promise.resolve(notes.rule.release()),
       isDone: async ({ host, notes }) => host.read(notes.taken),
     },
   ],
@@ -77,7 +77,7 @@ export const sameName: Scenario = {
         proxies.virtual.on({ verb: 'delete', resource: 'pods' }, { before, times: 1 });
         await virtual.delete(web);
       },
-      isDone: async (world) => world.notes.successor && hasPhase(web, 'Running')(world),
+      isDone: async (world) => world.notes.successor && (await hasPhase(web, 'Running')(world)),
     },
   ],
   check: async (world) =>
