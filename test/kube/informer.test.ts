@@ -4,7 +4,7 @@ import { explainError } from '../../src/kube/errors.js';
 import { Informer, type CacheEvent, type InformerOptions } from '../../src/kube/informer/informer.js';
 import type { KubeObject } from '../../src/kube/object.js';
 import { SharedWatches } from '../../src/kube/informer/shared-watches.js';
-import { startProxy } from '../support/proxy.js';
+import { startProxy, type ProxiedRequest } from '../support/proxy.js';
 import { configMap, configMaps, core, newNamespace, open, useBench } from './fixtures.js';
 
 const bench = useBench({ dedicated: true });
@@ -91,6 +91,20 @@ describe('listing and watching', () => {
       .toBeGreaterThanOrEqual(Number(metadata.resourceVersion));
     expect(t.watches()[0]?.query).toMatchObject({ allowWatchBookmarks: 'true', timeoutSeconds: '1' });
     expect([t.lists().length, t.timeline]).toEqual([1, ['watch +a']]);
+  });
+
+  it('checks the revision after a long gap between two watches, and lists again only if it has gone back', async () => {
+    const t = await started({ watchTimeoutMs: 1000 });
+    const isCheck = ({ verb, query }: ProxiedRequest) => verb === 'list' && query.limit === '1';
+    const delayNextWatch = () => bench.proxy.on({ verb: 'watch', namespace: t.namespace }, { delayMs: 2100, times: 1 });
+    delayNextWatch();
+    await expect.poll(() => t.lists().find(isCheck)?.status).toBe(200);
+    await t.create('a');
+    await expect.poll(() => t.timeline).toEqual(['watch +a']);
+
+    bench.proxy.on(isCheck, { body: { metadata: { resourceVersion: '1' }, items: [] }, times: 1 });
+    delayNextWatch();
+    await expect.poll(() => t.timeline).toEqual(['watch +a', 'listing', 'watching']);
   });
 
   it.each([410, 'reset', 'end'] as const)('lists again after %s, and reports only real differences', async (how) => {
