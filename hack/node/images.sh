@@ -38,7 +38,7 @@ E
 stand_in() {
   local file=$work/build/$1$2 image
   # The chart derives the scheduler's image from the controller manager's.
-  image=$(sed 'p; s/kube-controller-manager/kube-scheduler/' "$project/config/chart/values.yaml" | grep -m1 -oP "image: \K\S+/$1:\S+")
+  image=$(grep -m1 -oP "image: \K\S+/$1:\S+" <(sed 'p; s/kube-controller-manager/kube-scheduler/' "$project/config/chart/values.yaml"))
   install -D "$work/bin/$1" "$file"
   # Some builds need the dynamic loader, although ldd calls them static.
   { ldd "$file" /bin/true 2>/dev/null || true; } | grep -oP '\s\K/\S+' | sort -u | xargs cp -L --parents -t "$work/build/$1"
