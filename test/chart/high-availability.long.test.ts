@@ -20,7 +20,7 @@ describe('the rendered chart', () => {
     const matchLabels = { 'vcsync.io/release': 'team-a', 'vcsync.io/component': 'control-plane' };
     const rules = objects
       .filter(({ kind, spec }) => kind === 'NetworkPolicy' && spec.podSelector.matchLabels['vcsync.io/release'])
-      .flatMap(({ spec }) => spec.ingress)
+      .flatMap(({ spec }) => spec.ingress ?? [])
       .filter(({ ports }) => !ports || ports.some(({ port }: any) => port === 2379 || port === 2380));
     expect(rules.map(({ from }) => from)).toEqual([[{ podSelector: { matchLabels } }]]);
     expect(named(objects, 'PodDisruptionBudget', 'team-a-control-plane').spec).toEqual({

@@ -136,7 +136,7 @@ describe("the operator's chart", () => {
     const operator = objectsIn((await helm({}, 'template', 'operator', 'config/operator')).stdout);
     const held = rightsOf(operator, 'vcsync-operator', HOME);
     const ofTheChart =
-      /^(vcsync|apiextensions|apps|rbac|networking|policy|gateway|monitoring)\b|^\/(limitranges|serviceaccounts)$/;
+      /^(vcsync|apiextensions|apps|batch|rbac|networking|policy|gateway|monitoring)\b|^\/(limitranges|serviceaccounts)$/;
     expect(held.map(resourceOf).filter((one) => !used.includes(one) && !ofTheChart.test(one))).toEqual([]);
     expect(held.filter((right) => / (\*|escalate|bind|impersonate) /.test(right))).toEqual([]);
   });
