@@ -37,7 +37,7 @@ async function newSmallTenant(options: object = {}) {
 async function removeNamespace(namespace: any) {
   const { virtual } = world;
   await virtual.delete(namespace);
-  for (const object of await virtual.list('configmaps', namespace.metadata.name)) await virtual.delete(object);
+  await virtual.deleteAll('configmaps', namespace.metadata.name);
   const path = `/api/v1/namespaces/${namespace.metadata.name}/finalize`;
   await virtual.cluster.request({ method: 'PUT', path, body: { ...(await virtual.read(namespace)), spec: {} } });
 }

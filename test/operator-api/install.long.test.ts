@@ -106,7 +106,7 @@ describe("the operator's chart", () => {
       arg.replace('/etc/vcsync/values.yaml', values).replace(':8080', '127.0.0.1:0'),
     );
     const kubeconfig = await host.plane.kubeconfigFor(`system:serviceaccount:${HOME}:vcsync-operator`);
-    for (const other of await host.list('tenants.vcsync.io')) await host.delete(other);
+    await host.deleteAll('tenants.vcsync.io');
     const namespace = uniqueName('n');
     await host.createNamespace(namespace, { 'example.com/tenants': 'standard' });
     await apply(EXAMPLE_CLASS);

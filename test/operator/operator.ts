@@ -16,8 +16,12 @@ export async function installCrds(host: Api) {
     const [crd] = objectsIn(readFileSync(`${CRDS}/${file}`, 'utf8'));
     if (!(await host.read(crd))) await host.create(crd);
     await vi.waitUntil(async () => conditionOf(await host.read(crd), 'Established')?.status === 'True', 60_000);
+    // Discovery shows a kind some time after its CRD is established.
+    await vi.waitFor(async () => {
+      host.discovery.invalidate();
+      await host.list(crd.metadata.name);
+    }, 60_000);
   }
-  host.discovery.invalidate();
 }
 
 /** Installs the CRDs, and the RBAC permissions of the operator's own chart. */

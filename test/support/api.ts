@@ -1,5 +1,6 @@
 import { connect } from '../../src/kube/client/connect.js';
 import { Discovery } from '../../src/kube/discovery/discovery.js';
+import { hasCode } from '../../src/kube/errors.js';
 import type { ControlPlane } from '../../src/sandbox/control-plane.js';
 
 export type Api = Awaited<ReturnType<typeof apiOf>>;
@@ -32,6 +33,15 @@ export async function apiOf(plane: ControlPlane) {
     async delete(object: any, gracePeriodSeconds?: number): Promise<void> {
       const { uid } = (await api.read(object)).metadata;
       await cluster.delete(await locate(object), object.metadata, { uid, gracePeriodSeconds });
+    },
+    /** Deletes the objects that one list shows. A running program may delete some of them first. */
+    async deleteAll(resource: string, namespace?: string): Promise<void> {
+      for (const object of await api.list(resource, namespace))
+        await cluster
+          .delete(await locate(object), object.metadata, { uid: object.metadata.uid })
+          .catch((error: unknown) => {
+            if (!hasCode(error, 404)) throw error;
+          });
     },
     createNamespace: async (name: string, labels?: Record<string, string>): Promise<any> =>
       api.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } }),

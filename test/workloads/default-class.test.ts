@@ -1,4 +1,4 @@
-import { afterEach, describe, expect, it } from 'vitest';
+import { beforeEach, describe, expect, it } from 'vitest';
 import { useClusters } from '../support/world.js';
 import { bindClaim, newWorkloads, type Workloads } from './fixtures.js';
 import { runWithout } from './optional-permissions.js';
@@ -16,8 +16,9 @@ const storageClass = (name: string, isDefault: boolean, rest: object = {}) => ({
 });
 const SECRET_PARAMETERS = { parameters: { 'csi.storage.k8s.io/provisioner-secret-name': 'admin' } };
 
-afterEach(async () => {
-  for (const api of [world.host, world.virtual]) for (const one of await api.list('sc')) await api.delete(one);
+// An `afterEach` would run while the last test's syncer can still import a class.
+beforeEach(async () => {
+  for (const api of [world.host, world.virtual]) await api.deleteAll('sc');
 });
 
 /** The tenant's classes, with a star after each default. */
