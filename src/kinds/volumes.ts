@@ -1,5 +1,5 @@
 import { parsePaths, type FieldPath } from '../json/path.js';
-import { at, textAt, type Json } from '../json/value.js';
+import { at, equal, textAt, type Json } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { alwaysImmutable, immutableField, type KindFacts, type Readiness } from './facts.js';
 import { get, type Inquiry } from './inquiry.js';
@@ -37,6 +37,14 @@ function claimReadiness(live: KubeObject): Readiness {
   return isBound(live) ? READY : pending('it is not bound');
 }
 
+/** The server fills in each of these two fields from the other, and refuses a PVC in which they differ. */
+const DATA_SOURCE_FIELDS = ['dataSource', 'dataSourceRef'];
+
+function claimInstanceFields(next: KubeObject, live: KubeObject): string[][] {
+  const hasNewDataSource = DATA_SOURCE_FIELDS.some((field) => !equal(at(next, 'spec', field), at(live, 'spec', field)));
+  return ['volumeName', ...(hasNewDataSource ? DATA_SOURCE_FIELDS : [])].map((field) => ['spec', field]);
+}
+
 export const claim: KindFacts = {
   group: '',
   kind: CLAIM.kind,
@@ -57,7 +65,7 @@ export const claim: KindFacts = {
     }),
   ],
   immutableByAdmission,
-  instanceFields: () => [['spec', 'volumeName']],
+  instanceFields: claimInstanceFields,
   holdsData: true,
   hasNoDependents: true,
   quotaFields: () => parsePaths('spec.resources', 'spec.storageClassName', 'spec.volumeAttributesClassName'),
