@@ -420,6 +420,23 @@ describe('a claim', () => {
     return { tenant, storageClass, claim, copy };
   }
 
+  it.for(['storageClassName', 'volumeName'])(
+    'gets a warning if its %s is set after its copy was created',
+    async (field) => {
+      const tenant = await newWorkloads(world);
+      const claim = await tenant.claim('data');
+      await tenant.sync();
+      const copy = await tenant.copyOf(claim);
+      expect(await tenant.reasons(claim)).toEqual([]);
+
+      await world.virtual.patch(claim, { spec: { [field]: 'late' } });
+      await tenant.sync();
+      expect(await tenant.reasons(claim)).toEqual([expect.stringMatching(`spec.${field}.*has no effect there`)]);
+      expect(await world.host.read(copy)).toEqual(copy);
+      await tenant.expectQuietRestart();
+    },
+  );
+
   it('binds on the host, gets a volume to match, and grows with only its size changing', async () => {
     const { tenant, storageClass, claim, copy } = await bound();
     expect(copy.spec.storageClassName).toBe((await tenant.copyOf(storageClass)).metadata.name);

@@ -1,6 +1,13 @@
 import { annotation, type KindSync } from '../../kind.js';
 import { PERSISTENT_VOLUME_CLAIMS, STORAGE_CLASSES } from '../../resources.js';
-import { bindToPlaceholderVolume, BOUND_TO, copyStatusOnceBound, reportLostVolume, WAS_BOUND } from './binding.js';
+import {
+  bindToPlaceholderVolume,
+  BOUND_TO,
+  copyStatusOnceBound,
+  reportFieldSetTooLate,
+  reportLostVolume,
+  WAS_BOUND,
+} from './binding.js';
 import { sizeOnly, translateClaim } from './claim-translation.js';
 import { classKeys } from './default-class.js';
 import { placeholderVolume } from './placeholder-volume.js';
@@ -11,11 +18,14 @@ export const persistentVolumeClaims: KindSync = {
   fields: { withheld: [WAS_BOUND, BOUND_TO].map(annotation), compared: sizeOnly },
   cache: { indexKeys: classKeys },
   toHost: translateClaim,
-  toVirtual: (claim, copy, context) => [
-    reportLostVolume(claim, copy, context),
-    bindToPlaceholderVolume(claim, copy, context),
-    copyStatusOnceBound(claim, copy, context),
-  ],
+  toVirtual: (claim, copy, context) => {
+    reportFieldSetTooLate(claim, copy, context);
+    return [
+      reportLostVolume(claim, copy, context),
+      bindToPlaceholderVolume(claim, copy, context),
+      copyStatusOnceBound(claim, copy, context),
+    ];
+  },
   companions: [placeholderVolume],
   hostPermissions: [{ resource: STORAGE_CLASSES, verbs: ['get'] }],
 };
