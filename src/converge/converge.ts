@@ -12,7 +12,7 @@ export type { ConvergeContext };
 /** Runs the pipeline for an object whose wanted state is already known, such as a manifest of a bundle. */
 export async function converge(target: Target, context: ConvergeContext): Promise<Outcome> {
   await context.record.reloadAfterUnconfirmedWrite();
-  const spec = new SpecPass({ ...target, brakeReason: () => target.policy.holdReason }, context);
+  const spec = new SpecPass({ ...target, brakeReason: () => target.policy.brakeReason }, context);
   spec.live = target.cache?.get(keyOf({ namespace: target.name.namespace, name: spec.name }));
   if (spec.needsLiveRead(target)) await spec.readLive();
   const isFinished = await runPass<SpecSnapshot, SpecWrite, SpecPlan>({

@@ -44,7 +44,7 @@ export interface ConvergePolicy {
    */
   readonly handBack?: { readonly previous: KubeObject | undefined };
   /** Why nothing may be deleted or overwritten at the moment, if that is so. */
-  readonly holdReason?: string | undefined;
+  readonly brakeReason?: string | undefined;
 }
 
 /** One object as it should be. It is all that a plan needs to know of the source or the manifest. */

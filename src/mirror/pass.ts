@@ -284,7 +284,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
         stoppedForSleep: record.state.sleep?.pods[source?.metadata.uid ?? ''],
       },
       brake: {
-        holdReason: brakeReason,
+        reason: brakeReason,
         createHeldReason: source && brake.reasonToHoldFirstCopy(source),
         allWritesHeldReason: brake.stopsAllWrites ? (brake.reason ?? '') : undefined,
       },

@@ -97,7 +97,7 @@ function chooseCopyGoal(snapshot: Snapshot, collected: Collector): CopyGoal {
   const lifecycle = lifecycleOf(syncSpec);
   const lifecyclePlan = source
     ? lifecycle.plan(collected.contextFor(source), snapshot)
-    : lifecycle.planOrphan(snapshot, collected);
+    : lifecycle.planOrphan(snapshot, collected, collected.cache);
   const { action } = lifecyclePlan;
   const keep = (...problems: Problem[]): CopyGoal => ({ ...lifecyclePlan, writesBefore: [], problems });
   if (action.do === 'keep') return keep(...(action.problem ? [action.problem] : []));

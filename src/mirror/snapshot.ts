@@ -44,7 +44,7 @@ export interface Snapshot {
   readonly history: History;
   readonly brake: {
     /** Why this copy must not be deleted or overwritten. */
-    readonly holdReason: string | undefined;
+    readonly reason: string | undefined;
     /** Why a Pod or a PVC that has no copy must not get one. */
     readonly createHeldReason?: string | undefined;
     /** Why nothing at all may be written. */

@@ -113,7 +113,7 @@ function snapshotOf(syncSpec: SyncSpec, given: Given): Snapshot {
       msSinceIssuedToken: Infinity,
       ...given.history,
     },
-    brake: { holdReason: undefined, allWritesHeldReason: undefined, ...given.brake },
+    brake: { reason: undefined, allWritesHeldReason: undefined, ...given.brake },
     record: { problems: [], refusedWrites: [], unstored: {} },
     hostCopyBytes: 0,
     waitedMs: given.waitedMs ?? 0,

@@ -61,7 +61,7 @@ describe('the holdsData lifecycle', () => {
     ],
     [
       'keeps the finalizer while the brake holds the delete',
-      { source: deleted, copy, progress: withPolicy('Delete'), brake: { holdReason: 'set' } },
+      { source: deleted, copy, progress: withPolicy('Delete'), brake: { reason: 'set' } },
       ['held'],
     ],
     [

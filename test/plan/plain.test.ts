@@ -28,9 +28,9 @@ describe('the plain lifecycle', () => {
     ['does nothing where both are gone', {}, []],
     ['leaves an object that is not ours', { source, other: unmarked }, ['conflict']],
     ['does not delete an object that is not ours', { other: unmarked }, []],
-    ['holds a delete under the brake', { copy, brake: { holdReason: 'set' } }, ['held']],
-    ['holds a patch under the brake', { source: changed, copy, brake: { holdReason: 'set' } }, ['held']],
-    ['still creates under the brake', { source, brake: { holdReason: 'set' } }, ['create copy']],
+    ['holds a delete under the brake', { copy, brake: { reason: 'set' } }, ['held']],
+    ['holds a patch under the brake', { source: changed, copy, brake: { reason: 'set' } }, ['held']],
+    ['still creates under the brake', { source, brake: { reason: 'set' } }, ['create copy']],
     ['creates nothing while all writes are stopped', { source, brake: { allWritesHeldReason: 'set' } }, ['held']],
     [
       'waits for a copy that is terminating',

@@ -157,6 +157,8 @@ describe("a Pod's token Secret", () => {
     `h.${Buffer.from(JSON.stringify({ iat, exp: iat + 3600, 'kubernetes.io': { serviceaccount: { uid: 'other' } } })).toString('base64url')}.s`;
   const secretAged = (seconds: number) =>
     copyOf(tokenSpec!, withToken, { progress: answered({ token: tokenIssuedAt(Date.parse(NOW) / 1000 - seconds) }) });
+  const runningWithToken = edited(running, { spec: { volumes: withToken.spec.volumes } });
+  const podCopyIs = (podCopy: any) => ({ counterpart: () => ({ copy: podCopy }) });
 
   it.each<Case>([
     ['is not made for a Pod that mounts no token', { source }, []],
@@ -183,6 +185,28 @@ describe("a Pod's token Secret", () => {
       'is not renewed in a loop if our clock is far ahead',
       { source: withToken, copy: secretAged(2880), history: { msSinceIssuedToken: 5 } },
       [],
+    ],
+    ['stays while a running Pod seems to have no copy', { source: runningWithToken, copy: secretAged(60) }, []],
+    ['is not made for a running Pod that has no copy', { source: runningWithToken }, []],
+    [
+      'is deleted once a Pod without a copy has ended',
+      { source: inPhase(runningWithToken, 'Failed'), copy: secretAged(60) },
+      ['delete copy'],
+    ],
+    [
+      "outlasts a deleted Pod until the Pod's copy is being deleted",
+      { copy: secretAged(60), cache: podCopyIs(runningCopy) },
+      ["wait: the host's Pod still uses it"],
+    ],
+    [
+      "is deleted once the Pod's copy is being deleted",
+      { copy: secretAged(60), cache: podCopyIs(edited(runningCopy, { metadata: TERMINATING })) },
+      ['delete copy'],
+    ],
+    [
+      'is reported as held under the brake, and not as waiting',
+      { copy: secretAged(60), cache: podCopyIs(runningCopy), brake: { reason: 'set' } },
+      ['held'],
     ],
   ])('%s', (_, given, expected) => {
     expect(summaryOf(tokenSpec!, given)).toEqual(expected);

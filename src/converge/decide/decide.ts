@@ -40,7 +40,7 @@ export function* decide(input: DecisionInput): Inquiry<ConvergeDecision> {
   if (!live) return yield* decideCreate(input, wanted);
   const decision = yield* decideExisting(input, wanted, live);
   if (decision.action !== 'none' || !intent || policy.isCreateOnly) return decision;
-  if (policy.holdReason !== undefined) return heldByBrake(policy.holdReason, 'delete');
+  if (policy.brakeReason !== undefined) return heldByBrake(policy.brakeReason, 'delete');
   return yield* finishReplace(input, live, intent, decision.problems);
 }
 
@@ -102,9 +102,9 @@ function* decideRemoval(input: DecisionInput): Inquiry<ConvergeDecision> {
   const { live, policy, refusal } = input;
   const old = (yield* remainingOldObjects(input)).find(({ metadata }) => !metadata.deletionTimestamp);
   if (old) {
-    return policy.holdReason === undefined
+    return policy.brakeReason === undefined
       ? { action: 'continueReplace', step: yield* nextDeleteStep(input, old, 'Background'), problems: [] }
-      : heldByBrake(policy.holdReason, 'delete');
+      : heldByBrake(policy.brakeReason, 'delete');
   }
   const owner = live && input.ownerOf(live).is;
   if (!live || (owner !== 'ours' && owner !== 'stale')) return { action: 'none', problems: [] };
@@ -112,7 +112,7 @@ function* decideRemoval(input: DecisionInput): Inquiry<ConvergeDecision> {
     return input.recreate
       ? { action: 'wait', wait: waitForTermination(live), problems: [] }
       : { action: 'none', problems: [] };
-  if (policy.holdReason !== undefined) return heldByBrake(policy.holdReason, 'delete');
+  if (policy.brakeReason !== undefined) return heldByBrake(policy.brakeReason, 'delete');
   const basis = `delete ${live.metadata.uid ?? ''}`;
   const refused = refusal
     ? problem('refused', basis, [], refusal.message)
@@ -192,7 +192,7 @@ function* decideExisting(input: DecisionInput, wanted: WantedObject, live: KubeO
     reported.length > 0 ? [...knownNotConverging, driftProblem(live, wanted, reported)] : knownNotConverging;
   if (changes.length === 0 && !comparison.patch([])) return { action: 'none', problems };
   if (policy.isCreateOnly) return { action: 'none', problems: [] };
-  if (policy.holdReason !== undefined) return heldByBrake(policy.holdReason, 'overwrite', changes);
+  if (policy.brakeReason !== undefined) return heldByBrake(policy.brakeReason, 'overwrite', changes);
   const decision = yield* decideUpdate(input, comparison, changes);
   return { ...decision, problems: [...decision.problems, ...problems] };
 }

@@ -24,7 +24,7 @@ function planOrphan(snapshot: Snapshot, needs: PlanRequests): LifecyclePlan {
   if (syncSpec.from.labelSelector && needs.readLive(syncSpec.kind.resource, name))
     return keep("hostNamespaces.selector no longer selects the tenant's namespace; restore its labels, or delete it");
   // The brake holds the delete and says so, whatever the namespace contains.
-  if (brake.holdReason !== undefined) return { action: { do: 'delete' } };
+  if (brake.reason !== undefined) return { action: { do: 'delete' } };
   const contents = needs.readContents();
   if (!contents) return { action: { do: 'keep' } };
   // A plan deletes no copy, so all of them are still there.

@@ -2,7 +2,7 @@ import type { TenantConfig } from '../../config/schema.js';
 import type { Problem } from '../../converge/record/record.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { Snapshot } from '../snapshot.js';
-import type { PlanRequests, SyncContext } from '../sync-context.js';
+import type { CacheReader, PlanRequests, SyncContext } from '../sync-context.js';
 import type { Write, Writes } from '../write.js';
 
 /** Limits on how a copy is kept in sync. */
@@ -37,7 +37,7 @@ export interface LifecyclePlan {
 export interface Lifecycle {
   plan(context: SyncContext, snapshot: Snapshot): LifecyclePlan;
   /** For a name that has no source. It may have a copy. */
-  planOrphan(snapshot: Snapshot, needs: PlanRequests): LifecyclePlan;
+  planOrphan(snapshot: Snapshot, needs: PlanRequests, cache: CacheReader): LifecyclePlan;
   /** Whether the caches are not enough for this plan, because it may take a step that cannot be undone. */
   needsLiveRead?(context: SyncContext): boolean;
   /** A write that shows, on a source that has no copy, why it has none. */

@@ -4,6 +4,7 @@ import { valuesAt } from '../../json/path.js';
 import { equal } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import { hasStaleCopy, type Snapshot } from '../snapshot.js';
+import type { CacheReader, PlanRequests } from '../sync-context.js';
 import type { Lifecycle, LifecyclePlan } from './lifecycle.js';
 
 /**
@@ -28,6 +29,19 @@ export function deleteOrphan({ copy, syncSpec }: Snapshot): LifecyclePlan {
   return { action: { do: 'keep', problem: problem('kept', hostNamespace, [], message) } };
 }
 
+/** A companion on the host, such as a Pod's token Secret, is deleted after the copy that uses it. */
+function planOrphan(snapshot: Snapshot, needs: PlanRequests, cache: CacheReader): LifecyclePlan {
+  const { copy, name, syncSpec, brake, isDryRun } = snapshot;
+  const { parent, to, config } = syncSpec;
+  const planned = deleteOrphan(snapshot);
+  const isDeleteSent = planned.action.do === 'delete' && config.prune && !isDryRun && brake.reason === undefined;
+  if (!copy || !isDeleteSent || !parent || to.side !== 'host') return planned;
+  const parentCopy = cache.counterpart(parent.kind.resource, name)?.copy;
+  if (parentCopy && !parentCopy.metadata.deletionTimestamp)
+    needs.waitFor(`the host's ${parentCopy.kind} still uses it`);
+  return planned;
+}
+
 /** The copy exists for as long as its source does. A copy that is lost is created again. */
 export const plain: Lifecycle = {
   plan({ source }, snapshot) {
@@ -37,5 +51,5 @@ export const plain: Lifecycle = {
       return { action: { do: 'recreate', validatesSuccessor: false } };
     return { action: mustRecreate(snapshot, source) ? { do: 'recreate', validatesSuccessor: true } : { do: 'sync' } };
   },
-  planOrphan: deleteOrphan,
+  planOrphan,
 };

@@ -25,7 +25,7 @@ export class Collector implements ProblemCollector, PlanRequests {
   /** The first thing that was waited for. */
   waitsFor: Wait | undefined;
   requeueAfterMs: number | undefined;
-  private readonly cache: ReturnType<Snapshot['readCaches']>;
+  readonly cache: ReturnType<Snapshot['readCaches']>;
 
   constructor(private readonly snapshot: Snapshot) {
     this.cache = snapshot.readCaches((reason) => (this.waitsFor ??= { reason }));

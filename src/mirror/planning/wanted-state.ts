@@ -31,7 +31,7 @@ function policyOf(snapshot: Snapshot, { isIrreplaceable, keepsDrift }: SyncRules
     rules: isDerived ? rulesForDerived(to.resource.kind) : isIrreplaceable ? { ...rules, replaceRules: [] } : rules,
     isIrreplaceable,
     subject: { tenant: tenant.name, ...name, uid: source?.metadata.uid, labels: source?.metadata.labels },
-    holdReason: brake.holdReason,
+    brakeReason: brake.reason,
   };
 }
 
@@ -42,7 +42,7 @@ function objectToCreate(snapshot: Snapshot, translation: TranslatedCopy, compare
   const annotations = { ...whole.metadata.annotations, ...compared.metadata.annotations };
   const copy = { ...whole, metadata: { ...whole.metadata, ...compared.metadata, annotations } };
   // While the brake is set, the revision may be that of another cluster.
-  const notesRevision = source && syncSpec.to.side === 'host' && brake.holdReason === undefined;
+  const notesRevision = source && syncSpec.to.side === 'host' && brake.reason === undefined;
   return notesRevision ? withSourceRevision(copy, source, record) : copy;
 }
 

@@ -93,12 +93,14 @@ function tokenFor(key: string, projection: Json, context: SyncContext): string |
   return renewed ?? stored;
 }
 
-/** Only a Pod that has a copy, or that may still get one, is given tokens. */
-function needsTokens({ source, tenant, cache }: SyncContext): boolean {
-  return (
-    cache.hasCopy(PODS, source) ||
-    (!isPastScheduling(source, tenant) && refusalsAtCreation(source, tenant).length === 0)
-  );
+/**
+ * Only a Pod that has a copy, or that may still get one, is given tokens. A Pod that has had a node keeps its tokens until
+ * it ends, because a host that answers from an older revision can hide a running copy.
+ */
+function needsTokens({ source, copy: secret, tenant, cache }: SyncContext): boolean {
+  if (cache.hasCopy(PODS, source)) return true;
+  if (!isPastScheduling(source, tenant)) return refusalsAtCreation(source, tenant).length === 0;
+  return !hasEnded(source) && projectionsOf(source).some(({ key }) => at(secret, 'data', key) !== undefined);
 }
 
 function translate(secret: KubeObject, context: SyncContext): KubeObject | undefined {
