@@ -1,9 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { stringifyJson } from '../json/text.js';
+import { stringifyJson, tryParseJson } from '../json/text.js';
 import { at, isObject, objectAt, textAt, type Json, type JsonObject } from '../json/value.js';
 import type { StatusCause } from '../kube/errors.js';
 import type { KubeObject } from '../kube/object.js';
-import { tryParseJson } from '../kube/client/transport.js';
 import { GatewayHttpError } from './options.js';
 
 export const ADMISSION_PATH = '/admit/services';

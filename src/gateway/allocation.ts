@@ -1,7 +1,14 @@
 import type { GatewayConfig } from '../config/gateway-schema.js';
 import { at, listAt, numberAt, objectAt, type Json, type JsonObject } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
-import { addressesOf, addressOf, matchingPort, portsOf, typeOf } from '../mirror/kinds/services/service-fields.js';
+import {
+  addressesOf,
+  addressOf,
+  allocatedValuesOf,
+  matchingPort,
+  portsOf,
+  typeOf,
+} from '../mirror/kinds/services/service-fields.js';
 
 // Pure functions that find what must be allocated for a new Service, and fill in the values from the host.
 
@@ -17,15 +24,6 @@ export function getsNodePorts(service: KubeObject): boolean {
 export function needsAllocation(service: KubeObject): boolean {
   const [first = addressOf(service)] = listAt(service, 'spec', 'clusterIPs');
   return typeOf(service) !== 'ExternalName' && first !== 'None';
-}
-
-/** The cluster IPs and node ports that a Service holds. */
-export function allocatedValuesOf(service: KubeObject): Json[] {
-  return [
-    ...addressesOf(service),
-    ...portsOf(service).flatMap((port) => numberAt(port, 'nodePort') ?? []),
-    ...[numberAt(service, 'spec', 'healthCheckNodePort') ?? []].flat(),
-  ];
 }
 
 /** The Service without the cluster IPs and node ports that `holder` has, and that therefore need no allocation. */

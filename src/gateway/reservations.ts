@@ -22,7 +22,8 @@ import { SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import type { RemainingObject } from '../mirror/teardown.js';
 import { allocationRefusalIn } from './allocation-refusal.js';
-import { canBecomeCopy, allocatedValuesOf, reservationSpec } from './allocation.js';
+import { allocatedValuesOf } from '../mirror/kinds/services/service-fields.js';
+import { canBecomeCopy, reservationSpec } from './allocation.js';
 import type { GatewayOptions } from './options.js';
 
 /** Holds NAMESPACE/NAME of the future Service. A reservation has no name annotation, so the mirror ignores it. */

@@ -11,13 +11,8 @@ import { SERVICES } from '../mirror/resources.js';
 import type { SyncSpec } from '../mirror/mapping/sync-spec.js';
 import type { AdmissionDecision, ServiceReview } from './admission.js';
 import { AllocationRefused } from './allocation-refusal.js';
-import {
-  withHostValues,
-  allocatedValuesOf,
-  needsAllocation,
-  reservationSpec,
-  withoutValuesHeldBy,
-} from './allocation.js';
+import { allocatedValuesOf } from '../mirror/kinds/services/service-fields.js';
+import { withHostValues, needsAllocation, reservationSpec, withoutValuesHeldBy } from './allocation.js';
 import type { GatewayOptions } from './options.js';
 import { asProbe, HostProbes } from './host-probes.js';
 import { getAtCopyName } from './host-reads.js';

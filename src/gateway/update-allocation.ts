@@ -12,8 +12,15 @@ import {
 } from '../json/value.js';
 import type { KubeObject } from '../kube/object.js';
 import { RESERVED_PORTS_ANNOTATION } from '../mirror/kinds/services/reservations.js';
-import { addressesOf, matchingPort, portsOf, typeOf, usesNodePorts } from '../mirror/kinds/services/service-fields.js';
-import { getsNodePorts, allocatedValuesOf, needsAllocation } from './allocation.js';
+import {
+  addressesOf,
+  allocatedValuesOf,
+  matchingPort,
+  portsOf,
+  typeOf,
+  usesNodePorts,
+} from '../mirror/kinds/services/service-fields.js';
+import { getsNodePorts, needsAllocation } from './allocation.js';
 
 // Pure functions that find what an update of a Service allocates, and fill in the values from the host.
 

@@ -25,6 +25,17 @@ export function parseJson(text: string): Json {
   return root.value ?? null;
 }
 
+/**
+ * Parses JSON, or returns `undefined`. The parser's error is dropped because it quotes the text, which may be secret.
+ */
+export function tryParseJson(text: string): Json | undefined {
+  try {
+    return parseJson(text);
+  } catch {
+    return undefined;
+  }
+}
+
 /** `JSON.stringify`, with bigints written as numbers. */
 export function stringifyJson(value: Json): string {
   try {

@@ -6,6 +6,11 @@ interface MinorVersion {
   readonly minor: number;
 }
 
+type VersionChange =
+  | { readonly is: 'allowed' }
+  /** `same` and `next` are the two minor versions that would be allowed. */
+  | { readonly is: 'downgrade' | 'skip'; readonly same: string; readonly next: string };
+
 /** Reads a version such as `v1.34.3`. Returns undefined for any other text. */
 export function minorOf(version: string | undefined): MinorVersion | undefined {
   const [, major, minor] = /^v?(\d+)\.(\d+)(?:$|[-+._])/.exec(version ?? '') ?? [];
@@ -15,6 +20,14 @@ export function minorOf(version: string | undefined): MinorVersion | undefined {
 /** How many minor versions `to` is newer than `from`. It is infinite if the major versions differ. */
 export function minorVersionsBetween(from: MinorVersion, to: MinorVersion): number {
   return to.major === from.major ? to.minor - from.minor : (to.major - from.major) * Infinity;
+}
+
+/** Kubernetes can go on with the data of its own minor version, or of the one before. */
+export function checkVersionChange(from: MinorVersion, to: MinorVersion): VersionChange {
+  const step = minorVersionsBetween(from, to);
+  if (step === 0 || step === 1) return { is: 'allowed' };
+  const [same, next] = [`${from.major}.${from.minor}`, `${from.major}.${from.minor + 1}`];
+  return { is: step < 0 ? 'downgrade' : 'skip', same, next };
 }
 
 /** Asks the API server for its version, such as `v1.34.3`. */

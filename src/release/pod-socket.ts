@@ -1,5 +1,6 @@
 import { text } from 'node:stream/consumers';
 import { WebSocket } from 'ws';
+import { tryParseJson } from '../json/text.js';
 import { onAbort } from '../kube/abort.js';
 import { CredentialCache } from '../kube/auth/credential-cache.js';
 import { loadCredential } from '../kube/auth/credential.js';
@@ -7,7 +8,6 @@ import { loadClientConfig, type ConfigLoadingOptions } from '../kube/auth/load-c
 import type { Cluster } from '../kube/client/cluster.js';
 import { chooseProxy } from '../kube/client/proxy-choice.js';
 import { SocketPool } from '../kube/client/socket-pool.js';
-import { tryParseJson } from '../kube/client/transport.js';
 import { objectPath } from '../kube/client/urls.js';
 import { ApiError, ConnectionError, errnoOf } from '../kube/errors.js';
 import type { ObjectName } from '../kube/object.js';

@@ -2,10 +2,10 @@ import { gunzipSync } from 'node:zlib';
 import { InputProblemCollector } from '../../bundle/manifest/input-problems.js';
 import { readManifests } from '../../bundle/manifest/read-manifests.js';
 import { SECRETS } from '../../converge/record/store.js';
+import { tryParseJson } from '../../json/text.js';
 import { isObject, textAt, type Json } from '../../json/value.js';
 import { helmReleaseOf, LAST_APPLIED_ANNOTATION, type HelmRelease } from '../../kinds/installers.js';
 import type { Cluster } from '../../kube/client/cluster.js';
-import { tryParseJson } from '../../kube/client/transport.js';
 import { hasCode } from '../../kube/errors.js';
 import { groupOf, keyOf, type KubeObject } from '../../kube/object.js';
 

@@ -2,10 +2,9 @@
 import { text } from 'node:stream/consumers';
 import { bundleRecordName } from '../../bundle/controller/history.js';
 import { SECRETS } from '../../converge/record/store.js';
-import { stringifyJson } from '../../json/text.js';
+import { stringifyJson, tryParseJson } from '../../json/text.js';
 import { objectAt } from '../../json/value.js';
 import { helmReleaseOf } from '../../kinds/installers.js';
-import { tryParseJson } from '../../kube/client/transport.js';
 import type { KubeObject } from '../../kube/object.js';
 import { recordName } from '../../mirror/mapping/names.js';
 import { readHelmValues } from '../../operator/install/helm-release.js';

@@ -1,7 +1,7 @@
 // What a restore checks before it changes anything.
 import { connectToControlPlane } from '../../release/inspect/tenant-api.js';
 import { kubernetesVersionIn } from '../../operator/install/release-facts.js';
-import { minorOf, minorVersionsBetween, readKubernetesVersion } from '../../release/kubernetes-version.js';
+import { checkVersionChange, minorOf, readKubernetesVersion } from '../../release/kubernetes-version.js';
 import { filesOf } from '../../release/release.js';
 import { SLEEP_LABEL, sleepCauseOf } from '../../release/sleep/state.js';
 import type { RestoreImpact, RestoreInput } from '../../release/snapshot/adapt/input.js';
@@ -32,11 +32,10 @@ export function versionRefusal(snapshotVersion: string, releaseVersion: string):
   const [from, to] = [minorOf(snapshotVersion), minorOf(releaseVersion)];
   const versions = `the snapshot is from Kubernetes ${snapshotVersion}, and the release runs ${releaseVersion}`;
   if (!from || !to) return `${versions}, which cannot be compared; use images with a tag such as v1.34.3`;
-  const step = minorVersionsBetween(from, to);
-  if (step === 0 || step === 1) return undefined;
-  const [same, next] = [`${from.major}.${from.minor}`, `${from.major}.${from.minor + 1}`];
-  const problem = step < 0 ? 'which is older' : 'which skips a minor version';
-  return `${versions}, ${problem}; restore it into a release that runs ${same} or ${next}`;
+  const change = checkVersionChange(from, to);
+  if (change.is === 'allowed') return undefined;
+  const problem = change.is === 'downgrade' ? 'which is older' : 'which skips a minor version';
+  return `${versions}, ${problem}; restore it into a release that runs ${change.same} or ${change.next}`;
 }
 
 /** Prefers the tag of the API server's image, because the control plane may be too broken to answer. */

@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
+import { tryParseJson } from '../../json/text.js';
 import { listAt, textAt } from '../../json/value.js';
 import type { Cluster } from '../../kube/client/cluster.js';
-import { tryParseJson } from '../../kube/client/transport.js';
 import { CONFIG_MAPS } from '../../mirror/resources.js';
 import { PEM_CERTIFICATES } from '../tls-files.js';
 

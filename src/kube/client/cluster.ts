@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { PatchStrategy } from '@kubernetes/client-node/dist/patch.js';
-import { stringifyJson } from '../../json/text.js';
+import { stringifyJson, tryParseJson } from '../../json/text.js';
 import { at, isObject, textAt, type Json } from '../../json/value.js';
 import type { RequestScope } from './request-scope.js';
 import { ApiError, ConnectionError, type RequestAttributes } from '../errors.js';
@@ -14,7 +14,7 @@ import {
 } from '../object.js';
 import { ListPager } from './list-pager.js';
 import { limitNesting } from '../nesting.js';
-import { tryParseJson, type TransportRequest, type Transport } from './transport.js';
+import { type TransportRequest, type Transport } from './transport.js';
 import { collectionPath, objectPath, withQuery, type Query } from './urls.js';
 import { readWatch, type WatchHandlers } from './watch.js';
 

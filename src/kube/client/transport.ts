@@ -1,6 +1,6 @@
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
-import { parseJson } from '../../json/text.js';
+import { tryParseJson } from '../../json/text.js';
 import type { Json } from '../../json/value.js';
 import { onAbort, pause, unlessAborted } from '../abort.js';
 import { outcomeOfCode, type RequestScope } from './request-scope.js';
@@ -278,17 +278,6 @@ function recheckBeforeSending(
     request.once('close', () => socket.off('connect', recheck).off('secureConnect', recheck));
     recheck();
   });
-}
-
-/**
- * Parses JSON, or returns `undefined`. The parser's error is dropped because it quotes the text, which may be secret.
- */
-export function tryParseJson(text: string): Json | undefined {
-  try {
-    return parseJson(text);
-  } catch {
-    return undefined;
-  }
 }
 
 function isCertificateError(error: unknown): boolean {

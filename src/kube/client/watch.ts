@@ -1,7 +1,8 @@
+import { tryParseJson } from '../../json/text.js';
 import { at, numberAt, textAt } from '../../json/value.js';
 import { ApiError, ConnectionError, errnoOf } from '../errors.js';
 import type { KubeObject } from '../object.js';
-import { tryParseJson, type TransportRequest, type Transport } from './transport.js';
+import { type TransportRequest, type Transport } from './transport.js';
 
 const NEWLINE = 0x0a;
 const MAX_EVENT_BYTES = 64 * 2 ** 20;

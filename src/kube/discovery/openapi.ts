@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
+import { tryParseJson } from '../../json/text.js';
 import { at, entries, isObject, listAt, objectAt, textAt, type JsonObject } from '../../json/value.js';
 import { maxEntries } from '../lru-options.js';
 import type { Cluster } from '../client/cluster.js';
 import { ConnectionError, hasCode } from '../errors.js';
 import { CachedFetch } from './cached-fetch.js';
 import { apiVersionOf, type Resource } from '../object.js';
-import { tryParseJson } from '../client/transport.js';
 import { groupVersionPath } from '../client/urls.js';
 
 const INDEX_LIFETIME_MS = 600_000;

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { at, listAt, numberAt, textAt, type JsonObject } from '../../json/value.js';
 import { keyOf, type ObjectName } from '../../kube/object.js';
 import { CLUSTER_SIZE, type EtcdLayout } from '../../release/etcd/layout.js';
-import { minorOf, minorVersionsBetween } from '../../release/kubernetes-version.js';
+import { checkVersionChange, minorOf, minorVersionsBetween } from '../../release/kubernetes-version.js';
 import { refusal, type Refusal } from './refusal.js';
 
 /** Returns an image's tag, if that is a version such as `v1.34.3`. */
@@ -33,15 +33,20 @@ export function versionChangeRefusal(running: string | undefined, wanted: string
   const from = minorOf(running);
   if (!from) return undefined;
   const to = minorOf(wanted);
-  const [same, next] = [`${from.major}.${from.minor}`, `${from.major}.${from.minor + 1}`];
   if (!to) {
     const message = `the tag of controlPlane.apiServer.image is not a version, so the change from ${running} cannot be checked`;
-    return refusal('UpgradeRefused', `${message}; use a tag such as v${same}.0, which a digest may follow`);
+    return refusal(
+      'UpgradeRefused',
+      `${message}; use a tag such as v${from.major}.${from.minor}.0, which a digest may follow`,
+    );
   }
-  const step = minorVersionsBetween(from, to);
-  if (step === 0 || step === 1) return undefined;
+  const change = checkVersionChange(from, to);
+  if (change.is === 'allowed') return undefined;
+  const { same, next } = change;
   const problem =
-    step < 0 ? `is a downgrade; use ${same} or ${next}` : `skips a minor version; upgrade to ${next} first`;
+    change.is === 'downgrade'
+      ? `is a downgrade; use ${same} or ${next}`
+      : `skips a minor version; upgrade to ${next} first`;
   return refusal('UpgradeRefused', `the change of Kubernetes from ${running} to ${wanted} ${problem}`);
 }
 

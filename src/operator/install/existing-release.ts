@@ -1,9 +1,9 @@
 // What a namespace already has under a Tenant's name: a release, or the data that an earlier one has kept.
 import * as z from 'zod';
+import { tryParseJson } from '../../json/text.js';
 import { operatorBundleId, ownerByMarks } from '../../bundle/ownership-marks.js';
 import { executeOrThrow } from '../../converge/executor.js';
 import { SECRETS } from '../../converge/record/store.js';
-import { tryParseJson } from '../../kube/client/transport.js';
 import { keyOf, type KubeObject } from '../../kube/object.js';
 import { storedLayout } from '../../release/etcd/layout.js';
 import { readWorkload } from '../../release/inspect/workloads.js';

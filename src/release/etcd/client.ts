@@ -3,8 +3,8 @@ import { request } from 'node:https';
 import { connect, isIP, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { connect as connectTls } from 'node:tls';
+import { tryParseJson } from '../../json/text.js';
 import { at, textAt, type Json } from '../../json/value.js';
-import { tryParseJson } from '../../kube/client/transport.js';
 import type { SecretFiles } from '../release.js';
 
 const TIMEOUT_MS = 10_000;

@@ -2,9 +2,8 @@
 // operator and the chart leave the release alone while it exists.
 import * as z from 'zod';
 import { executeOrThrow } from '../../converge/executor.js';
-import { stringifyJson } from '../../json/text.js';
+import { stringifyJson, tryParseJson } from '../../json/text.js';
 import { textAt } from '../../json/value.js';
-import { tryParseJson } from '../../kube/client/transport.js';
 import type { KubeObject, ObjectName } from '../../kube/object.js';
 import { CONFIG_MAPS } from '../../mirror/resources.js';
 import { deleteIfPresent } from '../../mirror/teardown.js';

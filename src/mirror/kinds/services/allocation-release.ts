@@ -1,21 +1,17 @@
-import { listAt, numberAt } from '../../../json/value.js';
+import { stringifyJson } from '../../../json/text.js';
 import type { KubeObject } from '../../../kube/object.js';
 import type { SyncContext } from '../../sync-context.js';
 import { SERVICES } from '../../resources.js';
-import { addressesOf } from './service-fields.js';
+import { allocatedValuesOf } from './service-fields.js';
 
 // The tenant's API server frees a deleted Service's cluster IPs and node ports at once. The host frees them only when
 // the copy has been deleted too, so a new Service that reuses them must let that deletion go first.
 
 const RELEASE_TIMEOUT_MS = 5000;
 
-/**
- * Returns an index key for each cluster IP of a Service, and for each node port in `spec.ports`. See
- * `CacheReader.isHeldByCopy`.
- */
+/** Returns an index key for each cluster IP and each node port of a Service. See `CacheReader.isHeldByCopy`. */
 export function allocationKeys(service: KubeObject): string[] {
-  const nodePorts = listAt(service, 'spec', 'ports').flatMap((port) => numberAt(port, 'nodePort') ?? []);
-  return [...addressesOf(service), ...nodePorts].map((value) => `service-allocation/${value}`);
+  return allocatedValuesOf(service).map((value) => `service-allocation/${stringifyJson(value)}`);
 }
 
 /**

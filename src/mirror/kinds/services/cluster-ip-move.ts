@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { tryParseJson } from '../../../kube/client/transport.js';
+import { tryParseJson } from '../../../json/text.js';
 import { at, listAt, objectAt, textAt, withValueAt, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt } from '../editing.js';

@@ -1,5 +1,5 @@
 // Reads the type, the cluster IPs and the ports of a Service.
-import { at, listAt, textAt, type Json } from '../../../json/value.js';
+import { at, listAt, numberAt, textAt, type Json } from '../../../json/value.js';
 
 export const addressOf = (service: Json | undefined): string | undefined => textAt(service, 'spec', 'clusterIP');
 
@@ -16,6 +16,15 @@ export function addressesOf(service: Json | undefined): string[] {
   return (listed.length > 0 ? listed : [addressOf(service)]).filter(
     (address): address is string => typeof address === 'string' && !['', 'None'].includes(address),
   );
+}
+
+/** The cluster IPs and node ports that a Service holds. */
+export function allocatedValuesOf(service: Json): Json[] {
+  return [
+    ...addressesOf(service),
+    ...portsOf(service).flatMap((port) => numberAt(port, 'nodePort') ?? []),
+    ...[numberAt(service, 'spec', 'healthCheckNodePort') ?? []].flat(),
+  ];
 }
 
 /** Returns the Service's port that has the same number and protocol as `port`. */

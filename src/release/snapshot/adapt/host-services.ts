@@ -4,13 +4,19 @@
 // name and marks, and selects no Pod. So it does not expire, and the mirror patches it into the copy.
 import { patchBetween } from '../../../compare/patch.js';
 import { executeOrThrow } from '../../../converge/executor.js';
-import { allocatedValuesOf, getsNodePorts, hasAddress, reservationSpec } from '../../../gateway/allocation.js';
+import { getsNodePorts, hasAddress, reservationSpec } from '../../../gateway/allocation.js';
 import { at, listAt, numberAt, objectAt, textAt, withValueAt, type Json } from '../../../json/value.js';
 import { explainError, hasCode } from '../../../kube/errors.js';
 import { keyOf, type KubeObject } from '../../../kube/object.js';
 import { editAt } from '../../../mirror/kinds/editing.js';
 import { RESERVATION_PURPOSE, RESERVED_UID } from '../../../mirror/kinds/services/reservations.js';
-import { addressesOf, addressOf, matchingPort, typeOf } from '../../../mirror/kinds/services/service-fields.js';
+import {
+  addressesOf,
+  addressOf,
+  allocatedValuesOf,
+  matchingPort,
+  typeOf,
+} from '../../../mirror/kinds/services/service-fields.js';
 import { PURPOSE_LABEL, TENANT_LABEL } from '../../../mirror/mapping/names.js';
 import type { SyncSpec } from '../../../mirror/mapping/sync-spec.js';
 import { SERVICES } from '../../../mirror/resources.js';

@@ -1,4 +1,5 @@
-import { allocatedValuesOf, hasAddress } from '../../../gateway/allocation.js';
+import { allocatedValuesOf } from '../../../mirror/kinds/services/service-fields.js';
+import { hasAddress } from '../../../gateway/allocation.js';
 import { keyOf, type KubeObject } from '../../../kube/object.js';
 import { isControlPlaneService } from '../../../mirror/kinds/services/services.js';
 import { SERVICES } from '../../../mirror/resources.js';

@@ -1,10 +1,9 @@
 // Converts between etcd's values and a snapshot's entries. The API server decodes JSON from etcd for every kind, so an
 // object that it stored as protobuf can be written back as JSON, and vcsync needs no protobuf schemas.
 import { isUtf8 } from 'node:buffer';
-import { stringifyJson } from '../../../json/text.js';
+import { stringifyJson, tryParseJson } from '../../../json/text.js';
 import { textAt, withValueAt } from '../../../json/value.js';
 import type { Cluster } from '../../../kube/client/cluster.js';
-import { tryParseJson } from '../../../kube/client/transport.js';
 import { Discovery, UnknownResourceError } from '../../../kube/discovery/discovery.js';
 import { limitNesting, tooDeepField } from '../../../kube/nesting.js';
 import type { KubeObject } from '../../../kube/object.js';

@@ -1,7 +1,7 @@
+import { tryParseJson } from '../../../json/text.js';
 import { listAt, textAt } from '../../../json/value.js';
 import type { Cluster } from '../../../kube/client/cluster.js';
 import { ListPager } from '../../../kube/client/list-pager.js';
-import { tryParseJson } from '../../../kube/client/transport.js';
 import { collectionPath } from '../../../kube/client/urls.js';
 import { hasCode } from '../../../kube/errors.js';
 import { keyOf, resourceName, withTypeMeta, type KubeObject, type Resource } from '../../../kube/object.js';

@@ -1,9 +1,9 @@
 // Runs a command in a Pod on the host, as `kubectl exec` does.
 import { Readable } from 'node:stream';
 import type { WebSocket } from 'ws';
+import { tryParseJson } from '../../../json/text.js';
 import { at, listAt, textAt } from '../../../json/value.js';
 import { onAbort } from '../../../kube/abort.js';
-import { tryParseJson } from '../../../kube/client/transport.js';
 import { keyOf, type KubeObject } from '../../../kube/object.js';
 import { createPodSocketOpener } from '../../pod-socket.js';
 import type { SnapshotContext } from '../context.js';

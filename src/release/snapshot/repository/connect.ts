@@ -5,7 +5,7 @@
 // each release initializes with a temporary password of its own. The one whose config stays removes the other keys, and
 // sets the real password. The temporary password is derived from the real one, so a later run can finish after a crash.
 import * as z from 'zod';
-import { tryParseJson } from '../../../kube/client/transport.js';
+import { tryParseJson } from '../../../json/text.js';
 import type { CommandResult } from '../jobs/command.js';
 import { EXIT_CODE, failureOf } from './failure.js';
 import type { Restic } from './restic.js';

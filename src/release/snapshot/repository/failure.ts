@@ -1,6 +1,6 @@
 // Turns what restic has printed into an error that names the cause and the remedy.
+import { tryParseJson } from '../../../json/text.js';
 import { textAt } from '../../../json/value.js';
-import { tryParseJson } from '../../../kube/client/transport.js';
 import type { CommandEnd } from '../jobs/command.js';
 import { redact, type RepositorySettings } from './settings.js';
 

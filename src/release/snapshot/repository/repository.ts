@@ -1,8 +1,7 @@
 // Stores and reads snapshots in a restic repository.
 import PQueue from 'p-queue';
-import { stringifyJson } from '../../../json/text.js';
+import { stringifyJson, tryParseJson } from '../../../json/text.js';
 import { numberAt } from '../../../json/value.js';
-import { tryParseJson } from '../../../kube/client/transport.js';
 import { FORMAT_VERSION, manifestSchema, type Manifest, type Part } from '../format.js';
 import type { Chunks } from '../jobs/command.js';
 import { inFrames, READ_FRAMES_SCRIPT } from '../jobs/framing.js';

@@ -4,7 +4,7 @@
 // spec, and a Job outside the release's namespace needs no copy of the Secret. restic's output comes back to the
 // command, which redacts it, and never goes to a Pod's log.
 import * as z from 'zod';
-import { tryParseJson } from '../../../kube/client/transport.js';
+import { tryParseJson } from '../../../json/text.js';
 import type { Part } from '../format.js';
 import {
   collectOutput,
