@@ -1,5 +1,7 @@
 import { expect, it, onTestFinished } from 'vitest';
 import { bundleRecord } from '../../src/bundle/controller/history.js';
+import { RecordStore } from '../../src/converge/record/store.js';
+import type { Cluster } from '../../src/kube/client/cluster.js';
 import { apiOf } from '../support/api.js';
 import { startProxy } from '../support/proxy.js';
 import { uniqueName, useClusters } from '../support/world.js';
@@ -9,8 +11,12 @@ const world = useClusters({ host: {}, virtual: {} });
 
 const RENAMED = { 'configmaps/settings': 'settings-hash' };
 
-/** A bundle's record, reached through a proxy, which has had a name from `create-first` since its `older` version. */
-async function recordWithNewName() {
+const bundleRecordIn = (cluster: Cluster, name: string) =>
+  bundleRecord(cluster, { name, hostNamespace: 'default' } as any, { name: 'base' } as any);
+const tenantRecordIn = (cluster: Cluster, name: string) => new RecordStore(cluster, { namespace: 'default', name });
+
+/** A record, reached through a proxy, which has had a name from `create-first` since its `older` version. */
+async function recordWithNewName(recordIn = bundleRecordIn) {
   const { host } = world;
   const proxy = await startProxy(host.plane);
   const { cluster } = await apiOf(Object.create(host.plane, { kubeconfig: { value: proxy.kubeconfig } }));
@@ -18,15 +24,14 @@ async function recordWithNewName() {
     cluster.close();
     await proxy.close();
   });
-  const tenant: any = { name: uniqueName('t'), hostNamespace: 'default' };
-  const bundle: any = { name: 'base' };
-  const record = bundleRecord(cluster, tenant, bundle);
+  const name = uniqueName('t');
+  const record = recordIn(cluster, name);
   const secret = async () => host.get('secrets', 'default', record.name.name);
   await record.update(() => undefined);
   const older = await secret();
   await record.update((draft) => Object.assign(draft.names, RENAMED));
   const answerOnceWith = (body: object) => proxy.on({ verb: 'get', resource: 'secrets' }, { body, times: 1 });
-  return { record, other: bundleRecord(host.cluster, tenant, bundle), secret, older, answerOnceWith };
+  return { record, other: recordIn(host.cluster, name), secret, older, answerOnceWith };
 }
 
 it('does not return to the previous commit when the host answers with an older version of the record', async () => {
@@ -65,4 +70,19 @@ it("stores a bundle's state again after a restore of the host, and then follows 
   await other.update((draft) => (draft.names = {}));
   await record.refresh();
   expect(record.state.names).toEqual({});
+});
+
+it("takes an older version of a tenant's record only if the host has really gone back to it", async () => {
+  const { record, secret, older, answerOnceWith } = await recordWithNewName(tenantRecordIn);
+  answerOnceWith(older);
+  await expect(record.refresh()).rejects.toMatchObject({ code: 409 });
+  expect(record.state.names).toEqual(RENAMED);
+
+  const newest = await secret();
+  answerOnceWith({ ...newest, metadata: { ...newest.metadata, resourceVersion: '999999999999' } });
+  await record.load();
+  const restored = await world.host.patch(older, { data: older.data });
+  await record.refresh();
+  expect(record.state.names).toEqual({});
+  expect(await secret()).toEqual(restored);
 });

@@ -114,7 +114,7 @@ export class RecordStore {
     this.isStale = false;
     try {
       const secret = await this.cluster.get(SECRETS, this.name);
-      if (secret && !this.isOutdated(secret)) {
+      if (secret && (await this.takesStateFrom(secret))) {
         this.setState(decodeRecord(secret, this.description));
         this.stateVersion = secret.metadata;
       }
@@ -143,8 +143,19 @@ export class RecordStore {
     this.secret = undefined;
   }
 
+  /**
+   * An older version may come from a restore, or only from an API server with stale data. A dry run of an update tells
+   * them apart: it is refused with a conflict unless that version is the stored one.
+   */
+  private async takesStateFrom(secret: KubeObject): Promise<boolean> {
+    if (!this.isOutdated(secret)) return true;
+    if (this.onOlderVersion === 'keepState') return false;
+    await this.cluster.update(SECRETS, secret, { dryRun: true });
+    return true;
+  }
+
   private isOutdated({ metadata: { uid, resourceVersion } }: KubeObject): boolean {
-    if (this.onOlderVersion === 'accept' || this.stateVersion === undefined) return false;
+    if (this.stateVersion === undefined) return false;
     return uid === this.stateVersion.uid && isLater(this.stateVersion.resourceVersion, resourceVersion);
   }
 
