@@ -64,6 +64,7 @@ export class CaseRun {
       notes: {},
       start: async (name) => this.start(name),
       stop: async (name) => this.stop(name),
+      hasCaughtUp: (name) => this.running.get(name)?.output.includes('"caught up"') === true,
       skipTime: async (name) => this.programs.skipTime(this.running.get(name)!),
       output: () => this.programs.output,
       onEnd: (cleanUp) => void this.cleanUps.push(cleanUp),
@@ -325,7 +326,7 @@ export class CaseRun {
     const { scenario, world } = this;
     await scenario.setUp?.(world);
     for (const name of Object.keys(scenario.programs ?? {})) await this.start(name);
-    const isStarting = ({ args, output }: Instance) => args[0] === 'run' && !output.includes('"caught up"');
+    const isStarting = ({ args, name }: Instance) => args[0] === 'run' && !world.hasCaughtUp(name);
     await this.waitFor(() => ([...this.running.values()].some(isStarting) ? ['a program does not catch up'] : []));
     for (const [index, step] of scenario.steps.entries()) {
       this.stepIndex = index;
@@ -351,6 +352,7 @@ export class CaseRun {
     });
     if (!this.perturbation?.maySetBrake) await this.releaseBrakes();
     const tally = new Map(await history.tallyOf(scenario, world));
+    if (this.hasStartedEarly) this.exempt.push(...(scenario.furtherWrites?.(world) ?? []));
     for (const what of this.exempt) if (tally.has(what)) tally.set(what, tally.get(what)! - 1);
     this.tally = tally;
     const clean = this.options.perturbed?.clean;

@@ -42,7 +42,12 @@ export function revivalsIn(writes: readonly string[]): string[] {
   return names.flatMap((name) => {
     if (name.includes(' create ')) open.add(name);
     const create = name.replace(' delete ', ' create ');
-    return create !== name && open.delete(create) ? [create, name] : [];
+    if (create === name || !open.delete(create)) return [];
+    // A namespace takes its objects with it.
+    const [, side, namespace] = /^(\w+) delete namespaces (.+)$/.exec(name) ?? [];
+    const contents = [...open].filter((one) => one.startsWith(`${side} `) && one.includes(` ${namespace}/`));
+    for (const one of contents) open.delete(one);
+    return [create, name, ...contents];
   });
 }
 

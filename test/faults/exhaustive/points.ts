@@ -20,7 +20,8 @@ export function describe(scenario: Scenario, side: Side, what: Described): strin
   const { verb, resource = '', subresource, namespace, name = '' } = what;
   const plain = (scenario.stableName?.(name, resource) ?? name).replace(UID, 'UID').replace(HASH, '');
   const path = (...parts: (string | undefined)[]) => parts.filter(Boolean).join('/');
-  return `${side} ${verb} ${path(resource, subresource)} ${path(namespace, plain)}`;
+  // The audit log gives a namespace its own name as its namespace, except in a create.
+  return `${side} ${verb} ${path(resource, subresource)} ${resource === 'namespaces' ? plain : path(namespace, plain)}`;
 }
 
 /** The points of one run, in their order. */

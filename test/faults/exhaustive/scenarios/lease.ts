@@ -34,7 +34,7 @@ export const lostLease: Scenario = {
     {
       name: 'create a ConfigMap',
       act: async ({ virtual }) => virtual.create({ ...settings, data: { color: 'red' } }),
-      isDone: async (world) => (await colorOf(world)) === 'red',
+      isDone: async (world) => world.hasCaughtUp('syncer') && (await colorOf(world)) === 'red',
     },
     {
       name: 'the leader sleeps past its Lease, and the ConfigMap changes',
