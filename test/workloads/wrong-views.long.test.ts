@@ -223,6 +223,28 @@ describe("a restore of the host's etcd", () => {
     await expect.poll(async () => world.virtual.read(pod)).toBeUndefined();
   });
 
+  it('that lacks a shared Service leaves the import its address until resume', async () => {
+    const tenant = await newWorkloads(world);
+    const shared = uniqueName('shared');
+    await world.host.createNamespace(shared);
+    tenant.entry.fromHost = { services: { mappings: { [`${shared}/*`]: `${tenant.name}/*` } } };
+    const address = await addressOf(tenant, 'host');
+    await tenant.sync();
+    await address.backUp();
+    const metadata = { namespace: shared, name: 'db' };
+    await world.host.create({ apiVersion: 'v1', kind: 'Service', metadata, spec: { ports: [{ port: 5432 }] } });
+    const syncer = await tenant.run();
+    const slices = async () => world.virtual.list('endpointslices', tenant.name);
+    await expect.poll(slices).toHaveLength(1);
+    const before = await slices();
+    await address.restore();
+
+    await expect.poll(() => saysBrake(syncer) && syncer.logs().at(-1).msg).toBe('caught up');
+    expect(await slices()).toEqual(before);
+    expect((await resume(tenant)).stdout).toMatch(/delete +EndpointSlice /);
+    await expect.poll(slices).toEqual([]);
+  });
+
   it('that takes the record to a lower resourceVersion does not hide a resume', async () => {
     const tenant = await newWorkloads(world, ['configmaps']);
     tenant.entry.brake = { count: 1 };

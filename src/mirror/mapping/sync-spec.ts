@@ -61,6 +61,11 @@ export interface SyncSpec {
    * deletion brake.
    */
   readonly isDerived: boolean;
+  /**
+   * Set if the copies only show the host's state to the tenant, and no workload uses them: imported Events, placeholder
+   * Nodes and placeholder volumes. The deletion brake does not hold their writes.
+   */
+  readonly isExemptFromBrake?: boolean;
   /** Set if the sync spec runs only where the host grants this feature's permissions. Elsewhere, `fallback` runs. */
   readonly optional?: { readonly feature: OptionalFeature; readonly fallback?: SyncSpec };
   readonly sourceVersion?: Companion['sourceVersion'];
@@ -102,6 +107,7 @@ function companionSyncSpec(
     sourceVersion,
     onlyReferenced: false,
     isDerived: true,
+    isExemptFromBrake: on === 'virtual',
     config: { ...toHostOptionsSchema.parse({}), selector: parent.config.selector, prune: parent.config.prune },
     mapper: parentMapper.forCompanion({ purpose, on, resource }),
     from: parent.from,
@@ -151,13 +157,15 @@ export function syncSpecFromHost(
   const config = { ...toHostOptionsSchema.parse({}), ...shared, all: shared.all ?? true };
   const mappingParts = [from.namespace, from.name, to.namespace, to.name];
   const suffix = mapping.purpose ?? (mappingParts.some(Boolean) ? nameHash(JSON.stringify(mappingParts)) : undefined);
+  const isDerived = kind.lifecycle === 'appendOnly' || kind.cache?.placeholder !== undefined;
   return {
     id: importId(resource) + (suffix ? `:${suffix}` : ''),
     kind,
     translate: toVirtual,
     config,
     onlyReferenced: isOnlyReferenced(kind, config),
-    isDerived: kind.lifecycle === 'appendOnly' || kind.cache?.placeholder !== undefined,
+    isDerived,
+    isExemptFromBrake: isDerived,
     mapper: new ImportMapper(tenant.name, resource, mapping),
     // The copies that any tenant has on the host are never imported.
     from: { side: 'host', ...from, labelSelector: joined(selectorText(options.selector), `!${TENANT_LABEL}`) },

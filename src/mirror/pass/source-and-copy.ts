@@ -56,10 +56,10 @@ export class SourceAndCopy {
     return marked && keyOf(marked) === keyOf(this.name) ? live : undefined;
   }
 
-  /** Why the copy must not be deleted or overwritten. The brake does not hold what vcsync derives for the tenant. */
+  /** Why the copy must not be deleted or overwritten. */
   get brakeReason(): string | undefined {
-    const { to, isDerived } = this.syncer.syncSpec;
-    return to.side === 'virtual' && isDerived ? undefined : this.context.brake.reasonToHoldWrites(to.side);
+    const { to, isExemptFromBrake } = this.syncer.syncSpec;
+    return isExemptFromBrake ? undefined : this.context.brake.reasonToHoldWrites(to.side);
   }
 
   get hostNamespaceState(): HostNamespaceState {
@@ -111,12 +111,12 @@ export class SourceAndCopy {
   private async confirmSource(): Promise<{ source: KubeObject | undefined } | undefined> {
     const { syncer, name, copy } = this;
     const { brake, converge } = this.context;
-    const { from, mapper, isDerived } = syncer.syncSpec;
+    const { from, mapper, isExemptFromBrake } = syncer.syncSpec;
     const seenRevision = copy && sourceRevisionOf(copy, mapper, converge.record.state);
     const { source, isConfirmed, olderView } = await syncer.confirmSource(name, seenRevision);
     // This comes after the read, so that the answer cannot be from a cluster that was swapped in unnoticed.
     await brake.readIdentity();
-    if (olderView && !(from.side === 'host' && isDerived)) brake.noteOlderView(from.side, olderView);
+    if (olderView && !(from.side === 'host' && isExemptFromBrake)) brake.noteOlderView(from.side, olderView);
     return isConfirmed && this.brakeReason === undefined ? { source } : undefined;
   }
 }

@@ -90,8 +90,10 @@ export const importService: Scenario = {
     ...(await checkUntouched(world.host, [world.notes.service])),
     ...checkRecord(await tenantRecord(world)),
   ],
-  async neededBy({ host }, side) {
+  async neededBy({ host, virtual }, side, { resource = '', namespace, name = '', body }) {
     if (side === 'host') return 'the host';
+    const isStillThere = (await virtual.get(resource, namespace, name))?.metadata.uid === body.preconditions.uid;
+    if (!isStillThere) return undefined;
     return (await host.read(DB)) && 'the Pods that connect to the Service shared/db';
   },
 };
