@@ -1,14 +1,13 @@
 // `npm run faults`: the long run of the fault suite. docs/contributing/fault-suite.md describes it.
 import { randomInt } from 'node:crypto';
-import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { GUARDS, withoutGuard } from '../test/faults/guards.js';
+import { buildProgram, GUARDS } from '../test/faults/guards.js';
 import { runSuite, totalOf, type Report } from '../test/faults/suite.js';
 import { runExhaustive } from '../test/faults/exhaustive/runner.js';
 import { SCENARIOS } from '../test/faults/exhaustive/scenarios.js';
-import { bundle } from './bundle.js';
 
 const wholeNumber = (least: number) => (text: string) => {
   if (/^\d{1,15}$/.test(text) && Number(text) >= least) return Number(text);
@@ -54,13 +53,9 @@ if (!options.exhaustive && (options.scenario ?? options.case ?? options.sample) 
   process.exit(2);
 }
 
-// Use a separate build, so that dist/ never lacks a guard and can be rebuilt during the run.
+// Use a separate build, so that dist/ can be rebuilt during the run.
 const directory = mkdtempSync(join(tmpdir(), 'vcsync-faults-'));
-await bundle(join(directory, 'dist'), without ? [withoutGuard(without)] : []);
-writeFileSync(join(directory, 'package.json'), '{ "type": "module" }');
-// The operator looks for its chart beside dist/.
-cpSync('config/chart', join(directory, 'config', 'chart'), { recursive: true });
-const program = join(directory, 'dist', 'vcsync.js');
+const program = await buildProgram(directory, without);
 const traceFile = options.trace ?? join(directory, 'trace.log');
 console.log(`seed ${seed}, trace in ${traceFile}`);
 

@@ -1,7 +1,9 @@
 // Builds the program with one guard taken out, to show that the suite would notice.
-import { readFileSync } from 'node:fs';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Plugin } from 'esbuild';
+import { bundle } from '../../hack/bundle.js';
 
 interface Removal {
   readonly file: string;
@@ -52,4 +54,13 @@ export function withoutGuard(name: string): Plugin {
         edited.has(path) ? { contents: edited.get(path), loader: 'ts' } : undefined,
       ),
   };
+}
+
+/** Builds the program in a directory of its own, so that dist/ never lacks a guard. Returns the path of the program. */
+export async function buildProgram(directory: string, guardToRemove: string | undefined): Promise<string> {
+  await bundle(join(directory, 'dist'), guardToRemove ? [withoutGuard(guardToRemove)] : []);
+  writeFileSync(join(directory, 'package.json'), '{ "type": "module" }');
+  // The operator looks for its chart beside dist/.
+  cpSync(new URL('../../config/chart', import.meta.url), join(directory, 'config', 'chart'), { recursive: true });
+  return join(directory, 'dist', 'vcsync.js');
 }
