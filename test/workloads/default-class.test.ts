@@ -30,17 +30,17 @@ const setDefault = async (object: any, isDefault: boolean) =>
   world.host.patch(object, { metadata: { annotations: { [DEFAULT]: String(isDefault) } } });
 
 /** Admission reads the classes from a cache of its own. */
-async function awaitDefault(tenant: Workloads, name: string) {
+async function awaitDefault(tenant: Workloads, name: string | undefined, api = world.virtual) {
   const claim = {
     apiVersion: 'v1',
     kind: 'PersistentVolumeClaim',
     metadata: { name: 'probe', namespace: tenant.name },
     spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
   };
-  const resource = await world.virtual.discovery.resource('pvc');
+  const resource = await api.discovery.resource('pvc');
   await expect
-    .poll(async () => world.virtual.cluster.create(resource, claim, { dryRun: true }))
-    .toMatchObject({ spec: { storageClassName: name } });
+    .poll(async () => ((await api.cluster.create(resource, claim, { dryRun: true })) as any).spec.storageClassName)
+    .toBe(name);
 }
 
 async function boundClaim(tenant: Workloads, name: string) {
@@ -144,5 +144,20 @@ describe("the host's default StorageClass", () => {
     await world.host.create(storageClass('standard', true));
     await tenant.sync();
     expect(await shown()).toEqual([]);
+  });
+
+  it('stays the class of a pending copy, with a warning, if the tenant names another class later', async () => {
+    const tenant = await newWorkloads(world, ['persistentvolumes']);
+    await world.host.create(storageClass('basic', true));
+    await awaitDefault(tenant, 'basic', world.host);
+    await awaitDefault(tenant, undefined);
+    const [same, other] = [await tenant.claim('same'), await tenant.claim('other')];
+    await tenant.sync();
+    await world.virtual.patch(same, { spec: { storageClassName: 'basic' } });
+    await world.virtual.patch(other, { spec: { storageClassName: 'fast' } });
+    await tenant.sync();
+    expect((await tenant.copyOf(other)).spec.storageClassName).toBe('basic');
+    expect(await tenant.reasons(other)).toEqual([expect.stringContaining('created without this value')]);
+    expect(await tenant.reasons(same)).toEqual([]);
   });
 });

@@ -431,7 +431,7 @@ describe('a claim', () => {
 
       await world.virtual.patch(claim, { spec: { [field]: 'late' } });
       await tenant.sync();
-      expect(await tenant.reasons(claim)).toEqual([expect.stringMatching(`spec.${field}.*has no effect there`)]);
+      expect(await tenant.reasons(claim)).toEqual([expect.stringMatching(`spec.${field}.*created without this value`)]);
       expect(await world.host.read(copy)).toEqual(copy);
       await tenant.expectQuietRestart();
     },

@@ -4,12 +4,10 @@ import { listAt, objectAt, textAt, withValueAt, type Json } from '../../../json/
 import { isBound } from '../../../kinds/volumes.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { finalizerOf } from '../../mapping/names.js';
-import { PERSISTENT_VOLUMES } from '../../resources.js';
 import type { SyncContext } from '../../sync-context.js';
 import type { Write } from '../../write.js';
 import { copyStatus } from '../write-builders.js';
-import { classOf, VOLUME_PURPOSE } from './claim-translation.js';
-import { hostDefaultClass } from './default-class.js';
+import { VOLUME_PURPOSE } from './claim-translation.js';
 
 /** An annotation on the tenant's PVC. It is set once the copy has been bound. */
 export const WAS_BOUND = 'vcsync.io/bound';
@@ -66,32 +64,6 @@ export function reportLostVolume(claim: KubeObject, copy: KubeObject, context: S
   if (isBound(copy)) return undefined;
   const next = withValueAt(claim, ['metadata', 'annotations', BOUND_TO], boundToValue(tenant.name, 'lost'));
   return { on: 'source', label: `the annotation ${BOUND_TO}`, do: 'update', object: claim, next, needsLiveRead: true };
-}
-
-/** Returns the field that the tenant has set since the copy was created, if the unbound copy would need it. */
-function fieldSetTooLate(claim: KubeObject, copy: KubeObject, { cache }: SyncContext): string | undefined {
-  if (wasBound(claim) || textAt(copy, 'spec', 'volumeName')) return undefined;
-  const name = textAt(claim, 'spec', 'volumeName');
-  const hasClass = classOf(copy) !== undefined;
-  if (name) {
-    // The host can bind a copy that has a class to the copy of the tenant's volume, without being told its name.
-    const canFindVolume = hasClass && cache.counterpart(PERSISTENT_VOLUMES, { name })?.source !== undefined;
-    return canFindVolume ? undefined : 'spec.volumeName';
-  }
-  const className = classOf(claim);
-  if (hasClass || className === undefined) return undefined;
-  // The host gives its default class to the copy by itself.
-  return className === hostDefaultClass(cache) ? undefined : 'spec.storageClassName';
-}
-
-/** Kubernetes lets a pending PVC get a class or a volume name later. vcsync sends them only when it creates the copy. */
-export function reportFieldSetTooLate(claim: KubeObject, copy: KubeObject, context: SyncContext): void {
-  const field = fieldSetTooLate(claim, copy, context);
-  if (field === undefined) return;
-  context.problems.warn(
-    field,
-    'it was set after the PVC on the host was created, and has no effect there; delete this PVC and create it again',
-  );
 }
 
 /**

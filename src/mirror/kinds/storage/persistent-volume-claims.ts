@@ -1,15 +1,9 @@
 import { annotation, type KindSync } from '../../kind.js';
 import { PERSISTENT_VOLUME_CLAIMS, STORAGE_CLASSES } from '../../resources.js';
-import {
-  bindToPlaceholderVolume,
-  BOUND_TO,
-  copyStatusOnceBound,
-  reportFieldSetTooLate,
-  reportLostVolume,
-  WAS_BOUND,
-} from './binding.js';
+import { bindToPlaceholderVolume, BOUND_TO, copyStatusOnceBound, reportLostVolume, WAS_BOUND } from './binding.js';
 import { sizeOnly, translateClaim } from './claim-translation.js';
 import { classKeys } from './default-class.js';
+import { reportLateFields } from './late-fields.js';
 import { placeholderVolume } from './placeholder-volume.js';
 
 export const persistentVolumeClaims: KindSync = {
@@ -19,7 +13,7 @@ export const persistentVolumeClaims: KindSync = {
   cache: { indexKeys: classKeys },
   toHost: translateClaim,
   toVirtual: (claim, copy, context) => {
-    reportFieldSetTooLate(claim, copy, context);
+    reportLateFields(claim, copy, context);
     return [
       reportLostVolume(claim, copy, context),
       bindToPlaceholderVolume(claim, copy, context),
