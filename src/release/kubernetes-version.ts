@@ -22,7 +22,7 @@ export function minorVersionsBetween(from: MinorVersion, to: MinorVersion): numb
   return to.major === from.major ? to.minor - from.minor : (to.major - from.major) * Infinity;
 }
 
-/** Kubernetes can go on with the data of its own minor version, or of the one before. */
+/** Kubernetes can start on etcd data that its own minor version, or the one before, has written. */
 export function checkVersionChange(from: MinorVersion, to: MinorVersion): VersionChange {
   const step = minorVersionsBetween(from, to);
   if (step === 0 || step === 1) return { is: 'allowed' };

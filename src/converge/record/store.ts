@@ -114,7 +114,7 @@ export class RecordStore {
     this.isStale = false;
     try {
       const secret = await this.cluster.get(SECRETS, this.name);
-      if (secret && (await this.takesStateFrom(secret))) {
+      if (secret && (await this.confirmVersionIsUsable(secret))) {
         this.setState(decodeRecord(secret, this.description));
         this.stateVersion = secret.metadata;
       }
@@ -147,7 +147,7 @@ export class RecordStore {
    * An older version may come from a restore, or only from an API server with stale data. A dry run of an update tells
    * them apart: it is refused with a conflict unless that version is the stored one.
    */
-  private async takesStateFrom(secret: KubeObject): Promise<boolean> {
+  private async confirmVersionIsUsable(secret: KubeObject): Promise<boolean> {
     if (!this.isOutdated(secret)) return true;
     if (this.onOlderVersion === 'keepState') return false;
     await this.cluster.update(SECRETS, secret, { dryRun: true });

@@ -29,13 +29,13 @@ export function deleteOrphan({ copy, syncSpec }: Snapshot): LifecyclePlan {
   return { action: { do: 'keep', problem: problem('kept', hostNamespace, [], message) } };
 }
 
-/** A companion on the host, such as a Pod's token Secret, is deleted after the copy that uses it. */
+/** A companion on the host, such as a Pod's token Secret, stays until the copy that uses it is terminating or gone. */
 function planOrphan(snapshot: Snapshot, needs: PlanRequests, cache: CacheReader): LifecyclePlan {
   const { copy, name, syncSpec, brake, isDryRun } = snapshot;
   const { parent, to, config } = syncSpec;
   const planned = deleteOrphan(snapshot);
-  const isDeleteSent = planned.action.do === 'delete' && config.prune && !isDryRun && brake.reason === undefined;
-  if (!copy || !isDeleteSent || !parent || to.side !== 'host') return planned;
+  const wouldSendDelete = planned.action.do === 'delete' && config.prune && !isDryRun && brake.reason === undefined;
+  if (!copy || !wouldSendDelete || !parent || to.side !== 'host') return planned;
   const parentCopy = cache.counterpart(parent.kind.resource, name)?.copy;
   if (parentCopy && !parentCopy.metadata.deletionTimestamp)
     needs.waitFor(`the host's ${parentCopy.kind} still uses it`);

@@ -8,7 +8,7 @@ import { Untranslatable } from '../untranslatable.js';
 import { Collector } from './collector.js';
 
 /** The caches may have changed since the plan. For example, a Pod's copy may have been created meanwhile. */
-function mustOrphanWait(snapshot: Snapshot): boolean {
+function isOrphanDeleteBlocked(snapshot: Snapshot): boolean {
   const collected = new Collector(snapshot);
   lifecycleOf(snapshot.syncSpec).planOrphan(snapshot, collected, collected.cache);
   return collected.waitsFor !== undefined;
@@ -22,7 +22,7 @@ export function isDeleteStillRight(
 ): boolean {
   const { source, syncSpec } = snapshot;
   if (source && planned.action?.do !== 'sync') return liveSource?.metadata.uid === source.metadata.uid;
-  if (!liveSource) return planned.wanted === undefined && (source !== undefined || !mustOrphanWait(snapshot));
+  if (!liveSource) return planned.wanted === undefined && (source !== undefined || !isOrphanDeleteBlocked(snapshot));
   const collected = new Collector({ ...snapshot, source: liveSource });
   try {
     const translation = translate(syncSpec, collected.contextFor(liveSource));

@@ -94,8 +94,8 @@ function tokenFor(key: string, projection: Json, context: SyncContext): string |
 }
 
 /**
- * Only a Pod that has a copy, or that may still get one, is given tokens. A Pod that has had a node keeps its tokens until
- * it ends, because a host that answers from an older revision can hide a running copy.
+ * Issue tokens to a Pod that has a copy, or may still get one. Keep the tokens of a scheduled Pod until it ends, because
+ * a host that answers from an older revision can hide its running copy.
  */
 function needsTokens({ source, copy: secret, tenant, cache }: SyncContext): boolean {
   if (cache.hasCopy(PODS, source)) return true;
