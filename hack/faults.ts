@@ -60,7 +60,7 @@ const traceFile = options.trace ?? join(directory, 'trace.log');
 console.log(`seed ${seed}, trace in ${traceFile}`);
 
 async function runEveryCase(): Promise<boolean> {
-  const { violations } = await runExhaustive({
+  const { violations, neverHit } = await runExhaustive({
     scenarios: SCENARIOS.filter(({ name }) => options.scenario?.includes(name) ?? true),
     only: options.case,
     sample: options.sample,
@@ -72,7 +72,8 @@ async function runEveryCase(): Promise<boolean> {
     print: console.log,
   });
   if (violations.length > 0) console.log(`Read ${traceFile}, which has the cases with a violation.`);
-  return violations.length === 0;
+  if (neverHit.length > 0) console.log('The cases that never hit are untested. Run them again with --case.');
+  return violations.length + neverHit.length === 0;
 }
 
 async function runRandomFaults(): Promise<boolean> {

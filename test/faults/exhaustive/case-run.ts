@@ -352,7 +352,7 @@ export class CaseRun {
     });
     if (!this.perturbation?.maySetBrake) await this.releaseBrakes();
     const tally = new Map(await history.tallyOf(scenario, world));
-    if (this.hasStartedEarly) this.exempt.push(...(scenario.furtherWrites?.(world) ?? []));
+    if (this.hasStartedEarly) this.exempt.push(...(scenario.extraWritesAfterEarlyStart?.(world) ?? []));
     for (const what of this.exempt) if (tally.has(what)) tally.set(what, tally.get(what)! - 1);
     this.tally = tally;
     const clean = this.options.perturbed?.clean;

@@ -21,8 +21,6 @@ export interface Perturbation {
 export interface Case {
   /** Such as `kill before host create pods team-host/web #1`. */
   readonly name: string;
-  /** Whether to run it again with the steps in their order, if a step started early. */
-  readonly isAlsoRunInOrder?: boolean;
   perturb(run: CaseRun): Perturbation;
 }
 
@@ -49,7 +47,7 @@ function kill(when: 'before' | 'after', point: Point): Case {
     };
     return self;
   };
-  return { name: `kill ${when} ${point.name}`, isAlsoRunInOrder: true, perturb };
+  return { name: `kill ${when} ${point.name}`, perturb };
 }
 
 /** The watch shows nothing from this event on. It then ends with a 410, so that only a new list shows what happened. */

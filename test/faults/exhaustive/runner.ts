@@ -79,7 +79,8 @@ class Runner {
       }
     };
     let run = await attempt(true);
-    if (run.hasStartedEarly && one.isAlsoRunInOrder && run.violations.length === 0) run = await attempt(false);
+    // Only a run with the steps in their order must have exactly the creates and deletes of the clean run.
+    if (run.hasStartedEarly && run.violations.length === 0) run = await attempt(false);
     if (run.perturbation?.hasHit) this.report.hits++;
     else {
       this.report.neverHit.push(`${scenario.name}: ${one.name}`);

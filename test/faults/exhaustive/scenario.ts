@@ -31,7 +31,7 @@ export interface World {
   start(name: string): Promise<void>;
   /** Stops it as SIGTERM does. It is not started again. */
   stop(name: string): Promise<void>;
-  /** Whether the latest start of a program has been over everything that it found. */
+  /** Whether the latest start of a program has logged `caught up`. */
   hasCaughtUp(name: string): boolean;
   /** Moves the wall clock of a program an hour on, as when its machine has slept. It needs `usesProcesses`. */
   skipTime(name: string): Promise<void>;
@@ -85,7 +85,7 @@ export interface Scenario {
   /** None may appear in an Event or in the output. */
   readonly secrets?: readonly string[];
   /** The creates and deletes that the clean run lacks, and that the manual calls for after a step that started early. */
-  furtherWrites?(world: World): readonly string[];
+  extraWritesAfterEarlyStart?(world: World): readonly string[];
   /** Removes from an object's name whatever differs from run to run. UIDs and a final hash are removed afterwards. */
   stableName?(name: string, resource: string): string;
   /** Whether a write, such as `host create services team-host/x`, is for a reservation, which may repeat after a crash. */

@@ -29,7 +29,7 @@ export const job: Scenario = {
       isDone: async ({ virtual }) => !(await virtual.read(task)),
     },
   ],
-  furtherWrites: ({ notes }) => (notes.hadSucceeded ? [] : ['virtual delete pods red/task']),
+  extraWritesAfterEarlyStart: ({ notes }) => (notes.hadSucceeded ? [] : ['virtual delete pods red/task']),
   check: async (world) => [
     ...(await checkNone(world, 'host', ['pods'])),
     ...(await checkNone(world, 'virtual', ['pods', 'nodes'])),
