@@ -329,7 +329,7 @@ export class CaseRun {
     const isStarting = ({ args, name }: Instance) => args[0] === 'run' && !world.hasCaughtUp(name);
     await this.waitFor(() => ([...this.running.values()].some(isStarting) ? ['a program does not catch up'] : []));
     for (const [index, step] of scenario.steps.entries()) {
-      this.stepIndex = index;
+      this.stepIndex = this.points.stepIndex = index;
       await this.act(index);
       this.command = step.command && { runs: 0 };
       const isDone = async () => this.lastActIndex > index || step.isDone(world).catch(() => false);

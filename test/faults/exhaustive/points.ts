@@ -8,6 +8,7 @@ export interface Point {
   readonly is: 'write' | 'event';
   readonly side: Side;
   readonly name: string;
+  readonly stepIndex: number;
 }
 
 type Described = Pick<ProxiedRequest, 'verb' | 'resource' | 'subresource' | 'namespace' | 'name'>;
@@ -27,6 +28,8 @@ export function describe(scenario: Scenario, side: Side, what: Described): strin
 /** The points of one run, in their order. */
 export class Points {
   readonly all: Point[] = [];
+  /** The step that is under way. */
+  stepIndex = 0;
   private readonly counts = new Map<string, number>();
   private readonly eventNames = new Map<string, string>();
 
@@ -56,7 +59,7 @@ export class Points {
   private add(is: Point['is'], side: Side, what: string): string {
     const name = this.nextName(what);
     this.counts.set(what, (this.counts.get(what) ?? 0) + 1);
-    this.all.push({ is, side, name });
+    this.all.push({ is, side, name, stepIndex: this.stepIndex });
     return name;
   }
 }

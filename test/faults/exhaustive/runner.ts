@@ -52,7 +52,8 @@ class Runner {
     const [startMs, hitsBefore] = [performance.now(), this.report.hits];
     const clean = await this.play(this.workers[0]!, scenario, undefined);
     if (clean.violations.length > 0) return;
-    const all = casesOf(clean.points.all, clean.sidesRead).filter(({ name }) => name.includes(only));
+    const points = clean.points.all.filter(({ stepIndex }) => !scenario.steps[stepIndex]!.hasNoCases);
+    const all = casesOf(points, clean.sidesRead).filter(({ name }) => name.includes(only));
     if (all.length === 0 && only) print(`${scenario.name}: no case has "${only}" in its name`);
     const sorted = all.toSorted((a, b) => a.name.localeCompare(b.name));
     const cases = sample === undefined ? all : randomFrom(seed, scenario.name).shuffled(sorted).slice(0, sample);
@@ -63,7 +64,7 @@ class Runner {
           await this.runCase(worker, scenario, waiting.shift()!, clean.tally);
       }),
     );
-    const count = (is: string) => clean.points.all.filter((point) => point.is === is).length;
+    const count = (is: string) => points.filter((point) => point.is === is).length;
     const [hits, run] = [this.report.hits - hitsBefore, cases.length - waiting.length];
     print(
       `${scenario.name}: ${count('write')} writes, ${count('event')} events, ${run} cases, ` +

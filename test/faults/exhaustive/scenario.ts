@@ -54,6 +54,8 @@ export interface ScenarioStep {
    * behind. If so, the step before is never checked, and the case may have fewer creates and deletes than the clean run.
    */
   canStartEarly?(world: World): boolean | Promise<unknown>;
+  /** Set if another scenario has the cases for this step's writes and events. The first step includes the programs' start. */
+  readonly hasNoCases?: boolean;
 }
 
 export interface Scenario {

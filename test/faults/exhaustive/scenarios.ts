@@ -10,7 +10,7 @@ import { importOperatorSecret, importSecret, importService } from './scenarios/i
 import { replaceBlock, replaceCreateFirst, replaceIgnore, replaceRecreate } from './scenarios/replace-copy.js';
 import { replaceCommand, replaceOrphan } from './scenarios/replace-orphan.js';
 import { gatewayService } from './scenarios/gateway-service.js';
-import { operator } from './scenarios/operator.js';
+import { operatorCreate, operatorDelete } from './scenarios/operator.js';
 import { teardown } from './scenarios/teardown.js';
 import { twoTenants } from './scenarios/two-tenants.js';
 
@@ -38,5 +38,6 @@ export const SCENARIOS: readonly Scenario[] = [
   gatewayService,
   teardown,
   twoTenants,
-  operator,
+  operatorCreate,
+  operatorDelete,
 ];

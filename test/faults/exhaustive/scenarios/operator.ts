@@ -46,8 +46,7 @@ async function addData({ host, notes }: World) {
   notes.tenantName = tenantName;
 }
 
-export const operator: Scenario = {
-  name: 'operator',
+const installAndRemove: Omit<Scenario, 'name'> = {
   async install({ host }) {
     for (const file of readdirSync(CRDS)) {
       const crd = await host.create(parse(readFileSync(`${CRDS}/${file}`, 'utf8')));
@@ -123,3 +122,13 @@ export const operator: Scenario = {
     return isCopy && (await host.get('deployments', HOST_NAMESPACE, 'dev-syncer')) ? 'the syncer' : undefined;
   },
 };
+
+/** Both steps run in every case, so that the removal shows whatever a disturbed installation has left behind. */
+const withCasesFor = (name: string, stepIndex: number): Scenario => ({
+  ...installAndRemove,
+  name,
+  steps: installAndRemove.steps.map((step, index) => ({ ...step, hasNoCases: index !== stepIndex })),
+});
+
+export const operatorCreate = withCasesFor('operator-create', 0);
+export const operatorDelete = withCasesFor('operator-delete', 1);
