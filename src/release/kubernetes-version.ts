@@ -18,7 +18,7 @@ export function minorOf(version: string | undefined): MinorVersion | undefined {
 }
 
 /** How many minor versions `to` is newer than `from`. It is infinite if the major versions differ. */
-export function minorVersionsBetween(from: MinorVersion, to: MinorVersion): number {
+function minorVersionsBetween(from: MinorVersion, to: MinorVersion): number {
   return to.major === from.major ? to.minor - from.minor : (to.major - from.major) * Infinity;
 }
 

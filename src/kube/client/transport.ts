@@ -1,7 +1,6 @@
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { tryParseJson } from '../../json/text.js';
-import type { Json } from '../../json/value.js';
 import { onAbort, pause, unlessAborted } from '../abort.js';
 import { outcomeOfCode, type RequestScope } from './request-scope.js';
 import type { CredentialCache } from '../auth/credential-cache.js';

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { at, listAt, numberAt, textAt, type JsonObject } from '../../json/value.js';
 import { keyOf, type ObjectName } from '../../kube/object.js';
 import { CLUSTER_SIZE, type EtcdLayout } from '../../release/etcd/layout.js';
-import { checkVersionChange, minorOf, minorVersionsBetween } from '../../release/kubernetes-version.js';
+import { checkVersionChange, minorOf } from '../../release/kubernetes-version.js';
 import { refusal, type Refusal } from './refusal.js';
 
 /** Returns an image's tag, if that is a version such as `v1.34.3`. */
