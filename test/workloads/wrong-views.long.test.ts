@@ -180,7 +180,8 @@ describe("a restore of the host's etcd", () => {
     const tenant = await newWorkloads(world);
     const { name: second } = await newWorkloads(world);
     tenant.config.tenants.push({ ...tenant.entry, name: second, hostNamespace: second });
-    const [pod, claim] = [await tenant.pod('job', { restartPolicy: 'Never' }), await tenant.claim('data')];
+    // A Pod that is never restarted does not always get a copy on each host. See docs/how-it-works/deletion-brake.md.
+    const [pod, claim] = [await tenant.pod('web'), await tenant.claim('data')];
     await tenant.sync();
     await bindClaim(world.host, await tenant.copyOf(claim));
     const copy = await startPod(world.host, await tenant.copyOf(pod));
