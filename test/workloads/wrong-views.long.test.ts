@@ -224,6 +224,20 @@ describe("a restore of the host's etcd", () => {
     await expect.poll(async () => world.virtual.read(pod)).toBeUndefined();
   });
 
+  it('that costs the leader its Lease sets the brake in the next term', async () => {
+    const tenant = await newWorkloads(world, ['configmaps']);
+    tenant.config.leaderElection = { leaseDuration: '15s' };
+    const address = await addressOf(tenant, 'host');
+    await address.backUp();
+    const syncer = await tenant.run();
+    await address.restore();
+
+    const brakeLine = () => syncer.logs().find(({ msg }) => msg.includes('has already seen'))?.msg;
+    await expect.poll(brakeLine, { timeout: 60_000 }).toContain("the tenant's Lease in the host");
+    expect((await resume(tenant)).status).toBe(0);
+    await expect.poll(async () => brakeOf(tenant)).toBeUndefined();
+  });
+
   it('that lacks a shared Service leaves the import its address until resume', async () => {
     const tenant = await newWorkloads(world);
     const shared = uniqueName('shared');

@@ -10,6 +10,7 @@ import { stableJson } from '../../json/text.js';
 import { pause } from '../../kube/abort.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { CacheBudget } from '../../kube/informer/budget.js';
+import type { OlderView } from '../../kube/informer/revision-history.js';
 import { ApiError, explainError, lacksPermission } from '../../kube/errors.js';
 import { apiAddressOf } from './api-address.js';
 import { DeletionBrake } from '../brake/deletion-brake.js';
@@ -41,6 +42,8 @@ export interface TenantOptions extends Pick<
   readonly host: ClusterConnection;
   readonly rules: RulesConfig;
   readonly retryRefused?: boolean | undefined;
+  /** Set if the host is known to have gone back before this start. It sets the deletion brake. */
+  readonly olderHostView?: OlderView | undefined;
   /** The other tenants in the config that use the same cluster. */
   readonly tenantsSharingCluster?: readonly string[] | undefined;
 }
@@ -198,6 +201,7 @@ export class TenantMirror {
       const granted = await grantedSyncSpecs(this.clusters, tenant, configured);
       this.grants = { configured, granted };
       await convergeContext.record.load();
+      if (options.olderHostView) brake.noteOlderView('host', options.olderHostView);
       if (!convergeContext.record.exists) await this.checkNamespace();
       apiAddress = await apiAddressOf(tenant, host.client.cluster);
       await recordMode(tenant, convergeContext);

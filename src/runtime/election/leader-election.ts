@@ -4,10 +4,12 @@ import { onAbort, pause } from '../../kube/abort.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { explainError, hasCode } from '../../kube/errors.js';
 import { Informer } from '../../kube/informer/informer.js';
+import type { OlderView } from '../../kube/informer/revision-history.js';
 import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { LEASES } from '../../mirror/resources.js';
 import { requesterOf, holderOf, LeaseWriter } from './lease.js';
 import type { LeaseBalancer } from './lease-balancer.js';
+import { LeaseRevisions } from './lease-revisions.js';
 import { readClocks, HeldLease, type ClockReading } from './held-lease.js';
 
 export interface LeaderElectionOptions {
@@ -19,6 +21,8 @@ export interface LeaderElectionOptions {
   readonly balancer: LeaseBalancer;
   /** Serves the tenant. It must resolve after the Lease starts draining and the running work has ended. */
   readonly lead: (heldLease: HeldLease) => Promise<void>;
+  /** Called before `lead` if the host has gone back to an older revision since this replica last saw the Lease. */
+  readonly onOlderView?: (view: OlderView) => void;
   readonly log: (message: string) => void;
   readonly onError: (message: string) => void;
 }
@@ -39,6 +43,7 @@ export class LeaderElection {
   private readonly cluster: Cluster;
   private readonly writer: LeaseWriter;
   private readonly identity: string;
+  private readonly revisions = new LeaseRevisions();
   private lastRenewal: string | undefined;
   /** When the Lease may be taken, by the monotonic clock. */
   private freeAtMs = 0;
@@ -99,7 +104,10 @@ export class LeaderElection {
     const waitMs = this.informer.hasSynced ? this.freeAtMs - performance.now() : durationMs;
     if (waitMs <= 0) {
       const sentAt = readClocks();
+      this.revisions.noteTaking();
       const taken = await this.writer.take(lease, durationMs);
+      const olderView = this.revisions.noteTaken(taken.metadata.resourceVersion);
+      if (olderView) this.options.onOlderView?.(olderView);
       this.observeLease(taken);
       await this.leadWhileHeld(taken, sentAt, signal);
     } else if (lease && holderOf(lease) && !requesterOf(lease) && balancer.shouldRequest(tenant)) {
@@ -161,6 +169,11 @@ export class LeaderElection {
     if (answer) this.informer.observe(answer);
     const { lease, identity, heldLease } = this;
     const [holder, requester] = [holderOf(lease), requesterOf(lease)];
+    const isHeldByOther = holder !== undefined && holder !== identity;
+    this.revisions.observe(
+      (answer ?? lease)?.metadata.resourceVersion,
+      isHeldByOther ? 'anotherReplica' : 'thisReplicaOrNone',
+    );
     this.options.balancer.setOwner(this.options.tenant, requester ?? holder);
     if (holder !== identity) heldLease?.end('the Lease was taken or deleted');
     else if (requester !== undefined) heldLease?.startDraining('another replica has requested the Lease');

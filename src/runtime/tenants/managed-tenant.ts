@@ -6,6 +6,7 @@ import { runGateway } from '../../gateway/gateway.js';
 import { onAbort, unlessAborted } from '../../kube/abort.js';
 import { explainError, hasCode } from '../../kube/errors.js';
 import { LimitError } from '../../kube/informer/budget.js';
+import type { OlderView } from '../../kube/informer/revision-history.js';
 import type { ClusterConnection } from '../../mirror/cache/cluster-connection.js';
 import { recordName } from '../../mirror/mapping/names.js';
 import { TenantMirror, type TenantOptions } from '../../mirror/tenant/tenant-mirror.js';
@@ -42,6 +43,8 @@ export class ManagedTenant {
   /** The tenant's bundles, while their job is running. */
   bundles: TenantBundles | undefined;
   private election: LeaderElection | undefined;
+  /** A restore of the host that the election has seen, until a mirror has started with it. */
+  private olderHostView: OlderView | undefined;
   private state = INITIAL_STATE;
   private readonly replicaJobs: Supervisor<TenantJob>;
   private readonly leaderJobs: Supervisor<TenantJob>;
@@ -178,13 +181,16 @@ export class ManagedTenant {
       this.log.info(`${reason}, so the mirror starts again`);
       stop.abort();
     };
-    const mirror = new TenantMirror({ ...options, onLag: metrics.lagRecorder(this.name), onOutdated, signal });
+    const { olderHostView } = this;
+    const onLag = metrics.lagRecorder(this.name);
+    const mirror = new TenantMirror({ ...options, olderHostView, onLag, onOutdated, signal });
     try {
       await startupLimiter.waitForTurn(() => mirror.isReady, signal);
       this.transition({ is: 'mirrorStarted', mirror });
       await unlessAborted(mirror.run(), forceStop);
     } finally {
       stopListening();
+      if (mirror.watches && this.olderHostView === olderHostView) this.olderHostView = undefined;
       const reason = options.signal.aborted ? 'its settings have changed' : whyOutdated;
       this.transition({ is: 'mirrorEnded', mirror, reason });
     }
@@ -200,6 +206,7 @@ export class ManagedTenant {
       name: recordName(tenant),
       balancer,
       lead: async (lease) => this.lead(lease),
+      onOlderView: (view) => (this.olderHostView = view),
       log: (message) => this.log.info({ replica: balancer.identity }, message),
       onError: (message) => this.observer.failed(message),
     });
