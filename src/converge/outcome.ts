@@ -33,6 +33,8 @@ export interface Outcome {
   readonly newProblems: readonly Problem[];
   /** What the object is waiting for. The object is not done while this is set. */
   readonly waiting?: string | undefined;
+  /** Set if the object is deleted once the wait is over. */
+  readonly waitsToDelete?: boolean;
   /** A wait for a dependency or a failing request that has lasted long enough to be reported. */
   readonly stalled?: Problem | undefined;
   /** The object's kind is not mirrored, although its owner may think so. Nothing was planned for it. */

@@ -3,7 +3,7 @@ import { withValueAt } from '../json/value.js';
 import { factsOf } from '../kinds/catalog.js';
 import type { KindFacts } from '../kinds/facts.js';
 import type { Answer, Refusal } from '../kinds/inquiry.js';
-import { apiVersionOf, type KubeObject } from '../kube/object.js';
+import { apiVersionOf, isGone, type KubeObject } from '../kube/object.js';
 import type { ConvergeContext } from './context.js';
 import { finalRefusal } from './decide/decide.js';
 import type { ReplaceStep } from './decide/decision.js';
@@ -170,7 +170,7 @@ export class SpecPass {
       if (action === 'replace' || action === 'keepOldObject') this.name = decision.successorName;
       if (this.context.mode === 'plan' && action !== 'keepOldObject') this.result = { problems: decision.problems };
       else if (result.object && !stepOf(decision)) await this.noteStoredObject(write, result.object);
-      else await this.noteStep(write);
+      else await this.noteStep(write, result.object);
     }
   }
 
@@ -241,11 +241,14 @@ export class SpecPass {
     if (!input.intent) this.result = { problems: this.foundProblems };
   }
 
-  private async noteStep({ decision, input }: SpecWrite): Promise<void> {
+  private async noteStep({ decision, input }: SpecWrite, answer: KubeObject | undefined): Promise<void> {
     const { action, problems } = decision;
     const step = stepOf(decision);
-    if (action === 'delete' && !input.recreate) this.live = undefined;
-    if (action === 'endReplace' || (action === 'delete' && !input.recreate)) this.result = { problems };
+    const isRemoval = action === 'delete' && !input.recreate;
+    if (isRemoval) this.live = undefined;
+    // A terminating object still holds what it uses, such as its node. Its dependents learn that from the cache.
+    if (isRemoval && answer && !isGone(answer)) this.target.cache?.observe(answer);
+    if (action === 'endReplace' || isRemoval) this.result = { problems };
     else if (step?.do === 'wait') this.result = { problems, waitsFor: step };
     else await this.readLive();
   }

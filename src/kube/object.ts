@@ -82,3 +82,10 @@ export function withTypeMeta(object: KubeObject, resource: Resource, metadataOnl
 
 /** The field manager of vcsync's writes, as it appears in `managedFields`. */
 export const FIELD_MANAGER = 'vcsync';
+
+/** The answer to a final delete, or to removing the last finalizer, is an object that has just been deleted. */
+export function isGone({ metadata }: KubeObject): boolean {
+  return (
+    metadata.deletionTimestamp !== undefined && !metadata.deletionGracePeriodSeconds && !metadata.finalizers?.length
+  );
+}

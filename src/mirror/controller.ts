@@ -60,11 +60,6 @@ type QueueResult = { readonly requeueAfterMs?: number | undefined } | undefined;
 
 const IDLE_POLL_MS = 10;
 
-/** Whether the delete of a copy is waiting. The barrier must then remember that a watch saw the source's deletion. */
-function isDeleteDelayed({ objects: { source, copy } }: MirrorPass, stall: Stall | undefined): boolean {
-  return !source && copy !== undefined && stall?.is === 'waiting';
-}
-
 /** Takes one tenant's keys from the informers, through the queue, to a pass of the pipeline and then the reporter. */
 export class MirrorController {
   readonly context: TenantContext;
@@ -281,7 +276,9 @@ export class MirrorController {
     const { problems, waiting, change, requeueAfterMs } = outcome;
     const isHeld = problems.some(({ state }) => state === 'held');
     if (isHeld || stall) barrier.defer(key);
-    if (!isHeld && !isDeleteDelayed(pass, stall)) barrier.setSourceChangeSeen(key, false);
+    // While a delete waits, the barrier must remember that a watch saw the source's deletion.
+    const isDeleteDelayed = stall?.is === 'waiting' && stall.delaysDelete === true;
+    if (!isHeld && !isDeleteDelayed) barrier.setSourceChangeSeen(key, false);
     if (brake.isReleased && change?.action === 'delete') {
       barrier.noteOrphanDeleted(key);
       if (subQueue.depth === 0) barrier.recheck();

@@ -69,11 +69,13 @@ export function notesOf({ outcome: { problems, stalled, notMirrored } }: WithOut
   return [...(stalled ? [stalled] : []), ...problems.filter(({ state }) => !BLOCKING_STATES.has(state))];
 }
 
-/** Returns undefined if there is nothing to do. A terminating object counts as a create, which follows its deletion. */
+/** Returns undefined if there is nothing to do. A wanted object that waits counts as a create. */
 export function actionOf(entry: WithOutcome): ReportedAction | undefined {
   const blocking = blockingProblemOf(entry)?.state;
   if (blocking) return blocking === 'refused' ? 'refused' : blocking === 'stuck' ? 'failed' : 'blocked';
-  return entry.outcome.change?.action ?? (entry.outcome.waiting === undefined ? undefined : 'create');
+  const { change, waiting, waitsToDelete } = entry.outcome;
+  if (change || waiting === undefined) return change?.action;
+  return waitsToDelete ? 'delete' : 'create';
 }
 
 /** Whether an object is known to need nothing. One whose requests keep failing has no action, but does not count. */

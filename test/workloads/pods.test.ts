@@ -309,6 +309,41 @@ describe('deleting a Pod', () => {
     ]);
   });
 
+  it.each([
+    ['a running Pod', true],
+    ['a Pod that has no node', false],
+  ])('by force lets one sync delete the token Secret of %s, however late the watch is', async (_, isRunning) => {
+    const tenant = await newWorkloads(world);
+    const pod = await tenant.pod('web');
+    await tenant.sync();
+    if (isRunning) await startPod(world.host, await tenant.copyOf(pod));
+    await tenant.sync();
+    await world.virtual.delete(pod, 0);
+    const proxy = await tenant.proxy('host');
+    const delayWatch = async () => {
+      await expect.poll(() => proxy.openWatches({ resource: 'pods' })).not.toEqual([]);
+      setTimeout(proxy.freezeWatches({ resource: 'pods' }).release, 500);
+    };
+    proxy.on({ verb: 'delete', resource: 'pods' }, { before: delayWatch });
+
+    await tenant.sync();
+    expect(proxy.requests({ verb: 'delete' }).map(({ resource }) => resource)).toEqual(['pods', 'secrets']);
+    await tenant.expectQuietRestart();
+  });
+
+  it('by force reports the token Secret as a delete that waits, if the host refuses to delete the Pod', async () => {
+    const { tenant, pod } = await running();
+    await world.virtual.delete(pod, 0);
+    const proxy = await tenant.proxy('host');
+    proxy.on({ verb: 'delete', resource: 'pods' }, { status: 422 });
+
+    const { changes } = await tenant.sync(1);
+    expect(changes.filter(({ kind }: any) => kind === 'Secret')).toMatchObject([
+      { action: 'delete', reason: "the host's Pod still uses it" },
+    ]);
+    expect(proxy.requests({ verb: 'delete', resource: 'secrets' })).toEqual([]);
+  });
+
   it('and making it again gives a new Pod, which never gets the token of the old one', async () => {
     const { tenant, pod, copy } = await running();
     await world.virtual.delete(pod, 0);

@@ -6,7 +6,7 @@ import type { Next } from '../../converge/pipeline.js';
 import type { Problem } from '../../converge/record/record.js';
 import { reportWarning } from '../../converge/report/reporter.js';
 import { equal, textAt } from '../../json/value.js';
-import { resourceName, type KubeObject } from '../../kube/object.js';
+import { isGone, resourceName, type KubeObject } from '../../kube/object.js';
 import { changedFields, revisedUnstored } from '../planning/changed-fields.js';
 import { basisOf, resourceWritten } from '../planning/due-writes.js';
 import { SERVICE_ACCOUNTS } from '../resources.js';
@@ -21,13 +21,6 @@ function operationOf(write: Write): Operation {
   if (write.do !== 'update') return write;
   const { object, next, subresource, fieldManager } = write;
   return { do: 'patch', name: object.metadata, patch: patchBetween(object, next), subresource, fieldManager };
-}
-
-/** The answer to a final delete, or to removing the last finalizer, is an object that has just been deleted. */
-function isGone({ metadata }: KubeObject): boolean {
-  return (
-    metadata.deletionTimestamp !== undefined && !metadata.deletionGracePeriodSeconds && !metadata.finalizers?.length
-  );
 }
 
 /** The part of a pass that concerns every `Write`: it builds the request for the executor, and keeps the result. */

@@ -1,3 +1,4 @@
+import { tryParseJson } from '../../../json/text.js';
 import { at, entries, listAt, own, put, textAt, withValueAt, type Json, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt } from '../editing.js';
@@ -10,11 +11,7 @@ import type { SyncContext } from '../../sync-context.js';
 const IMAGES_ANNOTATION = 'vcsync.io/images';
 
 function rewrittenImagesOf(copy: KubeObject | undefined): Json {
-  try {
-    return JSON.parse(textAt(copy?.metadata.annotations, IMAGES_ANNOTATION) ?? '{}') as Json;
-  } catch {
-    return {};
-  }
+  return tryParseJson(textAt(copy?.metadata.annotations, IMAGES_ANNOTATION) ?? '{}') ?? {};
 }
 
 function imageIn(pod: KubeObject | undefined, list: string, name: string): string | undefined {

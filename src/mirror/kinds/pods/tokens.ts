@@ -1,5 +1,6 @@
 import { SECRETS } from '../../../converge/record/store.js';
 import { parsePaths } from '../../../json/path.js';
+import { tryParseJson } from '../../../json/text.js';
 import { at, listAt, numberAt, textAt, type Json, type JsonObject } from '../../../json/value.js';
 import type { KubeObject } from '../../../kube/object.js';
 import { editAt } from '../editing.js';
@@ -38,14 +39,9 @@ function projectionsOf(pod: KubeObject): { key: string; projection: Json }[] {
 /** Returns when to renew a stored token. It is 0 if the token is missing, damaged, or for another ServiceAccount. */
 function renewalMs(stored: string | undefined, accountUid: string | undefined, lifetimeSeconds: number): number {
   if (stored === undefined) return 0;
-  let claims: Json;
-  try {
-    claims = JSON.parse(
-      Buffer.from(Buffer.from(stored, 'base64').toString().split('.')[1] ?? '', 'base64url').toString(),
-    ) as Json;
-  } catch {
-    return 0;
-  }
+  const [, payload = ''] = Buffer.from(stored, 'base64').toString().split('.');
+  const claims = tryParseJson(Buffer.from(payload, 'base64url').toString());
+  if (claims === undefined) return 0;
   const issued = numberAt(claims, 'iat') ?? 0;
   if (textAt(claims, 'kubernetes.io', 'serviceaccount', 'uid') !== accountUid) return 0;
   return (
