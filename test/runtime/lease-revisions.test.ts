@@ -1,24 +1,46 @@
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { LeaseRevisions } from '../../src/runtime/election/lease-revisions.js';
 
-it.for([
-  { when: 'at a first start', holder: 'thisReplicaOrNone', seen: [], lost: undefined },
-  { when: 'after an ordinary failover', holder: 'anotherReplica', seen: ['10', '20'], lost: undefined },
-  { when: 'after a restore under this leader', holder: 'thisReplicaOrNone', seen: ['10', '90', '10'], lost: '90' },
-  { when: 'after a restore under another leader', holder: 'anotherReplica', seen: ['10', '90', '10'], lost: '90' },
-  { when: 'if another has led since the restore', holder: 'anotherReplica', seen: ['90', '10', '20'], lost: undefined },
-] as const)('taking the Lease $when shows the lost revision $lost, and only once', ({ holder, seen, lost }) => {
-  const revisions = new LeaseRevisions();
-  for (const revision of seen) revisions.observe(revision, holder);
-  revisions.noteTaking();
-  expect(revisions.noteTaken('30')?.seenRevision).toBe(lost);
-  revisions.noteTaking();
-  expect(revisions.noteTaken('31')).toBeUndefined();
+/** The Lease at a revision. It was last renewed at that revision, unless `renewedAt` says otherwise. */
+const leaseAt = (revision: number, holderIdentity: string, renewedAt = revision): any => ({
+  metadata: { name: 'lease', resourceVersion: String(revision) },
+  spec: { holderIdentity, renewTime: `time ${renewedAt}` },
 });
 
-it('does not count a later write that the watch shows before the answer arrives', () => {
-  const revisions = new LeaseRevisions();
-  revisions.noteTaking();
-  revisions.observe('31', 'thisReplicaOrNone');
-  expect(revisions.noteTaken('30')).toBeUndefined();
+function afterSeeing(leases: any[]) {
+  const revisions = new LeaseRevisions('us');
+  for (const lease of leases) revisions.observe(lease);
+  return async (revision: number) => (await revisions.checkTake(async () => leaseAt(revision, 'us'))).olderView;
+}
+
+describe('taking the Lease', () => {
+  it.each([
+    ['under this leader', [leaseAt(10, 'us'), leaseAt(90, 'us'), leaseAt(10, 'us')]],
+    ['under another leader', [leaseAt(10, 'other'), leaseAt(90, 'other'), leaseAt(10, 'other')]],
+    ['and a request for the Lease', [leaseAt(90, 'us'), leaseAt(10, 'other'), leaseAt(11, 'other', 10)]],
+  ])('reports an older revision once, after a restore %s', async (_, seen) => {
+    const takeAt = afterSeeing(seen);
+    expect(await takeAt(30)).toMatchObject({ seenRevision: '90', answeredRevision: '30' });
+    expect(await takeAt(31)).toBeUndefined();
+  });
+
+  it.each([
+    ['at a first start', []],
+    ['after an ordinary failover', [leaseAt(10, 'other'), leaseAt(20, 'other')]],
+    [
+      'if another replica has led since the restore',
+      [leaseAt(90, 'other'), leaseAt(10, 'other'), leaseAt(20, 'other')],
+    ],
+  ])('reports no older revision %s', async (_, seen) => {
+    expect(await afterSeeing(seen)(30)).toBeUndefined();
+  });
+
+  it('does not count a later write that the watch shows before the response arrives', async () => {
+    const revisions = new LeaseRevisions('us');
+    const { olderView } = await revisions.checkTake(async () => {
+      revisions.observe(leaseAt(31, 'us'));
+      return leaseAt(30, 'us');
+    });
+    expect(olderView).toBeUndefined();
+  });
 });

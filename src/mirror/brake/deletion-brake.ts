@@ -155,6 +155,32 @@ export class DeletionBrake {
     await this.countOrphans(syncers, isChangeSeen);
   }
 
+  /**
+   * Reports and records each new cause. A change of cluster is never recorded, so that the brake is released when the
+   * right cluster comes back.
+   */
+  async recordCauses(): Promise<void> {
+    const { convergeContext, reportCause } = this.options;
+    const { record } = convergeContext;
+    const { brake, hostRollbackReason } = record.state;
+    const stopsAllWrites = this.otherTenants.length > 0 || undefined;
+    const reason = this.otherTenantsCause ?? this.olderViewCause('virtual');
+    const isRecorded = brake?.is === 'set' && (!stopsAllWrites || brake.stopsAllWrites === true);
+    if (reason !== undefined && !isRecorded && !this.isAnotherCluster) {
+      await reportCause(this.reasonToHoldWrites('host') ?? reason);
+      await record.update((draft) => {
+        draft.brake = { is: 'set', reason, stopsAllWrites };
+      });
+    }
+    const hostReason = this.olderViewCause('host');
+    if (hostReason !== undefined && hostRollbackReason === undefined) {
+      await reportCause(this.reasonToHoldWrites('virtual') ?? hostReason);
+      await record.update((draft) => {
+        draft.hostRollbackReason = hostReason;
+      });
+    }
+  }
+
   /** Accepts the clusters in the state in which they were last seen, and allows the counted orphans to be deleted. */
   async release(): Promise<void> {
     const { kubeSystemNamespace, orphans, otherTenants } = this;
@@ -224,29 +250,6 @@ export class DeletionBrake {
     if (!sources || !isLater(seen, sources.revision) || this.isAnotherCluster || this.olderViewCause('virtual')) return;
     const view = olderView(sources.subject, seen, (await cluster.listOne(syncSpec.kind.resource, {})).revision);
     if (view) this.olderViews.set('virtual', { view, epoch: this.epochOf('virtual') });
-  }
-
-  /** A change of cluster is never recorded, so that the brake is released when the right cluster comes back. */
-  private async recordCauses(): Promise<void> {
-    const { convergeContext, reportCause } = this.options;
-    const { record } = convergeContext;
-    const { brake, hostRollbackReason } = record.state;
-    const stopsAllWrites = this.otherTenants.length > 0 || undefined;
-    const reason = this.otherTenantsCause ?? this.olderViewCause('virtual');
-    const isRecorded = brake?.is === 'set' && (!stopsAllWrites || brake.stopsAllWrites === true);
-    if (reason !== undefined && !isRecorded && !this.isAnotherCluster) {
-      await reportCause(this.reasonToHoldWrites('host') ?? reason);
-      await record.update((draft) => {
-        draft.brake = { is: 'set', reason, stopsAllWrites };
-      });
-    }
-    const hostReason = this.olderViewCause('host');
-    if (hostReason !== undefined && hostRollbackReason === undefined) {
-      await reportCause(this.reasonToHoldWrites('virtual') ?? hostReason);
-      await record.update((draft) => {
-        draft.hostRollbackReason = hostReason;
-      });
-    }
   }
 
   /**

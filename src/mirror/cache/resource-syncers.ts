@@ -130,11 +130,9 @@ export class ResourceSyncers {
     copy: KubeObject | undefined,
     before: KubeObject | undefined,
   ): void {
-    // The cache is at least as new as the pass, except that it still has a copy that the pass has just seen disappear.
+    // The cache is at least as new as the pass, except that it still has a copy that the pass has just deleted.
     const cached = this.copyOf(syncer, name);
-    const isNowTerminating = cached?.metadata.deletionTimestamp !== before?.metadata.deletionTimestamp;
-    const isGone = !copy && cached?.metadata.uid === before?.metadata.uid && !isNowTerminating;
-    syncer.noteWrite(name, isGone ? undefined : cached, before);
+    syncer.noteWrite(name, !copy && cached?.metadata.uid === before?.metadata.uid ? undefined : cached, before);
     // An imported object can itself be a source. For example, an imported Secret is mirrored back when a Pod mounts it.
     const { to } = syncer.syncSpec;
     const toHost = to.side === 'virtual' ? this.get(resourceName(to.resource)) : undefined;

@@ -11,7 +11,7 @@ import { PERSISTENT_VOLUME_CLAIMS } from '../resources.js';
 import { hasStaleCopy, type Snapshot } from '../snapshot.js';
 import type { PlanRequests, SyncContext } from '../sync-context.js';
 import { COPY_LABEL, type Write } from '../write.js';
-import { WATCH_POLL_MS, type Lifecycle, type LifecyclePlan } from './lifecycle.js';
+import type { Lifecycle, LifecyclePlan } from './lifecycle.js';
 
 /**
  * The finalizers that do not delay the copy's deletion: vcsync's, the garbage collector's, and the protection
@@ -19,6 +19,7 @@ import { WATCH_POLL_MS, type Lifecycle, type LifecyclePlan } from './lifecycle.j
  */
 const IGNORED_FINALIZER = /\.vcsync\.io\/copy$|^(foregroundDeletion|orphan|kubernetes\.io\/pvc?-protection)$/;
 const RETENTION_LABEL = 'its retention';
+const WATCH_POLL_MS = 100;
 
 const isClaim = ({ kind }: KubeObject): boolean => kind === PERSISTENT_VOLUME_CLAIMS.kind;
 

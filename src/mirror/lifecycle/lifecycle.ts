@@ -5,9 +5,6 @@ import type { Snapshot } from '../snapshot.js';
 import type { CacheReader, PlanRequests, SyncContext } from '../sync-context.js';
 import type { Write, Writes } from '../write.js';
 
-/** How often to plan an object that waits for the watch to show a deletion. */
-export const WATCH_POLL_MS = 100;
-
 /** Limits on how a copy is kept in sync. */
 export interface SyncRules {
   /** No replace rule applies to the copy. */

@@ -1,12 +1,11 @@
 import { problem } from '../../converge/decide/problems.js';
 import { ruleFor } from '../../converge/replace/rules.js';
-import { DEPENDENCY_DEADLINE_MS } from '../../converge/report/reporter.js';
 import { valuesAt } from '../../json/path.js';
 import { equal } from '../../json/value.js';
 import type { KubeObject } from '../../kube/object.js';
 import { hasStaleCopy, type Snapshot } from '../snapshot.js';
 import type { CacheReader, PlanRequests } from '../sync-context.js';
-import { WATCH_POLL_MS, type Lifecycle, type LifecyclePlan } from './lifecycle.js';
+import type { Lifecycle, LifecyclePlan } from './lifecycle.js';
 
 /**
  * The copy of an earlier source is normally patched for the new one. It is re-created if the two differ in the kind's
@@ -32,16 +31,14 @@ export function deleteOrphan({ copy, syncSpec }: Snapshot): LifecyclePlan {
 
 /** A companion on the host, such as a Pod's token Secret, stays until the copy that uses it is terminating or gone. */
 function planOrphan(snapshot: Snapshot, needs: PlanRequests, cache: CacheReader): LifecyclePlan {
-  const { copy, name, syncSpec, brake, isDryRun, waitedMs } = snapshot;
+  const { copy, name, syncSpec, brake, isDryRun } = snapshot;
   const { parent, to, config } = syncSpec;
   const planned = deleteOrphan(snapshot);
   const wouldSendDelete = planned.action.do === 'delete' && config.prune && !isDryRun && brake.reason === undefined;
   if (!copy || !wouldSendDelete || !parent || to.side !== 'host') return planned;
-  const { copy: parentCopy, isBlocked } = cache.counterpart(parent.kind.resource, name) ?? {};
-  if (!parentCopy || parentCopy.metadata.deletionTimestamp) return planned;
-  // Only the watch shows our delete of the parent's copy, and `vcsync sync` stays only for a wait that polls.
-  const isDeleteExpected = !isBlocked && waitedMs < DEPENDENCY_DEADLINE_MS;
-  needs.waitFor(`the host's ${parentCopy.kind} still uses it`, isDeleteExpected ? WATCH_POLL_MS : undefined);
+  const parentCopy = cache.counterpart(parent.kind.resource, name)?.copy;
+  if (parentCopy && !parentCopy.metadata.deletionTimestamp)
+    needs.waitFor(`the host's ${parentCopy.kind} still uses it`);
   return planned;
 }
 

@@ -26,10 +26,11 @@ import { hasStaleCopy, type Snapshot } from '../snapshot.js';
 import type { SyncContext } from '../sync-context.js';
 import type { Write, Writes } from '../write.js';
 import { endAfterSleep, removeSleepFinalizer } from './after-sleep.js';
-import { WATCH_POLL_MS, type Lifecycle, type LifecyclePlan } from './lifecycle.js';
+import type { Lifecycle, LifecyclePlan } from './lifecycle.js';
 import { deleteOrphan } from './plain.js';
 
 const LOST = 'HostPodLost';
+const WATCH_POLL_MS = 100;
 
 const graceOf = (pod: KubeObject): number | undefined => numberAt(pod.metadata, 'deletionGracePeriodSeconds');
 

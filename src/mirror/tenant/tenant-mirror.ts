@@ -42,7 +42,7 @@ export interface TenantOptions extends Pick<
   readonly host: ClusterConnection;
   readonly rules: RulesConfig;
   readonly retryRefused?: boolean | undefined;
-  /** Set if the host is known to have gone back before this start. It sets the deletion brake. */
+  /** Set if the host returned an older etcd revision before this mirror started. It sets the deletion brake. */
   readonly olderHostView?: OlderView | undefined;
   /** The other tenants in the config that use the same cluster. */
   readonly tenantsSharingCluster?: readonly string[] | undefined;
@@ -206,6 +206,8 @@ export class TenantMirror {
       apiAddress = await apiAddressOf(tenant, host.client.cluster);
       await recordMode(tenant, convergeContext);
       await brake.recordIdentity();
+      // Only this replica's memory holds that cause so far, and the next leader must know it too.
+      if (options.olderHostView) await brake.recordCauses();
       syncSpecs = await prepareCluster(granted, { ...options, convergeContext });
       if (!tenant.hostNamespaces && syncSpecs.some(({ kind }) => kind.resource === PODS))
         podOwner = new PodOwner({ ...options, brakeReason: () => brake.reasonToHoldWrites('host') });

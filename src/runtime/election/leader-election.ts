@@ -1,5 +1,5 @@
 import { backoffMs } from '../../queue/backoff.js';
-import { numberAt, textAt } from '../../json/value.js';
+import { numberAt } from '../../json/value.js';
 import { onAbort, pause } from '../../kube/abort.js';
 import type { Cluster } from '../../kube/client/cluster.js';
 import { explainError, hasCode } from '../../kube/errors.js';
@@ -7,7 +7,7 @@ import { Informer } from '../../kube/informer/informer.js';
 import type { OlderView } from '../../kube/informer/revision-history.js';
 import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { LEASES } from '../../mirror/resources.js';
-import { requesterOf, holderOf, LeaseWriter } from './lease.js';
+import { requesterOf, holderOf, renewalOf, LeaseWriter } from './lease.js';
 import type { LeaseBalancer } from './lease-balancer.js';
 import { LeaseRevisions } from './lease-revisions.js';
 import { readClocks, HeldLease, type ClockReading } from './held-lease.js';
@@ -43,7 +43,7 @@ export class LeaderElection {
   private readonly cluster: Cluster;
   private readonly writer: LeaseWriter;
   private readonly identity: string;
-  private readonly revisions = new LeaseRevisions();
+  private readonly revisions: LeaseRevisions;
   private lastRenewal: string | undefined;
   /** When the Lease may be taken, by the monotonic clock. */
   private freeAtMs = 0;
@@ -53,6 +53,7 @@ export class LeaderElection {
   constructor(private readonly options: LeaderElectionOptions) {
     const { cluster, name, durationMs, balancer, watchTimeoutMs, onError } = options;
     this.identity = balancer.identity;
+    this.revisions = new LeaseRevisions(this.identity);
     this.cluster = cluster.withScope({ signal: cluster.closed, priorityTimeoutMs: Math.max(durationMs / 6, 1_000) });
     this.writer = new LeaseWriter(this.cluster, name, this.identity);
     this.informer = new Informer({
@@ -104,9 +105,7 @@ export class LeaderElection {
     const waitMs = this.informer.hasSynced ? this.freeAtMs - performance.now() : durationMs;
     if (waitMs <= 0) {
       const sentAt = readClocks();
-      this.revisions.noteTaking();
-      const taken = await this.writer.take(lease, durationMs);
-      const olderView = this.revisions.noteTaken(taken.metadata.resourceVersion);
+      const { taken, olderView } = await this.revisions.checkTake(async () => this.writer.take(lease, durationMs));
       if (olderView) this.options.onOlderView?.(olderView);
       this.observeLease(taken);
       await this.leadWhileHeld(taken, sentAt, signal);
@@ -169,16 +168,12 @@ export class LeaderElection {
     if (answer) this.informer.observe(answer);
     const { lease, identity, heldLease } = this;
     const [holder, requester] = [holderOf(lease), requesterOf(lease)];
-    const isHeldByOther = holder !== undefined && holder !== identity;
-    this.revisions.observe(
-      (answer ?? lease)?.metadata.resourceVersion,
-      isHeldByOther ? 'anotherReplica' : 'thisReplicaOrNone',
-    );
+    this.revisions.observe(answer ?? lease);
     this.options.balancer.setOwner(this.options.tenant, requester ?? holder);
     if (holder !== identity) heldLease?.end('the Lease was taken or deleted');
     else if (requester !== undefined) heldLease?.startDraining('another replica has requested the Lease');
+    const renewal = lease && renewalOf(lease);
     // A deleted Lease does not become free sooner, because its holder needs time to notice the deletion.
-    const renewal = lease && JSON.stringify([holder, textAt(lease, 'spec', 'renewTime')]);
     if (lease && renewal !== this.lastRenewal) this.freeAtMs = performance.now() + this.msUntilFree(lease);
     this.lastRenewal = renewal;
     this.wakeUp.abort();

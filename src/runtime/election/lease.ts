@@ -13,6 +13,9 @@ export const holderOf = (lease?: KubeObject): string | undefined =>
   unlessEmpty(textAt(lease, 'spec', 'holderIdentity'));
 export const requesterOf = (lease?: KubeObject): string | undefined =>
   lease?.metadata.annotations?.[WANTED_BY_ANNOTATION];
+/** This text changes when the Lease is taken, renewed or released, but not when it is requested. */
+export const renewalOf = (lease: KubeObject): string =>
+  JSON.stringify([holderOf(lease), textAt(lease, 'spec', 'renewTime')]);
 
 /** Writes one tenant's Lease. Each write has a precondition, and fails if the Lease has changed. */
 export class LeaseWriter {

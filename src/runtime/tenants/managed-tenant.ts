@@ -43,7 +43,7 @@ export class ManagedTenant {
   /** The tenant's bundles, while their job is running. */
   bundles: TenantBundles | undefined;
   private election: LeaderElection | undefined;
-  /** A restore of the host that the election has seen, until a mirror has started with it. */
+  /** Set when the Lease was taken at an older revision. It is cleared after a mirror has recorded the brake. */
   private olderHostView: OlderView | undefined;
   private state = INITIAL_STATE;
   private readonly replicaJobs: Supervisor<TenantJob>;
