@@ -33,7 +33,7 @@ export interface Outcome {
   readonly newProblems: readonly Problem[];
   /** What the object is waiting for. The object is not done while this is set. */
   readonly waiting?: string | undefined;
-  /** Set if the object is deleted once the wait is over. */
+  /** Set if the waiting object is no longer wanted. */
   readonly waitsToDelete?: boolean;
   /** A wait for a dependency or a failing request that has lasted long enough to be reported. */
   readonly stalled?: Problem | undefined;

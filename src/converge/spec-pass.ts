@@ -65,6 +65,15 @@ export class SpecPass {
     if (live) this.target.cache?.observe(live);
   }
 
+  /**
+   * Takes the response to a delete. For a Pod, and for any object that is now terminating, it holds the object. That is
+   * cached, so that the object's dependents need not wait for the watch.
+   */
+  acceptDeleted(response: KubeObject | undefined): void {
+    this.live = response && !isGone(response) ? response : undefined;
+    if (response) this.target.cache?.observe(response);
+  }
+
   async snapshot(): Promise<SpecSnapshot> {
     const { key, client, resource } = this.target;
     const { record, backoff, retry } = this.context;
@@ -245,9 +254,7 @@ export class SpecPass {
     const { action, problems } = decision;
     const step = stepOf(decision);
     const isRemoval = action === 'delete' && !input.recreate;
-    if (isRemoval) this.live = undefined;
-    // A terminating object still holds what it uses, such as its node. Its dependents learn that from the cache.
-    if (isRemoval && answer && !isGone(answer)) this.target.cache?.observe(answer);
+    if (isRemoval) this.acceptDeleted(answer);
     if (action === 'endReplace' || isRemoval) this.result = { problems };
     else if (step?.do === 'wait') this.result = { problems, waitsFor: step };
     else await this.readLive();

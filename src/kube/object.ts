@@ -1,4 +1,4 @@
-import type { JsonObject } from '../json/value.js';
+import { listAt, type JsonObject } from '../json/value.js';
 
 export type StringMap = Record<string, string>;
 
@@ -83,9 +83,16 @@ export function withTypeMeta(object: KubeObject, resource: Resource, metadataOnl
 /** The field manager of vcsync's writes, as it appears in `managedFields`. */
 export const FIELD_MANAGER = 'vcsync';
 
-/** The answer to a final delete, or to removing the last finalizer, is an object that has just been deleted. */
-export function isGone({ metadata }: KubeObject): boolean {
+/**
+ * Whether this is the last version of an object that no longer exists. The response to a final delete, or to removing
+ * the last finalizer, is such a version.
+ */
+export function isGone(object: KubeObject): boolean {
+  const { deletionTimestamp, deletionGracePeriodSeconds, finalizers = [] } = object.metadata;
+  const namespaceFinalizers = object.kind === 'Namespace' ? listAt(object, 'spec', 'finalizers') : [];
   return (
-    metadata.deletionTimestamp !== undefined && !metadata.deletionGracePeriodSeconds && !metadata.finalizers?.length
+    deletionTimestamp !== undefined &&
+    !deletionGracePeriodSeconds &&
+    finalizers.length + namespaceFinalizers.length === 0
   );
 }

@@ -277,8 +277,8 @@ export class MirrorController {
     const isHeld = problems.some(({ state }) => state === 'held');
     if (isHeld || stall) barrier.defer(key);
     // While a delete waits, the barrier must remember that a watch saw the source's deletion.
-    const isDeleteDelayed = stall?.is === 'waiting' && stall.delaysDelete === true;
-    if (!isHeld && !isDeleteDelayed) barrier.setSourceChangeSeen(key, false);
+    const waitsToDelete = stall?.is === 'waiting' && stall.waitsToDelete === true;
+    if (!isHeld && !waitsToDelete) barrier.setSourceChangeSeen(key, false);
     if (brake.isReleased && change?.action === 'delete') {
       barrier.noteOrphanDeleted(key);
       if (subQueue.depth === 0) barrier.recheck();

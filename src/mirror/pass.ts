@@ -192,7 +192,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     const ofSpec = objects.copyWriter.resultToReport(this.isFinished);
     const isLeftAsItIs = copyAction !== undefined && !copyPlan;
     const hasUpdates = extraProblems !== undefined && !waitsFor && !failure;
-    const delaysDelete = !objects.source && objects.copy !== undefined;
+    const waitsToDelete = !objects.source && objects.copy !== undefined;
     return {
       plans: this.plans,
       ...ofSpec,
@@ -204,7 +204,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
         ? { problems: [...extraWrites.problems, ...extraProblems], wasRefused: extraWrites.wasRefused }
         : undefined,
       warnings: [...this.sentWarnings.values(), ...warnings.filter(({ message }) => !this.sentWarnings.has(message))],
-      stall: failure ?? (waitsFor && { is: 'waiting', reason: waitsFor.reason, requeueAfterMs, delaysDelete }),
+      stall: failure ?? (waitsFor && { is: 'waiting', reason: waitsFor.reason, requeueAfterMs, waitsToDelete }),
       requeueAfterMs,
     };
   }

@@ -69,7 +69,7 @@ export function notesOf({ outcome: { problems, stalled, notMirrored } }: WithOut
   return [...(stalled ? [stalled] : []), ...problems.filter(({ state }) => !BLOCKING_STATES.has(state))];
 }
 
-/** Returns undefined if there is nothing to do. A wanted object that waits counts as a create. */
+/** Returns undefined if there is nothing to do. A waiting object counts as a create, or as a delete if it is not wanted. */
 export function actionOf(entry: WithOutcome): ReportedAction | undefined {
   const blocking = blockingProblemOf(entry)?.state;
   if (blocking) return blocking === 'refused' ? 'refused' : blocking === 'stuck' ? 'failed' : 'blocked';

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished } from 'vitest';
 import type { Api } from '../support/api.js';
+import type { FaultProxy } from '../support/proxy.js';
 import { newTenant } from '../support/world.js';
 
 export const API_ADDRESS = '10.96.4.2';
@@ -81,6 +82,15 @@ export async function newWorkloads(
     reasons: async (object: any) =>
       (await virtual.events(object)).map(({ reason, message }) => `${reason}: ${message}`),
   });
+}
+
+/** From the first delete of a resource on, the open watches of that resource show nothing more. */
+export function freezeWatchAtDelete(proxy: FaultProxy, resource: string) {
+  const freeze = async () => {
+    await expect.poll(() => proxy.openWatches({ resource })).not.toEqual([]);
+    proxy.freezeWatches({ resource });
+  };
+  proxy.on({ verb: 'delete', resource }, { before: freeze, times: 1 });
 }
 
 const condition = (type: string, status: string) => ({ type, status, lastTransitionTime: '2026-01-01T00:00:00Z' });

@@ -2,7 +2,15 @@ import { describe, expect, it, onTestFinished } from 'vitest';
 import { startProxy } from '../support/proxy.js';
 import { startWebhook } from '../support/webhook.js';
 import { useClusters } from '../support/world.js';
-import { API_ADDRESS, bind, hasHostNamespaces, newWorkloads, startPod, statusOf } from './fixtures.js';
+import {
+  API_ADDRESS,
+  bind,
+  freezeWatchAtDelete,
+  hasHostNamespaces,
+  newWorkloads,
+  startPod,
+  statusOf,
+} from './fixtures.js';
 
 const world = useClusters({ host: {}, virtual: {}, old: { version: '1.30' } });
 
@@ -312,26 +320,25 @@ describe('deleting a Pod', () => {
   it.each([
     ['a running Pod', true],
     ['a Pod that has no node', false],
-  ])('by force lets one sync delete the token Secret of %s, however late the watch is', async (_, isRunning) => {
-    const tenant = await newWorkloads(world);
-    const pod = await tenant.pod('web');
-    await tenant.sync();
-    if (isRunning) await startPod(world.host, await tenant.copyOf(pod));
-    await tenant.sync();
-    await world.virtual.delete(pod, 0);
-    const proxy = await tenant.proxy('host');
-    const delayWatch = async () => {
-      await expect.poll(() => proxy.openWatches({ resource: 'pods' })).not.toEqual([]);
-      setTimeout(proxy.freezeWatches({ resource: 'pods' }).release, 500);
-    };
-    proxy.on({ verb: 'delete', resource: 'pods' }, { before: delayWatch });
+  ])(
+    'with no grace period: one sync deletes the token Secret of %s, even if the watch is late',
+    async (_, isRunning) => {
+      const tenant = await newWorkloads(world);
+      const pod = await tenant.pod('web');
+      await tenant.sync();
+      if (isRunning) await startPod(world.host, await tenant.copyOf(pod));
+      await tenant.sync();
+      await world.virtual.delete(pod, 0);
+      const proxy = await tenant.proxy('host');
+      freezeWatchAtDelete(proxy, 'pods');
 
-    await tenant.sync();
-    expect(proxy.requests({ verb: 'delete' }).map(({ resource }) => resource)).toEqual(['pods', 'secrets']);
-    await tenant.expectQuietRestart();
-  });
+      await tenant.sync();
+      expect(proxy.requests({ verb: 'delete' }).map(({ resource }) => resource)).toEqual(['pods', 'secrets']);
+      await tenant.expectQuietRestart();
+    },
+  );
 
-  it('by force reports the token Secret as a delete that waits, if the host refuses to delete the Pod', async () => {
+  it('with no grace period: the token Secret is reported as a waiting delete if the host refuses to delete the Pod', async () => {
     const { tenant, pod } = await running();
     await world.virtual.delete(pod, 0);
     const proxy = await tenant.proxy('host');
@@ -342,6 +349,15 @@ describe('deleting a Pod', () => {
       { action: 'delete', reason: "the host's Pod still uses it" },
     ]);
     expect(proxy.requests({ verb: 'delete', resource: 'secrets' })).toEqual([]);
+  });
+
+  it('with no grace period: one sync also removes the finalizer that an unfinished sleep has left', async () => {
+    const { tenant, pod, copy } = await running();
+    await world.host.patch(copy, { metadata: { finalizers: ['vcsync.io/sleep'] } });
+    await world.virtual.delete(pod, 0);
+    await tenant.sync();
+    const { deletionTimestamp, finalizers } = (await world.host.read(copy)).metadata;
+    expect([deletionTimestamp, finalizers]).toEqual([expect.any(String), undefined]);
   });
 
   it('and making it again gives a new Pod, which never gets the token of the old one', async () => {

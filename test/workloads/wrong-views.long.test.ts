@@ -1,7 +1,7 @@
 // A cluster that has gone back in time, or is a clone, must cost no object and repeat no work.
 import { describe, expect, it } from 'vitest';
 import { uniqueName, useClusters } from '../support/world.js';
-import { bind, bindClaim, newWorkloads, startPod, statusOf, type Workloads } from './fixtures.js';
+import { bind, bindClaim, freezeWatchAtDelete, newWorkloads, startPod, statusOf, type Workloads } from './fixtures.js';
 
 const world = useClusters({ host: {}, virtual: {} });
 /** It has an etcd of its own, whose revision stays below that of the other two. */
@@ -141,12 +141,14 @@ describe("a restore of the host's etcd", () => {
       await bindClaim(world.host, claimCopy);
       await tenant.sync();
       const syncer = syncerIs === 'up' ? await tenant.run() : undefined;
+      if (!syncer) freezeWatchAtDelete(address, 'pods');
       await address.restore();
       if (!syncer) await tenant.sync(1);
 
       await expect.poll(async () => spare.older.read(podCopy)).toBeUndefined();
       await expect.poll(async () => tenant.reasons(pod)).toContainEqual(expect.stringMatching(/^HostPodStopped/));
       await expect.poll(async () => tenant.reasons(claim)).toEqual([expect.stringContaining('its data may be gone')]);
+      await expect.poll(async () => spare.older.list('secrets', tenant.name, 'vcsync.io/purpose=tokens')).toEqual([]);
       await syncer?.stop('SIGTERM');
       expect((await world.virtual.read(pod)).status.phase).toBe('Succeeded');
 
@@ -234,8 +236,29 @@ describe("a restore of the host's etcd", () => {
 
     const brakeLine = () => syncer.logs().find(({ msg }) => msg.includes('has already seen'))?.msg;
     await expect.poll(brakeLine, { timeout: 60_000 }).toContain("the tenant's Lease in the host");
+    await expect.poll(async () => brakeOf(tenant)).toContain("the tenant's Lease in the host");
     expect((await resume(tenant)).status).toBe(0);
     await expect.poll(async () => brakeOf(tenant)).toBeUndefined();
+  });
+
+  it('sets the brake on a standby that takes over, and records it before any list is answered', async () => {
+    const tenant = await newWorkloads(world, ['configmaps']);
+    tenant.config.leaderElection = { leaseDuration: '15s' };
+    const address = await addressOf(tenant, 'host');
+    await tenant.sync();
+    await address.backUp();
+    const leader = await tenant.run();
+    const standby = await tenant.start();
+    await expect.poll(() => address.openWatches({ resource: 'leases' })).toHaveLength(2);
+    await leader.stop('SIGKILL');
+    const lists = address.hold({ verb: 'list', resource: 'pods' });
+    await address.restore();
+
+    await expect.poll(() => lists.hits, { timeout: 60_000 }).not.toEqual([]);
+    await standby.stop('SIGKILL');
+    lists.release();
+    expect(await brakeOf(tenant)).toContain("the tenant's Lease in the host");
+    await tenant.expectQuietRestart();
   });
 
   it('that lacks a shared Service leaves the import its address until resume', async () => {

@@ -16,8 +16,8 @@ export type Stall =
       /** This is added to the message. Unlike `reason`, it can change without counting as a new wait. */
       readonly detail?: string;
       readonly requeueAfterMs?: number | undefined;
-      /** The object has no source, and it is its delete that waits. */
-      readonly delaysDelete?: boolean;
+      /** The copy has no source, so what waits is its deletion. */
+      readonly waitsToDelete?: boolean;
     }
   /** A request failed. `isPersistent` is set once it has failed too often to be a temporary error. */
   | { readonly is: 'failing'; readonly error: unknown; readonly isPersistent: boolean };

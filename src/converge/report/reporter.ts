@@ -57,7 +57,7 @@ export async function report(result: PassResult, context: ConvergeContext): Prom
 }
 
 function waitsToDelete({ spec, stall }: PassResult): boolean {
-  return spec?.waitsFor ? spec.isRemoval : stall?.is === 'waiting' && stall.delaysDelete === true;
+  return spec?.waitsFor ? spec.isRemoval : stall?.is === 'waiting' && stall.waitsToDelete === true;
 }
 
 /** Tells the owner once that an object is not mirrored, and forgets that when it is no longer so. */

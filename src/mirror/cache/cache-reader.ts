@@ -2,7 +2,15 @@ import type { TenantConfig } from '../../config/schema.js';
 import { BLOCKING_STATES } from '../../converge/decide/problems.js';
 import type { RecordStore } from '../../converge/record/store.js';
 import type { Informer, ObjectStore } from '../../kube/informer/informer.js';
-import { groupOf, keyOf, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
+import {
+  groupOf,
+  isGone,
+  keyOf,
+  resourceName,
+  type KubeObject,
+  type ObjectName,
+  type Resource,
+} from '../../kube/object.js';
 import type { NameMapper } from '../mapping/name-mapper.js';
 import { translatedName, UID_MARK } from '../mapping/names.js';
 import { companionId, importId } from '../mapping/sync-spec.js';
@@ -83,7 +91,8 @@ export class InformerCacheReader implements CacheReader {
     const syncer = this.syncedSyncer(resourceName(resource), metadata);
     if (!syncer) return false;
     this.dependOn(dependencyOn.identity(syncer.keyOf(metadata)));
-    return this.options.syncers.copyOf(syncer, metadata)?.metadata.annotations?.[UID_MARK] === metadata.uid;
+    const copy = this.options.syncers.copyOf(syncer, metadata);
+    return copy !== undefined && !isGone(copy) && copy.metadata.annotations?.[UID_MARK] === metadata.uid;
   }
 
   counterpartOfCopy(

@@ -242,6 +242,13 @@ export class ResourceSyncer {
     this.notifyOfSource(name, this.lookUp(name), 'write');
   }
 
+  noteCopyNamespace(source: ObjectName, copy: KubeObject | undefined): void {
+    const { to, mapper } = this.syncSpec;
+    if (to.side === 'virtual' && mapper.copyNamespace === undefined && copy?.metadata.namespace)
+      this.copyNamespaces.set(keyOf(source), copy.metadata.namespace);
+    else this.copyNamespaces.delete(keyOf(source));
+  }
+
   /** Adds a source that another syncer has just written, such as an imported Secret, to the cache. */
   noteSource(object: KubeObject): void {
     this.sources?.observe(object);
@@ -350,10 +357,8 @@ export class ResourceSyncer {
     copy: KubeObject | undefined,
     via: ChangeOrigin,
   ): void {
-    const { kind, to, mapper, onlyReferenced } = this.syncSpec;
-    if (to.side === 'virtual' && mapper.copyNamespace === undefined && copy?.metadata.namespace)
-      this.copyNamespaces.set(keyOf(source), copy.metadata.namespace);
-    else this.copyNamespaces.delete(keyOf(source));
+    const { kind, to, onlyReferenced } = this.syncSpec;
+    this.noteCopyNamespace(source, copy);
     this.notify(this.keyOf(source), via);
     if (name) this.notify(dependencyOn.copy(this.keyOf(name)), via);
     if (name && to.side === 'host') {

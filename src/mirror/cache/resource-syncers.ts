@@ -130,6 +130,8 @@ export class ResourceSyncers {
     copy: KubeObject | undefined,
     before: KubeObject | undefined,
   ): void {
+    // The watch may not have shown a new copy yet, and the lookup below needs its namespace.
+    if (copy) syncer.noteCopyNamespace(name, copy);
     // The cache is at least as new as the pass, except that it still has a copy that the pass has just deleted.
     const cached = this.copyOf(syncer, name);
     syncer.noteWrite(name, !copy && cached?.metadata.uid === before?.metadata.uid ? undefined : cached, before);

@@ -139,6 +139,7 @@ export class ExtraWrites {
     const stored = answer ? (isGone(answer) ? undefined : answer) : await cluster.get(resource, write.object.metadata);
     if (write.on === 'copy') objects.copyWriter.accept(stored);
     else objects.acceptSource(syncer.asSource(stored));
+    if (write.on === 'copy' && answer && !stored) objects.copyWriter.acceptDeleted(answer);
     if (source && !objects.source) syncer.noteRemoval(source);
 
     if (write.do === 'update' && write.subresource === 'status' && answer) {
