@@ -76,7 +76,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
   /** Call this when `runPass` has returned. */
   finish(isFinished: boolean): void {
     this.isFinished = isFinished;
-    this.objects.syncer.releaseIndexKeys(this.objects.name);
+    this.objects.syncer.dependents.releaseIndexKeys(this.objects.name);
   }
 
   /**
@@ -87,7 +87,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
     const { syncer, name } = this.objects;
     const wasCopyInSync =
       this.lastPlan?.copyAction && this.lastPlan.writes.every((write) => write.do !== 'applyDecision');
-    syncer.releaseIndexKeys(name);
+    syncer.dependents.releaseIndexKeys(name);
     this.hasCopyFailed = syncer.syncSpec.kind.withoutCopy !== undefined && !wasCopyInSync;
     return this.hasCopyFailed;
   }

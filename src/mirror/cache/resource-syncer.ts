@@ -1,6 +1,5 @@
 import type { ClusterClient } from '../../converge/cluster-client.js';
 import { liveObjectTransform } from '../../converge/decide/cached-form.js';
-import { targetKey } from '../../converge/target.js';
 import type { CacheBudget } from '../../kube/informer/budget.js';
 import { InformerSet, type InformerSetOptions } from '../../kube/informer/informer-set.js';
 import {
@@ -14,13 +13,14 @@ import { olderView, type OlderView } from '../../kube/informer/revision-history.
 import { keyOf, type KubeObject, type ObjectName } from '../../kube/object.js';
 import { selects } from '../../kube/selector.js';
 import { UID_MARK } from '../mapping/names.js';
-import type { SyncSpec } from '../mapping/sync-spec.js';
+import { syncKeyOf, type SyncSpec } from '../mapping/sync-spec.js';
 import type { Side } from '../mapping/name-mapper.js';
-import { referencedKeys } from '../mapping/translate.js';
 import { isEqualExceptVersion, marksOnly, nameOnly, sourceForm } from './cached-forms.js';
 import { dependencyOn } from './dependencies.js';
+import { DependentNotifier } from './dependent-notifier.js';
 import { EveryNamespaceSources } from './every-namespace-sources.js';
-import { HOST_REFERENCE_PREFIX, type ReferenceIndex } from './reference-index.js';
+import { NeededSources } from './needed-sources.js';
+import type { ReferenceIndex } from './reference-index.js';
 import { Tombstones } from './tombstones.js';
 import type { ClusterConnection } from './cluster-connection.js';
 import type { ChangeOrigin, SyncerListener } from './syncer-listener.js';
@@ -63,13 +63,12 @@ export class ResourceSyncer {
   /** Takes the place of `sources` if one host object is imported into every namespace. */
   readonly everyNamespace: EveryNamespaceSources | undefined;
   readonly tombstones = new Tombstones();
+  readonly dependents: DependentNotifier;
+  readonly needed: NeededSources;
   /** By source: the namespace of each copy for which the translation chooses that, as it does for an Event. */
   readonly copyNamespaces = new Map<string, string>();
-  /** If only referenced sources are mirrored, this maps the key that each copy would have to the name of its source. */
-  private readonly sourceNameByCopyKey = new Map<string, ObjectName>();
   /** For a kind that Pods mount, this has the last version of each source that was mirrored or refused. */
   private readonly syncedVersions = new Map<string, string | undefined>();
-  private readonly companions: ResourceSyncer[] = [];
   /** The UIDs of sources that we have deleted. Each stays here until the watch shows the deletion. */
   private readonly removedUids: Set<string | undefined>;
 
@@ -78,7 +77,7 @@ export class ResourceSyncer {
     private readonly options: ResourceSyncerOptions,
   ) {
     const { kind, mapper, from, to, onlyReferenced, onlyPlaceholders, reduceSource } = syncSpec;
-    const { connections, listener, parent, perNamespace } = options;
+    const { connections, references, listener, parent, perNamespace } = options;
     const { client: fromClient, ...fromOptions } = connections[from.side];
     const { client: toClient, ...toOptions } = connections[to.side];
     const onState = (state: InformerState): void => listener.onState(state);
@@ -86,7 +85,8 @@ export class ResourceSyncer {
       perNamespace?.objects === objects ? new InformerSet({ ...informer, ...perNamespace }) : new Informer(informer);
     this.from = fromClient;
     this.to = toClient;
-    parent?.companions.push(this);
+    this.dependents = new DependentNotifier(syncSpec, references, listener);
+    parent?.dependents.addCompanion(syncSpec);
     this.removedUids = parent?.removedUids ?? new Set();
     this.watched =
       parent || (onlyPlaceholders && !reduceSource)
@@ -118,6 +118,7 @@ export class ResourceSyncer {
       onChange: (event) => this.onCopyEvent(event),
       onState,
     });
+    this.needed = new NeededSources(syncSpec, references, this.copies, (name) => options.copyName(this, name));
     this.perNamespace = [this.watched, this.copies].find((store) => store instanceof InformerSet);
     if (syncSpec.everyNamespace && this.watched)
       this.everyNamespace = new EveryNamespaceSources(syncSpec.everyNamespace, {
@@ -126,7 +127,7 @@ export class ResourceSyncer {
         virtual: connections.virtual,
         onChange: (name, via) => {
           listener.onKey(this.keyOf(name), { via, isSourceChange: via !== 'list' });
-          this.notify(this.keyOf(name), via);
+          this.dependents.notify(this.keyOf(name), via);
         },
         onState,
       });
@@ -166,9 +167,8 @@ export class ResourceSyncer {
       this.options.listener.onKey(this.keyOf({ namespace, name }), { via: 'list' });
   }
 
-  /** The key of a source in the queue and in the record. */
   keyOf(source: ObjectName): string {
-    return `${this.syncSpec.id}/${keyOf(source)}`;
+    return syncKeyOf(this.syncSpec, source);
   }
 
   /** Returns a text that changes whenever the source or the copy changes in a way that matters to this syncer. */
@@ -180,7 +180,7 @@ export class ResourceSyncer {
 
   /** Returns the cached source, if it is to be mirrored. */
   cachedSource(name: ObjectName): KubeObject | undefined {
-    return this.isNeeded(name) ? (this.lookUp(name) ?? this.placeholder(name)) : undefined;
+    return this.needed.has(name) ? (this.lookUp(name) ?? this.placeholder(name)) : undefined;
   }
 
   /** Returns the whole source. It is read live if the cache has only its name. */
@@ -190,7 +190,7 @@ export class ResourceSyncer {
   }
 
   async readSource(name: ObjectName): Promise<KubeObject | undefined> {
-    if (!this.isNeeded(name)) return undefined;
+    if (!this.needed.has(name)) return undefined;
     const { sources, syncSpec } = this;
     if (this.everyNamespace) return (await this.confirmSource(name, undefined)).source;
     if (!sources) return this.placeholder(name);
@@ -206,7 +206,7 @@ export class ResourceSyncer {
     name: ObjectName,
     seenRevision: string | undefined,
   ): Promise<{ source: KubeObject | undefined; isConfirmed: boolean; olderView?: OlderView | undefined }> {
-    if (!this.isNeeded(name)) return { source: undefined, isConfirmed: true };
+    if (!this.needed.has(name)) return { source: undefined, isConfirmed: true };
     const sources = this.everyNamespace ?? this.sources;
     if (!sources) return { source: this.placeholder(name), isConfirmed: true };
     const { object, ...read } = await sources.readConfirmed(name, seenRevision);
@@ -221,24 +221,12 @@ export class ResourceSyncer {
     return isSelected ? this.cachedForm(object) : undefined;
   }
 
-  /**
-   * Returns the source for a copy's key, if only copies on the host can still need it: no synced source refers to it.
-   */
-  sourceNeededOnlyByCopies(copyKey: string): ObjectName | undefined {
-    const copy = this.copies.get(copyKey);
-    const source = copy ? this.syncSpec.mapper.sourceOf(copy) : this.sourceNameByCopyKey.get(copyKey);
-    return source && this.syncSpec.onlyReferenced && !this.isReferenced(source) ? source : undefined;
-  }
-
-  /** Used by `vcsync plan`. A copy that would be patched or deleted no longer keeps the objects that it refers to. */
-  dropReferencesOf(copy: KubeObject): void {
-    this.setReferences(HOST_REFERENCE_PREFIX + this.keyOf(copy.metadata), [], 'write');
-  }
-
   /** Tells the dependents of a source and its copy that we have written one of them. */
   noteWrite(name: ObjectName, copy: KubeObject | undefined, before: KubeObject | undefined): void {
-    if (copyIdentityOf(copy) !== copyIdentityOf(before)) this.notify(dependencyOn.identity(this.keyOf(name)), 'write');
-    this.notifyOfCopy(name, (copy ?? before)?.metadata, copy, 'write');
+    if (copyIdentityOf(copy) !== copyIdentityOf(before))
+      this.dependents.notify(dependencyOn.identity(this.keyOf(name)), 'write');
+    this.noteCopyNamespace(name, copy);
+    this.dependents.copyChanged(name, (copy ?? before)?.metadata, copy, 'write');
     this.notifyOfSource(name, this.lookUp(name), 'write');
   }
 
@@ -255,19 +243,6 @@ export class ResourceSyncer {
     this.onSourceEvent({ after: object }, 'write');
   }
 
-  /**
-   * Keeps a copy's index keys until `releaseIndexKeys`. The watch can show a deletion before the API
-   * server has freed what the object held, such as a cluster IP, so the keys stay until the delete has been answered.
-   */
-  keepIndexKeys(source: ObjectName, copy: KubeObject | undefined): void {
-    const indexKeys = this.syncSpec.kind.cache?.indexKeys;
-    if (indexKeys) this.setReferences(`deleting ${this.keyOf(source)}`, copy ? indexKeys(copy) : [], 'write');
-  }
-
-  releaseIndexKeys(source: ObjectName): void {
-    this.keepIndexKeys(source, undefined);
-  }
-
   noteRemoval({ metadata }: KubeObject): void {
     if (this.lookUp(metadata)?.metadata.uid === metadata.uid) this.removedUids.add(metadata.uid);
   }
@@ -279,7 +254,7 @@ export class ResourceSyncer {
       this.syncedVersions.delete(keyOf(name));
     } else if (this.syncSpec.kind.cache?.isMounted && !this.isSynced(source)) {
       this.syncedVersions.set(keyOf(name), source.metadata.resourceVersion);
-      this.notify(this.keyOf(name), 'write');
+      this.dependents.notify(this.keyOf(name), 'write');
     }
   }
 
@@ -298,23 +273,18 @@ export class ResourceSyncer {
     if (!name || (this.syncSpec.reduceSource && before && after && isEqualExceptVersion(before, after))) return;
     if (this.sources) this.onSourceEvent(event, via);
     this.everyNamespace?.noteHostChange(via);
-    this.notify(dependencyOn.source(this.keyOf(name)), via);
-    this.notify(dependencyOn.anySource(this.syncSpec.id), via);
+    this.dependents.notify(dependencyOn.source(this.keyOf(name)), via);
+    this.dependents.notify(dependencyOn.anySource(this.syncSpec.id), via);
   }
 
   private onSourceEvent({ before, after }: Omit<CacheEvent, 'via'>, via: ChangeOrigin): void {
     const name = (after ?? before)?.metadata;
     if (!name) return;
-    const { onlyReferenced, mapper } = this.syncSpec;
     const isUpdate = before && after;
     if (!after) this.removedUids.delete(before?.metadata.uid);
-    if (onlyReferenced && mapper.hasUniqueNames && !isUpdate) {
-      const copyKey = keyOf(mapper.copyOf(name));
-      if (after) this.sourceNameByCopyKey.set(copyKey, { namespace: name.namespace, name: name.name });
-      else this.sourceNameByCopyKey.delete(copyKey);
-    }
-    if (this.isNeeded(name)) this.options.listener.onKey(this.keyOf(name), { via, isSourceChange: via !== 'list' });
-    if (!isUpdate) this.notify(dependencyOn.identity(this.keyOf(name)), via);
+    if (!isUpdate) this.needed.noteExistence(name, after !== undefined);
+    if (this.needed.has(name)) this.options.listener.onKey(this.keyOf(name), { via, isSourceChange: via !== 'list' });
+    if (!isUpdate) this.dependents.notify(dependencyOn.identity(this.keyOf(name)), via);
     this.notifyOfSource(name, after && this.lookUp(name), via);
   }
 
@@ -335,49 +305,15 @@ export class ResourceSyncer {
         before &&
         after &&
         mapper.sourceOf(copy === before ? after : before);
-      if (!isSameCopy) this.notify(dependencyOn.identity(this.keyOf(source)), via);
-      this.notifyOfCopy(source, copy.metadata, after && this.copies.get(keyOf(after.metadata)), via);
+      if (!isSameCopy) this.dependents.notify(dependencyOn.identity(this.keyOf(source)), via);
+      const cached = after && this.copies.get(keyOf(after.metadata));
+      this.noteCopyNamespace(source, cached);
+      this.dependents.copyChanged(source, copy.metadata, cached, via);
     }
   }
 
   private notifyOfSource(name: ObjectName, source: KubeObject | undefined, via: ChangeOrigin): void {
-    const { listener, parent } = this.options;
-    if (parent) return;
-    for (const companion of this.companions)
-      listener.onKey(companion.keyOf(name), { via, isSourceChange: via !== 'list' });
-    this.notify(this.keyOf(name), via);
-    this.notify(this.syncSpec.id, via);
-    const hasContent = source && !this.syncSpec.onlyReferenced;
-    this.setReferences(this.keyOf(name), hasContent ? referencedKeys(this.syncSpec, source) : [], via);
-  }
-
-  private notifyOfCopy(
-    source: ObjectName,
-    name: ObjectName | undefined,
-    copy: KubeObject | undefined,
-    via: ChangeOrigin,
-  ): void {
-    const { kind, to, onlyReferenced } = this.syncSpec;
-    this.noteCopyNamespace(source, copy);
-    this.notify(this.keyOf(source), via);
-    if (name) this.notify(dependencyOn.copy(this.keyOf(name)), via);
-    if (name && to.side === 'host') {
-      // After an edit that was refused or blocked, the copy still refers to objects that its source no longer does.
-      const isLive = copy && !copy.metadata.deletionTimestamp && !onlyReferenced;
-      const keys = isLive ? referencedKeys(this.syncSpec, copy).map((key) => HOST_REFERENCE_PREFIX + key) : [];
-      this.setReferences(HOST_REFERENCE_PREFIX + this.keyOf(name), keys, via);
-    }
-    const indexKeys = kind.cache?.indexKeys;
-    if (indexKeys) this.setReferences(dependencyOn.copy(this.keyOf(source)), copy ? indexKeys(copy) : [], via);
-  }
-
-  private setReferences(referrer: string, keys: readonly string[], via: ChangeOrigin): void {
-    for (const changed of this.options.references.set(referrer, keys))
-      this.notify(dependencyOn.reference(changed), via);
-  }
-
-  private notify(dependency: string, via: ChangeOrigin): void {
-    this.options.listener.onDependencyChange(dependency, via);
+    if (!this.options.parent) this.dependents.sourceChanged(name, source, via);
   }
 
   private lookUp(name: ObjectName): KubeObject | undefined {
@@ -385,25 +321,12 @@ export class ResourceSyncer {
     return source && !this.removedUids.has(source.metadata.uid) ? source : undefined;
   }
 
-  private isReferenced(name: ObjectName): boolean {
-    return this.options.references.has(targetKey(this.syncSpec.kind.resource, name));
-  }
-
-  private isNeeded(name: ObjectName): boolean {
-    const { mapper, to, onlyReferenced } = this.syncSpec;
-    if (!onlyReferenced || this.isReferenced(name)) return true;
-    const onHost = this.options.copyName(this, name);
-    if (!this.options.references.has(HOST_REFERENCE_PREFIX + targetKey(to.resource, onHost))) return false;
-    if (mapper.hasUniqueNames) return true;
-    // Under `naming: keep`, sources in any namespace map to this name. Only the source that owns the copy is needed.
-    const copy = this.copies.get(keyOf(onHost));
-    return copy !== undefined && mapper.ownerOf(copy, name, undefined).is === 'ours';
-  }
-
   private placeholder(name: ObjectName): KubeObject | undefined {
     const { from, kind } = this.syncSpec;
     const isWanted =
-      from.name === undefined ? this.isReferenced(name) : from.name === name.name && from.namespace === name.namespace;
+      from.name === undefined
+        ? this.needed.isReferenced(name)
+        : from.name === name.name && from.namespace === name.namespace;
     return isWanted ? kind.cache?.placeholder?.(name) : undefined;
   }
 }

@@ -174,7 +174,7 @@ export class ResourceSyncers {
     const { resource, objectKey } = splitTargetKey(referenceKey.slice(isOnHost ? HOST_REFERENCE_PREFIX.length : 0));
     for (const syncer of this.all) {
       if (!syncer.dependsOnReferences || resourceName(syncer.syncSpec.kind.resource) !== resource) continue;
-      const source = isOnHost ? syncer.sourceNeededOnlyByCopies(objectKey) : nameOfKey(objectKey);
+      const source = isOnHost ? syncer.needed.unreferencedSourceOf(objectKey) : nameOfKey(objectKey);
       // The watch can show our own patch of a copy before the response arrives, and `sync` must follow that change too.
       const event = { via: isOnHost && via === 'watch' ? 'write' : via, isSourceChange: via !== 'list' };
       if (source) this.controller.onKey(syncer.keyOf(source), event);

@@ -3,7 +3,7 @@ import { toHostOptionsSchema } from '../../config/mirror-schema.js';
 import type { TenantConfig } from '../../config/schema.js';
 import { nameHash } from '../../converge/names.js';
 import { selectorText } from '../../kinds/label-selector.js';
-import { nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
+import { keyOf, nameOfKey, resourceName, type KubeObject, type ObjectName, type Resource } from '../../kube/object.js';
 import type { Companion, KindImport, KindSync, Translate } from '../kind.js';
 import type { OperatorImport } from '../operator-imports/references.js';
 import { ImportMapper, toHostMapper, type ImportMapping } from './mappers.js';
@@ -172,3 +172,6 @@ export function syncSpecFromHost(
     to: { side: 'virtual', resource },
   };
 }
+
+/** The key of a source in the queue and in the record. */
+export const syncKeyOf = ({ id }: SyncSpec, source: ObjectName): string => `${id}/${keyOf(source)}`;

@@ -17,7 +17,7 @@ export function notifyDependents(
   if (result.spec && !brake.stopsAllWrites) syncer.noteSynced(name, source);
   if (converge.mode === 'plan') {
     const wouldChange = outcome.change && !outcome.problems.some(({ state }) => BLOCKING_STATES.has(state));
-    if (cachedCopy && wouldChange) syncer.dropReferencesOf(cachedCopy);
+    if (cachedCopy && wouldChange) syncer.dependents.dropReferencesOf(cachedCopy);
     return;
   }
   const hasCopyChanged = copy?.metadata.resourceVersion !== cachedCopy?.metadata.resourceVersion;

@@ -37,7 +37,7 @@ export class SourceAndCopy {
         cache: syncer.copies,
         confirm: async () => {
           const confirmed = await this.confirmSource();
-          syncer.keepIndexKeys(name, this.copy);
+          syncer.dependents.keepIndexKeys(name, this.copy);
           return confirmed !== undefined && isDeleteStillRight(confirmed.source);
         },
         brakeReason: () => this.brakeReason,
