@@ -163,6 +163,8 @@ describe('a bundle', () => {
       involvedObject: { uid: edited.metadata.uid },
       message: expect.stringContaining('settings: data.value changed by an-editor; reverted'),
     });
+    // A correction enters the history after its Event, so the next one could overtake it.
+    await expect.poll(kept.status).toContain('Corrections of drift: 1,');
     await world.virtual.delete(await kept.get('other'));
     await expect.poll(kept.summaries).toEqual(['Warning DriftReverted ConfigMap/other 2']);
     expect((await kept.events())[0].message).toContain('other was missing');
