@@ -287,6 +287,7 @@ export class MirrorPass implements Pass<Snapshot, PlannedWrite, MirrorPlan> {
       brake: {
         reason: brakeReason,
         createHeldReason: source && brake.reasonToHoldFirstCopy(source),
+        isAnotherCluster: brake.isAnotherCluster,
         allWritesHeldReason: brake.stopsAllWrites ? (brake.reason ?? '') : undefined,
       },
       record: {

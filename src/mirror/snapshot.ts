@@ -47,6 +47,8 @@ export interface Snapshot {
     readonly reason: string | undefined;
     /** Why a Pod or a PVC that has no copy must not get one. */
     readonly createHeldReason?: string | undefined;
+    /** The tenant's cluster is not the one that the record names. */
+    readonly isAnotherCluster?: boolean;
     /** Why nothing at all may be written. */
     readonly allWritesHeldReason: string | undefined;
   };

@@ -15,6 +15,8 @@ describe('a copy', () => {
     const tenant = await newTenant(world);
     const proxy = await tenant.proxy('virtual');
     const [deleted, deselected] = await many(tenant, 2);
+    // The syncer must find the copies in its list. A late watch event of its own create would cause one more read.
+    await tenant.sync();
     await tenant.run();
     const before = await uids(tenant);
     await world.virtual.delete(deleted);

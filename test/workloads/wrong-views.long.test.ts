@@ -60,6 +60,31 @@ describe("an older view of the tenant's cluster", () => {
     expect(await brakeOf(tenant)).toBeUndefined();
   });
 
+  it('sets the brake again if it comes back after a resume, with no change in between', async () => {
+    const tenant = await newWorkloads(world, ['configmaps']);
+    const address = await addressOf(tenant, 'virtual');
+    await address.backUp();
+    await world.virtual.createNamespace(uniqueName('after-the-backup'));
+    const syncer = await tenant.run();
+    const brakeMetric = async () => (await syncer.fetch('/metrics')).text.match(/^vcsync_brake_set\S* (\d)/m)?.[1];
+    await address.restore();
+    await expect.poll(brakeMetric).toBe('1');
+    await expect.poll(() => address.openWatches({ resource: 'configmaps' })).not.toEqual([]);
+    await address.leadTo(world.virtual.plane);
+    const later = await tenant.configMap('later');
+    address.breakWatches('reset');
+    const copy = await tenant.awaitCopy(later);
+    expect(copy.metadata.annotations['vcsync.io/source-revision']).toBe(`v1 ${later.metadata.resourceVersion}`);
+    // Without the annotation, only the informer's history can show the second restore.
+    await world.host.patch(copy, { metadata: { annotations: { 'vcsync.io/source-revision': null } } });
+    await resume(tenant);
+    await expect.poll(brakeMetric).toBe('0');
+
+    await address.restore();
+    await expect.poll(brakeMetric).toBe('1');
+    expect(await deletesOn('host', tenant)).toEqual([]);
+  });
+
   it('is recognised after a restart, which then deletes nothing and overwrites nothing', async () => {
     const tenant = await newWorkloads(world, ['configmaps']);
     const address = await addressOf(tenant, 'virtual');

@@ -40,7 +40,7 @@ export interface InformerOptions extends WatchTarget, Pick<WatchSubscriber, 'sha
   onState?: (state: InformerState) => void;
   /** Called before the changes of a list are reported, if that list is older than a revision already seen. */
   onOlderList?: ((view: OlderView) => void) | undefined;
-  /** When the returned value changes, the informer forgets the revisions that it has seen. */
+  /** When the returned value changes, the informer forgets its revisions, except those since an out-of-date list. */
   epoch?: (() => string) | undefined;
   /** Watches to share with other informers. If omitted, the informer opens its own watch. */
   watches?: SharedWatches | undefined;
@@ -162,7 +162,7 @@ export class Informer {
 
   get #history(): RevisionHistory {
     const epoch = this.#options.epoch?.();
-    if (epoch !== this.#revisions.epoch) this.#revisions = new RevisionHistory(epoch);
+    if (epoch !== this.#revisions.epoch) this.#revisions = this.#revisions.forEpoch(epoch);
     return this.#revisions;
   }
 

@@ -22,18 +22,32 @@ export function olderView(subject: string, seenRevision: string, answeredRevisio
  */
 export class RevisionHistory {
   highest = '0';
+  /** The highest revision since the last out-of-date list. Undefined if there was no such list. */
+  #highestSinceOlderList: string | undefined;
   readonly #changedByOlderList = new Map<string, OlderView>();
 
   constructor(readonly epoch: string | undefined) {}
 
   record(revision: string | undefined): void {
     this.highest = latestRevision(this.highest, revision);
+    this.#highestSinceOlderList &&= latestRevision(this.#highestSinceOlderList, revision);
+  }
+
+  /**
+   * Starts a new epoch, which accepts that the cluster went back. The revisions that it has reached since then still
+   * count, so that going back a second time is noticed.
+   */
+  forEpoch(epoch: string | undefined): RevisionHistory {
+    const next = new RevisionHistory(epoch);
+    next.record(this.#highestSinceOlderList);
+    return next;
   }
 
   /**
    * Records the keys of the cached objects that a list changed or removed. `view` is set if the list was out of date.
    */
   recordList(keys: readonly string[], view: OlderView | undefined): void {
+    if (view) this.#highestSinceOlderList = view.answeredRevision;
     if (view) for (const key of keys) this.#changedByOlderList.set(key, view);
     else this.#changedByOlderList.clear();
   }

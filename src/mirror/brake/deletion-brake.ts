@@ -71,6 +71,15 @@ export class DeletionBrake {
     return this.options.convergeContext.record.state.brake?.is === 'released';
   }
 
+  get isAnotherCluster(): boolean {
+    const { identity } = this.options.convergeContext.record.state;
+    return (
+      this.kubeSystemNamespace !== undefined &&
+      identity !== undefined &&
+      identity !== this.kubeSystemNamespace.metadata.uid
+    );
+  }
+
   /** Whether nothing at all may be written, not even a new copy. */
   get stopsAllWrites(): boolean {
     const { brake } = this.options.convergeContext.record.state;
@@ -198,15 +207,6 @@ export class DeletionBrake {
       if (orphans > 0) draft.brake = { is: 'released', orphans };
       else delete draft.brake;
     });
-  }
-
-  private get isAnotherCluster(): boolean {
-    const { identity } = this.options.convergeContext.record.state;
-    return (
-      this.kubeSystemNamespace !== undefined &&
-      identity !== undefined &&
-      identity !== this.kubeSystemNamespace.metadata.uid
-    );
   }
 
   private get tenantCause(): string | undefined {

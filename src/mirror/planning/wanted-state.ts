@@ -41,8 +41,8 @@ function objectToCreate(snapshot: Snapshot, translation: TranslatedCopy, compare
   const whole = translation.atCreation === translation.compared ? compared : translation.atCreation;
   const annotations = { ...whole.metadata.annotations, ...compared.metadata.annotations };
   const copy = { ...whole, metadata: { ...whole.metadata, ...compared.metadata, annotations } };
-  // While the brake is set, the revision may be that of another cluster.
-  const notesRevision = source && syncSpec.to.side === 'host' && brake.reason === undefined;
+  // The revision of another cluster would mean nothing once the right cluster is back.
+  const notesRevision = source && syncSpec.to.side === 'host' && !brake.isAnotherCluster;
   return notesRevision ? withSourceRevision(copy, source, record) : copy;
 }
 
