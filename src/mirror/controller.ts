@@ -273,11 +273,10 @@ export class MirrorController {
     const { barrier, subQueue } = this;
     const { brake, converge } = this.context;
     const { key, syncer, name, source, copy, copyWriter } = pass.objects;
-    const { problems, waiting, change, requeueAfterMs } = outcome;
+    const { problems, waiting, waitsToDelete, change, requeueAfterMs } = outcome;
     const isHeld = problems.some(({ state }) => state === 'held');
     if (isHeld || stall) barrier.defer(key);
     // While a delete waits, the barrier must remember that a watch saw the source's deletion.
-    const waitsToDelete = stall?.is === 'waiting' && stall.waitsToDelete === true;
     if (!isHeld && !waitsToDelete) barrier.setSourceChangeSeen(key, false);
     if (brake.isReleased && change?.action === 'delete') {
       barrier.noteOrphanDeleted(key);

@@ -10,7 +10,8 @@ const leaseAt = (revision: number, holderIdentity: string, renewedAt = revision)
 function afterSeeing(leases: any[]) {
   const revisions = new LeaseRevisions('us');
   for (const lease of leases) revisions.observe(lease);
-  return async (revision: number) => (await revisions.checkTake(async () => leaseAt(revision, 'us'))).olderView;
+  return async (revision: number) =>
+    (await revisions.checkTake(async () => Promise.resolve(leaseAt(revision, 'us')))).olderView;
 }
 
 describe('taking the Lease', () => {
@@ -39,7 +40,7 @@ describe('taking the Lease', () => {
     const revisions = new LeaseRevisions('us');
     const { olderView } = await revisions.checkTake(async () => {
       revisions.observe(leaseAt(31, 'us'));
-      return leaseAt(30, 'us');
+      return Promise.resolve(leaseAt(30, 'us'));
     });
     expect(olderView).toBeUndefined();
   });

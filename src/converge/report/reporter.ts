@@ -48,16 +48,12 @@ export async function report(result: PassResult, context: ConvergeContext): Prom
     problems: parts.flatMap(({ problems = [] }) => problems).map(shownProblem),
     newProblems: parts.flatMap(({ newProblems = [] }) => newProblems).map(shownProblem),
     waiting: waiting && shownMessage(waiting),
-    ...(waitsToDelete(result) && { waitsToDelete: true }),
+    ...(result.stall?.is === 'waiting' && result.stall.waitsToDelete && { waitsToDelete: true }),
     stalled: stall.stalled && shownProblem(stall.stalled),
     requeueAfterMs: soonest(result.requeueAfterMs, ...parts.map(({ requeueAfterMs }) => requeueAfterMs)),
   };
   tellObserver(result, outcome, context);
   return outcome;
-}
-
-function waitsToDelete({ spec, stall }: PassResult): boolean {
-  return spec?.waitsFor ? spec.isRemoval : stall?.is === 'waiting' && stall.waitsToDelete === true;
 }
 
 /** Tells the owner once that an object is not mirrored, and forgets that when it is no longer so. */
