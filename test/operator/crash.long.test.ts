@@ -2,12 +2,12 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, it } from 'vitest';
 import { runExhaustive } from '../faults/exhaustive/runner.js';
-import { operator } from '../faults/exhaustive/scenarios/operator.js';
+import { operatorDelete } from '../faults/exhaustive/scenarios/operator.js';
 import { scratch } from '../kube/fixtures.js';
 
 it('an uninstall that is killed after it has deleted its record creates no new record', async () => {
   const report = await runExhaustive({
-    scenarios: [operator],
+    scenarios: [operatorDelete],
     only: 'kill after host delete secrets vcsync-system/vcsync.release.team-host.dev #1',
     seed: 1,
     workers: 1,
