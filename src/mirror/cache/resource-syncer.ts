@@ -281,6 +281,8 @@ export class ResourceSyncer {
     const name = (after ?? before)?.metadata;
     if (!name) return;
     const isUpdate = before && after;
+    // A late update of a source that we have deleted changes nothing.
+    if (isUpdate && this.removedUids.has(after.metadata.uid)) return;
     if (!after) this.removedUids.delete(before?.metadata.uid);
     if (!isUpdate) this.needed.noteExistence(name, after !== undefined);
     if (this.needed.has(name)) this.options.listener.onKey(this.keyOf(name), { via, isSourceChange: via !== 'list' });
