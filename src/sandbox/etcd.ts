@@ -26,6 +26,7 @@ export interface Etcd {
 }
 
 const MAX_TRANSACTION_OPERATIONS = 128;
+const MAX_READ_ATTEMPTS = 3;
 
 // Tuning uses environment variables. etcd versions differ in these settings, and etcd exits on an unknown flag but
 // ignores an unknown variable.
@@ -88,7 +89,7 @@ export async function startEtcd(workspace: Workspace, program: string): Promise<
         );
       },
       async read(prefix) {
-        const stored = listAt(await call(endpoint, 'range', keysBelow(prefix)), 'kvs');
+        const stored = listAt(await readRange(endpoint, keysBelow(prefix)), 'kvs');
         return new Map(
           stored.map((one) => [atob(textAt(one, 'key') ?? '').slice(prefix.length), textAt(one, 'value') ?? '']),
         );
@@ -121,10 +122,21 @@ async function transact(endpoint: TlsEndpoint, operations: readonly Json[]): Pro
 }
 
 async function compact(endpoint: TlsEndpoint): Promise<void> {
-  const revision = textAt(await call(endpoint, 'range', { key: btoa('/') }), 'header', 'revision');
+  const revision = textAt(await readRange(endpoint, { key: btoa('/') }), 'header', 'revision');
   await call(endpoint, 'compaction', { revision, physical: true }).catch((error: unknown) => {
     if (!String(error).includes('has been compacted')) throw error;
   });
+}
+
+/** On rare occasions, the JSON gateway of etcd 3.4 answers a read with `unexpected EOF`. The read is then repeated. */
+async function readRange(endpoint: TlsEndpoint, range: Json): Promise<Json> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await call(endpoint, 'range', range);
+    } catch (error) {
+      if (attempt === MAX_READ_ATTEMPTS || !String(error).includes('unexpected EOF')) throw error;
+    }
+  }
 }
 
 async function call(endpoint: TlsEndpoint, operation: string, body: Json): Promise<Json> {
